@@ -1,0 +1,271 @@
+package ir
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/slate/slate/internal/layout"
+	"github.com/slate/slate/internal/site"
+)
+
+// Limits of one kernel. CUDA passes at most 4 KiB of parameters, and these keep within that.
+const (
+	MaxTensors = 32
+	MaxScalars = 64
+	MaxDims    = 32
+	MaxInstrs  = 1 << 14
+	MaxDepth   = 8 // of nested loops
+)
+
+// Error is a mistake in a kernel, or in the arguments of a launch.
+type Error struct {
+	Kernel string
+	Site   site.Site
+	Reason string
+}
+
+func (e *Error) Error() string {
+	return fmt.Sprintf("kernel %q (%s): %s", e.Kernel, e.Site, e.Reason)
+}
+
+// Builder assembles a generic program, and refuses what no back end could run.
+type Builder struct {
+	p    *Program
+	loop Value // the innermost open loop
+	done bool
+}
+
+// Build runs define and returns the program that it describes, or its first mistake.
+func Build(name string, define func(*Builder)) (p *Program, err error) {
+	b := &Builder{p: &Program{Name: name}, loop: None}
+	defer func() {
+		b.done = true
+		switch r := recover().(type) {
+		case nil:
+		case *Error:
+			r.Kernel = name
+			p, err = nil, r
+		default:
+			panic(r)
+		}
+	}()
+	define(b)
+	if !slices.ContainsFunc(b.p.Tensors, func(t Tensor) bool { return t.Written() }) {
+		b.Fail("it stores to no tensor, so it would do nothing")
+	}
+	b.p.analyse()
+	return b.p, nil
+}
+
+// Fail ends the definition that is being built, for a caller that has no Builder.
+func Fail(format string, args ...any) {
+	panic(&Error{Site: site.Here(), Reason: fmt.Sprintf(format, args...)})
+}
+
+// Fail ends the definition with a mistake at the caller's line of Go.
+func (b *Builder) Fail(format string, args ...any) {
+	panic(&Error{Kernel: b.p.Name, Site: site.Here(), Reason: fmt.Sprintf(format, args...)})
+}
+
+func (b *Builder) mustBeOpen() {
+	if b.done {
+		b.Fail("its builder is used after the definition ended")
+	}
+}
+
+func (b *Builder) limit(what string, count, most int) {
+	if count > most {
+		b.Fail("it has more than %d %s", most, what)
+	}
+}
+
+// Tensor declares the next tensor argument and returns its index.
+func (b *Builder) Tensor(name string, dims ...string) int {
+	b.mustBeOpen()
+	if slices.ContainsFunc(b.p.Tensors, func(t Tensor) bool { return t.Name == name }) {
+		b.Fail("tensor %q is declared twice", name)
+	}
+	t := Tensor{Name: name, Site: site.Here()}
+	for _, dim := range dims {
+		if !slices.Contains(b.p.Dims, dim) {
+			b.p.Dims = append(b.p.Dims, dim)
+		}
+		t.Dims = append(t.Dims, b.dim(dim))
+	}
+	b.p.Tensors = append(b.p.Tensors, t)
+	b.limit("axes in one tensor", len(dims), layout.MaxRank)
+	b.limit("tensors", len(b.p.Tensors), MaxTensors)
+	b.limit("dimensions", len(b.p.Dims), MaxDims)
+	return len(b.p.Tensors) - 1
+}
+
+func (b *Builder) dim(name string) int {
+	d := slices.Index(b.p.Dims, name)
+	if d < 0 {
+		b.Fail("no tensor declared so far has a dimension %q; they have %q", name, b.p.Dims)
+	}
+	return d
+}
+
+// Scalar declares the next scalar argument and returns its value.
+func (b *Builder) Scalar(s Scalar) Value {
+	if slices.ContainsFunc(b.p.Scalars, func(t Scalar) bool { return t.Name == s.Name }) {
+		b.Fail("scalar %q is declared twice", s.Name)
+	}
+	v := b.emit(Instr{Op: OpScalar, Ref: len(b.p.Scalars), Mask: None})
+	b.p.Scalars = append(b.p.Scalars, s)
+	b.limit("scalars", len(b.p.Scalars), MaxScalars)
+	return v
+}
+
+// Literal returns a constant that takes the type of what it is combined with.
+func (b *Builder) Literal(x float64) Value {
+	return b.emit(Instr{Op: OpConst, Number: Number{Float: x}, Mask: None})
+}
+
+// Int returns an integer constant.
+func (b *Builder) Int(n int64) Value {
+	return b.emit(Instr{Op: OpConst, Type: Int, Number: Number{Int: n}, Mask: None})
+}
+
+// Size returns the size of a dimension.
+func (b *Builder) Size(dim string) Value {
+	return b.emit(Instr{Op: OpSize, Ref: b.dim(dim), Mask: None})
+}
+
+// Grid adds a dimension to the grid and returns the program's index along it.
+func (b *Builder) Grid(dim string) Value {
+	d := b.dim(dim)
+	if b.loop != None || slices.Contains(b.p.Grid, d) {
+		b.Fail("Grid(%q) must be called once, outside every loop", dim)
+	}
+	v := b.emit(Instr{Op: OpGrid, Ref: d, Mask: None})
+	b.p.Grid = append(b.p.Grid, d)
+	return v
+}
+
+// Loop emits an OpTiles or an OpLoop over dim, whose body is what body emits.
+func (b *Builder) Loop(op Op, dim string, body func(index Value)) {
+	if op == OpTiles && b.p.TilesAround(b.loop) != None {
+		b.Fail("Tiles(%q) is inside another Tiles: make the outer one a Grid or a Loop", dim)
+	}
+	depth := 1
+	for l := b.loop; l != None; l = b.p.At(l).Parent {
+		depth++
+	}
+	b.limit("nested loops", depth, MaxDepth)
+	outer := b.loop
+	b.loop = b.emit(Instr{Op: op, Ref: b.dim(dim), Lanes: op == OpTiles, Mask: None})
+	body(b.loop)
+	b.loop = outer
+}
+
+// Access emits a load (with no value), a store or an atomic add.
+func (b *Builder) Access(op Op, tensor int, index []Value, mask Value, value ...Value) Value {
+	t := &b.p.Tensors[tensor]
+	if len(index) != len(t.Dims) {
+		b.Fail("tensor %q has %d axes, but is given %d indices", t.Name, len(t.Dims), len(index))
+	}
+	spread := false
+	for axis, v := range index {
+		in := b.p.At(v)
+		if (in.Op == OpGrid || in.Op.IsLoop()) && in.Ref != t.Dims[axis] {
+			b.Fail("axis %d of tensor %q is %q, but its index runs over %q", axis, t.Name, b.p.Dims[t.Dims[axis]], b.p.Dims[in.Ref])
+		}
+		spread = spread || in.Lanes
+	}
+	inTiles := b.p.TilesAround(b.loop) != None
+	v := b.emit(Instr{Op: op, Ref: tensor, Index: index, Mask: mask, Args: value, Lanes: op.IsWrite() && inTiles})
+	switch op {
+	case OpLoad:
+		t.Loaded = true
+	case OpAtomicAdd:
+		t.Added = true
+	default:
+		if inTiles && !spread && (mask == None || !b.p.At(mask).Lanes) {
+			b.Fail("every lane would store to the same element of %q: reduce first, and store after the loop", t.Name)
+		}
+		t.Stored = true
+	}
+	return v
+}
+
+// Var declares a variable.
+func (b *Builder) Var(initial Value) Value {
+	return b.emit(Instr{Op: OpVar, Args: []Value{initial}, Lanes: b.p.TilesAround(b.loop) != None, Mask: None})
+}
+
+// Set assigns to a variable.
+func (b *Builder) Set(variable, v Value) {
+	b.Apply(OpSet, variable, v)
+	if b.p.At(v).Lanes && !b.p.At(variable).Lanes {
+		b.Fail("a variable from outside Tiles holds one number, but is set to one for each lane: reduce it with TileSum or TileMax")
+	}
+}
+
+// Cast emits in, an OpCast of v of which DType or Ref is given.
+func (b *Builder) Cast(v Value, in Instr) Value {
+	in.Op, in.Args, in.Mask = OpCast, []Value{v}, None
+	return b.emit(in)
+}
+
+// Apply emits an instruction that needs nothing but its operands.
+func (b *Builder) Apply(op Op, args ...Value) Value {
+	if op.CrossesLanes() && (b.loop == None || b.p.At(b.loop).Op != OpTiles) {
+		b.Fail("%s combines lanes, so it belongs directly inside Tiles", op)
+	}
+	v := b.emit(Instr{Op: op, Args: args, Mask: None})
+	if op.CrossesLanes() {
+		b.p.At(v).Lanes = op == OpCumSum
+	}
+	return v
+}
+
+func (b *Builder) emit(in Instr) Value {
+	b.mustBeOpen()
+	for v := range in.Operands {
+		b.mustSee(v)
+		in.Lanes = in.Lanes || b.p.At(v).Lanes
+	}
+	in.Parent, in.Site = b.loop, site.Here()
+	b.limit("instructions", len(b.p.Instrs)+1, MaxInstrs)
+	return b.p.add(in)
+}
+
+// mustSee checks that v has a meaning at the point being built.
+func (b *Builder) mustSee(v Value) {
+	in := b.p.At(v)
+	home := in.Parent
+	switch {
+	case in.Op.IsLoop():
+		home = v
+	case in.Op.IsFold():
+		if b.inside(home) {
+			b.Fail("the %s at %s covers the whole dimension, so it is known only after its loop: use it there, or take the tile's own", in.Op, in.Site)
+		}
+		home = b.p.At(home).Parent
+	}
+	if !b.inside(home) {
+		b.Fail("the value from %s is used outside its loop over %q: carry it out in a Var, or reduce it", in.Site, b.p.Dims[b.p.At(home).Ref])
+	}
+}
+
+func (b *Builder) inside(loop Value) bool {
+	l := b.loop
+	for l != loop && l != None {
+		l = b.p.At(l).Parent
+	}
+	return l == loop
+}
+
+// add appends in to the body of its parent.
+func (p *Program) add(in Instr) Value {
+	v := Value(len(p.Instrs))
+	p.Instrs = append(p.Instrs, in)
+	body := &p.Body
+	if in.Parent != None {
+		body = &p.At(in.Parent).Body
+	}
+	*body = append(*body, v)
+	return v
+}
