@@ -1,0 +1,32 @@
+package ir
+
+import "math"
+
+// Quotient is OpDiv on integers.
+func Quotient(a, b int64) int64 {
+	if b == 0 {
+		return 0
+	}
+	return a / b
+}
+
+// Remainder is OpMod on integers.
+func Remainder(a, b int64) int64 {
+	if b == 0 {
+		return 0
+	}
+	return a % b
+}
+
+// Truncate is OpCast from a float to an integer. Go leaves the cases out of range to the processor.
+func Truncate(x float64) int64 {
+	switch {
+	case math.IsNaN(x):
+		return 0
+	case x >= 0x1p63:
+		return math.MaxInt64
+	case x <= -0x1p63:
+		return math.MinInt64
+	}
+	return int64(x)
+}
