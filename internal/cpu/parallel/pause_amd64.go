@@ -1,0 +1,4 @@
+package parallel
+
+// pause lends the core to its other hardware thread for a moment.
+func pause()
