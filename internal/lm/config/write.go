@@ -1,0 +1,89 @@
+package config
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/slate/slate/dtype"
+)
+
+var architectures = map[Type]string{Llama: "LlamaForCausalLM", Qwen2: "Qwen2ForCausalLM", GPT2: "GPT2LMHeadModel"}
+
+// Save writes config.json into dir. See [Model.JSON].
+func (m *Model) Save(dir string, weights dtype.DType) error {
+	data, err := m.JSON(weights)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(dir, FileName), data, 0o666)
+}
+
+// JSON returns a config.json, for old and current transformers, that describes m with weights
+// saved in the given type. Sizes and rates are m's present ones; the token ids, and keys that
+// Slate does not read, stay as they were in the file that m came from.
+func (m *Model) JSON(weights dtype.DType) ([]byte, error) {
+	if !weights.IsFloat() {
+		return nil, fmt.Errorf("a model's weights cannot be %v", weights)
+	}
+	keys := m.llamaKeys()
+	if m.Type == GPT2 {
+		keys = m.gpt2Keys()
+	}
+	keys["model_type"] = m.Type
+	keys["architectures"] = []string{architectures[m.Type]}
+	keys["vocab_size"] = m.Vocab
+	keys["initializer_range"] = m.InitStd
+	keys["tie_word_embeddings"] = m.Tied
+	keys["dtype"], keys["torch_dtype"] = weights.String(), weights.String()
+	for key, value := range m.keys {
+		if _, ok := keys[key]; !ok {
+			keys[key] = value
+		}
+	}
+	// These point at files of the original folder, which a save does not have.
+	delete(keys, "auto_map")
+	delete(keys, "transformers_weights")
+	data, err := json.MarshalIndent(keys, "", "  ")
+	return append(data, '\n'), err
+}
+
+func (m *Model) llamaKeys() map[string]any {
+	keys := map[string]any{
+		"hidden_size":             m.Width,
+		"num_hidden_layers":       m.Layers,
+		"num_attention_heads":     m.Heads,
+		"num_key_value_heads":     m.KVHeads,
+		"head_dim":                m.HeadDim,
+		"intermediate_size":       m.MLP,
+		"max_position_embeddings": m.Context,
+		"hidden_act":              m.Activation,
+		"rms_norm_eps":            m.NormEps,
+		"attention_dropout":       m.AttentionDropout,
+		"rope_parameters":         m.RoPE,
+		"rope_theta":              m.RoPE.Base,
+	}
+	if _, present := m.keys["rope_scaling"]; present || m.RoPE.Scaling != Unscaled {
+		keys["rope_scaling"] = m.RoPE
+	}
+	if m.Type == Llama {
+		keys["attention_bias"], keys["mlp_bias"] = m.QKVBias, m.MLPBias
+	}
+	return keys
+}
+
+func (m *Model) gpt2Keys() map[string]any {
+	return map[string]any{
+		"n_embd":              m.Width,
+		"n_layer":             m.Layers,
+		"n_head":              m.Heads,
+		"n_inner":             m.MLP,
+		"n_positions":         m.Context,
+		"activation_function": m.Activation,
+		"layer_norm_epsilon":  m.NormEps,
+		"attn_pdrop":          m.AttentionDropout,
+		"embd_pdrop":          m.EmbeddingDropout,
+		"resid_pdrop":         m.ResidualDropout,
+	}
+}
