@@ -1,0 +1,164 @@
+package data
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/slate/slate/internal/lm/tokenizer"
+)
+
+const (
+	partialPattern = "slate-*.partial"
+	// abandonedAfter is the age at which a partial file is taken for that of a killed process.
+	abandonedAfter = 24 * time.Hour
+)
+
+// Options say how to read a source.
+type Options struct {
+	// Column names the column that holds a row's text or messages, or two columns as "prompt,completion".
+	// When it is empty, the usual names are looked for.
+	Column string
+	// Progress, if not nil, is told how many of the source's bytes are done. A cached corpus never calls it.
+	Progress func(done, total int64)
+}
+
+// Prepare tokenizes a source, unless the cache holds it already, and opens the result.
+// Many processes may prepare the same source at once.
+func Prepare(ctx context.Context, source Source, tok *tokenizer.Tokenizer, options Options) (*Corpus, error) {
+	list, err := source.list()
+	if err != nil {
+		return nil, err
+	}
+	defer list.close()
+	b := &builder{name: source.name, files: list.files, tok: tok, options: options}
+	key, err := b.contentKey(ctx)
+	if err != nil {
+		return nil, err
+	}
+	corpus, err := b.cached(ctx, key)
+	if cause, ok := errors.AsType[writeError](err); ok {
+		list.notices = append(list.notices,
+			fmt.Sprintf("the tokens are not kept for the next run (%v): set SLATE_CACHE to a folder that can be written", cause))
+		corpus, err = b.temporary(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	corpus.describe(source.name, list)
+	return corpus, nil
+}
+
+// contentKey covers all that decides the tokens.
+func (b *builder) contentKey(ctx context.Context) (string, error) {
+	key := sha256.New()
+	fmt.Fprintf(key, "%s%s %q\n", magic, b.tok.Fingerprint(), b.options.Column)
+	for i := range b.files {
+		f := &b.files[i]
+		raw, err := f.open()
+		if err != nil {
+			return "", unreadable(f.name, err)
+		}
+		hash := sha256.New()
+		_, err = io.Copy(hash, &meter{ctx, raw, &b.total})
+		_ = raw.Close()
+		if ctx.Err() != nil {
+			return "", ctx.Err()
+		}
+		if err != nil {
+			return "", unreadable(f.name, err)
+		}
+		hash.Sum(f.hash[:0])
+		fmt.Fprintf(key, "%q %x\n", extension(f.name), f.hash)
+	}
+	return fmt.Sprintf("%x", key.Sum(nil)), nil
+}
+
+func cacheDir() (string, error) {
+	root := os.Getenv("SLATE_CACHE")
+	if root == "" {
+		user, err := os.UserCacheDir()
+		if err != nil {
+			return "", err
+		}
+		root = filepath.Join(user, "slate")
+	}
+	dir := filepath.Join(root, "corpora")
+	return dir, os.MkdirAll(dir, 0o777)
+}
+
+// cached needs no lock: each process writes a file of its own and renames it into place, and all are alike.
+func (b *builder) cached(ctx context.Context, key string) (*Corpus, error) {
+	dir, err := cacheDir()
+	if err != nil {
+		return nil, writeError{err}
+	}
+	path := filepath.Join(dir, key+".tokens")
+	if corpus, err := openCorpus(path); err == nil {
+		return corpus, nil
+	}
+	removeAbandoned(dir)
+	partial, err := b.buildIn(ctx, dir)
+	if err != nil {
+		return nil, err
+	}
+	// Windows refuses to replace a file that another process has open, and then that file serves.
+	renameErr := os.Rename(partial, path)
+	if renameErr != nil {
+		_ = os.Remove(partial)
+	}
+	corpus, err := openCorpus(path)
+	if renameErr != nil && err != nil {
+		err = renameErr
+	}
+	if err != nil {
+		return nil, writeError{err}
+	}
+	return corpus, nil
+}
+
+func (b *builder) temporary(ctx context.Context) (*Corpus, error) {
+	path, err := b.buildIn(ctx, os.TempDir())
+	if _, ok := errors.AsType[writeError](err); ok {
+		return nil, fmt.Errorf("cannot store the tokens of %s: %w: set SLATE_CACHE to a folder with free space", b.name, err)
+	}
+	if err != nil {
+		return nil, err
+	}
+	corpus, err := openCorpus(path)
+	// Where an open file can be removed, not even a kill leaves it behind.
+	if os.Remove(path) != nil && err == nil {
+		corpus.removeOnClose = path
+	}
+	return corpus, err
+}
+
+// buildIn returns the path of a complete token file under a temporary name.
+func (b *builder) buildIn(ctx context.Context, dir string) (string, error) {
+	out, err := newTokenWriter(dir, tokenWidth(b.tok.Size()))
+	if err != nil {
+		return "", err
+	}
+	defer discard(out.indexFile)
+	if err := b.build(ctx, out); err != nil {
+		discard(out.file)
+		return "", err
+	}
+	return out.file.Name(), nil
+}
+
+func removeAbandoned(dir string) {
+	names, _ := fs.Glob(os.DirFS(dir), partialPattern)
+	for _, name := range names {
+		path := filepath.Join(dir, name)
+		if info, err := os.Stat(path); err == nil && time.Since(info.ModTime()) > abandonedAfter {
+			_ = os.Remove(path)
+		}
+	}
+}

@@ -1,0 +1,125 @@
+package data
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"sync"
+)
+
+// Corpus is tokenized data in a mapped file. It is safe for use by many goroutines.
+type Corpus struct {
+	summary   summary
+	name      string
+	longestAt string
+	notices   []string
+
+	mu            sync.RWMutex // keeps Close from unmapping under a read
+	view          io.ReaderAt  // nil once closed
+	unmap         func() error
+	file          *os.File
+	removeOnClose string
+}
+
+func openCorpus(path string) (*Corpus, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	c := &Corpus{file: file}
+	size, err := file.Seek(0, io.SeekEnd)
+	if err == nil {
+		c.summary, err = readSummary(file, size)
+	}
+	if err != nil {
+		_ = file.Close()
+		return nil, err
+	}
+	c.view, c.unmap = mapFile(file, size)
+	return c, nil
+}
+
+// describe gives the summary's places the names that the files have today.
+func (c *Corpus) describe(name string, list *listing) {
+	where := func(at place) string {
+		if at.File < 0 || at.File >= len(list.files) {
+			return name
+		}
+		return fmt.Sprintf("%s:%d", list.files[at.File].name, at.Line)
+	}
+	c.name, c.longestAt, c.notices = name, where(c.summary.LongestAt), list.notices
+	for _, n := range c.summary.Notes {
+		c.notices = append(c.notices, where(n.place)+": "+n.Text)
+	}
+}
+
+// Tokens counts all tokens, whether or not they count in the loss.
+func (c *Corpus) Tokens() int64 { return c.summary.Tokens }
+
+// Examples counts the prompts and chats. It is 0 for documents.
+func (c *Corpus) Examples() int64 { return c.summary.Examples }
+
+// LongestExample is the least [Plan.Seq] at which no example is split. It is 0 for documents.
+func (c *Corpus) LongestExample() int { return int(max(0, c.summary.Longest-1)) }
+
+// Fingerprint is the same for corpora with the same tokens, however their files were named or saved.
+func (c *Corpus) Fingerprint() string { return c.summary.Fingerprint }
+
+// Notices are lines for the user, about what was left out or assumed. [Batches.Notices] includes them.
+func (c *Corpus) Notices() []string { return c.notices }
+
+// Close unmaps the file. Batches that were dealt stay valid.
+func (c *Corpus) Close() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.view == nil {
+		return nil
+	}
+	c.view = nil
+	err := errors.Join(c.unmap(), c.file.Close())
+	if c.removeOnClose != "" {
+		err = errors.Join(err, os.Remove(c.removeOnClose))
+	}
+	return err
+}
+
+func (c *Corpus) readAt(p []byte, offset int64) error {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	err := os.ErrClosed
+	if c.view != nil {
+		_, err = c.view.ReadAt(p, offset)
+	}
+	if err != nil {
+		return fmt.Errorf("reading the tokens of %s: %w", c.name, err)
+	}
+	return nil
+}
+
+// read returns the tokens from start up to end. One that does not count is the complement of its id.
+func (c *Corpus) read(start, end int64) ([]int64, error) {
+	width := int64(c.summary.Width)
+	packed := make([]byte, (end-start)*width)
+	if err := c.readAt(packed, int64(len(magic))+start*width); err != nil {
+		return nil, err
+	}
+	return unpack(packed, c.summary.Width), nil
+}
+
+// example returns where an example's tokens lie.
+func (c *Corpus) example(i int64) (start, end int64, err error) {
+	var bounds [2 * indexBytes]byte
+	if err := c.readAt(bounds[:], c.summary.indexOffset()+(i-1)*indexBytes); err != nil {
+		return 0, 0, err
+	}
+	if i > 0 {
+		start = int64(binary.LittleEndian.Uint64(bounds[:]))
+	}
+	end = int64(binary.LittleEndian.Uint64(bounds[indexBytes:]))
+	if start < 0 || end <= start || end > c.summary.Tokens {
+		return 0, 0, errDamaged
+	}
+	return start, end, nil
+}

@@ -1,0 +1,49 @@
+package data
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"slices"
+)
+
+// readText emits a plain text as one document, in parts that have the tokens of the whole.
+func (r *fileReader) readText(in io.Reader) error {
+	var held []byte
+	part := record{place: place{Line: 1}, unended: true}
+	for {
+		start := len(held)
+		held = slices.Grow(held, r.chunkBytes)[:start+r.chunkBytes]
+		n, err := io.ReadFull(in, held[start:])
+		held = held[:start+n]
+		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+			break
+		}
+		if err != nil {
+			return atLine(part.Line+countLines(held), "%w", err)
+		}
+		// The last byte stays, so that the part that ends the document is never empty.
+		cut := r.tok.Cut(held[start : len(held)-1])
+		if cut == 0 {
+			if len(held) > maxRecordBytes {
+				return atLine(part.Line, "the text runs for over %d MiB with no break between words: split it", maxRecordBytes>>20)
+			}
+			continue
+		}
+		cut += start
+		part.text, part.size = string(held[:cut]), cut
+		if err := r.emit(part); err != nil {
+			return err
+		}
+		part.Line += countLines(held[:cut])
+		part.continues = true
+		held = held[:copy(held, held[cut:])]
+	}
+	if !part.continues && len(bytes.TrimSpace(held)) == 0 {
+		return nil
+	}
+	part.text, part.size, part.unended = string(held), len(held), false
+	return r.emit(part)
+}
+
+func countLines(text []byte) int64 { return int64(bytes.Count(text, []byte{'\n'})) }
