@@ -1,0 +1,99 @@
+// Package cuda is the device for NVIDIA GPUs. It loads the driver and NVIDIA's libraries at
+// run time, so a program builds and runs without them.
+//
+// All queues of a device share one stream. That orders their work as the calls were ordered,
+// and lets freed memory be used again without waiting.
+package cuda
+
+import (
+	"fmt"
+	"sync"
+
+	"github.com/slate/slate/internal/cuda/arena"
+	"github.com/slate/slate/internal/cuda/driver"
+	"github.com/slate/slate/internal/cuda/nvrtc"
+	"github.com/slate/slate/internal/device"
+)
+
+// Device is one GPU.
+type Device struct {
+	*arena.Arena
+	name     string
+	ctx      *driver.Context
+	staging  staging
+	launcher launcher
+}
+
+var opened struct {
+	sync.Mutex
+	devices map[int]*Device
+}
+
+// Count returns the number of GPUs, or an error that says why there is none.
+func Count() (int, error) { return driver.Count() }
+
+// Open returns the GPU with the given ordinal: the same Device each time.
+func Open(ordinal int) (device.Device, error) {
+	opened.Lock()
+	defer opened.Unlock()
+	if d := opened.devices[ordinal]; d != nil {
+		return d, nil
+	}
+	d, err := start(ordinal)
+	if err != nil {
+		return nil, err
+	}
+	if opened.devices == nil {
+		opened.devices = map[int]*Device{}
+	}
+	opened.devices[ordinal] = d
+	return d, nil
+}
+
+func start(ordinal int) (*Device, error) {
+	ctx, err := driver.Open(ordinal)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := nvrtc.Load(); err != nil {
+		return nil, err
+	}
+	memory, err := newArena(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return &Device{Arena: memory, name: fmt.Sprintf("cuda:%d", ordinal), ctx: ctx, staging: staging{link: ctx}}, nil
+}
+
+func newArena(ctx *driver.Context) (*arena.Arena, error) {
+	if !ctx.VirtualMemory {
+		return nil, fmt.Errorf("the driver offers no virtual memory management on this %s: on a virtual GPU, enable unified memory", ctx.Name)
+	}
+	pageSize, err := ctx.PageSize()
+	if err != nil {
+		return nil, err
+	}
+	return arena.New(pages{ctx}, pageSize, ctx.Memory)
+}
+
+// pages is the driver as an arena.Backend.
+type pages struct{ *driver.Context }
+
+func (p pages) Map(at device.Ptr, bytes int) error {
+	err := p.Context.Map(at, bytes)
+	if driver.Is(err, driver.OutOfMemory) {
+		return arena.ErrExhausted
+	}
+	return err
+}
+
+// Name returns "cuda:N".
+func (d *Device) Name() string { return d.name }
+
+// OnHost returns false: Go cannot dereference the GPU's addresses.
+func (d *Device) OnHost() bool { return false }
+
+// Open returns a queue. It makes no call to the driver.
+func (d *Device) Open(scratch device.Allocator) (device.Queue, error) {
+	return &Queue{dev: d, scratch: scratch}, nil
+}

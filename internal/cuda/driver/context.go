@@ -1,0 +1,123 @@
+package driver
+
+import (
+	"fmt"
+	"runtime"
+	"unsafe"
+
+	"github.com/slate/slate/internal/dynlib"
+)
+
+// Card describes a GPU.
+type Card struct {
+	Name                     string
+	Major, Minor             int // compute capability
+	Memory                   int64
+	Multiprocessors          int
+	ThreadsPerMultiprocessor int
+	SharedPerBlock           int // the most shared memory, in bytes, that a block can be allowed
+	L2Bytes                  int
+	VirtualMemory            bool // whether memory can be mapped into reserved addresses
+	handle                   int32
+}
+
+// Arch returns the name of the card's instruction set, such as "sm_90".
+func (c *Card) Arch() string { return fmt.Sprintf("sm_%d%d", c.Major, c.Minor) }
+
+// Describe returns the facts of a GPU without making a context on it.
+func Describe(ordinal int) (Card, error) {
+	count, err := Count()
+	if err != nil {
+		return Card{}, err
+	}
+	if ordinal < 0 || ordinal >= count {
+		return Card{}, fmt.Errorf("there is no GPU %d: choose one from 0 to %d", ordinal, count-1)
+	}
+	var card Card
+	if err := call(&cuDeviceGet, uintptr(unsafe.Pointer(&card.handle)), uintptr(ordinal)); err != nil {
+		return Card{}, err
+	}
+	name := make([]byte, 256)
+	if err := call(&cuDeviceGetName, uintptr(unsafe.Pointer(&name[0])), uintptr(len(name)), uintptr(card.handle)); err != nil {
+		return Card{}, err
+	}
+	card.Name = dynlib.BufferString(name)
+	if err := call(&cuDeviceTotalMem, uintptr(unsafe.Pointer(&card.Memory)), uintptr(card.handle)); err != nil {
+		return Card{}, err
+	}
+	return card, card.readAttributes()
+}
+
+func (c *Card) readAttributes() error {
+	var virtual int
+	for attribute, field := range map[uintptr]*int{ // keyed by CUdevice_attribute
+		16:  &c.Multiprocessors,
+		38:  &c.L2Bytes,
+		39:  &c.ThreadsPerMultiprocessor,
+		75:  &c.Major,
+		76:  &c.Minor,
+		97:  &c.SharedPerBlock,
+		102: &virtual,
+	} {
+		var value int32
+		if err := call(&cuDeviceGetAttribute, uintptr(unsafe.Pointer(&value)), attribute, uintptr(c.handle)); err != nil {
+			return err
+		}
+		*field = int(value)
+	}
+	c.VirtualMemory = virtual != 0
+	return nil
+}
+
+// Context is a GPU's primary context and one stream, on which all its work is queued.
+// It lasts as long as the process.
+type Context struct {
+	Card
+	context, stream uintptr
+}
+
+// Open starts a GPU. Each call makes a new stream.
+func Open(ordinal int) (*Context, error) {
+	const nonBlocking = 1 // CU_STREAM_NON_BLOCKING
+	card, err := Describe(ordinal)
+	if err != nil {
+		return nil, err
+	}
+	c := &Context{Card: card}
+	if err := call(&cuDevicePrimaryCtxRetain, uintptr(unsafe.Pointer(&c.context)), uintptr(card.handle)); err != nil {
+		return nil, err
+	}
+	if err := c.call(&cuStreamCreate, uintptr(unsafe.Pointer(&c.stream)), nonBlocking); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+// Stream returns the CUstream, for other libraries to queue their work on.
+func (c *Context) Stream() uintptr { return c.stream }
+
+// Enter pins the goroutine to its thread and makes the context current there, as calls into
+// other CUDA libraries need. Unless it fails, Leave must follow. Pairs may nest.
+func (c *Context) Enter() error {
+	runtime.LockOSThread()
+	err := call(&cuCtxSetCurrent, c.context)
+	if err != nil {
+		runtime.UnlockOSThread()
+	}
+	return err
+}
+
+// Leave undoes Enter.
+func (c *Context) Leave() { runtime.UnlockOSThread() }
+
+//go:uintptrescapes
+func (c *Context) call(f *dynlib.Func, args ...uintptr) error {
+	if err := c.Enter(); err != nil {
+		return err
+	}
+	defer c.Leave()
+	return call(f, args...)
+}
+
+// Sync waits for the work that has been queued.
+func (c *Context) Sync() error { return c.call(&cuStreamSynchronize, c.stream) }

@@ -1,0 +1,77 @@
+package driver
+
+import (
+	"unsafe"
+
+	"github.com/slate/slate/internal/dynlib"
+)
+
+// Module is compiled code that has been loaded into a context.
+type Module uintptr
+
+// Function is a kernel in a Module.
+type Function uintptr
+
+// LoadModule loads a cubin.
+func (c *Context) LoadModule(cubin []byte) (Module, error) {
+	var m Module
+	err := c.call(&cuModuleLoadData, uintptr(unsafe.Pointer(&m)), uintptr(unsafe.Pointer(unsafe.SliceData(cubin))))
+	return m, err
+}
+
+// UnloadModule frees a module, none of whose launches may still be queued.
+func (c *Context) UnloadModule(m Module) error { return c.call(&cuModuleUnload, uintptr(m)) }
+
+// Function finds a kernel that was declared extern "C".
+func (c *Context) Function(m Module, name string) (Function, error) {
+	var f Function
+	err := c.call(&cuModuleGetFunction, uintptr(unsafe.Pointer(&f)), uintptr(m), uintptr(unsafe.Pointer(dynlib.CString(name))))
+	return f, err
+}
+
+// FunctionAttribute is a CUfunction_attribute.
+type FunctionAttribute uintptr
+
+// The attributes of a kernel.
+const (
+	MaxThreadsPerBlock FunctionAttribute = 0
+	StaticSharedBytes  FunctionAttribute = 1
+	LocalBytes         FunctionAttribute = 3 // for each thread: spills and arrays
+	Registers          FunctionAttribute = 4
+	maxDynamicShared   FunctionAttribute = 8
+)
+
+// Attribute returns a fact about a kernel.
+func (c *Context) Attribute(f Function, a FunctionAttribute) (int, error) {
+	var value int32
+	err := c.call(&cuFuncGetAttribute, uintptr(unsafe.Pointer(&value)), uintptr(a), uintptr(f))
+	return int(value), err
+}
+
+// AllowShared lets launches of f ask for more than 48 KiB of shared memory, up to Card.SharedPerBlock.
+func (c *Context) AllowShared(f Function, bytes int) error {
+	return c.call(&cuFuncSetAttribute, uintptr(f), uintptr(maxDynamicShared), uintptr(bytes))
+}
+
+// Occupancy returns how many blocks of f fit on one multiprocessor.
+func (c *Context) Occupancy(f Function, threads, shared int) (int, error) {
+	var blocks int32
+	err := c.call(&cuOccupancy, uintptr(unsafe.Pointer(&blocks)), uintptr(f), uintptr(threads), uintptr(shared))
+	return int(blocks), err
+}
+
+// Shape is the size of a launch. A dimension that is left 0 counts as 1.
+type Shape struct {
+	Grid, Block [3]int
+	Shared      int // bytes of dynamic shared memory
+}
+
+// Launch queues a kernel. Each of params points to the value of one parameter, which may be
+// a struct. The values are copied before it returns.
+func (c *Context) Launch(f Function, s Shape, params ...unsafe.Pointer) error {
+	size := func(n int) uintptr { return uintptr(max(n, 1)) }
+	return c.call(&cuLaunchKernel, uintptr(f),
+		size(s.Grid[0]), size(s.Grid[1]), size(s.Grid[2]),
+		size(s.Block[0]), size(s.Block[1]), size(s.Block[2]),
+		uintptr(s.Shared), c.stream, uintptr(unsafe.Pointer(unsafe.SliceData(params))), 0)
+}
