@@ -2,7 +2,6 @@ package interp
 
 import (
 	"fmt"
-	"unsafe"
 
 	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/device"
@@ -33,14 +32,14 @@ func (m *machine) access(v ir.Value, in *ir.Instr, lane int) ir.Number {
 		m.touch(address, in, lane)
 	}
 	if in.Op == ir.OpLoad {
-		return Decode(address.Host(), view.DType)
+		return Decode(address, view.DType)
 	}
 	x := m.get(in.Args[0], lane)
 	if in.Op == ir.OpAtomicAdd {
-		old := Decode(address.Host(), view.DType)
+		old := Decode(address, view.DType)
 		x = ir.Number{Float: old.Float + x.Float, Int: old.Int + x.Int}
 	}
-	Encode(address.Host(), view.DType, x)
+	Encode(address, view.DType, x)
 	return ir.Number{}
 }
 
@@ -60,8 +59,9 @@ func (m *machine) fault(f device.Fault, in *ir.Instr, lane int) {
 	}
 }
 
-// Decode reads the element of type d at p, as a load does.
-func Decode(p unsafe.Pointer, d dtype.DType) ir.Number {
+// Decode reads the element of type d at an address of the host, as a load does.
+func Decode(address device.Ptr, d dtype.DType) ir.Number {
+	p := address.Host()
 	switch d {
 	case dtype.Float64:
 		return ir.Number{Float: *(*float64)(p)}
@@ -81,8 +81,9 @@ func Decode(p unsafe.Pointer, d dtype.DType) ir.Number {
 	return truth(*(*uint8)(p) != 0)
 }
 
-// Encode writes x to the element of type d at p, as a store does.
-func Encode(p unsafe.Pointer, d dtype.DType, x ir.Number) {
+// Encode writes x to the element of type d at an address of the host, as a store does.
+func Encode(address device.Ptr, d dtype.DType, x ir.Number) {
+	p := address.Host()
 	switch d {
 	case dtype.Float64:
 		*(*float64)(p) = x.Float
