@@ -1,9 +1,8 @@
 package cpu
 
 import (
-	"errors"
-
 	"github.com/slate/slate/internal/device"
+	"github.com/slate/slate/internal/ir/interp"
 )
 
-func (q *queue) Launch(*device.Launch) error { return errors.New("the CPU device cannot run kernels") }
+func (q *queue) Launch(l *device.Launch) error { return interp.Run(l) }
