@@ -1,0 +1,73 @@
+package savedir
+
+import (
+	"errors"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+
+	"golang.org/x/sys/unix"
+)
+
+func TestExchangesUnlessAProcessWorksThere(t *testing.T) {
+	if err := exchange(t.TempDir(), t.TempDir()); err != nil {
+		t.Skipf("this file system cannot exchange folders: %v", err)
+	}
+	dir := t.TempDir()
+	replaced := func(n int) bool {
+		before := must(os.Stat(dir))
+		check(t, Save(dir, numbered(n)))
+		wantSave(t, dir, n)
+		return !os.SameFile(before, must(os.Stat(dir)))
+	}
+	if !replaced(1) {
+		t.Error("the save did not use an exchange")
+	}
+	shell := exec.Command("cat")
+	shell.Dir = dir
+	input := must(shell.StdinPipe())
+	check(t, shell.Start())
+	if replaced(2) {
+		t.Error("the process was left in a deleted folder")
+	}
+	check(t, errors.Join(input.Close(), shell.Wait()))
+}
+
+func TestFileAddedJustBeforeAnExchangeComesBack(t *testing.T) {
+	f := folder(t.TempDir())
+	check(t, Save(string(f), numbered(1)))
+	put(t, f.path("late"), "mine")
+	check(t, os.Rename(string(f), f.sibling()))
+	check(t, Save(string(f), numbered(2)))
+	wantSave(t, string(f), 2, "late")
+}
+
+// TestFullDisk saves on a small file system, at its mount point and below it.
+// Without the right to mount one, a limit on the size of files stands in.
+func TestFullDisk(t *testing.T) {
+	const room = 256 << 10
+	volume, full := t.TempDir(), unix.ENOSPC
+	if err := unix.Mount("tmpfs", volume, "tmpfs", 0, "size=256k"); err == nil {
+		defer func() { check(t, unix.Unmount(volume, 0)) }()
+	} else {
+		t.Logf("limiting the size of files, since mounting failed: %v", err)
+		var limit unix.Rlimit
+		check(t, unix.Getrlimit(unix.RLIMIT_FSIZE, &limit))
+		check(t, unix.Setrlimit(unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: 16 * room, Max: limit.Max}))
+		defer func() { check(t, unix.Setrlimit(unix.RLIMIT_FSIZE, &limit)) }()
+		full = unix.EFBIG
+	}
+	for _, dir := range []string{volume, filepath.Join(volume, "below")} {
+		check(t, Save(dir, numbered(1)))
+		err := Save(dir, func(staging string) error {
+			return os.WriteFile(filepath.Join(staging, "a"), make([]byte, 17*room), 0o666)
+		})
+		if !errors.Is(err, full) {
+			t.Errorf("got %v, want %v", err, full)
+		}
+		wantSave(t, dir, 1)
+		check(t, Save(dir, numbered(2)))
+		wantSave(t, dir, 2)
+	}
+}

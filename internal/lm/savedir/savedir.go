@@ -1,0 +1,267 @@
+// Package savedir saves a folder of files as one step: after a kill at any moment, or a full
+// disk, the folder holds the last save or the new one, never a mixture.
+//
+// A save is written to a staging folder and synced. Then it is put in place in one of two ways.
+//
+//   - By exchange. On Linux the staging folder, beside the destination, trades places with it
+//     in one system call. Every program sees a whole save at every moment.
+//   - By journal, when the destination must stay where it is: it is a mount point, some process
+//     works in it, it holds files of the user's, or the system cannot exchange. One rename, of
+//     the staging folder to a known name inside the destination, commits the save. Then the
+//     old files move out and the new ones move in. A kill in that instant leaves files missing
+//     until [Recover] finishes the moves, so readers call it first.
+//
+// A marker file lists what was saved. Nothing else in the folder is ever deleted, and a folder
+// that has files but no marker is refused.
+package savedir
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/slate/slate/internal/filelock"
+)
+
+// Every name that this package uses for itself starts with ownPrefix.
+const (
+	ownPrefix   = ".slate-"
+	markerName  = ownPrefix + "save.json"
+	lockName    = ownPrefix + "lock"
+	stagingName = ownPrefix + "staging"
+	journalName = ownPrefix + "journal"
+)
+
+// A folder is the absolute path of a destination, with no links in it.
+type folder string
+
+func (f folder) path(name ...string) string {
+	return filepath.Join(append([]string{string(f)}, name...)...)
+}
+
+// Save replaces the last save in dir with the files that write makes in an empty staging
+// folder. They must be regular files, with no subfolders. If write fails, nothing changes.
+// A file of the user's whose name the save needs is kept, as NAME.kept.
+func Save(dir string, write func(staging string) error) error {
+	return withClaim(dir, func(f folder) error { return f.save(write) })
+}
+
+// Check reports whether Save could write to dir, and leaves no folder behind.
+func Check(dir string) error {
+	missing := missingFolders(dir)
+	defer func() {
+		for _, path := range missing {
+			_ = os.Remove(path)
+		}
+	}()
+	f, err := prepare(dir)
+	if err == nil {
+		err = f.probe()
+	}
+	return describe(dir, err)
+}
+
+// Claim is [Check], but also makes dir and marks it as ours, so that files put there before the
+// first save, such as a log, do not make it foreign. It clears what a killed save left.
+func Claim(dir string) error {
+	return withClaim(dir, folder.probe)
+}
+
+// Recover finishes a save that was killed after its commit. In any other folder, or none, it
+// does nothing and needs no right to write.
+func Recover(dir string) error {
+	if !exists(filepath.Join(dir, journalName, markerName)) {
+		return nil
+	}
+	return withClaim(dir, func(folder) error { return nil })
+}
+
+// Files recovers dir and lists its last save. If there is none, the list is empty.
+func Files(dir string) ([]string, error) {
+	if err := Recover(dir); err != nil {
+		return nil, err
+	}
+	files, err := readMarker(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	return files, err
+}
+
+func describe(dir string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("cannot save to %s: %w", dir, err)
+}
+
+// withClaim runs work with dir made, locked, marked as ours, and clear of any killed save.
+func withClaim(dir string, work func(folder) error) (err error) {
+	defer func() { err = describe(dir, err) }()
+	f, err := prepare(dir)
+	if err != nil {
+		return err
+	}
+	unlock, err := filelock.Lock(context.Background(), f.path(lockName))
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	if !exists(f.path(markerName)) {
+		if err := writeMarker(string(f), nil); err != nil {
+			return err
+		}
+	}
+	if err := f.replayJournal(); err != nil {
+		return err
+	}
+	if err := f.clearStaging(); err != nil {
+		return err
+	}
+	return work(f)
+}
+
+func (f folder) save(write func(staging string) error) (err error) {
+	defer func() {
+		if clearing := f.clearStaging(); err == nil {
+			err = clearing
+		}
+	}()
+	staging := f.path(stagingName)
+	if err := os.Mkdir(staging, 0o777); err != nil {
+		return err
+	}
+	// This rename fails out of a mount point and into a parent that cannot be written:
+	// just where an exchange would.
+	if sameOwner(staging, string(f)) && os.Rename(staging, f.sibling()) == nil {
+		staging = f.sibling()
+	}
+	if err := write(staging); err != nil {
+		return err
+	}
+	if err := seal(staging); err != nil {
+		return err
+	}
+	if staging == f.sibling() && f.tryExchange() {
+		return syncFolder(filepath.Dir(staging))
+	}
+	if err := os.Rename(staging, f.path(journalName)); err != nil {
+		return err
+	}
+	return f.replayJournal()
+}
+
+// sibling is the staging folder beside f. After an exchange it is the old destination.
+func (f folder) sibling() string {
+	return filepath.Join(filepath.Dir(string(f)), "."+filepath.Base(string(f))+stagingName)
+}
+
+// tryExchange trades f for its sibling, if that is possible and disturbs nobody.
+func (f folder) tryExchange() bool {
+	info, err := os.Stat(string(f))
+	if err != nil || isWorkingFolder(info) {
+		return false
+	}
+	if others, err := unlisted(string(f)); err != nil || len(others) > 0 {
+		return false
+	}
+	// The link keeps the lock one file across the exchange.
+	return os.Link(f.path(lockName), filepath.Join(f.sibling(), lockName)) == nil &&
+		os.Chmod(f.sibling(), info.Mode()) == nil &&
+		exchange(f.sibling(), string(f)) == nil
+}
+
+// clearStaging removes what is left of an unfinished save, or of the save before an exchange.
+func (f folder) clearStaging() error {
+	if err := os.RemoveAll(f.path(stagingName)); err != nil {
+		return err
+	}
+	sibling := f.sibling()
+	if !sameOwner(sibling, string(f)) {
+		return nil
+	}
+	if exists(filepath.Join(sibling, markerName)) {
+		// The user may have added a file in the instant before the exchange.
+		others, err := unlisted(sibling)
+		if err != nil {
+			return err
+		}
+		for _, name := range others {
+			if err := os.Rename(filepath.Join(sibling, name), freeName(f.path(name))); err != nil {
+				return err
+			}
+		}
+	}
+	return os.RemoveAll(sibling)
+}
+
+// replayJournal moves a committed save into place, and can be repeated from any point. All the
+// old files leave before a new one arrives, and the marker moves last.
+func (f folder) replayJournal() error {
+	journal := f.path(journalName)
+	files, err := readMarker(journal)
+	if errors.Is(err, fs.ErrNotExist) {
+		return os.RemoveAll(journal)
+	}
+	if err != nil {
+		return err
+	}
+	if err := syncFolder(string(f)); err != nil { // the commit must be durable before anything is undone
+		return err
+	}
+	if err := f.retireOldFiles(files); err != nil {
+		return err
+	}
+	for _, name := range files {
+		if err := f.moveIn(name); err != nil {
+			return err
+		}
+	}
+	if err := syncFolder(string(f)); err != nil {
+		return err
+	}
+	if err := os.Rename(f.path(journalName, markerName), f.path(markerName)); err != nil {
+		return err
+	}
+	if err := syncFolder(string(f)); err != nil {
+		return err
+	}
+	return os.RemoveAll(journal)
+}
+
+func (f folder) retireOldFiles(newFiles []string) error {
+	oldFiles, err := readMarker(string(f))
+	if err != nil {
+		return err
+	}
+	for i, name := range oldFiles {
+		arrived := slices.Contains(newFiles, name) && !exists(f.path(journalName, name))
+		if arrived || !isRegular(f.path(name)) {
+			continue
+		}
+		// Deleting a large file is slow, so it is put off, unless a full disk refuses the rename.
+		if os.Rename(f.path(name), f.path(journalName, fmt.Sprint(ownPrefix, i))) != nil {
+			if err := os.Remove(f.path(name)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (f folder) moveIn(name string) error {
+	from, to := f.path(journalName, name), f.path(name)
+	if !exists(from) {
+		return nil
+	}
+	if exists(to) { // ours have left, so this is the user's
+		if err := os.Rename(to, freeName(to)); err != nil {
+			return err
+		}
+	}
+	return os.Rename(from, to)
+}
