@@ -1,0 +1,139 @@
+package hub
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/slate/slate/internal/format/safetensors"
+	"github.com/slate/slate/internal/lm/config"
+)
+
+// CompanionFiles are those, beside the config and the weights, that are fetched if the model
+// has them. A tuned model should be saved with copies of them.
+var CompanionFiles = []string{
+	config.GenerationFileName,
+	"tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
+	"vocab.json", "merges.txt", "chat_template.jinja", "chat_template.json",
+}
+
+// A repository is one model on the hub, at one revision.
+type repository struct {
+	*Client
+	name, revision string
+	commit         string // what revision stands for, once the hub has said
+}
+
+func (r *repository) resolve(ctx context.Context) (string, error) {
+	cached, isCached := r.cachedSnapshot()
+	if r.Offline {
+		if !isCached {
+			return "", fmt.Errorf("it is neither a folder nor whole in the cache %s, and HF_HUB_OFFLINE forbids a download: unset it", r.CacheDir)
+		}
+		return cached, nil
+	}
+	err := r.findCommit(ctx, isCached)
+	if err == nil {
+		err = r.fetchFiles(ctx)
+	}
+	if _, down := errors.AsType[transientError](err); down && ctx.Err() == nil {
+		if isCached {
+			r.notice("using the cached copy of %s: %v", r.name, err)
+			return cached, nil
+		}
+		return "", fmt.Errorf("it is not a folder, and its download failed (%w): check the name, the network and HF_ENDPOINT, and run again to resume", err)
+	}
+	if err != nil {
+		return "", err
+	}
+	// The reference moves last, so that an unfinished update leaves the old snapshot in use.
+	return r.snapshotPath(r.commit, ""), r.writeReference()
+}
+
+// findCommit pins the revision, so that all the files come from one commit.
+func (r *repository) findCommit(ctx context.Context, isCached bool) error {
+	asker := r
+	if isCached { // with a copy at hand, a dead network is not worth much waiting
+		hasty := *r.Client
+		hasty.Attempts, hasty.Stall = 1, min(r.Stall, cachedPatience)
+		asker = &repository{Client: &hasty, name: r.name}
+	}
+	file, err := asker.describe(ctx, r.revision, config.FileName)
+	if errors.Is(err, errNoFile) {
+		return fmt.Errorf("it is not a folder, and the hub has no such model with a %s: check the spelling", config.FileName)
+	}
+	if err != nil {
+		return err
+	}
+	if !commitPattern.MatchString(file.commit) || commitPattern.MatchString(r.revision) && file.commit != r.revision {
+		return fmt.Errorf("the server gave the commit %.60q: check that HF_ENDPOINT is a Hugging Face hub", file.commit)
+	}
+	r.commit = file.commit
+	return nil
+}
+
+// fetchFiles looks for the weights first, to fail early, and fetches them last, so that a
+// snapshot that has them has everything.
+func (r *repository) fetchFiles(ctx context.Context) error {
+	weights, err := r.weightFiles(ctx)
+	if err != nil {
+		return err
+	}
+	for _, name := range CompanionFiles {
+		if err := r.fetch(ctx, name); err != nil && !errors.Is(err, errNoFile) {
+			return err
+		}
+	}
+	for _, name := range append([]string{config.FileName}, weights...) {
+		if err := r.fetch(ctx, name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *repository) weightFiles(ctx context.Context) ([]string, error) {
+	single := []string{safetensors.WeightsName}
+	if isFile(r.snapshotPath(r.commit, safetensors.WeightsName)) {
+		return single, nil
+	}
+	if _, err := r.lookUp(ctx, safetensors.WeightsName); !errors.Is(err, errNoFile) {
+		return single, err
+	}
+	err := r.fetch(ctx, safetensors.IndexName)
+	if errors.Is(err, errNoFile) {
+		return nil, errNoSafetensors
+	}
+	if err != nil {
+		return nil, err
+	}
+	index, err := safetensors.ReadIndex(r.snapshotPath(r.commit, safetensors.IndexName))
+	return index.Shards(), err
+}
+
+// lookUp describes a file of the commit, and remembers those that are certainly not there.
+func (r *repository) lookUp(ctx context.Context, name string) (remoteFile, error) {
+	if isFile(r.absencePath(name)) {
+		return remoteFile{}, errNoFile
+	}
+	file, err := r.describe(ctx, r.commit, name)
+	if errors.Is(err, errNeverInCommit) {
+		_ = writeWhole(r.absencePath(name), "") // it only saves a request
+	}
+	return file, err
+}
+
+// fetch puts a file of the commit in its snapshot.
+func (r *repository) fetch(ctx context.Context, name string) error {
+	if isFile(r.snapshotPath(r.commit, name)) {
+		return nil
+	}
+	file, err := r.lookUp(ctx, name)
+	if err == nil {
+		err = r.store(ctx, file)
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	return nil
+}
