@@ -41,3 +41,14 @@ func Bytes() *Tokenizer {
 
 // IsBytes reports whether ids are the values of bytes, so that the text need not be UTF-8.
 func (t *Tokenizer) IsBytes() bool { return t.bytewise }
+
+// idsAreBytes knows the byte tokenizer again when it is loaded from its files.
+func (t *Tokenizer) idsAreBytes() bool {
+	for b, id := range t.model.byteIDs {
+		if int(id) != b {
+			return false
+		}
+	}
+	stages := len(t.normalizers) + len(t.splitters) + t.rawAdded.longest + t.normalizedAdded.longest
+	return t.Size() == len(t.model.byteIDs) && stages == 0
+}

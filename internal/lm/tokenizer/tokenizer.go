@@ -1,4 +1,9 @@
-// Package tokenizer turns text into token ids and back.
+// Package tokenizer turns text into token ids and back: by byte-level BPE, as a model's
+// tokenizer.json describes it ([Load]), or one token to a byte ([Bytes]).
+//
+// Text passes through the stages of Hugging Face's tokenizers, and gets the same ids: added tokens
+// are picked out, the rest is normalized and split into words, and each word's bytes are merged.
+// A setting that is not supported is refused by name.
 package tokenizer
 
 import (
@@ -25,8 +30,16 @@ type Tokenizer struct {
 	tokens   []string          // the bytes of each id
 	bytewise bool
 
-	prefix, suffix []int64
-	eos            []int64 // one id, or none
+	rawAdded        addedSet // found before normalizing
+	normalizedAdded addedSet // found after it
+	normalizers     []normalizer
+	splitters       []splitter
+	model           *bpe
+	prefix, suffix  []int64
+
+	named    map[string]int64 // by the setting that names them, such as "eos_token"
+	special  map[int64]bool
+	template string
 }
 
 // Size is one more than the largest id.
@@ -34,11 +47,30 @@ func (t *Tokenizer) Size() int { return len(t.tokens) }
 
 // EOS returns the token that ends a text, if there is one.
 func (t *Tokenizer) EOS() (id int64, ok bool) {
-	if len(t.eos) == 0 {
-		return 0, false
-	}
-	return t.eos[0], true
+	id, ok = t.named["eos_token"]
+	return id, ok
 }
+
+// BOS returns the token that begins a text, if there is one. Encode adds it only if it is among the affixes.
+func (t *Tokenizer) BOS() (id int64, ok bool) {
+	id, ok = t.named["bos_token"]
+	return id, ok
+}
+
+// IsSpecial reports whether id is a control token, which is usually not shown.
+func (t *Tokenizer) IsSpecial(id int64) bool { return t.special[id] }
+
+// NamedTokens returns the text of the special tokens by their settings' names, such as "eos_token".
+func (t *Tokenizer) NamedTokens() map[string]string {
+	texts := make(map[string]string, len(t.named))
+	for name, id := range t.named {
+		texts[name] = t.tokens[id]
+	}
+	return texts
+}
+
+// ChatTemplate returns the Jinja source that lays out a chat, or "" if there is none.
+func (t *Tokenizer) ChatTemplate() string { return t.template }
 
 // Affixes returns the tokens that Encode puts before and after a text. The caller must not change them.
 func (t *Tokenizer) Affixes() (prefix, suffix []int64) { return t.prefix, t.suffix }
@@ -70,14 +102,3 @@ func (t *Tokenizer) Save(dir string) error {
 	}
 	return nil
 }
-
-// Append appends the ids of text, with no affixes.
-func (t *Tokenizer) Append(ids []int64, text string) ([]int64, error) {
-	for i := range len(text) {
-		ids = append(ids, int64(text[i]))
-	}
-	return ids, nil
-}
-
-// Cut returns a place at which text can be cut without changing its tokens.
-func (t *Tokenizer) Cut(text []byte) int { return len(text) }
