@@ -1,85 +1,207 @@
-// Package attention computes scaled dot-product attention on the CPU.
+// Package attention computes scaled dot-product attention on the CPU, without storing the scores.
+//
+// The query heads that share a head of keys form a group, whose queries are numbered by position
+// and then by head. A block of them meets one block of keys at a time, and under a causal mask
+// only the keys that it can see. Scores are kept with a query to a column, so that keys and values
+// are read where they lie, and the softmax needs no sums across a vector.
+//
+// Blocks depend on the shapes alone and are summed in a fixed order, whatever the number of threads.
 package attention
 
 import (
 	"math"
 
-	"github.com/slate/slate/internal/cpu/gemm"
+	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/internal/cpu/parallel"
+	"github.com/slate/slate/internal/cpu/tile"
 	"github.com/slate/slate/internal/device"
 )
 
-func dot(x, y *device.View, b, h, i, g, j int) (sum float64) {
-	for d := range x.Sizes[3] {
-		sum += gemm.Get(x, b, h, i, d) * gemm.Get(y, b, g, j, d)
+const (
+	// A block of scores is keyBlock×queryBlock, which fits the L1 cache in float32.
+	queryBlock = 64
+	keyBlock   = 16 * tile.Sliver
+	// grain is the fewest multiply-adds that are worth waking a core for.
+	grain     = 1 << 18
+	cacheLine = 64
+)
+
+// Forward computes a.Out and a.LogSumExp, with workspace from scratch.
+func Forward(a *device.Attention, scratch device.Allocator) error {
+	if a.Q.DType == dtype.Float64 {
+		return newProblem[float64](a).forward(scratch)
 	}
-	return sum
+	return newProblem[float32](a).forward(scratch)
 }
 
-// sums holds the rows of a result in float64 until they are complete.
-type sums map[[3]int][]float64
-
-func (s sums) add(y, x *device.View, w float64, b, h, i, g, j int) {
-	row := s[[3]int{b, h, i}]
-	if row == nil {
-		row = make([]float64, x.Sizes[3])
-		s[[3]int{b, h, i}] = row
+// Backward computes the gradients of Q, K and V, with workspace from scratch.
+func Backward(a *device.Attention, g *device.AttentionGrads, scratch device.Allocator) error {
+	if a.Q.DType == dtype.Float64 {
+		return newProblem[float64](a).backward(g, scratch)
 	}
-	for d := range row {
-		row[d] += w * gemm.Get(x, b, g, j, d)
-		gemm.Set(y, row[d], b, h, i, d)
+	return newProblem[float32](a).backward(g, scratch)
+}
+
+// heads is a tensor of [batch, heads, positions, width].
+type heads struct {
+	tile.Matrix     // the first head
+	batch, head int // strides in bytes
+	width       int
+}
+
+func headsOf(v *device.View) heads {
+	size := v.DType.Size()
+	first := tile.Matrix{First: v.First(), Row: v.Strides[2] * size, Column: size, DType: v.DType}
+	return heads{first, v.Strides[0] * size, v.Strides[1] * size, v.Sizes[3]}
+}
+
+func (h *heads) matrix(batch, head int) tile.Matrix {
+	m := h.Matrix
+	m.First += device.Ptr(batch*h.batch + head*h.head)
+	return m
+}
+
+// problem is an attention whose sums have type T.
+type problem[T tile.Float] struct {
+	*tile.Routines
+	q, k, v, out heads
+	logSumExp    []T
+	scale        float64
+	causal       bool
+
+	keyHeads, groups int // groups counts the key heads of the whole batch
+	share            int // query heads in a group
+	positions, keys  int
+	queries          int // in a group
+}
+
+func newProblem[T tile.Float](a *device.Attention) *problem[T] {
+	p := &problem[T]{
+		Routines: tile.For(a.Q.DType),
+		q:        headsOf(&a.Q), k: headsOf(&a.K), v: headsOf(&a.V), out: headsOf(&a.Out),
+		logSumExp: tile.Slice[T](a.LogSumExp.First(), a.LogSumExp.Len()),
+		scale:     a.Scale, causal: a.Causal,
+		keyHeads: a.K.Sizes[1], groups: a.K.Sizes[0] * a.K.Sizes[1], share: a.Q.Sizes[1] / a.K.Sizes[1],
+		positions: a.Q.Sizes[2], keys: a.K.Sizes[2],
+	}
+	p.queries = p.positions * p.share
+	return p
+}
+
+// workers returns how many cores the problem can use, given that many tasks.
+func (p *problem[T]) workers(tasks int) int {
+	work := p.groups * max(p.queries, tile.ColumnGroup) * p.keys * (p.k.width + p.v.width)
+	return parallel.Workers(min(tasks, work/grain))
+}
+
+// block is consecutive queries of a group.
+type block struct {
+	group, first, count int
+	columns             int // count, rounded up for the softmax routines
+	keys                int // how many its last query sees
+}
+
+func (p *problem[T]) blocks() int { return tile.Pieces(p.queries, queryBlock) }
+
+// block counts from the end of the group, so that under a causal mask the longest work comes first.
+func (p *problem[T]) block(group, index int) block {
+	first := (p.blocks() - 1 - index) * queryBlock
+	count := min(queryBlock, p.queries-first)
+	return block{group, first, count, tile.RoundUp(count, tile.ColumnGroup), p.visible(first + count - 1)}
+}
+
+// visible returns how many keys a query sees.
+func (p *problem[T]) visible(query int) int {
+	if !p.causal {
+		return p.keys
+	}
+	return p.keys - p.positions + query/p.share + 1
+}
+
+// statistic returns a query's element of LogSumExp.
+func (p *problem[T]) statistic(group, query int) *T {
+	return &p.logSumExp[(group*p.share+query%p.share)*p.positions+query/p.share]
+}
+
+// eachHead calls visit with the block's rows of each head of h, and their places in rows.
+func (p *problem[T]) eachHead(b *block, h *heads, rows tile.Matrix, visit func(inHeads, inRows tile.Matrix, count int)) {
+	for i := range min(p.share, b.count) {
+		query := b.first + i
+		head := h.matrix(b.group/p.keyHeads, b.group%p.keyHeads*p.share+query%p.share)
+		places := rows.From(i, 0)
+		places.Row *= p.share
+		visit(head.From(query/p.share, 0), places, tile.Pieces(b.count-i, p.share))
 	}
 }
 
-func rows(v *device.View, visit func(b, h, i int)) {
-	for r := range v.Sizes[0] * v.Sizes[1] * v.Sizes[2] {
-		visit(r/v.Sizes[2]/v.Sizes[1], r/v.Sizes[2]%v.Sizes[1], r%v.Sizes[2])
+// gather copies the block's rows of h to rows.
+func (p *problem[T]) gather(b *block, rows tile.Matrix, h *heads) {
+	p.eachHead(b, h, rows, func(src, dst tile.Matrix, count int) { p.Copy(dst, src, count, h.width) })
+}
+
+// scatter copies rows to the block's rows of h.
+func (p *problem[T]) scatter(b *block, h *heads, rows tile.Matrix) {
+	p.eachHead(b, h, rows, func(dst, src tile.Matrix, count int) { p.Copy(dst, src, count, h.width) })
+}
+
+// gatherColumns gathers into rows, pads those with zeros, and transposes them into columns.
+func (p *problem[T]) gatherColumns(b *block, columns, rows tile.Matrix, h *heads) {
+	p.gather(b, rows, h)
+	clear(tile.Slice[T](rows.From(b.count, 0).First, (b.columns-b.count)*h.width))
+	p.Copy(columns, rows.T(), h.width, b.columns)
+}
+
+// scatterColumns transposes columns into rows, and scatters those.
+func (p *problem[T]) scatterColumns(b *block, h *heads, rows, columns tile.Matrix) {
+	p.Copy(rows, columns.T(), b.columns, h.width)
+	p.scatter(b, h, rows)
+}
+
+// ofKeys returns a group's rows of h, a tensor with a row for each key, from the given key on.
+func (p *problem[T]) ofKeys(h *heads, group, key int) tile.Matrix {
+	return h.matrix(group/p.keyHeads, group%p.keyHeads).From(key, 0)
+}
+
+// widened returns count rows as ofKeys does, in the sums' type. Rows of a half type are converted into spare.
+func (p *problem[T]) widened(h *heads, group, key, count int, spare tile.Matrix) tile.Matrix {
+	rows := p.ofKeys(h, group, key)
+	if h.DType == p.DType {
+		return rows
+	}
+	p.Copy(spare, rows, count, h.width)
+	return spare
+}
+
+// multiply sets c = alpha·a·b + beta·c, where a is m×k and b is k×n.
+func (p *problem[T]) multiply(c, a, b tile.Matrix, m, n, k int, alpha, beta float64) {
+	x := tile.Block{C: c.First, CRow: c.Row, M: m, N: n, K: k, Alpha: alpha, Beta: beta}
+	x.SetA(a)
+	x.SetB(b, p.Panel)
+	p.Multiply(x)
+}
+
+// score fills scores for count keys from the given one on, with -∞ where the mask hides a key.
+func (p *problem[T]) score(b *block, scores, keys, queries tile.Matrix, key, count int) {
+	p.multiply(scores, keys, queries, count, b.columns, p.k.width, p.scale, 0)
+	for j := max(key, p.visible(b.first)); j < key+count; j++ {
+		firstToSee := (j - p.keys + p.positions) * p.share
+		fill(tile.Slice[T](scores.From(j-key, 0).First, firstToSee-b.first), T(math.Inf(-1)))
 	}
 }
 
-func scores(a *device.Attention, b, h, i int) (group int, s []float64) {
-	group, keys := h/(a.Q.Sizes[1]/a.K.Sizes[1]), a.K.Sizes[2]
-	if a.Causal {
-		keys += i + 1 - a.Q.Sizes[2]
-	}
-	for j := range keys {
-		s = append(s, a.Scale*dot(&a.Q, &a.K, b, h, i, group, j))
-	}
-	return group, s
+// of describes the block's columns of that many rows of x, with u and v as their rows of parameters.
+func (b *block) of(x tile.Matrix, rows int, u, v device.Ptr) tile.Columns {
+	return tile.Columns{X: x.First, U: u, V: v, Rows: rows, Columns: b.columns, Stride: x.Row}
 }
 
-// Forward computes a.Out and a.LogSumExp.
-func Forward(a *device.Attention, _ device.Allocator) error {
-	out := sums{}
-	rows(&a.Q, func(b, h, i int) {
-		g, s := scores(a, b, h, i)
-		top, sum := math.Inf(-1), 0.0
-		for _, x := range s {
-			top = max(top, x)
-		}
-		for _, x := range s {
-			sum += math.Exp(x - top)
-		}
-		for j, x := range s {
-			out.add(&a.Out, &a.V, math.Exp(x-top)/sum, b, h, i, g, j)
-		}
-		gemm.Set(&a.LogSumExp, top+math.Log(sum), b, h, i)
-	})
-	return nil
+func fill[T tile.Float](s []T, value T) {
+	for ; len(s) >= 4; s = s[4:] {
+		s[0], s[1], s[2], s[3] = value, value, value, value
+	}
+	for i := range s {
+		s[i] = value
+	}
 }
 
-// Backward computes the gradients of Q, K and V.
-func Backward(a *device.Attention, d *device.AttentionGrads, _ device.Allocator) error {
-	q, k, v := sums{}, sums{}, sums{}
-	rows(&a.Q, func(b, h, i int) {
-		g, s := scores(a, b, h, i)
-		delta := dot(&a.Out, &d.Out, b, h, i, h, i)
-		for j, x := range s {
-			p := math.Exp(x - gemm.Get(&a.LogSumExp, b, h, i))
-			ds := a.Scale * p * (dot(&d.Out, &a.V, b, h, i, g, j) - delta)
-			v.add(&d.V, &d.Out, p, b, g, j, h, i)
-			q.add(&d.Q, &a.K, ds, b, h, i, g, j)
-			k.add(&d.K, &a.Q, ds, b, g, j, h, i)
-		}
-	})
-	return nil
-}
+// accumulating returns the beta of a product that adds to its destination unless it is the first.
+func accumulating(index int) float64 { return float64(min(index, 1)) }

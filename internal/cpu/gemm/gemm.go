@@ -1,67 +1,185 @@
 // Package gemm multiplies matrices on the CPU.
+//
+// C is cut into rectangles, one task each. A task packs a block of B into its core's L2 cache
+// and streams rows of A past it. A is read where it lies if its rows are contiguous; otherwise
+// the cores first pack it together, and share the copy. A few rows of A are instead multiplied
+// as B streams from memory.
+//
+// The order of each element's sum depends on the shapes and strides alone. The number of
+// threads changes only how C is cut, so results are the same to the bit.
 package gemm
 
 import (
-	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/internal/cpu/parallel"
+	"github.com/slate/slate/internal/cpu/tile"
 	"github.com/slate/slate/internal/device"
-	"github.com/slate/slate/internal/half"
 )
 
-func address(v *device.View, index []int) device.Ptr {
-	p := v.First()
-	for d, i := range index {
-		p += device.Ptr(i * v.Strides[d] * v.DType.Size())
+const (
+	// grain is the fewest multiply-adds that are worth waking a core for.
+	grain = 1 << 19
+	// touchCost is about how many multiply-adds take as long as fetching an element from memory.
+	touchCost = 32
+)
+
+// product is C = alpha·A·B + beta·C + bias, where A is m×k and B is k×n.
+type product struct {
+	*tile.Routines
+	a, b, c     tile.Matrix
+	bias        device.Ptr
+	m, n, k     int
+	alpha, beta float64
+}
+
+// batch is count products of one shape, with the bytes from each one's operands to the next's.
+type batch struct {
+	product
+	count               int
+	aNext, bNext, cNext int
+}
+
+// Run computes a product, with workspace from scratch.
+func Run(x *device.MatMul, scratch device.Allocator) error {
+	var b batch
+	b.Routines = tile.For(x.A.DType)
+	b.count, b.m, b.n, b.k = x.C.Sizes[0], x.C.Sizes[1], x.C.Sizes[2], x.A.Sizes[2]
+	if b.count == 0 || b.m == 0 || b.n == 0 {
+		return nil
 	}
+	b.alpha, b.beta = x.Alpha, x.Beta
+	b.a, b.aNext = matrices(&x.A)
+	b.b, b.bNext = matrices(&x.B)
+	b.c, b.cNext = matrices(&x.C)
+	if x.Bias.Base != 0 {
+		b.bias = x.Bias.First()
+	}
+	b.stack()
+	if b.c.DType != b.DType {
+		return b.runHalf(scratch)
+	}
+	return b.run(scratch)
+}
+
+// matrices returns the first matrix of a view and the bytes to the next. A dimension of size 1 is given stride 1.
+func matrices(v *device.View) (tile.Matrix, int) {
+	size := v.DType.Size()
+	m := tile.Matrix{First: v.First(), Row: size, Column: size, DType: v.DType}
+	if v.Sizes[1] != 1 {
+		m.Row *= v.Strides[1]
+	}
+	if v.Sizes[2] != 1 {
+		m.Column *= v.Strides[2]
+	}
+	return m, v.Strides[0] * size
+}
+
+// stack makes one tall product of a batch that shares B, if the rows of A and C are evenly spaced.
+func (b *batch) stack() {
+	if b.count == 1 || b.bNext != 0 || !b.a.RowMajor() || !b.c.RowMajor() {
+		return
+	}
+	if b.m == 1 {
+		b.a.Row, b.c.Row = b.aNext, b.cNext
+	}
+	if b.aNext == b.m*b.a.Row && b.cNext == b.m*b.c.Row {
+		b.m, b.count = b.m*b.count, 1
+	}
+}
+
+// item returns one product of the batch.
+func (b *batch) item(i int) product {
+	p := b.product
+	p.a.First += device.Ptr(i * b.aNext)
+	p.b.First += device.Ptr(i * b.bNext)
+	p.c.First += device.Ptr(i * b.cNext)
 	return p
 }
 
-// Get reads one element.
-func Get(v *device.View, index ...int) float64 {
-	switch p := address(v, index).Host(); v.DType {
-	case dtype.Float64:
-		return *(*float64)(p)
-	case dtype.Float32:
-		return float64(*(*float32)(p))
-	case dtype.BFloat16:
-		return float64(half.FromBFloat16(*(*uint16)(p)))
-	default:
-		return float64(half.FromFloat16(*(*uint16)(p)))
+// run computes a batch whose C has the type of the sums.
+func (b *batch) run(scratch device.Allocator) error {
+	if b.k == 0 {
+		b.addBiasApart()
+		return nil
 	}
+	// The routines write rows, and are best when those are long.
+	transposed := !b.c.RowMajor() || b.n == 1 && b.m > 1 && b.c.T().RowMajor()
+	if transposed {
+		if b.bias != 0 {
+			b.addBiasApart()
+		}
+		b.a, b.b, b.c = b.b.T(), b.a.T(), b.c.T()
+		b.m, b.n, b.aNext, b.bNext = b.n, b.m, b.bNext, b.aNext
+	}
+
+	// Cores share each product, or else take whole ones.
+	var j job
+	j.product = b.product
+	j.choose()
+	work := b.k*(b.m*b.n+touchCost*(b.m+b.n)) + touchCost*b.m*b.n
+	across := parallel.Workers(min(b.count, work/(grain/b.count+1)))
+	j.workers = parallel.Workers(work / grain)
+	if across > 1 && (across > j.workers || across == j.workers && (b.count%across == 0 || b.count >= 8*across)) {
+		j.workers = 1
+	} else {
+		across = 1
+	}
+	j.divide()
+
+	each := j.workspaceBytes()
+	if each > 0 {
+		workspace, err := scratch.Alloc(across * each)
+		if err != nil {
+			return err
+		}
+		defer scratch.Free(workspace, across*each)
+		j.workspace = workspace
+	}
+	if across > 1 {
+		runAcross(*b, j, across)
+		return nil
+	}
+	for i := range b.count {
+		j.run(b.item(i))
+	}
+	return nil
 }
 
-// Set writes one element.
-func Set(v *device.View, x float64, index ...int) {
-	switch p := address(v, index).Host(); v.DType {
-	case dtype.Float64:
-		*(*float64)(p) = x
-	case dtype.Float32:
-		*(*float32)(p) = float32(x)
-	case dtype.BFloat16:
-		*(*uint16)(p) = half.ToBFloat16(float32(x))
-	default:
-		*(*uint16)(p) = half.ToFloat16(float32(x))
-	}
+// runAcross gives whole products to each worker. It takes copies, so that small products stay off the heap.
+func runAcross(b batch, j job, workers int) {
+	perTask := max(b.count/(8*workers), 1)
+	parallel.For(workers, tile.Pieces(b.count, perTask), func(worker, task int) {
+		own := j
+		own.workspace += device.Ptr(worker * j.workspaceBytes())
+		for i := task * perTask; i < min((task+1)*perTask, b.count); i++ {
+			own.run(b.item(i))
+		}
+	})
 }
 
-// Run computes a product.
-func Run(m *device.MatMul, _ device.Allocator) error {
-	for b := range m.C.Sizes[0] {
-		for i := range m.C.Sizes[1] {
-			for j := range m.C.Sizes[2] {
-				sum := 0.0
-				for p := range m.A.Sizes[2] {
-					sum += Get(&m.A, b, i, p) * Get(&m.B, b, p, j)
-				}
-				sum *= m.Alpha
-				if m.Beta != 0 {
-					sum += m.Beta * Get(&m.C, b, i, j)
-				}
-				if m.Bias.Base != 0 {
-					sum += Get(&m.Bias, j)
-				}
-				Set(&m.C, sum, b, i, j)
+// addBiasApart sets C = beta·C + bias, and leaves only the product to be added.
+func (b *batch) addBiasApart() {
+	for i := range b.count {
+		if p := b.item(i); b.Size == 4 {
+			addBias[float32](&p)
+		} else {
+			addBias[float64](&p)
+		}
+	}
+	b.beta, b.bias = 1, 0
+}
+
+func addBias[T tile.Float](p *product) {
+	for j := range p.n {
+		var bias T
+		if p.bias != 0 {
+			bias = tile.Slice[T](p.bias, p.n)[j]
+		}
+		for i := range p.m {
+			if c := (*T)(p.c.From(i, j).First.Host()); p.beta == 0 {
+				*c = bias
+			} else {
+				*c = T(p.beta)**c + bias
 			}
 		}
 	}
-	return nil
 }

@@ -1,0 +1,129 @@
+package attention
+
+import (
+	"runtime"
+	"sync/atomic"
+
+	"github.com/slate/slate/internal/cpu/parallel"
+	"github.com/slate/slate/internal/cpu/tile"
+	"github.com/slate/slate/internal/device"
+)
+
+// gradients is the backward pass of a problem.
+//
+// A block of queries owns its rows of Q's gradient, but all the blocks of a group add to those
+// of K and V. They do so in order: each follows the one before along the keys, and never passes it.
+type gradients[T tile.Float] struct {
+	*problem[T]
+	outGrad, qGrad, kGrad, vGrad heads
+	kSum, vSum                   heads          // kGrad and vGrad in the sums' type
+	progress                     []atomic.Int64 // for each block, the keys that it has added to
+}
+
+// backwardSpace is one worker's memory.
+type backwardSpace struct {
+	queries, outGrad, queryGrad, weights, scoreGrad tile.Matrix // a query to a column
+	queryRows, outGradRows, outRows                 tile.Matrix
+	keys, values                                    tile.Matrix // widened
+	// For each query: its log-sum-exp, and the weighted mean of the gradients of its weights.
+	shift, mean device.Ptr
+}
+
+func (p *problem[T]) backward(views *device.AttentionGrads, scratch device.Allocator) error {
+	g := &gradients[T]{
+		problem: p,
+		outGrad: headsOf(&views.Out), qGrad: headsOf(&views.Q), kGrad: headsOf(&views.K), vGrad: headsOf(&views.V),
+		progress: make([]atomic.Int64, p.groups*p.blocks()),
+	}
+	spaces := make([]backwardSpace, p.workers(len(g.progress)))
+	carve := func(c *carver) {
+		g.kSum, g.vSum = g.sumsFor(g.kGrad, c), g.sumsFor(g.vGrad, c)
+		d, e := p.k.width, p.v.width
+		for i := range spaces {
+			spaces[i] = backwardSpace{
+				queries: c.matrix(d, queryBlock), queryGrad: c.matrix(d, queryBlock), queryRows: c.matrix(queryBlock, d),
+				outGrad: c.matrix(e, queryBlock), outGradRows: c.matrix(queryBlock, e), outRows: c.matrix(queryBlock, e),
+				weights: c.matrix(keyBlock, queryBlock), scoreGrad: c.matrix(keyBlock, queryBlock),
+				keys: c.spare(&p.k, keyBlock), values: c.spare(&p.v, keyBlock),
+				shift: c.row(), mean: c.row(),
+			}
+		}
+	}
+	return withWorkspace(p.Routines, scratch, carve, func() {
+		g.run(spaces)
+		if p.k.DType != p.DType {
+			parallel.For(len(spaces), p.groups, g.narrow)
+		}
+	})
+}
+
+// sumsFor returns h itself, or room for its sums if it has a half type.
+func (g *gradients[T]) sumsFor(h heads, c *carver) heads {
+	if h.DType == g.DType {
+		return h
+	}
+	sums := c.matrix(g.groups*g.keys, h.width)
+	return heads{Matrix: sums, batch: g.keyHeads * g.keys * sums.Row, head: g.keys * sums.Row, width: h.width}
+}
+
+func (g *gradients[T]) narrow(_, group int) {
+	g.Copy(g.ofKeys(&g.kGrad, group, 0), g.ofKeys(&g.kSum, group, 0), g.keys, g.k.width)
+	g.Copy(g.ofKeys(&g.vGrad, group, 0), g.ofKeys(&g.vSum, group, 0), g.keys, g.v.width)
+}
+
+// run gives out whole groups while there is one for every worker, which keeps each in
+// one core's cache. The blocks of the rest are dealt out in turn.
+func (g *gradients[T]) run(spaces []backwardSpace) {
+	blocks, rest := g.blocks(), g.groups%len(spaces)
+	whole := g.groups - rest
+	parallel.For(len(spaces), whole+rest*blocks, func(worker, task int) {
+		if task >= whole {
+			g.differentiate(whole+(task-whole)%rest, (task-whole)/rest, &spaces[worker])
+			return
+		}
+		for index := range blocks {
+			g.differentiate(task, index, &spaces[worker])
+		}
+	})
+}
+
+// differentiate recomputes a block's weights, and passes the gradient back through them.
+func (g *gradients[T]) differentiate(group, index int, w *backwardSpace) {
+	b := g.block(group, index)
+	g.prepare(&b, w)
+	d, e, at := g.k.width, g.v.width, group*g.blocks()+index
+	for key := 0; key < b.keys; key += keyBlock {
+		count := min(keyBlock, b.keys-key)
+		keys := g.widened(&g.k, group, key, count, w.keys)
+		g.score(&b, w.weights, keys, w.queries, key, count)
+		g.multiply(w.scoreGrad, g.widened(&g.v, group, key, count, w.values), w.outGrad, count, b.columns, e, 1, 0)
+		softmax := b.of(w.weights, count, w.shift, w.mean)
+		softmax.Y = w.scoreGrad.First
+		g.Differentiate(softmax)
+		g.multiply(w.queryGrad, keys.T(), w.scoreGrad, d, b.columns, count, g.scale, accumulating(key))
+
+		// The block before has started, as tasks do in order, and it sees at least these keys.
+		for index > 0 && g.progress[at-1].Load() < int64(key+count) {
+			runtime.Gosched()
+		}
+		g.multiply(g.ofKeys(&g.kSum, group, key), w.scoreGrad, w.queryRows, count, d, b.count, g.scale, accumulating(index))
+		g.multiply(g.ofKeys(&g.vSum, group, key), w.weights, w.outGradRows, count, e, b.count, 1, accumulating(index))
+		g.progress[at].Store(int64(key + count))
+	}
+	g.scatterColumns(&b, &g.qGrad, w.queryRows, w.queryGrad)
+}
+
+// prepare gathers what the block needs of each query.
+func (g *gradients[T]) prepare(b *block, w *backwardSpace) {
+	g.gatherColumns(b, w.queries, w.queryRows, &g.q)
+	g.gatherColumns(b, w.outGrad, w.outGradRows, &g.outGrad)
+	g.gather(b, w.outRows, &g.out)
+	shift, mean := tile.Slice[T](w.shift, b.columns), tile.Slice[T](w.mean, b.columns)
+	clear(shift[b.count:])
+	clear(mean[b.count:])
+	for i := range b.count {
+		shift[i] = *g.statistic(b.group, b.first+i)
+		out, outGrad := w.outRows.From(i, 0).First, w.outGradRows.From(i, 0).First
+		mean[i] = tile.Dot(tile.Slice[T](out, g.v.width), tile.Slice[T](outGrad, g.v.width))
+	}
+}

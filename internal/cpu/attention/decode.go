@@ -1,0 +1,114 @@
+package attention
+
+import (
+	"math"
+	"slices"
+
+	"github.com/slate/slate/internal/cpu/parallel"
+	"github.com/slate/slate/internal/cpu/tile"
+	"github.com/slate/slate/internal/device"
+)
+
+const (
+	// fewQueries is the most queries in a group that are too few to fill a vector.
+	fewQueries = 8
+	// chunkKeys is how many keys one task of such a group reads.
+	chunkKeys = 128
+	// mergeGrain is the fewest chunks that are worth a core to merge.
+	mergeGrain = 64
+)
+
+// decodeSpace is one worker's memory. Here a query has a row.
+type decodeSpace struct {
+	queries, scores, values tile.Matrix
+	top, sum                device.Ptr
+}
+
+// decode attends with a few queries, as in generation from a cache. The cores share out
+// the keys, and each chunk leaves a part for each query: a weighted sum of the values,
+// followed by the largest score and the sum of the weights relative to it.
+func (p *problem[T]) decode(scratch device.Allocator) error {
+	chunks := tile.Pieces(p.keys, chunkKeys)
+	spaces := make([]decodeSpace, p.workers(p.groups*chunks))
+	var parts tile.Matrix
+	carve := func(c *carver) {
+		parts = c.matrix(p.groups*chunks*p.queries, p.v.width+2)
+		for i := range spaces {
+			spaces[i] = decodeSpace{
+				queries: c.matrix(p.queries, p.k.width), scores: c.matrix(p.queries, chunkKeys),
+				values: c.spare(&p.v, chunkKeys), top: c.row(), sum: c.row(),
+			}
+		}
+	}
+	return withWorkspace(p.Routines, scratch, carve, func() {
+		parallel.For(len(spaces), p.groups*chunks, func(worker, task int) {
+			b := p.block(task/chunks, 0)
+			p.attendChunk(&b, task%chunks*chunkKeys, parts.From(task*p.queries, 0), &spaces[worker])
+		})
+		parallel.For(min(len(spaces), p.groups*chunks/mergeGrain), p.groups, func(_, group int) {
+			b, own := p.block(group, 0), parts.From(group*chunks*p.queries, 0)
+			for query := range p.queries {
+				*p.statistic(group, query) = p.merge(own.From(query, 0), chunks)
+			}
+			p.scatter(&b, &p.out, own)
+		})
+	})
+}
+
+func (p *problem[T]) attendChunk(b *block, key int, parts tile.Matrix, w *decodeSpace) {
+	count, keys := min(chunkKeys, p.keys-key), p.ofKeys(&p.k, b.group, key)
+	p.gather(b, w.queries, &p.q)
+	p.Dots(&tile.Dots{
+		A: w.queries.First, B: keys.First, C: w.scores.First,
+		M: b.count, N: count, K: p.k.width,
+		ARow: w.queries.Row, BColumn: keys.Row, CRow: w.scores.Row,
+		Alpha: p.scale,
+	}, keys.DType)
+	for query := range b.count {
+		seen := max(min(count, p.visible(query)-key), 0)
+		part := p.part(parts, query)
+		part[p.v.width], part[p.v.width+1] = p.weigh(w.scores.From(query, 0).First, seen, count, w)
+	}
+	p.multiply(parts, w.scores, p.widened(&p.v, b.group, key, count, w.values), b.count, p.v.width, count, 1, 0)
+}
+
+// weigh turns a row of scores, of which only the first are seen, into weights. It folds the row into a narrow matrix.
+func (p *problem[T]) weigh(scores device.Ptr, seen, count int, w *decodeSpace) (top, sum T) {
+	const width = tile.ColumnGroup
+	folded := tile.Columns{X: scores, U: w.top, V: w.sum, Rows: tile.Pieces(count, width), Columns: width, Stride: width * p.Size}
+	fill(tile.Slice[T](scores, folded.Rows*width)[seen:], T(math.Inf(-1)))
+	tops, sums := tile.Slice[T](w.top, width), tile.Slice[T](w.sum, width)
+	fill(tops, lowest[T]())
+	p.Maximum(folded)
+	top = slices.Max(tops)
+	fill(tops, top)
+	clear(sums)
+	p.Exponentiate(folded)
+	for _, s := range sums {
+		sum += s
+	}
+	return top, sum
+}
+
+func (p *problem[T]) part(parts tile.Matrix, row int) []T {
+	return tile.Slice[T](parts.From(row, 0).First, p.v.width+2)
+}
+
+// merge combines a query's parts into its output, which replaces the first, and returns its log-sum-exp.
+func (p *problem[T]) merge(parts tile.Matrix, chunks int) T {
+	width, top := p.v.width, lowest[T]()
+	for chunk := range chunks {
+		top = max(top, p.part(parts, chunk*p.queries)[width])
+	}
+	var sum T
+	for chunk := range chunks {
+		part := p.part(parts, chunk*p.queries)
+		part[width] = T(math.Exp(float64(part[width] - top)))
+		sum += part[width] * part[width+1]
+	}
+	// The factors, now in a column of the parts, weigh the rows. Each output is written after its column is read.
+	rows := parts
+	rows.Row *= p.queries
+	p.multiply(parts, rows.From(0, width).T(), rows, 1, width, chunks, float64(1/sum), 0)
+	return logSumExp(top, sum)
+}

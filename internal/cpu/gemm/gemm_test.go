@@ -1,0 +1,117 @@
+package gemm_test
+
+import (
+	"math/rand/v2"
+	"runtime"
+	"slices"
+	"testing"
+
+	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/internal/cpu"
+	"github.com/slate/slate/internal/cpu/isa"
+	"github.com/slate/slate/internal/device"
+	"github.com/slate/slate/internal/device/devicetest"
+	"github.com/slate/slate/internal/layout"
+)
+
+func host(t *testing.T) device.Device {
+	d, err := cpu.Get()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return d
+}
+
+// Each shape crosses one of the limits in the plan.
+var shapes = []struct {
+	name           string
+	batch, m, n, k int
+}{
+	{"rectangles", 1, 100, 150, 90},
+	{"blocks of k", 1, 25, 70, 700},
+	{"blocks of n", 1, 13, 300, 460},
+	{"stages of rows", 1, 2100, 66, 5},
+	{"one row", 1, 1, 333, 200},
+	{"few rows", 1, 7, 333, 99},
+	{"one column", 2, 300, 1, 170},
+	{"many products", 50, 9, 20, 17},
+	{"few products", 3, 50, 70, 60},
+	{"parts of a half result", 1, 1600, 20, 3},
+}
+
+func TestEveryPlanIsRightAndTheSameOnAnyNumberOfThreads(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
+	d, random := host(t), rand.New(rand.NewPCG(5, 6))
+	for level := range isa.Each {
+		for i, s := range shapes {
+			for orders := range 4 {
+				p := devicetest.Product{In: devicetest.Floats[(i+orders+int(level))%4], Batch: s.batch, M: s.m, N: s.n, K: s.k}
+				p.ColumnMajor = [3]bool{orders&1 != 0, orders&2 != 0, random.IntN(4) == 0}
+				p.Vary(random)
+				t.Run(level.String()+"/"+s.name+"/"+p.String(), func(t *testing.T) {
+					runtime.GOMAXPROCS(1)
+					alone := p.Check(t, d)
+					for _, threads := range []int{3, 16} {
+						runtime.GOMAXPROCS(threads)
+						if !slices.Equal(p.Run(t, d), alone) {
+							t.Errorf("%d threads changed the result", threads)
+						}
+					}
+				})
+			}
+		}
+	}
+}
+
+func TestProductsLargerThanTheWorkspace(t *testing.T) {
+	for _, p := range []devicetest.Product{
+		{In: dtype.Float16, Out: dtype.Float32, Batch: 1, M: 13, N: 2, K: 130000},
+		{In: dtype.BFloat16, Out: dtype.BFloat16, Batch: 1, M: 1540, N: 1540, K: 1},
+	} {
+		p.Alpha, p.Beta, p.Bias = 2, 0.5, true
+		t.Run(p.String(), func(t *testing.T) { p.Check(t, host(t)) })
+	}
+}
+
+type refuser struct{ device.Allocator }
+
+func (refuser) Alloc(bytes int) (device.Ptr, error) {
+	return 0, &device.MemoryError{Requested: int64(bytes)}
+}
+
+// square returns x·xᵀ for a matrix of zeros, and a queue that draws on scratch.
+func square(t *testing.T, scratch device.Allocator) (device.Queue, *device.MatMul) {
+	const side, bytes = 20, 2 * 20 * 20 * 4
+	d := host(t)
+	base, err := d.Alloc(bytes)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { d.Free(base, bytes) })
+	q, err := d.Open(scratch)
+	if err != nil || q.Upload(base, make([]byte, bytes)) != nil {
+		t.Fatal("no queue:", err)
+	}
+	a := device.View{Base: base, DType: dtype.Float32, Layout: layout.RowMajor(1, side, side)}
+	m := &device.MatMul{A: a, B: a, C: a, Alpha: 1}
+	m.B.Layout, m.C.Offset = a.Transpose(1, 2), side*side
+	return q, m
+}
+
+func TestSmallProductStaysOffTheHeap(t *testing.T) {
+	q, m := square(t, host(t))
+	if n := testing.AllocsPerRun(20, func() {
+		if err := q.MatMul(m); err != nil {
+			t.Fatal(err)
+		}
+	}); n != 0 {
+		t.Errorf("a product made %v allocations", n)
+	}
+}
+
+func TestLackOfWorkspaceIsReported(t *testing.T) {
+	q, m := square(t, refuser{})
+	if _, ok := q.MatMul(m).(*device.MemoryError); !ok {
+		t.Error("the product ran without its workspace")
+	}
+}

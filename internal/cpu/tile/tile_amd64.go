@@ -1,0 +1,112 @@
+package tile
+
+import (
+	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/internal/cpu/isa"
+)
+
+// Each level starts as a copy of the one below, so float64 keeps its softmax in plain Go.
+func init() {
+	singles[isa.AVX2], doubles[isa.AVX2] = singleAVX2(singles[isa.Portable]), doubleAVX2(doubles[isa.Portable])
+	singles[isa.AVX512], doubles[isa.AVX512] = singleAVX512(singles[isa.AVX2]), doubleAVX512(doubles[isa.AVX2])
+}
+
+// widened returns a copy of r for vectors of that many bytes, and panels of that many vectors.
+func (r *Routines) widened(bytes, vectors int) *Routines {
+	wide := *r
+	wide.lanes, wide.narrower = bytes/r.Size, r
+	wide.Panel = vectors * wide.lanes
+	return &wide
+}
+
+func singleAVX2(below *Routines) *Routines {
+	r := below.widened(32, 2)
+	r.Multiply = multiplyF32AVX2
+	r.Maximum = maximumAVX2
+	r.Scale = scaleAVX2
+	r.Exponentiate = exponentiateAVX2
+	r.Differentiate = differentiateAVX2
+	r.dots = byType[func(Dots)]{dtype.Float32: dotsF32AVX2, dtype.BFloat16: dotsBF16AVX2, dtype.Float16: dotsF16AVX2}
+	r.widen = byType[func(move)]{dtype.Float32: copyF32ToF32AVX2, dtype.BFloat16: copyBF16ToF32AVX2, dtype.Float16: copyF16ToF32AVX2}
+	r.narrow = byType[func(move)]{dtype.Float32: copyF32ToF32AVX2, dtype.BFloat16: copyF32ToBF16AVX2, dtype.Float16: copyF32ToF16AVX2}
+	r.transpose = byType[func(move)]{dtype.Float32: transposeF32AVX2, dtype.BFloat16: transposeBF16AVX2, dtype.Float16: transposeF16AVX2}
+	return r
+}
+
+func doubleAVX2(below *Routines) *Routines {
+	r := below.widened(32, 2)
+	r.Multiply = multiplyF64AVX2
+	r.dots = byType[func(Dots)]{dtype.Float64: dotsF64AVX2}
+	r.widen = byType[func(move)]{dtype.Float64: copyF64ToF64AVX2}
+	r.narrow = byType[func(move)]{dtype.Float64: copyF64ToF64AVX2}
+	r.transpose = byType[func(move)]{dtype.Float64: transposeF64AVX2}
+	return r
+}
+
+func singleAVX512(below *Routines) *Routines {
+	r := below.widened(64, 4)
+	r.Multiply = multiplyF32AVX512
+	r.Maximum = maximumAVX512
+	r.Scale = scaleAVX512
+	r.Exponentiate = exponentiateAVX512
+	r.Differentiate = differentiateAVX512
+	r.dots = byType[func(Dots)]{dtype.Float32: dotsF32AVX512, dtype.BFloat16: dotsBF16AVX512, dtype.Float16: dotsF16AVX512}
+	r.widen = byType[func(move)]{dtype.Float32: copyF32ToF32AVX512, dtype.BFloat16: copyBF16ToF32AVX512, dtype.Float16: copyF16ToF32AVX512}
+	r.narrow = byType[func(move)]{dtype.Float32: copyF32ToF32AVX512, dtype.BFloat16: copyF32ToBF16AVX512, dtype.Float16: copyF32ToF16AVX512}
+	r.transpose = byType[func(move)]{dtype.Float32: transposeF32AVX512, dtype.BFloat16: transposeBF16AVX512, dtype.Float16: transposeF16AVX512}
+	return r
+}
+
+func doubleAVX512(below *Routines) *Routines {
+	r := below.widened(64, 4)
+	r.Multiply = multiplyF64AVX512
+	r.dots = byType[func(Dots)]{dtype.Float64: dotsF64AVX512}
+	r.widen = byType[func(move)]{dtype.Float64: copyF64ToF64AVX512}
+	r.narrow = byType[func(move)]{dtype.Float64: copyF64ToF64AVX512}
+	r.transpose = byType[func(move)]{dtype.Float64: transposeF64AVX512}
+	return r
+}
+
+func multiplyF32AVX2(x Block)
+func maximumAVX2(x Columns)
+func scaleAVX2(x Columns)
+func exponentiateAVX2(x Columns)
+func differentiateAVX2(x Columns)
+func dotsF32AVX2(x Dots)
+func dotsBF16AVX2(x Dots)
+func dotsF16AVX2(x Dots)
+func copyF32ToF32AVX2(x move)
+func copyBF16ToF32AVX2(x move)
+func copyF16ToF32AVX2(x move)
+func copyF32ToBF16AVX2(x move)
+func copyF32ToF16AVX2(x move)
+func transposeF32AVX2(x move)
+func transposeBF16AVX2(x move)
+func transposeF16AVX2(x move)
+
+func multiplyF64AVX2(x Block)
+func dotsF64AVX2(x Dots)
+func copyF64ToF64AVX2(x move)
+func transposeF64AVX2(x move)
+
+func multiplyF32AVX512(x Block)
+func maximumAVX512(x Columns)
+func scaleAVX512(x Columns)
+func exponentiateAVX512(x Columns)
+func differentiateAVX512(x Columns)
+func dotsF32AVX512(x Dots)
+func dotsBF16AVX512(x Dots)
+func dotsF16AVX512(x Dots)
+func copyF32ToF32AVX512(x move)
+func copyBF16ToF32AVX512(x move)
+func copyF16ToF32AVX512(x move)
+func copyF32ToBF16AVX512(x move)
+func copyF32ToF16AVX512(x move)
+func transposeF32AVX512(x move)
+func transposeBF16AVX512(x move)
+func transposeF16AVX512(x move)
+
+func multiplyF64AVX512(x Block)
+func dotsF64AVX512(x Dots)
+func copyF64ToF64AVX512(x move)
+func transposeF64AVX512(x move)
