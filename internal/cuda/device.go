@@ -18,10 +18,10 @@ import (
 // Device is one GPU.
 type Device struct {
 	*arena.Arena
-	name     string
-	ctx      *driver.Context
-	staging  staging
-	launcher launcher
+	name    string
+	ctx     *driver.Context
+	staging staging
+	faults  faultPool
 }
 
 var opened struct {

@@ -1,24 +1,132 @@
 package cuda
 
 import (
-	"errors"
+	"fmt"
+	"sync"
+	"unsafe"
 
+	"github.com/slate/slate/internal/cuda/codegen"
+	"github.com/slate/slate/internal/cuda/driver"
+	"github.com/slate/slate/internal/cuda/nvrtc"
 	"github.com/slate/slate/internal/device"
+	"github.com/slate/slate/internal/ir"
 )
 
-// launcher is what a device keeps for launching kernels. Its zero value is ready.
-type launcher struct{}
-
-// faultRecord is what a queue keeps for reporting a device.Fault. Its zero value is ready.
-type faultRecord struct{}
-
-// Launch runs a kernel.
-func (q *Queue) Launch(*device.Launch) error {
-	return errors.New("the GPU cannot launch kernels")
+// kernel is a variant of a program, loaded on a device for the life of the process.
+type kernel struct {
+	*codegen.Kernel
+	function driver.Function
+	resident int // how many of its blocks the card runs at once
 }
 
-// takeFault returns and clears the queue's fault. Sync and Download call it after the stream has drained.
-func (q *Queue) takeFault() error { return nil }
+// kernels holds what has been built from one specialised program.
+type kernels struct {
+	mu     sync.Mutex
+	chosen map[choice]*kernel
+	loaded map[build]*kernel
+}
 
-// releaseFaults is called by Close, while the queue's work may still be running.
-func (q *Queue) releaseFaults() {}
+// choice is what decides which kernel a launch gets.
+type choice struct {
+	dev   *Device
+	class codegen.Class
+	tuned bool
+}
+
+type build struct {
+	dev     *Device
+	variant codegen.Variant
+}
+
+// Launch queues a kernel. It waits for the GPU only to tune a large launch of a kind that is new to the machine.
+func (q *Queue) Launch(l *device.Launch) error {
+	if codegen.Programs(l) == 0 {
+		return nil
+	}
+	k, err := q.dev.kernelFor(l)
+	if err == nil && l.Program.Checked {
+		err = q.armFaults()
+	}
+	if err == nil {
+		err = q.dev.run(k, l, q.fault)
+	}
+	if err != nil {
+		return fmt.Errorf("kernel %q: %w", l.Program.Name, err)
+	}
+	return nil
+}
+
+var paramBuffers = sync.Pool{New: func() any { return new([codegen.MaxParams]uint64) }}
+
+func (d *Device) run(k *kernel, l *device.Launch, fault device.Ptr) error {
+	buffer := paramBuffers.Get().(*[codegen.MaxParams]uint64)
+	defer paramBuffers.Put(buffer)
+	words, blocks := k.Bind(buffer[:0], l, fault, k.resident)
+	return d.ctx.Launch(k.function, driver.Shape{Grid: [3]int{blocks}, Block: [3]int{k.Threads}}, unsafe.Pointer(&words[0]))
+}
+
+func kernelsOf(p *ir.Program) *kernels {
+	return ir.Cached(&p.Compiled, func() *kernels {
+		return &kernels{chosen: map[choice]*kernel{}, loaded: map[build]*kernel{}}
+	})
+}
+
+func (d *Device) kernelFor(l *device.Launch) (*kernel, error) {
+	key := choice{d, codegen.Classify(l), worthTuning(l)}
+	ks := kernelsOf(l.Program)
+	ks.mu.Lock()
+	defer ks.mu.Unlock()
+	if k := ks.chosen[key]; k != nil {
+		return k, nil
+	}
+	variants := key.class.Variants(l.Program)
+	if key.tuned {
+		best, err := d.tune(ks, l, variants)
+		if err != nil {
+			return nil, err
+		}
+		variants = variants[best:]
+	}
+	built, err := d.load(ks, l.Program, variants[:1])
+	if err != nil {
+		return nil, err
+	}
+	ks.chosen[key] = built[0]
+	return built[0], nil
+}
+
+// load returns a kernel for each variant, and compiles those that are new in parallel. The caller holds ks.mu.
+func (d *Device) load(ks *kernels, p *ir.Program, variants []codegen.Variant) ([]*kernel, error) {
+	built, failures := make([]*kernel, len(variants)), make([]error, len(variants))
+	var compiling sync.WaitGroup
+	for i, variant := range variants {
+		if built[i] = ks.loaded[build{d, variant}]; built[i] == nil {
+			compiling.Go(func() { built[i], failures[i] = d.compileKernel(codegen.Generate(p, variant)) })
+		}
+	}
+	compiling.Wait()
+	for i, variant := range variants {
+		if failures[i] != nil {
+			return nil, failures[i]
+		}
+		ks.loaded[build{d, variant}] = built[i]
+	}
+	return built, nil
+}
+
+func (d *Device) compileKernel(code *codegen.Kernel) (*kernel, error) {
+	cubin, err := nvrtc.Compile(nvrtc.Program{Name: code.Entry + ".cu", Source: code.Source, Arch: d.ctx.Arch()})
+	if err != nil {
+		return nil, err
+	}
+	module, err := d.ctx.LoadModule(cubin)
+	if err != nil {
+		return nil, err
+	}
+	function, err := d.ctx.Function(module, code.Entry)
+	if err != nil {
+		return nil, err
+	}
+	blocks, err := d.ctx.Occupancy(function, code.Threads, 0)
+	return &kernel{code, function, blocks * d.ctx.Multiprocessors}, err
+}

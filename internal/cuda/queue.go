@@ -10,7 +10,7 @@ import (
 type Queue struct {
 	dev     *Device
 	scratch device.Allocator
-	faults  faultRecord
+	fault   device.Ptr // its record, if a launch since the last Sync could fault
 }
 
 // Upload copies src to the GPU through pinned memory.

@@ -1,0 +1,209 @@
+package codegen
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/slate/slate/internal/ir"
+)
+
+// reach is how the lanes of an access lie in memory.
+type reach uint8
+
+const (
+	uniform   reach = iota // there are no lanes
+	repeated               // a load of one element for all the lanes
+	packed                 // they are neighbours, and go a vector at a time
+	scattered              // each goes on its own
+)
+
+func (e *emitter) reach(in *ir.Instr) reach {
+	if !in.Lanes {
+		return uniform
+	}
+	axis, known := rowAxis(e.p, in), e.tensors[in.Ref]
+	switch {
+	case axis < 0 || in.Mask != ir.None && e.p.At(in.Mask).Lanes:
+		return scattered
+	case known.zero>>axis&1 != 0 && in.Op == ir.OpLoad:
+		return repeated
+	case known.unit>>axis&1 != 0 && e.dims[e.p.At(in.Index[axis]).Ref].vector > 1:
+		return packed
+	}
+	return scattered
+}
+
+// address returns a pointer to the element of an access, for a lane at the given position.
+// With no position it is the start of the row.
+func (e *emitter) address(in *ir.Instr, lane string) string {
+	t := &e.p.Tensors[in.Ref]
+	name, pointer := label(fmt.Sprint("t", in.Ref), t.Name), elementTypes[t.DType]+"*"
+	if !t.Written() {
+		pointer = "const " + pointer
+	}
+	base := e.param(param{kind: paramAddress, ref: in.Ref}, pointer, name)
+	var terms []string
+	for axis, v := range in.Index {
+		index := lane
+		if e.p.At(v).Op != ir.OpTiles {
+			index = e.index(v)
+		}
+		switch known := e.tensors[in.Ref]; {
+		case index == "" || known.zero>>axis&1 != 0:
+		case known.unit>>axis&1 != 0:
+			terms = append(terms, index)
+		default:
+			stride := e.param(param{paramStride, in.Ref, axis}, "idx", fmt.Sprintf("stride%d_%d", in.Ref, axis))
+			terms = append(terms, index+" * "+stride)
+		}
+	}
+	if len(terms) == 0 {
+		return base
+	}
+	return base + " + (" + strings.Join(terms, " + ") + ")"
+}
+
+// allowed returns the condition on which an access is made, given one on which it is wanted. It tests
+// the mask and then the computed indices, reporting a fault at the given lane. It is empty if there are none.
+func (e *emitter) allowed(v ir.Value, wanted, lane string) string {
+	in := e.p.At(v)
+	var tests []string
+	if in.Mask != ir.None {
+		tests = append(tests, e.use(in.Mask))
+	}
+	for axis, index := range in.Index {
+		if !e.p.InRange(index) {
+			size := e.size(e.p.Tensors[in.Ref].Dims[axis])
+			tests = append(tests, fmt.Sprintf("check(%s, %s, %d, %d, %s)", e.use(index), size, v, axis, lane))
+		}
+	}
+	if len(tests) == 0 {
+		return ""
+	}
+	return all(wanted, all(tests...))
+}
+
+// allowedOnce is allowed for an access whose mask and computed indices are uniform.
+func (e *emitter) allowedOnce(v ir.Value) string { return e.allowed(v, e.live(), "0") }
+
+// allowedLane is the condition on which lane e makes an access.
+func (e *emitter) allowedLane(v ir.Value) string {
+	return all(e.hasLane(), e.allowed(v, "", e.laneIndex()))
+}
+
+// allowedLeader is the condition on which a thread makes its program's uniform write.
+func (e *emitter) allowedLeader(v ir.Value) string {
+	return all("live && member == 0", e.allowed(v, "", "0"))
+}
+
+// optional returns a last argument for a call, if there is one.
+func optional(argument string) string {
+	if argument == "" {
+		return ""
+	}
+	return ", " + argument
+}
+
+func (e *emitter) load(v ir.Value) {
+	if e.names[v] != "" {
+		return // it was made early
+	}
+	in := e.p.At(v)
+	t := &e.p.Tensors[in.Ref]
+	if t.Written() {
+		e.endRun()
+	}
+	name, element := variable(v), elementTypes[t.DType]
+	switch e.reach(in) {
+	case uniform, repeated:
+		value := "widen(*(" + e.address(in, "") + "))"
+		if ok := e.allowedOnce(v); ok != "" {
+			value = ok + " ? " + value + " : 0"
+		}
+		e.line("const %s %s = %s;", valueTypes[in.Type], name, value)
+		e.names[v] = name
+	case packed:
+		tile := e.tile(e.tileDim(v))
+		e.line("const auto %s = load(%s, %s%s);", name, e.address(in, ""), tile, optional(e.allowedOnce(v)))
+		e.names[v] = name + "[e]"
+	case scattered:
+		// In a run of their own, the loads of all the lanes are in flight together.
+		e.endRun()
+		e.laneArray(element, name, fmt.Sprintf("%s ? *(%s) : %s()", e.allowedLane(v), e.address(in, e.laneIndex()), element))
+		e.endRun()
+		e.names[v] = "widen(" + name + "[e])"
+	}
+}
+
+// movable reports whether v loads a plain row that nothing writes between the instruction from and v.
+// The compiler cannot move such a load up past a store, since it does not know that arguments are apart.
+// A source may be the same view as a destination, but only if it is read first anyway.
+func (e *emitter) movable(v, from ir.Value) bool {
+	in := e.p.At(v)
+	if in.Op != ir.OpLoad || in.Mask != ir.None || rowAxis(e.p, in) < 0 ||
+		slices.ContainsFunc(in.Index, func(index ir.Value) bool { return !e.p.InRange(index) }) {
+		return false
+	}
+	return !e.p.Tensors[in.Ref].Written() ||
+		!slices.ContainsFunc(e.p.Instrs[from:v], func(other ir.Instr) bool { return other.Op.IsWrite() && other.Ref == in.Ref })
+}
+
+// loadEarly starts the loads of a Tiles loop together, at the top of its body.
+func (e *emitter) loadEarly(loop ir.Value) {
+	for _, v := range e.p.At(loop).Body {
+		if e.movable(v, loop) && streamed(e.p, e.p.At(v)) {
+			e.load(v)
+		}
+	}
+}
+
+// loadResidentRows loads the rows that fit in one tile at the top of the program, once for all its passes.
+func (e *emitter) loadResidentRows() {
+	resident := map[string]string{}
+	for _, loop := range e.p.Body {
+		pass := e.p.At(loop)
+		if pass.Op != ir.OpTiles || !e.dims[pass.Ref].single {
+			continue
+		}
+		e.run.dim = pass.Ref
+		for _, v := range pass.Body {
+			if in := e.p.At(v); e.movable(v, 0) && streamed(e.p, in) {
+				row := fmt.Sprint(rowAxis(e.p, in), e.address(in, ""))
+				e.names[v] = resident[row]
+				e.load(v)
+				resident[row] = e.names[v]
+			}
+		}
+	}
+}
+
+func (e *emitter) write(v ir.Value) {
+	in := e.p.At(v)
+	if in.Op == ir.OpAtomicAdd {
+		e.needs["atomic"] = true
+	}
+	switch reach := e.reach(in); {
+	case slices.Contains(e.private, v):
+		e.addPrivately(v)
+	case reach == uniform:
+		e.line("%s", when(e.allowedLeader(v), e.writeOne(in, e.address(in, ""))))
+	case reach == packed:
+		function := "store"
+		if in.Op == ir.OpAtomicAdd {
+			function = "atomic_add_tile"
+		}
+		e.laneArray(valueTypes[e.p.At(in.Args[0]).Type], variable(v), e.use(in.Args[0]))
+		e.endRun()
+		e.line("%s(%s, %s, %s%s);", function, e.address(in, ""), e.tile(e.run.dim), variable(v), optional(e.allowedOnce(v)))
+	default:
+		e.eachLane("%s", when(e.allowedLane(v), e.writeOne(in, e.address(in, e.laneIndex()))))
+	}
+}
+
+func (e *emitter) writeOne(in *ir.Instr, address string) string {
+	if in.Op == ir.OpAtomicAdd {
+		return fmt.Sprintf("atomic_add(%s, %s);", address, e.use(in.Args[0]))
+	}
+	return fmt.Sprintf("*(%s) = narrow<%s>(%s);", address, elementTypes[e.p.Tensors[in.Ref].DType], e.use(in.Args[0]))
+}

@@ -1,0 +1,136 @@
+package codegen
+
+import (
+	"math"
+	"math/bits"
+
+	"github.com/slate/slate/internal/device"
+	"github.com/slate/slate/internal/ir"
+	"github.com/slate/slate/internal/layout"
+)
+
+// MaxParams is the most 8-byte words in a kernel's parameter, which CUDA limits to 4 KiB.
+const MaxParams = ir.MaxTensors*(1+layout.MaxRank) + 2*ir.MaxDims + ir.MaxScalars + 8
+
+// maxBlocks is the most blocks along the first axis of a CUDA grid.
+const maxBlocks = 1<<31 - 1
+
+// Kernel is the source of one variant, with the means to launch it.
+type Kernel struct {
+	Entry   string // the name of its function
+	Source  string
+	Threads int // in a block
+
+	variant    Variant
+	splitDim   int  // the dimension that a flat or bySlab mapping splits
+	persistent bool // blocks gather sums, so there should be no more than can run at once
+	params     []param
+}
+
+// param is one word of the struct that a kernel takes by value.
+type param struct {
+	kind      paramKind
+	ref, axis int
+}
+
+type paramKind uint8
+
+const (
+	paramAddress paramKind = iota // of tensor ref
+	paramStride                   // of tensor ref along axis
+	paramSize                     // of dimension ref
+	paramDivisor                  // by that size
+	paramInt                      // scalar ref
+	paramFloat32
+	paramFloat64
+	paramItems      // how many programs, or in a flat mapping threads, there is work for
+	paramWidth      // how many threads or slabs a row is split among
+	paramPerWidth   // the divisor by that
+	paramFault      // the address of the record
+	paramMark       // what this launch puts there
+	paramGuardFault // the same address if the launch is guarded, else 0
+)
+
+// FaultRecord is the memory in which kernels record a fault. It starts as zeros.
+type FaultRecord struct{ mark, access, axis, program, lane, index int64 }
+
+// Fault returns what the record holds, or nil.
+func (r *FaultRecord) Fault() *device.Fault {
+	if r.mark == 0 {
+		return nil
+	}
+	return &device.Fault{
+		Launch: r.mark - 1, Access: ir.Value(r.access), Axis: int(r.axis), Program: r.program, Lane: r.lane, Index: r.index,
+	}
+}
+
+// Bind appends the parameter of a launch to words, and returns it with the number of blocks.
+// The grid must not be empty. Resident is how many blocks the card can run at once. Fault is the
+// address of a FaultRecord; it may be 0 if the program is not Checked and no fault can be waiting.
+func (k *Kernel) Bind(words []uint64, l *device.Launch, fault device.Ptr, resident int) (_ []uint64, blocks int) {
+	items, width, blocks := k.geometry(l, resident)
+	for _, p := range k.params {
+		var word uint64
+		switch p.kind {
+		case paramAddress:
+			word = uint64(l.Args[p.ref].First())
+		case paramStride:
+			word = uint64(l.Args[p.ref].Strides[p.axis])
+		case paramSize:
+			word = uint64(l.Sizes[p.ref])
+		case paramDivisor:
+			word = divisor(l.Sizes[p.ref])
+		case paramInt:
+			word = uint64(l.Scalars[p.ref].Int)
+		case paramFloat32:
+			word = uint64(math.Float32bits(float32(l.Scalars[p.ref].Float)))
+		case paramFloat64:
+			word = math.Float64bits(l.Scalars[p.ref].Float)
+		case paramItems:
+			word = uint64(items)
+		case paramWidth:
+			word = uint64(width)
+		case paramPerWidth:
+			word = divisor(width)
+		case paramFault:
+			word = uint64(fault)
+		case paramMark:
+			word = uint64(l.ID + 1)
+		case paramGuardFault:
+			if l.Guarded {
+				word = uint64(fault)
+			}
+		}
+		words = append(words, word)
+	}
+	return words, blocks
+}
+
+func (k *Kernel) geometry(l *device.Launch, resident int) (items, width, blocks int) {
+	v, cut := &k.variant, k.variant.dims[k.splitDim]
+	items, width = Programs(l), 1
+	limit := maxBlocks
+	if k.persistent {
+		limit = max(resident, 1)
+	}
+	switch v.mapping {
+	case flat:
+		width = ceilDiv(l.Sizes[k.splitDim], cut.lanes())
+		if cut.unroll > 1 && width > 2*warp {
+			width = ceilDiv(width, 8) * 8 // so that each of a warp's accesses starts on a line of the cache
+		}
+		items = product(items, width)
+	case bySlab:
+		width = ceilDiv(l.Sizes[k.splitDim], v.group*cut.lanes())
+		return items, width, width * min(ceilDiv(items, v.threads/v.group), max(limit/width, 1))
+	}
+	return items, width, min(ceilDiv(items, v.threads/v.group), limit)
+}
+
+// divisor returns the magic number and the shift with which n/d is (n·magic/2³² + n) >> shift,
+// for n and d below 2³¹ (Granlund and Montgomery). For a larger d the word is not used.
+func divisor(d int) uint64 {
+	shift := uint64(bits.Len32(uint32(d - 1)))
+	magic := (1<<shift-uint64(d))<<32/uint64(d) + 1
+	return magic&math.MaxUint32 | shift<<32
+}

@@ -1,0 +1,29 @@
+DEV i64 truncate(float x) { return x != x ? 0 : __float2ll_rz(x); }
+DEV i64 truncate(double x) { return x != x ? 0 : __double2ll_rz(x); }
+DEV i64 magnitude(i64 a) { return a < 0 ? sub(0, a) : a; }
+DEV i64 divide(i64 a, i64 b) { return b == 0 ? 0 : b == -1 ? sub(0, a) : a / b; }
+DEV i64 modulo(i64 a, i64 b) { return b == 0 || b == -1 ? 0 : a % b; }
+template <class T> DEV T sigmoid(T x) { return 1 / (1 + exp(-x)); }
+
+// For kernels on half types, which would otherwise wait on arithmetic and not on memory. The relative
+// error is about 5e-7 + 7e-8 |x|. Squaring reaches the subnormal results, which the instruction flushes.
+DEV float fast_exp(float x) {
+  const float root = approx_exp2(x * 0.72134752f);
+  return root * root;
+}
+DEV float fast_sigmoid(float x) { return approx_inverse(1 + approx_exp2(x * -1.44269504f)); }
+
+// Long routines are called, since a copy for each lane would take seconds to compile.
+#define OUTLINE(f) template <class T, class... U> __device__ __noinline__ T call_##f(T x, U... y) { return f(x, y...); }
+OUTLINE(sin) OUTLINE(cos) OUTLINE(pow) OUTLINE(fmod) OUTLINE(divide) OUTLINE(modulo)
+OUTLINE(exp) OUTLINE(expm1) OUTLINE(log) OUTLINE(log1p) OUTLINE(tanh) OUTLINE(sigmoid) OUTLINE(erf)
+
+// Output number counter of the SplitMix64 stream that seed selects.
+DEV u64 mix(u64 z) {
+  z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9ull;
+  z = (z ^ z >> 27) * 0x94d049bb133111ebull;
+  return z ^ z >> 31;
+}
+DEV u64 random_bits(u64 seed, u64 counter) { return mix(mix(seed) + (counter + 1) * 0x9e3779b97f4a7c15ull); }
+DEV float random_float(i64 seed, i64 counter) { return u32(random_bits(seed, counter) >> 40) * 0x1p-24f; }
+DEV double random_double(i64 seed, i64 counter) { return (random_bits(seed, counter) >> 11) * 0x1p-53; }

@@ -1,0 +1,125 @@
+package codegen
+
+import (
+	"slices"
+
+	"github.com/slate/slate/internal/ir"
+)
+
+// survey is what the choice of a variant needs to know about a program, whatever the launch.
+type survey struct {
+	tiled []int      // the dimensions that Tiles loops run over
+	rows  []rowSweep // the distinct ways in which they run along tensors
+	// gathers counts the loads whose lanes have computed indices.
+	gathers int
+	scans   bool
+	// columnSums says that some atomic add goes to the same row whatever the program.
+	columnSums bool
+	laneWork   int // instructions that are repeated for each lane
+}
+
+// rowSweep is an access that indexes one axis of a tensor by a Tiles loop.
+type rowSweep struct {
+	tensor, axis, dim int
+	load              bool
+	// streamed means that programs have different rows, so they come from memory and not from a cache.
+	streamed bool
+}
+
+func surveyOf(p *ir.Program) *survey {
+	return ir.Cached(&p.Compiled, func() *survey {
+		s := &survey{}
+		for v := range p.Instrs {
+			s.add(p, &p.Instrs[v])
+		}
+		return s
+	})
+}
+
+func (s *survey) add(p *ir.Program, in *ir.Instr) {
+	if in.Lanes {
+		s.laneWork++
+	}
+	s.scans = s.scans || in.Op == ir.OpCumSum
+	if in.Op == ir.OpTiles && !slices.Contains(s.tiled, in.Ref) {
+		s.tiled = append(s.tiled, in.Ref)
+	}
+	if !in.Op.IsAccess() {
+		return
+	}
+	axis := rowAxis(p, in)
+	if axis < 0 {
+		if in.Op == ir.OpLoad && in.Lanes {
+			s.gathers++
+		}
+		return
+	}
+	s.columnSums = s.columnSums || len(p.Grid) > 0 && sameForAllPrograms(p, in)
+	sweep := rowSweep{in.Ref, axis, p.Tensors[in.Ref].Dims[axis], in.Op == ir.OpLoad, streamed(p, in)}
+	if !slices.Contains(s.rows, sweep) {
+		s.rows = append(s.rows, sweep)
+	}
+}
+
+// rowAxis returns the axis that an access indexes by its Tiles loop, or -1
+// unless there is exactly one and all the other indices are uniform.
+func rowAxis(p *ir.Program, in *ir.Instr) int {
+	found := -1
+	for axis, v := range in.Index {
+		if index := p.At(v); index.Lanes {
+			if index.Op != ir.OpTiles || found >= 0 {
+				return -1
+			}
+			found = axis
+		}
+	}
+	return found
+}
+
+// streamed reports whether an access has an index for each dimension of the grid, or one that is computed.
+func streamed(p *ir.Program, in *ir.Instr) bool {
+	grid := 0
+	for _, v := range in.Index {
+		switch op := p.At(v).Op; {
+		case op == ir.OpGrid:
+			grid++
+		case op != ir.OpTiles && op != ir.OpConst:
+			return true
+		}
+	}
+	return grid >= len(p.Grid)
+}
+
+// sameForAllPrograms reports whether in is an atomic add to elements that do not depend on the
+// program and that nothing else touches, so that threads may gather its sums and add them later.
+func sameForAllPrograms(p *ir.Program, in *ir.Instr) bool {
+	if t := &p.Tensors[in.Ref]; in.Op != ir.OpAtomicAdd || t.Loaded || t.Stored {
+		return false
+	}
+	return !slices.ContainsFunc(in.Index, func(v ir.Value) bool {
+		op := p.At(v).Op
+		return op != ir.OpConst && op != ir.OpTiles
+	})
+}
+
+// tolerant marks the values that may be computed to a relative error of about 1e-6: in a kernel
+// on a half type, those from which no comparison, floor, remainder or integer is derived.
+func tolerant(p *ir.Program) []bool {
+	half := slices.ContainsFunc(p.Tensors, func(t ir.Tensor) bool { return t.DType.Size() == 2 })
+	marks := slices.Repeat([]bool{half}, len(p.Instrs))
+	for changed := half; changed; {
+		changed = false
+		for v := len(p.Instrs) - 1; v >= 0; v-- {
+			in := &p.Instrs[v]
+			exact := !marks[v] || in.Op == ir.OpFloor || in.Op == ir.OpMod || in.Type == ir.Int || in.Type == ir.Bool
+			if !exact && (in.Op != ir.OpSet || marks[in.Args[0]]) {
+				continue
+			}
+			for _, operand := range in.Args {
+				changed = changed || marks[operand]
+				marks[operand] = false
+			}
+		}
+	}
+	return marks
+}

@@ -1,0 +1,165 @@
+package cuda
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/slate/slate/internal/cuda/codegen"
+	"github.com/slate/slate/internal/cuda/driver"
+	"github.com/slate/slate/internal/device"
+	"github.com/slate/slate/internal/diskcache"
+)
+
+const (
+	// tunings maps a card, a class of launch and its variants to the index of the fastest, in one byte.
+	tunings diskcache.Bucket = "tuning-1"
+
+	tuneFromBytes = 32 << 20  // a smaller launch ends before a choice could show
+	trialBytes    = 64 << 20  // bounds a trial's scratch memory
+	trialLoad     = 512 << 20 // bounds all that it touches
+	// A trial of part of a grid needs this many programs for each multiprocessor, or it measures the last wave.
+	trialPrograms = 16
+	trialRounds   = 3
+	trialRepeats  = 4
+	// tuningMargin is the share of the default's time that another variant must beat, or noise would choose.
+	tuningMargin = 0.97
+	// scratchAlignment is at least that of any access, so a copy that keeps its offset modulo this keeps its class.
+	scratchAlignment = 256
+)
+
+// spans returns the bytes that the arguments of a launch span: all, and those that it writes.
+func spans(l *device.Launch) (all, written int) {
+	for i := range l.Args {
+		bytes := spanBytes(&l.Args[i])
+		all += bytes
+		if l.Program.Tensors[i].Written() {
+			written += bytes
+		}
+	}
+	return all, written
+}
+
+func spanBytes(v *device.View) int { return v.Span() * v.DType.Size() }
+
+func worthTuning(l *device.Launch) bool {
+	all, _ := spans(l)
+	return all >= tuneFromBytes
+}
+
+// tune returns the index of the variant to use for launches like l. The caller holds ks.mu.
+func (d *Device) tune(ks *kernels, l *device.Launch, variants []codegen.Variant) (int, error) {
+	trial := trialOf(l, d.ctx.Multiprocessors)
+	if len(variants) == 1 || trial == nil {
+		return 0, nil
+	}
+	key := fmt.Sprintln(d.ctx.Name, codegen.Classify(l), variants, codegen.Generate(l.Program, variants[0]).Source)
+	if known, _ := tunings.Get(key); len(known) == 1 && int(known[0]) < len(variants) {
+		return int(known[0]), nil
+	}
+	candidates, err := d.load(ks, l.Program, variants)
+	if err != nil {
+		return 0, err
+	}
+	times, err := d.race(candidates, trial)
+	if driver.Is(err, driver.OutOfMemory) {
+		return 0, nil
+	}
+	if err != nil {
+		return 0, err
+	}
+	times[0] = time.Duration(float64(times[0]) * tuningMargin)
+	best := slices.Index(times, slices.Min(times))
+	tunings.Put(key, []byte{byte(best)})
+	return best, nil
+}
+
+// trialOf returns a leading part of l that is small enough to try variants on and large
+// enough to tell them apart, or nil if there is none. Every variant for l can run it.
+func trialOf(l *device.Launch, multiprocessors int) *device.Launch {
+	trial := *l
+	trial.Args, trial.Sizes, trial.Guarded = slices.Clone(l.Args), slices.Clone(l.Sizes), false
+	fits := func() bool {
+		all, written := spans(&trial)
+		return all <= trialLoad && written <= trialBytes
+	}
+	for _, dim := range l.Program.Grid {
+		for !fits() && trial.Sizes[dim] > 1 {
+			resize(&trial, dim, trial.Sizes[dim]/2)
+		}
+	}
+	if dim, ok := codegen.SplitDim(l); ok {
+		const unit = 1 << 16 // a whole number of vectors, and of tiles
+		for !fits() && trial.Sizes[dim] >= 2*unit {
+			resize(&trial, dim, trial.Sizes[dim]/2/unit*unit)
+		}
+	} else if codegen.Programs(&trial) < min(codegen.Programs(l), trialPrograms*multiprocessors) {
+		return nil
+	}
+	if !fits() {
+		return nil
+	}
+	return &trial
+}
+
+func resize(l *device.Launch, dim, size int) {
+	l.Sizes[dim] = size
+	for i, t := range l.Program.Tensors {
+		for axis := range t.Dims {
+			if t.Dims[axis] == dim {
+				l.Args[i].Sizes[axis] = size
+			}
+		}
+	}
+}
+
+// race returns the least time that each candidate took over the trial, whose written arguments
+// it first moves to copies. That memory comes from the driver, and is not counted as in use.
+func (d *Device) race(candidates []*kernel, trial *device.Launch) (times []time.Duration, err error) {
+	_, written := spans(trial)
+	scratch, err := d.ctx.Alloc(written + (2*len(trial.Args)+1)*scratchAlignment)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, d.ctx.Free(scratch)) }()
+	fault := scratch // a trial's faults are its own
+	if err := errors.Join(d.ctx.Fill(fault, 0, faultBytes), d.copyWritten(trial, scratch+scratchAlignment)); err != nil {
+		return nil, err
+	}
+	var watches []*driver.Stopwatch
+	for range trialRounds {
+		for _, k := range candidates {
+			watches = append(watches, d.ctx.Time(func() (err error) {
+				for range trialRepeats {
+					err = errors.Join(err, d.run(k, trial, fault))
+				}
+				return err
+			}))
+		}
+	}
+	times = slices.Repeat([]time.Duration{math.MaxInt64}, len(candidates))
+	for i, watch := range watches {
+		elapsed, failure := watch.Read()
+		times[i%len(times)], err = min(times[i%len(times)], elapsed), errors.Join(err, failure)
+	}
+	return times, err
+}
+
+// copyWritten points the written arguments of l at copies of them, which it makes from to onwards.
+func (d *Device) copyWritten(l *device.Launch, to device.Ptr) error {
+	for i := range l.Args {
+		arg := &l.Args[i]
+		if !l.Program.Tensors[i].Written() {
+			continue
+		}
+		from, bytes := arg.First(), spanBytes(arg)
+		arg.Base, arg.Offset = to+from%scratchAlignment, 0
+		if err := d.ctx.Copy(arg.Base, from, bytes); err != nil {
+			return err
+		}
+		to += device.Ptr((ceilDiv(bytes, scratchAlignment) + 1) * scratchAlignment)
+	}
+	return nil
+}
