@@ -85,8 +85,8 @@ func edgeOps(d dtype.DType, first, last ir.Op) *Case {
 					// A result too small to be a normal number may be given as zero.
 					arg.relative, arg.absolute = 4*epsilon(d), map[dtype.DType]float64{dtype.Float32: 0x1p-126, dtype.Float64: 0x1p-1022}[d]
 				}
-				if op == ir.OpPow && d == dtype.Float64 {
-					arg.relative = 1e-12 // Go's own Pow is no better for large exponents
+				if (op == ir.OpPow || op == ir.OpSin || op == ir.OpCos) && d == dtype.Float64 {
+					arg.relative = 1e-12 // Go's own functions are no better for large arguments
 				}
 			}
 		})
