@@ -34,6 +34,10 @@ func (e *emitter) reach(in *ir.Instr) reach {
 	return scattered
 }
 
+func (e *emitter) stride(tensor, axis int) string {
+	return e.param(param{paramStride, tensor, axis}, "idx", fmt.Sprintf("stride%d_%d", tensor, axis))
+}
+
 // address returns a pointer to the element of an access, for a lane at the given position.
 // With no position it is the start of the row.
 func (e *emitter) address(in *ir.Instr, lane string) string {
@@ -54,8 +58,7 @@ func (e *emitter) address(in *ir.Instr, lane string) string {
 		case known.unit>>axis&1 != 0:
 			terms = append(terms, index)
 		default:
-			stride := e.param(param{paramStride, in.Ref, axis}, "idx", fmt.Sprintf("stride%d_%d", in.Ref, axis))
-			terms = append(terms, index+" * "+stride)
+			terms = append(terms, index+" * "+e.stride(in.Ref, axis))
 		}
 	}
 	if len(terms) == 0 {

@@ -120,7 +120,7 @@ func (e *emitter) file() string {
 		t.line("typedef u32 idx; // every size and offset of the launch is below 2^31")
 	}
 	t.line("\n// A block has THREADS threads. A GROUP of them, SPACING apart, shares each tile.")
-	t.line("constexpr int THREADS = %d, GROUP = %d, SPACING = %d;", e.threads, e.group, e.spacing())
+	t.line("[[maybe_unused]] constexpr int THREADS = %d, GROUP = %d, SPACING = %d;", e.threads, e.group, e.spacing())
 	if e.needs["group"] {
 		t.line("constexpr int STAGE_WORDS = %d;", e.stageWords())
 	}

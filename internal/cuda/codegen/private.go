@@ -75,12 +75,14 @@ func (e *emitter) flushPrivate() {
 				inRange = all(inRange, fmt.Sprintf("u64(%s) < %s", e.use(index), e.size(e.p.Tensors[in.Ref].Dims[axis])))
 			}
 		}
-		add := fmt.Sprintf("atomic_add(%s, sum);", e.address(in, "lane"))
-		if rowAxis(e.p, in) < 0 {
-			e.line("if (const auto sum = reduce<Sum, THREADS, 1>(%s); %s) %s", total(v), all("threadIdx.x == 0", inRange), add)
+		axis, address := rowAxis(e.p, in), e.address(in, "")
+		if axis < 0 {
+			e.line("%s = reduce<Sum, THREADS, 1>(%[1]s);", total(v))
+			e.line("if (%s) atomic_add(%s, %s);", all("threadIdx.x == 0", inRange), address, total(v))
 			continue
 		}
 		dim := e.tileDim(v)
-		e.line("flush<%s>(%s, %s, %s, [&](idx lane, auto sum) { %s });", e.tileType(dim), total(v), e.slab(), e.size(dim), when(inRange, add))
+		flush := fmt.Sprintf("flush<%s>(%s, %s, %s, %s, %s);", e.tileType(dim), address, e.stride(in.Ref, axis), total(v), e.slab(), e.size(dim))
+		e.line("%s", when(inRange, flush))
 	}
 }

@@ -36,17 +36,18 @@ template <class Op, int FROM, int TO, class T> DEV T butterfly(T x) {
 // reduce combines x over a group of G threads that are S apart, and gives them all the result.
 template <class Op, int G = GROUP, int S = SPACING, class T> DEV T reduce(T x) {
   x = butterfly<Op, S, (G * S < 32 ? G * S : 32)>(x);
-  if constexpr (G * S > 32) {
-    constexpr int WARPS = G * S / 32;
-    const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
+  // Each slice of WIDTH neighbouring threads now has one part for each of S groups.
+  constexpr int WIDTH = S < 32 ? 32 : S, SLICES = G * S / WIDTH;
+  if constexpr (SLICES > 1) {
+    const int slice = threadIdx.x / WIDTH, place = threadIdx.x % WIDTH;
     T* parts = (T*)stage;
-    if (lane < S) parts[warp * S + lane] = x;
+    if (place < S) parts[slice * S + place] = x;
     __syncthreads();
     if constexpr (S == 1) {
-      x = butterfly<Op, 1, WARPS>(parts[warp - warp % WARPS + lane % WARPS]);
+      x = butterfly<Op, 1, SLICES>(parts[slice - slice % SLICES + place % SLICES]);
     } else {
-      x = parts[lane % S];
-      for (int w = 1; w < WARPS; w++) x = Op::of(x, parts[w * S + lane % S]);
+      x = parts[place % S];
+      for (int i = 1; i < SLICES; i++) x = Op::of(x, parts[i * S + place % S]);
     }
     __syncthreads();
   }
@@ -91,8 +92,8 @@ template <class C, class T> DEV void scan(const C&, T (&x)[C::N], T& carry) {
 }
 
 // flush sums what the groups of a block have gathered for the tile that starts at base,
-// and hands each lane's total to emit once.
-template <class C, class T, class F> DEV void flush(const T (&x)[C::N], idx base, idx end, F emit) {
+// and adds each lane's total to a row in memory.
+template <class C, class E, class T> DEV void flush(E* row, idx stride, const T (&x)[C::N], idx base, idx end) {
   constexpr int SPAN = GROUP * C::V;
   T* parts = (T*)stage;
   EACH(u, C::U) {
@@ -101,7 +102,7 @@ template <class C, class T, class F> DEV void flush(const T (&x)[C::N], idx base
     for (int i = threadIdx.x; i < SPAN && base + u * SPAN + i < end; i += THREADS) {
       T total = parts[i];
       for (int g = 1; g < THREADS / GROUP; g++) total = add(total, parts[g * SPAN + i]);
-      emit(base + u * SPAN + i, total);
+      atomic_add(row + (base + u * SPAN + i) * stride, total);
     }
     __syncthreads();
   }
