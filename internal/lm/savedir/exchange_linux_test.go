@@ -8,11 +8,13 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/slate/slate/internal/testenv"
 )
 
 func TestExchangesUnlessAProcessWorksThere(t *testing.T) {
 	if err := exchange(t.TempDir(), t.TempDir()); err != nil {
-		t.Skipf("this file system cannot exchange folders: %v", err)
+		testenv.Missing(t, "this file system cannot exchange folders: "+err.Error())
 	}
 	dir := t.TempDir()
 	replaced := func(n int) bool {
@@ -70,4 +72,27 @@ func TestFullDisk(t *testing.T) {
 		check(t, Save(dir, numbered(2)))
 		wantSave(t, dir, 2)
 	}
+}
+
+func TestCheckFindsAFolderThatTakesNoData(t *testing.T) {
+	// The limit below would also break the log that go test keeps, so it is set in a child.
+	const inChild = "SAVEDIR_TEST_LIMITED"
+	if os.Getenv(inChild) == "" {
+		t.Setenv(inChild, "1")
+		if output, err := exec.Command(must(os.Executable()), "-test.run=^"+t.Name()+"$").CombinedOutput(); err != nil {
+			t.Errorf("%v\n%s", err, output)
+		}
+		return
+	}
+	dir := t.TempDir()
+	check(t, Save(dir, numbered(1)))
+	// Unlike a folder's mode, this limit binds root too.
+	var limit unix.Rlimit
+	check(t, unix.Getrlimit(unix.RLIMIT_FSIZE, &limit))
+	check(t, unix.Setrlimit(unix.RLIMIT_FSIZE, &unix.Rlimit{Max: limit.Max}))
+	checked, claimed := Check(dir), Claim(dir)
+	check(t, unix.Setrlimit(unix.RLIMIT_FSIZE, &limit))
+	wantError(t, checked, "cannot save")
+	wantError(t, claimed, "cannot save")
+	wantSave(t, dir, 1)
 }
