@@ -10,6 +10,9 @@ import (
 	"sync"
 
 	"github.com/slate/slate/internal/cuda/arena"
+	"github.com/slate/slate/internal/cuda/builtin"
+	"github.com/slate/slate/internal/cuda/cublas"
+	"github.com/slate/slate/internal/cuda/cudnn"
 	"github.com/slate/slate/internal/cuda/driver"
 	"github.com/slate/slate/internal/cuda/nvrtc"
 	"github.com/slate/slate/internal/device"
@@ -22,6 +25,10 @@ type Device struct {
 	ctx     *driver.Context
 	staging staging
 	faults  faultPool
+
+	builtin *builtin.Kernels
+	blas    func() (*cublas.Handle, error)
+	dnn     func() (*cudnn.Handle, error)
 }
 
 var opened struct {
@@ -50,20 +57,50 @@ func Open(ordinal int) (device.Device, error) {
 	return d, nil
 }
 
+// start overlaps the slow steps: the libraries load while the driver makes its context,
+// and they set themselves up while the caller makes its weights.
 func start(ordinal int) (*Device, error) {
+	if _, err := driver.Load(); err != nil {
+		return nil, err
+	}
+	loaded := make(chan error, 1)
+	go func() { loaded <- loadLibraries() }()
 	ctx, err := driver.Open(ordinal)
 	if err != nil {
 		return nil, err
 	}
-	if _, err := nvrtc.Load(); err != nil {
+	if err := <-loaded; err != nil {
 		return nil, err
 	}
 	memory, err := newArena(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return &Device{Arena: memory, name: fmt.Sprintf("cuda:%d", ordinal), ctx: ctx, staging: staging{link: ctx}}, nil
+	return &Device{
+		Arena: memory, name: deviceName(ordinal), ctx: ctx, staging: staging{link: ctx},
+		builtin: builtin.New(ctx),
+		blas:    inBackground(func() (*cublas.Handle, error) { return cublas.New(ctx) }),
+		dnn:     inBackground(func() (*cudnn.Handle, error) { return startCUDNN(ctx) }),
+	}, nil
 }
+
+// loadLibraries opens those that the device cannot do without.
+func loadLibraries() error {
+	if _, err := nvrtc.Load(); err != nil {
+		return err
+	}
+	_, err := cublas.Load()
+	return err
+}
+
+// inBackground starts build, and returns a function that waits for its result.
+func inBackground[T any](build func() (T, error)) func() (T, error) {
+	result := sync.OnceValues(build)
+	go func() { _, _ = result() }()
+	return result
+}
+
+func deviceName(ordinal int) string { return fmt.Sprintf("cuda:%d", ordinal) }
 
 func newArena(ctx *driver.Context) (*arena.Arena, error) {
 	if !ctx.VirtualMemory {

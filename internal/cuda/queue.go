@@ -13,6 +13,9 @@ type Queue struct {
 	fault   device.Ptr // its record, if a launch since the last Sync could fault
 }
 
+// Sort orders each row.
+func (q *Queue) Sort(s *device.Sort) error { return q.dev.builtin.Sort(s, q.scratch) }
+
 // Upload copies src to the GPU through pinned memory.
 func (q *Queue) Upload(dst device.Ptr, src []byte) error { return q.dev.staging.upload(dst, src) }
 

@@ -135,6 +135,14 @@ func LibraryFiles(stem string) []string {
 	return files
 }
 
+// PipCure says how to install a CUDA library that suits the driver, given the stem of its package.
+func PipCure(stem string) string {
+	if Major() == oldestCUDA {
+		return fmt.Sprintf("run pip install %s-cu%d or install the CUDA %[2]d toolkit", stem, oldestCUDA)
+	}
+	return fmt.Sprintf(`run pip install "%s==%d.*" or install the CUDA %[2]d toolkit`, stem, Major())
+}
+
 var start = sync.OnceValue(func() error {
 	if _, err := Load(); err != nil {
 		return err

@@ -29,15 +29,11 @@ type Info struct {
 func Load() (Info, error) { return load() }
 
 var load = sync.OnceValues(func() (Info, error) {
-	cure := `run pip install "nvidia-cuda-nvrtc==13.*" or install the CUDA toolkit`
-	if driver.Major() == 12 {
-		cure = "run pip install nvidia-cuda-nvrtc-cu12 or install the CUDA 12 toolkit"
-	}
 	lib, err := dynlib.Open(dynlib.Spec{
 		Title:      "NVRTC",
 		Files:      driver.LibraryFiles("libnvrtc"),
 		Companions: []string{"libnvrtc-builtins.so.*"},
-		Cure:       cure,
+		Cure:       driver.PipCure("nvidia-cuda-nvrtc"),
 	})
 	if err != nil {
 		return Info{}, err

@@ -1,0 +1,79 @@
+package cuda
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+
+	"github.com/slate/slate/internal/cuda/cudnn"
+	"github.com/slate/slate/internal/cuda/driver"
+	"github.com/slate/slate/internal/device"
+)
+
+// CUDNNVariable names the environment variable that turns cuDNN off when it is "0".
+const CUDNNVariable = "SLATE_CUDNN"
+
+// Attention runs the forward pass.
+func (q *Queue) Attention(a *device.Attention) error {
+	if done, err := q.fusedAttention(a, nil); done {
+		return err
+	}
+	return q.dev.builtin.Attention(a)
+}
+
+// AttentionBackward runs the backward pass. Either kind of kernel can follow the other's forward pass.
+func (q *Queue) AttentionBackward(a *device.Attention, g *device.AttentionGrads) error {
+	if done, err := q.fusedAttention(a, g); done {
+		return err
+	}
+	return q.dev.builtin.AttentionBackward(a, g, q.scratch)
+}
+
+// fusedAttention gives a pass to cuDNN, and reports false if it is left for the built-in kernels.
+func (q *Queue) fusedAttention(a *device.Attention, g *device.AttentionGrads) (done bool, err error) {
+	if a.Q.DType.Size() > 2 || !worthAPlan(a) {
+		return false, nil
+	}
+	dnn, err := q.dev.dnn()
+	if err != nil {
+		warnOfSlowAttention(err)
+		return false, nil
+	}
+	err = dnn.Attention(a, g, q.scratch)
+	if errors.Is(err, cudnn.ErrNoPlan) {
+		warnOfSlowAttention(err)
+		return false, nil
+	}
+	return !errors.Is(err, cudnn.ErrUnsupported), err
+}
+
+// worthAPlan guesses whether cuDNN will repay the time that it takes to plan for a's lengths.
+// Round lengths are those of training, and come again. Others are mostly prompts, or text that
+// grows with each call. The answer depends on the shape alone, so that results repeat.
+func worthAPlan(a *device.Attention) bool {
+	const round, manyScores, veryManyScores = 64, 1 << 22, 1 << 26
+	queries, keys := a.Q.Sizes[2], a.K.Sizes[2]
+	scores := a.LogSumExp.Len() * keys
+	if queries%round == 0 && keys%round == 0 {
+		return scores >= manyScores
+	}
+	return queries >= round && scores >= veryManyScores
+}
+
+var errCUDNNOff = errors.New("cuDNN is turned off: unset " + CUDNNVariable)
+
+func cudnnOff() bool { return os.Getenv(CUDNNVariable) == "0" }
+
+func startCUDNN(ctx *driver.Context) (*cudnn.Handle, error) {
+	if cudnnOff() {
+		return nil, errCUDNNOff
+	}
+	return cudnn.New(ctx)
+}
+
+var slowAttention sync.Once
+
+func warnOfSlowAttention(cause error) {
+	slowAttention.Do(func() { fmt.Fprintf(os.Stderr, "slate: attention will be slower, because %v\n", cause) })
+}

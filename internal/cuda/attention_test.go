@@ -1,0 +1,175 @@
+package cuda
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"testing"
+
+	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/internal/cuda/cudnn"
+	"github.com/slate/slate/internal/device"
+	"github.com/slate/slate/internal/device/devicetest"
+	"github.com/slate/slate/internal/diskcache"
+	"github.com/slate/slate/internal/half"
+	"github.com/slate/slate/internal/layout"
+)
+
+func TestAttentionKeepsTheContract(t *testing.T) { devicetest.Attention(t, firstGPU(t)) }
+
+func TestAttentionOverLongCachesAndWideHeads(t *testing.T) {
+	d := firstGPU(t)
+	for _, h := range []devicetest.Heads{
+		{DType: dtype.BFloat16, B: 2, H: 4, G: 2, L: 1, S: 1500, D: 64, E: 64, Causal: true},
+		{DType: dtype.Float32, B: 1, H: 2, G: 1, L: 4, S: 1025, D: 20, E: 200, Causal: true, Gap: 1},
+		{DType: dtype.Float32, B: 1, H: 2, G: 1, L: 130, S: 200, D: 300, E: 260, Causal: true},
+	} {
+		t.Run(h.String(), func(t *testing.T) { h.Check(t, d) })
+	}
+}
+
+func TestOnlyLengthsThatRecurOrAreLargeGetAPlan(t *testing.T) {
+	for _, c := range []struct {
+		batch, heads, queries, keys int
+		want                        bool
+	}{
+		{16, 9, 1024, 1024, true}, {16, 9, 1023, 1023, true}, {1, 9, 1024, 1024, true},
+		{1, 9, 1023, 1023, false}, {2, 4, 128, 128, false}, {64, 32, 1, 1 << 16, false},
+	} {
+		var a device.Attention
+		a.Q.Layout, a.K.Layout = layout.RowMajor(c.batch, c.heads, c.queries, 64), layout.RowMajor(c.batch, 1, c.keys, 64)
+		a.LogSumExp.Layout = layout.RowMajor(c.batch, c.heads, c.queries)
+		if worthAPlan(&a) != c.want {
+			t.Errorf("%+v: got the opposite", c)
+		}
+	}
+}
+
+// fusedOnly is a device whose attention is cuDNN's at every size, with nothing to fall back on.
+type fusedOnly struct {
+	*Device
+	handle *cudnn.Handle
+}
+
+type fusedQueue struct {
+	*Queue
+	handle *cudnn.Handle
+}
+
+func newFusedOnly(t *testing.T) fusedOnly {
+	d := firstGPU(t)
+	handle, err := cudnn.New(d.ctx)
+	if err != nil {
+		t.Skip(err)
+	}
+	return fusedOnly{d, handle}
+}
+
+func (d fusedOnly) Open(scratch device.Allocator) (device.Queue, error) {
+	return fusedQueue{&Queue{dev: d.Device, scratch: scratch}, d.handle}, nil
+}
+
+func (q fusedQueue) Attention(a *device.Attention) error { return q.AttentionBackward(a, nil) }
+
+func (q fusedQueue) AttentionBackward(a *device.Attention, g *device.AttentionGrads) error {
+	return q.handle.Attention(a, g, q.scratch)
+}
+
+func TestCUDNNAgreesWithTheReference(t *testing.T) {
+	for _, h := range []devicetest.Heads{
+		{DType: dtype.BFloat16, B: 2, H: 4, G: 2, L: 128, S: 128, D: 32, E: 32, Causal: true, Interleaved: true},
+		{DType: dtype.Float16, B: 1, H: 2, G: 2, L: 256, S: 256, D: 128, E: 128, Causal: true, Gap: 8},
+		{DType: dtype.BFloat16, B: 1, H: 3, G: 1, L: 141, S: 141, D: 64, E: 64, Causal: true, Interleaved: true},
+		{DType: dtype.BFloat16, B: 2, H: 1, G: 1, L: 70, S: 200, D: 40, E: 72},
+	} {
+		t.Run(h.String(), func(t *testing.T) { h.Check(t, newFusedOnly(t)) })
+	}
+}
+
+func TestCUDNNPlansComeBackFromDisk(t *testing.T) {
+	t.Setenv(diskcache.DirVariable, t.TempDir())
+	h := devicetest.Heads{DType: dtype.BFloat16, B: 1, H: 4, G: 2, L: 128, S: 128, D: 64, E: 64, Causal: true}
+	h.Check(t, newFusedOnly(t))
+	h.Check(t, newFusedOnly(t))
+}
+
+// modelAttention is laid out as a model leaves it: Q, K and V are slices of one projection,
+// and so are their gradients.
+type modelAttention struct {
+	device.Attention
+	grads      device.AttentionGrads
+	packedGrad device.View
+}
+
+func newModelAttention(t *testing.T, d *Device, batch, heads, groups, length, width int) *modelAttention {
+	q, random := queueOn(t, d), rand.New(rand.NewPCG(1, 2))
+	uniform := func(heads int) device.View {
+		l := layout.RowMajor(batch, length, heads, width).Transpose(1, 2)
+		data := make([]byte, 0, 2*l.Len())
+		for range l.Len() {
+			data = binary.LittleEndian.AppendUint16(data, half.ToBFloat16(4*random.Float32()-2))
+		}
+		v := device.View{Base: bufferOn(t, d, len(data)), DType: dtype.BFloat16, Layout: l}
+		succeed(t, q.Upload(v.Base, data))
+		return v
+	}
+	split := func(packed device.View) (q, k, v device.View) {
+		q, k, v = packed, packed, packed
+		q.Layout = packed.Slice(1, 0, heads, 1)
+		k.Layout = packed.Slice(1, heads, heads+groups, 1)
+		v.Layout = packed.Slice(1, heads+groups, heads+2*groups, 1)
+		return q, k, v
+	}
+	m := &modelAttention{packedGrad: uniform(heads + 2*groups)}
+	m.Q, m.K, m.V = split(uniform(heads + 2*groups))
+	m.grads.Q, m.grads.K, m.grads.V = split(m.packedGrad)
+	m.Out, m.grads.Out = uniform(heads), uniform(heads)
+	m.LogSumExp = device.View{Base: bufferOn(t, d, 4*batch*heads*length), DType: dtype.Float32, Layout: layout.RowMajor(batch, heads, length)}
+	m.Scale, m.Causal = 1/math.Sqrt(float64(width)), true
+	return m
+}
+
+// results poisons Out and the gradients, runs both passes, and returns what they wrote.
+func (m *modelAttention) results(t *testing.T, d *Device, passes func() error) (results [2][]float64) {
+	views := [...]*device.View{&m.Out, &m.packedGrad}
+	for _, v := range views {
+		succeed(t, d.ctx.Fill(v.Base, 0xff, 2*v.Len()))
+	}
+	succeed(t, passes())
+	for i, v := range views {
+		data := make([]byte, 2*v.Len())
+		succeed(t, queueOn(t, d).Download(data, v.Base))
+		results[i] = make([]float64, v.Len())
+		for j := range results[i] {
+			results[i][j] = float64(half.FromBFloat16(binary.LittleEndian.Uint16(data[2*j:])))
+		}
+	}
+	return results
+}
+
+func TestCUDNNAgreesWithTheBuiltinKernelsAtAModelsSize(t *testing.T) {
+	for _, s := range [][5]int{{16, 9, 3, 1024, 64}, {4, 32, 8, 2048, 64}} {
+		t.Run(fmt.Sprint(s), func(t *testing.T) {
+			d := newFusedOnly(t)
+			m := newModelAttention(t, d.Device, s[0], s[1], s[2], s[3], s[4])
+			got := m.results(t, d.Device, func() error {
+				succeed(t, d.handle.Attention(&m.Attention, nil, d))
+				return d.handle.Attention(&m.Attention, &m.grads, d)
+			})
+			want := m.results(t, d.Device, func() error {
+				succeed(t, d.builtin.Attention(&m.Attention))
+				return d.builtin.AttentionBackward(&m.Attention, &m.grads, d)
+			})
+			for i, name := range []string{"Out", "the gradient"} {
+				var difference, norm float64
+				for j, w := range want[i] {
+					difference, norm = difference+(got[i][j]-w)*(got[i][j]-w), norm+w*w
+				}
+				if relative := math.Sqrt(difference / norm); !(relative < 0x1p-7) {
+					t.Errorf("%s differs by %.2g of its norm", name, relative)
+				}
+			}
+		})
+	}
+}

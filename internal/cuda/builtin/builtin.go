@@ -1,0 +1,154 @@
+// Package builtin holds the GPU kernels that are written by hand: sorting, attention of any
+// type and size, and a product's bias. Each is compiled when it is first needed.
+package builtin
+
+import (
+	"embed"
+	"fmt"
+	"strings"
+	"sync"
+	"unsafe"
+
+	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/internal/cuda/driver"
+	"github.com/slate/slate/internal/cuda/nvrtc"
+)
+
+//go:embed *.cu
+var sources embed.FS
+
+// family is a set of kernels that are compiled together.
+type family uint8
+
+const (
+	biasFamily family = iota
+	sortFamily
+	decodeFamily
+	forwardFamily
+	backwardFamily
+)
+
+var familyFiles = [...][]string{
+	biasFamily:     {"element.cu", "bias.cu"},
+	sortFamily:     {"element.cu", "sort.cu"},
+	decodeFamily:   {"element.cu", "attention.cu", "attention_decode.cu"},
+	forwardFamily:  {"element.cu", "attention.cu", "attention_tiled.cu"},
+	backwardFamily: {"element.cu", "attention.cu", "attention_tiled.cu"},
+}
+
+// module is a family compiled for one type.
+type module struct {
+	family  family
+	element dtype.DType
+	columns int // of attention's result that one block writes
+}
+
+func (m module) program(arch string) (nvrtc.Program, error) {
+	element := m.element
+	if element == dtype.Bool {
+		element = dtype.Uint8
+	}
+	var source strings.Builder
+	define := func(name string, value int) { fmt.Fprintf(&source, "#define %s %d\n", name, value) }
+	fmt.Fprintf(&source, "#define ELEMENT %v\n", element)
+	switch m.family {
+	case sortFamily:
+		define("RUN", maxRun)
+	case decodeFamily:
+		define("COLUMNS", m.columns)
+		define("THREADS", decodeThreads)
+	case forwardFamily, backwardFamily:
+		define("COLUMNS", m.columns)
+		define("TILE", tileSize(element))
+		define("BACKWARD", int(m.family-forwardFamily))
+	}
+	files := familyFiles[m.family]
+	for _, file := range files {
+		text, err := sources.ReadFile(file)
+		if err != nil {
+			return nvrtc.Program{}, err
+		}
+		fmt.Fprintf(&source, "#line 1 %q\n%s", file, text)
+	}
+	return nvrtc.Program{Name: files[len(files)-1], Source: source.String(), Arch: arch}, nil
+}
+
+// Kernels queues the kernels on one GPU. It is safe for concurrent use.
+type Kernels struct {
+	ctx       *driver.Context
+	modules   memo[module, driver.Module]
+	functions memo[function, driver.Function]
+}
+
+type function struct {
+	module
+	name string
+}
+
+// New returns the kernels of a GPU, and compiles nothing yet.
+func New(ctx *driver.Context) *Kernels { return &Kernels{ctx: ctx} }
+
+func (k *Kernels) load(m module) (driver.Module, error) {
+	program, err := m.program(k.ctx.Arch())
+	if err != nil {
+		return 0, err
+	}
+	cubin, err := nvrtc.Compile(program)
+	if err != nil {
+		return 0, err
+	}
+	return k.ctx.LoadModule(cubin)
+}
+
+// launch queues a kernel whose one parameter is the struct that args points to.
+func (k *Kernels) launch(m module, name string, shape driver.Shape, args unsafe.Pointer) error {
+	f, err := k.functions.get(function{m, name}, func() (driver.Function, error) {
+		loaded, err := k.modules.get(m, func() (driver.Module, error) { return k.load(m) })
+		if err != nil {
+			return 0, err
+		}
+		return k.ctx.Function(loaded, name)
+	})
+	if err != nil {
+		return err
+	}
+	return k.ctx.Launch(f, shape, args)
+}
+
+// covering returns the shape of a kernel that strides over jobs, with perBlock of them to a block.
+func (k *Kernels) covering(jobs, perBlock, threads int) driver.Shape {
+	const blocksPerMultiprocessor = 64
+	return driver.Shape{
+		Grid:  [3]int{min(ceilDiv(jobs, perBlock), blocksPerMultiprocessor*k.ctx.Multiprocessors)},
+		Block: [3]int{threads},
+	}
+}
+
+// memo makes each value once, and does not make callers wait for the values of other keys.
+// A failure is not kept, since memory may be short only for a time.
+type memo[K comparable, V any] struct {
+	mu      sync.Mutex
+	entries map[K]func() (V, error)
+}
+
+func (m *memo[K, V]) get(key K, build func() (V, error)) (V, error) {
+	m.mu.Lock()
+	entry := m.entries[key]
+	if entry == nil {
+		if m.entries == nil {
+			m.entries = map[K]func() (V, error){}
+		}
+		entry = sync.OnceValues(build)
+		m.entries[key] = entry
+	}
+	m.mu.Unlock()
+	value, err := entry()
+	if err != nil {
+		m.mu.Lock()
+		delete(m.entries, key)
+		m.mu.Unlock()
+	}
+	return value, err
+}
+
+func ceilDiv(n, unit int) int { return (n + unit - 1) / unit }

@@ -1,0 +1,58 @@
+package builtin
+
+import (
+	"fmt"
+	"testing"
+	"unsafe"
+
+	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/internal/cuda/nvrtc"
+	"github.com/slate/slate/internal/testenv"
+)
+
+// modules lists every family for every type. The widths take turns, but the widest float64,
+// which needs the most shared memory, is always among them.
+func modules() []module {
+	var all []module
+	for element := dtype.Float64; element.Valid(); element++ {
+		all = append(all, module{family: sortFamily, element: element})
+		if element.IsFloat() {
+			columns := columnsFor(128 >> ((element - dtype.Float64) % 3))
+			all = append(all, module{family: biasFamily, element: element},
+				module{decodeFamily, element, columns}, module{forwardFamily, element, columns}, module{backwardFamily, element, columns})
+		}
+	}
+	return all
+}
+
+// layoutChecks makes the compiler compare each struct of arguments with its twin in Go.
+func layoutChecks(f family) string {
+	name, size := "AttentionArgs", unsafe.Sizeof(attentionArgs{})
+	switch f {
+	case biasFamily:
+		name, size = "BiasArgs", unsafe.Sizeof(biasArgs{})
+	case sortFamily:
+		name, size = "SortArgs", unsafe.Sizeof(sortArgs{})
+	}
+	return fmt.Sprintf("static_assert(sizeof(%s) == %d);\n", name, size)
+}
+
+func TestEveryKernelCompilesWithoutWarnings(t *testing.T) {
+	if _, err := nvrtc.Load(); err != nil {
+		testenv.Missing(t, err.Error())
+	}
+	for i, m := range modules() {
+		arch := []string{"sm_90", "sm_75"}[i%2]
+		t.Run(fmt.Sprint(m.family, m.element, m.columns, arch), func(t *testing.T) {
+			t.Parallel()
+			program, err := m.program(arch)
+			if err != nil {
+				t.Fatal(err)
+			}
+			program.Source += layoutChecks(m.family)
+			if _, log, err := nvrtc.Build(program); err != nil || log != "" {
+				t.Errorf("error %v, log:\n%s", err, log)
+			}
+		})
+	}
+}

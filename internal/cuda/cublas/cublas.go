@@ -1,0 +1,140 @@
+// Package cublas multiplies matrices with cuBLASLt, which it loads at run time.
+package cublas
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+	"unsafe"
+
+	"github.com/slate/slate/internal/cuda/arena"
+	"github.com/slate/slate/internal/cuda/driver"
+	"github.com/slate/slate/internal/cuda/lru"
+	"github.com/slate/slate/internal/device"
+	"github.com/slate/slate/internal/dynlib"
+)
+
+// The functions of cublasLt.h that are used.
+var (
+	getVersion, getStatusString, create, matmul, getHeuristic, checkAlgorithm dynlib.Func
+	createOperation, destroyOperation, setOperation                           dynlib.Func
+	createLayout, destroyLayout, setLayout                                    dynlib.Func
+	createPreference, destroyPreference, setPreference                        dynlib.Func
+)
+
+// Info describes the installed library.
+type Info struct {
+	Path, Version string
+}
+
+// Load opens the library, once. It needs no GPU.
+func Load() (Info, error) { return load() }
+
+var load = sync.OnceValues(func() (Info, error) {
+	lib, err := dynlib.Open(dynlib.Spec{Title: "cuBLASLt", Files: driver.LibraryFiles("libcublasLt"), Cure: driver.PipCure("nvidia-cublas")})
+	if err != nil {
+		return Info{}, err
+	}
+	if err := lib.Bind(map[string]*dynlib.Func{
+		"cublasLtGetVersion":                   &getVersion,
+		"cublasLtGetStatusString":              &getStatusString,
+		"cublasLtCreate":                       &create,
+		"cublasLtMatmul":                       &matmul,
+		"cublasLtMatmulAlgoGetHeuristic":       &getHeuristic,
+		"cublasLtMatmulAlgoCheck":              &checkAlgorithm,
+		"cublasLtMatmulDescCreate":             &createOperation,
+		"cublasLtMatmulDescDestroy":            &destroyOperation,
+		"cublasLtMatmulDescSetAttribute":       &setOperation,
+		"cublasLtMatrixLayoutCreate":           &createLayout,
+		"cublasLtMatrixLayoutDestroy":          &destroyLayout,
+		"cublasLtMatrixLayoutSetAttribute":     &setLayout,
+		"cublasLtMatmulPreferenceCreate":       &createPreference,
+		"cublasLtMatmulPreferenceDestroy":      &destroyPreference,
+		"cublasLtMatmulPreferenceSetAttribute": &setPreference,
+	}); err != nil {
+		return Info{}, err
+	}
+	v := getVersion.Call()
+	return Info{Path: lib.Path, Version: fmt.Sprintf("%d.%d.%d", v/10000, v/100%100, v%100)}, nil
+})
+
+// ErrUnsupported says that the library has no algorithm for a product. Nothing was written.
+var ErrUnsupported = errors.New("cuBLASLt has no algorithm for the product")
+
+//go:uintptrescapes
+func call(f *dynlib.Func, args ...uintptr) error {
+	const notSupported = 15 // CUBLAS_STATUS_NOT_SUPPORTED
+	switch status := int32(f.Call(args...)); status {
+	case 0:
+		return nil
+	case notSupported:
+		return ErrUnsupported
+	default:
+		return fmt.Errorf("%s failed: %s", f.Name, dynlib.GoString(getStatusString.Call(uintptr(status))))
+	}
+}
+
+// set sets an attribute of a descriptor, through the setter for its kind.
+func set[T int32 | int64 | device.Ptr](setter *dynlib.Func, descriptor, attribute uintptr, value T) error {
+	return call(setter, descriptor, attribute, uintptr(unsafe.Pointer(&value)), unsafe.Sizeof(value))
+}
+
+const maxPlans = 4096
+
+// Handle multiplies on one GPU. It is safe for concurrent use.
+type Handle struct {
+	ctx      *driver.Context
+	handle   uintptr
+	identity string // all that a timing depends on, beside the problem
+
+	mu     sync.Mutex
+	plans  *lru.Cache[problem, *plan]
+	tuning time.Duration // spent so far
+}
+
+// New starts the library on a GPU.
+func New(ctx *driver.Context) (*Handle, error) {
+	info, err := Load()
+	if err != nil {
+		return nil, err
+	}
+	if err := ctx.Enter(); err != nil {
+		return nil, err
+	}
+	defer ctx.Leave()
+	h := &Handle{
+		ctx:      ctx,
+		identity: fmt.Sprintln(info.Version, ctx.Name, ctx.Multiprocessors),
+		plans:    lru.New[problem](maxPlans, (*plan).free),
+	}
+	return h, call(&create, uintptr(unsafe.Pointer(&h.handle)))
+}
+
+// MaxBatch is the most matrices that one call multiplies: the limit of a grid's third dimension.
+const MaxBatch = 1<<16 - 1
+
+// MatMul queues a product in which no size is 0 and the batch is at most MaxBatch.
+// A bias may be refused with ErrUnsupported.
+func (h *Handle) MatMul(m *device.MatMul, scratch device.Allocator) error {
+	problem, args, err := translate(m)
+	if err != nil {
+		return err
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if err := h.ctx.Enter(); err != nil {
+		return err
+	}
+	defer h.ctx.Leave()
+	p, err := h.plans.Get(problem, func() (*plan, error) { return h.newPlan(problem, args) })
+	if err != nil {
+		return err
+	}
+	if !p.supported {
+		return ErrUnsupported
+	}
+	return arena.Borrow(scratch, p.choice.workspace, func(workspace device.Ptr) error {
+		return h.run(p, &p.choice, args, workspace)
+	})
+}

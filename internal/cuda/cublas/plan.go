@@ -1,0 +1,183 @@
+package cublas
+
+import (
+	"errors"
+	"math"
+	"slices"
+	"unsafe"
+
+	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/internal/device"
+)
+
+// Constants of cublasLt.h and cublas_api.h.
+const (
+	operationTransposeA = 3
+	operationTransposeB = 4
+	operationEpilogue   = 7
+	operationBias       = 8
+
+	layoutBatchCount  = 5
+	layoutBatchStride = 6
+
+	preferWorkspace  = 1
+	preferReductions = 3
+	preferAlignmentA = 5
+	preferAlignmentB = 6
+	preferAlignmentC = 7
+	preferAlignmentD = 8
+
+	transpose    int32 = 1
+	epilogueBias int32 = 4
+
+	reduceInComputeType int32 = 2
+	reduceAnyhow        int32 = 7
+
+	compute32 = 68 // CUBLAS_COMPUTE_32F, which never rounds to TF32
+	compute64 = 70
+)
+
+// dataTypes holds each type's cudaDataType.
+var dataTypes = map[dtype.DType]uintptr{dtype.Float32: 0, dtype.Float64: 1, dtype.Float16: 2, dtype.BFloat16: 14}
+
+// maxWorkspace is what NVIDIA advises for Hopper. A call borrows only what its algorithm needs.
+const maxWorkspace = 32 << 20
+
+// plan is a problem's descriptors and algorithm.
+type plan struct {
+	problem
+	operation uintptr
+	layouts   [3]uintptr // of a, b and c
+	supported bool
+	choice    candidate
+	bias      device.Ptr // the one that operation holds
+	factors   [2]uint64  // the bits of alpha and beta, where the library can read them
+}
+
+// candidate is a cublasLtMatmulHeuristicResult_t.
+type candidate struct {
+	algorithm [8]uint64
+	workspace int
+	status    int32
+	_         float32
+	_         [4]int32
+}
+
+func (h *Handle) newPlan(problem problem, args arguments) (*plan, error) {
+	p := &plan{problem: problem}
+	err := p.describe(args.bias)
+	if err == nil {
+		err = h.choose(p, args)
+	}
+	if err != nil && !errors.Is(err, ErrUnsupported) {
+		p.free()
+		return nil, err
+	}
+	p.supported = err == nil
+	return p, nil
+}
+
+func (p *plan) describe(bias device.Ptr) error {
+	compute, scale := uintptr(compute32), dataTypes[dtype.Float32]
+	if p.c.dtype == dtype.Float64 {
+		compute, scale = compute64, dataTypes[dtype.Float64]
+	}
+	err := call(&createOperation, uintptr(unsafe.Pointer(&p.operation)), compute, scale)
+	if err != nil {
+		return err
+	}
+	if p.a.transposed {
+		err = set(&setOperation, p.operation, operationTransposeA, transpose)
+	}
+	if p.b.transposed {
+		err = errors.Join(err, set(&setOperation, p.operation, operationTransposeB, transpose))
+	}
+	if bias != 0 {
+		// The heuristic reads the bias's alignment from its address.
+		err = errors.Join(err, set(&setOperation, p.operation, operationEpilogue, epilogueBias), p.setBias(bias))
+	}
+	for i, m := range []matrix{p.a, p.b, p.c} {
+		err = errors.Join(err, m.describe(&p.layouts[i], p.batch))
+	}
+	return err
+}
+
+func (m matrix) describe(layout *uintptr, batch int) error {
+	err := call(&createLayout, uintptr(unsafe.Pointer(layout)), dataTypes[m.dtype], uintptr(m.rows), uintptr(m.columns), uintptr(m.leading))
+	if err != nil || batch == 1 {
+		return err
+	}
+	return errors.Join(
+		set(&setLayout, *layout, layoutBatchCount, int32(batch)),
+		set(&setLayout, *layout, layoutBatchStride, int64(m.batchStride)))
+}
+
+func (p *plan) setBias(bias device.Ptr) error {
+	if bias == p.bias {
+		return nil
+	}
+	p.bias = bias
+	return set(&setOperation, p.operation, operationBias, bias)
+}
+
+func (p *plan) free() {
+	if p.operation != 0 {
+		destroyOperation.Call(p.operation)
+	}
+	for _, layout := range p.layouts {
+		if layout != 0 {
+			destroyLayout.Call(layout)
+		}
+	}
+}
+
+// candidates returns from 1 to limit algorithms, in the order in which the library ranks them.
+func (h *Handle) candidates(p *plan, limit int) ([]candidate, error) {
+	var preference uintptr
+	if err := call(&createPreference, uintptr(unsafe.Pointer(&preference))); err != nil {
+		return nil, err
+	}
+	defer destroyPreference.Call(preference)
+	reductions := reduceAnyhow
+	if p.c.dtype.Size() < 4 {
+		reductions = reduceInComputeType // the others keep partial sums in c's type
+	}
+	if err := errors.Join(
+		set(&setPreference, preference, preferWorkspace, int64(maxWorkspace)),
+		set(&setPreference, preference, preferReductions, reductions),
+		set(&setPreference, preference, preferAlignmentA, int32(p.a.alignment)),
+		set(&setPreference, preference, preferAlignmentB, int32(p.b.alignment)),
+		set(&setPreference, preference, preferAlignmentC, int32(p.c.alignment)),
+		set(&setPreference, preference, preferAlignmentD, int32(p.c.alignment)),
+	); err != nil {
+		return nil, err
+	}
+	var count int32
+	found := make([]candidate, limit)
+	if err := call(&getHeuristic, h.handle, p.operation, p.layouts[0], p.layouts[1], p.layouts[2], p.layouts[2],
+		preference, uintptr(limit), uintptr(unsafe.Pointer(&found[0])), uintptr(unsafe.Pointer(&count))); err != nil {
+		return nil, err
+	}
+	found = slices.DeleteFunc(found[:count], func(c candidate) bool { return c.status != 0 })
+	if len(found) == 0 {
+		return nil, ErrUnsupported
+	}
+	return found, nil
+}
+
+func (h *Handle) run(p *plan, c *candidate, args arguments, workspace device.Ptr) error {
+	if err := p.setBias(args.bias); err != nil {
+		return err
+	}
+	for i, factor := range [...]float64{args.alpha, args.beta} {
+		if p.c.dtype == dtype.Float64 {
+			p.factors[i] = math.Float64bits(factor)
+		} else {
+			p.factors[i] = uint64(math.Float32bits(float32(factor)))
+		}
+	}
+	return call(&matmul, h.handle, p.operation,
+		uintptr(unsafe.Pointer(&p.factors[0])), uintptr(args.a), p.layouts[0], uintptr(args.b), p.layouts[1],
+		uintptr(unsafe.Pointer(&p.factors[1])), uintptr(args.c), p.layouts[2], uintptr(args.c), p.layouts[2],
+		uintptr(unsafe.Pointer(&c.algorithm)), uintptr(workspace), uintptr(c.workspace), h.ctx.Stream())
+}

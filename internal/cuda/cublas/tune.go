@@ -1,0 +1,155 @@
+package cublas
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math"
+	"time"
+	"unsafe"
+
+	"github.com/slate/slate/internal/cuda/driver"
+	"github.com/slate/slate/internal/device"
+	"github.com/slate/slate/internal/diskcache"
+)
+
+const (
+	// A smaller product takes little longer than its launch, whatever the algorithm.
+	minTunedOperations = 1 << 32
+	maxCandidates      = 8
+
+	// Each candidate is timed in several rounds, over enough runs to hide the launches.
+	rounds     = 3
+	sampleTime = 300 * time.Microsecond
+	// A candidate displaces one that the library ranks higher only if it is faster by more than noise.
+	margin = 0.98
+
+	// No more timing starts once a problem, or all of a process's problems, have taken this long.
+	problemBudget = 250 * time.Millisecond
+	processBudget = 5 * time.Second
+	// A product that accumulates is timed on a stand-in for its result, of at most this size.
+	maxStandIn = 2 << 30
+
+	choices diskcache.Bucket = "cublaslt"
+)
+
+// choose sets p's algorithm: for a large product the fastest, and else the library's first.
+func (h *Handle) choose(p *plan, args arguments) error {
+	limit, key := 1, ""
+	if p.operations() >= minTunedOperations {
+		key = fmt.Sprintf("%s%+v", h.identity, p.problem)
+		if h.recall(p, key) {
+			return nil
+		}
+		if h.tuning < processBudget {
+			limit = maxCandidates
+		}
+	}
+	candidates, err := h.candidates(p, limit)
+	if err != nil {
+		return err
+	}
+	p.choice = candidates[0]
+	if len(candidates) == 1 {
+		return nil
+	}
+	if best, ok := h.tune(p, candidates, args); ok {
+		p.choice = best
+		record, _ := binary.Append(nil, binary.LittleEndian, best.algorithm) // a fixed size cannot fail
+		choices.Put(key, record)
+	}
+	return nil
+}
+
+// recall sets p's algorithm to the one on disk, if the library still accepts it.
+func (h *Handle) recall(p *plan, key string) bool {
+	record, _ := choices.Get(key)
+	var algorithm [8]uint64
+	if _, err := binary.Decode(record, binary.LittleEndian, &algorithm); err != nil {
+		return false
+	}
+	err := call(&checkAlgorithm, h.handle, p.operation, p.layouts[0], p.layouts[1], p.layouts[2], p.layouts[2],
+		uintptr(unsafe.Pointer(&algorithm)), uintptr(unsafe.Pointer(&p.choice)))
+	p.choice.algorithm = algorithm
+	return err == nil
+}
+
+// tune times the candidates on the caller's operands. A result that is only written is its own
+// scratch, since the real product follows. Other scratch comes straight from the driver and
+// goes straight back, so a run holds the same memory whether or not it had to tune.
+func (h *Handle) tune(p *plan, candidates []candidate, args arguments) (best candidate, ok bool) {
+	standIn := 0
+	if p.accumulates {
+		standIn = p.resultBytes()
+	}
+	if standIn > maxStandIn || h.ctx.Sync() != nil {
+		return candidate{}, false
+	}
+	start := time.Now()
+	defer func() { h.tuning += time.Since(start) }()
+	workspace, err := h.ctx.Alloc(maxWorkspace + standIn)
+	if err != nil {
+		return candidate{}, false
+	}
+	defer func() { ok = h.ctx.Free(workspace) == nil && ok }()
+	if standIn > 0 {
+		if h.ctx.Copy(workspace+maxWorkspace, args.c, standIn) != nil {
+			return candidate{}, false
+		}
+		args.c = workspace + maxWorkspace
+	}
+	i, ok := fastest(h.race(p, candidates, args, workspace, start.Add(problemBudget)))
+	return candidates[i], ok
+}
+
+// untimed is the time of a candidate that failed or had no turn.
+const untimed = time.Duration(math.MaxInt64)
+
+// race returns the best time of each candidate. They take turns, so that all meet the same clocks.
+func (h *Handle) race(p *plan, candidates []candidate, args arguments, workspace device.Ptr, deadline time.Time) []time.Duration {
+	sample := func(i, runs int) *driver.Stopwatch {
+		return h.ctx.Time(func() error {
+			for range runs {
+				if err := h.run(p, &candidates[i], args, workspace); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	}
+	times := make([]time.Duration, len(candidates))
+	for i := range times {
+		times[i] = untimed
+	}
+	// The first run of an algorithm loads its kernel, and is not timed.
+	entrants := 0
+	for ; entrants < len(candidates) && (entrants < 2 || time.Now().Before(deadline)); entrants++ {
+		_, _ = sample(entrants, 1).Read()
+	}
+	once, err := sample(0, 1).Read()
+	if err != nil {
+		return times
+	}
+	runs := 1 + int(sampleTime/max(once, 10*time.Microsecond))
+	for round := 0; round < rounds && (round == 0 || time.Now().Before(deadline)); round++ {
+		watches := make([]*driver.Stopwatch, entrants)
+		for i := range watches {
+			watches[i] = sample(i, runs)
+		}
+		for i, watch := range watches {
+			if elapsed, err := watch.Read(); err == nil {
+				times[i] = min(times[i], elapsed)
+			}
+		}
+	}
+	return times
+}
+
+// fastest picks from times that are in the library's order of rank.
+func fastest(times []time.Duration) (best int, ok bool) {
+	for i, t := range times {
+		if float64(t) < margin*float64(times[best]) {
+			best = i
+		}
+	}
+	return best, times[best] != untimed
+}

@@ -1,0 +1,126 @@
+// Package cudnn runs fused attention through cuDNN 9's backend API, which it loads at run time.
+package cudnn
+
+import (
+	"fmt"
+	"strings"
+	"sync"
+	"unsafe"
+
+	"github.com/slate/slate/internal/cuda/driver"
+	"github.com/slate/slate/internal/cuda/lru"
+	"github.com/slate/slate/internal/cuda/nvrtc"
+	"github.com/slate/slate/internal/dynlib"
+)
+
+// The functions of cudnn_graph.h that are used.
+var (
+	getVersion, getCudartVersion, getErrorString, getLastError, create, setStream dynlib.Func
+	createDescriptor, destroyDescriptor, setAttribute, getAttribute               dynlib.Func
+	finalize, execute                                                             dynlib.Func
+)
+
+// Versions, as cudnnGetVersion gives them.
+const (
+	// Earlier versions have known faults in attention, and mask with another value.
+	oldestVersion = 91002
+	// Up to this version the backward pass needs a padding mask unless the keys fill whole tiles.
+	lastWithWholeKeyTiles = 91500
+)
+
+// Info describes the installed library.
+type Info struct {
+	Path, Version string
+	number        int
+}
+
+// Load opens the library, once. It needs no GPU.
+func Load() (Info, error) { return load() }
+
+var load = sync.OnceValues(func() (Info, error) {
+	// cuDNN opens NVRTC by name, and so finds the copy that is already loaded.
+	if _, err := nvrtc.Load(); err != nil {
+		return Info{}, fmt.Errorf("cuDNN needs NVRTC: %w", err)
+	}
+	spec := dynlib.Spec{
+		Title: "cuDNN",
+		Files: []string{"libcudnn.so.9"},
+		Cure:  fmt.Sprintf("run pip install --upgrade nvidia-cudnn-cu%d", driver.Major()),
+	}
+	lib, err := dynlib.Open(spec)
+	if err != nil {
+		return Info{}, err
+	}
+	if err := lib.Bind(map[string]*dynlib.Func{
+		"cudnnGetVersion":               &getVersion,
+		"cudnnGetCudartVersion":         &getCudartVersion,
+		"cudnnGetErrorString":           &getErrorString,
+		"cudnnGetLastErrorString":       &getLastError,
+		"cudnnCreate":                   &create,
+		"cudnnSetStream":                &setStream,
+		"cudnnBackendCreateDescriptor":  &createDescriptor,
+		"cudnnBackendDestroyDescriptor": &destroyDescriptor,
+		"cudnnBackendSetAttribute":      &setAttribute,
+		"cudnnBackendGetAttribute":      &getAttribute,
+		"cudnnBackendFinalize":          &finalize,
+		"cudnnBackendExecute":           &execute,
+	}); err != nil {
+		return Info{}, err
+	}
+	v := int(getVersion.Call())
+	info := Info{Path: lib.Path, Version: fmt.Sprintf("%d.%d.%d", v/10000, v/100%100, v%100), number: v}
+	if v < oldestVersion {
+		return Info{}, &dynlib.MissingError{Spec: spec, Cause: fmt.Errorf("%s is version %s, and 9.10.2 is the oldest that will do", lib.Path, info.Version)}
+	}
+	if major := int(getCudartVersion.Call()) / 1000; major > driver.Major() {
+		return Info{}, &dynlib.MissingError{Spec: spec, Cause: fmt.Errorf("%s is built for CUDA %d, which the driver cannot run", lib.Path, major)}
+	}
+	return info, nil
+})
+
+// call must run on a pinned thread, where the library keeps the reason for its last failure.
+//
+//go:uintptrescapes
+func call(f *dynlib.Func, args ...uintptr) error {
+	status := int32(f.Call(args...))
+	if status == 0 {
+		return nil
+	}
+	reason := make([]byte, 1024)
+	getLastError.Call(uintptr(unsafe.Pointer(&reason[0])), uintptr(len(reason)))
+	return fmt.Errorf("%s failed: %s", f.Name, strings.Join(strings.Fields(
+		dynlib.GoString(getErrorString.Call(uintptr(status)))+" "+dynlib.BufferString(reason)), " "))
+}
+
+const maxPlans = 128
+
+// Handle runs attention on one GPU. It is safe for concurrent use.
+type Handle struct {
+	ctx  *driver.Context
+	info Info
+
+	mu     sync.Mutex
+	handle uintptr
+	plans  *lru.Cache[problem, *plan]
+}
+
+// New starts the library on a GPU.
+func New(ctx *driver.Context) (*Handle, error) {
+	if ctx.Major < 8 {
+		return nil, fmt.Errorf("cuDNN's attention needs compute capability 8.0, and the %s has %d.%d", ctx.Name, ctx.Major, ctx.Minor)
+	}
+	info, err := Load()
+	if err != nil {
+		return nil, err
+	}
+	if err := ctx.Enter(); err != nil {
+		return nil, err
+	}
+	defer ctx.Leave()
+	h := &Handle{ctx: ctx, info: info}
+	h.plans = lru.New[problem](maxPlans, h.free)
+	if err := call(&create, uintptr(unsafe.Pointer(&h.handle))); err != nil {
+		return nil, err
+	}
+	return h, call(&setStream, h.handle, ctx.Stream())
+}
