@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"runtime"
+	"slices"
 	"sync"
 
 	"github.com/slate/slate/internal/lm/tokenizer"
@@ -94,11 +95,7 @@ func (b *builder) readAll(ctx context.Context, send func(*job) error) error {
 	}
 	for i, f := range b.files {
 		reader := fileReader{tok: b.tok, column: b.options.Column, chunkBytes: chunkBytes}
-		reader.note = func(line int64, text string) {
-			if len(b.notes) < maxNotes {
-				b.notes = append(b.notes, note{place{i, line}, text})
-			}
-		}
+		reader.note = func(line int64, text string) { b.addNote(note{place: place{i, line}, Text: text}) }
 		reader.emit = func(r record) error {
 			r.File = i
 			next.records = append(next.records, r)
@@ -116,6 +113,18 @@ func (b *builder) readAll(ctx context.Context, send func(*job) error) error {
 		}
 	}
 	return flush()
+}
+
+// addNote counts a notice that repeats another, and keeps only so many.
+func (b *builder) addNote(n note) {
+	if len(b.notes) >= maxNotes {
+		n.Text = "more notices, from here on, are not shown"
+	}
+	if i := slices.IndexFunc(b.notes, func(kept note) bool { return kept.Text == n.Text }); i >= 0 {
+		b.notes[i].Repeats++
+	} else {
+		b.notes = append(b.notes, n)
+	}
 }
 
 func (b *builder) readFile(ctx context.Context, f file, reader *fileReader) error {

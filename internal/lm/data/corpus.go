@@ -51,7 +51,11 @@ func (c *Corpus) describe(name string, list *listing) {
 	}
 	c.name, c.longestAt, c.notices = name, where(c.summary.LongestAt), list.notices
 	for _, n := range c.summary.Notes {
-		c.notices = append(c.notices, where(n.place)+": "+n.Text)
+		notice := where(n.place) + ": " + n.Text
+		if n.Repeats > 0 {
+			notice += fmt.Sprintf(" (and at %s)", plural(n.Repeats, "later place", "later places"))
+		}
+		c.notices = append(c.notices, notice)
 	}
 }
 

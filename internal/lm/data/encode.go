@@ -1,21 +1,80 @@
 package data
 
 import (
+	"errors"
+	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
+	"github.com/slate/slate/internal/lm/chat"
 	"github.com/slate/slate/internal/lm/tokenizer"
 )
 
 // encoder turns records into tokens. It is safe for use by many goroutines.
 type encoder struct {
-	tok *tokenizer.Tokenizer
+	tok      *tokenizer.Tokenizer
+	template func() (*chat.Template, error) // compiled at the first chat, so that other data does not depend on it
 }
 
-func newEncoder(tok *tokenizer.Tokenizer) *encoder { return &encoder{tok: tok} }
+func newEncoder(tok *tokenizer.Tokenizer) *encoder {
+	return &encoder{tok, sync.OnceValues(func() (*chat.Template, error) { return chat.New(tok) })}
+}
 
 // encode appends a record's tokens to ids, each as its complement (^id) if it does not count in the loss.
-func (e *encoder) encode(ids []int64, r record) ([]int64, error) { return e.document(ids, r) }
+func (e *encoder) encode(ids []int64, r record) ([]int64, error) {
+	if r.kind == documentRecord {
+		return e.document(ids, r)
+	}
+	encode := e.completion
+	if r.kind == chatRecord {
+		encode = e.chat
+	}
+	example, answers, err := encode(r)
+	if err != nil {
+		return nil, err
+	}
+	start, learned := len(ids), false
+	for _, answer := range answers {
+		for i := len(ids) - start; i < answer.End; i++ {
+			// Nothing comes before the first token to predict it from.
+			if i >= answer.Start && i > 0 {
+				ids, learned = append(ids, example[i]), true
+			} else {
+				ids = append(ids, ^example[i])
+			}
+		}
+	}
+	if !learned {
+		return nil, errors.New("the example has no token to learn: give it a prompt and an answer")
+	}
+	return ids, nil // what follows the last answer cannot affect the loss
+}
+
+// completion tokenizes the prompt and the completion as one text, as the model will meet them.
+// A token that spans both counts.
+func (e *encoder) completion(r record) ([]int64, []chat.Span, error) {
+	text := r.prompt + r.text
+	ids, err := e.tok.Append(nil, text)
+	if err != nil {
+		return nil, nil, err
+	}
+	before, err := e.tok.Locate(text, ids, []int{len(r.prompt)})
+	if err != nil {
+		return nil, nil, err
+	}
+	prefix, _ := e.tok.Affixes()
+	ids, err = e.finish(slices.Concat(prefix, ids), 0, text)
+	return ids, []chat.Span{{Start: len(prefix) + before[0], End: len(ids)}}, err
+}
+
+func (e *encoder) chat(r record) ([]int64, []chat.Span, error) {
+	template, err := e.template()
+	if err != nil {
+		return nil, nil, fmt.Errorf("the row is a chat, but %w: give --model an instruct model, or write the rows as prompt and completion", err)
+	}
+	return template.Encode(r.chat)
+}
 
 func (e *encoder) document(ids []int64, r record) ([]int64, error) {
 	if !e.tok.IsBytes() {

@@ -11,7 +11,6 @@ import (
 	"hash"
 	"io"
 	"os"
-	"path/filepath"
 )
 
 // A token file is the magic, the tokens, the end of each example, the summary as JSON,
@@ -92,7 +91,7 @@ func newTokenWriter(dir string, width int) (*tokenWriter, error) {
 	if err != nil {
 		return nil, writeError{err}
 	}
-	indexFile, err := os.CreateTemp(filepath.Dir(file.Name()), partialPattern)
+	indexFile, err := os.CreateTemp(dir, partialPattern)
 	if err != nil {
 		discard(file)
 		return nil, writeError{err}

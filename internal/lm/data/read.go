@@ -2,6 +2,9 @@ package data
 
 import (
 	"bufio"
+	"bytes"
+	"encoding/json"
+	"fmt"
 	"path/filepath"
 	"strings"
 
@@ -15,11 +18,78 @@ type fileReader struct {
 	chunkBytes int
 	emit       func(record) error
 	note       func(line int64, text string)
-}
 
-func (r *fileReader) read(_ string, in *bufio.Reader) error { return r.readText(in) }
+	blank      int64 // rows left out for having no text
+	firstBlank int64 // the line of the first
+}
 
 // extension is in lower case, and is the one before any ".gz".
 func extension(name string) string {
 	return filepath.Ext(strings.TrimSuffix(strings.ToLower(name), ".gz"))
+}
+
+func (r *fileReader) read(name string, in *bufio.Reader) error {
+	err := r.parser(extension(name), in)(in)
+	if r.blank > 0 {
+		r.note(r.firstBlank, fmt.Sprintf("left out %s no text to learn, the first being here", plural(r.blank, "row that has", "rows that have")))
+	}
+	return err
+}
+
+// parser goes by the extension. Where there is none, as with a pipe, it goes by the content.
+func (r *fileReader) parser(extension string, in *bufio.Reader) func(*bufio.Reader) error {
+	switch extension {
+	case ".jsonl", ".ndjson", ".json":
+		return r.readJSON
+	case ".csv", ".tsv":
+		return r.readTable
+	}
+	head, _ := in.Peek(sniffBytes)
+	rows := startsWithObject(head)
+	switch {
+	case rows && extension == "":
+		return r.readJSON
+	case r.column != "" && extension == "":
+		return r.readTable
+	case rows || r.column != "":
+		r.note(1, "read as plain text, with no columns: for rows, name the file .jsonl or .csv")
+	}
+	return r.readText
+}
+
+func startsWithObject(head []byte) bool {
+	in := json.NewDecoder(bytes.NewReader(bytes.TrimLeft(head, "[ \t\n")))
+	brace, _ := in.Token()
+	key, _ := in.Token()
+	_, named := key.(string)
+	return brace == json.Delim('{') && named
+}
+
+// emitRow passes on the record that a row's cells make.
+func (r *fileReader) emitRow(line int64, columns *columns, cells []cell) error {
+	rec, err := columns.record(cells)
+	if err != nil {
+		return &lineError{line, err}
+	}
+	if rec.kind != chatRecord && strings.TrimSpace(rec.text) == "" {
+		if r.blank++; r.blank == 1 {
+			r.firstBlank = line
+		}
+		return nil
+	}
+	rec.Line = line
+	for _, c := range cells {
+		rec.size += len(c.text)
+	}
+	return r.emit(rec)
+}
+
+func (r *fileReader) noteUnused(line int64, c *columns) {
+	if len(c.unused) > 0 {
+		r.note(line, fmt.Sprintf("training on %s, and not on %s: --column picks others", quoteNames(c.used), quoteNames(c.unused)))
+	}
+}
+
+func rowTooLong(line int64) error {
+	return atLine(line, "the row is over %d MiB: look for a quote or a bracket that is not closed, or split the row", maxRecordBytes>>20)
 }

@@ -3,6 +3,8 @@ package data
 import (
 	"errors"
 	"fmt"
+
+	"github.com/slate/slate/internal/lm/chat"
 )
 
 // maxRecordBytes limits what must be held whole: a row, or a stretch of text with no place to cut it.
@@ -13,6 +15,7 @@ type recordKind int
 const (
 	documentRecord recordKind = iota
 	completionRecord
+	chatRecord
 )
 
 // record is a piece of the data that can be tokenized on its own.
@@ -23,6 +26,7 @@ type record struct {
 
 	text      string // a document or a part of one; a completion
 	prompt    string
+	chat      chat.Chat
 	continues bool // an earlier record began this document
 	unended   bool // a later record ends it
 }
@@ -36,7 +40,8 @@ type place struct {
 // note is a notice about a place.
 type note struct {
 	place
-	Text string `json:"text"`
+	Text    string `json:"text"`
+	Repeats int64  `json:"repeats"` // at later places
 }
 
 // lineError is a fault at a line of whichever file is being read.

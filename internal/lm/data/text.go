@@ -1,6 +1,7 @@
 package data
 
 import (
+	"bufio"
 	"bytes"
 	"errors"
 	"io"
@@ -8,7 +9,7 @@ import (
 )
 
 // readText emits a plain text as one document, in parts that have the tokens of the whole.
-func (r *fileReader) readText(in io.Reader) error {
+func (r *fileReader) readText(in *bufio.Reader) error {
 	var held []byte
 	part := record{place: place{Line: 1}, unended: true}
 	for {

@@ -1,0 +1,216 @@
+package data
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+)
+
+const (
+	// delimiters are tried in this order on the header.
+	delimiters = ",;\t|"
+	// noDelimiter is for a table of one column, whose rows are whole lines.
+	noDelimiter = '\n'
+	// maxTitleLines is how many lines may stand above the header.
+	maxTitleLines = 20
+)
+
+// tableRows reads CSV. Unlike encoding/csv, it takes a quote inside an unquoted field as text
+// while still refusing a quoted field that is not closed, and it limits the length of a row.
+type tableRows struct {
+	in        *bufio.Reader
+	delimiter byte
+	line      int64 // the last one read
+	size      int   // of the row so far
+}
+
+// readLine returns a line with a newline at its end, or io.EOF.
+func (t *tableRows) readLine() (string, error) {
+	var line []byte
+	for {
+		part, err := t.in.ReadSlice('\n')
+		line = append(line, part...)
+		t.size += len(part)
+		switch {
+		case t.size > maxRecordBytes:
+			return "", rowTooLong(t.line + 1)
+		case errors.Is(err, bufio.ErrBufferFull):
+			continue
+		case errors.Is(err, io.EOF) && len(line) == 0:
+			return "", io.EOF
+		case errors.Is(err, io.EOF):
+			line = append(line, '\n')
+		case err != nil:
+			return "", &lineError{t.line + 1, err}
+		}
+		t.line++
+		text := string(line)
+		return text, checkUTF8(text, t.line)
+	}
+}
+
+// next returns the fields of a row and the line on which it starts, or io.EOF.
+func (t *tableRows) next() (fields []string, line int64, err error) {
+	t.size = 0
+	rest, err := t.readLine()
+	line = t.line
+	for err == nil && rest != "" {
+		var field string
+		field, rest, err = t.field(rest)
+		fields = append(fields, field)
+	}
+	return fields, line, err
+}
+
+// field takes one field and the delimiter or newline after it from the rest of a line.
+func (t *tableRows) field(line string) (field, rest string, err error) {
+	rest, quoted := strings.CutPrefix(strings.TrimLeft(line, " "), `"`)
+	if !quoted {
+		end := strings.IndexByte(line, t.delimiter)
+		if end < 0 {
+			end = len(line) - 1
+		}
+		return line[:end], line[end+1:], nil
+	}
+	start := t.line
+	var text strings.Builder
+	for {
+		part, after, found := strings.Cut(rest, `"`)
+		text.WriteString(part)
+		if !found {
+			if rest, err = t.readLine(); errors.Is(err, io.EOF) {
+				err = atLine(start, "a quote is not closed: close it, or copy the file again if it is cut short")
+			}
+			if err != nil {
+				return "", "", err
+			}
+		} else if rest, found = strings.CutPrefix(after, `"`); found {
+			text.WriteByte('"')
+		} else {
+			break
+		}
+	}
+	if rest = strings.TrimLeft(rest, " "); rest[0] != t.delimiter && rest[0] != '\n' {
+		return "", "", atLine(start, `a quoted field goes on after its closing quote: quote the whole field, and write each quote within it as ""`)
+	}
+	return text.String(), rest[1:], nil
+}
+
+// splitLine returns nil if the line is not a whole row.
+func splitLine(line string, delimiter byte) []string {
+	rows := tableRows{in: bufio.NewReader(strings.NewReader(line)), delimiter: delimiter}
+	fields, _, err := rows.next()
+	if err != nil {
+		return nil
+	}
+	return fields
+}
+
+func isBlank(text string) bool { return strings.TrimSpace(text) == "" }
+
+// trimBlank drops the empty fields that spreadsheets leave at the end of a row, but keeps at least n.
+func trimBlank(fields []string, n int) []string {
+	for len(fields) > n && isBlank(fields[len(fields)-1]) {
+		fields = fields[:len(fields)-1]
+	}
+	return fields
+}
+
+// header is the first line that names the wanted columns.
+type header struct {
+	names   []string
+	columns *columns
+}
+
+// tryHeader chooses the delimiter that splits a line into the most names, among those that show the wanted ones.
+func (r *fileReader) tryHeader(rows *tableRows, line string) (best header, err error) {
+	for _, delimiter := range []byte(string(noDelimiter) + delimiters) {
+		names := splitLine(line, delimiter)
+		found, err := findColumns(names, r.column)
+		if err != nil {
+			return header{}, &lineError{rows.line, err}
+		}
+		if found != nil && len(names) > len(best.names) {
+			best, rows.delimiter = header{names, found}, delimiter
+		}
+	}
+	best.names = trimBlank(best.names, 1)
+	return best, nil
+}
+
+func (r *fileReader) findHeader(rows *tableRows) (header, error) {
+	var titles []int64
+	var likeliest []string // the names to offer if no line has the wanted ones
+	var likeliestLine int64
+	for len(titles) <= maxTitleLines {
+		line, err := rows.readLine()
+		if errors.Is(err, io.EOF) && len(titles) > 0 {
+			break
+		}
+		if err != nil {
+			return header{}, err
+		}
+		if isBlank(strings.Trim(line, delimiters+"\"\n ")) {
+			continue
+		}
+		if h, err := r.tryHeader(rows, line); err != nil || h.columns != nil {
+			if len(titles) > 0 {
+				r.note(titles[0], fmt.Sprintf("left out %s above the header", plural(len(titles), "line", "lines")))
+			}
+			return h, err
+		}
+		titles = append(titles, rows.line)
+		if len(likeliest) < 2 {
+			for _, delimiter := range []byte(delimiters) {
+				if names := trimBlank(splitLine(line, delimiter), 1); len(names) > len(likeliest) {
+					likeliest, likeliestLine = names, rows.line
+				}
+			}
+		}
+	}
+	return header{}, &lineError{max(likeliestLine, titles[0]), noColumns(likeliest, r.column)}
+}
+
+func (r *fileReader) readTable(in *bufio.Reader) error {
+	rows := &tableRows{in: in}
+	h, err := r.findHeader(rows)
+	if err == nil {
+		r.noteUnused(rows.line, h.columns)
+	}
+	for err == nil {
+		var fields []string
+		var line int64
+		if fields, line, err = rows.next(); err == nil {
+			err = r.tableRow(h, line, trimBlank(fields, len(h.names)))
+		}
+	}
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	return err
+}
+
+func (r *fileReader) tableRow(h header, line int64, fields []string) error {
+	switch {
+	case len(trimBlank(fields, 0)) == 0:
+		return nil
+	case slices.Equal(fields, h.names):
+		r.note(line, "left out a repeat of the header")
+		return nil
+	case len(fields) != len(h.names):
+		return atLine(line, "the row has %s, and the header %d: fill the row, and quote any text that holds the delimiter or a line break",
+			plural(len(fields), "field", "fields"), len(h.names))
+	}
+	cells := make([]cell, len(fields))
+	for i, field := range fields {
+		// A space after the delimiter is layout if the header has one there too.
+		if strings.HasPrefix(h.names[i], " ") {
+			field = strings.TrimPrefix(field, " ")
+		}
+		cells[i].text = field
+	}
+	return r.emitRow(line, h.columns, cells)
+}
