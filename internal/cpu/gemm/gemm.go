@@ -123,7 +123,7 @@ func (b *batch) run(scratch device.Allocator) error {
 	} else {
 		across = 1
 	}
-	j.divide()
+	j.divide(work)
 
 	each := j.workspaceBytes()
 	if each > 0 {

@@ -27,16 +27,17 @@ var shapes = []struct {
 	name           string
 	batch, m, n, k int
 }{
-	{"rectangles", 1, 100, 150, 90},
+	{"rectangles", 1, 200, 150, 50},
 	{"blocks of k", 1, 25, 70, 700},
+	{"blocks of k apart", 1, 20, 30, 3000},
 	{"blocks of n", 1, 13, 300, 460},
-	{"stages of rows", 1, 2100, 66, 5},
+	{"stages of rows", 1, 2100, 130, 3},
 	{"one row", 1, 1, 333, 200},
 	{"few rows", 1, 7, 333, 99},
 	{"one column", 2, 300, 1, 170},
 	{"many products", 50, 9, 20, 17},
 	{"few products", 3, 50, 70, 60},
-	{"parts of a half result", 1, 1600, 20, 3},
+	{"many rows that share B", 30, 1, 40, 20},
 }
 
 func TestEveryPlanIsRightAndTheSameOnAnyNumberOfThreads(t *testing.T) {

@@ -19,9 +19,14 @@ const (
 	fewRows = 2 * tile.Sliver
 	// An operand that spans at most smallBytes is near enough in any order.
 	smallBytes = 16 << 10
-	// A is packed at most stageRows rows and stageBytes at a time.
-	stageRows  = 342 * tile.Sliver
-	stageBytes = 6 << 20
+	// narrow is the most columns of B for which A is not worth packing.
+	narrow = 128
+	// A is packed at most stageRows rows at a time, and as deep as fits stageShare bytes for each
+	// of up to stageShares workers, so that it is still in a cache when it is read.
+	stageRows               = 342 * tile.Sliver
+	stageShare, stageShares = 1 << 20, 6
+	// splitBytes bounds the copies of C.
+	splitBytes = 4 << 20
 )
 
 // job is a product with the plan for computing it.
@@ -32,12 +37,17 @@ type job struct {
 	dots         bool // the columns of B are contiguous, and are used where they lie
 	packA, packB bool
 	depth        int // of the blocks that k is cut into
+
+	// These do not change the order of any sum.
+	workers int
 	// A stage is the part of A that is packed at once, or all of an A that is not packed.
 	stageRows, stageDepth int
-
-	workers               int
 	taskRows, taskColumns int
-	workspace             device.Ptr // a stage of A, and then a block of B for each worker
+	packRows              int // of A, for one task
+	// If split, each block of k has tasks of its own. All but the first write to copies of C,
+	// which are then added in the order that one task would have followed.
+	split     bool
+	workspace device.Ptr // a stage of A, a block of B for each worker, and the copies of C
 }
 
 // evenly returns the length, a multiple of unit, of the fewest equal pieces of at most limit that cover n.
@@ -59,7 +69,7 @@ func (j *job) choose() {
 
 	smallB := j.k*j.b.Row <= smallBytes
 	j.packB = half || !j.b.RowMajor() || j.m > fewRows && !smallB
-	j.packA = half || !j.a.RowMajor() && j.n > j.Panel && j.k*j.a.Column > smallBytes
+	j.packA = half || !j.a.RowMajor() && j.n > narrow && j.k*j.a.Column > smallBytes
 	if j.m <= fewRows && j.b.RowMajor() && j.b.Row > 16*cacheLine {
 		j.depth = min(j.k, streamDepth)
 	} else {
@@ -67,18 +77,22 @@ func (j *job) choose() {
 	}
 	if j.packA {
 		j.stageRows = evenly(j.m, stageRows, tile.Sliver)
-		j.stageDepth = min(j.k, max(stageBytes/(j.stageRows*j.depth*j.Size), 1)*j.depth)
 	}
 }
 
-// divide cuts a stage into tasks. More tasks balance better, but each must fetch its own operands.
-func (j *job) divide() {
+// divide cuts a stage into tasks, for a product of that much work.
+func (j *job) divide(work int) {
+	if j.packA {
+		room := min(j.workers, stageShares) * stageShare
+		j.stageDepth = min(j.k, max(room/(j.stageRows*j.depth*j.Size), 1)*j.depth)
+	}
 	widest := j.n
 	if j.packB {
-		fits := max(isa.Cache().L2, 512<<10) / 2 / (j.depth * j.Size)
-		widest = max(fits/j.Panel, 1) * j.Panel
+		// Half the cache is for A and C, and a large one may be shared by two threads.
+		room := min(max(isa.Cache().L2/2, 256<<10), 640<<10)
+		widest = max(room/(j.depth*j.Size*j.Panel), 1) * j.Panel
 	}
-	j.taskRows, j.taskColumns = j.stageRows, evenly(j.n, widest, j.Panel)
+	j.taskRows, j.taskColumns, j.packRows = j.stageRows, evenly(j.n, widest, j.Panel), 32*tile.Sliver
 	if j.workers == 1 {
 		return
 	}
@@ -87,29 +101,48 @@ func (j *job) divide() {
 		j.taskColumns = tile.RoundUp(tile.Pieces(j.n, 4*j.workers), unit)
 		return
 	}
+	if tile.Pieces(j.stageRows, j.packRows)*j.blocks() < 2*j.workers {
+		j.packRows /= 4
+	}
 
-	best := math.MaxInt
-	for width := tile.RoundUp(j.taskColumns, j.Panel); width > 0; width = width * 7 / 8 / j.Panel * j.Panel {
-		columns := evenly(j.n, width, j.Panel)
-		across := tile.Pieces(j.n, columns)
-		for rounds := 1; rounds <= 16; rounds += 1 + rounds/4 {
-			rows := tile.RoundUp(tile.Pieces(j.stageRows, max(rounds*j.workers/across, 1)), tile.Sliver)
-			if cost := j.cost(min(rows, j.stageRows), columns); cost < best {
-				best, j.taskRows, j.taskColumns = cost, rows, columns
-			}
+	mostRounds := min(work/(j.workers*grain), 16)
+	best := j.bestCut(1, mostRounds)
+	if j.m > fewRows && j.blocks() > 1 && j.blocks()*j.copyBytes() <= splitBytes {
+		if other := j.bestCut(j.blocks(), mostRounds); other.cost < best.cost {
+			best, j.split = other, true
 		}
 	}
+	j.taskRows, j.taskColumns = best.rows, best.columns
 }
 
-// cost estimates the time of a stage, for each step of k, with tasks of that size.
-func (j *job) cost(rows, columns int) int {
+// blocks returns how many blocks of k a stage has.
+func (j *job) blocks() int { return tile.Pieces(j.stageDepth, j.depth) }
+
+// cut is a size of task, and an estimate of a stage's time with it.
+type cut struct{ rows, columns, cost int }
+
+// bestCut searches for the size of tasks that each take one of that many parts of k.
+// More tasks balance better, but each must fetch its own operands.
+func (j *job) bestCut(parts, mostRounds int) cut {
 	const (
 		fetchA, fetchB = 8, 16 // multiply-adds that take as long as fetching an element
 		spread         = 4     // cores finish this fraction of a task apart
 	)
-	tasks := tile.Pieces(j.stageRows, rows) * tile.Pieces(j.n, columns)
-	each := rows*columns + fetchA*rows + fetchB*(columns+j.Panel/2)
-	return tile.Pieces(tasks, j.workers)*each + each/spread
+	best := cut{cost: math.MaxInt}
+	adding := touchCost * (parts - 1) * j.stageRows * j.n / j.workers
+	for panels := tile.Pieces(j.taskColumns, j.Panel); panels > 0; panels = panels * 3 / 4 {
+		columns := evenly(j.n, panels*j.Panel, j.Panel)
+		across := tile.Pieces(j.n, columns) * parts
+		for rounds := 1; rounds <= mostRounds; rounds += 1 + rounds/3 {
+			rows := tile.RoundUp(tile.Pieces(j.stageRows, max(rounds*j.workers/across, 1)), tile.Sliver)
+			tasks, used := tile.Pieces(j.stageRows, rows)*across, min(rows, j.stageRows)
+			each := (used*(columns+fetchA) + fetchB*(columns+j.Panel/2)) * j.stageDepth / parts
+			if cost := tile.Pieces(tasks, j.workers)*each + each/spread + adding; cost < best.cost {
+				best = cut{rows, columns, cost}
+			}
+		}
+	}
+	return best
 }
 
 // sliverBytes is the room for a packed sliver of A. Packing writes a little past its end.
@@ -124,7 +157,7 @@ func (j *job) stageBytes() int {
 	if !j.packA {
 		return 0
 	}
-	return tile.Pieces(j.stageDepth, j.depth) * j.blockBytesA()
+	return j.blocks() * j.blockBytesA()
 }
 
 func (j *job) blockBytesB() int {
@@ -134,4 +167,15 @@ func (j *job) blockBytesB() int {
 	return j.depth * tile.RoundUp(j.taskColumns, j.Panel) * j.Size
 }
 
-func (j *job) workspaceBytes() int { return j.stageBytes() + j.workers*j.blockBytesB() }
+// copyBytes is the room for a copy of a stage's part of C.
+func (j *job) copyBytes() int { return j.stageRows * j.n * j.Size }
+
+// copiesOffset is where the copies of C start in the workspace.
+func (j *job) copiesOffset() int { return j.stageBytes() + j.workers*j.blockBytesB() }
+
+func (j *job) workspaceBytes() int {
+	if j.split {
+		return j.copiesOffset() + (j.blocks()-1)*j.copyBytes()
+	}
+	return j.copiesOffset()
+}

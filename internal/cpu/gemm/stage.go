@@ -7,8 +7,6 @@ import (
 )
 
 const (
-	// packRows is how many rows of A one task packs.
-	packRows = 32 * tile.Sliver
 	// strip is how many contiguous lines of an operand are packed side by side, so that each is read in order.
 	strip = 16
 	// callRows bounds the time spent in assembly, where the runtime cannot stop a goroutine.
@@ -34,12 +32,18 @@ func (j *job) run(p product) {
 func (j *job) runStage() {
 	packs, tasks := 0, tile.Pieces(j.m, j.taskRows)*tile.Pieces(j.n, j.taskColumns)
 	if j.packA {
-		packs = tile.Pieces(j.m, packRows) * tile.Pieces(j.k, j.depth)
+		packs = tile.Pieces(j.m, j.packRows) * tile.Pieces(j.k, j.depth)
+	}
+	if j.split {
+		tasks *= tile.Pieces(j.k, j.depth)
 	}
 	if j.workers > 1 {
 		shared := *j // only this copy moves to the heap
 		parallel.For(j.workers, packs, shared.packTask)
 		parallel.For(j.workers, tasks, shared.task)
+		if j.split {
+			parallel.For(j.workers, tile.Pieces(j.m, tile.Sliver), shared.addCopies)
+		}
 		return
 	}
 	for task := range packs {
@@ -61,9 +65,9 @@ func (j *job) packedA(row, step int) tile.Matrix {
 
 // packTask packs some slivers of A for one block of k, each in the order that A has.
 func (j *job) packTask(_, task int) {
-	down := tile.Pieces(j.m, packRows)
-	row, step := task%down*packRows, task/down*j.depth
-	rows, depth := min(packRows, j.m-row), min(j.depth, j.k-step)
+	down := tile.Pieces(j.m, j.packRows)
+	row, step := task%down*j.packRows, task/down*j.depth
+	rows, depth := min(j.packRows, j.m-row), min(j.depth, j.k-step)
 	if j.dots { // the rows are few, and need no slivers
 		j.Copy(j.packedA(0, 0), j.a, rows, depth)
 		return
@@ -94,9 +98,15 @@ func (j *job) packTask(_, task int) {
 
 // task computes one rectangle of C.
 func (j *job) task(worker, task int) {
-	down := tile.Pieces(j.m, j.taskRows)
-	row, column := task%down*j.taskRows, task/down*j.taskColumns
+	down, across := tile.Pieces(j.m, j.taskRows), tile.Pieces(j.n, j.taskColumns)
+	row, column, block := task%down*j.taskRows, task/down%across*j.taskColumns, task/down/across
 	p := j.product
+	if j.split {
+		p.k = min(p.k, (block+1)*j.depth)
+	}
+	if block > 0 {
+		p.c, p.beta, p.bias = j.copyOfC(block), 0, 0
+	}
 	p.crop(row, column, j.taskRows, j.taskColumns)
 	if j.dots {
 		j.multiplyByColumns(&p)
@@ -104,7 +114,7 @@ func (j *job) task(worker, task int) {
 	}
 
 	x := tile.Block{Bias: p.bias, N: p.n, CRow: p.c.Row, Alpha: p.alpha, Beta: p.beta}
-	for step := 0; step < p.k; step += j.depth {
+	for step := block * j.depth; step < p.k; step += j.depth {
 		x.K = min(j.depth, p.k-step)
 		if j.packB {
 			j.packPanels(&x, p.b.From(step, 0), worker)
@@ -122,6 +132,32 @@ func (j *job) task(worker, task int) {
 			j.Multiply(x)
 		}
 		x.Beta, x.Bias = 1, 0
+	}
+}
+
+// copyOfC returns where the sums of a block of k after the first go, if the job is split.
+func (j *job) copyOfC(block int) tile.Matrix {
+	return j.Packed(j.workspace+device.Ptr(j.copiesOffset()+(block-1)*j.copyBytes()), j.n)
+}
+
+// addCopies adds one sliver of each copy to C.
+func (j *job) addCopies(_, sliver int) {
+	add := addRow[float32]
+	if j.Size == 8 {
+		add = addRow[float64]
+	}
+	for block := 1; block*j.depth < j.k; block++ {
+		sums := j.copyOfC(block)
+		for i := sliver * tile.Sliver; i < min((sliver+1)*tile.Sliver, j.m); i++ {
+			add(j.c.From(i, 0).First, sums.From(i, 0).First, j.n)
+		}
+	}
+}
+
+func addRow[T tile.Float](dst, src device.Ptr, n int) {
+	sums := tile.Slice[T](dst, n)
+	for i, x := range tile.Slice[T](src, n) {
+		sums[i] += x
 	}
 }
 

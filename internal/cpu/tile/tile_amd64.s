@@ -3,7 +3,7 @@
 #include "textflag.h"
 
 // func multiplyF32AVX2(x struct{A uintptr; B uintptr; C uintptr; Bias uintptr; M int; N int; K int; ARow int; AStep int; ASliver int; BStep int; BPanel int; CRow int; Alpha float64; Beta float64})
-// Requires: AVX, FMA3, MMX+
+// Requires: AVX, CMOV, FMA3, MMX+
 TEXT ·multiplyF32AVX2(SB), NOSPLIT, $32-120
 	VMOVSD    x_Alpha+104(FP), X0
 	VCVTSD2SS X0, X0, X0
@@ -24,75 +24,16 @@ sliver1:
 	MOVQ AX, 24(SP)
 
 panel4:
-	MOVQ       x_N+40(FP), R10
-	SUBQ       16(SP), R10
-	JEQ        done3
-	MOVQ       x_A+0(FP), AX
-	MOVQ       24(SP), CX
-	MOVQ       x_K+48(FP), DX
-	CMPQ       R10, $0x10
-	JLT        partial2
-	CMPQ       x_M+32(FP), $0x06
-	JLT        fewer6
-	MOVQ       x_C+16(FP), R10
-	MOVQ       16(SP), R11
-	LEAQ       (R10)(R11*4), R10
-	PREFETCHT0 (R10)
-	ADDQ       x_CRow+96(FP), R10
-	PREFETCHT0 (R10)
-	ADDQ       x_CRow+96(FP), R10
-	PREFETCHT0 (R10)
-	ADDQ       x_CRow+96(FP), R10
-	PREFETCHT0 (R10)
-	ADDQ       x_CRow+96(FP), R10
-	PREFETCHT0 (R10)
-	ADDQ       x_CRow+96(FP), R10
-	PREFETCHT0 (R10)
-	ADDQ       x_CRow+96(FP), R10
-	VXORPS     Y0, Y0, Y0
-	VXORPS     Y1, Y1, Y1
-	VXORPS     Y2, Y2, Y2
-	VXORPS     Y3, Y3, Y3
-	VXORPS     Y4, Y4, Y4
-	VXORPS     Y5, Y5, Y5
-	VXORPS     Y6, Y6, Y6
-	VXORPS     Y7, Y7, Y7
-	VXORPS     Y8, Y8, Y8
-	VXORPS     Y9, Y9, Y9
-	VXORPS     Y10, Y10, Y10
-	VXORPS     Y11, Y11, Y11
-
-repeat7:
-	VMOVUPS      (CX), Y12
-	VMOVUPS      32(CX), Y13
-	VBROADCASTSS (AX), Y14
-	VFMADD231PS  Y12, Y14, Y0
-	VFMADD231PS  Y13, Y14, Y1
-	PREFETCHT0   (CX)(SI*8)
-	VBROADCASTSS (AX)(DI*1), Y14
-	VFMADD231PS  Y12, Y14, Y2
-	VFMADD231PS  Y13, Y14, Y3
-	VBROADCASTSS (AX)(DI*2), Y14
-	VFMADD231PS  Y12, Y14, Y4
-	VFMADD231PS  Y13, Y14, Y5
-	VBROADCASTSS (AX)(R8*1), Y14
-	VFMADD231PS  Y12, Y14, Y6
-	VFMADD231PS  Y13, Y14, Y7
-	VBROADCASTSS (AX)(DI*4), Y14
-	VFMADD231PS  Y12, Y14, Y8
-	VFMADD231PS  Y13, Y14, Y9
-	VBROADCASTSS (AX)(R9*1), Y14
-	VFMADD231PS  Y12, Y14, Y10
-	VFMADD231PS  Y13, Y14, Y11
-	ADDQ         BX, AX
-	ADDQ         SI, CX
-	DECQ         DX
-	JNZ          repeat7
-	JMP          finish5
-
-fewer6:
-	CMPQ   x_M+32(FP), $0x05
-	JLT    fewer8
+	MOVQ   x_N+40(FP), R10
+	SUBQ   16(SP), R10
+	JEQ    done3
+	MOVQ   x_A+0(FP), AX
+	MOVQ   24(SP), CX
+	MOVQ   x_K+48(FP), DX
+	CMPQ   R10, $0x10
+	JLT    partial2
+	CMPQ   x_M+32(FP), $0x06
+	JLT    fewer6
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -103,6 +44,34 @@ fewer6:
 	VXORPS Y7, Y7, Y7
 	VXORPS Y8, Y8, Y8
 	VXORPS Y9, Y9, Y9
+	VXORPS Y10, Y10, Y10
+	VXORPS Y11, Y11, Y11
+	MOVQ   x_C+16(FP), R10
+	MOVQ   16(SP), R11
+	LEAQ   (R10)(R11*4), R10
+	MOVQ   x_CRow+96(FP), R11
+	IMUL3Q $0x06, R11, R11
+	ADDQ   R10, R11
+
+line7:
+	CMPQ       R10, R11
+	JEQ        fetched8
+	PREFETCHT0 (R10)
+	ADDQ       x_CRow+96(FP), R10
+
+fetched8:
+	ADDQ       x_ASliver+72(FP), AX
+	PREFETCHT1 (AX)
+	PREFETCHT1 (AX)(DI*1)
+	PREFETCHT1 (AX)(DI*2)
+	PREFETCHT1 (AX)(R8*1)
+	PREFETCHT1 (AX)(DI*4)
+	PREFETCHT1 (AX)(R9*1)
+	SUBQ       x_ASliver+72(FP), AX
+	MOVQ       $+16, R12
+	CMPQ       R12, DX
+	CMOVQGT    DX, R12
+	SUBQ       R12, DX
 
 repeat9:
 	VMOVUPS      (CX), Y12
@@ -123,14 +92,19 @@ repeat9:
 	VBROADCASTSS (AX)(DI*4), Y14
 	VFMADD231PS  Y12, Y14, Y8
 	VFMADD231PS  Y13, Y14, Y9
+	VBROADCASTSS (AX)(R9*1), Y14
+	VFMADD231PS  Y12, Y14, Y10
+	VFMADD231PS  Y13, Y14, Y11
 	ADDQ         BX, AX
 	ADDQ         SI, CX
-	DECQ         DX
+	DECQ         R12
 	JNZ          repeat9
+	TESTQ        DX, DX
+	JNZ          line7
 	JMP          finish5
 
-fewer8:
-	CMPQ   x_M+32(FP), $0x04
+fewer6:
+	CMPQ   x_M+32(FP), $0x05
 	JLT    fewer10
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
@@ -140,8 +114,47 @@ fewer8:
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
 
 repeat11:
+	VMOVUPS      (CX), Y12
+	VMOVUPS      32(CX), Y13
+	VBROADCASTSS (AX), Y14
+	VFMADD231PS  Y12, Y14, Y0
+	VFMADD231PS  Y13, Y14, Y1
+	PREFETCHT0   (CX)(SI*8)
+	VBROADCASTSS (AX)(DI*1), Y14
+	VFMADD231PS  Y12, Y14, Y2
+	VFMADD231PS  Y13, Y14, Y3
+	VBROADCASTSS (AX)(DI*2), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VFMADD231PS  Y13, Y14, Y5
+	VBROADCASTSS (AX)(R8*1), Y14
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y13, Y14, Y7
+	VBROADCASTSS (AX)(DI*4), Y14
+	VFMADD231PS  Y12, Y14, Y8
+	VFMADD231PS  Y13, Y14, Y9
+	ADDQ         BX, AX
+	ADDQ         SI, CX
+	DECQ         DX
+	JNZ          repeat11
+	JMP          finish5
+
+fewer10:
+	CMPQ   x_M+32(FP), $0x04
+	JLT    fewer12
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+
+repeat13:
 	VMOVUPS      (CX), Y12
 	VMOVUPS      32(CX), Y13
 	VBROADCASTSS (AX), Y14
@@ -160,12 +173,12 @@ repeat11:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat11
+	JNZ          repeat13
 	JMP          finish5
 
-fewer10:
+fewer12:
 	CMPQ   x_M+32(FP), $0x03
-	JLT    fewer12
+	JLT    fewer14
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -173,7 +186,7 @@ fewer10:
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
 
-repeat13:
+repeat15:
 	VMOVUPS      (CX), Y12
 	VMOVUPS      32(CX), Y13
 	VBROADCASTSS (AX), Y14
@@ -189,18 +202,18 @@ repeat13:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat13
+	JNZ          repeat15
 	JMP          finish5
 
-fewer12:
+fewer14:
 	CMPQ   x_M+32(FP), $0x02
-	JLT    fewer14
+	JLT    fewer16
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 
-repeat15:
+repeat17:
 	VMOVUPS      (CX), Y12
 	VMOVUPS      32(CX), Y13
 	VBROADCASTSS (AX), Y14
@@ -213,14 +226,14 @@ repeat15:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat15
+	JNZ          repeat17
 	JMP          finish5
 
-fewer14:
+fewer16:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 
-repeat17:
+repeat19:
 	VMOVUPS      (CX), Y12
 	VMOVUPS      32(CX), Y13
 	VBROADCASTSS (AX), Y14
@@ -230,7 +243,7 @@ repeat17:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat17
+	JNZ          repeat19
 
 finish5:
 	MOVQ         x_C+16(FP), AX
@@ -243,127 +256,127 @@ finish5:
 	VMULPS       Y14, Y0, Y0
 	VMULPS       Y14, Y1, Y1
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip19
+	JEQ          skip21
 	VBROADCASTSS 8(SP), Y14
 	VFMADD231PS  (AX), Y14, Y0
 	VFMADD231PS  32(AX), Y14, Y1
 
-skip19:
+skip21:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip20
+	JEQ    skip22
 	VADDPS (CX), Y0, Y0
 	VADDPS 32(CX), Y1, Y1
 
-skip20:
+skip22:
 	VMOVUPS      Y0, (AX)
 	VMOVUPS      Y1, 32(AX)
 	CMPQ         x_M+32(FP), $0x01
-	JEQ          stored18
+	JEQ          stored20
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Y14
 	VMULPS       Y14, Y2, Y2
 	VMULPS       Y14, Y3, Y3
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip21
+	JEQ          skip23
 	VBROADCASTSS 8(SP), Y14
 	VFMADD231PS  (AX), Y14, Y2
 	VFMADD231PS  32(AX), Y14, Y3
 
-skip21:
+skip23:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip22
+	JEQ    skip24
 	VADDPS (CX), Y2, Y2
 	VADDPS 32(CX), Y3, Y3
 
-skip22:
+skip24:
 	VMOVUPS      Y2, (AX)
 	VMOVUPS      Y3, 32(AX)
 	CMPQ         x_M+32(FP), $0x02
-	JEQ          stored18
+	JEQ          stored20
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Y14
 	VMULPS       Y14, Y4, Y4
 	VMULPS       Y14, Y5, Y5
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip23
+	JEQ          skip25
 	VBROADCASTSS 8(SP), Y14
 	VFMADD231PS  (AX), Y14, Y4
 	VFMADD231PS  32(AX), Y14, Y5
 
-skip23:
+skip25:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip24
+	JEQ    skip26
 	VADDPS (CX), Y4, Y4
 	VADDPS 32(CX), Y5, Y5
 
-skip24:
+skip26:
 	VMOVUPS      Y4, (AX)
 	VMOVUPS      Y5, 32(AX)
 	CMPQ         x_M+32(FP), $0x03
-	JEQ          stored18
+	JEQ          stored20
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Y14
 	VMULPS       Y14, Y6, Y6
 	VMULPS       Y14, Y7, Y7
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip25
+	JEQ          skip27
 	VBROADCASTSS 8(SP), Y14
 	VFMADD231PS  (AX), Y14, Y6
 	VFMADD231PS  32(AX), Y14, Y7
 
-skip25:
+skip27:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip26
+	JEQ    skip28
 	VADDPS (CX), Y6, Y6
 	VADDPS 32(CX), Y7, Y7
 
-skip26:
+skip28:
 	VMOVUPS      Y6, (AX)
 	VMOVUPS      Y7, 32(AX)
 	CMPQ         x_M+32(FP), $0x04
-	JEQ          stored18
+	JEQ          stored20
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Y14
 	VMULPS       Y14, Y8, Y8
 	VMULPS       Y14, Y9, Y9
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip27
+	JEQ          skip29
 	VBROADCASTSS 8(SP), Y14
 	VFMADD231PS  (AX), Y14, Y8
 	VFMADD231PS  32(AX), Y14, Y9
 
-skip27:
+skip29:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip28
+	JEQ    skip30
 	VADDPS (CX), Y8, Y8
 	VADDPS 32(CX), Y9, Y9
 
-skip28:
+skip30:
 	VMOVUPS      Y8, (AX)
 	VMOVUPS      Y9, 32(AX)
 	CMPQ         x_M+32(FP), $0x05
-	JEQ          stored18
+	JEQ          stored20
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Y14
 	VMULPS       Y14, Y10, Y10
 	VMULPS       Y14, Y11, Y11
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip29
+	JEQ          skip31
 	VBROADCASTSS 8(SP), Y14
 	VFMADD231PS  (AX), Y14, Y10
 	VFMADD231PS  32(AX), Y14, Y11
 
-skip29:
+skip31:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip30
+	JEQ    skip32
 	VADDPS (CX), Y10, Y10
 	VADDPS 32(CX), Y11, Y11
 
-skip30:
+skip32:
 	VMOVUPS Y10, (AX)
 	VMOVUPS Y11, 32(AX)
 
-stored18:
+stored20:
 	ADDQ $0x10, 16(SP)
 	MOVQ x_BPanel+88(FP), AX
 	ADDQ AX, 24(SP)
@@ -371,12 +384,12 @@ stored18:
 
 partial2:
 	CMPQ    R10, $0x08
-	JGT     wider31
+	JGT     wider33
 	NEGQ    R10
 	LEAQ    edge<>+0(SB), R11
 	VMOVUPS 128(R11)(R10*4), Y15
 	CMPQ    x_M+32(FP), $0x06
-	JLT     fewer33
+	JLT     fewer35
 	VXORPS  Y0, Y0, Y0
 	VXORPS  Y2, Y2, Y2
 	VXORPS  Y4, Y4, Y4
@@ -384,7 +397,7 @@ partial2:
 	VXORPS  Y8, Y8, Y8
 	VXORPS  Y10, Y10, Y10
 
-repeat34:
+repeat36:
 	VMASKMOVPS   (CX), Y15, Y12
 	VBROADCASTSS (AX), Y14
 	VFMADD231PS  Y12, Y14, Y0
@@ -401,19 +414,19 @@ repeat34:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat34
-	JMP          finish32
+	JNZ          repeat36
+	JMP          finish34
 
-fewer33:
+fewer35:
 	CMPQ   x_M+32(FP), $0x05
-	JLT    fewer35
+	JLT    fewer37
 	VXORPS Y0, Y0, Y0
 	VXORPS Y2, Y2, Y2
 	VXORPS Y4, Y4, Y4
 	VXORPS Y6, Y6, Y6
 	VXORPS Y8, Y8, Y8
 
-repeat36:
+repeat38:
 	VMASKMOVPS   (CX), Y15, Y12
 	VBROADCASTSS (AX), Y14
 	VFMADD231PS  Y12, Y14, Y0
@@ -428,18 +441,18 @@ repeat36:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat36
-	JMP          finish32
+	JNZ          repeat38
+	JMP          finish34
 
-fewer35:
+fewer37:
 	CMPQ   x_M+32(FP), $0x04
-	JLT    fewer37
+	JLT    fewer39
 	VXORPS Y0, Y0, Y0
 	VXORPS Y2, Y2, Y2
 	VXORPS Y4, Y4, Y4
 	VXORPS Y6, Y6, Y6
 
-repeat38:
+repeat40:
 	VMASKMOVPS   (CX), Y15, Y12
 	VBROADCASTSS (AX), Y14
 	VFMADD231PS  Y12, Y14, Y0
@@ -452,17 +465,17 @@ repeat38:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat38
-	JMP          finish32
+	JNZ          repeat40
+	JMP          finish34
 
-fewer37:
+fewer39:
 	CMPQ   x_M+32(FP), $0x03
-	JLT    fewer39
+	JLT    fewer41
 	VXORPS Y0, Y0, Y0
 	VXORPS Y2, Y2, Y2
 	VXORPS Y4, Y4, Y4
 
-repeat40:
+repeat42:
 	VMASKMOVPS   (CX), Y15, Y12
 	VBROADCASTSS (AX), Y14
 	VFMADD231PS  Y12, Y14, Y0
@@ -473,16 +486,16 @@ repeat40:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat40
-	JMP          finish32
+	JNZ          repeat42
+	JMP          finish34
 
-fewer39:
+fewer41:
 	CMPQ   x_M+32(FP), $0x02
-	JLT    fewer41
+	JLT    fewer43
 	VXORPS Y0, Y0, Y0
 	VXORPS Y2, Y2, Y2
 
-repeat42:
+repeat44:
 	VMASKMOVPS   (CX), Y15, Y12
 	VBROADCASTSS (AX), Y14
 	VFMADD231PS  Y12, Y14, Y0
@@ -491,22 +504,22 @@ repeat42:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat42
-	JMP          finish32
+	JNZ          repeat44
+	JMP          finish34
 
-fewer41:
+fewer43:
 	VXORPS Y0, Y0, Y0
 
-repeat44:
+repeat46:
 	VMASKMOVPS   (CX), Y15, Y12
 	VBROADCASTSS (AX), Y14
 	VFMADD231PS  Y12, Y14, Y0
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat44
+	JNZ          repeat46
 
-finish32:
+finish34:
 	MOVQ         x_C+16(FP), AX
 	MOVQ         16(SP), CX
 	LEAQ         (AX)(CX*4), AX
@@ -516,125 +529,125 @@ finish32:
 	VBROADCASTSS (SP), Y14
 	VMULPS       Y14, Y0, Y0
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip46
-	VBROADCASTSS 8(SP), Y14
-	VMASKMOVPS   (AX), Y15, Y12
-	VFMADD231PS  Y12, Y14, Y0
-
-skip46:
-	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip47
-	VMASKMOVPS (CX), Y15, Y12
-	VADDPS     Y12, Y0, Y0
-
-skip47:
-	VMASKMOVPS   Y0, Y15, (AX)
-	CMPQ         x_M+32(FP), $0x01
-	JEQ          stored45
-	ADDQ         x_CRow+96(FP), AX
-	VBROADCASTSS (SP), Y14
-	VMULPS       Y14, Y2, Y2
-	CMPQ         x_Beta+112(FP), $0x00
 	JEQ          skip48
 	VBROADCASTSS 8(SP), Y14
 	VMASKMOVPS   (AX), Y15, Y12
-	VFMADD231PS  Y12, Y14, Y2
+	VFMADD231PS  Y12, Y14, Y0
 
 skip48:
 	CMPQ       x_Bias+24(FP), $0x00
 	JEQ        skip49
 	VMASKMOVPS (CX), Y15, Y12
-	VADDPS     Y12, Y2, Y2
+	VADDPS     Y12, Y0, Y0
 
 skip49:
-	VMASKMOVPS   Y2, Y15, (AX)
-	CMPQ         x_M+32(FP), $0x02
-	JEQ          stored45
+	VMASKMOVPS   Y0, Y15, (AX)
+	CMPQ         x_M+32(FP), $0x01
+	JEQ          stored47
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Y14
-	VMULPS       Y14, Y4, Y4
+	VMULPS       Y14, Y2, Y2
 	CMPQ         x_Beta+112(FP), $0x00
 	JEQ          skip50
 	VBROADCASTSS 8(SP), Y14
 	VMASKMOVPS   (AX), Y15, Y12
-	VFMADD231PS  Y12, Y14, Y4
+	VFMADD231PS  Y12, Y14, Y2
 
 skip50:
 	CMPQ       x_Bias+24(FP), $0x00
 	JEQ        skip51
 	VMASKMOVPS (CX), Y15, Y12
-	VADDPS     Y12, Y4, Y4
+	VADDPS     Y12, Y2, Y2
 
 skip51:
-	VMASKMOVPS   Y4, Y15, (AX)
-	CMPQ         x_M+32(FP), $0x03
-	JEQ          stored45
+	VMASKMOVPS   Y2, Y15, (AX)
+	CMPQ         x_M+32(FP), $0x02
+	JEQ          stored47
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Y14
-	VMULPS       Y14, Y6, Y6
+	VMULPS       Y14, Y4, Y4
 	CMPQ         x_Beta+112(FP), $0x00
 	JEQ          skip52
 	VBROADCASTSS 8(SP), Y14
 	VMASKMOVPS   (AX), Y15, Y12
-	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y14, Y4
 
 skip52:
 	CMPQ       x_Bias+24(FP), $0x00
 	JEQ        skip53
 	VMASKMOVPS (CX), Y15, Y12
-	VADDPS     Y12, Y6, Y6
+	VADDPS     Y12, Y4, Y4
 
 skip53:
-	VMASKMOVPS   Y6, Y15, (AX)
-	CMPQ         x_M+32(FP), $0x04
-	JEQ          stored45
+	VMASKMOVPS   Y4, Y15, (AX)
+	CMPQ         x_M+32(FP), $0x03
+	JEQ          stored47
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Y14
-	VMULPS       Y14, Y8, Y8
+	VMULPS       Y14, Y6, Y6
 	CMPQ         x_Beta+112(FP), $0x00
 	JEQ          skip54
 	VBROADCASTSS 8(SP), Y14
 	VMASKMOVPS   (AX), Y15, Y12
-	VFMADD231PS  Y12, Y14, Y8
+	VFMADD231PS  Y12, Y14, Y6
 
 skip54:
 	CMPQ       x_Bias+24(FP), $0x00
 	JEQ        skip55
 	VMASKMOVPS (CX), Y15, Y12
-	VADDPS     Y12, Y8, Y8
+	VADDPS     Y12, Y6, Y6
 
 skip55:
-	VMASKMOVPS   Y8, Y15, (AX)
-	CMPQ         x_M+32(FP), $0x05
-	JEQ          stored45
+	VMASKMOVPS   Y6, Y15, (AX)
+	CMPQ         x_M+32(FP), $0x04
+	JEQ          stored47
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Y14
-	VMULPS       Y14, Y10, Y10
+	VMULPS       Y14, Y8, Y8
 	CMPQ         x_Beta+112(FP), $0x00
 	JEQ          skip56
 	VBROADCASTSS 8(SP), Y14
 	VMASKMOVPS   (AX), Y15, Y12
-	VFMADD231PS  Y12, Y14, Y10
+	VFMADD231PS  Y12, Y14, Y8
 
 skip56:
 	CMPQ       x_Bias+24(FP), $0x00
 	JEQ        skip57
 	VMASKMOVPS (CX), Y15, Y12
-	VADDPS     Y12, Y10, Y10
+	VADDPS     Y12, Y8, Y8
 
 skip57:
+	VMASKMOVPS   Y8, Y15, (AX)
+	CMPQ         x_M+32(FP), $0x05
+	JEQ          stored47
+	ADDQ         x_CRow+96(FP), AX
+	VBROADCASTSS (SP), Y14
+	VMULPS       Y14, Y10, Y10
+	CMPQ         x_Beta+112(FP), $0x00
+	JEQ          skip58
+	VBROADCASTSS 8(SP), Y14
+	VMASKMOVPS   (AX), Y15, Y12
+	VFMADD231PS  Y12, Y14, Y10
+
+skip58:
+	CMPQ       x_Bias+24(FP), $0x00
+	JEQ        skip59
+	VMASKMOVPS (CX), Y15, Y12
+	VADDPS     Y12, Y10, Y10
+
+skip59:
 	VMASKMOVPS Y10, Y15, (AX)
 
-stored45:
+stored47:
 	JMP done3
 
-wider31:
+wider33:
 	SUBQ    $0x08, R10
 	NEGQ    R10
 	LEAQ    edge<>+0(SB), R11
 	VMOVUPS 128(R11)(R10*4), Y15
 	CMPQ    x_M+32(FP), $0x06
-	JLT     fewer60
+	JLT     fewer62
 	VXORPS  Y0, Y0, Y0
 	VXORPS  Y1, Y1, Y1
 	VXORPS  Y2, Y2, Y2
@@ -648,7 +661,7 @@ wider31:
 	VXORPS  Y10, Y10, Y10
 	VXORPS  Y11, Y11, Y11
 
-repeat61:
+repeat63:
 	VMOVUPS      (CX), Y12
 	VMASKMOVPS   32(CX), Y15, Y13
 	VBROADCASTSS (AX), Y14
@@ -672,12 +685,12 @@ repeat61:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat61
-	JMP          finish59
+	JNZ          repeat63
+	JMP          finish61
 
-fewer60:
+fewer62:
 	CMPQ   x_M+32(FP), $0x05
-	JLT    fewer62
+	JLT    fewer64
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -689,7 +702,7 @@ fewer60:
 	VXORPS Y8, Y8, Y8
 	VXORPS Y9, Y9, Y9
 
-repeat63:
+repeat65:
 	VMOVUPS      (CX), Y12
 	VMASKMOVPS   32(CX), Y15, Y13
 	VBROADCASTSS (AX), Y14
@@ -710,12 +723,12 @@ repeat63:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat63
-	JMP          finish59
+	JNZ          repeat65
+	JMP          finish61
 
-fewer62:
+fewer64:
 	CMPQ   x_M+32(FP), $0x04
-	JLT    fewer64
+	JLT    fewer66
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -725,7 +738,7 @@ fewer62:
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
 
-repeat65:
+repeat67:
 	VMOVUPS      (CX), Y12
 	VMASKMOVPS   32(CX), Y15, Y13
 	VBROADCASTSS (AX), Y14
@@ -743,12 +756,12 @@ repeat65:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat65
-	JMP          finish59
+	JNZ          repeat67
+	JMP          finish61
 
-fewer64:
+fewer66:
 	CMPQ   x_M+32(FP), $0x03
-	JLT    fewer66
+	JLT    fewer68
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -756,7 +769,7 @@ fewer64:
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
 
-repeat67:
+repeat69:
 	VMOVUPS      (CX), Y12
 	VMASKMOVPS   32(CX), Y15, Y13
 	VBROADCASTSS (AX), Y14
@@ -771,18 +784,18 @@ repeat67:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat67
-	JMP          finish59
+	JNZ          repeat69
+	JMP          finish61
 
-fewer66:
+fewer68:
 	CMPQ   x_M+32(FP), $0x02
-	JLT    fewer68
+	JLT    fewer70
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 
-repeat69:
+repeat71:
 	VMOVUPS      (CX), Y12
 	VMASKMOVPS   32(CX), Y15, Y13
 	VBROADCASTSS (AX), Y14
@@ -794,14 +807,14 @@ repeat69:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat69
-	JMP          finish59
+	JNZ          repeat71
+	JMP          finish61
 
-fewer68:
+fewer70:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 
-repeat71:
+repeat73:
 	VMOVUPS      (CX), Y12
 	VMASKMOVPS   32(CX), Y15, Y13
 	VBROADCASTSS (AX), Y14
@@ -810,9 +823,9 @@ repeat71:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat71
+	JNZ          repeat73
 
-finish59:
+finish61:
 	MOVQ         x_C+16(FP), AX
 	MOVQ         16(SP), CX
 	LEAQ         (AX)(CX*4), AX
@@ -823,139 +836,139 @@ finish59:
 	VMULPS       Y14, Y0, Y0
 	VMULPS       Y14, Y1, Y1
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip73
+	JEQ          skip75
 	VBROADCASTSS 8(SP), Y14
 	VFMADD231PS  (AX), Y14, Y0
 	VMASKMOVPS   32(AX), Y15, Y12
 	VFMADD231PS  Y12, Y14, Y1
 
-skip73:
+skip75:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip74
+	JEQ        skip76
 	VADDPS     (CX), Y0, Y0
 	VMASKMOVPS 32(CX), Y15, Y12
 	VADDPS     Y12, Y1, Y1
 
-skip74:
+skip76:
 	VMOVUPS      Y0, (AX)
 	VMASKMOVPS   Y1, Y15, 32(AX)
 	CMPQ         x_M+32(FP), $0x01
-	JEQ          stored72
+	JEQ          stored74
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Y14
 	VMULPS       Y14, Y2, Y2
 	VMULPS       Y14, Y3, Y3
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip75
+	JEQ          skip77
 	VBROADCASTSS 8(SP), Y14
 	VFMADD231PS  (AX), Y14, Y2
 	VMASKMOVPS   32(AX), Y15, Y12
 	VFMADD231PS  Y12, Y14, Y3
 
-skip75:
+skip77:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip76
+	JEQ        skip78
 	VADDPS     (CX), Y2, Y2
 	VMASKMOVPS 32(CX), Y15, Y12
 	VADDPS     Y12, Y3, Y3
 
-skip76:
+skip78:
 	VMOVUPS      Y2, (AX)
 	VMASKMOVPS   Y3, Y15, 32(AX)
 	CMPQ         x_M+32(FP), $0x02
-	JEQ          stored72
+	JEQ          stored74
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Y14
 	VMULPS       Y14, Y4, Y4
 	VMULPS       Y14, Y5, Y5
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip77
+	JEQ          skip79
 	VBROADCASTSS 8(SP), Y14
 	VFMADD231PS  (AX), Y14, Y4
 	VMASKMOVPS   32(AX), Y15, Y12
 	VFMADD231PS  Y12, Y14, Y5
 
-skip77:
+skip79:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip78
+	JEQ        skip80
 	VADDPS     (CX), Y4, Y4
 	VMASKMOVPS 32(CX), Y15, Y12
 	VADDPS     Y12, Y5, Y5
 
-skip78:
+skip80:
 	VMOVUPS      Y4, (AX)
 	VMASKMOVPS   Y5, Y15, 32(AX)
 	CMPQ         x_M+32(FP), $0x03
-	JEQ          stored72
+	JEQ          stored74
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Y14
 	VMULPS       Y14, Y6, Y6
 	VMULPS       Y14, Y7, Y7
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip79
+	JEQ          skip81
 	VBROADCASTSS 8(SP), Y14
 	VFMADD231PS  (AX), Y14, Y6
 	VMASKMOVPS   32(AX), Y15, Y12
 	VFMADD231PS  Y12, Y14, Y7
 
-skip79:
+skip81:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip80
+	JEQ        skip82
 	VADDPS     (CX), Y6, Y6
 	VMASKMOVPS 32(CX), Y15, Y12
 	VADDPS     Y12, Y7, Y7
 
-skip80:
+skip82:
 	VMOVUPS      Y6, (AX)
 	VMASKMOVPS   Y7, Y15, 32(AX)
 	CMPQ         x_M+32(FP), $0x04
-	JEQ          stored72
+	JEQ          stored74
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Y14
 	VMULPS       Y14, Y8, Y8
 	VMULPS       Y14, Y9, Y9
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip81
+	JEQ          skip83
 	VBROADCASTSS 8(SP), Y14
 	VFMADD231PS  (AX), Y14, Y8
 	VMASKMOVPS   32(AX), Y15, Y12
 	VFMADD231PS  Y12, Y14, Y9
 
-skip81:
+skip83:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip82
+	JEQ        skip84
 	VADDPS     (CX), Y8, Y8
 	VMASKMOVPS 32(CX), Y15, Y12
 	VADDPS     Y12, Y9, Y9
 
-skip82:
+skip84:
 	VMOVUPS      Y8, (AX)
 	VMASKMOVPS   Y9, Y15, 32(AX)
 	CMPQ         x_M+32(FP), $0x05
-	JEQ          stored72
+	JEQ          stored74
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Y14
 	VMULPS       Y14, Y10, Y10
 	VMULPS       Y14, Y11, Y11
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip83
+	JEQ          skip85
 	VBROADCASTSS 8(SP), Y14
 	VFMADD231PS  (AX), Y14, Y10
 	VMASKMOVPS   32(AX), Y15, Y12
 	VFMADD231PS  Y12, Y14, Y11
 
-skip83:
+skip85:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip84
+	JEQ        skip86
 	VADDPS     (CX), Y10, Y10
 	VMASKMOVPS 32(CX), Y15, Y12
 	VADDPS     Y12, Y11, Y11
 
-skip84:
+skip86:
 	VMOVUPS    Y10, (AX)
 	VMASKMOVPS Y11, Y15, 32(AX)
 
-stored72:
+stored74:
 done3:
 	MOVQ   x_ASliver+72(FP), AX
 	ADDQ   AX, x_A+0(FP)
@@ -994,7 +1007,7 @@ DATA edge<>+184(SB)/8, $0x0000000000000000
 GLOBL edge<>(SB), RODATA|NOPTR, $192
 
 // func multiplyF64AVX2(x struct{A uintptr; B uintptr; C uintptr; Bias uintptr; M int; N int; K int; ARow int; AStep int; ASliver int; BStep int; BPanel int; CRow int; Alpha float64; Beta float64})
-// Requires: AVX, FMA3, MMX+
+// Requires: AVX, CMOV, FMA3, MMX+
 TEXT ·multiplyF64AVX2(SB), NOSPLIT, $32-120
 	VMOVSD x_Alpha+104(FP), X0
 	VMOVSD X0, (SP)
@@ -1007,80 +1020,21 @@ TEXT ·multiplyF64AVX2(SB), NOSPLIT, $32-120
 	LEAQ   (R8)(DI*2), R9
 	SHLQ   $0x01, x_Beta+112(FP)
 
-sliver85:
+sliver87:
 	MOVQ $+0, 16(SP)
 	MOVQ x_B+8(FP), AX
 	MOVQ AX, 24(SP)
 
-panel88:
-	MOVQ       x_N+40(FP), R10
-	SUBQ       16(SP), R10
-	JEQ        done87
-	MOVQ       x_A+0(FP), AX
-	MOVQ       24(SP), CX
-	MOVQ       x_K+48(FP), DX
-	CMPQ       R10, $0x08
-	JLT        partial86
-	CMPQ       x_M+32(FP), $0x06
-	JLT        fewer90
-	MOVQ       x_C+16(FP), R10
-	MOVQ       16(SP), R11
-	LEAQ       (R10)(R11*8), R10
-	PREFETCHT0 (R10)
-	ADDQ       x_CRow+96(FP), R10
-	PREFETCHT0 (R10)
-	ADDQ       x_CRow+96(FP), R10
-	PREFETCHT0 (R10)
-	ADDQ       x_CRow+96(FP), R10
-	PREFETCHT0 (R10)
-	ADDQ       x_CRow+96(FP), R10
-	PREFETCHT0 (R10)
-	ADDQ       x_CRow+96(FP), R10
-	PREFETCHT0 (R10)
-	ADDQ       x_CRow+96(FP), R10
-	VXORPS     Y0, Y0, Y0
-	VXORPS     Y1, Y1, Y1
-	VXORPS     Y2, Y2, Y2
-	VXORPS     Y3, Y3, Y3
-	VXORPS     Y4, Y4, Y4
-	VXORPS     Y5, Y5, Y5
-	VXORPS     Y6, Y6, Y6
-	VXORPS     Y7, Y7, Y7
-	VXORPS     Y8, Y8, Y8
-	VXORPS     Y9, Y9, Y9
-	VXORPS     Y10, Y10, Y10
-	VXORPS     Y11, Y11, Y11
-
-repeat91:
-	VMOVUPS      (CX), Y12
-	VMOVUPS      32(CX), Y13
-	VBROADCASTSD (AX), Y14
-	VFMADD231PD  Y12, Y14, Y0
-	VFMADD231PD  Y13, Y14, Y1
-	PREFETCHT0   (CX)(SI*8)
-	VBROADCASTSD (AX)(DI*1), Y14
-	VFMADD231PD  Y12, Y14, Y2
-	VFMADD231PD  Y13, Y14, Y3
-	VBROADCASTSD (AX)(DI*2), Y14
-	VFMADD231PD  Y12, Y14, Y4
-	VFMADD231PD  Y13, Y14, Y5
-	VBROADCASTSD (AX)(R8*1), Y14
-	VFMADD231PD  Y12, Y14, Y6
-	VFMADD231PD  Y13, Y14, Y7
-	VBROADCASTSD (AX)(DI*4), Y14
-	VFMADD231PD  Y12, Y14, Y8
-	VFMADD231PD  Y13, Y14, Y9
-	VBROADCASTSD (AX)(R9*1), Y14
-	VFMADD231PD  Y12, Y14, Y10
-	VFMADD231PD  Y13, Y14, Y11
-	ADDQ         BX, AX
-	ADDQ         SI, CX
-	DECQ         DX
-	JNZ          repeat91
-	JMP          finish89
-
-fewer90:
-	CMPQ   x_M+32(FP), $0x05
+panel90:
+	MOVQ   x_N+40(FP), R10
+	SUBQ   16(SP), R10
+	JEQ    done89
+	MOVQ   x_A+0(FP), AX
+	MOVQ   24(SP), CX
+	MOVQ   x_K+48(FP), DX
+	CMPQ   R10, $0x08
+	JLT    partial88
+	CMPQ   x_M+32(FP), $0x06
 	JLT    fewer92
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
@@ -1092,43 +1046,34 @@ fewer90:
 	VXORPS Y7, Y7, Y7
 	VXORPS Y8, Y8, Y8
 	VXORPS Y9, Y9, Y9
+	VXORPS Y10, Y10, Y10
+	VXORPS Y11, Y11, Y11
+	MOVQ   x_C+16(FP), R10
+	MOVQ   16(SP), R11
+	LEAQ   (R10)(R11*8), R10
+	MOVQ   x_CRow+96(FP), R11
+	IMUL3Q $0x06, R11, R11
+	ADDQ   R10, R11
 
-repeat93:
-	VMOVUPS      (CX), Y12
-	VMOVUPS      32(CX), Y13
-	VBROADCASTSD (AX), Y14
-	VFMADD231PD  Y12, Y14, Y0
-	VFMADD231PD  Y13, Y14, Y1
-	PREFETCHT0   (CX)(SI*8)
-	VBROADCASTSD (AX)(DI*1), Y14
-	VFMADD231PD  Y12, Y14, Y2
-	VFMADD231PD  Y13, Y14, Y3
-	VBROADCASTSD (AX)(DI*2), Y14
-	VFMADD231PD  Y12, Y14, Y4
-	VFMADD231PD  Y13, Y14, Y5
-	VBROADCASTSD (AX)(R8*1), Y14
-	VFMADD231PD  Y12, Y14, Y6
-	VFMADD231PD  Y13, Y14, Y7
-	VBROADCASTSD (AX)(DI*4), Y14
-	VFMADD231PD  Y12, Y14, Y8
-	VFMADD231PD  Y13, Y14, Y9
-	ADDQ         BX, AX
-	ADDQ         SI, CX
-	DECQ         DX
-	JNZ          repeat93
-	JMP          finish89
+line93:
+	CMPQ       R10, R11
+	JEQ        fetched94
+	PREFETCHT0 (R10)
+	ADDQ       x_CRow+96(FP), R10
 
-fewer92:
-	CMPQ   x_M+32(FP), $0x04
-	JLT    fewer94
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	VXORPS Y4, Y4, Y4
-	VXORPS Y5, Y5, Y5
-	VXORPS Y6, Y6, Y6
-	VXORPS Y7, Y7, Y7
+fetched94:
+	ADDQ       x_ASliver+72(FP), AX
+	PREFETCHT1 (AX)
+	PREFETCHT1 (AX)(DI*1)
+	PREFETCHT1 (AX)(DI*2)
+	PREFETCHT1 (AX)(R8*1)
+	PREFETCHT1 (AX)(DI*4)
+	PREFETCHT1 (AX)(R9*1)
+	SUBQ       x_ASliver+72(FP), AX
+	MOVQ       $+8, R12
+	CMPQ       R12, DX
+	CMOVQGT    DX, R12
+	SUBQ       R12, DX
 
 repeat95:
 	VMOVUPS      (CX), Y12
@@ -1146,14 +1091,22 @@ repeat95:
 	VBROADCASTSD (AX)(R8*1), Y14
 	VFMADD231PD  Y12, Y14, Y6
 	VFMADD231PD  Y13, Y14, Y7
+	VBROADCASTSD (AX)(DI*4), Y14
+	VFMADD231PD  Y12, Y14, Y8
+	VFMADD231PD  Y13, Y14, Y9
+	VBROADCASTSD (AX)(R9*1), Y14
+	VFMADD231PD  Y12, Y14, Y10
+	VFMADD231PD  Y13, Y14, Y11
 	ADDQ         BX, AX
 	ADDQ         SI, CX
-	DECQ         DX
+	DECQ         R12
 	JNZ          repeat95
-	JMP          finish89
+	TESTQ        DX, DX
+	JNZ          line93
+	JMP          finish91
 
-fewer94:
-	CMPQ   x_M+32(FP), $0x03
+fewer92:
+	CMPQ   x_M+32(FP), $0x05
 	JLT    fewer96
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
@@ -1161,8 +1114,81 @@ fewer94:
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
 
 repeat97:
+	VMOVUPS      (CX), Y12
+	VMOVUPS      32(CX), Y13
+	VBROADCASTSD (AX), Y14
+	VFMADD231PD  Y12, Y14, Y0
+	VFMADD231PD  Y13, Y14, Y1
+	PREFETCHT0   (CX)(SI*8)
+	VBROADCASTSD (AX)(DI*1), Y14
+	VFMADD231PD  Y12, Y14, Y2
+	VFMADD231PD  Y13, Y14, Y3
+	VBROADCASTSD (AX)(DI*2), Y14
+	VFMADD231PD  Y12, Y14, Y4
+	VFMADD231PD  Y13, Y14, Y5
+	VBROADCASTSD (AX)(R8*1), Y14
+	VFMADD231PD  Y12, Y14, Y6
+	VFMADD231PD  Y13, Y14, Y7
+	VBROADCASTSD (AX)(DI*4), Y14
+	VFMADD231PD  Y12, Y14, Y8
+	VFMADD231PD  Y13, Y14, Y9
+	ADDQ         BX, AX
+	ADDQ         SI, CX
+	DECQ         DX
+	JNZ          repeat97
+	JMP          finish91
+
+fewer96:
+	CMPQ   x_M+32(FP), $0x04
+	JLT    fewer98
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+
+repeat99:
+	VMOVUPS      (CX), Y12
+	VMOVUPS      32(CX), Y13
+	VBROADCASTSD (AX), Y14
+	VFMADD231PD  Y12, Y14, Y0
+	VFMADD231PD  Y13, Y14, Y1
+	PREFETCHT0   (CX)(SI*8)
+	VBROADCASTSD (AX)(DI*1), Y14
+	VFMADD231PD  Y12, Y14, Y2
+	VFMADD231PD  Y13, Y14, Y3
+	VBROADCASTSD (AX)(DI*2), Y14
+	VFMADD231PD  Y12, Y14, Y4
+	VFMADD231PD  Y13, Y14, Y5
+	VBROADCASTSD (AX)(R8*1), Y14
+	VFMADD231PD  Y12, Y14, Y6
+	VFMADD231PD  Y13, Y14, Y7
+	ADDQ         BX, AX
+	ADDQ         SI, CX
+	DECQ         DX
+	JNZ          repeat99
+	JMP          finish91
+
+fewer98:
+	CMPQ   x_M+32(FP), $0x03
+	JLT    fewer100
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+
+repeat101:
 	VMOVUPS      (CX), Y12
 	VMOVUPS      32(CX), Y13
 	VBROADCASTSD (AX), Y14
@@ -1178,18 +1204,18 @@ repeat97:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat97
-	JMP          finish89
+	JNZ          repeat101
+	JMP          finish91
 
-fewer96:
+fewer100:
 	CMPQ   x_M+32(FP), $0x02
-	JLT    fewer98
+	JLT    fewer102
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 
-repeat99:
+repeat103:
 	VMOVUPS      (CX), Y12
 	VMOVUPS      32(CX), Y13
 	VBROADCASTSD (AX), Y14
@@ -1202,14 +1228,14 @@ repeat99:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat99
-	JMP          finish89
+	JNZ          repeat103
+	JMP          finish91
 
-fewer98:
+fewer102:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 
-repeat101:
+repeat105:
 	VMOVUPS      (CX), Y12
 	VMOVUPS      32(CX), Y13
 	VBROADCASTSD (AX), Y14
@@ -1219,9 +1245,9 @@ repeat101:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat101
+	JNZ          repeat105
 
-finish89:
+finish91:
 	MOVQ         x_C+16(FP), AX
 	MOVQ         16(SP), CX
 	LEAQ         (AX)(CX*8), AX
@@ -1232,140 +1258,140 @@ finish89:
 	VMULPD       Y14, Y0, Y0
 	VMULPD       Y14, Y1, Y1
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip103
+	JEQ          skip107
 	VBROADCASTSD 8(SP), Y14
 	VFMADD231PD  (AX), Y14, Y0
 	VFMADD231PD  32(AX), Y14, Y1
 
-skip103:
+skip107:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip104
+	JEQ    skip108
 	VADDPD (CX), Y0, Y0
 	VADDPD 32(CX), Y1, Y1
 
-skip104:
+skip108:
 	VMOVUPS      Y0, (AX)
 	VMOVUPS      Y1, 32(AX)
 	CMPQ         x_M+32(FP), $0x01
-	JEQ          stored102
+	JEQ          stored106
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Y14
 	VMULPD       Y14, Y2, Y2
 	VMULPD       Y14, Y3, Y3
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip105
+	JEQ          skip109
 	VBROADCASTSD 8(SP), Y14
 	VFMADD231PD  (AX), Y14, Y2
 	VFMADD231PD  32(AX), Y14, Y3
 
-skip105:
+skip109:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip106
+	JEQ    skip110
 	VADDPD (CX), Y2, Y2
 	VADDPD 32(CX), Y3, Y3
 
-skip106:
+skip110:
 	VMOVUPS      Y2, (AX)
 	VMOVUPS      Y3, 32(AX)
 	CMPQ         x_M+32(FP), $0x02
-	JEQ          stored102
+	JEQ          stored106
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Y14
 	VMULPD       Y14, Y4, Y4
 	VMULPD       Y14, Y5, Y5
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip107
+	JEQ          skip111
 	VBROADCASTSD 8(SP), Y14
 	VFMADD231PD  (AX), Y14, Y4
 	VFMADD231PD  32(AX), Y14, Y5
 
-skip107:
+skip111:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip108
+	JEQ    skip112
 	VADDPD (CX), Y4, Y4
 	VADDPD 32(CX), Y5, Y5
 
-skip108:
+skip112:
 	VMOVUPS      Y4, (AX)
 	VMOVUPS      Y5, 32(AX)
 	CMPQ         x_M+32(FP), $0x03
-	JEQ          stored102
+	JEQ          stored106
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Y14
 	VMULPD       Y14, Y6, Y6
 	VMULPD       Y14, Y7, Y7
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip109
+	JEQ          skip113
 	VBROADCASTSD 8(SP), Y14
 	VFMADD231PD  (AX), Y14, Y6
 	VFMADD231PD  32(AX), Y14, Y7
 
-skip109:
+skip113:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip110
+	JEQ    skip114
 	VADDPD (CX), Y6, Y6
 	VADDPD 32(CX), Y7, Y7
 
-skip110:
+skip114:
 	VMOVUPS      Y6, (AX)
 	VMOVUPS      Y7, 32(AX)
 	CMPQ         x_M+32(FP), $0x04
-	JEQ          stored102
+	JEQ          stored106
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Y14
 	VMULPD       Y14, Y8, Y8
 	VMULPD       Y14, Y9, Y9
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip111
+	JEQ          skip115
 	VBROADCASTSD 8(SP), Y14
 	VFMADD231PD  (AX), Y14, Y8
 	VFMADD231PD  32(AX), Y14, Y9
 
-skip111:
+skip115:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip112
+	JEQ    skip116
 	VADDPD (CX), Y8, Y8
 	VADDPD 32(CX), Y9, Y9
 
-skip112:
+skip116:
 	VMOVUPS      Y8, (AX)
 	VMOVUPS      Y9, 32(AX)
 	CMPQ         x_M+32(FP), $0x05
-	JEQ          stored102
+	JEQ          stored106
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Y14
 	VMULPD       Y14, Y10, Y10
 	VMULPD       Y14, Y11, Y11
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip113
+	JEQ          skip117
 	VBROADCASTSD 8(SP), Y14
 	VFMADD231PD  (AX), Y14, Y10
 	VFMADD231PD  32(AX), Y14, Y11
 
-skip113:
+skip117:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip114
+	JEQ    skip118
 	VADDPD (CX), Y10, Y10
 	VADDPD 32(CX), Y11, Y11
 
-skip114:
+skip118:
 	VMOVUPS Y10, (AX)
 	VMOVUPS Y11, 32(AX)
 
-stored102:
+stored106:
 	ADDQ $0x08, 16(SP)
 	MOVQ x_BPanel+88(FP), AX
 	ADDQ AX, 24(SP)
-	JMP  panel88
+	JMP  panel90
 
-partial86:
+partial88:
 	CMPQ    R10, $0x04
-	JGT     wider115
+	JGT     wider119
 	NEGQ    R10
 	LEAQ    edge<>+0(SB), R11
 	VMOVUPS 128(R11)(R10*8), Y15
 	CMPQ    x_M+32(FP), $0x06
-	JLT     fewer117
+	JLT     fewer121
 	VXORPS  Y0, Y0, Y0
 	VXORPS  Y2, Y2, Y2
 	VXORPS  Y4, Y4, Y4
@@ -1373,7 +1399,7 @@ partial86:
 	VXORPS  Y8, Y8, Y8
 	VXORPS  Y10, Y10, Y10
 
-repeat118:
+repeat122:
 	VMASKMOVPD   (CX), Y15, Y12
 	VBROADCASTSD (AX), Y14
 	VFMADD231PD  Y12, Y14, Y0
@@ -1390,19 +1416,19 @@ repeat118:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat118
-	JMP          finish116
+	JNZ          repeat122
+	JMP          finish120
 
-fewer117:
+fewer121:
 	CMPQ   x_M+32(FP), $0x05
-	JLT    fewer119
+	JLT    fewer123
 	VXORPS Y0, Y0, Y0
 	VXORPS Y2, Y2, Y2
 	VXORPS Y4, Y4, Y4
 	VXORPS Y6, Y6, Y6
 	VXORPS Y8, Y8, Y8
 
-repeat120:
+repeat124:
 	VMASKMOVPD   (CX), Y15, Y12
 	VBROADCASTSD (AX), Y14
 	VFMADD231PD  Y12, Y14, Y0
@@ -1417,18 +1443,18 @@ repeat120:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat120
-	JMP          finish116
+	JNZ          repeat124
+	JMP          finish120
 
-fewer119:
+fewer123:
 	CMPQ   x_M+32(FP), $0x04
-	JLT    fewer121
+	JLT    fewer125
 	VXORPS Y0, Y0, Y0
 	VXORPS Y2, Y2, Y2
 	VXORPS Y4, Y4, Y4
 	VXORPS Y6, Y6, Y6
 
-repeat122:
+repeat126:
 	VMASKMOVPD   (CX), Y15, Y12
 	VBROADCASTSD (AX), Y14
 	VFMADD231PD  Y12, Y14, Y0
@@ -1441,17 +1467,17 @@ repeat122:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat122
-	JMP          finish116
+	JNZ          repeat126
+	JMP          finish120
 
-fewer121:
+fewer125:
 	CMPQ   x_M+32(FP), $0x03
-	JLT    fewer123
+	JLT    fewer127
 	VXORPS Y0, Y0, Y0
 	VXORPS Y2, Y2, Y2
 	VXORPS Y4, Y4, Y4
 
-repeat124:
+repeat128:
 	VMASKMOVPD   (CX), Y15, Y12
 	VBROADCASTSD (AX), Y14
 	VFMADD231PD  Y12, Y14, Y0
@@ -1462,16 +1488,16 @@ repeat124:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat124
-	JMP          finish116
+	JNZ          repeat128
+	JMP          finish120
 
-fewer123:
+fewer127:
 	CMPQ   x_M+32(FP), $0x02
-	JLT    fewer125
+	JLT    fewer129
 	VXORPS Y0, Y0, Y0
 	VXORPS Y2, Y2, Y2
 
-repeat126:
+repeat130:
 	VMASKMOVPD   (CX), Y15, Y12
 	VBROADCASTSD (AX), Y14
 	VFMADD231PD  Y12, Y14, Y0
@@ -1480,22 +1506,22 @@ repeat126:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat126
-	JMP          finish116
+	JNZ          repeat130
+	JMP          finish120
 
-fewer125:
+fewer129:
 	VXORPS Y0, Y0, Y0
 
-repeat128:
+repeat132:
 	VMASKMOVPD   (CX), Y15, Y12
 	VBROADCASTSD (AX), Y14
 	VFMADD231PD  Y12, Y14, Y0
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat128
+	JNZ          repeat132
 
-finish116:
+finish120:
 	MOVQ         x_C+16(FP), AX
 	MOVQ         16(SP), CX
 	LEAQ         (AX)(CX*8), AX
@@ -1505,125 +1531,125 @@ finish116:
 	VBROADCASTSD (SP), Y14
 	VMULPD       Y14, Y0, Y0
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip130
-	VBROADCASTSD 8(SP), Y14
-	VMASKMOVPD   (AX), Y15, Y12
-	VFMADD231PD  Y12, Y14, Y0
-
-skip130:
-	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip131
-	VMASKMOVPD (CX), Y15, Y12
-	VADDPD     Y12, Y0, Y0
-
-skip131:
-	VMASKMOVPD   Y0, Y15, (AX)
-	CMPQ         x_M+32(FP), $0x01
-	JEQ          stored129
-	ADDQ         x_CRow+96(FP), AX
-	VBROADCASTSD (SP), Y14
-	VMULPD       Y14, Y2, Y2
-	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip132
-	VBROADCASTSD 8(SP), Y14
-	VMASKMOVPD   (AX), Y15, Y12
-	VFMADD231PD  Y12, Y14, Y2
-
-skip132:
-	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip133
-	VMASKMOVPD (CX), Y15, Y12
-	VADDPD     Y12, Y2, Y2
-
-skip133:
-	VMASKMOVPD   Y2, Y15, (AX)
-	CMPQ         x_M+32(FP), $0x02
-	JEQ          stored129
-	ADDQ         x_CRow+96(FP), AX
-	VBROADCASTSD (SP), Y14
-	VMULPD       Y14, Y4, Y4
-	CMPQ         x_Beta+112(FP), $0x00
 	JEQ          skip134
 	VBROADCASTSD 8(SP), Y14
 	VMASKMOVPD   (AX), Y15, Y12
-	VFMADD231PD  Y12, Y14, Y4
+	VFMADD231PD  Y12, Y14, Y0
 
 skip134:
 	CMPQ       x_Bias+24(FP), $0x00
 	JEQ        skip135
 	VMASKMOVPD (CX), Y15, Y12
-	VADDPD     Y12, Y4, Y4
+	VADDPD     Y12, Y0, Y0
 
 skip135:
-	VMASKMOVPD   Y4, Y15, (AX)
-	CMPQ         x_M+32(FP), $0x03
-	JEQ          stored129
+	VMASKMOVPD   Y0, Y15, (AX)
+	CMPQ         x_M+32(FP), $0x01
+	JEQ          stored133
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Y14
-	VMULPD       Y14, Y6, Y6
+	VMULPD       Y14, Y2, Y2
 	CMPQ         x_Beta+112(FP), $0x00
 	JEQ          skip136
 	VBROADCASTSD 8(SP), Y14
 	VMASKMOVPD   (AX), Y15, Y12
-	VFMADD231PD  Y12, Y14, Y6
+	VFMADD231PD  Y12, Y14, Y2
 
 skip136:
 	CMPQ       x_Bias+24(FP), $0x00
 	JEQ        skip137
 	VMASKMOVPD (CX), Y15, Y12
-	VADDPD     Y12, Y6, Y6
+	VADDPD     Y12, Y2, Y2
 
 skip137:
-	VMASKMOVPD   Y6, Y15, (AX)
-	CMPQ         x_M+32(FP), $0x04
-	JEQ          stored129
+	VMASKMOVPD   Y2, Y15, (AX)
+	CMPQ         x_M+32(FP), $0x02
+	JEQ          stored133
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Y14
-	VMULPD       Y14, Y8, Y8
+	VMULPD       Y14, Y4, Y4
 	CMPQ         x_Beta+112(FP), $0x00
 	JEQ          skip138
 	VBROADCASTSD 8(SP), Y14
 	VMASKMOVPD   (AX), Y15, Y12
-	VFMADD231PD  Y12, Y14, Y8
+	VFMADD231PD  Y12, Y14, Y4
 
 skip138:
 	CMPQ       x_Bias+24(FP), $0x00
 	JEQ        skip139
 	VMASKMOVPD (CX), Y15, Y12
-	VADDPD     Y12, Y8, Y8
+	VADDPD     Y12, Y4, Y4
 
 skip139:
-	VMASKMOVPD   Y8, Y15, (AX)
-	CMPQ         x_M+32(FP), $0x05
-	JEQ          stored129
+	VMASKMOVPD   Y4, Y15, (AX)
+	CMPQ         x_M+32(FP), $0x03
+	JEQ          stored133
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Y14
-	VMULPD       Y14, Y10, Y10
+	VMULPD       Y14, Y6, Y6
 	CMPQ         x_Beta+112(FP), $0x00
 	JEQ          skip140
 	VBROADCASTSD 8(SP), Y14
 	VMASKMOVPD   (AX), Y15, Y12
-	VFMADD231PD  Y12, Y14, Y10
+	VFMADD231PD  Y12, Y14, Y6
 
 skip140:
 	CMPQ       x_Bias+24(FP), $0x00
 	JEQ        skip141
 	VMASKMOVPD (CX), Y15, Y12
-	VADDPD     Y12, Y10, Y10
+	VADDPD     Y12, Y6, Y6
 
 skip141:
+	VMASKMOVPD   Y6, Y15, (AX)
+	CMPQ         x_M+32(FP), $0x04
+	JEQ          stored133
+	ADDQ         x_CRow+96(FP), AX
+	VBROADCASTSD (SP), Y14
+	VMULPD       Y14, Y8, Y8
+	CMPQ         x_Beta+112(FP), $0x00
+	JEQ          skip142
+	VBROADCASTSD 8(SP), Y14
+	VMASKMOVPD   (AX), Y15, Y12
+	VFMADD231PD  Y12, Y14, Y8
+
+skip142:
+	CMPQ       x_Bias+24(FP), $0x00
+	JEQ        skip143
+	VMASKMOVPD (CX), Y15, Y12
+	VADDPD     Y12, Y8, Y8
+
+skip143:
+	VMASKMOVPD   Y8, Y15, (AX)
+	CMPQ         x_M+32(FP), $0x05
+	JEQ          stored133
+	ADDQ         x_CRow+96(FP), AX
+	VBROADCASTSD (SP), Y14
+	VMULPD       Y14, Y10, Y10
+	CMPQ         x_Beta+112(FP), $0x00
+	JEQ          skip144
+	VBROADCASTSD 8(SP), Y14
+	VMASKMOVPD   (AX), Y15, Y12
+	VFMADD231PD  Y12, Y14, Y10
+
+skip144:
+	CMPQ       x_Bias+24(FP), $0x00
+	JEQ        skip145
+	VMASKMOVPD (CX), Y15, Y12
+	VADDPD     Y12, Y10, Y10
+
+skip145:
 	VMASKMOVPD Y10, Y15, (AX)
 
-stored129:
-	JMP done87
+stored133:
+	JMP done89
 
-wider115:
+wider119:
 	SUBQ    $0x04, R10
 	NEGQ    R10
 	LEAQ    edge<>+0(SB), R11
 	VMOVUPS 128(R11)(R10*8), Y15
 	CMPQ    x_M+32(FP), $0x06
-	JLT     fewer144
+	JLT     fewer148
 	VXORPS  Y0, Y0, Y0
 	VXORPS  Y1, Y1, Y1
 	VXORPS  Y2, Y2, Y2
@@ -1637,7 +1663,7 @@ wider115:
 	VXORPS  Y10, Y10, Y10
 	VXORPS  Y11, Y11, Y11
 
-repeat145:
+repeat149:
 	VMOVUPS      (CX), Y12
 	VMASKMOVPD   32(CX), Y15, Y13
 	VBROADCASTSD (AX), Y14
@@ -1661,12 +1687,12 @@ repeat145:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat145
-	JMP          finish143
+	JNZ          repeat149
+	JMP          finish147
 
-fewer144:
+fewer148:
 	CMPQ   x_M+32(FP), $0x05
-	JLT    fewer146
+	JLT    fewer150
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -1678,7 +1704,7 @@ fewer144:
 	VXORPS Y8, Y8, Y8
 	VXORPS Y9, Y9, Y9
 
-repeat147:
+repeat151:
 	VMOVUPS      (CX), Y12
 	VMASKMOVPD   32(CX), Y15, Y13
 	VBROADCASTSD (AX), Y14
@@ -1699,12 +1725,12 @@ repeat147:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat147
-	JMP          finish143
+	JNZ          repeat151
+	JMP          finish147
 
-fewer146:
+fewer150:
 	CMPQ   x_M+32(FP), $0x04
-	JLT    fewer148
+	JLT    fewer152
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -1714,7 +1740,7 @@ fewer146:
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
 
-repeat149:
+repeat153:
 	VMOVUPS      (CX), Y12
 	VMASKMOVPD   32(CX), Y15, Y13
 	VBROADCASTSD (AX), Y14
@@ -1732,12 +1758,12 @@ repeat149:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat149
-	JMP          finish143
+	JNZ          repeat153
+	JMP          finish147
 
-fewer148:
+fewer152:
 	CMPQ   x_M+32(FP), $0x03
-	JLT    fewer150
+	JLT    fewer154
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -1745,7 +1771,7 @@ fewer148:
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
 
-repeat151:
+repeat155:
 	VMOVUPS      (CX), Y12
 	VMASKMOVPD   32(CX), Y15, Y13
 	VBROADCASTSD (AX), Y14
@@ -1760,18 +1786,18 @@ repeat151:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat151
-	JMP          finish143
+	JNZ          repeat155
+	JMP          finish147
 
-fewer150:
+fewer154:
 	CMPQ   x_M+32(FP), $0x02
-	JLT    fewer152
+	JLT    fewer156
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 
-repeat153:
+repeat157:
 	VMOVUPS      (CX), Y12
 	VMASKMOVPD   32(CX), Y15, Y13
 	VBROADCASTSD (AX), Y14
@@ -1783,14 +1809,14 @@ repeat153:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat153
-	JMP          finish143
+	JNZ          repeat157
+	JMP          finish147
 
-fewer152:
+fewer156:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 
-repeat155:
+repeat159:
 	VMOVUPS      (CX), Y12
 	VMASKMOVPD   32(CX), Y15, Y13
 	VBROADCASTSD (AX), Y14
@@ -1799,9 +1825,9 @@ repeat155:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat155
+	JNZ          repeat159
 
-finish143:
+finish147:
 	MOVQ         x_C+16(FP), AX
 	MOVQ         16(SP), CX
 	LEAQ         (AX)(CX*8), AX
@@ -1812,147 +1838,147 @@ finish143:
 	VMULPD       Y14, Y0, Y0
 	VMULPD       Y14, Y1, Y1
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip157
+	JEQ          skip161
 	VBROADCASTSD 8(SP), Y14
 	VFMADD231PD  (AX), Y14, Y0
 	VMASKMOVPD   32(AX), Y15, Y12
 	VFMADD231PD  Y12, Y14, Y1
 
-skip157:
+skip161:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip158
+	JEQ        skip162
 	VADDPD     (CX), Y0, Y0
 	VMASKMOVPD 32(CX), Y15, Y12
 	VADDPD     Y12, Y1, Y1
 
-skip158:
+skip162:
 	VMOVUPS      Y0, (AX)
 	VMASKMOVPD   Y1, Y15, 32(AX)
 	CMPQ         x_M+32(FP), $0x01
-	JEQ          stored156
+	JEQ          stored160
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Y14
 	VMULPD       Y14, Y2, Y2
 	VMULPD       Y14, Y3, Y3
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip159
+	JEQ          skip163
 	VBROADCASTSD 8(SP), Y14
 	VFMADD231PD  (AX), Y14, Y2
 	VMASKMOVPD   32(AX), Y15, Y12
 	VFMADD231PD  Y12, Y14, Y3
 
-skip159:
+skip163:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip160
+	JEQ        skip164
 	VADDPD     (CX), Y2, Y2
 	VMASKMOVPD 32(CX), Y15, Y12
 	VADDPD     Y12, Y3, Y3
 
-skip160:
+skip164:
 	VMOVUPS      Y2, (AX)
 	VMASKMOVPD   Y3, Y15, 32(AX)
 	CMPQ         x_M+32(FP), $0x02
-	JEQ          stored156
+	JEQ          stored160
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Y14
 	VMULPD       Y14, Y4, Y4
 	VMULPD       Y14, Y5, Y5
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip161
+	JEQ          skip165
 	VBROADCASTSD 8(SP), Y14
 	VFMADD231PD  (AX), Y14, Y4
 	VMASKMOVPD   32(AX), Y15, Y12
 	VFMADD231PD  Y12, Y14, Y5
 
-skip161:
+skip165:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip162
+	JEQ        skip166
 	VADDPD     (CX), Y4, Y4
 	VMASKMOVPD 32(CX), Y15, Y12
 	VADDPD     Y12, Y5, Y5
 
-skip162:
+skip166:
 	VMOVUPS      Y4, (AX)
 	VMASKMOVPD   Y5, Y15, 32(AX)
 	CMPQ         x_M+32(FP), $0x03
-	JEQ          stored156
+	JEQ          stored160
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Y14
 	VMULPD       Y14, Y6, Y6
 	VMULPD       Y14, Y7, Y7
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip163
+	JEQ          skip167
 	VBROADCASTSD 8(SP), Y14
 	VFMADD231PD  (AX), Y14, Y6
 	VMASKMOVPD   32(AX), Y15, Y12
 	VFMADD231PD  Y12, Y14, Y7
 
-skip163:
+skip167:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip164
+	JEQ        skip168
 	VADDPD     (CX), Y6, Y6
 	VMASKMOVPD 32(CX), Y15, Y12
 	VADDPD     Y12, Y7, Y7
 
-skip164:
+skip168:
 	VMOVUPS      Y6, (AX)
 	VMASKMOVPD   Y7, Y15, 32(AX)
 	CMPQ         x_M+32(FP), $0x04
-	JEQ          stored156
+	JEQ          stored160
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Y14
 	VMULPD       Y14, Y8, Y8
 	VMULPD       Y14, Y9, Y9
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip165
+	JEQ          skip169
 	VBROADCASTSD 8(SP), Y14
 	VFMADD231PD  (AX), Y14, Y8
 	VMASKMOVPD   32(AX), Y15, Y12
 	VFMADD231PD  Y12, Y14, Y9
 
-skip165:
+skip169:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip166
+	JEQ        skip170
 	VADDPD     (CX), Y8, Y8
 	VMASKMOVPD 32(CX), Y15, Y12
 	VADDPD     Y12, Y9, Y9
 
-skip166:
+skip170:
 	VMOVUPS      Y8, (AX)
 	VMASKMOVPD   Y9, Y15, 32(AX)
 	CMPQ         x_M+32(FP), $0x05
-	JEQ          stored156
+	JEQ          stored160
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Y14
 	VMULPD       Y14, Y10, Y10
 	VMULPD       Y14, Y11, Y11
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip167
+	JEQ          skip171
 	VBROADCASTSD 8(SP), Y14
 	VFMADD231PD  (AX), Y14, Y10
 	VMASKMOVPD   32(AX), Y15, Y12
 	VFMADD231PD  Y12, Y14, Y11
 
-skip167:
+skip171:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip168
+	JEQ        skip172
 	VADDPD     (CX), Y10, Y10
 	VMASKMOVPD 32(CX), Y15, Y12
 	VADDPD     Y12, Y11, Y11
 
-skip168:
+skip172:
 	VMOVUPS    Y10, (AX)
 	VMASKMOVPD Y11, Y15, 32(AX)
 
-stored156:
-done87:
+stored160:
+done89:
 	MOVQ   x_ASliver+72(FP), AX
 	ADDQ   AX, x_A+0(FP)
 	MOVQ   x_CRow+96(FP), AX
 	IMUL3Q $0x06, AX, AX
 	ADDQ   AX, x_C+16(FP)
 	SUBQ   $0x06, x_M+32(FP)
-	JGT    sliver85
+	JGT    sliver87
 	VZEROUPPER
 	RET
 
@@ -1967,7 +1993,7 @@ TEXT ·dotsF32AVX2(SB), NOSPLIT, $40-96
 	VMOVSD    X0, 8(SP)
 	SHLQ      $0x01, x_Beta+88(FP)
 
-group169:
+group173:
 	MOVQ x_M+32(FP), AX
 	MOVQ AX, 16(SP)
 	MOVQ x_A+0(FP), AX
@@ -1975,9 +2001,9 @@ group169:
 	MOVQ x_C+16(FP), AX
 	MOVQ AX, 32(SP)
 
-rows170:
+rows174:
 	CMPQ    16(SP), $0x02
-	JLT     fewer171
+	JLT     fewer175
 	VXORPS  Y0, Y0, Y0
 	VXORPS  Y1, Y1, Y1
 	VXORPS  Y2, Y2, Y2
@@ -2004,7 +2030,7 @@ rows170:
 	MOVQ    x_ARow+56(FP), R8
 	MOVQ    x_K+48(FP), R9
 
-step172:
+step176:
 	VMOVUPS     (SI), Y9
 	VMOVUPS     (SI)(R8*1), Y10
 	VMOVUPS     (AX), Y8
@@ -2030,9 +2056,9 @@ step172:
 	ADDQ        $0x20, BX
 	SUBQ        $0x08, R9
 	CMPQ        R9, $0x08
-	JGE         step172
+	JGE         step176
 	CMPQ        R9, $0x00
-	JEQ         skip173
+	JEQ         skip177
 	LEAQ        -32(SI)(R9*4), SI
 	LEAQ        -32(AX)(R9*4), AX
 	LEAQ        -32(CX)(R9*4), CX
@@ -2064,7 +2090,7 @@ step172:
 	VFMADD231PS Y8, Y9, Y3
 	VFMADD231PS Y8, Y10, Y7
 
-skip173:
+skip177:
 	MOVQ         $+4, AX
 	CMPQ         AX, x_N+40(FP)
 	CMOVQGT      x_N+40(FP), AX
@@ -2081,19 +2107,19 @@ skip173:
 	VBROADCASTSS (SP), X8
 	VMULPS       X8, X0, X0
 	CMPQ         x_Beta+88(FP), $0x00
-	JEQ          skip174
+	JEQ          skip178
 	VBROADCASTSS 8(SP), X8
 	VMASKMOVPS   (AX), X10, X9
 	VFMADD231PS  X9, X8, X0
 
-skip174:
+skip178:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip175
+	JEQ        skip179
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPS (DX), X10, X9
 	VADDPS     X9, X0, X0
 
-skip175:
+skip179:
 	VMASKMOVPS   X0, X10, (AX)
 	ADDQ         x_CRow+72(FP), AX
 	ADDQ         x_ARow+56(FP), CX
@@ -2105,31 +2131,31 @@ skip175:
 	VBROADCASTSS (SP), X8
 	VMULPS       X8, X4, X4
 	CMPQ         x_Beta+88(FP), $0x00
-	JEQ          skip176
+	JEQ          skip180
 	VBROADCASTSS 8(SP), X8
 	VMASKMOVPS   (AX), X10, X9
 	VFMADD231PS  X9, X8, X4
 
-skip176:
+skip180:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip177
+	JEQ        skip181
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPS (DX), X10, X9
 	VADDPS     X9, X4, X4
 
-skip177:
+skip181:
 	VMASKMOVPS X4, X10, (AX)
 	ADDQ       x_CRow+72(FP), AX
 	ADDQ       x_ARow+56(FP), CX
 	MOVQ       AX, 32(SP)
 	MOVQ       CX, 24(SP)
 	SUBQ       $0x02, 16(SP)
-	JMP        rows170
+	JMP        rows174
 
-fewer171:
-rows178:
+fewer175:
+rows182:
 	CMPQ    16(SP), $0x01
-	JLT     fewer179
+	JLT     fewer183
 	VXORPS  Y0, Y0, Y0
 	VXORPS  Y1, Y1, Y1
 	VXORPS  Y2, Y2, Y2
@@ -2152,7 +2178,7 @@ rows178:
 	MOVQ    x_ARow+56(FP), R8
 	MOVQ    x_K+48(FP), R8
 
-step180:
+step184:
 	VMOVUPS     (SI), Y9
 	VMOVUPS     (AX), Y8
 	PREFETCHT0  (AX)(DI*4)
@@ -2173,9 +2199,9 @@ step180:
 	ADDQ        $0x20, BX
 	SUBQ        $0x08, R8
 	CMPQ        R8, $0x08
-	JGE         step180
+	JGE         step184
 	CMPQ        R8, $0x00
-	JEQ         skip181
+	JEQ         skip185
 	LEAQ        -32(SI)(R8*4), SI
 	LEAQ        -32(AX)(R8*4), AX
 	LEAQ        -32(CX)(R8*4), CX
@@ -2201,7 +2227,7 @@ step180:
 	PREFETCHT0  (BX)(DI*4)
 	VFMADD231PS Y8, Y9, Y3
 
-skip181:
+skip185:
 	MOVQ         $+4, AX
 	CMPQ         AX, x_N+40(FP)
 	CMOVQGT      x_N+40(FP), AX
@@ -2218,84 +2244,112 @@ skip181:
 	VBROADCASTSS (SP), X8
 	VMULPS       X8, X0, X0
 	CMPQ         x_Beta+88(FP), $0x00
-	JEQ          skip182
+	JEQ          skip186
 	VBROADCASTSS 8(SP), X8
 	VMASKMOVPS   (AX), X10, X9
 	VFMADD231PS  X9, X8, X0
 
-skip182:
+skip186:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip183
+	JEQ        skip187
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPS (DX), X10, X9
 	VADDPS     X9, X0, X0
 
-skip183:
+skip187:
 	VMASKMOVPS X0, X10, (AX)
 	ADDQ       x_CRow+72(FP), AX
 	ADDQ       x_ARow+56(FP), CX
 	MOVQ       AX, 32(SP)
 	MOVQ       CX, 24(SP)
 	SUBQ       $0x01, 16(SP)
-	JMP        rows178
+	JMP        rows182
 
-fewer179:
+fewer183:
 	MOVQ   x_BColumn+64(FP), AX
 	IMUL3Q $0x04, AX, AX
 	ADDQ   AX, x_B+8(FP)
 	ADDQ   $0x10, x_C+16(FP)
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip184
+	JEQ    skip188
 	ADDQ   $0x10, x_Bias+24(FP)
 
-skip184:
+skip188:
 	SUBQ $0x04, x_N+40(FP)
-	JGT  group169
+	JGT  group173
 	VZEROUPPER
 	RET
 
 // func copyF32ToF32AVX2(x struct{Dst uintptr; Src uintptr; Rows int; Columns int; DstRow int; SrcRow int; Count int; DstNext int; SrcNext int})
 // Requires: AVX, MMX+
 TEXT ·copyF32ToF32AVX2(SB), NOSPLIT, $0-72
-	MOVQ x_DstRow+32(FP), AX
-	MOVQ x_SrcRow+40(FP), CX
-	MOVQ x_Columns+24(FP), BX
-	SUBQ $0x08, BX
-
-repeat185:
-	MOVQ   x_Dst+0(FP), SI
-	MOVQ   x_Src+8(FP), DI
+	MOVQ   x_DstRow+32(FP), AX
+	MOVQ   x_SrcRow+40(FP), CX
+	MOVQ   x_Columns+24(FP), BX
+	SUBQ   $0x08, BX
 	IMUL3Q $0x10, CX, DX
-	ADDQ   DI, DX
-	MOVQ   x_Rows+16(FP), R8
+	IMUL3Q $0x10, AX, SI
+	CMPQ   x_Columns+24(FP), $0x08
+	JGT    longer189
 
-repeat186:
-	XORQ R9, R9
+repeat190:
+	MOVQ x_Dst+0(FP), BX
+	MOVQ x_Src+8(FP), DI
+	MOVQ x_Rows+16(FP), R8
 
-vector188:
-	VMOVUPS    (DI)(R9*4), Y0
-	PREFETCHT1 (DX)(R9*4)
-	VMOVUPS    Y0, (SI)(R9*4)
-	CMPQ       R9, BX
-	JEQ        done187
-	ADDQ       $0x08, R9
-	CMPQ       R9, BX
-	JLE        vector188
-	MOVQ       BX, R9
-	JMP        vector188
+repeat191:
+	VMOVUPS    (DI), Y0
+	PREFETCHT1 (DI)(DX*1)
+	PREFETCHT1 (BX)(SI*1)
+	VMOVUPS    Y0, (BX)
+	ADDQ       AX, BX
+	ADDQ       CX, DI
+	DECQ       R8
+	JNZ        repeat191
+	MOVQ       x_DstNext+56(FP), BX
+	ADDQ       BX, x_Dst+0(FP)
+	MOVQ       x_SrcNext+64(FP), BX
+	ADDQ       BX, x_Src+8(FP)
+	DECQ       x_Count+48(FP)
+	JNZ        repeat190
+	VZEROUPPER
+	RET
 
-done187:
-	ADDQ AX, SI
-	ADDQ CX, DI
-	ADDQ CX, DX
-	DECQ R8
-	JNZ  repeat186
-	MOVQ x_DstNext+56(FP), DX
-	ADDQ DX, x_Dst+0(FP)
-	MOVQ x_SrcNext+64(FP), DX
-	ADDQ DX, x_Src+8(FP)
+longer189:
+repeat192:
+	MOVQ x_Dst+0(FP), DI
+	MOVQ x_Src+8(FP), R8
+	MOVQ x_Rows+16(FP), R9
+
+repeat193:
+	XORQ R10, R10
+
+vector195:
+	LEAQ       (DI)(R10*4), R11
+	LEAQ       (R8)(R10*4), R12
+	VMOVUPS    (R12), Y0
+	PREFETCHT1 (R12)(DX*1)
+	PREFETCHT1 (R11)(SI*1)
+	VMOVUPS    Y0, (R11)
+	CMPQ       R10, BX
+	JEQ        done194
+	ADDQ       $0x08, R10
+	CMPQ       R10, BX
+	JLE        vector195
+	MOVQ       BX, R10
+	JMP        vector195
+
+done194:
+	ADDQ AX, DI
+	ADDQ CX, R8
+	DECQ R9
+	JNZ  repeat193
+	MOVQ x_DstNext+56(FP), DI
+	ADDQ DI, x_Dst+0(FP)
+	MOVQ x_SrcNext+64(FP), DI
+	ADDQ DI, x_Src+8(FP)
 	DECQ x_Count+48(FP)
-	JNZ  repeat185
+	JNZ  repeat192
 	VZEROUPPER
 	RET
 
@@ -2310,13 +2364,13 @@ TEXT ·transposeF32AVX2(SB), NOSPLIT, $0-72
 	MOVQ   x_Columns+24(FP), SI
 	SUBQ   $0x08, SI
 
-repeat189:
+repeat196:
 	XORQ DI, DI
 
-vector191:
+vector198:
 	XORQ R8, R8
 
-vector193:
+vector200:
 	MOVQ       DI, R9
 	IMULQ      CX, R9
 	ADDQ       x_Src+8(FP), R9
@@ -2390,29 +2444,29 @@ vector193:
 	VMOVUPS    Y0, (R9)
 	ADDQ       AX, R9
 	CMPQ       R8, SI
-	JEQ        done192
+	JEQ        done199
 	ADDQ       $0x08, R8
 	CMPQ       R8, SI
-	JLE        vector193
+	JLE        vector200
 	MOVQ       SI, R8
-	JMP        vector193
+	JMP        vector200
 
-done192:
+done199:
 	CMPQ DI, BX
-	JEQ  done190
+	JEQ  done197
 	ADDQ $0x08, DI
 	CMPQ DI, BX
-	JLE  vector191
+	JLE  vector198
 	MOVQ BX, DI
-	JMP  vector191
+	JMP  vector198
 
-done190:
+done197:
 	MOVQ x_DstNext+56(FP), DI
 	ADDQ DI, x_Dst+0(FP)
 	MOVQ x_SrcNext+64(FP), DI
 	ADDQ DI, x_Src+8(FP)
 	DECQ x_Count+48(FP)
-	JNZ  repeat189
+	JNZ  repeat196
 	VZEROUPPER
 	RET
 
@@ -2425,7 +2479,7 @@ TEXT ·dotsF64AVX2(SB), NOSPLIT, $40-96
 	VMOVSD X0, 8(SP)
 	SHLQ   $0x01, x_Beta+88(FP)
 
-group194:
+group201:
 	MOVQ x_M+32(FP), AX
 	MOVQ AX, 16(SP)
 	MOVQ x_A+0(FP), AX
@@ -2433,9 +2487,9 @@ group194:
 	MOVQ x_C+16(FP), AX
 	MOVQ AX, 32(SP)
 
-rows195:
+rows202:
 	CMPQ    16(SP), $0x02
-	JLT     fewer196
+	JLT     fewer203
 	VXORPS  Y0, Y0, Y0
 	VXORPS  Y1, Y1, Y1
 	VXORPS  Y2, Y2, Y2
@@ -2462,7 +2516,7 @@ rows195:
 	MOVQ    x_ARow+56(FP), R8
 	MOVQ    x_K+48(FP), R9
 
-step197:
+step204:
 	VMOVUPS     (SI), Y9
 	VMOVUPS     (SI)(R8*1), Y10
 	VMOVUPS     (AX), Y8
@@ -2488,9 +2542,9 @@ step197:
 	ADDQ        $0x20, BX
 	SUBQ        $0x04, R9
 	CMPQ        R9, $0x04
-	JGE         step197
+	JGE         step204
 	CMPQ        R9, $0x00
-	JEQ         skip198
+	JEQ         skip205
 	LEAQ        -32(SI)(R9*8), SI
 	LEAQ        -32(AX)(R9*8), AX
 	LEAQ        -32(CX)(R9*8), CX
@@ -2522,7 +2576,7 @@ step197:
 	VFMADD231PD Y8, Y9, Y3
 	VFMADD231PD Y8, Y10, Y7
 
-skip198:
+skip205:
 	MOVQ         $+4, AX
 	CMPQ         AX, x_N+40(FP)
 	CMOVQGT      x_N+40(FP), AX
@@ -2539,19 +2593,19 @@ skip198:
 	VBROADCASTSD (SP), Y8
 	VMULPD       Y8, Y0, Y0
 	CMPQ         x_Beta+88(FP), $0x00
-	JEQ          skip199
+	JEQ          skip206
 	VBROADCASTSD 8(SP), Y8
 	VMASKMOVPD   (AX), Y10, Y9
 	VFMADD231PD  Y9, Y8, Y0
 
-skip199:
+skip206:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip200
+	JEQ        skip207
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPD (DX), Y10, Y9
 	VADDPD     Y9, Y0, Y0
 
-skip200:
+skip207:
 	VMASKMOVPD   Y0, Y10, (AX)
 	ADDQ         x_CRow+72(FP), AX
 	ADDQ         x_ARow+56(FP), CX
@@ -2563,31 +2617,31 @@ skip200:
 	VBROADCASTSD (SP), Y8
 	VMULPD       Y8, Y4, Y4
 	CMPQ         x_Beta+88(FP), $0x00
-	JEQ          skip201
+	JEQ          skip208
 	VBROADCASTSD 8(SP), Y8
 	VMASKMOVPD   (AX), Y10, Y9
 	VFMADD231PD  Y9, Y8, Y4
 
-skip201:
+skip208:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip202
+	JEQ        skip209
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPD (DX), Y10, Y9
 	VADDPD     Y9, Y4, Y4
 
-skip202:
+skip209:
 	VMASKMOVPD Y4, Y10, (AX)
 	ADDQ       x_CRow+72(FP), AX
 	ADDQ       x_ARow+56(FP), CX
 	MOVQ       AX, 32(SP)
 	MOVQ       CX, 24(SP)
 	SUBQ       $0x02, 16(SP)
-	JMP        rows195
+	JMP        rows202
 
-fewer196:
-rows203:
+fewer203:
+rows210:
 	CMPQ    16(SP), $0x01
-	JLT     fewer204
+	JLT     fewer211
 	VXORPS  Y0, Y0, Y0
 	VXORPS  Y1, Y1, Y1
 	VXORPS  Y2, Y2, Y2
@@ -2610,7 +2664,7 @@ rows203:
 	MOVQ    x_ARow+56(FP), R8
 	MOVQ    x_K+48(FP), R8
 
-step205:
+step212:
 	VMOVUPS     (SI), Y9
 	VMOVUPS     (AX), Y8
 	PREFETCHT0  (AX)(DI*4)
@@ -2631,9 +2685,9 @@ step205:
 	ADDQ        $0x20, BX
 	SUBQ        $0x04, R8
 	CMPQ        R8, $0x04
-	JGE         step205
+	JGE         step212
 	CMPQ        R8, $0x00
-	JEQ         skip206
+	JEQ         skip213
 	LEAQ        -32(SI)(R8*8), SI
 	LEAQ        -32(AX)(R8*8), AX
 	LEAQ        -32(CX)(R8*8), CX
@@ -2659,7 +2713,7 @@ step205:
 	PREFETCHT0  (BX)(DI*4)
 	VFMADD231PD Y8, Y9, Y3
 
-skip206:
+skip213:
 	MOVQ         $+4, AX
 	CMPQ         AX, x_N+40(FP)
 	CMOVQGT      x_N+40(FP), AX
@@ -2676,84 +2730,112 @@ skip206:
 	VBROADCASTSD (SP), Y8
 	VMULPD       Y8, Y0, Y0
 	CMPQ         x_Beta+88(FP), $0x00
-	JEQ          skip207
+	JEQ          skip214
 	VBROADCASTSD 8(SP), Y8
 	VMASKMOVPD   (AX), Y10, Y9
 	VFMADD231PD  Y9, Y8, Y0
 
-skip207:
+skip214:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip208
+	JEQ        skip215
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPD (DX), Y10, Y9
 	VADDPD     Y9, Y0, Y0
 
-skip208:
+skip215:
 	VMASKMOVPD Y0, Y10, (AX)
 	ADDQ       x_CRow+72(FP), AX
 	ADDQ       x_ARow+56(FP), CX
 	MOVQ       AX, 32(SP)
 	MOVQ       CX, 24(SP)
 	SUBQ       $0x01, 16(SP)
-	JMP        rows203
+	JMP        rows210
 
-fewer204:
+fewer211:
 	MOVQ   x_BColumn+64(FP), AX
 	IMUL3Q $0x04, AX, AX
 	ADDQ   AX, x_B+8(FP)
 	ADDQ   $0x20, x_C+16(FP)
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip209
+	JEQ    skip216
 	ADDQ   $0x20, x_Bias+24(FP)
 
-skip209:
+skip216:
 	SUBQ $0x04, x_N+40(FP)
-	JGT  group194
+	JGT  group201
 	VZEROUPPER
 	RET
 
 // func copyF64ToF64AVX2(x struct{Dst uintptr; Src uintptr; Rows int; Columns int; DstRow int; SrcRow int; Count int; DstNext int; SrcNext int})
 // Requires: AVX, MMX+
 TEXT ·copyF64ToF64AVX2(SB), NOSPLIT, $0-72
-	MOVQ x_DstRow+32(FP), AX
-	MOVQ x_SrcRow+40(FP), CX
-	MOVQ x_Columns+24(FP), BX
-	SUBQ $0x04, BX
-
-repeat210:
-	MOVQ   x_Dst+0(FP), SI
-	MOVQ   x_Src+8(FP), DI
+	MOVQ   x_DstRow+32(FP), AX
+	MOVQ   x_SrcRow+40(FP), CX
+	MOVQ   x_Columns+24(FP), BX
+	SUBQ   $0x04, BX
 	IMUL3Q $0x10, CX, DX
-	ADDQ   DI, DX
-	MOVQ   x_Rows+16(FP), R8
+	IMUL3Q $0x10, AX, SI
+	CMPQ   x_Columns+24(FP), $0x04
+	JGT    longer217
 
-repeat211:
-	XORQ R9, R9
+repeat218:
+	MOVQ x_Dst+0(FP), BX
+	MOVQ x_Src+8(FP), DI
+	MOVQ x_Rows+16(FP), R8
 
-vector213:
-	VMOVUPS    (DI)(R9*8), Y0
-	PREFETCHT1 (DX)(R9*8)
-	VMOVUPS    Y0, (SI)(R9*8)
-	CMPQ       R9, BX
-	JEQ        done212
-	ADDQ       $0x04, R9
-	CMPQ       R9, BX
-	JLE        vector213
-	MOVQ       BX, R9
-	JMP        vector213
+repeat219:
+	VMOVUPS    (DI), Y0
+	PREFETCHT1 (DI)(DX*1)
+	PREFETCHT1 (BX)(SI*1)
+	VMOVUPS    Y0, (BX)
+	ADDQ       AX, BX
+	ADDQ       CX, DI
+	DECQ       R8
+	JNZ        repeat219
+	MOVQ       x_DstNext+56(FP), BX
+	ADDQ       BX, x_Dst+0(FP)
+	MOVQ       x_SrcNext+64(FP), BX
+	ADDQ       BX, x_Src+8(FP)
+	DECQ       x_Count+48(FP)
+	JNZ        repeat218
+	VZEROUPPER
+	RET
 
-done212:
-	ADDQ AX, SI
-	ADDQ CX, DI
-	ADDQ CX, DX
-	DECQ R8
-	JNZ  repeat211
-	MOVQ x_DstNext+56(FP), DX
-	ADDQ DX, x_Dst+0(FP)
-	MOVQ x_SrcNext+64(FP), DX
-	ADDQ DX, x_Src+8(FP)
+longer217:
+repeat220:
+	MOVQ x_Dst+0(FP), DI
+	MOVQ x_Src+8(FP), R8
+	MOVQ x_Rows+16(FP), R9
+
+repeat221:
+	XORQ R10, R10
+
+vector223:
+	LEAQ       (DI)(R10*8), R11
+	LEAQ       (R8)(R10*8), R12
+	VMOVUPS    (R12), Y0
+	PREFETCHT1 (R12)(DX*1)
+	PREFETCHT1 (R11)(SI*1)
+	VMOVUPS    Y0, (R11)
+	CMPQ       R10, BX
+	JEQ        done222
+	ADDQ       $0x04, R10
+	CMPQ       R10, BX
+	JLE        vector223
+	MOVQ       BX, R10
+	JMP        vector223
+
+done222:
+	ADDQ AX, DI
+	ADDQ CX, R8
+	DECQ R9
+	JNZ  repeat221
+	MOVQ x_DstNext+56(FP), DI
+	ADDQ DI, x_Dst+0(FP)
+	MOVQ x_SrcNext+64(FP), DI
+	ADDQ DI, x_Src+8(FP)
 	DECQ x_Count+48(FP)
-	JNZ  repeat210
+	JNZ  repeat220
 	VZEROUPPER
 	RET
 
@@ -2768,13 +2850,13 @@ TEXT ·transposeF64AVX2(SB), NOSPLIT, $0-72
 	MOVQ   x_Columns+24(FP), SI
 	SUBQ   $0x04, SI
 
-repeat214:
+repeat224:
 	XORQ DI, DI
 
-vector216:
+vector226:
 	XORQ R8, R8
 
-vector218:
+vector228:
 	MOVQ       DI, R9
 	IMULQ      CX, R9
 	ADDQ       x_Src+8(FP), R9
@@ -2812,29 +2894,29 @@ vector218:
 	VMOVUPS    Y0, (R9)
 	ADDQ       AX, R9
 	CMPQ       R8, SI
-	JEQ        done217
+	JEQ        done227
 	ADDQ       $0x04, R8
 	CMPQ       R8, SI
-	JLE        vector218
+	JLE        vector228
 	MOVQ       SI, R8
-	JMP        vector218
+	JMP        vector228
 
-done217:
+done227:
 	CMPQ DI, BX
-	JEQ  done215
+	JEQ  done225
 	ADDQ $0x04, DI
 	CMPQ DI, BX
-	JLE  vector216
+	JLE  vector226
 	MOVQ BX, DI
-	JMP  vector216
+	JMP  vector226
 
-done215:
+done225:
 	MOVQ x_DstNext+56(FP), DI
 	ADDQ DI, x_Dst+0(FP)
 	MOVQ x_SrcNext+64(FP), DI
 	ADDQ DI, x_Src+8(FP)
 	DECQ x_Count+48(FP)
-	JNZ  repeat214
+	JNZ  repeat224
 	VZEROUPPER
 	RET
 
@@ -2849,7 +2931,7 @@ TEXT ·dotsBF16AVX2(SB), NOSPLIT, $40-96
 	VMOVSD    X0, 8(SP)
 	SHLQ      $0x01, x_Beta+88(FP)
 
-group219:
+group229:
 	MOVQ x_M+32(FP), AX
 	MOVQ AX, 16(SP)
 	MOVQ x_A+0(FP), AX
@@ -2857,9 +2939,9 @@ group219:
 	MOVQ x_C+16(FP), AX
 	MOVQ AX, 32(SP)
 
-rows220:
+rows230:
 	CMPQ    16(SP), $0x02
-	JLT     fewer221
+	JLT     fewer231
 	VXORPS  Y0, Y0, Y0
 	VXORPS  Y1, Y1, Y1
 	VXORPS  Y2, Y2, Y2
@@ -2886,7 +2968,7 @@ rows220:
 	MOVQ    x_ARow+56(FP), R8
 	MOVQ    x_K+48(FP), R9
 
-step222:
+step232:
 	VMOVUPS     (SI), Y9
 	VMOVUPS     (SI)(R8*1), Y10
 	VPMOVZXWD   (AX), Y8
@@ -2916,9 +2998,9 @@ step222:
 	ADDQ        $0x10, BX
 	SUBQ        $0x08, R9
 	CMPQ        R9, $0x08
-	JGE         step222
+	JGE         step232
 	CMPQ        R9, $0x00
-	JEQ         skip223
+	JEQ         skip233
 	LEAQ        -32(SI)(R9*4), SI
 	LEAQ        -16(AX)(R9*2), AX
 	LEAQ        -16(CX)(R9*2), CX
@@ -2954,7 +3036,7 @@ step222:
 	VFMADD231PS Y8, Y9, Y3
 	VFMADD231PS Y8, Y10, Y7
 
-skip223:
+skip233:
 	MOVQ         $+4, AX
 	CMPQ         AX, x_N+40(FP)
 	CMOVQGT      x_N+40(FP), AX
@@ -2971,19 +3053,19 @@ skip223:
 	VBROADCASTSS (SP), X8
 	VMULPS       X8, X0, X0
 	CMPQ         x_Beta+88(FP), $0x00
-	JEQ          skip224
+	JEQ          skip234
 	VBROADCASTSS 8(SP), X8
 	VMASKMOVPS   (AX), X10, X9
 	VFMADD231PS  X9, X8, X0
 
-skip224:
+skip234:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip225
+	JEQ        skip235
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPS (DX), X10, X9
 	VADDPS     X9, X0, X0
 
-skip225:
+skip235:
 	VMASKMOVPS   X0, X10, (AX)
 	ADDQ         x_CRow+72(FP), AX
 	ADDQ         x_ARow+56(FP), CX
@@ -2995,31 +3077,31 @@ skip225:
 	VBROADCASTSS (SP), X8
 	VMULPS       X8, X4, X4
 	CMPQ         x_Beta+88(FP), $0x00
-	JEQ          skip226
+	JEQ          skip236
 	VBROADCASTSS 8(SP), X8
 	VMASKMOVPS   (AX), X10, X9
 	VFMADD231PS  X9, X8, X4
 
-skip226:
+skip236:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip227
+	JEQ        skip237
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPS (DX), X10, X9
 	VADDPS     X9, X4, X4
 
-skip227:
+skip237:
 	VMASKMOVPS X4, X10, (AX)
 	ADDQ       x_CRow+72(FP), AX
 	ADDQ       x_ARow+56(FP), CX
 	MOVQ       AX, 32(SP)
 	MOVQ       CX, 24(SP)
 	SUBQ       $0x02, 16(SP)
-	JMP        rows220
+	JMP        rows230
 
-fewer221:
-rows228:
+fewer231:
+rows238:
 	CMPQ    16(SP), $0x01
-	JLT     fewer229
+	JLT     fewer239
 	VXORPS  Y0, Y0, Y0
 	VXORPS  Y1, Y1, Y1
 	VXORPS  Y2, Y2, Y2
@@ -3042,7 +3124,7 @@ rows228:
 	MOVQ    x_ARow+56(FP), R8
 	MOVQ    x_K+48(FP), R8
 
-step230:
+step240:
 	VMOVUPS     (SI), Y9
 	VPMOVZXWD   (AX), Y8
 	VPSLLD      $0x10, Y8, Y8
@@ -3067,9 +3149,9 @@ step230:
 	ADDQ        $0x10, BX
 	SUBQ        $0x08, R8
 	CMPQ        R8, $0x08
-	JGE         step230
+	JGE         step240
 	CMPQ        R8, $0x00
-	JEQ         skip231
+	JEQ         skip241
 	LEAQ        -32(SI)(R8*4), SI
 	LEAQ        -16(AX)(R8*2), AX
 	LEAQ        -16(CX)(R8*2), CX
@@ -3099,7 +3181,7 @@ step230:
 	PREFETCHT0  (BX)(DI*4)
 	VFMADD231PS Y8, Y9, Y3
 
-skip231:
+skip241:
 	MOVQ         $+4, AX
 	CMPQ         AX, x_N+40(FP)
 	CMOVQGT      x_N+40(FP), AX
@@ -3116,85 +3198,114 @@ skip231:
 	VBROADCASTSS (SP), X8
 	VMULPS       X8, X0, X0
 	CMPQ         x_Beta+88(FP), $0x00
-	JEQ          skip232
+	JEQ          skip242
 	VBROADCASTSS 8(SP), X8
 	VMASKMOVPS   (AX), X10, X9
 	VFMADD231PS  X9, X8, X0
 
-skip232:
+skip242:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip233
+	JEQ        skip243
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPS (DX), X10, X9
 	VADDPS     X9, X0, X0
 
-skip233:
+skip243:
 	VMASKMOVPS X0, X10, (AX)
 	ADDQ       x_CRow+72(FP), AX
 	ADDQ       x_ARow+56(FP), CX
 	MOVQ       AX, 32(SP)
 	MOVQ       CX, 24(SP)
 	SUBQ       $0x01, 16(SP)
-	JMP        rows228
+	JMP        rows238
 
-fewer229:
+fewer239:
 	MOVQ   x_BColumn+64(FP), AX
 	IMUL3Q $0x04, AX, AX
 	ADDQ   AX, x_B+8(FP)
 	ADDQ   $0x10, x_C+16(FP)
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip234
+	JEQ    skip244
 	ADDQ   $0x10, x_Bias+24(FP)
 
-skip234:
+skip244:
 	SUBQ $0x04, x_N+40(FP)
-	JGT  group219
+	JGT  group229
 	VZEROUPPER
 	RET
 
 // func copyBF16ToF32AVX2(x struct{Dst uintptr; Src uintptr; Rows int; Columns int; DstRow int; SrcRow int; Count int; DstNext int; SrcNext int})
 // Requires: AVX, AVX2, MMX+
 TEXT ·copyBF16ToF32AVX2(SB), NOSPLIT, $0-72
-	MOVQ x_DstRow+32(FP), AX
-	MOVQ x_SrcRow+40(FP), CX
-	MOVQ x_Columns+24(FP), BX
-	SUBQ $0x08, BX
-
-repeat235:
-	MOVQ   x_Dst+0(FP), SI
-	MOVQ   x_Src+8(FP), DI
+	MOVQ   x_DstRow+32(FP), AX
+	MOVQ   x_SrcRow+40(FP), CX
+	MOVQ   x_Columns+24(FP), BX
+	SUBQ   $0x08, BX
 	IMUL3Q $0x10, CX, DX
-	ADDQ   DI, DX
-	MOVQ   x_Rows+16(FP), R8
+	IMUL3Q $0x10, AX, SI
+	CMPQ   x_Columns+24(FP), $0x08
+	JGT    longer245
 
-repeat236:
-	XORQ R9, R9
+repeat246:
+	MOVQ x_Dst+0(FP), BX
+	MOVQ x_Src+8(FP), DI
+	MOVQ x_Rows+16(FP), R8
 
-vector238:
-	VPMOVZXWD  (DI)(R9*2), Y0
+repeat247:
+	VPMOVZXWD  (DI), Y0
 	VPSLLD     $0x10, Y0, Y0
-	PREFETCHT1 (DX)(R9*2)
-	VMOVUPS    Y0, (SI)(R9*4)
-	CMPQ       R9, BX
-	JEQ        done237
-	ADDQ       $0x08, R9
-	CMPQ       R9, BX
-	JLE        vector238
-	MOVQ       BX, R9
-	JMP        vector238
+	PREFETCHT1 (DI)(DX*1)
+	PREFETCHT1 (BX)(SI*1)
+	VMOVUPS    Y0, (BX)
+	ADDQ       AX, BX
+	ADDQ       CX, DI
+	DECQ       R8
+	JNZ        repeat247
+	MOVQ       x_DstNext+56(FP), BX
+	ADDQ       BX, x_Dst+0(FP)
+	MOVQ       x_SrcNext+64(FP), BX
+	ADDQ       BX, x_Src+8(FP)
+	DECQ       x_Count+48(FP)
+	JNZ        repeat246
+	VZEROUPPER
+	RET
 
-done237:
-	ADDQ AX, SI
-	ADDQ CX, DI
-	ADDQ CX, DX
-	DECQ R8
-	JNZ  repeat236
-	MOVQ x_DstNext+56(FP), DX
-	ADDQ DX, x_Dst+0(FP)
-	MOVQ x_SrcNext+64(FP), DX
-	ADDQ DX, x_Src+8(FP)
+longer245:
+repeat248:
+	MOVQ x_Dst+0(FP), DI
+	MOVQ x_Src+8(FP), R8
+	MOVQ x_Rows+16(FP), R9
+
+repeat249:
+	XORQ R10, R10
+
+vector251:
+	LEAQ       (DI)(R10*4), R11
+	LEAQ       (R8)(R10*2), R12
+	VPMOVZXWD  (R12), Y0
+	VPSLLD     $0x10, Y0, Y0
+	PREFETCHT1 (R12)(DX*1)
+	PREFETCHT1 (R11)(SI*1)
+	VMOVUPS    Y0, (R11)
+	CMPQ       R10, BX
+	JEQ        done250
+	ADDQ       $0x08, R10
+	CMPQ       R10, BX
+	JLE        vector251
+	MOVQ       BX, R10
+	JMP        vector251
+
+done250:
+	ADDQ AX, DI
+	ADDQ CX, R8
+	DECQ R9
+	JNZ  repeat249
+	MOVQ x_DstNext+56(FP), DI
+	ADDQ DI, x_Dst+0(FP)
+	MOVQ x_SrcNext+64(FP), DI
+	ADDQ DI, x_Src+8(FP)
 	DECQ x_Count+48(FP)
-	JNZ  repeat235
+	JNZ  repeat248
 	VZEROUPPER
 	RET
 
@@ -3209,13 +3320,13 @@ TEXT ·transposeBF16AVX2(SB), NOSPLIT, $0-72
 	MOVQ   x_Columns+24(FP), SI
 	SUBQ   $0x08, SI
 
-repeat239:
+repeat252:
 	XORQ DI, DI
 
-vector241:
+vector254:
 	XORQ R8, R8
 
-vector243:
+vector256:
 	MOVQ       DI, R9
 	IMULQ      CX, R9
 	ADDQ       x_Src+8(FP), R9
@@ -3297,29 +3408,29 @@ vector243:
 	VMOVUPS    Y0, (R9)
 	ADDQ       AX, R9
 	CMPQ       R8, SI
-	JEQ        done242
+	JEQ        done255
 	ADDQ       $0x08, R8
 	CMPQ       R8, SI
-	JLE        vector243
+	JLE        vector256
 	MOVQ       SI, R8
-	JMP        vector243
+	JMP        vector256
 
-done242:
+done255:
 	CMPQ DI, BX
-	JEQ  done240
+	JEQ  done253
 	ADDQ $0x08, DI
 	CMPQ DI, BX
-	JLE  vector241
+	JLE  vector254
 	MOVQ BX, DI
-	JMP  vector241
+	JMP  vector254
 
-done240:
+done253:
 	MOVQ x_DstNext+56(FP), DI
 	ADDQ DI, x_Dst+0(FP)
 	MOVQ x_SrcNext+64(FP), DI
 	ADDQ DI, x_Src+8(FP)
 	DECQ x_Count+48(FP)
-	JNZ  repeat239
+	JNZ  repeat252
 	VZEROUPPER
 	RET
 
@@ -3334,7 +3445,7 @@ TEXT ·dotsF16AVX2(SB), NOSPLIT, $40-96
 	VMOVSD    X0, 8(SP)
 	SHLQ      $0x01, x_Beta+88(FP)
 
-group244:
+group257:
 	MOVQ x_M+32(FP), AX
 	MOVQ AX, 16(SP)
 	MOVQ x_A+0(FP), AX
@@ -3342,9 +3453,9 @@ group244:
 	MOVQ x_C+16(FP), AX
 	MOVQ AX, 32(SP)
 
-rows245:
+rows258:
 	CMPQ    16(SP), $0x02
-	JLT     fewer246
+	JLT     fewer259
 	VXORPS  Y0, Y0, Y0
 	VXORPS  Y1, Y1, Y1
 	VXORPS  Y2, Y2, Y2
@@ -3371,7 +3482,7 @@ rows245:
 	MOVQ    x_ARow+56(FP), R8
 	MOVQ    x_K+48(FP), R9
 
-step247:
+step260:
 	VMOVUPS     (SI), Y9
 	VMOVUPS     (SI)(R8*1), Y10
 	VCVTPH2PS   (AX), Y8
@@ -3397,9 +3508,9 @@ step247:
 	ADDQ        $0x10, BX
 	SUBQ        $0x08, R9
 	CMPQ        R9, $0x08
-	JGE         step247
+	JGE         step260
 	CMPQ        R9, $0x00
-	JEQ         skip248
+	JEQ         skip261
 	LEAQ        -32(SI)(R9*4), SI
 	LEAQ        -16(AX)(R9*2), AX
 	LEAQ        -16(CX)(R9*2), CX
@@ -3431,7 +3542,7 @@ step247:
 	VFMADD231PS Y8, Y9, Y3
 	VFMADD231PS Y8, Y10, Y7
 
-skip248:
+skip261:
 	MOVQ         $+4, AX
 	CMPQ         AX, x_N+40(FP)
 	CMOVQGT      x_N+40(FP), AX
@@ -3448,19 +3559,19 @@ skip248:
 	VBROADCASTSS (SP), X8
 	VMULPS       X8, X0, X0
 	CMPQ         x_Beta+88(FP), $0x00
-	JEQ          skip249
+	JEQ          skip262
 	VBROADCASTSS 8(SP), X8
 	VMASKMOVPS   (AX), X10, X9
 	VFMADD231PS  X9, X8, X0
 
-skip249:
+skip262:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip250
+	JEQ        skip263
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPS (DX), X10, X9
 	VADDPS     X9, X0, X0
 
-skip250:
+skip263:
 	VMASKMOVPS   X0, X10, (AX)
 	ADDQ         x_CRow+72(FP), AX
 	ADDQ         x_ARow+56(FP), CX
@@ -3472,31 +3583,31 @@ skip250:
 	VBROADCASTSS (SP), X8
 	VMULPS       X8, X4, X4
 	CMPQ         x_Beta+88(FP), $0x00
-	JEQ          skip251
+	JEQ          skip264
 	VBROADCASTSS 8(SP), X8
 	VMASKMOVPS   (AX), X10, X9
 	VFMADD231PS  X9, X8, X4
 
-skip251:
+skip264:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip252
+	JEQ        skip265
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPS (DX), X10, X9
 	VADDPS     X9, X4, X4
 
-skip252:
+skip265:
 	VMASKMOVPS X4, X10, (AX)
 	ADDQ       x_CRow+72(FP), AX
 	ADDQ       x_ARow+56(FP), CX
 	MOVQ       AX, 32(SP)
 	MOVQ       CX, 24(SP)
 	SUBQ       $0x02, 16(SP)
-	JMP        rows245
+	JMP        rows258
 
-fewer246:
-rows253:
+fewer259:
+rows266:
 	CMPQ    16(SP), $0x01
-	JLT     fewer254
+	JLT     fewer267
 	VXORPS  Y0, Y0, Y0
 	VXORPS  Y1, Y1, Y1
 	VXORPS  Y2, Y2, Y2
@@ -3519,7 +3630,7 @@ rows253:
 	MOVQ    x_ARow+56(FP), R8
 	MOVQ    x_K+48(FP), R8
 
-step255:
+step268:
 	VMOVUPS     (SI), Y9
 	VCVTPH2PS   (AX), Y8
 	PREFETCHT0  (AX)(DI*4)
@@ -3540,9 +3651,9 @@ step255:
 	ADDQ        $0x10, BX
 	SUBQ        $0x08, R8
 	CMPQ        R8, $0x08
-	JGE         step255
+	JGE         step268
 	CMPQ        R8, $0x00
-	JEQ         skip256
+	JEQ         skip269
 	LEAQ        -32(SI)(R8*4), SI
 	LEAQ        -16(AX)(R8*2), AX
 	LEAQ        -16(CX)(R8*2), CX
@@ -3568,7 +3679,7 @@ step255:
 	PREFETCHT0  (BX)(DI*4)
 	VFMADD231PS Y8, Y9, Y3
 
-skip256:
+skip269:
 	MOVQ         $+4, AX
 	CMPQ         AX, x_N+40(FP)
 	CMOVQGT      x_N+40(FP), AX
@@ -3585,84 +3696,112 @@ skip256:
 	VBROADCASTSS (SP), X8
 	VMULPS       X8, X0, X0
 	CMPQ         x_Beta+88(FP), $0x00
-	JEQ          skip257
+	JEQ          skip270
 	VBROADCASTSS 8(SP), X8
 	VMASKMOVPS   (AX), X10, X9
 	VFMADD231PS  X9, X8, X0
 
-skip257:
+skip270:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip258
+	JEQ        skip271
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPS (DX), X10, X9
 	VADDPS     X9, X0, X0
 
-skip258:
+skip271:
 	VMASKMOVPS X0, X10, (AX)
 	ADDQ       x_CRow+72(FP), AX
 	ADDQ       x_ARow+56(FP), CX
 	MOVQ       AX, 32(SP)
 	MOVQ       CX, 24(SP)
 	SUBQ       $0x01, 16(SP)
-	JMP        rows253
+	JMP        rows266
 
-fewer254:
+fewer267:
 	MOVQ   x_BColumn+64(FP), AX
 	IMUL3Q $0x04, AX, AX
 	ADDQ   AX, x_B+8(FP)
 	ADDQ   $0x10, x_C+16(FP)
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip259
+	JEQ    skip272
 	ADDQ   $0x10, x_Bias+24(FP)
 
-skip259:
+skip272:
 	SUBQ $0x04, x_N+40(FP)
-	JGT  group244
+	JGT  group257
 	VZEROUPPER
 	RET
 
 // func copyF16ToF32AVX2(x struct{Dst uintptr; Src uintptr; Rows int; Columns int; DstRow int; SrcRow int; Count int; DstNext int; SrcNext int})
 // Requires: AVX, F16C, MMX+
 TEXT ·copyF16ToF32AVX2(SB), NOSPLIT, $0-72
-	MOVQ x_DstRow+32(FP), AX
-	MOVQ x_SrcRow+40(FP), CX
-	MOVQ x_Columns+24(FP), BX
-	SUBQ $0x08, BX
-
-repeat260:
-	MOVQ   x_Dst+0(FP), SI
-	MOVQ   x_Src+8(FP), DI
+	MOVQ   x_DstRow+32(FP), AX
+	MOVQ   x_SrcRow+40(FP), CX
+	MOVQ   x_Columns+24(FP), BX
+	SUBQ   $0x08, BX
 	IMUL3Q $0x10, CX, DX
-	ADDQ   DI, DX
-	MOVQ   x_Rows+16(FP), R8
+	IMUL3Q $0x10, AX, SI
+	CMPQ   x_Columns+24(FP), $0x08
+	JGT    longer273
 
-repeat261:
-	XORQ R9, R9
+repeat274:
+	MOVQ x_Dst+0(FP), BX
+	MOVQ x_Src+8(FP), DI
+	MOVQ x_Rows+16(FP), R8
 
-vector263:
-	VCVTPH2PS  (DI)(R9*2), Y0
-	PREFETCHT1 (DX)(R9*2)
-	VMOVUPS    Y0, (SI)(R9*4)
-	CMPQ       R9, BX
-	JEQ        done262
-	ADDQ       $0x08, R9
-	CMPQ       R9, BX
-	JLE        vector263
-	MOVQ       BX, R9
-	JMP        vector263
+repeat275:
+	VCVTPH2PS  (DI), Y0
+	PREFETCHT1 (DI)(DX*1)
+	PREFETCHT1 (BX)(SI*1)
+	VMOVUPS    Y0, (BX)
+	ADDQ       AX, BX
+	ADDQ       CX, DI
+	DECQ       R8
+	JNZ        repeat275
+	MOVQ       x_DstNext+56(FP), BX
+	ADDQ       BX, x_Dst+0(FP)
+	MOVQ       x_SrcNext+64(FP), BX
+	ADDQ       BX, x_Src+8(FP)
+	DECQ       x_Count+48(FP)
+	JNZ        repeat274
+	VZEROUPPER
+	RET
 
-done262:
-	ADDQ AX, SI
-	ADDQ CX, DI
-	ADDQ CX, DX
-	DECQ R8
-	JNZ  repeat261
-	MOVQ x_DstNext+56(FP), DX
-	ADDQ DX, x_Dst+0(FP)
-	MOVQ x_SrcNext+64(FP), DX
-	ADDQ DX, x_Src+8(FP)
+longer273:
+repeat276:
+	MOVQ x_Dst+0(FP), DI
+	MOVQ x_Src+8(FP), R8
+	MOVQ x_Rows+16(FP), R9
+
+repeat277:
+	XORQ R10, R10
+
+vector279:
+	LEAQ       (DI)(R10*4), R11
+	LEAQ       (R8)(R10*2), R12
+	VCVTPH2PS  (R12), Y0
+	PREFETCHT1 (R12)(DX*1)
+	PREFETCHT1 (R11)(SI*1)
+	VMOVUPS    Y0, (R11)
+	CMPQ       R10, BX
+	JEQ        done278
+	ADDQ       $0x08, R10
+	CMPQ       R10, BX
+	JLE        vector279
+	MOVQ       BX, R10
+	JMP        vector279
+
+done278:
+	ADDQ AX, DI
+	ADDQ CX, R8
+	DECQ R9
+	JNZ  repeat277
+	MOVQ x_DstNext+56(FP), DI
+	ADDQ DI, x_Dst+0(FP)
+	MOVQ x_SrcNext+64(FP), DI
+	ADDQ DI, x_Src+8(FP)
 	DECQ x_Count+48(FP)
-	JNZ  repeat260
+	JNZ  repeat276
 	VZEROUPPER
 	RET
 
@@ -3677,13 +3816,13 @@ TEXT ·transposeF16AVX2(SB), NOSPLIT, $0-72
 	MOVQ   x_Columns+24(FP), SI
 	SUBQ   $0x08, SI
 
-repeat264:
+repeat280:
 	XORQ DI, DI
 
-vector266:
+vector282:
 	XORQ R8, R8
 
-vector268:
+vector284:
 	MOVQ       DI, R9
 	IMULQ      CX, R9
 	ADDQ       x_Src+8(FP), R9
@@ -3757,53 +3896,53 @@ vector268:
 	VMOVUPS    Y0, (R9)
 	ADDQ       AX, R9
 	CMPQ       R8, SI
-	JEQ        done267
+	JEQ        done283
 	ADDQ       $0x08, R8
 	CMPQ       R8, SI
-	JLE        vector268
+	JLE        vector284
 	MOVQ       SI, R8
-	JMP        vector268
+	JMP        vector284
 
-done267:
+done283:
 	CMPQ DI, BX
-	JEQ  done265
+	JEQ  done281
 	ADDQ $0x08, DI
 	CMPQ DI, BX
-	JLE  vector266
+	JLE  vector282
 	MOVQ BX, DI
-	JMP  vector266
+	JMP  vector282
 
-done265:
+done281:
 	MOVQ x_DstNext+56(FP), DI
 	ADDQ DI, x_Dst+0(FP)
 	MOVQ x_SrcNext+64(FP), DI
 	ADDQ DI, x_Src+8(FP)
 	DECQ x_Count+48(FP)
-	JNZ  repeat264
+	JNZ  repeat280
 	VZEROUPPER
 	RET
 
 // func copyF32ToBF16AVX2(x struct{Dst uintptr; Src uintptr; Rows int; Columns int; DstRow int; SrcRow int; Count int; DstNext int; SrcNext int})
 // Requires: AVX, AVX2, MMX+
 TEXT ·copyF32ToBF16AVX2(SB), NOSPLIT, $0-72
-	MOVQ x_DstRow+32(FP), AX
-	MOVQ x_SrcRow+40(FP), CX
-	MOVQ x_Columns+24(FP), BX
-	SUBQ $0x08, BX
-
-repeat269:
-	MOVQ   x_Dst+0(FP), SI
-	MOVQ   x_Src+8(FP), DI
+	MOVQ   x_DstRow+32(FP), AX
+	MOVQ   x_SrcRow+40(FP), CX
+	MOVQ   x_Columns+24(FP), BX
+	SUBQ   $0x08, BX
 	IMUL3Q $0x10, CX, DX
-	ADDQ   DI, DX
-	MOVQ   x_Rows+16(FP), R8
+	IMUL3Q $0x10, AX, SI
+	CMPQ   x_Columns+24(FP), $0x08
+	JGT    longer285
 
-repeat270:
-	XORQ R9, R9
+repeat286:
+	MOVQ x_Dst+0(FP), BX
+	MOVQ x_Src+8(FP), DI
+	MOVQ x_Rows+16(FP), R8
 
-vector272:
-	VMOVUPS      (DI)(R9*4), Y0
-	PREFETCHT1   (DX)(R9*4)
+repeat287:
+	VMOVUPS      (DI), Y0
+	PREFETCHT1   (DI)(DX*1)
+	PREFETCHT1   (BX)(SI*1)
 	VPSRLD       $0x10, Y0, Y1
 	VANDPS       x00000001<>+0(SB), Y1, Y1
 	VPADDD       x00007fff<>+0(SB), Y1, Y1
@@ -3814,27 +3953,65 @@ vector272:
 	VPSRLD       $0x10, Y1, Y1
 	VEXTRACTI128 $0x01, Y1, X0
 	VPACKUSDW    X0, X1, X0
-	VMOVDQU      X0, (SI)(R9*2)
-	CMPQ         R9, BX
-	JEQ          done271
-	ADDQ         $0x08, R9
-	CMPQ         R9, BX
-	JLE          vector272
-	MOVQ         BX, R9
-	JMP          vector272
+	VMOVDQU      X0, (BX)
+	ADDQ         AX, BX
+	ADDQ         CX, DI
+	DECQ         R8
+	JNZ          repeat287
+	MOVQ         x_DstNext+56(FP), BX
+	ADDQ         BX, x_Dst+0(FP)
+	MOVQ         x_SrcNext+64(FP), BX
+	ADDQ         BX, x_Src+8(FP)
+	DECQ         x_Count+48(FP)
+	JNZ          repeat286
+	VZEROUPPER
+	RET
 
-done271:
-	ADDQ AX, SI
-	ADDQ CX, DI
-	ADDQ CX, DX
-	DECQ R8
-	JNZ  repeat270
-	MOVQ x_DstNext+56(FP), DX
-	ADDQ DX, x_Dst+0(FP)
-	MOVQ x_SrcNext+64(FP), DX
-	ADDQ DX, x_Src+8(FP)
+longer285:
+repeat288:
+	MOVQ x_Dst+0(FP), DI
+	MOVQ x_Src+8(FP), R8
+	MOVQ x_Rows+16(FP), R9
+
+repeat289:
+	XORQ R10, R10
+
+vector291:
+	LEAQ         (DI)(R10*2), R11
+	LEAQ         (R8)(R10*4), R12
+	VMOVUPS      (R12), Y0
+	PREFETCHT1   (R12)(DX*1)
+	PREFETCHT1   (R11)(SI*1)
+	VPSRLD       $0x10, Y0, Y1
+	VANDPS       x00000001<>+0(SB), Y1, Y1
+	VPADDD       x00007fff<>+0(SB), Y1, Y1
+	VPADDD       Y0, Y1, Y1
+	VCMPPS       $0x03, Y0, Y0, Y2
+	VORPS        x00400000<>+0(SB), Y0, Y0
+	VBLENDVPS    Y2, Y0, Y1, Y1
+	VPSRLD       $0x10, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X0
+	VPACKUSDW    X0, X1, X0
+	VMOVDQU      X0, (R11)
+	CMPQ         R10, BX
+	JEQ          done290
+	ADDQ         $0x08, R10
+	CMPQ         R10, BX
+	JLE          vector291
+	MOVQ         BX, R10
+	JMP          vector291
+
+done290:
+	ADDQ AX, DI
+	ADDQ CX, R8
+	DECQ R9
+	JNZ  repeat289
+	MOVQ x_DstNext+56(FP), DI
+	ADDQ DI, x_Dst+0(FP)
+	MOVQ x_SrcNext+64(FP), DI
+	ADDQ DI, x_Src+8(FP)
 	DECQ x_Count+48(FP)
-	JNZ  repeat269
+	JNZ  repeat288
 	VZEROUPPER
 	RET
 
@@ -3859,45 +4036,73 @@ GLOBL x00400000<>(SB), RODATA|NOPTR, $32
 // func copyF32ToF16AVX2(x struct{Dst uintptr; Src uintptr; Rows int; Columns int; DstRow int; SrcRow int; Count int; DstNext int; SrcNext int})
 // Requires: AVX, F16C, MMX+
 TEXT ·copyF32ToF16AVX2(SB), NOSPLIT, $0-72
-	MOVQ x_DstRow+32(FP), AX
-	MOVQ x_SrcRow+40(FP), CX
-	MOVQ x_Columns+24(FP), BX
-	SUBQ $0x08, BX
-
-repeat273:
-	MOVQ   x_Dst+0(FP), SI
-	MOVQ   x_Src+8(FP), DI
+	MOVQ   x_DstRow+32(FP), AX
+	MOVQ   x_SrcRow+40(FP), CX
+	MOVQ   x_Columns+24(FP), BX
+	SUBQ   $0x08, BX
 	IMUL3Q $0x10, CX, DX
-	ADDQ   DI, DX
-	MOVQ   x_Rows+16(FP), R8
+	IMUL3Q $0x10, AX, SI
+	CMPQ   x_Columns+24(FP), $0x08
+	JGT    longer292
 
-repeat274:
-	XORQ R9, R9
+repeat293:
+	MOVQ x_Dst+0(FP), BX
+	MOVQ x_Src+8(FP), DI
+	MOVQ x_Rows+16(FP), R8
 
-vector276:
-	VMOVUPS    (DI)(R9*4), Y0
-	PREFETCHT1 (DX)(R9*4)
-	VCVTPS2PH  $0x00, Y0, (SI)(R9*2)
-	CMPQ       R9, BX
-	JEQ        done275
-	ADDQ       $0x08, R9
-	CMPQ       R9, BX
-	JLE        vector276
-	MOVQ       BX, R9
-	JMP        vector276
+repeat294:
+	VMOVUPS    (DI), Y0
+	PREFETCHT1 (DI)(DX*1)
+	PREFETCHT1 (BX)(SI*1)
+	VCVTPS2PH  $0x00, Y0, (BX)
+	ADDQ       AX, BX
+	ADDQ       CX, DI
+	DECQ       R8
+	JNZ        repeat294
+	MOVQ       x_DstNext+56(FP), BX
+	ADDQ       BX, x_Dst+0(FP)
+	MOVQ       x_SrcNext+64(FP), BX
+	ADDQ       BX, x_Src+8(FP)
+	DECQ       x_Count+48(FP)
+	JNZ        repeat293
+	VZEROUPPER
+	RET
 
-done275:
-	ADDQ AX, SI
-	ADDQ CX, DI
-	ADDQ CX, DX
-	DECQ R8
-	JNZ  repeat274
-	MOVQ x_DstNext+56(FP), DX
-	ADDQ DX, x_Dst+0(FP)
-	MOVQ x_SrcNext+64(FP), DX
-	ADDQ DX, x_Src+8(FP)
+longer292:
+repeat295:
+	MOVQ x_Dst+0(FP), DI
+	MOVQ x_Src+8(FP), R8
+	MOVQ x_Rows+16(FP), R9
+
+repeat296:
+	XORQ R10, R10
+
+vector298:
+	LEAQ       (DI)(R10*2), R11
+	LEAQ       (R8)(R10*4), R12
+	VMOVUPS    (R12), Y0
+	PREFETCHT1 (R12)(DX*1)
+	PREFETCHT1 (R11)(SI*1)
+	VCVTPS2PH  $0x00, Y0, (R11)
+	CMPQ       R10, BX
+	JEQ        done297
+	ADDQ       $0x08, R10
+	CMPQ       R10, BX
+	JLE        vector298
+	MOVQ       BX, R10
+	JMP        vector298
+
+done297:
+	ADDQ AX, DI
+	ADDQ CX, R8
+	DECQ R9
+	JNZ  repeat296
+	MOVQ x_DstNext+56(FP), DI
+	ADDQ DI, x_Dst+0(FP)
+	MOVQ x_SrcNext+64(FP), DI
+	ADDQ DI, x_Src+8(FP)
 	DECQ x_Count+48(FP)
-	JNZ  repeat273
+	JNZ  repeat295
 	VZEROUPPER
 	RET
 
@@ -3911,21 +4116,21 @@ TEXT ·maximumAVX2(SB), NOSPLIT, $0-56
 	MOVQ x_V+24(FP), BX
 	XORQ BX, BX
 
-column277:
+column299:
 	VMOVUPS (DX)(BX*1), Y0
 	MOVQ    BX, SI
 	MOVQ    x_Rows+32(FP), DI
 
-repeat278:
+repeat300:
 	VMOVUPS (AX)(SI*1), Y1
 	VMAXPS  Y0, Y1, Y0
 	ADDQ    CX, SI
 	DECQ    DI
-	JNZ     repeat278
+	JNZ     repeat300
 	VMOVUPS Y0, (DX)(BX*1)
 	ADDQ    $0x20, BX
 	SUBQ    $0x08, x_Columns+40(FP)
-	JGT     column277
+	JGT     column299
 	VZEROUPPER
 	RET
 
@@ -3939,20 +4144,20 @@ TEXT ·scaleAVX2(SB), NOSPLIT, $0-56
 	MOVQ x_V+24(FP), BX
 	XORQ BX, BX
 
-column279:
+column301:
 	VMOVUPS (DX)(BX*1), Y0
 	MOVQ    BX, SI
 	MOVQ    x_Rows+32(FP), DI
 
-repeat280:
+repeat302:
 	VMULPS  (AX)(SI*1), Y0, Y1
 	VMOVUPS Y1, (AX)(SI*1)
 	ADDQ    CX, SI
 	DECQ    DI
-	JNZ     repeat280
+	JNZ     repeat302
 	ADDQ    $0x20, BX
 	SUBQ    $0x08, x_Columns+40(FP)
-	JGT     column279
+	JGT     column301
 	VZEROUPPER
 	RET
 
@@ -3967,13 +4172,13 @@ TEXT ·exponentiateAVX2(SB), NOSPLIT, $0-56
 	MOVQ   x_V+24(FP), BX
 	XORQ   SI, SI
 
-column281:
+column303:
 	VMOVUPS (DX)(SI*1), Y1
 	VXORPS  Y2, Y2, Y2
 	MOVQ    SI, DI
 	MOVQ    x_Rows+32(FP), R8
 
-repeat282:
+repeat304:
 	VMOVUPS      (AX)(DI*1), Y3
 	VMOVUPS      x4b40007f<>+0(SB), Y4
 	VSUBPS       Y1, Y3, Y3
@@ -3998,12 +4203,12 @@ repeat282:
 	VADDPS       Y5, Y2, Y2
 	ADDQ         CX, DI
 	DECQ         R8
-	JNZ          repeat282
+	JNZ          repeat304
 	VADDPS       (BX)(SI*1), Y2, Y2
 	VMOVUPS      Y2, (BX)(SI*1)
 	ADDQ         $0x20, SI
 	SUBQ         $0x08, x_Columns+40(FP)
-	JGT          column281
+	JGT          column303
 	VZEROUPPER
 	RET
 
@@ -4084,13 +4289,13 @@ TEXT ·differentiateAVX2(SB), NOSPLIT, $0-56
 	MOVQ   x_V+24(FP), SI
 	XORQ   DI, DI
 
-column283:
+column305:
 	VMOVUPS (BX)(DI*1), Y1
 	VMOVUPS (SI)(DI*1), Y2
 	MOVQ    DI, R8
 	MOVQ    x_Rows+32(FP), R9
 
-repeat284:
+repeat306:
 	VMOVUPS      (AX)(R8*1), Y3
 	VMOVUPS      x4b40007f<>+0(SB), Y4
 	VSUBPS       Y1, Y3, Y3
@@ -4118,15 +4323,15 @@ repeat284:
 	VMOVUPS      Y3, (CX)(R8*1)
 	ADDQ         DX, R8
 	DECQ         R9
-	JNZ          repeat284
+	JNZ          repeat306
 	ADDQ         $0x20, DI
 	SUBQ         $0x08, x_Columns+40(FP)
-	JGT          column283
+	JGT          column305
 	VZEROUPPER
 	RET
 
 // func multiplyF32AVX512(x struct{A uintptr; B uintptr; C uintptr; Bias uintptr; M int; N int; K int; ARow int; AStep int; ASliver int; BStep int; BPanel int; CRow int; Alpha float64; Beta float64})
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
+// Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
 TEXT ·multiplyF32AVX512(SB), NOSPLIT, $32-120
 	VMOVSD    x_Alpha+104(FP), X0
 	VCVTSD2SS X0, X0, X0
@@ -4141,81 +4346,77 @@ TEXT ·multiplyF32AVX512(SB), NOSPLIT, $32-120
 	LEAQ      (R8)(DI*2), R9
 	SHLQ      $0x01, x_Beta+112(FP)
 
-sliver285:
+sliver307:
 	MOVQ $+0, 16(SP)
 	MOVQ x_B+8(FP), AX
 	MOVQ AX, 24(SP)
 
-panel288:
-	MOVQ       x_N+40(FP), R10
-	SUBQ       16(SP), R10
-	JEQ        done287
-	MOVQ       x_A+0(FP), AX
-	MOVQ       24(SP), CX
-	MOVQ       x_K+48(FP), DX
-	CMPQ       R10, $0x40
-	JLT        partial286
-	CMPQ       x_M+32(FP), $0x06
-	JLT        fewer290
-	MOVQ       x_C+16(FP), R10
-	MOVQ       16(SP), R11
-	LEAQ       (R10)(R11*4), R10
-	PREFETCHT0 (R10)
-	PREFETCHT0 64(R10)
-	PREFETCHT0 128(R10)
-	PREFETCHT0 192(R10)
-	ADDQ       x_CRow+96(FP), R10
-	PREFETCHT0 (R10)
-	PREFETCHT0 64(R10)
-	PREFETCHT0 128(R10)
-	PREFETCHT0 192(R10)
-	ADDQ       x_CRow+96(FP), R10
-	PREFETCHT0 (R10)
-	PREFETCHT0 64(R10)
-	PREFETCHT0 128(R10)
-	PREFETCHT0 192(R10)
-	ADDQ       x_CRow+96(FP), R10
-	PREFETCHT0 (R10)
-	PREFETCHT0 64(R10)
-	PREFETCHT0 128(R10)
-	PREFETCHT0 192(R10)
-	ADDQ       x_CRow+96(FP), R10
-	PREFETCHT0 (R10)
-	PREFETCHT0 64(R10)
-	PREFETCHT0 128(R10)
-	PREFETCHT0 192(R10)
-	ADDQ       x_CRow+96(FP), R10
-	PREFETCHT0 (R10)
-	PREFETCHT0 64(R10)
-	PREFETCHT0 128(R10)
-	PREFETCHT0 192(R10)
-	ADDQ       x_CRow+96(FP), R10
-	VXORPS     Z0, Z0, Z0
-	VXORPS     Z1, Z1, Z1
-	VXORPS     Z2, Z2, Z2
-	VXORPS     Z3, Z3, Z3
-	VXORPS     Z4, Z4, Z4
-	VXORPS     Z5, Z5, Z5
-	VXORPS     Z6, Z6, Z6
-	VXORPS     Z7, Z7, Z7
-	VXORPS     Z8, Z8, Z8
-	VXORPS     Z9, Z9, Z9
-	VXORPS     Z10, Z10, Z10
-	VXORPS     Z11, Z11, Z11
-	VXORPS     Z12, Z12, Z12
-	VXORPS     Z13, Z13, Z13
-	VXORPS     Z14, Z14, Z14
-	VXORPS     Z15, Z15, Z15
-	VXORPS     Z16, Z16, Z16
-	VXORPS     Z17, Z17, Z17
-	VXORPS     Z18, Z18, Z18
-	VXORPS     Z19, Z19, Z19
-	VXORPS     Z20, Z20, Z20
-	VXORPS     Z21, Z21, Z21
-	VXORPS     Z22, Z22, Z22
-	VXORPS     Z23, Z23, Z23
+panel310:
+	MOVQ   x_N+40(FP), R10
+	SUBQ   16(SP), R10
+	JEQ    done309
+	MOVQ   x_A+0(FP), AX
+	MOVQ   24(SP), CX
+	MOVQ   x_K+48(FP), DX
+	CMPQ   R10, $0x40
+	JLT    partial308
+	CMPQ   x_M+32(FP), $0x06
+	JLT    fewer312
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	VXORPS Z16, Z16, Z16
+	VXORPS Z17, Z17, Z17
+	VXORPS Z18, Z18, Z18
+	VXORPS Z19, Z19, Z19
+	VXORPS Z20, Z20, Z20
+	VXORPS Z21, Z21, Z21
+	VXORPS Z22, Z22, Z22
+	VXORPS Z23, Z23, Z23
+	MOVQ   x_C+16(FP), R10
+	MOVQ   16(SP), R11
+	LEAQ   (R10)(R11*4), R10
+	MOVQ   x_CRow+96(FP), R11
+	IMUL3Q $0x06, R11, R11
+	ADDQ   R10, R11
 
-repeat291:
+line313:
+	CMPQ       R10, R11
+	JEQ        fetched314
+	PREFETCHT0 (R10)
+	PREFETCHT0 64(R10)
+	PREFETCHT0 128(R10)
+	PREFETCHT0 192(R10)
+	ADDQ       x_CRow+96(FP), R10
+
+fetched314:
+	ADDQ       x_ASliver+72(FP), AX
+	PREFETCHT1 (AX)
+	PREFETCHT1 (AX)(DI*1)
+	PREFETCHT1 (AX)(DI*2)
+	PREFETCHT1 (AX)(R8*1)
+	PREFETCHT1 (AX)(DI*4)
+	PREFETCHT1 (AX)(R9*1)
+	SUBQ       x_ASliver+72(FP), AX
+	MOVQ       $+16, R12
+	CMPQ       R12, DX
+	CMOVQGT    DX, R12
+	SUBQ       R12, DX
+
+repeat315:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      128(CX), Z26
@@ -4256,13 +4457,15 @@ repeat291:
 	VFMADD231PS  Z27, Z28, Z23
 	ADDQ         BX, AX
 	ADDQ         SI, CX
-	DECQ         DX
-	JNZ          repeat291
-	JMP          finish289
+	DECQ         R12
+	JNZ          repeat315
+	TESTQ        DX, DX
+	JNZ          line313
+	JMP          finish311
 
-fewer290:
+fewer312:
 	CMPQ   x_M+32(FP), $0x05
-	JLT    fewer292
+	JLT    fewer316
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -4284,7 +4487,7 @@ fewer290:
 	VXORPS Z18, Z18, Z18
 	VXORPS Z19, Z19, Z19
 
-repeat293:
+repeat317:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      128(CX), Z26
@@ -4321,12 +4524,12 @@ repeat293:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat293
-	JMP          finish289
+	JNZ          repeat317
+	JMP          finish311
 
-fewer292:
+fewer316:
 	CMPQ   x_M+32(FP), $0x04
-	JLT    fewer294
+	JLT    fewer318
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -4344,7 +4547,7 @@ fewer292:
 	VXORPS Z14, Z14, Z14
 	VXORPS Z15, Z15, Z15
 
-repeat295:
+repeat319:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      128(CX), Z26
@@ -4376,12 +4579,12 @@ repeat295:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat295
-	JMP          finish289
+	JNZ          repeat319
+	JMP          finish311
 
-fewer294:
+fewer318:
 	CMPQ   x_M+32(FP), $0x03
-	JLT    fewer296
+	JLT    fewer320
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -4395,7 +4598,7 @@ fewer294:
 	VXORPS Z10, Z10, Z10
 	VXORPS Z11, Z11, Z11
 
-repeat297:
+repeat321:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      128(CX), Z26
@@ -4421,12 +4624,12 @@ repeat297:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat297
-	JMP          finish289
+	JNZ          repeat321
+	JMP          finish311
 
-fewer296:
+fewer320:
 	CMPQ   x_M+32(FP), $0x02
-	JLT    fewer298
+	JLT    fewer322
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -4436,7 +4639,7 @@ fewer296:
 	VXORPS Z6, Z6, Z6
 	VXORPS Z7, Z7, Z7
 
-repeat299:
+repeat323:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      128(CX), Z26
@@ -4456,16 +4659,16 @@ repeat299:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat299
-	JMP          finish289
+	JNZ          repeat323
+	JMP          finish311
 
-fewer298:
+fewer322:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
 
-repeat301:
+repeat325:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      128(CX), Z26
@@ -4479,9 +4682,9 @@ repeat301:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat301
+	JNZ          repeat325
 
-finish289:
+finish311:
 	MOVQ         x_C+16(FP), AX
 	MOVQ         16(SP), CX
 	LEAQ         (AX)(CX*4), AX
@@ -4494,28 +4697,28 @@ finish289:
 	VMULPS       Z28, Z2, Z2
 	VMULPS       Z28, Z3, Z3
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip303
+	JEQ          skip327
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z0
 	VFMADD231PS  64(AX), Z28, Z1
 	VFMADD231PS  128(AX), Z28, Z2
 	VFMADD231PS  192(AX), Z28, Z3
 
-skip303:
+skip327:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip304
+	JEQ    skip328
 	VADDPS (CX), Z0, Z0
 	VADDPS 64(CX), Z1, Z1
 	VADDPS 128(CX), Z2, Z2
 	VADDPS 192(CX), Z3, Z3
 
-skip304:
+skip328:
 	VMOVUPS      Z0, (AX)
 	VMOVUPS      Z1, 64(AX)
 	VMOVUPS      Z2, 128(AX)
 	VMOVUPS      Z3, 192(AX)
 	CMPQ         x_M+32(FP), $0x01
-	JEQ          stored302
+	JEQ          stored326
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z4, Z4
@@ -4523,28 +4726,28 @@ skip304:
 	VMULPS       Z28, Z6, Z6
 	VMULPS       Z28, Z7, Z7
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip305
+	JEQ          skip329
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z4
 	VFMADD231PS  64(AX), Z28, Z5
 	VFMADD231PS  128(AX), Z28, Z6
 	VFMADD231PS  192(AX), Z28, Z7
 
-skip305:
+skip329:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip306
+	JEQ    skip330
 	VADDPS (CX), Z4, Z4
 	VADDPS 64(CX), Z5, Z5
 	VADDPS 128(CX), Z6, Z6
 	VADDPS 192(CX), Z7, Z7
 
-skip306:
+skip330:
 	VMOVUPS      Z4, (AX)
 	VMOVUPS      Z5, 64(AX)
 	VMOVUPS      Z6, 128(AX)
 	VMOVUPS      Z7, 192(AX)
 	CMPQ         x_M+32(FP), $0x02
-	JEQ          stored302
+	JEQ          stored326
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z8, Z8
@@ -4552,28 +4755,28 @@ skip306:
 	VMULPS       Z28, Z10, Z10
 	VMULPS       Z28, Z11, Z11
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip307
+	JEQ          skip331
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z8
 	VFMADD231PS  64(AX), Z28, Z9
 	VFMADD231PS  128(AX), Z28, Z10
 	VFMADD231PS  192(AX), Z28, Z11
 
-skip307:
+skip331:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip308
+	JEQ    skip332
 	VADDPS (CX), Z8, Z8
 	VADDPS 64(CX), Z9, Z9
 	VADDPS 128(CX), Z10, Z10
 	VADDPS 192(CX), Z11, Z11
 
-skip308:
+skip332:
 	VMOVUPS      Z8, (AX)
 	VMOVUPS      Z9, 64(AX)
 	VMOVUPS      Z10, 128(AX)
 	VMOVUPS      Z11, 192(AX)
 	CMPQ         x_M+32(FP), $0x03
-	JEQ          stored302
+	JEQ          stored326
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z12, Z12
@@ -4581,28 +4784,28 @@ skip308:
 	VMULPS       Z28, Z14, Z14
 	VMULPS       Z28, Z15, Z15
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip309
+	JEQ          skip333
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z12
 	VFMADD231PS  64(AX), Z28, Z13
 	VFMADD231PS  128(AX), Z28, Z14
 	VFMADD231PS  192(AX), Z28, Z15
 
-skip309:
+skip333:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip310
+	JEQ    skip334
 	VADDPS (CX), Z12, Z12
 	VADDPS 64(CX), Z13, Z13
 	VADDPS 128(CX), Z14, Z14
 	VADDPS 192(CX), Z15, Z15
 
-skip310:
+skip334:
 	VMOVUPS      Z12, (AX)
 	VMOVUPS      Z13, 64(AX)
 	VMOVUPS      Z14, 128(AX)
 	VMOVUPS      Z15, 192(AX)
 	CMPQ         x_M+32(FP), $0x04
-	JEQ          stored302
+	JEQ          stored326
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z16, Z16
@@ -4610,28 +4813,28 @@ skip310:
 	VMULPS       Z28, Z18, Z18
 	VMULPS       Z28, Z19, Z19
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip311
+	JEQ          skip335
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z16
 	VFMADD231PS  64(AX), Z28, Z17
 	VFMADD231PS  128(AX), Z28, Z18
 	VFMADD231PS  192(AX), Z28, Z19
 
-skip311:
+skip335:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip312
+	JEQ    skip336
 	VADDPS (CX), Z16, Z16
 	VADDPS 64(CX), Z17, Z17
 	VADDPS 128(CX), Z18, Z18
 	VADDPS 192(CX), Z19, Z19
 
-skip312:
+skip336:
 	VMOVUPS      Z16, (AX)
 	VMOVUPS      Z17, 64(AX)
 	VMOVUPS      Z18, 128(AX)
 	VMOVUPS      Z19, 192(AX)
 	CMPQ         x_M+32(FP), $0x05
-	JEQ          stored302
+	JEQ          stored326
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z20, Z20
@@ -4639,42 +4842,42 @@ skip312:
 	VMULPS       Z28, Z22, Z22
 	VMULPS       Z28, Z23, Z23
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip313
+	JEQ          skip337
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z20
 	VFMADD231PS  64(AX), Z28, Z21
 	VFMADD231PS  128(AX), Z28, Z22
 	VFMADD231PS  192(AX), Z28, Z23
 
-skip313:
+skip337:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip314
+	JEQ    skip338
 	VADDPS (CX), Z20, Z20
 	VADDPS 64(CX), Z21, Z21
 	VADDPS 128(CX), Z22, Z22
 	VADDPS 192(CX), Z23, Z23
 
-skip314:
+skip338:
 	VMOVUPS Z20, (AX)
 	VMOVUPS Z21, 64(AX)
 	VMOVUPS Z22, 128(AX)
 	VMOVUPS Z23, 192(AX)
 
-stored302:
+stored326:
 	ADDQ $0x40, 16(SP)
 	MOVQ x_BPanel+88(FP), AX
 	ADDQ AX, 24(SP)
-	JMP  panel288
+	JMP  panel310
 
-partial286:
+partial308:
 	CMPQ     R10, $0x10
-	JGT      wider315
+	JGT      wider339
 	NEGQ     R10
 	LEAQ     edge<>+0(SB), R11
 	VMOVUPS  128(R11)(R10*4), Z29
 	VPMOVD2M Z29, K1
 	CMPQ     x_M+32(FP), $0x06
-	JLT      fewer317
+	JLT      fewer341
 	VXORPS   Z0, Z0, Z0
 	VXORPS   Z4, Z4, Z4
 	VXORPS   Z8, Z8, Z8
@@ -4682,7 +4885,7 @@ partial286:
 	VXORPS   Z16, Z16, Z16
 	VXORPS   Z20, Z20, Z20
 
-repeat318:
+repeat342:
 	VMOVUPS.Z    (CX), K1, Z24
 	VBROADCASTSS (AX), Z28
 	VFMADD231PS  Z24, Z28, Z0
@@ -4699,19 +4902,19 @@ repeat318:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat318
-	JMP          finish316
+	JNZ          repeat342
+	JMP          finish340
 
-fewer317:
+fewer341:
 	CMPQ   x_M+32(FP), $0x05
-	JLT    fewer319
+	JLT    fewer343
 	VXORPS Z0, Z0, Z0
 	VXORPS Z4, Z4, Z4
 	VXORPS Z8, Z8, Z8
 	VXORPS Z12, Z12, Z12
 	VXORPS Z16, Z16, Z16
 
-repeat320:
+repeat344:
 	VMOVUPS.Z    (CX), K1, Z24
 	VBROADCASTSS (AX), Z28
 	VFMADD231PS  Z24, Z28, Z0
@@ -4726,18 +4929,18 @@ repeat320:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat320
-	JMP          finish316
+	JNZ          repeat344
+	JMP          finish340
 
-fewer319:
+fewer343:
 	CMPQ   x_M+32(FP), $0x04
-	JLT    fewer321
+	JLT    fewer345
 	VXORPS Z0, Z0, Z0
 	VXORPS Z4, Z4, Z4
 	VXORPS Z8, Z8, Z8
 	VXORPS Z12, Z12, Z12
 
-repeat322:
+repeat346:
 	VMOVUPS.Z    (CX), K1, Z24
 	VBROADCASTSS (AX), Z28
 	VFMADD231PS  Z24, Z28, Z0
@@ -4750,17 +4953,17 @@ repeat322:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat322
-	JMP          finish316
+	JNZ          repeat346
+	JMP          finish340
 
-fewer321:
+fewer345:
 	CMPQ   x_M+32(FP), $0x03
-	JLT    fewer323
+	JLT    fewer347
 	VXORPS Z0, Z0, Z0
 	VXORPS Z4, Z4, Z4
 	VXORPS Z8, Z8, Z8
 
-repeat324:
+repeat348:
 	VMOVUPS.Z    (CX), K1, Z24
 	VBROADCASTSS (AX), Z28
 	VFMADD231PS  Z24, Z28, Z0
@@ -4771,16 +4974,16 @@ repeat324:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat324
-	JMP          finish316
+	JNZ          repeat348
+	JMP          finish340
 
-fewer323:
+fewer347:
 	CMPQ   x_M+32(FP), $0x02
-	JLT    fewer325
+	JLT    fewer349
 	VXORPS Z0, Z0, Z0
 	VXORPS Z4, Z4, Z4
 
-repeat326:
+repeat350:
 	VMOVUPS.Z    (CX), K1, Z24
 	VBROADCASTSS (AX), Z28
 	VFMADD231PS  Z24, Z28, Z0
@@ -4789,22 +4992,22 @@ repeat326:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat326
-	JMP          finish316
+	JNZ          repeat350
+	JMP          finish340
 
-fewer325:
+fewer349:
 	VXORPS Z0, Z0, Z0
 
-repeat328:
+repeat352:
 	VMOVUPS.Z    (CX), K1, Z24
 	VBROADCASTSS (AX), Z28
 	VFMADD231PS  Z24, Z28, Z0
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat328
+	JNZ          repeat352
 
-finish316:
+finish340:
 	MOVQ         x_C+16(FP), AX
 	MOVQ         16(SP), CX
 	LEAQ         (AX)(CX*4), AX
@@ -4814,128 +5017,128 @@ finish316:
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z0, Z0
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip330
+	JEQ          skip354
 	VBROADCASTSS 8(SP), Z28
 	VMOVUPS.Z    (AX), K1, Z24
 	VFMADD231PS  Z24, Z28, Z0
 
-skip330:
+skip354:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip331
+	JEQ       skip355
 	VMOVUPS.Z (CX), K1, Z24
 	VADDPS    Z24, Z0, Z0
 
-skip331:
+skip355:
 	VMOVUPS      Z0, K1, (AX)
 	CMPQ         x_M+32(FP), $0x01
-	JEQ          stored329
+	JEQ          stored353
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z4, Z4
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip332
+	JEQ          skip356
 	VBROADCASTSS 8(SP), Z28
 	VMOVUPS.Z    (AX), K1, Z24
 	VFMADD231PS  Z24, Z28, Z4
 
-skip332:
+skip356:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip333
+	JEQ       skip357
 	VMOVUPS.Z (CX), K1, Z24
 	VADDPS    Z24, Z4, Z4
 
-skip333:
+skip357:
 	VMOVUPS      Z4, K1, (AX)
 	CMPQ         x_M+32(FP), $0x02
-	JEQ          stored329
+	JEQ          stored353
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z8, Z8
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip334
+	JEQ          skip358
 	VBROADCASTSS 8(SP), Z28
 	VMOVUPS.Z    (AX), K1, Z24
 	VFMADD231PS  Z24, Z28, Z8
 
-skip334:
+skip358:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip335
+	JEQ       skip359
 	VMOVUPS.Z (CX), K1, Z24
 	VADDPS    Z24, Z8, Z8
 
-skip335:
+skip359:
 	VMOVUPS      Z8, K1, (AX)
 	CMPQ         x_M+32(FP), $0x03
-	JEQ          stored329
+	JEQ          stored353
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z12, Z12
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip336
+	JEQ          skip360
 	VBROADCASTSS 8(SP), Z28
 	VMOVUPS.Z    (AX), K1, Z24
 	VFMADD231PS  Z24, Z28, Z12
 
-skip336:
+skip360:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip337
+	JEQ       skip361
 	VMOVUPS.Z (CX), K1, Z24
 	VADDPS    Z24, Z12, Z12
 
-skip337:
+skip361:
 	VMOVUPS      Z12, K1, (AX)
 	CMPQ         x_M+32(FP), $0x04
-	JEQ          stored329
+	JEQ          stored353
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z16, Z16
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip338
+	JEQ          skip362
 	VBROADCASTSS 8(SP), Z28
 	VMOVUPS.Z    (AX), K1, Z24
 	VFMADD231PS  Z24, Z28, Z16
 
-skip338:
+skip362:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip339
+	JEQ       skip363
 	VMOVUPS.Z (CX), K1, Z24
 	VADDPS    Z24, Z16, Z16
 
-skip339:
+skip363:
 	VMOVUPS      Z16, K1, (AX)
 	CMPQ         x_M+32(FP), $0x05
-	JEQ          stored329
+	JEQ          stored353
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z20, Z20
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip340
+	JEQ          skip364
 	VBROADCASTSS 8(SP), Z28
 	VMOVUPS.Z    (AX), K1, Z24
 	VFMADD231PS  Z24, Z28, Z20
 
-skip340:
+skip364:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip341
+	JEQ       skip365
 	VMOVUPS.Z (CX), K1, Z24
 	VADDPS    Z24, Z20, Z20
 
-skip341:
+skip365:
 	VMOVUPS Z20, K1, (AX)
 
-stored329:
-	JMP done287
+stored353:
+	JMP done309
 
-wider315:
+wider339:
 	SUBQ     $0x10, R10
 	CMPQ     R10, $0x10
-	JGT      wider342
+	JGT      wider366
 	NEGQ     R10
 	LEAQ     edge<>+0(SB), R11
 	VMOVUPS  128(R11)(R10*4), Z29
 	VPMOVD2M Z29, K1
 	CMPQ     x_M+32(FP), $0x06
-	JLT      fewer344
+	JLT      fewer368
 	VXORPS   Z0, Z0, Z0
 	VXORPS   Z1, Z1, Z1
 	VXORPS   Z4, Z4, Z4
@@ -4949,7 +5152,7 @@ wider315:
 	VXORPS   Z20, Z20, Z20
 	VXORPS   Z21, Z21, Z21
 
-repeat345:
+repeat369:
 	VMOVUPS      (CX), Z24
 	VMOVUPS.Z    64(CX), K1, Z25
 	VBROADCASTSS (AX), Z28
@@ -4973,12 +5176,12 @@ repeat345:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat345
-	JMP          finish343
+	JNZ          repeat369
+	JMP          finish367
 
-fewer344:
+fewer368:
 	CMPQ   x_M+32(FP), $0x05
-	JLT    fewer346
+	JLT    fewer370
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z4, Z4, Z4
@@ -4990,7 +5193,7 @@ fewer344:
 	VXORPS Z16, Z16, Z16
 	VXORPS Z17, Z17, Z17
 
-repeat347:
+repeat371:
 	VMOVUPS      (CX), Z24
 	VMOVUPS.Z    64(CX), K1, Z25
 	VBROADCASTSS (AX), Z28
@@ -5011,12 +5214,12 @@ repeat347:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat347
-	JMP          finish343
+	JNZ          repeat371
+	JMP          finish367
 
-fewer346:
+fewer370:
 	CMPQ   x_M+32(FP), $0x04
-	JLT    fewer348
+	JLT    fewer372
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z4, Z4, Z4
@@ -5026,7 +5229,7 @@ fewer346:
 	VXORPS Z12, Z12, Z12
 	VXORPS Z13, Z13, Z13
 
-repeat349:
+repeat373:
 	VMOVUPS      (CX), Z24
 	VMOVUPS.Z    64(CX), K1, Z25
 	VBROADCASTSS (AX), Z28
@@ -5044,12 +5247,12 @@ repeat349:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat349
-	JMP          finish343
+	JNZ          repeat373
+	JMP          finish367
 
-fewer348:
+fewer372:
 	CMPQ   x_M+32(FP), $0x03
-	JLT    fewer350
+	JLT    fewer374
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z4, Z4, Z4
@@ -5057,7 +5260,7 @@ fewer348:
 	VXORPS Z8, Z8, Z8
 	VXORPS Z9, Z9, Z9
 
-repeat351:
+repeat375:
 	VMOVUPS      (CX), Z24
 	VMOVUPS.Z    64(CX), K1, Z25
 	VBROADCASTSS (AX), Z28
@@ -5072,18 +5275,18 @@ repeat351:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat351
-	JMP          finish343
+	JNZ          repeat375
+	JMP          finish367
 
-fewer350:
+fewer374:
 	CMPQ   x_M+32(FP), $0x02
-	JLT    fewer352
+	JLT    fewer376
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z4, Z4, Z4
 	VXORPS Z5, Z5, Z5
 
-repeat353:
+repeat377:
 	VMOVUPS      (CX), Z24
 	VMOVUPS.Z    64(CX), K1, Z25
 	VBROADCASTSS (AX), Z28
@@ -5095,14 +5298,14 @@ repeat353:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat353
-	JMP          finish343
+	JNZ          repeat377
+	JMP          finish367
 
-fewer352:
+fewer376:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 
-repeat355:
+repeat379:
 	VMOVUPS      (CX), Z24
 	VMOVUPS.Z    64(CX), K1, Z25
 	VBROADCASTSS (AX), Z28
@@ -5111,9 +5314,9 @@ repeat355:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat355
+	JNZ          repeat379
 
-finish343:
+finish367:
 	MOVQ         x_C+16(FP), AX
 	MOVQ         16(SP), CX
 	LEAQ         (AX)(CX*4), AX
@@ -5124,151 +5327,151 @@ finish343:
 	VMULPS       Z28, Z0, Z0
 	VMULPS       Z28, Z1, Z1
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip357
+	JEQ          skip381
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z0
 	VMOVUPS.Z    64(AX), K1, Z24
 	VFMADD231PS  Z24, Z28, Z1
 
-skip357:
+skip381:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip358
+	JEQ       skip382
 	VADDPS    (CX), Z0, Z0
 	VMOVUPS.Z 64(CX), K1, Z24
 	VADDPS    Z24, Z1, Z1
 
-skip358:
+skip382:
 	VMOVUPS      Z0, (AX)
 	VMOVUPS      Z1, K1, 64(AX)
 	CMPQ         x_M+32(FP), $0x01
-	JEQ          stored356
+	JEQ          stored380
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z4, Z4
 	VMULPS       Z28, Z5, Z5
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip359
+	JEQ          skip383
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z4
 	VMOVUPS.Z    64(AX), K1, Z24
 	VFMADD231PS  Z24, Z28, Z5
 
-skip359:
+skip383:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip360
+	JEQ       skip384
 	VADDPS    (CX), Z4, Z4
 	VMOVUPS.Z 64(CX), K1, Z24
 	VADDPS    Z24, Z5, Z5
 
-skip360:
+skip384:
 	VMOVUPS      Z4, (AX)
 	VMOVUPS      Z5, K1, 64(AX)
 	CMPQ         x_M+32(FP), $0x02
-	JEQ          stored356
+	JEQ          stored380
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z8, Z8
 	VMULPS       Z28, Z9, Z9
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip361
+	JEQ          skip385
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z8
 	VMOVUPS.Z    64(AX), K1, Z24
 	VFMADD231PS  Z24, Z28, Z9
 
-skip361:
+skip385:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip362
+	JEQ       skip386
 	VADDPS    (CX), Z8, Z8
 	VMOVUPS.Z 64(CX), K1, Z24
 	VADDPS    Z24, Z9, Z9
 
-skip362:
+skip386:
 	VMOVUPS      Z8, (AX)
 	VMOVUPS      Z9, K1, 64(AX)
 	CMPQ         x_M+32(FP), $0x03
-	JEQ          stored356
+	JEQ          stored380
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z12, Z12
 	VMULPS       Z28, Z13, Z13
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip363
+	JEQ          skip387
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z12
 	VMOVUPS.Z    64(AX), K1, Z24
 	VFMADD231PS  Z24, Z28, Z13
 
-skip363:
+skip387:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip364
+	JEQ       skip388
 	VADDPS    (CX), Z12, Z12
 	VMOVUPS.Z 64(CX), K1, Z24
 	VADDPS    Z24, Z13, Z13
 
-skip364:
+skip388:
 	VMOVUPS      Z12, (AX)
 	VMOVUPS      Z13, K1, 64(AX)
 	CMPQ         x_M+32(FP), $0x04
-	JEQ          stored356
+	JEQ          stored380
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z16, Z16
 	VMULPS       Z28, Z17, Z17
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip365
+	JEQ          skip389
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z16
 	VMOVUPS.Z    64(AX), K1, Z24
 	VFMADD231PS  Z24, Z28, Z17
 
-skip365:
+skip389:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip366
+	JEQ       skip390
 	VADDPS    (CX), Z16, Z16
 	VMOVUPS.Z 64(CX), K1, Z24
 	VADDPS    Z24, Z17, Z17
 
-skip366:
+skip390:
 	VMOVUPS      Z16, (AX)
 	VMOVUPS      Z17, K1, 64(AX)
 	CMPQ         x_M+32(FP), $0x05
-	JEQ          stored356
+	JEQ          stored380
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z20, Z20
 	VMULPS       Z28, Z21, Z21
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip367
+	JEQ          skip391
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z20
 	VMOVUPS.Z    64(AX), K1, Z24
 	VFMADD231PS  Z24, Z28, Z21
 
-skip367:
+skip391:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip368
+	JEQ       skip392
 	VADDPS    (CX), Z20, Z20
 	VMOVUPS.Z 64(CX), K1, Z24
 	VADDPS    Z24, Z21, Z21
 
-skip368:
+skip392:
 	VMOVUPS Z20, (AX)
 	VMOVUPS Z21, K1, 64(AX)
 
-stored356:
-	JMP done287
+stored380:
+	JMP done309
 
-wider342:
+wider366:
 	SUBQ     $0x10, R10
 	CMPQ     R10, $0x10
-	JGT      wider369
+	JGT      wider393
 	NEGQ     R10
 	LEAQ     edge<>+0(SB), R11
 	VMOVUPS  128(R11)(R10*4), Z29
 	VPMOVD2M Z29, K1
 	CMPQ     x_M+32(FP), $0x06
-	JLT      fewer371
+	JLT      fewer395
 	VXORPS   Z0, Z0, Z0
 	VXORPS   Z1, Z1, Z1
 	VXORPS   Z2, Z2, Z2
@@ -5288,7 +5491,7 @@ wider342:
 	VXORPS   Z21, Z21, Z21
 	VXORPS   Z22, Z22, Z22
 
-repeat372:
+repeat396:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS.Z    128(CX), K1, Z26
@@ -5319,12 +5522,12 @@ repeat372:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat372
-	JMP          finish370
+	JNZ          repeat396
+	JMP          finish394
 
-fewer371:
+fewer395:
 	CMPQ   x_M+32(FP), $0x05
-	JLT    fewer373
+	JLT    fewer397
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -5341,7 +5544,7 @@ fewer371:
 	VXORPS Z17, Z17, Z17
 	VXORPS Z18, Z18, Z18
 
-repeat374:
+repeat398:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS.Z    128(CX), K1, Z26
@@ -5368,12 +5571,12 @@ repeat374:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat374
-	JMP          finish370
+	JNZ          repeat398
+	JMP          finish394
 
-fewer373:
+fewer397:
 	CMPQ   x_M+32(FP), $0x04
-	JLT    fewer375
+	JLT    fewer399
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -5387,7 +5590,7 @@ fewer373:
 	VXORPS Z13, Z13, Z13
 	VXORPS Z14, Z14, Z14
 
-repeat376:
+repeat400:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS.Z    128(CX), K1, Z26
@@ -5410,12 +5613,12 @@ repeat376:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat376
-	JMP          finish370
+	JNZ          repeat400
+	JMP          finish394
 
-fewer375:
+fewer399:
 	CMPQ   x_M+32(FP), $0x03
-	JLT    fewer377
+	JLT    fewer401
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -5426,7 +5629,7 @@ fewer375:
 	VXORPS Z9, Z9, Z9
 	VXORPS Z10, Z10, Z10
 
-repeat378:
+repeat402:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS.Z    128(CX), K1, Z26
@@ -5445,12 +5648,12 @@ repeat378:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat378
-	JMP          finish370
+	JNZ          repeat402
+	JMP          finish394
 
-fewer377:
+fewer401:
 	CMPQ   x_M+32(FP), $0x02
-	JLT    fewer379
+	JLT    fewer403
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -5458,7 +5661,7 @@ fewer377:
 	VXORPS Z5, Z5, Z5
 	VXORPS Z6, Z6, Z6
 
-repeat380:
+repeat404:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS.Z    128(CX), K1, Z26
@@ -5473,15 +5676,15 @@ repeat380:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat380
-	JMP          finish370
+	JNZ          repeat404
+	JMP          finish394
 
-fewer379:
+fewer403:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 
-repeat382:
+repeat406:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS.Z    128(CX), K1, Z26
@@ -5492,9 +5695,9 @@ repeat382:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat382
+	JNZ          repeat406
 
-finish370:
+finish394:
 	MOVQ         x_C+16(FP), AX
 	MOVQ         16(SP), CX
 	LEAQ         (AX)(CX*4), AX
@@ -5506,172 +5709,172 @@ finish370:
 	VMULPS       Z28, Z1, Z1
 	VMULPS       Z28, Z2, Z2
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip384
+	JEQ          skip408
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z0
 	VFMADD231PS  64(AX), Z28, Z1
 	VMOVUPS.Z    128(AX), K1, Z24
 	VFMADD231PS  Z24, Z28, Z2
 
-skip384:
+skip408:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip385
+	JEQ       skip409
 	VADDPS    (CX), Z0, Z0
 	VADDPS    64(CX), Z1, Z1
 	VMOVUPS.Z 128(CX), K1, Z24
 	VADDPS    Z24, Z2, Z2
 
-skip385:
+skip409:
 	VMOVUPS      Z0, (AX)
 	VMOVUPS      Z1, 64(AX)
 	VMOVUPS      Z2, K1, 128(AX)
 	CMPQ         x_M+32(FP), $0x01
-	JEQ          stored383
+	JEQ          stored407
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z4, Z4
 	VMULPS       Z28, Z5, Z5
 	VMULPS       Z28, Z6, Z6
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip386
+	JEQ          skip410
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z4
 	VFMADD231PS  64(AX), Z28, Z5
 	VMOVUPS.Z    128(AX), K1, Z24
 	VFMADD231PS  Z24, Z28, Z6
 
-skip386:
+skip410:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip387
+	JEQ       skip411
 	VADDPS    (CX), Z4, Z4
 	VADDPS    64(CX), Z5, Z5
 	VMOVUPS.Z 128(CX), K1, Z24
 	VADDPS    Z24, Z6, Z6
 
-skip387:
+skip411:
 	VMOVUPS      Z4, (AX)
 	VMOVUPS      Z5, 64(AX)
 	VMOVUPS      Z6, K1, 128(AX)
 	CMPQ         x_M+32(FP), $0x02
-	JEQ          stored383
+	JEQ          stored407
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z8, Z8
 	VMULPS       Z28, Z9, Z9
 	VMULPS       Z28, Z10, Z10
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip388
+	JEQ          skip412
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z8
 	VFMADD231PS  64(AX), Z28, Z9
 	VMOVUPS.Z    128(AX), K1, Z24
 	VFMADD231PS  Z24, Z28, Z10
 
-skip388:
+skip412:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip389
+	JEQ       skip413
 	VADDPS    (CX), Z8, Z8
 	VADDPS    64(CX), Z9, Z9
 	VMOVUPS.Z 128(CX), K1, Z24
 	VADDPS    Z24, Z10, Z10
 
-skip389:
+skip413:
 	VMOVUPS      Z8, (AX)
 	VMOVUPS      Z9, 64(AX)
 	VMOVUPS      Z10, K1, 128(AX)
 	CMPQ         x_M+32(FP), $0x03
-	JEQ          stored383
+	JEQ          stored407
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z12, Z12
 	VMULPS       Z28, Z13, Z13
 	VMULPS       Z28, Z14, Z14
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip390
+	JEQ          skip414
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z12
 	VFMADD231PS  64(AX), Z28, Z13
 	VMOVUPS.Z    128(AX), K1, Z24
 	VFMADD231PS  Z24, Z28, Z14
 
-skip390:
+skip414:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip391
+	JEQ       skip415
 	VADDPS    (CX), Z12, Z12
 	VADDPS    64(CX), Z13, Z13
 	VMOVUPS.Z 128(CX), K1, Z24
 	VADDPS    Z24, Z14, Z14
 
-skip391:
+skip415:
 	VMOVUPS      Z12, (AX)
 	VMOVUPS      Z13, 64(AX)
 	VMOVUPS      Z14, K1, 128(AX)
 	CMPQ         x_M+32(FP), $0x04
-	JEQ          stored383
+	JEQ          stored407
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z16, Z16
 	VMULPS       Z28, Z17, Z17
 	VMULPS       Z28, Z18, Z18
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip392
+	JEQ          skip416
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z16
 	VFMADD231PS  64(AX), Z28, Z17
 	VMOVUPS.Z    128(AX), K1, Z24
 	VFMADD231PS  Z24, Z28, Z18
 
-skip392:
+skip416:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip393
+	JEQ       skip417
 	VADDPS    (CX), Z16, Z16
 	VADDPS    64(CX), Z17, Z17
 	VMOVUPS.Z 128(CX), K1, Z24
 	VADDPS    Z24, Z18, Z18
 
-skip393:
+skip417:
 	VMOVUPS      Z16, (AX)
 	VMOVUPS      Z17, 64(AX)
 	VMOVUPS      Z18, K1, 128(AX)
 	CMPQ         x_M+32(FP), $0x05
-	JEQ          stored383
+	JEQ          stored407
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z20, Z20
 	VMULPS       Z28, Z21, Z21
 	VMULPS       Z28, Z22, Z22
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip394
+	JEQ          skip418
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z20
 	VFMADD231PS  64(AX), Z28, Z21
 	VMOVUPS.Z    128(AX), K1, Z24
 	VFMADD231PS  Z24, Z28, Z22
 
-skip394:
+skip418:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip395
+	JEQ       skip419
 	VADDPS    (CX), Z20, Z20
 	VADDPS    64(CX), Z21, Z21
 	VMOVUPS.Z 128(CX), K1, Z24
 	VADDPS    Z24, Z22, Z22
 
-skip395:
+skip419:
 	VMOVUPS Z20, (AX)
 	VMOVUPS Z21, 64(AX)
 	VMOVUPS Z22, K1, 128(AX)
 
-stored383:
-	JMP done287
+stored407:
+	JMP done309
 
-wider369:
+wider393:
 	SUBQ     $0x10, R10
 	NEGQ     R10
 	LEAQ     edge<>+0(SB), R11
 	VMOVUPS  128(R11)(R10*4), Z29
 	VPMOVD2M Z29, K1
 	CMPQ     x_M+32(FP), $0x06
-	JLT      fewer398
+	JLT      fewer422
 	VXORPS   Z0, Z0, Z0
 	VXORPS   Z1, Z1, Z1
 	VXORPS   Z2, Z2, Z2
@@ -5697,7 +5900,7 @@ wider369:
 	VXORPS   Z22, Z22, Z22
 	VXORPS   Z23, Z23, Z23
 
-repeat399:
+repeat423:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      128(CX), Z26
@@ -5735,12 +5938,12 @@ repeat399:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat399
-	JMP          finish397
+	JNZ          repeat423
+	JMP          finish421
 
-fewer398:
+fewer422:
 	CMPQ   x_M+32(FP), $0x05
-	JLT    fewer400
+	JLT    fewer424
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -5762,7 +5965,7 @@ fewer398:
 	VXORPS Z18, Z18, Z18
 	VXORPS Z19, Z19, Z19
 
-repeat401:
+repeat425:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      128(CX), Z26
@@ -5795,12 +5998,12 @@ repeat401:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat401
-	JMP          finish397
+	JNZ          repeat425
+	JMP          finish421
 
-fewer400:
+fewer424:
 	CMPQ   x_M+32(FP), $0x04
-	JLT    fewer402
+	JLT    fewer426
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -5818,7 +6021,7 @@ fewer400:
 	VXORPS Z14, Z14, Z14
 	VXORPS Z15, Z15, Z15
 
-repeat403:
+repeat427:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      128(CX), Z26
@@ -5846,12 +6049,12 @@ repeat403:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat403
-	JMP          finish397
+	JNZ          repeat427
+	JMP          finish421
 
-fewer402:
+fewer426:
 	CMPQ   x_M+32(FP), $0x03
-	JLT    fewer404
+	JLT    fewer428
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -5865,7 +6068,7 @@ fewer402:
 	VXORPS Z10, Z10, Z10
 	VXORPS Z11, Z11, Z11
 
-repeat405:
+repeat429:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      128(CX), Z26
@@ -5888,12 +6091,12 @@ repeat405:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat405
-	JMP          finish397
+	JNZ          repeat429
+	JMP          finish421
 
-fewer404:
+fewer428:
 	CMPQ   x_M+32(FP), $0x02
-	JLT    fewer406
+	JLT    fewer430
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -5903,7 +6106,7 @@ fewer404:
 	VXORPS Z6, Z6, Z6
 	VXORPS Z7, Z7, Z7
 
-repeat407:
+repeat431:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      128(CX), Z26
@@ -5921,16 +6124,16 @@ repeat407:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat407
-	JMP          finish397
+	JNZ          repeat431
+	JMP          finish421
 
-fewer406:
+fewer430:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
 
-repeat409:
+repeat433:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      128(CX), Z26
@@ -5943,9 +6146,9 @@ repeat409:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat409
+	JNZ          repeat433
 
-finish397:
+finish421:
 	MOVQ         x_C+16(FP), AX
 	MOVQ         16(SP), CX
 	LEAQ         (AX)(CX*4), AX
@@ -5958,7 +6161,7 @@ finish397:
 	VMULPS       Z28, Z2, Z2
 	VMULPS       Z28, Z3, Z3
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip411
+	JEQ          skip435
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z0
 	VFMADD231PS  64(AX), Z28, Z1
@@ -5966,22 +6169,22 @@ finish397:
 	VMOVUPS.Z    192(AX), K1, Z24
 	VFMADD231PS  Z24, Z28, Z3
 
-skip411:
+skip435:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip412
+	JEQ       skip436
 	VADDPS    (CX), Z0, Z0
 	VADDPS    64(CX), Z1, Z1
 	VADDPS    128(CX), Z2, Z2
 	VMOVUPS.Z 192(CX), K1, Z24
 	VADDPS    Z24, Z3, Z3
 
-skip412:
+skip436:
 	VMOVUPS      Z0, (AX)
 	VMOVUPS      Z1, 64(AX)
 	VMOVUPS      Z2, 128(AX)
 	VMOVUPS      Z3, K1, 192(AX)
 	CMPQ         x_M+32(FP), $0x01
-	JEQ          stored410
+	JEQ          stored434
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z4, Z4
@@ -5989,7 +6192,7 @@ skip412:
 	VMULPS       Z28, Z6, Z6
 	VMULPS       Z28, Z7, Z7
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip413
+	JEQ          skip437
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z4
 	VFMADD231PS  64(AX), Z28, Z5
@@ -5997,22 +6200,22 @@ skip412:
 	VMOVUPS.Z    192(AX), K1, Z24
 	VFMADD231PS  Z24, Z28, Z7
 
-skip413:
+skip437:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip414
+	JEQ       skip438
 	VADDPS    (CX), Z4, Z4
 	VADDPS    64(CX), Z5, Z5
 	VADDPS    128(CX), Z6, Z6
 	VMOVUPS.Z 192(CX), K1, Z24
 	VADDPS    Z24, Z7, Z7
 
-skip414:
+skip438:
 	VMOVUPS      Z4, (AX)
 	VMOVUPS      Z5, 64(AX)
 	VMOVUPS      Z6, 128(AX)
 	VMOVUPS      Z7, K1, 192(AX)
 	CMPQ         x_M+32(FP), $0x02
-	JEQ          stored410
+	JEQ          stored434
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z8, Z8
@@ -6020,7 +6223,7 @@ skip414:
 	VMULPS       Z28, Z10, Z10
 	VMULPS       Z28, Z11, Z11
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip415
+	JEQ          skip439
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z8
 	VFMADD231PS  64(AX), Z28, Z9
@@ -6028,22 +6231,22 @@ skip414:
 	VMOVUPS.Z    192(AX), K1, Z24
 	VFMADD231PS  Z24, Z28, Z11
 
-skip415:
+skip439:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip416
+	JEQ       skip440
 	VADDPS    (CX), Z8, Z8
 	VADDPS    64(CX), Z9, Z9
 	VADDPS    128(CX), Z10, Z10
 	VMOVUPS.Z 192(CX), K1, Z24
 	VADDPS    Z24, Z11, Z11
 
-skip416:
+skip440:
 	VMOVUPS      Z8, (AX)
 	VMOVUPS      Z9, 64(AX)
 	VMOVUPS      Z10, 128(AX)
 	VMOVUPS      Z11, K1, 192(AX)
 	CMPQ         x_M+32(FP), $0x03
-	JEQ          stored410
+	JEQ          stored434
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z12, Z12
@@ -6051,7 +6254,7 @@ skip416:
 	VMULPS       Z28, Z14, Z14
 	VMULPS       Z28, Z15, Z15
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip417
+	JEQ          skip441
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z12
 	VFMADD231PS  64(AX), Z28, Z13
@@ -6059,22 +6262,22 @@ skip416:
 	VMOVUPS.Z    192(AX), K1, Z24
 	VFMADD231PS  Z24, Z28, Z15
 
-skip417:
+skip441:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip418
+	JEQ       skip442
 	VADDPS    (CX), Z12, Z12
 	VADDPS    64(CX), Z13, Z13
 	VADDPS    128(CX), Z14, Z14
 	VMOVUPS.Z 192(CX), K1, Z24
 	VADDPS    Z24, Z15, Z15
 
-skip418:
+skip442:
 	VMOVUPS      Z12, (AX)
 	VMOVUPS      Z13, 64(AX)
 	VMOVUPS      Z14, 128(AX)
 	VMOVUPS      Z15, K1, 192(AX)
 	CMPQ         x_M+32(FP), $0x04
-	JEQ          stored410
+	JEQ          stored434
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z16, Z16
@@ -6082,7 +6285,7 @@ skip418:
 	VMULPS       Z28, Z18, Z18
 	VMULPS       Z28, Z19, Z19
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip419
+	JEQ          skip443
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z16
 	VFMADD231PS  64(AX), Z28, Z17
@@ -6090,22 +6293,22 @@ skip418:
 	VMOVUPS.Z    192(AX), K1, Z24
 	VFMADD231PS  Z24, Z28, Z19
 
-skip419:
+skip443:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip420
+	JEQ       skip444
 	VADDPS    (CX), Z16, Z16
 	VADDPS    64(CX), Z17, Z17
 	VADDPS    128(CX), Z18, Z18
 	VMOVUPS.Z 192(CX), K1, Z24
 	VADDPS    Z24, Z19, Z19
 
-skip420:
+skip444:
 	VMOVUPS      Z16, (AX)
 	VMOVUPS      Z17, 64(AX)
 	VMOVUPS      Z18, 128(AX)
 	VMOVUPS      Z19, K1, 192(AX)
 	CMPQ         x_M+32(FP), $0x05
-	JEQ          stored410
+	JEQ          stored434
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z20, Z20
@@ -6113,7 +6316,7 @@ skip420:
 	VMULPS       Z28, Z22, Z22
 	VMULPS       Z28, Z23, Z23
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip421
+	JEQ          skip445
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z20
 	VFMADD231PS  64(AX), Z28, Z21
@@ -6121,35 +6324,35 @@ skip420:
 	VMOVUPS.Z    192(AX), K1, Z24
 	VFMADD231PS  Z24, Z28, Z23
 
-skip421:
+skip445:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip422
+	JEQ       skip446
 	VADDPS    (CX), Z20, Z20
 	VADDPS    64(CX), Z21, Z21
 	VADDPS    128(CX), Z22, Z22
 	VMOVUPS.Z 192(CX), K1, Z24
 	VADDPS    Z24, Z23, Z23
 
-skip422:
+skip446:
 	VMOVUPS Z20, (AX)
 	VMOVUPS Z21, 64(AX)
 	VMOVUPS Z22, 128(AX)
 	VMOVUPS Z23, K1, 192(AX)
 
-stored410:
-done287:
+stored434:
+done309:
 	MOVQ   x_ASliver+72(FP), AX
 	ADDQ   AX, x_A+0(FP)
 	MOVQ   x_CRow+96(FP), AX
 	IMUL3Q $0x06, AX, AX
 	ADDQ   AX, x_C+16(FP)
 	SUBQ   $0x06, x_M+32(FP)
-	JGT    sliver285
+	JGT    sliver307
 	VZEROUPPER
 	RET
 
 // func multiplyF64AVX512(x struct{A uintptr; B uintptr; C uintptr; Bias uintptr; M int; N int; K int; ARow int; AStep int; ASliver int; BStep int; BPanel int; CRow int; Alpha float64; Beta float64})
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
+// Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
 TEXT ·multiplyF64AVX512(SB), NOSPLIT, $32-120
 	VMOVSD x_Alpha+104(FP), X0
 	VMOVSD X0, (SP)
@@ -6162,81 +6365,77 @@ TEXT ·multiplyF64AVX512(SB), NOSPLIT, $32-120
 	LEAQ   (R8)(DI*2), R9
 	SHLQ   $0x01, x_Beta+112(FP)
 
-sliver423:
+sliver447:
 	MOVQ $+0, 16(SP)
 	MOVQ x_B+8(FP), AX
 	MOVQ AX, 24(SP)
 
-panel426:
-	MOVQ       x_N+40(FP), R10
-	SUBQ       16(SP), R10
-	JEQ        done425
-	MOVQ       x_A+0(FP), AX
-	MOVQ       24(SP), CX
-	MOVQ       x_K+48(FP), DX
-	CMPQ       R10, $0x20
-	JLT        partial424
-	CMPQ       x_M+32(FP), $0x06
-	JLT        fewer428
-	MOVQ       x_C+16(FP), R10
-	MOVQ       16(SP), R11
-	LEAQ       (R10)(R11*8), R10
-	PREFETCHT0 (R10)
-	PREFETCHT0 64(R10)
-	PREFETCHT0 128(R10)
-	PREFETCHT0 192(R10)
-	ADDQ       x_CRow+96(FP), R10
-	PREFETCHT0 (R10)
-	PREFETCHT0 64(R10)
-	PREFETCHT0 128(R10)
-	PREFETCHT0 192(R10)
-	ADDQ       x_CRow+96(FP), R10
-	PREFETCHT0 (R10)
-	PREFETCHT0 64(R10)
-	PREFETCHT0 128(R10)
-	PREFETCHT0 192(R10)
-	ADDQ       x_CRow+96(FP), R10
-	PREFETCHT0 (R10)
-	PREFETCHT0 64(R10)
-	PREFETCHT0 128(R10)
-	PREFETCHT0 192(R10)
-	ADDQ       x_CRow+96(FP), R10
-	PREFETCHT0 (R10)
-	PREFETCHT0 64(R10)
-	PREFETCHT0 128(R10)
-	PREFETCHT0 192(R10)
-	ADDQ       x_CRow+96(FP), R10
-	PREFETCHT0 (R10)
-	PREFETCHT0 64(R10)
-	PREFETCHT0 128(R10)
-	PREFETCHT0 192(R10)
-	ADDQ       x_CRow+96(FP), R10
-	VXORPS     Z0, Z0, Z0
-	VXORPS     Z1, Z1, Z1
-	VXORPS     Z2, Z2, Z2
-	VXORPS     Z3, Z3, Z3
-	VXORPS     Z4, Z4, Z4
-	VXORPS     Z5, Z5, Z5
-	VXORPS     Z6, Z6, Z6
-	VXORPS     Z7, Z7, Z7
-	VXORPS     Z8, Z8, Z8
-	VXORPS     Z9, Z9, Z9
-	VXORPS     Z10, Z10, Z10
-	VXORPS     Z11, Z11, Z11
-	VXORPS     Z12, Z12, Z12
-	VXORPS     Z13, Z13, Z13
-	VXORPS     Z14, Z14, Z14
-	VXORPS     Z15, Z15, Z15
-	VXORPS     Z16, Z16, Z16
-	VXORPS     Z17, Z17, Z17
-	VXORPS     Z18, Z18, Z18
-	VXORPS     Z19, Z19, Z19
-	VXORPS     Z20, Z20, Z20
-	VXORPS     Z21, Z21, Z21
-	VXORPS     Z22, Z22, Z22
-	VXORPS     Z23, Z23, Z23
+panel450:
+	MOVQ   x_N+40(FP), R10
+	SUBQ   16(SP), R10
+	JEQ    done449
+	MOVQ   x_A+0(FP), AX
+	MOVQ   24(SP), CX
+	MOVQ   x_K+48(FP), DX
+	CMPQ   R10, $0x20
+	JLT    partial448
+	CMPQ   x_M+32(FP), $0x06
+	JLT    fewer452
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	VXORPS Z16, Z16, Z16
+	VXORPS Z17, Z17, Z17
+	VXORPS Z18, Z18, Z18
+	VXORPS Z19, Z19, Z19
+	VXORPS Z20, Z20, Z20
+	VXORPS Z21, Z21, Z21
+	VXORPS Z22, Z22, Z22
+	VXORPS Z23, Z23, Z23
+	MOVQ   x_C+16(FP), R10
+	MOVQ   16(SP), R11
+	LEAQ   (R10)(R11*8), R10
+	MOVQ   x_CRow+96(FP), R11
+	IMUL3Q $0x06, R11, R11
+	ADDQ   R10, R11
 
-repeat429:
+line453:
+	CMPQ       R10, R11
+	JEQ        fetched454
+	PREFETCHT0 (R10)
+	PREFETCHT0 64(R10)
+	PREFETCHT0 128(R10)
+	PREFETCHT0 192(R10)
+	ADDQ       x_CRow+96(FP), R10
+
+fetched454:
+	ADDQ       x_ASliver+72(FP), AX
+	PREFETCHT1 (AX)
+	PREFETCHT1 (AX)(DI*1)
+	PREFETCHT1 (AX)(DI*2)
+	PREFETCHT1 (AX)(R8*1)
+	PREFETCHT1 (AX)(DI*4)
+	PREFETCHT1 (AX)(R9*1)
+	SUBQ       x_ASliver+72(FP), AX
+	MOVQ       $+8, R12
+	CMPQ       R12, DX
+	CMOVQGT    DX, R12
+	SUBQ       R12, DX
+
+repeat455:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      128(CX), Z26
@@ -6277,13 +6476,15 @@ repeat429:
 	VFMADD231PD  Z27, Z28, Z23
 	ADDQ         BX, AX
 	ADDQ         SI, CX
-	DECQ         DX
-	JNZ          repeat429
-	JMP          finish427
+	DECQ         R12
+	JNZ          repeat455
+	TESTQ        DX, DX
+	JNZ          line453
+	JMP          finish451
 
-fewer428:
+fewer452:
 	CMPQ   x_M+32(FP), $0x05
-	JLT    fewer430
+	JLT    fewer456
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -6305,7 +6506,7 @@ fewer428:
 	VXORPS Z18, Z18, Z18
 	VXORPS Z19, Z19, Z19
 
-repeat431:
+repeat457:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      128(CX), Z26
@@ -6342,12 +6543,12 @@ repeat431:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat431
-	JMP          finish427
+	JNZ          repeat457
+	JMP          finish451
 
-fewer430:
+fewer456:
 	CMPQ   x_M+32(FP), $0x04
-	JLT    fewer432
+	JLT    fewer458
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -6365,7 +6566,7 @@ fewer430:
 	VXORPS Z14, Z14, Z14
 	VXORPS Z15, Z15, Z15
 
-repeat433:
+repeat459:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      128(CX), Z26
@@ -6397,12 +6598,12 @@ repeat433:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat433
-	JMP          finish427
+	JNZ          repeat459
+	JMP          finish451
 
-fewer432:
+fewer458:
 	CMPQ   x_M+32(FP), $0x03
-	JLT    fewer434
+	JLT    fewer460
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -6416,7 +6617,7 @@ fewer432:
 	VXORPS Z10, Z10, Z10
 	VXORPS Z11, Z11, Z11
 
-repeat435:
+repeat461:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      128(CX), Z26
@@ -6442,12 +6643,12 @@ repeat435:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat435
-	JMP          finish427
+	JNZ          repeat461
+	JMP          finish451
 
-fewer434:
+fewer460:
 	CMPQ   x_M+32(FP), $0x02
-	JLT    fewer436
+	JLT    fewer462
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -6457,7 +6658,7 @@ fewer434:
 	VXORPS Z6, Z6, Z6
 	VXORPS Z7, Z7, Z7
 
-repeat437:
+repeat463:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      128(CX), Z26
@@ -6477,16 +6678,16 @@ repeat437:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat437
-	JMP          finish427
+	JNZ          repeat463
+	JMP          finish451
 
-fewer436:
+fewer462:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
 
-repeat439:
+repeat465:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      128(CX), Z26
@@ -6500,9 +6701,9 @@ repeat439:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat439
+	JNZ          repeat465
 
-finish427:
+finish451:
 	MOVQ         x_C+16(FP), AX
 	MOVQ         16(SP), CX
 	LEAQ         (AX)(CX*8), AX
@@ -6515,28 +6716,28 @@ finish427:
 	VMULPD       Z28, Z2, Z2
 	VMULPD       Z28, Z3, Z3
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip441
+	JEQ          skip467
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z0
 	VFMADD231PD  64(AX), Z28, Z1
 	VFMADD231PD  128(AX), Z28, Z2
 	VFMADD231PD  192(AX), Z28, Z3
 
-skip441:
+skip467:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip442
+	JEQ    skip468
 	VADDPD (CX), Z0, Z0
 	VADDPD 64(CX), Z1, Z1
 	VADDPD 128(CX), Z2, Z2
 	VADDPD 192(CX), Z3, Z3
 
-skip442:
+skip468:
 	VMOVUPS      Z0, (AX)
 	VMOVUPS      Z1, 64(AX)
 	VMOVUPS      Z2, 128(AX)
 	VMOVUPS      Z3, 192(AX)
 	CMPQ         x_M+32(FP), $0x01
-	JEQ          stored440
+	JEQ          stored466
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z4, Z4
@@ -6544,28 +6745,28 @@ skip442:
 	VMULPD       Z28, Z6, Z6
 	VMULPD       Z28, Z7, Z7
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip443
+	JEQ          skip469
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z4
 	VFMADD231PD  64(AX), Z28, Z5
 	VFMADD231PD  128(AX), Z28, Z6
 	VFMADD231PD  192(AX), Z28, Z7
 
-skip443:
+skip469:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip444
+	JEQ    skip470
 	VADDPD (CX), Z4, Z4
 	VADDPD 64(CX), Z5, Z5
 	VADDPD 128(CX), Z6, Z6
 	VADDPD 192(CX), Z7, Z7
 
-skip444:
+skip470:
 	VMOVUPS      Z4, (AX)
 	VMOVUPS      Z5, 64(AX)
 	VMOVUPS      Z6, 128(AX)
 	VMOVUPS      Z7, 192(AX)
 	CMPQ         x_M+32(FP), $0x02
-	JEQ          stored440
+	JEQ          stored466
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z8, Z8
@@ -6573,28 +6774,28 @@ skip444:
 	VMULPD       Z28, Z10, Z10
 	VMULPD       Z28, Z11, Z11
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip445
+	JEQ          skip471
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z8
 	VFMADD231PD  64(AX), Z28, Z9
 	VFMADD231PD  128(AX), Z28, Z10
 	VFMADD231PD  192(AX), Z28, Z11
 
-skip445:
+skip471:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip446
+	JEQ    skip472
 	VADDPD (CX), Z8, Z8
 	VADDPD 64(CX), Z9, Z9
 	VADDPD 128(CX), Z10, Z10
 	VADDPD 192(CX), Z11, Z11
 
-skip446:
+skip472:
 	VMOVUPS      Z8, (AX)
 	VMOVUPS      Z9, 64(AX)
 	VMOVUPS      Z10, 128(AX)
 	VMOVUPS      Z11, 192(AX)
 	CMPQ         x_M+32(FP), $0x03
-	JEQ          stored440
+	JEQ          stored466
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z12, Z12
@@ -6602,28 +6803,28 @@ skip446:
 	VMULPD       Z28, Z14, Z14
 	VMULPD       Z28, Z15, Z15
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip447
+	JEQ          skip473
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z12
 	VFMADD231PD  64(AX), Z28, Z13
 	VFMADD231PD  128(AX), Z28, Z14
 	VFMADD231PD  192(AX), Z28, Z15
 
-skip447:
+skip473:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip448
+	JEQ    skip474
 	VADDPD (CX), Z12, Z12
 	VADDPD 64(CX), Z13, Z13
 	VADDPD 128(CX), Z14, Z14
 	VADDPD 192(CX), Z15, Z15
 
-skip448:
+skip474:
 	VMOVUPS      Z12, (AX)
 	VMOVUPS      Z13, 64(AX)
 	VMOVUPS      Z14, 128(AX)
 	VMOVUPS      Z15, 192(AX)
 	CMPQ         x_M+32(FP), $0x04
-	JEQ          stored440
+	JEQ          stored466
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z16, Z16
@@ -6631,28 +6832,28 @@ skip448:
 	VMULPD       Z28, Z18, Z18
 	VMULPD       Z28, Z19, Z19
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip449
+	JEQ          skip475
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z16
 	VFMADD231PD  64(AX), Z28, Z17
 	VFMADD231PD  128(AX), Z28, Z18
 	VFMADD231PD  192(AX), Z28, Z19
 
-skip449:
+skip475:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip450
+	JEQ    skip476
 	VADDPD (CX), Z16, Z16
 	VADDPD 64(CX), Z17, Z17
 	VADDPD 128(CX), Z18, Z18
 	VADDPD 192(CX), Z19, Z19
 
-skip450:
+skip476:
 	VMOVUPS      Z16, (AX)
 	VMOVUPS      Z17, 64(AX)
 	VMOVUPS      Z18, 128(AX)
 	VMOVUPS      Z19, 192(AX)
 	CMPQ         x_M+32(FP), $0x05
-	JEQ          stored440
+	JEQ          stored466
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z20, Z20
@@ -6660,42 +6861,42 @@ skip450:
 	VMULPD       Z28, Z22, Z22
 	VMULPD       Z28, Z23, Z23
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip451
+	JEQ          skip477
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z20
 	VFMADD231PD  64(AX), Z28, Z21
 	VFMADD231PD  128(AX), Z28, Z22
 	VFMADD231PD  192(AX), Z28, Z23
 
-skip451:
+skip477:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip452
+	JEQ    skip478
 	VADDPD (CX), Z20, Z20
 	VADDPD 64(CX), Z21, Z21
 	VADDPD 128(CX), Z22, Z22
 	VADDPD 192(CX), Z23, Z23
 
-skip452:
+skip478:
 	VMOVUPS Z20, (AX)
 	VMOVUPS Z21, 64(AX)
 	VMOVUPS Z22, 128(AX)
 	VMOVUPS Z23, 192(AX)
 
-stored440:
+stored466:
 	ADDQ $0x20, 16(SP)
 	MOVQ x_BPanel+88(FP), AX
 	ADDQ AX, 24(SP)
-	JMP  panel426
+	JMP  panel450
 
-partial424:
+partial448:
 	CMPQ     R10, $0x08
-	JGT      wider453
+	JGT      wider479
 	NEGQ     R10
 	LEAQ     edge<>+0(SB), R11
 	VMOVUPS  128(R11)(R10*8), Z29
 	VPMOVD2M Z29, K1
 	CMPQ     x_M+32(FP), $0x06
-	JLT      fewer455
+	JLT      fewer481
 	VXORPS   Z0, Z0, Z0
 	VXORPS   Z4, Z4, Z4
 	VXORPS   Z8, Z8, Z8
@@ -6703,7 +6904,7 @@ partial424:
 	VXORPS   Z16, Z16, Z16
 	VXORPS   Z20, Z20, Z20
 
-repeat456:
+repeat482:
 	VMOVUPS.Z    (CX), K1, Z24
 	VBROADCASTSD (AX), Z28
 	VFMADD231PD  Z24, Z28, Z0
@@ -6720,19 +6921,19 @@ repeat456:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat456
-	JMP          finish454
+	JNZ          repeat482
+	JMP          finish480
 
-fewer455:
+fewer481:
 	CMPQ   x_M+32(FP), $0x05
-	JLT    fewer457
+	JLT    fewer483
 	VXORPS Z0, Z0, Z0
 	VXORPS Z4, Z4, Z4
 	VXORPS Z8, Z8, Z8
 	VXORPS Z12, Z12, Z12
 	VXORPS Z16, Z16, Z16
 
-repeat458:
+repeat484:
 	VMOVUPS.Z    (CX), K1, Z24
 	VBROADCASTSD (AX), Z28
 	VFMADD231PD  Z24, Z28, Z0
@@ -6747,18 +6948,18 @@ repeat458:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat458
-	JMP          finish454
+	JNZ          repeat484
+	JMP          finish480
 
-fewer457:
+fewer483:
 	CMPQ   x_M+32(FP), $0x04
-	JLT    fewer459
+	JLT    fewer485
 	VXORPS Z0, Z0, Z0
 	VXORPS Z4, Z4, Z4
 	VXORPS Z8, Z8, Z8
 	VXORPS Z12, Z12, Z12
 
-repeat460:
+repeat486:
 	VMOVUPS.Z    (CX), K1, Z24
 	VBROADCASTSD (AX), Z28
 	VFMADD231PD  Z24, Z28, Z0
@@ -6771,17 +6972,17 @@ repeat460:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat460
-	JMP          finish454
+	JNZ          repeat486
+	JMP          finish480
 
-fewer459:
+fewer485:
 	CMPQ   x_M+32(FP), $0x03
-	JLT    fewer461
+	JLT    fewer487
 	VXORPS Z0, Z0, Z0
 	VXORPS Z4, Z4, Z4
 	VXORPS Z8, Z8, Z8
 
-repeat462:
+repeat488:
 	VMOVUPS.Z    (CX), K1, Z24
 	VBROADCASTSD (AX), Z28
 	VFMADD231PD  Z24, Z28, Z0
@@ -6792,16 +6993,16 @@ repeat462:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat462
-	JMP          finish454
+	JNZ          repeat488
+	JMP          finish480
 
-fewer461:
+fewer487:
 	CMPQ   x_M+32(FP), $0x02
-	JLT    fewer463
+	JLT    fewer489
 	VXORPS Z0, Z0, Z0
 	VXORPS Z4, Z4, Z4
 
-repeat464:
+repeat490:
 	VMOVUPS.Z    (CX), K1, Z24
 	VBROADCASTSD (AX), Z28
 	VFMADD231PD  Z24, Z28, Z0
@@ -6810,22 +7011,22 @@ repeat464:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat464
-	JMP          finish454
+	JNZ          repeat490
+	JMP          finish480
 
-fewer463:
+fewer489:
 	VXORPS Z0, Z0, Z0
 
-repeat466:
+repeat492:
 	VMOVUPS.Z    (CX), K1, Z24
 	VBROADCASTSD (AX), Z28
 	VFMADD231PD  Z24, Z28, Z0
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat466
+	JNZ          repeat492
 
-finish454:
+finish480:
 	MOVQ         x_C+16(FP), AX
 	MOVQ         16(SP), CX
 	LEAQ         (AX)(CX*8), AX
@@ -6835,128 +7036,128 @@ finish454:
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z0, Z0
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip468
+	JEQ          skip494
 	VBROADCASTSD 8(SP), Z28
 	VMOVUPS.Z    (AX), K1, Z24
 	VFMADD231PD  Z24, Z28, Z0
 
-skip468:
+skip494:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip469
+	JEQ       skip495
 	VMOVUPS.Z (CX), K1, Z24
 	VADDPD    Z24, Z0, Z0
 
-skip469:
+skip495:
 	VMOVUPS      Z0, K1, (AX)
 	CMPQ         x_M+32(FP), $0x01
-	JEQ          stored467
+	JEQ          stored493
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z4, Z4
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip470
+	JEQ          skip496
 	VBROADCASTSD 8(SP), Z28
 	VMOVUPS.Z    (AX), K1, Z24
 	VFMADD231PD  Z24, Z28, Z4
 
-skip470:
+skip496:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip471
+	JEQ       skip497
 	VMOVUPS.Z (CX), K1, Z24
 	VADDPD    Z24, Z4, Z4
 
-skip471:
+skip497:
 	VMOVUPS      Z4, K1, (AX)
 	CMPQ         x_M+32(FP), $0x02
-	JEQ          stored467
+	JEQ          stored493
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z8, Z8
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip472
+	JEQ          skip498
 	VBROADCASTSD 8(SP), Z28
 	VMOVUPS.Z    (AX), K1, Z24
 	VFMADD231PD  Z24, Z28, Z8
 
-skip472:
+skip498:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip473
+	JEQ       skip499
 	VMOVUPS.Z (CX), K1, Z24
 	VADDPD    Z24, Z8, Z8
 
-skip473:
+skip499:
 	VMOVUPS      Z8, K1, (AX)
 	CMPQ         x_M+32(FP), $0x03
-	JEQ          stored467
+	JEQ          stored493
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z12, Z12
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip474
+	JEQ          skip500
 	VBROADCASTSD 8(SP), Z28
 	VMOVUPS.Z    (AX), K1, Z24
 	VFMADD231PD  Z24, Z28, Z12
 
-skip474:
+skip500:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip475
+	JEQ       skip501
 	VMOVUPS.Z (CX), K1, Z24
 	VADDPD    Z24, Z12, Z12
 
-skip475:
+skip501:
 	VMOVUPS      Z12, K1, (AX)
 	CMPQ         x_M+32(FP), $0x04
-	JEQ          stored467
+	JEQ          stored493
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z16, Z16
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip476
+	JEQ          skip502
 	VBROADCASTSD 8(SP), Z28
 	VMOVUPS.Z    (AX), K1, Z24
 	VFMADD231PD  Z24, Z28, Z16
 
-skip476:
+skip502:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip477
+	JEQ       skip503
 	VMOVUPS.Z (CX), K1, Z24
 	VADDPD    Z24, Z16, Z16
 
-skip477:
+skip503:
 	VMOVUPS      Z16, K1, (AX)
 	CMPQ         x_M+32(FP), $0x05
-	JEQ          stored467
+	JEQ          stored493
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z20, Z20
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip478
+	JEQ          skip504
 	VBROADCASTSD 8(SP), Z28
 	VMOVUPS.Z    (AX), K1, Z24
 	VFMADD231PD  Z24, Z28, Z20
 
-skip478:
+skip504:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip479
+	JEQ       skip505
 	VMOVUPS.Z (CX), K1, Z24
 	VADDPD    Z24, Z20, Z20
 
-skip479:
+skip505:
 	VMOVUPS Z20, K1, (AX)
 
-stored467:
-	JMP done425
+stored493:
+	JMP done449
 
-wider453:
+wider479:
 	SUBQ     $0x08, R10
 	CMPQ     R10, $0x08
-	JGT      wider480
+	JGT      wider506
 	NEGQ     R10
 	LEAQ     edge<>+0(SB), R11
 	VMOVUPS  128(R11)(R10*8), Z29
 	VPMOVD2M Z29, K1
 	CMPQ     x_M+32(FP), $0x06
-	JLT      fewer482
+	JLT      fewer508
 	VXORPS   Z0, Z0, Z0
 	VXORPS   Z1, Z1, Z1
 	VXORPS   Z4, Z4, Z4
@@ -6970,7 +7171,7 @@ wider453:
 	VXORPS   Z20, Z20, Z20
 	VXORPS   Z21, Z21, Z21
 
-repeat483:
+repeat509:
 	VMOVUPS      (CX), Z24
 	VMOVUPS.Z    64(CX), K1, Z25
 	VBROADCASTSD (AX), Z28
@@ -6994,12 +7195,12 @@ repeat483:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat483
-	JMP          finish481
+	JNZ          repeat509
+	JMP          finish507
 
-fewer482:
+fewer508:
 	CMPQ   x_M+32(FP), $0x05
-	JLT    fewer484
+	JLT    fewer510
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z4, Z4, Z4
@@ -7011,7 +7212,7 @@ fewer482:
 	VXORPS Z16, Z16, Z16
 	VXORPS Z17, Z17, Z17
 
-repeat485:
+repeat511:
 	VMOVUPS      (CX), Z24
 	VMOVUPS.Z    64(CX), K1, Z25
 	VBROADCASTSD (AX), Z28
@@ -7032,12 +7233,12 @@ repeat485:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat485
-	JMP          finish481
+	JNZ          repeat511
+	JMP          finish507
 
-fewer484:
+fewer510:
 	CMPQ   x_M+32(FP), $0x04
-	JLT    fewer486
+	JLT    fewer512
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z4, Z4, Z4
@@ -7047,7 +7248,7 @@ fewer484:
 	VXORPS Z12, Z12, Z12
 	VXORPS Z13, Z13, Z13
 
-repeat487:
+repeat513:
 	VMOVUPS      (CX), Z24
 	VMOVUPS.Z    64(CX), K1, Z25
 	VBROADCASTSD (AX), Z28
@@ -7065,12 +7266,12 @@ repeat487:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat487
-	JMP          finish481
+	JNZ          repeat513
+	JMP          finish507
 
-fewer486:
+fewer512:
 	CMPQ   x_M+32(FP), $0x03
-	JLT    fewer488
+	JLT    fewer514
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z4, Z4, Z4
@@ -7078,7 +7279,7 @@ fewer486:
 	VXORPS Z8, Z8, Z8
 	VXORPS Z9, Z9, Z9
 
-repeat489:
+repeat515:
 	VMOVUPS      (CX), Z24
 	VMOVUPS.Z    64(CX), K1, Z25
 	VBROADCASTSD (AX), Z28
@@ -7093,18 +7294,18 @@ repeat489:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat489
-	JMP          finish481
+	JNZ          repeat515
+	JMP          finish507
 
-fewer488:
+fewer514:
 	CMPQ   x_M+32(FP), $0x02
-	JLT    fewer490
+	JLT    fewer516
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z4, Z4, Z4
 	VXORPS Z5, Z5, Z5
 
-repeat491:
+repeat517:
 	VMOVUPS      (CX), Z24
 	VMOVUPS.Z    64(CX), K1, Z25
 	VBROADCASTSD (AX), Z28
@@ -7116,14 +7317,14 @@ repeat491:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat491
-	JMP          finish481
+	JNZ          repeat517
+	JMP          finish507
 
-fewer490:
+fewer516:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 
-repeat493:
+repeat519:
 	VMOVUPS      (CX), Z24
 	VMOVUPS.Z    64(CX), K1, Z25
 	VBROADCASTSD (AX), Z28
@@ -7132,9 +7333,9 @@ repeat493:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat493
+	JNZ          repeat519
 
-finish481:
+finish507:
 	MOVQ         x_C+16(FP), AX
 	MOVQ         16(SP), CX
 	LEAQ         (AX)(CX*8), AX
@@ -7145,151 +7346,151 @@ finish481:
 	VMULPD       Z28, Z0, Z0
 	VMULPD       Z28, Z1, Z1
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip495
+	JEQ          skip521
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z0
 	VMOVUPS.Z    64(AX), K1, Z24
 	VFMADD231PD  Z24, Z28, Z1
 
-skip495:
+skip521:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip496
+	JEQ       skip522
 	VADDPD    (CX), Z0, Z0
 	VMOVUPS.Z 64(CX), K1, Z24
 	VADDPD    Z24, Z1, Z1
 
-skip496:
+skip522:
 	VMOVUPS      Z0, (AX)
 	VMOVUPS      Z1, K1, 64(AX)
 	CMPQ         x_M+32(FP), $0x01
-	JEQ          stored494
+	JEQ          stored520
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z4, Z4
 	VMULPD       Z28, Z5, Z5
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip497
+	JEQ          skip523
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z4
 	VMOVUPS.Z    64(AX), K1, Z24
 	VFMADD231PD  Z24, Z28, Z5
 
-skip497:
+skip523:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip498
+	JEQ       skip524
 	VADDPD    (CX), Z4, Z4
 	VMOVUPS.Z 64(CX), K1, Z24
 	VADDPD    Z24, Z5, Z5
 
-skip498:
+skip524:
 	VMOVUPS      Z4, (AX)
 	VMOVUPS      Z5, K1, 64(AX)
 	CMPQ         x_M+32(FP), $0x02
-	JEQ          stored494
+	JEQ          stored520
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z8, Z8
 	VMULPD       Z28, Z9, Z9
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip499
+	JEQ          skip525
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z8
 	VMOVUPS.Z    64(AX), K1, Z24
 	VFMADD231PD  Z24, Z28, Z9
 
-skip499:
+skip525:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip500
+	JEQ       skip526
 	VADDPD    (CX), Z8, Z8
 	VMOVUPS.Z 64(CX), K1, Z24
 	VADDPD    Z24, Z9, Z9
 
-skip500:
+skip526:
 	VMOVUPS      Z8, (AX)
 	VMOVUPS      Z9, K1, 64(AX)
 	CMPQ         x_M+32(FP), $0x03
-	JEQ          stored494
+	JEQ          stored520
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z12, Z12
 	VMULPD       Z28, Z13, Z13
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip501
+	JEQ          skip527
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z12
 	VMOVUPS.Z    64(AX), K1, Z24
 	VFMADD231PD  Z24, Z28, Z13
 
-skip501:
+skip527:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip502
+	JEQ       skip528
 	VADDPD    (CX), Z12, Z12
 	VMOVUPS.Z 64(CX), K1, Z24
 	VADDPD    Z24, Z13, Z13
 
-skip502:
+skip528:
 	VMOVUPS      Z12, (AX)
 	VMOVUPS      Z13, K1, 64(AX)
 	CMPQ         x_M+32(FP), $0x04
-	JEQ          stored494
+	JEQ          stored520
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z16, Z16
 	VMULPD       Z28, Z17, Z17
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip503
+	JEQ          skip529
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z16
 	VMOVUPS.Z    64(AX), K1, Z24
 	VFMADD231PD  Z24, Z28, Z17
 
-skip503:
+skip529:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip504
+	JEQ       skip530
 	VADDPD    (CX), Z16, Z16
 	VMOVUPS.Z 64(CX), K1, Z24
 	VADDPD    Z24, Z17, Z17
 
-skip504:
+skip530:
 	VMOVUPS      Z16, (AX)
 	VMOVUPS      Z17, K1, 64(AX)
 	CMPQ         x_M+32(FP), $0x05
-	JEQ          stored494
+	JEQ          stored520
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z20, Z20
 	VMULPD       Z28, Z21, Z21
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip505
+	JEQ          skip531
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z20
 	VMOVUPS.Z    64(AX), K1, Z24
 	VFMADD231PD  Z24, Z28, Z21
 
-skip505:
+skip531:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip506
+	JEQ       skip532
 	VADDPD    (CX), Z20, Z20
 	VMOVUPS.Z 64(CX), K1, Z24
 	VADDPD    Z24, Z21, Z21
 
-skip506:
+skip532:
 	VMOVUPS Z20, (AX)
 	VMOVUPS Z21, K1, 64(AX)
 
-stored494:
-	JMP done425
+stored520:
+	JMP done449
 
-wider480:
+wider506:
 	SUBQ     $0x08, R10
 	CMPQ     R10, $0x08
-	JGT      wider507
+	JGT      wider533
 	NEGQ     R10
 	LEAQ     edge<>+0(SB), R11
 	VMOVUPS  128(R11)(R10*8), Z29
 	VPMOVD2M Z29, K1
 	CMPQ     x_M+32(FP), $0x06
-	JLT      fewer509
+	JLT      fewer535
 	VXORPS   Z0, Z0, Z0
 	VXORPS   Z1, Z1, Z1
 	VXORPS   Z2, Z2, Z2
@@ -7309,7 +7510,7 @@ wider480:
 	VXORPS   Z21, Z21, Z21
 	VXORPS   Z22, Z22, Z22
 
-repeat510:
+repeat536:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS.Z    128(CX), K1, Z26
@@ -7340,12 +7541,12 @@ repeat510:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat510
-	JMP          finish508
+	JNZ          repeat536
+	JMP          finish534
 
-fewer509:
+fewer535:
 	CMPQ   x_M+32(FP), $0x05
-	JLT    fewer511
+	JLT    fewer537
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -7362,7 +7563,7 @@ fewer509:
 	VXORPS Z17, Z17, Z17
 	VXORPS Z18, Z18, Z18
 
-repeat512:
+repeat538:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS.Z    128(CX), K1, Z26
@@ -7389,12 +7590,12 @@ repeat512:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat512
-	JMP          finish508
+	JNZ          repeat538
+	JMP          finish534
 
-fewer511:
+fewer537:
 	CMPQ   x_M+32(FP), $0x04
-	JLT    fewer513
+	JLT    fewer539
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -7408,7 +7609,7 @@ fewer511:
 	VXORPS Z13, Z13, Z13
 	VXORPS Z14, Z14, Z14
 
-repeat514:
+repeat540:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS.Z    128(CX), K1, Z26
@@ -7431,12 +7632,12 @@ repeat514:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat514
-	JMP          finish508
+	JNZ          repeat540
+	JMP          finish534
 
-fewer513:
+fewer539:
 	CMPQ   x_M+32(FP), $0x03
-	JLT    fewer515
+	JLT    fewer541
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -7447,7 +7648,7 @@ fewer513:
 	VXORPS Z9, Z9, Z9
 	VXORPS Z10, Z10, Z10
 
-repeat516:
+repeat542:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS.Z    128(CX), K1, Z26
@@ -7466,12 +7667,12 @@ repeat516:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat516
-	JMP          finish508
+	JNZ          repeat542
+	JMP          finish534
 
-fewer515:
+fewer541:
 	CMPQ   x_M+32(FP), $0x02
-	JLT    fewer517
+	JLT    fewer543
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -7479,7 +7680,7 @@ fewer515:
 	VXORPS Z5, Z5, Z5
 	VXORPS Z6, Z6, Z6
 
-repeat518:
+repeat544:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS.Z    128(CX), K1, Z26
@@ -7494,15 +7695,15 @@ repeat518:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat518
-	JMP          finish508
+	JNZ          repeat544
+	JMP          finish534
 
-fewer517:
+fewer543:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 
-repeat520:
+repeat546:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS.Z    128(CX), K1, Z26
@@ -7513,9 +7714,9 @@ repeat520:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat520
+	JNZ          repeat546
 
-finish508:
+finish534:
 	MOVQ         x_C+16(FP), AX
 	MOVQ         16(SP), CX
 	LEAQ         (AX)(CX*8), AX
@@ -7527,172 +7728,172 @@ finish508:
 	VMULPD       Z28, Z1, Z1
 	VMULPD       Z28, Z2, Z2
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip522
+	JEQ          skip548
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z0
 	VFMADD231PD  64(AX), Z28, Z1
 	VMOVUPS.Z    128(AX), K1, Z24
 	VFMADD231PD  Z24, Z28, Z2
 
-skip522:
+skip548:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip523
+	JEQ       skip549
 	VADDPD    (CX), Z0, Z0
 	VADDPD    64(CX), Z1, Z1
 	VMOVUPS.Z 128(CX), K1, Z24
 	VADDPD    Z24, Z2, Z2
 
-skip523:
+skip549:
 	VMOVUPS      Z0, (AX)
 	VMOVUPS      Z1, 64(AX)
 	VMOVUPS      Z2, K1, 128(AX)
 	CMPQ         x_M+32(FP), $0x01
-	JEQ          stored521
+	JEQ          stored547
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z4, Z4
 	VMULPD       Z28, Z5, Z5
 	VMULPD       Z28, Z6, Z6
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip524
+	JEQ          skip550
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z4
 	VFMADD231PD  64(AX), Z28, Z5
 	VMOVUPS.Z    128(AX), K1, Z24
 	VFMADD231PD  Z24, Z28, Z6
 
-skip524:
+skip550:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip525
+	JEQ       skip551
 	VADDPD    (CX), Z4, Z4
 	VADDPD    64(CX), Z5, Z5
 	VMOVUPS.Z 128(CX), K1, Z24
 	VADDPD    Z24, Z6, Z6
 
-skip525:
+skip551:
 	VMOVUPS      Z4, (AX)
 	VMOVUPS      Z5, 64(AX)
 	VMOVUPS      Z6, K1, 128(AX)
 	CMPQ         x_M+32(FP), $0x02
-	JEQ          stored521
+	JEQ          stored547
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z8, Z8
 	VMULPD       Z28, Z9, Z9
 	VMULPD       Z28, Z10, Z10
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip526
+	JEQ          skip552
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z8
 	VFMADD231PD  64(AX), Z28, Z9
 	VMOVUPS.Z    128(AX), K1, Z24
 	VFMADD231PD  Z24, Z28, Z10
 
-skip526:
+skip552:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip527
+	JEQ       skip553
 	VADDPD    (CX), Z8, Z8
 	VADDPD    64(CX), Z9, Z9
 	VMOVUPS.Z 128(CX), K1, Z24
 	VADDPD    Z24, Z10, Z10
 
-skip527:
+skip553:
 	VMOVUPS      Z8, (AX)
 	VMOVUPS      Z9, 64(AX)
 	VMOVUPS      Z10, K1, 128(AX)
 	CMPQ         x_M+32(FP), $0x03
-	JEQ          stored521
+	JEQ          stored547
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z12, Z12
 	VMULPD       Z28, Z13, Z13
 	VMULPD       Z28, Z14, Z14
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip528
+	JEQ          skip554
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z12
 	VFMADD231PD  64(AX), Z28, Z13
 	VMOVUPS.Z    128(AX), K1, Z24
 	VFMADD231PD  Z24, Z28, Z14
 
-skip528:
+skip554:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip529
+	JEQ       skip555
 	VADDPD    (CX), Z12, Z12
 	VADDPD    64(CX), Z13, Z13
 	VMOVUPS.Z 128(CX), K1, Z24
 	VADDPD    Z24, Z14, Z14
 
-skip529:
+skip555:
 	VMOVUPS      Z12, (AX)
 	VMOVUPS      Z13, 64(AX)
 	VMOVUPS      Z14, K1, 128(AX)
 	CMPQ         x_M+32(FP), $0x04
-	JEQ          stored521
+	JEQ          stored547
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z16, Z16
 	VMULPD       Z28, Z17, Z17
 	VMULPD       Z28, Z18, Z18
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip530
+	JEQ          skip556
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z16
 	VFMADD231PD  64(AX), Z28, Z17
 	VMOVUPS.Z    128(AX), K1, Z24
 	VFMADD231PD  Z24, Z28, Z18
 
-skip530:
+skip556:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip531
+	JEQ       skip557
 	VADDPD    (CX), Z16, Z16
 	VADDPD    64(CX), Z17, Z17
 	VMOVUPS.Z 128(CX), K1, Z24
 	VADDPD    Z24, Z18, Z18
 
-skip531:
+skip557:
 	VMOVUPS      Z16, (AX)
 	VMOVUPS      Z17, 64(AX)
 	VMOVUPS      Z18, K1, 128(AX)
 	CMPQ         x_M+32(FP), $0x05
-	JEQ          stored521
+	JEQ          stored547
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z20, Z20
 	VMULPD       Z28, Z21, Z21
 	VMULPD       Z28, Z22, Z22
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip532
+	JEQ          skip558
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z20
 	VFMADD231PD  64(AX), Z28, Z21
 	VMOVUPS.Z    128(AX), K1, Z24
 	VFMADD231PD  Z24, Z28, Z22
 
-skip532:
+skip558:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip533
+	JEQ       skip559
 	VADDPD    (CX), Z20, Z20
 	VADDPD    64(CX), Z21, Z21
 	VMOVUPS.Z 128(CX), K1, Z24
 	VADDPD    Z24, Z22, Z22
 
-skip533:
+skip559:
 	VMOVUPS Z20, (AX)
 	VMOVUPS Z21, 64(AX)
 	VMOVUPS Z22, K1, 128(AX)
 
-stored521:
-	JMP done425
+stored547:
+	JMP done449
 
-wider507:
+wider533:
 	SUBQ     $0x08, R10
 	NEGQ     R10
 	LEAQ     edge<>+0(SB), R11
 	VMOVUPS  128(R11)(R10*8), Z29
 	VPMOVD2M Z29, K1
 	CMPQ     x_M+32(FP), $0x06
-	JLT      fewer536
+	JLT      fewer562
 	VXORPS   Z0, Z0, Z0
 	VXORPS   Z1, Z1, Z1
 	VXORPS   Z2, Z2, Z2
@@ -7718,7 +7919,7 @@ wider507:
 	VXORPS   Z22, Z22, Z22
 	VXORPS   Z23, Z23, Z23
 
-repeat537:
+repeat563:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      128(CX), Z26
@@ -7756,12 +7957,12 @@ repeat537:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat537
-	JMP          finish535
+	JNZ          repeat563
+	JMP          finish561
 
-fewer536:
+fewer562:
 	CMPQ   x_M+32(FP), $0x05
-	JLT    fewer538
+	JLT    fewer564
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -7783,7 +7984,7 @@ fewer536:
 	VXORPS Z18, Z18, Z18
 	VXORPS Z19, Z19, Z19
 
-repeat539:
+repeat565:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      128(CX), Z26
@@ -7816,12 +8017,12 @@ repeat539:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat539
-	JMP          finish535
+	JNZ          repeat565
+	JMP          finish561
 
-fewer538:
+fewer564:
 	CMPQ   x_M+32(FP), $0x04
-	JLT    fewer540
+	JLT    fewer566
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -7839,7 +8040,7 @@ fewer538:
 	VXORPS Z14, Z14, Z14
 	VXORPS Z15, Z15, Z15
 
-repeat541:
+repeat567:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      128(CX), Z26
@@ -7867,12 +8068,12 @@ repeat541:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat541
-	JMP          finish535
+	JNZ          repeat567
+	JMP          finish561
 
-fewer540:
+fewer566:
 	CMPQ   x_M+32(FP), $0x03
-	JLT    fewer542
+	JLT    fewer568
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -7886,7 +8087,7 @@ fewer540:
 	VXORPS Z10, Z10, Z10
 	VXORPS Z11, Z11, Z11
 
-repeat543:
+repeat569:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      128(CX), Z26
@@ -7909,12 +8110,12 @@ repeat543:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat543
-	JMP          finish535
+	JNZ          repeat569
+	JMP          finish561
 
-fewer542:
+fewer568:
 	CMPQ   x_M+32(FP), $0x02
-	JLT    fewer544
+	JLT    fewer570
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -7924,7 +8125,7 @@ fewer542:
 	VXORPS Z6, Z6, Z6
 	VXORPS Z7, Z7, Z7
 
-repeat545:
+repeat571:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      128(CX), Z26
@@ -7942,16 +8143,16 @@ repeat545:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat545
-	JMP          finish535
+	JNZ          repeat571
+	JMP          finish561
 
-fewer544:
+fewer570:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
 
-repeat547:
+repeat573:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      128(CX), Z26
@@ -7964,9 +8165,9 @@ repeat547:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat547
+	JNZ          repeat573
 
-finish535:
+finish561:
 	MOVQ         x_C+16(FP), AX
 	MOVQ         16(SP), CX
 	LEAQ         (AX)(CX*8), AX
@@ -7979,7 +8180,7 @@ finish535:
 	VMULPD       Z28, Z2, Z2
 	VMULPD       Z28, Z3, Z3
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip549
+	JEQ          skip575
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z0
 	VFMADD231PD  64(AX), Z28, Z1
@@ -7987,22 +8188,22 @@ finish535:
 	VMOVUPS.Z    192(AX), K1, Z24
 	VFMADD231PD  Z24, Z28, Z3
 
-skip549:
+skip575:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip550
+	JEQ       skip576
 	VADDPD    (CX), Z0, Z0
 	VADDPD    64(CX), Z1, Z1
 	VADDPD    128(CX), Z2, Z2
 	VMOVUPS.Z 192(CX), K1, Z24
 	VADDPD    Z24, Z3, Z3
 
-skip550:
+skip576:
 	VMOVUPS      Z0, (AX)
 	VMOVUPS      Z1, 64(AX)
 	VMOVUPS      Z2, 128(AX)
 	VMOVUPS      Z3, K1, 192(AX)
 	CMPQ         x_M+32(FP), $0x01
-	JEQ          stored548
+	JEQ          stored574
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z4, Z4
@@ -8010,7 +8211,7 @@ skip550:
 	VMULPD       Z28, Z6, Z6
 	VMULPD       Z28, Z7, Z7
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip551
+	JEQ          skip577
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z4
 	VFMADD231PD  64(AX), Z28, Z5
@@ -8018,22 +8219,22 @@ skip550:
 	VMOVUPS.Z    192(AX), K1, Z24
 	VFMADD231PD  Z24, Z28, Z7
 
-skip551:
+skip577:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip552
+	JEQ       skip578
 	VADDPD    (CX), Z4, Z4
 	VADDPD    64(CX), Z5, Z5
 	VADDPD    128(CX), Z6, Z6
 	VMOVUPS.Z 192(CX), K1, Z24
 	VADDPD    Z24, Z7, Z7
 
-skip552:
+skip578:
 	VMOVUPS      Z4, (AX)
 	VMOVUPS      Z5, 64(AX)
 	VMOVUPS      Z6, 128(AX)
 	VMOVUPS      Z7, K1, 192(AX)
 	CMPQ         x_M+32(FP), $0x02
-	JEQ          stored548
+	JEQ          stored574
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z8, Z8
@@ -8041,7 +8242,7 @@ skip552:
 	VMULPD       Z28, Z10, Z10
 	VMULPD       Z28, Z11, Z11
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip553
+	JEQ          skip579
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z8
 	VFMADD231PD  64(AX), Z28, Z9
@@ -8049,22 +8250,22 @@ skip552:
 	VMOVUPS.Z    192(AX), K1, Z24
 	VFMADD231PD  Z24, Z28, Z11
 
-skip553:
+skip579:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip554
+	JEQ       skip580
 	VADDPD    (CX), Z8, Z8
 	VADDPD    64(CX), Z9, Z9
 	VADDPD    128(CX), Z10, Z10
 	VMOVUPS.Z 192(CX), K1, Z24
 	VADDPD    Z24, Z11, Z11
 
-skip554:
+skip580:
 	VMOVUPS      Z8, (AX)
 	VMOVUPS      Z9, 64(AX)
 	VMOVUPS      Z10, 128(AX)
 	VMOVUPS      Z11, K1, 192(AX)
 	CMPQ         x_M+32(FP), $0x03
-	JEQ          stored548
+	JEQ          stored574
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z12, Z12
@@ -8072,7 +8273,7 @@ skip554:
 	VMULPD       Z28, Z14, Z14
 	VMULPD       Z28, Z15, Z15
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip555
+	JEQ          skip581
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z12
 	VFMADD231PD  64(AX), Z28, Z13
@@ -8080,22 +8281,22 @@ skip554:
 	VMOVUPS.Z    192(AX), K1, Z24
 	VFMADD231PD  Z24, Z28, Z15
 
-skip555:
+skip581:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip556
+	JEQ       skip582
 	VADDPD    (CX), Z12, Z12
 	VADDPD    64(CX), Z13, Z13
 	VADDPD    128(CX), Z14, Z14
 	VMOVUPS.Z 192(CX), K1, Z24
 	VADDPD    Z24, Z15, Z15
 
-skip556:
+skip582:
 	VMOVUPS      Z12, (AX)
 	VMOVUPS      Z13, 64(AX)
 	VMOVUPS      Z14, 128(AX)
 	VMOVUPS      Z15, K1, 192(AX)
 	CMPQ         x_M+32(FP), $0x04
-	JEQ          stored548
+	JEQ          stored574
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z16, Z16
@@ -8103,7 +8304,7 @@ skip556:
 	VMULPD       Z28, Z18, Z18
 	VMULPD       Z28, Z19, Z19
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip557
+	JEQ          skip583
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z16
 	VFMADD231PD  64(AX), Z28, Z17
@@ -8111,22 +8312,22 @@ skip556:
 	VMOVUPS.Z    192(AX), K1, Z24
 	VFMADD231PD  Z24, Z28, Z19
 
-skip557:
+skip583:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip558
+	JEQ       skip584
 	VADDPD    (CX), Z16, Z16
 	VADDPD    64(CX), Z17, Z17
 	VADDPD    128(CX), Z18, Z18
 	VMOVUPS.Z 192(CX), K1, Z24
 	VADDPD    Z24, Z19, Z19
 
-skip558:
+skip584:
 	VMOVUPS      Z16, (AX)
 	VMOVUPS      Z17, 64(AX)
 	VMOVUPS      Z18, 128(AX)
 	VMOVUPS      Z19, K1, 192(AX)
 	CMPQ         x_M+32(FP), $0x05
-	JEQ          stored548
+	JEQ          stored574
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z20, Z20
@@ -8134,7 +8335,7 @@ skip558:
 	VMULPD       Z28, Z22, Z22
 	VMULPD       Z28, Z23, Z23
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip559
+	JEQ          skip585
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z20
 	VFMADD231PD  64(AX), Z28, Z21
@@ -8142,30 +8343,30 @@ skip558:
 	VMOVUPS.Z    192(AX), K1, Z24
 	VFMADD231PD  Z24, Z28, Z23
 
-skip559:
+skip585:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip560
+	JEQ       skip586
 	VADDPD    (CX), Z20, Z20
 	VADDPD    64(CX), Z21, Z21
 	VADDPD    128(CX), Z22, Z22
 	VMOVUPS.Z 192(CX), K1, Z24
 	VADDPD    Z24, Z23, Z23
 
-skip560:
+skip586:
 	VMOVUPS Z20, (AX)
 	VMOVUPS Z21, 64(AX)
 	VMOVUPS Z22, 128(AX)
 	VMOVUPS Z23, K1, 192(AX)
 
-stored548:
-done425:
+stored574:
+done449:
 	MOVQ   x_ASliver+72(FP), AX
 	ADDQ   AX, x_A+0(FP)
 	MOVQ   x_CRow+96(FP), AX
 	IMUL3Q $0x06, AX, AX
 	ADDQ   AX, x_C+16(FP)
 	SUBQ   $0x06, x_M+32(FP)
-	JGT    sliver423
+	JGT    sliver447
 	VZEROUPPER
 	RET
 
@@ -8180,7 +8381,7 @@ TEXT ·dotsF32AVX512(SB), NOSPLIT, $40-96
 	VMOVSD    X0, 8(SP)
 	SHLQ      $0x01, x_Beta+88(FP)
 
-group561:
+group587:
 	MOVQ x_M+32(FP), AX
 	MOVQ AX, 16(SP)
 	MOVQ x_A+0(FP), AX
@@ -8188,9 +8389,9 @@ group561:
 	MOVQ x_C+16(FP), AX
 	MOVQ AX, 32(SP)
 
-rows562:
+rows588:
 	CMPQ    16(SP), $0x03
-	JLT     fewer563
+	JLT     fewer589
 	VXORPS  Z0, Z0, Z0
 	VXORPS  Z1, Z1, Z1
 	VXORPS  Z2, Z2, Z2
@@ -8221,7 +8422,7 @@ rows562:
 	MOVQ    x_ARow+56(FP), R8
 	MOVQ    x_K+48(FP), R9
 
-step564:
+step590:
 	VMOVUPS     (SI), Z13
 	VMOVUPS     (SI)(R8*1), Z14
 	VMOVUPS     (SI)(R8*2), Z15
@@ -8252,9 +8453,9 @@ step564:
 	ADDQ        $0x40, BX
 	SUBQ        $0x10, R9
 	CMPQ        R9, $0x10
-	JGE         step564
+	JGE         step590
 	CMPQ        R9, $0x00
-	JEQ         skip565
+	JEQ         skip591
 	LEAQ        -64(SI)(R9*4), SI
 	LEAQ        -64(AX)(R9*4), AX
 	LEAQ        -64(CX)(R9*4), CX
@@ -8292,7 +8493,7 @@ step564:
 	VFMADD231PS Z12, Z14, Z7
 	VFMADD231PS Z12, Z15, Z11
 
-skip565:
+skip591:
 	MOVQ          $+4, AX
 	CMPQ          AX, x_N+40(FP)
 	CMOVQGT       x_N+40(FP), AX
@@ -8317,19 +8518,19 @@ skip565:
 	VBROADCASTSS  (SP), X12
 	VMULPS        X12, X0, X0
 	CMPQ          x_Beta+88(FP), $0x00
-	JEQ           skip566
+	JEQ           skip592
 	VBROADCASTSS  8(SP), X12
 	VMASKMOVPS    (AX), X14, X13
 	VFMADD231PS   X13, X12, X0
 
-skip566:
+skip592:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip567
+	JEQ        skip593
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPS (DX), X14, X13
 	VADDPS     X13, X0, X0
 
-skip567:
+skip593:
 	VMASKMOVPS    X0, X14, (AX)
 	ADDQ          x_CRow+72(FP), AX
 	ADDQ          x_ARow+56(FP), CX
@@ -8349,19 +8550,19 @@ skip567:
 	VBROADCASTSS  (SP), X12
 	VMULPS        X12, X4, X4
 	CMPQ          x_Beta+88(FP), $0x00
-	JEQ           skip568
+	JEQ           skip594
 	VBROADCASTSS  8(SP), X12
 	VMASKMOVPS    (AX), X14, X13
 	VFMADD231PS   X13, X12, X4
 
-skip568:
+skip594:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip569
+	JEQ        skip595
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPS (DX), X14, X13
 	VADDPS     X13, X4, X4
 
-skip569:
+skip595:
 	VMASKMOVPS    X4, X14, (AX)
 	ADDQ          x_CRow+72(FP), AX
 	ADDQ          x_ARow+56(FP), CX
@@ -8381,31 +8582,31 @@ skip569:
 	VBROADCASTSS  (SP), X12
 	VMULPS        X12, X8, X8
 	CMPQ          x_Beta+88(FP), $0x00
-	JEQ           skip570
+	JEQ           skip596
 	VBROADCASTSS  8(SP), X12
 	VMASKMOVPS    (AX), X14, X13
 	VFMADD231PS   X13, X12, X8
 
-skip570:
+skip596:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip571
+	JEQ        skip597
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPS (DX), X14, X13
 	VADDPS     X13, X8, X8
 
-skip571:
+skip597:
 	VMASKMOVPS X8, X14, (AX)
 	ADDQ       x_CRow+72(FP), AX
 	ADDQ       x_ARow+56(FP), CX
 	MOVQ       AX, 32(SP)
 	MOVQ       CX, 24(SP)
 	SUBQ       $0x03, 16(SP)
-	JMP        rows562
+	JMP        rows588
 
-fewer563:
-rows572:
+fewer589:
+rows598:
 	CMPQ    16(SP), $0x02
-	JLT     fewer573
+	JLT     fewer599
 	VXORPS  Z0, Z0, Z0
 	VXORPS  Z1, Z1, Z1
 	VXORPS  Z2, Z2, Z2
@@ -8432,7 +8633,7 @@ rows572:
 	MOVQ    x_ARow+56(FP), R8
 	MOVQ    x_K+48(FP), R9
 
-step574:
+step600:
 	VMOVUPS     (SI), Z13
 	VMOVUPS     (SI)(R8*1), Z14
 	VMOVUPS     (AX), Z12
@@ -8458,9 +8659,9 @@ step574:
 	ADDQ        $0x40, BX
 	SUBQ        $0x10, R9
 	CMPQ        R9, $0x10
-	JGE         step574
+	JGE         step600
 	CMPQ        R9, $0x00
-	JEQ         skip575
+	JEQ         skip601
 	LEAQ        -64(SI)(R9*4), SI
 	LEAQ        -64(AX)(R9*4), AX
 	LEAQ        -64(CX)(R9*4), CX
@@ -8492,7 +8693,7 @@ step574:
 	VFMADD231PS Z12, Z13, Z3
 	VFMADD231PS Z12, Z14, Z7
 
-skip575:
+skip601:
 	MOVQ          $+4, AX
 	CMPQ          AX, x_N+40(FP)
 	CMOVQGT       x_N+40(FP), AX
@@ -8517,19 +8718,19 @@ skip575:
 	VBROADCASTSS  (SP), X12
 	VMULPS        X12, X0, X0
 	CMPQ          x_Beta+88(FP), $0x00
-	JEQ           skip576
+	JEQ           skip602
 	VBROADCASTSS  8(SP), X12
 	VMASKMOVPS    (AX), X14, X13
 	VFMADD231PS   X13, X12, X0
 
-skip576:
+skip602:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip577
+	JEQ        skip603
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPS (DX), X14, X13
 	VADDPS     X13, X0, X0
 
-skip577:
+skip603:
 	VMASKMOVPS    X0, X14, (AX)
 	ADDQ          x_CRow+72(FP), AX
 	ADDQ          x_ARow+56(FP), CX
@@ -8549,31 +8750,31 @@ skip577:
 	VBROADCASTSS  (SP), X12
 	VMULPS        X12, X4, X4
 	CMPQ          x_Beta+88(FP), $0x00
-	JEQ           skip578
+	JEQ           skip604
 	VBROADCASTSS  8(SP), X12
 	VMASKMOVPS    (AX), X14, X13
 	VFMADD231PS   X13, X12, X4
 
-skip578:
+skip604:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip579
+	JEQ        skip605
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPS (DX), X14, X13
 	VADDPS     X13, X4, X4
 
-skip579:
+skip605:
 	VMASKMOVPS X4, X14, (AX)
 	ADDQ       x_CRow+72(FP), AX
 	ADDQ       x_ARow+56(FP), CX
 	MOVQ       AX, 32(SP)
 	MOVQ       CX, 24(SP)
 	SUBQ       $0x02, 16(SP)
-	JMP        rows572
+	JMP        rows598
 
-fewer573:
-rows580:
+fewer599:
+rows606:
 	CMPQ    16(SP), $0x01
-	JLT     fewer581
+	JLT     fewer607
 	VXORPS  Z0, Z0, Z0
 	VXORPS  Z1, Z1, Z1
 	VXORPS  Z2, Z2, Z2
@@ -8596,7 +8797,7 @@ rows580:
 	MOVQ    x_ARow+56(FP), R8
 	MOVQ    x_K+48(FP), R8
 
-step582:
+step608:
 	VMOVUPS     (SI), Z13
 	VMOVUPS     (AX), Z12
 	PREFETCHT0  (AX)(DI*4)
@@ -8617,9 +8818,9 @@ step582:
 	ADDQ        $0x40, BX
 	SUBQ        $0x10, R8
 	CMPQ        R8, $0x10
-	JGE         step582
+	JGE         step608
 	CMPQ        R8, $0x00
-	JEQ         skip583
+	JEQ         skip609
 	LEAQ        -64(SI)(R8*4), SI
 	LEAQ        -64(AX)(R8*4), AX
 	LEAQ        -64(CX)(R8*4), CX
@@ -8645,7 +8846,7 @@ step582:
 	PREFETCHT0  (BX)(DI*4)
 	VFMADD231PS Z12, Z13, Z3
 
-skip583:
+skip609:
 	MOVQ          $+4, AX
 	CMPQ          AX, x_N+40(FP)
 	CMOVQGT       x_N+40(FP), AX
@@ -8670,84 +8871,112 @@ skip583:
 	VBROADCASTSS  (SP), X12
 	VMULPS        X12, X0, X0
 	CMPQ          x_Beta+88(FP), $0x00
-	JEQ           skip584
+	JEQ           skip610
 	VBROADCASTSS  8(SP), X12
 	VMASKMOVPS    (AX), X14, X13
 	VFMADD231PS   X13, X12, X0
 
-skip584:
+skip610:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip585
+	JEQ        skip611
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPS (DX), X14, X13
 	VADDPS     X13, X0, X0
 
-skip585:
+skip611:
 	VMASKMOVPS X0, X14, (AX)
 	ADDQ       x_CRow+72(FP), AX
 	ADDQ       x_ARow+56(FP), CX
 	MOVQ       AX, 32(SP)
 	MOVQ       CX, 24(SP)
 	SUBQ       $0x01, 16(SP)
-	JMP        rows580
+	JMP        rows606
 
-fewer581:
+fewer607:
 	MOVQ   x_BColumn+64(FP), AX
 	IMUL3Q $0x04, AX, AX
 	ADDQ   AX, x_B+8(FP)
 	ADDQ   $0x10, x_C+16(FP)
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip586
+	JEQ    skip612
 	ADDQ   $0x10, x_Bias+24(FP)
 
-skip586:
+skip612:
 	SUBQ $0x04, x_N+40(FP)
-	JGT  group561
+	JGT  group587
 	VZEROUPPER
 	RET
 
 // func copyF32ToF32AVX512(x struct{Dst uintptr; Src uintptr; Rows int; Columns int; DstRow int; SrcRow int; Count int; DstNext int; SrcNext int})
 // Requires: AVX, AVX512F, MMX+
 TEXT ·copyF32ToF32AVX512(SB), NOSPLIT, $0-72
-	MOVQ x_DstRow+32(FP), AX
-	MOVQ x_SrcRow+40(FP), CX
-	MOVQ x_Columns+24(FP), BX
-	SUBQ $0x10, BX
-
-repeat587:
-	MOVQ   x_Dst+0(FP), SI
-	MOVQ   x_Src+8(FP), DI
+	MOVQ   x_DstRow+32(FP), AX
+	MOVQ   x_SrcRow+40(FP), CX
+	MOVQ   x_Columns+24(FP), BX
+	SUBQ   $0x10, BX
 	IMUL3Q $0x10, CX, DX
-	ADDQ   DI, DX
-	MOVQ   x_Rows+16(FP), R8
+	IMUL3Q $0x10, AX, SI
+	CMPQ   x_Columns+24(FP), $0x10
+	JGT    longer613
 
-repeat588:
-	XORQ R9, R9
+repeat614:
+	MOVQ x_Dst+0(FP), BX
+	MOVQ x_Src+8(FP), DI
+	MOVQ x_Rows+16(FP), R8
 
-vector590:
-	VMOVUPS    (DI)(R9*4), Z0
-	PREFETCHT1 (DX)(R9*4)
-	VMOVUPS    Z0, (SI)(R9*4)
-	CMPQ       R9, BX
-	JEQ        done589
-	ADDQ       $0x10, R9
-	CMPQ       R9, BX
-	JLE        vector590
-	MOVQ       BX, R9
-	JMP        vector590
+repeat615:
+	VMOVUPS    (DI), Z0
+	PREFETCHT1 (DI)(DX*1)
+	PREFETCHT1 (BX)(SI*1)
+	VMOVUPS    Z0, (BX)
+	ADDQ       AX, BX
+	ADDQ       CX, DI
+	DECQ       R8
+	JNZ        repeat615
+	MOVQ       x_DstNext+56(FP), BX
+	ADDQ       BX, x_Dst+0(FP)
+	MOVQ       x_SrcNext+64(FP), BX
+	ADDQ       BX, x_Src+8(FP)
+	DECQ       x_Count+48(FP)
+	JNZ        repeat614
+	VZEROUPPER
+	RET
 
-done589:
-	ADDQ AX, SI
-	ADDQ CX, DI
-	ADDQ CX, DX
-	DECQ R8
-	JNZ  repeat588
-	MOVQ x_DstNext+56(FP), DX
-	ADDQ DX, x_Dst+0(FP)
-	MOVQ x_SrcNext+64(FP), DX
-	ADDQ DX, x_Src+8(FP)
+longer613:
+repeat616:
+	MOVQ x_Dst+0(FP), DI
+	MOVQ x_Src+8(FP), R8
+	MOVQ x_Rows+16(FP), R9
+
+repeat617:
+	XORQ R10, R10
+
+vector619:
+	LEAQ       (DI)(R10*4), R11
+	LEAQ       (R8)(R10*4), R12
+	VMOVUPS    (R12), Z0
+	PREFETCHT1 (R12)(DX*1)
+	PREFETCHT1 (R11)(SI*1)
+	VMOVUPS    Z0, (R11)
+	CMPQ       R10, BX
+	JEQ        done618
+	ADDQ       $0x10, R10
+	CMPQ       R10, BX
+	JLE        vector619
+	MOVQ       BX, R10
+	JMP        vector619
+
+done618:
+	ADDQ AX, DI
+	ADDQ CX, R8
+	DECQ R9
+	JNZ  repeat617
+	MOVQ x_DstNext+56(FP), DI
+	ADDQ DI, x_Dst+0(FP)
+	MOVQ x_SrcNext+64(FP), DI
+	ADDQ DI, x_Src+8(FP)
 	DECQ x_Count+48(FP)
-	JNZ  repeat587
+	JNZ  repeat616
 	VZEROUPPER
 	RET
 
@@ -8762,13 +8991,13 @@ TEXT ·transposeF32AVX512(SB), NOSPLIT, $0-72
 	MOVQ   x_Columns+24(FP), SI
 	SUBQ   $0x10, SI
 
-repeat591:
+repeat620:
 	XORQ DI, DI
 
-vector593:
+vector622:
 	XORQ R8, R8
 
-vector595:
+vector624:
 	MOVQ       DI, R9
 	IMULQ      CX, R9
 	ADDQ       x_Src+8(FP), R9
@@ -8922,29 +9151,29 @@ vector595:
 	VMOVUPS    Z0, (R9)
 	ADDQ       AX, R9
 	CMPQ       R8, SI
-	JEQ        done594
+	JEQ        done623
 	ADDQ       $0x10, R8
 	CMPQ       R8, SI
-	JLE        vector595
+	JLE        vector624
 	MOVQ       SI, R8
-	JMP        vector595
+	JMP        vector624
 
-done594:
+done623:
 	CMPQ DI, BX
-	JEQ  done592
+	JEQ  done621
 	ADDQ $0x10, DI
 	CMPQ DI, BX
-	JLE  vector593
+	JLE  vector622
 	MOVQ BX, DI
-	JMP  vector593
+	JMP  vector622
 
-done592:
+done621:
 	MOVQ x_DstNext+56(FP), DI
 	ADDQ DI, x_Dst+0(FP)
 	MOVQ x_SrcNext+64(FP), DI
 	ADDQ DI, x_Src+8(FP)
 	DECQ x_Count+48(FP)
-	JNZ  repeat591
+	JNZ  repeat620
 	VZEROUPPER
 	RET
 
@@ -8957,7 +9186,7 @@ TEXT ·dotsF64AVX512(SB), NOSPLIT, $40-96
 	VMOVSD X0, 8(SP)
 	SHLQ   $0x01, x_Beta+88(FP)
 
-group596:
+group625:
 	MOVQ x_M+32(FP), AX
 	MOVQ AX, 16(SP)
 	MOVQ x_A+0(FP), AX
@@ -8965,9 +9194,9 @@ group596:
 	MOVQ x_C+16(FP), AX
 	MOVQ AX, 32(SP)
 
-rows597:
+rows626:
 	CMPQ    16(SP), $0x03
-	JLT     fewer598
+	JLT     fewer627
 	VXORPS  Z0, Z0, Z0
 	VXORPS  Z1, Z1, Z1
 	VXORPS  Z2, Z2, Z2
@@ -8998,7 +9227,7 @@ rows597:
 	MOVQ    x_ARow+56(FP), R8
 	MOVQ    x_K+48(FP), R9
 
-step599:
+step628:
 	VMOVUPS     (SI), Z13
 	VMOVUPS     (SI)(R8*1), Z14
 	VMOVUPS     (SI)(R8*2), Z15
@@ -9029,9 +9258,9 @@ step599:
 	ADDQ        $0x40, BX
 	SUBQ        $0x08, R9
 	CMPQ        R9, $0x08
-	JGE         step599
+	JGE         step628
 	CMPQ        R9, $0x00
-	JEQ         skip600
+	JEQ         skip629
 	LEAQ        -64(SI)(R9*8), SI
 	LEAQ        -64(AX)(R9*8), AX
 	LEAQ        -64(CX)(R9*8), CX
@@ -9069,7 +9298,7 @@ step599:
 	VFMADD231PD Z12, Z14, Z7
 	VFMADD231PD Z12, Z15, Z11
 
-skip600:
+skip629:
 	MOVQ          $+4, AX
 	CMPQ          AX, x_N+40(FP)
 	CMOVQGT       x_N+40(FP), AX
@@ -9094,19 +9323,19 @@ skip600:
 	VBROADCASTSD  (SP), Y12
 	VMULPD        Y12, Y0, Y0
 	CMPQ          x_Beta+88(FP), $0x00
-	JEQ           skip601
+	JEQ           skip630
 	VBROADCASTSD  8(SP), Y12
 	VMASKMOVPD    (AX), Y14, Y13
 	VFMADD231PD   Y13, Y12, Y0
 
-skip601:
+skip630:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip602
+	JEQ        skip631
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPD (DX), Y14, Y13
 	VADDPD     Y13, Y0, Y0
 
-skip602:
+skip631:
 	VMASKMOVPD    Y0, Y14, (AX)
 	ADDQ          x_CRow+72(FP), AX
 	ADDQ          x_ARow+56(FP), CX
@@ -9126,19 +9355,19 @@ skip602:
 	VBROADCASTSD  (SP), Y12
 	VMULPD        Y12, Y4, Y4
 	CMPQ          x_Beta+88(FP), $0x00
-	JEQ           skip603
+	JEQ           skip632
 	VBROADCASTSD  8(SP), Y12
 	VMASKMOVPD    (AX), Y14, Y13
 	VFMADD231PD   Y13, Y12, Y4
 
-skip603:
+skip632:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip604
+	JEQ        skip633
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPD (DX), Y14, Y13
 	VADDPD     Y13, Y4, Y4
 
-skip604:
+skip633:
 	VMASKMOVPD    Y4, Y14, (AX)
 	ADDQ          x_CRow+72(FP), AX
 	ADDQ          x_ARow+56(FP), CX
@@ -9158,31 +9387,31 @@ skip604:
 	VBROADCASTSD  (SP), Y12
 	VMULPD        Y12, Y8, Y8
 	CMPQ          x_Beta+88(FP), $0x00
-	JEQ           skip605
+	JEQ           skip634
 	VBROADCASTSD  8(SP), Y12
 	VMASKMOVPD    (AX), Y14, Y13
 	VFMADD231PD   Y13, Y12, Y8
 
-skip605:
+skip634:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip606
+	JEQ        skip635
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPD (DX), Y14, Y13
 	VADDPD     Y13, Y8, Y8
 
-skip606:
+skip635:
 	VMASKMOVPD Y8, Y14, (AX)
 	ADDQ       x_CRow+72(FP), AX
 	ADDQ       x_ARow+56(FP), CX
 	MOVQ       AX, 32(SP)
 	MOVQ       CX, 24(SP)
 	SUBQ       $0x03, 16(SP)
-	JMP        rows597
+	JMP        rows626
 
-fewer598:
-rows607:
+fewer627:
+rows636:
 	CMPQ    16(SP), $0x02
-	JLT     fewer608
+	JLT     fewer637
 	VXORPS  Z0, Z0, Z0
 	VXORPS  Z1, Z1, Z1
 	VXORPS  Z2, Z2, Z2
@@ -9209,7 +9438,7 @@ rows607:
 	MOVQ    x_ARow+56(FP), R8
 	MOVQ    x_K+48(FP), R9
 
-step609:
+step638:
 	VMOVUPS     (SI), Z13
 	VMOVUPS     (SI)(R8*1), Z14
 	VMOVUPS     (AX), Z12
@@ -9235,9 +9464,9 @@ step609:
 	ADDQ        $0x40, BX
 	SUBQ        $0x08, R9
 	CMPQ        R9, $0x08
-	JGE         step609
+	JGE         step638
 	CMPQ        R9, $0x00
-	JEQ         skip610
+	JEQ         skip639
 	LEAQ        -64(SI)(R9*8), SI
 	LEAQ        -64(AX)(R9*8), AX
 	LEAQ        -64(CX)(R9*8), CX
@@ -9269,7 +9498,7 @@ step609:
 	VFMADD231PD Z12, Z13, Z3
 	VFMADD231PD Z12, Z14, Z7
 
-skip610:
+skip639:
 	MOVQ          $+4, AX
 	CMPQ          AX, x_N+40(FP)
 	CMOVQGT       x_N+40(FP), AX
@@ -9294,19 +9523,19 @@ skip610:
 	VBROADCASTSD  (SP), Y12
 	VMULPD        Y12, Y0, Y0
 	CMPQ          x_Beta+88(FP), $0x00
-	JEQ           skip611
+	JEQ           skip640
 	VBROADCASTSD  8(SP), Y12
 	VMASKMOVPD    (AX), Y14, Y13
 	VFMADD231PD   Y13, Y12, Y0
 
-skip611:
+skip640:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip612
+	JEQ        skip641
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPD (DX), Y14, Y13
 	VADDPD     Y13, Y0, Y0
 
-skip612:
+skip641:
 	VMASKMOVPD    Y0, Y14, (AX)
 	ADDQ          x_CRow+72(FP), AX
 	ADDQ          x_ARow+56(FP), CX
@@ -9326,31 +9555,31 @@ skip612:
 	VBROADCASTSD  (SP), Y12
 	VMULPD        Y12, Y4, Y4
 	CMPQ          x_Beta+88(FP), $0x00
-	JEQ           skip613
+	JEQ           skip642
 	VBROADCASTSD  8(SP), Y12
 	VMASKMOVPD    (AX), Y14, Y13
 	VFMADD231PD   Y13, Y12, Y4
 
-skip613:
+skip642:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip614
+	JEQ        skip643
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPD (DX), Y14, Y13
 	VADDPD     Y13, Y4, Y4
 
-skip614:
+skip643:
 	VMASKMOVPD Y4, Y14, (AX)
 	ADDQ       x_CRow+72(FP), AX
 	ADDQ       x_ARow+56(FP), CX
 	MOVQ       AX, 32(SP)
 	MOVQ       CX, 24(SP)
 	SUBQ       $0x02, 16(SP)
-	JMP        rows607
+	JMP        rows636
 
-fewer608:
-rows615:
+fewer637:
+rows644:
 	CMPQ    16(SP), $0x01
-	JLT     fewer616
+	JLT     fewer645
 	VXORPS  Z0, Z0, Z0
 	VXORPS  Z1, Z1, Z1
 	VXORPS  Z2, Z2, Z2
@@ -9373,7 +9602,7 @@ rows615:
 	MOVQ    x_ARow+56(FP), R8
 	MOVQ    x_K+48(FP), R8
 
-step617:
+step646:
 	VMOVUPS     (SI), Z13
 	VMOVUPS     (AX), Z12
 	PREFETCHT0  (AX)(DI*4)
@@ -9394,9 +9623,9 @@ step617:
 	ADDQ        $0x40, BX
 	SUBQ        $0x08, R8
 	CMPQ        R8, $0x08
-	JGE         step617
+	JGE         step646
 	CMPQ        R8, $0x00
-	JEQ         skip618
+	JEQ         skip647
 	LEAQ        -64(SI)(R8*8), SI
 	LEAQ        -64(AX)(R8*8), AX
 	LEAQ        -64(CX)(R8*8), CX
@@ -9422,7 +9651,7 @@ step617:
 	PREFETCHT0  (BX)(DI*4)
 	VFMADD231PD Z12, Z13, Z3
 
-skip618:
+skip647:
 	MOVQ          $+4, AX
 	CMPQ          AX, x_N+40(FP)
 	CMOVQGT       x_N+40(FP), AX
@@ -9447,84 +9676,112 @@ skip618:
 	VBROADCASTSD  (SP), Y12
 	VMULPD        Y12, Y0, Y0
 	CMPQ          x_Beta+88(FP), $0x00
-	JEQ           skip619
+	JEQ           skip648
 	VBROADCASTSD  8(SP), Y12
 	VMASKMOVPD    (AX), Y14, Y13
 	VFMADD231PD   Y13, Y12, Y0
 
-skip619:
+skip648:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip620
+	JEQ        skip649
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPD (DX), Y14, Y13
 	VADDPD     Y13, Y0, Y0
 
-skip620:
+skip649:
 	VMASKMOVPD Y0, Y14, (AX)
 	ADDQ       x_CRow+72(FP), AX
 	ADDQ       x_ARow+56(FP), CX
 	MOVQ       AX, 32(SP)
 	MOVQ       CX, 24(SP)
 	SUBQ       $0x01, 16(SP)
-	JMP        rows615
+	JMP        rows644
 
-fewer616:
+fewer645:
 	MOVQ   x_BColumn+64(FP), AX
 	IMUL3Q $0x04, AX, AX
 	ADDQ   AX, x_B+8(FP)
 	ADDQ   $0x20, x_C+16(FP)
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip621
+	JEQ    skip650
 	ADDQ   $0x20, x_Bias+24(FP)
 
-skip621:
+skip650:
 	SUBQ $0x04, x_N+40(FP)
-	JGT  group596
+	JGT  group625
 	VZEROUPPER
 	RET
 
 // func copyF64ToF64AVX512(x struct{Dst uintptr; Src uintptr; Rows int; Columns int; DstRow int; SrcRow int; Count int; DstNext int; SrcNext int})
 // Requires: AVX, AVX512F, MMX+
 TEXT ·copyF64ToF64AVX512(SB), NOSPLIT, $0-72
-	MOVQ x_DstRow+32(FP), AX
-	MOVQ x_SrcRow+40(FP), CX
-	MOVQ x_Columns+24(FP), BX
-	SUBQ $0x08, BX
-
-repeat622:
-	MOVQ   x_Dst+0(FP), SI
-	MOVQ   x_Src+8(FP), DI
+	MOVQ   x_DstRow+32(FP), AX
+	MOVQ   x_SrcRow+40(FP), CX
+	MOVQ   x_Columns+24(FP), BX
+	SUBQ   $0x08, BX
 	IMUL3Q $0x10, CX, DX
-	ADDQ   DI, DX
-	MOVQ   x_Rows+16(FP), R8
+	IMUL3Q $0x10, AX, SI
+	CMPQ   x_Columns+24(FP), $0x08
+	JGT    longer651
 
-repeat623:
-	XORQ R9, R9
+repeat652:
+	MOVQ x_Dst+0(FP), BX
+	MOVQ x_Src+8(FP), DI
+	MOVQ x_Rows+16(FP), R8
 
-vector625:
-	VMOVUPS    (DI)(R9*8), Z0
-	PREFETCHT1 (DX)(R9*8)
-	VMOVUPS    Z0, (SI)(R9*8)
-	CMPQ       R9, BX
-	JEQ        done624
-	ADDQ       $0x08, R9
-	CMPQ       R9, BX
-	JLE        vector625
-	MOVQ       BX, R9
-	JMP        vector625
+repeat653:
+	VMOVUPS    (DI), Z0
+	PREFETCHT1 (DI)(DX*1)
+	PREFETCHT1 (BX)(SI*1)
+	VMOVUPS    Z0, (BX)
+	ADDQ       AX, BX
+	ADDQ       CX, DI
+	DECQ       R8
+	JNZ        repeat653
+	MOVQ       x_DstNext+56(FP), BX
+	ADDQ       BX, x_Dst+0(FP)
+	MOVQ       x_SrcNext+64(FP), BX
+	ADDQ       BX, x_Src+8(FP)
+	DECQ       x_Count+48(FP)
+	JNZ        repeat652
+	VZEROUPPER
+	RET
 
-done624:
-	ADDQ AX, SI
-	ADDQ CX, DI
-	ADDQ CX, DX
-	DECQ R8
-	JNZ  repeat623
-	MOVQ x_DstNext+56(FP), DX
-	ADDQ DX, x_Dst+0(FP)
-	MOVQ x_SrcNext+64(FP), DX
-	ADDQ DX, x_Src+8(FP)
+longer651:
+repeat654:
+	MOVQ x_Dst+0(FP), DI
+	MOVQ x_Src+8(FP), R8
+	MOVQ x_Rows+16(FP), R9
+
+repeat655:
+	XORQ R10, R10
+
+vector657:
+	LEAQ       (DI)(R10*8), R11
+	LEAQ       (R8)(R10*8), R12
+	VMOVUPS    (R12), Z0
+	PREFETCHT1 (R12)(DX*1)
+	PREFETCHT1 (R11)(SI*1)
+	VMOVUPS    Z0, (R11)
+	CMPQ       R10, BX
+	JEQ        done656
+	ADDQ       $0x08, R10
+	CMPQ       R10, BX
+	JLE        vector657
+	MOVQ       BX, R10
+	JMP        vector657
+
+done656:
+	ADDQ AX, DI
+	ADDQ CX, R8
+	DECQ R9
+	JNZ  repeat655
+	MOVQ x_DstNext+56(FP), DI
+	ADDQ DI, x_Dst+0(FP)
+	MOVQ x_SrcNext+64(FP), DI
+	ADDQ DI, x_Src+8(FP)
 	DECQ x_Count+48(FP)
-	JNZ  repeat622
+	JNZ  repeat654
 	VZEROUPPER
 	RET
 
@@ -9539,13 +9796,13 @@ TEXT ·transposeF64AVX512(SB), NOSPLIT, $0-72
 	MOVQ   x_Columns+24(FP), SI
 	SUBQ   $0x08, SI
 
-repeat626:
+repeat658:
 	XORQ DI, DI
 
-vector628:
+vector660:
 	XORQ R8, R8
 
-vector630:
+vector662:
 	MOVQ       DI, R9
 	IMULQ      CX, R9
 	ADDQ       x_Src+8(FP), R9
@@ -9619,29 +9876,29 @@ vector630:
 	VMOVUPS    Z0, (R9)
 	ADDQ       AX, R9
 	CMPQ       R8, SI
-	JEQ        done629
+	JEQ        done661
 	ADDQ       $0x08, R8
 	CMPQ       R8, SI
-	JLE        vector630
+	JLE        vector662
 	MOVQ       SI, R8
-	JMP        vector630
+	JMP        vector662
 
-done629:
+done661:
 	CMPQ DI, BX
-	JEQ  done627
+	JEQ  done659
 	ADDQ $0x08, DI
 	CMPQ DI, BX
-	JLE  vector628
+	JLE  vector660
 	MOVQ BX, DI
-	JMP  vector628
+	JMP  vector660
 
-done627:
+done659:
 	MOVQ x_DstNext+56(FP), DI
 	ADDQ DI, x_Dst+0(FP)
 	MOVQ x_SrcNext+64(FP), DI
 	ADDQ DI, x_Src+8(FP)
 	DECQ x_Count+48(FP)
-	JNZ  repeat626
+	JNZ  repeat658
 	VZEROUPPER
 	RET
 
@@ -9656,7 +9913,7 @@ TEXT ·dotsBF16AVX512(SB), NOSPLIT, $40-96
 	VMOVSD    X0, 8(SP)
 	SHLQ      $0x01, x_Beta+88(FP)
 
-group631:
+group663:
 	MOVQ x_M+32(FP), AX
 	MOVQ AX, 16(SP)
 	MOVQ x_A+0(FP), AX
@@ -9664,9 +9921,9 @@ group631:
 	MOVQ x_C+16(FP), AX
 	MOVQ AX, 32(SP)
 
-rows632:
+rows664:
 	CMPQ    16(SP), $0x03
-	JLT     fewer633
+	JLT     fewer665
 	VXORPS  Z0, Z0, Z0
 	VXORPS  Z1, Z1, Z1
 	VXORPS  Z2, Z2, Z2
@@ -9697,7 +9954,7 @@ rows632:
 	MOVQ    x_ARow+56(FP), R8
 	MOVQ    x_K+48(FP), R9
 
-step634:
+step666:
 	VMOVUPS     (SI), Z13
 	VMOVUPS     (SI)(R8*1), Z14
 	VMOVUPS     (SI)(R8*2), Z15
@@ -9732,9 +9989,9 @@ step634:
 	ADDQ        $0x20, BX
 	SUBQ        $0x10, R9
 	CMPQ        R9, $0x10
-	JGE         step634
+	JGE         step666
 	CMPQ        R9, $0x00
-	JEQ         skip635
+	JEQ         skip667
 	LEAQ        -64(SI)(R9*4), SI
 	LEAQ        -32(AX)(R9*2), AX
 	LEAQ        -32(CX)(R9*2), CX
@@ -9776,7 +10033,7 @@ step634:
 	VFMADD231PS Z12, Z14, Z7
 	VFMADD231PS Z12, Z15, Z11
 
-skip635:
+skip667:
 	MOVQ          $+4, AX
 	CMPQ          AX, x_N+40(FP)
 	CMOVQGT       x_N+40(FP), AX
@@ -9801,19 +10058,19 @@ skip635:
 	VBROADCASTSS  (SP), X12
 	VMULPS        X12, X0, X0
 	CMPQ          x_Beta+88(FP), $0x00
-	JEQ           skip636
+	JEQ           skip668
 	VBROADCASTSS  8(SP), X12
 	VMASKMOVPS    (AX), X14, X13
 	VFMADD231PS   X13, X12, X0
 
-skip636:
+skip668:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip637
+	JEQ        skip669
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPS (DX), X14, X13
 	VADDPS     X13, X0, X0
 
-skip637:
+skip669:
 	VMASKMOVPS    X0, X14, (AX)
 	ADDQ          x_CRow+72(FP), AX
 	ADDQ          x_ARow+56(FP), CX
@@ -9833,19 +10090,19 @@ skip637:
 	VBROADCASTSS  (SP), X12
 	VMULPS        X12, X4, X4
 	CMPQ          x_Beta+88(FP), $0x00
-	JEQ           skip638
+	JEQ           skip670
 	VBROADCASTSS  8(SP), X12
 	VMASKMOVPS    (AX), X14, X13
 	VFMADD231PS   X13, X12, X4
 
-skip638:
+skip670:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip639
+	JEQ        skip671
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPS (DX), X14, X13
 	VADDPS     X13, X4, X4
 
-skip639:
+skip671:
 	VMASKMOVPS    X4, X14, (AX)
 	ADDQ          x_CRow+72(FP), AX
 	ADDQ          x_ARow+56(FP), CX
@@ -9865,31 +10122,31 @@ skip639:
 	VBROADCASTSS  (SP), X12
 	VMULPS        X12, X8, X8
 	CMPQ          x_Beta+88(FP), $0x00
-	JEQ           skip640
+	JEQ           skip672
 	VBROADCASTSS  8(SP), X12
 	VMASKMOVPS    (AX), X14, X13
 	VFMADD231PS   X13, X12, X8
 
-skip640:
+skip672:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip641
+	JEQ        skip673
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPS (DX), X14, X13
 	VADDPS     X13, X8, X8
 
-skip641:
+skip673:
 	VMASKMOVPS X8, X14, (AX)
 	ADDQ       x_CRow+72(FP), AX
 	ADDQ       x_ARow+56(FP), CX
 	MOVQ       AX, 32(SP)
 	MOVQ       CX, 24(SP)
 	SUBQ       $0x03, 16(SP)
-	JMP        rows632
+	JMP        rows664
 
-fewer633:
-rows642:
+fewer665:
+rows674:
 	CMPQ    16(SP), $0x02
-	JLT     fewer643
+	JLT     fewer675
 	VXORPS  Z0, Z0, Z0
 	VXORPS  Z1, Z1, Z1
 	VXORPS  Z2, Z2, Z2
@@ -9916,7 +10173,7 @@ rows642:
 	MOVQ    x_ARow+56(FP), R8
 	MOVQ    x_K+48(FP), R9
 
-step644:
+step676:
 	VMOVUPS     (SI), Z13
 	VMOVUPS     (SI)(R8*1), Z14
 	VPMOVZXWD   (AX), Z12
@@ -9946,9 +10203,9 @@ step644:
 	ADDQ        $0x20, BX
 	SUBQ        $0x10, R9
 	CMPQ        R9, $0x10
-	JGE         step644
+	JGE         step676
 	CMPQ        R9, $0x00
-	JEQ         skip645
+	JEQ         skip677
 	LEAQ        -64(SI)(R9*4), SI
 	LEAQ        -32(AX)(R9*2), AX
 	LEAQ        -32(CX)(R9*2), CX
@@ -9984,7 +10241,7 @@ step644:
 	VFMADD231PS Z12, Z13, Z3
 	VFMADD231PS Z12, Z14, Z7
 
-skip645:
+skip677:
 	MOVQ          $+4, AX
 	CMPQ          AX, x_N+40(FP)
 	CMOVQGT       x_N+40(FP), AX
@@ -10009,19 +10266,19 @@ skip645:
 	VBROADCASTSS  (SP), X12
 	VMULPS        X12, X0, X0
 	CMPQ          x_Beta+88(FP), $0x00
-	JEQ           skip646
+	JEQ           skip678
 	VBROADCASTSS  8(SP), X12
 	VMASKMOVPS    (AX), X14, X13
 	VFMADD231PS   X13, X12, X0
 
-skip646:
+skip678:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip647
+	JEQ        skip679
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPS (DX), X14, X13
 	VADDPS     X13, X0, X0
 
-skip647:
+skip679:
 	VMASKMOVPS    X0, X14, (AX)
 	ADDQ          x_CRow+72(FP), AX
 	ADDQ          x_ARow+56(FP), CX
@@ -10041,31 +10298,31 @@ skip647:
 	VBROADCASTSS  (SP), X12
 	VMULPS        X12, X4, X4
 	CMPQ          x_Beta+88(FP), $0x00
-	JEQ           skip648
+	JEQ           skip680
 	VBROADCASTSS  8(SP), X12
 	VMASKMOVPS    (AX), X14, X13
 	VFMADD231PS   X13, X12, X4
 
-skip648:
+skip680:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip649
+	JEQ        skip681
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPS (DX), X14, X13
 	VADDPS     X13, X4, X4
 
-skip649:
+skip681:
 	VMASKMOVPS X4, X14, (AX)
 	ADDQ       x_CRow+72(FP), AX
 	ADDQ       x_ARow+56(FP), CX
 	MOVQ       AX, 32(SP)
 	MOVQ       CX, 24(SP)
 	SUBQ       $0x02, 16(SP)
-	JMP        rows642
+	JMP        rows674
 
-fewer643:
-rows650:
+fewer675:
+rows682:
 	CMPQ    16(SP), $0x01
-	JLT     fewer651
+	JLT     fewer683
 	VXORPS  Z0, Z0, Z0
 	VXORPS  Z1, Z1, Z1
 	VXORPS  Z2, Z2, Z2
@@ -10088,7 +10345,7 @@ rows650:
 	MOVQ    x_ARow+56(FP), R8
 	MOVQ    x_K+48(FP), R8
 
-step652:
+step684:
 	VMOVUPS     (SI), Z13
 	VPMOVZXWD   (AX), Z12
 	VPSLLD      $0x10, Z12, Z12
@@ -10113,9 +10370,9 @@ step652:
 	ADDQ        $0x20, BX
 	SUBQ        $0x10, R8
 	CMPQ        R8, $0x10
-	JGE         step652
+	JGE         step684
 	CMPQ        R8, $0x00
-	JEQ         skip653
+	JEQ         skip685
 	LEAQ        -64(SI)(R8*4), SI
 	LEAQ        -32(AX)(R8*2), AX
 	LEAQ        -32(CX)(R8*2), CX
@@ -10145,7 +10402,7 @@ step652:
 	PREFETCHT0  (BX)(DI*4)
 	VFMADD231PS Z12, Z13, Z3
 
-skip653:
+skip685:
 	MOVQ          $+4, AX
 	CMPQ          AX, x_N+40(FP)
 	CMOVQGT       x_N+40(FP), AX
@@ -10170,85 +10427,114 @@ skip653:
 	VBROADCASTSS  (SP), X12
 	VMULPS        X12, X0, X0
 	CMPQ          x_Beta+88(FP), $0x00
-	JEQ           skip654
+	JEQ           skip686
 	VBROADCASTSS  8(SP), X12
 	VMASKMOVPS    (AX), X14, X13
 	VFMADD231PS   X13, X12, X0
 
-skip654:
+skip686:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip655
+	JEQ        skip687
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPS (DX), X14, X13
 	VADDPS     X13, X0, X0
 
-skip655:
+skip687:
 	VMASKMOVPS X0, X14, (AX)
 	ADDQ       x_CRow+72(FP), AX
 	ADDQ       x_ARow+56(FP), CX
 	MOVQ       AX, 32(SP)
 	MOVQ       CX, 24(SP)
 	SUBQ       $0x01, 16(SP)
-	JMP        rows650
+	JMP        rows682
 
-fewer651:
+fewer683:
 	MOVQ   x_BColumn+64(FP), AX
 	IMUL3Q $0x04, AX, AX
 	ADDQ   AX, x_B+8(FP)
 	ADDQ   $0x10, x_C+16(FP)
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip656
+	JEQ    skip688
 	ADDQ   $0x10, x_Bias+24(FP)
 
-skip656:
+skip688:
 	SUBQ $0x04, x_N+40(FP)
-	JGT  group631
+	JGT  group663
 	VZEROUPPER
 	RET
 
 // func copyBF16ToF32AVX512(x struct{Dst uintptr; Src uintptr; Rows int; Columns int; DstRow int; SrcRow int; Count int; DstNext int; SrcNext int})
 // Requires: AVX, AVX512F, MMX+
 TEXT ·copyBF16ToF32AVX512(SB), NOSPLIT, $0-72
-	MOVQ x_DstRow+32(FP), AX
-	MOVQ x_SrcRow+40(FP), CX
-	MOVQ x_Columns+24(FP), BX
-	SUBQ $0x10, BX
-
-repeat657:
-	MOVQ   x_Dst+0(FP), SI
-	MOVQ   x_Src+8(FP), DI
+	MOVQ   x_DstRow+32(FP), AX
+	MOVQ   x_SrcRow+40(FP), CX
+	MOVQ   x_Columns+24(FP), BX
+	SUBQ   $0x10, BX
 	IMUL3Q $0x10, CX, DX
-	ADDQ   DI, DX
-	MOVQ   x_Rows+16(FP), R8
+	IMUL3Q $0x10, AX, SI
+	CMPQ   x_Columns+24(FP), $0x10
+	JGT    longer689
 
-repeat658:
-	XORQ R9, R9
+repeat690:
+	MOVQ x_Dst+0(FP), BX
+	MOVQ x_Src+8(FP), DI
+	MOVQ x_Rows+16(FP), R8
 
-vector660:
-	VPMOVZXWD  (DI)(R9*2), Z0
+repeat691:
+	VPMOVZXWD  (DI), Z0
 	VPSLLD     $0x10, Z0, Z0
-	PREFETCHT1 (DX)(R9*2)
-	VMOVUPS    Z0, (SI)(R9*4)
-	CMPQ       R9, BX
-	JEQ        done659
-	ADDQ       $0x10, R9
-	CMPQ       R9, BX
-	JLE        vector660
-	MOVQ       BX, R9
-	JMP        vector660
+	PREFETCHT1 (DI)(DX*1)
+	PREFETCHT1 (BX)(SI*1)
+	VMOVUPS    Z0, (BX)
+	ADDQ       AX, BX
+	ADDQ       CX, DI
+	DECQ       R8
+	JNZ        repeat691
+	MOVQ       x_DstNext+56(FP), BX
+	ADDQ       BX, x_Dst+0(FP)
+	MOVQ       x_SrcNext+64(FP), BX
+	ADDQ       BX, x_Src+8(FP)
+	DECQ       x_Count+48(FP)
+	JNZ        repeat690
+	VZEROUPPER
+	RET
 
-done659:
-	ADDQ AX, SI
-	ADDQ CX, DI
-	ADDQ CX, DX
-	DECQ R8
-	JNZ  repeat658
-	MOVQ x_DstNext+56(FP), DX
-	ADDQ DX, x_Dst+0(FP)
-	MOVQ x_SrcNext+64(FP), DX
-	ADDQ DX, x_Src+8(FP)
+longer689:
+repeat692:
+	MOVQ x_Dst+0(FP), DI
+	MOVQ x_Src+8(FP), R8
+	MOVQ x_Rows+16(FP), R9
+
+repeat693:
+	XORQ R10, R10
+
+vector695:
+	LEAQ       (DI)(R10*4), R11
+	LEAQ       (R8)(R10*2), R12
+	VPMOVZXWD  (R12), Z0
+	VPSLLD     $0x10, Z0, Z0
+	PREFETCHT1 (R12)(DX*1)
+	PREFETCHT1 (R11)(SI*1)
+	VMOVUPS    Z0, (R11)
+	CMPQ       R10, BX
+	JEQ        done694
+	ADDQ       $0x10, R10
+	CMPQ       R10, BX
+	JLE        vector695
+	MOVQ       BX, R10
+	JMP        vector695
+
+done694:
+	ADDQ AX, DI
+	ADDQ CX, R8
+	DECQ R9
+	JNZ  repeat693
+	MOVQ x_DstNext+56(FP), DI
+	ADDQ DI, x_Dst+0(FP)
+	MOVQ x_SrcNext+64(FP), DI
+	ADDQ DI, x_Src+8(FP)
 	DECQ x_Count+48(FP)
-	JNZ  repeat657
+	JNZ  repeat692
 	VZEROUPPER
 	RET
 
@@ -10263,13 +10549,13 @@ TEXT ·transposeBF16AVX512(SB), NOSPLIT, $0-72
 	MOVQ   x_Columns+24(FP), SI
 	SUBQ   $0x10, SI
 
-repeat661:
+repeat696:
 	XORQ DI, DI
 
-vector663:
+vector698:
 	XORQ R8, R8
 
-vector665:
+vector700:
 	MOVQ       DI, R9
 	IMULQ      CX, R9
 	ADDQ       x_Src+8(FP), R9
@@ -10439,29 +10725,29 @@ vector665:
 	VMOVUPS    Z0, (R9)
 	ADDQ       AX, R9
 	CMPQ       R8, SI
-	JEQ        done664
+	JEQ        done699
 	ADDQ       $0x10, R8
 	CMPQ       R8, SI
-	JLE        vector665
+	JLE        vector700
 	MOVQ       SI, R8
-	JMP        vector665
+	JMP        vector700
 
-done664:
+done699:
 	CMPQ DI, BX
-	JEQ  done662
+	JEQ  done697
 	ADDQ $0x10, DI
 	CMPQ DI, BX
-	JLE  vector663
+	JLE  vector698
 	MOVQ BX, DI
-	JMP  vector663
+	JMP  vector698
 
-done662:
+done697:
 	MOVQ x_DstNext+56(FP), DI
 	ADDQ DI, x_Dst+0(FP)
 	MOVQ x_SrcNext+64(FP), DI
 	ADDQ DI, x_Src+8(FP)
 	DECQ x_Count+48(FP)
-	JNZ  repeat661
+	JNZ  repeat696
 	VZEROUPPER
 	RET
 
@@ -10476,7 +10762,7 @@ TEXT ·dotsF16AVX512(SB), NOSPLIT, $40-96
 	VMOVSD    X0, 8(SP)
 	SHLQ      $0x01, x_Beta+88(FP)
 
-group666:
+group701:
 	MOVQ x_M+32(FP), AX
 	MOVQ AX, 16(SP)
 	MOVQ x_A+0(FP), AX
@@ -10484,9 +10770,9 @@ group666:
 	MOVQ x_C+16(FP), AX
 	MOVQ AX, 32(SP)
 
-rows667:
+rows702:
 	CMPQ    16(SP), $0x03
-	JLT     fewer668
+	JLT     fewer703
 	VXORPS  Z0, Z0, Z0
 	VXORPS  Z1, Z1, Z1
 	VXORPS  Z2, Z2, Z2
@@ -10517,7 +10803,7 @@ rows667:
 	MOVQ    x_ARow+56(FP), R8
 	MOVQ    x_K+48(FP), R9
 
-step669:
+step704:
 	VMOVUPS     (SI), Z13
 	VMOVUPS     (SI)(R8*1), Z14
 	VMOVUPS     (SI)(R8*2), Z15
@@ -10548,9 +10834,9 @@ step669:
 	ADDQ        $0x20, BX
 	SUBQ        $0x10, R9
 	CMPQ        R9, $0x10
-	JGE         step669
+	JGE         step704
 	CMPQ        R9, $0x00
-	JEQ         skip670
+	JEQ         skip705
 	LEAQ        -64(SI)(R9*4), SI
 	LEAQ        -32(AX)(R9*2), AX
 	LEAQ        -32(CX)(R9*2), CX
@@ -10588,7 +10874,7 @@ step669:
 	VFMADD231PS Z12, Z14, Z7
 	VFMADD231PS Z12, Z15, Z11
 
-skip670:
+skip705:
 	MOVQ          $+4, AX
 	CMPQ          AX, x_N+40(FP)
 	CMOVQGT       x_N+40(FP), AX
@@ -10613,19 +10899,19 @@ skip670:
 	VBROADCASTSS  (SP), X12
 	VMULPS        X12, X0, X0
 	CMPQ          x_Beta+88(FP), $0x00
-	JEQ           skip671
+	JEQ           skip706
 	VBROADCASTSS  8(SP), X12
 	VMASKMOVPS    (AX), X14, X13
 	VFMADD231PS   X13, X12, X0
 
-skip671:
+skip706:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip672
+	JEQ        skip707
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPS (DX), X14, X13
 	VADDPS     X13, X0, X0
 
-skip672:
+skip707:
 	VMASKMOVPS    X0, X14, (AX)
 	ADDQ          x_CRow+72(FP), AX
 	ADDQ          x_ARow+56(FP), CX
@@ -10645,19 +10931,19 @@ skip672:
 	VBROADCASTSS  (SP), X12
 	VMULPS        X12, X4, X4
 	CMPQ          x_Beta+88(FP), $0x00
-	JEQ           skip673
+	JEQ           skip708
 	VBROADCASTSS  8(SP), X12
 	VMASKMOVPS    (AX), X14, X13
 	VFMADD231PS   X13, X12, X4
 
-skip673:
+skip708:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip674
+	JEQ        skip709
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPS (DX), X14, X13
 	VADDPS     X13, X4, X4
 
-skip674:
+skip709:
 	VMASKMOVPS    X4, X14, (AX)
 	ADDQ          x_CRow+72(FP), AX
 	ADDQ          x_ARow+56(FP), CX
@@ -10677,31 +10963,31 @@ skip674:
 	VBROADCASTSS  (SP), X12
 	VMULPS        X12, X8, X8
 	CMPQ          x_Beta+88(FP), $0x00
-	JEQ           skip675
+	JEQ           skip710
 	VBROADCASTSS  8(SP), X12
 	VMASKMOVPS    (AX), X14, X13
 	VFMADD231PS   X13, X12, X8
 
-skip675:
+skip710:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip676
+	JEQ        skip711
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPS (DX), X14, X13
 	VADDPS     X13, X8, X8
 
-skip676:
+skip711:
 	VMASKMOVPS X8, X14, (AX)
 	ADDQ       x_CRow+72(FP), AX
 	ADDQ       x_ARow+56(FP), CX
 	MOVQ       AX, 32(SP)
 	MOVQ       CX, 24(SP)
 	SUBQ       $0x03, 16(SP)
-	JMP        rows667
+	JMP        rows702
 
-fewer668:
-rows677:
+fewer703:
+rows712:
 	CMPQ    16(SP), $0x02
-	JLT     fewer678
+	JLT     fewer713
 	VXORPS  Z0, Z0, Z0
 	VXORPS  Z1, Z1, Z1
 	VXORPS  Z2, Z2, Z2
@@ -10728,7 +11014,7 @@ rows677:
 	MOVQ    x_ARow+56(FP), R8
 	MOVQ    x_K+48(FP), R9
 
-step679:
+step714:
 	VMOVUPS     (SI), Z13
 	VMOVUPS     (SI)(R8*1), Z14
 	VCVTPH2PS   (AX), Z12
@@ -10754,9 +11040,9 @@ step679:
 	ADDQ        $0x20, BX
 	SUBQ        $0x10, R9
 	CMPQ        R9, $0x10
-	JGE         step679
+	JGE         step714
 	CMPQ        R9, $0x00
-	JEQ         skip680
+	JEQ         skip715
 	LEAQ        -64(SI)(R9*4), SI
 	LEAQ        -32(AX)(R9*2), AX
 	LEAQ        -32(CX)(R9*2), CX
@@ -10788,7 +11074,7 @@ step679:
 	VFMADD231PS Z12, Z13, Z3
 	VFMADD231PS Z12, Z14, Z7
 
-skip680:
+skip715:
 	MOVQ          $+4, AX
 	CMPQ          AX, x_N+40(FP)
 	CMOVQGT       x_N+40(FP), AX
@@ -10813,19 +11099,19 @@ skip680:
 	VBROADCASTSS  (SP), X12
 	VMULPS        X12, X0, X0
 	CMPQ          x_Beta+88(FP), $0x00
-	JEQ           skip681
+	JEQ           skip716
 	VBROADCASTSS  8(SP), X12
 	VMASKMOVPS    (AX), X14, X13
 	VFMADD231PS   X13, X12, X0
 
-skip681:
+skip716:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip682
+	JEQ        skip717
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPS (DX), X14, X13
 	VADDPS     X13, X0, X0
 
-skip682:
+skip717:
 	VMASKMOVPS    X0, X14, (AX)
 	ADDQ          x_CRow+72(FP), AX
 	ADDQ          x_ARow+56(FP), CX
@@ -10845,31 +11131,31 @@ skip682:
 	VBROADCASTSS  (SP), X12
 	VMULPS        X12, X4, X4
 	CMPQ          x_Beta+88(FP), $0x00
-	JEQ           skip683
+	JEQ           skip718
 	VBROADCASTSS  8(SP), X12
 	VMASKMOVPS    (AX), X14, X13
 	VFMADD231PS   X13, X12, X4
 
-skip683:
+skip718:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip684
+	JEQ        skip719
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPS (DX), X14, X13
 	VADDPS     X13, X4, X4
 
-skip684:
+skip719:
 	VMASKMOVPS X4, X14, (AX)
 	ADDQ       x_CRow+72(FP), AX
 	ADDQ       x_ARow+56(FP), CX
 	MOVQ       AX, 32(SP)
 	MOVQ       CX, 24(SP)
 	SUBQ       $0x02, 16(SP)
-	JMP        rows677
+	JMP        rows712
 
-fewer678:
-rows685:
+fewer713:
+rows720:
 	CMPQ    16(SP), $0x01
-	JLT     fewer686
+	JLT     fewer721
 	VXORPS  Z0, Z0, Z0
 	VXORPS  Z1, Z1, Z1
 	VXORPS  Z2, Z2, Z2
@@ -10892,7 +11178,7 @@ rows685:
 	MOVQ    x_ARow+56(FP), R8
 	MOVQ    x_K+48(FP), R8
 
-step687:
+step722:
 	VMOVUPS     (SI), Z13
 	VCVTPH2PS   (AX), Z12
 	PREFETCHT0  (AX)(DI*4)
@@ -10913,9 +11199,9 @@ step687:
 	ADDQ        $0x20, BX
 	SUBQ        $0x10, R8
 	CMPQ        R8, $0x10
-	JGE         step687
+	JGE         step722
 	CMPQ        R8, $0x00
-	JEQ         skip688
+	JEQ         skip723
 	LEAQ        -64(SI)(R8*4), SI
 	LEAQ        -32(AX)(R8*2), AX
 	LEAQ        -32(CX)(R8*2), CX
@@ -10941,7 +11227,7 @@ step687:
 	PREFETCHT0  (BX)(DI*4)
 	VFMADD231PS Z12, Z13, Z3
 
-skip688:
+skip723:
 	MOVQ          $+4, AX
 	CMPQ          AX, x_N+40(FP)
 	CMOVQGT       x_N+40(FP), AX
@@ -10966,84 +11252,112 @@ skip688:
 	VBROADCASTSS  (SP), X12
 	VMULPS        X12, X0, X0
 	CMPQ          x_Beta+88(FP), $0x00
-	JEQ           skip689
+	JEQ           skip724
 	VBROADCASTSS  8(SP), X12
 	VMASKMOVPS    (AX), X14, X13
 	VFMADD231PS   X13, X12, X0
 
-skip689:
+skip724:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip690
+	JEQ        skip725
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPS (DX), X14, X13
 	VADDPS     X13, X0, X0
 
-skip690:
+skip725:
 	VMASKMOVPS X0, X14, (AX)
 	ADDQ       x_CRow+72(FP), AX
 	ADDQ       x_ARow+56(FP), CX
 	MOVQ       AX, 32(SP)
 	MOVQ       CX, 24(SP)
 	SUBQ       $0x01, 16(SP)
-	JMP        rows685
+	JMP        rows720
 
-fewer686:
+fewer721:
 	MOVQ   x_BColumn+64(FP), AX
 	IMUL3Q $0x04, AX, AX
 	ADDQ   AX, x_B+8(FP)
 	ADDQ   $0x10, x_C+16(FP)
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip691
+	JEQ    skip726
 	ADDQ   $0x10, x_Bias+24(FP)
 
-skip691:
+skip726:
 	SUBQ $0x04, x_N+40(FP)
-	JGT  group666
+	JGT  group701
 	VZEROUPPER
 	RET
 
 // func copyF16ToF32AVX512(x struct{Dst uintptr; Src uintptr; Rows int; Columns int; DstRow int; SrcRow int; Count int; DstNext int; SrcNext int})
 // Requires: AVX, AVX512F, MMX+
 TEXT ·copyF16ToF32AVX512(SB), NOSPLIT, $0-72
-	MOVQ x_DstRow+32(FP), AX
-	MOVQ x_SrcRow+40(FP), CX
-	MOVQ x_Columns+24(FP), BX
-	SUBQ $0x10, BX
-
-repeat692:
-	MOVQ   x_Dst+0(FP), SI
-	MOVQ   x_Src+8(FP), DI
+	MOVQ   x_DstRow+32(FP), AX
+	MOVQ   x_SrcRow+40(FP), CX
+	MOVQ   x_Columns+24(FP), BX
+	SUBQ   $0x10, BX
 	IMUL3Q $0x10, CX, DX
-	ADDQ   DI, DX
-	MOVQ   x_Rows+16(FP), R8
+	IMUL3Q $0x10, AX, SI
+	CMPQ   x_Columns+24(FP), $0x10
+	JGT    longer727
 
-repeat693:
-	XORQ R9, R9
+repeat728:
+	MOVQ x_Dst+0(FP), BX
+	MOVQ x_Src+8(FP), DI
+	MOVQ x_Rows+16(FP), R8
 
-vector695:
-	VCVTPH2PS  (DI)(R9*2), Z0
-	PREFETCHT1 (DX)(R9*2)
-	VMOVUPS    Z0, (SI)(R9*4)
-	CMPQ       R9, BX
-	JEQ        done694
-	ADDQ       $0x10, R9
-	CMPQ       R9, BX
-	JLE        vector695
-	MOVQ       BX, R9
-	JMP        vector695
+repeat729:
+	VCVTPH2PS  (DI), Z0
+	PREFETCHT1 (DI)(DX*1)
+	PREFETCHT1 (BX)(SI*1)
+	VMOVUPS    Z0, (BX)
+	ADDQ       AX, BX
+	ADDQ       CX, DI
+	DECQ       R8
+	JNZ        repeat729
+	MOVQ       x_DstNext+56(FP), BX
+	ADDQ       BX, x_Dst+0(FP)
+	MOVQ       x_SrcNext+64(FP), BX
+	ADDQ       BX, x_Src+8(FP)
+	DECQ       x_Count+48(FP)
+	JNZ        repeat728
+	VZEROUPPER
+	RET
 
-done694:
-	ADDQ AX, SI
-	ADDQ CX, DI
-	ADDQ CX, DX
-	DECQ R8
-	JNZ  repeat693
-	MOVQ x_DstNext+56(FP), DX
-	ADDQ DX, x_Dst+0(FP)
-	MOVQ x_SrcNext+64(FP), DX
-	ADDQ DX, x_Src+8(FP)
+longer727:
+repeat730:
+	MOVQ x_Dst+0(FP), DI
+	MOVQ x_Src+8(FP), R8
+	MOVQ x_Rows+16(FP), R9
+
+repeat731:
+	XORQ R10, R10
+
+vector733:
+	LEAQ       (DI)(R10*4), R11
+	LEAQ       (R8)(R10*2), R12
+	VCVTPH2PS  (R12), Z0
+	PREFETCHT1 (R12)(DX*1)
+	PREFETCHT1 (R11)(SI*1)
+	VMOVUPS    Z0, (R11)
+	CMPQ       R10, BX
+	JEQ        done732
+	ADDQ       $0x10, R10
+	CMPQ       R10, BX
+	JLE        vector733
+	MOVQ       BX, R10
+	JMP        vector733
+
+done732:
+	ADDQ AX, DI
+	ADDQ CX, R8
+	DECQ R9
+	JNZ  repeat731
+	MOVQ x_DstNext+56(FP), DI
+	ADDQ DI, x_Dst+0(FP)
+	MOVQ x_SrcNext+64(FP), DI
+	ADDQ DI, x_Src+8(FP)
 	DECQ x_Count+48(FP)
-	JNZ  repeat692
+	JNZ  repeat730
 	VZEROUPPER
 	RET
 
@@ -11058,13 +11372,13 @@ TEXT ·transposeF16AVX512(SB), NOSPLIT, $0-72
 	MOVQ   x_Columns+24(FP), SI
 	SUBQ   $0x10, SI
 
-repeat696:
+repeat734:
 	XORQ DI, DI
 
-vector698:
+vector736:
 	XORQ R8, R8
 
-vector700:
+vector738:
 	MOVQ       DI, R9
 	IMULQ      CX, R9
 	ADDQ       x_Src+8(FP), R9
@@ -11218,29 +11532,29 @@ vector700:
 	VMOVUPS    Z0, (R9)
 	ADDQ       AX, R9
 	CMPQ       R8, SI
-	JEQ        done699
+	JEQ        done737
 	ADDQ       $0x10, R8
 	CMPQ       R8, SI
-	JLE        vector700
+	JLE        vector738
 	MOVQ       SI, R8
-	JMP        vector700
+	JMP        vector738
 
-done699:
+done737:
 	CMPQ DI, BX
-	JEQ  done697
+	JEQ  done735
 	ADDQ $0x10, DI
 	CMPQ DI, BX
-	JLE  vector698
+	JLE  vector736
 	MOVQ BX, DI
-	JMP  vector698
+	JMP  vector736
 
-done697:
+done735:
 	MOVQ x_DstNext+56(FP), DI
 	ADDQ DI, x_Dst+0(FP)
 	MOVQ x_SrcNext+64(FP), DI
 	ADDQ DI, x_Src+8(FP)
 	DECQ x_Count+48(FP)
-	JNZ  repeat696
+	JNZ  repeat734
 	VZEROUPPER
 	RET
 
@@ -11254,20 +11568,20 @@ TEXT ·copyF32ToBF16AVX512(SB), NOSPLIT, $0-72
 	MOVQ         x_SrcRow+40(FP), CX
 	MOVQ         x_Columns+24(FP), BX
 	SUBQ         $0x10, BX
+	IMUL3Q       $0x10, CX, DX
+	IMUL3Q       $0x10, AX, SI
+	CMPQ         x_Columns+24(FP), $0x10
+	JGT          longer739
 
-repeat701:
-	MOVQ   x_Dst+0(FP), SI
-	MOVQ   x_Src+8(FP), DI
-	IMUL3Q $0x10, CX, DX
-	ADDQ   DI, DX
-	MOVQ   x_Rows+16(FP), R8
+repeat740:
+	MOVQ x_Dst+0(FP), BX
+	MOVQ x_Src+8(FP), DI
+	MOVQ x_Rows+16(FP), R8
 
-repeat702:
-	XORQ R9, R9
-
-vector704:
-	VMOVUPS    (DI)(R9*4), Z3
-	PREFETCHT1 (DX)(R9*4)
+repeat741:
+	VMOVUPS    (DI), Z3
+	PREFETCHT1 (DI)(DX*1)
+	PREFETCHT1 (BX)(SI*1)
 	VPSRLD     $0x10, Z3, Z4
 	VANDPS     Z0, Z4, Z4
 	VPADDD     Z1, Z4, Z4
@@ -11275,72 +11589,135 @@ vector704:
 	VCMPPS     $0x03, Z3, Z3, K1
 	VORPS      Z2, Z3, K1, Z4
 	VPSRLD     $0x10, Z4, Z4
-	VPMOVDW    Z4, (SI)(R9*2)
-	CMPQ       R9, BX
-	JEQ        done703
-	ADDQ       $0x10, R9
-	CMPQ       R9, BX
-	JLE        vector704
-	MOVQ       BX, R9
-	JMP        vector704
+	VPMOVDW    Z4, (BX)
+	ADDQ       AX, BX
+	ADDQ       CX, DI
+	DECQ       R8
+	JNZ        repeat741
+	MOVQ       x_DstNext+56(FP), BX
+	ADDQ       BX, x_Dst+0(FP)
+	MOVQ       x_SrcNext+64(FP), BX
+	ADDQ       BX, x_Src+8(FP)
+	DECQ       x_Count+48(FP)
+	JNZ        repeat740
+	VZEROUPPER
+	RET
 
-done703:
-	ADDQ AX, SI
-	ADDQ CX, DI
-	ADDQ CX, DX
-	DECQ R8
-	JNZ  repeat702
-	MOVQ x_DstNext+56(FP), DX
-	ADDQ DX, x_Dst+0(FP)
-	MOVQ x_SrcNext+64(FP), DX
-	ADDQ DX, x_Src+8(FP)
+longer739:
+repeat742:
+	MOVQ x_Dst+0(FP), DI
+	MOVQ x_Src+8(FP), R8
+	MOVQ x_Rows+16(FP), R9
+
+repeat743:
+	XORQ R10, R10
+
+vector745:
+	LEAQ       (DI)(R10*2), R11
+	LEAQ       (R8)(R10*4), R12
+	VMOVUPS    (R12), Z3
+	PREFETCHT1 (R12)(DX*1)
+	PREFETCHT1 (R11)(SI*1)
+	VPSRLD     $0x10, Z3, Z4
+	VANDPS     Z0, Z4, Z4
+	VPADDD     Z1, Z4, Z4
+	VPADDD     Z3, Z4, Z4
+	VCMPPS     $0x03, Z3, Z3, K1
+	VORPS      Z2, Z3, K1, Z4
+	VPSRLD     $0x10, Z4, Z4
+	VPMOVDW    Z4, (R11)
+	CMPQ       R10, BX
+	JEQ        done744
+	ADDQ       $0x10, R10
+	CMPQ       R10, BX
+	JLE        vector745
+	MOVQ       BX, R10
+	JMP        vector745
+
+done744:
+	ADDQ AX, DI
+	ADDQ CX, R8
+	DECQ R9
+	JNZ  repeat743
+	MOVQ x_DstNext+56(FP), DI
+	ADDQ DI, x_Dst+0(FP)
+	MOVQ x_SrcNext+64(FP), DI
+	ADDQ DI, x_Src+8(FP)
 	DECQ x_Count+48(FP)
-	JNZ  repeat701
+	JNZ  repeat742
 	VZEROUPPER
 	RET
 
 // func copyF32ToF16AVX512(x struct{Dst uintptr; Src uintptr; Rows int; Columns int; DstRow int; SrcRow int; Count int; DstNext int; SrcNext int})
 // Requires: AVX, AVX512F, MMX+
 TEXT ·copyF32ToF16AVX512(SB), NOSPLIT, $0-72
-	MOVQ x_DstRow+32(FP), AX
-	MOVQ x_SrcRow+40(FP), CX
-	MOVQ x_Columns+24(FP), BX
-	SUBQ $0x10, BX
-
-repeat705:
-	MOVQ   x_Dst+0(FP), SI
-	MOVQ   x_Src+8(FP), DI
+	MOVQ   x_DstRow+32(FP), AX
+	MOVQ   x_SrcRow+40(FP), CX
+	MOVQ   x_Columns+24(FP), BX
+	SUBQ   $0x10, BX
 	IMUL3Q $0x10, CX, DX
-	ADDQ   DI, DX
-	MOVQ   x_Rows+16(FP), R8
+	IMUL3Q $0x10, AX, SI
+	CMPQ   x_Columns+24(FP), $0x10
+	JGT    longer746
 
-repeat706:
-	XORQ R9, R9
+repeat747:
+	MOVQ x_Dst+0(FP), BX
+	MOVQ x_Src+8(FP), DI
+	MOVQ x_Rows+16(FP), R8
 
-vector708:
-	VMOVUPS    (DI)(R9*4), Z0
-	PREFETCHT1 (DX)(R9*4)
-	VCVTPS2PH  $0x00, Z0, (SI)(R9*2)
-	CMPQ       R9, BX
-	JEQ        done707
-	ADDQ       $0x10, R9
-	CMPQ       R9, BX
-	JLE        vector708
-	MOVQ       BX, R9
-	JMP        vector708
+repeat748:
+	VMOVUPS    (DI), Z0
+	PREFETCHT1 (DI)(DX*1)
+	PREFETCHT1 (BX)(SI*1)
+	VCVTPS2PH  $0x00, Z0, (BX)
+	ADDQ       AX, BX
+	ADDQ       CX, DI
+	DECQ       R8
+	JNZ        repeat748
+	MOVQ       x_DstNext+56(FP), BX
+	ADDQ       BX, x_Dst+0(FP)
+	MOVQ       x_SrcNext+64(FP), BX
+	ADDQ       BX, x_Src+8(FP)
+	DECQ       x_Count+48(FP)
+	JNZ        repeat747
+	VZEROUPPER
+	RET
 
-done707:
-	ADDQ AX, SI
-	ADDQ CX, DI
-	ADDQ CX, DX
-	DECQ R8
-	JNZ  repeat706
-	MOVQ x_DstNext+56(FP), DX
-	ADDQ DX, x_Dst+0(FP)
-	MOVQ x_SrcNext+64(FP), DX
-	ADDQ DX, x_Src+8(FP)
+longer746:
+repeat749:
+	MOVQ x_Dst+0(FP), DI
+	MOVQ x_Src+8(FP), R8
+	MOVQ x_Rows+16(FP), R9
+
+repeat750:
+	XORQ R10, R10
+
+vector752:
+	LEAQ       (DI)(R10*2), R11
+	LEAQ       (R8)(R10*4), R12
+	VMOVUPS    (R12), Z0
+	PREFETCHT1 (R12)(DX*1)
+	PREFETCHT1 (R11)(SI*1)
+	VCVTPS2PH  $0x00, Z0, (R11)
+	CMPQ       R10, BX
+	JEQ        done751
+	ADDQ       $0x10, R10
+	CMPQ       R10, BX
+	JLE        vector752
+	MOVQ       BX, R10
+	JMP        vector752
+
+done751:
+	ADDQ AX, DI
+	ADDQ CX, R8
+	DECQ R9
+	JNZ  repeat750
+	MOVQ x_DstNext+56(FP), DI
+	ADDQ DI, x_Dst+0(FP)
+	MOVQ x_SrcNext+64(FP), DI
+	ADDQ DI, x_Src+8(FP)
 	DECQ x_Count+48(FP)
-	JNZ  repeat705
+	JNZ  repeat749
 	VZEROUPPER
 	RET
 
@@ -11354,21 +11731,21 @@ TEXT ·maximumAVX512(SB), NOSPLIT, $0-56
 	MOVQ x_V+24(FP), BX
 	XORQ BX, BX
 
-column709:
+column753:
 	VMOVUPS (DX)(BX*1), Z0
 	MOVQ    BX, SI
 	MOVQ    x_Rows+32(FP), DI
 
-repeat710:
+repeat754:
 	VMOVUPS (AX)(SI*1), Z1
 	VMAXPS  Z0, Z1, Z0
 	ADDQ    CX, SI
 	DECQ    DI
-	JNZ     repeat710
+	JNZ     repeat754
 	VMOVUPS Z0, (DX)(BX*1)
 	ADDQ    $0x40, BX
 	SUBQ    $0x10, x_Columns+40(FP)
-	JGT     column709
+	JGT     column753
 	VZEROUPPER
 	RET
 
@@ -11382,20 +11759,20 @@ TEXT ·scaleAVX512(SB), NOSPLIT, $0-56
 	MOVQ x_V+24(FP), BX
 	XORQ BX, BX
 
-column711:
+column755:
 	VMOVUPS (DX)(BX*1), Z0
 	MOVQ    BX, SI
 	MOVQ    x_Rows+32(FP), DI
 
-repeat712:
+repeat756:
 	VMULPS  (AX)(SI*1), Z0, Z1
 	VMOVUPS Z1, (AX)(SI*1)
 	ADDQ    CX, SI
 	DECQ    DI
-	JNZ     repeat712
+	JNZ     repeat756
 	ADDQ    $0x40, BX
 	SUBQ    $0x10, x_Columns+40(FP)
-	JGT     column711
+	JGT     column755
 	VZEROUPPER
 	RET
 
@@ -11422,13 +11799,13 @@ TEXT ·exponentiateAVX512(SB), NOSPLIT, $0-56
 	MOVQ         x_V+24(FP), BX
 	XORQ         SI, SI
 
-column713:
+column757:
 	VMOVUPS (DX)(SI*1), Z13
 	VXORPS  Z14, Z14, Z14
 	MOVQ    SI, DI
 	MOVQ    x_Rows+32(FP), R8
 
-repeat714:
+repeat758:
 	VMOVUPS      (AX)(DI*1), Z15
 	VMOVUPS      Z2, Z16
 	VSUBPS       Z13, Z15, Z15
@@ -11451,12 +11828,12 @@ repeat714:
 	VADDPS       Z17, Z14, Z14
 	ADDQ         CX, DI
 	DECQ         R8
-	JNZ          repeat714
+	JNZ          repeat758
 	VADDPS       (BX)(SI*1), Z14, Z14
 	VMOVUPS      Z14, (BX)(SI*1)
 	ADDQ         $0x40, SI
 	SUBQ         $0x10, x_Columns+40(FP)
-	JGT          column713
+	JGT          column757
 	VZEROUPPER
 	RET
 
@@ -11483,13 +11860,13 @@ TEXT ·differentiateAVX512(SB), NOSPLIT, $0-56
 	MOVQ         x_V+24(FP), SI
 	XORQ         DI, DI
 
-column715:
+column759:
 	VMOVUPS (BX)(DI*1), Z13
 	VMOVUPS (SI)(DI*1), Z14
 	MOVQ    DI, R8
 	MOVQ    x_Rows+32(FP), R9
 
-repeat716:
+repeat760:
 	VMOVUPS      (AX)(R8*1), Z15
 	VMOVUPS      Z2, Z16
 	VSUBPS       Z13, Z15, Z15
@@ -11515,9 +11892,9 @@ repeat716:
 	VMOVUPS      Z15, (CX)(R8*1)
 	ADDQ         DX, R8
 	DECQ         R9
-	JNZ          repeat716
+	JNZ          repeat760
 	ADDQ         $0x40, DI
 	SUBQ         $0x10, x_Columns+40(FP)
-	JGT          column715
+	JGT          column759
 	VZEROUPPER
 	RET

@@ -51,22 +51,42 @@ func copyRows(t target, from, to element) {
 	store := t.storer(to)
 	dstRow, srcRow, ahead := loaded(field("DstRow")), loaded(field("SrcRow")), GP64()
 	columns := t.overlapping("Columns")
-	eachMatrix(func() {
-		dst, src := loaded(field("Dst")), loaded(field("Src"))
-		IMUL3Q(imm(lead), srcRow, ahead)
-		ADDQ(src, ahead)
-		repeat(loaded(field("Rows")), func() {
-			columns(func(at reg.Register) {
-				v := t.vector()
-				t.load(from, Mem{Base: src, Index: at, Scale: uint8(from.size)}, v)
-				PREFETCHT1(Mem{Base: ahead, Index: at, Scale: uint8(from.size)})
-				store(v, Mem{Base: dst, Index: at, Scale: uint8(to.size)})
+	dstAhead := GP64()
+	IMUL3Q(imm(lead), srcRow, ahead)
+	IMUL3Q(imm(lead), dstRow, dstAhead)
+	move := func(dst, src reg.Register) {
+		v := t.vector()
+		t.load(from, Mem{Base: src}, v)
+		PREFETCHT1(Mem{Base: src, Index: ahead, Scale: 1})
+		PREFETCHT1(Mem{Base: dst, Index: dstAhead, Scale: 1})
+		store(v, Mem{Base: dst})
+	}
+	eachRow := func(row func(dst, src reg.Register)) {
+		eachMatrix(func() {
+			dst, src := loaded(field("Dst")), loaded(field("Src"))
+			repeat(loaded(field("Rows")), func() {
+				row(dst, src)
+				ADDQ(dstRow, dst)
+				ADDQ(srcRow, src)
 			})
-			ADDQ(dstRow, dst)
-			ADDQ(srcRow, src)
-			ADDQ(srcRow, ahead)
 		})
+	}
+
+	longer := newLabel("longer")
+	CMPQ(field("Columns"), imm(t.lanes()))
+	JGT(longer)
+	eachRow(move)
+	place(longer)
+	eachRow(func(dst, src reg.Register) {
+		columns(func(at reg.Register) { move(pointTo(dst, at, to), pointTo(src, at, from)) })
 	})
+}
+
+// pointTo returns a new register that points at an element of a row.
+func pointTo(row, index reg.Register, e element) reg.Register {
+	p := GP64()
+	LEAQ(Mem{Base: row, Index: index, Scale: uint8(e.size)}, p)
+	return p
 }
 
 // storer returns a function that stores a vector as elements of type e, rounded to nearest, ties to even.
@@ -110,23 +130,22 @@ func transpose(t target, from element) {
 	t.begin("transpose"+from.name, moveFields)
 	dstRow, srcRow, ahead := loaded(field("DstRow")), loaded(field("SrcRow")), GP64()
 	IMUL3Q(imm(t.lanes()), srcRow, ahead)
-	address := func(base string, row, stride, column reg.Register, size int) reg.Register {
+	address := func(base string, row, stride, column reg.Register, e element) reg.Register {
 		p := loaded(row)
 		IMULQ(stride, p)
 		ADDQ(field(base), p)
-		LEAQ(Mem{Base: p, Index: column, Scale: uint8(size)}, p)
-		return p
+		return pointTo(p, column, e)
 	}
 	rows, columns := t.overlapping("Rows"), t.overlapping("Columns")
 	square := func(row, column reg.Register) {
-		src, vectors := address("Src", row, srcRow, column, from.size), make([]Op, t.lanes())
+		src, vectors := address("Src", row, srcRow, column, from), make([]Op, t.lanes())
 		for i := range vectors {
 			vectors[i] = t.vector()
 			t.load(from, Mem{Base: src}, vectors[i])
 			PREFETCHT1(Mem{Base: src, Index: ahead, Scale: 1})
 			ADDQ(srcRow, src)
 		}
-		dst := address("Dst", column, dstRow, row, t.size)
+		dst := address("Dst", column, dstRow, row, t.element)
 		for _, v := range t.transposed(vectors) {
 			VMOVUPS(v, Mem{Base: dst})
 			ADDQ(dstRow, dst)

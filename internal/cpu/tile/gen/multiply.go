@@ -130,13 +130,14 @@ func (m *multiplier) tile(vectors int, masked bool) {
 			CMPQ(field("M"), imm(rows))
 			JLT(fewer)
 		}
-		if rows == sliverRows && !masked {
-			m.prefetchC()
-		}
 		for i := range rows * vectors {
 			zero(m.sum(i/vectors, i%vectors))
 		}
-		repeat(m.k, func() { m.step(rows, vectors, masked) })
+		if rows == sliverRows && !masked {
+			m.stepsAhead()
+		} else {
+			repeat(m.k, func() { m.step(rows, vectors, masked) })
+		}
 		if rows > 1 {
 			JMP(finish)
 			place(fewer)
@@ -153,14 +154,33 @@ func (m *multiplier) atColumn(name string) reg.Register {
 	return p
 }
 
-func (m *multiplier) prefetchC() {
-	c := m.atColumn("C")
-	for range sliverRows {
-		for offset := 0; offset < m.vectors*m.bytes; offset += cacheLine {
-			PREFETCHT0(Mem{Base: c, Disp: offset})
-		}
-		ADDQ(field("CRow"), c)
+// stepsAhead is the loop of a whole tile. For each cache line of A that it uses, it fetches the same
+// part of the next sliver and a row of C: a few lines at a time, so that B's loads never queue behind them.
+func (m *multiplier) stepsAhead() {
+	c, cEnd, steps := m.atColumn("C"), GP64(), GP64()
+	IMUL3Q(imm(sliverRows), loaded(field("CRow")), cEnd)
+	ADDQ(c, cEnd)
+	top, fetchedC := here("line"), newLabel("fetched")
+	CMPQ(c, cEnd)
+	JEQ(fetchedC)
+	for offset := 0; offset < m.vectors*m.bytes; offset += cacheLine {
+		PREFETCHT0(Mem{Base: c, Disp: offset})
 	}
+	ADDQ(field("CRow"), c)
+	place(fetchedC)
+	ADDQ(field("ASliver"), m.a)
+	for row := range sliverRows {
+		PREFETCHT1(m.aRow(row))
+	}
+	SUBQ(field("ASliver"), m.a)
+
+	MOVQ(I32(cacheLine/m.size), steps)
+	CMPQ(steps, m.k)
+	CMOVQGT(m.k, steps)
+	SUBQ(steps, m.k)
+	repeat(steps, func() { m.step(sliverRows, m.vectors, false) })
+	TESTQ(m.k, m.k)
+	JNZ(top)
 }
 
 // step adds the products of one column of A and one row of B.
