@@ -1,8 +1,8 @@
 package cpu
 
 import (
+	"github.com/slate/slate/internal/cpu/exec"
 	"github.com/slate/slate/internal/device"
-	"github.com/slate/slate/internal/ir/interp"
 )
 
-func (q *queue) Launch(l *device.Launch) error { return interp.Run(l) }
+func (q *queue) Launch(l *device.Launch) error { return exec.Run(l, q.scratch) }

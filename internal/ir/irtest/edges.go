@@ -105,6 +105,7 @@ func edgeCasts(from dtype.DType) *Case {
 			for _, to := range allDTypes {
 				cast := b.Cast(v, ir.Instr{DType: to})
 				c.result(b, to.String(), packed(to, len(values)), cast, dims, i)
+				c.result(b, to.String()+" and back", packed(from, len(values)), b.Cast(cast, ir.Instr{DType: from}), dims, i)
 				c.result(b, to.String()+" widened", packed(ir.TypeOf(to).DType(), len(values)), cast, dims, i)
 			}
 		})

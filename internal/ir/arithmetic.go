@@ -30,3 +30,14 @@ func Truncate(x float64) int64 {
 	}
 	return int64(x)
 }
+
+// Identity returns what a fold or a reduction of a tile gives over no lanes.
+func Identity(op Op) Number {
+	switch op {
+	case OpMax, OpTileMax:
+		return Number{Float: math.Inf(-1), Int: math.MinInt64}
+	case OpMin, OpTileMin:
+		return Number{Float: math.Inf(1), Int: math.MaxInt64}
+	}
+	return Number{}
+}

@@ -1,0 +1,244 @@
+package exec
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/slate/slate/internal/cpu/isa"
+	"github.com/slate/slate/internal/cpu/vec"
+	"github.com/slate/slate/internal/ir"
+)
+
+// A block has as many elements as lets its registers fit in registerBytes, within these limits.
+// They are constants, not facts of the machine, because the order of a sum depends on them.
+const (
+	registerBytes      = 16 << 10
+	minBlock, maxBlock = 256, 2048
+	maxRows            = 128
+)
+
+// binding is what compile adds to a step.
+type binding struct {
+	size     int // of an element of typ
+	register int
+	sources  []int // the registers of args
+	slot     int   // the offset of its room in a machine's memory
+	state    int   // of a fold or a CumSum: its place in machine.totals
+	run      vec.Func
+	// The plain Go forms take any strides. Only accesses have these.
+	copy, stridedCopy, add, stridedAdd, sum vec.Func
+
+	into    *step // the store whose destination takes this step's result directly
+	borrows bool  // the load may point its register at the tensor
+
+	uses      int
+	time, end int // when the step runs, and when its value is last used or its body ends
+}
+
+// plan is a compiled program.
+type plan struct {
+	program  *ir.Program
+	level    isa.Level
+	prologue []*step // the same for the whole launch
+	body     []*step
+	steps    []*step // all of them, in order
+
+	cursors, totals int
+	block           int // the most elements in a block
+	memory          int // bytes of registers
+	sharing
+	machines sync.Pool
+}
+
+func compile(p *ir.Program, level isa.Level) *plan {
+	l := lower(p)
+	prune(l.root)
+	fuse(l.root)
+	prune(l.root)
+	c := &plan{program: p, level: level, cursors: l.cursors}
+	c.number(l.root)
+	c.prologue, c.body = l.root.body[:len(l.root.body)-1], l.grid.body
+	c.findLifetimes()
+	c.avoidCopies()
+	c.assignSlots()
+	for _, s := range c.steps {
+		c.bind(s)
+	}
+	c.findSharing()
+	return c
+}
+
+// prune drops the steps that nothing needs, and counts the uses of the others.
+func prune(root *step) {
+	walk(root, func(s *step) { s.uses = 0 })
+	var sweep func(loop *step)
+	sweep = func(loop *step) {
+		var kept []*step
+		for _, s := range slices.Backward(loop.body) {
+			if s.uses == 0 && s.kind < kindSet {
+				continue
+			}
+			sweep(s)
+			for operand := range s.operands {
+				operand.uses++
+			}
+			kept = append(kept, s)
+		}
+		slices.Reverse(kept)
+		loop.body = kept
+	}
+	sweep(root)
+}
+
+func walk(loop *step, visit func(*step)) {
+	for _, s := range loop.body {
+		visit(s)
+		walk(s, visit)
+	}
+}
+
+// fuse folds each product into the sum or difference that alone uses it.
+func fuse(root *step) {
+	walk(root, func(s *step) {
+		product := func(i int) bool {
+			x := s.args[i]
+			return x.name == "mul" && x.uses == 1 && x.loop == s.loop && x.lanes
+		}
+		switch {
+		case s.name == "sum" && product(0):
+			s.name, s.args = vec.Dot, s.args[0].args
+		case s.name != "add" && s.name != "sub":
+		case product(0):
+			s.name = map[string]string{"add": vec.MulAdd, "sub": vec.MulSub}[s.name]
+			s.args = append(slices.Clip(s.args[0].args), s.args[1])
+		case product(1):
+			s.name = map[string]string{"add": vec.MulAdd, "sub": vec.NegMulAdd}[s.name]
+			s.args = append(slices.Clip(s.args[1].args), s.args[0])
+		}
+	})
+}
+
+func (c *plan) number(loop *step) {
+	for _, s := range loop.body {
+		s.time, s.register, s.size = len(c.steps), len(c.steps), s.typ.Size()
+		c.steps = append(c.steps, s)
+		c.number(s)
+		s.end = len(c.steps) - 1
+	}
+}
+
+// findLifetimes sets the end of each value. One that a loop uses must outlast the whole loop.
+func (c *plan) findLifetimes() {
+	for _, s := range c.steps {
+		for operand := range s.operands {
+			end := s.time
+			for loop := s.loop; loop.loop != nil && loop.time > operand.time; loop = loop.loop {
+				end = loop.end + 1
+			}
+			operand.end = max(operand.end, end)
+		}
+	}
+}
+
+// avoidCopies lets registers point into tensors, where no write can change them while they are in use.
+// A write by a value's last user is harmless: a lane can overwrite only the element that it has just read.
+func (c *plan) avoidCopies() {
+	// The accesses to tensors that may share memory with that of s, between two times.
+	between := func(s *step, after, before int, writes bool) bool {
+		for _, other := range c.steps[after+1 : max(after+1, min(before, len(c.steps)))] {
+			if other.into != nil {
+				other = other.into
+			}
+			if other != s && other.access != nil && (!writes || other.kind != kindLoad) && c.mayShare(s.ref, other.ref) {
+				return true
+			}
+		}
+		return false
+	}
+	for _, s := range slices.Backward(c.steps) {
+		if s.kind != kindStore || !s.lanes || s.access.checked {
+			continue
+		}
+		x := s.args[0]
+		if x.kind == kindPointwise && x.lanes && x.loop == s.loop && x.into == nil &&
+			!between(s, x.time, s.time, false) && !between(s, s.time, x.end, true) {
+			x.into = s
+		}
+	}
+	for _, s := range c.steps {
+		s.borrows = s.kind == kindLoad && s.lanes && !between(s, s.time, s.end, true)
+	}
+}
+
+func (c *plan) mayShare(a, b int) bool {
+	if c.program.Tensors[a].Written() {
+		a, b = b, a
+	}
+	src, dst := &c.program.Tensors[a], &c.program.Tensors[b]
+	return a == b || !src.Written() && dst.Written() && src.DType == dst.DType && c.program.MayAlias(a, b)
+}
+
+// assignSlots gives each value room. Values with lanes take turns in theirs, to stay in the cache.
+// One that is nearly always in a tensor takes room from a separate set, which is rarely touched.
+func (c *plan) assignSlots() {
+	type class struct {
+		size int
+		cold bool
+	}
+	type room struct {
+		class
+		freeAfter int
+		users     []*step
+	}
+	var rooms []*room
+	hotBytes := 0
+	for _, s := range c.steps {
+		if !s.lanes || s.kind >= kindSet {
+			continue
+		}
+		want := class{s.size, s.into != nil || s.borrows && !s.access.scatter || s.kind == kindLanes}
+		at := slices.IndexFunc(rooms, func(r *room) bool { return r.class == want && r.freeAfter < s.time })
+		if at < 0 {
+			at, rooms = len(rooms), append(rooms, &room{class: want})
+			if !want.cold {
+				hotBytes += want.size
+			}
+		}
+		rooms[at].freeAfter, rooms[at].users = s.end, append(rooms[at].users, s)
+	}
+	for c.block = maxBlock; c.block > minBlock && c.block*hotBytes > registerBytes; {
+		c.block /= 2
+	}
+	for _, r := range rooms {
+		for _, s := range r.users {
+			s.slot = c.memory
+		}
+		c.memory += r.size*c.block + cacheLine // the gap keeps rooms from competing for the same lines
+	}
+	for _, s := range c.steps {
+		if !s.lanes && s.kind < kindSet {
+			s.slot = c.memory
+			c.memory += maxRows*8 + cacheLine
+		}
+	}
+}
+
+func (c *plan) bind(s *step) {
+	for _, arg := range s.args {
+		s.sources = append(s.sources, arg.register)
+	}
+	if s.kind == kindFold || s.kind == kindCumSum {
+		s.state = c.totals
+		c.totals++
+	}
+	switch {
+	case s.access != nil:
+		s.copy, s.stridedCopy = vec.Find(c.level, vec.Copy, s.typ), vec.Find(isa.Portable, vec.Copy, s.typ)
+		s.add, s.stridedAdd = vec.Find(c.level, "add", s.typ), vec.Find(isa.Portable, "add", s.typ)
+		s.sum = vec.Find(c.level, "sum", s.typ)
+	case s.name == "random":
+		s.run = vec.Find(c.level, s.name, s.typ)
+	case s.name != "":
+		s.run = vec.Find(c.level, s.name, s.args[len(s.args)-1].typ)
+	}
+}

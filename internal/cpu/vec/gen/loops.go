@@ -1,0 +1,253 @@
+package main
+
+import (
+	"fmt"
+	"math/bits"
+	"strings"
+
+	"github.com/mmcloughlin/avo/attr"
+	"github.com/mmcloughlin/avo/build"
+	"github.com/mmcloughlin/avo/operand"
+	"github.com/mmcloughlin/avo/reg"
+)
+
+// Offsets in vec.Block and vec.Operand.
+const (
+	blockRows, blockN, blockDst, blockSrc = 0, 8, 16, 40
+	operandRow, operandLane, operandSize  = 8, 16, 24
+)
+
+// stream walks along a row of an operand. A source whose Lane is 0 is spread over a vector
+// on the stack and read with a step of 0, so one loop serves every mix of vectors and scalars.
+type stream struct {
+	element
+	field         operand.Mem
+	pointer, step reg.GPVirtual
+}
+
+// frame is the function being emitted.
+type frame struct {
+	*generator
+	block   operand.Mem
+	row     reg.GPVirtual
+	left    reg.GPVirtual // lanes of the row still to do
+	tail    condition     // the lanes in a row's last, partial vector
+	stack   reg.GPVirtual // aligned room for a vector for each source, and one more
+	sources []stream
+}
+
+func (g *generator) label() string {
+	g.labels++
+	return fmt.Sprintf("l%d", g.labels)
+}
+
+// function emits a primitive that calls body to emit the work on one row.
+func (g *generator) function(name string, dst element, sources []element, body func(f *frame, dst stream)) {
+	typ := sources[len(sources)-1].name
+	symbol := strings.ReplaceAll(name, "_", "") + typ + strings.ToUpper(g.level)
+	fmt.Fprintf(g.entries, "{%q, %s}: %s,\n", name, typ, symbol)
+	fmt.Fprintf(&declarations, "\n//go:noescape\nfunc %s(b *Block)\n", symbol)
+	g.labels = 0
+	build.TEXT(symbol, attr.NOSPLIT, "func(b *byte)") // *Block, of which avo knows nothing
+	f := &frame{generator: g, row: build.GP64(), left: build.GP64(), stack: build.GP64()}
+	f.block = operand.Mem{Base: build.Load(build.Param("b"), build.GP64())}
+	build.LEAQ(build.AllocLocal((len(sources)+2)*64).Offset(63), f.stack)
+	build.ANDQ(operand.I8(-64), f.stack)
+	for i, e := range sources {
+		s := stream{e, f.block.Offset(blockSrc + i*operandSize), build.GP64(), build.GP64()}
+		build.IMUL3Q(operand.U8(g.lanes()), s.field.Offset(operandLane), s.step)
+		f.sources = append(f.sources, s)
+	}
+	f.makeTail()
+
+	build.XORQ(f.row, f.row)
+	build.Label("row")
+	out := stream{element: dst, field: f.block.Offset(blockDst), pointer: build.GP64()}
+	f.seek(out)
+	for i, s := range f.sources {
+		f.seek(s)
+		f.spread(s, i)
+	}
+	build.MOVQ(f.block.Offset(blockN), f.left)
+	body(f, out)
+	build.INCQ(f.row)
+	build.CMPQ(f.row, f.block.Offset(blockRows))
+	build.JLT(operand.LabelRef("row"))
+	build.VZEROUPPER()
+	build.RET()
+	for _, declare := range pending {
+		declare()
+	}
+	pending = nil
+}
+
+// window is 32 bytes of ones and then 32 of zeros, from which AVX2 reads a tail's mask.
+var window = func() operand.Mem {
+	memory := build.GLOBL("window", attr.RODATA|attr.NOPTR)
+	for i := range 8 {
+		build.DATA(8*i, choice(i < 4, ^operand.U64(0), 0))
+	}
+	return memory
+}()
+
+func (f *frame) makeTail() {
+	count, scratch := build.GP64(), build.GP64()
+	build.MOVQ(f.block.Offset(blockN), count)
+	build.ANDQ(operand.U8(f.lanes()-1), count)
+	if f.wide {
+		f.tail = build.K()
+		build.XORQ(scratch, scratch)
+		build.BTSQ(count, scratch)
+		build.DECQ(scratch)
+		build.KMOVW(scratch.As32(), f.tail)
+		return
+	}
+	f.tail = f.vector()
+	build.LEAQ(window.Offset(32), scratch)
+	build.NEGQ(count)
+	build.VMOVUPS(operand.Mem{Base: scratch, Index: count, Scale: uint8(f.float.size)}, f.tail)
+}
+
+func (f *frame) seek(s stream) {
+	build.MOVQ(f.row, s.pointer)
+	build.IMULQ(s.field.Offset(operandRow), s.pointer)
+	build.ADDQ(s.field, s.pointer)
+}
+
+func (f *frame) spread(s stream, slot int) {
+	done, v := f.label(), f.vector()
+	build.TESTQ(s.step, s.step)
+	build.JNZ(operand.LabelRef(done))
+	broadcast := [...]func(...operand.Op){build.VPBROADCASTW, build.VBROADCASTSS, build.VBROADCASTSD}
+	broadcast[bits.Len(uint(s.size))-2](operand.Mem{Base: s.pointer}, v)
+	build.LEAQ(operand.Mem{Base: f.stack, Disp: 64 * (slot + 1)}, s.pointer)
+	build.VMOVUPS(v, operand.Mem{Base: s.pointer})
+	build.Label(done)
+}
+
+func (f *frame) register(e element) vector { return choice(e.size == 2, f.halfVector, f.vector)() }
+
+// next loads a whole vector of each source, and moves past it.
+func (f *frame) next() []vector {
+	var x []vector
+	for _, s := range f.sources {
+		v := f.register(s.element)
+		build.VMOVUPS(operand.Mem{Base: s.pointer}, v)
+		build.ADDQ(s.step, s.pointer)
+		x = append(x, v)
+	}
+	return x
+}
+
+// last loads the tail of each source, touching no memory beyond it.
+func (f *frame) last() []vector {
+	var x []vector
+	for _, s := range f.sources {
+		v, from := f.register(s.element), operand.Mem{Base: s.pointer}
+		switch {
+		case f.wide:
+			choice(s.size == 2, build.VMOVDQU16_Z, typed(f.generator, build.VMOVUPS_Z, build.VMOVUPD_Z))(from, f.tail, v)
+		case s.size == 2:
+			f.copyWords(f.stack, s.pointer)
+			build.VMOVUPS(operand.Mem{Base: f.stack}, v)
+		default:
+			build.VMASKMOVPS(from, f.tail, v)
+		}
+		x = append(x, v)
+	}
+	return x
+}
+
+func (f *frame) storeLast(v vector, s stream) {
+	to := operand.Mem{Base: s.pointer}
+	switch {
+	case f.wide:
+		choice(s.size == 2, build.VMOVDQU16, typed(f.generator, build.VMOVUPS, build.VMOVUPD))(v, f.tail, to)
+	case s.size == 2:
+		build.VMOVUPS(v, operand.Mem{Base: f.stack})
+		f.copyWords(s.pointer, f.stack)
+	default:
+		build.VMASKMOVPS(v, f.tail, to)
+	}
+}
+
+// copyWords copies a tail of 16-bit elements, for which AVX2 has no masked move.
+func (f *frame) copyWords(to, from reg.GPVirtual) {
+	again, word := f.label(), build.GP32()
+	build.Label(again)
+	build.MOVWLZX(operand.Mem{Base: from, Index: f.left, Scale: 2, Disp: -2}, word)
+	build.MOVW(word.As16(), operand.Mem{Base: to, Index: f.left, Scale: 2, Disp: -2})
+	build.DECQ(f.left)
+	build.JNZ(operand.LabelRef(again))
+}
+
+// while repeats body for as long as the row has that many whole vectors left.
+func (f *frame) while(vectors int, body func()) {
+	again, done, lanes := f.label(), f.label(), operand.U8(vectors*f.lanes())
+	build.SUBQ(lanes, f.left)
+	build.JLT(operand.LabelRef(done))
+	build.Label(again)
+	body()
+	build.SUBQ(lanes, f.left)
+	build.JGE(operand.LabelRef(again))
+	build.Label(done)
+	build.ADDQ(lanes, f.left)
+}
+
+// ifTail runs body if the loop just before it left any lanes.
+func (f *frame) ifTail(body func()) {
+	done := f.label()
+	build.JZ(operand.LabelRef(done))
+	body()
+	build.Label(done)
+}
+
+// long lists the primitives whose loops are too long to gain from unrolling.
+var long = map[string]bool{"exp": true, "log": true, "sigmoid": true, "tanh": true, "erf": true, "div": true, "sqrt": true, "rsqrt": true}
+
+func (g *generator) pointwise(name string, dst element, sources []element, formula func([]vector) vector) {
+	g.function(name, dst, sources, func(f *frame, out stream) {
+		for _, vectors := range choice(long[name], []int{1}, []int{4, 1}) {
+			f.while(vectors, func() {
+				size := f.lanes() * dst.size
+				for i := range vectors {
+					build.VMOVUPS(formula(f.next()), operand.Mem{Base: out.pointer, Disp: i * size})
+				}
+				build.ADDQ(operand.U32(vectors*size), out.pointer)
+			})
+		}
+		f.ifTail(func() { f.storeLast(formula(f.last()), out) })
+	})
+}
+
+// reduction folds each row into four vectors of totals by step, and those into one number by combine.
+func (g *generator) reduction(name string, arity int, identity float64, combine func(a, b vector) vector, step func(total vector, x []vector) vector) {
+	g.function(name, g.float, []element{g.float, g.float}[:arity], func(f *frame, out stream) {
+		totals := []vector{g.number(identity), g.number(identity), g.number(identity), g.number(identity)}
+		for _, vectors := range []int{4, 1} {
+			f.while(vectors, func() {
+				for _, total := range totals[:vectors] {
+					build.VMOVAPS(step(total, f.next()), total)
+				}
+			})
+		}
+		f.ifTail(func() { build.VMOVAPS(g.choose(f.tail, step(totals[1], f.last()), totals[1]), totals[1]) })
+		total := combine(combine(totals[0], totals[1]), combine(totals[2], totals[3]))
+		for bytes := g.bytes() / 2; bytes >= g.float.size; bytes /= 2 {
+			total = combine(total, g.exchange(total, bytes))
+		}
+		typed(g, build.VMOVSS, build.VMOVSD)(total.AsX(), operand.Mem{Base: out.pointer})
+	})
+}
+
+// exchange swaps neighbouring groups of that many bytes.
+func (g *generator) exchange(x vector, bytes int) vector {
+	const pairs, neighbours = operand.U8(0b01_00_11_10), operand.U8(0b10_11_00_01)
+	switch {
+	case bytes < 16:
+		return g.apply(build.VPERMILPS, x, choice(bytes == 8, pairs, neighbours))
+	case g.wide:
+		return g.apply(build.VSHUFF32X4, x, x, choice(bytes == 32, pairs, neighbours))
+	}
+	return g.apply(build.VPERMPD, x, pairs)
+}

@@ -1,0 +1,221 @@
+package main
+
+import (
+	"fmt"
+	"math"
+	"strings"
+
+	"github.com/mmcloughlin/avo/attr"
+	"github.com/mmcloughlin/avo/build"
+	"github.com/mmcloughlin/avo/operand"
+	"github.com/mmcloughlin/avo/reg"
+)
+
+// generator emits code for one instruction set and one float type. Its methods on vectors
+// leave their operands as they are, so a formula is written once for all four pairs.
+type generator struct {
+	level   string
+	wide    bool // AVX-512
+	float   element
+	entries *strings.Builder
+	labels  int
+}
+
+func (g *generator) bytes() int { return choice(g.wide, 64, 32) }
+func (g *generator) lanes() int { return g.bytes() / g.float.size }
+
+func choice[T any](condition bool, yes, no T) T {
+	if condition {
+		return yes
+	}
+	return no
+}
+
+// typed picks the instruction for the float type.
+func typed[T any](g *generator, single, double T) T { return choice(g.float == f32, single, double) }
+
+func (g *generator) vector() vector { return choice(g.wide, build.ZMM, build.YMM)() }
+
+// halfVector returns a register for a vector of 16-bit elements.
+func (g *generator) halfVector() vector { return choice(g.wide, build.YMM, build.XMM)() }
+
+var constants = map[uint64]operand.Mem{}
+
+// bits returns a vector with the same bits in every lane.
+func (g *generator) bits(pattern uint64) vector {
+	memory, found := constants[pattern]
+	if !found {
+		name := fmt.Sprintf("bits_%x", pattern)
+		memory = operand.NewDataAddr(operand.NewStaticSymbol(name), 0)
+		constants[pattern] = memory
+		pending = append(pending, func() {
+			build.GLOBL(name, attr.RODATA|attr.NOPTR)
+			build.DATA(0, operand.U64(pattern))
+		})
+	}
+	v := g.vector()
+	typed(g, build.VBROADCASTSS, build.VBROADCASTSD)(memory, v)
+	return v
+}
+
+// pending declares the data that the current function uses, once that is finished.
+var pending []func()
+
+func (g *generator) number(x float64) vector {
+	return g.bits(typed(g, uint64(math.Float32bits(float32(x))), math.Float64bits(x)))
+}
+
+// apply emits an instruction whose operands are given in Intel's order, without the destination.
+func (g *generator) apply(instruction func(...operand.Op), operands ...operand.Op) vector {
+	result := g.vector()
+	list := []operand.Op{result}
+	for _, op := range operands {
+		list = append([]operand.Op{op}, list...)
+	}
+	instruction(list...)
+	return result
+}
+
+func (g *generator) add(a, b vector) vector {
+	return g.apply(typed(g, build.VADDPS, build.VADDPD), a, b)
+}
+func (g *generator) sub(a, b vector) vector {
+	return g.apply(typed(g, build.VSUBPS, build.VSUBPD), a, b)
+}
+func (g *generator) mul(a, b vector) vector {
+	return g.apply(typed(g, build.VMULPS, build.VMULPD), a, b)
+}
+func (g *generator) div(a, b vector) vector {
+	return g.apply(typed(g, build.VDIVPS, build.VDIVPD), a, b)
+}
+func (g *generator) and(a, b vector) vector { return g.apply(build.VANDPS, a, b) }
+func (g *generator) or(a, b vector) vector  { return g.apply(build.VORPS, a, b) }
+func (g *generator) xor(a, b vector) vector { return g.apply(build.VXORPS, a, b) }
+func (g *generator) sqrt(x vector) vector   { return g.apply(typed(g, build.VSQRTPS, build.VSQRTPD), x) }
+func (g *generator) clone(x vector) vector  { return g.apply(build.VMOVAPS, x) }
+func (g *generator) signBit() vector        { return g.number(math.Copysign(0, -1)) }
+func (g *generator) neg(x vector) vector    { return g.xor(x, g.signBit()) }
+func (g *generator) abs(x vector) vector    { return g.apply(build.VANDNPS, g.signBit(), x) }
+
+// withSign gives a magnitude the sign of x.
+func (g *generator) withSign(magnitude, x vector) vector {
+	return g.or(magnitude, g.and(x, g.signBit()))
+}
+
+// atLeast and noMoreThan return x where either operand is NaN.
+func (g *generator) atLeast(limit, x vector) vector {
+	return g.apply(typed(g, build.VMAXPS, build.VMAXPD), limit, x)
+}
+
+func (g *generator) noMoreThan(limit, x vector) vector {
+	return g.apply(typed(g, build.VMINPS, build.VMINPD), limit, x)
+}
+
+func (g *generator) maximum(a, b vector) vector { return g.keepNaN(b, g.atLeast(b, a)) }
+func (g *generator) minimum(a, b vector) vector { return g.keepNaN(b, g.noMoreThan(b, a)) }
+
+// keepNaN returns x where it is NaN, and otherwise elsewhere.
+func (g *generator) keepNaN(x, otherwise vector) vector {
+	return g.choose(g.compare(x, unordered, x), x, otherwise)
+}
+
+func (g *generator) fused(instruction func(...operand.Op), a, b, c vector) vector {
+	result := g.clone(c)
+	instruction(b, a, result)
+	return result
+}
+
+func (g *generator) mulAdd(a, b, c vector) vector {
+	return g.fused(typed(g, build.VFMADD231PS, build.VFMADD231PD), a, b, c)
+}
+
+func (g *generator) mulSub(a, b, c vector) vector {
+	return g.fused(typed(g, build.VFMSUB231PS, build.VFMSUB231PD), a, b, c)
+}
+
+func (g *generator) negMulAdd(a, b, c vector) vector {
+	return g.fused(typed(g, build.VFNMADD231PS, build.VFNMADD231PD), a, b, c)
+}
+
+// The rounding modes, with the precision exception suppressed.
+const nearest, down = operand.U8(8), operand.U8(9)
+
+func (g *generator) round(x vector, mode operand.U8) vector {
+	if g.wide {
+		return g.apply(typed(g, build.VRNDSCALEPS, build.VRNDSCALEPD), x, mode)
+	}
+	result := g.vector()
+	typed(g, build.VROUNDPS, build.VROUNDPD)(mode, x, result)
+	return result
+}
+
+// predicate is the immediate of a comparison. Only unequal and unordered hold for NaN.
+type predicate = operand.U8
+
+const equal, below, atMost, unordered, unequal predicate = 0, 0x11, 0x12, 3, 4
+
+// condition is a mask register in AVX-512, and a vector in AVX2.
+type condition = reg.Register
+
+func (g *generator) compare(a vector, p predicate, b vector) condition {
+	var result condition = g.vector()
+	if g.wide {
+		result = build.K()
+	}
+	typed(g, build.VCMPPS, build.VCMPPD)(p, b, a, result)
+	return result
+}
+
+func (g *generator) choose(c condition, yes, no vector) vector {
+	result := g.vector()
+	if g.wide {
+		typed(g, build.VBLENDMPS, build.VBLENDMPD)(yes, no, c, result)
+	} else {
+		typed(g, build.VBLENDVPS, build.VBLENDVPD)(c, yes, no, result)
+	}
+	return result
+}
+
+func (g *generator) toMask(c condition) vector {
+	if !g.wide {
+		return c.(vector)
+	}
+	result := g.vector()
+	build.VPMOVM2D(c, result)
+	return result
+}
+
+func (g *generator) fromMask(x vector) condition {
+	if !g.wide {
+		return x
+	}
+	result := build.K()
+	build.VPMOVD2M(x, result)
+	return result
+}
+
+func (g *generator) fromBFloat16(x vector) vector {
+	return g.apply(build.VPSLLD, g.apply(build.VPMOVZXWD, x), operand.U8(16))
+}
+
+func (g *generator) fromFloat16(x vector) vector { return g.apply(build.VCVTPH2PS, x) }
+
+func (g *generator) toBFloat16(x vector) vector {
+	odd := g.and(g.apply(build.VPSRLD, x, operand.U8(16)), g.bits(1))
+	rounded := g.apply(build.VPADDD, g.apply(build.VPADDD, x, g.bits(0x7fff)), odd)
+	rounded = g.choose(g.compare(x, unordered, x), g.or(x, g.bits(0x40<<16)), rounded)
+	words, result := g.apply(build.VPSRLD, rounded, operand.U8(16)), g.halfVector()
+	if g.wide {
+		build.VPMOVDW(words, result)
+	} else {
+		build.VEXTRACTI128(operand.U8(1), words, result)
+		build.VPACKUSDW(result, words.AsX(), result)
+	}
+	return result
+}
+
+func (g *generator) toFloat16(x vector) vector {
+	result := g.halfVector()
+	build.VCVTPS2PH(operand.U8(0), x, result)
+	return result
+}

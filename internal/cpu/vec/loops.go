@@ -1,0 +1,158 @@
+package vec
+
+// The compiler does not inline a function passed to unary or binary, so the commonest operations have their own loops.
+
+func (b *Block) row(r int) (dst, x, y Operand) {
+	return b.Dst.From(r), b.Src[0].From(r), b.Src[1].From(r)
+}
+
+func unary[S, D any](f func(S) D) Func {
+	return func(b *Block) {
+		for r := range b.Rows {
+			dst, x, _ := b.row(r)
+			for i := range b.N {
+				*At[D](dst, i) = f(*At[S](x, i))
+			}
+		}
+	}
+}
+
+func binary[S, D any](f func(S, S) D) Func {
+	return func(b *Block) {
+		for r := range b.Rows {
+			dst, x, y := b.row(r)
+			for i := range b.N {
+				*At[D](dst, i) = f(*At[S](x, i), *At[S](y, i))
+			}
+		}
+	}
+}
+
+func move[T any](b *Block) {
+	for r := range b.Rows {
+		dst, x, _ := b.row(r)
+		for i := range b.N {
+			*At[T](dst, i) = *At[T](x, i)
+		}
+	}
+}
+
+func convert[S, D number](b *Block) {
+	for r := range b.Rows {
+		dst, x, _ := b.row(r)
+		for i := range b.N {
+			*At[D](dst, i) = D(*At[S](x, i))
+		}
+	}
+}
+
+func add[T number](b *Block) {
+	for r := range b.Rows {
+		dst, x, y := b.row(r)
+		for i := range b.N {
+			*At[T](dst, i) = *At[T](x, i) + *At[T](y, i)
+		}
+	}
+}
+
+func subtract[T number](b *Block) {
+	for r := range b.Rows {
+		dst, x, y := b.row(r)
+		for i := range b.N {
+			*At[T](dst, i) = *At[T](x, i) - *At[T](y, i)
+		}
+	}
+}
+
+func multiply[T number](b *Block) {
+	for r := range b.Rows {
+		dst, x, y := b.row(r)
+		for i := range b.N {
+			*At[T](dst, i) = *At[T](x, i) * *At[T](y, i)
+		}
+	}
+}
+
+func divide[T float](b *Block) {
+	for r := range b.Rows {
+		dst, x, y := b.row(r)
+		for i := range b.N {
+			*At[T](dst, i) = *At[T](x, i) / *At[T](y, i)
+		}
+	}
+}
+
+// multiplyAdd gives ±x·y ± z, with the signs of the product and of z.
+func multiplyAdd[T number](productSign, addendSign int) Func {
+	return func(b *Block) {
+		s, t := T(productSign), T(addendSign)
+		for r := range b.Rows {
+			dst, x, y := b.row(r)
+			z := b.Src[2].From(r)
+			for i := range b.N {
+				product := *At[T](x, i) * *At[T](y, i)
+				*At[T](dst, i) = s*product + t**At[T](z, i)
+			}
+		}
+	}
+}
+
+func where[T any](b *Block) {
+	for r := range b.Rows {
+		dst, condition, x := b.row(r)
+		y := b.Src[2].From(r)
+		for i := range b.N {
+			chosen := *At[T](y, i)
+			if *At[mask](condition, i) != 0 {
+				chosen = *At[T](x, i)
+			}
+			*At[T](dst, i) = chosen
+		}
+	}
+}
+
+// run is how many terms a sum adds up before it adds them to the total, which keeps its error small.
+const run = 32
+
+func sum[T number](b *Block) {
+	for r := range b.Rows {
+		dst, x, _ := b.row(r)
+		var total T
+		for start := 0; start < b.N; start += run {
+			var part T
+			for i := start; i < min(start+run, b.N); i++ {
+				part += *At[T](x, i)
+			}
+			total += part
+		}
+		*At[T](dst, 0) = total
+	}
+}
+
+func dot[T number](b *Block) {
+	for r := range b.Rows {
+		dst, x, y := b.row(r)
+		var total T
+		for start := 0; start < b.N; start += run {
+			var part T
+			for i := start; i < min(start+run, b.N); i++ {
+				part += *At[T](x, i) * *At[T](y, i)
+			}
+			total += part
+		}
+		*At[T](dst, 0) = total
+	}
+}
+
+func fold[T any](f func(T, T) T) Func {
+	return func(b *Block) {
+		for r := range b.Rows {
+			dst, x, _ := b.row(r)
+			total := *At[T](x, 0)
+			for i := 1; i < b.N; i++ {
+				total = f(total, *At[T](x, i))
+			}
+			*At[T](dst, 0) = total
+		}
+	}
+}
