@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"sync"
 
 	"github.com/slate/slate/internal/cuda/cudnn"
 	"github.com/slate/slate/internal/cuda/driver"
@@ -37,12 +36,12 @@ func (q *Queue) fusedAttention(a *device.Attention, g *device.AttentionGrads) (d
 	}
 	dnn, err := q.dev.dnn()
 	if err != nil {
-		warnOfSlowAttention(err)
+		q.dev.warnOfSlowAttention(err)
 		return false, nil
 	}
 	err = dnn.Attention(a, g, q.scratch)
 	if errors.Is(err, cudnn.ErrNoPlan) {
-		warnOfSlowAttention(err)
+		q.dev.warnOfSlowAttention(err)
 		return false, nil
 	}
 	return !errors.Is(err, cudnn.ErrUnsupported), err
@@ -72,8 +71,6 @@ func startCUDNN(ctx *driver.Context) (*cudnn.Handle, error) {
 	return cudnn.New(ctx)
 }
 
-var slowAttention sync.Once
-
-func warnOfSlowAttention(cause error) {
-	slowAttention.Do(func() { fmt.Fprintf(os.Stderr, "slate: attention will be slower, because %v\n", cause) })
+func (d *Device) warnOfSlowAttention(cause error) {
+	d.warned.Do(func() { fmt.Fprintf(os.Stderr, "slate: attention will be slower, because %v\n", cause) })
 }

@@ -2,9 +2,12 @@ package cuda
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/slate/slate/dtype"
@@ -82,8 +85,13 @@ func TestCUDNNAgreesWithTheReference(t *testing.T) {
 		{DType: dtype.Float16, B: 1, H: 2, G: 2, L: 256, S: 256, D: 128, E: 128, Causal: true, Gap: 8},
 		{DType: dtype.BFloat16, B: 1, H: 3, G: 1, L: 141, S: 141, D: 64, E: 64, Causal: true, Interleaved: true},
 		{DType: dtype.BFloat16, B: 2, H: 1, G: 1, L: 70, S: 200, D: 40, E: 72},
+		{DType: dtype.BFloat16, B: 1, H: 2, G: 1, L: 64, S: 64, D: 256, E: 256, Causal: true},
+		{DType: dtype.BFloat16, B: 2, H: 2, G: 1, L: 70, S: 70, D: 16, E: 16, Shift: 800},
 	} {
-		t.Run(h.String(), func(t *testing.T) { h.Check(t, newFusedOnly(t)) })
+		t.Run(h.String(), func(t *testing.T) {
+			t.Parallel() // most of the time goes to compiling
+			h.Check(t, newFusedOnly(t))
+		})
 	}
 }
 
@@ -149,7 +157,7 @@ func (m *modelAttention) results(t *testing.T, d *Device, passes func() error) (
 }
 
 func TestCUDNNAgreesWithTheBuiltinKernelsAtAModelsSize(t *testing.T) {
-	for _, s := range [][5]int{{16, 9, 3, 1024, 64}, {4, 32, 8, 2048, 64}} {
+	for _, s := range [][5]int{{16, 9, 3, 1024, 64}, {4, 32, 8, 2048, 64}, {3, 9, 3, 1000, 64}} {
 		t.Run(fmt.Sprint(s), func(t *testing.T) {
 			d := newFusedOnly(t)
 			m := newModelAttention(t, d.Device, s[0], s[1], s[2], s[3], s[4])
@@ -161,15 +169,43 @@ func TestCUDNNAgreesWithTheBuiltinKernelsAtAModelsSize(t *testing.T) {
 				succeed(t, d.builtin.Attention(&m.Attention))
 				return d.builtin.AttentionBackward(&m.Attention, &m.grads, d)
 			})
-			for i, name := range []string{"Out", "the gradient"} {
-				var difference, norm float64
-				for j, w := range want[i] {
-					difference, norm = difference+(got[i][j]-w)*(got[i][j]-w), norm+w*w
-				}
-				if relative := math.Sqrt(difference / norm); !(relative < 0x1p-7) {
-					t.Errorf("%s differs by %.2g of its norm", name, relative)
-				}
-			}
+			compareResults(t, got, want)
 		})
+	}
+}
+
+func compareResults(t *testing.T, got, want [2][]float64) {
+	t.Helper()
+	for i, name := range []string{"Out", "the gradient"} {
+		var difference, norm float64
+		for j, w := range want[i] {
+			difference, norm = difference+(got[i][j]-w)*(got[i][j]-w), norm+w*w
+		}
+		if relative := math.Sqrt(difference / norm); !(relative < 0x1p-7) {
+			t.Errorf("%s differs by %.2g of its norm", name, relative)
+		}
+	}
+}
+
+func TestWithoutCUDNNAttentionWarnsOnceAndAgrees(t *testing.T) {
+	d := firstGPU(t)
+	m := newModelAttention(t, d, 2, 4, 2, 1024, 64)
+	on := func(d *Device) [2][]float64 {
+		q := queueOn(t, d)
+		return m.results(t, d, func() error {
+			return errors.Join(q.Attention(&m.Attention), q.AttentionBackward(&m.Attention, &m.grads))
+		})
+	}
+	want := on(d)
+
+	t.Setenv(CUDNNVariable, "0")
+	log, err := os.Create(filepath.Join(t.TempDir(), "stderr"))
+	succeed(t, err)
+	defer func(stderr *os.File) { os.Stderr = stderr }(os.Stderr)
+	os.Stderr = log
+	compareResults(t, on(restarted(d)), want)
+	succeed(t, log.Close())
+	if text, _ := os.ReadFile(log.Name()); string(text) != "slate: attention will be slower, because cuDNN is turned off: unset SLATE_CUDNN\n" {
+		t.Errorf("the warnings were %q", text)
 	}
 }

@@ -29,6 +29,7 @@ type Device struct {
 	builtin *builtin.Kernels
 	blas    func() (*cublas.Handle, error)
 	dnn     func() (*cudnn.Handle, error)
+	warned  sync.Once // of slow attention
 }
 
 var opened struct {
@@ -76,12 +77,16 @@ func start(ordinal int) (*Device, error) {
 	if err != nil {
 		return nil, err
 	}
+	return newDevice(deviceName(ordinal), ctx, memory), nil
+}
+
+func newDevice(name string, ctx *driver.Context, memory *arena.Arena) *Device {
 	return &Device{
-		Arena: memory, name: deviceName(ordinal), ctx: ctx, staging: staging{link: ctx},
+		Arena: memory, name: name, ctx: ctx, staging: staging{link: ctx},
 		builtin: builtin.New(ctx),
 		blas:    inBackground(func() (*cublas.Handle, error) { return cublas.New(ctx) }),
 		dnn:     inBackground(func() (*cudnn.Handle, error) { return startCUDNN(ctx) }),
-	}, nil
+	}
 }
 
 // loadLibraries opens those that the device cannot do without.
@@ -113,11 +118,22 @@ func newArena(ctx *driver.Context) (*arena.Arena, error) {
 	return arena.New(pages{ctx}, pageSize, ctx.Memory)
 }
 
+// headroom is left free on the card, where the driver and the libraries put kernels as they
+// first need them. Without it a full card would fail a launch, and not an allocation.
+const headroom = 256 << 20
+
 // pages is the driver as an arena.Backend.
 type pages struct{ *driver.Context }
 
 func (p pages) Map(at device.Ptr, bytes int) error {
-	err := p.Context.Map(at, bytes)
+	available, err := p.Available()
+	if err != nil {
+		return err
+	}
+	if int64(bytes) > available-headroom {
+		return arena.ErrExhausted
+	}
+	err = p.Context.Map(at, bytes)
 	if driver.Is(err, driver.OutOfMemory) {
 		return arena.ErrExhausted
 	}

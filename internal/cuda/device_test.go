@@ -3,11 +3,14 @@ package cuda
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"sync"
 	"testing"
 
+	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/device"
+	"github.com/slate/slate/internal/device/devicetest"
 )
 
 // firstGPU skips the test on a machine that has none.
@@ -20,6 +23,9 @@ func firstGPU(t *testing.T) *Device {
 	succeed(t, err)
 	return d.(*Device)
 }
+
+// restarted returns d as a new process would find it: with no plans but those on disk.
+func restarted(d *Device) *Device { return newDevice(d.name, d.ctx, d.Arena) }
 
 func succeed(t *testing.T, err error) {
 	t.Helper()
@@ -95,6 +101,19 @@ func TestCopiesSurviveManyGoroutines(t *testing.T) {
 	group.Wait()
 }
 
+func TestLibrariesServeManyGoroutines(t *testing.T) {
+	d := restarted(firstGPU(t))
+	for i := range 12 {
+		t.Run(fmt.Sprint(i), func(t *testing.T) {
+			t.Parallel()
+			for range 5 {
+				devicetest.Product{In: dtype.BFloat16, Out: dtype.BFloat16, Batch: 1, M: 64, N: 64, K: 64 + i%2, Alpha: float64(i+1) / 12, Bias: true}.Check(t, d)
+				devicetest.Heads{DType: dtype.Float32, B: 1, H: 2, G: 1, L: 1 + i, S: 40, D: 16, E: 16, Causal: true}.Check(t, d)
+			}
+		})
+	}
+}
+
 func TestTimeGrowsWithTheWork(t *testing.T) {
 	const size = 1 << 28
 	d := firstGPU(t)
@@ -114,7 +133,7 @@ func TestExhaustionIsATypedErrorAndTheDeviceGoesOn(t *testing.T) {
 	d := firstGPU(t)
 	d.Trim()
 	before := d.Usage()
-	// The context holds some of the card, so the driver itself must refuse this.
+	// The context holds some of the card, so this is refused only once the card is full.
 	size := int(d.ctx.Memory - before.InUse)
 	var exhausted *device.MemoryError
 	if _, err := d.Alloc(size); !errors.As(err, &exhausted) || exhausted.Requested != int64(size) {

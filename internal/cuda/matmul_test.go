@@ -29,16 +29,9 @@ func TestMatMulTakesAnyBatchAndAlignment(t *testing.T) {
 func TestTunedProductsEqualRecalledOnesAndDoubles(t *testing.T) {
 	t.Setenv(diskcache.DirVariable, t.TempDir())
 	shared := firstGPU(t)
-	// A new handle has no plans, and so asks the disk.
-	withNewHandle := func() *Device {
-		blas, err := cublas.New(shared.ctx)
-		succeed(t, err)
-		return &Device{Arena: shared.Arena, ctx: shared.ctx, staging: staging{link: shared.ctx}, builtin: shared.builtin,
-			blas: func() (*cublas.Handle, error) { return blas, nil }}
-	}
 	for _, beta := range []float64{0, 1} {
 		p := devicetest.Product{In: dtype.Float32, Out: dtype.Float32, Batch: 1, M: 1024, N: 1024, K: 2048, Alpha: 1, Beta: beta}
-		tuned, recalled := p.Run(t, withNewHandle()), p.Run(t, withNewHandle())
+		tuned, recalled := p.Run(t, restarted(shared)), p.Run(t, restarted(shared))
 		p.In, p.Out = dtype.Float64, dtype.Float64
 		for i, want := range p.Run(t, shared) {
 			// TF32 would be wrong by about 1e-2.

@@ -1,6 +1,7 @@
 package cuda
 
 import (
+	"runtime"
 	"time"
 
 	"github.com/slate/slate/internal/device"
@@ -21,6 +22,7 @@ func (q *Queue) Upload(dst device.Ptr, src []byte) error { return q.dev.staging.
 
 // Download waits for earlier work and copies to the host.
 func (q *Queue) Download(dst []byte, src device.Ptr) error {
+	defer runtime.KeepAlive(dst) // some systems copy even to ordinary memory in the background
 	if len(dst) > 0 {
 		if err := q.dev.ctx.CopyOut(dst, src); err != nil {
 			return err

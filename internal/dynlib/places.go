@@ -57,7 +57,7 @@ func pythonPrefixes() []string {
 	if home, err := os.UserHomeDir(); err == nil {
 		prefixes = append(prefixes, filepath.Join(home, ".local"))
 	}
-	return append(prefixes, "/usr/local")
+	return slices.Compact(append(prefixes, "/usr/local"))
 }
 
 // matches returns the paths below folder that match pattern, with later versions first.

@@ -26,6 +26,7 @@ func (h *Handle) Attention(a *device.Attention, g *device.AttentionGrads, scratc
 	if !ok || !h.takes(&problem) {
 		return ErrUnsupported
 	}
+	problem.padded = problem.backward && h.info.number <= lastWithWholeKeyTiles && a.K.Sizes[2]%keyTile != 0
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if err := h.ctx.Enter(); err != nil {
@@ -40,20 +41,43 @@ func (h *Handle) Attention(a *device.Attention, g *device.AttentionGrads, scratc
 	for i := range p.scalars {
 		addresses[portScale+port(i)] = address(unsafe.Pointer(&p.scalars[i])) // the cache keeps p alive
 	}
-	var rowSums, qGradSum int
-	if problem.backward {
-		rowSums, qGradSum = floatBytes(problem.perRow()), floatBytes(problem.shapes[portQ])
-	}
-	return arena.Borrow(scratch, rowSums+qGradSum+p.workspace, func(workspace device.Ptr) error {
-		addresses[portRowSums] = address(workspace)
-		addresses[portQGradSum] = address(workspace) + address(rowSums)
-		return h.run(p, &addresses, address(workspace)+address(rowSums+qGradSum))
+	offsets, size := problem.temporaries()
+	return arena.Borrow(scratch, size+p.workspace, func(workspace device.Ptr) error {
+		for port := portRowSums; port <= portKeys; port++ {
+			addresses[port] = address(workspace) + address(offsets[port])
+		}
+		if err := h.fillLengths(&problem, &addresses); err != nil {
+			return err
+		}
+		return h.run(p, &addresses, address(workspace)+address(size))
 	})
 }
 
-// floatBytes returns the room that a float32 tensor takes in a workspace.
-func floatBytes(s shape) int {
-	return (4*s.elements() + arena.Alignment - 1) / arena.Alignment * arena.Alignment
+// temporaries lays out the stored tensors that are not the caller's. All have 4-byte elements.
+func (p *problem) temporaries() (offsets [ports]int, size int) {
+	add := func(port port, s shape) {
+		offsets[port] = size
+		size += (4*s.elements() + arena.Alignment - 1) / arena.Alignment * arena.Alignment
+	}
+	if p.backward {
+		add(portRowSums, p.perRow())
+		add(portQGradSum, p.shapes[portQ])
+	}
+	if p.padded {
+		add(portQueries, p.perSequence())
+		add(portKeys, p.perSequence())
+	}
+	return offsets, size
+}
+
+func (h *Handle) fillLengths(p *problem, addresses *[ports]address) error {
+	if !p.padded {
+		return nil
+	}
+	batch := p.perSequence().elements()
+	return errors.Join(
+		h.ctx.FillWords(device.Ptr(addresses[portQueries]), uint32(p.shapes[portQ].sizes[2]), batch),
+		h.ctx.FillWords(device.Ptr(addresses[portKeys]), uint32(p.shapes[portK].sizes[2]), batch))
 }
 
 func (h *Handle) run(p *plan, addresses *[ports]address, workspace address) error {
@@ -70,14 +94,11 @@ func (h *Handle) run(p *plan, addresses *[ports]address, workspace address) erro
 	return call(&execute, h.handle, uintptr(p.descriptor), uintptr(pack))
 }
 
-// takes reports whether the fused kernels of this version and card serve the problem's sizes.
+// takes reports whether the fused kernels of this card serve the problem's sizes.
 func (h *Handle) takes(p *problem) bool {
 	q, v := p.shapes[portQ].sizes, p.shapes[portV].sizes
 	queries, keys, width, valueWidth := q[2], v[2], q[3], v[3]
-	switch {
-	case queries == 1 || keys == 1, p.causal && queries != keys, width%8 != 0 || valueWidth%8 != 0:
-		return false
-	case p.backward && h.info.number <= lastWithWholeKeyTiles && keys%128 != 0:
+	if queries == 1 || keys == 1 || p.causal && queries != keys || width%8 != 0 || valueWidth%8 != 0 {
 		return false
 	}
 	return max(width, valueWidth) <= 128 || h.ctx.Major == 9 && width == 256 && valueWidth == 256

@@ -28,6 +28,8 @@ const (
 	lastWithWholeKeyTiles = 91500
 )
 
+const keyTile = 128
+
 // Info describes the installed library.
 type Info struct {
 	Path, Version string

@@ -67,6 +67,9 @@ const (
 	matmulB            attributeName = 1521
 	matmulC            attributeName = 1522
 	matmulOf           attributeName = 1523
+	matmulRows         attributeName = 1525
+	matmulColumns      attributeName = 1526
+	matmulDepth        attributeName = 1527
 	reduceModeOf       attributeName = 1600
 	reducePrecision    attributeName = 1601
 	reduceX            attributeName = 1610
@@ -91,6 +94,8 @@ const (
 	opLog      pointwiseMode = 15
 	opIdentity pointwiseMode = 21
 	opAtLeast  pointwiseMode = 303
+	opBelow    pointwiseMode = 304
+	opAnd      pointwiseMode = 400
 	opIndex    pointwiseMode = 501
 	opSelect   pointwiseMode = 601
 

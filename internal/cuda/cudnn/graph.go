@@ -64,9 +64,9 @@ func (g *graph) add(k kind, attributes ...attribute) {
 	g.operations = append(g.operations, g.build(k, attributes...))
 }
 
-func (g *graph) matmul(c, a, b tensor) tensor {
-	g.add(kindMatMulOperation, with(matmulOf, g.build(kindMatMul, with(matmulPrecision, typeFloat32))),
-		with(matmulA, a.descriptor), with(matmulB, b.descriptor), with(matmulC, c.descriptor))
+func (g *graph) matmul(c, a, b tensor, more []attribute) tensor {
+	g.add(kindMatMulOperation, append(more, with(matmulOf, g.build(kindMatMul, with(matmulPrecision, typeFloat32))),
+		with(matmulA, a.descriptor), with(matmulB, b.descriptor), with(matmulC, c.descriptor))...)
 	return c
 }
 
@@ -85,11 +85,13 @@ func (g *graph) transpose(t dataType, x tensor) tensor {
 }
 
 func (g *graph) pointwise(y tensor, mode pointwiseMode, inputs ...tensor) tensor {
-	precision := typeFloat32
-	if mode == opAtLeast {
-		precision = typeBool
-	}
-	return g.elementwise(y, g.build(kindPointwise, with(pointwiseModeOf, mode), with(pointwisePrecision, precision)), inputs...)
+	return g.elementwise(y, g.build(kindPointwise, with(pointwiseModeOf, mode), with(pointwisePrecision, typeFloat32)), inputs...)
+}
+
+// test returns a comparison or a conjunction, shaped like x.
+func (g *graph) test(mode pointwiseMode, x, y tensor) tensor {
+	how := g.build(kindPointwise, with(pointwiseModeOf, mode), with(pointwisePrecision, typeBool))
+	return g.elementwise(g.virtual(typeBool, x.shape), how, x, y)
 }
 
 // apply is pointwise into a virtual float32 tensor shaped like the first input.
@@ -98,8 +100,8 @@ func (g *graph) apply(mode pointwiseMode, inputs ...tensor) tensor {
 }
 
 // index returns the position of each element of x along an axis.
-func (g *graph) index(x tensor, axis integer) tensor {
-	how := g.build(kindPointwise, with(pointwiseModeOf, opIndex), with(pointwisePrecision, typeFloat32), with(pointwiseAxis, axis))
+func (g *graph) index(x tensor, axis integer, precision dataType) tensor {
+	how := g.build(kindPointwise, with(pointwiseModeOf, opIndex), with(pointwisePrecision, precision), with(pointwiseAxis, axis))
 	return g.elementwise(g.virtual(typeInt32, x.shape), how, x)
 }
 

@@ -42,12 +42,7 @@ func (h *Handle) newPlan(problem *problem) *plan {
 // compile finishes p with the first engine that builds, in the order in which the library ranks them.
 func (h *Handle) compile(p *plan, problem *problem) error {
 	const maxEngines = 8
-	g := attentionGraph{problem: problem}
-	if problem.backward {
-		g.backwardPass()
-	} else {
-		g.forwardPass()
-	}
+	g := newAttentionGraph(problem)
 	whole := g.build(kindGraph, with(graphHandle, handle(h.handle)), with(graphOperations, g.operations...))
 	heuristic := g.build(kindHeuristic, with(heuristicGraph, whole), with(heuristicModeOf, heuristicA))
 	configs := make([]descriptor, maxEngines)

@@ -24,7 +24,7 @@ var (
 	cuEventCreate, cuEventDestroy, cuEventRecord, cuEventQuery                     dynlib.Func
 	cuEventSynchronize, cuEventElapsedTime                                         dynlib.Func
 	cuMemAlloc, cuMemFree, cuMemHostAlloc, cuMemFreeHost, cuMemGetInfo, cuMemsetD8 dynlib.Func
-	cuMemcpyHtoD, cuMemcpyDtoH, cuMemcpyDtoD                                       dynlib.Func
+	cuMemsetD32, cuMemcpyHtoD, cuMemcpyDtoH, cuMemcpyDtoD                          dynlib.Func
 	cuMemGetAllocationGranularity, cuMemAddressReserve, cuMemCreate, cuMemRelease  dynlib.Func
 	cuMemMap, cuMemUnmap, cuMemSetAccess                                           dynlib.Func
 )
@@ -66,6 +66,7 @@ var symbols = map[string]*dynlib.Func{
 	"cuMemFreeHost":        &cuMemFreeHost,
 	"cuMemGetInfo_v2":      &cuMemGetInfo,
 	"cuMemsetD8Async":      &cuMemsetD8,
+	"cuMemsetD32Async":     &cuMemsetD32,
 	"cuMemcpyHtoDAsync_v2": &cuMemcpyHtoD,
 	"cuMemcpyDtoHAsync_v2": &cuMemcpyDtoH,
 	"cuMemcpyDtoDAsync_v2": &cuMemcpyDtoD,

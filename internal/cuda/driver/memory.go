@@ -48,6 +48,11 @@ func (c *Context) Fill(dst device.Ptr, value byte, bytes int) error {
 	return c.call(&cuMemsetD8, uintptr(dst), uintptr(value), uintptr(bytes), c.stream)
 }
 
+// FillWords queues the setting of count 32-bit words at dst to value.
+func (c *Context) FillWords(dst device.Ptr, value uint32, count int) error {
+	return c.call(&cuMemsetD32, uintptr(dst), uintptr(value), uintptr(count), c.stream)
+}
+
 // Copy queues a copy within the GPU.
 func (c *Context) Copy(dst, src device.Ptr, bytes int) error {
 	return c.call(&cuMemcpyDtoD, uintptr(dst), uintptr(src), uintptr(bytes), c.stream)
@@ -58,8 +63,8 @@ func (c *Context) CopyIn(dst device.Ptr, pinned []byte) error {
 	return c.call(&cuMemcpyHtoD, uintptr(dst), uintptr(unsafe.Pointer(unsafe.SliceData(pinned))), uintptr(len(pinned)), c.stream)
 }
 
-// CopyOut queues a copy to the host. If dst is pinned, it is filled by the next Sync.
-// Otherwise the driver waits for earlier work and fills dst before it returns.
+// CopyOut queues a copy to the host, which is done by the end of the next Sync.
+// Unless dst is pinned, the call may wait for earlier work.
 func (c *Context) CopyOut(dst []byte, src device.Ptr) error {
 	return c.call(&cuMemcpyDtoH, uintptr(unsafe.Pointer(unsafe.SliceData(dst))), uintptr(src), uintptr(len(dst)), c.stream)
 }
