@@ -10,15 +10,12 @@ import (
 
 // Card describes a GPU.
 type Card struct {
-	Name                     string
-	Major, Minor             int // compute capability
-	Memory                   int64
-	Multiprocessors          int
-	ThreadsPerMultiprocessor int
-	SharedPerBlock           int // the most shared memory, in bytes, that a block can be allowed
-	L2Bytes                  int
-	VirtualMemory            bool // whether memory can be mapped into reserved addresses
-	handle                   int32
+	Name            string
+	Major, Minor    int // compute capability
+	Memory          int64
+	Multiprocessors int
+	VirtualMemory   bool // whether memory can be mapped into reserved addresses
+	handle          int32
 }
 
 // Arch returns the name of the card's instruction set, such as "sm_90".
@@ -52,11 +49,8 @@ func (c *Card) readAttributes() error {
 	var virtual int
 	for attribute, field := range map[uintptr]*int{ // keyed by CUdevice_attribute
 		16:  &c.Multiprocessors,
-		38:  &c.L2Bytes,
-		39:  &c.ThreadsPerMultiprocessor,
 		75:  &c.Major,
 		76:  &c.Minor,
-		97:  &c.SharedPerBlock,
 		102: &virtual,
 	} {
 		var value int32

@@ -35,8 +35,8 @@ func (c *Context) Reached(e Event) (bool, error) {
 // Wait waits for the work before e.
 func (c *Context) Wait(e Event) error { return c.call(&cuEventSynchronize, uintptr(e)) }
 
-// Elapsed waits for end, and returns the time from start to it.
-func (c *Context) Elapsed(start, end Event) (time.Duration, error) {
+// elapsed waits for end, and returns the time from start to it.
+func (c *Context) elapsed(start, end Event) (time.Duration, error) {
 	if err := c.Wait(end); err != nil {
 		return 0, err
 	}
@@ -84,5 +84,5 @@ func (s *Stopwatch) Read() (time.Duration, error) {
 	if s.err != nil {
 		return 0, s.err
 	}
-	return s.context.Elapsed(s.start, s.end)
+	return s.context.elapsed(s.start, s.end)
 }

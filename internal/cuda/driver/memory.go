@@ -28,7 +28,7 @@ func (c *Context) Available() (int64, error) {
 }
 
 // AllocPinned returns uninitialised host memory that the GPU can copy while the host goes on.
-// Kernels can read and write it too, at the same address.
+// Kernels can read and write it too, at the same address. It is never freed.
 func (c *Context) AllocPinned(bytes int) ([]byte, error) {
 	const portableAndMapped = 1 | 2 // CU_MEMHOSTALLOC_PORTABLE, CU_MEMHOSTALLOC_DEVICEMAP
 	var address uintptr
@@ -36,11 +36,6 @@ func (c *Context) AllocPinned(bytes int) ([]byte, error) {
 		return nil, err
 	}
 	return unsafe.Slice((*byte)(dynlib.Pointer(address)), bytes), nil
-}
-
-// FreePinned gives back what AllocPinned returned.
-func (c *Context) FreePinned(memory []byte) error {
-	return c.call(&cuMemFreeHost, uintptr(unsafe.Pointer(&memory[0])))
 }
 
 // Fill queues the setting of bytes at dst to value.

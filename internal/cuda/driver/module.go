@@ -12,45 +12,18 @@ type Module uintptr
 // Function is a kernel in a Module.
 type Function uintptr
 
-// LoadModule loads a cubin.
+// LoadModule loads a cubin, for as long as the process lasts.
 func (c *Context) LoadModule(cubin []byte) (Module, error) {
 	var m Module
 	err := c.call(&cuModuleLoadData, uintptr(unsafe.Pointer(&m)), uintptr(unsafe.Pointer(unsafe.SliceData(cubin))))
 	return m, err
 }
 
-// UnloadModule frees a module, none of whose launches may still be queued.
-func (c *Context) UnloadModule(m Module) error { return c.call(&cuModuleUnload, uintptr(m)) }
-
 // Function finds a kernel that was declared extern "C".
 func (c *Context) Function(m Module, name string) (Function, error) {
 	var f Function
 	err := c.call(&cuModuleGetFunction, uintptr(unsafe.Pointer(&f)), uintptr(m), uintptr(unsafe.Pointer(dynlib.CString(name))))
 	return f, err
-}
-
-// FunctionAttribute is a CUfunction_attribute.
-type FunctionAttribute uintptr
-
-// The attributes of a kernel.
-const (
-	MaxThreadsPerBlock FunctionAttribute = 0
-	StaticSharedBytes  FunctionAttribute = 1
-	LocalBytes         FunctionAttribute = 3 // for each thread: spills and arrays
-	Registers          FunctionAttribute = 4
-	maxDynamicShared   FunctionAttribute = 8
-)
-
-// Attribute returns a fact about a kernel.
-func (c *Context) Attribute(f Function, a FunctionAttribute) (int, error) {
-	var value int32
-	err := c.call(&cuFuncGetAttribute, uintptr(unsafe.Pointer(&value)), uintptr(a), uintptr(f))
-	return int(value), err
-}
-
-// AllowShared lets launches of f ask for more than 48 KiB of shared memory, up to Card.SharedPerBlock.
-func (c *Context) AllowShared(f Function, bytes int) error {
-	return c.call(&cuFuncSetAttribute, uintptr(f), uintptr(maxDynamicShared), uintptr(bytes))
 }
 
 // Occupancy returns how many blocks of f fit on one multiprocessor.
