@@ -1,7 +1,6 @@
 package attention
 
 import (
-	"runtime"
 	"sync/atomic"
 
 	"github.com/slate/slate/internal/cpu/parallel"
@@ -103,9 +102,7 @@ func (g *gradients[T]) differentiate(group, index int, w *backwardSpace) {
 		g.multiply(w.queryGrad, keys.T(), w.scoreGrad, d, b.columns, count, g.scale, accumulating(key))
 
 		// The block before has started, as tasks do in order, and it sees at least these keys.
-		for index > 0 && g.progress[at-1].Load() < int64(key+count) {
-			runtime.Gosched()
-		}
+		parallel.Await(func() bool { return index == 0 || g.progress[at-1].Load() >= int64(key+count) })
 		g.multiply(g.ofKeys(&g.kSum, group, key), w.scoreGrad, w.queryRows, count, d, b.count, g.scale, accumulating(index))
 		g.multiply(g.ofKeys(&g.vSum, group, key), w.weights, w.outGradRows, count, e, b.count, 1, accumulating(index))
 		g.progress[at].Store(int64(key + count))

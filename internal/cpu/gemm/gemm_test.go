@@ -30,7 +30,7 @@ var shapes = []struct {
 	{"rectangles", 1, 200, 150, 50},
 	{"blocks of k", 1, 25, 70, 700},
 	{"blocks of k apart", 1, 20, 30, 3000},
-	{"blocks of n", 1, 13, 300, 460},
+	{"blocks of n", 1, 19, 300, 460},
 	{"stages of rows", 1, 2100, 130, 3},
 	{"one row", 1, 1, 333, 200},
 	{"few rows", 1, 7, 333, 99},
@@ -66,7 +66,7 @@ func TestEveryPlanIsRightAndTheSameOnAnyNumberOfThreads(t *testing.T) {
 
 func TestProductsLargerThanTheWorkspace(t *testing.T) {
 	for _, p := range []devicetest.Product{
-		{In: dtype.Float16, Out: dtype.Float32, Batch: 1, M: 13, N: 2, K: 130000},
+		{In: dtype.Float16, Out: dtype.Float32, Batch: 1, M: 19, N: 2, K: 90000},
 		{In: dtype.BFloat16, Out: dtype.BFloat16, Batch: 1, M: 1540, N: 1540, K: 1},
 	} {
 		p.Alpha, p.Beta, p.Bias = 2, 0.5, true

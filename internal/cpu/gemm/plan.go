@@ -15,8 +15,8 @@ const (
 	depthBytes = 2560
 	// streamDepth is how many rows of B are read side by side when B is used just once.
 	streamDepth = 16
-	// fewRows is the most rows of A for which B is not worth packing.
-	fewRows = 2 * tile.Sliver
+	// These are the most rows of A for which B is not worth copying, and not worth transposing.
+	fewRows, dotRows = 2 * tile.Sliver, 18
 	// An operand that spans at most smallBytes is near enough in any order.
 	smallBytes = 16 << 10
 	// narrow is the most columns of B for which A is not worth packing.
@@ -26,7 +26,7 @@ const (
 	stageRows               = 342 * tile.Sliver
 	stageShare, stageShares = 1 << 20, 6
 	// splitBytes bounds the copies of C.
-	splitBytes = 4 << 20
+	splitBytes = 8 << 20
 )
 
 // job is a product with the plan for computing it.
@@ -40,7 +40,7 @@ type job struct {
 
 	// These do not change the order of any sum.
 	workers int
-	// A stage is the part of A that is packed at once, or all of an A that is not packed.
+	// A stage is the part of A that is packed at once, or that has copies of C at once.
 	stageRows, stageDepth int
 	taskRows, taskColumns int
 	packRows              int // of A, for one task
@@ -62,7 +62,7 @@ func evenly(n, limit, unit int) int {
 func (j *job) choose() {
 	half := j.a.DType != j.DType
 	j.stageRows, j.stageDepth, j.depth = j.m, j.k, j.k
-	if j.m <= fewRows && j.k >= tile.MinDot && j.b.T().RowMajor() {
+	if j.m <= dotRows && j.k >= tile.MinDot && j.b.T().RowMajor() {
 		j.dots, j.packA = true, half || !j.a.RowMajor()
 		return
 	}
@@ -107,9 +107,9 @@ func (j *job) divide(work int) {
 
 	mostRounds := min(work/(j.workers*grain), 16)
 	best := j.bestCut(1, mostRounds)
-	if j.m > fewRows && j.blocks() > 1 && j.blocks()*j.copyBytes() <= splitBytes {
-		if other := j.bestCut(j.blocks(), mostRounds); other.cost < best.cost {
-			best, j.split = other, true
+	if parts := min(j.blocks(), splitBytes/j.copyBytes()); parts > 1 && j.m > fewRows {
+		if other := j.bestCut(parts, mostRounds); other.cost < best.cost {
+			best, j.split, j.stageDepth = other, true, min(j.stageDepth, parts*j.depth)
 		}
 	}
 	j.taskRows, j.taskColumns = best.rows, best.columns
@@ -118,10 +118,10 @@ func (j *job) divide(work int) {
 // blocks returns how many blocks of k a stage has.
 func (j *job) blocks() int { return tile.Pieces(j.stageDepth, j.depth) }
 
-// cut is a size of task, and an estimate of a stage's time with it.
+// cut is a size of task, and an estimate of the time that a step of k then takes.
 type cut struct{ rows, columns, cost int }
 
-// bestCut searches for the size of tasks that each take one of that many parts of k.
+// bestCut searches for the size of tasks that each take one of that many blocks of k, or all of k if there is one.
 // More tasks balance better, but each must fetch its own operands.
 func (j *job) bestCut(parts, mostRounds int) cut {
 	const (
@@ -129,14 +129,14 @@ func (j *job) bestCut(parts, mostRounds int) cut {
 		spread         = 4     // cores finish this fraction of a task apart
 	)
 	best := cut{cost: math.MaxInt}
-	adding := touchCost * (parts - 1) * j.stageRows * j.n / j.workers
+	adding := touchCost * (parts - 1) * j.stageRows * j.n / (j.workers * parts * j.depth)
 	for panels := tile.Pieces(j.taskColumns, j.Panel); panels > 0; panels = panels * 3 / 4 {
 		columns := evenly(j.n, panels*j.Panel, j.Panel)
 		across := tile.Pieces(j.n, columns) * parts
 		for rounds := 1; rounds <= mostRounds; rounds += 1 + rounds/3 {
 			rows := tile.RoundUp(tile.Pieces(j.stageRows, max(rounds*j.workers/across, 1)), tile.Sliver)
 			tasks, used := tile.Pieces(j.stageRows, rows)*across, min(rows, j.stageRows)
-			each := (used*(columns+fetchA) + fetchB*(columns+j.Panel/2)) * j.stageDepth / parts
+			each := (used*(columns+fetchA) + fetchB*(columns+j.Panel/2)) / parts
 			if cost := tile.Pieces(tasks, j.workers)*each + each/spread + adding; cost < best.cost {
 				best = cut{rows, columns, cost}
 			}

@@ -10,7 +10,7 @@ import (
 const (
 	// spinTime bridges the gap between two operations, since waking a thread costs tens of microseconds.
 	spinTime = 200 * time.Microsecond
-	// yieldTime is how long a spinning goroutine may keep another from its core.
+	// yieldTime is how long a spinning goroutine may keep another goroutine or thread from its core.
 	yieldTime = 25 * time.Microsecond
 	// pollsPerClock spaces the readings of the clock.
 	pollsPerClock = 32
@@ -105,6 +105,13 @@ func sleep(alarm chan struct{}) {
 	<-alarm
 }
 
+// Await returns once ready does. A task may use it to wait for one with a lower number, which has started.
+func Await(ready func() bool) {
+	for !spin(ready) {
+		time.Sleep(spinTime)
+	}
+}
+
 // spin polls for at most spinTime, and reports whether the poll succeeded.
 func spin(poll func() bool) bool {
 	if poll() {
@@ -114,6 +121,7 @@ func spin(poll func() bool) bool {
 	for waited, yielded := time.Duration(0), time.Duration(0); waited < spinTime; waited = time.Since(start) {
 		if waited-yielded > yieldTime {
 			runtime.Gosched()
+			yieldThread()
 			yielded = waited
 		}
 		for range pollsPerClock {

@@ -2,6 +2,7 @@ package parallel
 
 import (
 	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -113,5 +114,20 @@ func TestGoexitEndsTheCaller(t *testing.T) {
 			t.Errorf("For returned though worker %d never finished", culprit)
 		})
 		caller.Wait()
+	}
+}
+
+func TestTasksMayAwaitEarlierOnes(t *testing.T) {
+	useCores(t, 4)
+	var turn atomic.Int64
+	var order []int
+	For(4, 20, func(_, task int) {
+		Await(func() bool { return turn.Load() == int64(task) })
+		time.Sleep(2 * spinTime)
+		order = append(order, task)
+		turn.Add(1)
+	})
+	if len(order) != 20 || !slices.IsSorted(order) {
+		t.Errorf("the tasks ran in the order %v", order)
 	}
 }

@@ -58,7 +58,7 @@ func (o *output[T]) store(row, column int, sums ...T) {
 	offset := column * sizeOf[T]()
 	c := Slice[T](o.c+device.Ptr(row*o.row+offset), len(sums))
 	for j, sum := range sums {
-		sum = T(sum * o.alpha) // the conversion keeps this rounding, as the assembly does
+		sum = T(sum * o.alpha) //nolint:unconvert // it forbids fusing, so that sums added later round alike
 		if o.beta != 0 {
 			sum += o.beta * c[j]
 		}
