@@ -72,14 +72,15 @@ func kernelsOf(p *ir.Program) *kernels {
 }
 
 func (d *Device) kernelFor(l *device.Launch) (*kernel, error) {
-	key := choice{d, codegen.Classify(l), worthTuning(l)}
+	class := codegen.Classify(l)
+	key := choice{d, class, worthTuning(l, &class)}
 	ks := kernelsOf(l.Program)
 	ks.mu.Lock()
 	defer ks.mu.Unlock()
 	if k := ks.chosen[key]; k != nil {
 		return k, nil
 	}
-	variants := key.class.Variants(l.Program)
+	variants := class.Variants(l.Program)
 	if key.tuned {
 		best, err := d.tune(ks, l, variants)
 		if err != nil {

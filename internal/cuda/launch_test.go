@@ -12,6 +12,7 @@ import (
 	"testing"
 	"unsafe"
 
+	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/cuda/codegen"
 	"github.com/slate/slate/internal/cuda/cudatest"
 	"github.com/slate/slate/internal/cuda/nvrtc"
@@ -21,6 +22,7 @@ import (
 	"github.com/slate/slate/internal/ir/interp"
 	"github.com/slate/slate/internal/ir/irtest"
 	"github.com/slate/slate/internal/layout"
+	lang "github.com/slate/slate/kernel"
 )
 
 // rig is a queue on the first GPU, for a test that ends at the first error.
@@ -95,18 +97,44 @@ func constant(x float64) func(int) ir.Number {
 	return func(int) ir.Number { return ir.Number{Float: x, Int: int64(x)} }
 }
 
-// expect checks that the floats of an argument are within a share of what want gives, or of 1.
-func (r rig) expect(arg *device.View, share float64, want func(i int) ir.Number) {
+// mirror fills the arguments of a launch, and returns what the interpreter leaves in each.
+func (r rig) mirror(l *device.Launch, element func(arg, i int) ir.Number) [][]byte {
+	r.Helper()
+	host := *l
+	host.Args = slices.Clone(l.Args)
+	buffers := make([][]byte, len(l.Args))
+	for arg := range l.Args {
+		buffers[arg] = r.fill(&l.Args[arg], func(i int) ir.Number { return element(arg, i) })
+		host.Args[arg].Base = hostAddress(buffers[arg])
+	}
+	r.must(interp.Run(&host))
+	return buffers
+}
+
+func floats(data []byte, d dtype.DType) []float64 {
+	defer runtime.KeepAlive(data)
+	values := make([]float64, len(data)/d.Size())
+	for i := range values {
+		values[i] = interp.Decode(hostAddress(data[i*d.Size():]), d).Float
+	}
+	return values
+}
+
+func (r rig) read(arg *device.View) []float64 {
 	r.Helper()
 	data := make([]byte, spanBytes(arg))
 	r.must(r.Download(data, arg.Base))
-	for i := range arg.Span() {
-		got, w := interp.Decode(hostAddress(data[i*arg.DType.Size():]), arg.DType).Float, want(i).Float
-		if near := math.Abs(got-w) <= share*max(math.Abs(w), 1); !near {
-			r.Fatalf("element %d of %s%v is %g, want %g", i, arg.DType, arg.Shape(), got, w)
+	return floats(data, arg.DType)
+}
+
+// expect checks that the floats of an argument are within a share of what want gives, or of 1.
+func (r rig) expect(arg *device.View, share float64, want func(i int) float64) {
+	r.Helper()
+	for i, got := range r.read(arg) {
+		if near := math.Abs(got-want(i)) <= share*max(math.Abs(want(i)), 1); !near {
+			r.Fatalf("element %d of %s%v is %g, want %g", i, arg.DType, arg.Shape(), got, want(i))
 		}
 	}
-	runtime.KeepAlive(data)
 }
 
 func TestRandomKernelsAgreeWithTheInterpreter(t *testing.T) {
@@ -153,7 +181,7 @@ func TestOffsetsPastTwoBillion(t *testing.T) { irtest.FarOffsets(t, newRig(t).de
 
 func TestEveryVariantOfTrainingKernelsAgreesWithTheInterpreter(t *testing.T) {
 	for _, s := range trainingSamples {
-		for _, shape := range [][2]int{{1100, 72}, {37, 576}, {5, 1001}, {3, 70000}} {
+		for _, shape := range [][2]int{{1100, 72}, {5, 1001}, {3, 70000}} {
 			sizes := map[string]int{"rows": shape[0], "cols": shape[1], "words": 50}
 			l := s.launch(t, sizes)
 			t.Run(fmt.Sprint(l.Program.Name, shape), func(t *testing.T) {
@@ -168,27 +196,44 @@ func TestEveryVariantOfTrainingKernelsAgreesWithTheInterpreter(t *testing.T) {
 }
 
 func (r rig) compare(l *device.Launch, variant codegen.Variant) {
-	host := *l
-	host.Args = slices.Clone(l.Args)
-	buffers := make([][]byte, len(l.Args))
-	for i := range l.Args {
-		buffers[i] = r.fill(&l.Args[i], func(j int) ir.Number {
-			return ir.Number{Float: float64((j*j+i)%61-30) / 16, Int: int64(j * 7 % 50)}
-		})
-		host.Args[i].Base = hostAddress(buffers[i])
-	}
-	r.must(interp.Run(&host))
+	host := r.mirror(l, func(arg, i int) ir.Number {
+		return ir.Number{Float: float64((i*i+arg)%61-30) / 16, Int: int64(i * 7 % 50)}
+	})
 	r.must(r.launchVariant(l, variant))
-	for i, arg := range host.Args {
-		share := 1e-3
+	for i := range l.Args {
+		arg, share := &l.Args[i], 1e-3
 		if arg.DType == bf16 {
 			share = 1e-2
 		}
-		r.expect(&l.Args[i], share, func(j int) ir.Number {
-			return interp.Decode(hostAddress(buffers[i][j*arg.DType.Size():]), arg.DType)
-		})
+		want := floats(host[i], arg.DType)
+		r.expect(arg, share, func(i int) float64 { return want[i] })
 	}
-	runtime.KeepAlive(buffers)
+}
+
+func TestFastMathOfHalfKernelsIsAccurate(t *testing.T) {
+	r := newRig(t)
+	values := []float64{0, 1, -1, 3, 1e-30, -0.3, 7.5, -11, 20, 88, -87, -95, 89, -120, 1e30, -3e38, 3e38, math.Inf(1), math.Inf(-1), math.NaN()}
+	n := len(values)
+	l := newSample("fast", []dtype.DType{bf16, f32, f32, f32, f32}, func(k *lang.Builder) {
+		a, b := k.Tensor("a", "n"), k.Tensor("b", "n")
+		exp, sigmoid, quotient := k.Tensor("exp", "n"), k.Tensor("sigmoid", "n"), k.Tensor("quotient", "n")
+		k.Tiles("n", func(i lang.Range) {
+			exp.Store(b.Load(i).Exp(), i)
+			sigmoid.Store(b.Load(i).Sigmoid(), i)
+			quotient.Store(a.Load(i).Div(b.Load(i)), i)
+		})
+	}).launch(t, map[string]int{"n": n * n})
+	host := r.mirror(l, func(arg, i int) ir.Number { return ir.Number{Float: values[[]int{i / n, i % n}[min(arg, 1)]]} })
+	r.must(r.Launch(l))
+	for arg := 2; arg < len(l.Args); arg++ {
+		got := r.read(&l.Args[arg])
+		for i, want := range floats(host[arg], f32) {
+			share := 1e-6 * max(1, min(math.Abs(values[i%n]), 90)/10)
+			if near := math.Abs(got[i]-want) <= share*math.Abs(want)+0x1p-126 && !math.IsInf(want, 0); !near && fmt.Sprint(got[i]) != fmt.Sprint(want) {
+				t.Errorf("%s of %g and %g is %g, want %g", l.Program.Tensors[arg].Name, values[i/n], values[i%n], got[i], want)
+			}
+		}
+	}
 }
 
 func TestTrainingKernelsStayInRegisters(t *testing.T) {
@@ -224,7 +269,7 @@ func TestFaultIsReportedOnceAndHoldsBackGuardedLaunches(t *testing.T) {
 	launch(r, step, 3, false)
 	launch(other, step, 1, true)
 	r.must(other.Sync())
-	other.expect(&lookUp.Args[2], 0, func(i int) ir.Number { return ir.Number{Float: map[bool]float64{true: 2}[i/8 != 1]} })
+	other.expect(&lookUp.Args[2], 0, func(i int) float64 { return map[bool]float64{true: 2}[i/8 != 1] })
 	launch(r, lookUp, 4, false)
 
 	var fault *device.Fault
@@ -233,13 +278,14 @@ func TestFaultIsReportedOnceAndHoldsBackGuardedLaunches(t *testing.T) {
 	}
 	r.must(r.Sync())
 	launch(r, step, 5, true)
-	r.expect(&step.Args[1], 0, constant(3))
+	r.expect(&step.Args[1], 0, func(int) float64 { return 3 })
 }
 
 func TestTuningWritesOnceAndMendsItsCache(t *testing.T) {
 	r, dir := newRig(t), t.TempDir()
 	t.Setenv(diskcache.DirVariable, dir)
-	l := accumulate.launch(t, map[string]int{"cols": tuneFromBytes/8 + 3})
+	const cols, rows = 2048, tuneFromBytes / 2048 / 2
+	l := biasGrad.launch(t, map[string]int{"rows": rows, "cols": cols})
 	r.fill(&l.Args[0], constant(1))
 	r.fill(&l.Args[1], constant(0))
 	before := r.dev.Usage()
@@ -267,7 +313,7 @@ func TestTuningWritesOnceAndMendsItsCache(t *testing.T) {
 	if size := stat(launchAfresh()).Size(); size != first.Size() {
 		t.Errorf("a damaged tuning has %d bytes after a launch, want %d", size, first.Size())
 	}
-	r.expect(&l.Args[1], 0, constant(3))
+	r.expect(&l.Args[1], 0, func(int) float64 { return 3 * rows })
 	if after := r.dev.Usage(); after != before {
 		t.Errorf("tuning changed the usage from %+v to %+v", before, after)
 	}

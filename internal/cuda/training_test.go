@@ -114,4 +114,12 @@ var sumOfSquares = newSample("sum_of_squares", []dtype.DType{f32, f32}, func(k *
 	k.Tiles("cols", func(c lang.Range) { total.AtomicAdd(x.Load(c).PowScalar(2)) })
 })
 
-var trainingSamples = []sample{accumulate, rmsNorm, rmsNormGrad, swiGLUGrad, crossEntropy, embed, embedGrad, biasGrad, columnSum, sumOfSquares}
+var transpose = newSample("transpose", []dtype.DType{bf16, bf16}, func(k *lang.Builder) {
+	x, y := k.Tensor("x", "cols", "rows"), k.Tensor("y", "rows", "cols")
+	r := k.Grid("rows")
+	k.Tiles("cols", func(c lang.Range) { y.Store(x.Load(c, r), r, c) })
+})
+
+var trainingSamples = []sample{
+	accumulate, rmsNorm, rmsNormGrad, swiGLUGrad, crossEntropy, embed, embedGrad, biasGrad, columnSum, sumOfSquares, transpose,
+}

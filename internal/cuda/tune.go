@@ -17,9 +17,12 @@ const (
 	// tunings maps a card, a class of launch and its variants to the index of the fastest, in one byte.
 	tunings diskcache.Bucket = "tuning-1"
 
-	tuneFromBytes = 32 << 20  // a smaller launch ends before a choice could show
-	trialBytes    = 64 << 20  // bounds a trial's scratch memory
-	trialLoad     = 512 << 20 // bounds all that it touches
+	tuneFromBytes = 32 << 20 // a smaller launch ends before a choice could show
+	// The variants of a flat launch are within a few percent, which repays their compilation only if it is huge.
+	tuneFlatFromBytes = 1 << 30
+
+	trialBytes = 64 << 20  // bounds a trial's scratch memory
+	trialLoad  = 512 << 20 // bounds all that it touches
 	// A trial of part of a grid needs this many programs for each multiprocessor, or it measures the last wave.
 	trialPrograms = 16
 	trialRounds   = 3
@@ -44,8 +47,11 @@ func spans(l *device.Launch) (all, written int) {
 
 func spanBytes(v *device.View) int { return v.Span() * v.DType.Size() }
 
-func worthTuning(l *device.Launch) bool {
+func worthTuning(l *device.Launch, class *codegen.Class) bool {
 	all, _ := spans(l)
+	if class.Flat() {
+		return all >= tuneFlatFromBytes
+	}
 	return all >= tuneFromBytes
 }
 

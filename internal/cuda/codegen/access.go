@@ -161,7 +161,7 @@ func (e *emitter) loadEarly(loop ir.Value) {
 	}
 }
 
-// loadResidentRows loads the rows that fit in one tile at the top of the program, once for all its passes.
+// loadResidentRows loads, at the top of the program and once for all its passes, the rows that fit in one tile.
 func (e *emitter) loadResidentRows() {
 	resident := map[string]string{}
 	for _, loop := range e.p.Body {
@@ -171,13 +171,28 @@ func (e *emitter) loadResidentRows() {
 		}
 		e.run.dim = pass.Ref
 		for _, v := range pass.Body {
-			if in := e.p.At(v); e.movable(v, 0) && streamed(e.p, in) {
-				row := fmt.Sprint(rowAxis(e.p, in), e.address(in, ""))
-				e.names[v] = resident[row]
+			if !e.movable(v, 0) {
+				continue
+			}
+			in := e.p.At(v)
+			row := fmt.Sprint(rowAxis(e.p, in), e.address(in, ""))
+			if e.names[v] = resident[row]; e.names[v] == "" {
 				e.load(v)
 				resident[row] = e.names[v]
+				e.prefetch(in)
 			}
 		}
+	}
+}
+
+// prefetch asks for the row that a persistent group will load next. Such a kernel has too few
+// threads, each with many registers, to keep memory busy while they compute.
+func (e *emitter) prefetch(in *ir.Instr) {
+	if len(e.private) == 0 || e.mapping != byGroup || len(e.p.Grid) != 1 || e.reach(in) != packed {
+		return
+	}
+	if axis := slices.IndexFunc(in.Index, func(v ir.Value) bool { return e.p.At(v).Op == ir.OpGrid }); axis >= 0 {
+		e.line("if (program + ahead < %s) prefetch(%s + ahead * %s, %s);", e.items(), e.address(in, ""), e.stride(in.Ref, axis), e.tile(e.run.dim))
 	}
 }
 

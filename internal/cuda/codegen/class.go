@@ -13,10 +13,12 @@ const (
 	maxVector   = 8  // lanes
 	// narrowLimit bounds what 32-bit code counts. It leaves room below 2³¹ for the last tile and block.
 	narrowLimit = 1<<31 - 1<<24
-	// longRow is the size class, in vectors, of all rows too long for the registers of a block.
+	// longRow is the size class, in vectors, of all the longest rows, which never fit in registers.
 	longRow = 1 << 13
 	// fewPrograms is the size of a grid that cannot fill a large card with a warp for each program.
 	fewPrograms = 1024
+	// fewColumns is the same for an interleaved mapping, whose groups are smaller.
+	fewColumns = 8192
 )
 
 // mapping is how the programs of a grid, and their lanes, are given to threads.
@@ -47,10 +49,13 @@ type extent struct {
 type Class struct {
 	mapping mapping
 	wide    bool // indices need 64 bits
-	few     bool // there are under fewPrograms
+	few     bool // the grid alone cannot fill the card
 	tensors [ir.MaxTensors]strides
 	dims    [ir.MaxDims]extent
 }
+
+// Flat reports whether threads share nothing, neither a program nor a sum.
+func (c *Class) Flat() bool { return c.mapping == flat }
 
 // Programs returns the size of a launch's grid.
 func Programs(l *device.Launch) int {
@@ -88,7 +93,7 @@ func Classify(l *device.Launch) Class {
 		c.dims[dim] = extent{uint8(vector), size%vector != 0, int16(sizeClass(ceilDiv(size, vector)))}
 	}
 	programs := Programs(l)
-	c.few = programs < fewPrograms && c.mapping != flat
+	c.few = c.mapping == byGroup && programs < fewPrograms || c.mapping == interleaved && programs < fewColumns
 	c.wide = programs > narrowLimit || slices.ContainsFunc(l.Sizes, func(n int) bool { return n > narrowLimit })
 	if c.mapping == flat {
 		c.wide = c.wide || product(programs, l.Sizes[s.tiled[0]]) > narrowLimit
@@ -99,7 +104,7 @@ func Classify(l *device.Launch) Class {
 	return c
 }
 
-// SplitDim returns the dimension whose tiles go to threads that never meet, if a launch has one.
+// SplitDim returns the dimension whose tiles may go to threads that never meet, if a launch has one.
 func SplitDim(l *device.Launch) (dim int, ok bool) {
 	if tiled := surveyOf(l.Program).tiled; l.Program.Independent && len(tiled) == 1 && l.Sizes[tiled[0]] > 0 {
 		return tiled[0], true
@@ -108,33 +113,40 @@ func SplitDim(l *device.Launch) (dim int, ok bool) {
 }
 
 func (c *Class) chooseMapping(l *device.Launch, s *survey) mapping {
-	p := l.Program
-	if _, ok := SplitDim(l); ok {
-		if s.columnSums {
-			return bySlab
-		}
-		return flat
-	}
-	if len(p.Grid) == 0 || s.scans || s.columnSums {
-		return byGroup
-	}
-	inner, chosen := p.Grid[len(p.Grid)-1], byGroup
+	var alongRows, downColumns bool
 	for _, row := range s.rows {
-		if !row.streamed {
-			continue
-		}
-		if c.isUnit(row) {
-			return byGroup
-		}
-		axis := slices.Index(p.Tensors[row.tensor].Dims, inner)
-		if axis >= 0 && l.Args[row.tensor].Strides[axis] == 1 && l.Sizes[inner] >= 4 {
-			chosen = interleaved
+		if row.streamed {
+			alongRows = alongRows || c.isUnit(row)
+			downColumns = downColumns || !c.isUnit(row) && !c.isZero(row) && packedAcrossPrograms(l, row.tensor)
 		}
 	}
-	return chosen
+	_, splits := SplitDim(l)
+	switch {
+	case splits && s.columnSums:
+		return bySlab
+	case splits && downColumns && Programs(l) >= fewPrograms:
+		return interleaved
+	case splits:
+		return flat
+	case downColumns && !alongRows && !s.scans && !s.columnSums:
+		return interleaved
+	}
+	return byGroup
+}
+
+// packedAcrossPrograms reports whether neighbouring programs have neighbouring elements of a tensor.
+func packedAcrossPrograms(l *device.Launch, tensor int) bool {
+	grid := l.Program.Grid
+	if len(grid) == 0 {
+		return false
+	}
+	inner := grid[len(grid)-1]
+	axis := slices.Index(l.Program.Tensors[tensor].Dims, inner)
+	return axis >= 0 && l.Args[tensor].Strides[axis] == 1 && l.Sizes[inner] >= 4
 }
 
 func (c *Class) isUnit(row rowSweep) bool { return c.tensors[row.tensor].unit>>row.axis&1 != 0 }
+func (c *Class) isZero(row rowSweep) bool { return c.tensors[row.tensor].zero>>row.axis&1 != 0 }
 
 // chooseVector returns the most lanes of dim that every packed row allows in one aligned access.
 // A row that stays in the cache may take several accesses; a streamed one takes one.
@@ -157,7 +169,7 @@ func (c *Class) chooseVector(l *device.Launch, s *survey, dim int) int {
 		}
 		packed = true
 	}
-	if !packed || c.mapping == interleaved {
+	if !packed {
 		return 1
 	}
 	return vector

@@ -8,12 +8,14 @@ import (
 
 const (
 	warp         = 32
-	blockThreads = 256 // unless a group needs more
+	blockThreads = 256
 	maxThreads   = 1024
 	// maxResident is the largest group that keeps its row in registers: it may use 128 for each thread.
 	maxResident = 512
 	maxLanes    = 32 // in one thread
-	// flightBytes is how much each thread should ask of memory before it waits.
+	maxUnroll   = 8
+	lineVectors = 8 // in a line of the cache
+	// flightBytes is how much each thread should move at a time.
 	flightBytes = 64
 	// unrolledWork bounds the instructions of a kernel times its lanes in a thread, and so the time to compile it.
 	unrolledWork = 2048
@@ -64,61 +66,89 @@ func (c *Class) Variants(p *ir.Program) []Variant {
 		return []Variant{c.Variant(p, Config{blockThreads, 1, 1})}
 	}
 	longest := slices.MaxFunc(s.tiled, func(a, b int) int { return int(c.dims[a].vectors - c.dims[b].vectors) })
-	e := c.dims[longest]
-	most := floorPower(min(maxLanes, unrolledWork/s.laneWork) / int(e.vector))
-	unroll := min(floorPower(flightBytes/c.loadBytes(p, s, longest)), most, 8)
+	vector, vectors := int(c.dims[longest].vector), int(c.dims[longest].vectors)
+	most := floorPower(min(maxLanes, unrolledWork/s.laneWork) / vector)
+	loaded, written := c.laneBytes(p, s, longest)
+	fill := func(bytes int) int { return min(floorPower(flightBytes/(max(bytes, 2)*vector)), maxUnroll) }
 
+	unroll := fill(loaded + written)
+	switch c.mapping {
+	case byGroup:
+		unroll = max(unroll, 2) // one vector does not pay for a thread's share of a reduction
+	case bySlab:
+		unroll = min(unroll, 2) // narrow slabs have fewer blocks adding to each column
+	}
 	var variants []Variant
-	for _, u := range []int{unroll, max(unroll/2, 1), min(unroll*2, most)} {
-		if v := c.Variant(p, c.configFor(s, int(e.vectors), u, most)); !slices.Contains(variants, v) {
+	for _, u := range []int{unroll, unroll * 2, unroll / 2} {
+		// Neighbouring threads should cover a line of the cache before any takes a second vector.
+		u = min(max(u, 1), most, floorPower(vectors/lineVectors))
+		config := c.configFor(s, vectors, u, most)
+		if config.Group > maxResident && c.mapping == byGroup {
+			config = c.loopingConfig(s, min(max(fill(loaded), 2)*u/unroll, most))
+		}
+		if v := c.Variant(p, config); !slices.Contains(variants, v) {
 			variants = append(variants, v)
 		}
 	}
 	return variants
 }
 
-// loadBytes returns about how much a thread reads from memory for one vector of lanes.
-func (c *Class) loadBytes(p *ir.Program, s *survey, dim int) int {
-	bytes := 4 * s.gathers
+// laneBytes returns about how much one lane of dim loads from memory, and writes to it.
+func (c *Class) laneBytes(p *ir.Program, s *survey, dim int) (loaded, written int) {
+	loaded = 4 * s.gathers
 	for _, row := range s.rows {
-		if row.dim == dim && row.load && row.streamed && c.tensors[row.tensor].zero == 0 {
-			bytes += p.Tensors[row.tensor].DType.Size()
+		switch size := p.Tensors[row.tensor].DType.Size(); {
+		case row.dim != dim || !row.streamed || c.isZero(row):
+		case row.load:
+			loaded += size
+		default:
+			written += size
 		}
 	}
-	return max(bytes, 2) * int(c.dims[dim].vector)
+	return loaded, written
 }
 
-// configFor returns a config for rows of so many vectors, with about unroll in a thread and never over most.
+// configFor returns a config for rows of so many vectors, with about unroll in a thread and never
+// over most. For the mapping byGroup it is one in which a row is one tile, however large the group.
 func (c *Class) configFor(s *survey, vectors, unroll, most int) Config {
-	// Neighbouring threads should cover a line of the cache before any takes a second vector.
-	const line = 8
-	unroll = min(unroll, floorPower(vectors/line))
 	switch c.mapping {
 	case flat:
 		return Config{blockThreads, 1, unroll}
 	case bySlab:
 		return Config{blockThreads, min(warp, ceilPower(vectors)), unroll}
 	case interleaved:
+		const programs = 16 // in a block: their half-precision elements fill a sector of the cache
+		threads := blockThreads
 		if c.few && vectors >= maxThreads {
-			return Config{maxThreads, maxThreads / line, unroll}
+			threads = maxThreads
 		}
-		return Config{blockThreads, min(blockThreads/warp, ceilPower(vectors/unroll)), unroll}
+		return Config{threads, min(threads/programs, ceilPower(vectors/unroll)), unroll}
 	}
 	if c.few {
-		unroll = min(unroll, ceilPower(ceilDiv(vectors, maxResident)))
+		unroll = 1
 	}
 	if vectors%3 == 0 && unroll > 1 && most >= 3 {
 		unroll = max(unroll/4*3, 3)
 	}
+	if needed := ceilDiv(vectors, maxResident); vectors < longRow && needed <= most {
+		unroll = max(unroll, needed)
+	}
 	group := ceilPower(ceilDiv(vectors, unroll))
+	if s.columnSums && unroll <= 3 {
+		return Config{max(group, blockThreads), group, unroll} // fewer blocks make fewer atomic adds
+	}
+	return Config{max(group, blockThreads/2), group, unroll}
+}
+
+// loopingConfig returns a config for rows that do not fit in registers. Large groups
+// have few rows in progress at once, so that a later pass finds its row in the cache.
+func (c *Class) loopingConfig(s *survey, unroll int) Config {
+	group := blockThreads
 	switch {
-	case group <= maxResident:
-	case vectors < longRow && ceilDiv(vectors, maxResident) <= most:
-		group, unroll = maxResident, ceilDiv(vectors, maxResident)
 	case c.few && !s.columnSums:
 		group = maxThreads
-	default:
-		group = blockThreads
+	case s.passes > 1:
+		group = maxResident
 	}
-	return Config{max(group, blockThreads), group, unroll}
+	return Config{group, group, max(unroll, 1)}
 }

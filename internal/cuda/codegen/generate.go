@@ -35,7 +35,7 @@ func Source(p *ir.Program) string {
 func Generate(p *ir.Program, v Variant) *Kernel {
 	plan := &plan{p: p, Variant: v, tolerant: tolerant(p), kept: make([]bool, len(p.Instrs))}
 	plan.barriers = make([]bool, len(p.Instrs))
-	if v.group > 1 && !plan.splits() {
+	if v.group > 1 && !p.Independent {
 		plan.barriers = barriers(p)
 	}
 	plan.choosePrivate()
@@ -74,11 +74,12 @@ func (pl *plan) splitDim() int {
 type emitter struct {
 	*plan
 	text
-	names  []string // the expression for each value; in one that has lanes, e is the lane
-	run    run
-	params []param
-	fields []string
-	needs  map[string]bool
+	names     []string // the expression for each value; in one that has lanes, e is the lane
+	run       run
+	backwards bool // the last Tiles loop started from its end
+	params    []param
+	fields    []string
+	needs     map[string]bool
 }
 
 func newEmitter(pl *plan) *emitter {
@@ -228,7 +229,8 @@ func (e *emitter) openGroups() {
 		block, blocks = block+" / "+e.width(), blocks+" / "+e.width()
 	}
 	if e.strided() || e.mapping == bySlab {
-		e.open("for (idx start = %s * PROGRAMS; start < %s; start += %s * PROGRAMS)", block, e.items(), blocks)
+		e.line("const idx ahead = %s * PROGRAMS;", blocks)
+		e.open("for (idx start = %s * PROGRAMS; start < %s; start += ahead)", block, e.items())
 	} else {
 		e.line("const idx start = %s * PROGRAMS;", block)
 		e.open("")

@@ -2,6 +2,7 @@ package codegen
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/slate/slate/internal/ir"
 )
@@ -160,12 +161,31 @@ func (e *emitter) tiles(v ir.Value) {
 		e.open("")
 	} else {
 		e.line("#pragma unroll 1")
-		e.open("for (idx base = 0; base < %s; base += GROUP * %s::N)", e.size(in.Ref), e.tileType(in.Ref))
-		e.declareTile(in.Ref, "base")
+		size, tile := e.size(in.Ref), "(GROUP * "+e.tileType(in.Ref)+"::N)"
+		e.open("for (idx base = 0; base < %s; base += %s)", size, tile)
+		if e.backwards = !e.backwards && e.follows(v) && e.anyOrder(v); e.backwards {
+			e.line("// Backwards, since the cache still holds the end of the last pass.")
+			e.declareTile(in.Ref, fmt.Sprintf("(%s - 1 - base) / %s * %[2]s", size, tile))
+		} else {
+			e.declareTile(in.Ref, "base")
+		}
 	}
 	e.loadEarly(v)
 	e.block(in.Body)
 	e.endTile(in)
 	e.close()
 	e.finishFolds(in)
+}
+
+// follows reports whether an earlier Tiles loop runs over the same dimension as this one.
+func (e *emitter) follows(loop ir.Value) bool {
+	return slices.ContainsFunc(e.p.Instrs[:loop], func(in ir.Instr) bool { return in.Op == ir.OpTiles && in.Ref == e.p.At(loop).Ref })
+}
+
+// anyOrder reports whether nothing passes from one tile of a loop to the next.
+func (e *emitter) anyOrder(loop ir.Value) bool {
+	return !slices.ContainsFunc(e.p.At(loop).Body, func(v ir.Value) bool {
+		in := e.p.At(v)
+		return in.Op == ir.OpCumSum || in.Op == ir.OpSet && !e.p.At(in.Args[0]).Lanes || in.Op == ir.OpLoop && !e.anyOrder(v)
+	})
 }

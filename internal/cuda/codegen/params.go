@@ -117,7 +117,7 @@ func (k *Kernel) geometry(l *device.Launch, resident int) (items, width, blocks 
 	case flat:
 		width = ceilDiv(l.Sizes[k.splitDim], cut.lanes())
 		if cut.unroll > 1 && width > 2*warp {
-			width = ceilDiv(width, 8) * 8 // so that each of a warp's accesses starts on a line of the cache
+			width = ceilDiv(width, lineVectors) * lineVectors // so that each of a warp's accesses starts on a line of the cache
 		}
 		items = product(items, width)
 	case bySlab:

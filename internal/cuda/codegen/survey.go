@@ -13,6 +13,7 @@ type survey struct {
 	// gathers counts the loads whose lanes have computed indices.
 	gathers int
 	scans   bool
+	passes  int // Tiles loops
 	// columnSums says that some atomic add goes to the same row whatever the program.
 	columnSums bool
 	laneWork   int // instructions that are repeated for each lane
@@ -41,8 +42,11 @@ func (s *survey) add(p *ir.Program, in *ir.Instr) {
 		s.laneWork++
 	}
 	s.scans = s.scans || in.Op == ir.OpCumSum
-	if in.Op == ir.OpTiles && !slices.Contains(s.tiled, in.Ref) {
-		s.tiled = append(s.tiled, in.Ref)
+	if in.Op == ir.OpTiles {
+		s.passes++
+		if !slices.Contains(s.tiled, in.Ref) {
+			s.tiled = append(s.tiled, in.Ref)
+		}
 	}
 	if !in.Op.IsAccess() {
 		return

@@ -77,6 +77,10 @@ template <class E, class C> DEV Loaded<E, C> load(const E* row, const C& c, bool
   return x;
 }
 
+template <class E, class C> DEV void prefetch(const E* row, const C& c) {
+  EACH(u, C::U) if (c.has(u * C::V)) prefetch(row + c.first + u * c.step);
+}
+
 template <class E, class C, class T> DEV void store(E* row, const C& c, const T (&x)[C::N], bool ok = true) {
   EACH(u, C::U) {
     E* to = row + c.first + u * c.step;

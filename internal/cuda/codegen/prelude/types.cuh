@@ -13,6 +13,7 @@ DEV float approx_exp2(float x) { float y; asm("ex2.approx.ftz.f32 %0, %1;" : "=f
 DEV float approx_inverse(float x) { float y; asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x)); return y; }
 DEV float approx_divide(float a, float b) { float y; asm("div.full.f32 %0, %1, %2;" : "=f"(y) : "f"(a), "f"(b)); return y; }
 DEV u16 float_to_f16(float x) { u16 h; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(h) : "f"(x)); return h; }
+DEV void prefetch(const void* p) { asm volatile("prefetch.global.L2 [%0];" ::"l"(__cvta_generic_to_global(p))); }
 
 // pair rounds two floats to a half type, into one word.
 #if __CUDA_ARCH__ >= 800
