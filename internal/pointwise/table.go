@@ -1,0 +1,189 @@
+package pointwise
+
+import (
+	"math"
+
+	"github.com/slate/slate/internal/ir"
+)
+
+// Op is a row of the table.
+type Op uint8
+
+// The ops. The first few are the leaves of an expression, and the cast.
+const (
+	input Op = iota
+	floatScalar
+	intScalar
+	literal
+	cast
+
+	Identity
+	Replace // the second operand: what CopyFrom and Fill compute
+	Neg
+	Abs
+	Sign
+	Square
+	Cube
+	Floor
+	Exp
+	Expm1
+	Log
+	Log1p
+	Sqrt
+	Rsqrt
+	Reciprocal
+	Sin
+	Cos
+	Tanh
+	Sigmoid
+	Erf
+	ReLU
+	LeakyReLU
+	SiLU
+	GELU
+	GELUTanh
+	Softplus
+	Add
+	Sub
+	Mul
+	Div
+	Pow
+	Maximum
+	Minimum
+	Clamp
+	Where
+	Eq
+	Ne
+	Lt
+	Le
+	Gt
+	Ge
+	IsNaN
+	IsFinite
+	Not
+	And
+	Or
+	Xor
+	opCount
+)
+
+// Kind says how an op treats the types of its operands.
+type Kind uint8
+
+// The kinds. In each, the operands are first promoted to one type.
+const (
+	Moving     Kind = iota // works on any type, and gives the same
+	Arithmetic             // works on integers and floats, and gives the same
+	Real                   // converts integers to floats
+	Comparing              // gives bools
+	Logical                // converts everything to bools
+)
+
+// at is the point at which a row is evaluated: the operands a, b and c, and for
+// a derivative also the result y and the gradient g of that result.
+type at struct{ a, b, c, y, g *Expr }
+
+// grads has the gradient of each operand, or nil where none passes.
+type grads [3]*Expr
+
+type row struct {
+	kind Kind
+	// The op is an instruction of the IR, or else is defined by other rows.
+	instr  ir.Op
+	define func(at) *Expr
+	// derive may be nil if the op is flat, or if differentiating its definition will do.
+	// Whether it reads the operands or the result decides what is saved for backward.
+	derive func(at) grads
+}
+
+var table = [opCount]row{
+	Identity:   {Moving, 0, func(v at) *Expr { return v.a }, nil},
+	Replace:    {Moving, 0, func(v at) *Expr { return v.b }, nil},
+	Neg:        {Arithmetic, ir.OpNeg, nil, func(v at) grads { return grads{v.g.neg()} }},
+	Abs:        {Arithmetic, ir.OpAbs, nil, func(v at) grads { return grads{v.g.mul(Apply(Sign, v.a))} }},
+	Sign:       {Arithmetic, 0, sign, func(at) grads { return grads{} }},
+	Square:     {Arithmetic, 0, func(v at) *Expr { return v.a.mul(v.a) }, func(v at) grads { return grads{v.g.mul(v.a.times(2))} }},
+	Cube:       {Arithmetic, 0, func(v at) *Expr { return v.a.square().mul(v.a) }, nil},
+	Floor:      {Real, ir.OpFloor, nil, nil},
+	Exp:        {Real, ir.OpExp, nil, func(v at) grads { return grads{v.g.mul(v.y)} }},
+	Expm1:      {Real, ir.OpExpm1, nil, func(v at) grads { return grads{v.g.mul(v.y.plus(1))} }},
+	Log:        {Real, ir.OpLog, nil, func(v at) grads { return grads{v.g.div(v.a)} }},
+	Log1p:      {Real, ir.OpLog1p, nil, func(v at) grads { return grads{v.g.div(v.a.plus(1))} }},
+	Sqrt:       {Real, ir.OpSqrt, nil, func(v at) grads { return grads{v.g.div(v.y.times(2))} }},
+	Rsqrt:      {Real, ir.OpRsqrt, nil, func(v at) grads { return grads{v.g.mul(Apply(Cube, v.y)).times(-0.5)} }},
+	Reciprocal: {Real, 0, func(v at) *Expr { return num(1).div(v.a) }, func(v at) grads { return grads{v.g.neg().mul(v.y.square())} }},
+	Sin:        {Real, ir.OpSin, nil, func(v at) grads { return grads{v.g.mul(Apply(Cos, v.a))} }},
+	Cos:        {Real, ir.OpCos, nil, func(v at) grads { return grads{v.g.neg().mul(Apply(Sin, v.a))} }},
+	Tanh:       {Real, ir.OpTanh, nil, func(v at) grads { return grads{v.g.mul(num(1).sub(v.y.square()))} }},
+	Sigmoid:    {Real, ir.OpSigmoid, nil, func(v at) grads { return grads{v.g.mul(num(1).sub(v.y)).mul(v.y)} }},
+	Erf:        {Real, ir.OpErf, nil, func(v at) grads { return grads{v.g.mul(Apply(Exp, v.a.square().neg())).times(2 / math.SqrtPi)} }},
+	ReLU:       {Arithmetic, 0, func(v at) *Expr { return Apply(Maximum, v.a, num(0)) }, func(v at) grads { return grads{v.g.unless(v.y.le(num(0)))} }},
+	LeakyReLU:  {Real, 0, func(v at) *Expr { return Apply(Where, num(0).lt(v.a), v.a, v.a.mul(v.b)) }, nil},
+	SiLU:       {Real, 0, func(v at) *Expr { return v.a.mul(Apply(Sigmoid, v.a)) }, nil},
+	GELU:       {Real, 0, func(v at) *Expr { return v.a.times(0.5).mul(Apply(Erf, v.a.times(1/math.Sqrt2)).plus(1)) }, nil},
+	GELUTanh:   {Real, 0, geluTanh, nil},
+	Softplus:   {Real, 0, softplus, func(v at) grads { return grads{v.g.mul(Apply(Sigmoid, v.a))} }},
+	Add:        {Arithmetic, ir.OpAdd, nil, func(v at) grads { return grads{v.g, v.g} }},
+	Sub:        {Arithmetic, ir.OpSub, nil, func(v at) grads { return grads{v.g, v.g.neg()} }},
+	Mul:        {Arithmetic, ir.OpMul, nil, func(v at) grads { return grads{v.g.mul(v.b), v.g.mul(v.a)} }},
+	Div:        {Real, ir.OpDiv, nil, func(v at) grads { return grads{v.g.div(v.b), v.g.neg().mul(v.a.div(v.b).div(v.b))} }},
+	Pow:        {Real, ir.OpPow, nil, derivePow},
+	Maximum:    {Arithmetic, ir.OpMaximum, nil, func(v at) grads { return shareTies(v, v.a.lt(v.b), v.b.lt(v.a)) }},
+	Minimum:    {Arithmetic, ir.OpMinimum, nil, func(v at) grads { return shareTies(v, v.b.lt(v.a), v.a.lt(v.b)) }},
+	Clamp:      {Arithmetic, 0, clamp, func(v at) grads { return grads{v.g.where(v.b.le(v.a).and(v.a.le(v.c)))} }},
+	Where:      {Moving, ir.OpWhere, nil, func(v at) grads { return grads{nil, v.g.where(v.a), v.g.unless(v.a)} }},
+	Eq:         {Comparing, ir.OpEq, nil, nil},
+	Ne:         {Comparing, ir.OpNe, nil, nil},
+	Lt:         {Comparing, ir.OpLt, nil, nil},
+	Le:         {Comparing, ir.OpLe, nil, nil},
+	Gt:         {Comparing, 0, func(v at) *Expr { return v.b.lt(v.a) }, nil},
+	Ge:         {Comparing, 0, func(v at) *Expr { return v.b.le(v.a) }, nil},
+	IsNaN:      {Comparing, 0, func(v at) *Expr { return Apply(Ne, v.a, v.a) }, nil},
+	IsFinite:   {Comparing, 0, func(v at) *Expr { return v.a.sub(v.a).eq(num(0)) }, nil},
+	Not:        {Logical, ir.OpNot, nil, nil},
+	And:        {Logical, ir.OpAnd, nil, nil},
+	Or:         {Logical, ir.OpOr, nil, nil},
+	Xor:        {Logical, ir.OpXor, nil, nil},
+}
+
+// Kind returns how the op treats types.
+func (op Op) Kind() Kind { return table[op].kind }
+
+// sign is 0 at NaN. Its last choice is a itself, so that it has the type of a.
+func sign(v at) *Expr {
+	negative, positive := v.a.lt(num(0)), num(0).lt(v.a)
+	return Apply(Where, positive, num(1), Apply(Where, negative, num(-1), v.a.where(v.a.eq(v.a))))
+}
+
+// geluTanh uses (1 + tanh z)/2 = sigmoid(2z), which does not cancel for negative z.
+func geluTanh(v at) *Expr {
+	z := v.a.add(Apply(Cube, v.a).times(0.044715))
+	return v.a.mul(Apply(Sigmoid, z.times(2*math.Sqrt2/math.SqrtPi)))
+}
+
+func softplus(v at) *Expr {
+	return Apply(ReLU, v.a).add(Apply(Log1p, Apply(Exp, Apply(Abs, v.a).neg())))
+}
+
+func clamp(v at) *Expr { return Apply(Minimum, Apply(Maximum, v.a, v.b), v.c) }
+
+// derivePow gives 0 where the limit is 0 but the formula is 0·∞.
+func derivePow(v at) grads {
+	zero := num(0)
+	byBase := v.b.mul(Apply(Pow, v.a, v.b.plus(-1))).unless(v.b.eq(zero))
+	byExponent := v.y.mul(Apply(Log, v.a)).unless(v.a.eq(zero).and(zero.le(v.b)))
+	return grads{v.g.mul(byBase), v.g.mul(byExponent)}
+}
+
+// shareTies sends the gradient to the operand that did not lose, and half to each if they are equal.
+func shareTies(v at, aLoses, bLoses *Expr) grads {
+	share := Apply(Where, v.a.eq(v.b), v.g.times(0.5), v.g)
+	return grads{share.unless(aLoses), share.unless(bLoses)}
+}
+
+// point returns the operands of x, for its row.
+func (x *Expr) point() at {
+	var operands [3]*Expr
+	copy(operands[:], x.args)
+	return at{a: operands[0], b: operands[1], c: operands[2]}
+}

@@ -1,0 +1,114 @@
+package storage
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/internal/layout"
+)
+
+// Cell is a buffer that outlives sessions and is shared between them. The zero Cell is empty.
+//
+// Each session sees the buffer through a storage of its own, a window, so claims and handles need
+// no locks. A session writes only while it holds the cell's lock, and if another has a window
+// open just then, the cell moves to a new buffer and leaves the old one to its readers.
+type Cell struct {
+	mu      sync.Mutex
+	block   *block
+	dtype   dtype.DType
+	length  int
+	version int
+}
+
+func (s *Session) holds(c *Cell) bool { return slices.Contains(s.locked, c) }
+
+// Lock takes the lock of c until unlock is called. A session may take a lock that it holds.
+// The other methods that name a cell need its lock.
+func (s *Session) Lock(c *Cell) (unlock func()) {
+	if s.holds(c) {
+		return func() {}
+	}
+	c.mu.Lock()
+	s.locked = append(s.locked, c)
+	return func() {
+		if window := s.windows[c.block]; window != nil {
+			c.version = window.version
+		}
+		i := slices.Index(s.locked, c)
+		s.locked = slices.Delete(s.locked, i, i+1)
+		c.mu.Unlock()
+	}
+}
+
+// Guard makes kernels do nothing after a fault that has not been reported yet, until end is called.
+func (s *Session) Guard() (end func()) {
+	s.guarded++
+	return func() { s.guarded-- }
+}
+
+// Read returns a handle to the contents of c, or nil if it is empty.
+func (s *Session) Read(c *Cell) *Storage {
+	if c.block == nil {
+		return nil
+	}
+	if window := s.windows[c.block]; window != nil {
+		window.Retain()
+		return window
+	}
+	c.block.refs.Add(1)
+	window := &Storage{session: s, block: c.block, dtype: c.dtype, length: c.length, version: c.version, handles: 1}
+	s.share(window, c)
+	return window
+}
+
+func (s *Session) share(st *Storage, c *Cell) {
+	if s.windows == nil {
+		s.windows = map[*block]*Storage{}
+	}
+	st.cell, s.windows[st.block] = c, st
+}
+
+// Write is Read for a handle that may be written while the lock is held. The session's other
+// handles to the contents see those writes, and no other session's do.
+func (s *Session) Write(c *Cell) (*Storage, error) {
+	window := s.Read(c)
+	const cellAndWindow = 2
+	if window == nil || c.block.refs.Load() == cellAndWindow {
+		return window, nil
+	}
+	defer s.Pause()()
+	whole := layout.RowMajor(c.length)
+	twin, err := s.pack(window, &whole)
+	if err != nil {
+		window.Release()
+		return nil, err
+	}
+	window.dropBlock()
+	window.block = twin.block
+	s.Put(c, window)
+	return window, nil
+}
+
+// Put makes st the contents of c. Nothing else may see st, whose handle becomes a window.
+func (s *Session) Put(c *Cell, st *Storage) {
+	c.empty()
+	st.leaveTape()
+	st.block.refs.Add(1)
+	c.block, c.dtype, c.length, c.version = st.block, st.dtype, st.length, st.version
+	s.share(st, c)
+}
+
+// Clear empties the cell. It takes the lock itself, and may be called from any goroutine that does not hold it.
+func (c *Cell) Clear() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.empty()
+}
+
+func (c *Cell) empty() {
+	if c.block != nil {
+		c.block.release()
+		c.block = nil
+	}
+}

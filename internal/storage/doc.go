@@ -1,0 +1,12 @@
+// Package storage owns all of a tensor library's memory, and every write to it.
+//
+// A [Storage] is a buffer with a version counter. Nothing outside this package ever holds its
+// address: all work on a device goes through the gate (gate.go), which sees what is read and what
+// is written. Three things follow from having that one place.
+//
+//   - A [Claim] on a region keeps its values for a later reader, whatever is written meanwhile.
+//   - A [Tape] of the work that filled a storage lets its memory go, and fills it again on demand.
+//   - A [Cell] shares a buffer between goroutines, none of which sees half of a write.
+//
+// A [Session] and its storages are for one goroutine at a time, and take no locks.
+package storage

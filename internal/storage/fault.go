@@ -1,0 +1,182 @@
+package storage
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"unsafe"
+
+	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/internal/device"
+	"github.com/slate/slate/internal/ir"
+)
+
+// IndexError is an index that is out of range.
+type IndexError struct {
+	Actor       Actor
+	Index, Size int64
+	Where       string // the position at which the index was met
+}
+
+func (e *IndexError) Error() string {
+	return fmt.Sprintf("index %d %s is out of range for size %d", e.Index, e.Where, e.Size)
+}
+
+// InvalidError is a read of memory that a faulting launch wrote.
+type InvalidError struct{ Cause *IndexError }
+
+func (e *InvalidError) Error() string {
+	return "the values come from a failed launch: " + e.Cause.Error()
+}
+
+func (st *Storage) valid() error {
+	if cause := st.block.invalid.Load(); cause != nil {
+		return &InvalidError{cause}
+	}
+	return nil
+}
+
+// checkedLaunch is what it takes to explain a fault, and to find what it spoiled.
+type checkedLaunch struct {
+	id      int64
+	actor   Actor
+	program *ir.Program
+	sizes   []int
+	wrote   []*block
+}
+
+// maxUnsure bounds the launches that are remembered: with that many, the session syncs.
+const maxUnsure = 4096
+
+// startChecked launches a kernel that computes indices.
+func (s *Session) startChecked(l *device.Launch, operands []Operand) (ran bool, err error) {
+	note := checkedLaunch{id: l.ID, actor: s.Actor, program: l.Program, sizes: slices.Clone(l.Sizes)}
+	for _, o := range operands {
+		if o.Writes {
+			note.wrote = append(note.wrote, o.Storage.block)
+		}
+	}
+	err = s.queue.Launch(l)
+	if _, faulted := errors.AsType[*device.Fault](err); err != nil && !faulted {
+		return false, err
+	}
+	s.unsure = append(s.unsure, note)
+	switch {
+	case s.device.OnHost():
+		return true, s.synced(err)
+	case len(s.unsure) == maxUnsure:
+		return true, s.Sync()
+	}
+	return true, nil
+}
+
+// synced takes the result of waiting for the device. A device records only the first fault, so what
+// that launch wrote is marked invalid along with all that later launches could have spoiled.
+func (s *Session) synced(err error) error {
+	fault, faulted := errors.AsType[*device.Fault](err)
+	if err != nil && !faulted {
+		return err
+	}
+	var cause *IndexError
+	for _, note := range s.unsure {
+		if faulted && note.id == fault.Launch {
+			cause = note.explain(fault)
+			err = cause
+		}
+		for _, b := range note.wrote {
+			if cause != nil {
+				b.invalid.Store(cause)
+			}
+		}
+	}
+	clear(s.unsure)
+	s.unsure = s.unsure[:0]
+	return err
+}
+
+func (l *checkedLaunch) explain(f *device.Fault) *IndexError {
+	access := l.program.At(f.Access)
+	tensor := &l.program.Tensors[access.Ref]
+	return &IndexError{
+		Actor: l.actor, Index: f.Index, Size: int64(l.sizes[tensor.Dims[f.Axis]]),
+		Where: fmt.Sprintf("on axis %d of %q, in program %d at position %d of kernel %q (%s),",
+			f.Axis, tensor.Name, f.Program, f.Lane, l.program.Name, access.Site),
+	}
+}
+
+// valueRange bounds the integers in a storage. Second is the smallest above the lowest, which is
+// often a mark for "no target".
+type valueRange struct{ lowest, second, highest int64 }
+
+func noteRange(d dtype.DType, data []byte) *valueRange {
+	r := &valueRange{math.MaxInt64, math.MaxInt64, math.MinInt64}
+	for i := range len(data) / d.Size() {
+		v := integerAt(d, data, i)
+		if v != r.lowest {
+			r.lowest, r.second = min(r.lowest, v), min(r.second, max(r.lowest, v))
+		}
+		r.highest = max(r.highest, v)
+	}
+	return r
+}
+
+func integerAt(d dtype.DType, data []byte, i int) int64 {
+	p := unsafe.Pointer(&data[i*d.Size()])
+	switch d {
+	case dtype.Int64:
+		return *(*int64)(p)
+	case dtype.Int32:
+		return int64(*(*int32)(p))
+	}
+	return int64(data[i])
+}
+
+func (s *Session) checkBounds(p *ir.Program, args []View) error {
+	for _, bound := range p.Bounds {
+		for i := range p.Tensors {
+			if axis := slices.Index(p.Tensors[i].Dims, bound.Dim); axis >= 0 {
+				if err := s.CheckIndices(args[bound.Tensor], args[i].Layout.Sizes[axis], 0, false); err != nil {
+					return err
+				}
+				break
+			}
+		}
+	}
+	return nil
+}
+
+// CheckIndices returns an *IndexError if the integers of v are known to include one outside [0, size),
+// other than exempt, if there is one. Integers that were computed on a GPU are not known.
+func (s *Session) CheckIndices(v View, size int, exempt int64, hasExempt bool) error {
+	st := v.Storage
+	outside := func(index int64) bool {
+		return (index < 0 || index >= int64(size)) && (!hasExempt || index != exempt)
+	}
+	if !s.device.OnHost() {
+		r := st.values
+		if r == nil || !outside(r.lowest) && r.second >= 0 && r.highest < int64(size) {
+			return nil
+		}
+	}
+	// The noted range covers the whole storage, and names no position: look at the view itself.
+	distinct := v.Layout.Unexpand()
+	return s.peek(View{st, &distinct}, func(data []byte) error {
+		element := 0
+		for position := range distinct.Positions {
+			if index := integerAt(st.dtype, data, position-distinct.Offset); outside(index) {
+				return &IndexError{s.Actor, index, int64(size), fmt.Sprint("at position ", unravel(element, distinct.Shape()))}
+			}
+			element++
+		}
+		return nil
+	})
+}
+
+func unravel(element int, shape []int) []int {
+	index := make([]int, len(shape))
+	for d, size := range slices.Backward(shape) {
+		index[d], element = element%size, element/size
+	}
+	return index
+}

@@ -1,0 +1,171 @@
+package storage
+
+import (
+	"errors"
+
+	"github.com/slate/slate/internal/layout"
+)
+
+// View is a strided view of a storage to which the caller holds a handle. Its layout must not change.
+type View struct {
+	Storage *Storage
+	Layout  *layout.Layout
+}
+
+// Operand is a view, with what a piece of work does to it.
+type Operand struct {
+	View
+	Reads, Writes bool
+}
+
+// The gate's refusals.
+var (
+	ErrSelfOverlap = errors.New("several elements of the destination share one place in memory")
+	ErrTwoWrites   = errors.New("two destinations overlap")
+	ErrShared      = errors.New("the destination belongs to a Param")
+)
+
+// gate is the only way to an address. It refuses a bad destination, stages a source that overlaps a
+// destination, preserves the claimed values that the work would destroy, runs the work, and bumps
+// the version of each storage written. If it fails before the work runs, no value has changed.
+//
+// It may change operands.
+func (s *Session) gate(w *work, operands []Operand) error {
+	if err := s.admit(operands); err != nil {
+		return err
+	}
+	for i := range operands {
+		if mustStage(w, operands, i) {
+			staged, err := s.stage(operands[i].View)
+			if err != nil {
+				return err
+			}
+			defer staged.Storage.Release()
+			operands[i].View = staged
+		}
+	}
+	step := s.tape.begin(w, operands)
+	met, err := s.preserveClaims(operands)
+	if err == nil {
+		var ran bool
+		if ran, err = s.execute(w, operands); ran {
+			s.written(operands, met, err == nil)
+		}
+	}
+	s.tape.finish(step, err == nil)
+	return err
+}
+
+func (s *Session) admit(operands []Operand) error {
+	for i, o := range operands {
+		if o.Reads {
+			if err := o.Storage.valid(); err != nil {
+				return err
+			}
+		}
+		if !o.Writes {
+			continue
+		}
+		if o.Layout.OverlapsItself() {
+			return ErrSelfOverlap
+		}
+		if cell := o.Storage.cell; cell != nil && (!s.holds(cell) || cell.block != o.Storage.block) {
+			return ErrShared
+		}
+		for _, other := range operands[:i] {
+			if other.Writes && o.overlaps(other.View) {
+				return ErrTwoWrites
+			}
+		}
+	}
+	return nil
+}
+
+func (v View) overlaps(other View) bool {
+	return v.Storage == other.Storage && layout.Overlap(v.Layout, other.Layout)
+}
+
+// mustStage reports whether operand i is a source that the work might overwrite before reading it.
+func mustStage(w *work, operands []Operand, i int) bool {
+	source := operands[i]
+	if source.Writes || !source.Reads {
+		return false
+	}
+	for j, o := range operands {
+		if !o.Writes || o.Storage != source.Storage {
+			continue
+		}
+		if inPlace := o.Layout.Same(source.Layout) && w.mayAlias(i, j); !inPlace && o.overlaps(source.View) {
+			return true
+		}
+	}
+	return false
+}
+
+// stage returns a view of the same values in a storage of their own.
+func (s *Session) stage(v View) (View, error) {
+	region, packed := v.Layout.Region(), v.Layout.Packed()
+	twin, err := s.pack(v.Storage, &region)
+	if err != nil {
+		return View{}, err
+	}
+	s.StagedBytes += int64(twin.Bytes())
+	return View{twin, &packed}, nil
+}
+
+// meeting is a claimed region that a write overlaps.
+type meeting struct {
+	storage *Storage
+	region  *region
+}
+
+// preserveClaims moves away the claims that must outlast the writes, and returns the regions of the others.
+func (s *Session) preserveClaims(operands []Operand) ([]meeting, error) {
+	var met []meeting
+	for _, o := range operands {
+		if !o.Writes || o.Storage.claims == 0 {
+			continue
+		}
+		for _, r := range o.Storage.index.meeting(nil, o.Layout) {
+			if err := s.preserve(o.Storage, r); err != nil {
+				return nil, err
+			}
+			if r.claims != nil {
+				met = append(met, meeting{o.Storage, r})
+			}
+		}
+	}
+	return met, nil
+}
+
+// written notes that work has run, and whether it ran without a fault.
+func (s *Session) written(operands []Operand, met []meeting, sound bool) {
+	for i, o := range operands {
+		if !o.Writes {
+			continue
+		}
+		st := o.Storage
+		if !writesTo(operands[:i], st) {
+			st.version++
+		}
+		st.values = nil
+		if st.tape != s.tape {
+			st.leaveTape()
+		}
+		if sound && !o.Reads && st.valid() != nil && o.Layout.Covers(st.length) {
+			st.block.invalid.Store(nil)
+		}
+	}
+	for _, m := range met {
+		s.breakAll(m.storage, m.region)
+	}
+}
+
+func writesTo(operands []Operand, st *Storage) bool {
+	for _, o := range operands {
+		if o.Writes && o.Storage == st {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,71 @@
+package storage
+
+import (
+	"sync/atomic"
+
+	"github.com/slate/slate/internal/device"
+)
+
+// Ledger counts the memory that one session has allocated and nobody has freed, workspaces included.
+// A block that a cell shares may be freed later, by any goroutine, and still comes off this count.
+type Ledger struct {
+	device      device.Device
+	limit       int64
+	inUse, peak atomic.Int64
+}
+
+// InUse returns the bytes in use now.
+func (l *Ledger) InUse() int64 { return l.inUse.Load() }
+
+// Peak returns the most bytes that were in use at once.
+func (l *Ledger) Peak() int64 { return l.peak.Load() }
+
+// ResetPeak lowers the peak to what is in use now.
+func (l *Ledger) ResetPeak() { l.peak.Store(l.inUse.Load()) }
+
+// Alloc implements device.Allocator.
+func (l *Ledger) Alloc(bytes int) (device.Ptr, error) {
+	if inUse := l.InUse(); l.limit > 0 && inUse+int64(bytes) > l.limit {
+		return 0, &device.MemoryError{Requested: int64(bytes), InUse: inUse, Capacity: l.limit}
+	}
+	p, err := l.device.Alloc(bytes)
+	if err != nil {
+		return 0, err
+	}
+	inUse := l.inUse.Add(int64(bytes))
+	for peak := l.Peak(); inUse > peak && !l.peak.CompareAndSwap(peak, inUse); {
+		peak = l.Peak()
+	}
+	return p, nil
+}
+
+// Free implements device.Allocator.
+func (l *Ledger) Free(p device.Ptr, bytes int) {
+	l.inUse.Add(-int64(bytes))
+	l.device.Free(p, bytes)
+}
+
+// block is one allocation. A storage holds one reference to it, and so does a cell.
+type block struct {
+	ptr    device.Ptr // 0 if it has no bytes
+	bytes  int
+	ledger *Ledger
+	refs   atomic.Int32
+	// invalid is the fault of a launch that wrote here, until everything has been overwritten.
+	invalid atomic.Pointer[IndexError]
+}
+
+func (b *block) allocate(l *Ledger, bytes int) (err error) {
+	if bytes > 0 {
+		b.ptr, err = l.Alloc(bytes)
+	}
+	b.bytes, b.ledger = bytes, l
+	b.refs.Store(1)
+	return err
+}
+
+func (b *block) release() {
+	if b.refs.Add(-1) == 0 && b.bytes > 0 {
+		b.ledger.Free(b.ptr, b.bytes)
+	}
+}

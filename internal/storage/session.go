@@ -1,0 +1,63 @@
+package storage
+
+import (
+	"github.com/slate/slate/internal/device"
+	"github.com/slate/slate/internal/site"
+)
+
+// Actor is the operation on whose behalf something is done.
+type Actor struct {
+	Op       string
+	Site     site.Site
+	Backward bool // it is the backward of Op that acts
+}
+
+// Session is the state of one root scope on its device.
+type Session struct {
+	// Actor is set by the caller before it claims or writes.
+	Actor Actor
+	// Strict makes a write break the claims that it meets, in place of preserving them.
+	Strict bool
+	// Copies and CopiedBytes count what was copied to preserve claimed values.
+	Copies, CopiedBytes int64
+	// StagedBytes counts sources that were copied because they overlapped a destination.
+	StagedBytes int64
+	// RecomputedBytes counts what tapes filled again.
+	RecomputedBytes int64
+
+	device  device.Device
+	queue   device.Queue
+	ledger  *Ledger
+	tape    *Tape               // the one that is recording
+	windows map[*block]*Storage // this session's storage over each block that it shares with a cell
+	locked  []*Cell             // the cells that it is writing
+	guarded int                 // how many of those are Params being updated
+	unsure  []checkedLaunch     // launches that may have faulted since the last sync
+
+	// Reused from call to call, since what is passed to a device escapes to the heap.
+	launch device.Launch
+	views  []device.View
+}
+
+// Open starts a session. If limit is positive, its memory may not grow past that many bytes.
+func Open(d device.Device, limit int64) (*Session, error) {
+	s := &Session{device: d, ledger: &Ledger{device: d, limit: limit}}
+	var err error
+	s.queue, err = d.Open(s.ledger)
+	return s, err
+}
+
+// Close ends the session, and reports a fault that no sync has reported yet.
+func (s *Session) Close() error {
+	defer s.queue.Close()
+	if len(s.unsure) == 0 {
+		return nil
+	}
+	return s.Sync()
+}
+
+// Ledger returns the count of the memory that the session has allocated.
+func (s *Session) Ledger() *Ledger { return s.ledger }
+
+// Sync waits for the device, and reports the first fault since the last sync.
+func (s *Session) Sync() error { return s.synced(s.queue.Sync()) }
