@@ -108,29 +108,16 @@ func (f *Function) close(gradients, seeds, results []*Expr) (*Function, []int) {
 		}
 		return inputs[source]
 	}
-	moved := map[*Expr]*Expr{}
-	for _, x := range walk(gradients, stop) {
+	outputs := rebuild(gradients, stop, func(x *Expr) *Expr {
 		switch {
 		case slices.Contains(seeds, x):
-			moved[x] = x
+			return x
 		case stop[x]:
-			moved[x] = read(f.inputs + slices.Index(results, x))
-		case x.op == input:
-			moved[x] = read(x.index)
-		default:
-			twin := *x
-			twin.args = nil
-			for _, arg := range x.args {
-				twin.args = append(twin.args, moved[arg])
-			}
-			moved[x] = &twin
+			return read(f.inputs + slices.Index(results, x))
 		}
-	}
-	closed := &Function{name: f.name + "_grad", inputs: len(seeds) + len(saved), scalars: f.scalars}
-	for _, g := range gradients {
-		closed.outputs = append(closed.outputs, moved[g])
-	}
-	return closed, saved
+		return read(x.index)
+	})
+	return &Function{name: f.name + "_grad", inputs: len(seeds) + len(saved), scalars: f.scalars, outputs: outputs}, saved
 }
 
 // adjoints holds the gradient that has reached each node so far.

@@ -79,3 +79,35 @@ func walk(roots []*Expr, stop map[*Expr]bool) []*Expr {
 	}
 	return order
 }
+
+// Compact returns x with the inputs that it uses numbered from 0, and their numbers before.
+func Compact(x *Expr) (*Expr, []int) {
+	var used []int
+	roots := rebuild([]*Expr{x}, nil, func(leaf *Expr) *Expr {
+		used = append(used, leaf.index)
+		return Input(len(used) - 1)
+	})
+	return roots[0], used
+}
+
+// rebuild copies the graph under roots, with each input and each node in stop replaced.
+func rebuild(roots []*Expr, stop map[*Expr]bool, replace func(*Expr) *Expr) []*Expr {
+	moved := map[*Expr]*Expr{}
+	for _, x := range walk(roots, stop) {
+		if stop[x] || x.op == input {
+			moved[x] = replace(x)
+			continue
+		}
+		twin := *x
+		twin.args = nil
+		for _, arg := range x.args {
+			twin.args = append(twin.args, moved[arg])
+		}
+		moved[x] = &twin
+	}
+	rebuilt := make([]*Expr, len(roots))
+	for i, root := range roots {
+		rebuilt[i] = moved[root]
+	}
+	return rebuilt
+}

@@ -1,0 +1,26 @@
+// Package kernels holds the built-in kernels. They are written in the public kernel language, once
+// for every device, and use nothing that is closed to users.
+//
+// A kernel's outputs come first. Where a comment says that an output may be an input, every load of
+// that input comes before the first store, so the gate has no need to stage it.
+package kernels
+
+import "github.com/slate/slate/kernel"
+
+// SumAlong sums each run of x. It suits runs whose elements are close in memory.
+var SumAlong = kernel.New("sum_along", func(k *kernel.Builder) {
+	sum, x := k.Tensor("sum", "parts", "runs"), k.Tensor("x", "parts", "runs", "terms")
+	p, r := k.Grid("parts"), k.Grid("runs")
+	sum.Store(k.Sum("terms", func(t kernel.Range) kernel.Value { return x.Load(p, r, t).CastLike(sum) }), p, r)
+})
+
+// SumAcross is SumAlong for runs that lie side by side, as the columns of a matrix do.
+var SumAcross = kernel.New("sum_across", func(k *kernel.Builder) {
+	sum, x := k.Tensor("sum", "parts", "runs"), k.Tensor("x", "parts", "runs", "terms")
+	p := k.Grid("parts")
+	k.Tiles("runs", func(r kernel.Range) {
+		total := k.Var(k.Number(0).CastLike(sum))
+		k.Loop("terms", func(t kernel.Range) { total.Set(total.Get().Add(x.Load(p, r, t).CastLike(sum))) })
+		sum.Store(total.Get(), p, r)
+	})
+})

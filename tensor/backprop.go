@@ -1,0 +1,184 @@
+package tensor
+
+import (
+	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/internal/layout"
+)
+
+// backprop is what the backward of one node works with. Every handle that it hands out is the
+// backward's own, and ends with it.
+//
+// When the pass is being recorded, saved tensors and gradients carry their history, and a backward
+// must compute with recorded ops. An op that cannot is marked differentiableOnce, and runs unrecorded.
+type backprop struct {
+	*pass
+	n       *node
+	grads   []*Tensor // of each output, once asked for
+	opened  []*Tensor // each saved tensor, once asked for
+	results []*Tensor // the gradient of each input
+}
+
+// recorded reports whether this backward is building a graph of its own.
+func (b *backprop) recorded() bool { return !b.noGrad }
+
+// needs reports whether the gradient of input i is wanted.
+func (b *backprop) needs(i int) bool { return b.n.Inputs[i].Needed() }
+
+// shapeOf returns the view that input i was.
+func (b *backprop) shapeOf(i int) *layout.Layout { return b.n.Op.inputs[i].l }
+
+// grad returns the gradient of output k. It may be shared or broadcast: do not write to it.
+func (b *backprop) grad(k int) *Tensor {
+	if b.grads[k] == nil {
+		o := &b.n.Op.outputs[k]
+		if b.grads[k] = b.drain(o); b.grads[k] == nil {
+			zero, _ := scalarLayout.Expand(o.l.Shape())
+			b.grads[k] = b.empty(o.dtype).fill(0).at(zero)
+		}
+	}
+	return b.grads[k]
+}
+
+// ownGrad returns the gradient of the only output, laid out like that and free to be written.
+func (b *backprop) ownGrad() *Tensor { return b.drainBuffer(&b.n.Op.outputs[0]) }
+
+// saved returns saved tensor i, read-only, or nil if that number was kept free. Unless the graph is
+// retained the claim ends here, so the handle is all that keeps the values.
+func (b *backprop) saved(i int) *Tensor {
+	entry := &b.n.Op.saved[i]
+	if b.opened[i] != nil || entry.claim == nil {
+		return b.opened[i]
+	}
+	if err := entry.check(b.n); err != nil {
+		panic(err)
+	}
+	st, l, err := entry.claim.Open()
+	b.must(err)
+	t := b.move(b.handle(st, l, nil, lent), b.nodeDepth)
+	if !b.retain {
+		entry.claim.Release()
+	}
+	if b.recorded() && (entry.from.Node != nil || entry.opaque) {
+		t = b.move(b.withHistory(t, entry), b.nodeDepth)
+	}
+	b.opened[i] = t
+	return t
+}
+
+// check returns the error for a saved tensor of n that was overwritten.
+func (s *saved) check(n *node) *ModifiedError {
+	if s.claim == nil || s.claim.Broken() == nil {
+		return nil
+	}
+	role := "its input"
+	if s.from.Node == n {
+		role = "its result"
+	}
+	return modified(s.claim.Broken(), role)
+}
+
+// withHistory returns a copy of a saved tensor that has the history it had when it was saved.
+// A copy will do wherever the values have moved to since.
+func (b *backprop) withHistory(t *Tensor, entry *saved) *Tensor {
+	twin := b.emptyLike(t, t.dtype).assign(t)
+	twin.access = lent
+	if entry.opaque {
+		why := b.errorf(ErrNoGradient, "it saved a tensor that is neither an input nor an output, so it cannot be "+
+			"differentiated twice: compute that tensor again in Backward, from the saved inputs")
+		b.refuseBackward(why, b.n.Inputs, twin)
+		return twin
+	}
+	d := b.newNode(func(b *backprop) { b.give(0, b.grad(0)) })
+	d.addInput(entry.from, entry.at, t.dtype)
+	return d.output(twin)
+}
+
+// give makes g the gradient of input i, if that is wanted. It has the input's shape, and any float
+// type and strides. Nothing may be written to it afterwards.
+func (b *backprop) give(i int, g *Tensor) {
+	if g != nil && b.needs(i) {
+		b.results[i] = b.move(g.alias(g.l), b.depth)
+	}
+}
+
+func (b *backprop) target(i int) *output {
+	e := b.n.Inputs[i]
+	return &e.Node.Op.outputs[e.Output]
+}
+
+// sumSoFar returns the gradient that has already reached input i if the op may add to it in place, and else nil.
+func (b *backprop) sumSoFar(i int) *Tensor {
+	o, l := b.target(i), b.shapeOf(i)
+	if b.createGraph || !o.ownsBuffer() || l.OverlapsItself() || o.terms >= halfTerms && o.grad.dtype != wide(o.dtype) {
+		return nil
+	}
+	if l.Len() == o.length {
+		o.terms++
+	}
+	return o.grad.raw(l, writable)
+}
+
+// into has write produce the gradient of input i, if that is wanted, straight into the buffer where
+// it is being summed. If fresh, the buffer is uninitialised and must be overwritten; otherwise it must
+// be added to. Its type is least or a wider one, and its strides are any. The backward must not be recorded.
+func (b *backprop) into(i int, least dtype.DType, write func(sum *Tensor, fresh bool)) {
+	if !b.needs(i) {
+		return
+	}
+	o, l := b.target(i), b.shapeOf(i)
+	if dtype.Promote(o.dtype, least) == o.dtype && wide(o.dtype) == wide(least) {
+		least = o.dtype
+		if sum := b.sumSoFar(i); sum != nil {
+			write(sum, false)
+			sum.discard()
+			return
+		}
+		if b.intoParam(b.n.Inputs[i].Node, l, write) {
+			return
+		}
+	}
+	if !l.Covers(o.length) {
+		l = b.packed(l)
+	}
+	g := b.allocate(least, l, -1)
+	write(g, true)
+	b.give(i, g)
+}
+
+// reuse consumes t and returns a writable handle to the same memory, if nothing else can see
+// that. Otherwise it returns nil, and t stays as it was.
+func (s *Scope) reuse(t *Tensor) *Tensor {
+	if s.noReuse || !t.exclusive() || s.recording(t) {
+		return nil
+	}
+	own := s.inherit(t)
+	t.close(taken, s.mem.Actor.Site)
+	return own
+}
+
+// inherit returns a writable handle, with no history, to the memory of t, which is exclusive and about to end.
+func (s *Scope) inherit(t *Tensor) *Tensor {
+	s.reusedBytes += t.bytes()
+	t.st.Retain()
+	return s.base(t.st, t.l)
+}
+
+// take consumes t, and returns a writable tensor of the same values.
+func (s *Scope) take(t *Tensor) *Tensor {
+	if own := s.reuse(t); own != nil {
+		return own
+	}
+	own := t.Clone()
+	s.takeCopiedBytes += t.bytes()
+	t.close(taken, s.mem.Actor.Site)
+	return own
+}
+
+// over is take for a kernel that reads its source and writes its result in one pass, and so has no
+// use for a copy. It returns where to write and what to read, which are one tensor if t could be taken.
+func (s *Scope) over(t *Tensor) (dst, src *Tensor) {
+	if own := s.reuse(t); own != nil {
+		return own, own
+	}
+	return s.emptyLike(t, t.dtype), t
+}

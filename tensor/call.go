@@ -1,0 +1,137 @@
+package tensor
+
+import (
+	"github.com/slate/slate/internal/site"
+	"github.com/slate/slate/internal/storage"
+)
+
+// call is one run of an op. Every op has this form:
+//
+//	c := begin("Name", operands...)
+//	defer c.end()
+//	...
+//	return c.yield(result)
+//
+// It runs in a frame of its own, so its temporaries and its unfinished nodes go when it ends,
+// however that happens. An op that calls other ops lends them its name, for errors and claims.
+type call struct {
+	*Scope
+	depth     int
+	drafted   int
+	outermost bool
+}
+
+// begin checks the operands and starts an op in their scope. The first operand must be given;
+// a later one that may be nil is passed through [Scope.accept] instead.
+func begin(op string, operands ...*Tensor) call {
+	if len(operands) == 0 || operands[0] == nil || operands[0].scope == nil {
+		panic(NewError(ErrArgument, op, "%s", nilReason))
+	}
+	s := operands[0].scope
+	s.inspect(op, operands...)
+	c := s.begin(op)
+	c.accept(operands...)
+	return c
+}
+
+const nilReason = "a tensor is nil or missing; Grad gives nil until a backward has reached the tensor"
+
+// begin starts an op that has no tensor operands.
+func (s *Scope) begin(op string) call {
+	s.mustBeOpen(op)
+	c := call{Scope: s, depth: s.push(), drafted: len(s.drafts), outermost: !s.busy}
+	if c.outermost {
+		s.busy, s.operands = true, s.operands[:0]
+		s.mem.Actor = storage.Actor{Op: op, Site: site.Here()}
+	}
+	return c
+}
+
+// accept takes in operands, skipping nil ones. One that was donated moves to the op's frame.
+func (c call) accept(operands ...*Tensor) {
+	for _, t := range operands {
+		if t == nil {
+			continue
+		}
+		if !c.usable(t) {
+			c.inspect(c.mem.Actor.Op, t)
+		}
+		if c.outermost {
+			c.operands = append(c.operands, t)
+			if t.state == offered {
+				c.move(t, c.depth)
+			}
+		}
+	}
+}
+
+// owns reports whether t ends with the op: it was donated to it, or is one of its temporaries.
+func (c call) owns(t *Tensor) bool { return int(t.frame) == c.depth }
+
+func (c call) end() {
+	for last := len(c.drafts) - 1; last >= c.drafted; last-- {
+		n := c.drafts[last]
+		c.drafts[last] = nil
+		c.drafts = c.drafts[:last]
+		c.graph.Release(n)
+	}
+	c.unwind(c.depth)
+	if c.outermost {
+		c.busy = false
+	}
+}
+
+// yield hands a result that the op computed to its caller.
+func (c call) yield(t *Tensor) *Tensor {
+	if c.anomaly && c.outermost {
+		c.mustBeFinite(t, nil)
+	}
+	return c.lift(t, c.depth)
+}
+
+// callback runs the user's code in the middle of an op. What it calls are ops in their own right.
+func (s *Scope) callback(body func()) {
+	actor, busy, operands := s.mem.Actor, s.busy, s.operands
+	s.busy, s.operands = false, nil
+	defer func() { s.mem.Actor, s.busy, s.operands = actor, busy, operands }()
+	body()
+}
+
+func (s *Scope) usable(t *Tensor) bool {
+	return t != nil && t.scope == s && t.st != nil && int(t.frame) >= s.fence
+}
+
+// inspect refuses op unless every operand is a handle that may be used here and now.
+func (s *Scope) inspect(op string, operands ...*Tensor) {
+	for _, t := range operands {
+		if !s.usable(t) {
+			kind, reason := s.unusable(t)
+			panic(NewError(kind, op, "%s", reason).with(operands...))
+		}
+	}
+}
+
+func (s *Scope) unusable(t *Tensor) (kind error, reason string) {
+	switch {
+	case t == nil || t.scope == nil:
+		return ErrArgument, nilReason
+	case t.scope.device != s.device:
+		return ErrDevice, "tensors on " + s.device.String() + " and " + t.scope.device.String() + " are mixed: copy one across with Transfer"
+	case t.scope != s:
+		return ErrScope, "tensors of two root scopes are mixed: share a Param, or copy one across with Transfer"
+	}
+	at := t.site.String()
+	switch t.state {
+	case released:
+		return ErrReleased, "the tensor was released at " + at
+	case expired:
+		return ErrReleased, "the tensor from " + at + " was released when its frame ended: return it from Nest, or make it outside"
+	case donated:
+		return ErrDonated, "the tensor was given away by Donate at " + at + ": use the op's result, or do not donate it"
+	case taken:
+		return ErrDonated, "the tensor was consumed by Take at " + at + ": use what Take returned"
+	case symbolic:
+		return ErrArgument, "inside Fuse a tensor has no values, and allows only pointwise ops that make a new tensor"
+	}
+	return ErrScope, "a Function uses the tensor from " + at + ", which it captured from outside: pass it as an input, and Save it for the backward"
+}

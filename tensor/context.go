@@ -1,0 +1,132 @@
+package tensor
+
+import (
+	"slices"
+
+	"github.com/slate/slate/internal/storage"
+)
+
+// Context is what one call of a Function's Forward or Backward works with.
+type Context struct {
+	s    *Scope
+	name string
+	// One of these is set, until the call returns.
+	forward  *invocation
+	backward *backprop
+}
+
+// stamp identifies the contents of a storage at one moment. It holds no handle.
+type stamp struct {
+	st      *storage.Storage
+	version int
+}
+
+func stampOf(t *Tensor) stamp { return stamp{t.st, t.st.Version()} }
+
+func (s stamp) current() bool { return s.st.Version() == s.version }
+
+// run calls the user's code in the innermost frame, which it cannot see out of.
+func (c *Context) run(body func(*Context, []*Tensor) []*Tensor, args []*Tensor) (results []*Tensor) {
+	s := c.s
+	defer func() { c.forward, c.backward = nil, nil }()
+	defer s.setFence(s.setFence(len(s.frames) - 1))
+	s.callback(func() { results = slices.Clone(body(c, args)) })
+	for _, t := range results {
+		if t != nil {
+			s.inspect(c.name, t)
+		}
+	}
+	return results
+}
+
+// begin starts one of the context's methods, which is allowed only where it says.
+func (c *Context) begin(method string, allowed bool, where string, operands ...*Tensor) call {
+	if !allowed {
+		panic(NewError(ErrArgument, method, "it may be called only inside %s of the Function %s", where, c.name))
+	}
+	c.s.inspect(method, operands...)
+	op := c.s.begin(method)
+	op.operands = append(op.operands, operands...)
+	return op
+}
+
+// Scope returns the root scope, in which to make new tensors.
+func (c *Context) Scope() *Scope { return c.s }
+
+// NeedsGrad reports whether the gradient of input i is wanted.
+func (c *Context) NeedsGrad(i int) bool {
+	defer c.begin("NeedsGrad", c.forward != nil || c.backward != nil, "Forward or Backward").end()
+	if v := c.forward; v != nil {
+		return v.draft.needs(c.s.index(i, len(v.inputs), "inputs"))
+	}
+	return c.backward.needs(c.s.index(i, len(c.backward.results), "inputs"))
+}
+
+func (s *Scope) index(i, count int, of string) int {
+	if i < 0 || i >= count {
+		s.fail(ErrIndex, "there is no number %d among the %d %s", i, count, of)
+	}
+	return i
+}
+
+// Save keeps the values that tensors have now for Backward, numbered from 0 in the order of
+// saving. So save a result after computing it. Nothing is kept if no gradient is wanted.
+func (c *Context) Save(tensors ...*Tensor) {
+	v := c.forward
+	defer c.begin("Save", v != nil, "Forward", tensors...).end()
+	if v.draft.n == nil {
+		return
+	}
+	c.s.mem.Actor = v.draft.n.Op.actor
+	for _, t := range tensors {
+		v.draft.save(t)
+		v.savings = append(v.savings, stampOf(t))
+		if !slices.ContainsFunc(v.inputs, func(a argument) bool { return a.stamp == stampOf(t) }) {
+			entry := &v.draft.n.Op.saved[len(v.savings)-1]
+			entry.from, entry.opaque = edge{}, t.dtype.IsFloat()
+		}
+	}
+	v.draft.pin(true)
+}
+
+// Saved returns saved tensor i, read-only, with the values that it had when it was saved.
+func (c *Context) Saved(i int) *Tensor {
+	b := c.backward
+	defer c.begin("Saved", b != nil, "Backward").end()
+	if t := b.opened[c.s.index(i, len(b.opened), "saved tensors")]; t != nil {
+		return t
+	}
+	return b.move(b.saved(i), b.fence)
+}
+
+// Take consumes t, and returns a writable tensor of the same values.
+//
+// That is the same memory if nothing else can see it: no open handle, other saved tensor, waiting
+// gradient or retained graph. Otherwise it is a copy. So a Function that writes only to what it has
+// taken is always right, and costs no memory whenever that is possible. In Forward, the caller's
+// handle to an input is still open unless the caller used [Tensor.Donate].
+func (c *Context) Take(t *Tensor) *Tensor {
+	op := c.begin("Take", c.forward != nil || c.backward != nil, "Forward or Backward", t)
+	defer op.end()
+	return op.lift(op.take(t), op.depth)
+}
+
+// Modify declares that the Function is an in-place op on its input t, and returns a writable
+// handle to it. Forward must return that handle, unless t tracks no gradient, as running state does
+// not. The caller then gets its own tensor back, and every view of that has the new history.
+func (c *Context) Modify(t *Tensor) *Tensor {
+	v := c.forward
+	op := c.begin("Modify", v != nil, "Forward", t)
+	defer op.end()
+	i := slices.IndexFunc(v.inputs, func(a argument) bool { return a.lent == t })
+	if i < 0 || v.inputs[i].given.st == nil {
+		op.fail(ErrArgument, "it takes one of Forward's inputs, as it was passed and not donated: for any other tensor use Take")
+	}
+	a := &v.inputs[i]
+	defer op.setNoGrad(op.setNoGrad(v.noGrad))
+	op.mustBeWritable(a.given)
+	if a.modified == nil {
+		a.modified = op.move(t.raw(t.l, writable), op.fence)
+	}
+	return a.modified
+}

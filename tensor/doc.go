@@ -1,0 +1,35 @@
+// Package tensor is an eager tensor library with autograd, in which an in-place write never makes
+// a gradient silently wrong.
+//
+// # Scopes
+//
+// Every tensor belongs to a frame of a [Scope], and is released when that frame ends. [Run] opens a
+// root scope on a device, [Scope.Do] a frame such as one training step, and [Scope.Nest] a frame
+// whose result survives it. Weights outlive scopes as [Param]s.
+//
+//	err := tensor.Run(tensor.CPU(), func(s *tensor.Scope) error {
+//		x := tensor.FromSlice(s, []float32{1, 2, 3}).RequireGrad()
+//		return x.Exp().Sum().Backward()
+//	})
+//
+// # Writing in place
+//
+// An op that needs a tensor for its backward holds a claim on that region of the storage. A write
+// that meets a claim first copies the claimed values, once, so the gradient is always that of the
+// program as written; [Stats] counts those copies. Under [Strict] nothing is copied, and the
+// backward fails instead, with the lines that saved and that wrote. Views share their storage's
+// history, and writing one part of a buffer does not disturb what was saved from another.
+//
+// # Saving memory
+//
+// A backward writes its gradient over a saved tensor whenever nothing else can see that. An open
+// handle can see it, so build a model in Nest: its intermediate handles are then gone by the time
+// the backward runs. Your own [Function] gets the same saving from [Context.Take], and
+// [Tensor.Donate] gives up an input early. [Scope.Checkpoint] drops saved tensors and recomputes them.
+//
+// # Errors
+//
+// Misuse, such as shapes that do not fit, panics with a typed error that names the op, the shapes and
+// your line of Go: an [*Error], [*ModifiedError], [*MemoryError] or [*AnomalyError]. Run, Do and
+// Backward return those as ordinary errors. A refused op changes nothing, and the scope stays usable.
+package tensor

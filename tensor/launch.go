@@ -1,0 +1,86 @@
+package tensor
+
+import (
+	"github.com/slate/slate/internal/ir"
+	"github.com/slate/slate/internal/storage"
+	"github.com/slate/slate/kernel"
+)
+
+// Launch runs a kernel on the device of its arguments, which are in the order that it declared them.
+//
+// Each tensor that the kernel stores to goes through the gate, as the destination of an in-place op
+// does, and one that it only reads is read as it was before the launch. A kernel has no derivative,
+// so it accepts no tensor that tracks a gradient: call it from a [Function].
+func Launch(k *kernel.Kernel, args ...*Tensor) {
+	p := programOf(k)
+	c := begin(p.Name, args...)
+	defer c.end()
+	if len(args) != len(p.Tensors) {
+		c.fail(ErrKernel, "the kernel takes %d tensors, but is given %d", len(p.Tensors), len(args))
+	}
+	for i, t := range args {
+		if c.mustBeUntracked(t); p.Tensors[i].Written() {
+			c.mustBeWritable(t)
+		}
+	}
+	c.launch(k, args...)
+	for i := 0; c.anomaly && i < len(args); i++ {
+		if p.Tensors[i].Written() {
+			c.mustBeFinite(args[i], nil)
+		}
+	}
+}
+
+func programOf(k *kernel.Kernel) *ir.Program {
+	if k == nil {
+		panic(NewError(ErrKernel, "Launch", "the kernel is nil"))
+	}
+	p, err := (*ir.Handle)(k).Program()
+	if err != nil {
+		panic(NewError(ErrKernel, "Launch", "%v", err))
+	}
+	return p
+}
+
+func (s *Scope) mustBeUntracked(t *Tensor) {
+	if s.recording(t) {
+		s.fail(ErrNoGradient, "%s tracks a gradient, which would be lost here: do this inside a Function, or pass Detach of it", t.describe())
+	}
+}
+
+// launch runs a kernel outside autograd, for an op that answers for what it writes.
+func (s *Scope) launch(k *kernel.Kernel, args ...*Tensor) {
+	p := programOf(k)
+	scalars, err := (*ir.Handle)(k).Scalars()
+	s.must(err)
+	s.checkDims(p, args)
+	views := make([]storage.View, 0, few)
+	for _, t := range args {
+		views = append(views, t.view())
+	}
+	s.must(s.mem.Launch(p, scalars, views))
+}
+
+// few is how many operands an op can have before listing them allocates.
+const few = 8
+
+func (s *Scope) checkDims(p *ir.Program, args []*Tensor) {
+	var seen [ir.MaxDims]struct{ size, by int } // by counts tensors from 1
+	for i, t := range args {
+		declared := &p.Tensors[i]
+		if t.l.Rank != len(declared.Dims) {
+			s.fail(ErrShape, "tensor %q of kernel %q (%s) has %d dimensions, but is given %s",
+				declared.Name, p.Name, declared.Site, len(declared.Dims), t.describe())
+		}
+		for axis, dim := range declared.Dims {
+			first := &seen[dim]
+			if first.by == 0 {
+				first.size, first.by = t.l.Sizes[axis], i+1
+			}
+			if first.size != t.l.Sizes[axis] {
+				s.fail(ErrShape, "dimension %q of kernel %q (%s) is %d in %q, but %d in %q",
+					p.Dims[dim], p.Name, declared.Site, first.size, p.Tensors[first.by-1].Name, t.l.Sizes[axis], declared.Name)
+			}
+		}
+	}
+}

@@ -1,0 +1,265 @@
+package tensor
+
+import (
+	"cmp"
+	"runtime"
+	"slices"
+	"sync/atomic"
+
+	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/internal/layout"
+	"github.com/slate/slate/internal/storage"
+)
+
+// Param is a weight: a value and its gradient, which outlive scopes and may be shared between
+// goroutines. It has no arithmetic. [Scope.Use] reads it and [Scope.Update] writes it, and no
+// reader ever sees half of an update.
+//
+// Its memory goes back with [Param.Release], or else when the collector finds it unreachable.
+type Param struct {
+	device Device
+	dtype  dtype.DType
+	l      *layout.Layout
+	id     uint64 // the order in which locks are taken
+	*cells
+
+	castFrom int // the version of the value that cast was made from; guarded by cast's lock
+
+	frozen     atomic.Bool
+	released   atomic.Bool
+	spoiled    atomic.Bool // an update failed half way
+	gradFailed atomic.Bool
+}
+
+// cells are a Param's buffers. Their locks are taken in the order value, cast, grad.
+type cells struct{ value, cast, grad storage.Cell }
+
+func (c *cells) clear() {
+	c.value.Clear()
+	c.cast.Clear()
+	c.grad.Clear()
+}
+
+var paramCount atomic.Uint64
+
+// NewParam returns a Param that starts with a copy of t's values, or with t's own memory if that was donated.
+func NewParam(t *Tensor) *Param {
+	c := begin("NewParam", t)
+	defer c.end()
+	if !c.owns(t) || !t.exclusive() || !t.l.Contiguous() {
+		t = c.emptyLike(t, t.dtype).assign(t)
+	}
+	p := &Param{device: c.device, dtype: t.dtype, l: t.l, id: paramCount.Add(1), cells: &cells{}}
+	p.frozen.Store(!t.dtype.IsFloat())
+	defer c.mem.Lock(&p.value)()
+	c.mem.Put(&p.value, t.fresh().st)
+	runtime.AddCleanup(p, (*cells).clear, p.cells)
+	return p
+}
+
+// NewState returns a frozen Param of zeros with p's shape and the dtype of its gradient,
+// in which an optimizer can keep a running value.
+func (p *Param) NewState(s *Scope) *Param {
+	c := s.beginOn("NewState", p)
+	defer c.end()
+	var state *Param
+	c.callback(func() { state = NewParam(Zeros(s, wide(p.dtype), p.l.Shape()...).Donate()) })
+	state.SetRequiresGrad(false)
+	return state
+}
+
+// Shape returns the size of each dimension, in a new slice.
+func (p *Param) Shape() []int { return slices.Clone(p.l.Shape()) }
+
+// Numel returns the number of elements.
+func (p *Param) Numel() int { return p.l.Len() }
+
+// DType returns the type of the value. The gradient has the same, or float32 if this is a half type.
+func (p *Param) DType() dtype.DType { return p.dtype }
+
+// Device returns the device that holds the Param. Only scopes on it can use the Param.
+func (p *Param) Device() Device { return p.device }
+
+// RequiresGrad reports whether uses of p track a gradient, as those of a float Param do until it is frozen.
+func (p *Param) RequiresGrad() bool { return !p.frozen.Load() }
+
+// SetRequiresGrad freezes or thaws p, for later uses. A Param that is not a float stays frozen.
+func (p *Param) SetRequiresGrad(on bool) { p.frozen.Store(!on || !p.dtype.IsFloat()) }
+
+// Release frees p's memory, once the scopes that are reading it have finished. It must not be
+// called from inside an update of p. Any later use is an error.
+func (p *Param) Release() {
+	p.released.Store(true)
+	p.clear()
+}
+
+// Err returns nil if p may be updated. Otherwise it is released, was left half updated by a
+// failure ([ErrInvalid]), or has the gradient of a failed backward ([ErrFailedBackward]).
+func (p *Param) Err() error {
+	if kind, reason := p.trouble(true); kind != nil {
+		return NewError(kind, "Param", "%s", reason)
+	}
+	return nil
+}
+
+func (p *Param) trouble(updating bool) (kind error, reason string) {
+	switch {
+	case p.released.Load():
+		return ErrReleased, "the Param was released"
+	case p.spoiled.Load():
+		return ErrInvalid, "a failure left the Param's model half updated: load it again, or overwrite it with Scope.Restore"
+	case updating && p.gradFailed.Load():
+		return ErrFailedBackward, "the Param's gradient comes from a backward that failed: zero the gradients, and run it again"
+	}
+	return nil, ""
+}
+
+func (p *Param) markFailed(halfUpdated bool) {
+	p.gradFailed.Store(true)
+	if halfUpdated {
+		p.spoiled.Store(true)
+	}
+}
+
+// beginOn starts an op on Params of the scope's device.
+func (s *Scope) beginOn(op string, params ...*Param) call {
+	s.mustBeOpen(op)
+	for _, p := range params {
+		if p == nil || p.cells == nil {
+			panic(NewError(ErrArgument, op, "a Param is nil, or was not made by NewParam"))
+		}
+		if p.device != s.device {
+			panic(NewError(ErrDevice, op, "the Param, %s%v, is on %s, but the scope is on %s", p.dtype, p.l.Shape(), p.device, s.device))
+		}
+	}
+	return s.begin(op)
+}
+
+func (s *Scope) mustBeSound(p *Param, updating bool) {
+	if kind, reason := p.trouble(updating); kind != nil {
+		s.fail(kind, "%s%v: %s", p.dtype, p.l.Shape(), reason)
+	}
+}
+
+// Value returns p's value, read-only, in its own dtype and with no history.
+func (p *Param) Value(s *Scope) *Tensor {
+	c := s.beginOn("Value", p)
+	defer c.end()
+	return c.lift(c.read(p), c.depth)
+}
+
+func (s *Scope) read(p *Param) *Tensor {
+	defer s.mem.Lock(&p.value)()
+	s.mustBeSound(p, false)
+	return s.handle(s.mem.Read(&p.value), p.l, nil, paramValue)
+}
+
+// Use returns p's value as a read-only tensor whose gradient goes to p. Under [ComputeDType] it is
+// a copy in that type, made once for each update and shared by all scopes.
+func (s *Scope) Use(p *Param) *Tensor {
+	c := s.beginOn("Use", p)
+	defer c.end()
+	if c.fence > 0 && p.RequiresGrad() {
+		c.fail(ErrScope, "a Function uses a Param, whose gradient would be lost: pass Use of it as an input, or read it with Value")
+	}
+	t := c.read(p)
+	if c.compute != 0 && c.compute != p.dtype && p.dtype.IsFloat() {
+		t = c.castOf(p, t)
+	}
+	if !c.noGrad && p.RequiresGrad() {
+		t.h = &history{refs: 1}
+		c.setHistory(t.h, edge{Node: c.leafOfParam(p)})
+	}
+	return c.lift(t, c.depth)
+}
+
+func (s *Scope) castOf(p *Param, value *Tensor) *Tensor {
+	defer s.mem.Lock(&p.cast)()
+	if st := s.mem.Read(&p.cast); st != nil {
+		if cached := s.handle(st, p.l, nil, paramValue); cached.dtype == s.compute && p.castFrom == value.st.Version() {
+			return cached
+		}
+	}
+	defer s.mem.Pause()() // the copy is no part of a checkpointed block
+	twin := s.emptyLike(value, s.compute).assign(value).fresh()
+	s.mem.Put(&p.cast, twin.st)
+	p.castFrom = value.st.Version()
+	return twin.raw(p.l, paramValue)
+}
+
+// leafOfParam returns the one node at which all of the scope's uses of p meet.
+func (s *Scope) leafOfParam(p *Param) *node {
+	n := s.params[p]
+	if n == nil {
+		d := s.newNode(nil)
+		d.addOutput(p.l, p.l.Len(), wide(p.dtype))
+		if s.params == nil {
+			s.params = map[*Param]*node{}
+		}
+		n = d.n
+		n.Op.param, s.params[p] = p, n
+	}
+	return n
+}
+
+// Update calls write with p's value, to change in place, with gradients off. If another scope is
+// reading p just then, p moves to a new buffer first, and that scope keeps the old values. In this
+// scope it is a write like any other: values that a graph saved are preserved.
+//
+// It refuses if p's gradient comes from a failed backward. If write panics after writing, p is
+// marked, and refuses to be used until it is restored. To write several Params in one call, use
+// UpdateAll: nested updates can deadlock with another goroutine's.
+func (s *Scope) Update(p *Param, write func(w *Tensor)) {
+	s.update("Update", []*Param{p}, false, func(w []*Tensor) { write(w[0]) })
+}
+
+// UpdateAll is Update for several Params at once. If it refuses one of them, none is written.
+func (s *Scope) UpdateAll(params []*Param, write func(w []*Tensor)) {
+	s.update("UpdateAll", params, false, write)
+}
+
+// Restore is Update for a write that replaces every value, as loading does.
+// It is allowed after a failure, and clears p's marks along with its gradient.
+func (s *Scope) Restore(p *Param, write func(w *Tensor)) {
+	s.update("Restore", []*Param{p}, true, func(w []*Tensor) { write(w[0]) })
+	p.spoiled.Store(false)
+	p.ZeroGrad()
+}
+
+func (s *Scope) update(op string, params []*Param, restoring bool, write func(w []*Tensor)) {
+	c := s.beginOn(op, params...)
+	defer c.end()
+	for _, p := range slices.SortedFunc(slices.Values(params), func(a, b *Param) int { return cmp.Compare(a.id, b.id) }) {
+		defer c.mem.Lock(&p.value)()
+		if !restoring || p.released.Load() {
+			c.mustBeSound(p, true)
+		}
+	}
+	finished := false
+	values := make([]*Tensor, len(params))
+	for i, p := range params {
+		st, err := c.mem.Write(&p.value)
+		c.must(err)
+		values[i] = c.handle(st, p.l, nil, writable)
+		c.handle(c.mem.Read(&p.value), p.l, nil, paramValue) // the lock reads the version from an open window
+		defer func(before int) {
+			if st.Version() != before {
+				c.written(p, finished)
+			}
+		}(st.Version())
+	}
+	defer c.mem.Guard()()
+	c.NoGrad(func() { c.callback(func() { write(values) }) })
+	finished = true
+}
+
+// written notes that an update has changed p.
+func (s *Scope) written(p *Param, finished bool) {
+	p.cast.Clear()
+	if !finished {
+		p.spoiled.Store(true)
+	}
+	if s.pass != nil {
+		s.pass.updated = true
+	}
+}

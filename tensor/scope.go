@@ -1,0 +1,181 @@
+package tensor
+
+import (
+	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/internal/autograd"
+	"github.com/slate/slate/internal/storage"
+)
+
+// Scope owns tensors, and holds the modes and the counters of the work done on them.
+// It is for one goroutine at a time: give each goroutine its own, and share [Param]s.
+type Scope struct {
+	options
+	device Device
+	mem    *storage.Session
+	graph  autograd.Graph[operation]
+
+	frames [][]*Tensor // the open handles of each frame, outermost first; none once closed
+	drafts []*node     // nodes that running ops have made, and hold a reference to
+	fence  int         // handles of frames below this are outside the running Function
+	noGrad bool
+
+	busy     bool      // a built-in op is running, and answers for the ops that it calls
+	operands []*Tensor // of that op, for its errors
+
+	pass   *pass // the backward that is running
+	plan   []*node
+	params map[*Param]*node // the leaf of each Param that a graph uses
+
+	reusedBytes, takeCopiedBytes int64
+}
+
+type options struct {
+	strict, anomaly, noReuse bool
+	limit                    int64
+	compute                  dtype.DType
+}
+
+// Option sets a mode of a root scope.
+type Option func(*options)
+
+// Strict turns off the preserving of saved values. A write that would have made a copy goes ahead
+// without, and a backward that then needs the old values returns a [*ModifiedError].
+func Strict() Option { return func(o *options) { o.strict = true } }
+
+// DetectAnomaly makes the first NaN or infinity, in a forward or a backward, an [*AnomalyError].
+// Every op then waits for the device, so it is for debugging.
+func DetectAnomaly() Option { return func(o *options) { o.anomaly = true } }
+
+// Reuse(false) makes [Context.Take] always copy, in built-in ops too. Results stay the same.
+func Reuse(on bool) Option { return func(o *options) { o.noReuse = !on } }
+
+// MemoryLimit makes an allocation that would take [Stats].InUseBytes past bytes a [*MemoryError]. Zero is no limit.
+func MemoryLimit(bytes int64) Option { return func(o *options) { o.limit = bytes } }
+
+// ComputeDType turns on mixed precision: [Scope.Use] gives float Params as type d, while their
+// values and gradients keep their own, and matrix products convert their other operand to match.
+func ComputeDType(d dtype.DType) Option { return func(o *options) { o.compute = d } }
+
+// Run calls body with a new root scope on d, and releases all its tensors when body returns.
+// It returns the error of body, or the typed error with which a misuse panicked.
+// Any other panic passes through.
+func Run(d Device, body func(s *Scope) error, opts ...Option) (err error) {
+	s := &Scope{device: d}
+	for _, set := range opts {
+		set(&s.options)
+	}
+	switch {
+	case d.err != nil:
+		return NewError(ErrDevice, "Run", "%v", d.err)
+	case d.impl == nil:
+		return NewError(ErrDevice, "Run", "the zero Device is no device: use CPU or CUDA")
+	case s.compute != 0 && !s.compute.IsFloat():
+		return NewError(ErrDType, "Run", "the compute dtype must be a float type, not %s", s.compute)
+	case s.limit < 0:
+		return NewError(ErrArgument, "Run", "the memory limit of %d bytes is negative", s.limit)
+	}
+	if s.mem, err = storage.Open(d.impl, s.limit); err != nil {
+		return NewError(ErrDevice, "Run", "%v", err)
+	}
+	s.mem.Strict, s.graph.Free = s.strict, s.free
+	defer func() {
+		s.unwind(0)
+		if fault := s.mem.Close(); fault != nil && err == nil {
+			err = s.translate(fault)
+		}
+	}()
+	defer catch(&err)
+	s.push()
+	return body(s)
+}
+
+// Do runs body in a frame, such as one training step: every tensor made in it is released at
+// its end. It returns errors as [Run] does, and the scope stays usable after one.
+func (s *Scope) Do(body func() error) (err error) {
+	defer catch(&err)
+	defer s.unwind(s.pushFor("Do"))
+	return body()
+}
+
+// Nest runs body in a frame, and moves its result to the frame outside. All else that body
+// made is released, which is what lets a backward reuse those buffers.
+func (s *Scope) Nest(body func() *Tensor) *Tensor {
+	depth := s.pushFor("Nest")
+	defer s.unwind(depth)
+	return s.keep(body(), depth)
+}
+
+// NestAll is Nest for several results.
+func (s *Scope) NestAll(body func() []*Tensor) []*Tensor {
+	depth := s.pushFor("NestAll")
+	defer s.unwind(depth)
+	results := body()
+	for _, t := range results {
+		s.keep(t, depth)
+	}
+	return results
+}
+
+// keep moves a result of the frame at depth, if it has one, to the frame outside.
+func (s *Scope) keep(t *Tensor, depth int) *Tensor {
+	if t != nil && t.state != symbolic {
+		s.inspect("Nest", t)
+		s.lift(t, depth)
+	}
+	return t
+}
+
+// NoGrad runs body without recording a graph. In it a leaf may be written,
+// but not a tensor with history, whose gradient would then be wrong.
+func (s *Scope) NoGrad(body func()) {
+	defer s.setNoGrad(s.setNoGrad(true))
+	body()
+}
+
+func (s *Scope) setNoGrad(on bool) (before bool) {
+	before, s.noGrad = s.noGrad, on
+	return before
+}
+
+// GradEnabled reports whether ops are being recorded for a backward.
+func (s *Scope) GradEnabled() bool { return !s.noGrad }
+
+// Device returns the scope's device.
+func (s *Scope) Device() Device { return s.device }
+
+// Sync waits until the device has done all the work asked of it. On a GPU, this is where an index
+// that was computed there and was out of range is reported, if no read has reported it first.
+func (s *Scope) Sync() (err error) {
+	defer catch(&err)
+	defer s.begin("Sync").end()
+	s.must(s.mem.Sync())
+	return nil
+}
+
+// Stats counts what a root scope has done with memory since it began.
+type Stats struct {
+	// InUseBytes is what the scope has allocated and nothing has freed, counting workspaces and the
+	// Params made in it. PeakBytes is the most that was in use at once.
+	InUseBytes, PeakBytes int64
+	// ReusedBytes were handed over by Take with no copy. TakeCopiedBytes are those it had to copy.
+	ReusedBytes, TakeCopiedBytes int64
+	// Copies and CopiedBytes count what was copied to preserve saved values from a write.
+	Copies, CopiedBytes int64
+	// StagedBytes were copied because a source overlapped a destination.
+	StagedBytes int64
+	// RecomputedBytes were computed again in a backward, in place of being kept.
+	RecomputedBytes int64
+}
+
+// Stats returns the scope's counters. It may be called after Run has returned.
+func (s *Scope) Stats() Stats {
+	return Stats{
+		InUseBytes: s.mem.Ledger().InUse(), PeakBytes: s.mem.Ledger().Peak(),
+		ReusedBytes: s.reusedBytes, TakeCopiedBytes: s.takeCopiedBytes,
+		Copies: s.mem.Copies, CopiedBytes: s.mem.CopiedBytes,
+		StagedBytes: s.mem.StagedBytes, RecomputedBytes: s.mem.RecomputedBytes,
+	}
+}
+
+// ResetPeak lowers [Stats].PeakBytes to what is in use now.
+func (s *Scope) ResetPeak() { s.mem.Ledger().ResetPeak() }

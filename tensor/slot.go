@@ -1,0 +1,131 @@
+package tensor
+
+import (
+	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/internal/layout"
+)
+
+// slot is the gradient of a storage, while a backward is summing it.
+//
+// The first gradient to arrive is kept as it came, shared or broadcast as that may be. Only when
+// another must be added does the slot need a buffer of its own, laid out like the storage.
+type slot struct {
+	grad  *Tensor        // nil while the gradient is zero
+	at    *layout.Layout // the view of the storage that grad is the gradient of; it covers the storage
+	terms int            // how many whole gradients have been summed
+}
+
+// halfTerms is how many gradients are summed in a half type before the sum moves to float32.
+const halfTerms = 3
+
+// mirrors reports whether g's storage is laid out like the one whose view at it is the gradient of.
+func mirrors(g *Tensor, at *layout.Layout, length int) bool {
+	return g.st.Len() == length && g.l.Same(at)
+}
+
+// ownsBuffer reports whether the gradient so far can be added to in place.
+func (o *output) ownsBuffer() bool {
+	return o.grad != nil && mirrors(o.grad, o.at, o.length) && o.grad.exclusive()
+}
+
+// claimFor makes an exclusive handle writable, whatever it was lent as.
+func (s *Scope) claimFor(t *Tensor) *Tensor {
+	if t.access = writable; t.h == nil {
+		t.h = &history{refs: 1}
+	}
+	return t
+}
+
+// hold makes g, the gradient of the view at, the slot's content.
+func (p *pass) hold(o *output, g *Tensor, at *layout.Layout) {
+	if o.grad != nil {
+		o.grad.discard()
+	}
+	o.grad, o.at = p.move(g, p.depth), at
+}
+
+// buffer gives the slot a buffer of its own, of type d, if it has none yet.
+func (p *pass) buffer(o *output, d dtype.DType) *Tensor {
+	switch {
+	case o.grad == nil:
+		p.hold(o, p.allocate(d, o.l, o.length).fill(0), o.l)
+	case !o.ownsBuffer() || o.grad.dtype != d:
+		p.hold(o, p.allocate(d, o.at, o.length).CopyFrom(o.grad), o.at)
+	}
+	return p.claimFor(o.grad)
+}
+
+// accumulate adds g, the gradient of the view at, to the slot, and consumes the handle.
+func (p *pass) accumulate(o *output, g *Tensor, at *layout.Layout) {
+	defer p.unwind(p.push())
+	p.move(g, len(p.frames)-1)
+	if distinct := at.Unexpand(); distinct.Sizes != at.Sizes {
+		at = new(distinct)
+		g = p.sumTo(g, at)
+	}
+	sumType, covers := o.dtype, at.Len() == o.length
+	if covers {
+		o.terms++
+	}
+	if o.terms > halfTerms {
+		sumType = wide(sumType)
+	}
+	switch {
+	case o.grad == nil && covers:
+		p.hold(o, g, at)
+	case covers && !o.ownsBuffer() && at.Same(o.at):
+		sum := g
+		if !mirrors(g, at, o.length) || !g.exclusive() || g.dtype != sumType {
+			sum = p.allocate(sumType, at, o.length).CopyFrom(g)
+		}
+		p.hold(o, p.claimFor(sum).AddInPlace(o.grad), at)
+	default:
+		p.buffer(o, sumType).alias(at).AddInPlace(g)
+	}
+}
+
+// gradientAt returns a new handle to the slot's gradient of the view l, or nil if that is zero.
+func (p *pass) gradientAt(o *output, l *layout.Layout) *Tensor {
+	if o.grad == nil {
+		return nil
+	}
+	if o.grad.dtype != o.dtype {
+		p.buffer(o, o.dtype)
+	}
+	if l == o.at || l.Same(o.at) {
+		return o.grad.alias(o.grad.l)
+	}
+	if l.Len() == o.length && l.Contiguous() && o.at.Contiguous() {
+		if reshaped, ok := o.grad.l.Reshape(l.Shape()); ok {
+			return o.grad.at(reshaped)
+		}
+	}
+	if !mirrors(o.grad, o.at, o.length) {
+		p.buffer(o, o.dtype)
+	}
+	return o.grad.alias(l)
+}
+
+// drain empties the slot, and returns its gradient as the op's backward expects it, or nil.
+func (p *pass) drain(o *output) *Tensor {
+	g := p.gradientAt(o, o.l)
+	o.clear()
+	return g
+}
+
+// drainBuffer empties the slot, and returns its gradient in a buffer that nothing else can see.
+func (p *pass) drainBuffer(o *output) *Tensor {
+	if g := p.gradientAt(o, o.l); g != nil {
+		p.hold(o, g, o.l)
+	}
+	g := p.buffer(o, o.dtype).alias(o.l)
+	o.clear()
+	return g
+}
+
+func (o *output) clear() {
+	if o.grad != nil {
+		o.grad.discard()
+	}
+	o.slot = slot{}
+}

@@ -1,0 +1,147 @@
+package tensor
+
+import "github.com/slate/slate/internal/pointwise"
+
+// Neg returns -t.
+func (t *Tensor) Neg() *Tensor { return apply("Neg", pointwise.Neg, tensorArg(t)) }
+
+// NegInPlace is Neg written to t, which it returns.
+func (t *Tensor) NegInPlace() *Tensor { return t.update("NegInPlace", pointwise.Neg) }
+
+// Abs returns |t|.
+func (t *Tensor) Abs() *Tensor { return apply("Abs", pointwise.Abs, tensorArg(t)) }
+
+// AbsInPlace is Abs written to t, which it returns.
+func (t *Tensor) AbsInPlace() *Tensor { return t.update("AbsInPlace", pointwise.Abs) }
+
+// Sign returns -1, 0 or 1 by the sign of t.
+func (t *Tensor) Sign() *Tensor { return apply("Sign", pointwise.Sign, tensorArg(t)) }
+
+// SignInPlace is Sign written to t, which it returns.
+func (t *Tensor) SignInPlace() *Tensor { return t.update("SignInPlace", pointwise.Sign) }
+
+// Square returns t².
+func (t *Tensor) Square() *Tensor { return apply("Square", pointwise.Square, tensorArg(t)) }
+
+// SquareInPlace is Square written to t, which it returns.
+func (t *Tensor) SquareInPlace() *Tensor { return t.update("SquareInPlace", pointwise.Square) }
+
+// Floor returns the largest whole number not above t.
+func (t *Tensor) Floor() *Tensor { return apply("Floor", pointwise.Floor, tensorArg(t)) }
+
+// FloorInPlace is Floor written to t, which it returns.
+func (t *Tensor) FloorInPlace() *Tensor { return t.update("FloorInPlace", pointwise.Floor) }
+
+// Exp returns eᵗ.
+func (t *Tensor) Exp() *Tensor { return apply("Exp", pointwise.Exp, tensorArg(t)) }
+
+// ExpInPlace is Exp written to t, which it returns.
+func (t *Tensor) ExpInPlace() *Tensor { return t.update("ExpInPlace", pointwise.Exp) }
+
+// Expm1 returns eᵗ - 1, accurately near 0.
+func (t *Tensor) Expm1() *Tensor { return apply("Expm1", pointwise.Expm1, tensorArg(t)) }
+
+// Expm1InPlace is Expm1 written to t, which it returns.
+func (t *Tensor) Expm1InPlace() *Tensor { return t.update("Expm1InPlace", pointwise.Expm1) }
+
+// Log returns the natural logarithm.
+func (t *Tensor) Log() *Tensor { return apply("Log", pointwise.Log, tensorArg(t)) }
+
+// LogInPlace is Log written to t, which it returns.
+func (t *Tensor) LogInPlace() *Tensor { return t.update("LogInPlace", pointwise.Log) }
+
+// Log1p returns log(1 + t), accurately near 0.
+func (t *Tensor) Log1p() *Tensor { return apply("Log1p", pointwise.Log1p, tensorArg(t)) }
+
+// Log1pInPlace is Log1p written to t, which it returns.
+func (t *Tensor) Log1pInPlace() *Tensor { return t.update("Log1pInPlace", pointwise.Log1p) }
+
+// Sqrt returns √t.
+func (t *Tensor) Sqrt() *Tensor { return apply("Sqrt", pointwise.Sqrt, tensorArg(t)) }
+
+// SqrtInPlace is Sqrt written to t, which it returns.
+func (t *Tensor) SqrtInPlace() *Tensor { return t.update("SqrtInPlace", pointwise.Sqrt) }
+
+// Rsqrt returns 1/√t.
+func (t *Tensor) Rsqrt() *Tensor { return apply("Rsqrt", pointwise.Rsqrt, tensorArg(t)) }
+
+// RsqrtInPlace is Rsqrt written to t, which it returns.
+func (t *Tensor) RsqrtInPlace() *Tensor { return t.update("RsqrtInPlace", pointwise.Rsqrt) }
+
+// Reciprocal returns 1/t.
+func (t *Tensor) Reciprocal() *Tensor { return apply("Reciprocal", pointwise.Reciprocal, tensorArg(t)) }
+
+// ReciprocalInPlace is Reciprocal written to t, which it returns.
+func (t *Tensor) ReciprocalInPlace() *Tensor {
+	return t.update("ReciprocalInPlace", pointwise.Reciprocal)
+}
+
+// Sin returns the sine.
+func (t *Tensor) Sin() *Tensor { return apply("Sin", pointwise.Sin, tensorArg(t)) }
+
+// SinInPlace is Sin written to t, which it returns.
+func (t *Tensor) SinInPlace() *Tensor { return t.update("SinInPlace", pointwise.Sin) }
+
+// Cos returns the cosine.
+func (t *Tensor) Cos() *Tensor { return apply("Cos", pointwise.Cos, tensorArg(t)) }
+
+// CosInPlace is Cos written to t, which it returns.
+func (t *Tensor) CosInPlace() *Tensor { return t.update("CosInPlace", pointwise.Cos) }
+
+// Tanh returns the hyperbolic tangent.
+func (t *Tensor) Tanh() *Tensor { return apply("Tanh", pointwise.Tanh, tensorArg(t)) }
+
+// TanhInPlace is Tanh written to t, which it returns.
+func (t *Tensor) TanhInPlace() *Tensor { return t.update("TanhInPlace", pointwise.Tanh) }
+
+// Sigmoid returns 1/(1 + e⁻ᵗ).
+func (t *Tensor) Sigmoid() *Tensor { return apply("Sigmoid", pointwise.Sigmoid, tensorArg(t)) }
+
+// SigmoidInPlace is Sigmoid written to t, which it returns.
+func (t *Tensor) SigmoidInPlace() *Tensor { return t.update("SigmoidInPlace", pointwise.Sigmoid) }
+
+// Erf returns the error function.
+func (t *Tensor) Erf() *Tensor { return apply("Erf", pointwise.Erf, tensorArg(t)) }
+
+// ErfInPlace is Erf written to t, which it returns.
+func (t *Tensor) ErfInPlace() *Tensor { return t.update("ErfInPlace", pointwise.Erf) }
+
+// ReLU returns max(t, 0).
+func (t *Tensor) ReLU() *Tensor { return apply("ReLU", pointwise.ReLU, tensorArg(t)) }
+
+// ReLUInPlace is ReLU written to t, which it returns.
+func (t *Tensor) ReLUInPlace() *Tensor { return t.update("ReLUInPlace", pointwise.ReLU) }
+
+// SiLU returns t·sigmoid(t).
+func (t *Tensor) SiLU() *Tensor { return apply("SiLU", pointwise.SiLU, tensorArg(t)) }
+
+// SiLUInPlace is SiLU written to t, which it returns.
+func (t *Tensor) SiLUInPlace() *Tensor { return t.update("SiLUInPlace", pointwise.SiLU) }
+
+// GELU returns t·(1 + erf(t/√2))/2.
+func (t *Tensor) GELU() *Tensor { return apply("GELU", pointwise.GELU, tensorArg(t)) }
+
+// GELUInPlace is GELU written to t, which it returns.
+func (t *Tensor) GELUInPlace() *Tensor { return t.update("GELUInPlace", pointwise.GELU) }
+
+// GELUTanh returns the approximation of GELU by tanh that GPT-2 uses.
+func (t *Tensor) GELUTanh() *Tensor { return apply("GELUTanh", pointwise.GELUTanh, tensorArg(t)) }
+
+// GELUTanhInPlace is GELUTanh written to t, which it returns.
+func (t *Tensor) GELUTanhInPlace() *Tensor { return t.update("GELUTanhInPlace", pointwise.GELUTanh) }
+
+// Softplus returns log(1 + eᵗ).
+func (t *Tensor) Softplus() *Tensor { return apply("Softplus", pointwise.Softplus, tensorArg(t)) }
+
+// SoftplusInPlace is Softplus written to t, which it returns.
+func (t *Tensor) SoftplusInPlace() *Tensor { return t.update("SoftplusInPlace", pointwise.Softplus) }
+
+// LeakyReLU returns t where it is positive, and slope·t elsewhere.
+func (t *Tensor) LeakyReLU(slope float64) *Tensor {
+	return apply("LeakyReLU", pointwise.LeakyReLU, tensorArg(t), scalarArg(slope))
+}
+
+// LeakyReLUInPlace is LeakyReLU written to t, which it returns.
+func (t *Tensor) LeakyReLUInPlace(slope float64) *Tensor {
+	return t.update("LeakyReLUInPlace", pointwise.LeakyReLU, scalarArg(slope))
+}
