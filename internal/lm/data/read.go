@@ -58,7 +58,7 @@ func (r *fileReader) parser(extension string, in *bufio.Reader) func(*bufio.Read
 }
 
 func startsWithObject(head []byte) bool {
-	in := json.NewDecoder(bytes.NewReader(bytes.TrimLeft(head, "[ \t\n")))
+	in := json.NewDecoder(bytes.NewReader(bytes.TrimLeft(head, "["+blanks)))
 	brace, _ := in.Token()
 	key, _ := in.Token()
 	_, named := key.(string)

@@ -51,7 +51,8 @@ const (
 
 var readable = []struct{ name, column, content, want, notice string }{
 	{"a.txt", "", "one\n\ntwo é 😀\n", "<|bos|>one\n\ntwo é 😀\n<|end|>", ""},
-	{"a.txt", "", `{"text": "a"}`, `<|bos|>{"text": "a"}<|end|>`, "a.txt:1: read as plain text"},
+	{"a.txt", "", "one\n\n  \n", "<|bos|>one\n<|end|>", ""},
+	{"a.txt", "", `{"text": "a"}`, `<|bos|>{"text": "a"}` + "\n<|end|>", "a.txt:1: read as plain text"},
 	{"a.jsonl", "", `{"text": "a, \"b\"\né \ud83d\ude00"}` + "\n\n \n" + `{"TEXT": "c<|end|>"}`, twoTexts, ""},
 	{"a.json", "", "[\n {\n \"text\": \"a, \\\"b\\\"\\né 😀\"\n },\n {\"text\": \"c\", \"id\": {}}\n]\n", twoTexts, `a.json:5: training on "text", and not on "id"`},
 	{"63", "", `{"prompt": "2+2=", "completion": 4}`, onePair, ""},
@@ -141,6 +142,7 @@ var unreadables = []struct{ name, column, content, want string }{
 	{"a.jsonl", "", `{"messages": [{"role": "user", "content": [{"type": "image"}]}]}`, `type "image"`},
 	{"a.jsonl", "", `{"messages": ` + chatJSON + `}`, "a.jsonl:1: the row is a chat, but the model has no chat template"},
 	{"a.csv", "", "Title\nq;a\n1;2\n", `a.csv:2: no column is named text, messages, or prompt and completion: pick from "q", "a"`},
+	{"a.csv", "", "kind,body\ntext,hello\ncode,x\n", `a.csv:1: no column is named text, messages, or prompt and completion: pick from "kind", "body"`},
 	{"a.csv", "body", "id,text\n1,2\n", `no column is named "body": give --column one of "id", "text"`},
 	{"a.csv", "", "id,text\n1,a, b\n", "a.csv:2: the row has 3 fields, and the header 2"},
 	{"a.csv", "", "text,id\na\nb,1\n", "a.csv:2: the row has 1 field,"},
@@ -191,7 +193,7 @@ func TestChunksDoNotChangeTheTokens(t *testing.T) {
 		text := strings.Repeat(unit, 2*chunkBytes/len(unit)) + strings.Repeat("he", chunkBytes) + " the"
 		var done, total int64
 		corpus := must(prepare(t, Memory("a.txt", []byte(text)), tok, Options{Progress: func(d, t int64) { done, total = d, t }}))
-		if !slices.Equal(must(corpus.read(0, corpus.Tokens())), must(tok.Encode(text+"<|end|>"))) {
+		if !slices.Equal(must(corpus.read(0, corpus.Tokens())), must(tok.Encode(text+"\n<|end|>"))) {
 			t.Errorf("the tokens of many %q changed", unit)
 		}
 		if done != total || total != int64(len(text)) {

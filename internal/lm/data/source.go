@@ -24,10 +24,8 @@ func Path(path string) Source {
 
 // Memory is the content of a file. The name's extension gives its format.
 func Memory(name string, content []byte) Source {
-	open := func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(content)), nil }
-	return Source{name, func() (*listing, error) {
-		return &listing{files: []file{{name: name, open: open}}}, nil
-	}}
+	f := file{name: name, open: func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(content)), nil }}
+	return Source{name, func() (*listing, error) { return &listing{files: []file{f}}, nil }}
 }
 
 // FS is a folder. The name stands for it in messages.

@@ -141,10 +141,24 @@ func (r *fileReader) tryHeader(rows *tableRows, line string) (best header, err e
 	return best, nil
 }
 
+// title is a line that does not name the wanted columns.
+type title struct {
+	line  int64
+	names []string // by the delimiter that gives the most
+}
+
+func newTitle(line int64, text string) title {
+	t := title{line: line}
+	for _, delimiter := range []byte(delimiters) {
+		if names := trimBlank(splitLine(text, delimiter), 1); len(names) > len(t.names) {
+			t.names = names
+		}
+	}
+	return t
+}
+
 func (r *fileReader) findHeader(rows *tableRows) (header, error) {
-	var titles []int64
-	var likeliest []string // the names to offer if no line has the wanted ones
-	var likeliestLine int64
+	var titles []title
 	for len(titles) <= maxTitleLines {
 		line, err := rows.readLine()
 		if errors.Is(err, io.EOF) && len(titles) > 0 {
@@ -153,25 +167,35 @@ func (r *fileReader) findHeader(rows *tableRows) (header, error) {
 		if err != nil {
 			return header{}, err
 		}
-		if isBlank(strings.Trim(line, delimiters+"\"\n ")) {
+		if isBlank(strings.Trim(line, delimiters+" \n\"")) {
 			continue
 		}
-		if h, err := r.tryHeader(rows, line); err != nil || h.columns != nil {
-			if len(titles) > 0 {
-				r.note(titles[0], fmt.Sprintf("left out %s above the header", plural(len(titles), "line", "lines")))
-			}
+		h, err := r.tryHeader(rows, line)
+		if err != nil {
 			return h, err
 		}
-		titles = append(titles, rows.line)
-		if len(likeliest) < 2 {
-			for _, delimiter := range []byte(delimiters) {
-				if names := trimBlank(splitLine(line, delimiter), 1); len(names) > len(likeliest) {
-					likeliest, likeliestLine = names, rows.line
-				}
-			}
+		if h.columns != nil {
+			return h, r.skipTitles(titles, h)
+		}
+		titles = append(titles, newTitle(rows.line, line))
+	}
+	likeliest := titles[max(0, slices.IndexFunc(titles, func(t title) bool { return len(t.names) > 1 }))]
+	return header{}, &lineError{likeliest.line, noColumns(likeliest.names, r.column)}
+}
+
+// skipTitles refuses where a title is as wide as a header that one word gave away,
+// since the title may be the header, and that word a value such as "text".
+func (r *fileReader) skipTitles(titles []title, h header) error {
+	guessed := r.column == "" && len(h.columns.picked) == 1 && len(h.names) > 1
+	for _, t := range titles {
+		if guessed && len(t.names) == len(h.names) {
+			return &lineError{t.line, noColumns(t.names, "")}
 		}
 	}
-	return header{}, &lineError{max(likeliestLine, titles[0]), noColumns(likeliest, r.column)}
+	if len(titles) > 0 {
+		r.note(titles[0].line, fmt.Sprintf("left out %s above the header", plural(len(titles), "line", "lines")))
+	}
+	return nil
 }
 
 func (r *fileReader) readTable(in *bufio.Reader) error {

@@ -8,7 +8,10 @@ import (
 	"slices"
 )
 
+const blanks = " \t\n"
+
 // readText emits a plain text as one document, in parts that have the tokens of the whole.
+// It ends in one newline, however many an editor left.
 func (r *fileReader) readText(in *bufio.Reader) error {
 	var held []byte
 	part := record{place: place{Line: 1}, unended: true}
@@ -23,8 +26,8 @@ func (r *fileReader) readText(in *bufio.Reader) error {
 		if err != nil {
 			return atLine(part.Line+countLines(held), "%w", err)
 		}
-		// The last byte stays, so that the part that ends the document is never empty.
-		cut := r.tok.Cut(held[start : len(held)-1])
+		// Blank lines stay until it is known whether they end the file.
+		cut := r.tok.Cut(bytes.TrimRight(held[start:], blanks))
 		if cut == 0 {
 			if len(held) > maxRecordBytes {
 				return atLine(part.Line, "the text runs for over %d MiB with no break between words: split it", maxRecordBytes>>20)
@@ -40,10 +43,11 @@ func (r *fileReader) readText(in *bufio.Reader) error {
 		part.continues = true
 		held = held[:copy(held, held[cut:])]
 	}
-	if !part.continues && len(bytes.TrimSpace(held)) == 0 {
+	held = bytes.TrimRight(held, blanks)
+	if !part.continues && len(held) == 0 {
 		return nil
 	}
-	part.text, part.size, part.unended = string(held), len(held), false
+	part.text, part.size, part.unended = string(held)+"\n", len(held), false
 	return r.emit(part)
 }
 
