@@ -39,6 +39,14 @@ func (p *Program) TilesAround(v Value) Value {
 	return v
 }
 
+// depth counts the loops around v.
+func (p *Program) depth(v Value) (loops int) {
+	for v = p.At(v).Parent; v != None; v = p.At(v).Parent {
+		loops++
+	}
+	return loops
+}
+
 // InRange reports whether index, used on an axis, is the index of the grid or of a loop
 // over that axis's own dimension, and so needs no check.
 func (p *Program) InRange(index Value) bool {
@@ -61,7 +69,7 @@ func (p *Program) MayAlias(src, dst int) bool {
 			first = in
 		}
 		sameIndex := slices.EqualFunc(in.Index, first.Index, func(a, b Value) bool {
-			return p.At(a).Op == p.At(b).Op && p.At(a).Ref == p.At(b).Ref
+			return p.At(a).Op == p.At(b).Op && p.At(a).Ref == p.At(b).Ref && p.depth(a) == p.depth(b)
 		})
 		if !sameIndex || !p.OwnsElement(in) || in.Ref == src && written {
 			return false

@@ -149,13 +149,9 @@ func (b *Builder) Loop(op Op, dim string, body func(index Value)) {
 	if op == OpTiles && b.p.TilesAround(b.loop) != None {
 		b.Fail("Tiles(%q) is inside another Tiles: make the outer one a Grid or a Loop", dim)
 	}
-	depth := 1
-	for l := b.loop; l != None; l = b.p.At(l).Parent {
-		depth++
-	}
-	b.limit("nested loops", depth, MaxDepth)
 	outer := b.loop
 	b.loop = b.emit(Instr{Op: op, Ref: b.dim(dim), Lanes: op == OpTiles, Mask: None})
+	b.limit("nested loops", b.p.depth(b.loop)+1, MaxDepth)
 	body(b.loop)
 	b.loop = outer
 }

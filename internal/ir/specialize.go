@@ -221,7 +221,7 @@ func (t *typer) infer(out *Instr) (operand Type, err error) {
 		default:
 			out.DType = t.to.Tensors[in.Ref].DType
 		}
-		if operand, out.Type, out.Ref = t.typeOf(in.Args...), TypeOf(out.DType), 0; t.moved[in.Args[0]] == None && out.Type == F64 {
+		if operand, out.Type, out.Ref = t.typeOf(in.Args...), TypeOf(out.DType), 0; t.moved[in.Args[0]] == None && out.Type != F32 {
 			operand = F64
 		}
 	case op == OpRandom:

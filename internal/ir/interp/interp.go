@@ -162,14 +162,13 @@ type total struct {
 }
 
 func newTotal(op ir.Op, typ ir.Type) total {
-	t := total{op: op, typ: typ}
 	switch op {
-	case ir.OpMax, ir.OpArgMax, ir.OpTileMax:
-		t.value = ir.Number{Float: math.Inf(-1), Int: math.MinInt64}
-	case ir.OpMin, ir.OpArgMin, ir.OpTileMin:
-		t.value = ir.Number{Float: math.Inf(1), Int: math.MaxInt64}
+	case ir.OpArgMax:
+		return total{op: op, typ: typ, value: ir.Identity(ir.OpMax)}
+	case ir.OpArgMin:
+		return total{op: op, typ: typ, value: ir.Identity(ir.OpMin)}
 	}
-	return t
+	return total{op: op, typ: typ, value: ir.Identity(op)}
 }
 
 func (t *total) add(x ir.Number, index int64) {
