@@ -97,7 +97,8 @@ func (m *machine) load(s *step) {
 	case !ok:
 		dst := m.result(s, m.rows)
 		m.byRows(s, dst, func(r int, elements vec.Operand) { m.transfer(s, dst.From(r), elements, 1) })
-	case s.borrows && (elements.Lane == s.size || elements.Lane == 0):
+	case s.borrows && (elements.Lane == s.size && !m.across || elements.Lane == 0):
+		// Not in a transposing block: its rows may all compete for one set of the cache, so they are read just once.
 		m.registers[s.register] = elements
 	case elements.Row == 0:
 		m.transfer(s, m.result(s, 1), elements, 1)

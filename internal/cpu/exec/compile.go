@@ -29,6 +29,7 @@ type binding struct {
 	copy, stridedCopy, add, stridedAdd, sum vec.Func
 
 	into    *step // the store whose destination takes this step's result directly
+	fetches *step // the access whose next block this step asks the cache for
 	borrows bool  // the load may point its register at the tensor
 
 	uses      int
@@ -65,6 +66,7 @@ func compile(p *ir.Program, level isa.Level) *plan {
 		c.bind(s)
 	}
 	c.findSharing()
+	c.planFetches()
 	return c
 }
 
@@ -143,13 +145,14 @@ func (c *plan) findLifetimes() {
 // avoidCopies lets registers point into tensors, where no write can change them while they are in use.
 // A write by a value's last user is harmless: a lane can overwrite only the element that it has just read.
 func (c *plan) avoidCopies() {
-	// The accesses to tensors that may share memory with that of s, between two times.
+	shared := c.sharedMemory()
+	// between reports whether memory that s touches is accessed, or else written, between two times.
 	between := func(s *step, after, before int, writes bool) bool {
 		for _, other := range c.steps[after+1 : max(after+1, min(before, len(c.steps)))] {
 			if other.into != nil {
 				other = other.into
 			}
-			if other != s && other.access != nil && (!writes || other.kind != kindLoad) && c.mayShare(s.ref, other.ref) {
+			if other != s && other.access != nil && (!writes || other.kind != kindLoad) && shared[s.ref][other.ref] {
 				return true
 			}
 		}
@@ -170,12 +173,16 @@ func (c *plan) avoidCopies() {
 	}
 }
 
-func (c *plan) mayShare(a, b int) bool {
-	if c.program.Tensors[a].Written() {
-		a, b = b, a
+// sharedMemory tells which pairs of tensors a launch may give as one view.
+func (c *plan) sharedMemory() (shared [ir.MaxTensors][ir.MaxTensors]bool) {
+	for a, src := range c.program.Tensors {
+		for b, dst := range c.program.Tensors {
+			if a == b || !src.Written() && dst.Written() && c.program.MayAlias(a, b) {
+				shared[a][b], shared[b][a] = true, true
+			}
+		}
 	}
-	src, dst := &c.program.Tensors[a], &c.program.Tensors[b]
-	return a == b || !src.Written() && dst.Written() && src.DType == dst.DType && c.program.MayAlias(a, b)
+	return shared
 }
 
 // assignSlots gives each value room. Values with lanes take turns in theirs, to stay in the cache.
@@ -205,6 +212,9 @@ func (c *plan) assignSlots() {
 			}
 		}
 		rooms[at].freeAfter, rooms[at].users = s.end, append(rooms[at].users, s)
+	}
+	if c.program.Independent {
+		hotBytes *= 2 // such kernels wait on memory, and small blocks spread their fetches more evenly
 	}
 	for c.block = maxBlock; c.block > minBlock && c.block*hotBytes > registerBytes; {
 		c.block /= 2

@@ -28,6 +28,7 @@ type machine struct {
 	lanes    int   // in the block, inside Tiles
 	from, to int   // the part of the Tiles loop to run, if it is split
 	call     vec.Block
+	fetching bool // the launch is too large to be in the nearest caches
 
 	fault   device.Fault
 	faulted bool
@@ -58,6 +59,7 @@ func (c *plan) start(l *device.Launch) *machine {
 		m.base = (operandOf(&m.memory[0]).Ptr + cacheLine - 1) &^ (cacheLine - 1)
 	}
 	m.launch, m.views, m.faulted, m.rows = l, l.Args, false, 1
+	m.fetching, m.call.Ahead = false, vec.Operand{Ptr: m.base}
 	m.run(c.prologue)
 	return m
 }
@@ -69,6 +71,9 @@ func (m *machine) stop() {
 
 func (m *machine) run(body []*step) {
 	for _, s := range body {
+		if m.fetching {
+			m.fetch(s)
+		}
 		switch s.kind {
 		case kindPointwise, kindGet:
 			m.pointwise(s)

@@ -16,12 +16,13 @@ const (
 
 // shape says how a launch is cut into units: a block of rows each, with a span of their lanes.
 type shape struct {
-	width     int // the most lanes in a block
-	height    int // the most rows
-	rowCursor int // the dimension of the grid along which rows lie, or noRows
-	blocks    int // of rows, in the whole grid
-	spans     int // into which the Tiles loop is split
-	span      int // lanes in each
+	width     int  // the most lanes in a block
+	height    int  // the most rows
+	rowCursor int  // the dimension of the grid along which rows lie, or noRows
+	blocks    int  // of rows, in the whole grid
+	spans     int  // into which the Tiles loop is split
+	span      int  // lanes in each
+	across    bool // some tensor is transposed
 }
 
 // noRows is the rowCursor of a program without a grid. No axis has it.
@@ -54,7 +55,7 @@ func (m *machine) measure() (longest int) {
 	}
 	if m.width > narrowTile {
 		if across := m.transposed(); across >= 0 {
-			along, m.width = across, narrowTile
+			along, m.width, m.across = across, narrowTile, true
 		}
 	}
 	m.rowCursor, m.height = gridCursor+along, min(maxRows, m.block/m.width)

@@ -13,12 +13,14 @@ DATA window<>+56(SB)/8, $0x0000000000000000
 GLOBL window<>(SB), RODATA|NOPTR, $64
 
 // func copyF32AVX2(b *byte)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·copyF32AVX2(SB), NOSPLIT, $192-8
 	MOVQ    b+0(FP), BX
 	LEAQ    63(SP), DX
 	ANDQ    $-64, DX
 	IMUL3Q  $0x08, 56(BX), DI
+	IMUL3Q  $0x08, 128(BX), R9
+	MOVQ    112(BX), R8
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -27,9 +29,9 @@ TEXT ·copyF32AVX2(SB), NOSPLIT, $192-8
 	XORQ    AX, AX
 
 row:
-	MOVQ         AX, R8
-	IMULQ        24(BX), R8
-	ADDQ         16(BX), R8
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -45,21 +47,29 @@ l1:
 	JLT  l3
 
 l2:
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS Y1, (R8)
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS Y1, 32(R8)
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS Y1, 64(R8)
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS Y1, 96(R8)
-	ADDQ    $0x00000080, R8
-	SUBQ    $0x20, CX
-	JGE     l2
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    Y1, (R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    Y1, 32(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    Y1, 64(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    Y1, 96(R10)
+	ADDQ       $0x00000080, R10
+	SUBQ       $0x20, CX
+	JGE        l2
 
 l3:
 	ADDQ $0x20, CX
@@ -67,18 +77,20 @@ l3:
 	JLT  l5
 
 l4:
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS Y1, (R8)
-	ADDQ    $0x00000020, R8
-	SUBQ    $0x08, CX
-	JGE     l4
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    Y1, (R10)
+	ADDQ       $0x00000020, R10
+	SUBQ       $0x08, CX
+	JGE        l4
 
 l5:
 	ADDQ       $0x08, CX
 	JZ         l6
 	VMASKMOVPS (SI), Y0, Y1
-	VMASKMOVPS Y1, Y0, (R8)
+	VMASKMOVPS Y1, Y0, (R10)
 
 l6:
 	INCQ AX
@@ -88,12 +100,14 @@ l6:
 	RET
 
 // func negF32AVX2(b *byte)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·negF32AVX2(SB), NOSPLIT, $192-8
 	MOVQ    b+0(FP), BX
 	LEAQ    63(SP), DX
 	ANDQ    $-64, DX
 	IMUL3Q  $0x08, 56(BX), DI
+	IMUL3Q  $0x08, 128(BX), R9
+	MOVQ    112(BX), R8
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -102,9 +116,9 @@ TEXT ·negF32AVX2(SB), NOSPLIT, $192-8
 	XORQ    AX, AX
 
 row:
-	MOVQ         AX, R8
-	IMULQ        24(BX), R8
-	ADDQ         16(BX), R8
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -120,27 +134,35 @@ l1:
 	JLT  l3
 
 l2:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Y1
 	ADDQ         DI, SI
 	VBROADCASTSS bits_80000000<>+0(SB), Y2
 	VXORPS       Y2, Y1, Y1
-	VMOVUPS      Y1, (R8)
+	VMOVUPS      Y1, (R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Y1
 	ADDQ         DI, SI
 	VBROADCASTSS bits_80000000<>+0(SB), Y2
 	VXORPS       Y2, Y1, Y1
-	VMOVUPS      Y1, 32(R8)
+	VMOVUPS      Y1, 32(R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Y1
 	ADDQ         DI, SI
 	VBROADCASTSS bits_80000000<>+0(SB), Y2
 	VXORPS       Y2, Y1, Y1
-	VMOVUPS      Y1, 64(R8)
+	VMOVUPS      Y1, 64(R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Y1
 	ADDQ         DI, SI
 	VBROADCASTSS bits_80000000<>+0(SB), Y2
 	VXORPS       Y2, Y1, Y1
-	VMOVUPS      Y1, 96(R8)
-	ADDQ         $0x00000080, R8
+	VMOVUPS      Y1, 96(R10)
+	ADDQ         $0x00000080, R10
 	SUBQ         $0x20, CX
 	JGE          l2
 
@@ -150,12 +172,14 @@ l3:
 	JLT  l5
 
 l4:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Y1
 	ADDQ         DI, SI
 	VBROADCASTSS bits_80000000<>+0(SB), Y2
 	VXORPS       Y2, Y1, Y1
-	VMOVUPS      Y1, (R8)
-	ADDQ         $0x00000020, R8
+	VMOVUPS      Y1, (R10)
+	ADDQ         $0x00000020, R10
 	SUBQ         $0x08, CX
 	JGE          l4
 
@@ -165,7 +189,7 @@ l5:
 	VMASKMOVPS   (SI), Y0, Y1
 	VBROADCASTSS bits_80000000<>+0(SB), Y2
 	VXORPS       Y2, Y1, Y1
-	VMASKMOVPS   Y1, Y0, (R8)
+	VMASKMOVPS   Y1, Y0, (R10)
 
 l6:
 	INCQ AX
@@ -178,12 +202,14 @@ DATA bits_80000000<>+0(SB)/8, $0x0000000080000000
 GLOBL bits_80000000<>(SB), RODATA|NOPTR, $8
 
 // func absF32AVX2(b *byte)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·absF32AVX2(SB), NOSPLIT, $192-8
 	MOVQ    b+0(FP), BX
 	LEAQ    63(SP), DX
 	ANDQ    $-64, DX
 	IMUL3Q  $0x08, 56(BX), DI
+	IMUL3Q  $0x08, 128(BX), R9
+	MOVQ    112(BX), R8
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -192,9 +218,9 @@ TEXT ·absF32AVX2(SB), NOSPLIT, $192-8
 	XORQ    AX, AX
 
 row:
-	MOVQ         AX, R8
-	IMULQ        24(BX), R8
-	ADDQ         16(BX), R8
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -210,27 +236,35 @@ l1:
 	JLT  l3
 
 l2:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Y1
 	ADDQ         DI, SI
 	VBROADCASTSS bits_80000000<>+0(SB), Y2
 	VANDNPS      Y1, Y2, Y1
-	VMOVUPS      Y1, (R8)
+	VMOVUPS      Y1, (R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Y1
 	ADDQ         DI, SI
 	VBROADCASTSS bits_80000000<>+0(SB), Y2
 	VANDNPS      Y1, Y2, Y1
-	VMOVUPS      Y1, 32(R8)
+	VMOVUPS      Y1, 32(R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Y1
 	ADDQ         DI, SI
 	VBROADCASTSS bits_80000000<>+0(SB), Y2
 	VANDNPS      Y1, Y2, Y1
-	VMOVUPS      Y1, 64(R8)
+	VMOVUPS      Y1, 64(R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Y1
 	ADDQ         DI, SI
 	VBROADCASTSS bits_80000000<>+0(SB), Y2
 	VANDNPS      Y1, Y2, Y1
-	VMOVUPS      Y1, 96(R8)
-	ADDQ         $0x00000080, R8
+	VMOVUPS      Y1, 96(R10)
+	ADDQ         $0x00000080, R10
 	SUBQ         $0x20, CX
 	JGE          l2
 
@@ -240,12 +274,14 @@ l3:
 	JLT  l5
 
 l4:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Y1
 	ADDQ         DI, SI
 	VBROADCASTSS bits_80000000<>+0(SB), Y2
 	VANDNPS      Y1, Y2, Y1
-	VMOVUPS      Y1, (R8)
-	ADDQ         $0x00000020, R8
+	VMOVUPS      Y1, (R10)
+	ADDQ         $0x00000020, R10
 	SUBQ         $0x08, CX
 	JGE          l4
 
@@ -255,7 +291,7 @@ l5:
 	VMASKMOVPS   (SI), Y0, Y1
 	VBROADCASTSS bits_80000000<>+0(SB), Y2
 	VANDNPS      Y1, Y2, Y1
-	VMASKMOVPS   Y1, Y0, (R8)
+	VMASKMOVPS   Y1, Y0, (R10)
 
 l6:
 	INCQ AX
@@ -265,12 +301,14 @@ l6:
 	RET
 
 // func sqrtF32AVX2(b *byte)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·sqrtF32AVX2(SB), NOSPLIT, $192-8
 	MOVQ    b+0(FP), BX
 	LEAQ    63(SP), DX
 	ANDQ    $-64, DX
 	IMUL3Q  $0x08, 56(BX), DI
+	IMUL3Q  $0x08, 128(BX), R9
+	MOVQ    112(BX), R8
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -279,9 +317,9 @@ TEXT ·sqrtF32AVX2(SB), NOSPLIT, $192-8
 	XORQ    AX, AX
 
 row:
-	MOVQ         AX, R8
-	IMULQ        24(BX), R8
-	ADDQ         16(BX), R8
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -297,20 +335,22 @@ l1:
 	JLT  l3
 
 l2:
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VSQRTPS Y1, Y1
-	VMOVUPS Y1, (R8)
-	ADDQ    $0x00000020, R8
-	SUBQ    $0x08, CX
-	JGE     l2
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VSQRTPS    Y1, Y1
+	VMOVUPS    Y1, (R10)
+	ADDQ       $0x00000020, R10
+	SUBQ       $0x08, CX
+	JGE        l2
 
 l3:
 	ADDQ       $0x08, CX
 	JZ         l4
 	VMASKMOVPS (SI), Y0, Y1
 	VSQRTPS    Y1, Y1
-	VMASKMOVPS Y1, Y0, (R8)
+	VMASKMOVPS Y1, Y0, (R10)
 
 l4:
 	INCQ AX
@@ -320,12 +360,14 @@ l4:
 	RET
 
 // func rsqrtF32AVX2(b *byte)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·rsqrtF32AVX2(SB), NOSPLIT, $192-8
 	MOVQ    b+0(FP), BX
 	LEAQ    63(SP), DX
 	ANDQ    $-64, DX
 	IMUL3Q  $0x08, 56(BX), DI
+	IMUL3Q  $0x08, 128(BX), R9
+	MOVQ    112(BX), R8
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -334,9 +376,9 @@ TEXT ·rsqrtF32AVX2(SB), NOSPLIT, $192-8
 	XORQ    AX, AX
 
 row:
-	MOVQ         AX, R8
-	IMULQ        24(BX), R8
-	ADDQ         16(BX), R8
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -352,13 +394,15 @@ l1:
 	JLT  l3
 
 l2:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Y1
 	ADDQ         DI, SI
 	VBROADCASTSS bits_3f800000<>+0(SB), Y2
 	VSQRTPS      Y1, Y1
 	VDIVPS       Y1, Y2, Y1
-	VMOVUPS      Y1, (R8)
-	ADDQ         $0x00000020, R8
+	VMOVUPS      Y1, (R10)
+	ADDQ         $0x00000020, R10
 	SUBQ         $0x08, CX
 	JGE          l2
 
@@ -369,7 +413,7 @@ l3:
 	VBROADCASTSS bits_3f800000<>+0(SB), Y2
 	VSQRTPS      Y1, Y1
 	VDIVPS       Y1, Y2, Y1
-	VMASKMOVPS   Y1, Y0, (R8)
+	VMASKMOVPS   Y1, Y0, (R10)
 
 l4:
 	INCQ AX
@@ -382,12 +426,14 @@ DATA bits_3f800000<>+0(SB)/8, $0x000000003f800000
 GLOBL bits_3f800000<>(SB), RODATA|NOPTR, $8
 
 // func floorF32AVX2(b *byte)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·floorF32AVX2(SB), NOSPLIT, $192-8
 	MOVQ    b+0(FP), BX
 	LEAQ    63(SP), DX
 	ANDQ    $-64, DX
 	IMUL3Q  $0x08, 56(BX), DI
+	IMUL3Q  $0x08, 128(BX), R9
+	MOVQ    112(BX), R8
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -396,9 +442,9 @@ TEXT ·floorF32AVX2(SB), NOSPLIT, $192-8
 	XORQ    AX, AX
 
 row:
-	MOVQ         AX, R8
-	IMULQ        24(BX), R8
-	ADDQ         16(BX), R8
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -414,25 +460,33 @@ l1:
 	JLT  l3
 
 l2:
-	VMOVUPS  (SI), Y1
-	ADDQ     DI, SI
-	VROUNDPS $0x09, Y1, Y1
-	VMOVUPS  Y1, (R8)
-	VMOVUPS  (SI), Y1
-	ADDQ     DI, SI
-	VROUNDPS $0x09, Y1, Y1
-	VMOVUPS  Y1, 32(R8)
-	VMOVUPS  (SI), Y1
-	ADDQ     DI, SI
-	VROUNDPS $0x09, Y1, Y1
-	VMOVUPS  Y1, 64(R8)
-	VMOVUPS  (SI), Y1
-	ADDQ     DI, SI
-	VROUNDPS $0x09, Y1, Y1
-	VMOVUPS  Y1, 96(R8)
-	ADDQ     $0x00000080, R8
-	SUBQ     $0x20, CX
-	JGE      l2
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VROUNDPS   $0x09, Y1, Y1
+	VMOVUPS    Y1, (R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VROUNDPS   $0x09, Y1, Y1
+	VMOVUPS    Y1, 32(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VROUNDPS   $0x09, Y1, Y1
+	VMOVUPS    Y1, 64(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VROUNDPS   $0x09, Y1, Y1
+	VMOVUPS    Y1, 96(R10)
+	ADDQ       $0x00000080, R10
+	SUBQ       $0x20, CX
+	JGE        l2
 
 l3:
 	ADDQ $0x20, CX
@@ -440,20 +494,22 @@ l3:
 	JLT  l5
 
 l4:
-	VMOVUPS  (SI), Y1
-	ADDQ     DI, SI
-	VROUNDPS $0x09, Y1, Y1
-	VMOVUPS  Y1, (R8)
-	ADDQ     $0x00000020, R8
-	SUBQ     $0x08, CX
-	JGE      l4
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VROUNDPS   $0x09, Y1, Y1
+	VMOVUPS    Y1, (R10)
+	ADDQ       $0x00000020, R10
+	SUBQ       $0x08, CX
+	JGE        l4
 
 l5:
 	ADDQ       $0x08, CX
 	JZ         l6
 	VMASKMOVPS (SI), Y0, Y1
 	VROUNDPS   $0x09, Y1, Y1
-	VMASKMOVPS Y1, Y0, (R8)
+	VMASKMOVPS Y1, Y0, (R10)
 
 l6:
 	INCQ AX
@@ -463,12 +519,14 @@ l6:
 	RET
 
 // func expF32AVX2(b *byte)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·expF32AVX2(SB), NOSPLIT, $192-8
 	MOVQ    b+0(FP), BX
 	LEAQ    63(SP), DX
 	ANDQ    $-64, DX
 	IMUL3Q  $0x08, 56(BX), DI
+	IMUL3Q  $0x08, 128(BX), R9
+	MOVQ    112(BX), R8
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -477,9 +535,9 @@ TEXT ·expF32AVX2(SB), NOSPLIT, $192-8
 	XORQ    AX, AX
 
 row:
-	MOVQ         AX, R8
-	IMULQ        24(BX), R8
-	ADDQ         16(BX), R8
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -495,6 +553,8 @@ l1:
 	JLT  l3
 
 l2:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Y1
 	ADDQ         DI, SI
 	VBROADCASTSS bits_c2d00000<>+0(SB), Y2
@@ -539,8 +599,8 @@ l2:
 	VPSLLD       $0x17, Y1, Y1
 	VMULPS       Y1, Y5, Y1
 	VBLENDVPS    Y2, Y4, Y1, Y1
-	VMOVUPS      Y1, (R8)
-	ADDQ         $0x00000020, R8
+	VMOVUPS      Y1, (R10)
+	ADDQ         $0x00000020, R10
 	SUBQ         $0x08, CX
 	JGE          l2
 
@@ -590,7 +650,7 @@ l3:
 	VPSLLD       $0x17, Y1, Y1
 	VMULPS       Y1, Y5, Y1
 	VBLENDVPS    Y2, Y4, Y1, Y1
-	VMASKMOVPS   Y1, Y0, (R8)
+	VMASKMOVPS   Y1, Y0, (R10)
 
 l4:
 	INCQ AX
@@ -636,12 +696,14 @@ DATA bits_4b00007f<>+0(SB)/8, $0x000000004b00007f
 GLOBL bits_4b00007f<>(SB), RODATA|NOPTR, $8
 
 // func sigmoidF32AVX2(b *byte)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·sigmoidF32AVX2(SB), NOSPLIT, $192-8
 	MOVQ    b+0(FP), BX
 	LEAQ    63(SP), DX
 	ANDQ    $-64, DX
 	IMUL3Q  $0x08, 56(BX), DI
+	IMUL3Q  $0x08, 128(BX), R9
+	MOVQ    112(BX), R8
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -650,9 +712,9 @@ TEXT ·sigmoidF32AVX2(SB), NOSPLIT, $192-8
 	XORQ    AX, AX
 
 row:
-	MOVQ         AX, R8
-	IMULQ        24(BX), R8
-	ADDQ         16(BX), R8
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -668,6 +730,8 @@ l1:
 	JLT  l3
 
 l2:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Y1
 	ADDQ         DI, SI
 	VBROADCASTSS bits_80000000<>+0(SB), Y2
@@ -720,8 +784,8 @@ l2:
 	VBLENDVPS    Y1, Y2, Y3, Y1
 	VADDPS       Y2, Y3, Y2
 	VDIVPS       Y2, Y1, Y1
-	VMOVUPS      Y1, (R8)
-	ADDQ         $0x00000020, R8
+	VMOVUPS      Y1, (R10)
+	ADDQ         $0x00000020, R10
 	SUBQ         $0x08, CX
 	JGE          l2
 
@@ -779,7 +843,7 @@ l3:
 	VBLENDVPS    Y1, Y2, Y3, Y1
 	VADDPS       Y2, Y3, Y2
 	VDIVPS       Y2, Y1, Y1
-	VMASKMOVPS   Y1, Y0, (R8)
+	VMASKMOVPS   Y1, Y0, (R10)
 
 l4:
 	INCQ AX
@@ -789,13 +853,15 @@ l4:
 	RET
 
 // func addF32AVX2(b *byte)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·addF32AVX2(SB), NOSPLIT, $256-8
 	MOVQ    b+0(FP), BX
 	LEAQ    63(SP), DX
 	ANDQ    $-64, DX
 	IMUL3Q  $0x08, 56(BX), DI
 	IMUL3Q  $0x08, 80(BX), R9
+	IMUL3Q  $0x08, 128(BX), R11
+	MOVQ    112(BX), R10
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -804,9 +870,9 @@ TEXT ·addF32AVX2(SB), NOSPLIT, $256-8
 	XORQ    AX, AX
 
 row:
-	MOVQ         AX, R10
-	IMULQ        24(BX), R10
-	ADDQ         16(BX), R10
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -832,33 +898,41 @@ l2:
 	JLT  l4
 
 l3:
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS (R8), Y2
-	ADDQ    R9, R8
-	VADDPS  Y2, Y1, Y1
-	VMOVUPS Y1, (R10)
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS (R8), Y2
-	ADDQ    R9, R8
-	VADDPS  Y2, Y1, Y1
-	VMOVUPS Y1, 32(R10)
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS (R8), Y2
-	ADDQ    R9, R8
-	VADDPS  Y2, Y1, Y1
-	VMOVUPS Y1, 64(R10)
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS (R8), Y2
-	ADDQ    R9, R8
-	VADDPS  Y2, Y1, Y1
-	VMOVUPS Y1, 96(R10)
-	ADDQ    $0x00000080, R10
-	SUBQ    $0x20, CX
-	JGE     l3
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VADDPS     Y2, Y1, Y1
+	VMOVUPS    Y1, (R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VADDPS     Y2, Y1, Y1
+	VMOVUPS    Y1, 32(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VADDPS     Y2, Y1, Y1
+	VMOVUPS    Y1, 64(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VADDPS     Y2, Y1, Y1
+	VMOVUPS    Y1, 96(R12)
+	ADDQ       $0x00000080, R12
+	SUBQ       $0x20, CX
+	JGE        l3
 
 l4:
 	ADDQ $0x20, CX
@@ -866,15 +940,17 @@ l4:
 	JLT  l6
 
 l5:
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS (R8), Y2
-	ADDQ    R9, R8
-	VADDPS  Y2, Y1, Y1
-	VMOVUPS Y1, (R10)
-	ADDQ    $0x00000020, R10
-	SUBQ    $0x08, CX
-	JGE     l5
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VADDPS     Y2, Y1, Y1
+	VMOVUPS    Y1, (R12)
+	ADDQ       $0x00000020, R12
+	SUBQ       $0x08, CX
+	JGE        l5
 
 l6:
 	ADDQ       $0x08, CX
@@ -882,7 +958,7 @@ l6:
 	VMASKMOVPS (SI), Y0, Y1
 	VMASKMOVPS (R8), Y0, Y2
 	VADDPS     Y2, Y1, Y1
-	VMASKMOVPS Y1, Y0, (R10)
+	VMASKMOVPS Y1, Y0, (R12)
 
 l7:
 	INCQ AX
@@ -892,13 +968,15 @@ l7:
 	RET
 
 // func subF32AVX2(b *byte)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·subF32AVX2(SB), NOSPLIT, $256-8
 	MOVQ    b+0(FP), BX
 	LEAQ    63(SP), DX
 	ANDQ    $-64, DX
 	IMUL3Q  $0x08, 56(BX), DI
 	IMUL3Q  $0x08, 80(BX), R9
+	IMUL3Q  $0x08, 128(BX), R11
+	MOVQ    112(BX), R10
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -907,9 +985,9 @@ TEXT ·subF32AVX2(SB), NOSPLIT, $256-8
 	XORQ    AX, AX
 
 row:
-	MOVQ         AX, R10
-	IMULQ        24(BX), R10
-	ADDQ         16(BX), R10
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -935,33 +1013,41 @@ l2:
 	JLT  l4
 
 l3:
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS (R8), Y2
-	ADDQ    R9, R8
-	VSUBPS  Y2, Y1, Y1
-	VMOVUPS Y1, (R10)
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS (R8), Y2
-	ADDQ    R9, R8
-	VSUBPS  Y2, Y1, Y1
-	VMOVUPS Y1, 32(R10)
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS (R8), Y2
-	ADDQ    R9, R8
-	VSUBPS  Y2, Y1, Y1
-	VMOVUPS Y1, 64(R10)
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS (R8), Y2
-	ADDQ    R9, R8
-	VSUBPS  Y2, Y1, Y1
-	VMOVUPS Y1, 96(R10)
-	ADDQ    $0x00000080, R10
-	SUBQ    $0x20, CX
-	JGE     l3
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VSUBPS     Y2, Y1, Y1
+	VMOVUPS    Y1, (R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VSUBPS     Y2, Y1, Y1
+	VMOVUPS    Y1, 32(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VSUBPS     Y2, Y1, Y1
+	VMOVUPS    Y1, 64(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VSUBPS     Y2, Y1, Y1
+	VMOVUPS    Y1, 96(R12)
+	ADDQ       $0x00000080, R12
+	SUBQ       $0x20, CX
+	JGE        l3
 
 l4:
 	ADDQ $0x20, CX
@@ -969,15 +1055,17 @@ l4:
 	JLT  l6
 
 l5:
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS (R8), Y2
-	ADDQ    R9, R8
-	VSUBPS  Y2, Y1, Y1
-	VMOVUPS Y1, (R10)
-	ADDQ    $0x00000020, R10
-	SUBQ    $0x08, CX
-	JGE     l5
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VSUBPS     Y2, Y1, Y1
+	VMOVUPS    Y1, (R12)
+	ADDQ       $0x00000020, R12
+	SUBQ       $0x08, CX
+	JGE        l5
 
 l6:
 	ADDQ       $0x08, CX
@@ -985,7 +1073,7 @@ l6:
 	VMASKMOVPS (SI), Y0, Y1
 	VMASKMOVPS (R8), Y0, Y2
 	VSUBPS     Y2, Y1, Y1
-	VMASKMOVPS Y1, Y0, (R10)
+	VMASKMOVPS Y1, Y0, (R12)
 
 l7:
 	INCQ AX
@@ -995,13 +1083,15 @@ l7:
 	RET
 
 // func mulF32AVX2(b *byte)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·mulF32AVX2(SB), NOSPLIT, $256-8
 	MOVQ    b+0(FP), BX
 	LEAQ    63(SP), DX
 	ANDQ    $-64, DX
 	IMUL3Q  $0x08, 56(BX), DI
 	IMUL3Q  $0x08, 80(BX), R9
+	IMUL3Q  $0x08, 128(BX), R11
+	MOVQ    112(BX), R10
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -1010,9 +1100,9 @@ TEXT ·mulF32AVX2(SB), NOSPLIT, $256-8
 	XORQ    AX, AX
 
 row:
-	MOVQ         AX, R10
-	IMULQ        24(BX), R10
-	ADDQ         16(BX), R10
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -1038,33 +1128,41 @@ l2:
 	JLT  l4
 
 l3:
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS (R8), Y2
-	ADDQ    R9, R8
-	VMULPS  Y2, Y1, Y1
-	VMOVUPS Y1, (R10)
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS (R8), Y2
-	ADDQ    R9, R8
-	VMULPS  Y2, Y1, Y1
-	VMOVUPS Y1, 32(R10)
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS (R8), Y2
-	ADDQ    R9, R8
-	VMULPS  Y2, Y1, Y1
-	VMOVUPS Y1, 64(R10)
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS (R8), Y2
-	ADDQ    R9, R8
-	VMULPS  Y2, Y1, Y1
-	VMOVUPS Y1, 96(R10)
-	ADDQ    $0x00000080, R10
-	SUBQ    $0x20, CX
-	JGE     l3
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VMULPS     Y2, Y1, Y1
+	VMOVUPS    Y1, (R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VMULPS     Y2, Y1, Y1
+	VMOVUPS    Y1, 32(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VMULPS     Y2, Y1, Y1
+	VMOVUPS    Y1, 64(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VMULPS     Y2, Y1, Y1
+	VMOVUPS    Y1, 96(R12)
+	ADDQ       $0x00000080, R12
+	SUBQ       $0x20, CX
+	JGE        l3
 
 l4:
 	ADDQ $0x20, CX
@@ -1072,15 +1170,17 @@ l4:
 	JLT  l6
 
 l5:
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS (R8), Y2
-	ADDQ    R9, R8
-	VMULPS  Y2, Y1, Y1
-	VMOVUPS Y1, (R10)
-	ADDQ    $0x00000020, R10
-	SUBQ    $0x08, CX
-	JGE     l5
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VMULPS     Y2, Y1, Y1
+	VMOVUPS    Y1, (R12)
+	ADDQ       $0x00000020, R12
+	SUBQ       $0x08, CX
+	JGE        l5
 
 l6:
 	ADDQ       $0x08, CX
@@ -1088,7 +1188,7 @@ l6:
 	VMASKMOVPS (SI), Y0, Y1
 	VMASKMOVPS (R8), Y0, Y2
 	VMULPS     Y2, Y1, Y1
-	VMASKMOVPS Y1, Y0, (R10)
+	VMASKMOVPS Y1, Y0, (R12)
 
 l7:
 	INCQ AX
@@ -1098,13 +1198,15 @@ l7:
 	RET
 
 // func divF32AVX2(b *byte)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·divF32AVX2(SB), NOSPLIT, $256-8
 	MOVQ    b+0(FP), BX
 	LEAQ    63(SP), DX
 	ANDQ    $-64, DX
 	IMUL3Q  $0x08, 56(BX), DI
 	IMUL3Q  $0x08, 80(BX), R9
+	IMUL3Q  $0x08, 128(BX), R11
+	MOVQ    112(BX), R10
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -1113,9 +1215,9 @@ TEXT ·divF32AVX2(SB), NOSPLIT, $256-8
 	XORQ    AX, AX
 
 row:
-	MOVQ         AX, R10
-	IMULQ        24(BX), R10
-	ADDQ         16(BX), R10
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -1141,15 +1243,17 @@ l2:
 	JLT  l4
 
 l3:
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS (R8), Y2
-	ADDQ    R9, R8
-	VDIVPS  Y2, Y1, Y1
-	VMOVUPS Y1, (R10)
-	ADDQ    $0x00000020, R10
-	SUBQ    $0x08, CX
-	JGE     l3
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VDIVPS     Y2, Y1, Y1
+	VMOVUPS    Y1, (R12)
+	ADDQ       $0x00000020, R12
+	SUBQ       $0x08, CX
+	JGE        l3
 
 l4:
 	ADDQ       $0x08, CX
@@ -1157,7 +1261,7 @@ l4:
 	VMASKMOVPS (SI), Y0, Y1
 	VMASKMOVPS (R8), Y0, Y2
 	VDIVPS     Y2, Y1, Y1
-	VMASKMOVPS Y1, Y0, (R10)
+	VMASKMOVPS Y1, Y0, (R12)
 
 l5:
 	INCQ AX
@@ -1167,13 +1271,15 @@ l5:
 	RET
 
 // func maximumF32AVX2(b *byte)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·maximumF32AVX2(SB), NOSPLIT, $256-8
 	MOVQ    b+0(FP), BX
 	LEAQ    63(SP), DX
 	ANDQ    $-64, DX
 	IMUL3Q  $0x08, 56(BX), DI
 	IMUL3Q  $0x08, 80(BX), R9
+	IMUL3Q  $0x08, 128(BX), R11
+	MOVQ    112(BX), R10
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -1182,9 +1288,9 @@ TEXT ·maximumF32AVX2(SB), NOSPLIT, $256-8
 	XORQ    AX, AX
 
 row:
-	MOVQ         AX, R10
-	IMULQ        24(BX), R10
-	ADDQ         16(BX), R10
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -1210,41 +1316,49 @@ l2:
 	JLT  l4
 
 l3:
-	VMOVUPS   (SI), Y1
-	ADDQ      DI, SI
-	VMOVUPS   (R8), Y2
-	ADDQ      R9, R8
-	VMAXPS    Y1, Y2, Y1
-	VCMPPS    $0x03, Y2, Y2, Y3
-	VBLENDVPS Y3, Y2, Y1, Y1
-	VMOVUPS   Y1, (R10)
-	VMOVUPS   (SI), Y1
-	ADDQ      DI, SI
-	VMOVUPS   (R8), Y2
-	ADDQ      R9, R8
-	VMAXPS    Y1, Y2, Y1
-	VCMPPS    $0x03, Y2, Y2, Y3
-	VBLENDVPS Y3, Y2, Y1, Y1
-	VMOVUPS   Y1, 32(R10)
-	VMOVUPS   (SI), Y1
-	ADDQ      DI, SI
-	VMOVUPS   (R8), Y2
-	ADDQ      R9, R8
-	VMAXPS    Y1, Y2, Y1
-	VCMPPS    $0x03, Y2, Y2, Y3
-	VBLENDVPS Y3, Y2, Y1, Y1
-	VMOVUPS   Y1, 64(R10)
-	VMOVUPS   (SI), Y1
-	ADDQ      DI, SI
-	VMOVUPS   (R8), Y2
-	ADDQ      R9, R8
-	VMAXPS    Y1, Y2, Y1
-	VCMPPS    $0x03, Y2, Y2, Y3
-	VBLENDVPS Y3, Y2, Y1, Y1
-	VMOVUPS   Y1, 96(R10)
-	ADDQ      $0x00000080, R10
-	SUBQ      $0x20, CX
-	JGE       l3
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VMAXPS     Y1, Y2, Y1
+	VCMPPS     $0x03, Y2, Y2, Y3
+	VBLENDVPS  Y3, Y2, Y1, Y1
+	VMOVUPS    Y1, (R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VMAXPS     Y1, Y2, Y1
+	VCMPPS     $0x03, Y2, Y2, Y3
+	VBLENDVPS  Y3, Y2, Y1, Y1
+	VMOVUPS    Y1, 32(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VMAXPS     Y1, Y2, Y1
+	VCMPPS     $0x03, Y2, Y2, Y3
+	VBLENDVPS  Y3, Y2, Y1, Y1
+	VMOVUPS    Y1, 64(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VMAXPS     Y1, Y2, Y1
+	VCMPPS     $0x03, Y2, Y2, Y3
+	VBLENDVPS  Y3, Y2, Y1, Y1
+	VMOVUPS    Y1, 96(R12)
+	ADDQ       $0x00000080, R12
+	SUBQ       $0x20, CX
+	JGE        l3
 
 l4:
 	ADDQ $0x20, CX
@@ -1252,17 +1366,19 @@ l4:
 	JLT  l6
 
 l5:
-	VMOVUPS   (SI), Y1
-	ADDQ      DI, SI
-	VMOVUPS   (R8), Y2
-	ADDQ      R9, R8
-	VMAXPS    Y1, Y2, Y1
-	VCMPPS    $0x03, Y2, Y2, Y3
-	VBLENDVPS Y3, Y2, Y1, Y1
-	VMOVUPS   Y1, (R10)
-	ADDQ      $0x00000020, R10
-	SUBQ      $0x08, CX
-	JGE       l5
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VMAXPS     Y1, Y2, Y1
+	VCMPPS     $0x03, Y2, Y2, Y3
+	VBLENDVPS  Y3, Y2, Y1, Y1
+	VMOVUPS    Y1, (R12)
+	ADDQ       $0x00000020, R12
+	SUBQ       $0x08, CX
+	JGE        l5
 
 l6:
 	ADDQ       $0x08, CX
@@ -1272,7 +1388,7 @@ l6:
 	VMAXPS     Y1, Y2, Y1
 	VCMPPS     $0x03, Y2, Y2, Y3
 	VBLENDVPS  Y3, Y2, Y1, Y1
-	VMASKMOVPS Y1, Y0, (R10)
+	VMASKMOVPS Y1, Y0, (R12)
 
 l7:
 	INCQ AX
@@ -1282,13 +1398,15 @@ l7:
 	RET
 
 // func minimumF32AVX2(b *byte)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·minimumF32AVX2(SB), NOSPLIT, $256-8
 	MOVQ    b+0(FP), BX
 	LEAQ    63(SP), DX
 	ANDQ    $-64, DX
 	IMUL3Q  $0x08, 56(BX), DI
 	IMUL3Q  $0x08, 80(BX), R9
+	IMUL3Q  $0x08, 128(BX), R11
+	MOVQ    112(BX), R10
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -1297,9 +1415,9 @@ TEXT ·minimumF32AVX2(SB), NOSPLIT, $256-8
 	XORQ    AX, AX
 
 row:
-	MOVQ         AX, R10
-	IMULQ        24(BX), R10
-	ADDQ         16(BX), R10
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -1325,41 +1443,49 @@ l2:
 	JLT  l4
 
 l3:
-	VMOVUPS   (SI), Y1
-	ADDQ      DI, SI
-	VMOVUPS   (R8), Y2
-	ADDQ      R9, R8
-	VMINPS    Y1, Y2, Y1
-	VCMPPS    $0x03, Y2, Y2, Y3
-	VBLENDVPS Y3, Y2, Y1, Y1
-	VMOVUPS   Y1, (R10)
-	VMOVUPS   (SI), Y1
-	ADDQ      DI, SI
-	VMOVUPS   (R8), Y2
-	ADDQ      R9, R8
-	VMINPS    Y1, Y2, Y1
-	VCMPPS    $0x03, Y2, Y2, Y3
-	VBLENDVPS Y3, Y2, Y1, Y1
-	VMOVUPS   Y1, 32(R10)
-	VMOVUPS   (SI), Y1
-	ADDQ      DI, SI
-	VMOVUPS   (R8), Y2
-	ADDQ      R9, R8
-	VMINPS    Y1, Y2, Y1
-	VCMPPS    $0x03, Y2, Y2, Y3
-	VBLENDVPS Y3, Y2, Y1, Y1
-	VMOVUPS   Y1, 64(R10)
-	VMOVUPS   (SI), Y1
-	ADDQ      DI, SI
-	VMOVUPS   (R8), Y2
-	ADDQ      R9, R8
-	VMINPS    Y1, Y2, Y1
-	VCMPPS    $0x03, Y2, Y2, Y3
-	VBLENDVPS Y3, Y2, Y1, Y1
-	VMOVUPS   Y1, 96(R10)
-	ADDQ      $0x00000080, R10
-	SUBQ      $0x20, CX
-	JGE       l3
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VMINPS     Y1, Y2, Y1
+	VCMPPS     $0x03, Y2, Y2, Y3
+	VBLENDVPS  Y3, Y2, Y1, Y1
+	VMOVUPS    Y1, (R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VMINPS     Y1, Y2, Y1
+	VCMPPS     $0x03, Y2, Y2, Y3
+	VBLENDVPS  Y3, Y2, Y1, Y1
+	VMOVUPS    Y1, 32(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VMINPS     Y1, Y2, Y1
+	VCMPPS     $0x03, Y2, Y2, Y3
+	VBLENDVPS  Y3, Y2, Y1, Y1
+	VMOVUPS    Y1, 64(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VMINPS     Y1, Y2, Y1
+	VCMPPS     $0x03, Y2, Y2, Y3
+	VBLENDVPS  Y3, Y2, Y1, Y1
+	VMOVUPS    Y1, 96(R12)
+	ADDQ       $0x00000080, R12
+	SUBQ       $0x20, CX
+	JGE        l3
 
 l4:
 	ADDQ $0x20, CX
@@ -1367,17 +1493,19 @@ l4:
 	JLT  l6
 
 l5:
-	VMOVUPS   (SI), Y1
-	ADDQ      DI, SI
-	VMOVUPS   (R8), Y2
-	ADDQ      R9, R8
-	VMINPS    Y1, Y2, Y1
-	VCMPPS    $0x03, Y2, Y2, Y3
-	VBLENDVPS Y3, Y2, Y1, Y1
-	VMOVUPS   Y1, (R10)
-	ADDQ      $0x00000020, R10
-	SUBQ      $0x08, CX
-	JGE       l5
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VMINPS     Y1, Y2, Y1
+	VCMPPS     $0x03, Y2, Y2, Y3
+	VBLENDVPS  Y3, Y2, Y1, Y1
+	VMOVUPS    Y1, (R12)
+	ADDQ       $0x00000020, R12
+	SUBQ       $0x08, CX
+	JGE        l5
 
 l6:
 	ADDQ       $0x08, CX
@@ -1387,7 +1515,7 @@ l6:
 	VMINPS     Y1, Y2, Y1
 	VCMPPS     $0x03, Y2, Y2, Y3
 	VBLENDVPS  Y3, Y2, Y1, Y1
-	VMASKMOVPS Y1, Y0, (R10)
+	VMASKMOVPS Y1, Y0, (R12)
 
 l7:
 	INCQ AX
@@ -1397,7 +1525,7 @@ l7:
 	RET
 
 // func muladdF32AVX2(b *byte)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·muladdF32AVX2(SB), NOSPLIT, $320-8
 	MOVQ    b+0(FP), BX
 	LEAQ    63(SP), DX
@@ -1405,6 +1533,8 @@ TEXT ·muladdF32AVX2(SB), NOSPLIT, $320-8
 	IMUL3Q  $0x08, 56(BX), DI
 	IMUL3Q  $0x08, 80(BX), R9
 	IMUL3Q  $0x08, 104(BX), R11
+	IMUL3Q  $0x08, 128(BX), R13
+	MOVQ    112(BX), R12
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -1413,9 +1543,9 @@ TEXT ·muladdF32AVX2(SB), NOSPLIT, $320-8
 	XORQ    AX, AX
 
 row:
-	MOVQ         AX, R12
-	IMULQ        24(BX), R12
-	ADDQ         16(BX), R12
+	MOVQ         AX, R14
+	IMULQ        24(BX), R14
+	ADDQ         16(BX), R14
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -1451,6 +1581,8 @@ l3:
 	JLT  l5
 
 l4:
+	PREFETCHT0  (R12)
+	ADDQ        R13, R12
 	VMOVUPS     (SI), Y1
 	ADDQ        DI, SI
 	VMOVUPS     (R8), Y2
@@ -1459,7 +1591,9 @@ l4:
 	ADDQ        R11, R10
 	VMOVAPS     Y3, Y3
 	VFMADD231PS Y2, Y1, Y3
-	VMOVUPS     Y3, (R12)
+	VMOVUPS     Y3, (R14)
+	PREFETCHT0  (R12)
+	ADDQ        R13, R12
 	VMOVUPS     (SI), Y1
 	ADDQ        DI, SI
 	VMOVUPS     (R8), Y2
@@ -1468,7 +1602,9 @@ l4:
 	ADDQ        R11, R10
 	VMOVAPS     Y3, Y3
 	VFMADD231PS Y2, Y1, Y3
-	VMOVUPS     Y3, 32(R12)
+	VMOVUPS     Y3, 32(R14)
+	PREFETCHT0  (R12)
+	ADDQ        R13, R12
 	VMOVUPS     (SI), Y1
 	ADDQ        DI, SI
 	VMOVUPS     (R8), Y2
@@ -1477,7 +1613,9 @@ l4:
 	ADDQ        R11, R10
 	VMOVAPS     Y3, Y3
 	VFMADD231PS Y2, Y1, Y3
-	VMOVUPS     Y3, 64(R12)
+	VMOVUPS     Y3, 64(R14)
+	PREFETCHT0  (R12)
+	ADDQ        R13, R12
 	VMOVUPS     (SI), Y1
 	ADDQ        DI, SI
 	VMOVUPS     (R8), Y2
@@ -1486,8 +1624,8 @@ l4:
 	ADDQ        R11, R10
 	VMOVAPS     Y3, Y3
 	VFMADD231PS Y2, Y1, Y3
-	VMOVUPS     Y3, 96(R12)
-	ADDQ        $0x00000080, R12
+	VMOVUPS     Y3, 96(R14)
+	ADDQ        $0x00000080, R14
 	SUBQ        $0x20, CX
 	JGE         l4
 
@@ -1497,6 +1635,8 @@ l5:
 	JLT  l7
 
 l6:
+	PREFETCHT0  (R12)
+	ADDQ        R13, R12
 	VMOVUPS     (SI), Y1
 	ADDQ        DI, SI
 	VMOVUPS     (R8), Y2
@@ -1505,8 +1645,8 @@ l6:
 	ADDQ        R11, R10
 	VMOVAPS     Y3, Y3
 	VFMADD231PS Y2, Y1, Y3
-	VMOVUPS     Y3, (R12)
-	ADDQ        $0x00000020, R12
+	VMOVUPS     Y3, (R14)
+	ADDQ        $0x00000020, R14
 	SUBQ        $0x08, CX
 	JGE         l6
 
@@ -1518,7 +1658,7 @@ l7:
 	VMASKMOVPS  (R10), Y0, Y3
 	VMOVAPS     Y3, Y3
 	VFMADD231PS Y2, Y1, Y3
-	VMASKMOVPS  Y3, Y0, (R12)
+	VMASKMOVPS  Y3, Y0, (R14)
 
 l8:
 	INCQ AX
@@ -1528,7 +1668,7 @@ l8:
 	RET
 
 // func mulsubF32AVX2(b *byte)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·mulsubF32AVX2(SB), NOSPLIT, $320-8
 	MOVQ    b+0(FP), BX
 	LEAQ    63(SP), DX
@@ -1536,6 +1676,8 @@ TEXT ·mulsubF32AVX2(SB), NOSPLIT, $320-8
 	IMUL3Q  $0x08, 56(BX), DI
 	IMUL3Q  $0x08, 80(BX), R9
 	IMUL3Q  $0x08, 104(BX), R11
+	IMUL3Q  $0x08, 128(BX), R13
+	MOVQ    112(BX), R12
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -1544,9 +1686,9 @@ TEXT ·mulsubF32AVX2(SB), NOSPLIT, $320-8
 	XORQ    AX, AX
 
 row:
-	MOVQ         AX, R12
-	IMULQ        24(BX), R12
-	ADDQ         16(BX), R12
+	MOVQ         AX, R14
+	IMULQ        24(BX), R14
+	ADDQ         16(BX), R14
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -1582,6 +1724,8 @@ l3:
 	JLT  l5
 
 l4:
+	PREFETCHT0  (R12)
+	ADDQ        R13, R12
 	VMOVUPS     (SI), Y1
 	ADDQ        DI, SI
 	VMOVUPS     (R8), Y2
@@ -1590,7 +1734,9 @@ l4:
 	ADDQ        R11, R10
 	VMOVAPS     Y3, Y3
 	VFMSUB231PS Y2, Y1, Y3
-	VMOVUPS     Y3, (R12)
+	VMOVUPS     Y3, (R14)
+	PREFETCHT0  (R12)
+	ADDQ        R13, R12
 	VMOVUPS     (SI), Y1
 	ADDQ        DI, SI
 	VMOVUPS     (R8), Y2
@@ -1599,7 +1745,9 @@ l4:
 	ADDQ        R11, R10
 	VMOVAPS     Y3, Y3
 	VFMSUB231PS Y2, Y1, Y3
-	VMOVUPS     Y3, 32(R12)
+	VMOVUPS     Y3, 32(R14)
+	PREFETCHT0  (R12)
+	ADDQ        R13, R12
 	VMOVUPS     (SI), Y1
 	ADDQ        DI, SI
 	VMOVUPS     (R8), Y2
@@ -1608,7 +1756,9 @@ l4:
 	ADDQ        R11, R10
 	VMOVAPS     Y3, Y3
 	VFMSUB231PS Y2, Y1, Y3
-	VMOVUPS     Y3, 64(R12)
+	VMOVUPS     Y3, 64(R14)
+	PREFETCHT0  (R12)
+	ADDQ        R13, R12
 	VMOVUPS     (SI), Y1
 	ADDQ        DI, SI
 	VMOVUPS     (R8), Y2
@@ -1617,8 +1767,8 @@ l4:
 	ADDQ        R11, R10
 	VMOVAPS     Y3, Y3
 	VFMSUB231PS Y2, Y1, Y3
-	VMOVUPS     Y3, 96(R12)
-	ADDQ        $0x00000080, R12
+	VMOVUPS     Y3, 96(R14)
+	ADDQ        $0x00000080, R14
 	SUBQ        $0x20, CX
 	JGE         l4
 
@@ -1628,6 +1778,8 @@ l5:
 	JLT  l7
 
 l6:
+	PREFETCHT0  (R12)
+	ADDQ        R13, R12
 	VMOVUPS     (SI), Y1
 	ADDQ        DI, SI
 	VMOVUPS     (R8), Y2
@@ -1636,8 +1788,8 @@ l6:
 	ADDQ        R11, R10
 	VMOVAPS     Y3, Y3
 	VFMSUB231PS Y2, Y1, Y3
-	VMOVUPS     Y3, (R12)
-	ADDQ        $0x00000020, R12
+	VMOVUPS     Y3, (R14)
+	ADDQ        $0x00000020, R14
 	SUBQ        $0x08, CX
 	JGE         l6
 
@@ -1649,7 +1801,7 @@ l7:
 	VMASKMOVPS  (R10), Y0, Y3
 	VMOVAPS     Y3, Y3
 	VFMSUB231PS Y2, Y1, Y3
-	VMASKMOVPS  Y3, Y0, (R12)
+	VMASKMOVPS  Y3, Y0, (R14)
 
 l8:
 	INCQ AX
@@ -1659,7 +1811,7 @@ l8:
 	RET
 
 // func negmuladdF32AVX2(b *byte)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·negmuladdF32AVX2(SB), NOSPLIT, $320-8
 	MOVQ    b+0(FP), BX
 	LEAQ    63(SP), DX
@@ -1667,6 +1819,8 @@ TEXT ·negmuladdF32AVX2(SB), NOSPLIT, $320-8
 	IMUL3Q  $0x08, 56(BX), DI
 	IMUL3Q  $0x08, 80(BX), R9
 	IMUL3Q  $0x08, 104(BX), R11
+	IMUL3Q  $0x08, 128(BX), R13
+	MOVQ    112(BX), R12
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -1675,9 +1829,9 @@ TEXT ·negmuladdF32AVX2(SB), NOSPLIT, $320-8
 	XORQ    AX, AX
 
 row:
-	MOVQ         AX, R12
-	IMULQ        24(BX), R12
-	ADDQ         16(BX), R12
+	MOVQ         AX, R14
+	IMULQ        24(BX), R14
+	ADDQ         16(BX), R14
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -1713,6 +1867,8 @@ l3:
 	JLT  l5
 
 l4:
+	PREFETCHT0   (R12)
+	ADDQ         R13, R12
 	VMOVUPS      (SI), Y1
 	ADDQ         DI, SI
 	VMOVUPS      (R8), Y2
@@ -1721,7 +1877,9 @@ l4:
 	ADDQ         R11, R10
 	VMOVAPS      Y3, Y3
 	VFNMADD231PS Y2, Y1, Y3
-	VMOVUPS      Y3, (R12)
+	VMOVUPS      Y3, (R14)
+	PREFETCHT0   (R12)
+	ADDQ         R13, R12
 	VMOVUPS      (SI), Y1
 	ADDQ         DI, SI
 	VMOVUPS      (R8), Y2
@@ -1730,7 +1888,9 @@ l4:
 	ADDQ         R11, R10
 	VMOVAPS      Y3, Y3
 	VFNMADD231PS Y2, Y1, Y3
-	VMOVUPS      Y3, 32(R12)
+	VMOVUPS      Y3, 32(R14)
+	PREFETCHT0   (R12)
+	ADDQ         R13, R12
 	VMOVUPS      (SI), Y1
 	ADDQ         DI, SI
 	VMOVUPS      (R8), Y2
@@ -1739,7 +1899,9 @@ l4:
 	ADDQ         R11, R10
 	VMOVAPS      Y3, Y3
 	VFNMADD231PS Y2, Y1, Y3
-	VMOVUPS      Y3, 64(R12)
+	VMOVUPS      Y3, 64(R14)
+	PREFETCHT0   (R12)
+	ADDQ         R13, R12
 	VMOVUPS      (SI), Y1
 	ADDQ         DI, SI
 	VMOVUPS      (R8), Y2
@@ -1748,8 +1910,8 @@ l4:
 	ADDQ         R11, R10
 	VMOVAPS      Y3, Y3
 	VFNMADD231PS Y2, Y1, Y3
-	VMOVUPS      Y3, 96(R12)
-	ADDQ         $0x00000080, R12
+	VMOVUPS      Y3, 96(R14)
+	ADDQ         $0x00000080, R14
 	SUBQ         $0x20, CX
 	JGE          l4
 
@@ -1759,6 +1921,8 @@ l5:
 	JLT  l7
 
 l6:
+	PREFETCHT0   (R12)
+	ADDQ         R13, R12
 	VMOVUPS      (SI), Y1
 	ADDQ         DI, SI
 	VMOVUPS      (R8), Y2
@@ -1767,8 +1931,8 @@ l6:
 	ADDQ         R11, R10
 	VMOVAPS      Y3, Y3
 	VFNMADD231PS Y2, Y1, Y3
-	VMOVUPS      Y3, (R12)
-	ADDQ         $0x00000020, R12
+	VMOVUPS      Y3, (R14)
+	ADDQ         $0x00000020, R14
 	SUBQ         $0x08, CX
 	JGE          l6
 
@@ -1780,7 +1944,7 @@ l7:
 	VMASKMOVPS   (R10), Y0, Y3
 	VMOVAPS      Y3, Y3
 	VFNMADD231PS Y2, Y1, Y3
-	VMASKMOVPS   Y3, Y0, (R12)
+	VMASKMOVPS   Y3, Y0, (R14)
 
 l8:
 	INCQ AX
@@ -1790,12 +1954,14 @@ l8:
 	RET
 
 // func sumF32AVX2(b *byte)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·sumF32AVX2(SB), NOSPLIT, $192-8
 	MOVQ    b+0(FP), BX
 	LEAQ    63(SP), DX
 	ANDQ    $-64, DX
 	IMUL3Q  $0x08, 56(BX), DI
+	IMUL3Q  $0x08, 128(BX), R9
+	MOVQ    112(BX), R8
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -1804,9 +1970,9 @@ TEXT ·sumF32AVX2(SB), NOSPLIT, $192-8
 	XORQ    AX, AX
 
 row:
-	MOVQ         AX, R8
-	IMULQ        24(BX), R8
-	ADDQ         16(BX), R8
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -1826,24 +1992,32 @@ l1:
 	JLT          l3
 
 l2:
-	VMOVUPS (SI), Y5
-	ADDQ    DI, SI
-	VADDPS  Y5, Y1, Y1
-	VMOVAPS Y1, Y1
-	VMOVUPS (SI), Y5
-	ADDQ    DI, SI
-	VADDPS  Y5, Y2, Y2
-	VMOVAPS Y2, Y2
-	VMOVUPS (SI), Y5
-	ADDQ    DI, SI
-	VADDPS  Y5, Y3, Y3
-	VMOVAPS Y3, Y3
-	VMOVUPS (SI), Y5
-	ADDQ    DI, SI
-	VADDPS  Y5, Y4, Y4
-	VMOVAPS Y4, Y4
-	SUBQ    $0x20, CX
-	JGE     l2
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y5
+	ADDQ       DI, SI
+	VADDPS     Y5, Y1, Y1
+	VMOVAPS    Y1, Y1
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y5
+	ADDQ       DI, SI
+	VADDPS     Y5, Y2, Y2
+	VMOVAPS    Y2, Y2
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y5
+	ADDQ       DI, SI
+	VADDPS     Y5, Y3, Y3
+	VMOVAPS    Y3, Y3
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y5
+	ADDQ       DI, SI
+	VADDPS     Y5, Y4, Y4
+	VMOVAPS    Y4, Y4
+	SUBQ       $0x20, CX
+	JGE        l2
 
 l3:
 	ADDQ $0x20, CX
@@ -1851,12 +2025,14 @@ l3:
 	JLT  l5
 
 l4:
-	VMOVUPS (SI), Y5
-	ADDQ    DI, SI
-	VADDPS  Y5, Y1, Y1
-	VMOVAPS Y1, Y1
-	SUBQ    $0x08, CX
-	JGE     l4
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y5
+	ADDQ       DI, SI
+	VADDPS     Y5, Y1, Y1
+	VMOVAPS    Y1, Y1
+	SUBQ       $0x08, CX
+	JGE        l4
 
 l5:
 	ADDQ       $0x08, CX
@@ -1876,7 +2052,7 @@ l6:
 	VADDPS    Y2, Y1, Y1
 	VPERMILPS $0xb1, Y1, Y2
 	VADDPS    Y2, Y1, Y1
-	VMOVSS    X1, (R8)
+	VMOVSS    X1, (R10)
 	INCQ      AX
 	CMPQ      AX, (BX)
 	JLT       row
@@ -1884,13 +2060,15 @@ l6:
 	RET
 
 // func dotF32AVX2(b *byte)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·dotF32AVX2(SB), NOSPLIT, $256-8
 	MOVQ    b+0(FP), BX
 	LEAQ    63(SP), DX
 	ANDQ    $-64, DX
 	IMUL3Q  $0x08, 56(BX), DI
 	IMUL3Q  $0x08, 80(BX), R9
+	IMUL3Q  $0x08, 128(BX), R11
+	MOVQ    112(BX), R10
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -1899,9 +2077,9 @@ TEXT ·dotF32AVX2(SB), NOSPLIT, $256-8
 	XORQ    AX, AX
 
 row:
-	MOVQ         AX, R10
-	IMULQ        24(BX), R10
-	ADDQ         16(BX), R10
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -1931,6 +2109,8 @@ l2:
 	JLT          l4
 
 l3:
+	PREFETCHT0  (R10)
+	ADDQ        R11, R10
 	VMOVUPS     (SI), Y5
 	ADDQ        DI, SI
 	VMOVUPS     (R8), Y6
@@ -1938,6 +2118,8 @@ l3:
 	VMOVAPS     Y1, Y1
 	VFMADD231PS Y6, Y5, Y1
 	VMOVAPS     Y1, Y1
+	PREFETCHT0  (R10)
+	ADDQ        R11, R10
 	VMOVUPS     (SI), Y5
 	ADDQ        DI, SI
 	VMOVUPS     (R8), Y6
@@ -1945,6 +2127,8 @@ l3:
 	VMOVAPS     Y2, Y2
 	VFMADD231PS Y6, Y5, Y2
 	VMOVAPS     Y2, Y2
+	PREFETCHT0  (R10)
+	ADDQ        R11, R10
 	VMOVUPS     (SI), Y5
 	ADDQ        DI, SI
 	VMOVUPS     (R8), Y6
@@ -1952,6 +2136,8 @@ l3:
 	VMOVAPS     Y3, Y3
 	VFMADD231PS Y6, Y5, Y3
 	VMOVAPS     Y3, Y3
+	PREFETCHT0  (R10)
+	ADDQ        R11, R10
 	VMOVUPS     (SI), Y5
 	ADDQ        DI, SI
 	VMOVUPS     (R8), Y6
@@ -1968,6 +2154,8 @@ l4:
 	JLT  l6
 
 l5:
+	PREFETCHT0  (R10)
+	ADDQ        R11, R10
 	VMOVUPS     (SI), Y5
 	ADDQ        DI, SI
 	VMOVUPS     (R8), Y6
@@ -1998,7 +2186,7 @@ l7:
 	VADDPS    Y2, Y1, Y1
 	VPERMILPS $0xb1, Y1, Y2
 	VADDPS    Y2, Y1, Y1
-	VMOVSS    X1, (R10)
+	VMOVSS    X1, (R12)
 	INCQ      AX
 	CMPQ      AX, (BX)
 	JLT       row
@@ -2006,12 +2194,14 @@ l7:
 	RET
 
 // func maxF32AVX2(b *byte)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·maxF32AVX2(SB), NOSPLIT, $192-8
 	MOVQ    b+0(FP), BX
 	LEAQ    63(SP), DX
 	ANDQ    $-64, DX
 	IMUL3Q  $0x08, 56(BX), DI
+	IMUL3Q  $0x08, 128(BX), R9
+	MOVQ    112(BX), R8
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -2020,9 +2210,9 @@ TEXT ·maxF32AVX2(SB), NOSPLIT, $192-8
 	XORQ    AX, AX
 
 row:
-	MOVQ         AX, R8
-	IMULQ        24(BX), R8
-	ADDQ         16(BX), R8
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -2042,32 +2232,40 @@ l1:
 	JLT          l3
 
 l2:
-	VMOVUPS   (SI), Y5
-	ADDQ      DI, SI
-	VMAXPS    Y1, Y5, Y1
-	VCMPPS    $0x03, Y5, Y5, Y6
-	VBLENDVPS Y6, Y5, Y1, Y1
-	VMOVAPS   Y1, Y1
-	VMOVUPS   (SI), Y5
-	ADDQ      DI, SI
-	VMAXPS    Y2, Y5, Y2
-	VCMPPS    $0x03, Y5, Y5, Y6
-	VBLENDVPS Y6, Y5, Y2, Y2
-	VMOVAPS   Y2, Y2
-	VMOVUPS   (SI), Y5
-	ADDQ      DI, SI
-	VMAXPS    Y3, Y5, Y3
-	VCMPPS    $0x03, Y5, Y5, Y6
-	VBLENDVPS Y6, Y5, Y3, Y3
-	VMOVAPS   Y3, Y3
-	VMOVUPS   (SI), Y5
-	ADDQ      DI, SI
-	VMAXPS    Y4, Y5, Y4
-	VCMPPS    $0x03, Y5, Y5, Y6
-	VBLENDVPS Y6, Y5, Y4, Y4
-	VMOVAPS   Y4, Y4
-	SUBQ      $0x20, CX
-	JGE       l2
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y5
+	ADDQ       DI, SI
+	VMAXPS     Y1, Y5, Y1
+	VCMPPS     $0x03, Y5, Y5, Y6
+	VBLENDVPS  Y6, Y5, Y1, Y1
+	VMOVAPS    Y1, Y1
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y5
+	ADDQ       DI, SI
+	VMAXPS     Y2, Y5, Y2
+	VCMPPS     $0x03, Y5, Y5, Y6
+	VBLENDVPS  Y6, Y5, Y2, Y2
+	VMOVAPS    Y2, Y2
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y5
+	ADDQ       DI, SI
+	VMAXPS     Y3, Y5, Y3
+	VCMPPS     $0x03, Y5, Y5, Y6
+	VBLENDVPS  Y6, Y5, Y3, Y3
+	VMOVAPS    Y3, Y3
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y5
+	ADDQ       DI, SI
+	VMAXPS     Y4, Y5, Y4
+	VCMPPS     $0x03, Y5, Y5, Y6
+	VBLENDVPS  Y6, Y5, Y4, Y4
+	VMOVAPS    Y4, Y4
+	SUBQ       $0x20, CX
+	JGE        l2
 
 l3:
 	ADDQ $0x20, CX
@@ -2075,14 +2273,16 @@ l3:
 	JLT  l5
 
 l4:
-	VMOVUPS   (SI), Y5
-	ADDQ      DI, SI
-	VMAXPS    Y1, Y5, Y1
-	VCMPPS    $0x03, Y5, Y5, Y6
-	VBLENDVPS Y6, Y5, Y1, Y1
-	VMOVAPS   Y1, Y1
-	SUBQ      $0x08, CX
-	JGE       l4
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y5
+	ADDQ       DI, SI
+	VMAXPS     Y1, Y5, Y1
+	VCMPPS     $0x03, Y5, Y5, Y6
+	VBLENDVPS  Y6, Y5, Y1, Y1
+	VMOVAPS    Y1, Y1
+	SUBQ       $0x08, CX
+	JGE        l4
 
 l5:
 	ADDQ       $0x08, CX
@@ -2116,7 +2316,7 @@ l6:
 	VMAXPS    Y1, Y2, Y1
 	VCMPPS    $0x03, Y2, Y2, Y3
 	VBLENDVPS Y3, Y2, Y1, Y1
-	VMOVSS    X1, (R8)
+	VMOVSS    X1, (R10)
 	INCQ      AX
 	CMPQ      AX, (BX)
 	JLT       row
@@ -2127,12 +2327,14 @@ DATA bits_ff800000<>+0(SB)/8, $0x00000000ff800000
 GLOBL bits_ff800000<>(SB), RODATA|NOPTR, $8
 
 // func minF32AVX2(b *byte)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·minF32AVX2(SB), NOSPLIT, $192-8
 	MOVQ    b+0(FP), BX
 	LEAQ    63(SP), DX
 	ANDQ    $-64, DX
 	IMUL3Q  $0x08, 56(BX), DI
+	IMUL3Q  $0x08, 128(BX), R9
+	MOVQ    112(BX), R8
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -2141,9 +2343,9 @@ TEXT ·minF32AVX2(SB), NOSPLIT, $192-8
 	XORQ    AX, AX
 
 row:
-	MOVQ         AX, R8
-	IMULQ        24(BX), R8
-	ADDQ         16(BX), R8
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -2163,32 +2365,40 @@ l1:
 	JLT          l3
 
 l2:
-	VMOVUPS   (SI), Y5
-	ADDQ      DI, SI
-	VMINPS    Y1, Y5, Y1
-	VCMPPS    $0x03, Y5, Y5, Y6
-	VBLENDVPS Y6, Y5, Y1, Y1
-	VMOVAPS   Y1, Y1
-	VMOVUPS   (SI), Y5
-	ADDQ      DI, SI
-	VMINPS    Y2, Y5, Y2
-	VCMPPS    $0x03, Y5, Y5, Y6
-	VBLENDVPS Y6, Y5, Y2, Y2
-	VMOVAPS   Y2, Y2
-	VMOVUPS   (SI), Y5
-	ADDQ      DI, SI
-	VMINPS    Y3, Y5, Y3
-	VCMPPS    $0x03, Y5, Y5, Y6
-	VBLENDVPS Y6, Y5, Y3, Y3
-	VMOVAPS   Y3, Y3
-	VMOVUPS   (SI), Y5
-	ADDQ      DI, SI
-	VMINPS    Y4, Y5, Y4
-	VCMPPS    $0x03, Y5, Y5, Y6
-	VBLENDVPS Y6, Y5, Y4, Y4
-	VMOVAPS   Y4, Y4
-	SUBQ      $0x20, CX
-	JGE       l2
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y5
+	ADDQ       DI, SI
+	VMINPS     Y1, Y5, Y1
+	VCMPPS     $0x03, Y5, Y5, Y6
+	VBLENDVPS  Y6, Y5, Y1, Y1
+	VMOVAPS    Y1, Y1
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y5
+	ADDQ       DI, SI
+	VMINPS     Y2, Y5, Y2
+	VCMPPS     $0x03, Y5, Y5, Y6
+	VBLENDVPS  Y6, Y5, Y2, Y2
+	VMOVAPS    Y2, Y2
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y5
+	ADDQ       DI, SI
+	VMINPS     Y3, Y5, Y3
+	VCMPPS     $0x03, Y5, Y5, Y6
+	VBLENDVPS  Y6, Y5, Y3, Y3
+	VMOVAPS    Y3, Y3
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y5
+	ADDQ       DI, SI
+	VMINPS     Y4, Y5, Y4
+	VCMPPS     $0x03, Y5, Y5, Y6
+	VBLENDVPS  Y6, Y5, Y4, Y4
+	VMOVAPS    Y4, Y4
+	SUBQ       $0x20, CX
+	JGE        l2
 
 l3:
 	ADDQ $0x20, CX
@@ -2196,14 +2406,16 @@ l3:
 	JLT  l5
 
 l4:
-	VMOVUPS   (SI), Y5
-	ADDQ      DI, SI
-	VMINPS    Y1, Y5, Y1
-	VCMPPS    $0x03, Y5, Y5, Y6
-	VBLENDVPS Y6, Y5, Y1, Y1
-	VMOVAPS   Y1, Y1
-	SUBQ      $0x08, CX
-	JGE       l4
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y5
+	ADDQ       DI, SI
+	VMINPS     Y1, Y5, Y1
+	VCMPPS     $0x03, Y5, Y5, Y6
+	VBLENDVPS  Y6, Y5, Y1, Y1
+	VMOVAPS    Y1, Y1
+	SUBQ       $0x08, CX
+	JGE        l4
 
 l5:
 	ADDQ       $0x08, CX
@@ -2237,7 +2449,7 @@ l6:
 	VMINPS    Y1, Y2, Y1
 	VCMPPS    $0x03, Y2, Y2, Y3
 	VBLENDVPS Y3, Y2, Y1, Y1
-	VMOVSS    X1, (R8)
+	VMOVSS    X1, (R10)
 	INCQ      AX
 	CMPQ      AX, (BX)
 	JLT       row
@@ -2248,426 +2460,15 @@ DATA bits_7f800000<>+0(SB)/8, $0x000000007f800000
 GLOBL bits_7f800000<>(SB), RODATA|NOPTR, $8
 
 // func eqF32AVX2(b *byte)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·eqF32AVX2(SB), NOSPLIT, $256-8
 	MOVQ    b+0(FP), BX
 	LEAQ    63(SP), DX
 	ANDQ    $-64, DX
 	IMUL3Q  $0x08, 56(BX), DI
 	IMUL3Q  $0x08, 80(BX), R9
-	MOVQ    8(BX), AX
-	ANDQ    $0x07, AX
-	LEAQ    window<>+32(SB), CX
-	NEGQ    AX
-	VMOVUPS (CX)(AX*4), Y0
-	XORQ    AX, AX
-
-row:
-	MOVQ         AX, R10
-	IMULQ        24(BX), R10
-	ADDQ         16(BX), R10
-	MOVQ         AX, SI
-	IMULQ        48(BX), SI
-	ADDQ         40(BX), SI
-	TESTQ        DI, DI
-	JNZ          l1
-	VBROADCASTSS (SI), Y1
-	LEAQ         64(DX), SI
-	VMOVUPS      Y1, (SI)
-
-l1:
-	MOVQ         AX, R8
-	IMULQ        72(BX), R8
-	ADDQ         64(BX), R8
-	TESTQ        R9, R9
-	JNZ          l2
-	VBROADCASTSS (R8), Y1
-	LEAQ         128(DX), R8
-	VMOVUPS      Y1, (R8)
-
-l2:
-	MOVQ 8(BX), CX
-	SUBQ $0x20, CX
-	JLT  l4
-
-l3:
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS (R8), Y2
-	ADDQ    R9, R8
-	VCMPPS  $0x00, Y2, Y1, Y1
-	VMOVUPS Y1, (R10)
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS (R8), Y2
-	ADDQ    R9, R8
-	VCMPPS  $0x00, Y2, Y1, Y1
-	VMOVUPS Y1, 32(R10)
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS (R8), Y2
-	ADDQ    R9, R8
-	VCMPPS  $0x00, Y2, Y1, Y1
-	VMOVUPS Y1, 64(R10)
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS (R8), Y2
-	ADDQ    R9, R8
-	VCMPPS  $0x00, Y2, Y1, Y1
-	VMOVUPS Y1, 96(R10)
-	ADDQ    $0x00000080, R10
-	SUBQ    $0x20, CX
-	JGE     l3
-
-l4:
-	ADDQ $0x20, CX
-	SUBQ $0x08, CX
-	JLT  l6
-
-l5:
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS (R8), Y2
-	ADDQ    R9, R8
-	VCMPPS  $0x00, Y2, Y1, Y1
-	VMOVUPS Y1, (R10)
-	ADDQ    $0x00000020, R10
-	SUBQ    $0x08, CX
-	JGE     l5
-
-l6:
-	ADDQ       $0x08, CX
-	JZ         l7
-	VMASKMOVPS (SI), Y0, Y1
-	VMASKMOVPS (R8), Y0, Y2
-	VCMPPS     $0x00, Y2, Y1, Y1
-	VMASKMOVPS Y1, Y0, (R10)
-
-l7:
-	INCQ AX
-	CMPQ AX, (BX)
-	JLT  row
-	VZEROUPPER
-	RET
-
-// func neF32AVX2(b *byte)
-// Requires: AVX
-TEXT ·neF32AVX2(SB), NOSPLIT, $256-8
-	MOVQ    b+0(FP), BX
-	LEAQ    63(SP), DX
-	ANDQ    $-64, DX
-	IMUL3Q  $0x08, 56(BX), DI
-	IMUL3Q  $0x08, 80(BX), R9
-	MOVQ    8(BX), AX
-	ANDQ    $0x07, AX
-	LEAQ    window<>+32(SB), CX
-	NEGQ    AX
-	VMOVUPS (CX)(AX*4), Y0
-	XORQ    AX, AX
-
-row:
-	MOVQ         AX, R10
-	IMULQ        24(BX), R10
-	ADDQ         16(BX), R10
-	MOVQ         AX, SI
-	IMULQ        48(BX), SI
-	ADDQ         40(BX), SI
-	TESTQ        DI, DI
-	JNZ          l1
-	VBROADCASTSS (SI), Y1
-	LEAQ         64(DX), SI
-	VMOVUPS      Y1, (SI)
-
-l1:
-	MOVQ         AX, R8
-	IMULQ        72(BX), R8
-	ADDQ         64(BX), R8
-	TESTQ        R9, R9
-	JNZ          l2
-	VBROADCASTSS (R8), Y1
-	LEAQ         128(DX), R8
-	VMOVUPS      Y1, (R8)
-
-l2:
-	MOVQ 8(BX), CX
-	SUBQ $0x20, CX
-	JLT  l4
-
-l3:
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS (R8), Y2
-	ADDQ    R9, R8
-	VCMPPS  $0x04, Y2, Y1, Y1
-	VMOVUPS Y1, (R10)
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS (R8), Y2
-	ADDQ    R9, R8
-	VCMPPS  $0x04, Y2, Y1, Y1
-	VMOVUPS Y1, 32(R10)
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS (R8), Y2
-	ADDQ    R9, R8
-	VCMPPS  $0x04, Y2, Y1, Y1
-	VMOVUPS Y1, 64(R10)
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS (R8), Y2
-	ADDQ    R9, R8
-	VCMPPS  $0x04, Y2, Y1, Y1
-	VMOVUPS Y1, 96(R10)
-	ADDQ    $0x00000080, R10
-	SUBQ    $0x20, CX
-	JGE     l3
-
-l4:
-	ADDQ $0x20, CX
-	SUBQ $0x08, CX
-	JLT  l6
-
-l5:
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS (R8), Y2
-	ADDQ    R9, R8
-	VCMPPS  $0x04, Y2, Y1, Y1
-	VMOVUPS Y1, (R10)
-	ADDQ    $0x00000020, R10
-	SUBQ    $0x08, CX
-	JGE     l5
-
-l6:
-	ADDQ       $0x08, CX
-	JZ         l7
-	VMASKMOVPS (SI), Y0, Y1
-	VMASKMOVPS (R8), Y0, Y2
-	VCMPPS     $0x04, Y2, Y1, Y1
-	VMASKMOVPS Y1, Y0, (R10)
-
-l7:
-	INCQ AX
-	CMPQ AX, (BX)
-	JLT  row
-	VZEROUPPER
-	RET
-
-// func ltF32AVX2(b *byte)
-// Requires: AVX
-TEXT ·ltF32AVX2(SB), NOSPLIT, $256-8
-	MOVQ    b+0(FP), BX
-	LEAQ    63(SP), DX
-	ANDQ    $-64, DX
-	IMUL3Q  $0x08, 56(BX), DI
-	IMUL3Q  $0x08, 80(BX), R9
-	MOVQ    8(BX), AX
-	ANDQ    $0x07, AX
-	LEAQ    window<>+32(SB), CX
-	NEGQ    AX
-	VMOVUPS (CX)(AX*4), Y0
-	XORQ    AX, AX
-
-row:
-	MOVQ         AX, R10
-	IMULQ        24(BX), R10
-	ADDQ         16(BX), R10
-	MOVQ         AX, SI
-	IMULQ        48(BX), SI
-	ADDQ         40(BX), SI
-	TESTQ        DI, DI
-	JNZ          l1
-	VBROADCASTSS (SI), Y1
-	LEAQ         64(DX), SI
-	VMOVUPS      Y1, (SI)
-
-l1:
-	MOVQ         AX, R8
-	IMULQ        72(BX), R8
-	ADDQ         64(BX), R8
-	TESTQ        R9, R9
-	JNZ          l2
-	VBROADCASTSS (R8), Y1
-	LEAQ         128(DX), R8
-	VMOVUPS      Y1, (R8)
-
-l2:
-	MOVQ 8(BX), CX
-	SUBQ $0x20, CX
-	JLT  l4
-
-l3:
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS (R8), Y2
-	ADDQ    R9, R8
-	VCMPPS  $0x11, Y2, Y1, Y1
-	VMOVUPS Y1, (R10)
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS (R8), Y2
-	ADDQ    R9, R8
-	VCMPPS  $0x11, Y2, Y1, Y1
-	VMOVUPS Y1, 32(R10)
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS (R8), Y2
-	ADDQ    R9, R8
-	VCMPPS  $0x11, Y2, Y1, Y1
-	VMOVUPS Y1, 64(R10)
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS (R8), Y2
-	ADDQ    R9, R8
-	VCMPPS  $0x11, Y2, Y1, Y1
-	VMOVUPS Y1, 96(R10)
-	ADDQ    $0x00000080, R10
-	SUBQ    $0x20, CX
-	JGE     l3
-
-l4:
-	ADDQ $0x20, CX
-	SUBQ $0x08, CX
-	JLT  l6
-
-l5:
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS (R8), Y2
-	ADDQ    R9, R8
-	VCMPPS  $0x11, Y2, Y1, Y1
-	VMOVUPS Y1, (R10)
-	ADDQ    $0x00000020, R10
-	SUBQ    $0x08, CX
-	JGE     l5
-
-l6:
-	ADDQ       $0x08, CX
-	JZ         l7
-	VMASKMOVPS (SI), Y0, Y1
-	VMASKMOVPS (R8), Y0, Y2
-	VCMPPS     $0x11, Y2, Y1, Y1
-	VMASKMOVPS Y1, Y0, (R10)
-
-l7:
-	INCQ AX
-	CMPQ AX, (BX)
-	JLT  row
-	VZEROUPPER
-	RET
-
-// func leF32AVX2(b *byte)
-// Requires: AVX
-TEXT ·leF32AVX2(SB), NOSPLIT, $256-8
-	MOVQ    b+0(FP), BX
-	LEAQ    63(SP), DX
-	ANDQ    $-64, DX
-	IMUL3Q  $0x08, 56(BX), DI
-	IMUL3Q  $0x08, 80(BX), R9
-	MOVQ    8(BX), AX
-	ANDQ    $0x07, AX
-	LEAQ    window<>+32(SB), CX
-	NEGQ    AX
-	VMOVUPS (CX)(AX*4), Y0
-	XORQ    AX, AX
-
-row:
-	MOVQ         AX, R10
-	IMULQ        24(BX), R10
-	ADDQ         16(BX), R10
-	MOVQ         AX, SI
-	IMULQ        48(BX), SI
-	ADDQ         40(BX), SI
-	TESTQ        DI, DI
-	JNZ          l1
-	VBROADCASTSS (SI), Y1
-	LEAQ         64(DX), SI
-	VMOVUPS      Y1, (SI)
-
-l1:
-	MOVQ         AX, R8
-	IMULQ        72(BX), R8
-	ADDQ         64(BX), R8
-	TESTQ        R9, R9
-	JNZ          l2
-	VBROADCASTSS (R8), Y1
-	LEAQ         128(DX), R8
-	VMOVUPS      Y1, (R8)
-
-l2:
-	MOVQ 8(BX), CX
-	SUBQ $0x20, CX
-	JLT  l4
-
-l3:
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS (R8), Y2
-	ADDQ    R9, R8
-	VCMPPS  $0x12, Y2, Y1, Y1
-	VMOVUPS Y1, (R10)
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS (R8), Y2
-	ADDQ    R9, R8
-	VCMPPS  $0x12, Y2, Y1, Y1
-	VMOVUPS Y1, 32(R10)
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS (R8), Y2
-	ADDQ    R9, R8
-	VCMPPS  $0x12, Y2, Y1, Y1
-	VMOVUPS Y1, 64(R10)
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS (R8), Y2
-	ADDQ    R9, R8
-	VCMPPS  $0x12, Y2, Y1, Y1
-	VMOVUPS Y1, 96(R10)
-	ADDQ    $0x00000080, R10
-	SUBQ    $0x20, CX
-	JGE     l3
-
-l4:
-	ADDQ $0x20, CX
-	SUBQ $0x08, CX
-	JLT  l6
-
-l5:
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS (R8), Y2
-	ADDQ    R9, R8
-	VCMPPS  $0x12, Y2, Y1, Y1
-	VMOVUPS Y1, (R10)
-	ADDQ    $0x00000020, R10
-	SUBQ    $0x08, CX
-	JGE     l5
-
-l6:
-	ADDQ       $0x08, CX
-	JZ         l7
-	VMASKMOVPS (SI), Y0, Y1
-	VMASKMOVPS (R8), Y0, Y2
-	VCMPPS     $0x12, Y2, Y1, Y1
-	VMASKMOVPS Y1, Y0, (R10)
-
-l7:
-	INCQ AX
-	CMPQ AX, (BX)
-	JLT  row
-	VZEROUPPER
-	RET
-
-// func whereF32AVX2(b *byte)
-// Requires: AVX
-TEXT ·whereF32AVX2(SB), NOSPLIT, $320-8
-	MOVQ    b+0(FP), BX
-	LEAQ    63(SP), DX
-	ANDQ    $-64, DX
-	IMUL3Q  $0x08, 56(BX), DI
-	IMUL3Q  $0x08, 80(BX), R9
-	IMUL3Q  $0x08, 104(BX), R11
+	IMUL3Q  $0x08, 128(BX), R11
+	MOVQ    112(BX), R10
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -2679,6 +2480,467 @@ row:
 	MOVQ         AX, R12
 	IMULQ        24(BX), R12
 	ADDQ         16(BX), R12
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSS (SI), Y1
+	LEAQ         64(DX), SI
+	VMOVUPS      Y1, (SI)
+
+l1:
+	MOVQ         AX, R8
+	IMULQ        72(BX), R8
+	ADDQ         64(BX), R8
+	TESTQ        R9, R9
+	JNZ          l2
+	VBROADCASTSS (R8), Y1
+	LEAQ         128(DX), R8
+	VMOVUPS      Y1, (R8)
+
+l2:
+	MOVQ 8(BX), CX
+	SUBQ $0x20, CX
+	JLT  l4
+
+l3:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VCMPPS     $0x00, Y2, Y1, Y1
+	VMOVUPS    Y1, (R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VCMPPS     $0x00, Y2, Y1, Y1
+	VMOVUPS    Y1, 32(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VCMPPS     $0x00, Y2, Y1, Y1
+	VMOVUPS    Y1, 64(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VCMPPS     $0x00, Y2, Y1, Y1
+	VMOVUPS    Y1, 96(R12)
+	ADDQ       $0x00000080, R12
+	SUBQ       $0x20, CX
+	JGE        l3
+
+l4:
+	ADDQ $0x20, CX
+	SUBQ $0x08, CX
+	JLT  l6
+
+l5:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VCMPPS     $0x00, Y2, Y1, Y1
+	VMOVUPS    Y1, (R12)
+	ADDQ       $0x00000020, R12
+	SUBQ       $0x08, CX
+	JGE        l5
+
+l6:
+	ADDQ       $0x08, CX
+	JZ         l7
+	VMASKMOVPS (SI), Y0, Y1
+	VMASKMOVPS (R8), Y0, Y2
+	VCMPPS     $0x00, Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (R12)
+
+l7:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+// func neF32AVX2(b *byte)
+// Requires: AVX, MMX+
+TEXT ·neF32AVX2(SB), NOSPLIT, $256-8
+	MOVQ    b+0(FP), BX
+	LEAQ    63(SP), DX
+	ANDQ    $-64, DX
+	IMUL3Q  $0x08, 56(BX), DI
+	IMUL3Q  $0x08, 80(BX), R9
+	IMUL3Q  $0x08, 128(BX), R11
+	MOVQ    112(BX), R10
+	MOVQ    8(BX), AX
+	ANDQ    $0x07, AX
+	LEAQ    window<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*4), Y0
+	XORQ    AX, AX
+
+row:
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSS (SI), Y1
+	LEAQ         64(DX), SI
+	VMOVUPS      Y1, (SI)
+
+l1:
+	MOVQ         AX, R8
+	IMULQ        72(BX), R8
+	ADDQ         64(BX), R8
+	TESTQ        R9, R9
+	JNZ          l2
+	VBROADCASTSS (R8), Y1
+	LEAQ         128(DX), R8
+	VMOVUPS      Y1, (R8)
+
+l2:
+	MOVQ 8(BX), CX
+	SUBQ $0x20, CX
+	JLT  l4
+
+l3:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VCMPPS     $0x04, Y2, Y1, Y1
+	VMOVUPS    Y1, (R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VCMPPS     $0x04, Y2, Y1, Y1
+	VMOVUPS    Y1, 32(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VCMPPS     $0x04, Y2, Y1, Y1
+	VMOVUPS    Y1, 64(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VCMPPS     $0x04, Y2, Y1, Y1
+	VMOVUPS    Y1, 96(R12)
+	ADDQ       $0x00000080, R12
+	SUBQ       $0x20, CX
+	JGE        l3
+
+l4:
+	ADDQ $0x20, CX
+	SUBQ $0x08, CX
+	JLT  l6
+
+l5:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VCMPPS     $0x04, Y2, Y1, Y1
+	VMOVUPS    Y1, (R12)
+	ADDQ       $0x00000020, R12
+	SUBQ       $0x08, CX
+	JGE        l5
+
+l6:
+	ADDQ       $0x08, CX
+	JZ         l7
+	VMASKMOVPS (SI), Y0, Y1
+	VMASKMOVPS (R8), Y0, Y2
+	VCMPPS     $0x04, Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (R12)
+
+l7:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+// func ltF32AVX2(b *byte)
+// Requires: AVX, MMX+
+TEXT ·ltF32AVX2(SB), NOSPLIT, $256-8
+	MOVQ    b+0(FP), BX
+	LEAQ    63(SP), DX
+	ANDQ    $-64, DX
+	IMUL3Q  $0x08, 56(BX), DI
+	IMUL3Q  $0x08, 80(BX), R9
+	IMUL3Q  $0x08, 128(BX), R11
+	MOVQ    112(BX), R10
+	MOVQ    8(BX), AX
+	ANDQ    $0x07, AX
+	LEAQ    window<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*4), Y0
+	XORQ    AX, AX
+
+row:
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSS (SI), Y1
+	LEAQ         64(DX), SI
+	VMOVUPS      Y1, (SI)
+
+l1:
+	MOVQ         AX, R8
+	IMULQ        72(BX), R8
+	ADDQ         64(BX), R8
+	TESTQ        R9, R9
+	JNZ          l2
+	VBROADCASTSS (R8), Y1
+	LEAQ         128(DX), R8
+	VMOVUPS      Y1, (R8)
+
+l2:
+	MOVQ 8(BX), CX
+	SUBQ $0x20, CX
+	JLT  l4
+
+l3:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VCMPPS     $0x11, Y2, Y1, Y1
+	VMOVUPS    Y1, (R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VCMPPS     $0x11, Y2, Y1, Y1
+	VMOVUPS    Y1, 32(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VCMPPS     $0x11, Y2, Y1, Y1
+	VMOVUPS    Y1, 64(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VCMPPS     $0x11, Y2, Y1, Y1
+	VMOVUPS    Y1, 96(R12)
+	ADDQ       $0x00000080, R12
+	SUBQ       $0x20, CX
+	JGE        l3
+
+l4:
+	ADDQ $0x20, CX
+	SUBQ $0x08, CX
+	JLT  l6
+
+l5:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VCMPPS     $0x11, Y2, Y1, Y1
+	VMOVUPS    Y1, (R12)
+	ADDQ       $0x00000020, R12
+	SUBQ       $0x08, CX
+	JGE        l5
+
+l6:
+	ADDQ       $0x08, CX
+	JZ         l7
+	VMASKMOVPS (SI), Y0, Y1
+	VMASKMOVPS (R8), Y0, Y2
+	VCMPPS     $0x11, Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (R12)
+
+l7:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+// func leF32AVX2(b *byte)
+// Requires: AVX, MMX+
+TEXT ·leF32AVX2(SB), NOSPLIT, $256-8
+	MOVQ    b+0(FP), BX
+	LEAQ    63(SP), DX
+	ANDQ    $-64, DX
+	IMUL3Q  $0x08, 56(BX), DI
+	IMUL3Q  $0x08, 80(BX), R9
+	IMUL3Q  $0x08, 128(BX), R11
+	MOVQ    112(BX), R10
+	MOVQ    8(BX), AX
+	ANDQ    $0x07, AX
+	LEAQ    window<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*4), Y0
+	XORQ    AX, AX
+
+row:
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSS (SI), Y1
+	LEAQ         64(DX), SI
+	VMOVUPS      Y1, (SI)
+
+l1:
+	MOVQ         AX, R8
+	IMULQ        72(BX), R8
+	ADDQ         64(BX), R8
+	TESTQ        R9, R9
+	JNZ          l2
+	VBROADCASTSS (R8), Y1
+	LEAQ         128(DX), R8
+	VMOVUPS      Y1, (R8)
+
+l2:
+	MOVQ 8(BX), CX
+	SUBQ $0x20, CX
+	JLT  l4
+
+l3:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VCMPPS     $0x12, Y2, Y1, Y1
+	VMOVUPS    Y1, (R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VCMPPS     $0x12, Y2, Y1, Y1
+	VMOVUPS    Y1, 32(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VCMPPS     $0x12, Y2, Y1, Y1
+	VMOVUPS    Y1, 64(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VCMPPS     $0x12, Y2, Y1, Y1
+	VMOVUPS    Y1, 96(R12)
+	ADDQ       $0x00000080, R12
+	SUBQ       $0x20, CX
+	JGE        l3
+
+l4:
+	ADDQ $0x20, CX
+	SUBQ $0x08, CX
+	JLT  l6
+
+l5:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VCMPPS     $0x12, Y2, Y1, Y1
+	VMOVUPS    Y1, (R12)
+	ADDQ       $0x00000020, R12
+	SUBQ       $0x08, CX
+	JGE        l5
+
+l6:
+	ADDQ       $0x08, CX
+	JZ         l7
+	VMASKMOVPS (SI), Y0, Y1
+	VMASKMOVPS (R8), Y0, Y2
+	VCMPPS     $0x12, Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (R12)
+
+l7:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+// func whereF32AVX2(b *byte)
+// Requires: AVX, MMX+
+TEXT ·whereF32AVX2(SB), NOSPLIT, $320-8
+	MOVQ    b+0(FP), BX
+	LEAQ    63(SP), DX
+	ANDQ    $-64, DX
+	IMUL3Q  $0x08, 56(BX), DI
+	IMUL3Q  $0x08, 80(BX), R9
+	IMUL3Q  $0x08, 104(BX), R11
+	IMUL3Q  $0x08, 128(BX), R13
+	MOVQ    112(BX), R12
+	MOVQ    8(BX), AX
+	ANDQ    $0x07, AX
+	LEAQ    window<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*4), Y0
+	XORQ    AX, AX
+
+row:
+	MOVQ         AX, R14
+	IMULQ        24(BX), R14
+	ADDQ         16(BX), R14
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -2714,41 +2976,49 @@ l3:
 	JLT  l5
 
 l4:
-	VMOVUPS   (SI), Y1
-	ADDQ      DI, SI
-	VMOVUPS   (R8), Y2
-	ADDQ      R9, R8
-	VMOVUPS   (R10), Y3
-	ADDQ      R11, R10
-	VBLENDVPS Y1, Y2, Y3, Y1
-	VMOVUPS   Y1, (R12)
-	VMOVUPS   (SI), Y1
-	ADDQ      DI, SI
-	VMOVUPS   (R8), Y2
-	ADDQ      R9, R8
-	VMOVUPS   (R10), Y3
-	ADDQ      R11, R10
-	VBLENDVPS Y1, Y2, Y3, Y1
-	VMOVUPS   Y1, 32(R12)
-	VMOVUPS   (SI), Y1
-	ADDQ      DI, SI
-	VMOVUPS   (R8), Y2
-	ADDQ      R9, R8
-	VMOVUPS   (R10), Y3
-	ADDQ      R11, R10
-	VBLENDVPS Y1, Y2, Y3, Y1
-	VMOVUPS   Y1, 64(R12)
-	VMOVUPS   (SI), Y1
-	ADDQ      DI, SI
-	VMOVUPS   (R8), Y2
-	ADDQ      R9, R8
-	VMOVUPS   (R10), Y3
-	ADDQ      R11, R10
-	VBLENDVPS Y1, Y2, Y3, Y1
-	VMOVUPS   Y1, 96(R12)
-	ADDQ      $0x00000080, R12
-	SUBQ      $0x20, CX
-	JGE       l4
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VMOVUPS    (R10), Y3
+	ADDQ       R11, R10
+	VBLENDVPS  Y1, Y2, Y3, Y1
+	VMOVUPS    Y1, (R14)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VMOVUPS    (R10), Y3
+	ADDQ       R11, R10
+	VBLENDVPS  Y1, Y2, Y3, Y1
+	VMOVUPS    Y1, 32(R14)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VMOVUPS    (R10), Y3
+	ADDQ       R11, R10
+	VBLENDVPS  Y1, Y2, Y3, Y1
+	VMOVUPS    Y1, 64(R14)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VMOVUPS    (R10), Y3
+	ADDQ       R11, R10
+	VBLENDVPS  Y1, Y2, Y3, Y1
+	VMOVUPS    Y1, 96(R14)
+	ADDQ       $0x00000080, R14
+	SUBQ       $0x20, CX
+	JGE        l4
 
 l5:
 	ADDQ $0x20, CX
@@ -2756,17 +3026,19 @@ l5:
 	JLT  l7
 
 l6:
-	VMOVUPS   (SI), Y1
-	ADDQ      DI, SI
-	VMOVUPS   (R8), Y2
-	ADDQ      R9, R8
-	VMOVUPS   (R10), Y3
-	ADDQ      R11, R10
-	VBLENDVPS Y1, Y2, Y3, Y1
-	VMOVUPS   Y1, (R12)
-	ADDQ      $0x00000020, R12
-	SUBQ      $0x08, CX
-	JGE       l6
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VMOVUPS    (R10), Y3
+	ADDQ       R11, R10
+	VBLENDVPS  Y1, Y2, Y3, Y1
+	VMOVUPS    Y1, (R14)
+	ADDQ       $0x00000020, R14
+	SUBQ       $0x08, CX
+	JGE        l6
 
 l7:
 	ADDQ       $0x08, CX
@@ -2775,7 +3047,7 @@ l7:
 	VMASKMOVPS (R8), Y0, Y2
 	VMASKMOVPS (R10), Y0, Y3
 	VBLENDVPS  Y1, Y2, Y3, Y1
-	VMASKMOVPS Y1, Y0, (R12)
+	VMASKMOVPS Y1, Y0, (R14)
 
 l8:
 	INCQ AX
@@ -2785,13 +3057,15 @@ l8:
 	RET
 
 // func andMaskAVX2(b *byte)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·andMaskAVX2(SB), NOSPLIT, $256-8
 	MOVQ    b+0(FP), BX
 	LEAQ    63(SP), DX
 	ANDQ    $-64, DX
 	IMUL3Q  $0x08, 56(BX), DI
 	IMUL3Q  $0x08, 80(BX), R9
+	IMUL3Q  $0x08, 128(BX), R11
+	MOVQ    112(BX), R10
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -2800,9 +3074,9 @@ TEXT ·andMaskAVX2(SB), NOSPLIT, $256-8
 	XORQ    AX, AX
 
 row:
-	MOVQ         AX, R10
-	IMULQ        24(BX), R10
-	ADDQ         16(BX), R10
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -2828,33 +3102,41 @@ l2:
 	JLT  l4
 
 l3:
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS (R8), Y2
-	ADDQ    R9, R8
-	VANDPS  Y2, Y1, Y1
-	VMOVUPS Y1, (R10)
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS (R8), Y2
-	ADDQ    R9, R8
-	VANDPS  Y2, Y1, Y1
-	VMOVUPS Y1, 32(R10)
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS (R8), Y2
-	ADDQ    R9, R8
-	VANDPS  Y2, Y1, Y1
-	VMOVUPS Y1, 64(R10)
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS (R8), Y2
-	ADDQ    R9, R8
-	VANDPS  Y2, Y1, Y1
-	VMOVUPS Y1, 96(R10)
-	ADDQ    $0x00000080, R10
-	SUBQ    $0x20, CX
-	JGE     l3
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VANDPS     Y2, Y1, Y1
+	VMOVUPS    Y1, (R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VANDPS     Y2, Y1, Y1
+	VMOVUPS    Y1, 32(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VANDPS     Y2, Y1, Y1
+	VMOVUPS    Y1, 64(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VANDPS     Y2, Y1, Y1
+	VMOVUPS    Y1, 96(R12)
+	ADDQ       $0x00000080, R12
+	SUBQ       $0x20, CX
+	JGE        l3
 
 l4:
 	ADDQ $0x20, CX
@@ -2862,15 +3144,17 @@ l4:
 	JLT  l6
 
 l5:
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS (R8), Y2
-	ADDQ    R9, R8
-	VANDPS  Y2, Y1, Y1
-	VMOVUPS Y1, (R10)
-	ADDQ    $0x00000020, R10
-	SUBQ    $0x08, CX
-	JGE     l5
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VANDPS     Y2, Y1, Y1
+	VMOVUPS    Y1, (R12)
+	ADDQ       $0x00000020, R12
+	SUBQ       $0x08, CX
+	JGE        l5
 
 l6:
 	ADDQ       $0x08, CX
@@ -2878,7 +3162,7 @@ l6:
 	VMASKMOVPS (SI), Y0, Y1
 	VMASKMOVPS (R8), Y0, Y2
 	VANDPS     Y2, Y1, Y1
-	VMASKMOVPS Y1, Y0, (R10)
+	VMASKMOVPS Y1, Y0, (R12)
 
 l7:
 	INCQ AX
@@ -2888,13 +3172,15 @@ l7:
 	RET
 
 // func orMaskAVX2(b *byte)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·orMaskAVX2(SB), NOSPLIT, $256-8
 	MOVQ    b+0(FP), BX
 	LEAQ    63(SP), DX
 	ANDQ    $-64, DX
 	IMUL3Q  $0x08, 56(BX), DI
 	IMUL3Q  $0x08, 80(BX), R9
+	IMUL3Q  $0x08, 128(BX), R11
+	MOVQ    112(BX), R10
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -2903,9 +3189,9 @@ TEXT ·orMaskAVX2(SB), NOSPLIT, $256-8
 	XORQ    AX, AX
 
 row:
-	MOVQ         AX, R10
-	IMULQ        24(BX), R10
-	ADDQ         16(BX), R10
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -2931,33 +3217,41 @@ l2:
 	JLT  l4
 
 l3:
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS (R8), Y2
-	ADDQ    R9, R8
-	VORPS   Y2, Y1, Y1
-	VMOVUPS Y1, (R10)
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS (R8), Y2
-	ADDQ    R9, R8
-	VORPS   Y2, Y1, Y1
-	VMOVUPS Y1, 32(R10)
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS (R8), Y2
-	ADDQ    R9, R8
-	VORPS   Y2, Y1, Y1
-	VMOVUPS Y1, 64(R10)
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS (R8), Y2
-	ADDQ    R9, R8
-	VORPS   Y2, Y1, Y1
-	VMOVUPS Y1, 96(R10)
-	ADDQ    $0x00000080, R10
-	SUBQ    $0x20, CX
-	JGE     l3
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VORPS      Y2, Y1, Y1
+	VMOVUPS    Y1, (R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VORPS      Y2, Y1, Y1
+	VMOVUPS    Y1, 32(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VORPS      Y2, Y1, Y1
+	VMOVUPS    Y1, 64(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VORPS      Y2, Y1, Y1
+	VMOVUPS    Y1, 96(R12)
+	ADDQ       $0x00000080, R12
+	SUBQ       $0x20, CX
+	JGE        l3
 
 l4:
 	ADDQ $0x20, CX
@@ -2965,15 +3259,17 @@ l4:
 	JLT  l6
 
 l5:
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS (R8), Y2
-	ADDQ    R9, R8
-	VORPS   Y2, Y1, Y1
-	VMOVUPS Y1, (R10)
-	ADDQ    $0x00000020, R10
-	SUBQ    $0x08, CX
-	JGE     l5
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VORPS      Y2, Y1, Y1
+	VMOVUPS    Y1, (R12)
+	ADDQ       $0x00000020, R12
+	SUBQ       $0x08, CX
+	JGE        l5
 
 l6:
 	ADDQ       $0x08, CX
@@ -2981,7 +3277,7 @@ l6:
 	VMASKMOVPS (SI), Y0, Y1
 	VMASKMOVPS (R8), Y0, Y2
 	VORPS      Y2, Y1, Y1
-	VMASKMOVPS Y1, Y0, (R10)
+	VMASKMOVPS Y1, Y0, (R12)
 
 l7:
 	INCQ AX
@@ -2991,13 +3287,15 @@ l7:
 	RET
 
 // func xorMaskAVX2(b *byte)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·xorMaskAVX2(SB), NOSPLIT, $256-8
 	MOVQ    b+0(FP), BX
 	LEAQ    63(SP), DX
 	ANDQ    $-64, DX
 	IMUL3Q  $0x08, 56(BX), DI
 	IMUL3Q  $0x08, 80(BX), R9
+	IMUL3Q  $0x08, 128(BX), R11
+	MOVQ    112(BX), R10
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -3006,9 +3304,9 @@ TEXT ·xorMaskAVX2(SB), NOSPLIT, $256-8
 	XORQ    AX, AX
 
 row:
-	MOVQ         AX, R10
-	IMULQ        24(BX), R10
-	ADDQ         16(BX), R10
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -3034,33 +3332,41 @@ l2:
 	JLT  l4
 
 l3:
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS (R8), Y2
-	ADDQ    R9, R8
-	VXORPS  Y2, Y1, Y1
-	VMOVUPS Y1, (R10)
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS (R8), Y2
-	ADDQ    R9, R8
-	VXORPS  Y2, Y1, Y1
-	VMOVUPS Y1, 32(R10)
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS (R8), Y2
-	ADDQ    R9, R8
-	VXORPS  Y2, Y1, Y1
-	VMOVUPS Y1, 64(R10)
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS (R8), Y2
-	ADDQ    R9, R8
-	VXORPS  Y2, Y1, Y1
-	VMOVUPS Y1, 96(R10)
-	ADDQ    $0x00000080, R10
-	SUBQ    $0x20, CX
-	JGE     l3
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VXORPS     Y2, Y1, Y1
+	VMOVUPS    Y1, (R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VXORPS     Y2, Y1, Y1
+	VMOVUPS    Y1, 32(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VXORPS     Y2, Y1, Y1
+	VMOVUPS    Y1, 64(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VXORPS     Y2, Y1, Y1
+	VMOVUPS    Y1, 96(R12)
+	ADDQ       $0x00000080, R12
+	SUBQ       $0x20, CX
+	JGE        l3
 
 l4:
 	ADDQ $0x20, CX
@@ -3068,15 +3374,17 @@ l4:
 	JLT  l6
 
 l5:
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS (R8), Y2
-	ADDQ    R9, R8
-	VXORPS  Y2, Y1, Y1
-	VMOVUPS Y1, (R10)
-	ADDQ    $0x00000020, R10
-	SUBQ    $0x08, CX
-	JGE     l5
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VXORPS     Y2, Y1, Y1
+	VMOVUPS    Y1, (R12)
+	ADDQ       $0x00000020, R12
+	SUBQ       $0x08, CX
+	JGE        l5
 
 l6:
 	ADDQ       $0x08, CX
@@ -3084,7 +3392,7 @@ l6:
 	VMASKMOVPS (SI), Y0, Y1
 	VMASKMOVPS (R8), Y0, Y2
 	VXORPS     Y2, Y1, Y1
-	VMASKMOVPS Y1, Y0, (R10)
+	VMASKMOVPS Y1, Y0, (R12)
 
 l7:
 	INCQ AX
@@ -3094,12 +3402,14 @@ l7:
 	RET
 
 // func notMaskAVX2(b *byte)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·notMaskAVX2(SB), NOSPLIT, $192-8
 	MOVQ    b+0(FP), BX
 	LEAQ    63(SP), DX
 	ANDQ    $-64, DX
 	IMUL3Q  $0x08, 56(BX), DI
+	IMUL3Q  $0x08, 128(BX), R9
+	MOVQ    112(BX), R8
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -3108,9 +3418,9 @@ TEXT ·notMaskAVX2(SB), NOSPLIT, $192-8
 	XORQ    AX, AX
 
 row:
-	MOVQ         AX, R8
-	IMULQ        24(BX), R8
-	ADDQ         16(BX), R8
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -3126,27 +3436,35 @@ l1:
 	JLT  l3
 
 l2:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Y1
 	ADDQ         DI, SI
 	VBROADCASTSS bits_ffffffff<>+0(SB), Y2
 	VXORPS       Y2, Y1, Y1
-	VMOVUPS      Y1, (R8)
+	VMOVUPS      Y1, (R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Y1
 	ADDQ         DI, SI
 	VBROADCASTSS bits_ffffffff<>+0(SB), Y2
 	VXORPS       Y2, Y1, Y1
-	VMOVUPS      Y1, 32(R8)
+	VMOVUPS      Y1, 32(R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Y1
 	ADDQ         DI, SI
 	VBROADCASTSS bits_ffffffff<>+0(SB), Y2
 	VXORPS       Y2, Y1, Y1
-	VMOVUPS      Y1, 64(R8)
+	VMOVUPS      Y1, 64(R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Y1
 	ADDQ         DI, SI
 	VBROADCASTSS bits_ffffffff<>+0(SB), Y2
 	VXORPS       Y2, Y1, Y1
-	VMOVUPS      Y1, 96(R8)
-	ADDQ         $0x00000080, R8
+	VMOVUPS      Y1, 96(R10)
+	ADDQ         $0x00000080, R10
 	SUBQ         $0x20, CX
 	JGE          l2
 
@@ -3156,12 +3474,14 @@ l3:
 	JLT  l5
 
 l4:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Y1
 	ADDQ         DI, SI
 	VBROADCASTSS bits_ffffffff<>+0(SB), Y2
 	VXORPS       Y2, Y1, Y1
-	VMOVUPS      Y1, (R8)
-	ADDQ         $0x00000020, R8
+	VMOVUPS      Y1, (R10)
+	ADDQ         $0x00000020, R10
 	SUBQ         $0x08, CX
 	JGE          l4
 
@@ -3171,7 +3491,7 @@ l5:
 	VMASKMOVPS   (SI), Y0, Y1
 	VBROADCASTSS bits_ffffffff<>+0(SB), Y2
 	VXORPS       Y2, Y1, Y1
-	VMASKMOVPS   Y1, Y0, (R8)
+	VMASKMOVPS   Y1, Y0, (R10)
 
 l6:
 	INCQ AX
@@ -3184,12 +3504,14 @@ DATA bits_ffffffff<>+0(SB)/8, $0x00000000ffffffff
 GLOBL bits_ffffffff<>(SB), RODATA|NOPTR, $8
 
 // func tofloat32MaskAVX2(b *byte)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·tofloat32MaskAVX2(SB), NOSPLIT, $192-8
 	MOVQ    b+0(FP), BX
 	LEAQ    63(SP), DX
 	ANDQ    $-64, DX
 	IMUL3Q  $0x08, 56(BX), DI
+	IMUL3Q  $0x08, 128(BX), R9
+	MOVQ    112(BX), R8
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -3198,9 +3520,9 @@ TEXT ·tofloat32MaskAVX2(SB), NOSPLIT, $192-8
 	XORQ    AX, AX
 
 row:
-	MOVQ         AX, R8
-	IMULQ        24(BX), R8
-	ADDQ         16(BX), R8
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -3216,27 +3538,35 @@ l1:
 	JLT  l3
 
 l2:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Y1
 	ADDQ         DI, SI
 	VBROADCASTSS bits_3f800000<>+0(SB), Y2
 	VANDPS       Y2, Y1, Y1
-	VMOVUPS      Y1, (R8)
+	VMOVUPS      Y1, (R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Y1
 	ADDQ         DI, SI
 	VBROADCASTSS bits_3f800000<>+0(SB), Y2
 	VANDPS       Y2, Y1, Y1
-	VMOVUPS      Y1, 32(R8)
+	VMOVUPS      Y1, 32(R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Y1
 	ADDQ         DI, SI
 	VBROADCASTSS bits_3f800000<>+0(SB), Y2
 	VANDPS       Y2, Y1, Y1
-	VMOVUPS      Y1, 64(R8)
+	VMOVUPS      Y1, 64(R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Y1
 	ADDQ         DI, SI
 	VBROADCASTSS bits_3f800000<>+0(SB), Y2
 	VANDPS       Y2, Y1, Y1
-	VMOVUPS      Y1, 96(R8)
-	ADDQ         $0x00000080, R8
+	VMOVUPS      Y1, 96(R10)
+	ADDQ         $0x00000080, R10
 	SUBQ         $0x20, CX
 	JGE          l2
 
@@ -3246,12 +3576,14 @@ l3:
 	JLT  l5
 
 l4:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Y1
 	ADDQ         DI, SI
 	VBROADCASTSS bits_3f800000<>+0(SB), Y2
 	VANDPS       Y2, Y1, Y1
-	VMOVUPS      Y1, (R8)
-	ADDQ         $0x00000020, R8
+	VMOVUPS      Y1, (R10)
+	ADDQ         $0x00000020, R10
 	SUBQ         $0x08, CX
 	JGE          l4
 
@@ -3261,7 +3593,7 @@ l5:
 	VMASKMOVPS   (SI), Y0, Y1
 	VBROADCASTSS bits_3f800000<>+0(SB), Y2
 	VANDPS       Y2, Y1, Y1
-	VMASKMOVPS   Y1, Y0, (R8)
+	VMASKMOVPS   Y1, Y0, (R10)
 
 l6:
 	INCQ AX
@@ -3271,12 +3603,14 @@ l6:
 	RET
 
 // func tofloat32BF16AVX2(b *byte)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·tofloat32BF16AVX2(SB), NOSPLIT, $192-8
 	MOVQ    b+0(FP), BX
 	LEAQ    63(SP), DX
 	ANDQ    $-64, DX
 	IMUL3Q  $0x08, 56(BX), DI
+	IMUL3Q  $0x08, 128(BX), R9
+	MOVQ    112(BX), R8
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -3285,9 +3619,9 @@ TEXT ·tofloat32BF16AVX2(SB), NOSPLIT, $192-8
 	XORQ    AX, AX
 
 row:
-	MOVQ         AX, R8
-	IMULQ        24(BX), R8
-	ADDQ         16(BX), R8
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -3303,29 +3637,37 @@ l1:
 	JLT  l3
 
 l2:
-	VMOVUPS   (SI), X1
-	ADDQ      DI, SI
-	VPMOVZXWD X1, Y1
-	VPSLLD    $0x10, Y1, Y1
-	VMOVUPS   Y1, (R8)
-	VMOVUPS   (SI), X1
-	ADDQ      DI, SI
-	VPMOVZXWD X1, Y1
-	VPSLLD    $0x10, Y1, Y1
-	VMOVUPS   Y1, 32(R8)
-	VMOVUPS   (SI), X1
-	ADDQ      DI, SI
-	VPMOVZXWD X1, Y1
-	VPSLLD    $0x10, Y1, Y1
-	VMOVUPS   Y1, 64(R8)
-	VMOVUPS   (SI), X1
-	ADDQ      DI, SI
-	VPMOVZXWD X1, Y1
-	VPSLLD    $0x10, Y1, Y1
-	VMOVUPS   Y1, 96(R8)
-	ADDQ      $0x00000080, R8
-	SUBQ      $0x20, CX
-	JGE       l2
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), X1
+	ADDQ       DI, SI
+	VPMOVZXWD  X1, Y1
+	VPSLLD     $0x10, Y1, Y1
+	VMOVUPS    Y1, (R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), X1
+	ADDQ       DI, SI
+	VPMOVZXWD  X1, Y1
+	VPSLLD     $0x10, Y1, Y1
+	VMOVUPS    Y1, 32(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), X1
+	ADDQ       DI, SI
+	VPMOVZXWD  X1, Y1
+	VPSLLD     $0x10, Y1, Y1
+	VMOVUPS    Y1, 64(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), X1
+	ADDQ       DI, SI
+	VPMOVZXWD  X1, Y1
+	VPSLLD     $0x10, Y1, Y1
+	VMOVUPS    Y1, 96(R10)
+	ADDQ       $0x00000080, R10
+	SUBQ       $0x20, CX
+	JGE        l2
 
 l3:
 	ADDQ $0x20, CX
@@ -3333,28 +3675,30 @@ l3:
 	JLT  l5
 
 l4:
-	VMOVUPS   (SI), X1
-	ADDQ      DI, SI
-	VPMOVZXWD X1, Y1
-	VPSLLD    $0x10, Y1, Y1
-	VMOVUPS   Y1, (R8)
-	ADDQ      $0x00000020, R8
-	SUBQ      $0x08, CX
-	JGE       l4
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), X1
+	ADDQ       DI, SI
+	VPMOVZXWD  X1, Y1
+	VPSLLD     $0x10, Y1, Y1
+	VMOVUPS    Y1, (R10)
+	ADDQ       $0x00000020, R10
+	SUBQ       $0x08, CX
+	JGE        l4
 
 l5:
 	ADDQ $0x08, CX
 	JZ   l6
 
 l7:
-	MOVWLZX    -2(SI)(CX*2), R9
-	MOVW       R9, -2(DX)(CX*2)
+	MOVWLZX    -2(SI)(CX*2), R11
+	MOVW       R11, -2(DX)(CX*2)
 	DECQ       CX
 	JNZ        l7
 	VMOVUPS    (DX), X1
 	VPMOVZXWD  X1, Y1
 	VPSLLD     $0x10, Y1, Y1
-	VMASKMOVPS Y1, Y0, (R8)
+	VMASKMOVPS Y1, Y0, (R10)
 
 l6:
 	INCQ AX
@@ -3364,12 +3708,14 @@ l6:
 	RET
 
 // func tofloat32F16AVX2(b *byte)
-// Requires: AVX, AVX2, F16C
+// Requires: AVX, AVX2, F16C, MMX+
 TEXT ·tofloat32F16AVX2(SB), NOSPLIT, $192-8
 	MOVQ    b+0(FP), BX
 	LEAQ    63(SP), DX
 	ANDQ    $-64, DX
 	IMUL3Q  $0x08, 56(BX), DI
+	IMUL3Q  $0x08, 128(BX), R9
+	MOVQ    112(BX), R8
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -3378,9 +3724,9 @@ TEXT ·tofloat32F16AVX2(SB), NOSPLIT, $192-8
 	XORQ    AX, AX
 
 row:
-	MOVQ         AX, R8
-	IMULQ        24(BX), R8
-	ADDQ         16(BX), R8
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -3396,25 +3742,33 @@ l1:
 	JLT  l3
 
 l2:
-	VMOVUPS   (SI), X1
-	ADDQ      DI, SI
-	VCVTPH2PS X1, Y1
-	VMOVUPS   Y1, (R8)
-	VMOVUPS   (SI), X1
-	ADDQ      DI, SI
-	VCVTPH2PS X1, Y1
-	VMOVUPS   Y1, 32(R8)
-	VMOVUPS   (SI), X1
-	ADDQ      DI, SI
-	VCVTPH2PS X1, Y1
-	VMOVUPS   Y1, 64(R8)
-	VMOVUPS   (SI), X1
-	ADDQ      DI, SI
-	VCVTPH2PS X1, Y1
-	VMOVUPS   Y1, 96(R8)
-	ADDQ      $0x00000080, R8
-	SUBQ      $0x20, CX
-	JGE       l2
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), X1
+	ADDQ       DI, SI
+	VCVTPH2PS  X1, Y1
+	VMOVUPS    Y1, (R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), X1
+	ADDQ       DI, SI
+	VCVTPH2PS  X1, Y1
+	VMOVUPS    Y1, 32(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), X1
+	ADDQ       DI, SI
+	VCVTPH2PS  X1, Y1
+	VMOVUPS    Y1, 64(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), X1
+	ADDQ       DI, SI
+	VCVTPH2PS  X1, Y1
+	VMOVUPS    Y1, 96(R10)
+	ADDQ       $0x00000080, R10
+	SUBQ       $0x20, CX
+	JGE        l2
 
 l3:
 	ADDQ $0x20, CX
@@ -3422,26 +3776,28 @@ l3:
 	JLT  l5
 
 l4:
-	VMOVUPS   (SI), X1
-	ADDQ      DI, SI
-	VCVTPH2PS X1, Y1
-	VMOVUPS   Y1, (R8)
-	ADDQ      $0x00000020, R8
-	SUBQ      $0x08, CX
-	JGE       l4
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), X1
+	ADDQ       DI, SI
+	VCVTPH2PS  X1, Y1
+	VMOVUPS    Y1, (R10)
+	ADDQ       $0x00000020, R10
+	SUBQ       $0x08, CX
+	JGE        l4
 
 l5:
 	ADDQ $0x08, CX
 	JZ   l6
 
 l7:
-	MOVWLZX    -2(SI)(CX*2), R9
-	MOVW       R9, -2(DX)(CX*2)
+	MOVWLZX    -2(SI)(CX*2), R11
+	MOVW       R11, -2(DX)(CX*2)
 	DECQ       CX
 	JNZ        l7
 	VMOVUPS    (DX), X1
 	VCVTPH2PS  X1, Y1
-	VMASKMOVPS Y1, Y0, (R8)
+	VMASKMOVPS Y1, Y0, (R10)
 
 l6:
 	INCQ AX
@@ -3451,12 +3807,14 @@ l6:
 	RET
 
 // func tobfloat16F32AVX2(b *byte)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·tobfloat16F32AVX2(SB), NOSPLIT, $192-8
 	MOVQ    b+0(FP), BX
 	LEAQ    63(SP), DX
 	ANDQ    $-64, DX
 	IMUL3Q  $0x08, 56(BX), DI
+	IMUL3Q  $0x08, 128(BX), R9
+	MOVQ    112(BX), R8
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -3465,9 +3823,9 @@ TEXT ·tobfloat16F32AVX2(SB), NOSPLIT, $192-8
 	XORQ    AX, AX
 
 row:
-	MOVQ         AX, R8
-	IMULQ        24(BX), R8
-	ADDQ         16(BX), R8
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -3483,6 +3841,8 @@ l1:
 	JLT  l3
 
 l2:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Y1
 	ADDQ         DI, SI
 	VPSRLD       $0x10, Y1, Y2
@@ -3498,7 +3858,9 @@ l2:
 	VPSRLD       $0x10, Y1, Y1
 	VEXTRACTI128 $0x01, Y1, X2
 	VPACKUSDW    X2, X1, X2
-	VMOVUPS      X2, (R8)
+	VMOVUPS      X2, (R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Y1
 	ADDQ         DI, SI
 	VPSRLD       $0x10, Y1, Y2
@@ -3514,7 +3876,9 @@ l2:
 	VPSRLD       $0x10, Y1, Y1
 	VEXTRACTI128 $0x01, Y1, X2
 	VPACKUSDW    X2, X1, X2
-	VMOVUPS      X2, 16(R8)
+	VMOVUPS      X2, 16(R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Y1
 	ADDQ         DI, SI
 	VPSRLD       $0x10, Y1, Y2
@@ -3530,7 +3894,9 @@ l2:
 	VPSRLD       $0x10, Y1, Y1
 	VEXTRACTI128 $0x01, Y1, X2
 	VPACKUSDW    X2, X1, X2
-	VMOVUPS      X2, 32(R8)
+	VMOVUPS      X2, 32(R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Y1
 	ADDQ         DI, SI
 	VPSRLD       $0x10, Y1, Y2
@@ -3546,8 +3912,8 @@ l2:
 	VPSRLD       $0x10, Y1, Y1
 	VEXTRACTI128 $0x01, Y1, X2
 	VPACKUSDW    X2, X1, X2
-	VMOVUPS      X2, 48(R8)
-	ADDQ         $0x00000040, R8
+	VMOVUPS      X2, 48(R10)
+	ADDQ         $0x00000040, R10
 	SUBQ         $0x20, CX
 	JGE          l2
 
@@ -3557,6 +3923,8 @@ l3:
 	JLT  l5
 
 l4:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Y1
 	ADDQ         DI, SI
 	VPSRLD       $0x10, Y1, Y2
@@ -3572,8 +3940,8 @@ l4:
 	VPSRLD       $0x10, Y1, Y1
 	VEXTRACTI128 $0x01, Y1, X2
 	VPACKUSDW    X2, X1, X2
-	VMOVUPS      X2, (R8)
-	ADDQ         $0x00000010, R8
+	VMOVUPS      X2, (R10)
+	ADDQ         $0x00000010, R10
 	SUBQ         $0x08, CX
 	JGE          l4
 
@@ -3598,7 +3966,7 @@ l5:
 
 l7:
 	MOVWLZX -2(DX)(CX*2), SI
-	MOVW    SI, -2(R8)(CX*2)
+	MOVW    SI, -2(R10)(CX*2)
 	DECQ    CX
 	JNZ     l7
 
@@ -3619,12 +3987,14 @@ DATA bits_400000<>+0(SB)/8, $0x0000000000400000
 GLOBL bits_400000<>(SB), RODATA|NOPTR, $8
 
 // func tofloat16F32AVX2(b *byte)
-// Requires: AVX, F16C
+// Requires: AVX, F16C, MMX+
 TEXT ·tofloat16F32AVX2(SB), NOSPLIT, $192-8
 	MOVQ    b+0(FP), BX
 	LEAQ    63(SP), DX
 	ANDQ    $-64, DX
 	IMUL3Q  $0x08, 56(BX), DI
+	IMUL3Q  $0x08, 128(BX), R9
+	MOVQ    112(BX), R8
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -3633,9 +4003,9 @@ TEXT ·tofloat16F32AVX2(SB), NOSPLIT, $192-8
 	XORQ    AX, AX
 
 row:
-	MOVQ         AX, R8
-	IMULQ        24(BX), R8
-	ADDQ         16(BX), R8
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -3651,25 +4021,33 @@ l1:
 	JLT  l3
 
 l2:
-	VMOVUPS   (SI), Y1
-	ADDQ      DI, SI
-	VCVTPS2PH $0x00, Y1, X1
-	VMOVUPS   X1, (R8)
-	VMOVUPS   (SI), Y1
-	ADDQ      DI, SI
-	VCVTPS2PH $0x00, Y1, X1
-	VMOVUPS   X1, 16(R8)
-	VMOVUPS   (SI), Y1
-	ADDQ      DI, SI
-	VCVTPS2PH $0x00, Y1, X1
-	VMOVUPS   X1, 32(R8)
-	VMOVUPS   (SI), Y1
-	ADDQ      DI, SI
-	VCVTPS2PH $0x00, Y1, X1
-	VMOVUPS   X1, 48(R8)
-	ADDQ      $0x00000040, R8
-	SUBQ      $0x20, CX
-	JGE       l2
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VCVTPS2PH  $0x00, Y1, X1
+	VMOVUPS    X1, (R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VCVTPS2PH  $0x00, Y1, X1
+	VMOVUPS    X1, 16(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VCVTPS2PH  $0x00, Y1, X1
+	VMOVUPS    X1, 32(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VCVTPS2PH  $0x00, Y1, X1
+	VMOVUPS    X1, 48(R10)
+	ADDQ       $0x00000040, R10
+	SUBQ       $0x20, CX
+	JGE        l2
 
 l3:
 	ADDQ $0x20, CX
@@ -3677,13 +4055,15 @@ l3:
 	JLT  l5
 
 l4:
-	VMOVUPS   (SI), Y1
-	ADDQ      DI, SI
-	VCVTPS2PH $0x00, Y1, X1
-	VMOVUPS   X1, (R8)
-	ADDQ      $0x00000010, R8
-	SUBQ      $0x08, CX
-	JGE       l4
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VCVTPS2PH  $0x00, Y1, X1
+	VMOVUPS    X1, (R10)
+	ADDQ       $0x00000010, R10
+	SUBQ       $0x08, CX
+	JGE        l4
 
 l5:
 	ADDQ       $0x08, CX
@@ -3694,7 +4074,7 @@ l5:
 
 l7:
 	MOVWLZX -2(DX)(CX*2), SI
-	MOVW    SI, -2(R8)(CX*2)
+	MOVW    SI, -2(R10)(CX*2)
 	DECQ    CX
 	JNZ     l7
 
@@ -3706,12 +4086,14 @@ l6:
 	RET
 
 // func logF32AVX2(b *byte)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·logF32AVX2(SB), NOSPLIT, $192-8
 	MOVQ    b+0(FP), BX
 	LEAQ    63(SP), DX
 	ANDQ    $-64, DX
 	IMUL3Q  $0x08, 56(BX), DI
+	IMUL3Q  $0x08, 128(BX), R9
+	MOVQ    112(BX), R8
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -3720,9 +4102,9 @@ TEXT ·logF32AVX2(SB), NOSPLIT, $192-8
 	XORQ    AX, AX
 
 row:
-	MOVQ         AX, R8
-	IMULQ        24(BX), R8
-	ADDQ         16(BX), R8
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -3738,6 +4120,8 @@ l1:
 	JLT  l3
 
 l2:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Y1
 	ADDQ         DI, SI
 	VBROADCASTSS bits_800000<>+0(SB), Y2
@@ -3797,8 +4181,8 @@ l2:
 	VCMPPS       $0x00, Y3, Y1, Y1
 	VBROADCASTSS bits_ff800000<>+0(SB), Y3
 	VBLENDVPS    Y1, Y3, Y2, Y1
-	VMOVUPS      Y1, (R8)
-	ADDQ         $0x00000020, R8
+	VMOVUPS      Y1, (R10)
+	ADDQ         $0x00000020, R10
 	SUBQ         $0x08, CX
 	JGE          l2
 
@@ -3863,7 +4247,7 @@ l3:
 	VCMPPS       $0x00, Y3, Y1, Y1
 	VBROADCASTSS bits_ff800000<>+0(SB), Y3
 	VBLENDVPS    Y1, Y3, Y2, Y1
-	VMASKMOVPS   Y1, Y0, (R8)
+	VMASKMOVPS   Y1, Y0, (R10)
 
 l4:
 	INCQ AX
@@ -3918,12 +4302,14 @@ DATA bits_7fc00000<>+0(SB)/8, $0x000000007fc00000
 GLOBL bits_7fc00000<>(SB), RODATA|NOPTR, $8
 
 // func tanhF32AVX2(b *byte)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·tanhF32AVX2(SB), NOSPLIT, $192-8
 	MOVQ    b+0(FP), BX
 	LEAQ    63(SP), DX
 	ANDQ    $-64, DX
 	IMUL3Q  $0x08, 56(BX), DI
+	IMUL3Q  $0x08, 128(BX), R9
+	MOVQ    112(BX), R8
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -3932,9 +4318,9 @@ TEXT ·tanhF32AVX2(SB), NOSPLIT, $192-8
 	XORQ    AX, AX
 
 row:
-	MOVQ         AX, R8
-	IMULQ        24(BX), R8
-	ADDQ         16(BX), R8
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -3950,6 +4336,8 @@ l1:
 	JLT  l3
 
 l2:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Y1
 	ADDQ         DI, SI
 	VBROADCASTSS bits_80000000<>+0(SB), Y2
@@ -4025,8 +4413,8 @@ l2:
 	VBROADCASTSS bits_80000000<>+0(SB), Y3
 	VANDPS       Y3, Y1, Y1
 	VORPS        Y1, Y2, Y1
-	VMOVUPS      Y1, (R8)
-	ADDQ         $0x00000020, R8
+	VMOVUPS      Y1, (R10)
+	ADDQ         $0x00000020, R10
 	SUBQ         $0x08, CX
 	JGE          l2
 
@@ -4107,7 +4495,7 @@ l3:
 	VBROADCASTSS bits_80000000<>+0(SB), Y3
 	VANDPS       Y3, Y1, Y1
 	VORPS        Y1, Y2, Y1
-	VMASKMOVPS   Y1, Y0, (R8)
+	VMASKMOVPS   Y1, Y0, (R10)
 
 l4:
 	INCQ AX
@@ -4144,12 +4532,14 @@ DATA bits_40000000<>+0(SB)/8, $0x0000000040000000
 GLOBL bits_40000000<>(SB), RODATA|NOPTR, $8
 
 // func erfF32AVX2(b *byte)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·erfF32AVX2(SB), NOSPLIT, $192-8
 	MOVQ    b+0(FP), BX
 	LEAQ    63(SP), DX
 	ANDQ    $-64, DX
 	IMUL3Q  $0x08, 56(BX), DI
+	IMUL3Q  $0x08, 128(BX), R9
+	MOVQ    112(BX), R8
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -4158,9 +4548,9 @@ TEXT ·erfF32AVX2(SB), NOSPLIT, $192-8
 	XORQ    AX, AX
 
 row:
-	MOVQ         AX, R8
-	IMULQ        24(BX), R8
-	ADDQ         16(BX), R8
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -4176,6 +4566,8 @@ l1:
 	JLT  l3
 
 l2:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Y1
 	ADDQ         DI, SI
 	VBROADCASTSS bits_80000000<>+0(SB), Y2
@@ -4269,8 +4661,8 @@ l2:
 	VBROADCASTSS bits_80000000<>+0(SB), Y3
 	VANDPS       Y3, Y1, Y1
 	VORPS        Y1, Y2, Y1
-	VMOVUPS      Y1, (R8)
-	ADDQ         $0x00000020, R8
+	VMOVUPS      Y1, (R10)
+	ADDQ         $0x00000020, R10
 	SUBQ         $0x08, CX
 	JGE          l2
 
@@ -4369,7 +4761,7 @@ l3:
 	VBROADCASTSS bits_80000000<>+0(SB), Y3
 	VANDPS       Y3, Y1, Y1
 	VORPS        Y1, Y2, Y1
-	VMASKMOVPS   Y1, Y0, (R8)
+	VMASKMOVPS   Y1, Y0, (R10)
 
 l4:
 	INCQ AX
@@ -4433,12 +4825,14 @@ DATA bits_bfecbfe0<>+0(SB)/8, $0x00000000bfecbfe0
 GLOBL bits_bfecbfe0<>(SB), RODATA|NOPTR, $8
 
 // func copyF64AVX2(b *byte)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·copyF64AVX2(SB), NOSPLIT, $192-8
 	MOVQ    b+0(FP), BX
 	LEAQ    63(SP), DX
 	ANDQ    $-64, DX
 	IMUL3Q  $0x04, 56(BX), DI
+	IMUL3Q  $0x04, 128(BX), R9
+	MOVQ    112(BX), R8
 	MOVQ    8(BX), AX
 	ANDQ    $0x03, AX
 	LEAQ    window<>+32(SB), CX
@@ -4447,9 +4841,9 @@ TEXT ·copyF64AVX2(SB), NOSPLIT, $192-8
 	XORQ    AX, AX
 
 row:
-	MOVQ         AX, R8
-	IMULQ        24(BX), R8
-	ADDQ         16(BX), R8
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -4465,21 +4859,29 @@ l1:
 	JLT  l3
 
 l2:
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS Y1, (R8)
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS Y1, 32(R8)
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS Y1, 64(R8)
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS Y1, 96(R8)
-	ADDQ    $0x00000080, R8
-	SUBQ    $0x10, CX
-	JGE     l2
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    Y1, (R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    Y1, 32(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    Y1, 64(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    Y1, 96(R10)
+	ADDQ       $0x00000080, R10
+	SUBQ       $0x10, CX
+	JGE        l2
 
 l3:
 	ADDQ $0x10, CX
@@ -4487,18 +4889,20 @@ l3:
 	JLT  l5
 
 l4:
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS Y1, (R8)
-	ADDQ    $0x00000020, R8
-	SUBQ    $0x04, CX
-	JGE     l4
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    Y1, (R10)
+	ADDQ       $0x00000020, R10
+	SUBQ       $0x04, CX
+	JGE        l4
 
 l5:
 	ADDQ       $0x04, CX
 	JZ         l6
 	VMASKMOVPS (SI), Y0, Y1
-	VMASKMOVPS Y1, Y0, (R8)
+	VMASKMOVPS Y1, Y0, (R10)
 
 l6:
 	INCQ AX
@@ -4508,12 +4912,14 @@ l6:
 	RET
 
 // func negF64AVX2(b *byte)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·negF64AVX2(SB), NOSPLIT, $192-8
 	MOVQ    b+0(FP), BX
 	LEAQ    63(SP), DX
 	ANDQ    $-64, DX
 	IMUL3Q  $0x04, 56(BX), DI
+	IMUL3Q  $0x04, 128(BX), R9
+	MOVQ    112(BX), R8
 	MOVQ    8(BX), AX
 	ANDQ    $0x03, AX
 	LEAQ    window<>+32(SB), CX
@@ -4522,9 +4928,9 @@ TEXT ·negF64AVX2(SB), NOSPLIT, $192-8
 	XORQ    AX, AX
 
 row:
-	MOVQ         AX, R8
-	IMULQ        24(BX), R8
-	ADDQ         16(BX), R8
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -4540,27 +4946,35 @@ l1:
 	JLT  l3
 
 l2:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Y1
 	ADDQ         DI, SI
 	VBROADCASTSD bits_8000000000000000<>+0(SB), Y2
 	VXORPS       Y2, Y1, Y1
-	VMOVUPS      Y1, (R8)
+	VMOVUPS      Y1, (R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Y1
 	ADDQ         DI, SI
 	VBROADCASTSD bits_8000000000000000<>+0(SB), Y2
 	VXORPS       Y2, Y1, Y1
-	VMOVUPS      Y1, 32(R8)
+	VMOVUPS      Y1, 32(R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Y1
 	ADDQ         DI, SI
 	VBROADCASTSD bits_8000000000000000<>+0(SB), Y2
 	VXORPS       Y2, Y1, Y1
-	VMOVUPS      Y1, 64(R8)
+	VMOVUPS      Y1, 64(R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Y1
 	ADDQ         DI, SI
 	VBROADCASTSD bits_8000000000000000<>+0(SB), Y2
 	VXORPS       Y2, Y1, Y1
-	VMOVUPS      Y1, 96(R8)
-	ADDQ         $0x00000080, R8
+	VMOVUPS      Y1, 96(R10)
+	ADDQ         $0x00000080, R10
 	SUBQ         $0x10, CX
 	JGE          l2
 
@@ -4570,12 +4984,14 @@ l3:
 	JLT  l5
 
 l4:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Y1
 	ADDQ         DI, SI
 	VBROADCASTSD bits_8000000000000000<>+0(SB), Y2
 	VXORPS       Y2, Y1, Y1
-	VMOVUPS      Y1, (R8)
-	ADDQ         $0x00000020, R8
+	VMOVUPS      Y1, (R10)
+	ADDQ         $0x00000020, R10
 	SUBQ         $0x04, CX
 	JGE          l4
 
@@ -4585,7 +5001,7 @@ l5:
 	VMASKMOVPS   (SI), Y0, Y1
 	VBROADCASTSD bits_8000000000000000<>+0(SB), Y2
 	VXORPS       Y2, Y1, Y1
-	VMASKMOVPS   Y1, Y0, (R8)
+	VMASKMOVPS   Y1, Y0, (R10)
 
 l6:
 	INCQ AX
@@ -4598,12 +5014,14 @@ DATA bits_8000000000000000<>+0(SB)/8, $0x8000000000000000
 GLOBL bits_8000000000000000<>(SB), RODATA|NOPTR, $8
 
 // func absF64AVX2(b *byte)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·absF64AVX2(SB), NOSPLIT, $192-8
 	MOVQ    b+0(FP), BX
 	LEAQ    63(SP), DX
 	ANDQ    $-64, DX
 	IMUL3Q  $0x04, 56(BX), DI
+	IMUL3Q  $0x04, 128(BX), R9
+	MOVQ    112(BX), R8
 	MOVQ    8(BX), AX
 	ANDQ    $0x03, AX
 	LEAQ    window<>+32(SB), CX
@@ -4612,9 +5030,9 @@ TEXT ·absF64AVX2(SB), NOSPLIT, $192-8
 	XORQ    AX, AX
 
 row:
-	MOVQ         AX, R8
-	IMULQ        24(BX), R8
-	ADDQ         16(BX), R8
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -4630,27 +5048,35 @@ l1:
 	JLT  l3
 
 l2:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Y1
 	ADDQ         DI, SI
 	VBROADCASTSD bits_8000000000000000<>+0(SB), Y2
 	VANDNPS      Y1, Y2, Y1
-	VMOVUPS      Y1, (R8)
+	VMOVUPS      Y1, (R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Y1
 	ADDQ         DI, SI
 	VBROADCASTSD bits_8000000000000000<>+0(SB), Y2
 	VANDNPS      Y1, Y2, Y1
-	VMOVUPS      Y1, 32(R8)
+	VMOVUPS      Y1, 32(R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Y1
 	ADDQ         DI, SI
 	VBROADCASTSD bits_8000000000000000<>+0(SB), Y2
 	VANDNPS      Y1, Y2, Y1
-	VMOVUPS      Y1, 64(R8)
+	VMOVUPS      Y1, 64(R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Y1
 	ADDQ         DI, SI
 	VBROADCASTSD bits_8000000000000000<>+0(SB), Y2
 	VANDNPS      Y1, Y2, Y1
-	VMOVUPS      Y1, 96(R8)
-	ADDQ         $0x00000080, R8
+	VMOVUPS      Y1, 96(R10)
+	ADDQ         $0x00000080, R10
 	SUBQ         $0x10, CX
 	JGE          l2
 
@@ -4660,12 +5086,14 @@ l3:
 	JLT  l5
 
 l4:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Y1
 	ADDQ         DI, SI
 	VBROADCASTSD bits_8000000000000000<>+0(SB), Y2
 	VANDNPS      Y1, Y2, Y1
-	VMOVUPS      Y1, (R8)
-	ADDQ         $0x00000020, R8
+	VMOVUPS      Y1, (R10)
+	ADDQ         $0x00000020, R10
 	SUBQ         $0x04, CX
 	JGE          l4
 
@@ -4675,7 +5103,7 @@ l5:
 	VMASKMOVPS   (SI), Y0, Y1
 	VBROADCASTSD bits_8000000000000000<>+0(SB), Y2
 	VANDNPS      Y1, Y2, Y1
-	VMASKMOVPS   Y1, Y0, (R8)
+	VMASKMOVPS   Y1, Y0, (R10)
 
 l6:
 	INCQ AX
@@ -4685,12 +5113,14 @@ l6:
 	RET
 
 // func sqrtF64AVX2(b *byte)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·sqrtF64AVX2(SB), NOSPLIT, $192-8
 	MOVQ    b+0(FP), BX
 	LEAQ    63(SP), DX
 	ANDQ    $-64, DX
 	IMUL3Q  $0x04, 56(BX), DI
+	IMUL3Q  $0x04, 128(BX), R9
+	MOVQ    112(BX), R8
 	MOVQ    8(BX), AX
 	ANDQ    $0x03, AX
 	LEAQ    window<>+32(SB), CX
@@ -4699,9 +5129,9 @@ TEXT ·sqrtF64AVX2(SB), NOSPLIT, $192-8
 	XORQ    AX, AX
 
 row:
-	MOVQ         AX, R8
-	IMULQ        24(BX), R8
-	ADDQ         16(BX), R8
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -4717,20 +5147,22 @@ l1:
 	JLT  l3
 
 l2:
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VSQRTPD Y1, Y1
-	VMOVUPS Y1, (R8)
-	ADDQ    $0x00000020, R8
-	SUBQ    $0x04, CX
-	JGE     l2
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VSQRTPD    Y1, Y1
+	VMOVUPS    Y1, (R10)
+	ADDQ       $0x00000020, R10
+	SUBQ       $0x04, CX
+	JGE        l2
 
 l3:
 	ADDQ       $0x04, CX
 	JZ         l4
 	VMASKMOVPS (SI), Y0, Y1
 	VSQRTPD    Y1, Y1
-	VMASKMOVPS Y1, Y0, (R8)
+	VMASKMOVPS Y1, Y0, (R10)
 
 l4:
 	INCQ AX
@@ -4740,12 +5172,14 @@ l4:
 	RET
 
 // func rsqrtF64AVX2(b *byte)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·rsqrtF64AVX2(SB), NOSPLIT, $192-8
 	MOVQ    b+0(FP), BX
 	LEAQ    63(SP), DX
 	ANDQ    $-64, DX
 	IMUL3Q  $0x04, 56(BX), DI
+	IMUL3Q  $0x04, 128(BX), R9
+	MOVQ    112(BX), R8
 	MOVQ    8(BX), AX
 	ANDQ    $0x03, AX
 	LEAQ    window<>+32(SB), CX
@@ -4754,9 +5188,9 @@ TEXT ·rsqrtF64AVX2(SB), NOSPLIT, $192-8
 	XORQ    AX, AX
 
 row:
-	MOVQ         AX, R8
-	IMULQ        24(BX), R8
-	ADDQ         16(BX), R8
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -4772,13 +5206,15 @@ l1:
 	JLT  l3
 
 l2:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Y1
 	ADDQ         DI, SI
 	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Y2
 	VSQRTPD      Y1, Y1
 	VDIVPD       Y1, Y2, Y1
-	VMOVUPS      Y1, (R8)
-	ADDQ         $0x00000020, R8
+	VMOVUPS      Y1, (R10)
+	ADDQ         $0x00000020, R10
 	SUBQ         $0x04, CX
 	JGE          l2
 
@@ -4789,7 +5225,7 @@ l3:
 	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Y2
 	VSQRTPD      Y1, Y1
 	VDIVPD       Y1, Y2, Y1
-	VMASKMOVPS   Y1, Y0, (R8)
+	VMASKMOVPS   Y1, Y0, (R10)
 
 l4:
 	INCQ AX
@@ -4802,12 +5238,14 @@ DATA bits_3ff0000000000000<>+0(SB)/8, $0x3ff0000000000000
 GLOBL bits_3ff0000000000000<>(SB), RODATA|NOPTR, $8
 
 // func floorF64AVX2(b *byte)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·floorF64AVX2(SB), NOSPLIT, $192-8
 	MOVQ    b+0(FP), BX
 	LEAQ    63(SP), DX
 	ANDQ    $-64, DX
 	IMUL3Q  $0x04, 56(BX), DI
+	IMUL3Q  $0x04, 128(BX), R9
+	MOVQ    112(BX), R8
 	MOVQ    8(BX), AX
 	ANDQ    $0x03, AX
 	LEAQ    window<>+32(SB), CX
@@ -4816,9 +5254,9 @@ TEXT ·floorF64AVX2(SB), NOSPLIT, $192-8
 	XORQ    AX, AX
 
 row:
-	MOVQ         AX, R8
-	IMULQ        24(BX), R8
-	ADDQ         16(BX), R8
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -4834,25 +5272,33 @@ l1:
 	JLT  l3
 
 l2:
-	VMOVUPS  (SI), Y1
-	ADDQ     DI, SI
-	VROUNDPD $0x09, Y1, Y1
-	VMOVUPS  Y1, (R8)
-	VMOVUPS  (SI), Y1
-	ADDQ     DI, SI
-	VROUNDPD $0x09, Y1, Y1
-	VMOVUPS  Y1, 32(R8)
-	VMOVUPS  (SI), Y1
-	ADDQ     DI, SI
-	VROUNDPD $0x09, Y1, Y1
-	VMOVUPS  Y1, 64(R8)
-	VMOVUPS  (SI), Y1
-	ADDQ     DI, SI
-	VROUNDPD $0x09, Y1, Y1
-	VMOVUPS  Y1, 96(R8)
-	ADDQ     $0x00000080, R8
-	SUBQ     $0x10, CX
-	JGE      l2
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VROUNDPD   $0x09, Y1, Y1
+	VMOVUPS    Y1, (R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VROUNDPD   $0x09, Y1, Y1
+	VMOVUPS    Y1, 32(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VROUNDPD   $0x09, Y1, Y1
+	VMOVUPS    Y1, 64(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VROUNDPD   $0x09, Y1, Y1
+	VMOVUPS    Y1, 96(R10)
+	ADDQ       $0x00000080, R10
+	SUBQ       $0x10, CX
+	JGE        l2
 
 l3:
 	ADDQ $0x10, CX
@@ -4860,20 +5306,22 @@ l3:
 	JLT  l5
 
 l4:
-	VMOVUPS  (SI), Y1
-	ADDQ     DI, SI
-	VROUNDPD $0x09, Y1, Y1
-	VMOVUPS  Y1, (R8)
-	ADDQ     $0x00000020, R8
-	SUBQ     $0x04, CX
-	JGE      l4
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VROUNDPD   $0x09, Y1, Y1
+	VMOVUPS    Y1, (R10)
+	ADDQ       $0x00000020, R10
+	SUBQ       $0x04, CX
+	JGE        l4
 
 l5:
 	ADDQ       $0x04, CX
 	JZ         l6
 	VMASKMOVPS (SI), Y0, Y1
 	VROUNDPD   $0x09, Y1, Y1
-	VMASKMOVPS Y1, Y0, (R8)
+	VMASKMOVPS Y1, Y0, (R10)
 
 l6:
 	INCQ AX
@@ -4883,12 +5331,14 @@ l6:
 	RET
 
 // func expF64AVX2(b *byte)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·expF64AVX2(SB), NOSPLIT, $192-8
 	MOVQ    b+0(FP), BX
 	LEAQ    63(SP), DX
 	ANDQ    $-64, DX
 	IMUL3Q  $0x04, 56(BX), DI
+	IMUL3Q  $0x04, 128(BX), R9
+	MOVQ    112(BX), R8
 	MOVQ    8(BX), AX
 	ANDQ    $0x03, AX
 	LEAQ    window<>+32(SB), CX
@@ -4897,9 +5347,9 @@ TEXT ·expF64AVX2(SB), NOSPLIT, $192-8
 	XORQ    AX, AX
 
 row:
-	MOVQ         AX, R8
-	IMULQ        24(BX), R8
-	ADDQ         16(BX), R8
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -4915,6 +5365,8 @@ l1:
 	JLT  l3
 
 l2:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Y1
 	ADDQ         DI, SI
 	VBROADCASTSD bits_c087500000000000<>+0(SB), Y2
@@ -4973,8 +5425,8 @@ l2:
 	VPSLLQ       $0x34, Y1, Y1
 	VMULPD       Y1, Y5, Y1
 	VBLENDVPD    Y2, Y4, Y1, Y1
-	VMOVUPS      Y1, (R8)
-	ADDQ         $0x00000020, R8
+	VMOVUPS      Y1, (R10)
+	ADDQ         $0x00000020, R10
 	SUBQ         $0x04, CX
 	JGE          l2
 
@@ -5038,7 +5490,7 @@ l3:
 	VPSLLQ       $0x34, Y1, Y1
 	VMULPD       Y1, Y5, Y1
 	VBLENDVPD    Y2, Y4, Y1, Y1
-	VMASKMOVPS   Y1, Y0, (R8)
+	VMASKMOVPS   Y1, Y0, (R10)
 
 l4:
 	INCQ AX
@@ -5102,12 +5554,14 @@ DATA bits_43300000000003ff<>+0(SB)/8, $0x43300000000003ff
 GLOBL bits_43300000000003ff<>(SB), RODATA|NOPTR, $8
 
 // func sigmoidF64AVX2(b *byte)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·sigmoidF64AVX2(SB), NOSPLIT, $192-8
 	MOVQ    b+0(FP), BX
 	LEAQ    63(SP), DX
 	ANDQ    $-64, DX
 	IMUL3Q  $0x04, 56(BX), DI
+	IMUL3Q  $0x04, 128(BX), R9
+	MOVQ    112(BX), R8
 	MOVQ    8(BX), AX
 	ANDQ    $0x03, AX
 	LEAQ    window<>+32(SB), CX
@@ -5116,9 +5570,9 @@ TEXT ·sigmoidF64AVX2(SB), NOSPLIT, $192-8
 	XORQ    AX, AX
 
 row:
-	MOVQ         AX, R8
-	IMULQ        24(BX), R8
-	ADDQ         16(BX), R8
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -5134,6 +5588,8 @@ l1:
 	JLT  l3
 
 l2:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Y1
 	ADDQ         DI, SI
 	VBROADCASTSD bits_8000000000000000<>+0(SB), Y2
@@ -5200,8 +5656,8 @@ l2:
 	VBLENDVPD    Y1, Y2, Y3, Y1
 	VADDPD       Y2, Y3, Y2
 	VDIVPD       Y2, Y1, Y1
-	VMOVUPS      Y1, (R8)
-	ADDQ         $0x00000020, R8
+	VMOVUPS      Y1, (R10)
+	ADDQ         $0x00000020, R10
 	SUBQ         $0x04, CX
 	JGE          l2
 
@@ -5273,7 +5729,7 @@ l3:
 	VBLENDVPD    Y1, Y2, Y3, Y1
 	VADDPD       Y2, Y3, Y2
 	VDIVPD       Y2, Y1, Y1
-	VMASKMOVPS   Y1, Y0, (R8)
+	VMASKMOVPS   Y1, Y0, (R10)
 
 l4:
 	INCQ AX
@@ -5283,13 +5739,15 @@ l4:
 	RET
 
 // func addF64AVX2(b *byte)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·addF64AVX2(SB), NOSPLIT, $256-8
 	MOVQ    b+0(FP), BX
 	LEAQ    63(SP), DX
 	ANDQ    $-64, DX
 	IMUL3Q  $0x04, 56(BX), DI
 	IMUL3Q  $0x04, 80(BX), R9
+	IMUL3Q  $0x04, 128(BX), R11
+	MOVQ    112(BX), R10
 	MOVQ    8(BX), AX
 	ANDQ    $0x03, AX
 	LEAQ    window<>+32(SB), CX
@@ -5298,9 +5756,9 @@ TEXT ·addF64AVX2(SB), NOSPLIT, $256-8
 	XORQ    AX, AX
 
 row:
-	MOVQ         AX, R10
-	IMULQ        24(BX), R10
-	ADDQ         16(BX), R10
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -5326,33 +5784,41 @@ l2:
 	JLT  l4
 
 l3:
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS (R8), Y2
-	ADDQ    R9, R8
-	VADDPD  Y2, Y1, Y1
-	VMOVUPS Y1, (R10)
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS (R8), Y2
-	ADDQ    R9, R8
-	VADDPD  Y2, Y1, Y1
-	VMOVUPS Y1, 32(R10)
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS (R8), Y2
-	ADDQ    R9, R8
-	VADDPD  Y2, Y1, Y1
-	VMOVUPS Y1, 64(R10)
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS (R8), Y2
-	ADDQ    R9, R8
-	VADDPD  Y2, Y1, Y1
-	VMOVUPS Y1, 96(R10)
-	ADDQ    $0x00000080, R10
-	SUBQ    $0x10, CX
-	JGE     l3
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VADDPD     Y2, Y1, Y1
+	VMOVUPS    Y1, (R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VADDPD     Y2, Y1, Y1
+	VMOVUPS    Y1, 32(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VADDPD     Y2, Y1, Y1
+	VMOVUPS    Y1, 64(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VADDPD     Y2, Y1, Y1
+	VMOVUPS    Y1, 96(R12)
+	ADDQ       $0x00000080, R12
+	SUBQ       $0x10, CX
+	JGE        l3
 
 l4:
 	ADDQ $0x10, CX
@@ -5360,15 +5826,17 @@ l4:
 	JLT  l6
 
 l5:
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS (R8), Y2
-	ADDQ    R9, R8
-	VADDPD  Y2, Y1, Y1
-	VMOVUPS Y1, (R10)
-	ADDQ    $0x00000020, R10
-	SUBQ    $0x04, CX
-	JGE     l5
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VADDPD     Y2, Y1, Y1
+	VMOVUPS    Y1, (R12)
+	ADDQ       $0x00000020, R12
+	SUBQ       $0x04, CX
+	JGE        l5
 
 l6:
 	ADDQ       $0x04, CX
@@ -5376,7 +5844,7 @@ l6:
 	VMASKMOVPS (SI), Y0, Y1
 	VMASKMOVPS (R8), Y0, Y2
 	VADDPD     Y2, Y1, Y1
-	VMASKMOVPS Y1, Y0, (R10)
+	VMASKMOVPS Y1, Y0, (R12)
 
 l7:
 	INCQ AX
@@ -5386,13 +5854,15 @@ l7:
 	RET
 
 // func subF64AVX2(b *byte)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·subF64AVX2(SB), NOSPLIT, $256-8
 	MOVQ    b+0(FP), BX
 	LEAQ    63(SP), DX
 	ANDQ    $-64, DX
 	IMUL3Q  $0x04, 56(BX), DI
 	IMUL3Q  $0x04, 80(BX), R9
+	IMUL3Q  $0x04, 128(BX), R11
+	MOVQ    112(BX), R10
 	MOVQ    8(BX), AX
 	ANDQ    $0x03, AX
 	LEAQ    window<>+32(SB), CX
@@ -5401,9 +5871,9 @@ TEXT ·subF64AVX2(SB), NOSPLIT, $256-8
 	XORQ    AX, AX
 
 row:
-	MOVQ         AX, R10
-	IMULQ        24(BX), R10
-	ADDQ         16(BX), R10
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -5429,33 +5899,41 @@ l2:
 	JLT  l4
 
 l3:
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS (R8), Y2
-	ADDQ    R9, R8
-	VSUBPD  Y2, Y1, Y1
-	VMOVUPS Y1, (R10)
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS (R8), Y2
-	ADDQ    R9, R8
-	VSUBPD  Y2, Y1, Y1
-	VMOVUPS Y1, 32(R10)
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS (R8), Y2
-	ADDQ    R9, R8
-	VSUBPD  Y2, Y1, Y1
-	VMOVUPS Y1, 64(R10)
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS (R8), Y2
-	ADDQ    R9, R8
-	VSUBPD  Y2, Y1, Y1
-	VMOVUPS Y1, 96(R10)
-	ADDQ    $0x00000080, R10
-	SUBQ    $0x10, CX
-	JGE     l3
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VSUBPD     Y2, Y1, Y1
+	VMOVUPS    Y1, (R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VSUBPD     Y2, Y1, Y1
+	VMOVUPS    Y1, 32(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VSUBPD     Y2, Y1, Y1
+	VMOVUPS    Y1, 64(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VSUBPD     Y2, Y1, Y1
+	VMOVUPS    Y1, 96(R12)
+	ADDQ       $0x00000080, R12
+	SUBQ       $0x10, CX
+	JGE        l3
 
 l4:
 	ADDQ $0x10, CX
@@ -5463,15 +5941,17 @@ l4:
 	JLT  l6
 
 l5:
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS (R8), Y2
-	ADDQ    R9, R8
-	VSUBPD  Y2, Y1, Y1
-	VMOVUPS Y1, (R10)
-	ADDQ    $0x00000020, R10
-	SUBQ    $0x04, CX
-	JGE     l5
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VSUBPD     Y2, Y1, Y1
+	VMOVUPS    Y1, (R12)
+	ADDQ       $0x00000020, R12
+	SUBQ       $0x04, CX
+	JGE        l5
 
 l6:
 	ADDQ       $0x04, CX
@@ -5479,7 +5959,7 @@ l6:
 	VMASKMOVPS (SI), Y0, Y1
 	VMASKMOVPS (R8), Y0, Y2
 	VSUBPD     Y2, Y1, Y1
-	VMASKMOVPS Y1, Y0, (R10)
+	VMASKMOVPS Y1, Y0, (R12)
 
 l7:
 	INCQ AX
@@ -5489,13 +5969,15 @@ l7:
 	RET
 
 // func mulF64AVX2(b *byte)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·mulF64AVX2(SB), NOSPLIT, $256-8
 	MOVQ    b+0(FP), BX
 	LEAQ    63(SP), DX
 	ANDQ    $-64, DX
 	IMUL3Q  $0x04, 56(BX), DI
 	IMUL3Q  $0x04, 80(BX), R9
+	IMUL3Q  $0x04, 128(BX), R11
+	MOVQ    112(BX), R10
 	MOVQ    8(BX), AX
 	ANDQ    $0x03, AX
 	LEAQ    window<>+32(SB), CX
@@ -5504,9 +5986,9 @@ TEXT ·mulF64AVX2(SB), NOSPLIT, $256-8
 	XORQ    AX, AX
 
 row:
-	MOVQ         AX, R10
-	IMULQ        24(BX), R10
-	ADDQ         16(BX), R10
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -5532,33 +6014,41 @@ l2:
 	JLT  l4
 
 l3:
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS (R8), Y2
-	ADDQ    R9, R8
-	VMULPD  Y2, Y1, Y1
-	VMOVUPS Y1, (R10)
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS (R8), Y2
-	ADDQ    R9, R8
-	VMULPD  Y2, Y1, Y1
-	VMOVUPS Y1, 32(R10)
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS (R8), Y2
-	ADDQ    R9, R8
-	VMULPD  Y2, Y1, Y1
-	VMOVUPS Y1, 64(R10)
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS (R8), Y2
-	ADDQ    R9, R8
-	VMULPD  Y2, Y1, Y1
-	VMOVUPS Y1, 96(R10)
-	ADDQ    $0x00000080, R10
-	SUBQ    $0x10, CX
-	JGE     l3
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VMULPD     Y2, Y1, Y1
+	VMOVUPS    Y1, (R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VMULPD     Y2, Y1, Y1
+	VMOVUPS    Y1, 32(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VMULPD     Y2, Y1, Y1
+	VMOVUPS    Y1, 64(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VMULPD     Y2, Y1, Y1
+	VMOVUPS    Y1, 96(R12)
+	ADDQ       $0x00000080, R12
+	SUBQ       $0x10, CX
+	JGE        l3
 
 l4:
 	ADDQ $0x10, CX
@@ -5566,15 +6056,17 @@ l4:
 	JLT  l6
 
 l5:
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS (R8), Y2
-	ADDQ    R9, R8
-	VMULPD  Y2, Y1, Y1
-	VMOVUPS Y1, (R10)
-	ADDQ    $0x00000020, R10
-	SUBQ    $0x04, CX
-	JGE     l5
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VMULPD     Y2, Y1, Y1
+	VMOVUPS    Y1, (R12)
+	ADDQ       $0x00000020, R12
+	SUBQ       $0x04, CX
+	JGE        l5
 
 l6:
 	ADDQ       $0x04, CX
@@ -5582,7 +6074,7 @@ l6:
 	VMASKMOVPS (SI), Y0, Y1
 	VMASKMOVPS (R8), Y0, Y2
 	VMULPD     Y2, Y1, Y1
-	VMASKMOVPS Y1, Y0, (R10)
+	VMASKMOVPS Y1, Y0, (R12)
 
 l7:
 	INCQ AX
@@ -5592,13 +6084,15 @@ l7:
 	RET
 
 // func divF64AVX2(b *byte)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·divF64AVX2(SB), NOSPLIT, $256-8
 	MOVQ    b+0(FP), BX
 	LEAQ    63(SP), DX
 	ANDQ    $-64, DX
 	IMUL3Q  $0x04, 56(BX), DI
 	IMUL3Q  $0x04, 80(BX), R9
+	IMUL3Q  $0x04, 128(BX), R11
+	MOVQ    112(BX), R10
 	MOVQ    8(BX), AX
 	ANDQ    $0x03, AX
 	LEAQ    window<>+32(SB), CX
@@ -5607,9 +6101,9 @@ TEXT ·divF64AVX2(SB), NOSPLIT, $256-8
 	XORQ    AX, AX
 
 row:
-	MOVQ         AX, R10
-	IMULQ        24(BX), R10
-	ADDQ         16(BX), R10
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -5635,15 +6129,17 @@ l2:
 	JLT  l4
 
 l3:
-	VMOVUPS (SI), Y1
-	ADDQ    DI, SI
-	VMOVUPS (R8), Y2
-	ADDQ    R9, R8
-	VDIVPD  Y2, Y1, Y1
-	VMOVUPS Y1, (R10)
-	ADDQ    $0x00000020, R10
-	SUBQ    $0x04, CX
-	JGE     l3
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VDIVPD     Y2, Y1, Y1
+	VMOVUPS    Y1, (R12)
+	ADDQ       $0x00000020, R12
+	SUBQ       $0x04, CX
+	JGE        l3
 
 l4:
 	ADDQ       $0x04, CX
@@ -5651,7 +6147,7 @@ l4:
 	VMASKMOVPS (SI), Y0, Y1
 	VMASKMOVPS (R8), Y0, Y2
 	VDIVPD     Y2, Y1, Y1
-	VMASKMOVPS Y1, Y0, (R10)
+	VMASKMOVPS Y1, Y0, (R12)
 
 l5:
 	INCQ AX
@@ -5661,13 +6157,15 @@ l5:
 	RET
 
 // func maximumF64AVX2(b *byte)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·maximumF64AVX2(SB), NOSPLIT, $256-8
 	MOVQ    b+0(FP), BX
 	LEAQ    63(SP), DX
 	ANDQ    $-64, DX
 	IMUL3Q  $0x04, 56(BX), DI
 	IMUL3Q  $0x04, 80(BX), R9
+	IMUL3Q  $0x04, 128(BX), R11
+	MOVQ    112(BX), R10
 	MOVQ    8(BX), AX
 	ANDQ    $0x03, AX
 	LEAQ    window<>+32(SB), CX
@@ -5676,9 +6174,9 @@ TEXT ·maximumF64AVX2(SB), NOSPLIT, $256-8
 	XORQ    AX, AX
 
 row:
-	MOVQ         AX, R10
-	IMULQ        24(BX), R10
-	ADDQ         16(BX), R10
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -5704,41 +6202,49 @@ l2:
 	JLT  l4
 
 l3:
-	VMOVUPS   (SI), Y1
-	ADDQ      DI, SI
-	VMOVUPS   (R8), Y2
-	ADDQ      R9, R8
-	VMAXPD    Y1, Y2, Y1
-	VCMPPD    $0x03, Y2, Y2, Y3
-	VBLENDVPD Y3, Y2, Y1, Y1
-	VMOVUPS   Y1, (R10)
-	VMOVUPS   (SI), Y1
-	ADDQ      DI, SI
-	VMOVUPS   (R8), Y2
-	ADDQ      R9, R8
-	VMAXPD    Y1, Y2, Y1
-	VCMPPD    $0x03, Y2, Y2, Y3
-	VBLENDVPD Y3, Y2, Y1, Y1
-	VMOVUPS   Y1, 32(R10)
-	VMOVUPS   (SI), Y1
-	ADDQ      DI, SI
-	VMOVUPS   (R8), Y2
-	ADDQ      R9, R8
-	VMAXPD    Y1, Y2, Y1
-	VCMPPD    $0x03, Y2, Y2, Y3
-	VBLENDVPD Y3, Y2, Y1, Y1
-	VMOVUPS   Y1, 64(R10)
-	VMOVUPS   (SI), Y1
-	ADDQ      DI, SI
-	VMOVUPS   (R8), Y2
-	ADDQ      R9, R8
-	VMAXPD    Y1, Y2, Y1
-	VCMPPD    $0x03, Y2, Y2, Y3
-	VBLENDVPD Y3, Y2, Y1, Y1
-	VMOVUPS   Y1, 96(R10)
-	ADDQ      $0x00000080, R10
-	SUBQ      $0x10, CX
-	JGE       l3
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VMAXPD     Y1, Y2, Y1
+	VCMPPD     $0x03, Y2, Y2, Y3
+	VBLENDVPD  Y3, Y2, Y1, Y1
+	VMOVUPS    Y1, (R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VMAXPD     Y1, Y2, Y1
+	VCMPPD     $0x03, Y2, Y2, Y3
+	VBLENDVPD  Y3, Y2, Y1, Y1
+	VMOVUPS    Y1, 32(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VMAXPD     Y1, Y2, Y1
+	VCMPPD     $0x03, Y2, Y2, Y3
+	VBLENDVPD  Y3, Y2, Y1, Y1
+	VMOVUPS    Y1, 64(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VMAXPD     Y1, Y2, Y1
+	VCMPPD     $0x03, Y2, Y2, Y3
+	VBLENDVPD  Y3, Y2, Y1, Y1
+	VMOVUPS    Y1, 96(R12)
+	ADDQ       $0x00000080, R12
+	SUBQ       $0x10, CX
+	JGE        l3
 
 l4:
 	ADDQ $0x10, CX
@@ -5746,17 +6252,19 @@ l4:
 	JLT  l6
 
 l5:
-	VMOVUPS   (SI), Y1
-	ADDQ      DI, SI
-	VMOVUPS   (R8), Y2
-	ADDQ      R9, R8
-	VMAXPD    Y1, Y2, Y1
-	VCMPPD    $0x03, Y2, Y2, Y3
-	VBLENDVPD Y3, Y2, Y1, Y1
-	VMOVUPS   Y1, (R10)
-	ADDQ      $0x00000020, R10
-	SUBQ      $0x04, CX
-	JGE       l5
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VMAXPD     Y1, Y2, Y1
+	VCMPPD     $0x03, Y2, Y2, Y3
+	VBLENDVPD  Y3, Y2, Y1, Y1
+	VMOVUPS    Y1, (R12)
+	ADDQ       $0x00000020, R12
+	SUBQ       $0x04, CX
+	JGE        l5
 
 l6:
 	ADDQ       $0x04, CX
@@ -5766,7 +6274,7 @@ l6:
 	VMAXPD     Y1, Y2, Y1
 	VCMPPD     $0x03, Y2, Y2, Y3
 	VBLENDVPD  Y3, Y2, Y1, Y1
-	VMASKMOVPS Y1, Y0, (R10)
+	VMASKMOVPS Y1, Y0, (R12)
 
 l7:
 	INCQ AX
@@ -5776,13 +6284,15 @@ l7:
 	RET
 
 // func minimumF64AVX2(b *byte)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·minimumF64AVX2(SB), NOSPLIT, $256-8
 	MOVQ    b+0(FP), BX
 	LEAQ    63(SP), DX
 	ANDQ    $-64, DX
 	IMUL3Q  $0x04, 56(BX), DI
 	IMUL3Q  $0x04, 80(BX), R9
+	IMUL3Q  $0x04, 128(BX), R11
+	MOVQ    112(BX), R10
 	MOVQ    8(BX), AX
 	ANDQ    $0x03, AX
 	LEAQ    window<>+32(SB), CX
@@ -5791,9 +6301,9 @@ TEXT ·minimumF64AVX2(SB), NOSPLIT, $256-8
 	XORQ    AX, AX
 
 row:
-	MOVQ         AX, R10
-	IMULQ        24(BX), R10
-	ADDQ         16(BX), R10
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -5819,41 +6329,49 @@ l2:
 	JLT  l4
 
 l3:
-	VMOVUPS   (SI), Y1
-	ADDQ      DI, SI
-	VMOVUPS   (R8), Y2
-	ADDQ      R9, R8
-	VMINPD    Y1, Y2, Y1
-	VCMPPD    $0x03, Y2, Y2, Y3
-	VBLENDVPD Y3, Y2, Y1, Y1
-	VMOVUPS   Y1, (R10)
-	VMOVUPS   (SI), Y1
-	ADDQ      DI, SI
-	VMOVUPS   (R8), Y2
-	ADDQ      R9, R8
-	VMINPD    Y1, Y2, Y1
-	VCMPPD    $0x03, Y2, Y2, Y3
-	VBLENDVPD Y3, Y2, Y1, Y1
-	VMOVUPS   Y1, 32(R10)
-	VMOVUPS   (SI), Y1
-	ADDQ      DI, SI
-	VMOVUPS   (R8), Y2
-	ADDQ      R9, R8
-	VMINPD    Y1, Y2, Y1
-	VCMPPD    $0x03, Y2, Y2, Y3
-	VBLENDVPD Y3, Y2, Y1, Y1
-	VMOVUPS   Y1, 64(R10)
-	VMOVUPS   (SI), Y1
-	ADDQ      DI, SI
-	VMOVUPS   (R8), Y2
-	ADDQ      R9, R8
-	VMINPD    Y1, Y2, Y1
-	VCMPPD    $0x03, Y2, Y2, Y3
-	VBLENDVPD Y3, Y2, Y1, Y1
-	VMOVUPS   Y1, 96(R10)
-	ADDQ      $0x00000080, R10
-	SUBQ      $0x10, CX
-	JGE       l3
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VMINPD     Y1, Y2, Y1
+	VCMPPD     $0x03, Y2, Y2, Y3
+	VBLENDVPD  Y3, Y2, Y1, Y1
+	VMOVUPS    Y1, (R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VMINPD     Y1, Y2, Y1
+	VCMPPD     $0x03, Y2, Y2, Y3
+	VBLENDVPD  Y3, Y2, Y1, Y1
+	VMOVUPS    Y1, 32(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VMINPD     Y1, Y2, Y1
+	VCMPPD     $0x03, Y2, Y2, Y3
+	VBLENDVPD  Y3, Y2, Y1, Y1
+	VMOVUPS    Y1, 64(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VMINPD     Y1, Y2, Y1
+	VCMPPD     $0x03, Y2, Y2, Y3
+	VBLENDVPD  Y3, Y2, Y1, Y1
+	VMOVUPS    Y1, 96(R12)
+	ADDQ       $0x00000080, R12
+	SUBQ       $0x10, CX
+	JGE        l3
 
 l4:
 	ADDQ $0x10, CX
@@ -5861,17 +6379,19 @@ l4:
 	JLT  l6
 
 l5:
-	VMOVUPS   (SI), Y1
-	ADDQ      DI, SI
-	VMOVUPS   (R8), Y2
-	ADDQ      R9, R8
-	VMINPD    Y1, Y2, Y1
-	VCMPPD    $0x03, Y2, Y2, Y3
-	VBLENDVPD Y3, Y2, Y1, Y1
-	VMOVUPS   Y1, (R10)
-	ADDQ      $0x00000020, R10
-	SUBQ      $0x04, CX
-	JGE       l5
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VMINPD     Y1, Y2, Y1
+	VCMPPD     $0x03, Y2, Y2, Y3
+	VBLENDVPD  Y3, Y2, Y1, Y1
+	VMOVUPS    Y1, (R12)
+	ADDQ       $0x00000020, R12
+	SUBQ       $0x04, CX
+	JGE        l5
 
 l6:
 	ADDQ       $0x04, CX
@@ -5881,7 +6401,7 @@ l6:
 	VMINPD     Y1, Y2, Y1
 	VCMPPD     $0x03, Y2, Y2, Y3
 	VBLENDVPD  Y3, Y2, Y1, Y1
-	VMASKMOVPS Y1, Y0, (R10)
+	VMASKMOVPS Y1, Y0, (R12)
 
 l7:
 	INCQ AX
@@ -5891,7 +6411,7 @@ l7:
 	RET
 
 // func muladdF64AVX2(b *byte)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·muladdF64AVX2(SB), NOSPLIT, $320-8
 	MOVQ    b+0(FP), BX
 	LEAQ    63(SP), DX
@@ -5899,6 +6419,8 @@ TEXT ·muladdF64AVX2(SB), NOSPLIT, $320-8
 	IMUL3Q  $0x04, 56(BX), DI
 	IMUL3Q  $0x04, 80(BX), R9
 	IMUL3Q  $0x04, 104(BX), R11
+	IMUL3Q  $0x04, 128(BX), R13
+	MOVQ    112(BX), R12
 	MOVQ    8(BX), AX
 	ANDQ    $0x03, AX
 	LEAQ    window<>+32(SB), CX
@@ -5907,9 +6429,9 @@ TEXT ·muladdF64AVX2(SB), NOSPLIT, $320-8
 	XORQ    AX, AX
 
 row:
-	MOVQ         AX, R12
-	IMULQ        24(BX), R12
-	ADDQ         16(BX), R12
+	MOVQ         AX, R14
+	IMULQ        24(BX), R14
+	ADDQ         16(BX), R14
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -5945,6 +6467,8 @@ l3:
 	JLT  l5
 
 l4:
+	PREFETCHT0  (R12)
+	ADDQ        R13, R12
 	VMOVUPS     (SI), Y1
 	ADDQ        DI, SI
 	VMOVUPS     (R8), Y2
@@ -5953,7 +6477,9 @@ l4:
 	ADDQ        R11, R10
 	VMOVAPS     Y3, Y3
 	VFMADD231PD Y2, Y1, Y3
-	VMOVUPS     Y3, (R12)
+	VMOVUPS     Y3, (R14)
+	PREFETCHT0  (R12)
+	ADDQ        R13, R12
 	VMOVUPS     (SI), Y1
 	ADDQ        DI, SI
 	VMOVUPS     (R8), Y2
@@ -5962,7 +6488,9 @@ l4:
 	ADDQ        R11, R10
 	VMOVAPS     Y3, Y3
 	VFMADD231PD Y2, Y1, Y3
-	VMOVUPS     Y3, 32(R12)
+	VMOVUPS     Y3, 32(R14)
+	PREFETCHT0  (R12)
+	ADDQ        R13, R12
 	VMOVUPS     (SI), Y1
 	ADDQ        DI, SI
 	VMOVUPS     (R8), Y2
@@ -5971,7 +6499,9 @@ l4:
 	ADDQ        R11, R10
 	VMOVAPS     Y3, Y3
 	VFMADD231PD Y2, Y1, Y3
-	VMOVUPS     Y3, 64(R12)
+	VMOVUPS     Y3, 64(R14)
+	PREFETCHT0  (R12)
+	ADDQ        R13, R12
 	VMOVUPS     (SI), Y1
 	ADDQ        DI, SI
 	VMOVUPS     (R8), Y2
@@ -5980,8 +6510,8 @@ l4:
 	ADDQ        R11, R10
 	VMOVAPS     Y3, Y3
 	VFMADD231PD Y2, Y1, Y3
-	VMOVUPS     Y3, 96(R12)
-	ADDQ        $0x00000080, R12
+	VMOVUPS     Y3, 96(R14)
+	ADDQ        $0x00000080, R14
 	SUBQ        $0x10, CX
 	JGE         l4
 
@@ -5991,6 +6521,8 @@ l5:
 	JLT  l7
 
 l6:
+	PREFETCHT0  (R12)
+	ADDQ        R13, R12
 	VMOVUPS     (SI), Y1
 	ADDQ        DI, SI
 	VMOVUPS     (R8), Y2
@@ -5999,8 +6531,8 @@ l6:
 	ADDQ        R11, R10
 	VMOVAPS     Y3, Y3
 	VFMADD231PD Y2, Y1, Y3
-	VMOVUPS     Y3, (R12)
-	ADDQ        $0x00000020, R12
+	VMOVUPS     Y3, (R14)
+	ADDQ        $0x00000020, R14
 	SUBQ        $0x04, CX
 	JGE         l6
 
@@ -6012,7 +6544,7 @@ l7:
 	VMASKMOVPS  (R10), Y0, Y3
 	VMOVAPS     Y3, Y3
 	VFMADD231PD Y2, Y1, Y3
-	VMASKMOVPS  Y3, Y0, (R12)
+	VMASKMOVPS  Y3, Y0, (R14)
 
 l8:
 	INCQ AX
@@ -6022,7 +6554,7 @@ l8:
 	RET
 
 // func mulsubF64AVX2(b *byte)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·mulsubF64AVX2(SB), NOSPLIT, $320-8
 	MOVQ    b+0(FP), BX
 	LEAQ    63(SP), DX
@@ -6030,6 +6562,8 @@ TEXT ·mulsubF64AVX2(SB), NOSPLIT, $320-8
 	IMUL3Q  $0x04, 56(BX), DI
 	IMUL3Q  $0x04, 80(BX), R9
 	IMUL3Q  $0x04, 104(BX), R11
+	IMUL3Q  $0x04, 128(BX), R13
+	MOVQ    112(BX), R12
 	MOVQ    8(BX), AX
 	ANDQ    $0x03, AX
 	LEAQ    window<>+32(SB), CX
@@ -6038,9 +6572,9 @@ TEXT ·mulsubF64AVX2(SB), NOSPLIT, $320-8
 	XORQ    AX, AX
 
 row:
-	MOVQ         AX, R12
-	IMULQ        24(BX), R12
-	ADDQ         16(BX), R12
+	MOVQ         AX, R14
+	IMULQ        24(BX), R14
+	ADDQ         16(BX), R14
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -6076,6 +6610,8 @@ l3:
 	JLT  l5
 
 l4:
+	PREFETCHT0  (R12)
+	ADDQ        R13, R12
 	VMOVUPS     (SI), Y1
 	ADDQ        DI, SI
 	VMOVUPS     (R8), Y2
@@ -6084,7 +6620,9 @@ l4:
 	ADDQ        R11, R10
 	VMOVAPS     Y3, Y3
 	VFMSUB231PD Y2, Y1, Y3
-	VMOVUPS     Y3, (R12)
+	VMOVUPS     Y3, (R14)
+	PREFETCHT0  (R12)
+	ADDQ        R13, R12
 	VMOVUPS     (SI), Y1
 	ADDQ        DI, SI
 	VMOVUPS     (R8), Y2
@@ -6093,7 +6631,9 @@ l4:
 	ADDQ        R11, R10
 	VMOVAPS     Y3, Y3
 	VFMSUB231PD Y2, Y1, Y3
-	VMOVUPS     Y3, 32(R12)
+	VMOVUPS     Y3, 32(R14)
+	PREFETCHT0  (R12)
+	ADDQ        R13, R12
 	VMOVUPS     (SI), Y1
 	ADDQ        DI, SI
 	VMOVUPS     (R8), Y2
@@ -6102,7 +6642,9 @@ l4:
 	ADDQ        R11, R10
 	VMOVAPS     Y3, Y3
 	VFMSUB231PD Y2, Y1, Y3
-	VMOVUPS     Y3, 64(R12)
+	VMOVUPS     Y3, 64(R14)
+	PREFETCHT0  (R12)
+	ADDQ        R13, R12
 	VMOVUPS     (SI), Y1
 	ADDQ        DI, SI
 	VMOVUPS     (R8), Y2
@@ -6111,8 +6653,8 @@ l4:
 	ADDQ        R11, R10
 	VMOVAPS     Y3, Y3
 	VFMSUB231PD Y2, Y1, Y3
-	VMOVUPS     Y3, 96(R12)
-	ADDQ        $0x00000080, R12
+	VMOVUPS     Y3, 96(R14)
+	ADDQ        $0x00000080, R14
 	SUBQ        $0x10, CX
 	JGE         l4
 
@@ -6122,6 +6664,8 @@ l5:
 	JLT  l7
 
 l6:
+	PREFETCHT0  (R12)
+	ADDQ        R13, R12
 	VMOVUPS     (SI), Y1
 	ADDQ        DI, SI
 	VMOVUPS     (R8), Y2
@@ -6130,8 +6674,8 @@ l6:
 	ADDQ        R11, R10
 	VMOVAPS     Y3, Y3
 	VFMSUB231PD Y2, Y1, Y3
-	VMOVUPS     Y3, (R12)
-	ADDQ        $0x00000020, R12
+	VMOVUPS     Y3, (R14)
+	ADDQ        $0x00000020, R14
 	SUBQ        $0x04, CX
 	JGE         l6
 
@@ -6143,7 +6687,7 @@ l7:
 	VMASKMOVPS  (R10), Y0, Y3
 	VMOVAPS     Y3, Y3
 	VFMSUB231PD Y2, Y1, Y3
-	VMASKMOVPS  Y3, Y0, (R12)
+	VMASKMOVPS  Y3, Y0, (R14)
 
 l8:
 	INCQ AX
@@ -6153,7 +6697,7 @@ l8:
 	RET
 
 // func negmuladdF64AVX2(b *byte)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·negmuladdF64AVX2(SB), NOSPLIT, $320-8
 	MOVQ    b+0(FP), BX
 	LEAQ    63(SP), DX
@@ -6161,6 +6705,8 @@ TEXT ·negmuladdF64AVX2(SB), NOSPLIT, $320-8
 	IMUL3Q  $0x04, 56(BX), DI
 	IMUL3Q  $0x04, 80(BX), R9
 	IMUL3Q  $0x04, 104(BX), R11
+	IMUL3Q  $0x04, 128(BX), R13
+	MOVQ    112(BX), R12
 	MOVQ    8(BX), AX
 	ANDQ    $0x03, AX
 	LEAQ    window<>+32(SB), CX
@@ -6169,9 +6715,9 @@ TEXT ·negmuladdF64AVX2(SB), NOSPLIT, $320-8
 	XORQ    AX, AX
 
 row:
-	MOVQ         AX, R12
-	IMULQ        24(BX), R12
-	ADDQ         16(BX), R12
+	MOVQ         AX, R14
+	IMULQ        24(BX), R14
+	ADDQ         16(BX), R14
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -6207,6 +6753,8 @@ l3:
 	JLT  l5
 
 l4:
+	PREFETCHT0   (R12)
+	ADDQ         R13, R12
 	VMOVUPS      (SI), Y1
 	ADDQ         DI, SI
 	VMOVUPS      (R8), Y2
@@ -6215,7 +6763,9 @@ l4:
 	ADDQ         R11, R10
 	VMOVAPS      Y3, Y3
 	VFNMADD231PD Y2, Y1, Y3
-	VMOVUPS      Y3, (R12)
+	VMOVUPS      Y3, (R14)
+	PREFETCHT0   (R12)
+	ADDQ         R13, R12
 	VMOVUPS      (SI), Y1
 	ADDQ         DI, SI
 	VMOVUPS      (R8), Y2
@@ -6224,7 +6774,9 @@ l4:
 	ADDQ         R11, R10
 	VMOVAPS      Y3, Y3
 	VFNMADD231PD Y2, Y1, Y3
-	VMOVUPS      Y3, 32(R12)
+	VMOVUPS      Y3, 32(R14)
+	PREFETCHT0   (R12)
+	ADDQ         R13, R12
 	VMOVUPS      (SI), Y1
 	ADDQ         DI, SI
 	VMOVUPS      (R8), Y2
@@ -6233,7 +6785,9 @@ l4:
 	ADDQ         R11, R10
 	VMOVAPS      Y3, Y3
 	VFNMADD231PD Y2, Y1, Y3
-	VMOVUPS      Y3, 64(R12)
+	VMOVUPS      Y3, 64(R14)
+	PREFETCHT0   (R12)
+	ADDQ         R13, R12
 	VMOVUPS      (SI), Y1
 	ADDQ         DI, SI
 	VMOVUPS      (R8), Y2
@@ -6242,8 +6796,8 @@ l4:
 	ADDQ         R11, R10
 	VMOVAPS      Y3, Y3
 	VFNMADD231PD Y2, Y1, Y3
-	VMOVUPS      Y3, 96(R12)
-	ADDQ         $0x00000080, R12
+	VMOVUPS      Y3, 96(R14)
+	ADDQ         $0x00000080, R14
 	SUBQ         $0x10, CX
 	JGE          l4
 
@@ -6253,6 +6807,8 @@ l5:
 	JLT  l7
 
 l6:
+	PREFETCHT0   (R12)
+	ADDQ         R13, R12
 	VMOVUPS      (SI), Y1
 	ADDQ         DI, SI
 	VMOVUPS      (R8), Y2
@@ -6261,8 +6817,8 @@ l6:
 	ADDQ         R11, R10
 	VMOVAPS      Y3, Y3
 	VFNMADD231PD Y2, Y1, Y3
-	VMOVUPS      Y3, (R12)
-	ADDQ         $0x00000020, R12
+	VMOVUPS      Y3, (R14)
+	ADDQ         $0x00000020, R14
 	SUBQ         $0x04, CX
 	JGE          l6
 
@@ -6274,7 +6830,7 @@ l7:
 	VMASKMOVPS   (R10), Y0, Y3
 	VMOVAPS      Y3, Y3
 	VFNMADD231PD Y2, Y1, Y3
-	VMASKMOVPS   Y3, Y0, (R12)
+	VMASKMOVPS   Y3, Y0, (R14)
 
 l8:
 	INCQ AX
@@ -6284,12 +6840,14 @@ l8:
 	RET
 
 // func sumF64AVX2(b *byte)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·sumF64AVX2(SB), NOSPLIT, $192-8
 	MOVQ    b+0(FP), BX
 	LEAQ    63(SP), DX
 	ANDQ    $-64, DX
 	IMUL3Q  $0x04, 56(BX), DI
+	IMUL3Q  $0x04, 128(BX), R9
+	MOVQ    112(BX), R8
 	MOVQ    8(BX), AX
 	ANDQ    $0x03, AX
 	LEAQ    window<>+32(SB), CX
@@ -6298,9 +6856,9 @@ TEXT ·sumF64AVX2(SB), NOSPLIT, $192-8
 	XORQ    AX, AX
 
 row:
-	MOVQ         AX, R8
-	IMULQ        24(BX), R8
-	ADDQ         16(BX), R8
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -6320,24 +6878,32 @@ l1:
 	JLT          l3
 
 l2:
-	VMOVUPS (SI), Y5
-	ADDQ    DI, SI
-	VADDPD  Y5, Y1, Y1
-	VMOVAPS Y1, Y1
-	VMOVUPS (SI), Y5
-	ADDQ    DI, SI
-	VADDPD  Y5, Y2, Y2
-	VMOVAPS Y2, Y2
-	VMOVUPS (SI), Y5
-	ADDQ    DI, SI
-	VADDPD  Y5, Y3, Y3
-	VMOVAPS Y3, Y3
-	VMOVUPS (SI), Y5
-	ADDQ    DI, SI
-	VADDPD  Y5, Y4, Y4
-	VMOVAPS Y4, Y4
-	SUBQ    $0x10, CX
-	JGE     l2
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y5
+	ADDQ       DI, SI
+	VADDPD     Y5, Y1, Y1
+	VMOVAPS    Y1, Y1
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y5
+	ADDQ       DI, SI
+	VADDPD     Y5, Y2, Y2
+	VMOVAPS    Y2, Y2
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y5
+	ADDQ       DI, SI
+	VADDPD     Y5, Y3, Y3
+	VMOVAPS    Y3, Y3
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y5
+	ADDQ       DI, SI
+	VADDPD     Y5, Y4, Y4
+	VMOVAPS    Y4, Y4
+	SUBQ       $0x10, CX
+	JGE        l2
 
 l3:
 	ADDQ $0x10, CX
@@ -6345,12 +6911,14 @@ l3:
 	JLT  l5
 
 l4:
-	VMOVUPS (SI), Y5
-	ADDQ    DI, SI
-	VADDPD  Y5, Y1, Y1
-	VMOVAPS Y1, Y1
-	SUBQ    $0x04, CX
-	JGE     l4
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y5
+	ADDQ       DI, SI
+	VADDPD     Y5, Y1, Y1
+	VMOVAPS    Y1, Y1
+	SUBQ       $0x04, CX
+	JGE        l4
 
 l5:
 	ADDQ       $0x04, CX
@@ -6368,7 +6936,7 @@ l6:
 	VADDPD    Y2, Y1, Y1
 	VPERMILPS $0x4e, Y1, Y2
 	VADDPD    Y2, Y1, Y1
-	VMOVSD    X1, (R8)
+	VMOVSD    X1, (R10)
 	INCQ      AX
 	CMPQ      AX, (BX)
 	JLT       row
@@ -6376,13 +6944,15 @@ l6:
 	RET
 
 // func dotF64AVX2(b *byte)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·dotF64AVX2(SB), NOSPLIT, $256-8
 	MOVQ    b+0(FP), BX
 	LEAQ    63(SP), DX
 	ANDQ    $-64, DX
 	IMUL3Q  $0x04, 56(BX), DI
 	IMUL3Q  $0x04, 80(BX), R9
+	IMUL3Q  $0x04, 128(BX), R11
+	MOVQ    112(BX), R10
 	MOVQ    8(BX), AX
 	ANDQ    $0x03, AX
 	LEAQ    window<>+32(SB), CX
@@ -6391,9 +6961,9 @@ TEXT ·dotF64AVX2(SB), NOSPLIT, $256-8
 	XORQ    AX, AX
 
 row:
-	MOVQ         AX, R10
-	IMULQ        24(BX), R10
-	ADDQ         16(BX), R10
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -6423,6 +6993,8 @@ l2:
 	JLT          l4
 
 l3:
+	PREFETCHT0  (R10)
+	ADDQ        R11, R10
 	VMOVUPS     (SI), Y5
 	ADDQ        DI, SI
 	VMOVUPS     (R8), Y6
@@ -6430,6 +7002,8 @@ l3:
 	VMOVAPS     Y1, Y1
 	VFMADD231PD Y6, Y5, Y1
 	VMOVAPS     Y1, Y1
+	PREFETCHT0  (R10)
+	ADDQ        R11, R10
 	VMOVUPS     (SI), Y5
 	ADDQ        DI, SI
 	VMOVUPS     (R8), Y6
@@ -6437,6 +7011,8 @@ l3:
 	VMOVAPS     Y2, Y2
 	VFMADD231PD Y6, Y5, Y2
 	VMOVAPS     Y2, Y2
+	PREFETCHT0  (R10)
+	ADDQ        R11, R10
 	VMOVUPS     (SI), Y5
 	ADDQ        DI, SI
 	VMOVUPS     (R8), Y6
@@ -6444,6 +7020,8 @@ l3:
 	VMOVAPS     Y3, Y3
 	VFMADD231PD Y6, Y5, Y3
 	VMOVAPS     Y3, Y3
+	PREFETCHT0  (R10)
+	ADDQ        R11, R10
 	VMOVUPS     (SI), Y5
 	ADDQ        DI, SI
 	VMOVUPS     (R8), Y6
@@ -6460,6 +7038,8 @@ l4:
 	JLT  l6
 
 l5:
+	PREFETCHT0  (R10)
+	ADDQ        R11, R10
 	VMOVUPS     (SI), Y5
 	ADDQ        DI, SI
 	VMOVUPS     (R8), Y6
@@ -6488,7 +7068,7 @@ l7:
 	VADDPD    Y2, Y1, Y1
 	VPERMILPS $0x4e, Y1, Y2
 	VADDPD    Y2, Y1, Y1
-	VMOVSD    X1, (R10)
+	VMOVSD    X1, (R12)
 	INCQ      AX
 	CMPQ      AX, (BX)
 	JLT       row
@@ -6496,12 +7076,14 @@ l7:
 	RET
 
 // func maxF64AVX2(b *byte)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·maxF64AVX2(SB), NOSPLIT, $192-8
 	MOVQ    b+0(FP), BX
 	LEAQ    63(SP), DX
 	ANDQ    $-64, DX
 	IMUL3Q  $0x04, 56(BX), DI
+	IMUL3Q  $0x04, 128(BX), R9
+	MOVQ    112(BX), R8
 	MOVQ    8(BX), AX
 	ANDQ    $0x03, AX
 	LEAQ    window<>+32(SB), CX
@@ -6510,9 +7092,9 @@ TEXT ·maxF64AVX2(SB), NOSPLIT, $192-8
 	XORQ    AX, AX
 
 row:
-	MOVQ         AX, R8
-	IMULQ        24(BX), R8
-	ADDQ         16(BX), R8
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -6532,32 +7114,40 @@ l1:
 	JLT          l3
 
 l2:
-	VMOVUPS   (SI), Y5
-	ADDQ      DI, SI
-	VMAXPD    Y1, Y5, Y1
-	VCMPPD    $0x03, Y5, Y5, Y6
-	VBLENDVPD Y6, Y5, Y1, Y1
-	VMOVAPS   Y1, Y1
-	VMOVUPS   (SI), Y5
-	ADDQ      DI, SI
-	VMAXPD    Y2, Y5, Y2
-	VCMPPD    $0x03, Y5, Y5, Y6
-	VBLENDVPD Y6, Y5, Y2, Y2
-	VMOVAPS   Y2, Y2
-	VMOVUPS   (SI), Y5
-	ADDQ      DI, SI
-	VMAXPD    Y3, Y5, Y3
-	VCMPPD    $0x03, Y5, Y5, Y6
-	VBLENDVPD Y6, Y5, Y3, Y3
-	VMOVAPS   Y3, Y3
-	VMOVUPS   (SI), Y5
-	ADDQ      DI, SI
-	VMAXPD    Y4, Y5, Y4
-	VCMPPD    $0x03, Y5, Y5, Y6
-	VBLENDVPD Y6, Y5, Y4, Y4
-	VMOVAPS   Y4, Y4
-	SUBQ      $0x10, CX
-	JGE       l2
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y5
+	ADDQ       DI, SI
+	VMAXPD     Y1, Y5, Y1
+	VCMPPD     $0x03, Y5, Y5, Y6
+	VBLENDVPD  Y6, Y5, Y1, Y1
+	VMOVAPS    Y1, Y1
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y5
+	ADDQ       DI, SI
+	VMAXPD     Y2, Y5, Y2
+	VCMPPD     $0x03, Y5, Y5, Y6
+	VBLENDVPD  Y6, Y5, Y2, Y2
+	VMOVAPS    Y2, Y2
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y5
+	ADDQ       DI, SI
+	VMAXPD     Y3, Y5, Y3
+	VCMPPD     $0x03, Y5, Y5, Y6
+	VBLENDVPD  Y6, Y5, Y3, Y3
+	VMOVAPS    Y3, Y3
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y5
+	ADDQ       DI, SI
+	VMAXPD     Y4, Y5, Y4
+	VCMPPD     $0x03, Y5, Y5, Y6
+	VBLENDVPD  Y6, Y5, Y4, Y4
+	VMOVAPS    Y4, Y4
+	SUBQ       $0x10, CX
+	JGE        l2
 
 l3:
 	ADDQ $0x10, CX
@@ -6565,14 +7155,16 @@ l3:
 	JLT  l5
 
 l4:
-	VMOVUPS   (SI), Y5
-	ADDQ      DI, SI
-	VMAXPD    Y1, Y5, Y1
-	VCMPPD    $0x03, Y5, Y5, Y6
-	VBLENDVPD Y6, Y5, Y1, Y1
-	VMOVAPS   Y1, Y1
-	SUBQ      $0x04, CX
-	JGE       l4
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y5
+	ADDQ       DI, SI
+	VMAXPD     Y1, Y5, Y1
+	VCMPPD     $0x03, Y5, Y5, Y6
+	VBLENDVPD  Y6, Y5, Y1, Y1
+	VMOVAPS    Y1, Y1
+	SUBQ       $0x04, CX
+	JGE        l4
 
 l5:
 	ADDQ       $0x04, CX
@@ -6602,7 +7194,7 @@ l6:
 	VMAXPD    Y1, Y2, Y1
 	VCMPPD    $0x03, Y2, Y2, Y3
 	VBLENDVPD Y3, Y2, Y1, Y1
-	VMOVSD    X1, (R8)
+	VMOVSD    X1, (R10)
 	INCQ      AX
 	CMPQ      AX, (BX)
 	JLT       row
@@ -6613,12 +7205,14 @@ DATA bits_fff0000000000000<>+0(SB)/8, $0xfff0000000000000
 GLOBL bits_fff0000000000000<>(SB), RODATA|NOPTR, $8
 
 // func minF64AVX2(b *byte)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·minF64AVX2(SB), NOSPLIT, $192-8
 	MOVQ    b+0(FP), BX
 	LEAQ    63(SP), DX
 	ANDQ    $-64, DX
 	IMUL3Q  $0x04, 56(BX), DI
+	IMUL3Q  $0x04, 128(BX), R9
+	MOVQ    112(BX), R8
 	MOVQ    8(BX), AX
 	ANDQ    $0x03, AX
 	LEAQ    window<>+32(SB), CX
@@ -6627,9 +7221,9 @@ TEXT ·minF64AVX2(SB), NOSPLIT, $192-8
 	XORQ    AX, AX
 
 row:
-	MOVQ         AX, R8
-	IMULQ        24(BX), R8
-	ADDQ         16(BX), R8
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -6649,32 +7243,40 @@ l1:
 	JLT          l3
 
 l2:
-	VMOVUPS   (SI), Y5
-	ADDQ      DI, SI
-	VMINPD    Y1, Y5, Y1
-	VCMPPD    $0x03, Y5, Y5, Y6
-	VBLENDVPD Y6, Y5, Y1, Y1
-	VMOVAPS   Y1, Y1
-	VMOVUPS   (SI), Y5
-	ADDQ      DI, SI
-	VMINPD    Y2, Y5, Y2
-	VCMPPD    $0x03, Y5, Y5, Y6
-	VBLENDVPD Y6, Y5, Y2, Y2
-	VMOVAPS   Y2, Y2
-	VMOVUPS   (SI), Y5
-	ADDQ      DI, SI
-	VMINPD    Y3, Y5, Y3
-	VCMPPD    $0x03, Y5, Y5, Y6
-	VBLENDVPD Y6, Y5, Y3, Y3
-	VMOVAPS   Y3, Y3
-	VMOVUPS   (SI), Y5
-	ADDQ      DI, SI
-	VMINPD    Y4, Y5, Y4
-	VCMPPD    $0x03, Y5, Y5, Y6
-	VBLENDVPD Y6, Y5, Y4, Y4
-	VMOVAPS   Y4, Y4
-	SUBQ      $0x10, CX
-	JGE       l2
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y5
+	ADDQ       DI, SI
+	VMINPD     Y1, Y5, Y1
+	VCMPPD     $0x03, Y5, Y5, Y6
+	VBLENDVPD  Y6, Y5, Y1, Y1
+	VMOVAPS    Y1, Y1
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y5
+	ADDQ       DI, SI
+	VMINPD     Y2, Y5, Y2
+	VCMPPD     $0x03, Y5, Y5, Y6
+	VBLENDVPD  Y6, Y5, Y2, Y2
+	VMOVAPS    Y2, Y2
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y5
+	ADDQ       DI, SI
+	VMINPD     Y3, Y5, Y3
+	VCMPPD     $0x03, Y5, Y5, Y6
+	VBLENDVPD  Y6, Y5, Y3, Y3
+	VMOVAPS    Y3, Y3
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y5
+	ADDQ       DI, SI
+	VMINPD     Y4, Y5, Y4
+	VCMPPD     $0x03, Y5, Y5, Y6
+	VBLENDVPD  Y6, Y5, Y4, Y4
+	VMOVAPS    Y4, Y4
+	SUBQ       $0x10, CX
+	JGE        l2
 
 l3:
 	ADDQ $0x10, CX
@@ -6682,14 +7284,16 @@ l3:
 	JLT  l5
 
 l4:
-	VMOVUPS   (SI), Y5
-	ADDQ      DI, SI
-	VMINPD    Y1, Y5, Y1
-	VCMPPD    $0x03, Y5, Y5, Y6
-	VBLENDVPD Y6, Y5, Y1, Y1
-	VMOVAPS   Y1, Y1
-	SUBQ      $0x04, CX
-	JGE       l4
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y5
+	ADDQ       DI, SI
+	VMINPD     Y1, Y5, Y1
+	VCMPPD     $0x03, Y5, Y5, Y6
+	VBLENDVPD  Y6, Y5, Y1, Y1
+	VMOVAPS    Y1, Y1
+	SUBQ       $0x04, CX
+	JGE        l4
 
 l5:
 	ADDQ       $0x04, CX
@@ -6719,7 +7323,7 @@ l6:
 	VMINPD    Y1, Y2, Y1
 	VCMPPD    $0x03, Y2, Y2, Y3
 	VBLENDVPD Y3, Y2, Y1, Y1
-	VMOVSD    X1, (R8)
+	VMOVSD    X1, (R10)
 	INCQ      AX
 	CMPQ      AX, (BX)
 	JLT       row
@@ -6730,12 +7334,14 @@ DATA bits_7ff0000000000000<>+0(SB)/8, $0x7ff0000000000000
 GLOBL bits_7ff0000000000000<>(SB), RODATA|NOPTR, $8
 
 // func copyF32AVX512(b *byte)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·copyF32AVX512(SB), NOSPLIT, $192-8
 	MOVQ   b+0(FP), BX
 	LEAQ   63(SP), DX
 	ANDQ   $-64, DX
 	IMUL3Q $0x10, 56(BX), DI
+	IMUL3Q $0x10, 128(BX), R9
+	MOVQ   112(BX), R8
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -6745,9 +7351,9 @@ TEXT ·copyF32AVX512(SB), NOSPLIT, $192-8
 	XORQ   AX, AX
 
 row:
-	MOVQ         AX, R8
-	IMULQ        24(BX), R8
-	ADDQ         16(BX), R8
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -6763,21 +7369,29 @@ l1:
 	JLT  l3
 
 l2:
-	VMOVUPS (SI), Z0
-	ADDQ    DI, SI
-	VMOVUPS Z0, (R8)
-	VMOVUPS (SI), Z0
-	ADDQ    DI, SI
-	VMOVUPS Z0, 64(R8)
-	VMOVUPS (SI), Z0
-	ADDQ    DI, SI
-	VMOVUPS Z0, 128(R8)
-	VMOVUPS (SI), Z0
-	ADDQ    DI, SI
-	VMOVUPS Z0, 192(R8)
-	ADDQ    $0x00000100, R8
-	SUBQ    $0x40, CX
-	JGE     l2
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    Z0, (R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    Z0, 64(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    Z0, 128(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    Z0, 192(R10)
+	ADDQ       $0x00000100, R10
+	SUBQ       $0x40, CX
+	JGE        l2
 
 l3:
 	ADDQ $0x40, CX
@@ -6785,18 +7399,20 @@ l3:
 	JLT  l5
 
 l4:
-	VMOVUPS (SI), Z0
-	ADDQ    DI, SI
-	VMOVUPS Z0, (R8)
-	ADDQ    $0x00000040, R8
-	SUBQ    $0x10, CX
-	JGE     l4
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    Z0, (R10)
+	ADDQ       $0x00000040, R10
+	SUBQ       $0x10, CX
+	JGE        l4
 
 l5:
 	ADDQ      $0x10, CX
 	JZ        l6
 	VMOVUPS.Z (SI), K1, Z0
-	VMOVUPS   Z0, K1, (R8)
+	VMOVUPS   Z0, K1, (R10)
 
 l6:
 	INCQ AX
@@ -6806,12 +7422,14 @@ l6:
 	RET
 
 // func negF32AVX512(b *byte)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·negF32AVX512(SB), NOSPLIT, $192-8
 	MOVQ   b+0(FP), BX
 	LEAQ   63(SP), DX
 	ANDQ   $-64, DX
 	IMUL3Q $0x10, 56(BX), DI
+	IMUL3Q $0x10, 128(BX), R9
+	MOVQ   112(BX), R8
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -6821,9 +7439,9 @@ TEXT ·negF32AVX512(SB), NOSPLIT, $192-8
 	XORQ   AX, AX
 
 row:
-	MOVQ         AX, R8
-	IMULQ        24(BX), R8
-	ADDQ         16(BX), R8
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -6839,27 +7457,35 @@ l1:
 	JLT  l3
 
 l2:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Z0
 	ADDQ         DI, SI
 	VBROADCASTSS bits_80000000<>+0(SB), Z1
 	VXORPS       Z1, Z0, Z0
-	VMOVUPS      Z0, (R8)
+	VMOVUPS      Z0, (R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Z0
 	ADDQ         DI, SI
 	VBROADCASTSS bits_80000000<>+0(SB), Z1
 	VXORPS       Z1, Z0, Z0
-	VMOVUPS      Z0, 64(R8)
+	VMOVUPS      Z0, 64(R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Z0
 	ADDQ         DI, SI
 	VBROADCASTSS bits_80000000<>+0(SB), Z1
 	VXORPS       Z1, Z0, Z0
-	VMOVUPS      Z0, 128(R8)
+	VMOVUPS      Z0, 128(R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Z0
 	ADDQ         DI, SI
 	VBROADCASTSS bits_80000000<>+0(SB), Z1
 	VXORPS       Z1, Z0, Z0
-	VMOVUPS      Z0, 192(R8)
-	ADDQ         $0x00000100, R8
+	VMOVUPS      Z0, 192(R10)
+	ADDQ         $0x00000100, R10
 	SUBQ         $0x40, CX
 	JGE          l2
 
@@ -6869,12 +7495,14 @@ l3:
 	JLT  l5
 
 l4:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Z0
 	ADDQ         DI, SI
 	VBROADCASTSS bits_80000000<>+0(SB), Z1
 	VXORPS       Z1, Z0, Z0
-	VMOVUPS      Z0, (R8)
-	ADDQ         $0x00000040, R8
+	VMOVUPS      Z0, (R10)
+	ADDQ         $0x00000040, R10
 	SUBQ         $0x10, CX
 	JGE          l4
 
@@ -6884,7 +7512,7 @@ l5:
 	VMOVUPS.Z    (SI), K1, Z0
 	VBROADCASTSS bits_80000000<>+0(SB), Z1
 	VXORPS       Z1, Z0, Z0
-	VMOVUPS      Z0, K1, (R8)
+	VMOVUPS      Z0, K1, (R10)
 
 l6:
 	INCQ AX
@@ -6894,12 +7522,14 @@ l6:
 	RET
 
 // func absF32AVX512(b *byte)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·absF32AVX512(SB), NOSPLIT, $192-8
 	MOVQ   b+0(FP), BX
 	LEAQ   63(SP), DX
 	ANDQ   $-64, DX
 	IMUL3Q $0x10, 56(BX), DI
+	IMUL3Q $0x10, 128(BX), R9
+	MOVQ   112(BX), R8
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -6909,9 +7539,9 @@ TEXT ·absF32AVX512(SB), NOSPLIT, $192-8
 	XORQ   AX, AX
 
 row:
-	MOVQ         AX, R8
-	IMULQ        24(BX), R8
-	ADDQ         16(BX), R8
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -6927,27 +7557,35 @@ l1:
 	JLT  l3
 
 l2:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Z0
 	ADDQ         DI, SI
 	VBROADCASTSS bits_80000000<>+0(SB), Z1
 	VANDNPS      Z0, Z1, Z0
-	VMOVUPS      Z0, (R8)
+	VMOVUPS      Z0, (R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Z0
 	ADDQ         DI, SI
 	VBROADCASTSS bits_80000000<>+0(SB), Z1
 	VANDNPS      Z0, Z1, Z0
-	VMOVUPS      Z0, 64(R8)
+	VMOVUPS      Z0, 64(R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Z0
 	ADDQ         DI, SI
 	VBROADCASTSS bits_80000000<>+0(SB), Z1
 	VANDNPS      Z0, Z1, Z0
-	VMOVUPS      Z0, 128(R8)
+	VMOVUPS      Z0, 128(R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Z0
 	ADDQ         DI, SI
 	VBROADCASTSS bits_80000000<>+0(SB), Z1
 	VANDNPS      Z0, Z1, Z0
-	VMOVUPS      Z0, 192(R8)
-	ADDQ         $0x00000100, R8
+	VMOVUPS      Z0, 192(R10)
+	ADDQ         $0x00000100, R10
 	SUBQ         $0x40, CX
 	JGE          l2
 
@@ -6957,12 +7595,14 @@ l3:
 	JLT  l5
 
 l4:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Z0
 	ADDQ         DI, SI
 	VBROADCASTSS bits_80000000<>+0(SB), Z1
 	VANDNPS      Z0, Z1, Z0
-	VMOVUPS      Z0, (R8)
-	ADDQ         $0x00000040, R8
+	VMOVUPS      Z0, (R10)
+	ADDQ         $0x00000040, R10
 	SUBQ         $0x10, CX
 	JGE          l4
 
@@ -6972,7 +7612,7 @@ l5:
 	VMOVUPS.Z    (SI), K1, Z0
 	VBROADCASTSS bits_80000000<>+0(SB), Z1
 	VANDNPS      Z0, Z1, Z0
-	VMOVUPS      Z0, K1, (R8)
+	VMOVUPS      Z0, K1, (R10)
 
 l6:
 	INCQ AX
@@ -6982,12 +7622,14 @@ l6:
 	RET
 
 // func sqrtF32AVX512(b *byte)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·sqrtF32AVX512(SB), NOSPLIT, $192-8
 	MOVQ   b+0(FP), BX
 	LEAQ   63(SP), DX
 	ANDQ   $-64, DX
 	IMUL3Q $0x10, 56(BX), DI
+	IMUL3Q $0x10, 128(BX), R9
+	MOVQ   112(BX), R8
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -6997,9 +7639,9 @@ TEXT ·sqrtF32AVX512(SB), NOSPLIT, $192-8
 	XORQ   AX, AX
 
 row:
-	MOVQ         AX, R8
-	IMULQ        24(BX), R8
-	ADDQ         16(BX), R8
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -7015,20 +7657,22 @@ l1:
 	JLT  l3
 
 l2:
-	VMOVUPS (SI), Z0
-	ADDQ    DI, SI
-	VSQRTPS Z0, Z0
-	VMOVUPS Z0, (R8)
-	ADDQ    $0x00000040, R8
-	SUBQ    $0x10, CX
-	JGE     l2
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VSQRTPS    Z0, Z0
+	VMOVUPS    Z0, (R10)
+	ADDQ       $0x00000040, R10
+	SUBQ       $0x10, CX
+	JGE        l2
 
 l3:
 	ADDQ      $0x10, CX
 	JZ        l4
 	VMOVUPS.Z (SI), K1, Z0
 	VSQRTPS   Z0, Z0
-	VMOVUPS   Z0, K1, (R8)
+	VMOVUPS   Z0, K1, (R10)
 
 l4:
 	INCQ AX
@@ -7038,12 +7682,14 @@ l4:
 	RET
 
 // func rsqrtF32AVX512(b *byte)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·rsqrtF32AVX512(SB), NOSPLIT, $192-8
 	MOVQ   b+0(FP), BX
 	LEAQ   63(SP), DX
 	ANDQ   $-64, DX
 	IMUL3Q $0x10, 56(BX), DI
+	IMUL3Q $0x10, 128(BX), R9
+	MOVQ   112(BX), R8
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -7053,9 +7699,9 @@ TEXT ·rsqrtF32AVX512(SB), NOSPLIT, $192-8
 	XORQ   AX, AX
 
 row:
-	MOVQ         AX, R8
-	IMULQ        24(BX), R8
-	ADDQ         16(BX), R8
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -7071,13 +7717,15 @@ l1:
 	JLT  l3
 
 l2:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Z0
 	ADDQ         DI, SI
 	VBROADCASTSS bits_3f800000<>+0(SB), Z1
 	VSQRTPS      Z0, Z0
 	VDIVPS       Z0, Z1, Z0
-	VMOVUPS      Z0, (R8)
-	ADDQ         $0x00000040, R8
+	VMOVUPS      Z0, (R10)
+	ADDQ         $0x00000040, R10
 	SUBQ         $0x10, CX
 	JGE          l2
 
@@ -7088,7 +7736,7 @@ l3:
 	VBROADCASTSS bits_3f800000<>+0(SB), Z1
 	VSQRTPS      Z0, Z0
 	VDIVPS       Z0, Z1, Z0
-	VMOVUPS      Z0, K1, (R8)
+	VMOVUPS      Z0, K1, (R10)
 
 l4:
 	INCQ AX
@@ -7098,12 +7746,14 @@ l4:
 	RET
 
 // func floorF32AVX512(b *byte)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·floorF32AVX512(SB), NOSPLIT, $192-8
 	MOVQ   b+0(FP), BX
 	LEAQ   63(SP), DX
 	ANDQ   $-64, DX
 	IMUL3Q $0x10, 56(BX), DI
+	IMUL3Q $0x10, 128(BX), R9
+	MOVQ   112(BX), R8
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -7113,9 +7763,9 @@ TEXT ·floorF32AVX512(SB), NOSPLIT, $192-8
 	XORQ   AX, AX
 
 row:
-	MOVQ         AX, R8
-	IMULQ        24(BX), R8
-	ADDQ         16(BX), R8
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -7131,23 +7781,31 @@ l1:
 	JLT  l3
 
 l2:
+	PREFETCHT0  (R8)
+	ADDQ        R9, R8
 	VMOVUPS     (SI), Z0
 	ADDQ        DI, SI
 	VRNDSCALEPS $0x09, Z0, Z0
-	VMOVUPS     Z0, (R8)
+	VMOVUPS     Z0, (R10)
+	PREFETCHT0  (R8)
+	ADDQ        R9, R8
 	VMOVUPS     (SI), Z0
 	ADDQ        DI, SI
 	VRNDSCALEPS $0x09, Z0, Z0
-	VMOVUPS     Z0, 64(R8)
+	VMOVUPS     Z0, 64(R10)
+	PREFETCHT0  (R8)
+	ADDQ        R9, R8
 	VMOVUPS     (SI), Z0
 	ADDQ        DI, SI
 	VRNDSCALEPS $0x09, Z0, Z0
-	VMOVUPS     Z0, 128(R8)
+	VMOVUPS     Z0, 128(R10)
+	PREFETCHT0  (R8)
+	ADDQ        R9, R8
 	VMOVUPS     (SI), Z0
 	ADDQ        DI, SI
 	VRNDSCALEPS $0x09, Z0, Z0
-	VMOVUPS     Z0, 192(R8)
-	ADDQ        $0x00000100, R8
+	VMOVUPS     Z0, 192(R10)
+	ADDQ        $0x00000100, R10
 	SUBQ        $0x40, CX
 	JGE         l2
 
@@ -7157,11 +7815,13 @@ l3:
 	JLT  l5
 
 l4:
+	PREFETCHT0  (R8)
+	ADDQ        R9, R8
 	VMOVUPS     (SI), Z0
 	ADDQ        DI, SI
 	VRNDSCALEPS $0x09, Z0, Z0
-	VMOVUPS     Z0, (R8)
-	ADDQ        $0x00000040, R8
+	VMOVUPS     Z0, (R10)
+	ADDQ        $0x00000040, R10
 	SUBQ        $0x10, CX
 	JGE         l4
 
@@ -7170,7 +7830,7 @@ l5:
 	JZ          l6
 	VMOVUPS.Z   (SI), K1, Z0
 	VRNDSCALEPS $0x09, Z0, Z0
-	VMOVUPS     Z0, K1, (R8)
+	VMOVUPS     Z0, K1, (R10)
 
 l6:
 	INCQ AX
@@ -7180,12 +7840,14 @@ l6:
 	RET
 
 // func expF32AVX512(b *byte)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·expF32AVX512(SB), NOSPLIT, $192-8
 	MOVQ   b+0(FP), BX
 	LEAQ   63(SP), DX
 	ANDQ   $-64, DX
 	IMUL3Q $0x10, 56(BX), DI
+	IMUL3Q $0x10, 128(BX), R9
+	MOVQ   112(BX), R8
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -7195,9 +7857,9 @@ TEXT ·expF32AVX512(SB), NOSPLIT, $192-8
 	XORQ   AX, AX
 
 row:
-	MOVQ         AX, R8
-	IMULQ        24(BX), R8
-	ADDQ         16(BX), R8
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -7213,6 +7875,8 @@ l1:
 	JLT  l3
 
 l2:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Z0
 	ADDQ         DI, SI
 	VBROADCASTSS bits_c2d00000<>+0(SB), Z5
@@ -7246,8 +7910,8 @@ l2:
 	VFMADD213PS  Z8, Z5, Z7
 	VSCALEFPS    Z0, Z7, Z0
 	VBLENDMPS    Z6, Z0, K2, Z2
-	VMOVUPS      Z2, (R8)
-	ADDQ         $0x00000040, R8
+	VMOVUPS      Z2, (R10)
+	ADDQ         $0x00000040, R10
 	SUBQ         $0x10, CX
 	JGE          l2
 
@@ -7286,7 +7950,7 @@ l3:
 	VFMADD213PS  Z8, Z5, Z7
 	VSCALEFPS    Z0, Z7, Z0
 	VBLENDMPS    Z6, Z0, K2, Z4
-	VMOVUPS      Z4, K1, (R8)
+	VMOVUPS      Z4, K1, (R10)
 
 l4:
 	INCQ AX
@@ -7296,12 +7960,14 @@ l4:
 	RET
 
 // func sigmoidF32AVX512(b *byte)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·sigmoidF32AVX512(SB), NOSPLIT, $192-8
 	MOVQ   b+0(FP), BX
 	LEAQ   63(SP), DX
 	ANDQ   $-64, DX
 	IMUL3Q $0x10, 56(BX), DI
+	IMUL3Q $0x10, 128(BX), R9
+	MOVQ   112(BX), R8
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -7311,9 +7977,9 @@ TEXT ·sigmoidF32AVX512(SB), NOSPLIT, $192-8
 	XORQ   AX, AX
 
 row:
-	MOVQ         AX, R8
-	IMULQ        24(BX), R8
-	ADDQ         16(BX), R8
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -7329,6 +7995,8 @@ l1:
 	JLT  l3
 
 l2:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Z0
 	ADDQ         DI, SI
 	VBROADCASTSS bits_80000000<>+0(SB), Z7
@@ -7370,8 +8038,8 @@ l2:
 	VBLENDMPS    Z2, Z7, K2, Z3
 	VADDPS       Z2, Z7, Z0
 	VDIVPS       Z0, Z3, Z0
-	VMOVUPS      Z0, (R8)
-	ADDQ         $0x00000040, R8
+	VMOVUPS      Z0, (R10)
+	ADDQ         $0x00000040, R10
 	SUBQ         $0x10, CX
 	JGE          l2
 
@@ -7418,7 +8086,7 @@ l3:
 	VBLENDMPS    Z5, Z7, K2, Z6
 	VADDPS       Z5, Z7, Z0
 	VDIVPS       Z0, Z6, Z0
-	VMOVUPS      Z0, K1, (R8)
+	VMOVUPS      Z0, K1, (R10)
 
 l4:
 	INCQ AX
@@ -7428,13 +8096,15 @@ l4:
 	RET
 
 // func addF32AVX512(b *byte)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·addF32AVX512(SB), NOSPLIT, $256-8
 	MOVQ   b+0(FP), BX
 	LEAQ   63(SP), DX
 	ANDQ   $-64, DX
 	IMUL3Q $0x10, 56(BX), DI
 	IMUL3Q $0x10, 80(BX), R9
+	IMUL3Q $0x10, 128(BX), R11
+	MOVQ   112(BX), R10
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -7444,9 +8114,9 @@ TEXT ·addF32AVX512(SB), NOSPLIT, $256-8
 	XORQ   AX, AX
 
 row:
-	MOVQ         AX, R10
-	IMULQ        24(BX), R10
-	ADDQ         16(BX), R10
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -7472,33 +8142,41 @@ l2:
 	JLT  l4
 
 l3:
-	VMOVUPS (SI), Z0
-	ADDQ    DI, SI
-	VMOVUPS (R8), Z1
-	ADDQ    R9, R8
-	VADDPS  Z1, Z0, Z0
-	VMOVUPS Z0, (R10)
-	VMOVUPS (SI), Z0
-	ADDQ    DI, SI
-	VMOVUPS (R8), Z1
-	ADDQ    R9, R8
-	VADDPS  Z1, Z0, Z0
-	VMOVUPS Z0, 64(R10)
-	VMOVUPS (SI), Z0
-	ADDQ    DI, SI
-	VMOVUPS (R8), Z1
-	ADDQ    R9, R8
-	VADDPS  Z1, Z0, Z0
-	VMOVUPS Z0, 128(R10)
-	VMOVUPS (SI), Z0
-	ADDQ    DI, SI
-	VMOVUPS (R8), Z1
-	ADDQ    R9, R8
-	VADDPS  Z1, Z0, Z0
-	VMOVUPS Z0, 192(R10)
-	ADDQ    $0x00000100, R10
-	SUBQ    $0x40, CX
-	JGE     l3
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VADDPS     Z1, Z0, Z0
+	VMOVUPS    Z0, (R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VADDPS     Z1, Z0, Z0
+	VMOVUPS    Z0, 64(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VADDPS     Z1, Z0, Z0
+	VMOVUPS    Z0, 128(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VADDPS     Z1, Z0, Z0
+	VMOVUPS    Z0, 192(R12)
+	ADDQ       $0x00000100, R12
+	SUBQ       $0x40, CX
+	JGE        l3
 
 l4:
 	ADDQ $0x40, CX
@@ -7506,15 +8184,17 @@ l4:
 	JLT  l6
 
 l5:
-	VMOVUPS (SI), Z0
-	ADDQ    DI, SI
-	VMOVUPS (R8), Z1
-	ADDQ    R9, R8
-	VADDPS  Z1, Z0, Z0
-	VMOVUPS Z0, (R10)
-	ADDQ    $0x00000040, R10
-	SUBQ    $0x10, CX
-	JGE     l5
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VADDPS     Z1, Z0, Z0
+	VMOVUPS    Z0, (R12)
+	ADDQ       $0x00000040, R12
+	SUBQ       $0x10, CX
+	JGE        l5
 
 l6:
 	ADDQ      $0x10, CX
@@ -7522,7 +8202,7 @@ l6:
 	VMOVUPS.Z (SI), K1, Z0
 	VMOVUPS.Z (R8), K1, Z1
 	VADDPS    Z1, Z0, Z0
-	VMOVUPS   Z0, K1, (R10)
+	VMOVUPS   Z0, K1, (R12)
 
 l7:
 	INCQ AX
@@ -7532,13 +8212,15 @@ l7:
 	RET
 
 // func subF32AVX512(b *byte)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·subF32AVX512(SB), NOSPLIT, $256-8
 	MOVQ   b+0(FP), BX
 	LEAQ   63(SP), DX
 	ANDQ   $-64, DX
 	IMUL3Q $0x10, 56(BX), DI
 	IMUL3Q $0x10, 80(BX), R9
+	IMUL3Q $0x10, 128(BX), R11
+	MOVQ   112(BX), R10
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -7548,9 +8230,9 @@ TEXT ·subF32AVX512(SB), NOSPLIT, $256-8
 	XORQ   AX, AX
 
 row:
-	MOVQ         AX, R10
-	IMULQ        24(BX), R10
-	ADDQ         16(BX), R10
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -7576,33 +8258,41 @@ l2:
 	JLT  l4
 
 l3:
-	VMOVUPS (SI), Z0
-	ADDQ    DI, SI
-	VMOVUPS (R8), Z1
-	ADDQ    R9, R8
-	VSUBPS  Z1, Z0, Z0
-	VMOVUPS Z0, (R10)
-	VMOVUPS (SI), Z0
-	ADDQ    DI, SI
-	VMOVUPS (R8), Z1
-	ADDQ    R9, R8
-	VSUBPS  Z1, Z0, Z0
-	VMOVUPS Z0, 64(R10)
-	VMOVUPS (SI), Z0
-	ADDQ    DI, SI
-	VMOVUPS (R8), Z1
-	ADDQ    R9, R8
-	VSUBPS  Z1, Z0, Z0
-	VMOVUPS Z0, 128(R10)
-	VMOVUPS (SI), Z0
-	ADDQ    DI, SI
-	VMOVUPS (R8), Z1
-	ADDQ    R9, R8
-	VSUBPS  Z1, Z0, Z0
-	VMOVUPS Z0, 192(R10)
-	ADDQ    $0x00000100, R10
-	SUBQ    $0x40, CX
-	JGE     l3
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VSUBPS     Z1, Z0, Z0
+	VMOVUPS    Z0, (R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VSUBPS     Z1, Z0, Z0
+	VMOVUPS    Z0, 64(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VSUBPS     Z1, Z0, Z0
+	VMOVUPS    Z0, 128(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VSUBPS     Z1, Z0, Z0
+	VMOVUPS    Z0, 192(R12)
+	ADDQ       $0x00000100, R12
+	SUBQ       $0x40, CX
+	JGE        l3
 
 l4:
 	ADDQ $0x40, CX
@@ -7610,15 +8300,17 @@ l4:
 	JLT  l6
 
 l5:
-	VMOVUPS (SI), Z0
-	ADDQ    DI, SI
-	VMOVUPS (R8), Z1
-	ADDQ    R9, R8
-	VSUBPS  Z1, Z0, Z0
-	VMOVUPS Z0, (R10)
-	ADDQ    $0x00000040, R10
-	SUBQ    $0x10, CX
-	JGE     l5
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VSUBPS     Z1, Z0, Z0
+	VMOVUPS    Z0, (R12)
+	ADDQ       $0x00000040, R12
+	SUBQ       $0x10, CX
+	JGE        l5
 
 l6:
 	ADDQ      $0x10, CX
@@ -7626,7 +8318,7 @@ l6:
 	VMOVUPS.Z (SI), K1, Z0
 	VMOVUPS.Z (R8), K1, Z1
 	VSUBPS    Z1, Z0, Z0
-	VMOVUPS   Z0, K1, (R10)
+	VMOVUPS   Z0, K1, (R12)
 
 l7:
 	INCQ AX
@@ -7636,13 +8328,15 @@ l7:
 	RET
 
 // func mulF32AVX512(b *byte)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·mulF32AVX512(SB), NOSPLIT, $256-8
 	MOVQ   b+0(FP), BX
 	LEAQ   63(SP), DX
 	ANDQ   $-64, DX
 	IMUL3Q $0x10, 56(BX), DI
 	IMUL3Q $0x10, 80(BX), R9
+	IMUL3Q $0x10, 128(BX), R11
+	MOVQ   112(BX), R10
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -7652,9 +8346,9 @@ TEXT ·mulF32AVX512(SB), NOSPLIT, $256-8
 	XORQ   AX, AX
 
 row:
-	MOVQ         AX, R10
-	IMULQ        24(BX), R10
-	ADDQ         16(BX), R10
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -7680,33 +8374,41 @@ l2:
 	JLT  l4
 
 l3:
-	VMOVUPS (SI), Z0
-	ADDQ    DI, SI
-	VMOVUPS (R8), Z1
-	ADDQ    R9, R8
-	VMULPS  Z1, Z0, Z0
-	VMOVUPS Z0, (R10)
-	VMOVUPS (SI), Z0
-	ADDQ    DI, SI
-	VMOVUPS (R8), Z1
-	ADDQ    R9, R8
-	VMULPS  Z1, Z0, Z0
-	VMOVUPS Z0, 64(R10)
-	VMOVUPS (SI), Z0
-	ADDQ    DI, SI
-	VMOVUPS (R8), Z1
-	ADDQ    R9, R8
-	VMULPS  Z1, Z0, Z0
-	VMOVUPS Z0, 128(R10)
-	VMOVUPS (SI), Z0
-	ADDQ    DI, SI
-	VMOVUPS (R8), Z1
-	ADDQ    R9, R8
-	VMULPS  Z1, Z0, Z0
-	VMOVUPS Z0, 192(R10)
-	ADDQ    $0x00000100, R10
-	SUBQ    $0x40, CX
-	JGE     l3
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VMULPS     Z1, Z0, Z0
+	VMOVUPS    Z0, (R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VMULPS     Z1, Z0, Z0
+	VMOVUPS    Z0, 64(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VMULPS     Z1, Z0, Z0
+	VMOVUPS    Z0, 128(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VMULPS     Z1, Z0, Z0
+	VMOVUPS    Z0, 192(R12)
+	ADDQ       $0x00000100, R12
+	SUBQ       $0x40, CX
+	JGE        l3
 
 l4:
 	ADDQ $0x40, CX
@@ -7714,15 +8416,17 @@ l4:
 	JLT  l6
 
 l5:
-	VMOVUPS (SI), Z0
-	ADDQ    DI, SI
-	VMOVUPS (R8), Z1
-	ADDQ    R9, R8
-	VMULPS  Z1, Z0, Z0
-	VMOVUPS Z0, (R10)
-	ADDQ    $0x00000040, R10
-	SUBQ    $0x10, CX
-	JGE     l5
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VMULPS     Z1, Z0, Z0
+	VMOVUPS    Z0, (R12)
+	ADDQ       $0x00000040, R12
+	SUBQ       $0x10, CX
+	JGE        l5
 
 l6:
 	ADDQ      $0x10, CX
@@ -7730,7 +8434,7 @@ l6:
 	VMOVUPS.Z (SI), K1, Z0
 	VMOVUPS.Z (R8), K1, Z1
 	VMULPS    Z1, Z0, Z0
-	VMOVUPS   Z0, K1, (R10)
+	VMOVUPS   Z0, K1, (R12)
 
 l7:
 	INCQ AX
@@ -7740,13 +8444,15 @@ l7:
 	RET
 
 // func divF32AVX512(b *byte)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·divF32AVX512(SB), NOSPLIT, $256-8
 	MOVQ   b+0(FP), BX
 	LEAQ   63(SP), DX
 	ANDQ   $-64, DX
 	IMUL3Q $0x10, 56(BX), DI
 	IMUL3Q $0x10, 80(BX), R9
+	IMUL3Q $0x10, 128(BX), R11
+	MOVQ   112(BX), R10
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -7756,9 +8462,9 @@ TEXT ·divF32AVX512(SB), NOSPLIT, $256-8
 	XORQ   AX, AX
 
 row:
-	MOVQ         AX, R10
-	IMULQ        24(BX), R10
-	ADDQ         16(BX), R10
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -7784,15 +8490,17 @@ l2:
 	JLT  l4
 
 l3:
-	VMOVUPS (SI), Z0
-	ADDQ    DI, SI
-	VMOVUPS (R8), Z1
-	ADDQ    R9, R8
-	VDIVPS  Z1, Z0, Z0
-	VMOVUPS Z0, (R10)
-	ADDQ    $0x00000040, R10
-	SUBQ    $0x10, CX
-	JGE     l3
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VDIVPS     Z1, Z0, Z0
+	VMOVUPS    Z0, (R12)
+	ADDQ       $0x00000040, R12
+	SUBQ       $0x10, CX
+	JGE        l3
 
 l4:
 	ADDQ      $0x10, CX
@@ -7800,7 +8508,7 @@ l4:
 	VMOVUPS.Z (SI), K1, Z0
 	VMOVUPS.Z (R8), K1, Z1
 	VDIVPS    Z1, Z0, Z0
-	VMOVUPS   Z0, K1, (R10)
+	VMOVUPS   Z0, K1, (R12)
 
 l5:
 	INCQ AX
@@ -7810,13 +8518,15 @@ l5:
 	RET
 
 // func maximumF32AVX512(b *byte)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·maximumF32AVX512(SB), NOSPLIT, $256-8
 	MOVQ   b+0(FP), BX
 	LEAQ   63(SP), DX
 	ANDQ   $-64, DX
 	IMUL3Q $0x10, 56(BX), DI
 	IMUL3Q $0x10, 80(BX), R9
+	IMUL3Q $0x10, 128(BX), R11
+	MOVQ   112(BX), R10
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -7826,9 +8536,9 @@ TEXT ·maximumF32AVX512(SB), NOSPLIT, $256-8
 	XORQ   AX, AX
 
 row:
-	MOVQ         AX, R10
-	IMULQ        24(BX), R10
-	ADDQ         16(BX), R10
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -7854,41 +8564,49 @@ l2:
 	JLT  l4
 
 l3:
-	VMOVUPS   (SI), Z0
-	ADDQ      DI, SI
-	VMOVUPS   (R8), Z7
-	ADDQ      R9, R8
-	VMAXPS    Z0, Z7, Z0
-	VCMPPS    $0x03, Z7, Z7, K2
-	VBLENDMPS Z7, Z0, K2, Z1
-	VMOVUPS   Z1, (R10)
-	VMOVUPS   (SI), Z0
-	ADDQ      DI, SI
-	VMOVUPS   (R8), Z7
-	ADDQ      R9, R8
-	VMAXPS    Z0, Z7, Z0
-	VCMPPS    $0x03, Z7, Z7, K2
-	VBLENDMPS Z7, Z0, K2, Z2
-	VMOVUPS   Z2, 64(R10)
-	VMOVUPS   (SI), Z0
-	ADDQ      DI, SI
-	VMOVUPS   (R8), Z7
-	ADDQ      R9, R8
-	VMAXPS    Z0, Z7, Z0
-	VCMPPS    $0x03, Z7, Z7, K2
-	VBLENDMPS Z7, Z0, K2, Z3
-	VMOVUPS   Z3, 128(R10)
-	VMOVUPS   (SI), Z0
-	ADDQ      DI, SI
-	VMOVUPS   (R8), Z7
-	ADDQ      R9, R8
-	VMAXPS    Z0, Z7, Z0
-	VCMPPS    $0x03, Z7, Z7, K2
-	VBLENDMPS Z7, Z0, K2, Z4
-	VMOVUPS   Z4, 192(R10)
-	ADDQ      $0x00000100, R10
-	SUBQ      $0x40, CX
-	JGE       l3
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z7
+	ADDQ       R9, R8
+	VMAXPS     Z0, Z7, Z0
+	VCMPPS     $0x03, Z7, Z7, K2
+	VBLENDMPS  Z7, Z0, K2, Z1
+	VMOVUPS    Z1, (R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z7
+	ADDQ       R9, R8
+	VMAXPS     Z0, Z7, Z0
+	VCMPPS     $0x03, Z7, Z7, K2
+	VBLENDMPS  Z7, Z0, K2, Z2
+	VMOVUPS    Z2, 64(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z7
+	ADDQ       R9, R8
+	VMAXPS     Z0, Z7, Z0
+	VCMPPS     $0x03, Z7, Z7, K2
+	VBLENDMPS  Z7, Z0, K2, Z3
+	VMOVUPS    Z3, 128(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z7
+	ADDQ       R9, R8
+	VMAXPS     Z0, Z7, Z0
+	VCMPPS     $0x03, Z7, Z7, K2
+	VBLENDMPS  Z7, Z0, K2, Z4
+	VMOVUPS    Z4, 192(R12)
+	ADDQ       $0x00000100, R12
+	SUBQ       $0x40, CX
+	JGE        l3
 
 l4:
 	ADDQ $0x40, CX
@@ -7896,17 +8614,19 @@ l4:
 	JLT  l6
 
 l5:
-	VMOVUPS   (SI), Z0
-	ADDQ      DI, SI
-	VMOVUPS   (R8), Z7
-	ADDQ      R9, R8
-	VMAXPS    Z0, Z7, Z0
-	VCMPPS    $0x03, Z7, Z7, K2
-	VBLENDMPS Z7, Z0, K2, Z5
-	VMOVUPS   Z5, (R10)
-	ADDQ      $0x00000040, R10
-	SUBQ      $0x10, CX
-	JGE       l5
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z7
+	ADDQ       R9, R8
+	VMAXPS     Z0, Z7, Z0
+	VCMPPS     $0x03, Z7, Z7, K2
+	VBLENDMPS  Z7, Z0, K2, Z5
+	VMOVUPS    Z5, (R12)
+	ADDQ       $0x00000040, R12
+	SUBQ       $0x10, CX
+	JGE        l5
 
 l6:
 	ADDQ      $0x10, CX
@@ -7916,7 +8636,7 @@ l6:
 	VMAXPS    Z0, Z7, Z0
 	VCMPPS    $0x03, Z7, Z7, K2
 	VBLENDMPS Z7, Z0, K2, Z6
-	VMOVUPS   Z6, K1, (R10)
+	VMOVUPS   Z6, K1, (R12)
 
 l7:
 	INCQ AX
@@ -7926,13 +8646,15 @@ l7:
 	RET
 
 // func minimumF32AVX512(b *byte)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·minimumF32AVX512(SB), NOSPLIT, $256-8
 	MOVQ   b+0(FP), BX
 	LEAQ   63(SP), DX
 	ANDQ   $-64, DX
 	IMUL3Q $0x10, 56(BX), DI
 	IMUL3Q $0x10, 80(BX), R9
+	IMUL3Q $0x10, 128(BX), R11
+	MOVQ   112(BX), R10
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -7942,9 +8664,9 @@ TEXT ·minimumF32AVX512(SB), NOSPLIT, $256-8
 	XORQ   AX, AX
 
 row:
-	MOVQ         AX, R10
-	IMULQ        24(BX), R10
-	ADDQ         16(BX), R10
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -7970,41 +8692,49 @@ l2:
 	JLT  l4
 
 l3:
-	VMOVUPS   (SI), Z0
-	ADDQ      DI, SI
-	VMOVUPS   (R8), Z7
-	ADDQ      R9, R8
-	VMINPS    Z0, Z7, Z0
-	VCMPPS    $0x03, Z7, Z7, K2
-	VBLENDMPS Z7, Z0, K2, Z1
-	VMOVUPS   Z1, (R10)
-	VMOVUPS   (SI), Z0
-	ADDQ      DI, SI
-	VMOVUPS   (R8), Z7
-	ADDQ      R9, R8
-	VMINPS    Z0, Z7, Z0
-	VCMPPS    $0x03, Z7, Z7, K2
-	VBLENDMPS Z7, Z0, K2, Z2
-	VMOVUPS   Z2, 64(R10)
-	VMOVUPS   (SI), Z0
-	ADDQ      DI, SI
-	VMOVUPS   (R8), Z7
-	ADDQ      R9, R8
-	VMINPS    Z0, Z7, Z0
-	VCMPPS    $0x03, Z7, Z7, K2
-	VBLENDMPS Z7, Z0, K2, Z3
-	VMOVUPS   Z3, 128(R10)
-	VMOVUPS   (SI), Z0
-	ADDQ      DI, SI
-	VMOVUPS   (R8), Z7
-	ADDQ      R9, R8
-	VMINPS    Z0, Z7, Z0
-	VCMPPS    $0x03, Z7, Z7, K2
-	VBLENDMPS Z7, Z0, K2, Z4
-	VMOVUPS   Z4, 192(R10)
-	ADDQ      $0x00000100, R10
-	SUBQ      $0x40, CX
-	JGE       l3
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z7
+	ADDQ       R9, R8
+	VMINPS     Z0, Z7, Z0
+	VCMPPS     $0x03, Z7, Z7, K2
+	VBLENDMPS  Z7, Z0, K2, Z1
+	VMOVUPS    Z1, (R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z7
+	ADDQ       R9, R8
+	VMINPS     Z0, Z7, Z0
+	VCMPPS     $0x03, Z7, Z7, K2
+	VBLENDMPS  Z7, Z0, K2, Z2
+	VMOVUPS    Z2, 64(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z7
+	ADDQ       R9, R8
+	VMINPS     Z0, Z7, Z0
+	VCMPPS     $0x03, Z7, Z7, K2
+	VBLENDMPS  Z7, Z0, K2, Z3
+	VMOVUPS    Z3, 128(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z7
+	ADDQ       R9, R8
+	VMINPS     Z0, Z7, Z0
+	VCMPPS     $0x03, Z7, Z7, K2
+	VBLENDMPS  Z7, Z0, K2, Z4
+	VMOVUPS    Z4, 192(R12)
+	ADDQ       $0x00000100, R12
+	SUBQ       $0x40, CX
+	JGE        l3
 
 l4:
 	ADDQ $0x40, CX
@@ -8012,17 +8742,19 @@ l4:
 	JLT  l6
 
 l5:
-	VMOVUPS   (SI), Z0
-	ADDQ      DI, SI
-	VMOVUPS   (R8), Z7
-	ADDQ      R9, R8
-	VMINPS    Z0, Z7, Z0
-	VCMPPS    $0x03, Z7, Z7, K2
-	VBLENDMPS Z7, Z0, K2, Z5
-	VMOVUPS   Z5, (R10)
-	ADDQ      $0x00000040, R10
-	SUBQ      $0x10, CX
-	JGE       l5
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z7
+	ADDQ       R9, R8
+	VMINPS     Z0, Z7, Z0
+	VCMPPS     $0x03, Z7, Z7, K2
+	VBLENDMPS  Z7, Z0, K2, Z5
+	VMOVUPS    Z5, (R12)
+	ADDQ       $0x00000040, R12
+	SUBQ       $0x10, CX
+	JGE        l5
 
 l6:
 	ADDQ      $0x10, CX
@@ -8032,7 +8764,7 @@ l6:
 	VMINPS    Z0, Z7, Z0
 	VCMPPS    $0x03, Z7, Z7, K2
 	VBLENDMPS Z7, Z0, K2, Z6
-	VMOVUPS   Z6, K1, (R10)
+	VMOVUPS   Z6, K1, (R12)
 
 l7:
 	INCQ AX
@@ -8042,7 +8774,7 @@ l7:
 	RET
 
 // func muladdF32AVX512(b *byte)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·muladdF32AVX512(SB), NOSPLIT, $320-8
 	MOVQ   b+0(FP), BX
 	LEAQ   63(SP), DX
@@ -8050,6 +8782,8 @@ TEXT ·muladdF32AVX512(SB), NOSPLIT, $320-8
 	IMUL3Q $0x10, 56(BX), DI
 	IMUL3Q $0x10, 80(BX), R9
 	IMUL3Q $0x10, 104(BX), R11
+	IMUL3Q $0x10, 128(BX), R13
+	MOVQ   112(BX), R12
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -8059,9 +8793,9 @@ TEXT ·muladdF32AVX512(SB), NOSPLIT, $320-8
 	XORQ   AX, AX
 
 row:
-	MOVQ         AX, R12
-	IMULQ        24(BX), R12
-	ADDQ         16(BX), R12
+	MOVQ         AX, R14
+	IMULQ        24(BX), R14
+	ADDQ         16(BX), R14
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -8097,6 +8831,8 @@ l3:
 	JLT  l5
 
 l4:
+	PREFETCHT0  (R12)
+	ADDQ        R13, R12
 	VMOVUPS     (SI), Z0
 	ADDQ        DI, SI
 	VMOVUPS     (R8), Z1
@@ -8105,7 +8841,9 @@ l4:
 	ADDQ        R11, R10
 	VMOVAPS     Z2, Z2
 	VFMADD231PS Z1, Z0, Z2
-	VMOVUPS     Z2, (R12)
+	VMOVUPS     Z2, (R14)
+	PREFETCHT0  (R12)
+	ADDQ        R13, R12
 	VMOVUPS     (SI), Z0
 	ADDQ        DI, SI
 	VMOVUPS     (R8), Z1
@@ -8114,7 +8852,9 @@ l4:
 	ADDQ        R11, R10
 	VMOVAPS     Z2, Z2
 	VFMADD231PS Z1, Z0, Z2
-	VMOVUPS     Z2, 64(R12)
+	VMOVUPS     Z2, 64(R14)
+	PREFETCHT0  (R12)
+	ADDQ        R13, R12
 	VMOVUPS     (SI), Z0
 	ADDQ        DI, SI
 	VMOVUPS     (R8), Z1
@@ -8123,7 +8863,9 @@ l4:
 	ADDQ        R11, R10
 	VMOVAPS     Z2, Z2
 	VFMADD231PS Z1, Z0, Z2
-	VMOVUPS     Z2, 128(R12)
+	VMOVUPS     Z2, 128(R14)
+	PREFETCHT0  (R12)
+	ADDQ        R13, R12
 	VMOVUPS     (SI), Z0
 	ADDQ        DI, SI
 	VMOVUPS     (R8), Z1
@@ -8132,8 +8874,8 @@ l4:
 	ADDQ        R11, R10
 	VMOVAPS     Z2, Z2
 	VFMADD231PS Z1, Z0, Z2
-	VMOVUPS     Z2, 192(R12)
-	ADDQ        $0x00000100, R12
+	VMOVUPS     Z2, 192(R14)
+	ADDQ        $0x00000100, R14
 	SUBQ        $0x40, CX
 	JGE         l4
 
@@ -8143,6 +8885,8 @@ l5:
 	JLT  l7
 
 l6:
+	PREFETCHT0  (R12)
+	ADDQ        R13, R12
 	VMOVUPS     (SI), Z0
 	ADDQ        DI, SI
 	VMOVUPS     (R8), Z1
@@ -8151,8 +8895,8 @@ l6:
 	ADDQ        R11, R10
 	VMOVAPS     Z2, Z2
 	VFMADD231PS Z1, Z0, Z2
-	VMOVUPS     Z2, (R12)
-	ADDQ        $0x00000040, R12
+	VMOVUPS     Z2, (R14)
+	ADDQ        $0x00000040, R14
 	SUBQ        $0x10, CX
 	JGE         l6
 
@@ -8164,7 +8908,7 @@ l7:
 	VMOVUPS.Z   (R10), K1, Z2
 	VMOVAPS     Z2, Z2
 	VFMADD231PS Z1, Z0, Z2
-	VMOVUPS     Z2, K1, (R12)
+	VMOVUPS     Z2, K1, (R14)
 
 l8:
 	INCQ AX
@@ -8174,7 +8918,7 @@ l8:
 	RET
 
 // func mulsubF32AVX512(b *byte)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·mulsubF32AVX512(SB), NOSPLIT, $320-8
 	MOVQ   b+0(FP), BX
 	LEAQ   63(SP), DX
@@ -8182,6 +8926,8 @@ TEXT ·mulsubF32AVX512(SB), NOSPLIT, $320-8
 	IMUL3Q $0x10, 56(BX), DI
 	IMUL3Q $0x10, 80(BX), R9
 	IMUL3Q $0x10, 104(BX), R11
+	IMUL3Q $0x10, 128(BX), R13
+	MOVQ   112(BX), R12
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -8191,9 +8937,9 @@ TEXT ·mulsubF32AVX512(SB), NOSPLIT, $320-8
 	XORQ   AX, AX
 
 row:
-	MOVQ         AX, R12
-	IMULQ        24(BX), R12
-	ADDQ         16(BX), R12
+	MOVQ         AX, R14
+	IMULQ        24(BX), R14
+	ADDQ         16(BX), R14
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -8229,6 +8975,8 @@ l3:
 	JLT  l5
 
 l4:
+	PREFETCHT0  (R12)
+	ADDQ        R13, R12
 	VMOVUPS     (SI), Z0
 	ADDQ        DI, SI
 	VMOVUPS     (R8), Z1
@@ -8237,7 +8985,9 @@ l4:
 	ADDQ        R11, R10
 	VMOVAPS     Z2, Z2
 	VFMSUB231PS Z1, Z0, Z2
-	VMOVUPS     Z2, (R12)
+	VMOVUPS     Z2, (R14)
+	PREFETCHT0  (R12)
+	ADDQ        R13, R12
 	VMOVUPS     (SI), Z0
 	ADDQ        DI, SI
 	VMOVUPS     (R8), Z1
@@ -8246,7 +8996,9 @@ l4:
 	ADDQ        R11, R10
 	VMOVAPS     Z2, Z2
 	VFMSUB231PS Z1, Z0, Z2
-	VMOVUPS     Z2, 64(R12)
+	VMOVUPS     Z2, 64(R14)
+	PREFETCHT0  (R12)
+	ADDQ        R13, R12
 	VMOVUPS     (SI), Z0
 	ADDQ        DI, SI
 	VMOVUPS     (R8), Z1
@@ -8255,7 +9007,9 @@ l4:
 	ADDQ        R11, R10
 	VMOVAPS     Z2, Z2
 	VFMSUB231PS Z1, Z0, Z2
-	VMOVUPS     Z2, 128(R12)
+	VMOVUPS     Z2, 128(R14)
+	PREFETCHT0  (R12)
+	ADDQ        R13, R12
 	VMOVUPS     (SI), Z0
 	ADDQ        DI, SI
 	VMOVUPS     (R8), Z1
@@ -8264,8 +9018,8 @@ l4:
 	ADDQ        R11, R10
 	VMOVAPS     Z2, Z2
 	VFMSUB231PS Z1, Z0, Z2
-	VMOVUPS     Z2, 192(R12)
-	ADDQ        $0x00000100, R12
+	VMOVUPS     Z2, 192(R14)
+	ADDQ        $0x00000100, R14
 	SUBQ        $0x40, CX
 	JGE         l4
 
@@ -8275,6 +9029,8 @@ l5:
 	JLT  l7
 
 l6:
+	PREFETCHT0  (R12)
+	ADDQ        R13, R12
 	VMOVUPS     (SI), Z0
 	ADDQ        DI, SI
 	VMOVUPS     (R8), Z1
@@ -8283,8 +9039,8 @@ l6:
 	ADDQ        R11, R10
 	VMOVAPS     Z2, Z2
 	VFMSUB231PS Z1, Z0, Z2
-	VMOVUPS     Z2, (R12)
-	ADDQ        $0x00000040, R12
+	VMOVUPS     Z2, (R14)
+	ADDQ        $0x00000040, R14
 	SUBQ        $0x10, CX
 	JGE         l6
 
@@ -8296,7 +9052,7 @@ l7:
 	VMOVUPS.Z   (R10), K1, Z2
 	VMOVAPS     Z2, Z2
 	VFMSUB231PS Z1, Z0, Z2
-	VMOVUPS     Z2, K1, (R12)
+	VMOVUPS     Z2, K1, (R14)
 
 l8:
 	INCQ AX
@@ -8306,7 +9062,7 @@ l8:
 	RET
 
 // func negmuladdF32AVX512(b *byte)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·negmuladdF32AVX512(SB), NOSPLIT, $320-8
 	MOVQ   b+0(FP), BX
 	LEAQ   63(SP), DX
@@ -8314,6 +9070,8 @@ TEXT ·negmuladdF32AVX512(SB), NOSPLIT, $320-8
 	IMUL3Q $0x10, 56(BX), DI
 	IMUL3Q $0x10, 80(BX), R9
 	IMUL3Q $0x10, 104(BX), R11
+	IMUL3Q $0x10, 128(BX), R13
+	MOVQ   112(BX), R12
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -8323,9 +9081,9 @@ TEXT ·negmuladdF32AVX512(SB), NOSPLIT, $320-8
 	XORQ   AX, AX
 
 row:
-	MOVQ         AX, R12
-	IMULQ        24(BX), R12
-	ADDQ         16(BX), R12
+	MOVQ         AX, R14
+	IMULQ        24(BX), R14
+	ADDQ         16(BX), R14
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -8361,6 +9119,8 @@ l3:
 	JLT  l5
 
 l4:
+	PREFETCHT0   (R12)
+	ADDQ         R13, R12
 	VMOVUPS      (SI), Z0
 	ADDQ         DI, SI
 	VMOVUPS      (R8), Z1
@@ -8369,7 +9129,9 @@ l4:
 	ADDQ         R11, R10
 	VMOVAPS      Z2, Z2
 	VFNMADD231PS Z1, Z0, Z2
-	VMOVUPS      Z2, (R12)
+	VMOVUPS      Z2, (R14)
+	PREFETCHT0   (R12)
+	ADDQ         R13, R12
 	VMOVUPS      (SI), Z0
 	ADDQ         DI, SI
 	VMOVUPS      (R8), Z1
@@ -8378,7 +9140,9 @@ l4:
 	ADDQ         R11, R10
 	VMOVAPS      Z2, Z2
 	VFNMADD231PS Z1, Z0, Z2
-	VMOVUPS      Z2, 64(R12)
+	VMOVUPS      Z2, 64(R14)
+	PREFETCHT0   (R12)
+	ADDQ         R13, R12
 	VMOVUPS      (SI), Z0
 	ADDQ         DI, SI
 	VMOVUPS      (R8), Z1
@@ -8387,7 +9151,9 @@ l4:
 	ADDQ         R11, R10
 	VMOVAPS      Z2, Z2
 	VFNMADD231PS Z1, Z0, Z2
-	VMOVUPS      Z2, 128(R12)
+	VMOVUPS      Z2, 128(R14)
+	PREFETCHT0   (R12)
+	ADDQ         R13, R12
 	VMOVUPS      (SI), Z0
 	ADDQ         DI, SI
 	VMOVUPS      (R8), Z1
@@ -8396,8 +9162,8 @@ l4:
 	ADDQ         R11, R10
 	VMOVAPS      Z2, Z2
 	VFNMADD231PS Z1, Z0, Z2
-	VMOVUPS      Z2, 192(R12)
-	ADDQ         $0x00000100, R12
+	VMOVUPS      Z2, 192(R14)
+	ADDQ         $0x00000100, R14
 	SUBQ         $0x40, CX
 	JGE          l4
 
@@ -8407,6 +9173,8 @@ l5:
 	JLT  l7
 
 l6:
+	PREFETCHT0   (R12)
+	ADDQ         R13, R12
 	VMOVUPS      (SI), Z0
 	ADDQ         DI, SI
 	VMOVUPS      (R8), Z1
@@ -8415,8 +9183,8 @@ l6:
 	ADDQ         R11, R10
 	VMOVAPS      Z2, Z2
 	VFNMADD231PS Z1, Z0, Z2
-	VMOVUPS      Z2, (R12)
-	ADDQ         $0x00000040, R12
+	VMOVUPS      Z2, (R14)
+	ADDQ         $0x00000040, R14
 	SUBQ         $0x10, CX
 	JGE          l6
 
@@ -8428,7 +9196,7 @@ l7:
 	VMOVUPS.Z    (R10), K1, Z2
 	VMOVAPS      Z2, Z2
 	VFNMADD231PS Z1, Z0, Z2
-	VMOVUPS      Z2, K1, (R12)
+	VMOVUPS      Z2, K1, (R14)
 
 l8:
 	INCQ AX
@@ -8438,12 +9206,14 @@ l8:
 	RET
 
 // func sumF32AVX512(b *byte)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·sumF32AVX512(SB), NOSPLIT, $192-8
 	MOVQ   b+0(FP), BX
 	LEAQ   63(SP), DX
 	ANDQ   $-64, DX
 	IMUL3Q $0x10, 56(BX), DI
+	IMUL3Q $0x10, 128(BX), R9
+	MOVQ   112(BX), R8
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -8453,9 +9223,9 @@ TEXT ·sumF32AVX512(SB), NOSPLIT, $192-8
 	XORQ   AX, AX
 
 row:
-	MOVQ         AX, R8
-	IMULQ        24(BX), R8
-	ADDQ         16(BX), R8
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -8475,24 +9245,32 @@ l1:
 	JLT          l3
 
 l2:
-	VMOVUPS (SI), Z5
-	ADDQ    DI, SI
-	VADDPS  Z5, Z0, Z0
-	VMOVAPS Z0, Z0
-	VMOVUPS (SI), Z5
-	ADDQ    DI, SI
-	VADDPS  Z5, Z2, Z2
-	VMOVAPS Z2, Z2
-	VMOVUPS (SI), Z5
-	ADDQ    DI, SI
-	VADDPS  Z5, Z3, Z3
-	VMOVAPS Z3, Z3
-	VMOVUPS (SI), Z5
-	ADDQ    DI, SI
-	VADDPS  Z5, Z4, Z4
-	VMOVAPS Z4, Z4
-	SUBQ    $0x40, CX
-	JGE     l2
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z5
+	ADDQ       DI, SI
+	VADDPS     Z5, Z0, Z0
+	VMOVAPS    Z0, Z0
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z5
+	ADDQ       DI, SI
+	VADDPS     Z5, Z2, Z2
+	VMOVAPS    Z2, Z2
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z5
+	ADDQ       DI, SI
+	VADDPS     Z5, Z3, Z3
+	VMOVAPS    Z3, Z3
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z5
+	ADDQ       DI, SI
+	VADDPS     Z5, Z4, Z4
+	VMOVAPS    Z4, Z4
+	SUBQ       $0x40, CX
+	JGE        l2
 
 l3:
 	ADDQ $0x40, CX
@@ -8500,12 +9278,14 @@ l3:
 	JLT  l5
 
 l4:
-	VMOVUPS (SI), Z5
-	ADDQ    DI, SI
-	VADDPS  Z5, Z0, Z0
-	VMOVAPS Z0, Z0
-	SUBQ    $0x10, CX
-	JGE     l4
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z5
+	ADDQ       DI, SI
+	VADDPS     Z5, Z0, Z0
+	VMOVAPS    Z0, Z0
+	SUBQ       $0x10, CX
+	JGE        l4
 
 l5:
 	ADDQ      $0x10, CX
@@ -8527,7 +9307,7 @@ l6:
 	VADDPS     Z2, Z0, Z0
 	VPERMILPS  $0xb1, Z0, Z2
 	VADDPS     Z2, Z0, Z0
-	VMOVSS     X0, (R8)
+	VMOVSS     X0, (R10)
 	INCQ       AX
 	CMPQ       AX, (BX)
 	JLT        row
@@ -8535,13 +9315,15 @@ l6:
 	RET
 
 // func dotF32AVX512(b *byte)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·dotF32AVX512(SB), NOSPLIT, $256-8
 	MOVQ   b+0(FP), BX
 	LEAQ   63(SP), DX
 	ANDQ   $-64, DX
 	IMUL3Q $0x10, 56(BX), DI
 	IMUL3Q $0x10, 80(BX), R9
+	IMUL3Q $0x10, 128(BX), R11
+	MOVQ   112(BX), R10
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -8551,9 +9333,9 @@ TEXT ·dotF32AVX512(SB), NOSPLIT, $256-8
 	XORQ   AX, AX
 
 row:
-	MOVQ         AX, R10
-	IMULQ        24(BX), R10
-	ADDQ         16(BX), R10
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -8583,6 +9365,8 @@ l2:
 	JLT          l4
 
 l3:
+	PREFETCHT0  (R10)
+	ADDQ        R11, R10
 	VMOVUPS     (SI), Z5
 	ADDQ        DI, SI
 	VMOVUPS     (R8), Z6
@@ -8590,6 +9374,8 @@ l3:
 	VMOVAPS     Z0, Z0
 	VFMADD231PS Z6, Z5, Z0
 	VMOVAPS     Z0, Z0
+	PREFETCHT0  (R10)
+	ADDQ        R11, R10
 	VMOVUPS     (SI), Z5
 	ADDQ        DI, SI
 	VMOVUPS     (R8), Z6
@@ -8597,6 +9383,8 @@ l3:
 	VMOVAPS     Z2, Z2
 	VFMADD231PS Z6, Z5, Z2
 	VMOVAPS     Z2, Z2
+	PREFETCHT0  (R10)
+	ADDQ        R11, R10
 	VMOVUPS     (SI), Z5
 	ADDQ        DI, SI
 	VMOVUPS     (R8), Z6
@@ -8604,6 +9392,8 @@ l3:
 	VMOVAPS     Z3, Z3
 	VFMADD231PS Z6, Z5, Z3
 	VMOVAPS     Z3, Z3
+	PREFETCHT0  (R10)
+	ADDQ        R11, R10
 	VMOVUPS     (SI), Z5
 	ADDQ        DI, SI
 	VMOVUPS     (R8), Z6
@@ -8620,6 +9410,8 @@ l4:
 	JLT  l6
 
 l5:
+	PREFETCHT0  (R10)
+	ADDQ        R11, R10
 	VMOVUPS     (SI), Z5
 	ADDQ        DI, SI
 	VMOVUPS     (R8), Z6
@@ -8652,7 +9444,7 @@ l7:
 	VADDPS     Z2, Z0, Z0
 	VPERMILPS  $0xb1, Z0, Z2
 	VADDPS     Z2, Z0, Z0
-	VMOVSS     X0, (R10)
+	VMOVSS     X0, (R12)
 	INCQ       AX
 	CMPQ       AX, (BX)
 	JLT        row
@@ -8660,12 +9452,14 @@ l7:
 	RET
 
 // func maxF32AVX512(b *byte)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·maxF32AVX512(SB), NOSPLIT, $192-8
 	MOVQ   b+0(FP), BX
 	LEAQ   63(SP), DX
 	ANDQ   $-64, DX
 	IMUL3Q $0x10, 56(BX), DI
+	IMUL3Q $0x10, 128(BX), R9
+	MOVQ   112(BX), R8
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -8675,9 +9469,9 @@ TEXT ·maxF32AVX512(SB), NOSPLIT, $192-8
 	XORQ   AX, AX
 
 row:
-	MOVQ         AX, R8
-	IMULQ        24(BX), R8
-	ADDQ         16(BX), R8
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -8697,32 +9491,40 @@ l1:
 	JLT          l3
 
 l2:
-	VMOVUPS   (SI), Z18
-	ADDQ      DI, SI
-	VMAXPS    Z0, Z18, Z0
-	VCMPPS    $0x03, Z18, Z18, K2
-	VBLENDMPS Z18, Z0, K2, Z1
-	VMOVAPS   Z1, Z0
-	VMOVUPS   (SI), Z18
-	ADDQ      DI, SI
-	VMAXPS    Z15, Z18, Z15
-	VCMPPS    $0x03, Z18, Z18, K2
-	VBLENDMPS Z18, Z15, K2, Z2
-	VMOVAPS   Z2, Z15
-	VMOVUPS   (SI), Z18
-	ADDQ      DI, SI
-	VMAXPS    Z16, Z18, Z16
-	VCMPPS    $0x03, Z18, Z18, K2
-	VBLENDMPS Z18, Z16, K2, Z3
-	VMOVAPS   Z3, Z16
-	VMOVUPS   (SI), Z18
-	ADDQ      DI, SI
-	VMAXPS    Z17, Z18, Z17
-	VCMPPS    $0x03, Z18, Z18, K2
-	VBLENDMPS Z18, Z17, K2, Z4
-	VMOVAPS   Z4, Z17
-	SUBQ      $0x40, CX
-	JGE       l2
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z18
+	ADDQ       DI, SI
+	VMAXPS     Z0, Z18, Z0
+	VCMPPS     $0x03, Z18, Z18, K2
+	VBLENDMPS  Z18, Z0, K2, Z1
+	VMOVAPS    Z1, Z0
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z18
+	ADDQ       DI, SI
+	VMAXPS     Z15, Z18, Z15
+	VCMPPS     $0x03, Z18, Z18, K2
+	VBLENDMPS  Z18, Z15, K2, Z2
+	VMOVAPS    Z2, Z15
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z18
+	ADDQ       DI, SI
+	VMAXPS     Z16, Z18, Z16
+	VCMPPS     $0x03, Z18, Z18, K2
+	VBLENDMPS  Z18, Z16, K2, Z3
+	VMOVAPS    Z3, Z16
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z18
+	ADDQ       DI, SI
+	VMAXPS     Z17, Z18, Z17
+	VCMPPS     $0x03, Z18, Z18, K2
+	VBLENDMPS  Z18, Z17, K2, Z4
+	VMOVAPS    Z4, Z17
+	SUBQ       $0x40, CX
+	JGE        l2
 
 l3:
 	ADDQ $0x40, CX
@@ -8730,14 +9532,16 @@ l3:
 	JLT  l5
 
 l4:
-	VMOVUPS   (SI), Z18
-	ADDQ      DI, SI
-	VMAXPS    Z0, Z18, Z0
-	VCMPPS    $0x03, Z18, Z18, K2
-	VBLENDMPS Z18, Z0, K2, Z5
-	VMOVAPS   Z5, Z0
-	SUBQ      $0x10, CX
-	JGE       l4
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z18
+	ADDQ       DI, SI
+	VMAXPS     Z0, Z18, Z0
+	VCMPPS     $0x03, Z18, Z18, K2
+	VBLENDMPS  Z18, Z0, K2, Z5
+	VMOVAPS    Z5, Z0
+	SUBQ       $0x10, CX
+	JGE        l4
 
 l5:
 	ADDQ      $0x10, CX
@@ -8775,7 +9579,7 @@ l6:
 	VMAXPS     Z13, Z0, Z15
 	VCMPPS     $0x03, Z0, Z0, K2
 	VBLENDMPS  Z0, Z15, K2, Z14
-	VMOVSS     X14, (R8)
+	VMOVSS     X14, (R10)
 	INCQ       AX
 	CMPQ       AX, (BX)
 	JLT        row
@@ -8783,12 +9587,14 @@ l6:
 	RET
 
 // func minF32AVX512(b *byte)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·minF32AVX512(SB), NOSPLIT, $192-8
 	MOVQ   b+0(FP), BX
 	LEAQ   63(SP), DX
 	ANDQ   $-64, DX
 	IMUL3Q $0x10, 56(BX), DI
+	IMUL3Q $0x10, 128(BX), R9
+	MOVQ   112(BX), R8
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -8798,9 +9604,9 @@ TEXT ·minF32AVX512(SB), NOSPLIT, $192-8
 	XORQ   AX, AX
 
 row:
-	MOVQ         AX, R8
-	IMULQ        24(BX), R8
-	ADDQ         16(BX), R8
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -8820,32 +9626,40 @@ l1:
 	JLT          l3
 
 l2:
-	VMOVUPS   (SI), Z18
-	ADDQ      DI, SI
-	VMINPS    Z0, Z18, Z0
-	VCMPPS    $0x03, Z18, Z18, K2
-	VBLENDMPS Z18, Z0, K2, Z1
-	VMOVAPS   Z1, Z0
-	VMOVUPS   (SI), Z18
-	ADDQ      DI, SI
-	VMINPS    Z15, Z18, Z15
-	VCMPPS    $0x03, Z18, Z18, K2
-	VBLENDMPS Z18, Z15, K2, Z2
-	VMOVAPS   Z2, Z15
-	VMOVUPS   (SI), Z18
-	ADDQ      DI, SI
-	VMINPS    Z16, Z18, Z16
-	VCMPPS    $0x03, Z18, Z18, K2
-	VBLENDMPS Z18, Z16, K2, Z3
-	VMOVAPS   Z3, Z16
-	VMOVUPS   (SI), Z18
-	ADDQ      DI, SI
-	VMINPS    Z17, Z18, Z17
-	VCMPPS    $0x03, Z18, Z18, K2
-	VBLENDMPS Z18, Z17, K2, Z4
-	VMOVAPS   Z4, Z17
-	SUBQ      $0x40, CX
-	JGE       l2
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z18
+	ADDQ       DI, SI
+	VMINPS     Z0, Z18, Z0
+	VCMPPS     $0x03, Z18, Z18, K2
+	VBLENDMPS  Z18, Z0, K2, Z1
+	VMOVAPS    Z1, Z0
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z18
+	ADDQ       DI, SI
+	VMINPS     Z15, Z18, Z15
+	VCMPPS     $0x03, Z18, Z18, K2
+	VBLENDMPS  Z18, Z15, K2, Z2
+	VMOVAPS    Z2, Z15
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z18
+	ADDQ       DI, SI
+	VMINPS     Z16, Z18, Z16
+	VCMPPS     $0x03, Z18, Z18, K2
+	VBLENDMPS  Z18, Z16, K2, Z3
+	VMOVAPS    Z3, Z16
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z18
+	ADDQ       DI, SI
+	VMINPS     Z17, Z18, Z17
+	VCMPPS     $0x03, Z18, Z18, K2
+	VBLENDMPS  Z18, Z17, K2, Z4
+	VMOVAPS    Z4, Z17
+	SUBQ       $0x40, CX
+	JGE        l2
 
 l3:
 	ADDQ $0x40, CX
@@ -8853,14 +9667,16 @@ l3:
 	JLT  l5
 
 l4:
-	VMOVUPS   (SI), Z18
-	ADDQ      DI, SI
-	VMINPS    Z0, Z18, Z0
-	VCMPPS    $0x03, Z18, Z18, K2
-	VBLENDMPS Z18, Z0, K2, Z5
-	VMOVAPS   Z5, Z0
-	SUBQ      $0x10, CX
-	JGE       l4
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z18
+	ADDQ       DI, SI
+	VMINPS     Z0, Z18, Z0
+	VCMPPS     $0x03, Z18, Z18, K2
+	VBLENDMPS  Z18, Z0, K2, Z5
+	VMOVAPS    Z5, Z0
+	SUBQ       $0x10, CX
+	JGE        l4
 
 l5:
 	ADDQ      $0x10, CX
@@ -8898,7 +9714,7 @@ l6:
 	VMINPS     Z13, Z0, Z15
 	VCMPPS     $0x03, Z0, Z0, K2
 	VBLENDMPS  Z0, Z15, K2, Z14
-	VMOVSS     X14, (R8)
+	VMOVSS     X14, (R10)
 	INCQ       AX
 	CMPQ       AX, (BX)
 	JLT        row
@@ -8906,454 +9722,15 @@ l6:
 	RET
 
 // func eqF32AVX512(b *byte)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·eqF32AVX512(SB), NOSPLIT, $256-8
 	MOVQ   b+0(FP), BX
 	LEAQ   63(SP), DX
 	ANDQ   $-64, DX
 	IMUL3Q $0x10, 56(BX), DI
 	IMUL3Q $0x10, 80(BX), R9
-	MOVQ   8(BX), AX
-	ANDQ   $0x0f, AX
-	XORQ   CX, CX
-	BTSQ   AX, CX
-	DECQ   CX
-	KMOVW  CX, K1
-	XORQ   AX, AX
-
-row:
-	MOVQ         AX, R10
-	IMULQ        24(BX), R10
-	ADDQ         16(BX), R10
-	MOVQ         AX, SI
-	IMULQ        48(BX), SI
-	ADDQ         40(BX), SI
-	TESTQ        DI, DI
-	JNZ          l1
-	VBROADCASTSS (SI), Z0
-	LEAQ         64(DX), SI
-	VMOVUPS      Z0, (SI)
-
-l1:
-	MOVQ         AX, R8
-	IMULQ        72(BX), R8
-	ADDQ         64(BX), R8
-	TESTQ        R9, R9
-	JNZ          l2
-	VBROADCASTSS (R8), Z0
-	LEAQ         128(DX), R8
-	VMOVUPS      Z0, (R8)
-
-l2:
-	MOVQ 8(BX), CX
-	SUBQ $0x40, CX
-	JLT  l4
-
-l3:
-	VMOVUPS  (SI), Z0
-	ADDQ     DI, SI
-	VMOVUPS  (R8), Z1
-	ADDQ     R9, R8
-	VCMPPS   $0x00, Z1, Z0, K2
-	VPMOVM2D K2, Z0
-	VMOVUPS  Z0, (R10)
-	VMOVUPS  (SI), Z0
-	ADDQ     DI, SI
-	VMOVUPS  (R8), Z1
-	ADDQ     R9, R8
-	VCMPPS   $0x00, Z1, Z0, K2
-	VPMOVM2D K2, Z0
-	VMOVUPS  Z0, 64(R10)
-	VMOVUPS  (SI), Z0
-	ADDQ     DI, SI
-	VMOVUPS  (R8), Z1
-	ADDQ     R9, R8
-	VCMPPS   $0x00, Z1, Z0, K2
-	VPMOVM2D K2, Z0
-	VMOVUPS  Z0, 128(R10)
-	VMOVUPS  (SI), Z0
-	ADDQ     DI, SI
-	VMOVUPS  (R8), Z1
-	ADDQ     R9, R8
-	VCMPPS   $0x00, Z1, Z0, K2
-	VPMOVM2D K2, Z0
-	VMOVUPS  Z0, 192(R10)
-	ADDQ     $0x00000100, R10
-	SUBQ     $0x40, CX
-	JGE      l3
-
-l4:
-	ADDQ $0x40, CX
-	SUBQ $0x10, CX
-	JLT  l6
-
-l5:
-	VMOVUPS  (SI), Z0
-	ADDQ     DI, SI
-	VMOVUPS  (R8), Z1
-	ADDQ     R9, R8
-	VCMPPS   $0x00, Z1, Z0, K2
-	VPMOVM2D K2, Z0
-	VMOVUPS  Z0, (R10)
-	ADDQ     $0x00000040, R10
-	SUBQ     $0x10, CX
-	JGE      l5
-
-l6:
-	ADDQ      $0x10, CX
-	JZ        l7
-	VMOVUPS.Z (SI), K1, Z0
-	VMOVUPS.Z (R8), K1, Z1
-	VCMPPS    $0x00, Z1, Z0, K2
-	VPMOVM2D  K2, Z0
-	VMOVUPS   Z0, K1, (R10)
-
-l7:
-	INCQ AX
-	CMPQ AX, (BX)
-	JLT  row
-	VZEROUPPER
-	RET
-
-// func neF32AVX512(b *byte)
-// Requires: AVX, AVX512DQ, AVX512F
-TEXT ·neF32AVX512(SB), NOSPLIT, $256-8
-	MOVQ   b+0(FP), BX
-	LEAQ   63(SP), DX
-	ANDQ   $-64, DX
-	IMUL3Q $0x10, 56(BX), DI
-	IMUL3Q $0x10, 80(BX), R9
-	MOVQ   8(BX), AX
-	ANDQ   $0x0f, AX
-	XORQ   CX, CX
-	BTSQ   AX, CX
-	DECQ   CX
-	KMOVW  CX, K1
-	XORQ   AX, AX
-
-row:
-	MOVQ         AX, R10
-	IMULQ        24(BX), R10
-	ADDQ         16(BX), R10
-	MOVQ         AX, SI
-	IMULQ        48(BX), SI
-	ADDQ         40(BX), SI
-	TESTQ        DI, DI
-	JNZ          l1
-	VBROADCASTSS (SI), Z0
-	LEAQ         64(DX), SI
-	VMOVUPS      Z0, (SI)
-
-l1:
-	MOVQ         AX, R8
-	IMULQ        72(BX), R8
-	ADDQ         64(BX), R8
-	TESTQ        R9, R9
-	JNZ          l2
-	VBROADCASTSS (R8), Z0
-	LEAQ         128(DX), R8
-	VMOVUPS      Z0, (R8)
-
-l2:
-	MOVQ 8(BX), CX
-	SUBQ $0x40, CX
-	JLT  l4
-
-l3:
-	VMOVUPS  (SI), Z0
-	ADDQ     DI, SI
-	VMOVUPS  (R8), Z1
-	ADDQ     R9, R8
-	VCMPPS   $0x04, Z1, Z0, K2
-	VPMOVM2D K2, Z0
-	VMOVUPS  Z0, (R10)
-	VMOVUPS  (SI), Z0
-	ADDQ     DI, SI
-	VMOVUPS  (R8), Z1
-	ADDQ     R9, R8
-	VCMPPS   $0x04, Z1, Z0, K2
-	VPMOVM2D K2, Z0
-	VMOVUPS  Z0, 64(R10)
-	VMOVUPS  (SI), Z0
-	ADDQ     DI, SI
-	VMOVUPS  (R8), Z1
-	ADDQ     R9, R8
-	VCMPPS   $0x04, Z1, Z0, K2
-	VPMOVM2D K2, Z0
-	VMOVUPS  Z0, 128(R10)
-	VMOVUPS  (SI), Z0
-	ADDQ     DI, SI
-	VMOVUPS  (R8), Z1
-	ADDQ     R9, R8
-	VCMPPS   $0x04, Z1, Z0, K2
-	VPMOVM2D K2, Z0
-	VMOVUPS  Z0, 192(R10)
-	ADDQ     $0x00000100, R10
-	SUBQ     $0x40, CX
-	JGE      l3
-
-l4:
-	ADDQ $0x40, CX
-	SUBQ $0x10, CX
-	JLT  l6
-
-l5:
-	VMOVUPS  (SI), Z0
-	ADDQ     DI, SI
-	VMOVUPS  (R8), Z1
-	ADDQ     R9, R8
-	VCMPPS   $0x04, Z1, Z0, K2
-	VPMOVM2D K2, Z0
-	VMOVUPS  Z0, (R10)
-	ADDQ     $0x00000040, R10
-	SUBQ     $0x10, CX
-	JGE      l5
-
-l6:
-	ADDQ      $0x10, CX
-	JZ        l7
-	VMOVUPS.Z (SI), K1, Z0
-	VMOVUPS.Z (R8), K1, Z1
-	VCMPPS    $0x04, Z1, Z0, K2
-	VPMOVM2D  K2, Z0
-	VMOVUPS   Z0, K1, (R10)
-
-l7:
-	INCQ AX
-	CMPQ AX, (BX)
-	JLT  row
-	VZEROUPPER
-	RET
-
-// func ltF32AVX512(b *byte)
-// Requires: AVX, AVX512DQ, AVX512F
-TEXT ·ltF32AVX512(SB), NOSPLIT, $256-8
-	MOVQ   b+0(FP), BX
-	LEAQ   63(SP), DX
-	ANDQ   $-64, DX
-	IMUL3Q $0x10, 56(BX), DI
-	IMUL3Q $0x10, 80(BX), R9
-	MOVQ   8(BX), AX
-	ANDQ   $0x0f, AX
-	XORQ   CX, CX
-	BTSQ   AX, CX
-	DECQ   CX
-	KMOVW  CX, K1
-	XORQ   AX, AX
-
-row:
-	MOVQ         AX, R10
-	IMULQ        24(BX), R10
-	ADDQ         16(BX), R10
-	MOVQ         AX, SI
-	IMULQ        48(BX), SI
-	ADDQ         40(BX), SI
-	TESTQ        DI, DI
-	JNZ          l1
-	VBROADCASTSS (SI), Z0
-	LEAQ         64(DX), SI
-	VMOVUPS      Z0, (SI)
-
-l1:
-	MOVQ         AX, R8
-	IMULQ        72(BX), R8
-	ADDQ         64(BX), R8
-	TESTQ        R9, R9
-	JNZ          l2
-	VBROADCASTSS (R8), Z0
-	LEAQ         128(DX), R8
-	VMOVUPS      Z0, (R8)
-
-l2:
-	MOVQ 8(BX), CX
-	SUBQ $0x40, CX
-	JLT  l4
-
-l3:
-	VMOVUPS  (SI), Z0
-	ADDQ     DI, SI
-	VMOVUPS  (R8), Z1
-	ADDQ     R9, R8
-	VCMPPS   $0x11, Z1, Z0, K2
-	VPMOVM2D K2, Z0
-	VMOVUPS  Z0, (R10)
-	VMOVUPS  (SI), Z0
-	ADDQ     DI, SI
-	VMOVUPS  (R8), Z1
-	ADDQ     R9, R8
-	VCMPPS   $0x11, Z1, Z0, K2
-	VPMOVM2D K2, Z0
-	VMOVUPS  Z0, 64(R10)
-	VMOVUPS  (SI), Z0
-	ADDQ     DI, SI
-	VMOVUPS  (R8), Z1
-	ADDQ     R9, R8
-	VCMPPS   $0x11, Z1, Z0, K2
-	VPMOVM2D K2, Z0
-	VMOVUPS  Z0, 128(R10)
-	VMOVUPS  (SI), Z0
-	ADDQ     DI, SI
-	VMOVUPS  (R8), Z1
-	ADDQ     R9, R8
-	VCMPPS   $0x11, Z1, Z0, K2
-	VPMOVM2D K2, Z0
-	VMOVUPS  Z0, 192(R10)
-	ADDQ     $0x00000100, R10
-	SUBQ     $0x40, CX
-	JGE      l3
-
-l4:
-	ADDQ $0x40, CX
-	SUBQ $0x10, CX
-	JLT  l6
-
-l5:
-	VMOVUPS  (SI), Z0
-	ADDQ     DI, SI
-	VMOVUPS  (R8), Z1
-	ADDQ     R9, R8
-	VCMPPS   $0x11, Z1, Z0, K2
-	VPMOVM2D K2, Z0
-	VMOVUPS  Z0, (R10)
-	ADDQ     $0x00000040, R10
-	SUBQ     $0x10, CX
-	JGE      l5
-
-l6:
-	ADDQ      $0x10, CX
-	JZ        l7
-	VMOVUPS.Z (SI), K1, Z0
-	VMOVUPS.Z (R8), K1, Z1
-	VCMPPS    $0x11, Z1, Z0, K2
-	VPMOVM2D  K2, Z0
-	VMOVUPS   Z0, K1, (R10)
-
-l7:
-	INCQ AX
-	CMPQ AX, (BX)
-	JLT  row
-	VZEROUPPER
-	RET
-
-// func leF32AVX512(b *byte)
-// Requires: AVX, AVX512DQ, AVX512F
-TEXT ·leF32AVX512(SB), NOSPLIT, $256-8
-	MOVQ   b+0(FP), BX
-	LEAQ   63(SP), DX
-	ANDQ   $-64, DX
-	IMUL3Q $0x10, 56(BX), DI
-	IMUL3Q $0x10, 80(BX), R9
-	MOVQ   8(BX), AX
-	ANDQ   $0x0f, AX
-	XORQ   CX, CX
-	BTSQ   AX, CX
-	DECQ   CX
-	KMOVW  CX, K1
-	XORQ   AX, AX
-
-row:
-	MOVQ         AX, R10
-	IMULQ        24(BX), R10
-	ADDQ         16(BX), R10
-	MOVQ         AX, SI
-	IMULQ        48(BX), SI
-	ADDQ         40(BX), SI
-	TESTQ        DI, DI
-	JNZ          l1
-	VBROADCASTSS (SI), Z0
-	LEAQ         64(DX), SI
-	VMOVUPS      Z0, (SI)
-
-l1:
-	MOVQ         AX, R8
-	IMULQ        72(BX), R8
-	ADDQ         64(BX), R8
-	TESTQ        R9, R9
-	JNZ          l2
-	VBROADCASTSS (R8), Z0
-	LEAQ         128(DX), R8
-	VMOVUPS      Z0, (R8)
-
-l2:
-	MOVQ 8(BX), CX
-	SUBQ $0x40, CX
-	JLT  l4
-
-l3:
-	VMOVUPS  (SI), Z0
-	ADDQ     DI, SI
-	VMOVUPS  (R8), Z1
-	ADDQ     R9, R8
-	VCMPPS   $0x12, Z1, Z0, K2
-	VPMOVM2D K2, Z0
-	VMOVUPS  Z0, (R10)
-	VMOVUPS  (SI), Z0
-	ADDQ     DI, SI
-	VMOVUPS  (R8), Z1
-	ADDQ     R9, R8
-	VCMPPS   $0x12, Z1, Z0, K2
-	VPMOVM2D K2, Z0
-	VMOVUPS  Z0, 64(R10)
-	VMOVUPS  (SI), Z0
-	ADDQ     DI, SI
-	VMOVUPS  (R8), Z1
-	ADDQ     R9, R8
-	VCMPPS   $0x12, Z1, Z0, K2
-	VPMOVM2D K2, Z0
-	VMOVUPS  Z0, 128(R10)
-	VMOVUPS  (SI), Z0
-	ADDQ     DI, SI
-	VMOVUPS  (R8), Z1
-	ADDQ     R9, R8
-	VCMPPS   $0x12, Z1, Z0, K2
-	VPMOVM2D K2, Z0
-	VMOVUPS  Z0, 192(R10)
-	ADDQ     $0x00000100, R10
-	SUBQ     $0x40, CX
-	JGE      l3
-
-l4:
-	ADDQ $0x40, CX
-	SUBQ $0x10, CX
-	JLT  l6
-
-l5:
-	VMOVUPS  (SI), Z0
-	ADDQ     DI, SI
-	VMOVUPS  (R8), Z1
-	ADDQ     R9, R8
-	VCMPPS   $0x12, Z1, Z0, K2
-	VPMOVM2D K2, Z0
-	VMOVUPS  Z0, (R10)
-	ADDQ     $0x00000040, R10
-	SUBQ     $0x10, CX
-	JGE      l5
-
-l6:
-	ADDQ      $0x10, CX
-	JZ        l7
-	VMOVUPS.Z (SI), K1, Z0
-	VMOVUPS.Z (R8), K1, Z1
-	VCMPPS    $0x12, Z1, Z0, K2
-	VPMOVM2D  K2, Z0
-	VMOVUPS   Z0, K1, (R10)
-
-l7:
-	INCQ AX
-	CMPQ AX, (BX)
-	JLT  row
-	VZEROUPPER
-	RET
-
-// func whereF32AVX512(b *byte)
-// Requires: AVX, AVX512DQ, AVX512F
-TEXT ·whereF32AVX512(SB), NOSPLIT, $320-8
-	MOVQ   b+0(FP), BX
-	LEAQ   63(SP), DX
-	ANDQ   $-64, DX
-	IMUL3Q $0x10, 56(BX), DI
-	IMUL3Q $0x10, 80(BX), R9
-	IMUL3Q $0x10, 104(BX), R11
+	IMUL3Q $0x10, 128(BX), R11
+	MOVQ   112(BX), R10
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -9366,6 +9743,495 @@ row:
 	MOVQ         AX, R12
 	IMULQ        24(BX), R12
 	ADDQ         16(BX), R12
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSS (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ         AX, R8
+	IMULQ        72(BX), R8
+	ADDQ         64(BX), R8
+	TESTQ        R9, R9
+	JNZ          l2
+	VBROADCASTSS (R8), Z0
+	LEAQ         128(DX), R8
+	VMOVUPS      Z0, (R8)
+
+l2:
+	MOVQ 8(BX), CX
+	SUBQ $0x40, CX
+	JLT  l4
+
+l3:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VCMPPS     $0x00, Z1, Z0, K2
+	VPMOVM2D   K2, Z0
+	VMOVUPS    Z0, (R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VCMPPS     $0x00, Z1, Z0, K2
+	VPMOVM2D   K2, Z0
+	VMOVUPS    Z0, 64(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VCMPPS     $0x00, Z1, Z0, K2
+	VPMOVM2D   K2, Z0
+	VMOVUPS    Z0, 128(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VCMPPS     $0x00, Z1, Z0, K2
+	VPMOVM2D   K2, Z0
+	VMOVUPS    Z0, 192(R12)
+	ADDQ       $0x00000100, R12
+	SUBQ       $0x40, CX
+	JGE        l3
+
+l4:
+	ADDQ $0x40, CX
+	SUBQ $0x10, CX
+	JLT  l6
+
+l5:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VCMPPS     $0x00, Z1, Z0, K2
+	VPMOVM2D   K2, Z0
+	VMOVUPS    Z0, (R12)
+	ADDQ       $0x00000040, R12
+	SUBQ       $0x10, CX
+	JGE        l5
+
+l6:
+	ADDQ      $0x10, CX
+	JZ        l7
+	VMOVUPS.Z (SI), K1, Z0
+	VMOVUPS.Z (R8), K1, Z1
+	VCMPPS    $0x00, Z1, Z0, K2
+	VPMOVM2D  K2, Z0
+	VMOVUPS   Z0, K1, (R12)
+
+l7:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+// func neF32AVX512(b *byte)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·neF32AVX512(SB), NOSPLIT, $256-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x10, 56(BX), DI
+	IMUL3Q $0x10, 80(BX), R9
+	IMUL3Q $0x10, 128(BX), R11
+	MOVQ   112(BX), R10
+	MOVQ   8(BX), AX
+	ANDQ   $0x0f, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+
+row:
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSS (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ         AX, R8
+	IMULQ        72(BX), R8
+	ADDQ         64(BX), R8
+	TESTQ        R9, R9
+	JNZ          l2
+	VBROADCASTSS (R8), Z0
+	LEAQ         128(DX), R8
+	VMOVUPS      Z0, (R8)
+
+l2:
+	MOVQ 8(BX), CX
+	SUBQ $0x40, CX
+	JLT  l4
+
+l3:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VCMPPS     $0x04, Z1, Z0, K2
+	VPMOVM2D   K2, Z0
+	VMOVUPS    Z0, (R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VCMPPS     $0x04, Z1, Z0, K2
+	VPMOVM2D   K2, Z0
+	VMOVUPS    Z0, 64(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VCMPPS     $0x04, Z1, Z0, K2
+	VPMOVM2D   K2, Z0
+	VMOVUPS    Z0, 128(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VCMPPS     $0x04, Z1, Z0, K2
+	VPMOVM2D   K2, Z0
+	VMOVUPS    Z0, 192(R12)
+	ADDQ       $0x00000100, R12
+	SUBQ       $0x40, CX
+	JGE        l3
+
+l4:
+	ADDQ $0x40, CX
+	SUBQ $0x10, CX
+	JLT  l6
+
+l5:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VCMPPS     $0x04, Z1, Z0, K2
+	VPMOVM2D   K2, Z0
+	VMOVUPS    Z0, (R12)
+	ADDQ       $0x00000040, R12
+	SUBQ       $0x10, CX
+	JGE        l5
+
+l6:
+	ADDQ      $0x10, CX
+	JZ        l7
+	VMOVUPS.Z (SI), K1, Z0
+	VMOVUPS.Z (R8), K1, Z1
+	VCMPPS    $0x04, Z1, Z0, K2
+	VPMOVM2D  K2, Z0
+	VMOVUPS   Z0, K1, (R12)
+
+l7:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+// func ltF32AVX512(b *byte)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·ltF32AVX512(SB), NOSPLIT, $256-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x10, 56(BX), DI
+	IMUL3Q $0x10, 80(BX), R9
+	IMUL3Q $0x10, 128(BX), R11
+	MOVQ   112(BX), R10
+	MOVQ   8(BX), AX
+	ANDQ   $0x0f, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+
+row:
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSS (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ         AX, R8
+	IMULQ        72(BX), R8
+	ADDQ         64(BX), R8
+	TESTQ        R9, R9
+	JNZ          l2
+	VBROADCASTSS (R8), Z0
+	LEAQ         128(DX), R8
+	VMOVUPS      Z0, (R8)
+
+l2:
+	MOVQ 8(BX), CX
+	SUBQ $0x40, CX
+	JLT  l4
+
+l3:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VCMPPS     $0x11, Z1, Z0, K2
+	VPMOVM2D   K2, Z0
+	VMOVUPS    Z0, (R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VCMPPS     $0x11, Z1, Z0, K2
+	VPMOVM2D   K2, Z0
+	VMOVUPS    Z0, 64(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VCMPPS     $0x11, Z1, Z0, K2
+	VPMOVM2D   K2, Z0
+	VMOVUPS    Z0, 128(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VCMPPS     $0x11, Z1, Z0, K2
+	VPMOVM2D   K2, Z0
+	VMOVUPS    Z0, 192(R12)
+	ADDQ       $0x00000100, R12
+	SUBQ       $0x40, CX
+	JGE        l3
+
+l4:
+	ADDQ $0x40, CX
+	SUBQ $0x10, CX
+	JLT  l6
+
+l5:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VCMPPS     $0x11, Z1, Z0, K2
+	VPMOVM2D   K2, Z0
+	VMOVUPS    Z0, (R12)
+	ADDQ       $0x00000040, R12
+	SUBQ       $0x10, CX
+	JGE        l5
+
+l6:
+	ADDQ      $0x10, CX
+	JZ        l7
+	VMOVUPS.Z (SI), K1, Z0
+	VMOVUPS.Z (R8), K1, Z1
+	VCMPPS    $0x11, Z1, Z0, K2
+	VPMOVM2D  K2, Z0
+	VMOVUPS   Z0, K1, (R12)
+
+l7:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+// func leF32AVX512(b *byte)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·leF32AVX512(SB), NOSPLIT, $256-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x10, 56(BX), DI
+	IMUL3Q $0x10, 80(BX), R9
+	IMUL3Q $0x10, 128(BX), R11
+	MOVQ   112(BX), R10
+	MOVQ   8(BX), AX
+	ANDQ   $0x0f, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+
+row:
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSS (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ         AX, R8
+	IMULQ        72(BX), R8
+	ADDQ         64(BX), R8
+	TESTQ        R9, R9
+	JNZ          l2
+	VBROADCASTSS (R8), Z0
+	LEAQ         128(DX), R8
+	VMOVUPS      Z0, (R8)
+
+l2:
+	MOVQ 8(BX), CX
+	SUBQ $0x40, CX
+	JLT  l4
+
+l3:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VCMPPS     $0x12, Z1, Z0, K2
+	VPMOVM2D   K2, Z0
+	VMOVUPS    Z0, (R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VCMPPS     $0x12, Z1, Z0, K2
+	VPMOVM2D   K2, Z0
+	VMOVUPS    Z0, 64(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VCMPPS     $0x12, Z1, Z0, K2
+	VPMOVM2D   K2, Z0
+	VMOVUPS    Z0, 128(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VCMPPS     $0x12, Z1, Z0, K2
+	VPMOVM2D   K2, Z0
+	VMOVUPS    Z0, 192(R12)
+	ADDQ       $0x00000100, R12
+	SUBQ       $0x40, CX
+	JGE        l3
+
+l4:
+	ADDQ $0x40, CX
+	SUBQ $0x10, CX
+	JLT  l6
+
+l5:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VCMPPS     $0x12, Z1, Z0, K2
+	VPMOVM2D   K2, Z0
+	VMOVUPS    Z0, (R12)
+	ADDQ       $0x00000040, R12
+	SUBQ       $0x10, CX
+	JGE        l5
+
+l6:
+	ADDQ      $0x10, CX
+	JZ        l7
+	VMOVUPS.Z (SI), K1, Z0
+	VMOVUPS.Z (R8), K1, Z1
+	VCMPPS    $0x12, Z1, Z0, K2
+	VPMOVM2D  K2, Z0
+	VMOVUPS   Z0, K1, (R12)
+
+l7:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+// func whereF32AVX512(b *byte)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·whereF32AVX512(SB), NOSPLIT, $320-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x10, 56(BX), DI
+	IMUL3Q $0x10, 80(BX), R9
+	IMUL3Q $0x10, 104(BX), R11
+	IMUL3Q $0x10, 128(BX), R13
+	MOVQ   112(BX), R12
+	MOVQ   8(BX), AX
+	ANDQ   $0x0f, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+
+row:
+	MOVQ         AX, R14
+	IMULQ        24(BX), R14
+	ADDQ         16(BX), R14
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -9401,45 +10267,53 @@ l3:
 	JLT  l5
 
 l4:
-	VMOVUPS   (SI), Z0
-	ADDQ      DI, SI
-	VMOVUPS   (R8), Z7
-	ADDQ      R9, R8
-	VMOVUPS   (R10), Z8
-	ADDQ      R11, R10
-	VPMOVD2M  Z0, K2
-	VBLENDMPS Z7, Z8, K2, Z1
-	VMOVUPS   Z1, (R12)
-	VMOVUPS   (SI), Z0
-	ADDQ      DI, SI
-	VMOVUPS   (R8), Z7
-	ADDQ      R9, R8
-	VMOVUPS   (R10), Z8
-	ADDQ      R11, R10
-	VPMOVD2M  Z0, K2
-	VBLENDMPS Z7, Z8, K2, Z2
-	VMOVUPS   Z2, 64(R12)
-	VMOVUPS   (SI), Z0
-	ADDQ      DI, SI
-	VMOVUPS   (R8), Z7
-	ADDQ      R9, R8
-	VMOVUPS   (R10), Z8
-	ADDQ      R11, R10
-	VPMOVD2M  Z0, K2
-	VBLENDMPS Z7, Z8, K2, Z3
-	VMOVUPS   Z3, 128(R12)
-	VMOVUPS   (SI), Z0
-	ADDQ      DI, SI
-	VMOVUPS   (R8), Z7
-	ADDQ      R9, R8
-	VMOVUPS   (R10), Z8
-	ADDQ      R11, R10
-	VPMOVD2M  Z0, K2
-	VBLENDMPS Z7, Z8, K2, Z4
-	VMOVUPS   Z4, 192(R12)
-	ADDQ      $0x00000100, R12
-	SUBQ      $0x40, CX
-	JGE       l4
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z7
+	ADDQ       R9, R8
+	VMOVUPS    (R10), Z8
+	ADDQ       R11, R10
+	VPMOVD2M   Z0, K2
+	VBLENDMPS  Z7, Z8, K2, Z1
+	VMOVUPS    Z1, (R14)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z7
+	ADDQ       R9, R8
+	VMOVUPS    (R10), Z8
+	ADDQ       R11, R10
+	VPMOVD2M   Z0, K2
+	VBLENDMPS  Z7, Z8, K2, Z2
+	VMOVUPS    Z2, 64(R14)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z7
+	ADDQ       R9, R8
+	VMOVUPS    (R10), Z8
+	ADDQ       R11, R10
+	VPMOVD2M   Z0, K2
+	VBLENDMPS  Z7, Z8, K2, Z3
+	VMOVUPS    Z3, 128(R14)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z7
+	ADDQ       R9, R8
+	VMOVUPS    (R10), Z8
+	ADDQ       R11, R10
+	VPMOVD2M   Z0, K2
+	VBLENDMPS  Z7, Z8, K2, Z4
+	VMOVUPS    Z4, 192(R14)
+	ADDQ       $0x00000100, R14
+	SUBQ       $0x40, CX
+	JGE        l4
 
 l5:
 	ADDQ $0x40, CX
@@ -9447,18 +10321,20 @@ l5:
 	JLT  l7
 
 l6:
-	VMOVUPS   (SI), Z0
-	ADDQ      DI, SI
-	VMOVUPS   (R8), Z7
-	ADDQ      R9, R8
-	VMOVUPS   (R10), Z8
-	ADDQ      R11, R10
-	VPMOVD2M  Z0, K2
-	VBLENDMPS Z7, Z8, K2, Z5
-	VMOVUPS   Z5, (R12)
-	ADDQ      $0x00000040, R12
-	SUBQ      $0x10, CX
-	JGE       l6
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z7
+	ADDQ       R9, R8
+	VMOVUPS    (R10), Z8
+	ADDQ       R11, R10
+	VPMOVD2M   Z0, K2
+	VBLENDMPS  Z7, Z8, K2, Z5
+	VMOVUPS    Z5, (R14)
+	ADDQ       $0x00000040, R14
+	SUBQ       $0x10, CX
+	JGE        l6
 
 l7:
 	ADDQ      $0x10, CX
@@ -9468,7 +10344,7 @@ l7:
 	VMOVUPS.Z (R10), K1, Z8
 	VPMOVD2M  Z0, K2
 	VBLENDMPS Z7, Z8, K2, Z6
-	VMOVUPS   Z6, K1, (R12)
+	VMOVUPS   Z6, K1, (R14)
 
 l8:
 	INCQ AX
@@ -9478,13 +10354,15 @@ l8:
 	RET
 
 // func andMaskAVX512(b *byte)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·andMaskAVX512(SB), NOSPLIT, $256-8
 	MOVQ   b+0(FP), BX
 	LEAQ   63(SP), DX
 	ANDQ   $-64, DX
 	IMUL3Q $0x10, 56(BX), DI
 	IMUL3Q $0x10, 80(BX), R9
+	IMUL3Q $0x10, 128(BX), R11
+	MOVQ   112(BX), R10
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -9494,9 +10372,9 @@ TEXT ·andMaskAVX512(SB), NOSPLIT, $256-8
 	XORQ   AX, AX
 
 row:
-	MOVQ         AX, R10
-	IMULQ        24(BX), R10
-	ADDQ         16(BX), R10
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -9522,33 +10400,41 @@ l2:
 	JLT  l4
 
 l3:
-	VMOVUPS (SI), Z0
-	ADDQ    DI, SI
-	VMOVUPS (R8), Z1
-	ADDQ    R9, R8
-	VANDPS  Z1, Z0, Z0
-	VMOVUPS Z0, (R10)
-	VMOVUPS (SI), Z0
-	ADDQ    DI, SI
-	VMOVUPS (R8), Z1
-	ADDQ    R9, R8
-	VANDPS  Z1, Z0, Z0
-	VMOVUPS Z0, 64(R10)
-	VMOVUPS (SI), Z0
-	ADDQ    DI, SI
-	VMOVUPS (R8), Z1
-	ADDQ    R9, R8
-	VANDPS  Z1, Z0, Z0
-	VMOVUPS Z0, 128(R10)
-	VMOVUPS (SI), Z0
-	ADDQ    DI, SI
-	VMOVUPS (R8), Z1
-	ADDQ    R9, R8
-	VANDPS  Z1, Z0, Z0
-	VMOVUPS Z0, 192(R10)
-	ADDQ    $0x00000100, R10
-	SUBQ    $0x40, CX
-	JGE     l3
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VANDPS     Z1, Z0, Z0
+	VMOVUPS    Z0, (R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VANDPS     Z1, Z0, Z0
+	VMOVUPS    Z0, 64(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VANDPS     Z1, Z0, Z0
+	VMOVUPS    Z0, 128(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VANDPS     Z1, Z0, Z0
+	VMOVUPS    Z0, 192(R12)
+	ADDQ       $0x00000100, R12
+	SUBQ       $0x40, CX
+	JGE        l3
 
 l4:
 	ADDQ $0x40, CX
@@ -9556,15 +10442,17 @@ l4:
 	JLT  l6
 
 l5:
-	VMOVUPS (SI), Z0
-	ADDQ    DI, SI
-	VMOVUPS (R8), Z1
-	ADDQ    R9, R8
-	VANDPS  Z1, Z0, Z0
-	VMOVUPS Z0, (R10)
-	ADDQ    $0x00000040, R10
-	SUBQ    $0x10, CX
-	JGE     l5
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VANDPS     Z1, Z0, Z0
+	VMOVUPS    Z0, (R12)
+	ADDQ       $0x00000040, R12
+	SUBQ       $0x10, CX
+	JGE        l5
 
 l6:
 	ADDQ      $0x10, CX
@@ -9572,7 +10460,7 @@ l6:
 	VMOVUPS.Z (SI), K1, Z0
 	VMOVUPS.Z (R8), K1, Z1
 	VANDPS    Z1, Z0, Z0
-	VMOVUPS   Z0, K1, (R10)
+	VMOVUPS   Z0, K1, (R12)
 
 l7:
 	INCQ AX
@@ -9582,13 +10470,15 @@ l7:
 	RET
 
 // func orMaskAVX512(b *byte)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·orMaskAVX512(SB), NOSPLIT, $256-8
 	MOVQ   b+0(FP), BX
 	LEAQ   63(SP), DX
 	ANDQ   $-64, DX
 	IMUL3Q $0x10, 56(BX), DI
 	IMUL3Q $0x10, 80(BX), R9
+	IMUL3Q $0x10, 128(BX), R11
+	MOVQ   112(BX), R10
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -9598,9 +10488,9 @@ TEXT ·orMaskAVX512(SB), NOSPLIT, $256-8
 	XORQ   AX, AX
 
 row:
-	MOVQ         AX, R10
-	IMULQ        24(BX), R10
-	ADDQ         16(BX), R10
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -9626,33 +10516,41 @@ l2:
 	JLT  l4
 
 l3:
-	VMOVUPS (SI), Z0
-	ADDQ    DI, SI
-	VMOVUPS (R8), Z1
-	ADDQ    R9, R8
-	VORPS   Z1, Z0, Z0
-	VMOVUPS Z0, (R10)
-	VMOVUPS (SI), Z0
-	ADDQ    DI, SI
-	VMOVUPS (R8), Z1
-	ADDQ    R9, R8
-	VORPS   Z1, Z0, Z0
-	VMOVUPS Z0, 64(R10)
-	VMOVUPS (SI), Z0
-	ADDQ    DI, SI
-	VMOVUPS (R8), Z1
-	ADDQ    R9, R8
-	VORPS   Z1, Z0, Z0
-	VMOVUPS Z0, 128(R10)
-	VMOVUPS (SI), Z0
-	ADDQ    DI, SI
-	VMOVUPS (R8), Z1
-	ADDQ    R9, R8
-	VORPS   Z1, Z0, Z0
-	VMOVUPS Z0, 192(R10)
-	ADDQ    $0x00000100, R10
-	SUBQ    $0x40, CX
-	JGE     l3
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VORPS      Z1, Z0, Z0
+	VMOVUPS    Z0, (R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VORPS      Z1, Z0, Z0
+	VMOVUPS    Z0, 64(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VORPS      Z1, Z0, Z0
+	VMOVUPS    Z0, 128(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VORPS      Z1, Z0, Z0
+	VMOVUPS    Z0, 192(R12)
+	ADDQ       $0x00000100, R12
+	SUBQ       $0x40, CX
+	JGE        l3
 
 l4:
 	ADDQ $0x40, CX
@@ -9660,15 +10558,17 @@ l4:
 	JLT  l6
 
 l5:
-	VMOVUPS (SI), Z0
-	ADDQ    DI, SI
-	VMOVUPS (R8), Z1
-	ADDQ    R9, R8
-	VORPS   Z1, Z0, Z0
-	VMOVUPS Z0, (R10)
-	ADDQ    $0x00000040, R10
-	SUBQ    $0x10, CX
-	JGE     l5
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VORPS      Z1, Z0, Z0
+	VMOVUPS    Z0, (R12)
+	ADDQ       $0x00000040, R12
+	SUBQ       $0x10, CX
+	JGE        l5
 
 l6:
 	ADDQ      $0x10, CX
@@ -9676,7 +10576,7 @@ l6:
 	VMOVUPS.Z (SI), K1, Z0
 	VMOVUPS.Z (R8), K1, Z1
 	VORPS     Z1, Z0, Z0
-	VMOVUPS   Z0, K1, (R10)
+	VMOVUPS   Z0, K1, (R12)
 
 l7:
 	INCQ AX
@@ -9686,13 +10586,15 @@ l7:
 	RET
 
 // func xorMaskAVX512(b *byte)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·xorMaskAVX512(SB), NOSPLIT, $256-8
 	MOVQ   b+0(FP), BX
 	LEAQ   63(SP), DX
 	ANDQ   $-64, DX
 	IMUL3Q $0x10, 56(BX), DI
 	IMUL3Q $0x10, 80(BX), R9
+	IMUL3Q $0x10, 128(BX), R11
+	MOVQ   112(BX), R10
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -9702,9 +10604,9 @@ TEXT ·xorMaskAVX512(SB), NOSPLIT, $256-8
 	XORQ   AX, AX
 
 row:
-	MOVQ         AX, R10
-	IMULQ        24(BX), R10
-	ADDQ         16(BX), R10
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -9730,33 +10632,41 @@ l2:
 	JLT  l4
 
 l3:
-	VMOVUPS (SI), Z0
-	ADDQ    DI, SI
-	VMOVUPS (R8), Z1
-	ADDQ    R9, R8
-	VXORPS  Z1, Z0, Z0
-	VMOVUPS Z0, (R10)
-	VMOVUPS (SI), Z0
-	ADDQ    DI, SI
-	VMOVUPS (R8), Z1
-	ADDQ    R9, R8
-	VXORPS  Z1, Z0, Z0
-	VMOVUPS Z0, 64(R10)
-	VMOVUPS (SI), Z0
-	ADDQ    DI, SI
-	VMOVUPS (R8), Z1
-	ADDQ    R9, R8
-	VXORPS  Z1, Z0, Z0
-	VMOVUPS Z0, 128(R10)
-	VMOVUPS (SI), Z0
-	ADDQ    DI, SI
-	VMOVUPS (R8), Z1
-	ADDQ    R9, R8
-	VXORPS  Z1, Z0, Z0
-	VMOVUPS Z0, 192(R10)
-	ADDQ    $0x00000100, R10
-	SUBQ    $0x40, CX
-	JGE     l3
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VXORPS     Z1, Z0, Z0
+	VMOVUPS    Z0, (R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VXORPS     Z1, Z0, Z0
+	VMOVUPS    Z0, 64(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VXORPS     Z1, Z0, Z0
+	VMOVUPS    Z0, 128(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VXORPS     Z1, Z0, Z0
+	VMOVUPS    Z0, 192(R12)
+	ADDQ       $0x00000100, R12
+	SUBQ       $0x40, CX
+	JGE        l3
 
 l4:
 	ADDQ $0x40, CX
@@ -9764,15 +10674,17 @@ l4:
 	JLT  l6
 
 l5:
-	VMOVUPS (SI), Z0
-	ADDQ    DI, SI
-	VMOVUPS (R8), Z1
-	ADDQ    R9, R8
-	VXORPS  Z1, Z0, Z0
-	VMOVUPS Z0, (R10)
-	ADDQ    $0x00000040, R10
-	SUBQ    $0x10, CX
-	JGE     l5
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VXORPS     Z1, Z0, Z0
+	VMOVUPS    Z0, (R12)
+	ADDQ       $0x00000040, R12
+	SUBQ       $0x10, CX
+	JGE        l5
 
 l6:
 	ADDQ      $0x10, CX
@@ -9780,7 +10692,7 @@ l6:
 	VMOVUPS.Z (SI), K1, Z0
 	VMOVUPS.Z (R8), K1, Z1
 	VXORPS    Z1, Z0, Z0
-	VMOVUPS   Z0, K1, (R10)
+	VMOVUPS   Z0, K1, (R12)
 
 l7:
 	INCQ AX
@@ -9790,12 +10702,14 @@ l7:
 	RET
 
 // func notMaskAVX512(b *byte)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·notMaskAVX512(SB), NOSPLIT, $192-8
 	MOVQ   b+0(FP), BX
 	LEAQ   63(SP), DX
 	ANDQ   $-64, DX
 	IMUL3Q $0x10, 56(BX), DI
+	IMUL3Q $0x10, 128(BX), R9
+	MOVQ   112(BX), R8
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -9805,9 +10719,9 @@ TEXT ·notMaskAVX512(SB), NOSPLIT, $192-8
 	XORQ   AX, AX
 
 row:
-	MOVQ         AX, R8
-	IMULQ        24(BX), R8
-	ADDQ         16(BX), R8
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -9823,27 +10737,35 @@ l1:
 	JLT  l3
 
 l2:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Z0
 	ADDQ         DI, SI
 	VBROADCASTSS bits_ffffffff<>+0(SB), Z1
 	VXORPS       Z1, Z0, Z0
-	VMOVUPS      Z0, (R8)
+	VMOVUPS      Z0, (R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Z0
 	ADDQ         DI, SI
 	VBROADCASTSS bits_ffffffff<>+0(SB), Z1
 	VXORPS       Z1, Z0, Z0
-	VMOVUPS      Z0, 64(R8)
+	VMOVUPS      Z0, 64(R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Z0
 	ADDQ         DI, SI
 	VBROADCASTSS bits_ffffffff<>+0(SB), Z1
 	VXORPS       Z1, Z0, Z0
-	VMOVUPS      Z0, 128(R8)
+	VMOVUPS      Z0, 128(R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Z0
 	ADDQ         DI, SI
 	VBROADCASTSS bits_ffffffff<>+0(SB), Z1
 	VXORPS       Z1, Z0, Z0
-	VMOVUPS      Z0, 192(R8)
-	ADDQ         $0x00000100, R8
+	VMOVUPS      Z0, 192(R10)
+	ADDQ         $0x00000100, R10
 	SUBQ         $0x40, CX
 	JGE          l2
 
@@ -9853,12 +10775,14 @@ l3:
 	JLT  l5
 
 l4:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Z0
 	ADDQ         DI, SI
 	VBROADCASTSS bits_ffffffff<>+0(SB), Z1
 	VXORPS       Z1, Z0, Z0
-	VMOVUPS      Z0, (R8)
-	ADDQ         $0x00000040, R8
+	VMOVUPS      Z0, (R10)
+	ADDQ         $0x00000040, R10
 	SUBQ         $0x10, CX
 	JGE          l4
 
@@ -9868,7 +10792,7 @@ l5:
 	VMOVUPS.Z    (SI), K1, Z0
 	VBROADCASTSS bits_ffffffff<>+0(SB), Z1
 	VXORPS       Z1, Z0, Z0
-	VMOVUPS      Z0, K1, (R8)
+	VMOVUPS      Z0, K1, (R10)
 
 l6:
 	INCQ AX
@@ -9878,12 +10802,14 @@ l6:
 	RET
 
 // func tofloat32MaskAVX512(b *byte)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·tofloat32MaskAVX512(SB), NOSPLIT, $192-8
 	MOVQ   b+0(FP), BX
 	LEAQ   63(SP), DX
 	ANDQ   $-64, DX
 	IMUL3Q $0x10, 56(BX), DI
+	IMUL3Q $0x10, 128(BX), R9
+	MOVQ   112(BX), R8
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -9893,9 +10819,9 @@ TEXT ·tofloat32MaskAVX512(SB), NOSPLIT, $192-8
 	XORQ   AX, AX
 
 row:
-	MOVQ         AX, R8
-	IMULQ        24(BX), R8
-	ADDQ         16(BX), R8
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -9911,27 +10837,35 @@ l1:
 	JLT  l3
 
 l2:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Z0
 	ADDQ         DI, SI
 	VBROADCASTSS bits_3f800000<>+0(SB), Z1
 	VANDPS       Z1, Z0, Z0
-	VMOVUPS      Z0, (R8)
+	VMOVUPS      Z0, (R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Z0
 	ADDQ         DI, SI
 	VBROADCASTSS bits_3f800000<>+0(SB), Z1
 	VANDPS       Z1, Z0, Z0
-	VMOVUPS      Z0, 64(R8)
+	VMOVUPS      Z0, 64(R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Z0
 	ADDQ         DI, SI
 	VBROADCASTSS bits_3f800000<>+0(SB), Z1
 	VANDPS       Z1, Z0, Z0
-	VMOVUPS      Z0, 128(R8)
+	VMOVUPS      Z0, 128(R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Z0
 	ADDQ         DI, SI
 	VBROADCASTSS bits_3f800000<>+0(SB), Z1
 	VANDPS       Z1, Z0, Z0
-	VMOVUPS      Z0, 192(R8)
-	ADDQ         $0x00000100, R8
+	VMOVUPS      Z0, 192(R10)
+	ADDQ         $0x00000100, R10
 	SUBQ         $0x40, CX
 	JGE          l2
 
@@ -9941,12 +10875,14 @@ l3:
 	JLT  l5
 
 l4:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Z0
 	ADDQ         DI, SI
 	VBROADCASTSS bits_3f800000<>+0(SB), Z1
 	VANDPS       Z1, Z0, Z0
-	VMOVUPS      Z0, (R8)
-	ADDQ         $0x00000040, R8
+	VMOVUPS      Z0, (R10)
+	ADDQ         $0x00000040, R10
 	SUBQ         $0x10, CX
 	JGE          l4
 
@@ -9956,7 +10892,7 @@ l5:
 	VMOVUPS.Z    (SI), K1, Z0
 	VBROADCASTSS bits_3f800000<>+0(SB), Z1
 	VANDPS       Z1, Z0, Z0
-	VMOVUPS      Z0, K1, (R8)
+	VMOVUPS      Z0, K1, (R10)
 
 l6:
 	INCQ AX
@@ -9966,12 +10902,14 @@ l6:
 	RET
 
 // func tofloat32BF16AVX512(b *byte)
-// Requires: AVX, AVX512BW, AVX512F, AVX512VL
+// Requires: AVX, AVX512BW, AVX512F, AVX512VL, MMX+
 TEXT ·tofloat32BF16AVX512(SB), NOSPLIT, $192-8
 	MOVQ   b+0(FP), BX
 	LEAQ   63(SP), DX
 	ANDQ   $-64, DX
 	IMUL3Q $0x10, 56(BX), DI
+	IMUL3Q $0x10, 128(BX), R9
+	MOVQ   112(BX), R8
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -9981,9 +10919,9 @@ TEXT ·tofloat32BF16AVX512(SB), NOSPLIT, $192-8
 	XORQ   AX, AX
 
 row:
-	MOVQ         AX, R8
-	IMULQ        24(BX), R8
-	ADDQ         16(BX), R8
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -9999,29 +10937,37 @@ l1:
 	JLT  l3
 
 l2:
-	VMOVUPS   (SI), Y0
-	ADDQ      DI, SI
-	VPMOVZXWD Y0, Z0
-	VPSLLD    $0x10, Z0, Z0
-	VMOVUPS   Z0, (R8)
-	VMOVUPS   (SI), Y0
-	ADDQ      DI, SI
-	VPMOVZXWD Y0, Z0
-	VPSLLD    $0x10, Z0, Z0
-	VMOVUPS   Z0, 64(R8)
-	VMOVUPS   (SI), Y0
-	ADDQ      DI, SI
-	VPMOVZXWD Y0, Z0
-	VPSLLD    $0x10, Z0, Z0
-	VMOVUPS   Z0, 128(R8)
-	VMOVUPS   (SI), Y0
-	ADDQ      DI, SI
-	VPMOVZXWD Y0, Z0
-	VPSLLD    $0x10, Z0, Z0
-	VMOVUPS   Z0, 192(R8)
-	ADDQ      $0x00000100, R8
-	SUBQ      $0x40, CX
-	JGE       l2
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y0
+	ADDQ       DI, SI
+	VPMOVZXWD  Y0, Z0
+	VPSLLD     $0x10, Z0, Z0
+	VMOVUPS    Z0, (R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y0
+	ADDQ       DI, SI
+	VPMOVZXWD  Y0, Z0
+	VPSLLD     $0x10, Z0, Z0
+	VMOVUPS    Z0, 64(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y0
+	ADDQ       DI, SI
+	VPMOVZXWD  Y0, Z0
+	VPSLLD     $0x10, Z0, Z0
+	VMOVUPS    Z0, 128(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y0
+	ADDQ       DI, SI
+	VPMOVZXWD  Y0, Z0
+	VPSLLD     $0x10, Z0, Z0
+	VMOVUPS    Z0, 192(R10)
+	ADDQ       $0x00000100, R10
+	SUBQ       $0x40, CX
+	JGE        l2
 
 l3:
 	ADDQ $0x40, CX
@@ -10029,14 +10975,16 @@ l3:
 	JLT  l5
 
 l4:
-	VMOVUPS   (SI), Y0
-	ADDQ      DI, SI
-	VPMOVZXWD Y0, Z0
-	VPSLLD    $0x10, Z0, Z0
-	VMOVUPS   Z0, (R8)
-	ADDQ      $0x00000040, R8
-	SUBQ      $0x10, CX
-	JGE       l4
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y0
+	ADDQ       DI, SI
+	VPMOVZXWD  Y0, Z0
+	VPSLLD     $0x10, Z0, Z0
+	VMOVUPS    Z0, (R10)
+	ADDQ       $0x00000040, R10
+	SUBQ       $0x10, CX
+	JGE        l4
 
 l5:
 	ADDQ        $0x10, CX
@@ -10044,7 +10992,7 @@ l5:
 	VMOVDQU16.Z (SI), K1, Y0
 	VPMOVZXWD   Y0, Z0
 	VPSLLD      $0x10, Z0, Z0
-	VMOVUPS     Z0, K1, (R8)
+	VMOVUPS     Z0, K1, (R10)
 
 l6:
 	INCQ AX
@@ -10054,12 +11002,14 @@ l6:
 	RET
 
 // func tofloat32F16AVX512(b *byte)
-// Requires: AVX, AVX512BW, AVX512F, AVX512VL
+// Requires: AVX, AVX512BW, AVX512F, AVX512VL, MMX+
 TEXT ·tofloat32F16AVX512(SB), NOSPLIT, $192-8
 	MOVQ   b+0(FP), BX
 	LEAQ   63(SP), DX
 	ANDQ   $-64, DX
 	IMUL3Q $0x10, 56(BX), DI
+	IMUL3Q $0x10, 128(BX), R9
+	MOVQ   112(BX), R8
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -10069,9 +11019,9 @@ TEXT ·tofloat32F16AVX512(SB), NOSPLIT, $192-8
 	XORQ   AX, AX
 
 row:
-	MOVQ         AX, R8
-	IMULQ        24(BX), R8
-	ADDQ         16(BX), R8
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -10087,25 +11037,33 @@ l1:
 	JLT  l3
 
 l2:
-	VMOVUPS   (SI), Y0
-	ADDQ      DI, SI
-	VCVTPH2PS Y0, Z0
-	VMOVUPS   Z0, (R8)
-	VMOVUPS   (SI), Y0
-	ADDQ      DI, SI
-	VCVTPH2PS Y0, Z0
-	VMOVUPS   Z0, 64(R8)
-	VMOVUPS   (SI), Y0
-	ADDQ      DI, SI
-	VCVTPH2PS Y0, Z0
-	VMOVUPS   Z0, 128(R8)
-	VMOVUPS   (SI), Y0
-	ADDQ      DI, SI
-	VCVTPH2PS Y0, Z0
-	VMOVUPS   Z0, 192(R8)
-	ADDQ      $0x00000100, R8
-	SUBQ      $0x40, CX
-	JGE       l2
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y0
+	ADDQ       DI, SI
+	VCVTPH2PS  Y0, Z0
+	VMOVUPS    Z0, (R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y0
+	ADDQ       DI, SI
+	VCVTPH2PS  Y0, Z0
+	VMOVUPS    Z0, 64(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y0
+	ADDQ       DI, SI
+	VCVTPH2PS  Y0, Z0
+	VMOVUPS    Z0, 128(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y0
+	ADDQ       DI, SI
+	VCVTPH2PS  Y0, Z0
+	VMOVUPS    Z0, 192(R10)
+	ADDQ       $0x00000100, R10
+	SUBQ       $0x40, CX
+	JGE        l2
 
 l3:
 	ADDQ $0x40, CX
@@ -10113,20 +11071,22 @@ l3:
 	JLT  l5
 
 l4:
-	VMOVUPS   (SI), Y0
-	ADDQ      DI, SI
-	VCVTPH2PS Y0, Z0
-	VMOVUPS   Z0, (R8)
-	ADDQ      $0x00000040, R8
-	SUBQ      $0x10, CX
-	JGE       l4
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y0
+	ADDQ       DI, SI
+	VCVTPH2PS  Y0, Z0
+	VMOVUPS    Z0, (R10)
+	ADDQ       $0x00000040, R10
+	SUBQ       $0x10, CX
+	JGE        l4
 
 l5:
 	ADDQ        $0x10, CX
 	JZ          l6
 	VMOVDQU16.Z (SI), K1, Y0
 	VCVTPH2PS   Y0, Z0
-	VMOVUPS     Z0, K1, (R8)
+	VMOVUPS     Z0, K1, (R10)
 
 l6:
 	INCQ AX
@@ -10136,12 +11096,14 @@ l6:
 	RET
 
 // func tobfloat16F32AVX512(b *byte)
-// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VL
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VL, MMX+
 TEXT ·tobfloat16F32AVX512(SB), NOSPLIT, $192-8
 	MOVQ   b+0(FP), BX
 	LEAQ   63(SP), DX
 	ANDQ   $-64, DX
 	IMUL3Q $0x10, 56(BX), DI
+	IMUL3Q $0x10, 128(BX), R9
+	MOVQ   112(BX), R8
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -10151,9 +11113,9 @@ TEXT ·tobfloat16F32AVX512(SB), NOSPLIT, $192-8
 	XORQ   AX, AX
 
 row:
-	MOVQ         AX, R8
-	IMULQ        24(BX), R8
-	ADDQ         16(BX), R8
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -10169,6 +11131,8 @@ l1:
 	JLT  l3
 
 l2:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Z0
 	ADDQ         DI, SI
 	VPSRLD       $0x10, Z0, Z7
@@ -10183,7 +11147,9 @@ l2:
 	VBLENDMPS    Z0, Z7, K2, Z1
 	VPSRLD       $0x10, Z1, Z0
 	VPMOVDW      Z0, Y0
-	VMOVUPS      Y0, (R8)
+	VMOVUPS      Y0, (R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Z0
 	ADDQ         DI, SI
 	VPSRLD       $0x10, Z0, Z7
@@ -10198,7 +11164,9 @@ l2:
 	VBLENDMPS    Z0, Z7, K2, Z2
 	VPSRLD       $0x10, Z2, Z0
 	VPMOVDW      Z0, Y0
-	VMOVUPS      Y0, 32(R8)
+	VMOVUPS      Y0, 32(R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Z0
 	ADDQ         DI, SI
 	VPSRLD       $0x10, Z0, Z7
@@ -10213,7 +11181,9 @@ l2:
 	VBLENDMPS    Z0, Z7, K2, Z3
 	VPSRLD       $0x10, Z3, Z0
 	VPMOVDW      Z0, Y0
-	VMOVUPS      Y0, 64(R8)
+	VMOVUPS      Y0, 64(R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Z0
 	ADDQ         DI, SI
 	VPSRLD       $0x10, Z0, Z7
@@ -10228,8 +11198,8 @@ l2:
 	VBLENDMPS    Z0, Z7, K2, Z4
 	VPSRLD       $0x10, Z4, Z0
 	VPMOVDW      Z0, Y0
-	VMOVUPS      Y0, 96(R8)
-	ADDQ         $0x00000080, R8
+	VMOVUPS      Y0, 96(R10)
+	ADDQ         $0x00000080, R10
 	SUBQ         $0x40, CX
 	JGE          l2
 
@@ -10239,6 +11209,8 @@ l3:
 	JLT  l5
 
 l4:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Z0
 	ADDQ         DI, SI
 	VPSRLD       $0x10, Z0, Z7
@@ -10253,8 +11225,8 @@ l4:
 	VBLENDMPS    Z0, Z7, K2, Z5
 	VPSRLD       $0x10, Z5, Z0
 	VPMOVDW      Z0, Y0
-	VMOVUPS      Y0, (R8)
-	ADDQ         $0x00000020, R8
+	VMOVUPS      Y0, (R10)
+	ADDQ         $0x00000020, R10
 	SUBQ         $0x10, CX
 	JGE          l4
 
@@ -10274,7 +11246,7 @@ l5:
 	VBLENDMPS    Z0, Z7, K2, Z6
 	VPSRLD       $0x10, Z6, Z0
 	VPMOVDW      Z0, Y0
-	VMOVDQU16    Y0, K1, (R8)
+	VMOVDQU16    Y0, K1, (R10)
 
 l6:
 	INCQ AX
@@ -10284,12 +11256,14 @@ l6:
 	RET
 
 // func tofloat16F32AVX512(b *byte)
-// Requires: AVX, AVX512BW, AVX512F, AVX512VL
+// Requires: AVX, AVX512BW, AVX512F, AVX512VL, MMX+
 TEXT ·tofloat16F32AVX512(SB), NOSPLIT, $192-8
 	MOVQ   b+0(FP), BX
 	LEAQ   63(SP), DX
 	ANDQ   $-64, DX
 	IMUL3Q $0x10, 56(BX), DI
+	IMUL3Q $0x10, 128(BX), R9
+	MOVQ   112(BX), R8
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -10299,9 +11273,9 @@ TEXT ·tofloat16F32AVX512(SB), NOSPLIT, $192-8
 	XORQ   AX, AX
 
 row:
-	MOVQ         AX, R8
-	IMULQ        24(BX), R8
-	ADDQ         16(BX), R8
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -10317,25 +11291,33 @@ l1:
 	JLT  l3
 
 l2:
-	VMOVUPS   (SI), Z0
-	ADDQ      DI, SI
-	VCVTPS2PH $0x00, Z0, Y0
-	VMOVUPS   Y0, (R8)
-	VMOVUPS   (SI), Z0
-	ADDQ      DI, SI
-	VCVTPS2PH $0x00, Z0, Y0
-	VMOVUPS   Y0, 32(R8)
-	VMOVUPS   (SI), Z0
-	ADDQ      DI, SI
-	VCVTPS2PH $0x00, Z0, Y0
-	VMOVUPS   Y0, 64(R8)
-	VMOVUPS   (SI), Z0
-	ADDQ      DI, SI
-	VCVTPS2PH $0x00, Z0, Y0
-	VMOVUPS   Y0, 96(R8)
-	ADDQ      $0x00000080, R8
-	SUBQ      $0x40, CX
-	JGE       l2
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VCVTPS2PH  $0x00, Z0, Y0
+	VMOVUPS    Y0, (R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VCVTPS2PH  $0x00, Z0, Y0
+	VMOVUPS    Y0, 32(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VCVTPS2PH  $0x00, Z0, Y0
+	VMOVUPS    Y0, 64(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VCVTPS2PH  $0x00, Z0, Y0
+	VMOVUPS    Y0, 96(R10)
+	ADDQ       $0x00000080, R10
+	SUBQ       $0x40, CX
+	JGE        l2
 
 l3:
 	ADDQ $0x40, CX
@@ -10343,20 +11325,22 @@ l3:
 	JLT  l5
 
 l4:
-	VMOVUPS   (SI), Z0
-	ADDQ      DI, SI
-	VCVTPS2PH $0x00, Z0, Y0
-	VMOVUPS   Y0, (R8)
-	ADDQ      $0x00000020, R8
-	SUBQ      $0x10, CX
-	JGE       l4
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VCVTPS2PH  $0x00, Z0, Y0
+	VMOVUPS    Y0, (R10)
+	ADDQ       $0x00000020, R10
+	SUBQ       $0x10, CX
+	JGE        l4
 
 l5:
 	ADDQ      $0x10, CX
 	JZ        l6
 	VMOVUPS.Z (SI), K1, Z0
 	VCVTPS2PH $0x00, Z0, Y0
-	VMOVDQU16 Y0, K1, (R8)
+	VMOVDQU16 Y0, K1, (R10)
 
 l6:
 	INCQ AX
@@ -10366,12 +11350,14 @@ l6:
 	RET
 
 // func logF32AVX512(b *byte)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·logF32AVX512(SB), NOSPLIT, $192-8
 	MOVQ   b+0(FP), BX
 	LEAQ   63(SP), DX
 	ANDQ   $-64, DX
 	IMUL3Q $0x10, 56(BX), DI
+	IMUL3Q $0x10, 128(BX), R9
+	MOVQ   112(BX), R8
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -10381,9 +11367,9 @@ TEXT ·logF32AVX512(SB), NOSPLIT, $192-8
 	XORQ   AX, AX
 
 row:
-	MOVQ         AX, R8
-	IMULQ        24(BX), R8
-	ADDQ         16(BX), R8
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -10399,6 +11385,8 @@ l1:
 	JLT  l3
 
 l2:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Z0
 	ADDQ         DI, SI
 	VBROADCASTSS bits_800000<>+0(SB), Z11
@@ -10458,8 +11446,8 @@ l2:
 	VCMPPS       $0x00, Z11, Z0, K2
 	VBROADCASTSS bits_ff800000<>+0(SB), Z0
 	VBLENDMPS    Z0, Z4, K2, Z5
-	VMOVUPS      Z5, (R8)
-	ADDQ         $0x00000040, R8
+	VMOVUPS      Z5, (R10)
+	ADDQ         $0x00000040, R10
 	SUBQ         $0x10, CX
 	JGE          l2
 
@@ -10524,7 +11512,7 @@ l3:
 	VCMPPS       $0x00, Z11, Z0, K2
 	VBROADCASTSS bits_ff800000<>+0(SB), Z0
 	VBLENDMPS    Z0, Z9, K2, Z10
-	VMOVUPS      Z10, K1, (R8)
+	VMOVUPS      Z10, K1, (R10)
 
 l4:
 	INCQ AX
@@ -10534,12 +11522,14 @@ l4:
 	RET
 
 // func tanhF32AVX512(b *byte)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·tanhF32AVX512(SB), NOSPLIT, $192-8
 	MOVQ   b+0(FP), BX
 	LEAQ   63(SP), DX
 	ANDQ   $-64, DX
 	IMUL3Q $0x10, 56(BX), DI
+	IMUL3Q $0x10, 128(BX), R9
+	MOVQ   112(BX), R8
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -10549,9 +11539,9 @@ TEXT ·tanhF32AVX512(SB), NOSPLIT, $192-8
 	XORQ   AX, AX
 
 row:
-	MOVQ         AX, R8
-	IMULQ        24(BX), R8
-	ADDQ         16(BX), R8
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -10567,6 +11557,8 @@ l1:
 	JLT  l3
 
 l2:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Z0
 	ADDQ         DI, SI
 	VBROADCASTSS bits_80000000<>+0(SB), Z7
@@ -10631,8 +11623,8 @@ l2:
 	VBROADCASTSS bits_80000000<>+0(SB), Z7
 	VANDPS       Z7, Z0, Z0
 	VORPS        Z0, Z3, Z0
-	VMOVUPS      Z0, (R8)
-	ADDQ         $0x00000040, R8
+	VMOVUPS      Z0, (R10)
+	ADDQ         $0x00000040, R10
 	SUBQ         $0x10, CX
 	JGE          l2
 
@@ -10702,7 +11694,7 @@ l3:
 	VBROADCASTSS bits_80000000<>+0(SB), Z7
 	VANDPS       Z7, Z0, Z0
 	VORPS        Z0, Z6, Z0
-	VMOVUPS      Z0, K1, (R8)
+	VMOVUPS      Z0, K1, (R10)
 
 l4:
 	INCQ AX
@@ -10712,12 +11704,14 @@ l4:
 	RET
 
 // func erfF32AVX512(b *byte)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·erfF32AVX512(SB), NOSPLIT, $192-8
 	MOVQ   b+0(FP), BX
 	LEAQ   63(SP), DX
 	ANDQ   $-64, DX
 	IMUL3Q $0x10, 56(BX), DI
+	IMUL3Q $0x10, 128(BX), R9
+	MOVQ   112(BX), R8
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -10727,9 +11721,9 @@ TEXT ·erfF32AVX512(SB), NOSPLIT, $192-8
 	XORQ   AX, AX
 
 row:
-	MOVQ         AX, R8
-	IMULQ        24(BX), R8
-	ADDQ         16(BX), R8
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -10745,6 +11739,8 @@ l1:
 	JLT  l3
 
 l2:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Z0
 	ADDQ         DI, SI
 	VBROADCASTSS bits_80000000<>+0(SB), Z7
@@ -10827,8 +11823,8 @@ l2:
 	VBROADCASTSS bits_80000000<>+0(SB), Z7
 	VANDPS       Z7, Z0, Z0
 	VORPS        Z0, Z3, Z0
-	VMOVUPS      Z0, (R8)
-	ADDQ         $0x00000040, R8
+	VMOVUPS      Z0, (R10)
+	ADDQ         $0x00000040, R10
 	SUBQ         $0x10, CX
 	JGE          l2
 
@@ -10916,7 +11912,7 @@ l3:
 	VBROADCASTSS bits_80000000<>+0(SB), Z7
 	VANDPS       Z7, Z0, Z0
 	VORPS        Z0, Z6, Z0
-	VMOVUPS      Z0, K1, (R8)
+	VMOVUPS      Z0, K1, (R10)
 
 l4:
 	INCQ AX
@@ -10926,12 +11922,14 @@ l4:
 	RET
 
 // func copyF64AVX512(b *byte)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·copyF64AVX512(SB), NOSPLIT, $192-8
 	MOVQ   b+0(FP), BX
 	LEAQ   63(SP), DX
 	ANDQ   $-64, DX
 	IMUL3Q $0x08, 56(BX), DI
+	IMUL3Q $0x08, 128(BX), R9
+	MOVQ   112(BX), R8
 	MOVQ   8(BX), AX
 	ANDQ   $0x07, AX
 	XORQ   CX, CX
@@ -10941,9 +11939,9 @@ TEXT ·copyF64AVX512(SB), NOSPLIT, $192-8
 	XORQ   AX, AX
 
 row:
-	MOVQ         AX, R8
-	IMULQ        24(BX), R8
-	ADDQ         16(BX), R8
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -10959,21 +11957,29 @@ l1:
 	JLT  l3
 
 l2:
-	VMOVUPS (SI), Z0
-	ADDQ    DI, SI
-	VMOVUPS Z0, (R8)
-	VMOVUPS (SI), Z0
-	ADDQ    DI, SI
-	VMOVUPS Z0, 64(R8)
-	VMOVUPS (SI), Z0
-	ADDQ    DI, SI
-	VMOVUPS Z0, 128(R8)
-	VMOVUPS (SI), Z0
-	ADDQ    DI, SI
-	VMOVUPS Z0, 192(R8)
-	ADDQ    $0x00000100, R8
-	SUBQ    $0x20, CX
-	JGE     l2
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    Z0, (R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    Z0, 64(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    Z0, 128(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    Z0, 192(R10)
+	ADDQ       $0x00000100, R10
+	SUBQ       $0x20, CX
+	JGE        l2
 
 l3:
 	ADDQ $0x20, CX
@@ -10981,18 +11987,20 @@ l3:
 	JLT  l5
 
 l4:
-	VMOVUPS (SI), Z0
-	ADDQ    DI, SI
-	VMOVUPS Z0, (R8)
-	ADDQ    $0x00000040, R8
-	SUBQ    $0x08, CX
-	JGE     l4
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    Z0, (R10)
+	ADDQ       $0x00000040, R10
+	SUBQ       $0x08, CX
+	JGE        l4
 
 l5:
 	ADDQ      $0x08, CX
 	JZ        l6
 	VMOVUPD.Z (SI), K1, Z0
-	VMOVUPD   Z0, K1, (R8)
+	VMOVUPD   Z0, K1, (R10)
 
 l6:
 	INCQ AX
@@ -11002,12 +12010,14 @@ l6:
 	RET
 
 // func negF64AVX512(b *byte)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·negF64AVX512(SB), NOSPLIT, $192-8
 	MOVQ   b+0(FP), BX
 	LEAQ   63(SP), DX
 	ANDQ   $-64, DX
 	IMUL3Q $0x08, 56(BX), DI
+	IMUL3Q $0x08, 128(BX), R9
+	MOVQ   112(BX), R8
 	MOVQ   8(BX), AX
 	ANDQ   $0x07, AX
 	XORQ   CX, CX
@@ -11017,9 +12027,9 @@ TEXT ·negF64AVX512(SB), NOSPLIT, $192-8
 	XORQ   AX, AX
 
 row:
-	MOVQ         AX, R8
-	IMULQ        24(BX), R8
-	ADDQ         16(BX), R8
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -11035,27 +12045,35 @@ l1:
 	JLT  l3
 
 l2:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Z0
 	ADDQ         DI, SI
 	VBROADCASTSD bits_8000000000000000<>+0(SB), Z1
 	VXORPS       Z1, Z0, Z0
-	VMOVUPS      Z0, (R8)
+	VMOVUPS      Z0, (R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Z0
 	ADDQ         DI, SI
 	VBROADCASTSD bits_8000000000000000<>+0(SB), Z1
 	VXORPS       Z1, Z0, Z0
-	VMOVUPS      Z0, 64(R8)
+	VMOVUPS      Z0, 64(R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Z0
 	ADDQ         DI, SI
 	VBROADCASTSD bits_8000000000000000<>+0(SB), Z1
 	VXORPS       Z1, Z0, Z0
-	VMOVUPS      Z0, 128(R8)
+	VMOVUPS      Z0, 128(R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Z0
 	ADDQ         DI, SI
 	VBROADCASTSD bits_8000000000000000<>+0(SB), Z1
 	VXORPS       Z1, Z0, Z0
-	VMOVUPS      Z0, 192(R8)
-	ADDQ         $0x00000100, R8
+	VMOVUPS      Z0, 192(R10)
+	ADDQ         $0x00000100, R10
 	SUBQ         $0x20, CX
 	JGE          l2
 
@@ -11065,12 +12083,14 @@ l3:
 	JLT  l5
 
 l4:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Z0
 	ADDQ         DI, SI
 	VBROADCASTSD bits_8000000000000000<>+0(SB), Z1
 	VXORPS       Z1, Z0, Z0
-	VMOVUPS      Z0, (R8)
-	ADDQ         $0x00000040, R8
+	VMOVUPS      Z0, (R10)
+	ADDQ         $0x00000040, R10
 	SUBQ         $0x08, CX
 	JGE          l4
 
@@ -11080,7 +12100,7 @@ l5:
 	VMOVUPD.Z    (SI), K1, Z0
 	VBROADCASTSD bits_8000000000000000<>+0(SB), Z1
 	VXORPS       Z1, Z0, Z0
-	VMOVUPD      Z0, K1, (R8)
+	VMOVUPD      Z0, K1, (R10)
 
 l6:
 	INCQ AX
@@ -11090,12 +12110,14 @@ l6:
 	RET
 
 // func absF64AVX512(b *byte)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·absF64AVX512(SB), NOSPLIT, $192-8
 	MOVQ   b+0(FP), BX
 	LEAQ   63(SP), DX
 	ANDQ   $-64, DX
 	IMUL3Q $0x08, 56(BX), DI
+	IMUL3Q $0x08, 128(BX), R9
+	MOVQ   112(BX), R8
 	MOVQ   8(BX), AX
 	ANDQ   $0x07, AX
 	XORQ   CX, CX
@@ -11105,9 +12127,9 @@ TEXT ·absF64AVX512(SB), NOSPLIT, $192-8
 	XORQ   AX, AX
 
 row:
-	MOVQ         AX, R8
-	IMULQ        24(BX), R8
-	ADDQ         16(BX), R8
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -11123,27 +12145,35 @@ l1:
 	JLT  l3
 
 l2:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Z0
 	ADDQ         DI, SI
 	VBROADCASTSD bits_8000000000000000<>+0(SB), Z1
 	VANDNPS      Z0, Z1, Z0
-	VMOVUPS      Z0, (R8)
+	VMOVUPS      Z0, (R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Z0
 	ADDQ         DI, SI
 	VBROADCASTSD bits_8000000000000000<>+0(SB), Z1
 	VANDNPS      Z0, Z1, Z0
-	VMOVUPS      Z0, 64(R8)
+	VMOVUPS      Z0, 64(R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Z0
 	ADDQ         DI, SI
 	VBROADCASTSD bits_8000000000000000<>+0(SB), Z1
 	VANDNPS      Z0, Z1, Z0
-	VMOVUPS      Z0, 128(R8)
+	VMOVUPS      Z0, 128(R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Z0
 	ADDQ         DI, SI
 	VBROADCASTSD bits_8000000000000000<>+0(SB), Z1
 	VANDNPS      Z0, Z1, Z0
-	VMOVUPS      Z0, 192(R8)
-	ADDQ         $0x00000100, R8
+	VMOVUPS      Z0, 192(R10)
+	ADDQ         $0x00000100, R10
 	SUBQ         $0x20, CX
 	JGE          l2
 
@@ -11153,12 +12183,14 @@ l3:
 	JLT  l5
 
 l4:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Z0
 	ADDQ         DI, SI
 	VBROADCASTSD bits_8000000000000000<>+0(SB), Z1
 	VANDNPS      Z0, Z1, Z0
-	VMOVUPS      Z0, (R8)
-	ADDQ         $0x00000040, R8
+	VMOVUPS      Z0, (R10)
+	ADDQ         $0x00000040, R10
 	SUBQ         $0x08, CX
 	JGE          l4
 
@@ -11168,7 +12200,7 @@ l5:
 	VMOVUPD.Z    (SI), K1, Z0
 	VBROADCASTSD bits_8000000000000000<>+0(SB), Z1
 	VANDNPS      Z0, Z1, Z0
-	VMOVUPD      Z0, K1, (R8)
+	VMOVUPD      Z0, K1, (R10)
 
 l6:
 	INCQ AX
@@ -11178,12 +12210,14 @@ l6:
 	RET
 
 // func sqrtF64AVX512(b *byte)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·sqrtF64AVX512(SB), NOSPLIT, $192-8
 	MOVQ   b+0(FP), BX
 	LEAQ   63(SP), DX
 	ANDQ   $-64, DX
 	IMUL3Q $0x08, 56(BX), DI
+	IMUL3Q $0x08, 128(BX), R9
+	MOVQ   112(BX), R8
 	MOVQ   8(BX), AX
 	ANDQ   $0x07, AX
 	XORQ   CX, CX
@@ -11193,9 +12227,9 @@ TEXT ·sqrtF64AVX512(SB), NOSPLIT, $192-8
 	XORQ   AX, AX
 
 row:
-	MOVQ         AX, R8
-	IMULQ        24(BX), R8
-	ADDQ         16(BX), R8
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -11211,20 +12245,22 @@ l1:
 	JLT  l3
 
 l2:
-	VMOVUPS (SI), Z0
-	ADDQ    DI, SI
-	VSQRTPD Z0, Z0
-	VMOVUPS Z0, (R8)
-	ADDQ    $0x00000040, R8
-	SUBQ    $0x08, CX
-	JGE     l2
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VSQRTPD    Z0, Z0
+	VMOVUPS    Z0, (R10)
+	ADDQ       $0x00000040, R10
+	SUBQ       $0x08, CX
+	JGE        l2
 
 l3:
 	ADDQ      $0x08, CX
 	JZ        l4
 	VMOVUPD.Z (SI), K1, Z0
 	VSQRTPD   Z0, Z0
-	VMOVUPD   Z0, K1, (R8)
+	VMOVUPD   Z0, K1, (R10)
 
 l4:
 	INCQ AX
@@ -11234,12 +12270,14 @@ l4:
 	RET
 
 // func rsqrtF64AVX512(b *byte)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·rsqrtF64AVX512(SB), NOSPLIT, $192-8
 	MOVQ   b+0(FP), BX
 	LEAQ   63(SP), DX
 	ANDQ   $-64, DX
 	IMUL3Q $0x08, 56(BX), DI
+	IMUL3Q $0x08, 128(BX), R9
+	MOVQ   112(BX), R8
 	MOVQ   8(BX), AX
 	ANDQ   $0x07, AX
 	XORQ   CX, CX
@@ -11249,9 +12287,9 @@ TEXT ·rsqrtF64AVX512(SB), NOSPLIT, $192-8
 	XORQ   AX, AX
 
 row:
-	MOVQ         AX, R8
-	IMULQ        24(BX), R8
-	ADDQ         16(BX), R8
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -11267,13 +12305,15 @@ l1:
 	JLT  l3
 
 l2:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Z0
 	ADDQ         DI, SI
 	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Z1
 	VSQRTPD      Z0, Z0
 	VDIVPD       Z0, Z1, Z0
-	VMOVUPS      Z0, (R8)
-	ADDQ         $0x00000040, R8
+	VMOVUPS      Z0, (R10)
+	ADDQ         $0x00000040, R10
 	SUBQ         $0x08, CX
 	JGE          l2
 
@@ -11284,7 +12324,7 @@ l3:
 	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Z1
 	VSQRTPD      Z0, Z0
 	VDIVPD       Z0, Z1, Z0
-	VMOVUPD      Z0, K1, (R8)
+	VMOVUPD      Z0, K1, (R10)
 
 l4:
 	INCQ AX
@@ -11294,12 +12334,14 @@ l4:
 	RET
 
 // func floorF64AVX512(b *byte)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·floorF64AVX512(SB), NOSPLIT, $192-8
 	MOVQ   b+0(FP), BX
 	LEAQ   63(SP), DX
 	ANDQ   $-64, DX
 	IMUL3Q $0x08, 56(BX), DI
+	IMUL3Q $0x08, 128(BX), R9
+	MOVQ   112(BX), R8
 	MOVQ   8(BX), AX
 	ANDQ   $0x07, AX
 	XORQ   CX, CX
@@ -11309,9 +12351,9 @@ TEXT ·floorF64AVX512(SB), NOSPLIT, $192-8
 	XORQ   AX, AX
 
 row:
-	MOVQ         AX, R8
-	IMULQ        24(BX), R8
-	ADDQ         16(BX), R8
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -11327,23 +12369,31 @@ l1:
 	JLT  l3
 
 l2:
+	PREFETCHT0  (R8)
+	ADDQ        R9, R8
 	VMOVUPS     (SI), Z0
 	ADDQ        DI, SI
 	VRNDSCALEPD $0x09, Z0, Z0
-	VMOVUPS     Z0, (R8)
+	VMOVUPS     Z0, (R10)
+	PREFETCHT0  (R8)
+	ADDQ        R9, R8
 	VMOVUPS     (SI), Z0
 	ADDQ        DI, SI
 	VRNDSCALEPD $0x09, Z0, Z0
-	VMOVUPS     Z0, 64(R8)
+	VMOVUPS     Z0, 64(R10)
+	PREFETCHT0  (R8)
+	ADDQ        R9, R8
 	VMOVUPS     (SI), Z0
 	ADDQ        DI, SI
 	VRNDSCALEPD $0x09, Z0, Z0
-	VMOVUPS     Z0, 128(R8)
+	VMOVUPS     Z0, 128(R10)
+	PREFETCHT0  (R8)
+	ADDQ        R9, R8
 	VMOVUPS     (SI), Z0
 	ADDQ        DI, SI
 	VRNDSCALEPD $0x09, Z0, Z0
-	VMOVUPS     Z0, 192(R8)
-	ADDQ        $0x00000100, R8
+	VMOVUPS     Z0, 192(R10)
+	ADDQ        $0x00000100, R10
 	SUBQ        $0x20, CX
 	JGE         l2
 
@@ -11353,11 +12403,13 @@ l3:
 	JLT  l5
 
 l4:
+	PREFETCHT0  (R8)
+	ADDQ        R9, R8
 	VMOVUPS     (SI), Z0
 	ADDQ        DI, SI
 	VRNDSCALEPD $0x09, Z0, Z0
-	VMOVUPS     Z0, (R8)
-	ADDQ        $0x00000040, R8
+	VMOVUPS     Z0, (R10)
+	ADDQ        $0x00000040, R10
 	SUBQ        $0x08, CX
 	JGE         l4
 
@@ -11366,7 +12418,7 @@ l5:
 	JZ          l6
 	VMOVUPD.Z   (SI), K1, Z0
 	VRNDSCALEPD $0x09, Z0, Z0
-	VMOVUPD     Z0, K1, (R8)
+	VMOVUPD     Z0, K1, (R10)
 
 l6:
 	INCQ AX
@@ -11376,12 +12428,14 @@ l6:
 	RET
 
 // func expF64AVX512(b *byte)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·expF64AVX512(SB), NOSPLIT, $192-8
 	MOVQ   b+0(FP), BX
 	LEAQ   63(SP), DX
 	ANDQ   $-64, DX
 	IMUL3Q $0x08, 56(BX), DI
+	IMUL3Q $0x08, 128(BX), R9
+	MOVQ   112(BX), R8
 	MOVQ   8(BX), AX
 	ANDQ   $0x07, AX
 	XORQ   CX, CX
@@ -11391,9 +12445,9 @@ TEXT ·expF64AVX512(SB), NOSPLIT, $192-8
 	XORQ   AX, AX
 
 row:
-	MOVQ         AX, R8
-	IMULQ        24(BX), R8
-	ADDQ         16(BX), R8
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -11409,6 +12463,8 @@ l1:
 	JLT  l3
 
 l2:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Z0
 	ADDQ         DI, SI
 	VBROADCASTSD bits_c087500000000000<>+0(SB), Z5
@@ -11456,8 +12512,8 @@ l2:
 	VFMADD213PD  Z8, Z5, Z7
 	VSCALEFPD    Z0, Z7, Z0
 	VBLENDMPD    Z6, Z0, K2, Z2
-	VMOVUPS      Z2, (R8)
-	ADDQ         $0x00000040, R8
+	VMOVUPS      Z2, (R10)
+	ADDQ         $0x00000040, R10
 	SUBQ         $0x08, CX
 	JGE          l2
 
@@ -11510,7 +12566,7 @@ l3:
 	VFMADD213PD  Z8, Z5, Z7
 	VSCALEFPD    Z0, Z7, Z0
 	VBLENDMPD    Z6, Z0, K2, Z4
-	VMOVUPD      Z4, K1, (R8)
+	VMOVUPD      Z4, K1, (R10)
 
 l4:
 	INCQ AX
@@ -11520,12 +12576,14 @@ l4:
 	RET
 
 // func sigmoidF64AVX512(b *byte)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·sigmoidF64AVX512(SB), NOSPLIT, $192-8
 	MOVQ   b+0(FP), BX
 	LEAQ   63(SP), DX
 	ANDQ   $-64, DX
 	IMUL3Q $0x08, 56(BX), DI
+	IMUL3Q $0x08, 128(BX), R9
+	MOVQ   112(BX), R8
 	MOVQ   8(BX), AX
 	ANDQ   $0x07, AX
 	XORQ   CX, CX
@@ -11535,9 +12593,9 @@ TEXT ·sigmoidF64AVX512(SB), NOSPLIT, $192-8
 	XORQ   AX, AX
 
 row:
-	MOVQ         AX, R8
-	IMULQ        24(BX), R8
-	ADDQ         16(BX), R8
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -11553,6 +12611,8 @@ l1:
 	JLT  l3
 
 l2:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
 	VMOVUPS      (SI), Z0
 	ADDQ         DI, SI
 	VBROADCASTSD bits_8000000000000000<>+0(SB), Z7
@@ -11608,8 +12668,8 @@ l2:
 	VBLENDMPD    Z2, Z7, K2, Z3
 	VADDPD       Z2, Z7, Z0
 	VDIVPD       Z0, Z3, Z0
-	VMOVUPS      Z0, (R8)
-	ADDQ         $0x00000040, R8
+	VMOVUPS      Z0, (R10)
+	ADDQ         $0x00000040, R10
 	SUBQ         $0x08, CX
 	JGE          l2
 
@@ -11670,7 +12730,7 @@ l3:
 	VBLENDMPD    Z5, Z7, K2, Z6
 	VADDPD       Z5, Z7, Z0
 	VDIVPD       Z0, Z6, Z0
-	VMOVUPD      Z0, K1, (R8)
+	VMOVUPD      Z0, K1, (R10)
 
 l4:
 	INCQ AX
@@ -11680,13 +12740,15 @@ l4:
 	RET
 
 // func addF64AVX512(b *byte)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·addF64AVX512(SB), NOSPLIT, $256-8
 	MOVQ   b+0(FP), BX
 	LEAQ   63(SP), DX
 	ANDQ   $-64, DX
 	IMUL3Q $0x08, 56(BX), DI
 	IMUL3Q $0x08, 80(BX), R9
+	IMUL3Q $0x08, 128(BX), R11
+	MOVQ   112(BX), R10
 	MOVQ   8(BX), AX
 	ANDQ   $0x07, AX
 	XORQ   CX, CX
@@ -11696,9 +12758,9 @@ TEXT ·addF64AVX512(SB), NOSPLIT, $256-8
 	XORQ   AX, AX
 
 row:
-	MOVQ         AX, R10
-	IMULQ        24(BX), R10
-	ADDQ         16(BX), R10
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -11724,33 +12786,41 @@ l2:
 	JLT  l4
 
 l3:
-	VMOVUPS (SI), Z0
-	ADDQ    DI, SI
-	VMOVUPS (R8), Z1
-	ADDQ    R9, R8
-	VADDPD  Z1, Z0, Z0
-	VMOVUPS Z0, (R10)
-	VMOVUPS (SI), Z0
-	ADDQ    DI, SI
-	VMOVUPS (R8), Z1
-	ADDQ    R9, R8
-	VADDPD  Z1, Z0, Z0
-	VMOVUPS Z0, 64(R10)
-	VMOVUPS (SI), Z0
-	ADDQ    DI, SI
-	VMOVUPS (R8), Z1
-	ADDQ    R9, R8
-	VADDPD  Z1, Z0, Z0
-	VMOVUPS Z0, 128(R10)
-	VMOVUPS (SI), Z0
-	ADDQ    DI, SI
-	VMOVUPS (R8), Z1
-	ADDQ    R9, R8
-	VADDPD  Z1, Z0, Z0
-	VMOVUPS Z0, 192(R10)
-	ADDQ    $0x00000100, R10
-	SUBQ    $0x20, CX
-	JGE     l3
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VADDPD     Z1, Z0, Z0
+	VMOVUPS    Z0, (R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VADDPD     Z1, Z0, Z0
+	VMOVUPS    Z0, 64(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VADDPD     Z1, Z0, Z0
+	VMOVUPS    Z0, 128(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VADDPD     Z1, Z0, Z0
+	VMOVUPS    Z0, 192(R12)
+	ADDQ       $0x00000100, R12
+	SUBQ       $0x20, CX
+	JGE        l3
 
 l4:
 	ADDQ $0x20, CX
@@ -11758,15 +12828,17 @@ l4:
 	JLT  l6
 
 l5:
-	VMOVUPS (SI), Z0
-	ADDQ    DI, SI
-	VMOVUPS (R8), Z1
-	ADDQ    R9, R8
-	VADDPD  Z1, Z0, Z0
-	VMOVUPS Z0, (R10)
-	ADDQ    $0x00000040, R10
-	SUBQ    $0x08, CX
-	JGE     l5
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VADDPD     Z1, Z0, Z0
+	VMOVUPS    Z0, (R12)
+	ADDQ       $0x00000040, R12
+	SUBQ       $0x08, CX
+	JGE        l5
 
 l6:
 	ADDQ      $0x08, CX
@@ -11774,7 +12846,7 @@ l6:
 	VMOVUPD.Z (SI), K1, Z0
 	VMOVUPD.Z (R8), K1, Z1
 	VADDPD    Z1, Z0, Z0
-	VMOVUPD   Z0, K1, (R10)
+	VMOVUPD   Z0, K1, (R12)
 
 l7:
 	INCQ AX
@@ -11784,13 +12856,15 @@ l7:
 	RET
 
 // func subF64AVX512(b *byte)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·subF64AVX512(SB), NOSPLIT, $256-8
 	MOVQ   b+0(FP), BX
 	LEAQ   63(SP), DX
 	ANDQ   $-64, DX
 	IMUL3Q $0x08, 56(BX), DI
 	IMUL3Q $0x08, 80(BX), R9
+	IMUL3Q $0x08, 128(BX), R11
+	MOVQ   112(BX), R10
 	MOVQ   8(BX), AX
 	ANDQ   $0x07, AX
 	XORQ   CX, CX
@@ -11800,9 +12874,9 @@ TEXT ·subF64AVX512(SB), NOSPLIT, $256-8
 	XORQ   AX, AX
 
 row:
-	MOVQ         AX, R10
-	IMULQ        24(BX), R10
-	ADDQ         16(BX), R10
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -11828,33 +12902,41 @@ l2:
 	JLT  l4
 
 l3:
-	VMOVUPS (SI), Z0
-	ADDQ    DI, SI
-	VMOVUPS (R8), Z1
-	ADDQ    R9, R8
-	VSUBPD  Z1, Z0, Z0
-	VMOVUPS Z0, (R10)
-	VMOVUPS (SI), Z0
-	ADDQ    DI, SI
-	VMOVUPS (R8), Z1
-	ADDQ    R9, R8
-	VSUBPD  Z1, Z0, Z0
-	VMOVUPS Z0, 64(R10)
-	VMOVUPS (SI), Z0
-	ADDQ    DI, SI
-	VMOVUPS (R8), Z1
-	ADDQ    R9, R8
-	VSUBPD  Z1, Z0, Z0
-	VMOVUPS Z0, 128(R10)
-	VMOVUPS (SI), Z0
-	ADDQ    DI, SI
-	VMOVUPS (R8), Z1
-	ADDQ    R9, R8
-	VSUBPD  Z1, Z0, Z0
-	VMOVUPS Z0, 192(R10)
-	ADDQ    $0x00000100, R10
-	SUBQ    $0x20, CX
-	JGE     l3
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VSUBPD     Z1, Z0, Z0
+	VMOVUPS    Z0, (R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VSUBPD     Z1, Z0, Z0
+	VMOVUPS    Z0, 64(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VSUBPD     Z1, Z0, Z0
+	VMOVUPS    Z0, 128(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VSUBPD     Z1, Z0, Z0
+	VMOVUPS    Z0, 192(R12)
+	ADDQ       $0x00000100, R12
+	SUBQ       $0x20, CX
+	JGE        l3
 
 l4:
 	ADDQ $0x20, CX
@@ -11862,15 +12944,17 @@ l4:
 	JLT  l6
 
 l5:
-	VMOVUPS (SI), Z0
-	ADDQ    DI, SI
-	VMOVUPS (R8), Z1
-	ADDQ    R9, R8
-	VSUBPD  Z1, Z0, Z0
-	VMOVUPS Z0, (R10)
-	ADDQ    $0x00000040, R10
-	SUBQ    $0x08, CX
-	JGE     l5
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VSUBPD     Z1, Z0, Z0
+	VMOVUPS    Z0, (R12)
+	ADDQ       $0x00000040, R12
+	SUBQ       $0x08, CX
+	JGE        l5
 
 l6:
 	ADDQ      $0x08, CX
@@ -11878,7 +12962,7 @@ l6:
 	VMOVUPD.Z (SI), K1, Z0
 	VMOVUPD.Z (R8), K1, Z1
 	VSUBPD    Z1, Z0, Z0
-	VMOVUPD   Z0, K1, (R10)
+	VMOVUPD   Z0, K1, (R12)
 
 l7:
 	INCQ AX
@@ -11888,13 +12972,15 @@ l7:
 	RET
 
 // func mulF64AVX512(b *byte)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·mulF64AVX512(SB), NOSPLIT, $256-8
 	MOVQ   b+0(FP), BX
 	LEAQ   63(SP), DX
 	ANDQ   $-64, DX
 	IMUL3Q $0x08, 56(BX), DI
 	IMUL3Q $0x08, 80(BX), R9
+	IMUL3Q $0x08, 128(BX), R11
+	MOVQ   112(BX), R10
 	MOVQ   8(BX), AX
 	ANDQ   $0x07, AX
 	XORQ   CX, CX
@@ -11904,9 +12990,9 @@ TEXT ·mulF64AVX512(SB), NOSPLIT, $256-8
 	XORQ   AX, AX
 
 row:
-	MOVQ         AX, R10
-	IMULQ        24(BX), R10
-	ADDQ         16(BX), R10
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -11932,33 +13018,41 @@ l2:
 	JLT  l4
 
 l3:
-	VMOVUPS (SI), Z0
-	ADDQ    DI, SI
-	VMOVUPS (R8), Z1
-	ADDQ    R9, R8
-	VMULPD  Z1, Z0, Z0
-	VMOVUPS Z0, (R10)
-	VMOVUPS (SI), Z0
-	ADDQ    DI, SI
-	VMOVUPS (R8), Z1
-	ADDQ    R9, R8
-	VMULPD  Z1, Z0, Z0
-	VMOVUPS Z0, 64(R10)
-	VMOVUPS (SI), Z0
-	ADDQ    DI, SI
-	VMOVUPS (R8), Z1
-	ADDQ    R9, R8
-	VMULPD  Z1, Z0, Z0
-	VMOVUPS Z0, 128(R10)
-	VMOVUPS (SI), Z0
-	ADDQ    DI, SI
-	VMOVUPS (R8), Z1
-	ADDQ    R9, R8
-	VMULPD  Z1, Z0, Z0
-	VMOVUPS Z0, 192(R10)
-	ADDQ    $0x00000100, R10
-	SUBQ    $0x20, CX
-	JGE     l3
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VMULPD     Z1, Z0, Z0
+	VMOVUPS    Z0, (R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VMULPD     Z1, Z0, Z0
+	VMOVUPS    Z0, 64(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VMULPD     Z1, Z0, Z0
+	VMOVUPS    Z0, 128(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VMULPD     Z1, Z0, Z0
+	VMOVUPS    Z0, 192(R12)
+	ADDQ       $0x00000100, R12
+	SUBQ       $0x20, CX
+	JGE        l3
 
 l4:
 	ADDQ $0x20, CX
@@ -11966,15 +13060,17 @@ l4:
 	JLT  l6
 
 l5:
-	VMOVUPS (SI), Z0
-	ADDQ    DI, SI
-	VMOVUPS (R8), Z1
-	ADDQ    R9, R8
-	VMULPD  Z1, Z0, Z0
-	VMOVUPS Z0, (R10)
-	ADDQ    $0x00000040, R10
-	SUBQ    $0x08, CX
-	JGE     l5
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VMULPD     Z1, Z0, Z0
+	VMOVUPS    Z0, (R12)
+	ADDQ       $0x00000040, R12
+	SUBQ       $0x08, CX
+	JGE        l5
 
 l6:
 	ADDQ      $0x08, CX
@@ -11982,7 +13078,7 @@ l6:
 	VMOVUPD.Z (SI), K1, Z0
 	VMOVUPD.Z (R8), K1, Z1
 	VMULPD    Z1, Z0, Z0
-	VMOVUPD   Z0, K1, (R10)
+	VMOVUPD   Z0, K1, (R12)
 
 l7:
 	INCQ AX
@@ -11992,13 +13088,15 @@ l7:
 	RET
 
 // func divF64AVX512(b *byte)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·divF64AVX512(SB), NOSPLIT, $256-8
 	MOVQ   b+0(FP), BX
 	LEAQ   63(SP), DX
 	ANDQ   $-64, DX
 	IMUL3Q $0x08, 56(BX), DI
 	IMUL3Q $0x08, 80(BX), R9
+	IMUL3Q $0x08, 128(BX), R11
+	MOVQ   112(BX), R10
 	MOVQ   8(BX), AX
 	ANDQ   $0x07, AX
 	XORQ   CX, CX
@@ -12008,9 +13106,9 @@ TEXT ·divF64AVX512(SB), NOSPLIT, $256-8
 	XORQ   AX, AX
 
 row:
-	MOVQ         AX, R10
-	IMULQ        24(BX), R10
-	ADDQ         16(BX), R10
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -12036,15 +13134,17 @@ l2:
 	JLT  l4
 
 l3:
-	VMOVUPS (SI), Z0
-	ADDQ    DI, SI
-	VMOVUPS (R8), Z1
-	ADDQ    R9, R8
-	VDIVPD  Z1, Z0, Z0
-	VMOVUPS Z0, (R10)
-	ADDQ    $0x00000040, R10
-	SUBQ    $0x08, CX
-	JGE     l3
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VDIVPD     Z1, Z0, Z0
+	VMOVUPS    Z0, (R12)
+	ADDQ       $0x00000040, R12
+	SUBQ       $0x08, CX
+	JGE        l3
 
 l4:
 	ADDQ      $0x08, CX
@@ -12052,7 +13152,7 @@ l4:
 	VMOVUPD.Z (SI), K1, Z0
 	VMOVUPD.Z (R8), K1, Z1
 	VDIVPD    Z1, Z0, Z0
-	VMOVUPD   Z0, K1, (R10)
+	VMOVUPD   Z0, K1, (R12)
 
 l5:
 	INCQ AX
@@ -12062,13 +13162,15 @@ l5:
 	RET
 
 // func maximumF64AVX512(b *byte)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·maximumF64AVX512(SB), NOSPLIT, $256-8
 	MOVQ   b+0(FP), BX
 	LEAQ   63(SP), DX
 	ANDQ   $-64, DX
 	IMUL3Q $0x08, 56(BX), DI
 	IMUL3Q $0x08, 80(BX), R9
+	IMUL3Q $0x08, 128(BX), R11
+	MOVQ   112(BX), R10
 	MOVQ   8(BX), AX
 	ANDQ   $0x07, AX
 	XORQ   CX, CX
@@ -12078,9 +13180,9 @@ TEXT ·maximumF64AVX512(SB), NOSPLIT, $256-8
 	XORQ   AX, AX
 
 row:
-	MOVQ         AX, R10
-	IMULQ        24(BX), R10
-	ADDQ         16(BX), R10
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -12106,41 +13208,49 @@ l2:
 	JLT  l4
 
 l3:
-	VMOVUPS   (SI), Z0
-	ADDQ      DI, SI
-	VMOVUPS   (R8), Z7
-	ADDQ      R9, R8
-	VMAXPD    Z0, Z7, Z0
-	VCMPPD    $0x03, Z7, Z7, K2
-	VBLENDMPD Z7, Z0, K2, Z1
-	VMOVUPS   Z1, (R10)
-	VMOVUPS   (SI), Z0
-	ADDQ      DI, SI
-	VMOVUPS   (R8), Z7
-	ADDQ      R9, R8
-	VMAXPD    Z0, Z7, Z0
-	VCMPPD    $0x03, Z7, Z7, K2
-	VBLENDMPD Z7, Z0, K2, Z2
-	VMOVUPS   Z2, 64(R10)
-	VMOVUPS   (SI), Z0
-	ADDQ      DI, SI
-	VMOVUPS   (R8), Z7
-	ADDQ      R9, R8
-	VMAXPD    Z0, Z7, Z0
-	VCMPPD    $0x03, Z7, Z7, K2
-	VBLENDMPD Z7, Z0, K2, Z3
-	VMOVUPS   Z3, 128(R10)
-	VMOVUPS   (SI), Z0
-	ADDQ      DI, SI
-	VMOVUPS   (R8), Z7
-	ADDQ      R9, R8
-	VMAXPD    Z0, Z7, Z0
-	VCMPPD    $0x03, Z7, Z7, K2
-	VBLENDMPD Z7, Z0, K2, Z4
-	VMOVUPS   Z4, 192(R10)
-	ADDQ      $0x00000100, R10
-	SUBQ      $0x20, CX
-	JGE       l3
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z7
+	ADDQ       R9, R8
+	VMAXPD     Z0, Z7, Z0
+	VCMPPD     $0x03, Z7, Z7, K2
+	VBLENDMPD  Z7, Z0, K2, Z1
+	VMOVUPS    Z1, (R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z7
+	ADDQ       R9, R8
+	VMAXPD     Z0, Z7, Z0
+	VCMPPD     $0x03, Z7, Z7, K2
+	VBLENDMPD  Z7, Z0, K2, Z2
+	VMOVUPS    Z2, 64(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z7
+	ADDQ       R9, R8
+	VMAXPD     Z0, Z7, Z0
+	VCMPPD     $0x03, Z7, Z7, K2
+	VBLENDMPD  Z7, Z0, K2, Z3
+	VMOVUPS    Z3, 128(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z7
+	ADDQ       R9, R8
+	VMAXPD     Z0, Z7, Z0
+	VCMPPD     $0x03, Z7, Z7, K2
+	VBLENDMPD  Z7, Z0, K2, Z4
+	VMOVUPS    Z4, 192(R12)
+	ADDQ       $0x00000100, R12
+	SUBQ       $0x20, CX
+	JGE        l3
 
 l4:
 	ADDQ $0x20, CX
@@ -12148,17 +13258,19 @@ l4:
 	JLT  l6
 
 l5:
-	VMOVUPS   (SI), Z0
-	ADDQ      DI, SI
-	VMOVUPS   (R8), Z7
-	ADDQ      R9, R8
-	VMAXPD    Z0, Z7, Z0
-	VCMPPD    $0x03, Z7, Z7, K2
-	VBLENDMPD Z7, Z0, K2, Z5
-	VMOVUPS   Z5, (R10)
-	ADDQ      $0x00000040, R10
-	SUBQ      $0x08, CX
-	JGE       l5
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z7
+	ADDQ       R9, R8
+	VMAXPD     Z0, Z7, Z0
+	VCMPPD     $0x03, Z7, Z7, K2
+	VBLENDMPD  Z7, Z0, K2, Z5
+	VMOVUPS    Z5, (R12)
+	ADDQ       $0x00000040, R12
+	SUBQ       $0x08, CX
+	JGE        l5
 
 l6:
 	ADDQ      $0x08, CX
@@ -12168,7 +13280,7 @@ l6:
 	VMAXPD    Z0, Z7, Z0
 	VCMPPD    $0x03, Z7, Z7, K2
 	VBLENDMPD Z7, Z0, K2, Z6
-	VMOVUPD   Z6, K1, (R10)
+	VMOVUPD   Z6, K1, (R12)
 
 l7:
 	INCQ AX
@@ -12178,13 +13290,15 @@ l7:
 	RET
 
 // func minimumF64AVX512(b *byte)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·minimumF64AVX512(SB), NOSPLIT, $256-8
 	MOVQ   b+0(FP), BX
 	LEAQ   63(SP), DX
 	ANDQ   $-64, DX
 	IMUL3Q $0x08, 56(BX), DI
 	IMUL3Q $0x08, 80(BX), R9
+	IMUL3Q $0x08, 128(BX), R11
+	MOVQ   112(BX), R10
 	MOVQ   8(BX), AX
 	ANDQ   $0x07, AX
 	XORQ   CX, CX
@@ -12194,9 +13308,9 @@ TEXT ·minimumF64AVX512(SB), NOSPLIT, $256-8
 	XORQ   AX, AX
 
 row:
-	MOVQ         AX, R10
-	IMULQ        24(BX), R10
-	ADDQ         16(BX), R10
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -12222,41 +13336,49 @@ l2:
 	JLT  l4
 
 l3:
-	VMOVUPS   (SI), Z0
-	ADDQ      DI, SI
-	VMOVUPS   (R8), Z7
-	ADDQ      R9, R8
-	VMINPD    Z0, Z7, Z0
-	VCMPPD    $0x03, Z7, Z7, K2
-	VBLENDMPD Z7, Z0, K2, Z1
-	VMOVUPS   Z1, (R10)
-	VMOVUPS   (SI), Z0
-	ADDQ      DI, SI
-	VMOVUPS   (R8), Z7
-	ADDQ      R9, R8
-	VMINPD    Z0, Z7, Z0
-	VCMPPD    $0x03, Z7, Z7, K2
-	VBLENDMPD Z7, Z0, K2, Z2
-	VMOVUPS   Z2, 64(R10)
-	VMOVUPS   (SI), Z0
-	ADDQ      DI, SI
-	VMOVUPS   (R8), Z7
-	ADDQ      R9, R8
-	VMINPD    Z0, Z7, Z0
-	VCMPPD    $0x03, Z7, Z7, K2
-	VBLENDMPD Z7, Z0, K2, Z3
-	VMOVUPS   Z3, 128(R10)
-	VMOVUPS   (SI), Z0
-	ADDQ      DI, SI
-	VMOVUPS   (R8), Z7
-	ADDQ      R9, R8
-	VMINPD    Z0, Z7, Z0
-	VCMPPD    $0x03, Z7, Z7, K2
-	VBLENDMPD Z7, Z0, K2, Z4
-	VMOVUPS   Z4, 192(R10)
-	ADDQ      $0x00000100, R10
-	SUBQ      $0x20, CX
-	JGE       l3
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z7
+	ADDQ       R9, R8
+	VMINPD     Z0, Z7, Z0
+	VCMPPD     $0x03, Z7, Z7, K2
+	VBLENDMPD  Z7, Z0, K2, Z1
+	VMOVUPS    Z1, (R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z7
+	ADDQ       R9, R8
+	VMINPD     Z0, Z7, Z0
+	VCMPPD     $0x03, Z7, Z7, K2
+	VBLENDMPD  Z7, Z0, K2, Z2
+	VMOVUPS    Z2, 64(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z7
+	ADDQ       R9, R8
+	VMINPD     Z0, Z7, Z0
+	VCMPPD     $0x03, Z7, Z7, K2
+	VBLENDMPD  Z7, Z0, K2, Z3
+	VMOVUPS    Z3, 128(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z7
+	ADDQ       R9, R8
+	VMINPD     Z0, Z7, Z0
+	VCMPPD     $0x03, Z7, Z7, K2
+	VBLENDMPD  Z7, Z0, K2, Z4
+	VMOVUPS    Z4, 192(R12)
+	ADDQ       $0x00000100, R12
+	SUBQ       $0x20, CX
+	JGE        l3
 
 l4:
 	ADDQ $0x20, CX
@@ -12264,17 +13386,19 @@ l4:
 	JLT  l6
 
 l5:
-	VMOVUPS   (SI), Z0
-	ADDQ      DI, SI
-	VMOVUPS   (R8), Z7
-	ADDQ      R9, R8
-	VMINPD    Z0, Z7, Z0
-	VCMPPD    $0x03, Z7, Z7, K2
-	VBLENDMPD Z7, Z0, K2, Z5
-	VMOVUPS   Z5, (R10)
-	ADDQ      $0x00000040, R10
-	SUBQ      $0x08, CX
-	JGE       l5
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z7
+	ADDQ       R9, R8
+	VMINPD     Z0, Z7, Z0
+	VCMPPD     $0x03, Z7, Z7, K2
+	VBLENDMPD  Z7, Z0, K2, Z5
+	VMOVUPS    Z5, (R12)
+	ADDQ       $0x00000040, R12
+	SUBQ       $0x08, CX
+	JGE        l5
 
 l6:
 	ADDQ      $0x08, CX
@@ -12284,7 +13408,7 @@ l6:
 	VMINPD    Z0, Z7, Z0
 	VCMPPD    $0x03, Z7, Z7, K2
 	VBLENDMPD Z7, Z0, K2, Z6
-	VMOVUPD   Z6, K1, (R10)
+	VMOVUPD   Z6, K1, (R12)
 
 l7:
 	INCQ AX
@@ -12294,7 +13418,7 @@ l7:
 	RET
 
 // func muladdF64AVX512(b *byte)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·muladdF64AVX512(SB), NOSPLIT, $320-8
 	MOVQ   b+0(FP), BX
 	LEAQ   63(SP), DX
@@ -12302,6 +13426,8 @@ TEXT ·muladdF64AVX512(SB), NOSPLIT, $320-8
 	IMUL3Q $0x08, 56(BX), DI
 	IMUL3Q $0x08, 80(BX), R9
 	IMUL3Q $0x08, 104(BX), R11
+	IMUL3Q $0x08, 128(BX), R13
+	MOVQ   112(BX), R12
 	MOVQ   8(BX), AX
 	ANDQ   $0x07, AX
 	XORQ   CX, CX
@@ -12311,9 +13437,9 @@ TEXT ·muladdF64AVX512(SB), NOSPLIT, $320-8
 	XORQ   AX, AX
 
 row:
-	MOVQ         AX, R12
-	IMULQ        24(BX), R12
-	ADDQ         16(BX), R12
+	MOVQ         AX, R14
+	IMULQ        24(BX), R14
+	ADDQ         16(BX), R14
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -12349,6 +13475,8 @@ l3:
 	JLT  l5
 
 l4:
+	PREFETCHT0  (R12)
+	ADDQ        R13, R12
 	VMOVUPS     (SI), Z0
 	ADDQ        DI, SI
 	VMOVUPS     (R8), Z1
@@ -12357,7 +13485,9 @@ l4:
 	ADDQ        R11, R10
 	VMOVAPS     Z2, Z2
 	VFMADD231PD Z1, Z0, Z2
-	VMOVUPS     Z2, (R12)
+	VMOVUPS     Z2, (R14)
+	PREFETCHT0  (R12)
+	ADDQ        R13, R12
 	VMOVUPS     (SI), Z0
 	ADDQ        DI, SI
 	VMOVUPS     (R8), Z1
@@ -12366,7 +13496,9 @@ l4:
 	ADDQ        R11, R10
 	VMOVAPS     Z2, Z2
 	VFMADD231PD Z1, Z0, Z2
-	VMOVUPS     Z2, 64(R12)
+	VMOVUPS     Z2, 64(R14)
+	PREFETCHT0  (R12)
+	ADDQ        R13, R12
 	VMOVUPS     (SI), Z0
 	ADDQ        DI, SI
 	VMOVUPS     (R8), Z1
@@ -12375,7 +13507,9 @@ l4:
 	ADDQ        R11, R10
 	VMOVAPS     Z2, Z2
 	VFMADD231PD Z1, Z0, Z2
-	VMOVUPS     Z2, 128(R12)
+	VMOVUPS     Z2, 128(R14)
+	PREFETCHT0  (R12)
+	ADDQ        R13, R12
 	VMOVUPS     (SI), Z0
 	ADDQ        DI, SI
 	VMOVUPS     (R8), Z1
@@ -12384,8 +13518,8 @@ l4:
 	ADDQ        R11, R10
 	VMOVAPS     Z2, Z2
 	VFMADD231PD Z1, Z0, Z2
-	VMOVUPS     Z2, 192(R12)
-	ADDQ        $0x00000100, R12
+	VMOVUPS     Z2, 192(R14)
+	ADDQ        $0x00000100, R14
 	SUBQ        $0x20, CX
 	JGE         l4
 
@@ -12395,6 +13529,8 @@ l5:
 	JLT  l7
 
 l6:
+	PREFETCHT0  (R12)
+	ADDQ        R13, R12
 	VMOVUPS     (SI), Z0
 	ADDQ        DI, SI
 	VMOVUPS     (R8), Z1
@@ -12403,8 +13539,8 @@ l6:
 	ADDQ        R11, R10
 	VMOVAPS     Z2, Z2
 	VFMADD231PD Z1, Z0, Z2
-	VMOVUPS     Z2, (R12)
-	ADDQ        $0x00000040, R12
+	VMOVUPS     Z2, (R14)
+	ADDQ        $0x00000040, R14
 	SUBQ        $0x08, CX
 	JGE         l6
 
@@ -12416,7 +13552,7 @@ l7:
 	VMOVUPD.Z   (R10), K1, Z2
 	VMOVAPS     Z2, Z2
 	VFMADD231PD Z1, Z0, Z2
-	VMOVUPD     Z2, K1, (R12)
+	VMOVUPD     Z2, K1, (R14)
 
 l8:
 	INCQ AX
@@ -12426,7 +13562,7 @@ l8:
 	RET
 
 // func mulsubF64AVX512(b *byte)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·mulsubF64AVX512(SB), NOSPLIT, $320-8
 	MOVQ   b+0(FP), BX
 	LEAQ   63(SP), DX
@@ -12434,6 +13570,8 @@ TEXT ·mulsubF64AVX512(SB), NOSPLIT, $320-8
 	IMUL3Q $0x08, 56(BX), DI
 	IMUL3Q $0x08, 80(BX), R9
 	IMUL3Q $0x08, 104(BX), R11
+	IMUL3Q $0x08, 128(BX), R13
+	MOVQ   112(BX), R12
 	MOVQ   8(BX), AX
 	ANDQ   $0x07, AX
 	XORQ   CX, CX
@@ -12443,9 +13581,9 @@ TEXT ·mulsubF64AVX512(SB), NOSPLIT, $320-8
 	XORQ   AX, AX
 
 row:
-	MOVQ         AX, R12
-	IMULQ        24(BX), R12
-	ADDQ         16(BX), R12
+	MOVQ         AX, R14
+	IMULQ        24(BX), R14
+	ADDQ         16(BX), R14
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -12481,6 +13619,8 @@ l3:
 	JLT  l5
 
 l4:
+	PREFETCHT0  (R12)
+	ADDQ        R13, R12
 	VMOVUPS     (SI), Z0
 	ADDQ        DI, SI
 	VMOVUPS     (R8), Z1
@@ -12489,7 +13629,9 @@ l4:
 	ADDQ        R11, R10
 	VMOVAPS     Z2, Z2
 	VFMSUB231PD Z1, Z0, Z2
-	VMOVUPS     Z2, (R12)
+	VMOVUPS     Z2, (R14)
+	PREFETCHT0  (R12)
+	ADDQ        R13, R12
 	VMOVUPS     (SI), Z0
 	ADDQ        DI, SI
 	VMOVUPS     (R8), Z1
@@ -12498,7 +13640,9 @@ l4:
 	ADDQ        R11, R10
 	VMOVAPS     Z2, Z2
 	VFMSUB231PD Z1, Z0, Z2
-	VMOVUPS     Z2, 64(R12)
+	VMOVUPS     Z2, 64(R14)
+	PREFETCHT0  (R12)
+	ADDQ        R13, R12
 	VMOVUPS     (SI), Z0
 	ADDQ        DI, SI
 	VMOVUPS     (R8), Z1
@@ -12507,7 +13651,9 @@ l4:
 	ADDQ        R11, R10
 	VMOVAPS     Z2, Z2
 	VFMSUB231PD Z1, Z0, Z2
-	VMOVUPS     Z2, 128(R12)
+	VMOVUPS     Z2, 128(R14)
+	PREFETCHT0  (R12)
+	ADDQ        R13, R12
 	VMOVUPS     (SI), Z0
 	ADDQ        DI, SI
 	VMOVUPS     (R8), Z1
@@ -12516,8 +13662,8 @@ l4:
 	ADDQ        R11, R10
 	VMOVAPS     Z2, Z2
 	VFMSUB231PD Z1, Z0, Z2
-	VMOVUPS     Z2, 192(R12)
-	ADDQ        $0x00000100, R12
+	VMOVUPS     Z2, 192(R14)
+	ADDQ        $0x00000100, R14
 	SUBQ        $0x20, CX
 	JGE         l4
 
@@ -12527,6 +13673,8 @@ l5:
 	JLT  l7
 
 l6:
+	PREFETCHT0  (R12)
+	ADDQ        R13, R12
 	VMOVUPS     (SI), Z0
 	ADDQ        DI, SI
 	VMOVUPS     (R8), Z1
@@ -12535,8 +13683,8 @@ l6:
 	ADDQ        R11, R10
 	VMOVAPS     Z2, Z2
 	VFMSUB231PD Z1, Z0, Z2
-	VMOVUPS     Z2, (R12)
-	ADDQ        $0x00000040, R12
+	VMOVUPS     Z2, (R14)
+	ADDQ        $0x00000040, R14
 	SUBQ        $0x08, CX
 	JGE         l6
 
@@ -12548,7 +13696,7 @@ l7:
 	VMOVUPD.Z   (R10), K1, Z2
 	VMOVAPS     Z2, Z2
 	VFMSUB231PD Z1, Z0, Z2
-	VMOVUPD     Z2, K1, (R12)
+	VMOVUPD     Z2, K1, (R14)
 
 l8:
 	INCQ AX
@@ -12558,7 +13706,7 @@ l8:
 	RET
 
 // func negmuladdF64AVX512(b *byte)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·negmuladdF64AVX512(SB), NOSPLIT, $320-8
 	MOVQ   b+0(FP), BX
 	LEAQ   63(SP), DX
@@ -12566,6 +13714,8 @@ TEXT ·negmuladdF64AVX512(SB), NOSPLIT, $320-8
 	IMUL3Q $0x08, 56(BX), DI
 	IMUL3Q $0x08, 80(BX), R9
 	IMUL3Q $0x08, 104(BX), R11
+	IMUL3Q $0x08, 128(BX), R13
+	MOVQ   112(BX), R12
 	MOVQ   8(BX), AX
 	ANDQ   $0x07, AX
 	XORQ   CX, CX
@@ -12575,9 +13725,9 @@ TEXT ·negmuladdF64AVX512(SB), NOSPLIT, $320-8
 	XORQ   AX, AX
 
 row:
-	MOVQ         AX, R12
-	IMULQ        24(BX), R12
-	ADDQ         16(BX), R12
+	MOVQ         AX, R14
+	IMULQ        24(BX), R14
+	ADDQ         16(BX), R14
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -12613,6 +13763,8 @@ l3:
 	JLT  l5
 
 l4:
+	PREFETCHT0   (R12)
+	ADDQ         R13, R12
 	VMOVUPS      (SI), Z0
 	ADDQ         DI, SI
 	VMOVUPS      (R8), Z1
@@ -12621,7 +13773,9 @@ l4:
 	ADDQ         R11, R10
 	VMOVAPS      Z2, Z2
 	VFNMADD231PD Z1, Z0, Z2
-	VMOVUPS      Z2, (R12)
+	VMOVUPS      Z2, (R14)
+	PREFETCHT0   (R12)
+	ADDQ         R13, R12
 	VMOVUPS      (SI), Z0
 	ADDQ         DI, SI
 	VMOVUPS      (R8), Z1
@@ -12630,7 +13784,9 @@ l4:
 	ADDQ         R11, R10
 	VMOVAPS      Z2, Z2
 	VFNMADD231PD Z1, Z0, Z2
-	VMOVUPS      Z2, 64(R12)
+	VMOVUPS      Z2, 64(R14)
+	PREFETCHT0   (R12)
+	ADDQ         R13, R12
 	VMOVUPS      (SI), Z0
 	ADDQ         DI, SI
 	VMOVUPS      (R8), Z1
@@ -12639,7 +13795,9 @@ l4:
 	ADDQ         R11, R10
 	VMOVAPS      Z2, Z2
 	VFNMADD231PD Z1, Z0, Z2
-	VMOVUPS      Z2, 128(R12)
+	VMOVUPS      Z2, 128(R14)
+	PREFETCHT0   (R12)
+	ADDQ         R13, R12
 	VMOVUPS      (SI), Z0
 	ADDQ         DI, SI
 	VMOVUPS      (R8), Z1
@@ -12648,8 +13806,8 @@ l4:
 	ADDQ         R11, R10
 	VMOVAPS      Z2, Z2
 	VFNMADD231PD Z1, Z0, Z2
-	VMOVUPS      Z2, 192(R12)
-	ADDQ         $0x00000100, R12
+	VMOVUPS      Z2, 192(R14)
+	ADDQ         $0x00000100, R14
 	SUBQ         $0x20, CX
 	JGE          l4
 
@@ -12659,6 +13817,8 @@ l5:
 	JLT  l7
 
 l6:
+	PREFETCHT0   (R12)
+	ADDQ         R13, R12
 	VMOVUPS      (SI), Z0
 	ADDQ         DI, SI
 	VMOVUPS      (R8), Z1
@@ -12667,8 +13827,8 @@ l6:
 	ADDQ         R11, R10
 	VMOVAPS      Z2, Z2
 	VFNMADD231PD Z1, Z0, Z2
-	VMOVUPS      Z2, (R12)
-	ADDQ         $0x00000040, R12
+	VMOVUPS      Z2, (R14)
+	ADDQ         $0x00000040, R14
 	SUBQ         $0x08, CX
 	JGE          l6
 
@@ -12680,7 +13840,7 @@ l7:
 	VMOVUPD.Z    (R10), K1, Z2
 	VMOVAPS      Z2, Z2
 	VFNMADD231PD Z1, Z0, Z2
-	VMOVUPD      Z2, K1, (R12)
+	VMOVUPD      Z2, K1, (R14)
 
 l8:
 	INCQ AX
@@ -12690,12 +13850,14 @@ l8:
 	RET
 
 // func sumF64AVX512(b *byte)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·sumF64AVX512(SB), NOSPLIT, $192-8
 	MOVQ   b+0(FP), BX
 	LEAQ   63(SP), DX
 	ANDQ   $-64, DX
 	IMUL3Q $0x08, 56(BX), DI
+	IMUL3Q $0x08, 128(BX), R9
+	MOVQ   112(BX), R8
 	MOVQ   8(BX), AX
 	ANDQ   $0x07, AX
 	XORQ   CX, CX
@@ -12705,9 +13867,9 @@ TEXT ·sumF64AVX512(SB), NOSPLIT, $192-8
 	XORQ   AX, AX
 
 row:
-	MOVQ         AX, R8
-	IMULQ        24(BX), R8
-	ADDQ         16(BX), R8
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -12727,24 +13889,32 @@ l1:
 	JLT          l3
 
 l2:
-	VMOVUPS (SI), Z5
-	ADDQ    DI, SI
-	VADDPD  Z5, Z0, Z0
-	VMOVAPS Z0, Z0
-	VMOVUPS (SI), Z5
-	ADDQ    DI, SI
-	VADDPD  Z5, Z2, Z2
-	VMOVAPS Z2, Z2
-	VMOVUPS (SI), Z5
-	ADDQ    DI, SI
-	VADDPD  Z5, Z3, Z3
-	VMOVAPS Z3, Z3
-	VMOVUPS (SI), Z5
-	ADDQ    DI, SI
-	VADDPD  Z5, Z4, Z4
-	VMOVAPS Z4, Z4
-	SUBQ    $0x20, CX
-	JGE     l2
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z5
+	ADDQ       DI, SI
+	VADDPD     Z5, Z0, Z0
+	VMOVAPS    Z0, Z0
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z5
+	ADDQ       DI, SI
+	VADDPD     Z5, Z2, Z2
+	VMOVAPS    Z2, Z2
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z5
+	ADDQ       DI, SI
+	VADDPD     Z5, Z3, Z3
+	VMOVAPS    Z3, Z3
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z5
+	ADDQ       DI, SI
+	VADDPD     Z5, Z4, Z4
+	VMOVAPS    Z4, Z4
+	SUBQ       $0x20, CX
+	JGE        l2
 
 l3:
 	ADDQ $0x20, CX
@@ -12752,12 +13922,14 @@ l3:
 	JLT  l5
 
 l4:
-	VMOVUPS (SI), Z5
-	ADDQ    DI, SI
-	VADDPD  Z5, Z0, Z0
-	VMOVAPS Z0, Z0
-	SUBQ    $0x08, CX
-	JGE     l4
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z5
+	ADDQ       DI, SI
+	VADDPD     Z5, Z0, Z0
+	VMOVAPS    Z0, Z0
+	SUBQ       $0x08, CX
+	JGE        l4
 
 l5:
 	ADDQ      $0x08, CX
@@ -12777,7 +13949,7 @@ l6:
 	VADDPD     Z2, Z0, Z0
 	VPERMILPS  $0x4e, Z0, Z2
 	VADDPD     Z2, Z0, Z0
-	VMOVSD     X0, (R8)
+	VMOVSD     X0, (R10)
 	INCQ       AX
 	CMPQ       AX, (BX)
 	JLT        row
@@ -12785,13 +13957,15 @@ l6:
 	RET
 
 // func dotF64AVX512(b *byte)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·dotF64AVX512(SB), NOSPLIT, $256-8
 	MOVQ   b+0(FP), BX
 	LEAQ   63(SP), DX
 	ANDQ   $-64, DX
 	IMUL3Q $0x08, 56(BX), DI
 	IMUL3Q $0x08, 80(BX), R9
+	IMUL3Q $0x08, 128(BX), R11
+	MOVQ   112(BX), R10
 	MOVQ   8(BX), AX
 	ANDQ   $0x07, AX
 	XORQ   CX, CX
@@ -12801,9 +13975,9 @@ TEXT ·dotF64AVX512(SB), NOSPLIT, $256-8
 	XORQ   AX, AX
 
 row:
-	MOVQ         AX, R10
-	IMULQ        24(BX), R10
-	ADDQ         16(BX), R10
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -12833,6 +14007,8 @@ l2:
 	JLT          l4
 
 l3:
+	PREFETCHT0  (R10)
+	ADDQ        R11, R10
 	VMOVUPS     (SI), Z5
 	ADDQ        DI, SI
 	VMOVUPS     (R8), Z6
@@ -12840,6 +14016,8 @@ l3:
 	VMOVAPS     Z0, Z0
 	VFMADD231PD Z6, Z5, Z0
 	VMOVAPS     Z0, Z0
+	PREFETCHT0  (R10)
+	ADDQ        R11, R10
 	VMOVUPS     (SI), Z5
 	ADDQ        DI, SI
 	VMOVUPS     (R8), Z6
@@ -12847,6 +14025,8 @@ l3:
 	VMOVAPS     Z2, Z2
 	VFMADD231PD Z6, Z5, Z2
 	VMOVAPS     Z2, Z2
+	PREFETCHT0  (R10)
+	ADDQ        R11, R10
 	VMOVUPS     (SI), Z5
 	ADDQ        DI, SI
 	VMOVUPS     (R8), Z6
@@ -12854,6 +14034,8 @@ l3:
 	VMOVAPS     Z3, Z3
 	VFMADD231PD Z6, Z5, Z3
 	VMOVAPS     Z3, Z3
+	PREFETCHT0  (R10)
+	ADDQ        R11, R10
 	VMOVUPS     (SI), Z5
 	ADDQ        DI, SI
 	VMOVUPS     (R8), Z6
@@ -12870,6 +14052,8 @@ l4:
 	JLT  l6
 
 l5:
+	PREFETCHT0  (R10)
+	ADDQ        R11, R10
 	VMOVUPS     (SI), Z5
 	ADDQ        DI, SI
 	VMOVUPS     (R8), Z6
@@ -12900,7 +14084,7 @@ l7:
 	VADDPD     Z2, Z0, Z0
 	VPERMILPS  $0x4e, Z0, Z2
 	VADDPD     Z2, Z0, Z0
-	VMOVSD     X0, (R10)
+	VMOVSD     X0, (R12)
 	INCQ       AX
 	CMPQ       AX, (BX)
 	JLT        row
@@ -12908,12 +14092,14 @@ l7:
 	RET
 
 // func maxF64AVX512(b *byte)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·maxF64AVX512(SB), NOSPLIT, $192-8
 	MOVQ   b+0(FP), BX
 	LEAQ   63(SP), DX
 	ANDQ   $-64, DX
 	IMUL3Q $0x08, 56(BX), DI
+	IMUL3Q $0x08, 128(BX), R9
+	MOVQ   112(BX), R8
 	MOVQ   8(BX), AX
 	ANDQ   $0x07, AX
 	XORQ   CX, CX
@@ -12923,9 +14109,9 @@ TEXT ·maxF64AVX512(SB), NOSPLIT, $192-8
 	XORQ   AX, AX
 
 row:
-	MOVQ         AX, R8
-	IMULQ        24(BX), R8
-	ADDQ         16(BX), R8
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -12945,32 +14131,40 @@ l1:
 	JLT          l3
 
 l2:
-	VMOVUPS   (SI), Z17
-	ADDQ      DI, SI
-	VMAXPD    Z0, Z17, Z0
-	VCMPPD    $0x03, Z17, Z17, K2
-	VBLENDMPD Z17, Z0, K2, Z1
-	VMOVAPS   Z1, Z0
-	VMOVUPS   (SI), Z17
-	ADDQ      DI, SI
-	VMAXPD    Z14, Z17, Z14
-	VCMPPD    $0x03, Z17, Z17, K2
-	VBLENDMPD Z17, Z14, K2, Z2
-	VMOVAPS   Z2, Z14
-	VMOVUPS   (SI), Z17
-	ADDQ      DI, SI
-	VMAXPD    Z15, Z17, Z15
-	VCMPPD    $0x03, Z17, Z17, K2
-	VBLENDMPD Z17, Z15, K2, Z3
-	VMOVAPS   Z3, Z15
-	VMOVUPS   (SI), Z17
-	ADDQ      DI, SI
-	VMAXPD    Z16, Z17, Z16
-	VCMPPD    $0x03, Z17, Z17, K2
-	VBLENDMPD Z17, Z16, K2, Z4
-	VMOVAPS   Z4, Z16
-	SUBQ      $0x20, CX
-	JGE       l2
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z17
+	ADDQ       DI, SI
+	VMAXPD     Z0, Z17, Z0
+	VCMPPD     $0x03, Z17, Z17, K2
+	VBLENDMPD  Z17, Z0, K2, Z1
+	VMOVAPS    Z1, Z0
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z17
+	ADDQ       DI, SI
+	VMAXPD     Z14, Z17, Z14
+	VCMPPD     $0x03, Z17, Z17, K2
+	VBLENDMPD  Z17, Z14, K2, Z2
+	VMOVAPS    Z2, Z14
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z17
+	ADDQ       DI, SI
+	VMAXPD     Z15, Z17, Z15
+	VCMPPD     $0x03, Z17, Z17, K2
+	VBLENDMPD  Z17, Z15, K2, Z3
+	VMOVAPS    Z3, Z15
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z17
+	ADDQ       DI, SI
+	VMAXPD     Z16, Z17, Z16
+	VCMPPD     $0x03, Z17, Z17, K2
+	VBLENDMPD  Z17, Z16, K2, Z4
+	VMOVAPS    Z4, Z16
+	SUBQ       $0x20, CX
+	JGE        l2
 
 l3:
 	ADDQ $0x20, CX
@@ -12978,14 +14172,16 @@ l3:
 	JLT  l5
 
 l4:
-	VMOVUPS   (SI), Z17
-	ADDQ      DI, SI
-	VMAXPD    Z0, Z17, Z0
-	VCMPPD    $0x03, Z17, Z17, K2
-	VBLENDMPD Z17, Z0, K2, Z5
-	VMOVAPS   Z5, Z0
-	SUBQ      $0x08, CX
-	JGE       l4
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z17
+	ADDQ       DI, SI
+	VMAXPD     Z0, Z17, Z0
+	VCMPPD     $0x03, Z17, Z17, K2
+	VBLENDMPD  Z17, Z0, K2, Z5
+	VMOVAPS    Z5, Z0
+	SUBQ       $0x08, CX
+	JGE        l4
 
 l5:
 	ADDQ      $0x08, CX
@@ -13019,7 +14215,7 @@ l6:
 	VMAXPD     Z12, Z0, Z14
 	VCMPPD     $0x03, Z0, Z0, K2
 	VBLENDMPD  Z0, Z14, K2, Z13
-	VMOVSD     X13, (R8)
+	VMOVSD     X13, (R10)
 	INCQ       AX
 	CMPQ       AX, (BX)
 	JLT        row
@@ -13027,12 +14223,14 @@ l6:
 	RET
 
 // func minF64AVX512(b *byte)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·minF64AVX512(SB), NOSPLIT, $192-8
 	MOVQ   b+0(FP), BX
 	LEAQ   63(SP), DX
 	ANDQ   $-64, DX
 	IMUL3Q $0x08, 56(BX), DI
+	IMUL3Q $0x08, 128(BX), R9
+	MOVQ   112(BX), R8
 	MOVQ   8(BX), AX
 	ANDQ   $0x07, AX
 	XORQ   CX, CX
@@ -13042,9 +14240,9 @@ TEXT ·minF64AVX512(SB), NOSPLIT, $192-8
 	XORQ   AX, AX
 
 row:
-	MOVQ         AX, R8
-	IMULQ        24(BX), R8
-	ADDQ         16(BX), R8
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -13064,32 +14262,40 @@ l1:
 	JLT          l3
 
 l2:
-	VMOVUPS   (SI), Z17
-	ADDQ      DI, SI
-	VMINPD    Z0, Z17, Z0
-	VCMPPD    $0x03, Z17, Z17, K2
-	VBLENDMPD Z17, Z0, K2, Z1
-	VMOVAPS   Z1, Z0
-	VMOVUPS   (SI), Z17
-	ADDQ      DI, SI
-	VMINPD    Z14, Z17, Z14
-	VCMPPD    $0x03, Z17, Z17, K2
-	VBLENDMPD Z17, Z14, K2, Z2
-	VMOVAPS   Z2, Z14
-	VMOVUPS   (SI), Z17
-	ADDQ      DI, SI
-	VMINPD    Z15, Z17, Z15
-	VCMPPD    $0x03, Z17, Z17, K2
-	VBLENDMPD Z17, Z15, K2, Z3
-	VMOVAPS   Z3, Z15
-	VMOVUPS   (SI), Z17
-	ADDQ      DI, SI
-	VMINPD    Z16, Z17, Z16
-	VCMPPD    $0x03, Z17, Z17, K2
-	VBLENDMPD Z17, Z16, K2, Z4
-	VMOVAPS   Z4, Z16
-	SUBQ      $0x20, CX
-	JGE       l2
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z17
+	ADDQ       DI, SI
+	VMINPD     Z0, Z17, Z0
+	VCMPPD     $0x03, Z17, Z17, K2
+	VBLENDMPD  Z17, Z0, K2, Z1
+	VMOVAPS    Z1, Z0
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z17
+	ADDQ       DI, SI
+	VMINPD     Z14, Z17, Z14
+	VCMPPD     $0x03, Z17, Z17, K2
+	VBLENDMPD  Z17, Z14, K2, Z2
+	VMOVAPS    Z2, Z14
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z17
+	ADDQ       DI, SI
+	VMINPD     Z15, Z17, Z15
+	VCMPPD     $0x03, Z17, Z17, K2
+	VBLENDMPD  Z17, Z15, K2, Z3
+	VMOVAPS    Z3, Z15
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z17
+	ADDQ       DI, SI
+	VMINPD     Z16, Z17, Z16
+	VCMPPD     $0x03, Z17, Z17, K2
+	VBLENDMPD  Z17, Z16, K2, Z4
+	VMOVAPS    Z4, Z16
+	SUBQ       $0x20, CX
+	JGE        l2
 
 l3:
 	ADDQ $0x20, CX
@@ -13097,14 +14303,16 @@ l3:
 	JLT  l5
 
 l4:
-	VMOVUPS   (SI), Z17
-	ADDQ      DI, SI
-	VMINPD    Z0, Z17, Z0
-	VCMPPD    $0x03, Z17, Z17, K2
-	VBLENDMPD Z17, Z0, K2, Z5
-	VMOVAPS   Z5, Z0
-	SUBQ      $0x08, CX
-	JGE       l4
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z17
+	ADDQ       DI, SI
+	VMINPD     Z0, Z17, Z0
+	VCMPPD     $0x03, Z17, Z17, K2
+	VBLENDMPD  Z17, Z0, K2, Z5
+	VMOVAPS    Z5, Z0
+	SUBQ       $0x08, CX
+	JGE        l4
 
 l5:
 	ADDQ      $0x08, CX
@@ -13138,7 +14346,7 @@ l6:
 	VMINPD     Z12, Z0, Z14
 	VCMPPD     $0x03, Z0, Z0, K2
 	VBLENDMPD  Z0, Z14, K2, Z13
-	VMOVSD     X13, (R8)
+	VMOVSD     X13, (R10)
 	INCQ       AX
 	CMPQ       AX, (BX)
 	JLT        row

@@ -13,8 +13,8 @@ import (
 
 // Offsets in vec.Block and vec.Operand.
 const (
-	blockRows, blockN, blockDst, blockSrc = 0, 8, 16, 40
-	operandRow, operandLane, operandSize  = 8, 16, 24
+	blockRows, blockN, blockDst, blockSrc, blockAhead = 0, 8, 16, 40, 112
+	operandRow, operandLane, operandSize              = 8, 16, 24
 )
 
 // stream walks along a row of an operand. A source whose Lane is 0 is spread over a vector
@@ -34,6 +34,7 @@ type frame struct {
 	tail    condition     // the lanes in a row's last, partial vector
 	stack   reg.GPVirtual // aligned room for a vector for each source, and one more
 	sources []stream
+	ahead   stream
 }
 
 func (g *generator) label() string {
@@ -54,10 +55,10 @@ func (g *generator) function(name string, dst element, sources []element, body f
 	build.LEAQ(build.AllocLocal((len(sources)+2)*64).Offset(63), f.stack)
 	build.ANDQ(operand.I8(-64), f.stack)
 	for i, e := range sources {
-		s := stream{e, f.block.Offset(blockSrc + i*operandSize), build.GP64(), build.GP64()}
-		build.IMUL3Q(operand.U8(g.lanes()), s.field.Offset(operandLane), s.step)
-		f.sources = append(f.sources, s)
+		f.sources = append(f.sources, f.open(e, blockSrc+i*operandSize))
 	}
+	f.ahead = f.open(g.float, blockAhead)
+	build.MOVQ(f.ahead.field, f.ahead.pointer)
 	f.makeTail()
 
 	build.XORQ(f.row, f.row)
@@ -108,6 +109,12 @@ func (f *frame) makeTail() {
 	build.VMOVUPS(operand.Mem{Base: scratch, Index: count, Scale: uint8(f.float.size)}, f.tail)
 }
 
+func (f *frame) open(e element, field int) stream {
+	s := stream{e, f.block.Offset(field), build.GP64(), build.GP64()}
+	build.IMUL3Q(operand.U8(f.lanes()), s.field.Offset(operandLane), s.step)
+	return s
+}
+
 func (f *frame) seek(s stream) {
 	build.MOVQ(f.row, s.pointer)
 	build.IMULQ(s.field.Offset(operandRow), s.pointer)
@@ -129,6 +136,8 @@ func (f *frame) register(e element) vector { return choice(e.size == 2, f.halfVe
 
 // next loads a whole vector of each source, and moves past it.
 func (f *frame) next() []vector {
+	build.PREFETCHT0(operand.Mem{Base: f.ahead.pointer})
+	build.ADDQ(f.ahead.step, f.ahead.pointer)
 	var x []vector
 	for _, s := range f.sources {
 		v := f.register(s.element)

@@ -1,0 +1,57 @@
+package exec
+
+import (
+	"slices"
+
+	"github.com/slate/slate/internal/cpu/vec"
+	"github.com/slate/slate/internal/device"
+)
+
+// Steps run one after another, so left alone the core would first wait for memory and then compute
+// while memory is idle. Instead, the steps that compute ask the cache for the next block of each tensor.
+
+// weights says roughly how long the slow primitives take. The others count as 0.
+var weights = map[string]int{"erf": 4, "tanh": 4, "sigmoid": 3, "log": 3, "exp": 3, "rsqrt": 2, "sqrt": 1, "div": 1}
+
+// planFetches gives each tensor that streams through a Tiles loop to one of its steps, slowest first.
+func (c *plan) planFetches() {
+	for _, loop := range c.steps {
+		if loop.kind != kindTiles {
+			continue
+		}
+		var streams, workers []*step
+		for _, s := range loop.body {
+			switch {
+			case s.access == nil:
+				if s.run != nil && (s.lanes || s.kind == kindFold || s.kind == kindReduce) {
+					workers = append(workers, s)
+				}
+			case c.streams(s) && !slices.ContainsFunc(streams, func(t *step) bool { return t.ref == s.ref }):
+				streams = append(streams, s)
+			}
+		}
+		slices.SortStableFunc(workers, func(a, b *step) int { return weights[b.name] - weights[a.name] })
+		for i := range min(len(streams), len(workers)) {
+			workers[i].fetches = streams[i]
+		}
+	}
+}
+
+// streams reports whether an access moves on to new elements with each tile and each program.
+func (c *plan) streams(s *step) bool {
+	has := func(cursor int) bool { return slices.Contains(s.access.axes, axis{cursor: cursor}) }
+	grid := len(c.program.Grid)
+	return !s.access.checked && has(laneCursor) && (grid == 0 || has(gridCursor+grid-1))
+}
+
+// fetch tells the primitive of s what to ask the cache for.
+func (m *machine) fetch(s *step) {
+	m.call.Ahead = vec.Operand{Ptr: m.base}
+	if s.fetches == nil {
+		return
+	}
+	elements, size := m.locate(s.fetches), s.fetches.size
+	if elements.Lane == size && (m.rows == 1 || elements.Row == m.lanes*size) {
+		m.call.Ahead = vec.Operand{Ptr: elements.Ptr + device.Ptr(m.rows*m.lanes*size), Lane: size}
+	}
+}
