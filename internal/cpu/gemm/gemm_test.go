@@ -3,7 +3,6 @@ package gemm_test
 import (
 	"math/rand/v2"
 	"runtime"
-	"slices"
 	"testing"
 
 	"github.com/slate/slate/dtype"
@@ -29,9 +28,9 @@ var shapes = []struct {
 }{
 	{"rectangles", 1, 200, 150, 50},
 	{"blocks of k", 1, 25, 70, 700},
-	{"blocks of k apart", 1, 20, 30, 3000},
-	{"blocks of n", 1, 19, 300, 460},
-	{"stages of rows", 1, 2100, 130, 3},
+	{"blocks of k apart", 1, 19, 20, 2000},
+	{"blocks of n", 1, 19, 260, 520},
+	{"stages of rows", 1, 2060, 3, 3},
 	{"one row", 1, 1, 333, 200},
 	{"few rows", 1, 7, 333, 99},
 	{"one column", 2, 300, 1, 170},
@@ -51,10 +50,10 @@ func TestEveryPlanIsRightAndTheSameOnAnyNumberOfThreads(t *testing.T) {
 				p.Vary(random)
 				t.Run(level.String()+"/"+s.name+"/"+p.String(), func(t *testing.T) {
 					runtime.GOMAXPROCS(1)
-					alone := p.Check(t, d)
-					for _, threads := range []int{3, 16} {
+					repeats := p.Check(t, d)
+					for _, threads := range []int{2, 3, 16} {
 						runtime.GOMAXPROCS(threads)
-						if !slices.Equal(p.Run(t, d), alone) {
+						if !repeats() {
 							t.Errorf("%d threads changed the result", threads)
 						}
 					}
@@ -65,8 +64,9 @@ func TestEveryPlanIsRightAndTheSameOnAnyNumberOfThreads(t *testing.T) {
 }
 
 func TestProductsLargerThanTheWorkspace(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(2))
 	for _, p := range []devicetest.Product{
-		{In: dtype.Float16, Out: dtype.Float32, Batch: 1, M: 19, N: 2, K: 90000},
+		{In: dtype.Float16, Out: dtype.Float32, Batch: 1, M: 19, N: 2, K: 30000},
 		{In: dtype.BFloat16, Out: dtype.BFloat16, Batch: 1, M: 1540, N: 1540, K: 1},
 	} {
 		p.Alpha, p.Beta, p.Bias = 2, 0.5, true

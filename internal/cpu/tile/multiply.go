@@ -1,6 +1,8 @@
 package tile
 
 import (
+	"unsafe"
+
 	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/device"
 )
@@ -83,7 +85,7 @@ func multiply[T Float](x *Block, panel int) {
 			}
 			b := x.B + device.Ptr(j/panel*x.BPanel+j%panel*sizeOf[T]())
 			if rows == 3 && columns == 4 {
-				tile3x4(x, a, b, &out, i, j)
+				tile3x4(x, a.Host(), b.Host(), &out, i, j)
 				continue
 			}
 			for r := range rows {
@@ -93,17 +95,17 @@ func multiply[T Float](x *Block, panel int) {
 	}
 }
 
-func tile3x4[T Float](x *Block, a, b device.Ptr, out *output[T], i, j int) {
+func tile3x4[T Float](x *Block, a, b unsafe.Pointer, out *output[T], i, j int) {
 	var c00, c01, c02, c03, c10, c11, c12, c13, c20, c21, c22, c23 T
-	aRow, aStep, bStep := x.ARow, device.Ptr(x.AStep), device.Ptr(x.BStep)
+	aRow, aStep, bStep := x.ARow, x.AStep, x.BStep
 	for range x.K {
-		row := at[[4]T](b, 0)
+		row := (*[4]T)(b)
 		b0, b1, b2, b3 := row[0], row[1], row[2], row[3]
-		a0, a1, a2 := *at[T](a, 0), *at[T](a, aRow), *at[T](a, 2*aRow)
+		a0, a1, a2 := *(*T)(a), *(*T)(unsafe.Add(a, aRow)), *(*T)(unsafe.Add(a, 2*aRow))
 		c00, c01, c02, c03 = c00+a0*b0, c01+a0*b1, c02+a0*b2, c03+a0*b3
 		c10, c11, c12, c13 = c10+a1*b0, c11+a1*b1, c12+a1*b2, c13+a1*b3
 		c20, c21, c22, c23 = c20+a2*b0, c21+a2*b1, c22+a2*b2, c23+a2*b3
-		a, b = a+aStep, b+bStep
+		a, b = unsafe.Add(a, aStep), unsafe.Add(b, bStep)
 	}
 	out.store(i, j, c00, c01, c02, c03)
 	out.store(i+1, j, c10, c11, c12, c13)

@@ -65,7 +65,7 @@ func For(t dtype.DType) *Routines {
 func Slice[T any](p device.Ptr, n int) []T { return unsafe.Slice((*T)(p.Host()), n) }
 
 // at returns the element that lies that many bytes after p.
-func at[T any](p device.Ptr, bytes int) *T { return (*T)((p + device.Ptr(bytes)).Host()) }
+func at[T any](p device.Ptr, bytes int) *T { return (*T)(unsafe.Add(p.Host(), bytes)) }
 
 func sizeOf[T any]() int {
 	var element T

@@ -96,7 +96,7 @@ func (f *fixture) array(t dtype.DType, l layout.Layout, value func(i int) float6
 		encode(a.buffer[position*t.Size():], t, value(i))
 		i++
 	}
-	a.values = a.decode(a.buffer)
+	a.values = a.decode(a.buffer) // only now, since a stride of 0 gives several elements one place
 	base, err := f.device.Alloc(len(a.buffer))
 	f.must(err)
 	f.t.Cleanup(func() { f.device.Free(base, len(a.buffer)) })
@@ -109,11 +109,17 @@ func (f *fixture) uniform(int) float64 { return 2*f.random.Float64() - 1 }
 
 func notANumber(int) float64 { return math.NaN() }
 
+// bytes returns all that the array's buffer now holds.
+func (f *fixture) bytes(a *array) []byte {
+	buffer := make([]byte, len(a.buffer))
+	f.must(f.Download(buffer, a.Base))
+	return buffer
+}
+
 // download returns the view's elements, and checks that the gaps between them were left alone.
 func (f *fixture) download(a *array) []float64 {
 	f.t.Helper()
-	buffer, size := make([]byte, len(a.buffer)), a.DType.Size()
-	f.must(f.Download(buffer, a.Base))
+	buffer, size := f.bytes(a), a.DType.Size()
 	values := a.decode(buffer)
 	for position := range a.Positions {
 		copy(buffer[position*size:][:size], a.buffer[position*size:])

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/slate/slate/dtype"
@@ -59,13 +60,17 @@ func (p Product) String() string {
 // Run computes the product and returns C's elements in row-major order.
 func (p Product) Run(t *testing.T, d device.Device) []float64 {
 	f := newFixture(t, d)
-	return f.download(p.run(f).c)
+	x := p.operands(f)
+	f.must(f.MatMul(&x.call))
+	return f.download(x.c)
 }
 
-// Check computes the product, compares it with the reference, and returns what Run would.
-func (p Product) Check(t *testing.T, d device.Device) []float64 {
+// Check computes the product and compares it with the reference. It returns a
+// function that computes it again, and reports whether every bit is the same.
+func (p Product) Check(t *testing.T, d device.Device) (repeats func() bool) {
 	f := newFixture(t, d)
-	x := p.run(f)
+	x := p.operands(f)
+	f.must(f.MatMul(&x.call))
 	got, want := f.download(x.c), make([]float64, len(x.c.values))
 	for at := range want {
 		batch, row, column := at/(p.M*p.N), at/p.N, at%p.N
@@ -83,12 +88,20 @@ func (p Product) Check(t *testing.T, d device.Device) []float64 {
 	// Each of K roundings is of a partial sum near √K, and they add up as a random walk.
 	summing := 2 * epsilon[sumType(p.In)] * float64(p.K+2)
 	f.compare("C", got, want, func(i int) float64 { return summing + epsilon[p.Out]*(math.Abs(want[i])+1) })
-	return got
+	first := f.bytes(x.c)
+	return func() bool {
+		f.must(f.Upload(x.c.Base, x.c.buffer))
+		f.must(f.MatMul(&x.call))
+		return slices.Equal(f.bytes(x.c), first)
+	}
 }
 
-type productArrays struct{ a, b, c, bias *array }
+type productOperands struct {
+	a, b, c, bias *array
+	call          device.MatMul
+}
 
-func (p Product) run(f *fixture) (x productArrays) {
+func (p Product) operands(f *fixture) (x productOperands) {
 	initial := f.uniform
 	if p.Beta == 0 {
 		initial = notANumber
@@ -96,12 +109,11 @@ func (p Product) run(f *fixture) (x productArrays) {
 	x.a = f.array(p.In, p.matrix(p.M, p.K, p.ColumnMajor[0], p.Shared[0]), f.uniform)
 	x.b = f.array(p.In, p.matrix(p.K, p.N, p.ColumnMajor[1], p.Shared[1]), f.uniform)
 	x.c = f.array(p.Out, p.matrix(p.M, p.N, p.ColumnMajor[2], false), initial)
-	m := device.MatMul{A: x.a.View, B: x.b.View, C: x.c.View, Alpha: p.Alpha, Beta: p.Beta}
+	x.call = device.MatMul{A: x.a.View, B: x.b.View, C: x.c.View, Alpha: p.Alpha, Beta: p.Beta}
 	if p.Bias {
 		x.bias = f.array(p.Out, padded(p.Gap, p.N), f.uniform)
-		m.Bias = x.bias.View
+		x.call.Bias = x.bias.View
 	}
-	f.must(f.MatMul(&m))
 	return x
 }
 
