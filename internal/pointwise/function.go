@@ -74,6 +74,17 @@ var (
 	FillInt = &Function{name: "fill", scalars: []bool{true}, outputs: []*Expr{Scalar(0, true)}}
 )
 
+// Rotate takes x, y, and the cosine and sine of an angle, and gives the point (x, y) turned by that. Unrotate turns it back.
+var (
+	Rotate   = rotation("rotate", Input(3))
+	Unrotate = rotation("unrotate", Input(3).neg())
+)
+
+func rotation(name string, sin *Expr) *Function {
+	x, y, cos := Input(0), Input(1), Input(2)
+	return &Function{name: name, inputs: 4, outputs: []*Expr{x.mul(cos).sub(y.mul(sin)), y.mul(cos).add(x.mul(sin))}}
+}
+
 // fused holds a function for each structure of expression seen, so that each is compiled once.
 var fused sync.Map
 

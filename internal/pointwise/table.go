@@ -43,6 +43,7 @@ const (
 	GELU
 	GELUTanh
 	Softplus
+	SwiGLU
 	Add
 	Sub
 	Mul
@@ -123,6 +124,7 @@ var table = [opCount]row{
 	GELU:       {Real, 0, func(v at) *Expr { return v.a.times(0.5).mul(Apply(Erf, v.a.times(1/math.Sqrt2)).plus(1)) }, nil},
 	GELUTanh:   {Real, 0, geluTanh, nil},
 	Softplus:   {Real, 0, softplus, func(v at) grads { return grads{v.g.mul(Apply(Sigmoid, v.a))} }},
+	SwiGLU:     {Real, 0, func(v at) *Expr { return Apply(SiLU, v.a).mul(v.b) }, nil},
 	Add:        {Arithmetic, ir.OpAdd, nil, func(v at) grads { return grads{v.g, v.g} }},
 	Sub:        {Arithmetic, ir.OpSub, nil, func(v at) grads { return grads{v.g, v.g.neg()} }},
 	Mul:        {Arithmetic, ir.OpMul, nil, func(v at) grads { return grads{v.g.mul(v.b), v.g.mul(v.a)} }},
