@@ -158,6 +158,7 @@ type total struct {
 	op    ir.Op
 	typ   ir.Type
 	value ir.Number
+	lost  float64 // to rounding so far, and added back with the next term (Kahan's summation)
 	index int64
 }
 
@@ -175,7 +176,11 @@ func (t *total) add(x ir.Number, index int64) {
 	var better bool
 	switch t.op {
 	case ir.OpSum, ir.OpTileSum, ir.OpCumSum:
-		t.value = ir.Number{Float: t.value.Float + x.Float, Int: t.value.Int + x.Int}
+		old, term := t.value.Float, x.Float+t.lost
+		t.value = ir.Number{Float: old + term, Int: t.value.Int + x.Int}
+		if t.lost = term - (t.value.Float - old); math.IsInf(t.value.Float, 0) {
+			t.lost = 0
+		}
 		return
 	case ir.OpMax, ir.OpArgMax, ir.OpTileMax:
 		better = less(t.typ, t.value, x)

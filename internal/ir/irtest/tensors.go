@@ -163,7 +163,7 @@ func (g *generator) mirror(dims []string, index []ir.Value) {
 
 func (g *generator) load(typ ir.Type) value {
 	at := slices.IndexFunc(g.readable, func(t table) bool {
-		return t.elements.typ == typ && !(t.shuffled && t.pass == g.pass) && g.chance(2) &&
+		return t.elements.typ == typ && (!t.shuffled || t.pass != g.pass) && g.chance(2) &&
 			!slices.ContainsFunc(t.dims, func(dim string) bool { return dim != "table" && !g.inScope(dim) })
 	})
 	if at < 0 {
@@ -242,5 +242,6 @@ func (g *generator) atomicAdd(x value) {
 	for range pick(g, 1, 1, 2) {
 		g.b.Access(ir.OpAtomicAdd, t.ref, index, g.maybeMask(mask), x.v)
 	}
-	g.args[t.ref].absolute = t.elements.either(x).summed(2*count + 1).err
+	// Terms may be added one by one, and then the roundings of equal terms do not cancel.
+	g.args[t.ref].absolute = t.elements.either(x).summed(2*count + 1).rounded(float64(count) / 4).err
 }
