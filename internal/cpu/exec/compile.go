@@ -29,8 +29,9 @@ type binding struct {
 	copy, stridedCopy, add, stridedAdd, sum vec.Func
 
 	into    *step // the store whose destination takes this step's result directly
+	updates *step // the variable that takes it directly
 	fetches *step // the access whose next block this step asks the cache for
-	borrows bool  // the load may point its register at the tensor
+	borrows bool  // the load or Get may point its register at the tensor or variable
 
 	uses      int
 	time, end int // when the step runs, and when its value is last used or its body ends
@@ -61,6 +62,7 @@ func compile(p *ir.Program, level isa.Level) *plan {
 	c.prologue, c.body = l.root.body[:len(l.root.body)-1], l.grid.body
 	c.findLifetimes()
 	c.avoidCopies()
+	c.updateInPlace()
 	c.assignSlots()
 	for _, s := range c.steps {
 		c.bind(s)
@@ -99,14 +101,17 @@ func walk(loop *step, visit func(*step)) {
 	}
 }
 
-// fuse folds each product into the sum or difference that alone uses it.
+// fuse folds a step into the one that alone uses it, where one primitive does both.
 func fuse(root *step) {
 	walk(root, func(s *step) {
-		product := func(i int) bool {
+		feeds := func(i int, name string) bool {
 			x := s.args[i]
-			return x.name == "mul" && x.uses == 1 && x.loop == s.loop && x.lanes
+			return x.name == name && x.uses == 1 && x.loop == s.loop && x.lanes
 		}
+		product := func(i int) bool { return feeds(i, "mul") }
 		switch {
+		case s.name == "exp" && feeds(0, "sub"):
+			s.name, s.args = vec.ExpSub, s.args[0].args
 		case s.name == "sum" && product(0):
 			s.name, s.args = vec.Dot, s.args[0].args
 		case s.name != "add" && s.name != "sub":
@@ -173,6 +178,23 @@ func (c *plan) avoidCopies() {
 	}
 }
 
+// updateInPlace does the same for variables, so that v.Set(v.Get().Add(x)) is one pass over v.
+func (c *plan) updateInPlace() {
+	for _, s := range c.steps {
+		switch s.kind {
+		case kindGet:
+			variable, meanwhile := s.args[0], c.steps[s.time:min(s.end, len(c.steps))]
+			if !slices.ContainsFunc(meanwhile, func(t *step) bool { return t.kind == kindSet && t.args[0] == variable }) {
+				s.borrows, variable.end = true, max(variable.end, s.end)
+			}
+		case kindSet:
+			if x := s.args[1]; x.kind == kindPointwise && x.lanes && x.uses == 1 && x.time == s.time-1 && x.loop == s.loop {
+				x.updates = s.args[0]
+			}
+		}
+	}
+}
+
 // sharedMemory tells which pairs of tensors a launch may give as one view.
 func (c *plan) sharedMemory() (shared [ir.MaxTensors][ir.MaxTensors]bool) {
 	for a, src := range c.program.Tensors {
@@ -203,7 +225,7 @@ func (c *plan) assignSlots() {
 		if !s.lanes || s.kind >= kindSet {
 			continue
 		}
-		want := class{s.size, s.into != nil || s.borrows && !s.access.scatter || s.kind == kindLanes}
+		want := class{s.size, s.into != nil || s.updates != nil || s.borrows && (s.access == nil || !s.access.scatter) || s.kind == kindLanes}
 		at := slices.IndexFunc(rooms, func(r *room) bool { return r.class == want && r.freeAfter < s.time })
 		if at < 0 {
 			at, rooms = len(rooms), append(rooms, &room{class: want})

@@ -66,6 +66,7 @@ var modelKernels = []struct {
 	{adamW, "adamw", []int{1 << 22}, []int{5000}},
 	{rope, "rope", []int{16, 128, 4, 32, 16}, []int{2, 30, 3, 32, 16}},
 	{embeddingBackward, "embedding backward", []int{4096, 576, 49152}, []int{20, 576, 900}},
+	{columnSums, "column sums", []int{576, 4096}, []int{2100, 9}},
 	{transpose, "transpose", []int{2048, 2048}, []int{70, 130}},
 }
 
@@ -172,6 +173,15 @@ func embeddingBackward(k *kernel.Builder) {
 	g, ids, dw := k.Tensor("g", "rows", "cols"), k.Tensor("ids", "rows"), k.Tensor("dw", "vocab", "cols")
 	r := k.Grid("rows")
 	k.Tiles("cols", func(c kernel.Range) { dw.AtomicAdd(g.Load(r, c), ids.Load(r), c) })
+}
+
+func columnSums(k *kernel.Builder) {
+	sum, x := k.Tensor("sum", "cols"), k.Tensor("x", "rows", "cols")
+	k.Tiles("cols", func(c kernel.Range) {
+		total := k.Var(k.Number(0))
+		k.Loop("rows", func(r kernel.Range) { total.Set(total.Get().Add(x.Load(r, c))) })
+		sum.Store(total.Get(), c)
+	})
 }
 
 func transpose(k *kernel.Builder) {

@@ -75,8 +75,14 @@ func (m *machine) run(body []*step) {
 			m.fetch(s)
 		}
 		switch s.kind {
-		case kindPointwise, kindGet:
+		case kindPointwise:
 			m.pointwise(s)
+		case kindGet:
+			if s.borrows {
+				m.registers[s.register] = m.registers[s.sources[0]]
+			} else {
+				m.pointwise(s)
+			}
 		case kindConst:
 			m.setNumber(s, s.in.Number)
 		case kindScalar:
@@ -158,12 +164,16 @@ func (m *machine) pointwise(s *step) {
 		varies |= b.Src[i].Row
 	}
 	b.Rows, b.N = m.rows, m.extent(s)
-	if s.into != nil {
-		if b.Dst = m.locate(s.into); b.Dst.Lane == s.size {
-			m.registers[s.register] = b.Dst
-			m.apply(s.run, len(s.sources), s.size)
-			return
-		}
+	switch b.Dst.Lane = 0; {
+	case s.into != nil:
+		b.Dst = m.locate(s.into)
+	case s.updates != nil:
+		b.Dst = m.registers[s.updates.register]
+	}
+	if b.Dst.Lane == s.size {
+		m.registers[s.register] = b.Dst
+		m.apply(s.run, len(s.sources), s.size)
+		return
 	}
 	if varies == 0 {
 		b.Rows = 1
@@ -200,6 +210,9 @@ func (m *machine) apply(f vec.Func, sources, size int) {
 func (m *machine) assign(s, variable *step, source int) {
 	b := &m.call
 	b.Rows, b.N, b.Dst, b.Src[0] = m.rows, m.extent(variable), m.result(variable, m.rows), m.registers[source]
+	if b.Dst == b.Src[0] {
+		return
+	}
 	if !variable.lanes {
 		b.Rows, b.N, b.Dst.Lane, b.Src[0].Lane = 1, m.rows, s.size, b.Src[0].Row
 	}

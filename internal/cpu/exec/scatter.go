@@ -18,10 +18,10 @@ func (m *machine) byElements(s *step, values vec.Operand, first, end int) {
 	offsets := m.offsets[:m.extent(s)]
 	for r := first; r < end; r++ {
 		m.address(s, offsets, r)
-		switch row := values.From(r); {
-		case s.kind == kindAdd:
+		switch row := values.From(r); s.kind {
+		case kindAdd:
 			adders[s.typ](tensor, row, offsets)
-		case s.kind == kindStore:
+		case kindStore:
 			scatterers[s.size](tensor, row, offsets)
 		default:
 			gatherers[s.size](tensor, row, offsets)

@@ -95,9 +95,10 @@ func bitwise[T int64 | mask]() map[string]Func {
 
 func onFloats[T float]() map[string]Func {
 	table := map[string]Func{
-		"div": divide[T],
-		"mod": binary(func(a, b T) T { return T(math.Mod(float64(a), float64(b))) }),
-		"pow": binary(func(a, b T) T { return T(math.Pow(float64(a), float64(b))) }),
+		"div":  divide[T],
+		ExpSub: binary(func(a, b T) T { return T(math.Exp(float64(a - b))) }),
+		"mod":  binary(func(a, b T) T { return T(math.Mod(float64(a), float64(b))) }),
+		"pow":  binary(func(a, b T) T { return T(math.Pow(float64(a), float64(b))) }),
 	}
 	for name, f := range map[string]func(float64) float64{
 		"abs": math.Abs, "exp": math.Exp, "expm1": math.Expm1, "log": math.Log, "log1p": math.Log1p, "sqrt": math.Sqrt,

@@ -11,6 +11,7 @@ var avx2 = map[key]Func{
 	{"floor", F32}:       floorF32AVX2,
 	{"exp", F32}:         expF32AVX2,
 	{"sigmoid", F32}:     sigmoidF32AVX2,
+	{"expsub", F32}:      expsubF32AVX2,
 	{"add", F32}:         addF32AVX2,
 	{"sub", F32}:         subF32AVX2,
 	{"mul", F32}:         mulF32AVX2,
@@ -41,6 +42,8 @@ var avx2 = map[key]Func{
 	{"log", F32}:         logF32AVX2,
 	{"tanh", F32}:        tanhF32AVX2,
 	{"erf", F32}:         erfF32AVX2,
+	{"sin", F32}:         sinF32AVX2,
+	{"cos", F32}:         cosF32AVX2,
 	{"copy", F64}:        copyF64AVX2,
 	{"neg", F64}:         negF64AVX2,
 	{"abs", F64}:         absF64AVX2,
@@ -49,6 +52,7 @@ var avx2 = map[key]Func{
 	{"floor", F64}:       floorF64AVX2,
 	{"exp", F64}:         expF64AVX2,
 	{"sigmoid", F64}:     sigmoidF64AVX2,
+	{"expsub", F64}:      expsubF64AVX2,
 	{"add", F64}:         addF64AVX2,
 	{"sub", F64}:         subF64AVX2,
 	{"mul", F64}:         mulF64AVX2,
@@ -73,6 +77,7 @@ var avx512 = map[key]Func{
 	{"floor", F32}:       floorF32AVX512,
 	{"exp", F32}:         expF32AVX512,
 	{"sigmoid", F32}:     sigmoidF32AVX512,
+	{"expsub", F32}:      expsubF32AVX512,
 	{"add", F32}:         addF32AVX512,
 	{"sub", F32}:         subF32AVX512,
 	{"mul", F32}:         mulF32AVX512,
@@ -103,6 +108,8 @@ var avx512 = map[key]Func{
 	{"log", F32}:         logF32AVX512,
 	{"tanh", F32}:        tanhF32AVX512,
 	{"erf", F32}:         erfF32AVX512,
+	{"sin", F32}:         sinF32AVX512,
+	{"cos", F32}:         cosF32AVX512,
 	{"copy", F64}:        copyF64AVX512,
 	{"neg", F64}:         negF64AVX512,
 	{"abs", F64}:         absF64AVX512,
@@ -111,6 +118,7 @@ var avx512 = map[key]Func{
 	{"floor", F64}:       floorF64AVX512,
 	{"exp", F64}:         expF64AVX512,
 	{"sigmoid", F64}:     sigmoidF64AVX512,
+	{"expsub", F64}:      expsubF64AVX512,
 	{"add", F64}:         addF64AVX512,
 	{"sub", F64}:         subF64AVX512,
 	{"mul", F64}:         mulF64AVX512,
@@ -149,6 +157,9 @@ func expF32AVX2(b *Block)
 
 //go:noescape
 func sigmoidF32AVX2(b *Block)
+
+//go:noescape
+func expsubF32AVX2(b *Block)
 
 //go:noescape
 func addF32AVX2(b *Block)
@@ -241,6 +252,12 @@ func tanhF32AVX2(b *Block)
 func erfF32AVX2(b *Block)
 
 //go:noescape
+func sinF32AVX2(b *Block)
+
+//go:noescape
+func cosF32AVX2(b *Block)
+
+//go:noescape
 func copyF64AVX2(b *Block)
 
 //go:noescape
@@ -263,6 +280,9 @@ func expF64AVX2(b *Block)
 
 //go:noescape
 func sigmoidF64AVX2(b *Block)
+
+//go:noescape
+func expsubF64AVX2(b *Block)
 
 //go:noescape
 func addF64AVX2(b *Block)
@@ -326,6 +346,9 @@ func expF32AVX512(b *Block)
 
 //go:noescape
 func sigmoidF32AVX512(b *Block)
+
+//go:noescape
+func expsubF32AVX512(b *Block)
 
 //go:noescape
 func addF32AVX512(b *Block)
@@ -418,6 +441,12 @@ func tanhF32AVX512(b *Block)
 func erfF32AVX512(b *Block)
 
 //go:noescape
+func sinF32AVX512(b *Block)
+
+//go:noescape
+func cosF32AVX512(b *Block)
+
+//go:noescape
 func copyF64AVX512(b *Block)
 
 //go:noescape
@@ -440,6 +469,9 @@ func expF64AVX512(b *Block)
 
 //go:noescape
 func sigmoidF64AVX512(b *Block)
+
+//go:noescape
+func expsubF64AVX512(b *Block)
 
 //go:noescape
 func addF64AVX512(b *Block)

@@ -80,6 +80,7 @@ const (
 	MulAdd    = "muladd"    // a·b + c
 	MulSub    = "mulsub"    // a·b - c
 	NegMulAdd = "negmuladd" // c - a·b
+	ExpSub    = "expsub"    // the exponential of a - b
 	Dot       = "dot"       // the sum of a·b
 	Copy      = "copy"
 )
@@ -93,7 +94,7 @@ type key struct {
 	typ  Type
 }
 
-var tables = [isa.Levels]map[key]Func{isa.Portable: portable(), isa.AVX2: avx2, isa.AVX512: avx512}
+var tables = [isa.Levels]map[key]Func{isa.Portable: portable(), isa.AVX2: guardWaves(avx2), isa.AVX512: guardWaves(avx512)}
 
 // Find returns the best primitive that level allows, or nil if there is no such operation.
 func Find(level isa.Level, name string, t Type) Func {

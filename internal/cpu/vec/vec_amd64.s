@@ -27,6 +27,7 @@ TEXT ·copyF32AVX2(SB), NOSPLIT, $192-8
 	NEGQ    AX
 	VMOVUPS (CX)(AX*4), Y0
 	XORQ    AX, AX
+	JMP     constants
 
 row:
 	MOVQ         AX, R10
@@ -99,6 +100,9 @@ l6:
 	VZEROUPPER
 	RET
 
+constants:
+	JMP row
+
 // func negF32AVX2(b *byte)
 // Requires: AVX, MMX+
 TEXT ·negF32AVX2(SB), NOSPLIT, $192-8
@@ -114,6 +118,7 @@ TEXT ·negF32AVX2(SB), NOSPLIT, $192-8
 	NEGQ    AX
 	VMOVUPS (CX)(AX*4), Y0
 	XORQ    AX, AX
+	JMP     constants
 
 row:
 	MOVQ         AX, R10
@@ -197,6 +202,9 @@ l6:
 	JLT  row
 	VZEROUPPER
 	RET
+
+constants:
+	JMP row
 
 DATA bits_80000000<>+0(SB)/8, $0x0000000080000000
 GLOBL bits_80000000<>(SB), RODATA|NOPTR, $8
@@ -216,6 +224,7 @@ TEXT ·absF32AVX2(SB), NOSPLIT, $192-8
 	NEGQ    AX
 	VMOVUPS (CX)(AX*4), Y0
 	XORQ    AX, AX
+	JMP     constants
 
 row:
 	MOVQ         AX, R10
@@ -300,6 +309,9 @@ l6:
 	VZEROUPPER
 	RET
 
+constants:
+	JMP row
+
 // func sqrtF32AVX2(b *byte)
 // Requires: AVX, MMX+
 TEXT ·sqrtF32AVX2(SB), NOSPLIT, $192-8
@@ -315,6 +327,7 @@ TEXT ·sqrtF32AVX2(SB), NOSPLIT, $192-8
 	NEGQ    AX
 	VMOVUPS (CX)(AX*4), Y0
 	XORQ    AX, AX
+	JMP     constants
 
 row:
 	MOVQ         AX, R10
@@ -359,6 +372,9 @@ l4:
 	VZEROUPPER
 	RET
 
+constants:
+	JMP row
+
 // func rsqrtF32AVX2(b *byte)
 // Requires: AVX, MMX+
 TEXT ·rsqrtF32AVX2(SB), NOSPLIT, $192-8
@@ -374,6 +390,7 @@ TEXT ·rsqrtF32AVX2(SB), NOSPLIT, $192-8
 	NEGQ    AX
 	VMOVUPS (CX)(AX*4), Y0
 	XORQ    AX, AX
+	JMP     constants
 
 row:
 	MOVQ         AX, R10
@@ -422,6 +439,9 @@ l4:
 	VZEROUPPER
 	RET
 
+constants:
+	JMP row
+
 DATA bits_3f800000<>+0(SB)/8, $0x000000003f800000
 GLOBL bits_3f800000<>(SB), RODATA|NOPTR, $8
 
@@ -440,6 +460,7 @@ TEXT ·floorF32AVX2(SB), NOSPLIT, $192-8
 	NEGQ    AX
 	VMOVUPS (CX)(AX*4), Y0
 	XORQ    AX, AX
+	JMP     constants
 
 row:
 	MOVQ         AX, R10
@@ -518,6 +539,9 @@ l6:
 	VZEROUPPER
 	RET
 
+constants:
+	JMP row
+
 // func expF32AVX2(b *byte)
 // Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·expF32AVX2(SB), NOSPLIT, $192-8
@@ -533,6 +557,7 @@ TEXT ·expF32AVX2(SB), NOSPLIT, $192-8
 	NEGQ    AX
 	VMOVUPS (CX)(AX*4), Y0
 	XORQ    AX, AX
+	JMP     constants
 
 row:
 	MOVQ         AX, R10
@@ -574,6 +599,7 @@ l2:
 	VFNMADD231PS Y5, Y3, Y1
 	VBROADCASTSS bits_0<>+0(SB), Y4
 	VBROADCASTSS bits_3ab6887e<>+0(SB), Y5
+	VMOVAPS      Y5, Y5
 	VBROADCASTSS bits_3c0905b1<>+0(SB), Y6
 	VFMADD213PS  Y6, Y1, Y5
 	VBROADCASTSS bits_3d2aaa8d<>+0(SB), Y6
@@ -625,6 +651,7 @@ l3:
 	VFNMADD231PS Y5, Y3, Y1
 	VBROADCASTSS bits_0<>+0(SB), Y4
 	VBROADCASTSS bits_3ab6887e<>+0(SB), Y5
+	VMOVAPS      Y5, Y5
 	VBROADCASTSS bits_3c0905b1<>+0(SB), Y6
 	VFMADD213PS  Y6, Y1, Y5
 	VBROADCASTSS bits_3d2aaa8d<>+0(SB), Y6
@@ -658,6 +685,9 @@ l4:
 	JLT  row
 	VZEROUPPER
 	RET
+
+constants:
+	JMP row
 
 DATA bits_c2d00000<>+0(SB)/8, $0x00000000c2d00000
 GLOBL bits_c2d00000<>(SB), RODATA|NOPTR, $8
@@ -710,6 +740,7 @@ TEXT ·sigmoidF32AVX2(SB), NOSPLIT, $192-8
 	NEGQ    AX
 	VMOVUPS (CX)(AX*4), Y0
 	XORQ    AX, AX
+	JMP     constants
 
 row:
 	MOVQ         AX, R10
@@ -753,6 +784,7 @@ l2:
 	VFNMADD231PS Y6, Y4, Y2
 	VBROADCASTSS bits_0<>+0(SB), Y5
 	VBROADCASTSS bits_3ab6887e<>+0(SB), Y6
+	VMOVAPS      Y6, Y6
 	VBROADCASTSS bits_3c0905b1<>+0(SB), Y7
 	VFMADD213PS  Y7, Y2, Y6
 	VBROADCASTSS bits_3d2aaa8d<>+0(SB), Y7
@@ -812,6 +844,7 @@ l3:
 	VFNMADD231PS Y6, Y4, Y2
 	VBROADCASTSS bits_0<>+0(SB), Y5
 	VBROADCASTSS bits_3ab6887e<>+0(SB), Y6
+	VMOVAPS      Y6, Y6
 	VBROADCASTSS bits_3c0905b1<>+0(SB), Y7
 	VFMADD213PS  Y7, Y2, Y6
 	VBROADCASTSS bits_3d2aaa8d<>+0(SB), Y7
@@ -852,6 +885,172 @@ l4:
 	VZEROUPPER
 	RET
 
+constants:
+	JMP row
+
+// func expsubF32AVX2(b *byte)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·expsubF32AVX2(SB), NOSPLIT, $256-8
+	MOVQ    b+0(FP), BX
+	LEAQ    63(SP), DX
+	ANDQ    $-64, DX
+	IMUL3Q  $0x08, 56(BX), DI
+	IMUL3Q  $0x08, 80(BX), R9
+	IMUL3Q  $0x08, 128(BX), R11
+	MOVQ    112(BX), R10
+	MOVQ    8(BX), AX
+	ANDQ    $0x07, AX
+	LEAQ    window<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*4), Y0
+	XORQ    AX, AX
+	JMP     constants
+
+row:
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSS (SI), Y1
+	LEAQ         64(DX), SI
+	VMOVUPS      Y1, (SI)
+
+l1:
+	MOVQ         AX, R8
+	IMULQ        72(BX), R8
+	ADDQ         64(BX), R8
+	TESTQ        R9, R9
+	JNZ          l2
+	VBROADCASTSS (R8), Y1
+	LEAQ         128(DX), R8
+	VMOVUPS      Y1, (R8)
+
+l2:
+	MOVQ 8(BX), CX
+	SUBQ $0x08, CX
+	JLT  l4
+
+l3:
+	PREFETCHT0   (R10)
+	ADDQ         R11, R10
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VMOVUPS      (R8), Y2
+	ADDQ         R9, R8
+	VSUBPS       Y2, Y1, Y1
+	VBROADCASTSS bits_c2d00000<>+0(SB), Y2
+	VCMPPS       $0x11, Y2, Y1, Y2
+	VBROADCASTSS bits_0<>+0(SB), Y3
+	VBROADCASTSS bits_42b20000<>+0(SB), Y4
+	VMINPS       Y1, Y4, Y1
+	VBLENDVPS    Y2, Y3, Y1, Y1
+	VBROADCASTSS bits_3fb8aa3b<>+0(SB), Y3
+	VMULPS       Y3, Y1, Y3
+	VROUNDPS     $0x08, Y3, Y3
+	VBROADCASTSS bits_3f317200<>+0(SB), Y4
+	VBROADCASTSS bits_35bfbe8e<>+0(SB), Y5
+	VMOVAPS      Y1, Y1
+	VFNMADD231PS Y4, Y3, Y1
+	VMOVAPS      Y1, Y1
+	VFNMADD231PS Y5, Y3, Y1
+	VBROADCASTSS bits_0<>+0(SB), Y4
+	VBROADCASTSS bits_3ab6887e<>+0(SB), Y5
+	VMOVAPS      Y5, Y5
+	VBROADCASTSS bits_3c0905b1<>+0(SB), Y6
+	VFMADD213PS  Y6, Y1, Y5
+	VBROADCASTSS bits_3d2aaa8d<>+0(SB), Y6
+	VFMADD213PS  Y6, Y1, Y5
+	VBROADCASTSS bits_3e2aaa6f<>+0(SB), Y6
+	VFMADD213PS  Y6, Y1, Y5
+	VBROADCASTSS bits_3f000000<>+0(SB), Y6
+	VFMADD213PS  Y6, Y1, Y5
+	VBROADCASTSS bits_3f800000<>+0(SB), Y6
+	VFMADD213PS  Y6, Y1, Y5
+	VBROADCASTSS bits_3f800000<>+0(SB), Y6
+	VFMADD213PS  Y6, Y1, Y5
+	VBROADCASTSS bits_3f000000<>+0(SB), Y1
+	VMULPS       Y1, Y3, Y1
+	VROUNDPS     $0x09, Y1, Y1
+	VBROADCASTSS bits_4b00007f<>+0(SB), Y6
+	VADDPS       Y6, Y1, Y6
+	VPSLLD       $0x17, Y6, Y6
+	VMULPS       Y6, Y5, Y5
+	VSUBPS       Y1, Y3, Y1
+	VBROADCASTSS bits_4b00007f<>+0(SB), Y3
+	VADDPS       Y3, Y1, Y1
+	VPSLLD       $0x17, Y1, Y1
+	VMULPS       Y1, Y5, Y1
+	VBLENDVPS    Y2, Y4, Y1, Y1
+	VMOVUPS      Y1, (R12)
+	ADDQ         $0x00000020, R12
+	SUBQ         $0x08, CX
+	JGE          l3
+
+l4:
+	ADDQ         $0x08, CX
+	JZ           l5
+	VMASKMOVPS   (SI), Y0, Y1
+	VMASKMOVPS   (R8), Y0, Y2
+	VSUBPS       Y2, Y1, Y1
+	VBROADCASTSS bits_c2d00000<>+0(SB), Y2
+	VCMPPS       $0x11, Y2, Y1, Y2
+	VBROADCASTSS bits_0<>+0(SB), Y3
+	VBROADCASTSS bits_42b20000<>+0(SB), Y4
+	VMINPS       Y1, Y4, Y1
+	VBLENDVPS    Y2, Y3, Y1, Y1
+	VBROADCASTSS bits_3fb8aa3b<>+0(SB), Y3
+	VMULPS       Y3, Y1, Y3
+	VROUNDPS     $0x08, Y3, Y3
+	VBROADCASTSS bits_3f317200<>+0(SB), Y4
+	VBROADCASTSS bits_35bfbe8e<>+0(SB), Y5
+	VMOVAPS      Y1, Y1
+	VFNMADD231PS Y4, Y3, Y1
+	VMOVAPS      Y1, Y1
+	VFNMADD231PS Y5, Y3, Y1
+	VBROADCASTSS bits_0<>+0(SB), Y4
+	VBROADCASTSS bits_3ab6887e<>+0(SB), Y5
+	VMOVAPS      Y5, Y5
+	VBROADCASTSS bits_3c0905b1<>+0(SB), Y6
+	VFMADD213PS  Y6, Y1, Y5
+	VBROADCASTSS bits_3d2aaa8d<>+0(SB), Y6
+	VFMADD213PS  Y6, Y1, Y5
+	VBROADCASTSS bits_3e2aaa6f<>+0(SB), Y6
+	VFMADD213PS  Y6, Y1, Y5
+	VBROADCASTSS bits_3f000000<>+0(SB), Y6
+	VFMADD213PS  Y6, Y1, Y5
+	VBROADCASTSS bits_3f800000<>+0(SB), Y6
+	VFMADD213PS  Y6, Y1, Y5
+	VBROADCASTSS bits_3f800000<>+0(SB), Y6
+	VFMADD213PS  Y6, Y1, Y5
+	VBROADCASTSS bits_3f000000<>+0(SB), Y1
+	VMULPS       Y1, Y3, Y1
+	VROUNDPS     $0x09, Y1, Y1
+	VBROADCASTSS bits_4b00007f<>+0(SB), Y6
+	VADDPS       Y6, Y1, Y6
+	VPSLLD       $0x17, Y6, Y6
+	VMULPS       Y6, Y5, Y5
+	VSUBPS       Y1, Y3, Y1
+	VBROADCASTSS bits_4b00007f<>+0(SB), Y3
+	VADDPS       Y3, Y1, Y1
+	VPSLLD       $0x17, Y1, Y1
+	VMULPS       Y1, Y5, Y1
+	VBLENDVPS    Y2, Y4, Y1, Y1
+	VMASKMOVPS   Y1, Y0, (R12)
+
+l5:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
 // func addF32AVX2(b *byte)
 // Requires: AVX, MMX+
 TEXT ·addF32AVX2(SB), NOSPLIT, $256-8
@@ -868,6 +1067,7 @@ TEXT ·addF32AVX2(SB), NOSPLIT, $256-8
 	NEGQ    AX
 	VMOVUPS (CX)(AX*4), Y0
 	XORQ    AX, AX
+	JMP     constants
 
 row:
 	MOVQ         AX, R12
@@ -966,6 +1166,9 @@ l7:
 	JLT  row
 	VZEROUPPER
 	RET
+
+constants:
+	JMP row
 
 // func subF32AVX2(b *byte)
 // Requires: AVX, MMX+
@@ -983,6 +1186,7 @@ TEXT ·subF32AVX2(SB), NOSPLIT, $256-8
 	NEGQ    AX
 	VMOVUPS (CX)(AX*4), Y0
 	XORQ    AX, AX
+	JMP     constants
 
 row:
 	MOVQ         AX, R12
@@ -1081,6 +1285,9 @@ l7:
 	JLT  row
 	VZEROUPPER
 	RET
+
+constants:
+	JMP row
 
 // func mulF32AVX2(b *byte)
 // Requires: AVX, MMX+
@@ -1098,6 +1305,7 @@ TEXT ·mulF32AVX2(SB), NOSPLIT, $256-8
 	NEGQ    AX
 	VMOVUPS (CX)(AX*4), Y0
 	XORQ    AX, AX
+	JMP     constants
 
 row:
 	MOVQ         AX, R12
@@ -1197,6 +1405,9 @@ l7:
 	VZEROUPPER
 	RET
 
+constants:
+	JMP row
+
 // func divF32AVX2(b *byte)
 // Requires: AVX, MMX+
 TEXT ·divF32AVX2(SB), NOSPLIT, $256-8
@@ -1213,6 +1424,7 @@ TEXT ·divF32AVX2(SB), NOSPLIT, $256-8
 	NEGQ    AX
 	VMOVUPS (CX)(AX*4), Y0
 	XORQ    AX, AX
+	JMP     constants
 
 row:
 	MOVQ         AX, R12
@@ -1270,6 +1482,9 @@ l5:
 	VZEROUPPER
 	RET
 
+constants:
+	JMP row
+
 // func maximumF32AVX2(b *byte)
 // Requires: AVX, MMX+
 TEXT ·maximumF32AVX2(SB), NOSPLIT, $256-8
@@ -1286,6 +1501,7 @@ TEXT ·maximumF32AVX2(SB), NOSPLIT, $256-8
 	NEGQ    AX
 	VMOVUPS (CX)(AX*4), Y0
 	XORQ    AX, AX
+	JMP     constants
 
 row:
 	MOVQ         AX, R12
@@ -1396,6 +1612,9 @@ l7:
 	JLT  row
 	VZEROUPPER
 	RET
+
+constants:
+	JMP row
 
 // func minimumF32AVX2(b *byte)
 // Requires: AVX, MMX+
@@ -1413,6 +1632,7 @@ TEXT ·minimumF32AVX2(SB), NOSPLIT, $256-8
 	NEGQ    AX
 	VMOVUPS (CX)(AX*4), Y0
 	XORQ    AX, AX
+	JMP     constants
 
 row:
 	MOVQ         AX, R12
@@ -1523,6 +1743,9 @@ l7:
 	JLT  row
 	VZEROUPPER
 	RET
+
+constants:
+	JMP row
 
 // func muladdF32AVX2(b *byte)
 // Requires: AVX, FMA3, MMX+
@@ -1541,6 +1764,7 @@ TEXT ·muladdF32AVX2(SB), NOSPLIT, $320-8
 	NEGQ    AX
 	VMOVUPS (CX)(AX*4), Y0
 	XORQ    AX, AX
+	JMP     constants
 
 row:
 	MOVQ         AX, R14
@@ -1666,6 +1890,9 @@ l8:
 	JLT  row
 	VZEROUPPER
 	RET
+
+constants:
+	JMP row
 
 // func mulsubF32AVX2(b *byte)
 // Requires: AVX, FMA3, MMX+
@@ -1684,6 +1911,7 @@ TEXT ·mulsubF32AVX2(SB), NOSPLIT, $320-8
 	NEGQ    AX
 	VMOVUPS (CX)(AX*4), Y0
 	XORQ    AX, AX
+	JMP     constants
 
 row:
 	MOVQ         AX, R14
@@ -1810,6 +2038,9 @@ l8:
 	VZEROUPPER
 	RET
 
+constants:
+	JMP row
+
 // func negmuladdF32AVX2(b *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·negmuladdF32AVX2(SB), NOSPLIT, $320-8
@@ -1827,6 +2058,7 @@ TEXT ·negmuladdF32AVX2(SB), NOSPLIT, $320-8
 	NEGQ    AX
 	VMOVUPS (CX)(AX*4), Y0
 	XORQ    AX, AX
+	JMP     constants
 
 row:
 	MOVQ         AX, R14
@@ -1953,6 +2185,9 @@ l8:
 	VZEROUPPER
 	RET
 
+constants:
+	JMP row
+
 // func sumF32AVX2(b *byte)
 // Requires: AVX, AVX2, MMX+
 TEXT ·sumF32AVX2(SB), NOSPLIT, $192-8
@@ -1968,6 +2203,7 @@ TEXT ·sumF32AVX2(SB), NOSPLIT, $192-8
 	NEGQ    AX
 	VMOVUPS (CX)(AX*4), Y0
 	XORQ    AX, AX
+	JMP     constants
 
 row:
 	MOVQ         AX, R10
@@ -1985,19 +2221,14 @@ row:
 l1:
 	MOVQ         8(BX), CX
 	VBROADCASTSS bits_0<>+0(SB), Y1
-	VBROADCASTSS bits_0<>+0(SB), Y2
-	VBROADCASTSS bits_0<>+0(SB), Y3
-	VBROADCASTSS bits_0<>+0(SB), Y4
+	VMOVAPS      Y1, Y2
+	VMOVAPS      Y1, Y3
+	VMOVAPS      Y1, Y4
+	VMOVAPS      Y1, Y1
 	SUBQ         $0x20, CX
 	JLT          l3
 
 l2:
-	PREFETCHT0 (R8)
-	ADDQ       R9, R8
-	VMOVUPS    (SI), Y5
-	ADDQ       DI, SI
-	VADDPS     Y5, Y1, Y1
-	VMOVAPS    Y1, Y1
 	PREFETCHT0 (R8)
 	ADDQ       R9, R8
 	VMOVUPS    (SI), Y5
@@ -2016,6 +2247,12 @@ l2:
 	ADDQ       DI, SI
 	VADDPS     Y5, Y4, Y4
 	VMOVAPS    Y4, Y4
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y5
+	ADDQ       DI, SI
+	VADDPS     Y5, Y1, Y1
+	VMOVAPS    Y1, Y1
 	SUBQ       $0x20, CX
 	JGE        l2
 
@@ -2029,8 +2266,8 @@ l4:
 	ADDQ       R9, R8
 	VMOVUPS    (SI), Y5
 	ADDQ       DI, SI
-	VADDPS     Y5, Y1, Y1
-	VMOVAPS    Y1, Y1
+	VADDPS     Y5, Y2, Y2
+	VMOVAPS    Y2, Y2
 	SUBQ       $0x08, CX
 	JGE        l4
 
@@ -2038,14 +2275,14 @@ l5:
 	ADDQ       $0x08, CX
 	JZ         l6
 	VMASKMOVPS (SI), Y0, Y5
-	VADDPS     Y5, Y2, Y5
-	VBLENDVPS  Y0, Y5, Y2, Y2
-	VMOVAPS    Y2, Y2
+	VADDPS     Y5, Y3, Y5
+	VBLENDVPS  Y0, Y5, Y3, Y3
+	VMOVAPS    Y3, Y3
 
 l6:
-	VADDPS    Y2, Y1, Y1
-	VADDPS    Y4, Y3, Y2
-	VADDPS    Y2, Y1, Y1
+	VADDPS    Y3, Y2, Y2
+	VADDPS    Y1, Y4, Y1
+	VADDPS    Y1, Y2, Y1
 	VPERMPD   $0x4e, Y1, Y2
 	VADDPS    Y2, Y1, Y1
 	VPERMILPS $0x4e, Y1, Y2
@@ -2058,6 +2295,9 @@ l6:
 	JLT       row
 	VZEROUPPER
 	RET
+
+constants:
+	JMP row
 
 // func dotF32AVX2(b *byte)
 // Requires: AVX, AVX2, FMA3, MMX+
@@ -2075,6 +2315,7 @@ TEXT ·dotF32AVX2(SB), NOSPLIT, $256-8
 	NEGQ    AX
 	VMOVUPS (CX)(AX*4), Y0
 	XORQ    AX, AX
+	JMP     constants
 
 row:
 	MOVQ         AX, R12
@@ -2102,22 +2343,14 @@ l1:
 l2:
 	MOVQ         8(BX), CX
 	VBROADCASTSS bits_0<>+0(SB), Y1
-	VBROADCASTSS bits_0<>+0(SB), Y2
-	VBROADCASTSS bits_0<>+0(SB), Y3
-	VBROADCASTSS bits_0<>+0(SB), Y4
+	VMOVAPS      Y1, Y2
+	VMOVAPS      Y1, Y3
+	VMOVAPS      Y1, Y4
+	VMOVAPS      Y1, Y1
 	SUBQ         $0x20, CX
 	JLT          l4
 
 l3:
-	PREFETCHT0  (R10)
-	ADDQ        R11, R10
-	VMOVUPS     (SI), Y5
-	ADDQ        DI, SI
-	VMOVUPS     (R8), Y6
-	ADDQ        R9, R8
-	VMOVAPS     Y1, Y1
-	VFMADD231PS Y6, Y5, Y1
-	VMOVAPS     Y1, Y1
 	PREFETCHT0  (R10)
 	ADDQ        R11, R10
 	VMOVUPS     (SI), Y5
@@ -2145,6 +2378,15 @@ l3:
 	VMOVAPS     Y4, Y4
 	VFMADD231PS Y6, Y5, Y4
 	VMOVAPS     Y4, Y4
+	PREFETCHT0  (R10)
+	ADDQ        R11, R10
+	VMOVUPS     (SI), Y5
+	ADDQ        DI, SI
+	VMOVUPS     (R8), Y6
+	ADDQ        R9, R8
+	VMOVAPS     Y1, Y1
+	VFMADD231PS Y6, Y5, Y1
+	VMOVAPS     Y1, Y1
 	SUBQ        $0x20, CX
 	JGE         l3
 
@@ -2160,9 +2402,9 @@ l5:
 	ADDQ        DI, SI
 	VMOVUPS     (R8), Y6
 	ADDQ        R9, R8
-	VMOVAPS     Y1, Y1
-	VFMADD231PS Y6, Y5, Y1
-	VMOVAPS     Y1, Y1
+	VMOVAPS     Y2, Y2
+	VFMADD231PS Y6, Y5, Y2
+	VMOVAPS     Y2, Y2
 	SUBQ        $0x08, CX
 	JGE         l5
 
@@ -2171,15 +2413,15 @@ l6:
 	JZ          l7
 	VMASKMOVPS  (SI), Y0, Y5
 	VMASKMOVPS  (R8), Y0, Y6
-	VMOVAPS     Y2, Y7
+	VMOVAPS     Y3, Y7
 	VFMADD231PS Y6, Y5, Y7
-	VBLENDVPS   Y0, Y7, Y2, Y2
-	VMOVAPS     Y2, Y2
+	VBLENDVPS   Y0, Y7, Y3, Y3
+	VMOVAPS     Y3, Y3
 
 l7:
-	VADDPS    Y2, Y1, Y1
-	VADDPS    Y4, Y3, Y2
-	VADDPS    Y2, Y1, Y1
+	VADDPS    Y3, Y2, Y2
+	VADDPS    Y1, Y4, Y1
+	VADDPS    Y1, Y2, Y1
 	VPERMPD   $0x4e, Y1, Y2
 	VADDPS    Y2, Y1, Y1
 	VPERMILPS $0x4e, Y1, Y2
@@ -2192,6 +2434,9 @@ l7:
 	JLT       row
 	VZEROUPPER
 	RET
+
+constants:
+	JMP row
 
 // func maxF32AVX2(b *byte)
 // Requires: AVX, AVX2, MMX+
@@ -2208,6 +2453,7 @@ TEXT ·maxF32AVX2(SB), NOSPLIT, $192-8
 	NEGQ    AX
 	VMOVUPS (CX)(AX*4), Y0
 	XORQ    AX, AX
+	JMP     constants
 
 row:
 	MOVQ         AX, R10
@@ -2225,21 +2471,14 @@ row:
 l1:
 	MOVQ         8(BX), CX
 	VBROADCASTSS bits_ff800000<>+0(SB), Y1
-	VBROADCASTSS bits_ff800000<>+0(SB), Y2
-	VBROADCASTSS bits_ff800000<>+0(SB), Y3
-	VBROADCASTSS bits_ff800000<>+0(SB), Y4
+	VMOVAPS      Y1, Y2
+	VMOVAPS      Y1, Y3
+	VMOVAPS      Y1, Y4
+	VMOVAPS      Y1, Y1
 	SUBQ         $0x20, CX
 	JLT          l3
 
 l2:
-	PREFETCHT0 (R8)
-	ADDQ       R9, R8
-	VMOVUPS    (SI), Y5
-	ADDQ       DI, SI
-	VMAXPS     Y1, Y5, Y1
-	VCMPPS     $0x03, Y5, Y5, Y6
-	VBLENDVPS  Y6, Y5, Y1, Y1
-	VMOVAPS    Y1, Y1
 	PREFETCHT0 (R8)
 	ADDQ       R9, R8
 	VMOVUPS    (SI), Y5
@@ -2264,6 +2503,14 @@ l2:
 	VCMPPS     $0x03, Y5, Y5, Y6
 	VBLENDVPS  Y6, Y5, Y4, Y4
 	VMOVAPS    Y4, Y4
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y5
+	ADDQ       DI, SI
+	VMAXPS     Y1, Y5, Y1
+	VCMPPS     $0x03, Y5, Y5, Y6
+	VBLENDVPS  Y6, Y5, Y1, Y1
+	VMOVAPS    Y1, Y1
 	SUBQ       $0x20, CX
 	JGE        l2
 
@@ -2277,10 +2524,10 @@ l4:
 	ADDQ       R9, R8
 	VMOVUPS    (SI), Y5
 	ADDQ       DI, SI
-	VMAXPS     Y1, Y5, Y1
+	VMAXPS     Y2, Y5, Y2
 	VCMPPS     $0x03, Y5, Y5, Y6
-	VBLENDVPS  Y6, Y5, Y1, Y1
-	VMOVAPS    Y1, Y1
+	VBLENDVPS  Y6, Y5, Y2, Y2
+	VMOVAPS    Y2, Y2
 	SUBQ       $0x08, CX
 	JGE        l4
 
@@ -2288,22 +2535,22 @@ l5:
 	ADDQ       $0x08, CX
 	JZ         l6
 	VMASKMOVPS (SI), Y0, Y5
-	VMAXPS     Y2, Y5, Y6
+	VMAXPS     Y3, Y5, Y6
 	VCMPPS     $0x03, Y5, Y5, Y7
 	VBLENDVPS  Y7, Y5, Y6, Y5
-	VBLENDVPS  Y0, Y5, Y2, Y2
-	VMOVAPS    Y2, Y2
+	VBLENDVPS  Y0, Y5, Y3, Y3
+	VMOVAPS    Y3, Y3
 
 l6:
-	VMAXPS    Y1, Y2, Y1
-	VCMPPS    $0x03, Y2, Y2, Y5
-	VBLENDVPS Y5, Y2, Y1, Y1
-	VMAXPS    Y3, Y4, Y2
-	VCMPPS    $0x03, Y4, Y4, Y3
-	VBLENDVPS Y3, Y4, Y2, Y2
-	VMAXPS    Y1, Y2, Y1
-	VCMPPS    $0x03, Y2, Y2, Y3
-	VBLENDVPS Y3, Y2, Y1, Y1
+	VMAXPS    Y2, Y3, Y2
+	VCMPPS    $0x03, Y3, Y3, Y5
+	VBLENDVPS Y5, Y3, Y2, Y2
+	VMAXPS    Y4, Y1, Y3
+	VCMPPS    $0x03, Y1, Y1, Y4
+	VBLENDVPS Y4, Y1, Y3, Y1
+	VMAXPS    Y2, Y1, Y2
+	VCMPPS    $0x03, Y1, Y1, Y3
+	VBLENDVPS Y3, Y1, Y2, Y1
 	VPERMPD   $0x4e, Y1, Y2
 	VMAXPS    Y1, Y2, Y1
 	VCMPPS    $0x03, Y2, Y2, Y3
@@ -2323,6 +2570,9 @@ l6:
 	VZEROUPPER
 	RET
 
+constants:
+	JMP row
+
 DATA bits_ff800000<>+0(SB)/8, $0x00000000ff800000
 GLOBL bits_ff800000<>(SB), RODATA|NOPTR, $8
 
@@ -2341,6 +2591,7 @@ TEXT ·minF32AVX2(SB), NOSPLIT, $192-8
 	NEGQ    AX
 	VMOVUPS (CX)(AX*4), Y0
 	XORQ    AX, AX
+	JMP     constants
 
 row:
 	MOVQ         AX, R10
@@ -2358,21 +2609,14 @@ row:
 l1:
 	MOVQ         8(BX), CX
 	VBROADCASTSS bits_7f800000<>+0(SB), Y1
-	VBROADCASTSS bits_7f800000<>+0(SB), Y2
-	VBROADCASTSS bits_7f800000<>+0(SB), Y3
-	VBROADCASTSS bits_7f800000<>+0(SB), Y4
+	VMOVAPS      Y1, Y2
+	VMOVAPS      Y1, Y3
+	VMOVAPS      Y1, Y4
+	VMOVAPS      Y1, Y1
 	SUBQ         $0x20, CX
 	JLT          l3
 
 l2:
-	PREFETCHT0 (R8)
-	ADDQ       R9, R8
-	VMOVUPS    (SI), Y5
-	ADDQ       DI, SI
-	VMINPS     Y1, Y5, Y1
-	VCMPPS     $0x03, Y5, Y5, Y6
-	VBLENDVPS  Y6, Y5, Y1, Y1
-	VMOVAPS    Y1, Y1
 	PREFETCHT0 (R8)
 	ADDQ       R9, R8
 	VMOVUPS    (SI), Y5
@@ -2397,6 +2641,14 @@ l2:
 	VCMPPS     $0x03, Y5, Y5, Y6
 	VBLENDVPS  Y6, Y5, Y4, Y4
 	VMOVAPS    Y4, Y4
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y5
+	ADDQ       DI, SI
+	VMINPS     Y1, Y5, Y1
+	VCMPPS     $0x03, Y5, Y5, Y6
+	VBLENDVPS  Y6, Y5, Y1, Y1
+	VMOVAPS    Y1, Y1
 	SUBQ       $0x20, CX
 	JGE        l2
 
@@ -2410,10 +2662,10 @@ l4:
 	ADDQ       R9, R8
 	VMOVUPS    (SI), Y5
 	ADDQ       DI, SI
-	VMINPS     Y1, Y5, Y1
+	VMINPS     Y2, Y5, Y2
 	VCMPPS     $0x03, Y5, Y5, Y6
-	VBLENDVPS  Y6, Y5, Y1, Y1
-	VMOVAPS    Y1, Y1
+	VBLENDVPS  Y6, Y5, Y2, Y2
+	VMOVAPS    Y2, Y2
 	SUBQ       $0x08, CX
 	JGE        l4
 
@@ -2421,22 +2673,22 @@ l5:
 	ADDQ       $0x08, CX
 	JZ         l6
 	VMASKMOVPS (SI), Y0, Y5
-	VMINPS     Y2, Y5, Y6
+	VMINPS     Y3, Y5, Y6
 	VCMPPS     $0x03, Y5, Y5, Y7
 	VBLENDVPS  Y7, Y5, Y6, Y5
-	VBLENDVPS  Y0, Y5, Y2, Y2
-	VMOVAPS    Y2, Y2
+	VBLENDVPS  Y0, Y5, Y3, Y3
+	VMOVAPS    Y3, Y3
 
 l6:
-	VMINPS    Y1, Y2, Y1
-	VCMPPS    $0x03, Y2, Y2, Y5
-	VBLENDVPS Y5, Y2, Y1, Y1
-	VMINPS    Y3, Y4, Y2
-	VCMPPS    $0x03, Y4, Y4, Y3
-	VBLENDVPS Y3, Y4, Y2, Y2
-	VMINPS    Y1, Y2, Y1
-	VCMPPS    $0x03, Y2, Y2, Y3
-	VBLENDVPS Y3, Y2, Y1, Y1
+	VMINPS    Y2, Y3, Y2
+	VCMPPS    $0x03, Y3, Y3, Y5
+	VBLENDVPS Y5, Y3, Y2, Y2
+	VMINPS    Y4, Y1, Y3
+	VCMPPS    $0x03, Y1, Y1, Y4
+	VBLENDVPS Y4, Y1, Y3, Y1
+	VMINPS    Y2, Y1, Y2
+	VCMPPS    $0x03, Y1, Y1, Y3
+	VBLENDVPS Y3, Y1, Y2, Y1
 	VPERMPD   $0x4e, Y1, Y2
 	VMINPS    Y1, Y2, Y1
 	VCMPPS    $0x03, Y2, Y2, Y3
@@ -2455,6 +2707,9 @@ l6:
 	JLT       row
 	VZEROUPPER
 	RET
+
+constants:
+	JMP row
 
 DATA bits_7f800000<>+0(SB)/8, $0x000000007f800000
 GLOBL bits_7f800000<>(SB), RODATA|NOPTR, $8
@@ -2475,6 +2730,7 @@ TEXT ·eqF32AVX2(SB), NOSPLIT, $256-8
 	NEGQ    AX
 	VMOVUPS (CX)(AX*4), Y0
 	XORQ    AX, AX
+	JMP     constants
 
 row:
 	MOVQ         AX, R12
@@ -2573,6 +2829,9 @@ l7:
 	JLT  row
 	VZEROUPPER
 	RET
+
+constants:
+	JMP row
 
 // func neF32AVX2(b *byte)
 // Requires: AVX, MMX+
@@ -2590,6 +2849,7 @@ TEXT ·neF32AVX2(SB), NOSPLIT, $256-8
 	NEGQ    AX
 	VMOVUPS (CX)(AX*4), Y0
 	XORQ    AX, AX
+	JMP     constants
 
 row:
 	MOVQ         AX, R12
@@ -2688,6 +2948,9 @@ l7:
 	JLT  row
 	VZEROUPPER
 	RET
+
+constants:
+	JMP row
 
 // func ltF32AVX2(b *byte)
 // Requires: AVX, MMX+
@@ -2705,6 +2968,7 @@ TEXT ·ltF32AVX2(SB), NOSPLIT, $256-8
 	NEGQ    AX
 	VMOVUPS (CX)(AX*4), Y0
 	XORQ    AX, AX
+	JMP     constants
 
 row:
 	MOVQ         AX, R12
@@ -2803,6 +3067,9 @@ l7:
 	JLT  row
 	VZEROUPPER
 	RET
+
+constants:
+	JMP row
 
 // func leF32AVX2(b *byte)
 // Requires: AVX, MMX+
@@ -2820,6 +3087,7 @@ TEXT ·leF32AVX2(SB), NOSPLIT, $256-8
 	NEGQ    AX
 	VMOVUPS (CX)(AX*4), Y0
 	XORQ    AX, AX
+	JMP     constants
 
 row:
 	MOVQ         AX, R12
@@ -2918,6 +3186,9 @@ l7:
 	JLT  row
 	VZEROUPPER
 	RET
+
+constants:
+	JMP row
 
 // func whereF32AVX2(b *byte)
 // Requires: AVX, MMX+
@@ -2936,6 +3207,7 @@ TEXT ·whereF32AVX2(SB), NOSPLIT, $320-8
 	NEGQ    AX
 	VMOVUPS (CX)(AX*4), Y0
 	XORQ    AX, AX
+	JMP     constants
 
 row:
 	MOVQ         AX, R14
@@ -3056,6 +3328,9 @@ l8:
 	VZEROUPPER
 	RET
 
+constants:
+	JMP row
+
 // func andMaskAVX2(b *byte)
 // Requires: AVX, MMX+
 TEXT ·andMaskAVX2(SB), NOSPLIT, $256-8
@@ -3072,6 +3347,7 @@ TEXT ·andMaskAVX2(SB), NOSPLIT, $256-8
 	NEGQ    AX
 	VMOVUPS (CX)(AX*4), Y0
 	XORQ    AX, AX
+	JMP     constants
 
 row:
 	MOVQ         AX, R12
@@ -3170,6 +3446,9 @@ l7:
 	JLT  row
 	VZEROUPPER
 	RET
+
+constants:
+	JMP row
 
 // func orMaskAVX2(b *byte)
 // Requires: AVX, MMX+
@@ -3187,6 +3466,7 @@ TEXT ·orMaskAVX2(SB), NOSPLIT, $256-8
 	NEGQ    AX
 	VMOVUPS (CX)(AX*4), Y0
 	XORQ    AX, AX
+	JMP     constants
 
 row:
 	MOVQ         AX, R12
@@ -3285,6 +3565,9 @@ l7:
 	JLT  row
 	VZEROUPPER
 	RET
+
+constants:
+	JMP row
 
 // func xorMaskAVX2(b *byte)
 // Requires: AVX, MMX+
@@ -3302,6 +3585,7 @@ TEXT ·xorMaskAVX2(SB), NOSPLIT, $256-8
 	NEGQ    AX
 	VMOVUPS (CX)(AX*4), Y0
 	XORQ    AX, AX
+	JMP     constants
 
 row:
 	MOVQ         AX, R12
@@ -3401,6 +3685,9 @@ l7:
 	VZEROUPPER
 	RET
 
+constants:
+	JMP row
+
 // func notMaskAVX2(b *byte)
 // Requires: AVX, MMX+
 TEXT ·notMaskAVX2(SB), NOSPLIT, $192-8
@@ -3416,6 +3703,7 @@ TEXT ·notMaskAVX2(SB), NOSPLIT, $192-8
 	NEGQ    AX
 	VMOVUPS (CX)(AX*4), Y0
 	XORQ    AX, AX
+	JMP     constants
 
 row:
 	MOVQ         AX, R10
@@ -3499,6 +3787,9 @@ l6:
 	JLT  row
 	VZEROUPPER
 	RET
+
+constants:
+	JMP row
 
 DATA bits_ffffffff<>+0(SB)/8, $0x00000000ffffffff
 GLOBL bits_ffffffff<>(SB), RODATA|NOPTR, $8
@@ -3518,6 +3809,7 @@ TEXT ·tofloat32MaskAVX2(SB), NOSPLIT, $192-8
 	NEGQ    AX
 	VMOVUPS (CX)(AX*4), Y0
 	XORQ    AX, AX
+	JMP     constants
 
 row:
 	MOVQ         AX, R10
@@ -3602,6 +3894,9 @@ l6:
 	VZEROUPPER
 	RET
 
+constants:
+	JMP row
+
 // func tofloat32BF16AVX2(b *byte)
 // Requires: AVX, AVX2, MMX+
 TEXT ·tofloat32BF16AVX2(SB), NOSPLIT, $192-8
@@ -3617,6 +3912,7 @@ TEXT ·tofloat32BF16AVX2(SB), NOSPLIT, $192-8
 	NEGQ    AX
 	VMOVUPS (CX)(AX*4), Y0
 	XORQ    AX, AX
+	JMP     constants
 
 row:
 	MOVQ         AX, R10
@@ -3706,6 +4002,9 @@ l6:
 	JLT  row
 	VZEROUPPER
 	RET
+
+constants:
+	JMP row
 
 // func tofloat32F16AVX2(b *byte)
 // Requires: AVX, AVX2, F16C, MMX+
@@ -3722,6 +4021,7 @@ TEXT ·tofloat32F16AVX2(SB), NOSPLIT, $192-8
 	NEGQ    AX
 	VMOVUPS (CX)(AX*4), Y0
 	XORQ    AX, AX
+	JMP     constants
 
 row:
 	MOVQ         AX, R10
@@ -3806,6 +4106,9 @@ l6:
 	VZEROUPPER
 	RET
 
+constants:
+	JMP row
+
 // func tobfloat16F32AVX2(b *byte)
 // Requires: AVX, AVX2, MMX+
 TEXT ·tobfloat16F32AVX2(SB), NOSPLIT, $192-8
@@ -3821,6 +4124,7 @@ TEXT ·tobfloat16F32AVX2(SB), NOSPLIT, $192-8
 	NEGQ    AX
 	VMOVUPS (CX)(AX*4), Y0
 	XORQ    AX, AX
+	JMP     constants
 
 row:
 	MOVQ         AX, R10
@@ -3977,6 +4281,9 @@ l6:
 	VZEROUPPER
 	RET
 
+constants:
+	JMP row
+
 DATA bits_1<>+0(SB)/8, $0x0000000000000001
 GLOBL bits_1<>(SB), RODATA|NOPTR, $8
 
@@ -4001,6 +4308,7 @@ TEXT ·tofloat16F32AVX2(SB), NOSPLIT, $192-8
 	NEGQ    AX
 	VMOVUPS (CX)(AX*4), Y0
 	XORQ    AX, AX
+	JMP     constants
 
 row:
 	MOVQ         AX, R10
@@ -4085,6 +4393,9 @@ l6:
 	VZEROUPPER
 	RET
 
+constants:
+	JMP row
+
 // func logF32AVX2(b *byte)
 // Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·logF32AVX2(SB), NOSPLIT, $192-8
@@ -4100,6 +4411,7 @@ TEXT ·logF32AVX2(SB), NOSPLIT, $192-8
 	NEGQ    AX
 	VMOVUPS (CX)(AX*4), Y0
 	XORQ    AX, AX
+	JMP     constants
 
 row:
 	MOVQ         AX, R10
@@ -4143,6 +4455,7 @@ l2:
 	VBLENDVPS    Y2, Y5, Y6, Y2
 	VSUBPS       Y2, Y4, Y2
 	VBROADCASTSS bits_3d8aa12e<>+0(SB), Y4
+	VMOVAPS      Y4, Y4
 	VBROADCASTSS bits_bdecb179<>+0(SB), Y5
 	VFMADD213PS  Y5, Y3, Y4
 	VBROADCASTSS bits_3df1e99d<>+0(SB), Y5
@@ -4209,6 +4522,7 @@ l3:
 	VBLENDVPS    Y2, Y5, Y6, Y2
 	VSUBPS       Y2, Y4, Y2
 	VBROADCASTSS bits_3d8aa12e<>+0(SB), Y4
+	VMOVAPS      Y4, Y4
 	VBROADCASTSS bits_bdecb179<>+0(SB), Y5
 	VFMADD213PS  Y5, Y3, Y4
 	VBROADCASTSS bits_3df1e99d<>+0(SB), Y5
@@ -4255,6 +4569,9 @@ l4:
 	JLT  row
 	VZEROUPPER
 	RET
+
+constants:
+	JMP row
 
 DATA bits_800000<>+0(SB)/8, $0x0000000000800000
 GLOBL bits_800000<>(SB), RODATA|NOPTR, $8
@@ -4316,6 +4633,7 @@ TEXT ·tanhF32AVX2(SB), NOSPLIT, $192-8
 	NEGQ    AX
 	VMOVUPS (CX)(AX*4), Y0
 	XORQ    AX, AX
+	JMP     constants
 
 row:
 	MOVQ         AX, R10
@@ -4344,6 +4662,7 @@ l2:
 	VANDNPS      Y1, Y2, Y2
 	VMULPS       Y2, Y2, Y3
 	VBROADCASTSS bits_bbb95f7d<>+0(SB), Y4
+	VMOVAPS      Y4, Y4
 	VBROADCASTSS bits_3ca8a891<>+0(SB), Y5
 	VFMADD213PS  Y5, Y3, Y4
 	VBROADCASTSS bits_bd5c099e<>+0(SB), Y5
@@ -4378,6 +4697,7 @@ l2:
 	VFNMADD231PS Y8, Y6, Y2
 	VBROADCASTSS bits_0<>+0(SB), Y7
 	VBROADCASTSS bits_3ab6887e<>+0(SB), Y8
+	VMOVAPS      Y8, Y8
 	VBROADCASTSS bits_3c0905b1<>+0(SB), Y9
 	VFMADD213PS  Y9, Y2, Y8
 	VBROADCASTSS bits_3d2aaa8d<>+0(SB), Y9
@@ -4412,7 +4732,7 @@ l2:
 	VBLENDVPS    Y4, Y3, Y2, Y2
 	VBROADCASTSS bits_80000000<>+0(SB), Y3
 	VANDPS       Y3, Y1, Y1
-	VORPS        Y1, Y2, Y1
+	VXORPS       Y1, Y2, Y1
 	VMOVUPS      Y1, (R10)
 	ADDQ         $0x00000020, R10
 	SUBQ         $0x08, CX
@@ -4426,6 +4746,7 @@ l3:
 	VANDNPS      Y1, Y2, Y2
 	VMULPS       Y2, Y2, Y3
 	VBROADCASTSS bits_bbb95f7d<>+0(SB), Y4
+	VMOVAPS      Y4, Y4
 	VBROADCASTSS bits_3ca8a891<>+0(SB), Y5
 	VFMADD213PS  Y5, Y3, Y4
 	VBROADCASTSS bits_bd5c099e<>+0(SB), Y5
@@ -4460,6 +4781,7 @@ l3:
 	VFNMADD231PS Y8, Y6, Y2
 	VBROADCASTSS bits_0<>+0(SB), Y7
 	VBROADCASTSS bits_3ab6887e<>+0(SB), Y8
+	VMOVAPS      Y8, Y8
 	VBROADCASTSS bits_3c0905b1<>+0(SB), Y9
 	VFMADD213PS  Y9, Y2, Y8
 	VBROADCASTSS bits_3d2aaa8d<>+0(SB), Y9
@@ -4494,7 +4816,7 @@ l3:
 	VBLENDVPS    Y4, Y3, Y2, Y2
 	VBROADCASTSS bits_80000000<>+0(SB), Y3
 	VANDPS       Y3, Y1, Y1
-	VORPS        Y1, Y2, Y1
+	VXORPS       Y1, Y2, Y1
 	VMASKMOVPS   Y1, Y0, (R10)
 
 l4:
@@ -4503,6 +4825,9 @@ l4:
 	JLT  row
 	VZEROUPPER
 	RET
+
+constants:
+	JMP row
 
 DATA bits_bbb95f7d<>+0(SB)/8, $0x00000000bbb95f7d
 GLOBL bits_bbb95f7d<>(SB), RODATA|NOPTR, $8
@@ -4546,6 +4871,7 @@ TEXT ·erfF32AVX2(SB), NOSPLIT, $192-8
 	NEGQ    AX
 	VMOVUPS (CX)(AX*4), Y0
 	XORQ    AX, AX
+	JMP     constants
 
 row:
 	MOVQ         AX, R10
@@ -4574,6 +4900,7 @@ l2:
 	VANDNPS      Y1, Y2, Y2
 	VMULPS       Y2, Y2, Y3
 	VBROADCASTSS bits_38a52b48<>+0(SB), Y4
+	VMOVAPS      Y4, Y4
 	VBROADCASTSS bits_ba522844<>+0(SB), Y5
 	VFMADD213PS  Y5, Y3, Y4
 	VBROADCASTSS bits_3baa0938<>+0(SB), Y5
@@ -4596,6 +4923,7 @@ l2:
 	VSUBPS       Y5, Y2, Y2
 	VBROADCASTSS bits_3f800000<>+0(SB), Y5
 	VBROADCASTSS bits_b3a2d63c<>+0(SB), Y6
+	VMOVAPS      Y6, Y6
 	VBROADCASTSS bits_36311dda<>+0(SB), Y7
 	VFMADD213PS  Y7, Y2, Y6
 	VBROADCASTSS bits_b8214a5b<>+0(SB), Y7
@@ -4631,6 +4959,7 @@ l2:
 	VFNMADD231PS Y9, Y7, Y6
 	VBROADCASTSS bits_0<>+0(SB), Y8
 	VBROADCASTSS bits_3ab6887e<>+0(SB), Y9
+	VMOVAPS      Y9, Y9
 	VBROADCASTSS bits_3c0905b1<>+0(SB), Y10
 	VFMADD213PS  Y10, Y6, Y9
 	VBROADCASTSS bits_3d2aaa8d<>+0(SB), Y10
@@ -4660,7 +4989,7 @@ l2:
 	VBLENDVPS    Y4, Y3, Y2, Y2
 	VBROADCASTSS bits_80000000<>+0(SB), Y3
 	VANDPS       Y3, Y1, Y1
-	VORPS        Y1, Y2, Y1
+	VXORPS       Y1, Y2, Y1
 	VMOVUPS      Y1, (R10)
 	ADDQ         $0x00000020, R10
 	SUBQ         $0x08, CX
@@ -4674,6 +5003,7 @@ l3:
 	VANDNPS      Y1, Y2, Y2
 	VMULPS       Y2, Y2, Y3
 	VBROADCASTSS bits_38a52b48<>+0(SB), Y4
+	VMOVAPS      Y4, Y4
 	VBROADCASTSS bits_ba522844<>+0(SB), Y5
 	VFMADD213PS  Y5, Y3, Y4
 	VBROADCASTSS bits_3baa0938<>+0(SB), Y5
@@ -4696,6 +5026,7 @@ l3:
 	VSUBPS       Y5, Y2, Y2
 	VBROADCASTSS bits_3f800000<>+0(SB), Y5
 	VBROADCASTSS bits_b3a2d63c<>+0(SB), Y6
+	VMOVAPS      Y6, Y6
 	VBROADCASTSS bits_36311dda<>+0(SB), Y7
 	VFMADD213PS  Y7, Y2, Y6
 	VBROADCASTSS bits_b8214a5b<>+0(SB), Y7
@@ -4731,6 +5062,7 @@ l3:
 	VFNMADD231PS Y9, Y7, Y6
 	VBROADCASTSS bits_0<>+0(SB), Y8
 	VBROADCASTSS bits_3ab6887e<>+0(SB), Y9
+	VMOVAPS      Y9, Y9
 	VBROADCASTSS bits_3c0905b1<>+0(SB), Y10
 	VFMADD213PS  Y10, Y6, Y9
 	VBROADCASTSS bits_3d2aaa8d<>+0(SB), Y10
@@ -4760,7 +5092,7 @@ l3:
 	VBLENDVPS    Y4, Y3, Y2, Y2
 	VBROADCASTSS bits_80000000<>+0(SB), Y3
 	VANDPS       Y3, Y1, Y1
-	VORPS        Y1, Y2, Y1
+	VXORPS       Y1, Y2, Y1
 	VMASKMOVPS   Y1, Y0, (R10)
 
 l4:
@@ -4769,6 +5101,9 @@ l4:
 	JLT  row
 	VZEROUPPER
 	RET
+
+constants:
+	JMP row
 
 DATA bits_38a52b48<>+0(SB)/8, $0x0000000038a52b48
 GLOBL bits_38a52b48<>(SB), RODATA|NOPTR, $8
@@ -4824,6 +5159,347 @@ GLOBL bits_c028e4da<>(SB), RODATA|NOPTR, $8
 DATA bits_bfecbfe0<>+0(SB)/8, $0x00000000bfecbfe0
 GLOBL bits_bfecbfe0<>(SB), RODATA|NOPTR, $8
 
+// func sinF32AVX2(b *byte)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·sinF32AVX2(SB), NOSPLIT, $192-8
+	MOVQ    b+0(FP), BX
+	LEAQ    63(SP), DX
+	ANDQ    $-64, DX
+	IMUL3Q  $0x08, 56(BX), DI
+	IMUL3Q  $0x08, 128(BX), R9
+	MOVQ    112(BX), R8
+	MOVQ    8(BX), AX
+	ANDQ    $0x07, AX
+	LEAQ    window<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*4), Y0
+	XORQ    AX, AX
+	JMP     constants
+
+row:
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSS (SI), Y1
+	LEAQ         64(DX), SI
+	VMOVUPS      Y1, (SI)
+
+l1:
+	MOVQ 8(BX), CX
+	SUBQ $0x08, CX
+	JLT  l3
+
+l2:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VBROADCASTSS bits_80000000<>+0(SB), Y2
+	VANDNPS      Y1, Y2, Y2
+	VBROADCASTSS bits_3f22f983<>+0(SB), Y3
+	VMULPS       Y3, Y2, Y3
+	VROUNDPS     $0x08, Y3, Y3
+	VBROADCASTSS bits_3fc90fdb<>+0(SB), Y4
+	VMOVAPS      Y2, Y2
+	VFNMADD231PS Y4, Y3, Y2
+	VBROADCASTSS bits_b33bbd2e<>+0(SB), Y4
+	VMOVAPS      Y2, Y2
+	VFNMADD231PS Y4, Y3, Y2
+	VBROADCASTSS bits_a6f72ced<>+0(SB), Y4
+	VMOVAPS      Y2, Y2
+	VFNMADD231PS Y4, Y3, Y2
+	VMULPS       Y2, Y2, Y4
+	VMULPS       Y4, Y2, Y5
+	VBROADCASTSS bits_3636cb4f<>+0(SB), Y6
+	VMOVAPS      Y6, Y6
+	VBROADCASTSS bits_b9500996<>+0(SB), Y7
+	VFMADD213PS  Y7, Y4, Y6
+	VBROADCASTSS bits_3c088887<>+0(SB), Y7
+	VFMADD213PS  Y7, Y4, Y6
+	VBROADCASTSS bits_be2aaaab<>+0(SB), Y7
+	VFMADD213PS  Y7, Y4, Y6
+	VMOVAPS      Y2, Y2
+	VFMADD231PS  Y6, Y5, Y2
+	VBROADCASTSS bits_37cd1c8b<>+0(SB), Y5
+	VMOVAPS      Y5, Y5
+	VBROADCASTSS bits_bab606af<>+0(SB), Y6
+	VFMADD213PS  Y6, Y4, Y5
+	VBROADCASTSS bits_3d2aaaa6<>+0(SB), Y6
+	VFMADD213PS  Y6, Y4, Y5
+	VBROADCASTSS bits_bf000000<>+0(SB), Y6
+	VFMADD213PS  Y6, Y4, Y5
+	VBROADCASTSS bits_3f800000<>+0(SB), Y6
+	VFMADD213PS  Y6, Y4, Y5
+	VCVTPS2DQ    Y3, Y3
+	VBROADCASTSS bits_0<>+0(SB), Y4
+	VPADDD       Y4, Y3, Y3
+	VPSLLD       $0x1f, Y3, Y4
+	VBLENDVPS    Y4, Y5, Y2, Y2
+	VPSLLD       $0x1e, Y3, Y3
+	VBROADCASTSS bits_80000000<>+0(SB), Y4
+	VANDPS       Y4, Y3, Y3
+	VXORPS       Y3, Y2, Y2
+	VBROADCASTSS bits_80000000<>+0(SB), Y3
+	VANDPS       Y3, Y1, Y1
+	VXORPS       Y1, Y2, Y1
+	VMOVUPS      Y1, (R10)
+	ADDQ         $0x00000020, R10
+	SUBQ         $0x08, CX
+	JGE          l2
+
+l3:
+	ADDQ         $0x08, CX
+	JZ           l4
+	VMASKMOVPS   (SI), Y0, Y1
+	VBROADCASTSS bits_80000000<>+0(SB), Y2
+	VANDNPS      Y1, Y2, Y2
+	VBROADCASTSS bits_3f22f983<>+0(SB), Y3
+	VMULPS       Y3, Y2, Y3
+	VROUNDPS     $0x08, Y3, Y3
+	VBROADCASTSS bits_3fc90fdb<>+0(SB), Y4
+	VMOVAPS      Y2, Y2
+	VFNMADD231PS Y4, Y3, Y2
+	VBROADCASTSS bits_b33bbd2e<>+0(SB), Y4
+	VMOVAPS      Y2, Y2
+	VFNMADD231PS Y4, Y3, Y2
+	VBROADCASTSS bits_a6f72ced<>+0(SB), Y4
+	VMOVAPS      Y2, Y2
+	VFNMADD231PS Y4, Y3, Y2
+	VMULPS       Y2, Y2, Y4
+	VMULPS       Y4, Y2, Y5
+	VBROADCASTSS bits_3636cb4f<>+0(SB), Y6
+	VMOVAPS      Y6, Y6
+	VBROADCASTSS bits_b9500996<>+0(SB), Y7
+	VFMADD213PS  Y7, Y4, Y6
+	VBROADCASTSS bits_3c088887<>+0(SB), Y7
+	VFMADD213PS  Y7, Y4, Y6
+	VBROADCASTSS bits_be2aaaab<>+0(SB), Y7
+	VFMADD213PS  Y7, Y4, Y6
+	VMOVAPS      Y2, Y2
+	VFMADD231PS  Y6, Y5, Y2
+	VBROADCASTSS bits_37cd1c8b<>+0(SB), Y5
+	VMOVAPS      Y5, Y5
+	VBROADCASTSS bits_bab606af<>+0(SB), Y6
+	VFMADD213PS  Y6, Y4, Y5
+	VBROADCASTSS bits_3d2aaaa6<>+0(SB), Y6
+	VFMADD213PS  Y6, Y4, Y5
+	VBROADCASTSS bits_bf000000<>+0(SB), Y6
+	VFMADD213PS  Y6, Y4, Y5
+	VBROADCASTSS bits_3f800000<>+0(SB), Y6
+	VFMADD213PS  Y6, Y4, Y5
+	VCVTPS2DQ    Y3, Y3
+	VBROADCASTSS bits_0<>+0(SB), Y4
+	VPADDD       Y4, Y3, Y3
+	VPSLLD       $0x1f, Y3, Y4
+	VBLENDVPS    Y4, Y5, Y2, Y2
+	VPSLLD       $0x1e, Y3, Y3
+	VBROADCASTSS bits_80000000<>+0(SB), Y4
+	VANDPS       Y4, Y3, Y3
+	VXORPS       Y3, Y2, Y2
+	VBROADCASTSS bits_80000000<>+0(SB), Y3
+	VANDPS       Y3, Y1, Y1
+	VXORPS       Y1, Y2, Y1
+	VMASKMOVPS   Y1, Y0, (R10)
+
+l4:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+DATA bits_3f22f983<>+0(SB)/8, $0x000000003f22f983
+GLOBL bits_3f22f983<>(SB), RODATA|NOPTR, $8
+
+DATA bits_3fc90fdb<>+0(SB)/8, $0x000000003fc90fdb
+GLOBL bits_3fc90fdb<>(SB), RODATA|NOPTR, $8
+
+DATA bits_b33bbd2e<>+0(SB)/8, $0x00000000b33bbd2e
+GLOBL bits_b33bbd2e<>(SB), RODATA|NOPTR, $8
+
+DATA bits_a6f72ced<>+0(SB)/8, $0x00000000a6f72ced
+GLOBL bits_a6f72ced<>(SB), RODATA|NOPTR, $8
+
+DATA bits_3636cb4f<>+0(SB)/8, $0x000000003636cb4f
+GLOBL bits_3636cb4f<>(SB), RODATA|NOPTR, $8
+
+DATA bits_b9500996<>+0(SB)/8, $0x00000000b9500996
+GLOBL bits_b9500996<>(SB), RODATA|NOPTR, $8
+
+DATA bits_3c088887<>+0(SB)/8, $0x000000003c088887
+GLOBL bits_3c088887<>(SB), RODATA|NOPTR, $8
+
+DATA bits_be2aaaab<>+0(SB)/8, $0x00000000be2aaaab
+GLOBL bits_be2aaaab<>(SB), RODATA|NOPTR, $8
+
+DATA bits_37cd1c8b<>+0(SB)/8, $0x0000000037cd1c8b
+GLOBL bits_37cd1c8b<>(SB), RODATA|NOPTR, $8
+
+DATA bits_bab606af<>+0(SB)/8, $0x00000000bab606af
+GLOBL bits_bab606af<>(SB), RODATA|NOPTR, $8
+
+DATA bits_3d2aaaa6<>+0(SB)/8, $0x000000003d2aaaa6
+GLOBL bits_3d2aaaa6<>(SB), RODATA|NOPTR, $8
+
+// func cosF32AVX2(b *byte)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·cosF32AVX2(SB), NOSPLIT, $192-8
+	MOVQ    b+0(FP), BX
+	LEAQ    63(SP), DX
+	ANDQ    $-64, DX
+	IMUL3Q  $0x08, 56(BX), DI
+	IMUL3Q  $0x08, 128(BX), R9
+	MOVQ    112(BX), R8
+	MOVQ    8(BX), AX
+	ANDQ    $0x07, AX
+	LEAQ    window<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*4), Y0
+	XORQ    AX, AX
+	JMP     constants
+
+row:
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSS (SI), Y1
+	LEAQ         64(DX), SI
+	VMOVUPS      Y1, (SI)
+
+l1:
+	MOVQ 8(BX), CX
+	SUBQ $0x08, CX
+	JLT  l3
+
+l2:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VBROADCASTSS bits_80000000<>+0(SB), Y2
+	VANDNPS      Y1, Y2, Y1
+	VBROADCASTSS bits_3f22f983<>+0(SB), Y2
+	VMULPS       Y2, Y1, Y2
+	VROUNDPS     $0x08, Y2, Y2
+	VBROADCASTSS bits_3fc90fdb<>+0(SB), Y3
+	VMOVAPS      Y1, Y1
+	VFNMADD231PS Y3, Y2, Y1
+	VBROADCASTSS bits_b33bbd2e<>+0(SB), Y3
+	VMOVAPS      Y1, Y1
+	VFNMADD231PS Y3, Y2, Y1
+	VBROADCASTSS bits_a6f72ced<>+0(SB), Y3
+	VMOVAPS      Y1, Y1
+	VFNMADD231PS Y3, Y2, Y1
+	VMULPS       Y1, Y1, Y3
+	VMULPS       Y3, Y1, Y4
+	VBROADCASTSS bits_3636cb4f<>+0(SB), Y5
+	VMOVAPS      Y5, Y5
+	VBROADCASTSS bits_b9500996<>+0(SB), Y6
+	VFMADD213PS  Y6, Y3, Y5
+	VBROADCASTSS bits_3c088887<>+0(SB), Y6
+	VFMADD213PS  Y6, Y3, Y5
+	VBROADCASTSS bits_be2aaaab<>+0(SB), Y6
+	VFMADD213PS  Y6, Y3, Y5
+	VMOVAPS      Y1, Y1
+	VFMADD231PS  Y5, Y4, Y1
+	VBROADCASTSS bits_37cd1c8b<>+0(SB), Y4
+	VMOVAPS      Y4, Y4
+	VBROADCASTSS bits_bab606af<>+0(SB), Y5
+	VFMADD213PS  Y5, Y3, Y4
+	VBROADCASTSS bits_3d2aaaa6<>+0(SB), Y5
+	VFMADD213PS  Y5, Y3, Y4
+	VBROADCASTSS bits_bf000000<>+0(SB), Y5
+	VFMADD213PS  Y5, Y3, Y4
+	VBROADCASTSS bits_3f800000<>+0(SB), Y5
+	VFMADD213PS  Y5, Y3, Y4
+	VCVTPS2DQ    Y2, Y2
+	VBROADCASTSS bits_1<>+0(SB), Y3
+	VPADDD       Y3, Y2, Y2
+	VPSLLD       $0x1f, Y2, Y3
+	VBLENDVPS    Y3, Y4, Y1, Y1
+	VPSLLD       $0x1e, Y2, Y2
+	VBROADCASTSS bits_80000000<>+0(SB), Y3
+	VANDPS       Y3, Y2, Y2
+	VXORPS       Y2, Y1, Y1
+	VMOVUPS      Y1, (R10)
+	ADDQ         $0x00000020, R10
+	SUBQ         $0x08, CX
+	JGE          l2
+
+l3:
+	ADDQ         $0x08, CX
+	JZ           l4
+	VMASKMOVPS   (SI), Y0, Y1
+	VBROADCASTSS bits_80000000<>+0(SB), Y2
+	VANDNPS      Y1, Y2, Y1
+	VBROADCASTSS bits_3f22f983<>+0(SB), Y2
+	VMULPS       Y2, Y1, Y2
+	VROUNDPS     $0x08, Y2, Y2
+	VBROADCASTSS bits_3fc90fdb<>+0(SB), Y3
+	VMOVAPS      Y1, Y1
+	VFNMADD231PS Y3, Y2, Y1
+	VBROADCASTSS bits_b33bbd2e<>+0(SB), Y3
+	VMOVAPS      Y1, Y1
+	VFNMADD231PS Y3, Y2, Y1
+	VBROADCASTSS bits_a6f72ced<>+0(SB), Y3
+	VMOVAPS      Y1, Y1
+	VFNMADD231PS Y3, Y2, Y1
+	VMULPS       Y1, Y1, Y3
+	VMULPS       Y3, Y1, Y4
+	VBROADCASTSS bits_3636cb4f<>+0(SB), Y5
+	VMOVAPS      Y5, Y5
+	VBROADCASTSS bits_b9500996<>+0(SB), Y6
+	VFMADD213PS  Y6, Y3, Y5
+	VBROADCASTSS bits_3c088887<>+0(SB), Y6
+	VFMADD213PS  Y6, Y3, Y5
+	VBROADCASTSS bits_be2aaaab<>+0(SB), Y6
+	VFMADD213PS  Y6, Y3, Y5
+	VMOVAPS      Y1, Y1
+	VFMADD231PS  Y5, Y4, Y1
+	VBROADCASTSS bits_37cd1c8b<>+0(SB), Y4
+	VMOVAPS      Y4, Y4
+	VBROADCASTSS bits_bab606af<>+0(SB), Y5
+	VFMADD213PS  Y5, Y3, Y4
+	VBROADCASTSS bits_3d2aaaa6<>+0(SB), Y5
+	VFMADD213PS  Y5, Y3, Y4
+	VBROADCASTSS bits_bf000000<>+0(SB), Y5
+	VFMADD213PS  Y5, Y3, Y4
+	VBROADCASTSS bits_3f800000<>+0(SB), Y5
+	VFMADD213PS  Y5, Y3, Y4
+	VCVTPS2DQ    Y2, Y2
+	VBROADCASTSS bits_1<>+0(SB), Y3
+	VPADDD       Y3, Y2, Y2
+	VPSLLD       $0x1f, Y2, Y3
+	VBLENDVPS    Y3, Y4, Y1, Y1
+	VPSLLD       $0x1e, Y2, Y2
+	VBROADCASTSS bits_80000000<>+0(SB), Y3
+	VANDPS       Y3, Y2, Y2
+	VXORPS       Y2, Y1, Y1
+	VMASKMOVPS   Y1, Y0, (R10)
+
+l4:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
 // func copyF64AVX2(b *byte)
 // Requires: AVX, MMX+
 TEXT ·copyF64AVX2(SB), NOSPLIT, $192-8
@@ -4839,6 +5515,7 @@ TEXT ·copyF64AVX2(SB), NOSPLIT, $192-8
 	NEGQ    AX
 	VMOVUPS (CX)(AX*8), Y0
 	XORQ    AX, AX
+	JMP     constants
 
 row:
 	MOVQ         AX, R10
@@ -4911,6 +5588,9 @@ l6:
 	VZEROUPPER
 	RET
 
+constants:
+	JMP row
+
 // func negF64AVX2(b *byte)
 // Requires: AVX, MMX+
 TEXT ·negF64AVX2(SB), NOSPLIT, $192-8
@@ -4926,6 +5606,7 @@ TEXT ·negF64AVX2(SB), NOSPLIT, $192-8
 	NEGQ    AX
 	VMOVUPS (CX)(AX*8), Y0
 	XORQ    AX, AX
+	JMP     constants
 
 row:
 	MOVQ         AX, R10
@@ -5009,6 +5690,9 @@ l6:
 	JLT  row
 	VZEROUPPER
 	RET
+
+constants:
+	JMP row
 
 DATA bits_8000000000000000<>+0(SB)/8, $0x8000000000000000
 GLOBL bits_8000000000000000<>(SB), RODATA|NOPTR, $8
@@ -5028,6 +5712,7 @@ TEXT ·absF64AVX2(SB), NOSPLIT, $192-8
 	NEGQ    AX
 	VMOVUPS (CX)(AX*8), Y0
 	XORQ    AX, AX
+	JMP     constants
 
 row:
 	MOVQ         AX, R10
@@ -5112,6 +5797,9 @@ l6:
 	VZEROUPPER
 	RET
 
+constants:
+	JMP row
+
 // func sqrtF64AVX2(b *byte)
 // Requires: AVX, MMX+
 TEXT ·sqrtF64AVX2(SB), NOSPLIT, $192-8
@@ -5127,6 +5815,7 @@ TEXT ·sqrtF64AVX2(SB), NOSPLIT, $192-8
 	NEGQ    AX
 	VMOVUPS (CX)(AX*8), Y0
 	XORQ    AX, AX
+	JMP     constants
 
 row:
 	MOVQ         AX, R10
@@ -5171,6 +5860,9 @@ l4:
 	VZEROUPPER
 	RET
 
+constants:
+	JMP row
+
 // func rsqrtF64AVX2(b *byte)
 // Requires: AVX, MMX+
 TEXT ·rsqrtF64AVX2(SB), NOSPLIT, $192-8
@@ -5186,6 +5878,7 @@ TEXT ·rsqrtF64AVX2(SB), NOSPLIT, $192-8
 	NEGQ    AX
 	VMOVUPS (CX)(AX*8), Y0
 	XORQ    AX, AX
+	JMP     constants
 
 row:
 	MOVQ         AX, R10
@@ -5234,6 +5927,9 @@ l4:
 	VZEROUPPER
 	RET
 
+constants:
+	JMP row
+
 DATA bits_3ff0000000000000<>+0(SB)/8, $0x3ff0000000000000
 GLOBL bits_3ff0000000000000<>(SB), RODATA|NOPTR, $8
 
@@ -5252,6 +5948,7 @@ TEXT ·floorF64AVX2(SB), NOSPLIT, $192-8
 	NEGQ    AX
 	VMOVUPS (CX)(AX*8), Y0
 	XORQ    AX, AX
+	JMP     constants
 
 row:
 	MOVQ         AX, R10
@@ -5330,6 +6027,9 @@ l6:
 	VZEROUPPER
 	RET
 
+constants:
+	JMP row
+
 // func expF64AVX2(b *byte)
 // Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·expF64AVX2(SB), NOSPLIT, $192-8
@@ -5345,6 +6045,7 @@ TEXT ·expF64AVX2(SB), NOSPLIT, $192-8
 	NEGQ    AX
 	VMOVUPS (CX)(AX*8), Y0
 	XORQ    AX, AX
+	JMP     constants
 
 row:
 	MOVQ         AX, R10
@@ -5386,6 +6087,7 @@ l2:
 	VFNMADD231PD Y5, Y3, Y1
 	VBROADCASTSD bits_0<>+0(SB), Y4
 	VBROADCASTSD bits_3de6124613a86d0a<>+0(SB), Y5
+	VMOVAPS      Y5, Y5
 	VBROADCASTSD bits_3e21eed8eff8d898<>+0(SB), Y6
 	VFMADD213PD  Y6, Y1, Y5
 	VBROADCASTSD bits_3e5ae64567f544e4<>+0(SB), Y6
@@ -5451,6 +6153,7 @@ l3:
 	VFNMADD231PD Y5, Y3, Y1
 	VBROADCASTSD bits_0<>+0(SB), Y4
 	VBROADCASTSD bits_3de6124613a86d0a<>+0(SB), Y5
+	VMOVAPS      Y5, Y5
 	VBROADCASTSD bits_3e21eed8eff8d898<>+0(SB), Y6
 	VFMADD213PD  Y6, Y1, Y5
 	VBROADCASTSD bits_3e5ae64567f544e4<>+0(SB), Y6
@@ -5498,6 +6201,9 @@ l4:
 	JLT  row
 	VZEROUPPER
 	RET
+
+constants:
+	JMP row
 
 DATA bits_c087500000000000<>+0(SB)/8, $0xc087500000000000
 GLOBL bits_c087500000000000<>(SB), RODATA|NOPTR, $8
@@ -5568,6 +6274,7 @@ TEXT ·sigmoidF64AVX2(SB), NOSPLIT, $192-8
 	NEGQ    AX
 	VMOVUPS (CX)(AX*8), Y0
 	XORQ    AX, AX
+	JMP     constants
 
 row:
 	MOVQ         AX, R10
@@ -5611,6 +6318,7 @@ l2:
 	VFNMADD231PD Y6, Y4, Y2
 	VBROADCASTSD bits_0<>+0(SB), Y5
 	VBROADCASTSD bits_3de6124613a86d0a<>+0(SB), Y6
+	VMOVAPS      Y6, Y6
 	VBROADCASTSD bits_3e21eed8eff8d898<>+0(SB), Y7
 	VFMADD213PD  Y7, Y2, Y6
 	VBROADCASTSD bits_3e5ae64567f544e4<>+0(SB), Y7
@@ -5684,6 +6392,7 @@ l3:
 	VFNMADD231PD Y6, Y4, Y2
 	VBROADCASTSD bits_0<>+0(SB), Y5
 	VBROADCASTSD bits_3de6124613a86d0a<>+0(SB), Y6
+	VMOVAPS      Y6, Y6
 	VBROADCASTSD bits_3e21eed8eff8d898<>+0(SB), Y7
 	VFMADD213PD  Y7, Y2, Y6
 	VBROADCASTSD bits_3e5ae64567f544e4<>+0(SB), Y7
@@ -5738,6 +6447,200 @@ l4:
 	VZEROUPPER
 	RET
 
+constants:
+	JMP row
+
+// func expsubF64AVX2(b *byte)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·expsubF64AVX2(SB), NOSPLIT, $256-8
+	MOVQ    b+0(FP), BX
+	LEAQ    63(SP), DX
+	ANDQ    $-64, DX
+	IMUL3Q  $0x04, 56(BX), DI
+	IMUL3Q  $0x04, 80(BX), R9
+	IMUL3Q  $0x04, 128(BX), R11
+	MOVQ    112(BX), R10
+	MOVQ    8(BX), AX
+	ANDQ    $0x03, AX
+	LEAQ    window<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*8), Y0
+	XORQ    AX, AX
+	JMP     constants
+
+row:
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Y1
+	LEAQ         64(DX), SI
+	VMOVUPS      Y1, (SI)
+
+l1:
+	MOVQ         AX, R8
+	IMULQ        72(BX), R8
+	ADDQ         64(BX), R8
+	TESTQ        R9, R9
+	JNZ          l2
+	VBROADCASTSD (R8), Y1
+	LEAQ         128(DX), R8
+	VMOVUPS      Y1, (R8)
+
+l2:
+	MOVQ 8(BX), CX
+	SUBQ $0x04, CX
+	JLT  l4
+
+l3:
+	PREFETCHT0   (R10)
+	ADDQ         R11, R10
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VMOVUPS      (R8), Y2
+	ADDQ         R9, R8
+	VSUBPD       Y2, Y1, Y1
+	VBROADCASTSD bits_c087500000000000<>+0(SB), Y2
+	VCMPPD       $0x11, Y2, Y1, Y2
+	VBROADCASTSD bits_0<>+0(SB), Y3
+	VBROADCASTSD bits_4086300000000000<>+0(SB), Y4
+	VMINPD       Y1, Y4, Y1
+	VBLENDVPD    Y2, Y3, Y1, Y1
+	VBROADCASTSD bits_3ff71547652b82fe<>+0(SB), Y3
+	VMULPD       Y3, Y1, Y3
+	VROUNDPD     $0x08, Y3, Y3
+	VBROADCASTSD bits_3fe62e42fee00000<>+0(SB), Y4
+	VBROADCASTSD bits_3dea39ef35793c76<>+0(SB), Y5
+	VMOVAPS      Y1, Y1
+	VFNMADD231PD Y4, Y3, Y1
+	VMOVAPS      Y1, Y1
+	VFNMADD231PD Y5, Y3, Y1
+	VBROADCASTSD bits_0<>+0(SB), Y4
+	VBROADCASTSD bits_3de6124613a86d0a<>+0(SB), Y5
+	VMOVAPS      Y5, Y5
+	VBROADCASTSD bits_3e21eed8eff8d898<>+0(SB), Y6
+	VFMADD213PD  Y6, Y1, Y5
+	VBROADCASTSD bits_3e5ae64567f544e4<>+0(SB), Y6
+	VFMADD213PD  Y6, Y1, Y5
+	VBROADCASTSD bits_3e927e4fb7789f5d<>+0(SB), Y6
+	VFMADD213PD  Y6, Y1, Y5
+	VBROADCASTSD bits_3ec71de3a556c734<>+0(SB), Y6
+	VFMADD213PD  Y6, Y1, Y5
+	VBROADCASTSD bits_3efa01a01a01a01a<>+0(SB), Y6
+	VFMADD213PD  Y6, Y1, Y5
+	VBROADCASTSD bits_3f2a01a01a01a01a<>+0(SB), Y6
+	VFMADD213PD  Y6, Y1, Y5
+	VBROADCASTSD bits_3f56c16c16c16c17<>+0(SB), Y6
+	VFMADD213PD  Y6, Y1, Y5
+	VBROADCASTSD bits_3f81111111111111<>+0(SB), Y6
+	VFMADD213PD  Y6, Y1, Y5
+	VBROADCASTSD bits_3fa5555555555555<>+0(SB), Y6
+	VFMADD213PD  Y6, Y1, Y5
+	VBROADCASTSD bits_3fc5555555555555<>+0(SB), Y6
+	VFMADD213PD  Y6, Y1, Y5
+	VBROADCASTSD bits_3fe0000000000000<>+0(SB), Y6
+	VFMADD213PD  Y6, Y1, Y5
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Y6
+	VFMADD213PD  Y6, Y1, Y5
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Y6
+	VFMADD213PD  Y6, Y1, Y5
+	VBROADCASTSD bits_3fe0000000000000<>+0(SB), Y1
+	VMULPD       Y1, Y3, Y1
+	VROUNDPD     $0x09, Y1, Y1
+	VBROADCASTSD bits_43300000000003ff<>+0(SB), Y6
+	VADDPD       Y6, Y1, Y6
+	VPSLLQ       $0x34, Y6, Y6
+	VMULPD       Y6, Y5, Y5
+	VSUBPD       Y1, Y3, Y1
+	VBROADCASTSD bits_43300000000003ff<>+0(SB), Y3
+	VADDPD       Y3, Y1, Y1
+	VPSLLQ       $0x34, Y1, Y1
+	VMULPD       Y1, Y5, Y1
+	VBLENDVPD    Y2, Y4, Y1, Y1
+	VMOVUPS      Y1, (R12)
+	ADDQ         $0x00000020, R12
+	SUBQ         $0x04, CX
+	JGE          l3
+
+l4:
+	ADDQ         $0x04, CX
+	JZ           l5
+	VMASKMOVPS   (SI), Y0, Y1
+	VMASKMOVPS   (R8), Y0, Y2
+	VSUBPD       Y2, Y1, Y1
+	VBROADCASTSD bits_c087500000000000<>+0(SB), Y2
+	VCMPPD       $0x11, Y2, Y1, Y2
+	VBROADCASTSD bits_0<>+0(SB), Y3
+	VBROADCASTSD bits_4086300000000000<>+0(SB), Y4
+	VMINPD       Y1, Y4, Y1
+	VBLENDVPD    Y2, Y3, Y1, Y1
+	VBROADCASTSD bits_3ff71547652b82fe<>+0(SB), Y3
+	VMULPD       Y3, Y1, Y3
+	VROUNDPD     $0x08, Y3, Y3
+	VBROADCASTSD bits_3fe62e42fee00000<>+0(SB), Y4
+	VBROADCASTSD bits_3dea39ef35793c76<>+0(SB), Y5
+	VMOVAPS      Y1, Y1
+	VFNMADD231PD Y4, Y3, Y1
+	VMOVAPS      Y1, Y1
+	VFNMADD231PD Y5, Y3, Y1
+	VBROADCASTSD bits_0<>+0(SB), Y4
+	VBROADCASTSD bits_3de6124613a86d0a<>+0(SB), Y5
+	VMOVAPS      Y5, Y5
+	VBROADCASTSD bits_3e21eed8eff8d898<>+0(SB), Y6
+	VFMADD213PD  Y6, Y1, Y5
+	VBROADCASTSD bits_3e5ae64567f544e4<>+0(SB), Y6
+	VFMADD213PD  Y6, Y1, Y5
+	VBROADCASTSD bits_3e927e4fb7789f5d<>+0(SB), Y6
+	VFMADD213PD  Y6, Y1, Y5
+	VBROADCASTSD bits_3ec71de3a556c734<>+0(SB), Y6
+	VFMADD213PD  Y6, Y1, Y5
+	VBROADCASTSD bits_3efa01a01a01a01a<>+0(SB), Y6
+	VFMADD213PD  Y6, Y1, Y5
+	VBROADCASTSD bits_3f2a01a01a01a01a<>+0(SB), Y6
+	VFMADD213PD  Y6, Y1, Y5
+	VBROADCASTSD bits_3f56c16c16c16c17<>+0(SB), Y6
+	VFMADD213PD  Y6, Y1, Y5
+	VBROADCASTSD bits_3f81111111111111<>+0(SB), Y6
+	VFMADD213PD  Y6, Y1, Y5
+	VBROADCASTSD bits_3fa5555555555555<>+0(SB), Y6
+	VFMADD213PD  Y6, Y1, Y5
+	VBROADCASTSD bits_3fc5555555555555<>+0(SB), Y6
+	VFMADD213PD  Y6, Y1, Y5
+	VBROADCASTSD bits_3fe0000000000000<>+0(SB), Y6
+	VFMADD213PD  Y6, Y1, Y5
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Y6
+	VFMADD213PD  Y6, Y1, Y5
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Y6
+	VFMADD213PD  Y6, Y1, Y5
+	VBROADCASTSD bits_3fe0000000000000<>+0(SB), Y1
+	VMULPD       Y1, Y3, Y1
+	VROUNDPD     $0x09, Y1, Y1
+	VBROADCASTSD bits_43300000000003ff<>+0(SB), Y6
+	VADDPD       Y6, Y1, Y6
+	VPSLLQ       $0x34, Y6, Y6
+	VMULPD       Y6, Y5, Y5
+	VSUBPD       Y1, Y3, Y1
+	VBROADCASTSD bits_43300000000003ff<>+0(SB), Y3
+	VADDPD       Y3, Y1, Y1
+	VPSLLQ       $0x34, Y1, Y1
+	VMULPD       Y1, Y5, Y1
+	VBLENDVPD    Y2, Y4, Y1, Y1
+	VMASKMOVPS   Y1, Y0, (R12)
+
+l5:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
 // func addF64AVX2(b *byte)
 // Requires: AVX, MMX+
 TEXT ·addF64AVX2(SB), NOSPLIT, $256-8
@@ -5754,6 +6657,7 @@ TEXT ·addF64AVX2(SB), NOSPLIT, $256-8
 	NEGQ    AX
 	VMOVUPS (CX)(AX*8), Y0
 	XORQ    AX, AX
+	JMP     constants
 
 row:
 	MOVQ         AX, R12
@@ -5852,6 +6756,9 @@ l7:
 	JLT  row
 	VZEROUPPER
 	RET
+
+constants:
+	JMP row
 
 // func subF64AVX2(b *byte)
 // Requires: AVX, MMX+
@@ -5869,6 +6776,7 @@ TEXT ·subF64AVX2(SB), NOSPLIT, $256-8
 	NEGQ    AX
 	VMOVUPS (CX)(AX*8), Y0
 	XORQ    AX, AX
+	JMP     constants
 
 row:
 	MOVQ         AX, R12
@@ -5967,6 +6875,9 @@ l7:
 	JLT  row
 	VZEROUPPER
 	RET
+
+constants:
+	JMP row
 
 // func mulF64AVX2(b *byte)
 // Requires: AVX, MMX+
@@ -5984,6 +6895,7 @@ TEXT ·mulF64AVX2(SB), NOSPLIT, $256-8
 	NEGQ    AX
 	VMOVUPS (CX)(AX*8), Y0
 	XORQ    AX, AX
+	JMP     constants
 
 row:
 	MOVQ         AX, R12
@@ -6083,6 +6995,9 @@ l7:
 	VZEROUPPER
 	RET
 
+constants:
+	JMP row
+
 // func divF64AVX2(b *byte)
 // Requires: AVX, MMX+
 TEXT ·divF64AVX2(SB), NOSPLIT, $256-8
@@ -6099,6 +7014,7 @@ TEXT ·divF64AVX2(SB), NOSPLIT, $256-8
 	NEGQ    AX
 	VMOVUPS (CX)(AX*8), Y0
 	XORQ    AX, AX
+	JMP     constants
 
 row:
 	MOVQ         AX, R12
@@ -6156,6 +7072,9 @@ l5:
 	VZEROUPPER
 	RET
 
+constants:
+	JMP row
+
 // func maximumF64AVX2(b *byte)
 // Requires: AVX, MMX+
 TEXT ·maximumF64AVX2(SB), NOSPLIT, $256-8
@@ -6172,6 +7091,7 @@ TEXT ·maximumF64AVX2(SB), NOSPLIT, $256-8
 	NEGQ    AX
 	VMOVUPS (CX)(AX*8), Y0
 	XORQ    AX, AX
+	JMP     constants
 
 row:
 	MOVQ         AX, R12
@@ -6282,6 +7202,9 @@ l7:
 	JLT  row
 	VZEROUPPER
 	RET
+
+constants:
+	JMP row
 
 // func minimumF64AVX2(b *byte)
 // Requires: AVX, MMX+
@@ -6299,6 +7222,7 @@ TEXT ·minimumF64AVX2(SB), NOSPLIT, $256-8
 	NEGQ    AX
 	VMOVUPS (CX)(AX*8), Y0
 	XORQ    AX, AX
+	JMP     constants
 
 row:
 	MOVQ         AX, R12
@@ -6409,6 +7333,9 @@ l7:
 	JLT  row
 	VZEROUPPER
 	RET
+
+constants:
+	JMP row
 
 // func muladdF64AVX2(b *byte)
 // Requires: AVX, FMA3, MMX+
@@ -6427,6 +7354,7 @@ TEXT ·muladdF64AVX2(SB), NOSPLIT, $320-8
 	NEGQ    AX
 	VMOVUPS (CX)(AX*8), Y0
 	XORQ    AX, AX
+	JMP     constants
 
 row:
 	MOVQ         AX, R14
@@ -6552,6 +7480,9 @@ l8:
 	JLT  row
 	VZEROUPPER
 	RET
+
+constants:
+	JMP row
 
 // func mulsubF64AVX2(b *byte)
 // Requires: AVX, FMA3, MMX+
@@ -6570,6 +7501,7 @@ TEXT ·mulsubF64AVX2(SB), NOSPLIT, $320-8
 	NEGQ    AX
 	VMOVUPS (CX)(AX*8), Y0
 	XORQ    AX, AX
+	JMP     constants
 
 row:
 	MOVQ         AX, R14
@@ -6696,6 +7628,9 @@ l8:
 	VZEROUPPER
 	RET
 
+constants:
+	JMP row
+
 // func negmuladdF64AVX2(b *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·negmuladdF64AVX2(SB), NOSPLIT, $320-8
@@ -6713,6 +7648,7 @@ TEXT ·negmuladdF64AVX2(SB), NOSPLIT, $320-8
 	NEGQ    AX
 	VMOVUPS (CX)(AX*8), Y0
 	XORQ    AX, AX
+	JMP     constants
 
 row:
 	MOVQ         AX, R14
@@ -6839,6 +7775,9 @@ l8:
 	VZEROUPPER
 	RET
 
+constants:
+	JMP row
+
 // func sumF64AVX2(b *byte)
 // Requires: AVX, AVX2, MMX+
 TEXT ·sumF64AVX2(SB), NOSPLIT, $192-8
@@ -6854,6 +7793,7 @@ TEXT ·sumF64AVX2(SB), NOSPLIT, $192-8
 	NEGQ    AX
 	VMOVUPS (CX)(AX*8), Y0
 	XORQ    AX, AX
+	JMP     constants
 
 row:
 	MOVQ         AX, R10
@@ -6871,19 +7811,14 @@ row:
 l1:
 	MOVQ         8(BX), CX
 	VBROADCASTSD bits_0<>+0(SB), Y1
-	VBROADCASTSD bits_0<>+0(SB), Y2
-	VBROADCASTSD bits_0<>+0(SB), Y3
-	VBROADCASTSD bits_0<>+0(SB), Y4
+	VMOVAPS      Y1, Y2
+	VMOVAPS      Y1, Y3
+	VMOVAPS      Y1, Y4
+	VMOVAPS      Y1, Y1
 	SUBQ         $0x10, CX
 	JLT          l3
 
 l2:
-	PREFETCHT0 (R8)
-	ADDQ       R9, R8
-	VMOVUPS    (SI), Y5
-	ADDQ       DI, SI
-	VADDPD     Y5, Y1, Y1
-	VMOVAPS    Y1, Y1
 	PREFETCHT0 (R8)
 	ADDQ       R9, R8
 	VMOVUPS    (SI), Y5
@@ -6902,6 +7837,12 @@ l2:
 	ADDQ       DI, SI
 	VADDPD     Y5, Y4, Y4
 	VMOVAPS    Y4, Y4
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y5
+	ADDQ       DI, SI
+	VADDPD     Y5, Y1, Y1
+	VMOVAPS    Y1, Y1
 	SUBQ       $0x10, CX
 	JGE        l2
 
@@ -6915,8 +7856,8 @@ l4:
 	ADDQ       R9, R8
 	VMOVUPS    (SI), Y5
 	ADDQ       DI, SI
-	VADDPD     Y5, Y1, Y1
-	VMOVAPS    Y1, Y1
+	VADDPD     Y5, Y2, Y2
+	VMOVAPS    Y2, Y2
 	SUBQ       $0x04, CX
 	JGE        l4
 
@@ -6924,14 +7865,14 @@ l5:
 	ADDQ       $0x04, CX
 	JZ         l6
 	VMASKMOVPS (SI), Y0, Y5
-	VADDPD     Y5, Y2, Y5
-	VBLENDVPD  Y0, Y5, Y2, Y2
-	VMOVAPS    Y2, Y2
+	VADDPD     Y5, Y3, Y5
+	VBLENDVPD  Y0, Y5, Y3, Y3
+	VMOVAPS    Y3, Y3
 
 l6:
-	VADDPD    Y2, Y1, Y1
-	VADDPD    Y4, Y3, Y2
-	VADDPD    Y2, Y1, Y1
+	VADDPD    Y3, Y2, Y2
+	VADDPD    Y1, Y4, Y1
+	VADDPD    Y1, Y2, Y1
 	VPERMPD   $0x4e, Y1, Y2
 	VADDPD    Y2, Y1, Y1
 	VPERMILPS $0x4e, Y1, Y2
@@ -6942,6 +7883,9 @@ l6:
 	JLT       row
 	VZEROUPPER
 	RET
+
+constants:
+	JMP row
 
 // func dotF64AVX2(b *byte)
 // Requires: AVX, AVX2, FMA3, MMX+
@@ -6959,6 +7903,7 @@ TEXT ·dotF64AVX2(SB), NOSPLIT, $256-8
 	NEGQ    AX
 	VMOVUPS (CX)(AX*8), Y0
 	XORQ    AX, AX
+	JMP     constants
 
 row:
 	MOVQ         AX, R12
@@ -6986,22 +7931,14 @@ l1:
 l2:
 	MOVQ         8(BX), CX
 	VBROADCASTSD bits_0<>+0(SB), Y1
-	VBROADCASTSD bits_0<>+0(SB), Y2
-	VBROADCASTSD bits_0<>+0(SB), Y3
-	VBROADCASTSD bits_0<>+0(SB), Y4
+	VMOVAPS      Y1, Y2
+	VMOVAPS      Y1, Y3
+	VMOVAPS      Y1, Y4
+	VMOVAPS      Y1, Y1
 	SUBQ         $0x10, CX
 	JLT          l4
 
 l3:
-	PREFETCHT0  (R10)
-	ADDQ        R11, R10
-	VMOVUPS     (SI), Y5
-	ADDQ        DI, SI
-	VMOVUPS     (R8), Y6
-	ADDQ        R9, R8
-	VMOVAPS     Y1, Y1
-	VFMADD231PD Y6, Y5, Y1
-	VMOVAPS     Y1, Y1
 	PREFETCHT0  (R10)
 	ADDQ        R11, R10
 	VMOVUPS     (SI), Y5
@@ -7029,6 +7966,15 @@ l3:
 	VMOVAPS     Y4, Y4
 	VFMADD231PD Y6, Y5, Y4
 	VMOVAPS     Y4, Y4
+	PREFETCHT0  (R10)
+	ADDQ        R11, R10
+	VMOVUPS     (SI), Y5
+	ADDQ        DI, SI
+	VMOVUPS     (R8), Y6
+	ADDQ        R9, R8
+	VMOVAPS     Y1, Y1
+	VFMADD231PD Y6, Y5, Y1
+	VMOVAPS     Y1, Y1
 	SUBQ        $0x10, CX
 	JGE         l3
 
@@ -7044,9 +7990,9 @@ l5:
 	ADDQ        DI, SI
 	VMOVUPS     (R8), Y6
 	ADDQ        R9, R8
-	VMOVAPS     Y1, Y1
-	VFMADD231PD Y6, Y5, Y1
-	VMOVAPS     Y1, Y1
+	VMOVAPS     Y2, Y2
+	VFMADD231PD Y6, Y5, Y2
+	VMOVAPS     Y2, Y2
 	SUBQ        $0x04, CX
 	JGE         l5
 
@@ -7055,15 +8001,15 @@ l6:
 	JZ          l7
 	VMASKMOVPS  (SI), Y0, Y5
 	VMASKMOVPS  (R8), Y0, Y6
-	VMOVAPS     Y2, Y7
+	VMOVAPS     Y3, Y7
 	VFMADD231PD Y6, Y5, Y7
-	VBLENDVPD   Y0, Y7, Y2, Y2
-	VMOVAPS     Y2, Y2
+	VBLENDVPD   Y0, Y7, Y3, Y3
+	VMOVAPS     Y3, Y3
 
 l7:
-	VADDPD    Y2, Y1, Y1
-	VADDPD    Y4, Y3, Y2
-	VADDPD    Y2, Y1, Y1
+	VADDPD    Y3, Y2, Y2
+	VADDPD    Y1, Y4, Y1
+	VADDPD    Y1, Y2, Y1
 	VPERMPD   $0x4e, Y1, Y2
 	VADDPD    Y2, Y1, Y1
 	VPERMILPS $0x4e, Y1, Y2
@@ -7074,6 +8020,9 @@ l7:
 	JLT       row
 	VZEROUPPER
 	RET
+
+constants:
+	JMP row
 
 // func maxF64AVX2(b *byte)
 // Requires: AVX, AVX2, MMX+
@@ -7090,6 +8039,7 @@ TEXT ·maxF64AVX2(SB), NOSPLIT, $192-8
 	NEGQ    AX
 	VMOVUPS (CX)(AX*8), Y0
 	XORQ    AX, AX
+	JMP     constants
 
 row:
 	MOVQ         AX, R10
@@ -7107,21 +8057,14 @@ row:
 l1:
 	MOVQ         8(BX), CX
 	VBROADCASTSD bits_fff0000000000000<>+0(SB), Y1
-	VBROADCASTSD bits_fff0000000000000<>+0(SB), Y2
-	VBROADCASTSD bits_fff0000000000000<>+0(SB), Y3
-	VBROADCASTSD bits_fff0000000000000<>+0(SB), Y4
+	VMOVAPS      Y1, Y2
+	VMOVAPS      Y1, Y3
+	VMOVAPS      Y1, Y4
+	VMOVAPS      Y1, Y1
 	SUBQ         $0x10, CX
 	JLT          l3
 
 l2:
-	PREFETCHT0 (R8)
-	ADDQ       R9, R8
-	VMOVUPS    (SI), Y5
-	ADDQ       DI, SI
-	VMAXPD     Y1, Y5, Y1
-	VCMPPD     $0x03, Y5, Y5, Y6
-	VBLENDVPD  Y6, Y5, Y1, Y1
-	VMOVAPS    Y1, Y1
 	PREFETCHT0 (R8)
 	ADDQ       R9, R8
 	VMOVUPS    (SI), Y5
@@ -7146,6 +8089,14 @@ l2:
 	VCMPPD     $0x03, Y5, Y5, Y6
 	VBLENDVPD  Y6, Y5, Y4, Y4
 	VMOVAPS    Y4, Y4
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y5
+	ADDQ       DI, SI
+	VMAXPD     Y1, Y5, Y1
+	VCMPPD     $0x03, Y5, Y5, Y6
+	VBLENDVPD  Y6, Y5, Y1, Y1
+	VMOVAPS    Y1, Y1
 	SUBQ       $0x10, CX
 	JGE        l2
 
@@ -7159,10 +8110,10 @@ l4:
 	ADDQ       R9, R8
 	VMOVUPS    (SI), Y5
 	ADDQ       DI, SI
-	VMAXPD     Y1, Y5, Y1
+	VMAXPD     Y2, Y5, Y2
 	VCMPPD     $0x03, Y5, Y5, Y6
-	VBLENDVPD  Y6, Y5, Y1, Y1
-	VMOVAPS    Y1, Y1
+	VBLENDVPD  Y6, Y5, Y2, Y2
+	VMOVAPS    Y2, Y2
 	SUBQ       $0x04, CX
 	JGE        l4
 
@@ -7170,22 +8121,22 @@ l5:
 	ADDQ       $0x04, CX
 	JZ         l6
 	VMASKMOVPS (SI), Y0, Y5
-	VMAXPD     Y2, Y5, Y6
+	VMAXPD     Y3, Y5, Y6
 	VCMPPD     $0x03, Y5, Y5, Y7
 	VBLENDVPD  Y7, Y5, Y6, Y5
-	VBLENDVPD  Y0, Y5, Y2, Y2
-	VMOVAPS    Y2, Y2
+	VBLENDVPD  Y0, Y5, Y3, Y3
+	VMOVAPS    Y3, Y3
 
 l6:
-	VMAXPD    Y1, Y2, Y1
-	VCMPPD    $0x03, Y2, Y2, Y5
-	VBLENDVPD Y5, Y2, Y1, Y1
-	VMAXPD    Y3, Y4, Y2
-	VCMPPD    $0x03, Y4, Y4, Y3
-	VBLENDVPD Y3, Y4, Y2, Y2
-	VMAXPD    Y1, Y2, Y1
-	VCMPPD    $0x03, Y2, Y2, Y3
-	VBLENDVPD Y3, Y2, Y1, Y1
+	VMAXPD    Y2, Y3, Y2
+	VCMPPD    $0x03, Y3, Y3, Y5
+	VBLENDVPD Y5, Y3, Y2, Y2
+	VMAXPD    Y4, Y1, Y3
+	VCMPPD    $0x03, Y1, Y1, Y4
+	VBLENDVPD Y4, Y1, Y3, Y1
+	VMAXPD    Y2, Y1, Y2
+	VCMPPD    $0x03, Y1, Y1, Y3
+	VBLENDVPD Y3, Y1, Y2, Y1
 	VPERMPD   $0x4e, Y1, Y2
 	VMAXPD    Y1, Y2, Y1
 	VCMPPD    $0x03, Y2, Y2, Y3
@@ -7200,6 +8151,9 @@ l6:
 	JLT       row
 	VZEROUPPER
 	RET
+
+constants:
+	JMP row
 
 DATA bits_fff0000000000000<>+0(SB)/8, $0xfff0000000000000
 GLOBL bits_fff0000000000000<>(SB), RODATA|NOPTR, $8
@@ -7219,6 +8173,7 @@ TEXT ·minF64AVX2(SB), NOSPLIT, $192-8
 	NEGQ    AX
 	VMOVUPS (CX)(AX*8), Y0
 	XORQ    AX, AX
+	JMP     constants
 
 row:
 	MOVQ         AX, R10
@@ -7236,21 +8191,14 @@ row:
 l1:
 	MOVQ         8(BX), CX
 	VBROADCASTSD bits_7ff0000000000000<>+0(SB), Y1
-	VBROADCASTSD bits_7ff0000000000000<>+0(SB), Y2
-	VBROADCASTSD bits_7ff0000000000000<>+0(SB), Y3
-	VBROADCASTSD bits_7ff0000000000000<>+0(SB), Y4
+	VMOVAPS      Y1, Y2
+	VMOVAPS      Y1, Y3
+	VMOVAPS      Y1, Y4
+	VMOVAPS      Y1, Y1
 	SUBQ         $0x10, CX
 	JLT          l3
 
 l2:
-	PREFETCHT0 (R8)
-	ADDQ       R9, R8
-	VMOVUPS    (SI), Y5
-	ADDQ       DI, SI
-	VMINPD     Y1, Y5, Y1
-	VCMPPD     $0x03, Y5, Y5, Y6
-	VBLENDVPD  Y6, Y5, Y1, Y1
-	VMOVAPS    Y1, Y1
 	PREFETCHT0 (R8)
 	ADDQ       R9, R8
 	VMOVUPS    (SI), Y5
@@ -7275,6 +8223,14 @@ l2:
 	VCMPPD     $0x03, Y5, Y5, Y6
 	VBLENDVPD  Y6, Y5, Y4, Y4
 	VMOVAPS    Y4, Y4
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y5
+	ADDQ       DI, SI
+	VMINPD     Y1, Y5, Y1
+	VCMPPD     $0x03, Y5, Y5, Y6
+	VBLENDVPD  Y6, Y5, Y1, Y1
+	VMOVAPS    Y1, Y1
 	SUBQ       $0x10, CX
 	JGE        l2
 
@@ -7288,10 +8244,10 @@ l4:
 	ADDQ       R9, R8
 	VMOVUPS    (SI), Y5
 	ADDQ       DI, SI
-	VMINPD     Y1, Y5, Y1
+	VMINPD     Y2, Y5, Y2
 	VCMPPD     $0x03, Y5, Y5, Y6
-	VBLENDVPD  Y6, Y5, Y1, Y1
-	VMOVAPS    Y1, Y1
+	VBLENDVPD  Y6, Y5, Y2, Y2
+	VMOVAPS    Y2, Y2
 	SUBQ       $0x04, CX
 	JGE        l4
 
@@ -7299,22 +8255,22 @@ l5:
 	ADDQ       $0x04, CX
 	JZ         l6
 	VMASKMOVPS (SI), Y0, Y5
-	VMINPD     Y2, Y5, Y6
+	VMINPD     Y3, Y5, Y6
 	VCMPPD     $0x03, Y5, Y5, Y7
 	VBLENDVPD  Y7, Y5, Y6, Y5
-	VBLENDVPD  Y0, Y5, Y2, Y2
-	VMOVAPS    Y2, Y2
+	VBLENDVPD  Y0, Y5, Y3, Y3
+	VMOVAPS    Y3, Y3
 
 l6:
-	VMINPD    Y1, Y2, Y1
-	VCMPPD    $0x03, Y2, Y2, Y5
-	VBLENDVPD Y5, Y2, Y1, Y1
-	VMINPD    Y3, Y4, Y2
-	VCMPPD    $0x03, Y4, Y4, Y3
-	VBLENDVPD Y3, Y4, Y2, Y2
-	VMINPD    Y1, Y2, Y1
-	VCMPPD    $0x03, Y2, Y2, Y3
-	VBLENDVPD Y3, Y2, Y1, Y1
+	VMINPD    Y2, Y3, Y2
+	VCMPPD    $0x03, Y3, Y3, Y5
+	VBLENDVPD Y5, Y3, Y2, Y2
+	VMINPD    Y4, Y1, Y3
+	VCMPPD    $0x03, Y1, Y1, Y4
+	VBLENDVPD Y4, Y1, Y3, Y1
+	VMINPD    Y2, Y1, Y2
+	VCMPPD    $0x03, Y1, Y1, Y3
+	VBLENDVPD Y3, Y1, Y2, Y1
 	VPERMPD   $0x4e, Y1, Y2
 	VMINPD    Y1, Y2, Y1
 	VCMPPD    $0x03, Y2, Y2, Y3
@@ -7329,6 +8285,9 @@ l6:
 	JLT       row
 	VZEROUPPER
 	RET
+
+constants:
+	JMP row
 
 DATA bits_7ff0000000000000<>+0(SB)/8, $0x7ff0000000000000
 GLOBL bits_7ff0000000000000<>(SB), RODATA|NOPTR, $8
@@ -7349,6 +8308,7 @@ TEXT ·copyF32AVX512(SB), NOSPLIT, $192-8
 	DECQ   CX
 	KMOVW  CX, K1
 	XORQ   AX, AX
+	JMP    constants
 
 row:
 	MOVQ         AX, R10
@@ -7421,6 +8381,9 @@ l6:
 	VZEROUPPER
 	RET
 
+constants:
+	JMP row
+
 // func negF32AVX512(b *byte)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·negF32AVX512(SB), NOSPLIT, $192-8
@@ -7437,6 +8400,7 @@ TEXT ·negF32AVX512(SB), NOSPLIT, $192-8
 	DECQ   CX
 	KMOVW  CX, K1
 	XORQ   AX, AX
+	JMP    constants
 
 row:
 	MOVQ         AX, R10
@@ -7457,37 +8421,33 @@ l1:
 	JLT  l3
 
 l2:
-	PREFETCHT0   (R8)
-	ADDQ         R9, R8
-	VMOVUPS      (SI), Z0
-	ADDQ         DI, SI
-	VBROADCASTSS bits_80000000<>+0(SB), Z1
-	VXORPS       Z1, Z0, Z0
-	VMOVUPS      Z0, (R10)
-	PREFETCHT0   (R8)
-	ADDQ         R9, R8
-	VMOVUPS      (SI), Z0
-	ADDQ         DI, SI
-	VBROADCASTSS bits_80000000<>+0(SB), Z1
-	VXORPS       Z1, Z0, Z0
-	VMOVUPS      Z0, 64(R10)
-	PREFETCHT0   (R8)
-	ADDQ         R9, R8
-	VMOVUPS      (SI), Z0
-	ADDQ         DI, SI
-	VBROADCASTSS bits_80000000<>+0(SB), Z1
-	VXORPS       Z1, Z0, Z0
-	VMOVUPS      Z0, 128(R10)
-	PREFETCHT0   (R8)
-	ADDQ         R9, R8
-	VMOVUPS      (SI), Z0
-	ADDQ         DI, SI
-	VBROADCASTSS bits_80000000<>+0(SB), Z1
-	VXORPS       Z1, Z0, Z0
-	VMOVUPS      Z0, 192(R10)
-	ADDQ         $0x00000100, R10
-	SUBQ         $0x40, CX
-	JGE          l2
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VXORPS     Z1, Z0, Z0
+	VMOVUPS    Z0, (R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VXORPS     Z1, Z0, Z0
+	VMOVUPS    Z0, 64(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VXORPS     Z1, Z0, Z0
+	VMOVUPS    Z0, 128(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VXORPS     Z1, Z0, Z0
+	VMOVUPS    Z0, 192(R10)
+	ADDQ       $0x00000100, R10
+	SUBQ       $0x40, CX
+	JGE        l2
 
 l3:
 	ADDQ $0x40, CX
@@ -7495,24 +8455,22 @@ l3:
 	JLT  l5
 
 l4:
-	PREFETCHT0   (R8)
-	ADDQ         R9, R8
-	VMOVUPS      (SI), Z0
-	ADDQ         DI, SI
-	VBROADCASTSS bits_80000000<>+0(SB), Z1
-	VXORPS       Z1, Z0, Z0
-	VMOVUPS      Z0, (R10)
-	ADDQ         $0x00000040, R10
-	SUBQ         $0x10, CX
-	JGE          l4
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VXORPS     Z1, Z0, Z0
+	VMOVUPS    Z0, (R10)
+	ADDQ       $0x00000040, R10
+	SUBQ       $0x10, CX
+	JGE        l4
 
 l5:
-	ADDQ         $0x10, CX
-	JZ           l6
-	VMOVUPS.Z    (SI), K1, Z0
-	VBROADCASTSS bits_80000000<>+0(SB), Z1
-	VXORPS       Z1, Z0, Z0
-	VMOVUPS      Z0, K1, (R10)
+	ADDQ      $0x10, CX
+	JZ        l6
+	VMOVUPS.Z (SI), K1, Z0
+	VXORPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (R10)
 
 l6:
 	INCQ AX
@@ -7520,6 +8478,10 @@ l6:
 	JLT  row
 	VZEROUPPER
 	RET
+
+constants:
+	VBROADCASTSS bits_80000000<>+0(SB), Z1
+	JMP          row
 
 // func absF32AVX512(b *byte)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
@@ -7537,6 +8499,7 @@ TEXT ·absF32AVX512(SB), NOSPLIT, $192-8
 	DECQ   CX
 	KMOVW  CX, K1
 	XORQ   AX, AX
+	JMP    constants
 
 row:
 	MOVQ         AX, R10
@@ -7557,37 +8520,33 @@ l1:
 	JLT  l3
 
 l2:
-	PREFETCHT0   (R8)
-	ADDQ         R9, R8
-	VMOVUPS      (SI), Z0
-	ADDQ         DI, SI
-	VBROADCASTSS bits_80000000<>+0(SB), Z1
-	VANDNPS      Z0, Z1, Z0
-	VMOVUPS      Z0, (R10)
-	PREFETCHT0   (R8)
-	ADDQ         R9, R8
-	VMOVUPS      (SI), Z0
-	ADDQ         DI, SI
-	VBROADCASTSS bits_80000000<>+0(SB), Z1
-	VANDNPS      Z0, Z1, Z0
-	VMOVUPS      Z0, 64(R10)
-	PREFETCHT0   (R8)
-	ADDQ         R9, R8
-	VMOVUPS      (SI), Z0
-	ADDQ         DI, SI
-	VBROADCASTSS bits_80000000<>+0(SB), Z1
-	VANDNPS      Z0, Z1, Z0
-	VMOVUPS      Z0, 128(R10)
-	PREFETCHT0   (R8)
-	ADDQ         R9, R8
-	VMOVUPS      (SI), Z0
-	ADDQ         DI, SI
-	VBROADCASTSS bits_80000000<>+0(SB), Z1
-	VANDNPS      Z0, Z1, Z0
-	VMOVUPS      Z0, 192(R10)
-	ADDQ         $0x00000100, R10
-	SUBQ         $0x40, CX
-	JGE          l2
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VANDNPS    Z0, Z1, Z0
+	VMOVUPS    Z0, (R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VANDNPS    Z0, Z1, Z0
+	VMOVUPS    Z0, 64(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VANDNPS    Z0, Z1, Z0
+	VMOVUPS    Z0, 128(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VANDNPS    Z0, Z1, Z0
+	VMOVUPS    Z0, 192(R10)
+	ADDQ       $0x00000100, R10
+	SUBQ       $0x40, CX
+	JGE        l2
 
 l3:
 	ADDQ $0x40, CX
@@ -7595,24 +8554,22 @@ l3:
 	JLT  l5
 
 l4:
-	PREFETCHT0   (R8)
-	ADDQ         R9, R8
-	VMOVUPS      (SI), Z0
-	ADDQ         DI, SI
-	VBROADCASTSS bits_80000000<>+0(SB), Z1
-	VANDNPS      Z0, Z1, Z0
-	VMOVUPS      Z0, (R10)
-	ADDQ         $0x00000040, R10
-	SUBQ         $0x10, CX
-	JGE          l4
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VANDNPS    Z0, Z1, Z0
+	VMOVUPS    Z0, (R10)
+	ADDQ       $0x00000040, R10
+	SUBQ       $0x10, CX
+	JGE        l4
 
 l5:
-	ADDQ         $0x10, CX
-	JZ           l6
-	VMOVUPS.Z    (SI), K1, Z0
-	VBROADCASTSS bits_80000000<>+0(SB), Z1
-	VANDNPS      Z0, Z1, Z0
-	VMOVUPS      Z0, K1, (R10)
+	ADDQ      $0x10, CX
+	JZ        l6
+	VMOVUPS.Z (SI), K1, Z0
+	VANDNPS   Z0, Z1, Z0
+	VMOVUPS   Z0, K1, (R10)
 
 l6:
 	INCQ AX
@@ -7620,6 +8577,10 @@ l6:
 	JLT  row
 	VZEROUPPER
 	RET
+
+constants:
+	VBROADCASTSS bits_80000000<>+0(SB), Z1
+	JMP          row
 
 // func sqrtF32AVX512(b *byte)
 // Requires: AVX, AVX512F, MMX+
@@ -7637,6 +8598,7 @@ TEXT ·sqrtF32AVX512(SB), NOSPLIT, $192-8
 	DECQ   CX
 	KMOVW  CX, K1
 	XORQ   AX, AX
+	JMP    constants
 
 row:
 	MOVQ         AX, R10
@@ -7681,6 +8643,9 @@ l4:
 	VZEROUPPER
 	RET
 
+constants:
+	JMP row
+
 // func rsqrtF32AVX512(b *byte)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·rsqrtF32AVX512(SB), NOSPLIT, $192-8
@@ -7697,6 +8662,7 @@ TEXT ·rsqrtF32AVX512(SB), NOSPLIT, $192-8
 	DECQ   CX
 	KMOVW  CX, K1
 	XORQ   AX, AX
+	JMP    constants
 
 row:
 	MOVQ         AX, R10
@@ -7717,26 +8683,24 @@ l1:
 	JLT  l3
 
 l2:
-	PREFETCHT0   (R8)
-	ADDQ         R9, R8
-	VMOVUPS      (SI), Z0
-	ADDQ         DI, SI
-	VBROADCASTSS bits_3f800000<>+0(SB), Z1
-	VSQRTPS      Z0, Z0
-	VDIVPS       Z0, Z1, Z0
-	VMOVUPS      Z0, (R10)
-	ADDQ         $0x00000040, R10
-	SUBQ         $0x10, CX
-	JGE          l2
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VSQRTPS    Z0, Z0
+	VDIVPS     Z0, Z1, Z0
+	VMOVUPS    Z0, (R10)
+	ADDQ       $0x00000040, R10
+	SUBQ       $0x10, CX
+	JGE        l2
 
 l3:
-	ADDQ         $0x10, CX
-	JZ           l4
-	VMOVUPS.Z    (SI), K1, Z0
-	VBROADCASTSS bits_3f800000<>+0(SB), Z1
-	VSQRTPS      Z0, Z0
-	VDIVPS       Z0, Z1, Z0
-	VMOVUPS      Z0, K1, (R10)
+	ADDQ      $0x10, CX
+	JZ        l4
+	VMOVUPS.Z (SI), K1, Z0
+	VSQRTPS   Z0, Z0
+	VDIVPS    Z0, Z1, Z0
+	VMOVUPS   Z0, K1, (R10)
 
 l4:
 	INCQ AX
@@ -7744,6 +8708,10 @@ l4:
 	JLT  row
 	VZEROUPPER
 	RET
+
+constants:
+	VBROADCASTSS bits_3f800000<>+0(SB), Z1
+	JMP          row
 
 // func floorF32AVX512(b *byte)
 // Requires: AVX, AVX512F, MMX+
@@ -7761,6 +8729,7 @@ TEXT ·floorF32AVX512(SB), NOSPLIT, $192-8
 	DECQ   CX
 	KMOVW  CX, K1
 	XORQ   AX, AX
+	JMP    constants
 
 row:
 	MOVQ         AX, R10
@@ -7839,6 +8808,9 @@ l6:
 	VZEROUPPER
 	RET
 
+constants:
+	JMP row
+
 // func expF32AVX512(b *byte)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·expF32AVX512(SB), NOSPLIT, $192-8
@@ -7855,6 +8827,7 @@ TEXT ·expF32AVX512(SB), NOSPLIT, $192-8
 	DECQ   CX
 	KMOVW  CX, K1
 	XORQ   AX, AX
+	JMP    constants
 
 row:
 	MOVQ         AX, R10
@@ -7879,38 +8852,25 @@ l2:
 	ADDQ         R9, R8
 	VMOVUPS      (SI), Z0
 	ADDQ         DI, SI
-	VBROADCASTSS bits_c2d00000<>+0(SB), Z5
-	VCMPPS       $0x11, Z5, Z0, K2
-	VBROADCASTSS bits_0<>+0(SB), Z5
-	VBROADCASTSS bits_42b20000<>+0(SB), Z6
-	VMINPS       Z0, Z6, Z0
-	VBLENDMPS    Z5, Z0, K2, Z1
-	VBROADCASTSS bits_3fb8aa3b<>+0(SB), Z0
-	VMULPS       Z0, Z1, Z0
+	VCMPPS       $0x11, Z1, Z0, K2
+	VMINPS       Z0, Z3, Z0
+	VBLENDMPS    Z2, Z0, K2, Z4
+	VMULPS       Z5, Z4, Z0
 	VRNDSCALEPS  $0x08, Z0, Z0
-	VBROADCASTSS bits_3f317200<>+0(SB), Z5
-	VBROADCASTSS bits_35bfbe8e<>+0(SB), Z6
-	VMOVAPS      Z1, Z7
-	VFNMADD231PS Z5, Z0, Z7
-	VMOVAPS      Z7, Z5
-	VFNMADD231PS Z6, Z0, Z5
-	VBROADCASTSS bits_0<>+0(SB), Z6
-	VBROADCASTSS bits_3ab6887e<>+0(SB), Z7
-	VBROADCASTSS bits_3c0905b1<>+0(SB), Z8
-	VFMADD213PS  Z8, Z5, Z7
-	VBROADCASTSS bits_3d2aaa8d<>+0(SB), Z8
-	VFMADD213PS  Z8, Z5, Z7
-	VBROADCASTSS bits_3e2aaa6f<>+0(SB), Z8
-	VFMADD213PS  Z8, Z5, Z7
-	VBROADCASTSS bits_3f000000<>+0(SB), Z8
-	VFMADD213PS  Z8, Z5, Z7
-	VBROADCASTSS bits_3f800000<>+0(SB), Z8
-	VFMADD213PS  Z8, Z5, Z7
-	VBROADCASTSS bits_3f800000<>+0(SB), Z8
-	VFMADD213PS  Z8, Z5, Z7
-	VSCALEFPS    Z0, Z7, Z0
-	VBLENDMPS    Z6, Z0, K2, Z2
-	VMOVUPS      Z2, (R10)
+	VMOVAPS      Z4, Z17
+	VFNMADD231PS Z6, Z0, Z17
+	VMOVAPS      Z17, Z17
+	VFNMADD231PS Z7, Z0, Z17
+	VMOVAPS      Z8, Z18
+	VFMADD213PS  Z9, Z17, Z18
+	VFMADD213PS  Z10, Z17, Z18
+	VFMADD213PS  Z11, Z17, Z18
+	VFMADD213PS  Z12, Z17, Z18
+	VFMADD213PS  Z13, Z17, Z18
+	VFMADD213PS  Z13, Z17, Z18
+	VSCALEFPS    Z0, Z18, Z0
+	VBLENDMPS    Z2, Z0, K2, Z14
+	VMOVUPS      Z14, (R10)
 	ADDQ         $0x00000040, R10
 	SUBQ         $0x10, CX
 	JGE          l2
@@ -7919,38 +8879,25 @@ l3:
 	ADDQ         $0x10, CX
 	JZ           l4
 	VMOVUPS.Z    (SI), K1, Z0
-	VBROADCASTSS bits_c2d00000<>+0(SB), Z5
-	VCMPPS       $0x11, Z5, Z0, K2
-	VBROADCASTSS bits_0<>+0(SB), Z5
-	VBROADCASTSS bits_42b20000<>+0(SB), Z6
-	VMINPS       Z0, Z6, Z0
-	VBLENDMPS    Z5, Z0, K2, Z3
-	VBROADCASTSS bits_3fb8aa3b<>+0(SB), Z0
-	VMULPS       Z0, Z3, Z0
+	VCMPPS       $0x11, Z1, Z0, K2
+	VMINPS       Z0, Z3, Z0
+	VBLENDMPS    Z2, Z0, K2, Z15
+	VMULPS       Z5, Z15, Z0
 	VRNDSCALEPS  $0x08, Z0, Z0
-	VBROADCASTSS bits_3f317200<>+0(SB), Z5
-	VBROADCASTSS bits_35bfbe8e<>+0(SB), Z6
-	VMOVAPS      Z3, Z7
-	VFNMADD231PS Z5, Z0, Z7
-	VMOVAPS      Z7, Z5
-	VFNMADD231PS Z6, Z0, Z5
-	VBROADCASTSS bits_0<>+0(SB), Z6
-	VBROADCASTSS bits_3ab6887e<>+0(SB), Z7
-	VBROADCASTSS bits_3c0905b1<>+0(SB), Z8
-	VFMADD213PS  Z8, Z5, Z7
-	VBROADCASTSS bits_3d2aaa8d<>+0(SB), Z8
-	VFMADD213PS  Z8, Z5, Z7
-	VBROADCASTSS bits_3e2aaa6f<>+0(SB), Z8
-	VFMADD213PS  Z8, Z5, Z7
-	VBROADCASTSS bits_3f000000<>+0(SB), Z8
-	VFMADD213PS  Z8, Z5, Z7
-	VBROADCASTSS bits_3f800000<>+0(SB), Z8
-	VFMADD213PS  Z8, Z5, Z7
-	VBROADCASTSS bits_3f800000<>+0(SB), Z8
-	VFMADD213PS  Z8, Z5, Z7
-	VSCALEFPS    Z0, Z7, Z0
-	VBLENDMPS    Z6, Z0, K2, Z4
-	VMOVUPS      Z4, K1, (R10)
+	VMOVAPS      Z15, Z17
+	VFNMADD231PS Z6, Z0, Z17
+	VMOVAPS      Z17, Z17
+	VFNMADD231PS Z7, Z0, Z17
+	VMOVAPS      Z8, Z18
+	VFMADD213PS  Z9, Z17, Z18
+	VFMADD213PS  Z10, Z17, Z18
+	VFMADD213PS  Z11, Z17, Z18
+	VFMADD213PS  Z12, Z17, Z18
+	VFMADD213PS  Z13, Z17, Z18
+	VFMADD213PS  Z13, Z17, Z18
+	VSCALEFPS    Z0, Z18, Z0
+	VBLENDMPS    Z2, Z0, K2, Z16
+	VMOVUPS      Z16, K1, (R10)
 
 l4:
 	INCQ AX
@@ -7958,6 +8905,21 @@ l4:
 	JLT  row
 	VZEROUPPER
 	RET
+
+constants:
+	VBROADCASTSS bits_c2d00000<>+0(SB), Z1
+	VBROADCASTSS bits_0<>+0(SB), Z2
+	VBROADCASTSS bits_42b20000<>+0(SB), Z3
+	VBROADCASTSS bits_3fb8aa3b<>+0(SB), Z5
+	VBROADCASTSS bits_3f317200<>+0(SB), Z6
+	VBROADCASTSS bits_35bfbe8e<>+0(SB), Z7
+	VBROADCASTSS bits_3ab6887e<>+0(SB), Z8
+	VBROADCASTSS bits_3c0905b1<>+0(SB), Z9
+	VBROADCASTSS bits_3d2aaa8d<>+0(SB), Z10
+	VBROADCASTSS bits_3e2aaa6f<>+0(SB), Z11
+	VBROADCASTSS bits_3f000000<>+0(SB), Z12
+	VBROADCASTSS bits_3f800000<>+0(SB), Z13
+	JMP          row
 
 // func sigmoidF32AVX512(b *byte)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
@@ -7975,6 +8937,7 @@ TEXT ·sigmoidF32AVX512(SB), NOSPLIT, $192-8
 	DECQ   CX
 	KMOVW  CX, K1
 	XORQ   AX, AX
+	JMP    constants
 
 row:
 	MOVQ         AX, R10
@@ -7999,45 +8962,29 @@ l2:
 	ADDQ         R9, R8
 	VMOVUPS      (SI), Z0
 	ADDQ         DI, SI
-	VBROADCASTSS bits_80000000<>+0(SB), Z7
-	VORPS        Z7, Z0, Z7
-	VBROADCASTSS bits_c2d00000<>+0(SB), Z8
-	VCMPPS       $0x11, Z8, Z7, K2
-	VBROADCASTSS bits_0<>+0(SB), Z8
-	VBROADCASTSS bits_42b20000<>+0(SB), Z9
-	VMINPS       Z7, Z9, Z7
-	VBLENDMPS    Z8, Z7, K2, Z1
-	VBROADCASTSS bits_3fb8aa3b<>+0(SB), Z7
-	VMULPS       Z7, Z1, Z7
-	VRNDSCALEPS  $0x08, Z7, Z7
-	VBROADCASTSS bits_3f317200<>+0(SB), Z8
-	VBROADCASTSS bits_35bfbe8e<>+0(SB), Z9
-	VMOVAPS      Z1, Z10
-	VFNMADD231PS Z8, Z7, Z10
-	VMOVAPS      Z10, Z8
-	VFNMADD231PS Z9, Z7, Z8
-	VBROADCASTSS bits_0<>+0(SB), Z9
-	VBROADCASTSS bits_3ab6887e<>+0(SB), Z10
-	VBROADCASTSS bits_3c0905b1<>+0(SB), Z11
-	VFMADD213PS  Z11, Z8, Z10
-	VBROADCASTSS bits_3d2aaa8d<>+0(SB), Z11
-	VFMADD213PS  Z11, Z8, Z10
-	VBROADCASTSS bits_3e2aaa6f<>+0(SB), Z11
-	VFMADD213PS  Z11, Z8, Z10
-	VBROADCASTSS bits_3f000000<>+0(SB), Z11
-	VFMADD213PS  Z11, Z8, Z10
-	VBROADCASTSS bits_3f800000<>+0(SB), Z11
-	VFMADD213PS  Z11, Z8, Z10
-	VBROADCASTSS bits_3f800000<>+0(SB), Z11
-	VFMADD213PS  Z11, Z8, Z10
-	VSCALEFPS    Z7, Z10, Z7
-	VBLENDMPS    Z9, Z7, K2, Z2
-	VBROADCASTSS bits_3f800000<>+0(SB), Z7
-	VBROADCASTSS bits_0<>+0(SB), Z8
-	VCMPPS       $0x11, Z8, Z0, K2
-	VBLENDMPS    Z2, Z7, K2, Z3
-	VADDPS       Z2, Z7, Z0
-	VDIVPS       Z0, Z3, Z0
+	VORPS        Z1, Z0, Z20
+	VCMPPS       $0x11, Z2, Z20, K2
+	VMINPS       Z20, Z4, Z20
+	VBLENDMPS    Z3, Z20, K2, Z5
+	VMULPS       Z6, Z5, Z20
+	VRNDSCALEPS  $0x08, Z20, Z20
+	VMOVAPS      Z5, Z21
+	VFNMADD231PS Z7, Z20, Z21
+	VMOVAPS      Z21, Z21
+	VFNMADD231PS Z8, Z20, Z21
+	VMOVAPS      Z9, Z22
+	VFMADD213PS  Z10, Z21, Z22
+	VFMADD213PS  Z11, Z21, Z22
+	VFMADD213PS  Z12, Z21, Z22
+	VFMADD213PS  Z13, Z21, Z22
+	VFMADD213PS  Z14, Z21, Z22
+	VFMADD213PS  Z14, Z21, Z22
+	VSCALEFPS    Z20, Z22, Z20
+	VBLENDMPS    Z3, Z20, K2, Z15
+	VCMPPS       $0x11, Z3, Z0, K2
+	VBLENDMPS    Z15, Z14, K2, Z16
+	VADDPS       Z15, Z14, Z0
+	VDIVPS       Z0, Z16, Z0
 	VMOVUPS      Z0, (R10)
 	ADDQ         $0x00000040, R10
 	SUBQ         $0x10, CX
@@ -8047,45 +8994,29 @@ l3:
 	ADDQ         $0x10, CX
 	JZ           l4
 	VMOVUPS.Z    (SI), K1, Z0
-	VBROADCASTSS bits_80000000<>+0(SB), Z7
-	VORPS        Z7, Z0, Z7
-	VBROADCASTSS bits_c2d00000<>+0(SB), Z8
-	VCMPPS       $0x11, Z8, Z7, K2
-	VBROADCASTSS bits_0<>+0(SB), Z8
-	VBROADCASTSS bits_42b20000<>+0(SB), Z9
-	VMINPS       Z7, Z9, Z7
-	VBLENDMPS    Z8, Z7, K2, Z4
-	VBROADCASTSS bits_3fb8aa3b<>+0(SB), Z7
-	VMULPS       Z7, Z4, Z7
-	VRNDSCALEPS  $0x08, Z7, Z7
-	VBROADCASTSS bits_3f317200<>+0(SB), Z8
-	VBROADCASTSS bits_35bfbe8e<>+0(SB), Z9
-	VMOVAPS      Z4, Z10
-	VFNMADD231PS Z8, Z7, Z10
-	VMOVAPS      Z10, Z8
-	VFNMADD231PS Z9, Z7, Z8
-	VBROADCASTSS bits_0<>+0(SB), Z9
-	VBROADCASTSS bits_3ab6887e<>+0(SB), Z10
-	VBROADCASTSS bits_3c0905b1<>+0(SB), Z11
-	VFMADD213PS  Z11, Z8, Z10
-	VBROADCASTSS bits_3d2aaa8d<>+0(SB), Z11
-	VFMADD213PS  Z11, Z8, Z10
-	VBROADCASTSS bits_3e2aaa6f<>+0(SB), Z11
-	VFMADD213PS  Z11, Z8, Z10
-	VBROADCASTSS bits_3f000000<>+0(SB), Z11
-	VFMADD213PS  Z11, Z8, Z10
-	VBROADCASTSS bits_3f800000<>+0(SB), Z11
-	VFMADD213PS  Z11, Z8, Z10
-	VBROADCASTSS bits_3f800000<>+0(SB), Z11
-	VFMADD213PS  Z11, Z8, Z10
-	VSCALEFPS    Z7, Z10, Z7
-	VBLENDMPS    Z9, Z7, K2, Z5
-	VBROADCASTSS bits_3f800000<>+0(SB), Z7
-	VBROADCASTSS bits_0<>+0(SB), Z8
-	VCMPPS       $0x11, Z8, Z0, K2
-	VBLENDMPS    Z5, Z7, K2, Z6
-	VADDPS       Z5, Z7, Z0
-	VDIVPS       Z0, Z6, Z0
+	VORPS        Z1, Z0, Z20
+	VCMPPS       $0x11, Z2, Z20, K2
+	VMINPS       Z20, Z4, Z20
+	VBLENDMPS    Z3, Z20, K2, Z17
+	VMULPS       Z6, Z17, Z20
+	VRNDSCALEPS  $0x08, Z20, Z20
+	VMOVAPS      Z17, Z21
+	VFNMADD231PS Z7, Z20, Z21
+	VMOVAPS      Z21, Z21
+	VFNMADD231PS Z8, Z20, Z21
+	VMOVAPS      Z9, Z22
+	VFMADD213PS  Z10, Z21, Z22
+	VFMADD213PS  Z11, Z21, Z22
+	VFMADD213PS  Z12, Z21, Z22
+	VFMADD213PS  Z13, Z21, Z22
+	VFMADD213PS  Z14, Z21, Z22
+	VFMADD213PS  Z14, Z21, Z22
+	VSCALEFPS    Z20, Z22, Z20
+	VBLENDMPS    Z3, Z20, K2, Z18
+	VCMPPS       $0x11, Z3, Z0, K2
+	VBLENDMPS    Z18, Z14, K2, Z19
+	VADDPS       Z18, Z14, Z0
+	VDIVPS       Z0, Z19, Z0
 	VMOVUPS      Z0, K1, (R10)
 
 l4:
@@ -8094,6 +9025,148 @@ l4:
 	JLT  row
 	VZEROUPPER
 	RET
+
+constants:
+	VBROADCASTSS bits_80000000<>+0(SB), Z1
+	VBROADCASTSS bits_c2d00000<>+0(SB), Z2
+	VBROADCASTSS bits_0<>+0(SB), Z3
+	VBROADCASTSS bits_42b20000<>+0(SB), Z4
+	VBROADCASTSS bits_3fb8aa3b<>+0(SB), Z6
+	VBROADCASTSS bits_3f317200<>+0(SB), Z7
+	VBROADCASTSS bits_35bfbe8e<>+0(SB), Z8
+	VBROADCASTSS bits_3ab6887e<>+0(SB), Z9
+	VBROADCASTSS bits_3c0905b1<>+0(SB), Z10
+	VBROADCASTSS bits_3d2aaa8d<>+0(SB), Z11
+	VBROADCASTSS bits_3e2aaa6f<>+0(SB), Z12
+	VBROADCASTSS bits_3f000000<>+0(SB), Z13
+	VBROADCASTSS bits_3f800000<>+0(SB), Z14
+	JMP          row
+
+// func expsubF32AVX512(b *byte)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·expsubF32AVX512(SB), NOSPLIT, $256-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x10, 56(BX), DI
+	IMUL3Q $0x10, 80(BX), R9
+	IMUL3Q $0x10, 128(BX), R11
+	MOVQ   112(BX), R10
+	MOVQ   8(BX), AX
+	ANDQ   $0x0f, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+	JMP    constants
+
+row:
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSS (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ         AX, R8
+	IMULQ        72(BX), R8
+	ADDQ         64(BX), R8
+	TESTQ        R9, R9
+	JNZ          l2
+	VBROADCASTSS (R8), Z0
+	LEAQ         128(DX), R8
+	VMOVUPS      Z0, (R8)
+
+l2:
+	MOVQ 8(BX), CX
+	SUBQ $0x10, CX
+	JLT  l4
+
+l3:
+	PREFETCHT0   (R10)
+	ADDQ         R11, R10
+	VMOVUPS      (SI), Z0
+	ADDQ         DI, SI
+	VMOVUPS      (R8), Z17
+	ADDQ         R9, R8
+	VSUBPS       Z17, Z0, Z0
+	VCMPPS       $0x11, Z1, Z0, K2
+	VMINPS       Z0, Z3, Z0
+	VBLENDMPS    Z2, Z0, K2, Z4
+	VMULPS       Z5, Z4, Z0
+	VRNDSCALEPS  $0x08, Z0, Z0
+	VMOVAPS      Z4, Z17
+	VFNMADD231PS Z6, Z0, Z17
+	VMOVAPS      Z17, Z17
+	VFNMADD231PS Z7, Z0, Z17
+	VMOVAPS      Z8, Z18
+	VFMADD213PS  Z9, Z17, Z18
+	VFMADD213PS  Z10, Z17, Z18
+	VFMADD213PS  Z11, Z17, Z18
+	VFMADD213PS  Z12, Z17, Z18
+	VFMADD213PS  Z13, Z17, Z18
+	VFMADD213PS  Z13, Z17, Z18
+	VSCALEFPS    Z0, Z18, Z0
+	VBLENDMPS    Z2, Z0, K2, Z14
+	VMOVUPS      Z14, (R12)
+	ADDQ         $0x00000040, R12
+	SUBQ         $0x10, CX
+	JGE          l3
+
+l4:
+	ADDQ         $0x10, CX
+	JZ           l5
+	VMOVUPS.Z    (SI), K1, Z0
+	VMOVUPS.Z    (R8), K1, Z17
+	VSUBPS       Z17, Z0, Z0
+	VCMPPS       $0x11, Z1, Z0, K2
+	VMINPS       Z0, Z3, Z0
+	VBLENDMPS    Z2, Z0, K2, Z15
+	VMULPS       Z5, Z15, Z0
+	VRNDSCALEPS  $0x08, Z0, Z0
+	VMOVAPS      Z15, Z17
+	VFNMADD231PS Z6, Z0, Z17
+	VMOVAPS      Z17, Z17
+	VFNMADD231PS Z7, Z0, Z17
+	VMOVAPS      Z8, Z18
+	VFMADD213PS  Z9, Z17, Z18
+	VFMADD213PS  Z10, Z17, Z18
+	VFMADD213PS  Z11, Z17, Z18
+	VFMADD213PS  Z12, Z17, Z18
+	VFMADD213PS  Z13, Z17, Z18
+	VFMADD213PS  Z13, Z17, Z18
+	VSCALEFPS    Z0, Z18, Z0
+	VBLENDMPS    Z2, Z0, K2, Z16
+	VMOVUPS      Z16, K1, (R12)
+
+l5:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	VBROADCASTSS bits_c2d00000<>+0(SB), Z1
+	VBROADCASTSS bits_0<>+0(SB), Z2
+	VBROADCASTSS bits_42b20000<>+0(SB), Z3
+	VBROADCASTSS bits_3fb8aa3b<>+0(SB), Z5
+	VBROADCASTSS bits_3f317200<>+0(SB), Z6
+	VBROADCASTSS bits_35bfbe8e<>+0(SB), Z7
+	VBROADCASTSS bits_3ab6887e<>+0(SB), Z8
+	VBROADCASTSS bits_3c0905b1<>+0(SB), Z9
+	VBROADCASTSS bits_3d2aaa8d<>+0(SB), Z10
+	VBROADCASTSS bits_3e2aaa6f<>+0(SB), Z11
+	VBROADCASTSS bits_3f000000<>+0(SB), Z12
+	VBROADCASTSS bits_3f800000<>+0(SB), Z13
+	JMP          row
 
 // func addF32AVX512(b *byte)
 // Requires: AVX, AVX512F, MMX+
@@ -8112,6 +9185,7 @@ TEXT ·addF32AVX512(SB), NOSPLIT, $256-8
 	DECQ   CX
 	KMOVW  CX, K1
 	XORQ   AX, AX
+	JMP    constants
 
 row:
 	MOVQ         AX, R12
@@ -8211,6 +9285,9 @@ l7:
 	VZEROUPPER
 	RET
 
+constants:
+	JMP row
+
 // func subF32AVX512(b *byte)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·subF32AVX512(SB), NOSPLIT, $256-8
@@ -8228,6 +9305,7 @@ TEXT ·subF32AVX512(SB), NOSPLIT, $256-8
 	DECQ   CX
 	KMOVW  CX, K1
 	XORQ   AX, AX
+	JMP    constants
 
 row:
 	MOVQ         AX, R12
@@ -8327,6 +9405,9 @@ l7:
 	VZEROUPPER
 	RET
 
+constants:
+	JMP row
+
 // func mulF32AVX512(b *byte)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·mulF32AVX512(SB), NOSPLIT, $256-8
@@ -8344,6 +9425,7 @@ TEXT ·mulF32AVX512(SB), NOSPLIT, $256-8
 	DECQ   CX
 	KMOVW  CX, K1
 	XORQ   AX, AX
+	JMP    constants
 
 row:
 	MOVQ         AX, R12
@@ -8443,6 +9525,9 @@ l7:
 	VZEROUPPER
 	RET
 
+constants:
+	JMP row
+
 // func divF32AVX512(b *byte)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·divF32AVX512(SB), NOSPLIT, $256-8
@@ -8460,6 +9545,7 @@ TEXT ·divF32AVX512(SB), NOSPLIT, $256-8
 	DECQ   CX
 	KMOVW  CX, K1
 	XORQ   AX, AX
+	JMP    constants
 
 row:
 	MOVQ         AX, R12
@@ -8517,6 +9603,9 @@ l5:
 	VZEROUPPER
 	RET
 
+constants:
+	JMP row
+
 // func maximumF32AVX512(b *byte)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·maximumF32AVX512(SB), NOSPLIT, $256-8
@@ -8534,6 +9623,7 @@ TEXT ·maximumF32AVX512(SB), NOSPLIT, $256-8
 	DECQ   CX
 	KMOVW  CX, K1
 	XORQ   AX, AX
+	JMP    constants
 
 row:
 	MOVQ         AX, R12
@@ -8645,6 +9735,9 @@ l7:
 	VZEROUPPER
 	RET
 
+constants:
+	JMP row
+
 // func minimumF32AVX512(b *byte)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·minimumF32AVX512(SB), NOSPLIT, $256-8
@@ -8662,6 +9755,7 @@ TEXT ·minimumF32AVX512(SB), NOSPLIT, $256-8
 	DECQ   CX
 	KMOVW  CX, K1
 	XORQ   AX, AX
+	JMP    constants
 
 row:
 	MOVQ         AX, R12
@@ -8773,6 +9867,9 @@ l7:
 	VZEROUPPER
 	RET
 
+constants:
+	JMP row
+
 // func muladdF32AVX512(b *byte)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·muladdF32AVX512(SB), NOSPLIT, $320-8
@@ -8791,6 +9888,7 @@ TEXT ·muladdF32AVX512(SB), NOSPLIT, $320-8
 	DECQ   CX
 	KMOVW  CX, K1
 	XORQ   AX, AX
+	JMP    constants
 
 row:
 	MOVQ         AX, R14
@@ -8916,6 +10014,9 @@ l8:
 	JLT  row
 	VZEROUPPER
 	RET
+
+constants:
+	JMP row
 
 // func mulsubF32AVX512(b *byte)
 // Requires: AVX, AVX512F, MMX+
@@ -8935,6 +10036,7 @@ TEXT ·mulsubF32AVX512(SB), NOSPLIT, $320-8
 	DECQ   CX
 	KMOVW  CX, K1
 	XORQ   AX, AX
+	JMP    constants
 
 row:
 	MOVQ         AX, R14
@@ -9061,6 +10163,9 @@ l8:
 	VZEROUPPER
 	RET
 
+constants:
+	JMP row
+
 // func negmuladdF32AVX512(b *byte)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·negmuladdF32AVX512(SB), NOSPLIT, $320-8
@@ -9079,6 +10184,7 @@ TEXT ·negmuladdF32AVX512(SB), NOSPLIT, $320-8
 	DECQ   CX
 	KMOVW  CX, K1
 	XORQ   AX, AX
+	JMP    constants
 
 row:
 	MOVQ         AX, R14
@@ -9205,6 +10311,9 @@ l8:
 	VZEROUPPER
 	RET
 
+constants:
+	JMP row
+
 // func sumF32AVX512(b *byte)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·sumF32AVX512(SB), NOSPLIT, $192-8
@@ -9221,6 +10330,7 @@ TEXT ·sumF32AVX512(SB), NOSPLIT, $192-8
 	DECQ   CX
 	KMOVW  CX, K1
 	XORQ   AX, AX
+	JMP    constants
 
 row:
 	MOVQ         AX, R10
@@ -9236,39 +10346,39 @@ row:
 	VMOVUPS      Z0, (SI)
 
 l1:
-	MOVQ         8(BX), CX
-	VBROADCASTSS bits_0<>+0(SB), Z0
-	VBROADCASTSS bits_0<>+0(SB), Z2
-	VBROADCASTSS bits_0<>+0(SB), Z3
-	VBROADCASTSS bits_0<>+0(SB), Z4
-	SUBQ         $0x40, CX
-	JLT          l3
+	MOVQ    8(BX), CX
+	VMOVAPS Z1, Z0
+	VMOVAPS Z1, Z3
+	VMOVAPS Z1, Z4
+	VMOVAPS Z1, Z5
+	SUBQ    $0x40, CX
+	JLT     l3
 
 l2:
 	PREFETCHT0 (R8)
 	ADDQ       R9, R8
-	VMOVUPS    (SI), Z5
+	VMOVUPS    (SI), Z6
 	ADDQ       DI, SI
-	VADDPS     Z5, Z0, Z0
+	VADDPS     Z6, Z0, Z0
 	VMOVAPS    Z0, Z0
 	PREFETCHT0 (R8)
 	ADDQ       R9, R8
-	VMOVUPS    (SI), Z5
+	VMOVUPS    (SI), Z6
 	ADDQ       DI, SI
-	VADDPS     Z5, Z2, Z2
-	VMOVAPS    Z2, Z2
-	PREFETCHT0 (R8)
-	ADDQ       R9, R8
-	VMOVUPS    (SI), Z5
-	ADDQ       DI, SI
-	VADDPS     Z5, Z3, Z3
+	VADDPS     Z6, Z3, Z3
 	VMOVAPS    Z3, Z3
 	PREFETCHT0 (R8)
 	ADDQ       R9, R8
-	VMOVUPS    (SI), Z5
+	VMOVUPS    (SI), Z6
 	ADDQ       DI, SI
-	VADDPS     Z5, Z4, Z4
+	VADDPS     Z6, Z4, Z4
 	VMOVAPS    Z4, Z4
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z6
+	ADDQ       DI, SI
+	VADDPS     Z6, Z5, Z5
+	VMOVAPS    Z5, Z5
 	SUBQ       $0x40, CX
 	JGE        l2
 
@@ -9280,9 +10390,9 @@ l3:
 l4:
 	PREFETCHT0 (R8)
 	ADDQ       R9, R8
-	VMOVUPS    (SI), Z5
+	VMOVUPS    (SI), Z6
 	ADDQ       DI, SI
-	VADDPS     Z5, Z0, Z0
+	VADDPS     Z6, Z0, Z0
 	VMOVAPS    Z0, Z0
 	SUBQ       $0x10, CX
 	JGE        l4
@@ -9290,29 +10400,33 @@ l4:
 l5:
 	ADDQ      $0x10, CX
 	JZ        l6
-	VMOVUPS.Z (SI), K1, Z5
-	VADDPS    Z5, Z2, Z5
-	VBLENDMPS Z5, Z2, K1, Z1
-	VMOVAPS   Z1, Z2
+	VMOVUPS.Z (SI), K1, Z6
+	VADDPS    Z6, Z3, Z6
+	VBLENDMPS Z6, Z3, K1, Z2
+	VMOVAPS   Z2, Z3
 
 l6:
-	VADDPS     Z2, Z0, Z0
-	VADDPS     Z4, Z3, Z2
-	VADDPS     Z2, Z0, Z0
-	VSHUFF32X4 $0x4e, Z0, Z0, Z2
-	VADDPS     Z2, Z0, Z0
-	VSHUFF32X4 $0xb1, Z0, Z0, Z2
-	VADDPS     Z2, Z0, Z0
-	VPERMILPS  $0x4e, Z0, Z2
-	VADDPS     Z2, Z0, Z0
-	VPERMILPS  $0xb1, Z0, Z2
-	VADDPS     Z2, Z0, Z0
+	VADDPS     Z3, Z0, Z0
+	VADDPS     Z5, Z4, Z3
+	VADDPS     Z3, Z0, Z0
+	VSHUFF32X4 $0x4e, Z0, Z0, Z3
+	VADDPS     Z3, Z0, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z3
+	VADDPS     Z3, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z3
+	VADDPS     Z3, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z3
+	VADDPS     Z3, Z0, Z0
 	VMOVSS     X0, (R10)
 	INCQ       AX
 	CMPQ       AX, (BX)
 	JLT        row
 	VZEROUPPER
 	RET
+
+constants:
+	VBROADCASTSS bits_0<>+0(SB), Z1
+	JMP          row
 
 // func dotF32AVX512(b *byte)
 // Requires: AVX, AVX512F, MMX+
@@ -9331,6 +10445,7 @@ TEXT ·dotF32AVX512(SB), NOSPLIT, $256-8
 	DECQ   CX
 	KMOVW  CX, K1
 	XORQ   AX, AX
+	JMP    constants
 
 row:
 	MOVQ         AX, R12
@@ -9356,51 +10471,51 @@ l1:
 	VMOVUPS      Z0, (R8)
 
 l2:
-	MOVQ         8(BX), CX
-	VBROADCASTSS bits_0<>+0(SB), Z0
-	VBROADCASTSS bits_0<>+0(SB), Z2
-	VBROADCASTSS bits_0<>+0(SB), Z3
-	VBROADCASTSS bits_0<>+0(SB), Z4
-	SUBQ         $0x40, CX
-	JLT          l4
+	MOVQ    8(BX), CX
+	VMOVAPS Z1, Z0
+	VMOVAPS Z1, Z3
+	VMOVAPS Z1, Z4
+	VMOVAPS Z1, Z5
+	SUBQ    $0x40, CX
+	JLT     l4
 
 l3:
 	PREFETCHT0  (R10)
 	ADDQ        R11, R10
-	VMOVUPS     (SI), Z5
+	VMOVUPS     (SI), Z6
 	ADDQ        DI, SI
-	VMOVUPS     (R8), Z6
+	VMOVUPS     (R8), Z7
 	ADDQ        R9, R8
 	VMOVAPS     Z0, Z0
-	VFMADD231PS Z6, Z5, Z0
+	VFMADD231PS Z7, Z6, Z0
 	VMOVAPS     Z0, Z0
 	PREFETCHT0  (R10)
 	ADDQ        R11, R10
-	VMOVUPS     (SI), Z5
+	VMOVUPS     (SI), Z6
 	ADDQ        DI, SI
-	VMOVUPS     (R8), Z6
-	ADDQ        R9, R8
-	VMOVAPS     Z2, Z2
-	VFMADD231PS Z6, Z5, Z2
-	VMOVAPS     Z2, Z2
-	PREFETCHT0  (R10)
-	ADDQ        R11, R10
-	VMOVUPS     (SI), Z5
-	ADDQ        DI, SI
-	VMOVUPS     (R8), Z6
+	VMOVUPS     (R8), Z7
 	ADDQ        R9, R8
 	VMOVAPS     Z3, Z3
-	VFMADD231PS Z6, Z5, Z3
+	VFMADD231PS Z7, Z6, Z3
 	VMOVAPS     Z3, Z3
 	PREFETCHT0  (R10)
 	ADDQ        R11, R10
-	VMOVUPS     (SI), Z5
+	VMOVUPS     (SI), Z6
 	ADDQ        DI, SI
-	VMOVUPS     (R8), Z6
+	VMOVUPS     (R8), Z7
 	ADDQ        R9, R8
 	VMOVAPS     Z4, Z4
-	VFMADD231PS Z6, Z5, Z4
+	VFMADD231PS Z7, Z6, Z4
 	VMOVAPS     Z4, Z4
+	PREFETCHT0  (R10)
+	ADDQ        R11, R10
+	VMOVUPS     (SI), Z6
+	ADDQ        DI, SI
+	VMOVUPS     (R8), Z7
+	ADDQ        R9, R8
+	VMOVAPS     Z5, Z5
+	VFMADD231PS Z7, Z6, Z5
+	VMOVAPS     Z5, Z5
 	SUBQ        $0x40, CX
 	JGE         l3
 
@@ -9412,12 +10527,12 @@ l4:
 l5:
 	PREFETCHT0  (R10)
 	ADDQ        R11, R10
-	VMOVUPS     (SI), Z5
+	VMOVUPS     (SI), Z6
 	ADDQ        DI, SI
-	VMOVUPS     (R8), Z6
+	VMOVUPS     (R8), Z7
 	ADDQ        R9, R8
 	VMOVAPS     Z0, Z0
-	VFMADD231PS Z6, Z5, Z0
+	VFMADD231PS Z7, Z6, Z0
 	VMOVAPS     Z0, Z0
 	SUBQ        $0x10, CX
 	JGE         l5
@@ -9425,31 +10540,35 @@ l5:
 l6:
 	ADDQ        $0x10, CX
 	JZ          l7
-	VMOVUPS.Z   (SI), K1, Z5
-	VMOVUPS.Z   (R8), K1, Z6
-	VMOVAPS     Z2, Z7
-	VFMADD231PS Z6, Z5, Z7
-	VBLENDMPS   Z7, Z2, K1, Z1
-	VMOVAPS     Z1, Z2
+	VMOVUPS.Z   (SI), K1, Z6
+	VMOVUPS.Z   (R8), K1, Z7
+	VMOVAPS     Z3, Z8
+	VFMADD231PS Z7, Z6, Z8
+	VBLENDMPS   Z8, Z3, K1, Z2
+	VMOVAPS     Z2, Z3
 
 l7:
-	VADDPS     Z2, Z0, Z0
-	VADDPS     Z4, Z3, Z2
-	VADDPS     Z2, Z0, Z0
-	VSHUFF32X4 $0x4e, Z0, Z0, Z2
-	VADDPS     Z2, Z0, Z0
-	VSHUFF32X4 $0xb1, Z0, Z0, Z2
-	VADDPS     Z2, Z0, Z0
-	VPERMILPS  $0x4e, Z0, Z2
-	VADDPS     Z2, Z0, Z0
-	VPERMILPS  $0xb1, Z0, Z2
-	VADDPS     Z2, Z0, Z0
+	VADDPS     Z3, Z0, Z0
+	VADDPS     Z5, Z4, Z3
+	VADDPS     Z3, Z0, Z0
+	VSHUFF32X4 $0x4e, Z0, Z0, Z3
+	VADDPS     Z3, Z0, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z3
+	VADDPS     Z3, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z3
+	VADDPS     Z3, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z3
+	VADDPS     Z3, Z0, Z0
 	VMOVSS     X0, (R12)
 	INCQ       AX
 	CMPQ       AX, (BX)
 	JLT        row
 	VZEROUPPER
 	RET
+
+constants:
+	VBROADCASTSS bits_0<>+0(SB), Z1
+	JMP          row
 
 // func maxF32AVX512(b *byte)
 // Requires: AVX, AVX512F, MMX+
@@ -9467,6 +10586,7 @@ TEXT ·maxF32AVX512(SB), NOSPLIT, $192-8
 	DECQ   CX
 	KMOVW  CX, K1
 	XORQ   AX, AX
+	JMP    constants
 
 row:
 	MOVQ         AX, R10
@@ -9482,47 +10602,47 @@ row:
 	VMOVUPS      Z0, (SI)
 
 l1:
-	MOVQ         8(BX), CX
-	VBROADCASTSS bits_ff800000<>+0(SB), Z0
-	VBROADCASTSS bits_ff800000<>+0(SB), Z15
-	VBROADCASTSS bits_ff800000<>+0(SB), Z16
-	VBROADCASTSS bits_ff800000<>+0(SB), Z17
-	SUBQ         $0x40, CX
-	JLT          l3
+	MOVQ    8(BX), CX
+	VMOVAPS Z1, Z0
+	VMOVAPS Z1, Z16
+	VMOVAPS Z1, Z17
+	VMOVAPS Z1, Z18
+	SUBQ    $0x40, CX
+	JLT     l3
 
 l2:
 	PREFETCHT0 (R8)
 	ADDQ       R9, R8
-	VMOVUPS    (SI), Z18
+	VMOVUPS    (SI), Z19
 	ADDQ       DI, SI
-	VMAXPS     Z0, Z18, Z0
-	VCMPPS     $0x03, Z18, Z18, K2
-	VBLENDMPS  Z18, Z0, K2, Z1
-	VMOVAPS    Z1, Z0
+	VMAXPS     Z0, Z19, Z0
+	VCMPPS     $0x03, Z19, Z19, K2
+	VBLENDMPS  Z19, Z0, K2, Z2
+	VMOVAPS    Z2, Z0
 	PREFETCHT0 (R8)
 	ADDQ       R9, R8
-	VMOVUPS    (SI), Z18
+	VMOVUPS    (SI), Z19
 	ADDQ       DI, SI
-	VMAXPS     Z15, Z18, Z15
-	VCMPPS     $0x03, Z18, Z18, K2
-	VBLENDMPS  Z18, Z15, K2, Z2
-	VMOVAPS    Z2, Z15
-	PREFETCHT0 (R8)
-	ADDQ       R9, R8
-	VMOVUPS    (SI), Z18
-	ADDQ       DI, SI
-	VMAXPS     Z16, Z18, Z16
-	VCMPPS     $0x03, Z18, Z18, K2
-	VBLENDMPS  Z18, Z16, K2, Z3
+	VMAXPS     Z16, Z19, Z16
+	VCMPPS     $0x03, Z19, Z19, K2
+	VBLENDMPS  Z19, Z16, K2, Z3
 	VMOVAPS    Z3, Z16
 	PREFETCHT0 (R8)
 	ADDQ       R9, R8
-	VMOVUPS    (SI), Z18
+	VMOVUPS    (SI), Z19
 	ADDQ       DI, SI
-	VMAXPS     Z17, Z18, Z17
-	VCMPPS     $0x03, Z18, Z18, K2
-	VBLENDMPS  Z18, Z17, K2, Z4
+	VMAXPS     Z17, Z19, Z17
+	VCMPPS     $0x03, Z19, Z19, K2
+	VBLENDMPS  Z19, Z17, K2, Z4
 	VMOVAPS    Z4, Z17
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z19
+	ADDQ       DI, SI
+	VMAXPS     Z18, Z19, Z18
+	VCMPPS     $0x03, Z19, Z19, K2
+	VBLENDMPS  Z19, Z18, K2, Z5
+	VMOVAPS    Z5, Z18
 	SUBQ       $0x40, CX
 	JGE        l2
 
@@ -9534,57 +10654,61 @@ l3:
 l4:
 	PREFETCHT0 (R8)
 	ADDQ       R9, R8
-	VMOVUPS    (SI), Z18
+	VMOVUPS    (SI), Z19
 	ADDQ       DI, SI
-	VMAXPS     Z0, Z18, Z0
-	VCMPPS     $0x03, Z18, Z18, K2
-	VBLENDMPS  Z18, Z0, K2, Z5
-	VMOVAPS    Z5, Z0
+	VMAXPS     Z0, Z19, Z0
+	VCMPPS     $0x03, Z19, Z19, K2
+	VBLENDMPS  Z19, Z0, K2, Z6
+	VMOVAPS    Z6, Z0
 	SUBQ       $0x10, CX
 	JGE        l4
 
 l5:
 	ADDQ      $0x10, CX
 	JZ        l6
-	VMOVUPS.Z (SI), K1, Z18
-	VMAXPS    Z15, Z18, Z19
-	VCMPPS    $0x03, Z18, Z18, K2
-	VBLENDMPS Z18, Z19, K2, Z6
-	VBLENDMPS Z6, Z15, K1, Z7
-	VMOVAPS   Z7, Z15
+	VMOVUPS.Z (SI), K1, Z19
+	VMAXPS    Z16, Z19, Z20
+	VCMPPS    $0x03, Z19, Z19, K2
+	VBLENDMPS Z19, Z20, K2, Z7
+	VBLENDMPS Z7, Z16, K1, Z8
+	VMOVAPS   Z8, Z16
 
 l6:
-	VMAXPS     Z0, Z15, Z0
-	VCMPPS     $0x03, Z15, Z15, K2
-	VBLENDMPS  Z15, Z0, K2, Z8
-	VMAXPS     Z16, Z17, Z0
-	VCMPPS     $0x03, Z17, Z17, K2
-	VBLENDMPS  Z17, Z0, K2, Z9
-	VMAXPS     Z8, Z9, Z0
-	VCMPPS     $0x03, Z9, Z9, K2
-	VBLENDMPS  Z9, Z0, K2, Z10
-	VSHUFF32X4 $0x4e, Z10, Z10, Z0
-	VMAXPS     Z10, Z0, Z15
+	VMAXPS     Z0, Z16, Z0
+	VCMPPS     $0x03, Z16, Z16, K2
+	VBLENDMPS  Z16, Z0, K2, Z9
+	VMAXPS     Z17, Z18, Z0
+	VCMPPS     $0x03, Z18, Z18, K2
+	VBLENDMPS  Z18, Z0, K2, Z10
+	VMAXPS     Z9, Z10, Z0
+	VCMPPS     $0x03, Z10, Z10, K2
+	VBLENDMPS  Z10, Z0, K2, Z11
+	VSHUFF32X4 $0x4e, Z11, Z11, Z0
+	VMAXPS     Z11, Z0, Z16
 	VCMPPS     $0x03, Z0, Z0, K2
-	VBLENDMPS  Z0, Z15, K2, Z11
-	VSHUFF32X4 $0xb1, Z11, Z11, Z0
-	VMAXPS     Z11, Z0, Z15
+	VBLENDMPS  Z0, Z16, K2, Z12
+	VSHUFF32X4 $0xb1, Z12, Z12, Z0
+	VMAXPS     Z12, Z0, Z16
 	VCMPPS     $0x03, Z0, Z0, K2
-	VBLENDMPS  Z0, Z15, K2, Z12
-	VPERMILPS  $0x4e, Z12, Z0
-	VMAXPS     Z12, Z0, Z15
+	VBLENDMPS  Z0, Z16, K2, Z13
+	VPERMILPS  $0x4e, Z13, Z0
+	VMAXPS     Z13, Z0, Z16
 	VCMPPS     $0x03, Z0, Z0, K2
-	VBLENDMPS  Z0, Z15, K2, Z13
-	VPERMILPS  $0xb1, Z13, Z0
-	VMAXPS     Z13, Z0, Z15
+	VBLENDMPS  Z0, Z16, K2, Z14
+	VPERMILPS  $0xb1, Z14, Z0
+	VMAXPS     Z14, Z0, Z16
 	VCMPPS     $0x03, Z0, Z0, K2
-	VBLENDMPS  Z0, Z15, K2, Z14
-	VMOVSS     X14, (R10)
+	VBLENDMPS  Z0, Z16, K2, Z15
+	VMOVSS     X15, (R10)
 	INCQ       AX
 	CMPQ       AX, (BX)
 	JLT        row
 	VZEROUPPER
 	RET
+
+constants:
+	VBROADCASTSS bits_ff800000<>+0(SB), Z1
+	JMP          row
 
 // func minF32AVX512(b *byte)
 // Requires: AVX, AVX512F, MMX+
@@ -9602,6 +10726,7 @@ TEXT ·minF32AVX512(SB), NOSPLIT, $192-8
 	DECQ   CX
 	KMOVW  CX, K1
 	XORQ   AX, AX
+	JMP    constants
 
 row:
 	MOVQ         AX, R10
@@ -9617,47 +10742,47 @@ row:
 	VMOVUPS      Z0, (SI)
 
 l1:
-	MOVQ         8(BX), CX
-	VBROADCASTSS bits_7f800000<>+0(SB), Z0
-	VBROADCASTSS bits_7f800000<>+0(SB), Z15
-	VBROADCASTSS bits_7f800000<>+0(SB), Z16
-	VBROADCASTSS bits_7f800000<>+0(SB), Z17
-	SUBQ         $0x40, CX
-	JLT          l3
+	MOVQ    8(BX), CX
+	VMOVAPS Z1, Z0
+	VMOVAPS Z1, Z16
+	VMOVAPS Z1, Z17
+	VMOVAPS Z1, Z18
+	SUBQ    $0x40, CX
+	JLT     l3
 
 l2:
 	PREFETCHT0 (R8)
 	ADDQ       R9, R8
-	VMOVUPS    (SI), Z18
+	VMOVUPS    (SI), Z19
 	ADDQ       DI, SI
-	VMINPS     Z0, Z18, Z0
-	VCMPPS     $0x03, Z18, Z18, K2
-	VBLENDMPS  Z18, Z0, K2, Z1
-	VMOVAPS    Z1, Z0
+	VMINPS     Z0, Z19, Z0
+	VCMPPS     $0x03, Z19, Z19, K2
+	VBLENDMPS  Z19, Z0, K2, Z2
+	VMOVAPS    Z2, Z0
 	PREFETCHT0 (R8)
 	ADDQ       R9, R8
-	VMOVUPS    (SI), Z18
+	VMOVUPS    (SI), Z19
 	ADDQ       DI, SI
-	VMINPS     Z15, Z18, Z15
-	VCMPPS     $0x03, Z18, Z18, K2
-	VBLENDMPS  Z18, Z15, K2, Z2
-	VMOVAPS    Z2, Z15
-	PREFETCHT0 (R8)
-	ADDQ       R9, R8
-	VMOVUPS    (SI), Z18
-	ADDQ       DI, SI
-	VMINPS     Z16, Z18, Z16
-	VCMPPS     $0x03, Z18, Z18, K2
-	VBLENDMPS  Z18, Z16, K2, Z3
+	VMINPS     Z16, Z19, Z16
+	VCMPPS     $0x03, Z19, Z19, K2
+	VBLENDMPS  Z19, Z16, K2, Z3
 	VMOVAPS    Z3, Z16
 	PREFETCHT0 (R8)
 	ADDQ       R9, R8
-	VMOVUPS    (SI), Z18
+	VMOVUPS    (SI), Z19
 	ADDQ       DI, SI
-	VMINPS     Z17, Z18, Z17
-	VCMPPS     $0x03, Z18, Z18, K2
-	VBLENDMPS  Z18, Z17, K2, Z4
+	VMINPS     Z17, Z19, Z17
+	VCMPPS     $0x03, Z19, Z19, K2
+	VBLENDMPS  Z19, Z17, K2, Z4
 	VMOVAPS    Z4, Z17
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z19
+	ADDQ       DI, SI
+	VMINPS     Z18, Z19, Z18
+	VCMPPS     $0x03, Z19, Z19, K2
+	VBLENDMPS  Z19, Z18, K2, Z5
+	VMOVAPS    Z5, Z18
 	SUBQ       $0x40, CX
 	JGE        l2
 
@@ -9669,57 +10794,61 @@ l3:
 l4:
 	PREFETCHT0 (R8)
 	ADDQ       R9, R8
-	VMOVUPS    (SI), Z18
+	VMOVUPS    (SI), Z19
 	ADDQ       DI, SI
-	VMINPS     Z0, Z18, Z0
-	VCMPPS     $0x03, Z18, Z18, K2
-	VBLENDMPS  Z18, Z0, K2, Z5
-	VMOVAPS    Z5, Z0
+	VMINPS     Z0, Z19, Z0
+	VCMPPS     $0x03, Z19, Z19, K2
+	VBLENDMPS  Z19, Z0, K2, Z6
+	VMOVAPS    Z6, Z0
 	SUBQ       $0x10, CX
 	JGE        l4
 
 l5:
 	ADDQ      $0x10, CX
 	JZ        l6
-	VMOVUPS.Z (SI), K1, Z18
-	VMINPS    Z15, Z18, Z19
-	VCMPPS    $0x03, Z18, Z18, K2
-	VBLENDMPS Z18, Z19, K2, Z6
-	VBLENDMPS Z6, Z15, K1, Z7
-	VMOVAPS   Z7, Z15
+	VMOVUPS.Z (SI), K1, Z19
+	VMINPS    Z16, Z19, Z20
+	VCMPPS    $0x03, Z19, Z19, K2
+	VBLENDMPS Z19, Z20, K2, Z7
+	VBLENDMPS Z7, Z16, K1, Z8
+	VMOVAPS   Z8, Z16
 
 l6:
-	VMINPS     Z0, Z15, Z0
-	VCMPPS     $0x03, Z15, Z15, K2
-	VBLENDMPS  Z15, Z0, K2, Z8
-	VMINPS     Z16, Z17, Z0
-	VCMPPS     $0x03, Z17, Z17, K2
-	VBLENDMPS  Z17, Z0, K2, Z9
-	VMINPS     Z8, Z9, Z0
-	VCMPPS     $0x03, Z9, Z9, K2
-	VBLENDMPS  Z9, Z0, K2, Z10
-	VSHUFF32X4 $0x4e, Z10, Z10, Z0
-	VMINPS     Z10, Z0, Z15
+	VMINPS     Z0, Z16, Z0
+	VCMPPS     $0x03, Z16, Z16, K2
+	VBLENDMPS  Z16, Z0, K2, Z9
+	VMINPS     Z17, Z18, Z0
+	VCMPPS     $0x03, Z18, Z18, K2
+	VBLENDMPS  Z18, Z0, K2, Z10
+	VMINPS     Z9, Z10, Z0
+	VCMPPS     $0x03, Z10, Z10, K2
+	VBLENDMPS  Z10, Z0, K2, Z11
+	VSHUFF32X4 $0x4e, Z11, Z11, Z0
+	VMINPS     Z11, Z0, Z16
 	VCMPPS     $0x03, Z0, Z0, K2
-	VBLENDMPS  Z0, Z15, K2, Z11
-	VSHUFF32X4 $0xb1, Z11, Z11, Z0
-	VMINPS     Z11, Z0, Z15
+	VBLENDMPS  Z0, Z16, K2, Z12
+	VSHUFF32X4 $0xb1, Z12, Z12, Z0
+	VMINPS     Z12, Z0, Z16
 	VCMPPS     $0x03, Z0, Z0, K2
-	VBLENDMPS  Z0, Z15, K2, Z12
-	VPERMILPS  $0x4e, Z12, Z0
-	VMINPS     Z12, Z0, Z15
+	VBLENDMPS  Z0, Z16, K2, Z13
+	VPERMILPS  $0x4e, Z13, Z0
+	VMINPS     Z13, Z0, Z16
 	VCMPPS     $0x03, Z0, Z0, K2
-	VBLENDMPS  Z0, Z15, K2, Z13
-	VPERMILPS  $0xb1, Z13, Z0
-	VMINPS     Z13, Z0, Z15
+	VBLENDMPS  Z0, Z16, K2, Z14
+	VPERMILPS  $0xb1, Z14, Z0
+	VMINPS     Z14, Z0, Z16
 	VCMPPS     $0x03, Z0, Z0, K2
-	VBLENDMPS  Z0, Z15, K2, Z14
-	VMOVSS     X14, (R10)
+	VBLENDMPS  Z0, Z16, K2, Z15
+	VMOVSS     X15, (R10)
 	INCQ       AX
 	CMPQ       AX, (BX)
 	JLT        row
 	VZEROUPPER
 	RET
+
+constants:
+	VBROADCASTSS bits_7f800000<>+0(SB), Z1
+	JMP          row
 
 // func eqF32AVX512(b *byte)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
@@ -9738,6 +10867,7 @@ TEXT ·eqF32AVX512(SB), NOSPLIT, $256-8
 	DECQ   CX
 	KMOVW  CX, K1
 	XORQ   AX, AX
+	JMP    constants
 
 row:
 	MOVQ         AX, R12
@@ -9843,6 +10973,9 @@ l7:
 	VZEROUPPER
 	RET
 
+constants:
+	JMP row
+
 // func neF32AVX512(b *byte)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·neF32AVX512(SB), NOSPLIT, $256-8
@@ -9860,6 +10993,7 @@ TEXT ·neF32AVX512(SB), NOSPLIT, $256-8
 	DECQ   CX
 	KMOVW  CX, K1
 	XORQ   AX, AX
+	JMP    constants
 
 row:
 	MOVQ         AX, R12
@@ -9965,6 +11099,9 @@ l7:
 	VZEROUPPER
 	RET
 
+constants:
+	JMP row
+
 // func ltF32AVX512(b *byte)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·ltF32AVX512(SB), NOSPLIT, $256-8
@@ -9982,6 +11119,7 @@ TEXT ·ltF32AVX512(SB), NOSPLIT, $256-8
 	DECQ   CX
 	KMOVW  CX, K1
 	XORQ   AX, AX
+	JMP    constants
 
 row:
 	MOVQ         AX, R12
@@ -10087,6 +11225,9 @@ l7:
 	VZEROUPPER
 	RET
 
+constants:
+	JMP row
+
 // func leF32AVX512(b *byte)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·leF32AVX512(SB), NOSPLIT, $256-8
@@ -10104,6 +11245,7 @@ TEXT ·leF32AVX512(SB), NOSPLIT, $256-8
 	DECQ   CX
 	KMOVW  CX, K1
 	XORQ   AX, AX
+	JMP    constants
 
 row:
 	MOVQ         AX, R12
@@ -10209,6 +11351,9 @@ l7:
 	VZEROUPPER
 	RET
 
+constants:
+	JMP row
+
 // func whereF32AVX512(b *byte)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·whereF32AVX512(SB), NOSPLIT, $320-8
@@ -10227,6 +11372,7 @@ TEXT ·whereF32AVX512(SB), NOSPLIT, $320-8
 	DECQ   CX
 	KMOVW  CX, K1
 	XORQ   AX, AX
+	JMP    constants
 
 row:
 	MOVQ         AX, R14
@@ -10353,6 +11499,9 @@ l8:
 	VZEROUPPER
 	RET
 
+constants:
+	JMP row
+
 // func andMaskAVX512(b *byte)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·andMaskAVX512(SB), NOSPLIT, $256-8
@@ -10370,6 +11519,7 @@ TEXT ·andMaskAVX512(SB), NOSPLIT, $256-8
 	DECQ   CX
 	KMOVW  CX, K1
 	XORQ   AX, AX
+	JMP    constants
 
 row:
 	MOVQ         AX, R12
@@ -10469,6 +11619,9 @@ l7:
 	VZEROUPPER
 	RET
 
+constants:
+	JMP row
+
 // func orMaskAVX512(b *byte)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·orMaskAVX512(SB), NOSPLIT, $256-8
@@ -10486,6 +11639,7 @@ TEXT ·orMaskAVX512(SB), NOSPLIT, $256-8
 	DECQ   CX
 	KMOVW  CX, K1
 	XORQ   AX, AX
+	JMP    constants
 
 row:
 	MOVQ         AX, R12
@@ -10585,6 +11739,9 @@ l7:
 	VZEROUPPER
 	RET
 
+constants:
+	JMP row
+
 // func xorMaskAVX512(b *byte)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·xorMaskAVX512(SB), NOSPLIT, $256-8
@@ -10602,6 +11759,7 @@ TEXT ·xorMaskAVX512(SB), NOSPLIT, $256-8
 	DECQ   CX
 	KMOVW  CX, K1
 	XORQ   AX, AX
+	JMP    constants
 
 row:
 	MOVQ         AX, R12
@@ -10701,6 +11859,9 @@ l7:
 	VZEROUPPER
 	RET
 
+constants:
+	JMP row
+
 // func notMaskAVX512(b *byte)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·notMaskAVX512(SB), NOSPLIT, $192-8
@@ -10717,6 +11878,7 @@ TEXT ·notMaskAVX512(SB), NOSPLIT, $192-8
 	DECQ   CX
 	KMOVW  CX, K1
 	XORQ   AX, AX
+	JMP    constants
 
 row:
 	MOVQ         AX, R10
@@ -10737,37 +11899,33 @@ l1:
 	JLT  l3
 
 l2:
-	PREFETCHT0   (R8)
-	ADDQ         R9, R8
-	VMOVUPS      (SI), Z0
-	ADDQ         DI, SI
-	VBROADCASTSS bits_ffffffff<>+0(SB), Z1
-	VXORPS       Z1, Z0, Z0
-	VMOVUPS      Z0, (R10)
-	PREFETCHT0   (R8)
-	ADDQ         R9, R8
-	VMOVUPS      (SI), Z0
-	ADDQ         DI, SI
-	VBROADCASTSS bits_ffffffff<>+0(SB), Z1
-	VXORPS       Z1, Z0, Z0
-	VMOVUPS      Z0, 64(R10)
-	PREFETCHT0   (R8)
-	ADDQ         R9, R8
-	VMOVUPS      (SI), Z0
-	ADDQ         DI, SI
-	VBROADCASTSS bits_ffffffff<>+0(SB), Z1
-	VXORPS       Z1, Z0, Z0
-	VMOVUPS      Z0, 128(R10)
-	PREFETCHT0   (R8)
-	ADDQ         R9, R8
-	VMOVUPS      (SI), Z0
-	ADDQ         DI, SI
-	VBROADCASTSS bits_ffffffff<>+0(SB), Z1
-	VXORPS       Z1, Z0, Z0
-	VMOVUPS      Z0, 192(R10)
-	ADDQ         $0x00000100, R10
-	SUBQ         $0x40, CX
-	JGE          l2
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VXORPS     Z1, Z0, Z0
+	VMOVUPS    Z0, (R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VXORPS     Z1, Z0, Z0
+	VMOVUPS    Z0, 64(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VXORPS     Z1, Z0, Z0
+	VMOVUPS    Z0, 128(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VXORPS     Z1, Z0, Z0
+	VMOVUPS    Z0, 192(R10)
+	ADDQ       $0x00000100, R10
+	SUBQ       $0x40, CX
+	JGE        l2
 
 l3:
 	ADDQ $0x40, CX
@@ -10775,24 +11933,22 @@ l3:
 	JLT  l5
 
 l4:
-	PREFETCHT0   (R8)
-	ADDQ         R9, R8
-	VMOVUPS      (SI), Z0
-	ADDQ         DI, SI
-	VBROADCASTSS bits_ffffffff<>+0(SB), Z1
-	VXORPS       Z1, Z0, Z0
-	VMOVUPS      Z0, (R10)
-	ADDQ         $0x00000040, R10
-	SUBQ         $0x10, CX
-	JGE          l4
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VXORPS     Z1, Z0, Z0
+	VMOVUPS    Z0, (R10)
+	ADDQ       $0x00000040, R10
+	SUBQ       $0x10, CX
+	JGE        l4
 
 l5:
-	ADDQ         $0x10, CX
-	JZ           l6
-	VMOVUPS.Z    (SI), K1, Z0
-	VBROADCASTSS bits_ffffffff<>+0(SB), Z1
-	VXORPS       Z1, Z0, Z0
-	VMOVUPS      Z0, K1, (R10)
+	ADDQ      $0x10, CX
+	JZ        l6
+	VMOVUPS.Z (SI), K1, Z0
+	VXORPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (R10)
 
 l6:
 	INCQ AX
@@ -10800,6 +11956,10 @@ l6:
 	JLT  row
 	VZEROUPPER
 	RET
+
+constants:
+	VBROADCASTSS bits_ffffffff<>+0(SB), Z1
+	JMP          row
 
 // func tofloat32MaskAVX512(b *byte)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
@@ -10817,6 +11977,7 @@ TEXT ·tofloat32MaskAVX512(SB), NOSPLIT, $192-8
 	DECQ   CX
 	KMOVW  CX, K1
 	XORQ   AX, AX
+	JMP    constants
 
 row:
 	MOVQ         AX, R10
@@ -10837,37 +11998,33 @@ l1:
 	JLT  l3
 
 l2:
-	PREFETCHT0   (R8)
-	ADDQ         R9, R8
-	VMOVUPS      (SI), Z0
-	ADDQ         DI, SI
-	VBROADCASTSS bits_3f800000<>+0(SB), Z1
-	VANDPS       Z1, Z0, Z0
-	VMOVUPS      Z0, (R10)
-	PREFETCHT0   (R8)
-	ADDQ         R9, R8
-	VMOVUPS      (SI), Z0
-	ADDQ         DI, SI
-	VBROADCASTSS bits_3f800000<>+0(SB), Z1
-	VANDPS       Z1, Z0, Z0
-	VMOVUPS      Z0, 64(R10)
-	PREFETCHT0   (R8)
-	ADDQ         R9, R8
-	VMOVUPS      (SI), Z0
-	ADDQ         DI, SI
-	VBROADCASTSS bits_3f800000<>+0(SB), Z1
-	VANDPS       Z1, Z0, Z0
-	VMOVUPS      Z0, 128(R10)
-	PREFETCHT0   (R8)
-	ADDQ         R9, R8
-	VMOVUPS      (SI), Z0
-	ADDQ         DI, SI
-	VBROADCASTSS bits_3f800000<>+0(SB), Z1
-	VANDPS       Z1, Z0, Z0
-	VMOVUPS      Z0, 192(R10)
-	ADDQ         $0x00000100, R10
-	SUBQ         $0x40, CX
-	JGE          l2
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VANDPS     Z1, Z0, Z0
+	VMOVUPS    Z0, (R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VANDPS     Z1, Z0, Z0
+	VMOVUPS    Z0, 64(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VANDPS     Z1, Z0, Z0
+	VMOVUPS    Z0, 128(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VANDPS     Z1, Z0, Z0
+	VMOVUPS    Z0, 192(R10)
+	ADDQ       $0x00000100, R10
+	SUBQ       $0x40, CX
+	JGE        l2
 
 l3:
 	ADDQ $0x40, CX
@@ -10875,24 +12032,22 @@ l3:
 	JLT  l5
 
 l4:
-	PREFETCHT0   (R8)
-	ADDQ         R9, R8
-	VMOVUPS      (SI), Z0
-	ADDQ         DI, SI
-	VBROADCASTSS bits_3f800000<>+0(SB), Z1
-	VANDPS       Z1, Z0, Z0
-	VMOVUPS      Z0, (R10)
-	ADDQ         $0x00000040, R10
-	SUBQ         $0x10, CX
-	JGE          l4
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VANDPS     Z1, Z0, Z0
+	VMOVUPS    Z0, (R10)
+	ADDQ       $0x00000040, R10
+	SUBQ       $0x10, CX
+	JGE        l4
 
 l5:
-	ADDQ         $0x10, CX
-	JZ           l6
-	VMOVUPS.Z    (SI), K1, Z0
-	VBROADCASTSS bits_3f800000<>+0(SB), Z1
-	VANDPS       Z1, Z0, Z0
-	VMOVUPS      Z0, K1, (R10)
+	ADDQ      $0x10, CX
+	JZ        l6
+	VMOVUPS.Z (SI), K1, Z0
+	VANDPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (R10)
 
 l6:
 	INCQ AX
@@ -10900,6 +12055,10 @@ l6:
 	JLT  row
 	VZEROUPPER
 	RET
+
+constants:
+	VBROADCASTSS bits_3f800000<>+0(SB), Z1
+	JMP          row
 
 // func tofloat32BF16AVX512(b *byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VL, MMX+
@@ -10917,6 +12076,7 @@ TEXT ·tofloat32BF16AVX512(SB), NOSPLIT, $192-8
 	DECQ   CX
 	KMOVW  CX, K1
 	XORQ   AX, AX
+	JMP    constants
 
 row:
 	MOVQ         AX, R10
@@ -11001,6 +12161,9 @@ l6:
 	VZEROUPPER
 	RET
 
+constants:
+	JMP row
+
 // func tofloat32F16AVX512(b *byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VL, MMX+
 TEXT ·tofloat32F16AVX512(SB), NOSPLIT, $192-8
@@ -11017,6 +12180,7 @@ TEXT ·tofloat32F16AVX512(SB), NOSPLIT, $192-8
 	DECQ   CX
 	KMOVW  CX, K1
 	XORQ   AX, AX
+	JMP    constants
 
 row:
 	MOVQ         AX, R10
@@ -11095,6 +12259,9 @@ l6:
 	VZEROUPPER
 	RET
 
+constants:
+	JMP row
+
 // func tobfloat16F32AVX512(b *byte)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VL, MMX+
 TEXT ·tobfloat16F32AVX512(SB), NOSPLIT, $192-8
@@ -11111,6 +12278,7 @@ TEXT ·tobfloat16F32AVX512(SB), NOSPLIT, $192-8
 	DECQ   CX
 	KMOVW  CX, K1
 	XORQ   AX, AX
+	JMP    constants
 
 row:
 	MOVQ         AX, R10
@@ -11131,77 +12299,65 @@ l1:
 	JLT  l3
 
 l2:
-	PREFETCHT0   (R8)
-	ADDQ         R9, R8
-	VMOVUPS      (SI), Z0
-	ADDQ         DI, SI
-	VPSRLD       $0x10, Z0, Z7
-	VBROADCASTSS bits_1<>+0(SB), Z8
-	VANDPS       Z8, Z7, Z7
-	VBROADCASTSS bits_7fff<>+0(SB), Z8
-	VPADDD       Z8, Z0, Z8
-	VPADDD       Z7, Z8, Z7
-	VCMPPS       $0x03, Z0, Z0, K2
-	VBROADCASTSS bits_400000<>+0(SB), Z8
-	VORPS        Z8, Z0, Z0
-	VBLENDMPS    Z0, Z7, K2, Z1
-	VPSRLD       $0x10, Z1, Z0
-	VPMOVDW      Z0, Y0
-	VMOVUPS      Y0, (R10)
-	PREFETCHT0   (R8)
-	ADDQ         R9, R8
-	VMOVUPS      (SI), Z0
-	ADDQ         DI, SI
-	VPSRLD       $0x10, Z0, Z7
-	VBROADCASTSS bits_1<>+0(SB), Z8
-	VANDPS       Z8, Z7, Z7
-	VBROADCASTSS bits_7fff<>+0(SB), Z8
-	VPADDD       Z8, Z0, Z8
-	VPADDD       Z7, Z8, Z7
-	VCMPPS       $0x03, Z0, Z0, K2
-	VBROADCASTSS bits_400000<>+0(SB), Z8
-	VORPS        Z8, Z0, Z0
-	VBLENDMPS    Z0, Z7, K2, Z2
-	VPSRLD       $0x10, Z2, Z0
-	VPMOVDW      Z0, Y0
-	VMOVUPS      Y0, 32(R10)
-	PREFETCHT0   (R8)
-	ADDQ         R9, R8
-	VMOVUPS      (SI), Z0
-	ADDQ         DI, SI
-	VPSRLD       $0x10, Z0, Z7
-	VBROADCASTSS bits_1<>+0(SB), Z8
-	VANDPS       Z8, Z7, Z7
-	VBROADCASTSS bits_7fff<>+0(SB), Z8
-	VPADDD       Z8, Z0, Z8
-	VPADDD       Z7, Z8, Z7
-	VCMPPS       $0x03, Z0, Z0, K2
-	VBROADCASTSS bits_400000<>+0(SB), Z8
-	VORPS        Z8, Z0, Z0
-	VBLENDMPS    Z0, Z7, K2, Z3
-	VPSRLD       $0x10, Z3, Z0
-	VPMOVDW      Z0, Y0
-	VMOVUPS      Y0, 64(R10)
-	PREFETCHT0   (R8)
-	ADDQ         R9, R8
-	VMOVUPS      (SI), Z0
-	ADDQ         DI, SI
-	VPSRLD       $0x10, Z0, Z7
-	VBROADCASTSS bits_1<>+0(SB), Z8
-	VANDPS       Z8, Z7, Z7
-	VBROADCASTSS bits_7fff<>+0(SB), Z8
-	VPADDD       Z8, Z0, Z8
-	VPADDD       Z7, Z8, Z7
-	VCMPPS       $0x03, Z0, Z0, K2
-	VBROADCASTSS bits_400000<>+0(SB), Z8
-	VORPS        Z8, Z0, Z0
-	VBLENDMPS    Z0, Z7, K2, Z4
-	VPSRLD       $0x10, Z4, Z0
-	VPMOVDW      Z0, Y0
-	VMOVUPS      Y0, 96(R10)
-	ADDQ         $0x00000080, R10
-	SUBQ         $0x40, CX
-	JGE          l2
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VPSRLD     $0x10, Z0, Z10
+	VANDPS     Z1, Z10, Z10
+	VPADDD     Z2, Z0, Z11
+	VPADDD     Z10, Z11, Z10
+	VCMPPS     $0x03, Z0, Z0, K2
+	VORPS      Z3, Z0, Z0
+	VBLENDMPS  Z0, Z10, K2, Z4
+	VPSRLD     $0x10, Z4, Z0
+	VPMOVDW    Z0, Y0
+	VMOVUPS    Y0, (R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VPSRLD     $0x10, Z0, Z10
+	VANDPS     Z1, Z10, Z10
+	VPADDD     Z2, Z0, Z11
+	VPADDD     Z10, Z11, Z10
+	VCMPPS     $0x03, Z0, Z0, K2
+	VORPS      Z3, Z0, Z0
+	VBLENDMPS  Z0, Z10, K2, Z5
+	VPSRLD     $0x10, Z5, Z0
+	VPMOVDW    Z0, Y0
+	VMOVUPS    Y0, 32(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VPSRLD     $0x10, Z0, Z10
+	VANDPS     Z1, Z10, Z10
+	VPADDD     Z2, Z0, Z11
+	VPADDD     Z10, Z11, Z10
+	VCMPPS     $0x03, Z0, Z0, K2
+	VORPS      Z3, Z0, Z0
+	VBLENDMPS  Z0, Z10, K2, Z6
+	VPSRLD     $0x10, Z6, Z0
+	VPMOVDW    Z0, Y0
+	VMOVUPS    Y0, 64(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VPSRLD     $0x10, Z0, Z10
+	VANDPS     Z1, Z10, Z10
+	VPADDD     Z2, Z0, Z11
+	VPADDD     Z10, Z11, Z10
+	VCMPPS     $0x03, Z0, Z0, K2
+	VORPS      Z3, Z0, Z0
+	VBLENDMPS  Z0, Z10, K2, Z7
+	VPSRLD     $0x10, Z7, Z0
+	VPMOVDW    Z0, Y0
+	VMOVUPS    Y0, 96(R10)
+	ADDQ       $0x00000080, R10
+	SUBQ       $0x40, CX
+	JGE        l2
 
 l3:
 	ADDQ $0x40, CX
@@ -11209,44 +12365,38 @@ l3:
 	JLT  l5
 
 l4:
-	PREFETCHT0   (R8)
-	ADDQ         R9, R8
-	VMOVUPS      (SI), Z0
-	ADDQ         DI, SI
-	VPSRLD       $0x10, Z0, Z7
-	VBROADCASTSS bits_1<>+0(SB), Z8
-	VANDPS       Z8, Z7, Z7
-	VBROADCASTSS bits_7fff<>+0(SB), Z8
-	VPADDD       Z8, Z0, Z8
-	VPADDD       Z7, Z8, Z7
-	VCMPPS       $0x03, Z0, Z0, K2
-	VBROADCASTSS bits_400000<>+0(SB), Z8
-	VORPS        Z8, Z0, Z0
-	VBLENDMPS    Z0, Z7, K2, Z5
-	VPSRLD       $0x10, Z5, Z0
-	VPMOVDW      Z0, Y0
-	VMOVUPS      Y0, (R10)
-	ADDQ         $0x00000020, R10
-	SUBQ         $0x10, CX
-	JGE          l4
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VPSRLD     $0x10, Z0, Z10
+	VANDPS     Z1, Z10, Z10
+	VPADDD     Z2, Z0, Z11
+	VPADDD     Z10, Z11, Z10
+	VCMPPS     $0x03, Z0, Z0, K2
+	VORPS      Z3, Z0, Z0
+	VBLENDMPS  Z0, Z10, K2, Z8
+	VPSRLD     $0x10, Z8, Z0
+	VPMOVDW    Z0, Y0
+	VMOVUPS    Y0, (R10)
+	ADDQ       $0x00000020, R10
+	SUBQ       $0x10, CX
+	JGE        l4
 
 l5:
-	ADDQ         $0x10, CX
-	JZ           l6
-	VMOVUPS.Z    (SI), K1, Z0
-	VPSRLD       $0x10, Z0, Z7
-	VBROADCASTSS bits_1<>+0(SB), Z8
-	VANDPS       Z8, Z7, Z7
-	VBROADCASTSS bits_7fff<>+0(SB), Z8
-	VPADDD       Z8, Z0, Z8
-	VPADDD       Z7, Z8, Z7
-	VCMPPS       $0x03, Z0, Z0, K2
-	VBROADCASTSS bits_400000<>+0(SB), Z8
-	VORPS        Z8, Z0, Z0
-	VBLENDMPS    Z0, Z7, K2, Z6
-	VPSRLD       $0x10, Z6, Z0
-	VPMOVDW      Z0, Y0
-	VMOVDQU16    Y0, K1, (R10)
+	ADDQ      $0x10, CX
+	JZ        l6
+	VMOVUPS.Z (SI), K1, Z0
+	VPSRLD    $0x10, Z0, Z10
+	VANDPS    Z1, Z10, Z10
+	VPADDD    Z2, Z0, Z11
+	VPADDD    Z10, Z11, Z10
+	VCMPPS    $0x03, Z0, Z0, K2
+	VORPS     Z3, Z0, Z0
+	VBLENDMPS Z0, Z10, K2, Z9
+	VPSRLD    $0x10, Z9, Z0
+	VPMOVDW   Z0, Y0
+	VMOVDQU16 Y0, K1, (R10)
 
 l6:
 	INCQ AX
@@ -11254,6 +12404,12 @@ l6:
 	JLT  row
 	VZEROUPPER
 	RET
+
+constants:
+	VBROADCASTSS bits_1<>+0(SB), Z1
+	VBROADCASTSS bits_7fff<>+0(SB), Z2
+	VBROADCASTSS bits_400000<>+0(SB), Z3
+	JMP          row
 
 // func tofloat16F32AVX512(b *byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VL, MMX+
@@ -11271,6 +12427,7 @@ TEXT ·tofloat16F32AVX512(SB), NOSPLIT, $192-8
 	DECQ   CX
 	KMOVW  CX, K1
 	XORQ   AX, AX
+	JMP    constants
 
 row:
 	MOVQ         AX, R10
@@ -11349,6 +12506,9 @@ l6:
 	VZEROUPPER
 	RET
 
+constants:
+	JMP row
+
 // func logF32AVX512(b *byte)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·logF32AVX512(SB), NOSPLIT, $192-8
@@ -11365,6 +12525,7 @@ TEXT ·logF32AVX512(SB), NOSPLIT, $192-8
 	DECQ   CX
 	KMOVW  CX, K1
 	XORQ   AX, AX
+	JMP    constants
 
 row:
 	MOVQ         AX, R10
@@ -11389,64 +12550,48 @@ l2:
 	ADDQ         R9, R8
 	VMOVUPS      (SI), Z0
 	ADDQ         DI, SI
-	VBROADCASTSS bits_800000<>+0(SB), Z11
-	VCMPPS       $0x11, Z11, Z0, K2
-	VBROADCASTSS bits_4b000000<>+0(SB), Z11
-	VBROADCASTSS bits_3f800000<>+0(SB), Z12
-	VBLENDMPS    Z11, Z12, K2, Z1
-	VMULPS       Z1, Z0, Z11
-	VBROADCASTSS bits_3f3504f3<>+0(SB), Z12
-	VPSUBD       Z12, Z11, Z12
-	VPSRAD       $0x17, Z12, Z12
-	VPSLLD       $0x17, Z12, Z13
-	VPSUBD       Z13, Z11, Z11
-	VBROADCASTSS bits_3f800000<>+0(SB), Z13
-	VSUBPS       Z13, Z11, Z11
-	VCVTDQ2PS    Z12, Z12
-	VBROADCASTSS bits_41b80000<>+0(SB), Z13
-	VBROADCASTSS bits_0<>+0(SB), Z14
-	VBLENDMPS    Z13, Z14, K2, Z2
-	VSUBPS       Z2, Z12, Z12
-	VBROADCASTSS bits_3d8aa12e<>+0(SB), Z13
-	VBROADCASTSS bits_bdecb179<>+0(SB), Z14
-	VFMADD213PS  Z14, Z11, Z13
-	VBROADCASTSS bits_3df1e99d<>+0(SB), Z14
-	VFMADD213PS  Z14, Z11, Z13
-	VBROADCASTSS bits_bdfe60d7<>+0(SB), Z14
-	VFMADD213PS  Z14, Z11, Z13
-	VBROADCASTSS bits_3e11bd2b<>+0(SB), Z14
-	VFMADD213PS  Z14, Z11, Z13
-	VBROADCASTSS bits_be2aacf3<>+0(SB), Z14
-	VFMADD213PS  Z14, Z11, Z13
-	VBROADCASTSS bits_3e4cd098<>+0(SB), Z14
-	VFMADD213PS  Z14, Z11, Z13
-	VBROADCASTSS bits_be800004<>+0(SB), Z14
-	VFMADD213PS  Z14, Z11, Z13
-	VBROADCASTSS bits_3eaaaaa7<>+0(SB), Z14
-	VFMADD213PS  Z14, Z11, Z13
-	VBROADCASTSS bits_bf000000<>+0(SB), Z14
-	VFMADD213PS  Z14, Z11, Z13
-	VBROADCASTSS bits_3f317200<>+0(SB), Z14
-	VBROADCASTSS bits_35bfbe8e<>+0(SB), Z15
-	VMULPS       Z11, Z11, Z16
-	VMULPS       Z15, Z12, Z15
-	VMOVAPS      Z15, Z15
-	VFMADD231PS  Z13, Z16, Z15
-	VADDPS       Z15, Z11, Z11
-	VMOVAPS      Z11, Z11
-	VFMADD231PS  Z14, Z12, Z11
-	VBROADCASTSS bits_7f800000<>+0(SB), Z12
-	VCMPPS       $0x11, Z12, Z0, K2
-	VBLENDMPS    Z11, Z0, K2, Z3
-	VBROADCASTSS bits_0<>+0(SB), Z11
-	VCMPPS       $0x11, Z11, Z0, K2
-	VBROADCASTSS bits_7fc00000<>+0(SB), Z11
-	VBLENDMPS    Z11, Z3, K2, Z4
-	VBROADCASTSS bits_0<>+0(SB), Z11
-	VCMPPS       $0x00, Z11, Z0, K2
+	VCMPPS       $0x11, Z1, Z0, K2
+	VBLENDMPS    Z2, Z3, K2, Z4
+	VMULPS       Z4, Z0, Z25
+	VPSUBD       Z5, Z25, Z26
+	VPSRAD       $0x17, Z26, Z26
+	VPSLLD       $0x17, Z26, Z27
+	VPSUBD       Z27, Z25, Z25
+	VSUBPS       Z3, Z25, Z25
+	VCVTDQ2PS    Z26, Z26
+	VBLENDMPS    Z6, Z7, K2, Z8
+	VSUBPS       Z8, Z26, Z26
+	VMOVAPS      Z9, Z27
+	VFMADD213PS  Z10, Z25, Z27
+	VFMADD213PS  Z11, Z25, Z27
+	VFMADD213PS  Z12, Z25, Z27
+	VFMADD213PS  Z13, Z25, Z27
+	VFMADD213PS  Z14, Z25, Z27
+	VFMADD213PS  Z15, Z25, Z27
+	VFMADD213PS  Z16, Z25, Z27
+	VBROADCASTSS bits_3eaaaaa7<>+0(SB), Z28
+	VFMADD213PS  Z28, Z25, Z27
+	VBROADCASTSS bits_bf000000<>+0(SB), Z28
+	VFMADD213PS  Z28, Z25, Z27
+	VBROADCASTSS bits_3f317200<>+0(SB), Z28
+	VBROADCASTSS bits_35bfbe8e<>+0(SB), Z29
+	VMULPS       Z25, Z25, Z30
+	VMULPS       Z29, Z26, Z29
+	VMOVAPS      Z29, Z29
+	VFMADD231PS  Z27, Z30, Z29
+	VADDPS       Z29, Z25, Z25
+	VMOVAPS      Z25, Z25
+	VFMADD231PS  Z28, Z26, Z25
+	VBROADCASTSS bits_7f800000<>+0(SB), Z26
+	VCMPPS       $0x11, Z26, Z0, K2
+	VBLENDMPS    Z25, Z0, K2, Z17
+	VCMPPS       $0x11, Z7, Z0, K2
+	VBROADCASTSS bits_7fc00000<>+0(SB), Z25
+	VBLENDMPS    Z25, Z17, K2, Z18
+	VCMPPS       $0x00, Z7, Z0, K2
 	VBROADCASTSS bits_ff800000<>+0(SB), Z0
-	VBLENDMPS    Z0, Z4, K2, Z5
-	VMOVUPS      Z5, (R10)
+	VBLENDMPS    Z0, Z18, K2, Z19
+	VMOVUPS      Z19, (R10)
 	ADDQ         $0x00000040, R10
 	SUBQ         $0x10, CX
 	JGE          l2
@@ -11455,64 +12600,48 @@ l3:
 	ADDQ         $0x10, CX
 	JZ           l4
 	VMOVUPS.Z    (SI), K1, Z0
-	VBROADCASTSS bits_800000<>+0(SB), Z11
-	VCMPPS       $0x11, Z11, Z0, K2
-	VBROADCASTSS bits_4b000000<>+0(SB), Z11
-	VBROADCASTSS bits_3f800000<>+0(SB), Z12
-	VBLENDMPS    Z11, Z12, K2, Z6
-	VMULPS       Z6, Z0, Z11
-	VBROADCASTSS bits_3f3504f3<>+0(SB), Z12
-	VPSUBD       Z12, Z11, Z12
-	VPSRAD       $0x17, Z12, Z12
-	VPSLLD       $0x17, Z12, Z13
-	VPSUBD       Z13, Z11, Z11
-	VBROADCASTSS bits_3f800000<>+0(SB), Z13
-	VSUBPS       Z13, Z11, Z11
-	VCVTDQ2PS    Z12, Z12
-	VBROADCASTSS bits_41b80000<>+0(SB), Z13
-	VBROADCASTSS bits_0<>+0(SB), Z14
-	VBLENDMPS    Z13, Z14, K2, Z7
-	VSUBPS       Z7, Z12, Z12
-	VBROADCASTSS bits_3d8aa12e<>+0(SB), Z13
-	VBROADCASTSS bits_bdecb179<>+0(SB), Z14
-	VFMADD213PS  Z14, Z11, Z13
-	VBROADCASTSS bits_3df1e99d<>+0(SB), Z14
-	VFMADD213PS  Z14, Z11, Z13
-	VBROADCASTSS bits_bdfe60d7<>+0(SB), Z14
-	VFMADD213PS  Z14, Z11, Z13
-	VBROADCASTSS bits_3e11bd2b<>+0(SB), Z14
-	VFMADD213PS  Z14, Z11, Z13
-	VBROADCASTSS bits_be2aacf3<>+0(SB), Z14
-	VFMADD213PS  Z14, Z11, Z13
-	VBROADCASTSS bits_3e4cd098<>+0(SB), Z14
-	VFMADD213PS  Z14, Z11, Z13
-	VBROADCASTSS bits_be800004<>+0(SB), Z14
-	VFMADD213PS  Z14, Z11, Z13
-	VBROADCASTSS bits_3eaaaaa7<>+0(SB), Z14
-	VFMADD213PS  Z14, Z11, Z13
-	VBROADCASTSS bits_bf000000<>+0(SB), Z14
-	VFMADD213PS  Z14, Z11, Z13
-	VBROADCASTSS bits_3f317200<>+0(SB), Z14
-	VBROADCASTSS bits_35bfbe8e<>+0(SB), Z15
-	VMULPS       Z11, Z11, Z16
-	VMULPS       Z15, Z12, Z15
-	VMOVAPS      Z15, Z15
-	VFMADD231PS  Z13, Z16, Z15
-	VADDPS       Z15, Z11, Z11
-	VMOVAPS      Z11, Z11
-	VFMADD231PS  Z14, Z12, Z11
-	VBROADCASTSS bits_7f800000<>+0(SB), Z12
-	VCMPPS       $0x11, Z12, Z0, K2
-	VBLENDMPS    Z11, Z0, K2, Z8
-	VBROADCASTSS bits_0<>+0(SB), Z11
-	VCMPPS       $0x11, Z11, Z0, K2
-	VBROADCASTSS bits_7fc00000<>+0(SB), Z11
-	VBLENDMPS    Z11, Z8, K2, Z9
-	VBROADCASTSS bits_0<>+0(SB), Z11
-	VCMPPS       $0x00, Z11, Z0, K2
+	VCMPPS       $0x11, Z1, Z0, K2
+	VBLENDMPS    Z2, Z3, K2, Z20
+	VMULPS       Z20, Z0, Z25
+	VPSUBD       Z5, Z25, Z26
+	VPSRAD       $0x17, Z26, Z26
+	VPSLLD       $0x17, Z26, Z27
+	VPSUBD       Z27, Z25, Z25
+	VSUBPS       Z3, Z25, Z25
+	VCVTDQ2PS    Z26, Z26
+	VBLENDMPS    Z6, Z7, K2, Z21
+	VSUBPS       Z21, Z26, Z26
+	VMOVAPS      Z9, Z27
+	VFMADD213PS  Z10, Z25, Z27
+	VFMADD213PS  Z11, Z25, Z27
+	VFMADD213PS  Z12, Z25, Z27
+	VFMADD213PS  Z13, Z25, Z27
+	VFMADD213PS  Z14, Z25, Z27
+	VFMADD213PS  Z15, Z25, Z27
+	VFMADD213PS  Z16, Z25, Z27
+	VBROADCASTSS bits_3eaaaaa7<>+0(SB), Z28
+	VFMADD213PS  Z28, Z25, Z27
+	VBROADCASTSS bits_bf000000<>+0(SB), Z28
+	VFMADD213PS  Z28, Z25, Z27
+	VBROADCASTSS bits_3f317200<>+0(SB), Z28
+	VBROADCASTSS bits_35bfbe8e<>+0(SB), Z29
+	VMULPS       Z25, Z25, Z30
+	VMULPS       Z29, Z26, Z29
+	VMOVAPS      Z29, Z29
+	VFMADD231PS  Z27, Z30, Z29
+	VADDPS       Z29, Z25, Z25
+	VMOVAPS      Z25, Z25
+	VFMADD231PS  Z28, Z26, Z25
+	VBROADCASTSS bits_7f800000<>+0(SB), Z26
+	VCMPPS       $0x11, Z26, Z0, K2
+	VBLENDMPS    Z25, Z0, K2, Z22
+	VCMPPS       $0x11, Z7, Z0, K2
+	VBROADCASTSS bits_7fc00000<>+0(SB), Z25
+	VBLENDMPS    Z25, Z22, K2, Z23
+	VCMPPS       $0x00, Z7, Z0, K2
 	VBROADCASTSS bits_ff800000<>+0(SB), Z0
-	VBLENDMPS    Z0, Z9, K2, Z10
-	VMOVUPS      Z10, K1, (R10)
+	VBLENDMPS    Z0, Z23, K2, Z24
+	VMOVUPS      Z24, K1, (R10)
 
 l4:
 	INCQ AX
@@ -11520,6 +12649,23 @@ l4:
 	JLT  row
 	VZEROUPPER
 	RET
+
+constants:
+	VBROADCASTSS bits_800000<>+0(SB), Z1
+	VBROADCASTSS bits_4b000000<>+0(SB), Z2
+	VBROADCASTSS bits_3f800000<>+0(SB), Z3
+	VBROADCASTSS bits_3f3504f3<>+0(SB), Z5
+	VBROADCASTSS bits_41b80000<>+0(SB), Z6
+	VBROADCASTSS bits_0<>+0(SB), Z7
+	VBROADCASTSS bits_3d8aa12e<>+0(SB), Z9
+	VBROADCASTSS bits_bdecb179<>+0(SB), Z10
+	VBROADCASTSS bits_3df1e99d<>+0(SB), Z11
+	VBROADCASTSS bits_bdfe60d7<>+0(SB), Z12
+	VBROADCASTSS bits_3e11bd2b<>+0(SB), Z13
+	VBROADCASTSS bits_be2aacf3<>+0(SB), Z14
+	VBROADCASTSS bits_3e4cd098<>+0(SB), Z15
+	VBROADCASTSS bits_be800004<>+0(SB), Z16
+	JMP          row
 
 // func tanhF32AVX512(b *byte)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
@@ -11537,6 +12683,7 @@ TEXT ·tanhF32AVX512(SB), NOSPLIT, $192-8
 	DECQ   CX
 	KMOVW  CX, K1
 	XORQ   AX, AX
+	JMP    constants
 
 row:
 	MOVQ         AX, R10
@@ -11561,68 +12708,54 @@ l2:
 	ADDQ         R9, R8
 	VMOVUPS      (SI), Z0
 	ADDQ         DI, SI
-	VBROADCASTSS bits_80000000<>+0(SB), Z7
-	VANDNPS      Z0, Z7, Z7
-	VMULPS       Z7, Z7, Z8
-	VBROADCASTSS bits_bbb95f7d<>+0(SB), Z9
-	VBROADCASTSS bits_3ca8a891<>+0(SB), Z10
-	VFMADD213PS  Z10, Z8, Z9
-	VBROADCASTSS bits_bd5c099e<>+0(SB), Z10
-	VFMADD213PS  Z10, Z8, Z9
-	VBROADCASTSS bits_3e0882b7<>+0(SB), Z10
-	VFMADD213PS  Z10, Z8, Z9
-	VBROADCASTSS bits_beaaaa92<>+0(SB), Z10
-	VFMADD213PS  Z10, Z8, Z9
-	VBROADCASTSS bits_b188a882<>+0(SB), Z10
-	VFMADD213PS  Z10, Z8, Z9
-	VMOVAPS      Z7, Z8
-	VFMADD231PS  Z9, Z7, Z8
-	VBROADCASTSS bits_3f200000<>+0(SB), Z9
-	VCMPPS       $0x11, Z9, Z7, K2
-	VBROADCASTSS bits_41a00000<>+0(SB), Z9
-	VADDPS       Z7, Z7, Z7
-	VMINPS       Z7, Z9, Z7
-	VBROADCASTSS bits_c2d00000<>+0(SB), Z9
-	VCMPPS       $0x11, Z9, Z7, K3
-	VBROADCASTSS bits_0<>+0(SB), Z9
-	VBROADCASTSS bits_42b20000<>+0(SB), Z10
-	VMINPS       Z7, Z10, Z7
-	VBLENDMPS    Z9, Z7, K3, Z1
-	VBROADCASTSS bits_3fb8aa3b<>+0(SB), Z7
-	VMULPS       Z7, Z1, Z7
-	VRNDSCALEPS  $0x08, Z7, Z7
-	VBROADCASTSS bits_3f317200<>+0(SB), Z9
-	VBROADCASTSS bits_35bfbe8e<>+0(SB), Z10
-	VMOVAPS      Z1, Z11
-	VFNMADD231PS Z9, Z7, Z11
-	VMOVAPS      Z11, Z9
-	VFNMADD231PS Z10, Z7, Z9
-	VBROADCASTSS bits_0<>+0(SB), Z10
-	VBROADCASTSS bits_3ab6887e<>+0(SB), Z11
-	VBROADCASTSS bits_3c0905b1<>+0(SB), Z12
-	VFMADD213PS  Z12, Z9, Z11
-	VBROADCASTSS bits_3d2aaa8d<>+0(SB), Z12
-	VFMADD213PS  Z12, Z9, Z11
-	VBROADCASTSS bits_3e2aaa6f<>+0(SB), Z12
-	VFMADD213PS  Z12, Z9, Z11
-	VBROADCASTSS bits_3f000000<>+0(SB), Z12
-	VFMADD213PS  Z12, Z9, Z11
-	VBROADCASTSS bits_3f800000<>+0(SB), Z12
-	VFMADD213PS  Z12, Z9, Z11
-	VBROADCASTSS bits_3f800000<>+0(SB), Z12
-	VFMADD213PS  Z12, Z9, Z11
-	VSCALEFPS    Z7, Z11, Z7
-	VBLENDMPS    Z10, Z7, K3, Z2
-	VBROADCASTSS bits_3f800000<>+0(SB), Z7
-	VBROADCASTSS bits_40000000<>+0(SB), Z9
-	VBROADCASTSS bits_3f800000<>+0(SB), Z10
-	VADDPS       Z10, Z2, Z10
-	VDIVPS       Z10, Z9, Z9
-	VSUBPS       Z9, Z7, Z7
-	VBLENDMPS    Z8, Z7, K2, Z3
-	VBROADCASTSS bits_80000000<>+0(SB), Z7
-	VANDPS       Z7, Z0, Z0
-	VORPS        Z0, Z3, Z0
+	VANDNPS      Z0, Z1, Z21
+	VMULPS       Z21, Z21, Z22
+	VMOVAPS      Z2, Z23
+	VFMADD213PS  Z3, Z22, Z23
+	VFMADD213PS  Z4, Z22, Z23
+	VFMADD213PS  Z5, Z22, Z23
+	VFMADD213PS  Z6, Z22, Z23
+	VFMADD213PS  Z7, Z22, Z23
+	VMOVAPS      Z21, Z22
+	VFMADD231PS  Z23, Z21, Z22
+	VCMPPS       $0x11, Z8, Z21, K2
+	VADDPS       Z21, Z21, Z21
+	VMINPS       Z21, Z9, Z21
+	VCMPPS       $0x11, Z10, Z21, K3
+	VMINPS       Z21, Z12, Z21
+	VBLENDMPS    Z11, Z21, K3, Z13
+	VMULPS       Z14, Z13, Z21
+	VRNDSCALEPS  $0x08, Z21, Z21
+	VBROADCASTSS bits_35bfbe8e<>+0(SB), Z23
+	VMOVAPS      Z13, Z24
+	VFNMADD231PS Z15, Z21, Z24
+	VMOVAPS      Z24, Z24
+	VFNMADD231PS Z23, Z21, Z24
+	VBROADCASTSS bits_3ab6887e<>+0(SB), Z23
+	VMOVAPS      Z23, Z23
+	VBROADCASTSS bits_3c0905b1<>+0(SB), Z25
+	VFMADD213PS  Z25, Z24, Z23
+	VBROADCASTSS bits_3d2aaa8d<>+0(SB), Z25
+	VFMADD213PS  Z25, Z24, Z23
+	VBROADCASTSS bits_3e2aaa6f<>+0(SB), Z25
+	VFMADD213PS  Z25, Z24, Z23
+	VBROADCASTSS bits_3f000000<>+0(SB), Z25
+	VFMADD213PS  Z25, Z24, Z23
+	VBROADCASTSS bits_3f800000<>+0(SB), Z25
+	VFMADD213PS  Z25, Z24, Z23
+	VBROADCASTSS bits_3f800000<>+0(SB), Z25
+	VFMADD213PS  Z25, Z24, Z23
+	VSCALEFPS    Z21, Z23, Z21
+	VBLENDMPS    Z11, Z21, K3, Z16
+	VBROADCASTSS bits_3f800000<>+0(SB), Z21
+	VBROADCASTSS bits_40000000<>+0(SB), Z23
+	VBROADCASTSS bits_3f800000<>+0(SB), Z24
+	VADDPS       Z24, Z16, Z24
+	VDIVPS       Z24, Z23, Z23
+	VSUBPS       Z23, Z21, Z21
+	VBLENDMPS    Z22, Z21, K2, Z17
+	VANDPS       Z1, Z0, Z0
+	VXORPS       Z0, Z17, Z0
 	VMOVUPS      Z0, (R10)
 	ADDQ         $0x00000040, R10
 	SUBQ         $0x10, CX
@@ -11632,68 +12765,54 @@ l3:
 	ADDQ         $0x10, CX
 	JZ           l4
 	VMOVUPS.Z    (SI), K1, Z0
-	VBROADCASTSS bits_80000000<>+0(SB), Z7
-	VANDNPS      Z0, Z7, Z7
-	VMULPS       Z7, Z7, Z8
-	VBROADCASTSS bits_bbb95f7d<>+0(SB), Z9
-	VBROADCASTSS bits_3ca8a891<>+0(SB), Z10
-	VFMADD213PS  Z10, Z8, Z9
-	VBROADCASTSS bits_bd5c099e<>+0(SB), Z10
-	VFMADD213PS  Z10, Z8, Z9
-	VBROADCASTSS bits_3e0882b7<>+0(SB), Z10
-	VFMADD213PS  Z10, Z8, Z9
-	VBROADCASTSS bits_beaaaa92<>+0(SB), Z10
-	VFMADD213PS  Z10, Z8, Z9
-	VBROADCASTSS bits_b188a882<>+0(SB), Z10
-	VFMADD213PS  Z10, Z8, Z9
-	VMOVAPS      Z7, Z8
-	VFMADD231PS  Z9, Z7, Z8
-	VBROADCASTSS bits_3f200000<>+0(SB), Z9
-	VCMPPS       $0x11, Z9, Z7, K2
-	VBROADCASTSS bits_41a00000<>+0(SB), Z9
-	VADDPS       Z7, Z7, Z7
-	VMINPS       Z7, Z9, Z7
-	VBROADCASTSS bits_c2d00000<>+0(SB), Z9
-	VCMPPS       $0x11, Z9, Z7, K3
-	VBROADCASTSS bits_0<>+0(SB), Z9
-	VBROADCASTSS bits_42b20000<>+0(SB), Z10
-	VMINPS       Z7, Z10, Z7
-	VBLENDMPS    Z9, Z7, K3, Z4
-	VBROADCASTSS bits_3fb8aa3b<>+0(SB), Z7
-	VMULPS       Z7, Z4, Z7
-	VRNDSCALEPS  $0x08, Z7, Z7
-	VBROADCASTSS bits_3f317200<>+0(SB), Z9
-	VBROADCASTSS bits_35bfbe8e<>+0(SB), Z10
-	VMOVAPS      Z4, Z11
-	VFNMADD231PS Z9, Z7, Z11
-	VMOVAPS      Z11, Z9
-	VFNMADD231PS Z10, Z7, Z9
-	VBROADCASTSS bits_0<>+0(SB), Z10
-	VBROADCASTSS bits_3ab6887e<>+0(SB), Z11
-	VBROADCASTSS bits_3c0905b1<>+0(SB), Z12
-	VFMADD213PS  Z12, Z9, Z11
-	VBROADCASTSS bits_3d2aaa8d<>+0(SB), Z12
-	VFMADD213PS  Z12, Z9, Z11
-	VBROADCASTSS bits_3e2aaa6f<>+0(SB), Z12
-	VFMADD213PS  Z12, Z9, Z11
-	VBROADCASTSS bits_3f000000<>+0(SB), Z12
-	VFMADD213PS  Z12, Z9, Z11
-	VBROADCASTSS bits_3f800000<>+0(SB), Z12
-	VFMADD213PS  Z12, Z9, Z11
-	VBROADCASTSS bits_3f800000<>+0(SB), Z12
-	VFMADD213PS  Z12, Z9, Z11
-	VSCALEFPS    Z7, Z11, Z7
-	VBLENDMPS    Z10, Z7, K3, Z5
-	VBROADCASTSS bits_3f800000<>+0(SB), Z7
-	VBROADCASTSS bits_40000000<>+0(SB), Z9
-	VBROADCASTSS bits_3f800000<>+0(SB), Z10
-	VADDPS       Z10, Z5, Z10
-	VDIVPS       Z10, Z9, Z9
-	VSUBPS       Z9, Z7, Z7
-	VBLENDMPS    Z8, Z7, K2, Z6
-	VBROADCASTSS bits_80000000<>+0(SB), Z7
-	VANDPS       Z7, Z0, Z0
-	VORPS        Z0, Z6, Z0
+	VANDNPS      Z0, Z1, Z21
+	VMULPS       Z21, Z21, Z22
+	VMOVAPS      Z2, Z23
+	VFMADD213PS  Z3, Z22, Z23
+	VFMADD213PS  Z4, Z22, Z23
+	VFMADD213PS  Z5, Z22, Z23
+	VFMADD213PS  Z6, Z22, Z23
+	VFMADD213PS  Z7, Z22, Z23
+	VMOVAPS      Z21, Z22
+	VFMADD231PS  Z23, Z21, Z22
+	VCMPPS       $0x11, Z8, Z21, K2
+	VADDPS       Z21, Z21, Z21
+	VMINPS       Z21, Z9, Z21
+	VCMPPS       $0x11, Z10, Z21, K3
+	VMINPS       Z21, Z12, Z21
+	VBLENDMPS    Z11, Z21, K3, Z18
+	VMULPS       Z14, Z18, Z21
+	VRNDSCALEPS  $0x08, Z21, Z21
+	VBROADCASTSS bits_35bfbe8e<>+0(SB), Z23
+	VMOVAPS      Z18, Z24
+	VFNMADD231PS Z15, Z21, Z24
+	VMOVAPS      Z24, Z24
+	VFNMADD231PS Z23, Z21, Z24
+	VBROADCASTSS bits_3ab6887e<>+0(SB), Z23
+	VMOVAPS      Z23, Z23
+	VBROADCASTSS bits_3c0905b1<>+0(SB), Z25
+	VFMADD213PS  Z25, Z24, Z23
+	VBROADCASTSS bits_3d2aaa8d<>+0(SB), Z25
+	VFMADD213PS  Z25, Z24, Z23
+	VBROADCASTSS bits_3e2aaa6f<>+0(SB), Z25
+	VFMADD213PS  Z25, Z24, Z23
+	VBROADCASTSS bits_3f000000<>+0(SB), Z25
+	VFMADD213PS  Z25, Z24, Z23
+	VBROADCASTSS bits_3f800000<>+0(SB), Z25
+	VFMADD213PS  Z25, Z24, Z23
+	VBROADCASTSS bits_3f800000<>+0(SB), Z25
+	VFMADD213PS  Z25, Z24, Z23
+	VSCALEFPS    Z21, Z23, Z21
+	VBLENDMPS    Z11, Z21, K3, Z19
+	VBROADCASTSS bits_3f800000<>+0(SB), Z21
+	VBROADCASTSS bits_40000000<>+0(SB), Z23
+	VBROADCASTSS bits_3f800000<>+0(SB), Z24
+	VADDPS       Z24, Z19, Z24
+	VDIVPS       Z24, Z23, Z23
+	VSUBPS       Z23, Z21, Z21
+	VBLENDMPS    Z22, Z21, K2, Z20
+	VANDPS       Z1, Z0, Z0
+	VXORPS       Z0, Z20, Z0
 	VMOVUPS      Z0, K1, (R10)
 
 l4:
@@ -11702,6 +12821,23 @@ l4:
 	JLT  row
 	VZEROUPPER
 	RET
+
+constants:
+	VBROADCASTSS bits_80000000<>+0(SB), Z1
+	VBROADCASTSS bits_bbb95f7d<>+0(SB), Z2
+	VBROADCASTSS bits_3ca8a891<>+0(SB), Z3
+	VBROADCASTSS bits_bd5c099e<>+0(SB), Z4
+	VBROADCASTSS bits_3e0882b7<>+0(SB), Z5
+	VBROADCASTSS bits_beaaaa92<>+0(SB), Z6
+	VBROADCASTSS bits_b188a882<>+0(SB), Z7
+	VBROADCASTSS bits_3f200000<>+0(SB), Z8
+	VBROADCASTSS bits_41a00000<>+0(SB), Z9
+	VBROADCASTSS bits_c2d00000<>+0(SB), Z10
+	VBROADCASTSS bits_0<>+0(SB), Z11
+	VBROADCASTSS bits_42b20000<>+0(SB), Z12
+	VBROADCASTSS bits_3fb8aa3b<>+0(SB), Z14
+	VBROADCASTSS bits_3f317200<>+0(SB), Z15
+	JMP          row
 
 // func erfF32AVX512(b *byte)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
@@ -11719,6 +12855,7 @@ TEXT ·erfF32AVX512(SB), NOSPLIT, $192-8
 	DECQ   CX
 	KMOVW  CX, K1
 	XORQ   AX, AX
+	JMP    constants
 
 row:
 	MOVQ         AX, R10
@@ -11743,86 +12880,70 @@ l2:
 	ADDQ         R9, R8
 	VMOVUPS      (SI), Z0
 	ADDQ         DI, SI
-	VBROADCASTSS bits_80000000<>+0(SB), Z7
-	VANDNPS      Z0, Z7, Z7
-	VMULPS       Z7, Z7, Z8
-	VBROADCASTSS bits_38a52b48<>+0(SB), Z9
-	VBROADCASTSS bits_ba522844<>+0(SB), Z10
-	VFMADD213PS  Z10, Z8, Z9
-	VBROADCASTSS bits_3baa0938<>+0(SB), Z10
-	VFMADD213PS  Z10, Z8, Z9
-	VBROADCASTSS bits_bcdbfd5d<>+0(SB), Z10
-	VFMADD213PS  Z10, Z8, Z9
-	VBROADCASTSS bits_3de71688<>+0(SB), Z10
-	VFMADD213PS  Z10, Z8, Z9
-	VBROADCASTSS bits_bec0939f<>+0(SB), Z10
-	VFMADD213PS  Z10, Z8, Z9
-	VBROADCASTSS bits_3e0375d4<>+0(SB), Z10
-	VFMADD213PS  Z10, Z8, Z9
-	VMOVAPS      Z7, Z8
-	VFMADD231PS  Z9, Z7, Z8
-	VBROADCASTSS bits_3f800000<>+0(SB), Z9
-	VCMPPS       $0x11, Z9, Z7, K2
-	VBROADCASTSS bits_40800000<>+0(SB), Z9
-	VMINPS       Z7, Z9, Z7
-	VBROADCASTSS bits_3f800000<>+0(SB), Z9
-	VSUBPS       Z9, Z7, Z7
-	VBROADCASTSS bits_3f800000<>+0(SB), Z9
-	VBROADCASTSS bits_b3a2d63c<>+0(SB), Z10
-	VBROADCASTSS bits_36311dda<>+0(SB), Z11
-	VFMADD213PS  Z11, Z7, Z10
-	VBROADCASTSS bits_b8214a5b<>+0(SB), Z11
-	VFMADD213PS  Z11, Z7, Z10
-	VBROADCASTSS bits_39b05cf4<>+0(SB), Z11
-	VFMADD213PS  Z11, Z7, Z10
-	VBROADCASTSS bits_bb086dab<>+0(SB), Z11
-	VFMADD213PS  Z11, Z7, Z10
-	VBROADCASTSS bits_3c258edb<>+0(SB), Z11
-	VFMADD213PS  Z11, Z7, Z10
-	VBROADCASTSS bits_bd2a5ac1<>+0(SB), Z11
-	VFMADD213PS  Z11, Z7, Z10
-	VBROADCASTSS bits_bf57d575<>+0(SB), Z11
-	VFMADD213PS  Z11, Z7, Z10
-	VBROADCASTSS bits_c028e4da<>+0(SB), Z11
-	VFMADD213PS  Z11, Z7, Z10
-	VBROADCASTSS bits_bfecbfe0<>+0(SB), Z11
-	VFMADD213PS  Z11, Z7, Z10
-	VBROADCASTSS bits_c2d00000<>+0(SB), Z7
-	VCMPPS       $0x11, Z7, Z10, K3
-	VBROADCASTSS bits_0<>+0(SB), Z7
-	VBROADCASTSS bits_42b20000<>+0(SB), Z11
-	VMINPS       Z10, Z11, Z10
-	VBLENDMPS    Z7, Z10, K3, Z1
-	VBROADCASTSS bits_3fb8aa3b<>+0(SB), Z7
-	VMULPS       Z7, Z1, Z7
-	VRNDSCALEPS  $0x08, Z7, Z7
-	VBROADCASTSS bits_3f317200<>+0(SB), Z10
-	VBROADCASTSS bits_35bfbe8e<>+0(SB), Z11
-	VMOVAPS      Z1, Z12
-	VFNMADD231PS Z10, Z7, Z12
-	VMOVAPS      Z12, Z10
-	VFNMADD231PS Z11, Z7, Z10
-	VBROADCASTSS bits_0<>+0(SB), Z11
-	VBROADCASTSS bits_3ab6887e<>+0(SB), Z12
-	VBROADCASTSS bits_3c0905b1<>+0(SB), Z13
-	VFMADD213PS  Z13, Z10, Z12
-	VBROADCASTSS bits_3d2aaa8d<>+0(SB), Z13
-	VFMADD213PS  Z13, Z10, Z12
-	VBROADCASTSS bits_3e2aaa6f<>+0(SB), Z13
-	VFMADD213PS  Z13, Z10, Z12
-	VBROADCASTSS bits_3f000000<>+0(SB), Z13
-	VFMADD213PS  Z13, Z10, Z12
-	VBROADCASTSS bits_3f800000<>+0(SB), Z13
-	VFMADD213PS  Z13, Z10, Z12
-	VBROADCASTSS bits_3f800000<>+0(SB), Z13
-	VFMADD213PS  Z13, Z10, Z12
-	VSCALEFPS    Z7, Z12, Z7
-	VBLENDMPS    Z11, Z7, K3, Z2
-	VSUBPS       Z2, Z9, Z7
-	VBLENDMPS    Z8, Z7, K2, Z3
-	VBROADCASTSS bits_80000000<>+0(SB), Z7
-	VANDPS       Z7, Z0, Z0
-	VORPS        Z0, Z3, Z0
+	VANDNPS      Z0, Z1, Z21
+	VMULPS       Z21, Z21, Z22
+	VMOVAPS      Z2, Z23
+	VFMADD213PS  Z3, Z22, Z23
+	VFMADD213PS  Z4, Z22, Z23
+	VFMADD213PS  Z5, Z22, Z23
+	VFMADD213PS  Z6, Z22, Z23
+	VFMADD213PS  Z7, Z22, Z23
+	VFMADD213PS  Z8, Z22, Z23
+	VMOVAPS      Z21, Z22
+	VFMADD231PS  Z23, Z21, Z22
+	VCMPPS       $0x11, Z9, Z21, K2
+	VMINPS       Z21, Z10, Z21
+	VSUBPS       Z9, Z21, Z21
+	VMOVAPS      Z11, Z23
+	VFMADD213PS  Z12, Z21, Z23
+	VFMADD213PS  Z13, Z21, Z23
+	VFMADD213PS  Z14, Z21, Z23
+	VBROADCASTSS bits_bb086dab<>+0(SB), Z24
+	VFMADD213PS  Z24, Z21, Z23
+	VBROADCASTSS bits_3c258edb<>+0(SB), Z24
+	VFMADD213PS  Z24, Z21, Z23
+	VBROADCASTSS bits_bd2a5ac1<>+0(SB), Z24
+	VFMADD213PS  Z24, Z21, Z23
+	VBROADCASTSS bits_bf57d575<>+0(SB), Z24
+	VFMADD213PS  Z24, Z21, Z23
+	VBROADCASTSS bits_c028e4da<>+0(SB), Z24
+	VFMADD213PS  Z24, Z21, Z23
+	VBROADCASTSS bits_bfecbfe0<>+0(SB), Z24
+	VFMADD213PS  Z24, Z21, Z23
+	VBROADCASTSS bits_c2d00000<>+0(SB), Z21
+	VCMPPS       $0x11, Z21, Z23, K3
+	VBROADCASTSS bits_0<>+0(SB), Z21
+	VBROADCASTSS bits_42b20000<>+0(SB), Z24
+	VMINPS       Z23, Z24, Z23
+	VBLENDMPS    Z21, Z23, K3, Z15
+	VBROADCASTSS bits_3fb8aa3b<>+0(SB), Z21
+	VMULPS       Z21, Z15, Z21
+	VRNDSCALEPS  $0x08, Z21, Z21
+	VBROADCASTSS bits_3f317200<>+0(SB), Z23
+	VBROADCASTSS bits_35bfbe8e<>+0(SB), Z24
+	VMOVAPS      Z15, Z25
+	VFNMADD231PS Z23, Z21, Z25
+	VMOVAPS      Z25, Z23
+	VFNMADD231PS Z24, Z21, Z23
+	VBROADCASTSS bits_0<>+0(SB), Z24
+	VBROADCASTSS bits_3ab6887e<>+0(SB), Z25
+	VMOVAPS      Z25, Z25
+	VBROADCASTSS bits_3c0905b1<>+0(SB), Z26
+	VFMADD213PS  Z26, Z23, Z25
+	VBROADCASTSS bits_3d2aaa8d<>+0(SB), Z26
+	VFMADD213PS  Z26, Z23, Z25
+	VBROADCASTSS bits_3e2aaa6f<>+0(SB), Z26
+	VFMADD213PS  Z26, Z23, Z25
+	VBROADCASTSS bits_3f000000<>+0(SB), Z26
+	VFMADD213PS  Z26, Z23, Z25
+	VFMADD213PS  Z9, Z23, Z25
+	VFMADD213PS  Z9, Z23, Z25
+	VSCALEFPS    Z21, Z25, Z21
+	VBLENDMPS    Z24, Z21, K3, Z16
+	VSUBPS       Z16, Z9, Z21
+	VBLENDMPS    Z22, Z21, K2, Z17
+	VANDPS       Z1, Z0, Z0
+	VXORPS       Z0, Z17, Z0
 	VMOVUPS      Z0, (R10)
 	ADDQ         $0x00000040, R10
 	SUBQ         $0x10, CX
@@ -11832,86 +12953,70 @@ l3:
 	ADDQ         $0x10, CX
 	JZ           l4
 	VMOVUPS.Z    (SI), K1, Z0
-	VBROADCASTSS bits_80000000<>+0(SB), Z7
-	VANDNPS      Z0, Z7, Z7
-	VMULPS       Z7, Z7, Z8
-	VBROADCASTSS bits_38a52b48<>+0(SB), Z9
-	VBROADCASTSS bits_ba522844<>+0(SB), Z10
-	VFMADD213PS  Z10, Z8, Z9
-	VBROADCASTSS bits_3baa0938<>+0(SB), Z10
-	VFMADD213PS  Z10, Z8, Z9
-	VBROADCASTSS bits_bcdbfd5d<>+0(SB), Z10
-	VFMADD213PS  Z10, Z8, Z9
-	VBROADCASTSS bits_3de71688<>+0(SB), Z10
-	VFMADD213PS  Z10, Z8, Z9
-	VBROADCASTSS bits_bec0939f<>+0(SB), Z10
-	VFMADD213PS  Z10, Z8, Z9
-	VBROADCASTSS bits_3e0375d4<>+0(SB), Z10
-	VFMADD213PS  Z10, Z8, Z9
-	VMOVAPS      Z7, Z8
-	VFMADD231PS  Z9, Z7, Z8
-	VBROADCASTSS bits_3f800000<>+0(SB), Z9
-	VCMPPS       $0x11, Z9, Z7, K2
-	VBROADCASTSS bits_40800000<>+0(SB), Z9
-	VMINPS       Z7, Z9, Z7
-	VBROADCASTSS bits_3f800000<>+0(SB), Z9
-	VSUBPS       Z9, Z7, Z7
-	VBROADCASTSS bits_3f800000<>+0(SB), Z9
-	VBROADCASTSS bits_b3a2d63c<>+0(SB), Z10
-	VBROADCASTSS bits_36311dda<>+0(SB), Z11
-	VFMADD213PS  Z11, Z7, Z10
-	VBROADCASTSS bits_b8214a5b<>+0(SB), Z11
-	VFMADD213PS  Z11, Z7, Z10
-	VBROADCASTSS bits_39b05cf4<>+0(SB), Z11
-	VFMADD213PS  Z11, Z7, Z10
-	VBROADCASTSS bits_bb086dab<>+0(SB), Z11
-	VFMADD213PS  Z11, Z7, Z10
-	VBROADCASTSS bits_3c258edb<>+0(SB), Z11
-	VFMADD213PS  Z11, Z7, Z10
-	VBROADCASTSS bits_bd2a5ac1<>+0(SB), Z11
-	VFMADD213PS  Z11, Z7, Z10
-	VBROADCASTSS bits_bf57d575<>+0(SB), Z11
-	VFMADD213PS  Z11, Z7, Z10
-	VBROADCASTSS bits_c028e4da<>+0(SB), Z11
-	VFMADD213PS  Z11, Z7, Z10
-	VBROADCASTSS bits_bfecbfe0<>+0(SB), Z11
-	VFMADD213PS  Z11, Z7, Z10
-	VBROADCASTSS bits_c2d00000<>+0(SB), Z7
-	VCMPPS       $0x11, Z7, Z10, K3
-	VBROADCASTSS bits_0<>+0(SB), Z7
-	VBROADCASTSS bits_42b20000<>+0(SB), Z11
-	VMINPS       Z10, Z11, Z10
-	VBLENDMPS    Z7, Z10, K3, Z4
-	VBROADCASTSS bits_3fb8aa3b<>+0(SB), Z7
-	VMULPS       Z7, Z4, Z7
-	VRNDSCALEPS  $0x08, Z7, Z7
-	VBROADCASTSS bits_3f317200<>+0(SB), Z10
-	VBROADCASTSS bits_35bfbe8e<>+0(SB), Z11
-	VMOVAPS      Z4, Z12
-	VFNMADD231PS Z10, Z7, Z12
-	VMOVAPS      Z12, Z10
-	VFNMADD231PS Z11, Z7, Z10
-	VBROADCASTSS bits_0<>+0(SB), Z11
-	VBROADCASTSS bits_3ab6887e<>+0(SB), Z12
-	VBROADCASTSS bits_3c0905b1<>+0(SB), Z13
-	VFMADD213PS  Z13, Z10, Z12
-	VBROADCASTSS bits_3d2aaa8d<>+0(SB), Z13
-	VFMADD213PS  Z13, Z10, Z12
-	VBROADCASTSS bits_3e2aaa6f<>+0(SB), Z13
-	VFMADD213PS  Z13, Z10, Z12
-	VBROADCASTSS bits_3f000000<>+0(SB), Z13
-	VFMADD213PS  Z13, Z10, Z12
-	VBROADCASTSS bits_3f800000<>+0(SB), Z13
-	VFMADD213PS  Z13, Z10, Z12
-	VBROADCASTSS bits_3f800000<>+0(SB), Z13
-	VFMADD213PS  Z13, Z10, Z12
-	VSCALEFPS    Z7, Z12, Z7
-	VBLENDMPS    Z11, Z7, K3, Z5
-	VSUBPS       Z5, Z9, Z7
-	VBLENDMPS    Z8, Z7, K2, Z6
-	VBROADCASTSS bits_80000000<>+0(SB), Z7
-	VANDPS       Z7, Z0, Z0
-	VORPS        Z0, Z6, Z0
+	VANDNPS      Z0, Z1, Z21
+	VMULPS       Z21, Z21, Z22
+	VMOVAPS      Z2, Z23
+	VFMADD213PS  Z3, Z22, Z23
+	VFMADD213PS  Z4, Z22, Z23
+	VFMADD213PS  Z5, Z22, Z23
+	VFMADD213PS  Z6, Z22, Z23
+	VFMADD213PS  Z7, Z22, Z23
+	VFMADD213PS  Z8, Z22, Z23
+	VMOVAPS      Z21, Z22
+	VFMADD231PS  Z23, Z21, Z22
+	VCMPPS       $0x11, Z9, Z21, K2
+	VMINPS       Z21, Z10, Z21
+	VSUBPS       Z9, Z21, Z21
+	VMOVAPS      Z11, Z23
+	VFMADD213PS  Z12, Z21, Z23
+	VFMADD213PS  Z13, Z21, Z23
+	VFMADD213PS  Z14, Z21, Z23
+	VBROADCASTSS bits_bb086dab<>+0(SB), Z24
+	VFMADD213PS  Z24, Z21, Z23
+	VBROADCASTSS bits_3c258edb<>+0(SB), Z24
+	VFMADD213PS  Z24, Z21, Z23
+	VBROADCASTSS bits_bd2a5ac1<>+0(SB), Z24
+	VFMADD213PS  Z24, Z21, Z23
+	VBROADCASTSS bits_bf57d575<>+0(SB), Z24
+	VFMADD213PS  Z24, Z21, Z23
+	VBROADCASTSS bits_c028e4da<>+0(SB), Z24
+	VFMADD213PS  Z24, Z21, Z23
+	VBROADCASTSS bits_bfecbfe0<>+0(SB), Z24
+	VFMADD213PS  Z24, Z21, Z23
+	VBROADCASTSS bits_c2d00000<>+0(SB), Z21
+	VCMPPS       $0x11, Z21, Z23, K3
+	VBROADCASTSS bits_0<>+0(SB), Z21
+	VBROADCASTSS bits_42b20000<>+0(SB), Z24
+	VMINPS       Z23, Z24, Z23
+	VBLENDMPS    Z21, Z23, K3, Z18
+	VBROADCASTSS bits_3fb8aa3b<>+0(SB), Z21
+	VMULPS       Z21, Z18, Z21
+	VRNDSCALEPS  $0x08, Z21, Z21
+	VBROADCASTSS bits_3f317200<>+0(SB), Z23
+	VBROADCASTSS bits_35bfbe8e<>+0(SB), Z24
+	VMOVAPS      Z18, Z25
+	VFNMADD231PS Z23, Z21, Z25
+	VMOVAPS      Z25, Z23
+	VFNMADD231PS Z24, Z21, Z23
+	VBROADCASTSS bits_0<>+0(SB), Z24
+	VBROADCASTSS bits_3ab6887e<>+0(SB), Z25
+	VMOVAPS      Z25, Z25
+	VBROADCASTSS bits_3c0905b1<>+0(SB), Z26
+	VFMADD213PS  Z26, Z23, Z25
+	VBROADCASTSS bits_3d2aaa8d<>+0(SB), Z26
+	VFMADD213PS  Z26, Z23, Z25
+	VBROADCASTSS bits_3e2aaa6f<>+0(SB), Z26
+	VFMADD213PS  Z26, Z23, Z25
+	VBROADCASTSS bits_3f000000<>+0(SB), Z26
+	VFMADD213PS  Z26, Z23, Z25
+	VFMADD213PS  Z9, Z23, Z25
+	VFMADD213PS  Z9, Z23, Z25
+	VSCALEFPS    Z21, Z25, Z21
+	VBLENDMPS    Z24, Z21, K3, Z19
+	VSUBPS       Z19, Z9, Z21
+	VBLENDMPS    Z22, Z21, K2, Z20
+	VANDPS       Z1, Z0, Z0
+	VXORPS       Z0, Z20, Z0
 	VMOVUPS      Z0, K1, (R10)
 
 l4:
@@ -11920,6 +13025,303 @@ l4:
 	JLT  row
 	VZEROUPPER
 	RET
+
+constants:
+	VBROADCASTSS bits_80000000<>+0(SB), Z1
+	VBROADCASTSS bits_38a52b48<>+0(SB), Z2
+	VBROADCASTSS bits_ba522844<>+0(SB), Z3
+	VBROADCASTSS bits_3baa0938<>+0(SB), Z4
+	VBROADCASTSS bits_bcdbfd5d<>+0(SB), Z5
+	VBROADCASTSS bits_3de71688<>+0(SB), Z6
+	VBROADCASTSS bits_bec0939f<>+0(SB), Z7
+	VBROADCASTSS bits_3e0375d4<>+0(SB), Z8
+	VBROADCASTSS bits_3f800000<>+0(SB), Z9
+	VBROADCASTSS bits_40800000<>+0(SB), Z10
+	VBROADCASTSS bits_b3a2d63c<>+0(SB), Z11
+	VBROADCASTSS bits_36311dda<>+0(SB), Z12
+	VBROADCASTSS bits_b8214a5b<>+0(SB), Z13
+	VBROADCASTSS bits_39b05cf4<>+0(SB), Z14
+	JMP          row
+
+// func sinF32AVX512(b *byte)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·sinF32AVX512(SB), NOSPLIT, $192-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x10, 56(BX), DI
+	IMUL3Q $0x10, 128(BX), R9
+	MOVQ   112(BX), R8
+	MOVQ   8(BX), AX
+	ANDQ   $0x0f, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+	JMP    constants
+
+row:
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSS (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ 8(BX), CX
+	SUBQ $0x10, CX
+	JLT  l3
+
+l2:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), Z0
+	ADDQ         DI, SI
+	VANDNPS      Z0, Z1, Z17
+	VMULPS       Z2, Z17, Z18
+	VRNDSCALEPS  $0x08, Z18, Z18
+	VMOVAPS      Z17, Z17
+	VFNMADD231PS Z3, Z18, Z17
+	VMOVAPS      Z17, Z17
+	VFNMADD231PS Z4, Z18, Z17
+	VMOVAPS      Z17, Z17
+	VFNMADD231PS Z5, Z18, Z17
+	VMULPS       Z17, Z17, Z19
+	VMULPS       Z19, Z17, Z20
+	VMOVAPS      Z6, Z21
+	VFMADD213PS  Z7, Z19, Z21
+	VFMADD213PS  Z8, Z19, Z21
+	VFMADD213PS  Z9, Z19, Z21
+	VMOVAPS      Z17, Z17
+	VFMADD231PS  Z21, Z20, Z17
+	VMOVAPS      Z10, Z20
+	VFMADD213PS  Z11, Z19, Z20
+	VFMADD213PS  Z12, Z19, Z20
+	VFMADD213PS  Z13, Z19, Z20
+	VFMADD213PS  Z14, Z19, Z20
+	VCVTPS2DQ    Z18, Z18
+	VBROADCASTSS bits_0<>+0(SB), Z19
+	VPADDD       Z19, Z18, Z18
+	VPSLLD       $0x1f, Z18, Z19
+	VPMOVD2M     Z19, K2
+	VBLENDMPS    Z20, Z17, K2, Z15
+	VPSLLD       $0x1e, Z18, Z17
+	VANDPS       Z1, Z17, Z17
+	VXORPS       Z17, Z15, Z17
+	VANDPS       Z1, Z0, Z0
+	VXORPS       Z0, Z17, Z0
+	VMOVUPS      Z0, (R10)
+	ADDQ         $0x00000040, R10
+	SUBQ         $0x10, CX
+	JGE          l2
+
+l3:
+	ADDQ         $0x10, CX
+	JZ           l4
+	VMOVUPS.Z    (SI), K1, Z0
+	VANDNPS      Z0, Z1, Z17
+	VMULPS       Z2, Z17, Z18
+	VRNDSCALEPS  $0x08, Z18, Z18
+	VMOVAPS      Z17, Z17
+	VFNMADD231PS Z3, Z18, Z17
+	VMOVAPS      Z17, Z17
+	VFNMADD231PS Z4, Z18, Z17
+	VMOVAPS      Z17, Z17
+	VFNMADD231PS Z5, Z18, Z17
+	VMULPS       Z17, Z17, Z19
+	VMULPS       Z19, Z17, Z20
+	VMOVAPS      Z6, Z21
+	VFMADD213PS  Z7, Z19, Z21
+	VFMADD213PS  Z8, Z19, Z21
+	VFMADD213PS  Z9, Z19, Z21
+	VMOVAPS      Z17, Z17
+	VFMADD231PS  Z21, Z20, Z17
+	VMOVAPS      Z10, Z20
+	VFMADD213PS  Z11, Z19, Z20
+	VFMADD213PS  Z12, Z19, Z20
+	VFMADD213PS  Z13, Z19, Z20
+	VFMADD213PS  Z14, Z19, Z20
+	VCVTPS2DQ    Z18, Z18
+	VBROADCASTSS bits_0<>+0(SB), Z19
+	VPADDD       Z19, Z18, Z18
+	VPSLLD       $0x1f, Z18, Z19
+	VPMOVD2M     Z19, K2
+	VBLENDMPS    Z20, Z17, K2, Z16
+	VPSLLD       $0x1e, Z18, Z17
+	VANDPS       Z1, Z17, Z17
+	VXORPS       Z17, Z16, Z17
+	VANDPS       Z1, Z0, Z0
+	VXORPS       Z0, Z17, Z0
+	VMOVUPS      Z0, K1, (R10)
+
+l4:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	VBROADCASTSS bits_80000000<>+0(SB), Z1
+	VBROADCASTSS bits_3f22f983<>+0(SB), Z2
+	VBROADCASTSS bits_3fc90fdb<>+0(SB), Z3
+	VBROADCASTSS bits_b33bbd2e<>+0(SB), Z4
+	VBROADCASTSS bits_a6f72ced<>+0(SB), Z5
+	VBROADCASTSS bits_3636cb4f<>+0(SB), Z6
+	VBROADCASTSS bits_b9500996<>+0(SB), Z7
+	VBROADCASTSS bits_3c088887<>+0(SB), Z8
+	VBROADCASTSS bits_be2aaaab<>+0(SB), Z9
+	VBROADCASTSS bits_37cd1c8b<>+0(SB), Z10
+	VBROADCASTSS bits_bab606af<>+0(SB), Z11
+	VBROADCASTSS bits_3d2aaaa6<>+0(SB), Z12
+	VBROADCASTSS bits_bf000000<>+0(SB), Z13
+	VBROADCASTSS bits_3f800000<>+0(SB), Z14
+	JMP          row
+
+// func cosF32AVX512(b *byte)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·cosF32AVX512(SB), NOSPLIT, $192-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x10, 56(BX), DI
+	IMUL3Q $0x10, 128(BX), R9
+	MOVQ   112(BX), R8
+	MOVQ   8(BX), AX
+	ANDQ   $0x0f, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+	JMP    constants
+
+row:
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSS (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ 8(BX), CX
+	SUBQ $0x10, CX
+	JLT  l3
+
+l2:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), Z0
+	ADDQ         DI, SI
+	VANDNPS      Z0, Z1, Z0
+	VMULPS       Z2, Z0, Z17
+	VRNDSCALEPS  $0x08, Z17, Z17
+	VMOVAPS      Z0, Z0
+	VFNMADD231PS Z3, Z17, Z0
+	VMOVAPS      Z0, Z0
+	VFNMADD231PS Z4, Z17, Z0
+	VMOVAPS      Z0, Z0
+	VFNMADD231PS Z5, Z17, Z0
+	VMULPS       Z0, Z0, Z18
+	VMULPS       Z18, Z0, Z19
+	VMOVAPS      Z6, Z20
+	VFMADD213PS  Z7, Z18, Z20
+	VFMADD213PS  Z8, Z18, Z20
+	VFMADD213PS  Z9, Z18, Z20
+	VMOVAPS      Z0, Z0
+	VFMADD231PS  Z20, Z19, Z0
+	VMOVAPS      Z10, Z19
+	VFMADD213PS  Z11, Z18, Z19
+	VFMADD213PS  Z12, Z18, Z19
+	VFMADD213PS  Z13, Z18, Z19
+	VFMADD213PS  Z14, Z18, Z19
+	VCVTPS2DQ    Z17, Z17
+	VBROADCASTSS bits_1<>+0(SB), Z18
+	VPADDD       Z18, Z17, Z17
+	VPSLLD       $0x1f, Z17, Z18
+	VPMOVD2M     Z18, K2
+	VBLENDMPS    Z19, Z0, K2, Z15
+	VPSLLD       $0x1e, Z17, Z0
+	VANDPS       Z1, Z0, Z0
+	VXORPS       Z0, Z15, Z0
+	VMOVUPS      Z0, (R10)
+	ADDQ         $0x00000040, R10
+	SUBQ         $0x10, CX
+	JGE          l2
+
+l3:
+	ADDQ         $0x10, CX
+	JZ           l4
+	VMOVUPS.Z    (SI), K1, Z0
+	VANDNPS      Z0, Z1, Z0
+	VMULPS       Z2, Z0, Z17
+	VRNDSCALEPS  $0x08, Z17, Z17
+	VMOVAPS      Z0, Z0
+	VFNMADD231PS Z3, Z17, Z0
+	VMOVAPS      Z0, Z0
+	VFNMADD231PS Z4, Z17, Z0
+	VMOVAPS      Z0, Z0
+	VFNMADD231PS Z5, Z17, Z0
+	VMULPS       Z0, Z0, Z18
+	VMULPS       Z18, Z0, Z19
+	VMOVAPS      Z6, Z20
+	VFMADD213PS  Z7, Z18, Z20
+	VFMADD213PS  Z8, Z18, Z20
+	VFMADD213PS  Z9, Z18, Z20
+	VMOVAPS      Z0, Z0
+	VFMADD231PS  Z20, Z19, Z0
+	VMOVAPS      Z10, Z19
+	VFMADD213PS  Z11, Z18, Z19
+	VFMADD213PS  Z12, Z18, Z19
+	VFMADD213PS  Z13, Z18, Z19
+	VFMADD213PS  Z14, Z18, Z19
+	VCVTPS2DQ    Z17, Z17
+	VBROADCASTSS bits_1<>+0(SB), Z18
+	VPADDD       Z18, Z17, Z17
+	VPSLLD       $0x1f, Z17, Z18
+	VPMOVD2M     Z18, K2
+	VBLENDMPS    Z19, Z0, K2, Z16
+	VPSLLD       $0x1e, Z17, Z0
+	VANDPS       Z1, Z0, Z0
+	VXORPS       Z0, Z16, Z0
+	VMOVUPS      Z0, K1, (R10)
+
+l4:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	VBROADCASTSS bits_80000000<>+0(SB), Z1
+	VBROADCASTSS bits_3f22f983<>+0(SB), Z2
+	VBROADCASTSS bits_3fc90fdb<>+0(SB), Z3
+	VBROADCASTSS bits_b33bbd2e<>+0(SB), Z4
+	VBROADCASTSS bits_a6f72ced<>+0(SB), Z5
+	VBROADCASTSS bits_3636cb4f<>+0(SB), Z6
+	VBROADCASTSS bits_b9500996<>+0(SB), Z7
+	VBROADCASTSS bits_3c088887<>+0(SB), Z8
+	VBROADCASTSS bits_be2aaaab<>+0(SB), Z9
+	VBROADCASTSS bits_37cd1c8b<>+0(SB), Z10
+	VBROADCASTSS bits_bab606af<>+0(SB), Z11
+	VBROADCASTSS bits_3d2aaaa6<>+0(SB), Z12
+	VBROADCASTSS bits_bf000000<>+0(SB), Z13
+	VBROADCASTSS bits_3f800000<>+0(SB), Z14
+	JMP          row
 
 // func copyF64AVX512(b *byte)
 // Requires: AVX, AVX512F, MMX+
@@ -11937,6 +13339,7 @@ TEXT ·copyF64AVX512(SB), NOSPLIT, $192-8
 	DECQ   CX
 	KMOVW  CX, K1
 	XORQ   AX, AX
+	JMP    constants
 
 row:
 	MOVQ         AX, R10
@@ -12009,6 +13412,9 @@ l6:
 	VZEROUPPER
 	RET
 
+constants:
+	JMP row
+
 // func negF64AVX512(b *byte)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·negF64AVX512(SB), NOSPLIT, $192-8
@@ -12025,6 +13431,7 @@ TEXT ·negF64AVX512(SB), NOSPLIT, $192-8
 	DECQ   CX
 	KMOVW  CX, K1
 	XORQ   AX, AX
+	JMP    constants
 
 row:
 	MOVQ         AX, R10
@@ -12045,37 +13452,33 @@ l1:
 	JLT  l3
 
 l2:
-	PREFETCHT0   (R8)
-	ADDQ         R9, R8
-	VMOVUPS      (SI), Z0
-	ADDQ         DI, SI
-	VBROADCASTSD bits_8000000000000000<>+0(SB), Z1
-	VXORPS       Z1, Z0, Z0
-	VMOVUPS      Z0, (R10)
-	PREFETCHT0   (R8)
-	ADDQ         R9, R8
-	VMOVUPS      (SI), Z0
-	ADDQ         DI, SI
-	VBROADCASTSD bits_8000000000000000<>+0(SB), Z1
-	VXORPS       Z1, Z0, Z0
-	VMOVUPS      Z0, 64(R10)
-	PREFETCHT0   (R8)
-	ADDQ         R9, R8
-	VMOVUPS      (SI), Z0
-	ADDQ         DI, SI
-	VBROADCASTSD bits_8000000000000000<>+0(SB), Z1
-	VXORPS       Z1, Z0, Z0
-	VMOVUPS      Z0, 128(R10)
-	PREFETCHT0   (R8)
-	ADDQ         R9, R8
-	VMOVUPS      (SI), Z0
-	ADDQ         DI, SI
-	VBROADCASTSD bits_8000000000000000<>+0(SB), Z1
-	VXORPS       Z1, Z0, Z0
-	VMOVUPS      Z0, 192(R10)
-	ADDQ         $0x00000100, R10
-	SUBQ         $0x20, CX
-	JGE          l2
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VXORPS     Z1, Z0, Z0
+	VMOVUPS    Z0, (R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VXORPS     Z1, Z0, Z0
+	VMOVUPS    Z0, 64(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VXORPS     Z1, Z0, Z0
+	VMOVUPS    Z0, 128(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VXORPS     Z1, Z0, Z0
+	VMOVUPS    Z0, 192(R10)
+	ADDQ       $0x00000100, R10
+	SUBQ       $0x20, CX
+	JGE        l2
 
 l3:
 	ADDQ $0x20, CX
@@ -12083,24 +13486,22 @@ l3:
 	JLT  l5
 
 l4:
-	PREFETCHT0   (R8)
-	ADDQ         R9, R8
-	VMOVUPS      (SI), Z0
-	ADDQ         DI, SI
-	VBROADCASTSD bits_8000000000000000<>+0(SB), Z1
-	VXORPS       Z1, Z0, Z0
-	VMOVUPS      Z0, (R10)
-	ADDQ         $0x00000040, R10
-	SUBQ         $0x08, CX
-	JGE          l4
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VXORPS     Z1, Z0, Z0
+	VMOVUPS    Z0, (R10)
+	ADDQ       $0x00000040, R10
+	SUBQ       $0x08, CX
+	JGE        l4
 
 l5:
-	ADDQ         $0x08, CX
-	JZ           l6
-	VMOVUPD.Z    (SI), K1, Z0
-	VBROADCASTSD bits_8000000000000000<>+0(SB), Z1
-	VXORPS       Z1, Z0, Z0
-	VMOVUPD      Z0, K1, (R10)
+	ADDQ      $0x08, CX
+	JZ        l6
+	VMOVUPD.Z (SI), K1, Z0
+	VXORPS    Z1, Z0, Z0
+	VMOVUPD   Z0, K1, (R10)
 
 l6:
 	INCQ AX
@@ -12108,6 +13509,10 @@ l6:
 	JLT  row
 	VZEROUPPER
 	RET
+
+constants:
+	VBROADCASTSD bits_8000000000000000<>+0(SB), Z1
+	JMP          row
 
 // func absF64AVX512(b *byte)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
@@ -12125,6 +13530,7 @@ TEXT ·absF64AVX512(SB), NOSPLIT, $192-8
 	DECQ   CX
 	KMOVW  CX, K1
 	XORQ   AX, AX
+	JMP    constants
 
 row:
 	MOVQ         AX, R10
@@ -12145,37 +13551,33 @@ l1:
 	JLT  l3
 
 l2:
-	PREFETCHT0   (R8)
-	ADDQ         R9, R8
-	VMOVUPS      (SI), Z0
-	ADDQ         DI, SI
-	VBROADCASTSD bits_8000000000000000<>+0(SB), Z1
-	VANDNPS      Z0, Z1, Z0
-	VMOVUPS      Z0, (R10)
-	PREFETCHT0   (R8)
-	ADDQ         R9, R8
-	VMOVUPS      (SI), Z0
-	ADDQ         DI, SI
-	VBROADCASTSD bits_8000000000000000<>+0(SB), Z1
-	VANDNPS      Z0, Z1, Z0
-	VMOVUPS      Z0, 64(R10)
-	PREFETCHT0   (R8)
-	ADDQ         R9, R8
-	VMOVUPS      (SI), Z0
-	ADDQ         DI, SI
-	VBROADCASTSD bits_8000000000000000<>+0(SB), Z1
-	VANDNPS      Z0, Z1, Z0
-	VMOVUPS      Z0, 128(R10)
-	PREFETCHT0   (R8)
-	ADDQ         R9, R8
-	VMOVUPS      (SI), Z0
-	ADDQ         DI, SI
-	VBROADCASTSD bits_8000000000000000<>+0(SB), Z1
-	VANDNPS      Z0, Z1, Z0
-	VMOVUPS      Z0, 192(R10)
-	ADDQ         $0x00000100, R10
-	SUBQ         $0x20, CX
-	JGE          l2
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VANDNPS    Z0, Z1, Z0
+	VMOVUPS    Z0, (R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VANDNPS    Z0, Z1, Z0
+	VMOVUPS    Z0, 64(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VANDNPS    Z0, Z1, Z0
+	VMOVUPS    Z0, 128(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VANDNPS    Z0, Z1, Z0
+	VMOVUPS    Z0, 192(R10)
+	ADDQ       $0x00000100, R10
+	SUBQ       $0x20, CX
+	JGE        l2
 
 l3:
 	ADDQ $0x20, CX
@@ -12183,24 +13585,22 @@ l3:
 	JLT  l5
 
 l4:
-	PREFETCHT0   (R8)
-	ADDQ         R9, R8
-	VMOVUPS      (SI), Z0
-	ADDQ         DI, SI
-	VBROADCASTSD bits_8000000000000000<>+0(SB), Z1
-	VANDNPS      Z0, Z1, Z0
-	VMOVUPS      Z0, (R10)
-	ADDQ         $0x00000040, R10
-	SUBQ         $0x08, CX
-	JGE          l4
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VANDNPS    Z0, Z1, Z0
+	VMOVUPS    Z0, (R10)
+	ADDQ       $0x00000040, R10
+	SUBQ       $0x08, CX
+	JGE        l4
 
 l5:
-	ADDQ         $0x08, CX
-	JZ           l6
-	VMOVUPD.Z    (SI), K1, Z0
-	VBROADCASTSD bits_8000000000000000<>+0(SB), Z1
-	VANDNPS      Z0, Z1, Z0
-	VMOVUPD      Z0, K1, (R10)
+	ADDQ      $0x08, CX
+	JZ        l6
+	VMOVUPD.Z (SI), K1, Z0
+	VANDNPS   Z0, Z1, Z0
+	VMOVUPD   Z0, K1, (R10)
 
 l6:
 	INCQ AX
@@ -12208,6 +13608,10 @@ l6:
 	JLT  row
 	VZEROUPPER
 	RET
+
+constants:
+	VBROADCASTSD bits_8000000000000000<>+0(SB), Z1
+	JMP          row
 
 // func sqrtF64AVX512(b *byte)
 // Requires: AVX, AVX512F, MMX+
@@ -12225,6 +13629,7 @@ TEXT ·sqrtF64AVX512(SB), NOSPLIT, $192-8
 	DECQ   CX
 	KMOVW  CX, K1
 	XORQ   AX, AX
+	JMP    constants
 
 row:
 	MOVQ         AX, R10
@@ -12269,6 +13674,9 @@ l4:
 	VZEROUPPER
 	RET
 
+constants:
+	JMP row
+
 // func rsqrtF64AVX512(b *byte)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·rsqrtF64AVX512(SB), NOSPLIT, $192-8
@@ -12285,6 +13693,7 @@ TEXT ·rsqrtF64AVX512(SB), NOSPLIT, $192-8
 	DECQ   CX
 	KMOVW  CX, K1
 	XORQ   AX, AX
+	JMP    constants
 
 row:
 	MOVQ         AX, R10
@@ -12305,26 +13714,24 @@ l1:
 	JLT  l3
 
 l2:
-	PREFETCHT0   (R8)
-	ADDQ         R9, R8
-	VMOVUPS      (SI), Z0
-	ADDQ         DI, SI
-	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Z1
-	VSQRTPD      Z0, Z0
-	VDIVPD       Z0, Z1, Z0
-	VMOVUPS      Z0, (R10)
-	ADDQ         $0x00000040, R10
-	SUBQ         $0x08, CX
-	JGE          l2
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VSQRTPD    Z0, Z0
+	VDIVPD     Z0, Z1, Z0
+	VMOVUPS    Z0, (R10)
+	ADDQ       $0x00000040, R10
+	SUBQ       $0x08, CX
+	JGE        l2
 
 l3:
-	ADDQ         $0x08, CX
-	JZ           l4
-	VMOVUPD.Z    (SI), K1, Z0
-	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Z1
-	VSQRTPD      Z0, Z0
-	VDIVPD       Z0, Z1, Z0
-	VMOVUPD      Z0, K1, (R10)
+	ADDQ      $0x08, CX
+	JZ        l4
+	VMOVUPD.Z (SI), K1, Z0
+	VSQRTPD   Z0, Z0
+	VDIVPD    Z0, Z1, Z0
+	VMOVUPD   Z0, K1, (R10)
 
 l4:
 	INCQ AX
@@ -12332,6 +13739,10 @@ l4:
 	JLT  row
 	VZEROUPPER
 	RET
+
+constants:
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Z1
+	JMP          row
 
 // func floorF64AVX512(b *byte)
 // Requires: AVX, AVX512F, MMX+
@@ -12349,6 +13760,7 @@ TEXT ·floorF64AVX512(SB), NOSPLIT, $192-8
 	DECQ   CX
 	KMOVW  CX, K1
 	XORQ   AX, AX
+	JMP    constants
 
 row:
 	MOVQ         AX, R10
@@ -12427,6 +13839,9 @@ l6:
 	VZEROUPPER
 	RET
 
+constants:
+	JMP row
+
 // func expF64AVX512(b *byte)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·expF64AVX512(SB), NOSPLIT, $192-8
@@ -12443,6 +13858,7 @@ TEXT ·expF64AVX512(SB), NOSPLIT, $192-8
 	DECQ   CX
 	KMOVW  CX, K1
 	XORQ   AX, AX
+	JMP    constants
 
 row:
 	MOVQ         AX, R10
@@ -12467,52 +13883,38 @@ l2:
 	ADDQ         R9, R8
 	VMOVUPS      (SI), Z0
 	ADDQ         DI, SI
-	VBROADCASTSD bits_c087500000000000<>+0(SB), Z5
-	VCMPPD       $0x11, Z5, Z0, K2
-	VBROADCASTSD bits_0<>+0(SB), Z5
-	VBROADCASTSD bits_4086300000000000<>+0(SB), Z6
-	VMINPD       Z0, Z6, Z0
-	VBLENDMPD    Z5, Z0, K2, Z1
-	VBROADCASTSD bits_3ff71547652b82fe<>+0(SB), Z0
-	VMULPD       Z0, Z1, Z0
+	VCMPPD       $0x11, Z1, Z0, K2
+	VMINPD       Z0, Z3, Z0
+	VBLENDMPD    Z2, Z0, K2, Z4
+	VMULPD       Z5, Z4, Z0
 	VRNDSCALEPD  $0x08, Z0, Z0
-	VBROADCASTSD bits_3fe62e42fee00000<>+0(SB), Z5
-	VBROADCASTSD bits_3dea39ef35793c76<>+0(SB), Z6
-	VMOVAPS      Z1, Z7
-	VFNMADD231PD Z5, Z0, Z7
-	VMOVAPS      Z7, Z5
-	VFNMADD231PD Z6, Z0, Z5
-	VBROADCASTSD bits_0<>+0(SB), Z6
-	VBROADCASTSD bits_3de6124613a86d0a<>+0(SB), Z7
-	VBROADCASTSD bits_3e21eed8eff8d898<>+0(SB), Z8
-	VFMADD213PD  Z8, Z5, Z7
-	VBROADCASTSD bits_3e5ae64567f544e4<>+0(SB), Z8
-	VFMADD213PD  Z8, Z5, Z7
-	VBROADCASTSD bits_3e927e4fb7789f5d<>+0(SB), Z8
-	VFMADD213PD  Z8, Z5, Z7
-	VBROADCASTSD bits_3ec71de3a556c734<>+0(SB), Z8
-	VFMADD213PD  Z8, Z5, Z7
-	VBROADCASTSD bits_3efa01a01a01a01a<>+0(SB), Z8
-	VFMADD213PD  Z8, Z5, Z7
-	VBROADCASTSD bits_3f2a01a01a01a01a<>+0(SB), Z8
-	VFMADD213PD  Z8, Z5, Z7
-	VBROADCASTSD bits_3f56c16c16c16c17<>+0(SB), Z8
-	VFMADD213PD  Z8, Z5, Z7
-	VBROADCASTSD bits_3f81111111111111<>+0(SB), Z8
-	VFMADD213PD  Z8, Z5, Z7
-	VBROADCASTSD bits_3fa5555555555555<>+0(SB), Z8
-	VFMADD213PD  Z8, Z5, Z7
-	VBROADCASTSD bits_3fc5555555555555<>+0(SB), Z8
-	VFMADD213PD  Z8, Z5, Z7
-	VBROADCASTSD bits_3fe0000000000000<>+0(SB), Z8
-	VFMADD213PD  Z8, Z5, Z7
-	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Z8
-	VFMADD213PD  Z8, Z5, Z7
-	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Z8
-	VFMADD213PD  Z8, Z5, Z7
-	VSCALEFPD    Z0, Z7, Z0
-	VBLENDMPD    Z6, Z0, K2, Z2
-	VMOVUPS      Z2, (R10)
+	VMOVAPS      Z4, Z19
+	VFNMADD231PD Z6, Z0, Z19
+	VMOVAPS      Z19, Z19
+	VFNMADD231PD Z7, Z0, Z19
+	VMOVAPS      Z8, Z20
+	VFMADD213PD  Z9, Z19, Z20
+	VFMADD213PD  Z10, Z19, Z20
+	VFMADD213PD  Z11, Z19, Z20
+	VFMADD213PD  Z12, Z19, Z20
+	VFMADD213PD  Z13, Z19, Z20
+	VFMADD213PD  Z14, Z19, Z20
+	VFMADD213PD  Z15, Z19, Z20
+	VBROADCASTSD bits_3f81111111111111<>+0(SB), Z21
+	VFMADD213PD  Z21, Z19, Z20
+	VBROADCASTSD bits_3fa5555555555555<>+0(SB), Z21
+	VFMADD213PD  Z21, Z19, Z20
+	VBROADCASTSD bits_3fc5555555555555<>+0(SB), Z21
+	VFMADD213PD  Z21, Z19, Z20
+	VBROADCASTSD bits_3fe0000000000000<>+0(SB), Z21
+	VFMADD213PD  Z21, Z19, Z20
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Z21
+	VFMADD213PD  Z21, Z19, Z20
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Z21
+	VFMADD213PD  Z21, Z19, Z20
+	VSCALEFPD    Z0, Z20, Z0
+	VBLENDMPD    Z2, Z0, K2, Z16
+	VMOVUPS      Z16, (R10)
 	ADDQ         $0x00000040, R10
 	SUBQ         $0x08, CX
 	JGE          l2
@@ -12521,52 +13923,38 @@ l3:
 	ADDQ         $0x08, CX
 	JZ           l4
 	VMOVUPD.Z    (SI), K1, Z0
-	VBROADCASTSD bits_c087500000000000<>+0(SB), Z5
-	VCMPPD       $0x11, Z5, Z0, K2
-	VBROADCASTSD bits_0<>+0(SB), Z5
-	VBROADCASTSD bits_4086300000000000<>+0(SB), Z6
-	VMINPD       Z0, Z6, Z0
-	VBLENDMPD    Z5, Z0, K2, Z3
-	VBROADCASTSD bits_3ff71547652b82fe<>+0(SB), Z0
-	VMULPD       Z0, Z3, Z0
+	VCMPPD       $0x11, Z1, Z0, K2
+	VMINPD       Z0, Z3, Z0
+	VBLENDMPD    Z2, Z0, K2, Z17
+	VMULPD       Z5, Z17, Z0
 	VRNDSCALEPD  $0x08, Z0, Z0
-	VBROADCASTSD bits_3fe62e42fee00000<>+0(SB), Z5
-	VBROADCASTSD bits_3dea39ef35793c76<>+0(SB), Z6
-	VMOVAPS      Z3, Z7
-	VFNMADD231PD Z5, Z0, Z7
-	VMOVAPS      Z7, Z5
-	VFNMADD231PD Z6, Z0, Z5
-	VBROADCASTSD bits_0<>+0(SB), Z6
-	VBROADCASTSD bits_3de6124613a86d0a<>+0(SB), Z7
-	VBROADCASTSD bits_3e21eed8eff8d898<>+0(SB), Z8
-	VFMADD213PD  Z8, Z5, Z7
-	VBROADCASTSD bits_3e5ae64567f544e4<>+0(SB), Z8
-	VFMADD213PD  Z8, Z5, Z7
-	VBROADCASTSD bits_3e927e4fb7789f5d<>+0(SB), Z8
-	VFMADD213PD  Z8, Z5, Z7
-	VBROADCASTSD bits_3ec71de3a556c734<>+0(SB), Z8
-	VFMADD213PD  Z8, Z5, Z7
-	VBROADCASTSD bits_3efa01a01a01a01a<>+0(SB), Z8
-	VFMADD213PD  Z8, Z5, Z7
-	VBROADCASTSD bits_3f2a01a01a01a01a<>+0(SB), Z8
-	VFMADD213PD  Z8, Z5, Z7
-	VBROADCASTSD bits_3f56c16c16c16c17<>+0(SB), Z8
-	VFMADD213PD  Z8, Z5, Z7
-	VBROADCASTSD bits_3f81111111111111<>+0(SB), Z8
-	VFMADD213PD  Z8, Z5, Z7
-	VBROADCASTSD bits_3fa5555555555555<>+0(SB), Z8
-	VFMADD213PD  Z8, Z5, Z7
-	VBROADCASTSD bits_3fc5555555555555<>+0(SB), Z8
-	VFMADD213PD  Z8, Z5, Z7
-	VBROADCASTSD bits_3fe0000000000000<>+0(SB), Z8
-	VFMADD213PD  Z8, Z5, Z7
-	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Z8
-	VFMADD213PD  Z8, Z5, Z7
-	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Z8
-	VFMADD213PD  Z8, Z5, Z7
-	VSCALEFPD    Z0, Z7, Z0
-	VBLENDMPD    Z6, Z0, K2, Z4
-	VMOVUPD      Z4, K1, (R10)
+	VMOVAPS      Z17, Z19
+	VFNMADD231PD Z6, Z0, Z19
+	VMOVAPS      Z19, Z19
+	VFNMADD231PD Z7, Z0, Z19
+	VMOVAPS      Z8, Z20
+	VFMADD213PD  Z9, Z19, Z20
+	VFMADD213PD  Z10, Z19, Z20
+	VFMADD213PD  Z11, Z19, Z20
+	VFMADD213PD  Z12, Z19, Z20
+	VFMADD213PD  Z13, Z19, Z20
+	VFMADD213PD  Z14, Z19, Z20
+	VFMADD213PD  Z15, Z19, Z20
+	VBROADCASTSD bits_3f81111111111111<>+0(SB), Z21
+	VFMADD213PD  Z21, Z19, Z20
+	VBROADCASTSD bits_3fa5555555555555<>+0(SB), Z21
+	VFMADD213PD  Z21, Z19, Z20
+	VBROADCASTSD bits_3fc5555555555555<>+0(SB), Z21
+	VFMADD213PD  Z21, Z19, Z20
+	VBROADCASTSD bits_3fe0000000000000<>+0(SB), Z21
+	VFMADD213PD  Z21, Z19, Z20
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Z21
+	VFMADD213PD  Z21, Z19, Z20
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Z21
+	VFMADD213PD  Z21, Z19, Z20
+	VSCALEFPD    Z0, Z20, Z0
+	VBLENDMPD    Z2, Z0, K2, Z18
+	VMOVUPD      Z18, K1, (R10)
 
 l4:
 	INCQ AX
@@ -12574,6 +13962,23 @@ l4:
 	JLT  row
 	VZEROUPPER
 	RET
+
+constants:
+	VBROADCASTSD bits_c087500000000000<>+0(SB), Z1
+	VBROADCASTSD bits_0<>+0(SB), Z2
+	VBROADCASTSD bits_4086300000000000<>+0(SB), Z3
+	VBROADCASTSD bits_3ff71547652b82fe<>+0(SB), Z5
+	VBROADCASTSD bits_3fe62e42fee00000<>+0(SB), Z6
+	VBROADCASTSD bits_3dea39ef35793c76<>+0(SB), Z7
+	VBROADCASTSD bits_3de6124613a86d0a<>+0(SB), Z8
+	VBROADCASTSD bits_3e21eed8eff8d898<>+0(SB), Z9
+	VBROADCASTSD bits_3e5ae64567f544e4<>+0(SB), Z10
+	VBROADCASTSD bits_3e927e4fb7789f5d<>+0(SB), Z11
+	VBROADCASTSD bits_3ec71de3a556c734<>+0(SB), Z12
+	VBROADCASTSD bits_3efa01a01a01a01a<>+0(SB), Z13
+	VBROADCASTSD bits_3f2a01a01a01a01a<>+0(SB), Z14
+	VBROADCASTSD bits_3f56c16c16c16c17<>+0(SB), Z15
+	JMP          row
 
 // func sigmoidF64AVX512(b *byte)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
@@ -12591,6 +13996,7 @@ TEXT ·sigmoidF64AVX512(SB), NOSPLIT, $192-8
 	DECQ   CX
 	KMOVW  CX, K1
 	XORQ   AX, AX
+	JMP    constants
 
 row:
 	MOVQ         AX, R10
@@ -12615,59 +14021,44 @@ l2:
 	ADDQ         R9, R8
 	VMOVUPS      (SI), Z0
 	ADDQ         DI, SI
-	VBROADCASTSD bits_8000000000000000<>+0(SB), Z7
-	VORPS        Z7, Z0, Z7
-	VBROADCASTSD bits_c087500000000000<>+0(SB), Z8
-	VCMPPD       $0x11, Z8, Z7, K2
-	VBROADCASTSD bits_0<>+0(SB), Z8
-	VBROADCASTSD bits_4086300000000000<>+0(SB), Z9
-	VMINPD       Z7, Z9, Z7
-	VBLENDMPD    Z8, Z7, K2, Z1
-	VBROADCASTSD bits_3ff71547652b82fe<>+0(SB), Z7
-	VMULPD       Z7, Z1, Z7
-	VRNDSCALEPD  $0x08, Z7, Z7
-	VBROADCASTSD bits_3fe62e42fee00000<>+0(SB), Z8
-	VBROADCASTSD bits_3dea39ef35793c76<>+0(SB), Z9
-	VMOVAPS      Z1, Z10
-	VFNMADD231PD Z8, Z7, Z10
-	VMOVAPS      Z10, Z8
-	VFNMADD231PD Z9, Z7, Z8
-	VBROADCASTSD bits_0<>+0(SB), Z9
-	VBROADCASTSD bits_3de6124613a86d0a<>+0(SB), Z10
-	VBROADCASTSD bits_3e21eed8eff8d898<>+0(SB), Z11
-	VFMADD213PD  Z11, Z8, Z10
-	VBROADCASTSD bits_3e5ae64567f544e4<>+0(SB), Z11
-	VFMADD213PD  Z11, Z8, Z10
-	VBROADCASTSD bits_3e927e4fb7789f5d<>+0(SB), Z11
-	VFMADD213PD  Z11, Z8, Z10
-	VBROADCASTSD bits_3ec71de3a556c734<>+0(SB), Z11
-	VFMADD213PD  Z11, Z8, Z10
-	VBROADCASTSD bits_3efa01a01a01a01a<>+0(SB), Z11
-	VFMADD213PD  Z11, Z8, Z10
-	VBROADCASTSD bits_3f2a01a01a01a01a<>+0(SB), Z11
-	VFMADD213PD  Z11, Z8, Z10
-	VBROADCASTSD bits_3f56c16c16c16c17<>+0(SB), Z11
-	VFMADD213PD  Z11, Z8, Z10
-	VBROADCASTSD bits_3f81111111111111<>+0(SB), Z11
-	VFMADD213PD  Z11, Z8, Z10
-	VBROADCASTSD bits_3fa5555555555555<>+0(SB), Z11
-	VFMADD213PD  Z11, Z8, Z10
-	VBROADCASTSD bits_3fc5555555555555<>+0(SB), Z11
-	VFMADD213PD  Z11, Z8, Z10
-	VBROADCASTSD bits_3fe0000000000000<>+0(SB), Z11
-	VFMADD213PD  Z11, Z8, Z10
-	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Z11
-	VFMADD213PD  Z11, Z8, Z10
-	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Z11
-	VFMADD213PD  Z11, Z8, Z10
-	VSCALEFPD    Z7, Z10, Z7
-	VBLENDMPD    Z9, Z7, K2, Z2
-	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Z7
-	VBROADCASTSD bits_0<>+0(SB), Z8
-	VCMPPD       $0x11, Z8, Z0, K2
-	VBLENDMPD    Z2, Z7, K2, Z3
-	VADDPD       Z2, Z7, Z0
-	VDIVPD       Z0, Z3, Z0
+	VORPS        Z1, Z0, Z21
+	VCMPPD       $0x11, Z2, Z21, K2
+	VMINPD       Z21, Z4, Z21
+	VBLENDMPD    Z3, Z21, K2, Z5
+	VMULPD       Z6, Z5, Z21
+	VRNDSCALEPD  $0x08, Z21, Z21
+	VMOVAPS      Z5, Z22
+	VFNMADD231PD Z7, Z21, Z22
+	VMOVAPS      Z22, Z22
+	VFNMADD231PD Z8, Z21, Z22
+	VMOVAPS      Z9, Z23
+	VFMADD213PD  Z10, Z22, Z23
+	VFMADD213PD  Z11, Z22, Z23
+	VFMADD213PD  Z12, Z22, Z23
+	VFMADD213PD  Z13, Z22, Z23
+	VFMADD213PD  Z14, Z22, Z23
+	VFMADD213PD  Z15, Z22, Z23
+	VBROADCASTSD bits_3f56c16c16c16c17<>+0(SB), Z24
+	VFMADD213PD  Z24, Z22, Z23
+	VBROADCASTSD bits_3f81111111111111<>+0(SB), Z24
+	VFMADD213PD  Z24, Z22, Z23
+	VBROADCASTSD bits_3fa5555555555555<>+0(SB), Z24
+	VFMADD213PD  Z24, Z22, Z23
+	VBROADCASTSD bits_3fc5555555555555<>+0(SB), Z24
+	VFMADD213PD  Z24, Z22, Z23
+	VBROADCASTSD bits_3fe0000000000000<>+0(SB), Z24
+	VFMADD213PD  Z24, Z22, Z23
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Z24
+	VFMADD213PD  Z24, Z22, Z23
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Z24
+	VFMADD213PD  Z24, Z22, Z23
+	VSCALEFPD    Z21, Z23, Z21
+	VBLENDMPD    Z3, Z21, K2, Z16
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Z21
+	VCMPPD       $0x11, Z3, Z0, K2
+	VBLENDMPD    Z16, Z21, K2, Z17
+	VADDPD       Z16, Z21, Z0
+	VDIVPD       Z0, Z17, Z0
 	VMOVUPS      Z0, (R10)
 	ADDQ         $0x00000040, R10
 	SUBQ         $0x08, CX
@@ -12677,59 +14068,44 @@ l3:
 	ADDQ         $0x08, CX
 	JZ           l4
 	VMOVUPD.Z    (SI), K1, Z0
-	VBROADCASTSD bits_8000000000000000<>+0(SB), Z7
-	VORPS        Z7, Z0, Z7
-	VBROADCASTSD bits_c087500000000000<>+0(SB), Z8
-	VCMPPD       $0x11, Z8, Z7, K2
-	VBROADCASTSD bits_0<>+0(SB), Z8
-	VBROADCASTSD bits_4086300000000000<>+0(SB), Z9
-	VMINPD       Z7, Z9, Z7
-	VBLENDMPD    Z8, Z7, K2, Z4
-	VBROADCASTSD bits_3ff71547652b82fe<>+0(SB), Z7
-	VMULPD       Z7, Z4, Z7
-	VRNDSCALEPD  $0x08, Z7, Z7
-	VBROADCASTSD bits_3fe62e42fee00000<>+0(SB), Z8
-	VBROADCASTSD bits_3dea39ef35793c76<>+0(SB), Z9
-	VMOVAPS      Z4, Z10
-	VFNMADD231PD Z8, Z7, Z10
-	VMOVAPS      Z10, Z8
-	VFNMADD231PD Z9, Z7, Z8
-	VBROADCASTSD bits_0<>+0(SB), Z9
-	VBROADCASTSD bits_3de6124613a86d0a<>+0(SB), Z10
-	VBROADCASTSD bits_3e21eed8eff8d898<>+0(SB), Z11
-	VFMADD213PD  Z11, Z8, Z10
-	VBROADCASTSD bits_3e5ae64567f544e4<>+0(SB), Z11
-	VFMADD213PD  Z11, Z8, Z10
-	VBROADCASTSD bits_3e927e4fb7789f5d<>+0(SB), Z11
-	VFMADD213PD  Z11, Z8, Z10
-	VBROADCASTSD bits_3ec71de3a556c734<>+0(SB), Z11
-	VFMADD213PD  Z11, Z8, Z10
-	VBROADCASTSD bits_3efa01a01a01a01a<>+0(SB), Z11
-	VFMADD213PD  Z11, Z8, Z10
-	VBROADCASTSD bits_3f2a01a01a01a01a<>+0(SB), Z11
-	VFMADD213PD  Z11, Z8, Z10
-	VBROADCASTSD bits_3f56c16c16c16c17<>+0(SB), Z11
-	VFMADD213PD  Z11, Z8, Z10
-	VBROADCASTSD bits_3f81111111111111<>+0(SB), Z11
-	VFMADD213PD  Z11, Z8, Z10
-	VBROADCASTSD bits_3fa5555555555555<>+0(SB), Z11
-	VFMADD213PD  Z11, Z8, Z10
-	VBROADCASTSD bits_3fc5555555555555<>+0(SB), Z11
-	VFMADD213PD  Z11, Z8, Z10
-	VBROADCASTSD bits_3fe0000000000000<>+0(SB), Z11
-	VFMADD213PD  Z11, Z8, Z10
-	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Z11
-	VFMADD213PD  Z11, Z8, Z10
-	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Z11
-	VFMADD213PD  Z11, Z8, Z10
-	VSCALEFPD    Z7, Z10, Z7
-	VBLENDMPD    Z9, Z7, K2, Z5
-	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Z7
-	VBROADCASTSD bits_0<>+0(SB), Z8
-	VCMPPD       $0x11, Z8, Z0, K2
-	VBLENDMPD    Z5, Z7, K2, Z6
-	VADDPD       Z5, Z7, Z0
-	VDIVPD       Z0, Z6, Z0
+	VORPS        Z1, Z0, Z21
+	VCMPPD       $0x11, Z2, Z21, K2
+	VMINPD       Z21, Z4, Z21
+	VBLENDMPD    Z3, Z21, K2, Z18
+	VMULPD       Z6, Z18, Z21
+	VRNDSCALEPD  $0x08, Z21, Z21
+	VMOVAPS      Z18, Z22
+	VFNMADD231PD Z7, Z21, Z22
+	VMOVAPS      Z22, Z22
+	VFNMADD231PD Z8, Z21, Z22
+	VMOVAPS      Z9, Z23
+	VFMADD213PD  Z10, Z22, Z23
+	VFMADD213PD  Z11, Z22, Z23
+	VFMADD213PD  Z12, Z22, Z23
+	VFMADD213PD  Z13, Z22, Z23
+	VFMADD213PD  Z14, Z22, Z23
+	VFMADD213PD  Z15, Z22, Z23
+	VBROADCASTSD bits_3f56c16c16c16c17<>+0(SB), Z24
+	VFMADD213PD  Z24, Z22, Z23
+	VBROADCASTSD bits_3f81111111111111<>+0(SB), Z24
+	VFMADD213PD  Z24, Z22, Z23
+	VBROADCASTSD bits_3fa5555555555555<>+0(SB), Z24
+	VFMADD213PD  Z24, Z22, Z23
+	VBROADCASTSD bits_3fc5555555555555<>+0(SB), Z24
+	VFMADD213PD  Z24, Z22, Z23
+	VBROADCASTSD bits_3fe0000000000000<>+0(SB), Z24
+	VFMADD213PD  Z24, Z22, Z23
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Z24
+	VFMADD213PD  Z24, Z22, Z23
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Z24
+	VFMADD213PD  Z24, Z22, Z23
+	VSCALEFPD    Z21, Z23, Z21
+	VBLENDMPD    Z3, Z21, K2, Z19
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Z21
+	VCMPPD       $0x11, Z3, Z0, K2
+	VBLENDMPD    Z19, Z21, K2, Z20
+	VADDPD       Z19, Z21, Z0
+	VDIVPD       Z0, Z20, Z0
 	VMOVUPD      Z0, K1, (R10)
 
 l4:
@@ -12738,6 +14114,177 @@ l4:
 	JLT  row
 	VZEROUPPER
 	RET
+
+constants:
+	VBROADCASTSD bits_8000000000000000<>+0(SB), Z1
+	VBROADCASTSD bits_c087500000000000<>+0(SB), Z2
+	VBROADCASTSD bits_0<>+0(SB), Z3
+	VBROADCASTSD bits_4086300000000000<>+0(SB), Z4
+	VBROADCASTSD bits_3ff71547652b82fe<>+0(SB), Z6
+	VBROADCASTSD bits_3fe62e42fee00000<>+0(SB), Z7
+	VBROADCASTSD bits_3dea39ef35793c76<>+0(SB), Z8
+	VBROADCASTSD bits_3de6124613a86d0a<>+0(SB), Z9
+	VBROADCASTSD bits_3e21eed8eff8d898<>+0(SB), Z10
+	VBROADCASTSD bits_3e5ae64567f544e4<>+0(SB), Z11
+	VBROADCASTSD bits_3e927e4fb7789f5d<>+0(SB), Z12
+	VBROADCASTSD bits_3ec71de3a556c734<>+0(SB), Z13
+	VBROADCASTSD bits_3efa01a01a01a01a<>+0(SB), Z14
+	VBROADCASTSD bits_3f2a01a01a01a01a<>+0(SB), Z15
+	JMP          row
+
+// func expsubF64AVX512(b *byte)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·expsubF64AVX512(SB), NOSPLIT, $256-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x08, 56(BX), DI
+	IMUL3Q $0x08, 80(BX), R9
+	IMUL3Q $0x08, 128(BX), R11
+	MOVQ   112(BX), R10
+	MOVQ   8(BX), AX
+	ANDQ   $0x07, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+	JMP    constants
+
+row:
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ         AX, R8
+	IMULQ        72(BX), R8
+	ADDQ         64(BX), R8
+	TESTQ        R9, R9
+	JNZ          l2
+	VBROADCASTSD (R8), Z0
+	LEAQ         128(DX), R8
+	VMOVUPS      Z0, (R8)
+
+l2:
+	MOVQ 8(BX), CX
+	SUBQ $0x08, CX
+	JLT  l4
+
+l3:
+	PREFETCHT0   (R10)
+	ADDQ         R11, R10
+	VMOVUPS      (SI), Z0
+	ADDQ         DI, SI
+	VMOVUPS      (R8), Z19
+	ADDQ         R9, R8
+	VSUBPD       Z19, Z0, Z0
+	VCMPPD       $0x11, Z1, Z0, K2
+	VMINPD       Z0, Z3, Z0
+	VBLENDMPD    Z2, Z0, K2, Z4
+	VMULPD       Z5, Z4, Z0
+	VRNDSCALEPD  $0x08, Z0, Z0
+	VMOVAPS      Z4, Z19
+	VFNMADD231PD Z6, Z0, Z19
+	VMOVAPS      Z19, Z19
+	VFNMADD231PD Z7, Z0, Z19
+	VMOVAPS      Z8, Z20
+	VFMADD213PD  Z9, Z19, Z20
+	VFMADD213PD  Z10, Z19, Z20
+	VFMADD213PD  Z11, Z19, Z20
+	VFMADD213PD  Z12, Z19, Z20
+	VFMADD213PD  Z13, Z19, Z20
+	VFMADD213PD  Z14, Z19, Z20
+	VFMADD213PD  Z15, Z19, Z20
+	VBROADCASTSD bits_3f81111111111111<>+0(SB), Z21
+	VFMADD213PD  Z21, Z19, Z20
+	VBROADCASTSD bits_3fa5555555555555<>+0(SB), Z21
+	VFMADD213PD  Z21, Z19, Z20
+	VBROADCASTSD bits_3fc5555555555555<>+0(SB), Z21
+	VFMADD213PD  Z21, Z19, Z20
+	VBROADCASTSD bits_3fe0000000000000<>+0(SB), Z21
+	VFMADD213PD  Z21, Z19, Z20
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Z21
+	VFMADD213PD  Z21, Z19, Z20
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Z21
+	VFMADD213PD  Z21, Z19, Z20
+	VSCALEFPD    Z0, Z20, Z0
+	VBLENDMPD    Z2, Z0, K2, Z16
+	VMOVUPS      Z16, (R12)
+	ADDQ         $0x00000040, R12
+	SUBQ         $0x08, CX
+	JGE          l3
+
+l4:
+	ADDQ         $0x08, CX
+	JZ           l5
+	VMOVUPD.Z    (SI), K1, Z0
+	VMOVUPD.Z    (R8), K1, Z19
+	VSUBPD       Z19, Z0, Z0
+	VCMPPD       $0x11, Z1, Z0, K2
+	VMINPD       Z0, Z3, Z0
+	VBLENDMPD    Z2, Z0, K2, Z17
+	VMULPD       Z5, Z17, Z0
+	VRNDSCALEPD  $0x08, Z0, Z0
+	VMOVAPS      Z17, Z19
+	VFNMADD231PD Z6, Z0, Z19
+	VMOVAPS      Z19, Z19
+	VFNMADD231PD Z7, Z0, Z19
+	VMOVAPS      Z8, Z20
+	VFMADD213PD  Z9, Z19, Z20
+	VFMADD213PD  Z10, Z19, Z20
+	VFMADD213PD  Z11, Z19, Z20
+	VFMADD213PD  Z12, Z19, Z20
+	VFMADD213PD  Z13, Z19, Z20
+	VFMADD213PD  Z14, Z19, Z20
+	VFMADD213PD  Z15, Z19, Z20
+	VBROADCASTSD bits_3f81111111111111<>+0(SB), Z21
+	VFMADD213PD  Z21, Z19, Z20
+	VBROADCASTSD bits_3fa5555555555555<>+0(SB), Z21
+	VFMADD213PD  Z21, Z19, Z20
+	VBROADCASTSD bits_3fc5555555555555<>+0(SB), Z21
+	VFMADD213PD  Z21, Z19, Z20
+	VBROADCASTSD bits_3fe0000000000000<>+0(SB), Z21
+	VFMADD213PD  Z21, Z19, Z20
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Z21
+	VFMADD213PD  Z21, Z19, Z20
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Z21
+	VFMADD213PD  Z21, Z19, Z20
+	VSCALEFPD    Z0, Z20, Z0
+	VBLENDMPD    Z2, Z0, K2, Z18
+	VMOVUPD      Z18, K1, (R12)
+
+l5:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	VBROADCASTSD bits_c087500000000000<>+0(SB), Z1
+	VBROADCASTSD bits_0<>+0(SB), Z2
+	VBROADCASTSD bits_4086300000000000<>+0(SB), Z3
+	VBROADCASTSD bits_3ff71547652b82fe<>+0(SB), Z5
+	VBROADCASTSD bits_3fe62e42fee00000<>+0(SB), Z6
+	VBROADCASTSD bits_3dea39ef35793c76<>+0(SB), Z7
+	VBROADCASTSD bits_3de6124613a86d0a<>+0(SB), Z8
+	VBROADCASTSD bits_3e21eed8eff8d898<>+0(SB), Z9
+	VBROADCASTSD bits_3e5ae64567f544e4<>+0(SB), Z10
+	VBROADCASTSD bits_3e927e4fb7789f5d<>+0(SB), Z11
+	VBROADCASTSD bits_3ec71de3a556c734<>+0(SB), Z12
+	VBROADCASTSD bits_3efa01a01a01a01a<>+0(SB), Z13
+	VBROADCASTSD bits_3f2a01a01a01a01a<>+0(SB), Z14
+	VBROADCASTSD bits_3f56c16c16c16c17<>+0(SB), Z15
+	JMP          row
 
 // func addF64AVX512(b *byte)
 // Requires: AVX, AVX512F, MMX+
@@ -12756,6 +14303,7 @@ TEXT ·addF64AVX512(SB), NOSPLIT, $256-8
 	DECQ   CX
 	KMOVW  CX, K1
 	XORQ   AX, AX
+	JMP    constants
 
 row:
 	MOVQ         AX, R12
@@ -12855,6 +14403,9 @@ l7:
 	VZEROUPPER
 	RET
 
+constants:
+	JMP row
+
 // func subF64AVX512(b *byte)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·subF64AVX512(SB), NOSPLIT, $256-8
@@ -12872,6 +14423,7 @@ TEXT ·subF64AVX512(SB), NOSPLIT, $256-8
 	DECQ   CX
 	KMOVW  CX, K1
 	XORQ   AX, AX
+	JMP    constants
 
 row:
 	MOVQ         AX, R12
@@ -12971,6 +14523,9 @@ l7:
 	VZEROUPPER
 	RET
 
+constants:
+	JMP row
+
 // func mulF64AVX512(b *byte)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·mulF64AVX512(SB), NOSPLIT, $256-8
@@ -12988,6 +14543,7 @@ TEXT ·mulF64AVX512(SB), NOSPLIT, $256-8
 	DECQ   CX
 	KMOVW  CX, K1
 	XORQ   AX, AX
+	JMP    constants
 
 row:
 	MOVQ         AX, R12
@@ -13087,6 +14643,9 @@ l7:
 	VZEROUPPER
 	RET
 
+constants:
+	JMP row
+
 // func divF64AVX512(b *byte)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·divF64AVX512(SB), NOSPLIT, $256-8
@@ -13104,6 +14663,7 @@ TEXT ·divF64AVX512(SB), NOSPLIT, $256-8
 	DECQ   CX
 	KMOVW  CX, K1
 	XORQ   AX, AX
+	JMP    constants
 
 row:
 	MOVQ         AX, R12
@@ -13161,6 +14721,9 @@ l5:
 	VZEROUPPER
 	RET
 
+constants:
+	JMP row
+
 // func maximumF64AVX512(b *byte)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·maximumF64AVX512(SB), NOSPLIT, $256-8
@@ -13178,6 +14741,7 @@ TEXT ·maximumF64AVX512(SB), NOSPLIT, $256-8
 	DECQ   CX
 	KMOVW  CX, K1
 	XORQ   AX, AX
+	JMP    constants
 
 row:
 	MOVQ         AX, R12
@@ -13289,6 +14853,9 @@ l7:
 	VZEROUPPER
 	RET
 
+constants:
+	JMP row
+
 // func minimumF64AVX512(b *byte)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·minimumF64AVX512(SB), NOSPLIT, $256-8
@@ -13306,6 +14873,7 @@ TEXT ·minimumF64AVX512(SB), NOSPLIT, $256-8
 	DECQ   CX
 	KMOVW  CX, K1
 	XORQ   AX, AX
+	JMP    constants
 
 row:
 	MOVQ         AX, R12
@@ -13417,6 +14985,9 @@ l7:
 	VZEROUPPER
 	RET
 
+constants:
+	JMP row
+
 // func muladdF64AVX512(b *byte)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·muladdF64AVX512(SB), NOSPLIT, $320-8
@@ -13435,6 +15006,7 @@ TEXT ·muladdF64AVX512(SB), NOSPLIT, $320-8
 	DECQ   CX
 	KMOVW  CX, K1
 	XORQ   AX, AX
+	JMP    constants
 
 row:
 	MOVQ         AX, R14
@@ -13560,6 +15132,9 @@ l8:
 	JLT  row
 	VZEROUPPER
 	RET
+
+constants:
+	JMP row
 
 // func mulsubF64AVX512(b *byte)
 // Requires: AVX, AVX512F, MMX+
@@ -13579,6 +15154,7 @@ TEXT ·mulsubF64AVX512(SB), NOSPLIT, $320-8
 	DECQ   CX
 	KMOVW  CX, K1
 	XORQ   AX, AX
+	JMP    constants
 
 row:
 	MOVQ         AX, R14
@@ -13705,6 +15281,9 @@ l8:
 	VZEROUPPER
 	RET
 
+constants:
+	JMP row
+
 // func negmuladdF64AVX512(b *byte)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·negmuladdF64AVX512(SB), NOSPLIT, $320-8
@@ -13723,6 +15302,7 @@ TEXT ·negmuladdF64AVX512(SB), NOSPLIT, $320-8
 	DECQ   CX
 	KMOVW  CX, K1
 	XORQ   AX, AX
+	JMP    constants
 
 row:
 	MOVQ         AX, R14
@@ -13849,6 +15429,9 @@ l8:
 	VZEROUPPER
 	RET
 
+constants:
+	JMP row
+
 // func sumF64AVX512(b *byte)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·sumF64AVX512(SB), NOSPLIT, $192-8
@@ -13865,6 +15448,7 @@ TEXT ·sumF64AVX512(SB), NOSPLIT, $192-8
 	DECQ   CX
 	KMOVW  CX, K1
 	XORQ   AX, AX
+	JMP    constants
 
 row:
 	MOVQ         AX, R10
@@ -13880,39 +15464,39 @@ row:
 	VMOVUPS      Z0, (SI)
 
 l1:
-	MOVQ         8(BX), CX
-	VBROADCASTSD bits_0<>+0(SB), Z0
-	VBROADCASTSD bits_0<>+0(SB), Z2
-	VBROADCASTSD bits_0<>+0(SB), Z3
-	VBROADCASTSD bits_0<>+0(SB), Z4
-	SUBQ         $0x20, CX
-	JLT          l3
+	MOVQ    8(BX), CX
+	VMOVAPS Z1, Z0
+	VMOVAPS Z1, Z3
+	VMOVAPS Z1, Z4
+	VMOVAPS Z1, Z5
+	SUBQ    $0x20, CX
+	JLT     l3
 
 l2:
 	PREFETCHT0 (R8)
 	ADDQ       R9, R8
-	VMOVUPS    (SI), Z5
+	VMOVUPS    (SI), Z6
 	ADDQ       DI, SI
-	VADDPD     Z5, Z0, Z0
+	VADDPD     Z6, Z0, Z0
 	VMOVAPS    Z0, Z0
 	PREFETCHT0 (R8)
 	ADDQ       R9, R8
-	VMOVUPS    (SI), Z5
+	VMOVUPS    (SI), Z6
 	ADDQ       DI, SI
-	VADDPD     Z5, Z2, Z2
-	VMOVAPS    Z2, Z2
-	PREFETCHT0 (R8)
-	ADDQ       R9, R8
-	VMOVUPS    (SI), Z5
-	ADDQ       DI, SI
-	VADDPD     Z5, Z3, Z3
+	VADDPD     Z6, Z3, Z3
 	VMOVAPS    Z3, Z3
 	PREFETCHT0 (R8)
 	ADDQ       R9, R8
-	VMOVUPS    (SI), Z5
+	VMOVUPS    (SI), Z6
 	ADDQ       DI, SI
-	VADDPD     Z5, Z4, Z4
+	VADDPD     Z6, Z4, Z4
 	VMOVAPS    Z4, Z4
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z6
+	ADDQ       DI, SI
+	VADDPD     Z6, Z5, Z5
+	VMOVAPS    Z5, Z5
 	SUBQ       $0x20, CX
 	JGE        l2
 
@@ -13924,9 +15508,9 @@ l3:
 l4:
 	PREFETCHT0 (R8)
 	ADDQ       R9, R8
-	VMOVUPS    (SI), Z5
+	VMOVUPS    (SI), Z6
 	ADDQ       DI, SI
-	VADDPD     Z5, Z0, Z0
+	VADDPD     Z6, Z0, Z0
 	VMOVAPS    Z0, Z0
 	SUBQ       $0x08, CX
 	JGE        l4
@@ -13934,27 +15518,31 @@ l4:
 l5:
 	ADDQ      $0x08, CX
 	JZ        l6
-	VMOVUPD.Z (SI), K1, Z5
-	VADDPD    Z5, Z2, Z5
-	VBLENDMPD Z5, Z2, K1, Z1
-	VMOVAPS   Z1, Z2
+	VMOVUPD.Z (SI), K1, Z6
+	VADDPD    Z6, Z3, Z6
+	VBLENDMPD Z6, Z3, K1, Z2
+	VMOVAPS   Z2, Z3
 
 l6:
-	VADDPD     Z2, Z0, Z0
-	VADDPD     Z4, Z3, Z2
-	VADDPD     Z2, Z0, Z0
-	VSHUFF32X4 $0x4e, Z0, Z0, Z2
-	VADDPD     Z2, Z0, Z0
-	VSHUFF32X4 $0xb1, Z0, Z0, Z2
-	VADDPD     Z2, Z0, Z0
-	VPERMILPS  $0x4e, Z0, Z2
-	VADDPD     Z2, Z0, Z0
+	VADDPD     Z3, Z0, Z0
+	VADDPD     Z5, Z4, Z3
+	VADDPD     Z3, Z0, Z0
+	VSHUFF32X4 $0x4e, Z0, Z0, Z3
+	VADDPD     Z3, Z0, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z3
+	VADDPD     Z3, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z3
+	VADDPD     Z3, Z0, Z0
 	VMOVSD     X0, (R10)
 	INCQ       AX
 	CMPQ       AX, (BX)
 	JLT        row
 	VZEROUPPER
 	RET
+
+constants:
+	VBROADCASTSD bits_0<>+0(SB), Z1
+	JMP          row
 
 // func dotF64AVX512(b *byte)
 // Requires: AVX, AVX512F, MMX+
@@ -13973,6 +15561,7 @@ TEXT ·dotF64AVX512(SB), NOSPLIT, $256-8
 	DECQ   CX
 	KMOVW  CX, K1
 	XORQ   AX, AX
+	JMP    constants
 
 row:
 	MOVQ         AX, R12
@@ -13998,51 +15587,51 @@ l1:
 	VMOVUPS      Z0, (R8)
 
 l2:
-	MOVQ         8(BX), CX
-	VBROADCASTSD bits_0<>+0(SB), Z0
-	VBROADCASTSD bits_0<>+0(SB), Z2
-	VBROADCASTSD bits_0<>+0(SB), Z3
-	VBROADCASTSD bits_0<>+0(SB), Z4
-	SUBQ         $0x20, CX
-	JLT          l4
+	MOVQ    8(BX), CX
+	VMOVAPS Z1, Z0
+	VMOVAPS Z1, Z3
+	VMOVAPS Z1, Z4
+	VMOVAPS Z1, Z5
+	SUBQ    $0x20, CX
+	JLT     l4
 
 l3:
 	PREFETCHT0  (R10)
 	ADDQ        R11, R10
-	VMOVUPS     (SI), Z5
+	VMOVUPS     (SI), Z6
 	ADDQ        DI, SI
-	VMOVUPS     (R8), Z6
+	VMOVUPS     (R8), Z7
 	ADDQ        R9, R8
 	VMOVAPS     Z0, Z0
-	VFMADD231PD Z6, Z5, Z0
+	VFMADD231PD Z7, Z6, Z0
 	VMOVAPS     Z0, Z0
 	PREFETCHT0  (R10)
 	ADDQ        R11, R10
-	VMOVUPS     (SI), Z5
+	VMOVUPS     (SI), Z6
 	ADDQ        DI, SI
-	VMOVUPS     (R8), Z6
-	ADDQ        R9, R8
-	VMOVAPS     Z2, Z2
-	VFMADD231PD Z6, Z5, Z2
-	VMOVAPS     Z2, Z2
-	PREFETCHT0  (R10)
-	ADDQ        R11, R10
-	VMOVUPS     (SI), Z5
-	ADDQ        DI, SI
-	VMOVUPS     (R8), Z6
+	VMOVUPS     (R8), Z7
 	ADDQ        R9, R8
 	VMOVAPS     Z3, Z3
-	VFMADD231PD Z6, Z5, Z3
+	VFMADD231PD Z7, Z6, Z3
 	VMOVAPS     Z3, Z3
 	PREFETCHT0  (R10)
 	ADDQ        R11, R10
-	VMOVUPS     (SI), Z5
+	VMOVUPS     (SI), Z6
 	ADDQ        DI, SI
-	VMOVUPS     (R8), Z6
+	VMOVUPS     (R8), Z7
 	ADDQ        R9, R8
 	VMOVAPS     Z4, Z4
-	VFMADD231PD Z6, Z5, Z4
+	VFMADD231PD Z7, Z6, Z4
 	VMOVAPS     Z4, Z4
+	PREFETCHT0  (R10)
+	ADDQ        R11, R10
+	VMOVUPS     (SI), Z6
+	ADDQ        DI, SI
+	VMOVUPS     (R8), Z7
+	ADDQ        R9, R8
+	VMOVAPS     Z5, Z5
+	VFMADD231PD Z7, Z6, Z5
+	VMOVAPS     Z5, Z5
 	SUBQ        $0x20, CX
 	JGE         l3
 
@@ -14054,12 +15643,12 @@ l4:
 l5:
 	PREFETCHT0  (R10)
 	ADDQ        R11, R10
-	VMOVUPS     (SI), Z5
+	VMOVUPS     (SI), Z6
 	ADDQ        DI, SI
-	VMOVUPS     (R8), Z6
+	VMOVUPS     (R8), Z7
 	ADDQ        R9, R8
 	VMOVAPS     Z0, Z0
-	VFMADD231PD Z6, Z5, Z0
+	VFMADD231PD Z7, Z6, Z0
 	VMOVAPS     Z0, Z0
 	SUBQ        $0x08, CX
 	JGE         l5
@@ -14067,29 +15656,33 @@ l5:
 l6:
 	ADDQ        $0x08, CX
 	JZ          l7
-	VMOVUPD.Z   (SI), K1, Z5
-	VMOVUPD.Z   (R8), K1, Z6
-	VMOVAPS     Z2, Z7
-	VFMADD231PD Z6, Z5, Z7
-	VBLENDMPD   Z7, Z2, K1, Z1
-	VMOVAPS     Z1, Z2
+	VMOVUPD.Z   (SI), K1, Z6
+	VMOVUPD.Z   (R8), K1, Z7
+	VMOVAPS     Z3, Z8
+	VFMADD231PD Z7, Z6, Z8
+	VBLENDMPD   Z8, Z3, K1, Z2
+	VMOVAPS     Z2, Z3
 
 l7:
-	VADDPD     Z2, Z0, Z0
-	VADDPD     Z4, Z3, Z2
-	VADDPD     Z2, Z0, Z0
-	VSHUFF32X4 $0x4e, Z0, Z0, Z2
-	VADDPD     Z2, Z0, Z0
-	VSHUFF32X4 $0xb1, Z0, Z0, Z2
-	VADDPD     Z2, Z0, Z0
-	VPERMILPS  $0x4e, Z0, Z2
-	VADDPD     Z2, Z0, Z0
+	VADDPD     Z3, Z0, Z0
+	VADDPD     Z5, Z4, Z3
+	VADDPD     Z3, Z0, Z0
+	VSHUFF32X4 $0x4e, Z0, Z0, Z3
+	VADDPD     Z3, Z0, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z3
+	VADDPD     Z3, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z3
+	VADDPD     Z3, Z0, Z0
 	VMOVSD     X0, (R12)
 	INCQ       AX
 	CMPQ       AX, (BX)
 	JLT        row
 	VZEROUPPER
 	RET
+
+constants:
+	VBROADCASTSD bits_0<>+0(SB), Z1
+	JMP          row
 
 // func maxF64AVX512(b *byte)
 // Requires: AVX, AVX512F, MMX+
@@ -14107,6 +15700,7 @@ TEXT ·maxF64AVX512(SB), NOSPLIT, $192-8
 	DECQ   CX
 	KMOVW  CX, K1
 	XORQ   AX, AX
+	JMP    constants
 
 row:
 	MOVQ         AX, R10
@@ -14122,47 +15716,47 @@ row:
 	VMOVUPS      Z0, (SI)
 
 l1:
-	MOVQ         8(BX), CX
-	VBROADCASTSD bits_fff0000000000000<>+0(SB), Z0
-	VBROADCASTSD bits_fff0000000000000<>+0(SB), Z14
-	VBROADCASTSD bits_fff0000000000000<>+0(SB), Z15
-	VBROADCASTSD bits_fff0000000000000<>+0(SB), Z16
-	SUBQ         $0x20, CX
-	JLT          l3
+	MOVQ    8(BX), CX
+	VMOVAPS Z1, Z0
+	VMOVAPS Z1, Z15
+	VMOVAPS Z1, Z16
+	VMOVAPS Z1, Z17
+	SUBQ    $0x20, CX
+	JLT     l3
 
 l2:
 	PREFETCHT0 (R8)
 	ADDQ       R9, R8
-	VMOVUPS    (SI), Z17
+	VMOVUPS    (SI), Z18
 	ADDQ       DI, SI
-	VMAXPD     Z0, Z17, Z0
-	VCMPPD     $0x03, Z17, Z17, K2
-	VBLENDMPD  Z17, Z0, K2, Z1
-	VMOVAPS    Z1, Z0
+	VMAXPD     Z0, Z18, Z0
+	VCMPPD     $0x03, Z18, Z18, K2
+	VBLENDMPD  Z18, Z0, K2, Z2
+	VMOVAPS    Z2, Z0
 	PREFETCHT0 (R8)
 	ADDQ       R9, R8
-	VMOVUPS    (SI), Z17
+	VMOVUPS    (SI), Z18
 	ADDQ       DI, SI
-	VMAXPD     Z14, Z17, Z14
-	VCMPPD     $0x03, Z17, Z17, K2
-	VBLENDMPD  Z17, Z14, K2, Z2
-	VMOVAPS    Z2, Z14
-	PREFETCHT0 (R8)
-	ADDQ       R9, R8
-	VMOVUPS    (SI), Z17
-	ADDQ       DI, SI
-	VMAXPD     Z15, Z17, Z15
-	VCMPPD     $0x03, Z17, Z17, K2
-	VBLENDMPD  Z17, Z15, K2, Z3
+	VMAXPD     Z15, Z18, Z15
+	VCMPPD     $0x03, Z18, Z18, K2
+	VBLENDMPD  Z18, Z15, K2, Z3
 	VMOVAPS    Z3, Z15
 	PREFETCHT0 (R8)
 	ADDQ       R9, R8
-	VMOVUPS    (SI), Z17
+	VMOVUPS    (SI), Z18
 	ADDQ       DI, SI
-	VMAXPD     Z16, Z17, Z16
-	VCMPPD     $0x03, Z17, Z17, K2
-	VBLENDMPD  Z17, Z16, K2, Z4
+	VMAXPD     Z16, Z18, Z16
+	VCMPPD     $0x03, Z18, Z18, K2
+	VBLENDMPD  Z18, Z16, K2, Z4
 	VMOVAPS    Z4, Z16
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z18
+	ADDQ       DI, SI
+	VMAXPD     Z17, Z18, Z17
+	VCMPPD     $0x03, Z18, Z18, K2
+	VBLENDMPD  Z18, Z17, K2, Z5
+	VMOVAPS    Z5, Z17
 	SUBQ       $0x20, CX
 	JGE        l2
 
@@ -14174,53 +15768,57 @@ l3:
 l4:
 	PREFETCHT0 (R8)
 	ADDQ       R9, R8
-	VMOVUPS    (SI), Z17
+	VMOVUPS    (SI), Z18
 	ADDQ       DI, SI
-	VMAXPD     Z0, Z17, Z0
-	VCMPPD     $0x03, Z17, Z17, K2
-	VBLENDMPD  Z17, Z0, K2, Z5
-	VMOVAPS    Z5, Z0
+	VMAXPD     Z0, Z18, Z0
+	VCMPPD     $0x03, Z18, Z18, K2
+	VBLENDMPD  Z18, Z0, K2, Z6
+	VMOVAPS    Z6, Z0
 	SUBQ       $0x08, CX
 	JGE        l4
 
 l5:
 	ADDQ      $0x08, CX
 	JZ        l6
-	VMOVUPD.Z (SI), K1, Z17
-	VMAXPD    Z14, Z17, Z18
-	VCMPPD    $0x03, Z17, Z17, K2
-	VBLENDMPD Z17, Z18, K2, Z6
-	VBLENDMPD Z6, Z14, K1, Z7
-	VMOVAPS   Z7, Z14
+	VMOVUPD.Z (SI), K1, Z18
+	VMAXPD    Z15, Z18, Z19
+	VCMPPD    $0x03, Z18, Z18, K2
+	VBLENDMPD Z18, Z19, K2, Z7
+	VBLENDMPD Z7, Z15, K1, Z8
+	VMOVAPS   Z8, Z15
 
 l6:
-	VMAXPD     Z0, Z14, Z0
-	VCMPPD     $0x03, Z14, Z14, K2
-	VBLENDMPD  Z14, Z0, K2, Z8
-	VMAXPD     Z15, Z16, Z0
-	VCMPPD     $0x03, Z16, Z16, K2
-	VBLENDMPD  Z16, Z0, K2, Z9
-	VMAXPD     Z8, Z9, Z0
-	VCMPPD     $0x03, Z9, Z9, K2
-	VBLENDMPD  Z9, Z0, K2, Z10
-	VSHUFF32X4 $0x4e, Z10, Z10, Z0
-	VMAXPD     Z10, Z0, Z14
+	VMAXPD     Z0, Z15, Z0
+	VCMPPD     $0x03, Z15, Z15, K2
+	VBLENDMPD  Z15, Z0, K2, Z9
+	VMAXPD     Z16, Z17, Z0
+	VCMPPD     $0x03, Z17, Z17, K2
+	VBLENDMPD  Z17, Z0, K2, Z10
+	VMAXPD     Z9, Z10, Z0
+	VCMPPD     $0x03, Z10, Z10, K2
+	VBLENDMPD  Z10, Z0, K2, Z11
+	VSHUFF32X4 $0x4e, Z11, Z11, Z0
+	VMAXPD     Z11, Z0, Z15
 	VCMPPD     $0x03, Z0, Z0, K2
-	VBLENDMPD  Z0, Z14, K2, Z11
-	VSHUFF32X4 $0xb1, Z11, Z11, Z0
-	VMAXPD     Z11, Z0, Z14
+	VBLENDMPD  Z0, Z15, K2, Z12
+	VSHUFF32X4 $0xb1, Z12, Z12, Z0
+	VMAXPD     Z12, Z0, Z15
 	VCMPPD     $0x03, Z0, Z0, K2
-	VBLENDMPD  Z0, Z14, K2, Z12
-	VPERMILPS  $0x4e, Z12, Z0
-	VMAXPD     Z12, Z0, Z14
+	VBLENDMPD  Z0, Z15, K2, Z13
+	VPERMILPS  $0x4e, Z13, Z0
+	VMAXPD     Z13, Z0, Z15
 	VCMPPD     $0x03, Z0, Z0, K2
-	VBLENDMPD  Z0, Z14, K2, Z13
-	VMOVSD     X13, (R10)
+	VBLENDMPD  Z0, Z15, K2, Z14
+	VMOVSD     X14, (R10)
 	INCQ       AX
 	CMPQ       AX, (BX)
 	JLT        row
 	VZEROUPPER
 	RET
+
+constants:
+	VBROADCASTSD bits_fff0000000000000<>+0(SB), Z1
+	JMP          row
 
 // func minF64AVX512(b *byte)
 // Requires: AVX, AVX512F, MMX+
@@ -14238,6 +15836,7 @@ TEXT ·minF64AVX512(SB), NOSPLIT, $192-8
 	DECQ   CX
 	KMOVW  CX, K1
 	XORQ   AX, AX
+	JMP    constants
 
 row:
 	MOVQ         AX, R10
@@ -14253,47 +15852,47 @@ row:
 	VMOVUPS      Z0, (SI)
 
 l1:
-	MOVQ         8(BX), CX
-	VBROADCASTSD bits_7ff0000000000000<>+0(SB), Z0
-	VBROADCASTSD bits_7ff0000000000000<>+0(SB), Z14
-	VBROADCASTSD bits_7ff0000000000000<>+0(SB), Z15
-	VBROADCASTSD bits_7ff0000000000000<>+0(SB), Z16
-	SUBQ         $0x20, CX
-	JLT          l3
+	MOVQ    8(BX), CX
+	VMOVAPS Z1, Z0
+	VMOVAPS Z1, Z15
+	VMOVAPS Z1, Z16
+	VMOVAPS Z1, Z17
+	SUBQ    $0x20, CX
+	JLT     l3
 
 l2:
 	PREFETCHT0 (R8)
 	ADDQ       R9, R8
-	VMOVUPS    (SI), Z17
+	VMOVUPS    (SI), Z18
 	ADDQ       DI, SI
-	VMINPD     Z0, Z17, Z0
-	VCMPPD     $0x03, Z17, Z17, K2
-	VBLENDMPD  Z17, Z0, K2, Z1
-	VMOVAPS    Z1, Z0
+	VMINPD     Z0, Z18, Z0
+	VCMPPD     $0x03, Z18, Z18, K2
+	VBLENDMPD  Z18, Z0, K2, Z2
+	VMOVAPS    Z2, Z0
 	PREFETCHT0 (R8)
 	ADDQ       R9, R8
-	VMOVUPS    (SI), Z17
+	VMOVUPS    (SI), Z18
 	ADDQ       DI, SI
-	VMINPD     Z14, Z17, Z14
-	VCMPPD     $0x03, Z17, Z17, K2
-	VBLENDMPD  Z17, Z14, K2, Z2
-	VMOVAPS    Z2, Z14
-	PREFETCHT0 (R8)
-	ADDQ       R9, R8
-	VMOVUPS    (SI), Z17
-	ADDQ       DI, SI
-	VMINPD     Z15, Z17, Z15
-	VCMPPD     $0x03, Z17, Z17, K2
-	VBLENDMPD  Z17, Z15, K2, Z3
+	VMINPD     Z15, Z18, Z15
+	VCMPPD     $0x03, Z18, Z18, K2
+	VBLENDMPD  Z18, Z15, K2, Z3
 	VMOVAPS    Z3, Z15
 	PREFETCHT0 (R8)
 	ADDQ       R9, R8
-	VMOVUPS    (SI), Z17
+	VMOVUPS    (SI), Z18
 	ADDQ       DI, SI
-	VMINPD     Z16, Z17, Z16
-	VCMPPD     $0x03, Z17, Z17, K2
-	VBLENDMPD  Z17, Z16, K2, Z4
+	VMINPD     Z16, Z18, Z16
+	VCMPPD     $0x03, Z18, Z18, K2
+	VBLENDMPD  Z18, Z16, K2, Z4
 	VMOVAPS    Z4, Z16
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z18
+	ADDQ       DI, SI
+	VMINPD     Z17, Z18, Z17
+	VCMPPD     $0x03, Z18, Z18, K2
+	VBLENDMPD  Z18, Z17, K2, Z5
+	VMOVAPS    Z5, Z17
 	SUBQ       $0x20, CX
 	JGE        l2
 
@@ -14305,50 +15904,54 @@ l3:
 l4:
 	PREFETCHT0 (R8)
 	ADDQ       R9, R8
-	VMOVUPS    (SI), Z17
+	VMOVUPS    (SI), Z18
 	ADDQ       DI, SI
-	VMINPD     Z0, Z17, Z0
-	VCMPPD     $0x03, Z17, Z17, K2
-	VBLENDMPD  Z17, Z0, K2, Z5
-	VMOVAPS    Z5, Z0
+	VMINPD     Z0, Z18, Z0
+	VCMPPD     $0x03, Z18, Z18, K2
+	VBLENDMPD  Z18, Z0, K2, Z6
+	VMOVAPS    Z6, Z0
 	SUBQ       $0x08, CX
 	JGE        l4
 
 l5:
 	ADDQ      $0x08, CX
 	JZ        l6
-	VMOVUPD.Z (SI), K1, Z17
-	VMINPD    Z14, Z17, Z18
-	VCMPPD    $0x03, Z17, Z17, K2
-	VBLENDMPD Z17, Z18, K2, Z6
-	VBLENDMPD Z6, Z14, K1, Z7
-	VMOVAPS   Z7, Z14
+	VMOVUPD.Z (SI), K1, Z18
+	VMINPD    Z15, Z18, Z19
+	VCMPPD    $0x03, Z18, Z18, K2
+	VBLENDMPD Z18, Z19, K2, Z7
+	VBLENDMPD Z7, Z15, K1, Z8
+	VMOVAPS   Z8, Z15
 
 l6:
-	VMINPD     Z0, Z14, Z0
-	VCMPPD     $0x03, Z14, Z14, K2
-	VBLENDMPD  Z14, Z0, K2, Z8
-	VMINPD     Z15, Z16, Z0
-	VCMPPD     $0x03, Z16, Z16, K2
-	VBLENDMPD  Z16, Z0, K2, Z9
-	VMINPD     Z8, Z9, Z0
-	VCMPPD     $0x03, Z9, Z9, K2
-	VBLENDMPD  Z9, Z0, K2, Z10
-	VSHUFF32X4 $0x4e, Z10, Z10, Z0
-	VMINPD     Z10, Z0, Z14
+	VMINPD     Z0, Z15, Z0
+	VCMPPD     $0x03, Z15, Z15, K2
+	VBLENDMPD  Z15, Z0, K2, Z9
+	VMINPD     Z16, Z17, Z0
+	VCMPPD     $0x03, Z17, Z17, K2
+	VBLENDMPD  Z17, Z0, K2, Z10
+	VMINPD     Z9, Z10, Z0
+	VCMPPD     $0x03, Z10, Z10, K2
+	VBLENDMPD  Z10, Z0, K2, Z11
+	VSHUFF32X4 $0x4e, Z11, Z11, Z0
+	VMINPD     Z11, Z0, Z15
 	VCMPPD     $0x03, Z0, Z0, K2
-	VBLENDMPD  Z0, Z14, K2, Z11
-	VSHUFF32X4 $0xb1, Z11, Z11, Z0
-	VMINPD     Z11, Z0, Z14
+	VBLENDMPD  Z0, Z15, K2, Z12
+	VSHUFF32X4 $0xb1, Z12, Z12, Z0
+	VMINPD     Z12, Z0, Z15
 	VCMPPD     $0x03, Z0, Z0, K2
-	VBLENDMPD  Z0, Z14, K2, Z12
-	VPERMILPS  $0x4e, Z12, Z0
-	VMINPD     Z12, Z0, Z14
+	VBLENDMPD  Z0, Z15, K2, Z13
+	VPERMILPS  $0x4e, Z13, Z0
+	VMINPD     Z13, Z0, Z15
 	VCMPPD     $0x03, Z0, Z0, K2
-	VBLENDMPD  Z0, Z14, K2, Z13
-	VMOVSD     X13, (R10)
+	VBLENDMPD  Z0, Z15, K2, Z14
+	VMOVSD     X14, (R10)
 	INCQ       AX
 	CMPQ       AX, (BX)
 	JLT        row
 	VZEROUPPER
 	RET
+
+constants:
+	VBROADCASTSD bits_7ff0000000000000<>+0(SB), Z1
+	JMP          row

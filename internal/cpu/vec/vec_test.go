@@ -154,12 +154,16 @@ func TestAccuracyOfFloat32(t *testing.T) {
 		u := float32(i)/50_000 - 1
 		inputs = append(inputs, 110*u*u*u)
 	}
+	for n := range waveLimit { // where a sine or a cosine is nearly zero
+		inputs = append(inputs, float32(float64(n)*math.Pi/2))
+	}
 	inputs = append(inputs, float32(math.Inf(1)), float32(math.Inf(-1)), float32(math.Copysign(0, -1)), math.MaxFloat32)
 	for name, f := range map[string]struct {
 		exact func(float64) float64
 		ulps  float64
 	}{
 		"exp": {math.Exp, 1.2}, "log": {math.Log, 1}, "tanh": {math.Tanh, 1.5}, "erf": {math.Erf, 1.5}, "sqrt": {math.Sqrt, 0.5},
+		"sin": {math.Sin, 2}, "cos": {math.Cos, 2},
 		"rsqrt":   {func(x float64) float64 { return 1 / math.Sqrt(x) }, 1.5},
 		"sigmoid": {func(x float64) float64 { return 1 / (1 + math.Exp(-x)) }, 2.5},
 	} {

@@ -33,7 +33,7 @@ func fit(f func(float64) float64, low, high float64, degree int) []float64 {
 
 func (g *generator) polynomial(x vector, coefficients []float64) vector {
 	last := len(coefficients) - 1
-	total := g.number(coefficients[last])
+	total := g.clone(g.number(coefficients[last]))
 	for _, c := range slices.Backward(coefficients[:last]) {
 		typed(g, build.VFMADD213PS, build.VFMADD213PD)(g.number(c), x, total)
 	}
@@ -109,12 +109,34 @@ func (g *generator) log(x vector) vector {
 	return g.choose(g.compare(x, equal, g.number(0)), g.number(math.Inf(-1)), y)
 }
 
+// wave computes sin(a + turns·π/2) for 0 ≤ a ≤ vec.waveLimit, from a = n·π/2 + r with |r| ≤ π/4.
+func (g *generator) wave(a vector, turns uint64) vector {
+	// Three float32s that add up to π/2.
+	const high, middle = 0x1.921fb6p0, -0x1.777a5cp-25
+	n, r := g.round(g.mul(a, g.number(2/math.Pi)), nearest), a
+	for _, part := range []float64{high, middle, math.Pi/2 - high - middle} {
+		r = g.negMulAdd(n, g.number(part), r)
+	}
+	const reach = 0.64 // of r², with room for the rounding of n
+	square := g.mul(r, r)
+	sinTail := fit(func(s float64) float64 { return (math.Sin(math.Sqrt(s))/math.Sqrt(s) - 1) / s }, 0, reach, 3)
+	cosTail := fit(func(s float64) float64 { return (math.Cos(math.Sqrt(s)) - 1) / s }, 0, reach, 3)
+	sin := g.mulAdd(g.mul(r, square), g.polynomial(square, sinTail), r)
+	cos := g.polynomial(square, append([]float64{1}, cosTail...))
+	quadrant := g.apply(build.VPADDD, g.apply(build.VCVTPS2DQ, n), g.bits(turns))
+	y := g.choose(g.fromMask(g.apply(build.VPSLLD, quadrant, operand.U8(31))), cos, sin)
+	return g.flipBy(y, g.apply(build.VPSLLD, quadrant, operand.U8(30)))
+}
+
+func (g *generator) sin(x vector) vector { return g.flipBy(g.wave(g.abs(x), 0), x) }
+func (g *generator) cos(x vector) vector { return g.wave(g.abs(x), 1) }
+
 // odd computes an odd function f: as |x|·(1 + P(x²)) below the boundary, and by far(|x|) above it.
 func (g *generator) odd(x vector, f func(float64) float64, boundary float64, degree int, far func(vector) vector) vector {
 	a := g.abs(x)
 	excess := fit(func(s float64) float64 { return f(math.Sqrt(s))/math.Sqrt(s) - 1 }, 0, boundary*boundary, degree)
 	near := g.mulAdd(a, g.polynomial(g.mul(a, a), excess), a)
-	return g.withSign(g.choose(g.compare(a, below, g.number(boundary)), near, far(a)), x)
+	return g.flipBy(g.choose(g.compare(a, below, g.number(boundary)), near, far(a)), x)
 }
 
 func (g *generator) tanh(x vector) vector {

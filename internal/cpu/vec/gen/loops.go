@@ -48,7 +48,7 @@ func (g *generator) function(name string, dst element, sources []element, body f
 	symbol := strings.ReplaceAll(name, "_", "") + typ + strings.ToUpper(g.level)
 	fmt.Fprintf(g.entries, "{%q, %s}: %s,\n", name, typ, symbol)
 	fmt.Fprintf(&declarations, "\n//go:noescape\nfunc %s(b *Block)\n", symbol)
-	g.labels = 0
+	g.labels, g.held = 0, nil
 	build.TEXT(symbol, attr.NOSPLIT, "func(b *byte)") // *Block, of which avo knows nothing
 	f := &frame{generator: g, row: build.GP64(), left: build.GP64(), stack: build.GP64()}
 	f.block = operand.Mem{Base: build.Load(build.Param("b"), build.GP64())}
@@ -62,6 +62,7 @@ func (g *generator) function(name string, dst element, sources []element, body f
 	f.makeTail()
 
 	build.XORQ(f.row, f.row)
+	build.JMP(operand.LabelRef("constants")) // which are known only once the body is emitted
 	build.Label("row")
 	out := stream{element: dst, field: f.block.Offset(blockDst), pointer: build.GP64()}
 	f.seek(out)
@@ -76,6 +77,12 @@ func (g *generator) function(name string, dst element, sources []element, body f
 	build.JLT(operand.LabelRef("row"))
 	build.VZEROUPPER()
 	build.RET()
+
+	build.Label("constants")
+	for _, c := range g.held {
+		g.broadcast(c)
+	}
+	build.JMP(operand.LabelRef("row"))
 	for _, declare := range pending {
 		declare()
 	}
@@ -212,7 +219,10 @@ func (f *frame) ifTail(body func()) {
 }
 
 // long lists the primitives whose loops are too long to gain from unrolling.
-var long = map[string]bool{"exp": true, "log": true, "sigmoid": true, "tanh": true, "erf": true, "div": true, "sqrt": true, "rsqrt": true}
+var long = map[string]bool{
+	"exp": true, "expsub": true, "sin": true, "cos": true, "log": true, "sigmoid": true, "tanh": true, "erf": true,
+	"div": true, "sqrt": true, "rsqrt": true,
+}
 
 func (g *generator) pointwise(name string, dst element, sources []element, formula func([]vector) vector) {
 	g.function(name, dst, sources, func(f *frame, out stream) {
@@ -232,7 +242,8 @@ func (g *generator) pointwise(name string, dst element, sources []element, formu
 // reduction folds each row into four vectors of totals by step, and those into one number by combine.
 func (g *generator) reduction(name string, arity int, identity float64, combine func(a, b vector) vector, step func(total vector, x []vector) vector) {
 	g.function(name, g.float, []element{g.float, g.float}[:arity], func(f *frame, out stream) {
-		totals := []vector{g.number(identity), g.number(identity), g.number(identity), g.number(identity)}
+		start := g.number(identity)
+		totals := []vector{g.clone(start), g.clone(start), g.clone(start), g.clone(start)}
 		for _, vectors := range []int{4, 1} {
 			f.while(vectors, func() {
 				for _, total := range totals[:vectors] {

@@ -83,6 +83,7 @@ func (g *generator) arithmetic() {
 	g.unary("floor", func(x vector) vector { return g.round(x, down) })
 	g.unary("exp", g.exp)
 	g.unary("sigmoid", g.sigmoid)
+	g.binary("expsub", func(a, b vector) vector { return g.exp(g.sub(a, b)) })
 	g.binary("add", g.add)
 	g.binary("sub", g.sub)
 	g.binary("mul", g.mul)
@@ -131,4 +132,6 @@ func (g *generator) transcendentals() {
 	g.unary("log", g.log)
 	g.unary("tanh", g.tanh)
 	g.unary("erf", g.erf)
+	g.unary("sin", g.sin)
+	g.unary("cos", g.cos)
 }

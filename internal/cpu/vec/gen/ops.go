@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/mmcloughlin/avo/attr"
@@ -19,6 +20,7 @@ type generator struct {
 	float   element
 	entries *strings.Builder
 	labels  int
+	held    []heldConstant // by the function being emitted
 }
 
 func (g *generator) bytes() int { return choice(g.wide, 64, 32) }
@@ -41,7 +43,7 @@ func (g *generator) halfVector() vector { return choice(g.wide, build.YMM, build
 
 var constants = map[uint64]operand.Mem{}
 
-// bits returns a vector with the same bits in every lane.
+// bits returns a vector with the same bits in every lane. It must not be overwritten.
 func (g *generator) bits(pattern uint64) vector {
 	memory, found := constants[pattern]
 	if !found {
@@ -53,9 +55,28 @@ func (g *generator) bits(pattern uint64) vector {
 			build.DATA(0, operand.U64(pattern))
 		})
 	}
-	v := g.vector()
-	typed(g, build.VBROADCASTSS, build.VBROADCASTSD)(memory, v)
-	return v
+	if at := slices.IndexFunc(g.held, func(c heldConstant) bool { return c.memory == memory }); at >= 0 {
+		return g.held[at].register
+	}
+	c := heldConstant{memory, g.vector()}
+	if g.wide && len(g.held) < maxHeld {
+		g.held = append(g.held, c)
+	} else {
+		g.broadcast(c)
+	}
+	return c.register
+}
+
+// heldConstant stays in a register for a whole function. AVX-512 has registers to spare for maxHeld of them.
+type heldConstant struct {
+	memory   operand.Mem
+	register vector
+}
+
+const maxHeld = 14
+
+func (g *generator) broadcast(c heldConstant) {
+	typed(g, build.VBROADCASTSS, build.VBROADCASTSD)(c.memory, c.register)
 }
 
 // pending declares the data that the current function uses, once that is finished.
@@ -97,9 +118,9 @@ func (g *generator) signBit() vector        { return g.number(math.Copysign(0, -
 func (g *generator) neg(x vector) vector    { return g.xor(x, g.signBit()) }
 func (g *generator) abs(x vector) vector    { return g.apply(build.VANDNPS, g.signBit(), x) }
 
-// withSign gives a magnitude the sign of x.
-func (g *generator) withSign(magnitude, x vector) vector {
-	return g.or(magnitude, g.and(x, g.signBit()))
+// flipBy negates y where x has its sign bit set.
+func (g *generator) flipBy(y, x vector) vector {
+	return g.xor(y, g.and(x, g.signBit()))
 }
 
 // atLeast and noMoreThan return x where either operand is NaN.
