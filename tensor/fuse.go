@@ -29,16 +29,21 @@ func Fuse(f func(x ...*Tensor) *Tensor) func(x ...*Tensor) *Tensor {
 		}
 		c := begin("Fuse", x...)
 		defer c.end()
-		tr := &tracer{s: c.Scope}
-		defer func() { tr.done = true }()
-		standIns := make([]*Tensor, len(x))
-		for i, t := range x {
-			standIns[i] = tr.standIn(tr.exprOf(t), t.l, t.dtype)
-		}
-		var result *Tensor
-		c.callback(func() { result = f(standIns...) })
-		return c.yield(tr.run(c, result))
+		return c.yield(c.fused(f, x...))
 	}
+}
+
+// fused is [Fuse] inside an op. Its result may be written over an input that ends with the op.
+func (c call) fused(f func(x ...*Tensor) *Tensor, x ...*Tensor) *Tensor {
+	tr := &tracer{s: c.Scope}
+	defer func() { tr.done = true }()
+	standIns := make([]*Tensor, len(x))
+	for i, t := range x {
+		standIns[i] = tr.standIn(tr.exprOf(t), t.l, t.dtype)
+	}
+	var result *Tensor
+	c.callback(func() { result = f(standIns...) })
+	return tr.run(c, result)
 }
 
 // tracer collects the expression that one call of a fused function builds.

@@ -1,0 +1,45 @@
+package kernels
+
+import "github.com/slate/slate/kernel"
+
+// Ramp is out[i] = origin + ("first" + i)·"step". Origin is a float64 tensor, so that it is all computed in that.
+var Ramp = kernel.New("ramp", func(k *kernel.Builder) {
+	out, origin := k.Tensor("out", "n"), k.Tensor("origin").Load()
+	first, step := k.IntScalar("first"), k.Scalar("step")
+	k.Tiles("n", func(i kernel.Range) { out.Store(origin.Add(first.Add(i.Iota()).Float().Mul(step)).CastLike(out), i) })
+})
+
+// CumSum gives the running sums of each line of x. Out may be x.
+var CumSum = newFamily("cumsum", func(k *batchBuilder) {
+	out, x := k.item("out", "n"), k.item("x", "n")
+	k.Tiles("n", func(i kernel.Range) { out.Store(x.Load(i).CumSum(), i) })
+})
+
+// CumSumFromEnd is CumSum in the other direction, which is its derivative.
+var CumSumFromEnd = newFamily("cumsum_from_end", func(k *batchBuilder) {
+	out, x := k.item("out", "n"), k.item("x", "n")
+	k.Tiles("n", func(i kernel.Range) {
+		j := k.mirror("n", i)
+		out.Store(x.Load(j).CumSum(), j)
+	})
+})
+
+// Flip reverses each line of x.
+var Flip = newFamily("flip", func(k *batchBuilder) {
+	out, x := k.item("out", "n"), k.item("x", "n")
+	k.Tiles("n", func(i kernel.Range) { out.Store(x.Load(k.mirror("n", i)), i) })
+})
+
+func (k *batchBuilder) mirror(dim string, i kernel.Range) kernel.Value {
+	return k.Size(dim).SubScalar(1).Sub(i.Iota())
+}
+
+// Band keeps the elements of each matrix whose column less their row is from "low" to "high", and zeroes the rest. Out may be x.
+var Band = newFamily("band", func(k *batchBuilder) {
+	out, x := k.item("out", "rows", "cols"), k.item("x", "rows", "cols")
+	r, low, high := k.Grid("rows"), k.IntScalar("low"), k.IntScalar("high")
+	k.Tiles("cols", func(c kernel.Range) {
+		diagonal := c.Iota().Sub(r.Iota())
+		out.Store(k.Where(diagonal.Ge(low).And(diagonal.Le(high)), x.Load(r, c), k.Number(0)), r, c)
+	})
+})
