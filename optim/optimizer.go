@@ -1,0 +1,176 @@
+package optim
+
+import "github.com/slate/slate/tensor"
+
+// Optimizer updates a fixed set of Params. It is for one goroutine at a time.
+//
+// A Param that is frozen or has no gradient is skipped, along with its state and its count of steps.
+type Optimizer struct {
+	rule   rule
+	lr     float64
+	params []*tensor.Param
+	slots  map[*tensor.Param]*slot
+}
+
+// rule is an optimizer's formula.
+type rule interface {
+	// moments is how many running values it keeps for each element.
+	moments() int
+	// apply launches the update. All the tensors are vectors, and values holds the Param and then its moments.
+	apply(values []*tensor.Tensor, grad *tensor.Tensor, lr, decay float64, step int)
+}
+
+// State is what an optimizer remembers about one Param.
+type State struct {
+	// Steps counts the Param's updates so far.
+	Steps int
+	// Moments are running values with the Param's shape, which start at zero: AdamW's averages of the
+	// gradient and of its square, or SGD's momentum if it has any.
+	Moments []*tensor.Param
+}
+
+type slot struct {
+	State
+	decay float64
+}
+
+func newOptimizer(op string, r rule, params []*tensor.Param, lr float64, set *settings) *Optimizer {
+	mustBeRate(op, "the learning rate", lr)
+	o := &Optimizer{rule: r, lr: lr, params: distinct(op, params), slots: map[*tensor.Param]*slot{}}
+	for _, p := range o.params {
+		o.slots[p] = &slot{decay: set.decay}
+	}
+	for p, decay := range set.decayOf {
+		o.slotOf(op, p).decay = decay
+	}
+	return o
+}
+
+// distinct returns each of params once, in order.
+func distinct(op string, params []*tensor.Param) []*tensor.Param {
+	var once []*tensor.Param
+	seen := make(map[*tensor.Param]bool, len(params))
+	for i, p := range params {
+		if p == nil {
+			panic(tensor.NewError(tensor.ErrArgument, op, "Param %d is nil", i))
+		}
+		if !seen[p] {
+			seen[p], once = true, append(once, p)
+		}
+	}
+	return once
+}
+
+func (o *Optimizer) slotOf(op string, p *tensor.Param) *slot {
+	slot := o.slots[p]
+	if slot == nil {
+		panic(tensor.NewError(tensor.ErrArgument, op, "the Param is not one of those that the optimizer was given"))
+	}
+	return slot
+}
+
+// LR returns the learning rate.
+func (o *Optimizer) LR() float64 { return o.lr }
+
+// SetLR sets the learning rate of later steps.
+func (o *Optimizer) SetLR(lr float64) {
+	mustBeRate("SetLR", "the learning rate", lr)
+	o.lr = lr
+}
+
+// Step updates every Param that has a gradient, and leaves the gradients as they are. If a gradient
+// comes from a failed backward, or there is no memory for the state, it changes nothing.
+func (o *Optimizer) Step(s *tensor.Scope) error {
+	return s.Do(func() error {
+		grads := make([]*tensor.Tensor, len(o.params))
+		for i, p := range o.params {
+			grads[i] = o.prepare(s, p)
+		}
+		for i, p := range o.params {
+			o.update(s, p, grads[i])
+		}
+		return nil
+	})
+}
+
+// Hook returns a function for tensor.OnGrad that takes the place of Step and ZeroGrad: it updates each
+// Param as soon as its gradient is complete, and frees that gradient. It leaves other Params alone.
+//
+//	err := loss.Backward(tensor.OnGrad(opt.Hook(s)))
+//
+// The results are those of Step. But if that backward fails, the Params must be loaded again.
+func (o *Optimizer) Hook(s *tensor.Scope) func(p *tensor.Param) {
+	return func(p *tensor.Param) {
+		if o.slots[p] == nil {
+			return
+		}
+		s.Nest(func() *tensor.Tensor {
+			o.update(s, p, o.prepare(s, p))
+			return nil
+		})
+		p.ZeroGrad()
+	}
+}
+
+// prepare does all that can fail before p is written. It returns p's gradient, or nil to skip it.
+func (o *Optimizer) prepare(s *tensor.Scope, p *tensor.Param) *tensor.Tensor {
+	mustBeSound(p)
+	grad := p.Grad(s)
+	if grad == nil || !p.RequiresGrad() {
+		return nil
+	}
+	mustBeSound(o.State(s, p).Moments...)
+	return grad
+}
+
+func mustBeSound(params ...*tensor.Param) {
+	for _, p := range params {
+		if err := p.Err(); err != nil {
+			panic(err)
+		}
+	}
+}
+
+func (o *Optimizer) update(s *tensor.Scope, p *tensor.Param, grad *tensor.Tensor) {
+	if grad == nil {
+		return
+	}
+	slot := o.slots[p]
+	s.UpdateAll(append([]*tensor.Param{p}, slot.Moments...), func(values []*tensor.Tensor) {
+		flat := make([]*tensor.Tensor, len(values))
+		for i, value := range values {
+			flat[i] = vector(value)
+		}
+		o.rule.apply(flat, vector(grad), o.lr, slot.decay, slot.Steps+1)
+	})
+	slot.Steps++
+}
+
+func vector(t *tensor.Tensor) *tensor.Tensor { return t.View(t.Numel()) }
+
+// ZeroGrad drops the gradient of every Param, and frees its memory.
+func (o *Optimizer) ZeroGrad() {
+	for _, p := range o.params {
+		p.ZeroGrad()
+	}
+}
+
+// State returns the optimizer's own state for p, making it if p has had no update yet. To go on
+// from a checkpoint, save Steps and the values of Moments, and write both back into a new optimizer's.
+func (o *Optimizer) State(s *tensor.Scope, p *tensor.Param) *State {
+	slot := o.slotOf("State", p)
+	for len(slot.Moments) < o.rule.moments() {
+		slot.Moments = append(slot.Moments, p.NewState(s))
+	}
+	return &slot.State
+}
+
+// Release frees the optimizer's state, so that a later step starts afresh. The Params are left as they are.
+func (o *Optimizer) Release() {
+	for _, slot := range o.slots {
+		for _, moment := range slot.Moments {
+			moment.Release()
+		}
+		slot.State = State{}
+	}
+}
