@@ -57,6 +57,7 @@ func (b *backprop) saved(i int) *Tensor {
 	t := b.move(b.handle(st, l, nil, lent), b.nodeDepth)
 	if !b.retain {
 		entry.claim.Release()
+		b.n.Op.freed = true // even if this backward goes on to fail
 	}
 	if b.recorded() && (entry.from.Node != nil || entry.opaque) {
 		t = b.move(b.withHistory(t, entry), b.nodeDepth)
@@ -109,7 +110,10 @@ func (b *backprop) target(i int) *output {
 // sumSoFar returns the gradient that has already reached input i if the op may add to it in place, and else nil.
 func (b *backprop) sumSoFar(i int) *Tensor {
 	o, l := b.target(i), b.shapeOf(i)
-	if b.createGraph || !o.ownsBuffer() || l.OverlapsItself() || o.terms >= halfTerms && o.grad.dtype != wide(o.dtype) {
+	if b.createGraph || !o.ownsBuffer() || l.OverlapsItself() {
+		return nil
+	}
+	if d := o.grad.dtype; d != wide(o.dtype) && (d != o.dtype || o.terms >= halfTerms) {
 		return nil
 	}
 	if l.Len() == o.length {

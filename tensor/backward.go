@@ -56,10 +56,14 @@ func (t *Tensor) Backward(opts ...BackwardOption) (err error) {
 		c.fail(ErrArgument, "CreateGraph is an option of Grad, which returns the gradients with their history")
 	}
 	c.inspect("Backward", p.only...)
+	if p.restricted {
+		p.chosen = map[*node]bool{}
+	}
 	for _, leaf := range p.only {
 		if !isLeaf(leaf.edge().Node) {
 			c.fail(ErrArgument, "Only takes leaves and uses of Params: for the gradient of any other tensor, call Grad")
 		}
+		p.chosen[leaf.edge().Node] = true
 	}
 	p.run(t, p.accumulates)
 	return nil
@@ -98,10 +102,11 @@ type pass struct {
 	call
 	backwardOptions
 	step      backprop
-	nodeDepth int              // the frame of the node that is running
-	one       *storage.Storage // the seed, if it is the implied 1
-	started   bool             // gradients may have changed
-	updated   bool             // a hook has updated a Param
+	nodeDepth int            // the frame of the node that is running
+	one       stamp          // the seed, if it is the implied 1
+	chosen    map[*node]bool // the leaves given to Only
+	started   bool           // gradients may have changed
+	updated   bool           // a hook has updated a Param
 
 	// Set by Grad: the tensors asked about, their numbers by node, and their gradients.
 	inputs  []*Tensor
@@ -135,7 +140,7 @@ func (p *pass) accumulates(n *node) bool {
 	if p.asked != nil || !isLeaf(n) || n.Op.leaf != nil && n.Op.leaf.abandoned {
 		return false
 	}
-	return !p.restricted || slices.ContainsFunc(p.only, func(t *Tensor) bool { return t.edge().Node == n })
+	return !p.restricted || p.chosen[n]
 }
 
 func (p *pass) run(root *Tensor, isTarget func(*node) bool) {
@@ -170,19 +175,29 @@ func (p *pass) firstGradient(root *Tensor) *Tensor {
 	switch {
 	case !p.seeded:
 		one := p.emptyLike(root, root.dtype).fill(1).fresh()
-		p.one = one.st
+		p.one = stampOf(one)
 		return one
 	case p.owns(p.seed):
 		defer p.seed.discard() // it was donated
 	}
-	if p.createGraph {
+	switch {
+	case p.mayWrite(p.seed.st):
+		return p.seed.Clone()
+	case p.createGraph:
 		return p.seed.alias(p.seed.l)
 	}
 	return p.seed.raw(p.seed.l, lent)
 }
 
+// mayWrite reports whether the pass might change st while a view of it waits in a slot:
+// by adding to the gradient that it is, or from a hook.
+func (p *pass) mayWrite(st *storage.Storage) bool {
+	return p.hooks != nil || st.Shared() ||
+		slices.ContainsFunc(p.plan, func(n *node) bool { return n.Op.leaf != nil && n.Op.leaf.grad == st })
+}
+
 // isOne reports whether g is known, without asking the device, to be the implied seed of 1.
-func (p *pass) isOne(g *Tensor) bool { return g.st == p.one && g.st.Version() == 0 }
+func (p *pass) isOne(g *Tensor) bool { return stampOf(g) == p.one }
 
 // vet refuses, before any gradient has changed, a node that is sure to fail.
 func (p *pass) vet(n *node) {
@@ -236,6 +251,7 @@ func (p *pass) visit(n *node) {
 		p.finishParam(op.param, &op.outputs[0])
 	case p.accumulates(n):
 		p.finishLeaf(op.leaf, &op.outputs[0])
+		op.leaf.grad.Suspect()
 	}
 	for k := range op.outputs {
 		op.outputs[k].clear()

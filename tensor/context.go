@@ -3,6 +3,7 @@ package tensor
 import (
 	"slices"
 
+	"github.com/slate/slate/internal/layout"
 	"github.com/slate/slate/internal/storage"
 )
 
@@ -17,13 +18,13 @@ type Context struct {
 
 // stamp identifies the contents of a storage at one moment. It holds no handle.
 type stamp struct {
-	st      *storage.Storage
-	version int
+	st     *storage.Storage
+	writes int // not the version, which starts again when a result is written over an operand
 }
 
-func stampOf(t *Tensor) stamp { return stamp{t.st, t.st.Version()} }
+func stampOf(t *Tensor) stamp { return stamp{t.st, t.st.Writes()} }
 
-func (s stamp) current() bool { return s.st.Version() == s.version }
+func (s stamp) current() bool { return s.st.Writes() == s.writes }
 
 // run calls the user's code in the innermost frame, which it cannot see out of.
 func (c *Context) run(body func(*Context, []*Tensor) []*Tensor, args []*Tensor) (results []*Tensor) {
@@ -81,8 +82,10 @@ func (c *Context) Save(tensors ...*Tensor) {
 	for _, t := range tensors {
 		v.draft.save(t)
 		v.savings = append(v.savings, stampOf(t))
-		if !slices.ContainsFunc(v.inputs, func(a argument) bool { return a.stamp == stampOf(t) }) {
-			entry := &v.draft.n.Op.saved[len(v.savings)-1]
+		entry := &v.draft.n.Op.saved[len(v.savings)-1]
+		if i := v.inputBehind(t); i >= 0 {
+			entry.from = v.draft.n.Inputs[i]
+		} else {
 			entry.from, entry.opaque = edge{}, t.dtype.IsFloat()
 		}
 	}
@@ -114,6 +117,7 @@ func (c *Context) Take(t *Tensor) *Tensor {
 // Modify declares that the Function is an in-place op on its input t, and returns a writable
 // handle to it. Forward must return that handle, unless t tracks no gradient, as running state does
 // not. The caller then gets its own tensor back, and every view of that has the new history.
+// Any other input that overlaps t becomes a copy, and so keeps the values that it was passed with.
 func (c *Context) Modify(t *Tensor) *Tensor {
 	v := c.forward
 	op := c.begin("Modify", v != nil, "Forward", t)
@@ -126,7 +130,36 @@ func (c *Context) Modify(t *Tensor) *Tensor {
 	defer op.setNoGrad(op.setNoGrad(v.noGrad))
 	op.mustBeWritable(a.given)
 	if a.modified == nil {
+		v.isolate(a)
 		a.modified = op.move(t.raw(t.l, writable), op.fence)
 	}
 	return a.modified
+}
+
+// isolate moves the other inputs that a write to a would change to copies of their storage.
+func (v *invocation) isolate(a *argument) {
+	if a.lent.st != a.given.st {
+		v.fail(ErrOverlap, "two inputs that overlap are both modified: give each its own memory")
+	}
+	for i := range v.inputs {
+		other := &v.inputs[i]
+		if t := other.lent; other != a && t.st == a.lent.st && layout.Overlap(t.l, a.lent.l) {
+			whole := t.raw(v.wholeOf(t), lent)
+			twin := v.emptyLike(whole, t.dtype).assign(whole).fresh()
+			t.st, twin.st = twin.st, t.st
+			other.stamp = stampOf(t)
+		}
+	}
+}
+
+// inputBehind returns the number of the input whose values t still shows, or -1.
+// Of several on one storage, it prefers that with the history of t.
+func (v *invocation) inputBehind(t *Tensor) int {
+	found := -1
+	for i, a := range v.inputs {
+		if a.stamp == stampOf(t) && (found < 0 || v.draft.n.Inputs[i] == t.edge()) {
+			found = i
+		}
+	}
+	return found
 }

@@ -240,6 +240,8 @@ func (s *Scope) translate(err error) failure {
 		return s.errorf(ErrOverlap, "%v, as after Expand: Clone it first", err)
 	case errors.Is(err, storage.ErrTwoWrites):
 		return s.errorf(ErrOverlap, "%v: give each its own memory", err)
+	case errors.Is(err, storage.ErrDeadlock):
+		return s.errorf(ErrScope, "%v: name all the Params in one UpdateAll", err)
 	case errors.Is(err, storage.ErrShared):
 		return s.errorf(ErrReadOnly, "%s", readOnlyReasons[paramValue])
 	}

@@ -163,9 +163,13 @@ func (v *invocation) publish(t *Tensor) *Tensor {
 
 // publishModified moves the history of a modified input.
 func (v *invocation) publishModified(t *Tensor) *Tensor {
-	if v.draft.n != nil {
+	switch {
+	case v.draft.n == nil:
+	case t.dtype.IsFloat():
 		from, at := v.draft.overwrite(t)
 		v.explainSaved(t, from, at)
+	default:
+		v.draft.addOutput(v.packed(t.l), t.l.Len(), t.dtype) // it only keeps the outputs' numbers
 	}
 	return t
 }
@@ -185,12 +189,23 @@ func (v *invocation) explainSaved(t *Tensor, from edge, at *layout.Layout) {
 }
 
 func (f Function) backward(b *backprop) {
+	f.callBackward(b)
+	// A saved tensor that is returned as it is must not change while it waits, as a Param can in a hook.
+	for i, g := range b.results {
+		if g != nil && g.h == nil && g.access != incoming && !g.st.SoleHandle() {
+			b.give(i, g.Clone())
+			g.discard()
+		}
+	}
+}
+
+func (f Function) callBackward(b *backprop) {
 	depth := b.push()
 	defer b.unwind(depth)
 	grads := make([]*Tensor, len(b.grads))
 	for k := range grads {
 		grads[k] = b.move(b.grad(k), depth)
-		grads[k].access = lent
+		grads[k].access = incoming
 	}
 	results := (&Context{s: b.Scope, name: f.name(), backward: b}).run(f.Backward, grads)
 	if len(results) != len(b.results) {

@@ -31,13 +31,26 @@ type Param struct {
 	gradFailed atomic.Bool
 }
 
-// cells are a Param's buffers. Their locks are taken in the order value, cast, grad.
+// cells are a Param's buffers.
 type cells struct{ value, cast, grad storage.Cell }
 
 func (c *cells) clear() {
 	c.value.Clear()
 	c.cast.Clear()
 	c.grad.Clear()
+}
+
+func (s *Scope) lock(c *storage.Cell) (unlock func()) {
+	unlock, err := s.mem.Lock(c)
+	s.must(err)
+	return unlock
+}
+
+// put gives a cell of p its contents. They go again at once if another goroutine has just released p.
+func (s *Scope) put(p *Param, c *storage.Cell, t *Tensor) {
+	if s.mem.Put(c, t.fresh().st); p.released.Load() {
+		c.Clear()
+	}
 }
 
 var paramCount atomic.Uint64
@@ -51,8 +64,8 @@ func NewParam(t *Tensor) *Param {
 	}
 	p := &Param{device: c.device, dtype: t.dtype, l: t.l, id: paramCount.Add(1), cells: &cells{}}
 	p.frozen.Store(!t.dtype.IsFloat())
-	defer c.mem.Lock(&p.value)()
-	c.mem.Put(&p.value, t.fresh().st)
+	defer c.lock(&p.value)()
+	c.put(p, &p.value, t)
 	runtime.AddCleanup(p, (*cells).clear, p.cells)
 	return p
 }
@@ -86,8 +99,7 @@ func (p *Param) RequiresGrad() bool { return !p.frozen.Load() }
 // SetRequiresGrad freezes or thaws p, for later uses. A Param that is not a float stays frozen.
 func (p *Param) SetRequiresGrad(on bool) { p.frozen.Store(!on || !p.dtype.IsFloat()) }
 
-// Release frees p's memory, once the scopes that are reading it have finished. It must not be
-// called from inside an update of p. Any later use is an error.
+// Release frees p's memory, once the scopes that are reading it have finished. Any later use is an error.
 func (p *Param) Release() {
 	p.released.Store(true)
 	p.clear()
@@ -149,7 +161,7 @@ func (p *Param) Value(s *Scope) *Tensor {
 }
 
 func (s *Scope) read(p *Param) *Tensor {
-	defer s.mem.Lock(&p.value)()
+	defer s.lock(&p.value)()
 	s.mustBeSound(p, false)
 	return s.handle(s.mem.Read(&p.value), p.l, nil, paramValue)
 }
@@ -174,15 +186,15 @@ func (s *Scope) Use(p *Param) *Tensor {
 }
 
 func (s *Scope) castOf(p *Param, value *Tensor) *Tensor {
-	defer s.mem.Lock(&p.cast)()
+	defer s.lock(&p.cast)()
 	if st := s.mem.Read(&p.cast); st != nil {
 		if cached := s.handle(st, p.l, nil, paramValue); cached.dtype == s.compute && p.castFrom == value.st.Version() {
 			return cached
 		}
 	}
 	defer s.mem.Pause()() // the copy is no part of a checkpointed block
-	twin := s.emptyLike(value, s.compute).assign(value).fresh()
-	s.mem.Put(&p.cast, twin.st)
+	twin := s.emptyLike(value, s.compute).assign(value)
+	s.put(p, &p.cast, twin)
 	p.castFrom = value.st.Version()
 	return twin.raw(p.l, paramValue)
 }
@@ -208,7 +220,8 @@ func (s *Scope) leafOfParam(p *Param) *node {
 //
 // It refuses if p's gradient comes from a failed backward. If write panics after writing, p is
 // marked, and refuses to be used until it is restored. To write several Params in one call, use
-// UpdateAll: nested updates can deadlock with another goroutine's.
+// UpdateAll: a nested update is refused if it would deadlock with another goroutine's.
+// Other scopes wait to read p until write returns, so write must not wait for them, nor run one.
 func (s *Scope) Update(p *Param, write func(w *Tensor)) {
 	s.update("Update", []*Param{p}, false, func(w []*Tensor) { write(w[0]) })
 }
@@ -221,7 +234,11 @@ func (s *Scope) UpdateAll(params []*Param, write func(w []*Tensor)) {
 // Restore is Update for a write that replaces every value, as loading does.
 // It is allowed after a failure, and clears p's marks along with its gradient.
 func (s *Scope) Restore(p *Param, write func(w *Tensor)) {
-	s.update("Restore", []*Param{p}, true, func(w []*Tensor) { write(w[0]) })
+	s.update("Restore", []*Param{p}, true, func(w []*Tensor) {
+		st := w[0].st
+		write(w[0])
+		st.Validate()
+	})
 	p.spoiled.Store(false)
 	p.ZeroGrad()
 }
@@ -230,7 +247,7 @@ func (s *Scope) update(op string, params []*Param, restoring bool, write func(w 
 	c := s.beginOn(op, params...)
 	defer c.end()
 	for _, p := range slices.SortedFunc(slices.Values(params), func(a, b *Param) int { return cmp.Compare(a.id, b.id) }) {
-		defer c.mem.Lock(&p.value)()
+		defer c.lock(&p.value)()
 		if !restoring || p.released.Load() {
 			c.mustBeSound(p, true)
 		}

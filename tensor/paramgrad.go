@@ -7,7 +7,7 @@ import "github.com/slate/slate/internal/layout"
 func (p *Param) Grad(s *Scope) *Tensor {
 	c := s.beginOn("Grad", p)
 	defer c.end()
-	defer c.mem.Lock(&p.grad)()
+	defer c.lock(&p.grad)()
 	st := c.mem.Read(&p.grad)
 	if st == nil {
 		return nil
@@ -16,25 +16,33 @@ func (p *Param) Grad(s *Scope) *Tensor {
 }
 
 // ZeroGrad drops p's gradient and frees its memory, and clears the mark of a failed backward.
-// It must not be called from inside UpdateGrad of p.
+// Inside UpdateGrad of p, it takes effect when that returns.
 func (p *Param) ZeroGrad() {
 	p.grad.Clear()
 	p.gradFailed.Store(false)
 }
 
 // UpdateGrad calls write with p's gradient, to change in place, as [Scope.Update] does for the
-// value. If p has no gradient it is given one of zeros first.
+// value. If p has no gradient it is given one of zeros first. If write panics after writing,
+// the gradient is marked like that of a failed backward.
 func (s *Scope) UpdateGrad(p *Param, write func(g *Tensor)) {
 	c := s.beginOn("UpdateGrad", p)
 	defer c.end()
-	defer c.mem.Lock(&p.grad)()
+	defer c.lock(&p.grad)()
 	c.mustBeSound(p, false)
 	g := c.writableGrad(p, p.l)
 	if g == nil {
-		g = c.allocate(wide(p.dtype), p.l, -1).fill(0).fresh()
-		c.mem.Put(&p.grad, g.st)
+		g = c.allocate(wide(p.dtype), p.l, -1).fill(0)
+		c.put(p, &p.grad, g)
 	}
+	before, finished := stampOf(g), false
+	defer func() {
+		if !finished && !before.current() {
+			p.markFailed(false)
+		}
+	}()
 	c.NoGrad(func() { c.callback(func() { write(g.raw(p.l, writable)) }) })
+	finished = true
 }
 
 // writableGrad returns the view l of p's gradient, or nil if it has none. The caller holds the gradient's lock.
@@ -54,7 +62,7 @@ func (p *pass) intoParam(n *node, l *layout.Layout, write func(sum *Tensor, fres
 		return false
 	}
 	defer p.unwind(p.push())
-	defer p.mem.Lock(&param.grad)()
+	defer p.lock(&param.grad)()
 	sum := p.writableGrad(param, l)
 	if sum != nil {
 		write(sum, false)
@@ -78,12 +86,14 @@ func (p *pass) finishParam(param *Param, o *output) {
 
 func (p *pass) addToParam(param *Param, o *output) {
 	defer p.unwind(p.push())
-	defer p.mem.Lock(&param.grad)()
+	defer p.lock(&param.grad)()
 	sum := p.writableGrad(param, param.l)
 	switch {
 	case sum == nil:
-		p.mem.Put(&param.grad, p.drainBuffer(o).fresh().st)
+		sum = p.drainBuffer(o)
+		p.put(param, &param.grad, sum)
 	case o.grad != nil:
 		sum.alias(o.at).AddInPlace(o.grad)
 	}
+	sum.st.Suspect()
 }

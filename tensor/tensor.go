@@ -46,14 +46,16 @@ type access uint8
 const (
 	writable access = iota
 	detached
-	lent // to a Function
+	lent     // to a Function
+	incoming // a gradient given to a Function, which others may be waiting for too
 	paramValue
 	paramGrad
 )
 
 var readOnlyReasons = [...]string{
 	detached:   "the destination comes from Detach, which is read-only: Clone it, or use Untracked to write around autograd",
-	lent:       "inside a Function, inputs, saved tensors and incoming gradients are read-only: get a writable tensor with Take",
+	lent:       "inside a Function, inputs and saved tensors are read-only: get a writable tensor with Take",
+	incoming:   "an incoming gradient may be shared, so it is read-only, even through Untracked: get a writable tensor with Take",
 	paramValue: "the destination belongs to a Param: write it inside Scope.Update, or its gradient inside Scope.UpdateGrad",
 	paramGrad:  "the destination is the gradient of a Param: write it inside Scope.UpdateGrad",
 }
@@ -153,6 +155,14 @@ func (t *Tensor) alias(l *layout.Layout) *Tensor {
 func (t *Tensor) raw(l *layout.Layout, a access) *Tensor {
 	t.st.Retain()
 	return t.scope.handle(t.st, l, nil, a)
+}
+
+// outside is raw for the user, who gets no write to an incoming gradient that way.
+func (t *Tensor) outside(a access) *Tensor {
+	if t.access == incoming {
+		a = incoming
+	}
+	return t.raw(t.l, a)
 }
 
 // at is alias for a layout that has just been computed.

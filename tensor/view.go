@@ -267,7 +267,7 @@ func (t *Tensor) Unbind(dim int) []*Tensor {
 func (t *Tensor) Detach() *Tensor {
 	c := begin("Detach", t)
 	defer c.end()
-	return c.passOn(t, t.raw(t.l, detached))
+	return c.passOn(t, t.outside(detached))
 }
 
 // Untracked returns a writable alias with no history: the one deliberate way around autograd.
@@ -276,5 +276,5 @@ func (t *Tensor) Detach() *Tensor {
 func (t *Tensor) Untracked() *Tensor {
 	c := begin("Untracked", t)
 	defer c.end()
-	return c.passOn(t, t.raw(t.l, writable))
+	return c.passOn(t, t.outside(writable))
 }

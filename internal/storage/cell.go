@@ -1,9 +1,6 @@
 package storage
 
 import (
-	"slices"
-	"sync"
-
 	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/layout"
 )
@@ -14,31 +11,11 @@ import (
 // no locks. A session writes only while it holds the cell's lock, and if another has a window
 // open just then, the cell moves to a new buffer and leaves the old one to its readers.
 type Cell struct {
-	mu      sync.Mutex
+	lock
 	block   *block
 	dtype   dtype.DType
 	length  int
 	version int
-}
-
-func (s *Session) holds(c *Cell) bool { return slices.Contains(s.locked, c) }
-
-// Lock takes the lock of c until unlock is called. A session may take a lock that it holds.
-// The other methods that name a cell need its lock.
-func (s *Session) Lock(c *Cell) (unlock func()) {
-	if s.holds(c) {
-		return func() {}
-	}
-	c.mu.Lock()
-	s.locked = append(s.locked, c)
-	return func() {
-		if window := s.windows[c.block]; window != nil {
-			c.version = window.version
-		}
-		i := slices.Index(s.locked, c)
-		s.locked = slices.Delete(s.locked, i, i+1)
-		c.mu.Unlock()
-	}
 }
 
 // Guard makes kernels do nothing after a fault that has not been reported yet, until end is called.
@@ -97,13 +74,6 @@ func (s *Session) Put(c *Cell, st *Storage) {
 	st.block.refs.Add(1)
 	c.block, c.dtype, c.length, c.version = st.block, st.dtype, st.length, st.version
 	s.share(st, c)
-}
-
-// Clear empties the cell. It takes the lock itself, and may be called from any goroutine that does not hold it.
-func (c *Cell) Clear() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.empty()
 }
 
 func (c *Cell) empty() {

@@ -37,13 +37,26 @@ func (st *Storage) valid() error {
 	return nil
 }
 
+// Validate clears the mark of a faulting launch, once every element has been overwritten.
+func (st *Storage) Validate() { st.block.invalid.Store(nil) }
+
+// Suspect has st marked invalid if any launch so far turns out to have faulted.
+// It is for a result, such as a gradient, that outlasts the error and may depend on any of them.
+func (st *Storage) Suspect() {
+	if unsure := st.session.unsure; len(unsure) > 0 {
+		last := &unsure[len(unsure)-1]
+		last.suspects = append(last.suspects, st.block)
+	}
+}
+
 // checkedLaunch is what it takes to explain a fault, and to find what it spoiled.
 type checkedLaunch struct {
-	id      int64
-	actor   Actor
-	program *ir.Program
-	sizes   []int
-	wrote   []*block
+	id              int64
+	actor           Actor
+	program         *ir.Program
+	sizes           []int
+	guarded         bool // it did nothing if an earlier launch faulted
+	wrote, suspects []*block
 }
 
 // maxUnsure bounds the launches that are remembered: with that many, the session syncs.
@@ -51,7 +64,7 @@ const maxUnsure = 4096
 
 // startChecked launches a kernel that computes indices.
 func (s *Session) startChecked(l *device.Launch, operands []Operand) (ran bool, err error) {
-	note := checkedLaunch{id: l.ID, actor: s.Actor, program: l.Program, sizes: slices.Clone(l.Sizes)}
+	note := checkedLaunch{id: l.ID, actor: s.Actor, program: l.Program, sizes: slices.Clone(l.Sizes), guarded: l.Guarded}
 	for _, o := range operands {
 		if o.Writes {
 			note.wrote = append(note.wrote, o.Storage.block)
@@ -80,14 +93,17 @@ func (s *Session) synced(err error) error {
 	}
 	var cause *IndexError
 	for _, note := range s.unsure {
-		if faulted && note.id == fault.Launch {
+		switch {
+		case faulted && note.id == fault.Launch:
 			cause = note.explain(fault)
 			err = cause
+		case cause == nil:
+			continue
+		case note.guarded:
+			note.wrote = nil
 		}
-		for _, b := range note.wrote {
-			if cause != nil {
-				b.invalid.Store(cause)
-			}
+		for _, b := range append(note.wrote, note.suspects...) {
+			b.invalid.Store(cause)
 		}
 	}
 	clear(s.unsure)

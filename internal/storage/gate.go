@@ -148,12 +148,13 @@ func (s *Session) written(operands []Operand, met []meeting, sound bool) {
 		if !writesTo(operands[:i], st) {
 			st.version++
 		}
+		st.writes++
 		st.values = nil
-		if st.tape != s.tape {
-			st.leaveTape()
+		if st.tape != s.tape || !sound {
+			st.leaveTape() // no tape has this write, so none could repeat it
 		}
 		if sound && !o.Reads && st.valid() != nil && o.Layout.Covers(st.length) {
-			st.block.invalid.Store(nil)
+			st.Validate()
 		}
 	}
 	for _, m := range met {

@@ -30,8 +30,8 @@ type Session struct {
 	ledger  *Ledger
 	tape    *Tape               // the one that is recording
 	windows map[*block]*Storage // this session's storage over each block that it shares with a cell
-	locked  []*Cell             // the cells that it is writing
-	guarded int                 // how many of those are Params being updated
+	awaited *Cell               // the one whose lock it is waiting for
+	guarded int                 // how many updates of Params are running
 	unsure  []checkedLaunch     // launches that may have faulted since the last sync
 
 	// Reused from call to call, since what is passed to a device escapes to the heap.

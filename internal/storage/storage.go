@@ -11,6 +11,7 @@ type Storage struct {
 	block   *block // nil while evicted, and once freed
 	length  int
 	version int
+	writes  int // like version, but never reset
 	handles int32
 	claims  int32
 	dtype   dtype.DType
@@ -46,6 +47,9 @@ func (st *Storage) Bytes() int { return st.length * st.dtype.Size() }
 
 // Version returns the number of writes made so far.
 func (st *Storage) Version() int { return st.version }
+
+// Writes returns a number that rises with every write, whatever happens to the version.
+func (st *Storage) Writes() int { return st.writes }
 
 // ResetVersion starts the count of writes again, for an op that has finished making its result.
 func (st *Storage) ResetVersion() { st.version = 0 }
