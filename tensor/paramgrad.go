@@ -55,7 +55,8 @@ func (s *Scope) writableGrad(p *Param, l *layout.Layout) *Tensor {
 	return s.handle(st, l, nil, writable)
 }
 
-// intoParam has write add to the view l of the gradient that n's Param already has, and reports whether it could.
+// intoParam has write add to the view l of the gradient that n's Param already has, or fill that view
+// of its place in a bucket, and reports whether it could.
 func (p *pass) intoParam(n *node, l *layout.Layout, write func(sum *Tensor, fresh bool)) bool {
 	param := n.Op.param
 	if param == nil || p.anomaly || !p.accumulates(n) || l.OverlapsItself() {
@@ -66,6 +67,8 @@ func (p *pass) intoParam(n *node, l *layout.Layout, write func(sum *Tensor, fres
 	sum := p.writableGrad(param, l)
 	if sum != nil {
 		write(sum, false)
+	} else if sum = p.placeGrad(param, l); sum != nil {
+		write(sum, true)
 	}
 	return sum != nil
 }
@@ -92,6 +95,7 @@ func (p *pass) addToParam(param *Param, o *output) {
 	case sum == nil:
 		sum = p.drainBuffer(o)
 		p.put(param, &param.grad, sum)
+		p.must(p.mem.MoveToBucket(&param.grad))
 	case o.grad != nil:
 		sum.alias(o.at).AddInPlace(o.grad)
 	}

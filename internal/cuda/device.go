@@ -143,6 +143,9 @@ func (p pages) Map(at device.Ptr, bytes int) error {
 // Name returns "cuda:N".
 func (d *Device) Name() string { return d.name }
 
+// Context returns the context and the stream on which all the work of the device is queued.
+func (d *Device) Context() *driver.Context { return d.ctx }
+
 // OnHost returns false: Go cannot dereference the GPU's addresses.
 func (d *Device) OnHost() bool { return false }
 

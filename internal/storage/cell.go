@@ -1,6 +1,8 @@
 package storage
 
 import (
+	"sync/atomic"
+
 	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/layout"
 )
@@ -16,6 +18,8 @@ type Cell struct {
 	dtype   dtype.DType
 	length  int
 	version int
+	member  *membership // set if it shares a bucket
+	flown   atomic.Bool // see Bucket.Flown
 }
 
 // Guard makes kernels do nothing after a fault that has not been reported yet, until end is called.

@@ -23,6 +23,7 @@ var (
 	ErrSelfOverlap = errors.New("several elements of the destination share one place in memory")
 	ErrTwoWrites   = errors.New("two destinations overlap")
 	ErrShared      = errors.New("the destination belongs to a Param")
+	ErrLeftBucket  = errors.New("the gradient of a Param now belongs to a newer DataParallel: use that one")
 )
 
 // gate is the only way to an address. It refuses a bad destination, stages a source that overlaps a

@@ -48,7 +48,7 @@ func (s *Session) Download(data []byte, v View) error {
 	if err := v.Storage.valid(); err != nil || len(data) == 0 {
 		return err
 	}
-	first := v.Storage.block.ptr + device.Ptr(v.Layout.Offset*v.Storage.dtype.Size())
+	first := v.Storage.address(false) + device.Ptr(v.Layout.Offset*v.Storage.dtype.Size())
 	return s.synced(s.queue.Download(data, first))
 }
 
@@ -65,7 +65,7 @@ func (s *Session) peek(v View, read func(data []byte) error) error {
 	if err := st.valid(); err != nil {
 		return err
 	}
-	return read(hostBytes(&device.View{Base: st.block.ptr, DType: st.dtype, Layout: *v.Layout}))
+	return read(hostBytes(&device.View{Base: st.address(false), DType: st.dtype, Layout: *v.Layout}))
 }
 
 func alignedBytes(n int) []byte { return Bytes(make([]int64, (n+7)/8))[:n] }

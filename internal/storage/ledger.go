@@ -53,6 +53,8 @@ type block struct {
 	refs   atomic.Int32
 	// invalid is the fault of a launch that wrote here, until everything has been overwritten.
 	invalid atomic.Pointer[IndexError]
+	flight  atomic.Pointer[flight]
+	whole   *block // set if this is only a place in a bucket; it holds a reference to that
 }
 
 func (b *block) allocate(l *Ledger, bytes int) (err error) {
@@ -65,7 +67,12 @@ func (b *block) allocate(l *Ledger, bytes int) (err error) {
 }
 
 func (b *block) release() {
-	if b.refs.Add(-1) == 0 && b.bytes > 0 {
+	switch {
+	case b.refs.Add(-1) > 0:
+	case b.whole != nil:
+		b.whole.release()
+	case b.bytes > 0:
+		b.await(true)
 		b.ledger.Free(b.ptr, b.bytes)
 	}
 }

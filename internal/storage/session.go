@@ -34,6 +34,8 @@ type Session struct {
 	guarded int                 // how many updates of Params are running
 	unsure  []checkedLaunch     // launches that may have faulted since the last sync
 
+	landLast func() // of the latest flight
+
 	// Reused from call to call, since what is passed to a device escapes to the heap.
 	launch device.Launch
 	views  []device.View
@@ -60,4 +62,7 @@ func (s *Session) Close() error {
 func (s *Session) Ledger() *Ledger { return s.ledger }
 
 // Sync waits for the device, and reports the first fault since the last sync.
-func (s *Session) Sync() error { return s.synced(s.queue.Sync()) }
+func (s *Session) Sync() error {
+	s.landAll()
+	return s.synced(s.queue.Sync())
+}

@@ -74,7 +74,7 @@ func (s *Session) execute(w *work, operands []Operand) (ran bool, err error) {
 	views := s.views[:0]
 	s.views = nil
 	for _, o := range operands {
-		views = append(views, device.View{Base: o.Storage.block.ptr, DType: o.Storage.dtype, Layout: *o.Layout})
+		views = append(views, device.View{Base: o.Storage.address(o.Writes), DType: o.Storage.dtype, Layout: *o.Layout})
 	}
 	switch {
 	case w.routine != nil:

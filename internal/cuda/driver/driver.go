@@ -19,6 +19,7 @@ var (
 	cuDeviceGetCount, cuDeviceGet, cuDeviceGetName, cuDeviceGetAttribute          dynlib.Func
 	cuDeviceTotalMem, cuDevicePrimaryCtxRetain, cuCtxSetCurrent                   dynlib.Func
 	cuStreamCreate, cuStreamSynchronize, cuLaunchKernel                           dynlib.Func
+	cuStreamCreateWithPriority, cuStreamWaitEvent                                 dynlib.Func
 	cuModuleLoadData, cuModuleGetFunction, cuOccupancy                            dynlib.Func
 	cuEventCreate, cuEventDestroy, cuEventRecord, cuEventQuery                    dynlib.Func
 	cuEventSynchronize, cuEventElapsedTime                                        dynlib.Func
@@ -43,6 +44,9 @@ var symbols = map[string]*dynlib.Func{
 	"cuStreamCreate":           &cuStreamCreate,
 	"cuStreamSynchronize":      &cuStreamSynchronize,
 	"cuLaunchKernel":           &cuLaunchKernel,
+
+	"cuStreamCreateWithPriority": &cuStreamCreateWithPriority,
+	"cuStreamWaitEvent":          &cuStreamWaitEvent,
 
 	"cuModuleLoadData":    &cuModuleLoadData,
 	"cuModuleGetFunction": &cuModuleGetFunction,

@@ -1,0 +1,38 @@
+// Package bridge lets package dist reach into package tensor, which exports no address.
+//
+// Package tensor imports this one and so cannot be named here: its types are the parameters of [Core].
+package bridge
+
+import "github.com/slate/slate/internal/device"
+
+// Transfer starts work that stays in flight, as a storage.Takeoff does, on contiguous memory.
+// For work in place, dst and src are the same.
+type Transfer func(d device.Device, dst, src device.Ptr) (land func(), err error)
+
+// Core is what package tensor offers. Its methods refuse misuse as ops do, in the name of op.
+type Core[Tensor, Scope, Param, BackwardOption any] interface {
+	// Fly has start write dst from src, through the gate. Src may be dst itself, or nil if nothing is read.
+	Fly(op string, dst, src *Tensor, start Transfer)
+	// NewBucket makes the gradients of params, which have elements and one type of gradient, lie side by side.
+	NewBucket(params []*Param) Bucket[Scope]
+	// HasHooks reports whether the options include OnGrad.
+	HasHooks(opts []BackwardOption) bool
+}
+
+// Bucket is the gradients of some Params, in one piece of memory.
+type Bucket[Scope any] interface {
+	// Len counts its elements, with the padding between gradients.
+	Len() int
+	// Flown reports whether some gradient has not been zeroed since Fly last wrote it.
+	Flown() bool
+	// Fly has start rewrite it in place. A Param with no gradient first gets one of zeros, and is reported as missing.
+	Fly(s *Scope, op string, start Transfer) (missing []bool)
+}
+
+var core any
+
+// Offer is called by package tensor as it is initialised.
+func Offer[T, S, P, O any](c Core[T, S, P, O]) { core = c }
+
+// Get returns what package tensor has offered.
+func Get[T, S, P, O any]() Core[T, S, P, O] { return core.(Core[T, S, P, O]) }
