@@ -55,6 +55,9 @@ func (b *backprop) saved(i int) *Tensor {
 	st, l, err := entry.claim.Open()
 	b.must(err)
 	t := b.move(b.handle(st, l, nil, lent), b.nodeDepth)
+	if b.rec != nil {
+		b.rec.Read(entry.claim)
+	}
 	if !b.retain {
 		entry.claim.Release()
 		b.n.Op.freed = true // even if this backward goes on to fail
@@ -153,6 +156,7 @@ func (b *backprop) into(i int, least dtype.DType, write func(sum *Tensor, fresh 
 // that. Otherwise it returns nil, and t stays as it was.
 func (s *Scope) reuse(t *Tensor) *Tensor {
 	if s.noReuse || !t.exclusive() || s.recording(t) {
+		s.refused(t)
 		return nil
 	}
 	own := s.inherit(t)
@@ -163,6 +167,9 @@ func (s *Scope) reuse(t *Tensor) *Tensor {
 // inherit returns a writable handle, with no history, to the memory of t, which is exclusive and about to end.
 func (s *Scope) inherit(t *Tensor) *Tensor {
 	s.reusedBytes += t.bytes()
+	if s.rec != nil {
+		s.rec.Reused(t.view())
+	}
 	t.st.Retain()
 	return s.base(t.st, t.l)
 }
@@ -172,7 +179,7 @@ func (s *Scope) take(t *Tensor) *Tensor {
 	if own := s.reuse(t); own != nil {
 		return own
 	}
-	own := t.Clone()
+	own := s.instead(t.Clone(), true)
 	s.takeCopiedBytes += t.bytes()
 	t.close(taken, s.mem.Actor.Site)
 	return own
@@ -184,5 +191,5 @@ func (s *Scope) over(t *Tensor) (dst, src *Tensor) {
 	if own := s.reuse(t); own != nil {
 		return own, own
 	}
-	return s.emptyLike(t, t.dtype), t
+	return s.instead(s.emptyLike(t, t.dtype), false), t
 }

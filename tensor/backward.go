@@ -150,6 +150,9 @@ func (p *pass) run(root *Tensor, isTarget func(*node) bool) {
 	s.plan = s.graph.Plan(s.plan, top.Node, isTarget)
 	actor, finished := s.mem.Actor, false
 	s.pass = p
+	if s.rec != nil {
+		s.rec.Backward(p.retain, p.createGraph, p.hooks != nil)
+	}
 	defer s.setNoGrad(s.setNoGrad(!p.createGraph))
 	defer func() {
 		if !finished {
@@ -237,12 +240,18 @@ func (p *pass) abort() {
 func (p *pass) visit(n *node) {
 	op := &n.Op
 	p.mem.Actor, p.operands = storage.Actor{Op: op.actor.Op, Site: op.actor.Site, Backward: true}, p.operands[:0]
+	if p.rec != nil {
+		p.rec.Visit(n.Op.param != nil)
+	}
 	for _, i := range p.asked[n] {
 		p.answer(i)
 	}
 	switch {
 	case n.FeedsTarget():
 		p.propagate(n)
+		if p.rec != nil {
+			p.rec.propagated(n)
+		}
 		if !p.retain {
 			op.releaseSaved()
 		}

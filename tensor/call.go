@@ -43,6 +43,9 @@ func (s *Scope) begin(op string) call {
 	if c.outermost {
 		s.busy, s.operands = true, s.operands[:0]
 		s.mem.Actor = storage.Actor{Op: op, Site: site.Here()}
+		if s.rec != nil {
+			s.rec.Begin()
+		}
 	}
 	return c
 }
@@ -78,6 +81,9 @@ func (c call) end() {
 	c.unwind(c.depth)
 	if c.outermost {
 		c.busy = false
+		if c.rec != nil {
+			c.rec.End()
+		}
 	}
 }
 
@@ -98,6 +104,9 @@ func (s *Scope) callback(body func()) {
 }
 
 func (s *Scope) usable(t *Tensor) bool {
+	if s.rec != nil {
+		s.rec.used(t)
+	}
 	return t != nil && t.scope == s && t.st != nil && int(t.frame) >= s.fence
 }
 

@@ -100,6 +100,9 @@ func (c call) mapElements(f *pointwise.Function, scalars []ir.Number, in, out []
 	}
 	for k, d := range types {
 		spare := slices.IndexFunc(in, func(t *Tensor) bool { return c.owns(t) && c.fits(t, d, shape) })
+		if spare < 0 && c.rec != nil {
+			c.refusedAll(in, d, shape)
+		}
 		out[k] = c.overOrNew(in, spare, d, shape)
 	}
 	c.evaluate(f, scalars, in, out...)
@@ -118,7 +121,7 @@ func (s *Scope) fits(t *Tensor, d dtype.DType, shape *layout.Layout) bool {
 // overOrNew returns a handle to write a result to: over in[spare], which stays readable, or new if spare is -1.
 func (s *Scope) overOrNew(in []*Tensor, spare int, d dtype.DType, shape *layout.Layout) *Tensor {
 	if spare < 0 {
-		return s.allocate(d, shape, -1)
+		return s.instead(s.allocate(d, shape, -1), false)
 	}
 	return s.inherit(in[spare])
 }

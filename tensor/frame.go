@@ -81,6 +81,9 @@ func (s *Scope) open(t *Tensor, st *storage.Storage, l *layout.Layout, h *histor
 	}
 	t.scope, t.st, t.l, t.h, t.dtype, t.access, t.state, t.site = s, st, l, h, st.DType(), a, open, s.mem.Actor.Site
 	s.enter(t, len(s.frames)-1)
+	if s.rec != nil {
+		s.rec.opened(t)
+	}
 	return t
 }
 
@@ -97,6 +100,9 @@ func (t *Tensor) discard() { t.close(expired, t.site) }
 func (t *Tensor) drop(why state, at site.Site) {
 	if why == expired && t.state == offered {
 		why = donated
+	}
+	if t.scope.rec != nil {
+		t.scope.rec.dropped(t, why)
 	}
 	t.st.Release()
 	t.scope.releaseHistory(t.h)

@@ -109,6 +109,9 @@ func (s *Scope) leafOf(t *Tensor) *leaf {
 }
 
 func (s *Scope) gradOf(l *leaf, at *layout.Layout) *Tensor {
+	if s.rec != nil {
+		s.rec.LeafGradient(l.grad)
+	}
 	l.grad.Retain()
 	return s.handle(l.grad, at, nil, writable)
 }

@@ -79,6 +79,7 @@ func normBackward(b *backprop, centred bool, eps float64) {
 	case x.exclusive():
 		dx, x = b.over(x)
 	default:
+		b.refused(x)
 		dx, g = b.over(g)
 	}
 	b.launch(kernels.NormGrad(form).With("eps", eps), present(dx, x, g, weight, dweight, dbias)...)

@@ -64,6 +64,7 @@ func NewParam(t *Tensor) *Param {
 	}
 	p := &Param{device: c.device, dtype: t.dtype, l: t.l, id: paramCount.Add(1), cells: &cells{}}
 	p.frozen.Store(!t.dtype.IsFloat())
+	p.grad.Role = storage.Gradient
 	defer c.lock(&p.value)()
 	c.put(p, &p.value, t)
 	runtime.AddCleanup(p, (*cells).clear, p.cells)
@@ -78,6 +79,7 @@ func (p *Param) NewState(s *Scope) *Param {
 	var state *Param
 	c.callback(func() { state = NewParam(Zeros(s, wide(p.dtype), p.l.Shape()...).Donate()) })
 	state.SetRequiresGrad(false)
+	state.value.Role = storage.OptimizerState
 	return state
 }
 

@@ -79,6 +79,9 @@ func (p *pass) finishParam(param *Param, o *output) {
 		return
 	}
 	p.addToParam(param, o)
+	if p.rec != nil {
+		p.rec.Complete(&param.grad, &param.cast)
+	}
 	o.clear()
 	for _, hook := range p.hooks {
 		depth := p.push()

@@ -27,6 +27,8 @@ type Scope struct {
 	params map[*Param]*node // the leaf of each Param that a graph uses
 
 	reusedBytes, takeCopiedBytes int64
+
+	rec *recorder // nil unless a report is being recorded
 }
 
 type options struct {
@@ -93,7 +95,11 @@ func Run(d Device, body func(s *Scope) error, opts ...Option) (err error) {
 // its end. It returns errors as [Run] does, and the scope stays usable after one.
 func (s *Scope) Do(body func() error) (err error) {
 	defer catch(&err)
-	defer s.unwind(s.pushFor("Do"))
+	depth := s.pushFor("Do")
+	if s.rec != nil {
+		defer s.rec.Frame(false)()
+	}
+	defer s.unwind(depth)
 	return body()
 }
 
@@ -101,6 +107,9 @@ func (s *Scope) Do(body func() error) (err error) {
 // made is released, which is what lets a backward reuse those buffers.
 func (s *Scope) Nest(body func() *Tensor) *Tensor {
 	depth := s.pushFor("Nest")
+	if s.rec != nil {
+		defer s.rec.Frame(true)()
+	}
 	defer s.unwind(depth)
 	return s.keep(body(), depth)
 }
@@ -108,6 +117,9 @@ func (s *Scope) Nest(body func() *Tensor) *Tensor {
 // NestAll is Nest for several results.
 func (s *Scope) NestAll(body func() []*Tensor) []*Tensor {
 	depth := s.pushFor("NestAll")
+	if s.rec != nil {
+		defer s.rec.Frame(true)()
+	}
 	defer s.unwind(depth)
 	results := body()
 	for _, t := range results {

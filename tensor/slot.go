@@ -42,6 +42,9 @@ func (p *pass) hold(o *output, g *Tensor, at *layout.Layout) {
 		o.grad.discard()
 	}
 	o.grad, o.at = p.move(g, p.depth), at
+	if p.rec != nil {
+		p.rec.Waiting(p.rec.holds[g])
+	}
 }
 
 // buffer gives the slot a buffer of its own, of type d, if it has none yet.

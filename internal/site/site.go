@@ -116,3 +116,11 @@ func (s Stack) String() string {
 	}
 	return text.String()
 }
+
+// Library reports whether the function that is skip calls above the caller is part of the library.
+func Library(skip int) bool {
+	var pc [1]uintptr
+	runtime.Callers(skip+2, pc[:])
+	frame, _ := runtime.CallersFrames(pc[:]).Next()
+	return inLibrary(frame)
+}

@@ -71,7 +71,7 @@ func (m *membership) vacancy(s *Session) (*Storage, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.whole == nil || m.occupied() || !b.whole.retainIfLive() {
-		whole := &block{}
+		whole := &block{maker: s.Actor}
 		if err := whole.allocate(s.ledger, b.length*size); err != nil {
 			return nil, err
 		}

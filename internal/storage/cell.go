@@ -13,6 +13,9 @@ import (
 // no locks. A session writes only while it holds the cell's lock, and if another has a window
 // open just then, the cell moves to a new buffer and leaves the old one to its readers.
 type Cell struct {
+	// Role is set before the cell is shared.
+	Role Role
+
 	lock
 	block   *block
 	dtype   dtype.DType
@@ -78,6 +81,7 @@ func (s *Session) Put(c *Cell, st *Storage) {
 	st.block.refs.Add(1)
 	c.block, c.dtype, c.length, c.version = st.block, st.dtype, st.length, st.version
 	s.share(st, c)
+	s.noteShared(st)
 }
 
 func (c *Cell) empty() {

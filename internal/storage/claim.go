@@ -43,11 +43,17 @@ func (c *Claim) attach(st *Storage, l *layout.Layout) {
 	c.storage, c.layout = st, l
 	st.claims++
 	st.index.add(c)
+	if st.session.observer != nil {
+		st.session.observer.Claimed(c)
+	}
 }
 
 // Release gives the values up. It may be called more than once.
 func (c *Claim) Release() {
 	if st := c.storage; st != nil {
+		if st.session.observer != nil {
+			st.session.observer.Unclaimed(c)
+		}
 		c.storage = nil
 		st.index.remove(c)
 		st.claims--
@@ -93,6 +99,9 @@ func (s *Session) preserve(st *Storage, r *region) error {
 		return err
 	}
 	defer twin.Release()
+	if s.observer != nil {
+		s.observer.Preserved(kept, twin)
+	}
 	for _, c := range kept {
 		packed := c.layout.Packed()
 		c.Release()

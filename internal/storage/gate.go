@@ -158,6 +158,9 @@ func (s *Session) written(operands []Operand, met []meeting, sound bool) {
 			st.Validate()
 		}
 	}
+	for i := 0; s.observer != nil && i < len(operands); i++ {
+		s.observer.Ran(operands[i])
+	}
 	for _, m := range met {
 		s.breakAll(m.storage, m.region)
 	}

@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"sync"
 	"sync/atomic"
 
 	"github.com/slate/slate/internal/device"
@@ -12,6 +13,11 @@ type Ledger struct {
 	device      device.Device
 	limit       int64
 	inUse, peak atomic.Int64
+
+	watch    *Watch
+	observer atomic.Pointer[Observer] // the watch's, for Free
+	mu       sync.Mutex
+	shared   map[*block]Block // the blocks that are, or were, a cell's; guarded by mu
 }
 
 // InUse returns the bytes in use now.
@@ -36,11 +42,17 @@ func (l *Ledger) Alloc(bytes int) (device.Ptr, error) {
 	for peak := l.Peak(); inUse > peak && !l.peak.CompareAndSwap(peak, inUse); {
 		peak = l.Peak()
 	}
+	if l.watch != nil {
+		l.watch.allocated(p, bytes, inUse)
+	}
 	return p, nil
 }
 
 // Free implements device.Allocator.
 func (l *Ledger) Free(p device.Ptr, bytes int) {
+	if o := l.observer.Load(); o != nil {
+		(*o).Freed(BlockID(p), bytes)
+	}
 	l.inUse.Add(-int64(bytes))
 	l.device.Free(p, bytes)
 }
@@ -51,6 +63,8 @@ type block struct {
 	bytes  int
 	ledger *Ledger
 	refs   atomic.Int32
+	listed bool // in its ledger, as a cell's
+	maker  Actor
 	// invalid is the fault of a launch that wrote here, until everything has been overwritten.
 	invalid atomic.Pointer[IndexError]
 	flight  atomic.Pointer[flight]
@@ -73,6 +87,9 @@ func (b *block) release() {
 		b.whole.release()
 	case b.bytes > 0:
 		b.await(true)
+		if b.listed {
+			b.ledger.unlist(b)
+		}
 		b.ledger.Free(b.ptr, b.bytes)
 	}
 }

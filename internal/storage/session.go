@@ -35,6 +35,9 @@ type Session struct {
 	unsure  []checkedLaunch     // launches that may have faulted since the last sync
 
 	landLast func() // of the latest flight
+	replays  int    // how many tapes are filling their members
+
+	observer Observer // nil unless the session is being watched
 
 	// Reused from call to call, since what is passed to a device escapes to the heap.
 	launch device.Launch

@@ -26,12 +26,15 @@ type Storage struct {
 // New returns an uninitialised storage of length elements, with one handle.
 func (s *Session) New(d dtype.DType, length int) (*Storage, error) {
 	st := &Storage{session: s, dtype: d, length: length, handles: 1}
-	st.block = &st.first
+	st.block, st.first.maker = &st.first, s.Actor
 	if err := st.block.allocate(s.ledger, st.Bytes()); err != nil {
 		return nil, err
 	}
 	if s.tape != nil {
 		s.tape.enrol(st)
+	}
+	if s.observer != nil {
+		s.observer.Made(st)
 	}
 	return st, nil
 }

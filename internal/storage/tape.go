@@ -160,7 +160,8 @@ func (t *Tape) finish(s *step, done bool) {
 func (t *Tape) replay() error {
 	s := t.session
 	defer s.Pause()()
-	defer func(actor Actor) { s.Actor = actor }(s.Actor)
+	s.replays++
+	defer func(actor Actor) { s.Actor, s.replays = actor, s.replays-1 }(s.Actor)
 	steps, lastUse := t.neededSteps()
 	twins := make([]*Storage, len(t.members))
 	defer func() {
@@ -190,6 +191,9 @@ func (t *Tape) replay() error {
 			}
 			m.storage.block, twin.block = twin.block, nil
 			s.RecomputedBytes += int64(twin.Bytes())
+			if s.observer != nil {
+				s.observer.Refilled(m.storage)
+			}
 			m.storage.leaveTape()
 		}
 	}

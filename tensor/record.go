@@ -1,0 +1,121 @@
+package tensor
+
+import (
+	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/internal/layout"
+	"github.com/slate/slate/internal/record"
+)
+
+// recorder tells a recording what only this package knows: its handles, nodes and Params.
+type recorder struct {
+	*record.Recorder
+	holds map[*Tensor]*record.Hold // of each open handle
+}
+
+func init() { record.Provide((*Scope).doRecorded) }
+
+// doRecorded is Do with a recording, which is nil only if none could start.
+func (s *Scope) doRecorded(limit int, body func() error) (log *record.Log, err error) {
+	defer catch(&err)
+	if s.mustBeOpen("Record"); s.pass != nil || s.fence > 0 {
+		return nil, NewError(ErrArgument, "Record", "a recording cannot start inside a Function or a backward: record the whole call")
+	}
+	r := &recorder{holds: map[*Tensor]*record.Hold{}}
+	detach := func() {
+		for t, h := range r.holds {
+			h.Leaf = t.isLeafHandle()
+		}
+		s.rec = nil
+	}
+	if r.Recorder = record.Start(s.mem, limit, detach); r.Recorder == nil {
+		return nil, NewError(ErrArgument, "Record", "the scope is being recorded already: recordings do not nest")
+	}
+	defer func() { log = r.Finish() }()
+	r.survey(s)
+	s.rec = r
+	defer s.unwind(s.push())
+	return nil, body()
+}
+
+// survey notes the handles that are open as the recording starts, and all that their graphs hold.
+func (r *recorder) survey(s *Scope) {
+	var nodes []*node
+	seen := map[*node]bool{nil: true}
+	reach := func(n *node) {
+		if !seen[n] {
+			seen[n], nodes = true, append(nodes, n)
+		}
+	}
+	for _, frame := range s.frames {
+		for _, t := range frame {
+			r.opened(t)
+			reach(t.edge().Node)
+		}
+	}
+	for i := 0; i < len(nodes); i++ {
+		n := nodes[i]
+		for _, input := range n.Inputs {
+			reach(input.Node)
+		}
+		for _, saved := range n.Op.saved {
+			if saved.claim != nil {
+				r.Find(saved.claim.Storage())
+			}
+		}
+		if leaf := n.Op.leaf; leaf != nil {
+			r.LeafGradient(leaf.grad)
+		}
+	}
+}
+
+func (r *recorder) opened(t *Tensor) {
+	if h := r.Opened(t.view(), t.site); h != nil {
+		r.holds[t] = h
+	}
+}
+
+func (r *recorder) used(t *Tensor) { r.Used(r.holds[t]) }
+
+func (r *recorder) dropped(t *Tensor, why state) {
+	if h := r.holds[t]; h != nil {
+		h.Leaf = t.isLeafHandle()
+		r.Dropped(h, why == released, t.st.Recomputable())
+		delete(r.holds, t)
+	}
+}
+
+func (t *Tensor) isLeafHandle() bool { return t.tracked() && t.edge().Node.Op.leaf != nil }
+
+// propagated notes that the backward of n has no more use for what n saved.
+func (r *recorder) propagated(n *node) {
+	for _, saved := range n.Op.saved {
+		r.Passed(saved.claim)
+	}
+}
+
+// refused notes that the memory of t could not be reused.
+func (s *Scope) refused(t *Tensor) {
+	if s.rec != nil {
+		s.rec.Refused(s.rec.holds[t], record.Obstacles{
+			Disabled: s.noReuse, Partial: !t.l.Covers(t.st.Len()), Differentiated: s.recording(t),
+		})
+	}
+}
+
+// refusedAll is refused for each input that a result of type d and the given shape was meant to be written over.
+func (c call) refusedAll(in []*Tensor, d dtype.DType, shape *layout.Layout) {
+	for _, t := range in {
+		meant := c.owns(t) && (t.state == offered || c.mem.Actor.Backward)
+		if meant && t.dtype == d && t.l.SameShape(shape) && !t.l.OverlapsItself() {
+			c.refused(t)
+		}
+	}
+}
+
+// instead notes that t was made, or copied, in place of what has just been refused, and returns t.
+func (s *Scope) instead(t *Tensor, copied bool) *Tensor {
+	if s.rec != nil {
+		s.rec.Instead(t.view(), copied)
+	}
+	return t
+}
