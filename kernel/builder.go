@@ -8,36 +8,36 @@ type Builder struct{ b *ir.Builder }
 // Tensor declares the next tensor argument, naming each of its dimensions. Dimensions
 // with one name must have one size, which every launch checks. Any strides will do.
 func (k *Builder) Tensor(name string, dims ...string) Tensor {
-	return Tensor{k: k, ref: k.b.Tensor(name, dims...), mask: ir.None}
+	return Tensor{k: k, ref: k.open().Tensor(name, dims...), mask: ir.None}
 }
 
 // Scalar declares a float that is given at launch, by [Kernel.With].
-func (k *Builder) Scalar(name string) Value { return k.value(k.b.Scalar(ir.Scalar{Name: name})) }
+func (k *Builder) Scalar(name string) Value { return k.value(k.open().Scalar(ir.Scalar{Name: name})) }
 
 // IntScalar declares an integer that is given at launch, by [Kernel.WithInt].
 func (k *Builder) IntScalar(name string) Value {
-	return k.value(k.b.Scalar(ir.Scalar{Name: name, Int: true}))
+	return k.value(k.open().Scalar(ir.Scalar{Name: name, Int: true}))
 }
 
 // Constant declares a number that is given by [Kernel.With] and compiled in, as if by
 // [Builder.Number]. The kernel is compiled once for each value.
 func (k *Builder) Constant(name string) Value {
-	return k.value(k.b.Scalar(ir.Scalar{Name: name, Constant: true}))
+	return k.value(k.open().Scalar(ir.Scalar{Name: name, Constant: true}))
 }
 
 // Number returns a constant. Like an untyped constant in Go, it takes the type of
 // what it is combined with; on its own it is a float.
-func (k *Builder) Number(x float64) Value { return k.value(k.b.Literal(x)) }
+func (k *Builder) Number(x float64) Value { return k.value(k.open().Literal(x)) }
 
 // Int returns an integer constant.
-func (k *Builder) Int(n int64) Value { return k.value(k.b.Int(n)) }
+func (k *Builder) Int(n int64) Value { return k.value(k.open().Int(n)) }
 
 // Size returns the size of a dimension, as an integer.
-func (k *Builder) Size(dim string) Value { return k.value(k.b.Size(dim)) }
+func (k *Builder) Size(dim string) Value { return k.value(k.open().Size(dim)) }
 
 // Grid runs one program for each index of dim, in parallel, and returns this program's index.
 // Several calls make a grid of several dimensions.
-func (k *Builder) Grid(dim string) Range { return Range{k.value(k.b.Grid(dim))} }
+func (k *Builder) Grid(dim string) Range { return Range{k.value(k.open().Grid(dim))} }
 
 // Tiles makes one pass over dim, a tile of neighbouring indices at a time. A value that depends on
 // the range has one lane for each index of the tile. The device chooses the size of a tile.
@@ -50,24 +50,37 @@ func (k *Builder) Tiles(dim string, body func(c Range)) { k.loop(ir.OpTiles, dim
 func (k *Builder) Loop(dim string, body func(i Range)) { k.loop(ir.OpLoop, dim, body) }
 
 func (k *Builder) loop(op ir.Op, dim string, body func(Range)) {
-	k.b.Loop(op, dim, func(index ir.Value) { body(Range{k.value(index)}) })
+	if body == nil {
+		ir.Fail("the body of the loop over %q is nil", dim)
+	}
+	k.open().Loop(op, dim, func(index ir.Value) { body(Range{k.value(index)}) })
 }
 
 // Sum makes a pass over dim and returns the sum of term.
-func (k *Builder) Sum(dim string, term func(c Range) Value) (sum Value) {
-	k.Tiles(dim, func(c Range) { sum = term(c).Sum() })
-	return sum
+func (k *Builder) Sum(dim string, term func(c Range) Value) Value { return k.fold(ir.OpSum, dim, term) }
+
+// Mean makes a pass over dim and returns the mean of term, in the kernel's float type.
+func (k *Builder) Mean(dim string, term func(c Range) Value) Value {
+	return k.Sum(dim, term).Float().Div(k.Size(dim).Float())
 }
 
 // Max makes a pass over dim and returns the largest value of term.
-func (k *Builder) Max(dim string, term func(c Range) Value) (largest Value) {
-	k.Tiles(dim, func(c Range) { largest = term(c).Max() })
-	return largest
+func (k *Builder) Max(dim string, term func(c Range) Value) Value { return k.fold(ir.OpMax, dim, term) }
+
+// Min makes a pass over dim and returns the smallest value of term.
+func (k *Builder) Min(dim string, term func(c Range) Value) Value { return k.fold(ir.OpMin, dim, term) }
+
+func (k *Builder) fold(op ir.Op, dim string, term func(c Range) Value) (result Value) {
+	if term == nil {
+		ir.Fail("the term of the %s over %q is nil", op, dim)
+	}
+	k.Tiles(dim, func(c Range) { result = k.apply(op, term(c)) })
+	return result
 }
 
 // Var declares a running value, with the type of initial, to carry from one turn of a loop to the
 // next. Declared outside Tiles it holds one number; inside, one for each lane.
-func (k *Builder) Var(initial Value) Var { return Var{k.value(k.b.Var(k.own(initial)))} }
+func (k *Builder) Var(initial Value) Var { return Var{k.value(k.open().Var(k.own(initial)))} }
 
 // Where returns a where condition is true, and b elsewhere.
 func (k *Builder) Where(condition, a, b Value) Value { return k.apply(ir.OpWhere, condition, a, b) }
@@ -78,13 +91,18 @@ func (k *Builder) Random(seed, counter Value) Value { return k.apply(ir.OpRandom
 
 func (k *Builder) value(v ir.Value) Value { return Value{k, v} }
 
+// open returns the definition that k is adding to.
+func (k *Builder) open() *ir.Builder {
+	if k == nil || k.b == nil {
+		ir.Fail("a Builder, Value, Range, Var or Tensor is used before it is set: get it from the Builder that New supplies")
+	}
+	return k.b
+}
+
 // own returns v's place in this kernel.
 func (k *Builder) own(v Value) ir.Value {
-	if k == nil || v.k == nil {
-		ir.Fail("a Value, Range, Var or Tensor is used before it is set")
-	}
-	if v.k != k {
-		k.b.Fail("it uses a value from the definition of another kernel")
+	if k.open() != v.k.open() {
+		ir.Fail("it uses a value or a tensor from the definition of another kernel: share a Go function that builds it in each")
 	}
 	return v.v
 }

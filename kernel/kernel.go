@@ -11,7 +11,12 @@ type Kernel ir.Handle
 //
 // A mistake in the definition is kept: [Kernel.Err] returns it, and a launch fails with it.
 func New(name string, define func(k *Builder)) *Kernel {
-	return (*Kernel)(ir.NewHandle(ir.Build(name, func(b *ir.Builder) { define(&Builder{b}) })))
+	return (*Kernel)(ir.NewHandle(ir.Build(name, func(b *ir.Builder) {
+		if define == nil {
+			b.Fail("its definition is nil")
+		}
+		define(&Builder{b})
+	})))
 }
 
 func (k *Kernel) handle() *ir.Handle { return (*ir.Handle)(k) }
@@ -31,20 +36,4 @@ func (k *Kernel) With(name string, value float64) *Kernel {
 // WithInt is With for a [Builder.IntScalar].
 func (k *Kernel) WithInt(name string, value int64) *Kernel {
 	return (*Kernel)(k.handle().Bind(name, ir.Number{Float: float64(value), Int: value}, true))
-}
-
-// Writes returns the write set: the names of the tensors that the kernel stores or adds to.
-// It is inferred from the definition, and a launch takes exactly these through the gate.
-func (k *Kernel) Writes() []string {
-	p, err := k.handle().Program()
-	if err != nil {
-		return nil
-	}
-	var names []string
-	for _, t := range p.Tensors {
-		if t.Written() {
-			names = append(names, t.Name)
-		}
-	}
-	return names
 }

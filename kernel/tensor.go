@@ -44,13 +44,15 @@ func (t Tensor) Store(v Value, index ...Index) { t.access(ir.OpStore, index, t.k
 func (t Tensor) AtomicAdd(v Value, index ...Index) { t.access(ir.OpAtomicAdd, index, t.k.own(v)) }
 
 func (t Tensor) access(op ir.Op, index []Index, value ...ir.Value) Value {
-	t.k.own(t.k.value(ir.None))
+	b := t.k.open()
 	at := make([]ir.Value, len(index))
 	for axis, i := range index {
-		if i == nil {
-			t.k.b.Fail("index %d is nil", axis)
+		switch i.(type) {
+		case Range, Value:
+			at[axis] = t.k.own(i.index())
+		default:
+			b.Fail("index %d is %T, but must be a Range or a Value", axis, i)
 		}
-		at[axis] = t.k.own(i.index())
 	}
-	return t.k.value(t.k.b.Access(op, t.ref, at, t.mask, value...))
+	return t.k.value(b.Access(op, t.ref, at, t.mask, value...))
 }

@@ -18,10 +18,7 @@ func (v Value) apply(op ir.Op, others ...Value) Value {
 	return v.k.apply(op, append([]Value{v}, others...)...)
 }
 
-func (v Value) number(x float64) Value {
-	v.k.own(v)
-	return v.k.Number(x)
-}
+func (v Value) number(x float64) Value { return v.k.Number(x) }
 
 func (v Value) cast(to ir.Instr) Value {
 	from := v.k.own(v)
@@ -52,6 +49,12 @@ func (v Value) Neg() Value { return v.apply(ir.OpNeg) }
 
 // Abs returns |v|.
 func (v Value) Abs() Value { return v.apply(ir.OpAbs) }
+
+// Square returns v².
+func (v Value) Square() Value { return v.Mul(v) }
+
+// Reciprocal returns 1/v.
+func (v Value) Reciprocal() Value { return v.number(1).Div(v) }
 
 // Exp returns eᵛ.
 func (v Value) Exp() Value { return v.apply(ir.OpExp) }
@@ -88,6 +91,12 @@ func (v Value) Erf() Value { return v.apply(ir.OpErf) }
 
 // Floor returns the largest whole number not above v.
 func (v Value) Floor() Value { return v.apply(ir.OpFloor) }
+
+// Clamp returns v limited to the range from low to high. NaN stays NaN.
+func (v Value) Clamp(low, high float64) Value { return v.MaximumScalar(low).MinimumScalar(high) }
+
+// IsNaN returns whether v is NaN, as a bool.
+func (v Value) IsNaN() Value { return v.Ne(v) }
 
 // Not returns the opposite of a bool.
 func (v Value) Not() Value { return v.apply(ir.OpNot) }
@@ -142,18 +151,3 @@ func (v Value) Or(w Value) Value { return v.apply(ir.OpOr, w) }
 
 // Xor returns v or w but not both, for bools or the bits of integers.
 func (v Value) Xor(w Value) Value { return v.apply(ir.OpXor, w) }
-
-// AddScalar returns v + x.
-func (v Value) AddScalar(x float64) Value { return v.Add(v.number(x)) }
-
-// SubScalar returns v - x.
-func (v Value) SubScalar(x float64) Value { return v.Sub(v.number(x)) }
-
-// MulScalar returns v·x.
-func (v Value) MulScalar(x float64) Value { return v.Mul(v.number(x)) }
-
-// DivScalar returns v/x.
-func (v Value) DivScalar(x float64) Value { return v.Div(v.number(x)) }
-
-// PowScalar returns v to the power x.
-func (v Value) PowScalar(x float64) Value { return v.Pow(v.number(x)) }

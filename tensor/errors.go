@@ -10,6 +10,7 @@ import (
 	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/device"
 	"github.com/slate/slate/internal/ir"
+	"github.com/slate/slate/internal/ir/interp"
 	"github.com/slate/slate/internal/site"
 	"github.com/slate/slate/internal/storage"
 )
@@ -30,6 +31,7 @@ var (
 	ErrFreed          = errors.New("graph already freed")
 	ErrNoGradient     = errors.New("gradient cannot be computed")
 	ErrKernel         = errors.New("mistake in a kernel or its launch")
+	ErrRace           = errors.New("race in a kernel")
 	ErrInvalid        = errors.New("values left by a failure")
 	ErrFailedBackward = errors.New("gradient left by a failed backward")
 )
@@ -231,6 +233,9 @@ func (s *Scope) translate(err error) failure {
 	}
 	if e, ok := errors.AsType[*storage.Conflict](err); ok {
 		return modified(e, "a saved tensor")
+	}
+	if _, ok := errors.AsType[interp.Race](err); ok {
+		return s.errorf(ErrRace, "%v", err)
 	}
 	if _, ok := errors.AsType[*ir.Error](err); ok {
 		return s.errorf(ErrKernel, "%v", err)

@@ -13,15 +13,19 @@ import (
 // so it accepts no tensor that tracks a gradient: call it from a [Function].
 func Launch(k *kernel.Kernel, args ...*Tensor) {
 	p := programOf(k)
+	if len(args) != len(p.Tensors) {
+		panic(NewError(ErrKernel, p.Name, "the kernel takes %d tensors, but is given %d", len(p.Tensors), len(args)).with(args...))
+	}
 	c := begin(p.Name, args...)
 	defer c.end()
-	if len(args) != len(p.Tensors) {
-		c.fail(ErrKernel, "the kernel takes %d tensors, but is given %d", len(p.Tensors), len(args))
-	}
 	for i, t := range args {
 		if c.mustBeUntracked(t); p.Tensors[i].Written() {
 			c.mustBeWritable(t)
 		}
+	}
+	if c.interpreter != nil {
+		c.interpreter.On = true
+		defer func() { c.interpreter.On = false }()
 	}
 	c.launch(k, args...)
 	for i := 0; c.anomaly && i < len(args); i++ {
@@ -31,10 +35,13 @@ func Launch(k *kernel.Kernel, args ...*Tensor) {
 	}
 }
 
+// Interpret runs every [Launch] on the reference interpreter, which is slow and checks each access.
+// Two programs of the grid, or two lanes of a pass, that touch an element which one of them stores to
+// are an [ErrRace] with both lines of the kernel, and that launch changes nothing. Built-in ops run
+// as usual. The scope must be on the CPU; what the interpreter finds holds for every device.
+func Interpret() Option { return func(o *options) { o.interpret = true } }
+
 func programOf(k *kernel.Kernel) *ir.Program {
-	if k == nil {
-		panic(NewError(ErrKernel, "Launch", "the kernel is nil"))
-	}
 	p, err := (*ir.Handle)(k).Program()
 	if err != nil {
 		panic(NewError(ErrKernel, "Launch", "%v", err))

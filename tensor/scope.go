@@ -3,6 +3,7 @@ package tensor
 import (
 	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/autograd"
+	"github.com/slate/slate/internal/ir/interp"
 	"github.com/slate/slate/internal/storage"
 )
 
@@ -13,6 +14,8 @@ type Scope struct {
 	device Device
 	mem    *storage.Session
 	graph  autograd.Graph[operation]
+
+	interpreter *interp.Device // set under Interpret
 
 	frames [][]*Tensor // the open handles of each frame, outermost first; none once closed
 	drafts []*node     // nodes that running ops have made, and hold a reference to
@@ -33,6 +36,7 @@ type Scope struct {
 
 type options struct {
 	strict, anomaly, noReuse bool
+	interpret                bool
 	limit                    int64
 	compute                  dtype.DType
 }
@@ -75,6 +79,11 @@ func Run(d Device, body func(s *Scope) error, opts ...Option) (err error) {
 		return NewError(ErrDType, "Run", "the compute dtype must be a float type, not %s", s.compute)
 	case s.limit < 0:
 		return NewError(ErrArgument, "Run", "the memory limit of %d bytes is negative", s.limit)
+	case s.interpret && !d.IsCPU():
+		return NewError(ErrDevice, "Run", "the interpreter needs a scope on the CPU, not on %s", d)
+	case s.interpret:
+		s.interpreter = &interp.Device{Device: d.impl}
+		d.impl = s.interpreter
 	}
 	if s.mem, err = storage.Open(d.impl, s.limit); err != nil {
 		return NewError(ErrDevice, "Run", "%v", err)

@@ -69,7 +69,7 @@ func (b *Builder) Fail(format string, args ...any) {
 
 func (b *Builder) mustBeOpen() {
 	if b.done {
-		b.Fail("its builder is used after the definition ended")
+		b.Fail("the builder of kernel %q, or a value or a tensor of it, is used after that definition ended", b.p.Name)
 	}
 }
 

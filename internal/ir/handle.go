@@ -5,6 +5,7 @@ import (
 	"math/bits"
 	"slices"
 
+	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/site"
 )
 
@@ -27,8 +28,8 @@ func NewHandle(p *Program, err error) *Handle {
 
 // Program returns the generic program, or the mistake in its definition.
 func (h *Handle) Program() (*Program, error) {
-	if h.program == nil && h.err == nil {
-		return nil, &Error{Reason: "it was not made by kernel.New"}
+	if h == nil || h.program == nil && h.err == nil {
+		return nil, &Error{Site: site.Here(), Reason: "it is nil, or was not made by kernel.New"}
 	}
 	return h.program, h.err
 }
@@ -51,11 +52,33 @@ func (h *Handle) Bind(name string, value Number, isInt bool) *Handle {
 	return bound
 }
 
+// Specialize returns the program that a launch on tensors of the given types would run.
+// Of the scalars, only constants need a value.
+func (h *Handle) Specialize(types []dtype.DType) (*Program, error) {
+	p, err := h.Program()
+	if err != nil {
+		return nil, err
+	}
+	if len(types) != len(p.Tensors) || slices.ContainsFunc(types, func(d dtype.DType) bool { return !d.Valid() }) {
+		return nil, &Error{p.Name, site.Here(), fmt.Sprintf("it needs a dtype for each of its %d tensors, but is given %v", len(p.Tensors), types)}
+	}
+	for i, s := range p.Scalars {
+		if s.Constant && h.unbound&(1<<i) != 0 {
+			return nil, h.missing(i)
+		}
+	}
+	return p.Specialize(types, h.scalars)
+}
+
+func (h *Handle) missing(scalar int) error {
+	name := h.program.Scalars[scalar].Name
+	return &Error{h.program.Name, site.Here(), fmt.Sprintf("scalar %q has no value: give it one with With or WithInt", name)}
+}
+
 // Scalars returns the value of each of the program's scalars, or an error that names one without.
 func (h *Handle) Scalars() ([]Number, error) {
 	if h.unbound != 0 {
-		name := h.program.Scalars[bits.TrailingZeros64(h.unbound)].Name
-		return nil, &Error{h.program.Name, site.Here(), fmt.Sprintf("scalar %q has no value: give it one with With or WithInt", name)}
+		return nil, h.missing(bits.TrailingZeros64(h.unbound))
 	}
 	return h.scalars, nil
 }

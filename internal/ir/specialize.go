@@ -13,6 +13,10 @@ import (
 // maxVariants bounds the specialisations of one kernel, which only a constant that keeps changing can reach.
 const maxVariants = 1024
 
+// OnSpecialize, if set, sees each specialised program as it is made, from any goroutine.
+// A test sets it before any launch, to learn all that the back ends are given.
+var OnSpecialize func(*Program)
+
 type variant struct {
 	types     []dtype.DType
 	constants []Number
@@ -48,6 +52,9 @@ func (p *Program) Specialize(types []dtype.DType, scalars []Number) (*Program, e
 	}
 	list = append(list, variant{slices.Clone(types), slices.Clone(scalars), typed})
 	p.variants.list.Store(&list)
+	if OnSpecialize != nil {
+		OnSpecialize(typed)
+	}
 	return typed, nil
 }
 
