@@ -157,6 +157,9 @@ func (v *invocation) isolate(a *argument) {
 func (v *invocation) inputBehind(t *Tensor) int {
 	found := -1
 	for i, a := range v.inputs {
+		if a.lent == t && a.modified == nil {
+			return i // whatever has been written beside it
+		}
 		if a.stamp == stampOf(t) && (found < 0 || v.draft.n.Inputs[i] == t.edge()) {
 			found = i
 		}

@@ -1,0 +1,95 @@
+package proof
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/slate/slate/internal/tensortest"
+	"github.com/slate/slate/internal/testenv"
+)
+
+// mutation breaks one rule. In its replacement, BROKEN is true while that mutation is being tried.
+type mutation struct{ name, file, original, replacement string }
+
+var mutations = []mutation{
+	{"the gate preserves nothing", "internal/storage/gate.go", "o.Storage.claims == 0 {", "o.Storage.claims == 0 || BROKEN {"},
+	{"the gate stages nothing", "internal/storage/gate.go", "if mustStage(w, operands, i) {", "if !BROKEN && mustStage(w, operands, i) {"},
+	{"the gate lets any kernel work in place", "internal/storage/gate.go", "w.mayAlias(i, j);", "(BROKEN || w.mayAlias(i, j));"},
+	{"the gate counts no version", "internal/storage/gate.go", "if !writesTo(operands[:i], st) {", "if !BROKEN && !writesTo(operands[:i], st) {"},
+	{"the gate breaks no claim", "internal/storage/gate.go", "if r.claims != nil {", "if r.claims != nil && !BROKEN {"},
+	{"a tape's claims are not always kept", "internal/storage/tape.go", "claim.Always = true", "claim.Always = !BROKEN"},
+
+	{"overlap misses the last element", "internal/layout/region.go", "a.Offset+spanA <= b.Offset", "a.Offset+spanA <= b.Offset || BROKEN && a.Offset+spanA-1 == b.Offset"},
+	{"overlap compares intervals", "internal/layout/region.go", "return solvable(terms, b.Offset", "return BROKEN || solvable(terms, b.Offset"},
+	{"a broadcast does not overlap itself", "internal/layout/region.go", "region.Len() != l.Len()", "!BROKEN && region.Len() != l.Len()"},
+	{"residues do not wrap", "internal/layout/region.go", "if high >= m {", "if high >= m && !BROKEN {"},
+	{"a subtree is bounded by its root", "internal/storage/index.go", "child != nil && a < axes;", "child != nil && !BROKEN && a < axes;"},
+
+	{"Take ignores handles", "internal/storage/storage.go", "return st.SoleHandle() &&", "return (st.SoleHandle() || BROKEN) &&"},
+	{"Take ignores claims", "internal/storage/storage.go", "&& st.claims == 0 &&", "&& (st.claims == 0 || BROKEN) &&"},
+	{"Take ignores the layout", "internal/storage/storage.go", "&& l.Covers(st.length)", "&& (l.Covers(st.length) || BROKEN)"},
+
+	{"a seed may be the gradient being summed", "tensor/backward.go", "case p.mayWrite(p.seed.st):", "case p.mayWrite(p.seed.st) && !BROKEN:"},
+	{"Modify leaves inputs overlapping", "tensor/context.go", "other != a &&", "other != a && !BROKEN &&"},
+}
+
+// TestTheProgramsCatchEveryMutation builds this package's tests once, with all the mutations
+// behind a switch, and runs them with each turned on.
+func TestTheProgramsCatchEveryMutation(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it builds the library again")
+	}
+	binary := filepath.Join(t.TempDir(), "mutants.exe")
+	if output, err := exec.Command("go", "test", "-c", "-vet=off", "-overlay", overlay(t), "-o", binary).CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, output)
+	}
+	try := func(name string) ([]byte, error) {
+		tests := exec.Command(binary, "-test.run=AgreeWithTheModel/cpu|MeetsExactly", "-test.failfast", "-rapid.shrinktime=1ns")
+		tests.Env = append(os.Environ(), "SLATE_MUTATION="+name)
+		return tests.CombinedOutput()
+	}
+	if output, err := try("none"); err != nil {
+		t.Fatalf("with no mutation: %v\n%s", err, output)
+	}
+	for _, m := range mutations {
+		if output, _ := try(m.name); !bytes.Contains(output, []byte("--- FAIL")) {
+			t.Errorf("no test fails when %s:\n%s", m.name, output)
+		}
+	}
+}
+
+// overlay writes the mutated files, and returns the path of their list.
+func overlay(t *testing.T) string {
+	root, folder, sources := testenv.Root(t), t.TempDir(), map[string]string{}
+	for _, m := range mutations {
+		path := filepath.Join(root, m.file)
+		if sources[path] == "" {
+			source, err := os.ReadFile(path)
+			tensortest.Must(t, err)
+			sources[path] = string(source)
+		}
+		if n := strings.Count(sources[path], m.original); n != 1 {
+			t.Fatalf("the mutation %q no longer applies: %s has %q %d times", m.name, m.file, m.original, n)
+		}
+		broken := strings.ReplaceAll(m.replacement, "BROKEN", fmt.Sprintf("(mutation == %q)", m.name))
+		sources[path] = strings.Replace(sources[path], m.original, broken, 1)
+		dir := filepath.Dir(path)
+		sources[filepath.Join(dir, "mutation.go")] = "package " + filepath.Base(dir) + `; import "os"; var mutation = os.Getenv("SLATE_MUTATION")`
+	}
+	replace := map[string]string{}
+	for path, source := range sources {
+		replace[path] = filepath.Join(folder, fmt.Sprint(len(replace), ".go"))
+		tensortest.Must(t, os.WriteFile(replace[path], []byte(source), 0o600))
+	}
+	list, err := json.Marshal(map[string]map[string]string{"Replace": replace})
+	tensortest.Must(t, err)
+	path := filepath.Join(folder, "overlay.json")
+	tensortest.Must(t, os.WriteFile(path, list, 0o600))
+	return path
+}

@@ -1,0 +1,160 @@
+package proof
+
+import (
+	"github.com/slate/slate/kernel"
+	"github.com/slate/slate/tensor"
+)
+
+type (
+	T       = tensor.Tensor
+	tensors = []*tensor.Tensor
+)
+
+// op is a pointwise op, on tensors and on numbers. The second operand broadcasts to the first.
+type op struct {
+	name  string
+	real  func(a, b *T) *T
+	model func(a, b *number) *number
+	unary bool
+	once  bool // it is differentiable only once
+}
+
+func first(f func(*number) *number) func(a, _ *number) *number {
+	return func(a, _ *number) *number { return f(a) }
+}
+
+func unary(name string, real func(*T) *T, model func(*number) *number) op {
+	return op{name: name, real: func(a, _ *T) *T { return real(a) }, model: first(model), unary: true}
+}
+
+func alone(f tensor.Function) func(*T) *T { return func(a *T) *T { return f.Apply(a) } }
+
+func expanded(f tensor.Function) func(a, b *T) *T {
+	return func(a, b *T) *T { return f.Apply(a, b.Expand(a.Shape()...)) }
+}
+
+func triple(a *number) *number { return scale(a, 3) }
+
+var fused = tensor.Fuse(func(x ...*T) *T { return x[0].Mul(x[1]).Tanh().Add(x[0]) })
+
+// makers return a new tensor.
+var makers = []op{
+	{name: "Mul", real: (*T).Mul, model: mul},
+	{name: "Add", real: (*T).Add, model: add},
+	unary("Tanh", (*T).Tanh, tanh),
+	unary("Sin", (*T).Sin, sin),
+	unary("Clone", (*T).Clone, func(a *number) *number { return scale(a, 1) }),
+	unary("takenTriple", alone(takenTriple), triple),
+	unary("identity", alone(identity), func(a *number) *number { return scale(a, 1) }),
+	{name: "takenSquare", real: func(a, _ *T) *T { return takenSquare.Apply(a) },
+		model: func(a, _ *number) *number { return mul(a, a) }, unary: true, once: true},
+	{name: "takenProduct", real: expanded(takenProduct), model: mul},
+	{name: "Fuse", real: func(a, b *T) *T { return fused(a, b) },
+		model: func(a, b *number) *number { return add(tanh(mul(a, b)), a) }},
+}
+
+// writers overwrite their first operand.
+var writers = []op{
+	{name: "MulInPlace", real: (*T).MulInPlace, model: mul},
+	{name: "AddInPlace", real: (*T).AddInPlace, model: add},
+	{name: "CopyFrom", real: (*T).CopyFrom, model: func(_, b *number) *number { return scale(b, 1) }},
+	unary("TanhInPlace", (*T).TanhInPlace, tanh),
+	unary("SinInPlace", (*T).SinInPlace, sin),
+	unary("FillInPlace", func(a *T) *T { return a.FillInPlace(0.75) }, func(*number) *number { return constant(0.75) }),
+}
+
+// modifiers are writers that are Functions.
+var modifiers = []op{
+	{name: "modifiedProduct", real: expanded(modifiedProduct), model: mul},
+	unary("modifiedTanh", alone(modifiedTanh), tanh),
+}
+
+// matrixKernel launches a kernel on two tensors of one shape, of any rank up to 2.
+func matrixKernel(k *kernel.Kernel) func(a, b *T) {
+	return func(a, b *T) {
+		a.Scope().Nest(func() *T {
+			for a.Dim() < 2 {
+				a, b = a.Unsqueeze(0), b.Unsqueeze(0)
+			}
+			tensor.Launch(k, a, b)
+			return nil
+		})
+	}
+}
+
+var timesTwice = matrixKernel(kernel.New("times_twice", func(k *kernel.Builder) {
+	x, g := k.Tensor("x", "rows", "cols"), k.Tensor("g", "rows", "cols")
+	r := k.Grid("rows")
+	k.Tiles("cols", func(c kernel.Range) { x.Store(x.Load(r, c).Mul(g.Load(r, c)).MulScalar(2), r, c) })
+}))
+
+// reverse stores the elements of its source backwards, so it is wrong if it reads what it has written.
+var reverse = matrixKernel(kernel.New("reverse", func(k *kernel.Builder) {
+	out, x := k.Tensor("out", "rows", "cols"), k.Tensor("x", "rows", "cols")
+	mirror := func(dim string, i kernel.Range) kernel.Value { return k.Size(dim).Sub(i.Iota()).Sub(k.Int(1)) }
+	r := k.Grid("rows")
+	k.Loop("cols", func(c kernel.Range) { out.Store(x.Load(mirror("rows", r), mirror("cols", c)), r, c) })
+}))
+
+var takenSquare = tensor.Function{
+	Name: "takenSquare",
+	Forward: func(c *tensor.Context, in tensors) tensors {
+		c.Save(in[0])
+		return tensors{in[0].Mul(in[0])}
+	},
+	Backward: func(c *tensor.Context, grad tensors) tensors {
+		x := c.Take(c.Saved(0))
+		timesTwice(x, grad[0])
+		return tensors{x}
+	},
+}
+
+func takeAndTriple(c *tensor.Context, in tensors) tensors {
+	return tensors{c.Take(in[0]).MulScalarInPlace(3)}
+}
+
+var takenTriple = tensor.Function{Name: "takenTriple", Forward: takeAndTriple, Backward: takeAndTriple, HigherOrder: true}
+
+func passThrough(_ *tensor.Context, in tensors) tensors { return in }
+
+var identity = tensor.Function{Name: "identity", Forward: passThrough, Backward: passThrough, HigherOrder: true}
+
+func productBackward(c *tensor.Context, grad tensors) tensors {
+	return tensors{c.Take(c.Saved(1)).MulInPlace(grad[0]), c.Take(grad[0]).MulInPlace(c.Saved(0))}
+}
+
+var takenProduct = tensor.Function{
+	Name: "takenProduct",
+	Forward: func(c *tensor.Context, in tensors) tensors {
+		c.Save(in...)
+		return tensors{c.Take(in[0]).MulInPlace(in[1])}
+	},
+	Backward:    productBackward,
+	HigherOrder: true,
+}
+
+var modifiedProduct = tensor.Function{
+	Name: "modifiedProduct",
+	Forward: func(c *tensor.Context, in tensors) tensors {
+		a := c.Modify(in[0])
+		c.Save(a)
+		a.MulInPlace(in[1])
+		c.Save(in[1])
+		return tensors{a}
+	},
+	Backward:    productBackward,
+	HigherOrder: true,
+}
+
+var modifiedTanh = tensor.Function{
+	Name: "modifiedTanh",
+	Forward: func(c *tensor.Context, in tensors) tensors {
+		y := c.Modify(in[0]).TanhInPlace()
+		c.Save(y)
+		return tensors{y}
+	},
+	Backward: func(c *tensor.Context, grad tensors) tensors {
+		return tensors{c.Take(c.Saved(0)).SquareInPlace().NegInPlace().AddScalarInPlace(1).MulInPlace(grad[0])}
+	},
+	HigherOrder: true,
+}
