@@ -115,13 +115,18 @@ type pass struct {
 }
 
 func (c call) newPass(root *Tensor, opts []BackwardOption) *pass {
-	p := &pass{call: c}
+	if c.pass != nil || c.fence > 0 {
+		c.fail(ErrArgument, "a backward cannot start inside a Function or another backward")
+	}
+	if c.lastPass == nil {
+		c.lastPass = new(pass)
+	}
+	p := c.lastPass
+	*p = pass{call: c, step: p.step}
 	for _, set := range opts {
 		set(&p.backwardOptions)
 	}
 	switch {
-	case c.pass != nil || c.fence > 0:
-		c.fail(ErrArgument, "a backward cannot start inside a Function or another backward")
 	case !root.tracked():
 		c.fail(ErrNoGradient, "it tracks no gradient: compute it, outside NoGrad, from a Param or a tensor with RequireGrad")
 	case !p.seeded && root.l.Len() != 1:

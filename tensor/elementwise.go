@@ -79,12 +79,14 @@ func (s *Scope) bind(op pointwise.Op, args []arg, tensors []*Tensor, compute dty
 func (s *Scope) broadcast(tensors []*Tensor) *layout.Layout {
 	l := tensors[0].l
 	for _, t := range tensors[1:] {
-		if t.l != l && !t.l.SameShape(l) {
+		if !t.l.SameShape(l) {
 			joint, ok := layout.Broadcast(l, t.l)
 			if !ok {
 				s.fail(ErrShape, "the shapes do not broadcast: counting from the end, sizes must be equal or 1")
 			}
 			l = s.rowMajor(joint.Shape()...)
+		} else if !l.Contiguous() {
+			l = t.l // which may be packed already
 		}
 	}
 	return s.packed(l)

@@ -72,7 +72,12 @@ func (s *Scope) lift(t *Tensor, depth int) *Tensor {
 
 // handle returns a new tensor in the innermost frame. It takes over a handle to st, and adds one to h.
 func (s *Scope) handle(st *storage.Storage, l *layout.Layout, h *history, a access) *Tensor {
-	return s.open(new(Tensor), st, l, h, a)
+	if len(s.unused) == 0 {
+		s.unused = make([]Tensor, 8)
+	}
+	t := &s.unused[0]
+	s.unused = s.unused[1:]
+	return s.open(t, st, l, h, a)
 }
 
 func (s *Scope) open(t *Tensor, st *storage.Storage, l *layout.Layout, h *history, a access) *Tensor {

@@ -130,5 +130,5 @@ func (p *pass) finishLeaf(l *leaf, o *output) {
 	if sumType := wide(o.dtype); l.grad.DType() != sumType && l.grad.Exclusive(o.l) {
 		l.set(p.packedAs(p.gradOf(l, o.l), sumType).st)
 	}
-	p.gradOf(l, o.at).AddInPlace(o.grad)
+	p.addTo(p.gradOf(l, o.at), o.grad)
 }

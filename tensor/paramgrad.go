@@ -100,7 +100,7 @@ func (p *pass) addToParam(param *Param, o *output) {
 		p.put(param, &param.grad, sum)
 		p.must(p.mem.MoveToBucket(&param.grad))
 	case o.grad != nil:
-		sum.alias(o.at).AddInPlace(o.grad)
+		p.addTo(sum.alias(o.at), o.grad)
 	}
 	sum.st.Suspect()
 }

@@ -19,15 +19,17 @@ type Scope struct {
 
 	frames [][]*Tensor // the open handles of each frame, outermost first; none once closed
 	drafts []*node     // nodes that running ops have made, and hold a reference to
+	unused []Tensor    // handles are allocated some at a time
 	fence  int         // handles of frames below this are outside the running Function
 	noGrad bool
 
 	busy     bool      // a built-in op is running, and answers for the ops that it calls
 	operands []*Tensor // of that op, for its errors
 
-	pass   *pass // the backward that is running
-	plan   []*node
-	params map[*Param]*node // the leaf of each Param that a graph uses
+	pass     *pass // the backward that is running
+	lastPass *pass // whose memory the next one reuses
+	plan     []*node
+	params   map[*Param]*node // the leaf of each Param that a graph uses
 
 	reusedBytes, takeCopiedBytes int64
 

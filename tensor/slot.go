@@ -3,6 +3,7 @@ package tensor
 import (
 	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/layout"
+	"github.com/slate/slate/internal/pointwise"
 )
 
 // slot is the gradient of a storage, while a backward is summing it.
@@ -62,8 +63,8 @@ func (p *pass) buffer(o *output, d dtype.DType) *Tensor {
 func (p *pass) accumulate(o *output, g *Tensor, at *layout.Layout) {
 	defer p.unwind(p.push())
 	p.move(g, len(p.frames)-1)
-	if distinct := at.Unexpand(); distinct.Sizes != at.Sizes {
-		at = new(distinct)
+	if at.OverlapsItself() {
+		at = new(at.Unexpand())
 		g = p.sumTo(g, at)
 	}
 	sumType, covers := o.dtype, at.Len() == o.length
@@ -131,4 +132,14 @@ func (o *output) clear() {
 		o.grad.discard()
 	}
 	o.slot = slot{}
+}
+
+var addition = pointwise.Single(pointwise.Add, [3]pointwise.Operand{pointwise.TensorOperand, pointwise.TensorOperand})
+
+// addTo adds a gradient to a sum that is outside autograd.
+func (s *Scope) addTo(sum, g *Tensor) {
+	if wide(g.dtype) != wide(sum.dtype) {
+		g = g.To(sum.dtype)
+	}
+	s.evaluate(addition, nil, []*Tensor{sum, g}, sum)
 }

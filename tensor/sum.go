@@ -77,11 +77,13 @@ func (t *Tensor) sum(op string, dims []int, keep, mean bool) *Tensor {
 	set, from := c.dimSet(t, dims), t.l
 	d := c.record(func(b *backprop) { b.give(0, b.spread(b.grad(0), set, from, keep)) }, t)
 	total := c.allocate(wide(t.dtype), c.reduced(from, set, keep), -1)
-	rows := c.asRows(t.raw(from, detached), set)
-	c.sumRows(total.at(layout.RowMajor(1, total.l.Len())), rows)
-	d.output(total)
-	if mean {
-		total = total.DivScalar(float64(rows.l.Sizes[1]))
+	if from.Rank == 1 && total.l.Rank == 0 && from.Sizes[0] <= runAlong {
+		c.launch(kernels.Total, total, t) // as for most losses
+	} else {
+		c.sumRows(total.at(layout.RowMajor(1, total.l.Len())), c.asRows(t.raw(from, detached), set))
+	}
+	if d.output(total); mean {
+		total = total.DivScalar(float64(from.Len() / max(total.l.Len(), 1)))
 	}
 	if t.dtype.IsFloat() && t.dtype != total.dtype {
 		total = total.To(t.dtype)
@@ -91,14 +93,17 @@ func (t *Tensor) sum(op string, dims []int, keep, mean bool) *Tensor {
 
 // spread broadcasts g, the result of a reduction over set, back to the shape of from.
 func (s *Scope) spread(g *Tensor, set dimSet, from *layout.Layout, kept bool) *Tensor {
-	l := *g.l
-	for d := 0; !kept && d < from.Rank; d++ {
-		if set.has(d) {
-			l = l.Unsqueeze(d)
+	l := &layout.Layout{Offset: g.l.Offset, Rank: from.Rank, Sizes: from.Sizes}
+	own := 0
+	for d := range from.Rank {
+		if !set.has(d) {
+			l.Strides[d] = g.l.Strides[own]
+		}
+		if kept || !set.has(d) {
+			own++
 		}
 	}
-	l, _ = l.Expand(from.Shape())
-	return g.at(l)
+	return g.alias(l)
 }
 
 // The longest runs that one program sums, when there would otherwise be too few programs, or a

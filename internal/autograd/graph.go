@@ -26,18 +26,27 @@ type Edge[Op any] struct {
 
 // Graph makes the nodes of one root scope. It is for one goroutine at a time.
 type Graph[Op any] struct {
-	// Free is called on a node when the last reference to it goes.
+	// Free is called on a node when the last reference to it goes. Its memory is reused afterwards.
 	Free func(*Node[Op])
 
 	clock uint64
 	dying []*Node[Op]
+	spare []*Node[Op] // dead nodes, cleared for reuse
 }
+
+// maxSpare bounds the dead nodes that are kept: enough for a training step, and about 2 MB.
+const maxSpare = 4096
 
 // NewNode returns a node with no inputs, and one reference, which is the caller's.
 func (g *Graph[Op]) NewNode() *Node[Op] {
 	g.clock++
-	n := &Node[Op]{sequence: g.clock, refs: 1}
-	n.Inputs = n.inline[:0]
+	var n *Node[Op]
+	if last := len(g.spare) - 1; last >= 0 {
+		n, g.spare = g.spare[last], g.spare[:last]
+	} else {
+		n = new(Node[Op])
+	}
+	n.sequence, n.refs, n.Inputs = g.clock, 1, n.inline[:0]
 	return n
 }
 
@@ -66,7 +75,9 @@ func (g *Graph[Op]) Release(n *Node[Op]) {
 		for _, input := range n.Inputs {
 			g.drop(input.Node)
 		}
-		clear(n.Inputs)
+		if *n = (Node[Op]{}); len(g.spare) < maxSpare {
+			g.spare = append(g.spare, n)
+		}
 	}
 }
 

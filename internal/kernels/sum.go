@@ -7,6 +7,12 @@ package kernels
 
 import "github.com/slate/slate/kernel"
 
+// Total sums a vector, in one program.
+var Total = kernel.New("total", func(k *kernel.Builder) {
+	sum, x := k.Tensor("sum"), k.Tensor("x", "terms")
+	sum.Store(k.Sum("terms", func(t kernel.Range) kernel.Value { return x.Load(t).CastLike(sum) }))
+})
+
 // SumAlong sums each run of x. It suits runs whose elements are close in memory.
 var SumAlong = kernel.New("sum_along", func(k *kernel.Builder) {
 	sum, x := k.Tensor("sum", "parts", "runs"), k.Tensor("x", "parts", "runs", "terms")

@@ -7,6 +7,7 @@ package layout
 import (
 	"fmt"
 	"math/bits"
+	"slices"
 )
 
 const (
@@ -79,10 +80,13 @@ func (l *Layout) Span() int {
 }
 
 // SameShape reports whether l and m have equal shapes.
-func (l *Layout) SameShape(m *Layout) bool { return l.Rank == m.Rank && l.Sizes == m.Sizes }
+func (l *Layout) SameShape(m *Layout) bool { return l == m || slices.Equal(l.Shape(), m.Shape()) }
 
 // Same reports whether l and m map every index to the same position.
 func (l *Layout) Same(m *Layout) bool {
+	if l == m {
+		return true
+	}
 	if l.Offset != m.Offset || !l.SameShape(m) {
 		return false
 	}

@@ -1,6 +1,8 @@
 package storage
 
 import (
+	"slices"
+
 	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/device"
 	"github.com/slate/slate/internal/ir"
@@ -73,8 +75,10 @@ func (s *Session) execute(w *work, operands []Operand) (ran bool, err error) {
 	// A routine may call back into the session, which then must not reuse the views.
 	views := s.views[:0]
 	s.views = nil
-	for _, o := range operands {
-		views = append(views, device.View{Base: o.Storage.address(o.Writes), DType: o.Storage.dtype, Layout: *o.Layout})
+	views = slices.Grow(views, len(operands))[:len(operands)]
+	for i, o := range operands {
+		v := &views[i]
+		v.Base, v.DType, v.Layout = o.Storage.address(o.Writes), o.Storage.dtype, *o.Layout
 	}
 	switch {
 	case w.routine != nil:
@@ -104,13 +108,15 @@ func flatten(w *work, views []device.View) (*ir.Program, error) {
 		}
 		layouts, types = append(layouts, l), append(types, views[i].DType)
 	}
-	if !first.Contiguous() {
+	if first.Rank > 1 && !first.Contiguous() {
 		order := first.Order()
 		for _, l := range layouts {
 			*l = l.Permute(order[:l.Rank])
 		}
 	}
-	layout.Coalesce(layouts...)
+	if first.Rank != 1 || first.Sizes[0] == 1 {
+		layout.Coalesce(layouts...)
+	}
 	p, err := w.function.Program(first.Rank)
 	if err != nil {
 		return nil, err
