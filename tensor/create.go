@@ -65,7 +65,7 @@ func (s *Scope) rowMajor(shape ...int) *layout.Layout {
 
 // packed returns the packed layout of l's shape, which is l itself if that will do.
 func (s *Scope) packed(l *layout.Layout) *layout.Layout {
-	if l.Offset == 0 && l.Contiguous() {
+	if l.Offset == 0 && l.Contiguous() && l.Len() > 0 { // an empty view is contiguous with any strides
 		return l
 	}
 	return s.rowMajor(l.Shape()...)
