@@ -195,12 +195,12 @@ func (t *Tensor) Unsqueeze(dim int) *Tensor {
 	return c.yieldView(t, t.l.Unsqueeze(c.dim(dim, t.l.Rank+1)))
 }
 
-// Squeeze returns a view without dim, which must have size 1.
+// Squeeze returns a view without dim if that has size 1, and otherwise, as PyTorch does, a view of the same shape.
 func (t *Tensor) Squeeze(dim int) *Tensor {
 	c := begin("Squeeze", t)
 	defer c.end()
-	if dim = c.dim(dim, t.l.Rank); t.l.Sizes[dim] != 1 {
-		c.fail(ErrShape, "dimension %d has size %d, not 1", dim, t.l.Sizes[dim])
+	if dim = c.lineDim(t, dim); t.l.Sizes[dim] != 1 {
+		return c.yieldView(t, *t.l)
 	}
 	return c.yieldView(t, t.l.Select(dim, 0))
 }
