@@ -24,6 +24,9 @@ const (
 // throughout, and rounded once. The limits are 15 tensors, 64 numbers and 256 ops.
 func Fuse(f func(x ...*Tensor) *Tensor) func(x ...*Tensor) *Tensor {
 	return func(x ...*Tensor) *Tensor {
+		if f == nil {
+			panic(NewError(ErrArgument, "Fuse", "the function is nil"))
+		}
 		if tracerOf(x) != nil {
 			return f(x...) // it is being fused into another
 		}
