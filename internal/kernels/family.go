@@ -59,13 +59,13 @@ func (k *batchBuilder) item(name string, dims ...string) batchItem {
 	return t
 }
 
-// position returns the row-major position of index i of dim, counting through the whole batch.
-func (k *batchBuilder) position(dim string, i kernel.Range) kernel.Value {
-	at := k.grid[0].Iota()
-	for d := 1; d < len(k.grid); d++ {
-		at = at.Mul(k.Size(k.dims[d])).Add(k.grid[d].Iota())
+// lineStart returns how many elements come before this program's line along dim, in row-major order, and how many there are in all.
+func (k *batchBuilder) lineStart(dim string) (before, all kernel.Value) {
+	before, all = k.Int(0), k.Size(dim)
+	for d, batchDim := range slices.Backward(k.dims) {
+		before, all = before.Add(k.grid[d].Iota().Mul(all)), all.Mul(k.Size(batchDim))
 	}
-	return at.Mul(k.Size(dim)).Add(i.Iota())
+	return before, all
 }
 
 // batchItem is a tensor with its batch indices filled in.

@@ -7,8 +7,8 @@ import (
 	"github.com/slate/slate/kernel"
 )
 
-// Random is a family whose element at row-major position i takes Draws numbers of the stream "seed",
-// from number "first" + i·Draws on. So its values depend on no strides, tiles or threads.
+// Random is a family that takes Draws numbers of the stream "seed" for each element. Draw n of the one at
+// row-major position i is number "first" + n·elements + i, so it depends on no strides, tiles or threads.
 type Random struct {
 	Family
 	Draws int
@@ -19,19 +19,21 @@ func (r Random) With(name string, value float64) Random {
 	return Random{r.Family.With(name, value), r.Draws}
 }
 
-// newRandom defines out[i] by element, whose draw gives the element's n-th number in [0, 1).
 func newRandom(name string, draws int, define func(k *batchBuilder, out batchItem) randomElement) Random {
 	return Random{newFamily(name, func(k *batchBuilder) {
 		out := k.item("out", "n")
 		seed, first := k.IntScalar("seed"), k.IntScalar("first")
 		element := define(k, out)
+		line, all := k.lineStart("n")
 		k.Tiles("n", func(i kernel.Range) {
-			counter := first.Add(k.position("n", i).MulScalar(float64(draws)))
-			out.Store(element(i, func(n int) kernel.Value { return k.Random(seed, counter.AddScalar(float64(n))) }), i)
+			out.Store(element(i, func(n int) kernel.Value {
+				return k.Random(seed, first.Add(all.MulScalar(float64(n))).Add(line).Add(i.Iota()))
+			}), i)
 		})
 	}), draws}
 }
 
+// randomElement returns out[i]. Draw gives the element's n-th number in [0, 1).
 type randomElement func(i kernel.Range, draw func(n int) kernel.Value) kernel.Value
 
 // Uniform fills out from ["low", "high").
