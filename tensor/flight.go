@@ -17,6 +17,14 @@ func (bridged) Fly(op string, dst, src *Tensor, start bridge.Transfer) {
 	defer c.end()
 	c.mustBeUntracked(dst)
 	c.mustBeWritable(dst)
+	if src != nil && src != dst {
+		c.accept(src)
+		c.mustBeUntracked(src)
+	}
+	if start == nil {
+		dst.assign(src.raw(src.l, lent).Reshape(dst.l.Shape()...))
+		return
+	}
 	var packed *Tensor
 	if dst.l.Contiguous() || src == dst {
 		packed = c.packedAs(dst, dst.dtype)
@@ -25,8 +33,6 @@ func (bridged) Fly(op string, dst, src *Tensor, start bridge.Transfer) {
 	}
 	operands := []storage.Operand{{View: packed.view(), Reads: src == dst, Writes: true}}
 	if src != nil && src != dst {
-		c.accept(src)
-		c.mustBeUntracked(src)
 		operands = append(operands, storage.Operand{View: c.packedAs(src, src.dtype).view(), Reads: true})
 	}
 	c.must(c.mem.Fly(func(d device.Device, views []device.View) (func(), error) {

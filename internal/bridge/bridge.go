@@ -12,6 +12,7 @@ type Transfer func(d device.Device, dst, src device.Ptr) (land func(), err error
 // Core is what package tensor offers. Its methods refuse misuse as ops do, in the name of op.
 type Core[Tensor, Scope, Param, BackwardOption any] interface {
 	// Fly has start write dst from src, through the gate. Src may be dst itself, or nil if nothing is read.
+	// With no start, it copies the elements of src.
 	Fly(op string, dst, src *Tensor, start Transfer)
 	// NewBucket makes the gradients of params, which have elements and one type of gradient, lie side by side.
 	NewBucket(params []*Param) Bucket[Scope]

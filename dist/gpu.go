@@ -1,0 +1,98 @@
+package dist
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/slate/slate/internal/collective"
+	"github.com/slate/slate/internal/cuda"
+	"github.com/slate/slate/internal/device"
+	"github.com/slate/slate/internal/nccl"
+)
+
+// pollTime is how often the oldest collective on the GPU is checked on. Nothing waits for that check.
+const pollTime = 20 * time.Millisecond
+
+// gpuLink runs collectives through NCCL, and watches them: by itself NCCL waits for a lost rank for ever.
+type gpuLink struct {
+	link    *link
+	device  *cuda.Device
+	comm    *nccl.Comm
+	flights chan watched
+	drained chan struct{}
+}
+
+type watched struct {
+	*nccl.Flight
+	call collective.Call
+}
+
+// connectGPU forms the group of GPUs. If some rank lacks NCCL, it fails on all.
+func connectGPU(l *link, d *cuda.Device) (*gpuLink, error) {
+	const ready, failed = '+', '!'
+	var id nccl.ID
+	_, err := nccl.Load()
+	if err == nil && l.world.Rank == 0 {
+		id, err = nccl.NewID()
+	}
+	message := append([]byte{ready}, id[:]...)
+	if err != nil {
+		message = append([]byte{failed}, err.Error()...)
+	}
+	messages := l.exchange(message)
+	for rank, message := range messages {
+		if len(message) == 0 || message[0] != ready {
+			return nil, fmt.Errorf("rank %d cannot reach the other GPUs: %s", rank, message[min(1, len(message)):])
+		}
+	}
+	copy(id[:], messages[0][1:])
+	defer l.watch("the start of NCCL").Stop()
+	comm, err := nccl.Join(d.Context(), id, l.world.Rank, l.world.Size)
+	if err != nil {
+		return nil, err
+	}
+	g := &gpuLink{link: l, device: d, comm: comm, flights: make(chan watched, backlog), drained: make(chan struct{})}
+	go g.watchFlights()
+	return g, nil
+}
+
+// start queues a collective. If that fails the job ends, since other ranks may have queued theirs.
+func (g *gpuLink) start(call collective.Call, dst, src device.Ptr) (land func()) {
+	call.OnGPU = true
+	g.link.post(call, nil) // the hosts compare their calls while the GPUs get on
+	// NCCL connects to other ranks as it first needs them, so even queueing can hang.
+	defer g.link.watch(call.String()).Stop()
+	flight, err := g.comm.Start(call, dst, src)
+	g.must(err)
+	g.flights <- watched{flight, call}
+	return func() { g.must(flight.Land()) }
+}
+
+func (g *gpuLink) must(err error) {
+	if err != nil {
+		g.link.abort(err)
+	}
+}
+
+func (g *gpuLink) watchFlights() {
+	defer close(g.drained)
+	for flight := range g.flights {
+		timer := g.link.watch(flight.call.String())
+		for {
+			done, err := flight.Done()
+			if g.must(err); done {
+				break
+			}
+			time.Sleep(pollTime)
+		}
+		timer.Stop()
+	}
+}
+
+// close waits for every flight, and leaves the group.
+func (g *gpuLink) close() {
+	close(g.flights)
+	<-g.drained
+	defer g.link.watch("the end of NCCL").Stop()
+	g.must(g.comm.Close())
+}
