@@ -1,0 +1,28 @@
+// Package nn holds the layers that models are made of.
+//
+// A layer is a struct of Params with a Forward method, and a model is any struct of layers.
+// There is no base type to embed and nothing to register:
+//
+//	type Block struct {
+//		attentionNorm, mlpNorm *nn.RMSNorm
+//		attention              *nn.Attention
+//		mlp                    *nn.SwiGLU
+//	}
+//
+//	func (b *Block) Forward(x *tensor.Tensor) *tensor.Tensor {
+//		return x.Scope().Nest(func() *tensor.Tensor {
+//			h := x.Add(b.attention.Forward(b.attentionNorm.Forward(x)))
+//			return h.Add(b.mlp.Forward(b.mlpNorm.Forward(h)))
+//		})
+//	}
+//
+// Every layer here runs in a Nest, and yours should too: ending the handles of its temporaries is
+// what lets the backward store gradients over them.
+//
+// [Params] finds a model's Params for an optimizer, and [NamedParams] names them for a file.
+// To tie weights, put one Param in two layers: &nn.Linear{Weight: embedding.Weight}.
+//
+// A constructor needs a scope only to make the first values. The layer outlives it, and many
+// goroutines may run it at once, each in a scope of its own. Misuse panics with a *tensor.Error,
+// which tensor.Run and Scope.Do return.
+package nn

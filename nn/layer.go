@@ -1,0 +1,80 @@
+package nn
+
+import (
+	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/tensor"
+)
+
+// Layer is a step of a model that takes one tensor and gives one.
+type Layer interface {
+	Forward(x *tensor.Tensor) *tensor.Tensor
+}
+
+// Option changes how a constructor makes a layer's Params.
+type Option func(*settings)
+
+type settings struct {
+	dtype dtype.DType
+	bias  bool
+	init  Initializer
+}
+
+// DType sets the type of the Params, which is float32 otherwise.
+// For mixed precision leave it, and give tensor.ComputeDType to the scope.
+func DType(d dtype.DType) Option { return func(s *settings) { s.dtype = d } }
+
+// Bias says whether a layer that can have a bias has one.
+func Bias(on bool) Option { return func(s *settings) { s.bias = on } }
+
+// Init sets how a layer's weights start. Its biases then start at zero,
+// and a constructor's generator is not used and may be nil.
+func Init(init Initializer) Option { return func(s *settings) { s.init = init } }
+
+// configure applies a constructor's options, and checks them and its sizes.
+func configure(op string, opts []Option, sizes ...int) settings {
+	set := settings{dtype: dtype.Float32, bias: true}
+	for _, apply := range opts {
+		apply(&set)
+	}
+	if !set.dtype.IsFloat() {
+		panic(tensor.NewError(tensor.ErrDType, op, "the Params must have a float type, not %s", set.dtype))
+	}
+	for _, size := range sizes {
+		if size < 1 {
+			panic(tensor.NewError(tensor.ErrShape, op, "each size must be at least 1, but they are %v", sizes))
+		}
+	}
+	return set
+}
+
+// weight makes a Param, whose values come from usual unless Init was given.
+func (set settings) weight(s *tensor.Scope, usual Initializer, shape ...int) *tensor.Param {
+	if set.init != nil {
+		usual = set.init
+	}
+	return newParam(s, func() *tensor.Tensor { return usual(s, set.dtype, shape...) })
+}
+
+// biasOrNil is weight for a bias.
+func (set settings) biasOrNil(s *tensor.Scope, usual Initializer, size int) *tensor.Param {
+	if !set.bias {
+		return nil
+	}
+	if set.init != nil {
+		set.init = tensor.Zeros
+	}
+	return set.weight(s, usual, size)
+}
+
+// newParam gives a Param the very memory that value returns.
+func newParam(s *tensor.Scope, value func() *tensor.Tensor) *tensor.Param {
+	return tensor.NewParam(s.Nest(value).Donate())
+}
+
+// useOrNil is Use for a Param that a layer may lack.
+func useOrNil(s *tensor.Scope, p *tensor.Param) *tensor.Tensor {
+	if p == nil {
+		return nil
+	}
+	return s.Use(p)
+}

@@ -1,0 +1,30 @@
+package nn
+
+import (
+	"math"
+
+	"github.com/slate/slate/tensor"
+)
+
+// Linear computes x·Weightᵀ + Bias.
+type Linear struct {
+	Weight *tensor.Param // [out, in]
+	Bias   *tensor.Param // [out], or nil
+}
+
+// NewLinear returns a layer from in features to out. As in PyTorch it has a bias,
+// and its Params start uniform within ±1/√in.
+func NewLinear(s *tensor.Scope, g *tensor.Generator, in, out int, opts ...Option) *Linear {
+	set := configure("NewLinear", opts, in, out)
+	usual := Uniform(g, 1/math.Sqrt(float64(in)))
+	return &Linear{Weight: set.weight(s, usual, out, in), Bias: set.biasOrNil(s, usual, out)}
+}
+
+// Forward maps [..., in] to [..., out].
+func (l *Linear) Forward(x *tensor.Tensor) *tensor.Tensor {
+	s := x.Scope()
+	return s.Nest(func() *tensor.Tensor { return x.Linear(s.Use(l.Weight), useOrNil(s, l.Bias)) })
+}
+
+// withoutBias makes no bias the default of a constructor that passes its options on.
+func withoutBias(opts []Option) []Option { return append([]Option{Bias(false)}, opts...) }
