@@ -1,0 +1,72 @@
+package safetensors
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+
+	format "github.com/slate/slate/internal/format/safetensors"
+	"github.com/slate/slate/tensor"
+)
+
+// Write writes tensors, which may have any strides, to w. The metadata may be nil.
+func Write(w io.Writer, tensors map[string]*tensor.Tensor, metadata map[string]string) error {
+	var sources []format.Source
+	for _, name := range slices.Sorted(maps.Keys(tensors)) {
+		t := tensors[name]
+		if t == nil {
+			return fmt.Errorf("tensor %q is nil", name)
+		}
+		sources = append(sources, format.Source{Name: name, DType: t.DType(), Shape: t.Shape(), Data: func(w io.Writer) error {
+			_, err := t.WriteTo(w)
+			return err
+		}})
+	}
+	return format.Write(w, sources, metadata)
+}
+
+// WriteFile is Write to a new file, which takes the place of path only once it is whole.
+func WriteFile(path string, tensors map[string]*tensor.Tensor, metadata map[string]string) error {
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		path = target
+	}
+	mode := os.FileMode(0o666)
+	if old, err := os.Stat(path); err == nil {
+		if mode = old.Mode(); !mode.IsRegular() {
+			return fmt.Errorf("cannot write %s: it is not a regular file: name a file, or use Write", path)
+		}
+	}
+	partial := filepath.Join(filepath.Dir(path), ".partial-"+rand.Text())
+	f, err := os.OpenFile(partial, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+	if err != nil {
+		return cannotWrite(path, err)
+	}
+	defer func() { _ = os.Remove(partial) }() // nothing has that name after the rename
+	err = Write(f, tensors, metadata)
+	if err == nil {
+		err = f.Sync()
+	}
+	if closeErr := f.Close(); err == nil {
+		err = closeErr
+	}
+	if err == nil {
+		err = os.Rename(partial, path)
+	}
+	return cannotWrite(path, err)
+}
+
+// cannotWrite names the file that was asked for, in place of the partial one.
+func cannotWrite(path string, err error) error {
+	if err == nil {
+		return nil
+	}
+	if pathErr, ok := errors.AsType[*os.PathError](err); ok {
+		err = pathErr.Err
+	}
+	return fmt.Errorf("cannot write %s: %w", path, err)
+}
