@@ -1,0 +1,36 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/internal/cuda"
+	"github.com/slate/slate/internal/lm/console"
+	"github.com/slate/slate/tensor"
+)
+
+// openDevice returns the device that --device names. For "auto" that is the GPU if it can be used.
+func openDevice(name string, c *console.Console) (tensor.Device, error) {
+	if name == "cpu" {
+		return tensor.CPU(), nil
+	}
+	gpu, err := tensor.CUDA(0)
+	switch {
+	case err == nil:
+		return gpu, nil
+	case name == "cuda":
+		return gpu, fmt.Errorf("--device cuda: %w; or use --device cpu", err)
+	}
+	if cards, _ := cuda.Count(); cards > 0 {
+		c.Printf("note:  using the CPU, since the GPU cannot be used: %v", err)
+	}
+	return tensor.CPU(), nil
+}
+
+// computeType returns the type that --precision names. For "auto" that is bfloat16 on a GPU.
+func computeType(name string, d tensor.Device) dtype.DType {
+	if name == "bfloat16" || name == "auto" && !d.IsCPU() {
+		return dtype.BFloat16
+	}
+	return dtype.Float32
+}

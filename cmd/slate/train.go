@@ -1,0 +1,105 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/slate/slate/internal/lm/console"
+	"github.com/slate/slate/internal/lm/train"
+)
+
+const defaultSteps = 300
+
+// A flag of the recipe is a pointer, since what stands for it when it is left out depends on --model and --resume.
+type trainCommand struct {
+	Data   *string `group:"What to train" placeholder:"FILE" help:"Text, JSON Lines or CSV, gzipped or not, or a folder of them (default: Slate's own source)."`
+	Column *string `group:"What to train" placeholder:"NAME" help:"The column of a row that holds its text or messages, or two as prompt,completion."`
+	Preset *string `group:"What to train" placeholder:"NAME" xor:"start" help:"Start from random weights, and read bytes as tokens: ${presets} (default: tiny)."`
+	Model  *string `group:"What to train" placeholder:"NAME" xor:"start" help:"Fine-tune a model, from a folder or by its name on the Hugging Face hub."`
+
+	Batch       *int     `group:"How to train" placeholder:"N" help:"Sequences in a step (default: 16)."`
+	Seq         *int     `group:"How to train" placeholder:"N" help:"Tokens in a sequence (default: 128, or the longest prompt or chat up to 1024)."`
+	Steps       *int     `group:"How to train" placeholder:"N" help:"Steps in the run (default: 300)."`
+	LR          *float64 `group:"How to train" placeholder:"X" name:"lr" help:"The peak learning rate (default: 3e-3, or 5e-5 with --model)."`
+	Warmup      *int     `group:"How to train" placeholder:"N" help:"Steps over which the rate rises (default: a tenth of them, up to 1000)."`
+	WeightDecay *float64 `group:"How to train" placeholder:"X" help:"The weight decay of matrices (default: 0.1)."`
+	Clip        *float64 `group:"How to train" placeholder:"X" help:"The largest norm of the gradient; 0 turns clipping off (default: 1)."`
+	Dropout     *bool    `group:"How to train" negatable:"" help:"Use the dropout in the model's config (default: true)."`
+	HeldOut     *float64 `group:"How to train" placeholder:"X" help:"The fraction of the data to evaluate on and not train on (default: 0)."`
+	Seed        *uint64  `group:"How to train" placeholder:"N" help:"Decides the first weights, the order of the data and the dropout (default: 0)."`
+
+	Device        string `group:"Speed and memory" enum:"auto,cpu,cuda" default:"auto" help:"${enum}. Auto takes the GPU if there is one."`
+	Precision     string `group:"Speed and memory" enum:"auto,float32,bfloat16" default:"auto" help:"${enum}: the type to compute in. Auto is bfloat16 on a GPU."`
+	Accumulate    int    `group:"Speed and memory" placeholder:"N" default:"1" help:"Run each step's sequences in this many parts, in less memory."`
+	Checkpointing bool   `group:"Speed and memory" help:"Compute each layer again in the backward, in less memory."`
+	Reuse         bool   `group:"Speed and memory" default:"true" negatable:"" help:"Store gradients over dead activations. --reuse=false shows what that saves."`
+
+	Out       string `group:"What to keep" placeholder:"DIR" help:"Save the model here. Without it nothing is saved."`
+	SaveEvery int    `group:"What to keep" placeholder:"N" default:"500" help:"Save every so many steps, as well as at the end and on Ctrl-C (default: ${default})."`
+	Resume    bool   `group:"What to keep" help:"Go on from the save in --out, if there is one."`
+	EvalEvery int    `group:"What to keep" placeholder:"N" default:"100" help:"Evaluate the held-out data every so many steps, and at the end (default: ${default})."`
+	Log       string `group:"What to keep" placeholder:"FILE" help:"Write one line of JSON for each step."`
+}
+
+func (f *trainCommand) Run(ctx context.Context, to streams) (err error) {
+	if err := f.check(); err != nil {
+		return err
+	}
+	c := console.New(to.out)
+	o := train.Options{
+		Reuse: f.Reuse, Accumulate: f.Accumulate, Checkpointing: f.Checkpointing,
+		Out: f.Out, SaveEvery: f.SaveEvery, EvalEvery: f.EvalEvery, Log: f.Log,
+	}
+	if f.Resume {
+		if o.Resume, err = train.ReadState(f.Out); err != nil {
+			return err
+		}
+		if o.Resume == nil {
+			c.Printf("note:  %s holds no save to resume, so the run starts at step 1", f.Out)
+		}
+	}
+	if o.Device, err = openDevice(f.Device, c); err != nil {
+		return err
+	}
+	o.Recipe, o.Compute = f.recipe(o.Resume), computeType(f.Precision, o.Device)
+	return train.Run(ctx, o, c)
+}
+
+// check refuses the flags whose values would otherwise be taken for their absence.
+func (f *trainCommand) check() error {
+	switch {
+	case given(f.Seq, 1) < 1:
+		return fmt.Errorf("--seq is %d: give a number that is at least 1", *f.Seq)
+	case f.Data != nil && *f.Data == "":
+		return errors.New("--data is empty: give a file or a folder, or leave the flag out")
+	case f.Model != nil && *f.Model == "":
+		return errors.New("--model is empty: give a folder or a name on the hub, or leave the flag out")
+	case f.Resume && f.Out == "":
+		return errors.New("--resume goes on from the save in --out: give that too")
+	}
+	return nil
+}
+
+// recipe lays the flags that were given over the saved recipe, or else over the defaults.
+func (f *trainCommand) recipe(saved *train.State) train.Recipe {
+	r := train.DefaultRecipe(given(f.Model, ""), given(f.Steps, defaultSteps))
+	if saved != nil {
+		r = saved.Recipe
+	}
+	return train.Recipe{
+		Preset: given(f.Preset, r.Preset), Model: given(f.Model, r.Model),
+		Data: given(f.Data, r.Data), Column: given(f.Column, r.Column),
+		Batch: given(f.Batch, r.Batch), Seq: given(f.Seq, r.Seq), Steps: given(f.Steps, r.Steps),
+		HeldOut: given(f.HeldOut, r.HeldOut), Seed: given(f.Seed, r.Seed),
+		LR: given(f.LR, r.LR), Warmup: given(f.Warmup, r.Warmup), WeightDecay: given(f.WeightDecay, r.WeightDecay),
+		Clip: given(f.Clip, r.Clip), Dropout: given(f.Dropout, r.Dropout),
+	}
+}
+
+func given[T any](flag *T, otherwise T) T {
+	if flag != nil {
+		return *flag
+	}
+	return otherwise
+}

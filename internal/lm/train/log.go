@@ -1,0 +1,151 @@
+package train
+
+import (
+	"bufio"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"github.com/slate/slate/tensor"
+)
+
+// record is one line of the log. docs/train.md describes the fields.
+type record struct {
+	Step            int     `json:"step"`
+	Loss            float64 `json:"loss"`
+	MS              float64 `json:"ms"`
+	TokensPerSecond float64 `json:"tokens_per_s"`
+	PeakBytes       int64   `json:"peak_bytes"`
+	ReusedBytes     int64   `json:"reused_bytes"`
+	CopiedBytes     int64   `json:"copied_bytes"`
+	TakeCopiedBytes int64   `json:"take_copied_bytes"`
+	InUseBytes      int64   `json:"in_use_bytes"`
+	ReservedBytes   int64   `json:"reserved_bytes"`
+	LR              float64 `json:"lr"`
+	*evaluation
+}
+
+type evaluation struct {
+	Loss       float64 `json:"val_loss"`
+	Perplexity float64 `json:"val_perplexity"`
+	MS         float64 `json:"val_ms"`
+}
+
+// meter measures each step from the end of the one before, so that no time is left out.
+type meter struct {
+	s     *tensor.Scope
+	since time.Time
+	stats tensor.Stats
+
+	steps int
+	pace  float64 // milliseconds a step, smoothed
+}
+
+func newMeter(s *tensor.Scope) *meter { return &meter{s: s, since: time.Now(), stats: s.Stats()} }
+
+func (m *meter) record(step int, loss, lr float64, tokens int) record {
+	now, stats := time.Now(), m.s.Stats()
+	elapsed := max(now.Sub(m.since), time.Microsecond)
+	r := record{
+		Step: step, Loss: loss, LR: lr,
+		MS: milliseconds(elapsed), TokensPerSecond: float64(tokens) / elapsed.Seconds(),
+		PeakBytes: stats.PeakBytes, InUseBytes: stats.InUseBytes, ReservedBytes: m.s.Device().Memory().PeakReservedBytes,
+		ReusedBytes:     stats.ReusedBytes - m.stats.ReusedBytes,
+		CopiedBytes:     stats.CopiedBytes - m.stats.CopiedBytes,
+		TakeCopiedBytes: stats.TakeCopiedBytes - m.stats.TakeCopiedBytes,
+	}
+	// The first step compiles kernels, so the second replaces it.
+	m.pace += (r.MS - m.pace) / float64(min(max(m.steps, 1), 20))
+	m.since, m.stats, m.steps = now, stats, m.steps+1
+	return r
+}
+
+// aside runs work that is no part of a step.
+func (m *meter) aside(work func() error) error {
+	start := time.Now()
+	err := work()
+	m.since, m.stats = m.since.Add(time.Since(start)), m.s.Stats()
+	return err
+}
+
+func milliseconds(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }
+
+// logFile takes one line for each step. With no file it takes them and does nothing.
+type logFile struct {
+	file    *os.File
+	regular bool
+}
+
+// openLog opens the log at path, if that is not empty, and keeps only the lines of its first few steps.
+func openLog(path string, keep int) (*logFile, error) {
+	if path == "" {
+		return &logFile{}, nil
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o666)
+	if err != nil {
+		return nil, logError(err)
+	}
+	info, err := file.Stat()
+	log := &logFile{file: file, regular: err == nil && info.Mode().IsRegular()}
+	if log.regular {
+		err = log.rewind(keep)
+	}
+	if err != nil {
+		_ = file.Close()
+		return nil, logError(err)
+	}
+	return log, nil
+}
+
+// rewind drops the lines that a killed run wrote after its last save, since their steps will be taken again.
+func (l *logFile) rewind(step int) error {
+	old, err := os.Open(l.file.Name())
+	if err != nil {
+		return err
+	}
+	defer func() { _ = old.Close() }() // it was only read
+	var size int64
+	for lines := bufio.NewReader(old); step > 0; {
+		var r struct{ Step int }
+		line, err := lines.ReadBytes('\n')
+		if err != nil || json.Unmarshal(line, &r) != nil || r.Step > step {
+			break
+		}
+		size += int64(len(line))
+	}
+	if err := l.file.Truncate(size); err != nil {
+		return err
+	}
+	_, err = l.file.Seek(size, io.SeekStart)
+	return err
+}
+
+func (l *logFile) write(r record) error {
+	if l.file == nil {
+		return nil
+	}
+	return logError(json.NewEncoder(l.file).Encode(r))
+}
+
+func (l *logFile) sync() error {
+	if !l.regular {
+		return nil
+	}
+	return logError(l.file.Sync())
+}
+
+func (l *logFile) close() error {
+	if l.file == nil {
+		return nil
+	}
+	return logError(l.file.Close())
+}
+
+func logError(err error) error {
+	if err != nil {
+		return fmt.Errorf("cannot write the log: %w: give --log a file in a folder that can be written", err)
+	}
+	return nil
+}

@@ -1,0 +1,97 @@
+package train
+
+import (
+	"fmt"
+	"math"
+	"reflect"
+
+	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/tensor"
+)
+
+// Recipe is all that decides what a run learns. It is saved with the run, and its JSON names are those of the flags.
+type Recipe struct {
+	Preset string `json:"preset"`
+	Model  string `json:"model"`  // a folder or a name on the hub, in place of Preset
+	Data   string `json:"data"`   // empty for the text in the program
+	Column string `json:"column"` // of a table's rows
+
+	Batch   int     `json:"batch"` // sequences in a step, however it is split
+	Seq     int     `json:"seq"`   // 0 fits the data
+	Steps   int     `json:"steps"`
+	HeldOut float64 `json:"held-out"`
+	Seed    uint64  `json:"seed"`
+
+	LR          float64 `json:"lr"`
+	Warmup      int     `json:"warmup"`
+	WeightDecay float64 `json:"weight-decay"`
+	Clip        float64 `json:"clip"` // 0 is none
+	Dropout     bool    `json:"dropout"`
+}
+
+// DefaultRecipe returns the recipe that trains the smallest preset or, if a model is named, that fine-tunes it.
+func DefaultRecipe(model string, steps int) Recipe {
+	r := Recipe{Preset: "tiny", Batch: 16, Steps: steps, LR: 3e-3, Warmup: min(steps/10, 1000), WeightDecay: 0.1, Clip: 1, Dropout: true}
+	if model != "" {
+		r.Preset, r.Model, r.LR = "", model, 5e-5
+	}
+	return r
+}
+
+// Options are a recipe, and how to carry it out. Apart from rounding, and the masks of dropout under
+// another Accumulate, nothing beyond the recipe changes the result.
+type Options struct {
+	Recipe
+
+	Device        tensor.Device
+	Compute       dtype.DType // of the activations; the weights are float32
+	Reuse         bool
+	Accumulate    int // the parts in which a step's sequences are run
+	Checkpointing bool
+
+	Out       string // empty saves nothing
+	SaveEvery int    // 0 saves only at the end
+	EvalEvery int    // 0 evaluates only at the end
+	Log       string
+	Resume    *State // of the save in Out, to go on from
+}
+
+func (o *Options) check() error {
+	for _, limit := range []struct {
+		flag         string
+		value, least float64
+	}{
+		{"batch", float64(o.Batch), 1}, {"seq", float64(o.Seq), 0}, {"steps", float64(o.Steps), 1}, {"accumulate", float64(o.Accumulate), 1},
+		{"warmup", float64(o.Warmup), 0}, {"save-every", float64(o.SaveEvery), 0}, {"eval-every", float64(o.EvalEvery), 0},
+		{"lr", o.LR, 0}, {"weight-decay", o.WeightDecay, 0}, {"clip", o.Clip, 0}, {"held-out", o.HeldOut, 0},
+	} {
+		if limit.value < limit.least || math.IsNaN(limit.value) || math.IsInf(limit.value, 0) {
+			return fmt.Errorf("--%s is %v: give a finite number that is at least %v", limit.flag, limit.value, limit.least)
+		}
+	}
+	if o.Accumulate > o.Batch {
+		return fmt.Errorf("--accumulate %d cannot split a --batch of %d: give at most that many parts", o.Accumulate, o.Batch)
+	}
+	if o.Resume != nil {
+		return o.Resume.admits(o.Recipe)
+	}
+	return nil
+}
+
+// admits refuses a recipe that would not continue the saved run. The number of steps may change,
+// and so may the path of the data, which is known by its tokens.
+func (st *State) admits(r Recipe) error {
+	if r.Steps < st.Step {
+		return fmt.Errorf("the saved run has done %d steps, more than --steps %d: raise it, or leave out --resume", st.Step, r.Steps)
+	}
+	r.Steps, r.Data = st.Recipe.Steps, st.Recipe.Data
+	saved, given := reflect.ValueOf(st.Recipe), reflect.ValueOf(r)
+	for i := range saved.NumField() {
+		if !saved.Field(i).Equal(given.Field(i)) {
+			flag := saved.Type().Field(i).Tag.Get("json")
+			return fmt.Errorf("the saved run has --%s=%v, not %v: leave that flag out to resume it, or leave out --resume to start again",
+				flag, saved.Field(i), given.Field(i))
+		}
+	}
+	return nil
+}

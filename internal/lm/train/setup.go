@@ -1,0 +1,156 @@
+package train
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/internal/lm"
+	"github.com/slate/slate/internal/lm/console"
+	"github.com/slate/slate/internal/lm/data"
+	"github.com/slate/slate/internal/lm/model"
+	"github.com/slate/slate/internal/lm/savedir"
+	"github.com/slate/slate/nn"
+	"github.com/slate/slate/optim"
+	"github.com/slate/slate/tensor"
+)
+
+// The sequence that fits the data: textSeq for documents, and for examples the longest, up to exampleSeq.
+const (
+	textSeq    = 128
+	exampleSeq = 1024
+)
+
+// Run trains as o says, and shows its progress on c. What can be wrong with the options, the model
+// or the data is found before the first step, and before anything is written.
+func Run(ctx context.Context, o Options, c *console.Console) (err error) {
+	t := &trainer{Options: o, console: c}
+	defer c.Clear()
+	if err := t.check(); err != nil {
+		return err
+	}
+	if err := t.checkOutputs(); err != nil {
+		return err
+	}
+	if t.origin, err = t.findModel(ctx); err != nil {
+		return err
+	}
+	if t.corpus, err = t.prepareData(ctx); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, t.corpus.Close()) }()
+	if err := t.planBatches(); err != nil {
+		return err
+	}
+	err = tensor.Run(t.Device, func(s *tensor.Scope) error { return t.runIn(ctx, s) }, tensor.Reuse(t.Reuse), tensor.ComputeDType(t.Compute))
+	return t.explainMemory(err)
+}
+
+func (t *trainer) checkOutputs() error {
+	logged, logErr := os.Stat(t.Log)
+	if source, err := os.Stat(t.Data); err == nil && logErr == nil && os.SameFile(source, logged) {
+		return fmt.Errorf("--log %s is the data, which it would overwrite: name another file", t.Log)
+	}
+	if t.Out == "" {
+		return nil
+	}
+	return savedir.Check(t.Out)
+}
+
+func (t *trainer) findModel(ctx context.Context) (*model.Origin, error) {
+	switch {
+	case t.Resume != nil:
+		return model.Folder(t.Out)
+	case t.Model == "":
+		return model.Preset(t.Preset)
+	}
+	return model.Find(ctx, t.console.Hub(), t.Model)
+}
+
+const embeddedName = "Slate's own source"
+
+func (t *trainer) prepareData(ctx context.Context) (*data.Corpus, error) {
+	source := data.FS(embeddedName, lm.Source)
+	if t.Data != "" {
+		source = data.Path(t.Data)
+	}
+	return data.Prepare(ctx, source, t.origin.Tokenizer, data.Options{Column: t.Column, Progress: func(done, total int64) {
+		t.console.Progress(done, total, fmt.Sprintf("tokenizing: %s of %s", console.Bytes(done), console.Bytes(total)), false)
+	}})
+}
+
+func (t *trainer) planBatches() (err error) {
+	if t.Resume != nil && t.Resume.Corpus != t.corpus.Fingerprint() {
+		return fmt.Errorf("%s is not the data that the saved run trained on: give that, or start a new run from its weights with --model %s",
+			cmp.Or(t.Data, embeddedName), t.Out)
+	}
+	if t.Seq == 0 {
+		t.Seq = min(cmp.Or(t.corpus.LongestExample(), textSeq), exampleSeq, t.origin.Config.Context)
+	}
+	if most := t.origin.MaxPositions(); t.Seq > most {
+		return fmt.Errorf("--seq %d is more than the model's %d positions: lower it", t.Seq, most)
+	}
+	t.batches, err = t.corpus.Batches(data.Plan{Batch: t.Batch, Seq: t.Seq, Seed: t.Seed, HeldOut: t.HeldOut})
+	return err
+}
+
+func (t *trainer) runIn(ctx context.Context, s *tensor.Scope) (err error) {
+	t.s = s
+	if t.model, err = t.origin.Build(s, t.Seq+sampleTokens, dtype.Float32, t.Seed); err != nil {
+		return err
+	}
+	defer t.model.Release()
+	t.makeOptimizer()
+	defer t.opt.Release()
+	if err := t.restore(); err != nil {
+		return err
+	}
+	if t.Out != "" {
+		if err := savedir.Claim(t.Out); err != nil {
+			return err
+		}
+	}
+	if t.log, err = openLog(t.Log, t.done); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, t.log.close()) }()
+	t.introduce()
+	if err := t.loop(ctx); err != nil {
+		return err
+	}
+	return t.conclude(ctx)
+}
+
+// makeOptimizer sets up AdamW as language models usually have it: with a short memory of the
+// gradient's square, no decay of norms and biases, and a rate that falls to a tenth.
+func (t *trainer) makeOptimizer() {
+	t.params = nn.Params(t.model)
+	var vectors []*tensor.Param
+	for _, p := range t.params {
+		if len(p.Shape()) == 1 {
+			vectors = append(vectors, p)
+		}
+	}
+	t.opt = optim.AdamW(t.params, t.LR, optim.Betas(0.9, 0.95), optim.WeightDecay(t.WeightDecay), optim.WeightDecayOf(vectors, 0))
+	t.schedule = optim.Cosine{Peak: t.LR, Final: t.LR / 10, Warmup: t.Warmup, Steps: t.Steps}
+	for _, p := range t.params {
+		t.opt.State(t.s, p) // made now, so that the first step needs the memory that every other does
+	}
+}
+
+// explainMemory turns running out of memory into advice about the flags.
+func (t *trainer) explainMemory(err error) error {
+	full, ok := errors.AsType[*tensor.MemoryError](err)
+	if !ok {
+		return err
+	}
+	cure := "lower --batch or --seq, raise --accumulate, or add --checkpointing"
+	if t.log == nil {
+		cure = "the weights and the optimizer's state do not fit, so choose a smaller model or another --device"
+	}
+	return fmt.Errorf("out of memory on %s, which was asked for %s with %s in use: %s",
+		t.Device, console.Bytes(full.Requested), console.Bytes(full.InUse), cure)
+}

@@ -1,0 +1,99 @@
+package train
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/slate/slate/internal/lm/console"
+	"github.com/slate/slate/internal/lm/data"
+	"github.com/slate/slate/internal/lm/generate"
+)
+
+// introduce says what the run will do.
+func (t *trainer) introduce() {
+	c, weights := t.console, 0
+	for _, p := range t.params {
+		weights += p.Numel()
+	}
+	c.Printf("model: %s, %s weights, on %s in %s", cmp.Or(t.Model, t.Preset), console.Count(float64(weights)), t.Device, t.Compute)
+	c.Printf("data:  %s, %s tokens", cmp.Or(t.Data, embeddedName), console.Count(float64(t.corpus.Tokens())))
+	for _, notice := range t.batches.Notices() {
+		c.Printf("note:  %s", notice)
+	}
+	epochs := float64(t.Steps) * float64(t.Batch) / float64(t.batches.EpochRows())
+	c.Printf("plan:  %d steps of %d × %d tokens (%.3g epochs), learning rate %g", t.Steps, t.Batch, t.Seq, epochs, t.LR)
+	switch {
+	case t.Out == "":
+		c.Printf("out:   nothing will be saved, since there is no --out")
+	case t.Resume != nil:
+		c.Printf("out:   %s, resuming after step %d", t.Out, t.done)
+	default:
+		c.Printf("out:   %s", t.Out)
+	}
+}
+
+func (t *trainer) show(m *meter, r record) {
+	left := time.Duration(m.pace*float64(t.Steps-r.Step)/1000+0.5) * time.Second
+	text := fmt.Sprintf("step %d/%d  loss %.4f  %s tokens/s  %s left", r.Step, t.Steps, r.Loss, console.Count(r.TokensPerSecond), left)
+	if r.Step == t.Steps {
+		t.console.Printf("%s", text)
+	} else {
+		t.console.Progress(int64(r.Step), int64(t.Steps), text, m.steps == 1 || r.Step%max(t.Steps/10, 1) == 0)
+	}
+	if r.evaluation != nil {
+		t.console.Printf("step %d  held-out loss %.4f  perplexity %.4g", r.Step, r.evaluation.Loss, r.Perplexity)
+	}
+}
+
+// conclude shows what the run learned, and what it cost.
+func (t *trainer) conclude(ctx context.Context) error {
+	stats := t.s.Stats()
+	t.opt.Release()
+	text, err := t.sample(ctx)
+	if err != nil {
+		return err
+	}
+	t.console.Printf("\nsample:\n%s\n", text)
+	t.console.Printf("peak memory %s; reused %s in all; copied %s to preserve values",
+		console.Bytes(stats.PeakBytes), console.Bytes(stats.ReusedBytes), console.Bytes(stats.CopiedBytes))
+	if t.Out != "" {
+		t.console.Printf("saved in %s", t.Out)
+	}
+	return nil
+}
+
+// The sample ends at whichever of these comes first, so that it never outweighs a short run.
+const (
+	sampleTokens = 128
+	sampleTime   = 2 * time.Second
+)
+
+// sample continues the start of a row of the data: a few tokens of a text, or the prompt of an example.
+func (t *trainer) sample(ctx context.Context) (string, error) {
+	row, err := t.batches.Train(t.Steps, 0, 1)
+	if err != nil {
+		return "", err
+	}
+	length := (min(t.Seq, 64) + 3) / 4
+	if t.corpus.Examples() > 0 {
+		length = max(slices.IndexFunc(row.Targets, func(id int64) bool { return id != data.Ignore }), 0) + 1
+	}
+	prompt, tokens := row.Inputs[:length], min(sampleTokens, t.origin.MaxPositions()-length+1)
+	if t.Model == "" {
+		tokens = min(tokens, t.Seq-length+1) // a preset knows no position beyond those that it was trained on
+	}
+	ctx, cancel := context.WithTimeout(ctx, sampleTime)
+	defer cancel()
+	var text strings.Builder
+	_, err = generate.Text(ctx, &text, t.s, t.model, t.origin.Tokenizer, prompt, generate.Options{
+		Tokens: tokens, Stop: generate.StopTokens(t.origin), Sampling: generate.Sampling{Temperature: 0.8, TopK: 40, TopP: 1, Seed: t.Seed},
+	})
+	if err != nil && ctx.Err() == nil {
+		return "", fmt.Errorf("after step %d, %w", t.done, err)
+	}
+	return t.origin.Tokenizer.Decode(prompt) + text.String(), nil
+}
