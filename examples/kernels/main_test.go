@@ -1,0 +1,89 @@
+package main
+
+import (
+	"errors"
+	"math"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/examples/kernels/tutorial"
+	"github.com/slate/slate/internal/tensortest"
+	"github.com/slate/slate/tensor"
+)
+
+func TestTheTutorialRuns(t *testing.T) {
+	tensortest.Devices(t, func(t *testing.T, d tensor.Device) {
+		var out strings.Builder
+		tensortest.Must(t, run(&out, d, true))
+		for want, count := range map[string]int{"finds no fault": 4, `stores to ["logits"]`: 1, "over 256000 bytes": 2, `kernel "`: 7} {
+			if strings.Count(out.String(), want) != count {
+				t.Errorf("want %d of %q in\n%s", count, want, &out)
+			}
+		}
+	})
+}
+
+func TestLessonsHoldInEveryFloatTypeAndOnLongRows(t *testing.T) {
+	tensortest.Scopes(t, func(t *testing.T, s *tensor.Scope) {
+		for d, tolerance := range map[dtype.DType]float64{dtype.Float64: 1e-12, dtype.BFloat16: 2e-2, dtype.Float16: 2e-3} {
+			for _, l := range lessons {
+				if _, _, err := l.compare(data{s, tensor.NewGenerator(3), d, 3, 20_001}, tolerance); err != nil {
+					t.Errorf("%s: %v", d, err)
+				}
+			}
+		}
+	})
+}
+
+func TestALessonThatDiffersFromPlainOpsFails(t *testing.T) {
+	wrong := lessons[2]
+	wrong.function = tutorial.RMSNorm(1e-2)
+	tensortest.Scopes(t, func(t *testing.T, s *tensor.Scope) {
+		if _, _, err := wrong.compare(data{s, tensor.NewGenerator(1), dtype.Float32, 2, 8}, 1e-5); err == nil {
+			t.Error("another eps went unnoticed")
+		}
+	})
+}
+
+func TestCrossEntropyTakesMaskedClassesAndRefusesAStrayTarget(t *testing.T) {
+	tensortest.Scopes(t, func(t *testing.T, s *tensor.Scope) {
+		logits := tensor.Full(s, dtype.Float32, math.Inf(-1), 1, 20_000)
+		logits.Narrow(1, -2, 2).FillInPlace(100)
+		tensortest.Values(t, "loss", tutorial.CrossEntropy.Apply(logits, tensor.FromSlice(s, []int64{19_999})), []float64{math.Ln2}, 1e-5)
+		err := s.Do(func() error {
+			tutorial.CrossEntropy.Apply(logits, tensor.FromSlice(s, []int64{20_000}))
+			return s.Sync()
+		})
+		if !errors.Is(err, tensor.ErrIndex) {
+			t.Errorf("got %v", err)
+		}
+	})
+}
+
+func TestTheManualQuotesCodeThatRuns(t *testing.T) {
+	read := func(paths ...string) (text string) {
+		for _, path := range paths {
+			data, err := os.ReadFile(path)
+			tensortest.Must(t, err)
+			text += string(data)
+		}
+		return text
+	}
+	sources, err := filepath.Glob("tutorial/*.go")
+	tensortest.Must(t, err)
+	squeeze := func(text string) string { return strings.Join(strings.Fields(text), " ") }
+	code := squeeze(read(sources...))
+	blocks := regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(read("../../docs/kernels.md"), -1)
+	if len(blocks) < len(lessons) {
+		t.Errorf("the manual has only %d blocks of Go", len(blocks))
+	}
+	for _, block := range blocks {
+		if !strings.Contains(code, squeeze(block[1])) {
+			t.Errorf("this is not in the tutorial's source:\n%s", block[1])
+		}
+	}
+}
