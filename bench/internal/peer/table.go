@@ -9,7 +9,7 @@ import (
 // Table prints results as they come, as a Markdown table.
 type Table struct{ out io.Writer }
 
-const rowFormat = "| %-52s | %10s | %10s | %11s | %-14s | %-12s |\n"
+const rowFormat = "| %-58s | %10s | %10s | %11s | %-14s | %-12s |\n"
 
 // NewTable prints the heading of a table, in which the peer has the given name.
 func NewTable(out io.Writer, peer string) Table {
