@@ -1,0 +1,72 @@
+// Command cpu compares Slate with PyTorch on the same cores, in turns, and prints the median ratios.
+//
+//	cpu -slate path/to/slate [-rounds N] [-model folder] [part ...]
+//
+// The parts are products, mlp, op, tiny, step, avx2, generate and attention; with none named it runs
+// them all. SLATE_PYTHON names a Python with torch and transformers. Run it on a quiet machine.
+package main
+
+import (
+	_ "embed"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"runtime"
+	"slices"
+
+	"github.com/slate/slate/bench/internal/lm"
+	"github.com/slate/slate/bench/internal/peer"
+)
+
+//go:embed peer.py
+var script string
+
+type bench struct {
+	slate  lm.Slate
+	model  string
+	rounds int
+	python *peer.Python
+	table  peer.Table
+	notes  []string // printed under the table
+}
+
+func main() {
+	b := &bench{}
+	flag.StringVar(&b.slate.Path, "slate", "slate", "the slate command")
+	flag.StringVar(&b.model, "model", "HuggingFaceTB/SmolLM2-135M-Instruct", "the model to generate with")
+	flag.IntVar(&b.rounds, "rounds", 3, "turns of each side at the long pieces of work")
+	flag.Parse()
+	if err := b.run(flag.Args()); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func (b *bench) run(wanted []string) (err error) {
+	if b.python, err = peer.Start(script); err != nil {
+		return err
+	}
+	var versions string
+	if err := b.python.Call(&versions, "describe"); err != nil {
+		return err
+	}
+	fmt.Printf("%s; Slate on %d threads\n\n", versions, runtime.GOMAXPROCS(0))
+	b.table = peer.NewTable(os.Stdout, "PyTorch")
+	for _, part := range []struct {
+		name string
+		run  func() error
+	}{
+		{"products", b.products}, {"mlp", b.mlp}, {"op", b.trackedProduct}, {"tiny", b.tiny},
+		{"step", b.step}, {"avx2", b.stepOnAVX2}, {"generate", b.generate}, {"attention", b.attentionMemory},
+	} {
+		if len(wanted) == 0 || slices.Contains(wanted, part.name) {
+			if err := part.run(); err != nil {
+				return err
+			}
+		}
+	}
+	for _, note := range b.notes {
+		fmt.Printf("\n%s\n", note)
+	}
+	return b.python.Close()
+}

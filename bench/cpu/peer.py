@@ -1,0 +1,44 @@
+"""Products, a small MLP and one tiny op, in PyTorch on the CPU."""
+
+from collections.abc import Callable
+
+import torch
+from torch import nn
+
+Work = Callable[[], object]
+
+
+def describe() -> str:
+    mkl = "with" if torch.backends.mkl.is_available() else "WITHOUT"
+    level = torch.backends.cpu.get_cpu_capability()
+    return f"PyTorch {torch.__version__} {mkl} MKL, {level}, {torch.get_num_threads()} threads"
+
+
+def product(m: int, k: int, n: int, form: str, dtype: str) -> Work:
+    """The form has T for each operand that is a transposed view, and N for one that is not."""
+    kind = getattr(torch, dtype)
+    a = torch.randn(k, m, dtype=kind).T if form[0] == "T" else torch.randn(m, k, dtype=kind)
+    b = torch.randn(n, k, dtype=kind).T if form[1] == "T" else torch.randn(k, n, dtype=kind)
+    out = torch.empty(m, n, dtype=kind)  # so that page faults are not timed
+    return lambda: torch.mm(a, b, out=out)
+
+
+def mlp(batch: int, widths: list[int]) -> Work:
+    layers: list[nn.Module] = []
+    for inputs, outputs in zip(widths, widths[1:], strict=False):
+        layers += [nn.Linear(inputs, outputs), nn.ReLU()]
+    model = nn.Sequential(*layers[:-1])
+    optimizer = torch.optim.SGD(model.parameters(), lr=1e-3)
+    x, target = torch.randn(batch, widths[0]), torch.randint(widths[-1], (batch,))
+
+    def step() -> None:
+        torch.autograd.backward(nn.functional.cross_entropy(model(x), target))
+        optimizer.step()
+        optimizer.zero_grad()
+
+    return step
+
+
+def tracked_product(n: int) -> Work:
+    a, b = torch.randn(n, requires_grad=True), torch.randn(n, requires_grad=True)
+    return lambda: torch.autograd.backward((a * b).sum())
