@@ -113,15 +113,10 @@ func (b *backprop) target(i int) *output {
 // sumSoFar returns the gradient that has already reached input i if the op may add to it in place, and else nil.
 func (b *backprop) sumSoFar(i int) *Tensor {
 	o, l := b.target(i), b.shapeOf(i)
-	if b.createGraph || !o.ownsBuffer() || l.OverlapsItself() {
+	if b.createGraph || !o.ownsBuffer() || l.OverlapsItself() || o.grad.dtype != o.sumType(l) {
 		return nil
 	}
-	if d := o.grad.dtype; d != wide(o.dtype) && (d != o.dtype || o.terms >= halfTerms) {
-		return nil
-	}
-	if l.Len() == o.length {
-		o.terms++
-	}
+	o.terms += o.weigh(l)
 	return o.grad.raw(l, writable)
 }
 

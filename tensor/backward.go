@@ -277,7 +277,7 @@ func (p *pass) answer(i int) {
 	defer p.unwind(p.push())
 	t := p.inputs[i]
 	o := &t.edge().Node.Op.outputs[t.edge().Output]
-	g := p.gradientAt(o, t.l)
+	g := p.gradientAt(o, t.l, o.dtype)
 	if g == nil {
 		g = p.emptyLike(t, o.dtype).fill(0).fresh()
 	} else {

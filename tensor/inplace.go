@@ -62,8 +62,10 @@ func (d draft) attachWhole(dest *Tensor) {
 }
 
 // spliceBackward sends the gradient of a region to what was written there, and the rest to what was there before.
+// A recurrence adds to one buffer across many splices, so that is wide.
 func spliceBackward(b *backprop, region *layout.Layout) {
-	whole := b.ownGrad()
+	o := &b.n.Op.outputs[0]
+	whole := b.drainBufferAs(o, wide(o.dtype))
 	part := whole.alias(region)
 	if b.needs(1) {
 		b.give(1, part.Clone())

@@ -13,11 +13,26 @@ import (
 type slot struct {
 	grad  *Tensor        // nil while the gradient is zero
 	at    *layout.Layout // the view of the storage that grad is the gradient of; it covers the storage
-	terms int            // how many whole gradients have been summed
+	terms int            // the weight of the gradients that have been summed
 }
 
-// halfTerms is how many gradients are summed in a half type before the sum moves to float32.
-const halfTerms = 3
+// A sum in a half type stalls, so it moves to float32 after three whole gradients or twelve parts.
+const wholeTerm, partTerm, halfTerms = 4, 1, 12
+
+func (o *output) weigh(at *layout.Layout) int {
+	if at.Len() == o.length {
+		return wholeTerm
+	}
+	return partTerm
+}
+
+// sumType returns the type in which to add a gradient of the view at. A sum that is wide stays so.
+func (o *output) sumType(at *layout.Layout) dtype.DType {
+	if o.terms+o.weigh(at) > halfTerms || o.grad != nil && o.grad.dtype == wide(o.dtype) {
+		return wide(o.dtype)
+	}
+	return o.dtype
+}
 
 // mirrors reports whether g's storage is laid out like the one whose view at it is the gradient of.
 func mirrors(g *Tensor, at *layout.Layout, length int) bool {
@@ -67,13 +82,8 @@ func (p *pass) accumulate(o *output, g *Tensor, at *layout.Layout) {
 		at = new(at.Unexpand())
 		g = p.sumTo(g, at)
 	}
-	sumType, covers := o.dtype, at.Len() == o.length
-	if covers {
-		o.terms++
-	}
-	if o.terms > halfTerms {
-		sumType = wide(sumType)
-	}
+	sumType, covers := o.sumType(at), at.Len() == o.length
+	o.terms += o.weigh(at)
 	switch {
 	case o.grad == nil && covers:
 		p.hold(o, g, at)
@@ -88,13 +98,13 @@ func (p *pass) accumulate(o *output, g *Tensor, at *layout.Layout) {
 	}
 }
 
-// gradientAt returns a new handle to the slot's gradient of the view l, or nil if that is zero.
-func (p *pass) gradientAt(o *output, l *layout.Layout) *Tensor {
+// gradientAt returns a new handle to the slot's gradient of the view l, as type d, or nil if that is zero.
+func (p *pass) gradientAt(o *output, l *layout.Layout, d dtype.DType) *Tensor {
 	if o.grad == nil {
 		return nil
 	}
-	if o.grad.dtype != o.dtype {
-		p.buffer(o, o.dtype)
+	if o.grad.dtype != d {
+		p.buffer(o, d)
 	}
 	if l == o.at || l.Same(o.at) {
 		return o.grad.alias(o.grad.l)
@@ -105,24 +115,26 @@ func (p *pass) gradientAt(o *output, l *layout.Layout) *Tensor {
 		}
 	}
 	if !mirrors(o.grad, o.at, o.length) {
-		p.buffer(o, o.dtype)
+		p.buffer(o, d)
 	}
 	return o.grad.alias(l)
 }
 
 // drain empties the slot, and returns its gradient as the op's backward expects it, or nil.
 func (p *pass) drain(o *output) *Tensor {
-	g := p.gradientAt(o, o.l)
+	g := p.gradientAt(o, o.l, o.dtype)
 	o.clear()
 	return g
 }
 
 // drainBuffer empties the slot, and returns its gradient in a buffer that nothing else can see.
-func (p *pass) drainBuffer(o *output) *Tensor {
-	if g := p.gradientAt(o, o.l); g != nil {
+func (p *pass) drainBuffer(o *output) *Tensor { return p.drainBufferAs(o, o.dtype) }
+
+func (p *pass) drainBufferAs(o *output, d dtype.DType) *Tensor {
+	if g := p.gradientAt(o, o.l, d); g != nil {
 		p.hold(o, g, o.l)
 	}
-	g := p.buffer(o, o.dtype).alias(o.l)
+	g := p.buffer(o, d).alias(o.l)
 	o.clear()
 	return g
 }
