@@ -265,6 +265,7 @@ func (p *program) root() (root, seed *variable, opts []tensor.BackwardOption) {
 	if l := pick(p, p.leaves); p.chance(2) && l.broadcastsTo(root.shape) {
 		if g := p.gradOf(l); g != nil {
 			p.t.Log("seeds with a gradient")
+			p.wrote = true // if a graph saves it, a later backward writes to it
 			seed = &variable{T: g, window: newWindow(each(l.grad, constant), l.shape)}
 		}
 	}
@@ -290,6 +291,8 @@ func (p *program) backward() {
 	p.t.Log("Backward, retaining:", retain)
 	if p.excused(root.Backward(opts...)) {
 		p.leaves[1].param.ZeroGrad()
+		p.leaves[0].ZeroGrad()
+		clear(p.leaves[0].grad)
 		clear(p.leaves[1].grad)
 		return
 	}

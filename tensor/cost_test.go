@@ -1,0 +1,83 @@
+package tensor_test
+
+import (
+	"runtime/debug"
+	"testing"
+
+	"github.com/slate/slate/dtype"
+	tt "github.com/slate/slate/internal/tensortest"
+	"github.com/slate/slate/tensor"
+)
+
+func TestARecurrenceCopiesNothing(t *testing.T) {
+	const steps = 200
+	for name, c := range map[string]struct {
+		shape []int
+		state func(h *tensor.Tensor, step int) *tensor.Tensor
+	}{
+		"rows":    {[]int{steps, 2}, func(h *tensor.Tensor, i int) *tensor.Tensor { return h.Select(0, i) }},
+		"columns": {[]int{2, steps}, func(h *tensor.Tensor, i int) *tensor.Tensor { return h.Select(1, i) }},
+		"flat":    {[]int{2 * steps}, func(h *tensor.Tensor, i int) *tensor.Tensor { return h.View(2, steps).Select(1, i) }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			tt.Scopes(t, func(t *testing.T, s *tensor.Scope) {
+				w, h := tt.Leaf(s, 1, 1), tensor.Ones(s, dtype.Float64, c.shape...)
+				for i := 1; i < steps; i++ {
+					c.state(h, i).CopyFrom(c.state(h, i-1).Mul(w))
+				}
+				s.ResetPeak()
+				before := s.Stats().InUseBytes
+				tt.Must(t, h.Sum().Backward())
+				stats := s.Stats()
+				tt.Near(t, "the gradient", w.Grad(), steps*(steps-1)/2, steps*(steps-1)/2)
+				tt.Equal(t, "the bytes copied", stats.CopiedBytes+stats.StagedBytes+stats.TakeCopiedBytes, 0)
+				tt.Equal(t, "whether one buffer served the whole backward", stats.PeakBytes-before < 2*8*int64(h.Numel()), true)
+			})
+		})
+	}
+}
+
+func TestAChainOfAMillionOpsRunsBackwardAndIsReleased(t *testing.T) {
+	ops := 1_000_000
+	if raceDetector() {
+		ops /= 20
+	}
+	defer debug.SetMaxStack(debug.SetMaxStack(1 << 20)) // so that any recursion along the chain is fatal
+	tt.Scopes(t, func(t *testing.T, s *tensor.Scope) {
+		x := tt.Leaf(s, 0)
+		y := x.Clone()
+		for range ops {
+			y.AddScalarInPlace(1)
+		}
+		tt.Must(t, y.Backward(tensor.RetainGraph()))
+		tt.Near(t, "the result", y, float64(ops))
+		y.Release()
+		tt.Near(t, "the gradient", x.Grad(), 1)
+		tt.Equal(t, "the bytes in use", s.Stats().InUseBytes, 16)
+	})
+}
+
+func raceDetector() bool {
+	info, _ := debug.ReadBuildInfo()
+	for _, setting := range info.Settings {
+		if setting.Key == "-race" {
+			return true
+		}
+	}
+	return false
+}
+
+func TestAThousandUsesAndAWriteMakeOneCopy(t *testing.T) {
+	tt.Scopes(t, func(t *testing.T, s *tensor.Scope) {
+		p, x := tt.Param(t, tt.Vector(s, 1, 2, 3, 4).View(2, 2)), tt.Leaf(s, 1, 1)
+		total := tensor.Zeros(s, dtype.Float64, 2, 2)
+		for range 500 {
+			total.AddInPlace(s.Use(p).Mul(x)).AddInPlace(s.Use(p).T().Mul(x))
+		}
+		s.Update(p, func(w *tensor.Tensor) { w.ZeroInPlace().AddScalarInPlace(1) })
+		tt.Must(t, total.Sum().Backward())
+		tt.Near(t, "the gradient", x.Grad(), 3500, 6500)
+		tt.Equal(t, "the count of copies", s.Stats().Copies, 1)
+		tt.Equal(t, "the bytes copied", s.Stats().CopiedBytes, 32)
+	})
+}

@@ -1,0 +1,72 @@
+package tensor
+
+import (
+	"errors"
+
+	"github.com/slate/slate/internal/device"
+)
+
+// Scarce returns d with a way to make its n-th allocation from now fail, once. Zero is none.
+// That reports whether the allocation chosen before was reached.
+func Scarce(d Device) (scarce Device, failAt func(n int) (reached bool)) {
+	impl := &scarceDevice{Device: d.impl}
+	return Device{impl: impl}, func(n int) (reached bool) {
+		reached, impl.left = impl.left <= 0, n
+		return reached
+	}
+}
+
+type scarceDevice struct {
+	device.Device
+	left int
+}
+
+func (d *scarceDevice) Alloc(bytes int) (device.Ptr, error) {
+	if d.left--; d.left == 0 {
+		return 0, &device.MemoryError{Requested: int64(bytes)}
+	}
+	return d.Device.Alloc(bytes)
+}
+
+// LateCPU returns a CPU that passes for a GPU: it reports a fault only at the next sync.
+func LateCPU() Device { return Device{impl: lateDevice{CPU().impl}} }
+
+type lateDevice struct{ device.Device }
+
+func (lateDevice) OnHost() bool { return false }
+
+func (d lateDevice) Open(scratch device.Allocator) (device.Queue, error) {
+	q, err := d.Device.Open(scratch)
+	return &lateQueue{Queue: q}, err
+}
+
+type lateQueue struct {
+	device.Queue
+	fault error
+}
+
+func (q *lateQueue) Launch(l *device.Launch) error {
+	if l.Guarded && q.fault != nil {
+		return nil
+	}
+	err := q.Queue.Launch(l)
+	if _, faulted := errors.AsType[*device.Fault](err); !faulted {
+		return err
+	}
+	if q.fault == nil {
+		q.fault = err
+	}
+	return nil
+}
+
+func (q *lateQueue) Download(dst []byte, src device.Ptr) error {
+	if err := q.Queue.Download(dst, src); err != nil {
+		return err
+	}
+	return q.Sync()
+}
+
+func (q *lateQueue) Sync() (fault error) {
+	fault, q.fault = q.fault, nil
+	return fault
+}
