@@ -11,10 +11,15 @@ import (
 
 // openDevice returns the device that --device names. For "auto" that is the GPU if it can be used.
 func openDevice(name string, c *console.Console) (tensor.Device, error) {
+	return chooseDevice(name, func() (tensor.Device, error) { return tensor.CUDA(0) }, c)
+}
+
+// chooseDevice is openDevice with a choice of GPU.
+func chooseDevice(name string, openGPU func() (tensor.Device, error), c *console.Console) (tensor.Device, error) {
 	if name == "cpu" {
 		return tensor.CPU(), nil
 	}
-	gpu, err := tensor.CUDA(0)
+	gpu, err := openGPU()
 	switch {
 	case err == nil:
 		return gpu, nil

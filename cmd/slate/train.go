@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/slate/slate/dist"
 	"github.com/slate/slate/internal/lm/console"
 	"github.com/slate/slate/internal/lm/train"
 )
@@ -42,24 +43,27 @@ type trainCommand struct {
 	Log       string `group:"What to keep" placeholder:"FILE" help:"Write one line of JSON for each step."`
 }
 
-func (f *trainCommand) Run(ctx context.Context, to streams) (err error) {
+func (f *trainCommand) Run(ctx context.Context, to streams) error {
+	return asRank(to, func(g *dist.Group, c *console.Console) error { return f.runIn(ctx, g, c) })
+}
+
+func (f *trainCommand) runIn(ctx context.Context, g *dist.Group, c *console.Console) (err error) {
 	if err := f.check(); err != nil {
 		return err
 	}
-	c := console.New(to.out)
 	o := train.Options{
-		Reuse: f.Reuse, Accumulate: f.Accumulate, Checkpointing: f.Checkpointing,
+		Group: g, Reuse: f.Reuse, Accumulate: f.Accumulate, Checkpointing: f.Checkpointing,
 		Out: f.Out, SaveEvery: f.SaveEvery, EvalEvery: f.EvalEvery, Log: f.Log,
 	}
 	if f.Resume {
-		if o.Resume, err = train.ReadState(f.Out); err != nil {
+		if o.Resume, err = train.ReadSharedState(g, f.Out); err != nil {
 			return err
 		}
 		if o.Resume == nil {
 			c.Printf("note:  %s holds no save to resume, so the run starts at step 1", f.Out)
 		}
 	}
-	if o.Device, err = openDevice(f.Device, c); err != nil {
+	if o.Device, err = chooseDevice(f.Device, g.CUDA, c); err != nil {
 		return err
 	}
 	o.Recipe, o.Compute = f.recipe(o.Resume), computeType(f.Precision, o.Device)

@@ -24,6 +24,7 @@ type record struct {
 	InUseBytes      int64   `json:"in_use_bytes"`
 	ReservedBytes   int64   `json:"reserved_bytes"`
 	LR              float64 `json:"lr"`
+	Ranks           int     `json:"ranks"`
 	*evaluation
 }
 

@@ -5,6 +5,7 @@ import (
 	"math"
 	"reflect"
 
+	"github.com/slate/slate/dist"
 	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/tensor"
 )
@@ -39,10 +40,11 @@ func DefaultRecipe(model string, steps int) Recipe {
 }
 
 // Options are a recipe, and how to carry it out. Apart from rounding, and the masks of dropout under
-// another Accumulate, nothing beyond the recipe changes the result.
+// another Accumulate or Group, nothing beyond the recipe changes the result.
 type Options struct {
 	Recipe
 
+	Group         *dist.Group // the ranks that share the run; if nil, Run joins any job itself
 	Device        tensor.Device
 	Compute       dtype.DType // of the activations; the weights are float32
 	Reuse         bool

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/slate/slate/dist"
 	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/lm"
 	"github.com/slate/slate/internal/lm/console"
@@ -27,6 +28,12 @@ const (
 // Run trains as o says, and shows its progress on c. What can be wrong with the options, the model
 // or the data is found before the first step, and before anything is written.
 func Run(ctx context.Context, o Options, c *console.Console) (err error) {
+	if o.Group == nil {
+		return dist.Run(func(g *dist.Group) error {
+			o.Group = g
+			return Run(ctx, o, c)
+		})
+	}
 	t := &trainer{Options: o, console: c}
 	defer c.Clear()
 	if err := t.check(); err != nil {
@@ -45,11 +52,18 @@ func Run(ctx context.Context, o Options, c *console.Console) (err error) {
 	if err := t.planBatches(); err != nil {
 		return err
 	}
+	if err := t.agree(); err != nil {
+		return err
+	}
 	err = tensor.Run(t.Device, func(s *tensor.Scope) error { return t.runIn(ctx, s) }, tensor.Reuse(t.Reuse), tensor.ComputeDType(t.Compute))
 	return t.explainMemory(err)
 }
 
 func (t *trainer) checkOutputs() error {
+	if !t.leads() {
+		t.Log = ""
+		return nil
+	}
 	logged, logErr := os.Stat(t.Log)
 	if source, err := os.Stat(t.Data); err == nil && logErr == nil && os.SameFile(source, logged) {
 		return fmt.Errorf("--log %s is the data, which it would overwrite: name another file", t.Log)
@@ -108,7 +122,10 @@ func (t *trainer) runIn(ctx context.Context, s *tensor.Scope) (err error) {
 	if err := t.restore(); err != nil {
 		return err
 	}
-	if t.Out != "" {
+	if t.parallel, err = dist.NewDataParallel(s, t.Group, t.params, dist.Sum); err != nil {
+		return err
+	}
+	if t.Out != "" && t.leads() {
 		if err := savedir.Claim(t.Out); err != nil {
 			return err
 		}
@@ -119,6 +136,9 @@ func (t *trainer) runIn(ctx context.Context, s *tensor.Scope) (err error) {
 	defer func() { err = errors.Join(err, t.log.close()) }()
 	t.introduce()
 	if err := t.loop(ctx); err != nil {
+		return err
+	}
+	if err := t.compareWeights(); err != nil || !t.leads() {
 		return err
 	}
 	return t.conclude(ctx)

@@ -26,6 +26,7 @@ func (t *trainer) introduce() {
 	}
 	epochs := float64(t.Steps) * float64(t.Batch) / float64(t.batches.EpochRows())
 	c.Printf("plan:  %d steps of %d × %d tokens (%.3g epochs), learning rate %g", t.Steps, t.Batch, t.Seq, epochs, t.LR)
+	t.introduceRanks()
 	switch {
 	case t.Out == "":
 		c.Printf("out:   nothing will be saved, since there is no --out")

@@ -37,6 +37,10 @@ func ReadState(dir string) (*State, error) {
 	if err := savedir.Check(dir); err != nil {
 		return nil, err
 	}
+	return readState(dir)
+}
+
+func readState(dir string) (*State, error) {
 	files, err := savedir.Files(dir)
 	if err != nil || !slices.Contains(files, stateFile) {
 		return nil, err
@@ -92,9 +96,12 @@ func (t *trainer) save() error {
 	if err := t.log.sync(); err != nil {
 		return err
 	}
-	if err := savedir.Save(t.Out, t.writeFiles); err != nil {
-		return fmt.Errorf("step %d was not saved: %w", t.done, err)
+	if t.leads() {
+		if err := savedir.Save(t.Out, t.writeFiles); err != nil {
+			return fmt.Errorf("step %d was not saved: %w", t.done, err)
+		}
 	}
+	t.Group.Barrier() // a rank that stopped now would end the job in the middle of the save
 	t.saved = t.done
 	return nil
 }

@@ -12,6 +12,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/slate/slate/dist"
 	"github.com/slate/slate/internal/lm/console"
 	"github.com/slate/slate/internal/lm/data"
 	"github.com/slate/slate/internal/lm/model"
@@ -35,6 +36,9 @@ type trainer struct {
 	opt      *optim.Optimizer
 	schedule optim.Cosine
 
+	parallel   *dist.DataParallel
+	stopAgreed bool // some rank was told to stop, and all know it
+
 	done, saved int // steps that were taken, and that the last save holds
 }
 
@@ -44,8 +48,8 @@ var ErrInterrupted = errors.New("interrupted")
 // loop takes the steps that remain. When ctx ends it finishes the step in hand, and saves.
 func (t *trainer) loop(ctx context.Context) error {
 	meter := newMeter(t.s)
-	for t.done < t.Steps && ctx.Err() == nil {
-		loss, tokens, err := t.step()
+	for t.done < t.Steps && !t.stopping(ctx) {
+		loss, tokens, err := t.step(ctx)
 		if err != nil {
 			return fmt.Errorf("step %d: %w", t.done+1, err)
 		}
@@ -69,14 +73,9 @@ func (t *trainer) loop(ctx context.Context) error {
 }
 
 // step trains on one batch. Reading the loss, at its very end, is all that waits for the device.
-func (t *trainer) step() (loss float64, tokens int, err error) {
+func (t *trainer) step(ctx context.Context) (loss float64, tokens int, err error) {
 	s := t.s
 	t.opt.SetLR(t.schedule.At(t.done))
-	var backward []tensor.BackwardOption
-	if t.Clip == 0 && t.Accumulate == 1 {
-		// Nothing needs all the gradients at once, so each is applied and freed as soon as it is complete.
-		backward = append(backward, tensor.OnGrad(t.opt.Hook(s)))
-	}
 	err = s.Do(func() error {
 		defer t.opt.ZeroGrad()
 		total := tensor.Scalar(s, 0.0)
@@ -86,11 +85,14 @@ func (t *trainer) step() (loss float64, tokens int, err error) {
 				return err
 			}
 			part := t.loss(batch, batch.StepCount, model.Pass{Dropout: t.masks(first), Checkpoint: t.Checkpointing})
-			if err := part.Backward(backward...); err != nil {
+			if err := t.backward(part, first+rows); err != nil {
 				return err
 			}
 			total.AddInPlace(part.Detach())
 			tokens += batch.Rows * usedLength(batch)
+		}
+		if err := t.reduceIfIdle(); err != nil {
+			return err
 		}
 		if t.Clip > 0 {
 			optim.ClipGradNorm(s, t.params, t.Clip)
@@ -98,20 +100,10 @@ func (t *trainer) step() (loss float64, tokens int, err error) {
 		if err := t.opt.Step(s); err != nil {
 			return err
 		}
-		loss = tensor.Item[float64](total)
+		loss, tokens = t.sumOverRanks(ctx, total, tokens)
 		return nil
 	})
 	return loss, tokens, err
-}
-
-// parts yields the first row and the number of rows of each part of a step.
-func (t *trainer) parts(yield func(first, rows int) bool) {
-	for part := range t.Accumulate {
-		first, end := part*t.Batch/t.Accumulate, (part+1)*t.Batch/t.Accumulate
-		if !yield(first, end-first) {
-			return
-		}
-	}
 }
 
 // loss returns the sum of the losses of a batch's targets, divided by count.
@@ -152,14 +144,14 @@ func (t *trainer) masks(first int) *tensor.Generator {
 	return tensor.NewGenerator(rand.NewPCG(t.Seed, uint64(t.done*t.Batch+first)).Uint64())
 }
 
-// meanLoss returns the loss over some steps' batches, with no dropout and no gradient.
+// meanLoss returns the loss over some steps' batches, with no dropout and no gradient. It leaves out those after ctx ends.
 func (t *trainer) meanLoss(ctx context.Context, steps int, deal func(step, first, rows int) (data.Batch, error)) (mean float64, err error) {
 	err = t.s.Do(func() error {
 		total, count := tensor.Scalar(t.s, 0.0), 0
-		for step := range steps {
+		for step := 0; step < steps && ctx.Err() == nil; step++ {
 			for first, rows := range t.parts {
 				batch, err := deal(step, first, rows)
-				if err = errors.Join(err, ctx.Err()); err != nil {
+				if err != nil {
 					return err
 				}
 				if count += batch.Count; batch.Count > 0 {
@@ -167,7 +159,8 @@ func (t *trainer) meanLoss(ctx context.Context, steps int, deal func(step, first
 				}
 			}
 		}
-		mean = tensor.Item[float64](total) / float64(max(count, 1))
+		sum, count := t.sumOverRanks(ctx, total, count)
+		mean = sum / float64(max(count, 1))
 		return nil
 	})
 	return mean, err
@@ -176,11 +169,11 @@ func (t *trainer) meanLoss(ctx context.Context, steps int, deal func(step, first
 // report adds the held-out loss to a step's record when that is due, and logs and shows the record.
 func (t *trainer) report(ctx context.Context, meter *meter, r record) error {
 	if t.batches.EvalSteps() > 0 && t.due(t.EvalEvery) {
-		err := meter.aside(func() error { return t.evaluate(ctx, &r) })
-		if err != nil && ctx.Err() == nil {
+		if err := meter.aside(func() error { return t.evaluate(ctx, &r) }); err != nil {
 			return err
 		}
 	}
+	r.Ranks = t.Group.Size()
 	t.show(meter, r)
 	return t.log.write(r)
 }
@@ -188,7 +181,7 @@ func (t *trainer) report(ctx context.Context, meter *meter, r record) error {
 func (t *trainer) evaluate(ctx context.Context, r *record) error {
 	start := time.Now()
 	loss, err := t.meanLoss(ctx, t.batches.EvalSteps(), t.batches.Eval)
-	if err != nil {
+	if err != nil || t.stopping(ctx) {
 		return err
 	}
 	if !isFinite(loss) {

@@ -1,0 +1,154 @@
+package train
+
+import (
+	"context"
+	"fmt"
+	"hash/crc32"
+	"reflect"
+	"runtime"
+
+	"github.com/slate/slate/dist"
+	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/tensor"
+)
+
+// Several ranks split the rows of the very batches that one process would see. Every rank takes
+// the same decisions, from sums that they share, and only rank 0 writes anything.
+
+// leads reports whether this is the rank that logs and saves.
+func (t *trainer) leads() bool { return t.Group.Rank() == 0 }
+
+// ReadSharedState is [ReadState] for all the ranks of a group. Rank 0 goes first, and it alone may change the folder.
+func ReadSharedState(g *dist.Group, dir string) (*State, error) {
+	if g.Rank() > 0 {
+		g.Barrier()
+		return readState(dir)
+	}
+	state, err := ReadState(dir)
+	g.Barrier()
+	return state, err
+}
+
+// agree refuses ranks that would not be doing one and the same run. Paths may differ between
+// machines, so the model and the data are known by their contents.
+func (t *trainer) agree() error {
+	config, err := t.origin.Config.JSON(dtype.Float32)
+	if err != nil {
+		return err
+	}
+	facts := map[string]string{
+		"the data's fingerprint":           t.corpus.Fingerprint(),
+		"the checksum of the model config": fmt.Sprintf("%08x", crc32.ChecksumIEEE(config)),
+		"whether they use the CPU":         fmt.Sprint(t.Device.IsCPU()),
+		"whether there is an --out":        fmt.Sprint(t.Out != ""),
+		"--precision":                      t.Compute.String(),
+		"--save-every":                     fmt.Sprint(t.SaveEvery),
+		"--eval-every":                     fmt.Sprint(t.EvalEvery),
+	}
+	if t.Resume != nil {
+		facts["--resume (each must see the save in --out)"] = fmt.Sprint("step ", t.Resume.Step)
+	}
+	recipe := t.Recipe
+	recipe.Data, recipe.Model = "", ""
+	for field, value := range reflect.ValueOf(recipe).Fields() {
+		facts["--"+field.Tag.Get("json")] = fmt.Sprint(value)
+	}
+	return t.Group.Agree(facts)
+}
+
+// parts yields the first row and the number of rows of each part of this rank's share of a step.
+// Shares differ by at most one row, and a rank may have none.
+func (t *trainer) parts(yield func(first, rows int) bool) {
+	start, end := t.share()
+	parts := min(t.Accumulate, end-start)
+	for part := range parts {
+		first, next := part*(end-start)/parts, (part+1)*(end-start)/parts
+		if !yield(start+first, next-first) {
+			return
+		}
+	}
+}
+
+func (t *trainer) share() (start, end int) {
+	rank, ranks := t.Group.Rank(), t.Group.Size()
+	return rank * t.Batch / ranks, (rank + 1) * t.Batch / ranks
+}
+
+// backward runs the backward of the part that ends before row next. The last part's also sums the gradients over the ranks.
+func (t *trainer) backward(loss *tensor.Tensor, next int) error {
+	if t.Clip == 0 && t.Accumulate == 1 && t.Group.Size() == 1 {
+		// Nothing needs all the gradients at once, so each is applied and freed as soon as it is complete.
+		return loss.Backward(tensor.OnGrad(t.opt.Hook(t.s)))
+	}
+	if _, end := t.share(); next == end {
+		return t.parallel.Backward(loss)
+	}
+	return loss.Backward()
+}
+
+// reduceIfIdle stands in for the backward on a rank that has no rows.
+func (t *trainer) reduceIfIdle() error {
+	if start, end := t.share(); start == end {
+		return t.parallel.Reduce(t.s)
+	}
+	return nil
+}
+
+// sumOverRanks reads a loss and a count, each summed over the ranks. On the way it learns whether any was told to stop.
+func (t *trainer) sumOverRanks(ctx context.Context, loss *tensor.Tensor, count int) (float64, int) {
+	if t.Group.Size() == 1 {
+		return tensor.Item[float64](loss), count
+	}
+	mine := []float64{0, float64(count), 0}
+	if ctx.Err() != nil {
+		mine[2] = 1
+	}
+	sums := tensor.FromSlice(t.s, mine)
+	defer sums.Release()
+	sums.Select(0, 0).CopyFrom(loss)
+	t.Group.AllReduce(sums, dist.Sum)
+	all := tensor.ToSlice[float64](sums)
+	t.stopAgreed = t.stopAgreed || all[2] > 0
+	return all[0], int(all[1])
+}
+
+// stopping reports whether the run was told to stop. A signal reaches ranks at different moments, so they go by the last sum.
+func (t *trainer) stopping(ctx context.Context) bool {
+	return t.stopAgreed || t.Group.Size() == 1 && ctx.Err() != nil
+}
+
+func (t *trainer) introduceRanks() {
+	ranks := t.Group.Size()
+	if ranks == 1 {
+		return
+	}
+	rows := fmt.Sprint(t.Batch / ranks)
+	if t.Batch%ranks > 0 {
+		rows += fmt.Sprint(" or ", t.Batch/ranks+1)
+	}
+	t.console.Printf("ranks: %d, each with %s of the %d sequences", ranks, rows, t.Batch)
+	if t.Device.IsCPU() && runtime.GOMAXPROCS(0) == 1 {
+		t.console.Printf("note:  rank 0 has one core; if more are free, give mpirun --bind-to none")
+	}
+}
+
+// compareWeights says whether the ranks' copies of the model are still the same.
+func (t *trainer) compareWeights() error {
+	if t.Group.Size() == 1 {
+		return nil
+	}
+	sum := crc32.New(crc32.MakeTable(crc32.Castagnoli))
+	for _, p := range t.params {
+		value := p.Value(t.s)
+		_, err := value.WriteTo(sum)
+		if value.Release(); err != nil {
+			return err
+		}
+	}
+	if t.Group.Agree(map[string]string{"the weights": fmt.Sprint(sum.Sum32())}) != nil {
+		t.console.Printf("note:  the ranks ended with weights that are not identical, as happens when their processors round differently")
+		return nil
+	}
+	t.console.Printf("all %d ranks ended with identical weights", t.Group.Size())
+	return nil
+}
