@@ -1,26 +1,99 @@
 package explain
 
 import (
+	"bufio"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
-	"time"
+
+	"github.com/slate/slate/internal/collect"
 )
 
-// WriteText writes the report for a terminal.
+// WriteText writes the report for a terminal. It has all but the timeline and the graph.
 func (r *Report) WriteText(w io.Writer) error {
-	var b strings.Builder
-	ms := func(d time.Duration) float64 { return d.Seconds() * 1e3 }
-	fmt.Fprintf(&b, "Peak %d bytes on %s. %.2f ms in all, %.2f ms on the device", r.PeakBytes, r.Device, ms(r.Elapsed), ms(r.deviceTime()))
-	for _, p := range phases {
-		fmt.Fprintf(&b, ", %s %.2f", p, ms(r.deviceTime(p)))
+	t := text{bufio.NewWriter(w), r}
+	t.line("Peak memory on %s: %s (%s bytes), %s", r.Device, size(r.PeakBytes), grouped(r.PeakBytes), r.when())
+	at := r.atPeak()
+	for _, kind := range kinds {
+		t.line("%12s %4.0f%%  %s", size(at.Bytes[kind]), share(at.Bytes[kind], at.Total()), kind)
 	}
-	for _, op := range r.Ops {
-		fmt.Fprintf(&b, "\n%10.3f ms %5d×  %s %s", ms(op.Time), op.Calls, op.Op, op.Phase)
-		for _, k := range op.Kernels {
-			fmt.Fprintf(&b, "\n    %10.3f ms %5d×  %s", ms(k.Time), k.Calls, k.Name)
+	for _, note := range r.notes() {
+		t.line("Note: %s", note)
+	}
+	t.advice()
+	t.alive()
+	t.events()
+	t.time()
+	return t.w.Flush()
+}
+
+type text struct {
+	w *bufio.Writer // which keeps the first error
+	*Report
+}
+
+func (t text) line(format string, args ...any) {
+	fmt.Fprintln(t.w, strings.TrimRight(printable(fmt.Sprintf(format, args...)), " "))
+}
+
+func (t text) heading(title string, items int) {
+	if items == 0 {
+		title += ": none"
+	}
+	t.line("")
+	t.line("%s", title)
+}
+
+func (t text) advice() {
+	t.heading("Changes that would lower the peak", len(t.Advice))
+	for i, a := range t.Advice {
+		t.line("  %d. %s: saves %s %s (%s bytes)", i+1, a.Title, a.Bound, size(a.Bytes), grouped(a.Bytes))
+		t.line("     %s", a.Text)
+	}
+}
+
+func (t text) alive() {
+	t.heading("Alive at the peak, by the line that made it", len(t.Alive))
+	for _, o := range t.Alive {
+		t.line("%12s  %s", size(o.Bytes), o.Line)
+		for _, b := range o.Buffers {
+			facts := slices.DeleteFunc([]string{string(b.Kind), b.holders()}, func(s string) bool { return s == "" })
+			t.line("%16s  %d × %s from %s: %s", size(b.Bytes), b.Count, b.Type, b.Maker.name(), strings.Join(facts, ", "))
 		}
 	}
-	_, err := fmt.Fprintln(w, b.String())
-	return err
+}
+
+func (t text) events() {
+	amount := func(a Amount) string { return fmt.Sprintf("%12s  %d × %s", size(a.Bytes), a.Count, a.Type) }
+	t.heading("Reused", len(t.Reuses))
+	for _, r := range t.Reuses {
+		t.line("%s: %s wrote over what %s made", amount(r.Amount), r.By, r.Maker)
+	}
+	t.heading("Could not be reused", len(t.Misses))
+	for _, m := range t.Misses {
+		t.line("%s: %s by %s", amount(m.Amount), m.outcome(), m.By)
+		for _, o := range m.Obstacles {
+			t.line("%14s%s %s", "", o.Why, o.Cure)
+		}
+	}
+	t.heading("Copied to preserve saved values", len(t.Copies))
+	for _, c := range t.Copies {
+		t.line("%s: saved by %s, written by %s", amount(c.Amount), list(c.Savers), c.Writer)
+	}
+}
+
+func (t text) time() {
+	all := t.deviceTime()
+	t.heading(fmt.Sprintf("Time by op, of %s on the device and %s in all", duration(all), duration(t.Elapsed)), len(t.Ops))
+	for _, ops := range collect.GroupBy(t.Ops, func(op OpTime) Phase { return op.Phase }) {
+		spent := t.deviceTime(ops[0].Phase)
+		t.line("%12s %5.1f%%  %s", duration(spent), share(spent, all), ops[0].Phase)
+		for _, op := range ops {
+			t.line("%16s %5.1f%%  %d × %s", duration(op.Time), share(op.Time, all), op.Calls, op.Op)
+			for _, k := range op.Kernels {
+				t.line("%20s %5.1f%%  %d × %s", duration(k.Time), share(k.Time, all), k.Calls, k.Name)
+			}
+		}
+	}
 }

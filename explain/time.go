@@ -1,10 +1,10 @@
 package explain
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
+	"github.com/slate/slate/internal/collect"
 	"github.com/slate/slate/internal/record"
 )
 
@@ -43,17 +43,17 @@ func opTimes(log *record.Log) []OpTime {
 		phase record.Phase
 	}
 	var ops []OpTime
-	for _, work := range groupBy(log.Work, func(w record.Work) key { return key{w.Step.Op, w.Phase} }) {
+	for _, work := range collect.GroupBy(log.Work, func(w record.Work) key { return key{w.Step.Op, w.Phase} }) {
 		op := OpTime{Op: work[0].Step.Op, Phase: phases[work[0].Phase]}
-		op.Calls = len(groupBy(work, func(w record.Work) *record.Step { return w.Step }))
-		for _, runs := range groupBy(work, func(w record.Work) string { return w.Name }) {
-			k := KernelTime{runs[0].Name, len(runs), total(runs, func(w record.Work) time.Duration { return w.Duration })}
+		op.Calls = len(collect.GroupBy(work, func(w record.Work) *record.Step { return w.Step }))
+		for _, runs := range collect.GroupBy(work, func(w record.Work) string { return w.Name }) {
+			k := KernelTime{runs[0].Name, len(runs), collect.Sum(runs, func(w record.Work) time.Duration { return w.Duration })}
 			op.Kernels, op.Time = append(op.Kernels, k), op.Time+k.Time
 		}
-		largestFirst(op.Kernels, func(k KernelTime) time.Duration { return k.Time })
+		collect.LargestFirst(op.Kernels, func(k KernelTime) time.Duration { return k.Time })
 		ops = append(ops, op)
 	}
-	return largestFirst(ops, func(op OpTime) time.Duration { return op.Time })
+	return collect.LargestFirst(ops, func(op OpTime) time.Duration { return op.Time })
 }
 
 // deviceTime returns the time of all work in the given phases, or in all if none is given.
@@ -64,29 +64,4 @@ func (r *Report) deviceTime(in ...Phase) (sum time.Duration) {
 		}
 	}
 	return sum
-}
-
-// groupBy returns the items with equal keys together, in order of first appearance.
-func groupBy[T any, K comparable](items []T, key func(T) K) (groups [][]T) {
-	places := map[K]int{}
-	for _, item := range items {
-		k := key(item)
-		if _, seen := places[k]; !seen {
-			places[k], groups = len(groups), append(groups, nil)
-		}
-		groups[places[k]] = append(groups[places[k]], item)
-	}
-	return groups
-}
-
-func total[T any, N ~int | ~int64](items []T, amount func(T) N) (sum N) {
-	for _, item := range items {
-		sum += amount(item)
-	}
-	return sum
-}
-
-func largestFirst[T any, N cmp.Ordered](items []T, size func(T) N) []T {
-	slices.SortStableFunc(items, func(a, b T) int { return cmp.Compare(size(b), size(a)) })
-	return items
 }

@@ -103,7 +103,7 @@ func (c call) mapElements(f *pointwise.Function, scalars []ir.Number, in, out []
 	for k, d := range types {
 		spare := slices.IndexFunc(in, func(t *Tensor) bool { return c.owns(t) && c.fits(t, d, shape) })
 		if spare < 0 && c.rec != nil {
-			c.refusedAll(in, d, shape)
+			c.refusedAll(in, out[:k], d, shape)
 		}
 		out[k] = c.overOrNew(in, spare, d, shape)
 	}

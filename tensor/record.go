@@ -1,6 +1,8 @@
 package tensor
 
 import (
+	"slices"
+
 	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/layout"
 	"github.com/slate/slate/internal/record"
@@ -102,10 +104,12 @@ func (s *Scope) refused(t *Tensor) {
 	}
 }
 
-// refusedAll is refused for each input that a result of type d and the given shape was meant to be written over.
-func (c call) refusedAll(in []*Tensor, d dtype.DType, shape *layout.Layout) {
+// refusedAll is refused for each input that a result of type d and the given shape was meant to be
+// written over, unless an earlier result has been.
+func (c call) refusedAll(in, earlier []*Tensor, d dtype.DType, shape *layout.Layout) {
 	for _, t := range in {
-		meant := c.owns(t) && (t.state == offered || c.mem.Actor.Backward)
+		meant := c.owns(t) && (t.state == offered || c.mem.Actor.Backward) &&
+			!slices.ContainsFunc(earlier, func(result *Tensor) bool { return result.st == t.st })
 		if meant && t.dtype == d && t.l.SameShape(shape) && !t.l.OverlapsItself() {
 			c.refused(t)
 		}

@@ -45,6 +45,7 @@ func (r *Recorder) bury(f freed, at Tick) {
 	for len(b.open) > 0 {
 		h := b.open[0]
 		delete(r.claims, h.claim)
+		h.moved = h.Claim
 		r.close(h, at, h.Claim)
 	}
 }
@@ -150,6 +151,9 @@ func (b *Buffer) classify() {
 	if b.cell != nil {
 		b.Kind = kindOfRole[b.cell.Role]
 	}
+	if slices.ContainsFunc(b.Holds, func(h *Hold) bool { return h.Leaf }) {
+		b.Kind = Weights
+	}
 	if b.Kind != Temporary {
 		return
 	}
@@ -235,7 +239,7 @@ func (r *Recorder) Refused(taker *Hold, why Obstacles) {
 				break
 			}
 			if h != taker {
-				c.Seers = append(c.Seers, h.seer())
+				c.Seers = append(c.Seers, r.seer(h))
 			}
 		}
 	}
@@ -255,6 +259,9 @@ func (r *Recorder) Preserved(claims []*storage.Claim, twin *storage.Storage) {
 	st := claims[0].Storage()
 	c := Copy{Writer: r.session.Actor, From: r.Find(st), To: r.Find(twin), Shape: slices.Clone(claims[0].Shape()), Version: st.Version()}
 	for _, claim := range claims {
+		if h := r.claims[claim]; h != nil {
+			h.moved = true
+		}
 		c.Own = c.Own || claim.By() == c.Writer
 		if len(c.Savers) < MaxSeers && !slices.Contains(c.Savers, claim.By()) {
 			c.Savers = append(c.Savers, claim.By())

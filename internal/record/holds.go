@@ -24,10 +24,10 @@ func (r *Recorder) close(h *Hold, at Tick, programs bool) {
 
 func (r *Recorder) keep(h *Hold, programs bool) {
 	if h.claim != nil {
-		h.Tape, h.claim = h.claim.Always && h.By != r.session.Actor, nil
+		h.Tape, h.claim = h.claim.Always && !h.moved, nil // an op pins its own only to have them moved
 	}
 	if b := h.Buffer; programs {
-		b.Holds = append(b.Holds, h)
+		b.Holds, h.Program = append(b.Holds, h), !h.Claim
 	} else {
 		b.needed = max(b.needed, h.Until)
 	}
@@ -135,9 +135,12 @@ func (r *Recorder) Passed(c *storage.Claim) {
 	h.pass, h.passed = r.pass, r.tick()
 }
 
-func (h *Hold) seer() Seer {
+func (r *Recorder) seer(h *Hold) Seer {
 	if h.claim != nil {
 		h.Tape = h.claim.Always
+	}
+	if h.pass != r.pass {
+		return Seer{Hold: h}
 	}
 	return Seer{h, h.pass}
 }

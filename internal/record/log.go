@@ -58,6 +58,7 @@ const (
 type Step struct {
 	storage.Actor
 	Phase      Phase
+	First      Tick
 	Start, End time.Duration
 	Touches    []Touch // kept for the first MaxTouches only
 }
@@ -143,6 +144,7 @@ type Hold struct {
 	Tape        bool // a claim on what something else is recomputed from
 	Waiting     bool // a handle to a gradient that waits for its op
 	Leaf        bool // a handle to a tensor with RequireGrad
+	Program     bool // a handle that the program had, and could have released
 	LastUse     Use
 
 	earlierUse Use // before a look at the handle from outside any op, which may be its Release
@@ -151,6 +153,7 @@ type Hold struct {
 	pass       *Pass // the last backward to be done with a claim
 	passed     Tick  // when that was
 	firstRead  Tick
+	moved      bool // a claim that went on in other memory
 	slot       int
 	claim      *storage.Claim
 }

@@ -101,7 +101,7 @@ func (r *Recorder) stop() {
 	}
 	for _, b := range r.log.Buffers {
 		for _, h := range b.open {
-			r.keep(h, h.Claim || h.madeIn != r.call || len(r.calls) == 0)
+			r.keep(h, h.Claim || !h.Waiting)
 		}
 	}
 }
@@ -151,7 +151,7 @@ func (r *Recorder) actor() storage.Actor {
 }
 
 func (r *Recorder) newStep(phase Phase) *Step {
-	step := &Step{Actor: r.session.Actor, Phase: phase, Start: time.Since(r.began)}
+	step := &Step{Actor: r.session.Actor, Phase: phase, First: r.now(), Start: time.Since(r.began)}
 	r.log.Steps = append(r.log.Steps, step)
 	return step
 }
