@@ -1,0 +1,136 @@
+package kernels_test
+
+import (
+	"reflect"
+	"slices"
+	"testing"
+
+	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/internal/tensortest"
+	"github.com/slate/slate/optim"
+	"github.com/slate/slate/tensor"
+)
+
+// exercise runs ops in one dtype, forward and backward, for the sake of the kernels that they launch.
+type exercise struct {
+	t      *testing.T
+	s      *tensor.Scope
+	random *tensor.Generator
+	dtype  dtype.DType
+}
+
+// x returns an intermediate result, which tracks a gradient if it can.
+func (e exercise) x(shape ...int) *tensor.Tensor {
+	if !e.dtype.IsFloat() {
+		return tensor.Ones(e.s, e.dtype, shape...)
+	}
+	return tensor.Rand(e.s, e.random, e.dtype, shape...).RequireGrad().Clone()
+}
+
+func (e exercise) ids(shape ...int) *tensor.Tensor {
+	return tensor.RandInt(e.s, e.random, dtype.Int64, 0, 4, shape...)
+}
+
+func (e exercise) backward(y *tensor.Tensor) {
+	if y != nil && y.RequiresGrad() {
+		tensortest.Must(e.t, y.Backward(tensor.Seed(tensor.OnesLike(y))))
+	}
+}
+
+// methods calls each method of Tensor whose arguments it can make up, so a new op needs no line here.
+// Such arguments do not suit every op and dtype, so a refusal is no failure.
+func (e exercise) methods() {
+	for method := range reflect.TypeFor[*tensor.Tensor]().Methods() {
+		if method.Type.NumOut() == 0 || method.Type.Out(0) != reflect.TypeFor[*tensor.Tensor]() {
+			continue
+		}
+		_ = e.s.Do(func() error {
+			if args, ok := e.arguments(method.Type); ok {
+				e.backward(method.Func.Call(args)[0].Interface().(*tensor.Tensor))
+			}
+			return nil
+		})
+	}
+}
+
+func (e exercise) arguments(method reflect.Type) (args []reflect.Value, ok bool) {
+	for want := range method.Ins() {
+		if want.Kind() == reflect.Slice {
+			want = want.Elem()
+		}
+		choices := []any{e.x(4, 4), float64(len(args)) / 4, 1, e.random, dtype.Float32, tensor.Descending}
+		i := slices.IndexFunc(choices, func(c any) bool { return reflect.TypeOf(c) == want })
+		if i < 0 {
+			return nil, false
+		}
+		args = append(args, reflect.ValueOf(choices[i]))
+	}
+	return args, true
+}
+
+// functions covers what methods cannot: free functions, and arguments that must fit each other.
+func (e exercise) functions() {
+	s, d := e.s, e.dtype
+	mask := e.x(4, 4).GtScalar(0.5)
+	angles := func() *tensor.Tensor { return tensor.Ones(s, dtype.Promote(d, dtype.Float32), 4, 2) }
+	fused := tensor.Fuse(func(x ...*tensor.Tensor) *tensor.Tensor { return x[0].Mul(x[1]).Tanh() })
+	halves := e.x(4, 8).Chunk(1, 2)
+	for _, y := range []*tensor.Tensor{
+		tensor.Arange(s, d, 0, 4, 1), tensor.Linspace(s, d, 0, 1, 4), tensor.Eye(s, d, 4),
+		tensor.Randn(s, e.random, d, 4), tensor.RandPerm(s, e.random, 4), e.ids(4).OneHot(4),
+		tensor.Where(mask, e.x(4, 4), e.x(4, 4)), e.x(4, 4).MaskedFill(mask, 0),
+		e.x(4, 4).Sum(), e.x(4, 4).Sum(0), e.x(1 << 16).Sum(), e.x(4, 64).Sum(0), e.x(4, 4).Add(e.x(4)), e.x(4, 4).Softmax(0),
+		e.x(4, 4).Gather(0, e.ids(4, 4)), e.x(4, 4).Gather(1, e.ids(4, 4)), e.x(4, 4).IndexSelect(0, e.ids(2)),
+		e.x(4, 64).Gather(0, e.ids(4, 64)), e.x(4, 4).ScatterAdd(1, e.ids(4, 4), e.x(4, 4)),
+		tensor.Cat(0, e.x(4), e.x(4)), fused(e.x(4), e.x(4)), e.x(4, 4).Linear(e.x(4, 4), e.x(4)),
+		tensor.Embedding(e.x(4, 4), e.ids(4)), e.x(2, 4, 4).RoPE(angles(), angles()),
+		tensor.SwiGLU(e.x(4, 4), e.x(4, 4)), tensor.SwiGLU(halves[0], halves[1]),
+		tensor.Attention(e.x(1, 2, 4, 4), e.x(1, 1, 4, 4), e.x(1, 1, 4, 4), tensor.Causal()),
+	} {
+		e.backward(y)
+	}
+}
+
+// norms covers each form: with and without a weight's gradient, and adding to a residual's gradient or not.
+func (e exercise) norms() {
+	for _, weight := range []func() *tensor.Tensor{func() *tensor.Tensor { return e.x(4) }, func() *tensor.Tensor { return nil }} {
+		for _, norm := range []func(*tensor.Tensor) *tensor.Tensor{
+			func(x *tensor.Tensor) *tensor.Tensor { return x.RMSNorm(weight(), 1e-5) },
+			func(x *tensor.Tensor) *tensor.Tensor { return x.LayerNorm(weight(), weight(), 1e-5) },
+		} {
+			e.backward(norm(e.x(4, 4)))
+			x := e.x(4, 4)
+			e.backward(norm(x).Add(x.MulScalar(2)))
+		}
+	}
+}
+
+func (e exercise) losses() {
+	weighted, smoothed := tensor.ClassWeights(e.x(4).Detach()), tensor.LabelSmoothing(0.1)
+	for _, opts := range [][]tensor.LossOption{nil, {weighted}, {smoothed}, {weighted, smoothed}, {tensor.Reduce(tensor.ReduceNone)}} {
+		e.backward(tensor.CrossEntropy(e.x(4, 4), e.ids(4), opts...))
+		e.backward(tensor.LinearCrossEntropy(e.x(4, 4), e.x(4, 4), e.x(4), e.ids(4), opts...))
+	}
+	e.backward(tensor.MSELoss(e.x(4), e.x(4)))
+}
+
+// optimizers trains weights of the dtype, and float32 weights that are computed in it.
+func (e exercise) optimizers() {
+	for _, weights := range []dtype.DType{e.dtype, dtype.Float32} {
+		tensortest.Run(e.t, tensor.CPU(), func(s *tensor.Scope) {
+			params := []*tensor.Param{tensortest.Param(e.t, tensor.Ones(s, weights, 4, 4)), tensortest.Param(e.t, tensor.Ones(s, weights, 4))}
+			for _, o := range []*optim.Optimizer{
+				optim.AdamW(params, 0.1), optim.SGD(params, 0.1),
+				optim.SGD(params, 0.1, optim.Momentum(0.9)), optim.SGD(params, 0.1, optim.Momentum(0.9), optim.Nesterov()),
+			} {
+				ids := tensor.Zeros(s, dtype.Int64, 4)
+				hidden := tensor.Embedding(s.Use(params[0]), ids).RMSNorm(s.Use(params[1]), 1e-5)
+				e.backward(tensor.LinearCrossEntropy(hidden, s.Use(params[0]), nil, ids))
+				optim.ClipGradNorm(s, params, 1)
+				tensortest.Must(e.t, o.Step(s))
+				o.ZeroGrad()
+				o.Release()
+			}
+		}, tensor.ComputeDType(e.dtype))
+	}
+}
