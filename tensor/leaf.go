@@ -29,6 +29,9 @@ func (l *leaf) abandon() {
 
 // RequireGrad makes t a leaf, whose gradient Backward sums into [Tensor.Grad], and returns t.
 // It must be a float tensor with no history. For weights that outlive a scope, see [Param].
+//
+// If t is only part of its storage, or comes from Detach, the older views of that storage do not
+// become the leaf's: to it, their writes are like those through [Tensor.Untracked].
 func (t *Tensor) RequireGrad() *Tensor {
 	c := beginWrite("RequireGrad", t)
 	defer c.end()

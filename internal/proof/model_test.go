@@ -41,6 +41,41 @@ func tanh(a *number) *number {
 	return y
 }
 
+func exp(a *number) *number {
+	y := constant(math.Exp(a.value))
+	y.terms = []term{{a, func() *number { return y }}}
+	return y
+}
+
+func pow(a *number, n float64) *number {
+	return &number{math.Pow(a.value, n), []term{{a, func() *number { return scale(pow(a, n-1), n) }}}}
+}
+
+func cumSum(row []*number) []*number {
+	sum := constant(0)
+	return each(row, func(n *number) *number {
+		sum = add(sum, n)
+		return sum
+	})
+}
+
+func times(row []*number, factor *number) []*number {
+	return each(row, func(n *number) *number { return mul(n, factor) })
+}
+
+func softmax(row []*number) []*number {
+	row = each(row, exp)
+	return times(row, pow(cumSum(row)[len(row)-1], -1))
+}
+
+func rmsNorm(row []*number) []*number {
+	return times(row, pow(add(scale(dot(row, row), 1/float64(len(row))), one()), -0.5))
+}
+
+func swiGLU(gate, up *number) *number {
+	return mul(mul(gate, up), pow(add(one(), exp(scale(gate, -1))), -1))
+}
+
 // behindAutograd is old with another value, through which gradient passes unchanged.
 func behindAutograd(old *number, value float64) *number { return &number{value, []term{{old, one}}} }
 

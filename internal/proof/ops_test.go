@@ -1,6 +1,8 @@
 package proof
 
 import (
+	"slices"
+
 	"github.com/slate/slate/kernel"
 	"github.com/slate/slate/tensor"
 )
@@ -10,13 +12,32 @@ type (
 	tensors = []*tensor.Tensor
 )
 
-// op is a pointwise op, on tensors and on numbers. The second operand broadcasts to the first.
+// op is an op that keeps the shape, on tensors and on numbers. The second operand broadcasts to the first.
 type op struct {
 	name  string
 	real  func(a, b *T) *T
 	model func(a, b *number) *number
+	row   func([]*number) []*number // in place of model, for an op along the last dimension
 	unary bool
 	once  bool // it is differentiable only once
+}
+
+func (o op) on(a, b *variable) (numbers []*number) {
+	if o.row == nil {
+		return zip(a.operand(a.shape), b.operand(a.shape), o.model)
+	}
+	width := 1
+	if len(a.shape) > 0 {
+		width = a.shape[len(a.shape)-1]
+	}
+	for row := range slices.Chunk(a.operand(a.shape), width) {
+		numbers = append(numbers, o.row(row)...)
+	}
+	return numbers
+}
+
+func alongRows(name string, real func(t *T, dim int) *T, row func([]*number) []*number) op {
+	return op{name: name, real: func(a, _ *T) *T { return real(a.Unsqueeze(0), -1).Squeeze(0) }, row: row, unary: true}
 }
 
 func first(f func(*number) *number) func(a, _ *number) *number {
@@ -49,6 +70,10 @@ var makers = []op{
 	{name: "takenSquare", real: func(a, _ *T) *T { return takenSquare.Apply(a) },
 		model: func(a, _ *number) *number { return mul(a, a) }, unary: true, once: true},
 	{name: "takenProduct", real: expanded(takenProduct), model: mul},
+	alongRows("Softmax", (*T).Softmax, softmax),
+	// The results of the next two are recomputed, not kept.
+	alongRows("RMSNorm", func(t *T, _ int) *T { return t.RMSNorm(nil, 1) }, rmsNorm),
+	{name: "SwiGLU", real: func(a, b *T) *T { return tensor.SwiGLU(a, b.Expand(a.Shape()...)) }, model: swiGLU},
 	{name: "Fuse", real: func(a, b *T) *T { return fused(a, b) },
 		model: func(a, b *number) *number { return add(tanh(mul(a, b)), a) }},
 }
@@ -60,6 +85,8 @@ var writers = []op{
 	{name: "CopyFrom", real: (*T).CopyFrom, model: func(_, b *number) *number { return scale(b, 1) }},
 	unary("TanhInPlace", (*T).TanhInPlace, tanh),
 	unary("SinInPlace", (*T).SinInPlace, sin),
+	alongRows("SoftmaxInPlace", (*T).SoftmaxInPlace, softmax),
+	alongRows("CumSumInPlace", (*T).CumSumInPlace, cumSum),
 	unary("FillInPlace", func(a *T) *T { return a.FillInPlace(0.75) }, func(*number) *number { return constant(0.75) }),
 }
 

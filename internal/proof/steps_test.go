@@ -73,7 +73,7 @@ func (p *program) compute() {
 
 // apply returns the result of an op, or a if that would grow too large.
 func (p *program) apply(o op, a, b *variable) *variable {
-	numbers := zip(a.operand(a.shape), b.operand(a.shape), o.model)
+	numbers := o.on(a, b)
 	if !tame(numbers) {
 		return a
 	}
@@ -193,7 +193,7 @@ func (p *program) write() {
 	case dest.untracked && !o.unary && src.RequiresGrad():
 		refusal = tensor.ErrReadOnly
 	}
-	numbers := zip(dest.operand(dest.shape), src.operand(dest.shape), o.model)
+	numbers := o.on(dest, src)
 	p.attempt(o.name, dest, numbers, !dest.untracked, refusal, func() { o.real(dest.T, src.T) })
 }
 
@@ -205,7 +205,7 @@ func (p *program) writeOutside() {
 	if dest.RequiresGrad() && !dest.isLeaf {
 		refusal = tensor.ErrReadOnly
 	}
-	numbers := zip(dest.operand(dest.shape), src.operand(dest.shape), o.model)
+	numbers := o.on(dest, src)
 	p.attempt("NoGrad "+o.name, dest, numbers, false, refusal, func() { p.s.NoGrad(func() { o.real(dest.T, src.T) }) })
 }
 
@@ -288,6 +288,10 @@ func (p *program) backward() {
 		leaves = []*leaf{pick(p, leaves)}
 		opts = append(opts, tensor.Only(leaves[0].T))
 	}
+	if !p.strict && p.chance(4) {
+		opts = append(opts, tensor.OnGrad(func(*tensor.Param) { p.update() }))
+	}
+	outputs, seeds := root.read(), seed.operand(root.shape)
 	p.t.Log("Backward, retaining:", retain)
 	if p.excused(root.Backward(opts...)) {
 		p.leaves[1].param.ZeroGrad()
@@ -298,7 +302,7 @@ func (p *program) backward() {
 	}
 	p.freed = p.freed || !retain
 	for _, l := range leaves {
-		for i, g := range gradients(root.read(), seed.operand(root.shape), l.initial) {
+		for i, g := range gradients(outputs, seeds, l.initial) {
 			l.grad[i] += g.value
 		}
 	}
