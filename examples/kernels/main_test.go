@@ -3,15 +3,13 @@ package main
 import (
 	"errors"
 	"math"
-	"os"
-	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/examples/kernels/tutorial"
 	"github.com/slate/slate/internal/tensortest"
+	"github.com/slate/slate/internal/testenv"
 	"github.com/slate/slate/tensor"
 )
 
@@ -65,25 +63,7 @@ func TestCrossEntropyTakesMaskedClassesAndRefusesAStrayTarget(t *testing.T) {
 }
 
 func TestTheManualQuotesCodeThatRuns(t *testing.T) {
-	read := func(paths ...string) (text string) {
-		for _, path := range paths {
-			data, err := os.ReadFile(path)
-			tensortest.Must(t, err)
-			text += string(data)
-		}
-		return text
-	}
-	sources, err := filepath.Glob("tutorial/*.go")
-	tensortest.Must(t, err)
-	squeeze := func(text string) string { return strings.Join(strings.Fields(text), " ") }
-	code := squeeze(read(sources...))
-	blocks := regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(read("../../docs/kernels.md"), -1)
-	if len(blocks) < len(lessons) {
-		t.Errorf("the manual has only %d blocks of Go", len(blocks))
-	}
-	for _, block := range blocks {
-		if !strings.Contains(code, squeeze(block[1])) {
-			t.Errorf("this is not in the tutorial's source:\n%s", block[1])
-		}
+	if blocks := testenv.Quotes(t, "../../docs/kernels.md", "tutorial/*.go"); blocks < len(lessons) {
+		t.Errorf("the manual has only %d blocks of Go", blocks)
 	}
 }
