@@ -13,7 +13,7 @@ import (
 // maxVariants bounds the specialisations of one kernel, which only a constant that keeps changing can reach.
 const maxVariants = 1024
 
-// OnSpecialize, if set, sees each specialised program as it is made, from any goroutine.
+// OnSpecialize sees each specialised program as it is made, from any goroutine, unless it is nil.
 // A test sets it before any launch, to learn all that the back ends are given.
 var OnSpecialize func(*Program)
 
