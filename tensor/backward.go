@@ -248,8 +248,8 @@ func (p *pass) visit(n *node) {
 	if p.rec != nil {
 		p.rec.Visit(n.Op.param != nil)
 	}
-	for _, i := range p.asked[n] {
-		p.answer(i)
+	for k, i := range p.asked[n] {
+		p.answer(i, k == len(p.asked[n])-1 && !n.FeedsTarget())
 	}
 	switch {
 	case n.FeedsTarget():
@@ -272,15 +272,23 @@ func (p *pass) visit(n *node) {
 	}
 }
 
-// answer copies out the gradient of the i-th tensor that Grad was asked about.
-func (p *pass) answer(i int) {
+// answer gives out the gradient of the i-th tensor that Grad was asked about. The last
+// use of a slot takes its buffer, if nothing else can see that; any other gets a copy.
+func (p *pass) answer(i int, last bool) {
 	defer p.unwind(p.push())
 	t := p.inputs[i]
 	o := &t.edge().Node.Op.outputs[t.edge().Output]
 	g := p.gradientAt(o, t.l, o.dtype)
-	if g == nil {
+	if last {
+		o.clear()
+	}
+	switch {
+	case g == nil:
 		g = p.emptyLike(t, o.dtype).fill(0).fresh()
-	} else {
+	case g.exclusive() && g.l.Contiguous() && !p.createGraph:
+		g.st.Retain()
+		g = p.base(g.st, g.l).fresh()
+	default:
 		g = g.Clone()
 	}
 	p.answers[i] = p.move(g, p.depth)
