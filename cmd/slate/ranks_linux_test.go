@@ -30,6 +30,9 @@ type loggedStep struct {
 }
 
 func TestRanks(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it builds the command, and starts a dozen jobs")
+	}
 	mpitest.Command(t, 1) // skips before the build
 	t.Setenv("SLATE_CACHE", t.TempDir())
 	slate := filepath.Join(t.TempDir(), "slate")

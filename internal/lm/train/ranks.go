@@ -130,6 +130,9 @@ func (t *trainer) introduceRanks() {
 	if t.Device.IsCPU() && runtime.GOMAXPROCS(0) == 1 {
 		t.console.Printf("note:  rank 0 has one core; if more are free, give mpirun --bind-to none")
 	}
+	if t.Out != "" {
+		t.console.Printf("note:  to stop and save, send SIGUSR1 to mpirun; after Ctrl-C it leaves the ranks only a second")
+	}
 }
 
 // compareWeights says whether the ranks' copies of the model are still the same.
