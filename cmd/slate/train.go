@@ -41,6 +41,7 @@ type trainCommand struct {
 	Resume    bool   `group:"What to keep" help:"Go on from the save in --out, if there is one."`
 	EvalEvery int    `group:"What to keep" placeholder:"N" default:"100" help:"Evaluate the held-out data every so many steps, and at the end (default: ${default})."`
 	Log       string `group:"What to keep" placeholder:"FILE" help:"Write one line of JSON for each step."`
+	Explain   string `group:"What to keep" placeholder:"FILE" help:"Report where the memory and time of one steady step go: .html, .txt, .json or .trace.json."`
 }
 
 func (f *trainCommand) Run(ctx context.Context, to streams) error {
@@ -53,7 +54,7 @@ func (f *trainCommand) runIn(ctx context.Context, g *dist.Group, c *console.Cons
 	}
 	o := train.Options{
 		Group: g, Reuse: f.Reuse, Accumulate: f.Accumulate, Checkpointing: f.Checkpointing,
-		Out: f.Out, SaveEvery: f.SaveEvery, EvalEvery: f.EvalEvery, Log: f.Log,
+		Out: f.Out, SaveEvery: f.SaveEvery, EvalEvery: f.EvalEvery, Log: f.Log, Explain: f.Explain,
 	}
 	if f.Resume {
 		if o.Resume, err = train.ReadSharedState(g, f.Out); err != nil {

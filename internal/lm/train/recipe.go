@@ -55,6 +55,7 @@ type Options struct {
 	SaveEvery int    // 0 saves only at the end
 	EvalEvery int    // 0 evaluates only at the end
 	Log       string
+	Explain   string // where to write the memory report of one step
 	Resume    *State // of the save in Out, to go on from
 }
 

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 
 	"github.com/slate/slate/dist"
 	"github.com/slate/slate/dtype"
@@ -61,11 +60,13 @@ func Run(ctx context.Context, o Options, c *console.Console) (err error) {
 
 func (t *trainer) checkOutputs() error {
 	if !t.leads() {
-		t.Log = ""
+		t.Log, t.Explain = "", ""
 		return nil
 	}
-	logged, logErr := os.Stat(t.Log)
-	if source, err := os.Stat(t.Data); err == nil && logErr == nil && os.SameFile(source, logged) {
+	if err := t.checkExplain(); err != nil {
+		return err
+	}
+	if sameFile(t.Data, t.Log) {
 		return fmt.Errorf("--log %s is the data, which it would overwrite: name another file", t.Log)
 	}
 	if t.Out == "" {

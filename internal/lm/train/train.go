@@ -23,8 +23,9 @@ import (
 // trainer is one run.
 type trainer struct {
 	Options
-	console *console.Console
-	log     *logFile
+	console   *console.Console
+	log       *logFile
+	explainer explainer
 
 	origin  *model.Origin
 	corpus  *data.Corpus
@@ -46,7 +47,8 @@ type trainer struct {
 var ErrInterrupted = errors.New("interrupted")
 
 // loop takes the steps that remain. When ctx ends it finishes the step in hand, and saves.
-func (t *trainer) loop(ctx context.Context) error {
+func (t *trainer) loop(ctx context.Context) (err error) {
+	defer func() { err = errors.Join(err, t.writeReport()) }()
 	meter := newMeter(t.s)
 	for t.done < t.Steps && !t.stopping(ctx) {
 		loss, tokens, err := t.step(ctx)
@@ -59,6 +61,11 @@ func (t *trainer) loop(ctx context.Context) error {
 		t.done++
 		if err := t.report(ctx, meter, meter.record(t.done, loss, t.opt.LR(), tokens)); err != nil {
 			return err
+		}
+		if t.explainer.report != nil && t.explainer.recorded == steadyStep {
+			if err := meter.aside(t.writeReport); err != nil {
+				return err
+			}
 		}
 		if t.due(t.SaveEvery) {
 			if err := meter.aside(t.save); err != nil {
@@ -76,7 +83,7 @@ func (t *trainer) loop(ctx context.Context) error {
 func (t *trainer) step(ctx context.Context) (loss float64, tokens int, err error) {
 	s := t.s
 	t.opt.SetLR(t.schedule.At(t.done))
-	err = s.Do(func() error {
+	err = t.do(func() error {
 		defer t.opt.ZeroGrad()
 		total := tensor.Scalar(s, 0.0)
 		for first, rows := range t.parts {
