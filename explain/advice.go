@@ -69,7 +69,7 @@ func (a *analysis) word(s record.Saving, line Line) (kind, title, text string) {
 	case record.AllowReuse:
 		return "reuse", "Remove Reuse(false)", "With that option of the scope, no backward may write a gradient over a dead buffer."
 	case record.MoveWrite:
-		return "write", fmt.Sprintf("Avoid the copy that %s forces", a.call(s.Copy.Writer)), a.wordWrite(s.Copy)
+		return "write", fmt.Sprintf("Avoid the copy forced by %s", a.call(s.Copy.Writer)), a.wordWrite(s.Copy)
 	case record.Checkpoint:
 		return "checkpoint", fmt.Sprintf("Checkpoint the block at %s", line),
 			fmt.Sprintf("It runs %s. Inside Scope.Checkpoint, what it saves is dropped, and computed again for the backward. That costs its forward time once more.", times(s.Count))
@@ -81,9 +81,10 @@ func (a *analysis) word(s record.Saving, line Line) (kind, title, text string) {
 
 func (a *analysis) wordWrite(c *record.Copy) string {
 	if c.Own {
-		return "Its own derivative needs the values that it overwrites. Join the chain of pointwise ops with tensor.Fuse, which saves only its inputs."
+		return "Its own derivative needs the values that it overwrites. Join a chain of pointwise ops with tensor.Fuse, which saves only its inputs, and may save more besides."
 	}
-	return fmt.Sprintf("It overwrites what %s saved. Make the write after the backward, or before that op.", a.call(c.Savers[0]))
+	return fmt.Sprintf("It overwrites what %s saved. Make the write after the backward, if it can wait. "+
+		"Pointwise ops can be joined with tensor.Fuse, which may save more besides.", a.call(c.Savers[0]))
 }
 
 func (a *analysis) wordRelease(s record.Saving) (title, text string) {
@@ -108,7 +109,7 @@ func (a *analysis) wordRelease(s record.Saving) (title, text string) {
 	if len(handles) == 1 {
 		title = fmt.Sprintf("Release the handle made at %s", lines[0])
 	}
-	text = "An open handle keeps its memory until its frame ends. "
+	text = "An open handle keeps its memory. "
 	if s.Miss != nil {
 		text = fmt.Sprintf("An open handle keeps %s from reusing the buffer. ", a.call(s.Miss.Step.Actor))
 	}
@@ -116,5 +117,5 @@ func (a *analysis) wordRelease(s record.Saving) (title, text string) {
 	if slices.ContainsFunc(s.Holds, func(h *record.Hold) bool { return h.Until == record.Never }) {
 		return title, text + ", if nothing uses it after the recording."
 	}
-	return title, text + ". A Nest that ends there does the same."
+	return title, text + ", or end a Nest there."
 }

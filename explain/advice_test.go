@@ -77,6 +77,8 @@ func (p *script) op(i int, a, b *tensor.Tensor) *tensor.Tensor {
 		return at(line, a.MatMul(b))
 	case 4:
 		return at(line, a.Sin())
+	case 5:
+		return at(line, a.RMSNorm(nil, 1e-5))
 	default:
 		return at(line, square.Apply(a))
 	}
@@ -106,17 +108,21 @@ func (p *script) run(x *tensor.Tensor, advice string) error {
 
 func TestAdviceToReleaseIsExactInRandomPrograms(t *testing.T) {
 	rng, followed := rand.New(rand.NewPCG(1, 2)), 0
-	for range 150 {
+	for range 200 {
 		p := &script{}
 		for i := range 2 + rng.IntN(10) {
-			p.choices, p.lines = append(p.choices, [2]int{rng.IntN(6), rng.IntN(i + 1)}), append(p.lines, explain.Line{})
+			p.choices, p.lines = append(p.choices, [2]int{rng.IntN(7), rng.IntN(i + 1)}), append(p.lines, explain.Line{})
 		}
 		run := func(advice string) *explain.Report {
 			return onLeaf(t, tensor.CPU(), func(_ *tensor.Scope, x *tensor.Tensor) error { return p.run(x, advice) })
 		}
 		before := run("")
 		for _, a := range before.Advice {
-			if kept(t, a, explain.Exactly, before, run(a.Text)); t.Failed() {
+			after := run(a.Text)
+			if a.Bound == explain.AtMost && strings.Contains(a.Text, "RMSNorm") && before.PeakBytes-after.PeakBytes <= a.Bytes {
+				continue // what it releases is recomputed
+			}
+			if kept(t, a, explain.Exactly, before, after); t.Failed() {
 				t.Fatalf("in program %v: %s", p.choices, a.Text)
 			}
 			followed++

@@ -26,6 +26,6 @@
 // # Cost
 //
 // While nothing is recorded, an op pays a few comparisons with nil. A recording keeps the first
-// 524,288 events, of which an op makes about ten, in some tens of megabytes. Past that it follows
+// 524,288 events, of which an op makes about ten, in about 40 MiB. Past that it follows
 // only the peak, and says so in [Report.Truncated].
 package explain

@@ -71,7 +71,7 @@ func once(b *record.Buffer, shape []int) Amount { return Amount{typeName(b.DType
 
 func (a *analysis) reuses() (reuses []Reuse) {
 	for _, r := range a.Reuses {
-		reuses = append(reuses, Reuse{once(r.To, r.Shape), a.call(r.Step.Actor), a.call(r.From.Maker)})
+		reuses = append(reuses, Reuse{once(r.To, r.To.Shape), a.call(r.Step.Actor), a.call(r.From.Maker)})
 	}
 	return merge(reuses)
 }

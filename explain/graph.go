@@ -68,7 +68,8 @@ func (a *analysis) graph() *Graph {
 	var buffers []*record.Buffer
 	for _, s := range a.Steps {
 		step := Step{Call: a.call(s.Actor), Phase: phases[s.Phase]}
-		for _, uses := range collect.GroupBy(s.Touches, func(t record.Touch) int { return t.Buffer.Storage }) {
+		oldestFirst := collect.LargestFirst(slices.Clone(s.Touches), func(t record.Touch) record.Tick { return -t.Buffer.Born })
+		for _, uses := range collect.GroupBy(oldestFirst, func(t record.Touch) int { return t.Buffer.Storage }) {
 			b := uses[0].Buffer
 			if b.Born > s.First && !uses[len(uses)-1].Outlived {
 				continue

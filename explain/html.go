@@ -83,13 +83,13 @@ type phrase struct {
 	IsLine bool
 }
 
-var linePattern = regexp.MustCompile(`[\w.-]+\.go:\d+`)
+var linePattern = regexp.MustCompile(`\([\w.-]+\.go:\d+\)|[\w.-]+\.go:\d+`)
 
 func phrases(sentence string) (pieces []phrase) {
 	for _, line := range linePattern.FindAllString(sentence, -1) {
 		var before string
 		before, sentence, _ = strings.Cut(sentence, line)
-		pieces = append(pieces, phrase{before, false}, phrase{line, true})
+		pieces = append(pieces, phrase{before, false}, phrase{strings.Trim(line, "()"), true})
 	}
 	return append(pieces, phrase{sentence, false})
 }

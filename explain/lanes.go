@@ -4,7 +4,7 @@ import "fmt"
 
 // The measures of the picture of a Graph, in pixels.
 const (
-	lanesLeft, lanesTop = 330, 104
+	lanesLeft, lanesTop = 370, 104
 	laneWidth           = 44
 	rowHeight           = 30
 	longestName         = 26 // characters
@@ -50,7 +50,7 @@ func (g *Graph) lanes() *lanes {
 	if g == nil {
 		return nil
 	}
-	l := &lanes{Width: laneX(len(g.Storages)) + 2*laneWidth, Height: rowY(len(g.Steps)) + 4}
+	l := &lanes{Width: laneX(len(g.Storages)) + 2*laneWidth, Height: rowY(len(g.Steps)) + 10}
 	for i, s := range g.Storages {
 		l.Lanes = append(l.Lanes, lane{
 			laneX(i), rowY(s.First), rowY(s.Last), lanesTop - 10,

@@ -11,7 +11,8 @@ import (
 // Phase is the part of training that some work belongs to.
 type Phase string
 
-// The phases. Recompute is forward work that a backward repeats, and Update is work inside an update of a Param.
+// The phases. Recompute is forward work that a backward repeats, and Update is the updating of
+// Params, with the ops between the backward and that, such as clipping.
 const (
 	Forward   Phase = "forward"
 	Backward  Phase = "backward"

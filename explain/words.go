@@ -50,8 +50,11 @@ func grouped(n int64) string {
 func share[N ~int64](part, whole N) float64 { return 100 * float64(part) / float64(max(whole, 1)) }
 
 func times(n int) string {
-	if n == 1 {
+	switch n {
+	case 1:
 		return "once"
+	case 2:
+		return "twice"
 	}
 	return grouped(int64(n)) + " times"
 }

@@ -81,7 +81,7 @@ func (r *recorder) used(t *Tensor) { r.Used(r.holds[t]) }
 func (r *recorder) dropped(t *Tensor, why state) {
 	if h := r.holds[t]; h != nil {
 		h.Leaf = t.isLeafHandle()
-		r.Dropped(h, why == released, t.st.Recomputable())
+		r.Dropped(h, why == released)
 		delete(r.holds, t)
 	}
 }

@@ -213,16 +213,16 @@ func (r *Recorder) Reused(v storage.View) {
 	if t := r.touch(old, v.Storage, v.Storage.Version()); t != nil {
 		t.Read = true
 	}
-	now, shape := r.tick(), slices.Clone(v.Layout.Shape())
+	now := r.tick()
 	b := r.enter(v.Storage.Block().ID, &Buffer{
-		Storage: old.Storage, Bytes: old.Bytes, DType: old.DType, Shape: shape, shaped: true, Maker: r.actor(),
+		Storage: old.Storage, Bytes: old.Bytes, DType: old.DType, Shape: old.Shape, shaped: true, Maker: r.actor(),
 		Born: now, Died: Never, Kind: Temporary, Reused: true, needed: now, open: old.open,
 	})
 	for _, h := range b.open {
 		h.Buffer = b
 	}
 	old.Died, old.needed, old.open = now, now, nil
-	r.log.Reuses = append(r.log.Reuses, Reuse{r.step(), old, b, shape})
+	r.log.Reuses = append(r.log.Reuses, Reuse{r.step(), old, b})
 }
 
 // Refused notes that the memory of a handle, which is nil if there is none, cannot be reused.
@@ -257,7 +257,7 @@ func (r *Recorder) Instead(v storage.View, copied bool) {
 // Preserved implements storage.Observer.
 func (r *Recorder) Preserved(claims []*storage.Claim, twin *storage.Storage) {
 	st := claims[0].Storage()
-	c := Copy{Writer: r.session.Actor, From: r.Find(st), To: r.Find(twin), Shape: slices.Clone(claims[0].Shape()), Version: st.Version()}
+	c := Copy{Writer: r.session.Actor, From: r.Find(st), To: r.Find(twin), Shape: slices.Clone(claims[0].Shape())}
 	for _, claim := range claims {
 		if h := r.claims[claim]; h != nil {
 			h.moved = true

@@ -64,7 +64,7 @@ func (r *Recorder) Used(h *Hold) {
 }
 
 // Dropped notes the end of a handle, which Release may have asked for.
-func (r *Recorder) Dropped(h *Hold, released, recomputable bool) {
+func (r *Recorder) Dropped(h *Hold, released bool) {
 	now := r.tick()
 	if h.Until != Never {
 		return
@@ -74,7 +74,6 @@ func (r *Recorder) Dropped(h *Hold, released, recomputable bool) {
 		h.LastUse = h.earlierUse
 	}
 	inLibrary := len(r.library) > 0 && r.library[len(r.library)-1]
-	h.Buffer.recomputable = recomputable
 	r.close(h, now, between && !inLibrary)
 }
 
@@ -93,6 +92,10 @@ func (r *Recorder) Claimed(c *storage.Claim) {
 		return
 	}
 	r.claim(c, b, r.tick())
+	b.recomputable = b.recomputable || st.Recomputable()
+	if step := r.step(); step != nil {
+		step.saves = true
+	}
 	if t := r.touch(b, st, st.Version()); t != nil {
 		t.Saved = true
 	}

@@ -61,6 +61,8 @@ type Step struct {
 	First      Tick
 	Start, End time.Duration
 	Touches    []Touch // kept for the first MaxTouches only
+
+	saves bool
 }
 
 // MaxTouches is how many reads, writes and saves a log keeps.
@@ -168,7 +170,6 @@ type Use struct {
 type Reuse struct {
 	Step     *Step
 	From, To *Buffer
-	Shape    []int
 }
 
 // Miss is memory that was allocated because none of the candidates could be reused.
@@ -213,7 +214,6 @@ type Copy struct {
 	Own      bool            // the writer's own derivative needs the values
 	From, To *Buffer
 	Shape    []int
-	Version  int
 }
 
 // Frame is one call of Nest.

@@ -1,6 +1,7 @@
 package record
 
 import (
+	"slices"
 	"sync"
 	"time"
 
@@ -82,10 +83,35 @@ func (r *Recorder) Finish() *Log {
 	}
 	log.Elapsed = time.Since(r.began)
 	r.accountForStart()
+	log.widenUpdates()
 	for _, b := range log.Buffers {
 		b.classify()
 	}
 	return log
+}
+
+// widenUpdates counts as part of an update the ops around it that save nothing, such as those that clip gradients.
+func (log *Log) widenUpdates() {
+	steps := log.Steps
+	for from := 1; from < len(steps); from++ {
+		until := from
+		for until < len(steps) && steps[until].Phase == Forward {
+			until++
+		}
+		run, before := steps[from:until], steps[from-1].Phase
+		beside := before == Update || before == Backward && until < len(steps) && steps[until].Phase == Update
+		if beside && !slices.ContainsFunc(run, func(s *Step) bool { return s.saves }) {
+			for _, s := range run {
+				s.Phase = Update
+			}
+		}
+		from = until
+	}
+	for i, w := range log.Work {
+		if w.Phase == Forward {
+			log.Work[i].Phase = w.Step.Phase
+		}
+	}
 }
 
 func (r *Recorder) stop() {

@@ -64,7 +64,7 @@ func (st *Storage) Block() Block {
 }
 
 // Recomputable reports whether st gives up its memory with its last handle, claimed or not.
-func (st *Storage) Recomputable() bool { return st.tape != nil }
+func (st *Storage) Recomputable() bool { return st.tape != nil && st.tape.closed }
 
 // Claims visits the claims on st.
 func (st *Storage) Claims() iter.Seq[*Claim] {
