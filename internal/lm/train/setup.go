@@ -35,6 +35,16 @@ func Run(ctx context.Context, o Options, c *console.Console) (err error) {
 	}
 	t := &trainer{Options: o, console: c}
 	defer c.Clear()
+	if err := t.prepare(ctx); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, t.corpus.Close()) }()
+	err = tensor.Run(t.Device, func(s *tensor.Scope) error { return t.runIn(ctx, s) }, tensor.Reuse(t.Reuse), tensor.ComputeDType(t.Compute))
+	return t.explainMemory(err)
+}
+
+// prepare does all that needs no device. If it succeeds, the corpus is open.
+func (t *trainer) prepare(ctx context.Context) (err error) {
 	if err := t.check(); err != nil {
 		return err
 	}
@@ -47,15 +57,10 @@ func Run(ctx context.Context, o Options, c *console.Console) (err error) {
 	if t.corpus, err = t.prepareData(ctx); err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, t.corpus.Close()) }()
 	if err := t.planBatches(); err != nil {
-		return err
+		return errors.Join(err, t.corpus.Close())
 	}
-	if err := t.agree(); err != nil {
-		return err
-	}
-	err = tensor.Run(t.Device, func(s *tensor.Scope) error { return t.runIn(ctx, s) }, tensor.Reuse(t.Reuse), tensor.ComputeDType(t.Compute))
-	return t.explainMemory(err)
+	return nil
 }
 
 func (t *trainer) checkOutputs() error {

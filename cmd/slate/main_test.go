@@ -1,0 +1,199 @@
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/internal/diskcache"
+	"github.com/slate/slate/internal/lm/config"
+	"github.com/slate/slate/internal/lm/model"
+	"github.com/slate/slate/internal/lm/tokenizer/tokenizertest"
+	"github.com/slate/slate/internal/tensortest"
+	"github.com/slate/slate/nn"
+	"github.com/slate/slate/tensor"
+)
+
+const childVariable = "SLATE_TEST_CHILD"
+
+// TestMain also serves as the command itself, for tests that need a process to signal.
+func TestMain(m *testing.M) {
+	if os.Getenv(childVariable) != "" {
+		main()
+	}
+	cache := must(os.MkdirTemp("", "slate-test"))
+	defer func() { _ = os.RemoveAll(cache) }()
+	if err := os.Setenv(diskcache.DirVariable, cache); err != nil {
+		panic(err)
+	}
+	m.Run()
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// words splits a command line at its spaces, and appends arguments that may have some.
+func words(line string, more ...string) []string { return append(strings.Fields(line), more...) }
+
+// child returns the command as a process of its own.
+func child(t *testing.T, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(t.Context(), must(os.Executable()), args...)
+	cmd.Env = append(os.Environ(), childVariable+"=1")
+	return cmd
+}
+
+// slate runs a command that must succeed, and returns its standard output.
+func slate(t *testing.T, args ...string) string {
+	t.Helper()
+	var out, errs bytes.Buffer
+	if status := run(t.Context(), args, streams{&out, &errs}); status != 0 {
+		t.Fatalf("slate %v exits with %d:\n%s%s", args, status, &out, &errs)
+	}
+	return out.String()
+}
+
+// refused runs a command that must fail with one line that contains want, and returns its standard output.
+func refused(t *testing.T, want string, args ...string) string {
+	t.Helper()
+	var out, errs bytes.Buffer
+	status := run(t.Context(), args, streams{&out, &errs})
+	if text := errs.String(); status == 0 || strings.Count(text, "\n") != 1 || !strings.Contains(text, want) {
+		t.Errorf("slate %v exits with %d and says %q, want one line with %q", args, status, text, want)
+	}
+	return out.String()
+}
+
+func mentions(t *testing.T, output string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(output, part) {
+			t.Errorf("%q is not in the output:\n%s", part, output)
+		}
+	}
+}
+
+func file(t *testing.T, name, content string) string {
+	path := filepath.Join(t.TempDir(), name)
+	tensortest.Must(t, os.WriteFile(path, []byte(content), 0o666))
+	return path
+}
+
+// logLine holds the fields of one step.
+type logLine map[string]float64
+
+// readLog reads a log, and checks that it has each step once.
+func readLog(t *testing.T, path string) (lines []logLine) {
+	t.Helper()
+	for text := range bytes.Lines(must(os.ReadFile(path))) {
+		var line logLine
+		tensortest.Must(t, json.Unmarshal(text, &line))
+		if lines = append(lines, line); line["step"] != float64(len(lines)) {
+			t.Fatalf("line %d of the log is %s", len(lines), text)
+		}
+	}
+	return lines
+}
+
+// trained runs a training, and returns its log.
+func trained(t *testing.T, args ...string) []logLine {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "log")
+	slate(t, append(words("train --log", path), args...)...)
+	return readLog(t, path)
+}
+
+func column(lines []logLine, field string) (values []float64) {
+	for _, line := range lines {
+		values = append(values, line[field])
+	}
+	return values
+}
+
+// smallModel saves a random GPT-2 with dropout and a chat template, which trains in a millisecond a step.
+func smallModel(t *testing.T) string {
+	dir, tok := t.TempDir(), tokenizertest.Small(t, tokenizertest.ChatML)
+	c := must(config.Parse([]byte(`{"model_type": "gpt2", "n_embd": 32, "n_layer": 1, "n_head": 2, "n_positions": 96,
+		"vocab_size": 320, "bos_token_id": null, "eos_token_id": null}`)))
+	tensortest.Must(t, tok.Save(dir))
+	tensortest.Run(t, tensor.CPU(), func(s *tensor.Scope) {
+		m := model.New(s, c, c.Context, dtype.Float32, nn.Normal(tensor.NewGenerator(1), c.InitStd))
+		defer m.Release()
+		tensortest.Must(t, m.Save(s, dir))
+	})
+	return dir
+}
+
+// prose returns a file of a few thousand tokens.
+func prose(t *testing.T) string {
+	return file(t, "prose.txt", strings.Repeat("A slate is wiped and written on again. Nothing that is needed is lost.\n", 100))
+}
+
+func opticks(t *testing.T) string {
+	root := strings.TrimSpace(string(must(exec.CommandContext(t.Context(), "go", "env", "GOROOT").Output())))
+	return filepath.Join(root, "src", "testdata", "Isaac.Newton-Opticks.txt")
+}
+
+func TestHelpVersionAndDoctor(t *testing.T) {
+	mentions(t, slate(t), "train", "generate")
+	mentions(t, slate(t, "train", "--help"), "--preset", "smollm2-135m")
+	mentions(t, slate(t, "version"), "slate ", "go1.")
+	mentions(t, slate(t, "doctor"), "portable", "driver", "NVRTC", "cuBLASLt", "cuDNN", "ran on [cpu")
+}
+
+func TestBadInput(t *testing.T) {
+	small, text, missing := smallModel(t), prose(t), filepath.Join(t.TempDir(), "missing")
+	type refusal struct {
+		want string
+		args []string
+	}
+	cases := []refusal{
+		{"does not exist", words("train --data", missing)},
+		{"is empty", words("train --data", file(t, "empty.txt", ""))},
+		{"--data is empty", words("train --data", "")},
+		{"too short", words("train --data", file(t, "short.txt", "Too few words."))},
+		{"choose one of tiny", words("train --preset huge")},
+		{"--preset and --model", words("train --preset tiny --model", small)},
+		{"--batch is 0", words("train --batch 0")},
+		{"--seq is 0", words("train --seq 0")},
+		{"--steps is 0", words("train --steps 0")},
+		{"--steps is -3", words("train --steps -3")},
+		{"--batch", words("train --batch many")},
+		{"--lr is NaN", words("train --lr NaN")},
+		{"--clip is -1", words("train --clip -1")},
+		{"hold out 1", words("train --held-out 1")},
+		{"--accumulate 5", words("train --batch 4 --accumulate 5")},
+		{"--device", words("train --device tpu")},
+		{"--colour", words("train --colour")},
+		{"96 positions", words("train --seq 97 --model", small)},
+		{"give that too", words("train --resume")},
+		{filepath.Dir(text), words("train --out", filepath.Dir(text))},
+		{text, words("train --out", filepath.Join(text, "below"))},
+		{"cannot write the log", words("train --log", filepath.Join(missing, "log"))},
+		{"is the data", words("train --data", text, "--log", text)},
+		{"--model", words("generate")},
+		{missing, words("generate --model", missing)},
+		{"config.json", words("generate --model", filepath.Dir(text))},
+		{"--tokens is 0", words("generate --tokens 0 --model", small)},
+		{"--temperature", words("generate --temperature -1 --model", small)},
+		{"--top-k", words("generate --top-k -1 --model", small)},
+		{"--top-p", words("generate --top-p 0 --model", small)},
+		{"shorten it", words("generate --model", small, "--prompt", strings.Repeat("z", 200))},
+	}
+	if _, err := tensor.CUDA(0); err != nil {
+		cases = append(cases, refusal{"--device cpu", words("train --device cuda")})
+	}
+	for _, c := range cases {
+		if out := refused(t, c.want, c.args...); strings.Contains(out, "step") {
+			t.Errorf("slate %v began to train:\n%s", c.args, out)
+		}
+	}
+}

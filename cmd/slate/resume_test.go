@@ -1,0 +1,143 @@
+//go:build unix
+
+package main
+
+import (
+	"bytes"
+	"errors"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/slate/slate/internal/lm/train"
+	"github.com/slate/slate/internal/tensortest"
+	"github.com/slate/slate/internal/testenv"
+)
+
+// job is a training that is broken off and taken up again.
+type job struct {
+	*testing.T
+	recipe   []string
+	out, log string
+}
+
+func newJob(t *testing.T, flags string) job {
+	dir := t.TempDir()
+	recipe := words("--device cpu --batch 3 --seq 16 --lr 1e-3 --accumulate 2 "+flags, "--model", smallModel(t), "--data", prose(t))
+	return job{t, recipe, filepath.Join(dir, "out"), filepath.Join(dir, "log")}
+}
+
+func (j job) args(flags string) []string {
+	return slices.Concat(words("train --resume --out", j.out, "--log", j.log), j.recipe, words(flags))
+}
+
+func (j job) loggedSteps() int {
+	text, _ := os.ReadFile(j.log) // there is none at first
+	return bytes.Count(text, []byte("\n"))
+}
+
+// signalAfter starts the job, sends it a signal once its log has some lines and a delay has passed, and returns how it ended.
+func (j job) signalAfter(flags string, lines int, delay time.Duration, signal os.Signal) (state *os.ProcessState, stderr string) {
+	var errs bytes.Buffer
+	cmd, ended := child(j.T, j.args(flags)...), make(chan struct{})
+	cmd.Stderr = &errs
+	tensortest.Must(j, cmd.Start())
+	go func() {
+		_ = cmd.Wait() // the caller looks at the state
+		close(ended)
+	}()
+	for j.loggedSteps() < lines {
+		select {
+		case <-ended:
+			return cmd.ProcessState, errs.String()
+		case <-time.After(200 * time.Microsecond):
+		}
+	}
+	time.Sleep(delay)
+	if err := cmd.Process.Signal(signal); !errors.Is(err, os.ErrProcessDone) {
+		tensortest.Must(j, err)
+	}
+	<-ended
+	return cmd.ProcessState, errs.String()
+}
+
+// equalsUnbrokenRun checks the job's losses, weights and moments, bit for bit.
+func (j job) equalsUnbrokenRun() {
+	j.Helper()
+	out := filepath.Join(j.TempDir(), "out")
+	follows(j.T, "resumed", column(readLog(j.T, j.log), "loss"), column(trained(j.T, append(j.recipe, "--out", out)...), "loss"), 0)
+	for _, name := range []string{"model.safetensors", "optimizer.safetensors"} {
+		if !bytes.Equal(must(os.ReadFile(filepath.Join(j.out, name))), must(os.ReadFile(filepath.Join(out, name)))) {
+			j.Errorf("%s differs from that of an unbroken run", name)
+		}
+	}
+}
+
+func TestKilledAtRandomMoments(t *testing.T) {
+	testenv.Heavy(t)
+	j, random := newJob(t, "--steps 300"), rand.New(rand.NewPCG(1, 2))
+	for kill := range 20 {
+		// Saving takes most of this job's time. Every fourth kill comes while it starts.
+		lines := j.loggedSteps() + 1 + random.IntN(5)
+		if kill%4 == 0 {
+			lines = 0
+		}
+		state, stderr := j.signalAfter("--save-every 2", lines, time.Duration(random.IntN(15_000))*time.Microsecond, os.Kill)
+		if state.ExitCode() > 0 {
+			t.Fatalf("after %d kills it does not resume: %s", kill, stderr)
+		}
+	}
+	t.Logf("the kills came within the first %d steps", j.loggedSteps())
+	mentions(t, slate(t, j.args("")...), "resuming after step")
+	j.equalsUnbrokenRun()
+}
+
+func TestInterruptSavesAndStops(t *testing.T) {
+	testenv.Heavy(t)
+	j := newJob(t, "--steps 600")
+	state, stderr := j.signalAfter("", 3, 0, os.Interrupt)
+	mentions(t, stderr, "--resume")
+	if saved := must(train.ReadState(j.out)); state.ExitCode() != exitInterrupted || saved == nil || saved.Step != j.loggedSteps() {
+		t.Fatalf("it ends with %v after %d steps, having saved %+v", state, j.loggedSteps(), saved)
+	}
+	slate(t, words("train --resume --device cpu --accumulate 2 --out", j.out, "--log", j.log)...) // the rest comes from the save
+	j.equalsUnbrokenRun()
+}
+
+// A limit on the size of files stands in for a full disk. It lets the small files of a save through.
+func TestFullDiskLeavesTheLastSaveWhole(t *testing.T) {
+	j := newJob(t, "")
+	slate(t, j.args("--steps 2")...)
+	cmd := child(t, j.args("--steps 4")...)
+	cmd.Args, cmd.Path = append([]string{"sh", "-c", `ulimit -f 64 && exec "$@"`, "sh"}, cmd.Args...), must(exec.LookPath("sh"))
+	output, err := cmd.CombinedOutput()
+	if mentions(t, string(output), "step 4 was not saved"); err == nil {
+		t.Error("the run succeeded")
+	}
+	mentions(t, slate(t, j.args("--steps 4")...), "resuming after step 2")
+	if steps := len(readLog(t, j.log)); steps != 4 {
+		t.Errorf("the log has %d steps", steps)
+	}
+}
+
+func TestResumeRefusesAnotherRun(t *testing.T) {
+	j := newJob(t, "--steps 2")
+	mentions(t, slate(t, j.args("")...), "no save to resume")
+	mentions(t, slate(t, j.args("")...), "resuming after step 2")
+	resume := words("train --resume --out", j.out)
+	refused(t, "--batch=3, not 4", append(resume, "--batch=4")...)
+	refused(t, "more than --steps 1", append(resume, "--steps=1")...)
+	refused(t, "is not the data", append(resume, "--data", file(t, "other.txt", strings.Repeat("Other words. ", 99)))...)
+
+	tensortest.Must(t, os.Truncate(filepath.Join(j.out, "optimizer.safetensors"), 1000))
+	refused(t, "cannot resume", resume...)
+	for state, want := range map[string]string{`{"version": 2, "step": "later"}`: "has version 2", `{"version": 1, "st`: "is damaged"} {
+		tensortest.Must(t, os.WriteFile(filepath.Join(j.out, "trainer.json"), []byte(state), 0o666))
+		refused(t, want, resume...)
+	}
+}

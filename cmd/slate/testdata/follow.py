@@ -1,0 +1,83 @@
+"""Do in transformers what a test did in Slate: continue a prompt, and fine-tune.
+
+The argument is a file with the test's request, in JSON. The answer is printed.
+"""
+
+import json
+import sys
+from pathlib import Path
+from typing import TypedDict
+
+import torch
+from safetensors.torch import save_file
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+
+class Batch(TypedDict):
+    Rows: int
+    Inputs: list[int]
+    Targets: list[int]
+
+
+class Request(TypedDict):
+    Folders: list[str]
+    Prompt: str
+    Chat: bool
+    Logits: str
+    Batches: list[Batch] | None
+    Rates: list[float] | None
+
+
+def fine_tune(model: torch.nn.Module, request: Request) -> list[float]:
+    """Return the loss of each step, with the settings that slate train has by default."""
+    weights = list(model.parameters())
+    groups = [
+        {"params": [w for w in weights if w.dim() > 1], "weight_decay": 0.1},
+        {"params": [w for w in weights if w.dim() == 1], "weight_decay": 0.0},
+    ]
+    optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.95), fused=True)
+    losses = []
+    for batch, rate in zip(
+        request["Batches"] or [], request["Rates"] or [], strict=True
+    ):
+        for group in optimizer.param_groups:
+            group["lr"] = rate
+        logits = model(torch.tensor(batch["Inputs"]).view(batch["Rows"], -1)).logits
+        targets = torch.tensor(batch["Targets"])
+        loss = torch.nn.functional.cross_entropy(logits.flatten(0, 1), targets)
+        torch.autograd.backward(loss)
+        torch.nn.utils.clip_grad_norm_(weights, 1.0)
+        optimizer.step()
+        optimizer.zero_grad()
+        losses.append(loss.item())
+    return losses
+
+
+def main() -> None:
+    request: Request = json.loads(Path(sys.argv[1]).read_text())
+    texts, losses = [], []
+    for folder in request["Folders"]:
+        tokenizer = AutoTokenizer.from_pretrained(folder)
+        model, report = AutoModelForCausalLM.from_pretrained(
+            folder, dtype=torch.float32, output_loading_info=True
+        )
+        if report["missing_keys"]:
+            sys.exit(f"{folder}: {report}")
+        if request["Chat"]:
+            messages = [{"role": "user", "content": request["Prompt"]}]
+            inputs = tokenizer.apply_chat_template(
+                messages, add_generation_prompt=True, return_tensors="pt"
+            )
+        else:
+            inputs = tokenizer(request["Prompt"], return_tensors="pt")
+        ids = model.generate(**inputs, do_sample=False, max_new_tokens=24)
+        written = ids[0, inputs["input_ids"].shape[1] :]
+        texts.append(tokenizer.decode(written, skip_special_tokens=True))
+        if folder == request["Folders"][0]:
+            logits = model(ids).logits.detach()
+            save_file({"ids": ids, "logits": logits}, request["Logits"])
+            losses = fine_tune(model, request)
+    print(json.dumps({"Texts": texts, "Losses": losses}))
+
+
+main()
