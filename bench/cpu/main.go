@@ -1,6 +1,6 @@
 // Command cpu compares Slate with PyTorch on the same cores, in turns, and prints the median ratios.
 //
-//	cpu -slate path/to/slate [-rounds N] [-model folder] [part ...]
+//	bench/run cpu [-rounds N] [-model folder] [part ...]
 //
 // The parts are products, mlp, op, tiny, step, avx2, generate and attention; with none named it runs
 // them all. SLATE_PYTHON names a Python with torch and transformers. Run it on a quiet machine.

@@ -1,6 +1,7 @@
 """Products, a small MLP and one tiny op, in PyTorch on the CPU."""
 
 from collections.abc import Callable
+from itertools import pairwise
 
 import torch
 from torch import nn
@@ -25,7 +26,7 @@ def product(m: int, k: int, n: int, form: str, dtype: str) -> Work:
 
 def mlp(batch: int, widths: list[int]) -> Work:
     layers: list[nn.Module] = []
-    for inputs, outputs in zip(widths, widths[1:], strict=False):
+    for inputs, outputs in pairwise(widths):
         layers += [nn.Linear(inputs, outputs), nn.ReLU()]
     model = nn.Sequential(*layers[:-1])
     optimizer = torch.optim.SGD(model.parameters(), lr=1e-3)

@@ -1,6 +1,6 @@
 // Command gpu compares Slate with eager PyTorch, torch.compile and Liger on one card, in one run.
 //
-//	gpu -slate path/to/slate [-data text] [start] [steps] [losses]
+//	bench/run gpu [-data text] [start] [steps] [losses]
 //
 // With no part named it runs them all. With -data, steps also follows the loss of each side on that text. SLATE_PYTHON names a Python with torch,
 // transformers and liger-kernel. Only one side computes at a time.

@@ -64,9 +64,7 @@ WARPS = [(4,), (8,), (16,)]
 
 
 @triton.jit
-def add_kernel(
-    z: tl.tensor, x: tl.tensor, y: tl.tensor, n: int, BLOCK: tl.constexpr
-) -> None:
+def add_kernel(z: tl.tensor, x: tl.tensor, y: tl.tensor, n: int, BLOCK: tl.constexpr) -> None:
     i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
     inside = i < n
     tl.store(z + i, tl.load(x + i, inside) + tl.load(y + i, inside), inside)
@@ -112,9 +110,7 @@ def softmax(rows: int, cols: int, dtype: str) -> Work:
 
 
 @triton.jit
-def softmax_grad_kernel(
-    dx: tl.tensor, y: tl.tensor, g: tl.tensor, cols: int, BLOCK: tl.constexpr
-) -> None:
+def softmax_grad_kernel(dx: tl.tensor, y: tl.tensor, g: tl.tensor, cols: int, BLOCK: tl.constexpr) -> None:
     c = tl.arange(0, BLOCK)
     at, inside = tl.program_id(0).to(tl.int64) * cols + c, c < cols
     p = tl.load(y + at, inside, other=0.0).to(tl.float32)
@@ -207,9 +203,7 @@ def rms_norm_grad(rows: int, cols: int, dtype: str) -> Work:
         torch.sum(parts[: per_core * cores], 0, out=dw)
 
     first = head(x).requires_grad_()
-    (want,) = torch.autograd.grad(
-        F.rms_norm(first, [cols], w.float(), EPS), first, head(g)
-    )
+    (want,) = torch.autograd.grad(F.rms_norm(first, [cols], w.float(), EPS), first, head(g))
     want_dw = (g.float() * x.float() * scales[:, None]).sum(0)
     launch(4, 8)
     check(head(x), want)

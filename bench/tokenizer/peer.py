@@ -13,9 +13,7 @@ def main() -> None:
     for texts in request["workloads"]:
         best = float("inf")
         for _ in range(request["runs"]):
-            tokenizer = Tokenizer.from_file(
-                request["file"]
-            )  # with an empty cache of words
+            tokenizer = Tokenizer.from_file(request["file"])  # with an empty cache of words
             start = time.perf_counter()
             encodings = tokenizer.encode_batch_fast(texts)
             best = min(best, time.perf_counter() - start)

@@ -31,37 +31,23 @@ SPECIAL = ["<|endoftext|>", "<|im_start|>", "<|im_end|>"]
 def configure(tok: Tokenizer, style: str) -> None:
     as_bytes = pre.ByteLevel(add_prefix_space=False, use_regex=False)
     if style == "llama3":
-        tok.pre_tokenizer = pre.Sequence(
-            [pre.Split(Regex(WORDS % "{1,3}"), "isolated"), as_bytes]
-        )
-        bos = processors.TemplateProcessing(
-            single=f"{SPECIAL[1]} $A", special_tokens=[(SPECIAL[1], 1)]
-        )
+        tok.pre_tokenizer = pre.Sequence([pre.Split(Regex(WORDS % "{1,3}"), "isolated"), as_bytes])
+        bos = processors.TemplateProcessing(single=f"{SPECIAL[1]} $A", special_tokens=[(SPECIAL[1], 1)])
         tok.post_processor = processors.Sequence([processors.ByteLevel(), bos])
     elif style == "qwen2":
         tok.normalizer = norm.NFC()
-        tok.pre_tokenizer = pre.Sequence(
-            [pre.Split(Regex(WORDS % ""), "isolated"), as_bytes]
-        )
+        tok.pre_tokenizer = pre.Sequence([pre.Split(Regex(WORDS % ""), "isolated"), as_bytes])
         tok.post_processor = processors.ByteLevel()
     elif style == "flags":
         tok.normalizer = norm.Sequence([norm.NFKC(), norm.Lowercase()])
-        tok.pre_tokenizer = pre.Sequence(
-            [pre.Digits(), pre.ByteLevel(add_prefix_space=True)]
-        )
-        tok.post_processor = processors.RobertaProcessing(
-            (SPECIAL[2], 2), (SPECIAL[1], 1)
-        )
+        tok.pre_tokenizer = pre.Sequence([pre.Digits(), pre.ByteLevel(add_prefix_space=True)])
+        tok.post_processor = processors.RobertaProcessing((SPECIAL[2], 2), (SPECIAL[1], 1))
     elif style == "unknown":
         tok.normalizer = norm.Sequence([norm.NFD(), norm.Strip()])
-        tok.pre_tokenizer = pre.Sequence(
-            [pre.Punctuation(), pre.Split(" ", "merged_with_next"), as_bytes]
-        )
+        tok.pre_tokenizer = pre.Sequence([pre.Punctuation(), pre.Split(" ", "merged_with_next"), as_bytes])
     else:
         behavior, _, invert = style.partition("-")
-        tok.pre_tokenizer = pre.Sequence(
-            [pre.Split(Regex(CASED), behavior, bool(invert)), as_bytes]
-        )
+        tok.pre_tokenizer = pre.Sequence([pre.Split(Regex(CASED), behavior, bool(invert)), as_bytes])
 
 
 def train(folder: Path, texts: list[str]) -> None:
@@ -94,14 +80,10 @@ def train(folder: Path, texts: list[str]) -> None:
             ]
         )
     description = json.loads(tok.to_str())
-    if (
-        style == "llama3"
-    ):  # without some merges, only ignore_merges reaches their tokens
+    if style == "llama3":  # without some merges, only ignore_merges reaches their tokens
         description["model"]["merges"] = description["model"]["merges"][:-400]
     if style == "qwen2":
-        description["model"]["merges"] = [
-            " ".join(pair) for pair in description["model"]["merges"]
-        ]
+        description["model"]["merges"] = [" ".join(pair) for pair in description["model"]["merges"]]
     (folder / "tokenizer.json").write_text(json.dumps(description), encoding="utf-8")
 
 
@@ -113,9 +95,7 @@ def main() -> None:
             train(folder, texts)
         tok = Tokenizer.from_file(str(folder / "tokenizer.json"))
         ids = [tok.encode(text).ids for text in texts]
-        halves = [
-            tok.decode(one[: len(one) // 2], skip_special_tokens=False) for one in ids
-        ]
+        halves = [tok.decode(one[: len(one) // 2], skip_special_tokens=False) for one in ids]
         results.append({"ids": ids, "halves": halves})
     json.dump(results, sys.stdout)
 
