@@ -14,7 +14,7 @@ linters:
     - usetesting
   settings:
     errcheck:
-      exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln]
+      exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln, github.com/slate/slate/internal/tensortest.Refused]
     errorlint:
       asserts: false # a recovered panic is examined by its own type
 formatters:

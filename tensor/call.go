@@ -114,33 +114,33 @@ func (s *Scope) usable(t *Tensor) bool {
 func (s *Scope) inspect(op string, operands ...*Tensor) {
 	for _, t := range operands {
 		if !s.usable(t) {
-			kind, reason := s.unusable(t)
+			reason, kind := s.unusable(t)
 			panic(NewError(kind, op, "%s", reason).with(operands...))
 		}
 	}
 }
 
-func (s *Scope) unusable(t *Tensor) (kind error, reason string) {
+func (s *Scope) unusable(t *Tensor) (reason string, kind error) {
 	switch {
 	case t == nil || t.scope == nil:
-		return ErrArgument, nilReason
+		return nilReason, ErrArgument
 	case t.scope.device != s.device:
-		return ErrDevice, "tensors on " + s.device.String() + " and " + t.scope.device.String() + " are mixed: copy one across with Transfer"
+		return "tensors on " + s.device.String() + " and " + t.scope.device.String() + " are mixed: copy one across with Transfer", ErrDevice
 	case t.scope != s:
-		return ErrScope, "tensors of two root scopes are mixed: share a Param, or copy one across with Transfer"
+		return "tensors of two root scopes are mixed: share a Param, or copy one across with Transfer", ErrScope
 	}
 	at := t.site.String()
 	switch t.state {
 	case released:
-		return ErrReleased, "the tensor was released at " + at
+		return "the tensor was released at " + at, ErrReleased
 	case expired:
-		return ErrReleased, "the tensor from " + at + " was released when its frame ended: return it from Nest, or make it outside"
+		return "the tensor from " + at + " was released when its frame ended: return it from Nest, or make it outside", ErrReleased
 	case donated:
-		return ErrDonated, "the tensor was given away by Donate at " + at + ": use the op's result, or do not donate it"
+		return "the tensor was given away by Donate at " + at + ": use the op's result, or do not donate it", ErrDonated
 	case taken:
-		return ErrDonated, "the tensor was consumed by Take at " + at + ": use what Take returned"
+		return "the tensor was consumed by Take at " + at + ": use what Take returned", ErrDonated
 	case symbolic:
-		return ErrArgument, "inside Fuse a tensor has no values, and allows only pointwise ops that make a new tensor"
+		return "inside Fuse a tensor has no values, and allows only pointwise ops that make a new tensor", ErrArgument
 	}
-	return ErrScope, "a Function uses the tensor from " + at + ", which it captured from outside: pass it as an input, and Save it for the backward"
+	return "a Function uses the tensor from " + at + ", which it captured from outside: pass it as an input, and Save it for the backward", ErrScope
 }

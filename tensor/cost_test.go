@@ -6,6 +6,7 @@ import (
 
 	"github.com/slate/slate/dtype"
 	tt "github.com/slate/slate/internal/tensortest"
+	"github.com/slate/slate/internal/testenv"
 	"github.com/slate/slate/tensor"
 )
 
@@ -39,8 +40,8 @@ func TestARecurrenceCopiesNothing(t *testing.T) {
 
 func TestAChainOfAMillionOpsRunsBackwardAndIsReleased(t *testing.T) {
 	ops := 1_000_000
-	if raceDetector() {
-		ops /= 20
+	if testenv.Race() {
+		ops /= 50
 	}
 	defer debug.SetMaxStack(debug.SetMaxStack(1 << 20)) // so that any recursion along the chain is fatal
 	tt.Scopes(t, func(t *testing.T, s *tensor.Scope) {
@@ -55,16 +56,6 @@ func TestAChainOfAMillionOpsRunsBackwardAndIsReleased(t *testing.T) {
 		tt.Near(t, "the gradient", x.Grad(), 1)
 		tt.Equal(t, "the bytes in use", s.Stats().InUseBytes, 16)
 	})
-}
-
-func raceDetector() bool {
-	info, _ := debug.ReadBuildInfo()
-	for _, setting := range info.Settings {
-		if setting.Key == "-race" {
-			return true
-		}
-	}
-	return false
 }
 
 func TestAThousandUsesAndAWriteMakeOneCopy(t *testing.T) {

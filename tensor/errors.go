@@ -223,7 +223,7 @@ func (s *Scope) translate(err error) failure {
 	if e, ok := errors.AsType[*storage.IndexError](err); ok {
 		refusal := errorBy(e.Actor, ErrIndex, "%v", e)
 		if e.Actor == s.mem.Actor {
-			refusal.with(s.operands...)
+			return refusal.with(s.operands...)
 		}
 		return refusal
 	}

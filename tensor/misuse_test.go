@@ -42,9 +42,9 @@ func lineOf(f func()) tensor.Position {
 	return tensor.Position{File: file, Line: line}
 }
 
-// inForward applies a Function whose Forward runs body on its input, and returns a copy of that.
-func inForward(x *tensor.Tensor, body func(c *tensor.Context, x *tensor.Tensor)) *tensor.Tensor {
-	return forwardOf(body).Apply(x)
+// inForward applies a Function whose Forward runs body on its input.
+func inForward(x *tensor.Tensor, body func(c *tensor.Context, x *tensor.Tensor)) {
+	forwardOf(body).Apply(x)
 }
 
 func forwardOf(body func(c *tensor.Context, x *tensor.Tensor)) tensor.Function {

@@ -110,22 +110,22 @@ func (p *Param) Release() {
 // Err returns nil if p may be updated. Otherwise it is released, was left half updated by a
 // failure ([ErrInvalid]), or has the gradient of a failed backward ([ErrFailedBackward]).
 func (p *Param) Err() error {
-	if kind, reason := p.trouble(true); kind != nil {
+	if reason, kind := p.trouble(true); kind != nil {
 		return NewError(kind, "Param", "%s", reason)
 	}
 	return nil
 }
 
-func (p *Param) trouble(updating bool) (kind error, reason string) {
+func (p *Param) trouble(updating bool) (reason string, kind error) {
 	switch {
 	case p.released.Load():
-		return ErrReleased, "the Param was released"
+		return "the Param was released", ErrReleased
 	case p.spoiled.Load():
-		return ErrInvalid, "a failure left the Param's model half updated: load it again, or overwrite it with Scope.Restore"
+		return "a failure left the Param's model half updated: load it again, or overwrite it with Scope.Restore", ErrInvalid
 	case updating && p.gradFailed.Load():
-		return ErrFailedBackward, "the Param's gradient comes from a backward that failed: zero the gradients, and run it again"
+		return "the Param's gradient comes from a backward that failed: zero the gradients, and run it again", ErrFailedBackward
 	}
-	return nil, ""
+	return "", nil
 }
 
 func (p *Param) markFailed(halfUpdated bool) {
@@ -150,7 +150,7 @@ func (s *Scope) beginOn(op string, params ...*Param) call {
 }
 
 func (s *Scope) mustBeSound(p *Param, updating bool) {
-	if kind, reason := p.trouble(updating); kind != nil {
+	if reason, kind := p.trouble(updating); kind != nil {
 		s.fail(kind, "%s%v: %s", p.dtype, p.l.Shape(), reason)
 	}
 }

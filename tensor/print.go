@@ -28,7 +28,7 @@ func (t *Tensor) Format(f fmt.State, verb rune) {
 	}
 	fmt.Fprintf(f, "%s on %s", t.describe(), t.scope.device)
 	if t.st == nil {
-		_, reason := t.scope.unusable(t)
+		reason, _ := t.scope.unusable(t)
 		fmt.Fprintf(f, " (%s)", reason)
 		return
 	}

@@ -54,7 +54,7 @@ func Strict() Option { return func(o *options) { o.strict = true } }
 // Every op then waits for the device, so it is for debugging.
 func DetectAnomaly() Option { return func(o *options) { o.anomaly = true } }
 
-// Reuse(false) makes [Context.Take] always copy, in built-in ops too. Results stay the same.
+// Reuse is on by default. Reuse(false) makes [Context.Take] always copy, in built-in ops too. Results stay the same.
 func Reuse(on bool) Option { return func(o *options) { o.noReuse = !on } }
 
 // MemoryLimit makes an allocation that would take [Stats].InUseBytes past bytes a [*MemoryError]. Zero is no limit.

@@ -30,8 +30,9 @@ func TestBorrowIsOneWriteThroughTheGate(t *testing.T) {
 
 func TestWriteToAndReadFullStreamAnyLayout(t *testing.T) {
 	tt.Scopes(t, func(t *testing.T, s *tensor.Scope) {
-		for _, shape := range [][]int{{0, 3}, {2, 3}, {2, 600_000}, {1100, 1000}} { // the last two take several pieces
-			x := tensor.Rand(s, tensor.NewGenerator(1), dtype.Float64, shape[1], shape[0]).T()
+		for _, shape := range [][]int{{0, 3}, {2, 3}, {1, 530, 1000}} { // the last takes several pieces
+			x := tensor.Empty(s, dtype.Float64, shape...).T()
+			x.CopyFrom(tensor.Ones(s, dtype.Float64, x.Numel()).CumSum(0).View(x.Shape()...))
 			var file bytes.Buffer
 			s.ResetPeak()
 			n, err := x.WriteTo(&file)

@@ -42,9 +42,7 @@ var mutations = []mutation{
 // TestTheProgramsCatchEveryMutation builds this package's tests once, with all the mutations
 // behind a switch, and runs them with each turned on.
 func TestTheProgramsCatchEveryMutation(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it builds the library again")
-	}
+	testenv.Heavy(t)
 	binary := filepath.Join(t.TempDir(), "mutants.exe")
 	if output, err := exec.Command("go", "test", "-c", "-vet=off", "-overlay", overlay(t), "-o", binary).CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)

@@ -15,7 +15,7 @@ type (
 // op is an op that keeps the shape, on tensors and on numbers. The second operand broadcasts to the first.
 type op struct {
 	name  string
-	real  func(a, b *T) *T
+	run   func(a, b *T) *T
 	model func(a, b *number) *number
 	row   func([]*number) []*number // in place of model, for an op along the last dimension
 	unary bool
@@ -36,16 +36,16 @@ func (o op) on(a, b *variable) (numbers []*number) {
 	return numbers
 }
 
-func alongRows(name string, real func(t *T, dim int) *T, row func([]*number) []*number) op {
-	return op{name: name, real: func(a, _ *T) *T { return real(a.Unsqueeze(0), -1).Squeeze(0) }, row: row, unary: true}
+func alongRows(name string, run func(t *T, dim int) *T, row func([]*number) []*number) op {
+	return op{name: name, run: func(a, _ *T) *T { return run(a.Unsqueeze(0), -1).Squeeze(0) }, row: row, unary: true}
 }
 
 func first(f func(*number) *number) func(a, _ *number) *number {
 	return func(a, _ *number) *number { return f(a) }
 }
 
-func unary(name string, real func(*T) *T, model func(*number) *number) op {
-	return op{name: name, real: func(a, _ *T) *T { return real(a) }, model: first(model), unary: true}
+func unary(name string, run func(*T) *T, model func(*number) *number) op {
+	return op{name: name, run: func(a, _ *T) *T { return run(a) }, model: first(model), unary: true}
 }
 
 func alone(f tensor.Function) func(*T) *T { return func(a *T) *T { return f.Apply(a) } }
@@ -60,29 +60,29 @@ var fused = tensor.Fuse(func(x ...*T) *T { return x[0].Mul(x[1]).Tanh().Add(x[0]
 
 // makers return a new tensor.
 var makers = []op{
-	{name: "Mul", real: (*T).Mul, model: mul},
-	{name: "Add", real: (*T).Add, model: add},
+	{name: "Mul", run: (*T).Mul, model: mul},
+	{name: "Add", run: (*T).Add, model: add},
 	unary("Tanh", (*T).Tanh, tanh),
 	unary("Sin", (*T).Sin, sin),
 	unary("Clone", (*T).Clone, func(a *number) *number { return scale(a, 1) }),
 	unary("takenTriple", alone(takenTriple), triple),
 	unary("identity", alone(identity), func(a *number) *number { return scale(a, 1) }),
-	{name: "takenSquare", real: func(a, _ *T) *T { return takenSquare.Apply(a) },
+	{name: "takenSquare", run: func(a, _ *T) *T { return takenSquare.Apply(a) },
 		model: func(a, _ *number) *number { return mul(a, a) }, unary: true, once: true},
-	{name: "takenProduct", real: expanded(takenProduct), model: mul},
+	{name: "takenProduct", run: expanded(takenProduct), model: mul},
 	alongRows("Softmax", (*T).Softmax, softmax),
 	// The results of the next two are recomputed, not kept.
 	alongRows("RMSNorm", func(t *T, _ int) *T { return t.RMSNorm(nil, 1) }, rmsNorm),
-	{name: "SwiGLU", real: func(a, b *T) *T { return tensor.SwiGLU(a, b.Expand(a.Shape()...)) }, model: swiGLU},
-	{name: "Fuse", real: func(a, b *T) *T { return fused(a, b) },
+	{name: "SwiGLU", run: func(a, b *T) *T { return tensor.SwiGLU(a, b.Expand(a.Shape()...)) }, model: swiGLU},
+	{name: "Fuse", run: func(a, b *T) *T { return fused(a, b) },
 		model: func(a, b *number) *number { return add(tanh(mul(a, b)), a) }},
 }
 
 // writers overwrite their first operand.
 var writers = []op{
-	{name: "MulInPlace", real: (*T).MulInPlace, model: mul},
-	{name: "AddInPlace", real: (*T).AddInPlace, model: add},
-	{name: "CopyFrom", real: (*T).CopyFrom, model: func(_, b *number) *number { return scale(b, 1) }},
+	{name: "MulInPlace", run: (*T).MulInPlace, model: mul},
+	{name: "AddInPlace", run: (*T).AddInPlace, model: add},
+	{name: "CopyFrom", run: (*T).CopyFrom, model: func(_, b *number) *number { return scale(b, 1) }},
 	unary("TanhInPlace", (*T).TanhInPlace, tanh),
 	unary("SinInPlace", (*T).SinInPlace, sin),
 	alongRows("SoftmaxInPlace", (*T).SoftmaxInPlace, softmax),
@@ -92,7 +92,7 @@ var writers = []op{
 
 // modifiers are writers that are Functions.
 var modifiers = []op{
-	{name: "modifiedProduct", real: expanded(modifiedProduct), model: mul},
+	{name: "modifiedProduct", run: expanded(modifiedProduct), model: mul},
 	unary("modifiedTanh", alone(modifiedTanh), tanh),
 }
 

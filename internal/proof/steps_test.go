@@ -82,11 +82,11 @@ func (p *program) apply(o op, a, b *variable) *variable {
 	return p.result(p.s.Nest(func() *T {
 		switch {
 		case o.unary:
-			return o.real(p.offer(a), nil)
+			return o.run(p.offer(a), nil)
 		case a == b:
-			return o.real(a.T, a.T)
+			return o.run(a.T, a.T)
 		}
-		return o.real(p.offer(a), p.offer(b))
+		return o.run(p.offer(a), p.offer(b))
 	}), numbers, a.shape)
 }
 
@@ -194,7 +194,7 @@ func (p *program) write() {
 		refusal = tensor.ErrReadOnly
 	}
 	numbers := o.on(dest, src)
-	p.attempt(o.name, dest, numbers, !dest.untracked, refusal, func() { o.real(dest.T, src.T) })
+	p.attempt(o.name, dest, numbers, !dest.untracked, refusal, func() { o.run(dest.T, src.T) })
 }
 
 // writeOutside writes inside NoGrad, which is for leaves and tensors with no history.
@@ -206,7 +206,7 @@ func (p *program) writeOutside() {
 		refusal = tensor.ErrReadOnly
 	}
 	numbers := o.on(dest, src)
-	p.attempt("NoGrad "+o.name, dest, numbers, false, refusal, func() { p.s.NoGrad(func() { o.real(dest.T, src.T) }) })
+	p.attempt("NoGrad "+o.name, dest, numbers, false, refusal, func() { p.s.NoGrad(func() { o.run(dest.T, src.T) }) })
 }
 
 // launch writes behind autograd's back, from a kernel or from Go.
