@@ -15,6 +15,7 @@ import (
 type Comm struct {
 	compute, side *driver.Context
 	handle        uintptr
+	size          int
 }
 
 // Join waits until all size ranks have called it with the same id. Compute is where the GPU's other work is queued.
@@ -30,7 +31,7 @@ func Join(compute *driver.Context, id ID, rank, size int) (*Comm, error) {
 		return nil, err
 	}
 	defer side.Leave()
-	c := &Comm{compute: compute, side: side}
+	c := &Comm{compute: compute, side: side, size: size}
 	if err := initRank(&c.handle, size, id, rank); err != nil {
 		return nil, fmt.Errorf("%w: give each rank a GPU of its own, and set NCCL_DEBUG=WARN to learn more", err)
 	}
@@ -68,6 +69,9 @@ func (c *Comm) Start(what collective.Call, dst, src device.Ptr) (*Flight, error)
 }
 
 func (c *Comm) enqueue(what collective.Call, dst, src uintptr) error {
+	if c.size == 1 && what.Op == collective.Mean {
+		what.Op = collective.Sum // the same, and NCCL's kernel for the mean of one rank can leave the last elements unwritten
+	}
 	count, datatype, op, stream := uintptr(what.Count), types[what.DType], ops[what.Op], c.side.Stream()
 	if count == 0 {
 		return nil
