@@ -113,6 +113,10 @@ func TestMisuseIsATypedErrorThatChangesNothing(t *testing.T) {
 			{tensor.ErrArgument, "Mul", "nil", func() { plain.Mul(nil) }},
 			{tensor.ErrArgument, "Exp", "nil", func() { x.Grad().Exp() }},
 			{tensor.ErrArgument, "Exp", "nil", func() { new(T).Exp() }},
+			{tensor.ErrArgument, "Shape", "a Param is nil", func() { (*tensor.Param)(nil).Shape() }},
+			{tensor.ErrArgument, "ZeroGrad", "NewParam", func() { new(tensor.Param).ZeroGrad() }},
+			{tensor.ErrShape, "Unbind", "limit", func() { plain.Expand(1<<40, 3).Unbind(0) }},
+			{tensor.ErrShape, "Chunk", "limit", func() { plain.Slice(0, 0, 0).Chunk(0, 1<<40) }},
 
 			{tensor.ErrReleased, "Exp", "float64[3]: the tensor was released at misuse_test.go", func() { released.Exp() }},
 			{tensor.ErrReleased, "CopyFrom", "when its frame ended", func() { plain.CopyFrom(expired) }},

@@ -84,33 +84,35 @@ func (p *Param) NewState(s *Scope) *Param {
 }
 
 // Shape returns the size of each dimension, in a new slice.
-func (p *Param) Shape() []int { return slices.Clone(p.l.Shape()) }
+func (p *Param) Shape() []int { return slices.Clone(p.valid("Shape").l.Shape()) }
 
 // Numel returns the number of elements.
-func (p *Param) Numel() int { return p.l.Len() }
+func (p *Param) Numel() int { return p.valid("Numel").l.Len() }
 
 // DType returns the type of the value. The gradient has the same, or float32 if this is a half type.
-func (p *Param) DType() dtype.DType { return p.dtype }
+func (p *Param) DType() dtype.DType { return p.valid("DType").dtype }
 
 // Device returns the device that holds the Param. Only scopes on it can use the Param.
-func (p *Param) Device() Device { return p.device }
+func (p *Param) Device() Device { return p.valid("Device").device }
 
 // RequiresGrad reports whether uses of p track a gradient, as those of a float Param do until it is frozen.
-func (p *Param) RequiresGrad() bool { return !p.frozen.Load() }
+func (p *Param) RequiresGrad() bool { return !p.valid("RequiresGrad").frozen.Load() }
 
 // SetRequiresGrad freezes or thaws p, for later uses. A Param that is not a float stays frozen.
-func (p *Param) SetRequiresGrad(on bool) { p.frozen.Store(!on || !p.dtype.IsFloat()) }
+func (p *Param) SetRequiresGrad(on bool) {
+	p.valid("SetRequiresGrad").frozen.Store(!on || !p.dtype.IsFloat())
+}
 
 // Release frees p's memory, once the scopes that are reading it have finished. Any later use is an error.
 func (p *Param) Release() {
-	p.released.Store(true)
+	p.valid("Release").released.Store(true)
 	p.clear()
 }
 
 // Err returns nil if p may be updated. Otherwise it is released, was left half updated by a
 // failure ([ErrInvalid]), or has the gradient of a failed backward ([ErrFailedBackward]).
 func (p *Param) Err() error {
-	if reason, kind := p.trouble(true); kind != nil {
+	if reason, kind := p.valid("Err").trouble(true); kind != nil {
 		return NewError(kind, "Param", "%s", reason)
 	}
 	return nil
@@ -135,14 +137,19 @@ func (p *Param) markFailed(halfUpdated bool) {
 	}
 }
 
+// valid returns p, or refuses op if it is no Param.
+func (p *Param) valid(op string) *Param {
+	if p == nil || p.cells == nil {
+		panic(NewError(ErrArgument, op, "a Param is nil, or was not made by NewParam"))
+	}
+	return p
+}
+
 // beginOn starts an op on Params of the scope's device.
 func (s *Scope) beginOn(op string, params ...*Param) call {
 	s.mustBeOpen(op)
 	for _, p := range params {
-		if p == nil || p.cells == nil {
-			panic(NewError(ErrArgument, op, "a Param is nil, or was not made by NewParam"))
-		}
-		if p.device != s.device {
+		if p.valid(op).device != s.device {
 			panic(NewError(ErrDevice, op, "the Param, %s%v, is on %s, but the scope is on %s", p.dtype, p.l.Shape(), p.device, s.device))
 		}
 	}

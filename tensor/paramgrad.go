@@ -18,7 +18,7 @@ func (p *Param) Grad(s *Scope) *Tensor {
 // ZeroGrad drops p's gradient and frees its memory, and clears the mark of a failed backward.
 // Inside UpdateGrad of p, it takes effect when that returns.
 func (p *Param) ZeroGrad() {
-	p.grad.Clear()
+	p.valid("ZeroGrad").grad.Clear()
 	p.gradFailed.Store(false)
 }
 

@@ -228,7 +228,17 @@ func (t *Tensor) Chunk(dim, count int) []*Tensor {
 	if count < 1 || t.l.Sizes[dim]%count != 0 {
 		c.fail(ErrShape, "size %d does not divide into %d equal pieces: use Split", t.l.Sizes[dim], count)
 	}
-	return c.split(t, dim, slices.Repeat([]int{t.l.Sizes[dim] / count}, count))
+	return c.split(t, dim, slices.Repeat([]int{t.l.Sizes[dim] / count}, c.pieces(count)))
+}
+
+// maxPieces bounds the views that one call makes. A broadcast or empty tensor can have a dimension of any size at no cost.
+const maxPieces = 1 << 24
+
+func (s *Scope) pieces(count int) int {
+	if count > maxPieces {
+		s.fail(ErrShape, "%d views are more than the limit of %d: take them one at a time, with Select or Narrow", count, maxPieces)
+	}
+	return count
 }
 
 func (c call) split(t *Tensor, dim int, sizes []int) []*Tensor {
@@ -256,7 +266,7 @@ func (t *Tensor) Unbind(dim int) []*Tensor {
 	c := begin("Unbind", t)
 	defer c.end()
 	dim = c.dim(dim, t.l.Rank)
-	pieces := make([]*Tensor, t.l.Sizes[dim])
+	pieces := make([]*Tensor, c.pieces(t.l.Sizes[dim]))
 	for i := range pieces {
 		pieces[i] = c.yieldView(t, t.l.Select(dim, i))
 	}
