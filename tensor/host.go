@@ -40,6 +40,19 @@ func FromSlice[T Element](s *Scope, values []T, shape ...int) *Tensor {
 	return c.upload(dtypeOf[T](), storage.Bytes(values), c.resolve(shape, len(values)))
 }
 
+// FromRows returns a matrix with a copy of rows, which must all have one length.
+func FromRows[T Element](s *Scope, rows [][]T) *Tensor {
+	c := s.begin("FromRows")
+	defer c.end()
+	columns := 0
+	for i, row := range rows {
+		if columns = len(rows[0]); len(row) != columns {
+			c.fail(ErrShape, "row %d has %d elements, but row 0 has %d", i, len(row), columns)
+		}
+	}
+	return c.upload(dtypeOf[T](), storage.Bytes(slices.Concat(rows...)), []int{len(rows), columns})
+}
+
 // Scalar returns a tensor with no dimensions.
 func Scalar[T Element](s *Scope, value T) *Tensor {
 	c := s.begin("Scalar")
@@ -61,6 +74,21 @@ func ToSlice[T Element](t *Tensor) []T {
 	values := make([]T, t.l.Len())
 	c.must(c.mem.Download(storage.Bytes(values), source.view()))
 	return values
+}
+
+// ToRows is [ToSlice] for a matrix, with a slice for each row.
+func ToRows[T Element](t *Tensor) [][]T {
+	c := begin("ToRows", t)
+	defer c.end()
+	if t.l.Rank != 2 {
+		c.fail(ErrShape, "it needs a matrix: Reshape the tensor, or use ToSlice")
+	}
+	values, columns := ToSlice[T](t), t.l.Sizes[1]
+	rows := make([][]T, t.l.Sizes[0])
+	for i := range rows {
+		rows[i] = slices.Clip(values[i*columns : (i+1)*columns])
+	}
+	return rows
 }
 
 // Item returns the only element of t, converted to T. It waits for the device.

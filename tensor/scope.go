@@ -22,6 +22,7 @@ type Scope struct {
 	unused []Tensor    // handles are allocated some at a time
 	fence  int         // handles of frames below this are outside the running Function
 	noGrad bool
+	eval   bool
 
 	busy     bool      // a built-in op is running, and answers for the ops that it calls
 	operands []*Tensor // of that op, for its errors
@@ -162,6 +163,19 @@ func (s *Scope) setNoGrad(on bool) (before bool) {
 
 // GradEnabled reports whether ops are being recorded for a backward.
 func (s *Scope) GradEnabled() bool { return !s.noGrad }
+
+// Eval runs body in evaluation mode, in which layers such as nn.Dropout do nothing. It leaves
+// gradients as they are: see [Scope.NoGrad]. The mode belongs to the scope and not to a model,
+// so one goroutine can train a model while others evaluate it.
+func (s *Scope) Eval(body func()) {
+	defer func(before bool) { s.eval = before }(s.eval)
+	s.eval = true
+	body()
+}
+
+// Training reports whether the scope is in training mode, as it is outside [Scope.Eval].
+// It is for layers to ask: no op of this package depends on it.
+func (s *Scope) Training() bool { return !s.eval }
 
 // Device returns the scope's device.
 func (s *Scope) Device() Device { return s.device }
