@@ -46,6 +46,26 @@ func (t *Tensor) DivInPlace(u *Tensor) *Tensor {
 	return t.update("DivInPlace", pointwise.Div, tensorArg(u))
 }
 
+// FloorDiv returns t/u rounded down, as // does in Python. Integers stay integers, and give 0 if u is 0.
+func (t *Tensor) FloorDiv(u *Tensor) *Tensor {
+	return apply("FloorDiv", pointwise.FloorDiv, tensorArg(t), tensorArg(u))
+}
+
+// FloorDivInPlace is FloorDiv written to t, which it returns.
+func (t *Tensor) FloorDivInPlace(u *Tensor) *Tensor {
+	return t.update("FloorDivInPlace", pointwise.FloorDiv, tensorArg(u))
+}
+
+// Remainder returns what FloorDiv leaves over, which has the sign of u. Integers give 0 if u is 0.
+func (t *Tensor) Remainder(u *Tensor) *Tensor {
+	return apply("Remainder", pointwise.Remainder, tensorArg(t), tensorArg(u))
+}
+
+// RemainderInPlace is Remainder written to t, which it returns.
+func (t *Tensor) RemainderInPlace(u *Tensor) *Tensor {
+	return t.update("RemainderInPlace", pointwise.Remainder, tensorArg(u))
+}
+
 // Pow returns t to the power u.
 func (t *Tensor) Pow(u *Tensor) *Tensor {
 	return apply("Pow", pointwise.Pow, tensorArg(t), tensorArg(u))
@@ -114,6 +134,26 @@ func (t *Tensor) DivScalar(x float64) *Tensor {
 // DivScalarInPlace is DivScalar written to t, which it returns.
 func (t *Tensor) DivScalarInPlace(x float64) *Tensor {
 	return t.update("DivScalarInPlace", pointwise.Div, scalarArg(x))
+}
+
+// FloorDivScalar returns t/x rounded down.
+func (t *Tensor) FloorDivScalar(x float64) *Tensor {
+	return apply("FloorDivScalar", pointwise.FloorDiv, tensorArg(t), scalarArg(x))
+}
+
+// FloorDivScalarInPlace is FloorDivScalar written to t, which it returns.
+func (t *Tensor) FloorDivScalarInPlace(x float64) *Tensor {
+	return t.update("FloorDivScalarInPlace", pointwise.FloorDiv, scalarArg(x))
+}
+
+// RemainderScalar returns what FloorDivScalar leaves over, which has the sign of x.
+func (t *Tensor) RemainderScalar(x float64) *Tensor {
+	return apply("RemainderScalar", pointwise.Remainder, tensorArg(t), scalarArg(x))
+}
+
+// RemainderScalarInPlace is RemainderScalar written to t, which it returns.
+func (t *Tensor) RemainderScalarInPlace(x float64) *Tensor {
+	return t.update("RemainderScalarInPlace", pointwise.Remainder, scalarArg(x))
 }
 
 // PowScalar returns t to the power x.

@@ -53,6 +53,9 @@ func (t *Tensor) GeScalar(x float64) *Tensor {
 // IsNaN returns whether each element is NaN.
 func (t *Tensor) IsNaN() *Tensor { return apply("IsNaN", pointwise.IsNaN, tensorArg(t)) }
 
+// IsInf returns whether each element is infinite.
+func (t *Tensor) IsInf() *Tensor { return apply("IsInf", pointwise.IsInf, tensorArg(t)) }
+
 // IsFinite returns whether each element is neither NaN nor infinite.
 func (t *Tensor) IsFinite() *Tensor { return apply("IsFinite", pointwise.IsFinite, tensorArg(t)) }
 

@@ -72,7 +72,7 @@ func (s *Scope) bind(op pointwise.Op, args []arg, tensors []*Tensor, compute dty
 		}
 		next++
 	}
-	return pointwise.Single(op, operands), scalars
+	return pointwise.Single(op.On(compute), operands), scalars
 }
 
 // broadcast returns the packed layout of the shape that tensors broadcast to.

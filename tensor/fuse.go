@@ -136,7 +136,7 @@ func (tr *tracer) apply(name string, op pointwise.Op, args []arg) *Tensor {
 			operands[i] = tr.exprOf(a.t)
 		}
 	}
-	x := pointwise.Apply(op, operands...)
+	x := pointwise.Apply(op.On(types.compute), operands...)
 	if !types.result.IsFloat() && op.Kind() != pointwise.Comparing {
 		x = pointwise.Cast(x, types.compute, types.result) // a short integer wraps at each op
 	}

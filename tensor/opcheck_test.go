@@ -149,6 +149,9 @@ func (c opCheck) compare(what string, in []*tensor.Tensor) {
 	if !got.SharesStorage(in[0]) && got.Version() != 0 {
 		c.t.Errorf("%s gave a new tensor at version %d", what, got.Version())
 	}
+	if got.DType().IsInt() { // a division by zero gives 0
+		want = each1(func(x float64) float64 { return plainIf(math.IsNaN(x) || math.IsInf(x, 0), 0, x) })(want)
+	}
 	if got.DType() == dtype.Bool {
 		want = each1(func(x float64) float64 { return plainBool(x != 0) })(want)
 	}

@@ -195,3 +195,20 @@ func plainIndices(size int, shape ...int) plain {
 		return float64((n*n + n/3) % size)
 	})
 }
+
+// plainRemainder is Python's %.
+func plainRemainder(x, y float64) float64 {
+	rest := math.Mod(x, y)
+	return plainIf(rest != 0 && rest < 0 != (y < 0), rest+y, rest)
+}
+
+// plainFloorDiv is Python's //.
+func plainFloorDiv(x, y float64) float64 {
+	switch {
+	case y == 0:
+		return x / y
+	case math.IsInf(y, 0) && plainRemainder(x, y) == y:
+		return -1
+	}
+	return math.Round((x - plainRemainder(x, y)) / y)
+}

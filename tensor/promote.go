@@ -75,7 +75,7 @@ func (s *Scope) typesOf(op pointwise.Op, args []arg) opTypes {
 			return opTypes{d, moved} // a whole number put among bools is a bool
 		}
 	case pointwise.Arithmetic:
-		if d == dtype.Bool {
+		if d == dtype.Bool && op.On(d).Kind() != pointwise.Logical {
 			d = dtype.Int64
 		}
 	case pointwise.Real:

@@ -32,6 +32,24 @@ func (t *Tensor) Floor() *Tensor { return apply("Floor", pointwise.Floor, tensor
 // FloorInPlace is Floor written to t, which it returns.
 func (t *Tensor) FloorInPlace() *Tensor { return t.update("FloorInPlace", pointwise.Floor) }
 
+// Ceil returns the smallest whole number not below t.
+func (t *Tensor) Ceil() *Tensor { return apply("Ceil", pointwise.Ceil, tensorArg(t)) }
+
+// CeilInPlace is Ceil written to t, which it returns.
+func (t *Tensor) CeilInPlace() *Tensor { return t.update("CeilInPlace", pointwise.Ceil) }
+
+// Round returns the nearest whole number, and the even one of two that are as near.
+func (t *Tensor) Round() *Tensor { return apply("Round", pointwise.Round, tensorArg(t)) }
+
+// RoundInPlace is Round written to t, which it returns.
+func (t *Tensor) RoundInPlace() *Tensor { return t.update("RoundInPlace", pointwise.Round) }
+
+// Trunc returns the whole part of t, rounding toward zero.
+func (t *Tensor) Trunc() *Tensor { return apply("Trunc", pointwise.Trunc, tensorArg(t)) }
+
+// TruncInPlace is Trunc written to t, which it returns.
+func (t *Tensor) TruncInPlace() *Tensor { return t.update("TruncInPlace", pointwise.Trunc) }
+
 // Exp returns eᵗ.
 func (t *Tensor) Exp() *Tensor { return apply("Exp", pointwise.Exp, tensorArg(t)) }
 
@@ -55,6 +73,18 @@ func (t *Tensor) Log1p() *Tensor { return apply("Log1p", pointwise.Log1p, tensor
 
 // Log1pInPlace is Log1p written to t, which it returns.
 func (t *Tensor) Log1pInPlace() *Tensor { return t.update("Log1pInPlace", pointwise.Log1p) }
+
+// Log2 returns the logarithm to base 2.
+func (t *Tensor) Log2() *Tensor { return apply("Log2", pointwise.Log2, tensorArg(t)) }
+
+// Log2InPlace is Log2 written to t, which it returns.
+func (t *Tensor) Log2InPlace() *Tensor { return t.update("Log2InPlace", pointwise.Log2) }
+
+// Log10 returns the logarithm to base 10.
+func (t *Tensor) Log10() *Tensor { return apply("Log10", pointwise.Log10, tensorArg(t)) }
+
+// Log10InPlace is Log10 written to t, which it returns.
+func (t *Tensor) Log10InPlace() *Tensor { return t.update("Log10InPlace", pointwise.Log10) }
 
 // Sqrt returns √t.
 func (t *Tensor) Sqrt() *Tensor { return apply("Sqrt", pointwise.Sqrt, tensorArg(t)) }
@@ -87,6 +117,12 @@ func (t *Tensor) Cos() *Tensor { return apply("Cos", pointwise.Cos, tensorArg(t)
 
 // CosInPlace is Cos written to t, which it returns.
 func (t *Tensor) CosInPlace() *Tensor { return t.update("CosInPlace", pointwise.Cos) }
+
+// Tan returns the tangent.
+func (t *Tensor) Tan() *Tensor { return apply("Tan", pointwise.Tan, tensorArg(t)) }
+
+// TanInPlace is Tan written to t, which it returns.
+func (t *Tensor) TanInPlace() *Tensor { return t.update("TanInPlace", pointwise.Tan) }
 
 // Tanh returns the hyperbolic tangent.
 func (t *Tensor) Tanh() *Tensor { return apply("Tanh", pointwise.Tanh, tensorArg(t)) }

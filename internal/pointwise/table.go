@@ -3,6 +3,7 @@ package pointwise
 import (
 	"math"
 
+	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/ir"
 )
 
@@ -25,15 +26,21 @@ const (
 	Square
 	Cube
 	Floor
+	Ceil
+	Round
+	Trunc
 	Exp
 	Expm1
 	Log
 	Log1p
+	Log2
+	Log10
 	Sqrt
 	Rsqrt
 	Reciprocal
 	Sin
 	Cos
+	Tan
 	Tanh
 	Sigmoid
 	Erf
@@ -48,6 +55,10 @@ const (
 	Sub
 	Mul
 	Div
+	FloorDiv
+	intFloorDiv
+	Remainder
+	mod // has the sign of the dividend
 	Pow
 	Maximum
 	Minimum
@@ -60,6 +71,7 @@ const (
 	Gt
 	Ge
 	IsNaN
+	IsInf
 	IsFinite
 	Not
 	And
@@ -98,58 +110,87 @@ type row struct {
 }
 
 var table = [opCount]row{
-	Identity:   {Moving, 0, func(v at) *Expr { return v.a }, nil},
-	Replace:    {Moving, 0, func(v at) *Expr { return v.b }, nil},
-	Neg:        {Arithmetic, ir.OpNeg, nil, func(v at) grads { return grads{v.g.neg()} }},
-	Abs:        {Arithmetic, ir.OpAbs, nil, func(v at) grads { return grads{v.g.mul(Apply(Sign, v.a))} }},
-	Sign:       {Arithmetic, 0, sign, func(at) grads { return grads{} }},
-	Square:     {Arithmetic, 0, func(v at) *Expr { return v.a.mul(v.a) }, func(v at) grads { return grads{v.g.mul(v.a.times(2))} }},
-	Cube:       {Arithmetic, 0, func(v at) *Expr { return v.a.square().mul(v.a) }, nil},
-	Floor:      {Real, ir.OpFloor, nil, nil},
-	Exp:        {Real, ir.OpExp, nil, func(v at) grads { return grads{v.g.mul(v.y)} }},
-	Expm1:      {Real, ir.OpExpm1, nil, func(v at) grads { return grads{v.g.mul(v.y.plus(1))} }},
-	Log:        {Real, ir.OpLog, nil, func(v at) grads { return grads{v.g.div(v.a)} }},
-	Log1p:      {Real, ir.OpLog1p, nil, func(v at) grads { return grads{v.g.div(v.a.plus(1))} }},
-	Sqrt:       {Real, ir.OpSqrt, nil, func(v at) grads { return grads{v.g.div(v.y.times(2))} }},
-	Rsqrt:      {Real, ir.OpRsqrt, nil, func(v at) grads { return grads{v.g.mul(Apply(Cube, v.y)).times(-0.5)} }},
-	Reciprocal: {Real, 0, func(v at) *Expr { return num(1).div(v.a) }, func(v at) grads { return grads{v.g.neg().mul(v.y.square())} }},
-	Sin:        {Real, ir.OpSin, nil, func(v at) grads { return grads{v.g.mul(Apply(Cos, v.a))} }},
-	Cos:        {Real, ir.OpCos, nil, func(v at) grads { return grads{v.g.neg().mul(Apply(Sin, v.a))} }},
-	Tanh:       {Real, ir.OpTanh, nil, func(v at) grads { return grads{v.g.mul(num(1).sub(v.y.square()))} }},
-	Sigmoid:    {Real, ir.OpSigmoid, nil, func(v at) grads { return grads{v.g.mul(num(1).sub(v.y)).mul(v.y)} }},
-	Erf:        {Real, ir.OpErf, nil, func(v at) grads { return grads{v.g.mul(Apply(Exp, v.a.square().neg())).times(2 / math.SqrtPi)} }},
-	ReLU:       {Arithmetic, 0, func(v at) *Expr { return Apply(Maximum, v.a, num(0)) }, func(v at) grads { return grads{v.g.unless(v.y.le(num(0)))} }},
-	LeakyReLU:  {Real, 0, func(v at) *Expr { return Apply(Where, num(0).lt(v.a), v.a, v.a.mul(v.b)) }, nil},
-	SiLU:       {Real, 0, func(v at) *Expr { return v.a.mul(Apply(Sigmoid, v.a)) }, nil},
-	GELU:       {Real, 0, func(v at) *Expr { return v.a.times(0.5).mul(Apply(Erf, v.a.times(1/math.Sqrt2)).plus(1)) }, nil},
-	GELUTanh:   {Real, 0, geluTanh, nil},
-	Softplus:   {Real, 0, softplus, func(v at) grads { return grads{v.g.mul(Apply(Sigmoid, v.a))} }},
-	SwiGLU:     {Real, 0, func(v at) *Expr { return Apply(SiLU, v.a).mul(v.b) }, nil},
-	Add:        {Arithmetic, ir.OpAdd, nil, func(v at) grads { return grads{v.g, v.g} }},
-	Sub:        {Arithmetic, ir.OpSub, nil, func(v at) grads { return grads{v.g, v.g.neg()} }},
-	Mul:        {Arithmetic, ir.OpMul, nil, func(v at) grads { return grads{v.g.mul(v.b), v.g.mul(v.a)} }},
-	Div:        {Real, ir.OpDiv, nil, func(v at) grads { return grads{v.g.div(v.b), v.g.neg().mul(v.a.div(v.b).div(v.b))} }},
-	Pow:        {Real, ir.OpPow, nil, derivePow},
-	Maximum:    {Arithmetic, ir.OpMaximum, nil, func(v at) grads { return shareTies(v, v.a.lt(v.b), v.b.lt(v.a)) }},
-	Minimum:    {Arithmetic, ir.OpMinimum, nil, func(v at) grads { return shareTies(v, v.b.lt(v.a), v.a.lt(v.b)) }},
-	Clamp:      {Arithmetic, 0, clamp, func(v at) grads { return grads{v.g.where(v.b.le(v.a).and(v.a.le(v.c)))} }},
-	Where:      {Moving, ir.OpWhere, nil, func(v at) grads { return grads{nil, v.g.where(v.a), v.g.unless(v.a)} }},
-	Eq:         {Comparing, ir.OpEq, nil, nil},
-	Ne:         {Comparing, ir.OpNe, nil, nil},
-	Lt:         {Comparing, ir.OpLt, nil, nil},
-	Le:         {Comparing, ir.OpLe, nil, nil},
-	Gt:         {Comparing, 0, func(v at) *Expr { return v.b.lt(v.a) }, nil},
-	Ge:         {Comparing, 0, func(v at) *Expr { return v.b.le(v.a) }, nil},
-	IsNaN:      {Comparing, 0, func(v at) *Expr { return Apply(Ne, v.a, v.a) }, nil},
-	IsFinite:   {Comparing, 0, func(v at) *Expr { return v.a.sub(v.a).eq(num(0)) }, nil},
-	Not:        {Logical, ir.OpNot, nil, nil},
-	And:        {Logical, ir.OpAnd, nil, nil},
-	Or:         {Logical, ir.OpOr, nil, nil},
-	Xor:        {Logical, ir.OpXor, nil, nil},
+	Identity:    {Moving, 0, func(v at) *Expr { return v.a }, nil},
+	Replace:     {Moving, 0, func(v at) *Expr { return v.b }, nil},
+	Neg:         {Arithmetic, ir.OpNeg, nil, func(v at) grads { return grads{v.g.neg()} }},
+	Abs:         {Arithmetic, ir.OpAbs, nil, func(v at) grads { return grads{v.g.mul(Apply(Sign, v.a))} }},
+	Sign:        {Arithmetic, 0, sign, flat},
+	Square:      {Arithmetic, 0, func(v at) *Expr { return v.a.mul(v.a) }, func(v at) grads { return grads{v.g.mul(v.a.times(2))} }},
+	Cube:        {Arithmetic, 0, func(v at) *Expr { return v.a.square().mul(v.a) }, nil},
+	Floor:       {Arithmetic, ir.OpFloor, nil, nil},
+	Ceil:        {Arithmetic, 0, func(v at) *Expr { return Apply(Floor, v.a.neg()).neg() }, flat},
+	Round:       {Arithmetic, 0, roundToEven, flat},
+	Trunc:       {Arithmetic, 0, func(v at) *Expr { return Apply(Where, v.a.lt(num(0)), Apply(Ceil, v.a), Apply(Floor, v.a)) }, flat},
+	Exp:         {Real, ir.OpExp, nil, func(v at) grads { return grads{v.g.mul(v.y)} }},
+	Expm1:       {Real, ir.OpExpm1, nil, func(v at) grads { return grads{v.g.mul(v.y.plus(1))} }},
+	Log:         {Real, ir.OpLog, nil, func(v at) grads { return grads{v.g.div(v.a)} }},
+	Log1p:       {Real, ir.OpLog1p, nil, func(v at) grads { return grads{v.g.div(v.a.plus(1))} }},
+	Log2:        {Real, 0, logTo(2), func(v at) grads { return grads{v.g.div(v.a.times(math.Ln2))} }},
+	Log10:       {Real, 0, logTo(10), func(v at) grads { return grads{v.g.div(v.a.times(math.Ln10))} }},
+	Sqrt:        {Real, ir.OpSqrt, nil, func(v at) grads { return grads{v.g.div(v.y.times(2))} }},
+	Rsqrt:       {Real, ir.OpRsqrt, nil, func(v at) grads { return grads{v.g.mul(Apply(Cube, v.y)).times(-0.5)} }},
+	Reciprocal:  {Real, 0, func(v at) *Expr { return num(1).div(v.a) }, func(v at) grads { return grads{v.g.neg().mul(v.y.square())} }},
+	Sin:         {Real, ir.OpSin, nil, func(v at) grads { return grads{v.g.mul(Apply(Cos, v.a))} }},
+	Cos:         {Real, ir.OpCos, nil, func(v at) grads { return grads{v.g.neg().mul(Apply(Sin, v.a))} }},
+	Tan:         {Real, 0, func(v at) *Expr { return Apply(Sin, v.a).div(Apply(Cos, v.a)) }, func(v at) grads { return grads{v.g.mul(v.y.square().plus(1))} }},
+	Tanh:        {Real, ir.OpTanh, nil, func(v at) grads { return grads{v.g.mul(num(1).sub(v.y.square()))} }},
+	Sigmoid:     {Real, ir.OpSigmoid, nil, func(v at) grads { return grads{v.g.mul(num(1).sub(v.y)).mul(v.y)} }},
+	Erf:         {Real, ir.OpErf, nil, func(v at) grads { return grads{v.g.mul(Apply(Exp, v.a.square().neg())).times(2 / math.SqrtPi)} }},
+	ReLU:        {Arithmetic, 0, func(v at) *Expr { return Apply(Maximum, v.a, num(0)) }, func(v at) grads { return grads{v.g.unless(v.y.le(num(0)))} }},
+	LeakyReLU:   {Real, 0, func(v at) *Expr { return Apply(Where, num(0).lt(v.a), v.a, v.a.mul(v.b)) }, nil},
+	SiLU:        {Real, 0, func(v at) *Expr { return v.a.mul(Apply(Sigmoid, v.a)) }, nil},
+	GELU:        {Real, 0, func(v at) *Expr { return v.a.times(0.5).mul(Apply(Erf, v.a.times(1/math.Sqrt2)).plus(1)) }, nil},
+	GELUTanh:    {Real, 0, geluTanh, nil},
+	Softplus:    {Real, 0, softplus, func(v at) grads { return grads{v.g.mul(Apply(Sigmoid, v.a))} }},
+	SwiGLU:      {Real, 0, func(v at) *Expr { return Apply(SiLU, v.a).mul(v.b) }, nil},
+	Add:         {Arithmetic, ir.OpAdd, nil, func(v at) grads { return grads{v.g, v.g} }},
+	Sub:         {Arithmetic, ir.OpSub, nil, func(v at) grads { return grads{v.g, v.g.neg()} }},
+	Mul:         {Arithmetic, ir.OpMul, nil, func(v at) grads { return grads{v.g.mul(v.b), v.g.mul(v.a)} }},
+	Div:         {Real, ir.OpDiv, nil, func(v at) grads { return grads{v.g.div(v.b), v.g.neg().mul(v.a.div(v.b).div(v.b))} }},
+	FloorDiv:    {Arithmetic, 0, floorDiv, flat},
+	intFloorDiv: {Arithmetic, 0, quotient, nil},
+	Remainder:   {Arithmetic, 0, remainder, func(v at) grads { return grads{v.g, v.g.neg().mul(Apply(FloorDiv, v.a, v.b))} }},
+	mod:         {Arithmetic, ir.OpMod, nil, nil},
+	Pow:         {Real, ir.OpPow, nil, derivePow},
+	Maximum:     {Arithmetic, ir.OpMaximum, nil, func(v at) grads { return shareTies(v, v.a.lt(v.b), v.b.lt(v.a)) }},
+	Minimum:     {Arithmetic, ir.OpMinimum, nil, func(v at) grads { return shareTies(v, v.b.lt(v.a), v.a.lt(v.b)) }},
+	Clamp:       {Arithmetic, 0, clamp, func(v at) grads { return grads{v.g.where(v.b.le(v.a).and(v.a.le(v.c)))} }},
+	Where:       {Moving, ir.OpWhere, nil, func(v at) grads { return grads{nil, v.g.where(v.a), v.g.unless(v.a)} }},
+	Eq:          {Comparing, ir.OpEq, nil, nil},
+	Ne:          {Comparing, ir.OpNe, nil, nil},
+	Lt:          {Comparing, ir.OpLt, nil, nil},
+	Le:          {Comparing, ir.OpLe, nil, nil},
+	Gt:          {Comparing, 0, func(v at) *Expr { return v.b.lt(v.a) }, nil},
+	Ge:          {Comparing, 0, func(v at) *Expr { return v.b.le(v.a) }, nil},
+	IsNaN:       {Comparing, 0, func(v at) *Expr { return Apply(Ne, v.a, v.a) }, nil},
+	IsInf:       {Comparing, 0, func(v at) *Expr { return v.a.eq(v.a).and(Apply(Not, Apply(IsFinite, v.a))) }, nil},
+	IsFinite:    {Comparing, 0, func(v at) *Expr { return v.a.sub(v.a).eq(num(0)) }, nil},
+	Not:         {Logical, ir.OpNot, nil, nil},
+	And:         {Logical, ir.OpAnd, nil, nil},
+	Or:          {Logical, ir.OpOr, nil, nil},
+	Xor:         {Logical, ir.OpXor, nil, nil},
 }
 
 // Kind returns how the op treats types.
 func (op Op) Kind() Kind { return table[op].kind }
+
+// On returns the op that does the work of op on operands of type d.
+func (op Op) On(d dtype.DType) Op {
+	switch {
+	case d.IsFloat():
+	case op == Floor || op == Ceil || op == Round || op == Trunc:
+		return Identity
+	case op == FloorDiv:
+		return intFloorDiv
+	case d == dtype.Bool && (op == Add || op == Maximum):
+		return Or
+	case d == dtype.Bool && (op == Mul || op == Minimum):
+		return And
+	}
+	return op
+}
+
+func flat(at) grads { return grads{} }
 
 // sign is 0 at NaN. Its last choice is a itself, so that it has the type of a.
 func sign(v at) *Expr {
