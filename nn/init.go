@@ -22,3 +22,10 @@ func Uniform(g *tensor.Generator, bound float64) Initializer {
 		return tensor.Rand(s, g, d, shape...).SubScalarInPlace(0.5).MulScalarInPlace(2 * bound)
 	}
 }
+
+// Constant makes every element value.
+func Constant(value float64) Initializer {
+	return func(s *tensor.Scope, d dtype.DType, shape ...int) *tensor.Tensor {
+		return tensor.Full(s, d, value, shape...)
+	}
+}

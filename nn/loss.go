@@ -16,3 +16,28 @@ func LinearCrossEntropy(output *Linear, x, target *tensor.Tensor, opts ...tensor
 		return tensor.LinearCrossEntropy(x, s.Use(output.Weight), useOrNil(s, output.Bias), target, opts...)
 	})
 }
+
+// NLLLoss is [CrossEntropy] for the output of a [LogSoftmax].
+func NLLLoss(logProbs, target *tensor.Tensor, opts ...tensor.LossOption) *tensor.Tensor {
+	return tensor.NLLLoss(logProbs, target, opts...)
+}
+
+// BinaryCrossEntropyWithLogits returns the mean cross-entropy of the sigmoid of each logit against a float from 0 to 1.
+func BinaryCrossEntropyWithLogits(logits, target *tensor.Tensor, opts ...tensor.LossOption) *tensor.Tensor {
+	return tensor.BinaryCrossEntropyWithLogits(logits, target, opts...)
+}
+
+// MSELoss returns the mean of (input - target)².
+func MSELoss(input, target *tensor.Tensor, opts ...tensor.LossOption) *tensor.Tensor {
+	return tensor.MSELoss(input, target, opts...)
+}
+
+// L1Loss returns the mean of |input - target|.
+func L1Loss(input, target *tensor.Tensor, opts ...tensor.LossOption) *tensor.Tensor {
+	return tensor.L1Loss(input, target, opts...)
+}
+
+// HuberLoss is half of [MSELoss] for differences of up to delta, and grows in a straight line beyond.
+func HuberLoss(input, target *tensor.Tensor, delta float64, opts ...tensor.LossOption) *tensor.Tensor {
+	return tensor.HuberLoss(input, target, delta, opts...)
+}
