@@ -9,6 +9,7 @@ import (
 
 	"github.com/slate/slate/dtype"
 	format "github.com/slate/slate/internal/format/safetensors"
+	"github.com/slate/slate/internal/misuse"
 	"github.com/slate/slate/tensor"
 )
 
@@ -83,22 +84,9 @@ func (f *File) Read(s *tensor.Scope, name string) (t *tensor.Tensor, err error) 
 			t = nil
 		}
 	}()
-	defer catch(&err)
+	defer misuse.Catch(&err)
 	t = tensor.Empty(s, d, shape...)
 	return t, f.ReadInto(t, name)
-}
-
-// catch, when deferred, turns the panic of an allocation into *err. Scope.Do would release the result.
-func catch(err *error) {
-	switch failure := recover().(type) {
-	case nil:
-	case *tensor.Error:
-		*err = failure
-	case *tensor.MemoryError:
-		*err = failure
-	default:
-		panic(failure)
-	}
 }
 
 // ReadInto overwrites dst, which has the stored shape and any strides, and tracks no gradient.

@@ -1,15 +1,12 @@
 package safetensors
 
 import (
-	"crypto/rand"
-	"errors"
 	"fmt"
 	"io"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 
+	files "github.com/slate/slate/internal/format"
 	format "github.com/slate/slate/internal/format/safetensors"
 	"github.com/slate/slate/tensor"
 )
@@ -32,41 +29,5 @@ func Write(w io.Writer, tensors map[string]*tensor.Tensor, metadata map[string]s
 
 // WriteFile is Write to a new file, which takes the place of path only once it is whole.
 func WriteFile(path string, tensors map[string]*tensor.Tensor, metadata map[string]string) error {
-	if target, err := filepath.EvalSymlinks(path); err == nil {
-		path = target
-	}
-	mode := os.FileMode(0o666)
-	if old, err := os.Stat(path); err == nil {
-		if mode = old.Mode(); !mode.IsRegular() {
-			return fmt.Errorf("cannot write %s: it is not a regular file: name a file, or use Write", path)
-		}
-	}
-	partial := filepath.Join(filepath.Dir(path), ".partial-"+rand.Text())
-	f, err := os.OpenFile(partial, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
-	if err != nil {
-		return cannotWrite(path, err)
-	}
-	defer func() { _ = os.Remove(partial) }() // nothing has that name after the rename
-	err = Write(f, tensors, metadata)
-	if err == nil {
-		err = f.Sync()
-	}
-	if closeErr := f.Close(); err == nil {
-		err = closeErr
-	}
-	if err == nil {
-		err = os.Rename(partial, path)
-	}
-	return cannotWrite(path, err)
-}
-
-// cannotWrite names the file that was asked for, in place of the partial one.
-func cannotWrite(path string, err error) error {
-	if err == nil {
-		return nil
-	}
-	if pathErr, ok := errors.AsType[*os.PathError](err); ok {
-		err = pathErr.Err
-	}
-	return fmt.Errorf("cannot write %s: %w", path, err)
+	return files.WriteFile(path, func(w io.Writer) error { return Write(w, tensors, metadata) })
 }

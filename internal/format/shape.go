@@ -1,5 +1,5 @@
-// Package format holds what readers of untrusted files share: bounds on the size of a file
-// and on the shapes that it declares.
+// Package format holds what the file formats share: bounds on the size of an untrusted file
+// and on the shapes that it declares, and a write that never leaves half a file.
 package format
 
 import (
