@@ -39,6 +39,9 @@ func Run(ctx context.Context, o Options, c *console.Console) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, t.corpus.Close()) }()
+	if err := t.agree(); err != nil {
+		return err
+	}
 	err = tensor.Run(t.Device, func(s *tensor.Scope) error { return t.runIn(ctx, s) }, tensor.Reuse(t.Reuse), tensor.ComputeDType(t.Compute))
 	return t.explainMemory(err)
 }
