@@ -19,10 +19,10 @@ import (
 func valuesOf(rank, n int, d dtype.DType) []float64 {
 	values := make([]float64, n)
 	for i := range values {
-		switch v := (i + 3*rank + i*rank) % 23; {
-		case d == dtype.Bool:
+		switch v := (i + 3*rank + i*rank) % 23; d {
+		case dtype.Bool:
 			values[i] = float64(v % 2)
-		case d == dtype.Uint8:
+		case dtype.Uint8:
 			values[i] = float64(v * 11) // so that sums wrap
 		default:
 			values[i] = float64(v - 11)

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/slate/slate/internal/mpi/mpitest"
+	"github.com/slate/slate/internal/testenv"
 )
 
 // cluster runs the built command, alone or under mpirun.
@@ -30,9 +31,7 @@ type loggedStep struct {
 }
 
 func TestRanks(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it builds the command, and starts a dozen jobs")
-	}
+	testenv.Heavy(t)
 	mpitest.Command(t, 1) // skips before the build
 	t.Setenv("SLATE_CACHE", t.TempDir())
 	slate := filepath.Join(t.TempDir(), "slate")
