@@ -1,6 +1,6 @@
 // Package record keeps a log of what a scope does with memory and time, and replays that log
 // with changes to see what they would save. Package explain turns a log into a report.
-
+//
 // Time in a log is a count of events. Tick 0 is the start, and what was allocated earlier is born then.
 package record
 
