@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/internal/bridge"
 	"github.com/slate/slate/internal/record"
 	"github.com/slate/slate/internal/site"
 	"github.com/slate/slate/internal/storage"
@@ -54,7 +55,7 @@ func Record(s *tensor.Scope, body func() error) (*Report, error) {
 }
 
 func recordUpTo(limit int, s *tensor.Scope, body func() error) (*Report, error) {
-	log, err := record.Run(s, limit, body)
+	log, err := bridge.Get[tensor.Tensor, tensor.Scope, tensor.Param, tensor.BackwardOption]().Record(s, limit, body)
 	if log == nil {
 		return nil, err
 	}

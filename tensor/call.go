@@ -59,6 +59,9 @@ func (c call) accept(operands ...*Tensor) {
 		if !c.usable(t) {
 			c.inspect(c.mem.Actor.Op, t)
 		}
+		if c.rec != nil {
+			c.rec.used(t)
+		}
 		if c.outermost {
 			c.operands = append(c.operands, t)
 			if t.state == offered {
@@ -104,9 +107,6 @@ func (s *Scope) callback(body func()) {
 }
 
 func (s *Scope) usable(t *Tensor) bool {
-	if s.rec != nil {
-		s.rec.used(t)
-	}
 	return t != nil && t.scope == s && t.st != nil && int(t.frame) >= s.fence
 }
 
@@ -116,6 +116,9 @@ func (s *Scope) inspect(op string, operands ...*Tensor) {
 		if !s.usable(t) {
 			reason, kind := s.unusable(t)
 			panic(NewError(kind, op, "%s", reason).with(operands...))
+		}
+		if s.rec != nil {
+			s.rec.used(t)
 		}
 	}
 }

@@ -14,10 +14,7 @@ type recorder struct {
 	holds map[*Tensor]*record.Hold // of each open handle
 }
 
-func init() { record.Provide((*Scope).doRecorded) }
-
-// doRecorded is Do with a recording, which is nil only if none could start.
-func (s *Scope) doRecorded(limit int, body func() error) (log *record.Log, err error) {
+func (bridged) Record(s *Scope, limit int, body func() error) (log *record.Log, err error) {
 	defer catch(&err)
 	if s.mustBeOpen("Record"); s.pass != nil || s.fence > 0 {
 		return nil, NewError(ErrArgument, "Record", "a recording cannot start inside a Function or a backward: record the whole call")

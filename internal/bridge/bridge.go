@@ -1,9 +1,12 @@
-// Package bridge lets package dist reach into package tensor, which exports no address.
+// Package bridge lets packages dist and explain reach into package tensor, which exports no address and no recorder.
 //
 // Package tensor imports this one and so cannot be named here: its types are the parameters of [Core].
 package bridge
 
-import "github.com/slate/slate/internal/device"
+import (
+	"github.com/slate/slate/internal/device"
+	"github.com/slate/slate/internal/record"
+)
 
 // Transfer starts work that stays in flight, as a storage.Takeoff does, on contiguous memory.
 // For work in place, dst and src are the same.
@@ -18,6 +21,8 @@ type Core[Tensor, Scope, Param, BackwardOption any] interface {
 	NewBucket(params []*Param) Bucket[Scope]
 	// HasHooks reports whether the options include OnGrad.
 	HasHooks(opts []BackwardOption) bool
+	// Record is Scope.Do with a log of up to limit events, which is nil only if no recording could start.
+	Record(s *Scope, limit int, body func() error) (*record.Log, error)
 }
 
 // Bucket is the gradients of some Params, in one piece of memory.

@@ -12,20 +12,6 @@ import (
 // Limit is how many events a log holds, give or take those of one op.
 const Limit = 1 << 19
 
-// Runner runs body in a frame of a scope, and returns a log of up to limit events.
-type Runner[Scope any] func(s Scope, limit int, body func() error) (*Log, error)
-
-// runner is package tensor's. It passes through here so that recording adds nothing to that package's API.
-var runner any
-
-// Provide sets the Runner.
-func Provide[Scope any](r Runner[Scope]) { runner = r }
-
-// Run calls the Runner.
-func Run[Scope any](s Scope, limit int, body func() error) (*Log, error) {
-	return runner.(Runner[Scope])(s, limit, body)
-}
-
 // Recorder writes a Log. Like its session, it is for one goroutine at a time.
 type Recorder struct {
 	log     Log
