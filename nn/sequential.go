@@ -17,8 +17,11 @@ func (layers Sequential) Forward(x *tensor.Tensor) *tensor.Tensor {
 				panic(tensor.NewError(tensor.ErrArgument, "Sequential", "layer %d is nil", i))
 			}
 			y := s.Nest(func() *tensor.Tensor {
-				// A new view is ours to release, even if the layer returns a handle of the caller's.
 				y := layer.Forward(x)
+				if y == nil {
+					panic(tensor.NewError(tensor.ErrArgument, "Sequential", "layer %d, a %T, returned nil", i, layer))
+				}
+				// A new view is ours to release, even if the layer returns a handle of the caller's.
 				return y.To(y.DType())
 			})
 			if i > 0 {

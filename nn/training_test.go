@@ -3,6 +3,7 @@ package nn_test
 import (
 	"math"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 
@@ -77,6 +78,10 @@ func TestSequentialReleasesOnlyItsOwnHandles(t *testing.T) {
 		}
 		tensortest.Values(t, "the result and the caller's tensors", tensor.Stack(0, y, x, other).Mean(1), []float64{20, 1, 0}, 0)
 		_ = tensortest.Refused(t, s, tensor.ErrArgument, func() { nn.Sequential{nil}.Forward(x) })
+		nothing := nn.Func(func(*tensor.Tensor) *tensor.Tensor { return nil })
+		if err := tensortest.Refused(t, s, tensor.ErrArgument, func() { nn.Sequential{same, nothing}.Forward(x) }); !strings.Contains(err.Error(), "layer 1") {
+			t.Errorf("the error does not name the layer: %v", err)
+		}
 	})
 }
 
@@ -184,8 +189,13 @@ func TestBatches(t *testing.T) {
 		if slices.Equal(first, second) || !slices.Equal(first, epoch(tensor.NewGenerator(1))) || !slices.Equal(epoch(nil), inOrder) {
 			t.Errorf("the order must follow the generator, but two epochs had %v and %v", first, second)
 		}
-		for range nn.Batches(g, 4, inputs) {
+		var stale *tensor.Tensor
+		for batch := range nn.Batches(g, 4, inputs) {
+			stale = batch[0]
 			break
+		}
+		if err := tensortest.Refused(t, s, tensor.ErrReleased, func() { stale.Sum() }); !strings.Contains(err.Error(), "released at training_test.go") {
+			t.Errorf("the error does not name the loop: %v", err)
 		}
 		for range nn.Batches(g, 4, inputs.Narrow(0, 0, 0)) {
 			t.Error("no examples gave a batch")

@@ -156,6 +156,7 @@ func TestBadSettings(t *testing.T) {
 		params, other := []*tensor.Param{param(t, s, 1)}, param(t, s, 1)
 		for _, misuse := range []func(){
 			func() { optim.SGD(params, -1) },
+			func() { optim.SGD(nil, 1) },
 			func() { optim.SGD(params, 1).SetLR(math.NaN()) },
 			func() { optim.SGD([]*tensor.Param{nil}, 1) },
 			func() { optim.SGD(params, 1, optim.Eps(1)) },

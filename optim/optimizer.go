@@ -36,6 +36,9 @@ type slot struct {
 
 func newOptimizer(op string, r rule, params []*tensor.Param, lr float64, set *settings) *Optimizer {
 	mustBeRate(op, "the learning rate", lr)
+	if len(params) == 0 {
+		panic(tensor.NewError(tensor.ErrArgument, op, "there are no Params to update: nn.Params finds those in fields, but not those that a func captures"))
+	}
 	o := &Optimizer{rule: r, lr: lr, params: distinct(op, params), slots: map[*tensor.Param]*slot{}}
 	for _, p := range o.params {
 		o.slots[p] = &slot{decay: set.decay}

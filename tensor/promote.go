@@ -108,8 +108,12 @@ func (s *Scope) mustBeDType(d dtype.DType) {
 // mustBeFloat refuses operands, skipping nil ones, that are not floats computed in one precision.
 func (s *Scope) mustBeFloat(operands ...*Tensor) {
 	for _, t := range operands {
-		if t != nil && (!t.dtype.IsFloat() || wide(t.dtype) != wide(operands[0].dtype)) {
-			s.fail(ErrDType, "it needs float tensors, either all float64 or none: convert with To")
+		switch {
+		case t == nil:
+		case !t.dtype.IsFloat():
+			s.fail(ErrDType, "it needs floats, not %s: convert with To(dtype.Float32)", t.dtype)
+		case wide(t.dtype) != wide(operands[0].dtype):
+			s.fail(ErrDType, "it does not mix %s with %s: convert one of them with To", operands[0].dtype, t.dtype)
 		}
 	}
 }
