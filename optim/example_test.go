@@ -33,3 +33,12 @@ func Example() {
 	}
 	// Output: 3.000
 }
+
+// Pass each rate to Optimizer.SetLR before its step.
+func ExampleCosine() {
+	schedule := optim.Cosine{Peak: 1, Final: 0.1, Warmup: 2, Steps: 6}
+	for step := range 7 {
+		fmt.Printf(" %.2f", schedule.At(step))
+	}
+	// Output: 0.50 1.00 1.00 0.87 0.55 0.23 0.10
+}

@@ -12,6 +12,19 @@
 //		return x.Exp().Sum().Backward()
 //	})
 //
+// # Ops
+//
+// Ops are methods with PyTorch's names, and take dimensions first. They broadcast by NumPy's rules.
+// A form that takes a Go number ends in Scalar, and one that writes to its receiver in InPlace.
+// [Tensor.Select], [Tensor.Slice], [Tensor.Transpose] and [Tensor.View] give views of the same memory.
+// [FromSlice] and [FromRows] copy values in, and [ToSlice], [ToRows] and [Item] copy them out.
+//
+// # Gradients
+//
+// Ops on a tensor that tracks a gradient are recorded, except inside [Scope.NoGrad]. [Tensor.Backward]
+// then adds to the gradient of each leaf, which [Tensor.RequireGrad] makes, and of each Param, which
+// [Scope.Use] reads. [Grad] returns gradients in place of adding them, and can differentiate them again.
+//
 // # Writing in place
 //
 // An op that needs a tensor for its backward holds a claim on that region of the storage. A write
