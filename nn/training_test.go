@@ -207,3 +207,25 @@ func TestBatches(t *testing.T) {
 		_ = tensortest.Refused(t, s, tensor.ErrArgument, func() { nn.Batches(g, 0, inputs) })
 	})
 }
+
+func TestSequentialSavesTheMemoryThatNestDoes(t *testing.T) {
+	tensortest.Devices(t, func(t *testing.T, d tensor.Device) {
+		cost := func(forward func(model nn.Sequential, x *tensor.Tensor) *tensor.Tensor) (stats tensor.Stats) {
+			tensortest.Run(t, d, func(s *tensor.Scope) {
+				g := tensor.NewGenerator(1)
+				model := kept(t, nn.Sequential{nn.NewLayerNorm(s, 8, 1e-5), nn.NewLinear(s, g, 8, 8), nn.Tanh{}})
+				x := tensor.Randn(s, g, dtype.Float32, 32, 8)
+				tensortest.Must(t, s.Nest(func() *tensor.Tensor { return forward(model, x).Sum() }).Backward())
+				stats = s.Stats()
+			})
+			return stats
+		}
+		got := cost(nn.Sequential.Forward)
+		want := cost(func(m nn.Sequential, x *tensor.Tensor) *tensor.Tensor {
+			return m[2].Forward(m[1].Forward(m[0].Forward(x)))
+		})
+		if got.PeakBytes > want.PeakBytes || got.ReusedBytes < want.ReusedBytes || got.RecomputedBytes != want.RecomputedBytes || want.RecomputedBytes == 0 {
+			t.Errorf("got %+v, want %+v", got, want)
+		}
+	})
+}

@@ -3,7 +3,7 @@ package misuse
 
 import "github.com/slate/slate/tensor"
 
-// Catch, when deferred, turns the panic of an allocation into *err. Scope.Do would release the result.
+// Catch turns the panic of a refused op into *err, when it is deferred. Scope.Do would release the result.
 func Catch(err *error) {
 	switch failure := recover().(type) {
 	case nil:
