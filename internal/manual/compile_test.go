@@ -12,6 +12,7 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -55,15 +56,16 @@ func loadLibrary(t *testing.T) *library {
 		}
 		return os.Open(exports[path])
 	})
-	compile(otherPackages...)
+	paths = slices.DeleteFunc(paths, func(path string) bool {
+		return strings.Contains(path, "/internal/") || strings.Contains(path, "/examples/")
+	})
+	compile(slices.Concat(paths, otherPackages)...)
 	for _, path := range paths {
-		if !strings.Contains(path, "/internal/") && !strings.Contains(path, "/examples/") {
-			pkg, err := l.importer.Import(path)
-			if err != nil {
-				t.Fatal(err)
-			}
-			l.public[pkg.Name()] = pkg
+		pkg, err := l.importer.Import(path)
+		if err != nil {
+			t.Fatal(err)
 		}
+		l.public[pkg.Name()] = pkg
 	}
 	return l
 }
