@@ -9,6 +9,8 @@ import (
 	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/cpu/isa"
 	"github.com/slate/slate/internal/cuda"
+	"github.com/slate/slate/internal/mpi"
+	"github.com/slate/slate/internal/nccl"
 	"github.com/slate/slate/tensor"
 )
 
@@ -37,6 +39,10 @@ func (doctorCommand) Run(to streams) error {
 	for _, found := range cuda.Survey() {
 		fmt.Fprintf(table, "%s\t%s\n", found.Name, describe(found))
 	}
+	openMPI, err := mpi.Load()
+	fmt.Fprintf(table, "Open MPI\t%s\n", describeOptional("several processes", cuda.Finding{Detail: openMPI.Version, Path: openMPI.Path, Err: err}))
+	ncclVersion, err := nccl.Load()
+	fmt.Fprintf(table, "NCCL\t%s\n", describeOptional("several GPUs", cuda.Finding{Detail: ncclVersion, Err: err}))
 	if err := table.Flush(); err != nil {
 		return err
 	}
@@ -46,7 +52,7 @@ func (doctorCommand) Run(to streams) error {
 			return fmt.Errorf("a small computation failed: %w", err)
 		}
 	}
-	_, err := fmt.Fprintf(to.out, "\nA small computation ran on %v. Training will use %s.\n", devices, devices[min(1, len(devices)-1)])
+	_, err = fmt.Fprintf(to.out, "\nA small computation ran on %v. Training will use %s.\n", devices, devices[min(1, len(devices)-1)])
 	return err
 }
 
@@ -60,6 +66,14 @@ func describe(found cuda.Finding) string {
 		return fmt.Sprintf("%s, at %s", found.Detail, found.Path)
 	}
 	return found.Detail
+}
+
+// describeOptional is describe for a library that has just one use.
+func describeOptional(use string, found cuda.Finding) string {
+	if found.Err != nil {
+		return fmt.Sprintf("missing, and needed only for %s: %v", use, found.Err)
+	}
+	return describe(found)
 }
 
 // tryOut runs a generated kernel and a matrix product, which between them need all that a device must have.

@@ -146,7 +146,7 @@ func TestHelpVersionAndDoctor(t *testing.T) {
 	mentions(t, slate(t), "train", "generate")
 	mentions(t, slate(t, "train", "--help"), "--preset", "smollm2-135m")
 	mentions(t, slate(t, "version"), "slate ", "go1.")
-	mentions(t, slate(t, "doctor"), "portable", "driver", "NVRTC", "cuBLASLt", "cuDNN", "ran on [cpu")
+	mentions(t, slate(t, "doctor"), "portable", "driver", "NVRTC", "cuBLASLt", "cuDNN", "Open MPI", "NCCL", "ran on [cpu")
 }
 
 func TestBadInput(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -44,6 +45,7 @@ func TestRanks(t *testing.T) {
 		"stop and resume":       cluster.stopAndResume,
 		"one is killed":         cluster.loseARank,
 		"disagreement is found": cluster.disagree,
+		"doctor finds Open MPI": cluster.askTheDoctor,
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir := t.TempDir()
@@ -216,5 +218,12 @@ func (c cluster) disagree() {
 		if err == nil || bytes.Count(output, []byte(want)) != 1 || c.logged() != nil {
 			c.Errorf("with %s on one rank, the job ended with %v, and did not say %q once before training:\n%s", flag, err, want, output)
 		}
+	}
+}
+
+func (c cluster) askTheDoctor() {
+	output, err := exec.Command(c.slate, "doctor").CombinedOutput()
+	if err != nil || !regexp.MustCompile(`(?m)^Open MPI +[3-5]\.\S+, at /\S*libmpi`).Match(output) {
+		c.Errorf("doctor ended with %v, and said:\n%s", err, output)
 	}
 }

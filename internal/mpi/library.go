@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"sync"
 	"unsafe"
 
 	"github.com/slate/slate/internal/dynlib"
@@ -83,11 +84,34 @@ var defaults = map[string]string{
 
 const cure = "install Open MPI (on Debian, apt install openmpi-bin), or list its folder in LD_LIBRARY_PATH"
 
-func load() error {
+// Installed is the library that was found.
+type Installed struct{ Version, Path string }
+
+// Load opens the library, once, and checks its binary interface. It does not start MPI.
+func Load() (Installed, error) { return load() }
+
+var load = sync.OnceValues(func() (Installed, error) {
+	lib, err := open()
+	if err != nil {
+		return Installed{}, err
+	}
+	version, err := identify(lib)
+	if err != nil {
+		return Installed{}, err
+	}
+	for name, handle := range handles {
+		if *handle, err = lib.Symbol(name); err != nil {
+			return Installed{}, err
+		}
+	}
+	return Installed{Version: version, Path: lib.Path}, lib.Bind(functions)
+})
+
+func open() (*dynlib.Library, error) {
 	for name, value := range defaults {
 		if _, set := os.LookupEnv(name); !set {
 			if err := os.Setenv(name, value); err != nil {
-				return err
+				return nil, err
 			}
 		}
 	}
@@ -95,33 +119,24 @@ func load() error {
 	files := []string{"libmpi.so.40", "libmpi.so.12", "libmpich.so.12", "libmpi.so"}
 	lib, err := dynlib.Open(dynlib.Spec{Title: "Open MPI", Files: files, Global: true, Cure: cure})
 	if missing, ok := errors.AsType[*dynlib.MissingError](err); ok && missing.Cause == nil {
-		return fmt.Errorf("the library of Open MPI (%s) was not found: %s", files[0], cure)
+		return nil, fmt.Errorf("the library of Open MPI (%s) was not found: %s", files[0], cure)
 	}
-	if err != nil {
-		return err
-	}
-	if err := identify(lib); err != nil {
-		return err
-	}
-	for name, handle := range handles {
-		if *handle, err = lib.Symbol(name); err != nil {
-			return err
-		}
-	}
-	return lib.Bind(functions)
+	return lib, err
 }
 
-// identify asks the library its name, by the one call that needs no handle and no start.
-func identify(lib *dynlib.Library) error {
+// identify returns the version of an Open MPI that will do. It asks by the one call that needs no handle and no start.
+func identify(lib *dynlib.Library) (string, error) {
 	var version dynlib.Func
 	if err := lib.Bind(map[string]*dynlib.Func{"MPI_Get_library_version": &version}); err != nil {
-		return err
+		return "", err
 	}
 	const longestOfAnyMPI = 32 << 10 // MPICH writes up to 8,192 bytes, and Open MPI 256
-	text := make([]byte, longestOfAnyMPI)
+	buffer := make([]byte, longestOfAnyMPI)
 	var length int32
-	version.Call(uintptr(unsafe.Pointer(&text[0])), uintptr(unsafe.Pointer(&length)))
-	return checkVersion(lib.Path, dynlib.BufferString(text))
+	version.Call(uintptr(unsafe.Pointer(&buffer[0])), uintptr(unsafe.Pointer(&length)))
+	text := dynlib.BufferString(buffer)
+	number, _, _ := strings.Cut(strings.TrimPrefix(text, "Open MPI v"), ",")
+	return number, checkVersion(lib.Path, text)
 }
 
 func checkVersion(path, version string) error {

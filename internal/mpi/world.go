@@ -32,7 +32,7 @@ func Start(ranks int) (*World, error) {
 		return nil, err
 	}
 	defer restore()
-	if err := load(); err != nil {
+	if _, err := Load(); err != nil {
 		return nil, err
 	}
 	var level int32
