@@ -45,6 +45,7 @@ func TestRanks(t *testing.T) {
 		"stop and resume":       cluster.stopAndResume,
 		"one is killed":         cluster.loseARank,
 		"disagreement is found": cluster.disagree,
+		"other weights":         cluster.disagreeOnWeights,
 		"doctor finds Open MPI": cluster.askTheDoctor,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -218,6 +219,16 @@ func (c cluster) disagree() {
 		if err == nil || bytes.Count(output, []byte(want)) != 1 || c.logged() != nil {
 			c.Errorf("with %s on one rank, the job ended with %v, and did not say %q once before training:\n%s", flag, err, want, output)
 		}
+	}
+}
+
+func (c cluster) disagreeOnWeights() {
+	other := c.out + "2"
+	c.run(0, "--steps=1", "--out", c.out)
+	c.run(0, "--steps=2", "--out", other)
+	output, err := mpitest.Command(c, 1, slices.Concat(c.train("--model", c.out), []string{":", "-n", "1"}, c.train("--model", other))...).CombinedOutput()
+	if err == nil || !bytes.Contains(output, []byte("disagree on the checksum of the model's weights")) {
+		c.Errorf("the job ended with %v, and said:\n%s", err, output)
 	}
 }
 

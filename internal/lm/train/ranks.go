@@ -135,20 +135,40 @@ func (t *trainer) introduceRanks() {
 	}
 }
 
-// compareWeights says whether the ranks' copies of the model are still the same.
-func (t *trainer) compareWeights() error {
-	if t.Group.Size() == 1 {
+// agreeOnWeights refuses ranks that loaded different weights for one config, since all but rank 0's would be dropped unseen.
+func (t *trainer) agreeOnWeights() error {
+	if t.Group.Size() == 1 || t.Model == "" && t.Resume == nil {
 		return nil
 	}
+	sum, err := t.checksum()
+	if err != nil {
+		return err
+	}
+	return t.Group.Agree(map[string]string{"the checksum of the model's weights": sum})
+}
+
+func (t *trainer) checksum() (string, error) {
 	sum := crc32.New(crc32.MakeTable(crc32.Castagnoli))
 	for _, p := range t.params {
 		value := p.Value(t.s)
 		_, err := value.WriteTo(sum)
 		if value.Release(); err != nil {
-			return err
+			return "", err
 		}
 	}
-	if t.Group.Agree(map[string]string{"the weights": fmt.Sprint(sum.Sum32())}) != nil {
+	return fmt.Sprintf("%08x", sum.Sum32()), nil
+}
+
+// compareWeights says whether the ranks' copies of the model are still the same.
+func (t *trainer) compareWeights() error {
+	if t.Group.Size() == 1 {
+		return nil
+	}
+	sum, err := t.checksum()
+	if err != nil {
+		return err
+	}
+	if t.Group.Agree(map[string]string{"the weights": sum}) != nil {
 		t.console.Printf("note:  the ranks ended with weights that are not identical, as happens when their processors round differently")
 		return nil
 	}

@@ -131,6 +131,9 @@ func (t *trainer) runIn(ctx context.Context, s *tensor.Scope) (err error) {
 	if err := t.restore(); err != nil {
 		return err
 	}
+	if err := t.agreeOnWeights(); err != nil {
+		return err
+	}
 	if t.parallel, err = dist.NewDataParallel(s, t.Group, t.params, dist.Sum); err != nil {
 		return err
 	}
