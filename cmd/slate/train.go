@@ -32,7 +32,7 @@ type trainCommand struct {
 
 	Device        string `group:"Speed and memory" enum:"auto,cpu,cuda" default:"auto" help:"${enum}. Auto takes the GPU if there is one."`
 	Precision     string `group:"Speed and memory" enum:"auto,float32,bfloat16" default:"auto" help:"${enum}: the type to compute in. Auto is bfloat16 on a GPU."`
-	Accumulate    int    `group:"Speed and memory" placeholder:"N" default:"1" help:"Run each step's sequences in this many parts, in less memory."`
+	Accumulate    *int   `group:"Speed and memory" placeholder:"N" help:"Run each step's sequences in this many parts, in less memory (default: 1, or with --model on the CPU, parts of 2048 tokens)."`
 	Checkpointing bool   `group:"Speed and memory" help:"Compute each layer again in the backward, in less memory."`
 	Reuse         bool   `group:"Speed and memory" default:"true" negatable:"" help:"Store gradients over dead activations. --reuse=false shows what that saves."`
 
@@ -53,7 +53,7 @@ func (f *trainCommand) runIn(ctx context.Context, g *dist.Group, c *console.Cons
 		return err
 	}
 	o := train.Options{
-		Group: g, Reuse: f.Reuse, Accumulate: f.Accumulate, Checkpointing: f.Checkpointing,
+		Group: g, Reuse: f.Reuse, Accumulate: given(f.Accumulate, 0), Checkpointing: f.Checkpointing,
 		Out: f.Out, SaveEvery: f.SaveEvery, EvalEvery: f.EvalEvery, Log: f.Log, Explain: f.Explain,
 	}
 	if f.Resume {
@@ -76,6 +76,8 @@ func (f *trainCommand) check() error {
 	switch {
 	case given(f.Seq, 1) < 1:
 		return fmt.Errorf("--seq is %d: give a number that is at least 1", *f.Seq)
+	case given(f.Accumulate, 1) < 1:
+		return fmt.Errorf("--accumulate is %d: give a number that is at least 1", *f.Accumulate)
 	case f.Data != nil && *f.Data == "":
 		return errors.New("--data is empty: give a file or a folder, or leave the flag out")
 	case f.Model != nil && *f.Model == "":

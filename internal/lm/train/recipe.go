@@ -48,7 +48,7 @@ type Options struct {
 	Device        tensor.Device
 	Compute       dtype.DType // of the activations; the weights are float32
 	Reuse         bool
-	Accumulate    int // the parts in which a step's sequences are run
+	Accumulate    int // the parts in which a step's sequences are run; 0 chooses
 	Checkpointing bool
 
 	Out       string // empty saves nothing
@@ -64,7 +64,7 @@ func (o *Options) check() error {
 		flag         string
 		value, least float64
 	}{
-		{"batch", float64(o.Batch), 1}, {"seq", float64(o.Seq), 0}, {"steps", float64(o.Steps), 1}, {"accumulate", float64(o.Accumulate), 1},
+		{"batch", float64(o.Batch), 1}, {"seq", float64(o.Seq), 0}, {"steps", float64(o.Steps), 1}, {"accumulate", float64(o.Accumulate), 0},
 		{"warmup", float64(o.Warmup), 0}, {"save-every", float64(o.SaveEvery), 0}, {"eval-every", float64(o.EvalEvery), 0},
 		{"lr", o.LR, 0}, {"weight-decay", o.WeightDecay, 0}, {"clip", o.Clip, 0}, {"held-out", o.HeldOut, 0},
 	} {

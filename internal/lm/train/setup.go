@@ -116,8 +116,25 @@ func (t *trainer) planBatches() (err error) {
 	if most := t.origin.MaxPositions(); t.Seq > most {
 		return fmt.Errorf("--seq %d is more than the model's %d positions: lower it", t.Seq, most)
 	}
+	if t.Accumulate == 0 {
+		t.Accumulate = t.defaultParts()
+	}
 	t.batches, err = t.corpus.Batches(data.Plan{Batch: t.Batch, Seq: t.Seq, Seed: t.Seed, HeldOut: t.HeldOut})
 	return err
+}
+
+// partTokens is enough to keep a CPU's products at full speed.
+const partTokens = 2048
+
+// defaultParts splits the step of a fine-tuning on the CPU. Its sequence follows the data, so one long
+// example would otherwise ask for more than a laptop has, and the system kills a process rather than refuse it.
+func (t *trainer) defaultParts() int {
+	if t.Model == "" || !t.Device.IsCPU() {
+		return 1
+	}
+	start, end := t.share()
+	rows := max(partTokens/t.Seq, 1)
+	return max((end-start+rows-1)/rows, 1)
 }
 
 func (t *trainer) runIn(ctx context.Context, s *tensor.Scope) (err error) {

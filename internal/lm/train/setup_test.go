@@ -30,6 +30,21 @@ func TestOutOfMemorySaysWhatToLower(t *testing.T) {
 	}
 }
 
+func TestFineTuningOnTheCPUSplitsLongSteps(t *testing.T) {
+	tensortest.Must(t, dist.Run(func(g *dist.Group) error {
+		for _, c := range []struct {
+			model            string
+			batch, seq, want int
+		}{{"", 16, 1024, 1}, {"m", 16, 128, 1}, {"m", 16, 129, 2}, {"m", 16, 1024, 8}, {"m", 16, 700, 8}, {"m", 3, 5000, 3}} {
+			r := &trainer{Options: Options{Recipe: Recipe{Model: c.model, Batch: c.batch, Seq: c.seq}, Group: g, Device: tensor.CPU()}}
+			if got := r.defaultParts(); got != c.want {
+				t.Errorf("%+v runs in %d parts", c, got)
+			}
+		}
+		return nil
+	}))
+}
+
 func TestUsedLengthCoversEveryTarget(t *testing.T) {
 	const seq = 70
 	for last, want := range map[int]int{0: 32, 31: 32, 32: 64, 64: 70, 69: 70} {

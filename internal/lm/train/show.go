@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -12,6 +13,9 @@ import (
 	"github.com/slate/slate/internal/lm/data"
 	"github.com/slate/slate/internal/lm/generate"
 )
+
+// A fine-tuning usually passes over its data a few times.
+const usualEpochs, manyEpochs = 3, 10
 
 // introduce says what the run will do.
 func (t *trainer) introduce() {
@@ -26,6 +30,13 @@ func (t *trainer) introduce() {
 	}
 	epochs := float64(t.Steps) * float64(t.Batch) / float64(t.batches.EpochRows())
 	c.Printf("plan:  %d steps of %d × %d tokens (%.3g epochs), learning rate %g", t.Steps, t.Batch, t.Seq, epochs, t.LR)
+	if t.Accumulate > 1 {
+		c.Printf("parts: each step runs in %d, to save memory", t.Accumulate)
+	}
+	if t.Model != "" && epochs > manyEpochs {
+		c.Printf("note:  in so many epochs the model learns the data by heart; %d epochs are --steps %.0f",
+			usualEpochs, math.Ceil(float64(t.Steps)*usualEpochs/epochs))
+	}
 	t.introduceRanks()
 	switch {
 	case t.Out == "":
