@@ -177,6 +177,8 @@ func TestBadInput(t *testing.T) {
 		{"give that too", words("train --resume")},
 		{filepath.Dir(text), words("train --out", filepath.Dir(text))},
 		{text, words("train --out", filepath.Join(text, "below"))},
+		{"choose a folder that can be written", words("train --out", filepath.Join(text, "below"))},
+		{"--accumulate is 0", words("train --accumulate 0")},
 		{"cannot write the log", words("train --log", filepath.Join(missing, "log"))},
 		{"is the data", words("train --data", text, "--log", text)},
 		{"--model", words("generate")},

@@ -62,6 +62,9 @@ func Check(dir string) error {
 	if err == nil {
 		err = f.probe()
 	}
+	if _, refused := errors.AsType[*fs.PathError](err); refused { // the system's own errors name no cure
+		err = fmt.Errorf("%w: choose a folder that can be written", err)
+	}
 	return describe(dir, err)
 }
 
