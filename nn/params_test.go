@@ -35,7 +35,7 @@ func TestNamedParams(t *testing.T) {
 		m := &everything{
 			base: base{p()}, KVProjection: &nn.Linear{Weight: p()}, private: nn.RMSNorm{Weight: p()}, Renamed: p(), Skipped: p(),
 			byName: map[string][1]*tensor.Param{"b": {p()}, "a": {p()}}, byNumber: map[int]any{-1: base{p()}, 2: "text"},
-			scope: s, data: map[[2]int]any{{1, 2}: 3},
+			scope: s, data: map[[2]int]any{{1, 2}: 3}, events: make(chan any),
 		}
 		m.layers, m.tied, m.self = []nn.Layer{nil, &nn.Linear{Weight: p(), Bias: p()}, m.KVProjection}, m.Renamed, m
 		s.Use(p()) // the scope now leads to a Param that is not the model's

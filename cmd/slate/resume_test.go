@@ -125,6 +125,15 @@ func TestFullDiskLeavesTheLastSaveWhole(t *testing.T) {
 	}
 }
 
+// The warm-up covers both runs, so that the number of steps does not change the schedule.
+func TestPresetResumesForMoreSteps(t *testing.T) {
+	j := newJob(t, "")
+	j.recipe = words("--device cpu --batch 2 --seq 8 --clip 0 --warmup 4 --steps 4")
+	slate(t, j.args("--steps 2")...)
+	mentions(t, slate(t, j.args("")...), "resuming after step 2")
+	j.equalsUnbrokenRun()
+}
+
 func TestResumeRefusesAnotherRun(t *testing.T) {
 	j := newJob(t, "--steps 2")
 	mentions(t, slate(t, j.args("")...), "no save to resume")

@@ -5,12 +5,13 @@ The argument is a file with the test's request, in JSON. The answer is printed.
 
 import json
 import sys
+from collections.abc import Callable
 from pathlib import Path
-from typing import TypedDict
+from typing import TypedDict, cast
 
 import torch
 from safetensors.torch import save_file
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM, AutoTokenizer, BatchEncoding, PreTrainedModel
 
 
 class Batch(TypedDict):
@@ -37,9 +38,7 @@ def fine_tune(model: torch.nn.Module, request: Request) -> list[float]:
     ]
     optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.95), fused=True)
     losses = []
-    for batch, rate in zip(
-        request["Batches"] or [], request["Rates"] or [], strict=True
-    ):
+    for batch, rate in zip(request["Batches"] or [], request["Rates"] or [], strict=True):
         for group in optimizer.param_groups:
             group["lr"] = rate
         logits = model(torch.tensor(batch["Inputs"]).view(batch["Rows"], -1)).logits
@@ -53,29 +52,39 @@ def fine_tune(model: torch.nn.Module, request: Request) -> list[float]:
     return losses
 
 
+def load(folder: str) -> PreTrainedModel:
+    """Load a model in float32, and refuse one whose weights are not all in its files."""
+    loaded: object = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32, output_loading_info=True)
+    model, report = cast(tuple[PreTrainedModel, dict[str, object]], loaded)
+    if report["missing_keys"]:
+        sys.exit(f"{folder}: {report}")
+    return model
+
+
+def continue_prompt(model: PreTrainedModel, folder: str, request: Request) -> tuple[str, torch.Tensor]:
+    """Return the greedy continuation, and the ids of the prompt and it together."""
+    tokenizer = AutoTokenizer.from_pretrained(folder)
+    if request["Chat"]:
+        messages = [{"role": "user", "content": request["Prompt"]}]
+        chat = tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_tensors="pt")
+        inputs = cast(BatchEncoding, chat)
+    else:
+        inputs = tokenizer(request["Prompt"], return_tensors="pt")
+    generate = cast(Callable[..., torch.Tensor], model.generate)
+    ids = generate(**inputs, do_sample=False, max_new_tokens=24)
+    written = ids[0, inputs["input_ids"].shape[1] :]
+    return str(tokenizer.decode(written, skip_special_tokens=True)), ids
+
+
 def main() -> None:
     request: Request = json.loads(Path(sys.argv[1]).read_text())
     texts, losses = [], []
     for folder in request["Folders"]:
-        tokenizer = AutoTokenizer.from_pretrained(folder)
-        model, report = AutoModelForCausalLM.from_pretrained(
-            folder, dtype=torch.float32, output_loading_info=True
-        )
-        if report["missing_keys"]:
-            sys.exit(f"{folder}: {report}")
-        if request["Chat"]:
-            messages = [{"role": "user", "content": request["Prompt"]}]
-            inputs = tokenizer.apply_chat_template(
-                messages, add_generation_prompt=True, return_tensors="pt"
-            )
-        else:
-            inputs = tokenizer(request["Prompt"], return_tensors="pt")
-        ids = model.generate(**inputs, do_sample=False, max_new_tokens=24)
-        written = ids[0, inputs["input_ids"].shape[1] :]
-        texts.append(tokenizer.decode(written, skip_special_tokens=True))
+        model = load(folder)
+        text, ids = continue_prompt(model, folder, request)
+        texts.append(text)
         if folder == request["Folders"][0]:
-            logits = model(ids).logits.detach()
-            save_file({"ids": ids, "logits": logits}, request["Logits"])
+            save_file({"ids": ids, "logits": model(ids).logits.detach()}, request["Logits"])
             losses = fine_tune(model, request)
     print(json.dumps({"Texts": texts, "Losses": losses}))
 

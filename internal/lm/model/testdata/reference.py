@@ -54,9 +54,7 @@ class Variant:
 VARIANTS = {
     "llama": Variant("llama", {"tie_word_embeddings": True}),
     "gpt2": Variant("gpt2"),
-    "llama3-untied-sharded": Variant(
-        "llama", {"rope_parameters": LLAMA3}, torch.float32, shard="20KB"
-    ),
+    "llama3-untied-sharded": Variant("llama", {"rope_parameters": LLAMA3}, torch.float32, shard="20KB"),
     "llama-biases-padding": Variant(
         "llama",
         {"attention_bias": True, "mlp_bias": True, "head_dim": 16, "pad_token_id": 3},
@@ -67,9 +65,7 @@ VARIANTS = {
         {"rope_parameters": {"rope_type": "linear", "rope_theta": 50.0, "factor": 2.0}},
     ),
     "qwen2": Variant("qwen2"),
-    "gpt2-headless-relu": Variant(
-        "gpt2", {"activation_function": "relu"}, headless=True
-    ),
+    "gpt2-headless-relu": Variant("gpt2", {"activation_function": "relu"}, headless=True),
     "gpt2-untied-scaled": Variant(
         "gpt2",
         {
@@ -85,9 +81,7 @@ def save(variant: Variant, folder: Path) -> None:
     """Write the model, and its logits, loss and gradients in expected.safetensors."""
     torch.manual_seed(0)
     tokens = {"vocab_size": VOCAB, "bos_token_id": 0, "eos_token_id": 0}
-    config = AutoConfig.for_model(
-        variant.kind, **tokens, **SIZES[variant.kind], **variant.settings
-    )
+    config = AutoConfig.for_model(variant.kind, **tokens, **SIZES[variant.kind], **variant.settings)
     model = AutoModelForCausalLM.from_config(config)  # type: ignore[no-untyped-call]
     with torch.no_grad():
         # Norms of 1 and biases of 0 would hide mistakes.
