@@ -74,22 +74,25 @@ func saveBatches(path, text string) (err error) {
 
 func (c *curves) close() error { return os.RemoveAll(c.dir) }
 
-// follow has a peer train as Slate did.
-func (c *curves) follow(mode string, t trainer) error {
+// follow has the peers train as Slate did, and prints how far the losses part.
+func (c *curves) follow(trainers map[string]trainer) error {
 	if c.dir == "" {
 		return nil
 	}
-	var losses []float64
-	err := t.Call(&losses, "follow", filepath.Join(c.dir, "first", "model.safetensors"), filepath.Join(c.dir, "tokens"),
-		[]int{small.Batch, small.Seq}, c.rates, betas, weightDecay)
-	c.losses[mode] = losses
-	return err
+	for _, mode := range []string{"eager", "compile"} {
+		var losses []float64
+		err := trainers[mode].Call(&losses, "follow", filepath.Join(c.dir, "first", "model.safetensors"),
+			filepath.Join(c.dir, "tokens"), []int{small.Batch, small.Seq}, c.rates, betas, weightDecay)
+		if err != nil {
+			return err
+		}
+		c.losses[mode] = losses
+	}
+	c.report()
+	return nil
 }
 
 func (c *curves) report() {
-	if c.dir == "" {
-		return
-	}
 	fmt.Printf("\nThe loss over %d steps of %s\n", followedSteps, small)
 	for _, name := range []string{"slate", "eager", "compile"} {
 		fmt.Printf("  %-8s", name)

@@ -17,8 +17,8 @@ import (
 	"github.com/slate/slate/bench/internal/peer"
 )
 
-// modes are the peers.
-var modes = []string{"eager", "liger", "compile"}
+// modes are the peers. The compiled one holds memory from the start, so it is measured first.
+var modes = []string{"compile", "liger", "eager"}
 
 func main() {
 	slate := flag.String("slate", "slate", "the slate command")

@@ -67,15 +67,10 @@ func (t trainer) measure() (c cost, err error) {
 	return c, errors.Join(err, t.Call(&c.bytes, "peak_bytes"))
 }
 
-type side struct {
-	work lm.Work
-	mode string
-}
-
 // steps compares training steps. All the peers load at once, and the compiled ones compile
 // at once; nothing is timed until that is over.
 func (b bench) steps() (err error) {
-	trainers := map[side]trainer{}
+	trainers := map[lm.Work]map[string]trainer{small: {}, large: {}}
 	var compiling sync.WaitGroup
 	var failures [2]error
 	for i, w := range []lm.Work{small, large} {
@@ -84,8 +79,12 @@ func (b bench) steps() (err error) {
 			if err != nil {
 				return err
 			}
-			if trainers[side{w, mode}] = t; mode == "compile" {
-				compiling.Go(func() { _, failures[i] = t.step(1) })
+			if trainers[w][mode] = t; mode == "compile" {
+				compiling.Go(func() {
+					var took time.Duration
+					took, failures[i] = t.step(1)
+					fmt.Printf("\ntorch.compile took %.0f s over its first step of %s\n", took.Seconds(), w)
+				})
 			}
 		}
 	}
@@ -93,33 +92,35 @@ func (b bench) steps() (err error) {
 	defer func() { err = errors.Join(err, curves.close()) }()
 	compiling.Wait()
 	var versions string
-	if err := errors.Join(err, failures[0], failures[1], trainers[side{small, "eager"}].Call(&versions, "describe")); err != nil {
+	if err := errors.Join(err, failures[0], failures[1], trainers[small]["eager"].Call(&versions, "describe")); err != nil {
 		return err
 	}
 	fmt.Printf("\n%s\n", versions)
 
-	// The compiled ones go first, to give their memory back.
-	costs := map[lm.Work]map[string]cost{small: {}, large: {}}
-	for _, s := range []side{{large, "compile"}, {small, "compile"}, {small, "eager"}, {small, "liger"}, {large, "eager"}, {large, "liger"}} {
-		t := trainers[s]
-		if costs[s.work][s.mode], err = t.measure(); err == nil && s.work == small && s.mode != "liger" {
-			err = curves.follow(s.mode, t)
-		}
-		if err = errors.Join(err, t.Close()); err != nil {
-			return err
-		}
-	}
-	if err := b.ours(small, costs[small], 1.2, 0.72); err != nil {
+	// Each peer of the large model ends once it is measured, since the card cannot hold them all.
+	if err := b.compare(large, trainers[large], 1.05, 0.85, trainer.Close); err != nil {
 		return err
 	}
-	if err := b.ours(large, costs[large], 1.05, 0.85); err != nil {
+	if err := b.compare(small, trainers[small], 1.2, 0.72, func(trainer) error { return nil }); err != nil {
 		return err
 	}
-	curves.report()
-	return nil
+	err = curves.follow(trainers[small])
+	for _, t := range trainers[small] {
+		err = errors.Join(err, t.Close())
+	}
+	return err
 }
 
-func (b bench) ours(w lm.Work, peers map[string]cost, speed, memory float64) error {
+// compare measures each peer, calls done with it, and then measures Slate against the targets.
+func (b bench) compare(w lm.Work, trainers map[string]trainer, speed, memory float64, done func(trainer) error) error {
+	peers := map[string]cost{}
+	for _, mode := range modes {
+		c, err := trainers[mode].measure()
+		if err = errors.Join(err, done(trainers[mode])); err != nil {
+			return err
+		}
+		peers[mode] = c
+	}
 	run, err := b.slate.Train(w.Args(warmSteps + timedSteps)...)
 	if err != nil {
 		return err

@@ -68,7 +68,7 @@ def step(config: str, device: str, mode: str, batch: int, seq: int, clip: float)
     """One step on random tokens."""
     trainer = Trainer(config, device, mode)
     trainers[:] = [trainer]
-    inputs, targets = torch.randint(trainer.vocabulary, (2, batch, seq), device=device)
+    inputs, targets = (torch.randint(trainer.vocabulary, (batch, seq), device=device) for _ in range(2))
     return lambda: trainer.step(inputs, targets, clip)
 
 
@@ -99,7 +99,7 @@ def follow(
     for rate, (inputs, targets) in zip(rates, batches, strict=True):
         for group in trainer.optimizer.param_groups:
             group["lr"] = rate
-        losses.append(trainer.step(inputs, targets))
+        losses.append(trainer.step(inputs.clone(), targets.clone()))  # a view would be compiled anew
     return [float(loss) for loss in losses]
 
 
