@@ -2,6 +2,7 @@ package generate
 
 import (
 	"cmp"
+	"encoding/binary"
 	"errors"
 	"math"
 	"math/rand/v2"
@@ -29,7 +30,10 @@ type candidate struct {
 }
 
 func newSampler(s Sampling) *sampler {
-	return &sampler{Sampling: s, random: rand.New(rand.NewPCG(s.Seed, 0))}
+	// Not PCG, which does not mix its seed: from 0, the default, its first draw is 0.9999, and so the rarest of tokens.
+	var key [32]byte
+	binary.LittleEndian.PutUint64(key[:], s.Seed)
+	return &sampler{Sampling: s, random: rand.New(rand.NewChaCha8(key))}
 }
 
 func (s *sampler) next(logits []float32) (int64, error) {

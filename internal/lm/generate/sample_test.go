@@ -38,6 +38,13 @@ func TestSharesOfDraws(t *testing.T) {
 	}
 }
 
+func TestTheDefaultSeedStartsWithALikelyToken(t *testing.T) {
+	logits := []float32{0, 5, 0} // the ends have less than 1% each
+	if id, err := newSampler(Sampling{Temperature: 1, TopP: 1}).next(logits); id != 1 || err != nil {
+		t.Errorf("it draws token %d (%v), want 1", id, err)
+	}
+}
+
 func TestLikeliestAgreesWithSorting(t *testing.T) {
 	logits := make([]float32, 1000)
 	for i, rank := range rand.New(rand.NewPCG(1, 2)).Perm(len(logits)) {
