@@ -199,3 +199,14 @@ func TestBadInput(t *testing.T) {
 		}
 	}
 }
+
+func TestFineTuningSaysWhenItRepeatsTheData(t *testing.T) {
+	rows := file(t, "rows.csv", "prompt,completion\na,b\nc,d\ne,f\ng,h\n")
+	train := func(steps string) string {
+		return slate(t, words("train --device cpu --batch 2 --steps "+steps+" --model", smallModel(t), "--data", rows)...)
+	}
+	mentions(t, train("22"), "(11 epochs)", "3 epochs are --steps 6")
+	if out := train("20"); strings.Contains(out, "by heart") {
+		t.Errorf("ten epochs got a note:\n%s", out)
+	}
+}
