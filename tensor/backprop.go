@@ -93,6 +93,8 @@ func (b *backprop) withHistory(t *Tensor, entry *saved) *Tensor {
 		return twin
 	}
 	d := b.newNode(func(b *backprop) { b.give(0, b.grad(0)) })
+	// As a late reader of old contents, it would give each version of a buffer a whole gradient of its own.
+	d.n.PlaceAfter(b.n)
 	d.addInput(entry.from, entry.at, t.dtype)
 	return d.output(twin)
 }

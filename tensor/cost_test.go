@@ -72,3 +72,20 @@ func TestAThousandUsesAndAWriteMakeOneCopy(t *testing.T) {
 		tt.Equal(t, "the bytes copied", s.Stats().CopiedBytes, 32)
 	})
 }
+
+func TestTheSecondDerivativeOfARecurrenceTakesLinearMemory(t *testing.T) {
+	const steps = 200
+	tt.Scopes(t, func(t *testing.T, s *tensor.Scope) {
+		w, h := tt.Leaf(s, 1), tensor.Ones(s, dtype.Float64, 1, steps+1)
+		for i := range steps {
+			h.Select(1, i+1).CopyFrom(h.Select(1, i).Mul(w))
+		}
+		first, err := tensor.Grad(h.Select(1, steps), []*tensor.Tensor{w}, tensor.CreateGraph())
+		tt.Must(t, err)
+		s.ResetPeak()
+		before := s.Stats().InUseBytes
+		tt.Must(t, first[0].Backward())
+		tt.Near(t, "the second derivative", w.Grad(), steps*(steps-1))
+		tt.Equal(t, "whether a few buffers served the backward", s.Stats().PeakBytes-before < 5*8*steps, true)
+	})
+}

@@ -39,7 +39,7 @@ const maxSpare = 4096
 
 // NewNode returns a node with no inputs, and one reference, which is the caller's.
 func (g *Graph[Op]) NewNode() *Node[Op] {
-	g.clock++
+	g.clock += 2 // which leaves room for PlaceAfter
 	var n *Node[Op]
 	if last := len(g.spare) - 1; last >= 0 {
 		n, g.spare = g.spare[last], g.spare[:last]
@@ -49,6 +49,10 @@ func (g *Graph[Op]) NewNode() *Node[Op] {
 	n.sequence, n.refs, n.Inputs = g.clock, 1, n.inline[:0]
 	return n
 }
+
+// PlaceAfter makes a new node count as made right after other, so that a plan runs it right before.
+// Its inputs must be no younger than other, which must not have been placed itself.
+func (n *Node[Op]) PlaceAfter(other *Node[Op]) { n.sequence = other.sequence + 1 }
 
 // AddInput appends an input, which must be older than n.
 func (n *Node[Op]) AddInput(e Edge[Op]) {
