@@ -89,3 +89,16 @@ func TestTheSecondDerivativeOfARecurrenceTakesLinearMemory(t *testing.T) {
 		tt.Equal(t, "whether a few buffers served the backward", s.Stats().PeakBytes-before < 5*8*steps, true)
 	})
 }
+
+func TestALongChainOfRecomputedResultsNeedsLittleStack(t *testing.T) {
+	defer debug.SetMaxStack(debug.SetMaxStack(1 << 20))
+	tt.Scopes(t, func(t *testing.T, s *tensor.Scope) {
+		x := tt.Leaf(s, 1, -1)
+		y := x.Clone()
+		for range 5000 {
+			y = y.Donate().RMSNorm(nil, 0)
+		}
+		tt.Must(t, y.Sum().Backward())
+		tt.Near(t, "the gradient", x.Grad(), 1, 1)
+	})
+}

@@ -19,8 +19,12 @@ type Tape struct {
 	members []member
 	steps   []*step
 	present int // members that have not left
+	depth   int // how many other tapes a replay may have to run, one inside the next
 	closed  bool
 }
+
+// maxDepth bounds the nesting of replays, and so the stack: a longer chain keeps a link in memory.
+const maxDepth = 16
 
 type member struct {
 	storage *Storage // nil once it has left
@@ -138,11 +142,23 @@ func (t *Tape) begin(w *work, operands []Operand) *step {
 	for i, o := range operands {
 		s.operands[i] = taped{member: o.Storage.member, layout: o.Layout, reads: o.Reads, writes: o.Writes}
 		if o.Storage.tape != t {
+			t.dependOn(o.Storage)
 			s.operands[i].claim = o.Storage.Claim(o.Layout)
 			s.operands[i].claim.Always = true
 		}
 	}
 	return s
+}
+
+// dependOn notes that a replay will read st, which is no member.
+func (t *Tape) dependOn(st *Storage) {
+	switch other := st.tape; {
+	case other == nil:
+	case other.depth < maxDepth:
+		t.depth = max(t.depth, other.depth+1)
+	default:
+		st.Keep()
+	}
 }
 
 // finish keeps a step from begin if its work was done.
