@@ -217,7 +217,7 @@ func (t *Tensor) To(d dtype.DType) *Tensor {
 	}
 	c := begin("To", t)
 	defer c.end()
-	return c.passOn(t, t.alias(t.l))
+	return c.lift(t.alias(t.l), c.depth)
 }
 
 func (t *Tensor) convert(name string, d dtype.DType) *Tensor {

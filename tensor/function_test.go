@@ -195,3 +195,15 @@ func TestASecondDerivativeOfAFunctionIsRightOrAnError(t *testing.T) {
 		}
 	})
 }
+
+func TestTheResultOfAnOpOnADonatedTensorMayBeUsedManyTimes(t *testing.T) {
+	tt.Scopes(t, func(t *testing.T, s *tensor.Scope) {
+		for name, y := range map[string]*tensor.Tensor{
+			"in place":        tt.Vector(s, 2).Donate().AddScalarInPlace(1),
+			"to its own type": tt.Vector(s, 3).Donate().To(dtype.Float64),
+			"as a leaf":       tt.Vector(s, 3).Donate().RequireGrad(),
+		} {
+			tt.Near(t, name, y.Neg().Mul(y), -9)
+		}
+	})
+}

@@ -10,7 +10,7 @@ import (
 func beginWrite(op string, operands ...*Tensor) call {
 	c, dest := begin(op, operands...), operands[0]
 	if c.outermost && c.owns(dest) {
-		c.move(dest, c.depth-1) // a donated destination is passed on, not consumed
+		c.move(dest, c.depth-1).state = open // a donated destination lives on as the op's result
 	}
 	return c
 }

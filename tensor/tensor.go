@@ -130,6 +130,7 @@ func (t *Tensor) Release() {
 
 // Donate offers the tensor's memory to the op that its result is passed to. Both t and that result
 // end there, so the op, or its backward, can overwrite the buffer if nothing else sees it.
+// A view or a Reshape passes the offer on. What any other op returns, in place or not, is an ordinary tensor.
 func (t *Tensor) Donate() *Tensor {
 	c := begin("Donate", t)
 	defer c.end()
