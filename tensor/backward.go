@@ -198,9 +198,9 @@ func (p *pass) firstGradient(root *Tensor) *Tensor {
 }
 
 // mayWrite reports whether the pass might change st while a view of it waits in a slot:
-// by adding to the gradient that it is, or from a hook.
+// by adding to the gradient that it is, from a hook, or through Untracked of a saved tensor.
 func (p *pass) mayWrite(st *storage.Storage) bool {
-	return p.hooks != nil || st.Shared() ||
+	return p.hooks != nil || st.Shared() || st.Claimed() ||
 		slices.ContainsFunc(p.plan, func(n *node) bool { return n.Op.leaf != nil && n.Op.leaf.grad == st })
 }
 

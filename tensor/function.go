@@ -190,9 +190,10 @@ func (v *invocation) explainSaved(t *Tensor, from edge, at *layout.Layout) {
 
 func (f Function) backward(b *backprop) {
 	f.callBackward(b)
-	// A saved tensor that is returned as it is must not change while it waits, as a Param can in a hook.
+	// A saved tensor that is returned as it is must not change while it waits, as a Param can in a hook,
+	// or one that another Function saved too can through Untracked.
 	for i, g := range b.results {
-		if g != nil && g.h == nil && g.access != incoming && !g.st.SoleHandle() {
+		if g != nil && g.h == nil && g.access != incoming && (!g.st.SoleHandle() || g.st.Claimed()) {
 			b.give(i, g.Clone())
 			g.discard()
 		}

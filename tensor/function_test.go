@@ -207,3 +207,33 @@ func TestTheResultOfAnOpOnADonatedTensorMayBeUsedManyTimes(t *testing.T) {
 		}
 	})
 }
+
+func TestAWriteToASavedTensorThroughUntrackedChangesNoWaitingGradient(t *testing.T) {
+	type list = []*tensor.Tensor
+	// Both give the first input, and save the second.
+	forward := func(c *tensor.Context, in list) list {
+		c.Save(in[1])
+		return list{in[0]}
+	}
+	returnsSaved := tensor.Function{Forward: forward, Backward: func(c *tensor.Context, _ list) list {
+		return list{c.Saved(0), nil}
+	}}
+	zeroesSaved := tensor.Function{Forward: forward, Backward: func(c *tensor.Context, _ list) list {
+		c.Saved(0).Untracked().ZeroInPlace()
+		return list{nil, nil}
+	}}
+	tt.Scopes(t, func(t *testing.T, s *tensor.Scope) {
+		x, other := tt.Leaf(s, 1), tt.Leaf(s, 1)
+		loss := s.Nest(func() *tensor.Tensor {
+			early, shared := x.Clone(), tt.Vector(s, 5)
+			return zeroesSaved.Apply(other, shared).Add(returnsSaved.Apply(early, shared))
+		})
+		tt.Must(t, loss.Backward())
+		tt.Near(t, "the gradient that was a saved tensor", x.Grad(), 5)
+
+		x.ZeroGrad()
+		seed := tt.Vector(s, 7)
+		tt.Must(t, x.Clone().Add(zeroesSaved.Apply(other, seed)).Backward(tensor.Seed(seed)))
+		tt.Near(t, "the gradient that was the seed", x.Grad(), 7)
+	})
+}

@@ -63,6 +63,9 @@ func (st *Storage) Shared() bool { return st.cell != nil }
 // SoleHandle reports whether there is just one way to write to the storage.
 func (st *Storage) SoleHandle() bool { return st.handles == 1 && st.cell == nil }
 
+// Claimed reports whether any of the values are being kept for later.
+func (st *Storage) Claimed() bool { return st.claims > 0 }
+
 // Exclusive reports whether the holder of a handle with layout l may treat the buffer as its own:
 // nothing else can see it, and l covers it densely. This one test decides all reuse of memory.
 // A waiting gradient holds a handle, and a retained graph a claim.
