@@ -18,6 +18,23 @@ func (s *Scope) mustBeFinite(t *Tensor, n *node) {
 	panic(&AnomalyError{Op: actor.Op, At: positionOf(actor.Site), Backward: n != nil, Shape: t.Shape(), Stack: stack.String()})
 }
 
+// checkDelivered fails unless the sums that n has added to are finite. It reads only the regions
+// that n read, so that the cost of a recurrence stays linear.
+func (p *pass) checkDelivered(n *node) {
+	defer p.unwind(p.push())
+	for i, in := range n.Op.inputs {
+		if !p.step.needs(i) {
+			continue
+		}
+		o := p.step.target(i)
+		sum := o.grad
+		if sum != nil && mirrors(sum, o.at, o.length) {
+			sum = sum.raw(in.l, detached)
+		}
+		p.mustBeFinite(sum, n)
+	}
+}
+
 func (s *Scope) allFinite(t *Tensor) bool {
 	defer s.unwind(s.push())
 	return Item[int](t.raw(t.l, detached).IsFinite().Sum()) == t.l.Len()

@@ -346,9 +346,7 @@ func (p *pass) deliver(n *node) {
 			p.accumulate(p.step.target(i), g, n.Op.inputs[i].l)
 		}
 	}
-	for i := 0; p.anomaly && i < len(n.Inputs); i++ {
-		if p.step.needs(i) {
-			p.mustBeFinite(p.step.target(i).grad, n)
-		}
+	if p.anomaly && !n.Op.splice {
+		p.checkDelivered(n)
 	}
 }

@@ -102,3 +102,20 @@ func TestALongChainOfRecomputedResultsNeedsLittleStack(t *testing.T) {
 		tt.Near(t, "the gradient", x.Grad(), 1, 1)
 	})
 }
+
+func TestDetectAnomalyReadsOnlyTheRegionsOfARecurrence(t *testing.T) {
+	const steps = 200
+	tt.Must(t, tensor.Run(tensor.CPU(), func(s *tensor.Scope) error {
+		w, h := tt.Leaf(s, 1), tensor.Ones(s, dtype.Float64, 1, 100*steps)
+		for i := range steps {
+			h.Select(1, i+1).CopyFrom(h.Select(1, i).Mul(w))
+		}
+		s.ResetPeak()
+		before := s.Stats().InUseBytes
+		tt.Must(t, h.Select(1, steps).Backward())
+		tt.Near(t, "the gradient", w.Grad(), steps)
+		// A check of the whole gradient would make a mask of a byte for each element.
+		tt.Equal(t, "whether no check covered the buffer", s.Stats().PeakBytes-before < 9*int64(h.Numel()), true)
+		return nil
+	}, tensor.DetectAnomaly()))
+}

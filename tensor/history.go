@@ -31,6 +31,7 @@ type operation struct {
 	saved    []saved
 
 	once    bool   // its backward cannot itself be differentiated
+	splice  bool   // its backward only passes on parts of its gradient
 	freed   bool   // a backward has let go of what it saved
 	refusal *Error // why a backward may not pass through it
 

@@ -42,6 +42,7 @@ func (d draft) overwrite(dest *Tensor) (edge, *layout.Layout) {
 	written := d.addOutput(part, part.Len(), dest.dtype)
 	region := dest.l
 	splice := s.recordWrite(dest, func(b *backprop) { spliceBackward(b, region) })
+	splice.n.Op.splice = true
 	splice.addInput(written, part, dest.dtype)
 	splice.attachWhole(dest)
 	return written, part
