@@ -51,8 +51,9 @@ func (r *recorder) survey(s *Scope) {
 			reach(t.edge().Node)
 		}
 	}
-	for i := 0; i < len(nodes); i++ {
-		n := nodes[i]
+	for len(nodes) > 0 {
+		n := nodes[0]
+		nodes = nodes[1:]
 		for _, input := range n.Inputs {
 			reach(input.Node)
 		}
