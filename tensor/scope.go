@@ -49,6 +49,8 @@ type Option func(*options)
 
 // Strict turns off the preserving of saved values. A write that would have made a copy goes ahead
 // without, and a backward that then needs the old values returns a [*ModifiedError].
+// Copies are still made of what an in-place op's own derivative needs, and of what a result
+// is to be recomputed from, as in [Scope.Checkpoint] and [Tensor.RMSNorm].
 func Strict() Option { return func(o *options) { o.strict = true } }
 
 // DetectAnomaly makes the first NaN or infinity, in a forward or a backward, an [*AnomalyError].
