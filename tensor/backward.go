@@ -342,7 +342,7 @@ func (p *pass) propagateOnce(b *backprop) {
 // so a result that nothing else sees can become a slot's buffer.
 func (p *pass) deliver(n *node) {
 	for i, g := range p.step.results {
-		if g != nil {
+		if g != nil && !p.addToRegion(n.Inputs[i], g, n.Op.inputs[i].l) {
 			p.accumulate(p.step.target(i), g, n.Op.inputs[i].l)
 		}
 	}

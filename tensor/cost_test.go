@@ -119,3 +119,21 @@ func TestDetectAnomalyReadsOnlyTheRegionsOfARecurrence(t *testing.T) {
 		return nil
 	}, tensor.DetectAnomaly()))
 }
+
+func TestABackwardThroughOneRowTouchesOnlyThatRowOfTheGradient(t *testing.T) {
+	tt.Scopes(t, func(t *testing.T, s *tensor.Scope) {
+		x := tensor.Ones(s, dtype.Float64, 100, 2).RequireGrad()
+		p := tt.Param(t, x)
+		backward := func(row int) {
+			tt.Must(t, x.Select(0, row).Add(s.Use(p).Select(0, row)).MulScalar(3).Sum().Backward())
+		}
+		backward(0)
+		s.ResetPeak()
+		before := s.Stats().InUseBytes
+		backward(0)
+		backward(1)
+		tt.Equal(t, "whether no whole gradient was made", s.Stats().PeakBytes-before < 8*int64(x.Numel()), true)
+		tt.Near(t, "the leaf's gradient", x.Grad().Slice(0, 0, 3), 6, 6, 3, 3, 0, 0)
+		tt.Near(t, "the Param's gradient", p.Grad(s).Slice(0, 0, 3), 6, 6, 3, 3, 0, 0)
+	})
+}

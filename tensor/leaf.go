@@ -119,6 +119,37 @@ func (s *Scope) gradOf(l *leaf, at *layout.Layout) *Tensor {
 	return s.handle(l.grad, at, nil, writable)
 }
 
+// addToRegion adds g, the gradient of a part of a leaf or Param, straight to the gradient that this
+// has already, so that the cost does not grow with the rest. If it can, it consumes g and returns true.
+func (p *pass) addToRegion(e edge, g *Tensor, at *layout.Layout) (added bool) {
+	n := e.Node
+	if o := &n.Op.outputs[e.Output]; !isLeaf(n) || o.grad != nil || at.Len() == o.length {
+		return false
+	}
+	switch l := n.Op.leaf; {
+	case l == nil:
+		added = p.intoParam(n, at, func(sum *Tensor, fresh bool) {
+			if fresh {
+				sum.fill(0)
+			}
+			p.addTo(sum, g)
+		})
+	case l.grad != nil && l.grad.DType() == wide(l.grad.DType()) && p.mayAddEarly(n, at):
+		defer p.unwind(p.push())
+		p.addTo(p.gradOf(l, at), g)
+		added = true
+	}
+	if added {
+		g.discard()
+	}
+	return added
+}
+
+// mayAddEarly reports whether the gradient of the view at of leaf n may bypass its slot.
+func (p *pass) mayAddEarly(n *node, at *layout.Layout) bool {
+	return !p.anomaly && p.accumulates(n) && !at.OverlapsItself()
+}
+
 // finishLeaf adds a complete slot to the gradient of its leaf.
 func (p *pass) finishLeaf(l *leaf, o *output) {
 	defer p.unwind(p.push())

@@ -59,7 +59,7 @@ func (s *Scope) writableGrad(p *Param, l *layout.Layout) *Tensor {
 // of its place in a bucket, and reports whether it could.
 func (p *pass) intoParam(n *node, l *layout.Layout, write func(sum *Tensor, fresh bool)) bool {
 	param := n.Op.param
-	if param == nil || p.anomaly || !p.accumulates(n) || l.OverlapsItself() {
+	if param == nil || !p.mayAddEarly(n, l) {
 		return false
 	}
 	defer p.unwind(p.push())
