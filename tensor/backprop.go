@@ -40,7 +40,14 @@ func (b *backprop) grad(k int) *Tensor {
 }
 
 // ownGrad returns the gradient of the only output, laid out like that and free to be written.
-func (b *backprop) ownGrad() *Tensor { return b.drainBuffer(&b.n.Op.outputs[0]) }
+// A sum that is wide stays so, or a recurrence in a half type would convert it at every step.
+func (b *backprop) ownGrad() *Tensor {
+	o := &b.n.Op.outputs[0]
+	if o.grad != nil && o.grad.dtype == wide(o.dtype) {
+		return b.drainBufferAs(o, o.grad.dtype)
+	}
+	return b.drainBuffer(o)
+}
 
 // saved returns saved tensor i, read-only, or nil if that number was kept free. Unless the graph is
 // retained the claim ends here, so the handle is all that keeps the values.

@@ -137,3 +137,16 @@ func TestABackwardThroughOneRowTouchesOnlyThatRowOfTheGradient(t *testing.T) {
 		tt.Near(t, "the Param's gradient", p.Grad(s).Slice(0, 0, 3), 6, 6, 3, 3, 0, 0)
 	})
 }
+
+func TestARecurrenceWithRoPEInPlaceSumsInAWideType(t *testing.T) {
+	const steps = 20
+	tt.Scopes(t, func(t *testing.T, s *tensor.Scope) {
+		w, h := tensor.Ones(s, dtype.BFloat16, 2).RequireGrad(), tensor.Ones(s, dtype.BFloat16, steps+1, 2)
+		cos, sin := tensor.Zeros(s, dtype.Float32, 1), tensor.Ones(s, dtype.Float32, 1) // a quarter turn
+		for i := range steps {
+			h.Select(0, i+1).CopyFrom(h.Select(0, i).Mul(w)).RoPEInPlace(cos, sin)
+		}
+		tt.Must(t, h.Select(0, steps).Sum().Backward())
+		tt.Near(t, "the gradient", w.Grad(), steps, steps)
+	})
+}

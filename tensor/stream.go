@@ -7,7 +7,7 @@ import (
 	"github.com/slate/slate/dtype"
 )
 
-// streamBytes is the most that WriteTo and ReadFrom hold on the host at once.
+// streamBytes is the most that WriteTo and ReadFull hold on the host at once.
 const streamBytes = 4 << 20
 
 // WriteTo writes the elements to w in row-major order, little-endian, with no header.
