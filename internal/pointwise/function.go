@@ -27,9 +27,6 @@ type Function struct {
 // Inputs returns the number of tensors that f takes.
 func (f *Function) Inputs() int { return f.inputs }
 
-// Outputs returns the number of tensors that f gives.
-func (f *Function) Outputs() int { return len(f.outputs) }
-
 // Operand says what is passed for one operand of an op.
 type Operand uint8
 
