@@ -164,7 +164,7 @@ func TestADamagedCacheIsRebuilt(t *testing.T) {
 			// A new definition has nothing compiled in memory, so it goes to the disk.
 			x := tensor.FromSlice(s, []float32{0})
 			tensor.Launch(kernel.New("seven", func(k *kernel.Builder) { k.Tensor("x", "n").Store(k.Number(7), k.Grid("n")) }), x)
-			tensortest.Values(t, "x", x, []float64{7}, 0)
+			tensortest.Equal(t, "x", tensor.Item[float32](x), 7) // a conversion would add a kernel of its own to the cache
 			entries, err := filepath.Glob(filepath.Join(cache, "*", "*"))
 			tensortest.Must(t, err)
 			return entries

@@ -100,18 +100,18 @@ func (l outputLayer) run(ce *classification, rowGrads *Tensor, grads outputLayer
 	loss := ce.perRow()
 	defer s.unwind(s.push())
 	rows, chunk := l.x.Size(0), l.chunkRows()
-	buffer := s.empty(l.x.dtype, chunk, l.weight.Size(0))
 	for start := 0; start < rows; start += chunk {
 		depth := s.push()
 		part := func(t *Tensor) *Tensor { return t.Slice(0, start, min(start+chunk, rows)) }
 		piece := *ce
 		piece.target = part(ce.target)
 		x := part(l.x)
-		logits := buffer.Slice(0, 0, x.Size(0))
+		logits := s.empty(l.x.dtype, x.Size(0), l.weight.Size(0))
 		s.multiply(logits, x, l.weight.T(), l.bias, true)
 		if rowGrads == nil {
 			piece.launch(kernels.CrossEntropy, part(loss), piece.perRow(), piece.perRow(), logits)
 		} else {
+			logits = s.take(logits)
 			piece.launch(kernels.CrossEntropyOver, part(loss), part(rowGrads), logits)
 		}
 		if grads.x != nil {

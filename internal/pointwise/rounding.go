@@ -15,8 +15,11 @@ func logTo(base float64) func(at) *Expr {
 	return func(v at) *Expr {
 		y := Apply(Log, v.a).times(1 / math.Log(base))
 		nearest := Apply(Floor, y.plus(0.5))
-		// Among subnormal numbers a power may round to a by chance.
-		exact := Apply(Pow, num(base), nearest).eq(v.a).and(Apply(Abs, y.sub(nearest)).lt(num(1e-4)))
+		// A GPU's power may be a few units in the last place off. An eighth of that is lost in rounding, in any type.
+		miss := Apply(Pow, num(base), nearest).sub(v.a)
+		atPower := v.a.add(miss.times(0.125)).eq(v.a)
+		// Near 1 the logarithm resolves such a miss, and among subnormal numbers a power may round to a by chance.
+		exact := atPower.and(Apply(Ne, nearest, num(0))).and(Apply(Abs, y.sub(nearest)).lt(num(1e-4)))
 		return Apply(Where, exact, nearest, y)
 	}
 }

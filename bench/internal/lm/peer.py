@@ -12,6 +12,7 @@ import transformers
 
 Work = Callable[[], object]
 transformers.logging.set_verbosity_error()
+transformers.logging.disable_progress_bar()
 
 
 def sync() -> None:
