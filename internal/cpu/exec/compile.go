@@ -235,9 +235,6 @@ func (c *plan) assignSlots() {
 		}
 		rooms[at].freeAfter, rooms[at].users = s.end, append(rooms[at].users, s)
 	}
-	if c.program.Independent {
-		hotBytes *= 2 // such kernels wait on memory, and small blocks spread their fetches more evenly
-	}
 	for c.block = maxBlock; c.block > minBlock && c.block*hotBytes > registerBytes; {
 		c.block /= 2
 	}

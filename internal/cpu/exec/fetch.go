@@ -50,8 +50,18 @@ func (m *machine) fetch(s *step) {
 	if s.fetches == nil {
 		return
 	}
-	elements, size := m.locate(s.fetches), s.fetches.size
-	if elements.Lane == size && (m.rows == 1 || elements.Row == m.lanes*size) {
-		m.call.Ahead = vec.Operand{Ptr: elements.Ptr + device.Ptr(m.rows*m.lanes*size), Lane: size}
+	next, size := m.locate(s.fetches), s.fetches.size
+	if next.Lane != size {
+		return
 	}
+	// The next block is the next tile of these rows or, after the last, the first tile of the rows below.
+	view, lane := &m.views[s.fetches.ref], m.position[laneCursor]
+	ahead := m.lanes
+	if axes := s.fetches.access.axes; m.rowCursor != noRows && lane+m.lanes == view.Sizes[slices.Index(axes, axis{cursor: laneCursor})] {
+		if row := slices.Index(axes, axis{cursor: m.rowCursor}); row >= 0 {
+			ahead = m.rows*view.Strides[row] - lane
+		}
+	}
+	next.Ptr += device.Ptr(ahead * size)
+	m.call.Ahead = next
 }

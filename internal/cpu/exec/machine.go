@@ -195,7 +195,7 @@ func (m *machine) pointwise(s *step) {
 func (m *machine) apply(f vec.Func, sources, size int) {
 	b := &m.call
 	if b.Rows > 1 {
-		joined := b.Dst.Row == b.N*size
+		joined := b.Dst.Row == b.N*size && b.Ahead.Row == b.N*b.Ahead.Lane
 		for _, source := range b.Src[:sources] {
 			joined = joined && source.Row == b.N*source.Lane
 		}

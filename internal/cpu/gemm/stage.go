@@ -1,8 +1,10 @@
 package gemm
 
 import (
+	"github.com/slate/slate/internal/cpu/isa"
 	"github.com/slate/slate/internal/cpu/parallel"
 	"github.com/slate/slate/internal/cpu/tile"
+	"github.com/slate/slate/internal/cpu/vec"
 	"github.com/slate/slate/internal/device"
 )
 
@@ -142,22 +144,19 @@ func (j *job) copyOfC(block int) tile.Matrix {
 
 // addCopies adds one sliver of each copy to C.
 func (j *job) addCopies(_, sliver int) {
-	add := addRow[float32]
+	typ := vec.F32
 	if j.Size == 8 {
-		add = addRow[float64]
+		typ = vec.F64
 	}
+	add, first := vec.Find(isa.Current(), "add", typ), sliver*tile.Sliver
+	rowsOf := func(m tile.Matrix) vec.Operand {
+		return vec.Operand{Ptr: m.From(first, 0).First, Row: m.Row, Lane: j.Size}
+	}
+	x := vec.Block{Rows: min(tile.Sliver, j.m-first), N: j.n, Dst: rowsOf(j.c)}
+	x.Src[0], x.Ahead.Ptr = x.Dst, x.Dst.Ptr
 	for block := 1; block*j.depth < j.k; block++ {
-		sums := j.copyOfC(block)
-		for i := sliver * tile.Sliver; i < min((sliver+1)*tile.Sliver, j.m); i++ {
-			add(j.c.From(i, 0).First, sums.From(i, 0).First, j.n)
-		}
-	}
-}
-
-func addRow[T tile.Float](dst, src device.Ptr, n int) {
-	sums := tile.Slice[T](dst, n)
-	for i, x := range tile.Slice[T](src, n) {
-		sums[i] += x
+		x.Src[1] = rowsOf(j.copyOfC(block))
+		add(&x)
 	}
 }
 

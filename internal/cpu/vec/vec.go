@@ -67,7 +67,7 @@ type Block struct {
 	Rows, N int
 	Dst     Operand
 	Src     [3]Operand
-	// Ahead is memory that the assembly asks the cache for as it goes, Lane bytes for each element
+	// Ahead is memory that the assembly asks the cache for as it goes, an element for each one
 	// that it computes, so that the wait for a later block overlaps this one. Any address is safe.
 	Ahead Operand
 }

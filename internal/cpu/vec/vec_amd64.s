@@ -20,7 +20,6 @@ TEXT ·copyF32AVX2(SB), NOSPLIT, $192-8
 	ANDQ    $-64, DX
 	IMUL3Q  $0x08, 56(BX), DI
 	IMUL3Q  $0x08, 128(BX), R9
-	MOVQ    112(BX), R8
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -33,6 +32,9 @@ row:
 	MOVQ         AX, R10
 	IMULQ        24(BX), R10
 	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -111,7 +113,6 @@ TEXT ·negF32AVX2(SB), NOSPLIT, $192-8
 	ANDQ    $-64, DX
 	IMUL3Q  $0x08, 56(BX), DI
 	IMUL3Q  $0x08, 128(BX), R9
-	MOVQ    112(BX), R8
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -124,6 +125,9 @@ row:
 	MOVQ         AX, R10
 	IMULQ        24(BX), R10
 	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -217,7 +221,6 @@ TEXT ·absF32AVX2(SB), NOSPLIT, $192-8
 	ANDQ    $-64, DX
 	IMUL3Q  $0x08, 56(BX), DI
 	IMUL3Q  $0x08, 128(BX), R9
-	MOVQ    112(BX), R8
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -230,6 +233,9 @@ row:
 	MOVQ         AX, R10
 	IMULQ        24(BX), R10
 	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -320,7 +326,6 @@ TEXT ·sqrtF32AVX2(SB), NOSPLIT, $192-8
 	ANDQ    $-64, DX
 	IMUL3Q  $0x08, 56(BX), DI
 	IMUL3Q  $0x08, 128(BX), R9
-	MOVQ    112(BX), R8
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -333,6 +338,9 @@ row:
 	MOVQ         AX, R10
 	IMULQ        24(BX), R10
 	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -383,7 +391,6 @@ TEXT ·rsqrtF32AVX2(SB), NOSPLIT, $192-8
 	ANDQ    $-64, DX
 	IMUL3Q  $0x08, 56(BX), DI
 	IMUL3Q  $0x08, 128(BX), R9
-	MOVQ    112(BX), R8
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -396,6 +403,9 @@ row:
 	MOVQ         AX, R10
 	IMULQ        24(BX), R10
 	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -453,7 +463,6 @@ TEXT ·floorF32AVX2(SB), NOSPLIT, $192-8
 	ANDQ    $-64, DX
 	IMUL3Q  $0x08, 56(BX), DI
 	IMUL3Q  $0x08, 128(BX), R9
-	MOVQ    112(BX), R8
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -466,6 +475,9 @@ row:
 	MOVQ         AX, R10
 	IMULQ        24(BX), R10
 	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -550,7 +562,6 @@ TEXT ·expF32AVX2(SB), NOSPLIT, $192-8
 	ANDQ    $-64, DX
 	IMUL3Q  $0x08, 56(BX), DI
 	IMUL3Q  $0x08, 128(BX), R9
-	MOVQ    112(BX), R8
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -563,6 +574,9 @@ row:
 	MOVQ         AX, R10
 	IMULQ        24(BX), R10
 	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -733,7 +747,6 @@ TEXT ·sigmoidF32AVX2(SB), NOSPLIT, $192-8
 	ANDQ    $-64, DX
 	IMUL3Q  $0x08, 56(BX), DI
 	IMUL3Q  $0x08, 128(BX), R9
-	MOVQ    112(BX), R8
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -746,6 +759,9 @@ row:
 	MOVQ         AX, R10
 	IMULQ        24(BX), R10
 	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -897,7 +913,6 @@ TEXT ·expsubF32AVX2(SB), NOSPLIT, $256-8
 	IMUL3Q  $0x08, 56(BX), DI
 	IMUL3Q  $0x08, 80(BX), R9
 	IMUL3Q  $0x08, 128(BX), R11
-	MOVQ    112(BX), R10
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -910,6 +925,9 @@ row:
 	MOVQ         AX, R12
 	IMULQ        24(BX), R12
 	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -1060,7 +1078,6 @@ TEXT ·addF32AVX2(SB), NOSPLIT, $256-8
 	IMUL3Q  $0x08, 56(BX), DI
 	IMUL3Q  $0x08, 80(BX), R9
 	IMUL3Q  $0x08, 128(BX), R11
-	MOVQ    112(BX), R10
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -1073,6 +1090,9 @@ row:
 	MOVQ         AX, R12
 	IMULQ        24(BX), R12
 	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -1179,7 +1199,6 @@ TEXT ·subF32AVX2(SB), NOSPLIT, $256-8
 	IMUL3Q  $0x08, 56(BX), DI
 	IMUL3Q  $0x08, 80(BX), R9
 	IMUL3Q  $0x08, 128(BX), R11
-	MOVQ    112(BX), R10
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -1192,6 +1211,9 @@ row:
 	MOVQ         AX, R12
 	IMULQ        24(BX), R12
 	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -1298,7 +1320,6 @@ TEXT ·mulF32AVX2(SB), NOSPLIT, $256-8
 	IMUL3Q  $0x08, 56(BX), DI
 	IMUL3Q  $0x08, 80(BX), R9
 	IMUL3Q  $0x08, 128(BX), R11
-	MOVQ    112(BX), R10
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -1311,6 +1332,9 @@ row:
 	MOVQ         AX, R12
 	IMULQ        24(BX), R12
 	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -1417,7 +1441,6 @@ TEXT ·divF32AVX2(SB), NOSPLIT, $256-8
 	IMUL3Q  $0x08, 56(BX), DI
 	IMUL3Q  $0x08, 80(BX), R9
 	IMUL3Q  $0x08, 128(BX), R11
-	MOVQ    112(BX), R10
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -1430,6 +1453,9 @@ row:
 	MOVQ         AX, R12
 	IMULQ        24(BX), R12
 	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -1494,7 +1520,6 @@ TEXT ·maximumF32AVX2(SB), NOSPLIT, $256-8
 	IMUL3Q  $0x08, 56(BX), DI
 	IMUL3Q  $0x08, 80(BX), R9
 	IMUL3Q  $0x08, 128(BX), R11
-	MOVQ    112(BX), R10
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -1507,6 +1532,9 @@ row:
 	MOVQ         AX, R12
 	IMULQ        24(BX), R12
 	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -1625,7 +1653,6 @@ TEXT ·minimumF32AVX2(SB), NOSPLIT, $256-8
 	IMUL3Q  $0x08, 56(BX), DI
 	IMUL3Q  $0x08, 80(BX), R9
 	IMUL3Q  $0x08, 128(BX), R11
-	MOVQ    112(BX), R10
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -1638,6 +1665,9 @@ row:
 	MOVQ         AX, R12
 	IMULQ        24(BX), R12
 	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -1757,7 +1787,6 @@ TEXT ·muladdF32AVX2(SB), NOSPLIT, $320-8
 	IMUL3Q  $0x08, 80(BX), R9
 	IMUL3Q  $0x08, 104(BX), R11
 	IMUL3Q  $0x08, 128(BX), R13
-	MOVQ    112(BX), R12
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -1770,6 +1799,9 @@ row:
 	MOVQ         AX, R14
 	IMULQ        24(BX), R14
 	ADDQ         16(BX), R14
+	MOVQ         AX, R12
+	IMULQ        120(BX), R12
+	ADDQ         112(BX), R12
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -1904,7 +1936,6 @@ TEXT ·mulsubF32AVX2(SB), NOSPLIT, $320-8
 	IMUL3Q  $0x08, 80(BX), R9
 	IMUL3Q  $0x08, 104(BX), R11
 	IMUL3Q  $0x08, 128(BX), R13
-	MOVQ    112(BX), R12
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -1917,6 +1948,9 @@ row:
 	MOVQ         AX, R14
 	IMULQ        24(BX), R14
 	ADDQ         16(BX), R14
+	MOVQ         AX, R12
+	IMULQ        120(BX), R12
+	ADDQ         112(BX), R12
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -2051,7 +2085,6 @@ TEXT ·negmuladdF32AVX2(SB), NOSPLIT, $320-8
 	IMUL3Q  $0x08, 80(BX), R9
 	IMUL3Q  $0x08, 104(BX), R11
 	IMUL3Q  $0x08, 128(BX), R13
-	MOVQ    112(BX), R12
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -2064,6 +2097,9 @@ row:
 	MOVQ         AX, R14
 	IMULQ        24(BX), R14
 	ADDQ         16(BX), R14
+	MOVQ         AX, R12
+	IMULQ        120(BX), R12
+	ADDQ         112(BX), R12
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -2196,7 +2232,6 @@ TEXT ·sumF32AVX2(SB), NOSPLIT, $192-8
 	ANDQ    $-64, DX
 	IMUL3Q  $0x08, 56(BX), DI
 	IMUL3Q  $0x08, 128(BX), R9
-	MOVQ    112(BX), R8
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -2209,6 +2244,9 @@ row:
 	MOVQ         AX, R10
 	IMULQ        24(BX), R10
 	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -2308,7 +2346,6 @@ TEXT ·dotF32AVX2(SB), NOSPLIT, $256-8
 	IMUL3Q  $0x08, 56(BX), DI
 	IMUL3Q  $0x08, 80(BX), R9
 	IMUL3Q  $0x08, 128(BX), R11
-	MOVQ    112(BX), R10
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -2321,6 +2358,9 @@ row:
 	MOVQ         AX, R12
 	IMULQ        24(BX), R12
 	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -2446,7 +2486,6 @@ TEXT ·maxF32AVX2(SB), NOSPLIT, $192-8
 	ANDQ    $-64, DX
 	IMUL3Q  $0x08, 56(BX), DI
 	IMUL3Q  $0x08, 128(BX), R9
-	MOVQ    112(BX), R8
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -2459,6 +2498,9 @@ row:
 	MOVQ         AX, R10
 	IMULQ        24(BX), R10
 	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -2584,7 +2626,6 @@ TEXT ·minF32AVX2(SB), NOSPLIT, $192-8
 	ANDQ    $-64, DX
 	IMUL3Q  $0x08, 56(BX), DI
 	IMUL3Q  $0x08, 128(BX), R9
-	MOVQ    112(BX), R8
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -2597,6 +2638,9 @@ row:
 	MOVQ         AX, R10
 	IMULQ        24(BX), R10
 	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -2723,7 +2767,6 @@ TEXT ·eqF32AVX2(SB), NOSPLIT, $256-8
 	IMUL3Q  $0x08, 56(BX), DI
 	IMUL3Q  $0x08, 80(BX), R9
 	IMUL3Q  $0x08, 128(BX), R11
-	MOVQ    112(BX), R10
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -2736,6 +2779,9 @@ row:
 	MOVQ         AX, R12
 	IMULQ        24(BX), R12
 	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -2842,7 +2888,6 @@ TEXT ·neF32AVX2(SB), NOSPLIT, $256-8
 	IMUL3Q  $0x08, 56(BX), DI
 	IMUL3Q  $0x08, 80(BX), R9
 	IMUL3Q  $0x08, 128(BX), R11
-	MOVQ    112(BX), R10
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -2855,6 +2900,9 @@ row:
 	MOVQ         AX, R12
 	IMULQ        24(BX), R12
 	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -2961,7 +3009,6 @@ TEXT ·ltF32AVX2(SB), NOSPLIT, $256-8
 	IMUL3Q  $0x08, 56(BX), DI
 	IMUL3Q  $0x08, 80(BX), R9
 	IMUL3Q  $0x08, 128(BX), R11
-	MOVQ    112(BX), R10
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -2974,6 +3021,9 @@ row:
 	MOVQ         AX, R12
 	IMULQ        24(BX), R12
 	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -3080,7 +3130,6 @@ TEXT ·leF32AVX2(SB), NOSPLIT, $256-8
 	IMUL3Q  $0x08, 56(BX), DI
 	IMUL3Q  $0x08, 80(BX), R9
 	IMUL3Q  $0x08, 128(BX), R11
-	MOVQ    112(BX), R10
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -3093,6 +3142,9 @@ row:
 	MOVQ         AX, R12
 	IMULQ        24(BX), R12
 	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -3200,7 +3252,6 @@ TEXT ·whereF32AVX2(SB), NOSPLIT, $320-8
 	IMUL3Q  $0x08, 80(BX), R9
 	IMUL3Q  $0x08, 104(BX), R11
 	IMUL3Q  $0x08, 128(BX), R13
-	MOVQ    112(BX), R12
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -3213,6 +3264,9 @@ row:
 	MOVQ         AX, R14
 	IMULQ        24(BX), R14
 	ADDQ         16(BX), R14
+	MOVQ         AX, R12
+	IMULQ        120(BX), R12
+	ADDQ         112(BX), R12
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -3340,7 +3394,6 @@ TEXT ·andMaskAVX2(SB), NOSPLIT, $256-8
 	IMUL3Q  $0x08, 56(BX), DI
 	IMUL3Q  $0x08, 80(BX), R9
 	IMUL3Q  $0x08, 128(BX), R11
-	MOVQ    112(BX), R10
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -3353,6 +3406,9 @@ row:
 	MOVQ         AX, R12
 	IMULQ        24(BX), R12
 	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -3459,7 +3515,6 @@ TEXT ·orMaskAVX2(SB), NOSPLIT, $256-8
 	IMUL3Q  $0x08, 56(BX), DI
 	IMUL3Q  $0x08, 80(BX), R9
 	IMUL3Q  $0x08, 128(BX), R11
-	MOVQ    112(BX), R10
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -3472,6 +3527,9 @@ row:
 	MOVQ         AX, R12
 	IMULQ        24(BX), R12
 	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -3578,7 +3636,6 @@ TEXT ·xorMaskAVX2(SB), NOSPLIT, $256-8
 	IMUL3Q  $0x08, 56(BX), DI
 	IMUL3Q  $0x08, 80(BX), R9
 	IMUL3Q  $0x08, 128(BX), R11
-	MOVQ    112(BX), R10
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -3591,6 +3648,9 @@ row:
 	MOVQ         AX, R12
 	IMULQ        24(BX), R12
 	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -3696,7 +3756,6 @@ TEXT ·notMaskAVX2(SB), NOSPLIT, $192-8
 	ANDQ    $-64, DX
 	IMUL3Q  $0x08, 56(BX), DI
 	IMUL3Q  $0x08, 128(BX), R9
-	MOVQ    112(BX), R8
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -3709,6 +3768,9 @@ row:
 	MOVQ         AX, R10
 	IMULQ        24(BX), R10
 	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -3802,7 +3864,6 @@ TEXT ·tofloat32MaskAVX2(SB), NOSPLIT, $192-8
 	ANDQ    $-64, DX
 	IMUL3Q  $0x08, 56(BX), DI
 	IMUL3Q  $0x08, 128(BX), R9
-	MOVQ    112(BX), R8
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -3815,6 +3876,9 @@ row:
 	MOVQ         AX, R10
 	IMULQ        24(BX), R10
 	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -3905,7 +3969,6 @@ TEXT ·tofloat32BF16AVX2(SB), NOSPLIT, $192-8
 	ANDQ    $-64, DX
 	IMUL3Q  $0x08, 56(BX), DI
 	IMUL3Q  $0x08, 128(BX), R9
-	MOVQ    112(BX), R8
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -3918,6 +3981,9 @@ row:
 	MOVQ         AX, R10
 	IMULQ        24(BX), R10
 	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -3987,8 +4053,8 @@ l5:
 	JZ   l6
 
 l7:
-	MOVWLZX    -2(SI)(CX*2), R11
-	MOVW       R11, -2(DX)(CX*2)
+	MOVWLZX    -2(SI)(CX*2), R8
+	MOVW       R8, -2(DX)(CX*2)
 	DECQ       CX
 	JNZ        l7
 	VMOVUPS    (DX), X1
@@ -4014,7 +4080,6 @@ TEXT ·tofloat32F16AVX2(SB), NOSPLIT, $192-8
 	ANDQ    $-64, DX
 	IMUL3Q  $0x08, 56(BX), DI
 	IMUL3Q  $0x08, 128(BX), R9
-	MOVQ    112(BX), R8
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -4027,6 +4092,9 @@ row:
 	MOVQ         AX, R10
 	IMULQ        24(BX), R10
 	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -4091,8 +4159,8 @@ l5:
 	JZ   l6
 
 l7:
-	MOVWLZX    -2(SI)(CX*2), R11
-	MOVW       R11, -2(DX)(CX*2)
+	MOVWLZX    -2(SI)(CX*2), R8
+	MOVW       R8, -2(DX)(CX*2)
 	DECQ       CX
 	JNZ        l7
 	VMOVUPS    (DX), X1
@@ -4117,7 +4185,6 @@ TEXT ·tobfloat16F32AVX2(SB), NOSPLIT, $192-8
 	ANDQ    $-64, DX
 	IMUL3Q  $0x08, 56(BX), DI
 	IMUL3Q  $0x08, 128(BX), R9
-	MOVQ    112(BX), R8
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -4130,6 +4197,9 @@ row:
 	MOVQ         AX, R10
 	IMULQ        24(BX), R10
 	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -4301,7 +4371,6 @@ TEXT ·tofloat16F32AVX2(SB), NOSPLIT, $192-8
 	ANDQ    $-64, DX
 	IMUL3Q  $0x08, 56(BX), DI
 	IMUL3Q  $0x08, 128(BX), R9
-	MOVQ    112(BX), R8
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -4314,6 +4383,9 @@ row:
 	MOVQ         AX, R10
 	IMULQ        24(BX), R10
 	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -4404,7 +4476,6 @@ TEXT ·logF32AVX2(SB), NOSPLIT, $192-8
 	ANDQ    $-64, DX
 	IMUL3Q  $0x08, 56(BX), DI
 	IMUL3Q  $0x08, 128(BX), R9
-	MOVQ    112(BX), R8
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -4417,6 +4488,9 @@ row:
 	MOVQ         AX, R10
 	IMULQ        24(BX), R10
 	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -4626,7 +4700,6 @@ TEXT ·tanhF32AVX2(SB), NOSPLIT, $192-8
 	ANDQ    $-64, DX
 	IMUL3Q  $0x08, 56(BX), DI
 	IMUL3Q  $0x08, 128(BX), R9
-	MOVQ    112(BX), R8
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -4639,6 +4712,9 @@ row:
 	MOVQ         AX, R10
 	IMULQ        24(BX), R10
 	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -4864,7 +4940,6 @@ TEXT ·erfF32AVX2(SB), NOSPLIT, $192-8
 	ANDQ    $-64, DX
 	IMUL3Q  $0x08, 56(BX), DI
 	IMUL3Q  $0x08, 128(BX), R9
-	MOVQ    112(BX), R8
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -4877,6 +4952,9 @@ row:
 	MOVQ         AX, R10
 	IMULQ        24(BX), R10
 	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -5167,7 +5245,6 @@ TEXT ·sinF32AVX2(SB), NOSPLIT, $192-8
 	ANDQ    $-64, DX
 	IMUL3Q  $0x08, 56(BX), DI
 	IMUL3Q  $0x08, 128(BX), R9
-	MOVQ    112(BX), R8
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -5180,6 +5257,9 @@ row:
 	MOVQ         AX, R10
 	IMULQ        24(BX), R10
 	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -5357,7 +5437,6 @@ TEXT ·cosF32AVX2(SB), NOSPLIT, $192-8
 	ANDQ    $-64, DX
 	IMUL3Q  $0x08, 56(BX), DI
 	IMUL3Q  $0x08, 128(BX), R9
-	MOVQ    112(BX), R8
 	MOVQ    8(BX), AX
 	ANDQ    $0x07, AX
 	LEAQ    window<>+32(SB), CX
@@ -5370,6 +5449,9 @@ row:
 	MOVQ         AX, R10
 	IMULQ        24(BX), R10
 	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -5508,7 +5590,6 @@ TEXT ·copyF64AVX2(SB), NOSPLIT, $192-8
 	ANDQ    $-64, DX
 	IMUL3Q  $0x04, 56(BX), DI
 	IMUL3Q  $0x04, 128(BX), R9
-	MOVQ    112(BX), R8
 	MOVQ    8(BX), AX
 	ANDQ    $0x03, AX
 	LEAQ    window<>+32(SB), CX
@@ -5521,6 +5602,9 @@ row:
 	MOVQ         AX, R10
 	IMULQ        24(BX), R10
 	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -5599,7 +5683,6 @@ TEXT ·negF64AVX2(SB), NOSPLIT, $192-8
 	ANDQ    $-64, DX
 	IMUL3Q  $0x04, 56(BX), DI
 	IMUL3Q  $0x04, 128(BX), R9
-	MOVQ    112(BX), R8
 	MOVQ    8(BX), AX
 	ANDQ    $0x03, AX
 	LEAQ    window<>+32(SB), CX
@@ -5612,6 +5695,9 @@ row:
 	MOVQ         AX, R10
 	IMULQ        24(BX), R10
 	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -5705,7 +5791,6 @@ TEXT ·absF64AVX2(SB), NOSPLIT, $192-8
 	ANDQ    $-64, DX
 	IMUL3Q  $0x04, 56(BX), DI
 	IMUL3Q  $0x04, 128(BX), R9
-	MOVQ    112(BX), R8
 	MOVQ    8(BX), AX
 	ANDQ    $0x03, AX
 	LEAQ    window<>+32(SB), CX
@@ -5718,6 +5803,9 @@ row:
 	MOVQ         AX, R10
 	IMULQ        24(BX), R10
 	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -5808,7 +5896,6 @@ TEXT ·sqrtF64AVX2(SB), NOSPLIT, $192-8
 	ANDQ    $-64, DX
 	IMUL3Q  $0x04, 56(BX), DI
 	IMUL3Q  $0x04, 128(BX), R9
-	MOVQ    112(BX), R8
 	MOVQ    8(BX), AX
 	ANDQ    $0x03, AX
 	LEAQ    window<>+32(SB), CX
@@ -5821,6 +5908,9 @@ row:
 	MOVQ         AX, R10
 	IMULQ        24(BX), R10
 	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -5871,7 +5961,6 @@ TEXT ·rsqrtF64AVX2(SB), NOSPLIT, $192-8
 	ANDQ    $-64, DX
 	IMUL3Q  $0x04, 56(BX), DI
 	IMUL3Q  $0x04, 128(BX), R9
-	MOVQ    112(BX), R8
 	MOVQ    8(BX), AX
 	ANDQ    $0x03, AX
 	LEAQ    window<>+32(SB), CX
@@ -5884,6 +5973,9 @@ row:
 	MOVQ         AX, R10
 	IMULQ        24(BX), R10
 	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -5941,7 +6033,6 @@ TEXT ·floorF64AVX2(SB), NOSPLIT, $192-8
 	ANDQ    $-64, DX
 	IMUL3Q  $0x04, 56(BX), DI
 	IMUL3Q  $0x04, 128(BX), R9
-	MOVQ    112(BX), R8
 	MOVQ    8(BX), AX
 	ANDQ    $0x03, AX
 	LEAQ    window<>+32(SB), CX
@@ -5954,6 +6045,9 @@ row:
 	MOVQ         AX, R10
 	IMULQ        24(BX), R10
 	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -6038,7 +6132,6 @@ TEXT ·expF64AVX2(SB), NOSPLIT, $192-8
 	ANDQ    $-64, DX
 	IMUL3Q  $0x04, 56(BX), DI
 	IMUL3Q  $0x04, 128(BX), R9
-	MOVQ    112(BX), R8
 	MOVQ    8(BX), AX
 	ANDQ    $0x03, AX
 	LEAQ    window<>+32(SB), CX
@@ -6051,6 +6144,9 @@ row:
 	MOVQ         AX, R10
 	IMULQ        24(BX), R10
 	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -6267,7 +6363,6 @@ TEXT ·sigmoidF64AVX2(SB), NOSPLIT, $192-8
 	ANDQ    $-64, DX
 	IMUL3Q  $0x04, 56(BX), DI
 	IMUL3Q  $0x04, 128(BX), R9
-	MOVQ    112(BX), R8
 	MOVQ    8(BX), AX
 	ANDQ    $0x03, AX
 	LEAQ    window<>+32(SB), CX
@@ -6280,6 +6375,9 @@ row:
 	MOVQ         AX, R10
 	IMULQ        24(BX), R10
 	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -6459,7 +6557,6 @@ TEXT ·expsubF64AVX2(SB), NOSPLIT, $256-8
 	IMUL3Q  $0x04, 56(BX), DI
 	IMUL3Q  $0x04, 80(BX), R9
 	IMUL3Q  $0x04, 128(BX), R11
-	MOVQ    112(BX), R10
 	MOVQ    8(BX), AX
 	ANDQ    $0x03, AX
 	LEAQ    window<>+32(SB), CX
@@ -6472,6 +6569,9 @@ row:
 	MOVQ         AX, R12
 	IMULQ        24(BX), R12
 	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -6650,7 +6750,6 @@ TEXT ·addF64AVX2(SB), NOSPLIT, $256-8
 	IMUL3Q  $0x04, 56(BX), DI
 	IMUL3Q  $0x04, 80(BX), R9
 	IMUL3Q  $0x04, 128(BX), R11
-	MOVQ    112(BX), R10
 	MOVQ    8(BX), AX
 	ANDQ    $0x03, AX
 	LEAQ    window<>+32(SB), CX
@@ -6663,6 +6762,9 @@ row:
 	MOVQ         AX, R12
 	IMULQ        24(BX), R12
 	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -6769,7 +6871,6 @@ TEXT ·subF64AVX2(SB), NOSPLIT, $256-8
 	IMUL3Q  $0x04, 56(BX), DI
 	IMUL3Q  $0x04, 80(BX), R9
 	IMUL3Q  $0x04, 128(BX), R11
-	MOVQ    112(BX), R10
 	MOVQ    8(BX), AX
 	ANDQ    $0x03, AX
 	LEAQ    window<>+32(SB), CX
@@ -6782,6 +6883,9 @@ row:
 	MOVQ         AX, R12
 	IMULQ        24(BX), R12
 	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -6888,7 +6992,6 @@ TEXT ·mulF64AVX2(SB), NOSPLIT, $256-8
 	IMUL3Q  $0x04, 56(BX), DI
 	IMUL3Q  $0x04, 80(BX), R9
 	IMUL3Q  $0x04, 128(BX), R11
-	MOVQ    112(BX), R10
 	MOVQ    8(BX), AX
 	ANDQ    $0x03, AX
 	LEAQ    window<>+32(SB), CX
@@ -6901,6 +7004,9 @@ row:
 	MOVQ         AX, R12
 	IMULQ        24(BX), R12
 	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -7007,7 +7113,6 @@ TEXT ·divF64AVX2(SB), NOSPLIT, $256-8
 	IMUL3Q  $0x04, 56(BX), DI
 	IMUL3Q  $0x04, 80(BX), R9
 	IMUL3Q  $0x04, 128(BX), R11
-	MOVQ    112(BX), R10
 	MOVQ    8(BX), AX
 	ANDQ    $0x03, AX
 	LEAQ    window<>+32(SB), CX
@@ -7020,6 +7125,9 @@ row:
 	MOVQ         AX, R12
 	IMULQ        24(BX), R12
 	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -7084,7 +7192,6 @@ TEXT ·maximumF64AVX2(SB), NOSPLIT, $256-8
 	IMUL3Q  $0x04, 56(BX), DI
 	IMUL3Q  $0x04, 80(BX), R9
 	IMUL3Q  $0x04, 128(BX), R11
-	MOVQ    112(BX), R10
 	MOVQ    8(BX), AX
 	ANDQ    $0x03, AX
 	LEAQ    window<>+32(SB), CX
@@ -7097,6 +7204,9 @@ row:
 	MOVQ         AX, R12
 	IMULQ        24(BX), R12
 	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -7215,7 +7325,6 @@ TEXT ·minimumF64AVX2(SB), NOSPLIT, $256-8
 	IMUL3Q  $0x04, 56(BX), DI
 	IMUL3Q  $0x04, 80(BX), R9
 	IMUL3Q  $0x04, 128(BX), R11
-	MOVQ    112(BX), R10
 	MOVQ    8(BX), AX
 	ANDQ    $0x03, AX
 	LEAQ    window<>+32(SB), CX
@@ -7228,6 +7337,9 @@ row:
 	MOVQ         AX, R12
 	IMULQ        24(BX), R12
 	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -7347,7 +7459,6 @@ TEXT ·muladdF64AVX2(SB), NOSPLIT, $320-8
 	IMUL3Q  $0x04, 80(BX), R9
 	IMUL3Q  $0x04, 104(BX), R11
 	IMUL3Q  $0x04, 128(BX), R13
-	MOVQ    112(BX), R12
 	MOVQ    8(BX), AX
 	ANDQ    $0x03, AX
 	LEAQ    window<>+32(SB), CX
@@ -7360,6 +7471,9 @@ row:
 	MOVQ         AX, R14
 	IMULQ        24(BX), R14
 	ADDQ         16(BX), R14
+	MOVQ         AX, R12
+	IMULQ        120(BX), R12
+	ADDQ         112(BX), R12
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -7494,7 +7608,6 @@ TEXT ·mulsubF64AVX2(SB), NOSPLIT, $320-8
 	IMUL3Q  $0x04, 80(BX), R9
 	IMUL3Q  $0x04, 104(BX), R11
 	IMUL3Q  $0x04, 128(BX), R13
-	MOVQ    112(BX), R12
 	MOVQ    8(BX), AX
 	ANDQ    $0x03, AX
 	LEAQ    window<>+32(SB), CX
@@ -7507,6 +7620,9 @@ row:
 	MOVQ         AX, R14
 	IMULQ        24(BX), R14
 	ADDQ         16(BX), R14
+	MOVQ         AX, R12
+	IMULQ        120(BX), R12
+	ADDQ         112(BX), R12
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -7641,7 +7757,6 @@ TEXT ·negmuladdF64AVX2(SB), NOSPLIT, $320-8
 	IMUL3Q  $0x04, 80(BX), R9
 	IMUL3Q  $0x04, 104(BX), R11
 	IMUL3Q  $0x04, 128(BX), R13
-	MOVQ    112(BX), R12
 	MOVQ    8(BX), AX
 	ANDQ    $0x03, AX
 	LEAQ    window<>+32(SB), CX
@@ -7654,6 +7769,9 @@ row:
 	MOVQ         AX, R14
 	IMULQ        24(BX), R14
 	ADDQ         16(BX), R14
+	MOVQ         AX, R12
+	IMULQ        120(BX), R12
+	ADDQ         112(BX), R12
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -7786,7 +7904,6 @@ TEXT ·sumF64AVX2(SB), NOSPLIT, $192-8
 	ANDQ    $-64, DX
 	IMUL3Q  $0x04, 56(BX), DI
 	IMUL3Q  $0x04, 128(BX), R9
-	MOVQ    112(BX), R8
 	MOVQ    8(BX), AX
 	ANDQ    $0x03, AX
 	LEAQ    window<>+32(SB), CX
@@ -7799,6 +7916,9 @@ row:
 	MOVQ         AX, R10
 	IMULQ        24(BX), R10
 	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -7896,7 +8016,6 @@ TEXT ·dotF64AVX2(SB), NOSPLIT, $256-8
 	IMUL3Q  $0x04, 56(BX), DI
 	IMUL3Q  $0x04, 80(BX), R9
 	IMUL3Q  $0x04, 128(BX), R11
-	MOVQ    112(BX), R10
 	MOVQ    8(BX), AX
 	ANDQ    $0x03, AX
 	LEAQ    window<>+32(SB), CX
@@ -7909,6 +8028,9 @@ row:
 	MOVQ         AX, R12
 	IMULQ        24(BX), R12
 	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -8032,7 +8154,6 @@ TEXT ·maxF64AVX2(SB), NOSPLIT, $192-8
 	ANDQ    $-64, DX
 	IMUL3Q  $0x04, 56(BX), DI
 	IMUL3Q  $0x04, 128(BX), R9
-	MOVQ    112(BX), R8
 	MOVQ    8(BX), AX
 	ANDQ    $0x03, AX
 	LEAQ    window<>+32(SB), CX
@@ -8045,6 +8166,9 @@ row:
 	MOVQ         AX, R10
 	IMULQ        24(BX), R10
 	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -8166,7 +8290,6 @@ TEXT ·minF64AVX2(SB), NOSPLIT, $192-8
 	ANDQ    $-64, DX
 	IMUL3Q  $0x04, 56(BX), DI
 	IMUL3Q  $0x04, 128(BX), R9
-	MOVQ    112(BX), R8
 	MOVQ    8(BX), AX
 	ANDQ    $0x03, AX
 	LEAQ    window<>+32(SB), CX
@@ -8179,6 +8302,9 @@ row:
 	MOVQ         AX, R10
 	IMULQ        24(BX), R10
 	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -8300,7 +8426,6 @@ TEXT ·copyF32AVX512(SB), NOSPLIT, $192-8
 	ANDQ   $-64, DX
 	IMUL3Q $0x10, 56(BX), DI
 	IMUL3Q $0x10, 128(BX), R9
-	MOVQ   112(BX), R8
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -8314,6 +8439,9 @@ row:
 	MOVQ         AX, R10
 	IMULQ        24(BX), R10
 	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -8392,7 +8520,6 @@ TEXT ·negF32AVX512(SB), NOSPLIT, $192-8
 	ANDQ   $-64, DX
 	IMUL3Q $0x10, 56(BX), DI
 	IMUL3Q $0x10, 128(BX), R9
-	MOVQ   112(BX), R8
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -8406,6 +8533,9 @@ row:
 	MOVQ         AX, R10
 	IMULQ        24(BX), R10
 	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -8491,7 +8621,6 @@ TEXT ·absF32AVX512(SB), NOSPLIT, $192-8
 	ANDQ   $-64, DX
 	IMUL3Q $0x10, 56(BX), DI
 	IMUL3Q $0x10, 128(BX), R9
-	MOVQ   112(BX), R8
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -8505,6 +8634,9 @@ row:
 	MOVQ         AX, R10
 	IMULQ        24(BX), R10
 	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -8590,7 +8722,6 @@ TEXT ·sqrtF32AVX512(SB), NOSPLIT, $192-8
 	ANDQ   $-64, DX
 	IMUL3Q $0x10, 56(BX), DI
 	IMUL3Q $0x10, 128(BX), R9
-	MOVQ   112(BX), R8
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -8604,6 +8735,9 @@ row:
 	MOVQ         AX, R10
 	IMULQ        24(BX), R10
 	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -8654,7 +8788,6 @@ TEXT ·rsqrtF32AVX512(SB), NOSPLIT, $192-8
 	ANDQ   $-64, DX
 	IMUL3Q $0x10, 56(BX), DI
 	IMUL3Q $0x10, 128(BX), R9
-	MOVQ   112(BX), R8
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -8668,6 +8801,9 @@ row:
 	MOVQ         AX, R10
 	IMULQ        24(BX), R10
 	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -8721,7 +8857,6 @@ TEXT ·floorF32AVX512(SB), NOSPLIT, $192-8
 	ANDQ   $-64, DX
 	IMUL3Q $0x10, 56(BX), DI
 	IMUL3Q $0x10, 128(BX), R9
-	MOVQ   112(BX), R8
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -8735,6 +8870,9 @@ row:
 	MOVQ         AX, R10
 	IMULQ        24(BX), R10
 	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -8819,7 +8957,6 @@ TEXT ·expF32AVX512(SB), NOSPLIT, $192-8
 	ANDQ   $-64, DX
 	IMUL3Q $0x10, 56(BX), DI
 	IMUL3Q $0x10, 128(BX), R9
-	MOVQ   112(BX), R8
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -8833,6 +8970,9 @@ row:
 	MOVQ         AX, R10
 	IMULQ        24(BX), R10
 	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -8929,7 +9069,6 @@ TEXT ·sigmoidF32AVX512(SB), NOSPLIT, $192-8
 	ANDQ   $-64, DX
 	IMUL3Q $0x10, 56(BX), DI
 	IMUL3Q $0x10, 128(BX), R9
-	MOVQ   112(BX), R8
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -8943,6 +9082,9 @@ row:
 	MOVQ         AX, R10
 	IMULQ        24(BX), R10
 	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -9051,7 +9193,6 @@ TEXT ·expsubF32AVX512(SB), NOSPLIT, $256-8
 	IMUL3Q $0x10, 56(BX), DI
 	IMUL3Q $0x10, 80(BX), R9
 	IMUL3Q $0x10, 128(BX), R11
-	MOVQ   112(BX), R10
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -9065,6 +9206,9 @@ row:
 	MOVQ         AX, R12
 	IMULQ        24(BX), R12
 	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -9177,7 +9321,6 @@ TEXT ·addF32AVX512(SB), NOSPLIT, $256-8
 	IMUL3Q $0x10, 56(BX), DI
 	IMUL3Q $0x10, 80(BX), R9
 	IMUL3Q $0x10, 128(BX), R11
-	MOVQ   112(BX), R10
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -9191,6 +9334,9 @@ row:
 	MOVQ         AX, R12
 	IMULQ        24(BX), R12
 	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -9297,7 +9443,6 @@ TEXT ·subF32AVX512(SB), NOSPLIT, $256-8
 	IMUL3Q $0x10, 56(BX), DI
 	IMUL3Q $0x10, 80(BX), R9
 	IMUL3Q $0x10, 128(BX), R11
-	MOVQ   112(BX), R10
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -9311,6 +9456,9 @@ row:
 	MOVQ         AX, R12
 	IMULQ        24(BX), R12
 	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -9417,7 +9565,6 @@ TEXT ·mulF32AVX512(SB), NOSPLIT, $256-8
 	IMUL3Q $0x10, 56(BX), DI
 	IMUL3Q $0x10, 80(BX), R9
 	IMUL3Q $0x10, 128(BX), R11
-	MOVQ   112(BX), R10
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -9431,6 +9578,9 @@ row:
 	MOVQ         AX, R12
 	IMULQ        24(BX), R12
 	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -9537,7 +9687,6 @@ TEXT ·divF32AVX512(SB), NOSPLIT, $256-8
 	IMUL3Q $0x10, 56(BX), DI
 	IMUL3Q $0x10, 80(BX), R9
 	IMUL3Q $0x10, 128(BX), R11
-	MOVQ   112(BX), R10
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -9551,6 +9700,9 @@ row:
 	MOVQ         AX, R12
 	IMULQ        24(BX), R12
 	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -9615,7 +9767,6 @@ TEXT ·maximumF32AVX512(SB), NOSPLIT, $256-8
 	IMUL3Q $0x10, 56(BX), DI
 	IMUL3Q $0x10, 80(BX), R9
 	IMUL3Q $0x10, 128(BX), R11
-	MOVQ   112(BX), R10
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -9629,6 +9780,9 @@ row:
 	MOVQ         AX, R12
 	IMULQ        24(BX), R12
 	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -9747,7 +9901,6 @@ TEXT ·minimumF32AVX512(SB), NOSPLIT, $256-8
 	IMUL3Q $0x10, 56(BX), DI
 	IMUL3Q $0x10, 80(BX), R9
 	IMUL3Q $0x10, 128(BX), R11
-	MOVQ   112(BX), R10
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -9761,6 +9914,9 @@ row:
 	MOVQ         AX, R12
 	IMULQ        24(BX), R12
 	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -9880,7 +10036,6 @@ TEXT ·muladdF32AVX512(SB), NOSPLIT, $320-8
 	IMUL3Q $0x10, 80(BX), R9
 	IMUL3Q $0x10, 104(BX), R11
 	IMUL3Q $0x10, 128(BX), R13
-	MOVQ   112(BX), R12
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -9894,6 +10049,9 @@ row:
 	MOVQ         AX, R14
 	IMULQ        24(BX), R14
 	ADDQ         16(BX), R14
+	MOVQ         AX, R12
+	IMULQ        120(BX), R12
+	ADDQ         112(BX), R12
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -10028,7 +10186,6 @@ TEXT ·mulsubF32AVX512(SB), NOSPLIT, $320-8
 	IMUL3Q $0x10, 80(BX), R9
 	IMUL3Q $0x10, 104(BX), R11
 	IMUL3Q $0x10, 128(BX), R13
-	MOVQ   112(BX), R12
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -10042,6 +10199,9 @@ row:
 	MOVQ         AX, R14
 	IMULQ        24(BX), R14
 	ADDQ         16(BX), R14
+	MOVQ         AX, R12
+	IMULQ        120(BX), R12
+	ADDQ         112(BX), R12
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -10176,7 +10336,6 @@ TEXT ·negmuladdF32AVX512(SB), NOSPLIT, $320-8
 	IMUL3Q $0x10, 80(BX), R9
 	IMUL3Q $0x10, 104(BX), R11
 	IMUL3Q $0x10, 128(BX), R13
-	MOVQ   112(BX), R12
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -10190,6 +10349,9 @@ row:
 	MOVQ         AX, R14
 	IMULQ        24(BX), R14
 	ADDQ         16(BX), R14
+	MOVQ         AX, R12
+	IMULQ        120(BX), R12
+	ADDQ         112(BX), R12
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -10322,7 +10484,6 @@ TEXT ·sumF32AVX512(SB), NOSPLIT, $192-8
 	ANDQ   $-64, DX
 	IMUL3Q $0x10, 56(BX), DI
 	IMUL3Q $0x10, 128(BX), R9
-	MOVQ   112(BX), R8
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -10336,6 +10497,9 @@ row:
 	MOVQ         AX, R10
 	IMULQ        24(BX), R10
 	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -10437,7 +10601,6 @@ TEXT ·dotF32AVX512(SB), NOSPLIT, $256-8
 	IMUL3Q $0x10, 56(BX), DI
 	IMUL3Q $0x10, 80(BX), R9
 	IMUL3Q $0x10, 128(BX), R11
-	MOVQ   112(BX), R10
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -10451,6 +10614,9 @@ row:
 	MOVQ         AX, R12
 	IMULQ        24(BX), R12
 	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -10578,7 +10744,6 @@ TEXT ·maxF32AVX512(SB), NOSPLIT, $192-8
 	ANDQ   $-64, DX
 	IMUL3Q $0x10, 56(BX), DI
 	IMUL3Q $0x10, 128(BX), R9
-	MOVQ   112(BX), R8
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -10592,6 +10757,9 @@ row:
 	MOVQ         AX, R10
 	IMULQ        24(BX), R10
 	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -10718,7 +10886,6 @@ TEXT ·minF32AVX512(SB), NOSPLIT, $192-8
 	ANDQ   $-64, DX
 	IMUL3Q $0x10, 56(BX), DI
 	IMUL3Q $0x10, 128(BX), R9
-	MOVQ   112(BX), R8
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -10732,6 +10899,9 @@ row:
 	MOVQ         AX, R10
 	IMULQ        24(BX), R10
 	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -10859,7 +11029,6 @@ TEXT ·eqF32AVX512(SB), NOSPLIT, $256-8
 	IMUL3Q $0x10, 56(BX), DI
 	IMUL3Q $0x10, 80(BX), R9
 	IMUL3Q $0x10, 128(BX), R11
-	MOVQ   112(BX), R10
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -10873,6 +11042,9 @@ row:
 	MOVQ         AX, R12
 	IMULQ        24(BX), R12
 	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -10985,7 +11157,6 @@ TEXT ·neF32AVX512(SB), NOSPLIT, $256-8
 	IMUL3Q $0x10, 56(BX), DI
 	IMUL3Q $0x10, 80(BX), R9
 	IMUL3Q $0x10, 128(BX), R11
-	MOVQ   112(BX), R10
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -10999,6 +11170,9 @@ row:
 	MOVQ         AX, R12
 	IMULQ        24(BX), R12
 	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -11111,7 +11285,6 @@ TEXT ·ltF32AVX512(SB), NOSPLIT, $256-8
 	IMUL3Q $0x10, 56(BX), DI
 	IMUL3Q $0x10, 80(BX), R9
 	IMUL3Q $0x10, 128(BX), R11
-	MOVQ   112(BX), R10
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -11125,6 +11298,9 @@ row:
 	MOVQ         AX, R12
 	IMULQ        24(BX), R12
 	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -11237,7 +11413,6 @@ TEXT ·leF32AVX512(SB), NOSPLIT, $256-8
 	IMUL3Q $0x10, 56(BX), DI
 	IMUL3Q $0x10, 80(BX), R9
 	IMUL3Q $0x10, 128(BX), R11
-	MOVQ   112(BX), R10
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -11251,6 +11426,9 @@ row:
 	MOVQ         AX, R12
 	IMULQ        24(BX), R12
 	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -11364,7 +11542,6 @@ TEXT ·whereF32AVX512(SB), NOSPLIT, $320-8
 	IMUL3Q $0x10, 80(BX), R9
 	IMUL3Q $0x10, 104(BX), R11
 	IMUL3Q $0x10, 128(BX), R13
-	MOVQ   112(BX), R12
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -11378,6 +11555,9 @@ row:
 	MOVQ         AX, R14
 	IMULQ        24(BX), R14
 	ADDQ         16(BX), R14
+	MOVQ         AX, R12
+	IMULQ        120(BX), R12
+	ADDQ         112(BX), R12
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -11511,7 +11691,6 @@ TEXT ·andMaskAVX512(SB), NOSPLIT, $256-8
 	IMUL3Q $0x10, 56(BX), DI
 	IMUL3Q $0x10, 80(BX), R9
 	IMUL3Q $0x10, 128(BX), R11
-	MOVQ   112(BX), R10
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -11525,6 +11704,9 @@ row:
 	MOVQ         AX, R12
 	IMULQ        24(BX), R12
 	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -11631,7 +11813,6 @@ TEXT ·orMaskAVX512(SB), NOSPLIT, $256-8
 	IMUL3Q $0x10, 56(BX), DI
 	IMUL3Q $0x10, 80(BX), R9
 	IMUL3Q $0x10, 128(BX), R11
-	MOVQ   112(BX), R10
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -11645,6 +11826,9 @@ row:
 	MOVQ         AX, R12
 	IMULQ        24(BX), R12
 	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -11751,7 +11935,6 @@ TEXT ·xorMaskAVX512(SB), NOSPLIT, $256-8
 	IMUL3Q $0x10, 56(BX), DI
 	IMUL3Q $0x10, 80(BX), R9
 	IMUL3Q $0x10, 128(BX), R11
-	MOVQ   112(BX), R10
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -11765,6 +11948,9 @@ row:
 	MOVQ         AX, R12
 	IMULQ        24(BX), R12
 	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -11870,7 +12056,6 @@ TEXT ·notMaskAVX512(SB), NOSPLIT, $192-8
 	ANDQ   $-64, DX
 	IMUL3Q $0x10, 56(BX), DI
 	IMUL3Q $0x10, 128(BX), R9
-	MOVQ   112(BX), R8
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -11884,6 +12069,9 @@ row:
 	MOVQ         AX, R10
 	IMULQ        24(BX), R10
 	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -11969,7 +12157,6 @@ TEXT ·tofloat32MaskAVX512(SB), NOSPLIT, $192-8
 	ANDQ   $-64, DX
 	IMUL3Q $0x10, 56(BX), DI
 	IMUL3Q $0x10, 128(BX), R9
-	MOVQ   112(BX), R8
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -11983,6 +12170,9 @@ row:
 	MOVQ         AX, R10
 	IMULQ        24(BX), R10
 	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -12068,7 +12258,6 @@ TEXT ·tofloat32BF16AVX512(SB), NOSPLIT, $192-8
 	ANDQ   $-64, DX
 	IMUL3Q $0x10, 56(BX), DI
 	IMUL3Q $0x10, 128(BX), R9
-	MOVQ   112(BX), R8
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -12082,6 +12271,9 @@ row:
 	MOVQ         AX, R10
 	IMULQ        24(BX), R10
 	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -12172,7 +12364,6 @@ TEXT ·tofloat32F16AVX512(SB), NOSPLIT, $192-8
 	ANDQ   $-64, DX
 	IMUL3Q $0x10, 56(BX), DI
 	IMUL3Q $0x10, 128(BX), R9
-	MOVQ   112(BX), R8
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -12186,6 +12377,9 @@ row:
 	MOVQ         AX, R10
 	IMULQ        24(BX), R10
 	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -12270,7 +12464,6 @@ TEXT ·tobfloat16F32AVX512(SB), NOSPLIT, $192-8
 	ANDQ   $-64, DX
 	IMUL3Q $0x10, 56(BX), DI
 	IMUL3Q $0x10, 128(BX), R9
-	MOVQ   112(BX), R8
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -12284,6 +12477,9 @@ row:
 	MOVQ         AX, R10
 	IMULQ        24(BX), R10
 	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -12419,7 +12615,6 @@ TEXT ·tofloat16F32AVX512(SB), NOSPLIT, $192-8
 	ANDQ   $-64, DX
 	IMUL3Q $0x10, 56(BX), DI
 	IMUL3Q $0x10, 128(BX), R9
-	MOVQ   112(BX), R8
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -12433,6 +12628,9 @@ row:
 	MOVQ         AX, R10
 	IMULQ        24(BX), R10
 	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -12517,7 +12715,6 @@ TEXT ·logF32AVX512(SB), NOSPLIT, $192-8
 	ANDQ   $-64, DX
 	IMUL3Q $0x10, 56(BX), DI
 	IMUL3Q $0x10, 128(BX), R9
-	MOVQ   112(BX), R8
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -12531,6 +12728,9 @@ row:
 	MOVQ         AX, R10
 	IMULQ        24(BX), R10
 	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -12675,7 +12875,6 @@ TEXT ·tanhF32AVX512(SB), NOSPLIT, $192-8
 	ANDQ   $-64, DX
 	IMUL3Q $0x10, 56(BX), DI
 	IMUL3Q $0x10, 128(BX), R9
-	MOVQ   112(BX), R8
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -12689,6 +12888,9 @@ row:
 	MOVQ         AX, R10
 	IMULQ        24(BX), R10
 	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -12847,7 +13049,6 @@ TEXT ·erfF32AVX512(SB), NOSPLIT, $192-8
 	ANDQ   $-64, DX
 	IMUL3Q $0x10, 56(BX), DI
 	IMUL3Q $0x10, 128(BX), R9
-	MOVQ   112(BX), R8
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -12861,6 +13062,9 @@ row:
 	MOVQ         AX, R10
 	IMULQ        24(BX), R10
 	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -13051,7 +13255,6 @@ TEXT ·sinF32AVX512(SB), NOSPLIT, $192-8
 	ANDQ   $-64, DX
 	IMUL3Q $0x10, 56(BX), DI
 	IMUL3Q $0x10, 128(BX), R9
-	MOVQ   112(BX), R8
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -13065,6 +13268,9 @@ row:
 	MOVQ         AX, R10
 	IMULQ        24(BX), R10
 	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -13193,7 +13399,6 @@ TEXT ·cosF32AVX512(SB), NOSPLIT, $192-8
 	ANDQ   $-64, DX
 	IMUL3Q $0x10, 56(BX), DI
 	IMUL3Q $0x10, 128(BX), R9
-	MOVQ   112(BX), R8
 	MOVQ   8(BX), AX
 	ANDQ   $0x0f, AX
 	XORQ   CX, CX
@@ -13207,6 +13412,9 @@ row:
 	MOVQ         AX, R10
 	IMULQ        24(BX), R10
 	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -13331,7 +13539,6 @@ TEXT ·copyF64AVX512(SB), NOSPLIT, $192-8
 	ANDQ   $-64, DX
 	IMUL3Q $0x08, 56(BX), DI
 	IMUL3Q $0x08, 128(BX), R9
-	MOVQ   112(BX), R8
 	MOVQ   8(BX), AX
 	ANDQ   $0x07, AX
 	XORQ   CX, CX
@@ -13345,6 +13552,9 @@ row:
 	MOVQ         AX, R10
 	IMULQ        24(BX), R10
 	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -13423,7 +13633,6 @@ TEXT ·negF64AVX512(SB), NOSPLIT, $192-8
 	ANDQ   $-64, DX
 	IMUL3Q $0x08, 56(BX), DI
 	IMUL3Q $0x08, 128(BX), R9
-	MOVQ   112(BX), R8
 	MOVQ   8(BX), AX
 	ANDQ   $0x07, AX
 	XORQ   CX, CX
@@ -13437,6 +13646,9 @@ row:
 	MOVQ         AX, R10
 	IMULQ        24(BX), R10
 	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -13522,7 +13734,6 @@ TEXT ·absF64AVX512(SB), NOSPLIT, $192-8
 	ANDQ   $-64, DX
 	IMUL3Q $0x08, 56(BX), DI
 	IMUL3Q $0x08, 128(BX), R9
-	MOVQ   112(BX), R8
 	MOVQ   8(BX), AX
 	ANDQ   $0x07, AX
 	XORQ   CX, CX
@@ -13536,6 +13747,9 @@ row:
 	MOVQ         AX, R10
 	IMULQ        24(BX), R10
 	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -13621,7 +13835,6 @@ TEXT ·sqrtF64AVX512(SB), NOSPLIT, $192-8
 	ANDQ   $-64, DX
 	IMUL3Q $0x08, 56(BX), DI
 	IMUL3Q $0x08, 128(BX), R9
-	MOVQ   112(BX), R8
 	MOVQ   8(BX), AX
 	ANDQ   $0x07, AX
 	XORQ   CX, CX
@@ -13635,6 +13848,9 @@ row:
 	MOVQ         AX, R10
 	IMULQ        24(BX), R10
 	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -13685,7 +13901,6 @@ TEXT ·rsqrtF64AVX512(SB), NOSPLIT, $192-8
 	ANDQ   $-64, DX
 	IMUL3Q $0x08, 56(BX), DI
 	IMUL3Q $0x08, 128(BX), R9
-	MOVQ   112(BX), R8
 	MOVQ   8(BX), AX
 	ANDQ   $0x07, AX
 	XORQ   CX, CX
@@ -13699,6 +13914,9 @@ row:
 	MOVQ         AX, R10
 	IMULQ        24(BX), R10
 	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -13752,7 +13970,6 @@ TEXT ·floorF64AVX512(SB), NOSPLIT, $192-8
 	ANDQ   $-64, DX
 	IMUL3Q $0x08, 56(BX), DI
 	IMUL3Q $0x08, 128(BX), R9
-	MOVQ   112(BX), R8
 	MOVQ   8(BX), AX
 	ANDQ   $0x07, AX
 	XORQ   CX, CX
@@ -13766,6 +13983,9 @@ row:
 	MOVQ         AX, R10
 	IMULQ        24(BX), R10
 	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -13850,7 +14070,6 @@ TEXT ·expF64AVX512(SB), NOSPLIT, $192-8
 	ANDQ   $-64, DX
 	IMUL3Q $0x08, 56(BX), DI
 	IMUL3Q $0x08, 128(BX), R9
-	MOVQ   112(BX), R8
 	MOVQ   8(BX), AX
 	ANDQ   $0x07, AX
 	XORQ   CX, CX
@@ -13864,6 +14083,9 @@ row:
 	MOVQ         AX, R10
 	IMULQ        24(BX), R10
 	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -13988,7 +14210,6 @@ TEXT ·sigmoidF64AVX512(SB), NOSPLIT, $192-8
 	ANDQ   $-64, DX
 	IMUL3Q $0x08, 56(BX), DI
 	IMUL3Q $0x08, 128(BX), R9
-	MOVQ   112(BX), R8
 	MOVQ   8(BX), AX
 	ANDQ   $0x07, AX
 	XORQ   CX, CX
@@ -14002,6 +14223,9 @@ row:
 	MOVQ         AX, R10
 	IMULQ        24(BX), R10
 	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -14141,7 +14365,6 @@ TEXT ·expsubF64AVX512(SB), NOSPLIT, $256-8
 	IMUL3Q $0x08, 56(BX), DI
 	IMUL3Q $0x08, 80(BX), R9
 	IMUL3Q $0x08, 128(BX), R11
-	MOVQ   112(BX), R10
 	MOVQ   8(BX), AX
 	ANDQ   $0x07, AX
 	XORQ   CX, CX
@@ -14155,6 +14378,9 @@ row:
 	MOVQ         AX, R12
 	IMULQ        24(BX), R12
 	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -14295,7 +14521,6 @@ TEXT ·addF64AVX512(SB), NOSPLIT, $256-8
 	IMUL3Q $0x08, 56(BX), DI
 	IMUL3Q $0x08, 80(BX), R9
 	IMUL3Q $0x08, 128(BX), R11
-	MOVQ   112(BX), R10
 	MOVQ   8(BX), AX
 	ANDQ   $0x07, AX
 	XORQ   CX, CX
@@ -14309,6 +14534,9 @@ row:
 	MOVQ         AX, R12
 	IMULQ        24(BX), R12
 	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -14415,7 +14643,6 @@ TEXT ·subF64AVX512(SB), NOSPLIT, $256-8
 	IMUL3Q $0x08, 56(BX), DI
 	IMUL3Q $0x08, 80(BX), R9
 	IMUL3Q $0x08, 128(BX), R11
-	MOVQ   112(BX), R10
 	MOVQ   8(BX), AX
 	ANDQ   $0x07, AX
 	XORQ   CX, CX
@@ -14429,6 +14656,9 @@ row:
 	MOVQ         AX, R12
 	IMULQ        24(BX), R12
 	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -14535,7 +14765,6 @@ TEXT ·mulF64AVX512(SB), NOSPLIT, $256-8
 	IMUL3Q $0x08, 56(BX), DI
 	IMUL3Q $0x08, 80(BX), R9
 	IMUL3Q $0x08, 128(BX), R11
-	MOVQ   112(BX), R10
 	MOVQ   8(BX), AX
 	ANDQ   $0x07, AX
 	XORQ   CX, CX
@@ -14549,6 +14778,9 @@ row:
 	MOVQ         AX, R12
 	IMULQ        24(BX), R12
 	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -14655,7 +14887,6 @@ TEXT ·divF64AVX512(SB), NOSPLIT, $256-8
 	IMUL3Q $0x08, 56(BX), DI
 	IMUL3Q $0x08, 80(BX), R9
 	IMUL3Q $0x08, 128(BX), R11
-	MOVQ   112(BX), R10
 	MOVQ   8(BX), AX
 	ANDQ   $0x07, AX
 	XORQ   CX, CX
@@ -14669,6 +14900,9 @@ row:
 	MOVQ         AX, R12
 	IMULQ        24(BX), R12
 	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -14733,7 +14967,6 @@ TEXT ·maximumF64AVX512(SB), NOSPLIT, $256-8
 	IMUL3Q $0x08, 56(BX), DI
 	IMUL3Q $0x08, 80(BX), R9
 	IMUL3Q $0x08, 128(BX), R11
-	MOVQ   112(BX), R10
 	MOVQ   8(BX), AX
 	ANDQ   $0x07, AX
 	XORQ   CX, CX
@@ -14747,6 +14980,9 @@ row:
 	MOVQ         AX, R12
 	IMULQ        24(BX), R12
 	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -14865,7 +15101,6 @@ TEXT ·minimumF64AVX512(SB), NOSPLIT, $256-8
 	IMUL3Q $0x08, 56(BX), DI
 	IMUL3Q $0x08, 80(BX), R9
 	IMUL3Q $0x08, 128(BX), R11
-	MOVQ   112(BX), R10
 	MOVQ   8(BX), AX
 	ANDQ   $0x07, AX
 	XORQ   CX, CX
@@ -14879,6 +15114,9 @@ row:
 	MOVQ         AX, R12
 	IMULQ        24(BX), R12
 	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -14998,7 +15236,6 @@ TEXT ·muladdF64AVX512(SB), NOSPLIT, $320-8
 	IMUL3Q $0x08, 80(BX), R9
 	IMUL3Q $0x08, 104(BX), R11
 	IMUL3Q $0x08, 128(BX), R13
-	MOVQ   112(BX), R12
 	MOVQ   8(BX), AX
 	ANDQ   $0x07, AX
 	XORQ   CX, CX
@@ -15012,6 +15249,9 @@ row:
 	MOVQ         AX, R14
 	IMULQ        24(BX), R14
 	ADDQ         16(BX), R14
+	MOVQ         AX, R12
+	IMULQ        120(BX), R12
+	ADDQ         112(BX), R12
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -15146,7 +15386,6 @@ TEXT ·mulsubF64AVX512(SB), NOSPLIT, $320-8
 	IMUL3Q $0x08, 80(BX), R9
 	IMUL3Q $0x08, 104(BX), R11
 	IMUL3Q $0x08, 128(BX), R13
-	MOVQ   112(BX), R12
 	MOVQ   8(BX), AX
 	ANDQ   $0x07, AX
 	XORQ   CX, CX
@@ -15160,6 +15399,9 @@ row:
 	MOVQ         AX, R14
 	IMULQ        24(BX), R14
 	ADDQ         16(BX), R14
+	MOVQ         AX, R12
+	IMULQ        120(BX), R12
+	ADDQ         112(BX), R12
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -15294,7 +15536,6 @@ TEXT ·negmuladdF64AVX512(SB), NOSPLIT, $320-8
 	IMUL3Q $0x08, 80(BX), R9
 	IMUL3Q $0x08, 104(BX), R11
 	IMUL3Q $0x08, 128(BX), R13
-	MOVQ   112(BX), R12
 	MOVQ   8(BX), AX
 	ANDQ   $0x07, AX
 	XORQ   CX, CX
@@ -15308,6 +15549,9 @@ row:
 	MOVQ         AX, R14
 	IMULQ        24(BX), R14
 	ADDQ         16(BX), R14
+	MOVQ         AX, R12
+	IMULQ        120(BX), R12
+	ADDQ         112(BX), R12
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -15440,7 +15684,6 @@ TEXT ·sumF64AVX512(SB), NOSPLIT, $192-8
 	ANDQ   $-64, DX
 	IMUL3Q $0x08, 56(BX), DI
 	IMUL3Q $0x08, 128(BX), R9
-	MOVQ   112(BX), R8
 	MOVQ   8(BX), AX
 	ANDQ   $0x07, AX
 	XORQ   CX, CX
@@ -15454,6 +15697,9 @@ row:
 	MOVQ         AX, R10
 	IMULQ        24(BX), R10
 	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -15553,7 +15799,6 @@ TEXT ·dotF64AVX512(SB), NOSPLIT, $256-8
 	IMUL3Q $0x08, 56(BX), DI
 	IMUL3Q $0x08, 80(BX), R9
 	IMUL3Q $0x08, 128(BX), R11
-	MOVQ   112(BX), R10
 	MOVQ   8(BX), AX
 	ANDQ   $0x07, AX
 	XORQ   CX, CX
@@ -15567,6 +15812,9 @@ row:
 	MOVQ         AX, R12
 	IMULQ        24(BX), R12
 	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -15692,7 +15940,6 @@ TEXT ·maxF64AVX512(SB), NOSPLIT, $192-8
 	ANDQ   $-64, DX
 	IMUL3Q $0x08, 56(BX), DI
 	IMUL3Q $0x08, 128(BX), R9
-	MOVQ   112(BX), R8
 	MOVQ   8(BX), AX
 	ANDQ   $0x07, AX
 	XORQ   CX, CX
@@ -15706,6 +15953,9 @@ row:
 	MOVQ         AX, R10
 	IMULQ        24(BX), R10
 	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI
@@ -15828,7 +16078,6 @@ TEXT ·minF64AVX512(SB), NOSPLIT, $192-8
 	ANDQ   $-64, DX
 	IMUL3Q $0x08, 56(BX), DI
 	IMUL3Q $0x08, 128(BX), R9
-	MOVQ   112(BX), R8
 	MOVQ   8(BX), AX
 	ANDQ   $0x07, AX
 	XORQ   CX, CX
@@ -15842,6 +16091,9 @@ row:
 	MOVQ         AX, R10
 	IMULQ        24(BX), R10
 	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
 	MOVQ         AX, SI
 	IMULQ        48(BX), SI
 	ADDQ         40(BX), SI

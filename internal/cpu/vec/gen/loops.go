@@ -58,7 +58,6 @@ func (g *generator) function(name string, dst element, sources []element, body f
 		f.sources = append(f.sources, f.open(e, blockSrc+i*operandSize))
 	}
 	f.ahead = f.open(g.float, blockAhead)
-	build.MOVQ(f.ahead.field, f.ahead.pointer)
 	f.makeTail()
 
 	build.XORQ(f.row, f.row)
@@ -66,6 +65,7 @@ func (g *generator) function(name string, dst element, sources []element, body f
 	build.Label("row")
 	out := stream{element: dst, field: f.block.Offset(blockDst), pointer: build.GP64()}
 	f.seek(out)
+	f.seek(f.ahead)
 	for i, s := range f.sources {
 		f.seek(s)
 		f.spread(s, i)
