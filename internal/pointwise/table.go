@@ -142,7 +142,7 @@ var table = [opCount]row{
 	GELU:        {Real, 0, func(v at) *Expr { return v.a.times(0.5).mul(Apply(Erf, v.a.times(1/math.Sqrt2)).plus(1)) }, nil},
 	GELUTanh:    {Real, 0, geluTanh, nil},
 	Softplus:    {Real, 0, softplus, func(v at) grads { return grads{v.g.mul(Apply(Sigmoid, v.a))} }},
-	SwiGLU:      {Real, 0, func(v at) *Expr { return Apply(SiLU, v.a).mul(v.b) }, nil},
+	SwiGLU:      {Real, 0, func(v at) *Expr { return Apply(SiLU, v.a).mul(v.b) }, deriveSwiGLU},
 	Add:         {Arithmetic, ir.OpAdd, nil, func(v at) grads { return grads{v.g, v.g} }},
 	Sub:         {Arithmetic, ir.OpSub, nil, func(v at) grads { return grads{v.g, v.g.neg()} }},
 	Mul:         {Arithmetic, ir.OpMul, nil, func(v at) grads { return grads{v.g.mul(v.b), v.g.mul(v.a)} }},
@@ -209,6 +209,14 @@ func softplus(v at) *Expr {
 }
 
 func clamp(v at) *Expr { return Apply(Minimum, Apply(Maximum, v.a, v.b), v.c) }
+
+// deriveSwiGLU shares its terms, which differentiating the definition would not.
+func deriveSwiGLU(v at) grads {
+	s := Apply(Sigmoid, v.a)
+	gs := v.g.mul(s)
+	byUp := gs.mul(v.a)
+	return grads{v.b.mul(byUp.sub(byUp.mul(s)).add(gs)), byUp}
+}
 
 // derivePow gives 0 where the limit is 0 but the formula is 0·∞.
 func derivePow(v at) grads {
