@@ -2,7 +2,7 @@
 // It repeats a text into a corpus, and into one ten times as large, and prepares each in a process of its own.
 // It needs Linux, for the memory.
 //
-//	go run ./bench/corpus [-model NAME] [-mib N] TEXT_FILE
+//	bench/run corpus [-model NAME] [-mib N] TEXT_FILE
 package main
 
 import (

@@ -1,7 +1,7 @@
 // Kernels times the tutorial's kernels: on a GPU beside the same kernels in Triton, and on the CPU
 // beside PyTorch's built-in ops.
 //
-//	SLATE_PYTHON=python3 go run ./bench/kernels [-device cpu|cuda] [-only TEXT] [-shrink N]
+//	bench/run kernels [-device cpu|cuda] [-only TEXT] [-shrink N]
 package main
 
 import (

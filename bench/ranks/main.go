@@ -1,7 +1,7 @@
 // Ranks compares two ranks of one core each with one such rank, in speed and in memory. It needs
 // Linux, Open MPI and two idle cores.
 //
-//	go run ./bench/ranks [-preset NAME] [-batch N] [-seq N] [-steps N] PATH_OF_SLATE
+//	bench/run ranks [-preset NAME] [-batch N] [-seq N] [-steps N]
 package main
 
 import (
@@ -21,6 +21,7 @@ import (
 )
 
 var (
+	slate  = flag.String("slate", "slate", "the slate command")
 	preset = flag.String("preset", "smollm2-135m", "the model")
 	batch  = flag.Int("batch", 4, "sequences in a step, over all ranks; an even number")
 	seq    = flag.Int("seq", 512, "tokens in a sequence")
@@ -39,8 +40,8 @@ type step struct {
 func main() {
 	flag.Parse()
 	log.SetFlags(0)
-	if flag.NArg() != 1 || *batch < 2 || *batch%2 != 0 || *steps < 2 {
-		log.Fatal("give the path of slate, an even -batch, and at least 2 -steps")
+	if flag.NArg() != 0 || *batch < 2 || *batch%2 != 0 || *steps < 2 {
+		log.Fatal("give an even -batch, and at least 2 -steps")
 	}
 	if err := errors.Join(compareSpeed(), compareMemory()); err != nil {
 		log.Fatal(err)
@@ -91,7 +92,7 @@ func train(ranks, batch, seq, steps int) ([]step, error) {
 	defer func() { _ = os.RemoveAll(dir) }() // it holds one small file
 	path := filepath.Join(dir, "log")
 	cmd := loopback.Command(context.Background(), ranks, "--use-hwthread-cpus", "--map-by", "core", "--bind-to", "hwthread",
-		flag.Arg(0), "train", "--device", "cpu", "--preset", *preset, "--log", path,
+		*slate, "train", "--device", "cpu", "--preset", *preset, "--log", path,
 		"--batch", strconv.Itoa(batch), "--seq", strconv.Itoa(seq), "--steps", strconv.Itoa(steps))
 	cmd.Env = append(cmd.Env, "GOMAXPROCS=1")
 	if output, err := cmd.CombinedOutput(); err != nil {

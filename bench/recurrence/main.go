@@ -1,7 +1,7 @@
 // Recurrence shows that filling a buffer in place costs time in proportion to the number of steps,
 // backward included. It fails if ten times the steps take more than twenty times as long.
 //
-//	go run ./bench/recurrence
+//	bench/run recurrence
 package main
 
 import (

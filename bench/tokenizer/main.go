@@ -1,6 +1,6 @@
 // Tokenizer times Slate's tokenizer beside Hugging Face's tokenizers, each on one thread.
 //
-//	SLATE_PYTHON=python3 go run ./bench/tokenizer [-model NAME] TEXT_FILE
+//	bench/run tokenizer [-model NAME] TEXT_FILE
 package main
 
 import (
