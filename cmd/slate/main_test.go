@@ -15,6 +15,7 @@ import (
 	"github.com/slate/slate/internal/lm/model"
 	"github.com/slate/slate/internal/lm/tokenizer/tokenizertest"
 	"github.com/slate/slate/internal/tensortest"
+	"github.com/slate/slate/internal/testenv"
 	"github.com/slate/slate/nn"
 	"github.com/slate/slate/tensor"
 )
@@ -26,7 +27,7 @@ func TestMain(m *testing.M) {
 	if os.Getenv(childVariable) != "" {
 		main()
 	}
-	cache := must(os.MkdirTemp("", "slate-test"))
+	cache := testenv.Must(os.MkdirTemp("", "slate-test"))
 	defer func() { _ = os.RemoveAll(cache) }()
 	if err := os.Setenv(diskcache.DirVariable, cache); err != nil {
 		panic(err)
@@ -34,19 +35,12 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 // words splits a command line at its spaces, and appends arguments that may have some.
 func words(line string, more ...string) []string { return append(strings.Fields(line), more...) }
 
 // child returns the command as a process of its own.
 func child(t *testing.T, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(t.Context(), must(os.Executable()), args...)
+	cmd := exec.CommandContext(t.Context(), testenv.Must(os.Executable()), args...)
 	cmd.Env = append(os.Environ(), childVariable+"=1")
 	return cmd
 }
@@ -93,7 +87,7 @@ type logLine map[string]float64
 // readLog reads a log, and checks that it has each step once.
 func readLog(t *testing.T, path string) (lines []logLine) {
 	t.Helper()
-	for text := range bytes.Lines(must(os.ReadFile(path))) {
+	for text := range bytes.Lines(testenv.Must(os.ReadFile(path))) {
 		var line logLine
 		tensortest.Must(t, json.Unmarshal(text, &line))
 		if lines = append(lines, line); line["step"] != float64(len(lines)) {
@@ -121,7 +115,7 @@ func column(lines []logLine, field string) (values []float64) {
 // smallModel saves a random GPT-2 with dropout and a chat template, which trains in a millisecond a step.
 func smallModel(t *testing.T) string {
 	dir, tok := t.TempDir(), tokenizertest.Small(t, tokenizertest.ChatML)
-	c := must(config.Parse([]byte(`{"model_type": "gpt2", "n_embd": 32, "n_layer": 1, "n_head": 2, "n_positions": 96,
+	c := testenv.Must(config.Parse([]byte(`{"model_type": "gpt2", "n_embd": 32, "n_layer": 1, "n_head": 2, "n_positions": 96,
 		"vocab_size": 320, "bos_token_id": null, "eos_token_id": null}`)))
 	tensortest.Must(t, tok.Save(dir))
 	tensortest.Run(t, tensor.CPU(), func(s *tensor.Scope) {
@@ -138,7 +132,7 @@ func prose(t *testing.T) string {
 }
 
 func opticks(t *testing.T) string {
-	root := strings.TrimSpace(string(must(exec.CommandContext(t.Context(), "go", "env", "GOROOT").Output())))
+	root := strings.TrimSpace(string(testenv.Must(exec.CommandContext(t.Context(), "go", "env", "GOROOT").Output())))
 	return filepath.Join(root, "src", "testdata", "Isaac.Newton-Opticks.txt")
 }
 

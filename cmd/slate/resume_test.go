@@ -72,7 +72,7 @@ func (j job) equalsUnbrokenRun() {
 	out := filepath.Join(j.TempDir(), "out")
 	follows(j.T, "resumed", column(readLog(j.T, j.log), "loss"), column(trained(j.T, append(j.recipe, "--out", out)...), "loss"), 0)
 	for _, name := range []string{"model.safetensors", "optimizer.safetensors"} {
-		if !bytes.Equal(must(os.ReadFile(filepath.Join(j.out, name))), must(os.ReadFile(filepath.Join(out, name)))) {
+		if !bytes.Equal(testenv.Must(os.ReadFile(filepath.Join(j.out, name))), testenv.Must(os.ReadFile(filepath.Join(out, name)))) {
 			j.Errorf("%s differs from that of an unbroken run", name)
 		}
 	}
@@ -102,7 +102,7 @@ func TestInterruptSavesAndStops(t *testing.T) {
 	j := newJob(t, "--steps 600")
 	state, stderr := j.signalAfter("", 3, 0, os.Interrupt)
 	mentions(t, stderr, "--resume")
-	if saved := must(train.ReadState(j.out)); state.ExitCode() != exitInterrupted || saved == nil || saved.Step != j.loggedSteps() {
+	if saved := testenv.Must(train.ReadState(j.out)); state.ExitCode() != exitInterrupted || saved == nil || saved.Step != j.loggedSteps() {
 		t.Fatalf("it ends with %v after %d steps, having saved %+v", state, j.loggedSteps(), saved)
 	}
 	slate(t, words("train --resume --device cpu --accumulate 2 --out", j.out, "--log", j.log)...) // the rest comes from the save
@@ -114,7 +114,7 @@ func TestFullDiskLeavesTheLastSaveWhole(t *testing.T) {
 	j := newJob(t, "")
 	slate(t, j.args("--steps 2")...)
 	cmd := child(t, j.args("--steps 4")...)
-	cmd.Args, cmd.Path = append([]string{"sh", "-c", `ulimit -f 64 && exec "$@"`, "sh"}, cmd.Args...), must(exec.LookPath("sh"))
+	cmd.Args, cmd.Path = append([]string{"sh", "-c", `ulimit -f 64 && exec "$@"`, "sh"}, cmd.Args...), testenv.Must(exec.LookPath("sh"))
 	output, err := cmd.CombinedOutput()
 	if mentions(t, string(output), "step 4 was not saved"); err == nil {
 		t.Error("the run succeeded")

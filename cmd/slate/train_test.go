@@ -162,7 +162,7 @@ func TestDivergingKeepsTheLastSave(t *testing.T) {
 	out := filepath.Join(t.TempDir(), "out")
 	common := words("train --device cpu --batch 2 --seq 8 --model", smallModel(t), "--data", prose(t), "--out", out)
 	slate(t, append(common, "--steps=1")...)
-	good := must(os.ReadFile(filepath.Join(out, "model.safetensors")))
+	good := testenv.Must(os.ReadFile(filepath.Join(out, "model.safetensors")))
 	for flags, want := range map[string]string{
 		"--lr 1e30 --steps 5":                "at step 2",
 		"--lr 1e30 --steps 5 --clip 0":       "at step 2",
@@ -170,7 +170,7 @@ func TestDivergingKeepsTheLastSave(t *testing.T) {
 		"--lr 1e39 --steps 1":                "after step 1",
 	} {
 		refused(t, want, append(common, words(flags)...)...)
-		if !bytes.Equal(must(os.ReadFile(filepath.Join(out, "model.safetensors"))), good) {
+		if !bytes.Equal(testenv.Must(os.ReadFile(filepath.Join(out, "model.safetensors"))), good) {
 			t.Fatalf("%s replaced the save", flags)
 		}
 	}

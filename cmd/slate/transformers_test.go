@@ -34,8 +34,8 @@ type answer struct {
 // follow has transformers do as r says, and checks that slate generate writes the same texts.
 func follow(t *testing.T, r request) (a answer) {
 	r.Logits = filepath.Join(t.TempDir(), "logits")
-	path := file(t, "request.json", string(must(json.Marshal(r))))
-	tensortest.Must(t, json.Unmarshal(testenv.RunPython(t, string(must(os.ReadFile("testdata/follow.py"))), path), &a))
+	path := file(t, "request.json", string(testenv.Must(json.Marshal(r))))
+	tensortest.Must(t, json.Unmarshal(testenv.RunPython(t, string(testenv.Must(os.ReadFile("testdata/follow.py"))), path), &a))
 	onDevices(t, func(t *testing.T, device string) {
 		for i, folder := range r.Folders {
 			args := words("generate --temperature 0 --tokens 24 --prompt", r.Prompt, "--model", folder, device)
@@ -52,13 +52,13 @@ func follow(t *testing.T, r request) (a answer) {
 }
 
 func sameLogits(t *testing.T, r request) {
-	f := must(safetensors.Open(r.Logits))
+	f := testenv.Must(safetensors.Open(r.Logits))
 	defer func() { _ = f.Close() }()
 	tensortest.Scopes(t, func(t *testing.T, s *tensor.Scope) {
-		ids := must(f.Read(s, "ids"))
-		m := must(must(model.Folder(r.Folders[0])).Build(s, ids.Size(1), dtype.Float32, 0))
+		ids := testenv.Must(f.Read(s, "ids"))
+		m := testenv.Must(testenv.Must(model.Folder(r.Folders[0])).Build(s, ids.Size(1), dtype.Float32, 0))
 		defer m.Release()
-		off := tensor.Item[float64](m.Logits(m.Hidden(ids, model.Pass{})).Sub(must(f.Read(s, "logits"))).Abs().Max())
+		off := tensor.Item[float64](m.Logits(m.Hidden(ids, model.Pass{})).Sub(testenv.Must(f.Read(s, "logits"))).Abs().Max())
 		if near := off <= 1e-3; !near {
 			t.Errorf("the logits are off by %g", off)
 		}
@@ -74,12 +74,12 @@ func TestPretrainedModelsFollowTransformers(t *testing.T) {
 			start, out, text := hubtest.Model(t, name), filepath.Join(t.TempDir(), "tuned"), opticks(t)
 			log := trained(t, words("--steps 20 --batch 2 --seq 24 --dropout=false --precision float32 --model", start, "--data", text, "--out", out)...)
 
-			corpus := must(data.Prepare(t.Context(), data.Path(text), must(model.Folder(start)).Tokenizer, data.Options{}))
+			corpus := testenv.Must(data.Prepare(t.Context(), data.Path(text), testenv.Must(model.Folder(start)).Tokenizer, data.Options{}))
 			defer func() { _ = corpus.Close() }()
-			batches := must(corpus.Batches(data.Plan{Batch: 2, Seq: 24}))
+			batches := testenv.Must(corpus.Batches(data.Plan{Batch: 2, Seq: 24}))
 			r := request{Folders: []string{start, out}, Prompt: "Why does a prism split white light into colours?", Chat: chat, Rates: column(log, "lr")}
 			for step := range log {
-				r.Batches = append(r.Batches, must(batches.Train(step, 0, 2)))
+				r.Batches = append(r.Batches, testenv.Must(batches.Train(step, 0, 2)))
 			}
 			follows(t, "fine-tuning", column(log, "loss"), follow(t, r).Losses, 1e-3)
 		})

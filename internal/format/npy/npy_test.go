@@ -15,20 +15,6 @@ import (
 	"github.com/slate/slate/internal/testenv"
 )
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func fileOf(header string, data ...byte) []byte {
 	file := binary.LittleEndian.AppendUint16([]byte(magic+"\x01\x00"), uint16(len(header)))
 	return append(append(file, header...), data...)
@@ -42,24 +28,24 @@ func parse(file []byte) (*Array, error) { return Parse(bytes.NewReader(file), in
 
 func rowMajor(t *testing.T, a *Array) []byte {
 	t.Helper()
-	data := make([]byte, must(a.Bytes()))
-	check(t, a.ReadRowMajor(data))
+	data := make([]byte, testenv.Must(a.Bytes()))
+	testenv.Check(t, a.ReadRowMajor(data))
 	return data
 }
 
 func rewritten(t *testing.T, a *Array) []byte {
 	t.Helper()
 	var data, file bytes.Buffer
-	must(a.WriteTo(&data))
-	check(t, Write(&file, a.Header, &data))
+	testenv.Must(a.WriteTo(&data))
+	testenv.Check(t, Write(&file, a.Header, &data))
 	return file.Bytes()
 }
 
 var oldFortranFile = fileOf(`{"shape":(2L,3L),"fortran_order":True,"descr":">i2"}`, 0, 1, 0, 4, 0, 2, 0, 5, 0, 3, 0xff, 0xfa)
 
 func TestFortranBigEndianAndWidenedAtOnce(t *testing.T) {
-	a := must(parse(oldFortranFile))
-	want := must(binary.Append(nil, binary.LittleEndian, []int32{1, 2, 3, 4, 5, -6}))
+	a := testenv.Must(parse(oldFortranFile))
+	want := testenv.Must(binary.Append(nil, binary.LittleEndian, []int32{1, 2, 3, 4, 5, -6}))
 	if got := rowMajor(t, a); a.DType != dtype.Int32 || !bytes.Equal(got, want) || !slices.Equal(a.Strides(), []int{1, 2}) {
 		t.Errorf("got %+v with %v", a.Header, got)
 	}
@@ -98,7 +84,7 @@ func TestHostileFilesAreRefused(t *testing.T) {
 
 func TestShortDataAndBFloat16AreErrors(t *testing.T) {
 	size := int64(len(oldFortranFile))
-	shrunk := must(Parse(bytes.NewReader(oldFortranFile[:size-1]), size))
+	shrunk := testenv.Must(Parse(bytes.NewReader(oldFortranFile[:size-1]), size))
 	if _, err := shrunk.WriteTo(io.Discard); !errors.Is(err, io.ErrUnexpectedEOF) {
 		t.Errorf("reading a shrunken file gave %v", err)
 	}
@@ -134,16 +120,16 @@ for path in sys.argv[1:]:
 func TestAgreesWithNumPy(t *testing.T) {
 	dir := t.TempDir()
 	testenv.RunPython(t, numpyWrites, dir)
-	paths := must(filepath.Glob(filepath.Join(dir, "*.npy")))
+	paths := testenv.Must(filepath.Glob(filepath.Join(dir, "*.npy")))
 	if len(paths) != len(storedTypes)*2*2*5 {
 		t.Fatalf("NumPy wrote %d files", len(paths))
 	}
 	for _, path := range paths {
-		a := must(parse(must(os.ReadFile(path))))
-		if !bytes.Equal(rowMajor(t, a), must(os.ReadFile(path+".want"))) {
+		a := testenv.Must(parse(testenv.Must(os.ReadFile(path))))
+		if !bytes.Equal(rowMajor(t, a), testenv.Must(os.ReadFile(path+".want"))) {
 			t.Errorf("%s %+v was read wrongly", a.stored.code, a.Header)
 		}
-		check(t, os.WriteFile(path+".ours", rewritten(t, a), 0o666))
+		testenv.Check(t, os.WriteFile(path+".ours", rewritten(t, a), 0o666))
 	}
 	testenv.RunPython(t, numpyReads, paths...)
 }
@@ -159,7 +145,7 @@ func FuzzParse(f *testing.F) {
 		if err != nil {
 			return
 		}
-		b := must(parse(rewritten(t, a)))
+		b := testenv.Must(parse(rewritten(t, a)))
 		if a.DType != b.DType || !slices.Equal(a.Shape, b.Shape) || !bytes.Equal(rowMajor(t, a), rowMajor(t, b)) || b.offset%alignment != 0 {
 			t.Errorf("%+v came back as %+v", a.Header, b.Header)
 		}

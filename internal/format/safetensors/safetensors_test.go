@@ -32,32 +32,11 @@ func source(name string, d dtype.DType, shape []int, data []byte) Source {
 	return Source{name, d, shape, func(w io.Writer) error { _, err := w.Write(data); return err }}
 }
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func wantError(t *testing.T, err error, text string) {
-	t.Helper()
-	if err == nil || !strings.Contains(err.Error(), text) {
-		t.Errorf("got error %v, want one with %q", err, text)
-	}
-}
-
 func save(t *testing.T, path string, sources ...Source) {
 	t.Helper()
 	var file bytes.Buffer
-	check(t, Write(&file, sources, map[string]string{"format": "pt"}))
-	check(t, os.WriteFile(path, file.Bytes(), 0o666))
+	testenv.Check(t, Write(&file, sources, map[string]string{"format": "pt"}))
+	testenv.Check(t, os.WriteFile(path, file.Bytes(), 0o666))
 }
 
 var hostile = []struct {
@@ -93,10 +72,10 @@ func TestHostileFilesAreRefusedInLittleMemory(t *testing.T) {
 	runtime.ReadMemStats(&before)
 	for _, c := range hostile {
 		_, err := Parse(bytes.NewReader(c.file), int64(len(c.file)))
-		wantError(t, err, c.want)
+		testenv.WantError(t, err, c.want)
 	}
 	_, err := Parse(bytes.NewReader(binary.LittleEndian.AppendUint64(nil, 1<<30)), 1<<40)
-	wantError(t, err, "over the limit")
+	testenv.WantError(t, err, "over the limit")
 	runtime.ReadMemStats(&after)
 	if used := after.TotalAlloc - before.TotalAlloc; used > 1<<20 {
 		t.Errorf("refusing them allocated %d bytes", used)
@@ -106,18 +85,18 @@ func TestHostileFilesAreRefusedInLittleMemory(t *testing.T) {
 func TestForeignTypeFailsOnlyWhenRead(t *testing.T) {
 	data := fileOf(object(entry("q", "F8_E4M3", "[2]", 0, 2), entry("mask", "BOOL", "[2]", 2, 4)), 4)
 	data[len(data)-1] = 7
-	file := must(Parse(bytes.NewReader(data), int64(len(data))))
+	file := testenv.Must(Parse(bytes.NewReader(data), int64(len(data))))
 	_, err := file.Entries[0].Open()
-	wantError(t, err, "F8_E4M3")
-	if got := must(io.ReadAll(must(file.Entries[1].Open()))); !bytes.Equal(got, []byte{0, 1}) {
+	testenv.WantError(t, err, "F8_E4M3")
+	if got := testenv.Must(io.ReadAll(testenv.Must(file.Entries[1].Open()))); !bytes.Equal(got, []byte{0, 1}) {
 		t.Errorf("mask is %v", got)
 	}
 }
 
 func TestShrunkenFileIsAnError(t *testing.T) {
 	data := fileOf(object(entry("a", "U8", "[4]", 0, 4)), 4)
-	file := must(Parse(bytes.NewReader(data[:len(data)-1]), int64(len(data))))
-	if _, err := io.ReadAll(must(file.Entries[0].Open())); !errors.Is(err, io.ErrUnexpectedEOF) {
+	file := testenv.Must(Parse(bytes.NewReader(data[:len(data)-1]), int64(len(data))))
+	if _, err := io.ReadAll(testenv.Must(file.Entries[0].Open())); !errors.Is(err, io.ErrUnexpectedEOF) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -131,7 +110,7 @@ func TestWriteRefusesBadSources(t *testing.T) {
 		"no valid type": {source("a", 0, nil, nil)},
 		"negative":      {source("a", dtype.Uint8, []int{-1}, nil)},
 	} {
-		wantError(t, Write(io.Discard, sources, nil), want)
+		testenv.WantError(t, Write(io.Discard, sources, nil), want)
 	}
 }
 
@@ -141,15 +120,15 @@ func TestShards(t *testing.T) {
 	save(t, filepath.Join(dir, "2.safetensors"), source("b", dtype.Uint8, nil, []byte{2}))
 	open := func(weights string) (*File, error) {
 		index := `{"metadata":{"total_size":2},"weight_map":{` + weights + `}}`
-		check(t, os.WriteFile(filepath.Join(dir, IndexName), []byte(index), 0o666))
+		testenv.Check(t, os.WriteFile(filepath.Join(dir, IndexName), []byte(index), 0o666))
 		return OpenDir(dir)
 	}
-	file := must(open(`"a":"1.safetensors","b":"2.safetensors"`))
+	file := testenv.Must(open(`"a":"1.safetensors","b":"2.safetensors"`))
 	b, _ := file.Lookup("b")
-	if got := must(io.ReadAll(must(b.Open()))); !bytes.Equal(got, []byte{2}) {
+	if got := testenv.Must(io.ReadAll(testenv.Must(b.Open()))); !bytes.Equal(got, []byte{2}) {
 		t.Errorf("b is %v", got)
 	}
-	check(t, file.Close())
+	testenv.Check(t, file.Close())
 	for weights, want := range map[string]string{
 		`"a":"../1.safetensors"`:                  "own folder",
 		`"a":"/1.safetensors"`:                    "own folder",
@@ -160,7 +139,7 @@ func TestShards(t *testing.T) {
 		``:                                        "must name",
 	} {
 		_, err := open(weights)
-		wantError(t, err, want)
+		testenv.WantError(t, err, want)
 	}
 }
 
@@ -185,12 +164,12 @@ func TestPythonReadsOursAndWeReadItsFiles(t *testing.T) {
 	}
 	save(t, ours, sources...)
 	testenv.RunPython(t, pythonCheck, ours, theirs)
-	file := must(Open(theirs))
+	file := testenv.Must(Open(theirs))
 	for _, s := range sources {
 		var want bytes.Buffer
-		check(t, s.Data(&want))
+		testenv.Check(t, s.Data(&want))
 		e, _ := file.Lookup(s.Name)
-		got := must(io.ReadAll(must(e.Open())))
+		got := testenv.Must(io.ReadAll(testenv.Must(e.Open())))
 		if e.DType != s.DType || !slices.Equal(e.Shape, s.Shape) || !bytes.Equal(got, want.Bytes()) {
 			t.Errorf("%s came back as %v%v %v", s.Name, e.DType, e.Shape, got)
 		}
@@ -198,7 +177,7 @@ func TestPythonReadsOursAndWeReadItsFiles(t *testing.T) {
 	if file.Metadata["from"] != "python" {
 		t.Errorf("metadata is %v", file.Metadata)
 	}
-	check(t, file.Close())
+	testenv.Check(t, file.Close())
 }
 
 // FuzzParse checks that whatever is accepted can be read whole and written again.
@@ -215,12 +194,12 @@ func FuzzParse(f *testing.F) {
 		var sources []Source
 		for _, e := range file.Entries {
 			if r, err := e.Open(); err == nil {
-				sources = append(sources, source(e.Name, e.DType, e.Shape, must(io.ReadAll(r))))
+				sources = append(sources, source(e.Name, e.DType, e.Shape, testenv.Must(io.ReadAll(r))))
 			}
 		}
 		var again bytes.Buffer
-		check(t, Write(&again, sources, file.Metadata))
-		for _, e := range must(Parse(bytes.NewReader(again.Bytes()), int64(again.Len()))).Entries {
+		testenv.Check(t, Write(&again, sources, file.Metadata))
+		for _, e := range testenv.Must(Parse(bytes.NewReader(again.Bytes()), int64(again.Len()))).Entries {
 			if e.Offset%int64(e.DType.Size()) != 0 {
 				t.Errorf("%q is not aligned", e.Name)
 			}

@@ -15,15 +15,8 @@ import (
 	"github.com/slate/slate/internal/testenv"
 )
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 func testTemplate(name string) string {
-	return string(must(os.ReadFile("testdata/" + name + ".jinja")))
+	return string(testenv.Must(os.ReadFile("testdata/" + name + ".jinja")))
 }
 
 func user(text string) Message      { return Message{Role: "user", Content: text} }
@@ -65,17 +58,17 @@ func compareWithTransformers(t *testing.T, dirs ...string) {
 		Text   string
 		Prompt []int64
 	}
-	output := testenv.RunPython(t, referenceProgram, append([]string{string(must(json.Marshal(chats)))}, dirs...)...)
+	output := testenv.RunPython(t, referenceProgram, append([]string{string(testenv.Must(json.Marshal(chats)))}, dirs...)...)
 	if err := json.Unmarshal(output, &want); err != nil {
 		t.Fatal(err)
 	}
 	for d, dir := range dirs {
-		template := must(New(must(tokenizer.Load(dir))))
+		template := testenv.Must(New(testenv.Must(tokenizer.Load(dir))))
 		for i, c := range chats {
 			want := want[d*len(chats)+i]
-			if text := must(template.Render(c, false)); text != want.Text {
+			if text := testenv.Must(template.Render(c, false)); text != want.Text {
 				t.Errorf("template %d, chat %d:\n got %q\nwant %q", d, i, text, want.Text)
-			} else if ids := must(template.Prompt(c)); !slices.Equal(ids, want.Prompt) {
+			} else if ids := testenv.Must(template.Prompt(c)); !slices.Equal(ids, want.Prompt) {
 				t.Errorf("template %d, chat %d:\n got %v\nwant %v", d, i, ids, want.Prompt)
 			}
 		}
@@ -114,7 +107,7 @@ func TestOnlyAnswersAndTheirEndsAreFound(t *testing.T) {
 		{plain, Chat{Messages: []Message{user("q"), assistant("the"), user("bye")}}, []string{" the\n"}},
 	} {
 		tok := tokenizertest.Small(t, c.source)
-		ids, spans, err := must(New(tok)).Encode(c.chat)
+		ids, spans, err := testenv.Must(New(tok)).Encode(c.chat)
 		var got []string
 		for _, span := range spans {
 			got = append(got, tok.Decode(ids[span.Start:span.End]))
@@ -130,7 +123,7 @@ func TestAnswersThatATemplateLosesAreRefused(t *testing.T) {
 		tokenizertest.ChatML:         "leaves out the tool_calls of message 2",
 		"{{ messages[-1].content }}": "rewrites or leaves out the answer in message 2",
 	} {
-		_, _, err := must(New(tokenizertest.Small(t, source))).Encode(toolChat)
+		_, _, err := testenv.Must(New(tokenizertest.Small(t, source))).Encode(toolChat)
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
@@ -143,15 +136,15 @@ func TestAnswersThatATemplateLosesAreRefused(t *testing.T) {
 func TestALongChatIsWithinTheBudget(t *testing.T) {
 	long := Chat{Messages: slices.Repeat([]Message{user(strings.Repeat("q ", 200)), assistant("a")}, 500)}
 	for _, name := range []string{"headers", "turns"} {
-		if _, spans, err := must(New(tokenizertest.Small(t, testTemplate(name)))).Encode(long); err != nil || len(spans) != 500 {
+		if _, spans, err := testenv.Must(New(tokenizertest.Small(t, testTemplate(name)))).Encode(long); err != nil || len(spans) != 500 {
 			t.Errorf("%s: %d answers, %v", name, len(spans), err)
 		}
 	}
 }
 
 func TestTheDateCanBeGiven(t *testing.T) {
-	template := must(New(tokenizertest.Small(t, `{{ strftime_now("Jan 1: %-d %B %Y, 100%%") }}`)))
-	if got := must(template.Render(Chat{Date: time.Date(2031, 3, 4, 0, 0, 0, 0, time.UTC)}, false)); got != "Jan 1: 4 March 2031, 100%" {
+	template := testenv.Must(New(tokenizertest.Small(t, `{{ strftime_now("Jan 1: %-d %B %Y, 100%%") }}`)))
+	if got := testenv.Must(template.Render(Chat{Date: time.Date(2031, 3, 4, 0, 0, 0, 0, time.UTC)}, false)); got != "Jan 1: 4 March 2031, 100%" {
 		t.Error(got)
 	}
 }

@@ -31,13 +31,6 @@ var accepted = []string{
 	`{"model_type":"gpt2","scale_attn_weights":false,"tie_word_embeddings":false,"activation_function":"relu"}`,
 }
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 func folder(t *testing.T, files map[string]string) string {
 	t.Helper()
 	dir := t.TempDir()
@@ -77,15 +70,15 @@ func TestAgreesWithTransformers(t *testing.T) {
 		models, dirs = append(models, m), append(dirs, folder(t, map[string]string{FileName: text}))
 	}
 	for _, text := range accepted {
-		add(must(Parse([]byte(text))), text)
+		add(testenv.Must(Parse([]byte(text))), text)
 	}
 	originals := len(models)
 	for _, m := range models {
-		add(m, string(must(m.JSON(dtype.BFloat16))))
+		add(m, string(testenv.Must(m.JSON(dtype.BFloat16))))
 	}
 	for _, name := range PresetNames() {
-		m := must(Preset(name))
-		add(m, string(must(m.JSON(dtype.BFloat16))))
+		m := testenv.Must(Preset(name))
+		add(m, string(testenv.Must(m.JSON(dtype.BFloat16))))
 	}
 	var facts []struct {
 		Weights                      int
@@ -94,7 +87,7 @@ func TestAgreesWithTransformers(t *testing.T) {
 		PaddingRow                   *int
 		Frequencies                  []float32
 	}
-	output := testenv.RunPython(t, string(must(os.ReadFile("testdata/describe.py"))), dirs...)
+	output := testenv.RunPython(t, string(testenv.Must(os.ReadFile("testdata/describe.py"))), dirs...)
 	if err := json.Unmarshal(output, &facts); err != nil {
 		t.Fatal(err)
 	}
@@ -111,7 +104,7 @@ func TestAgreesWithTransformers(t *testing.T) {
 			i >= originals && want.DType != "torch.bfloat16" {
 			t.Errorf("case %d: transformers builds %+v, with %d weights here", i, want, weights(m))
 		}
-		if resaved := must(Load(filepath.Join(dirs[i], "resaved"))); !sameFields(*m, *resaved) {
+		if resaved := testenv.Must(Load(filepath.Join(dirs[i], "resaved"))); !sameFields(*m, *resaved) {
 			t.Errorf("case %d differs as transformers writes it", i)
 		}
 	}
@@ -119,7 +112,7 @@ func TestAgreesWithTransformers(t *testing.T) {
 
 func TestPresetsHaveTheRealModelsSizes(t *testing.T) {
 	for name, want := range map[string]int{"tiny": 820_352, "smollm2-135m": 134_515_008, "llama-3.2-1b": 1_235_814_400} {
-		if got := weights(must(Preset(name))); got != want {
+		if got := weights(testenv.Must(Preset(name))); got != want {
 			t.Errorf("%s has %d weights, want %d", name, got, want)
 		}
 	}
@@ -166,7 +159,7 @@ func TestRefusesByName(t *testing.T) {
 func TestStopTokens(t *testing.T) {
 	for generation, want := range map[string][]int{`{}`: {7}, `{"eos_token_id":0}`: {0}, `{"eos_token_id":[3,4]}`: {3, 4}} {
 		dir := folder(t, map[string]string{FileName: "\uFEFF" + `{"model_type":"llama","eos_token_id":7}`, GenerationFileName: generation})
-		if got := must(Load(dir)).StopTokens; !slices.Equal(got, want) {
+		if got := testenv.Must(Load(dir)).StopTokens; !slices.Equal(got, want) {
 			t.Errorf("%s: got %v, want %v", generation, got, want)
 		}
 	}
@@ -174,10 +167,10 @@ func TestStopTokens(t *testing.T) {
 
 func TestSaveKeepsOtherKeys(t *testing.T) {
 	dir := t.TempDir()
-	if err := must(Parse([]byte(`{"model_type":"gpt2","mine":[1]}`))).Save(dir, dtype.Float32); err != nil {
+	if err := testenv.Must(Parse([]byte(`{"model_type":"gpt2","mine":[1]}`))).Save(dir, dtype.Float32); err != nil {
 		t.Fatal(err)
 	}
-	if keys := must(Load(dir)).keys; keys["mine"] == nil || string(keys["dtype"]) != `"float32"` {
+	if keys := testenv.Must(Load(dir)).keys; keys["mine"] == nil || string(keys["dtype"]) != `"float32"` {
 		t.Errorf("saved %s", keys)
 	}
 }
@@ -188,7 +181,7 @@ func FuzzParse(f *testing.F) {
 		f.Add([]byte(text))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if m, err := Parse(data); err == nil && !sameFields(*m, *must(Parse(must(m.JSON(dtype.Float32))))) {
+		if m, err := Parse(data); err == nil && !sameFields(*m, *testenv.Must(Parse(testenv.Must(m.JSON(dtype.Float32))))) {
 			t.Errorf("%s changed when written", data)
 		}
 	})

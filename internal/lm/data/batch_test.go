@@ -5,14 +5,8 @@ import (
 	"testing"
 
 	"github.com/slate/slate/internal/lm/tokenizer"
+	"github.com/slate/slate/internal/testenv"
 )
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 // prepare uses a cache of the test's own.
 func prepare(t *testing.T, source Source, tok *tokenizer.Tokenizer, options Options) (*Corpus, error) {
@@ -31,7 +25,7 @@ func ramp(t *testing.T) *Corpus {
 	for i := range text {
 		text[i] = byte(32 + i)
 	}
-	return must(prepare(t, Memory("ramp.txt", text), tokenizer.Bytes(), Options{}))
+	return testenv.Must(prepare(t, Memory("ramp.txt", text), tokenizer.Bytes(), Options{}))
 }
 
 func TestPermuteIsAPermutation(t *testing.T) {
@@ -47,13 +41,13 @@ func TestPermuteIsAPermutation(t *testing.T) {
 }
 
 func TestEpochsDealEachWindowOnceAndSlide(t *testing.T) {
-	batches := must(ramp(t).Batches(Plan{Batch: 14, Seq: 10, Seed: 1, HeldOut: 0.25}))
+	batches := testenv.Must(ramp(t).Batches(Plan{Batch: 14, Seq: 10, Seed: 1, HeldOut: 0.25}))
 	if batches.EpochRows() != 14 {
 		t.Fatalf("an epoch has %d rows", batches.EpochRows())
 	}
 	offsets := map[int64]bool{}
 	for epoch := range 20 {
-		batch := must(batches.Train(epoch, 0, 14))
+		batch := testenv.Must(batches.Train(epoch, 0, 14))
 		for i, input := range batch.Inputs {
 			if batch.Targets[i] != input+1 {
 				t.Fatalf("the target after %d is %d", input, batch.Targets[i])
@@ -76,35 +70,35 @@ func TestEpochsDealEachWindowOnceAndSlide(t *testing.T) {
 func TestEvalCoversTheHeldOutPartOnce(t *testing.T) {
 	corpus := ramp(t)
 	for seq := 1; seq < 60; seq++ {
-		batches := must(corpus.Batches(Plan{Batch: 3, Seq: seq, HeldOut: 0.25}))
+		batches := testenv.Must(corpus.Batches(Plan{Batch: 3, Seq: seq, HeldOut: 0.25}))
 		var targets []int64
 		for step := range batches.EvalSteps() {
-			batch := must(batches.Eval(step, 0, 3))
+			batch := testenv.Must(batches.Eval(step, 0, 3))
 			if batch.Count == 0 {
 				t.Errorf("seq %d: step %d is empty", seq, step)
 			}
 			targets = append(targets, batch.Targets...)
 		}
 		targets = slices.DeleteFunc(targets, func(id int64) bool { return id == Ignore })
-		if want := must(corpus.read(151, 200)); !slices.Equal(targets, want) {
+		if want := testenv.Must(corpus.read(151, 200)); !slices.Equal(targets, want) {
 			t.Fatalf("seq %d: evaluated %v, want %v", seq, targets, want)
 		}
 	}
-	if steps := must(corpus.Batches(Plan{Batch: 3, Seq: 8})).EvalSteps(); steps != 0 {
+	if steps := testenv.Must(corpus.Batches(Plan{Batch: 3, Seq: 8})).EvalSteps(); steps != 0 {
 		t.Errorf("%d steps of evaluation with nothing held out", steps)
 	}
 }
 
 func TestRanksShareOneBatch(t *testing.T) {
 	plan := Plan{Batch: 5, Seq: 8, Seed: 3}
-	whole := must(must(ramp(t).Batches(plan)).Train(9, 0, 5))
-	batches := must(ramp(t).Batches(plan))
-	a, b := must(batches.Train(9, 0, 2)), must(batches.Train(9, 2, 3))
+	whole := testenv.Must(testenv.Must(ramp(t).Batches(plan)).Train(9, 0, 5))
+	batches := testenv.Must(ramp(t).Batches(plan))
+	a, b := testenv.Must(batches.Train(9, 0, 2)), testenv.Must(batches.Train(9, 2, 3))
 	if !slices.Equal(slices.Concat(a.Inputs, b.Inputs), whole.Inputs) || a.Count != 16 || a.StepCount != 40 {
 		t.Errorf("the parts %+v and %+v do not make %+v", a, b, whole)
 	}
 	plan.Seed++
-	if other := must(must(ramp(t).Batches(plan)).Train(9, 0, 5)); slices.Equal(other.Inputs, whole.Inputs) {
+	if other := testenv.Must(testenv.Must(ramp(t).Batches(plan)).Train(9, 0, 5)); slices.Equal(other.Inputs, whole.Inputs) {
 		t.Error("the seed changes nothing")
 	}
 	if _, err := batches.Train(0, 3, 3); err == nil {

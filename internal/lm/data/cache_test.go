@@ -13,6 +13,7 @@ import (
 
 	"github.com/slate/slate/internal/lm/tokenizer"
 	"github.com/slate/slate/internal/lm/tokenizer/tokenizertest"
+	"github.com/slate/slate/internal/testenv"
 )
 
 const table = "Title\ntext,other\none,two\n"
@@ -21,14 +22,14 @@ const table = "Title\ntext,other\none,two\n"
 func useCache(t *testing.T) func() []string {
 	dir := t.TempDir()
 	t.Setenv("SLATE_CACHE", dir)
-	return func() []string { return must(filepath.Glob(filepath.Join(dir, "corpora", "*"))) }
+	return func() []string { return testenv.Must(filepath.Glob(filepath.Join(dir, "corpora", "*"))) }
 }
 
 // visit prepares a corpus, and tells whether that took tokenizing.
 func visit(t *testing.T, name, content, column string, tok *tokenizer.Tokenizer) (text string, notices []string, built bool) {
 	options := Options{Column: column, Progress: func(_, _ int64) { built = true }}
-	corpus := must(Prepare(t.Context(), Memory(name, []byte(content)), tok, options))
-	defer func() { must(0, corpus.Close()) }()
+	corpus := testenv.Must(Prepare(t.Context(), Memory(name, []byte(content)), tok, options))
+	defer func() { testenv.Must(0, corpus.Close()) }()
 	return show(corpus, tok), corpus.Notices(), built
 }
 
@@ -62,12 +63,12 @@ func TestADamagedFileIsMadeAgain(t *testing.T) {
 	files := useCache(t)
 	visit(t, "a.csv", table, "", tokenizer.Bytes())
 	path := files()[0]
-	good := must(os.ReadFile(path))
+	good := testenv.Must(os.ReadFile(path))
 	for at := 0; at < len(good); at += 17 {
 		flipped := bytes.Clone(good)
 		flipped[at] ^= 4
 		for _, damaged := range [][]byte{flipped, good[:at]} {
-			must(0, os.WriteFile(path, damaged, 0o666))
+			testenv.Must(0, os.WriteFile(path, damaged, 0o666))
 			if text, _, built := visit(t, "a.csv", table, "", tokenizer.Bytes()); text != "one\n" || !built {
 				t.Fatalf("damage at byte %d gave %q, built %v", at, text, built)
 			}
@@ -81,7 +82,7 @@ func TestManyMayPrepareAtOnce(t *testing.T) {
 	var ranks sync.WaitGroup
 	for range 4 {
 		ranks.Go(func() {
-			corpus := must(Prepare(t.Context(), Memory("a.txt", []byte(text)), tokenizer.Bytes(), Options{}))
+			corpus := testenv.Must(Prepare(t.Context(), Memory("a.txt", []byte(text)), tokenizer.Bytes(), Options{}))
 			if corpus.Tokens() != int64(len(text)) || len(corpus.Notices()) > 0 || corpus.Close() != nil {
 				t.Errorf("a rank has %d tokens, and the notices %q", corpus.Tokens(), corpus.Notices())
 			}
@@ -95,14 +96,14 @@ func TestManyMayPrepareAtOnce(t *testing.T) {
 
 func TestAnUnwritableCacheFallsBack(t *testing.T) {
 	blocked, temporary := filepath.Join(t.TempDir(), "file"), t.TempDir()
-	must(0, os.WriteFile(blocked, nil, 0o666))
+	testenv.Must(0, os.WriteFile(blocked, nil, 0o666))
 	t.Setenv("SLATE_CACHE", blocked)
 	t.Setenv("TMPDIR", temporary)
 	text, notices, _ := visit(t, "a.txt", "one\n", "", tokenizer.Bytes())
 	if text != "one\n" || len(notices) != 1 || !strings.Contains(notices[0], "SLATE_CACHE") {
 		t.Errorf("got %q, with the notices %q", text, notices)
 	}
-	if left := must(os.ReadDir(temporary)); len(left) > 0 {
+	if left := testenv.Must(os.ReadDir(temporary)); len(left) > 0 {
 		t.Errorf("%v was left behind", left)
 	}
 }
@@ -120,7 +121,7 @@ func TestAStoppedRunLeavesNothing(t *testing.T) {
 
 func TestTheFingerprintFollowsTheTokens(t *testing.T) {
 	of := func(name, content string) string {
-		return must(prepare(t, Memory(name, []byte(content)), tokenizer.Bytes(), Options{})).Fingerprint()
+		return testenv.Must(prepare(t, Memory(name, []byte(content)), tokenizer.Bytes(), Options{})).Fingerprint()
 	}
 	pair := of("a.csv", "prompt,completion\nab,c\n")
 	if pair != of("b.jsonl", `{"prompt": "ab", "completion": "c"}`) || pair == of("a.csv", "prompt,completion\na,bc\n") {
@@ -139,8 +140,8 @@ func TestPackKeepsEveryID(t *testing.T) {
 
 func TestAClosedCorpusGivesAnError(t *testing.T) {
 	corpus := ramp(t)
-	batches := must(corpus.Batches(Plan{Batch: 1, Seq: 4}))
-	must(0, corpus.Close())
+	batches := testenv.Must(corpus.Batches(Plan{Batch: 1, Seq: 4}))
+	testenv.Must(0, corpus.Close())
 	if _, err := batches.Train(0, 0, 1); !errors.Is(err, os.ErrClosed) {
 		t.Error(err)
 	}

@@ -18,13 +18,14 @@ import (
 
 	"github.com/slate/slate/internal/lm/tokenizer"
 	"github.com/slate/slate/internal/lm/tokenizer/tokenizertest"
+	"github.com/slate/slate/internal/testenv"
 )
 
 // show decodes a corpus, with the tokens that do not count between « and ».
 func show(c *Corpus, tok *tokenizer.Tokenizer) string {
 	var text strings.Builder
 	stream := tok.NewStream()
-	for _, id := range must(c.read(0, c.Tokens())) {
+	for _, id := range testenv.Must(c.read(0, c.Tokens())) {
 		if id < 0 {
 			text.WriteString("«" + stream.Next(^id) + "»")
 		} else {
@@ -37,8 +38,8 @@ func show(c *Corpus, tok *tokenizer.Tokenizer) string {
 func zip(text string) string {
 	var out bytes.Buffer
 	w := gzip.NewWriter(&out)
-	must(io.WriteString(w, text))
-	must(0, w.Close())
+	testenv.Must(io.WriteString(w, text))
+	testenv.Must(0, w.Close())
 	return out.String()
 }
 
@@ -86,13 +87,13 @@ var savings = map[string]func(string) string{
 	"CR":       strings.NewReplacer("\n", "\r").Replace,
 	"gzip":     zip,
 	"UTF-16LE": func(s string) string {
-		return zip(must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(s)))
+		return zip(testenv.Must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(s)))
 	},
 	"UTF-16BE with no mark": func(s string) string {
-		return must(unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM).NewEncoder().String(s))
+		return testenv.Must(unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM).NewEncoder().String(s))
 	},
 	"UTF-32": func(s string) string {
-		return must(utf32.UTF32(utf32.LittleEndian, utf32.UseBOM).NewEncoder().String(s))
+		return testenv.Must(utf32.UTF32(utf32.LittleEndian, utf32.UseBOM).NewEncoder().String(s))
 	},
 }
 
@@ -167,8 +168,8 @@ func TestBadFilesAreRefusedWithTheirLine(t *testing.T) {
 
 func TestBytesNeedNotBeUTF8(t *testing.T) {
 	const text = "caf\xe9 \x00\xff\n"
-	corpus := must(prepare(t, Memory("a.txt", []byte(text)), tokenizer.Bytes(), Options{}))
-	if got := must(corpus.read(0, corpus.Tokens())); !slices.Equal(got, must(tokenizer.Bytes().Encode(text))) {
+	corpus := testenv.Must(prepare(t, Memory("a.txt", []byte(text)), tokenizer.Bytes(), Options{}))
+	if got := testenv.Must(corpus.read(0, corpus.Tokens())); !slices.Equal(got, testenv.Must(tokenizer.Bytes().Encode(text))) {
 		t.Error(got)
 	}
 }
@@ -178,7 +179,7 @@ func TestAFolderIsReadInOrder(t *testing.T) {
 		"b/c.go": {Data: []byte("three")}, "a.txt.gz": {Data: []byte(zip("one\n"))}, "a2.csv": {Data: []byte("text\ntwo")},
 		"empty.txt": {}, ".git/config": {Data: []byte("no")}, "logo.png": {Data: []byte("\x89PNG\x00\x00\x00")},
 	}
-	corpus := must(prepare(t, FS("notes", folder), tokenizer.Bytes(), Options{}))
+	corpus := testenv.Must(prepare(t, FS("notes", folder), tokenizer.Bytes(), Options{}))
 	if got := show(corpus, tokenizer.Bytes()); got != "one\ntwo\nthree\n" {
 		t.Errorf("got %q", got)
 	}
@@ -192,8 +193,8 @@ func TestChunksDoNotChangeTheTokens(t *testing.T) {
 	for _, unit := range []string{"the   e\u0301nd<|start|>'ll\n\n\n a", "漢字、かな。"} {
 		text := strings.Repeat(unit, 2*chunkBytes/len(unit)) + strings.Repeat("he", chunkBytes) + " the"
 		var done, total int64
-		corpus := must(prepare(t, Memory("a.txt", []byte(text)), tok, Options{Progress: func(d, t int64) { done, total = d, t }}))
-		if !slices.Equal(must(corpus.read(0, corpus.Tokens())), must(tok.Encode(text+"\n<|end|>"))) {
+		corpus := testenv.Must(prepare(t, Memory("a.txt", []byte(text)), tok, Options{Progress: func(d, t int64) { done, total = d, t }}))
+		if !slices.Equal(testenv.Must(corpus.read(0, corpus.Tokens())), testenv.Must(tok.Encode(text+"\n<|end|>"))) {
 			t.Errorf("the tokens of many %q changed", unit)
 		}
 		if done != total || total != int64(len(text)) {
@@ -242,7 +243,7 @@ func FuzzTableAgreesWithEncodingCSV(f *testing.F) {
 		rows := tableRows{in: bufio.NewReader(strings.NewReader(text)), delimiter: ','}
 		var got [][]string
 		for fields, _, err := rows.next(); !errors.Is(err, io.EOF); fields, _, err = rows.next() {
-			got = append(got, must(fields, err))
+			got = append(got, testenv.Must(fields, err))
 		}
 		empty := func(fields []string) bool { return slices.Equal(fields, []string{""}) }
 		if got, want = slices.DeleteFunc(got, empty), slices.DeleteFunc(want, empty); !slices.EqualFunc(got, want, slices.Equal) {

@@ -6,10 +6,11 @@ import (
 	"testing"
 
 	"github.com/slate/slate/internal/lm/tokenizer"
+	"github.com/slate/slate/internal/testenv"
 )
 
 func pairs(t *testing.T, rows string) *Corpus {
-	return must(prepare(t, Memory("pairs.csv", []byte("prompt,completion\n"+rows)), tokenizer.Bytes(), Options{}))
+	return testenv.Must(prepare(t, Memory("pairs.csv", []byte("prompt,completion\n"+rows)), tokenizer.Bytes(), Options{}))
 }
 
 func targetText(batch Batch) string {
@@ -17,8 +18,8 @@ func targetText(batch Batch) string {
 }
 
 func TestOneShortExampleFillsABatch(t *testing.T) {
-	batches := must(pairs(t, "ab,c\n").Batches(Plan{Batch: 2, Seq: 4, HeldOut: 0.1}))
-	batch := must(batches.Train(5, 1, 1))
+	batches := testenv.Must(pairs(t, "ab,c\n").Batches(Plan{Batch: 2, Seq: 4, HeldOut: 0.1}))
+	batch := testenv.Must(batches.Train(5, 1, 1))
 	if !slices.Equal(batch.Inputs, []int64{'a', 'b', 'c', 0}) || !slices.Equal(batch.Targets, []int64{Ignore, 'c', '\n', Ignore}) {
 		t.Errorf("got %+v", batch)
 	}
@@ -31,9 +32,9 @@ func TestHeldOutExamplesAreNeverTrainedOn(t *testing.T) {
 	corpus := pairs(t, "q,a\nq,b\nq,c\nq,d\nq,e\nq,f\nq,g\nq,h\n")
 	var held []string
 	for seed := range uint64(3) {
-		batches := must(corpus.Batches(Plan{Batch: 6, Seq: 3, Seed: seed, HeldOut: 0.25}))
-		held = append(held, targetText(must(batches.Eval(0, 0, 6))))
-		answers := strings.Fields(held[0] + targetText(must(batches.Train(7, 0, 6))))
+		batches := testenv.Must(corpus.Batches(Plan{Batch: 6, Seq: 3, Seed: seed, HeldOut: 0.25}))
+		held = append(held, targetText(testenv.Must(batches.Eval(0, 0, 6))))
+		answers := strings.Fields(held[0] + targetText(testenv.Must(batches.Train(7, 0, 6))))
 		slices.Sort(answers)
 		if got := strings.Join(answers, ""); got != "abcdefgh" || held[seed] != held[0] {
 			t.Errorf("seed %d: an epoch and the held-out %q make %q", seed, held[seed], got)
@@ -45,10 +46,10 @@ func TestLongExamplesAreSplitWithANotice(t *testing.T) {
 	const prompt, answer = "0123456789", "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 	corpus := pairs(t, "q,!\n"+prompt+","+answer+"\n")
 	for seq := 1; seq <= corpus.LongestExample(); seq++ {
-		batches := must(corpus.Batches(Plan{Batch: 1, Seq: seq}))
+		batches := testenv.Must(corpus.Batches(Plan{Batch: 1, Seq: seq}))
 		var targets []byte
 		for step := range int(batches.EpochRows()) {
-			batch := must(batches.Train(step, 0, 1))
+			batch := testenv.Must(batches.Train(step, 0, 1))
 			targets = append(targets, targetText(batch)...)
 			context := 1 + slices.IndexFunc(batch.Targets, func(id int64) bool { return id != Ignore })
 			if fromStart := batch.Inputs[0] == '0' || batch.Inputs[0] == 'q'; batch.Count == 0 || !fromStart && context < seq/2 {
@@ -78,7 +79,7 @@ func TestImpossiblePlansAreRefused(t *testing.T) {
 			t.Errorf("%+v: got %v, want %q", plan, err, want)
 		}
 	}
-	if batch := must(must(corpus.Batches(Plan{Batch: 2, Seq: 199})).Train(3, 0, 2)); batch.Count != 398 {
+	if batch := testenv.Must(testenv.Must(corpus.Batches(Plan{Batch: 2, Seq: 199})).Train(3, 0, 2)); batch.Count != 398 {
 		t.Errorf("the longest sequence has %d targets", batch.Count)
 	}
 }

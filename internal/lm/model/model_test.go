@@ -17,13 +17,6 @@ import (
 	"github.com/slate/slate/tensor"
 )
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 // reference is a model that testdata/reference.py saved, with what PyTorch computed from it.
 type reference struct {
 	*Model
@@ -33,10 +26,10 @@ type reference struct {
 }
 
 func readAll(s *tensor.Scope, path string) map[string]*tensor.Tensor {
-	f, tensors := must(safetensors.Open(path)), map[string]*tensor.Tensor{}
+	f, tensors := testenv.Must(safetensors.Open(path)), map[string]*tensor.Tensor{}
 	defer func() { _ = f.Close() }()
 	for _, name := range f.Names() {
-		tensors[name] = must(f.Read(s, name))
+		tensors[name] = testenv.Must(f.Read(s, name))
 	}
 	return tensors
 }
@@ -45,7 +38,7 @@ func loadReference(t *testing.T, s *tensor.Scope, dir string) reference {
 	r := reference{expected: readAll(s, filepath.Join(dir, "expected.safetensors"))}
 	r.ids, r.targets = r.expected["ids"], r.expected["targets"]
 	r.count = tensor.Item[int](r.targets.GeScalar(0).Sum())
-	r.Model = New(s, must(config.Load(dir)), r.ids.Size(1), dtype.Float32, tensor.Empty)
+	r.Model = New(s, testenv.Must(config.Load(dir)), r.ids.Size(1), dtype.Float32, tensor.Empty)
 	t.Cleanup(r.Release)
 	tensortest.Must(t, r.Load(s, dir))
 	return r
@@ -127,8 +120,8 @@ func TestGolden(t *testing.T) {
 func TestVariantsThatTransformersSaved(t *testing.T) {
 	testenv.Heavy(t)
 	root := t.TempDir()
-	testenv.RunPython(t, string(must(os.ReadFile("testdata/reference.py"))), root)
-	variants := must(os.ReadDir(root))
+	testenv.RunPython(t, string(testenv.Must(os.ReadFile("testdata/reference.py"))), root)
+	variants := testenv.Must(os.ReadDir(root))
 	if len(variants) <= len(golden) {
 		t.Fatalf("the script saved only %v", variants)
 	}

@@ -18,30 +18,30 @@ func TestExchangesUnlessAProcessWorksThere(t *testing.T) {
 	}
 	dir := t.TempDir()
 	replaced := func(n int) bool {
-		before := must(os.Stat(dir))
-		check(t, Save(dir, numbered(n)))
+		before := testenv.Must(os.Stat(dir))
+		testenv.Check(t, Save(dir, numbered(n)))
 		wantSave(t, dir, n)
-		return !os.SameFile(before, must(os.Stat(dir)))
+		return !os.SameFile(before, testenv.Must(os.Stat(dir)))
 	}
 	if !replaced(1) {
 		t.Error("the save did not use an exchange")
 	}
 	shell := exec.Command("cat")
 	shell.Dir = dir
-	input := must(shell.StdinPipe())
-	check(t, shell.Start())
+	input := testenv.Must(shell.StdinPipe())
+	testenv.Check(t, shell.Start())
 	if replaced(2) {
 		t.Error("the process was left in a deleted folder")
 	}
-	check(t, errors.Join(input.Close(), shell.Wait()))
+	testenv.Check(t, errors.Join(input.Close(), shell.Wait()))
 }
 
 func TestFileAddedJustBeforeAnExchangeComesBack(t *testing.T) {
 	f := folder(t.TempDir())
-	check(t, Save(string(f), numbered(1)))
+	testenv.Check(t, Save(string(f), numbered(1)))
 	put(t, f.path("late"), "mine")
-	check(t, os.Rename(string(f), f.sibling()))
-	check(t, Save(string(f), numbered(2)))
+	testenv.Check(t, os.Rename(string(f), f.sibling()))
+	testenv.Check(t, Save(string(f), numbered(2)))
 	wantSave(t, string(f), 2, "late")
 }
 
@@ -51,17 +51,17 @@ func TestFullDisk(t *testing.T) {
 	const room = 256 << 10
 	volume, full := t.TempDir(), unix.ENOSPC
 	if err := unix.Mount("tmpfs", volume, "tmpfs", 0, "size=256k"); err == nil {
-		defer func() { check(t, unix.Unmount(volume, 0)) }()
+		defer func() { testenv.Check(t, unix.Unmount(volume, 0)) }()
 	} else {
 		t.Logf("limiting the size of files, since mounting failed: %v", err)
 		var limit unix.Rlimit
-		check(t, unix.Getrlimit(unix.RLIMIT_FSIZE, &limit))
-		check(t, unix.Setrlimit(unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: 16 * room, Max: limit.Max}))
-		defer func() { check(t, unix.Setrlimit(unix.RLIMIT_FSIZE, &limit)) }()
+		testenv.Check(t, unix.Getrlimit(unix.RLIMIT_FSIZE, &limit))
+		testenv.Check(t, unix.Setrlimit(unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: 16 * room, Max: limit.Max}))
+		defer func() { testenv.Check(t, unix.Setrlimit(unix.RLIMIT_FSIZE, &limit)) }()
 		full = unix.EFBIG
 	}
 	for _, dir := range []string{volume, filepath.Join(volume, "below")} {
-		check(t, Save(dir, numbered(1)))
+		testenv.Check(t, Save(dir, numbered(1)))
 		err := Save(dir, func(staging string) error {
 			return os.WriteFile(filepath.Join(staging, "a"), make([]byte, 17*room), 0o666)
 		})
@@ -69,7 +69,7 @@ func TestFullDisk(t *testing.T) {
 			t.Errorf("got %v, want %v", err, full)
 		}
 		wantSave(t, dir, 1)
-		check(t, Save(dir, numbered(2)))
+		testenv.Check(t, Save(dir, numbered(2)))
 		wantSave(t, dir, 2)
 	}
 }
@@ -79,20 +79,20 @@ func TestCheckFindsAFolderThatTakesNoData(t *testing.T) {
 	const inChild = "SAVEDIR_TEST_LIMITED"
 	if os.Getenv(inChild) == "" {
 		t.Setenv(inChild, "1")
-		if output, err := exec.Command(must(os.Executable()), "-test.run=^"+t.Name()+"$").CombinedOutput(); err != nil {
+		if output, err := exec.Command(testenv.Must(os.Executable()), "-test.run=^"+t.Name()+"$").CombinedOutput(); err != nil {
 			t.Errorf("%v\n%s", err, output)
 		}
 		return
 	}
 	dir := t.TempDir()
-	check(t, Save(dir, numbered(1)))
+	testenv.Check(t, Save(dir, numbered(1)))
 	// Unlike a folder's mode, this limit binds root too.
 	var limit unix.Rlimit
-	check(t, unix.Getrlimit(unix.RLIMIT_FSIZE, &limit))
-	check(t, unix.Setrlimit(unix.RLIMIT_FSIZE, &unix.Rlimit{Max: limit.Max}))
+	testenv.Check(t, unix.Getrlimit(unix.RLIMIT_FSIZE, &limit))
+	testenv.Check(t, unix.Setrlimit(unix.RLIMIT_FSIZE, &unix.Rlimit{Max: limit.Max}))
 	checked, claimed := Check(dir), Claim(dir)
-	check(t, unix.Setrlimit(unix.RLIMIT_FSIZE, &limit))
-	wantError(t, checked, "cannot save")
-	wantError(t, claimed, "cannot save")
+	testenv.Check(t, unix.Setrlimit(unix.RLIMIT_FSIZE, &limit))
+	testenv.WantError(t, checked, "cannot save")
+	testenv.WantError(t, claimed, "cannot save")
 	wantSave(t, dir, 1)
 }

@@ -14,6 +14,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/slate/slate/internal/testenv"
 )
 
 const childVariable = "SAVEDIR_TEST_CHILD"
@@ -32,30 +34,9 @@ func TestMain(m *testing.M) {
 	}
 }
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func wantError(t *testing.T, err error, text string) {
-	t.Helper()
-	if err == nil || !strings.Contains(err.Error(), text) {
-		t.Errorf("got error %v, want one with %q", err, text)
-	}
-}
-
 func put(t *testing.T, path, text string) {
 	t.Helper()
-	check(t, os.WriteFile(path, []byte(text), 0o666))
+	testenv.Check(t, os.WriteFile(path, []byte(text), 0o666))
 }
 
 func wantText(t *testing.T, path, want string) {
@@ -79,7 +60,7 @@ func numbered(n int) func(string) error {
 
 func list(dir string) []string {
 	var names []string
-	for _, entry := range must(os.ReadDir(dir)) {
+	for _, entry := range testenv.Must(os.ReadDir(dir)) {
 		names = append(names, entry.Name())
 	}
 	return names
@@ -88,13 +69,13 @@ func list(dir string) []string {
 // wholeSave checks that dir shows one whole save and the user's files, and returns its number.
 func wholeSave(t *testing.T, dir string, usersFiles ...string) int {
 	t.Helper()
-	n := must(strconv.Atoi(string(must(os.ReadFile(filepath.Join(dir, "a"))))))
+	n := testenv.Must(strconv.Atoi(string(testenv.Must(os.ReadFile(filepath.Join(dir, "a"))))))
 	for _, name := range namesOf(n) {
 		wantText(t, filepath.Join(dir, name), strconv.Itoa(n))
 	}
 	got := slices.DeleteFunc(list(dir), func(name string) bool { return strings.HasPrefix(name, ownPrefix) })
 	want := slices.Sorted(slices.Values(append(namesOf(n), usersFiles...)))
-	if !slices.Equal(got, want) || !slices.Equal(must(readMarker(dir)), namesOf(n)) {
+	if !slices.Equal(got, want) || !slices.Equal(testenv.Must(readMarker(dir)), namesOf(n)) {
 		t.Errorf("save %d shows %v, want %v", n, got, want)
 	}
 	return n
@@ -105,7 +86,7 @@ func wantSave(t *testing.T, dir string, n int, usersFiles ...string) {
 	if got := wholeSave(t, dir, usersFiles...); got != n {
 		t.Errorf("found save %d, want %d", got, n)
 	}
-	f := folder(must(realPath(dir)))
+	f := folder(testenv.Must(realPath(dir)))
 	for _, path := range []string{f.sibling(), f.path(stagingName), f.path(journalName)} {
 		if exists(path) {
 			t.Errorf("%s was left behind", path)
@@ -115,57 +96,57 @@ func wantSave(t *testing.T, dir string, n int, usersFiles ...string) {
 
 func TestWaysToNameAFolder(t *testing.T) {
 	t.Chdir(t.TempDir())
-	check(t, os.Mkdir("target", 0o750))
+	testenv.Check(t, os.Mkdir("target", 0o750))
 	names := []string{"new", "deep/er/still", "slash/", strings.Repeat("x", 250), "target"}
 	linked := os.Symlink("target", "link") == nil
 	if linked {
 		names = append(names, "link")
 	}
-	mode := must(os.Stat("target")).Mode()
+	mode := testenv.Must(os.Stat("target")).Mode()
 	for _, dir := range names {
-		check(t, Check(dir))
+		testenv.Check(t, Check(dir))
 		for n := range 2 {
-			check(t, Save(dir, numbered(n)))
+			testenv.Check(t, Save(dir, numbered(n)))
 			wantSave(t, dir, n)
 		}
 	}
-	if linked && must(os.Readlink("link")) != "target" || must(os.Stat("target")).Mode() != mode {
+	if linked && testenv.Must(os.Readlink("link")) != "target" || testenv.Must(os.Stat("target")).Mode() != mode {
 		t.Error("the link or the folder's mode changed")
 	}
 	t.Chdir("new")
-	check(t, Save(".", numbered(2)))
+	testenv.Check(t, Save(".", numbered(2)))
 	wantSave(t, ".", 2)
 }
 
 func TestForeignFoldersAreRefusedUntouched(t *testing.T) {
 	dir := t.TempDir()
 	put(t, filepath.Join(dir, "a"), "mine")
-	wantError(t, Check(dir), "did not write")
-	wantError(t, Save(dir, numbered(1)), "did not write")
-	wantError(t, Check(filepath.Join(dir, "a")), "not a folder")
-	wantError(t, Check(filepath.Join(dir, "a", "b")), "cannot save")
-	check(t, Check(filepath.Join(dir, "x", "y")))
-	check(t, Recover(dir))
+	testenv.WantError(t, Check(dir), "did not write")
+	testenv.WantError(t, Save(dir, numbered(1)), "did not write")
+	testenv.WantError(t, Check(filepath.Join(dir, "a")), "not a folder")
+	testenv.WantError(t, Check(filepath.Join(dir, "a", "b")), "cannot save")
+	testenv.Check(t, Check(filepath.Join(dir, "x", "y")))
+	testenv.Check(t, Recover(dir))
 	if got := list(dir); !slices.Equal(got, []string{"a"}) {
 		t.Errorf("the folder holds %v", got)
 	}
 	for marker, want := range map[string]string{`{"version":2}`: "newer", `{`: "damaged", `{"version":1,"files":["../a"]}`: "damaged"} {
 		put(t, filepath.Join(dir, markerName), marker)
-		wantError(t, Save(dir, numbered(1)), want)
+		testenv.WantError(t, Save(dir, numbered(1)), want)
 	}
 	wantText(t, filepath.Join(dir, "a"), "mine")
 }
 
 func TestUsersFilesAreKept(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "out")
-	check(t, Claim(dir))
-	if files := must(Files(dir)); len(files) != 0 {
+	testenv.Check(t, Claim(dir))
+	if files := testenv.Must(Files(dir)); len(files) != 0 {
 		t.Errorf("before any save there is %v", files)
 	}
 	put(t, filepath.Join(dir, "log"), "mine")
 	put(t, filepath.Join(dir, "only2"), "also mine")
 	for n := range 4 {
-		check(t, Save(dir, numbered(n)))
+		testenv.Check(t, Save(dir, numbered(n)))
 	}
 	wantSave(t, dir, 3, "log", "only2.kept")
 	wantText(t, filepath.Join(dir, "only2.kept"), "also mine")
@@ -173,9 +154,9 @@ func TestUsersFilesAreKept(t *testing.T) {
 
 func TestFailedWriteChangesNothing(t *testing.T) {
 	dir := t.TempDir()
-	check(t, Save(dir, numbered(1)))
-	wantError(t, Save(dir, func(s string) error { return errors.Join(numbered(2)(s), errors.New("no luck")) }), "no luck")
-	wantError(t, Save(dir, func(s string) error { return os.Mkdir(filepath.Join(s, "sub"), 0o777) }), "regular files")
+	testenv.Check(t, Save(dir, numbered(1)))
+	testenv.WantError(t, Save(dir, func(s string) error { return errors.Join(numbered(2)(s), errors.New("no luck")) }), "no luck")
+	testenv.WantError(t, Save(dir, func(s string) error { return os.Mkdir(filepath.Join(s, "sub"), 0o777) }), "regular files")
 	wantSave(t, dir, 1)
 }
 
@@ -197,17 +178,17 @@ func TestSavesAtOnceTakeTurns(t *testing.T) {
 func TestRecoverFromEveryPointOfTheJournal(t *testing.T) {
 	for moved := -1; moved <= len(namesOf(2)); moved++ {
 		f := folder(t.TempDir())
-		check(t, Save(string(f), numbered(1)))
-		check(t, os.Mkdir(f.path(journalName), 0o777))
-		check(t, numbered(2)(f.path(journalName)))
-		check(t, seal(f.path(journalName)))
+		testenv.Check(t, Save(string(f), numbered(1)))
+		testenv.Check(t, os.Mkdir(f.path(journalName), 0o777))
+		testenv.Check(t, numbered(2)(f.path(journalName)))
+		testenv.Check(t, seal(f.path(journalName)))
 		if moved >= 0 {
-			check(t, f.retireOldFiles(namesOf(2)))
+			testenv.Check(t, f.retireOldFiles(namesOf(2)))
 			for _, name := range namesOf(2)[:moved] {
-				check(t, f.moveIn(name))
+				testenv.Check(t, f.moveIn(name))
 			}
 		}
-		check(t, Recover(string(f)))
+		testenv.Check(t, Recover(string(f)))
 		wantSave(t, string(f), 2)
 	}
 }
@@ -215,17 +196,17 @@ func TestRecoverFromEveryPointOfTheJournal(t *testing.T) {
 // killWhileSaving returns the number of the last save that the child reported.
 func killWhileSaving(t *testing.T, dir string, random *rand.Rand) (last int) {
 	t.Helper()
-	child := exec.Command(must(os.Executable()))
+	child := exec.Command(testenv.Must(os.Executable()))
 	child.Env, child.Stderr = append(os.Environ(), childVariable+"="+dir), os.Stderr
-	lines := bufio.NewScanner(must(child.StdoutPipe()))
-	check(t, child.Start())
+	lines := bufio.NewScanner(testenv.Must(child.StdoutPipe()))
+	testenv.Check(t, child.Start())
 	lines.Scan()
 	start := time.Now()
 	if !lines.Scan() {
 		t.Fatalf("the child failed: %v", child.Wait())
 	}
 	time.Sleep(time.Duration(random.Float64() * 2 * float64(time.Since(start))))
-	check(t, child.Process.Kill())
+	testenv.Check(t, child.Process.Kill())
 	for last = 2; lines.Scan(); last++ {
 		if lines.Text() != strconv.Itoa(last+1) {
 			t.Errorf("the child printed %q", lines.Text())
@@ -239,18 +220,18 @@ func TestKilledAtRandomMoments(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for _, usersFiles := range [][]string{nil, {"notes"}} {
 		dir := t.TempDir()
-		check(t, Claim(dir))
+		testenv.Check(t, Claim(dir))
 		for _, name := range usersFiles {
 			put(t, filepath.Join(dir, name), "mine")
 		}
 		for range 25 {
 			last := killWhileSaving(t, dir, random)
-			check(t, Recover(dir))
+			testenv.Check(t, Recover(dir))
 			n := wholeSave(t, dir, usersFiles...)
 			if n != last && n != last+1 {
 				t.Fatalf("save %d was reported, but %d was found", last, n)
 			}
-			check(t, Claim(dir))
+			testenv.Check(t, Claim(dir))
 			wantSave(t, dir, n, usersFiles...)
 		}
 	}

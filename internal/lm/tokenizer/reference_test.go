@@ -17,13 +17,6 @@ import (
 //go:embed testdata/reference.py
 var referenceProgram string
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 var fragments = []string{
 	"the", " quick", " Brown", "fox", "Hello World", "ing", " testing", "don't", "I'LL", "we're", "'S", "'ſ", "'", "''ve",
 	" ", "  ", "       ", "\t", "\n", "\n\n", "\r\n", " \n ", "\u00a0", "\u3000", "\u2028", "\u0085", "\u200b", "\v", "\x1c", "\x00", "\x04",
@@ -57,7 +50,7 @@ func variedTexts(n int) []string {
 
 func writeTexts(t *testing.T, texts []string) string {
 	path := filepath.Join(t.TempDir(), "texts.json")
-	if err := os.WriteFile(path, must(json.Marshal(texts)), 0o666); err != nil {
+	if err := os.WriteFile(path, testenv.Must(json.Marshal(texts)), 0o666); err != nil {
 		t.Fatal(err)
 	}
 	return path
@@ -75,9 +68,9 @@ func compareWithTokenizers(t *testing.T, dirs ...string) {
 	}
 	for d, dir := range dirs {
 		t.Run(filepath.Base(dir), func(t *testing.T) {
-			tok := must(Load(dir))
+			tok := testenv.Must(Load(dir))
 			for i, text := range texts {
-				ids := must(tok.Encode(text))
+				ids := testenv.Must(tok.Encode(text))
 				if !slices.Equal(ids, want[d].IDs[i]) {
 					t.Fatalf("%+q:\n got %v\nwant %v", text, ids, want[d].IDs[i])
 				}
@@ -97,12 +90,12 @@ func checkCuts(t *testing.T, tok *Tokenizer, text string) {
 	done, cuts := 0, 0
 	for at := 0; at+chunk < len(text); at += chunk {
 		if cut := tok.Cut([]byte(text[at : at+chunk])); cut > 0 {
-			ids = must(tok.Append(ids, text[done:at+cut]))
+			ids = testenv.Must(tok.Append(ids, text[done:at+cut]))
 			done = at + cut
 			cuts++
 		}
 	}
-	if !slices.Equal(must(tok.Append(ids, text[done:])), must(tok.Append(nil, text))) {
+	if !slices.Equal(testenv.Must(tok.Append(ids, text[done:])), testenv.Must(tok.Append(nil, text))) {
 		t.Error("cutting the text changed its tokens")
 	}
 	if cuts < len(text)/chunk/3 {
@@ -128,7 +121,7 @@ func TestRealTokenizersAgreeWithTokenizers(t *testing.T) {
 	gpt2, smol := hubtest.Model(t, hubtest.DistilGPT2), hubtest.Model(t, hubtest.SmolLM2)
 	compareWithTokenizers(t, gpt2, smol)
 	for dir, want := range map[string]int64{gpt2: 50256, smol: 2} {
-		if eos, ok := must(Load(dir)).EOS(); !ok || eos != want {
+		if eos, ok := testenv.Must(Load(dir)).EOS(); !ok || eos != want {
 			t.Errorf("%s: the EOS is %d, want %d", dir, eos, want)
 		}
 	}
@@ -158,7 +151,7 @@ json.dump({"ids": ids, "texts": [tok.decode(one + [300]) for one in ids]}, sys.s
 		t.Fatal(err)
 	}
 	for i, text := range texts {
-		if !slices.Equal(got.IDs[i], must(Bytes().Encode(text))) || got.Texts[i] != text {
+		if !slices.Equal(got.IDs[i], testenv.Must(Bytes().Encode(text))) || got.Texts[i] != text {
 			t.Fatalf("%+q became %v and then %+q", text, got.IDs[i], got.Texts[i])
 		}
 	}

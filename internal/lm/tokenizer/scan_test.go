@@ -4,6 +4,8 @@ import (
 	"slices"
 	"testing"
 	"unicode/utf8"
+
+	"github.com/slate/slate/internal/testenv"
 )
 
 func FuzzScannersAgreeWithTheirPatterns(f *testing.F) {
@@ -12,7 +14,7 @@ func FuzzScannersAgreeWithTheirPatterns(f *testing.F) {
 	}
 	general := map[string]splitter{}
 	for expression := range scanners {
-		general[expression] = must(splitBy(must(pattern{Regex: expression}.finder()), "Isolated", false))
+		general[expression] = testenv.Must(splitBy(testenv.Must(pattern{Regex: expression}.finder()), "Isolated", false))
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		words := func(split splitter) (words []string) {

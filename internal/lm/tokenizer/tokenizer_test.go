@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/slate/slate/internal/testenv"
 )
 
 const tiny = `{
@@ -25,7 +27,7 @@ func parseTiny(others map[string]string) (*Tokenizer, error) {
 }
 
 func TestAWordOfAMillionLetters(t *testing.T) {
-	got := must(must(parseTiny(nil)).Encode(strings.Repeat("a", 1_000_003)))
+	got := testenv.Must(testenv.Must(parseTiny(nil)).Encode(strings.Repeat("a", 1_000_003)))
 	if want := append(slices.Repeat([]int64{3}, 250_000), 2, 0); !slices.Equal(got, want) {
 		t.Errorf("%d tokens that end in %v", len(got), got[len(got)-3:])
 	}
@@ -75,9 +77,9 @@ func TestSettingsInOldAndNewForms(t *testing.T) {
 			specialFile: `{"eos_token": "<s>", "additional_special_tokens": ["<s>"]}`, templateFile: "T",
 		},
 	} {
-		tok := must(parseTiny(files))
+		tok := testenv.Must(parseTiny(files))
 		eos, _ := tok.EOS()
-		if ids := must(tok.Encode("b</s><s>")); eos != 6 || !slices.Equal(ids, []int64{1, 6, 5}) || !tok.IsSpecial(6) || tok.IsSpecial(1) {
+		if ids := testenv.Must(tok.Encode("b</s><s>")); eos != 6 || !slices.Equal(ids, []int64{1, 6, 5}) || !tok.IsSpecial(6) || tok.IsSpecial(1) {
 			t.Errorf("%s: the EOS is %d, and the ids are %v", name, eos, ids)
 		}
 		if tok.ChatTemplate() != "T" || !maps.Equal(tok.NamedTokens(), map[string]string{"eos_token": "</s>"}) {
@@ -87,12 +89,12 @@ func TestSettingsInOldAndNewForms(t *testing.T) {
 }
 
 func TestSavedTokenizersLoadAsThemselves(t *testing.T) {
-	for _, tok := range []*Tokenizer{Bytes(), must(parseTiny(map[string]string{templateFile: "T"}))} {
+	for _, tok := range []*Tokenizer{Bytes(), testenv.Must(parseTiny(map[string]string{templateFile: "T"}))} {
 		dir := t.TempDir()
 		if err := tok.Save(dir); err != nil {
 			t.Fatal(err)
 		}
-		if loaded := must(Load(dir)); loaded.Fingerprint() != tok.Fingerprint() || loaded.IsBytes() != tok.IsBytes() {
+		if loaded := testenv.Must(Load(dir)); loaded.Fingerprint() != tok.Fingerprint() || loaded.IsBytes() != tok.IsBytes() {
 			t.Errorf("the tokenizer of %d tokens changed", tok.Size())
 		}
 	}
