@@ -67,7 +67,6 @@ func sameLogits(t *testing.T, r request) {
 }
 
 func TestPretrainedModelsFollowTransformers(t *testing.T) {
-	testenv.Heavy(t)
 	testenv.Python(t)
 	for name, chat := range map[string]bool{hubtest.DistilGPT2: false, hubtest.SmolLM2: true} {
 		t.Run(filepath.Base(name), func(t *testing.T) {
@@ -87,7 +86,6 @@ func TestPretrainedModelsFollowTransformers(t *testing.T) {
 }
 
 func TestSavedPresetLoadsInTransformers(t *testing.T) {
-	testenv.Heavy(t)
 	testenv.Python(t)
 	out := filepath.Join(t.TempDir(), "out")
 	slate(t, words("train --steps 40 --batch 4 --seq 48 --data", prose(t), "--out", out)...)

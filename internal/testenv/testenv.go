@@ -17,9 +17,10 @@ func Missing(t testing.TB, reason string) {
 	t.Skip(reason)
 }
 
-// Python returns an interpreter that has the packages in .ci/requirements.txt.
+// Python returns an interpreter that has the packages in .ci/requirements.txt. A test that needs it is [Heavy].
 func Python(t testing.TB) string {
 	t.Helper()
+	Heavy(t)
 	python := os.Getenv("SLATE_PYTHON")
 	if python == "" {
 		Missing(t, "set SLATE_PYTHON to a Python with the packages in .ci/requirements.txt")

@@ -179,7 +179,7 @@ const equal, below, atMost, unordered, unequal predicate = 0, 0x11, 0x12, 3, 4
 type condition = reg.Register
 
 func (g *generator) compare(a vector, p predicate, b vector) condition {
-	var result condition = g.vector()
+	result := condition(g.vector())
 	if g.wide {
 		result = build.K()
 	}
