@@ -108,9 +108,6 @@ func (o Op) IsFold() bool { return o >= OpSum && o <= OpArgMin }
 // CrossesLanes reports whether o combines the values of several lanes.
 func (o Op) CrossesLanes() bool { return o >= OpSum && o <= OpCumSum }
 
-// IsPointwise reports whether o is a pure function of its Args, lane by lane.
-func (o Op) IsPointwise() bool { return o >= OpCast }
-
 // IsComparison reports whether o compares two values.
 func (o Op) IsComparison() bool { return o >= OpEq && o <= OpLe }
 
