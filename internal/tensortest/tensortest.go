@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/internal/testenv"
 	"github.com/slate/slate/tensor"
 )
 
@@ -58,9 +59,7 @@ func Param(t testing.TB, value *tensor.Tensor) *tensor.Param {
 // Must ends the test if err is not nil.
 func Must(t testing.TB, err error) {
 	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Check(t, err)
 }
 
 // Refused checks that misuse fails with an error of the given kind, and returns that.

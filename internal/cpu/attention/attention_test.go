@@ -14,15 +14,8 @@ import (
 	"github.com/slate/slate/internal/device"
 	"github.com/slate/slate/internal/device/devicetest"
 	"github.com/slate/slate/internal/layout"
+	"github.com/slate/slate/internal/testenv"
 )
-
-func host(t *testing.T) device.Device {
-	d, err := cpu.Get()
-	if err != nil {
-		t.Fatal(err)
-	}
-	return d
-}
 
 func TestResultsAreTheSameOnAnyNumberOfThreads(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
@@ -35,10 +28,10 @@ func TestResultsAreTheSameOnAnyNumberOfThreads(t *testing.T) {
 		} {
 			t.Run(level.String()+"/"+h.String(), func(t *testing.T) {
 				runtime.GOMAXPROCS(1)
-				alone := h.Check(t, host(t))
+				alone := h.Check(t, testenv.Must(cpu.Get()))
 				for _, threads := range []int{3, 16} {
 					runtime.GOMAXPROCS(threads)
-					if got, _ := h.Run(t, host(t)); !slices.Equal(got, alone) {
+					if got, _ := h.Run(t, testenv.Must(cpu.Get())); !slices.Equal(got, alone) {
 						t.Errorf("%d threads changed the result", threads)
 					}
 				}
@@ -50,7 +43,7 @@ func TestResultsAreTheSameOnAnyNumberOfThreads(t *testing.T) {
 func TestWorkspaceGrowsNoFasterThanTheSequence(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
 	workspace := func(element dtype.DType, length int) int {
-		_, bytes := devicetest.Heads{DType: element, B: 1, H: 1, G: 1, L: length, S: length, D: 4, E: 4, Causal: true}.Run(t, host(t))
+		_, bytes := devicetest.Heads{DType: element, B: 1, H: 1, G: 1, L: length, S: length, D: 4, E: 4, Causal: true}.Run(t, testenv.Must(cpu.Get()))
 		return bytes
 	}
 	if short, long := workspace(dtype.Float32, 128), workspace(dtype.Float32, 1280); long != short {
@@ -63,7 +56,7 @@ func TestWorkspaceGrowsNoFasterThanTheSequence(t *testing.T) {
 
 // attendTo returns the output of that many queries, all of which give key j the score score(j). Key j has the value j.
 func attendTo(t *testing.T, queries, keys int, score func(j int) float64) []float32 {
-	d := host(t)
+	d := testenv.Must(cpu.Get())
 	tensor := func(value func(row, column int) float64, rows, width int) device.View {
 		base, err := d.Alloc(4 * rows * width)
 		if err != nil {

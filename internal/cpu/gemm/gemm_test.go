@@ -11,15 +11,8 @@ import (
 	"github.com/slate/slate/internal/device"
 	"github.com/slate/slate/internal/device/devicetest"
 	"github.com/slate/slate/internal/layout"
+	"github.com/slate/slate/internal/testenv"
 )
-
-func host(t *testing.T) device.Device {
-	d, err := cpu.Get()
-	if err != nil {
-		t.Fatal(err)
-	}
-	return d
-}
 
 // Each shape crosses one of the limits in the plan.
 var shapes = []struct {
@@ -41,7 +34,7 @@ var shapes = []struct {
 
 func TestEveryPlanIsRightAndTheSameOnAnyNumberOfThreads(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
-	d, random := host(t), rand.New(rand.NewPCG(5, 6))
+	d, random := testenv.Must(cpu.Get()), rand.New(rand.NewPCG(5, 6))
 	for level := range isa.Each {
 		for i, s := range shapes {
 			for orders := range 4 {
@@ -70,7 +63,7 @@ func TestProductsLargerThanTheWorkspace(t *testing.T) {
 		{In: dtype.BFloat16, Out: dtype.BFloat16, Batch: 1, M: 1540, N: 1540, K: 1},
 	} {
 		p.Alpha, p.Beta, p.Bias = 2, 0.5, true
-		t.Run(p.String(), func(t *testing.T) { p.Check(t, host(t)) })
+		t.Run(p.String(), func(t *testing.T) { p.Check(t, testenv.Must(cpu.Get())) })
 	}
 }
 
@@ -83,7 +76,7 @@ func (refuser) Alloc(bytes int) (device.Ptr, error) {
 // square returns x·xᵀ for a matrix of zeros, and a queue that draws on scratch.
 func square(t *testing.T, scratch device.Allocator) (device.Queue, *device.MatMul) {
 	const side, bytes = 20, 2 * 20 * 20 * 4
-	d := host(t)
+	d := testenv.Must(cpu.Get())
 	base, err := d.Alloc(bytes)
 	if err != nil {
 		t.Fatal(err)
@@ -100,7 +93,7 @@ func square(t *testing.T, scratch device.Allocator) (device.Queue, *device.MatMu
 }
 
 func TestSmallProductStaysOffTheHeap(t *testing.T) {
-	q, m := square(t, host(t))
+	q, m := square(t, testenv.Must(cpu.Get()))
 	if n := testing.AllocsPerRun(20, func() {
 		if err := q.MatMul(m); err != nil {
 			t.Fatal(err)
