@@ -2,8 +2,8 @@
 //
 //	bench/run gpu [-data text] [start] [steps] [losses]
 //
-// With no part named it runs them all. With -data, steps also follows the loss of each side on that text. SLATE_PYTHON names a Python with torch,
-// transformers and liger-kernel. Only one side computes at a time.
+// With no part named it runs them all. With -data, steps also follows the loss of each side on that text.
+// SLATE_PYTHON names a Python with torch, transformers and liger-kernel. Only one side computes at a time.
 package main
 
 import (
