@@ -75,14 +75,13 @@ func (g *gradients[T]) narrow(_, group int) {
 func (g *gradients[T]) run(spaces []backwardSpace) {
 	blocks, rest := g.blocks(), g.groups%len(spaces)
 	whole := g.groups - rest
-	parallel.For(len(spaces), whole+rest*blocks, func(worker, task int) {
-		if task >= whole {
-			g.differentiate(whole+(task-whole)%rest, (task-whole)/rest, &spaces[worker])
-			return
-		}
+	parallel.For(len(spaces), whole, func(worker, group int) {
 		for index := range blocks {
-			g.differentiate(task, index, &spaces[worker])
+			g.differentiate(group, index, &spaces[worker])
 		}
+	})
+	parallel.InOrder(len(spaces), rest*blocks, func(worker, task int) {
+		g.differentiate(whole+task%rest, task/rest, &spaces[worker])
 	})
 }
 

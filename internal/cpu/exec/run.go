@@ -138,7 +138,7 @@ func (j *job) run(first *machine, scratch device.Allocator) (err error) {
 			j.private.open(task, w.views)
 		}
 		j.runTask(w.machine, task)
-		if fault := w.takeFault(); w.fault == nil && fault != nil {
+		if fault := w.takeFault(); fault != nil && (w.fault == nil || task < w.task) {
 			w.fault, w.task = fault, task
 		}
 	})

@@ -123,7 +123,7 @@ func (b *batch) run(scratch device.Allocator) error {
 	} else {
 		across = 1
 	}
-	j.divide(work)
+	j.divide()
 
 	each := j.workspaceBytes()
 	if each > 0 {

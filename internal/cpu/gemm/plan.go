@@ -25,6 +25,8 @@ const (
 	// of up to stageShares workers, so that it is still in a cache when it is read.
 	stageRows               = 342 * tile.Sliver
 	stageShare, stageShares = 1 << 20, 6
+	// A worker's share of a stage is cut into about tasksEach tasks, or more if those would have over mostTaskRows rows.
+	tasksEach, mostTaskRows = 16, 16 * tile.Sliver
 	// splitBytes bounds the copies of C.
 	splitBytes = 8 << 20
 )
@@ -80,8 +82,8 @@ func (j *job) choose() {
 	}
 }
 
-// divide cuts a stage into tasks, for a product of that much work.
-func (j *job) divide(work int) {
+// divide cuts a stage into tasks.
+func (j *job) divide() {
 	if j.packA {
 		room := min(j.workers, stageShares) * stageShare
 		j.stageDepth = min(j.k, max(room/(j.stageRows*j.depth*j.Size), 1)*j.depth)
@@ -105,44 +107,60 @@ func (j *job) divide(work int) {
 		j.packRows /= 4
 	}
 
-	mostRounds := min(work/(j.workers*grain), 16)
-	best := j.bestCut(1, mostRounds)
+	best := j.bestCut(1)
 	if parts := min(j.blocks(), splitBytes/j.copyBytes()); parts > 1 && j.m > fewRows {
-		if other := j.bestCut(parts, mostRounds); other.cost < best.cost {
+		if other := j.bestCut(parts); other.cost < best.cost {
 			best, j.split, j.stageDepth = other, true, min(j.stageDepth, parts*j.depth)
 		}
 	}
-	j.taskRows, j.taskColumns = best.rows, best.columns
+	j.taskColumns = best.columns
+	if j.m <= fewRows {
+		return
+	}
+	// A worker keeps its block of B from task to task, so tasks of few rows cost nothing, and the cores finish together.
+	if !j.split && j.packB {
+		j.stageDepth = j.depth
+	}
+	blocks := tile.Pieces(j.n, j.taskColumns)
+	if j.split {
+		blocks *= j.blocks()
+	}
+	rows := min(j.stageRows*blocks/(tasksEach*j.workers), mostTaskRows)
+	j.taskRows = tile.RoundUp(max(rows, tile.Pieces(grain/4, j.taskColumns*j.depth)), tile.Sliver)
 }
 
 // blocks returns how many blocks of k a stage has.
 func (j *job) blocks() int { return tile.Pieces(j.stageDepth, j.depth) }
 
-// cut is a size of task, and an estimate of the time that a step of k then takes.
-type cut struct{ rows, columns, cost int }
+// cut is a width for the blocks of B, and an estimate of what a step of k then costs the workers besides its products.
+type cut struct{ columns, cost int }
 
-// bestCut searches for the size of tasks that each take one of that many blocks of k, or all of k if there is one.
-// More tasks balance better, but each must fetch its own operands.
-func (j *job) bestCut(parts, mostRounds int) cut {
-	const (
-		fetchA, fetchB = 8, 16 // multiply-adds that take as long as fetching an element
-		spread         = 4     // cores finish this fraction of a task apart
-	)
+// bestCut searches for the width of B's blocks, when that many blocks of k are summed side by side.
+// A is fetched once for each block across, and a block of B once for each worker whose share has a part of it.
+func (j *job) bestCut(parts int) cut {
+	const fetchA, fetchB = 8, 16 // multiply-adds that take as long as fetching an element
 	best := cut{cost: math.MaxInt}
-	adding := touchCost * (parts - 1) * j.stageRows * j.n / (j.workers * parts * j.depth)
-	for panels := tile.Pieces(j.taskColumns, j.Panel); panels > 0; panels = panels * 3 / 4 {
+	adding := touchCost * (parts - 1) * j.stageRows * j.n / (parts * j.depth)
+	for panels := tile.Pieces(j.taskColumns, j.Panel); panels > 0; panels = panels * 7 / 8 {
 		columns := evenly(j.n, panels*j.Panel, j.Panel)
-		across := tile.Pieces(j.n, columns) * parts
-		for rounds := 1; rounds <= mostRounds; rounds += 1 + rounds/3 {
-			rows := tile.RoundUp(tile.Pieces(j.stageRows, max(rounds*j.workers/across, 1)), tile.Sliver)
-			tasks, used := tile.Pieces(j.stageRows, rows)*across, min(rows, j.stageRows)
-			each := (used*(columns+fetchA) + fetchB*(columns+j.Panel/2)) / parts
-			if cost := tile.Pieces(tasks, j.workers)*each + each/spread + adding; cost < best.cost {
-				best = cut{rows, columns, cost}
-			}
+		across := tile.Pieces(j.n, columns)
+		blocks := across * parts
+		fetched := blocks + j.workers - gcd(blocks, j.workers)
+		if j.m <= fewRows { // a block is one task
+			fetched = tile.RoundUp(blocks, j.workers) + j.workers/4
+		}
+		if cost := fetchA*j.stageRows*across + fetchB*fetched*(columns+j.Panel/2)/parts + adding; cost < best.cost {
+			best = cut{columns, cost}
 		}
 	}
 	return best
+}
+
+func gcd(a, b int) int {
+	for b != 0 {
+		a, b = b, a%b
+	}
+	return a
 }
 
 // sliverBytes is the room for a packed sliver of A. Packing writes a little past its end.
@@ -160,11 +178,12 @@ func (j *job) stageBytes() int {
 	return j.blocks() * j.blockBytesA()
 }
 
+// blockBytesB is the room for a worker's block of B, after a cache line that says which block it is.
 func (j *job) blockBytesB() int {
 	if !j.packB {
 		return 0
 	}
-	return j.depth * tile.RoundUp(j.taskColumns, j.Panel) * j.Size
+	return cacheLine + j.depth*tile.RoundUp(j.taskColumns, j.Panel)*j.Size
 }
 
 // copyBytes is the room for a copy of a stage's part of C.

@@ -39,6 +39,11 @@ func (j *job) runStage() {
 	if j.split {
 		tasks *= tile.Pieces(j.k, j.depth)
 	}
+	if j.packB {
+		for worker := range j.workers {
+			*j.heldBy(worker) = blockOfB{step: -1}
+		}
+	}
 	if j.workers > 1 {
 		shared := *j // only this copy moves to the heap
 		parallel.For(j.workers, packs, shared.packTask)
@@ -119,7 +124,7 @@ func (j *job) task(worker, task int) {
 	for step := block * j.depth; step < p.k; step += j.depth {
 		x.K = min(j.depth, p.k-step)
 		if j.packB {
-			j.packPanels(&x, p.b.From(step, 0), worker)
+			j.packPanels(&x, blockOfB{step, column}, worker)
 		} else {
 			x.SetB(p.b.From(step, 0), j.Panel)
 		}
@@ -172,12 +177,27 @@ func (j *job) multiplyByColumns(p *product) {
 	}, p.b.DType)
 }
 
-// packPanels copies the block's part of b into the worker's panels, and points the block at them.
-func (j *job) packPanels(x *tile.Block, b tile.Matrix, worker int) {
-	first := j.workspace + device.Ptr(j.stageBytes()+worker*j.blockBytesB())
-	panels := j.Packed(first, j.Panel)
-	x.B, x.BStep, x.BPanel = first, panels.Row, x.K*panels.Row
+// blockOfB names a block of the stage's B by its first element.
+type blockOfB struct{ step, column int }
 
+// heldBy returns the name of the block that a worker has packed. Its panels follow in the next cache line.
+func (j *job) heldBy(worker int) *blockOfB { return (*blockOfB)(j.roomForB(worker).Host()) }
+
+func (j *job) roomForB(worker int) device.Ptr {
+	return j.workspace + device.Ptr(j.stageBytes()+worker*j.blockBytesB())
+}
+
+// packPanels points x at the worker's panels, and copies a block of B there unless they hold it already.
+func (j *job) packPanels(x *tile.Block, block blockOfB, worker int) {
+	panels := j.Packed(j.roomForB(worker)+cacheLine, j.Panel)
+	x.B, x.BStep, x.BPanel = panels.First, panels.Row, x.K*panels.Row
+	held := j.heldBy(worker)
+	if *held == block {
+		return
+	}
+	*held = block
+
+	b := j.b.From(block.step, block.column)
 	whole := tile.Run{Count: x.N / j.Panel, DstNext: x.BPanel, SrcNext: j.Panel * b.Column}
 	lines := x.K
 	if b.RowMajor() {

@@ -30,6 +30,7 @@ var helpers struct {
 	awake  atomic.Int32 // changes only under mu
 
 	mu       sync.Mutex
+	started  int
 	sleepers []chan struct{}
 }
 
@@ -37,7 +38,7 @@ var helpers struct {
 func post(l *loop) *atomic.Pointer[loop] {
 	for i := range board.slots {
 		if slot := &board.slots[i]; slot.CompareAndSwap(nil, l) {
-			if wanted := helpers.wanted.Add(l.workers - 1); wanted > helpers.awake.Load() {
+			if wanted := helpers.wanted.Add(l.helpers()); wanted > helpers.awake.Load() {
 				wake(wanted)
 			}
 			return slot
@@ -48,7 +49,7 @@ func post(l *loop) *atomic.Pointer[loop] {
 
 func withdraw(slot *atomic.Pointer[loop], l *loop) {
 	slot.Store(nil)
-	helpers.wanted.Add(1 - l.workers)
+	helpers.wanted.Add(-l.helpers())
 }
 
 // wake brings the number of helpers awake up to wanted, or to one for each other core.
@@ -62,12 +63,13 @@ func wake(wanted int32) {
 			helpers.sleepers[last] <- struct{}{}
 			helpers.sleepers = helpers.sleepers[:last]
 		} else {
-			go help()
+			go help(helpers.started)
+			helpers.started++
 		}
 	}
 }
 
-func help() {
+func help(number int) {
 	defer func() { // reached only if a task ends the goroutine
 		helpers.mu.Lock()
 		defer helpers.mu.Unlock()
@@ -75,15 +77,15 @@ func help() {
 	}()
 	alarm := make(chan struct{}, 1)
 	for {
-		if !spin(joinAny) {
+		if !spin(func() bool { return joinAny(number) }) {
 			sleep(alarm)
 		}
 	}
 }
 
-func joinAny() bool {
+func joinAny(helper int) bool {
 	for i := range board.slots {
-		if l := board.slots[i].Load(); l != nil && l.join() {
+		if l := board.slots[i].Load(); l != nil && l.join(helper) {
 			return true
 		}
 	}
@@ -105,7 +107,7 @@ func sleep(alarm chan struct{}) {
 	<-alarm
 }
 
-// Await returns once ready does. A task may use it to wait for one with a lower number, which has started.
+// Await returns once ready does. A task of InOrder may use it to wait for one with a lower number, which has started.
 func Await(ready func() bool) {
 	for !spin(ready) {
 		time.Sleep(spinTime)

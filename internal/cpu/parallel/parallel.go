@@ -19,14 +19,29 @@ func Workers(tasks int) int {
 
 // For calls body once for each task in [0, tasks), and returns when all are done. Each call
 // gets a worker in [0, workers) that no concurrent call of this loop has, to index scratch
-// memory by. Take workers from Workers. Tasks start in rising order, so put the longest first.
+// memory by. Take workers from Workers.
+//
+// Each worker starts on its own share of neighbouring tasks, and then takes from the far ends of
+// the others' shares. So loops that cut the same data alike find most of it in the core's own cache.
 //
 // If body panics, tasks not yet started are dropped, and For panics with the same value once
 // the others have ended.
-func For(workers, tasks int, body func(worker, task int)) {
-	if workers = min(workers, tasks); workers > 1 {
-		l := &loop{body: body, tasks: int64(tasks), workers: int32(workers)}
-		l.unfinished.Store(l.tasks)
+func For(workers, tasks int, body func(worker, task int)) { spread(workers, tasks, false, body) }
+
+// InOrder is For with tasks that start in rising order, so that one may Await an earlier one.
+func InOrder(workers, tasks int, body func(worker, task int)) { spread(workers, tasks, true, body) }
+
+func spread(workers, tasks int, ordered bool, body func(worker, task int)) {
+	if workers = min(workers, tasks); workers > 1 && int64(tasks) <= mostTasks {
+		l := &loop{body: body, shares: make([]share, workers), ordered: ordered}
+		if ordered {
+			l.shares[0].set(0, tasks)
+		} else {
+			for i := range l.shares {
+				l.shares[i].set(i*tasks/workers, (i+1)*tasks/workers)
+			}
+		}
+		l.unfinished.Store(int64(tasks))
 		if slot := post(l); slot != nil {
 			l.lead(slot)
 			return
@@ -37,14 +52,14 @@ func For(workers, tasks int, body func(worker, task int)) {
 	}
 }
 
-// loop is one call of For.
+// loop is one call of For or InOrder.
 type loop struct {
 	body    func(worker, task int)
-	tasks   int64
-	workers int32
+	shares  []share // by worker; the caller is worker 0
+	ordered bool    // the first share has all the tasks, and every worker takes from its front
 
-	joined     atomic.Int32 // helpers that asked for a place; the caller is worker 0
-	next       atomic.Int64 // the first unclaimed task
+	joined     atomic.Int32 // helpers that asked for a place
+	drained    atomic.Bool  // every task is claimed
 	unfinished atomic.Int64
 	failure    atomic.Pointer[failure]
 	sleeper    atomic.Pointer[chan struct{}] // set by a caller that has stopped spinning
@@ -68,20 +83,23 @@ func (l *loop) lead(slot *atomic.Pointer[loop]) {
 	l.work(0)
 }
 
-// open reports whether the loop has room and tasks for another helper.
-func (l *loop) open() bool { return l.joined.Load() < l.workers-1 && l.next.Load() < l.tasks }
+// helpers returns how many helpers the loop has room for.
+func (l *loop) helpers() int32 { return int32(len(l.shares) - 1) }
 
-// join works on the loop if it is open, and reports whether it was.
-func (l *loop) join() bool {
-	if !l.open() {
+// open reports whether the loop has room and tasks for another helper.
+func (l *loop) open() bool { return l.joined.Load() < l.helpers() && !l.drained.Load() }
+
+// join works on the loop if it is open, and reports whether it was. A helper is the same worker in every loop, if it can be.
+func (l *loop) join(helper int) bool {
+	if !l.open() || l.joined.Add(1) > l.helpers() {
 		return false
 	}
-	worker := l.joined.Add(1)
-	if worker >= l.workers {
-		return false
+	for ; ; helper++ {
+		if worker := 1 + helper%int(l.helpers()); !l.shares[worker].owned.Swap(true) {
+			l.work(worker)
+			return true
+		}
 	}
-	l.work(int(worker))
-	return true
 }
 
 // work runs tasks until none is unclaimed.
@@ -91,14 +109,20 @@ func (l *loop) work(worker int) {
 	defer func() {
 		if !returned {
 			l.failure.CompareAndSwap(nil, &failure{recover()})
-			claimed += max(l.tasks-l.next.Swap(l.tasks), 0)
+			for i := range l.shares {
+				claimed += int64(l.shares[i].drop())
+			}
 		}
+		l.drained.Store(true)
 		l.finish(claimed)
 	}()
-	body, tasks := l.body, l.tasks
-	for task := l.next.Add(1) - 1; task < tasks; task = l.next.Add(1) - 1 {
-		claimed++
-		body(worker, int(task))
+	body, shares := l.body, l.shares
+	for i := range shares {
+		s, front := &shares[(worker+i)%len(shares)], i == 0 || l.ordered
+		for task, ok := s.claim(front); ok; task, ok = s.claim(front) {
+			claimed++
+			body(worker, task)
+		}
 	}
 	returned = true
 }

@@ -121,7 +121,7 @@ func TestTasksMayAwaitEarlierOnes(t *testing.T) {
 	useCores(t, 4)
 	var turn atomic.Int64
 	var order []int
-	For(4, 20, func(_, task int) {
+	InOrder(4, 20, func(_, task int) {
 		Await(func() bool { return turn.Load() == int64(task) })
 		time.Sleep(2 * spinTime)
 		order = append(order, task)
