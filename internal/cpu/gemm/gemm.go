@@ -1,9 +1,8 @@
 // Package gemm multiplies matrices on the CPU.
 //
-// C is cut into rectangles, one task each. A task packs a block of B into its core's L2 cache
-// and streams rows of A past it. A is read where it lies if its rows are contiguous; otherwise
-// the cores first pack it together, and share the copy. A few rows of A are instead multiplied
-// as B streams from memory.
+// A worker packs a block of B into its core's L2 cache, and streams rows of A past it, a few to a
+// task. A is read where it lies if its rows are contiguous. Otherwise each task packs the next one's
+// part between its own multiply-adds. A few rows of A are instead multiplied as B streams from memory.
 //
 // The order of each element's sum depends on the shapes and strides alone. The number of
 // threads changes only how C is cut, so results are the same to the bit.

@@ -51,6 +51,28 @@ func together(workers int, body func(worker int)) {
 	})
 }
 
+// Worker 1 is held up in its first task, so worker 0 must do all the others.
+func TestAWorkerDoesItsShareAndThenTakesFromTheEndOfAnother(t *testing.T) {
+	useCores(t, 2)
+	var order [2][]int
+	started, done := make(chan struct{}), make(chan struct{})
+	For(2, 8, func(worker, task int) {
+		order[worker] = append(order[worker], task)
+		switch task {
+		case 0:
+			<-started
+		case 4:
+			close(started)
+			<-done
+		case 5:
+			close(done)
+		}
+	})
+	if !slices.Equal(order[0], []int{0, 1, 2, 3, 7, 6, 5}) || !slices.Equal(order[1], []int{4}) {
+		t.Errorf("the workers ran %v", order)
+	}
+}
+
 func TestAllCoresJoinAndThenSleep(t *testing.T) {
 	useCores(t, 16)
 	for range 3 {

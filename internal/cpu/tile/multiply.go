@@ -22,6 +22,24 @@ type Block struct {
 	BStep, BPanel        int
 	CRow                 int
 	Alpha, Beta          float64
+	// Next is packed too, a little at a time, so that the arithmetic hides the wait for its memory.
+	Next Slivers
+}
+
+// Slivers is a copy of Count whole slivers of a column-major matrix, each to a place of
+// its own in which its Steps columns follow each other. If Steps is not 0, neither is Count.
+type Slivers struct {
+	Dst, Src           device.Ptr
+	Count, Steps       int
+	DstSliver, SrcStep int
+}
+
+func pack[T Float](x Slivers) {
+	for step := range x.Steps {
+		for i, sliver := range Slice[[Sliver]T](x.Src+device.Ptr(step*x.SrcStep), x.Count) {
+			*at[[Sliver]T](x.Dst, i*x.DstSliver+step*sizeOf[[Sliver]T]()) = sliver
+		}
+	}
 }
 
 // SetA makes the block read its A where it lies.
@@ -73,6 +91,7 @@ func (o *output[T]) store(row, column int, sums ...T) {
 
 // multiply works in tiles of 3×4, whose sums and operands fit the registers of any 64-bit processor but x86.
 func multiply[T Float](x *Block, panel int) {
+	pack[T](x.Next)
 	out := output[T]{x.C, x.Bias, x.CRow, T(x.Alpha), T(x.Beta)}
 	for i, rows := 0, 3; i < x.M; i += rows {
 		if x.M-i < rows {

@@ -28,6 +28,8 @@ type Routines struct {
 
 	// Multiply computes a Block.
 	Multiply func(Block)
+	// Pack copies Slivers.
+	Pack func(Slivers)
 	// Maximum raises U to the largest X of its column, ignoring NaN.
 	Maximum func(Columns)
 	// Scale multiplies X by U.

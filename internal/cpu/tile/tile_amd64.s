@@ -2,9 +2,9 @@
 
 #include "textflag.h"
 
-// func multiplyF32AVX2(x struct{A uintptr; B uintptr; C uintptr; Bias uintptr; M int; N int; K int; ARow int; AStep int; ASliver int; BStep int; BPanel int; CRow int; Alpha float64; Beta float64})
-// Requires: AVX, CMOV, FMA3, MMX+
-TEXT ·multiplyF32AVX2(SB), NOSPLIT, $32-120
+// func multiplyF32AVX2(x struct{A uintptr; B uintptr; C uintptr; Bias uintptr; M int; N int; K int; ARow int; AStep int; ASliver int; BStep int; BPanel int; CRow int; Alpha float64; Beta float64; Next struct{Dst uintptr; Src uintptr; Count int; Steps int; DstSliver int; SrcStep int}})
+// Requires: AVX, FMA3, MMX+
+TEXT ·multiplyF32AVX2(SB), NOSPLIT, $40-168
 	VMOVSD    x_Alpha+104(FP), X0
 	VCVTSD2SS X0, X0, X0
 	VMOVSD    X0, (SP)
@@ -52,9 +52,10 @@ panel4:
 	MOVQ   x_CRow+96(FP), R11
 	IMUL3Q $0x06, R11, R11
 	ADDQ   R10, R11
+	MOVQ   R11, 32(SP)
 
 line7:
-	CMPQ       R10, R11
+	CMPQ       R10, 32(SP)
 	JEQ        fetched8
 	PREFETCHT0 (R10)
 	ADDQ       x_CRow+96(FP), R10
@@ -68,12 +69,43 @@ fetched8:
 	PREFETCHT1 (AX)(DI*4)
 	PREFETCHT1 (AX)(R9*1)
 	SUBQ       x_ASliver+72(FP), AX
-	MOVQ       $+16, R12
-	CMPQ       R12, DX
-	CMOVQGT    DX, R12
-	SUBQ       R12, DX
+	CMPQ       x_Next_Steps+144(FP), $0x00
+	JEQ        skip11
+	MOVQ       x_Next_SrcStep+160(FP), R11
+	MOVQ       x_Next_Src+128(FP), R12
+	LEAQ       (R12)(R11*8), R12
+	MOVQ       x_Next_Count+136(FP), R13
+	IMUL3Q     $0x18, R13, R13
 
-repeat9:
+fetch12:
+	PREFETCHT1 (R12)
+	ADDQ       $0x40, R12
+	SUBQ       $0x40, R13
+	JGE        fetch12
+	MOVQ       x_Next_Src+128(FP), R12
+	ADDQ       R11, x_Next_Src+128(FP)
+	MOVQ       R12, R11
+	MOVQ       x_Next_Dst+120(FP), R12
+	ADDQ       $0x18, x_Next_Dst+120(FP)
+	MOVQ       x_Next_Count+136(FP), R13
+
+repeat13:
+	VMOVUPS (R11), X14
+	VMOVUPS X14, (R12)
+	VMOVUPS 8(R11), X14
+	VMOVUPS X14, 8(R12)
+	ADDQ    $0x18, R11
+	ADDQ    x_Next_DstSliver+152(FP), R12
+	DECQ    R13
+	JNZ     repeat13
+	DECQ    x_Next_Steps+144(FP)
+
+skip11:
+	CMPQ DX, $0x10
+	JLT  rest9
+	MOVQ $+4, R11
+
+repeat14:
 	VMOVUPS      (CX), Y12
 	VMOVUPS      32(CX), Y13
 	VBROADCASTSS (AX), Y14
@@ -97,27 +129,6 @@ repeat9:
 	VFMADD231PS  Y13, Y14, Y11
 	ADDQ         BX, AX
 	ADDQ         SI, CX
-	DECQ         R12
-	JNZ          repeat9
-	TESTQ        DX, DX
-	JNZ          line7
-	JMP          finish5
-
-fewer6:
-	CMPQ   x_M+32(FP), $0x05
-	JLT    fewer10
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	VXORPS Y4, Y4, Y4
-	VXORPS Y5, Y5, Y5
-	VXORPS Y6, Y6, Y6
-	VXORPS Y7, Y7, Y7
-	VXORPS Y8, Y8, Y8
-	VXORPS Y9, Y9, Y9
-
-repeat11:
 	VMOVUPS      (CX), Y12
 	VMOVUPS      32(CX), Y13
 	VBROADCASTSS (AX), Y14
@@ -136,25 +147,11 @@ repeat11:
 	VBROADCASTSS (AX)(DI*4), Y14
 	VFMADD231PS  Y12, Y14, Y8
 	VFMADD231PS  Y13, Y14, Y9
+	VBROADCASTSS (AX)(R9*1), Y14
+	VFMADD231PS  Y12, Y14, Y10
+	VFMADD231PS  Y13, Y14, Y11
 	ADDQ         BX, AX
 	ADDQ         SI, CX
-	DECQ         DX
-	JNZ          repeat11
-	JMP          finish5
-
-fewer10:
-	CMPQ   x_M+32(FP), $0x04
-	JLT    fewer12
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	VXORPS Y4, Y4, Y4
-	VXORPS Y5, Y5, Y5
-	VXORPS Y6, Y6, Y6
-	VXORPS Y7, Y7, Y7
-
-repeat13:
 	VMOVUPS      (CX), Y12
 	VMOVUPS      32(CX), Y13
 	VBROADCASTSS (AX), Y14
@@ -170,22 +167,44 @@ repeat13:
 	VBROADCASTSS (AX)(R8*1), Y14
 	VFMADD231PS  Y12, Y14, Y6
 	VFMADD231PS  Y13, Y14, Y7
+	VBROADCASTSS (AX)(DI*4), Y14
+	VFMADD231PS  Y12, Y14, Y8
+	VFMADD231PS  Y13, Y14, Y9
+	VBROADCASTSS (AX)(R9*1), Y14
+	VFMADD231PS  Y12, Y14, Y10
+	VFMADD231PS  Y13, Y14, Y11
 	ADDQ         BX, AX
 	ADDQ         SI, CX
-	DECQ         DX
-	JNZ          repeat13
-	JMP          finish5
+	VMOVUPS      (CX), Y12
+	VMOVUPS      32(CX), Y13
+	VBROADCASTSS (AX), Y14
+	VFMADD231PS  Y12, Y14, Y0
+	VFMADD231PS  Y13, Y14, Y1
+	PREFETCHT0   (CX)(SI*8)
+	VBROADCASTSS (AX)(DI*1), Y14
+	VFMADD231PS  Y12, Y14, Y2
+	VFMADD231PS  Y13, Y14, Y3
+	VBROADCASTSS (AX)(DI*2), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VFMADD231PS  Y13, Y14, Y5
+	VBROADCASTSS (AX)(R8*1), Y14
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y13, Y14, Y7
+	VBROADCASTSS (AX)(DI*4), Y14
+	VFMADD231PS  Y12, Y14, Y8
+	VFMADD231PS  Y13, Y14, Y9
+	VBROADCASTSS (AX)(R9*1), Y14
+	VFMADD231PS  Y12, Y14, Y10
+	VFMADD231PS  Y13, Y14, Y11
+	ADDQ         BX, AX
+	ADDQ         SI, CX
+	DECQ         R11
+	JNZ          repeat14
+	SUBQ         $0x10, DX
+	JNZ          line7
+	JMP          done10
 
-fewer12:
-	CMPQ   x_M+32(FP), $0x03
-	JLT    fewer14
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	VXORPS Y4, Y4, Y4
-	VXORPS Y5, Y5, Y5
-
+rest9:
 repeat15:
 	VMOVUPS      (CX), Y12
 	VMOVUPS      32(CX), Y13
@@ -199,21 +218,134 @@ repeat15:
 	VBROADCASTSS (AX)(DI*2), Y14
 	VFMADD231PS  Y12, Y14, Y4
 	VFMADD231PS  Y13, Y14, Y5
+	VBROADCASTSS (AX)(R8*1), Y14
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y13, Y14, Y7
+	VBROADCASTSS (AX)(DI*4), Y14
+	VFMADD231PS  Y12, Y14, Y8
+	VFMADD231PS  Y13, Y14, Y9
+	VBROADCASTSS (AX)(R9*1), Y14
+	VFMADD231PS  Y12, Y14, Y10
+	VFMADD231PS  Y13, Y14, Y11
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
 	JNZ          repeat15
-	JMP          finish5
 
-fewer14:
-	CMPQ   x_M+32(FP), $0x02
+done10:
+	JMP finish5
+
+fewer6:
+	CMPQ   x_M+32(FP), $0x05
 	JLT    fewer16
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
 
 repeat17:
+	VMOVUPS      (CX), Y12
+	VMOVUPS      32(CX), Y13
+	VBROADCASTSS (AX), Y14
+	VFMADD231PS  Y12, Y14, Y0
+	VFMADD231PS  Y13, Y14, Y1
+	PREFETCHT0   (CX)(SI*8)
+	VBROADCASTSS (AX)(DI*1), Y14
+	VFMADD231PS  Y12, Y14, Y2
+	VFMADD231PS  Y13, Y14, Y3
+	VBROADCASTSS (AX)(DI*2), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VFMADD231PS  Y13, Y14, Y5
+	VBROADCASTSS (AX)(R8*1), Y14
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y13, Y14, Y7
+	VBROADCASTSS (AX)(DI*4), Y14
+	VFMADD231PS  Y12, Y14, Y8
+	VFMADD231PS  Y13, Y14, Y9
+	ADDQ         BX, AX
+	ADDQ         SI, CX
+	DECQ         DX
+	JNZ          repeat17
+	JMP          finish5
+
+fewer16:
+	CMPQ   x_M+32(FP), $0x04
+	JLT    fewer18
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+
+repeat19:
+	VMOVUPS      (CX), Y12
+	VMOVUPS      32(CX), Y13
+	VBROADCASTSS (AX), Y14
+	VFMADD231PS  Y12, Y14, Y0
+	VFMADD231PS  Y13, Y14, Y1
+	PREFETCHT0   (CX)(SI*8)
+	VBROADCASTSS (AX)(DI*1), Y14
+	VFMADD231PS  Y12, Y14, Y2
+	VFMADD231PS  Y13, Y14, Y3
+	VBROADCASTSS (AX)(DI*2), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VFMADD231PS  Y13, Y14, Y5
+	VBROADCASTSS (AX)(R8*1), Y14
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y13, Y14, Y7
+	ADDQ         BX, AX
+	ADDQ         SI, CX
+	DECQ         DX
+	JNZ          repeat19
+	JMP          finish5
+
+fewer18:
+	CMPQ   x_M+32(FP), $0x03
+	JLT    fewer20
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+
+repeat21:
+	VMOVUPS      (CX), Y12
+	VMOVUPS      32(CX), Y13
+	VBROADCASTSS (AX), Y14
+	VFMADD231PS  Y12, Y14, Y0
+	VFMADD231PS  Y13, Y14, Y1
+	PREFETCHT0   (CX)(SI*8)
+	VBROADCASTSS (AX)(DI*1), Y14
+	VFMADD231PS  Y12, Y14, Y2
+	VFMADD231PS  Y13, Y14, Y3
+	VBROADCASTSS (AX)(DI*2), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VFMADD231PS  Y13, Y14, Y5
+	ADDQ         BX, AX
+	ADDQ         SI, CX
+	DECQ         DX
+	JNZ          repeat21
+	JMP          finish5
+
+fewer20:
+	CMPQ   x_M+32(FP), $0x02
+	JLT    fewer22
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+
+repeat23:
 	VMOVUPS      (CX), Y12
 	VMOVUPS      32(CX), Y13
 	VBROADCASTSS (AX), Y14
@@ -226,14 +358,14 @@ repeat17:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat17
+	JNZ          repeat23
 	JMP          finish5
 
-fewer16:
+fewer22:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 
-repeat19:
+repeat25:
 	VMOVUPS      (CX), Y12
 	VMOVUPS      32(CX), Y13
 	VBROADCASTSS (AX), Y14
@@ -243,7 +375,7 @@ repeat19:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat19
+	JNZ          repeat25
 
 finish5:
 	MOVQ         x_C+16(FP), AX
@@ -256,127 +388,127 @@ finish5:
 	VMULPS       Y14, Y0, Y0
 	VMULPS       Y14, Y1, Y1
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip21
+	JEQ          skip27
 	VBROADCASTSS 8(SP), Y14
 	VFMADD231PS  (AX), Y14, Y0
 	VFMADD231PS  32(AX), Y14, Y1
 
-skip21:
+skip27:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip22
+	JEQ    skip28
 	VADDPS (CX), Y0, Y0
 	VADDPS 32(CX), Y1, Y1
 
-skip22:
+skip28:
 	VMOVUPS      Y0, (AX)
 	VMOVUPS      Y1, 32(AX)
 	CMPQ         x_M+32(FP), $0x01
-	JEQ          stored20
+	JEQ          stored26
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Y14
 	VMULPS       Y14, Y2, Y2
 	VMULPS       Y14, Y3, Y3
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip23
+	JEQ          skip29
 	VBROADCASTSS 8(SP), Y14
 	VFMADD231PS  (AX), Y14, Y2
 	VFMADD231PS  32(AX), Y14, Y3
 
-skip23:
+skip29:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip24
+	JEQ    skip30
 	VADDPS (CX), Y2, Y2
 	VADDPS 32(CX), Y3, Y3
 
-skip24:
+skip30:
 	VMOVUPS      Y2, (AX)
 	VMOVUPS      Y3, 32(AX)
 	CMPQ         x_M+32(FP), $0x02
-	JEQ          stored20
+	JEQ          stored26
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Y14
 	VMULPS       Y14, Y4, Y4
 	VMULPS       Y14, Y5, Y5
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip25
+	JEQ          skip31
 	VBROADCASTSS 8(SP), Y14
 	VFMADD231PS  (AX), Y14, Y4
 	VFMADD231PS  32(AX), Y14, Y5
 
-skip25:
+skip31:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip26
+	JEQ    skip32
 	VADDPS (CX), Y4, Y4
 	VADDPS 32(CX), Y5, Y5
 
-skip26:
+skip32:
 	VMOVUPS      Y4, (AX)
 	VMOVUPS      Y5, 32(AX)
 	CMPQ         x_M+32(FP), $0x03
-	JEQ          stored20
+	JEQ          stored26
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Y14
 	VMULPS       Y14, Y6, Y6
 	VMULPS       Y14, Y7, Y7
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip27
+	JEQ          skip33
 	VBROADCASTSS 8(SP), Y14
 	VFMADD231PS  (AX), Y14, Y6
 	VFMADD231PS  32(AX), Y14, Y7
 
-skip27:
+skip33:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip28
+	JEQ    skip34
 	VADDPS (CX), Y6, Y6
 	VADDPS 32(CX), Y7, Y7
 
-skip28:
+skip34:
 	VMOVUPS      Y6, (AX)
 	VMOVUPS      Y7, 32(AX)
 	CMPQ         x_M+32(FP), $0x04
-	JEQ          stored20
+	JEQ          stored26
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Y14
 	VMULPS       Y14, Y8, Y8
 	VMULPS       Y14, Y9, Y9
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip29
+	JEQ          skip35
 	VBROADCASTSS 8(SP), Y14
 	VFMADD231PS  (AX), Y14, Y8
 	VFMADD231PS  32(AX), Y14, Y9
 
-skip29:
+skip35:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip30
+	JEQ    skip36
 	VADDPS (CX), Y8, Y8
 	VADDPS 32(CX), Y9, Y9
 
-skip30:
+skip36:
 	VMOVUPS      Y8, (AX)
 	VMOVUPS      Y9, 32(AX)
 	CMPQ         x_M+32(FP), $0x05
-	JEQ          stored20
+	JEQ          stored26
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Y14
 	VMULPS       Y14, Y10, Y10
 	VMULPS       Y14, Y11, Y11
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip31
+	JEQ          skip37
 	VBROADCASTSS 8(SP), Y14
 	VFMADD231PS  (AX), Y14, Y10
 	VFMADD231PS  32(AX), Y14, Y11
 
-skip31:
+skip37:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip32
+	JEQ    skip38
 	VADDPS (CX), Y10, Y10
 	VADDPS 32(CX), Y11, Y11
 
-skip32:
+skip38:
 	VMOVUPS Y10, (AX)
 	VMOVUPS Y11, 32(AX)
 
-stored20:
+stored26:
 	ADDQ $0x10, 16(SP)
 	MOVQ x_BPanel+88(FP), AX
 	ADDQ AX, 24(SP)
@@ -384,12 +516,12 @@ stored20:
 
 partial2:
 	CMPQ    R10, $0x08
-	JGT     wider33
+	JGT     wider39
 	NEGQ    R10
 	LEAQ    edge<>+0(SB), R11
 	VMOVUPS 128(R11)(R10*4), Y15
 	CMPQ    x_M+32(FP), $0x06
-	JLT     fewer35
+	JLT     fewer41
 	VXORPS  Y0, Y0, Y0
 	VXORPS  Y2, Y2, Y2
 	VXORPS  Y4, Y4, Y4
@@ -397,7 +529,7 @@ partial2:
 	VXORPS  Y8, Y8, Y8
 	VXORPS  Y10, Y10, Y10
 
-repeat36:
+repeat42:
 	VMASKMOVPS   (CX), Y15, Y12
 	VBROADCASTSS (AX), Y14
 	VFMADD231PS  Y12, Y14, Y0
@@ -414,19 +546,19 @@ repeat36:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat36
-	JMP          finish34
+	JNZ          repeat42
+	JMP          finish40
 
-fewer35:
+fewer41:
 	CMPQ   x_M+32(FP), $0x05
-	JLT    fewer37
+	JLT    fewer43
 	VXORPS Y0, Y0, Y0
 	VXORPS Y2, Y2, Y2
 	VXORPS Y4, Y4, Y4
 	VXORPS Y6, Y6, Y6
 	VXORPS Y8, Y8, Y8
 
-repeat38:
+repeat44:
 	VMASKMOVPS   (CX), Y15, Y12
 	VBROADCASTSS (AX), Y14
 	VFMADD231PS  Y12, Y14, Y0
@@ -441,18 +573,18 @@ repeat38:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat38
-	JMP          finish34
+	JNZ          repeat44
+	JMP          finish40
 
-fewer37:
+fewer43:
 	CMPQ   x_M+32(FP), $0x04
-	JLT    fewer39
+	JLT    fewer45
 	VXORPS Y0, Y0, Y0
 	VXORPS Y2, Y2, Y2
 	VXORPS Y4, Y4, Y4
 	VXORPS Y6, Y6, Y6
 
-repeat40:
+repeat46:
 	VMASKMOVPS   (CX), Y15, Y12
 	VBROADCASTSS (AX), Y14
 	VFMADD231PS  Y12, Y14, Y0
@@ -465,17 +597,17 @@ repeat40:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat40
-	JMP          finish34
+	JNZ          repeat46
+	JMP          finish40
 
-fewer39:
+fewer45:
 	CMPQ   x_M+32(FP), $0x03
-	JLT    fewer41
+	JLT    fewer47
 	VXORPS Y0, Y0, Y0
 	VXORPS Y2, Y2, Y2
 	VXORPS Y4, Y4, Y4
 
-repeat42:
+repeat48:
 	VMASKMOVPS   (CX), Y15, Y12
 	VBROADCASTSS (AX), Y14
 	VFMADD231PS  Y12, Y14, Y0
@@ -486,16 +618,16 @@ repeat42:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat42
-	JMP          finish34
+	JNZ          repeat48
+	JMP          finish40
 
-fewer41:
+fewer47:
 	CMPQ   x_M+32(FP), $0x02
-	JLT    fewer43
+	JLT    fewer49
 	VXORPS Y0, Y0, Y0
 	VXORPS Y2, Y2, Y2
 
-repeat44:
+repeat50:
 	VMASKMOVPS   (CX), Y15, Y12
 	VBROADCASTSS (AX), Y14
 	VFMADD231PS  Y12, Y14, Y0
@@ -504,22 +636,22 @@ repeat44:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat44
-	JMP          finish34
+	JNZ          repeat50
+	JMP          finish40
 
-fewer43:
+fewer49:
 	VXORPS Y0, Y0, Y0
 
-repeat46:
+repeat52:
 	VMASKMOVPS   (CX), Y15, Y12
 	VBROADCASTSS (AX), Y14
 	VFMADD231PS  Y12, Y14, Y0
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat46
+	JNZ          repeat52
 
-finish34:
+finish40:
 	MOVQ         x_C+16(FP), AX
 	MOVQ         16(SP), CX
 	LEAQ         (AX)(CX*4), AX
@@ -529,125 +661,125 @@ finish34:
 	VBROADCASTSS (SP), Y14
 	VMULPS       Y14, Y0, Y0
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip48
-	VBROADCASTSS 8(SP), Y14
-	VMASKMOVPS   (AX), Y15, Y12
-	VFMADD231PS  Y12, Y14, Y0
-
-skip48:
-	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip49
-	VMASKMOVPS (CX), Y15, Y12
-	VADDPS     Y12, Y0, Y0
-
-skip49:
-	VMASKMOVPS   Y0, Y15, (AX)
-	CMPQ         x_M+32(FP), $0x01
-	JEQ          stored47
-	ADDQ         x_CRow+96(FP), AX
-	VBROADCASTSS (SP), Y14
-	VMULPS       Y14, Y2, Y2
-	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip50
-	VBROADCASTSS 8(SP), Y14
-	VMASKMOVPS   (AX), Y15, Y12
-	VFMADD231PS  Y12, Y14, Y2
-
-skip50:
-	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip51
-	VMASKMOVPS (CX), Y15, Y12
-	VADDPS     Y12, Y2, Y2
-
-skip51:
-	VMASKMOVPS   Y2, Y15, (AX)
-	CMPQ         x_M+32(FP), $0x02
-	JEQ          stored47
-	ADDQ         x_CRow+96(FP), AX
-	VBROADCASTSS (SP), Y14
-	VMULPS       Y14, Y4, Y4
-	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip52
-	VBROADCASTSS 8(SP), Y14
-	VMASKMOVPS   (AX), Y15, Y12
-	VFMADD231PS  Y12, Y14, Y4
-
-skip52:
-	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip53
-	VMASKMOVPS (CX), Y15, Y12
-	VADDPS     Y12, Y4, Y4
-
-skip53:
-	VMASKMOVPS   Y4, Y15, (AX)
-	CMPQ         x_M+32(FP), $0x03
-	JEQ          stored47
-	ADDQ         x_CRow+96(FP), AX
-	VBROADCASTSS (SP), Y14
-	VMULPS       Y14, Y6, Y6
-	CMPQ         x_Beta+112(FP), $0x00
 	JEQ          skip54
 	VBROADCASTSS 8(SP), Y14
 	VMASKMOVPS   (AX), Y15, Y12
-	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y14, Y0
 
 skip54:
 	CMPQ       x_Bias+24(FP), $0x00
 	JEQ        skip55
 	VMASKMOVPS (CX), Y15, Y12
-	VADDPS     Y12, Y6, Y6
+	VADDPS     Y12, Y0, Y0
 
 skip55:
-	VMASKMOVPS   Y6, Y15, (AX)
-	CMPQ         x_M+32(FP), $0x04
-	JEQ          stored47
+	VMASKMOVPS   Y0, Y15, (AX)
+	CMPQ         x_M+32(FP), $0x01
+	JEQ          stored53
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Y14
-	VMULPS       Y14, Y8, Y8
+	VMULPS       Y14, Y2, Y2
 	CMPQ         x_Beta+112(FP), $0x00
 	JEQ          skip56
 	VBROADCASTSS 8(SP), Y14
 	VMASKMOVPS   (AX), Y15, Y12
-	VFMADD231PS  Y12, Y14, Y8
+	VFMADD231PS  Y12, Y14, Y2
 
 skip56:
 	CMPQ       x_Bias+24(FP), $0x00
 	JEQ        skip57
 	VMASKMOVPS (CX), Y15, Y12
-	VADDPS     Y12, Y8, Y8
+	VADDPS     Y12, Y2, Y2
 
 skip57:
-	VMASKMOVPS   Y8, Y15, (AX)
-	CMPQ         x_M+32(FP), $0x05
-	JEQ          stored47
+	VMASKMOVPS   Y2, Y15, (AX)
+	CMPQ         x_M+32(FP), $0x02
+	JEQ          stored53
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Y14
-	VMULPS       Y14, Y10, Y10
+	VMULPS       Y14, Y4, Y4
 	CMPQ         x_Beta+112(FP), $0x00
 	JEQ          skip58
 	VBROADCASTSS 8(SP), Y14
 	VMASKMOVPS   (AX), Y15, Y12
-	VFMADD231PS  Y12, Y14, Y10
+	VFMADD231PS  Y12, Y14, Y4
 
 skip58:
 	CMPQ       x_Bias+24(FP), $0x00
 	JEQ        skip59
 	VMASKMOVPS (CX), Y15, Y12
-	VADDPS     Y12, Y10, Y10
+	VADDPS     Y12, Y4, Y4
 
 skip59:
+	VMASKMOVPS   Y4, Y15, (AX)
+	CMPQ         x_M+32(FP), $0x03
+	JEQ          stored53
+	ADDQ         x_CRow+96(FP), AX
+	VBROADCASTSS (SP), Y14
+	VMULPS       Y14, Y6, Y6
+	CMPQ         x_Beta+112(FP), $0x00
+	JEQ          skip60
+	VBROADCASTSS 8(SP), Y14
+	VMASKMOVPS   (AX), Y15, Y12
+	VFMADD231PS  Y12, Y14, Y6
+
+skip60:
+	CMPQ       x_Bias+24(FP), $0x00
+	JEQ        skip61
+	VMASKMOVPS (CX), Y15, Y12
+	VADDPS     Y12, Y6, Y6
+
+skip61:
+	VMASKMOVPS   Y6, Y15, (AX)
+	CMPQ         x_M+32(FP), $0x04
+	JEQ          stored53
+	ADDQ         x_CRow+96(FP), AX
+	VBROADCASTSS (SP), Y14
+	VMULPS       Y14, Y8, Y8
+	CMPQ         x_Beta+112(FP), $0x00
+	JEQ          skip62
+	VBROADCASTSS 8(SP), Y14
+	VMASKMOVPS   (AX), Y15, Y12
+	VFMADD231PS  Y12, Y14, Y8
+
+skip62:
+	CMPQ       x_Bias+24(FP), $0x00
+	JEQ        skip63
+	VMASKMOVPS (CX), Y15, Y12
+	VADDPS     Y12, Y8, Y8
+
+skip63:
+	VMASKMOVPS   Y8, Y15, (AX)
+	CMPQ         x_M+32(FP), $0x05
+	JEQ          stored53
+	ADDQ         x_CRow+96(FP), AX
+	VBROADCASTSS (SP), Y14
+	VMULPS       Y14, Y10, Y10
+	CMPQ         x_Beta+112(FP), $0x00
+	JEQ          skip64
+	VBROADCASTSS 8(SP), Y14
+	VMASKMOVPS   (AX), Y15, Y12
+	VFMADD231PS  Y12, Y14, Y10
+
+skip64:
+	CMPQ       x_Bias+24(FP), $0x00
+	JEQ        skip65
+	VMASKMOVPS (CX), Y15, Y12
+	VADDPS     Y12, Y10, Y10
+
+skip65:
 	VMASKMOVPS Y10, Y15, (AX)
 
-stored47:
+stored53:
 	JMP done3
 
-wider33:
+wider39:
 	SUBQ    $0x08, R10
 	NEGQ    R10
 	LEAQ    edge<>+0(SB), R11
 	VMOVUPS 128(R11)(R10*4), Y15
 	CMPQ    x_M+32(FP), $0x06
-	JLT     fewer62
+	JLT     fewer68
 	VXORPS  Y0, Y0, Y0
 	VXORPS  Y1, Y1, Y1
 	VXORPS  Y2, Y2, Y2
@@ -661,7 +793,7 @@ wider33:
 	VXORPS  Y10, Y10, Y10
 	VXORPS  Y11, Y11, Y11
 
-repeat63:
+repeat69:
 	VMOVUPS      (CX), Y12
 	VMASKMOVPS   32(CX), Y15, Y13
 	VBROADCASTSS (AX), Y14
@@ -685,12 +817,12 @@ repeat63:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat63
-	JMP          finish61
+	JNZ          repeat69
+	JMP          finish67
 
-fewer62:
+fewer68:
 	CMPQ   x_M+32(FP), $0x05
-	JLT    fewer64
+	JLT    fewer70
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -702,7 +834,7 @@ fewer62:
 	VXORPS Y8, Y8, Y8
 	VXORPS Y9, Y9, Y9
 
-repeat65:
+repeat71:
 	VMOVUPS      (CX), Y12
 	VMASKMOVPS   32(CX), Y15, Y13
 	VBROADCASTSS (AX), Y14
@@ -723,12 +855,12 @@ repeat65:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat65
-	JMP          finish61
+	JNZ          repeat71
+	JMP          finish67
 
-fewer64:
+fewer70:
 	CMPQ   x_M+32(FP), $0x04
-	JLT    fewer66
+	JLT    fewer72
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -738,7 +870,7 @@ fewer64:
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
 
-repeat67:
+repeat73:
 	VMOVUPS      (CX), Y12
 	VMASKMOVPS   32(CX), Y15, Y13
 	VBROADCASTSS (AX), Y14
@@ -756,12 +888,12 @@ repeat67:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat67
-	JMP          finish61
+	JNZ          repeat73
+	JMP          finish67
 
-fewer66:
+fewer72:
 	CMPQ   x_M+32(FP), $0x03
-	JLT    fewer68
+	JLT    fewer74
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -769,7 +901,7 @@ fewer66:
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
 
-repeat69:
+repeat75:
 	VMOVUPS      (CX), Y12
 	VMASKMOVPS   32(CX), Y15, Y13
 	VBROADCASTSS (AX), Y14
@@ -784,18 +916,18 @@ repeat69:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat69
-	JMP          finish61
+	JNZ          repeat75
+	JMP          finish67
 
-fewer68:
+fewer74:
 	CMPQ   x_M+32(FP), $0x02
-	JLT    fewer70
+	JLT    fewer76
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 
-repeat71:
+repeat77:
 	VMOVUPS      (CX), Y12
 	VMASKMOVPS   32(CX), Y15, Y13
 	VBROADCASTSS (AX), Y14
@@ -807,14 +939,14 @@ repeat71:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat71
-	JMP          finish61
+	JNZ          repeat77
+	JMP          finish67
 
-fewer70:
+fewer76:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 
-repeat73:
+repeat79:
 	VMOVUPS      (CX), Y12
 	VMASKMOVPS   32(CX), Y15, Y13
 	VBROADCASTSS (AX), Y14
@@ -823,9 +955,9 @@ repeat73:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat73
+	JNZ          repeat79
 
-finish61:
+finish67:
 	MOVQ         x_C+16(FP), AX
 	MOVQ         16(SP), CX
 	LEAQ         (AX)(CX*4), AX
@@ -836,139 +968,139 @@ finish61:
 	VMULPS       Y14, Y0, Y0
 	VMULPS       Y14, Y1, Y1
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip75
+	JEQ          skip81
 	VBROADCASTSS 8(SP), Y14
 	VFMADD231PS  (AX), Y14, Y0
 	VMASKMOVPS   32(AX), Y15, Y12
 	VFMADD231PS  Y12, Y14, Y1
 
-skip75:
+skip81:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip76
+	JEQ        skip82
 	VADDPS     (CX), Y0, Y0
 	VMASKMOVPS 32(CX), Y15, Y12
 	VADDPS     Y12, Y1, Y1
 
-skip76:
+skip82:
 	VMOVUPS      Y0, (AX)
 	VMASKMOVPS   Y1, Y15, 32(AX)
 	CMPQ         x_M+32(FP), $0x01
-	JEQ          stored74
+	JEQ          stored80
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Y14
 	VMULPS       Y14, Y2, Y2
 	VMULPS       Y14, Y3, Y3
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip77
+	JEQ          skip83
 	VBROADCASTSS 8(SP), Y14
 	VFMADD231PS  (AX), Y14, Y2
 	VMASKMOVPS   32(AX), Y15, Y12
 	VFMADD231PS  Y12, Y14, Y3
 
-skip77:
+skip83:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip78
+	JEQ        skip84
 	VADDPS     (CX), Y2, Y2
 	VMASKMOVPS 32(CX), Y15, Y12
 	VADDPS     Y12, Y3, Y3
 
-skip78:
+skip84:
 	VMOVUPS      Y2, (AX)
 	VMASKMOVPS   Y3, Y15, 32(AX)
 	CMPQ         x_M+32(FP), $0x02
-	JEQ          stored74
+	JEQ          stored80
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Y14
 	VMULPS       Y14, Y4, Y4
 	VMULPS       Y14, Y5, Y5
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip79
+	JEQ          skip85
 	VBROADCASTSS 8(SP), Y14
 	VFMADD231PS  (AX), Y14, Y4
 	VMASKMOVPS   32(AX), Y15, Y12
 	VFMADD231PS  Y12, Y14, Y5
 
-skip79:
+skip85:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip80
+	JEQ        skip86
 	VADDPS     (CX), Y4, Y4
 	VMASKMOVPS 32(CX), Y15, Y12
 	VADDPS     Y12, Y5, Y5
 
-skip80:
+skip86:
 	VMOVUPS      Y4, (AX)
 	VMASKMOVPS   Y5, Y15, 32(AX)
 	CMPQ         x_M+32(FP), $0x03
-	JEQ          stored74
+	JEQ          stored80
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Y14
 	VMULPS       Y14, Y6, Y6
 	VMULPS       Y14, Y7, Y7
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip81
+	JEQ          skip87
 	VBROADCASTSS 8(SP), Y14
 	VFMADD231PS  (AX), Y14, Y6
 	VMASKMOVPS   32(AX), Y15, Y12
 	VFMADD231PS  Y12, Y14, Y7
 
-skip81:
+skip87:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip82
+	JEQ        skip88
 	VADDPS     (CX), Y6, Y6
 	VMASKMOVPS 32(CX), Y15, Y12
 	VADDPS     Y12, Y7, Y7
 
-skip82:
+skip88:
 	VMOVUPS      Y6, (AX)
 	VMASKMOVPS   Y7, Y15, 32(AX)
 	CMPQ         x_M+32(FP), $0x04
-	JEQ          stored74
+	JEQ          stored80
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Y14
 	VMULPS       Y14, Y8, Y8
 	VMULPS       Y14, Y9, Y9
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip83
+	JEQ          skip89
 	VBROADCASTSS 8(SP), Y14
 	VFMADD231PS  (AX), Y14, Y8
 	VMASKMOVPS   32(AX), Y15, Y12
 	VFMADD231PS  Y12, Y14, Y9
 
-skip83:
+skip89:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip84
+	JEQ        skip90
 	VADDPS     (CX), Y8, Y8
 	VMASKMOVPS 32(CX), Y15, Y12
 	VADDPS     Y12, Y9, Y9
 
-skip84:
+skip90:
 	VMOVUPS      Y8, (AX)
 	VMASKMOVPS   Y9, Y15, 32(AX)
 	CMPQ         x_M+32(FP), $0x05
-	JEQ          stored74
+	JEQ          stored80
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Y14
 	VMULPS       Y14, Y10, Y10
 	VMULPS       Y14, Y11, Y11
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip85
+	JEQ          skip91
 	VBROADCASTSS 8(SP), Y14
 	VFMADD231PS  (AX), Y14, Y10
 	VMASKMOVPS   32(AX), Y15, Y12
 	VFMADD231PS  Y12, Y14, Y11
 
-skip85:
+skip91:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip86
+	JEQ        skip92
 	VADDPS     (CX), Y10, Y10
 	VMASKMOVPS 32(CX), Y15, Y12
 	VADDPS     Y12, Y11, Y11
 
-skip86:
+skip92:
 	VMOVUPS    Y10, (AX)
 	VMASKMOVPS Y11, Y15, 32(AX)
 
-stored74:
+stored80:
 done3:
 	MOVQ   x_ASliver+72(FP), AX
 	ADDQ   AX, x_A+0(FP)
@@ -977,6 +1109,41 @@ done3:
 	ADDQ   AX, x_C+16(FP)
 	SUBQ   $0x06, x_M+32(FP)
 	JGT    sliver1
+	CMPQ   x_Next_Steps+144(FP), $0x00
+	JEQ    skip93
+
+step94:
+	MOVQ   x_Next_SrcStep+160(FP), AX
+	MOVQ   x_Next_Src+128(FP), CX
+	LEAQ   (CX)(AX*8), CX
+	MOVQ   x_Next_Count+136(FP), DX
+	IMUL3Q $0x18, DX, DX
+
+fetch95:
+	PREFETCHT1 (CX)
+	ADDQ       $0x40, CX
+	SUBQ       $0x40, DX
+	JGE        fetch95
+	MOVQ       x_Next_Src+128(FP), CX
+	ADDQ       AX, x_Next_Src+128(FP)
+	MOVQ       CX, AX
+	MOVQ       x_Next_Dst+120(FP), CX
+	ADDQ       $0x18, x_Next_Dst+120(FP)
+	MOVQ       x_Next_Count+136(FP), DX
+
+repeat96:
+	VMOVUPS (AX), X14
+	VMOVUPS X14, (CX)
+	VMOVUPS 8(AX), X14
+	VMOVUPS X14, 8(CX)
+	ADDQ    $0x18, AX
+	ADDQ    x_Next_DstSliver+152(FP), CX
+	DECQ    DX
+	JNZ     repeat96
+	DECQ    x_Next_Steps+144(FP)
+	JNZ     step94
+
+skip93:
 	VZEROUPPER
 	RET
 
@@ -1006,9 +1173,50 @@ DATA edge<>+176(SB)/8, $0x0000000000000000
 DATA edge<>+184(SB)/8, $0x0000000000000000
 GLOBL edge<>(SB), RODATA|NOPTR, $192
 
-// func multiplyF64AVX2(x struct{A uintptr; B uintptr; C uintptr; Bias uintptr; M int; N int; K int; ARow int; AStep int; ASliver int; BStep int; BPanel int; CRow int; Alpha float64; Beta float64})
-// Requires: AVX, CMOV, FMA3, MMX+
-TEXT ·multiplyF64AVX2(SB), NOSPLIT, $32-120
+// func packF32AVX2(x struct{Dst uintptr; Src uintptr; Count int; Steps int; DstSliver int; SrcStep int})
+// Requires: AVX, MMX+
+TEXT ·packF32AVX2(SB), NOSPLIT, $0-48
+	CMPQ x_Steps+24(FP), $0x00
+	JEQ  skip97
+
+step98:
+	MOVQ   x_SrcStep+40(FP), AX
+	MOVQ   x_Src+8(FP), CX
+	LEAQ   (CX)(AX*8), CX
+	MOVQ   x_Count+16(FP), DX
+	IMUL3Q $0x18, DX, DX
+
+fetch99:
+	PREFETCHT1 (CX)
+	ADDQ       $0x40, CX
+	SUBQ       $0x40, DX
+	JGE        fetch99
+	MOVQ       x_Src+8(FP), CX
+	ADDQ       AX, x_Src+8(FP)
+	MOVQ       CX, AX
+	MOVQ       x_Dst+0(FP), CX
+	ADDQ       $0x18, x_Dst+0(FP)
+	MOVQ       x_Count+16(FP), DX
+
+repeat100:
+	VMOVUPS (AX), X0
+	VMOVUPS X0, (CX)
+	VMOVUPS 8(AX), X0
+	VMOVUPS X0, 8(CX)
+	ADDQ    $0x18, AX
+	ADDQ    x_DstSliver+32(FP), CX
+	DECQ    DX
+	JNZ     repeat100
+	DECQ    x_Steps+24(FP)
+	JNZ     step98
+
+skip97:
+	VZEROUPPER
+	RET
+
+// func multiplyF64AVX2(x struct{A uintptr; B uintptr; C uintptr; Bias uintptr; M int; N int; K int; ARow int; AStep int; ASliver int; BStep int; BPanel int; CRow int; Alpha float64; Beta float64; Next struct{Dst uintptr; Src uintptr; Count int; Steps int; DstSliver int; SrcStep int}})
+// Requires: AVX, FMA3, MMX+
+TEXT ·multiplyF64AVX2(SB), NOSPLIT, $40-168
 	VMOVSD x_Alpha+104(FP), X0
 	VMOVSD X0, (SP)
 	VMOVSD x_Beta+112(FP), X0
@@ -1020,22 +1228,22 @@ TEXT ·multiplyF64AVX2(SB), NOSPLIT, $32-120
 	LEAQ   (R8)(DI*2), R9
 	SHLQ   $0x01, x_Beta+112(FP)
 
-sliver87:
+sliver101:
 	MOVQ $+0, 16(SP)
 	MOVQ x_B+8(FP), AX
 	MOVQ AX, 24(SP)
 
-panel90:
+panel104:
 	MOVQ   x_N+40(FP), R10
 	SUBQ   16(SP), R10
-	JEQ    done89
+	JEQ    done103
 	MOVQ   x_A+0(FP), AX
 	MOVQ   24(SP), CX
 	MOVQ   x_K+48(FP), DX
 	CMPQ   R10, $0x08
-	JLT    partial88
+	JLT    partial102
 	CMPQ   x_M+32(FP), $0x06
-	JLT    fewer92
+	JLT    fewer106
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -1054,14 +1262,15 @@ panel90:
 	MOVQ   x_CRow+96(FP), R11
 	IMUL3Q $0x06, R11, R11
 	ADDQ   R10, R11
+	MOVQ   R11, 32(SP)
 
-line93:
-	CMPQ       R10, R11
-	JEQ        fetched94
+line107:
+	CMPQ       R10, 32(SP)
+	JEQ        fetched108
 	PREFETCHT0 (R10)
 	ADDQ       x_CRow+96(FP), R10
 
-fetched94:
+fetched108:
 	ADDQ       x_ASliver+72(FP), AX
 	PREFETCHT1 (AX)
 	PREFETCHT1 (AX)(DI*1)
@@ -1070,12 +1279,43 @@ fetched94:
 	PREFETCHT1 (AX)(DI*4)
 	PREFETCHT1 (AX)(R9*1)
 	SUBQ       x_ASliver+72(FP), AX
-	MOVQ       $+8, R12
-	CMPQ       R12, DX
-	CMOVQGT    DX, R12
-	SUBQ       R12, DX
+	CMPQ       x_Next_Steps+144(FP), $0x00
+	JEQ        skip111
+	MOVQ       x_Next_SrcStep+160(FP), R11
+	MOVQ       x_Next_Src+128(FP), R12
+	LEAQ       (R12)(R11*8), R12
+	MOVQ       x_Next_Count+136(FP), R13
+	IMUL3Q     $0x30, R13, R13
 
-repeat95:
+fetch112:
+	PREFETCHT1 (R12)
+	ADDQ       $0x40, R12
+	SUBQ       $0x40, R13
+	JGE        fetch112
+	MOVQ       x_Next_Src+128(FP), R12
+	ADDQ       R11, x_Next_Src+128(FP)
+	MOVQ       R12, R11
+	MOVQ       x_Next_Dst+120(FP), R12
+	ADDQ       $0x30, x_Next_Dst+120(FP)
+	MOVQ       x_Next_Count+136(FP), R13
+
+repeat113:
+	VMOVUPS (R11), Y14
+	VMOVUPS Y14, (R12)
+	VMOVUPS 16(R11), Y14
+	VMOVUPS Y14, 16(R12)
+	ADDQ    $0x30, R11
+	ADDQ    x_Next_DstSliver+152(FP), R12
+	DECQ    R13
+	JNZ     repeat113
+	DECQ    x_Next_Steps+144(FP)
+
+skip111:
+	CMPQ DX, $0x08
+	JLT  rest109
+	MOVQ $+2, R11
+
+repeat114:
 	VMOVUPS      (CX), Y12
 	VMOVUPS      32(CX), Y13
 	VBROADCASTSD (AX), Y14
@@ -1099,15 +1339,115 @@ repeat95:
 	VFMADD231PD  Y13, Y14, Y11
 	ADDQ         BX, AX
 	ADDQ         SI, CX
-	DECQ         R12
-	JNZ          repeat95
-	TESTQ        DX, DX
-	JNZ          line93
-	JMP          finish91
+	VMOVUPS      (CX), Y12
+	VMOVUPS      32(CX), Y13
+	VBROADCASTSD (AX), Y14
+	VFMADD231PD  Y12, Y14, Y0
+	VFMADD231PD  Y13, Y14, Y1
+	PREFETCHT0   (CX)(SI*8)
+	VBROADCASTSD (AX)(DI*1), Y14
+	VFMADD231PD  Y12, Y14, Y2
+	VFMADD231PD  Y13, Y14, Y3
+	VBROADCASTSD (AX)(DI*2), Y14
+	VFMADD231PD  Y12, Y14, Y4
+	VFMADD231PD  Y13, Y14, Y5
+	VBROADCASTSD (AX)(R8*1), Y14
+	VFMADD231PD  Y12, Y14, Y6
+	VFMADD231PD  Y13, Y14, Y7
+	VBROADCASTSD (AX)(DI*4), Y14
+	VFMADD231PD  Y12, Y14, Y8
+	VFMADD231PD  Y13, Y14, Y9
+	VBROADCASTSD (AX)(R9*1), Y14
+	VFMADD231PD  Y12, Y14, Y10
+	VFMADD231PD  Y13, Y14, Y11
+	ADDQ         BX, AX
+	ADDQ         SI, CX
+	VMOVUPS      (CX), Y12
+	VMOVUPS      32(CX), Y13
+	VBROADCASTSD (AX), Y14
+	VFMADD231PD  Y12, Y14, Y0
+	VFMADD231PD  Y13, Y14, Y1
+	PREFETCHT0   (CX)(SI*8)
+	VBROADCASTSD (AX)(DI*1), Y14
+	VFMADD231PD  Y12, Y14, Y2
+	VFMADD231PD  Y13, Y14, Y3
+	VBROADCASTSD (AX)(DI*2), Y14
+	VFMADD231PD  Y12, Y14, Y4
+	VFMADD231PD  Y13, Y14, Y5
+	VBROADCASTSD (AX)(R8*1), Y14
+	VFMADD231PD  Y12, Y14, Y6
+	VFMADD231PD  Y13, Y14, Y7
+	VBROADCASTSD (AX)(DI*4), Y14
+	VFMADD231PD  Y12, Y14, Y8
+	VFMADD231PD  Y13, Y14, Y9
+	VBROADCASTSD (AX)(R9*1), Y14
+	VFMADD231PD  Y12, Y14, Y10
+	VFMADD231PD  Y13, Y14, Y11
+	ADDQ         BX, AX
+	ADDQ         SI, CX
+	VMOVUPS      (CX), Y12
+	VMOVUPS      32(CX), Y13
+	VBROADCASTSD (AX), Y14
+	VFMADD231PD  Y12, Y14, Y0
+	VFMADD231PD  Y13, Y14, Y1
+	PREFETCHT0   (CX)(SI*8)
+	VBROADCASTSD (AX)(DI*1), Y14
+	VFMADD231PD  Y12, Y14, Y2
+	VFMADD231PD  Y13, Y14, Y3
+	VBROADCASTSD (AX)(DI*2), Y14
+	VFMADD231PD  Y12, Y14, Y4
+	VFMADD231PD  Y13, Y14, Y5
+	VBROADCASTSD (AX)(R8*1), Y14
+	VFMADD231PD  Y12, Y14, Y6
+	VFMADD231PD  Y13, Y14, Y7
+	VBROADCASTSD (AX)(DI*4), Y14
+	VFMADD231PD  Y12, Y14, Y8
+	VFMADD231PD  Y13, Y14, Y9
+	VBROADCASTSD (AX)(R9*1), Y14
+	VFMADD231PD  Y12, Y14, Y10
+	VFMADD231PD  Y13, Y14, Y11
+	ADDQ         BX, AX
+	ADDQ         SI, CX
+	DECQ         R11
+	JNZ          repeat114
+	SUBQ         $0x08, DX
+	JNZ          line107
+	JMP          done110
 
-fewer92:
+rest109:
+repeat115:
+	VMOVUPS      (CX), Y12
+	VMOVUPS      32(CX), Y13
+	VBROADCASTSD (AX), Y14
+	VFMADD231PD  Y12, Y14, Y0
+	VFMADD231PD  Y13, Y14, Y1
+	PREFETCHT0   (CX)(SI*8)
+	VBROADCASTSD (AX)(DI*1), Y14
+	VFMADD231PD  Y12, Y14, Y2
+	VFMADD231PD  Y13, Y14, Y3
+	VBROADCASTSD (AX)(DI*2), Y14
+	VFMADD231PD  Y12, Y14, Y4
+	VFMADD231PD  Y13, Y14, Y5
+	VBROADCASTSD (AX)(R8*1), Y14
+	VFMADD231PD  Y12, Y14, Y6
+	VFMADD231PD  Y13, Y14, Y7
+	VBROADCASTSD (AX)(DI*4), Y14
+	VFMADD231PD  Y12, Y14, Y8
+	VFMADD231PD  Y13, Y14, Y9
+	VBROADCASTSD (AX)(R9*1), Y14
+	VFMADD231PD  Y12, Y14, Y10
+	VFMADD231PD  Y13, Y14, Y11
+	ADDQ         BX, AX
+	ADDQ         SI, CX
+	DECQ         DX
+	JNZ          repeat115
+
+done110:
+	JMP finish105
+
+fewer106:
 	CMPQ   x_M+32(FP), $0x05
-	JLT    fewer96
+	JLT    fewer116
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -1119,7 +1459,7 @@ fewer92:
 	VXORPS Y8, Y8, Y8
 	VXORPS Y9, Y9, Y9
 
-repeat97:
+repeat117:
 	VMOVUPS      (CX), Y12
 	VMOVUPS      32(CX), Y13
 	VBROADCASTSD (AX), Y14
@@ -1141,12 +1481,12 @@ repeat97:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat97
-	JMP          finish91
+	JNZ          repeat117
+	JMP          finish105
 
-fewer96:
+fewer116:
 	CMPQ   x_M+32(FP), $0x04
-	JLT    fewer98
+	JLT    fewer118
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -1156,7 +1496,7 @@ fewer96:
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
 
-repeat99:
+repeat119:
 	VMOVUPS      (CX), Y12
 	VMOVUPS      32(CX), Y13
 	VBROADCASTSD (AX), Y14
@@ -1175,12 +1515,12 @@ repeat99:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat99
-	JMP          finish91
+	JNZ          repeat119
+	JMP          finish105
 
-fewer98:
+fewer118:
 	CMPQ   x_M+32(FP), $0x03
-	JLT    fewer100
+	JLT    fewer120
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -1188,7 +1528,7 @@ fewer98:
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
 
-repeat101:
+repeat121:
 	VMOVUPS      (CX), Y12
 	VMOVUPS      32(CX), Y13
 	VBROADCASTSD (AX), Y14
@@ -1204,18 +1544,18 @@ repeat101:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat101
-	JMP          finish91
+	JNZ          repeat121
+	JMP          finish105
 
-fewer100:
+fewer120:
 	CMPQ   x_M+32(FP), $0x02
-	JLT    fewer102
+	JLT    fewer122
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 
-repeat103:
+repeat123:
 	VMOVUPS      (CX), Y12
 	VMOVUPS      32(CX), Y13
 	VBROADCASTSD (AX), Y14
@@ -1228,14 +1568,14 @@ repeat103:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat103
-	JMP          finish91
+	JNZ          repeat123
+	JMP          finish105
 
-fewer102:
+fewer122:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 
-repeat105:
+repeat125:
 	VMOVUPS      (CX), Y12
 	VMOVUPS      32(CX), Y13
 	VBROADCASTSD (AX), Y14
@@ -1245,9 +1585,9 @@ repeat105:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat105
+	JNZ          repeat125
 
-finish91:
+finish105:
 	MOVQ         x_C+16(FP), AX
 	MOVQ         16(SP), CX
 	LEAQ         (AX)(CX*8), AX
@@ -1258,140 +1598,140 @@ finish91:
 	VMULPD       Y14, Y0, Y0
 	VMULPD       Y14, Y1, Y1
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip107
+	JEQ          skip127
 	VBROADCASTSD 8(SP), Y14
 	VFMADD231PD  (AX), Y14, Y0
 	VFMADD231PD  32(AX), Y14, Y1
 
-skip107:
+skip127:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip108
+	JEQ    skip128
 	VADDPD (CX), Y0, Y0
 	VADDPD 32(CX), Y1, Y1
 
-skip108:
+skip128:
 	VMOVUPS      Y0, (AX)
 	VMOVUPS      Y1, 32(AX)
 	CMPQ         x_M+32(FP), $0x01
-	JEQ          stored106
+	JEQ          stored126
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Y14
 	VMULPD       Y14, Y2, Y2
 	VMULPD       Y14, Y3, Y3
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip109
+	JEQ          skip129
 	VBROADCASTSD 8(SP), Y14
 	VFMADD231PD  (AX), Y14, Y2
 	VFMADD231PD  32(AX), Y14, Y3
 
-skip109:
+skip129:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip110
+	JEQ    skip130
 	VADDPD (CX), Y2, Y2
 	VADDPD 32(CX), Y3, Y3
 
-skip110:
+skip130:
 	VMOVUPS      Y2, (AX)
 	VMOVUPS      Y3, 32(AX)
 	CMPQ         x_M+32(FP), $0x02
-	JEQ          stored106
+	JEQ          stored126
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Y14
 	VMULPD       Y14, Y4, Y4
 	VMULPD       Y14, Y5, Y5
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip111
+	JEQ          skip131
 	VBROADCASTSD 8(SP), Y14
 	VFMADD231PD  (AX), Y14, Y4
 	VFMADD231PD  32(AX), Y14, Y5
 
-skip111:
+skip131:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip112
+	JEQ    skip132
 	VADDPD (CX), Y4, Y4
 	VADDPD 32(CX), Y5, Y5
 
-skip112:
+skip132:
 	VMOVUPS      Y4, (AX)
 	VMOVUPS      Y5, 32(AX)
 	CMPQ         x_M+32(FP), $0x03
-	JEQ          stored106
+	JEQ          stored126
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Y14
 	VMULPD       Y14, Y6, Y6
 	VMULPD       Y14, Y7, Y7
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip113
+	JEQ          skip133
 	VBROADCASTSD 8(SP), Y14
 	VFMADD231PD  (AX), Y14, Y6
 	VFMADD231PD  32(AX), Y14, Y7
 
-skip113:
+skip133:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip114
+	JEQ    skip134
 	VADDPD (CX), Y6, Y6
 	VADDPD 32(CX), Y7, Y7
 
-skip114:
+skip134:
 	VMOVUPS      Y6, (AX)
 	VMOVUPS      Y7, 32(AX)
 	CMPQ         x_M+32(FP), $0x04
-	JEQ          stored106
+	JEQ          stored126
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Y14
 	VMULPD       Y14, Y8, Y8
 	VMULPD       Y14, Y9, Y9
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip115
+	JEQ          skip135
 	VBROADCASTSD 8(SP), Y14
 	VFMADD231PD  (AX), Y14, Y8
 	VFMADD231PD  32(AX), Y14, Y9
 
-skip115:
+skip135:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip116
+	JEQ    skip136
 	VADDPD (CX), Y8, Y8
 	VADDPD 32(CX), Y9, Y9
 
-skip116:
+skip136:
 	VMOVUPS      Y8, (AX)
 	VMOVUPS      Y9, 32(AX)
 	CMPQ         x_M+32(FP), $0x05
-	JEQ          stored106
+	JEQ          stored126
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Y14
 	VMULPD       Y14, Y10, Y10
 	VMULPD       Y14, Y11, Y11
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip117
+	JEQ          skip137
 	VBROADCASTSD 8(SP), Y14
 	VFMADD231PD  (AX), Y14, Y10
 	VFMADD231PD  32(AX), Y14, Y11
 
-skip117:
+skip137:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip118
+	JEQ    skip138
 	VADDPD (CX), Y10, Y10
 	VADDPD 32(CX), Y11, Y11
 
-skip118:
+skip138:
 	VMOVUPS Y10, (AX)
 	VMOVUPS Y11, 32(AX)
 
-stored106:
+stored126:
 	ADDQ $0x08, 16(SP)
 	MOVQ x_BPanel+88(FP), AX
 	ADDQ AX, 24(SP)
-	JMP  panel90
+	JMP  panel104
 
-partial88:
+partial102:
 	CMPQ    R10, $0x04
-	JGT     wider119
+	JGT     wider139
 	NEGQ    R10
 	LEAQ    edge<>+0(SB), R11
 	VMOVUPS 128(R11)(R10*8), Y15
 	CMPQ    x_M+32(FP), $0x06
-	JLT     fewer121
+	JLT     fewer141
 	VXORPS  Y0, Y0, Y0
 	VXORPS  Y2, Y2, Y2
 	VXORPS  Y4, Y4, Y4
@@ -1399,7 +1739,7 @@ partial88:
 	VXORPS  Y8, Y8, Y8
 	VXORPS  Y10, Y10, Y10
 
-repeat122:
+repeat142:
 	VMASKMOVPD   (CX), Y15, Y12
 	VBROADCASTSD (AX), Y14
 	VFMADD231PD  Y12, Y14, Y0
@@ -1416,19 +1756,19 @@ repeat122:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat122
-	JMP          finish120
+	JNZ          repeat142
+	JMP          finish140
 
-fewer121:
+fewer141:
 	CMPQ   x_M+32(FP), $0x05
-	JLT    fewer123
+	JLT    fewer143
 	VXORPS Y0, Y0, Y0
 	VXORPS Y2, Y2, Y2
 	VXORPS Y4, Y4, Y4
 	VXORPS Y6, Y6, Y6
 	VXORPS Y8, Y8, Y8
 
-repeat124:
+repeat144:
 	VMASKMOVPD   (CX), Y15, Y12
 	VBROADCASTSD (AX), Y14
 	VFMADD231PD  Y12, Y14, Y0
@@ -1443,18 +1783,18 @@ repeat124:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat124
-	JMP          finish120
+	JNZ          repeat144
+	JMP          finish140
 
-fewer123:
+fewer143:
 	CMPQ   x_M+32(FP), $0x04
-	JLT    fewer125
+	JLT    fewer145
 	VXORPS Y0, Y0, Y0
 	VXORPS Y2, Y2, Y2
 	VXORPS Y4, Y4, Y4
 	VXORPS Y6, Y6, Y6
 
-repeat126:
+repeat146:
 	VMASKMOVPD   (CX), Y15, Y12
 	VBROADCASTSD (AX), Y14
 	VFMADD231PD  Y12, Y14, Y0
@@ -1467,17 +1807,17 @@ repeat126:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat126
-	JMP          finish120
+	JNZ          repeat146
+	JMP          finish140
 
-fewer125:
+fewer145:
 	CMPQ   x_M+32(FP), $0x03
-	JLT    fewer127
+	JLT    fewer147
 	VXORPS Y0, Y0, Y0
 	VXORPS Y2, Y2, Y2
 	VXORPS Y4, Y4, Y4
 
-repeat128:
+repeat148:
 	VMASKMOVPD   (CX), Y15, Y12
 	VBROADCASTSD (AX), Y14
 	VFMADD231PD  Y12, Y14, Y0
@@ -1488,16 +1828,16 @@ repeat128:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat128
-	JMP          finish120
+	JNZ          repeat148
+	JMP          finish140
 
-fewer127:
+fewer147:
 	CMPQ   x_M+32(FP), $0x02
-	JLT    fewer129
+	JLT    fewer149
 	VXORPS Y0, Y0, Y0
 	VXORPS Y2, Y2, Y2
 
-repeat130:
+repeat150:
 	VMASKMOVPD   (CX), Y15, Y12
 	VBROADCASTSD (AX), Y14
 	VFMADD231PD  Y12, Y14, Y0
@@ -1506,22 +1846,22 @@ repeat130:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat130
-	JMP          finish120
+	JNZ          repeat150
+	JMP          finish140
 
-fewer129:
+fewer149:
 	VXORPS Y0, Y0, Y0
 
-repeat132:
+repeat152:
 	VMASKMOVPD   (CX), Y15, Y12
 	VBROADCASTSD (AX), Y14
 	VFMADD231PD  Y12, Y14, Y0
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat132
+	JNZ          repeat152
 
-finish120:
+finish140:
 	MOVQ         x_C+16(FP), AX
 	MOVQ         16(SP), CX
 	LEAQ         (AX)(CX*8), AX
@@ -1531,125 +1871,125 @@ finish120:
 	VBROADCASTSD (SP), Y14
 	VMULPD       Y14, Y0, Y0
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip134
+	JEQ          skip154
 	VBROADCASTSD 8(SP), Y14
 	VMASKMOVPD   (AX), Y15, Y12
 	VFMADD231PD  Y12, Y14, Y0
 
-skip134:
+skip154:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip135
+	JEQ        skip155
 	VMASKMOVPD (CX), Y15, Y12
 	VADDPD     Y12, Y0, Y0
 
-skip135:
+skip155:
 	VMASKMOVPD   Y0, Y15, (AX)
 	CMPQ         x_M+32(FP), $0x01
-	JEQ          stored133
+	JEQ          stored153
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Y14
 	VMULPD       Y14, Y2, Y2
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip136
+	JEQ          skip156
 	VBROADCASTSD 8(SP), Y14
 	VMASKMOVPD   (AX), Y15, Y12
 	VFMADD231PD  Y12, Y14, Y2
 
-skip136:
+skip156:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip137
+	JEQ        skip157
 	VMASKMOVPD (CX), Y15, Y12
 	VADDPD     Y12, Y2, Y2
 
-skip137:
+skip157:
 	VMASKMOVPD   Y2, Y15, (AX)
 	CMPQ         x_M+32(FP), $0x02
-	JEQ          stored133
+	JEQ          stored153
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Y14
 	VMULPD       Y14, Y4, Y4
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip138
+	JEQ          skip158
 	VBROADCASTSD 8(SP), Y14
 	VMASKMOVPD   (AX), Y15, Y12
 	VFMADD231PD  Y12, Y14, Y4
 
-skip138:
+skip158:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip139
+	JEQ        skip159
 	VMASKMOVPD (CX), Y15, Y12
 	VADDPD     Y12, Y4, Y4
 
-skip139:
+skip159:
 	VMASKMOVPD   Y4, Y15, (AX)
 	CMPQ         x_M+32(FP), $0x03
-	JEQ          stored133
+	JEQ          stored153
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Y14
 	VMULPD       Y14, Y6, Y6
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip140
+	JEQ          skip160
 	VBROADCASTSD 8(SP), Y14
 	VMASKMOVPD   (AX), Y15, Y12
 	VFMADD231PD  Y12, Y14, Y6
 
-skip140:
+skip160:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip141
+	JEQ        skip161
 	VMASKMOVPD (CX), Y15, Y12
 	VADDPD     Y12, Y6, Y6
 
-skip141:
+skip161:
 	VMASKMOVPD   Y6, Y15, (AX)
 	CMPQ         x_M+32(FP), $0x04
-	JEQ          stored133
+	JEQ          stored153
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Y14
 	VMULPD       Y14, Y8, Y8
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip142
+	JEQ          skip162
 	VBROADCASTSD 8(SP), Y14
 	VMASKMOVPD   (AX), Y15, Y12
 	VFMADD231PD  Y12, Y14, Y8
 
-skip142:
+skip162:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip143
+	JEQ        skip163
 	VMASKMOVPD (CX), Y15, Y12
 	VADDPD     Y12, Y8, Y8
 
-skip143:
+skip163:
 	VMASKMOVPD   Y8, Y15, (AX)
 	CMPQ         x_M+32(FP), $0x05
-	JEQ          stored133
+	JEQ          stored153
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Y14
 	VMULPD       Y14, Y10, Y10
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip144
+	JEQ          skip164
 	VBROADCASTSD 8(SP), Y14
 	VMASKMOVPD   (AX), Y15, Y12
 	VFMADD231PD  Y12, Y14, Y10
 
-skip144:
+skip164:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip145
+	JEQ        skip165
 	VMASKMOVPD (CX), Y15, Y12
 	VADDPD     Y12, Y10, Y10
 
-skip145:
+skip165:
 	VMASKMOVPD Y10, Y15, (AX)
 
-stored133:
-	JMP done89
+stored153:
+	JMP done103
 
-wider119:
+wider139:
 	SUBQ    $0x04, R10
 	NEGQ    R10
 	LEAQ    edge<>+0(SB), R11
 	VMOVUPS 128(R11)(R10*8), Y15
 	CMPQ    x_M+32(FP), $0x06
-	JLT     fewer148
+	JLT     fewer168
 	VXORPS  Y0, Y0, Y0
 	VXORPS  Y1, Y1, Y1
 	VXORPS  Y2, Y2, Y2
@@ -1663,7 +2003,7 @@ wider119:
 	VXORPS  Y10, Y10, Y10
 	VXORPS  Y11, Y11, Y11
 
-repeat149:
+repeat169:
 	VMOVUPS      (CX), Y12
 	VMASKMOVPD   32(CX), Y15, Y13
 	VBROADCASTSD (AX), Y14
@@ -1687,12 +2027,12 @@ repeat149:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat149
-	JMP          finish147
+	JNZ          repeat169
+	JMP          finish167
 
-fewer148:
+fewer168:
 	CMPQ   x_M+32(FP), $0x05
-	JLT    fewer150
+	JLT    fewer170
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -1704,7 +2044,7 @@ fewer148:
 	VXORPS Y8, Y8, Y8
 	VXORPS Y9, Y9, Y9
 
-repeat151:
+repeat171:
 	VMOVUPS      (CX), Y12
 	VMASKMOVPD   32(CX), Y15, Y13
 	VBROADCASTSD (AX), Y14
@@ -1725,12 +2065,12 @@ repeat151:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat151
-	JMP          finish147
+	JNZ          repeat171
+	JMP          finish167
 
-fewer150:
+fewer170:
 	CMPQ   x_M+32(FP), $0x04
-	JLT    fewer152
+	JLT    fewer172
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -1740,7 +2080,7 @@ fewer150:
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
 
-repeat153:
+repeat173:
 	VMOVUPS      (CX), Y12
 	VMASKMOVPD   32(CX), Y15, Y13
 	VBROADCASTSD (AX), Y14
@@ -1758,12 +2098,12 @@ repeat153:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat153
-	JMP          finish147
+	JNZ          repeat173
+	JMP          finish167
 
-fewer152:
+fewer172:
 	CMPQ   x_M+32(FP), $0x03
-	JLT    fewer154
+	JLT    fewer174
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -1771,7 +2111,7 @@ fewer152:
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
 
-repeat155:
+repeat175:
 	VMOVUPS      (CX), Y12
 	VMASKMOVPD   32(CX), Y15, Y13
 	VBROADCASTSD (AX), Y14
@@ -1786,18 +2126,18 @@ repeat155:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat155
-	JMP          finish147
+	JNZ          repeat175
+	JMP          finish167
 
-fewer154:
+fewer174:
 	CMPQ   x_M+32(FP), $0x02
-	JLT    fewer156
+	JLT    fewer176
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 
-repeat157:
+repeat177:
 	VMOVUPS      (CX), Y12
 	VMASKMOVPD   32(CX), Y15, Y13
 	VBROADCASTSD (AX), Y14
@@ -1809,14 +2149,14 @@ repeat157:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat157
-	JMP          finish147
+	JNZ          repeat177
+	JMP          finish167
 
-fewer156:
+fewer176:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 
-repeat159:
+repeat179:
 	VMOVUPS      (CX), Y12
 	VMASKMOVPD   32(CX), Y15, Y13
 	VBROADCASTSD (AX), Y14
@@ -1825,9 +2165,9 @@ repeat159:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat159
+	JNZ          repeat179
 
-finish147:
+finish167:
 	MOVQ         x_C+16(FP), AX
 	MOVQ         16(SP), CX
 	LEAQ         (AX)(CX*8), AX
@@ -1838,147 +2178,223 @@ finish147:
 	VMULPD       Y14, Y0, Y0
 	VMULPD       Y14, Y1, Y1
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip161
+	JEQ          skip181
 	VBROADCASTSD 8(SP), Y14
 	VFMADD231PD  (AX), Y14, Y0
 	VMASKMOVPD   32(AX), Y15, Y12
 	VFMADD231PD  Y12, Y14, Y1
 
-skip161:
+skip181:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip162
+	JEQ        skip182
 	VADDPD     (CX), Y0, Y0
 	VMASKMOVPD 32(CX), Y15, Y12
 	VADDPD     Y12, Y1, Y1
 
-skip162:
+skip182:
 	VMOVUPS      Y0, (AX)
 	VMASKMOVPD   Y1, Y15, 32(AX)
 	CMPQ         x_M+32(FP), $0x01
-	JEQ          stored160
+	JEQ          stored180
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Y14
 	VMULPD       Y14, Y2, Y2
 	VMULPD       Y14, Y3, Y3
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip163
+	JEQ          skip183
 	VBROADCASTSD 8(SP), Y14
 	VFMADD231PD  (AX), Y14, Y2
 	VMASKMOVPD   32(AX), Y15, Y12
 	VFMADD231PD  Y12, Y14, Y3
 
-skip163:
+skip183:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip164
+	JEQ        skip184
 	VADDPD     (CX), Y2, Y2
 	VMASKMOVPD 32(CX), Y15, Y12
 	VADDPD     Y12, Y3, Y3
 
-skip164:
+skip184:
 	VMOVUPS      Y2, (AX)
 	VMASKMOVPD   Y3, Y15, 32(AX)
 	CMPQ         x_M+32(FP), $0x02
-	JEQ          stored160
+	JEQ          stored180
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Y14
 	VMULPD       Y14, Y4, Y4
 	VMULPD       Y14, Y5, Y5
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip165
+	JEQ          skip185
 	VBROADCASTSD 8(SP), Y14
 	VFMADD231PD  (AX), Y14, Y4
 	VMASKMOVPD   32(AX), Y15, Y12
 	VFMADD231PD  Y12, Y14, Y5
 
-skip165:
+skip185:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip166
+	JEQ        skip186
 	VADDPD     (CX), Y4, Y4
 	VMASKMOVPD 32(CX), Y15, Y12
 	VADDPD     Y12, Y5, Y5
 
-skip166:
+skip186:
 	VMOVUPS      Y4, (AX)
 	VMASKMOVPD   Y5, Y15, 32(AX)
 	CMPQ         x_M+32(FP), $0x03
-	JEQ          stored160
+	JEQ          stored180
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Y14
 	VMULPD       Y14, Y6, Y6
 	VMULPD       Y14, Y7, Y7
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip167
+	JEQ          skip187
 	VBROADCASTSD 8(SP), Y14
 	VFMADD231PD  (AX), Y14, Y6
 	VMASKMOVPD   32(AX), Y15, Y12
 	VFMADD231PD  Y12, Y14, Y7
 
-skip167:
+skip187:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip168
+	JEQ        skip188
 	VADDPD     (CX), Y6, Y6
 	VMASKMOVPD 32(CX), Y15, Y12
 	VADDPD     Y12, Y7, Y7
 
-skip168:
+skip188:
 	VMOVUPS      Y6, (AX)
 	VMASKMOVPD   Y7, Y15, 32(AX)
 	CMPQ         x_M+32(FP), $0x04
-	JEQ          stored160
+	JEQ          stored180
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Y14
 	VMULPD       Y14, Y8, Y8
 	VMULPD       Y14, Y9, Y9
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip169
+	JEQ          skip189
 	VBROADCASTSD 8(SP), Y14
 	VFMADD231PD  (AX), Y14, Y8
 	VMASKMOVPD   32(AX), Y15, Y12
 	VFMADD231PD  Y12, Y14, Y9
 
-skip169:
+skip189:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip170
+	JEQ        skip190
 	VADDPD     (CX), Y8, Y8
 	VMASKMOVPD 32(CX), Y15, Y12
 	VADDPD     Y12, Y9, Y9
 
-skip170:
+skip190:
 	VMOVUPS      Y8, (AX)
 	VMASKMOVPD   Y9, Y15, 32(AX)
 	CMPQ         x_M+32(FP), $0x05
-	JEQ          stored160
+	JEQ          stored180
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Y14
 	VMULPD       Y14, Y10, Y10
 	VMULPD       Y14, Y11, Y11
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip171
+	JEQ          skip191
 	VBROADCASTSD 8(SP), Y14
 	VFMADD231PD  (AX), Y14, Y10
 	VMASKMOVPD   32(AX), Y15, Y12
 	VFMADD231PD  Y12, Y14, Y11
 
-skip171:
+skip191:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip172
+	JEQ        skip192
 	VADDPD     (CX), Y10, Y10
 	VMASKMOVPD 32(CX), Y15, Y12
 	VADDPD     Y12, Y11, Y11
 
-skip172:
+skip192:
 	VMOVUPS    Y10, (AX)
 	VMASKMOVPD Y11, Y15, 32(AX)
 
-stored160:
-done89:
+stored180:
+done103:
 	MOVQ   x_ASliver+72(FP), AX
 	ADDQ   AX, x_A+0(FP)
 	MOVQ   x_CRow+96(FP), AX
 	IMUL3Q $0x06, AX, AX
 	ADDQ   AX, x_C+16(FP)
 	SUBQ   $0x06, x_M+32(FP)
-	JGT    sliver87
+	JGT    sliver101
+	CMPQ   x_Next_Steps+144(FP), $0x00
+	JEQ    skip193
+
+step194:
+	MOVQ   x_Next_SrcStep+160(FP), AX
+	MOVQ   x_Next_Src+128(FP), CX
+	LEAQ   (CX)(AX*8), CX
+	MOVQ   x_Next_Count+136(FP), DX
+	IMUL3Q $0x30, DX, DX
+
+fetch195:
+	PREFETCHT1 (CX)
+	ADDQ       $0x40, CX
+	SUBQ       $0x40, DX
+	JGE        fetch195
+	MOVQ       x_Next_Src+128(FP), CX
+	ADDQ       AX, x_Next_Src+128(FP)
+	MOVQ       CX, AX
+	MOVQ       x_Next_Dst+120(FP), CX
+	ADDQ       $0x30, x_Next_Dst+120(FP)
+	MOVQ       x_Next_Count+136(FP), DX
+
+repeat196:
+	VMOVUPS (AX), Y14
+	VMOVUPS Y14, (CX)
+	VMOVUPS 16(AX), Y14
+	VMOVUPS Y14, 16(CX)
+	ADDQ    $0x30, AX
+	ADDQ    x_Next_DstSliver+152(FP), CX
+	DECQ    DX
+	JNZ     repeat196
+	DECQ    x_Next_Steps+144(FP)
+	JNZ     step194
+
+skip193:
+	VZEROUPPER
+	RET
+
+// func packF64AVX2(x struct{Dst uintptr; Src uintptr; Count int; Steps int; DstSliver int; SrcStep int})
+// Requires: AVX, MMX+
+TEXT ·packF64AVX2(SB), NOSPLIT, $0-48
+	CMPQ x_Steps+24(FP), $0x00
+	JEQ  skip197
+
+step198:
+	MOVQ   x_SrcStep+40(FP), AX
+	MOVQ   x_Src+8(FP), CX
+	LEAQ   (CX)(AX*8), CX
+	MOVQ   x_Count+16(FP), DX
+	IMUL3Q $0x30, DX, DX
+
+fetch199:
+	PREFETCHT1 (CX)
+	ADDQ       $0x40, CX
+	SUBQ       $0x40, DX
+	JGE        fetch199
+	MOVQ       x_Src+8(FP), CX
+	ADDQ       AX, x_Src+8(FP)
+	MOVQ       CX, AX
+	MOVQ       x_Dst+0(FP), CX
+	ADDQ       $0x30, x_Dst+0(FP)
+	MOVQ       x_Count+16(FP), DX
+
+repeat200:
+	VMOVUPS (AX), Y0
+	VMOVUPS Y0, (CX)
+	VMOVUPS 16(AX), Y0
+	VMOVUPS Y0, 16(CX)
+	ADDQ    $0x30, AX
+	ADDQ    x_DstSliver+32(FP), CX
+	DECQ    DX
+	JNZ     repeat200
+	DECQ    x_Steps+24(FP)
+	JNZ     step198
+
+skip197:
 	VZEROUPPER
 	RET
 
@@ -1993,7 +2409,7 @@ TEXT ·dotsF32AVX2(SB), NOSPLIT, $40-96
 	VMOVSD    X0, 8(SP)
 	SHLQ      $0x01, x_Beta+88(FP)
 
-group173:
+group201:
 	MOVQ x_M+32(FP), AX
 	MOVQ AX, 16(SP)
 	MOVQ x_A+0(FP), AX
@@ -2001,9 +2417,9 @@ group173:
 	MOVQ x_C+16(FP), AX
 	MOVQ AX, 32(SP)
 
-rows174:
+rows202:
 	CMPQ    16(SP), $0x02
-	JLT     fewer175
+	JLT     fewer203
 	VXORPS  Y0, Y0, Y0
 	VXORPS  Y1, Y1, Y1
 	VXORPS  Y2, Y2, Y2
@@ -2030,7 +2446,7 @@ rows174:
 	MOVQ    x_ARow+56(FP), R8
 	MOVQ    x_K+48(FP), R9
 
-step176:
+step204:
 	VMOVUPS     (SI), Y9
 	VMOVUPS     (SI)(R8*1), Y10
 	VMOVUPS     (AX), Y8
@@ -2056,9 +2472,9 @@ step176:
 	ADDQ        $0x20, BX
 	SUBQ        $0x08, R9
 	CMPQ        R9, $0x08
-	JGE         step176
+	JGE         step204
 	CMPQ        R9, $0x00
-	JEQ         skip177
+	JEQ         skip205
 	LEAQ        -32(SI)(R9*4), SI
 	LEAQ        -32(AX)(R9*4), AX
 	LEAQ        -32(CX)(R9*4), CX
@@ -2090,7 +2506,7 @@ step176:
 	VFMADD231PS Y8, Y9, Y3
 	VFMADD231PS Y8, Y10, Y7
 
-skip177:
+skip205:
 	MOVQ         $+4, AX
 	CMPQ         AX, x_N+40(FP)
 	CMOVQGT      x_N+40(FP), AX
@@ -2107,19 +2523,19 @@ skip177:
 	VBROADCASTSS (SP), X8
 	VMULPS       X8, X0, X0
 	CMPQ         x_Beta+88(FP), $0x00
-	JEQ          skip178
+	JEQ          skip206
 	VBROADCASTSS 8(SP), X8
 	VMASKMOVPS   (AX), X10, X9
 	VFMADD231PS  X9, X8, X0
 
-skip178:
+skip206:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip179
+	JEQ        skip207
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPS (DX), X10, X9
 	VADDPS     X9, X0, X0
 
-skip179:
+skip207:
 	VMASKMOVPS   X0, X10, (AX)
 	ADDQ         x_CRow+72(FP), AX
 	ADDQ         x_ARow+56(FP), CX
@@ -2131,31 +2547,31 @@ skip179:
 	VBROADCASTSS (SP), X8
 	VMULPS       X8, X4, X4
 	CMPQ         x_Beta+88(FP), $0x00
-	JEQ          skip180
+	JEQ          skip208
 	VBROADCASTSS 8(SP), X8
 	VMASKMOVPS   (AX), X10, X9
 	VFMADD231PS  X9, X8, X4
 
-skip180:
+skip208:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip181
+	JEQ        skip209
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPS (DX), X10, X9
 	VADDPS     X9, X4, X4
 
-skip181:
+skip209:
 	VMASKMOVPS X4, X10, (AX)
 	ADDQ       x_CRow+72(FP), AX
 	ADDQ       x_ARow+56(FP), CX
 	MOVQ       AX, 32(SP)
 	MOVQ       CX, 24(SP)
 	SUBQ       $0x02, 16(SP)
-	JMP        rows174
+	JMP        rows202
 
-fewer175:
-rows182:
+fewer203:
+rows210:
 	CMPQ    16(SP), $0x01
-	JLT     fewer183
+	JLT     fewer211
 	VXORPS  Y0, Y0, Y0
 	VXORPS  Y1, Y1, Y1
 	VXORPS  Y2, Y2, Y2
@@ -2178,7 +2594,7 @@ rows182:
 	MOVQ    x_ARow+56(FP), R8
 	MOVQ    x_K+48(FP), R8
 
-step184:
+step212:
 	VMOVUPS     (SI), Y9
 	VMOVUPS     (AX), Y8
 	PREFETCHT0  (AX)(DI*4)
@@ -2199,9 +2615,9 @@ step184:
 	ADDQ        $0x20, BX
 	SUBQ        $0x08, R8
 	CMPQ        R8, $0x08
-	JGE         step184
+	JGE         step212
 	CMPQ        R8, $0x00
-	JEQ         skip185
+	JEQ         skip213
 	LEAQ        -32(SI)(R8*4), SI
 	LEAQ        -32(AX)(R8*4), AX
 	LEAQ        -32(CX)(R8*4), CX
@@ -2227,7 +2643,7 @@ step184:
 	PREFETCHT0  (BX)(DI*4)
 	VFMADD231PS Y8, Y9, Y3
 
-skip185:
+skip213:
 	MOVQ         $+4, AX
 	CMPQ         AX, x_N+40(FP)
 	CMOVQGT      x_N+40(FP), AX
@@ -2244,39 +2660,39 @@ skip185:
 	VBROADCASTSS (SP), X8
 	VMULPS       X8, X0, X0
 	CMPQ         x_Beta+88(FP), $0x00
-	JEQ          skip186
+	JEQ          skip214
 	VBROADCASTSS 8(SP), X8
 	VMASKMOVPS   (AX), X10, X9
 	VFMADD231PS  X9, X8, X0
 
-skip186:
+skip214:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip187
+	JEQ        skip215
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPS (DX), X10, X9
 	VADDPS     X9, X0, X0
 
-skip187:
+skip215:
 	VMASKMOVPS X0, X10, (AX)
 	ADDQ       x_CRow+72(FP), AX
 	ADDQ       x_ARow+56(FP), CX
 	MOVQ       AX, 32(SP)
 	MOVQ       CX, 24(SP)
 	SUBQ       $0x01, 16(SP)
-	JMP        rows182
+	JMP        rows210
 
-fewer183:
+fewer211:
 	MOVQ   x_BColumn+64(FP), AX
 	IMUL3Q $0x04, AX, AX
 	ADDQ   AX, x_B+8(FP)
 	ADDQ   $0x10, x_C+16(FP)
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip188
+	JEQ    skip216
 	ADDQ   $0x10, x_Bias+24(FP)
 
-skip188:
+skip216:
 	SUBQ $0x04, x_N+40(FP)
-	JGT  group173
+	JGT  group201
 	VZEROUPPER
 	RET
 
@@ -2290,14 +2706,14 @@ TEXT ·copyF32ToF32AVX2(SB), NOSPLIT, $0-72
 	IMUL3Q $0x10, CX, DX
 	IMUL3Q $0x10, AX, SI
 	CMPQ   x_Columns+24(FP), $0x08
-	JGT    longer189
+	JGT    longer217
 
-repeat190:
+repeat218:
 	MOVQ x_Dst+0(FP), BX
 	MOVQ x_Src+8(FP), DI
 	MOVQ x_Rows+16(FP), R8
 
-repeat191:
+repeat219:
 	VMOVUPS    (DI), Y0
 	PREFETCHT1 (DI)(DX*1)
 	PREFETCHT1 (BX)(SI*1)
@@ -2305,26 +2721,26 @@ repeat191:
 	ADDQ       AX, BX
 	ADDQ       CX, DI
 	DECQ       R8
-	JNZ        repeat191
+	JNZ        repeat219
 	MOVQ       x_DstNext+56(FP), BX
 	ADDQ       BX, x_Dst+0(FP)
 	MOVQ       x_SrcNext+64(FP), BX
 	ADDQ       BX, x_Src+8(FP)
 	DECQ       x_Count+48(FP)
-	JNZ        repeat190
+	JNZ        repeat218
 	VZEROUPPER
 	RET
 
-longer189:
-repeat192:
+longer217:
+repeat220:
 	MOVQ x_Dst+0(FP), DI
 	MOVQ x_Src+8(FP), R8
 	MOVQ x_Rows+16(FP), R9
 
-repeat193:
+repeat221:
 	XORQ R10, R10
 
-vector195:
+vector223:
 	LEAQ       (DI)(R10*4), R11
 	LEAQ       (R8)(R10*4), R12
 	VMOVUPS    (R12), Y0
@@ -2332,24 +2748,24 @@ vector195:
 	PREFETCHT1 (R11)(SI*1)
 	VMOVUPS    Y0, (R11)
 	CMPQ       R10, BX
-	JEQ        done194
+	JEQ        done222
 	ADDQ       $0x08, R10
 	CMPQ       R10, BX
-	JLE        vector195
+	JLE        vector223
 	MOVQ       BX, R10
-	JMP        vector195
+	JMP        vector223
 
-done194:
+done222:
 	ADDQ AX, DI
 	ADDQ CX, R8
 	DECQ R9
-	JNZ  repeat193
+	JNZ  repeat221
 	MOVQ x_DstNext+56(FP), DI
 	ADDQ DI, x_Dst+0(FP)
 	MOVQ x_SrcNext+64(FP), DI
 	ADDQ DI, x_Src+8(FP)
 	DECQ x_Count+48(FP)
-	JNZ  repeat192
+	JNZ  repeat220
 	VZEROUPPER
 	RET
 
@@ -2364,13 +2780,13 @@ TEXT ·transposeF32AVX2(SB), NOSPLIT, $0-72
 	MOVQ   x_Columns+24(FP), SI
 	SUBQ   $0x08, SI
 
-repeat196:
+repeat224:
 	XORQ DI, DI
 
-vector198:
+vector226:
 	XORQ R8, R8
 
-vector200:
+vector228:
 	MOVQ       DI, R9
 	IMULQ      CX, R9
 	ADDQ       x_Src+8(FP), R9
@@ -2444,458 +2860,8 @@ vector200:
 	VMOVUPS    Y0, (R9)
 	ADDQ       AX, R9
 	CMPQ       R8, SI
-	JEQ        done199
-	ADDQ       $0x08, R8
-	CMPQ       R8, SI
-	JLE        vector200
-	MOVQ       SI, R8
-	JMP        vector200
-
-done199:
-	CMPQ DI, BX
-	JEQ  done197
-	ADDQ $0x08, DI
-	CMPQ DI, BX
-	JLE  vector198
-	MOVQ BX, DI
-	JMP  vector198
-
-done197:
-	MOVQ x_DstNext+56(FP), DI
-	ADDQ DI, x_Dst+0(FP)
-	MOVQ x_SrcNext+64(FP), DI
-	ADDQ DI, x_Src+8(FP)
-	DECQ x_Count+48(FP)
-	JNZ  repeat196
-	VZEROUPPER
-	RET
-
-// func dotsF64AVX2(x struct{A uintptr; B uintptr; C uintptr; Bias uintptr; M int; N int; K int; ARow int; BColumn int; CRow int; Alpha float64; Beta float64})
-// Requires: AVX, CMOV, FMA3, MMX+
-TEXT ·dotsF64AVX2(SB), NOSPLIT, $40-96
-	VMOVSD x_Alpha+80(FP), X0
-	VMOVSD X0, (SP)
-	VMOVSD x_Beta+88(FP), X0
-	VMOVSD X0, 8(SP)
-	SHLQ   $0x01, x_Beta+88(FP)
-
-group201:
-	MOVQ x_M+32(FP), AX
-	MOVQ AX, 16(SP)
-	MOVQ x_A+0(FP), AX
-	MOVQ AX, 24(SP)
-	MOVQ x_C+16(FP), AX
-	MOVQ AX, 32(SP)
-
-rows202:
-	CMPQ    16(SP), $0x02
-	JLT     fewer203
-	VXORPS  Y0, Y0, Y0
-	VXORPS  Y1, Y1, Y1
-	VXORPS  Y2, Y2, Y2
-	VXORPS  Y3, Y3, Y3
-	VXORPS  Y4, Y4, Y4
-	VXORPS  Y5, Y5, Y5
-	VXORPS  Y6, Y6, Y6
-	VXORPS  Y7, Y7, Y7
-	MOVQ    x_B+8(FP), AX
-	MOVQ    AX, CX
-	ADDQ    x_BColumn+64(FP), CX
-	CMPQ    x_N+40(FP), $0x01
-	CMOVQLE AX, CX
-	MOVQ    CX, DX
-	ADDQ    x_BColumn+64(FP), DX
-	CMPQ    x_N+40(FP), $0x02
-	CMOVQLE CX, DX
-	MOVQ    DX, BX
-	ADDQ    x_BColumn+64(FP), BX
-	CMPQ    x_N+40(FP), $0x03
-	CMOVQLE DX, BX
-	MOVQ    24(SP), SI
-	MOVQ    x_BColumn+64(FP), DI
-	MOVQ    x_ARow+56(FP), R8
-	MOVQ    x_K+48(FP), R9
-
-step204:
-	VMOVUPS     (SI), Y9
-	VMOVUPS     (SI)(R8*1), Y10
-	VMOVUPS     (AX), Y8
-	PREFETCHT0  (AX)(DI*4)
-	VFMADD231PD Y8, Y9, Y0
-	VFMADD231PD Y8, Y10, Y4
-	VMOVUPS     (CX), Y8
-	PREFETCHT0  (CX)(DI*4)
-	VFMADD231PD Y8, Y9, Y1
-	VFMADD231PD Y8, Y10, Y5
-	VMOVUPS     (DX), Y8
-	PREFETCHT0  (DX)(DI*4)
-	VFMADD231PD Y8, Y9, Y2
-	VFMADD231PD Y8, Y10, Y6
-	VMOVUPS     (BX), Y8
-	PREFETCHT0  (BX)(DI*4)
-	VFMADD231PD Y8, Y9, Y3
-	VFMADD231PD Y8, Y10, Y7
-	ADDQ        $0x20, SI
-	ADDQ        $0x20, AX
-	ADDQ        $0x20, CX
-	ADDQ        $0x20, DX
-	ADDQ        $0x20, BX
-	SUBQ        $0x04, R9
-	CMPQ        R9, $0x04
-	JGE         step204
-	CMPQ        R9, $0x00
-	JEQ         skip205
-	LEAQ        -32(SI)(R9*8), SI
-	LEAQ        -32(AX)(R9*8), AX
-	LEAQ        -32(CX)(R9*8), CX
-	LEAQ        -32(DX)(R9*8), DX
-	LEAQ        -32(BX)(R9*8), BX
-	LEAQ        edge<>+0(SB), R10
-	VMOVUPS     (SI), Y9
-	VANDPS      32(R10)(R9*8), Y9, Y9
-	VMOVUPS     (SI)(R8*1), Y10
-	VANDPS      32(R10)(R9*8), Y10, Y10
-	VMOVUPS     (AX), Y8
-	VANDPS      32(R10)(R9*8), Y8, Y8
-	PREFETCHT0  (AX)(DI*4)
-	VFMADD231PD Y8, Y9, Y0
-	VFMADD231PD Y8, Y10, Y4
-	VMOVUPS     (CX), Y8
-	VANDPS      32(R10)(R9*8), Y8, Y8
-	PREFETCHT0  (CX)(DI*4)
-	VFMADD231PD Y8, Y9, Y1
-	VFMADD231PD Y8, Y10, Y5
-	VMOVUPS     (DX), Y8
-	VANDPS      32(R10)(R9*8), Y8, Y8
-	PREFETCHT0  (DX)(DI*4)
-	VFMADD231PD Y8, Y9, Y2
-	VFMADD231PD Y8, Y10, Y6
-	VMOVUPS     (BX), Y8
-	VANDPS      32(R10)(R9*8), Y8, Y8
-	PREFETCHT0  (BX)(DI*4)
-	VFMADD231PD Y8, Y9, Y3
-	VFMADD231PD Y8, Y10, Y7
-
-skip205:
-	MOVQ         $+4, AX
-	CMPQ         AX, x_N+40(FP)
-	CMOVQGT      x_N+40(FP), AX
-	NEGQ         AX
-	LEAQ         edge<>+0(SB), CX
-	VMOVUPS      128(CX)(AX*8), Y10
-	MOVQ         32(SP), AX
-	MOVQ         24(SP), CX
-	VHADDPD      Y1, Y0, Y0
-	VHADDPD      Y3, Y2, Y2
-	VPERM2F128   $0x20, Y2, Y0, Y1
-	VPERM2F128   $0x31, Y2, Y0, Y0
-	VADDPD       Y1, Y0, Y0
-	VBROADCASTSD (SP), Y8
-	VMULPD       Y8, Y0, Y0
-	CMPQ         x_Beta+88(FP), $0x00
-	JEQ          skip206
-	VBROADCASTSD 8(SP), Y8
-	VMASKMOVPD   (AX), Y10, Y9
-	VFMADD231PD  Y9, Y8, Y0
-
-skip206:
-	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip207
-	MOVQ       x_Bias+24(FP), DX
-	VMASKMOVPD (DX), Y10, Y9
-	VADDPD     Y9, Y0, Y0
-
-skip207:
-	VMASKMOVPD   Y0, Y10, (AX)
-	ADDQ         x_CRow+72(FP), AX
-	ADDQ         x_ARow+56(FP), CX
-	VHADDPD      Y5, Y4, Y4
-	VHADDPD      Y7, Y6, Y6
-	VPERM2F128   $0x20, Y6, Y4, Y5
-	VPERM2F128   $0x31, Y6, Y4, Y4
-	VADDPD       Y5, Y4, Y4
-	VBROADCASTSD (SP), Y8
-	VMULPD       Y8, Y4, Y4
-	CMPQ         x_Beta+88(FP), $0x00
-	JEQ          skip208
-	VBROADCASTSD 8(SP), Y8
-	VMASKMOVPD   (AX), Y10, Y9
-	VFMADD231PD  Y9, Y8, Y4
-
-skip208:
-	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip209
-	MOVQ       x_Bias+24(FP), DX
-	VMASKMOVPD (DX), Y10, Y9
-	VADDPD     Y9, Y4, Y4
-
-skip209:
-	VMASKMOVPD Y4, Y10, (AX)
-	ADDQ       x_CRow+72(FP), AX
-	ADDQ       x_ARow+56(FP), CX
-	MOVQ       AX, 32(SP)
-	MOVQ       CX, 24(SP)
-	SUBQ       $0x02, 16(SP)
-	JMP        rows202
-
-fewer203:
-rows210:
-	CMPQ    16(SP), $0x01
-	JLT     fewer211
-	VXORPS  Y0, Y0, Y0
-	VXORPS  Y1, Y1, Y1
-	VXORPS  Y2, Y2, Y2
-	VXORPS  Y3, Y3, Y3
-	MOVQ    x_B+8(FP), AX
-	MOVQ    AX, CX
-	ADDQ    x_BColumn+64(FP), CX
-	CMPQ    x_N+40(FP), $0x01
-	CMOVQLE AX, CX
-	MOVQ    CX, DX
-	ADDQ    x_BColumn+64(FP), DX
-	CMPQ    x_N+40(FP), $0x02
-	CMOVQLE CX, DX
-	MOVQ    DX, BX
-	ADDQ    x_BColumn+64(FP), BX
-	CMPQ    x_N+40(FP), $0x03
-	CMOVQLE DX, BX
-	MOVQ    24(SP), SI
-	MOVQ    x_BColumn+64(FP), DI
-	MOVQ    x_ARow+56(FP), R8
-	MOVQ    x_K+48(FP), R8
-
-step212:
-	VMOVUPS     (SI), Y9
-	VMOVUPS     (AX), Y8
-	PREFETCHT0  (AX)(DI*4)
-	VFMADD231PD Y8, Y9, Y0
-	VMOVUPS     (CX), Y8
-	PREFETCHT0  (CX)(DI*4)
-	VFMADD231PD Y8, Y9, Y1
-	VMOVUPS     (DX), Y8
-	PREFETCHT0  (DX)(DI*4)
-	VFMADD231PD Y8, Y9, Y2
-	VMOVUPS     (BX), Y8
-	PREFETCHT0  (BX)(DI*4)
-	VFMADD231PD Y8, Y9, Y3
-	ADDQ        $0x20, SI
-	ADDQ        $0x20, AX
-	ADDQ        $0x20, CX
-	ADDQ        $0x20, DX
-	ADDQ        $0x20, BX
-	SUBQ        $0x04, R8
-	CMPQ        R8, $0x04
-	JGE         step212
-	CMPQ        R8, $0x00
-	JEQ         skip213
-	LEAQ        -32(SI)(R8*8), SI
-	LEAQ        -32(AX)(R8*8), AX
-	LEAQ        -32(CX)(R8*8), CX
-	LEAQ        -32(DX)(R8*8), DX
-	LEAQ        -32(BX)(R8*8), BX
-	LEAQ        edge<>+0(SB), R9
-	VMOVUPS     (SI), Y9
-	VANDPS      32(R9)(R8*8), Y9, Y9
-	VMOVUPS     (AX), Y8
-	VANDPS      32(R9)(R8*8), Y8, Y8
-	PREFETCHT0  (AX)(DI*4)
-	VFMADD231PD Y8, Y9, Y0
-	VMOVUPS     (CX), Y8
-	VANDPS      32(R9)(R8*8), Y8, Y8
-	PREFETCHT0  (CX)(DI*4)
-	VFMADD231PD Y8, Y9, Y1
-	VMOVUPS     (DX), Y8
-	VANDPS      32(R9)(R8*8), Y8, Y8
-	PREFETCHT0  (DX)(DI*4)
-	VFMADD231PD Y8, Y9, Y2
-	VMOVUPS     (BX), Y8
-	VANDPS      32(R9)(R8*8), Y8, Y8
-	PREFETCHT0  (BX)(DI*4)
-	VFMADD231PD Y8, Y9, Y3
-
-skip213:
-	MOVQ         $+4, AX
-	CMPQ         AX, x_N+40(FP)
-	CMOVQGT      x_N+40(FP), AX
-	NEGQ         AX
-	LEAQ         edge<>+0(SB), CX
-	VMOVUPS      128(CX)(AX*8), Y10
-	MOVQ         32(SP), AX
-	MOVQ         24(SP), CX
-	VHADDPD      Y1, Y0, Y0
-	VHADDPD      Y3, Y2, Y2
-	VPERM2F128   $0x20, Y2, Y0, Y1
-	VPERM2F128   $0x31, Y2, Y0, Y0
-	VADDPD       Y1, Y0, Y0
-	VBROADCASTSD (SP), Y8
-	VMULPD       Y8, Y0, Y0
-	CMPQ         x_Beta+88(FP), $0x00
-	JEQ          skip214
-	VBROADCASTSD 8(SP), Y8
-	VMASKMOVPD   (AX), Y10, Y9
-	VFMADD231PD  Y9, Y8, Y0
-
-skip214:
-	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip215
-	MOVQ       x_Bias+24(FP), DX
-	VMASKMOVPD (DX), Y10, Y9
-	VADDPD     Y9, Y0, Y0
-
-skip215:
-	VMASKMOVPD Y0, Y10, (AX)
-	ADDQ       x_CRow+72(FP), AX
-	ADDQ       x_ARow+56(FP), CX
-	MOVQ       AX, 32(SP)
-	MOVQ       CX, 24(SP)
-	SUBQ       $0x01, 16(SP)
-	JMP        rows210
-
-fewer211:
-	MOVQ   x_BColumn+64(FP), AX
-	IMUL3Q $0x04, AX, AX
-	ADDQ   AX, x_B+8(FP)
-	ADDQ   $0x20, x_C+16(FP)
-	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip216
-	ADDQ   $0x20, x_Bias+24(FP)
-
-skip216:
-	SUBQ $0x04, x_N+40(FP)
-	JGT  group201
-	VZEROUPPER
-	RET
-
-// func copyF64ToF64AVX2(x struct{Dst uintptr; Src uintptr; Rows int; Columns int; DstRow int; SrcRow int; Count int; DstNext int; SrcNext int})
-// Requires: AVX, MMX+
-TEXT ·copyF64ToF64AVX2(SB), NOSPLIT, $0-72
-	MOVQ   x_DstRow+32(FP), AX
-	MOVQ   x_SrcRow+40(FP), CX
-	MOVQ   x_Columns+24(FP), BX
-	SUBQ   $0x04, BX
-	IMUL3Q $0x10, CX, DX
-	IMUL3Q $0x10, AX, SI
-	CMPQ   x_Columns+24(FP), $0x04
-	JGT    longer217
-
-repeat218:
-	MOVQ x_Dst+0(FP), BX
-	MOVQ x_Src+8(FP), DI
-	MOVQ x_Rows+16(FP), R8
-
-repeat219:
-	VMOVUPS    (DI), Y0
-	PREFETCHT1 (DI)(DX*1)
-	PREFETCHT1 (BX)(SI*1)
-	VMOVUPS    Y0, (BX)
-	ADDQ       AX, BX
-	ADDQ       CX, DI
-	DECQ       R8
-	JNZ        repeat219
-	MOVQ       x_DstNext+56(FP), BX
-	ADDQ       BX, x_Dst+0(FP)
-	MOVQ       x_SrcNext+64(FP), BX
-	ADDQ       BX, x_Src+8(FP)
-	DECQ       x_Count+48(FP)
-	JNZ        repeat218
-	VZEROUPPER
-	RET
-
-longer217:
-repeat220:
-	MOVQ x_Dst+0(FP), DI
-	MOVQ x_Src+8(FP), R8
-	MOVQ x_Rows+16(FP), R9
-
-repeat221:
-	XORQ R10, R10
-
-vector223:
-	LEAQ       (DI)(R10*8), R11
-	LEAQ       (R8)(R10*8), R12
-	VMOVUPS    (R12), Y0
-	PREFETCHT1 (R12)(DX*1)
-	PREFETCHT1 (R11)(SI*1)
-	VMOVUPS    Y0, (R11)
-	CMPQ       R10, BX
-	JEQ        done222
-	ADDQ       $0x04, R10
-	CMPQ       R10, BX
-	JLE        vector223
-	MOVQ       BX, R10
-	JMP        vector223
-
-done222:
-	ADDQ AX, DI
-	ADDQ CX, R8
-	DECQ R9
-	JNZ  repeat221
-	MOVQ x_DstNext+56(FP), DI
-	ADDQ DI, x_Dst+0(FP)
-	MOVQ x_SrcNext+64(FP), DI
-	ADDQ DI, x_Src+8(FP)
-	DECQ x_Count+48(FP)
-	JNZ  repeat220
-	VZEROUPPER
-	RET
-
-// func transposeF64AVX2(x struct{Dst uintptr; Src uintptr; Rows int; Columns int; DstRow int; SrcRow int; Count int; DstNext int; SrcNext int})
-// Requires: AVX, MMX+
-TEXT ·transposeF64AVX2(SB), NOSPLIT, $0-72
-	MOVQ   x_DstRow+32(FP), AX
-	MOVQ   x_SrcRow+40(FP), CX
-	IMUL3Q $0x04, CX, DX
-	MOVQ   x_Rows+16(FP), BX
-	SUBQ   $0x04, BX
-	MOVQ   x_Columns+24(FP), SI
-	SUBQ   $0x04, SI
-
-repeat224:
-	XORQ DI, DI
-
-vector226:
-	XORQ R8, R8
-
-vector228:
-	MOVQ       DI, R9
-	IMULQ      CX, R9
-	ADDQ       x_Src+8(FP), R9
-	LEAQ       (R9)(R8*8), R9
-	VMOVUPS    (R9), Y0
-	PREFETCHT1 (R9)(DX*1)
-	ADDQ       CX, R9
-	VMOVUPS    (R9), Y1
-	PREFETCHT1 (R9)(DX*1)
-	ADDQ       CX, R9
-	VMOVUPS    (R9), Y2
-	PREFETCHT1 (R9)(DX*1)
-	ADDQ       CX, R9
-	VMOVUPS    (R9), Y3
-	PREFETCHT1 (R9)(DX*1)
-	ADDQ       CX, R9
-	MOVQ       R8, R9
-	IMULQ      AX, R9
-	ADDQ       x_Dst+0(FP), R9
-	LEAQ       (R9)(DI*8), R9
-	VUNPCKLPD  Y1, Y0, Y4
-	VUNPCKHPD  Y1, Y0, Y0
-	VUNPCKLPD  Y3, Y2, Y1
-	VUNPCKHPD  Y3, Y2, Y2
-	VPERM2F128 $0x20, Y1, Y4, Y3
-	VPERM2F128 $0x31, Y1, Y4, Y1
-	VPERM2F128 $0x20, Y2, Y0, Y4
-	VPERM2F128 $0x31, Y2, Y0, Y0
-	VMOVUPS    Y3, (R9)
-	ADDQ       AX, R9
-	VMOVUPS    Y4, (R9)
-	ADDQ       AX, R9
-	VMOVUPS    Y1, (R9)
-	ADDQ       AX, R9
-	VMOVUPS    Y0, (R9)
-	ADDQ       AX, R9
-	CMPQ       R8, SI
 	JEQ        done227
-	ADDQ       $0x04, R8
+	ADDQ       $0x08, R8
 	CMPQ       R8, SI
 	JLE        vector228
 	MOVQ       SI, R8
@@ -2904,7 +2870,7 @@ vector228:
 done227:
 	CMPQ DI, BX
 	JEQ  done225
-	ADDQ $0x04, DI
+	ADDQ $0x08, DI
 	CMPQ DI, BX
 	JLE  vector226
 	MOVQ BX, DI
@@ -2920,16 +2886,14 @@ done225:
 	VZEROUPPER
 	RET
 
-// func dotsBF16AVX2(x struct{A uintptr; B uintptr; C uintptr; Bias uintptr; M int; N int; K int; ARow int; BColumn int; CRow int; Alpha float64; Beta float64})
-// Requires: AVX, AVX2, CMOV, FMA3, MMX+
-TEXT ·dotsBF16AVX2(SB), NOSPLIT, $40-96
-	VMOVSD    x_Alpha+80(FP), X0
-	VCVTSD2SS X0, X0, X0
-	VMOVSD    X0, (SP)
-	VMOVSD    x_Beta+88(FP), X0
-	VCVTSD2SS X0, X0, X0
-	VMOVSD    X0, 8(SP)
-	SHLQ      $0x01, x_Beta+88(FP)
+// func dotsF64AVX2(x struct{A uintptr; B uintptr; C uintptr; Bias uintptr; M int; N int; K int; ARow int; BColumn int; CRow int; Alpha float64; Beta float64})
+// Requires: AVX, CMOV, FMA3, MMX+
+TEXT ·dotsF64AVX2(SB), NOSPLIT, $40-96
+	VMOVSD x_Alpha+80(FP), X0
+	VMOVSD X0, (SP)
+	VMOVSD x_Beta+88(FP), X0
+	VMOVSD X0, 8(SP)
+	SHLQ   $0x01, x_Beta+88(FP)
 
 group229:
 	MOVQ x_M+32(FP), AX
@@ -2971,70 +2935,62 @@ rows230:
 step232:
 	VMOVUPS     (SI), Y9
 	VMOVUPS     (SI)(R8*1), Y10
-	VPMOVZXWD   (AX), Y8
-	VPSLLD      $0x10, Y8, Y8
+	VMOVUPS     (AX), Y8
 	PREFETCHT0  (AX)(DI*4)
-	VFMADD231PS Y8, Y9, Y0
-	VFMADD231PS Y8, Y10, Y4
-	VPMOVZXWD   (CX), Y8
-	VPSLLD      $0x10, Y8, Y8
+	VFMADD231PD Y8, Y9, Y0
+	VFMADD231PD Y8, Y10, Y4
+	VMOVUPS     (CX), Y8
 	PREFETCHT0  (CX)(DI*4)
-	VFMADD231PS Y8, Y9, Y1
-	VFMADD231PS Y8, Y10, Y5
-	VPMOVZXWD   (DX), Y8
-	VPSLLD      $0x10, Y8, Y8
+	VFMADD231PD Y8, Y9, Y1
+	VFMADD231PD Y8, Y10, Y5
+	VMOVUPS     (DX), Y8
 	PREFETCHT0  (DX)(DI*4)
-	VFMADD231PS Y8, Y9, Y2
-	VFMADD231PS Y8, Y10, Y6
-	VPMOVZXWD   (BX), Y8
-	VPSLLD      $0x10, Y8, Y8
+	VFMADD231PD Y8, Y9, Y2
+	VFMADD231PD Y8, Y10, Y6
+	VMOVUPS     (BX), Y8
 	PREFETCHT0  (BX)(DI*4)
-	VFMADD231PS Y8, Y9, Y3
-	VFMADD231PS Y8, Y10, Y7
+	VFMADD231PD Y8, Y9, Y3
+	VFMADD231PD Y8, Y10, Y7
 	ADDQ        $0x20, SI
-	ADDQ        $0x10, AX
-	ADDQ        $0x10, CX
-	ADDQ        $0x10, DX
-	ADDQ        $0x10, BX
-	SUBQ        $0x08, R9
-	CMPQ        R9, $0x08
+	ADDQ        $0x20, AX
+	ADDQ        $0x20, CX
+	ADDQ        $0x20, DX
+	ADDQ        $0x20, BX
+	SUBQ        $0x04, R9
+	CMPQ        R9, $0x04
 	JGE         step232
 	CMPQ        R9, $0x00
 	JEQ         skip233
-	LEAQ        -32(SI)(R9*4), SI
-	LEAQ        -16(AX)(R9*2), AX
-	LEAQ        -16(CX)(R9*2), CX
-	LEAQ        -16(DX)(R9*2), DX
-	LEAQ        -16(BX)(R9*2), BX
+	LEAQ        -32(SI)(R9*8), SI
+	LEAQ        -32(AX)(R9*8), AX
+	LEAQ        -32(CX)(R9*8), CX
+	LEAQ        -32(DX)(R9*8), DX
+	LEAQ        -32(BX)(R9*8), BX
 	LEAQ        edge<>+0(SB), R10
 	VMOVUPS     (SI), Y9
-	VANDPS      32(R10)(R9*4), Y9, Y9
+	VANDPS      32(R10)(R9*8), Y9, Y9
 	VMOVUPS     (SI)(R8*1), Y10
-	VANDPS      32(R10)(R9*4), Y10, Y10
-	VPMOVZXWD   (AX), Y8
-	VPSLLD      $0x10, Y8, Y8
-	VANDPS      32(R10)(R9*4), Y8, Y8
+	VANDPS      32(R10)(R9*8), Y10, Y10
+	VMOVUPS     (AX), Y8
+	VANDPS      32(R10)(R9*8), Y8, Y8
 	PREFETCHT0  (AX)(DI*4)
-	VFMADD231PS Y8, Y9, Y0
-	VFMADD231PS Y8, Y10, Y4
-	VPMOVZXWD   (CX), Y8
-	VPSLLD      $0x10, Y8, Y8
-	VANDPS      32(R10)(R9*4), Y8, Y8
+	VFMADD231PD Y8, Y9, Y0
+	VFMADD231PD Y8, Y10, Y4
+	VMOVUPS     (CX), Y8
+	VANDPS      32(R10)(R9*8), Y8, Y8
 	PREFETCHT0  (CX)(DI*4)
-	VFMADD231PS Y8, Y9, Y1
-	VFMADD231PS Y8, Y10, Y5
-	VPMOVZXWD   (DX), Y8
-	VPSLLD      $0x10, Y8, Y8
-	VANDPS      32(R10)(R9*4), Y8, Y8
+	VFMADD231PD Y8, Y9, Y1
+	VFMADD231PD Y8, Y10, Y5
+	VMOVUPS     (DX), Y8
+	VANDPS      32(R10)(R9*8), Y8, Y8
 	PREFETCHT0  (DX)(DI*4)
-	VFMADD231PS Y8, Y9, Y2
-	VFMADD231PS Y8, Y10, Y6
-	VPMOVZXWD   (BX), Y8
-	VPSLLD      $0x10, Y8, Y8
-	VANDPS      32(R10)(R9*4), Y8, Y8
+	VFMADD231PD Y8, Y9, Y2
+	VFMADD231PD Y8, Y10, Y6
+	VMOVUPS     (BX), Y8
+	VANDPS      32(R10)(R9*8), Y8, Y8
 	PREFETCHT0  (BX)(DI*4)
-	VFMADD231PS Y8, Y9, Y3
-	VFMADD231PS Y8, Y10, Y7
+	VFMADD231PD Y8, Y9, Y3
+	VFMADD231PD Y8, Y10, Y7
 
 skip233:
 	MOVQ         $+4, AX
@@ -3042,55 +2998,55 @@ skip233:
 	CMOVQGT      x_N+40(FP), AX
 	NEGQ         AX
 	LEAQ         edge<>+0(SB), CX
-	VMOVUPS      128(CX)(AX*4), X10
+	VMOVUPS      128(CX)(AX*8), Y10
 	MOVQ         32(SP), AX
 	MOVQ         24(SP), CX
-	VHADDPS      Y1, Y0, Y0
-	VHADDPS      Y3, Y2, Y2
-	VHADDPS      Y2, Y0, Y0
-	VEXTRACTF128 $0x01, Y0, X8
-	VADDPS       X8, X0, X0
-	VBROADCASTSS (SP), X8
-	VMULPS       X8, X0, X0
+	VHADDPD      Y1, Y0, Y0
+	VHADDPD      Y3, Y2, Y2
+	VPERM2F128   $0x20, Y2, Y0, Y1
+	VPERM2F128   $0x31, Y2, Y0, Y0
+	VADDPD       Y1, Y0, Y0
+	VBROADCASTSD (SP), Y8
+	VMULPD       Y8, Y0, Y0
 	CMPQ         x_Beta+88(FP), $0x00
 	JEQ          skip234
-	VBROADCASTSS 8(SP), X8
-	VMASKMOVPS   (AX), X10, X9
-	VFMADD231PS  X9, X8, X0
+	VBROADCASTSD 8(SP), Y8
+	VMASKMOVPD   (AX), Y10, Y9
+	VFMADD231PD  Y9, Y8, Y0
 
 skip234:
 	CMPQ       x_Bias+24(FP), $0x00
 	JEQ        skip235
 	MOVQ       x_Bias+24(FP), DX
-	VMASKMOVPS (DX), X10, X9
-	VADDPS     X9, X0, X0
+	VMASKMOVPD (DX), Y10, Y9
+	VADDPD     Y9, Y0, Y0
 
 skip235:
-	VMASKMOVPS   X0, X10, (AX)
+	VMASKMOVPD   Y0, Y10, (AX)
 	ADDQ         x_CRow+72(FP), AX
 	ADDQ         x_ARow+56(FP), CX
-	VHADDPS      Y5, Y4, Y4
-	VHADDPS      Y7, Y6, Y6
-	VHADDPS      Y6, Y4, Y4
-	VEXTRACTF128 $0x01, Y4, X8
-	VADDPS       X8, X4, X4
-	VBROADCASTSS (SP), X8
-	VMULPS       X8, X4, X4
+	VHADDPD      Y5, Y4, Y4
+	VHADDPD      Y7, Y6, Y6
+	VPERM2F128   $0x20, Y6, Y4, Y5
+	VPERM2F128   $0x31, Y6, Y4, Y4
+	VADDPD       Y5, Y4, Y4
+	VBROADCASTSD (SP), Y8
+	VMULPD       Y8, Y4, Y4
 	CMPQ         x_Beta+88(FP), $0x00
 	JEQ          skip236
-	VBROADCASTSS 8(SP), X8
-	VMASKMOVPS   (AX), X10, X9
-	VFMADD231PS  X9, X8, X4
+	VBROADCASTSD 8(SP), Y8
+	VMASKMOVPD   (AX), Y10, Y9
+	VFMADD231PD  Y9, Y8, Y4
 
 skip236:
 	CMPQ       x_Bias+24(FP), $0x00
 	JEQ        skip237
 	MOVQ       x_Bias+24(FP), DX
-	VMASKMOVPS (DX), X10, X9
-	VADDPS     X9, X4, X4
+	VMASKMOVPD (DX), Y10, Y9
+	VADDPD     Y9, Y4, Y4
 
 skip237:
-	VMASKMOVPS X4, X10, (AX)
+	VMASKMOVPD Y4, Y10, (AX)
 	ADDQ       x_CRow+72(FP), AX
 	ADDQ       x_ARow+56(FP), CX
 	MOVQ       AX, 32(SP)
@@ -3126,60 +3082,52 @@ rows238:
 
 step240:
 	VMOVUPS     (SI), Y9
-	VPMOVZXWD   (AX), Y8
-	VPSLLD      $0x10, Y8, Y8
+	VMOVUPS     (AX), Y8
 	PREFETCHT0  (AX)(DI*4)
-	VFMADD231PS Y8, Y9, Y0
-	VPMOVZXWD   (CX), Y8
-	VPSLLD      $0x10, Y8, Y8
+	VFMADD231PD Y8, Y9, Y0
+	VMOVUPS     (CX), Y8
 	PREFETCHT0  (CX)(DI*4)
-	VFMADD231PS Y8, Y9, Y1
-	VPMOVZXWD   (DX), Y8
-	VPSLLD      $0x10, Y8, Y8
+	VFMADD231PD Y8, Y9, Y1
+	VMOVUPS     (DX), Y8
 	PREFETCHT0  (DX)(DI*4)
-	VFMADD231PS Y8, Y9, Y2
-	VPMOVZXWD   (BX), Y8
-	VPSLLD      $0x10, Y8, Y8
+	VFMADD231PD Y8, Y9, Y2
+	VMOVUPS     (BX), Y8
 	PREFETCHT0  (BX)(DI*4)
-	VFMADD231PS Y8, Y9, Y3
+	VFMADD231PD Y8, Y9, Y3
 	ADDQ        $0x20, SI
-	ADDQ        $0x10, AX
-	ADDQ        $0x10, CX
-	ADDQ        $0x10, DX
-	ADDQ        $0x10, BX
-	SUBQ        $0x08, R8
-	CMPQ        R8, $0x08
+	ADDQ        $0x20, AX
+	ADDQ        $0x20, CX
+	ADDQ        $0x20, DX
+	ADDQ        $0x20, BX
+	SUBQ        $0x04, R8
+	CMPQ        R8, $0x04
 	JGE         step240
 	CMPQ        R8, $0x00
 	JEQ         skip241
-	LEAQ        -32(SI)(R8*4), SI
-	LEAQ        -16(AX)(R8*2), AX
-	LEAQ        -16(CX)(R8*2), CX
-	LEAQ        -16(DX)(R8*2), DX
-	LEAQ        -16(BX)(R8*2), BX
+	LEAQ        -32(SI)(R8*8), SI
+	LEAQ        -32(AX)(R8*8), AX
+	LEAQ        -32(CX)(R8*8), CX
+	LEAQ        -32(DX)(R8*8), DX
+	LEAQ        -32(BX)(R8*8), BX
 	LEAQ        edge<>+0(SB), R9
 	VMOVUPS     (SI), Y9
-	VANDPS      32(R9)(R8*4), Y9, Y9
-	VPMOVZXWD   (AX), Y8
-	VPSLLD      $0x10, Y8, Y8
-	VANDPS      32(R9)(R8*4), Y8, Y8
+	VANDPS      32(R9)(R8*8), Y9, Y9
+	VMOVUPS     (AX), Y8
+	VANDPS      32(R9)(R8*8), Y8, Y8
 	PREFETCHT0  (AX)(DI*4)
-	VFMADD231PS Y8, Y9, Y0
-	VPMOVZXWD   (CX), Y8
-	VPSLLD      $0x10, Y8, Y8
-	VANDPS      32(R9)(R8*4), Y8, Y8
+	VFMADD231PD Y8, Y9, Y0
+	VMOVUPS     (CX), Y8
+	VANDPS      32(R9)(R8*8), Y8, Y8
 	PREFETCHT0  (CX)(DI*4)
-	VFMADD231PS Y8, Y9, Y1
-	VPMOVZXWD   (DX), Y8
-	VPSLLD      $0x10, Y8, Y8
-	VANDPS      32(R9)(R8*4), Y8, Y8
+	VFMADD231PD Y8, Y9, Y1
+	VMOVUPS     (DX), Y8
+	VANDPS      32(R9)(R8*8), Y8, Y8
 	PREFETCHT0  (DX)(DI*4)
-	VFMADD231PS Y8, Y9, Y2
-	VPMOVZXWD   (BX), Y8
-	VPSLLD      $0x10, Y8, Y8
-	VANDPS      32(R9)(R8*4), Y8, Y8
+	VFMADD231PD Y8, Y9, Y2
+	VMOVUPS     (BX), Y8
+	VANDPS      32(R9)(R8*8), Y8, Y8
 	PREFETCHT0  (BX)(DI*4)
-	VFMADD231PS Y8, Y9, Y3
+	VFMADD231PD Y8, Y9, Y3
 
 skip241:
 	MOVQ         $+4, AX
@@ -3187,31 +3135,31 @@ skip241:
 	CMOVQGT      x_N+40(FP), AX
 	NEGQ         AX
 	LEAQ         edge<>+0(SB), CX
-	VMOVUPS      128(CX)(AX*4), X10
+	VMOVUPS      128(CX)(AX*8), Y10
 	MOVQ         32(SP), AX
 	MOVQ         24(SP), CX
-	VHADDPS      Y1, Y0, Y0
-	VHADDPS      Y3, Y2, Y2
-	VHADDPS      Y2, Y0, Y0
-	VEXTRACTF128 $0x01, Y0, X8
-	VADDPS       X8, X0, X0
-	VBROADCASTSS (SP), X8
-	VMULPS       X8, X0, X0
+	VHADDPD      Y1, Y0, Y0
+	VHADDPD      Y3, Y2, Y2
+	VPERM2F128   $0x20, Y2, Y0, Y1
+	VPERM2F128   $0x31, Y2, Y0, Y0
+	VADDPD       Y1, Y0, Y0
+	VBROADCASTSD (SP), Y8
+	VMULPD       Y8, Y0, Y0
 	CMPQ         x_Beta+88(FP), $0x00
 	JEQ          skip242
-	VBROADCASTSS 8(SP), X8
-	VMASKMOVPS   (AX), X10, X9
-	VFMADD231PS  X9, X8, X0
+	VBROADCASTSD 8(SP), Y8
+	VMASKMOVPD   (AX), Y10, Y9
+	VFMADD231PD  Y9, Y8, Y0
 
 skip242:
 	CMPQ       x_Bias+24(FP), $0x00
 	JEQ        skip243
 	MOVQ       x_Bias+24(FP), DX
-	VMASKMOVPS (DX), X10, X9
-	VADDPS     X9, X0, X0
+	VMASKMOVPD (DX), Y10, Y9
+	VADDPD     Y9, Y0, Y0
 
 skip243:
-	VMASKMOVPS X0, X10, (AX)
+	VMASKMOVPD Y0, Y10, (AX)
 	ADDQ       x_CRow+72(FP), AX
 	ADDQ       x_ARow+56(FP), CX
 	MOVQ       AX, 32(SP)
@@ -3223,10 +3171,10 @@ fewer239:
 	MOVQ   x_BColumn+64(FP), AX
 	IMUL3Q $0x04, AX, AX
 	ADDQ   AX, x_B+8(FP)
-	ADDQ   $0x10, x_C+16(FP)
+	ADDQ   $0x20, x_C+16(FP)
 	CMPQ   x_Bias+24(FP), $0x00
 	JEQ    skip244
-	ADDQ   $0x10, x_Bias+24(FP)
+	ADDQ   $0x20, x_Bias+24(FP)
 
 skip244:
 	SUBQ $0x04, x_N+40(FP)
@@ -3234,16 +3182,16 @@ skip244:
 	VZEROUPPER
 	RET
 
-// func copyBF16ToF32AVX2(x struct{Dst uintptr; Src uintptr; Rows int; Columns int; DstRow int; SrcRow int; Count int; DstNext int; SrcNext int})
-// Requires: AVX, AVX2, MMX+
-TEXT ·copyBF16ToF32AVX2(SB), NOSPLIT, $0-72
+// func copyF64ToF64AVX2(x struct{Dst uintptr; Src uintptr; Rows int; Columns int; DstRow int; SrcRow int; Count int; DstNext int; SrcNext int})
+// Requires: AVX, MMX+
+TEXT ·copyF64ToF64AVX2(SB), NOSPLIT, $0-72
 	MOVQ   x_DstRow+32(FP), AX
 	MOVQ   x_SrcRow+40(FP), CX
 	MOVQ   x_Columns+24(FP), BX
-	SUBQ   $0x08, BX
+	SUBQ   $0x04, BX
 	IMUL3Q $0x10, CX, DX
 	IMUL3Q $0x10, AX, SI
-	CMPQ   x_Columns+24(FP), $0x08
+	CMPQ   x_Columns+24(FP), $0x04
 	JGT    longer245
 
 repeat246:
@@ -3252,8 +3200,7 @@ repeat246:
 	MOVQ x_Rows+16(FP), R8
 
 repeat247:
-	VPMOVZXWD  (DI), Y0
-	VPSLLD     $0x10, Y0, Y0
+	VMOVUPS    (DI), Y0
 	PREFETCHT1 (DI)(DX*1)
 	PREFETCHT1 (BX)(SI*1)
 	VMOVUPS    Y0, (BX)
@@ -3280,16 +3227,15 @@ repeat249:
 	XORQ R10, R10
 
 vector251:
-	LEAQ       (DI)(R10*4), R11
-	LEAQ       (R8)(R10*2), R12
-	VPMOVZXWD  (R12), Y0
-	VPSLLD     $0x10, Y0, Y0
+	LEAQ       (DI)(R10*8), R11
+	LEAQ       (R8)(R10*8), R12
+	VMOVUPS    (R12), Y0
 	PREFETCHT1 (R12)(DX*1)
 	PREFETCHT1 (R11)(SI*1)
 	VMOVUPS    Y0, (R11)
 	CMPQ       R10, BX
 	JEQ        done250
-	ADDQ       $0x08, R10
+	ADDQ       $0x04, R10
 	CMPQ       R10, BX
 	JLE        vector251
 	MOVQ       BX, R10
@@ -3309,16 +3255,16 @@ done250:
 	VZEROUPPER
 	RET
 
-// func transposeBF16AVX2(x struct{Dst uintptr; Src uintptr; Rows int; Columns int; DstRow int; SrcRow int; Count int; DstNext int; SrcNext int})
-// Requires: AVX, AVX2, MMX+
-TEXT ·transposeBF16AVX2(SB), NOSPLIT, $0-72
+// func transposeF64AVX2(x struct{Dst uintptr; Src uintptr; Rows int; Columns int; DstRow int; SrcRow int; Count int; DstNext int; SrcNext int})
+// Requires: AVX, MMX+
+TEXT ·transposeF64AVX2(SB), NOSPLIT, $0-72
 	MOVQ   x_DstRow+32(FP), AX
 	MOVQ   x_SrcRow+40(FP), CX
-	IMUL3Q $0x08, CX, DX
+	IMUL3Q $0x04, CX, DX
 	MOVQ   x_Rows+16(FP), BX
-	SUBQ   $0x08, BX
+	SUBQ   $0x04, BX
 	MOVQ   x_Columns+24(FP), SI
-	SUBQ   $0x08, SI
+	SUBQ   $0x04, SI
 
 repeat252:
 	XORQ DI, DI
@@ -3330,86 +3276,42 @@ vector256:
 	MOVQ       DI, R9
 	IMULQ      CX, R9
 	ADDQ       x_Src+8(FP), R9
-	LEAQ       (R9)(R8*2), R9
-	VPMOVZXWD  (R9), Y0
-	VPSLLD     $0x10, Y0, Y0
+	LEAQ       (R9)(R8*8), R9
+	VMOVUPS    (R9), Y0
 	PREFETCHT1 (R9)(DX*1)
 	ADDQ       CX, R9
-	VPMOVZXWD  (R9), Y1
-	VPSLLD     $0x10, Y1, Y1
+	VMOVUPS    (R9), Y1
 	PREFETCHT1 (R9)(DX*1)
 	ADDQ       CX, R9
-	VPMOVZXWD  (R9), Y2
-	VPSLLD     $0x10, Y2, Y2
+	VMOVUPS    (R9), Y2
 	PREFETCHT1 (R9)(DX*1)
 	ADDQ       CX, R9
-	VPMOVZXWD  (R9), Y3
-	VPSLLD     $0x10, Y3, Y3
-	PREFETCHT1 (R9)(DX*1)
-	ADDQ       CX, R9
-	VPMOVZXWD  (R9), Y4
-	VPSLLD     $0x10, Y4, Y4
-	PREFETCHT1 (R9)(DX*1)
-	ADDQ       CX, R9
-	VPMOVZXWD  (R9), Y5
-	VPSLLD     $0x10, Y5, Y5
-	PREFETCHT1 (R9)(DX*1)
-	ADDQ       CX, R9
-	VPMOVZXWD  (R9), Y6
-	VPSLLD     $0x10, Y6, Y6
-	PREFETCHT1 (R9)(DX*1)
-	ADDQ       CX, R9
-	VPMOVZXWD  (R9), Y7
-	VPSLLD     $0x10, Y7, Y7
+	VMOVUPS    (R9), Y3
 	PREFETCHT1 (R9)(DX*1)
 	ADDQ       CX, R9
 	MOVQ       R8, R9
 	IMULQ      AX, R9
 	ADDQ       x_Dst+0(FP), R9
-	LEAQ       (R9)(DI*4), R9
-	VUNPCKLPS  Y1, Y0, Y8
-	VUNPCKHPS  Y1, Y0, Y0
-	VUNPCKLPS  Y3, Y2, Y1
-	VUNPCKHPS  Y3, Y2, Y2
-	VUNPCKLPD  Y1, Y8, Y3
-	VUNPCKHPD  Y1, Y8, Y1
-	VUNPCKLPD  Y2, Y0, Y8
-	VUNPCKHPD  Y2, Y0, Y0
-	VUNPCKLPS  Y5, Y4, Y2
-	VUNPCKHPS  Y5, Y4, Y4
-	VUNPCKLPS  Y7, Y6, Y5
-	VUNPCKHPS  Y7, Y6, Y6
-	VUNPCKLPD  Y5, Y2, Y7
-	VUNPCKHPD  Y5, Y2, Y2
-	VUNPCKLPD  Y6, Y4, Y5
-	VUNPCKHPD  Y6, Y4, Y4
-	VPERM2F128 $0x20, Y7, Y3, Y6
-	VPERM2F128 $0x31, Y7, Y3, Y3
-	VPERM2F128 $0x20, Y2, Y1, Y7
-	VPERM2F128 $0x31, Y2, Y1, Y1
-	VPERM2F128 $0x20, Y5, Y8, Y2
-	VPERM2F128 $0x31, Y5, Y8, Y5
-	VPERM2F128 $0x20, Y4, Y0, Y8
-	VPERM2F128 $0x31, Y4, Y0, Y0
-	VMOVUPS    Y6, (R9)
-	ADDQ       AX, R9
-	VMOVUPS    Y7, (R9)
-	ADDQ       AX, R9
-	VMOVUPS    Y2, (R9)
-	ADDQ       AX, R9
-	VMOVUPS    Y8, (R9)
-	ADDQ       AX, R9
+	LEAQ       (R9)(DI*8), R9
+	VUNPCKLPD  Y1, Y0, Y4
+	VUNPCKHPD  Y1, Y0, Y0
+	VUNPCKLPD  Y3, Y2, Y1
+	VUNPCKHPD  Y3, Y2, Y2
+	VPERM2F128 $0x20, Y1, Y4, Y3
+	VPERM2F128 $0x31, Y1, Y4, Y1
+	VPERM2F128 $0x20, Y2, Y0, Y4
+	VPERM2F128 $0x31, Y2, Y0, Y0
 	VMOVUPS    Y3, (R9)
 	ADDQ       AX, R9
-	VMOVUPS    Y1, (R9)
+	VMOVUPS    Y4, (R9)
 	ADDQ       AX, R9
-	VMOVUPS    Y5, (R9)
+	VMOVUPS    Y1, (R9)
 	ADDQ       AX, R9
 	VMOVUPS    Y0, (R9)
 	ADDQ       AX, R9
 	CMPQ       R8, SI
 	JEQ        done255
-	ADDQ       $0x08, R8
+	ADDQ       $0x04, R8
 	CMPQ       R8, SI
 	JLE        vector256
 	MOVQ       SI, R8
@@ -3418,7 +3320,7 @@ vector256:
 done255:
 	CMPQ DI, BX
 	JEQ  done253
-	ADDQ $0x08, DI
+	ADDQ $0x04, DI
 	CMPQ DI, BX
 	JLE  vector254
 	MOVQ BX, DI
@@ -3434,9 +3336,9 @@ done253:
 	VZEROUPPER
 	RET
 
-// func dotsF16AVX2(x struct{A uintptr; B uintptr; C uintptr; Bias uintptr; M int; N int; K int; ARow int; BColumn int; CRow int; Alpha float64; Beta float64})
-// Requires: AVX, CMOV, F16C, FMA3, MMX+
-TEXT ·dotsF16AVX2(SB), NOSPLIT, $40-96
+// func dotsBF16AVX2(x struct{A uintptr; B uintptr; C uintptr; Bias uintptr; M int; N int; K int; ARow int; BColumn int; CRow int; Alpha float64; Beta float64})
+// Requires: AVX, AVX2, CMOV, FMA3, MMX+
+TEXT ·dotsBF16AVX2(SB), NOSPLIT, $40-96
 	VMOVSD    x_Alpha+80(FP), X0
 	VCVTSD2SS X0, X0, X0
 	VMOVSD    X0, (SP)
@@ -3485,19 +3387,23 @@ rows258:
 step260:
 	VMOVUPS     (SI), Y9
 	VMOVUPS     (SI)(R8*1), Y10
-	VCVTPH2PS   (AX), Y8
+	VPMOVZXWD   (AX), Y8
+	VPSLLD      $0x10, Y8, Y8
 	PREFETCHT0  (AX)(DI*4)
 	VFMADD231PS Y8, Y9, Y0
 	VFMADD231PS Y8, Y10, Y4
-	VCVTPH2PS   (CX), Y8
+	VPMOVZXWD   (CX), Y8
+	VPSLLD      $0x10, Y8, Y8
 	PREFETCHT0  (CX)(DI*4)
 	VFMADD231PS Y8, Y9, Y1
 	VFMADD231PS Y8, Y10, Y5
-	VCVTPH2PS   (DX), Y8
+	VPMOVZXWD   (DX), Y8
+	VPSLLD      $0x10, Y8, Y8
 	PREFETCHT0  (DX)(DI*4)
 	VFMADD231PS Y8, Y9, Y2
 	VFMADD231PS Y8, Y10, Y6
-	VCVTPH2PS   (BX), Y8
+	VPMOVZXWD   (BX), Y8
+	VPSLLD      $0x10, Y8, Y8
 	PREFETCHT0  (BX)(DI*4)
 	VFMADD231PS Y8, Y9, Y3
 	VFMADD231PS Y8, Y10, Y7
@@ -3521,22 +3427,26 @@ step260:
 	VANDPS      32(R10)(R9*4), Y9, Y9
 	VMOVUPS     (SI)(R8*1), Y10
 	VANDPS      32(R10)(R9*4), Y10, Y10
-	VCVTPH2PS   (AX), Y8
+	VPMOVZXWD   (AX), Y8
+	VPSLLD      $0x10, Y8, Y8
 	VANDPS      32(R10)(R9*4), Y8, Y8
 	PREFETCHT0  (AX)(DI*4)
 	VFMADD231PS Y8, Y9, Y0
 	VFMADD231PS Y8, Y10, Y4
-	VCVTPH2PS   (CX), Y8
+	VPMOVZXWD   (CX), Y8
+	VPSLLD      $0x10, Y8, Y8
 	VANDPS      32(R10)(R9*4), Y8, Y8
 	PREFETCHT0  (CX)(DI*4)
 	VFMADD231PS Y8, Y9, Y1
 	VFMADD231PS Y8, Y10, Y5
-	VCVTPH2PS   (DX), Y8
+	VPMOVZXWD   (DX), Y8
+	VPSLLD      $0x10, Y8, Y8
 	VANDPS      32(R10)(R9*4), Y8, Y8
 	PREFETCHT0  (DX)(DI*4)
 	VFMADD231PS Y8, Y9, Y2
 	VFMADD231PS Y8, Y10, Y6
-	VCVTPH2PS   (BX), Y8
+	VPMOVZXWD   (BX), Y8
+	VPSLLD      $0x10, Y8, Y8
 	VANDPS      32(R10)(R9*4), Y8, Y8
 	PREFETCHT0  (BX)(DI*4)
 	VFMADD231PS Y8, Y9, Y3
@@ -3632,16 +3542,20 @@ rows266:
 
 step268:
 	VMOVUPS     (SI), Y9
-	VCVTPH2PS   (AX), Y8
+	VPMOVZXWD   (AX), Y8
+	VPSLLD      $0x10, Y8, Y8
 	PREFETCHT0  (AX)(DI*4)
 	VFMADD231PS Y8, Y9, Y0
-	VCVTPH2PS   (CX), Y8
+	VPMOVZXWD   (CX), Y8
+	VPSLLD      $0x10, Y8, Y8
 	PREFETCHT0  (CX)(DI*4)
 	VFMADD231PS Y8, Y9, Y1
-	VCVTPH2PS   (DX), Y8
+	VPMOVZXWD   (DX), Y8
+	VPSLLD      $0x10, Y8, Y8
 	PREFETCHT0  (DX)(DI*4)
 	VFMADD231PS Y8, Y9, Y2
-	VCVTPH2PS   (BX), Y8
+	VPMOVZXWD   (BX), Y8
+	VPSLLD      $0x10, Y8, Y8
 	PREFETCHT0  (BX)(DI*4)
 	VFMADD231PS Y8, Y9, Y3
 	ADDQ        $0x20, SI
@@ -3662,19 +3576,23 @@ step268:
 	LEAQ        edge<>+0(SB), R9
 	VMOVUPS     (SI), Y9
 	VANDPS      32(R9)(R8*4), Y9, Y9
-	VCVTPH2PS   (AX), Y8
+	VPMOVZXWD   (AX), Y8
+	VPSLLD      $0x10, Y8, Y8
 	VANDPS      32(R9)(R8*4), Y8, Y8
 	PREFETCHT0  (AX)(DI*4)
 	VFMADD231PS Y8, Y9, Y0
-	VCVTPH2PS   (CX), Y8
+	VPMOVZXWD   (CX), Y8
+	VPSLLD      $0x10, Y8, Y8
 	VANDPS      32(R9)(R8*4), Y8, Y8
 	PREFETCHT0  (CX)(DI*4)
 	VFMADD231PS Y8, Y9, Y1
-	VCVTPH2PS   (DX), Y8
+	VPMOVZXWD   (DX), Y8
+	VPSLLD      $0x10, Y8, Y8
 	VANDPS      32(R9)(R8*4), Y8, Y8
 	PREFETCHT0  (DX)(DI*4)
 	VFMADD231PS Y8, Y9, Y2
-	VCVTPH2PS   (BX), Y8
+	VPMOVZXWD   (BX), Y8
+	VPSLLD      $0x10, Y8, Y8
 	VANDPS      32(R9)(R8*4), Y8, Y8
 	PREFETCHT0  (BX)(DI*4)
 	VFMADD231PS Y8, Y9, Y3
@@ -3732,9 +3650,9 @@ skip272:
 	VZEROUPPER
 	RET
 
-// func copyF16ToF32AVX2(x struct{Dst uintptr; Src uintptr; Rows int; Columns int; DstRow int; SrcRow int; Count int; DstNext int; SrcNext int})
-// Requires: AVX, F16C, MMX+
-TEXT ·copyF16ToF32AVX2(SB), NOSPLIT, $0-72
+// func copyBF16ToF32AVX2(x struct{Dst uintptr; Src uintptr; Rows int; Columns int; DstRow int; SrcRow int; Count int; DstNext int; SrcNext int})
+// Requires: AVX, AVX2, MMX+
+TEXT ·copyBF16ToF32AVX2(SB), NOSPLIT, $0-72
 	MOVQ   x_DstRow+32(FP), AX
 	MOVQ   x_SrcRow+40(FP), CX
 	MOVQ   x_Columns+24(FP), BX
@@ -3750,7 +3668,8 @@ repeat274:
 	MOVQ x_Rows+16(FP), R8
 
 repeat275:
-	VCVTPH2PS  (DI), Y0
+	VPMOVZXWD  (DI), Y0
+	VPSLLD     $0x10, Y0, Y0
 	PREFETCHT1 (DI)(DX*1)
 	PREFETCHT1 (BX)(SI*1)
 	VMOVUPS    Y0, (BX)
@@ -3779,7 +3698,8 @@ repeat277:
 vector279:
 	LEAQ       (DI)(R10*4), R11
 	LEAQ       (R8)(R10*2), R12
-	VCVTPH2PS  (R12), Y0
+	VPMOVZXWD  (R12), Y0
+	VPSLLD     $0x10, Y0, Y0
 	PREFETCHT1 (R12)(DX*1)
 	PREFETCHT1 (R11)(SI*1)
 	VMOVUPS    Y0, (R11)
@@ -3805,9 +3725,9 @@ done278:
 	VZEROUPPER
 	RET
 
-// func transposeF16AVX2(x struct{Dst uintptr; Src uintptr; Rows int; Columns int; DstRow int; SrcRow int; Count int; DstNext int; SrcNext int})
-// Requires: AVX, F16C, MMX+
-TEXT ·transposeF16AVX2(SB), NOSPLIT, $0-72
+// func transposeBF16AVX2(x struct{Dst uintptr; Src uintptr; Rows int; Columns int; DstRow int; SrcRow int; Count int; DstNext int; SrcNext int})
+// Requires: AVX, AVX2, MMX+
+TEXT ·transposeBF16AVX2(SB), NOSPLIT, $0-72
 	MOVQ   x_DstRow+32(FP), AX
 	MOVQ   x_SrcRow+40(FP), CX
 	IMUL3Q $0x08, CX, DX
@@ -3827,28 +3747,36 @@ vector284:
 	IMULQ      CX, R9
 	ADDQ       x_Src+8(FP), R9
 	LEAQ       (R9)(R8*2), R9
-	VCVTPH2PS  (R9), Y0
+	VPMOVZXWD  (R9), Y0
+	VPSLLD     $0x10, Y0, Y0
 	PREFETCHT1 (R9)(DX*1)
 	ADDQ       CX, R9
-	VCVTPH2PS  (R9), Y1
+	VPMOVZXWD  (R9), Y1
+	VPSLLD     $0x10, Y1, Y1
 	PREFETCHT1 (R9)(DX*1)
 	ADDQ       CX, R9
-	VCVTPH2PS  (R9), Y2
+	VPMOVZXWD  (R9), Y2
+	VPSLLD     $0x10, Y2, Y2
 	PREFETCHT1 (R9)(DX*1)
 	ADDQ       CX, R9
-	VCVTPH2PS  (R9), Y3
+	VPMOVZXWD  (R9), Y3
+	VPSLLD     $0x10, Y3, Y3
 	PREFETCHT1 (R9)(DX*1)
 	ADDQ       CX, R9
-	VCVTPH2PS  (R9), Y4
+	VPMOVZXWD  (R9), Y4
+	VPSLLD     $0x10, Y4, Y4
 	PREFETCHT1 (R9)(DX*1)
 	ADDQ       CX, R9
-	VCVTPH2PS  (R9), Y5
+	VPMOVZXWD  (R9), Y5
+	VPSLLD     $0x10, Y5, Y5
 	PREFETCHT1 (R9)(DX*1)
 	ADDQ       CX, R9
-	VCVTPH2PS  (R9), Y6
+	VPMOVZXWD  (R9), Y6
+	VPSLLD     $0x10, Y6, Y6
 	PREFETCHT1 (R9)(DX*1)
 	ADDQ       CX, R9
-	VCVTPH2PS  (R9), Y7
+	VPMOVZXWD  (R9), Y7
+	VPSLLD     $0x10, Y7, Y7
 	PREFETCHT1 (R9)(DX*1)
 	ADDQ       CX, R9
 	MOVQ       R8, R9
@@ -3922,6 +3850,494 @@ done281:
 	VZEROUPPER
 	RET
 
+// func dotsF16AVX2(x struct{A uintptr; B uintptr; C uintptr; Bias uintptr; M int; N int; K int; ARow int; BColumn int; CRow int; Alpha float64; Beta float64})
+// Requires: AVX, CMOV, F16C, FMA3, MMX+
+TEXT ·dotsF16AVX2(SB), NOSPLIT, $40-96
+	VMOVSD    x_Alpha+80(FP), X0
+	VCVTSD2SS X0, X0, X0
+	VMOVSD    X0, (SP)
+	VMOVSD    x_Beta+88(FP), X0
+	VCVTSD2SS X0, X0, X0
+	VMOVSD    X0, 8(SP)
+	SHLQ      $0x01, x_Beta+88(FP)
+
+group285:
+	MOVQ x_M+32(FP), AX
+	MOVQ AX, 16(SP)
+	MOVQ x_A+0(FP), AX
+	MOVQ AX, 24(SP)
+	MOVQ x_C+16(FP), AX
+	MOVQ AX, 32(SP)
+
+rows286:
+	CMPQ    16(SP), $0x02
+	JLT     fewer287
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	VXORPS  Y7, Y7, Y7
+	MOVQ    x_B+8(FP), AX
+	MOVQ    AX, CX
+	ADDQ    x_BColumn+64(FP), CX
+	CMPQ    x_N+40(FP), $0x01
+	CMOVQLE AX, CX
+	MOVQ    CX, DX
+	ADDQ    x_BColumn+64(FP), DX
+	CMPQ    x_N+40(FP), $0x02
+	CMOVQLE CX, DX
+	MOVQ    DX, BX
+	ADDQ    x_BColumn+64(FP), BX
+	CMPQ    x_N+40(FP), $0x03
+	CMOVQLE DX, BX
+	MOVQ    24(SP), SI
+	MOVQ    x_BColumn+64(FP), DI
+	MOVQ    x_ARow+56(FP), R8
+	MOVQ    x_K+48(FP), R9
+
+step288:
+	VMOVUPS     (SI), Y9
+	VMOVUPS     (SI)(R8*1), Y10
+	VCVTPH2PS   (AX), Y8
+	PREFETCHT0  (AX)(DI*4)
+	VFMADD231PS Y8, Y9, Y0
+	VFMADD231PS Y8, Y10, Y4
+	VCVTPH2PS   (CX), Y8
+	PREFETCHT0  (CX)(DI*4)
+	VFMADD231PS Y8, Y9, Y1
+	VFMADD231PS Y8, Y10, Y5
+	VCVTPH2PS   (DX), Y8
+	PREFETCHT0  (DX)(DI*4)
+	VFMADD231PS Y8, Y9, Y2
+	VFMADD231PS Y8, Y10, Y6
+	VCVTPH2PS   (BX), Y8
+	PREFETCHT0  (BX)(DI*4)
+	VFMADD231PS Y8, Y9, Y3
+	VFMADD231PS Y8, Y10, Y7
+	ADDQ        $0x20, SI
+	ADDQ        $0x10, AX
+	ADDQ        $0x10, CX
+	ADDQ        $0x10, DX
+	ADDQ        $0x10, BX
+	SUBQ        $0x08, R9
+	CMPQ        R9, $0x08
+	JGE         step288
+	CMPQ        R9, $0x00
+	JEQ         skip289
+	LEAQ        -32(SI)(R9*4), SI
+	LEAQ        -16(AX)(R9*2), AX
+	LEAQ        -16(CX)(R9*2), CX
+	LEAQ        -16(DX)(R9*2), DX
+	LEAQ        -16(BX)(R9*2), BX
+	LEAQ        edge<>+0(SB), R10
+	VMOVUPS     (SI), Y9
+	VANDPS      32(R10)(R9*4), Y9, Y9
+	VMOVUPS     (SI)(R8*1), Y10
+	VANDPS      32(R10)(R9*4), Y10, Y10
+	VCVTPH2PS   (AX), Y8
+	VANDPS      32(R10)(R9*4), Y8, Y8
+	PREFETCHT0  (AX)(DI*4)
+	VFMADD231PS Y8, Y9, Y0
+	VFMADD231PS Y8, Y10, Y4
+	VCVTPH2PS   (CX), Y8
+	VANDPS      32(R10)(R9*4), Y8, Y8
+	PREFETCHT0  (CX)(DI*4)
+	VFMADD231PS Y8, Y9, Y1
+	VFMADD231PS Y8, Y10, Y5
+	VCVTPH2PS   (DX), Y8
+	VANDPS      32(R10)(R9*4), Y8, Y8
+	PREFETCHT0  (DX)(DI*4)
+	VFMADD231PS Y8, Y9, Y2
+	VFMADD231PS Y8, Y10, Y6
+	VCVTPH2PS   (BX), Y8
+	VANDPS      32(R10)(R9*4), Y8, Y8
+	PREFETCHT0  (BX)(DI*4)
+	VFMADD231PS Y8, Y9, Y3
+	VFMADD231PS Y8, Y10, Y7
+
+skip289:
+	MOVQ         $+4, AX
+	CMPQ         AX, x_N+40(FP)
+	CMOVQGT      x_N+40(FP), AX
+	NEGQ         AX
+	LEAQ         edge<>+0(SB), CX
+	VMOVUPS      128(CX)(AX*4), X10
+	MOVQ         32(SP), AX
+	MOVQ         24(SP), CX
+	VHADDPS      Y1, Y0, Y0
+	VHADDPS      Y3, Y2, Y2
+	VHADDPS      Y2, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X8
+	VADDPS       X8, X0, X0
+	VBROADCASTSS (SP), X8
+	VMULPS       X8, X0, X0
+	CMPQ         x_Beta+88(FP), $0x00
+	JEQ          skip290
+	VBROADCASTSS 8(SP), X8
+	VMASKMOVPS   (AX), X10, X9
+	VFMADD231PS  X9, X8, X0
+
+skip290:
+	CMPQ       x_Bias+24(FP), $0x00
+	JEQ        skip291
+	MOVQ       x_Bias+24(FP), DX
+	VMASKMOVPS (DX), X10, X9
+	VADDPS     X9, X0, X0
+
+skip291:
+	VMASKMOVPS   X0, X10, (AX)
+	ADDQ         x_CRow+72(FP), AX
+	ADDQ         x_ARow+56(FP), CX
+	VHADDPS      Y5, Y4, Y4
+	VHADDPS      Y7, Y6, Y6
+	VHADDPS      Y6, Y4, Y4
+	VEXTRACTF128 $0x01, Y4, X8
+	VADDPS       X8, X4, X4
+	VBROADCASTSS (SP), X8
+	VMULPS       X8, X4, X4
+	CMPQ         x_Beta+88(FP), $0x00
+	JEQ          skip292
+	VBROADCASTSS 8(SP), X8
+	VMASKMOVPS   (AX), X10, X9
+	VFMADD231PS  X9, X8, X4
+
+skip292:
+	CMPQ       x_Bias+24(FP), $0x00
+	JEQ        skip293
+	MOVQ       x_Bias+24(FP), DX
+	VMASKMOVPS (DX), X10, X9
+	VADDPS     X9, X4, X4
+
+skip293:
+	VMASKMOVPS X4, X10, (AX)
+	ADDQ       x_CRow+72(FP), AX
+	ADDQ       x_ARow+56(FP), CX
+	MOVQ       AX, 32(SP)
+	MOVQ       CX, 24(SP)
+	SUBQ       $0x02, 16(SP)
+	JMP        rows286
+
+fewer287:
+rows294:
+	CMPQ    16(SP), $0x01
+	JLT     fewer295
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	MOVQ    x_B+8(FP), AX
+	MOVQ    AX, CX
+	ADDQ    x_BColumn+64(FP), CX
+	CMPQ    x_N+40(FP), $0x01
+	CMOVQLE AX, CX
+	MOVQ    CX, DX
+	ADDQ    x_BColumn+64(FP), DX
+	CMPQ    x_N+40(FP), $0x02
+	CMOVQLE CX, DX
+	MOVQ    DX, BX
+	ADDQ    x_BColumn+64(FP), BX
+	CMPQ    x_N+40(FP), $0x03
+	CMOVQLE DX, BX
+	MOVQ    24(SP), SI
+	MOVQ    x_BColumn+64(FP), DI
+	MOVQ    x_ARow+56(FP), R8
+	MOVQ    x_K+48(FP), R8
+
+step296:
+	VMOVUPS     (SI), Y9
+	VCVTPH2PS   (AX), Y8
+	PREFETCHT0  (AX)(DI*4)
+	VFMADD231PS Y8, Y9, Y0
+	VCVTPH2PS   (CX), Y8
+	PREFETCHT0  (CX)(DI*4)
+	VFMADD231PS Y8, Y9, Y1
+	VCVTPH2PS   (DX), Y8
+	PREFETCHT0  (DX)(DI*4)
+	VFMADD231PS Y8, Y9, Y2
+	VCVTPH2PS   (BX), Y8
+	PREFETCHT0  (BX)(DI*4)
+	VFMADD231PS Y8, Y9, Y3
+	ADDQ        $0x20, SI
+	ADDQ        $0x10, AX
+	ADDQ        $0x10, CX
+	ADDQ        $0x10, DX
+	ADDQ        $0x10, BX
+	SUBQ        $0x08, R8
+	CMPQ        R8, $0x08
+	JGE         step296
+	CMPQ        R8, $0x00
+	JEQ         skip297
+	LEAQ        -32(SI)(R8*4), SI
+	LEAQ        -16(AX)(R8*2), AX
+	LEAQ        -16(CX)(R8*2), CX
+	LEAQ        -16(DX)(R8*2), DX
+	LEAQ        -16(BX)(R8*2), BX
+	LEAQ        edge<>+0(SB), R9
+	VMOVUPS     (SI), Y9
+	VANDPS      32(R9)(R8*4), Y9, Y9
+	VCVTPH2PS   (AX), Y8
+	VANDPS      32(R9)(R8*4), Y8, Y8
+	PREFETCHT0  (AX)(DI*4)
+	VFMADD231PS Y8, Y9, Y0
+	VCVTPH2PS   (CX), Y8
+	VANDPS      32(R9)(R8*4), Y8, Y8
+	PREFETCHT0  (CX)(DI*4)
+	VFMADD231PS Y8, Y9, Y1
+	VCVTPH2PS   (DX), Y8
+	VANDPS      32(R9)(R8*4), Y8, Y8
+	PREFETCHT0  (DX)(DI*4)
+	VFMADD231PS Y8, Y9, Y2
+	VCVTPH2PS   (BX), Y8
+	VANDPS      32(R9)(R8*4), Y8, Y8
+	PREFETCHT0  (BX)(DI*4)
+	VFMADD231PS Y8, Y9, Y3
+
+skip297:
+	MOVQ         $+4, AX
+	CMPQ         AX, x_N+40(FP)
+	CMOVQGT      x_N+40(FP), AX
+	NEGQ         AX
+	LEAQ         edge<>+0(SB), CX
+	VMOVUPS      128(CX)(AX*4), X10
+	MOVQ         32(SP), AX
+	MOVQ         24(SP), CX
+	VHADDPS      Y1, Y0, Y0
+	VHADDPS      Y3, Y2, Y2
+	VHADDPS      Y2, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X8
+	VADDPS       X8, X0, X0
+	VBROADCASTSS (SP), X8
+	VMULPS       X8, X0, X0
+	CMPQ         x_Beta+88(FP), $0x00
+	JEQ          skip298
+	VBROADCASTSS 8(SP), X8
+	VMASKMOVPS   (AX), X10, X9
+	VFMADD231PS  X9, X8, X0
+
+skip298:
+	CMPQ       x_Bias+24(FP), $0x00
+	JEQ        skip299
+	MOVQ       x_Bias+24(FP), DX
+	VMASKMOVPS (DX), X10, X9
+	VADDPS     X9, X0, X0
+
+skip299:
+	VMASKMOVPS X0, X10, (AX)
+	ADDQ       x_CRow+72(FP), AX
+	ADDQ       x_ARow+56(FP), CX
+	MOVQ       AX, 32(SP)
+	MOVQ       CX, 24(SP)
+	SUBQ       $0x01, 16(SP)
+	JMP        rows294
+
+fewer295:
+	MOVQ   x_BColumn+64(FP), AX
+	IMUL3Q $0x04, AX, AX
+	ADDQ   AX, x_B+8(FP)
+	ADDQ   $0x10, x_C+16(FP)
+	CMPQ   x_Bias+24(FP), $0x00
+	JEQ    skip300
+	ADDQ   $0x10, x_Bias+24(FP)
+
+skip300:
+	SUBQ $0x04, x_N+40(FP)
+	JGT  group285
+	VZEROUPPER
+	RET
+
+// func copyF16ToF32AVX2(x struct{Dst uintptr; Src uintptr; Rows int; Columns int; DstRow int; SrcRow int; Count int; DstNext int; SrcNext int})
+// Requires: AVX, F16C, MMX+
+TEXT ·copyF16ToF32AVX2(SB), NOSPLIT, $0-72
+	MOVQ   x_DstRow+32(FP), AX
+	MOVQ   x_SrcRow+40(FP), CX
+	MOVQ   x_Columns+24(FP), BX
+	SUBQ   $0x08, BX
+	IMUL3Q $0x10, CX, DX
+	IMUL3Q $0x10, AX, SI
+	CMPQ   x_Columns+24(FP), $0x08
+	JGT    longer301
+
+repeat302:
+	MOVQ x_Dst+0(FP), BX
+	MOVQ x_Src+8(FP), DI
+	MOVQ x_Rows+16(FP), R8
+
+repeat303:
+	VCVTPH2PS  (DI), Y0
+	PREFETCHT1 (DI)(DX*1)
+	PREFETCHT1 (BX)(SI*1)
+	VMOVUPS    Y0, (BX)
+	ADDQ       AX, BX
+	ADDQ       CX, DI
+	DECQ       R8
+	JNZ        repeat303
+	MOVQ       x_DstNext+56(FP), BX
+	ADDQ       BX, x_Dst+0(FP)
+	MOVQ       x_SrcNext+64(FP), BX
+	ADDQ       BX, x_Src+8(FP)
+	DECQ       x_Count+48(FP)
+	JNZ        repeat302
+	VZEROUPPER
+	RET
+
+longer301:
+repeat304:
+	MOVQ x_Dst+0(FP), DI
+	MOVQ x_Src+8(FP), R8
+	MOVQ x_Rows+16(FP), R9
+
+repeat305:
+	XORQ R10, R10
+
+vector307:
+	LEAQ       (DI)(R10*4), R11
+	LEAQ       (R8)(R10*2), R12
+	VCVTPH2PS  (R12), Y0
+	PREFETCHT1 (R12)(DX*1)
+	PREFETCHT1 (R11)(SI*1)
+	VMOVUPS    Y0, (R11)
+	CMPQ       R10, BX
+	JEQ        done306
+	ADDQ       $0x08, R10
+	CMPQ       R10, BX
+	JLE        vector307
+	MOVQ       BX, R10
+	JMP        vector307
+
+done306:
+	ADDQ AX, DI
+	ADDQ CX, R8
+	DECQ R9
+	JNZ  repeat305
+	MOVQ x_DstNext+56(FP), DI
+	ADDQ DI, x_Dst+0(FP)
+	MOVQ x_SrcNext+64(FP), DI
+	ADDQ DI, x_Src+8(FP)
+	DECQ x_Count+48(FP)
+	JNZ  repeat304
+	VZEROUPPER
+	RET
+
+// func transposeF16AVX2(x struct{Dst uintptr; Src uintptr; Rows int; Columns int; DstRow int; SrcRow int; Count int; DstNext int; SrcNext int})
+// Requires: AVX, F16C, MMX+
+TEXT ·transposeF16AVX2(SB), NOSPLIT, $0-72
+	MOVQ   x_DstRow+32(FP), AX
+	MOVQ   x_SrcRow+40(FP), CX
+	IMUL3Q $0x08, CX, DX
+	MOVQ   x_Rows+16(FP), BX
+	SUBQ   $0x08, BX
+	MOVQ   x_Columns+24(FP), SI
+	SUBQ   $0x08, SI
+
+repeat308:
+	XORQ DI, DI
+
+vector310:
+	XORQ R8, R8
+
+vector312:
+	MOVQ       DI, R9
+	IMULQ      CX, R9
+	ADDQ       x_Src+8(FP), R9
+	LEAQ       (R9)(R8*2), R9
+	VCVTPH2PS  (R9), Y0
+	PREFETCHT1 (R9)(DX*1)
+	ADDQ       CX, R9
+	VCVTPH2PS  (R9), Y1
+	PREFETCHT1 (R9)(DX*1)
+	ADDQ       CX, R9
+	VCVTPH2PS  (R9), Y2
+	PREFETCHT1 (R9)(DX*1)
+	ADDQ       CX, R9
+	VCVTPH2PS  (R9), Y3
+	PREFETCHT1 (R9)(DX*1)
+	ADDQ       CX, R9
+	VCVTPH2PS  (R9), Y4
+	PREFETCHT1 (R9)(DX*1)
+	ADDQ       CX, R9
+	VCVTPH2PS  (R9), Y5
+	PREFETCHT1 (R9)(DX*1)
+	ADDQ       CX, R9
+	VCVTPH2PS  (R9), Y6
+	PREFETCHT1 (R9)(DX*1)
+	ADDQ       CX, R9
+	VCVTPH2PS  (R9), Y7
+	PREFETCHT1 (R9)(DX*1)
+	ADDQ       CX, R9
+	MOVQ       R8, R9
+	IMULQ      AX, R9
+	ADDQ       x_Dst+0(FP), R9
+	LEAQ       (R9)(DI*4), R9
+	VUNPCKLPS  Y1, Y0, Y8
+	VUNPCKHPS  Y1, Y0, Y0
+	VUNPCKLPS  Y3, Y2, Y1
+	VUNPCKHPS  Y3, Y2, Y2
+	VUNPCKLPD  Y1, Y8, Y3
+	VUNPCKHPD  Y1, Y8, Y1
+	VUNPCKLPD  Y2, Y0, Y8
+	VUNPCKHPD  Y2, Y0, Y0
+	VUNPCKLPS  Y5, Y4, Y2
+	VUNPCKHPS  Y5, Y4, Y4
+	VUNPCKLPS  Y7, Y6, Y5
+	VUNPCKHPS  Y7, Y6, Y6
+	VUNPCKLPD  Y5, Y2, Y7
+	VUNPCKHPD  Y5, Y2, Y2
+	VUNPCKLPD  Y6, Y4, Y5
+	VUNPCKHPD  Y6, Y4, Y4
+	VPERM2F128 $0x20, Y7, Y3, Y6
+	VPERM2F128 $0x31, Y7, Y3, Y3
+	VPERM2F128 $0x20, Y2, Y1, Y7
+	VPERM2F128 $0x31, Y2, Y1, Y1
+	VPERM2F128 $0x20, Y5, Y8, Y2
+	VPERM2F128 $0x31, Y5, Y8, Y5
+	VPERM2F128 $0x20, Y4, Y0, Y8
+	VPERM2F128 $0x31, Y4, Y0, Y0
+	VMOVUPS    Y6, (R9)
+	ADDQ       AX, R9
+	VMOVUPS    Y7, (R9)
+	ADDQ       AX, R9
+	VMOVUPS    Y2, (R9)
+	ADDQ       AX, R9
+	VMOVUPS    Y8, (R9)
+	ADDQ       AX, R9
+	VMOVUPS    Y3, (R9)
+	ADDQ       AX, R9
+	VMOVUPS    Y1, (R9)
+	ADDQ       AX, R9
+	VMOVUPS    Y5, (R9)
+	ADDQ       AX, R9
+	VMOVUPS    Y0, (R9)
+	ADDQ       AX, R9
+	CMPQ       R8, SI
+	JEQ        done311
+	ADDQ       $0x08, R8
+	CMPQ       R8, SI
+	JLE        vector312
+	MOVQ       SI, R8
+	JMP        vector312
+
+done311:
+	CMPQ DI, BX
+	JEQ  done309
+	ADDQ $0x08, DI
+	CMPQ DI, BX
+	JLE  vector310
+	MOVQ BX, DI
+	JMP  vector310
+
+done309:
+	MOVQ x_DstNext+56(FP), DI
+	ADDQ DI, x_Dst+0(FP)
+	MOVQ x_SrcNext+64(FP), DI
+	ADDQ DI, x_Src+8(FP)
+	DECQ x_Count+48(FP)
+	JNZ  repeat308
+	VZEROUPPER
+	RET
+
 // func copyF32ToBF16AVX2(x struct{Dst uintptr; Src uintptr; Rows int; Columns int; DstRow int; SrcRow int; Count int; DstNext int; SrcNext int})
 // Requires: AVX, AVX2, MMX+
 TEXT ·copyF32ToBF16AVX2(SB), NOSPLIT, $0-72
@@ -3932,14 +4348,14 @@ TEXT ·copyF32ToBF16AVX2(SB), NOSPLIT, $0-72
 	IMUL3Q $0x10, CX, DX
 	IMUL3Q $0x10, AX, SI
 	CMPQ   x_Columns+24(FP), $0x08
-	JGT    longer285
+	JGT    longer313
 
-repeat286:
+repeat314:
 	MOVQ x_Dst+0(FP), BX
 	MOVQ x_Src+8(FP), DI
 	MOVQ x_Rows+16(FP), R8
 
-repeat287:
+repeat315:
 	VMOVUPS      (DI), Y0
 	PREFETCHT1   (DI)(DX*1)
 	PREFETCHT1   (BX)(SI*1)
@@ -3957,26 +4373,26 @@ repeat287:
 	ADDQ         AX, BX
 	ADDQ         CX, DI
 	DECQ         R8
-	JNZ          repeat287
+	JNZ          repeat315
 	MOVQ         x_DstNext+56(FP), BX
 	ADDQ         BX, x_Dst+0(FP)
 	MOVQ         x_SrcNext+64(FP), BX
 	ADDQ         BX, x_Src+8(FP)
 	DECQ         x_Count+48(FP)
-	JNZ          repeat286
+	JNZ          repeat314
 	VZEROUPPER
 	RET
 
-longer285:
-repeat288:
+longer313:
+repeat316:
 	MOVQ x_Dst+0(FP), DI
 	MOVQ x_Src+8(FP), R8
 	MOVQ x_Rows+16(FP), R9
 
-repeat289:
+repeat317:
 	XORQ R10, R10
 
-vector291:
+vector319:
 	LEAQ         (DI)(R10*2), R11
 	LEAQ         (R8)(R10*4), R12
 	VMOVUPS      (R12), Y0
@@ -3994,24 +4410,24 @@ vector291:
 	VPACKUSDW    X0, X1, X0
 	VMOVDQU      X0, (R11)
 	CMPQ         R10, BX
-	JEQ          done290
+	JEQ          done318
 	ADDQ         $0x08, R10
 	CMPQ         R10, BX
-	JLE          vector291
+	JLE          vector319
 	MOVQ         BX, R10
-	JMP          vector291
+	JMP          vector319
 
-done290:
+done318:
 	ADDQ AX, DI
 	ADDQ CX, R8
 	DECQ R9
-	JNZ  repeat289
+	JNZ  repeat317
 	MOVQ x_DstNext+56(FP), DI
 	ADDQ DI, x_Dst+0(FP)
 	MOVQ x_SrcNext+64(FP), DI
 	ADDQ DI, x_Src+8(FP)
 	DECQ x_Count+48(FP)
-	JNZ  repeat288
+	JNZ  repeat316
 	VZEROUPPER
 	RET
 
@@ -4043,14 +4459,14 @@ TEXT ·copyF32ToF16AVX2(SB), NOSPLIT, $0-72
 	IMUL3Q $0x10, CX, DX
 	IMUL3Q $0x10, AX, SI
 	CMPQ   x_Columns+24(FP), $0x08
-	JGT    longer292
+	JGT    longer320
 
-repeat293:
+repeat321:
 	MOVQ x_Dst+0(FP), BX
 	MOVQ x_Src+8(FP), DI
 	MOVQ x_Rows+16(FP), R8
 
-repeat294:
+repeat322:
 	VMOVUPS    (DI), Y0
 	PREFETCHT1 (DI)(DX*1)
 	PREFETCHT1 (BX)(SI*1)
@@ -4058,26 +4474,26 @@ repeat294:
 	ADDQ       AX, BX
 	ADDQ       CX, DI
 	DECQ       R8
-	JNZ        repeat294
+	JNZ        repeat322
 	MOVQ       x_DstNext+56(FP), BX
 	ADDQ       BX, x_Dst+0(FP)
 	MOVQ       x_SrcNext+64(FP), BX
 	ADDQ       BX, x_Src+8(FP)
 	DECQ       x_Count+48(FP)
-	JNZ        repeat293
+	JNZ        repeat321
 	VZEROUPPER
 	RET
 
-longer292:
-repeat295:
+longer320:
+repeat323:
 	MOVQ x_Dst+0(FP), DI
 	MOVQ x_Src+8(FP), R8
 	MOVQ x_Rows+16(FP), R9
 
-repeat296:
+repeat324:
 	XORQ R10, R10
 
-vector298:
+vector326:
 	LEAQ       (DI)(R10*2), R11
 	LEAQ       (R8)(R10*4), R12
 	VMOVUPS    (R12), Y0
@@ -4085,24 +4501,24 @@ vector298:
 	PREFETCHT1 (R11)(SI*1)
 	VCVTPS2PH  $0x00, Y0, (R11)
 	CMPQ       R10, BX
-	JEQ        done297
+	JEQ        done325
 	ADDQ       $0x08, R10
 	CMPQ       R10, BX
-	JLE        vector298
+	JLE        vector326
 	MOVQ       BX, R10
-	JMP        vector298
+	JMP        vector326
 
-done297:
+done325:
 	ADDQ AX, DI
 	ADDQ CX, R8
 	DECQ R9
-	JNZ  repeat296
+	JNZ  repeat324
 	MOVQ x_DstNext+56(FP), DI
 	ADDQ DI, x_Dst+0(FP)
 	MOVQ x_SrcNext+64(FP), DI
 	ADDQ DI, x_Src+8(FP)
 	DECQ x_Count+48(FP)
-	JNZ  repeat295
+	JNZ  repeat323
 	VZEROUPPER
 	RET
 
@@ -4116,21 +4532,21 @@ TEXT ·maximumAVX2(SB), NOSPLIT, $0-56
 	MOVQ x_V+24(FP), BX
 	XORQ BX, BX
 
-column299:
+column327:
 	VMOVUPS (DX)(BX*1), Y0
 	MOVQ    BX, SI
 	MOVQ    x_Rows+32(FP), DI
 
-repeat300:
+repeat328:
 	VMOVUPS (AX)(SI*1), Y1
 	VMAXPS  Y0, Y1, Y0
 	ADDQ    CX, SI
 	DECQ    DI
-	JNZ     repeat300
+	JNZ     repeat328
 	VMOVUPS Y0, (DX)(BX*1)
 	ADDQ    $0x20, BX
 	SUBQ    $0x08, x_Columns+40(FP)
-	JGT     column299
+	JGT     column327
 	VZEROUPPER
 	RET
 
@@ -4144,20 +4560,20 @@ TEXT ·scaleAVX2(SB), NOSPLIT, $0-56
 	MOVQ x_V+24(FP), BX
 	XORQ BX, BX
 
-column301:
+column329:
 	VMOVUPS (DX)(BX*1), Y0
 	MOVQ    BX, SI
 	MOVQ    x_Rows+32(FP), DI
 
-repeat302:
+repeat330:
 	VMULPS  (AX)(SI*1), Y0, Y1
 	VMOVUPS Y1, (AX)(SI*1)
 	ADDQ    CX, SI
 	DECQ    DI
-	JNZ     repeat302
+	JNZ     repeat330
 	ADDQ    $0x20, BX
 	SUBQ    $0x08, x_Columns+40(FP)
-	JGT     column301
+	JGT     column329
 	VZEROUPPER
 	RET
 
@@ -4172,13 +4588,13 @@ TEXT ·exponentiateAVX2(SB), NOSPLIT, $0-56
 	MOVQ   x_V+24(FP), BX
 	XORQ   SI, SI
 
-column303:
+column331:
 	VMOVUPS (DX)(SI*1), Y1
 	VXORPS  Y2, Y2, Y2
 	MOVQ    SI, DI
 	MOVQ    x_Rows+32(FP), R8
 
-repeat304:
+repeat332:
 	VMOVUPS      (AX)(DI*1), Y3
 	VMOVUPS      x4b40007f<>+0(SB), Y4
 	VSUBPS       Y1, Y3, Y3
@@ -4203,12 +4619,12 @@ repeat304:
 	VADDPS       Y5, Y2, Y2
 	ADDQ         CX, DI
 	DECQ         R8
-	JNZ          repeat304
+	JNZ          repeat332
 	VADDPS       (BX)(SI*1), Y2, Y2
 	VMOVUPS      Y2, (BX)(SI*1)
 	ADDQ         $0x20, SI
 	SUBQ         $0x08, x_Columns+40(FP)
-	JGT          column303
+	JGT          column331
 	VZEROUPPER
 	RET
 
@@ -4289,13 +4705,13 @@ TEXT ·differentiateAVX2(SB), NOSPLIT, $0-56
 	MOVQ   x_V+24(FP), SI
 	XORQ   DI, DI
 
-column305:
+column333:
 	VMOVUPS (BX)(DI*1), Y1
 	VMOVUPS (SI)(DI*1), Y2
 	MOVQ    DI, R8
 	MOVQ    x_Rows+32(FP), R9
 
-repeat306:
+repeat334:
 	VMOVUPS      (AX)(R8*1), Y3
 	VMOVUPS      x4b40007f<>+0(SB), Y4
 	VSUBPS       Y1, Y3, Y3
@@ -4323,16 +4739,16 @@ repeat306:
 	VMOVUPS      Y3, (CX)(R8*1)
 	ADDQ         DX, R8
 	DECQ         R9
-	JNZ          repeat306
+	JNZ          repeat334
 	ADDQ         $0x20, DI
 	SUBQ         $0x08, x_Columns+40(FP)
-	JGT          column305
+	JGT          column333
 	VZEROUPPER
 	RET
 
-// func multiplyF32AVX512(x struct{A uintptr; B uintptr; C uintptr; Bias uintptr; M int; N int; K int; ARow int; AStep int; ASliver int; BStep int; BPanel int; CRow int; Alpha float64; Beta float64})
-// Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
-TEXT ·multiplyF32AVX512(SB), NOSPLIT, $32-120
+// func multiplyF32AVX512(x struct{A uintptr; B uintptr; C uintptr; Bias uintptr; M int; N int; K int; ARow int; AStep int; ASliver int; BStep int; BPanel int; CRow int; Alpha float64; Beta float64; Next struct{Dst uintptr; Src uintptr; Count int; Steps int; DstSliver int; SrcStep int}})
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·multiplyF32AVX512(SB), NOSPLIT, $40-168
 	VMOVSD    x_Alpha+104(FP), X0
 	VCVTSD2SS X0, X0, X0
 	VMOVSD    X0, (SP)
@@ -4346,22 +4762,22 @@ TEXT ·multiplyF32AVX512(SB), NOSPLIT, $32-120
 	LEAQ      (R8)(DI*2), R9
 	SHLQ      $0x01, x_Beta+112(FP)
 
-sliver307:
+sliver335:
 	MOVQ $+0, 16(SP)
 	MOVQ x_B+8(FP), AX
 	MOVQ AX, 24(SP)
 
-panel310:
+panel338:
 	MOVQ   x_N+40(FP), R10
 	SUBQ   16(SP), R10
-	JEQ    done309
+	JEQ    done337
 	MOVQ   x_A+0(FP), AX
 	MOVQ   24(SP), CX
 	MOVQ   x_K+48(FP), DX
 	CMPQ   R10, $0x40
-	JLT    partial308
+	JLT    partial336
 	CMPQ   x_M+32(FP), $0x06
-	JLT    fewer312
+	JLT    fewer340
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -4392,17 +4808,18 @@ panel310:
 	MOVQ   x_CRow+96(FP), R11
 	IMUL3Q $0x06, R11, R11
 	ADDQ   R10, R11
+	MOVQ   R11, 32(SP)
 
-line313:
-	CMPQ       R10, R11
-	JEQ        fetched314
+line341:
+	CMPQ       R10, 32(SP)
+	JEQ        fetched342
 	PREFETCHT0 (R10)
 	PREFETCHT0 64(R10)
 	PREFETCHT0 128(R10)
 	PREFETCHT0 192(R10)
 	ADDQ       x_CRow+96(FP), R10
 
-fetched314:
+fetched342:
 	ADDQ       x_ASliver+72(FP), AX
 	PREFETCHT1 (AX)
 	PREFETCHT1 (AX)(DI*1)
@@ -4411,12 +4828,43 @@ fetched314:
 	PREFETCHT1 (AX)(DI*4)
 	PREFETCHT1 (AX)(R9*1)
 	SUBQ       x_ASliver+72(FP), AX
-	MOVQ       $+16, R12
-	CMPQ       R12, DX
-	CMOVQGT    DX, R12
-	SUBQ       R12, DX
+	CMPQ       x_Next_Steps+144(FP), $0x00
+	JEQ        skip345
+	MOVQ       x_Next_SrcStep+160(FP), R11
+	MOVQ       x_Next_Src+128(FP), R12
+	LEAQ       (R12)(R11*8), R12
+	MOVQ       x_Next_Count+136(FP), R13
+	IMUL3Q     $0x18, R13, R13
 
-repeat315:
+fetch346:
+	PREFETCHT1 (R12)
+	ADDQ       $0x40, R12
+	SUBQ       $0x40, R13
+	JGE        fetch346
+	MOVQ       x_Next_Src+128(FP), R12
+	ADDQ       R11, x_Next_Src+128(FP)
+	MOVQ       R12, R11
+	MOVQ       x_Next_Dst+120(FP), R12
+	ADDQ       $0x18, x_Next_Dst+120(FP)
+	MOVQ       x_Next_Count+136(FP), R13
+
+repeat347:
+	VMOVUPS (R11), X28
+	VMOVUPS X28, (R12)
+	VMOVUPS 8(R11), X28
+	VMOVUPS X28, 8(R12)
+	ADDQ    $0x18, R11
+	ADDQ    x_Next_DstSliver+152(FP), R12
+	DECQ    R13
+	JNZ     repeat347
+	DECQ    x_Next_Steps+144(FP)
+
+skip345:
+	CMPQ DX, $0x10
+	JLT  rest343
+	MOVQ $+4, R11
+
+repeat348:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      128(CX), Z26
@@ -4457,15 +4905,183 @@ repeat315:
 	VFMADD231PS  Z27, Z28, Z23
 	ADDQ         BX, AX
 	ADDQ         SI, CX
-	DECQ         R12
-	JNZ          repeat315
-	TESTQ        DX, DX
-	JNZ          line313
-	JMP          finish311
+	VMOVUPS      (CX), Z24
+	VMOVUPS      64(CX), Z25
+	VMOVUPS      128(CX), Z26
+	VMOVUPS      192(CX), Z27
+	VBROADCASTSS (AX), Z28
+	VFMADD231PS  Z24, Z28, Z0
+	VFMADD231PS  Z25, Z28, Z1
+	VFMADD231PS  Z26, Z28, Z2
+	VFMADD231PS  Z27, Z28, Z3
+	PREFETCHT0   (CX)(SI*8)
+	VBROADCASTSS (AX)(DI*1), Z28
+	VFMADD231PS  Z24, Z28, Z4
+	VFMADD231PS  Z25, Z28, Z5
+	VFMADD231PS  Z26, Z28, Z6
+	VFMADD231PS  Z27, Z28, Z7
+	PREFETCHT0   64(CX)(SI*8)
+	VBROADCASTSS (AX)(DI*2), Z28
+	VFMADD231PS  Z24, Z28, Z8
+	VFMADD231PS  Z25, Z28, Z9
+	VFMADD231PS  Z26, Z28, Z10
+	VFMADD231PS  Z27, Z28, Z11
+	PREFETCHT0   128(CX)(SI*8)
+	VBROADCASTSS (AX)(R8*1), Z28
+	VFMADD231PS  Z24, Z28, Z12
+	VFMADD231PS  Z25, Z28, Z13
+	VFMADD231PS  Z26, Z28, Z14
+	VFMADD231PS  Z27, Z28, Z15
+	PREFETCHT0   192(CX)(SI*8)
+	VBROADCASTSS (AX)(DI*4), Z28
+	VFMADD231PS  Z24, Z28, Z16
+	VFMADD231PS  Z25, Z28, Z17
+	VFMADD231PS  Z26, Z28, Z18
+	VFMADD231PS  Z27, Z28, Z19
+	VBROADCASTSS (AX)(R9*1), Z28
+	VFMADD231PS  Z24, Z28, Z20
+	VFMADD231PS  Z25, Z28, Z21
+	VFMADD231PS  Z26, Z28, Z22
+	VFMADD231PS  Z27, Z28, Z23
+	ADDQ         BX, AX
+	ADDQ         SI, CX
+	VMOVUPS      (CX), Z24
+	VMOVUPS      64(CX), Z25
+	VMOVUPS      128(CX), Z26
+	VMOVUPS      192(CX), Z27
+	VBROADCASTSS (AX), Z28
+	VFMADD231PS  Z24, Z28, Z0
+	VFMADD231PS  Z25, Z28, Z1
+	VFMADD231PS  Z26, Z28, Z2
+	VFMADD231PS  Z27, Z28, Z3
+	PREFETCHT0   (CX)(SI*8)
+	VBROADCASTSS (AX)(DI*1), Z28
+	VFMADD231PS  Z24, Z28, Z4
+	VFMADD231PS  Z25, Z28, Z5
+	VFMADD231PS  Z26, Z28, Z6
+	VFMADD231PS  Z27, Z28, Z7
+	PREFETCHT0   64(CX)(SI*8)
+	VBROADCASTSS (AX)(DI*2), Z28
+	VFMADD231PS  Z24, Z28, Z8
+	VFMADD231PS  Z25, Z28, Z9
+	VFMADD231PS  Z26, Z28, Z10
+	VFMADD231PS  Z27, Z28, Z11
+	PREFETCHT0   128(CX)(SI*8)
+	VBROADCASTSS (AX)(R8*1), Z28
+	VFMADD231PS  Z24, Z28, Z12
+	VFMADD231PS  Z25, Z28, Z13
+	VFMADD231PS  Z26, Z28, Z14
+	VFMADD231PS  Z27, Z28, Z15
+	PREFETCHT0   192(CX)(SI*8)
+	VBROADCASTSS (AX)(DI*4), Z28
+	VFMADD231PS  Z24, Z28, Z16
+	VFMADD231PS  Z25, Z28, Z17
+	VFMADD231PS  Z26, Z28, Z18
+	VFMADD231PS  Z27, Z28, Z19
+	VBROADCASTSS (AX)(R9*1), Z28
+	VFMADD231PS  Z24, Z28, Z20
+	VFMADD231PS  Z25, Z28, Z21
+	VFMADD231PS  Z26, Z28, Z22
+	VFMADD231PS  Z27, Z28, Z23
+	ADDQ         BX, AX
+	ADDQ         SI, CX
+	VMOVUPS      (CX), Z24
+	VMOVUPS      64(CX), Z25
+	VMOVUPS      128(CX), Z26
+	VMOVUPS      192(CX), Z27
+	VBROADCASTSS (AX), Z28
+	VFMADD231PS  Z24, Z28, Z0
+	VFMADD231PS  Z25, Z28, Z1
+	VFMADD231PS  Z26, Z28, Z2
+	VFMADD231PS  Z27, Z28, Z3
+	PREFETCHT0   (CX)(SI*8)
+	VBROADCASTSS (AX)(DI*1), Z28
+	VFMADD231PS  Z24, Z28, Z4
+	VFMADD231PS  Z25, Z28, Z5
+	VFMADD231PS  Z26, Z28, Z6
+	VFMADD231PS  Z27, Z28, Z7
+	PREFETCHT0   64(CX)(SI*8)
+	VBROADCASTSS (AX)(DI*2), Z28
+	VFMADD231PS  Z24, Z28, Z8
+	VFMADD231PS  Z25, Z28, Z9
+	VFMADD231PS  Z26, Z28, Z10
+	VFMADD231PS  Z27, Z28, Z11
+	PREFETCHT0   128(CX)(SI*8)
+	VBROADCASTSS (AX)(R8*1), Z28
+	VFMADD231PS  Z24, Z28, Z12
+	VFMADD231PS  Z25, Z28, Z13
+	VFMADD231PS  Z26, Z28, Z14
+	VFMADD231PS  Z27, Z28, Z15
+	PREFETCHT0   192(CX)(SI*8)
+	VBROADCASTSS (AX)(DI*4), Z28
+	VFMADD231PS  Z24, Z28, Z16
+	VFMADD231PS  Z25, Z28, Z17
+	VFMADD231PS  Z26, Z28, Z18
+	VFMADD231PS  Z27, Z28, Z19
+	VBROADCASTSS (AX)(R9*1), Z28
+	VFMADD231PS  Z24, Z28, Z20
+	VFMADD231PS  Z25, Z28, Z21
+	VFMADD231PS  Z26, Z28, Z22
+	VFMADD231PS  Z27, Z28, Z23
+	ADDQ         BX, AX
+	ADDQ         SI, CX
+	DECQ         R11
+	JNZ          repeat348
+	SUBQ         $0x10, DX
+	JNZ          line341
+	JMP          done344
 
-fewer312:
+rest343:
+repeat349:
+	VMOVUPS      (CX), Z24
+	VMOVUPS      64(CX), Z25
+	VMOVUPS      128(CX), Z26
+	VMOVUPS      192(CX), Z27
+	VBROADCASTSS (AX), Z28
+	VFMADD231PS  Z24, Z28, Z0
+	VFMADD231PS  Z25, Z28, Z1
+	VFMADD231PS  Z26, Z28, Z2
+	VFMADD231PS  Z27, Z28, Z3
+	PREFETCHT0   (CX)(SI*8)
+	VBROADCASTSS (AX)(DI*1), Z28
+	VFMADD231PS  Z24, Z28, Z4
+	VFMADD231PS  Z25, Z28, Z5
+	VFMADD231PS  Z26, Z28, Z6
+	VFMADD231PS  Z27, Z28, Z7
+	PREFETCHT0   64(CX)(SI*8)
+	VBROADCASTSS (AX)(DI*2), Z28
+	VFMADD231PS  Z24, Z28, Z8
+	VFMADD231PS  Z25, Z28, Z9
+	VFMADD231PS  Z26, Z28, Z10
+	VFMADD231PS  Z27, Z28, Z11
+	PREFETCHT0   128(CX)(SI*8)
+	VBROADCASTSS (AX)(R8*1), Z28
+	VFMADD231PS  Z24, Z28, Z12
+	VFMADD231PS  Z25, Z28, Z13
+	VFMADD231PS  Z26, Z28, Z14
+	VFMADD231PS  Z27, Z28, Z15
+	PREFETCHT0   192(CX)(SI*8)
+	VBROADCASTSS (AX)(DI*4), Z28
+	VFMADD231PS  Z24, Z28, Z16
+	VFMADD231PS  Z25, Z28, Z17
+	VFMADD231PS  Z26, Z28, Z18
+	VFMADD231PS  Z27, Z28, Z19
+	VBROADCASTSS (AX)(R9*1), Z28
+	VFMADD231PS  Z24, Z28, Z20
+	VFMADD231PS  Z25, Z28, Z21
+	VFMADD231PS  Z26, Z28, Z22
+	VFMADD231PS  Z27, Z28, Z23
+	ADDQ         BX, AX
+	ADDQ         SI, CX
+	DECQ         DX
+	JNZ          repeat349
+
+done344:
+	JMP finish339
+
+fewer340:
 	CMPQ   x_M+32(FP), $0x05
-	JLT    fewer316
+	JLT    fewer350
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -4487,7 +5103,7 @@ fewer312:
 	VXORPS Z18, Z18, Z18
 	VXORPS Z19, Z19, Z19
 
-repeat317:
+repeat351:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      128(CX), Z26
@@ -4524,12 +5140,12 @@ repeat317:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat317
-	JMP          finish311
+	JNZ          repeat351
+	JMP          finish339
 
-fewer316:
+fewer350:
 	CMPQ   x_M+32(FP), $0x04
-	JLT    fewer318
+	JLT    fewer352
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -4547,7 +5163,7 @@ fewer316:
 	VXORPS Z14, Z14, Z14
 	VXORPS Z15, Z15, Z15
 
-repeat319:
+repeat353:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      128(CX), Z26
@@ -4579,12 +5195,12 @@ repeat319:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat319
-	JMP          finish311
+	JNZ          repeat353
+	JMP          finish339
 
-fewer318:
+fewer352:
 	CMPQ   x_M+32(FP), $0x03
-	JLT    fewer320
+	JLT    fewer354
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -4598,7 +5214,7 @@ fewer318:
 	VXORPS Z10, Z10, Z10
 	VXORPS Z11, Z11, Z11
 
-repeat321:
+repeat355:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      128(CX), Z26
@@ -4624,12 +5240,12 @@ repeat321:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat321
-	JMP          finish311
+	JNZ          repeat355
+	JMP          finish339
 
-fewer320:
+fewer354:
 	CMPQ   x_M+32(FP), $0x02
-	JLT    fewer322
+	JLT    fewer356
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -4639,7 +5255,7 @@ fewer320:
 	VXORPS Z6, Z6, Z6
 	VXORPS Z7, Z7, Z7
 
-repeat323:
+repeat357:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      128(CX), Z26
@@ -4659,16 +5275,16 @@ repeat323:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat323
-	JMP          finish311
+	JNZ          repeat357
+	JMP          finish339
 
-fewer322:
+fewer356:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
 
-repeat325:
+repeat359:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      128(CX), Z26
@@ -4682,9 +5298,9 @@ repeat325:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat325
+	JNZ          repeat359
 
-finish311:
+finish339:
 	MOVQ         x_C+16(FP), AX
 	MOVQ         16(SP), CX
 	LEAQ         (AX)(CX*4), AX
@@ -4697,28 +5313,28 @@ finish311:
 	VMULPS       Z28, Z2, Z2
 	VMULPS       Z28, Z3, Z3
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip327
+	JEQ          skip361
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z0
 	VFMADD231PS  64(AX), Z28, Z1
 	VFMADD231PS  128(AX), Z28, Z2
 	VFMADD231PS  192(AX), Z28, Z3
 
-skip327:
+skip361:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip328
+	JEQ    skip362
 	VADDPS (CX), Z0, Z0
 	VADDPS 64(CX), Z1, Z1
 	VADDPS 128(CX), Z2, Z2
 	VADDPS 192(CX), Z3, Z3
 
-skip328:
+skip362:
 	VMOVUPS      Z0, (AX)
 	VMOVUPS      Z1, 64(AX)
 	VMOVUPS      Z2, 128(AX)
 	VMOVUPS      Z3, 192(AX)
 	CMPQ         x_M+32(FP), $0x01
-	JEQ          stored326
+	JEQ          stored360
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z4, Z4
@@ -4726,28 +5342,28 @@ skip328:
 	VMULPS       Z28, Z6, Z6
 	VMULPS       Z28, Z7, Z7
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip329
+	JEQ          skip363
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z4
 	VFMADD231PS  64(AX), Z28, Z5
 	VFMADD231PS  128(AX), Z28, Z6
 	VFMADD231PS  192(AX), Z28, Z7
 
-skip329:
+skip363:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip330
+	JEQ    skip364
 	VADDPS (CX), Z4, Z4
 	VADDPS 64(CX), Z5, Z5
 	VADDPS 128(CX), Z6, Z6
 	VADDPS 192(CX), Z7, Z7
 
-skip330:
+skip364:
 	VMOVUPS      Z4, (AX)
 	VMOVUPS      Z5, 64(AX)
 	VMOVUPS      Z6, 128(AX)
 	VMOVUPS      Z7, 192(AX)
 	CMPQ         x_M+32(FP), $0x02
-	JEQ          stored326
+	JEQ          stored360
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z8, Z8
@@ -4755,28 +5371,28 @@ skip330:
 	VMULPS       Z28, Z10, Z10
 	VMULPS       Z28, Z11, Z11
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip331
+	JEQ          skip365
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z8
 	VFMADD231PS  64(AX), Z28, Z9
 	VFMADD231PS  128(AX), Z28, Z10
 	VFMADD231PS  192(AX), Z28, Z11
 
-skip331:
+skip365:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip332
+	JEQ    skip366
 	VADDPS (CX), Z8, Z8
 	VADDPS 64(CX), Z9, Z9
 	VADDPS 128(CX), Z10, Z10
 	VADDPS 192(CX), Z11, Z11
 
-skip332:
+skip366:
 	VMOVUPS      Z8, (AX)
 	VMOVUPS      Z9, 64(AX)
 	VMOVUPS      Z10, 128(AX)
 	VMOVUPS      Z11, 192(AX)
 	CMPQ         x_M+32(FP), $0x03
-	JEQ          stored326
+	JEQ          stored360
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z12, Z12
@@ -4784,28 +5400,28 @@ skip332:
 	VMULPS       Z28, Z14, Z14
 	VMULPS       Z28, Z15, Z15
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip333
+	JEQ          skip367
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z12
 	VFMADD231PS  64(AX), Z28, Z13
 	VFMADD231PS  128(AX), Z28, Z14
 	VFMADD231PS  192(AX), Z28, Z15
 
-skip333:
+skip367:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip334
+	JEQ    skip368
 	VADDPS (CX), Z12, Z12
 	VADDPS 64(CX), Z13, Z13
 	VADDPS 128(CX), Z14, Z14
 	VADDPS 192(CX), Z15, Z15
 
-skip334:
+skip368:
 	VMOVUPS      Z12, (AX)
 	VMOVUPS      Z13, 64(AX)
 	VMOVUPS      Z14, 128(AX)
 	VMOVUPS      Z15, 192(AX)
 	CMPQ         x_M+32(FP), $0x04
-	JEQ          stored326
+	JEQ          stored360
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z16, Z16
@@ -4813,28 +5429,28 @@ skip334:
 	VMULPS       Z28, Z18, Z18
 	VMULPS       Z28, Z19, Z19
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip335
+	JEQ          skip369
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z16
 	VFMADD231PS  64(AX), Z28, Z17
 	VFMADD231PS  128(AX), Z28, Z18
 	VFMADD231PS  192(AX), Z28, Z19
 
-skip335:
+skip369:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip336
+	JEQ    skip370
 	VADDPS (CX), Z16, Z16
 	VADDPS 64(CX), Z17, Z17
 	VADDPS 128(CX), Z18, Z18
 	VADDPS 192(CX), Z19, Z19
 
-skip336:
+skip370:
 	VMOVUPS      Z16, (AX)
 	VMOVUPS      Z17, 64(AX)
 	VMOVUPS      Z18, 128(AX)
 	VMOVUPS      Z19, 192(AX)
 	CMPQ         x_M+32(FP), $0x05
-	JEQ          stored326
+	JEQ          stored360
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z20, Z20
@@ -4842,42 +5458,42 @@ skip336:
 	VMULPS       Z28, Z22, Z22
 	VMULPS       Z28, Z23, Z23
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip337
+	JEQ          skip371
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z20
 	VFMADD231PS  64(AX), Z28, Z21
 	VFMADD231PS  128(AX), Z28, Z22
 	VFMADD231PS  192(AX), Z28, Z23
 
-skip337:
+skip371:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip338
+	JEQ    skip372
 	VADDPS (CX), Z20, Z20
 	VADDPS 64(CX), Z21, Z21
 	VADDPS 128(CX), Z22, Z22
 	VADDPS 192(CX), Z23, Z23
 
-skip338:
+skip372:
 	VMOVUPS Z20, (AX)
 	VMOVUPS Z21, 64(AX)
 	VMOVUPS Z22, 128(AX)
 	VMOVUPS Z23, 192(AX)
 
-stored326:
+stored360:
 	ADDQ $0x40, 16(SP)
 	MOVQ x_BPanel+88(FP), AX
 	ADDQ AX, 24(SP)
-	JMP  panel310
+	JMP  panel338
 
-partial308:
+partial336:
 	CMPQ     R10, $0x10
-	JGT      wider339
+	JGT      wider373
 	NEGQ     R10
 	LEAQ     edge<>+0(SB), R11
 	VMOVUPS  128(R11)(R10*4), Z29
 	VPMOVD2M Z29, K1
 	CMPQ     x_M+32(FP), $0x06
-	JLT      fewer341
+	JLT      fewer375
 	VXORPS   Z0, Z0, Z0
 	VXORPS   Z4, Z4, Z4
 	VXORPS   Z8, Z8, Z8
@@ -4885,7 +5501,7 @@ partial308:
 	VXORPS   Z16, Z16, Z16
 	VXORPS   Z20, Z20, Z20
 
-repeat342:
+repeat376:
 	VMOVUPS.Z    (CX), K1, Z24
 	VBROADCASTSS (AX), Z28
 	VFMADD231PS  Z24, Z28, Z0
@@ -4902,19 +5518,19 @@ repeat342:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat342
-	JMP          finish340
+	JNZ          repeat376
+	JMP          finish374
 
-fewer341:
+fewer375:
 	CMPQ   x_M+32(FP), $0x05
-	JLT    fewer343
+	JLT    fewer377
 	VXORPS Z0, Z0, Z0
 	VXORPS Z4, Z4, Z4
 	VXORPS Z8, Z8, Z8
 	VXORPS Z12, Z12, Z12
 	VXORPS Z16, Z16, Z16
 
-repeat344:
+repeat378:
 	VMOVUPS.Z    (CX), K1, Z24
 	VBROADCASTSS (AX), Z28
 	VFMADD231PS  Z24, Z28, Z0
@@ -4929,18 +5545,18 @@ repeat344:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat344
-	JMP          finish340
+	JNZ          repeat378
+	JMP          finish374
 
-fewer343:
+fewer377:
 	CMPQ   x_M+32(FP), $0x04
-	JLT    fewer345
+	JLT    fewer379
 	VXORPS Z0, Z0, Z0
 	VXORPS Z4, Z4, Z4
 	VXORPS Z8, Z8, Z8
 	VXORPS Z12, Z12, Z12
 
-repeat346:
+repeat380:
 	VMOVUPS.Z    (CX), K1, Z24
 	VBROADCASTSS (AX), Z28
 	VFMADD231PS  Z24, Z28, Z0
@@ -4953,17 +5569,17 @@ repeat346:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat346
-	JMP          finish340
+	JNZ          repeat380
+	JMP          finish374
 
-fewer345:
+fewer379:
 	CMPQ   x_M+32(FP), $0x03
-	JLT    fewer347
+	JLT    fewer381
 	VXORPS Z0, Z0, Z0
 	VXORPS Z4, Z4, Z4
 	VXORPS Z8, Z8, Z8
 
-repeat348:
+repeat382:
 	VMOVUPS.Z    (CX), K1, Z24
 	VBROADCASTSS (AX), Z28
 	VFMADD231PS  Z24, Z28, Z0
@@ -4974,16 +5590,16 @@ repeat348:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat348
-	JMP          finish340
+	JNZ          repeat382
+	JMP          finish374
 
-fewer347:
+fewer381:
 	CMPQ   x_M+32(FP), $0x02
-	JLT    fewer349
+	JLT    fewer383
 	VXORPS Z0, Z0, Z0
 	VXORPS Z4, Z4, Z4
 
-repeat350:
+repeat384:
 	VMOVUPS.Z    (CX), K1, Z24
 	VBROADCASTSS (AX), Z28
 	VFMADD231PS  Z24, Z28, Z0
@@ -4992,22 +5608,22 @@ repeat350:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat350
-	JMP          finish340
+	JNZ          repeat384
+	JMP          finish374
 
-fewer349:
+fewer383:
 	VXORPS Z0, Z0, Z0
 
-repeat352:
+repeat386:
 	VMOVUPS.Z    (CX), K1, Z24
 	VBROADCASTSS (AX), Z28
 	VFMADD231PS  Z24, Z28, Z0
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat352
+	JNZ          repeat386
 
-finish340:
+finish374:
 	MOVQ         x_C+16(FP), AX
 	MOVQ         16(SP), CX
 	LEAQ         (AX)(CX*4), AX
@@ -5017,128 +5633,128 @@ finish340:
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z0, Z0
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip354
+	JEQ          skip388
 	VBROADCASTSS 8(SP), Z28
 	VMOVUPS.Z    (AX), K1, Z24
 	VFMADD231PS  Z24, Z28, Z0
 
-skip354:
+skip388:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip355
+	JEQ       skip389
 	VMOVUPS.Z (CX), K1, Z24
 	VADDPS    Z24, Z0, Z0
 
-skip355:
+skip389:
 	VMOVUPS      Z0, K1, (AX)
 	CMPQ         x_M+32(FP), $0x01
-	JEQ          stored353
+	JEQ          stored387
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z4, Z4
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip356
+	JEQ          skip390
 	VBROADCASTSS 8(SP), Z28
 	VMOVUPS.Z    (AX), K1, Z24
 	VFMADD231PS  Z24, Z28, Z4
 
-skip356:
+skip390:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip357
+	JEQ       skip391
 	VMOVUPS.Z (CX), K1, Z24
 	VADDPS    Z24, Z4, Z4
 
-skip357:
+skip391:
 	VMOVUPS      Z4, K1, (AX)
 	CMPQ         x_M+32(FP), $0x02
-	JEQ          stored353
+	JEQ          stored387
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z8, Z8
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip358
+	JEQ          skip392
 	VBROADCASTSS 8(SP), Z28
 	VMOVUPS.Z    (AX), K1, Z24
 	VFMADD231PS  Z24, Z28, Z8
 
-skip358:
+skip392:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip359
+	JEQ       skip393
 	VMOVUPS.Z (CX), K1, Z24
 	VADDPS    Z24, Z8, Z8
 
-skip359:
+skip393:
 	VMOVUPS      Z8, K1, (AX)
 	CMPQ         x_M+32(FP), $0x03
-	JEQ          stored353
+	JEQ          stored387
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z12, Z12
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip360
+	JEQ          skip394
 	VBROADCASTSS 8(SP), Z28
 	VMOVUPS.Z    (AX), K1, Z24
 	VFMADD231PS  Z24, Z28, Z12
 
-skip360:
+skip394:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip361
+	JEQ       skip395
 	VMOVUPS.Z (CX), K1, Z24
 	VADDPS    Z24, Z12, Z12
 
-skip361:
+skip395:
 	VMOVUPS      Z12, K1, (AX)
 	CMPQ         x_M+32(FP), $0x04
-	JEQ          stored353
+	JEQ          stored387
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z16, Z16
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip362
+	JEQ          skip396
 	VBROADCASTSS 8(SP), Z28
 	VMOVUPS.Z    (AX), K1, Z24
 	VFMADD231PS  Z24, Z28, Z16
 
-skip362:
+skip396:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip363
+	JEQ       skip397
 	VMOVUPS.Z (CX), K1, Z24
 	VADDPS    Z24, Z16, Z16
 
-skip363:
+skip397:
 	VMOVUPS      Z16, K1, (AX)
 	CMPQ         x_M+32(FP), $0x05
-	JEQ          stored353
+	JEQ          stored387
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z20, Z20
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip364
+	JEQ          skip398
 	VBROADCASTSS 8(SP), Z28
 	VMOVUPS.Z    (AX), K1, Z24
 	VFMADD231PS  Z24, Z28, Z20
 
-skip364:
+skip398:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip365
+	JEQ       skip399
 	VMOVUPS.Z (CX), K1, Z24
 	VADDPS    Z24, Z20, Z20
 
-skip365:
+skip399:
 	VMOVUPS Z20, K1, (AX)
 
-stored353:
-	JMP done309
+stored387:
+	JMP done337
 
-wider339:
+wider373:
 	SUBQ     $0x10, R10
 	CMPQ     R10, $0x10
-	JGT      wider366
+	JGT      wider400
 	NEGQ     R10
 	LEAQ     edge<>+0(SB), R11
 	VMOVUPS  128(R11)(R10*4), Z29
 	VPMOVD2M Z29, K1
 	CMPQ     x_M+32(FP), $0x06
-	JLT      fewer368
+	JLT      fewer402
 	VXORPS   Z0, Z0, Z0
 	VXORPS   Z1, Z1, Z1
 	VXORPS   Z4, Z4, Z4
@@ -5152,7 +5768,7 @@ wider339:
 	VXORPS   Z20, Z20, Z20
 	VXORPS   Z21, Z21, Z21
 
-repeat369:
+repeat403:
 	VMOVUPS      (CX), Z24
 	VMOVUPS.Z    64(CX), K1, Z25
 	VBROADCASTSS (AX), Z28
@@ -5176,12 +5792,12 @@ repeat369:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat369
-	JMP          finish367
+	JNZ          repeat403
+	JMP          finish401
 
-fewer368:
+fewer402:
 	CMPQ   x_M+32(FP), $0x05
-	JLT    fewer370
+	JLT    fewer404
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z4, Z4, Z4
@@ -5193,7 +5809,7 @@ fewer368:
 	VXORPS Z16, Z16, Z16
 	VXORPS Z17, Z17, Z17
 
-repeat371:
+repeat405:
 	VMOVUPS      (CX), Z24
 	VMOVUPS.Z    64(CX), K1, Z25
 	VBROADCASTSS (AX), Z28
@@ -5214,12 +5830,12 @@ repeat371:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat371
-	JMP          finish367
+	JNZ          repeat405
+	JMP          finish401
 
-fewer370:
+fewer404:
 	CMPQ   x_M+32(FP), $0x04
-	JLT    fewer372
+	JLT    fewer406
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z4, Z4, Z4
@@ -5229,7 +5845,7 @@ fewer370:
 	VXORPS Z12, Z12, Z12
 	VXORPS Z13, Z13, Z13
 
-repeat373:
+repeat407:
 	VMOVUPS      (CX), Z24
 	VMOVUPS.Z    64(CX), K1, Z25
 	VBROADCASTSS (AX), Z28
@@ -5247,12 +5863,12 @@ repeat373:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat373
-	JMP          finish367
+	JNZ          repeat407
+	JMP          finish401
 
-fewer372:
+fewer406:
 	CMPQ   x_M+32(FP), $0x03
-	JLT    fewer374
+	JLT    fewer408
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z4, Z4, Z4
@@ -5260,7 +5876,7 @@ fewer372:
 	VXORPS Z8, Z8, Z8
 	VXORPS Z9, Z9, Z9
 
-repeat375:
+repeat409:
 	VMOVUPS      (CX), Z24
 	VMOVUPS.Z    64(CX), K1, Z25
 	VBROADCASTSS (AX), Z28
@@ -5275,18 +5891,18 @@ repeat375:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat375
-	JMP          finish367
+	JNZ          repeat409
+	JMP          finish401
 
-fewer374:
+fewer408:
 	CMPQ   x_M+32(FP), $0x02
-	JLT    fewer376
+	JLT    fewer410
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z4, Z4, Z4
 	VXORPS Z5, Z5, Z5
 
-repeat377:
+repeat411:
 	VMOVUPS      (CX), Z24
 	VMOVUPS.Z    64(CX), K1, Z25
 	VBROADCASTSS (AX), Z28
@@ -5298,14 +5914,14 @@ repeat377:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat377
-	JMP          finish367
+	JNZ          repeat411
+	JMP          finish401
 
-fewer376:
+fewer410:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 
-repeat379:
+repeat413:
 	VMOVUPS      (CX), Z24
 	VMOVUPS.Z    64(CX), K1, Z25
 	VBROADCASTSS (AX), Z28
@@ -5314,9 +5930,9 @@ repeat379:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat379
+	JNZ          repeat413
 
-finish367:
+finish401:
 	MOVQ         x_C+16(FP), AX
 	MOVQ         16(SP), CX
 	LEAQ         (AX)(CX*4), AX
@@ -5327,151 +5943,151 @@ finish367:
 	VMULPS       Z28, Z0, Z0
 	VMULPS       Z28, Z1, Z1
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip381
+	JEQ          skip415
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z0
 	VMOVUPS.Z    64(AX), K1, Z24
 	VFMADD231PS  Z24, Z28, Z1
 
-skip381:
+skip415:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip382
+	JEQ       skip416
 	VADDPS    (CX), Z0, Z0
 	VMOVUPS.Z 64(CX), K1, Z24
 	VADDPS    Z24, Z1, Z1
 
-skip382:
+skip416:
 	VMOVUPS      Z0, (AX)
 	VMOVUPS      Z1, K1, 64(AX)
 	CMPQ         x_M+32(FP), $0x01
-	JEQ          stored380
+	JEQ          stored414
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z4, Z4
 	VMULPS       Z28, Z5, Z5
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip383
+	JEQ          skip417
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z4
 	VMOVUPS.Z    64(AX), K1, Z24
 	VFMADD231PS  Z24, Z28, Z5
 
-skip383:
+skip417:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip384
+	JEQ       skip418
 	VADDPS    (CX), Z4, Z4
 	VMOVUPS.Z 64(CX), K1, Z24
 	VADDPS    Z24, Z5, Z5
 
-skip384:
+skip418:
 	VMOVUPS      Z4, (AX)
 	VMOVUPS      Z5, K1, 64(AX)
 	CMPQ         x_M+32(FP), $0x02
-	JEQ          stored380
+	JEQ          stored414
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z8, Z8
 	VMULPS       Z28, Z9, Z9
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip385
+	JEQ          skip419
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z8
 	VMOVUPS.Z    64(AX), K1, Z24
 	VFMADD231PS  Z24, Z28, Z9
 
-skip385:
+skip419:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip386
+	JEQ       skip420
 	VADDPS    (CX), Z8, Z8
 	VMOVUPS.Z 64(CX), K1, Z24
 	VADDPS    Z24, Z9, Z9
 
-skip386:
+skip420:
 	VMOVUPS      Z8, (AX)
 	VMOVUPS      Z9, K1, 64(AX)
 	CMPQ         x_M+32(FP), $0x03
-	JEQ          stored380
+	JEQ          stored414
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z12, Z12
 	VMULPS       Z28, Z13, Z13
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip387
+	JEQ          skip421
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z12
 	VMOVUPS.Z    64(AX), K1, Z24
 	VFMADD231PS  Z24, Z28, Z13
 
-skip387:
+skip421:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip388
+	JEQ       skip422
 	VADDPS    (CX), Z12, Z12
 	VMOVUPS.Z 64(CX), K1, Z24
 	VADDPS    Z24, Z13, Z13
 
-skip388:
+skip422:
 	VMOVUPS      Z12, (AX)
 	VMOVUPS      Z13, K1, 64(AX)
 	CMPQ         x_M+32(FP), $0x04
-	JEQ          stored380
+	JEQ          stored414
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z16, Z16
 	VMULPS       Z28, Z17, Z17
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip389
+	JEQ          skip423
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z16
 	VMOVUPS.Z    64(AX), K1, Z24
 	VFMADD231PS  Z24, Z28, Z17
 
-skip389:
+skip423:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip390
+	JEQ       skip424
 	VADDPS    (CX), Z16, Z16
 	VMOVUPS.Z 64(CX), K1, Z24
 	VADDPS    Z24, Z17, Z17
 
-skip390:
+skip424:
 	VMOVUPS      Z16, (AX)
 	VMOVUPS      Z17, K1, 64(AX)
 	CMPQ         x_M+32(FP), $0x05
-	JEQ          stored380
+	JEQ          stored414
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z20, Z20
 	VMULPS       Z28, Z21, Z21
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip391
+	JEQ          skip425
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z20
 	VMOVUPS.Z    64(AX), K1, Z24
 	VFMADD231PS  Z24, Z28, Z21
 
-skip391:
+skip425:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip392
+	JEQ       skip426
 	VADDPS    (CX), Z20, Z20
 	VMOVUPS.Z 64(CX), K1, Z24
 	VADDPS    Z24, Z21, Z21
 
-skip392:
+skip426:
 	VMOVUPS Z20, (AX)
 	VMOVUPS Z21, K1, 64(AX)
 
-stored380:
-	JMP done309
+stored414:
+	JMP done337
 
-wider366:
+wider400:
 	SUBQ     $0x10, R10
 	CMPQ     R10, $0x10
-	JGT      wider393
+	JGT      wider427
 	NEGQ     R10
 	LEAQ     edge<>+0(SB), R11
 	VMOVUPS  128(R11)(R10*4), Z29
 	VPMOVD2M Z29, K1
 	CMPQ     x_M+32(FP), $0x06
-	JLT      fewer395
+	JLT      fewer429
 	VXORPS   Z0, Z0, Z0
 	VXORPS   Z1, Z1, Z1
 	VXORPS   Z2, Z2, Z2
@@ -5491,7 +6107,7 @@ wider366:
 	VXORPS   Z21, Z21, Z21
 	VXORPS   Z22, Z22, Z22
 
-repeat396:
+repeat430:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS.Z    128(CX), K1, Z26
@@ -5522,12 +6138,12 @@ repeat396:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat396
-	JMP          finish394
+	JNZ          repeat430
+	JMP          finish428
 
-fewer395:
+fewer429:
 	CMPQ   x_M+32(FP), $0x05
-	JLT    fewer397
+	JLT    fewer431
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -5544,7 +6160,7 @@ fewer395:
 	VXORPS Z17, Z17, Z17
 	VXORPS Z18, Z18, Z18
 
-repeat398:
+repeat432:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS.Z    128(CX), K1, Z26
@@ -5571,12 +6187,12 @@ repeat398:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat398
-	JMP          finish394
+	JNZ          repeat432
+	JMP          finish428
 
-fewer397:
+fewer431:
 	CMPQ   x_M+32(FP), $0x04
-	JLT    fewer399
+	JLT    fewer433
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -5590,7 +6206,7 @@ fewer397:
 	VXORPS Z13, Z13, Z13
 	VXORPS Z14, Z14, Z14
 
-repeat400:
+repeat434:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS.Z    128(CX), K1, Z26
@@ -5613,12 +6229,12 @@ repeat400:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat400
-	JMP          finish394
+	JNZ          repeat434
+	JMP          finish428
 
-fewer399:
+fewer433:
 	CMPQ   x_M+32(FP), $0x03
-	JLT    fewer401
+	JLT    fewer435
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -5629,7 +6245,7 @@ fewer399:
 	VXORPS Z9, Z9, Z9
 	VXORPS Z10, Z10, Z10
 
-repeat402:
+repeat436:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS.Z    128(CX), K1, Z26
@@ -5648,12 +6264,12 @@ repeat402:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat402
-	JMP          finish394
+	JNZ          repeat436
+	JMP          finish428
 
-fewer401:
+fewer435:
 	CMPQ   x_M+32(FP), $0x02
-	JLT    fewer403
+	JLT    fewer437
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -5661,7 +6277,7 @@ fewer401:
 	VXORPS Z5, Z5, Z5
 	VXORPS Z6, Z6, Z6
 
-repeat404:
+repeat438:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS.Z    128(CX), K1, Z26
@@ -5676,15 +6292,15 @@ repeat404:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat404
-	JMP          finish394
+	JNZ          repeat438
+	JMP          finish428
 
-fewer403:
+fewer437:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 
-repeat406:
+repeat440:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS.Z    128(CX), K1, Z26
@@ -5695,9 +6311,9 @@ repeat406:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat406
+	JNZ          repeat440
 
-finish394:
+finish428:
 	MOVQ         x_C+16(FP), AX
 	MOVQ         16(SP), CX
 	LEAQ         (AX)(CX*4), AX
@@ -5709,172 +6325,172 @@ finish394:
 	VMULPS       Z28, Z1, Z1
 	VMULPS       Z28, Z2, Z2
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip408
+	JEQ          skip442
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z0
 	VFMADD231PS  64(AX), Z28, Z1
 	VMOVUPS.Z    128(AX), K1, Z24
 	VFMADD231PS  Z24, Z28, Z2
 
-skip408:
+skip442:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip409
+	JEQ       skip443
 	VADDPS    (CX), Z0, Z0
 	VADDPS    64(CX), Z1, Z1
 	VMOVUPS.Z 128(CX), K1, Z24
 	VADDPS    Z24, Z2, Z2
 
-skip409:
+skip443:
 	VMOVUPS      Z0, (AX)
 	VMOVUPS      Z1, 64(AX)
 	VMOVUPS      Z2, K1, 128(AX)
 	CMPQ         x_M+32(FP), $0x01
-	JEQ          stored407
+	JEQ          stored441
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z4, Z4
 	VMULPS       Z28, Z5, Z5
 	VMULPS       Z28, Z6, Z6
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip410
+	JEQ          skip444
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z4
 	VFMADD231PS  64(AX), Z28, Z5
 	VMOVUPS.Z    128(AX), K1, Z24
 	VFMADD231PS  Z24, Z28, Z6
 
-skip410:
+skip444:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip411
+	JEQ       skip445
 	VADDPS    (CX), Z4, Z4
 	VADDPS    64(CX), Z5, Z5
 	VMOVUPS.Z 128(CX), K1, Z24
 	VADDPS    Z24, Z6, Z6
 
-skip411:
+skip445:
 	VMOVUPS      Z4, (AX)
 	VMOVUPS      Z5, 64(AX)
 	VMOVUPS      Z6, K1, 128(AX)
 	CMPQ         x_M+32(FP), $0x02
-	JEQ          stored407
+	JEQ          stored441
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z8, Z8
 	VMULPS       Z28, Z9, Z9
 	VMULPS       Z28, Z10, Z10
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip412
+	JEQ          skip446
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z8
 	VFMADD231PS  64(AX), Z28, Z9
 	VMOVUPS.Z    128(AX), K1, Z24
 	VFMADD231PS  Z24, Z28, Z10
 
-skip412:
+skip446:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip413
+	JEQ       skip447
 	VADDPS    (CX), Z8, Z8
 	VADDPS    64(CX), Z9, Z9
 	VMOVUPS.Z 128(CX), K1, Z24
 	VADDPS    Z24, Z10, Z10
 
-skip413:
+skip447:
 	VMOVUPS      Z8, (AX)
 	VMOVUPS      Z9, 64(AX)
 	VMOVUPS      Z10, K1, 128(AX)
 	CMPQ         x_M+32(FP), $0x03
-	JEQ          stored407
+	JEQ          stored441
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z12, Z12
 	VMULPS       Z28, Z13, Z13
 	VMULPS       Z28, Z14, Z14
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip414
+	JEQ          skip448
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z12
 	VFMADD231PS  64(AX), Z28, Z13
 	VMOVUPS.Z    128(AX), K1, Z24
 	VFMADD231PS  Z24, Z28, Z14
 
-skip414:
+skip448:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip415
+	JEQ       skip449
 	VADDPS    (CX), Z12, Z12
 	VADDPS    64(CX), Z13, Z13
 	VMOVUPS.Z 128(CX), K1, Z24
 	VADDPS    Z24, Z14, Z14
 
-skip415:
+skip449:
 	VMOVUPS      Z12, (AX)
 	VMOVUPS      Z13, 64(AX)
 	VMOVUPS      Z14, K1, 128(AX)
 	CMPQ         x_M+32(FP), $0x04
-	JEQ          stored407
+	JEQ          stored441
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z16, Z16
 	VMULPS       Z28, Z17, Z17
 	VMULPS       Z28, Z18, Z18
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip416
+	JEQ          skip450
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z16
 	VFMADD231PS  64(AX), Z28, Z17
 	VMOVUPS.Z    128(AX), K1, Z24
 	VFMADD231PS  Z24, Z28, Z18
 
-skip416:
+skip450:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip417
+	JEQ       skip451
 	VADDPS    (CX), Z16, Z16
 	VADDPS    64(CX), Z17, Z17
 	VMOVUPS.Z 128(CX), K1, Z24
 	VADDPS    Z24, Z18, Z18
 
-skip417:
+skip451:
 	VMOVUPS      Z16, (AX)
 	VMOVUPS      Z17, 64(AX)
 	VMOVUPS      Z18, K1, 128(AX)
 	CMPQ         x_M+32(FP), $0x05
-	JEQ          stored407
+	JEQ          stored441
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z20, Z20
 	VMULPS       Z28, Z21, Z21
 	VMULPS       Z28, Z22, Z22
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip418
+	JEQ          skip452
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z20
 	VFMADD231PS  64(AX), Z28, Z21
 	VMOVUPS.Z    128(AX), K1, Z24
 	VFMADD231PS  Z24, Z28, Z22
 
-skip418:
+skip452:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip419
+	JEQ       skip453
 	VADDPS    (CX), Z20, Z20
 	VADDPS    64(CX), Z21, Z21
 	VMOVUPS.Z 128(CX), K1, Z24
 	VADDPS    Z24, Z22, Z22
 
-skip419:
+skip453:
 	VMOVUPS Z20, (AX)
 	VMOVUPS Z21, 64(AX)
 	VMOVUPS Z22, K1, 128(AX)
 
-stored407:
-	JMP done309
+stored441:
+	JMP done337
 
-wider393:
+wider427:
 	SUBQ     $0x10, R10
 	NEGQ     R10
 	LEAQ     edge<>+0(SB), R11
 	VMOVUPS  128(R11)(R10*4), Z29
 	VPMOVD2M Z29, K1
 	CMPQ     x_M+32(FP), $0x06
-	JLT      fewer422
+	JLT      fewer456
 	VXORPS   Z0, Z0, Z0
 	VXORPS   Z1, Z1, Z1
 	VXORPS   Z2, Z2, Z2
@@ -5900,7 +6516,7 @@ wider393:
 	VXORPS   Z22, Z22, Z22
 	VXORPS   Z23, Z23, Z23
 
-repeat423:
+repeat457:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      128(CX), Z26
@@ -5938,12 +6554,12 @@ repeat423:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat423
-	JMP          finish421
+	JNZ          repeat457
+	JMP          finish455
 
-fewer422:
+fewer456:
 	CMPQ   x_M+32(FP), $0x05
-	JLT    fewer424
+	JLT    fewer458
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -5965,7 +6581,7 @@ fewer422:
 	VXORPS Z18, Z18, Z18
 	VXORPS Z19, Z19, Z19
 
-repeat425:
+repeat459:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      128(CX), Z26
@@ -5998,12 +6614,12 @@ repeat425:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat425
-	JMP          finish421
+	JNZ          repeat459
+	JMP          finish455
 
-fewer424:
+fewer458:
 	CMPQ   x_M+32(FP), $0x04
-	JLT    fewer426
+	JLT    fewer460
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -6021,7 +6637,7 @@ fewer424:
 	VXORPS Z14, Z14, Z14
 	VXORPS Z15, Z15, Z15
 
-repeat427:
+repeat461:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      128(CX), Z26
@@ -6049,12 +6665,12 @@ repeat427:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat427
-	JMP          finish421
+	JNZ          repeat461
+	JMP          finish455
 
-fewer426:
+fewer460:
 	CMPQ   x_M+32(FP), $0x03
-	JLT    fewer428
+	JLT    fewer462
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -6068,7 +6684,7 @@ fewer426:
 	VXORPS Z10, Z10, Z10
 	VXORPS Z11, Z11, Z11
 
-repeat429:
+repeat463:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      128(CX), Z26
@@ -6091,12 +6707,12 @@ repeat429:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat429
-	JMP          finish421
+	JNZ          repeat463
+	JMP          finish455
 
-fewer428:
+fewer462:
 	CMPQ   x_M+32(FP), $0x02
-	JLT    fewer430
+	JLT    fewer464
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -6106,7 +6722,7 @@ fewer428:
 	VXORPS Z6, Z6, Z6
 	VXORPS Z7, Z7, Z7
 
-repeat431:
+repeat465:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      128(CX), Z26
@@ -6124,16 +6740,16 @@ repeat431:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat431
-	JMP          finish421
+	JNZ          repeat465
+	JMP          finish455
 
-fewer430:
+fewer464:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
 
-repeat433:
+repeat467:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      128(CX), Z26
@@ -6146,9 +6762,9 @@ repeat433:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat433
+	JNZ          repeat467
 
-finish421:
+finish455:
 	MOVQ         x_C+16(FP), AX
 	MOVQ         16(SP), CX
 	LEAQ         (AX)(CX*4), AX
@@ -6161,7 +6777,7 @@ finish421:
 	VMULPS       Z28, Z2, Z2
 	VMULPS       Z28, Z3, Z3
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip435
+	JEQ          skip469
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z0
 	VFMADD231PS  64(AX), Z28, Z1
@@ -6169,22 +6785,22 @@ finish421:
 	VMOVUPS.Z    192(AX), K1, Z24
 	VFMADD231PS  Z24, Z28, Z3
 
-skip435:
+skip469:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip436
+	JEQ       skip470
 	VADDPS    (CX), Z0, Z0
 	VADDPS    64(CX), Z1, Z1
 	VADDPS    128(CX), Z2, Z2
 	VMOVUPS.Z 192(CX), K1, Z24
 	VADDPS    Z24, Z3, Z3
 
-skip436:
+skip470:
 	VMOVUPS      Z0, (AX)
 	VMOVUPS      Z1, 64(AX)
 	VMOVUPS      Z2, 128(AX)
 	VMOVUPS      Z3, K1, 192(AX)
 	CMPQ         x_M+32(FP), $0x01
-	JEQ          stored434
+	JEQ          stored468
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z4, Z4
@@ -6192,7 +6808,7 @@ skip436:
 	VMULPS       Z28, Z6, Z6
 	VMULPS       Z28, Z7, Z7
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip437
+	JEQ          skip471
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z4
 	VFMADD231PS  64(AX), Z28, Z5
@@ -6200,22 +6816,22 @@ skip436:
 	VMOVUPS.Z    192(AX), K1, Z24
 	VFMADD231PS  Z24, Z28, Z7
 
-skip437:
+skip471:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip438
+	JEQ       skip472
 	VADDPS    (CX), Z4, Z4
 	VADDPS    64(CX), Z5, Z5
 	VADDPS    128(CX), Z6, Z6
 	VMOVUPS.Z 192(CX), K1, Z24
 	VADDPS    Z24, Z7, Z7
 
-skip438:
+skip472:
 	VMOVUPS      Z4, (AX)
 	VMOVUPS      Z5, 64(AX)
 	VMOVUPS      Z6, 128(AX)
 	VMOVUPS      Z7, K1, 192(AX)
 	CMPQ         x_M+32(FP), $0x02
-	JEQ          stored434
+	JEQ          stored468
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z8, Z8
@@ -6223,7 +6839,7 @@ skip438:
 	VMULPS       Z28, Z10, Z10
 	VMULPS       Z28, Z11, Z11
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip439
+	JEQ          skip473
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z8
 	VFMADD231PS  64(AX), Z28, Z9
@@ -6231,22 +6847,22 @@ skip438:
 	VMOVUPS.Z    192(AX), K1, Z24
 	VFMADD231PS  Z24, Z28, Z11
 
-skip439:
+skip473:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip440
+	JEQ       skip474
 	VADDPS    (CX), Z8, Z8
 	VADDPS    64(CX), Z9, Z9
 	VADDPS    128(CX), Z10, Z10
 	VMOVUPS.Z 192(CX), K1, Z24
 	VADDPS    Z24, Z11, Z11
 
-skip440:
+skip474:
 	VMOVUPS      Z8, (AX)
 	VMOVUPS      Z9, 64(AX)
 	VMOVUPS      Z10, 128(AX)
 	VMOVUPS      Z11, K1, 192(AX)
 	CMPQ         x_M+32(FP), $0x03
-	JEQ          stored434
+	JEQ          stored468
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z12, Z12
@@ -6254,7 +6870,7 @@ skip440:
 	VMULPS       Z28, Z14, Z14
 	VMULPS       Z28, Z15, Z15
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip441
+	JEQ          skip475
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z12
 	VFMADD231PS  64(AX), Z28, Z13
@@ -6262,22 +6878,22 @@ skip440:
 	VMOVUPS.Z    192(AX), K1, Z24
 	VFMADD231PS  Z24, Z28, Z15
 
-skip441:
+skip475:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip442
+	JEQ       skip476
 	VADDPS    (CX), Z12, Z12
 	VADDPS    64(CX), Z13, Z13
 	VADDPS    128(CX), Z14, Z14
 	VMOVUPS.Z 192(CX), K1, Z24
 	VADDPS    Z24, Z15, Z15
 
-skip442:
+skip476:
 	VMOVUPS      Z12, (AX)
 	VMOVUPS      Z13, 64(AX)
 	VMOVUPS      Z14, 128(AX)
 	VMOVUPS      Z15, K1, 192(AX)
 	CMPQ         x_M+32(FP), $0x04
-	JEQ          stored434
+	JEQ          stored468
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z16, Z16
@@ -6285,7 +6901,7 @@ skip442:
 	VMULPS       Z28, Z18, Z18
 	VMULPS       Z28, Z19, Z19
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip443
+	JEQ          skip477
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z16
 	VFMADD231PS  64(AX), Z28, Z17
@@ -6293,22 +6909,22 @@ skip442:
 	VMOVUPS.Z    192(AX), K1, Z24
 	VFMADD231PS  Z24, Z28, Z19
 
-skip443:
+skip477:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip444
+	JEQ       skip478
 	VADDPS    (CX), Z16, Z16
 	VADDPS    64(CX), Z17, Z17
 	VADDPS    128(CX), Z18, Z18
 	VMOVUPS.Z 192(CX), K1, Z24
 	VADDPS    Z24, Z19, Z19
 
-skip444:
+skip478:
 	VMOVUPS      Z16, (AX)
 	VMOVUPS      Z17, 64(AX)
 	VMOVUPS      Z18, 128(AX)
 	VMOVUPS      Z19, K1, 192(AX)
 	CMPQ         x_M+32(FP), $0x05
-	JEQ          stored434
+	JEQ          stored468
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z20, Z20
@@ -6316,7 +6932,7 @@ skip444:
 	VMULPS       Z28, Z22, Z22
 	VMULPS       Z28, Z23, Z23
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip445
+	JEQ          skip479
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z20
 	VFMADD231PS  64(AX), Z28, Z21
@@ -6324,36 +6940,112 @@ skip444:
 	VMOVUPS.Z    192(AX), K1, Z24
 	VFMADD231PS  Z24, Z28, Z23
 
-skip445:
+skip479:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip446
+	JEQ       skip480
 	VADDPS    (CX), Z20, Z20
 	VADDPS    64(CX), Z21, Z21
 	VADDPS    128(CX), Z22, Z22
 	VMOVUPS.Z 192(CX), K1, Z24
 	VADDPS    Z24, Z23, Z23
 
-skip446:
+skip480:
 	VMOVUPS Z20, (AX)
 	VMOVUPS Z21, 64(AX)
 	VMOVUPS Z22, 128(AX)
 	VMOVUPS Z23, K1, 192(AX)
 
-stored434:
-done309:
+stored468:
+done337:
 	MOVQ   x_ASliver+72(FP), AX
 	ADDQ   AX, x_A+0(FP)
 	MOVQ   x_CRow+96(FP), AX
 	IMUL3Q $0x06, AX, AX
 	ADDQ   AX, x_C+16(FP)
 	SUBQ   $0x06, x_M+32(FP)
-	JGT    sliver307
+	JGT    sliver335
+	CMPQ   x_Next_Steps+144(FP), $0x00
+	JEQ    skip481
+
+step482:
+	MOVQ   x_Next_SrcStep+160(FP), AX
+	MOVQ   x_Next_Src+128(FP), CX
+	LEAQ   (CX)(AX*8), CX
+	MOVQ   x_Next_Count+136(FP), DX
+	IMUL3Q $0x18, DX, DX
+
+fetch483:
+	PREFETCHT1 (CX)
+	ADDQ       $0x40, CX
+	SUBQ       $0x40, DX
+	JGE        fetch483
+	MOVQ       x_Next_Src+128(FP), CX
+	ADDQ       AX, x_Next_Src+128(FP)
+	MOVQ       CX, AX
+	MOVQ       x_Next_Dst+120(FP), CX
+	ADDQ       $0x18, x_Next_Dst+120(FP)
+	MOVQ       x_Next_Count+136(FP), DX
+
+repeat484:
+	VMOVUPS (AX), X28
+	VMOVUPS X28, (CX)
+	VMOVUPS 8(AX), X28
+	VMOVUPS X28, 8(CX)
+	ADDQ    $0x18, AX
+	ADDQ    x_Next_DstSliver+152(FP), CX
+	DECQ    DX
+	JNZ     repeat484
+	DECQ    x_Next_Steps+144(FP)
+	JNZ     step482
+
+skip481:
 	VZEROUPPER
 	RET
 
-// func multiplyF64AVX512(x struct{A uintptr; B uintptr; C uintptr; Bias uintptr; M int; N int; K int; ARow int; AStep int; ASliver int; BStep int; BPanel int; CRow int; Alpha float64; Beta float64})
-// Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
-TEXT ·multiplyF64AVX512(SB), NOSPLIT, $32-120
+// func packF32AVX512(x struct{Dst uintptr; Src uintptr; Count int; Steps int; DstSliver int; SrcStep int})
+// Requires: AVX, MMX+
+TEXT ·packF32AVX512(SB), NOSPLIT, $0-48
+	CMPQ x_Steps+24(FP), $0x00
+	JEQ  skip485
+
+step486:
+	MOVQ   x_SrcStep+40(FP), AX
+	MOVQ   x_Src+8(FP), CX
+	LEAQ   (CX)(AX*8), CX
+	MOVQ   x_Count+16(FP), DX
+	IMUL3Q $0x18, DX, DX
+
+fetch487:
+	PREFETCHT1 (CX)
+	ADDQ       $0x40, CX
+	SUBQ       $0x40, DX
+	JGE        fetch487
+	MOVQ       x_Src+8(FP), CX
+	ADDQ       AX, x_Src+8(FP)
+	MOVQ       CX, AX
+	MOVQ       x_Dst+0(FP), CX
+	ADDQ       $0x18, x_Dst+0(FP)
+	MOVQ       x_Count+16(FP), DX
+
+repeat488:
+	VMOVUPS (AX), X0
+	VMOVUPS X0, (CX)
+	VMOVUPS 8(AX), X0
+	VMOVUPS X0, 8(CX)
+	ADDQ    $0x18, AX
+	ADDQ    x_DstSliver+32(FP), CX
+	DECQ    DX
+	JNZ     repeat488
+	DECQ    x_Steps+24(FP)
+	JNZ     step486
+
+skip485:
+	VZEROUPPER
+	RET
+
+// func multiplyF64AVX512(x struct{A uintptr; B uintptr; C uintptr; Bias uintptr; M int; N int; K int; ARow int; AStep int; ASliver int; BStep int; BPanel int; CRow int; Alpha float64; Beta float64; Next struct{Dst uintptr; Src uintptr; Count int; Steps int; DstSliver int; SrcStep int}})
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·multiplyF64AVX512(SB), NOSPLIT, $40-168
 	VMOVSD x_Alpha+104(FP), X0
 	VMOVSD X0, (SP)
 	VMOVSD x_Beta+112(FP), X0
@@ -6365,22 +7057,22 @@ TEXT ·multiplyF64AVX512(SB), NOSPLIT, $32-120
 	LEAQ   (R8)(DI*2), R9
 	SHLQ   $0x01, x_Beta+112(FP)
 
-sliver447:
+sliver489:
 	MOVQ $+0, 16(SP)
 	MOVQ x_B+8(FP), AX
 	MOVQ AX, 24(SP)
 
-panel450:
+panel492:
 	MOVQ   x_N+40(FP), R10
 	SUBQ   16(SP), R10
-	JEQ    done449
+	JEQ    done491
 	MOVQ   x_A+0(FP), AX
 	MOVQ   24(SP), CX
 	MOVQ   x_K+48(FP), DX
 	CMPQ   R10, $0x20
-	JLT    partial448
+	JLT    partial490
 	CMPQ   x_M+32(FP), $0x06
-	JLT    fewer452
+	JLT    fewer494
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -6411,17 +7103,18 @@ panel450:
 	MOVQ   x_CRow+96(FP), R11
 	IMUL3Q $0x06, R11, R11
 	ADDQ   R10, R11
+	MOVQ   R11, 32(SP)
 
-line453:
-	CMPQ       R10, R11
-	JEQ        fetched454
+line495:
+	CMPQ       R10, 32(SP)
+	JEQ        fetched496
 	PREFETCHT0 (R10)
 	PREFETCHT0 64(R10)
 	PREFETCHT0 128(R10)
 	PREFETCHT0 192(R10)
 	ADDQ       x_CRow+96(FP), R10
 
-fetched454:
+fetched496:
 	ADDQ       x_ASliver+72(FP), AX
 	PREFETCHT1 (AX)
 	PREFETCHT1 (AX)(DI*1)
@@ -6430,12 +7123,43 @@ fetched454:
 	PREFETCHT1 (AX)(DI*4)
 	PREFETCHT1 (AX)(R9*1)
 	SUBQ       x_ASliver+72(FP), AX
-	MOVQ       $+8, R12
-	CMPQ       R12, DX
-	CMOVQGT    DX, R12
-	SUBQ       R12, DX
+	CMPQ       x_Next_Steps+144(FP), $0x00
+	JEQ        skip499
+	MOVQ       x_Next_SrcStep+160(FP), R11
+	MOVQ       x_Next_Src+128(FP), R12
+	LEAQ       (R12)(R11*8), R12
+	MOVQ       x_Next_Count+136(FP), R13
+	IMUL3Q     $0x30, R13, R13
 
-repeat455:
+fetch500:
+	PREFETCHT1 (R12)
+	ADDQ       $0x40, R12
+	SUBQ       $0x40, R13
+	JGE        fetch500
+	MOVQ       x_Next_Src+128(FP), R12
+	ADDQ       R11, x_Next_Src+128(FP)
+	MOVQ       R12, R11
+	MOVQ       x_Next_Dst+120(FP), R12
+	ADDQ       $0x30, x_Next_Dst+120(FP)
+	MOVQ       x_Next_Count+136(FP), R13
+
+repeat501:
+	VMOVUPS (R11), Y28
+	VMOVUPS Y28, (R12)
+	VMOVUPS 16(R11), Y28
+	VMOVUPS Y28, 16(R12)
+	ADDQ    $0x30, R11
+	ADDQ    x_Next_DstSliver+152(FP), R12
+	DECQ    R13
+	JNZ     repeat501
+	DECQ    x_Next_Steps+144(FP)
+
+skip499:
+	CMPQ DX, $0x08
+	JLT  rest497
+	MOVQ $+2, R11
+
+repeat502:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      128(CX), Z26
@@ -6476,15 +7200,183 @@ repeat455:
 	VFMADD231PD  Z27, Z28, Z23
 	ADDQ         BX, AX
 	ADDQ         SI, CX
-	DECQ         R12
-	JNZ          repeat455
-	TESTQ        DX, DX
-	JNZ          line453
-	JMP          finish451
+	VMOVUPS      (CX), Z24
+	VMOVUPS      64(CX), Z25
+	VMOVUPS      128(CX), Z26
+	VMOVUPS      192(CX), Z27
+	VBROADCASTSD (AX), Z28
+	VFMADD231PD  Z24, Z28, Z0
+	VFMADD231PD  Z25, Z28, Z1
+	VFMADD231PD  Z26, Z28, Z2
+	VFMADD231PD  Z27, Z28, Z3
+	PREFETCHT0   (CX)(SI*8)
+	VBROADCASTSD (AX)(DI*1), Z28
+	VFMADD231PD  Z24, Z28, Z4
+	VFMADD231PD  Z25, Z28, Z5
+	VFMADD231PD  Z26, Z28, Z6
+	VFMADD231PD  Z27, Z28, Z7
+	PREFETCHT0   64(CX)(SI*8)
+	VBROADCASTSD (AX)(DI*2), Z28
+	VFMADD231PD  Z24, Z28, Z8
+	VFMADD231PD  Z25, Z28, Z9
+	VFMADD231PD  Z26, Z28, Z10
+	VFMADD231PD  Z27, Z28, Z11
+	PREFETCHT0   128(CX)(SI*8)
+	VBROADCASTSD (AX)(R8*1), Z28
+	VFMADD231PD  Z24, Z28, Z12
+	VFMADD231PD  Z25, Z28, Z13
+	VFMADD231PD  Z26, Z28, Z14
+	VFMADD231PD  Z27, Z28, Z15
+	PREFETCHT0   192(CX)(SI*8)
+	VBROADCASTSD (AX)(DI*4), Z28
+	VFMADD231PD  Z24, Z28, Z16
+	VFMADD231PD  Z25, Z28, Z17
+	VFMADD231PD  Z26, Z28, Z18
+	VFMADD231PD  Z27, Z28, Z19
+	VBROADCASTSD (AX)(R9*1), Z28
+	VFMADD231PD  Z24, Z28, Z20
+	VFMADD231PD  Z25, Z28, Z21
+	VFMADD231PD  Z26, Z28, Z22
+	VFMADD231PD  Z27, Z28, Z23
+	ADDQ         BX, AX
+	ADDQ         SI, CX
+	VMOVUPS      (CX), Z24
+	VMOVUPS      64(CX), Z25
+	VMOVUPS      128(CX), Z26
+	VMOVUPS      192(CX), Z27
+	VBROADCASTSD (AX), Z28
+	VFMADD231PD  Z24, Z28, Z0
+	VFMADD231PD  Z25, Z28, Z1
+	VFMADD231PD  Z26, Z28, Z2
+	VFMADD231PD  Z27, Z28, Z3
+	PREFETCHT0   (CX)(SI*8)
+	VBROADCASTSD (AX)(DI*1), Z28
+	VFMADD231PD  Z24, Z28, Z4
+	VFMADD231PD  Z25, Z28, Z5
+	VFMADD231PD  Z26, Z28, Z6
+	VFMADD231PD  Z27, Z28, Z7
+	PREFETCHT0   64(CX)(SI*8)
+	VBROADCASTSD (AX)(DI*2), Z28
+	VFMADD231PD  Z24, Z28, Z8
+	VFMADD231PD  Z25, Z28, Z9
+	VFMADD231PD  Z26, Z28, Z10
+	VFMADD231PD  Z27, Z28, Z11
+	PREFETCHT0   128(CX)(SI*8)
+	VBROADCASTSD (AX)(R8*1), Z28
+	VFMADD231PD  Z24, Z28, Z12
+	VFMADD231PD  Z25, Z28, Z13
+	VFMADD231PD  Z26, Z28, Z14
+	VFMADD231PD  Z27, Z28, Z15
+	PREFETCHT0   192(CX)(SI*8)
+	VBROADCASTSD (AX)(DI*4), Z28
+	VFMADD231PD  Z24, Z28, Z16
+	VFMADD231PD  Z25, Z28, Z17
+	VFMADD231PD  Z26, Z28, Z18
+	VFMADD231PD  Z27, Z28, Z19
+	VBROADCASTSD (AX)(R9*1), Z28
+	VFMADD231PD  Z24, Z28, Z20
+	VFMADD231PD  Z25, Z28, Z21
+	VFMADD231PD  Z26, Z28, Z22
+	VFMADD231PD  Z27, Z28, Z23
+	ADDQ         BX, AX
+	ADDQ         SI, CX
+	VMOVUPS      (CX), Z24
+	VMOVUPS      64(CX), Z25
+	VMOVUPS      128(CX), Z26
+	VMOVUPS      192(CX), Z27
+	VBROADCASTSD (AX), Z28
+	VFMADD231PD  Z24, Z28, Z0
+	VFMADD231PD  Z25, Z28, Z1
+	VFMADD231PD  Z26, Z28, Z2
+	VFMADD231PD  Z27, Z28, Z3
+	PREFETCHT0   (CX)(SI*8)
+	VBROADCASTSD (AX)(DI*1), Z28
+	VFMADD231PD  Z24, Z28, Z4
+	VFMADD231PD  Z25, Z28, Z5
+	VFMADD231PD  Z26, Z28, Z6
+	VFMADD231PD  Z27, Z28, Z7
+	PREFETCHT0   64(CX)(SI*8)
+	VBROADCASTSD (AX)(DI*2), Z28
+	VFMADD231PD  Z24, Z28, Z8
+	VFMADD231PD  Z25, Z28, Z9
+	VFMADD231PD  Z26, Z28, Z10
+	VFMADD231PD  Z27, Z28, Z11
+	PREFETCHT0   128(CX)(SI*8)
+	VBROADCASTSD (AX)(R8*1), Z28
+	VFMADD231PD  Z24, Z28, Z12
+	VFMADD231PD  Z25, Z28, Z13
+	VFMADD231PD  Z26, Z28, Z14
+	VFMADD231PD  Z27, Z28, Z15
+	PREFETCHT0   192(CX)(SI*8)
+	VBROADCASTSD (AX)(DI*4), Z28
+	VFMADD231PD  Z24, Z28, Z16
+	VFMADD231PD  Z25, Z28, Z17
+	VFMADD231PD  Z26, Z28, Z18
+	VFMADD231PD  Z27, Z28, Z19
+	VBROADCASTSD (AX)(R9*1), Z28
+	VFMADD231PD  Z24, Z28, Z20
+	VFMADD231PD  Z25, Z28, Z21
+	VFMADD231PD  Z26, Z28, Z22
+	VFMADD231PD  Z27, Z28, Z23
+	ADDQ         BX, AX
+	ADDQ         SI, CX
+	DECQ         R11
+	JNZ          repeat502
+	SUBQ         $0x08, DX
+	JNZ          line495
+	JMP          done498
 
-fewer452:
+rest497:
+repeat503:
+	VMOVUPS      (CX), Z24
+	VMOVUPS      64(CX), Z25
+	VMOVUPS      128(CX), Z26
+	VMOVUPS      192(CX), Z27
+	VBROADCASTSD (AX), Z28
+	VFMADD231PD  Z24, Z28, Z0
+	VFMADD231PD  Z25, Z28, Z1
+	VFMADD231PD  Z26, Z28, Z2
+	VFMADD231PD  Z27, Z28, Z3
+	PREFETCHT0   (CX)(SI*8)
+	VBROADCASTSD (AX)(DI*1), Z28
+	VFMADD231PD  Z24, Z28, Z4
+	VFMADD231PD  Z25, Z28, Z5
+	VFMADD231PD  Z26, Z28, Z6
+	VFMADD231PD  Z27, Z28, Z7
+	PREFETCHT0   64(CX)(SI*8)
+	VBROADCASTSD (AX)(DI*2), Z28
+	VFMADD231PD  Z24, Z28, Z8
+	VFMADD231PD  Z25, Z28, Z9
+	VFMADD231PD  Z26, Z28, Z10
+	VFMADD231PD  Z27, Z28, Z11
+	PREFETCHT0   128(CX)(SI*8)
+	VBROADCASTSD (AX)(R8*1), Z28
+	VFMADD231PD  Z24, Z28, Z12
+	VFMADD231PD  Z25, Z28, Z13
+	VFMADD231PD  Z26, Z28, Z14
+	VFMADD231PD  Z27, Z28, Z15
+	PREFETCHT0   192(CX)(SI*8)
+	VBROADCASTSD (AX)(DI*4), Z28
+	VFMADD231PD  Z24, Z28, Z16
+	VFMADD231PD  Z25, Z28, Z17
+	VFMADD231PD  Z26, Z28, Z18
+	VFMADD231PD  Z27, Z28, Z19
+	VBROADCASTSD (AX)(R9*1), Z28
+	VFMADD231PD  Z24, Z28, Z20
+	VFMADD231PD  Z25, Z28, Z21
+	VFMADD231PD  Z26, Z28, Z22
+	VFMADD231PD  Z27, Z28, Z23
+	ADDQ         BX, AX
+	ADDQ         SI, CX
+	DECQ         DX
+	JNZ          repeat503
+
+done498:
+	JMP finish493
+
+fewer494:
 	CMPQ   x_M+32(FP), $0x05
-	JLT    fewer456
+	JLT    fewer504
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -6506,7 +7398,7 @@ fewer452:
 	VXORPS Z18, Z18, Z18
 	VXORPS Z19, Z19, Z19
 
-repeat457:
+repeat505:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      128(CX), Z26
@@ -6543,12 +7435,12 @@ repeat457:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat457
-	JMP          finish451
+	JNZ          repeat505
+	JMP          finish493
 
-fewer456:
+fewer504:
 	CMPQ   x_M+32(FP), $0x04
-	JLT    fewer458
+	JLT    fewer506
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -6566,7 +7458,7 @@ fewer456:
 	VXORPS Z14, Z14, Z14
 	VXORPS Z15, Z15, Z15
 
-repeat459:
+repeat507:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      128(CX), Z26
@@ -6598,12 +7490,12 @@ repeat459:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat459
-	JMP          finish451
+	JNZ          repeat507
+	JMP          finish493
 
-fewer458:
+fewer506:
 	CMPQ   x_M+32(FP), $0x03
-	JLT    fewer460
+	JLT    fewer508
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -6617,7 +7509,7 @@ fewer458:
 	VXORPS Z10, Z10, Z10
 	VXORPS Z11, Z11, Z11
 
-repeat461:
+repeat509:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      128(CX), Z26
@@ -6643,12 +7535,12 @@ repeat461:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat461
-	JMP          finish451
+	JNZ          repeat509
+	JMP          finish493
 
-fewer460:
+fewer508:
 	CMPQ   x_M+32(FP), $0x02
-	JLT    fewer462
+	JLT    fewer510
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -6658,7 +7550,7 @@ fewer460:
 	VXORPS Z6, Z6, Z6
 	VXORPS Z7, Z7, Z7
 
-repeat463:
+repeat511:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      128(CX), Z26
@@ -6678,16 +7570,16 @@ repeat463:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat463
-	JMP          finish451
+	JNZ          repeat511
+	JMP          finish493
 
-fewer462:
+fewer510:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
 
-repeat465:
+repeat513:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      128(CX), Z26
@@ -6701,9 +7593,9 @@ repeat465:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat465
+	JNZ          repeat513
 
-finish451:
+finish493:
 	MOVQ         x_C+16(FP), AX
 	MOVQ         16(SP), CX
 	LEAQ         (AX)(CX*8), AX
@@ -6716,28 +7608,28 @@ finish451:
 	VMULPD       Z28, Z2, Z2
 	VMULPD       Z28, Z3, Z3
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip467
+	JEQ          skip515
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z0
 	VFMADD231PD  64(AX), Z28, Z1
 	VFMADD231PD  128(AX), Z28, Z2
 	VFMADD231PD  192(AX), Z28, Z3
 
-skip467:
+skip515:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip468
+	JEQ    skip516
 	VADDPD (CX), Z0, Z0
 	VADDPD 64(CX), Z1, Z1
 	VADDPD 128(CX), Z2, Z2
 	VADDPD 192(CX), Z3, Z3
 
-skip468:
+skip516:
 	VMOVUPS      Z0, (AX)
 	VMOVUPS      Z1, 64(AX)
 	VMOVUPS      Z2, 128(AX)
 	VMOVUPS      Z3, 192(AX)
 	CMPQ         x_M+32(FP), $0x01
-	JEQ          stored466
+	JEQ          stored514
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z4, Z4
@@ -6745,28 +7637,28 @@ skip468:
 	VMULPD       Z28, Z6, Z6
 	VMULPD       Z28, Z7, Z7
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip469
+	JEQ          skip517
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z4
 	VFMADD231PD  64(AX), Z28, Z5
 	VFMADD231PD  128(AX), Z28, Z6
 	VFMADD231PD  192(AX), Z28, Z7
 
-skip469:
+skip517:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip470
+	JEQ    skip518
 	VADDPD (CX), Z4, Z4
 	VADDPD 64(CX), Z5, Z5
 	VADDPD 128(CX), Z6, Z6
 	VADDPD 192(CX), Z7, Z7
 
-skip470:
+skip518:
 	VMOVUPS      Z4, (AX)
 	VMOVUPS      Z5, 64(AX)
 	VMOVUPS      Z6, 128(AX)
 	VMOVUPS      Z7, 192(AX)
 	CMPQ         x_M+32(FP), $0x02
-	JEQ          stored466
+	JEQ          stored514
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z8, Z8
@@ -6774,28 +7666,28 @@ skip470:
 	VMULPD       Z28, Z10, Z10
 	VMULPD       Z28, Z11, Z11
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip471
+	JEQ          skip519
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z8
 	VFMADD231PD  64(AX), Z28, Z9
 	VFMADD231PD  128(AX), Z28, Z10
 	VFMADD231PD  192(AX), Z28, Z11
 
-skip471:
+skip519:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip472
+	JEQ    skip520
 	VADDPD (CX), Z8, Z8
 	VADDPD 64(CX), Z9, Z9
 	VADDPD 128(CX), Z10, Z10
 	VADDPD 192(CX), Z11, Z11
 
-skip472:
+skip520:
 	VMOVUPS      Z8, (AX)
 	VMOVUPS      Z9, 64(AX)
 	VMOVUPS      Z10, 128(AX)
 	VMOVUPS      Z11, 192(AX)
 	CMPQ         x_M+32(FP), $0x03
-	JEQ          stored466
+	JEQ          stored514
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z12, Z12
@@ -6803,28 +7695,28 @@ skip472:
 	VMULPD       Z28, Z14, Z14
 	VMULPD       Z28, Z15, Z15
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip473
+	JEQ          skip521
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z12
 	VFMADD231PD  64(AX), Z28, Z13
 	VFMADD231PD  128(AX), Z28, Z14
 	VFMADD231PD  192(AX), Z28, Z15
 
-skip473:
+skip521:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip474
+	JEQ    skip522
 	VADDPD (CX), Z12, Z12
 	VADDPD 64(CX), Z13, Z13
 	VADDPD 128(CX), Z14, Z14
 	VADDPD 192(CX), Z15, Z15
 
-skip474:
+skip522:
 	VMOVUPS      Z12, (AX)
 	VMOVUPS      Z13, 64(AX)
 	VMOVUPS      Z14, 128(AX)
 	VMOVUPS      Z15, 192(AX)
 	CMPQ         x_M+32(FP), $0x04
-	JEQ          stored466
+	JEQ          stored514
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z16, Z16
@@ -6832,28 +7724,28 @@ skip474:
 	VMULPD       Z28, Z18, Z18
 	VMULPD       Z28, Z19, Z19
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip475
+	JEQ          skip523
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z16
 	VFMADD231PD  64(AX), Z28, Z17
 	VFMADD231PD  128(AX), Z28, Z18
 	VFMADD231PD  192(AX), Z28, Z19
 
-skip475:
+skip523:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip476
+	JEQ    skip524
 	VADDPD (CX), Z16, Z16
 	VADDPD 64(CX), Z17, Z17
 	VADDPD 128(CX), Z18, Z18
 	VADDPD 192(CX), Z19, Z19
 
-skip476:
+skip524:
 	VMOVUPS      Z16, (AX)
 	VMOVUPS      Z17, 64(AX)
 	VMOVUPS      Z18, 128(AX)
 	VMOVUPS      Z19, 192(AX)
 	CMPQ         x_M+32(FP), $0x05
-	JEQ          stored466
+	JEQ          stored514
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z20, Z20
@@ -6861,42 +7753,42 @@ skip476:
 	VMULPD       Z28, Z22, Z22
 	VMULPD       Z28, Z23, Z23
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip477
+	JEQ          skip525
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z20
 	VFMADD231PD  64(AX), Z28, Z21
 	VFMADD231PD  128(AX), Z28, Z22
 	VFMADD231PD  192(AX), Z28, Z23
 
-skip477:
+skip525:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip478
+	JEQ    skip526
 	VADDPD (CX), Z20, Z20
 	VADDPD 64(CX), Z21, Z21
 	VADDPD 128(CX), Z22, Z22
 	VADDPD 192(CX), Z23, Z23
 
-skip478:
+skip526:
 	VMOVUPS Z20, (AX)
 	VMOVUPS Z21, 64(AX)
 	VMOVUPS Z22, 128(AX)
 	VMOVUPS Z23, 192(AX)
 
-stored466:
+stored514:
 	ADDQ $0x20, 16(SP)
 	MOVQ x_BPanel+88(FP), AX
 	ADDQ AX, 24(SP)
-	JMP  panel450
+	JMP  panel492
 
-partial448:
+partial490:
 	CMPQ     R10, $0x08
-	JGT      wider479
+	JGT      wider527
 	NEGQ     R10
 	LEAQ     edge<>+0(SB), R11
 	VMOVUPS  128(R11)(R10*8), Z29
 	VPMOVD2M Z29, K1
 	CMPQ     x_M+32(FP), $0x06
-	JLT      fewer481
+	JLT      fewer529
 	VXORPS   Z0, Z0, Z0
 	VXORPS   Z4, Z4, Z4
 	VXORPS   Z8, Z8, Z8
@@ -6904,7 +7796,7 @@ partial448:
 	VXORPS   Z16, Z16, Z16
 	VXORPS   Z20, Z20, Z20
 
-repeat482:
+repeat530:
 	VMOVUPS.Z    (CX), K1, Z24
 	VBROADCASTSD (AX), Z28
 	VFMADD231PD  Z24, Z28, Z0
@@ -6921,19 +7813,19 @@ repeat482:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat482
-	JMP          finish480
+	JNZ          repeat530
+	JMP          finish528
 
-fewer481:
+fewer529:
 	CMPQ   x_M+32(FP), $0x05
-	JLT    fewer483
+	JLT    fewer531
 	VXORPS Z0, Z0, Z0
 	VXORPS Z4, Z4, Z4
 	VXORPS Z8, Z8, Z8
 	VXORPS Z12, Z12, Z12
 	VXORPS Z16, Z16, Z16
 
-repeat484:
+repeat532:
 	VMOVUPS.Z    (CX), K1, Z24
 	VBROADCASTSD (AX), Z28
 	VFMADD231PD  Z24, Z28, Z0
@@ -6948,18 +7840,18 @@ repeat484:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat484
-	JMP          finish480
+	JNZ          repeat532
+	JMP          finish528
 
-fewer483:
+fewer531:
 	CMPQ   x_M+32(FP), $0x04
-	JLT    fewer485
+	JLT    fewer533
 	VXORPS Z0, Z0, Z0
 	VXORPS Z4, Z4, Z4
 	VXORPS Z8, Z8, Z8
 	VXORPS Z12, Z12, Z12
 
-repeat486:
+repeat534:
 	VMOVUPS.Z    (CX), K1, Z24
 	VBROADCASTSD (AX), Z28
 	VFMADD231PD  Z24, Z28, Z0
@@ -6972,17 +7864,17 @@ repeat486:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat486
-	JMP          finish480
+	JNZ          repeat534
+	JMP          finish528
 
-fewer485:
+fewer533:
 	CMPQ   x_M+32(FP), $0x03
-	JLT    fewer487
+	JLT    fewer535
 	VXORPS Z0, Z0, Z0
 	VXORPS Z4, Z4, Z4
 	VXORPS Z8, Z8, Z8
 
-repeat488:
+repeat536:
 	VMOVUPS.Z    (CX), K1, Z24
 	VBROADCASTSD (AX), Z28
 	VFMADD231PD  Z24, Z28, Z0
@@ -6993,16 +7885,16 @@ repeat488:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat488
-	JMP          finish480
+	JNZ          repeat536
+	JMP          finish528
 
-fewer487:
+fewer535:
 	CMPQ   x_M+32(FP), $0x02
-	JLT    fewer489
+	JLT    fewer537
 	VXORPS Z0, Z0, Z0
 	VXORPS Z4, Z4, Z4
 
-repeat490:
+repeat538:
 	VMOVUPS.Z    (CX), K1, Z24
 	VBROADCASTSD (AX), Z28
 	VFMADD231PD  Z24, Z28, Z0
@@ -7011,22 +7903,22 @@ repeat490:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat490
-	JMP          finish480
+	JNZ          repeat538
+	JMP          finish528
 
-fewer489:
+fewer537:
 	VXORPS Z0, Z0, Z0
 
-repeat492:
+repeat540:
 	VMOVUPS.Z    (CX), K1, Z24
 	VBROADCASTSD (AX), Z28
 	VFMADD231PD  Z24, Z28, Z0
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat492
+	JNZ          repeat540
 
-finish480:
+finish528:
 	MOVQ         x_C+16(FP), AX
 	MOVQ         16(SP), CX
 	LEAQ         (AX)(CX*8), AX
@@ -7036,128 +7928,128 @@ finish480:
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z0, Z0
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip494
+	JEQ          skip542
 	VBROADCASTSD 8(SP), Z28
 	VMOVUPS.Z    (AX), K1, Z24
 	VFMADD231PD  Z24, Z28, Z0
 
-skip494:
+skip542:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip495
+	JEQ       skip543
 	VMOVUPS.Z (CX), K1, Z24
 	VADDPD    Z24, Z0, Z0
 
-skip495:
+skip543:
 	VMOVUPS      Z0, K1, (AX)
 	CMPQ         x_M+32(FP), $0x01
-	JEQ          stored493
+	JEQ          stored541
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z4, Z4
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip496
+	JEQ          skip544
 	VBROADCASTSD 8(SP), Z28
 	VMOVUPS.Z    (AX), K1, Z24
 	VFMADD231PD  Z24, Z28, Z4
 
-skip496:
+skip544:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip497
+	JEQ       skip545
 	VMOVUPS.Z (CX), K1, Z24
 	VADDPD    Z24, Z4, Z4
 
-skip497:
+skip545:
 	VMOVUPS      Z4, K1, (AX)
 	CMPQ         x_M+32(FP), $0x02
-	JEQ          stored493
+	JEQ          stored541
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z8, Z8
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip498
+	JEQ          skip546
 	VBROADCASTSD 8(SP), Z28
 	VMOVUPS.Z    (AX), K1, Z24
 	VFMADD231PD  Z24, Z28, Z8
 
-skip498:
+skip546:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip499
+	JEQ       skip547
 	VMOVUPS.Z (CX), K1, Z24
 	VADDPD    Z24, Z8, Z8
 
-skip499:
+skip547:
 	VMOVUPS      Z8, K1, (AX)
 	CMPQ         x_M+32(FP), $0x03
-	JEQ          stored493
+	JEQ          stored541
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z12, Z12
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip500
+	JEQ          skip548
 	VBROADCASTSD 8(SP), Z28
 	VMOVUPS.Z    (AX), K1, Z24
 	VFMADD231PD  Z24, Z28, Z12
 
-skip500:
+skip548:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip501
+	JEQ       skip549
 	VMOVUPS.Z (CX), K1, Z24
 	VADDPD    Z24, Z12, Z12
 
-skip501:
+skip549:
 	VMOVUPS      Z12, K1, (AX)
 	CMPQ         x_M+32(FP), $0x04
-	JEQ          stored493
+	JEQ          stored541
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z16, Z16
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip502
+	JEQ          skip550
 	VBROADCASTSD 8(SP), Z28
 	VMOVUPS.Z    (AX), K1, Z24
 	VFMADD231PD  Z24, Z28, Z16
 
-skip502:
+skip550:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip503
+	JEQ       skip551
 	VMOVUPS.Z (CX), K1, Z24
 	VADDPD    Z24, Z16, Z16
 
-skip503:
+skip551:
 	VMOVUPS      Z16, K1, (AX)
 	CMPQ         x_M+32(FP), $0x05
-	JEQ          stored493
+	JEQ          stored541
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z20, Z20
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip504
+	JEQ          skip552
 	VBROADCASTSD 8(SP), Z28
 	VMOVUPS.Z    (AX), K1, Z24
 	VFMADD231PD  Z24, Z28, Z20
 
-skip504:
+skip552:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip505
+	JEQ       skip553
 	VMOVUPS.Z (CX), K1, Z24
 	VADDPD    Z24, Z20, Z20
 
-skip505:
+skip553:
 	VMOVUPS Z20, K1, (AX)
 
-stored493:
-	JMP done449
+stored541:
+	JMP done491
 
-wider479:
+wider527:
 	SUBQ     $0x08, R10
 	CMPQ     R10, $0x08
-	JGT      wider506
+	JGT      wider554
 	NEGQ     R10
 	LEAQ     edge<>+0(SB), R11
 	VMOVUPS  128(R11)(R10*8), Z29
 	VPMOVD2M Z29, K1
 	CMPQ     x_M+32(FP), $0x06
-	JLT      fewer508
+	JLT      fewer556
 	VXORPS   Z0, Z0, Z0
 	VXORPS   Z1, Z1, Z1
 	VXORPS   Z4, Z4, Z4
@@ -7171,7 +8063,7 @@ wider479:
 	VXORPS   Z20, Z20, Z20
 	VXORPS   Z21, Z21, Z21
 
-repeat509:
+repeat557:
 	VMOVUPS      (CX), Z24
 	VMOVUPS.Z    64(CX), K1, Z25
 	VBROADCASTSD (AX), Z28
@@ -7195,12 +8087,12 @@ repeat509:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat509
-	JMP          finish507
+	JNZ          repeat557
+	JMP          finish555
 
-fewer508:
+fewer556:
 	CMPQ   x_M+32(FP), $0x05
-	JLT    fewer510
+	JLT    fewer558
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z4, Z4, Z4
@@ -7212,7 +8104,7 @@ fewer508:
 	VXORPS Z16, Z16, Z16
 	VXORPS Z17, Z17, Z17
 
-repeat511:
+repeat559:
 	VMOVUPS      (CX), Z24
 	VMOVUPS.Z    64(CX), K1, Z25
 	VBROADCASTSD (AX), Z28
@@ -7233,12 +8125,12 @@ repeat511:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat511
-	JMP          finish507
+	JNZ          repeat559
+	JMP          finish555
 
-fewer510:
+fewer558:
 	CMPQ   x_M+32(FP), $0x04
-	JLT    fewer512
+	JLT    fewer560
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z4, Z4, Z4
@@ -7248,7 +8140,7 @@ fewer510:
 	VXORPS Z12, Z12, Z12
 	VXORPS Z13, Z13, Z13
 
-repeat513:
+repeat561:
 	VMOVUPS      (CX), Z24
 	VMOVUPS.Z    64(CX), K1, Z25
 	VBROADCASTSD (AX), Z28
@@ -7266,12 +8158,12 @@ repeat513:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat513
-	JMP          finish507
+	JNZ          repeat561
+	JMP          finish555
 
-fewer512:
+fewer560:
 	CMPQ   x_M+32(FP), $0x03
-	JLT    fewer514
+	JLT    fewer562
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z4, Z4, Z4
@@ -7279,7 +8171,7 @@ fewer512:
 	VXORPS Z8, Z8, Z8
 	VXORPS Z9, Z9, Z9
 
-repeat515:
+repeat563:
 	VMOVUPS      (CX), Z24
 	VMOVUPS.Z    64(CX), K1, Z25
 	VBROADCASTSD (AX), Z28
@@ -7294,18 +8186,18 @@ repeat515:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat515
-	JMP          finish507
+	JNZ          repeat563
+	JMP          finish555
 
-fewer514:
+fewer562:
 	CMPQ   x_M+32(FP), $0x02
-	JLT    fewer516
+	JLT    fewer564
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z4, Z4, Z4
 	VXORPS Z5, Z5, Z5
 
-repeat517:
+repeat565:
 	VMOVUPS      (CX), Z24
 	VMOVUPS.Z    64(CX), K1, Z25
 	VBROADCASTSD (AX), Z28
@@ -7317,14 +8209,14 @@ repeat517:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat517
-	JMP          finish507
+	JNZ          repeat565
+	JMP          finish555
 
-fewer516:
+fewer564:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 
-repeat519:
+repeat567:
 	VMOVUPS      (CX), Z24
 	VMOVUPS.Z    64(CX), K1, Z25
 	VBROADCASTSD (AX), Z28
@@ -7333,9 +8225,9 @@ repeat519:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat519
+	JNZ          repeat567
 
-finish507:
+finish555:
 	MOVQ         x_C+16(FP), AX
 	MOVQ         16(SP), CX
 	LEAQ         (AX)(CX*8), AX
@@ -7346,151 +8238,151 @@ finish507:
 	VMULPD       Z28, Z0, Z0
 	VMULPD       Z28, Z1, Z1
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip521
+	JEQ          skip569
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z0
 	VMOVUPS.Z    64(AX), K1, Z24
 	VFMADD231PD  Z24, Z28, Z1
 
-skip521:
+skip569:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip522
+	JEQ       skip570
 	VADDPD    (CX), Z0, Z0
 	VMOVUPS.Z 64(CX), K1, Z24
 	VADDPD    Z24, Z1, Z1
 
-skip522:
+skip570:
 	VMOVUPS      Z0, (AX)
 	VMOVUPS      Z1, K1, 64(AX)
 	CMPQ         x_M+32(FP), $0x01
-	JEQ          stored520
+	JEQ          stored568
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z4, Z4
 	VMULPD       Z28, Z5, Z5
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip523
+	JEQ          skip571
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z4
 	VMOVUPS.Z    64(AX), K1, Z24
 	VFMADD231PD  Z24, Z28, Z5
 
-skip523:
+skip571:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip524
+	JEQ       skip572
 	VADDPD    (CX), Z4, Z4
 	VMOVUPS.Z 64(CX), K1, Z24
 	VADDPD    Z24, Z5, Z5
 
-skip524:
+skip572:
 	VMOVUPS      Z4, (AX)
 	VMOVUPS      Z5, K1, 64(AX)
 	CMPQ         x_M+32(FP), $0x02
-	JEQ          stored520
+	JEQ          stored568
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z8, Z8
 	VMULPD       Z28, Z9, Z9
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip525
+	JEQ          skip573
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z8
 	VMOVUPS.Z    64(AX), K1, Z24
 	VFMADD231PD  Z24, Z28, Z9
 
-skip525:
+skip573:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip526
+	JEQ       skip574
 	VADDPD    (CX), Z8, Z8
 	VMOVUPS.Z 64(CX), K1, Z24
 	VADDPD    Z24, Z9, Z9
 
-skip526:
+skip574:
 	VMOVUPS      Z8, (AX)
 	VMOVUPS      Z9, K1, 64(AX)
 	CMPQ         x_M+32(FP), $0x03
-	JEQ          stored520
+	JEQ          stored568
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z12, Z12
 	VMULPD       Z28, Z13, Z13
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip527
+	JEQ          skip575
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z12
 	VMOVUPS.Z    64(AX), K1, Z24
 	VFMADD231PD  Z24, Z28, Z13
 
-skip527:
+skip575:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip528
+	JEQ       skip576
 	VADDPD    (CX), Z12, Z12
 	VMOVUPS.Z 64(CX), K1, Z24
 	VADDPD    Z24, Z13, Z13
 
-skip528:
+skip576:
 	VMOVUPS      Z12, (AX)
 	VMOVUPS      Z13, K1, 64(AX)
 	CMPQ         x_M+32(FP), $0x04
-	JEQ          stored520
+	JEQ          stored568
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z16, Z16
 	VMULPD       Z28, Z17, Z17
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip529
+	JEQ          skip577
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z16
 	VMOVUPS.Z    64(AX), K1, Z24
 	VFMADD231PD  Z24, Z28, Z17
 
-skip529:
+skip577:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip530
+	JEQ       skip578
 	VADDPD    (CX), Z16, Z16
 	VMOVUPS.Z 64(CX), K1, Z24
 	VADDPD    Z24, Z17, Z17
 
-skip530:
+skip578:
 	VMOVUPS      Z16, (AX)
 	VMOVUPS      Z17, K1, 64(AX)
 	CMPQ         x_M+32(FP), $0x05
-	JEQ          stored520
+	JEQ          stored568
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z20, Z20
 	VMULPD       Z28, Z21, Z21
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip531
+	JEQ          skip579
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z20
 	VMOVUPS.Z    64(AX), K1, Z24
 	VFMADD231PD  Z24, Z28, Z21
 
-skip531:
+skip579:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip532
+	JEQ       skip580
 	VADDPD    (CX), Z20, Z20
 	VMOVUPS.Z 64(CX), K1, Z24
 	VADDPD    Z24, Z21, Z21
 
-skip532:
+skip580:
 	VMOVUPS Z20, (AX)
 	VMOVUPS Z21, K1, 64(AX)
 
-stored520:
-	JMP done449
+stored568:
+	JMP done491
 
-wider506:
+wider554:
 	SUBQ     $0x08, R10
 	CMPQ     R10, $0x08
-	JGT      wider533
+	JGT      wider581
 	NEGQ     R10
 	LEAQ     edge<>+0(SB), R11
 	VMOVUPS  128(R11)(R10*8), Z29
 	VPMOVD2M Z29, K1
 	CMPQ     x_M+32(FP), $0x06
-	JLT      fewer535
+	JLT      fewer583
 	VXORPS   Z0, Z0, Z0
 	VXORPS   Z1, Z1, Z1
 	VXORPS   Z2, Z2, Z2
@@ -7510,7 +8402,7 @@ wider506:
 	VXORPS   Z21, Z21, Z21
 	VXORPS   Z22, Z22, Z22
 
-repeat536:
+repeat584:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS.Z    128(CX), K1, Z26
@@ -7541,12 +8433,12 @@ repeat536:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat536
-	JMP          finish534
+	JNZ          repeat584
+	JMP          finish582
 
-fewer535:
+fewer583:
 	CMPQ   x_M+32(FP), $0x05
-	JLT    fewer537
+	JLT    fewer585
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -7563,7 +8455,7 @@ fewer535:
 	VXORPS Z17, Z17, Z17
 	VXORPS Z18, Z18, Z18
 
-repeat538:
+repeat586:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS.Z    128(CX), K1, Z26
@@ -7590,12 +8482,12 @@ repeat538:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat538
-	JMP          finish534
+	JNZ          repeat586
+	JMP          finish582
 
-fewer537:
+fewer585:
 	CMPQ   x_M+32(FP), $0x04
-	JLT    fewer539
+	JLT    fewer587
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -7609,7 +8501,7 @@ fewer537:
 	VXORPS Z13, Z13, Z13
 	VXORPS Z14, Z14, Z14
 
-repeat540:
+repeat588:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS.Z    128(CX), K1, Z26
@@ -7632,12 +8524,12 @@ repeat540:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat540
-	JMP          finish534
+	JNZ          repeat588
+	JMP          finish582
 
-fewer539:
+fewer587:
 	CMPQ   x_M+32(FP), $0x03
-	JLT    fewer541
+	JLT    fewer589
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -7648,7 +8540,7 @@ fewer539:
 	VXORPS Z9, Z9, Z9
 	VXORPS Z10, Z10, Z10
 
-repeat542:
+repeat590:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS.Z    128(CX), K1, Z26
@@ -7667,12 +8559,12 @@ repeat542:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat542
-	JMP          finish534
+	JNZ          repeat590
+	JMP          finish582
 
-fewer541:
+fewer589:
 	CMPQ   x_M+32(FP), $0x02
-	JLT    fewer543
+	JLT    fewer591
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -7680,7 +8572,7 @@ fewer541:
 	VXORPS Z5, Z5, Z5
 	VXORPS Z6, Z6, Z6
 
-repeat544:
+repeat592:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS.Z    128(CX), K1, Z26
@@ -7695,15 +8587,15 @@ repeat544:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat544
-	JMP          finish534
+	JNZ          repeat592
+	JMP          finish582
 
-fewer543:
+fewer591:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 
-repeat546:
+repeat594:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS.Z    128(CX), K1, Z26
@@ -7714,9 +8606,9 @@ repeat546:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat546
+	JNZ          repeat594
 
-finish534:
+finish582:
 	MOVQ         x_C+16(FP), AX
 	MOVQ         16(SP), CX
 	LEAQ         (AX)(CX*8), AX
@@ -7728,172 +8620,172 @@ finish534:
 	VMULPD       Z28, Z1, Z1
 	VMULPD       Z28, Z2, Z2
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip548
+	JEQ          skip596
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z0
 	VFMADD231PD  64(AX), Z28, Z1
 	VMOVUPS.Z    128(AX), K1, Z24
 	VFMADD231PD  Z24, Z28, Z2
 
-skip548:
+skip596:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip549
+	JEQ       skip597
 	VADDPD    (CX), Z0, Z0
 	VADDPD    64(CX), Z1, Z1
 	VMOVUPS.Z 128(CX), K1, Z24
 	VADDPD    Z24, Z2, Z2
 
-skip549:
+skip597:
 	VMOVUPS      Z0, (AX)
 	VMOVUPS      Z1, 64(AX)
 	VMOVUPS      Z2, K1, 128(AX)
 	CMPQ         x_M+32(FP), $0x01
-	JEQ          stored547
+	JEQ          stored595
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z4, Z4
 	VMULPD       Z28, Z5, Z5
 	VMULPD       Z28, Z6, Z6
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip550
+	JEQ          skip598
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z4
 	VFMADD231PD  64(AX), Z28, Z5
 	VMOVUPS.Z    128(AX), K1, Z24
 	VFMADD231PD  Z24, Z28, Z6
 
-skip550:
+skip598:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip551
+	JEQ       skip599
 	VADDPD    (CX), Z4, Z4
 	VADDPD    64(CX), Z5, Z5
 	VMOVUPS.Z 128(CX), K1, Z24
 	VADDPD    Z24, Z6, Z6
 
-skip551:
+skip599:
 	VMOVUPS      Z4, (AX)
 	VMOVUPS      Z5, 64(AX)
 	VMOVUPS      Z6, K1, 128(AX)
 	CMPQ         x_M+32(FP), $0x02
-	JEQ          stored547
+	JEQ          stored595
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z8, Z8
 	VMULPD       Z28, Z9, Z9
 	VMULPD       Z28, Z10, Z10
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip552
+	JEQ          skip600
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z8
 	VFMADD231PD  64(AX), Z28, Z9
 	VMOVUPS.Z    128(AX), K1, Z24
 	VFMADD231PD  Z24, Z28, Z10
 
-skip552:
+skip600:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip553
+	JEQ       skip601
 	VADDPD    (CX), Z8, Z8
 	VADDPD    64(CX), Z9, Z9
 	VMOVUPS.Z 128(CX), K1, Z24
 	VADDPD    Z24, Z10, Z10
 
-skip553:
+skip601:
 	VMOVUPS      Z8, (AX)
 	VMOVUPS      Z9, 64(AX)
 	VMOVUPS      Z10, K1, 128(AX)
 	CMPQ         x_M+32(FP), $0x03
-	JEQ          stored547
+	JEQ          stored595
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z12, Z12
 	VMULPD       Z28, Z13, Z13
 	VMULPD       Z28, Z14, Z14
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip554
+	JEQ          skip602
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z12
 	VFMADD231PD  64(AX), Z28, Z13
 	VMOVUPS.Z    128(AX), K1, Z24
 	VFMADD231PD  Z24, Z28, Z14
 
-skip554:
+skip602:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip555
+	JEQ       skip603
 	VADDPD    (CX), Z12, Z12
 	VADDPD    64(CX), Z13, Z13
 	VMOVUPS.Z 128(CX), K1, Z24
 	VADDPD    Z24, Z14, Z14
 
-skip555:
+skip603:
 	VMOVUPS      Z12, (AX)
 	VMOVUPS      Z13, 64(AX)
 	VMOVUPS      Z14, K1, 128(AX)
 	CMPQ         x_M+32(FP), $0x04
-	JEQ          stored547
+	JEQ          stored595
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z16, Z16
 	VMULPD       Z28, Z17, Z17
 	VMULPD       Z28, Z18, Z18
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip556
+	JEQ          skip604
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z16
 	VFMADD231PD  64(AX), Z28, Z17
 	VMOVUPS.Z    128(AX), K1, Z24
 	VFMADD231PD  Z24, Z28, Z18
 
-skip556:
+skip604:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip557
+	JEQ       skip605
 	VADDPD    (CX), Z16, Z16
 	VADDPD    64(CX), Z17, Z17
 	VMOVUPS.Z 128(CX), K1, Z24
 	VADDPD    Z24, Z18, Z18
 
-skip557:
+skip605:
 	VMOVUPS      Z16, (AX)
 	VMOVUPS      Z17, 64(AX)
 	VMOVUPS      Z18, K1, 128(AX)
 	CMPQ         x_M+32(FP), $0x05
-	JEQ          stored547
+	JEQ          stored595
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z20, Z20
 	VMULPD       Z28, Z21, Z21
 	VMULPD       Z28, Z22, Z22
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip558
+	JEQ          skip606
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z20
 	VFMADD231PD  64(AX), Z28, Z21
 	VMOVUPS.Z    128(AX), K1, Z24
 	VFMADD231PD  Z24, Z28, Z22
 
-skip558:
+skip606:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip559
+	JEQ       skip607
 	VADDPD    (CX), Z20, Z20
 	VADDPD    64(CX), Z21, Z21
 	VMOVUPS.Z 128(CX), K1, Z24
 	VADDPD    Z24, Z22, Z22
 
-skip559:
+skip607:
 	VMOVUPS Z20, (AX)
 	VMOVUPS Z21, 64(AX)
 	VMOVUPS Z22, K1, 128(AX)
 
-stored547:
-	JMP done449
+stored595:
+	JMP done491
 
-wider533:
+wider581:
 	SUBQ     $0x08, R10
 	NEGQ     R10
 	LEAQ     edge<>+0(SB), R11
 	VMOVUPS  128(R11)(R10*8), Z29
 	VPMOVD2M Z29, K1
 	CMPQ     x_M+32(FP), $0x06
-	JLT      fewer562
+	JLT      fewer610
 	VXORPS   Z0, Z0, Z0
 	VXORPS   Z1, Z1, Z1
 	VXORPS   Z2, Z2, Z2
@@ -7919,7 +8811,7 @@ wider533:
 	VXORPS   Z22, Z22, Z22
 	VXORPS   Z23, Z23, Z23
 
-repeat563:
+repeat611:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      128(CX), Z26
@@ -7957,12 +8849,12 @@ repeat563:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat563
-	JMP          finish561
+	JNZ          repeat611
+	JMP          finish609
 
-fewer562:
+fewer610:
 	CMPQ   x_M+32(FP), $0x05
-	JLT    fewer564
+	JLT    fewer612
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -7984,7 +8876,7 @@ fewer562:
 	VXORPS Z18, Z18, Z18
 	VXORPS Z19, Z19, Z19
 
-repeat565:
+repeat613:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      128(CX), Z26
@@ -8017,12 +8909,12 @@ repeat565:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat565
-	JMP          finish561
+	JNZ          repeat613
+	JMP          finish609
 
-fewer564:
+fewer612:
 	CMPQ   x_M+32(FP), $0x04
-	JLT    fewer566
+	JLT    fewer614
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -8040,7 +8932,7 @@ fewer564:
 	VXORPS Z14, Z14, Z14
 	VXORPS Z15, Z15, Z15
 
-repeat567:
+repeat615:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      128(CX), Z26
@@ -8068,12 +8960,12 @@ repeat567:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat567
-	JMP          finish561
+	JNZ          repeat615
+	JMP          finish609
 
-fewer566:
+fewer614:
 	CMPQ   x_M+32(FP), $0x03
-	JLT    fewer568
+	JLT    fewer616
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -8087,7 +8979,7 @@ fewer566:
 	VXORPS Z10, Z10, Z10
 	VXORPS Z11, Z11, Z11
 
-repeat569:
+repeat617:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      128(CX), Z26
@@ -8110,12 +9002,12 @@ repeat569:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat569
-	JMP          finish561
+	JNZ          repeat617
+	JMP          finish609
 
-fewer568:
+fewer616:
 	CMPQ   x_M+32(FP), $0x02
-	JLT    fewer570
+	JLT    fewer618
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -8125,7 +9017,7 @@ fewer568:
 	VXORPS Z6, Z6, Z6
 	VXORPS Z7, Z7, Z7
 
-repeat571:
+repeat619:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      128(CX), Z26
@@ -8143,16 +9035,16 @@ repeat571:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat571
-	JMP          finish561
+	JNZ          repeat619
+	JMP          finish609
 
-fewer570:
+fewer618:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
 
-repeat573:
+repeat621:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      128(CX), Z26
@@ -8165,9 +9057,9 @@ repeat573:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat573
+	JNZ          repeat621
 
-finish561:
+finish609:
 	MOVQ         x_C+16(FP), AX
 	MOVQ         16(SP), CX
 	LEAQ         (AX)(CX*8), AX
@@ -8180,7 +9072,7 @@ finish561:
 	VMULPD       Z28, Z2, Z2
 	VMULPD       Z28, Z3, Z3
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip575
+	JEQ          skip623
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z0
 	VFMADD231PD  64(AX), Z28, Z1
@@ -8188,22 +9080,22 @@ finish561:
 	VMOVUPS.Z    192(AX), K1, Z24
 	VFMADD231PD  Z24, Z28, Z3
 
-skip575:
+skip623:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip576
+	JEQ       skip624
 	VADDPD    (CX), Z0, Z0
 	VADDPD    64(CX), Z1, Z1
 	VADDPD    128(CX), Z2, Z2
 	VMOVUPS.Z 192(CX), K1, Z24
 	VADDPD    Z24, Z3, Z3
 
-skip576:
+skip624:
 	VMOVUPS      Z0, (AX)
 	VMOVUPS      Z1, 64(AX)
 	VMOVUPS      Z2, 128(AX)
 	VMOVUPS      Z3, K1, 192(AX)
 	CMPQ         x_M+32(FP), $0x01
-	JEQ          stored574
+	JEQ          stored622
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z4, Z4
@@ -8211,7 +9103,7 @@ skip576:
 	VMULPD       Z28, Z6, Z6
 	VMULPD       Z28, Z7, Z7
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip577
+	JEQ          skip625
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z4
 	VFMADD231PD  64(AX), Z28, Z5
@@ -8219,22 +9111,22 @@ skip576:
 	VMOVUPS.Z    192(AX), K1, Z24
 	VFMADD231PD  Z24, Z28, Z7
 
-skip577:
+skip625:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip578
+	JEQ       skip626
 	VADDPD    (CX), Z4, Z4
 	VADDPD    64(CX), Z5, Z5
 	VADDPD    128(CX), Z6, Z6
 	VMOVUPS.Z 192(CX), K1, Z24
 	VADDPD    Z24, Z7, Z7
 
-skip578:
+skip626:
 	VMOVUPS      Z4, (AX)
 	VMOVUPS      Z5, 64(AX)
 	VMOVUPS      Z6, 128(AX)
 	VMOVUPS      Z7, K1, 192(AX)
 	CMPQ         x_M+32(FP), $0x02
-	JEQ          stored574
+	JEQ          stored622
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z8, Z8
@@ -8242,7 +9134,7 @@ skip578:
 	VMULPD       Z28, Z10, Z10
 	VMULPD       Z28, Z11, Z11
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip579
+	JEQ          skip627
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z8
 	VFMADD231PD  64(AX), Z28, Z9
@@ -8250,22 +9142,22 @@ skip578:
 	VMOVUPS.Z    192(AX), K1, Z24
 	VFMADD231PD  Z24, Z28, Z11
 
-skip579:
+skip627:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip580
+	JEQ       skip628
 	VADDPD    (CX), Z8, Z8
 	VADDPD    64(CX), Z9, Z9
 	VADDPD    128(CX), Z10, Z10
 	VMOVUPS.Z 192(CX), K1, Z24
 	VADDPD    Z24, Z11, Z11
 
-skip580:
+skip628:
 	VMOVUPS      Z8, (AX)
 	VMOVUPS      Z9, 64(AX)
 	VMOVUPS      Z10, 128(AX)
 	VMOVUPS      Z11, K1, 192(AX)
 	CMPQ         x_M+32(FP), $0x03
-	JEQ          stored574
+	JEQ          stored622
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z12, Z12
@@ -8273,7 +9165,7 @@ skip580:
 	VMULPD       Z28, Z14, Z14
 	VMULPD       Z28, Z15, Z15
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip581
+	JEQ          skip629
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z12
 	VFMADD231PD  64(AX), Z28, Z13
@@ -8281,22 +9173,22 @@ skip580:
 	VMOVUPS.Z    192(AX), K1, Z24
 	VFMADD231PD  Z24, Z28, Z15
 
-skip581:
+skip629:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip582
+	JEQ       skip630
 	VADDPD    (CX), Z12, Z12
 	VADDPD    64(CX), Z13, Z13
 	VADDPD    128(CX), Z14, Z14
 	VMOVUPS.Z 192(CX), K1, Z24
 	VADDPD    Z24, Z15, Z15
 
-skip582:
+skip630:
 	VMOVUPS      Z12, (AX)
 	VMOVUPS      Z13, 64(AX)
 	VMOVUPS      Z14, 128(AX)
 	VMOVUPS      Z15, K1, 192(AX)
 	CMPQ         x_M+32(FP), $0x04
-	JEQ          stored574
+	JEQ          stored622
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z16, Z16
@@ -8304,7 +9196,7 @@ skip582:
 	VMULPD       Z28, Z18, Z18
 	VMULPD       Z28, Z19, Z19
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip583
+	JEQ          skip631
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z16
 	VFMADD231PD  64(AX), Z28, Z17
@@ -8312,22 +9204,22 @@ skip582:
 	VMOVUPS.Z    192(AX), K1, Z24
 	VFMADD231PD  Z24, Z28, Z19
 
-skip583:
+skip631:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip584
+	JEQ       skip632
 	VADDPD    (CX), Z16, Z16
 	VADDPD    64(CX), Z17, Z17
 	VADDPD    128(CX), Z18, Z18
 	VMOVUPS.Z 192(CX), K1, Z24
 	VADDPD    Z24, Z19, Z19
 
-skip584:
+skip632:
 	VMOVUPS      Z16, (AX)
 	VMOVUPS      Z17, 64(AX)
 	VMOVUPS      Z18, 128(AX)
 	VMOVUPS      Z19, K1, 192(AX)
 	CMPQ         x_M+32(FP), $0x05
-	JEQ          stored574
+	JEQ          stored622
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z20, Z20
@@ -8335,7 +9227,7 @@ skip584:
 	VMULPD       Z28, Z22, Z22
 	VMULPD       Z28, Z23, Z23
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip585
+	JEQ          skip633
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z20
 	VFMADD231PD  64(AX), Z28, Z21
@@ -8343,30 +9235,106 @@ skip584:
 	VMOVUPS.Z    192(AX), K1, Z24
 	VFMADD231PD  Z24, Z28, Z23
 
-skip585:
+skip633:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip586
+	JEQ       skip634
 	VADDPD    (CX), Z20, Z20
 	VADDPD    64(CX), Z21, Z21
 	VADDPD    128(CX), Z22, Z22
 	VMOVUPS.Z 192(CX), K1, Z24
 	VADDPD    Z24, Z23, Z23
 
-skip586:
+skip634:
 	VMOVUPS Z20, (AX)
 	VMOVUPS Z21, 64(AX)
 	VMOVUPS Z22, 128(AX)
 	VMOVUPS Z23, K1, 192(AX)
 
-stored574:
-done449:
+stored622:
+done491:
 	MOVQ   x_ASliver+72(FP), AX
 	ADDQ   AX, x_A+0(FP)
 	MOVQ   x_CRow+96(FP), AX
 	IMUL3Q $0x06, AX, AX
 	ADDQ   AX, x_C+16(FP)
 	SUBQ   $0x06, x_M+32(FP)
-	JGT    sliver447
+	JGT    sliver489
+	CMPQ   x_Next_Steps+144(FP), $0x00
+	JEQ    skip635
+
+step636:
+	MOVQ   x_Next_SrcStep+160(FP), AX
+	MOVQ   x_Next_Src+128(FP), CX
+	LEAQ   (CX)(AX*8), CX
+	MOVQ   x_Next_Count+136(FP), DX
+	IMUL3Q $0x30, DX, DX
+
+fetch637:
+	PREFETCHT1 (CX)
+	ADDQ       $0x40, CX
+	SUBQ       $0x40, DX
+	JGE        fetch637
+	MOVQ       x_Next_Src+128(FP), CX
+	ADDQ       AX, x_Next_Src+128(FP)
+	MOVQ       CX, AX
+	MOVQ       x_Next_Dst+120(FP), CX
+	ADDQ       $0x30, x_Next_Dst+120(FP)
+	MOVQ       x_Next_Count+136(FP), DX
+
+repeat638:
+	VMOVUPS (AX), Y28
+	VMOVUPS Y28, (CX)
+	VMOVUPS 16(AX), Y28
+	VMOVUPS Y28, 16(CX)
+	ADDQ    $0x30, AX
+	ADDQ    x_Next_DstSliver+152(FP), CX
+	DECQ    DX
+	JNZ     repeat638
+	DECQ    x_Next_Steps+144(FP)
+	JNZ     step636
+
+skip635:
+	VZEROUPPER
+	RET
+
+// func packF64AVX512(x struct{Dst uintptr; Src uintptr; Count int; Steps int; DstSliver int; SrcStep int})
+// Requires: AVX, MMX+
+TEXT ·packF64AVX512(SB), NOSPLIT, $0-48
+	CMPQ x_Steps+24(FP), $0x00
+	JEQ  skip639
+
+step640:
+	MOVQ   x_SrcStep+40(FP), AX
+	MOVQ   x_Src+8(FP), CX
+	LEAQ   (CX)(AX*8), CX
+	MOVQ   x_Count+16(FP), DX
+	IMUL3Q $0x30, DX, DX
+
+fetch641:
+	PREFETCHT1 (CX)
+	ADDQ       $0x40, CX
+	SUBQ       $0x40, DX
+	JGE        fetch641
+	MOVQ       x_Src+8(FP), CX
+	ADDQ       AX, x_Src+8(FP)
+	MOVQ       CX, AX
+	MOVQ       x_Dst+0(FP), CX
+	ADDQ       $0x30, x_Dst+0(FP)
+	MOVQ       x_Count+16(FP), DX
+
+repeat642:
+	VMOVUPS (AX), Y0
+	VMOVUPS Y0, (CX)
+	VMOVUPS 16(AX), Y0
+	VMOVUPS Y0, 16(CX)
+	ADDQ    $0x30, AX
+	ADDQ    x_DstSliver+32(FP), CX
+	DECQ    DX
+	JNZ     repeat642
+	DECQ    x_Steps+24(FP)
+	JNZ     step640
+
+skip639:
 	VZEROUPPER
 	RET
 
@@ -8381,7 +9349,7 @@ TEXT ·dotsF32AVX512(SB), NOSPLIT, $40-96
 	VMOVSD    X0, 8(SP)
 	SHLQ      $0x01, x_Beta+88(FP)
 
-group587:
+group643:
 	MOVQ x_M+32(FP), AX
 	MOVQ AX, 16(SP)
 	MOVQ x_A+0(FP), AX
@@ -8389,9 +9357,9 @@ group587:
 	MOVQ x_C+16(FP), AX
 	MOVQ AX, 32(SP)
 
-rows588:
+rows644:
 	CMPQ    16(SP), $0x03
-	JLT     fewer589
+	JLT     fewer645
 	VXORPS  Z0, Z0, Z0
 	VXORPS  Z1, Z1, Z1
 	VXORPS  Z2, Z2, Z2
@@ -8422,7 +9390,7 @@ rows588:
 	MOVQ    x_ARow+56(FP), R8
 	MOVQ    x_K+48(FP), R9
 
-step590:
+step646:
 	VMOVUPS     (SI), Z13
 	VMOVUPS     (SI)(R8*1), Z14
 	VMOVUPS     (SI)(R8*2), Z15
@@ -8453,9 +9421,9 @@ step590:
 	ADDQ        $0x40, BX
 	SUBQ        $0x10, R9
 	CMPQ        R9, $0x10
-	JGE         step590
+	JGE         step646
 	CMPQ        R9, $0x00
-	JEQ         skip591
+	JEQ         skip647
 	LEAQ        -64(SI)(R9*4), SI
 	LEAQ        -64(AX)(R9*4), AX
 	LEAQ        -64(CX)(R9*4), CX
@@ -8493,7 +9461,7 @@ step590:
 	VFMADD231PS Z12, Z14, Z7
 	VFMADD231PS Z12, Z15, Z11
 
-skip591:
+skip647:
 	MOVQ          $+4, AX
 	CMPQ          AX, x_N+40(FP)
 	CMOVQGT       x_N+40(FP), AX
@@ -8518,19 +9486,19 @@ skip591:
 	VBROADCASTSS  (SP), X12
 	VMULPS        X12, X0, X0
 	CMPQ          x_Beta+88(FP), $0x00
-	JEQ           skip592
+	JEQ           skip648
 	VBROADCASTSS  8(SP), X12
 	VMASKMOVPS    (AX), X14, X13
 	VFMADD231PS   X13, X12, X0
 
-skip592:
+skip648:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip593
+	JEQ        skip649
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPS (DX), X14, X13
 	VADDPS     X13, X0, X0
 
-skip593:
+skip649:
 	VMASKMOVPS    X0, X14, (AX)
 	ADDQ          x_CRow+72(FP), AX
 	ADDQ          x_ARow+56(FP), CX
@@ -8550,19 +9518,19 @@ skip593:
 	VBROADCASTSS  (SP), X12
 	VMULPS        X12, X4, X4
 	CMPQ          x_Beta+88(FP), $0x00
-	JEQ           skip594
+	JEQ           skip650
 	VBROADCASTSS  8(SP), X12
 	VMASKMOVPS    (AX), X14, X13
 	VFMADD231PS   X13, X12, X4
 
-skip594:
+skip650:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip595
+	JEQ        skip651
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPS (DX), X14, X13
 	VADDPS     X13, X4, X4
 
-skip595:
+skip651:
 	VMASKMOVPS    X4, X14, (AX)
 	ADDQ          x_CRow+72(FP), AX
 	ADDQ          x_ARow+56(FP), CX
@@ -8582,31 +9550,31 @@ skip595:
 	VBROADCASTSS  (SP), X12
 	VMULPS        X12, X8, X8
 	CMPQ          x_Beta+88(FP), $0x00
-	JEQ           skip596
+	JEQ           skip652
 	VBROADCASTSS  8(SP), X12
 	VMASKMOVPS    (AX), X14, X13
 	VFMADD231PS   X13, X12, X8
 
-skip596:
+skip652:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip597
+	JEQ        skip653
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPS (DX), X14, X13
 	VADDPS     X13, X8, X8
 
-skip597:
+skip653:
 	VMASKMOVPS X8, X14, (AX)
 	ADDQ       x_CRow+72(FP), AX
 	ADDQ       x_ARow+56(FP), CX
 	MOVQ       AX, 32(SP)
 	MOVQ       CX, 24(SP)
 	SUBQ       $0x03, 16(SP)
-	JMP        rows588
+	JMP        rows644
 
-fewer589:
-rows598:
+fewer645:
+rows654:
 	CMPQ    16(SP), $0x02
-	JLT     fewer599
+	JLT     fewer655
 	VXORPS  Z0, Z0, Z0
 	VXORPS  Z1, Z1, Z1
 	VXORPS  Z2, Z2, Z2
@@ -8633,7 +9601,7 @@ rows598:
 	MOVQ    x_ARow+56(FP), R8
 	MOVQ    x_K+48(FP), R9
 
-step600:
+step656:
 	VMOVUPS     (SI), Z13
 	VMOVUPS     (SI)(R8*1), Z14
 	VMOVUPS     (AX), Z12
@@ -8659,9 +9627,9 @@ step600:
 	ADDQ        $0x40, BX
 	SUBQ        $0x10, R9
 	CMPQ        R9, $0x10
-	JGE         step600
+	JGE         step656
 	CMPQ        R9, $0x00
-	JEQ         skip601
+	JEQ         skip657
 	LEAQ        -64(SI)(R9*4), SI
 	LEAQ        -64(AX)(R9*4), AX
 	LEAQ        -64(CX)(R9*4), CX
@@ -8693,7 +9661,7 @@ step600:
 	VFMADD231PS Z12, Z13, Z3
 	VFMADD231PS Z12, Z14, Z7
 
-skip601:
+skip657:
 	MOVQ          $+4, AX
 	CMPQ          AX, x_N+40(FP)
 	CMOVQGT       x_N+40(FP), AX
@@ -8718,19 +9686,19 @@ skip601:
 	VBROADCASTSS  (SP), X12
 	VMULPS        X12, X0, X0
 	CMPQ          x_Beta+88(FP), $0x00
-	JEQ           skip602
+	JEQ           skip658
 	VBROADCASTSS  8(SP), X12
 	VMASKMOVPS    (AX), X14, X13
 	VFMADD231PS   X13, X12, X0
 
-skip602:
+skip658:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip603
+	JEQ        skip659
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPS (DX), X14, X13
 	VADDPS     X13, X0, X0
 
-skip603:
+skip659:
 	VMASKMOVPS    X0, X14, (AX)
 	ADDQ          x_CRow+72(FP), AX
 	ADDQ          x_ARow+56(FP), CX
@@ -8750,31 +9718,31 @@ skip603:
 	VBROADCASTSS  (SP), X12
 	VMULPS        X12, X4, X4
 	CMPQ          x_Beta+88(FP), $0x00
-	JEQ           skip604
+	JEQ           skip660
 	VBROADCASTSS  8(SP), X12
 	VMASKMOVPS    (AX), X14, X13
 	VFMADD231PS   X13, X12, X4
 
-skip604:
+skip660:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip605
+	JEQ        skip661
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPS (DX), X14, X13
 	VADDPS     X13, X4, X4
 
-skip605:
+skip661:
 	VMASKMOVPS X4, X14, (AX)
 	ADDQ       x_CRow+72(FP), AX
 	ADDQ       x_ARow+56(FP), CX
 	MOVQ       AX, 32(SP)
 	MOVQ       CX, 24(SP)
 	SUBQ       $0x02, 16(SP)
-	JMP        rows598
+	JMP        rows654
 
-fewer599:
-rows606:
+fewer655:
+rows662:
 	CMPQ    16(SP), $0x01
-	JLT     fewer607
+	JLT     fewer663
 	VXORPS  Z0, Z0, Z0
 	VXORPS  Z1, Z1, Z1
 	VXORPS  Z2, Z2, Z2
@@ -8797,7 +9765,7 @@ rows606:
 	MOVQ    x_ARow+56(FP), R8
 	MOVQ    x_K+48(FP), R8
 
-step608:
+step664:
 	VMOVUPS     (SI), Z13
 	VMOVUPS     (AX), Z12
 	PREFETCHT0  (AX)(DI*4)
@@ -8818,9 +9786,9 @@ step608:
 	ADDQ        $0x40, BX
 	SUBQ        $0x10, R8
 	CMPQ        R8, $0x10
-	JGE         step608
+	JGE         step664
 	CMPQ        R8, $0x00
-	JEQ         skip609
+	JEQ         skip665
 	LEAQ        -64(SI)(R8*4), SI
 	LEAQ        -64(AX)(R8*4), AX
 	LEAQ        -64(CX)(R8*4), CX
@@ -8846,7 +9814,7 @@ step608:
 	PREFETCHT0  (BX)(DI*4)
 	VFMADD231PS Z12, Z13, Z3
 
-skip609:
+skip665:
 	MOVQ          $+4, AX
 	CMPQ          AX, x_N+40(FP)
 	CMOVQGT       x_N+40(FP), AX
@@ -8871,39 +9839,39 @@ skip609:
 	VBROADCASTSS  (SP), X12
 	VMULPS        X12, X0, X0
 	CMPQ          x_Beta+88(FP), $0x00
-	JEQ           skip610
+	JEQ           skip666
 	VBROADCASTSS  8(SP), X12
 	VMASKMOVPS    (AX), X14, X13
 	VFMADD231PS   X13, X12, X0
 
-skip610:
+skip666:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip611
+	JEQ        skip667
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPS (DX), X14, X13
 	VADDPS     X13, X0, X0
 
-skip611:
+skip667:
 	VMASKMOVPS X0, X14, (AX)
 	ADDQ       x_CRow+72(FP), AX
 	ADDQ       x_ARow+56(FP), CX
 	MOVQ       AX, 32(SP)
 	MOVQ       CX, 24(SP)
 	SUBQ       $0x01, 16(SP)
-	JMP        rows606
+	JMP        rows662
 
-fewer607:
+fewer663:
 	MOVQ   x_BColumn+64(FP), AX
 	IMUL3Q $0x04, AX, AX
 	ADDQ   AX, x_B+8(FP)
 	ADDQ   $0x10, x_C+16(FP)
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip612
+	JEQ    skip668
 	ADDQ   $0x10, x_Bias+24(FP)
 
-skip612:
+skip668:
 	SUBQ $0x04, x_N+40(FP)
-	JGT  group587
+	JGT  group643
 	VZEROUPPER
 	RET
 
@@ -8917,14 +9885,14 @@ TEXT ·copyF32ToF32AVX512(SB), NOSPLIT, $0-72
 	IMUL3Q $0x10, CX, DX
 	IMUL3Q $0x10, AX, SI
 	CMPQ   x_Columns+24(FP), $0x10
-	JGT    longer613
+	JGT    longer669
 
-repeat614:
+repeat670:
 	MOVQ x_Dst+0(FP), BX
 	MOVQ x_Src+8(FP), DI
 	MOVQ x_Rows+16(FP), R8
 
-repeat615:
+repeat671:
 	VMOVUPS    (DI), Z0
 	PREFETCHT1 (DI)(DX*1)
 	PREFETCHT1 (BX)(SI*1)
@@ -8932,26 +9900,26 @@ repeat615:
 	ADDQ       AX, BX
 	ADDQ       CX, DI
 	DECQ       R8
-	JNZ        repeat615
+	JNZ        repeat671
 	MOVQ       x_DstNext+56(FP), BX
 	ADDQ       BX, x_Dst+0(FP)
 	MOVQ       x_SrcNext+64(FP), BX
 	ADDQ       BX, x_Src+8(FP)
 	DECQ       x_Count+48(FP)
-	JNZ        repeat614
+	JNZ        repeat670
 	VZEROUPPER
 	RET
 
-longer613:
-repeat616:
+longer669:
+repeat672:
 	MOVQ x_Dst+0(FP), DI
 	MOVQ x_Src+8(FP), R8
 	MOVQ x_Rows+16(FP), R9
 
-repeat617:
+repeat673:
 	XORQ R10, R10
 
-vector619:
+vector675:
 	LEAQ       (DI)(R10*4), R11
 	LEAQ       (R8)(R10*4), R12
 	VMOVUPS    (R12), Z0
@@ -8959,24 +9927,24 @@ vector619:
 	PREFETCHT1 (R11)(SI*1)
 	VMOVUPS    Z0, (R11)
 	CMPQ       R10, BX
-	JEQ        done618
+	JEQ        done674
 	ADDQ       $0x10, R10
 	CMPQ       R10, BX
-	JLE        vector619
+	JLE        vector675
 	MOVQ       BX, R10
-	JMP        vector619
+	JMP        vector675
 
-done618:
+done674:
 	ADDQ AX, DI
 	ADDQ CX, R8
 	DECQ R9
-	JNZ  repeat617
+	JNZ  repeat673
 	MOVQ x_DstNext+56(FP), DI
 	ADDQ DI, x_Dst+0(FP)
 	MOVQ x_SrcNext+64(FP), DI
 	ADDQ DI, x_Src+8(FP)
 	DECQ x_Count+48(FP)
-	JNZ  repeat616
+	JNZ  repeat672
 	VZEROUPPER
 	RET
 
@@ -8991,13 +9959,13 @@ TEXT ·transposeF32AVX512(SB), NOSPLIT, $0-72
 	MOVQ   x_Columns+24(FP), SI
 	SUBQ   $0x10, SI
 
-repeat620:
+repeat676:
 	XORQ DI, DI
 
-vector622:
+vector678:
 	XORQ R8, R8
 
-vector624:
+vector680:
 	MOVQ       DI, R9
 	IMULQ      CX, R9
 	ADDQ       x_Src+8(FP), R9
@@ -9151,29 +10119,29 @@ vector624:
 	VMOVUPS    Z0, (R9)
 	ADDQ       AX, R9
 	CMPQ       R8, SI
-	JEQ        done623
+	JEQ        done679
 	ADDQ       $0x10, R8
 	CMPQ       R8, SI
-	JLE        vector624
+	JLE        vector680
 	MOVQ       SI, R8
-	JMP        vector624
+	JMP        vector680
 
-done623:
+done679:
 	CMPQ DI, BX
-	JEQ  done621
+	JEQ  done677
 	ADDQ $0x10, DI
 	CMPQ DI, BX
-	JLE  vector622
+	JLE  vector678
 	MOVQ BX, DI
-	JMP  vector622
+	JMP  vector678
 
-done621:
+done677:
 	MOVQ x_DstNext+56(FP), DI
 	ADDQ DI, x_Dst+0(FP)
 	MOVQ x_SrcNext+64(FP), DI
 	ADDQ DI, x_Src+8(FP)
 	DECQ x_Count+48(FP)
-	JNZ  repeat620
+	JNZ  repeat676
 	VZEROUPPER
 	RET
 
@@ -9186,7 +10154,7 @@ TEXT ·dotsF64AVX512(SB), NOSPLIT, $40-96
 	VMOVSD X0, 8(SP)
 	SHLQ   $0x01, x_Beta+88(FP)
 
-group625:
+group681:
 	MOVQ x_M+32(FP), AX
 	MOVQ AX, 16(SP)
 	MOVQ x_A+0(FP), AX
@@ -9194,9 +10162,9 @@ group625:
 	MOVQ x_C+16(FP), AX
 	MOVQ AX, 32(SP)
 
-rows626:
+rows682:
 	CMPQ    16(SP), $0x03
-	JLT     fewer627
+	JLT     fewer683
 	VXORPS  Z0, Z0, Z0
 	VXORPS  Z1, Z1, Z1
 	VXORPS  Z2, Z2, Z2
@@ -9227,7 +10195,7 @@ rows626:
 	MOVQ    x_ARow+56(FP), R8
 	MOVQ    x_K+48(FP), R9
 
-step628:
+step684:
 	VMOVUPS     (SI), Z13
 	VMOVUPS     (SI)(R8*1), Z14
 	VMOVUPS     (SI)(R8*2), Z15
@@ -9258,9 +10226,9 @@ step628:
 	ADDQ        $0x40, BX
 	SUBQ        $0x08, R9
 	CMPQ        R9, $0x08
-	JGE         step628
+	JGE         step684
 	CMPQ        R9, $0x00
-	JEQ         skip629
+	JEQ         skip685
 	LEAQ        -64(SI)(R9*8), SI
 	LEAQ        -64(AX)(R9*8), AX
 	LEAQ        -64(CX)(R9*8), CX
@@ -9298,7 +10266,7 @@ step628:
 	VFMADD231PD Z12, Z14, Z7
 	VFMADD231PD Z12, Z15, Z11
 
-skip629:
+skip685:
 	MOVQ          $+4, AX
 	CMPQ          AX, x_N+40(FP)
 	CMOVQGT       x_N+40(FP), AX
@@ -9323,19 +10291,19 @@ skip629:
 	VBROADCASTSD  (SP), Y12
 	VMULPD        Y12, Y0, Y0
 	CMPQ          x_Beta+88(FP), $0x00
-	JEQ           skip630
+	JEQ           skip686
 	VBROADCASTSD  8(SP), Y12
 	VMASKMOVPD    (AX), Y14, Y13
 	VFMADD231PD   Y13, Y12, Y0
 
-skip630:
+skip686:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip631
+	JEQ        skip687
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPD (DX), Y14, Y13
 	VADDPD     Y13, Y0, Y0
 
-skip631:
+skip687:
 	VMASKMOVPD    Y0, Y14, (AX)
 	ADDQ          x_CRow+72(FP), AX
 	ADDQ          x_ARow+56(FP), CX
@@ -9355,19 +10323,19 @@ skip631:
 	VBROADCASTSD  (SP), Y12
 	VMULPD        Y12, Y4, Y4
 	CMPQ          x_Beta+88(FP), $0x00
-	JEQ           skip632
+	JEQ           skip688
 	VBROADCASTSD  8(SP), Y12
 	VMASKMOVPD    (AX), Y14, Y13
 	VFMADD231PD   Y13, Y12, Y4
 
-skip632:
+skip688:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip633
+	JEQ        skip689
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPD (DX), Y14, Y13
 	VADDPD     Y13, Y4, Y4
 
-skip633:
+skip689:
 	VMASKMOVPD    Y4, Y14, (AX)
 	ADDQ          x_CRow+72(FP), AX
 	ADDQ          x_ARow+56(FP), CX
@@ -9387,31 +10355,31 @@ skip633:
 	VBROADCASTSD  (SP), Y12
 	VMULPD        Y12, Y8, Y8
 	CMPQ          x_Beta+88(FP), $0x00
-	JEQ           skip634
+	JEQ           skip690
 	VBROADCASTSD  8(SP), Y12
 	VMASKMOVPD    (AX), Y14, Y13
 	VFMADD231PD   Y13, Y12, Y8
 
-skip634:
+skip690:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip635
+	JEQ        skip691
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPD (DX), Y14, Y13
 	VADDPD     Y13, Y8, Y8
 
-skip635:
+skip691:
 	VMASKMOVPD Y8, Y14, (AX)
 	ADDQ       x_CRow+72(FP), AX
 	ADDQ       x_ARow+56(FP), CX
 	MOVQ       AX, 32(SP)
 	MOVQ       CX, 24(SP)
 	SUBQ       $0x03, 16(SP)
-	JMP        rows626
+	JMP        rows682
 
-fewer627:
-rows636:
+fewer683:
+rows692:
 	CMPQ    16(SP), $0x02
-	JLT     fewer637
+	JLT     fewer693
 	VXORPS  Z0, Z0, Z0
 	VXORPS  Z1, Z1, Z1
 	VXORPS  Z2, Z2, Z2
@@ -9438,7 +10406,7 @@ rows636:
 	MOVQ    x_ARow+56(FP), R8
 	MOVQ    x_K+48(FP), R9
 
-step638:
+step694:
 	VMOVUPS     (SI), Z13
 	VMOVUPS     (SI)(R8*1), Z14
 	VMOVUPS     (AX), Z12
@@ -9464,9 +10432,9 @@ step638:
 	ADDQ        $0x40, BX
 	SUBQ        $0x08, R9
 	CMPQ        R9, $0x08
-	JGE         step638
+	JGE         step694
 	CMPQ        R9, $0x00
-	JEQ         skip639
+	JEQ         skip695
 	LEAQ        -64(SI)(R9*8), SI
 	LEAQ        -64(AX)(R9*8), AX
 	LEAQ        -64(CX)(R9*8), CX
@@ -9498,7 +10466,7 @@ step638:
 	VFMADD231PD Z12, Z13, Z3
 	VFMADD231PD Z12, Z14, Z7
 
-skip639:
+skip695:
 	MOVQ          $+4, AX
 	CMPQ          AX, x_N+40(FP)
 	CMOVQGT       x_N+40(FP), AX
@@ -9523,19 +10491,19 @@ skip639:
 	VBROADCASTSD  (SP), Y12
 	VMULPD        Y12, Y0, Y0
 	CMPQ          x_Beta+88(FP), $0x00
-	JEQ           skip640
+	JEQ           skip696
 	VBROADCASTSD  8(SP), Y12
 	VMASKMOVPD    (AX), Y14, Y13
 	VFMADD231PD   Y13, Y12, Y0
 
-skip640:
+skip696:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip641
+	JEQ        skip697
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPD (DX), Y14, Y13
 	VADDPD     Y13, Y0, Y0
 
-skip641:
+skip697:
 	VMASKMOVPD    Y0, Y14, (AX)
 	ADDQ          x_CRow+72(FP), AX
 	ADDQ          x_ARow+56(FP), CX
@@ -9555,31 +10523,31 @@ skip641:
 	VBROADCASTSD  (SP), Y12
 	VMULPD        Y12, Y4, Y4
 	CMPQ          x_Beta+88(FP), $0x00
-	JEQ           skip642
+	JEQ           skip698
 	VBROADCASTSD  8(SP), Y12
 	VMASKMOVPD    (AX), Y14, Y13
 	VFMADD231PD   Y13, Y12, Y4
 
-skip642:
+skip698:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip643
+	JEQ        skip699
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPD (DX), Y14, Y13
 	VADDPD     Y13, Y4, Y4
 
-skip643:
+skip699:
 	VMASKMOVPD Y4, Y14, (AX)
 	ADDQ       x_CRow+72(FP), AX
 	ADDQ       x_ARow+56(FP), CX
 	MOVQ       AX, 32(SP)
 	MOVQ       CX, 24(SP)
 	SUBQ       $0x02, 16(SP)
-	JMP        rows636
+	JMP        rows692
 
-fewer637:
-rows644:
+fewer693:
+rows700:
 	CMPQ    16(SP), $0x01
-	JLT     fewer645
+	JLT     fewer701
 	VXORPS  Z0, Z0, Z0
 	VXORPS  Z1, Z1, Z1
 	VXORPS  Z2, Z2, Z2
@@ -9602,7 +10570,7 @@ rows644:
 	MOVQ    x_ARow+56(FP), R8
 	MOVQ    x_K+48(FP), R8
 
-step646:
+step702:
 	VMOVUPS     (SI), Z13
 	VMOVUPS     (AX), Z12
 	PREFETCHT0  (AX)(DI*4)
@@ -9623,9 +10591,9 @@ step646:
 	ADDQ        $0x40, BX
 	SUBQ        $0x08, R8
 	CMPQ        R8, $0x08
-	JGE         step646
+	JGE         step702
 	CMPQ        R8, $0x00
-	JEQ         skip647
+	JEQ         skip703
 	LEAQ        -64(SI)(R8*8), SI
 	LEAQ        -64(AX)(R8*8), AX
 	LEAQ        -64(CX)(R8*8), CX
@@ -9651,7 +10619,7 @@ step646:
 	PREFETCHT0  (BX)(DI*4)
 	VFMADD231PD Z12, Z13, Z3
 
-skip647:
+skip703:
 	MOVQ          $+4, AX
 	CMPQ          AX, x_N+40(FP)
 	CMOVQGT       x_N+40(FP), AX
@@ -9676,39 +10644,39 @@ skip647:
 	VBROADCASTSD  (SP), Y12
 	VMULPD        Y12, Y0, Y0
 	CMPQ          x_Beta+88(FP), $0x00
-	JEQ           skip648
+	JEQ           skip704
 	VBROADCASTSD  8(SP), Y12
 	VMASKMOVPD    (AX), Y14, Y13
 	VFMADD231PD   Y13, Y12, Y0
 
-skip648:
+skip704:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip649
+	JEQ        skip705
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPD (DX), Y14, Y13
 	VADDPD     Y13, Y0, Y0
 
-skip649:
+skip705:
 	VMASKMOVPD Y0, Y14, (AX)
 	ADDQ       x_CRow+72(FP), AX
 	ADDQ       x_ARow+56(FP), CX
 	MOVQ       AX, 32(SP)
 	MOVQ       CX, 24(SP)
 	SUBQ       $0x01, 16(SP)
-	JMP        rows644
+	JMP        rows700
 
-fewer645:
+fewer701:
 	MOVQ   x_BColumn+64(FP), AX
 	IMUL3Q $0x04, AX, AX
 	ADDQ   AX, x_B+8(FP)
 	ADDQ   $0x20, x_C+16(FP)
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip650
+	JEQ    skip706
 	ADDQ   $0x20, x_Bias+24(FP)
 
-skip650:
+skip706:
 	SUBQ $0x04, x_N+40(FP)
-	JGT  group625
+	JGT  group681
 	VZEROUPPER
 	RET
 
@@ -9722,14 +10690,14 @@ TEXT ·copyF64ToF64AVX512(SB), NOSPLIT, $0-72
 	IMUL3Q $0x10, CX, DX
 	IMUL3Q $0x10, AX, SI
 	CMPQ   x_Columns+24(FP), $0x08
-	JGT    longer651
+	JGT    longer707
 
-repeat652:
+repeat708:
 	MOVQ x_Dst+0(FP), BX
 	MOVQ x_Src+8(FP), DI
 	MOVQ x_Rows+16(FP), R8
 
-repeat653:
+repeat709:
 	VMOVUPS    (DI), Z0
 	PREFETCHT1 (DI)(DX*1)
 	PREFETCHT1 (BX)(SI*1)
@@ -9737,26 +10705,26 @@ repeat653:
 	ADDQ       AX, BX
 	ADDQ       CX, DI
 	DECQ       R8
-	JNZ        repeat653
+	JNZ        repeat709
 	MOVQ       x_DstNext+56(FP), BX
 	ADDQ       BX, x_Dst+0(FP)
 	MOVQ       x_SrcNext+64(FP), BX
 	ADDQ       BX, x_Src+8(FP)
 	DECQ       x_Count+48(FP)
-	JNZ        repeat652
+	JNZ        repeat708
 	VZEROUPPER
 	RET
 
-longer651:
-repeat654:
+longer707:
+repeat710:
 	MOVQ x_Dst+0(FP), DI
 	MOVQ x_Src+8(FP), R8
 	MOVQ x_Rows+16(FP), R9
 
-repeat655:
+repeat711:
 	XORQ R10, R10
 
-vector657:
+vector713:
 	LEAQ       (DI)(R10*8), R11
 	LEAQ       (R8)(R10*8), R12
 	VMOVUPS    (R12), Z0
@@ -9764,24 +10732,24 @@ vector657:
 	PREFETCHT1 (R11)(SI*1)
 	VMOVUPS    Z0, (R11)
 	CMPQ       R10, BX
-	JEQ        done656
+	JEQ        done712
 	ADDQ       $0x08, R10
 	CMPQ       R10, BX
-	JLE        vector657
+	JLE        vector713
 	MOVQ       BX, R10
-	JMP        vector657
+	JMP        vector713
 
-done656:
+done712:
 	ADDQ AX, DI
 	ADDQ CX, R8
 	DECQ R9
-	JNZ  repeat655
+	JNZ  repeat711
 	MOVQ x_DstNext+56(FP), DI
 	ADDQ DI, x_Dst+0(FP)
 	MOVQ x_SrcNext+64(FP), DI
 	ADDQ DI, x_Src+8(FP)
 	DECQ x_Count+48(FP)
-	JNZ  repeat654
+	JNZ  repeat710
 	VZEROUPPER
 	RET
 
@@ -9796,13 +10764,13 @@ TEXT ·transposeF64AVX512(SB), NOSPLIT, $0-72
 	MOVQ   x_Columns+24(FP), SI
 	SUBQ   $0x08, SI
 
-repeat658:
+repeat714:
 	XORQ DI, DI
 
-vector660:
+vector716:
 	XORQ R8, R8
 
-vector662:
+vector718:
 	MOVQ       DI, R9
 	IMULQ      CX, R9
 	ADDQ       x_Src+8(FP), R9
@@ -9876,29 +10844,29 @@ vector662:
 	VMOVUPS    Z0, (R9)
 	ADDQ       AX, R9
 	CMPQ       R8, SI
-	JEQ        done661
+	JEQ        done717
 	ADDQ       $0x08, R8
 	CMPQ       R8, SI
-	JLE        vector662
+	JLE        vector718
 	MOVQ       SI, R8
-	JMP        vector662
+	JMP        vector718
 
-done661:
+done717:
 	CMPQ DI, BX
-	JEQ  done659
+	JEQ  done715
 	ADDQ $0x08, DI
 	CMPQ DI, BX
-	JLE  vector660
+	JLE  vector716
 	MOVQ BX, DI
-	JMP  vector660
+	JMP  vector716
 
-done659:
+done715:
 	MOVQ x_DstNext+56(FP), DI
 	ADDQ DI, x_Dst+0(FP)
 	MOVQ x_SrcNext+64(FP), DI
 	ADDQ DI, x_Src+8(FP)
 	DECQ x_Count+48(FP)
-	JNZ  repeat658
+	JNZ  repeat714
 	VZEROUPPER
 	RET
 
@@ -9913,7 +10881,7 @@ TEXT ·dotsBF16AVX512(SB), NOSPLIT, $40-96
 	VMOVSD    X0, 8(SP)
 	SHLQ      $0x01, x_Beta+88(FP)
 
-group663:
+group719:
 	MOVQ x_M+32(FP), AX
 	MOVQ AX, 16(SP)
 	MOVQ x_A+0(FP), AX
@@ -9921,9 +10889,9 @@ group663:
 	MOVQ x_C+16(FP), AX
 	MOVQ AX, 32(SP)
 
-rows664:
+rows720:
 	CMPQ    16(SP), $0x03
-	JLT     fewer665
+	JLT     fewer721
 	VXORPS  Z0, Z0, Z0
 	VXORPS  Z1, Z1, Z1
 	VXORPS  Z2, Z2, Z2
@@ -9954,7 +10922,7 @@ rows664:
 	MOVQ    x_ARow+56(FP), R8
 	MOVQ    x_K+48(FP), R9
 
-step666:
+step722:
 	VMOVUPS     (SI), Z13
 	VMOVUPS     (SI)(R8*1), Z14
 	VMOVUPS     (SI)(R8*2), Z15
@@ -9989,9 +10957,9 @@ step666:
 	ADDQ        $0x20, BX
 	SUBQ        $0x10, R9
 	CMPQ        R9, $0x10
-	JGE         step666
+	JGE         step722
 	CMPQ        R9, $0x00
-	JEQ         skip667
+	JEQ         skip723
 	LEAQ        -64(SI)(R9*4), SI
 	LEAQ        -32(AX)(R9*2), AX
 	LEAQ        -32(CX)(R9*2), CX
@@ -10033,7 +11001,7 @@ step666:
 	VFMADD231PS Z12, Z14, Z7
 	VFMADD231PS Z12, Z15, Z11
 
-skip667:
+skip723:
 	MOVQ          $+4, AX
 	CMPQ          AX, x_N+40(FP)
 	CMOVQGT       x_N+40(FP), AX
@@ -10058,19 +11026,19 @@ skip667:
 	VBROADCASTSS  (SP), X12
 	VMULPS        X12, X0, X0
 	CMPQ          x_Beta+88(FP), $0x00
-	JEQ           skip668
+	JEQ           skip724
 	VBROADCASTSS  8(SP), X12
 	VMASKMOVPS    (AX), X14, X13
 	VFMADD231PS   X13, X12, X0
 
-skip668:
+skip724:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip669
+	JEQ        skip725
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPS (DX), X14, X13
 	VADDPS     X13, X0, X0
 
-skip669:
+skip725:
 	VMASKMOVPS    X0, X14, (AX)
 	ADDQ          x_CRow+72(FP), AX
 	ADDQ          x_ARow+56(FP), CX
@@ -10090,19 +11058,19 @@ skip669:
 	VBROADCASTSS  (SP), X12
 	VMULPS        X12, X4, X4
 	CMPQ          x_Beta+88(FP), $0x00
-	JEQ           skip670
+	JEQ           skip726
 	VBROADCASTSS  8(SP), X12
 	VMASKMOVPS    (AX), X14, X13
 	VFMADD231PS   X13, X12, X4
 
-skip670:
+skip726:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip671
+	JEQ        skip727
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPS (DX), X14, X13
 	VADDPS     X13, X4, X4
 
-skip671:
+skip727:
 	VMASKMOVPS    X4, X14, (AX)
 	ADDQ          x_CRow+72(FP), AX
 	ADDQ          x_ARow+56(FP), CX
@@ -10122,31 +11090,31 @@ skip671:
 	VBROADCASTSS  (SP), X12
 	VMULPS        X12, X8, X8
 	CMPQ          x_Beta+88(FP), $0x00
-	JEQ           skip672
+	JEQ           skip728
 	VBROADCASTSS  8(SP), X12
 	VMASKMOVPS    (AX), X14, X13
 	VFMADD231PS   X13, X12, X8
 
-skip672:
+skip728:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip673
+	JEQ        skip729
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPS (DX), X14, X13
 	VADDPS     X13, X8, X8
 
-skip673:
+skip729:
 	VMASKMOVPS X8, X14, (AX)
 	ADDQ       x_CRow+72(FP), AX
 	ADDQ       x_ARow+56(FP), CX
 	MOVQ       AX, 32(SP)
 	MOVQ       CX, 24(SP)
 	SUBQ       $0x03, 16(SP)
-	JMP        rows664
+	JMP        rows720
 
-fewer665:
-rows674:
+fewer721:
+rows730:
 	CMPQ    16(SP), $0x02
-	JLT     fewer675
+	JLT     fewer731
 	VXORPS  Z0, Z0, Z0
 	VXORPS  Z1, Z1, Z1
 	VXORPS  Z2, Z2, Z2
@@ -10173,7 +11141,7 @@ rows674:
 	MOVQ    x_ARow+56(FP), R8
 	MOVQ    x_K+48(FP), R9
 
-step676:
+step732:
 	VMOVUPS     (SI), Z13
 	VMOVUPS     (SI)(R8*1), Z14
 	VPMOVZXWD   (AX), Z12
@@ -10203,9 +11171,9 @@ step676:
 	ADDQ        $0x20, BX
 	SUBQ        $0x10, R9
 	CMPQ        R9, $0x10
-	JGE         step676
+	JGE         step732
 	CMPQ        R9, $0x00
-	JEQ         skip677
+	JEQ         skip733
 	LEAQ        -64(SI)(R9*4), SI
 	LEAQ        -32(AX)(R9*2), AX
 	LEAQ        -32(CX)(R9*2), CX
@@ -10241,7 +11209,7 @@ step676:
 	VFMADD231PS Z12, Z13, Z3
 	VFMADD231PS Z12, Z14, Z7
 
-skip677:
+skip733:
 	MOVQ          $+4, AX
 	CMPQ          AX, x_N+40(FP)
 	CMOVQGT       x_N+40(FP), AX
@@ -10266,19 +11234,19 @@ skip677:
 	VBROADCASTSS  (SP), X12
 	VMULPS        X12, X0, X0
 	CMPQ          x_Beta+88(FP), $0x00
-	JEQ           skip678
+	JEQ           skip734
 	VBROADCASTSS  8(SP), X12
 	VMASKMOVPS    (AX), X14, X13
 	VFMADD231PS   X13, X12, X0
 
-skip678:
+skip734:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip679
+	JEQ        skip735
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPS (DX), X14, X13
 	VADDPS     X13, X0, X0
 
-skip679:
+skip735:
 	VMASKMOVPS    X0, X14, (AX)
 	ADDQ          x_CRow+72(FP), AX
 	ADDQ          x_ARow+56(FP), CX
@@ -10298,31 +11266,31 @@ skip679:
 	VBROADCASTSS  (SP), X12
 	VMULPS        X12, X4, X4
 	CMPQ          x_Beta+88(FP), $0x00
-	JEQ           skip680
+	JEQ           skip736
 	VBROADCASTSS  8(SP), X12
 	VMASKMOVPS    (AX), X14, X13
 	VFMADD231PS   X13, X12, X4
 
-skip680:
+skip736:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip681
+	JEQ        skip737
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPS (DX), X14, X13
 	VADDPS     X13, X4, X4
 
-skip681:
+skip737:
 	VMASKMOVPS X4, X14, (AX)
 	ADDQ       x_CRow+72(FP), AX
 	ADDQ       x_ARow+56(FP), CX
 	MOVQ       AX, 32(SP)
 	MOVQ       CX, 24(SP)
 	SUBQ       $0x02, 16(SP)
-	JMP        rows674
+	JMP        rows730
 
-fewer675:
-rows682:
+fewer731:
+rows738:
 	CMPQ    16(SP), $0x01
-	JLT     fewer683
+	JLT     fewer739
 	VXORPS  Z0, Z0, Z0
 	VXORPS  Z1, Z1, Z1
 	VXORPS  Z2, Z2, Z2
@@ -10345,7 +11313,7 @@ rows682:
 	MOVQ    x_ARow+56(FP), R8
 	MOVQ    x_K+48(FP), R8
 
-step684:
+step740:
 	VMOVUPS     (SI), Z13
 	VPMOVZXWD   (AX), Z12
 	VPSLLD      $0x10, Z12, Z12
@@ -10370,9 +11338,9 @@ step684:
 	ADDQ        $0x20, BX
 	SUBQ        $0x10, R8
 	CMPQ        R8, $0x10
-	JGE         step684
+	JGE         step740
 	CMPQ        R8, $0x00
-	JEQ         skip685
+	JEQ         skip741
 	LEAQ        -64(SI)(R8*4), SI
 	LEAQ        -32(AX)(R8*2), AX
 	LEAQ        -32(CX)(R8*2), CX
@@ -10402,7 +11370,7 @@ step684:
 	PREFETCHT0  (BX)(DI*4)
 	VFMADD231PS Z12, Z13, Z3
 
-skip685:
+skip741:
 	MOVQ          $+4, AX
 	CMPQ          AX, x_N+40(FP)
 	CMOVQGT       x_N+40(FP), AX
@@ -10427,39 +11395,39 @@ skip685:
 	VBROADCASTSS  (SP), X12
 	VMULPS        X12, X0, X0
 	CMPQ          x_Beta+88(FP), $0x00
-	JEQ           skip686
+	JEQ           skip742
 	VBROADCASTSS  8(SP), X12
 	VMASKMOVPS    (AX), X14, X13
 	VFMADD231PS   X13, X12, X0
 
-skip686:
+skip742:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip687
+	JEQ        skip743
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPS (DX), X14, X13
 	VADDPS     X13, X0, X0
 
-skip687:
+skip743:
 	VMASKMOVPS X0, X14, (AX)
 	ADDQ       x_CRow+72(FP), AX
 	ADDQ       x_ARow+56(FP), CX
 	MOVQ       AX, 32(SP)
 	MOVQ       CX, 24(SP)
 	SUBQ       $0x01, 16(SP)
-	JMP        rows682
+	JMP        rows738
 
-fewer683:
+fewer739:
 	MOVQ   x_BColumn+64(FP), AX
 	IMUL3Q $0x04, AX, AX
 	ADDQ   AX, x_B+8(FP)
 	ADDQ   $0x10, x_C+16(FP)
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip688
+	JEQ    skip744
 	ADDQ   $0x10, x_Bias+24(FP)
 
-skip688:
+skip744:
 	SUBQ $0x04, x_N+40(FP)
-	JGT  group663
+	JGT  group719
 	VZEROUPPER
 	RET
 
@@ -10473,14 +11441,14 @@ TEXT ·copyBF16ToF32AVX512(SB), NOSPLIT, $0-72
 	IMUL3Q $0x10, CX, DX
 	IMUL3Q $0x10, AX, SI
 	CMPQ   x_Columns+24(FP), $0x10
-	JGT    longer689
+	JGT    longer745
 
-repeat690:
+repeat746:
 	MOVQ x_Dst+0(FP), BX
 	MOVQ x_Src+8(FP), DI
 	MOVQ x_Rows+16(FP), R8
 
-repeat691:
+repeat747:
 	VPMOVZXWD  (DI), Z0
 	VPSLLD     $0x10, Z0, Z0
 	PREFETCHT1 (DI)(DX*1)
@@ -10489,26 +11457,26 @@ repeat691:
 	ADDQ       AX, BX
 	ADDQ       CX, DI
 	DECQ       R8
-	JNZ        repeat691
+	JNZ        repeat747
 	MOVQ       x_DstNext+56(FP), BX
 	ADDQ       BX, x_Dst+0(FP)
 	MOVQ       x_SrcNext+64(FP), BX
 	ADDQ       BX, x_Src+8(FP)
 	DECQ       x_Count+48(FP)
-	JNZ        repeat690
+	JNZ        repeat746
 	VZEROUPPER
 	RET
 
-longer689:
-repeat692:
+longer745:
+repeat748:
 	MOVQ x_Dst+0(FP), DI
 	MOVQ x_Src+8(FP), R8
 	MOVQ x_Rows+16(FP), R9
 
-repeat693:
+repeat749:
 	XORQ R10, R10
 
-vector695:
+vector751:
 	LEAQ       (DI)(R10*4), R11
 	LEAQ       (R8)(R10*2), R12
 	VPMOVZXWD  (R12), Z0
@@ -10517,24 +11485,24 @@ vector695:
 	PREFETCHT1 (R11)(SI*1)
 	VMOVUPS    Z0, (R11)
 	CMPQ       R10, BX
-	JEQ        done694
+	JEQ        done750
 	ADDQ       $0x10, R10
 	CMPQ       R10, BX
-	JLE        vector695
+	JLE        vector751
 	MOVQ       BX, R10
-	JMP        vector695
+	JMP        vector751
 
-done694:
+done750:
 	ADDQ AX, DI
 	ADDQ CX, R8
 	DECQ R9
-	JNZ  repeat693
+	JNZ  repeat749
 	MOVQ x_DstNext+56(FP), DI
 	ADDQ DI, x_Dst+0(FP)
 	MOVQ x_SrcNext+64(FP), DI
 	ADDQ DI, x_Src+8(FP)
 	DECQ x_Count+48(FP)
-	JNZ  repeat692
+	JNZ  repeat748
 	VZEROUPPER
 	RET
 
@@ -10549,13 +11517,13 @@ TEXT ·transposeBF16AVX512(SB), NOSPLIT, $0-72
 	MOVQ   x_Columns+24(FP), SI
 	SUBQ   $0x10, SI
 
-repeat696:
+repeat752:
 	XORQ DI, DI
 
-vector698:
+vector754:
 	XORQ R8, R8
 
-vector700:
+vector756:
 	MOVQ       DI, R9
 	IMULQ      CX, R9
 	ADDQ       x_Src+8(FP), R9
@@ -10725,29 +11693,29 @@ vector700:
 	VMOVUPS    Z0, (R9)
 	ADDQ       AX, R9
 	CMPQ       R8, SI
-	JEQ        done699
+	JEQ        done755
 	ADDQ       $0x10, R8
 	CMPQ       R8, SI
-	JLE        vector700
+	JLE        vector756
 	MOVQ       SI, R8
-	JMP        vector700
+	JMP        vector756
 
-done699:
+done755:
 	CMPQ DI, BX
-	JEQ  done697
+	JEQ  done753
 	ADDQ $0x10, DI
 	CMPQ DI, BX
-	JLE  vector698
+	JLE  vector754
 	MOVQ BX, DI
-	JMP  vector698
+	JMP  vector754
 
-done697:
+done753:
 	MOVQ x_DstNext+56(FP), DI
 	ADDQ DI, x_Dst+0(FP)
 	MOVQ x_SrcNext+64(FP), DI
 	ADDQ DI, x_Src+8(FP)
 	DECQ x_Count+48(FP)
-	JNZ  repeat696
+	JNZ  repeat752
 	VZEROUPPER
 	RET
 
@@ -10762,7 +11730,7 @@ TEXT ·dotsF16AVX512(SB), NOSPLIT, $40-96
 	VMOVSD    X0, 8(SP)
 	SHLQ      $0x01, x_Beta+88(FP)
 
-group701:
+group757:
 	MOVQ x_M+32(FP), AX
 	MOVQ AX, 16(SP)
 	MOVQ x_A+0(FP), AX
@@ -10770,9 +11738,9 @@ group701:
 	MOVQ x_C+16(FP), AX
 	MOVQ AX, 32(SP)
 
-rows702:
+rows758:
 	CMPQ    16(SP), $0x03
-	JLT     fewer703
+	JLT     fewer759
 	VXORPS  Z0, Z0, Z0
 	VXORPS  Z1, Z1, Z1
 	VXORPS  Z2, Z2, Z2
@@ -10803,7 +11771,7 @@ rows702:
 	MOVQ    x_ARow+56(FP), R8
 	MOVQ    x_K+48(FP), R9
 
-step704:
+step760:
 	VMOVUPS     (SI), Z13
 	VMOVUPS     (SI)(R8*1), Z14
 	VMOVUPS     (SI)(R8*2), Z15
@@ -10834,9 +11802,9 @@ step704:
 	ADDQ        $0x20, BX
 	SUBQ        $0x10, R9
 	CMPQ        R9, $0x10
-	JGE         step704
+	JGE         step760
 	CMPQ        R9, $0x00
-	JEQ         skip705
+	JEQ         skip761
 	LEAQ        -64(SI)(R9*4), SI
 	LEAQ        -32(AX)(R9*2), AX
 	LEAQ        -32(CX)(R9*2), CX
@@ -10874,7 +11842,7 @@ step704:
 	VFMADD231PS Z12, Z14, Z7
 	VFMADD231PS Z12, Z15, Z11
 
-skip705:
+skip761:
 	MOVQ          $+4, AX
 	CMPQ          AX, x_N+40(FP)
 	CMOVQGT       x_N+40(FP), AX
@@ -10899,19 +11867,19 @@ skip705:
 	VBROADCASTSS  (SP), X12
 	VMULPS        X12, X0, X0
 	CMPQ          x_Beta+88(FP), $0x00
-	JEQ           skip706
+	JEQ           skip762
 	VBROADCASTSS  8(SP), X12
 	VMASKMOVPS    (AX), X14, X13
 	VFMADD231PS   X13, X12, X0
 
-skip706:
+skip762:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip707
+	JEQ        skip763
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPS (DX), X14, X13
 	VADDPS     X13, X0, X0
 
-skip707:
+skip763:
 	VMASKMOVPS    X0, X14, (AX)
 	ADDQ          x_CRow+72(FP), AX
 	ADDQ          x_ARow+56(FP), CX
@@ -10931,19 +11899,19 @@ skip707:
 	VBROADCASTSS  (SP), X12
 	VMULPS        X12, X4, X4
 	CMPQ          x_Beta+88(FP), $0x00
-	JEQ           skip708
+	JEQ           skip764
 	VBROADCASTSS  8(SP), X12
 	VMASKMOVPS    (AX), X14, X13
 	VFMADD231PS   X13, X12, X4
 
-skip708:
+skip764:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip709
+	JEQ        skip765
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPS (DX), X14, X13
 	VADDPS     X13, X4, X4
 
-skip709:
+skip765:
 	VMASKMOVPS    X4, X14, (AX)
 	ADDQ          x_CRow+72(FP), AX
 	ADDQ          x_ARow+56(FP), CX
@@ -10963,31 +11931,31 @@ skip709:
 	VBROADCASTSS  (SP), X12
 	VMULPS        X12, X8, X8
 	CMPQ          x_Beta+88(FP), $0x00
-	JEQ           skip710
+	JEQ           skip766
 	VBROADCASTSS  8(SP), X12
 	VMASKMOVPS    (AX), X14, X13
 	VFMADD231PS   X13, X12, X8
 
-skip710:
+skip766:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip711
+	JEQ        skip767
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPS (DX), X14, X13
 	VADDPS     X13, X8, X8
 
-skip711:
+skip767:
 	VMASKMOVPS X8, X14, (AX)
 	ADDQ       x_CRow+72(FP), AX
 	ADDQ       x_ARow+56(FP), CX
 	MOVQ       AX, 32(SP)
 	MOVQ       CX, 24(SP)
 	SUBQ       $0x03, 16(SP)
-	JMP        rows702
+	JMP        rows758
 
-fewer703:
-rows712:
+fewer759:
+rows768:
 	CMPQ    16(SP), $0x02
-	JLT     fewer713
+	JLT     fewer769
 	VXORPS  Z0, Z0, Z0
 	VXORPS  Z1, Z1, Z1
 	VXORPS  Z2, Z2, Z2
@@ -11014,7 +11982,7 @@ rows712:
 	MOVQ    x_ARow+56(FP), R8
 	MOVQ    x_K+48(FP), R9
 
-step714:
+step770:
 	VMOVUPS     (SI), Z13
 	VMOVUPS     (SI)(R8*1), Z14
 	VCVTPH2PS   (AX), Z12
@@ -11040,9 +12008,9 @@ step714:
 	ADDQ        $0x20, BX
 	SUBQ        $0x10, R9
 	CMPQ        R9, $0x10
-	JGE         step714
+	JGE         step770
 	CMPQ        R9, $0x00
-	JEQ         skip715
+	JEQ         skip771
 	LEAQ        -64(SI)(R9*4), SI
 	LEAQ        -32(AX)(R9*2), AX
 	LEAQ        -32(CX)(R9*2), CX
@@ -11074,7 +12042,7 @@ step714:
 	VFMADD231PS Z12, Z13, Z3
 	VFMADD231PS Z12, Z14, Z7
 
-skip715:
+skip771:
 	MOVQ          $+4, AX
 	CMPQ          AX, x_N+40(FP)
 	CMOVQGT       x_N+40(FP), AX
@@ -11099,19 +12067,19 @@ skip715:
 	VBROADCASTSS  (SP), X12
 	VMULPS        X12, X0, X0
 	CMPQ          x_Beta+88(FP), $0x00
-	JEQ           skip716
+	JEQ           skip772
 	VBROADCASTSS  8(SP), X12
 	VMASKMOVPS    (AX), X14, X13
 	VFMADD231PS   X13, X12, X0
 
-skip716:
+skip772:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip717
+	JEQ        skip773
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPS (DX), X14, X13
 	VADDPS     X13, X0, X0
 
-skip717:
+skip773:
 	VMASKMOVPS    X0, X14, (AX)
 	ADDQ          x_CRow+72(FP), AX
 	ADDQ          x_ARow+56(FP), CX
@@ -11131,31 +12099,31 @@ skip717:
 	VBROADCASTSS  (SP), X12
 	VMULPS        X12, X4, X4
 	CMPQ          x_Beta+88(FP), $0x00
-	JEQ           skip718
+	JEQ           skip774
 	VBROADCASTSS  8(SP), X12
 	VMASKMOVPS    (AX), X14, X13
 	VFMADD231PS   X13, X12, X4
 
-skip718:
+skip774:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip719
+	JEQ        skip775
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPS (DX), X14, X13
 	VADDPS     X13, X4, X4
 
-skip719:
+skip775:
 	VMASKMOVPS X4, X14, (AX)
 	ADDQ       x_CRow+72(FP), AX
 	ADDQ       x_ARow+56(FP), CX
 	MOVQ       AX, 32(SP)
 	MOVQ       CX, 24(SP)
 	SUBQ       $0x02, 16(SP)
-	JMP        rows712
+	JMP        rows768
 
-fewer713:
-rows720:
+fewer769:
+rows776:
 	CMPQ    16(SP), $0x01
-	JLT     fewer721
+	JLT     fewer777
 	VXORPS  Z0, Z0, Z0
 	VXORPS  Z1, Z1, Z1
 	VXORPS  Z2, Z2, Z2
@@ -11178,7 +12146,7 @@ rows720:
 	MOVQ    x_ARow+56(FP), R8
 	MOVQ    x_K+48(FP), R8
 
-step722:
+step778:
 	VMOVUPS     (SI), Z13
 	VCVTPH2PS   (AX), Z12
 	PREFETCHT0  (AX)(DI*4)
@@ -11199,9 +12167,9 @@ step722:
 	ADDQ        $0x20, BX
 	SUBQ        $0x10, R8
 	CMPQ        R8, $0x10
-	JGE         step722
+	JGE         step778
 	CMPQ        R8, $0x00
-	JEQ         skip723
+	JEQ         skip779
 	LEAQ        -64(SI)(R8*4), SI
 	LEAQ        -32(AX)(R8*2), AX
 	LEAQ        -32(CX)(R8*2), CX
@@ -11227,7 +12195,7 @@ step722:
 	PREFETCHT0  (BX)(DI*4)
 	VFMADD231PS Z12, Z13, Z3
 
-skip723:
+skip779:
 	MOVQ          $+4, AX
 	CMPQ          AX, x_N+40(FP)
 	CMOVQGT       x_N+40(FP), AX
@@ -11252,39 +12220,39 @@ skip723:
 	VBROADCASTSS  (SP), X12
 	VMULPS        X12, X0, X0
 	CMPQ          x_Beta+88(FP), $0x00
-	JEQ           skip724
+	JEQ           skip780
 	VBROADCASTSS  8(SP), X12
 	VMASKMOVPS    (AX), X14, X13
 	VFMADD231PS   X13, X12, X0
 
-skip724:
+skip780:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip725
+	JEQ        skip781
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPS (DX), X14, X13
 	VADDPS     X13, X0, X0
 
-skip725:
+skip781:
 	VMASKMOVPS X0, X14, (AX)
 	ADDQ       x_CRow+72(FP), AX
 	ADDQ       x_ARow+56(FP), CX
 	MOVQ       AX, 32(SP)
 	MOVQ       CX, 24(SP)
 	SUBQ       $0x01, 16(SP)
-	JMP        rows720
+	JMP        rows776
 
-fewer721:
+fewer777:
 	MOVQ   x_BColumn+64(FP), AX
 	IMUL3Q $0x04, AX, AX
 	ADDQ   AX, x_B+8(FP)
 	ADDQ   $0x10, x_C+16(FP)
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip726
+	JEQ    skip782
 	ADDQ   $0x10, x_Bias+24(FP)
 
-skip726:
+skip782:
 	SUBQ $0x04, x_N+40(FP)
-	JGT  group701
+	JGT  group757
 	VZEROUPPER
 	RET
 
@@ -11298,14 +12266,14 @@ TEXT ·copyF16ToF32AVX512(SB), NOSPLIT, $0-72
 	IMUL3Q $0x10, CX, DX
 	IMUL3Q $0x10, AX, SI
 	CMPQ   x_Columns+24(FP), $0x10
-	JGT    longer727
+	JGT    longer783
 
-repeat728:
+repeat784:
 	MOVQ x_Dst+0(FP), BX
 	MOVQ x_Src+8(FP), DI
 	MOVQ x_Rows+16(FP), R8
 
-repeat729:
+repeat785:
 	VCVTPH2PS  (DI), Z0
 	PREFETCHT1 (DI)(DX*1)
 	PREFETCHT1 (BX)(SI*1)
@@ -11313,26 +12281,26 @@ repeat729:
 	ADDQ       AX, BX
 	ADDQ       CX, DI
 	DECQ       R8
-	JNZ        repeat729
+	JNZ        repeat785
 	MOVQ       x_DstNext+56(FP), BX
 	ADDQ       BX, x_Dst+0(FP)
 	MOVQ       x_SrcNext+64(FP), BX
 	ADDQ       BX, x_Src+8(FP)
 	DECQ       x_Count+48(FP)
-	JNZ        repeat728
+	JNZ        repeat784
 	VZEROUPPER
 	RET
 
-longer727:
-repeat730:
+longer783:
+repeat786:
 	MOVQ x_Dst+0(FP), DI
 	MOVQ x_Src+8(FP), R8
 	MOVQ x_Rows+16(FP), R9
 
-repeat731:
+repeat787:
 	XORQ R10, R10
 
-vector733:
+vector789:
 	LEAQ       (DI)(R10*4), R11
 	LEAQ       (R8)(R10*2), R12
 	VCVTPH2PS  (R12), Z0
@@ -11340,24 +12308,24 @@ vector733:
 	PREFETCHT1 (R11)(SI*1)
 	VMOVUPS    Z0, (R11)
 	CMPQ       R10, BX
-	JEQ        done732
+	JEQ        done788
 	ADDQ       $0x10, R10
 	CMPQ       R10, BX
-	JLE        vector733
+	JLE        vector789
 	MOVQ       BX, R10
-	JMP        vector733
+	JMP        vector789
 
-done732:
+done788:
 	ADDQ AX, DI
 	ADDQ CX, R8
 	DECQ R9
-	JNZ  repeat731
+	JNZ  repeat787
 	MOVQ x_DstNext+56(FP), DI
 	ADDQ DI, x_Dst+0(FP)
 	MOVQ x_SrcNext+64(FP), DI
 	ADDQ DI, x_Src+8(FP)
 	DECQ x_Count+48(FP)
-	JNZ  repeat730
+	JNZ  repeat786
 	VZEROUPPER
 	RET
 
@@ -11372,13 +12340,13 @@ TEXT ·transposeF16AVX512(SB), NOSPLIT, $0-72
 	MOVQ   x_Columns+24(FP), SI
 	SUBQ   $0x10, SI
 
-repeat734:
+repeat790:
 	XORQ DI, DI
 
-vector736:
+vector792:
 	XORQ R8, R8
 
-vector738:
+vector794:
 	MOVQ       DI, R9
 	IMULQ      CX, R9
 	ADDQ       x_Src+8(FP), R9
@@ -11532,29 +12500,29 @@ vector738:
 	VMOVUPS    Z0, (R9)
 	ADDQ       AX, R9
 	CMPQ       R8, SI
-	JEQ        done737
+	JEQ        done793
 	ADDQ       $0x10, R8
 	CMPQ       R8, SI
-	JLE        vector738
+	JLE        vector794
 	MOVQ       SI, R8
-	JMP        vector738
+	JMP        vector794
 
-done737:
+done793:
 	CMPQ DI, BX
-	JEQ  done735
+	JEQ  done791
 	ADDQ $0x10, DI
 	CMPQ DI, BX
-	JLE  vector736
+	JLE  vector792
 	MOVQ BX, DI
-	JMP  vector736
+	JMP  vector792
 
-done735:
+done791:
 	MOVQ x_DstNext+56(FP), DI
 	ADDQ DI, x_Dst+0(FP)
 	MOVQ x_SrcNext+64(FP), DI
 	ADDQ DI, x_Src+8(FP)
 	DECQ x_Count+48(FP)
-	JNZ  repeat734
+	JNZ  repeat790
 	VZEROUPPER
 	RET
 
@@ -11571,14 +12539,14 @@ TEXT ·copyF32ToBF16AVX512(SB), NOSPLIT, $0-72
 	IMUL3Q       $0x10, CX, DX
 	IMUL3Q       $0x10, AX, SI
 	CMPQ         x_Columns+24(FP), $0x10
-	JGT          longer739
+	JGT          longer795
 
-repeat740:
+repeat796:
 	MOVQ x_Dst+0(FP), BX
 	MOVQ x_Src+8(FP), DI
 	MOVQ x_Rows+16(FP), R8
 
-repeat741:
+repeat797:
 	VMOVUPS    (DI), Z3
 	PREFETCHT1 (DI)(DX*1)
 	PREFETCHT1 (BX)(SI*1)
@@ -11593,26 +12561,26 @@ repeat741:
 	ADDQ       AX, BX
 	ADDQ       CX, DI
 	DECQ       R8
-	JNZ        repeat741
+	JNZ        repeat797
 	MOVQ       x_DstNext+56(FP), BX
 	ADDQ       BX, x_Dst+0(FP)
 	MOVQ       x_SrcNext+64(FP), BX
 	ADDQ       BX, x_Src+8(FP)
 	DECQ       x_Count+48(FP)
-	JNZ        repeat740
+	JNZ        repeat796
 	VZEROUPPER
 	RET
 
-longer739:
-repeat742:
+longer795:
+repeat798:
 	MOVQ x_Dst+0(FP), DI
 	MOVQ x_Src+8(FP), R8
 	MOVQ x_Rows+16(FP), R9
 
-repeat743:
+repeat799:
 	XORQ R10, R10
 
-vector745:
+vector801:
 	LEAQ       (DI)(R10*2), R11
 	LEAQ       (R8)(R10*4), R12
 	VMOVUPS    (R12), Z3
@@ -11627,24 +12595,24 @@ vector745:
 	VPSRLD     $0x10, Z4, Z4
 	VPMOVDW    Z4, (R11)
 	CMPQ       R10, BX
-	JEQ        done744
+	JEQ        done800
 	ADDQ       $0x10, R10
 	CMPQ       R10, BX
-	JLE        vector745
+	JLE        vector801
 	MOVQ       BX, R10
-	JMP        vector745
+	JMP        vector801
 
-done744:
+done800:
 	ADDQ AX, DI
 	ADDQ CX, R8
 	DECQ R9
-	JNZ  repeat743
+	JNZ  repeat799
 	MOVQ x_DstNext+56(FP), DI
 	ADDQ DI, x_Dst+0(FP)
 	MOVQ x_SrcNext+64(FP), DI
 	ADDQ DI, x_Src+8(FP)
 	DECQ x_Count+48(FP)
-	JNZ  repeat742
+	JNZ  repeat798
 	VZEROUPPER
 	RET
 
@@ -11658,14 +12626,14 @@ TEXT ·copyF32ToF16AVX512(SB), NOSPLIT, $0-72
 	IMUL3Q $0x10, CX, DX
 	IMUL3Q $0x10, AX, SI
 	CMPQ   x_Columns+24(FP), $0x10
-	JGT    longer746
+	JGT    longer802
 
-repeat747:
+repeat803:
 	MOVQ x_Dst+0(FP), BX
 	MOVQ x_Src+8(FP), DI
 	MOVQ x_Rows+16(FP), R8
 
-repeat748:
+repeat804:
 	VMOVUPS    (DI), Z0
 	PREFETCHT1 (DI)(DX*1)
 	PREFETCHT1 (BX)(SI*1)
@@ -11673,26 +12641,26 @@ repeat748:
 	ADDQ       AX, BX
 	ADDQ       CX, DI
 	DECQ       R8
-	JNZ        repeat748
+	JNZ        repeat804
 	MOVQ       x_DstNext+56(FP), BX
 	ADDQ       BX, x_Dst+0(FP)
 	MOVQ       x_SrcNext+64(FP), BX
 	ADDQ       BX, x_Src+8(FP)
 	DECQ       x_Count+48(FP)
-	JNZ        repeat747
+	JNZ        repeat803
 	VZEROUPPER
 	RET
 
-longer746:
-repeat749:
+longer802:
+repeat805:
 	MOVQ x_Dst+0(FP), DI
 	MOVQ x_Src+8(FP), R8
 	MOVQ x_Rows+16(FP), R9
 
-repeat750:
+repeat806:
 	XORQ R10, R10
 
-vector752:
+vector808:
 	LEAQ       (DI)(R10*2), R11
 	LEAQ       (R8)(R10*4), R12
 	VMOVUPS    (R12), Z0
@@ -11700,24 +12668,24 @@ vector752:
 	PREFETCHT1 (R11)(SI*1)
 	VCVTPS2PH  $0x00, Z0, (R11)
 	CMPQ       R10, BX
-	JEQ        done751
+	JEQ        done807
 	ADDQ       $0x10, R10
 	CMPQ       R10, BX
-	JLE        vector752
+	JLE        vector808
 	MOVQ       BX, R10
-	JMP        vector752
+	JMP        vector808
 
-done751:
+done807:
 	ADDQ AX, DI
 	ADDQ CX, R8
 	DECQ R9
-	JNZ  repeat750
+	JNZ  repeat806
 	MOVQ x_DstNext+56(FP), DI
 	ADDQ DI, x_Dst+0(FP)
 	MOVQ x_SrcNext+64(FP), DI
 	ADDQ DI, x_Src+8(FP)
 	DECQ x_Count+48(FP)
-	JNZ  repeat749
+	JNZ  repeat805
 	VZEROUPPER
 	RET
 
@@ -11731,21 +12699,21 @@ TEXT ·maximumAVX512(SB), NOSPLIT, $0-56
 	MOVQ x_V+24(FP), BX
 	XORQ BX, BX
 
-column753:
+column809:
 	VMOVUPS (DX)(BX*1), Z0
 	MOVQ    BX, SI
 	MOVQ    x_Rows+32(FP), DI
 
-repeat754:
+repeat810:
 	VMOVUPS (AX)(SI*1), Z1
 	VMAXPS  Z0, Z1, Z0
 	ADDQ    CX, SI
 	DECQ    DI
-	JNZ     repeat754
+	JNZ     repeat810
 	VMOVUPS Z0, (DX)(BX*1)
 	ADDQ    $0x40, BX
 	SUBQ    $0x10, x_Columns+40(FP)
-	JGT     column753
+	JGT     column809
 	VZEROUPPER
 	RET
 
@@ -11759,20 +12727,20 @@ TEXT ·scaleAVX512(SB), NOSPLIT, $0-56
 	MOVQ x_V+24(FP), BX
 	XORQ BX, BX
 
-column755:
+column811:
 	VMOVUPS (DX)(BX*1), Z0
 	MOVQ    BX, SI
 	MOVQ    x_Rows+32(FP), DI
 
-repeat756:
+repeat812:
 	VMULPS  (AX)(SI*1), Z0, Z1
 	VMOVUPS Z1, (AX)(SI*1)
 	ADDQ    CX, SI
 	DECQ    DI
-	JNZ     repeat756
+	JNZ     repeat812
 	ADDQ    $0x40, BX
 	SUBQ    $0x10, x_Columns+40(FP)
-	JGT     column755
+	JGT     column811
 	VZEROUPPER
 	RET
 
@@ -11799,13 +12767,13 @@ TEXT ·exponentiateAVX512(SB), NOSPLIT, $0-56
 	MOVQ         x_V+24(FP), BX
 	XORQ         SI, SI
 
-column757:
+column813:
 	VMOVUPS (DX)(SI*1), Z13
 	VXORPS  Z14, Z14, Z14
 	MOVQ    SI, DI
 	MOVQ    x_Rows+32(FP), R8
 
-repeat758:
+repeat814:
 	VMOVUPS      (AX)(DI*1), Z15
 	VMOVUPS      Z2, Z16
 	VSUBPS       Z13, Z15, Z15
@@ -11828,12 +12796,12 @@ repeat758:
 	VADDPS       Z17, Z14, Z14
 	ADDQ         CX, DI
 	DECQ         R8
-	JNZ          repeat758
+	JNZ          repeat814
 	VADDPS       (BX)(SI*1), Z14, Z14
 	VMOVUPS      Z14, (BX)(SI*1)
 	ADDQ         $0x40, SI
 	SUBQ         $0x10, x_Columns+40(FP)
-	JGT          column757
+	JGT          column813
 	VZEROUPPER
 	RET
 
@@ -11860,13 +12828,13 @@ TEXT ·differentiateAVX512(SB), NOSPLIT, $0-56
 	MOVQ         x_V+24(FP), SI
 	XORQ         DI, DI
 
-column759:
+column815:
 	VMOVUPS (BX)(DI*1), Z13
 	VMOVUPS (SI)(DI*1), Z14
 	MOVQ    DI, R8
 	MOVQ    x_Rows+32(FP), R9
 
-repeat760:
+repeat816:
 	VMOVUPS      (AX)(R8*1), Z15
 	VMOVUPS      Z2, Z16
 	VSUBPS       Z13, Z15, Z15
@@ -11892,9 +12860,9 @@ repeat760:
 	VMOVUPS      Z15, (CX)(R8*1)
 	ADDQ         DX, R8
 	DECQ         R9
-	JNZ          repeat760
+	JNZ          repeat816
 	ADDQ         $0x40, DI
 	SUBQ         $0x10, x_Columns+40(FP)
-	JGT          column759
+	JGT          column815
 	VZEROUPPER
 	RET

@@ -119,6 +119,37 @@ func TestMultiplyMatchesItsTwin(t *testing.T) {
 	})
 }
 
+// A product may end before the packing that it carries, or after it.
+func TestPackingMatchesItsTwinAloneAndInsideAProduct(t *testing.T) {
+	eachTwin(t, floats[:2], func(t *testing.T, r, twin *Routines, element dtype.DType) {
+		dst, src, operands, c := newFenced(t, element), newFenced(t, element), newFenced(t, element), newFenced(t, element)
+		product := Block{M: Sliver + 1, N: r.Panel + 1, K: 70, Alpha: 1, CRow: (r.Panel + 1) * r.Size}
+		product.SetA(r.Packed(operands.start(), product.K))
+		product.SetB(r.Packed(operands.start(), product.N), r.Panel)
+		spanOfC := product.M * product.CRow
+		product.C = c.last(spanOfC)
+		sums := c.after(spanOfC, func() { r.Multiply(product) })
+		for count := 1; count <= 17; count++ {
+			for steps := 1; steps <= 17; steps++ {
+				width := Sliver * r.Size
+				x := Slivers{Count: count, Steps: steps, DstSliver: steps*width + count%3*r.Size, SrcStep: count*width + steps%3*r.Size}
+				span := (count-1)*x.DstSliver + steps*width
+				x.Dst, x.Src = dst.last(span), src.last((steps-1)*x.SrcStep+count*width)
+				want := dst.after(span, func() { twin.Pack(x) })
+				if !bytes.Equal(dst.after(span, func() { r.Pack(x) }), want) {
+					t.Fatalf("they differ on %+v", x)
+				}
+				product.Next = x
+				var got []byte
+				packed := dst.after(span, func() { got = c.after(spanOfC, func() { r.Multiply(product) }) })
+				if !bytes.Equal(packed, want) || !bytes.Equal(got, sums) {
+					t.Fatalf("they differ on %+v", product)
+				}
+			}
+		}
+	})
+}
+
 func TestDotsMatchesItsTwin(t *testing.T) {
 	eachTwin(t, floats, func(t *testing.T, r, twin *Routines, element dtype.DType) {
 		a, b, c, bias := newFenced(t, r.DType), newFenced(t, element), newFenced(t, r.DType), newFenced(t, r.DType)

@@ -12,6 +12,7 @@ func main() {
 	for _, bytes := range []int{32, 64} {
 		for _, e := range []element{f32, f64} {
 			multiply(target{bytes, e})
+			pack(target{bytes, e})
 		}
 		for _, e := range []element{f32, f64, bf16, f16} {
 			t := target{bytes, e.wide()}

@@ -7,10 +7,12 @@ import (
 )
 
 const (
-	blockFields = "A, B, C, Bias uintptr; M, N, K, ARow, AStep, ASliver, BStep, BPanel, CRow int; Alpha, Beta float64"
+	blockFields = "A, B, C, Bias uintptr; M, N, K, ARow, AStep, ASliver, BStep, BPanel, CRow int; Alpha, Beta float64; Next struct{" + sliversFields + "}"
 	sliverRows  = 6
 	// bLead is how many steps ahead B is fetched.
 	bLead = 8
+	// unrolled is how many steps of a whole tile share a branch.
+	unrolled = 4
 )
 
 // multiplier writes a loop over tiles of sliverRows rows by up to vectors vectors, whose sums stay in registers.
@@ -47,6 +49,7 @@ func multiply(t target) {
 	ADDQ(rows, field("C"))
 	SUBQ(imm(sliverRows), field("M"))
 	JGT(nextSliver)
+	m.packer().rest()
 	end()
 }
 
@@ -90,6 +93,11 @@ func (m *multiplier) tiles() {
 func (m *multiplier) sum(row, vector int) Op { return m.register(row*m.vectors + vector) }
 func (m *multiplier) ofB(vector int) Op      { return m.sum(sliverRows, vector) }
 func (m *multiplier) spare(i int) Op         { return m.sum(sliverRows+1, i) }
+
+// packer packs the block's Next through a register that no step leaves a value in.
+func (m *multiplier) packer() packer {
+	return packer{m.target, (sliverRows + 1) * m.vectors, func(name string) Mem { return field("Next", name) }}
+}
 
 func (m *multiplier) setMask(lanes Op) {
 	VMOVUPS(m.firstLanes(lanes), m.spare(1))
@@ -154,13 +162,14 @@ func (m *multiplier) atColumn(name string) reg.Register {
 	return p
 }
 
-// stepsAhead is the loop of a whole tile. For each cache line of A that it uses, it fetches the same
-// part of the next sliver and a row of C: a few lines at a time, so that B's loads never queue behind them.
+// stepsAhead is the loop of a whole tile. For each cache line of A that it uses, it fetches the same part of the next
+// sliver and a row of C, and packs a step of Next: a few lines at a time, so that B's loads never queue behind them.
 func (m *multiplier) stepsAhead() {
-	c, cEnd, steps := m.atColumn("C"), GP64(), GP64()
-	IMUL3Q(imm(sliverRows), loaded(field("CRow")), cEnd)
-	ADDQ(c, cEnd)
-	top, fetchedC := here("line"), newLabel("fetched")
+	c, cEnd, steps := m.atColumn("C"), AllocLocal(8), GP64()
+	IMUL3Q(imm(sliverRows), loaded(field("CRow")), steps)
+	ADDQ(c, steps)
+	MOVQ(steps, cEnd)
+	top, fetchedC, rest, done := here("line"), newLabel("fetched"), newLabel("rest"), newLabel("done")
 	CMPQ(c, cEnd)
 	JEQ(fetchedC)
 	for offset := 0; offset < m.vectors*m.bytes; offset += cacheLine {
@@ -173,14 +182,23 @@ func (m *multiplier) stepsAhead() {
 		PREFETCHT1(m.aRow(row))
 	}
 	SUBQ(field("ASliver"), m.a)
+	unlessZero(field("Next", "Steps"), func() { m.packer().step() })
 
-	MOVQ(I32(cacheLine/m.size), steps)
-	CMPQ(steps, m.k)
-	CMOVQGT(m.k, steps)
-	SUBQ(steps, m.k)
-	repeat(steps, func() { m.step(sliverRows, m.vectors, false) })
-	TESTQ(m.k, m.k)
+	line := cacheLine / m.size
+	CMPQ(m.k, imm(line))
+	JLT(rest)
+	MOVQ(I32(line/unrolled), steps)
+	repeat(steps, func() {
+		for range unrolled {
+			m.step(sliverRows, m.vectors, false)
+		}
+	})
+	SUBQ(imm(line), m.k)
 	JNZ(top)
+	JMP(done)
+	place(rest)
+	repeat(m.k, func() { m.step(sliverRows, m.vectors, false) })
+	place(done)
 }
 
 // step adds the products of one column of A and one row of B.

@@ -53,9 +53,13 @@ func end() {
 	RET()
 }
 
-// field returns the place of a field of the argument.
-func field(name string) Mem {
-	basic, err := Param("x").Field(name).Resolve()
+// field returns the place of a field of the argument, or of a field of that field.
+func field(path ...string) Mem {
+	part := Param("x")
+	for _, name := range path {
+		part = part.Field(name)
+	}
+	basic, err := part.Resolve()
 	if err != nil {
 		panic(err)
 	}

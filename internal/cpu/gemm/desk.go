@@ -1,0 +1,161 @@
+package gemm
+
+import (
+	"github.com/slate/slate/internal/cpu/tile"
+	"github.com/slate/slate/internal/device"
+)
+
+// strip is how many contiguous rows of B are packed side by side, so that each is read in order.
+const strip = 16
+
+// part names what a task reads of an operand: by its first step of k, and its first row of A or column of B.
+type part struct{ step, first int }
+
+// desk says what a worker has packed. It fills a cache line of the
+// workspace, and is followed by a room for a block of B and two for parts of A.
+type desk struct {
+	b part
+	a [2]part
+}
+
+func lines(bytes int) int { return tile.RoundUp(bytes, cacheLine) }
+
+// sliverBytes is the room for a packed sliver. The extra line keeps slivers from competing for one set of the cache.
+func (j *job) sliverBytes() int { return lines(tile.Sliver*j.depth*j.Size) + cacheLine }
+
+func (j *job) bytesOfA() int {
+	switch j.readA {
+	case asRows:
+		return lines(j.taskRows * j.depth * j.Size)
+	case asSlivers:
+		return tile.Pieces(j.taskRows, tile.Sliver) * j.sliverBytes()
+	}
+	return 0
+}
+
+func (j *job) bytesOfB() int {
+	if !j.packB {
+		return 0
+	}
+	return j.depth * tile.RoundUp(j.taskColumns, j.Panel) * j.Size
+}
+
+func (j *job) deskBytes() int {
+	switch {
+	case j.readA == asSlivers:
+		return cacheLine + j.bytesOfB() + 2*j.bytesOfA()
+	case j.readA == asRows || j.packB:
+		return cacheLine + j.bytesOfB() + j.bytesOfA()
+	}
+	return 0
+}
+
+// copyBytes is the room for a copy of C.
+func (j *job) copyBytes() int { return j.m * j.n * j.Size }
+
+func (j *job) workspaceBytes() int {
+	if j.split {
+		return j.workers*j.deskBytes() + (j.stageDepth/j.depth-1)*j.copyBytes()
+	}
+	return j.workers * j.deskBytes()
+}
+
+// deskOf returns a worker's desk, and its room for B.
+func (j *job) deskOf(worker int) (*desk, device.Ptr) {
+	first := j.workspace + device.Ptr(worker*j.deskBytes())
+	return (*desk)(first.Host()), first + cacheLine
+}
+
+func (j *job) clearDesks() {
+	if j.deskBytes() == 0 {
+		return
+	}
+	none := part{step: -1}
+	for worker := range j.workers {
+		d, _ := j.deskOf(worker)
+		*d = desk{none, [2]part{none, none}}
+	}
+}
+
+// copyOfC returns where the sums of a block after the first of its stage go, if the job is split.
+func (j *job) copyOfC(block int) tile.Matrix {
+	return j.Packed(j.workspace+device.Ptr(j.workers*j.deskBytes()+(block-1)*j.copyBytes()), j.n)
+}
+
+// setB points x at a block of B, which is first packed if it must be and the worker does not hold it.
+func (j *job) setB(x *tile.Block, worker int, block part) {
+	b := j.b.From(block.step, block.first)
+	if !j.packB {
+		x.SetB(b, j.Panel)
+		return
+	}
+	d, room := j.deskOf(worker)
+	panels := j.Packed(room, j.Panel)
+	x.B, x.BStep, x.BPanel = room, panels.Row, x.K*panels.Row
+	if d.b == block {
+		return
+	}
+	d.b = block
+
+	whole := tile.Run{Count: x.N / j.Panel, DstNext: x.BPanel, SrcNext: j.Panel * b.Column}
+	rows := x.K
+	if b.RowMajor() {
+		rows = strip
+	}
+	for s := 0; s < x.K; s += rows {
+		j.CopyRun(panels.From(s, 0), b.From(s, 0), min(rows, x.K-s), j.Panel, whole)
+	}
+	j.Copy(panels.From(whole.Count*x.K, 0), b.From(0, whole.Count*j.Panel), x.K, x.N%j.Panel)
+}
+
+// extent returns the rows and the depth of a part of A.
+func (j *job) extent(a part) (rows, depth int) {
+	return min(j.taskRows, j.m-a.first), min(j.depth, j.k-a.step)
+}
+
+// rowsOfA returns a part of A, where it lies or as the worker's copy.
+func (j *job) rowsOfA(worker int, a part) tile.Matrix {
+	src := j.a.From(a.first, a.step)
+	if j.readA == inPlace {
+		return src
+	}
+	d, room := j.deskOf(worker)
+	dst := j.Packed(room+device.Ptr(j.bytesOfB()), j.depth)
+	if d.a[0] != a {
+		rows, depth := j.extent(a)
+		j.Copy(dst, src, rows, depth)
+		d.a[0] = a
+	}
+	return dst
+}
+
+// setSlivers points x at the slivers of a part of A, and has it pack those that the worker is likely to need next.
+func (j *job) setSlivers(x *tile.Block, worker int, a, next part) {
+	d, first := j.deskOf(worker)
+	room := func(i int) device.Ptr { return first + device.Ptr(j.bytesOfB()+i*j.bytesOfA()) }
+	own := 0
+	if d.a[1] == a {
+		own = 1
+	}
+	if d.a[own] != a {
+		d.a[own] = a
+		j.Pack(j.startPacking(room(own), a))
+	}
+	x.SetA(j.Packed(room(own), tile.Sliver).T())
+	x.ASliver = j.sliverBytes()
+	if other := 1 - own; next.step < j.k && next != a && next != d.a[other] {
+		d.a[other], x.Next = next, j.startPacking(room(other), next)
+	}
+}
+
+// startPacking copies the rows of a part of A that do not fill a sliver, and returns the copy that is left to make.
+func (j *job) startPacking(room device.Ptr, a part) tile.Slivers {
+	rows, depth := j.extent(a)
+	src, whole := j.a.From(a.first, a.step), rows/tile.Sliver
+	last := j.Packed(room+device.Ptr(whole*j.sliverBytes()), tile.Sliver)
+	j.Copy(last, src.From(whole*tile.Sliver, 0).T(), depth, rows%tile.Sliver)
+	if whole == 0 {
+		return tile.Slivers{}
+	}
+	return tile.Slivers{Dst: room, Src: src.First, Count: whole, Steps: depth, DstSliver: j.sliverBytes(), SrcStep: src.Column}
+}
