@@ -154,13 +154,13 @@ func (p *pass) run(root *Tensor, isTarget func(*node) bool) {
 	s.drafts = append(s.drafts, top.Node)
 	s.plan = s.graph.Plan(s.plan, top.Node, isTarget)
 	actor, finished := s.mem.Actor, false
-	s.pass = p
+	s.pass, s.unseen = p, p.asked == nil // Grad gives handles to its caller
 	if s.rec != nil {
 		s.rec.Backward(p.retain, p.createGraph, p.hooks != nil)
 	}
 	defer s.setNoGrad(s.setNoGrad(!p.createGraph))
 	defer func() {
-		if !finished {
+		if s.unseen = false; !finished {
 			p.abort()
 		}
 		clear(s.plan)
@@ -175,6 +175,7 @@ func (p *pass) run(root *Tensor, isTarget func(*node) bool) {
 	}
 	for _, n := range s.plan {
 		p.visit(n)
+		s.reuseEnded()
 	}
 	finished = true
 }

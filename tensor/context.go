@@ -18,13 +18,13 @@ type Context struct {
 
 // stamp identifies the contents of a storage at one moment. It holds no handle.
 type stamp struct {
-	st     *storage.Storage
-	writes int // not the version, which starts again when a result is written over an operand
+	st      *storage.Storage
+	changed int // not the version, which starts again when a result is written over an operand
 }
 
-func stampOf(t *Tensor) stamp { return stamp{t.st, t.st.Writes()} }
+func stampOf(t *Tensor) stamp { return stamp{t.st, t.st.Changed()} }
 
-func (s stamp) current() bool { return s.st.Writes() == s.writes }
+func (s stamp) current() bool { return s.st.Changed() == s.changed }
 
 // run calls the user's code in the innermost frame, which it cannot see out of.
 func (c *Context) run(body func(*Context, []*Tensor) []*Tensor, args []*Tensor) (results []*Tensor) {

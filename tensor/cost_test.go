@@ -150,3 +150,15 @@ func TestARecurrenceWithRoPEInPlaceSumsInAWideType(t *testing.T) {
 		tt.Near(t, "the gradient", w.Grad(), steps, steps)
 	})
 }
+
+func TestASmallBackwardLeavesLittleGarbage(t *testing.T) {
+	tt.Must(t, tensor.Run(tensor.CPU(), func(s *tensor.Scope) error {
+		x, y := tt.Leaf(s, 1, 2), tt.Leaf(s, 3, 4)
+		step := func() error { return x.Mul(y).Sum().Backward() }
+		if n := testing.AllocsPerRun(99, func() { tt.Must(t, s.Do(step)) }); n > 8 && !testenv.Race() {
+			t.Errorf("a step made %v allocations", n)
+		}
+		tt.Near(t, "the gradient", x.Grad(), 300, 400)
+		return nil
+	}))
+}

@@ -91,11 +91,7 @@ func (s *Scope) allocate(d dtype.DType, l *layout.Layout, length int) *Tensor {
 
 // base returns a writable handle with a history of its own, taking over a handle to st.
 func (s *Scope) base(st *storage.Storage, l *layout.Layout) *Tensor {
-	both := new(struct {
-		Tensor
-		history
-	})
-	return s.open(&both.Tensor, st, l, &both.history, writable)
+	return s.handle(st, l, s.spareHistories.New(), writable)
 }
 
 // The methods below write outside autograd, to buffers that an op owns.

@@ -72,18 +72,11 @@ func (s *Scope) lift(t *Tensor, depth int) *Tensor {
 
 // handle returns a new tensor in the innermost frame. It takes over a handle to st, and adds one to h.
 func (s *Scope) handle(st *storage.Storage, l *layout.Layout, h *history, a access) *Tensor {
-	if len(s.unused) == 0 {
-		s.unused = make([]Tensor, 8)
-	}
-	t := &s.unused[0]
-	s.unused = s.unused[1:]
-	return s.open(t, st, l, h, a)
-}
-
-func (s *Scope) open(t *Tensor, st *storage.Storage, l *layout.Layout, h *history, a access) *Tensor {
 	if h != nil {
 		h.refs++
 	}
+	t := s.spareHandles.New()
+	t.unseen = s.unseen
 	t.scope, t.st, t.l, t.h, t.dtype, t.access, t.state, t.site = s, st, l, h, st.DType(), a, open, s.mem.Actor.Site
 	s.enter(t, len(s.frames)-1)
 	if s.rec != nil {
@@ -112,4 +105,15 @@ func (t *Tensor) drop(why state, at site.Site) {
 	t.st.Release()
 	t.scope.releaseHistory(t.h)
 	t.st, t.h, t.state, t.site = nil, nil, why, at
+	if s := t.scope; t.unseen && s.unseen {
+		s.ended = append(s.ended, t)
+	}
+}
+
+// reuseEnded lets new handles take the memory of those that have ended unseen.
+func (s *Scope) reuseEnded() {
+	for _, t := range s.ended {
+		s.spareHandles.Put(t)
+	}
+	s.ended = s.ended[:0]
 }

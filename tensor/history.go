@@ -91,17 +91,26 @@ func (s *Scope) releaseHistory(h *history) {
 	if h == nil {
 		return
 	}
-	if h.refs--; h.refs == 0 && h.edge.Node != nil {
-		if leaf := h.edge.Node.Op.leaf; leaf != nil {
-			leaf.abandon()
-		}
-		s.setHistory(h, edge{})
+	if h.refs--; h.refs > 0 {
+		return
 	}
+	if n := h.edge.Node; n != nil {
+		if n.Op.leaf != nil {
+			n.Op.leaf.abandon()
+		}
+		s.graph.Release(n)
+	}
+	s.spareHistories.Put(h)
 }
 
 // free lets go of what a dead node holds.
 func (s *Scope) free(n *node) {
-	n.Op.releaseSaved()
+	n.Op.stopRecomputing()
+	for _, saved := range n.Op.saved {
+		if saved.claim != nil {
+			s.mem.Forget(saved.claim)
+		}
+	}
 	if n.Op.param != nil {
 		delete(s.params, n.Op.param)
 	}

@@ -268,3 +268,40 @@ func TestAGradientFromAFaultingLaunchIsNeverApplied(t *testing.T) {
 		tt.Near(t, "the Param", p.Value(s), 1, 2, 3)
 	})
 }
+
+// A backward uses the memory of its own handles again. None that the user has seen may come back to life.
+func TestAHandleKeptFromABackwardStaysReleased(t *testing.T) {
+	tt.Scopes(t, func(t *testing.T, s *tensor.Scope) {
+		var kept []*tensor.Tensor
+		leaky := tensor.Function{
+			Forward: func(c *tensor.Context, in []*tensor.Tensor) []*tensor.Tensor {
+				c.Save(in[0])
+				return []*tensor.Tensor{in[0].Clone()}
+			},
+			Backward: func(c *tensor.Context, grad []*tensor.Tensor) []*tensor.Tensor {
+				kept = append(kept, grad[0], c.Saved(0), grad[0].Clone())
+				return grad
+			},
+		}
+		x := tt.Leaf(s, 1, 2)
+		for range 3 {
+			tt.Must(t, s.Do(func() error {
+				grads, err := tensor.Grad(x.Mul(x).Sum(), []*tensor.Tensor{x})
+				tt.Must(t, err)
+				kept = append(kept, grads[0])
+				tt.Must(t, x.Exp().Backward(tensor.Seed(grads[0].Donate())))
+				return leaky.Apply(x.Exp()).Mul(x).Sum().Backward()
+			}))
+		}
+		for range 100 {
+			x.Clone()
+		}
+		for i, old := range kept {
+			want := tensor.ErrReleased
+			if i%4 == 0 {
+				want = tensor.ErrDonated
+			}
+			tt.Refused(t, s, want, func() { old.Clone() })
+		}
+	})
+}

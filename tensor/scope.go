@@ -4,6 +4,7 @@ import (
 	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/autograd"
 	"github.com/slate/slate/internal/ir/interp"
+	"github.com/slate/slate/internal/spare"
 	"github.com/slate/slate/internal/storage"
 )
 
@@ -19,7 +20,6 @@ type Scope struct {
 
 	frames [][]*Tensor // the open handles of each frame, outermost first; none once closed
 	drafts []*node     // nodes that running ops have made, and hold a reference to
-	unused []Tensor    // handles are allocated some at a time
 	fence  int         // handles of frames below this are outside the running Function
 	noGrad bool
 	eval   bool
@@ -31,6 +31,13 @@ type Scope struct {
 	lastPass *pass // whose memory the next one reuses
 	plan     []*node
 	params   map[*Param]*node // the leaf of each Param that a graph uses
+
+	// unseen is set from the start of a Backward until it first runs the user's code. The user cannot
+	// hold a handle that is made and ended in that time, so only such a handle's memory is used again.
+	unseen         bool
+	ended          []*Tensor
+	spareHandles   spare.List[Tensor]
+	spareHistories spare.List[history]
 
 	reusedBytes, takeCopiedBytes int64
 

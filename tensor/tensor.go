@@ -26,6 +26,7 @@ type Tensor struct {
 	dtype  dtype.DType
 	access access
 	state  state
+	unseen bool // the scope's, when the handle was made
 }
 
 type state uint8

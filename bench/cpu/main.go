@@ -1,6 +1,6 @@
 // Command cpu compares Slate with PyTorch on the same cores, in turns, and prints the median ratios.
 //
-//	bench/run cpu [-rounds N] [-model folder] [part ...]
+//	bench/run cpu [-rounds N] [-short-rounds N] [-model folder] [part ...]
 //
 // The parts are products, mlp, op, tiny, step, avx2, generate and attention; with none named it runs
 // them all. SLATE_PYTHON names a Python with torch and transformers. Run it on a quiet machine.
@@ -26,6 +26,7 @@ type bench struct {
 	slate  lm.Slate
 	model  string
 	rounds int
+	short  int // rounds at the short pieces of work
 	python *peer.Python
 	table  peer.Table
 	notes  []string // printed under the table
@@ -36,6 +37,7 @@ func main() {
 	flag.StringVar(&b.slate.Path, "slate", "slate", "the slate command")
 	flag.StringVar(&b.model, "model", "HuggingFaceTB/SmolLM2-135M-Instruct", "the model to generate with")
 	flag.IntVar(&b.rounds, "rounds", 3, "turns of each side at the long pieces of work")
+	flag.IntVar(&b.short, "short-rounds", 15, "turns of each side at the short ones")
 	flag.Parse()
 	if err := b.run(flag.Args()); err != nil {
 		log.Fatal(err)

@@ -19,7 +19,7 @@ const pause = 50 * time.Millisecond
 func (b *bench) compare(name string, target float64, theirs peer.Timer, prepare func(s *tensor.Scope, g *tensor.Generator) func() error) error {
 	return tensor.Run(tensor.CPU(), func(s *tensor.Scope) error {
 		work := prepare(s, tensor.NewGenerator(1))
-		result, err := peer.Compare(peer.Loop(func() error { return s.Do(work) }, nil), theirs, peer.Plan{Pause: pause})
+		result, err := peer.Compare(peer.Loop(func() error { return s.Do(work) }, nil), theirs, peer.Plan{Rounds: b.short, Pause: pause})
 		if err == nil {
 			b.table.Add(name, result, target)
 		}

@@ -5,6 +5,8 @@
 // Nothing here recurses: a graph may be millions of nodes deep.
 package autograd
 
+import "github.com/slate/slate/internal/spare"
+
 // Node is one recorded operation. A node with no inputs is a leaf.
 type Node[Op any] struct {
 	Op     Op
@@ -31,21 +33,13 @@ type Graph[Op any] struct {
 
 	clock uint64
 	dying []*Node[Op]
-	spare []*Node[Op] // dead nodes, cleared for reuse
+	spare spare.List[Node[Op]]
 }
-
-// maxSpare bounds the dead nodes that are kept: enough for a training step, and about 2 MB.
-const maxSpare = 4096
 
 // NewNode returns a node with no inputs, and one reference, which is the caller's.
 func (g *Graph[Op]) NewNode() *Node[Op] {
 	g.clock += 2 // which leaves room for PlaceAfter
-	var n *Node[Op]
-	if last := len(g.spare) - 1; last >= 0 {
-		n, g.spare = g.spare[last], g.spare[:last]
-	} else {
-		n = new(Node[Op])
-	}
+	n := g.spare.New()
 	n.sequence, n.refs, n.Inputs = g.clock, 1, n.inline[:0]
 	return n
 }
@@ -79,9 +73,7 @@ func (g *Graph[Op]) Release(n *Node[Op]) {
 		for _, input := range n.Inputs {
 			g.drop(input.Node)
 		}
-		if *n = (Node[Op]{}); len(g.spare) < maxSpare {
-			g.spare = append(g.spare, n)
-		}
+		g.spare.Put(n)
 	}
 }
 

@@ -34,7 +34,8 @@ func (c *Conflict) Error() string {
 
 // Claim claims the values that l reaches, for the session's actor. l must not change afterwards.
 func (st *Storage) Claim(l *layout.Layout) *Claim {
-	c := &Claim{by: st.session.Actor, version: st.version}
+	c := st.session.spareClaims.New()
+	c.by, c.version = st.session.Actor, st.version
 	c.attach(st, l)
 	return c
 }
@@ -58,6 +59,13 @@ func (c *Claim) Release() {
 		st.index.remove(c)
 		st.claims--
 		st.settleMemory()
+	}
+}
+
+// Forget releases c, which its holder will not touch again.
+func (s *Session) Forget(c *Claim) {
+	if c.Release(); s.observer == nil {
+		s.spareClaims.Put(c)
 	}
 }
 

@@ -149,7 +149,7 @@ func (s *Session) written(operands []Operand, met []meeting, sound bool) {
 		if !writesTo(operands[:i], st) {
 			st.version++
 		}
-		st.writes++
+		st.changed = s.tick()
 		st.values = nil
 		if st.tape != s.tape || !sound {
 			st.leaveTape() // no tape has this write, so none could repeat it

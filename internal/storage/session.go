@@ -3,6 +3,7 @@ package storage
 import (
 	"github.com/slate/slate/internal/device"
 	"github.com/slate/slate/internal/site"
+	"github.com/slate/slate/internal/spare"
 )
 
 // Actor is the operation on whose behalf something is done.
@@ -42,6 +43,10 @@ type Session struct {
 	// Reused from call to call, since what is passed to a device escapes to the heap.
 	launch device.Launch
 	views  []device.View
+
+	spareStorages spare.List[Storage]
+	spareClaims   spare.List[Claim]
+	clock         int // counts new storages and writes
 }
 
 // Open starts a session. If limit is positive, its memory may not grow past that many bytes.
@@ -59,6 +64,11 @@ func (s *Session) Close() error {
 		return nil
 	}
 	return s.Sync()
+}
+
+func (s *Session) tick() int {
+	s.clock++
+	return s.clock
 }
 
 // Ledger returns the count of the memory that the session has allocated.

@@ -11,10 +11,11 @@ type Storage struct {
 	block   *block // nil while evicted, and once freed
 	length  int
 	version int
-	writes  int // like version, but never reset
+	changed int // by the session's clock
 	handles int32
 	claims  int32
 	dtype   dtype.DType
+	taped   bool // it is, or was, a member of a tape
 	index   claimIndex
 	cell    *Cell       // set if the block is, or was, a cell's
 	tape    *Tape       // set if that can fill the storage again
@@ -25,7 +26,8 @@ type Storage struct {
 
 // New returns an uninitialised storage of length elements, with one handle.
 func (s *Session) New(d dtype.DType, length int) (*Storage, error) {
-	st := &Storage{session: s, dtype: d, length: length, handles: 1}
+	st := s.spareStorages.New()
+	st.session, st.dtype, st.length, st.handles, st.changed = s, d, length, 1, s.tick()
 	st.block, st.first.maker = &st.first, s.Actor
 	if err := st.block.allocate(s.ledger, st.Bytes()); err != nil {
 		return nil, err
@@ -51,8 +53,9 @@ func (st *Storage) Bytes() int { return st.length * st.dtype.Size() }
 // Version returns the number of writes made so far.
 func (st *Storage) Version() int { return st.version }
 
-// Writes returns a number that rises with every write, whatever happens to the version.
-func (st *Storage) Writes() int { return st.writes }
+// Changed returns a number that rises with every write, whatever happens to the version.
+// A dead Storage may be used again for another, whose numbers are all higher.
+func (st *Storage) Changed() int { return st.changed }
 
 // ResetVersion starts the count of writes again, for an op that has finished making its result.
 func (st *Storage) ResetVersion() { st.version = 0 }
@@ -87,11 +90,21 @@ func (st *Storage) settleMemory() {
 	switch {
 	case st.handles > 0:
 	case st.claims == 0:
+		forgotten := st.private()
 		st.dropBlock()
 		st.leaveTape()
+		if forgotten {
+			st.session.spareStorages.Put(st)
+		}
 	case st.tape != nil && st.tape.closed:
 		st.dropBlock()
 	}
+}
+
+// private reports whether only handles and claims can refer to st, or to the block inside it.
+func (st *Storage) private() bool {
+	s := st.session
+	return st.block == &st.first && st.cell == nil && !st.taped && s.observer == nil && len(s.unsure) == 0
 }
 
 func (st *Storage) dropBlock() {

@@ -90,7 +90,7 @@ func (st *Storage) Keep() {
 }
 
 func (t *Tape) enrol(st *Storage) {
-	st.tape, st.member = t, len(t.members)
+	st.tape, st.member, st.taped = t, len(t.members), true
 	t.members = append(t.members, member{st, st.dtype, st.length})
 	t.present++
 }
