@@ -95,14 +95,11 @@ func fillKeys[T any](entries []entry, row device.Ptr, descending bool, key func(
 
 // floatKey makes the two zeros equal and NaN the largest. It keeps trailing zero bits, whose bytes need no sorting.
 func floatKey(x float64) uint64 {
-	magnitude := math.Float64bits(x) &^ signBit
-	switch {
-	case math.IsNaN(x):
+	if math.IsNaN(x) {
 		return math.MaxUint64
-	case x < 0:
-		return signBit - magnitude
 	}
-	return signBit + magnitude
+	magnitude, negative := math.Float64bits(x)&^signBit, -(math.Float64bits(x) >> 63) // a branch on the sign would be mispredicted
+	return signBit + (magnitude ^ negative - negative)
 }
 
 // firstInOrder returns the k least entries in order. It overwrites both slices.

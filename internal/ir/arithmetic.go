@@ -31,6 +31,14 @@ func Truncate(x float64) int64 {
 	return int64(x)
 }
 
+// Log is OpLog. On amd64, math.Log takes a subnormal for a larger number.
+func Log(x float64) float64 {
+	if x < 0x1p-1022 {
+		return math.Log(x*0x1p52) - 52*math.Ln2
+	}
+	return math.Log(x)
+}
+
 // Identity returns what a fold or a reduction of a tile gives over no lanes.
 func Identity(op Op) Number {
 	switch op {

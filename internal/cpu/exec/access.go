@@ -1,6 +1,10 @@
 package exec
 
 import (
+	"slices"
+
+	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/internal/cpu/tile"
 	"github.com/slate/slate/internal/cpu/vec"
 	"github.com/slate/slate/internal/device"
 )
@@ -55,13 +59,19 @@ func (m *machine) displace(s *step, o vec.Operand, r int) (vec.Operand, bool) {
 	return o.From(r), true
 }
 
+// scattered reports whether the mask or an index differs from lane to lane. One that was broadcast does not.
+func (m *machine) scattered(a *access) bool {
+	varies := func(value *step) bool { return value != nil && m.registers[value.register].Lane != 0 }
+	return a.scatter && (varies(a.mask) || slices.ContainsFunc(a.axes, func(x axis) bool { return varies(x.value) }))
+}
+
 // whole returns the block's elements, if they are one strided piece.
 func (m *machine) whole(s *step) (vec.Operand, bool) {
 	a := s.access
 	switch {
 	case !a.checked:
 		return m.locate(s), true
-	case a.scatter, a.mask != nil && m.registers[a.mask.register].Row != 0:
+	case m.scattered(a), a.mask != nil && m.registers[a.mask.register].Row != 0:
 		return vec.Operand{}, false
 	}
 	for _, axis := range a.axes {
@@ -77,7 +87,7 @@ const shortRow = 8
 
 // byRows calls do for each row that is one strided piece, and goes through the others element by element.
 func (m *machine) byRows(s *step, values vec.Operand, do func(r int, elements vec.Operand)) {
-	if s.access.scatter || m.extent(s) < shortRow {
+	if m.scattered(s.access) || m.extent(s) < shortRow {
 		m.byElements(s, values, 0, m.rows)
 		return
 	}
@@ -134,11 +144,31 @@ func (m *machine) arrange(s *step, dst, src vec.Operand, rows int) (dense bool) 
 }
 
 func (m *machine) transfer(s *step, dst, src vec.Operand, rows int) {
-	if m.arrange(s, dst, src, rows) {
+	switch b := &m.call; {
+	case m.arrange(s, dst, src, rows):
 		m.apply(s.copy, 1, s.size)
-	} else {
-		s.stridedCopy(&m.call)
+	case s.size < 4 || !transpose(b, s.size):
+		s.stridedCopy(b)
 	}
+}
+
+// transpose makes the copy that b describes, if one side has contiguous rows and the other contiguous columns.
+func transpose(b *vec.Block, size int) bool {
+	dst, src, rows, columns := b.Dst, b.Src[0], b.Rows, b.N
+	if dst.Lane != size {
+		dst, src, rows, columns = dst.Transposed(), src.Transposed(), columns, rows
+	}
+	if dst.Lane != size || src.Row != size {
+		return false
+	}
+	// The routines for floats move any bits of their size.
+	bits := dtype.Float32
+	if size == 8 {
+		bits = dtype.Float64
+	}
+	matrix := func(o vec.Operand) tile.Matrix { return tile.Matrix{First: o.Ptr, Row: o.Row, Column: o.Lane, DType: bits} }
+	tile.For(bits).Copy(matrix(dst), matrix(src), rows, columns)
+	return true
 }
 
 func (m *machine) accumulate(s *step, dst, src vec.Operand, rows int) {

@@ -11,7 +11,9 @@ import (
 // while memory is idle. Instead, the steps that compute ask the cache for the next block of each tensor.
 
 // weights says roughly how long the slow primitives take. The others count as 0.
-var weights = map[string]int{"erf": 4, "tanh": 4, "sigmoid": 3, "log": 3, "exp": 3, vec.ExpSub: 3, "rsqrt": 2, "sqrt": 1, "div": 1}
+var weights = map[string]int{
+	"pow": 5, "erf": 4, "tanh": 4, "log1p": 4, "sigmoid": 3, "log": 3, "exp": 3, "expm1": 3, vec.ExpSub: 3, "rsqrt": 2, "sqrt": 1, "div": 1,
+}
 
 // planFetches gives each tensor that streams through a Tiles loop to one of its steps, slowest first.
 func (c *plan) planFetches() {

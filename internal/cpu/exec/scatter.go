@@ -31,45 +31,64 @@ func (m *machine) byElements(s *step, values vec.Operand, first, end int) {
 
 // address finds the element that each lane of row r touches, and records the first fault.
 func (m *machine) address(s *step, offsets []int, r int) {
-	clear(offsets)
+	view := &m.views[s.ref]
+	first, step := 0, 0
+	for axis, a := range s.access.axes {
+		if a.value == nil { // and so it is in range
+			start, slope := m.line(a, r)
+			first, step = first+start*view.Strides[axis], step+slope*view.Strides[axis]
+		}
+	}
+	for i := range offsets {
+		offsets[i] = first + i*step
+	}
 	if mask := s.access.mask; mask != nil {
 		row := m.registers[mask.register].From(r)
 		for i := range offsets {
-			offsets[i] = int(^*vec.At[int32](row, i)) // skipped where the mask is 0
+			offsets[i] |= int(^*vec.At[int32](row, i)) // skipped where the mask is 0
 		}
 	}
-	view := &m.views[s.ref]
 	for axis, a := range s.access.axes {
-		start, slope := 0, 0
-		if a.cursor >= 0 {
-			start = m.position[a.cursor]
+		if a.value == nil {
+			continue
 		}
-		switch a.cursor {
-		case laneCursor:
-			slope = 1
-		case m.rowCursor:
-			start += r
-		}
-		size, stride := uint(view.Sizes[axis]), view.Strides[axis]
-		var values vec.Operand
-		if a.value != nil {
-			values = m.registers[a.value.register].From(r)
-		}
-		for i, offset := range offsets {
-			index := start + i*slope
-			if a.value != nil {
-				index += int(*vec.At[int64](values, i))
-			}
-			switch {
-			case offset == skipped:
-			case uint(index) < size:
-				offsets[i] = offset + index*stride
-			default:
-				offsets[i] = skipped
-				m.record(s, axis, r, i, index)
-			}
+		start, slope := m.line(a, r)
+		values := m.registers[a.value.register].From(r)
+		if lane := displaceEach(offsets, values, start, slope, view.Sizes[axis], view.Strides[axis]); lane >= 0 {
+			m.record(s, axis, r, lane, start+lane*slope+int(*vec.At[int64](values, lane)))
 		}
 	}
+}
+
+// line returns the part of an index that is not computed: its value in the first lane of row r, and its rise from lane to lane.
+func (m *machine) line(a axis, r int) (start, slope int) {
+	switch {
+	case a.cursor < 0:
+		return 0, 0
+	case a.cursor == laneCursor:
+		return m.position[laneCursor], 1
+	case a.cursor == m.rowCursor:
+		return m.position[a.cursor] + r, 0
+	}
+	return m.position[a.cursor], 0
+}
+
+// displaceEach moves each offset by a computed index, or skips it if that is out of range. It returns the first such lane, or -1.
+func displaceEach(offsets []int, values vec.Operand, start, slope, size, stride int) (fault int) {
+	fault = len(offsets)
+	for i, offset := range offsets {
+		switch index := start + i*slope + int(*vec.At[int64](values, i)); {
+		case offset == skipped:
+		case uint(index) < uint(size):
+			offsets[i] = offset + index*stride
+		default:
+			offsets[i], fault = skipped, min(fault, i)
+		}
+	}
+	if fault == len(offsets) {
+		return -1
+	}
+	return fault
 }
 
 func (m *machine) record(s *step, axis, r, lane, index int) {

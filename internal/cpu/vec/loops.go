@@ -1,5 +1,7 @@
 package vec
 
+import "unsafe"
+
 // The compiler does not inline a function passed to unary or binary, so the commonest operations have their own loops.
 
 func (b *Block) row(r int) (dst, x, y Operand) {
@@ -28,9 +30,19 @@ func binary[S, D any](f func(S, S) D) Func {
 	}
 }
 
+func sizeOf[T any]() int {
+	var element T
+	return int(unsafe.Sizeof(element))
+}
+
 func move[T any](b *Block) {
+	const short = 8 // elements that take less time than a call of copy
 	for r := range b.Rows {
 		dst, x, _ := b.row(r)
+		if b.N > short && dst.Lane == sizeOf[T]() && x.Lane == dst.Lane {
+			copy(unsafe.Slice(At[T](dst, 0), b.N), unsafe.Slice(At[T](x, 0), b.N))
+			continue
+		}
 		for i := range b.N {
 			*At[T](dst, i) = *At[T](x, i)
 		}
@@ -97,16 +109,14 @@ func multiplyAdd[T number](productSign, addendSign int) Func {
 	}
 }
 
-func where[T any](b *Block) {
+// where chooses bits, since a branch would often be mispredicted.
+func where[T int32 | int64](b *Block) {
 	for r := range b.Rows {
 		dst, condition, x := b.row(r)
 		y := b.Src[2].From(r)
 		for i := range b.N {
-			chosen := *At[T](y, i)
-			if *At[mask](condition, i) != 0 {
-				chosen = *At[T](x, i)
-			}
-			*At[T](dst, i) = chosen
+			m := T(*At[mask](condition, i))
+			*At[T](dst, i) = *At[T](x, i)&m | *At[T](y, i)&^m
 		}
 	}
 }

@@ -16,11 +16,12 @@ type (
 	mask = int32
 )
 
-func truth(b bool) mask {
+// truth is written so that it compiles without a branch.
+func truth(b bool) (m mask) {
 	if b {
-		return -1
+		m = 1
 	}
-	return 0
+	return -m
 }
 
 func portable() map[key]Func {
@@ -60,7 +61,7 @@ func fromMask[T number](x mask) T { return T(x & 1) }
 
 func moves[T number]() map[string]Func {
 	return map[string]Func{
-		Copy: move[T], "where": where[T],
+		Copy: move[T], "where": map[int]Func{4: where[int32], 8: where[int64]}[sizeOf[T]()],
 		"eq": binary(func(a, b T) mask { return truth(a == b) }),
 		"ne": binary(func(a, b T) mask { return truth(a != b) }),
 	}
@@ -97,11 +98,11 @@ func onFloats[T float]() map[string]Func {
 	table := map[string]Func{
 		"div":  divide[T],
 		ExpSub: binary(func(a, b T) T { return T(math.Exp(float64(a - b))) }),
-		"mod":  binary(func(a, b T) T { return T(math.Mod(float64(a), float64(b))) }),
+		"mod":  binary(func(a, b T) T { return T(mod(float64(a), float64(b))) }),
 		"pow":  binary(func(a, b T) T { return T(math.Pow(float64(a), float64(b))) }),
 	}
 	for name, f := range map[string]func(float64) float64{
-		"abs": math.Abs, "exp": math.Exp, "expm1": math.Expm1, "log": math.Log, "log1p": math.Log1p, "sqrt": math.Sqrt,
+		"abs": math.Abs, "exp": math.Exp, "expm1": math.Expm1, "log": ir.Log, "log1p": math.Log1p, "sqrt": math.Sqrt,
 		"sin": math.Sin, "cos": math.Cos, "tanh": math.Tanh, "erf": math.Erf, "floor": math.Floor,
 		"rsqrt":   func(x float64) float64 { return 1 / math.Sqrt(x) },
 		"sigmoid": func(x float64) float64 { return 1 / (1 + math.Exp(-x)) },
@@ -109,4 +110,18 @@ func onFloats[T float]() map[string]Func {
 		table[name] = unary(func(x T) T { return T(f(float64(x))) })
 	}
 	return table
+}
+
+// mod is math.Mod, which is slow. While the quotient is small its rounding can only make it one too large, and the rest is exact.
+func mod(a, b float64) float64 {
+	x, y := math.Abs(a), math.Abs(b)
+	quotient := math.Floor(x / y)
+	if !(quotient < 1<<52 && y <= math.MaxFloat64) {
+		return math.Mod(a, b)
+	}
+	rest := math.FMA(-quotient, y, x)
+	if rest < 0 {
+		rest += y
+	}
+	return math.Copysign(rest, a)
 }

@@ -30,18 +30,12 @@ var avx2 = map[key]Func{
 	{"lt", F32}:          ltF32AVX2,
 	{"le", F32}:          leF32AVX2,
 	{"where", F32}:       whereF32AVX2,
-	{"and", Mask}:        andMaskAVX2,
-	{"or", Mask}:         orMaskAVX2,
-	{"xor", Mask}:        xorMaskAVX2,
-	{"not", Mask}:        notMaskAVX2,
+	{"to_mask", F32}:     tomaskF32AVX2,
 	{"to_float32", Mask}: tofloat32MaskAVX2,
-	{"to_float32", BF16}: tofloat32BF16AVX2,
-	{"to_float32", F16}:  tofloat32F16AVX2,
-	{"to_bfloat16", F32}: tobfloat16F32AVX2,
-	{"to_float16", F32}:  tofloat16F32AVX2,
+	{"expm1", F32}:       expm1F32AVX2,
 	{"log", F32}:         logF32AVX2,
+	{"log1p", F32}:       log1pF32AVX2,
 	{"tanh", F32}:        tanhF32AVX2,
-	{"erf", F32}:         erfF32AVX2,
 	{"sin", F32}:         sinF32AVX2,
 	{"cos", F32}:         cosF32AVX2,
 	{"copy", F64}:        copyF64AVX2,
@@ -66,6 +60,56 @@ var avx2 = map[key]Func{
 	{"dot", F64}:         dotF64AVX2,
 	{"max", F64}:         maxF64AVX2,
 	{"min", F64}:         minF64AVX2,
+	{"eq", F64}:          eqF64AVX2,
+	{"ne", F64}:          neF64AVX2,
+	{"lt", F64}:          ltF64AVX2,
+	{"le", F64}:          leF64AVX2,
+	{"where", F64}:       whereF64AVX2,
+	{"to_mask", F64}:     tomaskF64AVX2,
+	{"to_float64", Mask}: tofloat64MaskAVX2,
+	{"expm1", F64}:       expm1F64AVX2,
+	{"log", F64}:         logF64AVX2,
+	{"log1p", F64}:       log1pF64AVX2,
+	{"tanh", F64}:        tanhF64AVX2,
+	{"sin", F64}:         sinF64AVX2,
+	{"cos", F64}:         cosF64AVX2,
+	{"erf", F32}:         erfF32AVX2,
+	{"and", Mask}:        andMaskAVX2,
+	{"or", Mask}:         orMaskAVX2,
+	{"xor", Mask}:        xorMaskAVX2,
+	{"ne", Mask}:         neMaskAVX2,
+	{"eq", Mask}:         eqMaskAVX2,
+	{"not", Mask}:        notMaskAVX2,
+	{"to_float32", BF16}: tofloat32BF16AVX2,
+	{"to_float32", F16}:  tofloat32F16AVX2,
+	{"to_bfloat16", F32}: tobfloat16F32AVX2,
+	{"to_float16", F32}:  tofloat16F32AVX2,
+	{"to_mask", Bool}:    tomaskBoolAVX2,
+	{"to_bool", Mask}:    toboolMaskAVX2,
+	{"to_float64", F32}:  tofloat64F32AVX2,
+	{"to_float32", F64}:  tofloat32F64AVX2,
+	{"pow", F32}:         powF32AVX2,
+	{"neg", I64}:         negI64AVX2,
+	{"abs", I64}:         absI64AVX2,
+	{"add", I64}:         addI64AVX2,
+	{"sub", I64}:         subI64AVX2,
+	{"mul", I64}:         mulI64AVX2,
+	{"maximum", I64}:     maximumI64AVX2,
+	{"minimum", I64}:     minimumI64AVX2,
+	{"muladd", I64}:      muladdI64AVX2,
+	{"sum", I64}:         sumI64AVX2,
+	{"max", I64}:         maxI64AVX2,
+	{"min", I64}:         minI64AVX2,
+	{"eq", I64}:          eqI64AVX2,
+	{"ne", I64}:          neI64AVX2,
+	{"lt", I64}:          ltI64AVX2,
+	{"le", I64}:          leI64AVX2,
+	{"where", I64}:       whereI64AVX2,
+	{"to_mask", I64}:     tomaskI64AVX2,
+	{"to_int64", Mask}:   toint64MaskAVX2,
+	{"to_int64", I32}:    toint64I32AVX2,
+	{"to_int64", U8}:     toint64U8AVX2,
+	{"to_int32", I64}:    toint32I64AVX2,
 }
 
 var avx512 = map[key]Func{
@@ -96,18 +140,12 @@ var avx512 = map[key]Func{
 	{"lt", F32}:          ltF32AVX512,
 	{"le", F32}:          leF32AVX512,
 	{"where", F32}:       whereF32AVX512,
-	{"and", Mask}:        andMaskAVX512,
-	{"or", Mask}:         orMaskAVX512,
-	{"xor", Mask}:        xorMaskAVX512,
-	{"not", Mask}:        notMaskAVX512,
+	{"to_mask", F32}:     tomaskF32AVX512,
 	{"to_float32", Mask}: tofloat32MaskAVX512,
-	{"to_float32", BF16}: tofloat32BF16AVX512,
-	{"to_float32", F16}:  tofloat32F16AVX512,
-	{"to_bfloat16", F32}: tobfloat16F32AVX512,
-	{"to_float16", F32}:  tofloat16F32AVX512,
+	{"expm1", F32}:       expm1F32AVX512,
 	{"log", F32}:         logF32AVX512,
+	{"log1p", F32}:       log1pF32AVX512,
 	{"tanh", F32}:        tanhF32AVX512,
-	{"erf", F32}:         erfF32AVX512,
 	{"sin", F32}:         sinF32AVX512,
 	{"cos", F32}:         cosF32AVX512,
 	{"copy", F64}:        copyF64AVX512,
@@ -132,6 +170,63 @@ var avx512 = map[key]Func{
 	{"dot", F64}:         dotF64AVX512,
 	{"max", F64}:         maxF64AVX512,
 	{"min", F64}:         minF64AVX512,
+	{"eq", F64}:          eqF64AVX512,
+	{"ne", F64}:          neF64AVX512,
+	{"lt", F64}:          ltF64AVX512,
+	{"le", F64}:          leF64AVX512,
+	{"where", F64}:       whereF64AVX512,
+	{"to_mask", F64}:     tomaskF64AVX512,
+	{"to_float64", Mask}: tofloat64MaskAVX512,
+	{"expm1", F64}:       expm1F64AVX512,
+	{"log", F64}:         logF64AVX512,
+	{"log1p", F64}:       log1pF64AVX512,
+	{"tanh", F64}:        tanhF64AVX512,
+	{"sin", F64}:         sinF64AVX512,
+	{"cos", F64}:         cosF64AVX512,
+	{"erf", F32}:         erfF32AVX512,
+	{"and", Mask}:        andMaskAVX512,
+	{"or", Mask}:         orMaskAVX512,
+	{"xor", Mask}:        xorMaskAVX512,
+	{"ne", Mask}:         neMaskAVX512,
+	{"eq", Mask}:         eqMaskAVX512,
+	{"not", Mask}:        notMaskAVX512,
+	{"to_float32", BF16}: tofloat32BF16AVX512,
+	{"to_float32", F16}:  tofloat32F16AVX512,
+	{"to_bfloat16", F32}: tobfloat16F32AVX512,
+	{"to_float16", F32}:  tofloat16F32AVX512,
+	{"to_mask", Bool}:    tomaskBoolAVX512,
+	{"to_bool", Mask}:    toboolMaskAVX512,
+	{"to_float64", F32}:  tofloat64F32AVX512,
+	{"to_float32", F64}:  tofloat32F64AVX512,
+	{"pow", F32}:         powF32AVX512,
+	{"neg", I64}:         negI64AVX512,
+	{"abs", I64}:         absI64AVX512,
+	{"add", I64}:         addI64AVX512,
+	{"sub", I64}:         subI64AVX512,
+	{"mul", I64}:         mulI64AVX512,
+	{"maximum", I64}:     maximumI64AVX512,
+	{"minimum", I64}:     minimumI64AVX512,
+	{"muladd", I64}:      muladdI64AVX512,
+	{"sum", I64}:         sumI64AVX512,
+	{"max", I64}:         maxI64AVX512,
+	{"min", I64}:         minI64AVX512,
+	{"eq", I64}:          eqI64AVX512,
+	{"ne", I64}:          neI64AVX512,
+	{"lt", I64}:          ltI64AVX512,
+	{"le", I64}:          leI64AVX512,
+	{"where", I64}:       whereI64AVX512,
+	{"to_mask", I64}:     tomaskI64AVX512,
+	{"to_int64", Mask}:   toint64MaskAVX512,
+	{"to_int64", I32}:    toint64I32AVX512,
+	{"to_int64", U8}:     toint64U8AVX512,
+	{"to_int32", I64}:    toint32I64AVX512,
+	{"to_uint8", I64}:    touint8I64AVX512,
+	{"to_float32", I64}:  tofloat32I64AVX512,
+	{"to_float64", I64}:  tofloat64I64AVX512,
+	{"to_int64", F64}:    toint64F64AVX512,
+	{"to_int64", F32}:    toint64F32AVX512,
+	{"random", F32}:      randomF32AVX512,
+	{"random", F64}:      randomF64AVX512,
 }
 
 //go:noescape
@@ -216,40 +311,22 @@ func leF32AVX2(b *Block)
 func whereF32AVX2(b *Block)
 
 //go:noescape
-func andMaskAVX2(b *Block)
-
-//go:noescape
-func orMaskAVX2(b *Block)
-
-//go:noescape
-func xorMaskAVX2(b *Block)
-
-//go:noescape
-func notMaskAVX2(b *Block)
+func tomaskF32AVX2(b *Block)
 
 //go:noescape
 func tofloat32MaskAVX2(b *Block)
 
 //go:noescape
-func tofloat32BF16AVX2(b *Block)
-
-//go:noescape
-func tofloat32F16AVX2(b *Block)
-
-//go:noescape
-func tobfloat16F32AVX2(b *Block)
-
-//go:noescape
-func tofloat16F32AVX2(b *Block)
+func expm1F32AVX2(b *Block)
 
 //go:noescape
 func logF32AVX2(b *Block)
 
 //go:noescape
-func tanhF32AVX2(b *Block)
+func log1pF32AVX2(b *Block)
 
 //go:noescape
-func erfF32AVX2(b *Block)
+func tanhF32AVX2(b *Block)
 
 //go:noescape
 func sinF32AVX2(b *Block)
@@ -322,6 +399,156 @@ func maxF64AVX2(b *Block)
 
 //go:noescape
 func minF64AVX2(b *Block)
+
+//go:noescape
+func eqF64AVX2(b *Block)
+
+//go:noescape
+func neF64AVX2(b *Block)
+
+//go:noescape
+func ltF64AVX2(b *Block)
+
+//go:noescape
+func leF64AVX2(b *Block)
+
+//go:noescape
+func whereF64AVX2(b *Block)
+
+//go:noescape
+func tomaskF64AVX2(b *Block)
+
+//go:noescape
+func tofloat64MaskAVX2(b *Block)
+
+//go:noescape
+func expm1F64AVX2(b *Block)
+
+//go:noescape
+func logF64AVX2(b *Block)
+
+//go:noescape
+func log1pF64AVX2(b *Block)
+
+//go:noescape
+func tanhF64AVX2(b *Block)
+
+//go:noescape
+func sinF64AVX2(b *Block)
+
+//go:noescape
+func cosF64AVX2(b *Block)
+
+//go:noescape
+func erfF32AVX2(b *Block)
+
+//go:noescape
+func andMaskAVX2(b *Block)
+
+//go:noescape
+func orMaskAVX2(b *Block)
+
+//go:noescape
+func xorMaskAVX2(b *Block)
+
+//go:noescape
+func neMaskAVX2(b *Block)
+
+//go:noescape
+func eqMaskAVX2(b *Block)
+
+//go:noescape
+func notMaskAVX2(b *Block)
+
+//go:noescape
+func tofloat32BF16AVX2(b *Block)
+
+//go:noescape
+func tofloat32F16AVX2(b *Block)
+
+//go:noescape
+func tobfloat16F32AVX2(b *Block)
+
+//go:noescape
+func tofloat16F32AVX2(b *Block)
+
+//go:noescape
+func tomaskBoolAVX2(b *Block)
+
+//go:noescape
+func toboolMaskAVX2(b *Block)
+
+//go:noescape
+func tofloat64F32AVX2(b *Block)
+
+//go:noescape
+func tofloat32F64AVX2(b *Block)
+
+//go:noescape
+func powF32AVX2(b *Block)
+
+//go:noescape
+func negI64AVX2(b *Block)
+
+//go:noescape
+func absI64AVX2(b *Block)
+
+//go:noescape
+func addI64AVX2(b *Block)
+
+//go:noescape
+func subI64AVX2(b *Block)
+
+//go:noescape
+func mulI64AVX2(b *Block)
+
+//go:noescape
+func maximumI64AVX2(b *Block)
+
+//go:noescape
+func minimumI64AVX2(b *Block)
+
+//go:noescape
+func muladdI64AVX2(b *Block)
+
+//go:noescape
+func sumI64AVX2(b *Block)
+
+//go:noescape
+func maxI64AVX2(b *Block)
+
+//go:noescape
+func minI64AVX2(b *Block)
+
+//go:noescape
+func eqI64AVX2(b *Block)
+
+//go:noescape
+func neI64AVX2(b *Block)
+
+//go:noescape
+func ltI64AVX2(b *Block)
+
+//go:noescape
+func leI64AVX2(b *Block)
+
+//go:noescape
+func whereI64AVX2(b *Block)
+
+//go:noescape
+func tomaskI64AVX2(b *Block)
+
+//go:noescape
+func toint64MaskAVX2(b *Block)
+
+//go:noescape
+func toint64I32AVX2(b *Block)
+
+//go:noescape
+func toint64U8AVX2(b *Block)
+
+//go:noescape
+func toint32I64AVX2(b *Block)
 
 //go:noescape
 func copyF32AVX512(b *Block)
@@ -405,40 +632,22 @@ func leF32AVX512(b *Block)
 func whereF32AVX512(b *Block)
 
 //go:noescape
-func andMaskAVX512(b *Block)
-
-//go:noescape
-func orMaskAVX512(b *Block)
-
-//go:noescape
-func xorMaskAVX512(b *Block)
-
-//go:noescape
-func notMaskAVX512(b *Block)
+func tomaskF32AVX512(b *Block)
 
 //go:noescape
 func tofloat32MaskAVX512(b *Block)
 
 //go:noescape
-func tofloat32BF16AVX512(b *Block)
-
-//go:noescape
-func tofloat32F16AVX512(b *Block)
-
-//go:noescape
-func tobfloat16F32AVX512(b *Block)
-
-//go:noescape
-func tofloat16F32AVX512(b *Block)
+func expm1F32AVX512(b *Block)
 
 //go:noescape
 func logF32AVX512(b *Block)
 
 //go:noescape
-func tanhF32AVX512(b *Block)
+func log1pF32AVX512(b *Block)
 
 //go:noescape
-func erfF32AVX512(b *Block)
+func tanhF32AVX512(b *Block)
 
 //go:noescape
 func sinF32AVX512(b *Block)
@@ -511,3 +720,174 @@ func maxF64AVX512(b *Block)
 
 //go:noescape
 func minF64AVX512(b *Block)
+
+//go:noescape
+func eqF64AVX512(b *Block)
+
+//go:noescape
+func neF64AVX512(b *Block)
+
+//go:noescape
+func ltF64AVX512(b *Block)
+
+//go:noescape
+func leF64AVX512(b *Block)
+
+//go:noescape
+func whereF64AVX512(b *Block)
+
+//go:noescape
+func tomaskF64AVX512(b *Block)
+
+//go:noescape
+func tofloat64MaskAVX512(b *Block)
+
+//go:noescape
+func expm1F64AVX512(b *Block)
+
+//go:noescape
+func logF64AVX512(b *Block)
+
+//go:noescape
+func log1pF64AVX512(b *Block)
+
+//go:noescape
+func tanhF64AVX512(b *Block)
+
+//go:noescape
+func sinF64AVX512(b *Block)
+
+//go:noescape
+func cosF64AVX512(b *Block)
+
+//go:noescape
+func erfF32AVX512(b *Block)
+
+//go:noescape
+func andMaskAVX512(b *Block)
+
+//go:noescape
+func orMaskAVX512(b *Block)
+
+//go:noescape
+func xorMaskAVX512(b *Block)
+
+//go:noescape
+func neMaskAVX512(b *Block)
+
+//go:noescape
+func eqMaskAVX512(b *Block)
+
+//go:noescape
+func notMaskAVX512(b *Block)
+
+//go:noescape
+func tofloat32BF16AVX512(b *Block)
+
+//go:noescape
+func tofloat32F16AVX512(b *Block)
+
+//go:noescape
+func tobfloat16F32AVX512(b *Block)
+
+//go:noescape
+func tofloat16F32AVX512(b *Block)
+
+//go:noescape
+func tomaskBoolAVX512(b *Block)
+
+//go:noescape
+func toboolMaskAVX512(b *Block)
+
+//go:noescape
+func tofloat64F32AVX512(b *Block)
+
+//go:noescape
+func tofloat32F64AVX512(b *Block)
+
+//go:noescape
+func powF32AVX512(b *Block)
+
+//go:noescape
+func negI64AVX512(b *Block)
+
+//go:noescape
+func absI64AVX512(b *Block)
+
+//go:noescape
+func addI64AVX512(b *Block)
+
+//go:noescape
+func subI64AVX512(b *Block)
+
+//go:noescape
+func mulI64AVX512(b *Block)
+
+//go:noescape
+func maximumI64AVX512(b *Block)
+
+//go:noescape
+func minimumI64AVX512(b *Block)
+
+//go:noescape
+func muladdI64AVX512(b *Block)
+
+//go:noescape
+func sumI64AVX512(b *Block)
+
+//go:noescape
+func maxI64AVX512(b *Block)
+
+//go:noescape
+func minI64AVX512(b *Block)
+
+//go:noescape
+func eqI64AVX512(b *Block)
+
+//go:noescape
+func neI64AVX512(b *Block)
+
+//go:noescape
+func ltI64AVX512(b *Block)
+
+//go:noescape
+func leI64AVX512(b *Block)
+
+//go:noescape
+func whereI64AVX512(b *Block)
+
+//go:noescape
+func tomaskI64AVX512(b *Block)
+
+//go:noescape
+func toint64MaskAVX512(b *Block)
+
+//go:noescape
+func toint64I32AVX512(b *Block)
+
+//go:noescape
+func toint64U8AVX512(b *Block)
+
+//go:noescape
+func toint32I64AVX512(b *Block)
+
+//go:noescape
+func touint8I64AVX512(b *Block)
+
+//go:noescape
+func tofloat32I64AVX512(b *Block)
+
+//go:noescape
+func tofloat64I64AVX512(b *Block)
+
+//go:noescape
+func toint64F64AVX512(b *Block)
+
+//go:noescape
+func toint64F32AVX512(b *Block)
+
+//go:noescape
+func randomF32AVX512(b *Block)
+
+//go:noescape
+func randomF64AVX512(b *Block)

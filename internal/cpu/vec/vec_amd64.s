@@ -599,9 +599,9 @@ l2:
 	VBROADCASTSS bits_c2d00000<>+0(SB), Y2
 	VCMPPS       $0x11, Y2, Y1, Y2
 	VBROADCASTSS bits_0<>+0(SB), Y3
-	VBROADCASTSS bits_42b20000<>+0(SB), Y4
-	VMINPS       Y1, Y4, Y1
 	VBLENDVPS    Y2, Y3, Y1, Y1
+	VBROADCASTSS bits_42b20000<>+0(SB), Y3
+	VMINPS       Y1, Y3, Y1
 	VBROADCASTSS bits_3fb8aa3b<>+0(SB), Y3
 	VMULPS       Y3, Y1, Y3
 	VROUNDPS     $0x08, Y3, Y3
@@ -651,9 +651,9 @@ l3:
 	VBROADCASTSS bits_c2d00000<>+0(SB), Y2
 	VCMPPS       $0x11, Y2, Y1, Y2
 	VBROADCASTSS bits_0<>+0(SB), Y3
-	VBROADCASTSS bits_42b20000<>+0(SB), Y4
-	VMINPS       Y1, Y4, Y1
 	VBLENDVPS    Y2, Y3, Y1, Y1
+	VBROADCASTSS bits_42b20000<>+0(SB), Y3
+	VMINPS       Y1, Y3, Y1
 	VBROADCASTSS bits_3fb8aa3b<>+0(SB), Y3
 	VMULPS       Y3, Y1, Y3
 	VROUNDPS     $0x08, Y3, Y3
@@ -786,9 +786,9 @@ l2:
 	VBROADCASTSS bits_c2d00000<>+0(SB), Y3
 	VCMPPS       $0x11, Y3, Y2, Y3
 	VBROADCASTSS bits_0<>+0(SB), Y4
-	VBROADCASTSS bits_42b20000<>+0(SB), Y5
-	VMINPS       Y2, Y5, Y2
 	VBLENDVPS    Y3, Y4, Y2, Y2
+	VBROADCASTSS bits_42b20000<>+0(SB), Y4
+	VMINPS       Y2, Y4, Y2
 	VBROADCASTSS bits_3fb8aa3b<>+0(SB), Y4
 	VMULPS       Y4, Y2, Y4
 	VROUNDPS     $0x08, Y4, Y4
@@ -846,9 +846,9 @@ l3:
 	VBROADCASTSS bits_c2d00000<>+0(SB), Y3
 	VCMPPS       $0x11, Y3, Y2, Y3
 	VBROADCASTSS bits_0<>+0(SB), Y4
-	VBROADCASTSS bits_42b20000<>+0(SB), Y5
-	VMINPS       Y2, Y5, Y2
 	VBLENDVPS    Y3, Y4, Y2, Y2
+	VBROADCASTSS bits_42b20000<>+0(SB), Y4
+	VMINPS       Y2, Y4, Y2
 	VBROADCASTSS bits_3fb8aa3b<>+0(SB), Y4
 	VMULPS       Y4, Y2, Y4
 	VROUNDPS     $0x08, Y4, Y4
@@ -963,9 +963,9 @@ l3:
 	VBROADCASTSS bits_c2d00000<>+0(SB), Y2
 	VCMPPS       $0x11, Y2, Y1, Y2
 	VBROADCASTSS bits_0<>+0(SB), Y3
-	VBROADCASTSS bits_42b20000<>+0(SB), Y4
-	VMINPS       Y1, Y4, Y1
 	VBLENDVPS    Y2, Y3, Y1, Y1
+	VBROADCASTSS bits_42b20000<>+0(SB), Y3
+	VMINPS       Y1, Y3, Y1
 	VBROADCASTSS bits_3fb8aa3b<>+0(SB), Y3
 	VMULPS       Y3, Y1, Y3
 	VROUNDPS     $0x08, Y3, Y3
@@ -1017,9 +1017,9 @@ l4:
 	VBROADCASTSS bits_c2d00000<>+0(SB), Y2
 	VCMPPS       $0x11, Y2, Y1, Y2
 	VBROADCASTSS bits_0<>+0(SB), Y3
-	VBROADCASTSS bits_42b20000<>+0(SB), Y4
-	VMINPS       Y1, Y4, Y1
 	VBLENDVPS    Y2, Y3, Y1, Y1
+	VBROADCASTSS bits_42b20000<>+0(SB), Y3
+	VMINPS       Y1, Y3, Y1
 	VBROADCASTSS bits_3fb8aa3b<>+0(SB), Y3
 	VMULPS       Y3, Y1, Y3
 	VROUNDPS     $0x08, Y3, Y3
@@ -3385,372 +3385,9 @@ l8:
 constants:
 	JMP row
 
-// func andMaskAVX2(b *byte)
+// func tomaskF32AVX2(b *byte)
 // Requires: AVX, MMX+
-TEXT ·andMaskAVX2(SB), NOSPLIT, $256-8
-	MOVQ    b+0(FP), BX
-	LEAQ    63(SP), DX
-	ANDQ    $-64, DX
-	IMUL3Q  $0x08, 56(BX), DI
-	IMUL3Q  $0x08, 80(BX), R9
-	IMUL3Q  $0x08, 128(BX), R11
-	MOVQ    8(BX), AX
-	ANDQ    $0x07, AX
-	LEAQ    window<>+32(SB), CX
-	NEGQ    AX
-	VMOVUPS (CX)(AX*4), Y0
-	XORQ    AX, AX
-	JMP     constants
-
-row:
-	MOVQ         AX, R12
-	IMULQ        24(BX), R12
-	ADDQ         16(BX), R12
-	MOVQ         AX, R10
-	IMULQ        120(BX), R10
-	ADDQ         112(BX), R10
-	MOVQ         AX, SI
-	IMULQ        48(BX), SI
-	ADDQ         40(BX), SI
-	TESTQ        DI, DI
-	JNZ          l1
-	VBROADCASTSS (SI), Y1
-	LEAQ         64(DX), SI
-	VMOVUPS      Y1, (SI)
-
-l1:
-	MOVQ         AX, R8
-	IMULQ        72(BX), R8
-	ADDQ         64(BX), R8
-	TESTQ        R9, R9
-	JNZ          l2
-	VBROADCASTSS (R8), Y1
-	LEAQ         128(DX), R8
-	VMOVUPS      Y1, (R8)
-
-l2:
-	MOVQ 8(BX), CX
-	SUBQ $0x20, CX
-	JLT  l4
-
-l3:
-	PREFETCHT0 (R10)
-	ADDQ       R11, R10
-	VMOVUPS    (SI), Y1
-	ADDQ       DI, SI
-	VMOVUPS    (R8), Y2
-	ADDQ       R9, R8
-	VANDPS     Y2, Y1, Y1
-	VMOVUPS    Y1, (R12)
-	PREFETCHT0 (R10)
-	ADDQ       R11, R10
-	VMOVUPS    (SI), Y1
-	ADDQ       DI, SI
-	VMOVUPS    (R8), Y2
-	ADDQ       R9, R8
-	VANDPS     Y2, Y1, Y1
-	VMOVUPS    Y1, 32(R12)
-	PREFETCHT0 (R10)
-	ADDQ       R11, R10
-	VMOVUPS    (SI), Y1
-	ADDQ       DI, SI
-	VMOVUPS    (R8), Y2
-	ADDQ       R9, R8
-	VANDPS     Y2, Y1, Y1
-	VMOVUPS    Y1, 64(R12)
-	PREFETCHT0 (R10)
-	ADDQ       R11, R10
-	VMOVUPS    (SI), Y1
-	ADDQ       DI, SI
-	VMOVUPS    (R8), Y2
-	ADDQ       R9, R8
-	VANDPS     Y2, Y1, Y1
-	VMOVUPS    Y1, 96(R12)
-	ADDQ       $0x00000080, R12
-	SUBQ       $0x20, CX
-	JGE        l3
-
-l4:
-	ADDQ $0x20, CX
-	SUBQ $0x08, CX
-	JLT  l6
-
-l5:
-	PREFETCHT0 (R10)
-	ADDQ       R11, R10
-	VMOVUPS    (SI), Y1
-	ADDQ       DI, SI
-	VMOVUPS    (R8), Y2
-	ADDQ       R9, R8
-	VANDPS     Y2, Y1, Y1
-	VMOVUPS    Y1, (R12)
-	ADDQ       $0x00000020, R12
-	SUBQ       $0x08, CX
-	JGE        l5
-
-l6:
-	ADDQ       $0x08, CX
-	JZ         l7
-	VMASKMOVPS (SI), Y0, Y1
-	VMASKMOVPS (R8), Y0, Y2
-	VANDPS     Y2, Y1, Y1
-	VMASKMOVPS Y1, Y0, (R12)
-
-l7:
-	INCQ AX
-	CMPQ AX, (BX)
-	JLT  row
-	VZEROUPPER
-	RET
-
-constants:
-	JMP row
-
-// func orMaskAVX2(b *byte)
-// Requires: AVX, MMX+
-TEXT ·orMaskAVX2(SB), NOSPLIT, $256-8
-	MOVQ    b+0(FP), BX
-	LEAQ    63(SP), DX
-	ANDQ    $-64, DX
-	IMUL3Q  $0x08, 56(BX), DI
-	IMUL3Q  $0x08, 80(BX), R9
-	IMUL3Q  $0x08, 128(BX), R11
-	MOVQ    8(BX), AX
-	ANDQ    $0x07, AX
-	LEAQ    window<>+32(SB), CX
-	NEGQ    AX
-	VMOVUPS (CX)(AX*4), Y0
-	XORQ    AX, AX
-	JMP     constants
-
-row:
-	MOVQ         AX, R12
-	IMULQ        24(BX), R12
-	ADDQ         16(BX), R12
-	MOVQ         AX, R10
-	IMULQ        120(BX), R10
-	ADDQ         112(BX), R10
-	MOVQ         AX, SI
-	IMULQ        48(BX), SI
-	ADDQ         40(BX), SI
-	TESTQ        DI, DI
-	JNZ          l1
-	VBROADCASTSS (SI), Y1
-	LEAQ         64(DX), SI
-	VMOVUPS      Y1, (SI)
-
-l1:
-	MOVQ         AX, R8
-	IMULQ        72(BX), R8
-	ADDQ         64(BX), R8
-	TESTQ        R9, R9
-	JNZ          l2
-	VBROADCASTSS (R8), Y1
-	LEAQ         128(DX), R8
-	VMOVUPS      Y1, (R8)
-
-l2:
-	MOVQ 8(BX), CX
-	SUBQ $0x20, CX
-	JLT  l4
-
-l3:
-	PREFETCHT0 (R10)
-	ADDQ       R11, R10
-	VMOVUPS    (SI), Y1
-	ADDQ       DI, SI
-	VMOVUPS    (R8), Y2
-	ADDQ       R9, R8
-	VORPS      Y2, Y1, Y1
-	VMOVUPS    Y1, (R12)
-	PREFETCHT0 (R10)
-	ADDQ       R11, R10
-	VMOVUPS    (SI), Y1
-	ADDQ       DI, SI
-	VMOVUPS    (R8), Y2
-	ADDQ       R9, R8
-	VORPS      Y2, Y1, Y1
-	VMOVUPS    Y1, 32(R12)
-	PREFETCHT0 (R10)
-	ADDQ       R11, R10
-	VMOVUPS    (SI), Y1
-	ADDQ       DI, SI
-	VMOVUPS    (R8), Y2
-	ADDQ       R9, R8
-	VORPS      Y2, Y1, Y1
-	VMOVUPS    Y1, 64(R12)
-	PREFETCHT0 (R10)
-	ADDQ       R11, R10
-	VMOVUPS    (SI), Y1
-	ADDQ       DI, SI
-	VMOVUPS    (R8), Y2
-	ADDQ       R9, R8
-	VORPS      Y2, Y1, Y1
-	VMOVUPS    Y1, 96(R12)
-	ADDQ       $0x00000080, R12
-	SUBQ       $0x20, CX
-	JGE        l3
-
-l4:
-	ADDQ $0x20, CX
-	SUBQ $0x08, CX
-	JLT  l6
-
-l5:
-	PREFETCHT0 (R10)
-	ADDQ       R11, R10
-	VMOVUPS    (SI), Y1
-	ADDQ       DI, SI
-	VMOVUPS    (R8), Y2
-	ADDQ       R9, R8
-	VORPS      Y2, Y1, Y1
-	VMOVUPS    Y1, (R12)
-	ADDQ       $0x00000020, R12
-	SUBQ       $0x08, CX
-	JGE        l5
-
-l6:
-	ADDQ       $0x08, CX
-	JZ         l7
-	VMASKMOVPS (SI), Y0, Y1
-	VMASKMOVPS (R8), Y0, Y2
-	VORPS      Y2, Y1, Y1
-	VMASKMOVPS Y1, Y0, (R12)
-
-l7:
-	INCQ AX
-	CMPQ AX, (BX)
-	JLT  row
-	VZEROUPPER
-	RET
-
-constants:
-	JMP row
-
-// func xorMaskAVX2(b *byte)
-// Requires: AVX, MMX+
-TEXT ·xorMaskAVX2(SB), NOSPLIT, $256-8
-	MOVQ    b+0(FP), BX
-	LEAQ    63(SP), DX
-	ANDQ    $-64, DX
-	IMUL3Q  $0x08, 56(BX), DI
-	IMUL3Q  $0x08, 80(BX), R9
-	IMUL3Q  $0x08, 128(BX), R11
-	MOVQ    8(BX), AX
-	ANDQ    $0x07, AX
-	LEAQ    window<>+32(SB), CX
-	NEGQ    AX
-	VMOVUPS (CX)(AX*4), Y0
-	XORQ    AX, AX
-	JMP     constants
-
-row:
-	MOVQ         AX, R12
-	IMULQ        24(BX), R12
-	ADDQ         16(BX), R12
-	MOVQ         AX, R10
-	IMULQ        120(BX), R10
-	ADDQ         112(BX), R10
-	MOVQ         AX, SI
-	IMULQ        48(BX), SI
-	ADDQ         40(BX), SI
-	TESTQ        DI, DI
-	JNZ          l1
-	VBROADCASTSS (SI), Y1
-	LEAQ         64(DX), SI
-	VMOVUPS      Y1, (SI)
-
-l1:
-	MOVQ         AX, R8
-	IMULQ        72(BX), R8
-	ADDQ         64(BX), R8
-	TESTQ        R9, R9
-	JNZ          l2
-	VBROADCASTSS (R8), Y1
-	LEAQ         128(DX), R8
-	VMOVUPS      Y1, (R8)
-
-l2:
-	MOVQ 8(BX), CX
-	SUBQ $0x20, CX
-	JLT  l4
-
-l3:
-	PREFETCHT0 (R10)
-	ADDQ       R11, R10
-	VMOVUPS    (SI), Y1
-	ADDQ       DI, SI
-	VMOVUPS    (R8), Y2
-	ADDQ       R9, R8
-	VXORPS     Y2, Y1, Y1
-	VMOVUPS    Y1, (R12)
-	PREFETCHT0 (R10)
-	ADDQ       R11, R10
-	VMOVUPS    (SI), Y1
-	ADDQ       DI, SI
-	VMOVUPS    (R8), Y2
-	ADDQ       R9, R8
-	VXORPS     Y2, Y1, Y1
-	VMOVUPS    Y1, 32(R12)
-	PREFETCHT0 (R10)
-	ADDQ       R11, R10
-	VMOVUPS    (SI), Y1
-	ADDQ       DI, SI
-	VMOVUPS    (R8), Y2
-	ADDQ       R9, R8
-	VXORPS     Y2, Y1, Y1
-	VMOVUPS    Y1, 64(R12)
-	PREFETCHT0 (R10)
-	ADDQ       R11, R10
-	VMOVUPS    (SI), Y1
-	ADDQ       DI, SI
-	VMOVUPS    (R8), Y2
-	ADDQ       R9, R8
-	VXORPS     Y2, Y1, Y1
-	VMOVUPS    Y1, 96(R12)
-	ADDQ       $0x00000080, R12
-	SUBQ       $0x20, CX
-	JGE        l3
-
-l4:
-	ADDQ $0x20, CX
-	SUBQ $0x08, CX
-	JLT  l6
-
-l5:
-	PREFETCHT0 (R10)
-	ADDQ       R11, R10
-	VMOVUPS    (SI), Y1
-	ADDQ       DI, SI
-	VMOVUPS    (R8), Y2
-	ADDQ       R9, R8
-	VXORPS     Y2, Y1, Y1
-	VMOVUPS    Y1, (R12)
-	ADDQ       $0x00000020, R12
-	SUBQ       $0x08, CX
-	JGE        l5
-
-l6:
-	ADDQ       $0x08, CX
-	JZ         l7
-	VMASKMOVPS (SI), Y0, Y1
-	VMASKMOVPS (R8), Y0, Y2
-	VXORPS     Y2, Y1, Y1
-	VMASKMOVPS Y1, Y0, (R12)
-
-l7:
-	INCQ AX
-	CMPQ AX, (BX)
-	JLT  row
-	VZEROUPPER
-	RET
-
-constants:
-	JMP row
-
-// func notMaskAVX2(b *byte)
-// Requires: AVX, MMX+
-TEXT ·notMaskAVX2(SB), NOSPLIT, $192-8
+TEXT ·tomaskF32AVX2(SB), NOSPLIT, $192-8
 	MOVQ    b+0(FP), BX
 	LEAQ    63(SP), DX
 	ANDQ    $-64, DX
@@ -3790,29 +3427,29 @@ l2:
 	ADDQ         R9, R8
 	VMOVUPS      (SI), Y1
 	ADDQ         DI, SI
-	VBROADCASTSS bits_ffffffff<>+0(SB), Y2
-	VXORPS       Y2, Y1, Y1
+	VBROADCASTSS bits_0<>+0(SB), Y2
+	VCMPPS       $0x04, Y2, Y1, Y1
 	VMOVUPS      Y1, (R10)
 	PREFETCHT0   (R8)
 	ADDQ         R9, R8
 	VMOVUPS      (SI), Y1
 	ADDQ         DI, SI
-	VBROADCASTSS bits_ffffffff<>+0(SB), Y2
-	VXORPS       Y2, Y1, Y1
+	VBROADCASTSS bits_0<>+0(SB), Y2
+	VCMPPS       $0x04, Y2, Y1, Y1
 	VMOVUPS      Y1, 32(R10)
 	PREFETCHT0   (R8)
 	ADDQ         R9, R8
 	VMOVUPS      (SI), Y1
 	ADDQ         DI, SI
-	VBROADCASTSS bits_ffffffff<>+0(SB), Y2
-	VXORPS       Y2, Y1, Y1
+	VBROADCASTSS bits_0<>+0(SB), Y2
+	VCMPPS       $0x04, Y2, Y1, Y1
 	VMOVUPS      Y1, 64(R10)
 	PREFETCHT0   (R8)
 	ADDQ         R9, R8
 	VMOVUPS      (SI), Y1
 	ADDQ         DI, SI
-	VBROADCASTSS bits_ffffffff<>+0(SB), Y2
-	VXORPS       Y2, Y1, Y1
+	VBROADCASTSS bits_0<>+0(SB), Y2
+	VCMPPS       $0x04, Y2, Y1, Y1
 	VMOVUPS      Y1, 96(R10)
 	ADDQ         $0x00000080, R10
 	SUBQ         $0x20, CX
@@ -3828,8 +3465,8 @@ l4:
 	ADDQ         R9, R8
 	VMOVUPS      (SI), Y1
 	ADDQ         DI, SI
-	VBROADCASTSS bits_ffffffff<>+0(SB), Y2
-	VXORPS       Y2, Y1, Y1
+	VBROADCASTSS bits_0<>+0(SB), Y2
+	VCMPPS       $0x04, Y2, Y1, Y1
 	VMOVUPS      Y1, (R10)
 	ADDQ         $0x00000020, R10
 	SUBQ         $0x08, CX
@@ -3839,8 +3476,8 @@ l5:
 	ADDQ         $0x08, CX
 	JZ           l6
 	VMASKMOVPS   (SI), Y0, Y1
-	VBROADCASTSS bits_ffffffff<>+0(SB), Y2
-	VXORPS       Y2, Y1, Y1
+	VBROADCASTSS bits_0<>+0(SB), Y2
+	VCMPPS       $0x04, Y2, Y1, Y1
 	VMASKMOVPS   Y1, Y0, (R10)
 
 l6:
@@ -3852,9 +3489,6 @@ l6:
 
 constants:
 	JMP row
-
-DATA bits_ffffffff<>+0(SB)/8, $0x00000000ffffffff
-GLOBL bits_ffffffff<>(SB), RODATA|NOPTR, $8
 
 // func tofloat32MaskAVX2(b *byte)
 // Requires: AVX, MMX+
@@ -3899,28 +3533,32 @@ l2:
 	VMOVUPS      (SI), Y1
 	ADDQ         DI, SI
 	VBROADCASTSS bits_3f800000<>+0(SB), Y2
-	VANDPS       Y2, Y1, Y1
+	VBROADCASTSS bits_0<>+0(SB), Y3
+	VBLENDVPS    Y1, Y2, Y3, Y1
 	VMOVUPS      Y1, (R10)
 	PREFETCHT0   (R8)
 	ADDQ         R9, R8
 	VMOVUPS      (SI), Y1
 	ADDQ         DI, SI
 	VBROADCASTSS bits_3f800000<>+0(SB), Y2
-	VANDPS       Y2, Y1, Y1
+	VBROADCASTSS bits_0<>+0(SB), Y3
+	VBLENDVPS    Y1, Y2, Y3, Y1
 	VMOVUPS      Y1, 32(R10)
 	PREFETCHT0   (R8)
 	ADDQ         R9, R8
 	VMOVUPS      (SI), Y1
 	ADDQ         DI, SI
 	VBROADCASTSS bits_3f800000<>+0(SB), Y2
-	VANDPS       Y2, Y1, Y1
+	VBROADCASTSS bits_0<>+0(SB), Y3
+	VBLENDVPS    Y1, Y2, Y3, Y1
 	VMOVUPS      Y1, 64(R10)
 	PREFETCHT0   (R8)
 	ADDQ         R9, R8
 	VMOVUPS      (SI), Y1
 	ADDQ         DI, SI
 	VBROADCASTSS bits_3f800000<>+0(SB), Y2
-	VANDPS       Y2, Y1, Y1
+	VBROADCASTSS bits_0<>+0(SB), Y3
+	VBLENDVPS    Y1, Y2, Y3, Y1
 	VMOVUPS      Y1, 96(R10)
 	ADDQ         $0x00000080, R10
 	SUBQ         $0x20, CX
@@ -3937,7 +3575,8 @@ l4:
 	VMOVUPS      (SI), Y1
 	ADDQ         DI, SI
 	VBROADCASTSS bits_3f800000<>+0(SB), Y2
-	VANDPS       Y2, Y1, Y1
+	VBROADCASTSS bits_0<>+0(SB), Y3
+	VBLENDVPS    Y1, Y2, Y3, Y1
 	VMOVUPS      Y1, (R10)
 	ADDQ         $0x00000020, R10
 	SUBQ         $0x08, CX
@@ -3948,7 +3587,8 @@ l5:
 	JZ           l6
 	VMASKMOVPS   (SI), Y0, Y1
 	VBROADCASTSS bits_3f800000<>+0(SB), Y2
-	VANDPS       Y2, Y1, Y1
+	VBROADCASTSS bits_0<>+0(SB), Y3
+	VBLENDVPS    Y1, Y2, Y3, Y1
 	VMASKMOVPS   Y1, Y0, (R10)
 
 l6:
@@ -3961,225 +3601,9 @@ l6:
 constants:
 	JMP row
 
-// func tofloat32BF16AVX2(b *byte)
-// Requires: AVX, AVX2, MMX+
-TEXT ·tofloat32BF16AVX2(SB), NOSPLIT, $192-8
-	MOVQ    b+0(FP), BX
-	LEAQ    63(SP), DX
-	ANDQ    $-64, DX
-	IMUL3Q  $0x08, 56(BX), DI
-	IMUL3Q  $0x08, 128(BX), R9
-	MOVQ    8(BX), AX
-	ANDQ    $0x07, AX
-	LEAQ    window<>+32(SB), CX
-	NEGQ    AX
-	VMOVUPS (CX)(AX*4), Y0
-	XORQ    AX, AX
-	JMP     constants
-
-row:
-	MOVQ         AX, R10
-	IMULQ        24(BX), R10
-	ADDQ         16(BX), R10
-	MOVQ         AX, R8
-	IMULQ        120(BX), R8
-	ADDQ         112(BX), R8
-	MOVQ         AX, SI
-	IMULQ        48(BX), SI
-	ADDQ         40(BX), SI
-	TESTQ        DI, DI
-	JNZ          l1
-	VPBROADCASTW (SI), Y1
-	LEAQ         64(DX), SI
-	VMOVUPS      Y1, (SI)
-
-l1:
-	MOVQ 8(BX), CX
-	SUBQ $0x20, CX
-	JLT  l3
-
-l2:
-	PREFETCHT0 (R8)
-	ADDQ       R9, R8
-	VMOVUPS    (SI), X1
-	ADDQ       DI, SI
-	VPMOVZXWD  X1, Y1
-	VPSLLD     $0x10, Y1, Y1
-	VMOVUPS    Y1, (R10)
-	PREFETCHT0 (R8)
-	ADDQ       R9, R8
-	VMOVUPS    (SI), X1
-	ADDQ       DI, SI
-	VPMOVZXWD  X1, Y1
-	VPSLLD     $0x10, Y1, Y1
-	VMOVUPS    Y1, 32(R10)
-	PREFETCHT0 (R8)
-	ADDQ       R9, R8
-	VMOVUPS    (SI), X1
-	ADDQ       DI, SI
-	VPMOVZXWD  X1, Y1
-	VPSLLD     $0x10, Y1, Y1
-	VMOVUPS    Y1, 64(R10)
-	PREFETCHT0 (R8)
-	ADDQ       R9, R8
-	VMOVUPS    (SI), X1
-	ADDQ       DI, SI
-	VPMOVZXWD  X1, Y1
-	VPSLLD     $0x10, Y1, Y1
-	VMOVUPS    Y1, 96(R10)
-	ADDQ       $0x00000080, R10
-	SUBQ       $0x20, CX
-	JGE        l2
-
-l3:
-	ADDQ $0x20, CX
-	SUBQ $0x08, CX
-	JLT  l5
-
-l4:
-	PREFETCHT0 (R8)
-	ADDQ       R9, R8
-	VMOVUPS    (SI), X1
-	ADDQ       DI, SI
-	VPMOVZXWD  X1, Y1
-	VPSLLD     $0x10, Y1, Y1
-	VMOVUPS    Y1, (R10)
-	ADDQ       $0x00000020, R10
-	SUBQ       $0x08, CX
-	JGE        l4
-
-l5:
-	ADDQ $0x08, CX
-	JZ   l6
-
-l7:
-	MOVWLZX    -2(SI)(CX*2), R8
-	MOVW       R8, -2(DX)(CX*2)
-	DECQ       CX
-	JNZ        l7
-	VMOVUPS    (DX), X1
-	VPMOVZXWD  X1, Y1
-	VPSLLD     $0x10, Y1, Y1
-	VMASKMOVPS Y1, Y0, (R10)
-
-l6:
-	INCQ AX
-	CMPQ AX, (BX)
-	JLT  row
-	VZEROUPPER
-	RET
-
-constants:
-	JMP row
-
-// func tofloat32F16AVX2(b *byte)
-// Requires: AVX, AVX2, F16C, MMX+
-TEXT ·tofloat32F16AVX2(SB), NOSPLIT, $192-8
-	MOVQ    b+0(FP), BX
-	LEAQ    63(SP), DX
-	ANDQ    $-64, DX
-	IMUL3Q  $0x08, 56(BX), DI
-	IMUL3Q  $0x08, 128(BX), R9
-	MOVQ    8(BX), AX
-	ANDQ    $0x07, AX
-	LEAQ    window<>+32(SB), CX
-	NEGQ    AX
-	VMOVUPS (CX)(AX*4), Y0
-	XORQ    AX, AX
-	JMP     constants
-
-row:
-	MOVQ         AX, R10
-	IMULQ        24(BX), R10
-	ADDQ         16(BX), R10
-	MOVQ         AX, R8
-	IMULQ        120(BX), R8
-	ADDQ         112(BX), R8
-	MOVQ         AX, SI
-	IMULQ        48(BX), SI
-	ADDQ         40(BX), SI
-	TESTQ        DI, DI
-	JNZ          l1
-	VPBROADCASTW (SI), Y1
-	LEAQ         64(DX), SI
-	VMOVUPS      Y1, (SI)
-
-l1:
-	MOVQ 8(BX), CX
-	SUBQ $0x20, CX
-	JLT  l3
-
-l2:
-	PREFETCHT0 (R8)
-	ADDQ       R9, R8
-	VMOVUPS    (SI), X1
-	ADDQ       DI, SI
-	VCVTPH2PS  X1, Y1
-	VMOVUPS    Y1, (R10)
-	PREFETCHT0 (R8)
-	ADDQ       R9, R8
-	VMOVUPS    (SI), X1
-	ADDQ       DI, SI
-	VCVTPH2PS  X1, Y1
-	VMOVUPS    Y1, 32(R10)
-	PREFETCHT0 (R8)
-	ADDQ       R9, R8
-	VMOVUPS    (SI), X1
-	ADDQ       DI, SI
-	VCVTPH2PS  X1, Y1
-	VMOVUPS    Y1, 64(R10)
-	PREFETCHT0 (R8)
-	ADDQ       R9, R8
-	VMOVUPS    (SI), X1
-	ADDQ       DI, SI
-	VCVTPH2PS  X1, Y1
-	VMOVUPS    Y1, 96(R10)
-	ADDQ       $0x00000080, R10
-	SUBQ       $0x20, CX
-	JGE        l2
-
-l3:
-	ADDQ $0x20, CX
-	SUBQ $0x08, CX
-	JLT  l5
-
-l4:
-	PREFETCHT0 (R8)
-	ADDQ       R9, R8
-	VMOVUPS    (SI), X1
-	ADDQ       DI, SI
-	VCVTPH2PS  X1, Y1
-	VMOVUPS    Y1, (R10)
-	ADDQ       $0x00000020, R10
-	SUBQ       $0x08, CX
-	JGE        l4
-
-l5:
-	ADDQ $0x08, CX
-	JZ   l6
-
-l7:
-	MOVWLZX    -2(SI)(CX*2), R8
-	MOVW       R8, -2(DX)(CX*2)
-	DECQ       CX
-	JNZ        l7
-	VMOVUPS    (DX), X1
-	VCVTPH2PS  X1, Y1
-	VMASKMOVPS Y1, Y0, (R10)
-
-l6:
-	INCQ AX
-	CMPQ AX, (BX)
-	JLT  row
-	VZEROUPPER
-	RET
-
-constants:
-	JMP row
-
-// func tobfloat16F32AVX2(b *byte)
-// Requires: AVX, AVX2, MMX+
-TEXT ·tobfloat16F32AVX2(SB), NOSPLIT, $192-8
+// func expm1F32AVX2(b *byte)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·expm1F32AVX2(SB), NOSPLIT, $192-8
 	MOVQ    b+0(FP), BX
 	LEAQ    63(SP), DX
 	ANDQ    $-64, DX
@@ -4211,7 +3635,7 @@ row:
 
 l1:
 	MOVQ 8(BX), CX
-	SUBQ $0x20, CX
+	SUBQ $0x08, CX
 	JLT  l3
 
 l2:
@@ -4219,246 +3643,122 @@ l2:
 	ADDQ         R9, R8
 	VMOVUPS      (SI), Y1
 	ADDQ         DI, SI
-	VPSRLD       $0x10, Y1, Y2
-	VBROADCASTSS bits_1<>+0(SB), Y3
-	VANDPS       Y3, Y2, Y2
-	VBROADCASTSS bits_7fff<>+0(SB), Y3
-	VPADDD       Y3, Y1, Y3
-	VPADDD       Y2, Y3, Y2
-	VCMPPS       $0x03, Y1, Y1, Y3
-	VBROADCASTSS bits_400000<>+0(SB), Y4
-	VORPS        Y4, Y1, Y1
+	VBROADCASTSS bits_c2200000<>+0(SB), Y2
+	VMAXPS       Y1, Y2, Y2
+	VBROADCASTSS bits_42b20000<>+0(SB), Y3
+	VMINPS       Y2, Y3, Y2
+	VBROADCASTSS bits_3fb8aa3b<>+0(SB), Y3
+	VMULPS       Y3, Y2, Y3
+	VROUNDPS     $0x08, Y3, Y3
+	VBROADCASTSS bits_3f317200<>+0(SB), Y4
+	VBROADCASTSS bits_35bfbe8e<>+0(SB), Y5
+	VMOVAPS      Y2, Y2
+	VFNMADD231PS Y4, Y3, Y2
+	VMOVAPS      Y2, Y2
+	VFNMADD231PS Y5, Y3, Y2
+	VMULPS       Y2, Y2, Y4
+	VBROADCASTSS bits_39509272<>+0(SB), Y5
+	VMOVAPS      Y5, Y5
+	VBROADCASTSS bits_3ab6a18b<>+0(SB), Y6
+	VFMADD213PS  Y6, Y2, Y5
+	VBROADCASTSS bits_3c088870<>+0(SB), Y6
+	VFMADD213PS  Y6, Y2, Y5
+	VBROADCASTSS bits_3d2aaa75<>+0(SB), Y6
+	VFMADD213PS  Y6, Y2, Y5
+	VBROADCASTSS bits_3e2aaaab<>+0(SB), Y6
+	VFMADD213PS  Y6, Y2, Y5
+	VBROADCASTSS bits_3f000000<>+0(SB), Y6
+	VFMADD213PS  Y6, Y2, Y5
+	VMOVAPS      Y2, Y2
+	VFMADD231PS  Y5, Y4, Y2
+	VBROADCASTSS bits_3f000000<>+0(SB), Y4
+	VBROADCASTSS bits_3f000000<>+0(SB), Y5
+	VMULPS       Y5, Y3, Y5
+	VROUNDPS     $0x09, Y5, Y5
+	VBROADCASTSS bits_4b00007f<>+0(SB), Y6
+	VADDPS       Y6, Y5, Y6
+	VPSLLD       $0x17, Y6, Y6
+	VMULPS       Y6, Y4, Y4
+	VSUBPS       Y5, Y3, Y5
+	VBROADCASTSS bits_4b00007f<>+0(SB), Y6
+	VADDPS       Y6, Y5, Y5
+	VPSLLD       $0x17, Y5, Y5
+	VMULPS       Y5, Y4, Y4
+	VBROADCASTSS bits_3f000000<>+0(SB), Y5
+	VSUBPS       Y5, Y4, Y5
+	VMOVAPS      Y5, Y5
+	VFMADD231PS  Y2, Y4, Y5
+	VBROADCASTSS bits_0<>+0(SB), Y4
+	VCMPPS       $0x00, Y4, Y3, Y3
+	VADDPS       Y5, Y5, Y4
+	VBLENDVPS    Y3, Y2, Y4, Y2
+	VBROADCASTSS bits_0<>+0(SB), Y3
+	VCMPPS       $0x00, Y3, Y1, Y3
 	VBLENDVPS    Y3, Y1, Y2, Y1
-	VPSRLD       $0x10, Y1, Y1
-	VEXTRACTI128 $0x01, Y1, X2
-	VPACKUSDW    X2, X1, X2
-	VMOVUPS      X2, (R10)
-	PREFETCHT0   (R8)
-	ADDQ         R9, R8
-	VMOVUPS      (SI), Y1
-	ADDQ         DI, SI
-	VPSRLD       $0x10, Y1, Y2
-	VBROADCASTSS bits_1<>+0(SB), Y3
-	VANDPS       Y3, Y2, Y2
-	VBROADCASTSS bits_7fff<>+0(SB), Y3
-	VPADDD       Y3, Y1, Y3
-	VPADDD       Y2, Y3, Y2
-	VCMPPS       $0x03, Y1, Y1, Y3
-	VBROADCASTSS bits_400000<>+0(SB), Y4
-	VORPS        Y4, Y1, Y1
-	VBLENDVPS    Y3, Y1, Y2, Y1
-	VPSRLD       $0x10, Y1, Y1
-	VEXTRACTI128 $0x01, Y1, X2
-	VPACKUSDW    X2, X1, X2
-	VMOVUPS      X2, 16(R10)
-	PREFETCHT0   (R8)
-	ADDQ         R9, R8
-	VMOVUPS      (SI), Y1
-	ADDQ         DI, SI
-	VPSRLD       $0x10, Y1, Y2
-	VBROADCASTSS bits_1<>+0(SB), Y3
-	VANDPS       Y3, Y2, Y2
-	VBROADCASTSS bits_7fff<>+0(SB), Y3
-	VPADDD       Y3, Y1, Y3
-	VPADDD       Y2, Y3, Y2
-	VCMPPS       $0x03, Y1, Y1, Y3
-	VBROADCASTSS bits_400000<>+0(SB), Y4
-	VORPS        Y4, Y1, Y1
-	VBLENDVPS    Y3, Y1, Y2, Y1
-	VPSRLD       $0x10, Y1, Y1
-	VEXTRACTI128 $0x01, Y1, X2
-	VPACKUSDW    X2, X1, X2
-	VMOVUPS      X2, 32(R10)
-	PREFETCHT0   (R8)
-	ADDQ         R9, R8
-	VMOVUPS      (SI), Y1
-	ADDQ         DI, SI
-	VPSRLD       $0x10, Y1, Y2
-	VBROADCASTSS bits_1<>+0(SB), Y3
-	VANDPS       Y3, Y2, Y2
-	VBROADCASTSS bits_7fff<>+0(SB), Y3
-	VPADDD       Y3, Y1, Y3
-	VPADDD       Y2, Y3, Y2
-	VCMPPS       $0x03, Y1, Y1, Y3
-	VBROADCASTSS bits_400000<>+0(SB), Y4
-	VORPS        Y4, Y1, Y1
-	VBLENDVPS    Y3, Y1, Y2, Y1
-	VPSRLD       $0x10, Y1, Y1
-	VEXTRACTI128 $0x01, Y1, X2
-	VPACKUSDW    X2, X1, X2
-	VMOVUPS      X2, 48(R10)
-	ADDQ         $0x00000040, R10
-	SUBQ         $0x20, CX
+	VMOVUPS      Y1, (R10)
+	ADDQ         $0x00000020, R10
+	SUBQ         $0x08, CX
 	JGE          l2
 
 l3:
-	ADDQ $0x20, CX
-	SUBQ $0x08, CX
-	JLT  l5
-
-l4:
-	PREFETCHT0   (R8)
-	ADDQ         R9, R8
-	VMOVUPS      (SI), Y1
-	ADDQ         DI, SI
-	VPSRLD       $0x10, Y1, Y2
-	VBROADCASTSS bits_1<>+0(SB), Y3
-	VANDPS       Y3, Y2, Y2
-	VBROADCASTSS bits_7fff<>+0(SB), Y3
-	VPADDD       Y3, Y1, Y3
-	VPADDD       Y2, Y3, Y2
-	VCMPPS       $0x03, Y1, Y1, Y3
-	VBROADCASTSS bits_400000<>+0(SB), Y4
-	VORPS        Y4, Y1, Y1
-	VBLENDVPS    Y3, Y1, Y2, Y1
-	VPSRLD       $0x10, Y1, Y1
-	VEXTRACTI128 $0x01, Y1, X2
-	VPACKUSDW    X2, X1, X2
-	VMOVUPS      X2, (R10)
-	ADDQ         $0x00000010, R10
-	SUBQ         $0x08, CX
-	JGE          l4
-
-l5:
 	ADDQ         $0x08, CX
-	JZ           l6
+	JZ           l4
 	VMASKMOVPS   (SI), Y0, Y1
-	VPSRLD       $0x10, Y1, Y2
-	VBROADCASTSS bits_1<>+0(SB), Y3
-	VANDPS       Y3, Y2, Y2
-	VBROADCASTSS bits_7fff<>+0(SB), Y3
-	VPADDD       Y3, Y1, Y3
-	VPADDD       Y2, Y3, Y2
-	VCMPPS       $0x03, Y1, Y1, Y3
-	VBROADCASTSS bits_400000<>+0(SB), Y4
-	VORPS        Y4, Y1, Y1
+	VBROADCASTSS bits_c2200000<>+0(SB), Y2
+	VMAXPS       Y1, Y2, Y2
+	VBROADCASTSS bits_42b20000<>+0(SB), Y3
+	VMINPS       Y2, Y3, Y2
+	VBROADCASTSS bits_3fb8aa3b<>+0(SB), Y3
+	VMULPS       Y3, Y2, Y3
+	VROUNDPS     $0x08, Y3, Y3
+	VBROADCASTSS bits_3f317200<>+0(SB), Y4
+	VBROADCASTSS bits_35bfbe8e<>+0(SB), Y5
+	VMOVAPS      Y2, Y2
+	VFNMADD231PS Y4, Y3, Y2
+	VMOVAPS      Y2, Y2
+	VFNMADD231PS Y5, Y3, Y2
+	VMULPS       Y2, Y2, Y4
+	VBROADCASTSS bits_39509272<>+0(SB), Y5
+	VMOVAPS      Y5, Y5
+	VBROADCASTSS bits_3ab6a18b<>+0(SB), Y6
+	VFMADD213PS  Y6, Y2, Y5
+	VBROADCASTSS bits_3c088870<>+0(SB), Y6
+	VFMADD213PS  Y6, Y2, Y5
+	VBROADCASTSS bits_3d2aaa75<>+0(SB), Y6
+	VFMADD213PS  Y6, Y2, Y5
+	VBROADCASTSS bits_3e2aaaab<>+0(SB), Y6
+	VFMADD213PS  Y6, Y2, Y5
+	VBROADCASTSS bits_3f000000<>+0(SB), Y6
+	VFMADD213PS  Y6, Y2, Y5
+	VMOVAPS      Y2, Y2
+	VFMADD231PS  Y5, Y4, Y2
+	VBROADCASTSS bits_3f000000<>+0(SB), Y4
+	VBROADCASTSS bits_3f000000<>+0(SB), Y5
+	VMULPS       Y5, Y3, Y5
+	VROUNDPS     $0x09, Y5, Y5
+	VBROADCASTSS bits_4b00007f<>+0(SB), Y6
+	VADDPS       Y6, Y5, Y6
+	VPSLLD       $0x17, Y6, Y6
+	VMULPS       Y6, Y4, Y4
+	VSUBPS       Y5, Y3, Y5
+	VBROADCASTSS bits_4b00007f<>+0(SB), Y6
+	VADDPS       Y6, Y5, Y5
+	VPSLLD       $0x17, Y5, Y5
+	VMULPS       Y5, Y4, Y4
+	VBROADCASTSS bits_3f000000<>+0(SB), Y5
+	VSUBPS       Y5, Y4, Y5
+	VMOVAPS      Y5, Y5
+	VFMADD231PS  Y2, Y4, Y5
+	VBROADCASTSS bits_0<>+0(SB), Y4
+	VCMPPS       $0x00, Y4, Y3, Y3
+	VADDPS       Y5, Y5, Y4
+	VBLENDVPS    Y3, Y2, Y4, Y2
+	VBROADCASTSS bits_0<>+0(SB), Y3
+	VCMPPS       $0x00, Y3, Y1, Y3
 	VBLENDVPS    Y3, Y1, Y2, Y1
-	VPSRLD       $0x10, Y1, Y1
-	VEXTRACTI128 $0x01, Y1, X2
-	VPACKUSDW    X2, X1, X2
-	VMOVUPS      X2, (DX)
-
-l7:
-	MOVWLZX -2(DX)(CX*2), SI
-	MOVW    SI, -2(R10)(CX*2)
-	DECQ    CX
-	JNZ     l7
-
-l6:
-	INCQ AX
-	CMPQ AX, (BX)
-	JLT  row
-	VZEROUPPER
-	RET
-
-constants:
-	JMP row
-
-DATA bits_1<>+0(SB)/8, $0x0000000000000001
-GLOBL bits_1<>(SB), RODATA|NOPTR, $8
-
-DATA bits_7fff<>+0(SB)/8, $0x0000000000007fff
-GLOBL bits_7fff<>(SB), RODATA|NOPTR, $8
-
-DATA bits_400000<>+0(SB)/8, $0x0000000000400000
-GLOBL bits_400000<>(SB), RODATA|NOPTR, $8
-
-// func tofloat16F32AVX2(b *byte)
-// Requires: AVX, F16C, MMX+
-TEXT ·tofloat16F32AVX2(SB), NOSPLIT, $192-8
-	MOVQ    b+0(FP), BX
-	LEAQ    63(SP), DX
-	ANDQ    $-64, DX
-	IMUL3Q  $0x08, 56(BX), DI
-	IMUL3Q  $0x08, 128(BX), R9
-	MOVQ    8(BX), AX
-	ANDQ    $0x07, AX
-	LEAQ    window<>+32(SB), CX
-	NEGQ    AX
-	VMOVUPS (CX)(AX*4), Y0
-	XORQ    AX, AX
-	JMP     constants
-
-row:
-	MOVQ         AX, R10
-	IMULQ        24(BX), R10
-	ADDQ         16(BX), R10
-	MOVQ         AX, R8
-	IMULQ        120(BX), R8
-	ADDQ         112(BX), R8
-	MOVQ         AX, SI
-	IMULQ        48(BX), SI
-	ADDQ         40(BX), SI
-	TESTQ        DI, DI
-	JNZ          l1
-	VBROADCASTSS (SI), Y1
-	LEAQ         64(DX), SI
-	VMOVUPS      Y1, (SI)
-
-l1:
-	MOVQ 8(BX), CX
-	SUBQ $0x20, CX
-	JLT  l3
-
-l2:
-	PREFETCHT0 (R8)
-	ADDQ       R9, R8
-	VMOVUPS    (SI), Y1
-	ADDQ       DI, SI
-	VCVTPS2PH  $0x00, Y1, X1
-	VMOVUPS    X1, (R10)
-	PREFETCHT0 (R8)
-	ADDQ       R9, R8
-	VMOVUPS    (SI), Y1
-	ADDQ       DI, SI
-	VCVTPS2PH  $0x00, Y1, X1
-	VMOVUPS    X1, 16(R10)
-	PREFETCHT0 (R8)
-	ADDQ       R9, R8
-	VMOVUPS    (SI), Y1
-	ADDQ       DI, SI
-	VCVTPS2PH  $0x00, Y1, X1
-	VMOVUPS    X1, 32(R10)
-	PREFETCHT0 (R8)
-	ADDQ       R9, R8
-	VMOVUPS    (SI), Y1
-	ADDQ       DI, SI
-	VCVTPS2PH  $0x00, Y1, X1
-	VMOVUPS    X1, 48(R10)
-	ADDQ       $0x00000040, R10
-	SUBQ       $0x20, CX
-	JGE        l2
-
-l3:
-	ADDQ $0x20, CX
-	SUBQ $0x08, CX
-	JLT  l5
+	VMASKMOVPS   Y1, Y0, (R10)
 
 l4:
-	PREFETCHT0 (R8)
-	ADDQ       R9, R8
-	VMOVUPS    (SI), Y1
-	ADDQ       DI, SI
-	VCVTPS2PH  $0x00, Y1, X1
-	VMOVUPS    X1, (R10)
-	ADDQ       $0x00000010, R10
-	SUBQ       $0x08, CX
-	JGE        l4
-
-l5:
-	ADDQ       $0x08, CX
-	JZ         l6
-	VMASKMOVPS (SI), Y0, Y1
-	VCVTPS2PH  $0x00, Y1, X1
-	VMOVUPS    X1, (DX)
-
-l7:
-	MOVWLZX -2(DX)(CX*2), SI
-	MOVW    SI, -2(R10)(CX*2)
-	DECQ    CX
-	JNZ     l7
-
-l6:
 	INCQ AX
 	CMPQ AX, (BX)
 	JLT  row
@@ -4467,6 +3767,24 @@ l6:
 
 constants:
 	JMP row
+
+DATA bits_c2200000<>+0(SB)/8, $0x00000000c2200000
+GLOBL bits_c2200000<>(SB), RODATA|NOPTR, $8
+
+DATA bits_39509272<>+0(SB)/8, $0x0000000039509272
+GLOBL bits_39509272<>(SB), RODATA|NOPTR, $8
+
+DATA bits_3ab6a18b<>+0(SB)/8, $0x000000003ab6a18b
+GLOBL bits_3ab6a18b<>(SB), RODATA|NOPTR, $8
+
+DATA bits_3c088870<>+0(SB)/8, $0x000000003c088870
+GLOBL bits_3c088870<>(SB), RODATA|NOPTR, $8
+
+DATA bits_3d2aaa75<>+0(SB)/8, $0x000000003d2aaa75
+GLOBL bits_3d2aaa75<>(SB), RODATA|NOPTR, $8
+
+DATA bits_3e2aaaab<>+0(SB)/8, $0x000000003e2aaaab
+GLOBL bits_3e2aaaab<>(SB), RODATA|NOPTR, $8
 
 // func logF32AVX2(b *byte)
 // Requires: AVX, AVX2, FMA3, MMX+
@@ -4516,50 +3834,53 @@ l2:
 	VBROADCASTSS bits_3f800000<>+0(SB), Y4
 	VBLENDVPS    Y2, Y3, Y4, Y3
 	VMULPS       Y3, Y1, Y3
-	VBROADCASTSS bits_3f3504f3<>+0(SB), Y4
-	VPSUBD       Y4, Y3, Y4
-	VPSRAD       $0x17, Y4, Y4
-	VPSLLD       $0x17, Y4, Y5
-	VPSUBD       Y5, Y3, Y3
+	VBROADCASTSS bits_4afb0d<>+0(SB), Y4
+	VPADDD       Y4, Y3, Y3
+	VBROADCASTSS bits_7fffff<>+0(SB), Y4
+	VANDPS       Y4, Y3, Y4
+	VBROADCASTSS bits_3f3504f3<>+0(SB), Y5
+	VPADDD       Y5, Y4, Y4
 	VBROADCASTSS bits_3f800000<>+0(SB), Y5
-	VSUBPS       Y5, Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VBROADCASTSS bits_41b80000<>+0(SB), Y5
-	VBROADCASTSS bits_0<>+0(SB), Y6
+	VSUBPS       Y5, Y4, Y4
+	VBROADCASTSS bits_4b000096<>+0(SB), Y5
+	VBROADCASTSS bits_4b00007f<>+0(SB), Y6
 	VBLENDVPS    Y2, Y5, Y6, Y2
-	VSUBPS       Y2, Y4, Y2
-	VBROADCASTSS bits_3d8aa12e<>+0(SB), Y4
+	VPSRLD       $0x17, Y3, Y3
+	VBROADCASTSS bits_4b000000<>+0(SB), Y5
+	VORPS        Y5, Y3, Y3
+	VSUBPS       Y2, Y3, Y2
+	VBROADCASTSS bits_3f317200<>+0(SB), Y3
+	VBROADCASTSS bits_35bfbe8e<>+0(SB), Y5
+	VMULPS       Y5, Y2, Y5
+	VMULPS       Y4, Y4, Y6
+	VBROADCASTSS bits_3d8aa12e<>+0(SB), Y7
+	VMOVAPS      Y7, Y7
+	VBROADCASTSS bits_bdecb179<>+0(SB), Y8
+	VFMADD213PS  Y8, Y4, Y7
+	VBROADCASTSS bits_3df1e99d<>+0(SB), Y8
+	VFMADD213PS  Y8, Y4, Y7
+	VBROADCASTSS bits_bdfe60d7<>+0(SB), Y8
+	VFMADD213PS  Y8, Y4, Y7
+	VBROADCASTSS bits_3e11bd2b<>+0(SB), Y8
+	VFMADD213PS  Y8, Y4, Y7
+	VBROADCASTSS bits_be2aacf3<>+0(SB), Y8
+	VFMADD213PS  Y8, Y4, Y7
+	VBROADCASTSS bits_3e4cd098<>+0(SB), Y8
+	VFMADD213PS  Y8, Y4, Y7
+	VBROADCASTSS bits_be800004<>+0(SB), Y8
+	VFMADD213PS  Y8, Y4, Y7
+	VBROADCASTSS bits_3eaaaaa7<>+0(SB), Y8
+	VFMADD213PS  Y8, Y4, Y7
+	VBROADCASTSS bits_bf000000<>+0(SB), Y8
+	VFMADD213PS  Y8, Y4, Y7
+	VMOVAPS      Y5, Y5
+	VFMADD231PS  Y7, Y6, Y5
+	VADDPS       Y5, Y4, Y4
 	VMOVAPS      Y4, Y4
-	VBROADCASTSS bits_bdecb179<>+0(SB), Y5
-	VFMADD213PS  Y5, Y3, Y4
-	VBROADCASTSS bits_3df1e99d<>+0(SB), Y5
-	VFMADD213PS  Y5, Y3, Y4
-	VBROADCASTSS bits_bdfe60d7<>+0(SB), Y5
-	VFMADD213PS  Y5, Y3, Y4
-	VBROADCASTSS bits_3e11bd2b<>+0(SB), Y5
-	VFMADD213PS  Y5, Y3, Y4
-	VBROADCASTSS bits_be2aacf3<>+0(SB), Y5
-	VFMADD213PS  Y5, Y3, Y4
-	VBROADCASTSS bits_3e4cd098<>+0(SB), Y5
-	VFMADD213PS  Y5, Y3, Y4
-	VBROADCASTSS bits_be800004<>+0(SB), Y5
-	VFMADD213PS  Y5, Y3, Y4
-	VBROADCASTSS bits_3eaaaaa7<>+0(SB), Y5
-	VFMADD213PS  Y5, Y3, Y4
-	VBROADCASTSS bits_bf000000<>+0(SB), Y5
-	VFMADD213PS  Y5, Y3, Y4
-	VBROADCASTSS bits_3f317200<>+0(SB), Y5
-	VBROADCASTSS bits_35bfbe8e<>+0(SB), Y6
-	VMULPS       Y3, Y3, Y7
-	VMULPS       Y6, Y2, Y6
-	VMOVAPS      Y6, Y6
-	VFMADD231PS  Y4, Y7, Y6
-	VADDPS       Y6, Y3, Y3
-	VMOVAPS      Y3, Y3
-	VFMADD231PS  Y5, Y2, Y3
+	VFMADD231PS  Y3, Y2, Y4
 	VBROADCASTSS bits_7f800000<>+0(SB), Y2
 	VCMPPS       $0x11, Y2, Y1, Y2
-	VBLENDVPS    Y2, Y3, Y1, Y2
+	VBLENDVPS    Y2, Y4, Y1, Y2
 	VBROADCASTSS bits_0<>+0(SB), Y3
 	VCMPPS       $0x11, Y3, Y1, Y3
 	VBROADCASTSS bits_7fc00000<>+0(SB), Y4
@@ -4583,50 +3904,53 @@ l3:
 	VBROADCASTSS bits_3f800000<>+0(SB), Y4
 	VBLENDVPS    Y2, Y3, Y4, Y3
 	VMULPS       Y3, Y1, Y3
-	VBROADCASTSS bits_3f3504f3<>+0(SB), Y4
-	VPSUBD       Y4, Y3, Y4
-	VPSRAD       $0x17, Y4, Y4
-	VPSLLD       $0x17, Y4, Y5
-	VPSUBD       Y5, Y3, Y3
+	VBROADCASTSS bits_4afb0d<>+0(SB), Y4
+	VPADDD       Y4, Y3, Y3
+	VBROADCASTSS bits_7fffff<>+0(SB), Y4
+	VANDPS       Y4, Y3, Y4
+	VBROADCASTSS bits_3f3504f3<>+0(SB), Y5
+	VPADDD       Y5, Y4, Y4
 	VBROADCASTSS bits_3f800000<>+0(SB), Y5
-	VSUBPS       Y5, Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VBROADCASTSS bits_41b80000<>+0(SB), Y5
-	VBROADCASTSS bits_0<>+0(SB), Y6
+	VSUBPS       Y5, Y4, Y4
+	VBROADCASTSS bits_4b000096<>+0(SB), Y5
+	VBROADCASTSS bits_4b00007f<>+0(SB), Y6
 	VBLENDVPS    Y2, Y5, Y6, Y2
-	VSUBPS       Y2, Y4, Y2
-	VBROADCASTSS bits_3d8aa12e<>+0(SB), Y4
+	VPSRLD       $0x17, Y3, Y3
+	VBROADCASTSS bits_4b000000<>+0(SB), Y5
+	VORPS        Y5, Y3, Y3
+	VSUBPS       Y2, Y3, Y2
+	VBROADCASTSS bits_3f317200<>+0(SB), Y3
+	VBROADCASTSS bits_35bfbe8e<>+0(SB), Y5
+	VMULPS       Y5, Y2, Y5
+	VMULPS       Y4, Y4, Y6
+	VBROADCASTSS bits_3d8aa12e<>+0(SB), Y7
+	VMOVAPS      Y7, Y7
+	VBROADCASTSS bits_bdecb179<>+0(SB), Y8
+	VFMADD213PS  Y8, Y4, Y7
+	VBROADCASTSS bits_3df1e99d<>+0(SB), Y8
+	VFMADD213PS  Y8, Y4, Y7
+	VBROADCASTSS bits_bdfe60d7<>+0(SB), Y8
+	VFMADD213PS  Y8, Y4, Y7
+	VBROADCASTSS bits_3e11bd2b<>+0(SB), Y8
+	VFMADD213PS  Y8, Y4, Y7
+	VBROADCASTSS bits_be2aacf3<>+0(SB), Y8
+	VFMADD213PS  Y8, Y4, Y7
+	VBROADCASTSS bits_3e4cd098<>+0(SB), Y8
+	VFMADD213PS  Y8, Y4, Y7
+	VBROADCASTSS bits_be800004<>+0(SB), Y8
+	VFMADD213PS  Y8, Y4, Y7
+	VBROADCASTSS bits_3eaaaaa7<>+0(SB), Y8
+	VFMADD213PS  Y8, Y4, Y7
+	VBROADCASTSS bits_bf000000<>+0(SB), Y8
+	VFMADD213PS  Y8, Y4, Y7
+	VMOVAPS      Y5, Y5
+	VFMADD231PS  Y7, Y6, Y5
+	VADDPS       Y5, Y4, Y4
 	VMOVAPS      Y4, Y4
-	VBROADCASTSS bits_bdecb179<>+0(SB), Y5
-	VFMADD213PS  Y5, Y3, Y4
-	VBROADCASTSS bits_3df1e99d<>+0(SB), Y5
-	VFMADD213PS  Y5, Y3, Y4
-	VBROADCASTSS bits_bdfe60d7<>+0(SB), Y5
-	VFMADD213PS  Y5, Y3, Y4
-	VBROADCASTSS bits_3e11bd2b<>+0(SB), Y5
-	VFMADD213PS  Y5, Y3, Y4
-	VBROADCASTSS bits_be2aacf3<>+0(SB), Y5
-	VFMADD213PS  Y5, Y3, Y4
-	VBROADCASTSS bits_3e4cd098<>+0(SB), Y5
-	VFMADD213PS  Y5, Y3, Y4
-	VBROADCASTSS bits_be800004<>+0(SB), Y5
-	VFMADD213PS  Y5, Y3, Y4
-	VBROADCASTSS bits_3eaaaaa7<>+0(SB), Y5
-	VFMADD213PS  Y5, Y3, Y4
-	VBROADCASTSS bits_bf000000<>+0(SB), Y5
-	VFMADD213PS  Y5, Y3, Y4
-	VBROADCASTSS bits_3f317200<>+0(SB), Y5
-	VBROADCASTSS bits_35bfbe8e<>+0(SB), Y6
-	VMULPS       Y3, Y3, Y7
-	VMULPS       Y6, Y2, Y6
-	VMOVAPS      Y6, Y6
-	VFMADD231PS  Y4, Y7, Y6
-	VADDPS       Y6, Y3, Y3
-	VMOVAPS      Y3, Y3
-	VFMADD231PS  Y5, Y2, Y3
+	VFMADD231PS  Y3, Y2, Y4
 	VBROADCASTSS bits_7f800000<>+0(SB), Y2
 	VCMPPS       $0x11, Y2, Y1, Y2
-	VBLENDVPS    Y2, Y3, Y1, Y2
+	VBLENDVPS    Y2, Y4, Y1, Y2
 	VBROADCASTSS bits_0<>+0(SB), Y3
 	VCMPPS       $0x11, Y3, Y1, Y3
 	VBROADCASTSS bits_7fc00000<>+0(SB), Y4
@@ -4653,11 +3977,17 @@ GLOBL bits_800000<>(SB), RODATA|NOPTR, $8
 DATA bits_4b000000<>+0(SB)/8, $0x000000004b000000
 GLOBL bits_4b000000<>(SB), RODATA|NOPTR, $8
 
+DATA bits_4afb0d<>+0(SB)/8, $0x00000000004afb0d
+GLOBL bits_4afb0d<>(SB), RODATA|NOPTR, $8
+
+DATA bits_7fffff<>+0(SB)/8, $0x00000000007fffff
+GLOBL bits_7fffff<>(SB), RODATA|NOPTR, $8
+
 DATA bits_3f3504f3<>+0(SB)/8, $0x000000003f3504f3
 GLOBL bits_3f3504f3<>(SB), RODATA|NOPTR, $8
 
-DATA bits_41b80000<>+0(SB)/8, $0x0000000041b80000
-GLOBL bits_41b80000<>(SB), RODATA|NOPTR, $8
+DATA bits_4b000096<>+0(SB)/8, $0x000000004b000096
+GLOBL bits_4b000096<>(SB), RODATA|NOPTR, $8
 
 DATA bits_3d8aa12e<>+0(SB)/8, $0x000000003d8aa12e
 GLOBL bits_3d8aa12e<>(SB), RODATA|NOPTR, $8
@@ -4691,6 +4021,217 @@ GLOBL bits_bf000000<>(SB), RODATA|NOPTR, $8
 
 DATA bits_7fc00000<>+0(SB)/8, $0x000000007fc00000
 GLOBL bits_7fc00000<>(SB), RODATA|NOPTR, $8
+
+// func log1pF32AVX2(b *byte)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·log1pF32AVX2(SB), NOSPLIT, $192-8
+	MOVQ    b+0(FP), BX
+	LEAQ    63(SP), DX
+	ANDQ    $-64, DX
+	IMUL3Q  $0x08, 56(BX), DI
+	IMUL3Q  $0x08, 128(BX), R9
+	MOVQ    8(BX), AX
+	ANDQ    $0x07, AX
+	LEAQ    window<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*4), Y0
+	XORQ    AX, AX
+	JMP     constants
+
+row:
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSS (SI), Y1
+	LEAQ         64(DX), SI
+	VMOVUPS      Y1, (SI)
+
+l1:
+	MOVQ 8(BX), CX
+	SUBQ $0x08, CX
+	JLT  l3
+
+l2:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VBROADCASTSS bits_3f800000<>+0(SB), Y2
+	VADDPS       Y2, Y1, Y2
+	VBROADCASTSS bits_3f800000<>+0(SB), Y3
+	VSUBPS       Y3, Y2, Y3
+	VSUBPS       Y3, Y1, Y3
+	VDIVPS       Y2, Y3, Y3
+	VBROADCASTSS bits_800000<>+0(SB), Y4
+	VCMPPS       $0x11, Y4, Y2, Y4
+	VBROADCASTSS bits_4b000000<>+0(SB), Y5
+	VBROADCASTSS bits_3f800000<>+0(SB), Y6
+	VBLENDVPS    Y4, Y5, Y6, Y5
+	VMULPS       Y5, Y2, Y5
+	VBROADCASTSS bits_4afb0d<>+0(SB), Y6
+	VPADDD       Y6, Y5, Y5
+	VBROADCASTSS bits_7fffff<>+0(SB), Y6
+	VANDPS       Y6, Y5, Y6
+	VBROADCASTSS bits_3f3504f3<>+0(SB), Y7
+	VPADDD       Y7, Y6, Y6
+	VBROADCASTSS bits_3f800000<>+0(SB), Y7
+	VSUBPS       Y7, Y6, Y6
+	VBROADCASTSS bits_4b000096<>+0(SB), Y7
+	VBROADCASTSS bits_4b00007f<>+0(SB), Y8
+	VBLENDVPS    Y4, Y7, Y8, Y4
+	VPSRLD       $0x17, Y5, Y5
+	VBROADCASTSS bits_4b000000<>+0(SB), Y7
+	VORPS        Y7, Y5, Y5
+	VSUBPS       Y4, Y5, Y4
+	VBROADCASTSS bits_3f317200<>+0(SB), Y5
+	VBROADCASTSS bits_35bfbe8e<>+0(SB), Y7
+	VMULPS       Y7, Y4, Y7
+	VMULPS       Y6, Y6, Y8
+	VBROADCASTSS bits_3d8aa12e<>+0(SB), Y9
+	VMOVAPS      Y9, Y9
+	VBROADCASTSS bits_bdecb179<>+0(SB), Y10
+	VFMADD213PS  Y10, Y6, Y9
+	VBROADCASTSS bits_3df1e99d<>+0(SB), Y10
+	VFMADD213PS  Y10, Y6, Y9
+	VBROADCASTSS bits_bdfe60d7<>+0(SB), Y10
+	VFMADD213PS  Y10, Y6, Y9
+	VBROADCASTSS bits_3e11bd2b<>+0(SB), Y10
+	VFMADD213PS  Y10, Y6, Y9
+	VBROADCASTSS bits_be2aacf3<>+0(SB), Y10
+	VFMADD213PS  Y10, Y6, Y9
+	VBROADCASTSS bits_3e4cd098<>+0(SB), Y10
+	VFMADD213PS  Y10, Y6, Y9
+	VBROADCASTSS bits_be800004<>+0(SB), Y10
+	VFMADD213PS  Y10, Y6, Y9
+	VBROADCASTSS bits_3eaaaaa7<>+0(SB), Y10
+	VFMADD213PS  Y10, Y6, Y9
+	VBROADCASTSS bits_bf000000<>+0(SB), Y10
+	VFMADD213PS  Y10, Y6, Y9
+	VMOVAPS      Y7, Y7
+	VFMADD231PS  Y9, Y8, Y7
+	VADDPS       Y7, Y6, Y6
+	VMOVAPS      Y6, Y6
+	VFMADD231PS  Y5, Y4, Y6
+	VBROADCASTSS bits_7f800000<>+0(SB), Y4
+	VCMPPS       $0x11, Y4, Y2, Y4
+	VBLENDVPS    Y4, Y6, Y2, Y4
+	VBROADCASTSS bits_0<>+0(SB), Y5
+	VCMPPS       $0x11, Y5, Y2, Y5
+	VBROADCASTSS bits_7fc00000<>+0(SB), Y6
+	VBLENDVPS    Y5, Y6, Y4, Y4
+	VBROADCASTSS bits_0<>+0(SB), Y5
+	VCMPPS       $0x00, Y5, Y2, Y2
+	VBROADCASTSS bits_ff800000<>+0(SB), Y5
+	VBLENDVPS    Y2, Y5, Y4, Y2
+	VCMPPS       $0x03, Y3, Y3, Y4
+	VBROADCASTSS bits_0<>+0(SB), Y5
+	VBLENDVPS    Y4, Y5, Y3, Y3
+	VADDPS       Y3, Y2, Y2
+	VBROADCASTSS bits_0<>+0(SB), Y3
+	VCMPPS       $0x00, Y3, Y1, Y3
+	VBLENDVPS    Y3, Y1, Y2, Y1
+	VMOVUPS      Y1, (R10)
+	ADDQ         $0x00000020, R10
+	SUBQ         $0x08, CX
+	JGE          l2
+
+l3:
+	ADDQ         $0x08, CX
+	JZ           l4
+	VMASKMOVPS   (SI), Y0, Y1
+	VBROADCASTSS bits_3f800000<>+0(SB), Y2
+	VADDPS       Y2, Y1, Y2
+	VBROADCASTSS bits_3f800000<>+0(SB), Y3
+	VSUBPS       Y3, Y2, Y3
+	VSUBPS       Y3, Y1, Y3
+	VDIVPS       Y2, Y3, Y3
+	VBROADCASTSS bits_800000<>+0(SB), Y4
+	VCMPPS       $0x11, Y4, Y2, Y4
+	VBROADCASTSS bits_4b000000<>+0(SB), Y5
+	VBROADCASTSS bits_3f800000<>+0(SB), Y6
+	VBLENDVPS    Y4, Y5, Y6, Y5
+	VMULPS       Y5, Y2, Y5
+	VBROADCASTSS bits_4afb0d<>+0(SB), Y6
+	VPADDD       Y6, Y5, Y5
+	VBROADCASTSS bits_7fffff<>+0(SB), Y6
+	VANDPS       Y6, Y5, Y6
+	VBROADCASTSS bits_3f3504f3<>+0(SB), Y7
+	VPADDD       Y7, Y6, Y6
+	VBROADCASTSS bits_3f800000<>+0(SB), Y7
+	VSUBPS       Y7, Y6, Y6
+	VBROADCASTSS bits_4b000096<>+0(SB), Y7
+	VBROADCASTSS bits_4b00007f<>+0(SB), Y8
+	VBLENDVPS    Y4, Y7, Y8, Y4
+	VPSRLD       $0x17, Y5, Y5
+	VBROADCASTSS bits_4b000000<>+0(SB), Y7
+	VORPS        Y7, Y5, Y5
+	VSUBPS       Y4, Y5, Y4
+	VBROADCASTSS bits_3f317200<>+0(SB), Y5
+	VBROADCASTSS bits_35bfbe8e<>+0(SB), Y7
+	VMULPS       Y7, Y4, Y7
+	VMULPS       Y6, Y6, Y8
+	VBROADCASTSS bits_3d8aa12e<>+0(SB), Y9
+	VMOVAPS      Y9, Y9
+	VBROADCASTSS bits_bdecb179<>+0(SB), Y10
+	VFMADD213PS  Y10, Y6, Y9
+	VBROADCASTSS bits_3df1e99d<>+0(SB), Y10
+	VFMADD213PS  Y10, Y6, Y9
+	VBROADCASTSS bits_bdfe60d7<>+0(SB), Y10
+	VFMADD213PS  Y10, Y6, Y9
+	VBROADCASTSS bits_3e11bd2b<>+0(SB), Y10
+	VFMADD213PS  Y10, Y6, Y9
+	VBROADCASTSS bits_be2aacf3<>+0(SB), Y10
+	VFMADD213PS  Y10, Y6, Y9
+	VBROADCASTSS bits_3e4cd098<>+0(SB), Y10
+	VFMADD213PS  Y10, Y6, Y9
+	VBROADCASTSS bits_be800004<>+0(SB), Y10
+	VFMADD213PS  Y10, Y6, Y9
+	VBROADCASTSS bits_3eaaaaa7<>+0(SB), Y10
+	VFMADD213PS  Y10, Y6, Y9
+	VBROADCASTSS bits_bf000000<>+0(SB), Y10
+	VFMADD213PS  Y10, Y6, Y9
+	VMOVAPS      Y7, Y7
+	VFMADD231PS  Y9, Y8, Y7
+	VADDPS       Y7, Y6, Y6
+	VMOVAPS      Y6, Y6
+	VFMADD231PS  Y5, Y4, Y6
+	VBROADCASTSS bits_7f800000<>+0(SB), Y4
+	VCMPPS       $0x11, Y4, Y2, Y4
+	VBLENDVPS    Y4, Y6, Y2, Y4
+	VBROADCASTSS bits_0<>+0(SB), Y5
+	VCMPPS       $0x11, Y5, Y2, Y5
+	VBROADCASTSS bits_7fc00000<>+0(SB), Y6
+	VBLENDVPS    Y5, Y6, Y4, Y4
+	VBROADCASTSS bits_0<>+0(SB), Y5
+	VCMPPS       $0x00, Y5, Y2, Y2
+	VBROADCASTSS bits_ff800000<>+0(SB), Y5
+	VBLENDVPS    Y2, Y5, Y4, Y2
+	VCMPPS       $0x03, Y3, Y3, Y4
+	VBROADCASTSS bits_0<>+0(SB), Y5
+	VBLENDVPS    Y4, Y5, Y3, Y3
+	VADDPS       Y3, Y2, Y2
+	VBROADCASTSS bits_0<>+0(SB), Y3
+	VCMPPS       $0x00, Y3, Y1, Y3
+	VBLENDVPS    Y3, Y1, Y2, Y1
+	VMASKMOVPS   Y1, Y0, (R10)
+
+l4:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
 
 // func tanhF32AVX2(b *byte)
 // Requires: AVX, AVX2, FMA3, MMX+
@@ -4759,9 +4300,9 @@ l2:
 	VBROADCASTSS bits_c2d00000<>+0(SB), Y5
 	VCMPPS       $0x11, Y5, Y2, Y5
 	VBROADCASTSS bits_0<>+0(SB), Y6
-	VBROADCASTSS bits_42b20000<>+0(SB), Y7
-	VMINPS       Y2, Y7, Y2
 	VBLENDVPS    Y5, Y6, Y2, Y2
+	VBROADCASTSS bits_42b20000<>+0(SB), Y6
+	VMINPS       Y2, Y6, Y2
 	VBROADCASTSS bits_3fb8aa3b<>+0(SB), Y6
 	VMULPS       Y6, Y2, Y6
 	VROUNDPS     $0x08, Y6, Y6
@@ -4843,9 +4384,9 @@ l3:
 	VBROADCASTSS bits_c2d00000<>+0(SB), Y5
 	VCMPPS       $0x11, Y5, Y2, Y5
 	VBROADCASTSS bits_0<>+0(SB), Y6
-	VBROADCASTSS bits_42b20000<>+0(SB), Y7
-	VMINPS       Y2, Y7, Y2
 	VBLENDVPS    Y5, Y6, Y2, Y2
+	VBROADCASTSS bits_42b20000<>+0(SB), Y6
+	VMINPS       Y2, Y6, Y2
 	VBROADCASTSS bits_3fb8aa3b<>+0(SB), Y6
 	VMULPS       Y6, Y2, Y6
 	VROUNDPS     $0x08, Y6, Y6
@@ -4932,311 +4473,6 @@ GLOBL bits_41a00000<>(SB), RODATA|NOPTR, $8
 DATA bits_40000000<>+0(SB)/8, $0x0000000040000000
 GLOBL bits_40000000<>(SB), RODATA|NOPTR, $8
 
-// func erfF32AVX2(b *byte)
-// Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·erfF32AVX2(SB), NOSPLIT, $192-8
-	MOVQ    b+0(FP), BX
-	LEAQ    63(SP), DX
-	ANDQ    $-64, DX
-	IMUL3Q  $0x08, 56(BX), DI
-	IMUL3Q  $0x08, 128(BX), R9
-	MOVQ    8(BX), AX
-	ANDQ    $0x07, AX
-	LEAQ    window<>+32(SB), CX
-	NEGQ    AX
-	VMOVUPS (CX)(AX*4), Y0
-	XORQ    AX, AX
-	JMP     constants
-
-row:
-	MOVQ         AX, R10
-	IMULQ        24(BX), R10
-	ADDQ         16(BX), R10
-	MOVQ         AX, R8
-	IMULQ        120(BX), R8
-	ADDQ         112(BX), R8
-	MOVQ         AX, SI
-	IMULQ        48(BX), SI
-	ADDQ         40(BX), SI
-	TESTQ        DI, DI
-	JNZ          l1
-	VBROADCASTSS (SI), Y1
-	LEAQ         64(DX), SI
-	VMOVUPS      Y1, (SI)
-
-l1:
-	MOVQ 8(BX), CX
-	SUBQ $0x08, CX
-	JLT  l3
-
-l2:
-	PREFETCHT0   (R8)
-	ADDQ         R9, R8
-	VMOVUPS      (SI), Y1
-	ADDQ         DI, SI
-	VBROADCASTSS bits_80000000<>+0(SB), Y2
-	VANDNPS      Y1, Y2, Y2
-	VMULPS       Y2, Y2, Y3
-	VBROADCASTSS bits_38a52b48<>+0(SB), Y4
-	VMOVAPS      Y4, Y4
-	VBROADCASTSS bits_ba522844<>+0(SB), Y5
-	VFMADD213PS  Y5, Y3, Y4
-	VBROADCASTSS bits_3baa0938<>+0(SB), Y5
-	VFMADD213PS  Y5, Y3, Y4
-	VBROADCASTSS bits_bcdbfd5d<>+0(SB), Y5
-	VFMADD213PS  Y5, Y3, Y4
-	VBROADCASTSS bits_3de71688<>+0(SB), Y5
-	VFMADD213PS  Y5, Y3, Y4
-	VBROADCASTSS bits_bec0939f<>+0(SB), Y5
-	VFMADD213PS  Y5, Y3, Y4
-	VBROADCASTSS bits_3e0375d4<>+0(SB), Y5
-	VFMADD213PS  Y5, Y3, Y4
-	VMOVAPS      Y2, Y3
-	VFMADD231PS  Y4, Y2, Y3
-	VBROADCASTSS bits_3f800000<>+0(SB), Y4
-	VCMPPS       $0x11, Y4, Y2, Y4
-	VBROADCASTSS bits_40800000<>+0(SB), Y5
-	VMINPS       Y2, Y5, Y2
-	VBROADCASTSS bits_3f800000<>+0(SB), Y5
-	VSUBPS       Y5, Y2, Y2
-	VBROADCASTSS bits_3f800000<>+0(SB), Y5
-	VBROADCASTSS bits_b3a2d63c<>+0(SB), Y6
-	VMOVAPS      Y6, Y6
-	VBROADCASTSS bits_36311dda<>+0(SB), Y7
-	VFMADD213PS  Y7, Y2, Y6
-	VBROADCASTSS bits_b8214a5b<>+0(SB), Y7
-	VFMADD213PS  Y7, Y2, Y6
-	VBROADCASTSS bits_39b05cf4<>+0(SB), Y7
-	VFMADD213PS  Y7, Y2, Y6
-	VBROADCASTSS bits_bb086dab<>+0(SB), Y7
-	VFMADD213PS  Y7, Y2, Y6
-	VBROADCASTSS bits_3c258edb<>+0(SB), Y7
-	VFMADD213PS  Y7, Y2, Y6
-	VBROADCASTSS bits_bd2a5ac1<>+0(SB), Y7
-	VFMADD213PS  Y7, Y2, Y6
-	VBROADCASTSS bits_bf57d575<>+0(SB), Y7
-	VFMADD213PS  Y7, Y2, Y6
-	VBROADCASTSS bits_c028e4da<>+0(SB), Y7
-	VFMADD213PS  Y7, Y2, Y6
-	VBROADCASTSS bits_bfecbfe0<>+0(SB), Y7
-	VFMADD213PS  Y7, Y2, Y6
-	VBROADCASTSS bits_c2d00000<>+0(SB), Y2
-	VCMPPS       $0x11, Y2, Y6, Y2
-	VBROADCASTSS bits_0<>+0(SB), Y7
-	VBROADCASTSS bits_42b20000<>+0(SB), Y8
-	VMINPS       Y6, Y8, Y6
-	VBLENDVPS    Y2, Y7, Y6, Y6
-	VBROADCASTSS bits_3fb8aa3b<>+0(SB), Y7
-	VMULPS       Y7, Y6, Y7
-	VROUNDPS     $0x08, Y7, Y7
-	VBROADCASTSS bits_3f317200<>+0(SB), Y8
-	VBROADCASTSS bits_35bfbe8e<>+0(SB), Y9
-	VMOVAPS      Y6, Y6
-	VFNMADD231PS Y8, Y7, Y6
-	VMOVAPS      Y6, Y6
-	VFNMADD231PS Y9, Y7, Y6
-	VBROADCASTSS bits_0<>+0(SB), Y8
-	VBROADCASTSS bits_3ab6887e<>+0(SB), Y9
-	VMOVAPS      Y9, Y9
-	VBROADCASTSS bits_3c0905b1<>+0(SB), Y10
-	VFMADD213PS  Y10, Y6, Y9
-	VBROADCASTSS bits_3d2aaa8d<>+0(SB), Y10
-	VFMADD213PS  Y10, Y6, Y9
-	VBROADCASTSS bits_3e2aaa6f<>+0(SB), Y10
-	VFMADD213PS  Y10, Y6, Y9
-	VBROADCASTSS bits_3f000000<>+0(SB), Y10
-	VFMADD213PS  Y10, Y6, Y9
-	VBROADCASTSS bits_3f800000<>+0(SB), Y10
-	VFMADD213PS  Y10, Y6, Y9
-	VBROADCASTSS bits_3f800000<>+0(SB), Y10
-	VFMADD213PS  Y10, Y6, Y9
-	VBROADCASTSS bits_3f000000<>+0(SB), Y6
-	VMULPS       Y6, Y7, Y6
-	VROUNDPS     $0x09, Y6, Y6
-	VBROADCASTSS bits_4b00007f<>+0(SB), Y10
-	VADDPS       Y10, Y6, Y10
-	VPSLLD       $0x17, Y10, Y10
-	VMULPS       Y10, Y9, Y9
-	VSUBPS       Y6, Y7, Y6
-	VBROADCASTSS bits_4b00007f<>+0(SB), Y7
-	VADDPS       Y7, Y6, Y6
-	VPSLLD       $0x17, Y6, Y6
-	VMULPS       Y6, Y9, Y6
-	VBLENDVPS    Y2, Y8, Y6, Y2
-	VSUBPS       Y2, Y5, Y2
-	VBLENDVPS    Y4, Y3, Y2, Y2
-	VBROADCASTSS bits_80000000<>+0(SB), Y3
-	VANDPS       Y3, Y1, Y1
-	VXORPS       Y1, Y2, Y1
-	VMOVUPS      Y1, (R10)
-	ADDQ         $0x00000020, R10
-	SUBQ         $0x08, CX
-	JGE          l2
-
-l3:
-	ADDQ         $0x08, CX
-	JZ           l4
-	VMASKMOVPS   (SI), Y0, Y1
-	VBROADCASTSS bits_80000000<>+0(SB), Y2
-	VANDNPS      Y1, Y2, Y2
-	VMULPS       Y2, Y2, Y3
-	VBROADCASTSS bits_38a52b48<>+0(SB), Y4
-	VMOVAPS      Y4, Y4
-	VBROADCASTSS bits_ba522844<>+0(SB), Y5
-	VFMADD213PS  Y5, Y3, Y4
-	VBROADCASTSS bits_3baa0938<>+0(SB), Y5
-	VFMADD213PS  Y5, Y3, Y4
-	VBROADCASTSS bits_bcdbfd5d<>+0(SB), Y5
-	VFMADD213PS  Y5, Y3, Y4
-	VBROADCASTSS bits_3de71688<>+0(SB), Y5
-	VFMADD213PS  Y5, Y3, Y4
-	VBROADCASTSS bits_bec0939f<>+0(SB), Y5
-	VFMADD213PS  Y5, Y3, Y4
-	VBROADCASTSS bits_3e0375d4<>+0(SB), Y5
-	VFMADD213PS  Y5, Y3, Y4
-	VMOVAPS      Y2, Y3
-	VFMADD231PS  Y4, Y2, Y3
-	VBROADCASTSS bits_3f800000<>+0(SB), Y4
-	VCMPPS       $0x11, Y4, Y2, Y4
-	VBROADCASTSS bits_40800000<>+0(SB), Y5
-	VMINPS       Y2, Y5, Y2
-	VBROADCASTSS bits_3f800000<>+0(SB), Y5
-	VSUBPS       Y5, Y2, Y2
-	VBROADCASTSS bits_3f800000<>+0(SB), Y5
-	VBROADCASTSS bits_b3a2d63c<>+0(SB), Y6
-	VMOVAPS      Y6, Y6
-	VBROADCASTSS bits_36311dda<>+0(SB), Y7
-	VFMADD213PS  Y7, Y2, Y6
-	VBROADCASTSS bits_b8214a5b<>+0(SB), Y7
-	VFMADD213PS  Y7, Y2, Y6
-	VBROADCASTSS bits_39b05cf4<>+0(SB), Y7
-	VFMADD213PS  Y7, Y2, Y6
-	VBROADCASTSS bits_bb086dab<>+0(SB), Y7
-	VFMADD213PS  Y7, Y2, Y6
-	VBROADCASTSS bits_3c258edb<>+0(SB), Y7
-	VFMADD213PS  Y7, Y2, Y6
-	VBROADCASTSS bits_bd2a5ac1<>+0(SB), Y7
-	VFMADD213PS  Y7, Y2, Y6
-	VBROADCASTSS bits_bf57d575<>+0(SB), Y7
-	VFMADD213PS  Y7, Y2, Y6
-	VBROADCASTSS bits_c028e4da<>+0(SB), Y7
-	VFMADD213PS  Y7, Y2, Y6
-	VBROADCASTSS bits_bfecbfe0<>+0(SB), Y7
-	VFMADD213PS  Y7, Y2, Y6
-	VBROADCASTSS bits_c2d00000<>+0(SB), Y2
-	VCMPPS       $0x11, Y2, Y6, Y2
-	VBROADCASTSS bits_0<>+0(SB), Y7
-	VBROADCASTSS bits_42b20000<>+0(SB), Y8
-	VMINPS       Y6, Y8, Y6
-	VBLENDVPS    Y2, Y7, Y6, Y6
-	VBROADCASTSS bits_3fb8aa3b<>+0(SB), Y7
-	VMULPS       Y7, Y6, Y7
-	VROUNDPS     $0x08, Y7, Y7
-	VBROADCASTSS bits_3f317200<>+0(SB), Y8
-	VBROADCASTSS bits_35bfbe8e<>+0(SB), Y9
-	VMOVAPS      Y6, Y6
-	VFNMADD231PS Y8, Y7, Y6
-	VMOVAPS      Y6, Y6
-	VFNMADD231PS Y9, Y7, Y6
-	VBROADCASTSS bits_0<>+0(SB), Y8
-	VBROADCASTSS bits_3ab6887e<>+0(SB), Y9
-	VMOVAPS      Y9, Y9
-	VBROADCASTSS bits_3c0905b1<>+0(SB), Y10
-	VFMADD213PS  Y10, Y6, Y9
-	VBROADCASTSS bits_3d2aaa8d<>+0(SB), Y10
-	VFMADD213PS  Y10, Y6, Y9
-	VBROADCASTSS bits_3e2aaa6f<>+0(SB), Y10
-	VFMADD213PS  Y10, Y6, Y9
-	VBROADCASTSS bits_3f000000<>+0(SB), Y10
-	VFMADD213PS  Y10, Y6, Y9
-	VBROADCASTSS bits_3f800000<>+0(SB), Y10
-	VFMADD213PS  Y10, Y6, Y9
-	VBROADCASTSS bits_3f800000<>+0(SB), Y10
-	VFMADD213PS  Y10, Y6, Y9
-	VBROADCASTSS bits_3f000000<>+0(SB), Y6
-	VMULPS       Y6, Y7, Y6
-	VROUNDPS     $0x09, Y6, Y6
-	VBROADCASTSS bits_4b00007f<>+0(SB), Y10
-	VADDPS       Y10, Y6, Y10
-	VPSLLD       $0x17, Y10, Y10
-	VMULPS       Y10, Y9, Y9
-	VSUBPS       Y6, Y7, Y6
-	VBROADCASTSS bits_4b00007f<>+0(SB), Y7
-	VADDPS       Y7, Y6, Y6
-	VPSLLD       $0x17, Y6, Y6
-	VMULPS       Y6, Y9, Y6
-	VBLENDVPS    Y2, Y8, Y6, Y2
-	VSUBPS       Y2, Y5, Y2
-	VBLENDVPS    Y4, Y3, Y2, Y2
-	VBROADCASTSS bits_80000000<>+0(SB), Y3
-	VANDPS       Y3, Y1, Y1
-	VXORPS       Y1, Y2, Y1
-	VMASKMOVPS   Y1, Y0, (R10)
-
-l4:
-	INCQ AX
-	CMPQ AX, (BX)
-	JLT  row
-	VZEROUPPER
-	RET
-
-constants:
-	JMP row
-
-DATA bits_38a52b48<>+0(SB)/8, $0x0000000038a52b48
-GLOBL bits_38a52b48<>(SB), RODATA|NOPTR, $8
-
-DATA bits_ba522844<>+0(SB)/8, $0x00000000ba522844
-GLOBL bits_ba522844<>(SB), RODATA|NOPTR, $8
-
-DATA bits_3baa0938<>+0(SB)/8, $0x000000003baa0938
-GLOBL bits_3baa0938<>(SB), RODATA|NOPTR, $8
-
-DATA bits_bcdbfd5d<>+0(SB)/8, $0x00000000bcdbfd5d
-GLOBL bits_bcdbfd5d<>(SB), RODATA|NOPTR, $8
-
-DATA bits_3de71688<>+0(SB)/8, $0x000000003de71688
-GLOBL bits_3de71688<>(SB), RODATA|NOPTR, $8
-
-DATA bits_bec0939f<>+0(SB)/8, $0x00000000bec0939f
-GLOBL bits_bec0939f<>(SB), RODATA|NOPTR, $8
-
-DATA bits_3e0375d4<>+0(SB)/8, $0x000000003e0375d4
-GLOBL bits_3e0375d4<>(SB), RODATA|NOPTR, $8
-
-DATA bits_40800000<>+0(SB)/8, $0x0000000040800000
-GLOBL bits_40800000<>(SB), RODATA|NOPTR, $8
-
-DATA bits_b3a2d63c<>+0(SB)/8, $0x00000000b3a2d63c
-GLOBL bits_b3a2d63c<>(SB), RODATA|NOPTR, $8
-
-DATA bits_36311dda<>+0(SB)/8, $0x0000000036311dda
-GLOBL bits_36311dda<>(SB), RODATA|NOPTR, $8
-
-DATA bits_b8214a5b<>+0(SB)/8, $0x00000000b8214a5b
-GLOBL bits_b8214a5b<>(SB), RODATA|NOPTR, $8
-
-DATA bits_39b05cf4<>+0(SB)/8, $0x0000000039b05cf4
-GLOBL bits_39b05cf4<>(SB), RODATA|NOPTR, $8
-
-DATA bits_bb086dab<>+0(SB)/8, $0x00000000bb086dab
-GLOBL bits_bb086dab<>(SB), RODATA|NOPTR, $8
-
-DATA bits_3c258edb<>+0(SB)/8, $0x000000003c258edb
-GLOBL bits_3c258edb<>(SB), RODATA|NOPTR, $8
-
-DATA bits_bd2a5ac1<>+0(SB)/8, $0x00000000bd2a5ac1
-GLOBL bits_bd2a5ac1<>(SB), RODATA|NOPTR, $8
-
-DATA bits_bf57d575<>+0(SB)/8, $0x00000000bf57d575
-GLOBL bits_bf57d575<>(SB), RODATA|NOPTR, $8
-
-DATA bits_c028e4da<>+0(SB)/8, $0x00000000c028e4da
-GLOBL bits_c028e4da<>(SB), RODATA|NOPTR, $8
-
-DATA bits_bfecbfe0<>+0(SB)/8, $0x00000000bfecbfe0
-GLOBL bits_bfecbfe0<>(SB), RODATA|NOPTR, $8
-
 // func sinF32AVX2(b *byte)
 // Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·sinF32AVX2(SB), NOSPLIT, $192-8
@@ -5315,9 +4551,8 @@ l2:
 	VFMADD213PS  Y6, Y4, Y5
 	VBROADCASTSS bits_3f800000<>+0(SB), Y6
 	VFMADD213PS  Y6, Y4, Y5
-	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS bits_0<>+0(SB), Y4
-	VPADDD       Y4, Y3, Y3
+	VBROADCASTSS bits_4b000000<>+0(SB), Y4
+	VADDPS       Y4, Y3, Y3
 	VPSLLD       $0x1f, Y3, Y4
 	VBLENDVPS    Y4, Y5, Y2, Y2
 	VPSLLD       $0x1e, Y3, Y3
@@ -5372,9 +4607,8 @@ l3:
 	VFMADD213PS  Y6, Y4, Y5
 	VBROADCASTSS bits_3f800000<>+0(SB), Y6
 	VFMADD213PS  Y6, Y4, Y5
-	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS bits_0<>+0(SB), Y4
-	VPADDD       Y4, Y3, Y3
+	VBROADCASTSS bits_4b000000<>+0(SB), Y4
+	VADDPS       Y4, Y3, Y3
 	VPSLLD       $0x1f, Y3, Y4
 	VBLENDVPS    Y4, Y5, Y2, Y2
 	VPSLLD       $0x1e, Y3, Y3
@@ -5507,9 +4741,8 @@ l2:
 	VFMADD213PS  Y5, Y3, Y4
 	VBROADCASTSS bits_3f800000<>+0(SB), Y5
 	VFMADD213PS  Y5, Y3, Y4
-	VCVTPS2DQ    Y2, Y2
-	VBROADCASTSS bits_1<>+0(SB), Y3
-	VPADDD       Y3, Y2, Y2
+	VBROADCASTSS bits_4b000001<>+0(SB), Y3
+	VADDPS       Y3, Y2, Y2
 	VPSLLD       $0x1f, Y2, Y3
 	VBLENDVPS    Y3, Y4, Y1, Y1
 	VPSLLD       $0x1e, Y2, Y2
@@ -5561,9 +4794,8 @@ l3:
 	VFMADD213PS  Y5, Y3, Y4
 	VBROADCASTSS bits_3f800000<>+0(SB), Y5
 	VFMADD213PS  Y5, Y3, Y4
-	VCVTPS2DQ    Y2, Y2
-	VBROADCASTSS bits_1<>+0(SB), Y3
-	VPADDD       Y3, Y2, Y2
+	VBROADCASTSS bits_4b000001<>+0(SB), Y3
+	VADDPS       Y3, Y2, Y2
 	VPSLLD       $0x1f, Y2, Y3
 	VBLENDVPS    Y3, Y4, Y1, Y1
 	VPSLLD       $0x1e, Y2, Y2
@@ -5581,6 +4813,9 @@ l4:
 
 constants:
 	JMP row
+
+DATA bits_4b000001<>+0(SB)/8, $0x000000004b000001
+GLOBL bits_4b000001<>(SB), RODATA|NOPTR, $8
 
 // func copyF64AVX2(b *byte)
 // Requires: AVX, MMX+
@@ -6169,9 +5404,9 @@ l2:
 	VBROADCASTSD bits_c087500000000000<>+0(SB), Y2
 	VCMPPD       $0x11, Y2, Y1, Y2
 	VBROADCASTSD bits_0<>+0(SB), Y3
-	VBROADCASTSD bits_4086300000000000<>+0(SB), Y4
-	VMINPD       Y1, Y4, Y1
 	VBLENDVPD    Y2, Y3, Y1, Y1
+	VBROADCASTSD bits_4086300000000000<>+0(SB), Y3
+	VMINPD       Y1, Y3, Y1
 	VBROADCASTSD bits_3ff71547652b82fe<>+0(SB), Y3
 	VMULPD       Y3, Y1, Y3
 	VROUNDPD     $0x08, Y3, Y3
@@ -6235,9 +5470,9 @@ l3:
 	VBROADCASTSD bits_c087500000000000<>+0(SB), Y2
 	VCMPPD       $0x11, Y2, Y1, Y2
 	VBROADCASTSD bits_0<>+0(SB), Y3
-	VBROADCASTSD bits_4086300000000000<>+0(SB), Y4
-	VMINPD       Y1, Y4, Y1
 	VBLENDVPD    Y2, Y3, Y1, Y1
+	VBROADCASTSD bits_4086300000000000<>+0(SB), Y3
+	VMINPD       Y1, Y3, Y1
 	VBROADCASTSD bits_3ff71547652b82fe<>+0(SB), Y3
 	VMULPD       Y3, Y1, Y3
 	VROUNDPD     $0x08, Y3, Y3
@@ -6402,9 +5637,9 @@ l2:
 	VBROADCASTSD bits_c087500000000000<>+0(SB), Y3
 	VCMPPD       $0x11, Y3, Y2, Y3
 	VBROADCASTSD bits_0<>+0(SB), Y4
-	VBROADCASTSD bits_4086300000000000<>+0(SB), Y5
-	VMINPD       Y2, Y5, Y2
 	VBLENDVPD    Y3, Y4, Y2, Y2
+	VBROADCASTSD bits_4086300000000000<>+0(SB), Y4
+	VMINPD       Y2, Y4, Y2
 	VBROADCASTSD bits_3ff71547652b82fe<>+0(SB), Y4
 	VMULPD       Y4, Y2, Y4
 	VROUNDPD     $0x08, Y4, Y4
@@ -6476,9 +5711,9 @@ l3:
 	VBROADCASTSD bits_c087500000000000<>+0(SB), Y3
 	VCMPPD       $0x11, Y3, Y2, Y3
 	VBROADCASTSD bits_0<>+0(SB), Y4
-	VBROADCASTSD bits_4086300000000000<>+0(SB), Y5
-	VMINPD       Y2, Y5, Y2
 	VBLENDVPD    Y3, Y4, Y2, Y2
+	VBROADCASTSD bits_4086300000000000<>+0(SB), Y4
+	VMINPD       Y2, Y4, Y2
 	VBROADCASTSD bits_3ff71547652b82fe<>+0(SB), Y4
 	VMULPD       Y4, Y2, Y4
 	VROUNDPD     $0x08, Y4, Y4
@@ -6607,9 +5842,9 @@ l3:
 	VBROADCASTSD bits_c087500000000000<>+0(SB), Y2
 	VCMPPD       $0x11, Y2, Y1, Y2
 	VBROADCASTSD bits_0<>+0(SB), Y3
-	VBROADCASTSD bits_4086300000000000<>+0(SB), Y4
-	VMINPD       Y1, Y4, Y1
 	VBLENDVPD    Y2, Y3, Y1, Y1
+	VBROADCASTSD bits_4086300000000000<>+0(SB), Y3
+	VMINPD       Y1, Y3, Y1
 	VBROADCASTSD bits_3ff71547652b82fe<>+0(SB), Y3
 	VMULPD       Y3, Y1, Y3
 	VROUNDPD     $0x08, Y3, Y3
@@ -6675,9 +5910,9 @@ l4:
 	VBROADCASTSD bits_c087500000000000<>+0(SB), Y2
 	VCMPPD       $0x11, Y2, Y1, Y2
 	VBROADCASTSD bits_0<>+0(SB), Y3
-	VBROADCASTSD bits_4086300000000000<>+0(SB), Y4
-	VMINPD       Y1, Y4, Y1
 	VBLENDVPD    Y2, Y3, Y1, Y1
+	VBROADCASTSD bits_4086300000000000<>+0(SB), Y3
+	VMINPD       Y1, Y3, Y1
 	VBROADCASTSD bits_3ff71547652b82fe<>+0(SB), Y3
 	VMULPD       Y3, Y1, Y3
 	VROUNDPD     $0x08, Y3, Y3
@@ -8418,6 +7653,7433 @@ constants:
 DATA bits_7ff0000000000000<>+0(SB)/8, $0x7ff0000000000000
 GLOBL bits_7ff0000000000000<>(SB), RODATA|NOPTR, $8
 
+// func eqF64AVX2(b *byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·eqF64AVX2(SB), NOSPLIT, $256-8
+	MOVQ    b+0(FP), BX
+	LEAQ    63(SP), DX
+	ANDQ    $-64, DX
+	IMUL3Q  $0x04, 56(BX), DI
+	IMUL3Q  $0x04, 80(BX), R9
+	IMUL3Q  $0x04, 128(BX), R11
+	MOVQ    8(BX), AX
+	ANDQ    $0x03, AX
+	LEAQ    window<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*8), Y0
+	XORQ    AX, AX
+	JMP     constants
+
+row:
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Y1
+	LEAQ         64(DX), SI
+	VMOVUPS      Y1, (SI)
+
+l1:
+	MOVQ         AX, R8
+	IMULQ        72(BX), R8
+	ADDQ         64(BX), R8
+	TESTQ        R9, R9
+	JNZ          l2
+	VBROADCASTSD (R8), Y1
+	LEAQ         128(DX), R8
+	VMOVUPS      Y1, (R8)
+
+l2:
+	MOVQ 8(BX), CX
+	SUBQ $0x10, CX
+	JLT  l4
+
+l3:
+	PREFETCHT0   (R10)
+	ADDQ         R11, R10
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VMOVUPS      (R8), Y2
+	ADDQ         R9, R8
+	VCMPPD       $0x00, Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VSHUFPS      $0x88, X2, X1, X1
+	VMOVUPS      X1, (R12)
+	PREFETCHT0   (R10)
+	ADDQ         R11, R10
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VMOVUPS      (R8), Y2
+	ADDQ         R9, R8
+	VCMPPD       $0x00, Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VSHUFPS      $0x88, X2, X1, X1
+	VMOVUPS      X1, 16(R12)
+	PREFETCHT0   (R10)
+	ADDQ         R11, R10
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VMOVUPS      (R8), Y2
+	ADDQ         R9, R8
+	VCMPPD       $0x00, Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VSHUFPS      $0x88, X2, X1, X1
+	VMOVUPS      X1, 32(R12)
+	PREFETCHT0   (R10)
+	ADDQ         R11, R10
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VMOVUPS      (R8), Y2
+	ADDQ         R9, R8
+	VCMPPD       $0x00, Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VSHUFPS      $0x88, X2, X1, X1
+	VMOVUPS      X1, 48(R12)
+	ADDQ         $0x00000040, R12
+	SUBQ         $0x10, CX
+	JGE          l3
+
+l4:
+	ADDQ $0x10, CX
+	SUBQ $0x04, CX
+	JLT  l6
+
+l5:
+	PREFETCHT0   (R10)
+	ADDQ         R11, R10
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VMOVUPS      (R8), Y2
+	ADDQ         R9, R8
+	VCMPPD       $0x00, Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VSHUFPS      $0x88, X2, X1, X1
+	VMOVUPS      X1, (R12)
+	ADDQ         $0x00000010, R12
+	SUBQ         $0x04, CX
+	JGE          l5
+
+l6:
+	ADDQ         $0x04, CX
+	JZ           l7
+	VMASKMOVPS   (SI), Y0, Y1
+	VMASKMOVPS   (R8), Y0, Y2
+	VCMPPD       $0x00, Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VSHUFPS      $0x88, X2, X1, X1
+	VMOVUPS      X1, (DX)
+
+l8:
+	MOVL -4(DX)(CX*4), SI
+	MOVL SI, -4(R12)(CX*4)
+	DECQ CX
+	JNZ  l8
+
+l7:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func neF64AVX2(b *byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·neF64AVX2(SB), NOSPLIT, $256-8
+	MOVQ    b+0(FP), BX
+	LEAQ    63(SP), DX
+	ANDQ    $-64, DX
+	IMUL3Q  $0x04, 56(BX), DI
+	IMUL3Q  $0x04, 80(BX), R9
+	IMUL3Q  $0x04, 128(BX), R11
+	MOVQ    8(BX), AX
+	ANDQ    $0x03, AX
+	LEAQ    window<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*8), Y0
+	XORQ    AX, AX
+	JMP     constants
+
+row:
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Y1
+	LEAQ         64(DX), SI
+	VMOVUPS      Y1, (SI)
+
+l1:
+	MOVQ         AX, R8
+	IMULQ        72(BX), R8
+	ADDQ         64(BX), R8
+	TESTQ        R9, R9
+	JNZ          l2
+	VBROADCASTSD (R8), Y1
+	LEAQ         128(DX), R8
+	VMOVUPS      Y1, (R8)
+
+l2:
+	MOVQ 8(BX), CX
+	SUBQ $0x10, CX
+	JLT  l4
+
+l3:
+	PREFETCHT0   (R10)
+	ADDQ         R11, R10
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VMOVUPS      (R8), Y2
+	ADDQ         R9, R8
+	VCMPPD       $0x04, Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VSHUFPS      $0x88, X2, X1, X1
+	VMOVUPS      X1, (R12)
+	PREFETCHT0   (R10)
+	ADDQ         R11, R10
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VMOVUPS      (R8), Y2
+	ADDQ         R9, R8
+	VCMPPD       $0x04, Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VSHUFPS      $0x88, X2, X1, X1
+	VMOVUPS      X1, 16(R12)
+	PREFETCHT0   (R10)
+	ADDQ         R11, R10
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VMOVUPS      (R8), Y2
+	ADDQ         R9, R8
+	VCMPPD       $0x04, Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VSHUFPS      $0x88, X2, X1, X1
+	VMOVUPS      X1, 32(R12)
+	PREFETCHT0   (R10)
+	ADDQ         R11, R10
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VMOVUPS      (R8), Y2
+	ADDQ         R9, R8
+	VCMPPD       $0x04, Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VSHUFPS      $0x88, X2, X1, X1
+	VMOVUPS      X1, 48(R12)
+	ADDQ         $0x00000040, R12
+	SUBQ         $0x10, CX
+	JGE          l3
+
+l4:
+	ADDQ $0x10, CX
+	SUBQ $0x04, CX
+	JLT  l6
+
+l5:
+	PREFETCHT0   (R10)
+	ADDQ         R11, R10
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VMOVUPS      (R8), Y2
+	ADDQ         R9, R8
+	VCMPPD       $0x04, Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VSHUFPS      $0x88, X2, X1, X1
+	VMOVUPS      X1, (R12)
+	ADDQ         $0x00000010, R12
+	SUBQ         $0x04, CX
+	JGE          l5
+
+l6:
+	ADDQ         $0x04, CX
+	JZ           l7
+	VMASKMOVPS   (SI), Y0, Y1
+	VMASKMOVPS   (R8), Y0, Y2
+	VCMPPD       $0x04, Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VSHUFPS      $0x88, X2, X1, X1
+	VMOVUPS      X1, (DX)
+
+l8:
+	MOVL -4(DX)(CX*4), SI
+	MOVL SI, -4(R12)(CX*4)
+	DECQ CX
+	JNZ  l8
+
+l7:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func ltF64AVX2(b *byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·ltF64AVX2(SB), NOSPLIT, $256-8
+	MOVQ    b+0(FP), BX
+	LEAQ    63(SP), DX
+	ANDQ    $-64, DX
+	IMUL3Q  $0x04, 56(BX), DI
+	IMUL3Q  $0x04, 80(BX), R9
+	IMUL3Q  $0x04, 128(BX), R11
+	MOVQ    8(BX), AX
+	ANDQ    $0x03, AX
+	LEAQ    window<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*8), Y0
+	XORQ    AX, AX
+	JMP     constants
+
+row:
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Y1
+	LEAQ         64(DX), SI
+	VMOVUPS      Y1, (SI)
+
+l1:
+	MOVQ         AX, R8
+	IMULQ        72(BX), R8
+	ADDQ         64(BX), R8
+	TESTQ        R9, R9
+	JNZ          l2
+	VBROADCASTSD (R8), Y1
+	LEAQ         128(DX), R8
+	VMOVUPS      Y1, (R8)
+
+l2:
+	MOVQ 8(BX), CX
+	SUBQ $0x10, CX
+	JLT  l4
+
+l3:
+	PREFETCHT0   (R10)
+	ADDQ         R11, R10
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VMOVUPS      (R8), Y2
+	ADDQ         R9, R8
+	VCMPPD       $0x11, Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VSHUFPS      $0x88, X2, X1, X1
+	VMOVUPS      X1, (R12)
+	PREFETCHT0   (R10)
+	ADDQ         R11, R10
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VMOVUPS      (R8), Y2
+	ADDQ         R9, R8
+	VCMPPD       $0x11, Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VSHUFPS      $0x88, X2, X1, X1
+	VMOVUPS      X1, 16(R12)
+	PREFETCHT0   (R10)
+	ADDQ         R11, R10
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VMOVUPS      (R8), Y2
+	ADDQ         R9, R8
+	VCMPPD       $0x11, Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VSHUFPS      $0x88, X2, X1, X1
+	VMOVUPS      X1, 32(R12)
+	PREFETCHT0   (R10)
+	ADDQ         R11, R10
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VMOVUPS      (R8), Y2
+	ADDQ         R9, R8
+	VCMPPD       $0x11, Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VSHUFPS      $0x88, X2, X1, X1
+	VMOVUPS      X1, 48(R12)
+	ADDQ         $0x00000040, R12
+	SUBQ         $0x10, CX
+	JGE          l3
+
+l4:
+	ADDQ $0x10, CX
+	SUBQ $0x04, CX
+	JLT  l6
+
+l5:
+	PREFETCHT0   (R10)
+	ADDQ         R11, R10
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VMOVUPS      (R8), Y2
+	ADDQ         R9, R8
+	VCMPPD       $0x11, Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VSHUFPS      $0x88, X2, X1, X1
+	VMOVUPS      X1, (R12)
+	ADDQ         $0x00000010, R12
+	SUBQ         $0x04, CX
+	JGE          l5
+
+l6:
+	ADDQ         $0x04, CX
+	JZ           l7
+	VMASKMOVPS   (SI), Y0, Y1
+	VMASKMOVPS   (R8), Y0, Y2
+	VCMPPD       $0x11, Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VSHUFPS      $0x88, X2, X1, X1
+	VMOVUPS      X1, (DX)
+
+l8:
+	MOVL -4(DX)(CX*4), SI
+	MOVL SI, -4(R12)(CX*4)
+	DECQ CX
+	JNZ  l8
+
+l7:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func leF64AVX2(b *byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·leF64AVX2(SB), NOSPLIT, $256-8
+	MOVQ    b+0(FP), BX
+	LEAQ    63(SP), DX
+	ANDQ    $-64, DX
+	IMUL3Q  $0x04, 56(BX), DI
+	IMUL3Q  $0x04, 80(BX), R9
+	IMUL3Q  $0x04, 128(BX), R11
+	MOVQ    8(BX), AX
+	ANDQ    $0x03, AX
+	LEAQ    window<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*8), Y0
+	XORQ    AX, AX
+	JMP     constants
+
+row:
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Y1
+	LEAQ         64(DX), SI
+	VMOVUPS      Y1, (SI)
+
+l1:
+	MOVQ         AX, R8
+	IMULQ        72(BX), R8
+	ADDQ         64(BX), R8
+	TESTQ        R9, R9
+	JNZ          l2
+	VBROADCASTSD (R8), Y1
+	LEAQ         128(DX), R8
+	VMOVUPS      Y1, (R8)
+
+l2:
+	MOVQ 8(BX), CX
+	SUBQ $0x10, CX
+	JLT  l4
+
+l3:
+	PREFETCHT0   (R10)
+	ADDQ         R11, R10
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VMOVUPS      (R8), Y2
+	ADDQ         R9, R8
+	VCMPPD       $0x12, Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VSHUFPS      $0x88, X2, X1, X1
+	VMOVUPS      X1, (R12)
+	PREFETCHT0   (R10)
+	ADDQ         R11, R10
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VMOVUPS      (R8), Y2
+	ADDQ         R9, R8
+	VCMPPD       $0x12, Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VSHUFPS      $0x88, X2, X1, X1
+	VMOVUPS      X1, 16(R12)
+	PREFETCHT0   (R10)
+	ADDQ         R11, R10
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VMOVUPS      (R8), Y2
+	ADDQ         R9, R8
+	VCMPPD       $0x12, Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VSHUFPS      $0x88, X2, X1, X1
+	VMOVUPS      X1, 32(R12)
+	PREFETCHT0   (R10)
+	ADDQ         R11, R10
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VMOVUPS      (R8), Y2
+	ADDQ         R9, R8
+	VCMPPD       $0x12, Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VSHUFPS      $0x88, X2, X1, X1
+	VMOVUPS      X1, 48(R12)
+	ADDQ         $0x00000040, R12
+	SUBQ         $0x10, CX
+	JGE          l3
+
+l4:
+	ADDQ $0x10, CX
+	SUBQ $0x04, CX
+	JLT  l6
+
+l5:
+	PREFETCHT0   (R10)
+	ADDQ         R11, R10
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VMOVUPS      (R8), Y2
+	ADDQ         R9, R8
+	VCMPPD       $0x12, Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VSHUFPS      $0x88, X2, X1, X1
+	VMOVUPS      X1, (R12)
+	ADDQ         $0x00000010, R12
+	SUBQ         $0x04, CX
+	JGE          l5
+
+l6:
+	ADDQ         $0x04, CX
+	JZ           l7
+	VMASKMOVPS   (SI), Y0, Y1
+	VMASKMOVPS   (R8), Y0, Y2
+	VCMPPD       $0x12, Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VSHUFPS      $0x88, X2, X1, X1
+	VMOVUPS      X1, (DX)
+
+l8:
+	MOVL -4(DX)(CX*4), SI
+	MOVL SI, -4(R12)(CX*4)
+	DECQ CX
+	JNZ  l8
+
+l7:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func whereF64AVX2(b *byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·whereF64AVX2(SB), NOSPLIT, $320-8
+	MOVQ    b+0(FP), BX
+	LEAQ    63(SP), DX
+	ANDQ    $-64, DX
+	IMUL3Q  $0x04, 56(BX), DI
+	IMUL3Q  $0x04, 80(BX), R9
+	IMUL3Q  $0x04, 104(BX), R11
+	IMUL3Q  $0x04, 128(BX), R13
+	MOVQ    8(BX), AX
+	ANDQ    $0x03, AX
+	LEAQ    window<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*8), Y0
+	XORQ    AX, AX
+	JMP     constants
+
+row:
+	MOVQ         AX, R14
+	IMULQ        24(BX), R14
+	ADDQ         16(BX), R14
+	MOVQ         AX, R12
+	IMULQ        120(BX), R12
+	ADDQ         112(BX), R12
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSS (SI), Y1
+	LEAQ         64(DX), SI
+	VMOVUPS      Y1, (SI)
+
+l1:
+	MOVQ         AX, R8
+	IMULQ        72(BX), R8
+	ADDQ         64(BX), R8
+	TESTQ        R9, R9
+	JNZ          l2
+	VBROADCASTSD (R8), Y1
+	LEAQ         128(DX), R8
+	VMOVUPS      Y1, (R8)
+
+l2:
+	MOVQ         AX, R10
+	IMULQ        96(BX), R10
+	ADDQ         88(BX), R10
+	TESTQ        R11, R11
+	JNZ          l3
+	VBROADCASTSD (R10), Y1
+	LEAQ         192(DX), R10
+	VMOVUPS      Y1, (R10)
+
+l3:
+	MOVQ 8(BX), CX
+	SUBQ $0x10, CX
+	JLT  l5
+
+l4:
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
+	VMOVUPS    (SI), X1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VMOVUPS    (R10), Y3
+	ADDQ       R11, R10
+	VPMOVSXDQ  X1, Y1
+	VBLENDVPD  Y1, Y2, Y3, Y1
+	VMOVUPS    Y1, (R14)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
+	VMOVUPS    (SI), X1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VMOVUPS    (R10), Y3
+	ADDQ       R11, R10
+	VPMOVSXDQ  X1, Y1
+	VBLENDVPD  Y1, Y2, Y3, Y1
+	VMOVUPS    Y1, 32(R14)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
+	VMOVUPS    (SI), X1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VMOVUPS    (R10), Y3
+	ADDQ       R11, R10
+	VPMOVSXDQ  X1, Y1
+	VBLENDVPD  Y1, Y2, Y3, Y1
+	VMOVUPS    Y1, 64(R14)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
+	VMOVUPS    (SI), X1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VMOVUPS    (R10), Y3
+	ADDQ       R11, R10
+	VPMOVSXDQ  X1, Y1
+	VBLENDVPD  Y1, Y2, Y3, Y1
+	VMOVUPS    Y1, 96(R14)
+	ADDQ       $0x00000080, R14
+	SUBQ       $0x10, CX
+	JGE        l4
+
+l5:
+	ADDQ $0x10, CX
+	SUBQ $0x04, CX
+	JLT  l7
+
+l6:
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
+	VMOVUPS    (SI), X1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VMOVUPS    (R10), Y3
+	ADDQ       R11, R10
+	VPMOVSXDQ  X1, Y1
+	VBLENDVPD  Y1, Y2, Y3, Y1
+	VMOVUPS    Y1, (R14)
+	ADDQ       $0x00000020, R14
+	SUBQ       $0x04, CX
+	JGE        l6
+
+l7:
+	ADDQ $0x04, CX
+	JZ   l8
+
+l9:
+	MOVL       -4(SI)(CX*4), R12
+	MOVL       R12, -4(DX)(CX*4)
+	DECQ       CX
+	JNZ        l9
+	VMOVUPS    (DX), X1
+	VMASKMOVPS (R8), Y0, Y2
+	VMASKMOVPS (R10), Y0, Y3
+	VPMOVSXDQ  X1, Y1
+	VBLENDVPD  Y1, Y2, Y3, Y1
+	VMASKMOVPS Y1, Y0, (R14)
+
+l8:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func tomaskF64AVX2(b *byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·tomaskF64AVX2(SB), NOSPLIT, $192-8
+	MOVQ    b+0(FP), BX
+	LEAQ    63(SP), DX
+	ANDQ    $-64, DX
+	IMUL3Q  $0x04, 56(BX), DI
+	IMUL3Q  $0x04, 128(BX), R9
+	MOVQ    8(BX), AX
+	ANDQ    $0x03, AX
+	LEAQ    window<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*8), Y0
+	XORQ    AX, AX
+	JMP     constants
+
+row:
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Y1
+	LEAQ         64(DX), SI
+	VMOVUPS      Y1, (SI)
+
+l1:
+	MOVQ 8(BX), CX
+	SUBQ $0x10, CX
+	JLT  l3
+
+l2:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VBROADCASTSD bits_0<>+0(SB), Y2
+	VCMPPD       $0x04, Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VSHUFPS      $0x88, X2, X1, X1
+	VMOVUPS      X1, (R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VBROADCASTSD bits_0<>+0(SB), Y2
+	VCMPPD       $0x04, Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VSHUFPS      $0x88, X2, X1, X1
+	VMOVUPS      X1, 16(R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VBROADCASTSD bits_0<>+0(SB), Y2
+	VCMPPD       $0x04, Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VSHUFPS      $0x88, X2, X1, X1
+	VMOVUPS      X1, 32(R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VBROADCASTSD bits_0<>+0(SB), Y2
+	VCMPPD       $0x04, Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VSHUFPS      $0x88, X2, X1, X1
+	VMOVUPS      X1, 48(R10)
+	ADDQ         $0x00000040, R10
+	SUBQ         $0x10, CX
+	JGE          l2
+
+l3:
+	ADDQ $0x10, CX
+	SUBQ $0x04, CX
+	JLT  l5
+
+l4:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VBROADCASTSD bits_0<>+0(SB), Y2
+	VCMPPD       $0x04, Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VSHUFPS      $0x88, X2, X1, X1
+	VMOVUPS      X1, (R10)
+	ADDQ         $0x00000010, R10
+	SUBQ         $0x04, CX
+	JGE          l4
+
+l5:
+	ADDQ         $0x04, CX
+	JZ           l6
+	VMASKMOVPS   (SI), Y0, Y1
+	VBROADCASTSD bits_0<>+0(SB), Y2
+	VCMPPD       $0x04, Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VSHUFPS      $0x88, X2, X1, X1
+	VMOVUPS      X1, (DX)
+
+l7:
+	MOVL -4(DX)(CX*4), SI
+	MOVL SI, -4(R10)(CX*4)
+	DECQ CX
+	JNZ  l7
+
+l6:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func tofloat64MaskAVX2(b *byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·tofloat64MaskAVX2(SB), NOSPLIT, $192-8
+	MOVQ    b+0(FP), BX
+	LEAQ    63(SP), DX
+	ANDQ    $-64, DX
+	IMUL3Q  $0x04, 56(BX), DI
+	IMUL3Q  $0x04, 128(BX), R9
+	MOVQ    8(BX), AX
+	ANDQ    $0x03, AX
+	LEAQ    window<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*8), Y0
+	XORQ    AX, AX
+	JMP     constants
+
+row:
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSS (SI), Y1
+	LEAQ         64(DX), SI
+	VMOVUPS      Y1, (SI)
+
+l1:
+	MOVQ 8(BX), CX
+	SUBQ $0x10, CX
+	JLT  l3
+
+l2:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), X1
+	ADDQ         DI, SI
+	VPMOVSXDQ    X1, Y1
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Y2
+	VBROADCASTSD bits_0<>+0(SB), Y3
+	VBLENDVPD    Y1, Y2, Y3, Y1
+	VMOVUPS      Y1, (R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), X1
+	ADDQ         DI, SI
+	VPMOVSXDQ    X1, Y1
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Y2
+	VBROADCASTSD bits_0<>+0(SB), Y3
+	VBLENDVPD    Y1, Y2, Y3, Y1
+	VMOVUPS      Y1, 32(R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), X1
+	ADDQ         DI, SI
+	VPMOVSXDQ    X1, Y1
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Y2
+	VBROADCASTSD bits_0<>+0(SB), Y3
+	VBLENDVPD    Y1, Y2, Y3, Y1
+	VMOVUPS      Y1, 64(R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), X1
+	ADDQ         DI, SI
+	VPMOVSXDQ    X1, Y1
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Y2
+	VBROADCASTSD bits_0<>+0(SB), Y3
+	VBLENDVPD    Y1, Y2, Y3, Y1
+	VMOVUPS      Y1, 96(R10)
+	ADDQ         $0x00000080, R10
+	SUBQ         $0x10, CX
+	JGE          l2
+
+l3:
+	ADDQ $0x10, CX
+	SUBQ $0x04, CX
+	JLT  l5
+
+l4:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), X1
+	ADDQ         DI, SI
+	VPMOVSXDQ    X1, Y1
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Y2
+	VBROADCASTSD bits_0<>+0(SB), Y3
+	VBLENDVPD    Y1, Y2, Y3, Y1
+	VMOVUPS      Y1, (R10)
+	ADDQ         $0x00000020, R10
+	SUBQ         $0x04, CX
+	JGE          l4
+
+l5:
+	ADDQ $0x04, CX
+	JZ   l6
+
+l7:
+	MOVL         -4(SI)(CX*4), R8
+	MOVL         R8, -4(DX)(CX*4)
+	DECQ         CX
+	JNZ          l7
+	VMOVUPS      (DX), X1
+	VPMOVSXDQ    X1, Y1
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Y2
+	VBROADCASTSD bits_0<>+0(SB), Y3
+	VBLENDVPD    Y1, Y2, Y3, Y1
+	VMASKMOVPS   Y1, Y0, (R10)
+
+l6:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func expm1F64AVX2(b *byte)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·expm1F64AVX2(SB), NOSPLIT, $192-8
+	MOVQ    b+0(FP), BX
+	LEAQ    63(SP), DX
+	ANDQ    $-64, DX
+	IMUL3Q  $0x04, 56(BX), DI
+	IMUL3Q  $0x04, 128(BX), R9
+	MOVQ    8(BX), AX
+	ANDQ    $0x03, AX
+	LEAQ    window<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*8), Y0
+	XORQ    AX, AX
+	JMP     constants
+
+row:
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Y1
+	LEAQ         64(DX), SI
+	VMOVUPS      Y1, (SI)
+
+l1:
+	MOVQ 8(BX), CX
+	SUBQ $0x04, CX
+	JLT  l3
+
+l2:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VBROADCASTSD bits_c044000000000000<>+0(SB), Y2
+	VMAXPD       Y1, Y2, Y2
+	VBROADCASTSD bits_4086300000000000<>+0(SB), Y3
+	VMINPD       Y2, Y3, Y2
+	VBROADCASTSD bits_3ff71547652b82fe<>+0(SB), Y3
+	VMULPD       Y3, Y2, Y3
+	VROUNDPD     $0x08, Y3, Y3
+	VBROADCASTSD bits_3fe62e42fee00000<>+0(SB), Y4
+	VBROADCASTSD bits_3dea39ef35793c76<>+0(SB), Y5
+	VMOVAPS      Y2, Y2
+	VFNMADD231PD Y4, Y3, Y2
+	VMOVAPS      Y2, Y2
+	VFNMADD231PD Y5, Y3, Y2
+	VMULPD       Y2, Y2, Y4
+	VBROADCASTSD bits_3de6124613a86d0a<>+0(SB), Y5
+	VMOVAPS      Y5, Y5
+	VBROADCASTSD bits_3e21eed8eff8d898<>+0(SB), Y6
+	VFMADD213PD  Y6, Y2, Y5
+	VBROADCASTSD bits_3e5ae64567f544e4<>+0(SB), Y6
+	VFMADD213PD  Y6, Y2, Y5
+	VBROADCASTSD bits_3e927e4fb7789f5d<>+0(SB), Y6
+	VFMADD213PD  Y6, Y2, Y5
+	VBROADCASTSD bits_3ec71de3a556c734<>+0(SB), Y6
+	VFMADD213PD  Y6, Y2, Y5
+	VBROADCASTSD bits_3efa01a01a01a01a<>+0(SB), Y6
+	VFMADD213PD  Y6, Y2, Y5
+	VBROADCASTSD bits_3f2a01a01a01a01a<>+0(SB), Y6
+	VFMADD213PD  Y6, Y2, Y5
+	VBROADCASTSD bits_3f56c16c16c16c17<>+0(SB), Y6
+	VFMADD213PD  Y6, Y2, Y5
+	VBROADCASTSD bits_3f81111111111111<>+0(SB), Y6
+	VFMADD213PD  Y6, Y2, Y5
+	VBROADCASTSD bits_3fa5555555555555<>+0(SB), Y6
+	VFMADD213PD  Y6, Y2, Y5
+	VBROADCASTSD bits_3fc5555555555555<>+0(SB), Y6
+	VFMADD213PD  Y6, Y2, Y5
+	VBROADCASTSD bits_3fe0000000000000<>+0(SB), Y6
+	VFMADD213PD  Y6, Y2, Y5
+	VMOVAPS      Y2, Y2
+	VFMADD231PD  Y5, Y4, Y2
+	VBROADCASTSD bits_3fe0000000000000<>+0(SB), Y4
+	VBROADCASTSD bits_3fe0000000000000<>+0(SB), Y5
+	VMULPD       Y5, Y3, Y5
+	VROUNDPD     $0x09, Y5, Y5
+	VBROADCASTSD bits_43300000000003ff<>+0(SB), Y6
+	VADDPD       Y6, Y5, Y6
+	VPSLLQ       $0x34, Y6, Y6
+	VMULPD       Y6, Y4, Y4
+	VSUBPD       Y5, Y3, Y5
+	VBROADCASTSD bits_43300000000003ff<>+0(SB), Y6
+	VADDPD       Y6, Y5, Y5
+	VPSLLQ       $0x34, Y5, Y5
+	VMULPD       Y5, Y4, Y4
+	VBROADCASTSD bits_3fe0000000000000<>+0(SB), Y5
+	VSUBPD       Y5, Y4, Y5
+	VMOVAPS      Y5, Y5
+	VFMADD231PD  Y2, Y4, Y5
+	VBROADCASTSD bits_0<>+0(SB), Y4
+	VCMPPD       $0x00, Y4, Y3, Y3
+	VADDPD       Y5, Y5, Y4
+	VBLENDVPD    Y3, Y2, Y4, Y2
+	VBROADCASTSD bits_0<>+0(SB), Y3
+	VCMPPD       $0x00, Y3, Y1, Y3
+	VBLENDVPD    Y3, Y1, Y2, Y1
+	VMOVUPS      Y1, (R10)
+	ADDQ         $0x00000020, R10
+	SUBQ         $0x04, CX
+	JGE          l2
+
+l3:
+	ADDQ         $0x04, CX
+	JZ           l4
+	VMASKMOVPS   (SI), Y0, Y1
+	VBROADCASTSD bits_c044000000000000<>+0(SB), Y2
+	VMAXPD       Y1, Y2, Y2
+	VBROADCASTSD bits_4086300000000000<>+0(SB), Y3
+	VMINPD       Y2, Y3, Y2
+	VBROADCASTSD bits_3ff71547652b82fe<>+0(SB), Y3
+	VMULPD       Y3, Y2, Y3
+	VROUNDPD     $0x08, Y3, Y3
+	VBROADCASTSD bits_3fe62e42fee00000<>+0(SB), Y4
+	VBROADCASTSD bits_3dea39ef35793c76<>+0(SB), Y5
+	VMOVAPS      Y2, Y2
+	VFNMADD231PD Y4, Y3, Y2
+	VMOVAPS      Y2, Y2
+	VFNMADD231PD Y5, Y3, Y2
+	VMULPD       Y2, Y2, Y4
+	VBROADCASTSD bits_3de6124613a86d0a<>+0(SB), Y5
+	VMOVAPS      Y5, Y5
+	VBROADCASTSD bits_3e21eed8eff8d898<>+0(SB), Y6
+	VFMADD213PD  Y6, Y2, Y5
+	VBROADCASTSD bits_3e5ae64567f544e4<>+0(SB), Y6
+	VFMADD213PD  Y6, Y2, Y5
+	VBROADCASTSD bits_3e927e4fb7789f5d<>+0(SB), Y6
+	VFMADD213PD  Y6, Y2, Y5
+	VBROADCASTSD bits_3ec71de3a556c734<>+0(SB), Y6
+	VFMADD213PD  Y6, Y2, Y5
+	VBROADCASTSD bits_3efa01a01a01a01a<>+0(SB), Y6
+	VFMADD213PD  Y6, Y2, Y5
+	VBROADCASTSD bits_3f2a01a01a01a01a<>+0(SB), Y6
+	VFMADD213PD  Y6, Y2, Y5
+	VBROADCASTSD bits_3f56c16c16c16c17<>+0(SB), Y6
+	VFMADD213PD  Y6, Y2, Y5
+	VBROADCASTSD bits_3f81111111111111<>+0(SB), Y6
+	VFMADD213PD  Y6, Y2, Y5
+	VBROADCASTSD bits_3fa5555555555555<>+0(SB), Y6
+	VFMADD213PD  Y6, Y2, Y5
+	VBROADCASTSD bits_3fc5555555555555<>+0(SB), Y6
+	VFMADD213PD  Y6, Y2, Y5
+	VBROADCASTSD bits_3fe0000000000000<>+0(SB), Y6
+	VFMADD213PD  Y6, Y2, Y5
+	VMOVAPS      Y2, Y2
+	VFMADD231PD  Y5, Y4, Y2
+	VBROADCASTSD bits_3fe0000000000000<>+0(SB), Y4
+	VBROADCASTSD bits_3fe0000000000000<>+0(SB), Y5
+	VMULPD       Y5, Y3, Y5
+	VROUNDPD     $0x09, Y5, Y5
+	VBROADCASTSD bits_43300000000003ff<>+0(SB), Y6
+	VADDPD       Y6, Y5, Y6
+	VPSLLQ       $0x34, Y6, Y6
+	VMULPD       Y6, Y4, Y4
+	VSUBPD       Y5, Y3, Y5
+	VBROADCASTSD bits_43300000000003ff<>+0(SB), Y6
+	VADDPD       Y6, Y5, Y5
+	VPSLLQ       $0x34, Y5, Y5
+	VMULPD       Y5, Y4, Y4
+	VBROADCASTSD bits_3fe0000000000000<>+0(SB), Y5
+	VSUBPD       Y5, Y4, Y5
+	VMOVAPS      Y5, Y5
+	VFMADD231PD  Y2, Y4, Y5
+	VBROADCASTSD bits_0<>+0(SB), Y4
+	VCMPPD       $0x00, Y4, Y3, Y3
+	VADDPD       Y5, Y5, Y4
+	VBLENDVPD    Y3, Y2, Y4, Y2
+	VBROADCASTSD bits_0<>+0(SB), Y3
+	VCMPPD       $0x00, Y3, Y1, Y3
+	VBLENDVPD    Y3, Y1, Y2, Y1
+	VMASKMOVPS   Y1, Y0, (R10)
+
+l4:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+DATA bits_c044000000000000<>+0(SB)/8, $0xc044000000000000
+GLOBL bits_c044000000000000<>(SB), RODATA|NOPTR, $8
+
+// func logF64AVX2(b *byte)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·logF64AVX2(SB), NOSPLIT, $192-8
+	MOVQ    b+0(FP), BX
+	LEAQ    63(SP), DX
+	ANDQ    $-64, DX
+	IMUL3Q  $0x04, 56(BX), DI
+	IMUL3Q  $0x04, 128(BX), R9
+	MOVQ    8(BX), AX
+	ANDQ    $0x03, AX
+	LEAQ    window<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*8), Y0
+	XORQ    AX, AX
+	JMP     constants
+
+row:
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Y1
+	LEAQ         64(DX), SI
+	VMOVUPS      Y1, (SI)
+
+l1:
+	MOVQ 8(BX), CX
+	SUBQ $0x04, CX
+	JLT  l3
+
+l2:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VBROADCASTSD bits_10000000000000<>+0(SB), Y2
+	VCMPPD       $0x11, Y2, Y1, Y2
+	VBROADCASTSD bits_4330000000000000<>+0(SB), Y3
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Y4
+	VBLENDVPD    Y2, Y3, Y4, Y3
+	VMULPD       Y3, Y1, Y3
+	VBROADCASTSD bits_95f619980c433<>+0(SB), Y4
+	VPADDQ       Y4, Y3, Y3
+	VBROADCASTSD bits_fffffffffffff<>+0(SB), Y4
+	VANDPS       Y4, Y3, Y4
+	VBROADCASTSD bits_3fe6a09e667f3bcd<>+0(SB), Y5
+	VPADDQ       Y5, Y4, Y4
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Y5
+	VSUBPD       Y5, Y4, Y4
+	VBROADCASTSD bits_4330000000000433<>+0(SB), Y5
+	VBROADCASTSD bits_43300000000003ff<>+0(SB), Y6
+	VBLENDVPD    Y2, Y5, Y6, Y2
+	VPSRLQ       $0x34, Y3, Y3
+	VBROADCASTSD bits_4330000000000000<>+0(SB), Y5
+	VORPS        Y5, Y3, Y3
+	VSUBPD       Y2, Y3, Y2
+	VBROADCASTSD bits_3fe62e42fee00000<>+0(SB), Y3
+	VBROADCASTSD bits_3dea39ef35793c76<>+0(SB), Y5
+	VMULPD       Y5, Y2, Y5
+	VBROADCASTSD bits_4000000000000000<>+0(SB), Y6
+	VADDPD       Y6, Y4, Y6
+	VDIVPD       Y6, Y4, Y6
+	VMULPD       Y6, Y6, Y7
+	VMULPD       Y4, Y4, Y8
+	VBROADCASTSD bits_3fe0000000000000<>+0(SB), Y9
+	VMULPD       Y9, Y8, Y8
+	VBROADCASTSD bits_3fb8618618618618<>+0(SB), Y9
+	VMOVAPS      Y9, Y9
+	VBROADCASTSD bits_3fbaf286bca1af28<>+0(SB), Y10
+	VFMADD213PD  Y10, Y7, Y9
+	VBROADCASTSD bits_3fbe1e1e1e1e1e1e<>+0(SB), Y10
+	VFMADD213PD  Y10, Y7, Y9
+	VBROADCASTSD bits_3fc1111111111111<>+0(SB), Y10
+	VFMADD213PD  Y10, Y7, Y9
+	VBROADCASTSD bits_3fc3b13b13b13b14<>+0(SB), Y10
+	VFMADD213PD  Y10, Y7, Y9
+	VBROADCASTSD bits_3fc745d1745d1746<>+0(SB), Y10
+	VFMADD213PD  Y10, Y7, Y9
+	VBROADCASTSD bits_3fcc71c71c71c71c<>+0(SB), Y10
+	VFMADD213PD  Y10, Y7, Y9
+	VBROADCASTSD bits_3fd2492492492492<>+0(SB), Y10
+	VFMADD213PD  Y10, Y7, Y9
+	VBROADCASTSD bits_3fd999999999999a<>+0(SB), Y10
+	VFMADD213PD  Y10, Y7, Y9
+	VBROADCASTSD bits_3fe5555555555555<>+0(SB), Y10
+	VFMADD213PD  Y10, Y7, Y9
+	VMOVAPS      Y8, Y10
+	VFMADD231PD  Y9, Y7, Y10
+	VMOVAPS      Y5, Y5
+	VFMADD231PD  Y10, Y6, Y5
+	VSUBPD       Y8, Y5, Y5
+	VADDPD       Y5, Y4, Y4
+	VMOVAPS      Y4, Y4
+	VFMADD231PD  Y3, Y2, Y4
+	VBROADCASTSD bits_7ff0000000000000<>+0(SB), Y2
+	VCMPPD       $0x11, Y2, Y1, Y2
+	VBLENDVPD    Y2, Y4, Y1, Y2
+	VBROADCASTSD bits_0<>+0(SB), Y3
+	VCMPPD       $0x11, Y3, Y1, Y3
+	VBROADCASTSD bits_7ff8000000000001<>+0(SB), Y4
+	VBLENDVPD    Y3, Y4, Y2, Y2
+	VBROADCASTSD bits_0<>+0(SB), Y3
+	VCMPPD       $0x00, Y3, Y1, Y1
+	VBROADCASTSD bits_fff0000000000000<>+0(SB), Y3
+	VBLENDVPD    Y1, Y3, Y2, Y1
+	VMOVUPS      Y1, (R10)
+	ADDQ         $0x00000020, R10
+	SUBQ         $0x04, CX
+	JGE          l2
+
+l3:
+	ADDQ         $0x04, CX
+	JZ           l4
+	VMASKMOVPS   (SI), Y0, Y1
+	VBROADCASTSD bits_10000000000000<>+0(SB), Y2
+	VCMPPD       $0x11, Y2, Y1, Y2
+	VBROADCASTSD bits_4330000000000000<>+0(SB), Y3
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Y4
+	VBLENDVPD    Y2, Y3, Y4, Y3
+	VMULPD       Y3, Y1, Y3
+	VBROADCASTSD bits_95f619980c433<>+0(SB), Y4
+	VPADDQ       Y4, Y3, Y3
+	VBROADCASTSD bits_fffffffffffff<>+0(SB), Y4
+	VANDPS       Y4, Y3, Y4
+	VBROADCASTSD bits_3fe6a09e667f3bcd<>+0(SB), Y5
+	VPADDQ       Y5, Y4, Y4
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Y5
+	VSUBPD       Y5, Y4, Y4
+	VBROADCASTSD bits_4330000000000433<>+0(SB), Y5
+	VBROADCASTSD bits_43300000000003ff<>+0(SB), Y6
+	VBLENDVPD    Y2, Y5, Y6, Y2
+	VPSRLQ       $0x34, Y3, Y3
+	VBROADCASTSD bits_4330000000000000<>+0(SB), Y5
+	VORPS        Y5, Y3, Y3
+	VSUBPD       Y2, Y3, Y2
+	VBROADCASTSD bits_3fe62e42fee00000<>+0(SB), Y3
+	VBROADCASTSD bits_3dea39ef35793c76<>+0(SB), Y5
+	VMULPD       Y5, Y2, Y5
+	VBROADCASTSD bits_4000000000000000<>+0(SB), Y6
+	VADDPD       Y6, Y4, Y6
+	VDIVPD       Y6, Y4, Y6
+	VMULPD       Y6, Y6, Y7
+	VMULPD       Y4, Y4, Y8
+	VBROADCASTSD bits_3fe0000000000000<>+0(SB), Y9
+	VMULPD       Y9, Y8, Y8
+	VBROADCASTSD bits_3fb8618618618618<>+0(SB), Y9
+	VMOVAPS      Y9, Y9
+	VBROADCASTSD bits_3fbaf286bca1af28<>+0(SB), Y10
+	VFMADD213PD  Y10, Y7, Y9
+	VBROADCASTSD bits_3fbe1e1e1e1e1e1e<>+0(SB), Y10
+	VFMADD213PD  Y10, Y7, Y9
+	VBROADCASTSD bits_3fc1111111111111<>+0(SB), Y10
+	VFMADD213PD  Y10, Y7, Y9
+	VBROADCASTSD bits_3fc3b13b13b13b14<>+0(SB), Y10
+	VFMADD213PD  Y10, Y7, Y9
+	VBROADCASTSD bits_3fc745d1745d1746<>+0(SB), Y10
+	VFMADD213PD  Y10, Y7, Y9
+	VBROADCASTSD bits_3fcc71c71c71c71c<>+0(SB), Y10
+	VFMADD213PD  Y10, Y7, Y9
+	VBROADCASTSD bits_3fd2492492492492<>+0(SB), Y10
+	VFMADD213PD  Y10, Y7, Y9
+	VBROADCASTSD bits_3fd999999999999a<>+0(SB), Y10
+	VFMADD213PD  Y10, Y7, Y9
+	VBROADCASTSD bits_3fe5555555555555<>+0(SB), Y10
+	VFMADD213PD  Y10, Y7, Y9
+	VMOVAPS      Y8, Y10
+	VFMADD231PD  Y9, Y7, Y10
+	VMOVAPS      Y5, Y5
+	VFMADD231PD  Y10, Y6, Y5
+	VSUBPD       Y8, Y5, Y5
+	VADDPD       Y5, Y4, Y4
+	VMOVAPS      Y4, Y4
+	VFMADD231PD  Y3, Y2, Y4
+	VBROADCASTSD bits_7ff0000000000000<>+0(SB), Y2
+	VCMPPD       $0x11, Y2, Y1, Y2
+	VBLENDVPD    Y2, Y4, Y1, Y2
+	VBROADCASTSD bits_0<>+0(SB), Y3
+	VCMPPD       $0x11, Y3, Y1, Y3
+	VBROADCASTSD bits_7ff8000000000001<>+0(SB), Y4
+	VBLENDVPD    Y3, Y4, Y2, Y2
+	VBROADCASTSD bits_0<>+0(SB), Y3
+	VCMPPD       $0x00, Y3, Y1, Y1
+	VBROADCASTSD bits_fff0000000000000<>+0(SB), Y3
+	VBLENDVPD    Y1, Y3, Y2, Y1
+	VMASKMOVPS   Y1, Y0, (R10)
+
+l4:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+DATA bits_10000000000000<>+0(SB)/8, $0x0010000000000000
+GLOBL bits_10000000000000<>(SB), RODATA|NOPTR, $8
+
+DATA bits_4330000000000000<>+0(SB)/8, $0x4330000000000000
+GLOBL bits_4330000000000000<>(SB), RODATA|NOPTR, $8
+
+DATA bits_95f619980c433<>+0(SB)/8, $0x00095f619980c433
+GLOBL bits_95f619980c433<>(SB), RODATA|NOPTR, $8
+
+DATA bits_fffffffffffff<>+0(SB)/8, $0x000fffffffffffff
+GLOBL bits_fffffffffffff<>(SB), RODATA|NOPTR, $8
+
+DATA bits_3fe6a09e667f3bcd<>+0(SB)/8, $0x3fe6a09e667f3bcd
+GLOBL bits_3fe6a09e667f3bcd<>(SB), RODATA|NOPTR, $8
+
+DATA bits_4330000000000433<>+0(SB)/8, $0x4330000000000433
+GLOBL bits_4330000000000433<>(SB), RODATA|NOPTR, $8
+
+DATA bits_4000000000000000<>+0(SB)/8, $0x4000000000000000
+GLOBL bits_4000000000000000<>(SB), RODATA|NOPTR, $8
+
+DATA bits_3fb8618618618618<>+0(SB)/8, $0x3fb8618618618618
+GLOBL bits_3fb8618618618618<>(SB), RODATA|NOPTR, $8
+
+DATA bits_3fbaf286bca1af28<>+0(SB)/8, $0x3fbaf286bca1af28
+GLOBL bits_3fbaf286bca1af28<>(SB), RODATA|NOPTR, $8
+
+DATA bits_3fbe1e1e1e1e1e1e<>+0(SB)/8, $0x3fbe1e1e1e1e1e1e
+GLOBL bits_3fbe1e1e1e1e1e1e<>(SB), RODATA|NOPTR, $8
+
+DATA bits_3fc1111111111111<>+0(SB)/8, $0x3fc1111111111111
+GLOBL bits_3fc1111111111111<>(SB), RODATA|NOPTR, $8
+
+DATA bits_3fc3b13b13b13b14<>+0(SB)/8, $0x3fc3b13b13b13b14
+GLOBL bits_3fc3b13b13b13b14<>(SB), RODATA|NOPTR, $8
+
+DATA bits_3fc745d1745d1746<>+0(SB)/8, $0x3fc745d1745d1746
+GLOBL bits_3fc745d1745d1746<>(SB), RODATA|NOPTR, $8
+
+DATA bits_3fcc71c71c71c71c<>+0(SB)/8, $0x3fcc71c71c71c71c
+GLOBL bits_3fcc71c71c71c71c<>(SB), RODATA|NOPTR, $8
+
+DATA bits_3fd2492492492492<>+0(SB)/8, $0x3fd2492492492492
+GLOBL bits_3fd2492492492492<>(SB), RODATA|NOPTR, $8
+
+DATA bits_3fd999999999999a<>+0(SB)/8, $0x3fd999999999999a
+GLOBL bits_3fd999999999999a<>(SB), RODATA|NOPTR, $8
+
+DATA bits_3fe5555555555555<>+0(SB)/8, $0x3fe5555555555555
+GLOBL bits_3fe5555555555555<>(SB), RODATA|NOPTR, $8
+
+DATA bits_7ff8000000000001<>+0(SB)/8, $0x7ff8000000000001
+GLOBL bits_7ff8000000000001<>(SB), RODATA|NOPTR, $8
+
+// func log1pF64AVX2(b *byte)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·log1pF64AVX2(SB), NOSPLIT, $192-8
+	MOVQ    b+0(FP), BX
+	LEAQ    63(SP), DX
+	ANDQ    $-64, DX
+	IMUL3Q  $0x04, 56(BX), DI
+	IMUL3Q  $0x04, 128(BX), R9
+	MOVQ    8(BX), AX
+	ANDQ    $0x03, AX
+	LEAQ    window<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*8), Y0
+	XORQ    AX, AX
+	JMP     constants
+
+row:
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Y1
+	LEAQ         64(DX), SI
+	VMOVUPS      Y1, (SI)
+
+l1:
+	MOVQ 8(BX), CX
+	SUBQ $0x04, CX
+	JLT  l3
+
+l2:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Y2
+	VADDPD       Y2, Y1, Y2
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Y3
+	VSUBPD       Y3, Y2, Y3
+	VSUBPD       Y3, Y1, Y3
+	VDIVPD       Y2, Y3, Y3
+	VBROADCASTSD bits_10000000000000<>+0(SB), Y4
+	VCMPPD       $0x11, Y4, Y2, Y4
+	VBROADCASTSD bits_4330000000000000<>+0(SB), Y5
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Y6
+	VBLENDVPD    Y4, Y5, Y6, Y5
+	VMULPD       Y5, Y2, Y5
+	VBROADCASTSD bits_95f619980c433<>+0(SB), Y6
+	VPADDQ       Y6, Y5, Y5
+	VBROADCASTSD bits_fffffffffffff<>+0(SB), Y6
+	VANDPS       Y6, Y5, Y6
+	VBROADCASTSD bits_3fe6a09e667f3bcd<>+0(SB), Y7
+	VPADDQ       Y7, Y6, Y6
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Y7
+	VSUBPD       Y7, Y6, Y6
+	VBROADCASTSD bits_4330000000000433<>+0(SB), Y7
+	VBROADCASTSD bits_43300000000003ff<>+0(SB), Y8
+	VBLENDVPD    Y4, Y7, Y8, Y4
+	VPSRLQ       $0x34, Y5, Y5
+	VBROADCASTSD bits_4330000000000000<>+0(SB), Y7
+	VORPS        Y7, Y5, Y5
+	VSUBPD       Y4, Y5, Y4
+	VBROADCASTSD bits_3fe62e42fee00000<>+0(SB), Y5
+	VBROADCASTSD bits_3dea39ef35793c76<>+0(SB), Y7
+	VMULPD       Y7, Y4, Y7
+	VBROADCASTSD bits_4000000000000000<>+0(SB), Y8
+	VADDPD       Y8, Y6, Y8
+	VDIVPD       Y8, Y6, Y8
+	VMULPD       Y8, Y8, Y9
+	VMULPD       Y6, Y6, Y10
+	VBROADCASTSD bits_3fe0000000000000<>+0(SB), Y11
+	VMULPD       Y11, Y10, Y10
+	VBROADCASTSD bits_3fb8618618618618<>+0(SB), Y11
+	VMOVAPS      Y11, Y11
+	VBROADCASTSD bits_3fbaf286bca1af28<>+0(SB), Y12
+	VFMADD213PD  Y12, Y9, Y11
+	VBROADCASTSD bits_3fbe1e1e1e1e1e1e<>+0(SB), Y12
+	VFMADD213PD  Y12, Y9, Y11
+	VBROADCASTSD bits_3fc1111111111111<>+0(SB), Y12
+	VFMADD213PD  Y12, Y9, Y11
+	VBROADCASTSD bits_3fc3b13b13b13b14<>+0(SB), Y12
+	VFMADD213PD  Y12, Y9, Y11
+	VBROADCASTSD bits_3fc745d1745d1746<>+0(SB), Y12
+	VFMADD213PD  Y12, Y9, Y11
+	VBROADCASTSD bits_3fcc71c71c71c71c<>+0(SB), Y12
+	VFMADD213PD  Y12, Y9, Y11
+	VBROADCASTSD bits_3fd2492492492492<>+0(SB), Y12
+	VFMADD213PD  Y12, Y9, Y11
+	VBROADCASTSD bits_3fd999999999999a<>+0(SB), Y12
+	VFMADD213PD  Y12, Y9, Y11
+	VBROADCASTSD bits_3fe5555555555555<>+0(SB), Y12
+	VFMADD213PD  Y12, Y9, Y11
+	VMOVAPS      Y10, Y12
+	VFMADD231PD  Y11, Y9, Y12
+	VMOVAPS      Y7, Y7
+	VFMADD231PD  Y12, Y8, Y7
+	VSUBPD       Y10, Y7, Y7
+	VADDPD       Y7, Y6, Y6
+	VMOVAPS      Y6, Y6
+	VFMADD231PD  Y5, Y4, Y6
+	VBROADCASTSD bits_7ff0000000000000<>+0(SB), Y4
+	VCMPPD       $0x11, Y4, Y2, Y4
+	VBLENDVPD    Y4, Y6, Y2, Y4
+	VBROADCASTSD bits_0<>+0(SB), Y5
+	VCMPPD       $0x11, Y5, Y2, Y5
+	VBROADCASTSD bits_7ff8000000000001<>+0(SB), Y6
+	VBLENDVPD    Y5, Y6, Y4, Y4
+	VBROADCASTSD bits_0<>+0(SB), Y5
+	VCMPPD       $0x00, Y5, Y2, Y2
+	VBROADCASTSD bits_fff0000000000000<>+0(SB), Y5
+	VBLENDVPD    Y2, Y5, Y4, Y2
+	VCMPPD       $0x03, Y3, Y3, Y4
+	VBROADCASTSD bits_0<>+0(SB), Y5
+	VBLENDVPD    Y4, Y5, Y3, Y3
+	VADDPD       Y3, Y2, Y2
+	VBROADCASTSD bits_0<>+0(SB), Y3
+	VCMPPD       $0x00, Y3, Y1, Y3
+	VBLENDVPD    Y3, Y1, Y2, Y1
+	VMOVUPS      Y1, (R10)
+	ADDQ         $0x00000020, R10
+	SUBQ         $0x04, CX
+	JGE          l2
+
+l3:
+	ADDQ         $0x04, CX
+	JZ           l4
+	VMASKMOVPS   (SI), Y0, Y1
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Y2
+	VADDPD       Y2, Y1, Y2
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Y3
+	VSUBPD       Y3, Y2, Y3
+	VSUBPD       Y3, Y1, Y3
+	VDIVPD       Y2, Y3, Y3
+	VBROADCASTSD bits_10000000000000<>+0(SB), Y4
+	VCMPPD       $0x11, Y4, Y2, Y4
+	VBROADCASTSD bits_4330000000000000<>+0(SB), Y5
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Y6
+	VBLENDVPD    Y4, Y5, Y6, Y5
+	VMULPD       Y5, Y2, Y5
+	VBROADCASTSD bits_95f619980c433<>+0(SB), Y6
+	VPADDQ       Y6, Y5, Y5
+	VBROADCASTSD bits_fffffffffffff<>+0(SB), Y6
+	VANDPS       Y6, Y5, Y6
+	VBROADCASTSD bits_3fe6a09e667f3bcd<>+0(SB), Y7
+	VPADDQ       Y7, Y6, Y6
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Y7
+	VSUBPD       Y7, Y6, Y6
+	VBROADCASTSD bits_4330000000000433<>+0(SB), Y7
+	VBROADCASTSD bits_43300000000003ff<>+0(SB), Y8
+	VBLENDVPD    Y4, Y7, Y8, Y4
+	VPSRLQ       $0x34, Y5, Y5
+	VBROADCASTSD bits_4330000000000000<>+0(SB), Y7
+	VORPS        Y7, Y5, Y5
+	VSUBPD       Y4, Y5, Y4
+	VBROADCASTSD bits_3fe62e42fee00000<>+0(SB), Y5
+	VBROADCASTSD bits_3dea39ef35793c76<>+0(SB), Y7
+	VMULPD       Y7, Y4, Y7
+	VBROADCASTSD bits_4000000000000000<>+0(SB), Y8
+	VADDPD       Y8, Y6, Y8
+	VDIVPD       Y8, Y6, Y8
+	VMULPD       Y8, Y8, Y9
+	VMULPD       Y6, Y6, Y10
+	VBROADCASTSD bits_3fe0000000000000<>+0(SB), Y11
+	VMULPD       Y11, Y10, Y10
+	VBROADCASTSD bits_3fb8618618618618<>+0(SB), Y11
+	VMOVAPS      Y11, Y11
+	VBROADCASTSD bits_3fbaf286bca1af28<>+0(SB), Y12
+	VFMADD213PD  Y12, Y9, Y11
+	VBROADCASTSD bits_3fbe1e1e1e1e1e1e<>+0(SB), Y12
+	VFMADD213PD  Y12, Y9, Y11
+	VBROADCASTSD bits_3fc1111111111111<>+0(SB), Y12
+	VFMADD213PD  Y12, Y9, Y11
+	VBROADCASTSD bits_3fc3b13b13b13b14<>+0(SB), Y12
+	VFMADD213PD  Y12, Y9, Y11
+	VBROADCASTSD bits_3fc745d1745d1746<>+0(SB), Y12
+	VFMADD213PD  Y12, Y9, Y11
+	VBROADCASTSD bits_3fcc71c71c71c71c<>+0(SB), Y12
+	VFMADD213PD  Y12, Y9, Y11
+	VBROADCASTSD bits_3fd2492492492492<>+0(SB), Y12
+	VFMADD213PD  Y12, Y9, Y11
+	VBROADCASTSD bits_3fd999999999999a<>+0(SB), Y12
+	VFMADD213PD  Y12, Y9, Y11
+	VBROADCASTSD bits_3fe5555555555555<>+0(SB), Y12
+	VFMADD213PD  Y12, Y9, Y11
+	VMOVAPS      Y10, Y12
+	VFMADD231PD  Y11, Y9, Y12
+	VMOVAPS      Y7, Y7
+	VFMADD231PD  Y12, Y8, Y7
+	VSUBPD       Y10, Y7, Y7
+	VADDPD       Y7, Y6, Y6
+	VMOVAPS      Y6, Y6
+	VFMADD231PD  Y5, Y4, Y6
+	VBROADCASTSD bits_7ff0000000000000<>+0(SB), Y4
+	VCMPPD       $0x11, Y4, Y2, Y4
+	VBLENDVPD    Y4, Y6, Y2, Y4
+	VBROADCASTSD bits_0<>+0(SB), Y5
+	VCMPPD       $0x11, Y5, Y2, Y5
+	VBROADCASTSD bits_7ff8000000000001<>+0(SB), Y6
+	VBLENDVPD    Y5, Y6, Y4, Y4
+	VBROADCASTSD bits_0<>+0(SB), Y5
+	VCMPPD       $0x00, Y5, Y2, Y2
+	VBROADCASTSD bits_fff0000000000000<>+0(SB), Y5
+	VBLENDVPD    Y2, Y5, Y4, Y2
+	VCMPPD       $0x03, Y3, Y3, Y4
+	VBROADCASTSD bits_0<>+0(SB), Y5
+	VBLENDVPD    Y4, Y5, Y3, Y3
+	VADDPD       Y3, Y2, Y2
+	VBROADCASTSD bits_0<>+0(SB), Y3
+	VCMPPD       $0x00, Y3, Y1, Y3
+	VBLENDVPD    Y3, Y1, Y2, Y1
+	VMASKMOVPS   Y1, Y0, (R10)
+
+l4:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func tanhF64AVX2(b *byte)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·tanhF64AVX2(SB), NOSPLIT, $192-8
+	MOVQ    b+0(FP), BX
+	LEAQ    63(SP), DX
+	ANDQ    $-64, DX
+	IMUL3Q  $0x04, 56(BX), DI
+	IMUL3Q  $0x04, 128(BX), R9
+	MOVQ    8(BX), AX
+	ANDQ    $0x03, AX
+	LEAQ    window<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*8), Y0
+	XORQ    AX, AX
+	JMP     constants
+
+row:
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Y1
+	LEAQ         64(DX), SI
+	VMOVUPS      Y1, (SI)
+
+l1:
+	MOVQ 8(BX), CX
+	SUBQ $0x04, CX
+	JLT  l3
+
+l2:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VBROADCASTSD bits_8000000000000000<>+0(SB), Y2
+	VANDNPS      Y1, Y2, Y2
+	VBROADCASTSD bits_4046000000000000<>+0(SB), Y3
+	VADDPD       Y2, Y2, Y2
+	VMINPD       Y2, Y3, Y2
+	VBROADCASTSD bits_c044000000000000<>+0(SB), Y3
+	VMAXPD       Y2, Y3, Y3
+	VBROADCASTSD bits_4086300000000000<>+0(SB), Y4
+	VMINPD       Y3, Y4, Y3
+	VBROADCASTSD bits_3ff71547652b82fe<>+0(SB), Y4
+	VMULPD       Y4, Y3, Y4
+	VROUNDPD     $0x08, Y4, Y4
+	VBROADCASTSD bits_3fe62e42fee00000<>+0(SB), Y5
+	VBROADCASTSD bits_3dea39ef35793c76<>+0(SB), Y6
+	VMOVAPS      Y3, Y3
+	VFNMADD231PD Y5, Y4, Y3
+	VMOVAPS      Y3, Y3
+	VFNMADD231PD Y6, Y4, Y3
+	VMULPD       Y3, Y3, Y5
+	VBROADCASTSD bits_3de6124613a86d0a<>+0(SB), Y6
+	VMOVAPS      Y6, Y6
+	VBROADCASTSD bits_3e21eed8eff8d898<>+0(SB), Y7
+	VFMADD213PD  Y7, Y3, Y6
+	VBROADCASTSD bits_3e5ae64567f544e4<>+0(SB), Y7
+	VFMADD213PD  Y7, Y3, Y6
+	VBROADCASTSD bits_3e927e4fb7789f5d<>+0(SB), Y7
+	VFMADD213PD  Y7, Y3, Y6
+	VBROADCASTSD bits_3ec71de3a556c734<>+0(SB), Y7
+	VFMADD213PD  Y7, Y3, Y6
+	VBROADCASTSD bits_3efa01a01a01a01a<>+0(SB), Y7
+	VFMADD213PD  Y7, Y3, Y6
+	VBROADCASTSD bits_3f2a01a01a01a01a<>+0(SB), Y7
+	VFMADD213PD  Y7, Y3, Y6
+	VBROADCASTSD bits_3f56c16c16c16c17<>+0(SB), Y7
+	VFMADD213PD  Y7, Y3, Y6
+	VBROADCASTSD bits_3f81111111111111<>+0(SB), Y7
+	VFMADD213PD  Y7, Y3, Y6
+	VBROADCASTSD bits_3fa5555555555555<>+0(SB), Y7
+	VFMADD213PD  Y7, Y3, Y6
+	VBROADCASTSD bits_3fc5555555555555<>+0(SB), Y7
+	VFMADD213PD  Y7, Y3, Y6
+	VBROADCASTSD bits_3fe0000000000000<>+0(SB), Y7
+	VFMADD213PD  Y7, Y3, Y6
+	VMOVAPS      Y3, Y3
+	VFMADD231PD  Y6, Y5, Y3
+	VBROADCASTSD bits_3fe0000000000000<>+0(SB), Y5
+	VBROADCASTSD bits_3fe0000000000000<>+0(SB), Y6
+	VMULPD       Y6, Y4, Y6
+	VROUNDPD     $0x09, Y6, Y6
+	VBROADCASTSD bits_43300000000003ff<>+0(SB), Y7
+	VADDPD       Y7, Y6, Y7
+	VPSLLQ       $0x34, Y7, Y7
+	VMULPD       Y7, Y5, Y5
+	VSUBPD       Y6, Y4, Y6
+	VBROADCASTSD bits_43300000000003ff<>+0(SB), Y7
+	VADDPD       Y7, Y6, Y6
+	VPSLLQ       $0x34, Y6, Y6
+	VMULPD       Y6, Y5, Y5
+	VBROADCASTSD bits_3fe0000000000000<>+0(SB), Y6
+	VSUBPD       Y6, Y5, Y6
+	VMOVAPS      Y6, Y6
+	VFMADD231PD  Y3, Y5, Y6
+	VBROADCASTSD bits_0<>+0(SB), Y5
+	VCMPPD       $0x00, Y5, Y4, Y4
+	VADDPD       Y6, Y6, Y5
+	VBLENDVPD    Y4, Y3, Y5, Y3
+	VBROADCASTSD bits_0<>+0(SB), Y4
+	VCMPPD       $0x00, Y4, Y2, Y4
+	VBLENDVPD    Y4, Y2, Y3, Y2
+	VBROADCASTSD bits_4000000000000000<>+0(SB), Y3
+	VADDPD       Y3, Y2, Y3
+	VDIVPD       Y3, Y2, Y2
+	VBROADCASTSD bits_8000000000000000<>+0(SB), Y3
+	VANDPS       Y3, Y1, Y1
+	VXORPS       Y1, Y2, Y1
+	VMOVUPS      Y1, (R10)
+	ADDQ         $0x00000020, R10
+	SUBQ         $0x04, CX
+	JGE          l2
+
+l3:
+	ADDQ         $0x04, CX
+	JZ           l4
+	VMASKMOVPS   (SI), Y0, Y1
+	VBROADCASTSD bits_8000000000000000<>+0(SB), Y2
+	VANDNPS      Y1, Y2, Y2
+	VBROADCASTSD bits_4046000000000000<>+0(SB), Y3
+	VADDPD       Y2, Y2, Y2
+	VMINPD       Y2, Y3, Y2
+	VBROADCASTSD bits_c044000000000000<>+0(SB), Y3
+	VMAXPD       Y2, Y3, Y3
+	VBROADCASTSD bits_4086300000000000<>+0(SB), Y4
+	VMINPD       Y3, Y4, Y3
+	VBROADCASTSD bits_3ff71547652b82fe<>+0(SB), Y4
+	VMULPD       Y4, Y3, Y4
+	VROUNDPD     $0x08, Y4, Y4
+	VBROADCASTSD bits_3fe62e42fee00000<>+0(SB), Y5
+	VBROADCASTSD bits_3dea39ef35793c76<>+0(SB), Y6
+	VMOVAPS      Y3, Y3
+	VFNMADD231PD Y5, Y4, Y3
+	VMOVAPS      Y3, Y3
+	VFNMADD231PD Y6, Y4, Y3
+	VMULPD       Y3, Y3, Y5
+	VBROADCASTSD bits_3de6124613a86d0a<>+0(SB), Y6
+	VMOVAPS      Y6, Y6
+	VBROADCASTSD bits_3e21eed8eff8d898<>+0(SB), Y7
+	VFMADD213PD  Y7, Y3, Y6
+	VBROADCASTSD bits_3e5ae64567f544e4<>+0(SB), Y7
+	VFMADD213PD  Y7, Y3, Y6
+	VBROADCASTSD bits_3e927e4fb7789f5d<>+0(SB), Y7
+	VFMADD213PD  Y7, Y3, Y6
+	VBROADCASTSD bits_3ec71de3a556c734<>+0(SB), Y7
+	VFMADD213PD  Y7, Y3, Y6
+	VBROADCASTSD bits_3efa01a01a01a01a<>+0(SB), Y7
+	VFMADD213PD  Y7, Y3, Y6
+	VBROADCASTSD bits_3f2a01a01a01a01a<>+0(SB), Y7
+	VFMADD213PD  Y7, Y3, Y6
+	VBROADCASTSD bits_3f56c16c16c16c17<>+0(SB), Y7
+	VFMADD213PD  Y7, Y3, Y6
+	VBROADCASTSD bits_3f81111111111111<>+0(SB), Y7
+	VFMADD213PD  Y7, Y3, Y6
+	VBROADCASTSD bits_3fa5555555555555<>+0(SB), Y7
+	VFMADD213PD  Y7, Y3, Y6
+	VBROADCASTSD bits_3fc5555555555555<>+0(SB), Y7
+	VFMADD213PD  Y7, Y3, Y6
+	VBROADCASTSD bits_3fe0000000000000<>+0(SB), Y7
+	VFMADD213PD  Y7, Y3, Y6
+	VMOVAPS      Y3, Y3
+	VFMADD231PD  Y6, Y5, Y3
+	VBROADCASTSD bits_3fe0000000000000<>+0(SB), Y5
+	VBROADCASTSD bits_3fe0000000000000<>+0(SB), Y6
+	VMULPD       Y6, Y4, Y6
+	VROUNDPD     $0x09, Y6, Y6
+	VBROADCASTSD bits_43300000000003ff<>+0(SB), Y7
+	VADDPD       Y7, Y6, Y7
+	VPSLLQ       $0x34, Y7, Y7
+	VMULPD       Y7, Y5, Y5
+	VSUBPD       Y6, Y4, Y6
+	VBROADCASTSD bits_43300000000003ff<>+0(SB), Y7
+	VADDPD       Y7, Y6, Y6
+	VPSLLQ       $0x34, Y6, Y6
+	VMULPD       Y6, Y5, Y5
+	VBROADCASTSD bits_3fe0000000000000<>+0(SB), Y6
+	VSUBPD       Y6, Y5, Y6
+	VMOVAPS      Y6, Y6
+	VFMADD231PD  Y3, Y5, Y6
+	VBROADCASTSD bits_0<>+0(SB), Y5
+	VCMPPD       $0x00, Y5, Y4, Y4
+	VADDPD       Y6, Y6, Y5
+	VBLENDVPD    Y4, Y3, Y5, Y3
+	VBROADCASTSD bits_0<>+0(SB), Y4
+	VCMPPD       $0x00, Y4, Y2, Y4
+	VBLENDVPD    Y4, Y2, Y3, Y2
+	VBROADCASTSD bits_4000000000000000<>+0(SB), Y3
+	VADDPD       Y3, Y2, Y3
+	VDIVPD       Y3, Y2, Y2
+	VBROADCASTSD bits_8000000000000000<>+0(SB), Y3
+	VANDPS       Y3, Y1, Y1
+	VXORPS       Y1, Y2, Y1
+	VMASKMOVPS   Y1, Y0, (R10)
+
+l4:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+DATA bits_4046000000000000<>+0(SB)/8, $0x4046000000000000
+GLOBL bits_4046000000000000<>(SB), RODATA|NOPTR, $8
+
+// func sinF64AVX2(b *byte)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·sinF64AVX2(SB), NOSPLIT, $192-8
+	MOVQ    b+0(FP), BX
+	LEAQ    63(SP), DX
+	ANDQ    $-64, DX
+	IMUL3Q  $0x04, 56(BX), DI
+	IMUL3Q  $0x04, 128(BX), R9
+	MOVQ    8(BX), AX
+	ANDQ    $0x03, AX
+	LEAQ    window<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*8), Y0
+	XORQ    AX, AX
+	JMP     constants
+
+row:
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Y1
+	LEAQ         64(DX), SI
+	VMOVUPS      Y1, (SI)
+
+l1:
+	MOVQ 8(BX), CX
+	SUBQ $0x04, CX
+	JLT  l3
+
+l2:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VBROADCASTSD bits_8000000000000000<>+0(SB), Y2
+	VANDNPS      Y1, Y2, Y2
+	VBROADCASTSD bits_3fe45f306dc9c883<>+0(SB), Y3
+	VMULPD       Y3, Y2, Y3
+	VROUNDPD     $0x08, Y3, Y3
+	VBROADCASTSD bits_3ff921fb54442d18<>+0(SB), Y4
+	VMOVAPS      Y2, Y2
+	VFNMADD231PD Y4, Y3, Y2
+	VBROADCASTSD bits_3c91a62633145c07<>+0(SB), Y4
+	VMOVAPS      Y2, Y2
+	VFNMADD231PD Y4, Y3, Y2
+	VBROADCASTSD bits_b91f1976b7ed8fbc<>+0(SB), Y4
+	VMOVAPS      Y2, Y2
+	VFNMADD231PD Y4, Y3, Y2
+	VMULPD       Y2, Y2, Y4
+	VMULPD       Y4, Y2, Y5
+	VBROADCASTSD bits_3ce952c77030ad4b<>+0(SB), Y6
+	VMOVAPS      Y6, Y6
+	VBROADCASTSD bits_bd6ae7f3e733b820<>+0(SB), Y7
+	VFMADD213PD  Y7, Y4, Y6
+	VBROADCASTSD bits_3de6124613a86d0a<>+0(SB), Y7
+	VFMADD213PD  Y7, Y4, Y6
+	VBROADCASTSD bits_be5ae64567f544e4<>+0(SB), Y7
+	VFMADD213PD  Y7, Y4, Y6
+	VBROADCASTSD bits_3ec71de3a556c734<>+0(SB), Y7
+	VFMADD213PD  Y7, Y4, Y6
+	VBROADCASTSD bits_bf2a01a01a01a01a<>+0(SB), Y7
+	VFMADD213PD  Y7, Y4, Y6
+	VBROADCASTSD bits_3f81111111111111<>+0(SB), Y7
+	VFMADD213PD  Y7, Y4, Y6
+	VBROADCASTSD bits_bfc5555555555555<>+0(SB), Y7
+	VFMADD213PD  Y7, Y4, Y6
+	VMOVAPS      Y2, Y2
+	VFMADD231PD  Y6, Y5, Y2
+	VBROADCASTSD bits_3d2ae7f3e733b81e<>+0(SB), Y5
+	VMOVAPS      Y5, Y5
+	VBROADCASTSD bits_bda93974a8c07c9c<>+0(SB), Y6
+	VFMADD213PD  Y6, Y4, Y5
+	VBROADCASTSD bits_3e21eed8eff8d897<>+0(SB), Y6
+	VFMADD213PD  Y6, Y4, Y5
+	VBROADCASTSD bits_be927e4fb7789f5c<>+0(SB), Y6
+	VFMADD213PD  Y6, Y4, Y5
+	VBROADCASTSD bits_3efa01a01a01a019<>+0(SB), Y6
+	VFMADD213PD  Y6, Y4, Y5
+	VBROADCASTSD bits_bf56c16c16c16c16<>+0(SB), Y6
+	VFMADD213PD  Y6, Y4, Y5
+	VBROADCASTSD bits_3fa5555555555555<>+0(SB), Y6
+	VFMADD213PD  Y6, Y4, Y5
+	VBROADCASTSD bits_bfe0000000000000<>+0(SB), Y6
+	VFMADD213PD  Y6, Y4, Y5
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Y6
+	VFMADD213PD  Y6, Y4, Y5
+	VBROADCASTSD bits_4330000000000000<>+0(SB), Y4
+	VADDPD       Y4, Y3, Y3
+	VPSLLQ       $0x3f, Y3, Y4
+	VBLENDVPD    Y4, Y5, Y2, Y2
+	VPSLLQ       $0x3e, Y3, Y3
+	VBROADCASTSD bits_8000000000000000<>+0(SB), Y4
+	VANDPS       Y4, Y3, Y3
+	VXORPS       Y3, Y2, Y2
+	VBROADCASTSD bits_8000000000000000<>+0(SB), Y3
+	VANDPS       Y3, Y1, Y1
+	VXORPS       Y1, Y2, Y1
+	VMOVUPS      Y1, (R10)
+	ADDQ         $0x00000020, R10
+	SUBQ         $0x04, CX
+	JGE          l2
+
+l3:
+	ADDQ         $0x04, CX
+	JZ           l4
+	VMASKMOVPS   (SI), Y0, Y1
+	VBROADCASTSD bits_8000000000000000<>+0(SB), Y2
+	VANDNPS      Y1, Y2, Y2
+	VBROADCASTSD bits_3fe45f306dc9c883<>+0(SB), Y3
+	VMULPD       Y3, Y2, Y3
+	VROUNDPD     $0x08, Y3, Y3
+	VBROADCASTSD bits_3ff921fb54442d18<>+0(SB), Y4
+	VMOVAPS      Y2, Y2
+	VFNMADD231PD Y4, Y3, Y2
+	VBROADCASTSD bits_3c91a62633145c07<>+0(SB), Y4
+	VMOVAPS      Y2, Y2
+	VFNMADD231PD Y4, Y3, Y2
+	VBROADCASTSD bits_b91f1976b7ed8fbc<>+0(SB), Y4
+	VMOVAPS      Y2, Y2
+	VFNMADD231PD Y4, Y3, Y2
+	VMULPD       Y2, Y2, Y4
+	VMULPD       Y4, Y2, Y5
+	VBROADCASTSD bits_3ce952c77030ad4b<>+0(SB), Y6
+	VMOVAPS      Y6, Y6
+	VBROADCASTSD bits_bd6ae7f3e733b820<>+0(SB), Y7
+	VFMADD213PD  Y7, Y4, Y6
+	VBROADCASTSD bits_3de6124613a86d0a<>+0(SB), Y7
+	VFMADD213PD  Y7, Y4, Y6
+	VBROADCASTSD bits_be5ae64567f544e4<>+0(SB), Y7
+	VFMADD213PD  Y7, Y4, Y6
+	VBROADCASTSD bits_3ec71de3a556c734<>+0(SB), Y7
+	VFMADD213PD  Y7, Y4, Y6
+	VBROADCASTSD bits_bf2a01a01a01a01a<>+0(SB), Y7
+	VFMADD213PD  Y7, Y4, Y6
+	VBROADCASTSD bits_3f81111111111111<>+0(SB), Y7
+	VFMADD213PD  Y7, Y4, Y6
+	VBROADCASTSD bits_bfc5555555555555<>+0(SB), Y7
+	VFMADD213PD  Y7, Y4, Y6
+	VMOVAPS      Y2, Y2
+	VFMADD231PD  Y6, Y5, Y2
+	VBROADCASTSD bits_3d2ae7f3e733b81e<>+0(SB), Y5
+	VMOVAPS      Y5, Y5
+	VBROADCASTSD bits_bda93974a8c07c9c<>+0(SB), Y6
+	VFMADD213PD  Y6, Y4, Y5
+	VBROADCASTSD bits_3e21eed8eff8d897<>+0(SB), Y6
+	VFMADD213PD  Y6, Y4, Y5
+	VBROADCASTSD bits_be927e4fb7789f5c<>+0(SB), Y6
+	VFMADD213PD  Y6, Y4, Y5
+	VBROADCASTSD bits_3efa01a01a01a019<>+0(SB), Y6
+	VFMADD213PD  Y6, Y4, Y5
+	VBROADCASTSD bits_bf56c16c16c16c16<>+0(SB), Y6
+	VFMADD213PD  Y6, Y4, Y5
+	VBROADCASTSD bits_3fa5555555555555<>+0(SB), Y6
+	VFMADD213PD  Y6, Y4, Y5
+	VBROADCASTSD bits_bfe0000000000000<>+0(SB), Y6
+	VFMADD213PD  Y6, Y4, Y5
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Y6
+	VFMADD213PD  Y6, Y4, Y5
+	VBROADCASTSD bits_4330000000000000<>+0(SB), Y4
+	VADDPD       Y4, Y3, Y3
+	VPSLLQ       $0x3f, Y3, Y4
+	VBLENDVPD    Y4, Y5, Y2, Y2
+	VPSLLQ       $0x3e, Y3, Y3
+	VBROADCASTSD bits_8000000000000000<>+0(SB), Y4
+	VANDPS       Y4, Y3, Y3
+	VXORPS       Y3, Y2, Y2
+	VBROADCASTSD bits_8000000000000000<>+0(SB), Y3
+	VANDPS       Y3, Y1, Y1
+	VXORPS       Y1, Y2, Y1
+	VMASKMOVPS   Y1, Y0, (R10)
+
+l4:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+DATA bits_3fe45f306dc9c883<>+0(SB)/8, $0x3fe45f306dc9c883
+GLOBL bits_3fe45f306dc9c883<>(SB), RODATA|NOPTR, $8
+
+DATA bits_3ff921fb54442d18<>+0(SB)/8, $0x3ff921fb54442d18
+GLOBL bits_3ff921fb54442d18<>(SB), RODATA|NOPTR, $8
+
+DATA bits_3c91a62633145c07<>+0(SB)/8, $0x3c91a62633145c07
+GLOBL bits_3c91a62633145c07<>(SB), RODATA|NOPTR, $8
+
+DATA bits_b91f1976b7ed8fbc<>+0(SB)/8, $0xb91f1976b7ed8fbc
+GLOBL bits_b91f1976b7ed8fbc<>(SB), RODATA|NOPTR, $8
+
+DATA bits_3ce952c77030ad4b<>+0(SB)/8, $0x3ce952c77030ad4b
+GLOBL bits_3ce952c77030ad4b<>(SB), RODATA|NOPTR, $8
+
+DATA bits_bd6ae7f3e733b820<>+0(SB)/8, $0xbd6ae7f3e733b820
+GLOBL bits_bd6ae7f3e733b820<>(SB), RODATA|NOPTR, $8
+
+DATA bits_be5ae64567f544e4<>+0(SB)/8, $0xbe5ae64567f544e4
+GLOBL bits_be5ae64567f544e4<>(SB), RODATA|NOPTR, $8
+
+DATA bits_bf2a01a01a01a01a<>+0(SB)/8, $0xbf2a01a01a01a01a
+GLOBL bits_bf2a01a01a01a01a<>(SB), RODATA|NOPTR, $8
+
+DATA bits_bfc5555555555555<>+0(SB)/8, $0xbfc5555555555555
+GLOBL bits_bfc5555555555555<>(SB), RODATA|NOPTR, $8
+
+DATA bits_3d2ae7f3e733b81e<>+0(SB)/8, $0x3d2ae7f3e733b81e
+GLOBL bits_3d2ae7f3e733b81e<>(SB), RODATA|NOPTR, $8
+
+DATA bits_bda93974a8c07c9c<>+0(SB)/8, $0xbda93974a8c07c9c
+GLOBL bits_bda93974a8c07c9c<>(SB), RODATA|NOPTR, $8
+
+DATA bits_3e21eed8eff8d897<>+0(SB)/8, $0x3e21eed8eff8d897
+GLOBL bits_3e21eed8eff8d897<>(SB), RODATA|NOPTR, $8
+
+DATA bits_be927e4fb7789f5c<>+0(SB)/8, $0xbe927e4fb7789f5c
+GLOBL bits_be927e4fb7789f5c<>(SB), RODATA|NOPTR, $8
+
+DATA bits_3efa01a01a01a019<>+0(SB)/8, $0x3efa01a01a01a019
+GLOBL bits_3efa01a01a01a019<>(SB), RODATA|NOPTR, $8
+
+DATA bits_bf56c16c16c16c16<>+0(SB)/8, $0xbf56c16c16c16c16
+GLOBL bits_bf56c16c16c16c16<>(SB), RODATA|NOPTR, $8
+
+DATA bits_bfe0000000000000<>+0(SB)/8, $0xbfe0000000000000
+GLOBL bits_bfe0000000000000<>(SB), RODATA|NOPTR, $8
+
+// func cosF64AVX2(b *byte)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·cosF64AVX2(SB), NOSPLIT, $192-8
+	MOVQ    b+0(FP), BX
+	LEAQ    63(SP), DX
+	ANDQ    $-64, DX
+	IMUL3Q  $0x04, 56(BX), DI
+	IMUL3Q  $0x04, 128(BX), R9
+	MOVQ    8(BX), AX
+	ANDQ    $0x03, AX
+	LEAQ    window<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*8), Y0
+	XORQ    AX, AX
+	JMP     constants
+
+row:
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Y1
+	LEAQ         64(DX), SI
+	VMOVUPS      Y1, (SI)
+
+l1:
+	MOVQ 8(BX), CX
+	SUBQ $0x04, CX
+	JLT  l3
+
+l2:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VBROADCASTSD bits_8000000000000000<>+0(SB), Y2
+	VANDNPS      Y1, Y2, Y1
+	VBROADCASTSD bits_3fe45f306dc9c883<>+0(SB), Y2
+	VMULPD       Y2, Y1, Y2
+	VROUNDPD     $0x08, Y2, Y2
+	VBROADCASTSD bits_3ff921fb54442d18<>+0(SB), Y3
+	VMOVAPS      Y1, Y1
+	VFNMADD231PD Y3, Y2, Y1
+	VBROADCASTSD bits_3c91a62633145c07<>+0(SB), Y3
+	VMOVAPS      Y1, Y1
+	VFNMADD231PD Y3, Y2, Y1
+	VBROADCASTSD bits_b91f1976b7ed8fbc<>+0(SB), Y3
+	VMOVAPS      Y1, Y1
+	VFNMADD231PD Y3, Y2, Y1
+	VMULPD       Y1, Y1, Y3
+	VMULPD       Y3, Y1, Y4
+	VBROADCASTSD bits_3ce952c77030ad4b<>+0(SB), Y5
+	VMOVAPS      Y5, Y5
+	VBROADCASTSD bits_bd6ae7f3e733b820<>+0(SB), Y6
+	VFMADD213PD  Y6, Y3, Y5
+	VBROADCASTSD bits_3de6124613a86d0a<>+0(SB), Y6
+	VFMADD213PD  Y6, Y3, Y5
+	VBROADCASTSD bits_be5ae64567f544e4<>+0(SB), Y6
+	VFMADD213PD  Y6, Y3, Y5
+	VBROADCASTSD bits_3ec71de3a556c734<>+0(SB), Y6
+	VFMADD213PD  Y6, Y3, Y5
+	VBROADCASTSD bits_bf2a01a01a01a01a<>+0(SB), Y6
+	VFMADD213PD  Y6, Y3, Y5
+	VBROADCASTSD bits_3f81111111111111<>+0(SB), Y6
+	VFMADD213PD  Y6, Y3, Y5
+	VBROADCASTSD bits_bfc5555555555555<>+0(SB), Y6
+	VFMADD213PD  Y6, Y3, Y5
+	VMOVAPS      Y1, Y1
+	VFMADD231PD  Y5, Y4, Y1
+	VBROADCASTSD bits_3d2ae7f3e733b81e<>+0(SB), Y4
+	VMOVAPS      Y4, Y4
+	VBROADCASTSD bits_bda93974a8c07c9c<>+0(SB), Y5
+	VFMADD213PD  Y5, Y3, Y4
+	VBROADCASTSD bits_3e21eed8eff8d897<>+0(SB), Y5
+	VFMADD213PD  Y5, Y3, Y4
+	VBROADCASTSD bits_be927e4fb7789f5c<>+0(SB), Y5
+	VFMADD213PD  Y5, Y3, Y4
+	VBROADCASTSD bits_3efa01a01a01a019<>+0(SB), Y5
+	VFMADD213PD  Y5, Y3, Y4
+	VBROADCASTSD bits_bf56c16c16c16c16<>+0(SB), Y5
+	VFMADD213PD  Y5, Y3, Y4
+	VBROADCASTSD bits_3fa5555555555555<>+0(SB), Y5
+	VFMADD213PD  Y5, Y3, Y4
+	VBROADCASTSD bits_bfe0000000000000<>+0(SB), Y5
+	VFMADD213PD  Y5, Y3, Y4
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Y5
+	VFMADD213PD  Y5, Y3, Y4
+	VBROADCASTSD bits_4330000000000001<>+0(SB), Y3
+	VADDPD       Y3, Y2, Y2
+	VPSLLQ       $0x3f, Y2, Y3
+	VBLENDVPD    Y3, Y4, Y1, Y1
+	VPSLLQ       $0x3e, Y2, Y2
+	VBROADCASTSD bits_8000000000000000<>+0(SB), Y3
+	VANDPS       Y3, Y2, Y2
+	VXORPS       Y2, Y1, Y1
+	VMOVUPS      Y1, (R10)
+	ADDQ         $0x00000020, R10
+	SUBQ         $0x04, CX
+	JGE          l2
+
+l3:
+	ADDQ         $0x04, CX
+	JZ           l4
+	VMASKMOVPS   (SI), Y0, Y1
+	VBROADCASTSD bits_8000000000000000<>+0(SB), Y2
+	VANDNPS      Y1, Y2, Y1
+	VBROADCASTSD bits_3fe45f306dc9c883<>+0(SB), Y2
+	VMULPD       Y2, Y1, Y2
+	VROUNDPD     $0x08, Y2, Y2
+	VBROADCASTSD bits_3ff921fb54442d18<>+0(SB), Y3
+	VMOVAPS      Y1, Y1
+	VFNMADD231PD Y3, Y2, Y1
+	VBROADCASTSD bits_3c91a62633145c07<>+0(SB), Y3
+	VMOVAPS      Y1, Y1
+	VFNMADD231PD Y3, Y2, Y1
+	VBROADCASTSD bits_b91f1976b7ed8fbc<>+0(SB), Y3
+	VMOVAPS      Y1, Y1
+	VFNMADD231PD Y3, Y2, Y1
+	VMULPD       Y1, Y1, Y3
+	VMULPD       Y3, Y1, Y4
+	VBROADCASTSD bits_3ce952c77030ad4b<>+0(SB), Y5
+	VMOVAPS      Y5, Y5
+	VBROADCASTSD bits_bd6ae7f3e733b820<>+0(SB), Y6
+	VFMADD213PD  Y6, Y3, Y5
+	VBROADCASTSD bits_3de6124613a86d0a<>+0(SB), Y6
+	VFMADD213PD  Y6, Y3, Y5
+	VBROADCASTSD bits_be5ae64567f544e4<>+0(SB), Y6
+	VFMADD213PD  Y6, Y3, Y5
+	VBROADCASTSD bits_3ec71de3a556c734<>+0(SB), Y6
+	VFMADD213PD  Y6, Y3, Y5
+	VBROADCASTSD bits_bf2a01a01a01a01a<>+0(SB), Y6
+	VFMADD213PD  Y6, Y3, Y5
+	VBROADCASTSD bits_3f81111111111111<>+0(SB), Y6
+	VFMADD213PD  Y6, Y3, Y5
+	VBROADCASTSD bits_bfc5555555555555<>+0(SB), Y6
+	VFMADD213PD  Y6, Y3, Y5
+	VMOVAPS      Y1, Y1
+	VFMADD231PD  Y5, Y4, Y1
+	VBROADCASTSD bits_3d2ae7f3e733b81e<>+0(SB), Y4
+	VMOVAPS      Y4, Y4
+	VBROADCASTSD bits_bda93974a8c07c9c<>+0(SB), Y5
+	VFMADD213PD  Y5, Y3, Y4
+	VBROADCASTSD bits_3e21eed8eff8d897<>+0(SB), Y5
+	VFMADD213PD  Y5, Y3, Y4
+	VBROADCASTSD bits_be927e4fb7789f5c<>+0(SB), Y5
+	VFMADD213PD  Y5, Y3, Y4
+	VBROADCASTSD bits_3efa01a01a01a019<>+0(SB), Y5
+	VFMADD213PD  Y5, Y3, Y4
+	VBROADCASTSD bits_bf56c16c16c16c16<>+0(SB), Y5
+	VFMADD213PD  Y5, Y3, Y4
+	VBROADCASTSD bits_3fa5555555555555<>+0(SB), Y5
+	VFMADD213PD  Y5, Y3, Y4
+	VBROADCASTSD bits_bfe0000000000000<>+0(SB), Y5
+	VFMADD213PD  Y5, Y3, Y4
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Y5
+	VFMADD213PD  Y5, Y3, Y4
+	VBROADCASTSD bits_4330000000000001<>+0(SB), Y3
+	VADDPD       Y3, Y2, Y2
+	VPSLLQ       $0x3f, Y2, Y3
+	VBLENDVPD    Y3, Y4, Y1, Y1
+	VPSLLQ       $0x3e, Y2, Y2
+	VBROADCASTSD bits_8000000000000000<>+0(SB), Y3
+	VANDPS       Y3, Y2, Y2
+	VXORPS       Y2, Y1, Y1
+	VMASKMOVPS   Y1, Y0, (R10)
+
+l4:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+DATA bits_4330000000000001<>+0(SB)/8, $0x4330000000000001
+GLOBL bits_4330000000000001<>(SB), RODATA|NOPTR, $8
+
+// func erfF32AVX2(b *byte)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·erfF32AVX2(SB), NOSPLIT, $192-8
+	MOVQ    b+0(FP), BX
+	LEAQ    63(SP), DX
+	ANDQ    $-64, DX
+	IMUL3Q  $0x08, 56(BX), DI
+	IMUL3Q  $0x08, 128(BX), R9
+	MOVQ    8(BX), AX
+	ANDQ    $0x07, AX
+	LEAQ    window<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*4), Y0
+	XORQ    AX, AX
+	JMP     constants
+
+row:
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSS (SI), Y1
+	LEAQ         64(DX), SI
+	VMOVUPS      Y1, (SI)
+
+l1:
+	MOVQ 8(BX), CX
+	SUBQ $0x08, CX
+	JLT  l3
+
+l2:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VBROADCASTSS bits_80000000<>+0(SB), Y2
+	VANDNPS      Y1, Y2, Y2
+	VMULPS       Y2, Y2, Y3
+	VBROADCASTSS bits_38a52b48<>+0(SB), Y4
+	VMOVAPS      Y4, Y4
+	VBROADCASTSS bits_ba522844<>+0(SB), Y5
+	VFMADD213PS  Y5, Y3, Y4
+	VBROADCASTSS bits_3baa0938<>+0(SB), Y5
+	VFMADD213PS  Y5, Y3, Y4
+	VBROADCASTSS bits_bcdbfd5d<>+0(SB), Y5
+	VFMADD213PS  Y5, Y3, Y4
+	VBROADCASTSS bits_3de71688<>+0(SB), Y5
+	VFMADD213PS  Y5, Y3, Y4
+	VBROADCASTSS bits_bec0939f<>+0(SB), Y5
+	VFMADD213PS  Y5, Y3, Y4
+	VBROADCASTSS bits_3e0375d4<>+0(SB), Y5
+	VFMADD213PS  Y5, Y3, Y4
+	VMOVAPS      Y2, Y3
+	VFMADD231PS  Y4, Y2, Y3
+	VBROADCASTSS bits_3f800000<>+0(SB), Y4
+	VCMPPS       $0x11, Y4, Y2, Y4
+	VBROADCASTSS bits_40800000<>+0(SB), Y5
+	VMINPS       Y2, Y5, Y2
+	VBROADCASTSS bits_3f800000<>+0(SB), Y5
+	VSUBPS       Y5, Y2, Y2
+	VBROADCASTSS bits_3f800000<>+0(SB), Y5
+	VBROADCASTSS bits_b3a2d63c<>+0(SB), Y6
+	VMOVAPS      Y6, Y6
+	VBROADCASTSS bits_36311dda<>+0(SB), Y7
+	VFMADD213PS  Y7, Y2, Y6
+	VBROADCASTSS bits_b8214a5b<>+0(SB), Y7
+	VFMADD213PS  Y7, Y2, Y6
+	VBROADCASTSS bits_39b05cf4<>+0(SB), Y7
+	VFMADD213PS  Y7, Y2, Y6
+	VBROADCASTSS bits_bb086dab<>+0(SB), Y7
+	VFMADD213PS  Y7, Y2, Y6
+	VBROADCASTSS bits_3c258edb<>+0(SB), Y7
+	VFMADD213PS  Y7, Y2, Y6
+	VBROADCASTSS bits_bd2a5ac1<>+0(SB), Y7
+	VFMADD213PS  Y7, Y2, Y6
+	VBROADCASTSS bits_bf57d575<>+0(SB), Y7
+	VFMADD213PS  Y7, Y2, Y6
+	VBROADCASTSS bits_c028e4da<>+0(SB), Y7
+	VFMADD213PS  Y7, Y2, Y6
+	VBROADCASTSS bits_bfecbfe0<>+0(SB), Y7
+	VFMADD213PS  Y7, Y2, Y6
+	VBROADCASTSS bits_c2d00000<>+0(SB), Y2
+	VCMPPS       $0x11, Y2, Y6, Y2
+	VBROADCASTSS bits_0<>+0(SB), Y7
+	VBLENDVPS    Y2, Y7, Y6, Y6
+	VBROADCASTSS bits_42b20000<>+0(SB), Y7
+	VMINPS       Y6, Y7, Y6
+	VBROADCASTSS bits_3fb8aa3b<>+0(SB), Y7
+	VMULPS       Y7, Y6, Y7
+	VROUNDPS     $0x08, Y7, Y7
+	VBROADCASTSS bits_3f317200<>+0(SB), Y8
+	VBROADCASTSS bits_35bfbe8e<>+0(SB), Y9
+	VMOVAPS      Y6, Y6
+	VFNMADD231PS Y8, Y7, Y6
+	VMOVAPS      Y6, Y6
+	VFNMADD231PS Y9, Y7, Y6
+	VBROADCASTSS bits_0<>+0(SB), Y8
+	VBROADCASTSS bits_3ab6887e<>+0(SB), Y9
+	VMOVAPS      Y9, Y9
+	VBROADCASTSS bits_3c0905b1<>+0(SB), Y10
+	VFMADD213PS  Y10, Y6, Y9
+	VBROADCASTSS bits_3d2aaa8d<>+0(SB), Y10
+	VFMADD213PS  Y10, Y6, Y9
+	VBROADCASTSS bits_3e2aaa6f<>+0(SB), Y10
+	VFMADD213PS  Y10, Y6, Y9
+	VBROADCASTSS bits_3f000000<>+0(SB), Y10
+	VFMADD213PS  Y10, Y6, Y9
+	VBROADCASTSS bits_3f800000<>+0(SB), Y10
+	VFMADD213PS  Y10, Y6, Y9
+	VBROADCASTSS bits_3f800000<>+0(SB), Y10
+	VFMADD213PS  Y10, Y6, Y9
+	VBROADCASTSS bits_3f000000<>+0(SB), Y6
+	VMULPS       Y6, Y7, Y6
+	VROUNDPS     $0x09, Y6, Y6
+	VBROADCASTSS bits_4b00007f<>+0(SB), Y10
+	VADDPS       Y10, Y6, Y10
+	VPSLLD       $0x17, Y10, Y10
+	VMULPS       Y10, Y9, Y9
+	VSUBPS       Y6, Y7, Y6
+	VBROADCASTSS bits_4b00007f<>+0(SB), Y7
+	VADDPS       Y7, Y6, Y6
+	VPSLLD       $0x17, Y6, Y6
+	VMULPS       Y6, Y9, Y6
+	VBLENDVPS    Y2, Y8, Y6, Y2
+	VSUBPS       Y2, Y5, Y2
+	VBLENDVPS    Y4, Y3, Y2, Y2
+	VBROADCASTSS bits_80000000<>+0(SB), Y3
+	VANDPS       Y3, Y1, Y1
+	VXORPS       Y1, Y2, Y1
+	VMOVUPS      Y1, (R10)
+	ADDQ         $0x00000020, R10
+	SUBQ         $0x08, CX
+	JGE          l2
+
+l3:
+	ADDQ         $0x08, CX
+	JZ           l4
+	VMASKMOVPS   (SI), Y0, Y1
+	VBROADCASTSS bits_80000000<>+0(SB), Y2
+	VANDNPS      Y1, Y2, Y2
+	VMULPS       Y2, Y2, Y3
+	VBROADCASTSS bits_38a52b48<>+0(SB), Y4
+	VMOVAPS      Y4, Y4
+	VBROADCASTSS bits_ba522844<>+0(SB), Y5
+	VFMADD213PS  Y5, Y3, Y4
+	VBROADCASTSS bits_3baa0938<>+0(SB), Y5
+	VFMADD213PS  Y5, Y3, Y4
+	VBROADCASTSS bits_bcdbfd5d<>+0(SB), Y5
+	VFMADD213PS  Y5, Y3, Y4
+	VBROADCASTSS bits_3de71688<>+0(SB), Y5
+	VFMADD213PS  Y5, Y3, Y4
+	VBROADCASTSS bits_bec0939f<>+0(SB), Y5
+	VFMADD213PS  Y5, Y3, Y4
+	VBROADCASTSS bits_3e0375d4<>+0(SB), Y5
+	VFMADD213PS  Y5, Y3, Y4
+	VMOVAPS      Y2, Y3
+	VFMADD231PS  Y4, Y2, Y3
+	VBROADCASTSS bits_3f800000<>+0(SB), Y4
+	VCMPPS       $0x11, Y4, Y2, Y4
+	VBROADCASTSS bits_40800000<>+0(SB), Y5
+	VMINPS       Y2, Y5, Y2
+	VBROADCASTSS bits_3f800000<>+0(SB), Y5
+	VSUBPS       Y5, Y2, Y2
+	VBROADCASTSS bits_3f800000<>+0(SB), Y5
+	VBROADCASTSS bits_b3a2d63c<>+0(SB), Y6
+	VMOVAPS      Y6, Y6
+	VBROADCASTSS bits_36311dda<>+0(SB), Y7
+	VFMADD213PS  Y7, Y2, Y6
+	VBROADCASTSS bits_b8214a5b<>+0(SB), Y7
+	VFMADD213PS  Y7, Y2, Y6
+	VBROADCASTSS bits_39b05cf4<>+0(SB), Y7
+	VFMADD213PS  Y7, Y2, Y6
+	VBROADCASTSS bits_bb086dab<>+0(SB), Y7
+	VFMADD213PS  Y7, Y2, Y6
+	VBROADCASTSS bits_3c258edb<>+0(SB), Y7
+	VFMADD213PS  Y7, Y2, Y6
+	VBROADCASTSS bits_bd2a5ac1<>+0(SB), Y7
+	VFMADD213PS  Y7, Y2, Y6
+	VBROADCASTSS bits_bf57d575<>+0(SB), Y7
+	VFMADD213PS  Y7, Y2, Y6
+	VBROADCASTSS bits_c028e4da<>+0(SB), Y7
+	VFMADD213PS  Y7, Y2, Y6
+	VBROADCASTSS bits_bfecbfe0<>+0(SB), Y7
+	VFMADD213PS  Y7, Y2, Y6
+	VBROADCASTSS bits_c2d00000<>+0(SB), Y2
+	VCMPPS       $0x11, Y2, Y6, Y2
+	VBROADCASTSS bits_0<>+0(SB), Y7
+	VBLENDVPS    Y2, Y7, Y6, Y6
+	VBROADCASTSS bits_42b20000<>+0(SB), Y7
+	VMINPS       Y6, Y7, Y6
+	VBROADCASTSS bits_3fb8aa3b<>+0(SB), Y7
+	VMULPS       Y7, Y6, Y7
+	VROUNDPS     $0x08, Y7, Y7
+	VBROADCASTSS bits_3f317200<>+0(SB), Y8
+	VBROADCASTSS bits_35bfbe8e<>+0(SB), Y9
+	VMOVAPS      Y6, Y6
+	VFNMADD231PS Y8, Y7, Y6
+	VMOVAPS      Y6, Y6
+	VFNMADD231PS Y9, Y7, Y6
+	VBROADCASTSS bits_0<>+0(SB), Y8
+	VBROADCASTSS bits_3ab6887e<>+0(SB), Y9
+	VMOVAPS      Y9, Y9
+	VBROADCASTSS bits_3c0905b1<>+0(SB), Y10
+	VFMADD213PS  Y10, Y6, Y9
+	VBROADCASTSS bits_3d2aaa8d<>+0(SB), Y10
+	VFMADD213PS  Y10, Y6, Y9
+	VBROADCASTSS bits_3e2aaa6f<>+0(SB), Y10
+	VFMADD213PS  Y10, Y6, Y9
+	VBROADCASTSS bits_3f000000<>+0(SB), Y10
+	VFMADD213PS  Y10, Y6, Y9
+	VBROADCASTSS bits_3f800000<>+0(SB), Y10
+	VFMADD213PS  Y10, Y6, Y9
+	VBROADCASTSS bits_3f800000<>+0(SB), Y10
+	VFMADD213PS  Y10, Y6, Y9
+	VBROADCASTSS bits_3f000000<>+0(SB), Y6
+	VMULPS       Y6, Y7, Y6
+	VROUNDPS     $0x09, Y6, Y6
+	VBROADCASTSS bits_4b00007f<>+0(SB), Y10
+	VADDPS       Y10, Y6, Y10
+	VPSLLD       $0x17, Y10, Y10
+	VMULPS       Y10, Y9, Y9
+	VSUBPS       Y6, Y7, Y6
+	VBROADCASTSS bits_4b00007f<>+0(SB), Y7
+	VADDPS       Y7, Y6, Y6
+	VPSLLD       $0x17, Y6, Y6
+	VMULPS       Y6, Y9, Y6
+	VBLENDVPS    Y2, Y8, Y6, Y2
+	VSUBPS       Y2, Y5, Y2
+	VBLENDVPS    Y4, Y3, Y2, Y2
+	VBROADCASTSS bits_80000000<>+0(SB), Y3
+	VANDPS       Y3, Y1, Y1
+	VXORPS       Y1, Y2, Y1
+	VMASKMOVPS   Y1, Y0, (R10)
+
+l4:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+DATA bits_38a52b48<>+0(SB)/8, $0x0000000038a52b48
+GLOBL bits_38a52b48<>(SB), RODATA|NOPTR, $8
+
+DATA bits_ba522844<>+0(SB)/8, $0x00000000ba522844
+GLOBL bits_ba522844<>(SB), RODATA|NOPTR, $8
+
+DATA bits_3baa0938<>+0(SB)/8, $0x000000003baa0938
+GLOBL bits_3baa0938<>(SB), RODATA|NOPTR, $8
+
+DATA bits_bcdbfd5d<>+0(SB)/8, $0x00000000bcdbfd5d
+GLOBL bits_bcdbfd5d<>(SB), RODATA|NOPTR, $8
+
+DATA bits_3de71688<>+0(SB)/8, $0x000000003de71688
+GLOBL bits_3de71688<>(SB), RODATA|NOPTR, $8
+
+DATA bits_bec0939f<>+0(SB)/8, $0x00000000bec0939f
+GLOBL bits_bec0939f<>(SB), RODATA|NOPTR, $8
+
+DATA bits_3e0375d4<>+0(SB)/8, $0x000000003e0375d4
+GLOBL bits_3e0375d4<>(SB), RODATA|NOPTR, $8
+
+DATA bits_40800000<>+0(SB)/8, $0x0000000040800000
+GLOBL bits_40800000<>(SB), RODATA|NOPTR, $8
+
+DATA bits_b3a2d63c<>+0(SB)/8, $0x00000000b3a2d63c
+GLOBL bits_b3a2d63c<>(SB), RODATA|NOPTR, $8
+
+DATA bits_36311dda<>+0(SB)/8, $0x0000000036311dda
+GLOBL bits_36311dda<>(SB), RODATA|NOPTR, $8
+
+DATA bits_b8214a5b<>+0(SB)/8, $0x00000000b8214a5b
+GLOBL bits_b8214a5b<>(SB), RODATA|NOPTR, $8
+
+DATA bits_39b05cf4<>+0(SB)/8, $0x0000000039b05cf4
+GLOBL bits_39b05cf4<>(SB), RODATA|NOPTR, $8
+
+DATA bits_bb086dab<>+0(SB)/8, $0x00000000bb086dab
+GLOBL bits_bb086dab<>(SB), RODATA|NOPTR, $8
+
+DATA bits_3c258edb<>+0(SB)/8, $0x000000003c258edb
+GLOBL bits_3c258edb<>(SB), RODATA|NOPTR, $8
+
+DATA bits_bd2a5ac1<>+0(SB)/8, $0x00000000bd2a5ac1
+GLOBL bits_bd2a5ac1<>(SB), RODATA|NOPTR, $8
+
+DATA bits_bf57d575<>+0(SB)/8, $0x00000000bf57d575
+GLOBL bits_bf57d575<>(SB), RODATA|NOPTR, $8
+
+DATA bits_c028e4da<>+0(SB)/8, $0x00000000c028e4da
+GLOBL bits_c028e4da<>(SB), RODATA|NOPTR, $8
+
+DATA bits_bfecbfe0<>+0(SB)/8, $0x00000000bfecbfe0
+GLOBL bits_bfecbfe0<>(SB), RODATA|NOPTR, $8
+
+// func andMaskAVX2(b *byte)
+// Requires: AVX, MMX+
+TEXT ·andMaskAVX2(SB), NOSPLIT, $256-8
+	MOVQ    b+0(FP), BX
+	LEAQ    63(SP), DX
+	ANDQ    $-64, DX
+	IMUL3Q  $0x08, 56(BX), DI
+	IMUL3Q  $0x08, 80(BX), R9
+	IMUL3Q  $0x08, 128(BX), R11
+	MOVQ    8(BX), AX
+	ANDQ    $0x07, AX
+	LEAQ    window<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*4), Y0
+	XORQ    AX, AX
+	JMP     constants
+
+row:
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSS (SI), Y1
+	LEAQ         64(DX), SI
+	VMOVUPS      Y1, (SI)
+
+l1:
+	MOVQ         AX, R8
+	IMULQ        72(BX), R8
+	ADDQ         64(BX), R8
+	TESTQ        R9, R9
+	JNZ          l2
+	VBROADCASTSS (R8), Y1
+	LEAQ         128(DX), R8
+	VMOVUPS      Y1, (R8)
+
+l2:
+	MOVQ 8(BX), CX
+	SUBQ $0x20, CX
+	JLT  l4
+
+l3:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VANDPS     Y2, Y1, Y1
+	VMOVUPS    Y1, (R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VANDPS     Y2, Y1, Y1
+	VMOVUPS    Y1, 32(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VANDPS     Y2, Y1, Y1
+	VMOVUPS    Y1, 64(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VANDPS     Y2, Y1, Y1
+	VMOVUPS    Y1, 96(R12)
+	ADDQ       $0x00000080, R12
+	SUBQ       $0x20, CX
+	JGE        l3
+
+l4:
+	ADDQ $0x20, CX
+	SUBQ $0x08, CX
+	JLT  l6
+
+l5:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VANDPS     Y2, Y1, Y1
+	VMOVUPS    Y1, (R12)
+	ADDQ       $0x00000020, R12
+	SUBQ       $0x08, CX
+	JGE        l5
+
+l6:
+	ADDQ       $0x08, CX
+	JZ         l7
+	VMASKMOVPS (SI), Y0, Y1
+	VMASKMOVPS (R8), Y0, Y2
+	VANDPS     Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (R12)
+
+l7:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func orMaskAVX2(b *byte)
+// Requires: AVX, MMX+
+TEXT ·orMaskAVX2(SB), NOSPLIT, $256-8
+	MOVQ    b+0(FP), BX
+	LEAQ    63(SP), DX
+	ANDQ    $-64, DX
+	IMUL3Q  $0x08, 56(BX), DI
+	IMUL3Q  $0x08, 80(BX), R9
+	IMUL3Q  $0x08, 128(BX), R11
+	MOVQ    8(BX), AX
+	ANDQ    $0x07, AX
+	LEAQ    window<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*4), Y0
+	XORQ    AX, AX
+	JMP     constants
+
+row:
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSS (SI), Y1
+	LEAQ         64(DX), SI
+	VMOVUPS      Y1, (SI)
+
+l1:
+	MOVQ         AX, R8
+	IMULQ        72(BX), R8
+	ADDQ         64(BX), R8
+	TESTQ        R9, R9
+	JNZ          l2
+	VBROADCASTSS (R8), Y1
+	LEAQ         128(DX), R8
+	VMOVUPS      Y1, (R8)
+
+l2:
+	MOVQ 8(BX), CX
+	SUBQ $0x20, CX
+	JLT  l4
+
+l3:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VORPS      Y2, Y1, Y1
+	VMOVUPS    Y1, (R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VORPS      Y2, Y1, Y1
+	VMOVUPS    Y1, 32(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VORPS      Y2, Y1, Y1
+	VMOVUPS    Y1, 64(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VORPS      Y2, Y1, Y1
+	VMOVUPS    Y1, 96(R12)
+	ADDQ       $0x00000080, R12
+	SUBQ       $0x20, CX
+	JGE        l3
+
+l4:
+	ADDQ $0x20, CX
+	SUBQ $0x08, CX
+	JLT  l6
+
+l5:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VORPS      Y2, Y1, Y1
+	VMOVUPS    Y1, (R12)
+	ADDQ       $0x00000020, R12
+	SUBQ       $0x08, CX
+	JGE        l5
+
+l6:
+	ADDQ       $0x08, CX
+	JZ         l7
+	VMASKMOVPS (SI), Y0, Y1
+	VMASKMOVPS (R8), Y0, Y2
+	VORPS      Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (R12)
+
+l7:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func xorMaskAVX2(b *byte)
+// Requires: AVX, MMX+
+TEXT ·xorMaskAVX2(SB), NOSPLIT, $256-8
+	MOVQ    b+0(FP), BX
+	LEAQ    63(SP), DX
+	ANDQ    $-64, DX
+	IMUL3Q  $0x08, 56(BX), DI
+	IMUL3Q  $0x08, 80(BX), R9
+	IMUL3Q  $0x08, 128(BX), R11
+	MOVQ    8(BX), AX
+	ANDQ    $0x07, AX
+	LEAQ    window<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*4), Y0
+	XORQ    AX, AX
+	JMP     constants
+
+row:
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSS (SI), Y1
+	LEAQ         64(DX), SI
+	VMOVUPS      Y1, (SI)
+
+l1:
+	MOVQ         AX, R8
+	IMULQ        72(BX), R8
+	ADDQ         64(BX), R8
+	TESTQ        R9, R9
+	JNZ          l2
+	VBROADCASTSS (R8), Y1
+	LEAQ         128(DX), R8
+	VMOVUPS      Y1, (R8)
+
+l2:
+	MOVQ 8(BX), CX
+	SUBQ $0x20, CX
+	JLT  l4
+
+l3:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VXORPS     Y2, Y1, Y1
+	VMOVUPS    Y1, (R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VXORPS     Y2, Y1, Y1
+	VMOVUPS    Y1, 32(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VXORPS     Y2, Y1, Y1
+	VMOVUPS    Y1, 64(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VXORPS     Y2, Y1, Y1
+	VMOVUPS    Y1, 96(R12)
+	ADDQ       $0x00000080, R12
+	SUBQ       $0x20, CX
+	JGE        l3
+
+l4:
+	ADDQ $0x20, CX
+	SUBQ $0x08, CX
+	JLT  l6
+
+l5:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VXORPS     Y2, Y1, Y1
+	VMOVUPS    Y1, (R12)
+	ADDQ       $0x00000020, R12
+	SUBQ       $0x08, CX
+	JGE        l5
+
+l6:
+	ADDQ       $0x08, CX
+	JZ         l7
+	VMASKMOVPS (SI), Y0, Y1
+	VMASKMOVPS (R8), Y0, Y2
+	VXORPS     Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (R12)
+
+l7:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func neMaskAVX2(b *byte)
+// Requires: AVX, MMX+
+TEXT ·neMaskAVX2(SB), NOSPLIT, $256-8
+	MOVQ    b+0(FP), BX
+	LEAQ    63(SP), DX
+	ANDQ    $-64, DX
+	IMUL3Q  $0x08, 56(BX), DI
+	IMUL3Q  $0x08, 80(BX), R9
+	IMUL3Q  $0x08, 128(BX), R11
+	MOVQ    8(BX), AX
+	ANDQ    $0x07, AX
+	LEAQ    window<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*4), Y0
+	XORQ    AX, AX
+	JMP     constants
+
+row:
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSS (SI), Y1
+	LEAQ         64(DX), SI
+	VMOVUPS      Y1, (SI)
+
+l1:
+	MOVQ         AX, R8
+	IMULQ        72(BX), R8
+	ADDQ         64(BX), R8
+	TESTQ        R9, R9
+	JNZ          l2
+	VBROADCASTSS (R8), Y1
+	LEAQ         128(DX), R8
+	VMOVUPS      Y1, (R8)
+
+l2:
+	MOVQ 8(BX), CX
+	SUBQ $0x20, CX
+	JLT  l4
+
+l3:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VXORPS     Y2, Y1, Y1
+	VMOVUPS    Y1, (R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VXORPS     Y2, Y1, Y1
+	VMOVUPS    Y1, 32(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VXORPS     Y2, Y1, Y1
+	VMOVUPS    Y1, 64(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VXORPS     Y2, Y1, Y1
+	VMOVUPS    Y1, 96(R12)
+	ADDQ       $0x00000080, R12
+	SUBQ       $0x20, CX
+	JGE        l3
+
+l4:
+	ADDQ $0x20, CX
+	SUBQ $0x08, CX
+	JLT  l6
+
+l5:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VXORPS     Y2, Y1, Y1
+	VMOVUPS    Y1, (R12)
+	ADDQ       $0x00000020, R12
+	SUBQ       $0x08, CX
+	JGE        l5
+
+l6:
+	ADDQ       $0x08, CX
+	JZ         l7
+	VMASKMOVPS (SI), Y0, Y1
+	VMASKMOVPS (R8), Y0, Y2
+	VXORPS     Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (R12)
+
+l7:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func eqMaskAVX2(b *byte)
+// Requires: AVX, MMX+
+TEXT ·eqMaskAVX2(SB), NOSPLIT, $256-8
+	MOVQ    b+0(FP), BX
+	LEAQ    63(SP), DX
+	ANDQ    $-64, DX
+	IMUL3Q  $0x08, 56(BX), DI
+	IMUL3Q  $0x08, 80(BX), R9
+	IMUL3Q  $0x08, 128(BX), R11
+	MOVQ    8(BX), AX
+	ANDQ    $0x07, AX
+	LEAQ    window<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*4), Y0
+	XORQ    AX, AX
+	JMP     constants
+
+row:
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSS (SI), Y1
+	LEAQ         64(DX), SI
+	VMOVUPS      Y1, (SI)
+
+l1:
+	MOVQ         AX, R8
+	IMULQ        72(BX), R8
+	ADDQ         64(BX), R8
+	TESTQ        R9, R9
+	JNZ          l2
+	VBROADCASTSS (R8), Y1
+	LEAQ         128(DX), R8
+	VMOVUPS      Y1, (R8)
+
+l2:
+	MOVQ 8(BX), CX
+	SUBQ $0x20, CX
+	JLT  l4
+
+l3:
+	PREFETCHT0   (R10)
+	ADDQ         R11, R10
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VMOVUPS      (R8), Y2
+	ADDQ         R9, R8
+	VXORPS       Y2, Y1, Y1
+	VBROADCASTSS bits_ffffffff<>+0(SB), Y2
+	VXORPS       Y2, Y1, Y1
+	VMOVUPS      Y1, (R12)
+	PREFETCHT0   (R10)
+	ADDQ         R11, R10
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VMOVUPS      (R8), Y2
+	ADDQ         R9, R8
+	VXORPS       Y2, Y1, Y1
+	VBROADCASTSS bits_ffffffff<>+0(SB), Y2
+	VXORPS       Y2, Y1, Y1
+	VMOVUPS      Y1, 32(R12)
+	PREFETCHT0   (R10)
+	ADDQ         R11, R10
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VMOVUPS      (R8), Y2
+	ADDQ         R9, R8
+	VXORPS       Y2, Y1, Y1
+	VBROADCASTSS bits_ffffffff<>+0(SB), Y2
+	VXORPS       Y2, Y1, Y1
+	VMOVUPS      Y1, 64(R12)
+	PREFETCHT0   (R10)
+	ADDQ         R11, R10
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VMOVUPS      (R8), Y2
+	ADDQ         R9, R8
+	VXORPS       Y2, Y1, Y1
+	VBROADCASTSS bits_ffffffff<>+0(SB), Y2
+	VXORPS       Y2, Y1, Y1
+	VMOVUPS      Y1, 96(R12)
+	ADDQ         $0x00000080, R12
+	SUBQ         $0x20, CX
+	JGE          l3
+
+l4:
+	ADDQ $0x20, CX
+	SUBQ $0x08, CX
+	JLT  l6
+
+l5:
+	PREFETCHT0   (R10)
+	ADDQ         R11, R10
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VMOVUPS      (R8), Y2
+	ADDQ         R9, R8
+	VXORPS       Y2, Y1, Y1
+	VBROADCASTSS bits_ffffffff<>+0(SB), Y2
+	VXORPS       Y2, Y1, Y1
+	VMOVUPS      Y1, (R12)
+	ADDQ         $0x00000020, R12
+	SUBQ         $0x08, CX
+	JGE          l5
+
+l6:
+	ADDQ         $0x08, CX
+	JZ           l7
+	VMASKMOVPS   (SI), Y0, Y1
+	VMASKMOVPS   (R8), Y0, Y2
+	VXORPS       Y2, Y1, Y1
+	VBROADCASTSS bits_ffffffff<>+0(SB), Y2
+	VXORPS       Y2, Y1, Y1
+	VMASKMOVPS   Y1, Y0, (R12)
+
+l7:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+DATA bits_ffffffff<>+0(SB)/8, $0x00000000ffffffff
+GLOBL bits_ffffffff<>(SB), RODATA|NOPTR, $8
+
+// func notMaskAVX2(b *byte)
+// Requires: AVX, MMX+
+TEXT ·notMaskAVX2(SB), NOSPLIT, $192-8
+	MOVQ    b+0(FP), BX
+	LEAQ    63(SP), DX
+	ANDQ    $-64, DX
+	IMUL3Q  $0x08, 56(BX), DI
+	IMUL3Q  $0x08, 128(BX), R9
+	MOVQ    8(BX), AX
+	ANDQ    $0x07, AX
+	LEAQ    window<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*4), Y0
+	XORQ    AX, AX
+	JMP     constants
+
+row:
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSS (SI), Y1
+	LEAQ         64(DX), SI
+	VMOVUPS      Y1, (SI)
+
+l1:
+	MOVQ 8(BX), CX
+	SUBQ $0x20, CX
+	JLT  l3
+
+l2:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VBROADCASTSS bits_ffffffff<>+0(SB), Y2
+	VXORPS       Y2, Y1, Y1
+	VMOVUPS      Y1, (R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VBROADCASTSS bits_ffffffff<>+0(SB), Y2
+	VXORPS       Y2, Y1, Y1
+	VMOVUPS      Y1, 32(R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VBROADCASTSS bits_ffffffff<>+0(SB), Y2
+	VXORPS       Y2, Y1, Y1
+	VMOVUPS      Y1, 64(R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VBROADCASTSS bits_ffffffff<>+0(SB), Y2
+	VXORPS       Y2, Y1, Y1
+	VMOVUPS      Y1, 96(R10)
+	ADDQ         $0x00000080, R10
+	SUBQ         $0x20, CX
+	JGE          l2
+
+l3:
+	ADDQ $0x20, CX
+	SUBQ $0x08, CX
+	JLT  l5
+
+l4:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VBROADCASTSS bits_ffffffff<>+0(SB), Y2
+	VXORPS       Y2, Y1, Y1
+	VMOVUPS      Y1, (R10)
+	ADDQ         $0x00000020, R10
+	SUBQ         $0x08, CX
+	JGE          l4
+
+l5:
+	ADDQ         $0x08, CX
+	JZ           l6
+	VMASKMOVPS   (SI), Y0, Y1
+	VBROADCASTSS bits_ffffffff<>+0(SB), Y2
+	VXORPS       Y2, Y1, Y1
+	VMASKMOVPS   Y1, Y0, (R10)
+
+l6:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func tofloat32BF16AVX2(b *byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·tofloat32BF16AVX2(SB), NOSPLIT, $192-8
+	MOVQ    b+0(FP), BX
+	LEAQ    63(SP), DX
+	ANDQ    $-64, DX
+	IMUL3Q  $0x08, 56(BX), DI
+	IMUL3Q  $0x08, 128(BX), R9
+	MOVQ    8(BX), AX
+	ANDQ    $0x07, AX
+	LEAQ    window<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*4), Y0
+	XORQ    AX, AX
+	JMP     constants
+
+row:
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VPBROADCASTW (SI), Y1
+	LEAQ         64(DX), SI
+	VMOVUPS      Y1, (SI)
+
+l1:
+	MOVQ 8(BX), CX
+	SUBQ $0x20, CX
+	JLT  l3
+
+l2:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), X1
+	ADDQ       DI, SI
+	VPMOVZXWD  X1, Y1
+	VPSLLD     $0x10, Y1, Y1
+	VMOVUPS    Y1, (R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), X1
+	ADDQ       DI, SI
+	VPMOVZXWD  X1, Y1
+	VPSLLD     $0x10, Y1, Y1
+	VMOVUPS    Y1, 32(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), X1
+	ADDQ       DI, SI
+	VPMOVZXWD  X1, Y1
+	VPSLLD     $0x10, Y1, Y1
+	VMOVUPS    Y1, 64(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), X1
+	ADDQ       DI, SI
+	VPMOVZXWD  X1, Y1
+	VPSLLD     $0x10, Y1, Y1
+	VMOVUPS    Y1, 96(R10)
+	ADDQ       $0x00000080, R10
+	SUBQ       $0x20, CX
+	JGE        l2
+
+l3:
+	ADDQ $0x20, CX
+	SUBQ $0x08, CX
+	JLT  l5
+
+l4:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), X1
+	ADDQ       DI, SI
+	VPMOVZXWD  X1, Y1
+	VPSLLD     $0x10, Y1, Y1
+	VMOVUPS    Y1, (R10)
+	ADDQ       $0x00000020, R10
+	SUBQ       $0x08, CX
+	JGE        l4
+
+l5:
+	ADDQ $0x08, CX
+	JZ   l6
+
+l7:
+	MOVWLZX    -2(SI)(CX*2), R8
+	MOVW       R8, -2(DX)(CX*2)
+	DECQ       CX
+	JNZ        l7
+	VMOVUPS    (DX), X1
+	VPMOVZXWD  X1, Y1
+	VPSLLD     $0x10, Y1, Y1
+	VMASKMOVPS Y1, Y0, (R10)
+
+l6:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func tofloat32F16AVX2(b *byte)
+// Requires: AVX, AVX2, F16C, MMX+
+TEXT ·tofloat32F16AVX2(SB), NOSPLIT, $192-8
+	MOVQ    b+0(FP), BX
+	LEAQ    63(SP), DX
+	ANDQ    $-64, DX
+	IMUL3Q  $0x08, 56(BX), DI
+	IMUL3Q  $0x08, 128(BX), R9
+	MOVQ    8(BX), AX
+	ANDQ    $0x07, AX
+	LEAQ    window<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*4), Y0
+	XORQ    AX, AX
+	JMP     constants
+
+row:
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VPBROADCASTW (SI), Y1
+	LEAQ         64(DX), SI
+	VMOVUPS      Y1, (SI)
+
+l1:
+	MOVQ 8(BX), CX
+	SUBQ $0x20, CX
+	JLT  l3
+
+l2:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), X1
+	ADDQ       DI, SI
+	VCVTPH2PS  X1, Y1
+	VMOVUPS    Y1, (R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), X1
+	ADDQ       DI, SI
+	VCVTPH2PS  X1, Y1
+	VMOVUPS    Y1, 32(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), X1
+	ADDQ       DI, SI
+	VCVTPH2PS  X1, Y1
+	VMOVUPS    Y1, 64(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), X1
+	ADDQ       DI, SI
+	VCVTPH2PS  X1, Y1
+	VMOVUPS    Y1, 96(R10)
+	ADDQ       $0x00000080, R10
+	SUBQ       $0x20, CX
+	JGE        l2
+
+l3:
+	ADDQ $0x20, CX
+	SUBQ $0x08, CX
+	JLT  l5
+
+l4:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), X1
+	ADDQ       DI, SI
+	VCVTPH2PS  X1, Y1
+	VMOVUPS    Y1, (R10)
+	ADDQ       $0x00000020, R10
+	SUBQ       $0x08, CX
+	JGE        l4
+
+l5:
+	ADDQ $0x08, CX
+	JZ   l6
+
+l7:
+	MOVWLZX    -2(SI)(CX*2), R8
+	MOVW       R8, -2(DX)(CX*2)
+	DECQ       CX
+	JNZ        l7
+	VMOVUPS    (DX), X1
+	VCVTPH2PS  X1, Y1
+	VMASKMOVPS Y1, Y0, (R10)
+
+l6:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func tobfloat16F32AVX2(b *byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·tobfloat16F32AVX2(SB), NOSPLIT, $192-8
+	MOVQ    b+0(FP), BX
+	LEAQ    63(SP), DX
+	ANDQ    $-64, DX
+	IMUL3Q  $0x08, 56(BX), DI
+	IMUL3Q  $0x08, 128(BX), R9
+	MOVQ    8(BX), AX
+	ANDQ    $0x07, AX
+	LEAQ    window<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*4), Y0
+	XORQ    AX, AX
+	JMP     constants
+
+row:
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSS (SI), Y1
+	LEAQ         64(DX), SI
+	VMOVUPS      Y1, (SI)
+
+l1:
+	MOVQ 8(BX), CX
+	SUBQ $0x20, CX
+	JLT  l3
+
+l2:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VPSRLD       $0x10, Y1, Y2
+	VBROADCASTSS bits_1<>+0(SB), Y3
+	VANDPS       Y3, Y2, Y2
+	VBROADCASTSS bits_7fff<>+0(SB), Y3
+	VPADDD       Y3, Y1, Y3
+	VPADDD       Y2, Y3, Y2
+	VCMPPS       $0x03, Y1, Y1, Y3
+	VBROADCASTSS bits_400000<>+0(SB), Y4
+	VORPS        Y4, Y1, Y1
+	VBLENDVPS    Y3, Y1, Y2, Y1
+	VPSRLD       $0x10, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X1
+	VMOVUPS      X1, (R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VPSRLD       $0x10, Y1, Y2
+	VBROADCASTSS bits_1<>+0(SB), Y3
+	VANDPS       Y3, Y2, Y2
+	VBROADCASTSS bits_7fff<>+0(SB), Y3
+	VPADDD       Y3, Y1, Y3
+	VPADDD       Y2, Y3, Y2
+	VCMPPS       $0x03, Y1, Y1, Y3
+	VBROADCASTSS bits_400000<>+0(SB), Y4
+	VORPS        Y4, Y1, Y1
+	VBLENDVPS    Y3, Y1, Y2, Y1
+	VPSRLD       $0x10, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X1
+	VMOVUPS      X1, 16(R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VPSRLD       $0x10, Y1, Y2
+	VBROADCASTSS bits_1<>+0(SB), Y3
+	VANDPS       Y3, Y2, Y2
+	VBROADCASTSS bits_7fff<>+0(SB), Y3
+	VPADDD       Y3, Y1, Y3
+	VPADDD       Y2, Y3, Y2
+	VCMPPS       $0x03, Y1, Y1, Y3
+	VBROADCASTSS bits_400000<>+0(SB), Y4
+	VORPS        Y4, Y1, Y1
+	VBLENDVPS    Y3, Y1, Y2, Y1
+	VPSRLD       $0x10, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X1
+	VMOVUPS      X1, 32(R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VPSRLD       $0x10, Y1, Y2
+	VBROADCASTSS bits_1<>+0(SB), Y3
+	VANDPS       Y3, Y2, Y2
+	VBROADCASTSS bits_7fff<>+0(SB), Y3
+	VPADDD       Y3, Y1, Y3
+	VPADDD       Y2, Y3, Y2
+	VCMPPS       $0x03, Y1, Y1, Y3
+	VBROADCASTSS bits_400000<>+0(SB), Y4
+	VORPS        Y4, Y1, Y1
+	VBLENDVPS    Y3, Y1, Y2, Y1
+	VPSRLD       $0x10, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X1
+	VMOVUPS      X1, 48(R10)
+	ADDQ         $0x00000040, R10
+	SUBQ         $0x20, CX
+	JGE          l2
+
+l3:
+	ADDQ $0x20, CX
+	SUBQ $0x08, CX
+	JLT  l5
+
+l4:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VPSRLD       $0x10, Y1, Y2
+	VBROADCASTSS bits_1<>+0(SB), Y3
+	VANDPS       Y3, Y2, Y2
+	VBROADCASTSS bits_7fff<>+0(SB), Y3
+	VPADDD       Y3, Y1, Y3
+	VPADDD       Y2, Y3, Y2
+	VCMPPS       $0x03, Y1, Y1, Y3
+	VBROADCASTSS bits_400000<>+0(SB), Y4
+	VORPS        Y4, Y1, Y1
+	VBLENDVPS    Y3, Y1, Y2, Y1
+	VPSRLD       $0x10, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X1
+	VMOVUPS      X1, (R10)
+	ADDQ         $0x00000010, R10
+	SUBQ         $0x08, CX
+	JGE          l4
+
+l5:
+	ADDQ         $0x08, CX
+	JZ           l6
+	VMASKMOVPS   (SI), Y0, Y1
+	VPSRLD       $0x10, Y1, Y2
+	VBROADCASTSS bits_1<>+0(SB), Y3
+	VANDPS       Y3, Y2, Y2
+	VBROADCASTSS bits_7fff<>+0(SB), Y3
+	VPADDD       Y3, Y1, Y3
+	VPADDD       Y2, Y3, Y2
+	VCMPPS       $0x03, Y1, Y1, Y3
+	VBROADCASTSS bits_400000<>+0(SB), Y4
+	VORPS        Y4, Y1, Y1
+	VBLENDVPS    Y3, Y1, Y2, Y1
+	VPSRLD       $0x10, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X1
+	VMOVUPS      X1, (DX)
+
+l7:
+	MOVWLZX -2(DX)(CX*2), SI
+	MOVW    SI, -2(R10)(CX*2)
+	DECQ    CX
+	JNZ     l7
+
+l6:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+DATA bits_1<>+0(SB)/8, $0x0000000000000001
+GLOBL bits_1<>(SB), RODATA|NOPTR, $8
+
+DATA bits_7fff<>+0(SB)/8, $0x0000000000007fff
+GLOBL bits_7fff<>(SB), RODATA|NOPTR, $8
+
+DATA bits_400000<>+0(SB)/8, $0x0000000000400000
+GLOBL bits_400000<>(SB), RODATA|NOPTR, $8
+
+// func tofloat16F32AVX2(b *byte)
+// Requires: AVX, F16C, MMX+
+TEXT ·tofloat16F32AVX2(SB), NOSPLIT, $192-8
+	MOVQ    b+0(FP), BX
+	LEAQ    63(SP), DX
+	ANDQ    $-64, DX
+	IMUL3Q  $0x08, 56(BX), DI
+	IMUL3Q  $0x08, 128(BX), R9
+	MOVQ    8(BX), AX
+	ANDQ    $0x07, AX
+	LEAQ    window<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*4), Y0
+	XORQ    AX, AX
+	JMP     constants
+
+row:
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSS (SI), Y1
+	LEAQ         64(DX), SI
+	VMOVUPS      Y1, (SI)
+
+l1:
+	MOVQ 8(BX), CX
+	SUBQ $0x20, CX
+	JLT  l3
+
+l2:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VCVTPS2PH  $0x00, Y1, X1
+	VMOVUPS    X1, (R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VCVTPS2PH  $0x00, Y1, X1
+	VMOVUPS    X1, 16(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VCVTPS2PH  $0x00, Y1, X1
+	VMOVUPS    X1, 32(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VCVTPS2PH  $0x00, Y1, X1
+	VMOVUPS    X1, 48(R10)
+	ADDQ       $0x00000040, R10
+	SUBQ       $0x20, CX
+	JGE        l2
+
+l3:
+	ADDQ $0x20, CX
+	SUBQ $0x08, CX
+	JLT  l5
+
+l4:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VCVTPS2PH  $0x00, Y1, X1
+	VMOVUPS    X1, (R10)
+	ADDQ       $0x00000010, R10
+	SUBQ       $0x08, CX
+	JGE        l4
+
+l5:
+	ADDQ       $0x08, CX
+	JZ         l6
+	VMASKMOVPS (SI), Y0, Y1
+	VCVTPS2PH  $0x00, Y1, X1
+	VMOVUPS    X1, (DX)
+
+l7:
+	MOVWLZX -2(DX)(CX*2), SI
+	MOVW    SI, -2(R10)(CX*2)
+	DECQ    CX
+	JNZ     l7
+
+l6:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func tomaskBoolAVX2(b *byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·tomaskBoolAVX2(SB), NOSPLIT, $192-8
+	MOVQ    b+0(FP), BX
+	LEAQ    63(SP), DX
+	ANDQ    $-64, DX
+	IMUL3Q  $0x08, 56(BX), DI
+	IMUL3Q  $0x08, 128(BX), R9
+	MOVQ    8(BX), AX
+	ANDQ    $0x07, AX
+	LEAQ    window<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*4), Y0
+	XORQ    AX, AX
+	JMP     constants
+
+row:
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VPBROADCASTB (SI), Y1
+	LEAQ         64(DX), SI
+	VMOVUPS      Y1, (SI)
+
+l1:
+	MOVQ 8(BX), CX
+	SUBQ $0x20, CX
+	JLT  l3
+
+l2:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVQ        (SI), X1
+	ADDQ         DI, SI
+	VBROADCASTSS bits_0<>+0(SB), Y2
+	VPMOVZXBD    X1, Y1
+	VPSUBD       Y1, Y2, Y1
+	VPSRAD       $0x1f, Y1, Y1
+	VMOVUPS      Y1, (R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVQ        (SI), X1
+	ADDQ         DI, SI
+	VBROADCASTSS bits_0<>+0(SB), Y2
+	VPMOVZXBD    X1, Y1
+	VPSUBD       Y1, Y2, Y1
+	VPSRAD       $0x1f, Y1, Y1
+	VMOVUPS      Y1, 32(R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVQ        (SI), X1
+	ADDQ         DI, SI
+	VBROADCASTSS bits_0<>+0(SB), Y2
+	VPMOVZXBD    X1, Y1
+	VPSUBD       Y1, Y2, Y1
+	VPSRAD       $0x1f, Y1, Y1
+	VMOVUPS      Y1, 64(R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVQ        (SI), X1
+	ADDQ         DI, SI
+	VBROADCASTSS bits_0<>+0(SB), Y2
+	VPMOVZXBD    X1, Y1
+	VPSUBD       Y1, Y2, Y1
+	VPSRAD       $0x1f, Y1, Y1
+	VMOVUPS      Y1, 96(R10)
+	ADDQ         $0x00000080, R10
+	SUBQ         $0x20, CX
+	JGE          l2
+
+l3:
+	ADDQ $0x20, CX
+	SUBQ $0x08, CX
+	JLT  l5
+
+l4:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVQ        (SI), X1
+	ADDQ         DI, SI
+	VBROADCASTSS bits_0<>+0(SB), Y2
+	VPMOVZXBD    X1, Y1
+	VPSUBD       Y1, Y2, Y1
+	VPSRAD       $0x1f, Y1, Y1
+	VMOVUPS      Y1, (R10)
+	ADDQ         $0x00000020, R10
+	SUBQ         $0x08, CX
+	JGE          l4
+
+l5:
+	ADDQ $0x08, CX
+	JZ   l6
+
+l7:
+	MOVBLZX      -1(SI)(CX*1), R8
+	MOVB         R8, -1(DX)(CX*1)
+	DECQ         CX
+	JNZ          l7
+	VMOVQ        (DX), X1
+	VBROADCASTSS bits_0<>+0(SB), Y2
+	VPMOVZXBD    X1, Y1
+	VPSUBD       Y1, Y2, Y1
+	VPSRAD       $0x1f, Y1, Y1
+	VMASKMOVPS   Y1, Y0, (R10)
+
+l6:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func toboolMaskAVX2(b *byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·toboolMaskAVX2(SB), NOSPLIT, $192-8
+	MOVQ    b+0(FP), BX
+	LEAQ    63(SP), DX
+	ANDQ    $-64, DX
+	IMUL3Q  $0x08, 56(BX), DI
+	IMUL3Q  $0x08, 128(BX), R9
+	MOVQ    8(BX), AX
+	ANDQ    $0x07, AX
+	LEAQ    window<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*4), Y0
+	XORQ    AX, AX
+	JMP     constants
+
+row:
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSS (SI), Y1
+	LEAQ         64(DX), SI
+	VMOVUPS      Y1, (SI)
+
+l1:
+	MOVQ 8(BX), CX
+	SUBQ $0x20, CX
+	JLT  l3
+
+l2:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VPSRLD       $0x1f, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, (R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VPSRLD       $0x1f, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, 8(R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VPSRLD       $0x1f, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, 16(R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VPSRLD       $0x1f, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, 24(R10)
+	ADDQ         $0x00000020, R10
+	SUBQ         $0x20, CX
+	JGE          l2
+
+l3:
+	ADDQ $0x20, CX
+	SUBQ $0x08, CX
+	JLT  l5
+
+l4:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VPSRLD       $0x1f, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, (R10)
+	ADDQ         $0x00000008, R10
+	SUBQ         $0x08, CX
+	JGE          l4
+
+l5:
+	ADDQ         $0x08, CX
+	JZ           l6
+	VMASKMOVPS   (SI), Y0, Y1
+	VPSRLD       $0x1f, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, (DX)
+
+l7:
+	MOVBLZX -1(DX)(CX*1), SI
+	MOVB    SI, -1(R10)(CX*1)
+	DECQ    CX
+	JNZ     l7
+
+l6:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func tofloat64F32AVX2(b *byte)
+// Requires: AVX, MMX+
+TEXT ·tofloat64F32AVX2(SB), NOSPLIT, $192-8
+	MOVQ    b+0(FP), BX
+	LEAQ    63(SP), DX
+	ANDQ    $-64, DX
+	IMUL3Q  $0x04, 56(BX), DI
+	IMUL3Q  $0x04, 128(BX), R9
+	MOVQ    8(BX), AX
+	ANDQ    $0x03, AX
+	LEAQ    window<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*8), Y0
+	XORQ    AX, AX
+	JMP     constants
+
+row:
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSS (SI), Y1
+	LEAQ         64(DX), SI
+	VMOVUPS      Y1, (SI)
+
+l1:
+	MOVQ 8(BX), CX
+	SUBQ $0x10, CX
+	JLT  l3
+
+l2:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), X1
+	ADDQ       DI, SI
+	VCVTPS2PD  X1, Y1
+	VMOVUPS    Y1, (R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), X1
+	ADDQ       DI, SI
+	VCVTPS2PD  X1, Y1
+	VMOVUPS    Y1, 32(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), X1
+	ADDQ       DI, SI
+	VCVTPS2PD  X1, Y1
+	VMOVUPS    Y1, 64(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), X1
+	ADDQ       DI, SI
+	VCVTPS2PD  X1, Y1
+	VMOVUPS    Y1, 96(R10)
+	ADDQ       $0x00000080, R10
+	SUBQ       $0x10, CX
+	JGE        l2
+
+l3:
+	ADDQ $0x10, CX
+	SUBQ $0x04, CX
+	JLT  l5
+
+l4:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), X1
+	ADDQ       DI, SI
+	VCVTPS2PD  X1, Y1
+	VMOVUPS    Y1, (R10)
+	ADDQ       $0x00000020, R10
+	SUBQ       $0x04, CX
+	JGE        l4
+
+l5:
+	ADDQ $0x04, CX
+	JZ   l6
+
+l7:
+	MOVL       -4(SI)(CX*4), R8
+	MOVL       R8, -4(DX)(CX*4)
+	DECQ       CX
+	JNZ        l7
+	VMOVUPS    (DX), X1
+	VCVTPS2PD  X1, Y1
+	VMASKMOVPS Y1, Y0, (R10)
+
+l6:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func tofloat32F64AVX2(b *byte)
+// Requires: AVX, MMX+
+TEXT ·tofloat32F64AVX2(SB), NOSPLIT, $192-8
+	MOVQ    b+0(FP), BX
+	LEAQ    63(SP), DX
+	ANDQ    $-64, DX
+	IMUL3Q  $0x04, 56(BX), DI
+	IMUL3Q  $0x04, 128(BX), R9
+	MOVQ    8(BX), AX
+	ANDQ    $0x03, AX
+	LEAQ    window<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*8), Y0
+	XORQ    AX, AX
+	JMP     constants
+
+row:
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Y1
+	LEAQ         64(DX), SI
+	VMOVUPS      Y1, (SI)
+
+l1:
+	MOVQ 8(BX), CX
+	SUBQ $0x10, CX
+	JLT  l3
+
+l2:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VCVTPD2PSY Y1, X1
+	VMOVUPS    X1, (R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VCVTPD2PSY Y1, X1
+	VMOVUPS    X1, 16(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VCVTPD2PSY Y1, X1
+	VMOVUPS    X1, 32(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VCVTPD2PSY Y1, X1
+	VMOVUPS    X1, 48(R10)
+	ADDQ       $0x00000040, R10
+	SUBQ       $0x10, CX
+	JGE        l2
+
+l3:
+	ADDQ $0x10, CX
+	SUBQ $0x04, CX
+	JLT  l5
+
+l4:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VCVTPD2PSY Y1, X1
+	VMOVUPS    X1, (R10)
+	ADDQ       $0x00000010, R10
+	SUBQ       $0x04, CX
+	JGE        l4
+
+l5:
+	ADDQ       $0x04, CX
+	JZ         l6
+	VMASKMOVPS (SI), Y0, Y1
+	VCVTPD2PSY Y1, X1
+	VMOVUPS    X1, (DX)
+
+l7:
+	MOVL -4(DX)(CX*4), SI
+	MOVL SI, -4(R10)(CX*4)
+	DECQ CX
+	JNZ  l7
+
+l6:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func powF32AVX2(b *byte)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·powF32AVX2(SB), NOSPLIT, $256-8
+	MOVQ    b+0(FP), BX
+	LEAQ    63(SP), DX
+	ANDQ    $-64, DX
+	IMUL3Q  $0x04, 56(BX), DI
+	IMUL3Q  $0x04, 80(BX), R9
+	IMUL3Q  $0x04, 128(BX), R11
+	MOVQ    8(BX), AX
+	ANDQ    $0x03, AX
+	LEAQ    window<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*8), Y0
+	XORQ    AX, AX
+	JMP     constants
+
+row:
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSS (SI), Y0
+	LEAQ         64(DX), SI
+	VMOVUPS      Y0, (SI)
+
+l1:
+	MOVQ         AX, R8
+	IMULQ        72(BX), R8
+	ADDQ         64(BX), R8
+	TESTQ        R9, R9
+	JNZ          l2
+	VBROADCASTSS (R8), Y0
+	LEAQ         128(DX), R8
+	VMOVUPS      Y0, (R8)
+
+l2:
+	MOVQ 8(BX), CX
+	SUBQ $0x04, CX
+	JLT  l4
+
+l3:
+	PREFETCHT0   (R10)
+	ADDQ         R11, R10
+	VMOVUPS      (SI), X0
+	ADDQ         DI, SI
+	VMOVUPS      (R8), X1
+	ADDQ         R9, R8
+	VCVTPS2PD    X0, Y0
+	VCVTPS2PD    X1, Y1
+	VBROADCASTSD bits_0<>+0(SB), Y2
+	VBROADCASTSD bits_8000000000000000<>+0(SB), Y3
+	VANDNPS      Y0, Y3, Y3
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Y4
+	VCMPPD       $0x00, Y4, Y3, Y4
+	VBROADCASTSD bits_10000000000000<>+0(SB), Y5
+	VCMPPD       $0x11, Y5, Y3, Y5
+	VBROADCASTSD bits_4330000000000000<>+0(SB), Y6
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Y7
+	VBLENDVPD    Y5, Y6, Y7, Y6
+	VMULPD       Y6, Y3, Y6
+	VBROADCASTSD bits_95f619980c433<>+0(SB), Y7
+	VPADDQ       Y7, Y6, Y6
+	VBROADCASTSD bits_fffffffffffff<>+0(SB), Y7
+	VANDPS       Y7, Y6, Y7
+	VBROADCASTSD bits_3fe6a09e667f3bcd<>+0(SB), Y8
+	VPADDQ       Y8, Y7, Y7
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Y8
+	VSUBPD       Y8, Y7, Y7
+	VBROADCASTSD bits_4330000000000433<>+0(SB), Y8
+	VBROADCASTSD bits_43300000000003ff<>+0(SB), Y9
+	VBLENDVPD    Y5, Y8, Y9, Y5
+	VPSRLQ       $0x34, Y6, Y6
+	VBROADCASTSD bits_4330000000000000<>+0(SB), Y8
+	VORPS        Y8, Y6, Y6
+	VSUBPD       Y5, Y6, Y5
+	VBROADCASTSD bits_3fe62e42fee00000<>+0(SB), Y6
+	VBROADCASTSD bits_3dea39ef35793c76<>+0(SB), Y8
+	VMULPD       Y8, Y5, Y8
+	VBROADCASTSD bits_4000000000000000<>+0(SB), Y9
+	VADDPD       Y9, Y7, Y9
+	VDIVPD       Y9, Y7, Y9
+	VMULPD       Y9, Y9, Y10
+	VMULPD       Y7, Y7, Y11
+	VBROADCASTSD bits_3fe0000000000000<>+0(SB), Y12
+	VMULPD       Y12, Y11, Y11
+	VBROADCASTSD bits_3fb8618618618618<>+0(SB), Y12
+	VMOVAPS      Y12, Y12
+	VBROADCASTSD bits_3fbaf286bca1af28<>+0(SB), Y13
+	VFMADD213PD  Y13, Y10, Y12
+	VBROADCASTSD bits_3fbe1e1e1e1e1e1e<>+0(SB), Y13
+	VFMADD213PD  Y13, Y10, Y12
+	VBROADCASTSD bits_3fc1111111111111<>+0(SB), Y13
+	VFMADD213PD  Y13, Y10, Y12
+	VBROADCASTSD bits_3fc3b13b13b13b14<>+0(SB), Y13
+	VFMADD213PD  Y13, Y10, Y12
+	VBROADCASTSD bits_3fc745d1745d1746<>+0(SB), Y13
+	VFMADD213PD  Y13, Y10, Y12
+	VBROADCASTSD bits_3fcc71c71c71c71c<>+0(SB), Y13
+	VFMADD213PD  Y13, Y10, Y12
+	VBROADCASTSD bits_3fd2492492492492<>+0(SB), Y13
+	VFMADD213PD  Y13, Y10, Y12
+	VBROADCASTSD bits_3fd999999999999a<>+0(SB), Y13
+	VFMADD213PD  Y13, Y10, Y12
+	VBROADCASTSD bits_3fe5555555555555<>+0(SB), Y13
+	VFMADD213PD  Y13, Y10, Y12
+	VMOVAPS      Y11, Y13
+	VFMADD231PD  Y12, Y10, Y13
+	VMOVAPS      Y8, Y8
+	VFMADD231PD  Y13, Y9, Y8
+	VSUBPD       Y11, Y8, Y8
+	VADDPD       Y8, Y7, Y7
+	VMOVAPS      Y7, Y7
+	VFMADD231PD  Y6, Y5, Y7
+	VBROADCASTSD bits_7ff0000000000000<>+0(SB), Y5
+	VCMPPD       $0x11, Y5, Y3, Y5
+	VBLENDVPD    Y5, Y7, Y3, Y5
+	VBROADCASTSD bits_0<>+0(SB), Y6
+	VCMPPD       $0x11, Y6, Y3, Y6
+	VBROADCASTSD bits_7ff8000000000001<>+0(SB), Y7
+	VBLENDVPD    Y6, Y7, Y5, Y5
+	VBROADCASTSD bits_0<>+0(SB), Y6
+	VCMPPD       $0x00, Y6, Y3, Y6
+	VBROADCASTSD bits_fff0000000000000<>+0(SB), Y7
+	VBLENDVPD    Y6, Y7, Y5, Y5
+	VMULPD       Y5, Y1, Y5
+	VBLENDVPD    Y4, Y2, Y5, Y4
+	VCMPPD       $0x00, Y2, Y1, Y5
+	VBLENDVPD    Y5, Y2, Y4, Y2
+	VBROADCASTSD bits_c087500000000000<>+0(SB), Y4
+	VCMPPD       $0x11, Y4, Y2, Y4
+	VBROADCASTSD bits_0<>+0(SB), Y5
+	VBLENDVPD    Y4, Y5, Y2, Y2
+	VBROADCASTSD bits_4086300000000000<>+0(SB), Y5
+	VMINPD       Y2, Y5, Y2
+	VBROADCASTSD bits_3ff71547652b82fe<>+0(SB), Y5
+	VMULPD       Y5, Y2, Y5
+	VROUNDPD     $0x08, Y5, Y5
+	VBROADCASTSD bits_3fe62e42fee00000<>+0(SB), Y6
+	VBROADCASTSD bits_3dea39ef35793c76<>+0(SB), Y7
+	VMOVAPS      Y2, Y2
+	VFNMADD231PD Y6, Y5, Y2
+	VMOVAPS      Y2, Y2
+	VFNMADD231PD Y7, Y5, Y2
+	VBROADCASTSD bits_0<>+0(SB), Y6
+	VBROADCASTSD bits_3de6124613a86d0a<>+0(SB), Y7
+	VMOVAPS      Y7, Y7
+	VBROADCASTSD bits_3e21eed8eff8d898<>+0(SB), Y8
+	VFMADD213PD  Y8, Y2, Y7
+	VBROADCASTSD bits_3e5ae64567f544e4<>+0(SB), Y8
+	VFMADD213PD  Y8, Y2, Y7
+	VBROADCASTSD bits_3e927e4fb7789f5d<>+0(SB), Y8
+	VFMADD213PD  Y8, Y2, Y7
+	VBROADCASTSD bits_3ec71de3a556c734<>+0(SB), Y8
+	VFMADD213PD  Y8, Y2, Y7
+	VBROADCASTSD bits_3efa01a01a01a01a<>+0(SB), Y8
+	VFMADD213PD  Y8, Y2, Y7
+	VBROADCASTSD bits_3f2a01a01a01a01a<>+0(SB), Y8
+	VFMADD213PD  Y8, Y2, Y7
+	VBROADCASTSD bits_3f56c16c16c16c17<>+0(SB), Y8
+	VFMADD213PD  Y8, Y2, Y7
+	VBROADCASTSD bits_3f81111111111111<>+0(SB), Y8
+	VFMADD213PD  Y8, Y2, Y7
+	VBROADCASTSD bits_3fa5555555555555<>+0(SB), Y8
+	VFMADD213PD  Y8, Y2, Y7
+	VBROADCASTSD bits_3fc5555555555555<>+0(SB), Y8
+	VFMADD213PD  Y8, Y2, Y7
+	VBROADCASTSD bits_3fe0000000000000<>+0(SB), Y8
+	VFMADD213PD  Y8, Y2, Y7
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Y8
+	VFMADD213PD  Y8, Y2, Y7
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Y8
+	VFMADD213PD  Y8, Y2, Y7
+	VBROADCASTSD bits_3fe0000000000000<>+0(SB), Y2
+	VMULPD       Y2, Y5, Y2
+	VROUNDPD     $0x09, Y2, Y2
+	VBROADCASTSD bits_43300000000003ff<>+0(SB), Y8
+	VADDPD       Y8, Y2, Y8
+	VPSLLQ       $0x34, Y8, Y8
+	VMULPD       Y8, Y7, Y7
+	VSUBPD       Y2, Y5, Y2
+	VBROADCASTSD bits_43300000000003ff<>+0(SB), Y5
+	VADDPD       Y5, Y2, Y2
+	VPSLLQ       $0x34, Y2, Y2
+	VMULPD       Y2, Y7, Y2
+	VBLENDVPD    Y4, Y6, Y2, Y2
+	VBROADCASTSD bits_3fe0000000000000<>+0(SB), Y4
+	VMULPD       Y4, Y1, Y4
+	VROUNDPD     $0x09, Y4, Y5
+	VCMPPD       $0x00, Y5, Y4, Y4
+	VBROADCASTSD bits_8000000000000000<>+0(SB), Y5
+	VANDPS       Y5, Y0, Y5
+	VXORPS       Y5, Y2, Y5
+	VBLENDVPD    Y4, Y2, Y5, Y4
+	VBROADCASTSD bits_7ff0000000000000<>+0(SB), Y5
+	VCMPPD       $0x11, Y5, Y3, Y3
+	VBROADCASTSD bits_7ff8000000000001<>+0(SB), Y5
+	VBLENDVPD    Y3, Y5, Y2, Y3
+	VROUNDPD     $0x09, Y1, Y5
+	VCMPPD       $0x00, Y5, Y1, Y1
+	VBROADCASTSD bits_0<>+0(SB), Y5
+	VCMPPD       $0x11, Y5, Y0, Y0
+	VBLENDVPD    Y0, Y3, Y2, Y0
+	VBLENDVPD    Y1, Y4, Y0, Y0
+	VCVTPD2PSY   Y0, X0
+	VMOVUPS      X0, (R12)
+	ADDQ         $0x00000010, R12
+	SUBQ         $0x04, CX
+	JGE          l3
+
+l4:
+	ADDQ $0x04, CX
+	JZ   l5
+	MOVQ CX, R10
+
+l6:
+	MOVL    -4(SI)(R10*4), R13
+	MOVL    R13, -4(DX)(R10*4)
+	DECQ    R10
+	JNZ     l6
+	VMOVUPS (DX), X0
+	MOVQ    CX, SI
+
+l7:
+	MOVL         -4(R8)(SI*4), R10
+	MOVL         R10, -4(DX)(SI*4)
+	DECQ         SI
+	JNZ          l7
+	VMOVUPS      (DX), X1
+	VCVTPS2PD    X0, Y0
+	VCVTPS2PD    X1, Y1
+	VBROADCASTSD bits_0<>+0(SB), Y2
+	VBROADCASTSD bits_8000000000000000<>+0(SB), Y3
+	VANDNPS      Y0, Y3, Y3
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Y4
+	VCMPPD       $0x00, Y4, Y3, Y4
+	VBROADCASTSD bits_10000000000000<>+0(SB), Y5
+	VCMPPD       $0x11, Y5, Y3, Y5
+	VBROADCASTSD bits_4330000000000000<>+0(SB), Y6
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Y7
+	VBLENDVPD    Y5, Y6, Y7, Y6
+	VMULPD       Y6, Y3, Y6
+	VBROADCASTSD bits_95f619980c433<>+0(SB), Y7
+	VPADDQ       Y7, Y6, Y6
+	VBROADCASTSD bits_fffffffffffff<>+0(SB), Y7
+	VANDPS       Y7, Y6, Y7
+	VBROADCASTSD bits_3fe6a09e667f3bcd<>+0(SB), Y8
+	VPADDQ       Y8, Y7, Y7
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Y8
+	VSUBPD       Y8, Y7, Y7
+	VBROADCASTSD bits_4330000000000433<>+0(SB), Y8
+	VBROADCASTSD bits_43300000000003ff<>+0(SB), Y9
+	VBLENDVPD    Y5, Y8, Y9, Y5
+	VPSRLQ       $0x34, Y6, Y6
+	VBROADCASTSD bits_4330000000000000<>+0(SB), Y8
+	VORPS        Y8, Y6, Y6
+	VSUBPD       Y5, Y6, Y5
+	VBROADCASTSD bits_3fe62e42fee00000<>+0(SB), Y6
+	VBROADCASTSD bits_3dea39ef35793c76<>+0(SB), Y8
+	VMULPD       Y8, Y5, Y8
+	VBROADCASTSD bits_4000000000000000<>+0(SB), Y9
+	VADDPD       Y9, Y7, Y9
+	VDIVPD       Y9, Y7, Y9
+	VMULPD       Y9, Y9, Y10
+	VMULPD       Y7, Y7, Y11
+	VBROADCASTSD bits_3fe0000000000000<>+0(SB), Y12
+	VMULPD       Y12, Y11, Y11
+	VBROADCASTSD bits_3fb8618618618618<>+0(SB), Y12
+	VMOVAPS      Y12, Y12
+	VBROADCASTSD bits_3fbaf286bca1af28<>+0(SB), Y13
+	VFMADD213PD  Y13, Y10, Y12
+	VBROADCASTSD bits_3fbe1e1e1e1e1e1e<>+0(SB), Y13
+	VFMADD213PD  Y13, Y10, Y12
+	VBROADCASTSD bits_3fc1111111111111<>+0(SB), Y13
+	VFMADD213PD  Y13, Y10, Y12
+	VBROADCASTSD bits_3fc3b13b13b13b14<>+0(SB), Y13
+	VFMADD213PD  Y13, Y10, Y12
+	VBROADCASTSD bits_3fc745d1745d1746<>+0(SB), Y13
+	VFMADD213PD  Y13, Y10, Y12
+	VBROADCASTSD bits_3fcc71c71c71c71c<>+0(SB), Y13
+	VFMADD213PD  Y13, Y10, Y12
+	VBROADCASTSD bits_3fd2492492492492<>+0(SB), Y13
+	VFMADD213PD  Y13, Y10, Y12
+	VBROADCASTSD bits_3fd999999999999a<>+0(SB), Y13
+	VFMADD213PD  Y13, Y10, Y12
+	VBROADCASTSD bits_3fe5555555555555<>+0(SB), Y13
+	VFMADD213PD  Y13, Y10, Y12
+	VMOVAPS      Y11, Y13
+	VFMADD231PD  Y12, Y10, Y13
+	VMOVAPS      Y8, Y8
+	VFMADD231PD  Y13, Y9, Y8
+	VSUBPD       Y11, Y8, Y8
+	VADDPD       Y8, Y7, Y7
+	VMOVAPS      Y7, Y7
+	VFMADD231PD  Y6, Y5, Y7
+	VBROADCASTSD bits_7ff0000000000000<>+0(SB), Y5
+	VCMPPD       $0x11, Y5, Y3, Y5
+	VBLENDVPD    Y5, Y7, Y3, Y5
+	VBROADCASTSD bits_0<>+0(SB), Y6
+	VCMPPD       $0x11, Y6, Y3, Y6
+	VBROADCASTSD bits_7ff8000000000001<>+0(SB), Y7
+	VBLENDVPD    Y6, Y7, Y5, Y5
+	VBROADCASTSD bits_0<>+0(SB), Y6
+	VCMPPD       $0x00, Y6, Y3, Y6
+	VBROADCASTSD bits_fff0000000000000<>+0(SB), Y7
+	VBLENDVPD    Y6, Y7, Y5, Y5
+	VMULPD       Y5, Y1, Y5
+	VBLENDVPD    Y4, Y2, Y5, Y4
+	VCMPPD       $0x00, Y2, Y1, Y5
+	VBLENDVPD    Y5, Y2, Y4, Y2
+	VBROADCASTSD bits_c087500000000000<>+0(SB), Y4
+	VCMPPD       $0x11, Y4, Y2, Y4
+	VBROADCASTSD bits_0<>+0(SB), Y5
+	VBLENDVPD    Y4, Y5, Y2, Y2
+	VBROADCASTSD bits_4086300000000000<>+0(SB), Y5
+	VMINPD       Y2, Y5, Y2
+	VBROADCASTSD bits_3ff71547652b82fe<>+0(SB), Y5
+	VMULPD       Y5, Y2, Y5
+	VROUNDPD     $0x08, Y5, Y5
+	VBROADCASTSD bits_3fe62e42fee00000<>+0(SB), Y6
+	VBROADCASTSD bits_3dea39ef35793c76<>+0(SB), Y7
+	VMOVAPS      Y2, Y2
+	VFNMADD231PD Y6, Y5, Y2
+	VMOVAPS      Y2, Y2
+	VFNMADD231PD Y7, Y5, Y2
+	VBROADCASTSD bits_0<>+0(SB), Y6
+	VBROADCASTSD bits_3de6124613a86d0a<>+0(SB), Y7
+	VMOVAPS      Y7, Y7
+	VBROADCASTSD bits_3e21eed8eff8d898<>+0(SB), Y8
+	VFMADD213PD  Y8, Y2, Y7
+	VBROADCASTSD bits_3e5ae64567f544e4<>+0(SB), Y8
+	VFMADD213PD  Y8, Y2, Y7
+	VBROADCASTSD bits_3e927e4fb7789f5d<>+0(SB), Y8
+	VFMADD213PD  Y8, Y2, Y7
+	VBROADCASTSD bits_3ec71de3a556c734<>+0(SB), Y8
+	VFMADD213PD  Y8, Y2, Y7
+	VBROADCASTSD bits_3efa01a01a01a01a<>+0(SB), Y8
+	VFMADD213PD  Y8, Y2, Y7
+	VBROADCASTSD bits_3f2a01a01a01a01a<>+0(SB), Y8
+	VFMADD213PD  Y8, Y2, Y7
+	VBROADCASTSD bits_3f56c16c16c16c17<>+0(SB), Y8
+	VFMADD213PD  Y8, Y2, Y7
+	VBROADCASTSD bits_3f81111111111111<>+0(SB), Y8
+	VFMADD213PD  Y8, Y2, Y7
+	VBROADCASTSD bits_3fa5555555555555<>+0(SB), Y8
+	VFMADD213PD  Y8, Y2, Y7
+	VBROADCASTSD bits_3fc5555555555555<>+0(SB), Y8
+	VFMADD213PD  Y8, Y2, Y7
+	VBROADCASTSD bits_3fe0000000000000<>+0(SB), Y8
+	VFMADD213PD  Y8, Y2, Y7
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Y8
+	VFMADD213PD  Y8, Y2, Y7
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Y8
+	VFMADD213PD  Y8, Y2, Y7
+	VBROADCASTSD bits_3fe0000000000000<>+0(SB), Y2
+	VMULPD       Y2, Y5, Y2
+	VROUNDPD     $0x09, Y2, Y2
+	VBROADCASTSD bits_43300000000003ff<>+0(SB), Y8
+	VADDPD       Y8, Y2, Y8
+	VPSLLQ       $0x34, Y8, Y8
+	VMULPD       Y8, Y7, Y7
+	VSUBPD       Y2, Y5, Y2
+	VBROADCASTSD bits_43300000000003ff<>+0(SB), Y5
+	VADDPD       Y5, Y2, Y2
+	VPSLLQ       $0x34, Y2, Y2
+	VMULPD       Y2, Y7, Y2
+	VBLENDVPD    Y4, Y6, Y2, Y2
+	VBROADCASTSD bits_3fe0000000000000<>+0(SB), Y4
+	VMULPD       Y4, Y1, Y4
+	VROUNDPD     $0x09, Y4, Y5
+	VCMPPD       $0x00, Y5, Y4, Y4
+	VBROADCASTSD bits_8000000000000000<>+0(SB), Y5
+	VANDPS       Y5, Y0, Y5
+	VXORPS       Y5, Y2, Y5
+	VBLENDVPD    Y4, Y2, Y5, Y4
+	VBROADCASTSD bits_7ff0000000000000<>+0(SB), Y5
+	VCMPPD       $0x11, Y5, Y3, Y3
+	VBROADCASTSD bits_7ff8000000000001<>+0(SB), Y5
+	VBLENDVPD    Y3, Y5, Y2, Y3
+	VROUNDPD     $0x09, Y1, Y5
+	VCMPPD       $0x00, Y5, Y1, Y1
+	VBROADCASTSD bits_0<>+0(SB), Y5
+	VCMPPD       $0x11, Y5, Y0, Y0
+	VBLENDVPD    Y0, Y3, Y2, Y0
+	VBLENDVPD    Y1, Y4, Y0, Y0
+	VCVTPD2PSY   Y0, X0
+	VMOVUPS      X0, (DX)
+
+l8:
+	MOVL -4(DX)(CX*4), SI
+	MOVL SI, -4(R12)(CX*4)
+	DECQ CX
+	JNZ  l8
+
+l5:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func negI64AVX2(b *byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·negI64AVX2(SB), NOSPLIT, $192-8
+	MOVQ    b+0(FP), BX
+	LEAQ    63(SP), DX
+	ANDQ    $-64, DX
+	IMUL3Q  $0x04, 56(BX), DI
+	IMUL3Q  $0x04, 128(BX), R9
+	MOVQ    8(BX), AX
+	ANDQ    $0x03, AX
+	LEAQ    window<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*8), Y0
+	XORQ    AX, AX
+	JMP     constants
+
+row:
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Y1
+	LEAQ         64(DX), SI
+	VMOVUPS      Y1, (SI)
+
+l1:
+	MOVQ 8(BX), CX
+	SUBQ $0x10, CX
+	JLT  l3
+
+l2:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VBROADCASTSD bits_0<>+0(SB), Y2
+	VPSUBQ       Y1, Y2, Y1
+	VMOVUPS      Y1, (R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VBROADCASTSD bits_0<>+0(SB), Y2
+	VPSUBQ       Y1, Y2, Y1
+	VMOVUPS      Y1, 32(R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VBROADCASTSD bits_0<>+0(SB), Y2
+	VPSUBQ       Y1, Y2, Y1
+	VMOVUPS      Y1, 64(R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VBROADCASTSD bits_0<>+0(SB), Y2
+	VPSUBQ       Y1, Y2, Y1
+	VMOVUPS      Y1, 96(R10)
+	ADDQ         $0x00000080, R10
+	SUBQ         $0x10, CX
+	JGE          l2
+
+l3:
+	ADDQ $0x10, CX
+	SUBQ $0x04, CX
+	JLT  l5
+
+l4:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VBROADCASTSD bits_0<>+0(SB), Y2
+	VPSUBQ       Y1, Y2, Y1
+	VMOVUPS      Y1, (R10)
+	ADDQ         $0x00000020, R10
+	SUBQ         $0x04, CX
+	JGE          l4
+
+l5:
+	ADDQ         $0x04, CX
+	JZ           l6
+	VMASKMOVPS   (SI), Y0, Y1
+	VBROADCASTSD bits_0<>+0(SB), Y2
+	VPSUBQ       Y1, Y2, Y1
+	VMASKMOVPS   Y1, Y0, (R10)
+
+l6:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func absI64AVX2(b *byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·absI64AVX2(SB), NOSPLIT, $192-8
+	MOVQ    b+0(FP), BX
+	LEAQ    63(SP), DX
+	ANDQ    $-64, DX
+	IMUL3Q  $0x04, 56(BX), DI
+	IMUL3Q  $0x04, 128(BX), R9
+	MOVQ    8(BX), AX
+	ANDQ    $0x03, AX
+	LEAQ    window<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*8), Y0
+	XORQ    AX, AX
+	JMP     constants
+
+row:
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Y1
+	LEAQ         64(DX), SI
+	VMOVUPS      Y1, (SI)
+
+l1:
+	MOVQ 8(BX), CX
+	SUBQ $0x10, CX
+	JLT  l3
+
+l2:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VBROADCASTSD bits_0<>+0(SB), Y2
+	VPSUBQ       Y1, Y2, Y2
+	VPCMPGTQ     Y1, Y2, Y3
+	VBLENDVPD    Y3, Y2, Y1, Y1
+	VMOVUPS      Y1, (R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VBROADCASTSD bits_0<>+0(SB), Y2
+	VPSUBQ       Y1, Y2, Y2
+	VPCMPGTQ     Y1, Y2, Y3
+	VBLENDVPD    Y3, Y2, Y1, Y1
+	VMOVUPS      Y1, 32(R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VBROADCASTSD bits_0<>+0(SB), Y2
+	VPSUBQ       Y1, Y2, Y2
+	VPCMPGTQ     Y1, Y2, Y3
+	VBLENDVPD    Y3, Y2, Y1, Y1
+	VMOVUPS      Y1, 64(R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VBROADCASTSD bits_0<>+0(SB), Y2
+	VPSUBQ       Y1, Y2, Y2
+	VPCMPGTQ     Y1, Y2, Y3
+	VBLENDVPD    Y3, Y2, Y1, Y1
+	VMOVUPS      Y1, 96(R10)
+	ADDQ         $0x00000080, R10
+	SUBQ         $0x10, CX
+	JGE          l2
+
+l3:
+	ADDQ $0x10, CX
+	SUBQ $0x04, CX
+	JLT  l5
+
+l4:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VBROADCASTSD bits_0<>+0(SB), Y2
+	VPSUBQ       Y1, Y2, Y2
+	VPCMPGTQ     Y1, Y2, Y3
+	VBLENDVPD    Y3, Y2, Y1, Y1
+	VMOVUPS      Y1, (R10)
+	ADDQ         $0x00000020, R10
+	SUBQ         $0x04, CX
+	JGE          l4
+
+l5:
+	ADDQ         $0x04, CX
+	JZ           l6
+	VMASKMOVPS   (SI), Y0, Y1
+	VBROADCASTSD bits_0<>+0(SB), Y2
+	VPSUBQ       Y1, Y2, Y2
+	VPCMPGTQ     Y1, Y2, Y3
+	VBLENDVPD    Y3, Y2, Y1, Y1
+	VMASKMOVPS   Y1, Y0, (R10)
+
+l6:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func addI64AVX2(b *byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·addI64AVX2(SB), NOSPLIT, $256-8
+	MOVQ    b+0(FP), BX
+	LEAQ    63(SP), DX
+	ANDQ    $-64, DX
+	IMUL3Q  $0x04, 56(BX), DI
+	IMUL3Q  $0x04, 80(BX), R9
+	IMUL3Q  $0x04, 128(BX), R11
+	MOVQ    8(BX), AX
+	ANDQ    $0x03, AX
+	LEAQ    window<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*8), Y0
+	XORQ    AX, AX
+	JMP     constants
+
+row:
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Y1
+	LEAQ         64(DX), SI
+	VMOVUPS      Y1, (SI)
+
+l1:
+	MOVQ         AX, R8
+	IMULQ        72(BX), R8
+	ADDQ         64(BX), R8
+	TESTQ        R9, R9
+	JNZ          l2
+	VBROADCASTSD (R8), Y1
+	LEAQ         128(DX), R8
+	VMOVUPS      Y1, (R8)
+
+l2:
+	MOVQ 8(BX), CX
+	SUBQ $0x10, CX
+	JLT  l4
+
+l3:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VPADDQ     Y2, Y1, Y1
+	VMOVUPS    Y1, (R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VPADDQ     Y2, Y1, Y1
+	VMOVUPS    Y1, 32(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VPADDQ     Y2, Y1, Y1
+	VMOVUPS    Y1, 64(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VPADDQ     Y2, Y1, Y1
+	VMOVUPS    Y1, 96(R12)
+	ADDQ       $0x00000080, R12
+	SUBQ       $0x10, CX
+	JGE        l3
+
+l4:
+	ADDQ $0x10, CX
+	SUBQ $0x04, CX
+	JLT  l6
+
+l5:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VPADDQ     Y2, Y1, Y1
+	VMOVUPS    Y1, (R12)
+	ADDQ       $0x00000020, R12
+	SUBQ       $0x04, CX
+	JGE        l5
+
+l6:
+	ADDQ       $0x04, CX
+	JZ         l7
+	VMASKMOVPS (SI), Y0, Y1
+	VMASKMOVPS (R8), Y0, Y2
+	VPADDQ     Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (R12)
+
+l7:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func subI64AVX2(b *byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·subI64AVX2(SB), NOSPLIT, $256-8
+	MOVQ    b+0(FP), BX
+	LEAQ    63(SP), DX
+	ANDQ    $-64, DX
+	IMUL3Q  $0x04, 56(BX), DI
+	IMUL3Q  $0x04, 80(BX), R9
+	IMUL3Q  $0x04, 128(BX), R11
+	MOVQ    8(BX), AX
+	ANDQ    $0x03, AX
+	LEAQ    window<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*8), Y0
+	XORQ    AX, AX
+	JMP     constants
+
+row:
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Y1
+	LEAQ         64(DX), SI
+	VMOVUPS      Y1, (SI)
+
+l1:
+	MOVQ         AX, R8
+	IMULQ        72(BX), R8
+	ADDQ         64(BX), R8
+	TESTQ        R9, R9
+	JNZ          l2
+	VBROADCASTSD (R8), Y1
+	LEAQ         128(DX), R8
+	VMOVUPS      Y1, (R8)
+
+l2:
+	MOVQ 8(BX), CX
+	SUBQ $0x10, CX
+	JLT  l4
+
+l3:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VPSUBQ     Y2, Y1, Y1
+	VMOVUPS    Y1, (R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VPSUBQ     Y2, Y1, Y1
+	VMOVUPS    Y1, 32(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VPSUBQ     Y2, Y1, Y1
+	VMOVUPS    Y1, 64(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VPSUBQ     Y2, Y1, Y1
+	VMOVUPS    Y1, 96(R12)
+	ADDQ       $0x00000080, R12
+	SUBQ       $0x10, CX
+	JGE        l3
+
+l4:
+	ADDQ $0x10, CX
+	SUBQ $0x04, CX
+	JLT  l6
+
+l5:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VPSUBQ     Y2, Y1, Y1
+	VMOVUPS    Y1, (R12)
+	ADDQ       $0x00000020, R12
+	SUBQ       $0x04, CX
+	JGE        l5
+
+l6:
+	ADDQ       $0x04, CX
+	JZ         l7
+	VMASKMOVPS (SI), Y0, Y1
+	VMASKMOVPS (R8), Y0, Y2
+	VPSUBQ     Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (R12)
+
+l7:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func mulI64AVX2(b *byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·mulI64AVX2(SB), NOSPLIT, $256-8
+	MOVQ    b+0(FP), BX
+	LEAQ    63(SP), DX
+	ANDQ    $-64, DX
+	IMUL3Q  $0x04, 56(BX), DI
+	IMUL3Q  $0x04, 80(BX), R9
+	IMUL3Q  $0x04, 128(BX), R11
+	MOVQ    8(BX), AX
+	ANDQ    $0x03, AX
+	LEAQ    window<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*8), Y0
+	XORQ    AX, AX
+	JMP     constants
+
+row:
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Y1
+	LEAQ         64(DX), SI
+	VMOVUPS      Y1, (SI)
+
+l1:
+	MOVQ         AX, R8
+	IMULQ        72(BX), R8
+	ADDQ         64(BX), R8
+	TESTQ        R9, R9
+	JNZ          l2
+	VBROADCASTSD (R8), Y1
+	LEAQ         128(DX), R8
+	VMOVUPS      Y1, (R8)
+
+l2:
+	MOVQ 8(BX), CX
+	SUBQ $0x10, CX
+	JLT  l4
+
+l3:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VPSRLQ     $0x20, Y1, Y3
+	VPMULUDQ   Y2, Y3, Y3
+	VPSRLQ     $0x20, Y2, Y4
+	VPMULUDQ   Y4, Y1, Y4
+	VPADDQ     Y4, Y3, Y3
+	VPMULUDQ   Y2, Y1, Y1
+	VPSLLQ     $0x20, Y3, Y2
+	VPADDQ     Y2, Y1, Y1
+	VMOVUPS    Y1, (R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VPSRLQ     $0x20, Y1, Y3
+	VPMULUDQ   Y2, Y3, Y3
+	VPSRLQ     $0x20, Y2, Y4
+	VPMULUDQ   Y4, Y1, Y4
+	VPADDQ     Y4, Y3, Y3
+	VPMULUDQ   Y2, Y1, Y1
+	VPSLLQ     $0x20, Y3, Y2
+	VPADDQ     Y2, Y1, Y1
+	VMOVUPS    Y1, 32(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VPSRLQ     $0x20, Y1, Y3
+	VPMULUDQ   Y2, Y3, Y3
+	VPSRLQ     $0x20, Y2, Y4
+	VPMULUDQ   Y4, Y1, Y4
+	VPADDQ     Y4, Y3, Y3
+	VPMULUDQ   Y2, Y1, Y1
+	VPSLLQ     $0x20, Y3, Y2
+	VPADDQ     Y2, Y1, Y1
+	VMOVUPS    Y1, 64(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VPSRLQ     $0x20, Y1, Y3
+	VPMULUDQ   Y2, Y3, Y3
+	VPSRLQ     $0x20, Y2, Y4
+	VPMULUDQ   Y4, Y1, Y4
+	VPADDQ     Y4, Y3, Y3
+	VPMULUDQ   Y2, Y1, Y1
+	VPSLLQ     $0x20, Y3, Y2
+	VPADDQ     Y2, Y1, Y1
+	VMOVUPS    Y1, 96(R12)
+	ADDQ       $0x00000080, R12
+	SUBQ       $0x10, CX
+	JGE        l3
+
+l4:
+	ADDQ $0x10, CX
+	SUBQ $0x04, CX
+	JLT  l6
+
+l5:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VPSRLQ     $0x20, Y1, Y3
+	VPMULUDQ   Y2, Y3, Y3
+	VPSRLQ     $0x20, Y2, Y4
+	VPMULUDQ   Y4, Y1, Y4
+	VPADDQ     Y4, Y3, Y3
+	VPMULUDQ   Y2, Y1, Y1
+	VPSLLQ     $0x20, Y3, Y2
+	VPADDQ     Y2, Y1, Y1
+	VMOVUPS    Y1, (R12)
+	ADDQ       $0x00000020, R12
+	SUBQ       $0x04, CX
+	JGE        l5
+
+l6:
+	ADDQ       $0x04, CX
+	JZ         l7
+	VMASKMOVPS (SI), Y0, Y1
+	VMASKMOVPS (R8), Y0, Y2
+	VPSRLQ     $0x20, Y1, Y3
+	VPMULUDQ   Y2, Y3, Y3
+	VPSRLQ     $0x20, Y2, Y4
+	VPMULUDQ   Y4, Y1, Y4
+	VPADDQ     Y4, Y3, Y3
+	VPMULUDQ   Y2, Y1, Y1
+	VPSLLQ     $0x20, Y3, Y2
+	VPADDQ     Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (R12)
+
+l7:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func maximumI64AVX2(b *byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·maximumI64AVX2(SB), NOSPLIT, $256-8
+	MOVQ    b+0(FP), BX
+	LEAQ    63(SP), DX
+	ANDQ    $-64, DX
+	IMUL3Q  $0x04, 56(BX), DI
+	IMUL3Q  $0x04, 80(BX), R9
+	IMUL3Q  $0x04, 128(BX), R11
+	MOVQ    8(BX), AX
+	ANDQ    $0x03, AX
+	LEAQ    window<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*8), Y0
+	XORQ    AX, AX
+	JMP     constants
+
+row:
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Y1
+	LEAQ         64(DX), SI
+	VMOVUPS      Y1, (SI)
+
+l1:
+	MOVQ         AX, R8
+	IMULQ        72(BX), R8
+	ADDQ         64(BX), R8
+	TESTQ        R9, R9
+	JNZ          l2
+	VBROADCASTSD (R8), Y1
+	LEAQ         128(DX), R8
+	VMOVUPS      Y1, (R8)
+
+l2:
+	MOVQ 8(BX), CX
+	SUBQ $0x10, CX
+	JLT  l4
+
+l3:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VPCMPGTQ   Y1, Y2, Y3
+	VBLENDVPD  Y3, Y2, Y1, Y1
+	VMOVUPS    Y1, (R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VPCMPGTQ   Y1, Y2, Y3
+	VBLENDVPD  Y3, Y2, Y1, Y1
+	VMOVUPS    Y1, 32(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VPCMPGTQ   Y1, Y2, Y3
+	VBLENDVPD  Y3, Y2, Y1, Y1
+	VMOVUPS    Y1, 64(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VPCMPGTQ   Y1, Y2, Y3
+	VBLENDVPD  Y3, Y2, Y1, Y1
+	VMOVUPS    Y1, 96(R12)
+	ADDQ       $0x00000080, R12
+	SUBQ       $0x10, CX
+	JGE        l3
+
+l4:
+	ADDQ $0x10, CX
+	SUBQ $0x04, CX
+	JLT  l6
+
+l5:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VPCMPGTQ   Y1, Y2, Y3
+	VBLENDVPD  Y3, Y2, Y1, Y1
+	VMOVUPS    Y1, (R12)
+	ADDQ       $0x00000020, R12
+	SUBQ       $0x04, CX
+	JGE        l5
+
+l6:
+	ADDQ       $0x04, CX
+	JZ         l7
+	VMASKMOVPS (SI), Y0, Y1
+	VMASKMOVPS (R8), Y0, Y2
+	VPCMPGTQ   Y1, Y2, Y3
+	VBLENDVPD  Y3, Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (R12)
+
+l7:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func minimumI64AVX2(b *byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·minimumI64AVX2(SB), NOSPLIT, $256-8
+	MOVQ    b+0(FP), BX
+	LEAQ    63(SP), DX
+	ANDQ    $-64, DX
+	IMUL3Q  $0x04, 56(BX), DI
+	IMUL3Q  $0x04, 80(BX), R9
+	IMUL3Q  $0x04, 128(BX), R11
+	MOVQ    8(BX), AX
+	ANDQ    $0x03, AX
+	LEAQ    window<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*8), Y0
+	XORQ    AX, AX
+	JMP     constants
+
+row:
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Y1
+	LEAQ         64(DX), SI
+	VMOVUPS      Y1, (SI)
+
+l1:
+	MOVQ         AX, R8
+	IMULQ        72(BX), R8
+	ADDQ         64(BX), R8
+	TESTQ        R9, R9
+	JNZ          l2
+	VBROADCASTSD (R8), Y1
+	LEAQ         128(DX), R8
+	VMOVUPS      Y1, (R8)
+
+l2:
+	MOVQ 8(BX), CX
+	SUBQ $0x10, CX
+	JLT  l4
+
+l3:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VPCMPGTQ   Y1, Y2, Y3
+	VBLENDVPD  Y3, Y1, Y2, Y1
+	VMOVUPS    Y1, (R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VPCMPGTQ   Y1, Y2, Y3
+	VBLENDVPD  Y3, Y1, Y2, Y1
+	VMOVUPS    Y1, 32(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VPCMPGTQ   Y1, Y2, Y3
+	VBLENDVPD  Y3, Y1, Y2, Y1
+	VMOVUPS    Y1, 64(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VPCMPGTQ   Y1, Y2, Y3
+	VBLENDVPD  Y3, Y1, Y2, Y1
+	VMOVUPS    Y1, 96(R12)
+	ADDQ       $0x00000080, R12
+	SUBQ       $0x10, CX
+	JGE        l3
+
+l4:
+	ADDQ $0x10, CX
+	SUBQ $0x04, CX
+	JLT  l6
+
+l5:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VPCMPGTQ   Y1, Y2, Y3
+	VBLENDVPD  Y3, Y1, Y2, Y1
+	VMOVUPS    Y1, (R12)
+	ADDQ       $0x00000020, R12
+	SUBQ       $0x04, CX
+	JGE        l5
+
+l6:
+	ADDQ       $0x04, CX
+	JZ         l7
+	VMASKMOVPS (SI), Y0, Y1
+	VMASKMOVPS (R8), Y0, Y2
+	VPCMPGTQ   Y1, Y2, Y3
+	VBLENDVPD  Y3, Y1, Y2, Y1
+	VMASKMOVPS Y1, Y0, (R12)
+
+l7:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func muladdI64AVX2(b *byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·muladdI64AVX2(SB), NOSPLIT, $320-8
+	MOVQ    b+0(FP), BX
+	LEAQ    63(SP), DX
+	ANDQ    $-64, DX
+	IMUL3Q  $0x04, 56(BX), DI
+	IMUL3Q  $0x04, 80(BX), R9
+	IMUL3Q  $0x04, 104(BX), R11
+	IMUL3Q  $0x04, 128(BX), R13
+	MOVQ    8(BX), AX
+	ANDQ    $0x03, AX
+	LEAQ    window<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*8), Y0
+	XORQ    AX, AX
+	JMP     constants
+
+row:
+	MOVQ         AX, R14
+	IMULQ        24(BX), R14
+	ADDQ         16(BX), R14
+	MOVQ         AX, R12
+	IMULQ        120(BX), R12
+	ADDQ         112(BX), R12
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Y1
+	LEAQ         64(DX), SI
+	VMOVUPS      Y1, (SI)
+
+l1:
+	MOVQ         AX, R8
+	IMULQ        72(BX), R8
+	ADDQ         64(BX), R8
+	TESTQ        R9, R9
+	JNZ          l2
+	VBROADCASTSD (R8), Y1
+	LEAQ         128(DX), R8
+	VMOVUPS      Y1, (R8)
+
+l2:
+	MOVQ         AX, R10
+	IMULQ        96(BX), R10
+	ADDQ         88(BX), R10
+	TESTQ        R11, R11
+	JNZ          l3
+	VBROADCASTSD (R10), Y1
+	LEAQ         192(DX), R10
+	VMOVUPS      Y1, (R10)
+
+l3:
+	MOVQ 8(BX), CX
+	SUBQ $0x10, CX
+	JLT  l5
+
+l4:
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VMOVUPS    (R10), Y3
+	ADDQ       R11, R10
+	VPSRLQ     $0x20, Y1, Y4
+	VPMULUDQ   Y2, Y4, Y4
+	VPSRLQ     $0x20, Y2, Y5
+	VPMULUDQ   Y5, Y1, Y5
+	VPADDQ     Y5, Y4, Y4
+	VPMULUDQ   Y2, Y1, Y1
+	VPSLLQ     $0x20, Y4, Y2
+	VPADDQ     Y2, Y1, Y1
+	VPADDQ     Y3, Y1, Y1
+	VMOVUPS    Y1, (R14)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VMOVUPS    (R10), Y3
+	ADDQ       R11, R10
+	VPSRLQ     $0x20, Y1, Y4
+	VPMULUDQ   Y2, Y4, Y4
+	VPSRLQ     $0x20, Y2, Y5
+	VPMULUDQ   Y5, Y1, Y5
+	VPADDQ     Y5, Y4, Y4
+	VPMULUDQ   Y2, Y1, Y1
+	VPSLLQ     $0x20, Y4, Y2
+	VPADDQ     Y2, Y1, Y1
+	VPADDQ     Y3, Y1, Y1
+	VMOVUPS    Y1, 32(R14)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VMOVUPS    (R10), Y3
+	ADDQ       R11, R10
+	VPSRLQ     $0x20, Y1, Y4
+	VPMULUDQ   Y2, Y4, Y4
+	VPSRLQ     $0x20, Y2, Y5
+	VPMULUDQ   Y5, Y1, Y5
+	VPADDQ     Y5, Y4, Y4
+	VPMULUDQ   Y2, Y1, Y1
+	VPSLLQ     $0x20, Y4, Y2
+	VPADDQ     Y2, Y1, Y1
+	VPADDQ     Y3, Y1, Y1
+	VMOVUPS    Y1, 64(R14)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VMOVUPS    (R10), Y3
+	ADDQ       R11, R10
+	VPSRLQ     $0x20, Y1, Y4
+	VPMULUDQ   Y2, Y4, Y4
+	VPSRLQ     $0x20, Y2, Y5
+	VPMULUDQ   Y5, Y1, Y5
+	VPADDQ     Y5, Y4, Y4
+	VPMULUDQ   Y2, Y1, Y1
+	VPSLLQ     $0x20, Y4, Y2
+	VPADDQ     Y2, Y1, Y1
+	VPADDQ     Y3, Y1, Y1
+	VMOVUPS    Y1, 96(R14)
+	ADDQ       $0x00000080, R14
+	SUBQ       $0x10, CX
+	JGE        l4
+
+l5:
+	ADDQ $0x10, CX
+	SUBQ $0x04, CX
+	JLT  l7
+
+l6:
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VMOVUPS    (R10), Y3
+	ADDQ       R11, R10
+	VPSRLQ     $0x20, Y1, Y4
+	VPMULUDQ   Y2, Y4, Y4
+	VPSRLQ     $0x20, Y2, Y5
+	VPMULUDQ   Y5, Y1, Y5
+	VPADDQ     Y5, Y4, Y4
+	VPMULUDQ   Y2, Y1, Y1
+	VPSLLQ     $0x20, Y4, Y2
+	VPADDQ     Y2, Y1, Y1
+	VPADDQ     Y3, Y1, Y1
+	VMOVUPS    Y1, (R14)
+	ADDQ       $0x00000020, R14
+	SUBQ       $0x04, CX
+	JGE        l6
+
+l7:
+	ADDQ       $0x04, CX
+	JZ         l8
+	VMASKMOVPS (SI), Y0, Y1
+	VMASKMOVPS (R8), Y0, Y2
+	VMASKMOVPS (R10), Y0, Y3
+	VPSRLQ     $0x20, Y1, Y4
+	VPMULUDQ   Y2, Y4, Y4
+	VPSRLQ     $0x20, Y2, Y5
+	VPMULUDQ   Y5, Y1, Y5
+	VPADDQ     Y5, Y4, Y4
+	VPMULUDQ   Y2, Y1, Y1
+	VPSLLQ     $0x20, Y4, Y2
+	VPADDQ     Y2, Y1, Y1
+	VPADDQ     Y3, Y1, Y1
+	VMASKMOVPS Y1, Y0, (R14)
+
+l8:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func sumI64AVX2(b *byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·sumI64AVX2(SB), NOSPLIT, $192-8
+	MOVQ    b+0(FP), BX
+	LEAQ    63(SP), DX
+	ANDQ    $-64, DX
+	IMUL3Q  $0x04, 56(BX), DI
+	IMUL3Q  $0x04, 128(BX), R9
+	MOVQ    8(BX), AX
+	ANDQ    $0x03, AX
+	LEAQ    window<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*8), Y0
+	XORQ    AX, AX
+	JMP     constants
+
+row:
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Y1
+	LEAQ         64(DX), SI
+	VMOVUPS      Y1, (SI)
+
+l1:
+	MOVQ         8(BX), CX
+	VBROADCASTSD bits_0<>+0(SB), Y1
+	VMOVAPS      Y1, Y2
+	VMOVAPS      Y1, Y3
+	VMOVAPS      Y1, Y4
+	VMOVAPS      Y1, Y1
+	SUBQ         $0x10, CX
+	JLT          l3
+
+l2:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y5
+	ADDQ       DI, SI
+	VPADDQ     Y5, Y2, Y2
+	VMOVAPS    Y2, Y2
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y5
+	ADDQ       DI, SI
+	VPADDQ     Y5, Y3, Y3
+	VMOVAPS    Y3, Y3
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y5
+	ADDQ       DI, SI
+	VPADDQ     Y5, Y4, Y4
+	VMOVAPS    Y4, Y4
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y5
+	ADDQ       DI, SI
+	VPADDQ     Y5, Y1, Y1
+	VMOVAPS    Y1, Y1
+	SUBQ       $0x10, CX
+	JGE        l2
+
+l3:
+	ADDQ $0x10, CX
+	SUBQ $0x04, CX
+	JLT  l5
+
+l4:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y5
+	ADDQ       DI, SI
+	VPADDQ     Y5, Y2, Y2
+	VMOVAPS    Y2, Y2
+	SUBQ       $0x04, CX
+	JGE        l4
+
+l5:
+	ADDQ       $0x04, CX
+	JZ         l6
+	VMASKMOVPS (SI), Y0, Y5
+	VPADDQ     Y5, Y3, Y5
+	VBLENDVPD  Y0, Y5, Y3, Y3
+	VMOVAPS    Y3, Y3
+
+l6:
+	VPADDQ    Y3, Y2, Y2
+	VPADDQ    Y1, Y4, Y1
+	VPADDQ    Y1, Y2, Y1
+	VPERMPD   $0x4e, Y1, Y2
+	VPADDQ    Y2, Y1, Y1
+	VPERMILPS $0x4e, Y1, Y2
+	VPADDQ    Y2, Y1, Y1
+	VMOVSD    X1, (R10)
+	INCQ      AX
+	CMPQ      AX, (BX)
+	JLT       row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func maxI64AVX2(b *byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·maxI64AVX2(SB), NOSPLIT, $192-8
+	MOVQ    b+0(FP), BX
+	LEAQ    63(SP), DX
+	ANDQ    $-64, DX
+	IMUL3Q  $0x04, 56(BX), DI
+	IMUL3Q  $0x04, 128(BX), R9
+	MOVQ    8(BX), AX
+	ANDQ    $0x03, AX
+	LEAQ    window<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*8), Y0
+	XORQ    AX, AX
+	JMP     constants
+
+row:
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Y1
+	LEAQ         64(DX), SI
+	VMOVUPS      Y1, (SI)
+
+l1:
+	MOVQ         8(BX), CX
+	VBROADCASTSD bits_8000000000000000<>+0(SB), Y1
+	VMOVAPS      Y1, Y2
+	VMOVAPS      Y1, Y3
+	VMOVAPS      Y1, Y4
+	VMOVAPS      Y1, Y1
+	SUBQ         $0x10, CX
+	JLT          l3
+
+l2:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y5
+	ADDQ       DI, SI
+	VPCMPGTQ   Y2, Y5, Y6
+	VBLENDVPD  Y6, Y5, Y2, Y2
+	VMOVAPS    Y2, Y2
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y5
+	ADDQ       DI, SI
+	VPCMPGTQ   Y3, Y5, Y6
+	VBLENDVPD  Y6, Y5, Y3, Y3
+	VMOVAPS    Y3, Y3
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y5
+	ADDQ       DI, SI
+	VPCMPGTQ   Y4, Y5, Y6
+	VBLENDVPD  Y6, Y5, Y4, Y4
+	VMOVAPS    Y4, Y4
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y5
+	ADDQ       DI, SI
+	VPCMPGTQ   Y1, Y5, Y6
+	VBLENDVPD  Y6, Y5, Y1, Y1
+	VMOVAPS    Y1, Y1
+	SUBQ       $0x10, CX
+	JGE        l2
+
+l3:
+	ADDQ $0x10, CX
+	SUBQ $0x04, CX
+	JLT  l5
+
+l4:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y5
+	ADDQ       DI, SI
+	VPCMPGTQ   Y2, Y5, Y6
+	VBLENDVPD  Y6, Y5, Y2, Y2
+	VMOVAPS    Y2, Y2
+	SUBQ       $0x04, CX
+	JGE        l4
+
+l5:
+	ADDQ       $0x04, CX
+	JZ         l6
+	VMASKMOVPS (SI), Y0, Y5
+	VPCMPGTQ   Y3, Y5, Y6
+	VBLENDVPD  Y6, Y5, Y3, Y5
+	VBLENDVPD  Y0, Y5, Y3, Y3
+	VMOVAPS    Y3, Y3
+
+l6:
+	VPCMPGTQ  Y2, Y3, Y5
+	VBLENDVPD Y5, Y3, Y2, Y2
+	VPCMPGTQ  Y4, Y1, Y3
+	VBLENDVPD Y3, Y1, Y4, Y1
+	VPCMPGTQ  Y2, Y1, Y3
+	VBLENDVPD Y3, Y1, Y2, Y1
+	VPERMPD   $0x4e, Y1, Y2
+	VPCMPGTQ  Y1, Y2, Y3
+	VBLENDVPD Y3, Y2, Y1, Y1
+	VPERMILPS $0x4e, Y1, Y2
+	VPCMPGTQ  Y1, Y2, Y3
+	VBLENDVPD Y3, Y2, Y1, Y1
+	VMOVSD    X1, (R10)
+	INCQ      AX
+	CMPQ      AX, (BX)
+	JLT       row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func minI64AVX2(b *byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·minI64AVX2(SB), NOSPLIT, $192-8
+	MOVQ    b+0(FP), BX
+	LEAQ    63(SP), DX
+	ANDQ    $-64, DX
+	IMUL3Q  $0x04, 56(BX), DI
+	IMUL3Q  $0x04, 128(BX), R9
+	MOVQ    8(BX), AX
+	ANDQ    $0x03, AX
+	LEAQ    window<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*8), Y0
+	XORQ    AX, AX
+	JMP     constants
+
+row:
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Y1
+	LEAQ         64(DX), SI
+	VMOVUPS      Y1, (SI)
+
+l1:
+	MOVQ         8(BX), CX
+	VBROADCASTSD bits_7fffffffffffffff<>+0(SB), Y1
+	VMOVAPS      Y1, Y2
+	VMOVAPS      Y1, Y3
+	VMOVAPS      Y1, Y4
+	VMOVAPS      Y1, Y1
+	SUBQ         $0x10, CX
+	JLT          l3
+
+l2:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y5
+	ADDQ       DI, SI
+	VPCMPGTQ   Y2, Y5, Y6
+	VBLENDVPD  Y6, Y2, Y5, Y2
+	VMOVAPS    Y2, Y2
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y5
+	ADDQ       DI, SI
+	VPCMPGTQ   Y3, Y5, Y6
+	VBLENDVPD  Y6, Y3, Y5, Y3
+	VMOVAPS    Y3, Y3
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y5
+	ADDQ       DI, SI
+	VPCMPGTQ   Y4, Y5, Y6
+	VBLENDVPD  Y6, Y4, Y5, Y4
+	VMOVAPS    Y4, Y4
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y5
+	ADDQ       DI, SI
+	VPCMPGTQ   Y1, Y5, Y6
+	VBLENDVPD  Y6, Y1, Y5, Y1
+	VMOVAPS    Y1, Y1
+	SUBQ       $0x10, CX
+	JGE        l2
+
+l3:
+	ADDQ $0x10, CX
+	SUBQ $0x04, CX
+	JLT  l5
+
+l4:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y5
+	ADDQ       DI, SI
+	VPCMPGTQ   Y2, Y5, Y6
+	VBLENDVPD  Y6, Y2, Y5, Y2
+	VMOVAPS    Y2, Y2
+	SUBQ       $0x04, CX
+	JGE        l4
+
+l5:
+	ADDQ       $0x04, CX
+	JZ         l6
+	VMASKMOVPS (SI), Y0, Y5
+	VPCMPGTQ   Y3, Y5, Y6
+	VBLENDVPD  Y6, Y3, Y5, Y5
+	VBLENDVPD  Y0, Y5, Y3, Y3
+	VMOVAPS    Y3, Y3
+
+l6:
+	VPCMPGTQ  Y2, Y3, Y5
+	VBLENDVPD Y5, Y2, Y3, Y2
+	VPCMPGTQ  Y4, Y1, Y3
+	VBLENDVPD Y3, Y4, Y1, Y1
+	VPCMPGTQ  Y2, Y1, Y3
+	VBLENDVPD Y3, Y2, Y1, Y1
+	VPERMPD   $0x4e, Y1, Y2
+	VPCMPGTQ  Y1, Y2, Y3
+	VBLENDVPD Y3, Y1, Y2, Y1
+	VPERMILPS $0x4e, Y1, Y2
+	VPCMPGTQ  Y1, Y2, Y3
+	VBLENDVPD Y3, Y1, Y2, Y1
+	VMOVSD    X1, (R10)
+	INCQ      AX
+	CMPQ      AX, (BX)
+	JLT       row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+DATA bits_7fffffffffffffff<>+0(SB)/8, $0x7fffffffffffffff
+GLOBL bits_7fffffffffffffff<>(SB), RODATA|NOPTR, $8
+
+// func eqI64AVX2(b *byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·eqI64AVX2(SB), NOSPLIT, $256-8
+	MOVQ    b+0(FP), BX
+	LEAQ    63(SP), DX
+	ANDQ    $-64, DX
+	IMUL3Q  $0x04, 56(BX), DI
+	IMUL3Q  $0x04, 80(BX), R9
+	IMUL3Q  $0x04, 128(BX), R11
+	MOVQ    8(BX), AX
+	ANDQ    $0x03, AX
+	LEAQ    window<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*8), Y0
+	XORQ    AX, AX
+	JMP     constants
+
+row:
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Y1
+	LEAQ         64(DX), SI
+	VMOVUPS      Y1, (SI)
+
+l1:
+	MOVQ         AX, R8
+	IMULQ        72(BX), R8
+	ADDQ         64(BX), R8
+	TESTQ        R9, R9
+	JNZ          l2
+	VBROADCASTSD (R8), Y1
+	LEAQ         128(DX), R8
+	VMOVUPS      Y1, (R8)
+
+l2:
+	MOVQ 8(BX), CX
+	SUBQ $0x10, CX
+	JLT  l4
+
+l3:
+	PREFETCHT0   (R10)
+	ADDQ         R11, R10
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VMOVUPS      (R8), Y2
+	ADDQ         R9, R8
+	VPCMPEQQ     Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VSHUFPS      $0x88, X2, X1, X1
+	VMOVUPS      X1, (R12)
+	PREFETCHT0   (R10)
+	ADDQ         R11, R10
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VMOVUPS      (R8), Y2
+	ADDQ         R9, R8
+	VPCMPEQQ     Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VSHUFPS      $0x88, X2, X1, X1
+	VMOVUPS      X1, 16(R12)
+	PREFETCHT0   (R10)
+	ADDQ         R11, R10
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VMOVUPS      (R8), Y2
+	ADDQ         R9, R8
+	VPCMPEQQ     Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VSHUFPS      $0x88, X2, X1, X1
+	VMOVUPS      X1, 32(R12)
+	PREFETCHT0   (R10)
+	ADDQ         R11, R10
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VMOVUPS      (R8), Y2
+	ADDQ         R9, R8
+	VPCMPEQQ     Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VSHUFPS      $0x88, X2, X1, X1
+	VMOVUPS      X1, 48(R12)
+	ADDQ         $0x00000040, R12
+	SUBQ         $0x10, CX
+	JGE          l3
+
+l4:
+	ADDQ $0x10, CX
+	SUBQ $0x04, CX
+	JLT  l6
+
+l5:
+	PREFETCHT0   (R10)
+	ADDQ         R11, R10
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VMOVUPS      (R8), Y2
+	ADDQ         R9, R8
+	VPCMPEQQ     Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VSHUFPS      $0x88, X2, X1, X1
+	VMOVUPS      X1, (R12)
+	ADDQ         $0x00000010, R12
+	SUBQ         $0x04, CX
+	JGE          l5
+
+l6:
+	ADDQ         $0x04, CX
+	JZ           l7
+	VMASKMOVPS   (SI), Y0, Y1
+	VMASKMOVPS   (R8), Y0, Y2
+	VPCMPEQQ     Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VSHUFPS      $0x88, X2, X1, X1
+	VMOVUPS      X1, (DX)
+
+l8:
+	MOVL -4(DX)(CX*4), SI
+	MOVL SI, -4(R12)(CX*4)
+	DECQ CX
+	JNZ  l8
+
+l7:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func neI64AVX2(b *byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·neI64AVX2(SB), NOSPLIT, $256-8
+	MOVQ    b+0(FP), BX
+	LEAQ    63(SP), DX
+	ANDQ    $-64, DX
+	IMUL3Q  $0x04, 56(BX), DI
+	IMUL3Q  $0x04, 80(BX), R9
+	IMUL3Q  $0x04, 128(BX), R11
+	MOVQ    8(BX), AX
+	ANDQ    $0x03, AX
+	LEAQ    window<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*8), Y0
+	XORQ    AX, AX
+	JMP     constants
+
+row:
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Y1
+	LEAQ         64(DX), SI
+	VMOVUPS      Y1, (SI)
+
+l1:
+	MOVQ         AX, R8
+	IMULQ        72(BX), R8
+	ADDQ         64(BX), R8
+	TESTQ        R9, R9
+	JNZ          l2
+	VBROADCASTSD (R8), Y1
+	LEAQ         128(DX), R8
+	VMOVUPS      Y1, (R8)
+
+l2:
+	MOVQ 8(BX), CX
+	SUBQ $0x10, CX
+	JLT  l4
+
+l3:
+	PREFETCHT0   (R10)
+	ADDQ         R11, R10
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VMOVUPS      (R8), Y2
+	ADDQ         R9, R8
+	VPCMPEQQ     Y2, Y1, Y1
+	VBROADCASTSD bits_ffffffffffffffff<>+0(SB), Y2
+	VXORPS       Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VSHUFPS      $0x88, X2, X1, X1
+	VMOVUPS      X1, (R12)
+	PREFETCHT0   (R10)
+	ADDQ         R11, R10
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VMOVUPS      (R8), Y2
+	ADDQ         R9, R8
+	VPCMPEQQ     Y2, Y1, Y1
+	VBROADCASTSD bits_ffffffffffffffff<>+0(SB), Y2
+	VXORPS       Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VSHUFPS      $0x88, X2, X1, X1
+	VMOVUPS      X1, 16(R12)
+	PREFETCHT0   (R10)
+	ADDQ         R11, R10
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VMOVUPS      (R8), Y2
+	ADDQ         R9, R8
+	VPCMPEQQ     Y2, Y1, Y1
+	VBROADCASTSD bits_ffffffffffffffff<>+0(SB), Y2
+	VXORPS       Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VSHUFPS      $0x88, X2, X1, X1
+	VMOVUPS      X1, 32(R12)
+	PREFETCHT0   (R10)
+	ADDQ         R11, R10
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VMOVUPS      (R8), Y2
+	ADDQ         R9, R8
+	VPCMPEQQ     Y2, Y1, Y1
+	VBROADCASTSD bits_ffffffffffffffff<>+0(SB), Y2
+	VXORPS       Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VSHUFPS      $0x88, X2, X1, X1
+	VMOVUPS      X1, 48(R12)
+	ADDQ         $0x00000040, R12
+	SUBQ         $0x10, CX
+	JGE          l3
+
+l4:
+	ADDQ $0x10, CX
+	SUBQ $0x04, CX
+	JLT  l6
+
+l5:
+	PREFETCHT0   (R10)
+	ADDQ         R11, R10
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VMOVUPS      (R8), Y2
+	ADDQ         R9, R8
+	VPCMPEQQ     Y2, Y1, Y1
+	VBROADCASTSD bits_ffffffffffffffff<>+0(SB), Y2
+	VXORPS       Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VSHUFPS      $0x88, X2, X1, X1
+	VMOVUPS      X1, (R12)
+	ADDQ         $0x00000010, R12
+	SUBQ         $0x04, CX
+	JGE          l5
+
+l6:
+	ADDQ         $0x04, CX
+	JZ           l7
+	VMASKMOVPS   (SI), Y0, Y1
+	VMASKMOVPS   (R8), Y0, Y2
+	VPCMPEQQ     Y2, Y1, Y1
+	VBROADCASTSD bits_ffffffffffffffff<>+0(SB), Y2
+	VXORPS       Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VSHUFPS      $0x88, X2, X1, X1
+	VMOVUPS      X1, (DX)
+
+l8:
+	MOVL -4(DX)(CX*4), SI
+	MOVL SI, -4(R12)(CX*4)
+	DECQ CX
+	JNZ  l8
+
+l7:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+DATA bits_ffffffffffffffff<>+0(SB)/8, $0xffffffffffffffff
+GLOBL bits_ffffffffffffffff<>(SB), RODATA|NOPTR, $8
+
+// func ltI64AVX2(b *byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·ltI64AVX2(SB), NOSPLIT, $256-8
+	MOVQ    b+0(FP), BX
+	LEAQ    63(SP), DX
+	ANDQ    $-64, DX
+	IMUL3Q  $0x04, 56(BX), DI
+	IMUL3Q  $0x04, 80(BX), R9
+	IMUL3Q  $0x04, 128(BX), R11
+	MOVQ    8(BX), AX
+	ANDQ    $0x03, AX
+	LEAQ    window<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*8), Y0
+	XORQ    AX, AX
+	JMP     constants
+
+row:
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Y1
+	LEAQ         64(DX), SI
+	VMOVUPS      Y1, (SI)
+
+l1:
+	MOVQ         AX, R8
+	IMULQ        72(BX), R8
+	ADDQ         64(BX), R8
+	TESTQ        R9, R9
+	JNZ          l2
+	VBROADCASTSD (R8), Y1
+	LEAQ         128(DX), R8
+	VMOVUPS      Y1, (R8)
+
+l2:
+	MOVQ 8(BX), CX
+	SUBQ $0x10, CX
+	JLT  l4
+
+l3:
+	PREFETCHT0   (R10)
+	ADDQ         R11, R10
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VMOVUPS      (R8), Y2
+	ADDQ         R9, R8
+	VPCMPGTQ     Y1, Y2, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VSHUFPS      $0x88, X2, X1, X1
+	VMOVUPS      X1, (R12)
+	PREFETCHT0   (R10)
+	ADDQ         R11, R10
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VMOVUPS      (R8), Y2
+	ADDQ         R9, R8
+	VPCMPGTQ     Y1, Y2, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VSHUFPS      $0x88, X2, X1, X1
+	VMOVUPS      X1, 16(R12)
+	PREFETCHT0   (R10)
+	ADDQ         R11, R10
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VMOVUPS      (R8), Y2
+	ADDQ         R9, R8
+	VPCMPGTQ     Y1, Y2, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VSHUFPS      $0x88, X2, X1, X1
+	VMOVUPS      X1, 32(R12)
+	PREFETCHT0   (R10)
+	ADDQ         R11, R10
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VMOVUPS      (R8), Y2
+	ADDQ         R9, R8
+	VPCMPGTQ     Y1, Y2, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VSHUFPS      $0x88, X2, X1, X1
+	VMOVUPS      X1, 48(R12)
+	ADDQ         $0x00000040, R12
+	SUBQ         $0x10, CX
+	JGE          l3
+
+l4:
+	ADDQ $0x10, CX
+	SUBQ $0x04, CX
+	JLT  l6
+
+l5:
+	PREFETCHT0   (R10)
+	ADDQ         R11, R10
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VMOVUPS      (R8), Y2
+	ADDQ         R9, R8
+	VPCMPGTQ     Y1, Y2, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VSHUFPS      $0x88, X2, X1, X1
+	VMOVUPS      X1, (R12)
+	ADDQ         $0x00000010, R12
+	SUBQ         $0x04, CX
+	JGE          l5
+
+l6:
+	ADDQ         $0x04, CX
+	JZ           l7
+	VMASKMOVPS   (SI), Y0, Y1
+	VMASKMOVPS   (R8), Y0, Y2
+	VPCMPGTQ     Y1, Y2, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VSHUFPS      $0x88, X2, X1, X1
+	VMOVUPS      X1, (DX)
+
+l8:
+	MOVL -4(DX)(CX*4), SI
+	MOVL SI, -4(R12)(CX*4)
+	DECQ CX
+	JNZ  l8
+
+l7:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func leI64AVX2(b *byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·leI64AVX2(SB), NOSPLIT, $256-8
+	MOVQ    b+0(FP), BX
+	LEAQ    63(SP), DX
+	ANDQ    $-64, DX
+	IMUL3Q  $0x04, 56(BX), DI
+	IMUL3Q  $0x04, 80(BX), R9
+	IMUL3Q  $0x04, 128(BX), R11
+	MOVQ    8(BX), AX
+	ANDQ    $0x03, AX
+	LEAQ    window<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*8), Y0
+	XORQ    AX, AX
+	JMP     constants
+
+row:
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Y1
+	LEAQ         64(DX), SI
+	VMOVUPS      Y1, (SI)
+
+l1:
+	MOVQ         AX, R8
+	IMULQ        72(BX), R8
+	ADDQ         64(BX), R8
+	TESTQ        R9, R9
+	JNZ          l2
+	VBROADCASTSD (R8), Y1
+	LEAQ         128(DX), R8
+	VMOVUPS      Y1, (R8)
+
+l2:
+	MOVQ 8(BX), CX
+	SUBQ $0x10, CX
+	JLT  l4
+
+l3:
+	PREFETCHT0   (R10)
+	ADDQ         R11, R10
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VMOVUPS      (R8), Y2
+	ADDQ         R9, R8
+	VPCMPGTQ     Y2, Y1, Y1
+	VBROADCASTSD bits_ffffffffffffffff<>+0(SB), Y2
+	VXORPS       Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VSHUFPS      $0x88, X2, X1, X1
+	VMOVUPS      X1, (R12)
+	PREFETCHT0   (R10)
+	ADDQ         R11, R10
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VMOVUPS      (R8), Y2
+	ADDQ         R9, R8
+	VPCMPGTQ     Y2, Y1, Y1
+	VBROADCASTSD bits_ffffffffffffffff<>+0(SB), Y2
+	VXORPS       Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VSHUFPS      $0x88, X2, X1, X1
+	VMOVUPS      X1, 16(R12)
+	PREFETCHT0   (R10)
+	ADDQ         R11, R10
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VMOVUPS      (R8), Y2
+	ADDQ         R9, R8
+	VPCMPGTQ     Y2, Y1, Y1
+	VBROADCASTSD bits_ffffffffffffffff<>+0(SB), Y2
+	VXORPS       Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VSHUFPS      $0x88, X2, X1, X1
+	VMOVUPS      X1, 32(R12)
+	PREFETCHT0   (R10)
+	ADDQ         R11, R10
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VMOVUPS      (R8), Y2
+	ADDQ         R9, R8
+	VPCMPGTQ     Y2, Y1, Y1
+	VBROADCASTSD bits_ffffffffffffffff<>+0(SB), Y2
+	VXORPS       Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VSHUFPS      $0x88, X2, X1, X1
+	VMOVUPS      X1, 48(R12)
+	ADDQ         $0x00000040, R12
+	SUBQ         $0x10, CX
+	JGE          l3
+
+l4:
+	ADDQ $0x10, CX
+	SUBQ $0x04, CX
+	JLT  l6
+
+l5:
+	PREFETCHT0   (R10)
+	ADDQ         R11, R10
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VMOVUPS      (R8), Y2
+	ADDQ         R9, R8
+	VPCMPGTQ     Y2, Y1, Y1
+	VBROADCASTSD bits_ffffffffffffffff<>+0(SB), Y2
+	VXORPS       Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VSHUFPS      $0x88, X2, X1, X1
+	VMOVUPS      X1, (R12)
+	ADDQ         $0x00000010, R12
+	SUBQ         $0x04, CX
+	JGE          l5
+
+l6:
+	ADDQ         $0x04, CX
+	JZ           l7
+	VMASKMOVPS   (SI), Y0, Y1
+	VMASKMOVPS   (R8), Y0, Y2
+	VPCMPGTQ     Y2, Y1, Y1
+	VBROADCASTSD bits_ffffffffffffffff<>+0(SB), Y2
+	VXORPS       Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VSHUFPS      $0x88, X2, X1, X1
+	VMOVUPS      X1, (DX)
+
+l8:
+	MOVL -4(DX)(CX*4), SI
+	MOVL SI, -4(R12)(CX*4)
+	DECQ CX
+	JNZ  l8
+
+l7:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func whereI64AVX2(b *byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·whereI64AVX2(SB), NOSPLIT, $320-8
+	MOVQ    b+0(FP), BX
+	LEAQ    63(SP), DX
+	ANDQ    $-64, DX
+	IMUL3Q  $0x04, 56(BX), DI
+	IMUL3Q  $0x04, 80(BX), R9
+	IMUL3Q  $0x04, 104(BX), R11
+	IMUL3Q  $0x04, 128(BX), R13
+	MOVQ    8(BX), AX
+	ANDQ    $0x03, AX
+	LEAQ    window<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*8), Y0
+	XORQ    AX, AX
+	JMP     constants
+
+row:
+	MOVQ         AX, R14
+	IMULQ        24(BX), R14
+	ADDQ         16(BX), R14
+	MOVQ         AX, R12
+	IMULQ        120(BX), R12
+	ADDQ         112(BX), R12
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSS (SI), Y1
+	LEAQ         64(DX), SI
+	VMOVUPS      Y1, (SI)
+
+l1:
+	MOVQ         AX, R8
+	IMULQ        72(BX), R8
+	ADDQ         64(BX), R8
+	TESTQ        R9, R9
+	JNZ          l2
+	VBROADCASTSD (R8), Y1
+	LEAQ         128(DX), R8
+	VMOVUPS      Y1, (R8)
+
+l2:
+	MOVQ         AX, R10
+	IMULQ        96(BX), R10
+	ADDQ         88(BX), R10
+	TESTQ        R11, R11
+	JNZ          l3
+	VBROADCASTSD (R10), Y1
+	LEAQ         192(DX), R10
+	VMOVUPS      Y1, (R10)
+
+l3:
+	MOVQ 8(BX), CX
+	SUBQ $0x10, CX
+	JLT  l5
+
+l4:
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
+	VMOVUPS    (SI), X1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VMOVUPS    (R10), Y3
+	ADDQ       R11, R10
+	VPMOVSXDQ  X1, Y1
+	VBLENDVPD  Y1, Y2, Y3, Y1
+	VMOVUPS    Y1, (R14)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
+	VMOVUPS    (SI), X1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VMOVUPS    (R10), Y3
+	ADDQ       R11, R10
+	VPMOVSXDQ  X1, Y1
+	VBLENDVPD  Y1, Y2, Y3, Y1
+	VMOVUPS    Y1, 32(R14)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
+	VMOVUPS    (SI), X1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VMOVUPS    (R10), Y3
+	ADDQ       R11, R10
+	VPMOVSXDQ  X1, Y1
+	VBLENDVPD  Y1, Y2, Y3, Y1
+	VMOVUPS    Y1, 64(R14)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
+	VMOVUPS    (SI), X1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VMOVUPS    (R10), Y3
+	ADDQ       R11, R10
+	VPMOVSXDQ  X1, Y1
+	VBLENDVPD  Y1, Y2, Y3, Y1
+	VMOVUPS    Y1, 96(R14)
+	ADDQ       $0x00000080, R14
+	SUBQ       $0x10, CX
+	JGE        l4
+
+l5:
+	ADDQ $0x10, CX
+	SUBQ $0x04, CX
+	JLT  l7
+
+l6:
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
+	VMOVUPS    (SI), X1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VMOVUPS    (R10), Y3
+	ADDQ       R11, R10
+	VPMOVSXDQ  X1, Y1
+	VBLENDVPD  Y1, Y2, Y3, Y1
+	VMOVUPS    Y1, (R14)
+	ADDQ       $0x00000020, R14
+	SUBQ       $0x04, CX
+	JGE        l6
+
+l7:
+	ADDQ $0x04, CX
+	JZ   l8
+
+l9:
+	MOVL       -4(SI)(CX*4), R12
+	MOVL       R12, -4(DX)(CX*4)
+	DECQ       CX
+	JNZ        l9
+	VMOVUPS    (DX), X1
+	VMASKMOVPS (R8), Y0, Y2
+	VMASKMOVPS (R10), Y0, Y3
+	VPMOVSXDQ  X1, Y1
+	VBLENDVPD  Y1, Y2, Y3, Y1
+	VMASKMOVPS Y1, Y0, (R14)
+
+l8:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func tomaskI64AVX2(b *byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·tomaskI64AVX2(SB), NOSPLIT, $192-8
+	MOVQ    b+0(FP), BX
+	LEAQ    63(SP), DX
+	ANDQ    $-64, DX
+	IMUL3Q  $0x04, 56(BX), DI
+	IMUL3Q  $0x04, 128(BX), R9
+	MOVQ    8(BX), AX
+	ANDQ    $0x03, AX
+	LEAQ    window<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*8), Y0
+	XORQ    AX, AX
+	JMP     constants
+
+row:
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Y1
+	LEAQ         64(DX), SI
+	VMOVUPS      Y1, (SI)
+
+l1:
+	MOVQ 8(BX), CX
+	SUBQ $0x10, CX
+	JLT  l3
+
+l2:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VBROADCASTSD bits_0<>+0(SB), Y2
+	VPCMPEQQ     Y2, Y1, Y1
+	VBROADCASTSD bits_ffffffffffffffff<>+0(SB), Y2
+	VXORPS       Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VSHUFPS      $0x88, X2, X1, X1
+	VMOVUPS      X1, (R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VBROADCASTSD bits_0<>+0(SB), Y2
+	VPCMPEQQ     Y2, Y1, Y1
+	VBROADCASTSD bits_ffffffffffffffff<>+0(SB), Y2
+	VXORPS       Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VSHUFPS      $0x88, X2, X1, X1
+	VMOVUPS      X1, 16(R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VBROADCASTSD bits_0<>+0(SB), Y2
+	VPCMPEQQ     Y2, Y1, Y1
+	VBROADCASTSD bits_ffffffffffffffff<>+0(SB), Y2
+	VXORPS       Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VSHUFPS      $0x88, X2, X1, X1
+	VMOVUPS      X1, 32(R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VBROADCASTSD bits_0<>+0(SB), Y2
+	VPCMPEQQ     Y2, Y1, Y1
+	VBROADCASTSD bits_ffffffffffffffff<>+0(SB), Y2
+	VXORPS       Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VSHUFPS      $0x88, X2, X1, X1
+	VMOVUPS      X1, 48(R10)
+	ADDQ         $0x00000040, R10
+	SUBQ         $0x10, CX
+	JGE          l2
+
+l3:
+	ADDQ $0x10, CX
+	SUBQ $0x04, CX
+	JLT  l5
+
+l4:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VBROADCASTSD bits_0<>+0(SB), Y2
+	VPCMPEQQ     Y2, Y1, Y1
+	VBROADCASTSD bits_ffffffffffffffff<>+0(SB), Y2
+	VXORPS       Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VSHUFPS      $0x88, X2, X1, X1
+	VMOVUPS      X1, (R10)
+	ADDQ         $0x00000010, R10
+	SUBQ         $0x04, CX
+	JGE          l4
+
+l5:
+	ADDQ         $0x04, CX
+	JZ           l6
+	VMASKMOVPS   (SI), Y0, Y1
+	VBROADCASTSD bits_0<>+0(SB), Y2
+	VPCMPEQQ     Y2, Y1, Y1
+	VBROADCASTSD bits_ffffffffffffffff<>+0(SB), Y2
+	VXORPS       Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VSHUFPS      $0x88, X2, X1, X1
+	VMOVUPS      X1, (DX)
+
+l7:
+	MOVL -4(DX)(CX*4), SI
+	MOVL SI, -4(R10)(CX*4)
+	DECQ CX
+	JNZ  l7
+
+l6:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func toint64MaskAVX2(b *byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·toint64MaskAVX2(SB), NOSPLIT, $192-8
+	MOVQ    b+0(FP), BX
+	LEAQ    63(SP), DX
+	ANDQ    $-64, DX
+	IMUL3Q  $0x04, 56(BX), DI
+	IMUL3Q  $0x04, 128(BX), R9
+	MOVQ    8(BX), AX
+	ANDQ    $0x03, AX
+	LEAQ    window<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*8), Y0
+	XORQ    AX, AX
+	JMP     constants
+
+row:
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSS (SI), Y1
+	LEAQ         64(DX), SI
+	VMOVUPS      Y1, (SI)
+
+l1:
+	MOVQ 8(BX), CX
+	SUBQ $0x10, CX
+	JLT  l3
+
+l2:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), X1
+	ADDQ         DI, SI
+	VPMOVSXDQ    X1, Y1
+	VBROADCASTSD bits_1<>+0(SB), Y2
+	VBROADCASTSD bits_0<>+0(SB), Y3
+	VBLENDVPD    Y1, Y2, Y3, Y1
+	VMOVUPS      Y1, (R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), X1
+	ADDQ         DI, SI
+	VPMOVSXDQ    X1, Y1
+	VBROADCASTSD bits_1<>+0(SB), Y2
+	VBROADCASTSD bits_0<>+0(SB), Y3
+	VBLENDVPD    Y1, Y2, Y3, Y1
+	VMOVUPS      Y1, 32(R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), X1
+	ADDQ         DI, SI
+	VPMOVSXDQ    X1, Y1
+	VBROADCASTSD bits_1<>+0(SB), Y2
+	VBROADCASTSD bits_0<>+0(SB), Y3
+	VBLENDVPD    Y1, Y2, Y3, Y1
+	VMOVUPS      Y1, 64(R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), X1
+	ADDQ         DI, SI
+	VPMOVSXDQ    X1, Y1
+	VBROADCASTSD bits_1<>+0(SB), Y2
+	VBROADCASTSD bits_0<>+0(SB), Y3
+	VBLENDVPD    Y1, Y2, Y3, Y1
+	VMOVUPS      Y1, 96(R10)
+	ADDQ         $0x00000080, R10
+	SUBQ         $0x10, CX
+	JGE          l2
+
+l3:
+	ADDQ $0x10, CX
+	SUBQ $0x04, CX
+	JLT  l5
+
+l4:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), X1
+	ADDQ         DI, SI
+	VPMOVSXDQ    X1, Y1
+	VBROADCASTSD bits_1<>+0(SB), Y2
+	VBROADCASTSD bits_0<>+0(SB), Y3
+	VBLENDVPD    Y1, Y2, Y3, Y1
+	VMOVUPS      Y1, (R10)
+	ADDQ         $0x00000020, R10
+	SUBQ         $0x04, CX
+	JGE          l4
+
+l5:
+	ADDQ $0x04, CX
+	JZ   l6
+
+l7:
+	MOVL         -4(SI)(CX*4), R8
+	MOVL         R8, -4(DX)(CX*4)
+	DECQ         CX
+	JNZ          l7
+	VMOVUPS      (DX), X1
+	VPMOVSXDQ    X1, Y1
+	VBROADCASTSD bits_1<>+0(SB), Y2
+	VBROADCASTSD bits_0<>+0(SB), Y3
+	VBLENDVPD    Y1, Y2, Y3, Y1
+	VMASKMOVPS   Y1, Y0, (R10)
+
+l6:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func toint64I32AVX2(b *byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·toint64I32AVX2(SB), NOSPLIT, $192-8
+	MOVQ    b+0(FP), BX
+	LEAQ    63(SP), DX
+	ANDQ    $-64, DX
+	IMUL3Q  $0x04, 56(BX), DI
+	IMUL3Q  $0x04, 128(BX), R9
+	MOVQ    8(BX), AX
+	ANDQ    $0x03, AX
+	LEAQ    window<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*8), Y0
+	XORQ    AX, AX
+	JMP     constants
+
+row:
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSS (SI), Y1
+	LEAQ         64(DX), SI
+	VMOVUPS      Y1, (SI)
+
+l1:
+	MOVQ 8(BX), CX
+	SUBQ $0x10, CX
+	JLT  l3
+
+l2:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), X1
+	ADDQ       DI, SI
+	VPMOVSXDQ  X1, Y1
+	VMOVUPS    Y1, (R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), X1
+	ADDQ       DI, SI
+	VPMOVSXDQ  X1, Y1
+	VMOVUPS    Y1, 32(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), X1
+	ADDQ       DI, SI
+	VPMOVSXDQ  X1, Y1
+	VMOVUPS    Y1, 64(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), X1
+	ADDQ       DI, SI
+	VPMOVSXDQ  X1, Y1
+	VMOVUPS    Y1, 96(R10)
+	ADDQ       $0x00000080, R10
+	SUBQ       $0x10, CX
+	JGE        l2
+
+l3:
+	ADDQ $0x10, CX
+	SUBQ $0x04, CX
+	JLT  l5
+
+l4:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), X1
+	ADDQ       DI, SI
+	VPMOVSXDQ  X1, Y1
+	VMOVUPS    Y1, (R10)
+	ADDQ       $0x00000020, R10
+	SUBQ       $0x04, CX
+	JGE        l4
+
+l5:
+	ADDQ $0x04, CX
+	JZ   l6
+
+l7:
+	MOVL       -4(SI)(CX*4), R8
+	MOVL       R8, -4(DX)(CX*4)
+	DECQ       CX
+	JNZ        l7
+	VMOVUPS    (DX), X1
+	VPMOVSXDQ  X1, Y1
+	VMASKMOVPS Y1, Y0, (R10)
+
+l6:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func toint64U8AVX2(b *byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·toint64U8AVX2(SB), NOSPLIT, $192-8
+	MOVQ    b+0(FP), BX
+	LEAQ    63(SP), DX
+	ANDQ    $-64, DX
+	IMUL3Q  $0x04, 56(BX), DI
+	IMUL3Q  $0x04, 128(BX), R9
+	MOVQ    8(BX), AX
+	ANDQ    $0x03, AX
+	LEAQ    window<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*8), Y0
+	XORQ    AX, AX
+	JMP     constants
+
+row:
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VPBROADCASTB (SI), Y1
+	LEAQ         64(DX), SI
+	VMOVUPS      Y1, (SI)
+
+l1:
+	MOVQ 8(BX), CX
+	SUBQ $0x10, CX
+	JLT  l3
+
+l2:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVD      (SI), X1
+	ADDQ       DI, SI
+	VPMOVZXBQ  X1, Y1
+	VMOVUPS    Y1, (R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVD      (SI), X1
+	ADDQ       DI, SI
+	VPMOVZXBQ  X1, Y1
+	VMOVUPS    Y1, 32(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVD      (SI), X1
+	ADDQ       DI, SI
+	VPMOVZXBQ  X1, Y1
+	VMOVUPS    Y1, 64(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVD      (SI), X1
+	ADDQ       DI, SI
+	VPMOVZXBQ  X1, Y1
+	VMOVUPS    Y1, 96(R10)
+	ADDQ       $0x00000080, R10
+	SUBQ       $0x10, CX
+	JGE        l2
+
+l3:
+	ADDQ $0x10, CX
+	SUBQ $0x04, CX
+	JLT  l5
+
+l4:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVD      (SI), X1
+	ADDQ       DI, SI
+	VPMOVZXBQ  X1, Y1
+	VMOVUPS    Y1, (R10)
+	ADDQ       $0x00000020, R10
+	SUBQ       $0x04, CX
+	JGE        l4
+
+l5:
+	ADDQ $0x04, CX
+	JZ   l6
+
+l7:
+	MOVBLZX    -1(SI)(CX*1), R8
+	MOVB       R8, -1(DX)(CX*1)
+	DECQ       CX
+	JNZ        l7
+	VMOVD      (DX), X1
+	VPMOVZXBQ  X1, Y1
+	VMASKMOVPS Y1, Y0, (R10)
+
+l6:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func toint32I64AVX2(b *byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·toint32I64AVX2(SB), NOSPLIT, $192-8
+	MOVQ    b+0(FP), BX
+	LEAQ    63(SP), DX
+	ANDQ    $-64, DX
+	IMUL3Q  $0x04, 56(BX), DI
+	IMUL3Q  $0x04, 128(BX), R9
+	MOVQ    8(BX), AX
+	ANDQ    $0x03, AX
+	LEAQ    window<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*8), Y0
+	XORQ    AX, AX
+	JMP     constants
+
+row:
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Y1
+	LEAQ         64(DX), SI
+	VMOVUPS      Y1, (SI)
+
+l1:
+	MOVQ 8(BX), CX
+	SUBQ $0x10, CX
+	JLT  l3
+
+l2:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VEXTRACTI128 $0x01, Y1, X2
+	VSHUFPS      $0x88, X2, X1, X1
+	VMOVUPS      X1, (R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VEXTRACTI128 $0x01, Y1, X2
+	VSHUFPS      $0x88, X2, X1, X1
+	VMOVUPS      X1, 16(R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VEXTRACTI128 $0x01, Y1, X2
+	VSHUFPS      $0x88, X2, X1, X1
+	VMOVUPS      X1, 32(R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VEXTRACTI128 $0x01, Y1, X2
+	VSHUFPS      $0x88, X2, X1, X1
+	VMOVUPS      X1, 48(R10)
+	ADDQ         $0x00000040, R10
+	SUBQ         $0x10, CX
+	JGE          l2
+
+l3:
+	ADDQ $0x10, CX
+	SUBQ $0x04, CX
+	JLT  l5
+
+l4:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VEXTRACTI128 $0x01, Y1, X2
+	VSHUFPS      $0x88, X2, X1, X1
+	VMOVUPS      X1, (R10)
+	ADDQ         $0x00000010, R10
+	SUBQ         $0x04, CX
+	JGE          l4
+
+l5:
+	ADDQ         $0x04, CX
+	JZ           l6
+	VMASKMOVPS   (SI), Y0, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VSHUFPS      $0x88, X2, X1, X1
+	VMOVUPS      X1, (DX)
+
+l7:
+	MOVL -4(DX)(CX*4), SI
+	MOVL SI, -4(R10)(CX*4)
+	DECQ CX
+	JNZ  l7
+
+l6:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
 // func copyF32AVX512(b *byte)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·copyF32AVX512(SB), NOSPLIT, $192-8
@@ -8993,24 +15655,26 @@ l2:
 	VMOVUPS      (SI), Z0
 	ADDQ         DI, SI
 	VCMPPS       $0x11, Z1, Z0, K2
+	VMOVAPS      Z0, Z0
+	VMOVAPS      Z2, K2, Z0
 	VMINPS       Z0, Z3, Z0
-	VBLENDMPS    Z2, Z0, K2, Z4
-	VMULPS       Z5, Z4, Z0
-	VRNDSCALEPS  $0x08, Z0, Z0
-	VMOVAPS      Z4, Z17
-	VFNMADD231PS Z6, Z0, Z17
-	VMOVAPS      Z17, Z17
-	VFNMADD231PS Z7, Z0, Z17
-	VMOVAPS      Z8, Z18
-	VFMADD213PS  Z9, Z17, Z18
-	VFMADD213PS  Z10, Z17, Z18
-	VFMADD213PS  Z11, Z17, Z18
-	VFMADD213PS  Z12, Z17, Z18
-	VFMADD213PS  Z13, Z17, Z18
-	VFMADD213PS  Z13, Z17, Z18
-	VSCALEFPS    Z0, Z18, Z0
-	VBLENDMPS    Z2, Z0, K2, Z14
-	VMOVUPS      Z14, (R10)
+	VMULPS       Z4, Z0, Z13
+	VRNDSCALEPS  $0x08, Z13, Z13
+	VMOVAPS      Z0, Z0
+	VFNMADD231PS Z5, Z13, Z0
+	VMOVAPS      Z0, Z0
+	VFNMADD231PS Z6, Z13, Z0
+	VMOVAPS      Z7, Z14
+	VFMADD213PS  Z8, Z0, Z14
+	VFMADD213PS  Z9, Z0, Z14
+	VFMADD213PS  Z10, Z0, Z14
+	VFMADD213PS  Z11, Z0, Z14
+	VFMADD213PS  Z12, Z0, Z14
+	VFMADD213PS  Z12, Z0, Z14
+	VSCALEFPS    Z13, Z14, Z0
+	VMOVAPS      Z0, Z0
+	VMOVAPS      Z2, K2, Z0
+	VMOVUPS      Z0, (R10)
 	ADDQ         $0x00000040, R10
 	SUBQ         $0x10, CX
 	JGE          l2
@@ -9020,24 +15684,26 @@ l3:
 	JZ           l4
 	VMOVUPS.Z    (SI), K1, Z0
 	VCMPPS       $0x11, Z1, Z0, K2
+	VMOVAPS      Z0, Z0
+	VMOVAPS      Z2, K2, Z0
 	VMINPS       Z0, Z3, Z0
-	VBLENDMPS    Z2, Z0, K2, Z15
-	VMULPS       Z5, Z15, Z0
-	VRNDSCALEPS  $0x08, Z0, Z0
-	VMOVAPS      Z15, Z17
-	VFNMADD231PS Z6, Z0, Z17
-	VMOVAPS      Z17, Z17
-	VFNMADD231PS Z7, Z0, Z17
-	VMOVAPS      Z8, Z18
-	VFMADD213PS  Z9, Z17, Z18
-	VFMADD213PS  Z10, Z17, Z18
-	VFMADD213PS  Z11, Z17, Z18
-	VFMADD213PS  Z12, Z17, Z18
-	VFMADD213PS  Z13, Z17, Z18
-	VFMADD213PS  Z13, Z17, Z18
-	VSCALEFPS    Z0, Z18, Z0
-	VBLENDMPS    Z2, Z0, K2, Z16
-	VMOVUPS      Z16, K1, (R10)
+	VMULPS       Z4, Z0, Z13
+	VRNDSCALEPS  $0x08, Z13, Z13
+	VMOVAPS      Z0, Z0
+	VFNMADD231PS Z5, Z13, Z0
+	VMOVAPS      Z0, Z0
+	VFNMADD231PS Z6, Z13, Z0
+	VMOVAPS      Z7, Z14
+	VFMADD213PS  Z8, Z0, Z14
+	VFMADD213PS  Z9, Z0, Z14
+	VFMADD213PS  Z10, Z0, Z14
+	VFMADD213PS  Z11, Z0, Z14
+	VFMADD213PS  Z12, Z0, Z14
+	VFMADD213PS  Z12, Z0, Z14
+	VSCALEFPS    Z13, Z14, Z0
+	VMOVAPS      Z0, Z0
+	VMOVAPS      Z2, K2, Z0
+	VMOVUPS      Z0, K1, (R10)
 
 l4:
 	INCQ AX
@@ -9050,15 +15716,15 @@ constants:
 	VBROADCASTSS bits_c2d00000<>+0(SB), Z1
 	VBROADCASTSS bits_0<>+0(SB), Z2
 	VBROADCASTSS bits_42b20000<>+0(SB), Z3
-	VBROADCASTSS bits_3fb8aa3b<>+0(SB), Z5
-	VBROADCASTSS bits_3f317200<>+0(SB), Z6
-	VBROADCASTSS bits_35bfbe8e<>+0(SB), Z7
-	VBROADCASTSS bits_3ab6887e<>+0(SB), Z8
-	VBROADCASTSS bits_3c0905b1<>+0(SB), Z9
-	VBROADCASTSS bits_3d2aaa8d<>+0(SB), Z10
-	VBROADCASTSS bits_3e2aaa6f<>+0(SB), Z11
-	VBROADCASTSS bits_3f000000<>+0(SB), Z12
-	VBROADCASTSS bits_3f800000<>+0(SB), Z13
+	VBROADCASTSS bits_3fb8aa3b<>+0(SB), Z4
+	VBROADCASTSS bits_3f317200<>+0(SB), Z5
+	VBROADCASTSS bits_35bfbe8e<>+0(SB), Z6
+	VBROADCASTSS bits_3ab6887e<>+0(SB), Z7
+	VBROADCASTSS bits_3c0905b1<>+0(SB), Z8
+	VBROADCASTSS bits_3d2aaa8d<>+0(SB), Z9
+	VBROADCASTSS bits_3e2aaa6f<>+0(SB), Z10
+	VBROADCASTSS bits_3f000000<>+0(SB), Z11
+	VBROADCASTSS bits_3f800000<>+0(SB), Z12
 	JMP          row
 
 // func sigmoidF32AVX512(b *byte)
@@ -9104,29 +15770,32 @@ l2:
 	ADDQ         R9, R8
 	VMOVUPS      (SI), Z0
 	ADDQ         DI, SI
-	VORPS        Z1, Z0, Z20
-	VCMPPS       $0x11, Z2, Z20, K2
-	VMINPS       Z20, Z4, Z20
-	VBLENDMPS    Z3, Z20, K2, Z5
-	VMULPS       Z6, Z5, Z20
-	VRNDSCALEPS  $0x08, Z20, Z20
-	VMOVAPS      Z5, Z21
-	VFNMADD231PS Z7, Z20, Z21
-	VMOVAPS      Z21, Z21
-	VFNMADD231PS Z8, Z20, Z21
-	VMOVAPS      Z9, Z22
-	VFMADD213PS  Z10, Z21, Z22
-	VFMADD213PS  Z11, Z21, Z22
-	VFMADD213PS  Z12, Z21, Z22
-	VFMADD213PS  Z13, Z21, Z22
-	VFMADD213PS  Z14, Z21, Z22
-	VFMADD213PS  Z14, Z21, Z22
-	VSCALEFPS    Z20, Z22, Z20
-	VBLENDMPS    Z3, Z20, K2, Z15
+	VORPS        Z1, Z0, Z14
+	VCMPPS       $0x11, Z2, Z14, K2
+	VMOVAPS      Z14, Z14
+	VMOVAPS      Z3, K2, Z14
+	VMINPS       Z14, Z4, Z14
+	VMULPS       Z5, Z14, Z15
+	VRNDSCALEPS  $0x08, Z15, Z15
+	VMOVAPS      Z14, Z14
+	VFNMADD231PS Z6, Z15, Z14
+	VMOVAPS      Z14, Z14
+	VFNMADD231PS Z7, Z15, Z14
+	VMOVAPS      Z8, Z16
+	VFMADD213PS  Z9, Z14, Z16
+	VFMADD213PS  Z10, Z14, Z16
+	VFMADD213PS  Z11, Z14, Z16
+	VFMADD213PS  Z12, Z14, Z16
+	VFMADD213PS  Z13, Z14, Z16
+	VFMADD213PS  Z13, Z14, Z16
+	VSCALEFPS    Z15, Z16, Z14
+	VMOVAPS      Z14, Z14
+	VMOVAPS      Z3, K2, Z14
 	VCMPPS       $0x11, Z3, Z0, K2
-	VBLENDMPS    Z15, Z14, K2, Z16
-	VADDPS       Z15, Z14, Z0
-	VDIVPS       Z0, Z16, Z0
+	VMOVAPS      Z13, Z0
+	VMOVAPS      Z14, K2, Z0
+	VADDPS       Z14, Z13, Z14
+	VDIVPS       Z14, Z0, Z0
 	VMOVUPS      Z0, (R10)
 	ADDQ         $0x00000040, R10
 	SUBQ         $0x10, CX
@@ -9136,29 +15805,32 @@ l3:
 	ADDQ         $0x10, CX
 	JZ           l4
 	VMOVUPS.Z    (SI), K1, Z0
-	VORPS        Z1, Z0, Z20
-	VCMPPS       $0x11, Z2, Z20, K2
-	VMINPS       Z20, Z4, Z20
-	VBLENDMPS    Z3, Z20, K2, Z17
-	VMULPS       Z6, Z17, Z20
-	VRNDSCALEPS  $0x08, Z20, Z20
-	VMOVAPS      Z17, Z21
-	VFNMADD231PS Z7, Z20, Z21
-	VMOVAPS      Z21, Z21
-	VFNMADD231PS Z8, Z20, Z21
-	VMOVAPS      Z9, Z22
-	VFMADD213PS  Z10, Z21, Z22
-	VFMADD213PS  Z11, Z21, Z22
-	VFMADD213PS  Z12, Z21, Z22
-	VFMADD213PS  Z13, Z21, Z22
-	VFMADD213PS  Z14, Z21, Z22
-	VFMADD213PS  Z14, Z21, Z22
-	VSCALEFPS    Z20, Z22, Z20
-	VBLENDMPS    Z3, Z20, K2, Z18
+	VORPS        Z1, Z0, Z14
+	VCMPPS       $0x11, Z2, Z14, K2
+	VMOVAPS      Z14, Z14
+	VMOVAPS      Z3, K2, Z14
+	VMINPS       Z14, Z4, Z14
+	VMULPS       Z5, Z14, Z15
+	VRNDSCALEPS  $0x08, Z15, Z15
+	VMOVAPS      Z14, Z14
+	VFNMADD231PS Z6, Z15, Z14
+	VMOVAPS      Z14, Z14
+	VFNMADD231PS Z7, Z15, Z14
+	VMOVAPS      Z8, Z16
+	VFMADD213PS  Z9, Z14, Z16
+	VFMADD213PS  Z10, Z14, Z16
+	VFMADD213PS  Z11, Z14, Z16
+	VFMADD213PS  Z12, Z14, Z16
+	VFMADD213PS  Z13, Z14, Z16
+	VFMADD213PS  Z13, Z14, Z16
+	VSCALEFPS    Z15, Z16, Z14
+	VMOVAPS      Z14, Z14
+	VMOVAPS      Z3, K2, Z14
 	VCMPPS       $0x11, Z3, Z0, K2
-	VBLENDMPS    Z18, Z14, K2, Z19
-	VADDPS       Z18, Z14, Z0
-	VDIVPS       Z0, Z19, Z0
+	VMOVAPS      Z13, Z0
+	VMOVAPS      Z14, K2, Z0
+	VADDPS       Z14, Z13, Z14
+	VDIVPS       Z14, Z0, Z0
 	VMOVUPS      Z0, K1, (R10)
 
 l4:
@@ -9173,15 +15845,15 @@ constants:
 	VBROADCASTSS bits_c2d00000<>+0(SB), Z2
 	VBROADCASTSS bits_0<>+0(SB), Z3
 	VBROADCASTSS bits_42b20000<>+0(SB), Z4
-	VBROADCASTSS bits_3fb8aa3b<>+0(SB), Z6
-	VBROADCASTSS bits_3f317200<>+0(SB), Z7
-	VBROADCASTSS bits_35bfbe8e<>+0(SB), Z8
-	VBROADCASTSS bits_3ab6887e<>+0(SB), Z9
-	VBROADCASTSS bits_3c0905b1<>+0(SB), Z10
-	VBROADCASTSS bits_3d2aaa8d<>+0(SB), Z11
-	VBROADCASTSS bits_3e2aaa6f<>+0(SB), Z12
-	VBROADCASTSS bits_3f000000<>+0(SB), Z13
-	VBROADCASTSS bits_3f800000<>+0(SB), Z14
+	VBROADCASTSS bits_3fb8aa3b<>+0(SB), Z5
+	VBROADCASTSS bits_3f317200<>+0(SB), Z6
+	VBROADCASTSS bits_35bfbe8e<>+0(SB), Z7
+	VBROADCASTSS bits_3ab6887e<>+0(SB), Z8
+	VBROADCASTSS bits_3c0905b1<>+0(SB), Z9
+	VBROADCASTSS bits_3d2aaa8d<>+0(SB), Z10
+	VBROADCASTSS bits_3e2aaa6f<>+0(SB), Z11
+	VBROADCASTSS bits_3f000000<>+0(SB), Z12
+	VBROADCASTSS bits_3f800000<>+0(SB), Z13
 	JMP          row
 
 // func expsubF32AVX512(b *byte)
@@ -9238,28 +15910,30 @@ l3:
 	ADDQ         R11, R10
 	VMOVUPS      (SI), Z0
 	ADDQ         DI, SI
-	VMOVUPS      (R8), Z17
+	VMOVUPS      (R8), Z13
 	ADDQ         R9, R8
-	VSUBPS       Z17, Z0, Z0
+	VSUBPS       Z13, Z0, Z0
 	VCMPPS       $0x11, Z1, Z0, K2
+	VMOVAPS      Z0, Z0
+	VMOVAPS      Z2, K2, Z0
 	VMINPS       Z0, Z3, Z0
-	VBLENDMPS    Z2, Z0, K2, Z4
-	VMULPS       Z5, Z4, Z0
-	VRNDSCALEPS  $0x08, Z0, Z0
-	VMOVAPS      Z4, Z17
-	VFNMADD231PS Z6, Z0, Z17
-	VMOVAPS      Z17, Z17
-	VFNMADD231PS Z7, Z0, Z17
-	VMOVAPS      Z8, Z18
-	VFMADD213PS  Z9, Z17, Z18
-	VFMADD213PS  Z10, Z17, Z18
-	VFMADD213PS  Z11, Z17, Z18
-	VFMADD213PS  Z12, Z17, Z18
-	VFMADD213PS  Z13, Z17, Z18
-	VFMADD213PS  Z13, Z17, Z18
-	VSCALEFPS    Z0, Z18, Z0
-	VBLENDMPS    Z2, Z0, K2, Z14
-	VMOVUPS      Z14, (R12)
+	VMULPS       Z4, Z0, Z13
+	VRNDSCALEPS  $0x08, Z13, Z13
+	VMOVAPS      Z0, Z0
+	VFNMADD231PS Z5, Z13, Z0
+	VMOVAPS      Z0, Z0
+	VFNMADD231PS Z6, Z13, Z0
+	VMOVAPS      Z7, Z14
+	VFMADD213PS  Z8, Z0, Z14
+	VFMADD213PS  Z9, Z0, Z14
+	VFMADD213PS  Z10, Z0, Z14
+	VFMADD213PS  Z11, Z0, Z14
+	VFMADD213PS  Z12, Z0, Z14
+	VFMADD213PS  Z12, Z0, Z14
+	VSCALEFPS    Z13, Z14, Z0
+	VMOVAPS      Z0, Z0
+	VMOVAPS      Z2, K2, Z0
+	VMOVUPS      Z0, (R12)
 	ADDQ         $0x00000040, R12
 	SUBQ         $0x10, CX
 	JGE          l3
@@ -9268,27 +15942,29 @@ l4:
 	ADDQ         $0x10, CX
 	JZ           l5
 	VMOVUPS.Z    (SI), K1, Z0
-	VMOVUPS.Z    (R8), K1, Z17
-	VSUBPS       Z17, Z0, Z0
+	VMOVUPS.Z    (R8), K1, Z13
+	VSUBPS       Z13, Z0, Z0
 	VCMPPS       $0x11, Z1, Z0, K2
+	VMOVAPS      Z0, Z0
+	VMOVAPS      Z2, K2, Z0
 	VMINPS       Z0, Z3, Z0
-	VBLENDMPS    Z2, Z0, K2, Z15
-	VMULPS       Z5, Z15, Z0
-	VRNDSCALEPS  $0x08, Z0, Z0
-	VMOVAPS      Z15, Z17
-	VFNMADD231PS Z6, Z0, Z17
-	VMOVAPS      Z17, Z17
-	VFNMADD231PS Z7, Z0, Z17
-	VMOVAPS      Z8, Z18
-	VFMADD213PS  Z9, Z17, Z18
-	VFMADD213PS  Z10, Z17, Z18
-	VFMADD213PS  Z11, Z17, Z18
-	VFMADD213PS  Z12, Z17, Z18
-	VFMADD213PS  Z13, Z17, Z18
-	VFMADD213PS  Z13, Z17, Z18
-	VSCALEFPS    Z0, Z18, Z0
-	VBLENDMPS    Z2, Z0, K2, Z16
-	VMOVUPS      Z16, K1, (R12)
+	VMULPS       Z4, Z0, Z13
+	VRNDSCALEPS  $0x08, Z13, Z13
+	VMOVAPS      Z0, Z0
+	VFNMADD231PS Z5, Z13, Z0
+	VMOVAPS      Z0, Z0
+	VFNMADD231PS Z6, Z13, Z0
+	VMOVAPS      Z7, Z14
+	VFMADD213PS  Z8, Z0, Z14
+	VFMADD213PS  Z9, Z0, Z14
+	VFMADD213PS  Z10, Z0, Z14
+	VFMADD213PS  Z11, Z0, Z14
+	VFMADD213PS  Z12, Z0, Z14
+	VFMADD213PS  Z12, Z0, Z14
+	VSCALEFPS    Z13, Z14, Z0
+	VMOVAPS      Z0, Z0
+	VMOVAPS      Z2, K2, Z0
+	VMOVUPS      Z0, K1, (R12)
 
 l5:
 	INCQ AX
@@ -9301,15 +15977,15 @@ constants:
 	VBROADCASTSS bits_c2d00000<>+0(SB), Z1
 	VBROADCASTSS bits_0<>+0(SB), Z2
 	VBROADCASTSS bits_42b20000<>+0(SB), Z3
-	VBROADCASTSS bits_3fb8aa3b<>+0(SB), Z5
-	VBROADCASTSS bits_3f317200<>+0(SB), Z6
-	VBROADCASTSS bits_35bfbe8e<>+0(SB), Z7
-	VBROADCASTSS bits_3ab6887e<>+0(SB), Z8
-	VBROADCASTSS bits_3c0905b1<>+0(SB), Z9
-	VBROADCASTSS bits_3d2aaa8d<>+0(SB), Z10
-	VBROADCASTSS bits_3e2aaa6f<>+0(SB), Z11
-	VBROADCASTSS bits_3f000000<>+0(SB), Z12
-	VBROADCASTSS bits_3f800000<>+0(SB), Z13
+	VBROADCASTSS bits_3fb8aa3b<>+0(SB), Z4
+	VBROADCASTSS bits_3f317200<>+0(SB), Z5
+	VBROADCASTSS bits_35bfbe8e<>+0(SB), Z6
+	VBROADCASTSS bits_3ab6887e<>+0(SB), Z7
+	VBROADCASTSS bits_3c0905b1<>+0(SB), Z8
+	VBROADCASTSS bits_3d2aaa8d<>+0(SB), Z9
+	VBROADCASTSS bits_3e2aaa6f<>+0(SB), Z10
+	VBROADCASTSS bits_3f000000<>+0(SB), Z11
+	VBROADCASTSS bits_3f800000<>+0(SB), Z12
 	JMP          row
 
 // func addF32AVX512(b *byte)
@@ -9812,42 +16488,46 @@ l3:
 	ADDQ       R11, R10
 	VMOVUPS    (SI), Z0
 	ADDQ       DI, SI
-	VMOVUPS    (R8), Z7
+	VMOVUPS    (R8), Z1
 	ADDQ       R9, R8
-	VMAXPS     Z0, Z7, Z0
-	VCMPPS     $0x03, Z7, Z7, K2
-	VBLENDMPS  Z7, Z0, K2, Z1
-	VMOVUPS    Z1, (R12)
+	VMAXPS     Z0, Z1, Z0
+	VCMPPS     $0x03, Z1, Z1, K2
+	VMOVAPS    Z0, Z0
+	VMOVAPS    Z1, K2, Z0
+	VMOVUPS    Z0, (R12)
 	PREFETCHT0 (R10)
 	ADDQ       R11, R10
 	VMOVUPS    (SI), Z0
 	ADDQ       DI, SI
-	VMOVUPS    (R8), Z7
+	VMOVUPS    (R8), Z1
 	ADDQ       R9, R8
-	VMAXPS     Z0, Z7, Z0
-	VCMPPS     $0x03, Z7, Z7, K2
-	VBLENDMPS  Z7, Z0, K2, Z2
-	VMOVUPS    Z2, 64(R12)
+	VMAXPS     Z0, Z1, Z0
+	VCMPPS     $0x03, Z1, Z1, K2
+	VMOVAPS    Z0, Z0
+	VMOVAPS    Z1, K2, Z0
+	VMOVUPS    Z0, 64(R12)
 	PREFETCHT0 (R10)
 	ADDQ       R11, R10
 	VMOVUPS    (SI), Z0
 	ADDQ       DI, SI
-	VMOVUPS    (R8), Z7
+	VMOVUPS    (R8), Z1
 	ADDQ       R9, R8
-	VMAXPS     Z0, Z7, Z0
-	VCMPPS     $0x03, Z7, Z7, K2
-	VBLENDMPS  Z7, Z0, K2, Z3
-	VMOVUPS    Z3, 128(R12)
+	VMAXPS     Z0, Z1, Z0
+	VCMPPS     $0x03, Z1, Z1, K2
+	VMOVAPS    Z0, Z0
+	VMOVAPS    Z1, K2, Z0
+	VMOVUPS    Z0, 128(R12)
 	PREFETCHT0 (R10)
 	ADDQ       R11, R10
 	VMOVUPS    (SI), Z0
 	ADDQ       DI, SI
-	VMOVUPS    (R8), Z7
+	VMOVUPS    (R8), Z1
 	ADDQ       R9, R8
-	VMAXPS     Z0, Z7, Z0
-	VCMPPS     $0x03, Z7, Z7, K2
-	VBLENDMPS  Z7, Z0, K2, Z4
-	VMOVUPS    Z4, 192(R12)
+	VMAXPS     Z0, Z1, Z0
+	VCMPPS     $0x03, Z1, Z1, K2
+	VMOVAPS    Z0, Z0
+	VMOVAPS    Z1, K2, Z0
+	VMOVUPS    Z0, 192(R12)
 	ADDQ       $0x00000100, R12
 	SUBQ       $0x40, CX
 	JGE        l3
@@ -9862,12 +16542,13 @@ l5:
 	ADDQ       R11, R10
 	VMOVUPS    (SI), Z0
 	ADDQ       DI, SI
-	VMOVUPS    (R8), Z7
+	VMOVUPS    (R8), Z1
 	ADDQ       R9, R8
-	VMAXPS     Z0, Z7, Z0
-	VCMPPS     $0x03, Z7, Z7, K2
-	VBLENDMPS  Z7, Z0, K2, Z5
-	VMOVUPS    Z5, (R12)
+	VMAXPS     Z0, Z1, Z0
+	VCMPPS     $0x03, Z1, Z1, K2
+	VMOVAPS    Z0, Z0
+	VMOVAPS    Z1, K2, Z0
+	VMOVUPS    Z0, (R12)
 	ADDQ       $0x00000040, R12
 	SUBQ       $0x10, CX
 	JGE        l5
@@ -9876,11 +16557,12 @@ l6:
 	ADDQ      $0x10, CX
 	JZ        l7
 	VMOVUPS.Z (SI), K1, Z0
-	VMOVUPS.Z (R8), K1, Z7
-	VMAXPS    Z0, Z7, Z0
-	VCMPPS    $0x03, Z7, Z7, K2
-	VBLENDMPS Z7, Z0, K2, Z6
-	VMOVUPS   Z6, K1, (R12)
+	VMOVUPS.Z (R8), K1, Z1
+	VMAXPS    Z0, Z1, Z0
+	VCMPPS    $0x03, Z1, Z1, K2
+	VMOVAPS   Z0, Z0
+	VMOVAPS   Z1, K2, Z0
+	VMOVUPS   Z0, K1, (R12)
 
 l7:
 	INCQ AX
@@ -9946,42 +16628,46 @@ l3:
 	ADDQ       R11, R10
 	VMOVUPS    (SI), Z0
 	ADDQ       DI, SI
-	VMOVUPS    (R8), Z7
+	VMOVUPS    (R8), Z1
 	ADDQ       R9, R8
-	VMINPS     Z0, Z7, Z0
-	VCMPPS     $0x03, Z7, Z7, K2
-	VBLENDMPS  Z7, Z0, K2, Z1
-	VMOVUPS    Z1, (R12)
+	VMINPS     Z0, Z1, Z0
+	VCMPPS     $0x03, Z1, Z1, K2
+	VMOVAPS    Z0, Z0
+	VMOVAPS    Z1, K2, Z0
+	VMOVUPS    Z0, (R12)
 	PREFETCHT0 (R10)
 	ADDQ       R11, R10
 	VMOVUPS    (SI), Z0
 	ADDQ       DI, SI
-	VMOVUPS    (R8), Z7
+	VMOVUPS    (R8), Z1
 	ADDQ       R9, R8
-	VMINPS     Z0, Z7, Z0
-	VCMPPS     $0x03, Z7, Z7, K2
-	VBLENDMPS  Z7, Z0, K2, Z2
-	VMOVUPS    Z2, 64(R12)
+	VMINPS     Z0, Z1, Z0
+	VCMPPS     $0x03, Z1, Z1, K2
+	VMOVAPS    Z0, Z0
+	VMOVAPS    Z1, K2, Z0
+	VMOVUPS    Z0, 64(R12)
 	PREFETCHT0 (R10)
 	ADDQ       R11, R10
 	VMOVUPS    (SI), Z0
 	ADDQ       DI, SI
-	VMOVUPS    (R8), Z7
+	VMOVUPS    (R8), Z1
 	ADDQ       R9, R8
-	VMINPS     Z0, Z7, Z0
-	VCMPPS     $0x03, Z7, Z7, K2
-	VBLENDMPS  Z7, Z0, K2, Z3
-	VMOVUPS    Z3, 128(R12)
+	VMINPS     Z0, Z1, Z0
+	VCMPPS     $0x03, Z1, Z1, K2
+	VMOVAPS    Z0, Z0
+	VMOVAPS    Z1, K2, Z0
+	VMOVUPS    Z0, 128(R12)
 	PREFETCHT0 (R10)
 	ADDQ       R11, R10
 	VMOVUPS    (SI), Z0
 	ADDQ       DI, SI
-	VMOVUPS    (R8), Z7
+	VMOVUPS    (R8), Z1
 	ADDQ       R9, R8
-	VMINPS     Z0, Z7, Z0
-	VCMPPS     $0x03, Z7, Z7, K2
-	VBLENDMPS  Z7, Z0, K2, Z4
-	VMOVUPS    Z4, 192(R12)
+	VMINPS     Z0, Z1, Z0
+	VCMPPS     $0x03, Z1, Z1, K2
+	VMOVAPS    Z0, Z0
+	VMOVAPS    Z1, K2, Z0
+	VMOVUPS    Z0, 192(R12)
 	ADDQ       $0x00000100, R12
 	SUBQ       $0x40, CX
 	JGE        l3
@@ -9996,12 +16682,13 @@ l5:
 	ADDQ       R11, R10
 	VMOVUPS    (SI), Z0
 	ADDQ       DI, SI
-	VMOVUPS    (R8), Z7
+	VMOVUPS    (R8), Z1
 	ADDQ       R9, R8
-	VMINPS     Z0, Z7, Z0
-	VCMPPS     $0x03, Z7, Z7, K2
-	VBLENDMPS  Z7, Z0, K2, Z5
-	VMOVUPS    Z5, (R12)
+	VMINPS     Z0, Z1, Z0
+	VCMPPS     $0x03, Z1, Z1, K2
+	VMOVAPS    Z0, Z0
+	VMOVAPS    Z1, K2, Z0
+	VMOVUPS    Z0, (R12)
 	ADDQ       $0x00000040, R12
 	SUBQ       $0x10, CX
 	JGE        l5
@@ -10010,11 +16697,12 @@ l6:
 	ADDQ      $0x10, CX
 	JZ        l7
 	VMOVUPS.Z (SI), K1, Z0
-	VMOVUPS.Z (R8), K1, Z7
-	VMINPS    Z0, Z7, Z0
-	VCMPPS    $0x03, Z7, Z7, K2
-	VBLENDMPS Z7, Z0, K2, Z6
-	VMOVUPS   Z6, K1, (R12)
+	VMOVUPS.Z (R8), K1, Z1
+	VMINPS    Z0, Z1, Z0
+	VCMPPS    $0x03, Z1, Z1, K2
+	VMOVAPS   Z0, Z0
+	VMOVAPS   Z1, K2, Z0
+	VMOVUPS   Z0, K1, (R12)
 
 l7:
 	INCQ AX
@@ -10512,37 +17200,37 @@ row:
 l1:
 	MOVQ    8(BX), CX
 	VMOVAPS Z1, Z0
+	VMOVAPS Z1, Z2
 	VMOVAPS Z1, Z3
 	VMOVAPS Z1, Z4
-	VMOVAPS Z1, Z5
 	SUBQ    $0x40, CX
 	JLT     l3
 
 l2:
 	PREFETCHT0 (R8)
 	ADDQ       R9, R8
-	VMOVUPS    (SI), Z6
+	VMOVUPS    (SI), Z5
 	ADDQ       DI, SI
-	VADDPS     Z6, Z0, Z0
+	VADDPS     Z5, Z0, Z0
 	VMOVAPS    Z0, Z0
 	PREFETCHT0 (R8)
 	ADDQ       R9, R8
-	VMOVUPS    (SI), Z6
+	VMOVUPS    (SI), Z5
 	ADDQ       DI, SI
-	VADDPS     Z6, Z3, Z3
+	VADDPS     Z5, Z2, Z2
+	VMOVAPS    Z2, Z2
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z5
+	ADDQ       DI, SI
+	VADDPS     Z5, Z3, Z3
 	VMOVAPS    Z3, Z3
 	PREFETCHT0 (R8)
 	ADDQ       R9, R8
-	VMOVUPS    (SI), Z6
+	VMOVUPS    (SI), Z5
 	ADDQ       DI, SI
-	VADDPS     Z6, Z4, Z4
+	VADDPS     Z5, Z4, Z4
 	VMOVAPS    Z4, Z4
-	PREFETCHT0 (R8)
-	ADDQ       R9, R8
-	VMOVUPS    (SI), Z6
-	ADDQ       DI, SI
-	VADDPS     Z6, Z5, Z5
-	VMOVAPS    Z5, Z5
 	SUBQ       $0x40, CX
 	JGE        l2
 
@@ -10554,9 +17242,9 @@ l3:
 l4:
 	PREFETCHT0 (R8)
 	ADDQ       R9, R8
-	VMOVUPS    (SI), Z6
+	VMOVUPS    (SI), Z5
 	ADDQ       DI, SI
-	VADDPS     Z6, Z0, Z0
+	VADDPS     Z5, Z0, Z0
 	VMOVAPS    Z0, Z0
 	SUBQ       $0x10, CX
 	JGE        l4
@@ -10564,23 +17252,24 @@ l4:
 l5:
 	ADDQ      $0x10, CX
 	JZ        l6
-	VMOVUPS.Z (SI), K1, Z6
-	VADDPS    Z6, Z3, Z6
-	VBLENDMPS Z6, Z3, K1, Z2
-	VMOVAPS   Z2, Z3
+	VMOVUPS.Z (SI), K1, Z5
+	VADDPS    Z5, Z2, Z5
+	VMOVAPS   Z2, Z2
+	VMOVAPS   Z5, K1, Z2
+	VMOVAPS   Z2, Z2
 
 l6:
-	VADDPS     Z3, Z0, Z0
-	VADDPS     Z5, Z4, Z3
-	VADDPS     Z3, Z0, Z0
-	VSHUFF32X4 $0x4e, Z0, Z0, Z3
-	VADDPS     Z3, Z0, Z0
-	VSHUFF32X4 $0xb1, Z0, Z0, Z3
-	VADDPS     Z3, Z0, Z0
-	VPERMILPS  $0x4e, Z0, Z3
-	VADDPS     Z3, Z0, Z0
-	VPERMILPS  $0xb1, Z0, Z3
-	VADDPS     Z3, Z0, Z0
+	VADDPS     Z2, Z0, Z0
+	VADDPS     Z4, Z3, Z2
+	VADDPS     Z2, Z0, Z0
+	VSHUFF32X4 $0x4e, Z0, Z0, Z2
+	VADDPS     Z2, Z0, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z2
+	VADDPS     Z2, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z2
+	VADDPS     Z2, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z2
+	VADDPS     Z2, Z0, Z0
 	VMOVSS     X0, (R10)
 	INCQ       AX
 	CMPQ       AX, (BX)
@@ -10639,49 +17328,49 @@ l1:
 l2:
 	MOVQ    8(BX), CX
 	VMOVAPS Z1, Z0
+	VMOVAPS Z1, Z2
 	VMOVAPS Z1, Z3
 	VMOVAPS Z1, Z4
-	VMOVAPS Z1, Z5
 	SUBQ    $0x40, CX
 	JLT     l4
 
 l3:
 	PREFETCHT0  (R10)
 	ADDQ        R11, R10
-	VMOVUPS     (SI), Z6
+	VMOVUPS     (SI), Z5
 	ADDQ        DI, SI
-	VMOVUPS     (R8), Z7
+	VMOVUPS     (R8), Z6
 	ADDQ        R9, R8
 	VMOVAPS     Z0, Z0
-	VFMADD231PS Z7, Z6, Z0
+	VFMADD231PS Z6, Z5, Z0
 	VMOVAPS     Z0, Z0
 	PREFETCHT0  (R10)
 	ADDQ        R11, R10
-	VMOVUPS     (SI), Z6
+	VMOVUPS     (SI), Z5
 	ADDQ        DI, SI
-	VMOVUPS     (R8), Z7
+	VMOVUPS     (R8), Z6
+	ADDQ        R9, R8
+	VMOVAPS     Z2, Z2
+	VFMADD231PS Z6, Z5, Z2
+	VMOVAPS     Z2, Z2
+	PREFETCHT0  (R10)
+	ADDQ        R11, R10
+	VMOVUPS     (SI), Z5
+	ADDQ        DI, SI
+	VMOVUPS     (R8), Z6
 	ADDQ        R9, R8
 	VMOVAPS     Z3, Z3
-	VFMADD231PS Z7, Z6, Z3
+	VFMADD231PS Z6, Z5, Z3
 	VMOVAPS     Z3, Z3
 	PREFETCHT0  (R10)
 	ADDQ        R11, R10
-	VMOVUPS     (SI), Z6
+	VMOVUPS     (SI), Z5
 	ADDQ        DI, SI
-	VMOVUPS     (R8), Z7
+	VMOVUPS     (R8), Z6
 	ADDQ        R9, R8
 	VMOVAPS     Z4, Z4
-	VFMADD231PS Z7, Z6, Z4
+	VFMADD231PS Z6, Z5, Z4
 	VMOVAPS     Z4, Z4
-	PREFETCHT0  (R10)
-	ADDQ        R11, R10
-	VMOVUPS     (SI), Z6
-	ADDQ        DI, SI
-	VMOVUPS     (R8), Z7
-	ADDQ        R9, R8
-	VMOVAPS     Z5, Z5
-	VFMADD231PS Z7, Z6, Z5
-	VMOVAPS     Z5, Z5
 	SUBQ        $0x40, CX
 	JGE         l3
 
@@ -10693,12 +17382,12 @@ l4:
 l5:
 	PREFETCHT0  (R10)
 	ADDQ        R11, R10
-	VMOVUPS     (SI), Z6
+	VMOVUPS     (SI), Z5
 	ADDQ        DI, SI
-	VMOVUPS     (R8), Z7
+	VMOVUPS     (R8), Z6
 	ADDQ        R9, R8
 	VMOVAPS     Z0, Z0
-	VFMADD231PS Z7, Z6, Z0
+	VFMADD231PS Z6, Z5, Z0
 	VMOVAPS     Z0, Z0
 	SUBQ        $0x10, CX
 	JGE         l5
@@ -10706,25 +17395,26 @@ l5:
 l6:
 	ADDQ        $0x10, CX
 	JZ          l7
-	VMOVUPS.Z   (SI), K1, Z6
-	VMOVUPS.Z   (R8), K1, Z7
-	VMOVAPS     Z3, Z8
-	VFMADD231PS Z7, Z6, Z8
-	VBLENDMPS   Z8, Z3, K1, Z2
-	VMOVAPS     Z2, Z3
+	VMOVUPS.Z   (SI), K1, Z5
+	VMOVUPS.Z   (R8), K1, Z6
+	VMOVAPS     Z2, Z7
+	VFMADD231PS Z6, Z5, Z7
+	VMOVAPS     Z2, Z2
+	VMOVAPS     Z7, K1, Z2
+	VMOVAPS     Z2, Z2
 
 l7:
-	VADDPS     Z3, Z0, Z0
-	VADDPS     Z5, Z4, Z3
-	VADDPS     Z3, Z0, Z0
-	VSHUFF32X4 $0x4e, Z0, Z0, Z3
-	VADDPS     Z3, Z0, Z0
-	VSHUFF32X4 $0xb1, Z0, Z0, Z3
-	VADDPS     Z3, Z0, Z0
-	VPERMILPS  $0x4e, Z0, Z3
-	VADDPS     Z3, Z0, Z0
-	VPERMILPS  $0xb1, Z0, Z3
-	VADDPS     Z3, Z0, Z0
+	VADDPS     Z2, Z0, Z0
+	VADDPS     Z4, Z3, Z2
+	VADDPS     Z2, Z0, Z0
+	VSHUFF32X4 $0x4e, Z0, Z0, Z2
+	VADDPS     Z2, Z0, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z2
+	VADDPS     Z2, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z2
+	VADDPS     Z2, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z2
+	VADDPS     Z2, Z0, Z0
 	VMOVSS     X0, (R12)
 	INCQ       AX
 	CMPQ       AX, (BX)
@@ -10772,45 +17462,49 @@ row:
 l1:
 	MOVQ    8(BX), CX
 	VMOVAPS Z1, Z0
-	VMOVAPS Z1, Z16
-	VMOVAPS Z1, Z17
-	VMOVAPS Z1, Z18
+	VMOVAPS Z1, Z2
+	VMOVAPS Z1, Z3
+	VMOVAPS Z1, Z4
 	SUBQ    $0x40, CX
 	JLT     l3
 
 l2:
 	PREFETCHT0 (R8)
 	ADDQ       R9, R8
-	VMOVUPS    (SI), Z19
+	VMOVUPS    (SI), Z5
 	ADDQ       DI, SI
-	VMAXPS     Z0, Z19, Z0
-	VCMPPS     $0x03, Z19, Z19, K2
-	VBLENDMPS  Z19, Z0, K2, Z2
-	VMOVAPS    Z2, Z0
+	VMAXPS     Z0, Z5, Z0
+	VCMPPS     $0x03, Z5, Z5, K2
+	VMOVAPS    Z0, Z0
+	VMOVAPS    Z5, K2, Z0
+	VMOVAPS    Z0, Z0
 	PREFETCHT0 (R8)
 	ADDQ       R9, R8
-	VMOVUPS    (SI), Z19
+	VMOVUPS    (SI), Z5
 	ADDQ       DI, SI
-	VMAXPS     Z16, Z19, Z16
-	VCMPPS     $0x03, Z19, Z19, K2
-	VBLENDMPS  Z19, Z16, K2, Z3
-	VMOVAPS    Z3, Z16
+	VMAXPS     Z2, Z5, Z2
+	VCMPPS     $0x03, Z5, Z5, K2
+	VMOVAPS    Z2, Z2
+	VMOVAPS    Z5, K2, Z2
+	VMOVAPS    Z2, Z2
 	PREFETCHT0 (R8)
 	ADDQ       R9, R8
-	VMOVUPS    (SI), Z19
+	VMOVUPS    (SI), Z5
 	ADDQ       DI, SI
-	VMAXPS     Z17, Z19, Z17
-	VCMPPS     $0x03, Z19, Z19, K2
-	VBLENDMPS  Z19, Z17, K2, Z4
-	VMOVAPS    Z4, Z17
+	VMAXPS     Z3, Z5, Z3
+	VCMPPS     $0x03, Z5, Z5, K2
+	VMOVAPS    Z3, Z3
+	VMOVAPS    Z5, K2, Z3
+	VMOVAPS    Z3, Z3
 	PREFETCHT0 (R8)
 	ADDQ       R9, R8
-	VMOVUPS    (SI), Z19
+	VMOVUPS    (SI), Z5
 	ADDQ       DI, SI
-	VMAXPS     Z18, Z19, Z18
-	VCMPPS     $0x03, Z19, Z19, K2
-	VBLENDMPS  Z19, Z18, K2, Z5
-	VMOVAPS    Z5, Z18
+	VMAXPS     Z4, Z5, Z4
+	VCMPPS     $0x03, Z5, Z5, K2
+	VMOVAPS    Z4, Z4
+	VMOVAPS    Z5, K2, Z4
+	VMOVAPS    Z4, Z4
 	SUBQ       $0x40, CX
 	JGE        l2
 
@@ -10822,52 +17516,62 @@ l3:
 l4:
 	PREFETCHT0 (R8)
 	ADDQ       R9, R8
-	VMOVUPS    (SI), Z19
+	VMOVUPS    (SI), Z5
 	ADDQ       DI, SI
-	VMAXPS     Z0, Z19, Z0
-	VCMPPS     $0x03, Z19, Z19, K2
-	VBLENDMPS  Z19, Z0, K2, Z6
-	VMOVAPS    Z6, Z0
+	VMAXPS     Z0, Z5, Z0
+	VCMPPS     $0x03, Z5, Z5, K2
+	VMOVAPS    Z0, Z0
+	VMOVAPS    Z5, K2, Z0
+	VMOVAPS    Z0, Z0
 	SUBQ       $0x10, CX
 	JGE        l4
 
 l5:
 	ADDQ      $0x10, CX
 	JZ        l6
-	VMOVUPS.Z (SI), K1, Z19
-	VMAXPS    Z16, Z19, Z20
-	VCMPPS    $0x03, Z19, Z19, K2
-	VBLENDMPS Z19, Z20, K2, Z7
-	VBLENDMPS Z7, Z16, K1, Z8
-	VMOVAPS   Z8, Z16
+	VMOVUPS.Z (SI), K1, Z5
+	VMAXPS    Z2, Z5, Z6
+	VCMPPS    $0x03, Z5, Z5, K2
+	VMOVAPS   Z6, Z6
+	VMOVAPS   Z5, K2, Z6
+	VMOVAPS   Z2, Z2
+	VMOVAPS   Z6, K1, Z2
+	VMOVAPS   Z2, Z2
 
 l6:
-	VMAXPS     Z0, Z16, Z0
-	VCMPPS     $0x03, Z16, Z16, K2
-	VBLENDMPS  Z16, Z0, K2, Z9
-	VMAXPS     Z17, Z18, Z0
-	VCMPPS     $0x03, Z18, Z18, K2
-	VBLENDMPS  Z18, Z0, K2, Z10
-	VMAXPS     Z9, Z10, Z0
-	VCMPPS     $0x03, Z10, Z10, K2
-	VBLENDMPS  Z10, Z0, K2, Z11
-	VSHUFF32X4 $0x4e, Z11, Z11, Z0
-	VMAXPS     Z11, Z0, Z16
-	VCMPPS     $0x03, Z0, Z0, K2
-	VBLENDMPS  Z0, Z16, K2, Z12
-	VSHUFF32X4 $0xb1, Z12, Z12, Z0
-	VMAXPS     Z12, Z0, Z16
-	VCMPPS     $0x03, Z0, Z0, K2
-	VBLENDMPS  Z0, Z16, K2, Z13
-	VPERMILPS  $0x4e, Z13, Z0
-	VMAXPS     Z13, Z0, Z16
-	VCMPPS     $0x03, Z0, Z0, K2
-	VBLENDMPS  Z0, Z16, K2, Z14
-	VPERMILPS  $0xb1, Z14, Z0
-	VMAXPS     Z14, Z0, Z16
-	VCMPPS     $0x03, Z0, Z0, K2
-	VBLENDMPS  Z0, Z16, K2, Z15
-	VMOVSS     X15, (R10)
+	VMAXPS     Z0, Z2, Z0
+	VCMPPS     $0x03, Z2, Z2, K2
+	VMOVAPS    Z0, Z0
+	VMOVAPS    Z2, K2, Z0
+	VMAXPS     Z3, Z4, Z2
+	VCMPPS     $0x03, Z4, Z4, K2
+	VMOVAPS    Z2, Z2
+	VMOVAPS    Z4, K2, Z2
+	VMAXPS     Z0, Z2, Z0
+	VCMPPS     $0x03, Z2, Z2, K2
+	VMOVAPS    Z0, Z0
+	VMOVAPS    Z2, K2, Z0
+	VSHUFF32X4 $0x4e, Z0, Z0, Z2
+	VMAXPS     Z0, Z2, Z0
+	VCMPPS     $0x03, Z2, Z2, K2
+	VMOVAPS    Z0, Z0
+	VMOVAPS    Z2, K2, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z2
+	VMAXPS     Z0, Z2, Z0
+	VCMPPS     $0x03, Z2, Z2, K2
+	VMOVAPS    Z0, Z0
+	VMOVAPS    Z2, K2, Z0
+	VPERMILPS  $0x4e, Z0, Z2
+	VMAXPS     Z0, Z2, Z0
+	VCMPPS     $0x03, Z2, Z2, K2
+	VMOVAPS    Z0, Z0
+	VMOVAPS    Z2, K2, Z0
+	VPERMILPS  $0xb1, Z0, Z2
+	VMAXPS     Z0, Z2, Z0
+	VCMPPS     $0x03, Z2, Z2, K2
+	VMOVAPS    Z0, Z0
+	VMOVAPS    Z2, K2, Z0
+	VMOVSS     X0, (R10)
 	INCQ       AX
 	CMPQ       AX, (BX)
 	JLT        row
@@ -10914,45 +17618,49 @@ row:
 l1:
 	MOVQ    8(BX), CX
 	VMOVAPS Z1, Z0
-	VMOVAPS Z1, Z16
-	VMOVAPS Z1, Z17
-	VMOVAPS Z1, Z18
+	VMOVAPS Z1, Z2
+	VMOVAPS Z1, Z3
+	VMOVAPS Z1, Z4
 	SUBQ    $0x40, CX
 	JLT     l3
 
 l2:
 	PREFETCHT0 (R8)
 	ADDQ       R9, R8
-	VMOVUPS    (SI), Z19
+	VMOVUPS    (SI), Z5
 	ADDQ       DI, SI
-	VMINPS     Z0, Z19, Z0
-	VCMPPS     $0x03, Z19, Z19, K2
-	VBLENDMPS  Z19, Z0, K2, Z2
-	VMOVAPS    Z2, Z0
+	VMINPS     Z0, Z5, Z0
+	VCMPPS     $0x03, Z5, Z5, K2
+	VMOVAPS    Z0, Z0
+	VMOVAPS    Z5, K2, Z0
+	VMOVAPS    Z0, Z0
 	PREFETCHT0 (R8)
 	ADDQ       R9, R8
-	VMOVUPS    (SI), Z19
+	VMOVUPS    (SI), Z5
 	ADDQ       DI, SI
-	VMINPS     Z16, Z19, Z16
-	VCMPPS     $0x03, Z19, Z19, K2
-	VBLENDMPS  Z19, Z16, K2, Z3
-	VMOVAPS    Z3, Z16
+	VMINPS     Z2, Z5, Z2
+	VCMPPS     $0x03, Z5, Z5, K2
+	VMOVAPS    Z2, Z2
+	VMOVAPS    Z5, K2, Z2
+	VMOVAPS    Z2, Z2
 	PREFETCHT0 (R8)
 	ADDQ       R9, R8
-	VMOVUPS    (SI), Z19
+	VMOVUPS    (SI), Z5
 	ADDQ       DI, SI
-	VMINPS     Z17, Z19, Z17
-	VCMPPS     $0x03, Z19, Z19, K2
-	VBLENDMPS  Z19, Z17, K2, Z4
-	VMOVAPS    Z4, Z17
+	VMINPS     Z3, Z5, Z3
+	VCMPPS     $0x03, Z5, Z5, K2
+	VMOVAPS    Z3, Z3
+	VMOVAPS    Z5, K2, Z3
+	VMOVAPS    Z3, Z3
 	PREFETCHT0 (R8)
 	ADDQ       R9, R8
-	VMOVUPS    (SI), Z19
+	VMOVUPS    (SI), Z5
 	ADDQ       DI, SI
-	VMINPS     Z18, Z19, Z18
-	VCMPPS     $0x03, Z19, Z19, K2
-	VBLENDMPS  Z19, Z18, K2, Z5
-	VMOVAPS    Z5, Z18
+	VMINPS     Z4, Z5, Z4
+	VCMPPS     $0x03, Z5, Z5, K2
+	VMOVAPS    Z4, Z4
+	VMOVAPS    Z5, K2, Z4
+	VMOVAPS    Z4, Z4
 	SUBQ       $0x40, CX
 	JGE        l2
 
@@ -10964,52 +17672,62 @@ l3:
 l4:
 	PREFETCHT0 (R8)
 	ADDQ       R9, R8
-	VMOVUPS    (SI), Z19
+	VMOVUPS    (SI), Z5
 	ADDQ       DI, SI
-	VMINPS     Z0, Z19, Z0
-	VCMPPS     $0x03, Z19, Z19, K2
-	VBLENDMPS  Z19, Z0, K2, Z6
-	VMOVAPS    Z6, Z0
+	VMINPS     Z0, Z5, Z0
+	VCMPPS     $0x03, Z5, Z5, K2
+	VMOVAPS    Z0, Z0
+	VMOVAPS    Z5, K2, Z0
+	VMOVAPS    Z0, Z0
 	SUBQ       $0x10, CX
 	JGE        l4
 
 l5:
 	ADDQ      $0x10, CX
 	JZ        l6
-	VMOVUPS.Z (SI), K1, Z19
-	VMINPS    Z16, Z19, Z20
-	VCMPPS    $0x03, Z19, Z19, K2
-	VBLENDMPS Z19, Z20, K2, Z7
-	VBLENDMPS Z7, Z16, K1, Z8
-	VMOVAPS   Z8, Z16
+	VMOVUPS.Z (SI), K1, Z5
+	VMINPS    Z2, Z5, Z6
+	VCMPPS    $0x03, Z5, Z5, K2
+	VMOVAPS   Z6, Z6
+	VMOVAPS   Z5, K2, Z6
+	VMOVAPS   Z2, Z2
+	VMOVAPS   Z6, K1, Z2
+	VMOVAPS   Z2, Z2
 
 l6:
-	VMINPS     Z0, Z16, Z0
-	VCMPPS     $0x03, Z16, Z16, K2
-	VBLENDMPS  Z16, Z0, K2, Z9
-	VMINPS     Z17, Z18, Z0
-	VCMPPS     $0x03, Z18, Z18, K2
-	VBLENDMPS  Z18, Z0, K2, Z10
-	VMINPS     Z9, Z10, Z0
-	VCMPPS     $0x03, Z10, Z10, K2
-	VBLENDMPS  Z10, Z0, K2, Z11
-	VSHUFF32X4 $0x4e, Z11, Z11, Z0
-	VMINPS     Z11, Z0, Z16
-	VCMPPS     $0x03, Z0, Z0, K2
-	VBLENDMPS  Z0, Z16, K2, Z12
-	VSHUFF32X4 $0xb1, Z12, Z12, Z0
-	VMINPS     Z12, Z0, Z16
-	VCMPPS     $0x03, Z0, Z0, K2
-	VBLENDMPS  Z0, Z16, K2, Z13
-	VPERMILPS  $0x4e, Z13, Z0
-	VMINPS     Z13, Z0, Z16
-	VCMPPS     $0x03, Z0, Z0, K2
-	VBLENDMPS  Z0, Z16, K2, Z14
-	VPERMILPS  $0xb1, Z14, Z0
-	VMINPS     Z14, Z0, Z16
-	VCMPPS     $0x03, Z0, Z0, K2
-	VBLENDMPS  Z0, Z16, K2, Z15
-	VMOVSS     X15, (R10)
+	VMINPS     Z0, Z2, Z0
+	VCMPPS     $0x03, Z2, Z2, K2
+	VMOVAPS    Z0, Z0
+	VMOVAPS    Z2, K2, Z0
+	VMINPS     Z3, Z4, Z2
+	VCMPPS     $0x03, Z4, Z4, K2
+	VMOVAPS    Z2, Z2
+	VMOVAPS    Z4, K2, Z2
+	VMINPS     Z0, Z2, Z0
+	VCMPPS     $0x03, Z2, Z2, K2
+	VMOVAPS    Z0, Z0
+	VMOVAPS    Z2, K2, Z0
+	VSHUFF32X4 $0x4e, Z0, Z0, Z2
+	VMINPS     Z0, Z2, Z0
+	VCMPPS     $0x03, Z2, Z2, K2
+	VMOVAPS    Z0, Z0
+	VMOVAPS    Z2, K2, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z2
+	VMINPS     Z0, Z2, Z0
+	VCMPPS     $0x03, Z2, Z2, K2
+	VMOVAPS    Z0, Z0
+	VMOVAPS    Z2, K2, Z0
+	VPERMILPS  $0x4e, Z0, Z2
+	VMINPS     Z0, Z2, Z0
+	VCMPPS     $0x03, Z2, Z2, K2
+	VMOVAPS    Z0, Z0
+	VMOVAPS    Z2, K2, Z0
+	VPERMILPS  $0xb1, Z0, Z2
+	VMINPS     Z0, Z2, Z0
+	VCMPPS     $0x03, Z2, Z2, K2
+	VMOVAPS    Z0, Z0
+	VMOVAPS    Z2, K2, Z0
+	VMOVSS     X0, (R10)
 	INCQ       AX
 	CMPQ       AX, (BX)
 	JLT        row
@@ -11597,46 +18315,50 @@ l4:
 	ADDQ       R13, R12
 	VMOVUPS    (SI), Z0
 	ADDQ       DI, SI
-	VMOVUPS    (R8), Z7
+	VMOVUPS    (R8), Z1
 	ADDQ       R9, R8
-	VMOVUPS    (R10), Z8
+	VMOVUPS    (R10), Z2
 	ADDQ       R11, R10
 	VPMOVD2M   Z0, K2
-	VBLENDMPS  Z7, Z8, K2, Z1
-	VMOVUPS    Z1, (R14)
+	VMOVAPS    Z2, Z0
+	VMOVAPS    Z1, K2, Z0
+	VMOVUPS    Z0, (R14)
 	PREFETCHT0 (R12)
 	ADDQ       R13, R12
 	VMOVUPS    (SI), Z0
 	ADDQ       DI, SI
-	VMOVUPS    (R8), Z7
+	VMOVUPS    (R8), Z1
 	ADDQ       R9, R8
-	VMOVUPS    (R10), Z8
+	VMOVUPS    (R10), Z2
 	ADDQ       R11, R10
 	VPMOVD2M   Z0, K2
-	VBLENDMPS  Z7, Z8, K2, Z2
-	VMOVUPS    Z2, 64(R14)
+	VMOVAPS    Z2, Z0
+	VMOVAPS    Z1, K2, Z0
+	VMOVUPS    Z0, 64(R14)
 	PREFETCHT0 (R12)
 	ADDQ       R13, R12
 	VMOVUPS    (SI), Z0
 	ADDQ       DI, SI
-	VMOVUPS    (R8), Z7
+	VMOVUPS    (R8), Z1
 	ADDQ       R9, R8
-	VMOVUPS    (R10), Z8
+	VMOVUPS    (R10), Z2
 	ADDQ       R11, R10
 	VPMOVD2M   Z0, K2
-	VBLENDMPS  Z7, Z8, K2, Z3
-	VMOVUPS    Z3, 128(R14)
+	VMOVAPS    Z2, Z0
+	VMOVAPS    Z1, K2, Z0
+	VMOVUPS    Z0, 128(R14)
 	PREFETCHT0 (R12)
 	ADDQ       R13, R12
 	VMOVUPS    (SI), Z0
 	ADDQ       DI, SI
-	VMOVUPS    (R8), Z7
+	VMOVUPS    (R8), Z1
 	ADDQ       R9, R8
-	VMOVUPS    (R10), Z8
+	VMOVUPS    (R10), Z2
 	ADDQ       R11, R10
 	VPMOVD2M   Z0, K2
-	VBLENDMPS  Z7, Z8, K2, Z4
-	VMOVUPS    Z4, 192(R14)
+	VMOVAPS    Z2, Z0
+	VMOVAPS    Z1, K2, Z0
+	VMOVUPS    Z0, 192(R14)
 	ADDQ       $0x00000100, R14
 	SUBQ       $0x40, CX
 	JGE        l4
@@ -11651,13 +18373,14 @@ l6:
 	ADDQ       R13, R12
 	VMOVUPS    (SI), Z0
 	ADDQ       DI, SI
-	VMOVUPS    (R8), Z7
+	VMOVUPS    (R8), Z1
 	ADDQ       R9, R8
-	VMOVUPS    (R10), Z8
+	VMOVUPS    (R10), Z2
 	ADDQ       R11, R10
 	VPMOVD2M   Z0, K2
-	VBLENDMPS  Z7, Z8, K2, Z5
-	VMOVUPS    Z5, (R14)
+	VMOVAPS    Z2, Z0
+	VMOVAPS    Z1, K2, Z0
+	VMOVUPS    Z0, (R14)
 	ADDQ       $0x00000040, R14
 	SUBQ       $0x10, CX
 	JGE        l6
@@ -11666,11 +18389,12 @@ l7:
 	ADDQ      $0x10, CX
 	JZ        l8
 	VMOVUPS.Z (SI), K1, Z0
-	VMOVUPS.Z (R8), K1, Z7
-	VMOVUPS.Z (R10), K1, Z8
+	VMOVUPS.Z (R8), K1, Z1
+	VMOVUPS.Z (R10), K1, Z2
 	VPMOVD2M  Z0, K2
-	VBLENDMPS Z7, Z8, K2, Z6
-	VMOVUPS   Z6, K1, (R14)
+	VMOVAPS   Z2, Z0
+	VMOVAPS   Z1, K2, Z0
+	VMOVUPS   Z0, K1, (R14)
 
 l8:
 	INCQ AX
@@ -11682,375 +18406,9 @@ l8:
 constants:
 	JMP row
 
-// func andMaskAVX512(b *byte)
+// func tomaskF32AVX512(b *byte)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·andMaskAVX512(SB), NOSPLIT, $256-8
-	MOVQ   b+0(FP), BX
-	LEAQ   63(SP), DX
-	ANDQ   $-64, DX
-	IMUL3Q $0x10, 56(BX), DI
-	IMUL3Q $0x10, 80(BX), R9
-	IMUL3Q $0x10, 128(BX), R11
-	MOVQ   8(BX), AX
-	ANDQ   $0x0f, AX
-	XORQ   CX, CX
-	BTSQ   AX, CX
-	DECQ   CX
-	KMOVW  CX, K1
-	XORQ   AX, AX
-	JMP    constants
-
-row:
-	MOVQ         AX, R12
-	IMULQ        24(BX), R12
-	ADDQ         16(BX), R12
-	MOVQ         AX, R10
-	IMULQ        120(BX), R10
-	ADDQ         112(BX), R10
-	MOVQ         AX, SI
-	IMULQ        48(BX), SI
-	ADDQ         40(BX), SI
-	TESTQ        DI, DI
-	JNZ          l1
-	VBROADCASTSS (SI), Z0
-	LEAQ         64(DX), SI
-	VMOVUPS      Z0, (SI)
-
-l1:
-	MOVQ         AX, R8
-	IMULQ        72(BX), R8
-	ADDQ         64(BX), R8
-	TESTQ        R9, R9
-	JNZ          l2
-	VBROADCASTSS (R8), Z0
-	LEAQ         128(DX), R8
-	VMOVUPS      Z0, (R8)
-
-l2:
-	MOVQ 8(BX), CX
-	SUBQ $0x40, CX
-	JLT  l4
-
-l3:
-	PREFETCHT0 (R10)
-	ADDQ       R11, R10
-	VMOVUPS    (SI), Z0
-	ADDQ       DI, SI
-	VMOVUPS    (R8), Z1
-	ADDQ       R9, R8
-	VANDPS     Z1, Z0, Z0
-	VMOVUPS    Z0, (R12)
-	PREFETCHT0 (R10)
-	ADDQ       R11, R10
-	VMOVUPS    (SI), Z0
-	ADDQ       DI, SI
-	VMOVUPS    (R8), Z1
-	ADDQ       R9, R8
-	VANDPS     Z1, Z0, Z0
-	VMOVUPS    Z0, 64(R12)
-	PREFETCHT0 (R10)
-	ADDQ       R11, R10
-	VMOVUPS    (SI), Z0
-	ADDQ       DI, SI
-	VMOVUPS    (R8), Z1
-	ADDQ       R9, R8
-	VANDPS     Z1, Z0, Z0
-	VMOVUPS    Z0, 128(R12)
-	PREFETCHT0 (R10)
-	ADDQ       R11, R10
-	VMOVUPS    (SI), Z0
-	ADDQ       DI, SI
-	VMOVUPS    (R8), Z1
-	ADDQ       R9, R8
-	VANDPS     Z1, Z0, Z0
-	VMOVUPS    Z0, 192(R12)
-	ADDQ       $0x00000100, R12
-	SUBQ       $0x40, CX
-	JGE        l3
-
-l4:
-	ADDQ $0x40, CX
-	SUBQ $0x10, CX
-	JLT  l6
-
-l5:
-	PREFETCHT0 (R10)
-	ADDQ       R11, R10
-	VMOVUPS    (SI), Z0
-	ADDQ       DI, SI
-	VMOVUPS    (R8), Z1
-	ADDQ       R9, R8
-	VANDPS     Z1, Z0, Z0
-	VMOVUPS    Z0, (R12)
-	ADDQ       $0x00000040, R12
-	SUBQ       $0x10, CX
-	JGE        l5
-
-l6:
-	ADDQ      $0x10, CX
-	JZ        l7
-	VMOVUPS.Z (SI), K1, Z0
-	VMOVUPS.Z (R8), K1, Z1
-	VANDPS    Z1, Z0, Z0
-	VMOVUPS   Z0, K1, (R12)
-
-l7:
-	INCQ AX
-	CMPQ AX, (BX)
-	JLT  row
-	VZEROUPPER
-	RET
-
-constants:
-	JMP row
-
-// func orMaskAVX512(b *byte)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·orMaskAVX512(SB), NOSPLIT, $256-8
-	MOVQ   b+0(FP), BX
-	LEAQ   63(SP), DX
-	ANDQ   $-64, DX
-	IMUL3Q $0x10, 56(BX), DI
-	IMUL3Q $0x10, 80(BX), R9
-	IMUL3Q $0x10, 128(BX), R11
-	MOVQ   8(BX), AX
-	ANDQ   $0x0f, AX
-	XORQ   CX, CX
-	BTSQ   AX, CX
-	DECQ   CX
-	KMOVW  CX, K1
-	XORQ   AX, AX
-	JMP    constants
-
-row:
-	MOVQ         AX, R12
-	IMULQ        24(BX), R12
-	ADDQ         16(BX), R12
-	MOVQ         AX, R10
-	IMULQ        120(BX), R10
-	ADDQ         112(BX), R10
-	MOVQ         AX, SI
-	IMULQ        48(BX), SI
-	ADDQ         40(BX), SI
-	TESTQ        DI, DI
-	JNZ          l1
-	VBROADCASTSS (SI), Z0
-	LEAQ         64(DX), SI
-	VMOVUPS      Z0, (SI)
-
-l1:
-	MOVQ         AX, R8
-	IMULQ        72(BX), R8
-	ADDQ         64(BX), R8
-	TESTQ        R9, R9
-	JNZ          l2
-	VBROADCASTSS (R8), Z0
-	LEAQ         128(DX), R8
-	VMOVUPS      Z0, (R8)
-
-l2:
-	MOVQ 8(BX), CX
-	SUBQ $0x40, CX
-	JLT  l4
-
-l3:
-	PREFETCHT0 (R10)
-	ADDQ       R11, R10
-	VMOVUPS    (SI), Z0
-	ADDQ       DI, SI
-	VMOVUPS    (R8), Z1
-	ADDQ       R9, R8
-	VORPS      Z1, Z0, Z0
-	VMOVUPS    Z0, (R12)
-	PREFETCHT0 (R10)
-	ADDQ       R11, R10
-	VMOVUPS    (SI), Z0
-	ADDQ       DI, SI
-	VMOVUPS    (R8), Z1
-	ADDQ       R9, R8
-	VORPS      Z1, Z0, Z0
-	VMOVUPS    Z0, 64(R12)
-	PREFETCHT0 (R10)
-	ADDQ       R11, R10
-	VMOVUPS    (SI), Z0
-	ADDQ       DI, SI
-	VMOVUPS    (R8), Z1
-	ADDQ       R9, R8
-	VORPS      Z1, Z0, Z0
-	VMOVUPS    Z0, 128(R12)
-	PREFETCHT0 (R10)
-	ADDQ       R11, R10
-	VMOVUPS    (SI), Z0
-	ADDQ       DI, SI
-	VMOVUPS    (R8), Z1
-	ADDQ       R9, R8
-	VORPS      Z1, Z0, Z0
-	VMOVUPS    Z0, 192(R12)
-	ADDQ       $0x00000100, R12
-	SUBQ       $0x40, CX
-	JGE        l3
-
-l4:
-	ADDQ $0x40, CX
-	SUBQ $0x10, CX
-	JLT  l6
-
-l5:
-	PREFETCHT0 (R10)
-	ADDQ       R11, R10
-	VMOVUPS    (SI), Z0
-	ADDQ       DI, SI
-	VMOVUPS    (R8), Z1
-	ADDQ       R9, R8
-	VORPS      Z1, Z0, Z0
-	VMOVUPS    Z0, (R12)
-	ADDQ       $0x00000040, R12
-	SUBQ       $0x10, CX
-	JGE        l5
-
-l6:
-	ADDQ      $0x10, CX
-	JZ        l7
-	VMOVUPS.Z (SI), K1, Z0
-	VMOVUPS.Z (R8), K1, Z1
-	VORPS     Z1, Z0, Z0
-	VMOVUPS   Z0, K1, (R12)
-
-l7:
-	INCQ AX
-	CMPQ AX, (BX)
-	JLT  row
-	VZEROUPPER
-	RET
-
-constants:
-	JMP row
-
-// func xorMaskAVX512(b *byte)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·xorMaskAVX512(SB), NOSPLIT, $256-8
-	MOVQ   b+0(FP), BX
-	LEAQ   63(SP), DX
-	ANDQ   $-64, DX
-	IMUL3Q $0x10, 56(BX), DI
-	IMUL3Q $0x10, 80(BX), R9
-	IMUL3Q $0x10, 128(BX), R11
-	MOVQ   8(BX), AX
-	ANDQ   $0x0f, AX
-	XORQ   CX, CX
-	BTSQ   AX, CX
-	DECQ   CX
-	KMOVW  CX, K1
-	XORQ   AX, AX
-	JMP    constants
-
-row:
-	MOVQ         AX, R12
-	IMULQ        24(BX), R12
-	ADDQ         16(BX), R12
-	MOVQ         AX, R10
-	IMULQ        120(BX), R10
-	ADDQ         112(BX), R10
-	MOVQ         AX, SI
-	IMULQ        48(BX), SI
-	ADDQ         40(BX), SI
-	TESTQ        DI, DI
-	JNZ          l1
-	VBROADCASTSS (SI), Z0
-	LEAQ         64(DX), SI
-	VMOVUPS      Z0, (SI)
-
-l1:
-	MOVQ         AX, R8
-	IMULQ        72(BX), R8
-	ADDQ         64(BX), R8
-	TESTQ        R9, R9
-	JNZ          l2
-	VBROADCASTSS (R8), Z0
-	LEAQ         128(DX), R8
-	VMOVUPS      Z0, (R8)
-
-l2:
-	MOVQ 8(BX), CX
-	SUBQ $0x40, CX
-	JLT  l4
-
-l3:
-	PREFETCHT0 (R10)
-	ADDQ       R11, R10
-	VMOVUPS    (SI), Z0
-	ADDQ       DI, SI
-	VMOVUPS    (R8), Z1
-	ADDQ       R9, R8
-	VXORPS     Z1, Z0, Z0
-	VMOVUPS    Z0, (R12)
-	PREFETCHT0 (R10)
-	ADDQ       R11, R10
-	VMOVUPS    (SI), Z0
-	ADDQ       DI, SI
-	VMOVUPS    (R8), Z1
-	ADDQ       R9, R8
-	VXORPS     Z1, Z0, Z0
-	VMOVUPS    Z0, 64(R12)
-	PREFETCHT0 (R10)
-	ADDQ       R11, R10
-	VMOVUPS    (SI), Z0
-	ADDQ       DI, SI
-	VMOVUPS    (R8), Z1
-	ADDQ       R9, R8
-	VXORPS     Z1, Z0, Z0
-	VMOVUPS    Z0, 128(R12)
-	PREFETCHT0 (R10)
-	ADDQ       R11, R10
-	VMOVUPS    (SI), Z0
-	ADDQ       DI, SI
-	VMOVUPS    (R8), Z1
-	ADDQ       R9, R8
-	VXORPS     Z1, Z0, Z0
-	VMOVUPS    Z0, 192(R12)
-	ADDQ       $0x00000100, R12
-	SUBQ       $0x40, CX
-	JGE        l3
-
-l4:
-	ADDQ $0x40, CX
-	SUBQ $0x10, CX
-	JLT  l6
-
-l5:
-	PREFETCHT0 (R10)
-	ADDQ       R11, R10
-	VMOVUPS    (SI), Z0
-	ADDQ       DI, SI
-	VMOVUPS    (R8), Z1
-	ADDQ       R9, R8
-	VXORPS     Z1, Z0, Z0
-	VMOVUPS    Z0, (R12)
-	ADDQ       $0x00000040, R12
-	SUBQ       $0x10, CX
-	JGE        l5
-
-l6:
-	ADDQ      $0x10, CX
-	JZ        l7
-	VMOVUPS.Z (SI), K1, Z0
-	VMOVUPS.Z (R8), K1, Z1
-	VXORPS    Z1, Z0, Z0
-	VMOVUPS   Z0, K1, (R12)
-
-l7:
-	INCQ AX
-	CMPQ AX, (BX)
-	JLT  row
-	VZEROUPPER
-	RET
-
-constants:
-	JMP row
-
-// func notMaskAVX512(b *byte)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·notMaskAVX512(SB), NOSPLIT, $192-8
+TEXT ·tomaskF32AVX512(SB), NOSPLIT, $192-8
 	MOVQ   b+0(FP), BX
 	LEAQ   63(SP), DX
 	ANDQ   $-64, DX
@@ -12091,25 +18449,29 @@ l2:
 	ADDQ       R9, R8
 	VMOVUPS    (SI), Z0
 	ADDQ       DI, SI
-	VXORPS     Z1, Z0, Z0
+	VCMPPS     $0x04, Z1, Z0, K2
+	VPMOVM2D   K2, Z0
 	VMOVUPS    Z0, (R10)
 	PREFETCHT0 (R8)
 	ADDQ       R9, R8
 	VMOVUPS    (SI), Z0
 	ADDQ       DI, SI
-	VXORPS     Z1, Z0, Z0
+	VCMPPS     $0x04, Z1, Z0, K2
+	VPMOVM2D   K2, Z0
 	VMOVUPS    Z0, 64(R10)
 	PREFETCHT0 (R8)
 	ADDQ       R9, R8
 	VMOVUPS    (SI), Z0
 	ADDQ       DI, SI
-	VXORPS     Z1, Z0, Z0
+	VCMPPS     $0x04, Z1, Z0, K2
+	VPMOVM2D   K2, Z0
 	VMOVUPS    Z0, 128(R10)
 	PREFETCHT0 (R8)
 	ADDQ       R9, R8
 	VMOVUPS    (SI), Z0
 	ADDQ       DI, SI
-	VXORPS     Z1, Z0, Z0
+	VCMPPS     $0x04, Z1, Z0, K2
+	VPMOVM2D   K2, Z0
 	VMOVUPS    Z0, 192(R10)
 	ADDQ       $0x00000100, R10
 	SUBQ       $0x40, CX
@@ -12125,7 +18487,8 @@ l4:
 	ADDQ       R9, R8
 	VMOVUPS    (SI), Z0
 	ADDQ       DI, SI
-	VXORPS     Z1, Z0, Z0
+	VCMPPS     $0x04, Z1, Z0, K2
+	VPMOVM2D   K2, Z0
 	VMOVUPS    Z0, (R10)
 	ADDQ       $0x00000040, R10
 	SUBQ       $0x10, CX
@@ -12135,7 +18498,8 @@ l5:
 	ADDQ      $0x10, CX
 	JZ        l6
 	VMOVUPS.Z (SI), K1, Z0
-	VXORPS    Z1, Z0, Z0
+	VCMPPS    $0x04, Z1, Z0, K2
+	VPMOVM2D  K2, Z0
 	VMOVUPS   Z0, K1, (R10)
 
 l6:
@@ -12146,7 +18510,7 @@ l6:
 	RET
 
 constants:
-	VBROADCASTSS bits_ffffffff<>+0(SB), Z1
+	VBROADCASTSS bits_0<>+0(SB), Z1
 	JMP          row
 
 // func tofloat32MaskAVX512(b *byte)
@@ -12192,25 +18556,33 @@ l2:
 	ADDQ       R9, R8
 	VMOVUPS    (SI), Z0
 	ADDQ       DI, SI
-	VANDPS     Z1, Z0, Z0
+	VPMOVD2M   Z0, K2
+	VMOVAPS    Z2, Z0
+	VMOVAPS    Z1, K2, Z0
 	VMOVUPS    Z0, (R10)
 	PREFETCHT0 (R8)
 	ADDQ       R9, R8
 	VMOVUPS    (SI), Z0
 	ADDQ       DI, SI
-	VANDPS     Z1, Z0, Z0
+	VPMOVD2M   Z0, K2
+	VMOVAPS    Z2, Z0
+	VMOVAPS    Z1, K2, Z0
 	VMOVUPS    Z0, 64(R10)
 	PREFETCHT0 (R8)
 	ADDQ       R9, R8
 	VMOVUPS    (SI), Z0
 	ADDQ       DI, SI
-	VANDPS     Z1, Z0, Z0
+	VPMOVD2M   Z0, K2
+	VMOVAPS    Z2, Z0
+	VMOVAPS    Z1, K2, Z0
 	VMOVUPS    Z0, 128(R10)
 	PREFETCHT0 (R8)
 	ADDQ       R9, R8
 	VMOVUPS    (SI), Z0
 	ADDQ       DI, SI
-	VANDPS     Z1, Z0, Z0
+	VPMOVD2M   Z0, K2
+	VMOVAPS    Z2, Z0
+	VMOVAPS    Z1, K2, Z0
 	VMOVUPS    Z0, 192(R10)
 	ADDQ       $0x00000100, R10
 	SUBQ       $0x40, CX
@@ -12226,7 +18598,9 @@ l4:
 	ADDQ       R9, R8
 	VMOVUPS    (SI), Z0
 	ADDQ       DI, SI
-	VANDPS     Z1, Z0, Z0
+	VPMOVD2M   Z0, K2
+	VMOVAPS    Z2, Z0
+	VMOVAPS    Z1, K2, Z0
 	VMOVUPS    Z0, (R10)
 	ADDQ       $0x00000040, R10
 	SUBQ       $0x10, CX
@@ -12236,7 +18610,9 @@ l5:
 	ADDQ      $0x10, CX
 	JZ        l6
 	VMOVUPS.Z (SI), K1, Z0
-	VANDPS    Z1, Z0, Z0
+	VPMOVD2M  Z0, K2
+	VMOVAPS   Z2, Z0
+	VMOVAPS   Z1, K2, Z0
 	VMOVUPS   Z0, K1, (R10)
 
 l6:
@@ -12248,217 +18624,12 @@ l6:
 
 constants:
 	VBROADCASTSS bits_3f800000<>+0(SB), Z1
+	VBROADCASTSS bits_0<>+0(SB), Z2
 	JMP          row
 
-// func tofloat32BF16AVX512(b *byte)
-// Requires: AVX, AVX512BW, AVX512F, AVX512VL, MMX+
-TEXT ·tofloat32BF16AVX512(SB), NOSPLIT, $192-8
-	MOVQ   b+0(FP), BX
-	LEAQ   63(SP), DX
-	ANDQ   $-64, DX
-	IMUL3Q $0x10, 56(BX), DI
-	IMUL3Q $0x10, 128(BX), R9
-	MOVQ   8(BX), AX
-	ANDQ   $0x0f, AX
-	XORQ   CX, CX
-	BTSQ   AX, CX
-	DECQ   CX
-	KMOVW  CX, K1
-	XORQ   AX, AX
-	JMP    constants
-
-row:
-	MOVQ         AX, R10
-	IMULQ        24(BX), R10
-	ADDQ         16(BX), R10
-	MOVQ         AX, R8
-	IMULQ        120(BX), R8
-	ADDQ         112(BX), R8
-	MOVQ         AX, SI
-	IMULQ        48(BX), SI
-	ADDQ         40(BX), SI
-	TESTQ        DI, DI
-	JNZ          l1
-	VPBROADCASTW (SI), Z0
-	LEAQ         64(DX), SI
-	VMOVUPS      Z0, (SI)
-
-l1:
-	MOVQ 8(BX), CX
-	SUBQ $0x40, CX
-	JLT  l3
-
-l2:
-	PREFETCHT0 (R8)
-	ADDQ       R9, R8
-	VMOVUPS    (SI), Y0
-	ADDQ       DI, SI
-	VPMOVZXWD  Y0, Z0
-	VPSLLD     $0x10, Z0, Z0
-	VMOVUPS    Z0, (R10)
-	PREFETCHT0 (R8)
-	ADDQ       R9, R8
-	VMOVUPS    (SI), Y0
-	ADDQ       DI, SI
-	VPMOVZXWD  Y0, Z0
-	VPSLLD     $0x10, Z0, Z0
-	VMOVUPS    Z0, 64(R10)
-	PREFETCHT0 (R8)
-	ADDQ       R9, R8
-	VMOVUPS    (SI), Y0
-	ADDQ       DI, SI
-	VPMOVZXWD  Y0, Z0
-	VPSLLD     $0x10, Z0, Z0
-	VMOVUPS    Z0, 128(R10)
-	PREFETCHT0 (R8)
-	ADDQ       R9, R8
-	VMOVUPS    (SI), Y0
-	ADDQ       DI, SI
-	VPMOVZXWD  Y0, Z0
-	VPSLLD     $0x10, Z0, Z0
-	VMOVUPS    Z0, 192(R10)
-	ADDQ       $0x00000100, R10
-	SUBQ       $0x40, CX
-	JGE        l2
-
-l3:
-	ADDQ $0x40, CX
-	SUBQ $0x10, CX
-	JLT  l5
-
-l4:
-	PREFETCHT0 (R8)
-	ADDQ       R9, R8
-	VMOVUPS    (SI), Y0
-	ADDQ       DI, SI
-	VPMOVZXWD  Y0, Z0
-	VPSLLD     $0x10, Z0, Z0
-	VMOVUPS    Z0, (R10)
-	ADDQ       $0x00000040, R10
-	SUBQ       $0x10, CX
-	JGE        l4
-
-l5:
-	ADDQ        $0x10, CX
-	JZ          l6
-	VMOVDQU16.Z (SI), K1, Y0
-	VPMOVZXWD   Y0, Z0
-	VPSLLD      $0x10, Z0, Z0
-	VMOVUPS     Z0, K1, (R10)
-
-l6:
-	INCQ AX
-	CMPQ AX, (BX)
-	JLT  row
-	VZEROUPPER
-	RET
-
-constants:
-	JMP row
-
-// func tofloat32F16AVX512(b *byte)
-// Requires: AVX, AVX512BW, AVX512F, AVX512VL, MMX+
-TEXT ·tofloat32F16AVX512(SB), NOSPLIT, $192-8
-	MOVQ   b+0(FP), BX
-	LEAQ   63(SP), DX
-	ANDQ   $-64, DX
-	IMUL3Q $0x10, 56(BX), DI
-	IMUL3Q $0x10, 128(BX), R9
-	MOVQ   8(BX), AX
-	ANDQ   $0x0f, AX
-	XORQ   CX, CX
-	BTSQ   AX, CX
-	DECQ   CX
-	KMOVW  CX, K1
-	XORQ   AX, AX
-	JMP    constants
-
-row:
-	MOVQ         AX, R10
-	IMULQ        24(BX), R10
-	ADDQ         16(BX), R10
-	MOVQ         AX, R8
-	IMULQ        120(BX), R8
-	ADDQ         112(BX), R8
-	MOVQ         AX, SI
-	IMULQ        48(BX), SI
-	ADDQ         40(BX), SI
-	TESTQ        DI, DI
-	JNZ          l1
-	VPBROADCASTW (SI), Z0
-	LEAQ         64(DX), SI
-	VMOVUPS      Z0, (SI)
-
-l1:
-	MOVQ 8(BX), CX
-	SUBQ $0x40, CX
-	JLT  l3
-
-l2:
-	PREFETCHT0 (R8)
-	ADDQ       R9, R8
-	VMOVUPS    (SI), Y0
-	ADDQ       DI, SI
-	VCVTPH2PS  Y0, Z0
-	VMOVUPS    Z0, (R10)
-	PREFETCHT0 (R8)
-	ADDQ       R9, R8
-	VMOVUPS    (SI), Y0
-	ADDQ       DI, SI
-	VCVTPH2PS  Y0, Z0
-	VMOVUPS    Z0, 64(R10)
-	PREFETCHT0 (R8)
-	ADDQ       R9, R8
-	VMOVUPS    (SI), Y0
-	ADDQ       DI, SI
-	VCVTPH2PS  Y0, Z0
-	VMOVUPS    Z0, 128(R10)
-	PREFETCHT0 (R8)
-	ADDQ       R9, R8
-	VMOVUPS    (SI), Y0
-	ADDQ       DI, SI
-	VCVTPH2PS  Y0, Z0
-	VMOVUPS    Z0, 192(R10)
-	ADDQ       $0x00000100, R10
-	SUBQ       $0x40, CX
-	JGE        l2
-
-l3:
-	ADDQ $0x40, CX
-	SUBQ $0x10, CX
-	JLT  l5
-
-l4:
-	PREFETCHT0 (R8)
-	ADDQ       R9, R8
-	VMOVUPS    (SI), Y0
-	ADDQ       DI, SI
-	VCVTPH2PS  Y0, Z0
-	VMOVUPS    Z0, (R10)
-	ADDQ       $0x00000040, R10
-	SUBQ       $0x10, CX
-	JGE        l4
-
-l5:
-	ADDQ        $0x10, CX
-	JZ          l6
-	VMOVDQU16.Z (SI), K1, Y0
-	VCVTPH2PS   Y0, Z0
-	VMOVUPS     Z0, K1, (R10)
-
-l6:
-	INCQ AX
-	CMPQ AX, (BX)
-	JLT  row
-	VZEROUPPER
-	RET
-
-constants:
-	JMP row
-
-// func tobfloat16F32AVX512(b *byte)
-// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VL, MMX+
-TEXT ·tobfloat16F32AVX512(SB), NOSPLIT, $192-8
+// func expm1F32AVX512(b *byte)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·expm1F32AVX512(SB), NOSPLIT, $192-8
 	MOVQ   b+0(FP), BX
 	LEAQ   63(SP), DX
 	ANDQ   $-64, DX
@@ -12491,110 +18662,82 @@ row:
 
 l1:
 	MOVQ 8(BX), CX
-	SUBQ $0x40, CX
+	SUBQ $0x10, CX
 	JLT  l3
 
 l2:
-	PREFETCHT0 (R8)
-	ADDQ       R9, R8
-	VMOVUPS    (SI), Z0
-	ADDQ       DI, SI
-	VPSRLD     $0x10, Z0, Z10
-	VANDPS     Z1, Z10, Z10
-	VPADDD     Z2, Z0, Z11
-	VPADDD     Z10, Z11, Z10
-	VCMPPS     $0x03, Z0, Z0, K2
-	VORPS      Z3, Z0, Z0
-	VBLENDMPS  Z0, Z10, K2, Z4
-	VPSRLD     $0x10, Z4, Z0
-	VPMOVDW    Z0, Y0
-	VMOVUPS    Y0, (R10)
-	PREFETCHT0 (R8)
-	ADDQ       R9, R8
-	VMOVUPS    (SI), Z0
-	ADDQ       DI, SI
-	VPSRLD     $0x10, Z0, Z10
-	VANDPS     Z1, Z10, Z10
-	VPADDD     Z2, Z0, Z11
-	VPADDD     Z10, Z11, Z10
-	VCMPPS     $0x03, Z0, Z0, K2
-	VORPS      Z3, Z0, Z0
-	VBLENDMPS  Z0, Z10, K2, Z5
-	VPSRLD     $0x10, Z5, Z0
-	VPMOVDW    Z0, Y0
-	VMOVUPS    Y0, 32(R10)
-	PREFETCHT0 (R8)
-	ADDQ       R9, R8
-	VMOVUPS    (SI), Z0
-	ADDQ       DI, SI
-	VPSRLD     $0x10, Z0, Z10
-	VANDPS     Z1, Z10, Z10
-	VPADDD     Z2, Z0, Z11
-	VPADDD     Z10, Z11, Z10
-	VCMPPS     $0x03, Z0, Z0, K2
-	VORPS      Z3, Z0, Z0
-	VBLENDMPS  Z0, Z10, K2, Z6
-	VPSRLD     $0x10, Z6, Z0
-	VPMOVDW    Z0, Y0
-	VMOVUPS    Y0, 64(R10)
-	PREFETCHT0 (R8)
-	ADDQ       R9, R8
-	VMOVUPS    (SI), Z0
-	ADDQ       DI, SI
-	VPSRLD     $0x10, Z0, Z10
-	VANDPS     Z1, Z10, Z10
-	VPADDD     Z2, Z0, Z11
-	VPADDD     Z10, Z11, Z10
-	VCMPPS     $0x03, Z0, Z0, K2
-	VORPS      Z3, Z0, Z0
-	VBLENDMPS  Z0, Z10, K2, Z7
-	VPSRLD     $0x10, Z7, Z0
-	VPMOVDW    Z0, Y0
-	VMOVUPS    Y0, 96(R10)
-	ADDQ       $0x00000080, R10
-	SUBQ       $0x40, CX
-	JGE        l2
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), Z0
+	ADDQ         DI, SI
+	VMAXPS       Z0, Z1, Z13
+	VMINPS       Z13, Z2, Z13
+	VMULPS       Z3, Z13, Z14
+	VRNDSCALEPS  $0x08, Z14, Z14
+	VMOVAPS      Z13, Z13
+	VFNMADD231PS Z4, Z14, Z13
+	VMOVAPS      Z13, Z13
+	VFNMADD231PS Z5, Z14, Z13
+	VMULPS       Z13, Z13, Z15
+	VMOVAPS      Z6, Z16
+	VFMADD213PS  Z7, Z13, Z16
+	VFMADD213PS  Z8, Z13, Z16
+	VFMADD213PS  Z9, Z13, Z16
+	VFMADD213PS  Z10, Z13, Z16
+	VFMADD213PS  Z11, Z13, Z16
+	VMOVAPS      Z13, Z13
+	VFMADD231PS  Z16, Z15, Z13
+	VSCALEFPS    Z14, Z11, Z15
+	VSUBPS       Z11, Z15, Z16
+	VMOVAPS      Z16, Z16
+	VFMADD231PS  Z13, Z15, Z16
+	VCMPPS       $0x00, Z12, Z14, K2
+	VADDPS       Z16, Z16, Z14
+	VMOVAPS      Z14, Z14
+	VMOVAPS      Z13, K2, Z14
+	VCMPPS       $0x00, Z12, Z0, K2
+	VMOVAPS      Z14, Z13
+	VMOVAPS      Z0, K2, Z13
+	VMOVUPS      Z13, (R10)
+	ADDQ         $0x00000040, R10
+	SUBQ         $0x10, CX
+	JGE          l2
 
 l3:
-	ADDQ $0x40, CX
-	SUBQ $0x10, CX
-	JLT  l5
+	ADDQ         $0x10, CX
+	JZ           l4
+	VMOVUPS.Z    (SI), K1, Z0
+	VMAXPS       Z0, Z1, Z13
+	VMINPS       Z13, Z2, Z13
+	VMULPS       Z3, Z13, Z14
+	VRNDSCALEPS  $0x08, Z14, Z14
+	VMOVAPS      Z13, Z13
+	VFNMADD231PS Z4, Z14, Z13
+	VMOVAPS      Z13, Z13
+	VFNMADD231PS Z5, Z14, Z13
+	VMULPS       Z13, Z13, Z15
+	VMOVAPS      Z6, Z16
+	VFMADD213PS  Z7, Z13, Z16
+	VFMADD213PS  Z8, Z13, Z16
+	VFMADD213PS  Z9, Z13, Z16
+	VFMADD213PS  Z10, Z13, Z16
+	VFMADD213PS  Z11, Z13, Z16
+	VMOVAPS      Z13, Z13
+	VFMADD231PS  Z16, Z15, Z13
+	VSCALEFPS    Z14, Z11, Z15
+	VSUBPS       Z11, Z15, Z16
+	VMOVAPS      Z16, Z16
+	VFMADD231PS  Z13, Z15, Z16
+	VCMPPS       $0x00, Z12, Z14, K2
+	VADDPS       Z16, Z16, Z14
+	VMOVAPS      Z14, Z14
+	VMOVAPS      Z13, K2, Z14
+	VCMPPS       $0x00, Z12, Z0, K2
+	VMOVAPS      Z14, Z13
+	VMOVAPS      Z0, K2, Z13
+	VMOVUPS      Z13, K1, (R10)
 
 l4:
-	PREFETCHT0 (R8)
-	ADDQ       R9, R8
-	VMOVUPS    (SI), Z0
-	ADDQ       DI, SI
-	VPSRLD     $0x10, Z0, Z10
-	VANDPS     Z1, Z10, Z10
-	VPADDD     Z2, Z0, Z11
-	VPADDD     Z10, Z11, Z10
-	VCMPPS     $0x03, Z0, Z0, K2
-	VORPS      Z3, Z0, Z0
-	VBLENDMPS  Z0, Z10, K2, Z8
-	VPSRLD     $0x10, Z8, Z0
-	VPMOVDW    Z0, Y0
-	VMOVUPS    Y0, (R10)
-	ADDQ       $0x00000020, R10
-	SUBQ       $0x10, CX
-	JGE        l4
-
-l5:
-	ADDQ      $0x10, CX
-	JZ        l6
-	VMOVUPS.Z (SI), K1, Z0
-	VPSRLD    $0x10, Z0, Z10
-	VANDPS    Z1, Z10, Z10
-	VPADDD    Z2, Z0, Z11
-	VPADDD    Z10, Z11, Z10
-	VCMPPS    $0x03, Z0, Z0, K2
-	VORPS     Z3, Z0, Z0
-	VBLENDMPS Z0, Z10, K2, Z9
-	VPSRLD    $0x10, Z9, Z0
-	VPMOVDW   Z0, Y0
-	VMOVDQU16 Y0, K1, (R10)
-
-l6:
 	INCQ AX
 	CMPQ AX, (BX)
 	JLT  row
@@ -12602,113 +18745,22 @@ l6:
 	RET
 
 constants:
-	VBROADCASTSS bits_1<>+0(SB), Z1
-	VBROADCASTSS bits_7fff<>+0(SB), Z2
-	VBROADCASTSS bits_400000<>+0(SB), Z3
+	VBROADCASTSS bits_c2200000<>+0(SB), Z1
+	VBROADCASTSS bits_42b20000<>+0(SB), Z2
+	VBROADCASTSS bits_3fb8aa3b<>+0(SB), Z3
+	VBROADCASTSS bits_3f317200<>+0(SB), Z4
+	VBROADCASTSS bits_35bfbe8e<>+0(SB), Z5
+	VBROADCASTSS bits_39509272<>+0(SB), Z6
+	VBROADCASTSS bits_3ab6a18b<>+0(SB), Z7
+	VBROADCASTSS bits_3c088870<>+0(SB), Z8
+	VBROADCASTSS bits_3d2aaa75<>+0(SB), Z9
+	VBROADCASTSS bits_3e2aaaab<>+0(SB), Z10
+	VBROADCASTSS bits_3f000000<>+0(SB), Z11
+	VBROADCASTSS bits_0<>+0(SB), Z12
 	JMP          row
-
-// func tofloat16F32AVX512(b *byte)
-// Requires: AVX, AVX512BW, AVX512F, AVX512VL, MMX+
-TEXT ·tofloat16F32AVX512(SB), NOSPLIT, $192-8
-	MOVQ   b+0(FP), BX
-	LEAQ   63(SP), DX
-	ANDQ   $-64, DX
-	IMUL3Q $0x10, 56(BX), DI
-	IMUL3Q $0x10, 128(BX), R9
-	MOVQ   8(BX), AX
-	ANDQ   $0x0f, AX
-	XORQ   CX, CX
-	BTSQ   AX, CX
-	DECQ   CX
-	KMOVW  CX, K1
-	XORQ   AX, AX
-	JMP    constants
-
-row:
-	MOVQ         AX, R10
-	IMULQ        24(BX), R10
-	ADDQ         16(BX), R10
-	MOVQ         AX, R8
-	IMULQ        120(BX), R8
-	ADDQ         112(BX), R8
-	MOVQ         AX, SI
-	IMULQ        48(BX), SI
-	ADDQ         40(BX), SI
-	TESTQ        DI, DI
-	JNZ          l1
-	VBROADCASTSS (SI), Z0
-	LEAQ         64(DX), SI
-	VMOVUPS      Z0, (SI)
-
-l1:
-	MOVQ 8(BX), CX
-	SUBQ $0x40, CX
-	JLT  l3
-
-l2:
-	PREFETCHT0 (R8)
-	ADDQ       R9, R8
-	VMOVUPS    (SI), Z0
-	ADDQ       DI, SI
-	VCVTPS2PH  $0x00, Z0, Y0
-	VMOVUPS    Y0, (R10)
-	PREFETCHT0 (R8)
-	ADDQ       R9, R8
-	VMOVUPS    (SI), Z0
-	ADDQ       DI, SI
-	VCVTPS2PH  $0x00, Z0, Y0
-	VMOVUPS    Y0, 32(R10)
-	PREFETCHT0 (R8)
-	ADDQ       R9, R8
-	VMOVUPS    (SI), Z0
-	ADDQ       DI, SI
-	VCVTPS2PH  $0x00, Z0, Y0
-	VMOVUPS    Y0, 64(R10)
-	PREFETCHT0 (R8)
-	ADDQ       R9, R8
-	VMOVUPS    (SI), Z0
-	ADDQ       DI, SI
-	VCVTPS2PH  $0x00, Z0, Y0
-	VMOVUPS    Y0, 96(R10)
-	ADDQ       $0x00000080, R10
-	SUBQ       $0x40, CX
-	JGE        l2
-
-l3:
-	ADDQ $0x40, CX
-	SUBQ $0x10, CX
-	JLT  l5
-
-l4:
-	PREFETCHT0 (R8)
-	ADDQ       R9, R8
-	VMOVUPS    (SI), Z0
-	ADDQ       DI, SI
-	VCVTPS2PH  $0x00, Z0, Y0
-	VMOVUPS    Y0, (R10)
-	ADDQ       $0x00000020, R10
-	SUBQ       $0x10, CX
-	JGE        l4
-
-l5:
-	ADDQ      $0x10, CX
-	JZ        l6
-	VMOVUPS.Z (SI), K1, Z0
-	VCVTPS2PH $0x00, Z0, Y0
-	VMOVDQU16 Y0, K1, (R10)
-
-l6:
-	INCQ AX
-	CMPQ AX, (BX)
-	JLT  row
-	VZEROUPPER
-	RET
-
-constants:
-	JMP row
 
 // func logF32AVX512(b *byte)
-// Requires: AVX, AVX512F, MMX+
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·logF32AVX512(SB), NOSPLIT, $192-8
 	MOVQ   b+0(FP), BX
 	LEAQ   63(SP), DX
@@ -12751,47 +18803,56 @@ l2:
 	VMOVUPS      (SI), Z0
 	ADDQ         DI, SI
 	VCMPPS       $0x11, Z1, Z0, K2
-	VBLENDMPS    Z2, Z3, K2, Z4
-	VMULPS       Z4, Z0, Z25
-	VPSUBD       Z5, Z25, Z26
-	VPSRAD       $0x17, Z26, Z26
-	VPSLLD       $0x17, Z26, Z27
-	VPSUBD       Z27, Z25, Z25
-	VSUBPS       Z3, Z25, Z25
-	VCVTDQ2PS    Z26, Z26
-	VBLENDMPS    Z6, Z7, K2, Z8
-	VSUBPS       Z8, Z26, Z26
-	VMOVAPS      Z9, Z27
-	VFMADD213PS  Z10, Z25, Z27
-	VFMADD213PS  Z11, Z25, Z27
-	VFMADD213PS  Z12, Z25, Z27
-	VFMADD213PS  Z13, Z25, Z27
-	VFMADD213PS  Z14, Z25, Z27
-	VFMADD213PS  Z15, Z25, Z27
-	VFMADD213PS  Z16, Z25, Z27
-	VBROADCASTSS bits_3eaaaaa7<>+0(SB), Z28
-	VFMADD213PS  Z28, Z25, Z27
-	VBROADCASTSS bits_bf000000<>+0(SB), Z28
-	VFMADD213PS  Z28, Z25, Z27
-	VBROADCASTSS bits_3f317200<>+0(SB), Z28
-	VBROADCASTSS bits_35bfbe8e<>+0(SB), Z29
-	VMULPS       Z25, Z25, Z30
-	VMULPS       Z29, Z26, Z29
-	VMOVAPS      Z29, Z29
-	VFMADD231PS  Z27, Z30, Z29
-	VADDPS       Z29, Z25, Z25
-	VMOVAPS      Z25, Z25
-	VFMADD231PS  Z28, Z26, Z25
-	VBROADCASTSS bits_7f800000<>+0(SB), Z26
-	VCMPPS       $0x11, Z26, Z0, K2
-	VBLENDMPS    Z25, Z0, K2, Z17
-	VCMPPS       $0x11, Z7, Z0, K2
-	VBROADCASTSS bits_7fc00000<>+0(SB), Z25
-	VBLENDMPS    Z25, Z17, K2, Z18
-	VCMPPS       $0x00, Z7, Z0, K2
+	VMOVAPS      Z3, Z15
+	VMOVAPS      Z2, K2, Z15
+	VMULPS       Z15, Z0, Z15
+	VPADDD       Z4, Z15, Z15
+	VANDPS       Z5, Z15, Z16
+	VPADDD       Z6, Z16, Z16
+	VSUBPS       Z3, Z16, Z16
+	VMOVAPS      Z8, Z17
+	VMOVAPS      Z7, K2, Z17
+	VPSRLD       $0x17, Z15, Z15
+	VORPS        Z2, Z15, Z15
+	VSUBPS       Z17, Z15, Z15
+	VMULPS       Z10, Z15, Z17
+	VMULPS       Z16, Z16, Z18
+	VMOVAPS      Z11, Z19
+	VFMADD213PS  Z12, Z16, Z19
+	VFMADD213PS  Z13, Z16, Z19
+	VFMADD213PS  Z14, Z16, Z19
+	VBROADCASTSS bits_3e11bd2b<>+0(SB), Z20
+	VFMADD213PS  Z20, Z16, Z19
+	VBROADCASTSS bits_be2aacf3<>+0(SB), Z20
+	VFMADD213PS  Z20, Z16, Z19
+	VBROADCASTSS bits_3e4cd098<>+0(SB), Z20
+	VFMADD213PS  Z20, Z16, Z19
+	VBROADCASTSS bits_be800004<>+0(SB), Z20
+	VFMADD213PS  Z20, Z16, Z19
+	VBROADCASTSS bits_3eaaaaa7<>+0(SB), Z20
+	VFMADD213PS  Z20, Z16, Z19
+	VBROADCASTSS bits_bf000000<>+0(SB), Z20
+	VFMADD213PS  Z20, Z16, Z19
+	VMOVAPS      Z17, Z17
+	VFMADD231PS  Z19, Z18, Z17
+	VADDPS       Z17, Z16, Z16
+	VMOVAPS      Z16, Z16
+	VFMADD231PS  Z9, Z15, Z16
+	VBROADCASTSS bits_7f800000<>+0(SB), Z15
+	VCMPPS       $0x11, Z15, Z0, K2
+	VMOVAPS      Z0, Z15
+	VMOVAPS      Z16, K2, Z15
+	VBROADCASTSS bits_0<>+0(SB), Z16
+	VCMPPS       $0x11, Z16, Z0, K2
+	VBROADCASTSS bits_7fc00000<>+0(SB), Z16
+	VMOVAPS      Z15, Z15
+	VMOVAPS      Z16, K2, Z15
+	VBROADCASTSS bits_0<>+0(SB), Z16
+	VCMPPS       $0x00, Z16, Z0, K2
 	VBROADCASTSS bits_ff800000<>+0(SB), Z0
-	VBLENDMPS    Z0, Z18, K2, Z19
-	VMOVUPS      Z19, (R10)
+	VMOVAPS      Z15, Z15
+	VMOVAPS      Z0, K2, Z15
+	VMOVUPS      Z15, (R10)
 	ADDQ         $0x00000040, R10
 	SUBQ         $0x10, CX
 	JGE          l2
@@ -12801,47 +18862,56 @@ l3:
 	JZ           l4
 	VMOVUPS.Z    (SI), K1, Z0
 	VCMPPS       $0x11, Z1, Z0, K2
-	VBLENDMPS    Z2, Z3, K2, Z20
-	VMULPS       Z20, Z0, Z25
-	VPSUBD       Z5, Z25, Z26
-	VPSRAD       $0x17, Z26, Z26
-	VPSLLD       $0x17, Z26, Z27
-	VPSUBD       Z27, Z25, Z25
-	VSUBPS       Z3, Z25, Z25
-	VCVTDQ2PS    Z26, Z26
-	VBLENDMPS    Z6, Z7, K2, Z21
-	VSUBPS       Z21, Z26, Z26
-	VMOVAPS      Z9, Z27
-	VFMADD213PS  Z10, Z25, Z27
-	VFMADD213PS  Z11, Z25, Z27
-	VFMADD213PS  Z12, Z25, Z27
-	VFMADD213PS  Z13, Z25, Z27
-	VFMADD213PS  Z14, Z25, Z27
-	VFMADD213PS  Z15, Z25, Z27
-	VFMADD213PS  Z16, Z25, Z27
-	VBROADCASTSS bits_3eaaaaa7<>+0(SB), Z28
-	VFMADD213PS  Z28, Z25, Z27
-	VBROADCASTSS bits_bf000000<>+0(SB), Z28
-	VFMADD213PS  Z28, Z25, Z27
-	VBROADCASTSS bits_3f317200<>+0(SB), Z28
-	VBROADCASTSS bits_35bfbe8e<>+0(SB), Z29
-	VMULPS       Z25, Z25, Z30
-	VMULPS       Z29, Z26, Z29
-	VMOVAPS      Z29, Z29
-	VFMADD231PS  Z27, Z30, Z29
-	VADDPS       Z29, Z25, Z25
-	VMOVAPS      Z25, Z25
-	VFMADD231PS  Z28, Z26, Z25
-	VBROADCASTSS bits_7f800000<>+0(SB), Z26
-	VCMPPS       $0x11, Z26, Z0, K2
-	VBLENDMPS    Z25, Z0, K2, Z22
-	VCMPPS       $0x11, Z7, Z0, K2
-	VBROADCASTSS bits_7fc00000<>+0(SB), Z25
-	VBLENDMPS    Z25, Z22, K2, Z23
-	VCMPPS       $0x00, Z7, Z0, K2
+	VMOVAPS      Z3, Z15
+	VMOVAPS      Z2, K2, Z15
+	VMULPS       Z15, Z0, Z15
+	VPADDD       Z4, Z15, Z15
+	VANDPS       Z5, Z15, Z16
+	VPADDD       Z6, Z16, Z16
+	VSUBPS       Z3, Z16, Z16
+	VMOVAPS      Z8, Z17
+	VMOVAPS      Z7, K2, Z17
+	VPSRLD       $0x17, Z15, Z15
+	VORPS        Z2, Z15, Z15
+	VSUBPS       Z17, Z15, Z15
+	VMULPS       Z10, Z15, Z17
+	VMULPS       Z16, Z16, Z18
+	VMOVAPS      Z11, Z19
+	VFMADD213PS  Z12, Z16, Z19
+	VFMADD213PS  Z13, Z16, Z19
+	VFMADD213PS  Z14, Z16, Z19
+	VBROADCASTSS bits_3e11bd2b<>+0(SB), Z20
+	VFMADD213PS  Z20, Z16, Z19
+	VBROADCASTSS bits_be2aacf3<>+0(SB), Z20
+	VFMADD213PS  Z20, Z16, Z19
+	VBROADCASTSS bits_3e4cd098<>+0(SB), Z20
+	VFMADD213PS  Z20, Z16, Z19
+	VBROADCASTSS bits_be800004<>+0(SB), Z20
+	VFMADD213PS  Z20, Z16, Z19
+	VBROADCASTSS bits_3eaaaaa7<>+0(SB), Z20
+	VFMADD213PS  Z20, Z16, Z19
+	VBROADCASTSS bits_bf000000<>+0(SB), Z20
+	VFMADD213PS  Z20, Z16, Z19
+	VMOVAPS      Z17, Z17
+	VFMADD231PS  Z19, Z18, Z17
+	VADDPS       Z17, Z16, Z16
+	VMOVAPS      Z16, Z16
+	VFMADD231PS  Z9, Z15, Z16
+	VBROADCASTSS bits_7f800000<>+0(SB), Z15
+	VCMPPS       $0x11, Z15, Z0, K2
+	VMOVAPS      Z0, Z15
+	VMOVAPS      Z16, K2, Z15
+	VBROADCASTSS bits_0<>+0(SB), Z16
+	VCMPPS       $0x11, Z16, Z0, K2
+	VBROADCASTSS bits_7fc00000<>+0(SB), Z16
+	VMOVAPS      Z15, Z15
+	VMOVAPS      Z16, K2, Z15
+	VBROADCASTSS bits_0<>+0(SB), Z16
+	VCMPPS       $0x00, Z16, Z0, K2
 	VBROADCASTSS bits_ff800000<>+0(SB), Z0
-	VBLENDMPS    Z0, Z23, K2, Z24
-	VMOVUPS      Z24, K1, (R10)
+	VMOVAPS      Z15, Z15
+	VMOVAPS      Z0, K2, Z15
+	VMOVUPS      Z15, K1, (R10)
 
 l4:
 	INCQ AX
@@ -12854,17 +18924,221 @@ constants:
 	VBROADCASTSS bits_800000<>+0(SB), Z1
 	VBROADCASTSS bits_4b000000<>+0(SB), Z2
 	VBROADCASTSS bits_3f800000<>+0(SB), Z3
-	VBROADCASTSS bits_3f3504f3<>+0(SB), Z5
-	VBROADCASTSS bits_41b80000<>+0(SB), Z6
-	VBROADCASTSS bits_0<>+0(SB), Z7
-	VBROADCASTSS bits_3d8aa12e<>+0(SB), Z9
-	VBROADCASTSS bits_bdecb179<>+0(SB), Z10
-	VBROADCASTSS bits_3df1e99d<>+0(SB), Z11
-	VBROADCASTSS bits_bdfe60d7<>+0(SB), Z12
-	VBROADCASTSS bits_3e11bd2b<>+0(SB), Z13
-	VBROADCASTSS bits_be2aacf3<>+0(SB), Z14
-	VBROADCASTSS bits_3e4cd098<>+0(SB), Z15
-	VBROADCASTSS bits_be800004<>+0(SB), Z16
+	VBROADCASTSS bits_4afb0d<>+0(SB), Z4
+	VBROADCASTSS bits_7fffff<>+0(SB), Z5
+	VBROADCASTSS bits_3f3504f3<>+0(SB), Z6
+	VBROADCASTSS bits_4b000096<>+0(SB), Z7
+	VBROADCASTSS bits_4b00007f<>+0(SB), Z8
+	VBROADCASTSS bits_3f317200<>+0(SB), Z9
+	VBROADCASTSS bits_35bfbe8e<>+0(SB), Z10
+	VBROADCASTSS bits_3d8aa12e<>+0(SB), Z11
+	VBROADCASTSS bits_bdecb179<>+0(SB), Z12
+	VBROADCASTSS bits_3df1e99d<>+0(SB), Z13
+	VBROADCASTSS bits_bdfe60d7<>+0(SB), Z14
+	JMP          row
+
+// func log1pF32AVX512(b *byte)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·log1pF32AVX512(SB), NOSPLIT, $192-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x10, 56(BX), DI
+	IMUL3Q $0x10, 128(BX), R9
+	MOVQ   8(BX), AX
+	ANDQ   $0x0f, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+	JMP    constants
+
+row:
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSS (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ 8(BX), CX
+	SUBQ $0x10, CX
+	JLT  l3
+
+l2:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), Z0
+	ADDQ         DI, SI
+	VADDPS       Z1, Z0, Z15
+	VSUBPS       Z1, Z15, Z16
+	VSUBPS       Z16, Z0, Z16
+	VDIVPS       Z15, Z16, Z16
+	VCMPPS       $0x11, Z2, Z15, K2
+	VMOVAPS      Z1, Z17
+	VMOVAPS      Z3, K2, Z17
+	VMULPS       Z17, Z15, Z17
+	VPADDD       Z4, Z17, Z17
+	VANDPS       Z5, Z17, Z18
+	VPADDD       Z6, Z18, Z18
+	VSUBPS       Z1, Z18, Z18
+	VMOVAPS      Z8, Z19
+	VMOVAPS      Z7, K2, Z19
+	VPSRLD       $0x17, Z17, Z17
+	VORPS        Z3, Z17, Z17
+	VSUBPS       Z19, Z17, Z17
+	VMULPS       Z10, Z17, Z19
+	VMULPS       Z18, Z18, Z20
+	VMOVAPS      Z11, Z21
+	VFMADD213PS  Z12, Z18, Z21
+	VFMADD213PS  Z13, Z18, Z21
+	VFMADD213PS  Z14, Z18, Z21
+	VBROADCASTSS bits_3e11bd2b<>+0(SB), Z22
+	VFMADD213PS  Z22, Z18, Z21
+	VBROADCASTSS bits_be2aacf3<>+0(SB), Z22
+	VFMADD213PS  Z22, Z18, Z21
+	VBROADCASTSS bits_3e4cd098<>+0(SB), Z22
+	VFMADD213PS  Z22, Z18, Z21
+	VBROADCASTSS bits_be800004<>+0(SB), Z22
+	VFMADD213PS  Z22, Z18, Z21
+	VBROADCASTSS bits_3eaaaaa7<>+0(SB), Z22
+	VFMADD213PS  Z22, Z18, Z21
+	VBROADCASTSS bits_bf000000<>+0(SB), Z22
+	VFMADD213PS  Z22, Z18, Z21
+	VMOVAPS      Z19, Z19
+	VFMADD231PS  Z21, Z20, Z19
+	VADDPS       Z19, Z18, Z18
+	VMOVAPS      Z18, Z18
+	VFMADD231PS  Z9, Z17, Z18
+	VBROADCASTSS bits_7f800000<>+0(SB), Z17
+	VCMPPS       $0x11, Z17, Z15, K2
+	VMOVAPS      Z15, Z17
+	VMOVAPS      Z18, K2, Z17
+	VBROADCASTSS bits_0<>+0(SB), Z18
+	VCMPPS       $0x11, Z18, Z15, K2
+	VBROADCASTSS bits_7fc00000<>+0(SB), Z18
+	VMOVAPS      Z17, Z17
+	VMOVAPS      Z18, K2, Z17
+	VBROADCASTSS bits_0<>+0(SB), Z18
+	VCMPPS       $0x00, Z18, Z15, K2
+	VBROADCASTSS bits_ff800000<>+0(SB), Z15
+	VMOVAPS      Z17, Z17
+	VMOVAPS      Z15, K2, Z17
+	VCMPPS       $0x03, Z16, Z16, K2
+	VBROADCASTSS bits_0<>+0(SB), Z15
+	VMOVAPS      Z16, Z16
+	VMOVAPS      Z15, K2, Z16
+	VADDPS       Z16, Z17, Z15
+	VBROADCASTSS bits_0<>+0(SB), Z16
+	VCMPPS       $0x00, Z16, Z0, K2
+	VMOVAPS      Z15, Z15
+	VMOVAPS      Z0, K2, Z15
+	VMOVUPS      Z15, (R10)
+	ADDQ         $0x00000040, R10
+	SUBQ         $0x10, CX
+	JGE          l2
+
+l3:
+	ADDQ         $0x10, CX
+	JZ           l4
+	VMOVUPS.Z    (SI), K1, Z0
+	VADDPS       Z1, Z0, Z15
+	VSUBPS       Z1, Z15, Z16
+	VSUBPS       Z16, Z0, Z16
+	VDIVPS       Z15, Z16, Z16
+	VCMPPS       $0x11, Z2, Z15, K2
+	VMOVAPS      Z1, Z17
+	VMOVAPS      Z3, K2, Z17
+	VMULPS       Z17, Z15, Z17
+	VPADDD       Z4, Z17, Z17
+	VANDPS       Z5, Z17, Z18
+	VPADDD       Z6, Z18, Z18
+	VSUBPS       Z1, Z18, Z18
+	VMOVAPS      Z8, Z19
+	VMOVAPS      Z7, K2, Z19
+	VPSRLD       $0x17, Z17, Z17
+	VORPS        Z3, Z17, Z17
+	VSUBPS       Z19, Z17, Z17
+	VMULPS       Z10, Z17, Z19
+	VMULPS       Z18, Z18, Z20
+	VMOVAPS      Z11, Z21
+	VFMADD213PS  Z12, Z18, Z21
+	VFMADD213PS  Z13, Z18, Z21
+	VFMADD213PS  Z14, Z18, Z21
+	VBROADCASTSS bits_3e11bd2b<>+0(SB), Z22
+	VFMADD213PS  Z22, Z18, Z21
+	VBROADCASTSS bits_be2aacf3<>+0(SB), Z22
+	VFMADD213PS  Z22, Z18, Z21
+	VBROADCASTSS bits_3e4cd098<>+0(SB), Z22
+	VFMADD213PS  Z22, Z18, Z21
+	VBROADCASTSS bits_be800004<>+0(SB), Z22
+	VFMADD213PS  Z22, Z18, Z21
+	VBROADCASTSS bits_3eaaaaa7<>+0(SB), Z22
+	VFMADD213PS  Z22, Z18, Z21
+	VBROADCASTSS bits_bf000000<>+0(SB), Z22
+	VFMADD213PS  Z22, Z18, Z21
+	VMOVAPS      Z19, Z19
+	VFMADD231PS  Z21, Z20, Z19
+	VADDPS       Z19, Z18, Z18
+	VMOVAPS      Z18, Z18
+	VFMADD231PS  Z9, Z17, Z18
+	VBROADCASTSS bits_7f800000<>+0(SB), Z17
+	VCMPPS       $0x11, Z17, Z15, K2
+	VMOVAPS      Z15, Z17
+	VMOVAPS      Z18, K2, Z17
+	VBROADCASTSS bits_0<>+0(SB), Z18
+	VCMPPS       $0x11, Z18, Z15, K2
+	VBROADCASTSS bits_7fc00000<>+0(SB), Z18
+	VMOVAPS      Z17, Z17
+	VMOVAPS      Z18, K2, Z17
+	VBROADCASTSS bits_0<>+0(SB), Z18
+	VCMPPS       $0x00, Z18, Z15, K2
+	VBROADCASTSS bits_ff800000<>+0(SB), Z15
+	VMOVAPS      Z17, Z17
+	VMOVAPS      Z15, K2, Z17
+	VCMPPS       $0x03, Z16, Z16, K2
+	VBROADCASTSS bits_0<>+0(SB), Z15
+	VMOVAPS      Z16, Z16
+	VMOVAPS      Z15, K2, Z16
+	VADDPS       Z16, Z17, Z15
+	VBROADCASTSS bits_0<>+0(SB), Z16
+	VCMPPS       $0x00, Z16, Z0, K2
+	VMOVAPS      Z15, Z15
+	VMOVAPS      Z0, K2, Z15
+	VMOVUPS      Z15, K1, (R10)
+
+l4:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	VBROADCASTSS bits_3f800000<>+0(SB), Z1
+	VBROADCASTSS bits_800000<>+0(SB), Z2
+	VBROADCASTSS bits_4b000000<>+0(SB), Z3
+	VBROADCASTSS bits_4afb0d<>+0(SB), Z4
+	VBROADCASTSS bits_7fffff<>+0(SB), Z5
+	VBROADCASTSS bits_3f3504f3<>+0(SB), Z6
+	VBROADCASTSS bits_4b000096<>+0(SB), Z7
+	VBROADCASTSS bits_4b00007f<>+0(SB), Z8
+	VBROADCASTSS bits_3f317200<>+0(SB), Z9
+	VBROADCASTSS bits_35bfbe8e<>+0(SB), Z10
+	VBROADCASTSS bits_3d8aa12e<>+0(SB), Z11
+	VBROADCASTSS bits_bdecb179<>+0(SB), Z12
+	VBROADCASTSS bits_3df1e99d<>+0(SB), Z13
+	VBROADCASTSS bits_bdfe60d7<>+0(SB), Z14
 	JMP          row
 
 // func tanhF32AVX512(b *byte)
@@ -12910,54 +19184,57 @@ l2:
 	ADDQ         R9, R8
 	VMOVUPS      (SI), Z0
 	ADDQ         DI, SI
-	VANDNPS      Z0, Z1, Z21
-	VMULPS       Z21, Z21, Z22
-	VMOVAPS      Z2, Z23
-	VFMADD213PS  Z3, Z22, Z23
-	VFMADD213PS  Z4, Z22, Z23
-	VFMADD213PS  Z5, Z22, Z23
-	VFMADD213PS  Z6, Z22, Z23
-	VFMADD213PS  Z7, Z22, Z23
-	VMOVAPS      Z21, Z22
-	VFMADD231PS  Z23, Z21, Z22
-	VCMPPS       $0x11, Z8, Z21, K2
-	VADDPS       Z21, Z21, Z21
-	VMINPS       Z21, Z9, Z21
-	VCMPPS       $0x11, Z10, Z21, K3
-	VMINPS       Z21, Z12, Z21
-	VBLENDMPS    Z11, Z21, K3, Z13
-	VMULPS       Z14, Z13, Z21
-	VRNDSCALEPS  $0x08, Z21, Z21
-	VBROADCASTSS bits_35bfbe8e<>+0(SB), Z23
-	VMOVAPS      Z13, Z24
-	VFNMADD231PS Z15, Z21, Z24
-	VMOVAPS      Z24, Z24
-	VFNMADD231PS Z23, Z21, Z24
-	VBROADCASTSS bits_3ab6887e<>+0(SB), Z23
-	VMOVAPS      Z23, Z23
-	VBROADCASTSS bits_3c0905b1<>+0(SB), Z25
-	VFMADD213PS  Z25, Z24, Z23
-	VBROADCASTSS bits_3d2aaa8d<>+0(SB), Z25
-	VFMADD213PS  Z25, Z24, Z23
-	VBROADCASTSS bits_3e2aaa6f<>+0(SB), Z25
-	VFMADD213PS  Z25, Z24, Z23
-	VBROADCASTSS bits_3f000000<>+0(SB), Z25
-	VFMADD213PS  Z25, Z24, Z23
-	VBROADCASTSS bits_3f800000<>+0(SB), Z25
-	VFMADD213PS  Z25, Z24, Z23
-	VBROADCASTSS bits_3f800000<>+0(SB), Z25
-	VFMADD213PS  Z25, Z24, Z23
-	VSCALEFPS    Z21, Z23, Z21
-	VBLENDMPS    Z11, Z21, K3, Z16
-	VBROADCASTSS bits_3f800000<>+0(SB), Z21
-	VBROADCASTSS bits_40000000<>+0(SB), Z23
-	VBROADCASTSS bits_3f800000<>+0(SB), Z24
-	VADDPS       Z24, Z16, Z24
-	VDIVPS       Z24, Z23, Z23
-	VSUBPS       Z23, Z21, Z21
-	VBLENDMPS    Z22, Z21, K2, Z17
+	VANDNPS      Z0, Z1, Z15
+	VMULPS       Z15, Z15, Z16
+	VMOVAPS      Z2, Z17
+	VFMADD213PS  Z3, Z16, Z17
+	VFMADD213PS  Z4, Z16, Z17
+	VFMADD213PS  Z5, Z16, Z17
+	VFMADD213PS  Z6, Z16, Z17
+	VFMADD213PS  Z7, Z16, Z17
+	VMOVAPS      Z15, Z16
+	VFMADD231PS  Z17, Z15, Z16
+	VCMPPS       $0x11, Z8, Z15, K2
+	VADDPS       Z15, Z15, Z15
+	VMINPS       Z15, Z9, Z15
+	VCMPPS       $0x11, Z10, Z15, K3
+	VMOVAPS      Z15, Z15
+	VMOVAPS      Z11, K3, Z15
+	VMINPS       Z15, Z12, Z15
+	VMULPS       Z13, Z15, Z17
+	VRNDSCALEPS  $0x08, Z17, Z17
+	VBROADCASTSS bits_35bfbe8e<>+0(SB), Z18
+	VMOVAPS      Z15, Z15
+	VFNMADD231PS Z14, Z17, Z15
+	VMOVAPS      Z15, Z15
+	VFNMADD231PS Z18, Z17, Z15
+	VBROADCASTSS bits_3ab6887e<>+0(SB), Z18
+	VMOVAPS      Z18, Z18
+	VBROADCASTSS bits_3c0905b1<>+0(SB), Z19
+	VFMADD213PS  Z19, Z15, Z18
+	VBROADCASTSS bits_3d2aaa8d<>+0(SB), Z19
+	VFMADD213PS  Z19, Z15, Z18
+	VBROADCASTSS bits_3e2aaa6f<>+0(SB), Z19
+	VFMADD213PS  Z19, Z15, Z18
+	VBROADCASTSS bits_3f000000<>+0(SB), Z19
+	VFMADD213PS  Z19, Z15, Z18
+	VBROADCASTSS bits_3f800000<>+0(SB), Z19
+	VFMADD213PS  Z19, Z15, Z18
+	VBROADCASTSS bits_3f800000<>+0(SB), Z19
+	VFMADD213PS  Z19, Z15, Z18
+	VSCALEFPS    Z17, Z18, Z15
+	VMOVAPS      Z15, Z15
+	VMOVAPS      Z11, K3, Z15
+	VBROADCASTSS bits_3f800000<>+0(SB), Z17
+	VBROADCASTSS bits_40000000<>+0(SB), Z18
+	VBROADCASTSS bits_3f800000<>+0(SB), Z19
+	VADDPS       Z19, Z15, Z15
+	VDIVPS       Z15, Z18, Z15
+	VSUBPS       Z15, Z17, Z15
+	VMOVAPS      Z15, Z15
+	VMOVAPS      Z16, K2, Z15
 	VANDPS       Z1, Z0, Z0
-	VXORPS       Z0, Z17, Z0
+	VXORPS       Z0, Z15, Z0
 	VMOVUPS      Z0, (R10)
 	ADDQ         $0x00000040, R10
 	SUBQ         $0x10, CX
@@ -12967,54 +19244,57 @@ l3:
 	ADDQ         $0x10, CX
 	JZ           l4
 	VMOVUPS.Z    (SI), K1, Z0
-	VANDNPS      Z0, Z1, Z21
-	VMULPS       Z21, Z21, Z22
-	VMOVAPS      Z2, Z23
-	VFMADD213PS  Z3, Z22, Z23
-	VFMADD213PS  Z4, Z22, Z23
-	VFMADD213PS  Z5, Z22, Z23
-	VFMADD213PS  Z6, Z22, Z23
-	VFMADD213PS  Z7, Z22, Z23
-	VMOVAPS      Z21, Z22
-	VFMADD231PS  Z23, Z21, Z22
-	VCMPPS       $0x11, Z8, Z21, K2
-	VADDPS       Z21, Z21, Z21
-	VMINPS       Z21, Z9, Z21
-	VCMPPS       $0x11, Z10, Z21, K3
-	VMINPS       Z21, Z12, Z21
-	VBLENDMPS    Z11, Z21, K3, Z18
-	VMULPS       Z14, Z18, Z21
-	VRNDSCALEPS  $0x08, Z21, Z21
-	VBROADCASTSS bits_35bfbe8e<>+0(SB), Z23
-	VMOVAPS      Z18, Z24
-	VFNMADD231PS Z15, Z21, Z24
-	VMOVAPS      Z24, Z24
-	VFNMADD231PS Z23, Z21, Z24
-	VBROADCASTSS bits_3ab6887e<>+0(SB), Z23
-	VMOVAPS      Z23, Z23
-	VBROADCASTSS bits_3c0905b1<>+0(SB), Z25
-	VFMADD213PS  Z25, Z24, Z23
-	VBROADCASTSS bits_3d2aaa8d<>+0(SB), Z25
-	VFMADD213PS  Z25, Z24, Z23
-	VBROADCASTSS bits_3e2aaa6f<>+0(SB), Z25
-	VFMADD213PS  Z25, Z24, Z23
-	VBROADCASTSS bits_3f000000<>+0(SB), Z25
-	VFMADD213PS  Z25, Z24, Z23
-	VBROADCASTSS bits_3f800000<>+0(SB), Z25
-	VFMADD213PS  Z25, Z24, Z23
-	VBROADCASTSS bits_3f800000<>+0(SB), Z25
-	VFMADD213PS  Z25, Z24, Z23
-	VSCALEFPS    Z21, Z23, Z21
-	VBLENDMPS    Z11, Z21, K3, Z19
-	VBROADCASTSS bits_3f800000<>+0(SB), Z21
-	VBROADCASTSS bits_40000000<>+0(SB), Z23
-	VBROADCASTSS bits_3f800000<>+0(SB), Z24
-	VADDPS       Z24, Z19, Z24
-	VDIVPS       Z24, Z23, Z23
-	VSUBPS       Z23, Z21, Z21
-	VBLENDMPS    Z22, Z21, K2, Z20
+	VANDNPS      Z0, Z1, Z15
+	VMULPS       Z15, Z15, Z16
+	VMOVAPS      Z2, Z17
+	VFMADD213PS  Z3, Z16, Z17
+	VFMADD213PS  Z4, Z16, Z17
+	VFMADD213PS  Z5, Z16, Z17
+	VFMADD213PS  Z6, Z16, Z17
+	VFMADD213PS  Z7, Z16, Z17
+	VMOVAPS      Z15, Z16
+	VFMADD231PS  Z17, Z15, Z16
+	VCMPPS       $0x11, Z8, Z15, K2
+	VADDPS       Z15, Z15, Z15
+	VMINPS       Z15, Z9, Z15
+	VCMPPS       $0x11, Z10, Z15, K3
+	VMOVAPS      Z15, Z15
+	VMOVAPS      Z11, K3, Z15
+	VMINPS       Z15, Z12, Z15
+	VMULPS       Z13, Z15, Z17
+	VRNDSCALEPS  $0x08, Z17, Z17
+	VBROADCASTSS bits_35bfbe8e<>+0(SB), Z18
+	VMOVAPS      Z15, Z15
+	VFNMADD231PS Z14, Z17, Z15
+	VMOVAPS      Z15, Z15
+	VFNMADD231PS Z18, Z17, Z15
+	VBROADCASTSS bits_3ab6887e<>+0(SB), Z18
+	VMOVAPS      Z18, Z18
+	VBROADCASTSS bits_3c0905b1<>+0(SB), Z19
+	VFMADD213PS  Z19, Z15, Z18
+	VBROADCASTSS bits_3d2aaa8d<>+0(SB), Z19
+	VFMADD213PS  Z19, Z15, Z18
+	VBROADCASTSS bits_3e2aaa6f<>+0(SB), Z19
+	VFMADD213PS  Z19, Z15, Z18
+	VBROADCASTSS bits_3f000000<>+0(SB), Z19
+	VFMADD213PS  Z19, Z15, Z18
+	VBROADCASTSS bits_3f800000<>+0(SB), Z19
+	VFMADD213PS  Z19, Z15, Z18
+	VBROADCASTSS bits_3f800000<>+0(SB), Z19
+	VFMADD213PS  Z19, Z15, Z18
+	VSCALEFPS    Z17, Z18, Z15
+	VMOVAPS      Z15, Z15
+	VMOVAPS      Z11, K3, Z15
+	VBROADCASTSS bits_3f800000<>+0(SB), Z17
+	VBROADCASTSS bits_40000000<>+0(SB), Z18
+	VBROADCASTSS bits_3f800000<>+0(SB), Z19
+	VADDPS       Z19, Z15, Z15
+	VDIVPS       Z15, Z18, Z15
+	VSUBPS       Z15, Z17, Z15
+	VMOVAPS      Z15, Z15
+	VMOVAPS      Z16, K2, Z15
 	VANDPS       Z1, Z0, Z0
-	VXORPS       Z0, Z20, Z0
+	VXORPS       Z0, Z15, Z0
 	VMOVUPS      Z0, K1, (R10)
 
 l4:
@@ -13037,214 +19317,8 @@ constants:
 	VBROADCASTSS bits_c2d00000<>+0(SB), Z10
 	VBROADCASTSS bits_0<>+0(SB), Z11
 	VBROADCASTSS bits_42b20000<>+0(SB), Z12
-	VBROADCASTSS bits_3fb8aa3b<>+0(SB), Z14
-	VBROADCASTSS bits_3f317200<>+0(SB), Z15
-	JMP          row
-
-// func erfF32AVX512(b *byte)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·erfF32AVX512(SB), NOSPLIT, $192-8
-	MOVQ   b+0(FP), BX
-	LEAQ   63(SP), DX
-	ANDQ   $-64, DX
-	IMUL3Q $0x10, 56(BX), DI
-	IMUL3Q $0x10, 128(BX), R9
-	MOVQ   8(BX), AX
-	ANDQ   $0x0f, AX
-	XORQ   CX, CX
-	BTSQ   AX, CX
-	DECQ   CX
-	KMOVW  CX, K1
-	XORQ   AX, AX
-	JMP    constants
-
-row:
-	MOVQ         AX, R10
-	IMULQ        24(BX), R10
-	ADDQ         16(BX), R10
-	MOVQ         AX, R8
-	IMULQ        120(BX), R8
-	ADDQ         112(BX), R8
-	MOVQ         AX, SI
-	IMULQ        48(BX), SI
-	ADDQ         40(BX), SI
-	TESTQ        DI, DI
-	JNZ          l1
-	VBROADCASTSS (SI), Z0
-	LEAQ         64(DX), SI
-	VMOVUPS      Z0, (SI)
-
-l1:
-	MOVQ 8(BX), CX
-	SUBQ $0x10, CX
-	JLT  l3
-
-l2:
-	PREFETCHT0   (R8)
-	ADDQ         R9, R8
-	VMOVUPS      (SI), Z0
-	ADDQ         DI, SI
-	VANDNPS      Z0, Z1, Z21
-	VMULPS       Z21, Z21, Z22
-	VMOVAPS      Z2, Z23
-	VFMADD213PS  Z3, Z22, Z23
-	VFMADD213PS  Z4, Z22, Z23
-	VFMADD213PS  Z5, Z22, Z23
-	VFMADD213PS  Z6, Z22, Z23
-	VFMADD213PS  Z7, Z22, Z23
-	VFMADD213PS  Z8, Z22, Z23
-	VMOVAPS      Z21, Z22
-	VFMADD231PS  Z23, Z21, Z22
-	VCMPPS       $0x11, Z9, Z21, K2
-	VMINPS       Z21, Z10, Z21
-	VSUBPS       Z9, Z21, Z21
-	VMOVAPS      Z11, Z23
-	VFMADD213PS  Z12, Z21, Z23
-	VFMADD213PS  Z13, Z21, Z23
-	VFMADD213PS  Z14, Z21, Z23
-	VBROADCASTSS bits_bb086dab<>+0(SB), Z24
-	VFMADD213PS  Z24, Z21, Z23
-	VBROADCASTSS bits_3c258edb<>+0(SB), Z24
-	VFMADD213PS  Z24, Z21, Z23
-	VBROADCASTSS bits_bd2a5ac1<>+0(SB), Z24
-	VFMADD213PS  Z24, Z21, Z23
-	VBROADCASTSS bits_bf57d575<>+0(SB), Z24
-	VFMADD213PS  Z24, Z21, Z23
-	VBROADCASTSS bits_c028e4da<>+0(SB), Z24
-	VFMADD213PS  Z24, Z21, Z23
-	VBROADCASTSS bits_bfecbfe0<>+0(SB), Z24
-	VFMADD213PS  Z24, Z21, Z23
-	VBROADCASTSS bits_c2d00000<>+0(SB), Z21
-	VCMPPS       $0x11, Z21, Z23, K3
-	VBROADCASTSS bits_0<>+0(SB), Z21
-	VBROADCASTSS bits_42b20000<>+0(SB), Z24
-	VMINPS       Z23, Z24, Z23
-	VBLENDMPS    Z21, Z23, K3, Z15
-	VBROADCASTSS bits_3fb8aa3b<>+0(SB), Z21
-	VMULPS       Z21, Z15, Z21
-	VRNDSCALEPS  $0x08, Z21, Z21
-	VBROADCASTSS bits_3f317200<>+0(SB), Z23
-	VBROADCASTSS bits_35bfbe8e<>+0(SB), Z24
-	VMOVAPS      Z15, Z25
-	VFNMADD231PS Z23, Z21, Z25
-	VMOVAPS      Z25, Z23
-	VFNMADD231PS Z24, Z21, Z23
-	VBROADCASTSS bits_0<>+0(SB), Z24
-	VBROADCASTSS bits_3ab6887e<>+0(SB), Z25
-	VMOVAPS      Z25, Z25
-	VBROADCASTSS bits_3c0905b1<>+0(SB), Z26
-	VFMADD213PS  Z26, Z23, Z25
-	VBROADCASTSS bits_3d2aaa8d<>+0(SB), Z26
-	VFMADD213PS  Z26, Z23, Z25
-	VBROADCASTSS bits_3e2aaa6f<>+0(SB), Z26
-	VFMADD213PS  Z26, Z23, Z25
-	VBROADCASTSS bits_3f000000<>+0(SB), Z26
-	VFMADD213PS  Z26, Z23, Z25
-	VFMADD213PS  Z9, Z23, Z25
-	VFMADD213PS  Z9, Z23, Z25
-	VSCALEFPS    Z21, Z25, Z21
-	VBLENDMPS    Z24, Z21, K3, Z16
-	VSUBPS       Z16, Z9, Z21
-	VBLENDMPS    Z22, Z21, K2, Z17
-	VANDPS       Z1, Z0, Z0
-	VXORPS       Z0, Z17, Z0
-	VMOVUPS      Z0, (R10)
-	ADDQ         $0x00000040, R10
-	SUBQ         $0x10, CX
-	JGE          l2
-
-l3:
-	ADDQ         $0x10, CX
-	JZ           l4
-	VMOVUPS.Z    (SI), K1, Z0
-	VANDNPS      Z0, Z1, Z21
-	VMULPS       Z21, Z21, Z22
-	VMOVAPS      Z2, Z23
-	VFMADD213PS  Z3, Z22, Z23
-	VFMADD213PS  Z4, Z22, Z23
-	VFMADD213PS  Z5, Z22, Z23
-	VFMADD213PS  Z6, Z22, Z23
-	VFMADD213PS  Z7, Z22, Z23
-	VFMADD213PS  Z8, Z22, Z23
-	VMOVAPS      Z21, Z22
-	VFMADD231PS  Z23, Z21, Z22
-	VCMPPS       $0x11, Z9, Z21, K2
-	VMINPS       Z21, Z10, Z21
-	VSUBPS       Z9, Z21, Z21
-	VMOVAPS      Z11, Z23
-	VFMADD213PS  Z12, Z21, Z23
-	VFMADD213PS  Z13, Z21, Z23
-	VFMADD213PS  Z14, Z21, Z23
-	VBROADCASTSS bits_bb086dab<>+0(SB), Z24
-	VFMADD213PS  Z24, Z21, Z23
-	VBROADCASTSS bits_3c258edb<>+0(SB), Z24
-	VFMADD213PS  Z24, Z21, Z23
-	VBROADCASTSS bits_bd2a5ac1<>+0(SB), Z24
-	VFMADD213PS  Z24, Z21, Z23
-	VBROADCASTSS bits_bf57d575<>+0(SB), Z24
-	VFMADD213PS  Z24, Z21, Z23
-	VBROADCASTSS bits_c028e4da<>+0(SB), Z24
-	VFMADD213PS  Z24, Z21, Z23
-	VBROADCASTSS bits_bfecbfe0<>+0(SB), Z24
-	VFMADD213PS  Z24, Z21, Z23
-	VBROADCASTSS bits_c2d00000<>+0(SB), Z21
-	VCMPPS       $0x11, Z21, Z23, K3
-	VBROADCASTSS bits_0<>+0(SB), Z21
-	VBROADCASTSS bits_42b20000<>+0(SB), Z24
-	VMINPS       Z23, Z24, Z23
-	VBLENDMPS    Z21, Z23, K3, Z18
-	VBROADCASTSS bits_3fb8aa3b<>+0(SB), Z21
-	VMULPS       Z21, Z18, Z21
-	VRNDSCALEPS  $0x08, Z21, Z21
-	VBROADCASTSS bits_3f317200<>+0(SB), Z23
-	VBROADCASTSS bits_35bfbe8e<>+0(SB), Z24
-	VMOVAPS      Z18, Z25
-	VFNMADD231PS Z23, Z21, Z25
-	VMOVAPS      Z25, Z23
-	VFNMADD231PS Z24, Z21, Z23
-	VBROADCASTSS bits_0<>+0(SB), Z24
-	VBROADCASTSS bits_3ab6887e<>+0(SB), Z25
-	VMOVAPS      Z25, Z25
-	VBROADCASTSS bits_3c0905b1<>+0(SB), Z26
-	VFMADD213PS  Z26, Z23, Z25
-	VBROADCASTSS bits_3d2aaa8d<>+0(SB), Z26
-	VFMADD213PS  Z26, Z23, Z25
-	VBROADCASTSS bits_3e2aaa6f<>+0(SB), Z26
-	VFMADD213PS  Z26, Z23, Z25
-	VBROADCASTSS bits_3f000000<>+0(SB), Z26
-	VFMADD213PS  Z26, Z23, Z25
-	VFMADD213PS  Z9, Z23, Z25
-	VFMADD213PS  Z9, Z23, Z25
-	VSCALEFPS    Z21, Z25, Z21
-	VBLENDMPS    Z24, Z21, K3, Z19
-	VSUBPS       Z19, Z9, Z21
-	VBLENDMPS    Z22, Z21, K2, Z20
-	VANDPS       Z1, Z0, Z0
-	VXORPS       Z0, Z20, Z0
-	VMOVUPS      Z0, K1, (R10)
-
-l4:
-	INCQ AX
-	CMPQ AX, (BX)
-	JLT  row
-	VZEROUPPER
-	RET
-
-constants:
-	VBROADCASTSS bits_80000000<>+0(SB), Z1
-	VBROADCASTSS bits_38a52b48<>+0(SB), Z2
-	VBROADCASTSS bits_ba522844<>+0(SB), Z3
-	VBROADCASTSS bits_3baa0938<>+0(SB), Z4
-	VBROADCASTSS bits_bcdbfd5d<>+0(SB), Z5
-	VBROADCASTSS bits_3de71688<>+0(SB), Z6
-	VBROADCASTSS bits_bec0939f<>+0(SB), Z7
-	VBROADCASTSS bits_3e0375d4<>+0(SB), Z8
-	VBROADCASTSS bits_3f800000<>+0(SB), Z9
-	VBROADCASTSS bits_40800000<>+0(SB), Z10
-	VBROADCASTSS bits_b3a2d63c<>+0(SB), Z11
-	VBROADCASTSS bits_36311dda<>+0(SB), Z12
-	VBROADCASTSS bits_b8214a5b<>+0(SB), Z13
-	VBROADCASTSS bits_39b05cf4<>+0(SB), Z14
+	VBROADCASTSS bits_3fb8aa3b<>+0(SB), Z13
+	VBROADCASTSS bits_3f317200<>+0(SB), Z14
 	JMP          row
 
 // func sinF32AVX512(b *byte)
@@ -13290,39 +19364,39 @@ l2:
 	ADDQ         R9, R8
 	VMOVUPS      (SI), Z0
 	ADDQ         DI, SI
-	VANDNPS      Z0, Z1, Z17
-	VMULPS       Z2, Z17, Z18
-	VRNDSCALEPS  $0x08, Z18, Z18
-	VMOVAPS      Z17, Z17
-	VFNMADD231PS Z3, Z18, Z17
-	VMOVAPS      Z17, Z17
-	VFNMADD231PS Z4, Z18, Z17
-	VMOVAPS      Z17, Z17
-	VFNMADD231PS Z5, Z18, Z17
-	VMULPS       Z17, Z17, Z19
-	VMULPS       Z19, Z17, Z20
-	VMOVAPS      Z6, Z21
-	VFMADD213PS  Z7, Z19, Z21
-	VFMADD213PS  Z8, Z19, Z21
-	VFMADD213PS  Z9, Z19, Z21
-	VMOVAPS      Z17, Z17
-	VFMADD231PS  Z21, Z20, Z17
-	VMOVAPS      Z10, Z20
-	VFMADD213PS  Z11, Z19, Z20
-	VFMADD213PS  Z12, Z19, Z20
-	VFMADD213PS  Z13, Z19, Z20
-	VFMADD213PS  Z14, Z19, Z20
-	VCVTPS2DQ    Z18, Z18
-	VBROADCASTSS bits_0<>+0(SB), Z19
-	VPADDD       Z19, Z18, Z18
-	VPSLLD       $0x1f, Z18, Z19
-	VPMOVD2M     Z19, K2
-	VBLENDMPS    Z20, Z17, K2, Z15
-	VPSLLD       $0x1e, Z18, Z17
-	VANDPS       Z1, Z17, Z17
-	VXORPS       Z17, Z15, Z17
+	VANDNPS      Z0, Z1, Z15
+	VMULPS       Z2, Z15, Z16
+	VRNDSCALEPS  $0x08, Z16, Z16
+	VMOVAPS      Z15, Z15
+	VFNMADD231PS Z3, Z16, Z15
+	VMOVAPS      Z15, Z15
+	VFNMADD231PS Z4, Z16, Z15
+	VMOVAPS      Z15, Z15
+	VFNMADD231PS Z5, Z16, Z15
+	VMULPS       Z15, Z15, Z17
+	VMULPS       Z17, Z15, Z18
+	VMOVAPS      Z6, Z19
+	VFMADD213PS  Z7, Z17, Z19
+	VFMADD213PS  Z8, Z17, Z19
+	VFMADD213PS  Z9, Z17, Z19
+	VMOVAPS      Z15, Z15
+	VFMADD231PS  Z19, Z18, Z15
+	VMOVAPS      Z10, Z18
+	VFMADD213PS  Z11, Z17, Z18
+	VFMADD213PS  Z12, Z17, Z18
+	VFMADD213PS  Z13, Z17, Z18
+	VFMADD213PS  Z14, Z17, Z18
+	VBROADCASTSS bits_4b000000<>+0(SB), Z17
+	VADDPS       Z17, Z16, Z16
+	VPSLLD       $0x1f, Z16, Z17
+	VPMOVD2M     Z17, K2
+	VMOVAPS      Z15, Z15
+	VMOVAPS      Z18, K2, Z15
+	VPSLLD       $0x1e, Z16, Z16
+	VANDPS       Z1, Z16, Z16
+	VXORPS       Z16, Z15, Z15
 	VANDPS       Z1, Z0, Z0
-	VXORPS       Z0, Z17, Z0
+	VXORPS       Z0, Z15, Z0
 	VMOVUPS      Z0, (R10)
 	ADDQ         $0x00000040, R10
 	SUBQ         $0x10, CX
@@ -13332,39 +19406,39 @@ l3:
 	ADDQ         $0x10, CX
 	JZ           l4
 	VMOVUPS.Z    (SI), K1, Z0
-	VANDNPS      Z0, Z1, Z17
-	VMULPS       Z2, Z17, Z18
-	VRNDSCALEPS  $0x08, Z18, Z18
-	VMOVAPS      Z17, Z17
-	VFNMADD231PS Z3, Z18, Z17
-	VMOVAPS      Z17, Z17
-	VFNMADD231PS Z4, Z18, Z17
-	VMOVAPS      Z17, Z17
-	VFNMADD231PS Z5, Z18, Z17
-	VMULPS       Z17, Z17, Z19
-	VMULPS       Z19, Z17, Z20
-	VMOVAPS      Z6, Z21
-	VFMADD213PS  Z7, Z19, Z21
-	VFMADD213PS  Z8, Z19, Z21
-	VFMADD213PS  Z9, Z19, Z21
-	VMOVAPS      Z17, Z17
-	VFMADD231PS  Z21, Z20, Z17
-	VMOVAPS      Z10, Z20
-	VFMADD213PS  Z11, Z19, Z20
-	VFMADD213PS  Z12, Z19, Z20
-	VFMADD213PS  Z13, Z19, Z20
-	VFMADD213PS  Z14, Z19, Z20
-	VCVTPS2DQ    Z18, Z18
-	VBROADCASTSS bits_0<>+0(SB), Z19
-	VPADDD       Z19, Z18, Z18
-	VPSLLD       $0x1f, Z18, Z19
-	VPMOVD2M     Z19, K2
-	VBLENDMPS    Z20, Z17, K2, Z16
-	VPSLLD       $0x1e, Z18, Z17
-	VANDPS       Z1, Z17, Z17
-	VXORPS       Z17, Z16, Z17
+	VANDNPS      Z0, Z1, Z15
+	VMULPS       Z2, Z15, Z16
+	VRNDSCALEPS  $0x08, Z16, Z16
+	VMOVAPS      Z15, Z15
+	VFNMADD231PS Z3, Z16, Z15
+	VMOVAPS      Z15, Z15
+	VFNMADD231PS Z4, Z16, Z15
+	VMOVAPS      Z15, Z15
+	VFNMADD231PS Z5, Z16, Z15
+	VMULPS       Z15, Z15, Z17
+	VMULPS       Z17, Z15, Z18
+	VMOVAPS      Z6, Z19
+	VFMADD213PS  Z7, Z17, Z19
+	VFMADD213PS  Z8, Z17, Z19
+	VFMADD213PS  Z9, Z17, Z19
+	VMOVAPS      Z15, Z15
+	VFMADD231PS  Z19, Z18, Z15
+	VMOVAPS      Z10, Z18
+	VFMADD213PS  Z11, Z17, Z18
+	VFMADD213PS  Z12, Z17, Z18
+	VFMADD213PS  Z13, Z17, Z18
+	VFMADD213PS  Z14, Z17, Z18
+	VBROADCASTSS bits_4b000000<>+0(SB), Z17
+	VADDPS       Z17, Z16, Z16
+	VPSLLD       $0x1f, Z16, Z17
+	VPMOVD2M     Z17, K2
+	VMOVAPS      Z15, Z15
+	VMOVAPS      Z18, K2, Z15
+	VPSLLD       $0x1e, Z16, Z16
+	VANDPS       Z1, Z16, Z16
+	VXORPS       Z16, Z15, Z15
 	VANDPS       Z1, Z0, Z0
-	VXORPS       Z0, Z17, Z0
+	VXORPS       Z0, Z15, Z0
 	VMOVUPS      Z0, K1, (R10)
 
 l4:
@@ -13435,36 +19509,36 @@ l2:
 	VMOVUPS      (SI), Z0
 	ADDQ         DI, SI
 	VANDNPS      Z0, Z1, Z0
-	VMULPS       Z2, Z0, Z17
-	VRNDSCALEPS  $0x08, Z17, Z17
+	VMULPS       Z2, Z0, Z15
+	VRNDSCALEPS  $0x08, Z15, Z15
 	VMOVAPS      Z0, Z0
-	VFNMADD231PS Z3, Z17, Z0
+	VFNMADD231PS Z3, Z15, Z0
 	VMOVAPS      Z0, Z0
-	VFNMADD231PS Z4, Z17, Z0
+	VFNMADD231PS Z4, Z15, Z0
 	VMOVAPS      Z0, Z0
-	VFNMADD231PS Z5, Z17, Z0
-	VMULPS       Z0, Z0, Z18
-	VMULPS       Z18, Z0, Z19
-	VMOVAPS      Z6, Z20
-	VFMADD213PS  Z7, Z18, Z20
-	VFMADD213PS  Z8, Z18, Z20
-	VFMADD213PS  Z9, Z18, Z20
+	VFNMADD231PS Z5, Z15, Z0
+	VMULPS       Z0, Z0, Z16
+	VMULPS       Z16, Z0, Z17
+	VMOVAPS      Z6, Z18
+	VFMADD213PS  Z7, Z16, Z18
+	VFMADD213PS  Z8, Z16, Z18
+	VFMADD213PS  Z9, Z16, Z18
 	VMOVAPS      Z0, Z0
-	VFMADD231PS  Z20, Z19, Z0
-	VMOVAPS      Z10, Z19
-	VFMADD213PS  Z11, Z18, Z19
-	VFMADD213PS  Z12, Z18, Z19
-	VFMADD213PS  Z13, Z18, Z19
-	VFMADD213PS  Z14, Z18, Z19
-	VCVTPS2DQ    Z17, Z17
-	VBROADCASTSS bits_1<>+0(SB), Z18
-	VPADDD       Z18, Z17, Z17
-	VPSLLD       $0x1f, Z17, Z18
-	VPMOVD2M     Z18, K2
-	VBLENDMPS    Z19, Z0, K2, Z15
-	VPSLLD       $0x1e, Z17, Z0
-	VANDPS       Z1, Z0, Z0
-	VXORPS       Z0, Z15, Z0
+	VFMADD231PS  Z18, Z17, Z0
+	VMOVAPS      Z10, Z17
+	VFMADD213PS  Z11, Z16, Z17
+	VFMADD213PS  Z12, Z16, Z17
+	VFMADD213PS  Z13, Z16, Z17
+	VFMADD213PS  Z14, Z16, Z17
+	VBROADCASTSS bits_4b000001<>+0(SB), Z16
+	VADDPS       Z16, Z15, Z15
+	VPSLLD       $0x1f, Z15, Z16
+	VPMOVD2M     Z16, K2
+	VMOVAPS      Z0, Z0
+	VMOVAPS      Z17, K2, Z0
+	VPSLLD       $0x1e, Z15, Z15
+	VANDPS       Z1, Z15, Z15
+	VXORPS       Z15, Z0, Z0
 	VMOVUPS      Z0, (R10)
 	ADDQ         $0x00000040, R10
 	SUBQ         $0x10, CX
@@ -13475,36 +19549,36 @@ l3:
 	JZ           l4
 	VMOVUPS.Z    (SI), K1, Z0
 	VANDNPS      Z0, Z1, Z0
-	VMULPS       Z2, Z0, Z17
-	VRNDSCALEPS  $0x08, Z17, Z17
+	VMULPS       Z2, Z0, Z15
+	VRNDSCALEPS  $0x08, Z15, Z15
 	VMOVAPS      Z0, Z0
-	VFNMADD231PS Z3, Z17, Z0
+	VFNMADD231PS Z3, Z15, Z0
 	VMOVAPS      Z0, Z0
-	VFNMADD231PS Z4, Z17, Z0
+	VFNMADD231PS Z4, Z15, Z0
 	VMOVAPS      Z0, Z0
-	VFNMADD231PS Z5, Z17, Z0
-	VMULPS       Z0, Z0, Z18
-	VMULPS       Z18, Z0, Z19
-	VMOVAPS      Z6, Z20
-	VFMADD213PS  Z7, Z18, Z20
-	VFMADD213PS  Z8, Z18, Z20
-	VFMADD213PS  Z9, Z18, Z20
+	VFNMADD231PS Z5, Z15, Z0
+	VMULPS       Z0, Z0, Z16
+	VMULPS       Z16, Z0, Z17
+	VMOVAPS      Z6, Z18
+	VFMADD213PS  Z7, Z16, Z18
+	VFMADD213PS  Z8, Z16, Z18
+	VFMADD213PS  Z9, Z16, Z18
 	VMOVAPS      Z0, Z0
-	VFMADD231PS  Z20, Z19, Z0
-	VMOVAPS      Z10, Z19
-	VFMADD213PS  Z11, Z18, Z19
-	VFMADD213PS  Z12, Z18, Z19
-	VFMADD213PS  Z13, Z18, Z19
-	VFMADD213PS  Z14, Z18, Z19
-	VCVTPS2DQ    Z17, Z17
-	VBROADCASTSS bits_1<>+0(SB), Z18
-	VPADDD       Z18, Z17, Z17
-	VPSLLD       $0x1f, Z17, Z18
-	VPMOVD2M     Z18, K2
-	VBLENDMPS    Z19, Z0, K2, Z16
-	VPSLLD       $0x1e, Z17, Z0
-	VANDPS       Z1, Z0, Z0
-	VXORPS       Z0, Z16, Z0
+	VFMADD231PS  Z18, Z17, Z0
+	VMOVAPS      Z10, Z17
+	VFMADD213PS  Z11, Z16, Z17
+	VFMADD213PS  Z12, Z16, Z17
+	VFMADD213PS  Z13, Z16, Z17
+	VFMADD213PS  Z14, Z16, Z17
+	VBROADCASTSS bits_4b000001<>+0(SB), Z16
+	VADDPS       Z16, Z15, Z15
+	VPSLLD       $0x1f, Z15, Z16
+	VPMOVD2M     Z16, K2
+	VMOVAPS      Z0, Z0
+	VMOVAPS      Z17, K2, Z0
+	VPSLLD       $0x1e, Z15, Z15
+	VANDPS       Z1, Z15, Z15
+	VXORPS       Z15, Z0, Z0
 	VMOVUPS      Z0, K1, (R10)
 
 l4:
@@ -14106,37 +20180,39 @@ l2:
 	VMOVUPS      (SI), Z0
 	ADDQ         DI, SI
 	VCMPPD       $0x11, Z1, Z0, K2
+	VMOVAPS      Z0, Z0
+	VMOVAPD      Z2, K2, Z0
 	VMINPD       Z0, Z3, Z0
-	VBLENDMPD    Z2, Z0, K2, Z4
-	VMULPD       Z5, Z4, Z0
-	VRNDSCALEPD  $0x08, Z0, Z0
-	VMOVAPS      Z4, Z19
-	VFNMADD231PD Z6, Z0, Z19
-	VMOVAPS      Z19, Z19
-	VFNMADD231PD Z7, Z0, Z19
-	VMOVAPS      Z8, Z20
-	VFMADD213PD  Z9, Z19, Z20
-	VFMADD213PD  Z10, Z19, Z20
-	VFMADD213PD  Z11, Z19, Z20
-	VFMADD213PD  Z12, Z19, Z20
-	VFMADD213PD  Z13, Z19, Z20
-	VFMADD213PD  Z14, Z19, Z20
-	VFMADD213PD  Z15, Z19, Z20
-	VBROADCASTSD bits_3f81111111111111<>+0(SB), Z21
-	VFMADD213PD  Z21, Z19, Z20
-	VBROADCASTSD bits_3fa5555555555555<>+0(SB), Z21
-	VFMADD213PD  Z21, Z19, Z20
-	VBROADCASTSD bits_3fc5555555555555<>+0(SB), Z21
-	VFMADD213PD  Z21, Z19, Z20
-	VBROADCASTSD bits_3fe0000000000000<>+0(SB), Z21
-	VFMADD213PD  Z21, Z19, Z20
-	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Z21
-	VFMADD213PD  Z21, Z19, Z20
-	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Z21
-	VFMADD213PD  Z21, Z19, Z20
-	VSCALEFPD    Z0, Z20, Z0
-	VBLENDMPD    Z2, Z0, K2, Z16
-	VMOVUPS      Z16, (R10)
+	VMULPD       Z4, Z0, Z15
+	VRNDSCALEPD  $0x08, Z15, Z15
+	VMOVAPS      Z0, Z0
+	VFNMADD231PD Z5, Z15, Z0
+	VMOVAPS      Z0, Z0
+	VFNMADD231PD Z6, Z15, Z0
+	VMOVAPS      Z7, Z16
+	VFMADD213PD  Z8, Z0, Z16
+	VFMADD213PD  Z9, Z0, Z16
+	VFMADD213PD  Z10, Z0, Z16
+	VFMADD213PD  Z11, Z0, Z16
+	VFMADD213PD  Z12, Z0, Z16
+	VFMADD213PD  Z13, Z0, Z16
+	VFMADD213PD  Z14, Z0, Z16
+	VBROADCASTSD bits_3f81111111111111<>+0(SB), Z17
+	VFMADD213PD  Z17, Z0, Z16
+	VBROADCASTSD bits_3fa5555555555555<>+0(SB), Z17
+	VFMADD213PD  Z17, Z0, Z16
+	VBROADCASTSD bits_3fc5555555555555<>+0(SB), Z17
+	VFMADD213PD  Z17, Z0, Z16
+	VBROADCASTSD bits_3fe0000000000000<>+0(SB), Z17
+	VFMADD213PD  Z17, Z0, Z16
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Z17
+	VFMADD213PD  Z17, Z0, Z16
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Z17
+	VFMADD213PD  Z17, Z0, Z16
+	VSCALEFPD    Z15, Z16, Z0
+	VMOVAPS      Z0, Z0
+	VMOVAPD      Z2, K2, Z0
+	VMOVUPS      Z0, (R10)
 	ADDQ         $0x00000040, R10
 	SUBQ         $0x08, CX
 	JGE          l2
@@ -14146,37 +20222,39 @@ l3:
 	JZ           l4
 	VMOVUPD.Z    (SI), K1, Z0
 	VCMPPD       $0x11, Z1, Z0, K2
+	VMOVAPS      Z0, Z0
+	VMOVAPD      Z2, K2, Z0
 	VMINPD       Z0, Z3, Z0
-	VBLENDMPD    Z2, Z0, K2, Z17
-	VMULPD       Z5, Z17, Z0
-	VRNDSCALEPD  $0x08, Z0, Z0
-	VMOVAPS      Z17, Z19
-	VFNMADD231PD Z6, Z0, Z19
-	VMOVAPS      Z19, Z19
-	VFNMADD231PD Z7, Z0, Z19
-	VMOVAPS      Z8, Z20
-	VFMADD213PD  Z9, Z19, Z20
-	VFMADD213PD  Z10, Z19, Z20
-	VFMADD213PD  Z11, Z19, Z20
-	VFMADD213PD  Z12, Z19, Z20
-	VFMADD213PD  Z13, Z19, Z20
-	VFMADD213PD  Z14, Z19, Z20
-	VFMADD213PD  Z15, Z19, Z20
-	VBROADCASTSD bits_3f81111111111111<>+0(SB), Z21
-	VFMADD213PD  Z21, Z19, Z20
-	VBROADCASTSD bits_3fa5555555555555<>+0(SB), Z21
-	VFMADD213PD  Z21, Z19, Z20
-	VBROADCASTSD bits_3fc5555555555555<>+0(SB), Z21
-	VFMADD213PD  Z21, Z19, Z20
-	VBROADCASTSD bits_3fe0000000000000<>+0(SB), Z21
-	VFMADD213PD  Z21, Z19, Z20
-	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Z21
-	VFMADD213PD  Z21, Z19, Z20
-	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Z21
-	VFMADD213PD  Z21, Z19, Z20
-	VSCALEFPD    Z0, Z20, Z0
-	VBLENDMPD    Z2, Z0, K2, Z18
-	VMOVUPD      Z18, K1, (R10)
+	VMULPD       Z4, Z0, Z15
+	VRNDSCALEPD  $0x08, Z15, Z15
+	VMOVAPS      Z0, Z0
+	VFNMADD231PD Z5, Z15, Z0
+	VMOVAPS      Z0, Z0
+	VFNMADD231PD Z6, Z15, Z0
+	VMOVAPS      Z7, Z16
+	VFMADD213PD  Z8, Z0, Z16
+	VFMADD213PD  Z9, Z0, Z16
+	VFMADD213PD  Z10, Z0, Z16
+	VFMADD213PD  Z11, Z0, Z16
+	VFMADD213PD  Z12, Z0, Z16
+	VFMADD213PD  Z13, Z0, Z16
+	VFMADD213PD  Z14, Z0, Z16
+	VBROADCASTSD bits_3f81111111111111<>+0(SB), Z17
+	VFMADD213PD  Z17, Z0, Z16
+	VBROADCASTSD bits_3fa5555555555555<>+0(SB), Z17
+	VFMADD213PD  Z17, Z0, Z16
+	VBROADCASTSD bits_3fc5555555555555<>+0(SB), Z17
+	VFMADD213PD  Z17, Z0, Z16
+	VBROADCASTSD bits_3fe0000000000000<>+0(SB), Z17
+	VFMADD213PD  Z17, Z0, Z16
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Z17
+	VFMADD213PD  Z17, Z0, Z16
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Z17
+	VFMADD213PD  Z17, Z0, Z16
+	VSCALEFPD    Z15, Z16, Z0
+	VMOVAPS      Z0, Z0
+	VMOVAPD      Z2, K2, Z0
+	VMOVUPD      Z0, K1, (R10)
 
 l4:
 	INCQ AX
@@ -14189,17 +20267,17 @@ constants:
 	VBROADCASTSD bits_c087500000000000<>+0(SB), Z1
 	VBROADCASTSD bits_0<>+0(SB), Z2
 	VBROADCASTSD bits_4086300000000000<>+0(SB), Z3
-	VBROADCASTSD bits_3ff71547652b82fe<>+0(SB), Z5
-	VBROADCASTSD bits_3fe62e42fee00000<>+0(SB), Z6
-	VBROADCASTSD bits_3dea39ef35793c76<>+0(SB), Z7
-	VBROADCASTSD bits_3de6124613a86d0a<>+0(SB), Z8
-	VBROADCASTSD bits_3e21eed8eff8d898<>+0(SB), Z9
-	VBROADCASTSD bits_3e5ae64567f544e4<>+0(SB), Z10
-	VBROADCASTSD bits_3e927e4fb7789f5d<>+0(SB), Z11
-	VBROADCASTSD bits_3ec71de3a556c734<>+0(SB), Z12
-	VBROADCASTSD bits_3efa01a01a01a01a<>+0(SB), Z13
-	VBROADCASTSD bits_3f2a01a01a01a01a<>+0(SB), Z14
-	VBROADCASTSD bits_3f56c16c16c16c17<>+0(SB), Z15
+	VBROADCASTSD bits_3ff71547652b82fe<>+0(SB), Z4
+	VBROADCASTSD bits_3fe62e42fee00000<>+0(SB), Z5
+	VBROADCASTSD bits_3dea39ef35793c76<>+0(SB), Z6
+	VBROADCASTSD bits_3de6124613a86d0a<>+0(SB), Z7
+	VBROADCASTSD bits_3e21eed8eff8d898<>+0(SB), Z8
+	VBROADCASTSD bits_3e5ae64567f544e4<>+0(SB), Z9
+	VBROADCASTSD bits_3e927e4fb7789f5d<>+0(SB), Z10
+	VBROADCASTSD bits_3ec71de3a556c734<>+0(SB), Z11
+	VBROADCASTSD bits_3efa01a01a01a01a<>+0(SB), Z12
+	VBROADCASTSD bits_3f2a01a01a01a01a<>+0(SB), Z13
+	VBROADCASTSD bits_3f56c16c16c16c17<>+0(SB), Z14
 	JMP          row
 
 // func sigmoidF64AVX512(b *byte)
@@ -14245,44 +20323,47 @@ l2:
 	ADDQ         R9, R8
 	VMOVUPS      (SI), Z0
 	ADDQ         DI, SI
-	VORPS        Z1, Z0, Z21
-	VCMPPD       $0x11, Z2, Z21, K2
-	VMINPD       Z21, Z4, Z21
-	VBLENDMPD    Z3, Z21, K2, Z5
-	VMULPD       Z6, Z5, Z21
-	VRNDSCALEPD  $0x08, Z21, Z21
-	VMOVAPS      Z5, Z22
-	VFNMADD231PD Z7, Z21, Z22
-	VMOVAPS      Z22, Z22
-	VFNMADD231PD Z8, Z21, Z22
-	VMOVAPS      Z9, Z23
-	VFMADD213PD  Z10, Z22, Z23
-	VFMADD213PD  Z11, Z22, Z23
-	VFMADD213PD  Z12, Z22, Z23
-	VFMADD213PD  Z13, Z22, Z23
-	VFMADD213PD  Z14, Z22, Z23
-	VFMADD213PD  Z15, Z22, Z23
-	VBROADCASTSD bits_3f56c16c16c16c17<>+0(SB), Z24
-	VFMADD213PD  Z24, Z22, Z23
-	VBROADCASTSD bits_3f81111111111111<>+0(SB), Z24
-	VFMADD213PD  Z24, Z22, Z23
-	VBROADCASTSD bits_3fa5555555555555<>+0(SB), Z24
-	VFMADD213PD  Z24, Z22, Z23
-	VBROADCASTSD bits_3fc5555555555555<>+0(SB), Z24
-	VFMADD213PD  Z24, Z22, Z23
-	VBROADCASTSD bits_3fe0000000000000<>+0(SB), Z24
-	VFMADD213PD  Z24, Z22, Z23
-	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Z24
-	VFMADD213PD  Z24, Z22, Z23
-	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Z24
-	VFMADD213PD  Z24, Z22, Z23
-	VSCALEFPD    Z21, Z23, Z21
-	VBLENDMPD    Z3, Z21, K2, Z16
-	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Z21
+	VORPS        Z1, Z0, Z15
+	VCMPPD       $0x11, Z2, Z15, K2
+	VMOVAPS      Z15, Z15
+	VMOVAPD      Z3, K2, Z15
+	VMINPD       Z15, Z4, Z15
+	VMULPD       Z5, Z15, Z16
+	VRNDSCALEPD  $0x08, Z16, Z16
+	VMOVAPS      Z15, Z15
+	VFNMADD231PD Z6, Z16, Z15
+	VMOVAPS      Z15, Z15
+	VFNMADD231PD Z7, Z16, Z15
+	VMOVAPS      Z8, Z17
+	VFMADD213PD  Z9, Z15, Z17
+	VFMADD213PD  Z10, Z15, Z17
+	VFMADD213PD  Z11, Z15, Z17
+	VFMADD213PD  Z12, Z15, Z17
+	VFMADD213PD  Z13, Z15, Z17
+	VFMADD213PD  Z14, Z15, Z17
+	VBROADCASTSD bits_3f56c16c16c16c17<>+0(SB), Z18
+	VFMADD213PD  Z18, Z15, Z17
+	VBROADCASTSD bits_3f81111111111111<>+0(SB), Z18
+	VFMADD213PD  Z18, Z15, Z17
+	VBROADCASTSD bits_3fa5555555555555<>+0(SB), Z18
+	VFMADD213PD  Z18, Z15, Z17
+	VBROADCASTSD bits_3fc5555555555555<>+0(SB), Z18
+	VFMADD213PD  Z18, Z15, Z17
+	VBROADCASTSD bits_3fe0000000000000<>+0(SB), Z18
+	VFMADD213PD  Z18, Z15, Z17
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Z18
+	VFMADD213PD  Z18, Z15, Z17
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Z18
+	VFMADD213PD  Z18, Z15, Z17
+	VSCALEFPD    Z16, Z17, Z15
+	VMOVAPS      Z15, Z15
+	VMOVAPD      Z3, K2, Z15
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Z16
 	VCMPPD       $0x11, Z3, Z0, K2
-	VBLENDMPD    Z16, Z21, K2, Z17
-	VADDPD       Z16, Z21, Z0
-	VDIVPD       Z0, Z17, Z0
+	VMOVAPS      Z16, Z0
+	VMOVAPD      Z15, K2, Z0
+	VADDPD       Z15, Z16, Z15
+	VDIVPD       Z15, Z0, Z0
 	VMOVUPS      Z0, (R10)
 	ADDQ         $0x00000040, R10
 	SUBQ         $0x08, CX
@@ -14292,44 +20373,47 @@ l3:
 	ADDQ         $0x08, CX
 	JZ           l4
 	VMOVUPD.Z    (SI), K1, Z0
-	VORPS        Z1, Z0, Z21
-	VCMPPD       $0x11, Z2, Z21, K2
-	VMINPD       Z21, Z4, Z21
-	VBLENDMPD    Z3, Z21, K2, Z18
-	VMULPD       Z6, Z18, Z21
-	VRNDSCALEPD  $0x08, Z21, Z21
-	VMOVAPS      Z18, Z22
-	VFNMADD231PD Z7, Z21, Z22
-	VMOVAPS      Z22, Z22
-	VFNMADD231PD Z8, Z21, Z22
-	VMOVAPS      Z9, Z23
-	VFMADD213PD  Z10, Z22, Z23
-	VFMADD213PD  Z11, Z22, Z23
-	VFMADD213PD  Z12, Z22, Z23
-	VFMADD213PD  Z13, Z22, Z23
-	VFMADD213PD  Z14, Z22, Z23
-	VFMADD213PD  Z15, Z22, Z23
-	VBROADCASTSD bits_3f56c16c16c16c17<>+0(SB), Z24
-	VFMADD213PD  Z24, Z22, Z23
-	VBROADCASTSD bits_3f81111111111111<>+0(SB), Z24
-	VFMADD213PD  Z24, Z22, Z23
-	VBROADCASTSD bits_3fa5555555555555<>+0(SB), Z24
-	VFMADD213PD  Z24, Z22, Z23
-	VBROADCASTSD bits_3fc5555555555555<>+0(SB), Z24
-	VFMADD213PD  Z24, Z22, Z23
-	VBROADCASTSD bits_3fe0000000000000<>+0(SB), Z24
-	VFMADD213PD  Z24, Z22, Z23
-	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Z24
-	VFMADD213PD  Z24, Z22, Z23
-	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Z24
-	VFMADD213PD  Z24, Z22, Z23
-	VSCALEFPD    Z21, Z23, Z21
-	VBLENDMPD    Z3, Z21, K2, Z19
-	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Z21
+	VORPS        Z1, Z0, Z15
+	VCMPPD       $0x11, Z2, Z15, K2
+	VMOVAPS      Z15, Z15
+	VMOVAPD      Z3, K2, Z15
+	VMINPD       Z15, Z4, Z15
+	VMULPD       Z5, Z15, Z16
+	VRNDSCALEPD  $0x08, Z16, Z16
+	VMOVAPS      Z15, Z15
+	VFNMADD231PD Z6, Z16, Z15
+	VMOVAPS      Z15, Z15
+	VFNMADD231PD Z7, Z16, Z15
+	VMOVAPS      Z8, Z17
+	VFMADD213PD  Z9, Z15, Z17
+	VFMADD213PD  Z10, Z15, Z17
+	VFMADD213PD  Z11, Z15, Z17
+	VFMADD213PD  Z12, Z15, Z17
+	VFMADD213PD  Z13, Z15, Z17
+	VFMADD213PD  Z14, Z15, Z17
+	VBROADCASTSD bits_3f56c16c16c16c17<>+0(SB), Z18
+	VFMADD213PD  Z18, Z15, Z17
+	VBROADCASTSD bits_3f81111111111111<>+0(SB), Z18
+	VFMADD213PD  Z18, Z15, Z17
+	VBROADCASTSD bits_3fa5555555555555<>+0(SB), Z18
+	VFMADD213PD  Z18, Z15, Z17
+	VBROADCASTSD bits_3fc5555555555555<>+0(SB), Z18
+	VFMADD213PD  Z18, Z15, Z17
+	VBROADCASTSD bits_3fe0000000000000<>+0(SB), Z18
+	VFMADD213PD  Z18, Z15, Z17
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Z18
+	VFMADD213PD  Z18, Z15, Z17
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Z18
+	VFMADD213PD  Z18, Z15, Z17
+	VSCALEFPD    Z16, Z17, Z15
+	VMOVAPS      Z15, Z15
+	VMOVAPD      Z3, K2, Z15
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Z16
 	VCMPPD       $0x11, Z3, Z0, K2
-	VBLENDMPD    Z19, Z21, K2, Z20
-	VADDPD       Z19, Z21, Z0
-	VDIVPD       Z0, Z20, Z0
+	VMOVAPS      Z16, Z0
+	VMOVAPD      Z15, K2, Z0
+	VADDPD       Z15, Z16, Z15
+	VDIVPD       Z15, Z0, Z0
 	VMOVUPD      Z0, K1, (R10)
 
 l4:
@@ -14344,16 +20428,16 @@ constants:
 	VBROADCASTSD bits_c087500000000000<>+0(SB), Z2
 	VBROADCASTSD bits_0<>+0(SB), Z3
 	VBROADCASTSD bits_4086300000000000<>+0(SB), Z4
-	VBROADCASTSD bits_3ff71547652b82fe<>+0(SB), Z6
-	VBROADCASTSD bits_3fe62e42fee00000<>+0(SB), Z7
-	VBROADCASTSD bits_3dea39ef35793c76<>+0(SB), Z8
-	VBROADCASTSD bits_3de6124613a86d0a<>+0(SB), Z9
-	VBROADCASTSD bits_3e21eed8eff8d898<>+0(SB), Z10
-	VBROADCASTSD bits_3e5ae64567f544e4<>+0(SB), Z11
-	VBROADCASTSD bits_3e927e4fb7789f5d<>+0(SB), Z12
-	VBROADCASTSD bits_3ec71de3a556c734<>+0(SB), Z13
-	VBROADCASTSD bits_3efa01a01a01a01a<>+0(SB), Z14
-	VBROADCASTSD bits_3f2a01a01a01a01a<>+0(SB), Z15
+	VBROADCASTSD bits_3ff71547652b82fe<>+0(SB), Z5
+	VBROADCASTSD bits_3fe62e42fee00000<>+0(SB), Z6
+	VBROADCASTSD bits_3dea39ef35793c76<>+0(SB), Z7
+	VBROADCASTSD bits_3de6124613a86d0a<>+0(SB), Z8
+	VBROADCASTSD bits_3e21eed8eff8d898<>+0(SB), Z9
+	VBROADCASTSD bits_3e5ae64567f544e4<>+0(SB), Z10
+	VBROADCASTSD bits_3e927e4fb7789f5d<>+0(SB), Z11
+	VBROADCASTSD bits_3ec71de3a556c734<>+0(SB), Z12
+	VBROADCASTSD bits_3efa01a01a01a01a<>+0(SB), Z13
+	VBROADCASTSD bits_3f2a01a01a01a01a<>+0(SB), Z14
 	JMP          row
 
 // func expsubF64AVX512(b *byte)
@@ -14410,41 +20494,43 @@ l3:
 	ADDQ         R11, R10
 	VMOVUPS      (SI), Z0
 	ADDQ         DI, SI
-	VMOVUPS      (R8), Z19
+	VMOVUPS      (R8), Z15
 	ADDQ         R9, R8
-	VSUBPD       Z19, Z0, Z0
+	VSUBPD       Z15, Z0, Z0
 	VCMPPD       $0x11, Z1, Z0, K2
+	VMOVAPS      Z0, Z0
+	VMOVAPD      Z2, K2, Z0
 	VMINPD       Z0, Z3, Z0
-	VBLENDMPD    Z2, Z0, K2, Z4
-	VMULPD       Z5, Z4, Z0
-	VRNDSCALEPD  $0x08, Z0, Z0
-	VMOVAPS      Z4, Z19
-	VFNMADD231PD Z6, Z0, Z19
-	VMOVAPS      Z19, Z19
-	VFNMADD231PD Z7, Z0, Z19
-	VMOVAPS      Z8, Z20
-	VFMADD213PD  Z9, Z19, Z20
-	VFMADD213PD  Z10, Z19, Z20
-	VFMADD213PD  Z11, Z19, Z20
-	VFMADD213PD  Z12, Z19, Z20
-	VFMADD213PD  Z13, Z19, Z20
-	VFMADD213PD  Z14, Z19, Z20
-	VFMADD213PD  Z15, Z19, Z20
-	VBROADCASTSD bits_3f81111111111111<>+0(SB), Z21
-	VFMADD213PD  Z21, Z19, Z20
-	VBROADCASTSD bits_3fa5555555555555<>+0(SB), Z21
-	VFMADD213PD  Z21, Z19, Z20
-	VBROADCASTSD bits_3fc5555555555555<>+0(SB), Z21
-	VFMADD213PD  Z21, Z19, Z20
-	VBROADCASTSD bits_3fe0000000000000<>+0(SB), Z21
-	VFMADD213PD  Z21, Z19, Z20
-	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Z21
-	VFMADD213PD  Z21, Z19, Z20
-	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Z21
-	VFMADD213PD  Z21, Z19, Z20
-	VSCALEFPD    Z0, Z20, Z0
-	VBLENDMPD    Z2, Z0, K2, Z16
-	VMOVUPS      Z16, (R12)
+	VMULPD       Z4, Z0, Z15
+	VRNDSCALEPD  $0x08, Z15, Z15
+	VMOVAPS      Z0, Z0
+	VFNMADD231PD Z5, Z15, Z0
+	VMOVAPS      Z0, Z0
+	VFNMADD231PD Z6, Z15, Z0
+	VMOVAPS      Z7, Z16
+	VFMADD213PD  Z8, Z0, Z16
+	VFMADD213PD  Z9, Z0, Z16
+	VFMADD213PD  Z10, Z0, Z16
+	VFMADD213PD  Z11, Z0, Z16
+	VFMADD213PD  Z12, Z0, Z16
+	VFMADD213PD  Z13, Z0, Z16
+	VFMADD213PD  Z14, Z0, Z16
+	VBROADCASTSD bits_3f81111111111111<>+0(SB), Z17
+	VFMADD213PD  Z17, Z0, Z16
+	VBROADCASTSD bits_3fa5555555555555<>+0(SB), Z17
+	VFMADD213PD  Z17, Z0, Z16
+	VBROADCASTSD bits_3fc5555555555555<>+0(SB), Z17
+	VFMADD213PD  Z17, Z0, Z16
+	VBROADCASTSD bits_3fe0000000000000<>+0(SB), Z17
+	VFMADD213PD  Z17, Z0, Z16
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Z17
+	VFMADD213PD  Z17, Z0, Z16
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Z17
+	VFMADD213PD  Z17, Z0, Z16
+	VSCALEFPD    Z15, Z16, Z0
+	VMOVAPS      Z0, Z0
+	VMOVAPD      Z2, K2, Z0
+	VMOVUPS      Z0, (R12)
 	ADDQ         $0x00000040, R12
 	SUBQ         $0x08, CX
 	JGE          l3
@@ -14453,40 +20539,42 @@ l4:
 	ADDQ         $0x08, CX
 	JZ           l5
 	VMOVUPD.Z    (SI), K1, Z0
-	VMOVUPD.Z    (R8), K1, Z19
-	VSUBPD       Z19, Z0, Z0
+	VMOVUPD.Z    (R8), K1, Z15
+	VSUBPD       Z15, Z0, Z0
 	VCMPPD       $0x11, Z1, Z0, K2
+	VMOVAPS      Z0, Z0
+	VMOVAPD      Z2, K2, Z0
 	VMINPD       Z0, Z3, Z0
-	VBLENDMPD    Z2, Z0, K2, Z17
-	VMULPD       Z5, Z17, Z0
-	VRNDSCALEPD  $0x08, Z0, Z0
-	VMOVAPS      Z17, Z19
-	VFNMADD231PD Z6, Z0, Z19
-	VMOVAPS      Z19, Z19
-	VFNMADD231PD Z7, Z0, Z19
-	VMOVAPS      Z8, Z20
-	VFMADD213PD  Z9, Z19, Z20
-	VFMADD213PD  Z10, Z19, Z20
-	VFMADD213PD  Z11, Z19, Z20
-	VFMADD213PD  Z12, Z19, Z20
-	VFMADD213PD  Z13, Z19, Z20
-	VFMADD213PD  Z14, Z19, Z20
-	VFMADD213PD  Z15, Z19, Z20
-	VBROADCASTSD bits_3f81111111111111<>+0(SB), Z21
-	VFMADD213PD  Z21, Z19, Z20
-	VBROADCASTSD bits_3fa5555555555555<>+0(SB), Z21
-	VFMADD213PD  Z21, Z19, Z20
-	VBROADCASTSD bits_3fc5555555555555<>+0(SB), Z21
-	VFMADD213PD  Z21, Z19, Z20
-	VBROADCASTSD bits_3fe0000000000000<>+0(SB), Z21
-	VFMADD213PD  Z21, Z19, Z20
-	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Z21
-	VFMADD213PD  Z21, Z19, Z20
-	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Z21
-	VFMADD213PD  Z21, Z19, Z20
-	VSCALEFPD    Z0, Z20, Z0
-	VBLENDMPD    Z2, Z0, K2, Z18
-	VMOVUPD      Z18, K1, (R12)
+	VMULPD       Z4, Z0, Z15
+	VRNDSCALEPD  $0x08, Z15, Z15
+	VMOVAPS      Z0, Z0
+	VFNMADD231PD Z5, Z15, Z0
+	VMOVAPS      Z0, Z0
+	VFNMADD231PD Z6, Z15, Z0
+	VMOVAPS      Z7, Z16
+	VFMADD213PD  Z8, Z0, Z16
+	VFMADD213PD  Z9, Z0, Z16
+	VFMADD213PD  Z10, Z0, Z16
+	VFMADD213PD  Z11, Z0, Z16
+	VFMADD213PD  Z12, Z0, Z16
+	VFMADD213PD  Z13, Z0, Z16
+	VFMADD213PD  Z14, Z0, Z16
+	VBROADCASTSD bits_3f81111111111111<>+0(SB), Z17
+	VFMADD213PD  Z17, Z0, Z16
+	VBROADCASTSD bits_3fa5555555555555<>+0(SB), Z17
+	VFMADD213PD  Z17, Z0, Z16
+	VBROADCASTSD bits_3fc5555555555555<>+0(SB), Z17
+	VFMADD213PD  Z17, Z0, Z16
+	VBROADCASTSD bits_3fe0000000000000<>+0(SB), Z17
+	VFMADD213PD  Z17, Z0, Z16
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Z17
+	VFMADD213PD  Z17, Z0, Z16
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Z17
+	VFMADD213PD  Z17, Z0, Z16
+	VSCALEFPD    Z15, Z16, Z0
+	VMOVAPS      Z0, Z0
+	VMOVAPD      Z2, K2, Z0
+	VMOVUPD      Z0, K1, (R12)
 
 l5:
 	INCQ AX
@@ -14499,17 +20587,17 @@ constants:
 	VBROADCASTSD bits_c087500000000000<>+0(SB), Z1
 	VBROADCASTSD bits_0<>+0(SB), Z2
 	VBROADCASTSD bits_4086300000000000<>+0(SB), Z3
-	VBROADCASTSD bits_3ff71547652b82fe<>+0(SB), Z5
-	VBROADCASTSD bits_3fe62e42fee00000<>+0(SB), Z6
-	VBROADCASTSD bits_3dea39ef35793c76<>+0(SB), Z7
-	VBROADCASTSD bits_3de6124613a86d0a<>+0(SB), Z8
-	VBROADCASTSD bits_3e21eed8eff8d898<>+0(SB), Z9
-	VBROADCASTSD bits_3e5ae64567f544e4<>+0(SB), Z10
-	VBROADCASTSD bits_3e927e4fb7789f5d<>+0(SB), Z11
-	VBROADCASTSD bits_3ec71de3a556c734<>+0(SB), Z12
-	VBROADCASTSD bits_3efa01a01a01a01a<>+0(SB), Z13
-	VBROADCASTSD bits_3f2a01a01a01a01a<>+0(SB), Z14
-	VBROADCASTSD bits_3f56c16c16c16c17<>+0(SB), Z15
+	VBROADCASTSD bits_3ff71547652b82fe<>+0(SB), Z4
+	VBROADCASTSD bits_3fe62e42fee00000<>+0(SB), Z5
+	VBROADCASTSD bits_3dea39ef35793c76<>+0(SB), Z6
+	VBROADCASTSD bits_3de6124613a86d0a<>+0(SB), Z7
+	VBROADCASTSD bits_3e21eed8eff8d898<>+0(SB), Z8
+	VBROADCASTSD bits_3e5ae64567f544e4<>+0(SB), Z9
+	VBROADCASTSD bits_3e927e4fb7789f5d<>+0(SB), Z10
+	VBROADCASTSD bits_3ec71de3a556c734<>+0(SB), Z11
+	VBROADCASTSD bits_3efa01a01a01a01a<>+0(SB), Z12
+	VBROADCASTSD bits_3f2a01a01a01a01a<>+0(SB), Z13
+	VBROADCASTSD bits_3f56c16c16c16c17<>+0(SB), Z14
 	JMP          row
 
 // func addF64AVX512(b *byte)
@@ -15012,42 +21100,46 @@ l3:
 	ADDQ       R11, R10
 	VMOVUPS    (SI), Z0
 	ADDQ       DI, SI
-	VMOVUPS    (R8), Z7
+	VMOVUPS    (R8), Z1
 	ADDQ       R9, R8
-	VMAXPD     Z0, Z7, Z0
-	VCMPPD     $0x03, Z7, Z7, K2
-	VBLENDMPD  Z7, Z0, K2, Z1
-	VMOVUPS    Z1, (R12)
+	VMAXPD     Z0, Z1, Z0
+	VCMPPD     $0x03, Z1, Z1, K2
+	VMOVAPS    Z0, Z0
+	VMOVAPD    Z1, K2, Z0
+	VMOVUPS    Z0, (R12)
 	PREFETCHT0 (R10)
 	ADDQ       R11, R10
 	VMOVUPS    (SI), Z0
 	ADDQ       DI, SI
-	VMOVUPS    (R8), Z7
+	VMOVUPS    (R8), Z1
 	ADDQ       R9, R8
-	VMAXPD     Z0, Z7, Z0
-	VCMPPD     $0x03, Z7, Z7, K2
-	VBLENDMPD  Z7, Z0, K2, Z2
-	VMOVUPS    Z2, 64(R12)
+	VMAXPD     Z0, Z1, Z0
+	VCMPPD     $0x03, Z1, Z1, K2
+	VMOVAPS    Z0, Z0
+	VMOVAPD    Z1, K2, Z0
+	VMOVUPS    Z0, 64(R12)
 	PREFETCHT0 (R10)
 	ADDQ       R11, R10
 	VMOVUPS    (SI), Z0
 	ADDQ       DI, SI
-	VMOVUPS    (R8), Z7
+	VMOVUPS    (R8), Z1
 	ADDQ       R9, R8
-	VMAXPD     Z0, Z7, Z0
-	VCMPPD     $0x03, Z7, Z7, K2
-	VBLENDMPD  Z7, Z0, K2, Z3
-	VMOVUPS    Z3, 128(R12)
+	VMAXPD     Z0, Z1, Z0
+	VCMPPD     $0x03, Z1, Z1, K2
+	VMOVAPS    Z0, Z0
+	VMOVAPD    Z1, K2, Z0
+	VMOVUPS    Z0, 128(R12)
 	PREFETCHT0 (R10)
 	ADDQ       R11, R10
 	VMOVUPS    (SI), Z0
 	ADDQ       DI, SI
-	VMOVUPS    (R8), Z7
+	VMOVUPS    (R8), Z1
 	ADDQ       R9, R8
-	VMAXPD     Z0, Z7, Z0
-	VCMPPD     $0x03, Z7, Z7, K2
-	VBLENDMPD  Z7, Z0, K2, Z4
-	VMOVUPS    Z4, 192(R12)
+	VMAXPD     Z0, Z1, Z0
+	VCMPPD     $0x03, Z1, Z1, K2
+	VMOVAPS    Z0, Z0
+	VMOVAPD    Z1, K2, Z0
+	VMOVUPS    Z0, 192(R12)
 	ADDQ       $0x00000100, R12
 	SUBQ       $0x20, CX
 	JGE        l3
@@ -15062,12 +21154,13 @@ l5:
 	ADDQ       R11, R10
 	VMOVUPS    (SI), Z0
 	ADDQ       DI, SI
-	VMOVUPS    (R8), Z7
+	VMOVUPS    (R8), Z1
 	ADDQ       R9, R8
-	VMAXPD     Z0, Z7, Z0
-	VCMPPD     $0x03, Z7, Z7, K2
-	VBLENDMPD  Z7, Z0, K2, Z5
-	VMOVUPS    Z5, (R12)
+	VMAXPD     Z0, Z1, Z0
+	VCMPPD     $0x03, Z1, Z1, K2
+	VMOVAPS    Z0, Z0
+	VMOVAPD    Z1, K2, Z0
+	VMOVUPS    Z0, (R12)
 	ADDQ       $0x00000040, R12
 	SUBQ       $0x08, CX
 	JGE        l5
@@ -15076,11 +21169,12 @@ l6:
 	ADDQ      $0x08, CX
 	JZ        l7
 	VMOVUPD.Z (SI), K1, Z0
-	VMOVUPD.Z (R8), K1, Z7
-	VMAXPD    Z0, Z7, Z0
-	VCMPPD    $0x03, Z7, Z7, K2
-	VBLENDMPD Z7, Z0, K2, Z6
-	VMOVUPD   Z6, K1, (R12)
+	VMOVUPD.Z (R8), K1, Z1
+	VMAXPD    Z0, Z1, Z0
+	VCMPPD    $0x03, Z1, Z1, K2
+	VMOVAPS   Z0, Z0
+	VMOVAPD   Z1, K2, Z0
+	VMOVUPD   Z0, K1, (R12)
 
 l7:
 	INCQ AX
@@ -15146,42 +21240,46 @@ l3:
 	ADDQ       R11, R10
 	VMOVUPS    (SI), Z0
 	ADDQ       DI, SI
-	VMOVUPS    (R8), Z7
+	VMOVUPS    (R8), Z1
 	ADDQ       R9, R8
-	VMINPD     Z0, Z7, Z0
-	VCMPPD     $0x03, Z7, Z7, K2
-	VBLENDMPD  Z7, Z0, K2, Z1
-	VMOVUPS    Z1, (R12)
+	VMINPD     Z0, Z1, Z0
+	VCMPPD     $0x03, Z1, Z1, K2
+	VMOVAPS    Z0, Z0
+	VMOVAPD    Z1, K2, Z0
+	VMOVUPS    Z0, (R12)
 	PREFETCHT0 (R10)
 	ADDQ       R11, R10
 	VMOVUPS    (SI), Z0
 	ADDQ       DI, SI
-	VMOVUPS    (R8), Z7
+	VMOVUPS    (R8), Z1
 	ADDQ       R9, R8
-	VMINPD     Z0, Z7, Z0
-	VCMPPD     $0x03, Z7, Z7, K2
-	VBLENDMPD  Z7, Z0, K2, Z2
-	VMOVUPS    Z2, 64(R12)
+	VMINPD     Z0, Z1, Z0
+	VCMPPD     $0x03, Z1, Z1, K2
+	VMOVAPS    Z0, Z0
+	VMOVAPD    Z1, K2, Z0
+	VMOVUPS    Z0, 64(R12)
 	PREFETCHT0 (R10)
 	ADDQ       R11, R10
 	VMOVUPS    (SI), Z0
 	ADDQ       DI, SI
-	VMOVUPS    (R8), Z7
+	VMOVUPS    (R8), Z1
 	ADDQ       R9, R8
-	VMINPD     Z0, Z7, Z0
-	VCMPPD     $0x03, Z7, Z7, K2
-	VBLENDMPD  Z7, Z0, K2, Z3
-	VMOVUPS    Z3, 128(R12)
+	VMINPD     Z0, Z1, Z0
+	VCMPPD     $0x03, Z1, Z1, K2
+	VMOVAPS    Z0, Z0
+	VMOVAPD    Z1, K2, Z0
+	VMOVUPS    Z0, 128(R12)
 	PREFETCHT0 (R10)
 	ADDQ       R11, R10
 	VMOVUPS    (SI), Z0
 	ADDQ       DI, SI
-	VMOVUPS    (R8), Z7
+	VMOVUPS    (R8), Z1
 	ADDQ       R9, R8
-	VMINPD     Z0, Z7, Z0
-	VCMPPD     $0x03, Z7, Z7, K2
-	VBLENDMPD  Z7, Z0, K2, Z4
-	VMOVUPS    Z4, 192(R12)
+	VMINPD     Z0, Z1, Z0
+	VCMPPD     $0x03, Z1, Z1, K2
+	VMOVAPS    Z0, Z0
+	VMOVAPD    Z1, K2, Z0
+	VMOVUPS    Z0, 192(R12)
 	ADDQ       $0x00000100, R12
 	SUBQ       $0x20, CX
 	JGE        l3
@@ -15196,12 +21294,13 @@ l5:
 	ADDQ       R11, R10
 	VMOVUPS    (SI), Z0
 	ADDQ       DI, SI
-	VMOVUPS    (R8), Z7
+	VMOVUPS    (R8), Z1
 	ADDQ       R9, R8
-	VMINPD     Z0, Z7, Z0
-	VCMPPD     $0x03, Z7, Z7, K2
-	VBLENDMPD  Z7, Z0, K2, Z5
-	VMOVUPS    Z5, (R12)
+	VMINPD     Z0, Z1, Z0
+	VCMPPD     $0x03, Z1, Z1, K2
+	VMOVAPS    Z0, Z0
+	VMOVAPD    Z1, K2, Z0
+	VMOVUPS    Z0, (R12)
 	ADDQ       $0x00000040, R12
 	SUBQ       $0x08, CX
 	JGE        l5
@@ -15210,11 +21309,12 @@ l6:
 	ADDQ      $0x08, CX
 	JZ        l7
 	VMOVUPD.Z (SI), K1, Z0
-	VMOVUPD.Z (R8), K1, Z7
-	VMINPD    Z0, Z7, Z0
-	VCMPPD    $0x03, Z7, Z7, K2
-	VBLENDMPD Z7, Z0, K2, Z6
-	VMOVUPD   Z6, K1, (R12)
+	VMOVUPD.Z (R8), K1, Z1
+	VMINPD    Z0, Z1, Z0
+	VCMPPD    $0x03, Z1, Z1, K2
+	VMOVAPS   Z0, Z0
+	VMOVAPD   Z1, K2, Z0
+	VMOVUPD   Z0, K1, (R12)
 
 l7:
 	INCQ AX
@@ -15712,37 +21812,37 @@ row:
 l1:
 	MOVQ    8(BX), CX
 	VMOVAPS Z1, Z0
+	VMOVAPS Z1, Z2
 	VMOVAPS Z1, Z3
 	VMOVAPS Z1, Z4
-	VMOVAPS Z1, Z5
 	SUBQ    $0x20, CX
 	JLT     l3
 
 l2:
 	PREFETCHT0 (R8)
 	ADDQ       R9, R8
-	VMOVUPS    (SI), Z6
+	VMOVUPS    (SI), Z5
 	ADDQ       DI, SI
-	VADDPD     Z6, Z0, Z0
+	VADDPD     Z5, Z0, Z0
 	VMOVAPS    Z0, Z0
 	PREFETCHT0 (R8)
 	ADDQ       R9, R8
-	VMOVUPS    (SI), Z6
+	VMOVUPS    (SI), Z5
 	ADDQ       DI, SI
-	VADDPD     Z6, Z3, Z3
+	VADDPD     Z5, Z2, Z2
+	VMOVAPS    Z2, Z2
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z5
+	ADDQ       DI, SI
+	VADDPD     Z5, Z3, Z3
 	VMOVAPS    Z3, Z3
 	PREFETCHT0 (R8)
 	ADDQ       R9, R8
-	VMOVUPS    (SI), Z6
+	VMOVUPS    (SI), Z5
 	ADDQ       DI, SI
-	VADDPD     Z6, Z4, Z4
+	VADDPD     Z5, Z4, Z4
 	VMOVAPS    Z4, Z4
-	PREFETCHT0 (R8)
-	ADDQ       R9, R8
-	VMOVUPS    (SI), Z6
-	ADDQ       DI, SI
-	VADDPD     Z6, Z5, Z5
-	VMOVAPS    Z5, Z5
 	SUBQ       $0x20, CX
 	JGE        l2
 
@@ -15754,9 +21854,9 @@ l3:
 l4:
 	PREFETCHT0 (R8)
 	ADDQ       R9, R8
-	VMOVUPS    (SI), Z6
+	VMOVUPS    (SI), Z5
 	ADDQ       DI, SI
-	VADDPD     Z6, Z0, Z0
+	VADDPD     Z5, Z0, Z0
 	VMOVAPS    Z0, Z0
 	SUBQ       $0x08, CX
 	JGE        l4
@@ -15764,21 +21864,22 @@ l4:
 l5:
 	ADDQ      $0x08, CX
 	JZ        l6
-	VMOVUPD.Z (SI), K1, Z6
-	VADDPD    Z6, Z3, Z6
-	VBLENDMPD Z6, Z3, K1, Z2
-	VMOVAPS   Z2, Z3
+	VMOVUPD.Z (SI), K1, Z5
+	VADDPD    Z5, Z2, Z5
+	VMOVAPS   Z2, Z2
+	VMOVAPD   Z5, K1, Z2
+	VMOVAPS   Z2, Z2
 
 l6:
-	VADDPD     Z3, Z0, Z0
-	VADDPD     Z5, Z4, Z3
-	VADDPD     Z3, Z0, Z0
-	VSHUFF32X4 $0x4e, Z0, Z0, Z3
-	VADDPD     Z3, Z0, Z0
-	VSHUFF32X4 $0xb1, Z0, Z0, Z3
-	VADDPD     Z3, Z0, Z0
-	VPERMILPS  $0x4e, Z0, Z3
-	VADDPD     Z3, Z0, Z0
+	VADDPD     Z2, Z0, Z0
+	VADDPD     Z4, Z3, Z2
+	VADDPD     Z2, Z0, Z0
+	VSHUFF32X4 $0x4e, Z0, Z0, Z2
+	VADDPD     Z2, Z0, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z2
+	VADDPD     Z2, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z2
+	VADDPD     Z2, Z0, Z0
 	VMOVSD     X0, (R10)
 	INCQ       AX
 	CMPQ       AX, (BX)
@@ -15837,49 +21938,49 @@ l1:
 l2:
 	MOVQ    8(BX), CX
 	VMOVAPS Z1, Z0
+	VMOVAPS Z1, Z2
 	VMOVAPS Z1, Z3
 	VMOVAPS Z1, Z4
-	VMOVAPS Z1, Z5
 	SUBQ    $0x20, CX
 	JLT     l4
 
 l3:
 	PREFETCHT0  (R10)
 	ADDQ        R11, R10
-	VMOVUPS     (SI), Z6
+	VMOVUPS     (SI), Z5
 	ADDQ        DI, SI
-	VMOVUPS     (R8), Z7
+	VMOVUPS     (R8), Z6
 	ADDQ        R9, R8
 	VMOVAPS     Z0, Z0
-	VFMADD231PD Z7, Z6, Z0
+	VFMADD231PD Z6, Z5, Z0
 	VMOVAPS     Z0, Z0
 	PREFETCHT0  (R10)
 	ADDQ        R11, R10
-	VMOVUPS     (SI), Z6
+	VMOVUPS     (SI), Z5
 	ADDQ        DI, SI
-	VMOVUPS     (R8), Z7
+	VMOVUPS     (R8), Z6
+	ADDQ        R9, R8
+	VMOVAPS     Z2, Z2
+	VFMADD231PD Z6, Z5, Z2
+	VMOVAPS     Z2, Z2
+	PREFETCHT0  (R10)
+	ADDQ        R11, R10
+	VMOVUPS     (SI), Z5
+	ADDQ        DI, SI
+	VMOVUPS     (R8), Z6
 	ADDQ        R9, R8
 	VMOVAPS     Z3, Z3
-	VFMADD231PD Z7, Z6, Z3
+	VFMADD231PD Z6, Z5, Z3
 	VMOVAPS     Z3, Z3
 	PREFETCHT0  (R10)
 	ADDQ        R11, R10
-	VMOVUPS     (SI), Z6
+	VMOVUPS     (SI), Z5
 	ADDQ        DI, SI
-	VMOVUPS     (R8), Z7
+	VMOVUPS     (R8), Z6
 	ADDQ        R9, R8
 	VMOVAPS     Z4, Z4
-	VFMADD231PD Z7, Z6, Z4
+	VFMADD231PD Z6, Z5, Z4
 	VMOVAPS     Z4, Z4
-	PREFETCHT0  (R10)
-	ADDQ        R11, R10
-	VMOVUPS     (SI), Z6
-	ADDQ        DI, SI
-	VMOVUPS     (R8), Z7
-	ADDQ        R9, R8
-	VMOVAPS     Z5, Z5
-	VFMADD231PD Z7, Z6, Z5
-	VMOVAPS     Z5, Z5
 	SUBQ        $0x20, CX
 	JGE         l3
 
@@ -15891,12 +21992,12 @@ l4:
 l5:
 	PREFETCHT0  (R10)
 	ADDQ        R11, R10
-	VMOVUPS     (SI), Z6
+	VMOVUPS     (SI), Z5
 	ADDQ        DI, SI
-	VMOVUPS     (R8), Z7
+	VMOVUPS     (R8), Z6
 	ADDQ        R9, R8
 	VMOVAPS     Z0, Z0
-	VFMADD231PD Z7, Z6, Z0
+	VFMADD231PD Z6, Z5, Z0
 	VMOVAPS     Z0, Z0
 	SUBQ        $0x08, CX
 	JGE         l5
@@ -15904,23 +22005,24 @@ l5:
 l6:
 	ADDQ        $0x08, CX
 	JZ          l7
-	VMOVUPD.Z   (SI), K1, Z6
-	VMOVUPD.Z   (R8), K1, Z7
-	VMOVAPS     Z3, Z8
-	VFMADD231PD Z7, Z6, Z8
-	VBLENDMPD   Z8, Z3, K1, Z2
-	VMOVAPS     Z2, Z3
+	VMOVUPD.Z   (SI), K1, Z5
+	VMOVUPD.Z   (R8), K1, Z6
+	VMOVAPS     Z2, Z7
+	VFMADD231PD Z6, Z5, Z7
+	VMOVAPS     Z2, Z2
+	VMOVAPD     Z7, K1, Z2
+	VMOVAPS     Z2, Z2
 
 l7:
-	VADDPD     Z3, Z0, Z0
-	VADDPD     Z5, Z4, Z3
-	VADDPD     Z3, Z0, Z0
-	VSHUFF32X4 $0x4e, Z0, Z0, Z3
-	VADDPD     Z3, Z0, Z0
-	VSHUFF32X4 $0xb1, Z0, Z0, Z3
-	VADDPD     Z3, Z0, Z0
-	VPERMILPS  $0x4e, Z0, Z3
-	VADDPD     Z3, Z0, Z0
+	VADDPD     Z2, Z0, Z0
+	VADDPD     Z4, Z3, Z2
+	VADDPD     Z2, Z0, Z0
+	VSHUFF32X4 $0x4e, Z0, Z0, Z2
+	VADDPD     Z2, Z0, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z2
+	VADDPD     Z2, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z2
+	VADDPD     Z2, Z0, Z0
 	VMOVSD     X0, (R12)
 	INCQ       AX
 	CMPQ       AX, (BX)
@@ -15968,45 +22070,49 @@ row:
 l1:
 	MOVQ    8(BX), CX
 	VMOVAPS Z1, Z0
-	VMOVAPS Z1, Z15
-	VMOVAPS Z1, Z16
-	VMOVAPS Z1, Z17
+	VMOVAPS Z1, Z2
+	VMOVAPS Z1, Z3
+	VMOVAPS Z1, Z4
 	SUBQ    $0x20, CX
 	JLT     l3
 
 l2:
 	PREFETCHT0 (R8)
 	ADDQ       R9, R8
-	VMOVUPS    (SI), Z18
+	VMOVUPS    (SI), Z5
 	ADDQ       DI, SI
-	VMAXPD     Z0, Z18, Z0
-	VCMPPD     $0x03, Z18, Z18, K2
-	VBLENDMPD  Z18, Z0, K2, Z2
-	VMOVAPS    Z2, Z0
+	VMAXPD     Z0, Z5, Z0
+	VCMPPD     $0x03, Z5, Z5, K2
+	VMOVAPS    Z0, Z0
+	VMOVAPD    Z5, K2, Z0
+	VMOVAPS    Z0, Z0
 	PREFETCHT0 (R8)
 	ADDQ       R9, R8
-	VMOVUPS    (SI), Z18
+	VMOVUPS    (SI), Z5
 	ADDQ       DI, SI
-	VMAXPD     Z15, Z18, Z15
-	VCMPPD     $0x03, Z18, Z18, K2
-	VBLENDMPD  Z18, Z15, K2, Z3
-	VMOVAPS    Z3, Z15
+	VMAXPD     Z2, Z5, Z2
+	VCMPPD     $0x03, Z5, Z5, K2
+	VMOVAPS    Z2, Z2
+	VMOVAPD    Z5, K2, Z2
+	VMOVAPS    Z2, Z2
 	PREFETCHT0 (R8)
 	ADDQ       R9, R8
-	VMOVUPS    (SI), Z18
+	VMOVUPS    (SI), Z5
 	ADDQ       DI, SI
-	VMAXPD     Z16, Z18, Z16
-	VCMPPD     $0x03, Z18, Z18, K2
-	VBLENDMPD  Z18, Z16, K2, Z4
-	VMOVAPS    Z4, Z16
+	VMAXPD     Z3, Z5, Z3
+	VCMPPD     $0x03, Z5, Z5, K2
+	VMOVAPS    Z3, Z3
+	VMOVAPD    Z5, K2, Z3
+	VMOVAPS    Z3, Z3
 	PREFETCHT0 (R8)
 	ADDQ       R9, R8
-	VMOVUPS    (SI), Z18
+	VMOVUPS    (SI), Z5
 	ADDQ       DI, SI
-	VMAXPD     Z17, Z18, Z17
-	VCMPPD     $0x03, Z18, Z18, K2
-	VBLENDMPD  Z18, Z17, K2, Z5
-	VMOVAPS    Z5, Z17
+	VMAXPD     Z4, Z5, Z4
+	VCMPPD     $0x03, Z5, Z5, K2
+	VMOVAPS    Z4, Z4
+	VMOVAPD    Z5, K2, Z4
+	VMOVAPS    Z4, Z4
 	SUBQ       $0x20, CX
 	JGE        l2
 
@@ -16018,48 +22124,57 @@ l3:
 l4:
 	PREFETCHT0 (R8)
 	ADDQ       R9, R8
-	VMOVUPS    (SI), Z18
+	VMOVUPS    (SI), Z5
 	ADDQ       DI, SI
-	VMAXPD     Z0, Z18, Z0
-	VCMPPD     $0x03, Z18, Z18, K2
-	VBLENDMPD  Z18, Z0, K2, Z6
-	VMOVAPS    Z6, Z0
+	VMAXPD     Z0, Z5, Z0
+	VCMPPD     $0x03, Z5, Z5, K2
+	VMOVAPS    Z0, Z0
+	VMOVAPD    Z5, K2, Z0
+	VMOVAPS    Z0, Z0
 	SUBQ       $0x08, CX
 	JGE        l4
 
 l5:
 	ADDQ      $0x08, CX
 	JZ        l6
-	VMOVUPD.Z (SI), K1, Z18
-	VMAXPD    Z15, Z18, Z19
-	VCMPPD    $0x03, Z18, Z18, K2
-	VBLENDMPD Z18, Z19, K2, Z7
-	VBLENDMPD Z7, Z15, K1, Z8
-	VMOVAPS   Z8, Z15
+	VMOVUPD.Z (SI), K1, Z5
+	VMAXPD    Z2, Z5, Z6
+	VCMPPD    $0x03, Z5, Z5, K2
+	VMOVAPS   Z6, Z6
+	VMOVAPD   Z5, K2, Z6
+	VMOVAPS   Z2, Z2
+	VMOVAPD   Z6, K1, Z2
+	VMOVAPS   Z2, Z2
 
 l6:
-	VMAXPD     Z0, Z15, Z0
-	VCMPPD     $0x03, Z15, Z15, K2
-	VBLENDMPD  Z15, Z0, K2, Z9
-	VMAXPD     Z16, Z17, Z0
-	VCMPPD     $0x03, Z17, Z17, K2
-	VBLENDMPD  Z17, Z0, K2, Z10
-	VMAXPD     Z9, Z10, Z0
-	VCMPPD     $0x03, Z10, Z10, K2
-	VBLENDMPD  Z10, Z0, K2, Z11
-	VSHUFF32X4 $0x4e, Z11, Z11, Z0
-	VMAXPD     Z11, Z0, Z15
-	VCMPPD     $0x03, Z0, Z0, K2
-	VBLENDMPD  Z0, Z15, K2, Z12
-	VSHUFF32X4 $0xb1, Z12, Z12, Z0
-	VMAXPD     Z12, Z0, Z15
-	VCMPPD     $0x03, Z0, Z0, K2
-	VBLENDMPD  Z0, Z15, K2, Z13
-	VPERMILPS  $0x4e, Z13, Z0
-	VMAXPD     Z13, Z0, Z15
-	VCMPPD     $0x03, Z0, Z0, K2
-	VBLENDMPD  Z0, Z15, K2, Z14
-	VMOVSD     X14, (R10)
+	VMAXPD     Z0, Z2, Z0
+	VCMPPD     $0x03, Z2, Z2, K2
+	VMOVAPS    Z0, Z0
+	VMOVAPD    Z2, K2, Z0
+	VMAXPD     Z3, Z4, Z2
+	VCMPPD     $0x03, Z4, Z4, K2
+	VMOVAPS    Z2, Z2
+	VMOVAPD    Z4, K2, Z2
+	VMAXPD     Z0, Z2, Z0
+	VCMPPD     $0x03, Z2, Z2, K2
+	VMOVAPS    Z0, Z0
+	VMOVAPD    Z2, K2, Z0
+	VSHUFF32X4 $0x4e, Z0, Z0, Z2
+	VMAXPD     Z0, Z2, Z0
+	VCMPPD     $0x03, Z2, Z2, K2
+	VMOVAPS    Z0, Z0
+	VMOVAPD    Z2, K2, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z2
+	VMAXPD     Z0, Z2, Z0
+	VCMPPD     $0x03, Z2, Z2, K2
+	VMOVAPS    Z0, Z0
+	VMOVAPD    Z2, K2, Z0
+	VPERMILPS  $0x4e, Z0, Z2
+	VMAXPD     Z0, Z2, Z0
+	VCMPPD     $0x03, Z2, Z2, K2
+	VMOVAPS    Z0, Z0
+	VMOVAPD    Z2, K2, Z0
+	VMOVSD     X0, (R10)
 	INCQ       AX
 	CMPQ       AX, (BX)
 	JLT        row
@@ -16106,45 +22221,49 @@ row:
 l1:
 	MOVQ    8(BX), CX
 	VMOVAPS Z1, Z0
-	VMOVAPS Z1, Z15
-	VMOVAPS Z1, Z16
-	VMOVAPS Z1, Z17
+	VMOVAPS Z1, Z2
+	VMOVAPS Z1, Z3
+	VMOVAPS Z1, Z4
 	SUBQ    $0x20, CX
 	JLT     l3
 
 l2:
 	PREFETCHT0 (R8)
 	ADDQ       R9, R8
-	VMOVUPS    (SI), Z18
+	VMOVUPS    (SI), Z5
 	ADDQ       DI, SI
-	VMINPD     Z0, Z18, Z0
-	VCMPPD     $0x03, Z18, Z18, K2
-	VBLENDMPD  Z18, Z0, K2, Z2
-	VMOVAPS    Z2, Z0
+	VMINPD     Z0, Z5, Z0
+	VCMPPD     $0x03, Z5, Z5, K2
+	VMOVAPS    Z0, Z0
+	VMOVAPD    Z5, K2, Z0
+	VMOVAPS    Z0, Z0
 	PREFETCHT0 (R8)
 	ADDQ       R9, R8
-	VMOVUPS    (SI), Z18
+	VMOVUPS    (SI), Z5
 	ADDQ       DI, SI
-	VMINPD     Z15, Z18, Z15
-	VCMPPD     $0x03, Z18, Z18, K2
-	VBLENDMPD  Z18, Z15, K2, Z3
-	VMOVAPS    Z3, Z15
+	VMINPD     Z2, Z5, Z2
+	VCMPPD     $0x03, Z5, Z5, K2
+	VMOVAPS    Z2, Z2
+	VMOVAPD    Z5, K2, Z2
+	VMOVAPS    Z2, Z2
 	PREFETCHT0 (R8)
 	ADDQ       R9, R8
-	VMOVUPS    (SI), Z18
+	VMOVUPS    (SI), Z5
 	ADDQ       DI, SI
-	VMINPD     Z16, Z18, Z16
-	VCMPPD     $0x03, Z18, Z18, K2
-	VBLENDMPD  Z18, Z16, K2, Z4
-	VMOVAPS    Z4, Z16
+	VMINPD     Z3, Z5, Z3
+	VCMPPD     $0x03, Z5, Z5, K2
+	VMOVAPS    Z3, Z3
+	VMOVAPD    Z5, K2, Z3
+	VMOVAPS    Z3, Z3
 	PREFETCHT0 (R8)
 	ADDQ       R9, R8
-	VMOVUPS    (SI), Z18
+	VMOVUPS    (SI), Z5
 	ADDQ       DI, SI
-	VMINPD     Z17, Z18, Z17
-	VCMPPD     $0x03, Z18, Z18, K2
-	VBLENDMPD  Z18, Z17, K2, Z5
-	VMOVAPS    Z5, Z17
+	VMINPD     Z4, Z5, Z4
+	VCMPPD     $0x03, Z5, Z5, K2
+	VMOVAPS    Z4, Z4
+	VMOVAPD    Z5, K2, Z4
+	VMOVAPS    Z4, Z4
 	SUBQ       $0x20, CX
 	JGE        l2
 
@@ -16156,48 +22275,57 @@ l3:
 l4:
 	PREFETCHT0 (R8)
 	ADDQ       R9, R8
-	VMOVUPS    (SI), Z18
+	VMOVUPS    (SI), Z5
 	ADDQ       DI, SI
-	VMINPD     Z0, Z18, Z0
-	VCMPPD     $0x03, Z18, Z18, K2
-	VBLENDMPD  Z18, Z0, K2, Z6
-	VMOVAPS    Z6, Z0
+	VMINPD     Z0, Z5, Z0
+	VCMPPD     $0x03, Z5, Z5, K2
+	VMOVAPS    Z0, Z0
+	VMOVAPD    Z5, K2, Z0
+	VMOVAPS    Z0, Z0
 	SUBQ       $0x08, CX
 	JGE        l4
 
 l5:
 	ADDQ      $0x08, CX
 	JZ        l6
-	VMOVUPD.Z (SI), K1, Z18
-	VMINPD    Z15, Z18, Z19
-	VCMPPD    $0x03, Z18, Z18, K2
-	VBLENDMPD Z18, Z19, K2, Z7
-	VBLENDMPD Z7, Z15, K1, Z8
-	VMOVAPS   Z8, Z15
+	VMOVUPD.Z (SI), K1, Z5
+	VMINPD    Z2, Z5, Z6
+	VCMPPD    $0x03, Z5, Z5, K2
+	VMOVAPS   Z6, Z6
+	VMOVAPD   Z5, K2, Z6
+	VMOVAPS   Z2, Z2
+	VMOVAPD   Z6, K1, Z2
+	VMOVAPS   Z2, Z2
 
 l6:
-	VMINPD     Z0, Z15, Z0
-	VCMPPD     $0x03, Z15, Z15, K2
-	VBLENDMPD  Z15, Z0, K2, Z9
-	VMINPD     Z16, Z17, Z0
-	VCMPPD     $0x03, Z17, Z17, K2
-	VBLENDMPD  Z17, Z0, K2, Z10
-	VMINPD     Z9, Z10, Z0
-	VCMPPD     $0x03, Z10, Z10, K2
-	VBLENDMPD  Z10, Z0, K2, Z11
-	VSHUFF32X4 $0x4e, Z11, Z11, Z0
-	VMINPD     Z11, Z0, Z15
-	VCMPPD     $0x03, Z0, Z0, K2
-	VBLENDMPD  Z0, Z15, K2, Z12
-	VSHUFF32X4 $0xb1, Z12, Z12, Z0
-	VMINPD     Z12, Z0, Z15
-	VCMPPD     $0x03, Z0, Z0, K2
-	VBLENDMPD  Z0, Z15, K2, Z13
-	VPERMILPS  $0x4e, Z13, Z0
-	VMINPD     Z13, Z0, Z15
-	VCMPPD     $0x03, Z0, Z0, K2
-	VBLENDMPD  Z0, Z15, K2, Z14
-	VMOVSD     X14, (R10)
+	VMINPD     Z0, Z2, Z0
+	VCMPPD     $0x03, Z2, Z2, K2
+	VMOVAPS    Z0, Z0
+	VMOVAPD    Z2, K2, Z0
+	VMINPD     Z3, Z4, Z2
+	VCMPPD     $0x03, Z4, Z4, K2
+	VMOVAPS    Z2, Z2
+	VMOVAPD    Z4, K2, Z2
+	VMINPD     Z0, Z2, Z0
+	VCMPPD     $0x03, Z2, Z2, K2
+	VMOVAPS    Z0, Z0
+	VMOVAPD    Z2, K2, Z0
+	VSHUFF32X4 $0x4e, Z0, Z0, Z2
+	VMINPD     Z0, Z2, Z0
+	VCMPPD     $0x03, Z2, Z2, K2
+	VMOVAPS    Z0, Z0
+	VMOVAPD    Z2, K2, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z2
+	VMINPD     Z0, Z2, Z0
+	VCMPPD     $0x03, Z2, Z2, K2
+	VMOVAPS    Z0, Z0
+	VMOVAPD    Z2, K2, Z0
+	VPERMILPS  $0x4e, Z0, Z2
+	VMINPD     Z0, Z2, Z0
+	VCMPPD     $0x03, Z2, Z2, K2
+	VMOVAPS    Z0, Z0
+	VMOVAPD    Z2, K2, Z0
+	VMOVSD     X0, (R10)
 	INCQ       AX
 	CMPQ       AX, (BX)
 	JLT        row
@@ -16207,3 +22335,7606 @@ l6:
 constants:
 	VBROADCASTSD bits_7ff0000000000000<>+0(SB), Z1
 	JMP          row
+
+// func eqF64AVX512(b *byte)
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VL, MMX+
+TEXT ·eqF64AVX512(SB), NOSPLIT, $256-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x08, 56(BX), DI
+	IMUL3Q $0x08, 80(BX), R9
+	IMUL3Q $0x08, 128(BX), R11
+	MOVQ   8(BX), AX
+	ANDQ   $0x07, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+	JMP    constants
+
+row:
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ         AX, R8
+	IMULQ        72(BX), R8
+	ADDQ         64(BX), R8
+	TESTQ        R9, R9
+	JNZ          l2
+	VBROADCASTSD (R8), Z0
+	LEAQ         128(DX), R8
+	VMOVUPS      Z0, (R8)
+
+l2:
+	MOVQ 8(BX), CX
+	SUBQ $0x20, CX
+	JLT  l4
+
+l3:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VCMPPD     $0x00, Z1, Z0, K2
+	VPMOVM2D   K2, Y0
+	VMOVUPS    Y0, (R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VCMPPD     $0x00, Z1, Z0, K2
+	VPMOVM2D   K2, Y0
+	VMOVUPS    Y0, 32(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VCMPPD     $0x00, Z1, Z0, K2
+	VPMOVM2D   K2, Y0
+	VMOVUPS    Y0, 64(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VCMPPD     $0x00, Z1, Z0, K2
+	VPMOVM2D   K2, Y0
+	VMOVUPS    Y0, 96(R12)
+	ADDQ       $0x00000080, R12
+	SUBQ       $0x20, CX
+	JGE        l3
+
+l4:
+	ADDQ $0x20, CX
+	SUBQ $0x08, CX
+	JLT  l6
+
+l5:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VCMPPD     $0x00, Z1, Z0, K2
+	VPMOVM2D   K2, Y0
+	VMOVUPS    Y0, (R12)
+	ADDQ       $0x00000020, R12
+	SUBQ       $0x08, CX
+	JGE        l5
+
+l6:
+	ADDQ      $0x08, CX
+	JZ        l7
+	VMOVUPD.Z (SI), K1, Z0
+	VMOVUPD.Z (R8), K1, Z1
+	VCMPPD    $0x00, Z1, Z0, K2
+	VPMOVM2D  K2, Y0
+	VMOVUPS   Y0, K1, (R12)
+
+l7:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func neF64AVX512(b *byte)
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VL, MMX+
+TEXT ·neF64AVX512(SB), NOSPLIT, $256-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x08, 56(BX), DI
+	IMUL3Q $0x08, 80(BX), R9
+	IMUL3Q $0x08, 128(BX), R11
+	MOVQ   8(BX), AX
+	ANDQ   $0x07, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+	JMP    constants
+
+row:
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ         AX, R8
+	IMULQ        72(BX), R8
+	ADDQ         64(BX), R8
+	TESTQ        R9, R9
+	JNZ          l2
+	VBROADCASTSD (R8), Z0
+	LEAQ         128(DX), R8
+	VMOVUPS      Z0, (R8)
+
+l2:
+	MOVQ 8(BX), CX
+	SUBQ $0x20, CX
+	JLT  l4
+
+l3:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VCMPPD     $0x04, Z1, Z0, K2
+	VPMOVM2D   K2, Y0
+	VMOVUPS    Y0, (R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VCMPPD     $0x04, Z1, Z0, K2
+	VPMOVM2D   K2, Y0
+	VMOVUPS    Y0, 32(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VCMPPD     $0x04, Z1, Z0, K2
+	VPMOVM2D   K2, Y0
+	VMOVUPS    Y0, 64(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VCMPPD     $0x04, Z1, Z0, K2
+	VPMOVM2D   K2, Y0
+	VMOVUPS    Y0, 96(R12)
+	ADDQ       $0x00000080, R12
+	SUBQ       $0x20, CX
+	JGE        l3
+
+l4:
+	ADDQ $0x20, CX
+	SUBQ $0x08, CX
+	JLT  l6
+
+l5:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VCMPPD     $0x04, Z1, Z0, K2
+	VPMOVM2D   K2, Y0
+	VMOVUPS    Y0, (R12)
+	ADDQ       $0x00000020, R12
+	SUBQ       $0x08, CX
+	JGE        l5
+
+l6:
+	ADDQ      $0x08, CX
+	JZ        l7
+	VMOVUPD.Z (SI), K1, Z0
+	VMOVUPD.Z (R8), K1, Z1
+	VCMPPD    $0x04, Z1, Z0, K2
+	VPMOVM2D  K2, Y0
+	VMOVUPS   Y0, K1, (R12)
+
+l7:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func ltF64AVX512(b *byte)
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VL, MMX+
+TEXT ·ltF64AVX512(SB), NOSPLIT, $256-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x08, 56(BX), DI
+	IMUL3Q $0x08, 80(BX), R9
+	IMUL3Q $0x08, 128(BX), R11
+	MOVQ   8(BX), AX
+	ANDQ   $0x07, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+	JMP    constants
+
+row:
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ         AX, R8
+	IMULQ        72(BX), R8
+	ADDQ         64(BX), R8
+	TESTQ        R9, R9
+	JNZ          l2
+	VBROADCASTSD (R8), Z0
+	LEAQ         128(DX), R8
+	VMOVUPS      Z0, (R8)
+
+l2:
+	MOVQ 8(BX), CX
+	SUBQ $0x20, CX
+	JLT  l4
+
+l3:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VCMPPD     $0x11, Z1, Z0, K2
+	VPMOVM2D   K2, Y0
+	VMOVUPS    Y0, (R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VCMPPD     $0x11, Z1, Z0, K2
+	VPMOVM2D   K2, Y0
+	VMOVUPS    Y0, 32(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VCMPPD     $0x11, Z1, Z0, K2
+	VPMOVM2D   K2, Y0
+	VMOVUPS    Y0, 64(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VCMPPD     $0x11, Z1, Z0, K2
+	VPMOVM2D   K2, Y0
+	VMOVUPS    Y0, 96(R12)
+	ADDQ       $0x00000080, R12
+	SUBQ       $0x20, CX
+	JGE        l3
+
+l4:
+	ADDQ $0x20, CX
+	SUBQ $0x08, CX
+	JLT  l6
+
+l5:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VCMPPD     $0x11, Z1, Z0, K2
+	VPMOVM2D   K2, Y0
+	VMOVUPS    Y0, (R12)
+	ADDQ       $0x00000020, R12
+	SUBQ       $0x08, CX
+	JGE        l5
+
+l6:
+	ADDQ      $0x08, CX
+	JZ        l7
+	VMOVUPD.Z (SI), K1, Z0
+	VMOVUPD.Z (R8), K1, Z1
+	VCMPPD    $0x11, Z1, Z0, K2
+	VPMOVM2D  K2, Y0
+	VMOVUPS   Y0, K1, (R12)
+
+l7:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func leF64AVX512(b *byte)
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VL, MMX+
+TEXT ·leF64AVX512(SB), NOSPLIT, $256-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x08, 56(BX), DI
+	IMUL3Q $0x08, 80(BX), R9
+	IMUL3Q $0x08, 128(BX), R11
+	MOVQ   8(BX), AX
+	ANDQ   $0x07, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+	JMP    constants
+
+row:
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ         AX, R8
+	IMULQ        72(BX), R8
+	ADDQ         64(BX), R8
+	TESTQ        R9, R9
+	JNZ          l2
+	VBROADCASTSD (R8), Z0
+	LEAQ         128(DX), R8
+	VMOVUPS      Z0, (R8)
+
+l2:
+	MOVQ 8(BX), CX
+	SUBQ $0x20, CX
+	JLT  l4
+
+l3:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VCMPPD     $0x12, Z1, Z0, K2
+	VPMOVM2D   K2, Y0
+	VMOVUPS    Y0, (R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VCMPPD     $0x12, Z1, Z0, K2
+	VPMOVM2D   K2, Y0
+	VMOVUPS    Y0, 32(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VCMPPD     $0x12, Z1, Z0, K2
+	VPMOVM2D   K2, Y0
+	VMOVUPS    Y0, 64(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VCMPPD     $0x12, Z1, Z0, K2
+	VPMOVM2D   K2, Y0
+	VMOVUPS    Y0, 96(R12)
+	ADDQ       $0x00000080, R12
+	SUBQ       $0x20, CX
+	JGE        l3
+
+l4:
+	ADDQ $0x20, CX
+	SUBQ $0x08, CX
+	JLT  l6
+
+l5:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VCMPPD     $0x12, Z1, Z0, K2
+	VPMOVM2D   K2, Y0
+	VMOVUPS    Y0, (R12)
+	ADDQ       $0x00000020, R12
+	SUBQ       $0x08, CX
+	JGE        l5
+
+l6:
+	ADDQ      $0x08, CX
+	JZ        l7
+	VMOVUPD.Z (SI), K1, Z0
+	VMOVUPD.Z (R8), K1, Z1
+	VCMPPD    $0x12, Z1, Z0, K2
+	VPMOVM2D  K2, Y0
+	VMOVUPS   Y0, K1, (R12)
+
+l7:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func whereF64AVX512(b *byte)
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VL, MMX+
+TEXT ·whereF64AVX512(SB), NOSPLIT, $320-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x08, 56(BX), DI
+	IMUL3Q $0x08, 80(BX), R9
+	IMUL3Q $0x08, 104(BX), R11
+	IMUL3Q $0x08, 128(BX), R13
+	MOVQ   8(BX), AX
+	ANDQ   $0x07, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+	JMP    constants
+
+row:
+	MOVQ         AX, R14
+	IMULQ        24(BX), R14
+	ADDQ         16(BX), R14
+	MOVQ         AX, R12
+	IMULQ        120(BX), R12
+	ADDQ         112(BX), R12
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSS (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ         AX, R8
+	IMULQ        72(BX), R8
+	ADDQ         64(BX), R8
+	TESTQ        R9, R9
+	JNZ          l2
+	VBROADCASTSD (R8), Z0
+	LEAQ         128(DX), R8
+	VMOVUPS      Z0, (R8)
+
+l2:
+	MOVQ         AX, R10
+	IMULQ        96(BX), R10
+	ADDQ         88(BX), R10
+	TESTQ        R11, R11
+	JNZ          l3
+	VBROADCASTSD (R10), Z0
+	LEAQ         192(DX), R10
+	VMOVUPS      Z0, (R10)
+
+l3:
+	MOVQ 8(BX), CX
+	SUBQ $0x20, CX
+	JLT  l5
+
+l4:
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
+	VMOVUPS    (SI), Y0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VMOVUPS    (R10), Z2
+	ADDQ       R11, R10
+	VPMOVD2M   Y0, K2
+	VMOVAPS    Z2, Z0
+	VMOVAPD    Z1, K2, Z0
+	VMOVUPS    Z0, (R14)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
+	VMOVUPS    (SI), Y0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VMOVUPS    (R10), Z2
+	ADDQ       R11, R10
+	VPMOVD2M   Y0, K2
+	VMOVAPS    Z2, Z0
+	VMOVAPD    Z1, K2, Z0
+	VMOVUPS    Z0, 64(R14)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
+	VMOVUPS    (SI), Y0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VMOVUPS    (R10), Z2
+	ADDQ       R11, R10
+	VPMOVD2M   Y0, K2
+	VMOVAPS    Z2, Z0
+	VMOVAPD    Z1, K2, Z0
+	VMOVUPS    Z0, 128(R14)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
+	VMOVUPS    (SI), Y0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VMOVUPS    (R10), Z2
+	ADDQ       R11, R10
+	VPMOVD2M   Y0, K2
+	VMOVAPS    Z2, Z0
+	VMOVAPD    Z1, K2, Z0
+	VMOVUPS    Z0, 192(R14)
+	ADDQ       $0x00000100, R14
+	SUBQ       $0x20, CX
+	JGE        l4
+
+l5:
+	ADDQ $0x20, CX
+	SUBQ $0x08, CX
+	JLT  l7
+
+l6:
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
+	VMOVUPS    (SI), Y0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VMOVUPS    (R10), Z2
+	ADDQ       R11, R10
+	VPMOVD2M   Y0, K2
+	VMOVAPS    Z2, Z0
+	VMOVAPD    Z1, K2, Z0
+	VMOVUPS    Z0, (R14)
+	ADDQ       $0x00000040, R14
+	SUBQ       $0x08, CX
+	JGE        l6
+
+l7:
+	ADDQ      $0x08, CX
+	JZ        l8
+	VMOVUPS.Z (SI), K1, Y0
+	VMOVUPD.Z (R8), K1, Z1
+	VMOVUPD.Z (R10), K1, Z2
+	VPMOVD2M  Y0, K2
+	VMOVAPS   Z2, Z0
+	VMOVAPD   Z1, K2, Z0
+	VMOVUPD   Z0, K1, (R14)
+
+l8:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func tomaskF64AVX512(b *byte)
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VL, MMX+
+TEXT ·tomaskF64AVX512(SB), NOSPLIT, $192-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x08, 56(BX), DI
+	IMUL3Q $0x08, 128(BX), R9
+	MOVQ   8(BX), AX
+	ANDQ   $0x07, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+	JMP    constants
+
+row:
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ 8(BX), CX
+	SUBQ $0x20, CX
+	JLT  l3
+
+l2:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VCMPPD     $0x04, Z1, Z0, K2
+	VPMOVM2D   K2, Y0
+	VMOVUPS    Y0, (R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VCMPPD     $0x04, Z1, Z0, K2
+	VPMOVM2D   K2, Y0
+	VMOVUPS    Y0, 32(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VCMPPD     $0x04, Z1, Z0, K2
+	VPMOVM2D   K2, Y0
+	VMOVUPS    Y0, 64(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VCMPPD     $0x04, Z1, Z0, K2
+	VPMOVM2D   K2, Y0
+	VMOVUPS    Y0, 96(R10)
+	ADDQ       $0x00000080, R10
+	SUBQ       $0x20, CX
+	JGE        l2
+
+l3:
+	ADDQ $0x20, CX
+	SUBQ $0x08, CX
+	JLT  l5
+
+l4:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VCMPPD     $0x04, Z1, Z0, K2
+	VPMOVM2D   K2, Y0
+	VMOVUPS    Y0, (R10)
+	ADDQ       $0x00000020, R10
+	SUBQ       $0x08, CX
+	JGE        l4
+
+l5:
+	ADDQ      $0x08, CX
+	JZ        l6
+	VMOVUPD.Z (SI), K1, Z0
+	VCMPPD    $0x04, Z1, Z0, K2
+	VPMOVM2D  K2, Y0
+	VMOVUPS   Y0, K1, (R10)
+
+l6:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	VBROADCASTSD bits_0<>+0(SB), Z1
+	JMP          row
+
+// func tofloat64MaskAVX512(b *byte)
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VL, MMX+
+TEXT ·tofloat64MaskAVX512(SB), NOSPLIT, $192-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x08, 56(BX), DI
+	IMUL3Q $0x08, 128(BX), R9
+	MOVQ   8(BX), AX
+	ANDQ   $0x07, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+	JMP    constants
+
+row:
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSS (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ 8(BX), CX
+	SUBQ $0x20, CX
+	JLT  l3
+
+l2:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y0
+	ADDQ       DI, SI
+	VPMOVD2M   Y0, K2
+	VMOVAPS    Z2, Z0
+	VMOVAPD    Z1, K2, Z0
+	VMOVUPS    Z0, (R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y0
+	ADDQ       DI, SI
+	VPMOVD2M   Y0, K2
+	VMOVAPS    Z2, Z0
+	VMOVAPD    Z1, K2, Z0
+	VMOVUPS    Z0, 64(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y0
+	ADDQ       DI, SI
+	VPMOVD2M   Y0, K2
+	VMOVAPS    Z2, Z0
+	VMOVAPD    Z1, K2, Z0
+	VMOVUPS    Z0, 128(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y0
+	ADDQ       DI, SI
+	VPMOVD2M   Y0, K2
+	VMOVAPS    Z2, Z0
+	VMOVAPD    Z1, K2, Z0
+	VMOVUPS    Z0, 192(R10)
+	ADDQ       $0x00000100, R10
+	SUBQ       $0x20, CX
+	JGE        l2
+
+l3:
+	ADDQ $0x20, CX
+	SUBQ $0x08, CX
+	JLT  l5
+
+l4:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y0
+	ADDQ       DI, SI
+	VPMOVD2M   Y0, K2
+	VMOVAPS    Z2, Z0
+	VMOVAPD    Z1, K2, Z0
+	VMOVUPS    Z0, (R10)
+	ADDQ       $0x00000040, R10
+	SUBQ       $0x08, CX
+	JGE        l4
+
+l5:
+	ADDQ      $0x08, CX
+	JZ        l6
+	VMOVUPS.Z (SI), K1, Y0
+	VPMOVD2M  Y0, K2
+	VMOVAPS   Z2, Z0
+	VMOVAPD   Z1, K2, Z0
+	VMOVUPD   Z0, K1, (R10)
+
+l6:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Z1
+	VBROADCASTSD bits_0<>+0(SB), Z2
+	JMP          row
+
+// func expm1F64AVX512(b *byte)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·expm1F64AVX512(SB), NOSPLIT, $192-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x08, 56(BX), DI
+	IMUL3Q $0x08, 128(BX), R9
+	MOVQ   8(BX), AX
+	ANDQ   $0x07, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+	JMP    constants
+
+row:
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ 8(BX), CX
+	SUBQ $0x08, CX
+	JLT  l3
+
+l2:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), Z0
+	ADDQ         DI, SI
+	VMAXPD       Z0, Z1, Z15
+	VMINPD       Z15, Z2, Z15
+	VMULPD       Z3, Z15, Z16
+	VRNDSCALEPD  $0x08, Z16, Z16
+	VMOVAPS      Z15, Z15
+	VFNMADD231PD Z4, Z16, Z15
+	VMOVAPS      Z15, Z15
+	VFNMADD231PD Z5, Z16, Z15
+	VMULPD       Z15, Z15, Z17
+	VMOVAPS      Z6, Z18
+	VFMADD213PD  Z7, Z15, Z18
+	VFMADD213PD  Z8, Z15, Z18
+	VFMADD213PD  Z9, Z15, Z18
+	VFMADD213PD  Z10, Z15, Z18
+	VFMADD213PD  Z11, Z15, Z18
+	VFMADD213PD  Z12, Z15, Z18
+	VFMADD213PD  Z13, Z15, Z18
+	VFMADD213PD  Z14, Z15, Z18
+	VBROADCASTSD bits_3fa5555555555555<>+0(SB), Z19
+	VFMADD213PD  Z19, Z15, Z18
+	VBROADCASTSD bits_3fc5555555555555<>+0(SB), Z19
+	VFMADD213PD  Z19, Z15, Z18
+	VBROADCASTSD bits_3fe0000000000000<>+0(SB), Z19
+	VFMADD213PD  Z19, Z15, Z18
+	VMOVAPS      Z15, Z15
+	VFMADD231PD  Z18, Z17, Z15
+	VBROADCASTSD bits_3fe0000000000000<>+0(SB), Z17
+	VSCALEFPD    Z16, Z17, Z17
+	VBROADCASTSD bits_3fe0000000000000<>+0(SB), Z18
+	VSUBPD       Z18, Z17, Z18
+	VMOVAPS      Z18, Z18
+	VFMADD231PD  Z15, Z17, Z18
+	VBROADCASTSD bits_0<>+0(SB), Z17
+	VCMPPD       $0x00, Z17, Z16, K2
+	VADDPD       Z18, Z18, Z16
+	VMOVAPS      Z16, Z16
+	VMOVAPD      Z15, K2, Z16
+	VBROADCASTSD bits_0<>+0(SB), Z15
+	VCMPPD       $0x00, Z15, Z0, K2
+	VMOVAPS      Z16, Z15
+	VMOVAPD      Z0, K2, Z15
+	VMOVUPS      Z15, (R10)
+	ADDQ         $0x00000040, R10
+	SUBQ         $0x08, CX
+	JGE          l2
+
+l3:
+	ADDQ         $0x08, CX
+	JZ           l4
+	VMOVUPD.Z    (SI), K1, Z0
+	VMAXPD       Z0, Z1, Z15
+	VMINPD       Z15, Z2, Z15
+	VMULPD       Z3, Z15, Z16
+	VRNDSCALEPD  $0x08, Z16, Z16
+	VMOVAPS      Z15, Z15
+	VFNMADD231PD Z4, Z16, Z15
+	VMOVAPS      Z15, Z15
+	VFNMADD231PD Z5, Z16, Z15
+	VMULPD       Z15, Z15, Z17
+	VMOVAPS      Z6, Z18
+	VFMADD213PD  Z7, Z15, Z18
+	VFMADD213PD  Z8, Z15, Z18
+	VFMADD213PD  Z9, Z15, Z18
+	VFMADD213PD  Z10, Z15, Z18
+	VFMADD213PD  Z11, Z15, Z18
+	VFMADD213PD  Z12, Z15, Z18
+	VFMADD213PD  Z13, Z15, Z18
+	VFMADD213PD  Z14, Z15, Z18
+	VBROADCASTSD bits_3fa5555555555555<>+0(SB), Z19
+	VFMADD213PD  Z19, Z15, Z18
+	VBROADCASTSD bits_3fc5555555555555<>+0(SB), Z19
+	VFMADD213PD  Z19, Z15, Z18
+	VBROADCASTSD bits_3fe0000000000000<>+0(SB), Z19
+	VFMADD213PD  Z19, Z15, Z18
+	VMOVAPS      Z15, Z15
+	VFMADD231PD  Z18, Z17, Z15
+	VBROADCASTSD bits_3fe0000000000000<>+0(SB), Z17
+	VSCALEFPD    Z16, Z17, Z17
+	VBROADCASTSD bits_3fe0000000000000<>+0(SB), Z18
+	VSUBPD       Z18, Z17, Z18
+	VMOVAPS      Z18, Z18
+	VFMADD231PD  Z15, Z17, Z18
+	VBROADCASTSD bits_0<>+0(SB), Z17
+	VCMPPD       $0x00, Z17, Z16, K2
+	VADDPD       Z18, Z18, Z16
+	VMOVAPS      Z16, Z16
+	VMOVAPD      Z15, K2, Z16
+	VBROADCASTSD bits_0<>+0(SB), Z15
+	VCMPPD       $0x00, Z15, Z0, K2
+	VMOVAPS      Z16, Z15
+	VMOVAPD      Z0, K2, Z15
+	VMOVUPD      Z15, K1, (R10)
+
+l4:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	VBROADCASTSD bits_c044000000000000<>+0(SB), Z1
+	VBROADCASTSD bits_4086300000000000<>+0(SB), Z2
+	VBROADCASTSD bits_3ff71547652b82fe<>+0(SB), Z3
+	VBROADCASTSD bits_3fe62e42fee00000<>+0(SB), Z4
+	VBROADCASTSD bits_3dea39ef35793c76<>+0(SB), Z5
+	VBROADCASTSD bits_3de6124613a86d0a<>+0(SB), Z6
+	VBROADCASTSD bits_3e21eed8eff8d898<>+0(SB), Z7
+	VBROADCASTSD bits_3e5ae64567f544e4<>+0(SB), Z8
+	VBROADCASTSD bits_3e927e4fb7789f5d<>+0(SB), Z9
+	VBROADCASTSD bits_3ec71de3a556c734<>+0(SB), Z10
+	VBROADCASTSD bits_3efa01a01a01a01a<>+0(SB), Z11
+	VBROADCASTSD bits_3f2a01a01a01a01a<>+0(SB), Z12
+	VBROADCASTSD bits_3f56c16c16c16c17<>+0(SB), Z13
+	VBROADCASTSD bits_3f81111111111111<>+0(SB), Z14
+	JMP          row
+
+// func logF64AVX512(b *byte)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·logF64AVX512(SB), NOSPLIT, $192-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x08, 56(BX), DI
+	IMUL3Q $0x08, 128(BX), R9
+	MOVQ   8(BX), AX
+	ANDQ   $0x07, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+	JMP    constants
+
+row:
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ 8(BX), CX
+	SUBQ $0x08, CX
+	JLT  l3
+
+l2:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), Z0
+	ADDQ         DI, SI
+	VCMPPD       $0x11, Z1, Z0, K2
+	VMOVAPS      Z3, Z15
+	VMOVAPD      Z2, K2, Z15
+	VMULPD       Z15, Z0, Z15
+	VPADDQ       Z4, Z15, Z15
+	VANDPS       Z5, Z15, Z16
+	VPADDQ       Z6, Z16, Z16
+	VSUBPD       Z3, Z16, Z16
+	VMOVAPS      Z8, Z17
+	VMOVAPD      Z7, K2, Z17
+	VPSRLQ       $0x34, Z15, Z15
+	VORPS        Z2, Z15, Z15
+	VSUBPD       Z17, Z15, Z15
+	VMULPD       Z10, Z15, Z17
+	VADDPD       Z11, Z16, Z18
+	VDIVPD       Z18, Z16, Z18
+	VMULPD       Z18, Z18, Z19
+	VMULPD       Z16, Z16, Z20
+	VMULPD       Z12, Z20, Z20
+	VMOVAPS      Z13, Z21
+	VFMADD213PD  Z14, Z19, Z21
+	VBROADCASTSD bits_3fbe1e1e1e1e1e1e<>+0(SB), Z22
+	VFMADD213PD  Z22, Z19, Z21
+	VBROADCASTSD bits_3fc1111111111111<>+0(SB), Z22
+	VFMADD213PD  Z22, Z19, Z21
+	VBROADCASTSD bits_3fc3b13b13b13b14<>+0(SB), Z22
+	VFMADD213PD  Z22, Z19, Z21
+	VBROADCASTSD bits_3fc745d1745d1746<>+0(SB), Z22
+	VFMADD213PD  Z22, Z19, Z21
+	VBROADCASTSD bits_3fcc71c71c71c71c<>+0(SB), Z22
+	VFMADD213PD  Z22, Z19, Z21
+	VBROADCASTSD bits_3fd2492492492492<>+0(SB), Z22
+	VFMADD213PD  Z22, Z19, Z21
+	VBROADCASTSD bits_3fd999999999999a<>+0(SB), Z22
+	VFMADD213PD  Z22, Z19, Z21
+	VBROADCASTSD bits_3fe5555555555555<>+0(SB), Z22
+	VFMADD213PD  Z22, Z19, Z21
+	VMOVAPS      Z20, Z22
+	VFMADD231PD  Z21, Z19, Z22
+	VMOVAPS      Z17, Z17
+	VFMADD231PD  Z22, Z18, Z17
+	VSUBPD       Z20, Z17, Z17
+	VADDPD       Z17, Z16, Z16
+	VMOVAPS      Z16, Z16
+	VFMADD231PD  Z9, Z15, Z16
+	VBROADCASTSD bits_7ff0000000000000<>+0(SB), Z15
+	VCMPPD       $0x11, Z15, Z0, K2
+	VMOVAPS      Z0, Z15
+	VMOVAPD      Z16, K2, Z15
+	VBROADCASTSD bits_0<>+0(SB), Z16
+	VCMPPD       $0x11, Z16, Z0, K2
+	VBROADCASTSD bits_7ff8000000000001<>+0(SB), Z16
+	VMOVAPS      Z15, Z15
+	VMOVAPD      Z16, K2, Z15
+	VBROADCASTSD bits_0<>+0(SB), Z16
+	VCMPPD       $0x00, Z16, Z0, K2
+	VBROADCASTSD bits_fff0000000000000<>+0(SB), Z0
+	VMOVAPS      Z15, Z15
+	VMOVAPD      Z0, K2, Z15
+	VMOVUPS      Z15, (R10)
+	ADDQ         $0x00000040, R10
+	SUBQ         $0x08, CX
+	JGE          l2
+
+l3:
+	ADDQ         $0x08, CX
+	JZ           l4
+	VMOVUPD.Z    (SI), K1, Z0
+	VCMPPD       $0x11, Z1, Z0, K2
+	VMOVAPS      Z3, Z15
+	VMOVAPD      Z2, K2, Z15
+	VMULPD       Z15, Z0, Z15
+	VPADDQ       Z4, Z15, Z15
+	VANDPS       Z5, Z15, Z16
+	VPADDQ       Z6, Z16, Z16
+	VSUBPD       Z3, Z16, Z16
+	VMOVAPS      Z8, Z17
+	VMOVAPD      Z7, K2, Z17
+	VPSRLQ       $0x34, Z15, Z15
+	VORPS        Z2, Z15, Z15
+	VSUBPD       Z17, Z15, Z15
+	VMULPD       Z10, Z15, Z17
+	VADDPD       Z11, Z16, Z18
+	VDIVPD       Z18, Z16, Z18
+	VMULPD       Z18, Z18, Z19
+	VMULPD       Z16, Z16, Z20
+	VMULPD       Z12, Z20, Z20
+	VMOVAPS      Z13, Z21
+	VFMADD213PD  Z14, Z19, Z21
+	VBROADCASTSD bits_3fbe1e1e1e1e1e1e<>+0(SB), Z22
+	VFMADD213PD  Z22, Z19, Z21
+	VBROADCASTSD bits_3fc1111111111111<>+0(SB), Z22
+	VFMADD213PD  Z22, Z19, Z21
+	VBROADCASTSD bits_3fc3b13b13b13b14<>+0(SB), Z22
+	VFMADD213PD  Z22, Z19, Z21
+	VBROADCASTSD bits_3fc745d1745d1746<>+0(SB), Z22
+	VFMADD213PD  Z22, Z19, Z21
+	VBROADCASTSD bits_3fcc71c71c71c71c<>+0(SB), Z22
+	VFMADD213PD  Z22, Z19, Z21
+	VBROADCASTSD bits_3fd2492492492492<>+0(SB), Z22
+	VFMADD213PD  Z22, Z19, Z21
+	VBROADCASTSD bits_3fd999999999999a<>+0(SB), Z22
+	VFMADD213PD  Z22, Z19, Z21
+	VBROADCASTSD bits_3fe5555555555555<>+0(SB), Z22
+	VFMADD213PD  Z22, Z19, Z21
+	VMOVAPS      Z20, Z22
+	VFMADD231PD  Z21, Z19, Z22
+	VMOVAPS      Z17, Z17
+	VFMADD231PD  Z22, Z18, Z17
+	VSUBPD       Z20, Z17, Z17
+	VADDPD       Z17, Z16, Z16
+	VMOVAPS      Z16, Z16
+	VFMADD231PD  Z9, Z15, Z16
+	VBROADCASTSD bits_7ff0000000000000<>+0(SB), Z15
+	VCMPPD       $0x11, Z15, Z0, K2
+	VMOVAPS      Z0, Z15
+	VMOVAPD      Z16, K2, Z15
+	VBROADCASTSD bits_0<>+0(SB), Z16
+	VCMPPD       $0x11, Z16, Z0, K2
+	VBROADCASTSD bits_7ff8000000000001<>+0(SB), Z16
+	VMOVAPS      Z15, Z15
+	VMOVAPD      Z16, K2, Z15
+	VBROADCASTSD bits_0<>+0(SB), Z16
+	VCMPPD       $0x00, Z16, Z0, K2
+	VBROADCASTSD bits_fff0000000000000<>+0(SB), Z0
+	VMOVAPS      Z15, Z15
+	VMOVAPD      Z0, K2, Z15
+	VMOVUPD      Z15, K1, (R10)
+
+l4:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	VBROADCASTSD bits_10000000000000<>+0(SB), Z1
+	VBROADCASTSD bits_4330000000000000<>+0(SB), Z2
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Z3
+	VBROADCASTSD bits_95f619980c433<>+0(SB), Z4
+	VBROADCASTSD bits_fffffffffffff<>+0(SB), Z5
+	VBROADCASTSD bits_3fe6a09e667f3bcd<>+0(SB), Z6
+	VBROADCASTSD bits_4330000000000433<>+0(SB), Z7
+	VBROADCASTSD bits_43300000000003ff<>+0(SB), Z8
+	VBROADCASTSD bits_3fe62e42fee00000<>+0(SB), Z9
+	VBROADCASTSD bits_3dea39ef35793c76<>+0(SB), Z10
+	VBROADCASTSD bits_4000000000000000<>+0(SB), Z11
+	VBROADCASTSD bits_3fe0000000000000<>+0(SB), Z12
+	VBROADCASTSD bits_3fb8618618618618<>+0(SB), Z13
+	VBROADCASTSD bits_3fbaf286bca1af28<>+0(SB), Z14
+	JMP          row
+
+// func log1pF64AVX512(b *byte)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·log1pF64AVX512(SB), NOSPLIT, $192-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x08, 56(BX), DI
+	IMUL3Q $0x08, 128(BX), R9
+	MOVQ   8(BX), AX
+	ANDQ   $0x07, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+	JMP    constants
+
+row:
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ 8(BX), CX
+	SUBQ $0x08, CX
+	JLT  l3
+
+l2:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), Z0
+	ADDQ         DI, SI
+	VADDPD       Z1, Z0, Z15
+	VSUBPD       Z1, Z15, Z16
+	VSUBPD       Z16, Z0, Z16
+	VDIVPD       Z15, Z16, Z16
+	VCMPPD       $0x11, Z2, Z15, K2
+	VMOVAPS      Z1, Z17
+	VMOVAPD      Z3, K2, Z17
+	VMULPD       Z17, Z15, Z17
+	VPADDQ       Z4, Z17, Z17
+	VANDPS       Z5, Z17, Z18
+	VPADDQ       Z6, Z18, Z18
+	VSUBPD       Z1, Z18, Z18
+	VMOVAPS      Z8, Z19
+	VMOVAPD      Z7, K2, Z19
+	VPSRLQ       $0x34, Z17, Z17
+	VORPS        Z3, Z17, Z17
+	VSUBPD       Z19, Z17, Z17
+	VMULPD       Z10, Z17, Z19
+	VADDPD       Z11, Z18, Z20
+	VDIVPD       Z20, Z18, Z20
+	VMULPD       Z20, Z20, Z21
+	VMULPD       Z18, Z18, Z22
+	VMULPD       Z12, Z22, Z22
+	VMOVAPS      Z13, Z23
+	VFMADD213PD  Z14, Z21, Z23
+	VBROADCASTSD bits_3fbe1e1e1e1e1e1e<>+0(SB), Z24
+	VFMADD213PD  Z24, Z21, Z23
+	VBROADCASTSD bits_3fc1111111111111<>+0(SB), Z24
+	VFMADD213PD  Z24, Z21, Z23
+	VBROADCASTSD bits_3fc3b13b13b13b14<>+0(SB), Z24
+	VFMADD213PD  Z24, Z21, Z23
+	VBROADCASTSD bits_3fc745d1745d1746<>+0(SB), Z24
+	VFMADD213PD  Z24, Z21, Z23
+	VBROADCASTSD bits_3fcc71c71c71c71c<>+0(SB), Z24
+	VFMADD213PD  Z24, Z21, Z23
+	VBROADCASTSD bits_3fd2492492492492<>+0(SB), Z24
+	VFMADD213PD  Z24, Z21, Z23
+	VBROADCASTSD bits_3fd999999999999a<>+0(SB), Z24
+	VFMADD213PD  Z24, Z21, Z23
+	VBROADCASTSD bits_3fe5555555555555<>+0(SB), Z24
+	VFMADD213PD  Z24, Z21, Z23
+	VMOVAPS      Z22, Z24
+	VFMADD231PD  Z23, Z21, Z24
+	VMOVAPS      Z19, Z19
+	VFMADD231PD  Z24, Z20, Z19
+	VSUBPD       Z22, Z19, Z19
+	VADDPD       Z19, Z18, Z18
+	VMOVAPS      Z18, Z18
+	VFMADD231PD  Z9, Z17, Z18
+	VBROADCASTSD bits_7ff0000000000000<>+0(SB), Z17
+	VCMPPD       $0x11, Z17, Z15, K2
+	VMOVAPS      Z15, Z17
+	VMOVAPD      Z18, K2, Z17
+	VBROADCASTSD bits_0<>+0(SB), Z18
+	VCMPPD       $0x11, Z18, Z15, K2
+	VBROADCASTSD bits_7ff8000000000001<>+0(SB), Z18
+	VMOVAPS      Z17, Z17
+	VMOVAPD      Z18, K2, Z17
+	VBROADCASTSD bits_0<>+0(SB), Z18
+	VCMPPD       $0x00, Z18, Z15, K2
+	VBROADCASTSD bits_fff0000000000000<>+0(SB), Z15
+	VMOVAPS      Z17, Z17
+	VMOVAPD      Z15, K2, Z17
+	VCMPPD       $0x03, Z16, Z16, K2
+	VBROADCASTSD bits_0<>+0(SB), Z15
+	VMOVAPS      Z16, Z16
+	VMOVAPD      Z15, K2, Z16
+	VADDPD       Z16, Z17, Z15
+	VBROADCASTSD bits_0<>+0(SB), Z16
+	VCMPPD       $0x00, Z16, Z0, K2
+	VMOVAPS      Z15, Z15
+	VMOVAPD      Z0, K2, Z15
+	VMOVUPS      Z15, (R10)
+	ADDQ         $0x00000040, R10
+	SUBQ         $0x08, CX
+	JGE          l2
+
+l3:
+	ADDQ         $0x08, CX
+	JZ           l4
+	VMOVUPD.Z    (SI), K1, Z0
+	VADDPD       Z1, Z0, Z15
+	VSUBPD       Z1, Z15, Z16
+	VSUBPD       Z16, Z0, Z16
+	VDIVPD       Z15, Z16, Z16
+	VCMPPD       $0x11, Z2, Z15, K2
+	VMOVAPS      Z1, Z17
+	VMOVAPD      Z3, K2, Z17
+	VMULPD       Z17, Z15, Z17
+	VPADDQ       Z4, Z17, Z17
+	VANDPS       Z5, Z17, Z18
+	VPADDQ       Z6, Z18, Z18
+	VSUBPD       Z1, Z18, Z18
+	VMOVAPS      Z8, Z19
+	VMOVAPD      Z7, K2, Z19
+	VPSRLQ       $0x34, Z17, Z17
+	VORPS        Z3, Z17, Z17
+	VSUBPD       Z19, Z17, Z17
+	VMULPD       Z10, Z17, Z19
+	VADDPD       Z11, Z18, Z20
+	VDIVPD       Z20, Z18, Z20
+	VMULPD       Z20, Z20, Z21
+	VMULPD       Z18, Z18, Z22
+	VMULPD       Z12, Z22, Z22
+	VMOVAPS      Z13, Z23
+	VFMADD213PD  Z14, Z21, Z23
+	VBROADCASTSD bits_3fbe1e1e1e1e1e1e<>+0(SB), Z24
+	VFMADD213PD  Z24, Z21, Z23
+	VBROADCASTSD bits_3fc1111111111111<>+0(SB), Z24
+	VFMADD213PD  Z24, Z21, Z23
+	VBROADCASTSD bits_3fc3b13b13b13b14<>+0(SB), Z24
+	VFMADD213PD  Z24, Z21, Z23
+	VBROADCASTSD bits_3fc745d1745d1746<>+0(SB), Z24
+	VFMADD213PD  Z24, Z21, Z23
+	VBROADCASTSD bits_3fcc71c71c71c71c<>+0(SB), Z24
+	VFMADD213PD  Z24, Z21, Z23
+	VBROADCASTSD bits_3fd2492492492492<>+0(SB), Z24
+	VFMADD213PD  Z24, Z21, Z23
+	VBROADCASTSD bits_3fd999999999999a<>+0(SB), Z24
+	VFMADD213PD  Z24, Z21, Z23
+	VBROADCASTSD bits_3fe5555555555555<>+0(SB), Z24
+	VFMADD213PD  Z24, Z21, Z23
+	VMOVAPS      Z22, Z24
+	VFMADD231PD  Z23, Z21, Z24
+	VMOVAPS      Z19, Z19
+	VFMADD231PD  Z24, Z20, Z19
+	VSUBPD       Z22, Z19, Z19
+	VADDPD       Z19, Z18, Z18
+	VMOVAPS      Z18, Z18
+	VFMADD231PD  Z9, Z17, Z18
+	VBROADCASTSD bits_7ff0000000000000<>+0(SB), Z17
+	VCMPPD       $0x11, Z17, Z15, K2
+	VMOVAPS      Z15, Z17
+	VMOVAPD      Z18, K2, Z17
+	VBROADCASTSD bits_0<>+0(SB), Z18
+	VCMPPD       $0x11, Z18, Z15, K2
+	VBROADCASTSD bits_7ff8000000000001<>+0(SB), Z18
+	VMOVAPS      Z17, Z17
+	VMOVAPD      Z18, K2, Z17
+	VBROADCASTSD bits_0<>+0(SB), Z18
+	VCMPPD       $0x00, Z18, Z15, K2
+	VBROADCASTSD bits_fff0000000000000<>+0(SB), Z15
+	VMOVAPS      Z17, Z17
+	VMOVAPD      Z15, K2, Z17
+	VCMPPD       $0x03, Z16, Z16, K2
+	VBROADCASTSD bits_0<>+0(SB), Z15
+	VMOVAPS      Z16, Z16
+	VMOVAPD      Z15, K2, Z16
+	VADDPD       Z16, Z17, Z15
+	VBROADCASTSD bits_0<>+0(SB), Z16
+	VCMPPD       $0x00, Z16, Z0, K2
+	VMOVAPS      Z15, Z15
+	VMOVAPD      Z0, K2, Z15
+	VMOVUPD      Z15, K1, (R10)
+
+l4:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Z1
+	VBROADCASTSD bits_10000000000000<>+0(SB), Z2
+	VBROADCASTSD bits_4330000000000000<>+0(SB), Z3
+	VBROADCASTSD bits_95f619980c433<>+0(SB), Z4
+	VBROADCASTSD bits_fffffffffffff<>+0(SB), Z5
+	VBROADCASTSD bits_3fe6a09e667f3bcd<>+0(SB), Z6
+	VBROADCASTSD bits_4330000000000433<>+0(SB), Z7
+	VBROADCASTSD bits_43300000000003ff<>+0(SB), Z8
+	VBROADCASTSD bits_3fe62e42fee00000<>+0(SB), Z9
+	VBROADCASTSD bits_3dea39ef35793c76<>+0(SB), Z10
+	VBROADCASTSD bits_4000000000000000<>+0(SB), Z11
+	VBROADCASTSD bits_3fe0000000000000<>+0(SB), Z12
+	VBROADCASTSD bits_3fb8618618618618<>+0(SB), Z13
+	VBROADCASTSD bits_3fbaf286bca1af28<>+0(SB), Z14
+	JMP          row
+
+// func tanhF64AVX512(b *byte)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·tanhF64AVX512(SB), NOSPLIT, $192-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x08, 56(BX), DI
+	IMUL3Q $0x08, 128(BX), R9
+	MOVQ   8(BX), AX
+	ANDQ   $0x07, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+	JMP    constants
+
+row:
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ 8(BX), CX
+	SUBQ $0x08, CX
+	JLT  l3
+
+l2:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), Z0
+	ADDQ         DI, SI
+	VANDNPS      Z0, Z1, Z15
+	VADDPD       Z15, Z15, Z15
+	VMINPD       Z15, Z2, Z15
+	VMAXPD       Z15, Z3, Z16
+	VMINPD       Z16, Z4, Z16
+	VMULPD       Z5, Z16, Z17
+	VRNDSCALEPD  $0x08, Z17, Z17
+	VMOVAPS      Z16, Z16
+	VFNMADD231PD Z6, Z17, Z16
+	VMOVAPS      Z16, Z16
+	VFNMADD231PD Z7, Z17, Z16
+	VMULPD       Z16, Z16, Z18
+	VMOVAPS      Z8, Z19
+	VFMADD213PD  Z9, Z16, Z19
+	VFMADD213PD  Z10, Z16, Z19
+	VFMADD213PD  Z11, Z16, Z19
+	VFMADD213PD  Z12, Z16, Z19
+	VFMADD213PD  Z13, Z16, Z19
+	VFMADD213PD  Z14, Z16, Z19
+	VBROADCASTSD bits_3f56c16c16c16c17<>+0(SB), Z20
+	VFMADD213PD  Z20, Z16, Z19
+	VBROADCASTSD bits_3f81111111111111<>+0(SB), Z20
+	VFMADD213PD  Z20, Z16, Z19
+	VBROADCASTSD bits_3fa5555555555555<>+0(SB), Z20
+	VFMADD213PD  Z20, Z16, Z19
+	VBROADCASTSD bits_3fc5555555555555<>+0(SB), Z20
+	VFMADD213PD  Z20, Z16, Z19
+	VBROADCASTSD bits_3fe0000000000000<>+0(SB), Z20
+	VFMADD213PD  Z20, Z16, Z19
+	VMOVAPS      Z16, Z16
+	VFMADD231PD  Z19, Z18, Z16
+	VBROADCASTSD bits_3fe0000000000000<>+0(SB), Z18
+	VSCALEFPD    Z17, Z18, Z18
+	VBROADCASTSD bits_3fe0000000000000<>+0(SB), Z19
+	VSUBPD       Z19, Z18, Z19
+	VMOVAPS      Z19, Z19
+	VFMADD231PD  Z16, Z18, Z19
+	VBROADCASTSD bits_0<>+0(SB), Z18
+	VCMPPD       $0x00, Z18, Z17, K2
+	VADDPD       Z19, Z19, Z17
+	VMOVAPS      Z17, Z17
+	VMOVAPD      Z16, K2, Z17
+	VBROADCASTSD bits_0<>+0(SB), Z16
+	VCMPPD       $0x00, Z16, Z15, K2
+	VMOVAPS      Z17, Z16
+	VMOVAPD      Z15, K2, Z16
+	VBROADCASTSD bits_4000000000000000<>+0(SB), Z15
+	VADDPD       Z15, Z16, Z15
+	VDIVPD       Z15, Z16, Z15
+	VANDPS       Z1, Z0, Z0
+	VXORPS       Z0, Z15, Z0
+	VMOVUPS      Z0, (R10)
+	ADDQ         $0x00000040, R10
+	SUBQ         $0x08, CX
+	JGE          l2
+
+l3:
+	ADDQ         $0x08, CX
+	JZ           l4
+	VMOVUPD.Z    (SI), K1, Z0
+	VANDNPS      Z0, Z1, Z15
+	VADDPD       Z15, Z15, Z15
+	VMINPD       Z15, Z2, Z15
+	VMAXPD       Z15, Z3, Z16
+	VMINPD       Z16, Z4, Z16
+	VMULPD       Z5, Z16, Z17
+	VRNDSCALEPD  $0x08, Z17, Z17
+	VMOVAPS      Z16, Z16
+	VFNMADD231PD Z6, Z17, Z16
+	VMOVAPS      Z16, Z16
+	VFNMADD231PD Z7, Z17, Z16
+	VMULPD       Z16, Z16, Z18
+	VMOVAPS      Z8, Z19
+	VFMADD213PD  Z9, Z16, Z19
+	VFMADD213PD  Z10, Z16, Z19
+	VFMADD213PD  Z11, Z16, Z19
+	VFMADD213PD  Z12, Z16, Z19
+	VFMADD213PD  Z13, Z16, Z19
+	VFMADD213PD  Z14, Z16, Z19
+	VBROADCASTSD bits_3f56c16c16c16c17<>+0(SB), Z20
+	VFMADD213PD  Z20, Z16, Z19
+	VBROADCASTSD bits_3f81111111111111<>+0(SB), Z20
+	VFMADD213PD  Z20, Z16, Z19
+	VBROADCASTSD bits_3fa5555555555555<>+0(SB), Z20
+	VFMADD213PD  Z20, Z16, Z19
+	VBROADCASTSD bits_3fc5555555555555<>+0(SB), Z20
+	VFMADD213PD  Z20, Z16, Z19
+	VBROADCASTSD bits_3fe0000000000000<>+0(SB), Z20
+	VFMADD213PD  Z20, Z16, Z19
+	VMOVAPS      Z16, Z16
+	VFMADD231PD  Z19, Z18, Z16
+	VBROADCASTSD bits_3fe0000000000000<>+0(SB), Z18
+	VSCALEFPD    Z17, Z18, Z18
+	VBROADCASTSD bits_3fe0000000000000<>+0(SB), Z19
+	VSUBPD       Z19, Z18, Z19
+	VMOVAPS      Z19, Z19
+	VFMADD231PD  Z16, Z18, Z19
+	VBROADCASTSD bits_0<>+0(SB), Z18
+	VCMPPD       $0x00, Z18, Z17, K2
+	VADDPD       Z19, Z19, Z17
+	VMOVAPS      Z17, Z17
+	VMOVAPD      Z16, K2, Z17
+	VBROADCASTSD bits_0<>+0(SB), Z16
+	VCMPPD       $0x00, Z16, Z15, K2
+	VMOVAPS      Z17, Z16
+	VMOVAPD      Z15, K2, Z16
+	VBROADCASTSD bits_4000000000000000<>+0(SB), Z15
+	VADDPD       Z15, Z16, Z15
+	VDIVPD       Z15, Z16, Z15
+	VANDPS       Z1, Z0, Z0
+	VXORPS       Z0, Z15, Z0
+	VMOVUPD      Z0, K1, (R10)
+
+l4:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	VBROADCASTSD bits_8000000000000000<>+0(SB), Z1
+	VBROADCASTSD bits_4046000000000000<>+0(SB), Z2
+	VBROADCASTSD bits_c044000000000000<>+0(SB), Z3
+	VBROADCASTSD bits_4086300000000000<>+0(SB), Z4
+	VBROADCASTSD bits_3ff71547652b82fe<>+0(SB), Z5
+	VBROADCASTSD bits_3fe62e42fee00000<>+0(SB), Z6
+	VBROADCASTSD bits_3dea39ef35793c76<>+0(SB), Z7
+	VBROADCASTSD bits_3de6124613a86d0a<>+0(SB), Z8
+	VBROADCASTSD bits_3e21eed8eff8d898<>+0(SB), Z9
+	VBROADCASTSD bits_3e5ae64567f544e4<>+0(SB), Z10
+	VBROADCASTSD bits_3e927e4fb7789f5d<>+0(SB), Z11
+	VBROADCASTSD bits_3ec71de3a556c734<>+0(SB), Z12
+	VBROADCASTSD bits_3efa01a01a01a01a<>+0(SB), Z13
+	VBROADCASTSD bits_3f2a01a01a01a01a<>+0(SB), Z14
+	JMP          row
+
+// func sinF64AVX512(b *byte)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·sinF64AVX512(SB), NOSPLIT, $192-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x08, 56(BX), DI
+	IMUL3Q $0x08, 128(BX), R9
+	MOVQ   8(BX), AX
+	ANDQ   $0x07, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+	JMP    constants
+
+row:
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ 8(BX), CX
+	SUBQ $0x08, CX
+	JLT  l3
+
+l2:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), Z0
+	ADDQ         DI, SI
+	VANDNPS      Z0, Z1, Z15
+	VMULPD       Z2, Z15, Z16
+	VRNDSCALEPD  $0x08, Z16, Z16
+	VMOVAPS      Z15, Z15
+	VFNMADD231PD Z3, Z16, Z15
+	VMOVAPS      Z15, Z15
+	VFNMADD231PD Z4, Z16, Z15
+	VMOVAPS      Z15, Z15
+	VFNMADD231PD Z5, Z16, Z15
+	VMULPD       Z15, Z15, Z17
+	VMULPD       Z17, Z15, Z18
+	VMOVAPS      Z6, Z19
+	VFMADD213PD  Z7, Z17, Z19
+	VFMADD213PD  Z8, Z17, Z19
+	VFMADD213PD  Z9, Z17, Z19
+	VFMADD213PD  Z10, Z17, Z19
+	VFMADD213PD  Z11, Z17, Z19
+	VFMADD213PD  Z12, Z17, Z19
+	VFMADD213PD  Z13, Z17, Z19
+	VMOVAPS      Z15, Z15
+	VFMADD231PD  Z19, Z18, Z15
+	VMOVAPS      Z14, Z18
+	VBROADCASTSD bits_bda93974a8c07c9c<>+0(SB), Z19
+	VFMADD213PD  Z19, Z17, Z18
+	VBROADCASTSD bits_3e21eed8eff8d897<>+0(SB), Z19
+	VFMADD213PD  Z19, Z17, Z18
+	VBROADCASTSD bits_be927e4fb7789f5c<>+0(SB), Z19
+	VFMADD213PD  Z19, Z17, Z18
+	VBROADCASTSD bits_3efa01a01a01a019<>+0(SB), Z19
+	VFMADD213PD  Z19, Z17, Z18
+	VBROADCASTSD bits_bf56c16c16c16c16<>+0(SB), Z19
+	VFMADD213PD  Z19, Z17, Z18
+	VBROADCASTSD bits_3fa5555555555555<>+0(SB), Z19
+	VFMADD213PD  Z19, Z17, Z18
+	VBROADCASTSD bits_bfe0000000000000<>+0(SB), Z19
+	VFMADD213PD  Z19, Z17, Z18
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Z19
+	VFMADD213PD  Z19, Z17, Z18
+	VBROADCASTSD bits_4330000000000000<>+0(SB), Z17
+	VADDPD       Z17, Z16, Z16
+	VPSLLQ       $0x3f, Z16, Z17
+	VPMOVQ2M     Z17, K2
+	VMOVAPS      Z15, Z15
+	VMOVAPD      Z18, K2, Z15
+	VPSLLQ       $0x3e, Z16, Z16
+	VANDPS       Z1, Z16, Z16
+	VXORPS       Z16, Z15, Z15
+	VANDPS       Z1, Z0, Z0
+	VXORPS       Z0, Z15, Z0
+	VMOVUPS      Z0, (R10)
+	ADDQ         $0x00000040, R10
+	SUBQ         $0x08, CX
+	JGE          l2
+
+l3:
+	ADDQ         $0x08, CX
+	JZ           l4
+	VMOVUPD.Z    (SI), K1, Z0
+	VANDNPS      Z0, Z1, Z15
+	VMULPD       Z2, Z15, Z16
+	VRNDSCALEPD  $0x08, Z16, Z16
+	VMOVAPS      Z15, Z15
+	VFNMADD231PD Z3, Z16, Z15
+	VMOVAPS      Z15, Z15
+	VFNMADD231PD Z4, Z16, Z15
+	VMOVAPS      Z15, Z15
+	VFNMADD231PD Z5, Z16, Z15
+	VMULPD       Z15, Z15, Z17
+	VMULPD       Z17, Z15, Z18
+	VMOVAPS      Z6, Z19
+	VFMADD213PD  Z7, Z17, Z19
+	VFMADD213PD  Z8, Z17, Z19
+	VFMADD213PD  Z9, Z17, Z19
+	VFMADD213PD  Z10, Z17, Z19
+	VFMADD213PD  Z11, Z17, Z19
+	VFMADD213PD  Z12, Z17, Z19
+	VFMADD213PD  Z13, Z17, Z19
+	VMOVAPS      Z15, Z15
+	VFMADD231PD  Z19, Z18, Z15
+	VMOVAPS      Z14, Z18
+	VBROADCASTSD bits_bda93974a8c07c9c<>+0(SB), Z19
+	VFMADD213PD  Z19, Z17, Z18
+	VBROADCASTSD bits_3e21eed8eff8d897<>+0(SB), Z19
+	VFMADD213PD  Z19, Z17, Z18
+	VBROADCASTSD bits_be927e4fb7789f5c<>+0(SB), Z19
+	VFMADD213PD  Z19, Z17, Z18
+	VBROADCASTSD bits_3efa01a01a01a019<>+0(SB), Z19
+	VFMADD213PD  Z19, Z17, Z18
+	VBROADCASTSD bits_bf56c16c16c16c16<>+0(SB), Z19
+	VFMADD213PD  Z19, Z17, Z18
+	VBROADCASTSD bits_3fa5555555555555<>+0(SB), Z19
+	VFMADD213PD  Z19, Z17, Z18
+	VBROADCASTSD bits_bfe0000000000000<>+0(SB), Z19
+	VFMADD213PD  Z19, Z17, Z18
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Z19
+	VFMADD213PD  Z19, Z17, Z18
+	VBROADCASTSD bits_4330000000000000<>+0(SB), Z17
+	VADDPD       Z17, Z16, Z16
+	VPSLLQ       $0x3f, Z16, Z17
+	VPMOVQ2M     Z17, K2
+	VMOVAPS      Z15, Z15
+	VMOVAPD      Z18, K2, Z15
+	VPSLLQ       $0x3e, Z16, Z16
+	VANDPS       Z1, Z16, Z16
+	VXORPS       Z16, Z15, Z15
+	VANDPS       Z1, Z0, Z0
+	VXORPS       Z0, Z15, Z0
+	VMOVUPD      Z0, K1, (R10)
+
+l4:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	VBROADCASTSD bits_8000000000000000<>+0(SB), Z1
+	VBROADCASTSD bits_3fe45f306dc9c883<>+0(SB), Z2
+	VBROADCASTSD bits_3ff921fb54442d18<>+0(SB), Z3
+	VBROADCASTSD bits_3c91a62633145c07<>+0(SB), Z4
+	VBROADCASTSD bits_b91f1976b7ed8fbc<>+0(SB), Z5
+	VBROADCASTSD bits_3ce952c77030ad4b<>+0(SB), Z6
+	VBROADCASTSD bits_bd6ae7f3e733b820<>+0(SB), Z7
+	VBROADCASTSD bits_3de6124613a86d0a<>+0(SB), Z8
+	VBROADCASTSD bits_be5ae64567f544e4<>+0(SB), Z9
+	VBROADCASTSD bits_3ec71de3a556c734<>+0(SB), Z10
+	VBROADCASTSD bits_bf2a01a01a01a01a<>+0(SB), Z11
+	VBROADCASTSD bits_3f81111111111111<>+0(SB), Z12
+	VBROADCASTSD bits_bfc5555555555555<>+0(SB), Z13
+	VBROADCASTSD bits_3d2ae7f3e733b81e<>+0(SB), Z14
+	JMP          row
+
+// func cosF64AVX512(b *byte)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·cosF64AVX512(SB), NOSPLIT, $192-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x08, 56(BX), DI
+	IMUL3Q $0x08, 128(BX), R9
+	MOVQ   8(BX), AX
+	ANDQ   $0x07, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+	JMP    constants
+
+row:
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ 8(BX), CX
+	SUBQ $0x08, CX
+	JLT  l3
+
+l2:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), Z0
+	ADDQ         DI, SI
+	VANDNPS      Z0, Z1, Z0
+	VMULPD       Z2, Z0, Z15
+	VRNDSCALEPD  $0x08, Z15, Z15
+	VMOVAPS      Z0, Z0
+	VFNMADD231PD Z3, Z15, Z0
+	VMOVAPS      Z0, Z0
+	VFNMADD231PD Z4, Z15, Z0
+	VMOVAPS      Z0, Z0
+	VFNMADD231PD Z5, Z15, Z0
+	VMULPD       Z0, Z0, Z16
+	VMULPD       Z16, Z0, Z17
+	VMOVAPS      Z6, Z18
+	VFMADD213PD  Z7, Z16, Z18
+	VFMADD213PD  Z8, Z16, Z18
+	VFMADD213PD  Z9, Z16, Z18
+	VFMADD213PD  Z10, Z16, Z18
+	VFMADD213PD  Z11, Z16, Z18
+	VFMADD213PD  Z12, Z16, Z18
+	VFMADD213PD  Z13, Z16, Z18
+	VMOVAPS      Z0, Z0
+	VFMADD231PD  Z18, Z17, Z0
+	VMOVAPS      Z14, Z17
+	VBROADCASTSD bits_bda93974a8c07c9c<>+0(SB), Z18
+	VFMADD213PD  Z18, Z16, Z17
+	VBROADCASTSD bits_3e21eed8eff8d897<>+0(SB), Z18
+	VFMADD213PD  Z18, Z16, Z17
+	VBROADCASTSD bits_be927e4fb7789f5c<>+0(SB), Z18
+	VFMADD213PD  Z18, Z16, Z17
+	VBROADCASTSD bits_3efa01a01a01a019<>+0(SB), Z18
+	VFMADD213PD  Z18, Z16, Z17
+	VBROADCASTSD bits_bf56c16c16c16c16<>+0(SB), Z18
+	VFMADD213PD  Z18, Z16, Z17
+	VBROADCASTSD bits_3fa5555555555555<>+0(SB), Z18
+	VFMADD213PD  Z18, Z16, Z17
+	VBROADCASTSD bits_bfe0000000000000<>+0(SB), Z18
+	VFMADD213PD  Z18, Z16, Z17
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Z18
+	VFMADD213PD  Z18, Z16, Z17
+	VBROADCASTSD bits_4330000000000001<>+0(SB), Z16
+	VADDPD       Z16, Z15, Z15
+	VPSLLQ       $0x3f, Z15, Z16
+	VPMOVQ2M     Z16, K2
+	VMOVAPS      Z0, Z0
+	VMOVAPD      Z17, K2, Z0
+	VPSLLQ       $0x3e, Z15, Z15
+	VANDPS       Z1, Z15, Z15
+	VXORPS       Z15, Z0, Z0
+	VMOVUPS      Z0, (R10)
+	ADDQ         $0x00000040, R10
+	SUBQ         $0x08, CX
+	JGE          l2
+
+l3:
+	ADDQ         $0x08, CX
+	JZ           l4
+	VMOVUPD.Z    (SI), K1, Z0
+	VANDNPS      Z0, Z1, Z0
+	VMULPD       Z2, Z0, Z15
+	VRNDSCALEPD  $0x08, Z15, Z15
+	VMOVAPS      Z0, Z0
+	VFNMADD231PD Z3, Z15, Z0
+	VMOVAPS      Z0, Z0
+	VFNMADD231PD Z4, Z15, Z0
+	VMOVAPS      Z0, Z0
+	VFNMADD231PD Z5, Z15, Z0
+	VMULPD       Z0, Z0, Z16
+	VMULPD       Z16, Z0, Z17
+	VMOVAPS      Z6, Z18
+	VFMADD213PD  Z7, Z16, Z18
+	VFMADD213PD  Z8, Z16, Z18
+	VFMADD213PD  Z9, Z16, Z18
+	VFMADD213PD  Z10, Z16, Z18
+	VFMADD213PD  Z11, Z16, Z18
+	VFMADD213PD  Z12, Z16, Z18
+	VFMADD213PD  Z13, Z16, Z18
+	VMOVAPS      Z0, Z0
+	VFMADD231PD  Z18, Z17, Z0
+	VMOVAPS      Z14, Z17
+	VBROADCASTSD bits_bda93974a8c07c9c<>+0(SB), Z18
+	VFMADD213PD  Z18, Z16, Z17
+	VBROADCASTSD bits_3e21eed8eff8d897<>+0(SB), Z18
+	VFMADD213PD  Z18, Z16, Z17
+	VBROADCASTSD bits_be927e4fb7789f5c<>+0(SB), Z18
+	VFMADD213PD  Z18, Z16, Z17
+	VBROADCASTSD bits_3efa01a01a01a019<>+0(SB), Z18
+	VFMADD213PD  Z18, Z16, Z17
+	VBROADCASTSD bits_bf56c16c16c16c16<>+0(SB), Z18
+	VFMADD213PD  Z18, Z16, Z17
+	VBROADCASTSD bits_3fa5555555555555<>+0(SB), Z18
+	VFMADD213PD  Z18, Z16, Z17
+	VBROADCASTSD bits_bfe0000000000000<>+0(SB), Z18
+	VFMADD213PD  Z18, Z16, Z17
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Z18
+	VFMADD213PD  Z18, Z16, Z17
+	VBROADCASTSD bits_4330000000000001<>+0(SB), Z16
+	VADDPD       Z16, Z15, Z15
+	VPSLLQ       $0x3f, Z15, Z16
+	VPMOVQ2M     Z16, K2
+	VMOVAPS      Z0, Z0
+	VMOVAPD      Z17, K2, Z0
+	VPSLLQ       $0x3e, Z15, Z15
+	VANDPS       Z1, Z15, Z15
+	VXORPS       Z15, Z0, Z0
+	VMOVUPD      Z0, K1, (R10)
+
+l4:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	VBROADCASTSD bits_8000000000000000<>+0(SB), Z1
+	VBROADCASTSD bits_3fe45f306dc9c883<>+0(SB), Z2
+	VBROADCASTSD bits_3ff921fb54442d18<>+0(SB), Z3
+	VBROADCASTSD bits_3c91a62633145c07<>+0(SB), Z4
+	VBROADCASTSD bits_b91f1976b7ed8fbc<>+0(SB), Z5
+	VBROADCASTSD bits_3ce952c77030ad4b<>+0(SB), Z6
+	VBROADCASTSD bits_bd6ae7f3e733b820<>+0(SB), Z7
+	VBROADCASTSD bits_3de6124613a86d0a<>+0(SB), Z8
+	VBROADCASTSD bits_be5ae64567f544e4<>+0(SB), Z9
+	VBROADCASTSD bits_3ec71de3a556c734<>+0(SB), Z10
+	VBROADCASTSD bits_bf2a01a01a01a01a<>+0(SB), Z11
+	VBROADCASTSD bits_3f81111111111111<>+0(SB), Z12
+	VBROADCASTSD bits_bfc5555555555555<>+0(SB), Z13
+	VBROADCASTSD bits_3d2ae7f3e733b81e<>+0(SB), Z14
+	JMP          row
+
+// func erfF32AVX512(b *byte)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·erfF32AVX512(SB), NOSPLIT, $192-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x10, 56(BX), DI
+	IMUL3Q $0x10, 128(BX), R9
+	MOVQ   8(BX), AX
+	ANDQ   $0x0f, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+	JMP    constants
+
+row:
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSS (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ 8(BX), CX
+	SUBQ $0x10, CX
+	JLT  l3
+
+l2:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), Z0
+	ADDQ         DI, SI
+	VANDNPS      Z0, Z1, Z15
+	VMULPS       Z15, Z15, Z16
+	VMOVAPS      Z2, Z17
+	VFMADD213PS  Z3, Z16, Z17
+	VFMADD213PS  Z4, Z16, Z17
+	VFMADD213PS  Z5, Z16, Z17
+	VFMADD213PS  Z6, Z16, Z17
+	VFMADD213PS  Z7, Z16, Z17
+	VFMADD213PS  Z8, Z16, Z17
+	VMOVAPS      Z15, Z16
+	VFMADD231PS  Z17, Z15, Z16
+	VCMPPS       $0x11, Z9, Z15, K2
+	VMINPS       Z15, Z10, Z15
+	VSUBPS       Z9, Z15, Z15
+	VMOVAPS      Z11, Z17
+	VFMADD213PS  Z12, Z15, Z17
+	VFMADD213PS  Z13, Z15, Z17
+	VFMADD213PS  Z14, Z15, Z17
+	VBROADCASTSS bits_bb086dab<>+0(SB), Z18
+	VFMADD213PS  Z18, Z15, Z17
+	VBROADCASTSS bits_3c258edb<>+0(SB), Z18
+	VFMADD213PS  Z18, Z15, Z17
+	VBROADCASTSS bits_bd2a5ac1<>+0(SB), Z18
+	VFMADD213PS  Z18, Z15, Z17
+	VBROADCASTSS bits_bf57d575<>+0(SB), Z18
+	VFMADD213PS  Z18, Z15, Z17
+	VBROADCASTSS bits_c028e4da<>+0(SB), Z18
+	VFMADD213PS  Z18, Z15, Z17
+	VBROADCASTSS bits_bfecbfe0<>+0(SB), Z18
+	VFMADD213PS  Z18, Z15, Z17
+	VBROADCASTSS bits_c2d00000<>+0(SB), Z15
+	VCMPPS       $0x11, Z15, Z17, K3
+	VBROADCASTSS bits_0<>+0(SB), Z15
+	VMOVAPS      Z17, Z17
+	VMOVAPS      Z15, K3, Z17
+	VBROADCASTSS bits_42b20000<>+0(SB), Z15
+	VMINPS       Z17, Z15, Z15
+	VBROADCASTSS bits_3fb8aa3b<>+0(SB), Z17
+	VMULPS       Z17, Z15, Z17
+	VRNDSCALEPS  $0x08, Z17, Z17
+	VBROADCASTSS bits_3f317200<>+0(SB), Z18
+	VBROADCASTSS bits_35bfbe8e<>+0(SB), Z19
+	VMOVAPS      Z15, Z15
+	VFNMADD231PS Z18, Z17, Z15
+	VMOVAPS      Z15, Z15
+	VFNMADD231PS Z19, Z17, Z15
+	VBROADCASTSS bits_0<>+0(SB), Z18
+	VBROADCASTSS bits_3ab6887e<>+0(SB), Z19
+	VMOVAPS      Z19, Z19
+	VBROADCASTSS bits_3c0905b1<>+0(SB), Z20
+	VFMADD213PS  Z20, Z15, Z19
+	VBROADCASTSS bits_3d2aaa8d<>+0(SB), Z20
+	VFMADD213PS  Z20, Z15, Z19
+	VBROADCASTSS bits_3e2aaa6f<>+0(SB), Z20
+	VFMADD213PS  Z20, Z15, Z19
+	VBROADCASTSS bits_3f000000<>+0(SB), Z20
+	VFMADD213PS  Z20, Z15, Z19
+	VFMADD213PS  Z9, Z15, Z19
+	VFMADD213PS  Z9, Z15, Z19
+	VSCALEFPS    Z17, Z19, Z15
+	VMOVAPS      Z15, Z15
+	VMOVAPS      Z18, K3, Z15
+	VSUBPS       Z15, Z9, Z15
+	VMOVAPS      Z15, Z15
+	VMOVAPS      Z16, K2, Z15
+	VANDPS       Z1, Z0, Z0
+	VXORPS       Z0, Z15, Z0
+	VMOVUPS      Z0, (R10)
+	ADDQ         $0x00000040, R10
+	SUBQ         $0x10, CX
+	JGE          l2
+
+l3:
+	ADDQ         $0x10, CX
+	JZ           l4
+	VMOVUPS.Z    (SI), K1, Z0
+	VANDNPS      Z0, Z1, Z15
+	VMULPS       Z15, Z15, Z16
+	VMOVAPS      Z2, Z17
+	VFMADD213PS  Z3, Z16, Z17
+	VFMADD213PS  Z4, Z16, Z17
+	VFMADD213PS  Z5, Z16, Z17
+	VFMADD213PS  Z6, Z16, Z17
+	VFMADD213PS  Z7, Z16, Z17
+	VFMADD213PS  Z8, Z16, Z17
+	VMOVAPS      Z15, Z16
+	VFMADD231PS  Z17, Z15, Z16
+	VCMPPS       $0x11, Z9, Z15, K2
+	VMINPS       Z15, Z10, Z15
+	VSUBPS       Z9, Z15, Z15
+	VMOVAPS      Z11, Z17
+	VFMADD213PS  Z12, Z15, Z17
+	VFMADD213PS  Z13, Z15, Z17
+	VFMADD213PS  Z14, Z15, Z17
+	VBROADCASTSS bits_bb086dab<>+0(SB), Z18
+	VFMADD213PS  Z18, Z15, Z17
+	VBROADCASTSS bits_3c258edb<>+0(SB), Z18
+	VFMADD213PS  Z18, Z15, Z17
+	VBROADCASTSS bits_bd2a5ac1<>+0(SB), Z18
+	VFMADD213PS  Z18, Z15, Z17
+	VBROADCASTSS bits_bf57d575<>+0(SB), Z18
+	VFMADD213PS  Z18, Z15, Z17
+	VBROADCASTSS bits_c028e4da<>+0(SB), Z18
+	VFMADD213PS  Z18, Z15, Z17
+	VBROADCASTSS bits_bfecbfe0<>+0(SB), Z18
+	VFMADD213PS  Z18, Z15, Z17
+	VBROADCASTSS bits_c2d00000<>+0(SB), Z15
+	VCMPPS       $0x11, Z15, Z17, K3
+	VBROADCASTSS bits_0<>+0(SB), Z15
+	VMOVAPS      Z17, Z17
+	VMOVAPS      Z15, K3, Z17
+	VBROADCASTSS bits_42b20000<>+0(SB), Z15
+	VMINPS       Z17, Z15, Z15
+	VBROADCASTSS bits_3fb8aa3b<>+0(SB), Z17
+	VMULPS       Z17, Z15, Z17
+	VRNDSCALEPS  $0x08, Z17, Z17
+	VBROADCASTSS bits_3f317200<>+0(SB), Z18
+	VBROADCASTSS bits_35bfbe8e<>+0(SB), Z19
+	VMOVAPS      Z15, Z15
+	VFNMADD231PS Z18, Z17, Z15
+	VMOVAPS      Z15, Z15
+	VFNMADD231PS Z19, Z17, Z15
+	VBROADCASTSS bits_0<>+0(SB), Z18
+	VBROADCASTSS bits_3ab6887e<>+0(SB), Z19
+	VMOVAPS      Z19, Z19
+	VBROADCASTSS bits_3c0905b1<>+0(SB), Z20
+	VFMADD213PS  Z20, Z15, Z19
+	VBROADCASTSS bits_3d2aaa8d<>+0(SB), Z20
+	VFMADD213PS  Z20, Z15, Z19
+	VBROADCASTSS bits_3e2aaa6f<>+0(SB), Z20
+	VFMADD213PS  Z20, Z15, Z19
+	VBROADCASTSS bits_3f000000<>+0(SB), Z20
+	VFMADD213PS  Z20, Z15, Z19
+	VFMADD213PS  Z9, Z15, Z19
+	VFMADD213PS  Z9, Z15, Z19
+	VSCALEFPS    Z17, Z19, Z15
+	VMOVAPS      Z15, Z15
+	VMOVAPS      Z18, K3, Z15
+	VSUBPS       Z15, Z9, Z15
+	VMOVAPS      Z15, Z15
+	VMOVAPS      Z16, K2, Z15
+	VANDPS       Z1, Z0, Z0
+	VXORPS       Z0, Z15, Z0
+	VMOVUPS      Z0, K1, (R10)
+
+l4:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	VBROADCASTSS bits_80000000<>+0(SB), Z1
+	VBROADCASTSS bits_38a52b48<>+0(SB), Z2
+	VBROADCASTSS bits_ba522844<>+0(SB), Z3
+	VBROADCASTSS bits_3baa0938<>+0(SB), Z4
+	VBROADCASTSS bits_bcdbfd5d<>+0(SB), Z5
+	VBROADCASTSS bits_3de71688<>+0(SB), Z6
+	VBROADCASTSS bits_bec0939f<>+0(SB), Z7
+	VBROADCASTSS bits_3e0375d4<>+0(SB), Z8
+	VBROADCASTSS bits_3f800000<>+0(SB), Z9
+	VBROADCASTSS bits_40800000<>+0(SB), Z10
+	VBROADCASTSS bits_b3a2d63c<>+0(SB), Z11
+	VBROADCASTSS bits_36311dda<>+0(SB), Z12
+	VBROADCASTSS bits_b8214a5b<>+0(SB), Z13
+	VBROADCASTSS bits_39b05cf4<>+0(SB), Z14
+	JMP          row
+
+// func andMaskAVX512(b *byte)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·andMaskAVX512(SB), NOSPLIT, $256-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x10, 56(BX), DI
+	IMUL3Q $0x10, 80(BX), R9
+	IMUL3Q $0x10, 128(BX), R11
+	MOVQ   8(BX), AX
+	ANDQ   $0x0f, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+	JMP    constants
+
+row:
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSS (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ         AX, R8
+	IMULQ        72(BX), R8
+	ADDQ         64(BX), R8
+	TESTQ        R9, R9
+	JNZ          l2
+	VBROADCASTSS (R8), Z0
+	LEAQ         128(DX), R8
+	VMOVUPS      Z0, (R8)
+
+l2:
+	MOVQ 8(BX), CX
+	SUBQ $0x40, CX
+	JLT  l4
+
+l3:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VANDPS     Z1, Z0, Z0
+	VMOVUPS    Z0, (R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VANDPS     Z1, Z0, Z0
+	VMOVUPS    Z0, 64(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VANDPS     Z1, Z0, Z0
+	VMOVUPS    Z0, 128(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VANDPS     Z1, Z0, Z0
+	VMOVUPS    Z0, 192(R12)
+	ADDQ       $0x00000100, R12
+	SUBQ       $0x40, CX
+	JGE        l3
+
+l4:
+	ADDQ $0x40, CX
+	SUBQ $0x10, CX
+	JLT  l6
+
+l5:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VANDPS     Z1, Z0, Z0
+	VMOVUPS    Z0, (R12)
+	ADDQ       $0x00000040, R12
+	SUBQ       $0x10, CX
+	JGE        l5
+
+l6:
+	ADDQ      $0x10, CX
+	JZ        l7
+	VMOVUPS.Z (SI), K1, Z0
+	VMOVUPS.Z (R8), K1, Z1
+	VANDPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (R12)
+
+l7:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func orMaskAVX512(b *byte)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·orMaskAVX512(SB), NOSPLIT, $256-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x10, 56(BX), DI
+	IMUL3Q $0x10, 80(BX), R9
+	IMUL3Q $0x10, 128(BX), R11
+	MOVQ   8(BX), AX
+	ANDQ   $0x0f, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+	JMP    constants
+
+row:
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSS (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ         AX, R8
+	IMULQ        72(BX), R8
+	ADDQ         64(BX), R8
+	TESTQ        R9, R9
+	JNZ          l2
+	VBROADCASTSS (R8), Z0
+	LEAQ         128(DX), R8
+	VMOVUPS      Z0, (R8)
+
+l2:
+	MOVQ 8(BX), CX
+	SUBQ $0x40, CX
+	JLT  l4
+
+l3:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VORPS      Z1, Z0, Z0
+	VMOVUPS    Z0, (R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VORPS      Z1, Z0, Z0
+	VMOVUPS    Z0, 64(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VORPS      Z1, Z0, Z0
+	VMOVUPS    Z0, 128(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VORPS      Z1, Z0, Z0
+	VMOVUPS    Z0, 192(R12)
+	ADDQ       $0x00000100, R12
+	SUBQ       $0x40, CX
+	JGE        l3
+
+l4:
+	ADDQ $0x40, CX
+	SUBQ $0x10, CX
+	JLT  l6
+
+l5:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VORPS      Z1, Z0, Z0
+	VMOVUPS    Z0, (R12)
+	ADDQ       $0x00000040, R12
+	SUBQ       $0x10, CX
+	JGE        l5
+
+l6:
+	ADDQ      $0x10, CX
+	JZ        l7
+	VMOVUPS.Z (SI), K1, Z0
+	VMOVUPS.Z (R8), K1, Z1
+	VORPS     Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (R12)
+
+l7:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func xorMaskAVX512(b *byte)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·xorMaskAVX512(SB), NOSPLIT, $256-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x10, 56(BX), DI
+	IMUL3Q $0x10, 80(BX), R9
+	IMUL3Q $0x10, 128(BX), R11
+	MOVQ   8(BX), AX
+	ANDQ   $0x0f, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+	JMP    constants
+
+row:
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSS (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ         AX, R8
+	IMULQ        72(BX), R8
+	ADDQ         64(BX), R8
+	TESTQ        R9, R9
+	JNZ          l2
+	VBROADCASTSS (R8), Z0
+	LEAQ         128(DX), R8
+	VMOVUPS      Z0, (R8)
+
+l2:
+	MOVQ 8(BX), CX
+	SUBQ $0x40, CX
+	JLT  l4
+
+l3:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VXORPS     Z1, Z0, Z0
+	VMOVUPS    Z0, (R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VXORPS     Z1, Z0, Z0
+	VMOVUPS    Z0, 64(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VXORPS     Z1, Z0, Z0
+	VMOVUPS    Z0, 128(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VXORPS     Z1, Z0, Z0
+	VMOVUPS    Z0, 192(R12)
+	ADDQ       $0x00000100, R12
+	SUBQ       $0x40, CX
+	JGE        l3
+
+l4:
+	ADDQ $0x40, CX
+	SUBQ $0x10, CX
+	JLT  l6
+
+l5:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VXORPS     Z1, Z0, Z0
+	VMOVUPS    Z0, (R12)
+	ADDQ       $0x00000040, R12
+	SUBQ       $0x10, CX
+	JGE        l5
+
+l6:
+	ADDQ      $0x10, CX
+	JZ        l7
+	VMOVUPS.Z (SI), K1, Z0
+	VMOVUPS.Z (R8), K1, Z1
+	VXORPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (R12)
+
+l7:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func neMaskAVX512(b *byte)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·neMaskAVX512(SB), NOSPLIT, $256-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x10, 56(BX), DI
+	IMUL3Q $0x10, 80(BX), R9
+	IMUL3Q $0x10, 128(BX), R11
+	MOVQ   8(BX), AX
+	ANDQ   $0x0f, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+	JMP    constants
+
+row:
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSS (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ         AX, R8
+	IMULQ        72(BX), R8
+	ADDQ         64(BX), R8
+	TESTQ        R9, R9
+	JNZ          l2
+	VBROADCASTSS (R8), Z0
+	LEAQ         128(DX), R8
+	VMOVUPS      Z0, (R8)
+
+l2:
+	MOVQ 8(BX), CX
+	SUBQ $0x40, CX
+	JLT  l4
+
+l3:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VXORPS     Z1, Z0, Z0
+	VMOVUPS    Z0, (R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VXORPS     Z1, Z0, Z0
+	VMOVUPS    Z0, 64(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VXORPS     Z1, Z0, Z0
+	VMOVUPS    Z0, 128(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VXORPS     Z1, Z0, Z0
+	VMOVUPS    Z0, 192(R12)
+	ADDQ       $0x00000100, R12
+	SUBQ       $0x40, CX
+	JGE        l3
+
+l4:
+	ADDQ $0x40, CX
+	SUBQ $0x10, CX
+	JLT  l6
+
+l5:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VXORPS     Z1, Z0, Z0
+	VMOVUPS    Z0, (R12)
+	ADDQ       $0x00000040, R12
+	SUBQ       $0x10, CX
+	JGE        l5
+
+l6:
+	ADDQ      $0x10, CX
+	JZ        l7
+	VMOVUPS.Z (SI), K1, Z0
+	VMOVUPS.Z (R8), K1, Z1
+	VXORPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (R12)
+
+l7:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func eqMaskAVX512(b *byte)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·eqMaskAVX512(SB), NOSPLIT, $256-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x10, 56(BX), DI
+	IMUL3Q $0x10, 80(BX), R9
+	IMUL3Q $0x10, 128(BX), R11
+	MOVQ   8(BX), AX
+	ANDQ   $0x0f, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+	JMP    constants
+
+row:
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSS (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ         AX, R8
+	IMULQ        72(BX), R8
+	ADDQ         64(BX), R8
+	TESTQ        R9, R9
+	JNZ          l2
+	VBROADCASTSS (R8), Z0
+	LEAQ         128(DX), R8
+	VMOVUPS      Z0, (R8)
+
+l2:
+	MOVQ 8(BX), CX
+	SUBQ $0x40, CX
+	JLT  l4
+
+l3:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z2
+	ADDQ       R9, R8
+	VXORPS     Z2, Z0, Z0
+	VXORPS     Z1, Z0, Z0
+	VMOVUPS    Z0, (R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z2
+	ADDQ       R9, R8
+	VXORPS     Z2, Z0, Z0
+	VXORPS     Z1, Z0, Z0
+	VMOVUPS    Z0, 64(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z2
+	ADDQ       R9, R8
+	VXORPS     Z2, Z0, Z0
+	VXORPS     Z1, Z0, Z0
+	VMOVUPS    Z0, 128(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z2
+	ADDQ       R9, R8
+	VXORPS     Z2, Z0, Z0
+	VXORPS     Z1, Z0, Z0
+	VMOVUPS    Z0, 192(R12)
+	ADDQ       $0x00000100, R12
+	SUBQ       $0x40, CX
+	JGE        l3
+
+l4:
+	ADDQ $0x40, CX
+	SUBQ $0x10, CX
+	JLT  l6
+
+l5:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z2
+	ADDQ       R9, R8
+	VXORPS     Z2, Z0, Z0
+	VXORPS     Z1, Z0, Z0
+	VMOVUPS    Z0, (R12)
+	ADDQ       $0x00000040, R12
+	SUBQ       $0x10, CX
+	JGE        l5
+
+l6:
+	ADDQ      $0x10, CX
+	JZ        l7
+	VMOVUPS.Z (SI), K1, Z0
+	VMOVUPS.Z (R8), K1, Z2
+	VXORPS    Z2, Z0, Z0
+	VXORPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (R12)
+
+l7:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	VBROADCASTSS bits_ffffffff<>+0(SB), Z1
+	JMP          row
+
+// func notMaskAVX512(b *byte)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·notMaskAVX512(SB), NOSPLIT, $192-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x10, 56(BX), DI
+	IMUL3Q $0x10, 128(BX), R9
+	MOVQ   8(BX), AX
+	ANDQ   $0x0f, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+	JMP    constants
+
+row:
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSS (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ 8(BX), CX
+	SUBQ $0x40, CX
+	JLT  l3
+
+l2:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VXORPS     Z1, Z0, Z0
+	VMOVUPS    Z0, (R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VXORPS     Z1, Z0, Z0
+	VMOVUPS    Z0, 64(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VXORPS     Z1, Z0, Z0
+	VMOVUPS    Z0, 128(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VXORPS     Z1, Z0, Z0
+	VMOVUPS    Z0, 192(R10)
+	ADDQ       $0x00000100, R10
+	SUBQ       $0x40, CX
+	JGE        l2
+
+l3:
+	ADDQ $0x40, CX
+	SUBQ $0x10, CX
+	JLT  l5
+
+l4:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VXORPS     Z1, Z0, Z0
+	VMOVUPS    Z0, (R10)
+	ADDQ       $0x00000040, R10
+	SUBQ       $0x10, CX
+	JGE        l4
+
+l5:
+	ADDQ      $0x10, CX
+	JZ        l6
+	VMOVUPS.Z (SI), K1, Z0
+	VXORPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (R10)
+
+l6:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	VBROADCASTSS bits_ffffffff<>+0(SB), Z1
+	JMP          row
+
+// func tofloat32BF16AVX512(b *byte)
+// Requires: AVX, AVX512BW, AVX512F, AVX512VL, MMX+
+TEXT ·tofloat32BF16AVX512(SB), NOSPLIT, $192-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x10, 56(BX), DI
+	IMUL3Q $0x10, 128(BX), R9
+	MOVQ   8(BX), AX
+	ANDQ   $0x0f, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+	JMP    constants
+
+row:
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VPBROADCASTW (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ 8(BX), CX
+	SUBQ $0x40, CX
+	JLT  l3
+
+l2:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y0
+	ADDQ       DI, SI
+	VPMOVZXWD  Y0, Z0
+	VPSLLD     $0x10, Z0, Z0
+	VMOVUPS    Z0, (R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y0
+	ADDQ       DI, SI
+	VPMOVZXWD  Y0, Z0
+	VPSLLD     $0x10, Z0, Z0
+	VMOVUPS    Z0, 64(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y0
+	ADDQ       DI, SI
+	VPMOVZXWD  Y0, Z0
+	VPSLLD     $0x10, Z0, Z0
+	VMOVUPS    Z0, 128(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y0
+	ADDQ       DI, SI
+	VPMOVZXWD  Y0, Z0
+	VPSLLD     $0x10, Z0, Z0
+	VMOVUPS    Z0, 192(R10)
+	ADDQ       $0x00000100, R10
+	SUBQ       $0x40, CX
+	JGE        l2
+
+l3:
+	ADDQ $0x40, CX
+	SUBQ $0x10, CX
+	JLT  l5
+
+l4:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y0
+	ADDQ       DI, SI
+	VPMOVZXWD  Y0, Z0
+	VPSLLD     $0x10, Z0, Z0
+	VMOVUPS    Z0, (R10)
+	ADDQ       $0x00000040, R10
+	SUBQ       $0x10, CX
+	JGE        l4
+
+l5:
+	ADDQ        $0x10, CX
+	JZ          l6
+	VMOVDQU16.Z (SI), K1, Y0
+	VPMOVZXWD   Y0, Z0
+	VPSLLD      $0x10, Z0, Z0
+	VMOVUPS     Z0, K1, (R10)
+
+l6:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func tofloat32F16AVX512(b *byte)
+// Requires: AVX, AVX512BW, AVX512F, AVX512VL, MMX+
+TEXT ·tofloat32F16AVX512(SB), NOSPLIT, $192-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x10, 56(BX), DI
+	IMUL3Q $0x10, 128(BX), R9
+	MOVQ   8(BX), AX
+	ANDQ   $0x0f, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+	JMP    constants
+
+row:
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VPBROADCASTW (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ 8(BX), CX
+	SUBQ $0x40, CX
+	JLT  l3
+
+l2:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y0
+	ADDQ       DI, SI
+	VCVTPH2PS  Y0, Z0
+	VMOVUPS    Z0, (R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y0
+	ADDQ       DI, SI
+	VCVTPH2PS  Y0, Z0
+	VMOVUPS    Z0, 64(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y0
+	ADDQ       DI, SI
+	VCVTPH2PS  Y0, Z0
+	VMOVUPS    Z0, 128(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y0
+	ADDQ       DI, SI
+	VCVTPH2PS  Y0, Z0
+	VMOVUPS    Z0, 192(R10)
+	ADDQ       $0x00000100, R10
+	SUBQ       $0x40, CX
+	JGE        l2
+
+l3:
+	ADDQ $0x40, CX
+	SUBQ $0x10, CX
+	JLT  l5
+
+l4:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y0
+	ADDQ       DI, SI
+	VCVTPH2PS  Y0, Z0
+	VMOVUPS    Z0, (R10)
+	ADDQ       $0x00000040, R10
+	SUBQ       $0x10, CX
+	JGE        l4
+
+l5:
+	ADDQ        $0x10, CX
+	JZ          l6
+	VMOVDQU16.Z (SI), K1, Y0
+	VCVTPH2PS   Y0, Z0
+	VMOVUPS     Z0, K1, (R10)
+
+l6:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func tobfloat16F32AVX512(b *byte)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VL, MMX+
+TEXT ·tobfloat16F32AVX512(SB), NOSPLIT, $192-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x10, 56(BX), DI
+	IMUL3Q $0x10, 128(BX), R9
+	MOVQ   8(BX), AX
+	ANDQ   $0x0f, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+	JMP    constants
+
+row:
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSS (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ 8(BX), CX
+	SUBQ $0x40, CX
+	JLT  l3
+
+l2:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VPSRLD     $0x10, Z0, Z4
+	VANDPS     Z1, Z4, Z4
+	VPADDD     Z2, Z0, Z5
+	VPADDD     Z4, Z5, Z4
+	VCMPPS     $0x03, Z0, Z0, K2
+	VORPS      Z3, Z0, Z0
+	VMOVAPS    Z4, Z4
+	VMOVAPS    Z0, K2, Z4
+	VPSRLD     $0x10, Z4, Z0
+	VPMOVDW    Z0, Y0
+	VMOVUPS    Y0, (R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VPSRLD     $0x10, Z0, Z4
+	VANDPS     Z1, Z4, Z4
+	VPADDD     Z2, Z0, Z5
+	VPADDD     Z4, Z5, Z4
+	VCMPPS     $0x03, Z0, Z0, K2
+	VORPS      Z3, Z0, Z0
+	VMOVAPS    Z4, Z4
+	VMOVAPS    Z0, K2, Z4
+	VPSRLD     $0x10, Z4, Z0
+	VPMOVDW    Z0, Y0
+	VMOVUPS    Y0, 32(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VPSRLD     $0x10, Z0, Z4
+	VANDPS     Z1, Z4, Z4
+	VPADDD     Z2, Z0, Z5
+	VPADDD     Z4, Z5, Z4
+	VCMPPS     $0x03, Z0, Z0, K2
+	VORPS      Z3, Z0, Z0
+	VMOVAPS    Z4, Z4
+	VMOVAPS    Z0, K2, Z4
+	VPSRLD     $0x10, Z4, Z0
+	VPMOVDW    Z0, Y0
+	VMOVUPS    Y0, 64(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VPSRLD     $0x10, Z0, Z4
+	VANDPS     Z1, Z4, Z4
+	VPADDD     Z2, Z0, Z5
+	VPADDD     Z4, Z5, Z4
+	VCMPPS     $0x03, Z0, Z0, K2
+	VORPS      Z3, Z0, Z0
+	VMOVAPS    Z4, Z4
+	VMOVAPS    Z0, K2, Z4
+	VPSRLD     $0x10, Z4, Z0
+	VPMOVDW    Z0, Y0
+	VMOVUPS    Y0, 96(R10)
+	ADDQ       $0x00000080, R10
+	SUBQ       $0x40, CX
+	JGE        l2
+
+l3:
+	ADDQ $0x40, CX
+	SUBQ $0x10, CX
+	JLT  l5
+
+l4:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VPSRLD     $0x10, Z0, Z4
+	VANDPS     Z1, Z4, Z4
+	VPADDD     Z2, Z0, Z5
+	VPADDD     Z4, Z5, Z4
+	VCMPPS     $0x03, Z0, Z0, K2
+	VORPS      Z3, Z0, Z0
+	VMOVAPS    Z4, Z4
+	VMOVAPS    Z0, K2, Z4
+	VPSRLD     $0x10, Z4, Z0
+	VPMOVDW    Z0, Y0
+	VMOVUPS    Y0, (R10)
+	ADDQ       $0x00000020, R10
+	SUBQ       $0x10, CX
+	JGE        l4
+
+l5:
+	ADDQ      $0x10, CX
+	JZ        l6
+	VMOVUPS.Z (SI), K1, Z0
+	VPSRLD    $0x10, Z0, Z4
+	VANDPS    Z1, Z4, Z4
+	VPADDD    Z2, Z0, Z5
+	VPADDD    Z4, Z5, Z4
+	VCMPPS    $0x03, Z0, Z0, K2
+	VORPS     Z3, Z0, Z0
+	VMOVAPS   Z4, Z4
+	VMOVAPS   Z0, K2, Z4
+	VPSRLD    $0x10, Z4, Z0
+	VPMOVDW   Z0, Y0
+	VMOVDQU16 Y0, K1, (R10)
+
+l6:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	VBROADCASTSS bits_1<>+0(SB), Z1
+	VBROADCASTSS bits_7fff<>+0(SB), Z2
+	VBROADCASTSS bits_400000<>+0(SB), Z3
+	JMP          row
+
+// func tofloat16F32AVX512(b *byte)
+// Requires: AVX, AVX512BW, AVX512F, AVX512VL, MMX+
+TEXT ·tofloat16F32AVX512(SB), NOSPLIT, $192-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x10, 56(BX), DI
+	IMUL3Q $0x10, 128(BX), R9
+	MOVQ   8(BX), AX
+	ANDQ   $0x0f, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+	JMP    constants
+
+row:
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSS (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ 8(BX), CX
+	SUBQ $0x40, CX
+	JLT  l3
+
+l2:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VCVTPS2PH  $0x00, Z0, Y0
+	VMOVUPS    Y0, (R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VCVTPS2PH  $0x00, Z0, Y0
+	VMOVUPS    Y0, 32(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VCVTPS2PH  $0x00, Z0, Y0
+	VMOVUPS    Y0, 64(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VCVTPS2PH  $0x00, Z0, Y0
+	VMOVUPS    Y0, 96(R10)
+	ADDQ       $0x00000080, R10
+	SUBQ       $0x40, CX
+	JGE        l2
+
+l3:
+	ADDQ $0x40, CX
+	SUBQ $0x10, CX
+	JLT  l5
+
+l4:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VCVTPS2PH  $0x00, Z0, Y0
+	VMOVUPS    Y0, (R10)
+	ADDQ       $0x00000020, R10
+	SUBQ       $0x10, CX
+	JGE        l4
+
+l5:
+	ADDQ      $0x10, CX
+	JZ        l6
+	VMOVUPS.Z (SI), K1, Z0
+	VCVTPS2PH $0x00, Z0, Y0
+	VMOVDQU16 Y0, K1, (R10)
+
+l6:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func tomaskBoolAVX512(b *byte)
+// Requires: AVX, AVX512BW, AVX512F, AVX512VL, MMX+
+TEXT ·tomaskBoolAVX512(SB), NOSPLIT, $192-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x10, 56(BX), DI
+	IMUL3Q $0x10, 128(BX), R9
+	MOVQ   8(BX), AX
+	ANDQ   $0x0f, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+	JMP    constants
+
+row:
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VPBROADCASTB (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ 8(BX), CX
+	SUBQ $0x40, CX
+	JLT  l3
+
+l2:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), X0
+	ADDQ       DI, SI
+	VPMOVZXBD  X0, Z0
+	VPSUBD     Z0, Z1, Z0
+	VPSRAD     $0x1f, Z0, Z0
+	VMOVUPS    Z0, (R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), X0
+	ADDQ       DI, SI
+	VPMOVZXBD  X0, Z0
+	VPSUBD     Z0, Z1, Z0
+	VPSRAD     $0x1f, Z0, Z0
+	VMOVUPS    Z0, 64(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), X0
+	ADDQ       DI, SI
+	VPMOVZXBD  X0, Z0
+	VPSUBD     Z0, Z1, Z0
+	VPSRAD     $0x1f, Z0, Z0
+	VMOVUPS    Z0, 128(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), X0
+	ADDQ       DI, SI
+	VPMOVZXBD  X0, Z0
+	VPSUBD     Z0, Z1, Z0
+	VPSRAD     $0x1f, Z0, Z0
+	VMOVUPS    Z0, 192(R10)
+	ADDQ       $0x00000100, R10
+	SUBQ       $0x40, CX
+	JGE        l2
+
+l3:
+	ADDQ $0x40, CX
+	SUBQ $0x10, CX
+	JLT  l5
+
+l4:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), X0
+	ADDQ       DI, SI
+	VPMOVZXBD  X0, Z0
+	VPSUBD     Z0, Z1, Z0
+	VPSRAD     $0x1f, Z0, Z0
+	VMOVUPS    Z0, (R10)
+	ADDQ       $0x00000040, R10
+	SUBQ       $0x10, CX
+	JGE        l4
+
+l5:
+	ADDQ       $0x10, CX
+	JZ         l6
+	VMOVDQU8.Z (SI), K1, X0
+	VPMOVZXBD  X0, Z0
+	VPSUBD     Z0, Z1, Z0
+	VPSRAD     $0x1f, Z0, Z0
+	VMOVUPS    Z0, K1, (R10)
+
+l6:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	VBROADCASTSS bits_0<>+0(SB), Z1
+	JMP          row
+
+// func toboolMaskAVX512(b *byte)
+// Requires: AVX, AVX512BW, AVX512F, AVX512VL, MMX+
+TEXT ·toboolMaskAVX512(SB), NOSPLIT, $192-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x10, 56(BX), DI
+	IMUL3Q $0x10, 128(BX), R9
+	MOVQ   8(BX), AX
+	ANDQ   $0x0f, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+	JMP    constants
+
+row:
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSS (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ 8(BX), CX
+	SUBQ $0x40, CX
+	JLT  l3
+
+l2:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VPSRLD     $0x1f, Z0, Z0
+	VPMOVDB    Z0, X0
+	VMOVUPS    X0, (R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VPSRLD     $0x1f, Z0, Z0
+	VPMOVDB    Z0, X0
+	VMOVUPS    X0, 16(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VPSRLD     $0x1f, Z0, Z0
+	VPMOVDB    Z0, X0
+	VMOVUPS    X0, 32(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VPSRLD     $0x1f, Z0, Z0
+	VPMOVDB    Z0, X0
+	VMOVUPS    X0, 48(R10)
+	ADDQ       $0x00000040, R10
+	SUBQ       $0x40, CX
+	JGE        l2
+
+l3:
+	ADDQ $0x40, CX
+	SUBQ $0x10, CX
+	JLT  l5
+
+l4:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VPSRLD     $0x1f, Z0, Z0
+	VPMOVDB    Z0, X0
+	VMOVUPS    X0, (R10)
+	ADDQ       $0x00000010, R10
+	SUBQ       $0x10, CX
+	JGE        l4
+
+l5:
+	ADDQ      $0x10, CX
+	JZ        l6
+	VMOVUPS.Z (SI), K1, Z0
+	VPSRLD    $0x1f, Z0, Z0
+	VPMOVDB   Z0, X0
+	VMOVDQU8  X0, K1, (R10)
+
+l6:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func tofloat64F32AVX512(b *byte)
+// Requires: AVX, AVX512F, AVX512VL, MMX+
+TEXT ·tofloat64F32AVX512(SB), NOSPLIT, $192-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x08, 56(BX), DI
+	IMUL3Q $0x08, 128(BX), R9
+	MOVQ   8(BX), AX
+	ANDQ   $0x07, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+	JMP    constants
+
+row:
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSS (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ 8(BX), CX
+	SUBQ $0x20, CX
+	JLT  l3
+
+l2:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y0
+	ADDQ       DI, SI
+	VCVTPS2PD  Y0, Z0
+	VMOVUPS    Z0, (R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y0
+	ADDQ       DI, SI
+	VCVTPS2PD  Y0, Z0
+	VMOVUPS    Z0, 64(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y0
+	ADDQ       DI, SI
+	VCVTPS2PD  Y0, Z0
+	VMOVUPS    Z0, 128(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y0
+	ADDQ       DI, SI
+	VCVTPS2PD  Y0, Z0
+	VMOVUPS    Z0, 192(R10)
+	ADDQ       $0x00000100, R10
+	SUBQ       $0x20, CX
+	JGE        l2
+
+l3:
+	ADDQ $0x20, CX
+	SUBQ $0x08, CX
+	JLT  l5
+
+l4:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y0
+	ADDQ       DI, SI
+	VCVTPS2PD  Y0, Z0
+	VMOVUPS    Z0, (R10)
+	ADDQ       $0x00000040, R10
+	SUBQ       $0x08, CX
+	JGE        l4
+
+l5:
+	ADDQ      $0x08, CX
+	JZ        l6
+	VMOVUPS.Z (SI), K1, Y0
+	VCVTPS2PD Y0, Z0
+	VMOVUPD   Z0, K1, (R10)
+
+l6:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func tofloat32F64AVX512(b *byte)
+// Requires: AVX, AVX512F, AVX512VL, MMX+
+TEXT ·tofloat32F64AVX512(SB), NOSPLIT, $192-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x08, 56(BX), DI
+	IMUL3Q $0x08, 128(BX), R9
+	MOVQ   8(BX), AX
+	ANDQ   $0x07, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+	JMP    constants
+
+row:
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ 8(BX), CX
+	SUBQ $0x20, CX
+	JLT  l3
+
+l2:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VCVTPD2PS  Z0, Y0
+	VMOVUPS    Y0, (R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VCVTPD2PS  Z0, Y0
+	VMOVUPS    Y0, 32(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VCVTPD2PS  Z0, Y0
+	VMOVUPS    Y0, 64(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VCVTPD2PS  Z0, Y0
+	VMOVUPS    Y0, 96(R10)
+	ADDQ       $0x00000080, R10
+	SUBQ       $0x20, CX
+	JGE        l2
+
+l3:
+	ADDQ $0x20, CX
+	SUBQ $0x08, CX
+	JLT  l5
+
+l4:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VCVTPD2PS  Z0, Y0
+	VMOVUPS    Y0, (R10)
+	ADDQ       $0x00000020, R10
+	SUBQ       $0x08, CX
+	JGE        l4
+
+l5:
+	ADDQ      $0x08, CX
+	JZ        l6
+	VMOVUPD.Z (SI), K1, Z0
+	VCVTPD2PS Z0, Y0
+	VMOVUPS   Y0, K1, (R10)
+
+l6:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func powF32AVX512(b *byte)
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VL, MMX+
+TEXT ·powF32AVX512(SB), NOSPLIT, $256-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x08, 56(BX), DI
+	IMUL3Q $0x08, 80(BX), R9
+	IMUL3Q $0x08, 128(BX), R11
+	MOVQ   8(BX), AX
+	ANDQ   $0x07, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+	JMP    constants
+
+row:
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSS (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ         AX, R8
+	IMULQ        72(BX), R8
+	ADDQ         64(BX), R8
+	TESTQ        R9, R9
+	JNZ          l2
+	VBROADCASTSS (R8), Z0
+	LEAQ         128(DX), R8
+	VMOVUPS      Z0, (R8)
+
+l2:
+	MOVQ 8(BX), CX
+	SUBQ $0x08, CX
+	JLT  l4
+
+l3:
+	PREFETCHT0   (R10)
+	ADDQ         R11, R10
+	VMOVUPS      (SI), Y0
+	ADDQ         DI, SI
+	VMOVUPS      (R8), Y15
+	ADDQ         R9, R8
+	VCVTPS2PD    Y0, Z0
+	VCVTPS2PD    Y15, Z15
+	VANDNPS      Z0, Z2, Z16
+	VCMPPD       $0x00, Z3, Z16, K2
+	VCMPPD       $0x11, Z4, Z16, K3
+	VMOVAPS      Z3, Z17
+	VMOVAPD      Z5, K3, Z17
+	VMULPD       Z17, Z16, Z17
+	VPADDQ       Z6, Z17, Z17
+	VANDPS       Z7, Z17, Z18
+	VPADDQ       Z8, Z18, Z18
+	VSUBPD       Z3, Z18, Z18
+	VMOVAPS      Z10, Z19
+	VMOVAPD      Z9, K3, Z19
+	VPSRLQ       $0x34, Z17, Z17
+	VORPS        Z5, Z17, Z17
+	VSUBPD       Z19, Z17, Z17
+	VMULPD       Z12, Z17, Z19
+	VADDPD       Z13, Z18, Z20
+	VDIVPD       Z20, Z18, Z20
+	VMULPD       Z20, Z20, Z21
+	VMULPD       Z18, Z18, Z22
+	VMULPD       Z14, Z22, Z22
+	VBROADCASTSD bits_3fb8618618618618<>+0(SB), Z23
+	VMOVAPS      Z23, Z23
+	VBROADCASTSD bits_3fbaf286bca1af28<>+0(SB), Z24
+	VFMADD213PD  Z24, Z21, Z23
+	VBROADCASTSD bits_3fbe1e1e1e1e1e1e<>+0(SB), Z24
+	VFMADD213PD  Z24, Z21, Z23
+	VBROADCASTSD bits_3fc1111111111111<>+0(SB), Z24
+	VFMADD213PD  Z24, Z21, Z23
+	VBROADCASTSD bits_3fc3b13b13b13b14<>+0(SB), Z24
+	VFMADD213PD  Z24, Z21, Z23
+	VBROADCASTSD bits_3fc745d1745d1746<>+0(SB), Z24
+	VFMADD213PD  Z24, Z21, Z23
+	VBROADCASTSD bits_3fcc71c71c71c71c<>+0(SB), Z24
+	VFMADD213PD  Z24, Z21, Z23
+	VBROADCASTSD bits_3fd2492492492492<>+0(SB), Z24
+	VFMADD213PD  Z24, Z21, Z23
+	VBROADCASTSD bits_3fd999999999999a<>+0(SB), Z24
+	VFMADD213PD  Z24, Z21, Z23
+	VBROADCASTSD bits_3fe5555555555555<>+0(SB), Z24
+	VFMADD213PD  Z24, Z21, Z23
+	VMOVAPS      Z22, Z24
+	VFMADD231PD  Z23, Z21, Z24
+	VMOVAPS      Z19, Z19
+	VFMADD231PD  Z24, Z20, Z19
+	VSUBPD       Z22, Z19, Z19
+	VADDPD       Z19, Z18, Z18
+	VMOVAPS      Z18, Z18
+	VFMADD231PD  Z11, Z17, Z18
+	VBROADCASTSD bits_7ff0000000000000<>+0(SB), Z17
+	VCMPPD       $0x11, Z17, Z16, K3
+	VMOVAPS      Z16, Z17
+	VMOVAPD      Z18, K3, Z17
+	VCMPPD       $0x11, Z1, Z16, K3
+	VBROADCASTSD bits_7ff8000000000001<>+0(SB), Z18
+	VMOVAPS      Z17, Z17
+	VMOVAPD      Z18, K3, Z17
+	VCMPPD       $0x00, Z1, Z16, K3
+	VBROADCASTSD bits_fff0000000000000<>+0(SB), Z18
+	VMOVAPS      Z17, Z17
+	VMOVAPD      Z18, K3, Z17
+	VMULPD       Z17, Z15, Z17
+	VMOVAPS      Z17, Z17
+	VMOVAPD      Z1, K2, Z17
+	VCMPPD       $0x00, Z1, Z15, K2
+	VMOVAPS      Z17, Z17
+	VMOVAPD      Z1, K2, Z17
+	VBROADCASTSD bits_c087500000000000<>+0(SB), Z18
+	VCMPPD       $0x11, Z18, Z17, K2
+	VMOVAPS      Z17, Z17
+	VMOVAPD      Z1, K2, Z17
+	VBROADCASTSD bits_4086300000000000<>+0(SB), Z18
+	VMINPD       Z17, Z18, Z17
+	VBROADCASTSD bits_3ff71547652b82fe<>+0(SB), Z18
+	VMULPD       Z18, Z17, Z18
+	VRNDSCALEPD  $0x08, Z18, Z18
+	VMOVAPS      Z17, Z17
+	VFNMADD231PD Z11, Z18, Z17
+	VMOVAPS      Z17, Z17
+	VFNMADD231PD Z12, Z18, Z17
+	VBROADCASTSD bits_3de6124613a86d0a<>+0(SB), Z19
+	VMOVAPS      Z19, Z19
+	VBROADCASTSD bits_3e21eed8eff8d898<>+0(SB), Z20
+	VFMADD213PD  Z20, Z17, Z19
+	VBROADCASTSD bits_3e5ae64567f544e4<>+0(SB), Z20
+	VFMADD213PD  Z20, Z17, Z19
+	VBROADCASTSD bits_3e927e4fb7789f5d<>+0(SB), Z20
+	VFMADD213PD  Z20, Z17, Z19
+	VBROADCASTSD bits_3ec71de3a556c734<>+0(SB), Z20
+	VFMADD213PD  Z20, Z17, Z19
+	VBROADCASTSD bits_3efa01a01a01a01a<>+0(SB), Z20
+	VFMADD213PD  Z20, Z17, Z19
+	VBROADCASTSD bits_3f2a01a01a01a01a<>+0(SB), Z20
+	VFMADD213PD  Z20, Z17, Z19
+	VBROADCASTSD bits_3f56c16c16c16c17<>+0(SB), Z20
+	VFMADD213PD  Z20, Z17, Z19
+	VBROADCASTSD bits_3f81111111111111<>+0(SB), Z20
+	VFMADD213PD  Z20, Z17, Z19
+	VBROADCASTSD bits_3fa5555555555555<>+0(SB), Z20
+	VFMADD213PD  Z20, Z17, Z19
+	VBROADCASTSD bits_3fc5555555555555<>+0(SB), Z20
+	VFMADD213PD  Z20, Z17, Z19
+	VFMADD213PD  Z14, Z17, Z19
+	VFMADD213PD  Z3, Z17, Z19
+	VFMADD213PD  Z3, Z17, Z19
+	VSCALEFPD    Z18, Z19, Z17
+	VMOVAPS      Z17, Z17
+	VMOVAPD      Z1, K2, Z17
+	VMULPD       Z14, Z15, Z18
+	VRNDSCALEPD  $0x09, Z18, Z19
+	VCMPPD       $0x00, Z19, Z18, K2
+	VANDPS       Z2, Z0, Z18
+	VXORPS       Z18, Z17, Z18
+	VMOVAPS      Z18, Z18
+	VMOVAPD      Z17, K2, Z18
+	VBROADCASTSD bits_7ff0000000000000<>+0(SB), Z19
+	VCMPPD       $0x11, Z19, Z16, K2
+	VBROADCASTSD bits_7ff8000000000001<>+0(SB), Z16
+	VMOVAPS      Z17, Z19
+	VMOVAPD      Z16, K2, Z19
+	VRNDSCALEPD  $0x09, Z15, Z16
+	VCMPPD       $0x00, Z16, Z15, K2
+	VCMPPD       $0x11, Z1, Z0, K3
+	VMOVAPS      Z17, Z0
+	VMOVAPD      Z19, K3, Z0
+	VMOVAPS      Z0, Z0
+	VMOVAPD      Z18, K2, Z0
+	VCVTPD2PS    Z0, Y0
+	VMOVUPS      Y0, (R12)
+	ADDQ         $0x00000020, R12
+	SUBQ         $0x08, CX
+	JGE          l3
+
+l4:
+	ADDQ         $0x08, CX
+	JZ           l5
+	VMOVUPS.Z    (SI), K1, Y0
+	VMOVUPS.Z    (R8), K1, Y15
+	VCVTPS2PD    Y0, Z0
+	VCVTPS2PD    Y15, Z15
+	VANDNPS      Z0, Z2, Z16
+	VCMPPD       $0x00, Z3, Z16, K2
+	VCMPPD       $0x11, Z4, Z16, K3
+	VMOVAPS      Z3, Z17
+	VMOVAPD      Z5, K3, Z17
+	VMULPD       Z17, Z16, Z17
+	VPADDQ       Z6, Z17, Z17
+	VANDPS       Z7, Z17, Z18
+	VPADDQ       Z8, Z18, Z18
+	VSUBPD       Z3, Z18, Z18
+	VMOVAPS      Z10, Z19
+	VMOVAPD      Z9, K3, Z19
+	VPSRLQ       $0x34, Z17, Z17
+	VORPS        Z5, Z17, Z17
+	VSUBPD       Z19, Z17, Z17
+	VMULPD       Z12, Z17, Z19
+	VADDPD       Z13, Z18, Z20
+	VDIVPD       Z20, Z18, Z20
+	VMULPD       Z20, Z20, Z21
+	VMULPD       Z18, Z18, Z22
+	VMULPD       Z14, Z22, Z22
+	VBROADCASTSD bits_3fb8618618618618<>+0(SB), Z23
+	VMOVAPS      Z23, Z23
+	VBROADCASTSD bits_3fbaf286bca1af28<>+0(SB), Z24
+	VFMADD213PD  Z24, Z21, Z23
+	VBROADCASTSD bits_3fbe1e1e1e1e1e1e<>+0(SB), Z24
+	VFMADD213PD  Z24, Z21, Z23
+	VBROADCASTSD bits_3fc1111111111111<>+0(SB), Z24
+	VFMADD213PD  Z24, Z21, Z23
+	VBROADCASTSD bits_3fc3b13b13b13b14<>+0(SB), Z24
+	VFMADD213PD  Z24, Z21, Z23
+	VBROADCASTSD bits_3fc745d1745d1746<>+0(SB), Z24
+	VFMADD213PD  Z24, Z21, Z23
+	VBROADCASTSD bits_3fcc71c71c71c71c<>+0(SB), Z24
+	VFMADD213PD  Z24, Z21, Z23
+	VBROADCASTSD bits_3fd2492492492492<>+0(SB), Z24
+	VFMADD213PD  Z24, Z21, Z23
+	VBROADCASTSD bits_3fd999999999999a<>+0(SB), Z24
+	VFMADD213PD  Z24, Z21, Z23
+	VBROADCASTSD bits_3fe5555555555555<>+0(SB), Z24
+	VFMADD213PD  Z24, Z21, Z23
+	VMOVAPS      Z22, Z24
+	VFMADD231PD  Z23, Z21, Z24
+	VMOVAPS      Z19, Z19
+	VFMADD231PD  Z24, Z20, Z19
+	VSUBPD       Z22, Z19, Z19
+	VADDPD       Z19, Z18, Z18
+	VMOVAPS      Z18, Z18
+	VFMADD231PD  Z11, Z17, Z18
+	VBROADCASTSD bits_7ff0000000000000<>+0(SB), Z17
+	VCMPPD       $0x11, Z17, Z16, K3
+	VMOVAPS      Z16, Z17
+	VMOVAPD      Z18, K3, Z17
+	VCMPPD       $0x11, Z1, Z16, K3
+	VBROADCASTSD bits_7ff8000000000001<>+0(SB), Z18
+	VMOVAPS      Z17, Z17
+	VMOVAPD      Z18, K3, Z17
+	VCMPPD       $0x00, Z1, Z16, K3
+	VBROADCASTSD bits_fff0000000000000<>+0(SB), Z18
+	VMOVAPS      Z17, Z17
+	VMOVAPD      Z18, K3, Z17
+	VMULPD       Z17, Z15, Z17
+	VMOVAPS      Z17, Z17
+	VMOVAPD      Z1, K2, Z17
+	VCMPPD       $0x00, Z1, Z15, K2
+	VMOVAPS      Z17, Z17
+	VMOVAPD      Z1, K2, Z17
+	VBROADCASTSD bits_c087500000000000<>+0(SB), Z18
+	VCMPPD       $0x11, Z18, Z17, K2
+	VMOVAPS      Z17, Z17
+	VMOVAPD      Z1, K2, Z17
+	VBROADCASTSD bits_4086300000000000<>+0(SB), Z18
+	VMINPD       Z17, Z18, Z17
+	VBROADCASTSD bits_3ff71547652b82fe<>+0(SB), Z18
+	VMULPD       Z18, Z17, Z18
+	VRNDSCALEPD  $0x08, Z18, Z18
+	VMOVAPS      Z17, Z17
+	VFNMADD231PD Z11, Z18, Z17
+	VMOVAPS      Z17, Z17
+	VFNMADD231PD Z12, Z18, Z17
+	VBROADCASTSD bits_3de6124613a86d0a<>+0(SB), Z19
+	VMOVAPS      Z19, Z19
+	VBROADCASTSD bits_3e21eed8eff8d898<>+0(SB), Z20
+	VFMADD213PD  Z20, Z17, Z19
+	VBROADCASTSD bits_3e5ae64567f544e4<>+0(SB), Z20
+	VFMADD213PD  Z20, Z17, Z19
+	VBROADCASTSD bits_3e927e4fb7789f5d<>+0(SB), Z20
+	VFMADD213PD  Z20, Z17, Z19
+	VBROADCASTSD bits_3ec71de3a556c734<>+0(SB), Z20
+	VFMADD213PD  Z20, Z17, Z19
+	VBROADCASTSD bits_3efa01a01a01a01a<>+0(SB), Z20
+	VFMADD213PD  Z20, Z17, Z19
+	VBROADCASTSD bits_3f2a01a01a01a01a<>+0(SB), Z20
+	VFMADD213PD  Z20, Z17, Z19
+	VBROADCASTSD bits_3f56c16c16c16c17<>+0(SB), Z20
+	VFMADD213PD  Z20, Z17, Z19
+	VBROADCASTSD bits_3f81111111111111<>+0(SB), Z20
+	VFMADD213PD  Z20, Z17, Z19
+	VBROADCASTSD bits_3fa5555555555555<>+0(SB), Z20
+	VFMADD213PD  Z20, Z17, Z19
+	VBROADCASTSD bits_3fc5555555555555<>+0(SB), Z20
+	VFMADD213PD  Z20, Z17, Z19
+	VFMADD213PD  Z14, Z17, Z19
+	VFMADD213PD  Z3, Z17, Z19
+	VFMADD213PD  Z3, Z17, Z19
+	VSCALEFPD    Z18, Z19, Z17
+	VMOVAPS      Z17, Z17
+	VMOVAPD      Z1, K2, Z17
+	VMULPD       Z14, Z15, Z18
+	VRNDSCALEPD  $0x09, Z18, Z19
+	VCMPPD       $0x00, Z19, Z18, K2
+	VANDPS       Z2, Z0, Z18
+	VXORPS       Z18, Z17, Z18
+	VMOVAPS      Z18, Z18
+	VMOVAPD      Z17, K2, Z18
+	VBROADCASTSD bits_7ff0000000000000<>+0(SB), Z19
+	VCMPPD       $0x11, Z19, Z16, K2
+	VBROADCASTSD bits_7ff8000000000001<>+0(SB), Z16
+	VMOVAPS      Z17, Z19
+	VMOVAPD      Z16, K2, Z19
+	VRNDSCALEPD  $0x09, Z15, Z16
+	VCMPPD       $0x00, Z16, Z15, K2
+	VCMPPD       $0x11, Z1, Z0, K3
+	VMOVAPS      Z17, Z0
+	VMOVAPD      Z19, K3, Z0
+	VMOVAPS      Z0, Z0
+	VMOVAPD      Z18, K2, Z0
+	VCVTPD2PS    Z0, Y0
+	VMOVUPS      Y0, K1, (R12)
+
+l5:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	VBROADCASTSD bits_0<>+0(SB), Z1
+	VBROADCASTSD bits_8000000000000000<>+0(SB), Z2
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Z3
+	VBROADCASTSD bits_10000000000000<>+0(SB), Z4
+	VBROADCASTSD bits_4330000000000000<>+0(SB), Z5
+	VBROADCASTSD bits_95f619980c433<>+0(SB), Z6
+	VBROADCASTSD bits_fffffffffffff<>+0(SB), Z7
+	VBROADCASTSD bits_3fe6a09e667f3bcd<>+0(SB), Z8
+	VBROADCASTSD bits_4330000000000433<>+0(SB), Z9
+	VBROADCASTSD bits_43300000000003ff<>+0(SB), Z10
+	VBROADCASTSD bits_3fe62e42fee00000<>+0(SB), Z11
+	VBROADCASTSD bits_3dea39ef35793c76<>+0(SB), Z12
+	VBROADCASTSD bits_4000000000000000<>+0(SB), Z13
+	VBROADCASTSD bits_3fe0000000000000<>+0(SB), Z14
+	JMP          row
+
+// func negI64AVX512(b *byte)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·negI64AVX512(SB), NOSPLIT, $192-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x08, 56(BX), DI
+	IMUL3Q $0x08, 128(BX), R9
+	MOVQ   8(BX), AX
+	ANDQ   $0x07, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+	JMP    constants
+
+row:
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ 8(BX), CX
+	SUBQ $0x20, CX
+	JLT  l3
+
+l2:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VPSUBQ     Z0, Z1, Z0
+	VMOVUPS    Z0, (R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VPSUBQ     Z0, Z1, Z0
+	VMOVUPS    Z0, 64(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VPSUBQ     Z0, Z1, Z0
+	VMOVUPS    Z0, 128(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VPSUBQ     Z0, Z1, Z0
+	VMOVUPS    Z0, 192(R10)
+	ADDQ       $0x00000100, R10
+	SUBQ       $0x20, CX
+	JGE        l2
+
+l3:
+	ADDQ $0x20, CX
+	SUBQ $0x08, CX
+	JLT  l5
+
+l4:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VPSUBQ     Z0, Z1, Z0
+	VMOVUPS    Z0, (R10)
+	ADDQ       $0x00000040, R10
+	SUBQ       $0x08, CX
+	JGE        l4
+
+l5:
+	ADDQ      $0x08, CX
+	JZ        l6
+	VMOVUPD.Z (SI), K1, Z0
+	VPSUBQ    Z0, Z1, Z0
+	VMOVUPD   Z0, K1, (R10)
+
+l6:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	VBROADCASTSD bits_0<>+0(SB), Z1
+	JMP          row
+
+// func absI64AVX512(b *byte)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·absI64AVX512(SB), NOSPLIT, $192-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x08, 56(BX), DI
+	IMUL3Q $0x08, 128(BX), R9
+	MOVQ   8(BX), AX
+	ANDQ   $0x07, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+	JMP    constants
+
+row:
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ 8(BX), CX
+	SUBQ $0x20, CX
+	JLT  l3
+
+l2:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VPSUBQ     Z0, Z1, Z2
+	VPCMPQ     $0x01, Z2, Z0, K2
+	VMOVAPS    Z0, Z0
+	VMOVAPD    Z2, K2, Z0
+	VMOVUPS    Z0, (R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VPSUBQ     Z0, Z1, Z2
+	VPCMPQ     $0x01, Z2, Z0, K2
+	VMOVAPS    Z0, Z0
+	VMOVAPD    Z2, K2, Z0
+	VMOVUPS    Z0, 64(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VPSUBQ     Z0, Z1, Z2
+	VPCMPQ     $0x01, Z2, Z0, K2
+	VMOVAPS    Z0, Z0
+	VMOVAPD    Z2, K2, Z0
+	VMOVUPS    Z0, 128(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VPSUBQ     Z0, Z1, Z2
+	VPCMPQ     $0x01, Z2, Z0, K2
+	VMOVAPS    Z0, Z0
+	VMOVAPD    Z2, K2, Z0
+	VMOVUPS    Z0, 192(R10)
+	ADDQ       $0x00000100, R10
+	SUBQ       $0x20, CX
+	JGE        l2
+
+l3:
+	ADDQ $0x20, CX
+	SUBQ $0x08, CX
+	JLT  l5
+
+l4:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VPSUBQ     Z0, Z1, Z2
+	VPCMPQ     $0x01, Z2, Z0, K2
+	VMOVAPS    Z0, Z0
+	VMOVAPD    Z2, K2, Z0
+	VMOVUPS    Z0, (R10)
+	ADDQ       $0x00000040, R10
+	SUBQ       $0x08, CX
+	JGE        l4
+
+l5:
+	ADDQ      $0x08, CX
+	JZ        l6
+	VMOVUPD.Z (SI), K1, Z0
+	VPSUBQ    Z0, Z1, Z2
+	VPCMPQ    $0x01, Z2, Z0, K2
+	VMOVAPS   Z0, Z0
+	VMOVAPD   Z2, K2, Z0
+	VMOVUPD   Z0, K1, (R10)
+
+l6:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	VBROADCASTSD bits_0<>+0(SB), Z1
+	JMP          row
+
+// func addI64AVX512(b *byte)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·addI64AVX512(SB), NOSPLIT, $256-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x08, 56(BX), DI
+	IMUL3Q $0x08, 80(BX), R9
+	IMUL3Q $0x08, 128(BX), R11
+	MOVQ   8(BX), AX
+	ANDQ   $0x07, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+	JMP    constants
+
+row:
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ         AX, R8
+	IMULQ        72(BX), R8
+	ADDQ         64(BX), R8
+	TESTQ        R9, R9
+	JNZ          l2
+	VBROADCASTSD (R8), Z0
+	LEAQ         128(DX), R8
+	VMOVUPS      Z0, (R8)
+
+l2:
+	MOVQ 8(BX), CX
+	SUBQ $0x20, CX
+	JLT  l4
+
+l3:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VPADDQ     Z1, Z0, Z0
+	VMOVUPS    Z0, (R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VPADDQ     Z1, Z0, Z0
+	VMOVUPS    Z0, 64(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VPADDQ     Z1, Z0, Z0
+	VMOVUPS    Z0, 128(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VPADDQ     Z1, Z0, Z0
+	VMOVUPS    Z0, 192(R12)
+	ADDQ       $0x00000100, R12
+	SUBQ       $0x20, CX
+	JGE        l3
+
+l4:
+	ADDQ $0x20, CX
+	SUBQ $0x08, CX
+	JLT  l6
+
+l5:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VPADDQ     Z1, Z0, Z0
+	VMOVUPS    Z0, (R12)
+	ADDQ       $0x00000040, R12
+	SUBQ       $0x08, CX
+	JGE        l5
+
+l6:
+	ADDQ      $0x08, CX
+	JZ        l7
+	VMOVUPD.Z (SI), K1, Z0
+	VMOVUPD.Z (R8), K1, Z1
+	VPADDQ    Z1, Z0, Z0
+	VMOVUPD   Z0, K1, (R12)
+
+l7:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func subI64AVX512(b *byte)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·subI64AVX512(SB), NOSPLIT, $256-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x08, 56(BX), DI
+	IMUL3Q $0x08, 80(BX), R9
+	IMUL3Q $0x08, 128(BX), R11
+	MOVQ   8(BX), AX
+	ANDQ   $0x07, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+	JMP    constants
+
+row:
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ         AX, R8
+	IMULQ        72(BX), R8
+	ADDQ         64(BX), R8
+	TESTQ        R9, R9
+	JNZ          l2
+	VBROADCASTSD (R8), Z0
+	LEAQ         128(DX), R8
+	VMOVUPS      Z0, (R8)
+
+l2:
+	MOVQ 8(BX), CX
+	SUBQ $0x20, CX
+	JLT  l4
+
+l3:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VPSUBQ     Z1, Z0, Z0
+	VMOVUPS    Z0, (R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VPSUBQ     Z1, Z0, Z0
+	VMOVUPS    Z0, 64(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VPSUBQ     Z1, Z0, Z0
+	VMOVUPS    Z0, 128(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VPSUBQ     Z1, Z0, Z0
+	VMOVUPS    Z0, 192(R12)
+	ADDQ       $0x00000100, R12
+	SUBQ       $0x20, CX
+	JGE        l3
+
+l4:
+	ADDQ $0x20, CX
+	SUBQ $0x08, CX
+	JLT  l6
+
+l5:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VPSUBQ     Z1, Z0, Z0
+	VMOVUPS    Z0, (R12)
+	ADDQ       $0x00000040, R12
+	SUBQ       $0x08, CX
+	JGE        l5
+
+l6:
+	ADDQ      $0x08, CX
+	JZ        l7
+	VMOVUPD.Z (SI), K1, Z0
+	VMOVUPD.Z (R8), K1, Z1
+	VPSUBQ    Z1, Z0, Z0
+	VMOVUPD   Z0, K1, (R12)
+
+l7:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func mulI64AVX512(b *byte)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·mulI64AVX512(SB), NOSPLIT, $256-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x08, 56(BX), DI
+	IMUL3Q $0x08, 80(BX), R9
+	IMUL3Q $0x08, 128(BX), R11
+	MOVQ   8(BX), AX
+	ANDQ   $0x07, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+	JMP    constants
+
+row:
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ         AX, R8
+	IMULQ        72(BX), R8
+	ADDQ         64(BX), R8
+	TESTQ        R9, R9
+	JNZ          l2
+	VBROADCASTSD (R8), Z0
+	LEAQ         128(DX), R8
+	VMOVUPS      Z0, (R8)
+
+l2:
+	MOVQ 8(BX), CX
+	SUBQ $0x20, CX
+	JLT  l4
+
+l3:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VPMULLQ    Z1, Z0, Z0
+	VMOVUPS    Z0, (R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VPMULLQ    Z1, Z0, Z0
+	VMOVUPS    Z0, 64(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VPMULLQ    Z1, Z0, Z0
+	VMOVUPS    Z0, 128(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VPMULLQ    Z1, Z0, Z0
+	VMOVUPS    Z0, 192(R12)
+	ADDQ       $0x00000100, R12
+	SUBQ       $0x20, CX
+	JGE        l3
+
+l4:
+	ADDQ $0x20, CX
+	SUBQ $0x08, CX
+	JLT  l6
+
+l5:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VPMULLQ    Z1, Z0, Z0
+	VMOVUPS    Z0, (R12)
+	ADDQ       $0x00000040, R12
+	SUBQ       $0x08, CX
+	JGE        l5
+
+l6:
+	ADDQ      $0x08, CX
+	JZ        l7
+	VMOVUPD.Z (SI), K1, Z0
+	VMOVUPD.Z (R8), K1, Z1
+	VPMULLQ   Z1, Z0, Z0
+	VMOVUPD   Z0, K1, (R12)
+
+l7:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func maximumI64AVX512(b *byte)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·maximumI64AVX512(SB), NOSPLIT, $256-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x08, 56(BX), DI
+	IMUL3Q $0x08, 80(BX), R9
+	IMUL3Q $0x08, 128(BX), R11
+	MOVQ   8(BX), AX
+	ANDQ   $0x07, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+	JMP    constants
+
+row:
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ         AX, R8
+	IMULQ        72(BX), R8
+	ADDQ         64(BX), R8
+	TESTQ        R9, R9
+	JNZ          l2
+	VBROADCASTSD (R8), Z0
+	LEAQ         128(DX), R8
+	VMOVUPS      Z0, (R8)
+
+l2:
+	MOVQ 8(BX), CX
+	SUBQ $0x20, CX
+	JLT  l4
+
+l3:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VPCMPQ     $0x01, Z1, Z0, K2
+	VMOVAPS    Z0, Z0
+	VMOVAPD    Z1, K2, Z0
+	VMOVUPS    Z0, (R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VPCMPQ     $0x01, Z1, Z0, K2
+	VMOVAPS    Z0, Z0
+	VMOVAPD    Z1, K2, Z0
+	VMOVUPS    Z0, 64(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VPCMPQ     $0x01, Z1, Z0, K2
+	VMOVAPS    Z0, Z0
+	VMOVAPD    Z1, K2, Z0
+	VMOVUPS    Z0, 128(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VPCMPQ     $0x01, Z1, Z0, K2
+	VMOVAPS    Z0, Z0
+	VMOVAPD    Z1, K2, Z0
+	VMOVUPS    Z0, 192(R12)
+	ADDQ       $0x00000100, R12
+	SUBQ       $0x20, CX
+	JGE        l3
+
+l4:
+	ADDQ $0x20, CX
+	SUBQ $0x08, CX
+	JLT  l6
+
+l5:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VPCMPQ     $0x01, Z1, Z0, K2
+	VMOVAPS    Z0, Z0
+	VMOVAPD    Z1, K2, Z0
+	VMOVUPS    Z0, (R12)
+	ADDQ       $0x00000040, R12
+	SUBQ       $0x08, CX
+	JGE        l5
+
+l6:
+	ADDQ      $0x08, CX
+	JZ        l7
+	VMOVUPD.Z (SI), K1, Z0
+	VMOVUPD.Z (R8), K1, Z1
+	VPCMPQ    $0x01, Z1, Z0, K2
+	VMOVAPS   Z0, Z0
+	VMOVAPD   Z1, K2, Z0
+	VMOVUPD   Z0, K1, (R12)
+
+l7:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func minimumI64AVX512(b *byte)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·minimumI64AVX512(SB), NOSPLIT, $256-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x08, 56(BX), DI
+	IMUL3Q $0x08, 80(BX), R9
+	IMUL3Q $0x08, 128(BX), R11
+	MOVQ   8(BX), AX
+	ANDQ   $0x07, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+	JMP    constants
+
+row:
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ         AX, R8
+	IMULQ        72(BX), R8
+	ADDQ         64(BX), R8
+	TESTQ        R9, R9
+	JNZ          l2
+	VBROADCASTSD (R8), Z0
+	LEAQ         128(DX), R8
+	VMOVUPS      Z0, (R8)
+
+l2:
+	MOVQ 8(BX), CX
+	SUBQ $0x20, CX
+	JLT  l4
+
+l3:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VPCMPQ     $0x01, Z1, Z0, K2
+	VMOVAPS    Z1, Z1
+	VMOVAPD    Z0, K2, Z1
+	VMOVUPS    Z1, (R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VPCMPQ     $0x01, Z1, Z0, K2
+	VMOVAPS    Z1, Z1
+	VMOVAPD    Z0, K2, Z1
+	VMOVUPS    Z1, 64(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VPCMPQ     $0x01, Z1, Z0, K2
+	VMOVAPS    Z1, Z1
+	VMOVAPD    Z0, K2, Z1
+	VMOVUPS    Z1, 128(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VPCMPQ     $0x01, Z1, Z0, K2
+	VMOVAPS    Z1, Z1
+	VMOVAPD    Z0, K2, Z1
+	VMOVUPS    Z1, 192(R12)
+	ADDQ       $0x00000100, R12
+	SUBQ       $0x20, CX
+	JGE        l3
+
+l4:
+	ADDQ $0x20, CX
+	SUBQ $0x08, CX
+	JLT  l6
+
+l5:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VPCMPQ     $0x01, Z1, Z0, K2
+	VMOVAPS    Z1, Z1
+	VMOVAPD    Z0, K2, Z1
+	VMOVUPS    Z1, (R12)
+	ADDQ       $0x00000040, R12
+	SUBQ       $0x08, CX
+	JGE        l5
+
+l6:
+	ADDQ      $0x08, CX
+	JZ        l7
+	VMOVUPD.Z (SI), K1, Z0
+	VMOVUPD.Z (R8), K1, Z1
+	VPCMPQ    $0x01, Z1, Z0, K2
+	VMOVAPS   Z1, Z1
+	VMOVAPD   Z0, K2, Z1
+	VMOVUPD   Z1, K1, (R12)
+
+l7:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func muladdI64AVX512(b *byte)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·muladdI64AVX512(SB), NOSPLIT, $320-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x08, 56(BX), DI
+	IMUL3Q $0x08, 80(BX), R9
+	IMUL3Q $0x08, 104(BX), R11
+	IMUL3Q $0x08, 128(BX), R13
+	MOVQ   8(BX), AX
+	ANDQ   $0x07, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+	JMP    constants
+
+row:
+	MOVQ         AX, R14
+	IMULQ        24(BX), R14
+	ADDQ         16(BX), R14
+	MOVQ         AX, R12
+	IMULQ        120(BX), R12
+	ADDQ         112(BX), R12
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ         AX, R8
+	IMULQ        72(BX), R8
+	ADDQ         64(BX), R8
+	TESTQ        R9, R9
+	JNZ          l2
+	VBROADCASTSD (R8), Z0
+	LEAQ         128(DX), R8
+	VMOVUPS      Z0, (R8)
+
+l2:
+	MOVQ         AX, R10
+	IMULQ        96(BX), R10
+	ADDQ         88(BX), R10
+	TESTQ        R11, R11
+	JNZ          l3
+	VBROADCASTSD (R10), Z0
+	LEAQ         192(DX), R10
+	VMOVUPS      Z0, (R10)
+
+l3:
+	MOVQ 8(BX), CX
+	SUBQ $0x20, CX
+	JLT  l5
+
+l4:
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VMOVUPS    (R10), Z2
+	ADDQ       R11, R10
+	VPMULLQ    Z1, Z0, Z0
+	VPADDQ     Z2, Z0, Z0
+	VMOVUPS    Z0, (R14)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VMOVUPS    (R10), Z2
+	ADDQ       R11, R10
+	VPMULLQ    Z1, Z0, Z0
+	VPADDQ     Z2, Z0, Z0
+	VMOVUPS    Z0, 64(R14)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VMOVUPS    (R10), Z2
+	ADDQ       R11, R10
+	VPMULLQ    Z1, Z0, Z0
+	VPADDQ     Z2, Z0, Z0
+	VMOVUPS    Z0, 128(R14)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VMOVUPS    (R10), Z2
+	ADDQ       R11, R10
+	VPMULLQ    Z1, Z0, Z0
+	VPADDQ     Z2, Z0, Z0
+	VMOVUPS    Z0, 192(R14)
+	ADDQ       $0x00000100, R14
+	SUBQ       $0x20, CX
+	JGE        l4
+
+l5:
+	ADDQ $0x20, CX
+	SUBQ $0x08, CX
+	JLT  l7
+
+l6:
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VMOVUPS    (R10), Z2
+	ADDQ       R11, R10
+	VPMULLQ    Z1, Z0, Z0
+	VPADDQ     Z2, Z0, Z0
+	VMOVUPS    Z0, (R14)
+	ADDQ       $0x00000040, R14
+	SUBQ       $0x08, CX
+	JGE        l6
+
+l7:
+	ADDQ      $0x08, CX
+	JZ        l8
+	VMOVUPD.Z (SI), K1, Z0
+	VMOVUPD.Z (R8), K1, Z1
+	VMOVUPD.Z (R10), K1, Z2
+	VPMULLQ   Z1, Z0, Z0
+	VPADDQ    Z2, Z0, Z0
+	VMOVUPD   Z0, K1, (R14)
+
+l8:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func sumI64AVX512(b *byte)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·sumI64AVX512(SB), NOSPLIT, $192-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x08, 56(BX), DI
+	IMUL3Q $0x08, 128(BX), R9
+	MOVQ   8(BX), AX
+	ANDQ   $0x07, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+	JMP    constants
+
+row:
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ    8(BX), CX
+	VMOVAPS Z1, Z0
+	VMOVAPS Z1, Z2
+	VMOVAPS Z1, Z3
+	VMOVAPS Z1, Z4
+	SUBQ    $0x20, CX
+	JLT     l3
+
+l2:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z5
+	ADDQ       DI, SI
+	VPADDQ     Z5, Z0, Z0
+	VMOVAPS    Z0, Z0
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z5
+	ADDQ       DI, SI
+	VPADDQ     Z5, Z2, Z2
+	VMOVAPS    Z2, Z2
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z5
+	ADDQ       DI, SI
+	VPADDQ     Z5, Z3, Z3
+	VMOVAPS    Z3, Z3
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z5
+	ADDQ       DI, SI
+	VPADDQ     Z5, Z4, Z4
+	VMOVAPS    Z4, Z4
+	SUBQ       $0x20, CX
+	JGE        l2
+
+l3:
+	ADDQ $0x20, CX
+	SUBQ $0x08, CX
+	JLT  l5
+
+l4:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z5
+	ADDQ       DI, SI
+	VPADDQ     Z5, Z0, Z0
+	VMOVAPS    Z0, Z0
+	SUBQ       $0x08, CX
+	JGE        l4
+
+l5:
+	ADDQ      $0x08, CX
+	JZ        l6
+	VMOVUPD.Z (SI), K1, Z5
+	VPADDQ    Z5, Z2, Z5
+	VMOVAPS   Z2, Z2
+	VMOVAPD   Z5, K1, Z2
+	VMOVAPS   Z2, Z2
+
+l6:
+	VPADDQ     Z2, Z0, Z0
+	VPADDQ     Z4, Z3, Z2
+	VPADDQ     Z2, Z0, Z0
+	VSHUFF32X4 $0x4e, Z0, Z0, Z2
+	VPADDQ     Z2, Z0, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z2
+	VPADDQ     Z2, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z2
+	VPADDQ     Z2, Z0, Z0
+	VMOVSD     X0, (R10)
+	INCQ       AX
+	CMPQ       AX, (BX)
+	JLT        row
+	VZEROUPPER
+	RET
+
+constants:
+	VBROADCASTSD bits_0<>+0(SB), Z1
+	JMP          row
+
+// func maxI64AVX512(b *byte)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·maxI64AVX512(SB), NOSPLIT, $192-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x08, 56(BX), DI
+	IMUL3Q $0x08, 128(BX), R9
+	MOVQ   8(BX), AX
+	ANDQ   $0x07, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+	JMP    constants
+
+row:
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ    8(BX), CX
+	VMOVAPS Z1, Z0
+	VMOVAPS Z1, Z2
+	VMOVAPS Z1, Z3
+	VMOVAPS Z1, Z4
+	SUBQ    $0x20, CX
+	JLT     l3
+
+l2:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z5
+	ADDQ       DI, SI
+	VPCMPQ     $0x01, Z5, Z0, K2
+	VMOVAPS    Z0, Z0
+	VMOVAPD    Z5, K2, Z0
+	VMOVAPS    Z0, Z0
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z5
+	ADDQ       DI, SI
+	VPCMPQ     $0x01, Z5, Z2, K2
+	VMOVAPS    Z2, Z2
+	VMOVAPD    Z5, K2, Z2
+	VMOVAPS    Z2, Z2
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z5
+	ADDQ       DI, SI
+	VPCMPQ     $0x01, Z5, Z3, K2
+	VMOVAPS    Z3, Z3
+	VMOVAPD    Z5, K2, Z3
+	VMOVAPS    Z3, Z3
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z5
+	ADDQ       DI, SI
+	VPCMPQ     $0x01, Z5, Z4, K2
+	VMOVAPS    Z4, Z4
+	VMOVAPD    Z5, K2, Z4
+	VMOVAPS    Z4, Z4
+	SUBQ       $0x20, CX
+	JGE        l2
+
+l3:
+	ADDQ $0x20, CX
+	SUBQ $0x08, CX
+	JLT  l5
+
+l4:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z5
+	ADDQ       DI, SI
+	VPCMPQ     $0x01, Z5, Z0, K2
+	VMOVAPS    Z0, Z0
+	VMOVAPD    Z5, K2, Z0
+	VMOVAPS    Z0, Z0
+	SUBQ       $0x08, CX
+	JGE        l4
+
+l5:
+	ADDQ      $0x08, CX
+	JZ        l6
+	VMOVUPD.Z (SI), K1, Z5
+	VPCMPQ    $0x01, Z5, Z2, K2
+	VMOVAPS   Z2, Z6
+	VMOVAPD   Z5, K2, Z6
+	VMOVAPS   Z2, Z2
+	VMOVAPD   Z6, K1, Z2
+	VMOVAPS   Z2, Z2
+
+l6:
+	VPCMPQ     $0x01, Z2, Z0, K2
+	VMOVAPS    Z0, Z0
+	VMOVAPD    Z2, K2, Z0
+	VPCMPQ     $0x01, Z4, Z3, K2
+	VMOVAPS    Z3, Z2
+	VMOVAPD    Z4, K2, Z2
+	VPCMPQ     $0x01, Z2, Z0, K2
+	VMOVAPS    Z0, Z0
+	VMOVAPD    Z2, K2, Z0
+	VSHUFF32X4 $0x4e, Z0, Z0, Z2
+	VPCMPQ     $0x01, Z2, Z0, K2
+	VMOVAPS    Z0, Z0
+	VMOVAPD    Z2, K2, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z2
+	VPCMPQ     $0x01, Z2, Z0, K2
+	VMOVAPS    Z0, Z0
+	VMOVAPD    Z2, K2, Z0
+	VPERMILPS  $0x4e, Z0, Z2
+	VPCMPQ     $0x01, Z2, Z0, K2
+	VMOVAPS    Z0, Z0
+	VMOVAPD    Z2, K2, Z0
+	VMOVSD     X0, (R10)
+	INCQ       AX
+	CMPQ       AX, (BX)
+	JLT        row
+	VZEROUPPER
+	RET
+
+constants:
+	VBROADCASTSD bits_8000000000000000<>+0(SB), Z1
+	JMP          row
+
+// func minI64AVX512(b *byte)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·minI64AVX512(SB), NOSPLIT, $192-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x08, 56(BX), DI
+	IMUL3Q $0x08, 128(BX), R9
+	MOVQ   8(BX), AX
+	ANDQ   $0x07, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+	JMP    constants
+
+row:
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ    8(BX), CX
+	VMOVAPS Z1, Z0
+	VMOVAPS Z1, Z2
+	VMOVAPS Z1, Z3
+	VMOVAPS Z1, Z4
+	SUBQ    $0x20, CX
+	JLT     l3
+
+l2:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z5
+	ADDQ       DI, SI
+	VPCMPQ     $0x01, Z5, Z0, K2
+	VMOVAPS    Z5, Z5
+	VMOVAPD    Z0, K2, Z5
+	VMOVAPS    Z5, Z0
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z5
+	ADDQ       DI, SI
+	VPCMPQ     $0x01, Z5, Z2, K2
+	VMOVAPS    Z5, Z5
+	VMOVAPD    Z2, K2, Z5
+	VMOVAPS    Z5, Z2
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z5
+	ADDQ       DI, SI
+	VPCMPQ     $0x01, Z5, Z3, K2
+	VMOVAPS    Z5, Z5
+	VMOVAPD    Z3, K2, Z5
+	VMOVAPS    Z5, Z3
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z5
+	ADDQ       DI, SI
+	VPCMPQ     $0x01, Z5, Z4, K2
+	VMOVAPS    Z5, Z5
+	VMOVAPD    Z4, K2, Z5
+	VMOVAPS    Z5, Z4
+	SUBQ       $0x20, CX
+	JGE        l2
+
+l3:
+	ADDQ $0x20, CX
+	SUBQ $0x08, CX
+	JLT  l5
+
+l4:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z5
+	ADDQ       DI, SI
+	VPCMPQ     $0x01, Z5, Z0, K2
+	VMOVAPS    Z5, Z5
+	VMOVAPD    Z0, K2, Z5
+	VMOVAPS    Z5, Z0
+	SUBQ       $0x08, CX
+	JGE        l4
+
+l5:
+	ADDQ      $0x08, CX
+	JZ        l6
+	VMOVUPD.Z (SI), K1, Z5
+	VPCMPQ    $0x01, Z5, Z2, K2
+	VMOVAPS   Z5, Z5
+	VMOVAPD   Z2, K2, Z5
+	VMOVAPS   Z2, Z2
+	VMOVAPD   Z5, K1, Z2
+	VMOVAPS   Z2, Z2
+
+l6:
+	VPCMPQ     $0x01, Z2, Z0, K2
+	VMOVAPS    Z2, Z2
+	VMOVAPD    Z0, K2, Z2
+	VPCMPQ     $0x01, Z4, Z3, K2
+	VMOVAPS    Z4, Z0
+	VMOVAPD    Z3, K2, Z0
+	VPCMPQ     $0x01, Z0, Z2, K2
+	VMOVAPS    Z0, Z0
+	VMOVAPD    Z2, K2, Z0
+	VSHUFF32X4 $0x4e, Z0, Z0, Z2
+	VPCMPQ     $0x01, Z2, Z0, K2
+	VMOVAPS    Z2, Z2
+	VMOVAPD    Z0, K2, Z2
+	VSHUFF32X4 $0xb1, Z2, Z2, Z0
+	VPCMPQ     $0x01, Z0, Z2, K2
+	VMOVAPS    Z0, Z0
+	VMOVAPD    Z2, K2, Z0
+	VPERMILPS  $0x4e, Z0, Z2
+	VPCMPQ     $0x01, Z2, Z0, K2
+	VMOVAPS    Z2, Z2
+	VMOVAPD    Z0, K2, Z2
+	VMOVSD     X2, (R10)
+	INCQ       AX
+	CMPQ       AX, (BX)
+	JLT        row
+	VZEROUPPER
+	RET
+
+constants:
+	VBROADCASTSD bits_7fffffffffffffff<>+0(SB), Z1
+	JMP          row
+
+// func eqI64AVX512(b *byte)
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VL, MMX+
+TEXT ·eqI64AVX512(SB), NOSPLIT, $256-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x08, 56(BX), DI
+	IMUL3Q $0x08, 80(BX), R9
+	IMUL3Q $0x08, 128(BX), R11
+	MOVQ   8(BX), AX
+	ANDQ   $0x07, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+	JMP    constants
+
+row:
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ         AX, R8
+	IMULQ        72(BX), R8
+	ADDQ         64(BX), R8
+	TESTQ        R9, R9
+	JNZ          l2
+	VBROADCASTSD (R8), Z0
+	LEAQ         128(DX), R8
+	VMOVUPS      Z0, (R8)
+
+l2:
+	MOVQ 8(BX), CX
+	SUBQ $0x20, CX
+	JLT  l4
+
+l3:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VPCMPQ     $0x00, Z1, Z0, K2
+	VPMOVM2D   K2, Y0
+	VMOVUPS    Y0, (R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VPCMPQ     $0x00, Z1, Z0, K2
+	VPMOVM2D   K2, Y0
+	VMOVUPS    Y0, 32(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VPCMPQ     $0x00, Z1, Z0, K2
+	VPMOVM2D   K2, Y0
+	VMOVUPS    Y0, 64(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VPCMPQ     $0x00, Z1, Z0, K2
+	VPMOVM2D   K2, Y0
+	VMOVUPS    Y0, 96(R12)
+	ADDQ       $0x00000080, R12
+	SUBQ       $0x20, CX
+	JGE        l3
+
+l4:
+	ADDQ $0x20, CX
+	SUBQ $0x08, CX
+	JLT  l6
+
+l5:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VPCMPQ     $0x00, Z1, Z0, K2
+	VPMOVM2D   K2, Y0
+	VMOVUPS    Y0, (R12)
+	ADDQ       $0x00000020, R12
+	SUBQ       $0x08, CX
+	JGE        l5
+
+l6:
+	ADDQ      $0x08, CX
+	JZ        l7
+	VMOVUPD.Z (SI), K1, Z0
+	VMOVUPD.Z (R8), K1, Z1
+	VPCMPQ    $0x00, Z1, Z0, K2
+	VPMOVM2D  K2, Y0
+	VMOVUPS   Y0, K1, (R12)
+
+l7:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func neI64AVX512(b *byte)
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VL, MMX+
+TEXT ·neI64AVX512(SB), NOSPLIT, $256-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x08, 56(BX), DI
+	IMUL3Q $0x08, 80(BX), R9
+	IMUL3Q $0x08, 128(BX), R11
+	MOVQ   8(BX), AX
+	ANDQ   $0x07, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+	JMP    constants
+
+row:
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ         AX, R8
+	IMULQ        72(BX), R8
+	ADDQ         64(BX), R8
+	TESTQ        R9, R9
+	JNZ          l2
+	VBROADCASTSD (R8), Z0
+	LEAQ         128(DX), R8
+	VMOVUPS      Z0, (R8)
+
+l2:
+	MOVQ 8(BX), CX
+	SUBQ $0x20, CX
+	JLT  l4
+
+l3:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VPCMPQ     $0x04, Z1, Z0, K2
+	VPMOVM2D   K2, Y0
+	VMOVUPS    Y0, (R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VPCMPQ     $0x04, Z1, Z0, K2
+	VPMOVM2D   K2, Y0
+	VMOVUPS    Y0, 32(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VPCMPQ     $0x04, Z1, Z0, K2
+	VPMOVM2D   K2, Y0
+	VMOVUPS    Y0, 64(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VPCMPQ     $0x04, Z1, Z0, K2
+	VPMOVM2D   K2, Y0
+	VMOVUPS    Y0, 96(R12)
+	ADDQ       $0x00000080, R12
+	SUBQ       $0x20, CX
+	JGE        l3
+
+l4:
+	ADDQ $0x20, CX
+	SUBQ $0x08, CX
+	JLT  l6
+
+l5:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VPCMPQ     $0x04, Z1, Z0, K2
+	VPMOVM2D   K2, Y0
+	VMOVUPS    Y0, (R12)
+	ADDQ       $0x00000020, R12
+	SUBQ       $0x08, CX
+	JGE        l5
+
+l6:
+	ADDQ      $0x08, CX
+	JZ        l7
+	VMOVUPD.Z (SI), K1, Z0
+	VMOVUPD.Z (R8), K1, Z1
+	VPCMPQ    $0x04, Z1, Z0, K2
+	VPMOVM2D  K2, Y0
+	VMOVUPS   Y0, K1, (R12)
+
+l7:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func ltI64AVX512(b *byte)
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VL, MMX+
+TEXT ·ltI64AVX512(SB), NOSPLIT, $256-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x08, 56(BX), DI
+	IMUL3Q $0x08, 80(BX), R9
+	IMUL3Q $0x08, 128(BX), R11
+	MOVQ   8(BX), AX
+	ANDQ   $0x07, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+	JMP    constants
+
+row:
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ         AX, R8
+	IMULQ        72(BX), R8
+	ADDQ         64(BX), R8
+	TESTQ        R9, R9
+	JNZ          l2
+	VBROADCASTSD (R8), Z0
+	LEAQ         128(DX), R8
+	VMOVUPS      Z0, (R8)
+
+l2:
+	MOVQ 8(BX), CX
+	SUBQ $0x20, CX
+	JLT  l4
+
+l3:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VPCMPQ     $0x01, Z1, Z0, K2
+	VPMOVM2D   K2, Y0
+	VMOVUPS    Y0, (R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VPCMPQ     $0x01, Z1, Z0, K2
+	VPMOVM2D   K2, Y0
+	VMOVUPS    Y0, 32(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VPCMPQ     $0x01, Z1, Z0, K2
+	VPMOVM2D   K2, Y0
+	VMOVUPS    Y0, 64(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VPCMPQ     $0x01, Z1, Z0, K2
+	VPMOVM2D   K2, Y0
+	VMOVUPS    Y0, 96(R12)
+	ADDQ       $0x00000080, R12
+	SUBQ       $0x20, CX
+	JGE        l3
+
+l4:
+	ADDQ $0x20, CX
+	SUBQ $0x08, CX
+	JLT  l6
+
+l5:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VPCMPQ     $0x01, Z1, Z0, K2
+	VPMOVM2D   K2, Y0
+	VMOVUPS    Y0, (R12)
+	ADDQ       $0x00000020, R12
+	SUBQ       $0x08, CX
+	JGE        l5
+
+l6:
+	ADDQ      $0x08, CX
+	JZ        l7
+	VMOVUPD.Z (SI), K1, Z0
+	VMOVUPD.Z (R8), K1, Z1
+	VPCMPQ    $0x01, Z1, Z0, K2
+	VPMOVM2D  K2, Y0
+	VMOVUPS   Y0, K1, (R12)
+
+l7:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func leI64AVX512(b *byte)
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VL, MMX+
+TEXT ·leI64AVX512(SB), NOSPLIT, $256-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x08, 56(BX), DI
+	IMUL3Q $0x08, 80(BX), R9
+	IMUL3Q $0x08, 128(BX), R11
+	MOVQ   8(BX), AX
+	ANDQ   $0x07, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+	JMP    constants
+
+row:
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ         AX, R8
+	IMULQ        72(BX), R8
+	ADDQ         64(BX), R8
+	TESTQ        R9, R9
+	JNZ          l2
+	VBROADCASTSD (R8), Z0
+	LEAQ         128(DX), R8
+	VMOVUPS      Z0, (R8)
+
+l2:
+	MOVQ 8(BX), CX
+	SUBQ $0x20, CX
+	JLT  l4
+
+l3:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VPCMPQ     $0x02, Z1, Z0, K2
+	VPMOVM2D   K2, Y0
+	VMOVUPS    Y0, (R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VPCMPQ     $0x02, Z1, Z0, K2
+	VPMOVM2D   K2, Y0
+	VMOVUPS    Y0, 32(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VPCMPQ     $0x02, Z1, Z0, K2
+	VPMOVM2D   K2, Y0
+	VMOVUPS    Y0, 64(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VPCMPQ     $0x02, Z1, Z0, K2
+	VPMOVM2D   K2, Y0
+	VMOVUPS    Y0, 96(R12)
+	ADDQ       $0x00000080, R12
+	SUBQ       $0x20, CX
+	JGE        l3
+
+l4:
+	ADDQ $0x20, CX
+	SUBQ $0x08, CX
+	JLT  l6
+
+l5:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VPCMPQ     $0x02, Z1, Z0, K2
+	VPMOVM2D   K2, Y0
+	VMOVUPS    Y0, (R12)
+	ADDQ       $0x00000020, R12
+	SUBQ       $0x08, CX
+	JGE        l5
+
+l6:
+	ADDQ      $0x08, CX
+	JZ        l7
+	VMOVUPD.Z (SI), K1, Z0
+	VMOVUPD.Z (R8), K1, Z1
+	VPCMPQ    $0x02, Z1, Z0, K2
+	VPMOVM2D  K2, Y0
+	VMOVUPS   Y0, K1, (R12)
+
+l7:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func whereI64AVX512(b *byte)
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VL, MMX+
+TEXT ·whereI64AVX512(SB), NOSPLIT, $320-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x08, 56(BX), DI
+	IMUL3Q $0x08, 80(BX), R9
+	IMUL3Q $0x08, 104(BX), R11
+	IMUL3Q $0x08, 128(BX), R13
+	MOVQ   8(BX), AX
+	ANDQ   $0x07, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+	JMP    constants
+
+row:
+	MOVQ         AX, R14
+	IMULQ        24(BX), R14
+	ADDQ         16(BX), R14
+	MOVQ         AX, R12
+	IMULQ        120(BX), R12
+	ADDQ         112(BX), R12
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSS (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ         AX, R8
+	IMULQ        72(BX), R8
+	ADDQ         64(BX), R8
+	TESTQ        R9, R9
+	JNZ          l2
+	VBROADCASTSD (R8), Z0
+	LEAQ         128(DX), R8
+	VMOVUPS      Z0, (R8)
+
+l2:
+	MOVQ         AX, R10
+	IMULQ        96(BX), R10
+	ADDQ         88(BX), R10
+	TESTQ        R11, R11
+	JNZ          l3
+	VBROADCASTSD (R10), Z0
+	LEAQ         192(DX), R10
+	VMOVUPS      Z0, (R10)
+
+l3:
+	MOVQ 8(BX), CX
+	SUBQ $0x20, CX
+	JLT  l5
+
+l4:
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
+	VMOVUPS    (SI), Y0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VMOVUPS    (R10), Z2
+	ADDQ       R11, R10
+	VPMOVD2M   Y0, K2
+	VMOVAPS    Z2, Z0
+	VMOVAPD    Z1, K2, Z0
+	VMOVUPS    Z0, (R14)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
+	VMOVUPS    (SI), Y0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VMOVUPS    (R10), Z2
+	ADDQ       R11, R10
+	VPMOVD2M   Y0, K2
+	VMOVAPS    Z2, Z0
+	VMOVAPD    Z1, K2, Z0
+	VMOVUPS    Z0, 64(R14)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
+	VMOVUPS    (SI), Y0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VMOVUPS    (R10), Z2
+	ADDQ       R11, R10
+	VPMOVD2M   Y0, K2
+	VMOVAPS    Z2, Z0
+	VMOVAPD    Z1, K2, Z0
+	VMOVUPS    Z0, 128(R14)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
+	VMOVUPS    (SI), Y0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VMOVUPS    (R10), Z2
+	ADDQ       R11, R10
+	VPMOVD2M   Y0, K2
+	VMOVAPS    Z2, Z0
+	VMOVAPD    Z1, K2, Z0
+	VMOVUPS    Z0, 192(R14)
+	ADDQ       $0x00000100, R14
+	SUBQ       $0x20, CX
+	JGE        l4
+
+l5:
+	ADDQ $0x20, CX
+	SUBQ $0x08, CX
+	JLT  l7
+
+l6:
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
+	VMOVUPS    (SI), Y0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VMOVUPS    (R10), Z2
+	ADDQ       R11, R10
+	VPMOVD2M   Y0, K2
+	VMOVAPS    Z2, Z0
+	VMOVAPD    Z1, K2, Z0
+	VMOVUPS    Z0, (R14)
+	ADDQ       $0x00000040, R14
+	SUBQ       $0x08, CX
+	JGE        l6
+
+l7:
+	ADDQ      $0x08, CX
+	JZ        l8
+	VMOVUPS.Z (SI), K1, Y0
+	VMOVUPD.Z (R8), K1, Z1
+	VMOVUPD.Z (R10), K1, Z2
+	VPMOVD2M  Y0, K2
+	VMOVAPS   Z2, Z0
+	VMOVAPD   Z1, K2, Z0
+	VMOVUPD   Z0, K1, (R14)
+
+l8:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func tomaskI64AVX512(b *byte)
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VL, MMX+
+TEXT ·tomaskI64AVX512(SB), NOSPLIT, $192-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x08, 56(BX), DI
+	IMUL3Q $0x08, 128(BX), R9
+	MOVQ   8(BX), AX
+	ANDQ   $0x07, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+	JMP    constants
+
+row:
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ 8(BX), CX
+	SUBQ $0x20, CX
+	JLT  l3
+
+l2:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VPCMPQ     $0x04, Z1, Z0, K2
+	VPMOVM2D   K2, Y0
+	VMOVUPS    Y0, (R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VPCMPQ     $0x04, Z1, Z0, K2
+	VPMOVM2D   K2, Y0
+	VMOVUPS    Y0, 32(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VPCMPQ     $0x04, Z1, Z0, K2
+	VPMOVM2D   K2, Y0
+	VMOVUPS    Y0, 64(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VPCMPQ     $0x04, Z1, Z0, K2
+	VPMOVM2D   K2, Y0
+	VMOVUPS    Y0, 96(R10)
+	ADDQ       $0x00000080, R10
+	SUBQ       $0x20, CX
+	JGE        l2
+
+l3:
+	ADDQ $0x20, CX
+	SUBQ $0x08, CX
+	JLT  l5
+
+l4:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VPCMPQ     $0x04, Z1, Z0, K2
+	VPMOVM2D   K2, Y0
+	VMOVUPS    Y0, (R10)
+	ADDQ       $0x00000020, R10
+	SUBQ       $0x08, CX
+	JGE        l4
+
+l5:
+	ADDQ      $0x08, CX
+	JZ        l6
+	VMOVUPD.Z (SI), K1, Z0
+	VPCMPQ    $0x04, Z1, Z0, K2
+	VPMOVM2D  K2, Y0
+	VMOVUPS   Y0, K1, (R10)
+
+l6:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	VBROADCASTSD bits_0<>+0(SB), Z1
+	JMP          row
+
+// func toint64MaskAVX512(b *byte)
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VL, MMX+
+TEXT ·toint64MaskAVX512(SB), NOSPLIT, $192-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x08, 56(BX), DI
+	IMUL3Q $0x08, 128(BX), R9
+	MOVQ   8(BX), AX
+	ANDQ   $0x07, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+	JMP    constants
+
+row:
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSS (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ 8(BX), CX
+	SUBQ $0x20, CX
+	JLT  l3
+
+l2:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y0
+	ADDQ       DI, SI
+	VPMOVD2M   Y0, K2
+	VMOVAPS    Z2, Z0
+	VMOVAPD    Z1, K2, Z0
+	VMOVUPS    Z0, (R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y0
+	ADDQ       DI, SI
+	VPMOVD2M   Y0, K2
+	VMOVAPS    Z2, Z0
+	VMOVAPD    Z1, K2, Z0
+	VMOVUPS    Z0, 64(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y0
+	ADDQ       DI, SI
+	VPMOVD2M   Y0, K2
+	VMOVAPS    Z2, Z0
+	VMOVAPD    Z1, K2, Z0
+	VMOVUPS    Z0, 128(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y0
+	ADDQ       DI, SI
+	VPMOVD2M   Y0, K2
+	VMOVAPS    Z2, Z0
+	VMOVAPD    Z1, K2, Z0
+	VMOVUPS    Z0, 192(R10)
+	ADDQ       $0x00000100, R10
+	SUBQ       $0x20, CX
+	JGE        l2
+
+l3:
+	ADDQ $0x20, CX
+	SUBQ $0x08, CX
+	JLT  l5
+
+l4:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y0
+	ADDQ       DI, SI
+	VPMOVD2M   Y0, K2
+	VMOVAPS    Z2, Z0
+	VMOVAPD    Z1, K2, Z0
+	VMOVUPS    Z0, (R10)
+	ADDQ       $0x00000040, R10
+	SUBQ       $0x08, CX
+	JGE        l4
+
+l5:
+	ADDQ      $0x08, CX
+	JZ        l6
+	VMOVUPS.Z (SI), K1, Y0
+	VPMOVD2M  Y0, K2
+	VMOVAPS   Z2, Z0
+	VMOVAPD   Z1, K2, Z0
+	VMOVUPD   Z0, K1, (R10)
+
+l6:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	VBROADCASTSD bits_1<>+0(SB), Z1
+	VBROADCASTSD bits_0<>+0(SB), Z2
+	JMP          row
+
+// func toint64I32AVX512(b *byte)
+// Requires: AVX, AVX512F, AVX512VL, MMX+
+TEXT ·toint64I32AVX512(SB), NOSPLIT, $192-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x08, 56(BX), DI
+	IMUL3Q $0x08, 128(BX), R9
+	MOVQ   8(BX), AX
+	ANDQ   $0x07, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+	JMP    constants
+
+row:
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSS (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ 8(BX), CX
+	SUBQ $0x20, CX
+	JLT  l3
+
+l2:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y0
+	ADDQ       DI, SI
+	VPMOVSXDQ  Y0, Z0
+	VMOVUPS    Z0, (R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y0
+	ADDQ       DI, SI
+	VPMOVSXDQ  Y0, Z0
+	VMOVUPS    Z0, 64(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y0
+	ADDQ       DI, SI
+	VPMOVSXDQ  Y0, Z0
+	VMOVUPS    Z0, 128(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y0
+	ADDQ       DI, SI
+	VPMOVSXDQ  Y0, Z0
+	VMOVUPS    Z0, 192(R10)
+	ADDQ       $0x00000100, R10
+	SUBQ       $0x20, CX
+	JGE        l2
+
+l3:
+	ADDQ $0x20, CX
+	SUBQ $0x08, CX
+	JLT  l5
+
+l4:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y0
+	ADDQ       DI, SI
+	VPMOVSXDQ  Y0, Z0
+	VMOVUPS    Z0, (R10)
+	ADDQ       $0x00000040, R10
+	SUBQ       $0x08, CX
+	JGE        l4
+
+l5:
+	ADDQ      $0x08, CX
+	JZ        l6
+	VMOVUPS.Z (SI), K1, Y0
+	VPMOVSXDQ Y0, Z0
+	VMOVUPD   Z0, K1, (R10)
+
+l6:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func toint64U8AVX512(b *byte)
+// Requires: AVX, AVX512BW, AVX512F, AVX512VL, MMX+
+TEXT ·toint64U8AVX512(SB), NOSPLIT, $192-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x08, 56(BX), DI
+	IMUL3Q $0x08, 128(BX), R9
+	MOVQ   8(BX), AX
+	ANDQ   $0x07, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+	JMP    constants
+
+row:
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VPBROADCASTB (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ 8(BX), CX
+	SUBQ $0x20, CX
+	JLT  l3
+
+l2:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVQ      (SI), X0
+	ADDQ       DI, SI
+	VPMOVZXBQ  X0, Z0
+	VMOVUPS    Z0, (R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVQ      (SI), X0
+	ADDQ       DI, SI
+	VPMOVZXBQ  X0, Z0
+	VMOVUPS    Z0, 64(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVQ      (SI), X0
+	ADDQ       DI, SI
+	VPMOVZXBQ  X0, Z0
+	VMOVUPS    Z0, 128(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVQ      (SI), X0
+	ADDQ       DI, SI
+	VPMOVZXBQ  X0, Z0
+	VMOVUPS    Z0, 192(R10)
+	ADDQ       $0x00000100, R10
+	SUBQ       $0x20, CX
+	JGE        l2
+
+l3:
+	ADDQ $0x20, CX
+	SUBQ $0x08, CX
+	JLT  l5
+
+l4:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVQ      (SI), X0
+	ADDQ       DI, SI
+	VPMOVZXBQ  X0, Z0
+	VMOVUPS    Z0, (R10)
+	ADDQ       $0x00000040, R10
+	SUBQ       $0x08, CX
+	JGE        l4
+
+l5:
+	ADDQ       $0x08, CX
+	JZ         l6
+	VMOVDQU8.Z (SI), K1, X0
+	VPMOVZXBQ  X0, Z0
+	VMOVUPD    Z0, K1, (R10)
+
+l6:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func toint32I64AVX512(b *byte)
+// Requires: AVX, AVX512F, AVX512VL, MMX+
+TEXT ·toint32I64AVX512(SB), NOSPLIT, $192-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x08, 56(BX), DI
+	IMUL3Q $0x08, 128(BX), R9
+	MOVQ   8(BX), AX
+	ANDQ   $0x07, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+	JMP    constants
+
+row:
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ 8(BX), CX
+	SUBQ $0x20, CX
+	JLT  l3
+
+l2:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VPMOVQD    Z0, Y0
+	VMOVUPS    Y0, (R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VPMOVQD    Z0, Y0
+	VMOVUPS    Y0, 32(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VPMOVQD    Z0, Y0
+	VMOVUPS    Y0, 64(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VPMOVQD    Z0, Y0
+	VMOVUPS    Y0, 96(R10)
+	ADDQ       $0x00000080, R10
+	SUBQ       $0x20, CX
+	JGE        l2
+
+l3:
+	ADDQ $0x20, CX
+	SUBQ $0x08, CX
+	JLT  l5
+
+l4:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VPMOVQD    Z0, Y0
+	VMOVUPS    Y0, (R10)
+	ADDQ       $0x00000020, R10
+	SUBQ       $0x08, CX
+	JGE        l4
+
+l5:
+	ADDQ      $0x08, CX
+	JZ        l6
+	VMOVUPD.Z (SI), K1, Z0
+	VPMOVQD   Z0, Y0
+	VMOVUPS   Y0, K1, (R10)
+
+l6:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func touint8I64AVX512(b *byte)
+// Requires: AVX, AVX512BW, AVX512F, AVX512VL, MMX+
+TEXT ·touint8I64AVX512(SB), NOSPLIT, $192-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x08, 56(BX), DI
+	IMUL3Q $0x08, 128(BX), R9
+	MOVQ   8(BX), AX
+	ANDQ   $0x07, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+	JMP    constants
+
+row:
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ 8(BX), CX
+	SUBQ $0x20, CX
+	JLT  l3
+
+l2:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VPMOVQB    Z0, X0
+	VMOVQ      X0, (R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VPMOVQB    Z0, X0
+	VMOVQ      X0, 8(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VPMOVQB    Z0, X0
+	VMOVQ      X0, 16(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VPMOVQB    Z0, X0
+	VMOVQ      X0, 24(R10)
+	ADDQ       $0x00000020, R10
+	SUBQ       $0x20, CX
+	JGE        l2
+
+l3:
+	ADDQ $0x20, CX
+	SUBQ $0x08, CX
+	JLT  l5
+
+l4:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VPMOVQB    Z0, X0
+	VMOVQ      X0, (R10)
+	ADDQ       $0x00000008, R10
+	SUBQ       $0x08, CX
+	JGE        l4
+
+l5:
+	ADDQ      $0x08, CX
+	JZ        l6
+	VMOVUPD.Z (SI), K1, Z0
+	VPMOVQB   Z0, X0
+	VMOVDQU8  X0, K1, (R10)
+
+l6:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func tofloat32I64AVX512(b *byte)
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VL, MMX+
+TEXT ·tofloat32I64AVX512(SB), NOSPLIT, $192-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x08, 56(BX), DI
+	IMUL3Q $0x08, 128(BX), R9
+	MOVQ   8(BX), AX
+	ANDQ   $0x07, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+	JMP    constants
+
+row:
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ 8(BX), CX
+	SUBQ $0x20, CX
+	JLT  l3
+
+l2:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VCVTQQ2PS  Z0, Y0
+	VMOVUPS    Y0, (R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VCVTQQ2PS  Z0, Y0
+	VMOVUPS    Y0, 32(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VCVTQQ2PS  Z0, Y0
+	VMOVUPS    Y0, 64(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VCVTQQ2PS  Z0, Y0
+	VMOVUPS    Y0, 96(R10)
+	ADDQ       $0x00000080, R10
+	SUBQ       $0x20, CX
+	JGE        l2
+
+l3:
+	ADDQ $0x20, CX
+	SUBQ $0x08, CX
+	JLT  l5
+
+l4:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VCVTQQ2PS  Z0, Y0
+	VMOVUPS    Y0, (R10)
+	ADDQ       $0x00000020, R10
+	SUBQ       $0x08, CX
+	JGE        l4
+
+l5:
+	ADDQ      $0x08, CX
+	JZ        l6
+	VMOVUPD.Z (SI), K1, Z0
+	VCVTQQ2PS Z0, Y0
+	VMOVUPS   Y0, K1, (R10)
+
+l6:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func tofloat64I64AVX512(b *byte)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·tofloat64I64AVX512(SB), NOSPLIT, $192-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x08, 56(BX), DI
+	IMUL3Q $0x08, 128(BX), R9
+	MOVQ   8(BX), AX
+	ANDQ   $0x07, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+	JMP    constants
+
+row:
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ 8(BX), CX
+	SUBQ $0x20, CX
+	JLT  l3
+
+l2:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VCVTQQ2PD  Z0, Z0
+	VMOVUPS    Z0, (R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VCVTQQ2PD  Z0, Z0
+	VMOVUPS    Z0, 64(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VCVTQQ2PD  Z0, Z0
+	VMOVUPS    Z0, 128(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VCVTQQ2PD  Z0, Z0
+	VMOVUPS    Z0, 192(R10)
+	ADDQ       $0x00000100, R10
+	SUBQ       $0x20, CX
+	JGE        l2
+
+l3:
+	ADDQ $0x20, CX
+	SUBQ $0x08, CX
+	JLT  l5
+
+l4:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VCVTQQ2PD  Z0, Z0
+	VMOVUPS    Z0, (R10)
+	ADDQ       $0x00000040, R10
+	SUBQ       $0x08, CX
+	JGE        l4
+
+l5:
+	ADDQ      $0x08, CX
+	JZ        l6
+	VMOVUPD.Z (SI), K1, Z0
+	VCVTQQ2PD Z0, Z0
+	VMOVUPD   Z0, K1, (R10)
+
+l6:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func toint64F64AVX512(b *byte)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·toint64F64AVX512(SB), NOSPLIT, $192-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x08, 56(BX), DI
+	IMUL3Q $0x08, 128(BX), R9
+	MOVQ   8(BX), AX
+	ANDQ   $0x07, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+	JMP    constants
+
+row:
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ 8(BX), CX
+	SUBQ $0x20, CX
+	JLT  l3
+
+l2:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VCMPPD     $0x11, Z1, Z0, K2
+	VCVTTPD2QQ Z0, Z4
+	VMOVAPS    Z2, Z5
+	VMOVAPD    Z4, K2, Z5
+	VCMPPD     $0x03, Z0, Z0, K2
+	VMOVAPS    Z5, Z0
+	VMOVAPD    Z3, K2, Z0
+	VMOVUPS    Z0, (R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VCMPPD     $0x11, Z1, Z0, K2
+	VCVTTPD2QQ Z0, Z4
+	VMOVAPS    Z2, Z5
+	VMOVAPD    Z4, K2, Z5
+	VCMPPD     $0x03, Z0, Z0, K2
+	VMOVAPS    Z5, Z0
+	VMOVAPD    Z3, K2, Z0
+	VMOVUPS    Z0, 64(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VCMPPD     $0x11, Z1, Z0, K2
+	VCVTTPD2QQ Z0, Z4
+	VMOVAPS    Z2, Z5
+	VMOVAPD    Z4, K2, Z5
+	VCMPPD     $0x03, Z0, Z0, K2
+	VMOVAPS    Z5, Z0
+	VMOVAPD    Z3, K2, Z0
+	VMOVUPS    Z0, 128(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VCMPPD     $0x11, Z1, Z0, K2
+	VCVTTPD2QQ Z0, Z4
+	VMOVAPS    Z2, Z5
+	VMOVAPD    Z4, K2, Z5
+	VCMPPD     $0x03, Z0, Z0, K2
+	VMOVAPS    Z5, Z0
+	VMOVAPD    Z3, K2, Z0
+	VMOVUPS    Z0, 192(R10)
+	ADDQ       $0x00000100, R10
+	SUBQ       $0x20, CX
+	JGE        l2
+
+l3:
+	ADDQ $0x20, CX
+	SUBQ $0x08, CX
+	JLT  l5
+
+l4:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VCMPPD     $0x11, Z1, Z0, K2
+	VCVTTPD2QQ Z0, Z4
+	VMOVAPS    Z2, Z5
+	VMOVAPD    Z4, K2, Z5
+	VCMPPD     $0x03, Z0, Z0, K2
+	VMOVAPS    Z5, Z0
+	VMOVAPD    Z3, K2, Z0
+	VMOVUPS    Z0, (R10)
+	ADDQ       $0x00000040, R10
+	SUBQ       $0x08, CX
+	JGE        l4
+
+l5:
+	ADDQ       $0x08, CX
+	JZ         l6
+	VMOVUPD.Z  (SI), K1, Z0
+	VCMPPD     $0x11, Z1, Z0, K2
+	VCVTTPD2QQ Z0, Z4
+	VMOVAPS    Z2, Z5
+	VMOVAPD    Z4, K2, Z5
+	VCMPPD     $0x03, Z0, Z0, K2
+	VMOVAPS    Z5, Z0
+	VMOVAPD    Z3, K2, Z0
+	VMOVUPD    Z0, K1, (R10)
+
+l6:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	VBROADCASTSD bits_43e0000000000000<>+0(SB), Z1
+	VBROADCASTSD bits_7fffffffffffffff<>+0(SB), Z2
+	VBROADCASTSD bits_0<>+0(SB), Z3
+	JMP          row
+
+DATA bits_43e0000000000000<>+0(SB)/8, $0x43e0000000000000
+GLOBL bits_43e0000000000000<>(SB), RODATA|NOPTR, $8
+
+// func toint64F32AVX512(b *byte)
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VL, MMX+
+TEXT ·toint64F32AVX512(SB), NOSPLIT, $192-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x08, 56(BX), DI
+	IMUL3Q $0x08, 128(BX), R9
+	MOVQ   8(BX), AX
+	ANDQ   $0x07, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+	JMP    constants
+
+row:
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSS (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ 8(BX), CX
+	SUBQ $0x20, CX
+	JLT  l3
+
+l2:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y0
+	ADDQ       DI, SI
+	VCVTPS2PD  Y0, Z0
+	VCMPPD     $0x11, Z1, Z0, K2
+	VCVTTPD2QQ Z0, Z4
+	VMOVAPS    Z2, Z5
+	VMOVAPD    Z4, K2, Z5
+	VCMPPD     $0x03, Z0, Z0, K2
+	VMOVAPS    Z5, Z0
+	VMOVAPD    Z3, K2, Z0
+	VMOVUPS    Z0, (R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y0
+	ADDQ       DI, SI
+	VCVTPS2PD  Y0, Z0
+	VCMPPD     $0x11, Z1, Z0, K2
+	VCVTTPD2QQ Z0, Z4
+	VMOVAPS    Z2, Z5
+	VMOVAPD    Z4, K2, Z5
+	VCMPPD     $0x03, Z0, Z0, K2
+	VMOVAPS    Z5, Z0
+	VMOVAPD    Z3, K2, Z0
+	VMOVUPS    Z0, 64(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y0
+	ADDQ       DI, SI
+	VCVTPS2PD  Y0, Z0
+	VCMPPD     $0x11, Z1, Z0, K2
+	VCVTTPD2QQ Z0, Z4
+	VMOVAPS    Z2, Z5
+	VMOVAPD    Z4, K2, Z5
+	VCMPPD     $0x03, Z0, Z0, K2
+	VMOVAPS    Z5, Z0
+	VMOVAPD    Z3, K2, Z0
+	VMOVUPS    Z0, 128(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y0
+	ADDQ       DI, SI
+	VCVTPS2PD  Y0, Z0
+	VCMPPD     $0x11, Z1, Z0, K2
+	VCVTTPD2QQ Z0, Z4
+	VMOVAPS    Z2, Z5
+	VMOVAPD    Z4, K2, Z5
+	VCMPPD     $0x03, Z0, Z0, K2
+	VMOVAPS    Z5, Z0
+	VMOVAPD    Z3, K2, Z0
+	VMOVUPS    Z0, 192(R10)
+	ADDQ       $0x00000100, R10
+	SUBQ       $0x20, CX
+	JGE        l2
+
+l3:
+	ADDQ $0x20, CX
+	SUBQ $0x08, CX
+	JLT  l5
+
+l4:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Y0
+	ADDQ       DI, SI
+	VCVTPS2PD  Y0, Z0
+	VCMPPD     $0x11, Z1, Z0, K2
+	VCVTTPD2QQ Z0, Z4
+	VMOVAPS    Z2, Z5
+	VMOVAPD    Z4, K2, Z5
+	VCMPPD     $0x03, Z0, Z0, K2
+	VMOVAPS    Z5, Z0
+	VMOVAPD    Z3, K2, Z0
+	VMOVUPS    Z0, (R10)
+	ADDQ       $0x00000040, R10
+	SUBQ       $0x08, CX
+	JGE        l4
+
+l5:
+	ADDQ       $0x08, CX
+	JZ         l6
+	VMOVUPS.Z  (SI), K1, Y0
+	VCVTPS2PD  Y0, Z0
+	VCMPPD     $0x11, Z1, Z0, K2
+	VCVTTPD2QQ Z0, Z4
+	VMOVAPS    Z2, Z5
+	VMOVAPD    Z4, K2, Z5
+	VCMPPD     $0x03, Z0, Z0, K2
+	VMOVAPS    Z5, Z0
+	VMOVAPD    Z3, K2, Z0
+	VMOVUPD    Z0, K1, (R10)
+
+l6:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	VBROADCASTSD bits_43e0000000000000<>+0(SB), Z1
+	VBROADCASTSD bits_7fffffffffffffff<>+0(SB), Z2
+	VBROADCASTSD bits_0<>+0(SB), Z3
+	JMP          row
+
+// func randomF32AVX512(b *byte)
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VL, MMX+
+TEXT ·randomF32AVX512(SB), NOSPLIT, $256-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x08, 56(BX), DI
+	IMUL3Q $0x08, 80(BX), R9
+	IMUL3Q $0x08, 128(BX), R11
+	MOVQ   8(BX), AX
+	ANDQ   $0x07, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+	JMP    constants
+
+row:
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ         AX, R8
+	IMULQ        72(BX), R8
+	ADDQ         64(BX), R8
+	TESTQ        R9, R9
+	JNZ          l2
+	VBROADCASTSD (R8), Z0
+	LEAQ         128(DX), R8
+	VMOVUPS      Z0, (R8)
+
+l2:
+	MOVQ 8(BX), CX
+	SUBQ $0x08, CX
+	JLT  l4
+
+l3:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z6
+	ADDQ       R9, R8
+	VPSRLQ     $0x1e, Z0, Z7
+	VXORPS     Z7, Z0, Z0
+	VPMULLQ    Z1, Z0, Z0
+	VPSRLQ     $0x1b, Z0, Z7
+	VXORPS     Z7, Z0, Z0
+	VPMULLQ    Z2, Z0, Z0
+	VPSRLQ     $0x1f, Z0, Z7
+	VXORPS     Z7, Z0, Z0
+	VPADDQ     Z3, Z6, Z6
+	VPMULLQ    Z4, Z6, Z6
+	VPADDQ     Z6, Z0, Z0
+	VPSRLQ     $0x1e, Z0, Z6
+	VXORPS     Z6, Z0, Z0
+	VPMULLQ    Z1, Z0, Z0
+	VPSRLQ     $0x1b, Z0, Z6
+	VXORPS     Z6, Z0, Z0
+	VPMULLQ    Z2, Z0, Z0
+	VPSRLQ     $0x1f, Z0, Z6
+	VXORPS     Z6, Z0, Z0
+	VPSRLQ     $0x28, Z0, Z0
+	VCVTQQ2PD  Z0, Z0
+	VMULPD     Z5, Z0, Z0
+	VCVTPD2PS  Z0, Y0
+	VMOVUPS    Y0, (R12)
+	ADDQ       $0x00000020, R12
+	SUBQ       $0x08, CX
+	JGE        l3
+
+l4:
+	ADDQ      $0x08, CX
+	JZ        l5
+	VMOVUPD.Z (SI), K1, Z0
+	VMOVUPD.Z (R8), K1, Z6
+	VPSRLQ    $0x1e, Z0, Z7
+	VXORPS    Z7, Z0, Z0
+	VPMULLQ   Z1, Z0, Z0
+	VPSRLQ    $0x1b, Z0, Z7
+	VXORPS    Z7, Z0, Z0
+	VPMULLQ   Z2, Z0, Z0
+	VPSRLQ    $0x1f, Z0, Z7
+	VXORPS    Z7, Z0, Z0
+	VPADDQ    Z3, Z6, Z6
+	VPMULLQ   Z4, Z6, Z6
+	VPADDQ    Z6, Z0, Z0
+	VPSRLQ    $0x1e, Z0, Z6
+	VXORPS    Z6, Z0, Z0
+	VPMULLQ   Z1, Z0, Z0
+	VPSRLQ    $0x1b, Z0, Z6
+	VXORPS    Z6, Z0, Z0
+	VPMULLQ   Z2, Z0, Z0
+	VPSRLQ    $0x1f, Z0, Z6
+	VXORPS    Z6, Z0, Z0
+	VPSRLQ    $0x28, Z0, Z0
+	VCVTQQ2PD Z0, Z0
+	VMULPD    Z5, Z0, Z0
+	VCVTPD2PS Z0, Y0
+	VMOVUPS   Y0, K1, (R12)
+
+l5:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	VBROADCASTSD bits_bf58476d1ce4e5b9<>+0(SB), Z1
+	VBROADCASTSD bits_94d049bb133111eb<>+0(SB), Z2
+	VBROADCASTSD bits_1<>+0(SB), Z3
+	VBROADCASTSD bits_9e3779b97f4a7c15<>+0(SB), Z4
+	VBROADCASTSD bits_3e70000000000000<>+0(SB), Z5
+	JMP          row
+
+DATA bits_bf58476d1ce4e5b9<>+0(SB)/8, $0xbf58476d1ce4e5b9
+GLOBL bits_bf58476d1ce4e5b9<>(SB), RODATA|NOPTR, $8
+
+DATA bits_94d049bb133111eb<>+0(SB)/8, $0x94d049bb133111eb
+GLOBL bits_94d049bb133111eb<>(SB), RODATA|NOPTR, $8
+
+DATA bits_9e3779b97f4a7c15<>+0(SB)/8, $0x9e3779b97f4a7c15
+GLOBL bits_9e3779b97f4a7c15<>(SB), RODATA|NOPTR, $8
+
+DATA bits_3e70000000000000<>+0(SB)/8, $0x3e70000000000000
+GLOBL bits_3e70000000000000<>(SB), RODATA|NOPTR, $8
+
+// func randomF64AVX512(b *byte)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·randomF64AVX512(SB), NOSPLIT, $256-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x08, 56(BX), DI
+	IMUL3Q $0x08, 80(BX), R9
+	IMUL3Q $0x08, 128(BX), R11
+	MOVQ   8(BX), AX
+	ANDQ   $0x07, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+	JMP    constants
+
+row:
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ         AX, R8
+	IMULQ        72(BX), R8
+	ADDQ         64(BX), R8
+	TESTQ        R9, R9
+	JNZ          l2
+	VBROADCASTSD (R8), Z0
+	LEAQ         128(DX), R8
+	VMOVUPS      Z0, (R8)
+
+l2:
+	MOVQ 8(BX), CX
+	SUBQ $0x08, CX
+	JLT  l4
+
+l3:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z6
+	ADDQ       R9, R8
+	VPSRLQ     $0x1e, Z0, Z7
+	VXORPS     Z7, Z0, Z0
+	VPMULLQ    Z1, Z0, Z0
+	VPSRLQ     $0x1b, Z0, Z7
+	VXORPS     Z7, Z0, Z0
+	VPMULLQ    Z2, Z0, Z0
+	VPSRLQ     $0x1f, Z0, Z7
+	VXORPS     Z7, Z0, Z0
+	VPADDQ     Z3, Z6, Z6
+	VPMULLQ    Z4, Z6, Z6
+	VPADDQ     Z6, Z0, Z0
+	VPSRLQ     $0x1e, Z0, Z6
+	VXORPS     Z6, Z0, Z0
+	VPMULLQ    Z1, Z0, Z0
+	VPSRLQ     $0x1b, Z0, Z6
+	VXORPS     Z6, Z0, Z0
+	VPMULLQ    Z2, Z0, Z0
+	VPSRLQ     $0x1f, Z0, Z6
+	VXORPS     Z6, Z0, Z0
+	VPSRLQ     $0x0b, Z0, Z0
+	VCVTQQ2PD  Z0, Z0
+	VMULPD     Z5, Z0, Z0
+	VMOVUPS    Z0, (R12)
+	ADDQ       $0x00000040, R12
+	SUBQ       $0x08, CX
+	JGE        l3
+
+l4:
+	ADDQ      $0x08, CX
+	JZ        l5
+	VMOVUPD.Z (SI), K1, Z0
+	VMOVUPD.Z (R8), K1, Z6
+	VPSRLQ    $0x1e, Z0, Z7
+	VXORPS    Z7, Z0, Z0
+	VPMULLQ   Z1, Z0, Z0
+	VPSRLQ    $0x1b, Z0, Z7
+	VXORPS    Z7, Z0, Z0
+	VPMULLQ   Z2, Z0, Z0
+	VPSRLQ    $0x1f, Z0, Z7
+	VXORPS    Z7, Z0, Z0
+	VPADDQ    Z3, Z6, Z6
+	VPMULLQ   Z4, Z6, Z6
+	VPADDQ    Z6, Z0, Z0
+	VPSRLQ    $0x1e, Z0, Z6
+	VXORPS    Z6, Z0, Z0
+	VPMULLQ   Z1, Z0, Z0
+	VPSRLQ    $0x1b, Z0, Z6
+	VXORPS    Z6, Z0, Z0
+	VPMULLQ   Z2, Z0, Z0
+	VPSRLQ    $0x1f, Z0, Z6
+	VXORPS    Z6, Z0, Z0
+	VPSRLQ    $0x0b, Z0, Z0
+	VCVTQQ2PD Z0, Z0
+	VMULPD    Z5, Z0, Z0
+	VMOVUPD   Z0, K1, (R12)
+
+l5:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	VBROADCASTSD bits_bf58476d1ce4e5b9<>+0(SB), Z1
+	VBROADCASTSD bits_94d049bb133111eb<>+0(SB), Z2
+	VBROADCASTSD bits_1<>+0(SB), Z3
+	VBROADCASTSD bits_9e3779b97f4a7c15<>+0(SB), Z4
+	VBROADCASTSD bits_3ca0000000000000<>+0(SB), Z5
+	JMP          row
+
+DATA bits_3ca0000000000000<>+0(SB)/8, $0x3ca0000000000000
+GLOBL bits_3ca0000000000000<>(SB), RODATA|NOPTR, $8

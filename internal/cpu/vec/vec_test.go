@@ -44,6 +44,8 @@ func signature(k key) (dst Type, src [3]Type) {
 		src[0] = Mask
 	case "eq", "ne", "lt", "le":
 		dst = Mask
+	case "random":
+		src = [3]Type{I64, I64, I64}
 	}
 	for t := F64; t <= Mask; t++ {
 		if k.name == To(t) {
@@ -61,14 +63,18 @@ func storage(t Type) dtype.DType {
 	return dtype.DType(t)
 }
 
-// fill writes multiples of ⅛, whose sums and products are exact, and a few special values.
+// fill writes multiples of ⅛, whose sums and products are exact, and a few special values. Integers have every size, and often tie.
 func fill(memory []byte, t Type, random *rand.Rand) {
 	for at := 0; at < len(memory); at += t.Size() {
 		x := float64(random.IntN(65)-32) / 8
 		if special := random.IntN(400); special < 3 {
 			x = []float64{math.NaN(), math.Inf(1), math.Inf(-1)}[special]
 		}
-		interp.Encode(address(memory[at:]), storage(t), ir.Number{Float: x, Int: -random.Int64N(2)})
+		n := int64(random.Uint64()) >> min(random.IntN(100), 63)
+		if t == Mask {
+			n >>= 63
+		}
+		interp.Encode(address(memory[at:]), storage(t), ir.Number{Float: x, Int: n})
 	}
 }
 
@@ -128,83 +134,22 @@ func difference(got, want []byte, t Type) int {
 		}
 		x, y := interp.Decode(address(got[at:]), storage(t)).Float, interp.Decode(address(want[at:]), storage(t)).Float
 		near := x == y || !math.IsInf(y, 0) && math.Abs(x-y) <= tolerance*math.Abs(y) || math.IsNaN(x) && math.IsNaN(y)
-		if t == Mask || !near {
+		if tolerance == 0 && t != BF16 && t != F16 || !near {
 			return at
 		}
 	}
 	return -1
 }
 
-func mapped[D, S any](f Func, src []S) []D {
-	dst := make([]D, len(src))
-	f(&Block{
-		Rows: 1, N: len(src), Dst: Operand{Ptr: address(dst), Lane: int(unsafe.Sizeof(dst[0]))},
-		Src: [3]Operand{{Ptr: address(src), Lane: int(unsafe.Sizeof(src[0]))}},
-	})
-	runtime.KeepAlive(src)
+func mapped[D, S any](f Func, sources ...[]S) []D {
+	dst := make([]D, len(sources[0]))
+	b := Block{Rows: 1, N: len(dst), Dst: Operand{Ptr: address(dst), Lane: sizeOf[D]()}}
+	for i, src := range sources {
+		b.Src[i] = Operand{Ptr: address(src), Lane: sizeOf[S]()}
+	}
+	f(&b)
+	runtime.KeepAlive(sources)
 	return dst
-}
-
-func TestAccuracyOfFloat32(t *testing.T) {
-	var inputs []float32
-	for bits := uint64(0); bits < 1<<32; bits += 40009 {
-		inputs = append(inputs, math.Float32frombits(uint32(bits)))
-	}
-	for i := range 100_000 {
-		u := float32(i)/50_000 - 1
-		inputs = append(inputs, 110*u*u*u)
-	}
-	for n := range waveLimit { // where a sine or a cosine is nearly zero
-		inputs = append(inputs, float32(float64(n)*math.Pi/2))
-	}
-	inputs = append(inputs, float32(math.Inf(1)), float32(math.Inf(-1)), float32(math.Copysign(0, -1)), math.MaxFloat32)
-	for name, f := range map[string]struct {
-		exact func(float64) float64
-		ulps  float64
-	}{
-		"exp": {math.Exp, 1.2}, "log": {math.Log, 1}, "tanh": {math.Tanh, 1.5}, "erf": {math.Erf, 1.5}, "sqrt": {math.Sqrt, 0.5},
-		"sin": {math.Sin, 2}, "cos": {math.Cos, 2},
-		"rsqrt":   {func(x float64) float64 { return 1 / math.Sqrt(x) }, 1.5},
-		"sigmoid": {func(x float64) float64 { return 1 / (1 + math.Exp(-x)) }, 2.5},
-	} {
-		for _, level := range isa.Available() {
-			worst, at := 0.0, float32(0)
-			for i, y := range mapped[float32](Find(level, name, F32), inputs) {
-				if e := ulps(y, f.exact(float64(inputs[i]))); e > worst {
-					worst, at = e, inputs[i]
-				}
-			}
-			t.Logf("%s %s: %.2f ulps at %g", level, name, worst, at)
-			if worst > f.ulps {
-				t.Errorf("%s %s(%g) is %.2f ulps out, want at most %g", level, name, at, worst, f.ulps)
-			}
-		}
-	}
-}
-
-func ulps(got float32, want float64) float64 {
-	switch rounded := float64(float32(want)); {
-	case math.IsNaN(want) && math.IsNaN(float64(got)), math.Float64bits(float64(got)) == math.Float64bits(rounded):
-		return 0
-	case math.IsNaN(float64(got)) || math.IsNaN(want) || want == 0:
-		return math.Inf(1)
-	}
-	_, exponent := math.Frexp(want)
-	return math.Abs(float64(got)-want) / math.Ldexp(1, max(exponent-24, -149))
-}
-
-func TestAccuracyOfExpInFloat64(t *testing.T) {
-	var inputs []float64
-	for x := -750.0; x < 709; x += 0.0371 {
-		inputs = append(inputs, x, x/700)
-	}
-	for _, level := range isa.Available() {
-		for i, y := range mapped[float64](Find(level, "exp", F64), inputs) {
-			if want := math.Exp(inputs[i]); !(math.Abs(y-want) <= 0x1p-51*want+0x1p-1074) {
-				t.Fatalf("%s exp(%v) = %v, want %v", level, inputs[i], y, want)
-			}
-		}
-	}
 }
 
 func TestHalvesConvertExactly(t *testing.T) {

@@ -13,22 +13,22 @@ func guardWaves(assembly map[key]Func) map[key]Func {
 	table := maps.Clone(assembly)
 	for name, exact := range map[string]func(float64) float64{"sin": math.Sin, "cos": math.Cos} {
 		if fast := table[key{name, F32}]; fast != nil {
-			table[key{name, F32}] = guardWave(fast, exact)
+			table[key{name, F32}] = guardWave[float32](fast, exact)
+			table[key{name, F64}] = guardWave[float64](table[key{name, F64}], exact)
 		}
 	}
 	return table
 }
 
 // guardWave sends only the large angles to exact, so that no result depends on its neighbours.
-func guardWave(fast Func, exact func(float64) float64) Func {
-	large := func(x float32) bool { return math.Float32bits(x)<<1 > math.Float32bits(waveLimit)<<1 }
+func guardWave[T float](fast Func, exact func(float64) float64) Func {
 	return func(b *Block) {
 		whole := *b
 		for r := range whole.Rows {
 			dst, x, _ := whole.row(r)
 			for start := 0; start < whole.N; {
 				end := start
-				for end < whole.N && !large(*At[float32](x, end)) {
+				for end < whole.N && math.Abs(float64(*At[T](x, end))) <= waveLimit {
 					end++
 				}
 				if end > start {
@@ -36,7 +36,7 @@ func guardWave(fast Func, exact func(float64) float64) Func {
 					fast(b)
 				}
 				if end < whole.N {
-					*At[float32](dst, end) = float32(exact(float64(*At[float32](x, end))))
+					*At[T](dst, end) = T(exact(float64(*At[T](x, end))))
 				}
 				start = end + 1
 			}

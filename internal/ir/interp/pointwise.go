@@ -77,7 +77,7 @@ var onFloats = [...]func(a, b float64) float64{
 	ir.OpAbs:     unary(math.Abs),
 	ir.OpExp:     unary(math.Exp),
 	ir.OpExpm1:   unary(math.Expm1),
-	ir.OpLog:     unary(math.Log),
+	ir.OpLog:     unary(ir.Log),
 	ir.OpLog1p:   unary(math.Log1p),
 	ir.OpSqrt:    unary(math.Sqrt),
 	ir.OpRsqrt:   func(a, _ float64) float64 { return 1 / math.Sqrt(a) },

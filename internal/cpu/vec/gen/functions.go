@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/mmcloughlin/avo/build"
-	"github.com/mmcloughlin/avo/operand"
 )
 
 // fit returns the coefficients, lowest first, of the polynomial that meets f at the Chebyshev
@@ -55,22 +54,41 @@ func expSeries(terms int) []float64 {
 	return series
 }
 
-// exp computes 2ⁿ·eʳ, where x = n·log 2 + r and |r| ≤ ½·log 2.
-func (g *generator) exp(x vector) vector {
+// expTail returns a polynomial for (eʳ - 1 - r)/r² where |r| ≤ ½·log 2. In float32 it has the given degree.
+func (g *generator) expTail(degree int) []float64 {
 	series := expSeries(12)
-	tail := typed(g, fit(func(r float64) (y float64) {
+	return typed(g, fit(func(r float64) (y float64) {
 		for _, c := range slices.Backward(series) {
 			y = y*r + c
 		}
 		return y
-	}, -math.Ln2/2, math.Ln2/2, 4), series)
+	}, -math.Ln2/2, math.Ln2/2, degree), series)
+}
+
+// splitByLn2 returns the whole n and the r for which x = n·log 2 + r and |r| ≤ ½·log 2. An x that would overflow is cut short.
+func (g *generator) splitByLn2(x vector) (n, r vector) {
+	x = g.noMoreThan(g.number(typed(g, 89.0, 710.0)), x)
+	n = g.round(g.mul(x, g.number(math.Log2E)), nearest)
+	high, low := g.ln2()
+	return n, g.negMulAdd(n, low, g.negMulAdd(n, high, x))
+}
+
+// exp computes 2ⁿ·eʳ.
+func (g *generator) exp(x vector) vector {
 	// Lanes whose result is zero compute e⁰ instead, since underflow is slow on some processors.
 	vanishes := g.compare(x, below, g.number(typed(g, -104.0, -746.0)))
-	x = g.choose(vanishes, g.number(0), g.noMoreThan(g.number(typed(g, 89.0, 710.0)), x))
-	n := g.round(g.mul(x, g.number(math.Log2E)), nearest)
-	high, low := g.ln2()
-	r := g.negMulAdd(n, low, g.negMulAdd(n, high, x))
-	return g.choose(vanishes, g.number(0), g.scale(g.polynomial(r, append([]float64{1, 1}, tail...)), n))
+	n, r := g.splitByLn2(g.choose(vanishes, g.number(0), x))
+	return g.choose(vanishes, g.number(0), g.scale(g.polynomial(r, append([]float64{1, 1}, g.expTail(4)...)), n))
+}
+
+// expm1 computes 2ⁿ·(eʳ - 1) + 2ⁿ - 1 as twice its half, since 2ⁿ may overflow where the result does not.
+func (g *generator) expm1(x vector) vector {
+	n, r := g.splitByLn2(g.atLeast(g.number(-40), x))
+	small := g.mulAdd(g.mul(r, r), g.polynomial(r, g.expTail(5)), r)
+	power := g.scale(g.number(0.5), n)
+	half := g.mulAdd(power, small, g.sub(power, g.number(0.5)))
+	y := g.choose(g.compare(n, equal, g.number(0)), small, g.add(half, half))
+	return g.choose(g.compare(x, equal, g.number(0)), x, y)
 }
 
 // scale returns x·2ⁿ for a whole n, with one rounding.
@@ -82,7 +100,7 @@ func (g *generator) scale(x, n vector) vector {
 	power := func(k vector) vector {
 		// The sum has the biased exponent in its lowest bits.
 		biased := g.add(k, g.number(typed(g, 0x1p23+127, 0x1p52+1023)))
-		return g.apply(typed(g, build.VPSLLD, build.VPSLLQ), biased, typed[operand.U8](g, 23, 52))
+		return g.shiftLeft(biased, typed(g, 23, 52))
 	}
 	first := g.round(g.mul(n, g.number(0.5)), down)
 	return g.mul(g.mul(x, power(first)), power(g.sub(n, first)))
@@ -96,36 +114,87 @@ func (g *generator) sigmoid(x vector) vector {
 
 // log computes n·log 2 + log(1 + f), where x = 2ⁿ·(1 + f) and 1 + f is between √½ and √2.
 func (g *generator) log(x vector) vector {
-	subnormal := g.compare(x, below, g.number(0x1p-126))
-	normal := g.mul(x, g.choose(subnormal, g.number(0x1p23), g.number(1)))
-	exponent := g.apply(build.VPSRAD, g.apply(build.VPSUBD, normal, g.number(math.Sqrt2/2)), operand.U8(23))
-	f := g.sub(g.apply(build.VPSUBD, normal, g.apply(build.VPSLLD, exponent, operand.U8(23))), g.number(1))
-	n := g.sub(g.apply(build.VCVTDQ2PS, exponent), g.choose(subnormal, g.number(23), g.number(0)))
-	tail := g.polynomial(f, fit(func(f float64) float64 { return (math.Log1p(f) - f) / (f * f) }, math.Sqrt2/2-1, math.Sqrt2-1, 9))
+	digits, bias := typed(g, 23, 52), typed(g, 127.0, 1023.0)
+	unit, root := math.Ldexp(1, digits), g.bitsOf(math.Sqrt2/2)
+	subnormal := g.compare(x, below, g.number(typed(g, 0x1p-126, 0x1p-1022)))
+	normal := g.mul(x, g.choose(subnormal, g.number(unit), g.number(1)))
+	// This carries into the exponent from √2 on. Put in the low bits of unit, the exponent becomes a float.
+	carried := g.plus(normal, g.bits(g.bitsOf(1)-root))
+	f := g.sub(g.plus(g.and(carried, g.bits(1<<digits-1)), g.bits(root)), g.number(1))
+	offset := g.choose(subnormal, g.number(unit+bias+float64(digits)), g.number(unit+bias))
+	n := g.sub(g.or(g.shiftRight(carried, digits), g.number(unit)), offset)
 	high, low := g.ln2()
-	y := g.mulAdd(n, high, g.add(f, g.mulAdd(g.mul(f, f), tail, g.mul(n, low))))
+	y := g.mulAdd(n, high, g.add(f, g.logTail(f, g.mul(n, low))))
 	y = g.choose(g.compare(x, below, g.number(math.Inf(1))), y, x)
 	y = g.choose(g.compare(x, below, g.number(0)), g.number(math.NaN()), y)
 	return g.choose(g.compare(x, equal, g.number(0)), g.number(math.Inf(-1)), y)
 }
 
+// logTail returns log(1 + f) - f + small.
+func (g *generator) logTail(f, small vector) vector {
+	if g.lane == f32 {
+		tail := fit(func(f float64) float64 { return (math.Log1p(f) - f) / (f * f) }, math.Sqrt2/2-1, math.Sqrt2-1, 9)
+		return g.mulAdd(g.mul(f, f), g.polynomial(f, tail), small)
+	}
+	// With s = f/(2 + f), the logarithm is 2·artanh s, and 2s is f - ½f² + s·½f².
+	var series []float64
+	for odd := 3.0; odd <= 21; odd += 2 {
+		series = append(series, 2/odd)
+	}
+	s := g.div(f, g.add(f, g.number(2)))
+	square, half := g.mul(s, s), g.mul(g.mul(f, f), g.number(0.5))
+	return g.sub(g.mulAdd(s, g.mulAdd(square, g.polynomial(square, series), half), small), half)
+}
+
+// log1p adds to the logarithm of 1 + x what the rounding of that sum has lost.
+func (g *generator) log1p(x vector) vector {
+	sum := g.add(x, g.number(1))
+	lost := g.div(g.sub(x, g.sub(sum, g.number(1))), sum)
+	y := g.add(g.log(sum), g.choose(g.compare(lost, unordered, lost), g.number(0), lost))
+	return g.choose(g.compare(x, equal, g.number(0)), x, y)
+}
+
+// pow computes exp(y·log|x|), with the special cases of math.Pow.
+func (g *generator) pow(x, y vector) vector {
+	zero, a := g.number(0), g.abs(x)
+	exponent := g.choose(g.compare(a, equal, g.number(1)), zero, g.mul(y, g.log(a)))
+	size := g.exp(g.choose(g.compare(y, equal, zero), zero, exponent))
+	half := g.mul(y, g.number(0.5))
+	ofWhole := g.choose(g.compare(half, equal, g.round(half, down)), size, g.flipBy(size, x))
+	undefined := g.choose(g.compare(a, below, g.number(math.Inf(1))), g.number(math.NaN()), size)
+	return g.choose(g.compare(y, equal, g.round(y, down)), ofWhole, g.choose(g.compare(x, below, g.number(0)), undefined, size))
+}
+
+// alternating returns the coefficients of the sine's or the cosine's series from the given power on, which has a minus.
+func alternating(power, terms int) []float64 {
+	series := []float64{-1 / math.Gamma(float64(power+1))}
+	for n := float64(power + 2); len(series) < terms; n += 2 {
+		series = append(series, -series[len(series)-1]/(n*(n-1)))
+	}
+	return series
+}
+
 // wave computes sin(a + turns·π/2) for 0 ≤ a ≤ vec.waveLimit, from a = n·π/2 + r with |r| ≤ π/4.
-func (g *generator) wave(a vector, turns uint64) vector {
-	// Three float32s that add up to π/2.
+func (g *generator) wave(a vector, turns float64) vector {
+	// Each is three numbers of its type that add up to π/2.
 	const high, middle = 0x1.921fb6p0, -0x1.777a5cp-25
+	const highDouble, middleDouble = 0x1.921fb54442d18p0, 0x1.1a62633145c07p-54
+	single := []float64{high, middle, math.Pi/2 - high - middle}
+	double := []float64{highDouble, middleDouble, math.Pi/2 - highDouble - middleDouble}
 	n, r := g.round(g.mul(a, g.number(2/math.Pi)), nearest), a
-	for _, part := range []float64{high, middle, math.Pi/2 - high - middle} {
+	for _, part := range typed(g, single, double) {
 		r = g.negMulAdd(n, g.number(part), r)
 	}
 	const reach = 0.64 // of r², with room for the rounding of n
 	square := g.mul(r, r)
 	sinTail := fit(func(s float64) float64 { return (math.Sin(math.Sqrt(s))/math.Sqrt(s) - 1) / s }, 0, reach, 3)
 	cosTail := fit(func(s float64) float64 { return (math.Cos(math.Sqrt(s)) - 1) / s }, 0, reach, 3)
-	sin := g.mulAdd(g.mul(r, square), g.polynomial(square, sinTail), r)
-	cos := g.polynomial(square, append([]float64{1}, cosTail...))
-	quadrant := g.apply(build.VPADDD, g.apply(build.VCVTPS2DQ, n), g.bits(turns))
-	y := g.choose(g.fromMask(g.apply(build.VPSLLD, quadrant, operand.U8(31))), cos, sin)
-	return g.flipBy(y, g.apply(build.VPSLLD, quadrant, operand.U8(30)))
+	sin := g.mulAdd(g.mul(r, square), g.polynomial(square, typed(g, sinTail, alternating(3, 8))), r)
+	cos := g.polynomial(square, append([]float64{1}, typed(g, cosTail, alternating(2, 8))...))
+	// The sum has the quadrant in its lowest bits.
+	quadrant, top := g.add(n, g.number(typed(g, 0x1p23, 0x1p52)+turns)), 8*g.lane.size-1
+	y := g.choose(g.signs(g.shiftLeft(quadrant, top)), cos, sin)
+	return g.flipBy(y, g.shiftLeft(quadrant, top-1))
 }
 
 func (g *generator) sin(x vector) vector { return g.flipBy(g.wave(g.abs(x), 0), x) }
@@ -140,12 +209,18 @@ func (g *generator) odd(x vector, f func(float64) float64, boundary float64, deg
 }
 
 func (g *generator) tanh(x vector) vector {
+	if g.lane == f64 {
+		a := g.abs(x)
+		e := g.expm1(g.noMoreThan(g.number(44), g.add(a, a)))
+		return g.flipBy(g.div(e, g.add(e, g.number(2))), x)
+	}
 	return g.odd(x, math.Tanh, 0.625, 5, func(a vector) vector {
 		e := g.exp(g.noMoreThan(g.number(20), g.add(a, a)))
 		return g.sub(g.number(1), g.div(g.number(2), g.add(e, g.number(1))))
 	})
 }
 
+// erf is for float32.
 func (g *generator) erf(x vector) vector {
 	const boundary, saturation = 1, 4
 	return g.odd(x, math.Erf, boundary, 6, func(a vector) vector {

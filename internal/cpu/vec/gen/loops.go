@@ -44,7 +44,7 @@ func (g *generator) label() string {
 
 // function emits a primitive that calls body to emit the work on one row.
 func (g *generator) function(name string, dst element, sources []element, body func(f *frame, dst stream)) {
-	typ := sources[len(sources)-1].name
+	typ := choice(name == "random", dst, sources[len(sources)-1]).name
 	symbol := strings.ReplaceAll(name, "_", "") + typ + strings.ToUpper(g.level)
 	fmt.Fprintf(g.entries, "{%q, %s}: %s,\n", name, typ, symbol)
 	fmt.Fprintf(&declarations, "\n//go:noescape\nfunc %s(b *Block)\n", symbol)
@@ -57,7 +57,7 @@ func (g *generator) function(name string, dst element, sources []element, body f
 	for i, e := range sources {
 		f.sources = append(f.sources, f.open(e, blockSrc+i*operandSize))
 	}
-	f.ahead = f.open(g.float, blockAhead)
+	f.ahead = f.open(g.lane, blockAhead)
 	f.makeTail()
 
 	build.XORQ(f.row, f.row)
@@ -113,7 +113,7 @@ func (f *frame) makeTail() {
 	f.tail = f.vector()
 	build.LEAQ(window.Offset(32), scratch)
 	build.NEGQ(count)
-	build.VMOVUPS(operand.Mem{Base: scratch, Index: count, Scale: uint8(f.float.size)}, f.tail)
+	build.VMOVUPS(operand.Mem{Base: scratch, Index: count, Scale: uint8(f.lane.size)}, f.tail)
 }
 
 func (f *frame) open(e element, field int) stream {
@@ -132,14 +132,23 @@ func (f *frame) spread(s stream, slot int) {
 	done, v := f.label(), f.vector()
 	build.TESTQ(s.step, s.step)
 	build.JNZ(operand.LabelRef(done))
-	broadcast := [...]func(...operand.Op){build.VPBROADCASTW, build.VBROADCASTSS, build.VBROADCASTSD}
-	broadcast[bits.Len(uint(s.size))-2](operand.Mem{Base: s.pointer}, v)
+	bySize(s.element, build.VPBROADCASTB, build.VPBROADCASTW, build.VBROADCASTSS, build.VBROADCASTSD)(operand.Mem{Base: s.pointer}, v)
 	build.LEAQ(operand.Mem{Base: f.stack, Disp: 64 * (slot + 1)}, s.pointer)
 	build.VMOVUPS(v, operand.Mem{Base: s.pointer})
 	build.Label(done)
 }
 
-func (f *frame) register(e element) vector { return choice(e.size == 2, f.halfVector, f.vector)() }
+// move copies the lanes of a whole vector of elements, which fill only part of a register if they are narrow.
+func (f *frame) move(e element, from, to operand.Op) {
+	switch e.size * f.lanes() {
+	case 4:
+		build.VMOVD(from, to)
+	case 8:
+		build.VMOVQ(from, to)
+	default:
+		build.VMOVUPS(from, to)
+	}
+}
 
 // next loads a whole vector of each source, and moves past it.
 func (f *frame) next() []vector {
@@ -148,7 +157,7 @@ func (f *frame) next() []vector {
 	var x []vector
 	for _, s := range f.sources {
 		v := f.register(s.element)
-		build.VMOVUPS(operand.Mem{Base: s.pointer}, v)
+		f.move(s.element, operand.Mem{Base: s.pointer}, v)
 		build.ADDQ(s.step, s.pointer)
 		x = append(x, v)
 	}
@@ -162,10 +171,10 @@ func (f *frame) last() []vector {
 		v, from := f.register(s.element), operand.Mem{Base: s.pointer}
 		switch {
 		case f.wide:
-			choice(s.size == 2, build.VMOVDQU16_Z, typed(f.generator, build.VMOVUPS_Z, build.VMOVUPD_Z))(from, f.tail, v)
-		case s.size == 2:
-			f.copyWords(f.stack, s.pointer)
-			build.VMOVUPS(operand.Mem{Base: f.stack}, v)
+			bySize(s.element, build.VMOVDQU8_Z, build.VMOVDQU16_Z, build.VMOVUPS_Z, build.VMOVUPD_Z)(from, f.tail, v)
+		case s.size < f.lane.size:
+			f.copyTail(s.element, f.stack, s.pointer)
+			f.move(s.element, operand.Mem{Base: f.stack}, v)
 		default:
 			build.VMASKMOVPS(from, f.tail, v)
 		}
@@ -178,22 +187,29 @@ func (f *frame) storeLast(v vector, s stream) {
 	to := operand.Mem{Base: s.pointer}
 	switch {
 	case f.wide:
-		choice(s.size == 2, build.VMOVDQU16, typed(f.generator, build.VMOVUPS, build.VMOVUPD))(v, f.tail, to)
-	case s.size == 2:
-		build.VMOVUPS(v, operand.Mem{Base: f.stack})
-		f.copyWords(s.pointer, f.stack)
+		bySize(s.element, build.VMOVDQU8, build.VMOVDQU16, build.VMOVUPS, build.VMOVUPD)(v, f.tail, to)
+	case s.size < f.lane.size:
+		f.move(s.element, v, operand.Mem{Base: f.stack})
+		f.copyTail(s.element, s.pointer, f.stack)
 	default:
 		build.VMASKMOVPS(v, f.tail, to)
 	}
 }
 
-// copyWords copies a tail of 16-bit elements, for which AVX2 has no masked move.
-func (f *frame) copyWords(to, from reg.GPVirtual) {
-	again, word := f.label(), build.GP32()
+// bySize picks among the choices for elements of 1, 2, 4 and 8 bytes.
+func bySize[T any](e element, choices ...T) T { return choices[bits.Len(uint(e.size))-1] }
+
+// copyTail copies a tail of elements that are narrower than the lanes, for which AVX2 has no masked move.
+func (f *frame) copyTail(e element, to, from reg.GPVirtual) {
+	again, left, x := f.label(), build.GP64(), build.GP64()
+	at := func(base reg.Register) operand.Mem {
+		return operand.Mem{Base: base, Index: left, Scale: uint8(e.size), Disp: -e.size}
+	}
+	build.MOVQ(f.left, left)
 	build.Label(again)
-	build.MOVWLZX(operand.Mem{Base: from, Index: f.left, Scale: 2, Disp: -2}, word)
-	build.MOVW(word.As16(), operand.Mem{Base: to, Index: f.left, Scale: 2, Disp: -2})
-	build.DECQ(f.left)
+	bySize(e, build.MOVBLZX, build.MOVWLZX, build.MOVL)(at(from), x.As32())
+	bySize(e, build.MOVB, build.MOVW, build.MOVL)(bySize(e, x.As8L(), x.As16(), x.As32()), at(to))
+	build.DECQ(left)
 	build.JNZ(operand.LabelRef(again))
 }
 
@@ -221,7 +237,7 @@ func (f *frame) ifTail(body func()) {
 // long lists the primitives whose loops are too long to gain from unrolling.
 var long = map[string]bool{
 	"exp": true, "expsub": true, "sin": true, "cos": true, "log": true, "sigmoid": true, "tanh": true, "erf": true,
-	"div": true, "sqrt": true, "rsqrt": true,
+	"div": true, "sqrt": true, "rsqrt": true, "expm1": true, "log1p": true, "pow": true, "random": true,
 }
 
 func (g *generator) pointwise(name string, dst element, sources []element, formula func([]vector) vector) {
@@ -230,7 +246,7 @@ func (g *generator) pointwise(name string, dst element, sources []element, formu
 			f.while(vectors, func() {
 				size := f.lanes() * dst.size
 				for i := range vectors {
-					build.VMOVUPS(formula(f.next()), operand.Mem{Base: out.pointer, Disp: i * size})
+					f.move(dst, formula(f.next()), operand.Mem{Base: out.pointer, Disp: i * size})
 				}
 				build.ADDQ(operand.U32(vectors*size), out.pointer)
 			})
@@ -239,10 +255,10 @@ func (g *generator) pointwise(name string, dst element, sources []element, formu
 	})
 }
 
-// reduction folds each row into four vectors of totals by step, and those into one number by combine.
-func (g *generator) reduction(name string, arity int, identity float64, combine func(a, b vector) vector, step func(total vector, x []vector) vector) {
-	g.function(name, g.float, []element{g.float, g.float}[:arity], func(f *frame, out stream) {
-		start := g.number(identity)
+// reduction folds each row into four vectors of totals by step, and those into one number by combine. They start with the bits of identity.
+func (g *generator) reduction(name string, arity int, identity uint64, combine func(a, b vector) vector, step func(total vector, x []vector) vector) {
+	g.function(name, g.lane, []element{g.lane, g.lane}[:arity], func(f *frame, out stream) {
+		start := g.bits(identity)
 		totals := []vector{g.clone(start), g.clone(start), g.clone(start), g.clone(start)}
 		for _, vectors := range []int{4, 1} {
 			f.while(vectors, func() {
@@ -253,7 +269,7 @@ func (g *generator) reduction(name string, arity int, identity float64, combine 
 		}
 		f.ifTail(func() { build.VMOVAPS(g.choose(f.tail, step(totals[1], f.last()), totals[1]), totals[1]) })
 		total := combine(combine(totals[0], totals[1]), combine(totals[2], totals[3]))
-		for bytes := g.bytes() / 2; bytes >= g.float.size; bytes /= 2 {
+		for bytes := g.bytes() / 2; bytes >= g.lane.size; bytes /= 2 {
 			total = combine(total, g.exchange(total, bytes))
 		}
 		typed(g, build.VMOVSS, build.VMOVSD)(total.AsX(), operand.Mem{Base: out.pointer})

@@ -12,19 +12,19 @@ import (
 	"github.com/mmcloughlin/avo/reg"
 )
 
-// generator emits code for one instruction set and one float type. Its methods on vectors
-// leave their operands as they are, so a formula is written once for all four pairs.
+// generator emits code for one instruction set and one type of lane. Its methods on vectors
+// leave their operands as they are, so a formula is written once for all the pairs.
 type generator struct {
 	level   string
 	wide    bool // AVX-512
-	float   element
+	lane    element
 	entries *strings.Builder
 	labels  int
 	held    []heldConstant // by the function being emitted
 }
 
 func (g *generator) bytes() int { return choice(g.wide, 64, 32) }
-func (g *generator) lanes() int { return g.bytes() / g.float.size }
+func (g *generator) lanes() int { return g.bytes() / g.lane.size }
 
 func choice[T any](condition bool, yes, no T) T {
 	if condition {
@@ -33,13 +33,21 @@ func choice[T any](condition bool, yes, no T) T {
 	return no
 }
 
-// typed picks the instruction for the float type.
-func typed[T any](g *generator, single, double T) T { return choice(g.float == f32, single, double) }
+// typed picks the instruction for the width of the lanes.
+func typed[T any](g *generator, single, double T) T { return choice(g.lane == f32, single, double) }
 
 func (g *generator) vector() vector { return choice(g.wide, build.ZMM, build.YMM)() }
 
-// halfVector returns a register for a vector of 16-bit elements.
-func (g *generator) halfVector() vector { return choice(g.wide, build.YMM, build.XMM)() }
+// register returns one that holds an element for each lane. Narrow elements are packed together.
+func (g *generator) register(e element) vector {
+	switch e.size * g.lanes() {
+	case 64:
+		return build.ZMM()
+	case 32:
+		return build.YMM()
+	}
+	return build.XMM()
+}
 
 var constants = map[uint64]operand.Mem{}
 
@@ -82,13 +90,20 @@ func (g *generator) broadcast(c heldConstant) {
 // pending declares the data that the current function uses, once that is finished.
 var pending []func()
 
-func (g *generator) number(x float64) vector {
-	return g.bits(typed(g, uint64(math.Float32bits(float32(x))), math.Float64bits(x)))
+func (g *generator) bitsOf(x float64) uint64 {
+	return typed(g, uint64(math.Float32bits(float32(x))), math.Float64bits(x))
 }
+
+func (g *generator) number(x float64) vector { return g.bits(g.bitsOf(x)) }
 
 // apply emits an instruction whose operands are given in Intel's order, without the destination.
 func (g *generator) apply(instruction func(...operand.Op), operands ...operand.Op) vector {
-	result := g.vector()
+	return g.applyTo(g.lane, instruction, operands...)
+}
+
+// applyTo is apply for a result of elements e.
+func (g *generator) applyTo(e element, instruction func(...operand.Op), operands ...operand.Op) vector {
+	result := g.register(e)
 	list := []operand.Op{result}
 	for _, op := range operands {
 		list = append([]operand.Op{op}, list...)
@@ -188,55 +203,41 @@ func (g *generator) compare(a vector, p predicate, b vector) condition {
 }
 
 func (g *generator) choose(c condition, yes, no vector) vector {
-	result := g.vector()
-	if g.wide {
-		typed(g, build.VBLENDMPS, build.VBLENDMPD)(yes, no, c, result)
-	} else {
-		typed(g, build.VBLENDVPS, build.VBLENDVPD)(c, yes, no, result)
-	}
-	return result
-}
-
-func (g *generator) toMask(c condition) vector {
 	if !g.wide {
-		return c.(vector)
+		result := g.vector()
+		typed(g, build.VBLENDVPS, build.VBLENDVPD)(c, yes, no, result)
+		return result
 	}
-	result := g.vector()
-	build.VPMOVM2D(c, result)
+	// avo takes a masked blend to read its destination, which would then hold a register for the whole function.
+	result := g.clone(no)
+	typed(g, build.VMOVAPS, build.VMOVAPD)(yes, c, result)
 	return result
 }
 
-func (g *generator) fromMask(x vector) condition {
+// signs holds where the highest bit of x is set. Only choose may use it, since AVX2 leaves the other bits as they are.
+func (g *generator) signs(x vector) condition {
 	if !g.wide {
 		return x
 	}
 	result := build.K()
-	build.VPMOVD2M(x, result)
+	typed(g, build.VPMOVD2M, build.VPMOVQ2M)(x, result)
 	return result
 }
 
-func (g *generator) fromBFloat16(x vector) vector {
-	return g.apply(build.VPSLLD, g.apply(build.VPMOVZXWD, x), operand.U8(16))
+// Operations on the bits of a lane, as an integer.
+
+func (g *generator) plus(a, b vector) vector {
+	return g.apply(typed(g, build.VPADDD, build.VPADDQ), a, b)
 }
 
-func (g *generator) fromFloat16(x vector) vector { return g.apply(build.VCVTPH2PS, x) }
-
-func (g *generator) toBFloat16(x vector) vector {
-	odd := g.and(g.apply(build.VPSRLD, x, operand.U8(16)), g.bits(1))
-	rounded := g.apply(build.VPADDD, g.apply(build.VPADDD, x, g.bits(0x7fff)), odd)
-	rounded = g.choose(g.compare(x, unordered, x), g.or(x, g.bits(0x40<<16)), rounded)
-	words, result := g.apply(build.VPSRLD, rounded, operand.U8(16)), g.halfVector()
-	if g.wide {
-		build.VPMOVDW(words, result)
-	} else {
-		build.VEXTRACTI128(operand.U8(1), words, result)
-		build.VPACKUSDW(result, words.AsX(), result)
-	}
-	return result
+func (g *generator) minus(a, b vector) vector {
+	return g.apply(typed(g, build.VPSUBD, build.VPSUBQ), a, b)
 }
 
-func (g *generator) toFloat16(x vector) vector {
-	result := g.halfVector()
-	build.VCVTPS2PH(operand.U8(0), x, result)
-	return result
+func (g *generator) shiftLeft(x vector, bits int) vector {
+	return g.apply(typed(g, build.VPSLLD, build.VPSLLQ), x, operand.U8(bits))
+}
+
+func (g *generator) shiftRight(x vector, bits int) vector {
+	return g.apply(typed(g, build.VPSRLD, build.VPSRLQ), x, operand.U8(bits))
 }
