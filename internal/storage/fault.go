@@ -178,6 +178,9 @@ func (s *Session) CheckIndices(v View, size int, exempt int64, hasExempt bool) e
 	// The noted range covers the whole storage, and names no position: look at the view itself.
 	distinct := v.Layout.Unexpand()
 	return s.peek(View{st, &distinct}, func(data []byte) error {
+		if distinct.Span() == distinct.Len() && allWithin(st.dtype, data, size) {
+			return nil
+		}
 		element := 0
 		for position := range distinct.Positions {
 			if index := integerAt(st.dtype, data, position-distinct.Offset); outside(index) {
@@ -187,6 +190,26 @@ func (s *Session) CheckIndices(v View, size int, exempt int64, hasExempt bool) e
 		}
 		return nil
 	})
+}
+
+// allWithin is the quick check that settles the usual case.
+func allWithin(d dtype.DType, data []byte, size int) bool {
+	switch d {
+	case dtype.Int64:
+		return allBelow(Values[int64](data), size)
+	case dtype.Int32:
+		return allBelow(Values[int32](data), size)
+	}
+	return allBelow(data, size)
+}
+
+func allBelow[T int64 | int32 | uint8](indices []T, size int) bool {
+	for _, index := range indices {
+		if uint64(index) >= uint64(size) { // as a negative one is too
+			return false
+		}
+	}
+	return true
 }
 
 func unravel(element int, shape []int) []int {
