@@ -17,10 +17,10 @@ const (
 	streamDepth = 16
 	// These are the most rows of A for which B is not worth copying, and not worth transposing.
 	fewRows, dotRows = 2 * tile.Sliver, 18
-	// An operand that spans at most smallBytes is near enough in any order.
-	smallBytes = 16 << 10
+	// An operand is not packed if it stays in a near cache as it is: B in the first, or A in the second.
+	smallBytes, nearBytes = 16 << 10, 128 << 10
 	// mostRows bounds a task of any weight, and so the time spent in assembly, where the runtime cannot stop a goroutine.
-	mostRows = 16 * tile.Sliver
+	mostRows = 8 * tile.Sliver
 	// splitBytes bounds the copies of C.
 	splitBytes = 8 << 20
 )
@@ -70,7 +70,7 @@ func (j *job) choose() {
 	switch {
 	case half || j.dots && !j.a.RowMajor():
 		j.readA = asRows
-	case !j.a.RowMajor() && j.m > fewRows && j.n >= j.Panel && j.k*j.a.Column > smallBytes:
+	case !j.a.RowMajor() && j.m > fewRows && j.n >= j.Panel && j.k*j.a.Column > nearBytes:
 		j.readA = asSlivers
 	}
 	if j.dots {
@@ -129,7 +129,7 @@ func (j *job) divideRows() {
 		blocks := tile.Pieces(j.n, j.taskColumns) * j.stageDepth / j.depth
 		rows = min(rows, j.m*blocks/(tasksEach*j.workers))
 	}
-	fewest := tile.Pieces(grain/4, max(j.taskColumns, j.Panel)*j.depth)
+	fewest := tile.Pieces(grain, max(j.taskColumns, j.Panel)*j.depth)
 	j.taskRows = evenly(j.m, tile.RoundUp(max(rows, fewest), tile.Sliver), tile.Sliver)
 }
 
@@ -149,6 +149,8 @@ func (j *job) bestCut(parts int) cut {
 		fetched := blocks + j.workers - gcd(blocks, j.workers)
 		if j.m <= fewRows { // a block is one task, and some workers wait for the last
 			fetched = tile.RoundUp(blocks, j.workers) + j.workers/4
+		} else if !j.packB {
+			fetched = 0
 		}
 		if cost := fetchA*j.m*across + fetchB*fetched*(columns+j.Panel/2)/parts + adding; cost < best.cost {
 			best = cut{columns, cost}
