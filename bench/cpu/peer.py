@@ -1,4 +1,4 @@
-"""Products, a small MLP and one tiny op, in PyTorch on the CPU."""
+"""Products, a small MLP and single ops, in PyTorch on the CPU."""
 
 from collections.abc import Callable
 from itertools import pairwise
@@ -43,3 +43,27 @@ def mlp(batch: int, widths: list[int]) -> Work:
 def tracked_product(n: int) -> Work:
     a, b = torch.randn(n, requires_grad=True), torch.randn(n, requires_grad=True)
     return lambda: torch.autograd.backward((a * b).sum())
+
+
+def other(name: str, side: int) -> Work:
+    x = torch.randn(side, side)
+    positive = x.abs() + 0.1
+    double, half, mask, position = positive.double(), x.bfloat16(), x > 0, torch.randint(side, (side, side))
+    ops: dict[str, Work] = {
+        "Normal numbers": lambda: torch.randn(side, side),
+        "Dropout": lambda: nn.functional.dropout(x, 0.1),
+        "GELU": lambda: nn.functional.gelu(x),
+        "Softplus": lambda: nn.functional.softplus(x),
+        "Power": lambda: positive**1.7,
+        "Logarithm in float64": double.log,
+        "Comparison": lambda: x > positive,
+        "Masked fill": lambda: x.masked_fill(mask, 0),
+        "Lower triangle": x.tril,
+        "Transposed copy": lambda: x.T.contiguous(),
+        "Softmax down the columns": lambda: x.softmax(0),
+        "Gather along the rows": lambda: x.gather(1, position),
+        "Flip of the rows": lambda: x.flip(1),
+        "Sort of the rows": lambda: x.sort(1),
+        "Product in bfloat16": lambda: half @ half,
+    }
+    return ops[name]

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/slate/slate/internal/ceil"
 	"github.com/slate/slate/internal/cuda/driver"
 	"github.com/slate/slate/internal/device"
 )
@@ -55,7 +56,7 @@ func (s *staging) upload(dst device.Ptr, src []byte) error {
 		if err := s.link.CopyIn(dst, room[:n]); err != nil {
 			return err
 		}
-		s.used += ceilDiv(n, stagingAlignment) * stagingAlignment
+		s.used += ceil.Div(n, stagingAlignment) * stagingAlignment
 		dst, src = dst+device.Ptr(n), src[n:]
 	}
 	return nil
@@ -97,5 +98,3 @@ func (s *staging) grow() error {
 	s.ring, s.used = append(s.ring, segment{memory, drained}), 0
 	return nil
 }
-
-func ceilDiv(n, unit int) int { return (n + unit - 1) / unit }

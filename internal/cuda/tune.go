@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/slate/slate/internal/ceil"
 	"github.com/slate/slate/internal/cuda/codegen"
 	"github.com/slate/slate/internal/cuda/driver"
 	"github.com/slate/slate/internal/device"
@@ -165,7 +166,7 @@ func (d *Device) copyWritten(l *device.Launch, to device.Ptr) error {
 		if err := d.ctx.Copy(arg.Base, from, bytes); err != nil {
 			return err
 		}
-		to += device.Ptr((ceilDiv(bytes, scratchAlignment) + 1) * scratchAlignment)
+		to += device.Ptr((ceil.Div(bytes, scratchAlignment) + 1) * scratchAlignment)
 	}
 	return nil
 }

@@ -166,7 +166,9 @@ func transpose(b *vec.Block, size int) bool {
 	if size == 8 {
 		bits = dtype.Float64
 	}
-	matrix := func(o vec.Operand) tile.Matrix { return tile.Matrix{First: o.Ptr, Row: o.Row, Column: o.Lane, DType: bits} }
+	matrix := func(o vec.Operand) tile.Matrix {
+		return tile.Matrix{First: o.Ptr, Row: o.Row, Column: o.Lane, DType: bits}
+	}
 	tile.For(bits).Copy(matrix(dst), matrix(src), rows, columns)
 	return true
 }

@@ -1,6 +1,7 @@
 package gemm
 
 import (
+	"github.com/slate/slate/internal/ceil"
 	"github.com/slate/slate/internal/cpu/isa"
 	"github.com/slate/slate/internal/cpu/parallel"
 	"github.com/slate/slate/internal/cpu/tile"
@@ -12,7 +13,7 @@ func (j *job) run(p product) {
 	j.product = p
 	j.clearDesks()
 	for j.stage = 0; j.stage < j.k; j.stage += j.stageDepth {
-		tasks := tile.Pieces(j.m, j.taskRows) * tile.Pieces(j.n, j.taskColumns)
+		tasks := ceil.Div(j.m, j.taskRows) * ceil.Div(j.n, j.taskColumns)
 		if j.split {
 			tasks *= j.blocks()
 		}
@@ -25,7 +26,7 @@ func (j *job) run(p product) {
 		shared := *j // only this copy moves to the heap
 		parallel.For(j.workers, tasks, shared.task)
 		if j.split && j.blocks() > 1 {
-			parallel.For(j.workers, tile.Pieces(j.m, tile.Sliver), shared.addCopies)
+			parallel.For(j.workers, ceil.Div(j.m, tile.Sliver), shared.addCopies)
 		}
 	}
 }
@@ -34,11 +35,11 @@ func (j *job) run(p product) {
 func (j *job) stageEnd() int { return min(j.stage+j.stageDepth, j.k) }
 
 // blocks returns how many blocks of k the current stage has.
-func (j *job) blocks() int { return tile.Pieces(j.stageEnd()-j.stage, j.depth) }
+func (j *job) blocks() int { return ceil.Div(j.stageEnd()-j.stage, j.depth) }
 
 // locate returns where a task starts. Neighbours share a block of B, and the task after a stage's last is the next stage's first.
 func (j *job) locate(task int) (a part, column int) {
-	down, across := tile.Pieces(j.m, j.taskRows), tile.Pieces(j.n, j.taskColumns)
+	down, across := ceil.Div(j.m, j.taskRows), ceil.Div(j.n, j.taskColumns)
 	return part{j.stage + task/down/across*j.depth, task % down * j.taskRows}, task / down % across * j.taskColumns
 }
 

@@ -12,7 +12,7 @@ func portable[T Float](t dtype.DType) *Routines {
 	r := &Routines{
 		DType: t, Size: t.Size(), Panel: portablePanel, lanes: 1,
 		Multiply: func(x Block) { multiply[T](&x, portablePanel) }, Pack: pack[T],
-		Maximum:  maximum[T], Scale: scale[T], Exponentiate: exponentiate[T], Differentiate: differentiate[T],
+		Maximum: maximum[T], Scale: scale[T], Exponentiate: exponentiate[T], Differentiate: differentiate[T],
 	}
 	r.dots[t] = func(x Dots) { dots(&x, Dot[T]) }
 	r.widen[t] = func(x move) { eachRow(&x, func(dst, src []T) { copy(dst, src) }) }

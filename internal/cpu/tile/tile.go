@@ -75,9 +75,3 @@ func sizeOf[T any]() int {
 }
 
 func same[T any](x T) T { return x }
-
-// Pieces returns how many pieces of the given length cover n.
-func Pieces(n, length int) int { return (n + length - 1) / length }
-
-// RoundUp returns the least multiple of unit that is at least n.
-func RoundUp(n, unit int) int { return Pieces(n, unit) * unit }

@@ -13,6 +13,7 @@ import (
 	"errors"
 	"sync"
 
+	"github.com/slate/slate/internal/ceil"
 	"github.com/slate/slate/internal/device"
 )
 
@@ -62,7 +63,7 @@ type region struct {
 // New returns an arena over a device that has capacity bytes.
 func New(backend Backend, pageSize int, capacity int64) (*Arena, error) {
 	a := &Arena{backend: backend, pageSize: pageSize, capacity: capacity}
-	size := roundUp(addressFactor*int(capacity), pageSize)
+	size := ceil.Multiple(addressFactor*int(capacity), pageSize)
 	for _, r := range []*region{&a.small, &a.large} {
 		base, err := backend.Reserve(size)
 		if err != nil {
@@ -143,7 +144,7 @@ func (a *Arena) place(bytes int) (device.Ptr, error) {
 
 // back maps the pages of block that have no memory yet.
 func (a *Arena) back(r *region, block span) error {
-	end := roundUp(block.end(), a.pageSize) / a.pageSize
+	end := ceil.Multiple(block.end(), a.pageSize) / a.pageSize
 	for page := block.start / a.pageSize; page < end; page++ {
 		if r.mapped[page] {
 			continue
@@ -193,6 +194,4 @@ func (a *Arena) trimRegion(r *region) error {
 	return failure
 }
 
-func blockSize(bytes int) int { return roundUp(max(bytes, 1), Alignment) }
-
-func roundUp(n, unit int) int { return (n + unit - 1) / unit * unit }
+func blockSize(bytes int) int { return ceil.Multiple(max(bytes, 1), Alignment) }

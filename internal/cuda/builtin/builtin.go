@@ -10,6 +10,7 @@ import (
 	"unsafe"
 
 	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/internal/ceil"
 	"github.com/slate/slate/internal/cuda/driver"
 	"github.com/slate/slate/internal/cuda/nvrtc"
 )
@@ -119,7 +120,7 @@ func (k *Kernels) launch(m module, name string, shape driver.Shape, args unsafe.
 func (k *Kernels) covering(jobs, perBlock, threads int) driver.Shape {
 	const blocksPerMultiprocessor = 64
 	return driver.Shape{
-		Grid:  [3]int{min(ceilDiv(jobs, perBlock), blocksPerMultiprocessor*k.ctx.Multiprocessors)},
+		Grid:  [3]int{min(ceil.Div(jobs, perBlock), blocksPerMultiprocessor*k.ctx.Multiprocessors)},
 		Block: [3]int{threads},
 	}
 }
@@ -150,5 +151,3 @@ func (m *memo[K, V]) get(key K, build func() (V, error)) (V, error) {
 	}
 	return value, err
 }
-
-func ceilDiv(n, unit int) int { return (n + unit - 1) / unit }

@@ -4,6 +4,7 @@ import (
 	"math/bits"
 	"slices"
 
+	"github.com/slate/slate/internal/ceil"
 	"github.com/slate/slate/internal/device"
 	"github.com/slate/slate/internal/ir"
 )
@@ -90,7 +91,7 @@ func Classify(l *device.Launch) Class {
 	c.mapping = c.chooseMapping(l, s)
 	for _, dim := range s.tiled {
 		vector, size := c.chooseVector(l, s, dim), l.Sizes[dim]
-		c.dims[dim] = extent{uint8(vector), size%vector != 0, int16(sizeClass(ceilDiv(size, vector)))}
+		c.dims[dim] = extent{uint8(vector), size%vector != 0, int16(sizeClass(ceil.Div(size, vector)))}
 	}
 	programs := Programs(l)
 	c.few = c.mapping == byGroup && programs < fewPrograms || c.mapping == interleaved && programs < fewColumns
@@ -185,8 +186,6 @@ func sizeClass(n int) int {
 	}
 	return power
 }
-
-func ceilDiv(a, b int) int { return (a + b - 1) / b }
 
 // ceilPower returns the least power of two that is at least n.
 func ceilPower(n int) int { return 1 << bits.Len(uint(max(n, 1)-1)) }

@@ -3,6 +3,7 @@ package codegen
 import (
 	"slices"
 
+	"github.com/slate/slate/internal/ceil"
 	"github.com/slate/slate/internal/ir"
 )
 
@@ -51,7 +52,7 @@ func (c *Class) Variant(p *ir.Program, config Config) Variant {
 	v := Variant{mapping: c.mapping, wide: c.wide, threads: config.Threads, group: config.Group, tensors: c.tensors}
 	for _, dim := range surveyOf(p).tiled {
 		e := c.dims[dim]
-		needed := ceilDiv(int(e.vectors), config.Group)
+		needed := ceil.Div(int(e.vectors), config.Group)
 		unroll := max(1, min(config.Unroll, needed, maxLanes/int(e.vector)))
 		single := c.mapping == flat || c.mapping == bySlab || needed == unroll && e.vectors < longRow
 		v.dims[dim] = tiling{e.vector, uint8(unroll), e.ragged, single}
@@ -130,10 +131,10 @@ func (c *Class) configFor(s *survey, vectors, unroll, most int) Config {
 	if vectors%3 == 0 && unroll > 1 && most >= 3 {
 		unroll = max(unroll/4*3, 3)
 	}
-	if needed := ceilDiv(vectors, maxResident); vectors < longRow && needed <= most {
+	if needed := ceil.Div(vectors, maxResident); vectors < longRow && needed <= most {
 		unroll = max(unroll, needed)
 	}
-	group := ceilPower(ceilDiv(vectors, unroll))
+	group := ceilPower(ceil.Div(vectors, unroll))
 	if s.columnSums && unroll <= 3 {
 		return Config{max(group, blockThreads), group, unroll} // fewer blocks make fewer atomic adds
 	}
