@@ -25,7 +25,7 @@ type binding struct {
 	slot     int   // the offset of its room in a machine's memory
 	state    int   // of a fold or a CumSum: its place in machine.totals
 	run      vec.Func
-	// The plain Go forms take any strides. Only accesses have these.
+	// The plain Go forms take any strides. Only accesses have these, and a position has add.
 	copy, stridedCopy, add, stridedAdd, sum vec.Func
 
 	into    *step // the store whose destination takes this step's result directly
@@ -265,6 +265,8 @@ func (c *plan) bind(s *step) {
 		s.copy, s.stridedCopy = vec.Find(c.level, vec.Copy, s.typ), vec.Find(isa.Portable, vec.Copy, s.typ)
 		s.add, s.stridedAdd = vec.Find(c.level, "add", s.typ), vec.Find(isa.Portable, "add", s.typ)
 		s.sum = vec.Find(c.level, "sum", s.typ)
+	case s.kind == kindPosition:
+		s.add = vec.Find(c.level, "add", s.typ)
 	case s.name == "random":
 		s.run = vec.Find(c.level, s.name, s.typ)
 	case s.name != "":

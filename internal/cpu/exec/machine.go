@@ -34,14 +34,16 @@ type machine struct {
 	faulted bool
 }
 
-// laneNumbers counts from 0.
-var laneNumbers = func() *[maxBlock]float32 {
-	numbers := new([maxBlock]float32)
+// These count from 0.
+var laneNumbers, laneIndices = counting[float32](), counting[int64]()
+
+func counting[T number]() *[maxBlock]T {
+	numbers := new([maxBlock]T)
 	for i := range numbers {
-		numbers[i] = float32(i)
+		numbers[i] = T(i)
 	}
 	return numbers
-}()
+}
 
 // operandOf returns the operand for one row of packed elements on the heap, which the caller keeps alive.
 func operandOf[T any](first *T) vec.Operand {
@@ -241,10 +243,11 @@ func (m *machine) count(s *step) {
 	if s.cursor == m.rowCursor {
 		n, rows = m.rows, m.rows
 	}
-	indices := unsafe.Slice(vec.At[int64](m.result(s, rows), 0), n)
-	for i := range indices {
-		indices[i] = int64(m.position[s.cursor] + i)
-	}
+	b, first := &m.call, m.spare(s.size)
+	*vec.At[int64](first, 0) = int64(m.position[s.cursor])
+	b.Rows, b.N, b.Dst, b.Src[0], b.Src[1] = 1, n, m.result(s, rows), operandOf(&laneIndices[0]), first
+	b.Dst.Lane = s.size
+	s.add(b)
 }
 
 func (m *machine) place(s *step) {

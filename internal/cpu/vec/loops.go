@@ -3,11 +3,13 @@ package vec
 import "unsafe"
 
 // The compiler does not inline a function passed to unary or binary, so the commonest operations have their own loops.
+// Nor does it inline anything into a loop whose maker it has inlined, so the makers forbid that.
 
 func (b *Block) row(r int) (dst, x, y Operand) {
 	return b.Dst.From(r), b.Src[0].From(r), b.Src[1].From(r)
 }
 
+//go:noinline
 func unary[S, D any](f func(S) D) Func {
 	return func(b *Block) {
 		for r := range b.Rows {
@@ -19,6 +21,7 @@ func unary[S, D any](f func(S) D) Func {
 	}
 }
 
+//go:noinline
 func binary[S, D any](f func(S, S) D) Func {
 	return func(b *Block) {
 		for r := range b.Rows {
@@ -95,6 +98,8 @@ func divide[T float](b *Block) {
 }
 
 // multiplyAdd gives ±x·y ± z, with the signs of the product and of z.
+//
+//go:noinline
 func multiplyAdd[T number](productSign, addendSign int) Func {
 	return func(b *Block) {
 		s, t := T(productSign), T(addendSign)
@@ -154,6 +159,7 @@ func dot[T number](b *Block) {
 	}
 }
 
+//go:noinline
 func fold[T any](f func(T, T) T) Func {
 	return func(b *Block) {
 		for r := range b.Rows {

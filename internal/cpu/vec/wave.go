@@ -21,6 +21,8 @@ func guardWaves(assembly map[key]Func) map[key]Func {
 }
 
 // guardWave sends only the large angles to exact, so that no result depends on its neighbours.
+//
+//go:noinline
 func guardWave[T float](fast Func, exact func(float64) float64) Func {
 	return func(b *Block) {
 		whole := *b
