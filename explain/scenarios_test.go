@@ -154,3 +154,17 @@ func TestAMissSaysWhoCouldSeeTheBuffer(t *testing.T) {
 		}
 	})
 }
+
+func TestATemporaryThatEndsWithinItsStepKeepsItsVersion(t *testing.T) {
+	tensortest.Scopes(t, func(t *testing.T, s *tensor.Scope) {
+		x := matrix(s).MulScalarInPlace(2).MulScalarInPlace(3)
+		r, err := explain.Record(s, func() error {
+			x.Donate().Sum()
+			return nil
+		})
+		tensortest.Must(t, err)
+		if !slices.ContainsFunc(r.Graph.Steps[0].Accesses, func(a explain.Access) bool { return a.Before == 2 && a.After == 2 }) {
+			t.Errorf("the step does not read version 2 and leave it so: %+v", r.Graph.Steps)
+		}
+	})
+}

@@ -1,6 +1,9 @@
 package kernel
 
-import "github.com/slate/slate/internal/ir"
+import (
+	"github.com/slate/slate/internal/ir"
+	"github.com/slate/slate/internal/site"
+)
 
 // Kernel is a function over tensors that runs on any device. Run it with tensor.Launch.
 // It does not change once made, and is safe for concurrent use.
@@ -11,7 +14,9 @@ type Kernel ir.Handle
 //
 // A mistake in the definition is kept: [Kernel.Err] returns it, and a launch fails with it.
 func New(name string, define func(k *Builder)) *Kernel {
+	builtIn := site.Library(1)
 	return (*Kernel)(ir.NewHandle(ir.Build(name, func(b *ir.Builder) {
+		b.BuiltIn = builtIn
 		if define == nil {
 			b.Fail("its definition is nil")
 		}

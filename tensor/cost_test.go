@@ -1,6 +1,7 @@
 package tensor_test
 
 import (
+	"runtime"
 	"runtime/debug"
 	"testing"
 
@@ -161,4 +162,29 @@ func TestASmallBackwardLeavesLittleGarbage(t *testing.T) {
 		tt.Near(t, "the gradient", x.Grad(), 300, 400)
 		return nil
 	}))
+}
+
+func TestAParamKeepsLittleOfTheScopeThatMadeIt(t *testing.T) {
+	const scopes = 20
+	heap := func() int64 {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return int64(stats.HeapAlloc)
+	}
+	before := heap()
+	for range scopes {
+		tt.Must(t, tensor.Run(tensor.CPU(), func(s *tensor.Scope) error {
+			p := tensor.NewParam(tt.Vector(s, 1))
+			t.Cleanup(p.Release)
+			x := s.Use(p)
+			for range 2000 {
+				x = x.Tanh()
+			}
+			return x.Backward()
+		}))
+	}
+	if each := (heap() - before) / scopes; each > 100<<10 {
+		t.Errorf("each Param keeps %d bytes of the heap", each)
+	}
 }

@@ -225,6 +225,19 @@ func withLateFaults(t *testing.T, test func(t *testing.T, s *tensor.Scope)) {
 	t.Run("late", func(t *testing.T) { tt.Run(t, tensor.LateCPU(), func(s *tensor.Scope) { test(t, s) }) })
 }
 
+func TestALateFaultSpoilsNoTensorThatCameAfterItsOwnHadEnded(t *testing.T) {
+	tt.Run(t, tensor.LateCPU(), func(s *tensor.Scope) {
+		x, outside := tt.Vector(s, 1, 2, 3), tensor.FromSlice(s, []int64{7}).AddScalar(1)
+		x.Gather(0, outside).Release()
+		y := x.Clone()
+		err := s.Sync()
+		if !errors.Is(err, tensor.ErrIndex) || !strings.Contains(err.Error(), `of kernel "gather", is out`) {
+			t.Errorf("got %v, want the fault, with no line for the built-in kernel", err)
+		}
+		tt.Near(t, "the later tensor", y, 1, 2, 3)
+	})
+}
+
 func TestAComputedIndexOutOfRangeMarksWhatWasWritten(t *testing.T) {
 	withLateFaults(t, func(t *testing.T, s *tensor.Scope) {
 		x, index := tt.Vector(s, 0, 0, 0), tensor.FromSlice(s, []int{0, 6}).AddScalar(1)

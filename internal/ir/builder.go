@@ -30,6 +30,9 @@ func (e *Error) Error() string {
 
 // Builder assembles a generic program, and refuses what no back end could run.
 type Builder struct {
+	// BuiltIn leaves instructions without a site, which would be whichever line first needed the kernel.
+	BuiltIn bool
+
 	p    *Program
 	loop Value // the innermost open loop
 	done bool
@@ -223,7 +226,9 @@ func (b *Builder) emit(in Instr) Value {
 		b.mustSee(v)
 		in.Lanes = in.Lanes || b.p.At(v).Lanes
 	}
-	in.Parent, in.Site = b.loop, site.Here()
+	if in.Parent = b.loop; !b.BuiltIn {
+		in.Site = site.Here()
+	}
 	b.limit("instructions", len(b.p.Instrs)+1, MaxInstrs)
 	return b.p.add(in)
 }

@@ -87,7 +87,7 @@ type Instr struct {
 	Body   []Value // of a loop: its instructions, in order
 	Parent Value   // the innermost loop around this instruction, or None
 	Number Number
-	Site   site.Site // the line of Go that made it
+	Site   site.Site // the line of Go that made it, in a user's kernel
 }
 
 // Tensor is a tensor argument.

@@ -114,11 +114,11 @@ func (s *Session) synced(err error) error {
 func (l *checkedLaunch) explain(f *device.Fault) *IndexError {
 	access := l.program.At(f.Access)
 	tensor := &l.program.Tensors[access.Ref]
-	return &IndexError{
-		Actor: l.actor, Index: f.Index, Size: int64(l.sizes[tensor.Dims[f.Axis]]),
-		Where: fmt.Sprintf("on axis %d of %q, in program %d at position %d of kernel %q (%s),",
-			f.Axis, tensor.Name, f.Program, f.Lane, l.program.Name, access.Site),
+	where := fmt.Sprintf("on axis %d of %q, in program %d at position %d of kernel %q", f.Axis, tensor.Name, f.Program, f.Lane, l.program.Name)
+	if access.Site != 0 {
+		where += fmt.Sprintf(" (%s)", access.Site)
 	}
+	return &IndexError{Actor: l.actor, Index: f.Index, Size: int64(l.sizes[tensor.Dims[f.Axis]]), Where: where + ","}
 }
 
 // valueRange bounds the integers in a storage. Second is the smallest above the lowest, which is

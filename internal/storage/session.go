@@ -60,6 +60,7 @@ func Open(d device.Device, limit int64) (*Session, error) {
 // Close ends the session, and reports a fault that no sync has reported yet.
 func (s *Session) Close() error {
 	defer s.queue.Close()
+	s.spareStorages, s.spareClaims = spare.List[Storage]{}, spare.List[Claim]{} // a cell's block keeps the session alive
 	if len(s.unsure) == 0 {
 		return nil
 	}
