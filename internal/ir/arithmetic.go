@@ -31,6 +31,23 @@ func Truncate(x float64) int64 {
 	return int64(x)
 }
 
+// Exp is OpExp. On amd64, math.Exp overflows a little too soon.
+func Exp(x float64) float64 {
+	if x > 709 {
+		return math.Exp(x-1) * math.E
+	}
+	return math.Exp(x)
+}
+
+// Pow is OpPow. For a fraction, math.Pow has the fault of math.Log.
+func Pow(x, y float64) float64 {
+	if x > 0 && x < 0x1p-1022 && y != math.Trunc(y) {
+		whole, fraction := math.Modf(y)
+		return math.Pow(x, whole) * (math.Pow(x*0x1p52, fraction) * math.Pow(0x1p-52, fraction))
+	}
+	return math.Pow(x, y)
+}
+
 // Log is OpLog. On amd64, math.Log takes a subnormal for a larger number.
 func Log(x float64) float64 {
 	if x < 0x1p-1022 {

@@ -104,7 +104,7 @@ type block struct {
 
 func (p *problem[T]) blocks() int { return ceil.Div(p.queries, queryBlock) }
 
-// block counts from the end of the group, so that under a causal mask the longest work comes first.
+// block counts from the end of the group, so that under a causal mask each sees no more keys than the one before.
 func (p *problem[T]) block(group, index int) block {
 	first := (p.blocks() - 1 - index) * queryBlock
 	count := min(queryBlock, p.queries-first)

@@ -10,6 +10,7 @@ import (
 	"github.com/slate/slate/internal/cpu"
 	"github.com/slate/slate/internal/cpu/attention"
 	"github.com/slate/slate/internal/cpu/isa"
+	"github.com/slate/slate/internal/cpu/parallel/paralleltest"
 	"github.com/slate/slate/internal/cpu/tile"
 	"github.com/slate/slate/internal/device"
 	"github.com/slate/slate/internal/device/devicetest"
@@ -38,6 +39,12 @@ func TestResultsAreTheSameOnAnyNumberOfThreads(t *testing.T) {
 			})
 		}
 	}
+}
+
+// The blocks of a group wait for each other, so one worker alone must meet them in order.
+func TestBackwardEndsWithoutHelp(t *testing.T) {
+	paralleltest.OccupyHelper(t)
+	devicetest.Heads{DType: dtype.Float32, B: 1, H: 3, G: 1, L: 200, S: 200, D: 16, E: 8, Causal: true}.Check(t, testenv.Must(cpu.Get()))
 }
 
 func TestWorkspaceGrowsNoFasterThanTheSequence(t *testing.T) {

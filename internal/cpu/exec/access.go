@@ -147,18 +147,20 @@ func (m *machine) transfer(s *step, dst, src vec.Operand, rows int) {
 	switch b := &m.call; {
 	case m.arrange(s, dst, src, rows):
 		m.apply(s.copy, 1, s.size)
-	case s.size < 4 || !transpose(b, s.size):
+	case !transpose(b, s.size):
 		s.stridedCopy(b)
 	}
 }
 
-// transpose makes the copy that b describes, if one side has contiguous rows and the other contiguous columns.
+// transpose makes the copy that b describes, if one side has contiguous rows
+// and the other contiguous columns, and both fill a vector.
 func transpose(b *vec.Block, size int) bool {
 	dst, src, rows, columns := b.Dst, b.Src[0], b.Rows, b.N
 	if dst.Lane != size {
 		dst, src, rows, columns = dst.Transposed(), src.Transposed(), columns, rows
 	}
-	if dst.Lane != size || src.Row != size {
+	const vectorBytes = 32
+	if size < 4 || dst.Lane != size || src.Row != size || min(rows, columns)*size < vectorBytes {
 		return false
 	}
 	// The routines for floats move any bits of their size.

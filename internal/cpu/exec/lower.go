@@ -60,7 +60,7 @@ type access struct {
 	axes    []axis
 	mask    *step
 	checked bool // there is a mask, or an index that may be out of range
-	scatter bool // the mask or an index has to be looked at lane by lane
+	scatter bool // the mask or an index may differ from lane to lane
 }
 
 // axis is an index: the sum of a position, unless cursor is negative, and a value, unless that is nil.

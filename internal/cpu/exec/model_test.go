@@ -7,6 +7,7 @@ import (
 
 	"github.com/slate/slate/internal/cpu/exec"
 	"github.com/slate/slate/internal/cpu/isa"
+	"github.com/slate/slate/internal/cpu/parallel/paralleltest"
 	"github.com/slate/slate/internal/device"
 	"github.com/slate/slate/internal/ir/interp"
 	"github.com/slate/slate/kernel"
@@ -104,5 +105,21 @@ func TestNoRoomForSumsChangesNothing(t *testing.T) {
 	}
 	if element(&l.Args[3], 0) != dx || element(&l.Args[4], 0) != dw {
 		t.Error("the launch failed, but wrote")
+	}
+}
+
+// A worker that takes another's share does so from its end, and so meets the later fault first.
+func TestTheEarliestFaultIsReportedInAnyOrderOfTasks(t *testing.T) {
+	paralleltest.OccupyHelper(t)
+	l := prepare(t, kernel.New("pick", func(k *kernel.Builder) {
+		out, ids, table := k.Tensor("out", "rows", "cols"), k.Tensor("ids", "rows", "cols"), k.Tensor("table", "n")
+		r := k.Grid("rows")
+		k.Tiles("cols", func(c kernel.Range) { out.Store(table.Load(ids.Load(r, c)), r, c) })
+	}), 1000, 500, 7)
+	for _, row := range []int{600, 990} {
+		*(*int64)((l.Args[1].Base + device.Ptr(8*500*row)).Host()) = 7
+	}
+	if fault, ok := errors.AsType[*device.Fault](exec.Run(l, host(t))); !ok || fault.Program != 600 {
+		t.Errorf("got the fault %+v, want that of row 600", fault)
 	}
 }

@@ -26,7 +26,7 @@ func (j *job) sliverBytes() int { return lines(tile.Sliver*j.depth*j.Size) + cac
 
 func (j *job) bytesOfA() int {
 	switch j.readA {
-	case asRows:
+	case asCopy:
 		return lines(j.taskRows * j.depth * j.Size)
 	case asSlivers:
 		return ceil.Div(j.taskRows, tile.Sliver) * j.sliverBytes()
@@ -45,7 +45,7 @@ func (j *job) deskBytes() int {
 	switch {
 	case j.readA == asSlivers:
 		return cacheLine + j.bytesOfB() + 2*j.bytesOfA()
-	case j.readA == asRows || j.packB:
+	case j.readA == asCopy || j.packB:
 		return cacheLine + j.bytesOfB() + j.bytesOfA()
 	}
 	return 0
@@ -114,20 +114,24 @@ func (j *job) extent(a part) (rows, depth int) {
 	return min(j.taskRows, j.m-a.first), min(j.depth, j.k-a.step)
 }
 
-// rowsOfA returns a part of A, where it lies or as the worker's copy.
-func (j *job) rowsOfA(worker int, a part) tile.Matrix {
+// partOfA returns a part of A, where it lies or as the worker's copy. Only dots need that in another order.
+func (j *job) partOfA(worker int, a part) tile.Matrix {
 	src := j.a.From(a.first, a.step)
 	if j.readA == inPlace {
 		return src
 	}
 	d, room := j.deskOf(worker)
-	dst := j.Packed(room+device.Ptr(j.bytesOfB()), j.depth)
-	if d.a[0] != a {
-		rows, depth := j.extent(a)
-		j.Copy(dst, src, rows, depth)
-		d.a[0] = a
+	room += device.Ptr(j.bytesOfB())
+	rows, depth := j.extent(a)
+	if d.a[0] == a {
+		rows = 0 // are left to copy
 	}
-	return dst
+	if d.a[0] = a; j.dots || src.RowMajor() {
+		j.Copy(j.Packed(room, j.depth), src, rows, depth)
+		return j.Packed(room, j.depth)
+	}
+	j.Copy(j.Packed(room, j.taskRows), src.T(), depth, rows)
+	return j.Packed(room, j.taskRows).T()
 }
 
 // setSlivers points x at the slivers of a part of A, and has it pack those that the worker is likely to need next.

@@ -25,13 +25,13 @@ var shapes = []struct {
 	{"blocks of n", 1, 19, 260, 520},
 	{"many narrow rows", 1, 2060, 3, 3},
 	{"parts of A packed ahead", 1, 293, 70, 660},
-	{"a last part with no whole sliver", 1, 25, 330, 1300},
+	{"a last part with no whole sliver", 1, 25, 330, 1400},
 	{"one row", 1, 1, 333, 200},
 	{"few rows", 1, 7, 333, 99},
 	{"one column", 2, 300, 1, 170},
 	{"many products", 50, 9, 20, 17},
 	{"few products", 3, 50, 70, 60},
-	{"many rows that share B", 30, 1, 40, 20},
+	{"many single rows", 30, 1, 40, 20},
 }
 
 func TestEveryPlanIsRightAndTheSameOnAnyNumberOfThreads(t *testing.T) {
@@ -55,6 +55,14 @@ func TestEveryPlanIsRightAndTheSameOnAnyNumberOfThreads(t *testing.T) {
 				})
 			}
 		}
+	}
+}
+
+func TestBatchesThatShareB(t *testing.T) {
+	for _, rows := range []int{1, 3} {
+		devicetest.Product{
+			In: dtype.Float32, Out: dtype.Float32, Batch: 30, M: rows, N: 40, K: 20, Alpha: 1, Shared: [2]bool{false, true},
+		}.Check(t, testenv.Must(cpu.Get()))
 	}
 }
 

@@ -20,6 +20,8 @@ const (
 	fewRows, dotRows = 2 * tile.Sliver, 18
 	// An operand is not packed if it stays in a near cache as it is: B in the first, or A in the second.
 	smallBytes, nearBytes = 16 << 10, 128 << 10
+	// With no more rows or steps than thin, A takes few enough cache lines to be read in any order.
+	thin = 16
 	// mostRows bounds a task of any weight, and so the time spent in assembly, where the runtime cannot stop a goroutine.
 	mostRows = 8 * tile.Sliver
 	// splitBytes bounds the copies of C.
@@ -31,7 +33,7 @@ type reading uint8
 
 const (
 	inPlace   reading = iota
-	asRows            // copied to contiguous rows of the sums' type
+	asCopy            // of the sums' type
 	asSlivers         // packed from contiguous columns, during the task before
 )
 
@@ -70,8 +72,8 @@ func (j *job) choose() {
 	j.dots = j.m <= dotRows && j.k >= tile.MinDot && j.b.T().RowMajor()
 	switch {
 	case half || j.dots && !j.a.RowMajor():
-		j.readA = asRows
-	case !j.a.RowMajor() && j.m > fewRows && j.n >= j.Panel && j.k*j.a.Column > nearBytes:
+		j.readA = asCopy
+	case !j.a.RowMajor() && min(j.m, j.k) > thin && j.n >= j.Panel && j.k*j.a.Column > nearBytes:
 		j.readA = asSlivers
 	}
 	if j.dots {

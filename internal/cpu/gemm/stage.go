@@ -57,7 +57,7 @@ func (j *job) task(worker, task int) {
 	}
 	p.crop(a.first, column, j.taskRows, j.taskColumns)
 	if j.dots {
-		p.a = j.rowsOfA(worker, a)
+		p.a = j.partOfA(worker, a)
 		p.multiplyByColumns()
 		return
 	}
@@ -70,7 +70,7 @@ func (j *job) task(worker, task int) {
 			next, _ := j.locate(task + 1)
 			j.setSlivers(&x, worker, a, next)
 		} else {
-			x.SetA(j.rowsOfA(worker, a))
+			x.SetA(j.partOfA(worker, a))
 		}
 		j.Multiply(x)
 		x.Beta, x.Bias = 1, 0

@@ -41,7 +41,7 @@ func (r *Routines) Copy(dst, src Matrix, rows, columns int) {
 	r.CopyRun(dst, src, rows, columns, Run{Count: 1})
 }
 
-// CopyRun is Copy for several matrices. Rows of a row-major source are written in rising order.
+// CopyRun is Copy for several matrices.
 func (r *Routines) CopyRun(dst, src Matrix, rows, columns int, run Run) {
 	if rows == 0 || columns == 0 || run.Count == 0 {
 		return

@@ -75,19 +75,31 @@ func TestAccuracyOfFloat64(t *testing.T) {
 		inputs = append(inputs, math.Float64frombits(random.Uint64()), u, 750*u*u*u)
 	}
 	for name, exact := range map[string]func(float64) float64{
-		"exp": math.Exp, "expm1": math.Expm1, "log1p": math.Log1p, "tanh": math.Tanh, "sin": math.Sin, "cos": math.Cos,
-		"log": ir.Log,
+		"exp": ir.Exp, "expm1": math.Expm1, "log": ir.Log, "log1p": math.Log1p, "tanh": math.Tanh, "sin": math.Sin, "cos": math.Cos,
 	} {
 		for _, level := range isa.Available() {
 			for i, y := range mapped[float64](Find(level, name, F64), inputs) {
 				want := exact(inputs[i])
-				if name == "exp" && math.IsInf(want, 1) && y > 1e307 {
-					continue // math.Exp overflows early on amd64
-				}
 				near := want != 0 && math.Abs(y-want) <= 0x1p-50*math.Abs(want)+0x1p-1074 && !math.IsInf(want, 0)
 				if !near && !identical(y, want) {
 					t.Fatalf("%s %s(%v) = %v, want %v", level, name, inputs[i], y, want)
 				}
+			}
+		}
+	}
+}
+
+func TestTheEndsOfFloat64(t *testing.T) {
+	for level := range isa.Each {
+		for _, c := range []struct {
+			name       string
+			x, y, want float64
+		}{
+			{"exp", 709.5, 0, 1.3549863193146328e308}, {"log", 0x1p-1074, 0, -1074 * math.Ln2},
+			{"pow", 0x1p-1072, 0.25, 0x1p-268}, {"pow", 0x1p-1072, -0.75, 0x1p804},
+		} {
+			if got := mapped[float64](Find(level, c.name, F64), []float64{c.x}, []float64{c.y})[0]; !(math.Abs(got/c.want-1) < 1e-13) {
+				t.Errorf("%s gives %v for %+v", level, got, c)
 			}
 		}
 	}
@@ -112,7 +124,7 @@ func pairs[T float](edges []float64, draw func(*rand.Rand) (x, y float64)) (xs, 
 	return xs, ys
 }
 
-func TestPowerOfFloat32IsRoundedOnce(t *testing.T) {
+func TestPowerOfFloat32IsWithinHalfAnUlp(t *testing.T) {
 	xs, ys := pairs[float32](edges(), func(r *rand.Rand) (x, y float64) {
 		return r.NormFloat64() * math.Exp(3*r.NormFloat64()), math.Round(40*r.NormFloat64()) / 4
 	})

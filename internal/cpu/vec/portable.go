@@ -97,12 +97,12 @@ func bitwise[T int64 | mask]() map[string]Func {
 func onFloats[T float]() map[string]Func {
 	table := map[string]Func{
 		"div":  divide[T],
-		ExpSub: binary(func(a, b T) T { return T(math.Exp(float64(a - b))) }),
+		ExpSub: binary(func(a, b T) T { return T(ir.Exp(float64(a - b))) }),
 		"mod":  binary(func(a, b T) T { return T(mod(float64(a), float64(b))) }),
-		"pow":  binary(func(a, b T) T { return T(math.Pow(float64(a), float64(b))) }),
+		"pow":  binary(func(a, b T) T { return T(ir.Pow(float64(a), float64(b))) }),
 	}
 	for name, f := range map[string]func(float64) float64{
-		"abs": math.Abs, "exp": math.Exp, "expm1": math.Expm1, "log": ir.Log, "log1p": math.Log1p, "sqrt": math.Sqrt,
+		"abs": math.Abs, "exp": ir.Exp, "expm1": math.Expm1, "log": ir.Log, "log1p": math.Log1p, "sqrt": math.Sqrt,
 		"sin": math.Sin, "cos": math.Cos, "tanh": math.Tanh, "erf": math.Erf, "floor": math.Floor,
 		"rsqrt":   func(x float64) float64 { return 1 / math.Sqrt(x) },
 		"sigmoid": func(x float64) float64 { return 1 / (1 + math.Exp(-x)) },

@@ -75,7 +75,7 @@ func unary(f func(float64) float64) func(a, _ float64) float64 {
 var onFloats = [...]func(a, b float64) float64{
 	ir.OpNeg:     func(a, _ float64) float64 { return -a },
 	ir.OpAbs:     unary(math.Abs),
-	ir.OpExp:     unary(math.Exp),
+	ir.OpExp:     unary(ir.Exp),
 	ir.OpExpm1:   unary(math.Expm1),
 	ir.OpLog:     unary(ir.Log),
 	ir.OpLog1p:   unary(math.Log1p),
@@ -94,7 +94,7 @@ var onFloats = [...]func(a, b float64) float64{
 	ir.OpMod:     math.Mod,
 	ir.OpMaximum: func(a, b float64) float64 { return max(a, b) },
 	ir.OpMinimum: func(a, b float64) float64 { return min(a, b) },
-	ir.OpPow:     math.Pow,
+	ir.OpPow:     ir.Pow,
 }
 
 var onInts = [...]func(a, b int64) int64{
