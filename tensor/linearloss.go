@@ -2,6 +2,7 @@ package tensor
 
 import (
 	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/internal/ceil"
 	"github.com/slate/slate/internal/kernels"
 )
 
@@ -89,8 +90,8 @@ func (l outputLayer) chunkRows() int {
 	const tile = 128
 	rows := max(l.x.Size(0), 1)
 	most := max(least, bytes/max(l.weight.Size(0)*l.x.dtype.Size(), 1))
-	chunks := (rows + most - 1) / most
-	return min(rows, (rows+chunks*tile-1)/(chunks*tile)*tile)
+	chunks := ceil.Div(rows, most)
+	return min(rows, ceil.Div(rows, chunks*tile)*tile)
 }
 
 // run returns the loss of each row. Given the gradient of those, it fills grads too.

@@ -3,6 +3,7 @@ package tensor
 import (
 	"slices"
 
+	"github.com/slate/slate/internal/ceil"
 	"github.com/slate/slate/internal/kernels"
 	"github.com/slate/slate/internal/layout"
 )
@@ -128,7 +129,7 @@ func (s *Scope) sumRows(sums, x *Tensor) {
 		return
 	}
 	whole := terms / run
-	partial := s.empty(sums.dtype, (terms+run-1)/run, rows)
+	partial := s.empty(sums.dtype, ceil.Div(terms, run), rows)
 	parts, _ := x.l.Slice(1, 0, whole*run, 1).Reshape([]int{rows, whole, run})
 	s.launch(k, partial.Slice(0, 0, whole), x.at(parts.Transpose(0, 1)))
 	if terms%run != 0 {

@@ -8,6 +8,7 @@ import (
 	"time"
 	"unsafe"
 
+	"github.com/slate/slate/internal/ceil"
 	"github.com/slate/slate/internal/cpu/attention"
 	"github.com/slate/slate/internal/cpu/gemm"
 	"github.com/slate/slate/internal/cpu/isa"
@@ -75,7 +76,7 @@ func transfer(dst, src []byte) {
 		copy(dst, src)
 		return
 	}
-	pieces := (len(src) + piece - 1) / piece
+	pieces := ceil.Div(len(src), piece)
 	parallel.For(parallel.Workers(pieces), pieces, func(_, i int) {
 		copy(dst[i*piece:], src[i*piece:min((i+1)*piece, len(src))])
 	})

@@ -125,7 +125,7 @@ func TestReshapeSucceedsExactlyWhenStridesExist(t *testing.T) {
 		var shape []int
 		rest := l.Len()
 		for ; len(shape) < 3 && seed > 0; seed /= 6 {
-			size := gcd(rest, 1+seed%6)
+			size := GCD(rest, 1+seed%6)
 			shape, rest = append(shape, size), rest/size
 		}
 		// If any strides will do, they are the steps from the first element to its neighbours.

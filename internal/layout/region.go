@@ -75,7 +75,7 @@ func Overlap(a, b *Layout) bool {
 	reach, divisor := 0, 0
 	for i := len(terms) - 1; i >= 0; i-- {
 		reach += terms[i].stride * terms[i].most
-		divisor = gcd(terms[i].stride, divisor)
+		divisor = GCD(terms[i].stride, divisor)
 		terms[i].reach, terms[i].divisor = reach, divisor
 	}
 	budget := overlapBudget
@@ -118,7 +118,8 @@ func solvable(terms []term, target int, budget *int) bool {
 	return false
 }
 
-func gcd(a, b int) int {
+// GCD returns the greatest common divisor.
+func GCD(a, b int) int {
 	for b != 0 {
 		a, b = b, a%b
 	}

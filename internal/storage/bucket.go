@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/internal/ceil"
 	"github.com/slate/slate/internal/device"
 	"github.com/slate/slate/internal/ir"
 	"github.com/slate/slate/internal/layout"
@@ -42,7 +43,7 @@ func NewBucket(d dtype.DType, cells []*Cell, lengths []int) *Bucket {
 	b := &Bucket{dtype: d}
 	unit := placeAlignment / d.Size()
 	for i, c := range cells {
-		m := &membership{bucket: b, cell: c, offset: (b.length + unit - 1) / unit * unit, length: lengths[i]}
+		m := &membership{bucket: b, cell: c, offset: ceil.Multiple(b.length, unit), length: lengths[i]}
 		b.members, b.length = append(b.members, m), m.offset+m.length
 		c.mu.Lock()
 		if c.member = m; len(cells) == 1 {

@@ -123,15 +123,20 @@ func (j *job) partOfA(worker int, a part) tile.Matrix {
 	d, room := j.deskOf(worker)
 	room += device.Ptr(j.bytesOfB())
 	rows, depth := j.extent(a)
-	if d.a[0] == a {
-		rows = 0 // are left to copy
+	dst := j.Packed(room, j.depth)
+	byColumns := !j.dots && !src.RowMajor()
+	if byColumns {
+		dst = j.Packed(room, j.taskRows).T()
 	}
-	if d.a[0] = a; j.dots || src.RowMajor() {
-		j.Copy(j.Packed(room, j.depth), src, rows, depth)
-		return j.Packed(room, j.depth)
+	switch {
+	case d.a[0] == a:
+	case byColumns:
+		j.Copy(dst.T(), src.T(), depth, rows)
+	default:
+		j.Copy(dst, src, rows, depth)
 	}
-	j.Copy(j.Packed(room, j.taskRows), src.T(), depth, rows)
-	return j.Packed(room, j.taskRows).T()
+	d.a[0] = a
+	return dst
 }
 
 // setSlivers points x at the slivers of a part of A, and has it pack those that the worker is likely to need next.

@@ -7,6 +7,7 @@ import (
 	"github.com/slate/slate/internal/cpu/isa"
 	"github.com/slate/slate/internal/cpu/tile"
 	"github.com/slate/slate/internal/device"
+	"github.com/slate/slate/internal/layout"
 )
 
 const (
@@ -149,7 +150,7 @@ func (j *job) bestCut(parts int) cut {
 		columns := evenly(j.n, panels*j.Panel, j.Panel)
 		across := ceil.Div(j.n, columns)
 		blocks := across * parts
-		fetched := blocks + j.workers - gcd(blocks, j.workers)
+		fetched := blocks + j.workers - layout.GCD(blocks, j.workers)
 		if j.m <= fewRows { // a block is one task, and some workers wait for the last
 			fetched = ceil.Multiple(blocks, j.workers) + j.workers/4
 		} else if !j.packB {
@@ -160,11 +161,4 @@ func (j *job) bestCut(parts int) cut {
 		}
 	}
 	return best
-}
-
-func gcd(a, b int) int {
-	for b != 0 {
-		a, b = b, a%b
-	}
-	return a
 }

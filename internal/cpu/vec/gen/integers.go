@@ -28,7 +28,7 @@ func (g *generator) integers() {
 	}
 	g.selections(g.compareIntegers, 1)
 	g.integerConversions()
-	if g.wide { // with AVX2's short multiplier, plain Go is as fast
+	if g.wide { // AVX2 cannot convert an int64 to a float
 		g.random(f32, 24, g.toSingle)
 		g.random(f64, 53, func(x vector) vector { return x })
 	}
