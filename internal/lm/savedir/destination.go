@@ -21,10 +21,11 @@ func prepare(dir string) (folder, error) {
 	if dir == "" {
 		return "", errors.New("the folder's name is empty")
 	}
-	if info, err := os.Stat(dir); exists(filepath.Clean(dir)) && (err != nil || !info.IsDir()) {
-		return "", errors.New("it is not a folder, nor a link to one: choose another name")
-	}
+	// Looking first would mistake a folder that another process is making just then.
 	if err := os.MkdirAll(dir, 0o777); err != nil {
+		if exists(filepath.Clean(dir)) {
+			err = errors.New("it is not a folder, nor a link to one: choose another name")
+		}
 		return "", err
 	}
 	path, err := realPath(dir)

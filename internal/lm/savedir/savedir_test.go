@@ -174,6 +174,22 @@ func TestSavesAtOnceTakeTurns(t *testing.T) {
 	wholeSave(t, dir)
 }
 
+func TestManyMakeOneFolderAtOnce(t *testing.T) {
+	root := t.TempDir()
+	var group sync.WaitGroup
+	for range 4 {
+		group.Go(func() {
+			for n := range 2000 {
+				if _, err := prepare(filepath.Join(root, strconv.Itoa(n))); err != nil {
+					t.Error(err)
+					return
+				}
+			}
+		})
+	}
+	group.Wait()
+}
+
 // Random kills seldom land among the journal's renames, so each point there is also staged.
 func TestRecoverFromEveryPointOfTheJournal(t *testing.T) {
 	for moved := -1; moved <= len(namesOf(2)); moved++ {
