@@ -4,7 +4,7 @@
 
 // func multiplyF32AVX2(x struct{A uintptr; B uintptr; C uintptr; Bias uintptr; M int; N int; K int; ARow int; AStep int; ASliver int; BStep int; BPanel int; CRow int; Alpha float64; Beta float64; Next struct{Dst uintptr; Src uintptr; Count int; Steps int; DstSliver int; SrcStep int}})
 // Requires: AVX, FMA3, MMX+
-TEXT ·multiplyF32AVX2(SB), NOSPLIT, $40-168
+TEXT ·multiplyF32AVX2(SB), NOSPLIT, $48-168
 	VMOVSD    x_Alpha+104(FP), X0
 	VCVTSD2SS X0, X0, X0
 	VMOVSD    X0, (SP)
@@ -22,6 +22,8 @@ sliver1:
 	MOVQ $+0, 16(SP)
 	MOVQ x_B+8(FP), AX
 	MOVQ AX, 24(SP)
+	MOVQ x_ASliver+72(FP), AX
+	MOVQ AX, 32(SP)
 
 panel4:
 	MOVQ   x_N+40(FP), R10
@@ -52,36 +54,40 @@ panel4:
 	MOVQ   x_CRow+96(FP), R11
 	IMUL3Q $0x06, R11, R11
 	ADDQ   R10, R11
-	MOVQ   R11, 32(SP)
+	MOVQ   R11, 40(SP)
 
 line7:
-	CMPQ       R10, 32(SP)
+	CMPQ       R10, 40(SP)
 	JEQ        fetched8
 	PREFETCHT0 (R10)
 	ADDQ       x_CRow+96(FP), R10
 
 fetched8:
-	ADDQ       x_ASliver+72(FP), AX
+	ADDQ       32(SP), AX
 	PREFETCHT1 (AX)
 	PREFETCHT1 (AX)(DI*1)
+	CMPQ       x_N+40(FP), $0x30
+	JGE        shared11
 	PREFETCHT1 (AX)(DI*2)
 	PREFETCHT1 (AX)(R8*1)
 	PREFETCHT1 (AX)(DI*4)
 	PREFETCHT1 (AX)(R9*1)
-	SUBQ       x_ASliver+72(FP), AX
-	CMPQ       x_Next_Steps+144(FP), $0x00
-	JEQ        skip11
-	MOVQ       x_Next_SrcStep+160(FP), R11
-	MOVQ       x_Next_Src+128(FP), R12
-	LEAQ       (R12)(R11*8), R12
-	MOVQ       x_Next_Count+136(FP), R13
-	IMUL3Q     $0x18, R13, R13
 
-fetch12:
+shared11:
+	SUBQ   32(SP), AX
+	CMPQ   x_Next_Steps+144(FP), $0x00
+	JEQ    skip12
+	MOVQ   x_Next_SrcStep+160(FP), R11
+	MOVQ   x_Next_Src+128(FP), R12
+	LEAQ   (R12)(R11*8), R12
+	MOVQ   x_Next_Count+136(FP), R13
+	IMUL3Q $0x18, R13, R13
+
+fetch13:
 	PREFETCHT1 (R12)
 	ADDQ       $0x40, R12
 	SUBQ       $0x40, R13
-	JGE        fetch12
+	JGE        fetch13
 	MOVQ       x_Next_Src+128(FP), R12
 	ADDQ       R11, x_Next_Src+128(FP)
 	MOVQ       R12, R11
@@ -89,7 +95,7 @@ fetch12:
 	ADDQ       $0x18, x_Next_Dst+120(FP)
 	MOVQ       x_Next_Count+136(FP), R13
 
-repeat13:
+repeat14:
 	VMOVUPS (R11), X14
 	VMOVUPS X14, (R12)
 	VMOVUPS 8(R11), X14
@@ -97,15 +103,15 @@ repeat13:
 	ADDQ    $0x18, R11
 	ADDQ    x_Next_DstSliver+152(FP), R12
 	DECQ    R13
-	JNZ     repeat13
+	JNZ     repeat14
 	DECQ    x_Next_Steps+144(FP)
 
-skip11:
+skip12:
 	CMPQ DX, $0x10
 	JLT  rest9
 	MOVQ $+4, R11
 
-repeat14:
+repeat15:
 	VMOVUPS      (CX), Y12
 	VMOVUPS      32(CX), Y13
 	VBROADCASTSS (AX), Y14
@@ -199,13 +205,13 @@ repeat14:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         R11
-	JNZ          repeat14
+	JNZ          repeat15
 	SUBQ         $0x10, DX
 	JNZ          line7
 	JMP          done10
 
 rest9:
-repeat15:
+repeat16:
 	VMOVUPS      (CX), Y12
 	VMOVUPS      32(CX), Y13
 	VBROADCASTSS (AX), Y14
@@ -230,14 +236,14 @@ repeat15:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat15
+	JNZ          repeat16
 
 done10:
 	JMP finish5
 
 fewer6:
 	CMPQ   x_M+32(FP), $0x05
-	JLT    fewer16
+	JLT    fewer17
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -249,7 +255,7 @@ fewer6:
 	VXORPS Y8, Y8, Y8
 	VXORPS Y9, Y9, Y9
 
-repeat17:
+repeat18:
 	VMOVUPS      (CX), Y12
 	VMOVUPS      32(CX), Y13
 	VBROADCASTSS (AX), Y14
@@ -271,12 +277,12 @@ repeat17:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat17
+	JNZ          repeat18
 	JMP          finish5
 
-fewer16:
+fewer17:
 	CMPQ   x_M+32(FP), $0x04
-	JLT    fewer18
+	JLT    fewer19
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -286,7 +292,7 @@ fewer16:
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
 
-repeat19:
+repeat20:
 	VMOVUPS      (CX), Y12
 	VMOVUPS      32(CX), Y13
 	VBROADCASTSS (AX), Y14
@@ -305,12 +311,12 @@ repeat19:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat19
+	JNZ          repeat20
 	JMP          finish5
 
-fewer18:
+fewer19:
 	CMPQ   x_M+32(FP), $0x03
-	JLT    fewer20
+	JLT    fewer21
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -318,7 +324,7 @@ fewer18:
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
 
-repeat21:
+repeat22:
 	VMOVUPS      (CX), Y12
 	VMOVUPS      32(CX), Y13
 	VBROADCASTSS (AX), Y14
@@ -334,18 +340,18 @@ repeat21:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat21
+	JNZ          repeat22
 	JMP          finish5
 
-fewer20:
+fewer21:
 	CMPQ   x_M+32(FP), $0x02
-	JLT    fewer22
+	JLT    fewer23
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 
-repeat23:
+repeat24:
 	VMOVUPS      (CX), Y12
 	VMOVUPS      32(CX), Y13
 	VBROADCASTSS (AX), Y14
@@ -358,14 +364,14 @@ repeat23:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat23
+	JNZ          repeat24
 	JMP          finish5
 
-fewer22:
+fewer23:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 
-repeat25:
+repeat26:
 	VMOVUPS      (CX), Y12
 	VMOVUPS      32(CX), Y13
 	VBROADCASTSS (AX), Y14
@@ -375,7 +381,7 @@ repeat25:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat25
+	JNZ          repeat26
 
 finish5:
 	MOVQ         x_C+16(FP), AX
@@ -388,127 +394,134 @@ finish5:
 	VMULPS       Y14, Y0, Y0
 	VMULPS       Y14, Y1, Y1
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip27
+	JEQ          skip28
 	VBROADCASTSS 8(SP), Y14
 	VFMADD231PS  (AX), Y14, Y0
 	VFMADD231PS  32(AX), Y14, Y1
 
-skip27:
+skip28:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip28
+	JEQ    skip29
 	VADDPS (CX), Y0, Y0
 	VADDPS 32(CX), Y1, Y1
 
-skip28:
+skip29:
 	VMOVUPS      Y0, (AX)
 	VMOVUPS      Y1, 32(AX)
 	CMPQ         x_M+32(FP), $0x01
-	JEQ          stored26
+	JEQ          stored27
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Y14
 	VMULPS       Y14, Y2, Y2
 	VMULPS       Y14, Y3, Y3
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip29
+	JEQ          skip30
 	VBROADCASTSS 8(SP), Y14
 	VFMADD231PS  (AX), Y14, Y2
 	VFMADD231PS  32(AX), Y14, Y3
 
-skip29:
+skip30:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip30
+	JEQ    skip31
 	VADDPS (CX), Y2, Y2
 	VADDPS 32(CX), Y3, Y3
 
-skip30:
+skip31:
 	VMOVUPS      Y2, (AX)
 	VMOVUPS      Y3, 32(AX)
 	CMPQ         x_M+32(FP), $0x02
-	JEQ          stored26
+	JEQ          stored27
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Y14
 	VMULPS       Y14, Y4, Y4
 	VMULPS       Y14, Y5, Y5
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip31
+	JEQ          skip32
 	VBROADCASTSS 8(SP), Y14
 	VFMADD231PS  (AX), Y14, Y4
 	VFMADD231PS  32(AX), Y14, Y5
 
-skip31:
+skip32:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip32
+	JEQ    skip33
 	VADDPS (CX), Y4, Y4
 	VADDPS 32(CX), Y5, Y5
 
-skip32:
+skip33:
 	VMOVUPS      Y4, (AX)
 	VMOVUPS      Y5, 32(AX)
 	CMPQ         x_M+32(FP), $0x03
-	JEQ          stored26
+	JEQ          stored27
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Y14
 	VMULPS       Y14, Y6, Y6
 	VMULPS       Y14, Y7, Y7
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip33
+	JEQ          skip34
 	VBROADCASTSS 8(SP), Y14
 	VFMADD231PS  (AX), Y14, Y6
 	VFMADD231PS  32(AX), Y14, Y7
 
-skip33:
+skip34:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip34
+	JEQ    skip35
 	VADDPS (CX), Y6, Y6
 	VADDPS 32(CX), Y7, Y7
 
-skip34:
+skip35:
 	VMOVUPS      Y6, (AX)
 	VMOVUPS      Y7, 32(AX)
 	CMPQ         x_M+32(FP), $0x04
-	JEQ          stored26
+	JEQ          stored27
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Y14
 	VMULPS       Y14, Y8, Y8
 	VMULPS       Y14, Y9, Y9
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip35
+	JEQ          skip36
 	VBROADCASTSS 8(SP), Y14
 	VFMADD231PS  (AX), Y14, Y8
 	VFMADD231PS  32(AX), Y14, Y9
 
-skip35:
+skip36:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip36
+	JEQ    skip37
 	VADDPS (CX), Y8, Y8
 	VADDPS 32(CX), Y9, Y9
 
-skip36:
+skip37:
 	VMOVUPS      Y8, (AX)
 	VMOVUPS      Y9, 32(AX)
 	CMPQ         x_M+32(FP), $0x05
-	JEQ          stored26
+	JEQ          stored27
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Y14
 	VMULPS       Y14, Y10, Y10
 	VMULPS       Y14, Y11, Y11
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip37
+	JEQ          skip38
 	VBROADCASTSS 8(SP), Y14
 	VFMADD231PS  (AX), Y14, Y10
 	VFMADD231PS  32(AX), Y14, Y11
 
-skip37:
+skip38:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip38
+	JEQ    skip39
 	VADDPS (CX), Y10, Y10
 	VADDPS 32(CX), Y11, Y11
 
-skip38:
+skip39:
 	VMOVUPS Y10, (AX)
 	VMOVUPS Y11, 32(AX)
 
-stored26:
+stored27:
+	CMPQ   16(SP), $0x20
+	JGE    last40
+	MOVQ   x_ARow+56(FP), AX
+	IMUL3Q $0x02, AX, AX
+	ADDQ   AX, 32(SP)
+
+last40:
 	ADDQ $0x10, 16(SP)
 	MOVQ x_BPanel+88(FP), AX
 	ADDQ AX, 24(SP)
@@ -516,47 +529,18 @@ stored26:
 
 partial2:
 	CMPQ    R10, $0x08
-	JGT     wider39
+	JGT     wider41
 	NEGQ    R10
 	LEAQ    edge<>+0(SB), R11
 	VMOVUPS 128(R11)(R10*4), Y15
 	CMPQ    x_M+32(FP), $0x06
-	JLT     fewer41
+	JLT     fewer43
 	VXORPS  Y0, Y0, Y0
 	VXORPS  Y2, Y2, Y2
 	VXORPS  Y4, Y4, Y4
 	VXORPS  Y6, Y6, Y6
 	VXORPS  Y8, Y8, Y8
 	VXORPS  Y10, Y10, Y10
-
-repeat42:
-	VMASKMOVPS   (CX), Y15, Y12
-	VBROADCASTSS (AX), Y14
-	VFMADD231PS  Y12, Y14, Y0
-	VBROADCASTSS (AX)(DI*1), Y14
-	VFMADD231PS  Y12, Y14, Y2
-	VBROADCASTSS (AX)(DI*2), Y14
-	VFMADD231PS  Y12, Y14, Y4
-	VBROADCASTSS (AX)(R8*1), Y14
-	VFMADD231PS  Y12, Y14, Y6
-	VBROADCASTSS (AX)(DI*4), Y14
-	VFMADD231PS  Y12, Y14, Y8
-	VBROADCASTSS (AX)(R9*1), Y14
-	VFMADD231PS  Y12, Y14, Y10
-	ADDQ         BX, AX
-	ADDQ         SI, CX
-	DECQ         DX
-	JNZ          repeat42
-	JMP          finish40
-
-fewer41:
-	CMPQ   x_M+32(FP), $0x05
-	JLT    fewer43
-	VXORPS Y0, Y0, Y0
-	VXORPS Y2, Y2, Y2
-	VXORPS Y4, Y4, Y4
-	VXORPS Y6, Y6, Y6
-	VXORPS Y8, Y8, Y8
 
 repeat44:
 	VMASKMOVPS   (CX), Y15, Y12
@@ -570,21 +554,50 @@ repeat44:
 	VFMADD231PS  Y12, Y14, Y6
 	VBROADCASTSS (AX)(DI*4), Y14
 	VFMADD231PS  Y12, Y14, Y8
+	VBROADCASTSS (AX)(R9*1), Y14
+	VFMADD231PS  Y12, Y14, Y10
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
 	JNZ          repeat44
-	JMP          finish40
+	JMP          finish42
 
 fewer43:
-	CMPQ   x_M+32(FP), $0x04
+	CMPQ   x_M+32(FP), $0x05
 	JLT    fewer45
 	VXORPS Y0, Y0, Y0
 	VXORPS Y2, Y2, Y2
 	VXORPS Y4, Y4, Y4
 	VXORPS Y6, Y6, Y6
+	VXORPS Y8, Y8, Y8
 
 repeat46:
+	VMASKMOVPS   (CX), Y15, Y12
+	VBROADCASTSS (AX), Y14
+	VFMADD231PS  Y12, Y14, Y0
+	VBROADCASTSS (AX)(DI*1), Y14
+	VFMADD231PS  Y12, Y14, Y2
+	VBROADCASTSS (AX)(DI*2), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS (AX)(R8*1), Y14
+	VFMADD231PS  Y12, Y14, Y6
+	VBROADCASTSS (AX)(DI*4), Y14
+	VFMADD231PS  Y12, Y14, Y8
+	ADDQ         BX, AX
+	ADDQ         SI, CX
+	DECQ         DX
+	JNZ          repeat46
+	JMP          finish42
+
+fewer45:
+	CMPQ   x_M+32(FP), $0x04
+	JLT    fewer47
+	VXORPS Y0, Y0, Y0
+	VXORPS Y2, Y2, Y2
+	VXORPS Y4, Y4, Y4
+	VXORPS Y6, Y6, Y6
+
+repeat48:
 	VMASKMOVPS   (CX), Y15, Y12
 	VBROADCASTSS (AX), Y14
 	VFMADD231PS  Y12, Y14, Y0
@@ -597,17 +610,17 @@ repeat46:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat46
-	JMP          finish40
+	JNZ          repeat48
+	JMP          finish42
 
-fewer45:
+fewer47:
 	CMPQ   x_M+32(FP), $0x03
-	JLT    fewer47
+	JLT    fewer49
 	VXORPS Y0, Y0, Y0
 	VXORPS Y2, Y2, Y2
 	VXORPS Y4, Y4, Y4
 
-repeat48:
+repeat50:
 	VMASKMOVPS   (CX), Y15, Y12
 	VBROADCASTSS (AX), Y14
 	VFMADD231PS  Y12, Y14, Y0
@@ -618,16 +631,16 @@ repeat48:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat48
-	JMP          finish40
+	JNZ          repeat50
+	JMP          finish42
 
-fewer47:
+fewer49:
 	CMPQ   x_M+32(FP), $0x02
-	JLT    fewer49
+	JLT    fewer51
 	VXORPS Y0, Y0, Y0
 	VXORPS Y2, Y2, Y2
 
-repeat50:
+repeat52:
 	VMASKMOVPS   (CX), Y15, Y12
 	VBROADCASTSS (AX), Y14
 	VFMADD231PS  Y12, Y14, Y0
@@ -636,22 +649,22 @@ repeat50:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat50
-	JMP          finish40
+	JNZ          repeat52
+	JMP          finish42
 
-fewer49:
+fewer51:
 	VXORPS Y0, Y0, Y0
 
-repeat52:
+repeat54:
 	VMASKMOVPS   (CX), Y15, Y12
 	VBROADCASTSS (AX), Y14
 	VFMADD231PS  Y12, Y14, Y0
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat52
+	JNZ          repeat54
 
-finish40:
+finish42:
 	MOVQ         x_C+16(FP), AX
 	MOVQ         16(SP), CX
 	LEAQ         (AX)(CX*4), AX
@@ -661,125 +674,125 @@ finish40:
 	VBROADCASTSS (SP), Y14
 	VMULPS       Y14, Y0, Y0
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip54
-	VBROADCASTSS 8(SP), Y14
-	VMASKMOVPS   (AX), Y15, Y12
-	VFMADD231PS  Y12, Y14, Y0
-
-skip54:
-	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip55
-	VMASKMOVPS (CX), Y15, Y12
-	VADDPS     Y12, Y0, Y0
-
-skip55:
-	VMASKMOVPS   Y0, Y15, (AX)
-	CMPQ         x_M+32(FP), $0x01
-	JEQ          stored53
-	ADDQ         x_CRow+96(FP), AX
-	VBROADCASTSS (SP), Y14
-	VMULPS       Y14, Y2, Y2
-	CMPQ         x_Beta+112(FP), $0x00
 	JEQ          skip56
 	VBROADCASTSS 8(SP), Y14
 	VMASKMOVPS   (AX), Y15, Y12
-	VFMADD231PS  Y12, Y14, Y2
+	VFMADD231PS  Y12, Y14, Y0
 
 skip56:
 	CMPQ       x_Bias+24(FP), $0x00
 	JEQ        skip57
 	VMASKMOVPS (CX), Y15, Y12
-	VADDPS     Y12, Y2, Y2
+	VADDPS     Y12, Y0, Y0
 
 skip57:
-	VMASKMOVPS   Y2, Y15, (AX)
-	CMPQ         x_M+32(FP), $0x02
-	JEQ          stored53
+	VMASKMOVPS   Y0, Y15, (AX)
+	CMPQ         x_M+32(FP), $0x01
+	JEQ          stored55
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Y14
-	VMULPS       Y14, Y4, Y4
+	VMULPS       Y14, Y2, Y2
 	CMPQ         x_Beta+112(FP), $0x00
 	JEQ          skip58
 	VBROADCASTSS 8(SP), Y14
 	VMASKMOVPS   (AX), Y15, Y12
-	VFMADD231PS  Y12, Y14, Y4
+	VFMADD231PS  Y12, Y14, Y2
 
 skip58:
 	CMPQ       x_Bias+24(FP), $0x00
 	JEQ        skip59
 	VMASKMOVPS (CX), Y15, Y12
-	VADDPS     Y12, Y4, Y4
+	VADDPS     Y12, Y2, Y2
 
 skip59:
-	VMASKMOVPS   Y4, Y15, (AX)
-	CMPQ         x_M+32(FP), $0x03
-	JEQ          stored53
+	VMASKMOVPS   Y2, Y15, (AX)
+	CMPQ         x_M+32(FP), $0x02
+	JEQ          stored55
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Y14
-	VMULPS       Y14, Y6, Y6
+	VMULPS       Y14, Y4, Y4
 	CMPQ         x_Beta+112(FP), $0x00
 	JEQ          skip60
 	VBROADCASTSS 8(SP), Y14
 	VMASKMOVPS   (AX), Y15, Y12
-	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y14, Y4
 
 skip60:
 	CMPQ       x_Bias+24(FP), $0x00
 	JEQ        skip61
 	VMASKMOVPS (CX), Y15, Y12
-	VADDPS     Y12, Y6, Y6
+	VADDPS     Y12, Y4, Y4
 
 skip61:
-	VMASKMOVPS   Y6, Y15, (AX)
-	CMPQ         x_M+32(FP), $0x04
-	JEQ          stored53
+	VMASKMOVPS   Y4, Y15, (AX)
+	CMPQ         x_M+32(FP), $0x03
+	JEQ          stored55
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Y14
-	VMULPS       Y14, Y8, Y8
+	VMULPS       Y14, Y6, Y6
 	CMPQ         x_Beta+112(FP), $0x00
 	JEQ          skip62
 	VBROADCASTSS 8(SP), Y14
 	VMASKMOVPS   (AX), Y15, Y12
-	VFMADD231PS  Y12, Y14, Y8
+	VFMADD231PS  Y12, Y14, Y6
 
 skip62:
 	CMPQ       x_Bias+24(FP), $0x00
 	JEQ        skip63
 	VMASKMOVPS (CX), Y15, Y12
-	VADDPS     Y12, Y8, Y8
+	VADDPS     Y12, Y6, Y6
 
 skip63:
-	VMASKMOVPS   Y8, Y15, (AX)
-	CMPQ         x_M+32(FP), $0x05
-	JEQ          stored53
+	VMASKMOVPS   Y6, Y15, (AX)
+	CMPQ         x_M+32(FP), $0x04
+	JEQ          stored55
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Y14
-	VMULPS       Y14, Y10, Y10
+	VMULPS       Y14, Y8, Y8
 	CMPQ         x_Beta+112(FP), $0x00
 	JEQ          skip64
 	VBROADCASTSS 8(SP), Y14
 	VMASKMOVPS   (AX), Y15, Y12
-	VFMADD231PS  Y12, Y14, Y10
+	VFMADD231PS  Y12, Y14, Y8
 
 skip64:
 	CMPQ       x_Bias+24(FP), $0x00
 	JEQ        skip65
 	VMASKMOVPS (CX), Y15, Y12
-	VADDPS     Y12, Y10, Y10
+	VADDPS     Y12, Y8, Y8
 
 skip65:
+	VMASKMOVPS   Y8, Y15, (AX)
+	CMPQ         x_M+32(FP), $0x05
+	JEQ          stored55
+	ADDQ         x_CRow+96(FP), AX
+	VBROADCASTSS (SP), Y14
+	VMULPS       Y14, Y10, Y10
+	CMPQ         x_Beta+112(FP), $0x00
+	JEQ          skip66
+	VBROADCASTSS 8(SP), Y14
+	VMASKMOVPS   (AX), Y15, Y12
+	VFMADD231PS  Y12, Y14, Y10
+
+skip66:
+	CMPQ       x_Bias+24(FP), $0x00
+	JEQ        skip67
+	VMASKMOVPS (CX), Y15, Y12
+	VADDPS     Y12, Y10, Y10
+
+skip67:
 	VMASKMOVPS Y10, Y15, (AX)
 
-stored53:
+stored55:
 	JMP done3
 
-wider39:
+wider41:
 	SUBQ    $0x08, R10
 	NEGQ    R10
 	LEAQ    edge<>+0(SB), R11
 	VMOVUPS 128(R11)(R10*4), Y15
 	CMPQ    x_M+32(FP), $0x06
-	JLT     fewer68
+	JLT     fewer70
 	VXORPS  Y0, Y0, Y0
 	VXORPS  Y1, Y1, Y1
 	VXORPS  Y2, Y2, Y2
@@ -792,47 +805,6 @@ wider39:
 	VXORPS  Y9, Y9, Y9
 	VXORPS  Y10, Y10, Y10
 	VXORPS  Y11, Y11, Y11
-
-repeat69:
-	VMOVUPS      (CX), Y12
-	VMASKMOVPS   32(CX), Y15, Y13
-	VBROADCASTSS (AX), Y14
-	VFMADD231PS  Y12, Y14, Y0
-	VFMADD231PS  Y13, Y14, Y1
-	VBROADCASTSS (AX)(DI*1), Y14
-	VFMADD231PS  Y12, Y14, Y2
-	VFMADD231PS  Y13, Y14, Y3
-	VBROADCASTSS (AX)(DI*2), Y14
-	VFMADD231PS  Y12, Y14, Y4
-	VFMADD231PS  Y13, Y14, Y5
-	VBROADCASTSS (AX)(R8*1), Y14
-	VFMADD231PS  Y12, Y14, Y6
-	VFMADD231PS  Y13, Y14, Y7
-	VBROADCASTSS (AX)(DI*4), Y14
-	VFMADD231PS  Y12, Y14, Y8
-	VFMADD231PS  Y13, Y14, Y9
-	VBROADCASTSS (AX)(R9*1), Y14
-	VFMADD231PS  Y12, Y14, Y10
-	VFMADD231PS  Y13, Y14, Y11
-	ADDQ         BX, AX
-	ADDQ         SI, CX
-	DECQ         DX
-	JNZ          repeat69
-	JMP          finish67
-
-fewer68:
-	CMPQ   x_M+32(FP), $0x05
-	JLT    fewer70
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	VXORPS Y4, Y4, Y4
-	VXORPS Y5, Y5, Y5
-	VXORPS Y6, Y6, Y6
-	VXORPS Y7, Y7, Y7
-	VXORPS Y8, Y8, Y8
-	VXORPS Y9, Y9, Y9
 
 repeat71:
 	VMOVUPS      (CX), Y12
@@ -852,14 +824,17 @@ repeat71:
 	VBROADCASTSS (AX)(DI*4), Y14
 	VFMADD231PS  Y12, Y14, Y8
 	VFMADD231PS  Y13, Y14, Y9
+	VBROADCASTSS (AX)(R9*1), Y14
+	VFMADD231PS  Y12, Y14, Y10
+	VFMADD231PS  Y13, Y14, Y11
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
 	JNZ          repeat71
-	JMP          finish67
+	JMP          finish69
 
 fewer70:
-	CMPQ   x_M+32(FP), $0x04
+	CMPQ   x_M+32(FP), $0x05
 	JLT    fewer72
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
@@ -869,8 +844,46 @@ fewer70:
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
 
 repeat73:
+	VMOVUPS      (CX), Y12
+	VMASKMOVPS   32(CX), Y15, Y13
+	VBROADCASTSS (AX), Y14
+	VFMADD231PS  Y12, Y14, Y0
+	VFMADD231PS  Y13, Y14, Y1
+	VBROADCASTSS (AX)(DI*1), Y14
+	VFMADD231PS  Y12, Y14, Y2
+	VFMADD231PS  Y13, Y14, Y3
+	VBROADCASTSS (AX)(DI*2), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VFMADD231PS  Y13, Y14, Y5
+	VBROADCASTSS (AX)(R8*1), Y14
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y13, Y14, Y7
+	VBROADCASTSS (AX)(DI*4), Y14
+	VFMADD231PS  Y12, Y14, Y8
+	VFMADD231PS  Y13, Y14, Y9
+	ADDQ         BX, AX
+	ADDQ         SI, CX
+	DECQ         DX
+	JNZ          repeat73
+	JMP          finish69
+
+fewer72:
+	CMPQ   x_M+32(FP), $0x04
+	JLT    fewer74
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+
+repeat75:
 	VMOVUPS      (CX), Y12
 	VMASKMOVPS   32(CX), Y15, Y13
 	VBROADCASTSS (AX), Y14
@@ -888,12 +901,12 @@ repeat73:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat73
-	JMP          finish67
+	JNZ          repeat75
+	JMP          finish69
 
-fewer72:
+fewer74:
 	CMPQ   x_M+32(FP), $0x03
-	JLT    fewer74
+	JLT    fewer76
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -901,7 +914,7 @@ fewer72:
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
 
-repeat75:
+repeat77:
 	VMOVUPS      (CX), Y12
 	VMASKMOVPS   32(CX), Y15, Y13
 	VBROADCASTSS (AX), Y14
@@ -916,18 +929,18 @@ repeat75:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat75
-	JMP          finish67
+	JNZ          repeat77
+	JMP          finish69
 
-fewer74:
+fewer76:
 	CMPQ   x_M+32(FP), $0x02
-	JLT    fewer76
+	JLT    fewer78
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 
-repeat77:
+repeat79:
 	VMOVUPS      (CX), Y12
 	VMASKMOVPS   32(CX), Y15, Y13
 	VBROADCASTSS (AX), Y14
@@ -939,14 +952,14 @@ repeat77:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat77
-	JMP          finish67
+	JNZ          repeat79
+	JMP          finish69
 
-fewer76:
+fewer78:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 
-repeat79:
+repeat81:
 	VMOVUPS      (CX), Y12
 	VMASKMOVPS   32(CX), Y15, Y13
 	VBROADCASTSS (AX), Y14
@@ -955,9 +968,9 @@ repeat79:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat79
+	JNZ          repeat81
 
-finish67:
+finish69:
 	MOVQ         x_C+16(FP), AX
 	MOVQ         16(SP), CX
 	LEAQ         (AX)(CX*4), AX
@@ -968,139 +981,139 @@ finish67:
 	VMULPS       Y14, Y0, Y0
 	VMULPS       Y14, Y1, Y1
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip81
+	JEQ          skip83
 	VBROADCASTSS 8(SP), Y14
 	VFMADD231PS  (AX), Y14, Y0
 	VMASKMOVPS   32(AX), Y15, Y12
 	VFMADD231PS  Y12, Y14, Y1
 
-skip81:
+skip83:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip82
+	JEQ        skip84
 	VADDPS     (CX), Y0, Y0
 	VMASKMOVPS 32(CX), Y15, Y12
 	VADDPS     Y12, Y1, Y1
 
-skip82:
+skip84:
 	VMOVUPS      Y0, (AX)
 	VMASKMOVPS   Y1, Y15, 32(AX)
 	CMPQ         x_M+32(FP), $0x01
-	JEQ          stored80
+	JEQ          stored82
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Y14
 	VMULPS       Y14, Y2, Y2
 	VMULPS       Y14, Y3, Y3
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip83
+	JEQ          skip85
 	VBROADCASTSS 8(SP), Y14
 	VFMADD231PS  (AX), Y14, Y2
 	VMASKMOVPS   32(AX), Y15, Y12
 	VFMADD231PS  Y12, Y14, Y3
 
-skip83:
+skip85:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip84
+	JEQ        skip86
 	VADDPS     (CX), Y2, Y2
 	VMASKMOVPS 32(CX), Y15, Y12
 	VADDPS     Y12, Y3, Y3
 
-skip84:
+skip86:
 	VMOVUPS      Y2, (AX)
 	VMASKMOVPS   Y3, Y15, 32(AX)
 	CMPQ         x_M+32(FP), $0x02
-	JEQ          stored80
+	JEQ          stored82
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Y14
 	VMULPS       Y14, Y4, Y4
 	VMULPS       Y14, Y5, Y5
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip85
+	JEQ          skip87
 	VBROADCASTSS 8(SP), Y14
 	VFMADD231PS  (AX), Y14, Y4
 	VMASKMOVPS   32(AX), Y15, Y12
 	VFMADD231PS  Y12, Y14, Y5
 
-skip85:
+skip87:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip86
+	JEQ        skip88
 	VADDPS     (CX), Y4, Y4
 	VMASKMOVPS 32(CX), Y15, Y12
 	VADDPS     Y12, Y5, Y5
 
-skip86:
+skip88:
 	VMOVUPS      Y4, (AX)
 	VMASKMOVPS   Y5, Y15, 32(AX)
 	CMPQ         x_M+32(FP), $0x03
-	JEQ          stored80
+	JEQ          stored82
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Y14
 	VMULPS       Y14, Y6, Y6
 	VMULPS       Y14, Y7, Y7
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip87
+	JEQ          skip89
 	VBROADCASTSS 8(SP), Y14
 	VFMADD231PS  (AX), Y14, Y6
 	VMASKMOVPS   32(AX), Y15, Y12
 	VFMADD231PS  Y12, Y14, Y7
 
-skip87:
+skip89:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip88
+	JEQ        skip90
 	VADDPS     (CX), Y6, Y6
 	VMASKMOVPS 32(CX), Y15, Y12
 	VADDPS     Y12, Y7, Y7
 
-skip88:
+skip90:
 	VMOVUPS      Y6, (AX)
 	VMASKMOVPS   Y7, Y15, 32(AX)
 	CMPQ         x_M+32(FP), $0x04
-	JEQ          stored80
+	JEQ          stored82
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Y14
 	VMULPS       Y14, Y8, Y8
 	VMULPS       Y14, Y9, Y9
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip89
+	JEQ          skip91
 	VBROADCASTSS 8(SP), Y14
 	VFMADD231PS  (AX), Y14, Y8
 	VMASKMOVPS   32(AX), Y15, Y12
 	VFMADD231PS  Y12, Y14, Y9
 
-skip89:
+skip91:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip90
+	JEQ        skip92
 	VADDPS     (CX), Y8, Y8
 	VMASKMOVPS 32(CX), Y15, Y12
 	VADDPS     Y12, Y9, Y9
 
-skip90:
+skip92:
 	VMOVUPS      Y8, (AX)
 	VMASKMOVPS   Y9, Y15, 32(AX)
 	CMPQ         x_M+32(FP), $0x05
-	JEQ          stored80
+	JEQ          stored82
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Y14
 	VMULPS       Y14, Y10, Y10
 	VMULPS       Y14, Y11, Y11
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip91
+	JEQ          skip93
 	VBROADCASTSS 8(SP), Y14
 	VFMADD231PS  (AX), Y14, Y10
 	VMASKMOVPS   32(AX), Y15, Y12
 	VFMADD231PS  Y12, Y14, Y11
 
-skip91:
+skip93:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip92
+	JEQ        skip94
 	VADDPS     (CX), Y10, Y10
 	VMASKMOVPS 32(CX), Y15, Y12
 	VADDPS     Y12, Y11, Y11
 
-skip92:
+skip94:
 	VMOVUPS    Y10, (AX)
 	VMASKMOVPS Y11, Y15, 32(AX)
 
-stored80:
+stored82:
 done3:
 	MOVQ   x_ASliver+72(FP), AX
 	ADDQ   AX, x_A+0(FP)
@@ -1110,20 +1123,20 @@ done3:
 	SUBQ   $0x06, x_M+32(FP)
 	JGT    sliver1
 	CMPQ   x_Next_Steps+144(FP), $0x00
-	JEQ    skip93
+	JEQ    skip95
 
-step94:
+step96:
 	MOVQ   x_Next_SrcStep+160(FP), AX
 	MOVQ   x_Next_Src+128(FP), CX
 	LEAQ   (CX)(AX*8), CX
 	MOVQ   x_Next_Count+136(FP), DX
 	IMUL3Q $0x18, DX, DX
 
-fetch95:
+fetch97:
 	PREFETCHT1 (CX)
 	ADDQ       $0x40, CX
 	SUBQ       $0x40, DX
-	JGE        fetch95
+	JGE        fetch97
 	MOVQ       x_Next_Src+128(FP), CX
 	ADDQ       AX, x_Next_Src+128(FP)
 	MOVQ       CX, AX
@@ -1131,7 +1144,7 @@ fetch95:
 	ADDQ       $0x18, x_Next_Dst+120(FP)
 	MOVQ       x_Next_Count+136(FP), DX
 
-repeat96:
+repeat98:
 	VMOVUPS (AX), X14
 	VMOVUPS X14, (CX)
 	VMOVUPS 8(AX), X14
@@ -1139,11 +1152,11 @@ repeat96:
 	ADDQ    $0x18, AX
 	ADDQ    x_Next_DstSliver+152(FP), CX
 	DECQ    DX
-	JNZ     repeat96
+	JNZ     repeat98
 	DECQ    x_Next_Steps+144(FP)
-	JNZ     step94
+	JNZ     step96
 
-skip93:
+skip95:
 	VZEROUPPER
 	RET
 
@@ -1177,20 +1190,20 @@ GLOBL edge<>(SB), RODATA|NOPTR, $192
 // Requires: AVX, MMX+
 TEXT ·packF32AVX2(SB), NOSPLIT, $0-48
 	CMPQ x_Steps+24(FP), $0x00
-	JEQ  skip97
+	JEQ  skip99
 
-step98:
+step100:
 	MOVQ   x_SrcStep+40(FP), AX
 	MOVQ   x_Src+8(FP), CX
 	LEAQ   (CX)(AX*8), CX
 	MOVQ   x_Count+16(FP), DX
 	IMUL3Q $0x18, DX, DX
 
-fetch99:
+fetch101:
 	PREFETCHT1 (CX)
 	ADDQ       $0x40, CX
 	SUBQ       $0x40, DX
-	JGE        fetch99
+	JGE        fetch101
 	MOVQ       x_Src+8(FP), CX
 	ADDQ       AX, x_Src+8(FP)
 	MOVQ       CX, AX
@@ -1198,7 +1211,7 @@ fetch99:
 	ADDQ       $0x18, x_Dst+0(FP)
 	MOVQ       x_Count+16(FP), DX
 
-repeat100:
+repeat102:
 	VMOVUPS (AX), X0
 	VMOVUPS X0, (CX)
 	VMOVUPS 8(AX), X0
@@ -1206,17 +1219,17 @@ repeat100:
 	ADDQ    $0x18, AX
 	ADDQ    x_DstSliver+32(FP), CX
 	DECQ    DX
-	JNZ     repeat100
+	JNZ     repeat102
 	DECQ    x_Steps+24(FP)
-	JNZ     step98
+	JNZ     step100
 
-skip97:
+skip99:
 	VZEROUPPER
 	RET
 
 // func multiplyF64AVX2(x struct{A uintptr; B uintptr; C uintptr; Bias uintptr; M int; N int; K int; ARow int; AStep int; ASliver int; BStep int; BPanel int; CRow int; Alpha float64; Beta float64; Next struct{Dst uintptr; Src uintptr; Count int; Steps int; DstSliver int; SrcStep int}})
 // Requires: AVX, FMA3, MMX+
-TEXT ·multiplyF64AVX2(SB), NOSPLIT, $40-168
+TEXT ·multiplyF64AVX2(SB), NOSPLIT, $48-168
 	VMOVSD x_Alpha+104(FP), X0
 	VMOVSD X0, (SP)
 	VMOVSD x_Beta+112(FP), X0
@@ -1228,22 +1241,24 @@ TEXT ·multiplyF64AVX2(SB), NOSPLIT, $40-168
 	LEAQ   (R8)(DI*2), R9
 	SHLQ   $0x01, x_Beta+112(FP)
 
-sliver101:
+sliver103:
 	MOVQ $+0, 16(SP)
 	MOVQ x_B+8(FP), AX
 	MOVQ AX, 24(SP)
+	MOVQ x_ASliver+72(FP), AX
+	MOVQ AX, 32(SP)
 
-panel104:
+panel106:
 	MOVQ   x_N+40(FP), R10
 	SUBQ   16(SP), R10
-	JEQ    done103
+	JEQ    done105
 	MOVQ   x_A+0(FP), AX
 	MOVQ   24(SP), CX
 	MOVQ   x_K+48(FP), DX
 	CMPQ   R10, $0x08
-	JLT    partial102
+	JLT    partial104
 	CMPQ   x_M+32(FP), $0x06
-	JLT    fewer106
+	JLT    fewer108
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -1262,36 +1277,40 @@ panel104:
 	MOVQ   x_CRow+96(FP), R11
 	IMUL3Q $0x06, R11, R11
 	ADDQ   R10, R11
-	MOVQ   R11, 32(SP)
+	MOVQ   R11, 40(SP)
 
-line107:
-	CMPQ       R10, 32(SP)
-	JEQ        fetched108
+line109:
+	CMPQ       R10, 40(SP)
+	JEQ        fetched110
 	PREFETCHT0 (R10)
 	ADDQ       x_CRow+96(FP), R10
 
-fetched108:
-	ADDQ       x_ASliver+72(FP), AX
+fetched110:
+	ADDQ       32(SP), AX
 	PREFETCHT1 (AX)
 	PREFETCHT1 (AX)(DI*1)
+	CMPQ       x_N+40(FP), $0x18
+	JGE        shared113
 	PREFETCHT1 (AX)(DI*2)
 	PREFETCHT1 (AX)(R8*1)
 	PREFETCHT1 (AX)(DI*4)
 	PREFETCHT1 (AX)(R9*1)
-	SUBQ       x_ASliver+72(FP), AX
-	CMPQ       x_Next_Steps+144(FP), $0x00
-	JEQ        skip111
-	MOVQ       x_Next_SrcStep+160(FP), R11
-	MOVQ       x_Next_Src+128(FP), R12
-	LEAQ       (R12)(R11*8), R12
-	MOVQ       x_Next_Count+136(FP), R13
-	IMUL3Q     $0x30, R13, R13
 
-fetch112:
+shared113:
+	SUBQ   32(SP), AX
+	CMPQ   x_Next_Steps+144(FP), $0x00
+	JEQ    skip114
+	MOVQ   x_Next_SrcStep+160(FP), R11
+	MOVQ   x_Next_Src+128(FP), R12
+	LEAQ   (R12)(R11*8), R12
+	MOVQ   x_Next_Count+136(FP), R13
+	IMUL3Q $0x30, R13, R13
+
+fetch115:
 	PREFETCHT1 (R12)
 	ADDQ       $0x40, R12
 	SUBQ       $0x40, R13
-	JGE        fetch112
+	JGE        fetch115
 	MOVQ       x_Next_Src+128(FP), R12
 	ADDQ       R11, x_Next_Src+128(FP)
 	MOVQ       R12, R11
@@ -1299,7 +1318,7 @@ fetch112:
 	ADDQ       $0x30, x_Next_Dst+120(FP)
 	MOVQ       x_Next_Count+136(FP), R13
 
-repeat113:
+repeat116:
 	VMOVUPS (R11), Y14
 	VMOVUPS Y14, (R12)
 	VMOVUPS 16(R11), Y14
@@ -1307,15 +1326,15 @@ repeat113:
 	ADDQ    $0x30, R11
 	ADDQ    x_Next_DstSliver+152(FP), R12
 	DECQ    R13
-	JNZ     repeat113
+	JNZ     repeat116
 	DECQ    x_Next_Steps+144(FP)
 
-skip111:
+skip114:
 	CMPQ DX, $0x08
-	JLT  rest109
+	JLT  rest111
 	MOVQ $+2, R11
 
-repeat114:
+repeat117:
 	VMOVUPS      (CX), Y12
 	VMOVUPS      32(CX), Y13
 	VBROADCASTSD (AX), Y14
@@ -1409,13 +1428,13 @@ repeat114:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         R11
-	JNZ          repeat114
+	JNZ          repeat117
 	SUBQ         $0x08, DX
-	JNZ          line107
-	JMP          done110
+	JNZ          line109
+	JMP          done112
 
-rest109:
-repeat115:
+rest111:
+repeat118:
 	VMOVUPS      (CX), Y12
 	VMOVUPS      32(CX), Y13
 	VBROADCASTSD (AX), Y14
@@ -1440,14 +1459,14 @@ repeat115:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat115
+	JNZ          repeat118
 
-done110:
-	JMP finish105
+done112:
+	JMP finish107
 
-fewer106:
+fewer108:
 	CMPQ   x_M+32(FP), $0x05
-	JLT    fewer116
+	JLT    fewer119
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -1459,7 +1478,7 @@ fewer106:
 	VXORPS Y8, Y8, Y8
 	VXORPS Y9, Y9, Y9
 
-repeat117:
+repeat120:
 	VMOVUPS      (CX), Y12
 	VMOVUPS      32(CX), Y13
 	VBROADCASTSD (AX), Y14
@@ -1481,12 +1500,12 @@ repeat117:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat117
-	JMP          finish105
+	JNZ          repeat120
+	JMP          finish107
 
-fewer116:
+fewer119:
 	CMPQ   x_M+32(FP), $0x04
-	JLT    fewer118
+	JLT    fewer121
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -1496,7 +1515,7 @@ fewer116:
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
 
-repeat119:
+repeat122:
 	VMOVUPS      (CX), Y12
 	VMOVUPS      32(CX), Y13
 	VBROADCASTSD (AX), Y14
@@ -1515,12 +1534,12 @@ repeat119:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat119
-	JMP          finish105
+	JNZ          repeat122
+	JMP          finish107
 
-fewer118:
+fewer121:
 	CMPQ   x_M+32(FP), $0x03
-	JLT    fewer120
+	JLT    fewer123
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -1528,7 +1547,7 @@ fewer118:
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
 
-repeat121:
+repeat124:
 	VMOVUPS      (CX), Y12
 	VMOVUPS      32(CX), Y13
 	VBROADCASTSD (AX), Y14
@@ -1544,18 +1563,18 @@ repeat121:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat121
-	JMP          finish105
+	JNZ          repeat124
+	JMP          finish107
 
-fewer120:
+fewer123:
 	CMPQ   x_M+32(FP), $0x02
-	JLT    fewer122
+	JLT    fewer125
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 
-repeat123:
+repeat126:
 	VMOVUPS      (CX), Y12
 	VMOVUPS      32(CX), Y13
 	VBROADCASTSD (AX), Y14
@@ -1568,14 +1587,14 @@ repeat123:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat123
-	JMP          finish105
+	JNZ          repeat126
+	JMP          finish107
 
-fewer122:
+fewer125:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 
-repeat125:
+repeat128:
 	VMOVUPS      (CX), Y12
 	VMOVUPS      32(CX), Y13
 	VBROADCASTSD (AX), Y14
@@ -1585,9 +1604,9 @@ repeat125:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat125
+	JNZ          repeat128
 
-finish105:
+finish107:
 	MOVQ         x_C+16(FP), AX
 	MOVQ         16(SP), CX
 	LEAQ         (AX)(CX*8), AX
@@ -1598,140 +1617,147 @@ finish105:
 	VMULPD       Y14, Y0, Y0
 	VMULPD       Y14, Y1, Y1
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip127
+	JEQ          skip130
 	VBROADCASTSD 8(SP), Y14
 	VFMADD231PD  (AX), Y14, Y0
 	VFMADD231PD  32(AX), Y14, Y1
 
-skip127:
+skip130:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip128
+	JEQ    skip131
 	VADDPD (CX), Y0, Y0
 	VADDPD 32(CX), Y1, Y1
 
-skip128:
+skip131:
 	VMOVUPS      Y0, (AX)
 	VMOVUPS      Y1, 32(AX)
 	CMPQ         x_M+32(FP), $0x01
-	JEQ          stored126
+	JEQ          stored129
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Y14
 	VMULPD       Y14, Y2, Y2
 	VMULPD       Y14, Y3, Y3
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip129
+	JEQ          skip132
 	VBROADCASTSD 8(SP), Y14
 	VFMADD231PD  (AX), Y14, Y2
 	VFMADD231PD  32(AX), Y14, Y3
 
-skip129:
+skip132:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip130
+	JEQ    skip133
 	VADDPD (CX), Y2, Y2
 	VADDPD 32(CX), Y3, Y3
 
-skip130:
+skip133:
 	VMOVUPS      Y2, (AX)
 	VMOVUPS      Y3, 32(AX)
 	CMPQ         x_M+32(FP), $0x02
-	JEQ          stored126
+	JEQ          stored129
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Y14
 	VMULPD       Y14, Y4, Y4
 	VMULPD       Y14, Y5, Y5
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip131
+	JEQ          skip134
 	VBROADCASTSD 8(SP), Y14
 	VFMADD231PD  (AX), Y14, Y4
 	VFMADD231PD  32(AX), Y14, Y5
 
-skip131:
+skip134:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip132
+	JEQ    skip135
 	VADDPD (CX), Y4, Y4
 	VADDPD 32(CX), Y5, Y5
 
-skip132:
+skip135:
 	VMOVUPS      Y4, (AX)
 	VMOVUPS      Y5, 32(AX)
 	CMPQ         x_M+32(FP), $0x03
-	JEQ          stored126
+	JEQ          stored129
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Y14
 	VMULPD       Y14, Y6, Y6
 	VMULPD       Y14, Y7, Y7
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip133
+	JEQ          skip136
 	VBROADCASTSD 8(SP), Y14
 	VFMADD231PD  (AX), Y14, Y6
 	VFMADD231PD  32(AX), Y14, Y7
 
-skip133:
+skip136:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip134
+	JEQ    skip137
 	VADDPD (CX), Y6, Y6
 	VADDPD 32(CX), Y7, Y7
 
-skip134:
+skip137:
 	VMOVUPS      Y6, (AX)
 	VMOVUPS      Y7, 32(AX)
 	CMPQ         x_M+32(FP), $0x04
-	JEQ          stored126
+	JEQ          stored129
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Y14
 	VMULPD       Y14, Y8, Y8
 	VMULPD       Y14, Y9, Y9
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip135
+	JEQ          skip138
 	VBROADCASTSD 8(SP), Y14
 	VFMADD231PD  (AX), Y14, Y8
 	VFMADD231PD  32(AX), Y14, Y9
 
-skip135:
+skip138:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip136
+	JEQ    skip139
 	VADDPD (CX), Y8, Y8
 	VADDPD 32(CX), Y9, Y9
 
-skip136:
+skip139:
 	VMOVUPS      Y8, (AX)
 	VMOVUPS      Y9, 32(AX)
 	CMPQ         x_M+32(FP), $0x05
-	JEQ          stored126
+	JEQ          stored129
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Y14
 	VMULPD       Y14, Y10, Y10
 	VMULPD       Y14, Y11, Y11
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip137
+	JEQ          skip140
 	VBROADCASTSD 8(SP), Y14
 	VFMADD231PD  (AX), Y14, Y10
 	VFMADD231PD  32(AX), Y14, Y11
 
-skip137:
+skip140:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip138
+	JEQ    skip141
 	VADDPD (CX), Y10, Y10
 	VADDPD 32(CX), Y11, Y11
 
-skip138:
+skip141:
 	VMOVUPS Y10, (AX)
 	VMOVUPS Y11, 32(AX)
 
-stored126:
+stored129:
+	CMPQ   16(SP), $0x10
+	JGE    last142
+	MOVQ   x_ARow+56(FP), AX
+	IMUL3Q $0x02, AX, AX
+	ADDQ   AX, 32(SP)
+
+last142:
 	ADDQ $0x08, 16(SP)
 	MOVQ x_BPanel+88(FP), AX
 	ADDQ AX, 24(SP)
-	JMP  panel104
+	JMP  panel106
 
-partial102:
+partial104:
 	CMPQ    R10, $0x04
-	JGT     wider139
+	JGT     wider143
 	NEGQ    R10
 	LEAQ    edge<>+0(SB), R11
 	VMOVUPS 128(R11)(R10*8), Y15
 	CMPQ    x_M+32(FP), $0x06
-	JLT     fewer141
+	JLT     fewer145
 	VXORPS  Y0, Y0, Y0
 	VXORPS  Y2, Y2, Y2
 	VXORPS  Y4, Y4, Y4
@@ -1739,7 +1765,7 @@ partial102:
 	VXORPS  Y8, Y8, Y8
 	VXORPS  Y10, Y10, Y10
 
-repeat142:
+repeat146:
 	VMASKMOVPD   (CX), Y15, Y12
 	VBROADCASTSD (AX), Y14
 	VFMADD231PD  Y12, Y14, Y0
@@ -1756,19 +1782,19 @@ repeat142:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat142
-	JMP          finish140
+	JNZ          repeat146
+	JMP          finish144
 
-fewer141:
+fewer145:
 	CMPQ   x_M+32(FP), $0x05
-	JLT    fewer143
+	JLT    fewer147
 	VXORPS Y0, Y0, Y0
 	VXORPS Y2, Y2, Y2
 	VXORPS Y4, Y4, Y4
 	VXORPS Y6, Y6, Y6
 	VXORPS Y8, Y8, Y8
 
-repeat144:
+repeat148:
 	VMASKMOVPD   (CX), Y15, Y12
 	VBROADCASTSD (AX), Y14
 	VFMADD231PD  Y12, Y14, Y0
@@ -1783,18 +1809,18 @@ repeat144:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat144
-	JMP          finish140
+	JNZ          repeat148
+	JMP          finish144
 
-fewer143:
+fewer147:
 	CMPQ   x_M+32(FP), $0x04
-	JLT    fewer145
+	JLT    fewer149
 	VXORPS Y0, Y0, Y0
 	VXORPS Y2, Y2, Y2
 	VXORPS Y4, Y4, Y4
 	VXORPS Y6, Y6, Y6
 
-repeat146:
+repeat150:
 	VMASKMOVPD   (CX), Y15, Y12
 	VBROADCASTSD (AX), Y14
 	VFMADD231PD  Y12, Y14, Y0
@@ -1807,17 +1833,17 @@ repeat146:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat146
-	JMP          finish140
+	JNZ          repeat150
+	JMP          finish144
 
-fewer145:
+fewer149:
 	CMPQ   x_M+32(FP), $0x03
-	JLT    fewer147
+	JLT    fewer151
 	VXORPS Y0, Y0, Y0
 	VXORPS Y2, Y2, Y2
 	VXORPS Y4, Y4, Y4
 
-repeat148:
+repeat152:
 	VMASKMOVPD   (CX), Y15, Y12
 	VBROADCASTSD (AX), Y14
 	VFMADD231PD  Y12, Y14, Y0
@@ -1828,16 +1854,16 @@ repeat148:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat148
-	JMP          finish140
+	JNZ          repeat152
+	JMP          finish144
 
-fewer147:
+fewer151:
 	CMPQ   x_M+32(FP), $0x02
-	JLT    fewer149
+	JLT    fewer153
 	VXORPS Y0, Y0, Y0
 	VXORPS Y2, Y2, Y2
 
-repeat150:
+repeat154:
 	VMASKMOVPD   (CX), Y15, Y12
 	VBROADCASTSD (AX), Y14
 	VFMADD231PD  Y12, Y14, Y0
@@ -1846,22 +1872,22 @@ repeat150:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat150
-	JMP          finish140
+	JNZ          repeat154
+	JMP          finish144
 
-fewer149:
+fewer153:
 	VXORPS Y0, Y0, Y0
 
-repeat152:
+repeat156:
 	VMASKMOVPD   (CX), Y15, Y12
 	VBROADCASTSD (AX), Y14
 	VFMADD231PD  Y12, Y14, Y0
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat152
+	JNZ          repeat156
 
-finish140:
+finish144:
 	MOVQ         x_C+16(FP), AX
 	MOVQ         16(SP), CX
 	LEAQ         (AX)(CX*8), AX
@@ -1871,125 +1897,125 @@ finish140:
 	VBROADCASTSD (SP), Y14
 	VMULPD       Y14, Y0, Y0
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip154
-	VBROADCASTSD 8(SP), Y14
-	VMASKMOVPD   (AX), Y15, Y12
-	VFMADD231PD  Y12, Y14, Y0
-
-skip154:
-	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip155
-	VMASKMOVPD (CX), Y15, Y12
-	VADDPD     Y12, Y0, Y0
-
-skip155:
-	VMASKMOVPD   Y0, Y15, (AX)
-	CMPQ         x_M+32(FP), $0x01
-	JEQ          stored153
-	ADDQ         x_CRow+96(FP), AX
-	VBROADCASTSD (SP), Y14
-	VMULPD       Y14, Y2, Y2
-	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip156
-	VBROADCASTSD 8(SP), Y14
-	VMASKMOVPD   (AX), Y15, Y12
-	VFMADD231PD  Y12, Y14, Y2
-
-skip156:
-	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip157
-	VMASKMOVPD (CX), Y15, Y12
-	VADDPD     Y12, Y2, Y2
-
-skip157:
-	VMASKMOVPD   Y2, Y15, (AX)
-	CMPQ         x_M+32(FP), $0x02
-	JEQ          stored153
-	ADDQ         x_CRow+96(FP), AX
-	VBROADCASTSD (SP), Y14
-	VMULPD       Y14, Y4, Y4
-	CMPQ         x_Beta+112(FP), $0x00
 	JEQ          skip158
 	VBROADCASTSD 8(SP), Y14
 	VMASKMOVPD   (AX), Y15, Y12
-	VFMADD231PD  Y12, Y14, Y4
+	VFMADD231PD  Y12, Y14, Y0
 
 skip158:
 	CMPQ       x_Bias+24(FP), $0x00
 	JEQ        skip159
 	VMASKMOVPD (CX), Y15, Y12
-	VADDPD     Y12, Y4, Y4
+	VADDPD     Y12, Y0, Y0
 
 skip159:
-	VMASKMOVPD   Y4, Y15, (AX)
-	CMPQ         x_M+32(FP), $0x03
-	JEQ          stored153
+	VMASKMOVPD   Y0, Y15, (AX)
+	CMPQ         x_M+32(FP), $0x01
+	JEQ          stored157
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Y14
-	VMULPD       Y14, Y6, Y6
+	VMULPD       Y14, Y2, Y2
 	CMPQ         x_Beta+112(FP), $0x00
 	JEQ          skip160
 	VBROADCASTSD 8(SP), Y14
 	VMASKMOVPD   (AX), Y15, Y12
-	VFMADD231PD  Y12, Y14, Y6
+	VFMADD231PD  Y12, Y14, Y2
 
 skip160:
 	CMPQ       x_Bias+24(FP), $0x00
 	JEQ        skip161
 	VMASKMOVPD (CX), Y15, Y12
-	VADDPD     Y12, Y6, Y6
+	VADDPD     Y12, Y2, Y2
 
 skip161:
-	VMASKMOVPD   Y6, Y15, (AX)
-	CMPQ         x_M+32(FP), $0x04
-	JEQ          stored153
+	VMASKMOVPD   Y2, Y15, (AX)
+	CMPQ         x_M+32(FP), $0x02
+	JEQ          stored157
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Y14
-	VMULPD       Y14, Y8, Y8
+	VMULPD       Y14, Y4, Y4
 	CMPQ         x_Beta+112(FP), $0x00
 	JEQ          skip162
 	VBROADCASTSD 8(SP), Y14
 	VMASKMOVPD   (AX), Y15, Y12
-	VFMADD231PD  Y12, Y14, Y8
+	VFMADD231PD  Y12, Y14, Y4
 
 skip162:
 	CMPQ       x_Bias+24(FP), $0x00
 	JEQ        skip163
 	VMASKMOVPD (CX), Y15, Y12
-	VADDPD     Y12, Y8, Y8
+	VADDPD     Y12, Y4, Y4
 
 skip163:
-	VMASKMOVPD   Y8, Y15, (AX)
-	CMPQ         x_M+32(FP), $0x05
-	JEQ          stored153
+	VMASKMOVPD   Y4, Y15, (AX)
+	CMPQ         x_M+32(FP), $0x03
+	JEQ          stored157
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Y14
-	VMULPD       Y14, Y10, Y10
+	VMULPD       Y14, Y6, Y6
 	CMPQ         x_Beta+112(FP), $0x00
 	JEQ          skip164
 	VBROADCASTSD 8(SP), Y14
 	VMASKMOVPD   (AX), Y15, Y12
-	VFMADD231PD  Y12, Y14, Y10
+	VFMADD231PD  Y12, Y14, Y6
 
 skip164:
 	CMPQ       x_Bias+24(FP), $0x00
 	JEQ        skip165
 	VMASKMOVPD (CX), Y15, Y12
-	VADDPD     Y12, Y10, Y10
+	VADDPD     Y12, Y6, Y6
 
 skip165:
+	VMASKMOVPD   Y6, Y15, (AX)
+	CMPQ         x_M+32(FP), $0x04
+	JEQ          stored157
+	ADDQ         x_CRow+96(FP), AX
+	VBROADCASTSD (SP), Y14
+	VMULPD       Y14, Y8, Y8
+	CMPQ         x_Beta+112(FP), $0x00
+	JEQ          skip166
+	VBROADCASTSD 8(SP), Y14
+	VMASKMOVPD   (AX), Y15, Y12
+	VFMADD231PD  Y12, Y14, Y8
+
+skip166:
+	CMPQ       x_Bias+24(FP), $0x00
+	JEQ        skip167
+	VMASKMOVPD (CX), Y15, Y12
+	VADDPD     Y12, Y8, Y8
+
+skip167:
+	VMASKMOVPD   Y8, Y15, (AX)
+	CMPQ         x_M+32(FP), $0x05
+	JEQ          stored157
+	ADDQ         x_CRow+96(FP), AX
+	VBROADCASTSD (SP), Y14
+	VMULPD       Y14, Y10, Y10
+	CMPQ         x_Beta+112(FP), $0x00
+	JEQ          skip168
+	VBROADCASTSD 8(SP), Y14
+	VMASKMOVPD   (AX), Y15, Y12
+	VFMADD231PD  Y12, Y14, Y10
+
+skip168:
+	CMPQ       x_Bias+24(FP), $0x00
+	JEQ        skip169
+	VMASKMOVPD (CX), Y15, Y12
+	VADDPD     Y12, Y10, Y10
+
+skip169:
 	VMASKMOVPD Y10, Y15, (AX)
 
-stored153:
-	JMP done103
+stored157:
+	JMP done105
 
-wider139:
+wider143:
 	SUBQ    $0x04, R10
 	NEGQ    R10
 	LEAQ    edge<>+0(SB), R11
 	VMOVUPS 128(R11)(R10*8), Y15
 	CMPQ    x_M+32(FP), $0x06
-	JLT     fewer168
+	JLT     fewer172
 	VXORPS  Y0, Y0, Y0
 	VXORPS  Y1, Y1, Y1
 	VXORPS  Y2, Y2, Y2
@@ -2002,83 +2028,6 @@ wider139:
 	VXORPS  Y9, Y9, Y9
 	VXORPS  Y10, Y10, Y10
 	VXORPS  Y11, Y11, Y11
-
-repeat169:
-	VMOVUPS      (CX), Y12
-	VMASKMOVPD   32(CX), Y15, Y13
-	VBROADCASTSD (AX), Y14
-	VFMADD231PD  Y12, Y14, Y0
-	VFMADD231PD  Y13, Y14, Y1
-	VBROADCASTSD (AX)(DI*1), Y14
-	VFMADD231PD  Y12, Y14, Y2
-	VFMADD231PD  Y13, Y14, Y3
-	VBROADCASTSD (AX)(DI*2), Y14
-	VFMADD231PD  Y12, Y14, Y4
-	VFMADD231PD  Y13, Y14, Y5
-	VBROADCASTSD (AX)(R8*1), Y14
-	VFMADD231PD  Y12, Y14, Y6
-	VFMADD231PD  Y13, Y14, Y7
-	VBROADCASTSD (AX)(DI*4), Y14
-	VFMADD231PD  Y12, Y14, Y8
-	VFMADD231PD  Y13, Y14, Y9
-	VBROADCASTSD (AX)(R9*1), Y14
-	VFMADD231PD  Y12, Y14, Y10
-	VFMADD231PD  Y13, Y14, Y11
-	ADDQ         BX, AX
-	ADDQ         SI, CX
-	DECQ         DX
-	JNZ          repeat169
-	JMP          finish167
-
-fewer168:
-	CMPQ   x_M+32(FP), $0x05
-	JLT    fewer170
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	VXORPS Y4, Y4, Y4
-	VXORPS Y5, Y5, Y5
-	VXORPS Y6, Y6, Y6
-	VXORPS Y7, Y7, Y7
-	VXORPS Y8, Y8, Y8
-	VXORPS Y9, Y9, Y9
-
-repeat171:
-	VMOVUPS      (CX), Y12
-	VMASKMOVPD   32(CX), Y15, Y13
-	VBROADCASTSD (AX), Y14
-	VFMADD231PD  Y12, Y14, Y0
-	VFMADD231PD  Y13, Y14, Y1
-	VBROADCASTSD (AX)(DI*1), Y14
-	VFMADD231PD  Y12, Y14, Y2
-	VFMADD231PD  Y13, Y14, Y3
-	VBROADCASTSD (AX)(DI*2), Y14
-	VFMADD231PD  Y12, Y14, Y4
-	VFMADD231PD  Y13, Y14, Y5
-	VBROADCASTSD (AX)(R8*1), Y14
-	VFMADD231PD  Y12, Y14, Y6
-	VFMADD231PD  Y13, Y14, Y7
-	VBROADCASTSD (AX)(DI*4), Y14
-	VFMADD231PD  Y12, Y14, Y8
-	VFMADD231PD  Y13, Y14, Y9
-	ADDQ         BX, AX
-	ADDQ         SI, CX
-	DECQ         DX
-	JNZ          repeat171
-	JMP          finish167
-
-fewer170:
-	CMPQ   x_M+32(FP), $0x04
-	JLT    fewer172
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	VXORPS Y4, Y4, Y4
-	VXORPS Y5, Y5, Y5
-	VXORPS Y6, Y6, Y6
-	VXORPS Y7, Y7, Y7
 
 repeat173:
 	VMOVUPS      (CX), Y12
@@ -2095,14 +2044,20 @@ repeat173:
 	VBROADCASTSD (AX)(R8*1), Y14
 	VFMADD231PD  Y12, Y14, Y6
 	VFMADD231PD  Y13, Y14, Y7
+	VBROADCASTSD (AX)(DI*4), Y14
+	VFMADD231PD  Y12, Y14, Y8
+	VFMADD231PD  Y13, Y14, Y9
+	VBROADCASTSD (AX)(R9*1), Y14
+	VFMADD231PD  Y12, Y14, Y10
+	VFMADD231PD  Y13, Y14, Y11
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
 	JNZ          repeat173
-	JMP          finish167
+	JMP          finish171
 
 fewer172:
-	CMPQ   x_M+32(FP), $0x03
+	CMPQ   x_M+32(FP), $0x05
 	JLT    fewer174
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
@@ -2110,8 +2065,79 @@ fewer172:
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
 
 repeat175:
+	VMOVUPS      (CX), Y12
+	VMASKMOVPD   32(CX), Y15, Y13
+	VBROADCASTSD (AX), Y14
+	VFMADD231PD  Y12, Y14, Y0
+	VFMADD231PD  Y13, Y14, Y1
+	VBROADCASTSD (AX)(DI*1), Y14
+	VFMADD231PD  Y12, Y14, Y2
+	VFMADD231PD  Y13, Y14, Y3
+	VBROADCASTSD (AX)(DI*2), Y14
+	VFMADD231PD  Y12, Y14, Y4
+	VFMADD231PD  Y13, Y14, Y5
+	VBROADCASTSD (AX)(R8*1), Y14
+	VFMADD231PD  Y12, Y14, Y6
+	VFMADD231PD  Y13, Y14, Y7
+	VBROADCASTSD (AX)(DI*4), Y14
+	VFMADD231PD  Y12, Y14, Y8
+	VFMADD231PD  Y13, Y14, Y9
+	ADDQ         BX, AX
+	ADDQ         SI, CX
+	DECQ         DX
+	JNZ          repeat175
+	JMP          finish171
+
+fewer174:
+	CMPQ   x_M+32(FP), $0x04
+	JLT    fewer176
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+
+repeat177:
+	VMOVUPS      (CX), Y12
+	VMASKMOVPD   32(CX), Y15, Y13
+	VBROADCASTSD (AX), Y14
+	VFMADD231PD  Y12, Y14, Y0
+	VFMADD231PD  Y13, Y14, Y1
+	VBROADCASTSD (AX)(DI*1), Y14
+	VFMADD231PD  Y12, Y14, Y2
+	VFMADD231PD  Y13, Y14, Y3
+	VBROADCASTSD (AX)(DI*2), Y14
+	VFMADD231PD  Y12, Y14, Y4
+	VFMADD231PD  Y13, Y14, Y5
+	VBROADCASTSD (AX)(R8*1), Y14
+	VFMADD231PD  Y12, Y14, Y6
+	VFMADD231PD  Y13, Y14, Y7
+	ADDQ         BX, AX
+	ADDQ         SI, CX
+	DECQ         DX
+	JNZ          repeat177
+	JMP          finish171
+
+fewer176:
+	CMPQ   x_M+32(FP), $0x03
+	JLT    fewer178
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+
+repeat179:
 	VMOVUPS      (CX), Y12
 	VMASKMOVPD   32(CX), Y15, Y13
 	VBROADCASTSD (AX), Y14
@@ -2126,18 +2152,18 @@ repeat175:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat175
-	JMP          finish167
+	JNZ          repeat179
+	JMP          finish171
 
-fewer174:
+fewer178:
 	CMPQ   x_M+32(FP), $0x02
-	JLT    fewer176
+	JLT    fewer180
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 
-repeat177:
+repeat181:
 	VMOVUPS      (CX), Y12
 	VMASKMOVPD   32(CX), Y15, Y13
 	VBROADCASTSD (AX), Y14
@@ -2149,14 +2175,14 @@ repeat177:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat177
-	JMP          finish167
+	JNZ          repeat181
+	JMP          finish171
 
-fewer176:
+fewer180:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 
-repeat179:
+repeat183:
 	VMOVUPS      (CX), Y12
 	VMASKMOVPD   32(CX), Y15, Y13
 	VBROADCASTSD (AX), Y14
@@ -2165,9 +2191,9 @@ repeat179:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat179
+	JNZ          repeat183
 
-finish167:
+finish171:
 	MOVQ         x_C+16(FP), AX
 	MOVQ         16(SP), CX
 	LEAQ         (AX)(CX*8), AX
@@ -2178,196 +2204,155 @@ finish167:
 	VMULPD       Y14, Y0, Y0
 	VMULPD       Y14, Y1, Y1
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip181
+	JEQ          skip185
 	VBROADCASTSD 8(SP), Y14
 	VFMADD231PD  (AX), Y14, Y0
 	VMASKMOVPD   32(AX), Y15, Y12
 	VFMADD231PD  Y12, Y14, Y1
 
-skip181:
+skip185:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip182
+	JEQ        skip186
 	VADDPD     (CX), Y0, Y0
 	VMASKMOVPD 32(CX), Y15, Y12
 	VADDPD     Y12, Y1, Y1
 
-skip182:
+skip186:
 	VMOVUPS      Y0, (AX)
 	VMASKMOVPD   Y1, Y15, 32(AX)
 	CMPQ         x_M+32(FP), $0x01
-	JEQ          stored180
+	JEQ          stored184
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Y14
 	VMULPD       Y14, Y2, Y2
 	VMULPD       Y14, Y3, Y3
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip183
+	JEQ          skip187
 	VBROADCASTSD 8(SP), Y14
 	VFMADD231PD  (AX), Y14, Y2
 	VMASKMOVPD   32(AX), Y15, Y12
 	VFMADD231PD  Y12, Y14, Y3
 
-skip183:
+skip187:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip184
+	JEQ        skip188
 	VADDPD     (CX), Y2, Y2
 	VMASKMOVPD 32(CX), Y15, Y12
 	VADDPD     Y12, Y3, Y3
 
-skip184:
+skip188:
 	VMOVUPS      Y2, (AX)
 	VMASKMOVPD   Y3, Y15, 32(AX)
 	CMPQ         x_M+32(FP), $0x02
-	JEQ          stored180
+	JEQ          stored184
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Y14
 	VMULPD       Y14, Y4, Y4
 	VMULPD       Y14, Y5, Y5
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip185
+	JEQ          skip189
 	VBROADCASTSD 8(SP), Y14
 	VFMADD231PD  (AX), Y14, Y4
 	VMASKMOVPD   32(AX), Y15, Y12
 	VFMADD231PD  Y12, Y14, Y5
 
-skip185:
+skip189:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip186
+	JEQ        skip190
 	VADDPD     (CX), Y4, Y4
 	VMASKMOVPD 32(CX), Y15, Y12
 	VADDPD     Y12, Y5, Y5
 
-skip186:
+skip190:
 	VMOVUPS      Y4, (AX)
 	VMASKMOVPD   Y5, Y15, 32(AX)
 	CMPQ         x_M+32(FP), $0x03
-	JEQ          stored180
+	JEQ          stored184
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Y14
 	VMULPD       Y14, Y6, Y6
 	VMULPD       Y14, Y7, Y7
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip187
+	JEQ          skip191
 	VBROADCASTSD 8(SP), Y14
 	VFMADD231PD  (AX), Y14, Y6
 	VMASKMOVPD   32(AX), Y15, Y12
 	VFMADD231PD  Y12, Y14, Y7
 
-skip187:
+skip191:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip188
+	JEQ        skip192
 	VADDPD     (CX), Y6, Y6
 	VMASKMOVPD 32(CX), Y15, Y12
 	VADDPD     Y12, Y7, Y7
 
-skip188:
+skip192:
 	VMOVUPS      Y6, (AX)
 	VMASKMOVPD   Y7, Y15, 32(AX)
 	CMPQ         x_M+32(FP), $0x04
-	JEQ          stored180
+	JEQ          stored184
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Y14
 	VMULPD       Y14, Y8, Y8
 	VMULPD       Y14, Y9, Y9
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip189
+	JEQ          skip193
 	VBROADCASTSD 8(SP), Y14
 	VFMADD231PD  (AX), Y14, Y8
 	VMASKMOVPD   32(AX), Y15, Y12
 	VFMADD231PD  Y12, Y14, Y9
 
-skip189:
+skip193:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip190
+	JEQ        skip194
 	VADDPD     (CX), Y8, Y8
 	VMASKMOVPD 32(CX), Y15, Y12
 	VADDPD     Y12, Y9, Y9
 
-skip190:
+skip194:
 	VMOVUPS      Y8, (AX)
 	VMASKMOVPD   Y9, Y15, 32(AX)
 	CMPQ         x_M+32(FP), $0x05
-	JEQ          stored180
+	JEQ          stored184
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Y14
 	VMULPD       Y14, Y10, Y10
 	VMULPD       Y14, Y11, Y11
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip191
+	JEQ          skip195
 	VBROADCASTSD 8(SP), Y14
 	VFMADD231PD  (AX), Y14, Y10
 	VMASKMOVPD   32(AX), Y15, Y12
 	VFMADD231PD  Y12, Y14, Y11
 
-skip191:
+skip195:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip192
+	JEQ        skip196
 	VADDPD     (CX), Y10, Y10
 	VMASKMOVPD 32(CX), Y15, Y12
 	VADDPD     Y12, Y11, Y11
 
-skip192:
+skip196:
 	VMOVUPS    Y10, (AX)
 	VMASKMOVPD Y11, Y15, 32(AX)
 
-stored180:
-done103:
+stored184:
+done105:
 	MOVQ   x_ASliver+72(FP), AX
 	ADDQ   AX, x_A+0(FP)
 	MOVQ   x_CRow+96(FP), AX
 	IMUL3Q $0x06, AX, AX
 	ADDQ   AX, x_C+16(FP)
 	SUBQ   $0x06, x_M+32(FP)
-	JGT    sliver101
+	JGT    sliver103
 	CMPQ   x_Next_Steps+144(FP), $0x00
-	JEQ    skip193
+	JEQ    skip197
 
-step194:
+step198:
 	MOVQ   x_Next_SrcStep+160(FP), AX
 	MOVQ   x_Next_Src+128(FP), CX
 	LEAQ   (CX)(AX*8), CX
 	MOVQ   x_Next_Count+136(FP), DX
-	IMUL3Q $0x30, DX, DX
-
-fetch195:
-	PREFETCHT1 (CX)
-	ADDQ       $0x40, CX
-	SUBQ       $0x40, DX
-	JGE        fetch195
-	MOVQ       x_Next_Src+128(FP), CX
-	ADDQ       AX, x_Next_Src+128(FP)
-	MOVQ       CX, AX
-	MOVQ       x_Next_Dst+120(FP), CX
-	ADDQ       $0x30, x_Next_Dst+120(FP)
-	MOVQ       x_Next_Count+136(FP), DX
-
-repeat196:
-	VMOVUPS (AX), Y14
-	VMOVUPS Y14, (CX)
-	VMOVUPS 16(AX), Y14
-	VMOVUPS Y14, 16(CX)
-	ADDQ    $0x30, AX
-	ADDQ    x_Next_DstSliver+152(FP), CX
-	DECQ    DX
-	JNZ     repeat196
-	DECQ    x_Next_Steps+144(FP)
-	JNZ     step194
-
-skip193:
-	VZEROUPPER
-	RET
-
-// func packF64AVX2(x struct{Dst uintptr; Src uintptr; Count int; Steps int; DstSliver int; SrcStep int})
-// Requires: AVX, MMX+
-TEXT ·packF64AVX2(SB), NOSPLIT, $0-48
-	CMPQ x_Steps+24(FP), $0x00
-	JEQ  skip197
-
-step198:
-	MOVQ   x_SrcStep+40(FP), AX
-	MOVQ   x_Src+8(FP), CX
-	LEAQ   (CX)(AX*8), CX
-	MOVQ   x_Count+16(FP), DX
 	IMUL3Q $0x30, DX, DX
 
 fetch199:
@@ -2375,6 +2360,47 @@ fetch199:
 	ADDQ       $0x40, CX
 	SUBQ       $0x40, DX
 	JGE        fetch199
+	MOVQ       x_Next_Src+128(FP), CX
+	ADDQ       AX, x_Next_Src+128(FP)
+	MOVQ       CX, AX
+	MOVQ       x_Next_Dst+120(FP), CX
+	ADDQ       $0x30, x_Next_Dst+120(FP)
+	MOVQ       x_Next_Count+136(FP), DX
+
+repeat200:
+	VMOVUPS (AX), Y14
+	VMOVUPS Y14, (CX)
+	VMOVUPS 16(AX), Y14
+	VMOVUPS Y14, 16(CX)
+	ADDQ    $0x30, AX
+	ADDQ    x_Next_DstSliver+152(FP), CX
+	DECQ    DX
+	JNZ     repeat200
+	DECQ    x_Next_Steps+144(FP)
+	JNZ     step198
+
+skip197:
+	VZEROUPPER
+	RET
+
+// func packF64AVX2(x struct{Dst uintptr; Src uintptr; Count int; Steps int; DstSliver int; SrcStep int})
+// Requires: AVX, MMX+
+TEXT ·packF64AVX2(SB), NOSPLIT, $0-48
+	CMPQ x_Steps+24(FP), $0x00
+	JEQ  skip201
+
+step202:
+	MOVQ   x_SrcStep+40(FP), AX
+	MOVQ   x_Src+8(FP), CX
+	LEAQ   (CX)(AX*8), CX
+	MOVQ   x_Count+16(FP), DX
+	IMUL3Q $0x30, DX, DX
+
+fetch203:
+	PREFETCHT1 (CX)
+	ADDQ       $0x40, CX
+	SUBQ       $0x40, DX
+	JGE        fetch203
 	MOVQ       x_Src+8(FP), CX
 	ADDQ       AX, x_Src+8(FP)
 	MOVQ       CX, AX
@@ -2382,7 +2408,7 @@ fetch199:
 	ADDQ       $0x30, x_Dst+0(FP)
 	MOVQ       x_Count+16(FP), DX
 
-repeat200:
+repeat204:
 	VMOVUPS (AX), Y0
 	VMOVUPS Y0, (CX)
 	VMOVUPS 16(AX), Y0
@@ -2390,11 +2416,11 @@ repeat200:
 	ADDQ    $0x30, AX
 	ADDQ    x_DstSliver+32(FP), CX
 	DECQ    DX
-	JNZ     repeat200
+	JNZ     repeat204
 	DECQ    x_Steps+24(FP)
-	JNZ     step198
+	JNZ     step202
 
-skip197:
+skip201:
 	VZEROUPPER
 	RET
 
@@ -2409,7 +2435,7 @@ TEXT ·dotsF32AVX2(SB), NOSPLIT, $40-96
 	VMOVSD    X0, 8(SP)
 	SHLQ      $0x01, x_Beta+88(FP)
 
-group201:
+group205:
 	MOVQ x_M+32(FP), AX
 	MOVQ AX, 16(SP)
 	MOVQ x_A+0(FP), AX
@@ -2417,9 +2443,9 @@ group201:
 	MOVQ x_C+16(FP), AX
 	MOVQ AX, 32(SP)
 
-rows202:
+rows206:
 	CMPQ    16(SP), $0x02
-	JLT     fewer203
+	JLT     fewer207
 	VXORPS  Y0, Y0, Y0
 	VXORPS  Y1, Y1, Y1
 	VXORPS  Y2, Y2, Y2
@@ -2446,7 +2472,7 @@ rows202:
 	MOVQ    x_ARow+56(FP), R8
 	MOVQ    x_K+48(FP), R9
 
-step204:
+step208:
 	VMOVUPS     (SI), Y9
 	VMOVUPS     (SI)(R8*1), Y10
 	VMOVUPS     (AX), Y8
@@ -2472,9 +2498,9 @@ step204:
 	ADDQ        $0x20, BX
 	SUBQ        $0x08, R9
 	CMPQ        R9, $0x08
-	JGE         step204
+	JGE         step208
 	CMPQ        R9, $0x00
-	JEQ         skip205
+	JEQ         skip209
 	LEAQ        -32(SI)(R9*4), SI
 	LEAQ        -32(AX)(R9*4), AX
 	LEAQ        -32(CX)(R9*4), CX
@@ -2506,7 +2532,7 @@ step204:
 	VFMADD231PS Y8, Y9, Y3
 	VFMADD231PS Y8, Y10, Y7
 
-skip205:
+skip209:
 	MOVQ         $+4, AX
 	CMPQ         AX, x_N+40(FP)
 	CMOVQGT      x_N+40(FP), AX
@@ -2523,19 +2549,19 @@ skip205:
 	VBROADCASTSS (SP), X8
 	VMULPS       X8, X0, X0
 	CMPQ         x_Beta+88(FP), $0x00
-	JEQ          skip206
+	JEQ          skip210
 	VBROADCASTSS 8(SP), X8
 	VMASKMOVPS   (AX), X10, X9
 	VFMADD231PS  X9, X8, X0
 
-skip206:
+skip210:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip207
+	JEQ        skip211
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPS (DX), X10, X9
 	VADDPS     X9, X0, X0
 
-skip207:
+skip211:
 	VMASKMOVPS   X0, X10, (AX)
 	ADDQ         x_CRow+72(FP), AX
 	ADDQ         x_ARow+56(FP), CX
@@ -2547,31 +2573,31 @@ skip207:
 	VBROADCASTSS (SP), X8
 	VMULPS       X8, X4, X4
 	CMPQ         x_Beta+88(FP), $0x00
-	JEQ          skip208
+	JEQ          skip212
 	VBROADCASTSS 8(SP), X8
 	VMASKMOVPS   (AX), X10, X9
 	VFMADD231PS  X9, X8, X4
 
-skip208:
+skip212:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip209
+	JEQ        skip213
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPS (DX), X10, X9
 	VADDPS     X9, X4, X4
 
-skip209:
+skip213:
 	VMASKMOVPS X4, X10, (AX)
 	ADDQ       x_CRow+72(FP), AX
 	ADDQ       x_ARow+56(FP), CX
 	MOVQ       AX, 32(SP)
 	MOVQ       CX, 24(SP)
 	SUBQ       $0x02, 16(SP)
-	JMP        rows202
+	JMP        rows206
 
-fewer203:
-rows210:
+fewer207:
+rows214:
 	CMPQ    16(SP), $0x01
-	JLT     fewer211
+	JLT     fewer215
 	VXORPS  Y0, Y0, Y0
 	VXORPS  Y1, Y1, Y1
 	VXORPS  Y2, Y2, Y2
@@ -2594,7 +2620,7 @@ rows210:
 	MOVQ    x_ARow+56(FP), R8
 	MOVQ    x_K+48(FP), R8
 
-step212:
+step216:
 	VMOVUPS     (SI), Y9
 	VMOVUPS     (AX), Y8
 	PREFETCHT0  (AX)(DI*4)
@@ -2615,9 +2641,9 @@ step212:
 	ADDQ        $0x20, BX
 	SUBQ        $0x08, R8
 	CMPQ        R8, $0x08
-	JGE         step212
+	JGE         step216
 	CMPQ        R8, $0x00
-	JEQ         skip213
+	JEQ         skip217
 	LEAQ        -32(SI)(R8*4), SI
 	LEAQ        -32(AX)(R8*4), AX
 	LEAQ        -32(CX)(R8*4), CX
@@ -2643,7 +2669,7 @@ step212:
 	PREFETCHT0  (BX)(DI*4)
 	VFMADD231PS Y8, Y9, Y3
 
-skip213:
+skip217:
 	MOVQ         $+4, AX
 	CMPQ         AX, x_N+40(FP)
 	CMOVQGT      x_N+40(FP), AX
@@ -2660,39 +2686,39 @@ skip213:
 	VBROADCASTSS (SP), X8
 	VMULPS       X8, X0, X0
 	CMPQ         x_Beta+88(FP), $0x00
-	JEQ          skip214
+	JEQ          skip218
 	VBROADCASTSS 8(SP), X8
 	VMASKMOVPS   (AX), X10, X9
 	VFMADD231PS  X9, X8, X0
 
-skip214:
+skip218:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip215
+	JEQ        skip219
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPS (DX), X10, X9
 	VADDPS     X9, X0, X0
 
-skip215:
+skip219:
 	VMASKMOVPS X0, X10, (AX)
 	ADDQ       x_CRow+72(FP), AX
 	ADDQ       x_ARow+56(FP), CX
 	MOVQ       AX, 32(SP)
 	MOVQ       CX, 24(SP)
 	SUBQ       $0x01, 16(SP)
-	JMP        rows210
+	JMP        rows214
 
-fewer211:
+fewer215:
 	MOVQ   x_BColumn+64(FP), AX
 	IMUL3Q $0x04, AX, AX
 	ADDQ   AX, x_B+8(FP)
 	ADDQ   $0x10, x_C+16(FP)
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip216
+	JEQ    skip220
 	ADDQ   $0x10, x_Bias+24(FP)
 
-skip216:
+skip220:
 	SUBQ $0x04, x_N+40(FP)
-	JGT  group201
+	JGT  group205
 	VZEROUPPER
 	RET
 
@@ -2706,14 +2732,14 @@ TEXT ·copyF32ToF32AVX2(SB), NOSPLIT, $0-72
 	IMUL3Q $0x10, CX, DX
 	IMUL3Q $0x10, AX, SI
 	CMPQ   x_Columns+24(FP), $0x08
-	JGT    longer217
+	JGT    longer221
 
-repeat218:
+repeat222:
 	MOVQ x_Dst+0(FP), BX
 	MOVQ x_Src+8(FP), DI
 	MOVQ x_Rows+16(FP), R8
 
-repeat219:
+repeat223:
 	VMOVUPS    (DI), Y0
 	PREFETCHT1 (DI)(DX*1)
 	PREFETCHT1 (BX)(SI*1)
@@ -2721,26 +2747,26 @@ repeat219:
 	ADDQ       AX, BX
 	ADDQ       CX, DI
 	DECQ       R8
-	JNZ        repeat219
+	JNZ        repeat223
 	MOVQ       x_DstNext+56(FP), BX
 	ADDQ       BX, x_Dst+0(FP)
 	MOVQ       x_SrcNext+64(FP), BX
 	ADDQ       BX, x_Src+8(FP)
 	DECQ       x_Count+48(FP)
-	JNZ        repeat218
+	JNZ        repeat222
 	VZEROUPPER
 	RET
 
-longer217:
-repeat220:
+longer221:
+repeat224:
 	MOVQ x_Dst+0(FP), DI
 	MOVQ x_Src+8(FP), R8
 	MOVQ x_Rows+16(FP), R9
 
-repeat221:
+repeat225:
 	XORQ R10, R10
 
-vector223:
+vector227:
 	LEAQ       (DI)(R10*4), R11
 	LEAQ       (R8)(R10*4), R12
 	VMOVUPS    (R12), Y0
@@ -2748,24 +2774,24 @@ vector223:
 	PREFETCHT1 (R11)(SI*1)
 	VMOVUPS    Y0, (R11)
 	CMPQ       R10, BX
-	JEQ        done222
+	JEQ        done226
 	ADDQ       $0x08, R10
 	CMPQ       R10, BX
-	JLE        vector223
+	JLE        vector227
 	MOVQ       BX, R10
-	JMP        vector223
+	JMP        vector227
 
-done222:
+done226:
 	ADDQ AX, DI
 	ADDQ CX, R8
 	DECQ R9
-	JNZ  repeat221
+	JNZ  repeat225
 	MOVQ x_DstNext+56(FP), DI
 	ADDQ DI, x_Dst+0(FP)
 	MOVQ x_SrcNext+64(FP), DI
 	ADDQ DI, x_Src+8(FP)
 	DECQ x_Count+48(FP)
-	JNZ  repeat220
+	JNZ  repeat224
 	VZEROUPPER
 	RET
 
@@ -2780,13 +2806,13 @@ TEXT ·transposeF32AVX2(SB), NOSPLIT, $0-72
 	MOVQ   x_Columns+24(FP), SI
 	SUBQ   $0x08, SI
 
-repeat224:
+repeat228:
 	XORQ DI, DI
 
-vector226:
+vector230:
 	XORQ R8, R8
 
-vector228:
+vector232:
 	MOVQ       DI, R9
 	IMULQ      CX, R9
 	ADDQ       x_Src+8(FP), R9
@@ -2860,29 +2886,29 @@ vector228:
 	VMOVUPS    Y0, (R9)
 	ADDQ       AX, R9
 	CMPQ       R8, SI
-	JEQ        done227
+	JEQ        done231
 	ADDQ       $0x08, R8
 	CMPQ       R8, SI
-	JLE        vector228
+	JLE        vector232
 	MOVQ       SI, R8
-	JMP        vector228
+	JMP        vector232
 
-done227:
+done231:
 	CMPQ DI, BX
-	JEQ  done225
+	JEQ  done229
 	ADDQ $0x08, DI
 	CMPQ DI, BX
-	JLE  vector226
+	JLE  vector230
 	MOVQ BX, DI
-	JMP  vector226
+	JMP  vector230
 
-done225:
+done229:
 	MOVQ x_DstNext+56(FP), DI
 	ADDQ DI, x_Dst+0(FP)
 	MOVQ x_SrcNext+64(FP), DI
 	ADDQ DI, x_Src+8(FP)
 	DECQ x_Count+48(FP)
-	JNZ  repeat224
+	JNZ  repeat228
 	VZEROUPPER
 	RET
 
@@ -2895,7 +2921,7 @@ TEXT ·dotsF64AVX2(SB), NOSPLIT, $40-96
 	VMOVSD X0, 8(SP)
 	SHLQ   $0x01, x_Beta+88(FP)
 
-group229:
+group233:
 	MOVQ x_M+32(FP), AX
 	MOVQ AX, 16(SP)
 	MOVQ x_A+0(FP), AX
@@ -2903,9 +2929,9 @@ group229:
 	MOVQ x_C+16(FP), AX
 	MOVQ AX, 32(SP)
 
-rows230:
+rows234:
 	CMPQ    16(SP), $0x02
-	JLT     fewer231
+	JLT     fewer235
 	VXORPS  Y0, Y0, Y0
 	VXORPS  Y1, Y1, Y1
 	VXORPS  Y2, Y2, Y2
@@ -2932,7 +2958,7 @@ rows230:
 	MOVQ    x_ARow+56(FP), R8
 	MOVQ    x_K+48(FP), R9
 
-step232:
+step236:
 	VMOVUPS     (SI), Y9
 	VMOVUPS     (SI)(R8*1), Y10
 	VMOVUPS     (AX), Y8
@@ -2958,9 +2984,9 @@ step232:
 	ADDQ        $0x20, BX
 	SUBQ        $0x04, R9
 	CMPQ        R9, $0x04
-	JGE         step232
+	JGE         step236
 	CMPQ        R9, $0x00
-	JEQ         skip233
+	JEQ         skip237
 	LEAQ        -32(SI)(R9*8), SI
 	LEAQ        -32(AX)(R9*8), AX
 	LEAQ        -32(CX)(R9*8), CX
@@ -2992,7 +3018,7 @@ step232:
 	VFMADD231PD Y8, Y9, Y3
 	VFMADD231PD Y8, Y10, Y7
 
-skip233:
+skip237:
 	MOVQ         $+4, AX
 	CMPQ         AX, x_N+40(FP)
 	CMOVQGT      x_N+40(FP), AX
@@ -3009,19 +3035,19 @@ skip233:
 	VBROADCASTSD (SP), Y8
 	VMULPD       Y8, Y0, Y0
 	CMPQ         x_Beta+88(FP), $0x00
-	JEQ          skip234
+	JEQ          skip238
 	VBROADCASTSD 8(SP), Y8
 	VMASKMOVPD   (AX), Y10, Y9
 	VFMADD231PD  Y9, Y8, Y0
 
-skip234:
+skip238:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip235
+	JEQ        skip239
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPD (DX), Y10, Y9
 	VADDPD     Y9, Y0, Y0
 
-skip235:
+skip239:
 	VMASKMOVPD   Y0, Y10, (AX)
 	ADDQ         x_CRow+72(FP), AX
 	ADDQ         x_ARow+56(FP), CX
@@ -3033,31 +3059,31 @@ skip235:
 	VBROADCASTSD (SP), Y8
 	VMULPD       Y8, Y4, Y4
 	CMPQ         x_Beta+88(FP), $0x00
-	JEQ          skip236
+	JEQ          skip240
 	VBROADCASTSD 8(SP), Y8
 	VMASKMOVPD   (AX), Y10, Y9
 	VFMADD231PD  Y9, Y8, Y4
 
-skip236:
+skip240:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip237
+	JEQ        skip241
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPD (DX), Y10, Y9
 	VADDPD     Y9, Y4, Y4
 
-skip237:
+skip241:
 	VMASKMOVPD Y4, Y10, (AX)
 	ADDQ       x_CRow+72(FP), AX
 	ADDQ       x_ARow+56(FP), CX
 	MOVQ       AX, 32(SP)
 	MOVQ       CX, 24(SP)
 	SUBQ       $0x02, 16(SP)
-	JMP        rows230
+	JMP        rows234
 
-fewer231:
-rows238:
+fewer235:
+rows242:
 	CMPQ    16(SP), $0x01
-	JLT     fewer239
+	JLT     fewer243
 	VXORPS  Y0, Y0, Y0
 	VXORPS  Y1, Y1, Y1
 	VXORPS  Y2, Y2, Y2
@@ -3080,7 +3106,7 @@ rows238:
 	MOVQ    x_ARow+56(FP), R8
 	MOVQ    x_K+48(FP), R8
 
-step240:
+step244:
 	VMOVUPS     (SI), Y9
 	VMOVUPS     (AX), Y8
 	PREFETCHT0  (AX)(DI*4)
@@ -3101,9 +3127,9 @@ step240:
 	ADDQ        $0x20, BX
 	SUBQ        $0x04, R8
 	CMPQ        R8, $0x04
-	JGE         step240
+	JGE         step244
 	CMPQ        R8, $0x00
-	JEQ         skip241
+	JEQ         skip245
 	LEAQ        -32(SI)(R8*8), SI
 	LEAQ        -32(AX)(R8*8), AX
 	LEAQ        -32(CX)(R8*8), CX
@@ -3129,7 +3155,7 @@ step240:
 	PREFETCHT0  (BX)(DI*4)
 	VFMADD231PD Y8, Y9, Y3
 
-skip241:
+skip245:
 	MOVQ         $+4, AX
 	CMPQ         AX, x_N+40(FP)
 	CMOVQGT      x_N+40(FP), AX
@@ -3146,39 +3172,39 @@ skip241:
 	VBROADCASTSD (SP), Y8
 	VMULPD       Y8, Y0, Y0
 	CMPQ         x_Beta+88(FP), $0x00
-	JEQ          skip242
+	JEQ          skip246
 	VBROADCASTSD 8(SP), Y8
 	VMASKMOVPD   (AX), Y10, Y9
 	VFMADD231PD  Y9, Y8, Y0
 
-skip242:
+skip246:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip243
+	JEQ        skip247
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPD (DX), Y10, Y9
 	VADDPD     Y9, Y0, Y0
 
-skip243:
+skip247:
 	VMASKMOVPD Y0, Y10, (AX)
 	ADDQ       x_CRow+72(FP), AX
 	ADDQ       x_ARow+56(FP), CX
 	MOVQ       AX, 32(SP)
 	MOVQ       CX, 24(SP)
 	SUBQ       $0x01, 16(SP)
-	JMP        rows238
+	JMP        rows242
 
-fewer239:
+fewer243:
 	MOVQ   x_BColumn+64(FP), AX
 	IMUL3Q $0x04, AX, AX
 	ADDQ   AX, x_B+8(FP)
 	ADDQ   $0x20, x_C+16(FP)
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip244
+	JEQ    skip248
 	ADDQ   $0x20, x_Bias+24(FP)
 
-skip244:
+skip248:
 	SUBQ $0x04, x_N+40(FP)
-	JGT  group229
+	JGT  group233
 	VZEROUPPER
 	RET
 
@@ -3192,14 +3218,14 @@ TEXT ·copyF64ToF64AVX2(SB), NOSPLIT, $0-72
 	IMUL3Q $0x10, CX, DX
 	IMUL3Q $0x10, AX, SI
 	CMPQ   x_Columns+24(FP), $0x04
-	JGT    longer245
+	JGT    longer249
 
-repeat246:
+repeat250:
 	MOVQ x_Dst+0(FP), BX
 	MOVQ x_Src+8(FP), DI
 	MOVQ x_Rows+16(FP), R8
 
-repeat247:
+repeat251:
 	VMOVUPS    (DI), Y0
 	PREFETCHT1 (DI)(DX*1)
 	PREFETCHT1 (BX)(SI*1)
@@ -3207,26 +3233,26 @@ repeat247:
 	ADDQ       AX, BX
 	ADDQ       CX, DI
 	DECQ       R8
-	JNZ        repeat247
+	JNZ        repeat251
 	MOVQ       x_DstNext+56(FP), BX
 	ADDQ       BX, x_Dst+0(FP)
 	MOVQ       x_SrcNext+64(FP), BX
 	ADDQ       BX, x_Src+8(FP)
 	DECQ       x_Count+48(FP)
-	JNZ        repeat246
+	JNZ        repeat250
 	VZEROUPPER
 	RET
 
-longer245:
-repeat248:
+longer249:
+repeat252:
 	MOVQ x_Dst+0(FP), DI
 	MOVQ x_Src+8(FP), R8
 	MOVQ x_Rows+16(FP), R9
 
-repeat249:
+repeat253:
 	XORQ R10, R10
 
-vector251:
+vector255:
 	LEAQ       (DI)(R10*8), R11
 	LEAQ       (R8)(R10*8), R12
 	VMOVUPS    (R12), Y0
@@ -3234,24 +3260,24 @@ vector251:
 	PREFETCHT1 (R11)(SI*1)
 	VMOVUPS    Y0, (R11)
 	CMPQ       R10, BX
-	JEQ        done250
+	JEQ        done254
 	ADDQ       $0x04, R10
 	CMPQ       R10, BX
-	JLE        vector251
+	JLE        vector255
 	MOVQ       BX, R10
-	JMP        vector251
+	JMP        vector255
 
-done250:
+done254:
 	ADDQ AX, DI
 	ADDQ CX, R8
 	DECQ R9
-	JNZ  repeat249
+	JNZ  repeat253
 	MOVQ x_DstNext+56(FP), DI
 	ADDQ DI, x_Dst+0(FP)
 	MOVQ x_SrcNext+64(FP), DI
 	ADDQ DI, x_Src+8(FP)
 	DECQ x_Count+48(FP)
-	JNZ  repeat248
+	JNZ  repeat252
 	VZEROUPPER
 	RET
 
@@ -3266,13 +3292,13 @@ TEXT ·transposeF64AVX2(SB), NOSPLIT, $0-72
 	MOVQ   x_Columns+24(FP), SI
 	SUBQ   $0x04, SI
 
-repeat252:
+repeat256:
 	XORQ DI, DI
 
-vector254:
+vector258:
 	XORQ R8, R8
 
-vector256:
+vector260:
 	MOVQ       DI, R9
 	IMULQ      CX, R9
 	ADDQ       x_Src+8(FP), R9
@@ -3310,29 +3336,29 @@ vector256:
 	VMOVUPS    Y0, (R9)
 	ADDQ       AX, R9
 	CMPQ       R8, SI
-	JEQ        done255
+	JEQ        done259
 	ADDQ       $0x04, R8
 	CMPQ       R8, SI
-	JLE        vector256
+	JLE        vector260
 	MOVQ       SI, R8
-	JMP        vector256
+	JMP        vector260
 
-done255:
+done259:
 	CMPQ DI, BX
-	JEQ  done253
+	JEQ  done257
 	ADDQ $0x04, DI
 	CMPQ DI, BX
-	JLE  vector254
+	JLE  vector258
 	MOVQ BX, DI
-	JMP  vector254
+	JMP  vector258
 
-done253:
+done257:
 	MOVQ x_DstNext+56(FP), DI
 	ADDQ DI, x_Dst+0(FP)
 	MOVQ x_SrcNext+64(FP), DI
 	ADDQ DI, x_Src+8(FP)
 	DECQ x_Count+48(FP)
-	JNZ  repeat252
+	JNZ  repeat256
 	VZEROUPPER
 	RET
 
@@ -3347,7 +3373,7 @@ TEXT ·dotsBF16AVX2(SB), NOSPLIT, $40-96
 	VMOVSD    X0, 8(SP)
 	SHLQ      $0x01, x_Beta+88(FP)
 
-group257:
+group261:
 	MOVQ x_M+32(FP), AX
 	MOVQ AX, 16(SP)
 	MOVQ x_A+0(FP), AX
@@ -3355,9 +3381,9 @@ group257:
 	MOVQ x_C+16(FP), AX
 	MOVQ AX, 32(SP)
 
-rows258:
+rows262:
 	CMPQ    16(SP), $0x02
-	JLT     fewer259
+	JLT     fewer263
 	VXORPS  Y0, Y0, Y0
 	VXORPS  Y1, Y1, Y1
 	VXORPS  Y2, Y2, Y2
@@ -3384,7 +3410,7 @@ rows258:
 	MOVQ    x_ARow+56(FP), R8
 	MOVQ    x_K+48(FP), R9
 
-step260:
+step264:
 	VMOVUPS     (SI), Y9
 	VMOVUPS     (SI)(R8*1), Y10
 	VPMOVZXWD   (AX), Y8
@@ -3414,9 +3440,9 @@ step260:
 	ADDQ        $0x10, BX
 	SUBQ        $0x08, R9
 	CMPQ        R9, $0x08
-	JGE         step260
+	JGE         step264
 	CMPQ        R9, $0x00
-	JEQ         skip261
+	JEQ         skip265
 	LEAQ        -32(SI)(R9*4), SI
 	LEAQ        -16(AX)(R9*2), AX
 	LEAQ        -16(CX)(R9*2), CX
@@ -3452,7 +3478,7 @@ step260:
 	VFMADD231PS Y8, Y9, Y3
 	VFMADD231PS Y8, Y10, Y7
 
-skip261:
+skip265:
 	MOVQ         $+4, AX
 	CMPQ         AX, x_N+40(FP)
 	CMOVQGT      x_N+40(FP), AX
@@ -3469,19 +3495,19 @@ skip261:
 	VBROADCASTSS (SP), X8
 	VMULPS       X8, X0, X0
 	CMPQ         x_Beta+88(FP), $0x00
-	JEQ          skip262
+	JEQ          skip266
 	VBROADCASTSS 8(SP), X8
 	VMASKMOVPS   (AX), X10, X9
 	VFMADD231PS  X9, X8, X0
 
-skip262:
+skip266:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip263
+	JEQ        skip267
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPS (DX), X10, X9
 	VADDPS     X9, X0, X0
 
-skip263:
+skip267:
 	VMASKMOVPS   X0, X10, (AX)
 	ADDQ         x_CRow+72(FP), AX
 	ADDQ         x_ARow+56(FP), CX
@@ -3493,31 +3519,31 @@ skip263:
 	VBROADCASTSS (SP), X8
 	VMULPS       X8, X4, X4
 	CMPQ         x_Beta+88(FP), $0x00
-	JEQ          skip264
+	JEQ          skip268
 	VBROADCASTSS 8(SP), X8
 	VMASKMOVPS   (AX), X10, X9
 	VFMADD231PS  X9, X8, X4
 
-skip264:
+skip268:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip265
+	JEQ        skip269
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPS (DX), X10, X9
 	VADDPS     X9, X4, X4
 
-skip265:
+skip269:
 	VMASKMOVPS X4, X10, (AX)
 	ADDQ       x_CRow+72(FP), AX
 	ADDQ       x_ARow+56(FP), CX
 	MOVQ       AX, 32(SP)
 	MOVQ       CX, 24(SP)
 	SUBQ       $0x02, 16(SP)
-	JMP        rows258
+	JMP        rows262
 
-fewer259:
-rows266:
+fewer263:
+rows270:
 	CMPQ    16(SP), $0x01
-	JLT     fewer267
+	JLT     fewer271
 	VXORPS  Y0, Y0, Y0
 	VXORPS  Y1, Y1, Y1
 	VXORPS  Y2, Y2, Y2
@@ -3540,7 +3566,7 @@ rows266:
 	MOVQ    x_ARow+56(FP), R8
 	MOVQ    x_K+48(FP), R8
 
-step268:
+step272:
 	VMOVUPS     (SI), Y9
 	VPMOVZXWD   (AX), Y8
 	VPSLLD      $0x10, Y8, Y8
@@ -3565,9 +3591,9 @@ step268:
 	ADDQ        $0x10, BX
 	SUBQ        $0x08, R8
 	CMPQ        R8, $0x08
-	JGE         step268
+	JGE         step272
 	CMPQ        R8, $0x00
-	JEQ         skip269
+	JEQ         skip273
 	LEAQ        -32(SI)(R8*4), SI
 	LEAQ        -16(AX)(R8*2), AX
 	LEAQ        -16(CX)(R8*2), CX
@@ -3597,7 +3623,7 @@ step268:
 	PREFETCHT0  (BX)(DI*4)
 	VFMADD231PS Y8, Y9, Y3
 
-skip269:
+skip273:
 	MOVQ         $+4, AX
 	CMPQ         AX, x_N+40(FP)
 	CMOVQGT      x_N+40(FP), AX
@@ -3614,39 +3640,39 @@ skip269:
 	VBROADCASTSS (SP), X8
 	VMULPS       X8, X0, X0
 	CMPQ         x_Beta+88(FP), $0x00
-	JEQ          skip270
+	JEQ          skip274
 	VBROADCASTSS 8(SP), X8
 	VMASKMOVPS   (AX), X10, X9
 	VFMADD231PS  X9, X8, X0
 
-skip270:
+skip274:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip271
+	JEQ        skip275
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPS (DX), X10, X9
 	VADDPS     X9, X0, X0
 
-skip271:
+skip275:
 	VMASKMOVPS X0, X10, (AX)
 	ADDQ       x_CRow+72(FP), AX
 	ADDQ       x_ARow+56(FP), CX
 	MOVQ       AX, 32(SP)
 	MOVQ       CX, 24(SP)
 	SUBQ       $0x01, 16(SP)
-	JMP        rows266
+	JMP        rows270
 
-fewer267:
+fewer271:
 	MOVQ   x_BColumn+64(FP), AX
 	IMUL3Q $0x04, AX, AX
 	ADDQ   AX, x_B+8(FP)
 	ADDQ   $0x10, x_C+16(FP)
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip272
+	JEQ    skip276
 	ADDQ   $0x10, x_Bias+24(FP)
 
-skip272:
+skip276:
 	SUBQ $0x04, x_N+40(FP)
-	JGT  group257
+	JGT  group261
 	VZEROUPPER
 	RET
 
@@ -3660,14 +3686,14 @@ TEXT ·copyBF16ToF32AVX2(SB), NOSPLIT, $0-72
 	IMUL3Q $0x10, CX, DX
 	IMUL3Q $0x10, AX, SI
 	CMPQ   x_Columns+24(FP), $0x08
-	JGT    longer273
+	JGT    longer277
 
-repeat274:
+repeat278:
 	MOVQ x_Dst+0(FP), BX
 	MOVQ x_Src+8(FP), DI
 	MOVQ x_Rows+16(FP), R8
 
-repeat275:
+repeat279:
 	VPMOVZXWD  (DI), Y0
 	VPSLLD     $0x10, Y0, Y0
 	PREFETCHT1 (DI)(DX*1)
@@ -3676,26 +3702,26 @@ repeat275:
 	ADDQ       AX, BX
 	ADDQ       CX, DI
 	DECQ       R8
-	JNZ        repeat275
+	JNZ        repeat279
 	MOVQ       x_DstNext+56(FP), BX
 	ADDQ       BX, x_Dst+0(FP)
 	MOVQ       x_SrcNext+64(FP), BX
 	ADDQ       BX, x_Src+8(FP)
 	DECQ       x_Count+48(FP)
-	JNZ        repeat274
+	JNZ        repeat278
 	VZEROUPPER
 	RET
 
-longer273:
-repeat276:
+longer277:
+repeat280:
 	MOVQ x_Dst+0(FP), DI
 	MOVQ x_Src+8(FP), R8
 	MOVQ x_Rows+16(FP), R9
 
-repeat277:
+repeat281:
 	XORQ R10, R10
 
-vector279:
+vector283:
 	LEAQ       (DI)(R10*4), R11
 	LEAQ       (R8)(R10*2), R12
 	VPMOVZXWD  (R12), Y0
@@ -3704,24 +3730,24 @@ vector279:
 	PREFETCHT1 (R11)(SI*1)
 	VMOVUPS    Y0, (R11)
 	CMPQ       R10, BX
-	JEQ        done278
+	JEQ        done282
 	ADDQ       $0x08, R10
 	CMPQ       R10, BX
-	JLE        vector279
+	JLE        vector283
 	MOVQ       BX, R10
-	JMP        vector279
+	JMP        vector283
 
-done278:
+done282:
 	ADDQ AX, DI
 	ADDQ CX, R8
 	DECQ R9
-	JNZ  repeat277
+	JNZ  repeat281
 	MOVQ x_DstNext+56(FP), DI
 	ADDQ DI, x_Dst+0(FP)
 	MOVQ x_SrcNext+64(FP), DI
 	ADDQ DI, x_Src+8(FP)
 	DECQ x_Count+48(FP)
-	JNZ  repeat276
+	JNZ  repeat280
 	VZEROUPPER
 	RET
 
@@ -3736,13 +3762,13 @@ TEXT ·transposeBF16AVX2(SB), NOSPLIT, $0-72
 	MOVQ   x_Columns+24(FP), SI
 	SUBQ   $0x08, SI
 
-repeat280:
+repeat284:
 	XORQ DI, DI
 
-vector282:
+vector286:
 	XORQ R8, R8
 
-vector284:
+vector288:
 	MOVQ       DI, R9
 	IMULQ      CX, R9
 	ADDQ       x_Src+8(FP), R9
@@ -3824,29 +3850,29 @@ vector284:
 	VMOVUPS    Y0, (R9)
 	ADDQ       AX, R9
 	CMPQ       R8, SI
-	JEQ        done283
+	JEQ        done287
 	ADDQ       $0x08, R8
 	CMPQ       R8, SI
-	JLE        vector284
+	JLE        vector288
 	MOVQ       SI, R8
-	JMP        vector284
+	JMP        vector288
 
-done283:
+done287:
 	CMPQ DI, BX
-	JEQ  done281
+	JEQ  done285
 	ADDQ $0x08, DI
 	CMPQ DI, BX
-	JLE  vector282
+	JLE  vector286
 	MOVQ BX, DI
-	JMP  vector282
+	JMP  vector286
 
-done281:
+done285:
 	MOVQ x_DstNext+56(FP), DI
 	ADDQ DI, x_Dst+0(FP)
 	MOVQ x_SrcNext+64(FP), DI
 	ADDQ DI, x_Src+8(FP)
 	DECQ x_Count+48(FP)
-	JNZ  repeat280
+	JNZ  repeat284
 	VZEROUPPER
 	RET
 
@@ -3861,7 +3887,7 @@ TEXT ·dotsF16AVX2(SB), NOSPLIT, $40-96
 	VMOVSD    X0, 8(SP)
 	SHLQ      $0x01, x_Beta+88(FP)
 
-group285:
+group289:
 	MOVQ x_M+32(FP), AX
 	MOVQ AX, 16(SP)
 	MOVQ x_A+0(FP), AX
@@ -3869,9 +3895,9 @@ group285:
 	MOVQ x_C+16(FP), AX
 	MOVQ AX, 32(SP)
 
-rows286:
+rows290:
 	CMPQ    16(SP), $0x02
-	JLT     fewer287
+	JLT     fewer291
 	VXORPS  Y0, Y0, Y0
 	VXORPS  Y1, Y1, Y1
 	VXORPS  Y2, Y2, Y2
@@ -3898,7 +3924,7 @@ rows286:
 	MOVQ    x_ARow+56(FP), R8
 	MOVQ    x_K+48(FP), R9
 
-step288:
+step292:
 	VMOVUPS     (SI), Y9
 	VMOVUPS     (SI)(R8*1), Y10
 	VCVTPH2PS   (AX), Y8
@@ -3924,9 +3950,9 @@ step288:
 	ADDQ        $0x10, BX
 	SUBQ        $0x08, R9
 	CMPQ        R9, $0x08
-	JGE         step288
+	JGE         step292
 	CMPQ        R9, $0x00
-	JEQ         skip289
+	JEQ         skip293
 	LEAQ        -32(SI)(R9*4), SI
 	LEAQ        -16(AX)(R9*2), AX
 	LEAQ        -16(CX)(R9*2), CX
@@ -3958,7 +3984,7 @@ step288:
 	VFMADD231PS Y8, Y9, Y3
 	VFMADD231PS Y8, Y10, Y7
 
-skip289:
+skip293:
 	MOVQ         $+4, AX
 	CMPQ         AX, x_N+40(FP)
 	CMOVQGT      x_N+40(FP), AX
@@ -3975,19 +4001,19 @@ skip289:
 	VBROADCASTSS (SP), X8
 	VMULPS       X8, X0, X0
 	CMPQ         x_Beta+88(FP), $0x00
-	JEQ          skip290
+	JEQ          skip294
 	VBROADCASTSS 8(SP), X8
 	VMASKMOVPS   (AX), X10, X9
 	VFMADD231PS  X9, X8, X0
 
-skip290:
+skip294:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip291
+	JEQ        skip295
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPS (DX), X10, X9
 	VADDPS     X9, X0, X0
 
-skip291:
+skip295:
 	VMASKMOVPS   X0, X10, (AX)
 	ADDQ         x_CRow+72(FP), AX
 	ADDQ         x_ARow+56(FP), CX
@@ -3999,31 +4025,31 @@ skip291:
 	VBROADCASTSS (SP), X8
 	VMULPS       X8, X4, X4
 	CMPQ         x_Beta+88(FP), $0x00
-	JEQ          skip292
+	JEQ          skip296
 	VBROADCASTSS 8(SP), X8
 	VMASKMOVPS   (AX), X10, X9
 	VFMADD231PS  X9, X8, X4
 
-skip292:
+skip296:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip293
+	JEQ        skip297
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPS (DX), X10, X9
 	VADDPS     X9, X4, X4
 
-skip293:
+skip297:
 	VMASKMOVPS X4, X10, (AX)
 	ADDQ       x_CRow+72(FP), AX
 	ADDQ       x_ARow+56(FP), CX
 	MOVQ       AX, 32(SP)
 	MOVQ       CX, 24(SP)
 	SUBQ       $0x02, 16(SP)
-	JMP        rows286
+	JMP        rows290
 
-fewer287:
-rows294:
+fewer291:
+rows298:
 	CMPQ    16(SP), $0x01
-	JLT     fewer295
+	JLT     fewer299
 	VXORPS  Y0, Y0, Y0
 	VXORPS  Y1, Y1, Y1
 	VXORPS  Y2, Y2, Y2
@@ -4046,7 +4072,7 @@ rows294:
 	MOVQ    x_ARow+56(FP), R8
 	MOVQ    x_K+48(FP), R8
 
-step296:
+step300:
 	VMOVUPS     (SI), Y9
 	VCVTPH2PS   (AX), Y8
 	PREFETCHT0  (AX)(DI*4)
@@ -4067,9 +4093,9 @@ step296:
 	ADDQ        $0x10, BX
 	SUBQ        $0x08, R8
 	CMPQ        R8, $0x08
-	JGE         step296
+	JGE         step300
 	CMPQ        R8, $0x00
-	JEQ         skip297
+	JEQ         skip301
 	LEAQ        -32(SI)(R8*4), SI
 	LEAQ        -16(AX)(R8*2), AX
 	LEAQ        -16(CX)(R8*2), CX
@@ -4095,7 +4121,7 @@ step296:
 	PREFETCHT0  (BX)(DI*4)
 	VFMADD231PS Y8, Y9, Y3
 
-skip297:
+skip301:
 	MOVQ         $+4, AX
 	CMPQ         AX, x_N+40(FP)
 	CMOVQGT      x_N+40(FP), AX
@@ -4112,39 +4138,39 @@ skip297:
 	VBROADCASTSS (SP), X8
 	VMULPS       X8, X0, X0
 	CMPQ         x_Beta+88(FP), $0x00
-	JEQ          skip298
+	JEQ          skip302
 	VBROADCASTSS 8(SP), X8
 	VMASKMOVPS   (AX), X10, X9
 	VFMADD231PS  X9, X8, X0
 
-skip298:
+skip302:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip299
+	JEQ        skip303
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPS (DX), X10, X9
 	VADDPS     X9, X0, X0
 
-skip299:
+skip303:
 	VMASKMOVPS X0, X10, (AX)
 	ADDQ       x_CRow+72(FP), AX
 	ADDQ       x_ARow+56(FP), CX
 	MOVQ       AX, 32(SP)
 	MOVQ       CX, 24(SP)
 	SUBQ       $0x01, 16(SP)
-	JMP        rows294
+	JMP        rows298
 
-fewer295:
+fewer299:
 	MOVQ   x_BColumn+64(FP), AX
 	IMUL3Q $0x04, AX, AX
 	ADDQ   AX, x_B+8(FP)
 	ADDQ   $0x10, x_C+16(FP)
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip300
+	JEQ    skip304
 	ADDQ   $0x10, x_Bias+24(FP)
 
-skip300:
+skip304:
 	SUBQ $0x04, x_N+40(FP)
-	JGT  group285
+	JGT  group289
 	VZEROUPPER
 	RET
 
@@ -4158,14 +4184,14 @@ TEXT ·copyF16ToF32AVX2(SB), NOSPLIT, $0-72
 	IMUL3Q $0x10, CX, DX
 	IMUL3Q $0x10, AX, SI
 	CMPQ   x_Columns+24(FP), $0x08
-	JGT    longer301
+	JGT    longer305
 
-repeat302:
+repeat306:
 	MOVQ x_Dst+0(FP), BX
 	MOVQ x_Src+8(FP), DI
 	MOVQ x_Rows+16(FP), R8
 
-repeat303:
+repeat307:
 	VCVTPH2PS  (DI), Y0
 	PREFETCHT1 (DI)(DX*1)
 	PREFETCHT1 (BX)(SI*1)
@@ -4173,26 +4199,26 @@ repeat303:
 	ADDQ       AX, BX
 	ADDQ       CX, DI
 	DECQ       R8
-	JNZ        repeat303
+	JNZ        repeat307
 	MOVQ       x_DstNext+56(FP), BX
 	ADDQ       BX, x_Dst+0(FP)
 	MOVQ       x_SrcNext+64(FP), BX
 	ADDQ       BX, x_Src+8(FP)
 	DECQ       x_Count+48(FP)
-	JNZ        repeat302
+	JNZ        repeat306
 	VZEROUPPER
 	RET
 
-longer301:
-repeat304:
+longer305:
+repeat308:
 	MOVQ x_Dst+0(FP), DI
 	MOVQ x_Src+8(FP), R8
 	MOVQ x_Rows+16(FP), R9
 
-repeat305:
+repeat309:
 	XORQ R10, R10
 
-vector307:
+vector311:
 	LEAQ       (DI)(R10*4), R11
 	LEAQ       (R8)(R10*2), R12
 	VCVTPH2PS  (R12), Y0
@@ -4200,24 +4226,24 @@ vector307:
 	PREFETCHT1 (R11)(SI*1)
 	VMOVUPS    Y0, (R11)
 	CMPQ       R10, BX
-	JEQ        done306
+	JEQ        done310
 	ADDQ       $0x08, R10
 	CMPQ       R10, BX
-	JLE        vector307
+	JLE        vector311
 	MOVQ       BX, R10
-	JMP        vector307
+	JMP        vector311
 
-done306:
+done310:
 	ADDQ AX, DI
 	ADDQ CX, R8
 	DECQ R9
-	JNZ  repeat305
+	JNZ  repeat309
 	MOVQ x_DstNext+56(FP), DI
 	ADDQ DI, x_Dst+0(FP)
 	MOVQ x_SrcNext+64(FP), DI
 	ADDQ DI, x_Src+8(FP)
 	DECQ x_Count+48(FP)
-	JNZ  repeat304
+	JNZ  repeat308
 	VZEROUPPER
 	RET
 
@@ -4232,13 +4258,13 @@ TEXT ·transposeF16AVX2(SB), NOSPLIT, $0-72
 	MOVQ   x_Columns+24(FP), SI
 	SUBQ   $0x08, SI
 
-repeat308:
+repeat312:
 	XORQ DI, DI
 
-vector310:
+vector314:
 	XORQ R8, R8
 
-vector312:
+vector316:
 	MOVQ       DI, R9
 	IMULQ      CX, R9
 	ADDQ       x_Src+8(FP), R9
@@ -4312,29 +4338,29 @@ vector312:
 	VMOVUPS    Y0, (R9)
 	ADDQ       AX, R9
 	CMPQ       R8, SI
-	JEQ        done311
+	JEQ        done315
 	ADDQ       $0x08, R8
 	CMPQ       R8, SI
-	JLE        vector312
+	JLE        vector316
 	MOVQ       SI, R8
-	JMP        vector312
+	JMP        vector316
 
-done311:
+done315:
 	CMPQ DI, BX
-	JEQ  done309
+	JEQ  done313
 	ADDQ $0x08, DI
 	CMPQ DI, BX
-	JLE  vector310
+	JLE  vector314
 	MOVQ BX, DI
-	JMP  vector310
+	JMP  vector314
 
-done309:
+done313:
 	MOVQ x_DstNext+56(FP), DI
 	ADDQ DI, x_Dst+0(FP)
 	MOVQ x_SrcNext+64(FP), DI
 	ADDQ DI, x_Src+8(FP)
 	DECQ x_Count+48(FP)
-	JNZ  repeat308
+	JNZ  repeat312
 	VZEROUPPER
 	RET
 
@@ -4348,14 +4374,14 @@ TEXT ·copyF32ToBF16AVX2(SB), NOSPLIT, $0-72
 	IMUL3Q $0x10, CX, DX
 	IMUL3Q $0x10, AX, SI
 	CMPQ   x_Columns+24(FP), $0x08
-	JGT    longer313
+	JGT    longer317
 
-repeat314:
+repeat318:
 	MOVQ x_Dst+0(FP), BX
 	MOVQ x_Src+8(FP), DI
 	MOVQ x_Rows+16(FP), R8
 
-repeat315:
+repeat319:
 	VMOVUPS      (DI), Y0
 	PREFETCHT1   (DI)(DX*1)
 	PREFETCHT1   (BX)(SI*1)
@@ -4373,26 +4399,26 @@ repeat315:
 	ADDQ         AX, BX
 	ADDQ         CX, DI
 	DECQ         R8
-	JNZ          repeat315
+	JNZ          repeat319
 	MOVQ         x_DstNext+56(FP), BX
 	ADDQ         BX, x_Dst+0(FP)
 	MOVQ         x_SrcNext+64(FP), BX
 	ADDQ         BX, x_Src+8(FP)
 	DECQ         x_Count+48(FP)
-	JNZ          repeat314
+	JNZ          repeat318
 	VZEROUPPER
 	RET
 
-longer313:
-repeat316:
+longer317:
+repeat320:
 	MOVQ x_Dst+0(FP), DI
 	MOVQ x_Src+8(FP), R8
 	MOVQ x_Rows+16(FP), R9
 
-repeat317:
+repeat321:
 	XORQ R10, R10
 
-vector319:
+vector323:
 	LEAQ         (DI)(R10*2), R11
 	LEAQ         (R8)(R10*4), R12
 	VMOVUPS      (R12), Y0
@@ -4410,24 +4436,24 @@ vector319:
 	VPACKUSDW    X0, X1, X0
 	VMOVDQU      X0, (R11)
 	CMPQ         R10, BX
-	JEQ          done318
+	JEQ          done322
 	ADDQ         $0x08, R10
 	CMPQ         R10, BX
-	JLE          vector319
+	JLE          vector323
 	MOVQ         BX, R10
-	JMP          vector319
+	JMP          vector323
 
-done318:
+done322:
 	ADDQ AX, DI
 	ADDQ CX, R8
 	DECQ R9
-	JNZ  repeat317
+	JNZ  repeat321
 	MOVQ x_DstNext+56(FP), DI
 	ADDQ DI, x_Dst+0(FP)
 	MOVQ x_SrcNext+64(FP), DI
 	ADDQ DI, x_Src+8(FP)
 	DECQ x_Count+48(FP)
-	JNZ  repeat316
+	JNZ  repeat320
 	VZEROUPPER
 	RET
 
@@ -4459,14 +4485,14 @@ TEXT ·copyF32ToF16AVX2(SB), NOSPLIT, $0-72
 	IMUL3Q $0x10, CX, DX
 	IMUL3Q $0x10, AX, SI
 	CMPQ   x_Columns+24(FP), $0x08
-	JGT    longer320
+	JGT    longer324
 
-repeat321:
+repeat325:
 	MOVQ x_Dst+0(FP), BX
 	MOVQ x_Src+8(FP), DI
 	MOVQ x_Rows+16(FP), R8
 
-repeat322:
+repeat326:
 	VMOVUPS    (DI), Y0
 	PREFETCHT1 (DI)(DX*1)
 	PREFETCHT1 (BX)(SI*1)
@@ -4474,26 +4500,26 @@ repeat322:
 	ADDQ       AX, BX
 	ADDQ       CX, DI
 	DECQ       R8
-	JNZ        repeat322
+	JNZ        repeat326
 	MOVQ       x_DstNext+56(FP), BX
 	ADDQ       BX, x_Dst+0(FP)
 	MOVQ       x_SrcNext+64(FP), BX
 	ADDQ       BX, x_Src+8(FP)
 	DECQ       x_Count+48(FP)
-	JNZ        repeat321
+	JNZ        repeat325
 	VZEROUPPER
 	RET
 
-longer320:
-repeat323:
+longer324:
+repeat327:
 	MOVQ x_Dst+0(FP), DI
 	MOVQ x_Src+8(FP), R8
 	MOVQ x_Rows+16(FP), R9
 
-repeat324:
+repeat328:
 	XORQ R10, R10
 
-vector326:
+vector330:
 	LEAQ       (DI)(R10*2), R11
 	LEAQ       (R8)(R10*4), R12
 	VMOVUPS    (R12), Y0
@@ -4501,24 +4527,24 @@ vector326:
 	PREFETCHT1 (R11)(SI*1)
 	VCVTPS2PH  $0x00, Y0, (R11)
 	CMPQ       R10, BX
-	JEQ        done325
+	JEQ        done329
 	ADDQ       $0x08, R10
 	CMPQ       R10, BX
-	JLE        vector326
+	JLE        vector330
 	MOVQ       BX, R10
-	JMP        vector326
+	JMP        vector330
 
-done325:
+done329:
 	ADDQ AX, DI
 	ADDQ CX, R8
 	DECQ R9
-	JNZ  repeat324
+	JNZ  repeat328
 	MOVQ x_DstNext+56(FP), DI
 	ADDQ DI, x_Dst+0(FP)
 	MOVQ x_SrcNext+64(FP), DI
 	ADDQ DI, x_Src+8(FP)
 	DECQ x_Count+48(FP)
-	JNZ  repeat323
+	JNZ  repeat327
 	VZEROUPPER
 	RET
 
@@ -4532,21 +4558,21 @@ TEXT ·maximumAVX2(SB), NOSPLIT, $0-56
 	MOVQ x_V+24(FP), BX
 	XORQ BX, BX
 
-column327:
+column331:
 	VMOVUPS (DX)(BX*1), Y0
 	MOVQ    BX, SI
 	MOVQ    x_Rows+32(FP), DI
 
-repeat328:
+repeat332:
 	VMOVUPS (AX)(SI*1), Y1
 	VMAXPS  Y0, Y1, Y0
 	ADDQ    CX, SI
 	DECQ    DI
-	JNZ     repeat328
+	JNZ     repeat332
 	VMOVUPS Y0, (DX)(BX*1)
 	ADDQ    $0x20, BX
 	SUBQ    $0x08, x_Columns+40(FP)
-	JGT     column327
+	JGT     column331
 	VZEROUPPER
 	RET
 
@@ -4560,20 +4586,20 @@ TEXT ·scaleAVX2(SB), NOSPLIT, $0-56
 	MOVQ x_V+24(FP), BX
 	XORQ BX, BX
 
-column329:
+column333:
 	VMOVUPS (DX)(BX*1), Y0
 	MOVQ    BX, SI
 	MOVQ    x_Rows+32(FP), DI
 
-repeat330:
+repeat334:
 	VMULPS  (AX)(SI*1), Y0, Y1
 	VMOVUPS Y1, (AX)(SI*1)
 	ADDQ    CX, SI
 	DECQ    DI
-	JNZ     repeat330
+	JNZ     repeat334
 	ADDQ    $0x20, BX
 	SUBQ    $0x08, x_Columns+40(FP)
-	JGT     column329
+	JGT     column333
 	VZEROUPPER
 	RET
 
@@ -4588,13 +4614,13 @@ TEXT ·exponentiateAVX2(SB), NOSPLIT, $0-56
 	MOVQ   x_V+24(FP), BX
 	XORQ   SI, SI
 
-column331:
+column335:
 	VMOVUPS (DX)(SI*1), Y1
 	VXORPS  Y2, Y2, Y2
 	MOVQ    SI, DI
 	MOVQ    x_Rows+32(FP), R8
 
-repeat332:
+repeat336:
 	VMOVUPS      (AX)(DI*1), Y3
 	VMOVUPS      x4b40007f<>+0(SB), Y4
 	VSUBPS       Y1, Y3, Y3
@@ -4619,12 +4645,12 @@ repeat332:
 	VADDPS       Y5, Y2, Y2
 	ADDQ         CX, DI
 	DECQ         R8
-	JNZ          repeat332
+	JNZ          repeat336
 	VADDPS       (BX)(SI*1), Y2, Y2
 	VMOVUPS      Y2, (BX)(SI*1)
 	ADDQ         $0x20, SI
 	SUBQ         $0x08, x_Columns+40(FP)
-	JGT          column331
+	JGT          column335
 	VZEROUPPER
 	RET
 
@@ -4705,13 +4731,13 @@ TEXT ·differentiateAVX2(SB), NOSPLIT, $0-56
 	MOVQ   x_V+24(FP), SI
 	XORQ   DI, DI
 
-column333:
+column337:
 	VMOVUPS (BX)(DI*1), Y1
 	VMOVUPS (SI)(DI*1), Y2
 	MOVQ    DI, R8
 	MOVQ    x_Rows+32(FP), R9
 
-repeat334:
+repeat338:
 	VMOVUPS      (AX)(R8*1), Y3
 	VMOVUPS      x4b40007f<>+0(SB), Y4
 	VSUBPS       Y1, Y3, Y3
@@ -4739,16 +4765,16 @@ repeat334:
 	VMOVUPS      Y3, (CX)(R8*1)
 	ADDQ         DX, R8
 	DECQ         R9
-	JNZ          repeat334
+	JNZ          repeat338
 	ADDQ         $0x20, DI
 	SUBQ         $0x08, x_Columns+40(FP)
-	JGT          column333
+	JGT          column337
 	VZEROUPPER
 	RET
 
 // func multiplyF32AVX512(x struct{A uintptr; B uintptr; C uintptr; Bias uintptr; M int; N int; K int; ARow int; AStep int; ASliver int; BStep int; BPanel int; CRow int; Alpha float64; Beta float64; Next struct{Dst uintptr; Src uintptr; Count int; Steps int; DstSliver int; SrcStep int}})
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·multiplyF32AVX512(SB), NOSPLIT, $40-168
+TEXT ·multiplyF32AVX512(SB), NOSPLIT, $48-168
 	VMOVSD    x_Alpha+104(FP), X0
 	VCVTSD2SS X0, X0, X0
 	VMOVSD    X0, (SP)
@@ -4762,22 +4788,24 @@ TEXT ·multiplyF32AVX512(SB), NOSPLIT, $40-168
 	LEAQ      (R8)(DI*2), R9
 	SHLQ      $0x01, x_Beta+112(FP)
 
-sliver335:
+sliver339:
 	MOVQ $+0, 16(SP)
 	MOVQ x_B+8(FP), AX
 	MOVQ AX, 24(SP)
+	MOVQ x_ASliver+72(FP), AX
+	MOVQ AX, 32(SP)
 
-panel338:
+panel342:
 	MOVQ   x_N+40(FP), R10
 	SUBQ   16(SP), R10
-	JEQ    done337
+	JEQ    done341
 	MOVQ   x_A+0(FP), AX
 	MOVQ   24(SP), CX
 	MOVQ   x_K+48(FP), DX
 	CMPQ   R10, $0x40
-	JLT    partial336
+	JLT    partial340
 	CMPQ   x_M+32(FP), $0x06
-	JLT    fewer340
+	JLT    fewer344
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -4808,39 +4836,43 @@ panel338:
 	MOVQ   x_CRow+96(FP), R11
 	IMUL3Q $0x06, R11, R11
 	ADDQ   R10, R11
-	MOVQ   R11, 32(SP)
+	MOVQ   R11, 40(SP)
 
-line341:
-	CMPQ       R10, 32(SP)
-	JEQ        fetched342
+line345:
+	CMPQ       R10, 40(SP)
+	JEQ        fetched346
 	PREFETCHT0 (R10)
 	PREFETCHT0 64(R10)
 	PREFETCHT0 128(R10)
 	PREFETCHT0 192(R10)
 	ADDQ       x_CRow+96(FP), R10
 
-fetched342:
-	ADDQ       x_ASliver+72(FP), AX
+fetched346:
+	ADDQ       32(SP), AX
 	PREFETCHT1 (AX)
 	PREFETCHT1 (AX)(DI*1)
+	CMPQ       x_N+40(FP), $+192
+	JGE        shared349
 	PREFETCHT1 (AX)(DI*2)
 	PREFETCHT1 (AX)(R8*1)
 	PREFETCHT1 (AX)(DI*4)
 	PREFETCHT1 (AX)(R9*1)
-	SUBQ       x_ASliver+72(FP), AX
-	CMPQ       x_Next_Steps+144(FP), $0x00
-	JEQ        skip345
-	MOVQ       x_Next_SrcStep+160(FP), R11
-	MOVQ       x_Next_Src+128(FP), R12
-	LEAQ       (R12)(R11*8), R12
-	MOVQ       x_Next_Count+136(FP), R13
-	IMUL3Q     $0x18, R13, R13
 
-fetch346:
+shared349:
+	SUBQ   32(SP), AX
+	CMPQ   x_Next_Steps+144(FP), $0x00
+	JEQ    skip350
+	MOVQ   x_Next_SrcStep+160(FP), R11
+	MOVQ   x_Next_Src+128(FP), R12
+	LEAQ   (R12)(R11*8), R12
+	MOVQ   x_Next_Count+136(FP), R13
+	IMUL3Q $0x18, R13, R13
+
+fetch351:
 	PREFETCHT1 (R12)
 	ADDQ       $0x40, R12
 	SUBQ       $0x40, R13
-	JGE        fetch346
+	JGE        fetch351
 	MOVQ       x_Next_Src+128(FP), R12
 	ADDQ       R11, x_Next_Src+128(FP)
 	MOVQ       R12, R11
@@ -4848,7 +4880,7 @@ fetch346:
 	ADDQ       $0x18, x_Next_Dst+120(FP)
 	MOVQ       x_Next_Count+136(FP), R13
 
-repeat347:
+repeat352:
 	VMOVUPS (R11), X28
 	VMOVUPS X28, (R12)
 	VMOVUPS 8(R11), X28
@@ -4856,312 +4888,13 @@ repeat347:
 	ADDQ    $0x18, R11
 	ADDQ    x_Next_DstSliver+152(FP), R12
 	DECQ    R13
-	JNZ     repeat347
+	JNZ     repeat352
 	DECQ    x_Next_Steps+144(FP)
 
-skip345:
+skip350:
 	CMPQ DX, $0x10
-	JLT  rest343
+	JLT  rest347
 	MOVQ $+4, R11
-
-repeat348:
-	VMOVUPS      (CX), Z24
-	VMOVUPS      64(CX), Z25
-	VMOVUPS      128(CX), Z26
-	VMOVUPS      192(CX), Z27
-	VBROADCASTSS (AX), Z28
-	VFMADD231PS  Z24, Z28, Z0
-	VFMADD231PS  Z25, Z28, Z1
-	VFMADD231PS  Z26, Z28, Z2
-	VFMADD231PS  Z27, Z28, Z3
-	PREFETCHT0   (CX)(SI*8)
-	VBROADCASTSS (AX)(DI*1), Z28
-	VFMADD231PS  Z24, Z28, Z4
-	VFMADD231PS  Z25, Z28, Z5
-	VFMADD231PS  Z26, Z28, Z6
-	VFMADD231PS  Z27, Z28, Z7
-	PREFETCHT0   64(CX)(SI*8)
-	VBROADCASTSS (AX)(DI*2), Z28
-	VFMADD231PS  Z24, Z28, Z8
-	VFMADD231PS  Z25, Z28, Z9
-	VFMADD231PS  Z26, Z28, Z10
-	VFMADD231PS  Z27, Z28, Z11
-	PREFETCHT0   128(CX)(SI*8)
-	VBROADCASTSS (AX)(R8*1), Z28
-	VFMADD231PS  Z24, Z28, Z12
-	VFMADD231PS  Z25, Z28, Z13
-	VFMADD231PS  Z26, Z28, Z14
-	VFMADD231PS  Z27, Z28, Z15
-	PREFETCHT0   192(CX)(SI*8)
-	VBROADCASTSS (AX)(DI*4), Z28
-	VFMADD231PS  Z24, Z28, Z16
-	VFMADD231PS  Z25, Z28, Z17
-	VFMADD231PS  Z26, Z28, Z18
-	VFMADD231PS  Z27, Z28, Z19
-	VBROADCASTSS (AX)(R9*1), Z28
-	VFMADD231PS  Z24, Z28, Z20
-	VFMADD231PS  Z25, Z28, Z21
-	VFMADD231PS  Z26, Z28, Z22
-	VFMADD231PS  Z27, Z28, Z23
-	ADDQ         BX, AX
-	ADDQ         SI, CX
-	VMOVUPS      (CX), Z24
-	VMOVUPS      64(CX), Z25
-	VMOVUPS      128(CX), Z26
-	VMOVUPS      192(CX), Z27
-	VBROADCASTSS (AX), Z28
-	VFMADD231PS  Z24, Z28, Z0
-	VFMADD231PS  Z25, Z28, Z1
-	VFMADD231PS  Z26, Z28, Z2
-	VFMADD231PS  Z27, Z28, Z3
-	PREFETCHT0   (CX)(SI*8)
-	VBROADCASTSS (AX)(DI*1), Z28
-	VFMADD231PS  Z24, Z28, Z4
-	VFMADD231PS  Z25, Z28, Z5
-	VFMADD231PS  Z26, Z28, Z6
-	VFMADD231PS  Z27, Z28, Z7
-	PREFETCHT0   64(CX)(SI*8)
-	VBROADCASTSS (AX)(DI*2), Z28
-	VFMADD231PS  Z24, Z28, Z8
-	VFMADD231PS  Z25, Z28, Z9
-	VFMADD231PS  Z26, Z28, Z10
-	VFMADD231PS  Z27, Z28, Z11
-	PREFETCHT0   128(CX)(SI*8)
-	VBROADCASTSS (AX)(R8*1), Z28
-	VFMADD231PS  Z24, Z28, Z12
-	VFMADD231PS  Z25, Z28, Z13
-	VFMADD231PS  Z26, Z28, Z14
-	VFMADD231PS  Z27, Z28, Z15
-	PREFETCHT0   192(CX)(SI*8)
-	VBROADCASTSS (AX)(DI*4), Z28
-	VFMADD231PS  Z24, Z28, Z16
-	VFMADD231PS  Z25, Z28, Z17
-	VFMADD231PS  Z26, Z28, Z18
-	VFMADD231PS  Z27, Z28, Z19
-	VBROADCASTSS (AX)(R9*1), Z28
-	VFMADD231PS  Z24, Z28, Z20
-	VFMADD231PS  Z25, Z28, Z21
-	VFMADD231PS  Z26, Z28, Z22
-	VFMADD231PS  Z27, Z28, Z23
-	ADDQ         BX, AX
-	ADDQ         SI, CX
-	VMOVUPS      (CX), Z24
-	VMOVUPS      64(CX), Z25
-	VMOVUPS      128(CX), Z26
-	VMOVUPS      192(CX), Z27
-	VBROADCASTSS (AX), Z28
-	VFMADD231PS  Z24, Z28, Z0
-	VFMADD231PS  Z25, Z28, Z1
-	VFMADD231PS  Z26, Z28, Z2
-	VFMADD231PS  Z27, Z28, Z3
-	PREFETCHT0   (CX)(SI*8)
-	VBROADCASTSS (AX)(DI*1), Z28
-	VFMADD231PS  Z24, Z28, Z4
-	VFMADD231PS  Z25, Z28, Z5
-	VFMADD231PS  Z26, Z28, Z6
-	VFMADD231PS  Z27, Z28, Z7
-	PREFETCHT0   64(CX)(SI*8)
-	VBROADCASTSS (AX)(DI*2), Z28
-	VFMADD231PS  Z24, Z28, Z8
-	VFMADD231PS  Z25, Z28, Z9
-	VFMADD231PS  Z26, Z28, Z10
-	VFMADD231PS  Z27, Z28, Z11
-	PREFETCHT0   128(CX)(SI*8)
-	VBROADCASTSS (AX)(R8*1), Z28
-	VFMADD231PS  Z24, Z28, Z12
-	VFMADD231PS  Z25, Z28, Z13
-	VFMADD231PS  Z26, Z28, Z14
-	VFMADD231PS  Z27, Z28, Z15
-	PREFETCHT0   192(CX)(SI*8)
-	VBROADCASTSS (AX)(DI*4), Z28
-	VFMADD231PS  Z24, Z28, Z16
-	VFMADD231PS  Z25, Z28, Z17
-	VFMADD231PS  Z26, Z28, Z18
-	VFMADD231PS  Z27, Z28, Z19
-	VBROADCASTSS (AX)(R9*1), Z28
-	VFMADD231PS  Z24, Z28, Z20
-	VFMADD231PS  Z25, Z28, Z21
-	VFMADD231PS  Z26, Z28, Z22
-	VFMADD231PS  Z27, Z28, Z23
-	ADDQ         BX, AX
-	ADDQ         SI, CX
-	VMOVUPS      (CX), Z24
-	VMOVUPS      64(CX), Z25
-	VMOVUPS      128(CX), Z26
-	VMOVUPS      192(CX), Z27
-	VBROADCASTSS (AX), Z28
-	VFMADD231PS  Z24, Z28, Z0
-	VFMADD231PS  Z25, Z28, Z1
-	VFMADD231PS  Z26, Z28, Z2
-	VFMADD231PS  Z27, Z28, Z3
-	PREFETCHT0   (CX)(SI*8)
-	VBROADCASTSS (AX)(DI*1), Z28
-	VFMADD231PS  Z24, Z28, Z4
-	VFMADD231PS  Z25, Z28, Z5
-	VFMADD231PS  Z26, Z28, Z6
-	VFMADD231PS  Z27, Z28, Z7
-	PREFETCHT0   64(CX)(SI*8)
-	VBROADCASTSS (AX)(DI*2), Z28
-	VFMADD231PS  Z24, Z28, Z8
-	VFMADD231PS  Z25, Z28, Z9
-	VFMADD231PS  Z26, Z28, Z10
-	VFMADD231PS  Z27, Z28, Z11
-	PREFETCHT0   128(CX)(SI*8)
-	VBROADCASTSS (AX)(R8*1), Z28
-	VFMADD231PS  Z24, Z28, Z12
-	VFMADD231PS  Z25, Z28, Z13
-	VFMADD231PS  Z26, Z28, Z14
-	VFMADD231PS  Z27, Z28, Z15
-	PREFETCHT0   192(CX)(SI*8)
-	VBROADCASTSS (AX)(DI*4), Z28
-	VFMADD231PS  Z24, Z28, Z16
-	VFMADD231PS  Z25, Z28, Z17
-	VFMADD231PS  Z26, Z28, Z18
-	VFMADD231PS  Z27, Z28, Z19
-	VBROADCASTSS (AX)(R9*1), Z28
-	VFMADD231PS  Z24, Z28, Z20
-	VFMADD231PS  Z25, Z28, Z21
-	VFMADD231PS  Z26, Z28, Z22
-	VFMADD231PS  Z27, Z28, Z23
-	ADDQ         BX, AX
-	ADDQ         SI, CX
-	DECQ         R11
-	JNZ          repeat348
-	SUBQ         $0x10, DX
-	JNZ          line341
-	JMP          done344
-
-rest343:
-repeat349:
-	VMOVUPS      (CX), Z24
-	VMOVUPS      64(CX), Z25
-	VMOVUPS      128(CX), Z26
-	VMOVUPS      192(CX), Z27
-	VBROADCASTSS (AX), Z28
-	VFMADD231PS  Z24, Z28, Z0
-	VFMADD231PS  Z25, Z28, Z1
-	VFMADD231PS  Z26, Z28, Z2
-	VFMADD231PS  Z27, Z28, Z3
-	PREFETCHT0   (CX)(SI*8)
-	VBROADCASTSS (AX)(DI*1), Z28
-	VFMADD231PS  Z24, Z28, Z4
-	VFMADD231PS  Z25, Z28, Z5
-	VFMADD231PS  Z26, Z28, Z6
-	VFMADD231PS  Z27, Z28, Z7
-	PREFETCHT0   64(CX)(SI*8)
-	VBROADCASTSS (AX)(DI*2), Z28
-	VFMADD231PS  Z24, Z28, Z8
-	VFMADD231PS  Z25, Z28, Z9
-	VFMADD231PS  Z26, Z28, Z10
-	VFMADD231PS  Z27, Z28, Z11
-	PREFETCHT0   128(CX)(SI*8)
-	VBROADCASTSS (AX)(R8*1), Z28
-	VFMADD231PS  Z24, Z28, Z12
-	VFMADD231PS  Z25, Z28, Z13
-	VFMADD231PS  Z26, Z28, Z14
-	VFMADD231PS  Z27, Z28, Z15
-	PREFETCHT0   192(CX)(SI*8)
-	VBROADCASTSS (AX)(DI*4), Z28
-	VFMADD231PS  Z24, Z28, Z16
-	VFMADD231PS  Z25, Z28, Z17
-	VFMADD231PS  Z26, Z28, Z18
-	VFMADD231PS  Z27, Z28, Z19
-	VBROADCASTSS (AX)(R9*1), Z28
-	VFMADD231PS  Z24, Z28, Z20
-	VFMADD231PS  Z25, Z28, Z21
-	VFMADD231PS  Z26, Z28, Z22
-	VFMADD231PS  Z27, Z28, Z23
-	ADDQ         BX, AX
-	ADDQ         SI, CX
-	DECQ         DX
-	JNZ          repeat349
-
-done344:
-	JMP finish339
-
-fewer340:
-	CMPQ   x_M+32(FP), $0x05
-	JLT    fewer350
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	VXORPS Z4, Z4, Z4
-	VXORPS Z5, Z5, Z5
-	VXORPS Z6, Z6, Z6
-	VXORPS Z7, Z7, Z7
-	VXORPS Z8, Z8, Z8
-	VXORPS Z9, Z9, Z9
-	VXORPS Z10, Z10, Z10
-	VXORPS Z11, Z11, Z11
-	VXORPS Z12, Z12, Z12
-	VXORPS Z13, Z13, Z13
-	VXORPS Z14, Z14, Z14
-	VXORPS Z15, Z15, Z15
-	VXORPS Z16, Z16, Z16
-	VXORPS Z17, Z17, Z17
-	VXORPS Z18, Z18, Z18
-	VXORPS Z19, Z19, Z19
-
-repeat351:
-	VMOVUPS      (CX), Z24
-	VMOVUPS      64(CX), Z25
-	VMOVUPS      128(CX), Z26
-	VMOVUPS      192(CX), Z27
-	VBROADCASTSS (AX), Z28
-	VFMADD231PS  Z24, Z28, Z0
-	VFMADD231PS  Z25, Z28, Z1
-	VFMADD231PS  Z26, Z28, Z2
-	VFMADD231PS  Z27, Z28, Z3
-	PREFETCHT0   (CX)(SI*8)
-	VBROADCASTSS (AX)(DI*1), Z28
-	VFMADD231PS  Z24, Z28, Z4
-	VFMADD231PS  Z25, Z28, Z5
-	VFMADD231PS  Z26, Z28, Z6
-	VFMADD231PS  Z27, Z28, Z7
-	PREFETCHT0   64(CX)(SI*8)
-	VBROADCASTSS (AX)(DI*2), Z28
-	VFMADD231PS  Z24, Z28, Z8
-	VFMADD231PS  Z25, Z28, Z9
-	VFMADD231PS  Z26, Z28, Z10
-	VFMADD231PS  Z27, Z28, Z11
-	PREFETCHT0   128(CX)(SI*8)
-	VBROADCASTSS (AX)(R8*1), Z28
-	VFMADD231PS  Z24, Z28, Z12
-	VFMADD231PS  Z25, Z28, Z13
-	VFMADD231PS  Z26, Z28, Z14
-	VFMADD231PS  Z27, Z28, Z15
-	PREFETCHT0   192(CX)(SI*8)
-	VBROADCASTSS (AX)(DI*4), Z28
-	VFMADD231PS  Z24, Z28, Z16
-	VFMADD231PS  Z25, Z28, Z17
-	VFMADD231PS  Z26, Z28, Z18
-	VFMADD231PS  Z27, Z28, Z19
-	ADDQ         BX, AX
-	ADDQ         SI, CX
-	DECQ         DX
-	JNZ          repeat351
-	JMP          finish339
-
-fewer350:
-	CMPQ   x_M+32(FP), $0x04
-	JLT    fewer352
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	VXORPS Z4, Z4, Z4
-	VXORPS Z5, Z5, Z5
-	VXORPS Z6, Z6, Z6
-	VXORPS Z7, Z7, Z7
-	VXORPS Z8, Z8, Z8
-	VXORPS Z9, Z9, Z9
-	VXORPS Z10, Z10, Z10
-	VXORPS Z11, Z11, Z11
-	VXORPS Z12, Z12, Z12
-	VXORPS Z13, Z13, Z13
-	VXORPS Z14, Z14, Z14
-	VXORPS Z15, Z15, Z15
 
 repeat353:
 	VMOVUPS      (CX), Z24
@@ -5192,15 +4925,314 @@ repeat353:
 	VFMADD231PS  Z26, Z28, Z14
 	VFMADD231PS  Z27, Z28, Z15
 	PREFETCHT0   192(CX)(SI*8)
+	VBROADCASTSS (AX)(DI*4), Z28
+	VFMADD231PS  Z24, Z28, Z16
+	VFMADD231PS  Z25, Z28, Z17
+	VFMADD231PS  Z26, Z28, Z18
+	VFMADD231PS  Z27, Z28, Z19
+	VBROADCASTSS (AX)(R9*1), Z28
+	VFMADD231PS  Z24, Z28, Z20
+	VFMADD231PS  Z25, Z28, Z21
+	VFMADD231PS  Z26, Z28, Z22
+	VFMADD231PS  Z27, Z28, Z23
+	ADDQ         BX, AX
+	ADDQ         SI, CX
+	VMOVUPS      (CX), Z24
+	VMOVUPS      64(CX), Z25
+	VMOVUPS      128(CX), Z26
+	VMOVUPS      192(CX), Z27
+	VBROADCASTSS (AX), Z28
+	VFMADD231PS  Z24, Z28, Z0
+	VFMADD231PS  Z25, Z28, Z1
+	VFMADD231PS  Z26, Z28, Z2
+	VFMADD231PS  Z27, Z28, Z3
+	PREFETCHT0   (CX)(SI*8)
+	VBROADCASTSS (AX)(DI*1), Z28
+	VFMADD231PS  Z24, Z28, Z4
+	VFMADD231PS  Z25, Z28, Z5
+	VFMADD231PS  Z26, Z28, Z6
+	VFMADD231PS  Z27, Z28, Z7
+	PREFETCHT0   64(CX)(SI*8)
+	VBROADCASTSS (AX)(DI*2), Z28
+	VFMADD231PS  Z24, Z28, Z8
+	VFMADD231PS  Z25, Z28, Z9
+	VFMADD231PS  Z26, Z28, Z10
+	VFMADD231PS  Z27, Z28, Z11
+	PREFETCHT0   128(CX)(SI*8)
+	VBROADCASTSS (AX)(R8*1), Z28
+	VFMADD231PS  Z24, Z28, Z12
+	VFMADD231PS  Z25, Z28, Z13
+	VFMADD231PS  Z26, Z28, Z14
+	VFMADD231PS  Z27, Z28, Z15
+	PREFETCHT0   192(CX)(SI*8)
+	VBROADCASTSS (AX)(DI*4), Z28
+	VFMADD231PS  Z24, Z28, Z16
+	VFMADD231PS  Z25, Z28, Z17
+	VFMADD231PS  Z26, Z28, Z18
+	VFMADD231PS  Z27, Z28, Z19
+	VBROADCASTSS (AX)(R9*1), Z28
+	VFMADD231PS  Z24, Z28, Z20
+	VFMADD231PS  Z25, Z28, Z21
+	VFMADD231PS  Z26, Z28, Z22
+	VFMADD231PS  Z27, Z28, Z23
+	ADDQ         BX, AX
+	ADDQ         SI, CX
+	VMOVUPS      (CX), Z24
+	VMOVUPS      64(CX), Z25
+	VMOVUPS      128(CX), Z26
+	VMOVUPS      192(CX), Z27
+	VBROADCASTSS (AX), Z28
+	VFMADD231PS  Z24, Z28, Z0
+	VFMADD231PS  Z25, Z28, Z1
+	VFMADD231PS  Z26, Z28, Z2
+	VFMADD231PS  Z27, Z28, Z3
+	PREFETCHT0   (CX)(SI*8)
+	VBROADCASTSS (AX)(DI*1), Z28
+	VFMADD231PS  Z24, Z28, Z4
+	VFMADD231PS  Z25, Z28, Z5
+	VFMADD231PS  Z26, Z28, Z6
+	VFMADD231PS  Z27, Z28, Z7
+	PREFETCHT0   64(CX)(SI*8)
+	VBROADCASTSS (AX)(DI*2), Z28
+	VFMADD231PS  Z24, Z28, Z8
+	VFMADD231PS  Z25, Z28, Z9
+	VFMADD231PS  Z26, Z28, Z10
+	VFMADD231PS  Z27, Z28, Z11
+	PREFETCHT0   128(CX)(SI*8)
+	VBROADCASTSS (AX)(R8*1), Z28
+	VFMADD231PS  Z24, Z28, Z12
+	VFMADD231PS  Z25, Z28, Z13
+	VFMADD231PS  Z26, Z28, Z14
+	VFMADD231PS  Z27, Z28, Z15
+	PREFETCHT0   192(CX)(SI*8)
+	VBROADCASTSS (AX)(DI*4), Z28
+	VFMADD231PS  Z24, Z28, Z16
+	VFMADD231PS  Z25, Z28, Z17
+	VFMADD231PS  Z26, Z28, Z18
+	VFMADD231PS  Z27, Z28, Z19
+	VBROADCASTSS (AX)(R9*1), Z28
+	VFMADD231PS  Z24, Z28, Z20
+	VFMADD231PS  Z25, Z28, Z21
+	VFMADD231PS  Z26, Z28, Z22
+	VFMADD231PS  Z27, Z28, Z23
+	ADDQ         BX, AX
+	ADDQ         SI, CX
+	VMOVUPS      (CX), Z24
+	VMOVUPS      64(CX), Z25
+	VMOVUPS      128(CX), Z26
+	VMOVUPS      192(CX), Z27
+	VBROADCASTSS (AX), Z28
+	VFMADD231PS  Z24, Z28, Z0
+	VFMADD231PS  Z25, Z28, Z1
+	VFMADD231PS  Z26, Z28, Z2
+	VFMADD231PS  Z27, Z28, Z3
+	PREFETCHT0   (CX)(SI*8)
+	VBROADCASTSS (AX)(DI*1), Z28
+	VFMADD231PS  Z24, Z28, Z4
+	VFMADD231PS  Z25, Z28, Z5
+	VFMADD231PS  Z26, Z28, Z6
+	VFMADD231PS  Z27, Z28, Z7
+	PREFETCHT0   64(CX)(SI*8)
+	VBROADCASTSS (AX)(DI*2), Z28
+	VFMADD231PS  Z24, Z28, Z8
+	VFMADD231PS  Z25, Z28, Z9
+	VFMADD231PS  Z26, Z28, Z10
+	VFMADD231PS  Z27, Z28, Z11
+	PREFETCHT0   128(CX)(SI*8)
+	VBROADCASTSS (AX)(R8*1), Z28
+	VFMADD231PS  Z24, Z28, Z12
+	VFMADD231PS  Z25, Z28, Z13
+	VFMADD231PS  Z26, Z28, Z14
+	VFMADD231PS  Z27, Z28, Z15
+	PREFETCHT0   192(CX)(SI*8)
+	VBROADCASTSS (AX)(DI*4), Z28
+	VFMADD231PS  Z24, Z28, Z16
+	VFMADD231PS  Z25, Z28, Z17
+	VFMADD231PS  Z26, Z28, Z18
+	VFMADD231PS  Z27, Z28, Z19
+	VBROADCASTSS (AX)(R9*1), Z28
+	VFMADD231PS  Z24, Z28, Z20
+	VFMADD231PS  Z25, Z28, Z21
+	VFMADD231PS  Z26, Z28, Z22
+	VFMADD231PS  Z27, Z28, Z23
+	ADDQ         BX, AX
+	ADDQ         SI, CX
+	DECQ         R11
+	JNZ          repeat353
+	SUBQ         $0x10, DX
+	JNZ          line345
+	JMP          done348
+
+rest347:
+repeat354:
+	VMOVUPS      (CX), Z24
+	VMOVUPS      64(CX), Z25
+	VMOVUPS      128(CX), Z26
+	VMOVUPS      192(CX), Z27
+	VBROADCASTSS (AX), Z28
+	VFMADD231PS  Z24, Z28, Z0
+	VFMADD231PS  Z25, Z28, Z1
+	VFMADD231PS  Z26, Z28, Z2
+	VFMADD231PS  Z27, Z28, Z3
+	PREFETCHT0   (CX)(SI*8)
+	VBROADCASTSS (AX)(DI*1), Z28
+	VFMADD231PS  Z24, Z28, Z4
+	VFMADD231PS  Z25, Z28, Z5
+	VFMADD231PS  Z26, Z28, Z6
+	VFMADD231PS  Z27, Z28, Z7
+	PREFETCHT0   64(CX)(SI*8)
+	VBROADCASTSS (AX)(DI*2), Z28
+	VFMADD231PS  Z24, Z28, Z8
+	VFMADD231PS  Z25, Z28, Z9
+	VFMADD231PS  Z26, Z28, Z10
+	VFMADD231PS  Z27, Z28, Z11
+	PREFETCHT0   128(CX)(SI*8)
+	VBROADCASTSS (AX)(R8*1), Z28
+	VFMADD231PS  Z24, Z28, Z12
+	VFMADD231PS  Z25, Z28, Z13
+	VFMADD231PS  Z26, Z28, Z14
+	VFMADD231PS  Z27, Z28, Z15
+	PREFETCHT0   192(CX)(SI*8)
+	VBROADCASTSS (AX)(DI*4), Z28
+	VFMADD231PS  Z24, Z28, Z16
+	VFMADD231PS  Z25, Z28, Z17
+	VFMADD231PS  Z26, Z28, Z18
+	VFMADD231PS  Z27, Z28, Z19
+	VBROADCASTSS (AX)(R9*1), Z28
+	VFMADD231PS  Z24, Z28, Z20
+	VFMADD231PS  Z25, Z28, Z21
+	VFMADD231PS  Z26, Z28, Z22
+	VFMADD231PS  Z27, Z28, Z23
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat353
-	JMP          finish339
+	JNZ          repeat354
 
-fewer352:
+done348:
+	JMP finish343
+
+fewer344:
+	CMPQ   x_M+32(FP), $0x05
+	JLT    fewer355
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	VXORPS Z16, Z16, Z16
+	VXORPS Z17, Z17, Z17
+	VXORPS Z18, Z18, Z18
+	VXORPS Z19, Z19, Z19
+
+repeat356:
+	VMOVUPS      (CX), Z24
+	VMOVUPS      64(CX), Z25
+	VMOVUPS      128(CX), Z26
+	VMOVUPS      192(CX), Z27
+	VBROADCASTSS (AX), Z28
+	VFMADD231PS  Z24, Z28, Z0
+	VFMADD231PS  Z25, Z28, Z1
+	VFMADD231PS  Z26, Z28, Z2
+	VFMADD231PS  Z27, Z28, Z3
+	PREFETCHT0   (CX)(SI*8)
+	VBROADCASTSS (AX)(DI*1), Z28
+	VFMADD231PS  Z24, Z28, Z4
+	VFMADD231PS  Z25, Z28, Z5
+	VFMADD231PS  Z26, Z28, Z6
+	VFMADD231PS  Z27, Z28, Z7
+	PREFETCHT0   64(CX)(SI*8)
+	VBROADCASTSS (AX)(DI*2), Z28
+	VFMADD231PS  Z24, Z28, Z8
+	VFMADD231PS  Z25, Z28, Z9
+	VFMADD231PS  Z26, Z28, Z10
+	VFMADD231PS  Z27, Z28, Z11
+	PREFETCHT0   128(CX)(SI*8)
+	VBROADCASTSS (AX)(R8*1), Z28
+	VFMADD231PS  Z24, Z28, Z12
+	VFMADD231PS  Z25, Z28, Z13
+	VFMADD231PS  Z26, Z28, Z14
+	VFMADD231PS  Z27, Z28, Z15
+	PREFETCHT0   192(CX)(SI*8)
+	VBROADCASTSS (AX)(DI*4), Z28
+	VFMADD231PS  Z24, Z28, Z16
+	VFMADD231PS  Z25, Z28, Z17
+	VFMADD231PS  Z26, Z28, Z18
+	VFMADD231PS  Z27, Z28, Z19
+	ADDQ         BX, AX
+	ADDQ         SI, CX
+	DECQ         DX
+	JNZ          repeat356
+	JMP          finish343
+
+fewer355:
+	CMPQ   x_M+32(FP), $0x04
+	JLT    fewer357
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+
+repeat358:
+	VMOVUPS      (CX), Z24
+	VMOVUPS      64(CX), Z25
+	VMOVUPS      128(CX), Z26
+	VMOVUPS      192(CX), Z27
+	VBROADCASTSS (AX), Z28
+	VFMADD231PS  Z24, Z28, Z0
+	VFMADD231PS  Z25, Z28, Z1
+	VFMADD231PS  Z26, Z28, Z2
+	VFMADD231PS  Z27, Z28, Z3
+	PREFETCHT0   (CX)(SI*8)
+	VBROADCASTSS (AX)(DI*1), Z28
+	VFMADD231PS  Z24, Z28, Z4
+	VFMADD231PS  Z25, Z28, Z5
+	VFMADD231PS  Z26, Z28, Z6
+	VFMADD231PS  Z27, Z28, Z7
+	PREFETCHT0   64(CX)(SI*8)
+	VBROADCASTSS (AX)(DI*2), Z28
+	VFMADD231PS  Z24, Z28, Z8
+	VFMADD231PS  Z25, Z28, Z9
+	VFMADD231PS  Z26, Z28, Z10
+	VFMADD231PS  Z27, Z28, Z11
+	PREFETCHT0   128(CX)(SI*8)
+	VBROADCASTSS (AX)(R8*1), Z28
+	VFMADD231PS  Z24, Z28, Z12
+	VFMADD231PS  Z25, Z28, Z13
+	VFMADD231PS  Z26, Z28, Z14
+	VFMADD231PS  Z27, Z28, Z15
+	PREFETCHT0   192(CX)(SI*8)
+	ADDQ         BX, AX
+	ADDQ         SI, CX
+	DECQ         DX
+	JNZ          repeat358
+	JMP          finish343
+
+fewer357:
 	CMPQ   x_M+32(FP), $0x03
-	JLT    fewer354
+	JLT    fewer359
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -5214,7 +5246,7 @@ fewer352:
 	VXORPS Z10, Z10, Z10
 	VXORPS Z11, Z11, Z11
 
-repeat355:
+repeat360:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      128(CX), Z26
@@ -5240,12 +5272,12 @@ repeat355:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat355
-	JMP          finish339
+	JNZ          repeat360
+	JMP          finish343
 
-fewer354:
+fewer359:
 	CMPQ   x_M+32(FP), $0x02
-	JLT    fewer356
+	JLT    fewer361
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -5255,7 +5287,7 @@ fewer354:
 	VXORPS Z6, Z6, Z6
 	VXORPS Z7, Z7, Z7
 
-repeat357:
+repeat362:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      128(CX), Z26
@@ -5275,16 +5307,16 @@ repeat357:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat357
-	JMP          finish339
+	JNZ          repeat362
+	JMP          finish343
 
-fewer356:
+fewer361:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
 
-repeat359:
+repeat364:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      128(CX), Z26
@@ -5298,9 +5330,9 @@ repeat359:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat359
+	JNZ          repeat364
 
-finish339:
+finish343:
 	MOVQ         x_C+16(FP), AX
 	MOVQ         16(SP), CX
 	LEAQ         (AX)(CX*4), AX
@@ -5313,28 +5345,28 @@ finish339:
 	VMULPS       Z28, Z2, Z2
 	VMULPS       Z28, Z3, Z3
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip361
+	JEQ          skip366
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z0
 	VFMADD231PS  64(AX), Z28, Z1
 	VFMADD231PS  128(AX), Z28, Z2
 	VFMADD231PS  192(AX), Z28, Z3
 
-skip361:
+skip366:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip362
+	JEQ    skip367
 	VADDPS (CX), Z0, Z0
 	VADDPS 64(CX), Z1, Z1
 	VADDPS 128(CX), Z2, Z2
 	VADDPS 192(CX), Z3, Z3
 
-skip362:
+skip367:
 	VMOVUPS      Z0, (AX)
 	VMOVUPS      Z1, 64(AX)
 	VMOVUPS      Z2, 128(AX)
 	VMOVUPS      Z3, 192(AX)
 	CMPQ         x_M+32(FP), $0x01
-	JEQ          stored360
+	JEQ          stored365
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z4, Z4
@@ -5342,28 +5374,28 @@ skip362:
 	VMULPS       Z28, Z6, Z6
 	VMULPS       Z28, Z7, Z7
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip363
+	JEQ          skip368
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z4
 	VFMADD231PS  64(AX), Z28, Z5
 	VFMADD231PS  128(AX), Z28, Z6
 	VFMADD231PS  192(AX), Z28, Z7
 
-skip363:
+skip368:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip364
+	JEQ    skip369
 	VADDPS (CX), Z4, Z4
 	VADDPS 64(CX), Z5, Z5
 	VADDPS 128(CX), Z6, Z6
 	VADDPS 192(CX), Z7, Z7
 
-skip364:
+skip369:
 	VMOVUPS      Z4, (AX)
 	VMOVUPS      Z5, 64(AX)
 	VMOVUPS      Z6, 128(AX)
 	VMOVUPS      Z7, 192(AX)
 	CMPQ         x_M+32(FP), $0x02
-	JEQ          stored360
+	JEQ          stored365
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z8, Z8
@@ -5371,28 +5403,28 @@ skip364:
 	VMULPS       Z28, Z10, Z10
 	VMULPS       Z28, Z11, Z11
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip365
+	JEQ          skip370
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z8
 	VFMADD231PS  64(AX), Z28, Z9
 	VFMADD231PS  128(AX), Z28, Z10
 	VFMADD231PS  192(AX), Z28, Z11
 
-skip365:
+skip370:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip366
+	JEQ    skip371
 	VADDPS (CX), Z8, Z8
 	VADDPS 64(CX), Z9, Z9
 	VADDPS 128(CX), Z10, Z10
 	VADDPS 192(CX), Z11, Z11
 
-skip366:
+skip371:
 	VMOVUPS      Z8, (AX)
 	VMOVUPS      Z9, 64(AX)
 	VMOVUPS      Z10, 128(AX)
 	VMOVUPS      Z11, 192(AX)
 	CMPQ         x_M+32(FP), $0x03
-	JEQ          stored360
+	JEQ          stored365
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z12, Z12
@@ -5400,28 +5432,28 @@ skip366:
 	VMULPS       Z28, Z14, Z14
 	VMULPS       Z28, Z15, Z15
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip367
+	JEQ          skip372
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z12
 	VFMADD231PS  64(AX), Z28, Z13
 	VFMADD231PS  128(AX), Z28, Z14
 	VFMADD231PS  192(AX), Z28, Z15
 
-skip367:
+skip372:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip368
+	JEQ    skip373
 	VADDPS (CX), Z12, Z12
 	VADDPS 64(CX), Z13, Z13
 	VADDPS 128(CX), Z14, Z14
 	VADDPS 192(CX), Z15, Z15
 
-skip368:
+skip373:
 	VMOVUPS      Z12, (AX)
 	VMOVUPS      Z13, 64(AX)
 	VMOVUPS      Z14, 128(AX)
 	VMOVUPS      Z15, 192(AX)
 	CMPQ         x_M+32(FP), $0x04
-	JEQ          stored360
+	JEQ          stored365
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z16, Z16
@@ -5429,28 +5461,28 @@ skip368:
 	VMULPS       Z28, Z18, Z18
 	VMULPS       Z28, Z19, Z19
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip369
+	JEQ          skip374
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z16
 	VFMADD231PS  64(AX), Z28, Z17
 	VFMADD231PS  128(AX), Z28, Z18
 	VFMADD231PS  192(AX), Z28, Z19
 
-skip369:
+skip374:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip370
+	JEQ    skip375
 	VADDPS (CX), Z16, Z16
 	VADDPS 64(CX), Z17, Z17
 	VADDPS 128(CX), Z18, Z18
 	VADDPS 192(CX), Z19, Z19
 
-skip370:
+skip375:
 	VMOVUPS      Z16, (AX)
 	VMOVUPS      Z17, 64(AX)
 	VMOVUPS      Z18, 128(AX)
 	VMOVUPS      Z19, 192(AX)
 	CMPQ         x_M+32(FP), $0x05
-	JEQ          stored360
+	JEQ          stored365
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z20, Z20
@@ -5458,42 +5490,49 @@ skip370:
 	VMULPS       Z28, Z22, Z22
 	VMULPS       Z28, Z23, Z23
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip371
+	JEQ          skip376
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z20
 	VFMADD231PS  64(AX), Z28, Z21
 	VFMADD231PS  128(AX), Z28, Z22
 	VFMADD231PS  192(AX), Z28, Z23
 
-skip371:
+skip376:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip372
+	JEQ    skip377
 	VADDPS (CX), Z20, Z20
 	VADDPS 64(CX), Z21, Z21
 	VADDPS 128(CX), Z22, Z22
 	VADDPS 192(CX), Z23, Z23
 
-skip372:
+skip377:
 	VMOVUPS Z20, (AX)
 	VMOVUPS Z21, 64(AX)
 	VMOVUPS Z22, 128(AX)
 	VMOVUPS Z23, 192(AX)
 
-stored360:
+stored365:
+	CMPQ   16(SP), $+128
+	JGE    last378
+	MOVQ   x_ARow+56(FP), AX
+	IMUL3Q $0x02, AX, AX
+	ADDQ   AX, 32(SP)
+
+last378:
 	ADDQ $0x40, 16(SP)
 	MOVQ x_BPanel+88(FP), AX
 	ADDQ AX, 24(SP)
-	JMP  panel338
+	JMP  panel342
 
-partial336:
+partial340:
 	CMPQ     R10, $0x10
-	JGT      wider373
+	JGT      wider379
 	NEGQ     R10
 	LEAQ     edge<>+0(SB), R11
 	VMOVUPS  128(R11)(R10*4), Z29
 	VPMOVD2M Z29, K1
 	CMPQ     x_M+32(FP), $0x06
-	JLT      fewer375
+	JLT      fewer381
 	VXORPS   Z0, Z0, Z0
 	VXORPS   Z4, Z4, Z4
 	VXORPS   Z8, Z8, Z8
@@ -5501,7 +5540,7 @@ partial336:
 	VXORPS   Z16, Z16, Z16
 	VXORPS   Z20, Z20, Z20
 
-repeat376:
+repeat382:
 	VMOVUPS.Z    (CX), K1, Z24
 	VBROADCASTSS (AX), Z28
 	VFMADD231PS  Z24, Z28, Z0
@@ -5518,19 +5557,19 @@ repeat376:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat376
-	JMP          finish374
+	JNZ          repeat382
+	JMP          finish380
 
-fewer375:
+fewer381:
 	CMPQ   x_M+32(FP), $0x05
-	JLT    fewer377
+	JLT    fewer383
 	VXORPS Z0, Z0, Z0
 	VXORPS Z4, Z4, Z4
 	VXORPS Z8, Z8, Z8
 	VXORPS Z12, Z12, Z12
 	VXORPS Z16, Z16, Z16
 
-repeat378:
+repeat384:
 	VMOVUPS.Z    (CX), K1, Z24
 	VBROADCASTSS (AX), Z28
 	VFMADD231PS  Z24, Z28, Z0
@@ -5545,18 +5584,18 @@ repeat378:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat378
-	JMP          finish374
+	JNZ          repeat384
+	JMP          finish380
 
-fewer377:
+fewer383:
 	CMPQ   x_M+32(FP), $0x04
-	JLT    fewer379
+	JLT    fewer385
 	VXORPS Z0, Z0, Z0
 	VXORPS Z4, Z4, Z4
 	VXORPS Z8, Z8, Z8
 	VXORPS Z12, Z12, Z12
 
-repeat380:
+repeat386:
 	VMOVUPS.Z    (CX), K1, Z24
 	VBROADCASTSS (AX), Z28
 	VFMADD231PS  Z24, Z28, Z0
@@ -5569,17 +5608,17 @@ repeat380:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat380
-	JMP          finish374
+	JNZ          repeat386
+	JMP          finish380
 
-fewer379:
+fewer385:
 	CMPQ   x_M+32(FP), $0x03
-	JLT    fewer381
+	JLT    fewer387
 	VXORPS Z0, Z0, Z0
 	VXORPS Z4, Z4, Z4
 	VXORPS Z8, Z8, Z8
 
-repeat382:
+repeat388:
 	VMOVUPS.Z    (CX), K1, Z24
 	VBROADCASTSS (AX), Z28
 	VFMADD231PS  Z24, Z28, Z0
@@ -5590,16 +5629,16 @@ repeat382:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat382
-	JMP          finish374
+	JNZ          repeat388
+	JMP          finish380
 
-fewer381:
+fewer387:
 	CMPQ   x_M+32(FP), $0x02
-	JLT    fewer383
+	JLT    fewer389
 	VXORPS Z0, Z0, Z0
 	VXORPS Z4, Z4, Z4
 
-repeat384:
+repeat390:
 	VMOVUPS.Z    (CX), K1, Z24
 	VBROADCASTSS (AX), Z28
 	VFMADD231PS  Z24, Z28, Z0
@@ -5608,22 +5647,22 @@ repeat384:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat384
-	JMP          finish374
+	JNZ          repeat390
+	JMP          finish380
 
-fewer383:
+fewer389:
 	VXORPS Z0, Z0, Z0
 
-repeat386:
+repeat392:
 	VMOVUPS.Z    (CX), K1, Z24
 	VBROADCASTSS (AX), Z28
 	VFMADD231PS  Z24, Z28, Z0
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat386
+	JNZ          repeat392
 
-finish374:
+finish380:
 	MOVQ         x_C+16(FP), AX
 	MOVQ         16(SP), CX
 	LEAQ         (AX)(CX*4), AX
@@ -5633,128 +5672,128 @@ finish374:
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z0, Z0
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip388
-	VBROADCASTSS 8(SP), Z28
-	VMOVUPS.Z    (AX), K1, Z24
-	VFMADD231PS  Z24, Z28, Z0
-
-skip388:
-	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip389
-	VMOVUPS.Z (CX), K1, Z24
-	VADDPS    Z24, Z0, Z0
-
-skip389:
-	VMOVUPS      Z0, K1, (AX)
-	CMPQ         x_M+32(FP), $0x01
-	JEQ          stored387
-	ADDQ         x_CRow+96(FP), AX
-	VBROADCASTSS (SP), Z28
-	VMULPS       Z28, Z4, Z4
-	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip390
-	VBROADCASTSS 8(SP), Z28
-	VMOVUPS.Z    (AX), K1, Z24
-	VFMADD231PS  Z24, Z28, Z4
-
-skip390:
-	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip391
-	VMOVUPS.Z (CX), K1, Z24
-	VADDPS    Z24, Z4, Z4
-
-skip391:
-	VMOVUPS      Z4, K1, (AX)
-	CMPQ         x_M+32(FP), $0x02
-	JEQ          stored387
-	ADDQ         x_CRow+96(FP), AX
-	VBROADCASTSS (SP), Z28
-	VMULPS       Z28, Z8, Z8
-	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip392
-	VBROADCASTSS 8(SP), Z28
-	VMOVUPS.Z    (AX), K1, Z24
-	VFMADD231PS  Z24, Z28, Z8
-
-skip392:
-	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip393
-	VMOVUPS.Z (CX), K1, Z24
-	VADDPS    Z24, Z8, Z8
-
-skip393:
-	VMOVUPS      Z8, K1, (AX)
-	CMPQ         x_M+32(FP), $0x03
-	JEQ          stored387
-	ADDQ         x_CRow+96(FP), AX
-	VBROADCASTSS (SP), Z28
-	VMULPS       Z28, Z12, Z12
-	CMPQ         x_Beta+112(FP), $0x00
 	JEQ          skip394
 	VBROADCASTSS 8(SP), Z28
 	VMOVUPS.Z    (AX), K1, Z24
-	VFMADD231PS  Z24, Z28, Z12
+	VFMADD231PS  Z24, Z28, Z0
 
 skip394:
 	CMPQ      x_Bias+24(FP), $0x00
 	JEQ       skip395
 	VMOVUPS.Z (CX), K1, Z24
-	VADDPS    Z24, Z12, Z12
+	VADDPS    Z24, Z0, Z0
 
 skip395:
-	VMOVUPS      Z12, K1, (AX)
-	CMPQ         x_M+32(FP), $0x04
-	JEQ          stored387
+	VMOVUPS      Z0, K1, (AX)
+	CMPQ         x_M+32(FP), $0x01
+	JEQ          stored393
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
-	VMULPS       Z28, Z16, Z16
+	VMULPS       Z28, Z4, Z4
 	CMPQ         x_Beta+112(FP), $0x00
 	JEQ          skip396
 	VBROADCASTSS 8(SP), Z28
 	VMOVUPS.Z    (AX), K1, Z24
-	VFMADD231PS  Z24, Z28, Z16
+	VFMADD231PS  Z24, Z28, Z4
 
 skip396:
 	CMPQ      x_Bias+24(FP), $0x00
 	JEQ       skip397
 	VMOVUPS.Z (CX), K1, Z24
-	VADDPS    Z24, Z16, Z16
+	VADDPS    Z24, Z4, Z4
 
 skip397:
-	VMOVUPS      Z16, K1, (AX)
-	CMPQ         x_M+32(FP), $0x05
-	JEQ          stored387
+	VMOVUPS      Z4, K1, (AX)
+	CMPQ         x_M+32(FP), $0x02
+	JEQ          stored393
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
-	VMULPS       Z28, Z20, Z20
+	VMULPS       Z28, Z8, Z8
 	CMPQ         x_Beta+112(FP), $0x00
 	JEQ          skip398
 	VBROADCASTSS 8(SP), Z28
 	VMOVUPS.Z    (AX), K1, Z24
-	VFMADD231PS  Z24, Z28, Z20
+	VFMADD231PS  Z24, Z28, Z8
 
 skip398:
 	CMPQ      x_Bias+24(FP), $0x00
 	JEQ       skip399
 	VMOVUPS.Z (CX), K1, Z24
-	VADDPS    Z24, Z20, Z20
+	VADDPS    Z24, Z8, Z8
 
 skip399:
+	VMOVUPS      Z8, K1, (AX)
+	CMPQ         x_M+32(FP), $0x03
+	JEQ          stored393
+	ADDQ         x_CRow+96(FP), AX
+	VBROADCASTSS (SP), Z28
+	VMULPS       Z28, Z12, Z12
+	CMPQ         x_Beta+112(FP), $0x00
+	JEQ          skip400
+	VBROADCASTSS 8(SP), Z28
+	VMOVUPS.Z    (AX), K1, Z24
+	VFMADD231PS  Z24, Z28, Z12
+
+skip400:
+	CMPQ      x_Bias+24(FP), $0x00
+	JEQ       skip401
+	VMOVUPS.Z (CX), K1, Z24
+	VADDPS    Z24, Z12, Z12
+
+skip401:
+	VMOVUPS      Z12, K1, (AX)
+	CMPQ         x_M+32(FP), $0x04
+	JEQ          stored393
+	ADDQ         x_CRow+96(FP), AX
+	VBROADCASTSS (SP), Z28
+	VMULPS       Z28, Z16, Z16
+	CMPQ         x_Beta+112(FP), $0x00
+	JEQ          skip402
+	VBROADCASTSS 8(SP), Z28
+	VMOVUPS.Z    (AX), K1, Z24
+	VFMADD231PS  Z24, Z28, Z16
+
+skip402:
+	CMPQ      x_Bias+24(FP), $0x00
+	JEQ       skip403
+	VMOVUPS.Z (CX), K1, Z24
+	VADDPS    Z24, Z16, Z16
+
+skip403:
+	VMOVUPS      Z16, K1, (AX)
+	CMPQ         x_M+32(FP), $0x05
+	JEQ          stored393
+	ADDQ         x_CRow+96(FP), AX
+	VBROADCASTSS (SP), Z28
+	VMULPS       Z28, Z20, Z20
+	CMPQ         x_Beta+112(FP), $0x00
+	JEQ          skip404
+	VBROADCASTSS 8(SP), Z28
+	VMOVUPS.Z    (AX), K1, Z24
+	VFMADD231PS  Z24, Z28, Z20
+
+skip404:
+	CMPQ      x_Bias+24(FP), $0x00
+	JEQ       skip405
+	VMOVUPS.Z (CX), K1, Z24
+	VADDPS    Z24, Z20, Z20
+
+skip405:
 	VMOVUPS Z20, K1, (AX)
 
-stored387:
-	JMP done337
+stored393:
+	JMP done341
 
-wider373:
+wider379:
 	SUBQ     $0x10, R10
 	CMPQ     R10, $0x10
-	JGT      wider400
+	JGT      wider406
 	NEGQ     R10
 	LEAQ     edge<>+0(SB), R11
 	VMOVUPS  128(R11)(R10*4), Z29
 	VPMOVD2M Z29, K1
 	CMPQ     x_M+32(FP), $0x06
-	JLT      fewer402
+	JLT      fewer408
 	VXORPS   Z0, Z0, Z0
 	VXORPS   Z1, Z1, Z1
 	VXORPS   Z4, Z4, Z4
@@ -5768,7 +5807,7 @@ wider373:
 	VXORPS   Z20, Z20, Z20
 	VXORPS   Z21, Z21, Z21
 
-repeat403:
+repeat409:
 	VMOVUPS      (CX), Z24
 	VMOVUPS.Z    64(CX), K1, Z25
 	VBROADCASTSS (AX), Z28
@@ -5792,12 +5831,12 @@ repeat403:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat403
-	JMP          finish401
+	JNZ          repeat409
+	JMP          finish407
 
-fewer402:
+fewer408:
 	CMPQ   x_M+32(FP), $0x05
-	JLT    fewer404
+	JLT    fewer410
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z4, Z4, Z4
@@ -5809,7 +5848,7 @@ fewer402:
 	VXORPS Z16, Z16, Z16
 	VXORPS Z17, Z17, Z17
 
-repeat405:
+repeat411:
 	VMOVUPS      (CX), Z24
 	VMOVUPS.Z    64(CX), K1, Z25
 	VBROADCASTSS (AX), Z28
@@ -5830,12 +5869,12 @@ repeat405:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat405
-	JMP          finish401
+	JNZ          repeat411
+	JMP          finish407
 
-fewer404:
+fewer410:
 	CMPQ   x_M+32(FP), $0x04
-	JLT    fewer406
+	JLT    fewer412
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z4, Z4, Z4
@@ -5845,7 +5884,7 @@ fewer404:
 	VXORPS Z12, Z12, Z12
 	VXORPS Z13, Z13, Z13
 
-repeat407:
+repeat413:
 	VMOVUPS      (CX), Z24
 	VMOVUPS.Z    64(CX), K1, Z25
 	VBROADCASTSS (AX), Z28
@@ -5863,12 +5902,12 @@ repeat407:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat407
-	JMP          finish401
+	JNZ          repeat413
+	JMP          finish407
 
-fewer406:
+fewer412:
 	CMPQ   x_M+32(FP), $0x03
-	JLT    fewer408
+	JLT    fewer414
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z4, Z4, Z4
@@ -5876,7 +5915,7 @@ fewer406:
 	VXORPS Z8, Z8, Z8
 	VXORPS Z9, Z9, Z9
 
-repeat409:
+repeat415:
 	VMOVUPS      (CX), Z24
 	VMOVUPS.Z    64(CX), K1, Z25
 	VBROADCASTSS (AX), Z28
@@ -5891,18 +5930,18 @@ repeat409:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat409
-	JMP          finish401
+	JNZ          repeat415
+	JMP          finish407
 
-fewer408:
+fewer414:
 	CMPQ   x_M+32(FP), $0x02
-	JLT    fewer410
+	JLT    fewer416
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z4, Z4, Z4
 	VXORPS Z5, Z5, Z5
 
-repeat411:
+repeat417:
 	VMOVUPS      (CX), Z24
 	VMOVUPS.Z    64(CX), K1, Z25
 	VBROADCASTSS (AX), Z28
@@ -5914,14 +5953,14 @@ repeat411:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat411
-	JMP          finish401
+	JNZ          repeat417
+	JMP          finish407
 
-fewer410:
+fewer416:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 
-repeat413:
+repeat419:
 	VMOVUPS      (CX), Z24
 	VMOVUPS.Z    64(CX), K1, Z25
 	VBROADCASTSS (AX), Z28
@@ -5930,9 +5969,9 @@ repeat413:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat413
+	JNZ          repeat419
 
-finish401:
+finish407:
 	MOVQ         x_C+16(FP), AX
 	MOVQ         16(SP), CX
 	LEAQ         (AX)(CX*4), AX
@@ -5943,151 +5982,151 @@ finish401:
 	VMULPS       Z28, Z0, Z0
 	VMULPS       Z28, Z1, Z1
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip415
+	JEQ          skip421
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z0
 	VMOVUPS.Z    64(AX), K1, Z24
 	VFMADD231PS  Z24, Z28, Z1
 
-skip415:
+skip421:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip416
+	JEQ       skip422
 	VADDPS    (CX), Z0, Z0
 	VMOVUPS.Z 64(CX), K1, Z24
 	VADDPS    Z24, Z1, Z1
 
-skip416:
+skip422:
 	VMOVUPS      Z0, (AX)
 	VMOVUPS      Z1, K1, 64(AX)
 	CMPQ         x_M+32(FP), $0x01
-	JEQ          stored414
+	JEQ          stored420
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z4, Z4
 	VMULPS       Z28, Z5, Z5
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip417
+	JEQ          skip423
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z4
 	VMOVUPS.Z    64(AX), K1, Z24
 	VFMADD231PS  Z24, Z28, Z5
 
-skip417:
+skip423:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip418
+	JEQ       skip424
 	VADDPS    (CX), Z4, Z4
 	VMOVUPS.Z 64(CX), K1, Z24
 	VADDPS    Z24, Z5, Z5
 
-skip418:
+skip424:
 	VMOVUPS      Z4, (AX)
 	VMOVUPS      Z5, K1, 64(AX)
 	CMPQ         x_M+32(FP), $0x02
-	JEQ          stored414
+	JEQ          stored420
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z8, Z8
 	VMULPS       Z28, Z9, Z9
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip419
+	JEQ          skip425
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z8
 	VMOVUPS.Z    64(AX), K1, Z24
 	VFMADD231PS  Z24, Z28, Z9
 
-skip419:
+skip425:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip420
+	JEQ       skip426
 	VADDPS    (CX), Z8, Z8
 	VMOVUPS.Z 64(CX), K1, Z24
 	VADDPS    Z24, Z9, Z9
 
-skip420:
+skip426:
 	VMOVUPS      Z8, (AX)
 	VMOVUPS      Z9, K1, 64(AX)
 	CMPQ         x_M+32(FP), $0x03
-	JEQ          stored414
+	JEQ          stored420
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z12, Z12
 	VMULPS       Z28, Z13, Z13
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip421
+	JEQ          skip427
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z12
 	VMOVUPS.Z    64(AX), K1, Z24
 	VFMADD231PS  Z24, Z28, Z13
 
-skip421:
+skip427:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip422
+	JEQ       skip428
 	VADDPS    (CX), Z12, Z12
 	VMOVUPS.Z 64(CX), K1, Z24
 	VADDPS    Z24, Z13, Z13
 
-skip422:
+skip428:
 	VMOVUPS      Z12, (AX)
 	VMOVUPS      Z13, K1, 64(AX)
 	CMPQ         x_M+32(FP), $0x04
-	JEQ          stored414
+	JEQ          stored420
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z16, Z16
 	VMULPS       Z28, Z17, Z17
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip423
+	JEQ          skip429
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z16
 	VMOVUPS.Z    64(AX), K1, Z24
 	VFMADD231PS  Z24, Z28, Z17
 
-skip423:
+skip429:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip424
+	JEQ       skip430
 	VADDPS    (CX), Z16, Z16
 	VMOVUPS.Z 64(CX), K1, Z24
 	VADDPS    Z24, Z17, Z17
 
-skip424:
+skip430:
 	VMOVUPS      Z16, (AX)
 	VMOVUPS      Z17, K1, 64(AX)
 	CMPQ         x_M+32(FP), $0x05
-	JEQ          stored414
+	JEQ          stored420
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z20, Z20
 	VMULPS       Z28, Z21, Z21
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip425
+	JEQ          skip431
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z20
 	VMOVUPS.Z    64(AX), K1, Z24
 	VFMADD231PS  Z24, Z28, Z21
 
-skip425:
+skip431:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip426
+	JEQ       skip432
 	VADDPS    (CX), Z20, Z20
 	VMOVUPS.Z 64(CX), K1, Z24
 	VADDPS    Z24, Z21, Z21
 
-skip426:
+skip432:
 	VMOVUPS Z20, (AX)
 	VMOVUPS Z21, K1, 64(AX)
 
-stored414:
-	JMP done337
+stored420:
+	JMP done341
 
-wider400:
+wider406:
 	SUBQ     $0x10, R10
 	CMPQ     R10, $0x10
-	JGT      wider427
+	JGT      wider433
 	NEGQ     R10
 	LEAQ     edge<>+0(SB), R11
 	VMOVUPS  128(R11)(R10*4), Z29
 	VPMOVD2M Z29, K1
 	CMPQ     x_M+32(FP), $0x06
-	JLT      fewer429
+	JLT      fewer435
 	VXORPS   Z0, Z0, Z0
 	VXORPS   Z1, Z1, Z1
 	VXORPS   Z2, Z2, Z2
@@ -6107,7 +6146,7 @@ wider400:
 	VXORPS   Z21, Z21, Z21
 	VXORPS   Z22, Z22, Z22
 
-repeat430:
+repeat436:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS.Z    128(CX), K1, Z26
@@ -6138,12 +6177,12 @@ repeat430:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat430
-	JMP          finish428
+	JNZ          repeat436
+	JMP          finish434
 
-fewer429:
+fewer435:
 	CMPQ   x_M+32(FP), $0x05
-	JLT    fewer431
+	JLT    fewer437
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -6160,7 +6199,7 @@ fewer429:
 	VXORPS Z17, Z17, Z17
 	VXORPS Z18, Z18, Z18
 
-repeat432:
+repeat438:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS.Z    128(CX), K1, Z26
@@ -6187,12 +6226,12 @@ repeat432:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat432
-	JMP          finish428
+	JNZ          repeat438
+	JMP          finish434
 
-fewer431:
+fewer437:
 	CMPQ   x_M+32(FP), $0x04
-	JLT    fewer433
+	JLT    fewer439
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -6206,7 +6245,7 @@ fewer431:
 	VXORPS Z13, Z13, Z13
 	VXORPS Z14, Z14, Z14
 
-repeat434:
+repeat440:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS.Z    128(CX), K1, Z26
@@ -6229,12 +6268,12 @@ repeat434:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat434
-	JMP          finish428
+	JNZ          repeat440
+	JMP          finish434
 
-fewer433:
+fewer439:
 	CMPQ   x_M+32(FP), $0x03
-	JLT    fewer435
+	JLT    fewer441
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -6245,7 +6284,7 @@ fewer433:
 	VXORPS Z9, Z9, Z9
 	VXORPS Z10, Z10, Z10
 
-repeat436:
+repeat442:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS.Z    128(CX), K1, Z26
@@ -6264,12 +6303,12 @@ repeat436:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat436
-	JMP          finish428
+	JNZ          repeat442
+	JMP          finish434
 
-fewer435:
+fewer441:
 	CMPQ   x_M+32(FP), $0x02
-	JLT    fewer437
+	JLT    fewer443
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -6277,7 +6316,7 @@ fewer435:
 	VXORPS Z5, Z5, Z5
 	VXORPS Z6, Z6, Z6
 
-repeat438:
+repeat444:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS.Z    128(CX), K1, Z26
@@ -6292,15 +6331,15 @@ repeat438:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat438
-	JMP          finish428
+	JNZ          repeat444
+	JMP          finish434
 
-fewer437:
+fewer443:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 
-repeat440:
+repeat446:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS.Z    128(CX), K1, Z26
@@ -6311,9 +6350,9 @@ repeat440:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat440
+	JNZ          repeat446
 
-finish428:
+finish434:
 	MOVQ         x_C+16(FP), AX
 	MOVQ         16(SP), CX
 	LEAQ         (AX)(CX*4), AX
@@ -6325,172 +6364,172 @@ finish428:
 	VMULPS       Z28, Z1, Z1
 	VMULPS       Z28, Z2, Z2
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip442
+	JEQ          skip448
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z0
 	VFMADD231PS  64(AX), Z28, Z1
 	VMOVUPS.Z    128(AX), K1, Z24
 	VFMADD231PS  Z24, Z28, Z2
 
-skip442:
+skip448:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip443
+	JEQ       skip449
 	VADDPS    (CX), Z0, Z0
 	VADDPS    64(CX), Z1, Z1
 	VMOVUPS.Z 128(CX), K1, Z24
 	VADDPS    Z24, Z2, Z2
 
-skip443:
+skip449:
 	VMOVUPS      Z0, (AX)
 	VMOVUPS      Z1, 64(AX)
 	VMOVUPS      Z2, K1, 128(AX)
 	CMPQ         x_M+32(FP), $0x01
-	JEQ          stored441
+	JEQ          stored447
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z4, Z4
 	VMULPS       Z28, Z5, Z5
 	VMULPS       Z28, Z6, Z6
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip444
+	JEQ          skip450
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z4
 	VFMADD231PS  64(AX), Z28, Z5
 	VMOVUPS.Z    128(AX), K1, Z24
 	VFMADD231PS  Z24, Z28, Z6
 
-skip444:
+skip450:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip445
+	JEQ       skip451
 	VADDPS    (CX), Z4, Z4
 	VADDPS    64(CX), Z5, Z5
 	VMOVUPS.Z 128(CX), K1, Z24
 	VADDPS    Z24, Z6, Z6
 
-skip445:
+skip451:
 	VMOVUPS      Z4, (AX)
 	VMOVUPS      Z5, 64(AX)
 	VMOVUPS      Z6, K1, 128(AX)
 	CMPQ         x_M+32(FP), $0x02
-	JEQ          stored441
+	JEQ          stored447
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z8, Z8
 	VMULPS       Z28, Z9, Z9
 	VMULPS       Z28, Z10, Z10
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip446
+	JEQ          skip452
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z8
 	VFMADD231PS  64(AX), Z28, Z9
 	VMOVUPS.Z    128(AX), K1, Z24
 	VFMADD231PS  Z24, Z28, Z10
 
-skip446:
+skip452:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip447
+	JEQ       skip453
 	VADDPS    (CX), Z8, Z8
 	VADDPS    64(CX), Z9, Z9
 	VMOVUPS.Z 128(CX), K1, Z24
 	VADDPS    Z24, Z10, Z10
 
-skip447:
+skip453:
 	VMOVUPS      Z8, (AX)
 	VMOVUPS      Z9, 64(AX)
 	VMOVUPS      Z10, K1, 128(AX)
 	CMPQ         x_M+32(FP), $0x03
-	JEQ          stored441
+	JEQ          stored447
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z12, Z12
 	VMULPS       Z28, Z13, Z13
 	VMULPS       Z28, Z14, Z14
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip448
+	JEQ          skip454
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z12
 	VFMADD231PS  64(AX), Z28, Z13
 	VMOVUPS.Z    128(AX), K1, Z24
 	VFMADD231PS  Z24, Z28, Z14
 
-skip448:
+skip454:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip449
+	JEQ       skip455
 	VADDPS    (CX), Z12, Z12
 	VADDPS    64(CX), Z13, Z13
 	VMOVUPS.Z 128(CX), K1, Z24
 	VADDPS    Z24, Z14, Z14
 
-skip449:
+skip455:
 	VMOVUPS      Z12, (AX)
 	VMOVUPS      Z13, 64(AX)
 	VMOVUPS      Z14, K1, 128(AX)
 	CMPQ         x_M+32(FP), $0x04
-	JEQ          stored441
+	JEQ          stored447
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z16, Z16
 	VMULPS       Z28, Z17, Z17
 	VMULPS       Z28, Z18, Z18
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip450
+	JEQ          skip456
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z16
 	VFMADD231PS  64(AX), Z28, Z17
 	VMOVUPS.Z    128(AX), K1, Z24
 	VFMADD231PS  Z24, Z28, Z18
 
-skip450:
+skip456:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip451
+	JEQ       skip457
 	VADDPS    (CX), Z16, Z16
 	VADDPS    64(CX), Z17, Z17
 	VMOVUPS.Z 128(CX), K1, Z24
 	VADDPS    Z24, Z18, Z18
 
-skip451:
+skip457:
 	VMOVUPS      Z16, (AX)
 	VMOVUPS      Z17, 64(AX)
 	VMOVUPS      Z18, K1, 128(AX)
 	CMPQ         x_M+32(FP), $0x05
-	JEQ          stored441
+	JEQ          stored447
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z20, Z20
 	VMULPS       Z28, Z21, Z21
 	VMULPS       Z28, Z22, Z22
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip452
+	JEQ          skip458
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z20
 	VFMADD231PS  64(AX), Z28, Z21
 	VMOVUPS.Z    128(AX), K1, Z24
 	VFMADD231PS  Z24, Z28, Z22
 
-skip452:
+skip458:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip453
+	JEQ       skip459
 	VADDPS    (CX), Z20, Z20
 	VADDPS    64(CX), Z21, Z21
 	VMOVUPS.Z 128(CX), K1, Z24
 	VADDPS    Z24, Z22, Z22
 
-skip453:
+skip459:
 	VMOVUPS Z20, (AX)
 	VMOVUPS Z21, 64(AX)
 	VMOVUPS Z22, K1, 128(AX)
 
-stored441:
-	JMP done337
+stored447:
+	JMP done341
 
-wider427:
+wider433:
 	SUBQ     $0x10, R10
 	NEGQ     R10
 	LEAQ     edge<>+0(SB), R11
 	VMOVUPS  128(R11)(R10*4), Z29
 	VPMOVD2M Z29, K1
 	CMPQ     x_M+32(FP), $0x06
-	JLT      fewer456
+	JLT      fewer462
 	VXORPS   Z0, Z0, Z0
 	VXORPS   Z1, Z1, Z1
 	VXORPS   Z2, Z2, Z2
@@ -6516,7 +6555,7 @@ wider427:
 	VXORPS   Z22, Z22, Z22
 	VXORPS   Z23, Z23, Z23
 
-repeat457:
+repeat463:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      128(CX), Z26
@@ -6554,12 +6593,12 @@ repeat457:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat457
-	JMP          finish455
+	JNZ          repeat463
+	JMP          finish461
 
-fewer456:
+fewer462:
 	CMPQ   x_M+32(FP), $0x05
-	JLT    fewer458
+	JLT    fewer464
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -6581,7 +6620,7 @@ fewer456:
 	VXORPS Z18, Z18, Z18
 	VXORPS Z19, Z19, Z19
 
-repeat459:
+repeat465:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      128(CX), Z26
@@ -6614,12 +6653,12 @@ repeat459:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat459
-	JMP          finish455
+	JNZ          repeat465
+	JMP          finish461
 
-fewer458:
+fewer464:
 	CMPQ   x_M+32(FP), $0x04
-	JLT    fewer460
+	JLT    fewer466
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -6637,7 +6676,7 @@ fewer458:
 	VXORPS Z14, Z14, Z14
 	VXORPS Z15, Z15, Z15
 
-repeat461:
+repeat467:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      128(CX), Z26
@@ -6665,12 +6704,12 @@ repeat461:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat461
-	JMP          finish455
+	JNZ          repeat467
+	JMP          finish461
 
-fewer460:
+fewer466:
 	CMPQ   x_M+32(FP), $0x03
-	JLT    fewer462
+	JLT    fewer468
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -6684,7 +6723,7 @@ fewer460:
 	VXORPS Z10, Z10, Z10
 	VXORPS Z11, Z11, Z11
 
-repeat463:
+repeat469:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      128(CX), Z26
@@ -6707,12 +6746,12 @@ repeat463:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat463
-	JMP          finish455
+	JNZ          repeat469
+	JMP          finish461
 
-fewer462:
+fewer468:
 	CMPQ   x_M+32(FP), $0x02
-	JLT    fewer464
+	JLT    fewer470
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -6722,7 +6761,7 @@ fewer462:
 	VXORPS Z6, Z6, Z6
 	VXORPS Z7, Z7, Z7
 
-repeat465:
+repeat471:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      128(CX), Z26
@@ -6740,16 +6779,16 @@ repeat465:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat465
-	JMP          finish455
+	JNZ          repeat471
+	JMP          finish461
 
-fewer464:
+fewer470:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
 
-repeat467:
+repeat473:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      128(CX), Z26
@@ -6762,9 +6801,9 @@ repeat467:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat467
+	JNZ          repeat473
 
-finish455:
+finish461:
 	MOVQ         x_C+16(FP), AX
 	MOVQ         16(SP), CX
 	LEAQ         (AX)(CX*4), AX
@@ -6777,7 +6816,7 @@ finish455:
 	VMULPS       Z28, Z2, Z2
 	VMULPS       Z28, Z3, Z3
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip469
+	JEQ          skip475
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z0
 	VFMADD231PS  64(AX), Z28, Z1
@@ -6785,22 +6824,22 @@ finish455:
 	VMOVUPS.Z    192(AX), K1, Z24
 	VFMADD231PS  Z24, Z28, Z3
 
-skip469:
+skip475:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip470
+	JEQ       skip476
 	VADDPS    (CX), Z0, Z0
 	VADDPS    64(CX), Z1, Z1
 	VADDPS    128(CX), Z2, Z2
 	VMOVUPS.Z 192(CX), K1, Z24
 	VADDPS    Z24, Z3, Z3
 
-skip470:
+skip476:
 	VMOVUPS      Z0, (AX)
 	VMOVUPS      Z1, 64(AX)
 	VMOVUPS      Z2, 128(AX)
 	VMOVUPS      Z3, K1, 192(AX)
 	CMPQ         x_M+32(FP), $0x01
-	JEQ          stored468
+	JEQ          stored474
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z4, Z4
@@ -6808,7 +6847,7 @@ skip470:
 	VMULPS       Z28, Z6, Z6
 	VMULPS       Z28, Z7, Z7
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip471
+	JEQ          skip477
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z4
 	VFMADD231PS  64(AX), Z28, Z5
@@ -6816,22 +6855,22 @@ skip470:
 	VMOVUPS.Z    192(AX), K1, Z24
 	VFMADD231PS  Z24, Z28, Z7
 
-skip471:
+skip477:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip472
+	JEQ       skip478
 	VADDPS    (CX), Z4, Z4
 	VADDPS    64(CX), Z5, Z5
 	VADDPS    128(CX), Z6, Z6
 	VMOVUPS.Z 192(CX), K1, Z24
 	VADDPS    Z24, Z7, Z7
 
-skip472:
+skip478:
 	VMOVUPS      Z4, (AX)
 	VMOVUPS      Z5, 64(AX)
 	VMOVUPS      Z6, 128(AX)
 	VMOVUPS      Z7, K1, 192(AX)
 	CMPQ         x_M+32(FP), $0x02
-	JEQ          stored468
+	JEQ          stored474
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z8, Z8
@@ -6839,7 +6878,7 @@ skip472:
 	VMULPS       Z28, Z10, Z10
 	VMULPS       Z28, Z11, Z11
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip473
+	JEQ          skip479
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z8
 	VFMADD231PS  64(AX), Z28, Z9
@@ -6847,22 +6886,22 @@ skip472:
 	VMOVUPS.Z    192(AX), K1, Z24
 	VFMADD231PS  Z24, Z28, Z11
 
-skip473:
+skip479:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip474
+	JEQ       skip480
 	VADDPS    (CX), Z8, Z8
 	VADDPS    64(CX), Z9, Z9
 	VADDPS    128(CX), Z10, Z10
 	VMOVUPS.Z 192(CX), K1, Z24
 	VADDPS    Z24, Z11, Z11
 
-skip474:
+skip480:
 	VMOVUPS      Z8, (AX)
 	VMOVUPS      Z9, 64(AX)
 	VMOVUPS      Z10, 128(AX)
 	VMOVUPS      Z11, K1, 192(AX)
 	CMPQ         x_M+32(FP), $0x03
-	JEQ          stored468
+	JEQ          stored474
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z12, Z12
@@ -6870,7 +6909,7 @@ skip474:
 	VMULPS       Z28, Z14, Z14
 	VMULPS       Z28, Z15, Z15
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip475
+	JEQ          skip481
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z12
 	VFMADD231PS  64(AX), Z28, Z13
@@ -6878,22 +6917,22 @@ skip474:
 	VMOVUPS.Z    192(AX), K1, Z24
 	VFMADD231PS  Z24, Z28, Z15
 
-skip475:
+skip481:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip476
+	JEQ       skip482
 	VADDPS    (CX), Z12, Z12
 	VADDPS    64(CX), Z13, Z13
 	VADDPS    128(CX), Z14, Z14
 	VMOVUPS.Z 192(CX), K1, Z24
 	VADDPS    Z24, Z15, Z15
 
-skip476:
+skip482:
 	VMOVUPS      Z12, (AX)
 	VMOVUPS      Z13, 64(AX)
 	VMOVUPS      Z14, 128(AX)
 	VMOVUPS      Z15, K1, 192(AX)
 	CMPQ         x_M+32(FP), $0x04
-	JEQ          stored468
+	JEQ          stored474
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z16, Z16
@@ -6901,7 +6940,7 @@ skip476:
 	VMULPS       Z28, Z18, Z18
 	VMULPS       Z28, Z19, Z19
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip477
+	JEQ          skip483
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z16
 	VFMADD231PS  64(AX), Z28, Z17
@@ -6909,22 +6948,22 @@ skip476:
 	VMOVUPS.Z    192(AX), K1, Z24
 	VFMADD231PS  Z24, Z28, Z19
 
-skip477:
+skip483:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip478
+	JEQ       skip484
 	VADDPS    (CX), Z16, Z16
 	VADDPS    64(CX), Z17, Z17
 	VADDPS    128(CX), Z18, Z18
 	VMOVUPS.Z 192(CX), K1, Z24
 	VADDPS    Z24, Z19, Z19
 
-skip478:
+skip484:
 	VMOVUPS      Z16, (AX)
 	VMOVUPS      Z17, 64(AX)
 	VMOVUPS      Z18, 128(AX)
 	VMOVUPS      Z19, K1, 192(AX)
 	CMPQ         x_M+32(FP), $0x05
-	JEQ          stored468
+	JEQ          stored474
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSS (SP), Z28
 	VMULPS       Z28, Z20, Z20
@@ -6932,7 +6971,7 @@ skip478:
 	VMULPS       Z28, Z22, Z22
 	VMULPS       Z28, Z23, Z23
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip479
+	JEQ          skip485
 	VBROADCASTSS 8(SP), Z28
 	VFMADD231PS  (AX), Z28, Z20
 	VFMADD231PS  64(AX), Z28, Z21
@@ -6940,45 +6979,45 @@ skip478:
 	VMOVUPS.Z    192(AX), K1, Z24
 	VFMADD231PS  Z24, Z28, Z23
 
-skip479:
+skip485:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip480
+	JEQ       skip486
 	VADDPS    (CX), Z20, Z20
 	VADDPS    64(CX), Z21, Z21
 	VADDPS    128(CX), Z22, Z22
 	VMOVUPS.Z 192(CX), K1, Z24
 	VADDPS    Z24, Z23, Z23
 
-skip480:
+skip486:
 	VMOVUPS Z20, (AX)
 	VMOVUPS Z21, 64(AX)
 	VMOVUPS Z22, 128(AX)
 	VMOVUPS Z23, K1, 192(AX)
 
-stored468:
-done337:
+stored474:
+done341:
 	MOVQ   x_ASliver+72(FP), AX
 	ADDQ   AX, x_A+0(FP)
 	MOVQ   x_CRow+96(FP), AX
 	IMUL3Q $0x06, AX, AX
 	ADDQ   AX, x_C+16(FP)
 	SUBQ   $0x06, x_M+32(FP)
-	JGT    sliver335
+	JGT    sliver339
 	CMPQ   x_Next_Steps+144(FP), $0x00
-	JEQ    skip481
+	JEQ    skip487
 
-step482:
+step488:
 	MOVQ   x_Next_SrcStep+160(FP), AX
 	MOVQ   x_Next_Src+128(FP), CX
 	LEAQ   (CX)(AX*8), CX
 	MOVQ   x_Next_Count+136(FP), DX
 	IMUL3Q $0x18, DX, DX
 
-fetch483:
+fetch489:
 	PREFETCHT1 (CX)
 	ADDQ       $0x40, CX
 	SUBQ       $0x40, DX
-	JGE        fetch483
+	JGE        fetch489
 	MOVQ       x_Next_Src+128(FP), CX
 	ADDQ       AX, x_Next_Src+128(FP)
 	MOVQ       CX, AX
@@ -6986,7 +7025,7 @@ fetch483:
 	ADDQ       $0x18, x_Next_Dst+120(FP)
 	MOVQ       x_Next_Count+136(FP), DX
 
-repeat484:
+repeat490:
 	VMOVUPS (AX), X28
 	VMOVUPS X28, (CX)
 	VMOVUPS 8(AX), X28
@@ -6994,11 +7033,11 @@ repeat484:
 	ADDQ    $0x18, AX
 	ADDQ    x_Next_DstSliver+152(FP), CX
 	DECQ    DX
-	JNZ     repeat484
+	JNZ     repeat490
 	DECQ    x_Next_Steps+144(FP)
-	JNZ     step482
+	JNZ     step488
 
-skip481:
+skip487:
 	VZEROUPPER
 	RET
 
@@ -7006,20 +7045,20 @@ skip481:
 // Requires: AVX, MMX+
 TEXT ·packF32AVX512(SB), NOSPLIT, $0-48
 	CMPQ x_Steps+24(FP), $0x00
-	JEQ  skip485
+	JEQ  skip491
 
-step486:
+step492:
 	MOVQ   x_SrcStep+40(FP), AX
 	MOVQ   x_Src+8(FP), CX
 	LEAQ   (CX)(AX*8), CX
 	MOVQ   x_Count+16(FP), DX
 	IMUL3Q $0x18, DX, DX
 
-fetch487:
+fetch493:
 	PREFETCHT1 (CX)
 	ADDQ       $0x40, CX
 	SUBQ       $0x40, DX
-	JGE        fetch487
+	JGE        fetch493
 	MOVQ       x_Src+8(FP), CX
 	ADDQ       AX, x_Src+8(FP)
 	MOVQ       CX, AX
@@ -7027,7 +7066,7 @@ fetch487:
 	ADDQ       $0x18, x_Dst+0(FP)
 	MOVQ       x_Count+16(FP), DX
 
-repeat488:
+repeat494:
 	VMOVUPS (AX), X0
 	VMOVUPS X0, (CX)
 	VMOVUPS 8(AX), X0
@@ -7035,17 +7074,17 @@ repeat488:
 	ADDQ    $0x18, AX
 	ADDQ    x_DstSliver+32(FP), CX
 	DECQ    DX
-	JNZ     repeat488
+	JNZ     repeat494
 	DECQ    x_Steps+24(FP)
-	JNZ     step486
+	JNZ     step492
 
-skip485:
+skip491:
 	VZEROUPPER
 	RET
 
 // func multiplyF64AVX512(x struct{A uintptr; B uintptr; C uintptr; Bias uintptr; M int; N int; K int; ARow int; AStep int; ASliver int; BStep int; BPanel int; CRow int; Alpha float64; Beta float64; Next struct{Dst uintptr; Src uintptr; Count int; Steps int; DstSliver int; SrcStep int}})
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·multiplyF64AVX512(SB), NOSPLIT, $40-168
+TEXT ·multiplyF64AVX512(SB), NOSPLIT, $48-168
 	VMOVSD x_Alpha+104(FP), X0
 	VMOVSD X0, (SP)
 	VMOVSD x_Beta+112(FP), X0
@@ -7057,22 +7096,24 @@ TEXT ·multiplyF64AVX512(SB), NOSPLIT, $40-168
 	LEAQ   (R8)(DI*2), R9
 	SHLQ   $0x01, x_Beta+112(FP)
 
-sliver489:
+sliver495:
 	MOVQ $+0, 16(SP)
 	MOVQ x_B+8(FP), AX
 	MOVQ AX, 24(SP)
+	MOVQ x_ASliver+72(FP), AX
+	MOVQ AX, 32(SP)
 
-panel492:
+panel498:
 	MOVQ   x_N+40(FP), R10
 	SUBQ   16(SP), R10
-	JEQ    done491
+	JEQ    done497
 	MOVQ   x_A+0(FP), AX
 	MOVQ   24(SP), CX
 	MOVQ   x_K+48(FP), DX
 	CMPQ   R10, $0x20
-	JLT    partial490
+	JLT    partial496
 	CMPQ   x_M+32(FP), $0x06
-	JLT    fewer494
+	JLT    fewer500
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -7103,39 +7144,43 @@ panel492:
 	MOVQ   x_CRow+96(FP), R11
 	IMUL3Q $0x06, R11, R11
 	ADDQ   R10, R11
-	MOVQ   R11, 32(SP)
+	MOVQ   R11, 40(SP)
 
-line495:
-	CMPQ       R10, 32(SP)
-	JEQ        fetched496
+line501:
+	CMPQ       R10, 40(SP)
+	JEQ        fetched502
 	PREFETCHT0 (R10)
 	PREFETCHT0 64(R10)
 	PREFETCHT0 128(R10)
 	PREFETCHT0 192(R10)
 	ADDQ       x_CRow+96(FP), R10
 
-fetched496:
-	ADDQ       x_ASliver+72(FP), AX
+fetched502:
+	ADDQ       32(SP), AX
 	PREFETCHT1 (AX)
 	PREFETCHT1 (AX)(DI*1)
+	CMPQ       x_N+40(FP), $0x60
+	JGE        shared505
 	PREFETCHT1 (AX)(DI*2)
 	PREFETCHT1 (AX)(R8*1)
 	PREFETCHT1 (AX)(DI*4)
 	PREFETCHT1 (AX)(R9*1)
-	SUBQ       x_ASliver+72(FP), AX
-	CMPQ       x_Next_Steps+144(FP), $0x00
-	JEQ        skip499
-	MOVQ       x_Next_SrcStep+160(FP), R11
-	MOVQ       x_Next_Src+128(FP), R12
-	LEAQ       (R12)(R11*8), R12
-	MOVQ       x_Next_Count+136(FP), R13
-	IMUL3Q     $0x30, R13, R13
 
-fetch500:
+shared505:
+	SUBQ   32(SP), AX
+	CMPQ   x_Next_Steps+144(FP), $0x00
+	JEQ    skip506
+	MOVQ   x_Next_SrcStep+160(FP), R11
+	MOVQ   x_Next_Src+128(FP), R12
+	LEAQ   (R12)(R11*8), R12
+	MOVQ   x_Next_Count+136(FP), R13
+	IMUL3Q $0x30, R13, R13
+
+fetch507:
 	PREFETCHT1 (R12)
 	ADDQ       $0x40, R12
 	SUBQ       $0x40, R13
-	JGE        fetch500
+	JGE        fetch507
 	MOVQ       x_Next_Src+128(FP), R12
 	ADDQ       R11, x_Next_Src+128(FP)
 	MOVQ       R12, R11
@@ -7143,7 +7188,7 @@ fetch500:
 	ADDQ       $0x30, x_Next_Dst+120(FP)
 	MOVQ       x_Next_Count+136(FP), R13
 
-repeat501:
+repeat508:
 	VMOVUPS (R11), Y28
 	VMOVUPS Y28, (R12)
 	VMOVUPS 16(R11), Y28
@@ -7151,15 +7196,15 @@ repeat501:
 	ADDQ    $0x30, R11
 	ADDQ    x_Next_DstSliver+152(FP), R12
 	DECQ    R13
-	JNZ     repeat501
+	JNZ     repeat508
 	DECQ    x_Next_Steps+144(FP)
 
-skip499:
+skip506:
 	CMPQ DX, $0x08
-	JLT  rest497
+	JLT  rest503
 	MOVQ $+2, R11
 
-repeat502:
+repeat509:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      128(CX), Z26
@@ -7321,13 +7366,13 @@ repeat502:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         R11
-	JNZ          repeat502
+	JNZ          repeat509
 	SUBQ         $0x08, DX
-	JNZ          line495
-	JMP          done498
+	JNZ          line501
+	JMP          done504
 
-rest497:
-repeat503:
+rest503:
+repeat510:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      128(CX), Z26
@@ -7369,14 +7414,14 @@ repeat503:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat503
+	JNZ          repeat510
 
-done498:
-	JMP finish493
+done504:
+	JMP finish499
 
-fewer494:
+fewer500:
 	CMPQ   x_M+32(FP), $0x05
-	JLT    fewer504
+	JLT    fewer511
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -7398,7 +7443,7 @@ fewer494:
 	VXORPS Z18, Z18, Z18
 	VXORPS Z19, Z19, Z19
 
-repeat505:
+repeat512:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      128(CX), Z26
@@ -7435,12 +7480,12 @@ repeat505:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat505
-	JMP          finish493
+	JNZ          repeat512
+	JMP          finish499
 
-fewer504:
+fewer511:
 	CMPQ   x_M+32(FP), $0x04
-	JLT    fewer506
+	JLT    fewer513
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -7458,7 +7503,7 @@ fewer504:
 	VXORPS Z14, Z14, Z14
 	VXORPS Z15, Z15, Z15
 
-repeat507:
+repeat514:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      128(CX), Z26
@@ -7490,12 +7535,12 @@ repeat507:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat507
-	JMP          finish493
+	JNZ          repeat514
+	JMP          finish499
 
-fewer506:
+fewer513:
 	CMPQ   x_M+32(FP), $0x03
-	JLT    fewer508
+	JLT    fewer515
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -7509,7 +7554,7 @@ fewer506:
 	VXORPS Z10, Z10, Z10
 	VXORPS Z11, Z11, Z11
 
-repeat509:
+repeat516:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      128(CX), Z26
@@ -7535,12 +7580,12 @@ repeat509:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat509
-	JMP          finish493
+	JNZ          repeat516
+	JMP          finish499
 
-fewer508:
+fewer515:
 	CMPQ   x_M+32(FP), $0x02
-	JLT    fewer510
+	JLT    fewer517
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -7550,7 +7595,7 @@ fewer508:
 	VXORPS Z6, Z6, Z6
 	VXORPS Z7, Z7, Z7
 
-repeat511:
+repeat518:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      128(CX), Z26
@@ -7570,16 +7615,16 @@ repeat511:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat511
-	JMP          finish493
+	JNZ          repeat518
+	JMP          finish499
 
-fewer510:
+fewer517:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
 
-repeat513:
+repeat520:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      128(CX), Z26
@@ -7593,9 +7638,9 @@ repeat513:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat513
+	JNZ          repeat520
 
-finish493:
+finish499:
 	MOVQ         x_C+16(FP), AX
 	MOVQ         16(SP), CX
 	LEAQ         (AX)(CX*8), AX
@@ -7608,28 +7653,28 @@ finish493:
 	VMULPD       Z28, Z2, Z2
 	VMULPD       Z28, Z3, Z3
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip515
+	JEQ          skip522
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z0
 	VFMADD231PD  64(AX), Z28, Z1
 	VFMADD231PD  128(AX), Z28, Z2
 	VFMADD231PD  192(AX), Z28, Z3
 
-skip515:
+skip522:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip516
+	JEQ    skip523
 	VADDPD (CX), Z0, Z0
 	VADDPD 64(CX), Z1, Z1
 	VADDPD 128(CX), Z2, Z2
 	VADDPD 192(CX), Z3, Z3
 
-skip516:
+skip523:
 	VMOVUPS      Z0, (AX)
 	VMOVUPS      Z1, 64(AX)
 	VMOVUPS      Z2, 128(AX)
 	VMOVUPS      Z3, 192(AX)
 	CMPQ         x_M+32(FP), $0x01
-	JEQ          stored514
+	JEQ          stored521
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z4, Z4
@@ -7637,28 +7682,28 @@ skip516:
 	VMULPD       Z28, Z6, Z6
 	VMULPD       Z28, Z7, Z7
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip517
+	JEQ          skip524
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z4
 	VFMADD231PD  64(AX), Z28, Z5
 	VFMADD231PD  128(AX), Z28, Z6
 	VFMADD231PD  192(AX), Z28, Z7
 
-skip517:
+skip524:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip518
+	JEQ    skip525
 	VADDPD (CX), Z4, Z4
 	VADDPD 64(CX), Z5, Z5
 	VADDPD 128(CX), Z6, Z6
 	VADDPD 192(CX), Z7, Z7
 
-skip518:
+skip525:
 	VMOVUPS      Z4, (AX)
 	VMOVUPS      Z5, 64(AX)
 	VMOVUPS      Z6, 128(AX)
 	VMOVUPS      Z7, 192(AX)
 	CMPQ         x_M+32(FP), $0x02
-	JEQ          stored514
+	JEQ          stored521
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z8, Z8
@@ -7666,28 +7711,28 @@ skip518:
 	VMULPD       Z28, Z10, Z10
 	VMULPD       Z28, Z11, Z11
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip519
+	JEQ          skip526
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z8
 	VFMADD231PD  64(AX), Z28, Z9
 	VFMADD231PD  128(AX), Z28, Z10
 	VFMADD231PD  192(AX), Z28, Z11
 
-skip519:
+skip526:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip520
+	JEQ    skip527
 	VADDPD (CX), Z8, Z8
 	VADDPD 64(CX), Z9, Z9
 	VADDPD 128(CX), Z10, Z10
 	VADDPD 192(CX), Z11, Z11
 
-skip520:
+skip527:
 	VMOVUPS      Z8, (AX)
 	VMOVUPS      Z9, 64(AX)
 	VMOVUPS      Z10, 128(AX)
 	VMOVUPS      Z11, 192(AX)
 	CMPQ         x_M+32(FP), $0x03
-	JEQ          stored514
+	JEQ          stored521
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z12, Z12
@@ -7695,28 +7740,28 @@ skip520:
 	VMULPD       Z28, Z14, Z14
 	VMULPD       Z28, Z15, Z15
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip521
+	JEQ          skip528
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z12
 	VFMADD231PD  64(AX), Z28, Z13
 	VFMADD231PD  128(AX), Z28, Z14
 	VFMADD231PD  192(AX), Z28, Z15
 
-skip521:
+skip528:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip522
+	JEQ    skip529
 	VADDPD (CX), Z12, Z12
 	VADDPD 64(CX), Z13, Z13
 	VADDPD 128(CX), Z14, Z14
 	VADDPD 192(CX), Z15, Z15
 
-skip522:
+skip529:
 	VMOVUPS      Z12, (AX)
 	VMOVUPS      Z13, 64(AX)
 	VMOVUPS      Z14, 128(AX)
 	VMOVUPS      Z15, 192(AX)
 	CMPQ         x_M+32(FP), $0x04
-	JEQ          stored514
+	JEQ          stored521
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z16, Z16
@@ -7724,28 +7769,28 @@ skip522:
 	VMULPD       Z28, Z18, Z18
 	VMULPD       Z28, Z19, Z19
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip523
+	JEQ          skip530
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z16
 	VFMADD231PD  64(AX), Z28, Z17
 	VFMADD231PD  128(AX), Z28, Z18
 	VFMADD231PD  192(AX), Z28, Z19
 
-skip523:
+skip530:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip524
+	JEQ    skip531
 	VADDPD (CX), Z16, Z16
 	VADDPD 64(CX), Z17, Z17
 	VADDPD 128(CX), Z18, Z18
 	VADDPD 192(CX), Z19, Z19
 
-skip524:
+skip531:
 	VMOVUPS      Z16, (AX)
 	VMOVUPS      Z17, 64(AX)
 	VMOVUPS      Z18, 128(AX)
 	VMOVUPS      Z19, 192(AX)
 	CMPQ         x_M+32(FP), $0x05
-	JEQ          stored514
+	JEQ          stored521
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z20, Z20
@@ -7753,42 +7798,49 @@ skip524:
 	VMULPD       Z28, Z22, Z22
 	VMULPD       Z28, Z23, Z23
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip525
+	JEQ          skip532
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z20
 	VFMADD231PD  64(AX), Z28, Z21
 	VFMADD231PD  128(AX), Z28, Z22
 	VFMADD231PD  192(AX), Z28, Z23
 
-skip525:
+skip532:
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip526
+	JEQ    skip533
 	VADDPD (CX), Z20, Z20
 	VADDPD 64(CX), Z21, Z21
 	VADDPD 128(CX), Z22, Z22
 	VADDPD 192(CX), Z23, Z23
 
-skip526:
+skip533:
 	VMOVUPS Z20, (AX)
 	VMOVUPS Z21, 64(AX)
 	VMOVUPS Z22, 128(AX)
 	VMOVUPS Z23, 192(AX)
 
-stored514:
+stored521:
+	CMPQ   16(SP), $0x40
+	JGE    last534
+	MOVQ   x_ARow+56(FP), AX
+	IMUL3Q $0x02, AX, AX
+	ADDQ   AX, 32(SP)
+
+last534:
 	ADDQ $0x20, 16(SP)
 	MOVQ x_BPanel+88(FP), AX
 	ADDQ AX, 24(SP)
-	JMP  panel492
+	JMP  panel498
 
-partial490:
+partial496:
 	CMPQ     R10, $0x08
-	JGT      wider527
+	JGT      wider535
 	NEGQ     R10
 	LEAQ     edge<>+0(SB), R11
 	VMOVUPS  128(R11)(R10*8), Z29
 	VPMOVD2M Z29, K1
 	CMPQ     x_M+32(FP), $0x06
-	JLT      fewer529
+	JLT      fewer537
 	VXORPS   Z0, Z0, Z0
 	VXORPS   Z4, Z4, Z4
 	VXORPS   Z8, Z8, Z8
@@ -7796,7 +7848,7 @@ partial490:
 	VXORPS   Z16, Z16, Z16
 	VXORPS   Z20, Z20, Z20
 
-repeat530:
+repeat538:
 	VMOVUPS.Z    (CX), K1, Z24
 	VBROADCASTSD (AX), Z28
 	VFMADD231PD  Z24, Z28, Z0
@@ -7813,19 +7865,19 @@ repeat530:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat530
-	JMP          finish528
+	JNZ          repeat538
+	JMP          finish536
 
-fewer529:
+fewer537:
 	CMPQ   x_M+32(FP), $0x05
-	JLT    fewer531
+	JLT    fewer539
 	VXORPS Z0, Z0, Z0
 	VXORPS Z4, Z4, Z4
 	VXORPS Z8, Z8, Z8
 	VXORPS Z12, Z12, Z12
 	VXORPS Z16, Z16, Z16
 
-repeat532:
+repeat540:
 	VMOVUPS.Z    (CX), K1, Z24
 	VBROADCASTSD (AX), Z28
 	VFMADD231PD  Z24, Z28, Z0
@@ -7840,18 +7892,18 @@ repeat532:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat532
-	JMP          finish528
+	JNZ          repeat540
+	JMP          finish536
 
-fewer531:
+fewer539:
 	CMPQ   x_M+32(FP), $0x04
-	JLT    fewer533
+	JLT    fewer541
 	VXORPS Z0, Z0, Z0
 	VXORPS Z4, Z4, Z4
 	VXORPS Z8, Z8, Z8
 	VXORPS Z12, Z12, Z12
 
-repeat534:
+repeat542:
 	VMOVUPS.Z    (CX), K1, Z24
 	VBROADCASTSD (AX), Z28
 	VFMADD231PD  Z24, Z28, Z0
@@ -7864,17 +7916,17 @@ repeat534:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat534
-	JMP          finish528
+	JNZ          repeat542
+	JMP          finish536
 
-fewer533:
+fewer541:
 	CMPQ   x_M+32(FP), $0x03
-	JLT    fewer535
+	JLT    fewer543
 	VXORPS Z0, Z0, Z0
 	VXORPS Z4, Z4, Z4
 	VXORPS Z8, Z8, Z8
 
-repeat536:
+repeat544:
 	VMOVUPS.Z    (CX), K1, Z24
 	VBROADCASTSD (AX), Z28
 	VFMADD231PD  Z24, Z28, Z0
@@ -7885,16 +7937,16 @@ repeat536:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat536
-	JMP          finish528
+	JNZ          repeat544
+	JMP          finish536
 
-fewer535:
+fewer543:
 	CMPQ   x_M+32(FP), $0x02
-	JLT    fewer537
+	JLT    fewer545
 	VXORPS Z0, Z0, Z0
 	VXORPS Z4, Z4, Z4
 
-repeat538:
+repeat546:
 	VMOVUPS.Z    (CX), K1, Z24
 	VBROADCASTSD (AX), Z28
 	VFMADD231PD  Z24, Z28, Z0
@@ -7903,22 +7955,22 @@ repeat538:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat538
-	JMP          finish528
+	JNZ          repeat546
+	JMP          finish536
 
-fewer537:
+fewer545:
 	VXORPS Z0, Z0, Z0
 
-repeat540:
+repeat548:
 	VMOVUPS.Z    (CX), K1, Z24
 	VBROADCASTSD (AX), Z28
 	VFMADD231PD  Z24, Z28, Z0
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat540
+	JNZ          repeat548
 
-finish528:
+finish536:
 	MOVQ         x_C+16(FP), AX
 	MOVQ         16(SP), CX
 	LEAQ         (AX)(CX*8), AX
@@ -7928,128 +7980,128 @@ finish528:
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z0, Z0
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip542
-	VBROADCASTSD 8(SP), Z28
-	VMOVUPS.Z    (AX), K1, Z24
-	VFMADD231PD  Z24, Z28, Z0
-
-skip542:
-	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip543
-	VMOVUPS.Z (CX), K1, Z24
-	VADDPD    Z24, Z0, Z0
-
-skip543:
-	VMOVUPS      Z0, K1, (AX)
-	CMPQ         x_M+32(FP), $0x01
-	JEQ          stored541
-	ADDQ         x_CRow+96(FP), AX
-	VBROADCASTSD (SP), Z28
-	VMULPD       Z28, Z4, Z4
-	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip544
-	VBROADCASTSD 8(SP), Z28
-	VMOVUPS.Z    (AX), K1, Z24
-	VFMADD231PD  Z24, Z28, Z4
-
-skip544:
-	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip545
-	VMOVUPS.Z (CX), K1, Z24
-	VADDPD    Z24, Z4, Z4
-
-skip545:
-	VMOVUPS      Z4, K1, (AX)
-	CMPQ         x_M+32(FP), $0x02
-	JEQ          stored541
-	ADDQ         x_CRow+96(FP), AX
-	VBROADCASTSD (SP), Z28
-	VMULPD       Z28, Z8, Z8
-	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip546
-	VBROADCASTSD 8(SP), Z28
-	VMOVUPS.Z    (AX), K1, Z24
-	VFMADD231PD  Z24, Z28, Z8
-
-skip546:
-	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip547
-	VMOVUPS.Z (CX), K1, Z24
-	VADDPD    Z24, Z8, Z8
-
-skip547:
-	VMOVUPS      Z8, K1, (AX)
-	CMPQ         x_M+32(FP), $0x03
-	JEQ          stored541
-	ADDQ         x_CRow+96(FP), AX
-	VBROADCASTSD (SP), Z28
-	VMULPD       Z28, Z12, Z12
-	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip548
-	VBROADCASTSD 8(SP), Z28
-	VMOVUPS.Z    (AX), K1, Z24
-	VFMADD231PD  Z24, Z28, Z12
-
-skip548:
-	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip549
-	VMOVUPS.Z (CX), K1, Z24
-	VADDPD    Z24, Z12, Z12
-
-skip549:
-	VMOVUPS      Z12, K1, (AX)
-	CMPQ         x_M+32(FP), $0x04
-	JEQ          stored541
-	ADDQ         x_CRow+96(FP), AX
-	VBROADCASTSD (SP), Z28
-	VMULPD       Z28, Z16, Z16
-	CMPQ         x_Beta+112(FP), $0x00
 	JEQ          skip550
 	VBROADCASTSD 8(SP), Z28
 	VMOVUPS.Z    (AX), K1, Z24
-	VFMADD231PD  Z24, Z28, Z16
+	VFMADD231PD  Z24, Z28, Z0
 
 skip550:
 	CMPQ      x_Bias+24(FP), $0x00
 	JEQ       skip551
 	VMOVUPS.Z (CX), K1, Z24
-	VADDPD    Z24, Z16, Z16
+	VADDPD    Z24, Z0, Z0
 
 skip551:
-	VMOVUPS      Z16, K1, (AX)
-	CMPQ         x_M+32(FP), $0x05
-	JEQ          stored541
+	VMOVUPS      Z0, K1, (AX)
+	CMPQ         x_M+32(FP), $0x01
+	JEQ          stored549
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Z28
-	VMULPD       Z28, Z20, Z20
+	VMULPD       Z28, Z4, Z4
 	CMPQ         x_Beta+112(FP), $0x00
 	JEQ          skip552
 	VBROADCASTSD 8(SP), Z28
 	VMOVUPS.Z    (AX), K1, Z24
-	VFMADD231PD  Z24, Z28, Z20
+	VFMADD231PD  Z24, Z28, Z4
 
 skip552:
 	CMPQ      x_Bias+24(FP), $0x00
 	JEQ       skip553
 	VMOVUPS.Z (CX), K1, Z24
-	VADDPD    Z24, Z20, Z20
+	VADDPD    Z24, Z4, Z4
 
 skip553:
+	VMOVUPS      Z4, K1, (AX)
+	CMPQ         x_M+32(FP), $0x02
+	JEQ          stored549
+	ADDQ         x_CRow+96(FP), AX
+	VBROADCASTSD (SP), Z28
+	VMULPD       Z28, Z8, Z8
+	CMPQ         x_Beta+112(FP), $0x00
+	JEQ          skip554
+	VBROADCASTSD 8(SP), Z28
+	VMOVUPS.Z    (AX), K1, Z24
+	VFMADD231PD  Z24, Z28, Z8
+
+skip554:
+	CMPQ      x_Bias+24(FP), $0x00
+	JEQ       skip555
+	VMOVUPS.Z (CX), K1, Z24
+	VADDPD    Z24, Z8, Z8
+
+skip555:
+	VMOVUPS      Z8, K1, (AX)
+	CMPQ         x_M+32(FP), $0x03
+	JEQ          stored549
+	ADDQ         x_CRow+96(FP), AX
+	VBROADCASTSD (SP), Z28
+	VMULPD       Z28, Z12, Z12
+	CMPQ         x_Beta+112(FP), $0x00
+	JEQ          skip556
+	VBROADCASTSD 8(SP), Z28
+	VMOVUPS.Z    (AX), K1, Z24
+	VFMADD231PD  Z24, Z28, Z12
+
+skip556:
+	CMPQ      x_Bias+24(FP), $0x00
+	JEQ       skip557
+	VMOVUPS.Z (CX), K1, Z24
+	VADDPD    Z24, Z12, Z12
+
+skip557:
+	VMOVUPS      Z12, K1, (AX)
+	CMPQ         x_M+32(FP), $0x04
+	JEQ          stored549
+	ADDQ         x_CRow+96(FP), AX
+	VBROADCASTSD (SP), Z28
+	VMULPD       Z28, Z16, Z16
+	CMPQ         x_Beta+112(FP), $0x00
+	JEQ          skip558
+	VBROADCASTSD 8(SP), Z28
+	VMOVUPS.Z    (AX), K1, Z24
+	VFMADD231PD  Z24, Z28, Z16
+
+skip558:
+	CMPQ      x_Bias+24(FP), $0x00
+	JEQ       skip559
+	VMOVUPS.Z (CX), K1, Z24
+	VADDPD    Z24, Z16, Z16
+
+skip559:
+	VMOVUPS      Z16, K1, (AX)
+	CMPQ         x_M+32(FP), $0x05
+	JEQ          stored549
+	ADDQ         x_CRow+96(FP), AX
+	VBROADCASTSD (SP), Z28
+	VMULPD       Z28, Z20, Z20
+	CMPQ         x_Beta+112(FP), $0x00
+	JEQ          skip560
+	VBROADCASTSD 8(SP), Z28
+	VMOVUPS.Z    (AX), K1, Z24
+	VFMADD231PD  Z24, Z28, Z20
+
+skip560:
+	CMPQ      x_Bias+24(FP), $0x00
+	JEQ       skip561
+	VMOVUPS.Z (CX), K1, Z24
+	VADDPD    Z24, Z20, Z20
+
+skip561:
 	VMOVUPS Z20, K1, (AX)
 
-stored541:
-	JMP done491
+stored549:
+	JMP done497
 
-wider527:
+wider535:
 	SUBQ     $0x08, R10
 	CMPQ     R10, $0x08
-	JGT      wider554
+	JGT      wider562
 	NEGQ     R10
 	LEAQ     edge<>+0(SB), R11
 	VMOVUPS  128(R11)(R10*8), Z29
 	VPMOVD2M Z29, K1
 	CMPQ     x_M+32(FP), $0x06
-	JLT      fewer556
+	JLT      fewer564
 	VXORPS   Z0, Z0, Z0
 	VXORPS   Z1, Z1, Z1
 	VXORPS   Z4, Z4, Z4
@@ -8063,7 +8115,7 @@ wider527:
 	VXORPS   Z20, Z20, Z20
 	VXORPS   Z21, Z21, Z21
 
-repeat557:
+repeat565:
 	VMOVUPS      (CX), Z24
 	VMOVUPS.Z    64(CX), K1, Z25
 	VBROADCASTSD (AX), Z28
@@ -8087,12 +8139,12 @@ repeat557:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat557
-	JMP          finish555
+	JNZ          repeat565
+	JMP          finish563
 
-fewer556:
+fewer564:
 	CMPQ   x_M+32(FP), $0x05
-	JLT    fewer558
+	JLT    fewer566
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z4, Z4, Z4
@@ -8104,7 +8156,7 @@ fewer556:
 	VXORPS Z16, Z16, Z16
 	VXORPS Z17, Z17, Z17
 
-repeat559:
+repeat567:
 	VMOVUPS      (CX), Z24
 	VMOVUPS.Z    64(CX), K1, Z25
 	VBROADCASTSD (AX), Z28
@@ -8125,12 +8177,12 @@ repeat559:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat559
-	JMP          finish555
+	JNZ          repeat567
+	JMP          finish563
 
-fewer558:
+fewer566:
 	CMPQ   x_M+32(FP), $0x04
-	JLT    fewer560
+	JLT    fewer568
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z4, Z4, Z4
@@ -8140,7 +8192,7 @@ fewer558:
 	VXORPS Z12, Z12, Z12
 	VXORPS Z13, Z13, Z13
 
-repeat561:
+repeat569:
 	VMOVUPS      (CX), Z24
 	VMOVUPS.Z    64(CX), K1, Z25
 	VBROADCASTSD (AX), Z28
@@ -8158,12 +8210,12 @@ repeat561:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat561
-	JMP          finish555
+	JNZ          repeat569
+	JMP          finish563
 
-fewer560:
+fewer568:
 	CMPQ   x_M+32(FP), $0x03
-	JLT    fewer562
+	JLT    fewer570
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z4, Z4, Z4
@@ -8171,7 +8223,7 @@ fewer560:
 	VXORPS Z8, Z8, Z8
 	VXORPS Z9, Z9, Z9
 
-repeat563:
+repeat571:
 	VMOVUPS      (CX), Z24
 	VMOVUPS.Z    64(CX), K1, Z25
 	VBROADCASTSD (AX), Z28
@@ -8186,18 +8238,18 @@ repeat563:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat563
-	JMP          finish555
+	JNZ          repeat571
+	JMP          finish563
 
-fewer562:
+fewer570:
 	CMPQ   x_M+32(FP), $0x02
-	JLT    fewer564
+	JLT    fewer572
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z4, Z4, Z4
 	VXORPS Z5, Z5, Z5
 
-repeat565:
+repeat573:
 	VMOVUPS      (CX), Z24
 	VMOVUPS.Z    64(CX), K1, Z25
 	VBROADCASTSD (AX), Z28
@@ -8209,14 +8261,14 @@ repeat565:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat565
-	JMP          finish555
+	JNZ          repeat573
+	JMP          finish563
 
-fewer564:
+fewer572:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 
-repeat567:
+repeat575:
 	VMOVUPS      (CX), Z24
 	VMOVUPS.Z    64(CX), K1, Z25
 	VBROADCASTSD (AX), Z28
@@ -8225,9 +8277,9 @@ repeat567:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat567
+	JNZ          repeat575
 
-finish555:
+finish563:
 	MOVQ         x_C+16(FP), AX
 	MOVQ         16(SP), CX
 	LEAQ         (AX)(CX*8), AX
@@ -8238,151 +8290,151 @@ finish555:
 	VMULPD       Z28, Z0, Z0
 	VMULPD       Z28, Z1, Z1
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip569
+	JEQ          skip577
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z0
 	VMOVUPS.Z    64(AX), K1, Z24
 	VFMADD231PD  Z24, Z28, Z1
 
-skip569:
+skip577:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip570
+	JEQ       skip578
 	VADDPD    (CX), Z0, Z0
 	VMOVUPS.Z 64(CX), K1, Z24
 	VADDPD    Z24, Z1, Z1
 
-skip570:
+skip578:
 	VMOVUPS      Z0, (AX)
 	VMOVUPS      Z1, K1, 64(AX)
 	CMPQ         x_M+32(FP), $0x01
-	JEQ          stored568
+	JEQ          stored576
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z4, Z4
 	VMULPD       Z28, Z5, Z5
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip571
+	JEQ          skip579
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z4
 	VMOVUPS.Z    64(AX), K1, Z24
 	VFMADD231PD  Z24, Z28, Z5
 
-skip571:
+skip579:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip572
+	JEQ       skip580
 	VADDPD    (CX), Z4, Z4
 	VMOVUPS.Z 64(CX), K1, Z24
 	VADDPD    Z24, Z5, Z5
 
-skip572:
+skip580:
 	VMOVUPS      Z4, (AX)
 	VMOVUPS      Z5, K1, 64(AX)
 	CMPQ         x_M+32(FP), $0x02
-	JEQ          stored568
+	JEQ          stored576
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z8, Z8
 	VMULPD       Z28, Z9, Z9
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip573
+	JEQ          skip581
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z8
 	VMOVUPS.Z    64(AX), K1, Z24
 	VFMADD231PD  Z24, Z28, Z9
 
-skip573:
+skip581:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip574
+	JEQ       skip582
 	VADDPD    (CX), Z8, Z8
 	VMOVUPS.Z 64(CX), K1, Z24
 	VADDPD    Z24, Z9, Z9
 
-skip574:
+skip582:
 	VMOVUPS      Z8, (AX)
 	VMOVUPS      Z9, K1, 64(AX)
 	CMPQ         x_M+32(FP), $0x03
-	JEQ          stored568
+	JEQ          stored576
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z12, Z12
 	VMULPD       Z28, Z13, Z13
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip575
+	JEQ          skip583
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z12
 	VMOVUPS.Z    64(AX), K1, Z24
 	VFMADD231PD  Z24, Z28, Z13
 
-skip575:
+skip583:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip576
+	JEQ       skip584
 	VADDPD    (CX), Z12, Z12
 	VMOVUPS.Z 64(CX), K1, Z24
 	VADDPD    Z24, Z13, Z13
 
-skip576:
+skip584:
 	VMOVUPS      Z12, (AX)
 	VMOVUPS      Z13, K1, 64(AX)
 	CMPQ         x_M+32(FP), $0x04
-	JEQ          stored568
+	JEQ          stored576
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z16, Z16
 	VMULPD       Z28, Z17, Z17
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip577
+	JEQ          skip585
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z16
 	VMOVUPS.Z    64(AX), K1, Z24
 	VFMADD231PD  Z24, Z28, Z17
 
-skip577:
+skip585:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip578
+	JEQ       skip586
 	VADDPD    (CX), Z16, Z16
 	VMOVUPS.Z 64(CX), K1, Z24
 	VADDPD    Z24, Z17, Z17
 
-skip578:
+skip586:
 	VMOVUPS      Z16, (AX)
 	VMOVUPS      Z17, K1, 64(AX)
 	CMPQ         x_M+32(FP), $0x05
-	JEQ          stored568
+	JEQ          stored576
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z20, Z20
 	VMULPD       Z28, Z21, Z21
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip579
+	JEQ          skip587
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z20
 	VMOVUPS.Z    64(AX), K1, Z24
 	VFMADD231PD  Z24, Z28, Z21
 
-skip579:
+skip587:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip580
+	JEQ       skip588
 	VADDPD    (CX), Z20, Z20
 	VMOVUPS.Z 64(CX), K1, Z24
 	VADDPD    Z24, Z21, Z21
 
-skip580:
+skip588:
 	VMOVUPS Z20, (AX)
 	VMOVUPS Z21, K1, 64(AX)
 
-stored568:
-	JMP done491
+stored576:
+	JMP done497
 
-wider554:
+wider562:
 	SUBQ     $0x08, R10
 	CMPQ     R10, $0x08
-	JGT      wider581
+	JGT      wider589
 	NEGQ     R10
 	LEAQ     edge<>+0(SB), R11
 	VMOVUPS  128(R11)(R10*8), Z29
 	VPMOVD2M Z29, K1
 	CMPQ     x_M+32(FP), $0x06
-	JLT      fewer583
+	JLT      fewer591
 	VXORPS   Z0, Z0, Z0
 	VXORPS   Z1, Z1, Z1
 	VXORPS   Z2, Z2, Z2
@@ -8402,7 +8454,7 @@ wider554:
 	VXORPS   Z21, Z21, Z21
 	VXORPS   Z22, Z22, Z22
 
-repeat584:
+repeat592:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS.Z    128(CX), K1, Z26
@@ -8433,12 +8485,12 @@ repeat584:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat584
-	JMP          finish582
+	JNZ          repeat592
+	JMP          finish590
 
-fewer583:
+fewer591:
 	CMPQ   x_M+32(FP), $0x05
-	JLT    fewer585
+	JLT    fewer593
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -8455,7 +8507,7 @@ fewer583:
 	VXORPS Z17, Z17, Z17
 	VXORPS Z18, Z18, Z18
 
-repeat586:
+repeat594:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS.Z    128(CX), K1, Z26
@@ -8482,12 +8534,12 @@ repeat586:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat586
-	JMP          finish582
+	JNZ          repeat594
+	JMP          finish590
 
-fewer585:
+fewer593:
 	CMPQ   x_M+32(FP), $0x04
-	JLT    fewer587
+	JLT    fewer595
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -8501,7 +8553,7 @@ fewer585:
 	VXORPS Z13, Z13, Z13
 	VXORPS Z14, Z14, Z14
 
-repeat588:
+repeat596:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS.Z    128(CX), K1, Z26
@@ -8524,12 +8576,12 @@ repeat588:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat588
-	JMP          finish582
+	JNZ          repeat596
+	JMP          finish590
 
-fewer587:
+fewer595:
 	CMPQ   x_M+32(FP), $0x03
-	JLT    fewer589
+	JLT    fewer597
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -8540,7 +8592,7 @@ fewer587:
 	VXORPS Z9, Z9, Z9
 	VXORPS Z10, Z10, Z10
 
-repeat590:
+repeat598:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS.Z    128(CX), K1, Z26
@@ -8559,12 +8611,12 @@ repeat590:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat590
-	JMP          finish582
+	JNZ          repeat598
+	JMP          finish590
 
-fewer589:
+fewer597:
 	CMPQ   x_M+32(FP), $0x02
-	JLT    fewer591
+	JLT    fewer599
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -8572,7 +8624,7 @@ fewer589:
 	VXORPS Z5, Z5, Z5
 	VXORPS Z6, Z6, Z6
 
-repeat592:
+repeat600:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS.Z    128(CX), K1, Z26
@@ -8587,15 +8639,15 @@ repeat592:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat592
-	JMP          finish582
+	JNZ          repeat600
+	JMP          finish590
 
-fewer591:
+fewer599:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 
-repeat594:
+repeat602:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS.Z    128(CX), K1, Z26
@@ -8606,9 +8658,9 @@ repeat594:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat594
+	JNZ          repeat602
 
-finish582:
+finish590:
 	MOVQ         x_C+16(FP), AX
 	MOVQ         16(SP), CX
 	LEAQ         (AX)(CX*8), AX
@@ -8620,172 +8672,172 @@ finish582:
 	VMULPD       Z28, Z1, Z1
 	VMULPD       Z28, Z2, Z2
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip596
+	JEQ          skip604
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z0
 	VFMADD231PD  64(AX), Z28, Z1
 	VMOVUPS.Z    128(AX), K1, Z24
 	VFMADD231PD  Z24, Z28, Z2
 
-skip596:
+skip604:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip597
+	JEQ       skip605
 	VADDPD    (CX), Z0, Z0
 	VADDPD    64(CX), Z1, Z1
 	VMOVUPS.Z 128(CX), K1, Z24
 	VADDPD    Z24, Z2, Z2
 
-skip597:
+skip605:
 	VMOVUPS      Z0, (AX)
 	VMOVUPS      Z1, 64(AX)
 	VMOVUPS      Z2, K1, 128(AX)
 	CMPQ         x_M+32(FP), $0x01
-	JEQ          stored595
+	JEQ          stored603
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z4, Z4
 	VMULPD       Z28, Z5, Z5
 	VMULPD       Z28, Z6, Z6
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip598
+	JEQ          skip606
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z4
 	VFMADD231PD  64(AX), Z28, Z5
 	VMOVUPS.Z    128(AX), K1, Z24
 	VFMADD231PD  Z24, Z28, Z6
 
-skip598:
+skip606:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip599
+	JEQ       skip607
 	VADDPD    (CX), Z4, Z4
 	VADDPD    64(CX), Z5, Z5
 	VMOVUPS.Z 128(CX), K1, Z24
 	VADDPD    Z24, Z6, Z6
 
-skip599:
+skip607:
 	VMOVUPS      Z4, (AX)
 	VMOVUPS      Z5, 64(AX)
 	VMOVUPS      Z6, K1, 128(AX)
 	CMPQ         x_M+32(FP), $0x02
-	JEQ          stored595
+	JEQ          stored603
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z8, Z8
 	VMULPD       Z28, Z9, Z9
 	VMULPD       Z28, Z10, Z10
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip600
+	JEQ          skip608
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z8
 	VFMADD231PD  64(AX), Z28, Z9
 	VMOVUPS.Z    128(AX), K1, Z24
 	VFMADD231PD  Z24, Z28, Z10
 
-skip600:
+skip608:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip601
+	JEQ       skip609
 	VADDPD    (CX), Z8, Z8
 	VADDPD    64(CX), Z9, Z9
 	VMOVUPS.Z 128(CX), K1, Z24
 	VADDPD    Z24, Z10, Z10
 
-skip601:
+skip609:
 	VMOVUPS      Z8, (AX)
 	VMOVUPS      Z9, 64(AX)
 	VMOVUPS      Z10, K1, 128(AX)
 	CMPQ         x_M+32(FP), $0x03
-	JEQ          stored595
+	JEQ          stored603
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z12, Z12
 	VMULPD       Z28, Z13, Z13
 	VMULPD       Z28, Z14, Z14
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip602
+	JEQ          skip610
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z12
 	VFMADD231PD  64(AX), Z28, Z13
 	VMOVUPS.Z    128(AX), K1, Z24
 	VFMADD231PD  Z24, Z28, Z14
 
-skip602:
+skip610:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip603
+	JEQ       skip611
 	VADDPD    (CX), Z12, Z12
 	VADDPD    64(CX), Z13, Z13
 	VMOVUPS.Z 128(CX), K1, Z24
 	VADDPD    Z24, Z14, Z14
 
-skip603:
+skip611:
 	VMOVUPS      Z12, (AX)
 	VMOVUPS      Z13, 64(AX)
 	VMOVUPS      Z14, K1, 128(AX)
 	CMPQ         x_M+32(FP), $0x04
-	JEQ          stored595
+	JEQ          stored603
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z16, Z16
 	VMULPD       Z28, Z17, Z17
 	VMULPD       Z28, Z18, Z18
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip604
+	JEQ          skip612
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z16
 	VFMADD231PD  64(AX), Z28, Z17
 	VMOVUPS.Z    128(AX), K1, Z24
 	VFMADD231PD  Z24, Z28, Z18
 
-skip604:
+skip612:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip605
+	JEQ       skip613
 	VADDPD    (CX), Z16, Z16
 	VADDPD    64(CX), Z17, Z17
 	VMOVUPS.Z 128(CX), K1, Z24
 	VADDPD    Z24, Z18, Z18
 
-skip605:
+skip613:
 	VMOVUPS      Z16, (AX)
 	VMOVUPS      Z17, 64(AX)
 	VMOVUPS      Z18, K1, 128(AX)
 	CMPQ         x_M+32(FP), $0x05
-	JEQ          stored595
+	JEQ          stored603
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z20, Z20
 	VMULPD       Z28, Z21, Z21
 	VMULPD       Z28, Z22, Z22
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip606
+	JEQ          skip614
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z20
 	VFMADD231PD  64(AX), Z28, Z21
 	VMOVUPS.Z    128(AX), K1, Z24
 	VFMADD231PD  Z24, Z28, Z22
 
-skip606:
+skip614:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip607
+	JEQ       skip615
 	VADDPD    (CX), Z20, Z20
 	VADDPD    64(CX), Z21, Z21
 	VMOVUPS.Z 128(CX), K1, Z24
 	VADDPD    Z24, Z22, Z22
 
-skip607:
+skip615:
 	VMOVUPS Z20, (AX)
 	VMOVUPS Z21, 64(AX)
 	VMOVUPS Z22, K1, 128(AX)
 
-stored595:
-	JMP done491
+stored603:
+	JMP done497
 
-wider581:
+wider589:
 	SUBQ     $0x08, R10
 	NEGQ     R10
 	LEAQ     edge<>+0(SB), R11
 	VMOVUPS  128(R11)(R10*8), Z29
 	VPMOVD2M Z29, K1
 	CMPQ     x_M+32(FP), $0x06
-	JLT      fewer610
+	JLT      fewer618
 	VXORPS   Z0, Z0, Z0
 	VXORPS   Z1, Z1, Z1
 	VXORPS   Z2, Z2, Z2
@@ -8811,7 +8863,7 @@ wider581:
 	VXORPS   Z22, Z22, Z22
 	VXORPS   Z23, Z23, Z23
 
-repeat611:
+repeat619:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      128(CX), Z26
@@ -8849,12 +8901,12 @@ repeat611:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat611
-	JMP          finish609
+	JNZ          repeat619
+	JMP          finish617
 
-fewer610:
+fewer618:
 	CMPQ   x_M+32(FP), $0x05
-	JLT    fewer612
+	JLT    fewer620
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -8876,7 +8928,7 @@ fewer610:
 	VXORPS Z18, Z18, Z18
 	VXORPS Z19, Z19, Z19
 
-repeat613:
+repeat621:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      128(CX), Z26
@@ -8909,12 +8961,12 @@ repeat613:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat613
-	JMP          finish609
+	JNZ          repeat621
+	JMP          finish617
 
-fewer612:
+fewer620:
 	CMPQ   x_M+32(FP), $0x04
-	JLT    fewer614
+	JLT    fewer622
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -8932,7 +8984,7 @@ fewer612:
 	VXORPS Z14, Z14, Z14
 	VXORPS Z15, Z15, Z15
 
-repeat615:
+repeat623:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      128(CX), Z26
@@ -8960,12 +9012,12 @@ repeat615:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat615
-	JMP          finish609
+	JNZ          repeat623
+	JMP          finish617
 
-fewer614:
+fewer622:
 	CMPQ   x_M+32(FP), $0x03
-	JLT    fewer616
+	JLT    fewer624
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -8979,7 +9031,7 @@ fewer614:
 	VXORPS Z10, Z10, Z10
 	VXORPS Z11, Z11, Z11
 
-repeat617:
+repeat625:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      128(CX), Z26
@@ -9002,12 +9054,12 @@ repeat617:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat617
-	JMP          finish609
+	JNZ          repeat625
+	JMP          finish617
 
-fewer616:
+fewer624:
 	CMPQ   x_M+32(FP), $0x02
-	JLT    fewer618
+	JLT    fewer626
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -9017,7 +9069,7 @@ fewer616:
 	VXORPS Z6, Z6, Z6
 	VXORPS Z7, Z7, Z7
 
-repeat619:
+repeat627:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      128(CX), Z26
@@ -9035,16 +9087,16 @@ repeat619:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat619
-	JMP          finish609
+	JNZ          repeat627
+	JMP          finish617
 
-fewer618:
+fewer626:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
 
-repeat621:
+repeat629:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      128(CX), Z26
@@ -9057,9 +9109,9 @@ repeat621:
 	ADDQ         BX, AX
 	ADDQ         SI, CX
 	DECQ         DX
-	JNZ          repeat621
+	JNZ          repeat629
 
-finish609:
+finish617:
 	MOVQ         x_C+16(FP), AX
 	MOVQ         16(SP), CX
 	LEAQ         (AX)(CX*8), AX
@@ -9072,7 +9124,7 @@ finish609:
 	VMULPD       Z28, Z2, Z2
 	VMULPD       Z28, Z3, Z3
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip623
+	JEQ          skip631
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z0
 	VFMADD231PD  64(AX), Z28, Z1
@@ -9080,22 +9132,22 @@ finish609:
 	VMOVUPS.Z    192(AX), K1, Z24
 	VFMADD231PD  Z24, Z28, Z3
 
-skip623:
+skip631:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip624
+	JEQ       skip632
 	VADDPD    (CX), Z0, Z0
 	VADDPD    64(CX), Z1, Z1
 	VADDPD    128(CX), Z2, Z2
 	VMOVUPS.Z 192(CX), K1, Z24
 	VADDPD    Z24, Z3, Z3
 
-skip624:
+skip632:
 	VMOVUPS      Z0, (AX)
 	VMOVUPS      Z1, 64(AX)
 	VMOVUPS      Z2, 128(AX)
 	VMOVUPS      Z3, K1, 192(AX)
 	CMPQ         x_M+32(FP), $0x01
-	JEQ          stored622
+	JEQ          stored630
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z4, Z4
@@ -9103,7 +9155,7 @@ skip624:
 	VMULPD       Z28, Z6, Z6
 	VMULPD       Z28, Z7, Z7
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip625
+	JEQ          skip633
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z4
 	VFMADD231PD  64(AX), Z28, Z5
@@ -9111,22 +9163,22 @@ skip624:
 	VMOVUPS.Z    192(AX), K1, Z24
 	VFMADD231PD  Z24, Z28, Z7
 
-skip625:
+skip633:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip626
+	JEQ       skip634
 	VADDPD    (CX), Z4, Z4
 	VADDPD    64(CX), Z5, Z5
 	VADDPD    128(CX), Z6, Z6
 	VMOVUPS.Z 192(CX), K1, Z24
 	VADDPD    Z24, Z7, Z7
 
-skip626:
+skip634:
 	VMOVUPS      Z4, (AX)
 	VMOVUPS      Z5, 64(AX)
 	VMOVUPS      Z6, 128(AX)
 	VMOVUPS      Z7, K1, 192(AX)
 	CMPQ         x_M+32(FP), $0x02
-	JEQ          stored622
+	JEQ          stored630
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z8, Z8
@@ -9134,7 +9186,7 @@ skip626:
 	VMULPD       Z28, Z10, Z10
 	VMULPD       Z28, Z11, Z11
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip627
+	JEQ          skip635
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z8
 	VFMADD231PD  64(AX), Z28, Z9
@@ -9142,22 +9194,22 @@ skip626:
 	VMOVUPS.Z    192(AX), K1, Z24
 	VFMADD231PD  Z24, Z28, Z11
 
-skip627:
+skip635:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip628
+	JEQ       skip636
 	VADDPD    (CX), Z8, Z8
 	VADDPD    64(CX), Z9, Z9
 	VADDPD    128(CX), Z10, Z10
 	VMOVUPS.Z 192(CX), K1, Z24
 	VADDPD    Z24, Z11, Z11
 
-skip628:
+skip636:
 	VMOVUPS      Z8, (AX)
 	VMOVUPS      Z9, 64(AX)
 	VMOVUPS      Z10, 128(AX)
 	VMOVUPS      Z11, K1, 192(AX)
 	CMPQ         x_M+32(FP), $0x03
-	JEQ          stored622
+	JEQ          stored630
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z12, Z12
@@ -9165,7 +9217,7 @@ skip628:
 	VMULPD       Z28, Z14, Z14
 	VMULPD       Z28, Z15, Z15
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip629
+	JEQ          skip637
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z12
 	VFMADD231PD  64(AX), Z28, Z13
@@ -9173,22 +9225,22 @@ skip628:
 	VMOVUPS.Z    192(AX), K1, Z24
 	VFMADD231PD  Z24, Z28, Z15
 
-skip629:
+skip637:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip630
+	JEQ       skip638
 	VADDPD    (CX), Z12, Z12
 	VADDPD    64(CX), Z13, Z13
 	VADDPD    128(CX), Z14, Z14
 	VMOVUPS.Z 192(CX), K1, Z24
 	VADDPD    Z24, Z15, Z15
 
-skip630:
+skip638:
 	VMOVUPS      Z12, (AX)
 	VMOVUPS      Z13, 64(AX)
 	VMOVUPS      Z14, 128(AX)
 	VMOVUPS      Z15, K1, 192(AX)
 	CMPQ         x_M+32(FP), $0x04
-	JEQ          stored622
+	JEQ          stored630
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z16, Z16
@@ -9196,7 +9248,7 @@ skip630:
 	VMULPD       Z28, Z18, Z18
 	VMULPD       Z28, Z19, Z19
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip631
+	JEQ          skip639
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z16
 	VFMADD231PD  64(AX), Z28, Z17
@@ -9204,22 +9256,22 @@ skip630:
 	VMOVUPS.Z    192(AX), K1, Z24
 	VFMADD231PD  Z24, Z28, Z19
 
-skip631:
+skip639:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip632
+	JEQ       skip640
 	VADDPD    (CX), Z16, Z16
 	VADDPD    64(CX), Z17, Z17
 	VADDPD    128(CX), Z18, Z18
 	VMOVUPS.Z 192(CX), K1, Z24
 	VADDPD    Z24, Z19, Z19
 
-skip632:
+skip640:
 	VMOVUPS      Z16, (AX)
 	VMOVUPS      Z17, 64(AX)
 	VMOVUPS      Z18, 128(AX)
 	VMOVUPS      Z19, K1, 192(AX)
 	CMPQ         x_M+32(FP), $0x05
-	JEQ          stored622
+	JEQ          stored630
 	ADDQ         x_CRow+96(FP), AX
 	VBROADCASTSD (SP), Z28
 	VMULPD       Z28, Z20, Z20
@@ -9227,7 +9279,7 @@ skip632:
 	VMULPD       Z28, Z22, Z22
 	VMULPD       Z28, Z23, Z23
 	CMPQ         x_Beta+112(FP), $0x00
-	JEQ          skip633
+	JEQ          skip641
 	VBROADCASTSD 8(SP), Z28
 	VFMADD231PD  (AX), Z28, Z20
 	VFMADD231PD  64(AX), Z28, Z21
@@ -9235,45 +9287,45 @@ skip632:
 	VMOVUPS.Z    192(AX), K1, Z24
 	VFMADD231PD  Z24, Z28, Z23
 
-skip633:
+skip641:
 	CMPQ      x_Bias+24(FP), $0x00
-	JEQ       skip634
+	JEQ       skip642
 	VADDPD    (CX), Z20, Z20
 	VADDPD    64(CX), Z21, Z21
 	VADDPD    128(CX), Z22, Z22
 	VMOVUPS.Z 192(CX), K1, Z24
 	VADDPD    Z24, Z23, Z23
 
-skip634:
+skip642:
 	VMOVUPS Z20, (AX)
 	VMOVUPS Z21, 64(AX)
 	VMOVUPS Z22, 128(AX)
 	VMOVUPS Z23, K1, 192(AX)
 
-stored622:
-done491:
+stored630:
+done497:
 	MOVQ   x_ASliver+72(FP), AX
 	ADDQ   AX, x_A+0(FP)
 	MOVQ   x_CRow+96(FP), AX
 	IMUL3Q $0x06, AX, AX
 	ADDQ   AX, x_C+16(FP)
 	SUBQ   $0x06, x_M+32(FP)
-	JGT    sliver489
+	JGT    sliver495
 	CMPQ   x_Next_Steps+144(FP), $0x00
-	JEQ    skip635
+	JEQ    skip643
 
-step636:
+step644:
 	MOVQ   x_Next_SrcStep+160(FP), AX
 	MOVQ   x_Next_Src+128(FP), CX
 	LEAQ   (CX)(AX*8), CX
 	MOVQ   x_Next_Count+136(FP), DX
 	IMUL3Q $0x30, DX, DX
 
-fetch637:
+fetch645:
 	PREFETCHT1 (CX)
 	ADDQ       $0x40, CX
 	SUBQ       $0x40, DX
-	JGE        fetch637
+	JGE        fetch645
 	MOVQ       x_Next_Src+128(FP), CX
 	ADDQ       AX, x_Next_Src+128(FP)
 	MOVQ       CX, AX
@@ -9281,7 +9333,7 @@ fetch637:
 	ADDQ       $0x30, x_Next_Dst+120(FP)
 	MOVQ       x_Next_Count+136(FP), DX
 
-repeat638:
+repeat646:
 	VMOVUPS (AX), Y28
 	VMOVUPS Y28, (CX)
 	VMOVUPS 16(AX), Y28
@@ -9289,11 +9341,11 @@ repeat638:
 	ADDQ    $0x30, AX
 	ADDQ    x_Next_DstSliver+152(FP), CX
 	DECQ    DX
-	JNZ     repeat638
+	JNZ     repeat646
 	DECQ    x_Next_Steps+144(FP)
-	JNZ     step636
+	JNZ     step644
 
-skip635:
+skip643:
 	VZEROUPPER
 	RET
 
@@ -9301,20 +9353,20 @@ skip635:
 // Requires: AVX, MMX+
 TEXT ·packF64AVX512(SB), NOSPLIT, $0-48
 	CMPQ x_Steps+24(FP), $0x00
-	JEQ  skip639
+	JEQ  skip647
 
-step640:
+step648:
 	MOVQ   x_SrcStep+40(FP), AX
 	MOVQ   x_Src+8(FP), CX
 	LEAQ   (CX)(AX*8), CX
 	MOVQ   x_Count+16(FP), DX
 	IMUL3Q $0x30, DX, DX
 
-fetch641:
+fetch649:
 	PREFETCHT1 (CX)
 	ADDQ       $0x40, CX
 	SUBQ       $0x40, DX
-	JGE        fetch641
+	JGE        fetch649
 	MOVQ       x_Src+8(FP), CX
 	ADDQ       AX, x_Src+8(FP)
 	MOVQ       CX, AX
@@ -9322,7 +9374,7 @@ fetch641:
 	ADDQ       $0x30, x_Dst+0(FP)
 	MOVQ       x_Count+16(FP), DX
 
-repeat642:
+repeat650:
 	VMOVUPS (AX), Y0
 	VMOVUPS Y0, (CX)
 	VMOVUPS 16(AX), Y0
@@ -9330,11 +9382,11 @@ repeat642:
 	ADDQ    $0x30, AX
 	ADDQ    x_DstSliver+32(FP), CX
 	DECQ    DX
-	JNZ     repeat642
+	JNZ     repeat650
 	DECQ    x_Steps+24(FP)
-	JNZ     step640
+	JNZ     step648
 
-skip639:
+skip647:
 	VZEROUPPER
 	RET
 
@@ -9349,7 +9401,7 @@ TEXT ·dotsF32AVX512(SB), NOSPLIT, $40-96
 	VMOVSD    X0, 8(SP)
 	SHLQ      $0x01, x_Beta+88(FP)
 
-group643:
+group651:
 	MOVQ x_M+32(FP), AX
 	MOVQ AX, 16(SP)
 	MOVQ x_A+0(FP), AX
@@ -9357,9 +9409,9 @@ group643:
 	MOVQ x_C+16(FP), AX
 	MOVQ AX, 32(SP)
 
-rows644:
+rows652:
 	CMPQ    16(SP), $0x03
-	JLT     fewer645
+	JLT     fewer653
 	VXORPS  Z0, Z0, Z0
 	VXORPS  Z1, Z1, Z1
 	VXORPS  Z2, Z2, Z2
@@ -9390,7 +9442,7 @@ rows644:
 	MOVQ    x_ARow+56(FP), R8
 	MOVQ    x_K+48(FP), R9
 
-step646:
+step654:
 	VMOVUPS     (SI), Z13
 	VMOVUPS     (SI)(R8*1), Z14
 	VMOVUPS     (SI)(R8*2), Z15
@@ -9421,9 +9473,9 @@ step646:
 	ADDQ        $0x40, BX
 	SUBQ        $0x10, R9
 	CMPQ        R9, $0x10
-	JGE         step646
+	JGE         step654
 	CMPQ        R9, $0x00
-	JEQ         skip647
+	JEQ         skip655
 	LEAQ        -64(SI)(R9*4), SI
 	LEAQ        -64(AX)(R9*4), AX
 	LEAQ        -64(CX)(R9*4), CX
@@ -9461,7 +9513,7 @@ step646:
 	VFMADD231PS Z12, Z14, Z7
 	VFMADD231PS Z12, Z15, Z11
 
-skip647:
+skip655:
 	MOVQ          $+4, AX
 	CMPQ          AX, x_N+40(FP)
 	CMOVQGT       x_N+40(FP), AX
@@ -9486,19 +9538,19 @@ skip647:
 	VBROADCASTSS  (SP), X12
 	VMULPS        X12, X0, X0
 	CMPQ          x_Beta+88(FP), $0x00
-	JEQ           skip648
+	JEQ           skip656
 	VBROADCASTSS  8(SP), X12
 	VMASKMOVPS    (AX), X14, X13
 	VFMADD231PS   X13, X12, X0
 
-skip648:
+skip656:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip649
+	JEQ        skip657
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPS (DX), X14, X13
 	VADDPS     X13, X0, X0
 
-skip649:
+skip657:
 	VMASKMOVPS    X0, X14, (AX)
 	ADDQ          x_CRow+72(FP), AX
 	ADDQ          x_ARow+56(FP), CX
@@ -9518,19 +9570,19 @@ skip649:
 	VBROADCASTSS  (SP), X12
 	VMULPS        X12, X4, X4
 	CMPQ          x_Beta+88(FP), $0x00
-	JEQ           skip650
+	JEQ           skip658
 	VBROADCASTSS  8(SP), X12
 	VMASKMOVPS    (AX), X14, X13
 	VFMADD231PS   X13, X12, X4
 
-skip650:
+skip658:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip651
+	JEQ        skip659
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPS (DX), X14, X13
 	VADDPS     X13, X4, X4
 
-skip651:
+skip659:
 	VMASKMOVPS    X4, X14, (AX)
 	ADDQ          x_CRow+72(FP), AX
 	ADDQ          x_ARow+56(FP), CX
@@ -9550,31 +9602,31 @@ skip651:
 	VBROADCASTSS  (SP), X12
 	VMULPS        X12, X8, X8
 	CMPQ          x_Beta+88(FP), $0x00
-	JEQ           skip652
+	JEQ           skip660
 	VBROADCASTSS  8(SP), X12
 	VMASKMOVPS    (AX), X14, X13
 	VFMADD231PS   X13, X12, X8
 
-skip652:
+skip660:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip653
+	JEQ        skip661
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPS (DX), X14, X13
 	VADDPS     X13, X8, X8
 
-skip653:
+skip661:
 	VMASKMOVPS X8, X14, (AX)
 	ADDQ       x_CRow+72(FP), AX
 	ADDQ       x_ARow+56(FP), CX
 	MOVQ       AX, 32(SP)
 	MOVQ       CX, 24(SP)
 	SUBQ       $0x03, 16(SP)
-	JMP        rows644
+	JMP        rows652
 
-fewer645:
-rows654:
+fewer653:
+rows662:
 	CMPQ    16(SP), $0x02
-	JLT     fewer655
+	JLT     fewer663
 	VXORPS  Z0, Z0, Z0
 	VXORPS  Z1, Z1, Z1
 	VXORPS  Z2, Z2, Z2
@@ -9601,7 +9653,7 @@ rows654:
 	MOVQ    x_ARow+56(FP), R8
 	MOVQ    x_K+48(FP), R9
 
-step656:
+step664:
 	VMOVUPS     (SI), Z13
 	VMOVUPS     (SI)(R8*1), Z14
 	VMOVUPS     (AX), Z12
@@ -9627,9 +9679,9 @@ step656:
 	ADDQ        $0x40, BX
 	SUBQ        $0x10, R9
 	CMPQ        R9, $0x10
-	JGE         step656
+	JGE         step664
 	CMPQ        R9, $0x00
-	JEQ         skip657
+	JEQ         skip665
 	LEAQ        -64(SI)(R9*4), SI
 	LEAQ        -64(AX)(R9*4), AX
 	LEAQ        -64(CX)(R9*4), CX
@@ -9660,159 +9712,6 @@ step656:
 	PREFETCHT0  (BX)(DI*4)
 	VFMADD231PS Z12, Z13, Z3
 	VFMADD231PS Z12, Z14, Z7
-
-skip657:
-	MOVQ          $+4, AX
-	CMPQ          AX, x_N+40(FP)
-	CMOVQGT       x_N+40(FP), AX
-	NEGQ          AX
-	LEAQ          edge<>+0(SB), CX
-	VMOVUPS       128(CX)(AX*4), X14
-	MOVQ          32(SP), AX
-	MOVQ          24(SP), CX
-	VEXTRACTF64X4 $0x01, Z0, Y12
-	VADDPS        Y12, Y0, Y0
-	VEXTRACTF64X4 $0x01, Z1, Y12
-	VADDPS        Y12, Y1, Y1
-	VEXTRACTF64X4 $0x01, Z2, Y12
-	VADDPS        Y12, Y2, Y2
-	VEXTRACTF64X4 $0x01, Z3, Y12
-	VADDPS        Y12, Y3, Y3
-	VHADDPS       Y1, Y0, Y0
-	VHADDPS       Y3, Y2, Y2
-	VHADDPS       Y2, Y0, Y0
-	VEXTRACTF128  $0x01, Y0, X12
-	VADDPS        X12, X0, X0
-	VBROADCASTSS  (SP), X12
-	VMULPS        X12, X0, X0
-	CMPQ          x_Beta+88(FP), $0x00
-	JEQ           skip658
-	VBROADCASTSS  8(SP), X12
-	VMASKMOVPS    (AX), X14, X13
-	VFMADD231PS   X13, X12, X0
-
-skip658:
-	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip659
-	MOVQ       x_Bias+24(FP), DX
-	VMASKMOVPS (DX), X14, X13
-	VADDPS     X13, X0, X0
-
-skip659:
-	VMASKMOVPS    X0, X14, (AX)
-	ADDQ          x_CRow+72(FP), AX
-	ADDQ          x_ARow+56(FP), CX
-	VEXTRACTF64X4 $0x01, Z4, Y12
-	VADDPS        Y12, Y4, Y4
-	VEXTRACTF64X4 $0x01, Z5, Y12
-	VADDPS        Y12, Y5, Y5
-	VEXTRACTF64X4 $0x01, Z6, Y12
-	VADDPS        Y12, Y6, Y6
-	VEXTRACTF64X4 $0x01, Z7, Y12
-	VADDPS        Y12, Y7, Y7
-	VHADDPS       Y5, Y4, Y4
-	VHADDPS       Y7, Y6, Y6
-	VHADDPS       Y6, Y4, Y4
-	VEXTRACTF128  $0x01, Y4, X12
-	VADDPS        X12, X4, X4
-	VBROADCASTSS  (SP), X12
-	VMULPS        X12, X4, X4
-	CMPQ          x_Beta+88(FP), $0x00
-	JEQ           skip660
-	VBROADCASTSS  8(SP), X12
-	VMASKMOVPS    (AX), X14, X13
-	VFMADD231PS   X13, X12, X4
-
-skip660:
-	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip661
-	MOVQ       x_Bias+24(FP), DX
-	VMASKMOVPS (DX), X14, X13
-	VADDPS     X13, X4, X4
-
-skip661:
-	VMASKMOVPS X4, X14, (AX)
-	ADDQ       x_CRow+72(FP), AX
-	ADDQ       x_ARow+56(FP), CX
-	MOVQ       AX, 32(SP)
-	MOVQ       CX, 24(SP)
-	SUBQ       $0x02, 16(SP)
-	JMP        rows654
-
-fewer655:
-rows662:
-	CMPQ    16(SP), $0x01
-	JLT     fewer663
-	VXORPS  Z0, Z0, Z0
-	VXORPS  Z1, Z1, Z1
-	VXORPS  Z2, Z2, Z2
-	VXORPS  Z3, Z3, Z3
-	MOVQ    x_B+8(FP), AX
-	MOVQ    AX, CX
-	ADDQ    x_BColumn+64(FP), CX
-	CMPQ    x_N+40(FP), $0x01
-	CMOVQLE AX, CX
-	MOVQ    CX, DX
-	ADDQ    x_BColumn+64(FP), DX
-	CMPQ    x_N+40(FP), $0x02
-	CMOVQLE CX, DX
-	MOVQ    DX, BX
-	ADDQ    x_BColumn+64(FP), BX
-	CMPQ    x_N+40(FP), $0x03
-	CMOVQLE DX, BX
-	MOVQ    24(SP), SI
-	MOVQ    x_BColumn+64(FP), DI
-	MOVQ    x_ARow+56(FP), R8
-	MOVQ    x_K+48(FP), R8
-
-step664:
-	VMOVUPS     (SI), Z13
-	VMOVUPS     (AX), Z12
-	PREFETCHT0  (AX)(DI*4)
-	VFMADD231PS Z12, Z13, Z0
-	VMOVUPS     (CX), Z12
-	PREFETCHT0  (CX)(DI*4)
-	VFMADD231PS Z12, Z13, Z1
-	VMOVUPS     (DX), Z12
-	PREFETCHT0  (DX)(DI*4)
-	VFMADD231PS Z12, Z13, Z2
-	VMOVUPS     (BX), Z12
-	PREFETCHT0  (BX)(DI*4)
-	VFMADD231PS Z12, Z13, Z3
-	ADDQ        $0x40, SI
-	ADDQ        $0x40, AX
-	ADDQ        $0x40, CX
-	ADDQ        $0x40, DX
-	ADDQ        $0x40, BX
-	SUBQ        $0x10, R8
-	CMPQ        R8, $0x10
-	JGE         step664
-	CMPQ        R8, $0x00
-	JEQ         skip665
-	LEAQ        -64(SI)(R8*4), SI
-	LEAQ        -64(AX)(R8*4), AX
-	LEAQ        -64(CX)(R8*4), CX
-	LEAQ        -64(DX)(R8*4), DX
-	LEAQ        -64(BX)(R8*4), BX
-	LEAQ        edge<>+0(SB), R9
-	VMOVUPS     (SI), Z13
-	VANDPS      (R9)(R8*4), Z13, Z13
-	VMOVUPS     (AX), Z12
-	VANDPS      (R9)(R8*4), Z12, Z12
-	PREFETCHT0  (AX)(DI*4)
-	VFMADD231PS Z12, Z13, Z0
-	VMOVUPS     (CX), Z12
-	VANDPS      (R9)(R8*4), Z12, Z12
-	PREFETCHT0  (CX)(DI*4)
-	VFMADD231PS Z12, Z13, Z1
-	VMOVUPS     (DX), Z12
-	VANDPS      (R9)(R8*4), Z12, Z12
-	PREFETCHT0  (DX)(DI*4)
-	VFMADD231PS Z12, Z13, Z2
-	VMOVUPS     (BX), Z12
-	VANDPS      (R9)(R8*4), Z12, Z12
-	PREFETCHT0  (BX)(DI*4)
-	VFMADD231PS Z12, Z13, Z3
 
 skip665:
 	MOVQ          $+4, AX
@@ -9852,26 +9751,179 @@ skip666:
 	VADDPS     X13, X0, X0
 
 skip667:
+	VMASKMOVPS    X0, X14, (AX)
+	ADDQ          x_CRow+72(FP), AX
+	ADDQ          x_ARow+56(FP), CX
+	VEXTRACTF64X4 $0x01, Z4, Y12
+	VADDPS        Y12, Y4, Y4
+	VEXTRACTF64X4 $0x01, Z5, Y12
+	VADDPS        Y12, Y5, Y5
+	VEXTRACTF64X4 $0x01, Z6, Y12
+	VADDPS        Y12, Y6, Y6
+	VEXTRACTF64X4 $0x01, Z7, Y12
+	VADDPS        Y12, Y7, Y7
+	VHADDPS       Y5, Y4, Y4
+	VHADDPS       Y7, Y6, Y6
+	VHADDPS       Y6, Y4, Y4
+	VEXTRACTF128  $0x01, Y4, X12
+	VADDPS        X12, X4, X4
+	VBROADCASTSS  (SP), X12
+	VMULPS        X12, X4, X4
+	CMPQ          x_Beta+88(FP), $0x00
+	JEQ           skip668
+	VBROADCASTSS  8(SP), X12
+	VMASKMOVPS    (AX), X14, X13
+	VFMADD231PS   X13, X12, X4
+
+skip668:
+	CMPQ       x_Bias+24(FP), $0x00
+	JEQ        skip669
+	MOVQ       x_Bias+24(FP), DX
+	VMASKMOVPS (DX), X14, X13
+	VADDPS     X13, X4, X4
+
+skip669:
+	VMASKMOVPS X4, X14, (AX)
+	ADDQ       x_CRow+72(FP), AX
+	ADDQ       x_ARow+56(FP), CX
+	MOVQ       AX, 32(SP)
+	MOVQ       CX, 24(SP)
+	SUBQ       $0x02, 16(SP)
+	JMP        rows662
+
+fewer663:
+rows670:
+	CMPQ    16(SP), $0x01
+	JLT     fewer671
+	VXORPS  Z0, Z0, Z0
+	VXORPS  Z1, Z1, Z1
+	VXORPS  Z2, Z2, Z2
+	VXORPS  Z3, Z3, Z3
+	MOVQ    x_B+8(FP), AX
+	MOVQ    AX, CX
+	ADDQ    x_BColumn+64(FP), CX
+	CMPQ    x_N+40(FP), $0x01
+	CMOVQLE AX, CX
+	MOVQ    CX, DX
+	ADDQ    x_BColumn+64(FP), DX
+	CMPQ    x_N+40(FP), $0x02
+	CMOVQLE CX, DX
+	MOVQ    DX, BX
+	ADDQ    x_BColumn+64(FP), BX
+	CMPQ    x_N+40(FP), $0x03
+	CMOVQLE DX, BX
+	MOVQ    24(SP), SI
+	MOVQ    x_BColumn+64(FP), DI
+	MOVQ    x_ARow+56(FP), R8
+	MOVQ    x_K+48(FP), R8
+
+step672:
+	VMOVUPS     (SI), Z13
+	VMOVUPS     (AX), Z12
+	PREFETCHT0  (AX)(DI*4)
+	VFMADD231PS Z12, Z13, Z0
+	VMOVUPS     (CX), Z12
+	PREFETCHT0  (CX)(DI*4)
+	VFMADD231PS Z12, Z13, Z1
+	VMOVUPS     (DX), Z12
+	PREFETCHT0  (DX)(DI*4)
+	VFMADD231PS Z12, Z13, Z2
+	VMOVUPS     (BX), Z12
+	PREFETCHT0  (BX)(DI*4)
+	VFMADD231PS Z12, Z13, Z3
+	ADDQ        $0x40, SI
+	ADDQ        $0x40, AX
+	ADDQ        $0x40, CX
+	ADDQ        $0x40, DX
+	ADDQ        $0x40, BX
+	SUBQ        $0x10, R8
+	CMPQ        R8, $0x10
+	JGE         step672
+	CMPQ        R8, $0x00
+	JEQ         skip673
+	LEAQ        -64(SI)(R8*4), SI
+	LEAQ        -64(AX)(R8*4), AX
+	LEAQ        -64(CX)(R8*4), CX
+	LEAQ        -64(DX)(R8*4), DX
+	LEAQ        -64(BX)(R8*4), BX
+	LEAQ        edge<>+0(SB), R9
+	VMOVUPS     (SI), Z13
+	VANDPS      (R9)(R8*4), Z13, Z13
+	VMOVUPS     (AX), Z12
+	VANDPS      (R9)(R8*4), Z12, Z12
+	PREFETCHT0  (AX)(DI*4)
+	VFMADD231PS Z12, Z13, Z0
+	VMOVUPS     (CX), Z12
+	VANDPS      (R9)(R8*4), Z12, Z12
+	PREFETCHT0  (CX)(DI*4)
+	VFMADD231PS Z12, Z13, Z1
+	VMOVUPS     (DX), Z12
+	VANDPS      (R9)(R8*4), Z12, Z12
+	PREFETCHT0  (DX)(DI*4)
+	VFMADD231PS Z12, Z13, Z2
+	VMOVUPS     (BX), Z12
+	VANDPS      (R9)(R8*4), Z12, Z12
+	PREFETCHT0  (BX)(DI*4)
+	VFMADD231PS Z12, Z13, Z3
+
+skip673:
+	MOVQ          $+4, AX
+	CMPQ          AX, x_N+40(FP)
+	CMOVQGT       x_N+40(FP), AX
+	NEGQ          AX
+	LEAQ          edge<>+0(SB), CX
+	VMOVUPS       128(CX)(AX*4), X14
+	MOVQ          32(SP), AX
+	MOVQ          24(SP), CX
+	VEXTRACTF64X4 $0x01, Z0, Y12
+	VADDPS        Y12, Y0, Y0
+	VEXTRACTF64X4 $0x01, Z1, Y12
+	VADDPS        Y12, Y1, Y1
+	VEXTRACTF64X4 $0x01, Z2, Y12
+	VADDPS        Y12, Y2, Y2
+	VEXTRACTF64X4 $0x01, Z3, Y12
+	VADDPS        Y12, Y3, Y3
+	VHADDPS       Y1, Y0, Y0
+	VHADDPS       Y3, Y2, Y2
+	VHADDPS       Y2, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X12
+	VADDPS        X12, X0, X0
+	VBROADCASTSS  (SP), X12
+	VMULPS        X12, X0, X0
+	CMPQ          x_Beta+88(FP), $0x00
+	JEQ           skip674
+	VBROADCASTSS  8(SP), X12
+	VMASKMOVPS    (AX), X14, X13
+	VFMADD231PS   X13, X12, X0
+
+skip674:
+	CMPQ       x_Bias+24(FP), $0x00
+	JEQ        skip675
+	MOVQ       x_Bias+24(FP), DX
+	VMASKMOVPS (DX), X14, X13
+	VADDPS     X13, X0, X0
+
+skip675:
 	VMASKMOVPS X0, X14, (AX)
 	ADDQ       x_CRow+72(FP), AX
 	ADDQ       x_ARow+56(FP), CX
 	MOVQ       AX, 32(SP)
 	MOVQ       CX, 24(SP)
 	SUBQ       $0x01, 16(SP)
-	JMP        rows662
+	JMP        rows670
 
-fewer663:
+fewer671:
 	MOVQ   x_BColumn+64(FP), AX
 	IMUL3Q $0x04, AX, AX
 	ADDQ   AX, x_B+8(FP)
 	ADDQ   $0x10, x_C+16(FP)
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip668
+	JEQ    skip676
 	ADDQ   $0x10, x_Bias+24(FP)
 
-skip668:
+skip676:
 	SUBQ $0x04, x_N+40(FP)
-	JGT  group643
+	JGT  group651
 	VZEROUPPER
 	RET
 
@@ -9885,14 +9937,14 @@ TEXT ·copyF32ToF32AVX512(SB), NOSPLIT, $0-72
 	IMUL3Q $0x10, CX, DX
 	IMUL3Q $0x10, AX, SI
 	CMPQ   x_Columns+24(FP), $0x10
-	JGT    longer669
+	JGT    longer677
 
-repeat670:
+repeat678:
 	MOVQ x_Dst+0(FP), BX
 	MOVQ x_Src+8(FP), DI
 	MOVQ x_Rows+16(FP), R8
 
-repeat671:
+repeat679:
 	VMOVUPS    (DI), Z0
 	PREFETCHT1 (DI)(DX*1)
 	PREFETCHT1 (BX)(SI*1)
@@ -9900,26 +9952,26 @@ repeat671:
 	ADDQ       AX, BX
 	ADDQ       CX, DI
 	DECQ       R8
-	JNZ        repeat671
+	JNZ        repeat679
 	MOVQ       x_DstNext+56(FP), BX
 	ADDQ       BX, x_Dst+0(FP)
 	MOVQ       x_SrcNext+64(FP), BX
 	ADDQ       BX, x_Src+8(FP)
 	DECQ       x_Count+48(FP)
-	JNZ        repeat670
+	JNZ        repeat678
 	VZEROUPPER
 	RET
 
-longer669:
-repeat672:
+longer677:
+repeat680:
 	MOVQ x_Dst+0(FP), DI
 	MOVQ x_Src+8(FP), R8
 	MOVQ x_Rows+16(FP), R9
 
-repeat673:
+repeat681:
 	XORQ R10, R10
 
-vector675:
+vector683:
 	LEAQ       (DI)(R10*4), R11
 	LEAQ       (R8)(R10*4), R12
 	VMOVUPS    (R12), Z0
@@ -9927,24 +9979,24 @@ vector675:
 	PREFETCHT1 (R11)(SI*1)
 	VMOVUPS    Z0, (R11)
 	CMPQ       R10, BX
-	JEQ        done674
+	JEQ        done682
 	ADDQ       $0x10, R10
 	CMPQ       R10, BX
-	JLE        vector675
+	JLE        vector683
 	MOVQ       BX, R10
-	JMP        vector675
+	JMP        vector683
 
-done674:
+done682:
 	ADDQ AX, DI
 	ADDQ CX, R8
 	DECQ R9
-	JNZ  repeat673
+	JNZ  repeat681
 	MOVQ x_DstNext+56(FP), DI
 	ADDQ DI, x_Dst+0(FP)
 	MOVQ x_SrcNext+64(FP), DI
 	ADDQ DI, x_Src+8(FP)
 	DECQ x_Count+48(FP)
-	JNZ  repeat672
+	JNZ  repeat680
 	VZEROUPPER
 	RET
 
@@ -9959,13 +10011,13 @@ TEXT ·transposeF32AVX512(SB), NOSPLIT, $0-72
 	MOVQ   x_Columns+24(FP), SI
 	SUBQ   $0x10, SI
 
-repeat676:
+repeat684:
 	XORQ DI, DI
 
-vector678:
+vector686:
 	XORQ R8, R8
 
-vector680:
+vector688:
 	MOVQ       DI, R9
 	IMULQ      CX, R9
 	ADDQ       x_Src+8(FP), R9
@@ -10119,29 +10171,29 @@ vector680:
 	VMOVUPS    Z0, (R9)
 	ADDQ       AX, R9
 	CMPQ       R8, SI
-	JEQ        done679
+	JEQ        done687
 	ADDQ       $0x10, R8
 	CMPQ       R8, SI
-	JLE        vector680
+	JLE        vector688
 	MOVQ       SI, R8
-	JMP        vector680
+	JMP        vector688
 
-done679:
+done687:
 	CMPQ DI, BX
-	JEQ  done677
+	JEQ  done685
 	ADDQ $0x10, DI
 	CMPQ DI, BX
-	JLE  vector678
+	JLE  vector686
 	MOVQ BX, DI
-	JMP  vector678
+	JMP  vector686
 
-done677:
+done685:
 	MOVQ x_DstNext+56(FP), DI
 	ADDQ DI, x_Dst+0(FP)
 	MOVQ x_SrcNext+64(FP), DI
 	ADDQ DI, x_Src+8(FP)
 	DECQ x_Count+48(FP)
-	JNZ  repeat676
+	JNZ  repeat684
 	VZEROUPPER
 	RET
 
@@ -10154,7 +10206,7 @@ TEXT ·dotsF64AVX512(SB), NOSPLIT, $40-96
 	VMOVSD X0, 8(SP)
 	SHLQ   $0x01, x_Beta+88(FP)
 
-group681:
+group689:
 	MOVQ x_M+32(FP), AX
 	MOVQ AX, 16(SP)
 	MOVQ x_A+0(FP), AX
@@ -10162,9 +10214,9 @@ group681:
 	MOVQ x_C+16(FP), AX
 	MOVQ AX, 32(SP)
 
-rows682:
+rows690:
 	CMPQ    16(SP), $0x03
-	JLT     fewer683
+	JLT     fewer691
 	VXORPS  Z0, Z0, Z0
 	VXORPS  Z1, Z1, Z1
 	VXORPS  Z2, Z2, Z2
@@ -10195,7 +10247,7 @@ rows682:
 	MOVQ    x_ARow+56(FP), R8
 	MOVQ    x_K+48(FP), R9
 
-step684:
+step692:
 	VMOVUPS     (SI), Z13
 	VMOVUPS     (SI)(R8*1), Z14
 	VMOVUPS     (SI)(R8*2), Z15
@@ -10226,9 +10278,9 @@ step684:
 	ADDQ        $0x40, BX
 	SUBQ        $0x08, R9
 	CMPQ        R9, $0x08
-	JGE         step684
+	JGE         step692
 	CMPQ        R9, $0x00
-	JEQ         skip685
+	JEQ         skip693
 	LEAQ        -64(SI)(R9*8), SI
 	LEAQ        -64(AX)(R9*8), AX
 	LEAQ        -64(CX)(R9*8), CX
@@ -10266,7 +10318,7 @@ step684:
 	VFMADD231PD Z12, Z14, Z7
 	VFMADD231PD Z12, Z15, Z11
 
-skip685:
+skip693:
 	MOVQ          $+4, AX
 	CMPQ          AX, x_N+40(FP)
 	CMOVQGT       x_N+40(FP), AX
@@ -10291,19 +10343,19 @@ skip685:
 	VBROADCASTSD  (SP), Y12
 	VMULPD        Y12, Y0, Y0
 	CMPQ          x_Beta+88(FP), $0x00
-	JEQ           skip686
+	JEQ           skip694
 	VBROADCASTSD  8(SP), Y12
 	VMASKMOVPD    (AX), Y14, Y13
 	VFMADD231PD   Y13, Y12, Y0
 
-skip686:
+skip694:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip687
+	JEQ        skip695
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPD (DX), Y14, Y13
 	VADDPD     Y13, Y0, Y0
 
-skip687:
+skip695:
 	VMASKMOVPD    Y0, Y14, (AX)
 	ADDQ          x_CRow+72(FP), AX
 	ADDQ          x_ARow+56(FP), CX
@@ -10323,19 +10375,19 @@ skip687:
 	VBROADCASTSD  (SP), Y12
 	VMULPD        Y12, Y4, Y4
 	CMPQ          x_Beta+88(FP), $0x00
-	JEQ           skip688
+	JEQ           skip696
 	VBROADCASTSD  8(SP), Y12
 	VMASKMOVPD    (AX), Y14, Y13
 	VFMADD231PD   Y13, Y12, Y4
 
-skip688:
+skip696:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip689
+	JEQ        skip697
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPD (DX), Y14, Y13
 	VADDPD     Y13, Y4, Y4
 
-skip689:
+skip697:
 	VMASKMOVPD    Y4, Y14, (AX)
 	ADDQ          x_CRow+72(FP), AX
 	ADDQ          x_ARow+56(FP), CX
@@ -10355,31 +10407,31 @@ skip689:
 	VBROADCASTSD  (SP), Y12
 	VMULPD        Y12, Y8, Y8
 	CMPQ          x_Beta+88(FP), $0x00
-	JEQ           skip690
+	JEQ           skip698
 	VBROADCASTSD  8(SP), Y12
 	VMASKMOVPD    (AX), Y14, Y13
 	VFMADD231PD   Y13, Y12, Y8
 
-skip690:
+skip698:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip691
+	JEQ        skip699
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPD (DX), Y14, Y13
 	VADDPD     Y13, Y8, Y8
 
-skip691:
+skip699:
 	VMASKMOVPD Y8, Y14, (AX)
 	ADDQ       x_CRow+72(FP), AX
 	ADDQ       x_ARow+56(FP), CX
 	MOVQ       AX, 32(SP)
 	MOVQ       CX, 24(SP)
 	SUBQ       $0x03, 16(SP)
-	JMP        rows682
+	JMP        rows690
 
-fewer683:
-rows692:
+fewer691:
+rows700:
 	CMPQ    16(SP), $0x02
-	JLT     fewer693
+	JLT     fewer701
 	VXORPS  Z0, Z0, Z0
 	VXORPS  Z1, Z1, Z1
 	VXORPS  Z2, Z2, Z2
@@ -10406,7 +10458,7 @@ rows692:
 	MOVQ    x_ARow+56(FP), R8
 	MOVQ    x_K+48(FP), R9
 
-step694:
+step702:
 	VMOVUPS     (SI), Z13
 	VMOVUPS     (SI)(R8*1), Z14
 	VMOVUPS     (AX), Z12
@@ -10432,9 +10484,9 @@ step694:
 	ADDQ        $0x40, BX
 	SUBQ        $0x08, R9
 	CMPQ        R9, $0x08
-	JGE         step694
+	JGE         step702
 	CMPQ        R9, $0x00
-	JEQ         skip695
+	JEQ         skip703
 	LEAQ        -64(SI)(R9*8), SI
 	LEAQ        -64(AX)(R9*8), AX
 	LEAQ        -64(CX)(R9*8), CX
@@ -10465,159 +10517,6 @@ step694:
 	PREFETCHT0  (BX)(DI*4)
 	VFMADD231PD Z12, Z13, Z3
 	VFMADD231PD Z12, Z14, Z7
-
-skip695:
-	MOVQ          $+4, AX
-	CMPQ          AX, x_N+40(FP)
-	CMOVQGT       x_N+40(FP), AX
-	NEGQ          AX
-	LEAQ          edge<>+0(SB), CX
-	VMOVUPS       128(CX)(AX*8), Y14
-	MOVQ          32(SP), AX
-	MOVQ          24(SP), CX
-	VEXTRACTF64X4 $0x01, Z0, Y12
-	VADDPD        Y12, Y0, Y0
-	VEXTRACTF64X4 $0x01, Z1, Y12
-	VADDPD        Y12, Y1, Y1
-	VEXTRACTF64X4 $0x01, Z2, Y12
-	VADDPD        Y12, Y2, Y2
-	VEXTRACTF64X4 $0x01, Z3, Y12
-	VADDPD        Y12, Y3, Y3
-	VHADDPD       Y1, Y0, Y0
-	VHADDPD       Y3, Y2, Y2
-	VPERM2F128    $0x20, Y2, Y0, Y1
-	VPERM2F128    $0x31, Y2, Y0, Y0
-	VADDPD        Y1, Y0, Y0
-	VBROADCASTSD  (SP), Y12
-	VMULPD        Y12, Y0, Y0
-	CMPQ          x_Beta+88(FP), $0x00
-	JEQ           skip696
-	VBROADCASTSD  8(SP), Y12
-	VMASKMOVPD    (AX), Y14, Y13
-	VFMADD231PD   Y13, Y12, Y0
-
-skip696:
-	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip697
-	MOVQ       x_Bias+24(FP), DX
-	VMASKMOVPD (DX), Y14, Y13
-	VADDPD     Y13, Y0, Y0
-
-skip697:
-	VMASKMOVPD    Y0, Y14, (AX)
-	ADDQ          x_CRow+72(FP), AX
-	ADDQ          x_ARow+56(FP), CX
-	VEXTRACTF64X4 $0x01, Z4, Y12
-	VADDPD        Y12, Y4, Y4
-	VEXTRACTF64X4 $0x01, Z5, Y12
-	VADDPD        Y12, Y5, Y5
-	VEXTRACTF64X4 $0x01, Z6, Y12
-	VADDPD        Y12, Y6, Y6
-	VEXTRACTF64X4 $0x01, Z7, Y12
-	VADDPD        Y12, Y7, Y7
-	VHADDPD       Y5, Y4, Y4
-	VHADDPD       Y7, Y6, Y6
-	VPERM2F128    $0x20, Y6, Y4, Y5
-	VPERM2F128    $0x31, Y6, Y4, Y4
-	VADDPD        Y5, Y4, Y4
-	VBROADCASTSD  (SP), Y12
-	VMULPD        Y12, Y4, Y4
-	CMPQ          x_Beta+88(FP), $0x00
-	JEQ           skip698
-	VBROADCASTSD  8(SP), Y12
-	VMASKMOVPD    (AX), Y14, Y13
-	VFMADD231PD   Y13, Y12, Y4
-
-skip698:
-	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip699
-	MOVQ       x_Bias+24(FP), DX
-	VMASKMOVPD (DX), Y14, Y13
-	VADDPD     Y13, Y4, Y4
-
-skip699:
-	VMASKMOVPD Y4, Y14, (AX)
-	ADDQ       x_CRow+72(FP), AX
-	ADDQ       x_ARow+56(FP), CX
-	MOVQ       AX, 32(SP)
-	MOVQ       CX, 24(SP)
-	SUBQ       $0x02, 16(SP)
-	JMP        rows692
-
-fewer693:
-rows700:
-	CMPQ    16(SP), $0x01
-	JLT     fewer701
-	VXORPS  Z0, Z0, Z0
-	VXORPS  Z1, Z1, Z1
-	VXORPS  Z2, Z2, Z2
-	VXORPS  Z3, Z3, Z3
-	MOVQ    x_B+8(FP), AX
-	MOVQ    AX, CX
-	ADDQ    x_BColumn+64(FP), CX
-	CMPQ    x_N+40(FP), $0x01
-	CMOVQLE AX, CX
-	MOVQ    CX, DX
-	ADDQ    x_BColumn+64(FP), DX
-	CMPQ    x_N+40(FP), $0x02
-	CMOVQLE CX, DX
-	MOVQ    DX, BX
-	ADDQ    x_BColumn+64(FP), BX
-	CMPQ    x_N+40(FP), $0x03
-	CMOVQLE DX, BX
-	MOVQ    24(SP), SI
-	MOVQ    x_BColumn+64(FP), DI
-	MOVQ    x_ARow+56(FP), R8
-	MOVQ    x_K+48(FP), R8
-
-step702:
-	VMOVUPS     (SI), Z13
-	VMOVUPS     (AX), Z12
-	PREFETCHT0  (AX)(DI*4)
-	VFMADD231PD Z12, Z13, Z0
-	VMOVUPS     (CX), Z12
-	PREFETCHT0  (CX)(DI*4)
-	VFMADD231PD Z12, Z13, Z1
-	VMOVUPS     (DX), Z12
-	PREFETCHT0  (DX)(DI*4)
-	VFMADD231PD Z12, Z13, Z2
-	VMOVUPS     (BX), Z12
-	PREFETCHT0  (BX)(DI*4)
-	VFMADD231PD Z12, Z13, Z3
-	ADDQ        $0x40, SI
-	ADDQ        $0x40, AX
-	ADDQ        $0x40, CX
-	ADDQ        $0x40, DX
-	ADDQ        $0x40, BX
-	SUBQ        $0x08, R8
-	CMPQ        R8, $0x08
-	JGE         step702
-	CMPQ        R8, $0x00
-	JEQ         skip703
-	LEAQ        -64(SI)(R8*8), SI
-	LEAQ        -64(AX)(R8*8), AX
-	LEAQ        -64(CX)(R8*8), CX
-	LEAQ        -64(DX)(R8*8), DX
-	LEAQ        -64(BX)(R8*8), BX
-	LEAQ        edge<>+0(SB), R9
-	VMOVUPS     (SI), Z13
-	VANDPS      (R9)(R8*8), Z13, Z13
-	VMOVUPS     (AX), Z12
-	VANDPS      (R9)(R8*8), Z12, Z12
-	PREFETCHT0  (AX)(DI*4)
-	VFMADD231PD Z12, Z13, Z0
-	VMOVUPS     (CX), Z12
-	VANDPS      (R9)(R8*8), Z12, Z12
-	PREFETCHT0  (CX)(DI*4)
-	VFMADD231PD Z12, Z13, Z1
-	VMOVUPS     (DX), Z12
-	VANDPS      (R9)(R8*8), Z12, Z12
-	PREFETCHT0  (DX)(DI*4)
-	VFMADD231PD Z12, Z13, Z2
-	VMOVUPS     (BX), Z12
-	VANDPS      (R9)(R8*8), Z12, Z12
-	PREFETCHT0  (BX)(DI*4)
-	VFMADD231PD Z12, Z13, Z3
 
 skip703:
 	MOVQ          $+4, AX
@@ -10657,26 +10556,179 @@ skip704:
 	VADDPD     Y13, Y0, Y0
 
 skip705:
+	VMASKMOVPD    Y0, Y14, (AX)
+	ADDQ          x_CRow+72(FP), AX
+	ADDQ          x_ARow+56(FP), CX
+	VEXTRACTF64X4 $0x01, Z4, Y12
+	VADDPD        Y12, Y4, Y4
+	VEXTRACTF64X4 $0x01, Z5, Y12
+	VADDPD        Y12, Y5, Y5
+	VEXTRACTF64X4 $0x01, Z6, Y12
+	VADDPD        Y12, Y6, Y6
+	VEXTRACTF64X4 $0x01, Z7, Y12
+	VADDPD        Y12, Y7, Y7
+	VHADDPD       Y5, Y4, Y4
+	VHADDPD       Y7, Y6, Y6
+	VPERM2F128    $0x20, Y6, Y4, Y5
+	VPERM2F128    $0x31, Y6, Y4, Y4
+	VADDPD        Y5, Y4, Y4
+	VBROADCASTSD  (SP), Y12
+	VMULPD        Y12, Y4, Y4
+	CMPQ          x_Beta+88(FP), $0x00
+	JEQ           skip706
+	VBROADCASTSD  8(SP), Y12
+	VMASKMOVPD    (AX), Y14, Y13
+	VFMADD231PD   Y13, Y12, Y4
+
+skip706:
+	CMPQ       x_Bias+24(FP), $0x00
+	JEQ        skip707
+	MOVQ       x_Bias+24(FP), DX
+	VMASKMOVPD (DX), Y14, Y13
+	VADDPD     Y13, Y4, Y4
+
+skip707:
+	VMASKMOVPD Y4, Y14, (AX)
+	ADDQ       x_CRow+72(FP), AX
+	ADDQ       x_ARow+56(FP), CX
+	MOVQ       AX, 32(SP)
+	MOVQ       CX, 24(SP)
+	SUBQ       $0x02, 16(SP)
+	JMP        rows700
+
+fewer701:
+rows708:
+	CMPQ    16(SP), $0x01
+	JLT     fewer709
+	VXORPS  Z0, Z0, Z0
+	VXORPS  Z1, Z1, Z1
+	VXORPS  Z2, Z2, Z2
+	VXORPS  Z3, Z3, Z3
+	MOVQ    x_B+8(FP), AX
+	MOVQ    AX, CX
+	ADDQ    x_BColumn+64(FP), CX
+	CMPQ    x_N+40(FP), $0x01
+	CMOVQLE AX, CX
+	MOVQ    CX, DX
+	ADDQ    x_BColumn+64(FP), DX
+	CMPQ    x_N+40(FP), $0x02
+	CMOVQLE CX, DX
+	MOVQ    DX, BX
+	ADDQ    x_BColumn+64(FP), BX
+	CMPQ    x_N+40(FP), $0x03
+	CMOVQLE DX, BX
+	MOVQ    24(SP), SI
+	MOVQ    x_BColumn+64(FP), DI
+	MOVQ    x_ARow+56(FP), R8
+	MOVQ    x_K+48(FP), R8
+
+step710:
+	VMOVUPS     (SI), Z13
+	VMOVUPS     (AX), Z12
+	PREFETCHT0  (AX)(DI*4)
+	VFMADD231PD Z12, Z13, Z0
+	VMOVUPS     (CX), Z12
+	PREFETCHT0  (CX)(DI*4)
+	VFMADD231PD Z12, Z13, Z1
+	VMOVUPS     (DX), Z12
+	PREFETCHT0  (DX)(DI*4)
+	VFMADD231PD Z12, Z13, Z2
+	VMOVUPS     (BX), Z12
+	PREFETCHT0  (BX)(DI*4)
+	VFMADD231PD Z12, Z13, Z3
+	ADDQ        $0x40, SI
+	ADDQ        $0x40, AX
+	ADDQ        $0x40, CX
+	ADDQ        $0x40, DX
+	ADDQ        $0x40, BX
+	SUBQ        $0x08, R8
+	CMPQ        R8, $0x08
+	JGE         step710
+	CMPQ        R8, $0x00
+	JEQ         skip711
+	LEAQ        -64(SI)(R8*8), SI
+	LEAQ        -64(AX)(R8*8), AX
+	LEAQ        -64(CX)(R8*8), CX
+	LEAQ        -64(DX)(R8*8), DX
+	LEAQ        -64(BX)(R8*8), BX
+	LEAQ        edge<>+0(SB), R9
+	VMOVUPS     (SI), Z13
+	VANDPS      (R9)(R8*8), Z13, Z13
+	VMOVUPS     (AX), Z12
+	VANDPS      (R9)(R8*8), Z12, Z12
+	PREFETCHT0  (AX)(DI*4)
+	VFMADD231PD Z12, Z13, Z0
+	VMOVUPS     (CX), Z12
+	VANDPS      (R9)(R8*8), Z12, Z12
+	PREFETCHT0  (CX)(DI*4)
+	VFMADD231PD Z12, Z13, Z1
+	VMOVUPS     (DX), Z12
+	VANDPS      (R9)(R8*8), Z12, Z12
+	PREFETCHT0  (DX)(DI*4)
+	VFMADD231PD Z12, Z13, Z2
+	VMOVUPS     (BX), Z12
+	VANDPS      (R9)(R8*8), Z12, Z12
+	PREFETCHT0  (BX)(DI*4)
+	VFMADD231PD Z12, Z13, Z3
+
+skip711:
+	MOVQ          $+4, AX
+	CMPQ          AX, x_N+40(FP)
+	CMOVQGT       x_N+40(FP), AX
+	NEGQ          AX
+	LEAQ          edge<>+0(SB), CX
+	VMOVUPS       128(CX)(AX*8), Y14
+	MOVQ          32(SP), AX
+	MOVQ          24(SP), CX
+	VEXTRACTF64X4 $0x01, Z0, Y12
+	VADDPD        Y12, Y0, Y0
+	VEXTRACTF64X4 $0x01, Z1, Y12
+	VADDPD        Y12, Y1, Y1
+	VEXTRACTF64X4 $0x01, Z2, Y12
+	VADDPD        Y12, Y2, Y2
+	VEXTRACTF64X4 $0x01, Z3, Y12
+	VADDPD        Y12, Y3, Y3
+	VHADDPD       Y1, Y0, Y0
+	VHADDPD       Y3, Y2, Y2
+	VPERM2F128    $0x20, Y2, Y0, Y1
+	VPERM2F128    $0x31, Y2, Y0, Y0
+	VADDPD        Y1, Y0, Y0
+	VBROADCASTSD  (SP), Y12
+	VMULPD        Y12, Y0, Y0
+	CMPQ          x_Beta+88(FP), $0x00
+	JEQ           skip712
+	VBROADCASTSD  8(SP), Y12
+	VMASKMOVPD    (AX), Y14, Y13
+	VFMADD231PD   Y13, Y12, Y0
+
+skip712:
+	CMPQ       x_Bias+24(FP), $0x00
+	JEQ        skip713
+	MOVQ       x_Bias+24(FP), DX
+	VMASKMOVPD (DX), Y14, Y13
+	VADDPD     Y13, Y0, Y0
+
+skip713:
 	VMASKMOVPD Y0, Y14, (AX)
 	ADDQ       x_CRow+72(FP), AX
 	ADDQ       x_ARow+56(FP), CX
 	MOVQ       AX, 32(SP)
 	MOVQ       CX, 24(SP)
 	SUBQ       $0x01, 16(SP)
-	JMP        rows700
+	JMP        rows708
 
-fewer701:
+fewer709:
 	MOVQ   x_BColumn+64(FP), AX
 	IMUL3Q $0x04, AX, AX
 	ADDQ   AX, x_B+8(FP)
 	ADDQ   $0x20, x_C+16(FP)
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip706
+	JEQ    skip714
 	ADDQ   $0x20, x_Bias+24(FP)
 
-skip706:
+skip714:
 	SUBQ $0x04, x_N+40(FP)
-	JGT  group681
+	JGT  group689
 	VZEROUPPER
 	RET
 
@@ -10690,14 +10742,14 @@ TEXT ·copyF64ToF64AVX512(SB), NOSPLIT, $0-72
 	IMUL3Q $0x10, CX, DX
 	IMUL3Q $0x10, AX, SI
 	CMPQ   x_Columns+24(FP), $0x08
-	JGT    longer707
+	JGT    longer715
 
-repeat708:
+repeat716:
 	MOVQ x_Dst+0(FP), BX
 	MOVQ x_Src+8(FP), DI
 	MOVQ x_Rows+16(FP), R8
 
-repeat709:
+repeat717:
 	VMOVUPS    (DI), Z0
 	PREFETCHT1 (DI)(DX*1)
 	PREFETCHT1 (BX)(SI*1)
@@ -10705,26 +10757,26 @@ repeat709:
 	ADDQ       AX, BX
 	ADDQ       CX, DI
 	DECQ       R8
-	JNZ        repeat709
+	JNZ        repeat717
 	MOVQ       x_DstNext+56(FP), BX
 	ADDQ       BX, x_Dst+0(FP)
 	MOVQ       x_SrcNext+64(FP), BX
 	ADDQ       BX, x_Src+8(FP)
 	DECQ       x_Count+48(FP)
-	JNZ        repeat708
+	JNZ        repeat716
 	VZEROUPPER
 	RET
 
-longer707:
-repeat710:
+longer715:
+repeat718:
 	MOVQ x_Dst+0(FP), DI
 	MOVQ x_Src+8(FP), R8
 	MOVQ x_Rows+16(FP), R9
 
-repeat711:
+repeat719:
 	XORQ R10, R10
 
-vector713:
+vector721:
 	LEAQ       (DI)(R10*8), R11
 	LEAQ       (R8)(R10*8), R12
 	VMOVUPS    (R12), Z0
@@ -10732,24 +10784,24 @@ vector713:
 	PREFETCHT1 (R11)(SI*1)
 	VMOVUPS    Z0, (R11)
 	CMPQ       R10, BX
-	JEQ        done712
+	JEQ        done720
 	ADDQ       $0x08, R10
 	CMPQ       R10, BX
-	JLE        vector713
+	JLE        vector721
 	MOVQ       BX, R10
-	JMP        vector713
+	JMP        vector721
 
-done712:
+done720:
 	ADDQ AX, DI
 	ADDQ CX, R8
 	DECQ R9
-	JNZ  repeat711
+	JNZ  repeat719
 	MOVQ x_DstNext+56(FP), DI
 	ADDQ DI, x_Dst+0(FP)
 	MOVQ x_SrcNext+64(FP), DI
 	ADDQ DI, x_Src+8(FP)
 	DECQ x_Count+48(FP)
-	JNZ  repeat710
+	JNZ  repeat718
 	VZEROUPPER
 	RET
 
@@ -10764,13 +10816,13 @@ TEXT ·transposeF64AVX512(SB), NOSPLIT, $0-72
 	MOVQ   x_Columns+24(FP), SI
 	SUBQ   $0x08, SI
 
-repeat714:
+repeat722:
 	XORQ DI, DI
 
-vector716:
+vector724:
 	XORQ R8, R8
 
-vector718:
+vector726:
 	MOVQ       DI, R9
 	IMULQ      CX, R9
 	ADDQ       x_Src+8(FP), R9
@@ -10844,29 +10896,29 @@ vector718:
 	VMOVUPS    Z0, (R9)
 	ADDQ       AX, R9
 	CMPQ       R8, SI
-	JEQ        done717
+	JEQ        done725
 	ADDQ       $0x08, R8
 	CMPQ       R8, SI
-	JLE        vector718
+	JLE        vector726
 	MOVQ       SI, R8
-	JMP        vector718
+	JMP        vector726
 
-done717:
+done725:
 	CMPQ DI, BX
-	JEQ  done715
+	JEQ  done723
 	ADDQ $0x08, DI
 	CMPQ DI, BX
-	JLE  vector716
+	JLE  vector724
 	MOVQ BX, DI
-	JMP  vector716
+	JMP  vector724
 
-done715:
+done723:
 	MOVQ x_DstNext+56(FP), DI
 	ADDQ DI, x_Dst+0(FP)
 	MOVQ x_SrcNext+64(FP), DI
 	ADDQ DI, x_Src+8(FP)
 	DECQ x_Count+48(FP)
-	JNZ  repeat714
+	JNZ  repeat722
 	VZEROUPPER
 	RET
 
@@ -10881,7 +10933,7 @@ TEXT ·dotsBF16AVX512(SB), NOSPLIT, $40-96
 	VMOVSD    X0, 8(SP)
 	SHLQ      $0x01, x_Beta+88(FP)
 
-group719:
+group727:
 	MOVQ x_M+32(FP), AX
 	MOVQ AX, 16(SP)
 	MOVQ x_A+0(FP), AX
@@ -10889,9 +10941,9 @@ group719:
 	MOVQ x_C+16(FP), AX
 	MOVQ AX, 32(SP)
 
-rows720:
+rows728:
 	CMPQ    16(SP), $0x03
-	JLT     fewer721
+	JLT     fewer729
 	VXORPS  Z0, Z0, Z0
 	VXORPS  Z1, Z1, Z1
 	VXORPS  Z2, Z2, Z2
@@ -10922,7 +10974,7 @@ rows720:
 	MOVQ    x_ARow+56(FP), R8
 	MOVQ    x_K+48(FP), R9
 
-step722:
+step730:
 	VMOVUPS     (SI), Z13
 	VMOVUPS     (SI)(R8*1), Z14
 	VMOVUPS     (SI)(R8*2), Z15
@@ -10957,9 +11009,9 @@ step722:
 	ADDQ        $0x20, BX
 	SUBQ        $0x10, R9
 	CMPQ        R9, $0x10
-	JGE         step722
+	JGE         step730
 	CMPQ        R9, $0x00
-	JEQ         skip723
+	JEQ         skip731
 	LEAQ        -64(SI)(R9*4), SI
 	LEAQ        -32(AX)(R9*2), AX
 	LEAQ        -32(CX)(R9*2), CX
@@ -11001,7 +11053,7 @@ step722:
 	VFMADD231PS Z12, Z14, Z7
 	VFMADD231PS Z12, Z15, Z11
 
-skip723:
+skip731:
 	MOVQ          $+4, AX
 	CMPQ          AX, x_N+40(FP)
 	CMOVQGT       x_N+40(FP), AX
@@ -11026,19 +11078,19 @@ skip723:
 	VBROADCASTSS  (SP), X12
 	VMULPS        X12, X0, X0
 	CMPQ          x_Beta+88(FP), $0x00
-	JEQ           skip724
+	JEQ           skip732
 	VBROADCASTSS  8(SP), X12
 	VMASKMOVPS    (AX), X14, X13
 	VFMADD231PS   X13, X12, X0
 
-skip724:
+skip732:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip725
+	JEQ        skip733
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPS (DX), X14, X13
 	VADDPS     X13, X0, X0
 
-skip725:
+skip733:
 	VMASKMOVPS    X0, X14, (AX)
 	ADDQ          x_CRow+72(FP), AX
 	ADDQ          x_ARow+56(FP), CX
@@ -11058,19 +11110,19 @@ skip725:
 	VBROADCASTSS  (SP), X12
 	VMULPS        X12, X4, X4
 	CMPQ          x_Beta+88(FP), $0x00
-	JEQ           skip726
+	JEQ           skip734
 	VBROADCASTSS  8(SP), X12
 	VMASKMOVPS    (AX), X14, X13
 	VFMADD231PS   X13, X12, X4
 
-skip726:
+skip734:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip727
+	JEQ        skip735
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPS (DX), X14, X13
 	VADDPS     X13, X4, X4
 
-skip727:
+skip735:
 	VMASKMOVPS    X4, X14, (AX)
 	ADDQ          x_CRow+72(FP), AX
 	ADDQ          x_ARow+56(FP), CX
@@ -11090,31 +11142,31 @@ skip727:
 	VBROADCASTSS  (SP), X12
 	VMULPS        X12, X8, X8
 	CMPQ          x_Beta+88(FP), $0x00
-	JEQ           skip728
+	JEQ           skip736
 	VBROADCASTSS  8(SP), X12
 	VMASKMOVPS    (AX), X14, X13
 	VFMADD231PS   X13, X12, X8
 
-skip728:
+skip736:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip729
+	JEQ        skip737
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPS (DX), X14, X13
 	VADDPS     X13, X8, X8
 
-skip729:
+skip737:
 	VMASKMOVPS X8, X14, (AX)
 	ADDQ       x_CRow+72(FP), AX
 	ADDQ       x_ARow+56(FP), CX
 	MOVQ       AX, 32(SP)
 	MOVQ       CX, 24(SP)
 	SUBQ       $0x03, 16(SP)
-	JMP        rows720
+	JMP        rows728
 
-fewer721:
-rows730:
+fewer729:
+rows738:
 	CMPQ    16(SP), $0x02
-	JLT     fewer731
+	JLT     fewer739
 	VXORPS  Z0, Z0, Z0
 	VXORPS  Z1, Z1, Z1
 	VXORPS  Z2, Z2, Z2
@@ -11141,7 +11193,7 @@ rows730:
 	MOVQ    x_ARow+56(FP), R8
 	MOVQ    x_K+48(FP), R9
 
-step732:
+step740:
 	VMOVUPS     (SI), Z13
 	VMOVUPS     (SI)(R8*1), Z14
 	VPMOVZXWD   (AX), Z12
@@ -11171,9 +11223,9 @@ step732:
 	ADDQ        $0x20, BX
 	SUBQ        $0x10, R9
 	CMPQ        R9, $0x10
-	JGE         step732
+	JGE         step740
 	CMPQ        R9, $0x00
-	JEQ         skip733
+	JEQ         skip741
 	LEAQ        -64(SI)(R9*4), SI
 	LEAQ        -32(AX)(R9*2), AX
 	LEAQ        -32(CX)(R9*2), CX
@@ -11208,167 +11260,6 @@ step732:
 	PREFETCHT0  (BX)(DI*4)
 	VFMADD231PS Z12, Z13, Z3
 	VFMADD231PS Z12, Z14, Z7
-
-skip733:
-	MOVQ          $+4, AX
-	CMPQ          AX, x_N+40(FP)
-	CMOVQGT       x_N+40(FP), AX
-	NEGQ          AX
-	LEAQ          edge<>+0(SB), CX
-	VMOVUPS       128(CX)(AX*4), X14
-	MOVQ          32(SP), AX
-	MOVQ          24(SP), CX
-	VEXTRACTF64X4 $0x01, Z0, Y12
-	VADDPS        Y12, Y0, Y0
-	VEXTRACTF64X4 $0x01, Z1, Y12
-	VADDPS        Y12, Y1, Y1
-	VEXTRACTF64X4 $0x01, Z2, Y12
-	VADDPS        Y12, Y2, Y2
-	VEXTRACTF64X4 $0x01, Z3, Y12
-	VADDPS        Y12, Y3, Y3
-	VHADDPS       Y1, Y0, Y0
-	VHADDPS       Y3, Y2, Y2
-	VHADDPS       Y2, Y0, Y0
-	VEXTRACTF128  $0x01, Y0, X12
-	VADDPS        X12, X0, X0
-	VBROADCASTSS  (SP), X12
-	VMULPS        X12, X0, X0
-	CMPQ          x_Beta+88(FP), $0x00
-	JEQ           skip734
-	VBROADCASTSS  8(SP), X12
-	VMASKMOVPS    (AX), X14, X13
-	VFMADD231PS   X13, X12, X0
-
-skip734:
-	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip735
-	MOVQ       x_Bias+24(FP), DX
-	VMASKMOVPS (DX), X14, X13
-	VADDPS     X13, X0, X0
-
-skip735:
-	VMASKMOVPS    X0, X14, (AX)
-	ADDQ          x_CRow+72(FP), AX
-	ADDQ          x_ARow+56(FP), CX
-	VEXTRACTF64X4 $0x01, Z4, Y12
-	VADDPS        Y12, Y4, Y4
-	VEXTRACTF64X4 $0x01, Z5, Y12
-	VADDPS        Y12, Y5, Y5
-	VEXTRACTF64X4 $0x01, Z6, Y12
-	VADDPS        Y12, Y6, Y6
-	VEXTRACTF64X4 $0x01, Z7, Y12
-	VADDPS        Y12, Y7, Y7
-	VHADDPS       Y5, Y4, Y4
-	VHADDPS       Y7, Y6, Y6
-	VHADDPS       Y6, Y4, Y4
-	VEXTRACTF128  $0x01, Y4, X12
-	VADDPS        X12, X4, X4
-	VBROADCASTSS  (SP), X12
-	VMULPS        X12, X4, X4
-	CMPQ          x_Beta+88(FP), $0x00
-	JEQ           skip736
-	VBROADCASTSS  8(SP), X12
-	VMASKMOVPS    (AX), X14, X13
-	VFMADD231PS   X13, X12, X4
-
-skip736:
-	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip737
-	MOVQ       x_Bias+24(FP), DX
-	VMASKMOVPS (DX), X14, X13
-	VADDPS     X13, X4, X4
-
-skip737:
-	VMASKMOVPS X4, X14, (AX)
-	ADDQ       x_CRow+72(FP), AX
-	ADDQ       x_ARow+56(FP), CX
-	MOVQ       AX, 32(SP)
-	MOVQ       CX, 24(SP)
-	SUBQ       $0x02, 16(SP)
-	JMP        rows730
-
-fewer731:
-rows738:
-	CMPQ    16(SP), $0x01
-	JLT     fewer739
-	VXORPS  Z0, Z0, Z0
-	VXORPS  Z1, Z1, Z1
-	VXORPS  Z2, Z2, Z2
-	VXORPS  Z3, Z3, Z3
-	MOVQ    x_B+8(FP), AX
-	MOVQ    AX, CX
-	ADDQ    x_BColumn+64(FP), CX
-	CMPQ    x_N+40(FP), $0x01
-	CMOVQLE AX, CX
-	MOVQ    CX, DX
-	ADDQ    x_BColumn+64(FP), DX
-	CMPQ    x_N+40(FP), $0x02
-	CMOVQLE CX, DX
-	MOVQ    DX, BX
-	ADDQ    x_BColumn+64(FP), BX
-	CMPQ    x_N+40(FP), $0x03
-	CMOVQLE DX, BX
-	MOVQ    24(SP), SI
-	MOVQ    x_BColumn+64(FP), DI
-	MOVQ    x_ARow+56(FP), R8
-	MOVQ    x_K+48(FP), R8
-
-step740:
-	VMOVUPS     (SI), Z13
-	VPMOVZXWD   (AX), Z12
-	VPSLLD      $0x10, Z12, Z12
-	PREFETCHT0  (AX)(DI*4)
-	VFMADD231PS Z12, Z13, Z0
-	VPMOVZXWD   (CX), Z12
-	VPSLLD      $0x10, Z12, Z12
-	PREFETCHT0  (CX)(DI*4)
-	VFMADD231PS Z12, Z13, Z1
-	VPMOVZXWD   (DX), Z12
-	VPSLLD      $0x10, Z12, Z12
-	PREFETCHT0  (DX)(DI*4)
-	VFMADD231PS Z12, Z13, Z2
-	VPMOVZXWD   (BX), Z12
-	VPSLLD      $0x10, Z12, Z12
-	PREFETCHT0  (BX)(DI*4)
-	VFMADD231PS Z12, Z13, Z3
-	ADDQ        $0x40, SI
-	ADDQ        $0x20, AX
-	ADDQ        $0x20, CX
-	ADDQ        $0x20, DX
-	ADDQ        $0x20, BX
-	SUBQ        $0x10, R8
-	CMPQ        R8, $0x10
-	JGE         step740
-	CMPQ        R8, $0x00
-	JEQ         skip741
-	LEAQ        -64(SI)(R8*4), SI
-	LEAQ        -32(AX)(R8*2), AX
-	LEAQ        -32(CX)(R8*2), CX
-	LEAQ        -32(DX)(R8*2), DX
-	LEAQ        -32(BX)(R8*2), BX
-	LEAQ        edge<>+0(SB), R9
-	VMOVUPS     (SI), Z13
-	VANDPS      (R9)(R8*4), Z13, Z13
-	VPMOVZXWD   (AX), Z12
-	VPSLLD      $0x10, Z12, Z12
-	VANDPS      (R9)(R8*4), Z12, Z12
-	PREFETCHT0  (AX)(DI*4)
-	VFMADD231PS Z12, Z13, Z0
-	VPMOVZXWD   (CX), Z12
-	VPSLLD      $0x10, Z12, Z12
-	VANDPS      (R9)(R8*4), Z12, Z12
-	PREFETCHT0  (CX)(DI*4)
-	VFMADD231PS Z12, Z13, Z1
-	VPMOVZXWD   (DX), Z12
-	VPSLLD      $0x10, Z12, Z12
-	VANDPS      (R9)(R8*4), Z12, Z12
-	PREFETCHT0  (DX)(DI*4)
-	VFMADD231PS Z12, Z13, Z2
-	VPMOVZXWD   (BX), Z12
-	VPSLLD      $0x10, Z12, Z12
-	VANDPS      (R9)(R8*4), Z12, Z12
-	PREFETCHT0  (BX)(DI*4)
-	VFMADD231PS Z12, Z13, Z3
 
 skip741:
 	MOVQ          $+4, AX
@@ -11408,26 +11299,187 @@ skip742:
 	VADDPS     X13, X0, X0
 
 skip743:
+	VMASKMOVPS    X0, X14, (AX)
+	ADDQ          x_CRow+72(FP), AX
+	ADDQ          x_ARow+56(FP), CX
+	VEXTRACTF64X4 $0x01, Z4, Y12
+	VADDPS        Y12, Y4, Y4
+	VEXTRACTF64X4 $0x01, Z5, Y12
+	VADDPS        Y12, Y5, Y5
+	VEXTRACTF64X4 $0x01, Z6, Y12
+	VADDPS        Y12, Y6, Y6
+	VEXTRACTF64X4 $0x01, Z7, Y12
+	VADDPS        Y12, Y7, Y7
+	VHADDPS       Y5, Y4, Y4
+	VHADDPS       Y7, Y6, Y6
+	VHADDPS       Y6, Y4, Y4
+	VEXTRACTF128  $0x01, Y4, X12
+	VADDPS        X12, X4, X4
+	VBROADCASTSS  (SP), X12
+	VMULPS        X12, X4, X4
+	CMPQ          x_Beta+88(FP), $0x00
+	JEQ           skip744
+	VBROADCASTSS  8(SP), X12
+	VMASKMOVPS    (AX), X14, X13
+	VFMADD231PS   X13, X12, X4
+
+skip744:
+	CMPQ       x_Bias+24(FP), $0x00
+	JEQ        skip745
+	MOVQ       x_Bias+24(FP), DX
+	VMASKMOVPS (DX), X14, X13
+	VADDPS     X13, X4, X4
+
+skip745:
+	VMASKMOVPS X4, X14, (AX)
+	ADDQ       x_CRow+72(FP), AX
+	ADDQ       x_ARow+56(FP), CX
+	MOVQ       AX, 32(SP)
+	MOVQ       CX, 24(SP)
+	SUBQ       $0x02, 16(SP)
+	JMP        rows738
+
+fewer739:
+rows746:
+	CMPQ    16(SP), $0x01
+	JLT     fewer747
+	VXORPS  Z0, Z0, Z0
+	VXORPS  Z1, Z1, Z1
+	VXORPS  Z2, Z2, Z2
+	VXORPS  Z3, Z3, Z3
+	MOVQ    x_B+8(FP), AX
+	MOVQ    AX, CX
+	ADDQ    x_BColumn+64(FP), CX
+	CMPQ    x_N+40(FP), $0x01
+	CMOVQLE AX, CX
+	MOVQ    CX, DX
+	ADDQ    x_BColumn+64(FP), DX
+	CMPQ    x_N+40(FP), $0x02
+	CMOVQLE CX, DX
+	MOVQ    DX, BX
+	ADDQ    x_BColumn+64(FP), BX
+	CMPQ    x_N+40(FP), $0x03
+	CMOVQLE DX, BX
+	MOVQ    24(SP), SI
+	MOVQ    x_BColumn+64(FP), DI
+	MOVQ    x_ARow+56(FP), R8
+	MOVQ    x_K+48(FP), R8
+
+step748:
+	VMOVUPS     (SI), Z13
+	VPMOVZXWD   (AX), Z12
+	VPSLLD      $0x10, Z12, Z12
+	PREFETCHT0  (AX)(DI*4)
+	VFMADD231PS Z12, Z13, Z0
+	VPMOVZXWD   (CX), Z12
+	VPSLLD      $0x10, Z12, Z12
+	PREFETCHT0  (CX)(DI*4)
+	VFMADD231PS Z12, Z13, Z1
+	VPMOVZXWD   (DX), Z12
+	VPSLLD      $0x10, Z12, Z12
+	PREFETCHT0  (DX)(DI*4)
+	VFMADD231PS Z12, Z13, Z2
+	VPMOVZXWD   (BX), Z12
+	VPSLLD      $0x10, Z12, Z12
+	PREFETCHT0  (BX)(DI*4)
+	VFMADD231PS Z12, Z13, Z3
+	ADDQ        $0x40, SI
+	ADDQ        $0x20, AX
+	ADDQ        $0x20, CX
+	ADDQ        $0x20, DX
+	ADDQ        $0x20, BX
+	SUBQ        $0x10, R8
+	CMPQ        R8, $0x10
+	JGE         step748
+	CMPQ        R8, $0x00
+	JEQ         skip749
+	LEAQ        -64(SI)(R8*4), SI
+	LEAQ        -32(AX)(R8*2), AX
+	LEAQ        -32(CX)(R8*2), CX
+	LEAQ        -32(DX)(R8*2), DX
+	LEAQ        -32(BX)(R8*2), BX
+	LEAQ        edge<>+0(SB), R9
+	VMOVUPS     (SI), Z13
+	VANDPS      (R9)(R8*4), Z13, Z13
+	VPMOVZXWD   (AX), Z12
+	VPSLLD      $0x10, Z12, Z12
+	VANDPS      (R9)(R8*4), Z12, Z12
+	PREFETCHT0  (AX)(DI*4)
+	VFMADD231PS Z12, Z13, Z0
+	VPMOVZXWD   (CX), Z12
+	VPSLLD      $0x10, Z12, Z12
+	VANDPS      (R9)(R8*4), Z12, Z12
+	PREFETCHT0  (CX)(DI*4)
+	VFMADD231PS Z12, Z13, Z1
+	VPMOVZXWD   (DX), Z12
+	VPSLLD      $0x10, Z12, Z12
+	VANDPS      (R9)(R8*4), Z12, Z12
+	PREFETCHT0  (DX)(DI*4)
+	VFMADD231PS Z12, Z13, Z2
+	VPMOVZXWD   (BX), Z12
+	VPSLLD      $0x10, Z12, Z12
+	VANDPS      (R9)(R8*4), Z12, Z12
+	PREFETCHT0  (BX)(DI*4)
+	VFMADD231PS Z12, Z13, Z3
+
+skip749:
+	MOVQ          $+4, AX
+	CMPQ          AX, x_N+40(FP)
+	CMOVQGT       x_N+40(FP), AX
+	NEGQ          AX
+	LEAQ          edge<>+0(SB), CX
+	VMOVUPS       128(CX)(AX*4), X14
+	MOVQ          32(SP), AX
+	MOVQ          24(SP), CX
+	VEXTRACTF64X4 $0x01, Z0, Y12
+	VADDPS        Y12, Y0, Y0
+	VEXTRACTF64X4 $0x01, Z1, Y12
+	VADDPS        Y12, Y1, Y1
+	VEXTRACTF64X4 $0x01, Z2, Y12
+	VADDPS        Y12, Y2, Y2
+	VEXTRACTF64X4 $0x01, Z3, Y12
+	VADDPS        Y12, Y3, Y3
+	VHADDPS       Y1, Y0, Y0
+	VHADDPS       Y3, Y2, Y2
+	VHADDPS       Y2, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X12
+	VADDPS        X12, X0, X0
+	VBROADCASTSS  (SP), X12
+	VMULPS        X12, X0, X0
+	CMPQ          x_Beta+88(FP), $0x00
+	JEQ           skip750
+	VBROADCASTSS  8(SP), X12
+	VMASKMOVPS    (AX), X14, X13
+	VFMADD231PS   X13, X12, X0
+
+skip750:
+	CMPQ       x_Bias+24(FP), $0x00
+	JEQ        skip751
+	MOVQ       x_Bias+24(FP), DX
+	VMASKMOVPS (DX), X14, X13
+	VADDPS     X13, X0, X0
+
+skip751:
 	VMASKMOVPS X0, X14, (AX)
 	ADDQ       x_CRow+72(FP), AX
 	ADDQ       x_ARow+56(FP), CX
 	MOVQ       AX, 32(SP)
 	MOVQ       CX, 24(SP)
 	SUBQ       $0x01, 16(SP)
-	JMP        rows738
+	JMP        rows746
 
-fewer739:
+fewer747:
 	MOVQ   x_BColumn+64(FP), AX
 	IMUL3Q $0x04, AX, AX
 	ADDQ   AX, x_B+8(FP)
 	ADDQ   $0x10, x_C+16(FP)
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip744
+	JEQ    skip752
 	ADDQ   $0x10, x_Bias+24(FP)
 
-skip744:
+skip752:
 	SUBQ $0x04, x_N+40(FP)
-	JGT  group719
+	JGT  group727
 	VZEROUPPER
 	RET
 
@@ -11441,14 +11493,14 @@ TEXT ·copyBF16ToF32AVX512(SB), NOSPLIT, $0-72
 	IMUL3Q $0x10, CX, DX
 	IMUL3Q $0x10, AX, SI
 	CMPQ   x_Columns+24(FP), $0x10
-	JGT    longer745
+	JGT    longer753
 
-repeat746:
+repeat754:
 	MOVQ x_Dst+0(FP), BX
 	MOVQ x_Src+8(FP), DI
 	MOVQ x_Rows+16(FP), R8
 
-repeat747:
+repeat755:
 	VPMOVZXWD  (DI), Z0
 	VPSLLD     $0x10, Z0, Z0
 	PREFETCHT1 (DI)(DX*1)
@@ -11457,26 +11509,26 @@ repeat747:
 	ADDQ       AX, BX
 	ADDQ       CX, DI
 	DECQ       R8
-	JNZ        repeat747
+	JNZ        repeat755
 	MOVQ       x_DstNext+56(FP), BX
 	ADDQ       BX, x_Dst+0(FP)
 	MOVQ       x_SrcNext+64(FP), BX
 	ADDQ       BX, x_Src+8(FP)
 	DECQ       x_Count+48(FP)
-	JNZ        repeat746
+	JNZ        repeat754
 	VZEROUPPER
 	RET
 
-longer745:
-repeat748:
+longer753:
+repeat756:
 	MOVQ x_Dst+0(FP), DI
 	MOVQ x_Src+8(FP), R8
 	MOVQ x_Rows+16(FP), R9
 
-repeat749:
+repeat757:
 	XORQ R10, R10
 
-vector751:
+vector759:
 	LEAQ       (DI)(R10*4), R11
 	LEAQ       (R8)(R10*2), R12
 	VPMOVZXWD  (R12), Z0
@@ -11485,24 +11537,24 @@ vector751:
 	PREFETCHT1 (R11)(SI*1)
 	VMOVUPS    Z0, (R11)
 	CMPQ       R10, BX
-	JEQ        done750
+	JEQ        done758
 	ADDQ       $0x10, R10
 	CMPQ       R10, BX
-	JLE        vector751
+	JLE        vector759
 	MOVQ       BX, R10
-	JMP        vector751
+	JMP        vector759
 
-done750:
+done758:
 	ADDQ AX, DI
 	ADDQ CX, R8
 	DECQ R9
-	JNZ  repeat749
+	JNZ  repeat757
 	MOVQ x_DstNext+56(FP), DI
 	ADDQ DI, x_Dst+0(FP)
 	MOVQ x_SrcNext+64(FP), DI
 	ADDQ DI, x_Src+8(FP)
 	DECQ x_Count+48(FP)
-	JNZ  repeat748
+	JNZ  repeat756
 	VZEROUPPER
 	RET
 
@@ -11517,13 +11569,13 @@ TEXT ·transposeBF16AVX512(SB), NOSPLIT, $0-72
 	MOVQ   x_Columns+24(FP), SI
 	SUBQ   $0x10, SI
 
-repeat752:
+repeat760:
 	XORQ DI, DI
 
-vector754:
+vector762:
 	XORQ R8, R8
 
-vector756:
+vector764:
 	MOVQ       DI, R9
 	IMULQ      CX, R9
 	ADDQ       x_Src+8(FP), R9
@@ -11693,29 +11745,29 @@ vector756:
 	VMOVUPS    Z0, (R9)
 	ADDQ       AX, R9
 	CMPQ       R8, SI
-	JEQ        done755
+	JEQ        done763
 	ADDQ       $0x10, R8
 	CMPQ       R8, SI
-	JLE        vector756
+	JLE        vector764
 	MOVQ       SI, R8
-	JMP        vector756
+	JMP        vector764
 
-done755:
+done763:
 	CMPQ DI, BX
-	JEQ  done753
+	JEQ  done761
 	ADDQ $0x10, DI
 	CMPQ DI, BX
-	JLE  vector754
+	JLE  vector762
 	MOVQ BX, DI
-	JMP  vector754
+	JMP  vector762
 
-done753:
+done761:
 	MOVQ x_DstNext+56(FP), DI
 	ADDQ DI, x_Dst+0(FP)
 	MOVQ x_SrcNext+64(FP), DI
 	ADDQ DI, x_Src+8(FP)
 	DECQ x_Count+48(FP)
-	JNZ  repeat752
+	JNZ  repeat760
 	VZEROUPPER
 	RET
 
@@ -11730,7 +11782,7 @@ TEXT ·dotsF16AVX512(SB), NOSPLIT, $40-96
 	VMOVSD    X0, 8(SP)
 	SHLQ      $0x01, x_Beta+88(FP)
 
-group757:
+group765:
 	MOVQ x_M+32(FP), AX
 	MOVQ AX, 16(SP)
 	MOVQ x_A+0(FP), AX
@@ -11738,9 +11790,9 @@ group757:
 	MOVQ x_C+16(FP), AX
 	MOVQ AX, 32(SP)
 
-rows758:
+rows766:
 	CMPQ    16(SP), $0x03
-	JLT     fewer759
+	JLT     fewer767
 	VXORPS  Z0, Z0, Z0
 	VXORPS  Z1, Z1, Z1
 	VXORPS  Z2, Z2, Z2
@@ -11771,7 +11823,7 @@ rows758:
 	MOVQ    x_ARow+56(FP), R8
 	MOVQ    x_K+48(FP), R9
 
-step760:
+step768:
 	VMOVUPS     (SI), Z13
 	VMOVUPS     (SI)(R8*1), Z14
 	VMOVUPS     (SI)(R8*2), Z15
@@ -11802,9 +11854,9 @@ step760:
 	ADDQ        $0x20, BX
 	SUBQ        $0x10, R9
 	CMPQ        R9, $0x10
-	JGE         step760
+	JGE         step768
 	CMPQ        R9, $0x00
-	JEQ         skip761
+	JEQ         skip769
 	LEAQ        -64(SI)(R9*4), SI
 	LEAQ        -32(AX)(R9*2), AX
 	LEAQ        -32(CX)(R9*2), CX
@@ -11842,7 +11894,7 @@ step760:
 	VFMADD231PS Z12, Z14, Z7
 	VFMADD231PS Z12, Z15, Z11
 
-skip761:
+skip769:
 	MOVQ          $+4, AX
 	CMPQ          AX, x_N+40(FP)
 	CMOVQGT       x_N+40(FP), AX
@@ -11867,19 +11919,19 @@ skip761:
 	VBROADCASTSS  (SP), X12
 	VMULPS        X12, X0, X0
 	CMPQ          x_Beta+88(FP), $0x00
-	JEQ           skip762
+	JEQ           skip770
 	VBROADCASTSS  8(SP), X12
 	VMASKMOVPS    (AX), X14, X13
 	VFMADD231PS   X13, X12, X0
 
-skip762:
+skip770:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip763
+	JEQ        skip771
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPS (DX), X14, X13
 	VADDPS     X13, X0, X0
 
-skip763:
+skip771:
 	VMASKMOVPS    X0, X14, (AX)
 	ADDQ          x_CRow+72(FP), AX
 	ADDQ          x_ARow+56(FP), CX
@@ -11899,19 +11951,19 @@ skip763:
 	VBROADCASTSS  (SP), X12
 	VMULPS        X12, X4, X4
 	CMPQ          x_Beta+88(FP), $0x00
-	JEQ           skip764
+	JEQ           skip772
 	VBROADCASTSS  8(SP), X12
 	VMASKMOVPS    (AX), X14, X13
 	VFMADD231PS   X13, X12, X4
 
-skip764:
+skip772:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip765
+	JEQ        skip773
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPS (DX), X14, X13
 	VADDPS     X13, X4, X4
 
-skip765:
+skip773:
 	VMASKMOVPS    X4, X14, (AX)
 	ADDQ          x_CRow+72(FP), AX
 	ADDQ          x_ARow+56(FP), CX
@@ -11931,31 +11983,31 @@ skip765:
 	VBROADCASTSS  (SP), X12
 	VMULPS        X12, X8, X8
 	CMPQ          x_Beta+88(FP), $0x00
-	JEQ           skip766
+	JEQ           skip774
 	VBROADCASTSS  8(SP), X12
 	VMASKMOVPS    (AX), X14, X13
 	VFMADD231PS   X13, X12, X8
 
-skip766:
+skip774:
 	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip767
+	JEQ        skip775
 	MOVQ       x_Bias+24(FP), DX
 	VMASKMOVPS (DX), X14, X13
 	VADDPS     X13, X8, X8
 
-skip767:
+skip775:
 	VMASKMOVPS X8, X14, (AX)
 	ADDQ       x_CRow+72(FP), AX
 	ADDQ       x_ARow+56(FP), CX
 	MOVQ       AX, 32(SP)
 	MOVQ       CX, 24(SP)
 	SUBQ       $0x03, 16(SP)
-	JMP        rows758
+	JMP        rows766
 
-fewer759:
-rows768:
+fewer767:
+rows776:
 	CMPQ    16(SP), $0x02
-	JLT     fewer769
+	JLT     fewer777
 	VXORPS  Z0, Z0, Z0
 	VXORPS  Z1, Z1, Z1
 	VXORPS  Z2, Z2, Z2
@@ -11982,7 +12034,7 @@ rows768:
 	MOVQ    x_ARow+56(FP), R8
 	MOVQ    x_K+48(FP), R9
 
-step770:
+step778:
 	VMOVUPS     (SI), Z13
 	VMOVUPS     (SI)(R8*1), Z14
 	VCVTPH2PS   (AX), Z12
@@ -12008,9 +12060,9 @@ step770:
 	ADDQ        $0x20, BX
 	SUBQ        $0x10, R9
 	CMPQ        R9, $0x10
-	JGE         step770
+	JGE         step778
 	CMPQ        R9, $0x00
-	JEQ         skip771
+	JEQ         skip779
 	LEAQ        -64(SI)(R9*4), SI
 	LEAQ        -32(AX)(R9*2), AX
 	LEAQ        -32(CX)(R9*2), CX
@@ -12041,159 +12093,6 @@ step770:
 	PREFETCHT0  (BX)(DI*4)
 	VFMADD231PS Z12, Z13, Z3
 	VFMADD231PS Z12, Z14, Z7
-
-skip771:
-	MOVQ          $+4, AX
-	CMPQ          AX, x_N+40(FP)
-	CMOVQGT       x_N+40(FP), AX
-	NEGQ          AX
-	LEAQ          edge<>+0(SB), CX
-	VMOVUPS       128(CX)(AX*4), X14
-	MOVQ          32(SP), AX
-	MOVQ          24(SP), CX
-	VEXTRACTF64X4 $0x01, Z0, Y12
-	VADDPS        Y12, Y0, Y0
-	VEXTRACTF64X4 $0x01, Z1, Y12
-	VADDPS        Y12, Y1, Y1
-	VEXTRACTF64X4 $0x01, Z2, Y12
-	VADDPS        Y12, Y2, Y2
-	VEXTRACTF64X4 $0x01, Z3, Y12
-	VADDPS        Y12, Y3, Y3
-	VHADDPS       Y1, Y0, Y0
-	VHADDPS       Y3, Y2, Y2
-	VHADDPS       Y2, Y0, Y0
-	VEXTRACTF128  $0x01, Y0, X12
-	VADDPS        X12, X0, X0
-	VBROADCASTSS  (SP), X12
-	VMULPS        X12, X0, X0
-	CMPQ          x_Beta+88(FP), $0x00
-	JEQ           skip772
-	VBROADCASTSS  8(SP), X12
-	VMASKMOVPS    (AX), X14, X13
-	VFMADD231PS   X13, X12, X0
-
-skip772:
-	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip773
-	MOVQ       x_Bias+24(FP), DX
-	VMASKMOVPS (DX), X14, X13
-	VADDPS     X13, X0, X0
-
-skip773:
-	VMASKMOVPS    X0, X14, (AX)
-	ADDQ          x_CRow+72(FP), AX
-	ADDQ          x_ARow+56(FP), CX
-	VEXTRACTF64X4 $0x01, Z4, Y12
-	VADDPS        Y12, Y4, Y4
-	VEXTRACTF64X4 $0x01, Z5, Y12
-	VADDPS        Y12, Y5, Y5
-	VEXTRACTF64X4 $0x01, Z6, Y12
-	VADDPS        Y12, Y6, Y6
-	VEXTRACTF64X4 $0x01, Z7, Y12
-	VADDPS        Y12, Y7, Y7
-	VHADDPS       Y5, Y4, Y4
-	VHADDPS       Y7, Y6, Y6
-	VHADDPS       Y6, Y4, Y4
-	VEXTRACTF128  $0x01, Y4, X12
-	VADDPS        X12, X4, X4
-	VBROADCASTSS  (SP), X12
-	VMULPS        X12, X4, X4
-	CMPQ          x_Beta+88(FP), $0x00
-	JEQ           skip774
-	VBROADCASTSS  8(SP), X12
-	VMASKMOVPS    (AX), X14, X13
-	VFMADD231PS   X13, X12, X4
-
-skip774:
-	CMPQ       x_Bias+24(FP), $0x00
-	JEQ        skip775
-	MOVQ       x_Bias+24(FP), DX
-	VMASKMOVPS (DX), X14, X13
-	VADDPS     X13, X4, X4
-
-skip775:
-	VMASKMOVPS X4, X14, (AX)
-	ADDQ       x_CRow+72(FP), AX
-	ADDQ       x_ARow+56(FP), CX
-	MOVQ       AX, 32(SP)
-	MOVQ       CX, 24(SP)
-	SUBQ       $0x02, 16(SP)
-	JMP        rows768
-
-fewer769:
-rows776:
-	CMPQ    16(SP), $0x01
-	JLT     fewer777
-	VXORPS  Z0, Z0, Z0
-	VXORPS  Z1, Z1, Z1
-	VXORPS  Z2, Z2, Z2
-	VXORPS  Z3, Z3, Z3
-	MOVQ    x_B+8(FP), AX
-	MOVQ    AX, CX
-	ADDQ    x_BColumn+64(FP), CX
-	CMPQ    x_N+40(FP), $0x01
-	CMOVQLE AX, CX
-	MOVQ    CX, DX
-	ADDQ    x_BColumn+64(FP), DX
-	CMPQ    x_N+40(FP), $0x02
-	CMOVQLE CX, DX
-	MOVQ    DX, BX
-	ADDQ    x_BColumn+64(FP), BX
-	CMPQ    x_N+40(FP), $0x03
-	CMOVQLE DX, BX
-	MOVQ    24(SP), SI
-	MOVQ    x_BColumn+64(FP), DI
-	MOVQ    x_ARow+56(FP), R8
-	MOVQ    x_K+48(FP), R8
-
-step778:
-	VMOVUPS     (SI), Z13
-	VCVTPH2PS   (AX), Z12
-	PREFETCHT0  (AX)(DI*4)
-	VFMADD231PS Z12, Z13, Z0
-	VCVTPH2PS   (CX), Z12
-	PREFETCHT0  (CX)(DI*4)
-	VFMADD231PS Z12, Z13, Z1
-	VCVTPH2PS   (DX), Z12
-	PREFETCHT0  (DX)(DI*4)
-	VFMADD231PS Z12, Z13, Z2
-	VCVTPH2PS   (BX), Z12
-	PREFETCHT0  (BX)(DI*4)
-	VFMADD231PS Z12, Z13, Z3
-	ADDQ        $0x40, SI
-	ADDQ        $0x20, AX
-	ADDQ        $0x20, CX
-	ADDQ        $0x20, DX
-	ADDQ        $0x20, BX
-	SUBQ        $0x10, R8
-	CMPQ        R8, $0x10
-	JGE         step778
-	CMPQ        R8, $0x00
-	JEQ         skip779
-	LEAQ        -64(SI)(R8*4), SI
-	LEAQ        -32(AX)(R8*2), AX
-	LEAQ        -32(CX)(R8*2), CX
-	LEAQ        -32(DX)(R8*2), DX
-	LEAQ        -32(BX)(R8*2), BX
-	LEAQ        edge<>+0(SB), R9
-	VMOVUPS     (SI), Z13
-	VANDPS      (R9)(R8*4), Z13, Z13
-	VCVTPH2PS   (AX), Z12
-	VANDPS      (R9)(R8*4), Z12, Z12
-	PREFETCHT0  (AX)(DI*4)
-	VFMADD231PS Z12, Z13, Z0
-	VCVTPH2PS   (CX), Z12
-	VANDPS      (R9)(R8*4), Z12, Z12
-	PREFETCHT0  (CX)(DI*4)
-	VFMADD231PS Z12, Z13, Z1
-	VCVTPH2PS   (DX), Z12
-	VANDPS      (R9)(R8*4), Z12, Z12
-	PREFETCHT0  (DX)(DI*4)
-	VFMADD231PS Z12, Z13, Z2
-	VCVTPH2PS   (BX), Z12
-	VANDPS      (R9)(R8*4), Z12, Z12
-	PREFETCHT0  (BX)(DI*4)
-	VFMADD231PS Z12, Z13, Z3
 
 skip779:
 	MOVQ          $+4, AX
@@ -12233,26 +12132,179 @@ skip780:
 	VADDPS     X13, X0, X0
 
 skip781:
+	VMASKMOVPS    X0, X14, (AX)
+	ADDQ          x_CRow+72(FP), AX
+	ADDQ          x_ARow+56(FP), CX
+	VEXTRACTF64X4 $0x01, Z4, Y12
+	VADDPS        Y12, Y4, Y4
+	VEXTRACTF64X4 $0x01, Z5, Y12
+	VADDPS        Y12, Y5, Y5
+	VEXTRACTF64X4 $0x01, Z6, Y12
+	VADDPS        Y12, Y6, Y6
+	VEXTRACTF64X4 $0x01, Z7, Y12
+	VADDPS        Y12, Y7, Y7
+	VHADDPS       Y5, Y4, Y4
+	VHADDPS       Y7, Y6, Y6
+	VHADDPS       Y6, Y4, Y4
+	VEXTRACTF128  $0x01, Y4, X12
+	VADDPS        X12, X4, X4
+	VBROADCASTSS  (SP), X12
+	VMULPS        X12, X4, X4
+	CMPQ          x_Beta+88(FP), $0x00
+	JEQ           skip782
+	VBROADCASTSS  8(SP), X12
+	VMASKMOVPS    (AX), X14, X13
+	VFMADD231PS   X13, X12, X4
+
+skip782:
+	CMPQ       x_Bias+24(FP), $0x00
+	JEQ        skip783
+	MOVQ       x_Bias+24(FP), DX
+	VMASKMOVPS (DX), X14, X13
+	VADDPS     X13, X4, X4
+
+skip783:
+	VMASKMOVPS X4, X14, (AX)
+	ADDQ       x_CRow+72(FP), AX
+	ADDQ       x_ARow+56(FP), CX
+	MOVQ       AX, 32(SP)
+	MOVQ       CX, 24(SP)
+	SUBQ       $0x02, 16(SP)
+	JMP        rows776
+
+fewer777:
+rows784:
+	CMPQ    16(SP), $0x01
+	JLT     fewer785
+	VXORPS  Z0, Z0, Z0
+	VXORPS  Z1, Z1, Z1
+	VXORPS  Z2, Z2, Z2
+	VXORPS  Z3, Z3, Z3
+	MOVQ    x_B+8(FP), AX
+	MOVQ    AX, CX
+	ADDQ    x_BColumn+64(FP), CX
+	CMPQ    x_N+40(FP), $0x01
+	CMOVQLE AX, CX
+	MOVQ    CX, DX
+	ADDQ    x_BColumn+64(FP), DX
+	CMPQ    x_N+40(FP), $0x02
+	CMOVQLE CX, DX
+	MOVQ    DX, BX
+	ADDQ    x_BColumn+64(FP), BX
+	CMPQ    x_N+40(FP), $0x03
+	CMOVQLE DX, BX
+	MOVQ    24(SP), SI
+	MOVQ    x_BColumn+64(FP), DI
+	MOVQ    x_ARow+56(FP), R8
+	MOVQ    x_K+48(FP), R8
+
+step786:
+	VMOVUPS     (SI), Z13
+	VCVTPH2PS   (AX), Z12
+	PREFETCHT0  (AX)(DI*4)
+	VFMADD231PS Z12, Z13, Z0
+	VCVTPH2PS   (CX), Z12
+	PREFETCHT0  (CX)(DI*4)
+	VFMADD231PS Z12, Z13, Z1
+	VCVTPH2PS   (DX), Z12
+	PREFETCHT0  (DX)(DI*4)
+	VFMADD231PS Z12, Z13, Z2
+	VCVTPH2PS   (BX), Z12
+	PREFETCHT0  (BX)(DI*4)
+	VFMADD231PS Z12, Z13, Z3
+	ADDQ        $0x40, SI
+	ADDQ        $0x20, AX
+	ADDQ        $0x20, CX
+	ADDQ        $0x20, DX
+	ADDQ        $0x20, BX
+	SUBQ        $0x10, R8
+	CMPQ        R8, $0x10
+	JGE         step786
+	CMPQ        R8, $0x00
+	JEQ         skip787
+	LEAQ        -64(SI)(R8*4), SI
+	LEAQ        -32(AX)(R8*2), AX
+	LEAQ        -32(CX)(R8*2), CX
+	LEAQ        -32(DX)(R8*2), DX
+	LEAQ        -32(BX)(R8*2), BX
+	LEAQ        edge<>+0(SB), R9
+	VMOVUPS     (SI), Z13
+	VANDPS      (R9)(R8*4), Z13, Z13
+	VCVTPH2PS   (AX), Z12
+	VANDPS      (R9)(R8*4), Z12, Z12
+	PREFETCHT0  (AX)(DI*4)
+	VFMADD231PS Z12, Z13, Z0
+	VCVTPH2PS   (CX), Z12
+	VANDPS      (R9)(R8*4), Z12, Z12
+	PREFETCHT0  (CX)(DI*4)
+	VFMADD231PS Z12, Z13, Z1
+	VCVTPH2PS   (DX), Z12
+	VANDPS      (R9)(R8*4), Z12, Z12
+	PREFETCHT0  (DX)(DI*4)
+	VFMADD231PS Z12, Z13, Z2
+	VCVTPH2PS   (BX), Z12
+	VANDPS      (R9)(R8*4), Z12, Z12
+	PREFETCHT0  (BX)(DI*4)
+	VFMADD231PS Z12, Z13, Z3
+
+skip787:
+	MOVQ          $+4, AX
+	CMPQ          AX, x_N+40(FP)
+	CMOVQGT       x_N+40(FP), AX
+	NEGQ          AX
+	LEAQ          edge<>+0(SB), CX
+	VMOVUPS       128(CX)(AX*4), X14
+	MOVQ          32(SP), AX
+	MOVQ          24(SP), CX
+	VEXTRACTF64X4 $0x01, Z0, Y12
+	VADDPS        Y12, Y0, Y0
+	VEXTRACTF64X4 $0x01, Z1, Y12
+	VADDPS        Y12, Y1, Y1
+	VEXTRACTF64X4 $0x01, Z2, Y12
+	VADDPS        Y12, Y2, Y2
+	VEXTRACTF64X4 $0x01, Z3, Y12
+	VADDPS        Y12, Y3, Y3
+	VHADDPS       Y1, Y0, Y0
+	VHADDPS       Y3, Y2, Y2
+	VHADDPS       Y2, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X12
+	VADDPS        X12, X0, X0
+	VBROADCASTSS  (SP), X12
+	VMULPS        X12, X0, X0
+	CMPQ          x_Beta+88(FP), $0x00
+	JEQ           skip788
+	VBROADCASTSS  8(SP), X12
+	VMASKMOVPS    (AX), X14, X13
+	VFMADD231PS   X13, X12, X0
+
+skip788:
+	CMPQ       x_Bias+24(FP), $0x00
+	JEQ        skip789
+	MOVQ       x_Bias+24(FP), DX
+	VMASKMOVPS (DX), X14, X13
+	VADDPS     X13, X0, X0
+
+skip789:
 	VMASKMOVPS X0, X14, (AX)
 	ADDQ       x_CRow+72(FP), AX
 	ADDQ       x_ARow+56(FP), CX
 	MOVQ       AX, 32(SP)
 	MOVQ       CX, 24(SP)
 	SUBQ       $0x01, 16(SP)
-	JMP        rows776
+	JMP        rows784
 
-fewer777:
+fewer785:
 	MOVQ   x_BColumn+64(FP), AX
 	IMUL3Q $0x04, AX, AX
 	ADDQ   AX, x_B+8(FP)
 	ADDQ   $0x10, x_C+16(FP)
 	CMPQ   x_Bias+24(FP), $0x00
-	JEQ    skip782
+	JEQ    skip790
 	ADDQ   $0x10, x_Bias+24(FP)
 
-skip782:
+skip790:
 	SUBQ $0x04, x_N+40(FP)
-	JGT  group757
+	JGT  group765
 	VZEROUPPER
 	RET
 
@@ -12266,14 +12318,14 @@ TEXT ·copyF16ToF32AVX512(SB), NOSPLIT, $0-72
 	IMUL3Q $0x10, CX, DX
 	IMUL3Q $0x10, AX, SI
 	CMPQ   x_Columns+24(FP), $0x10
-	JGT    longer783
+	JGT    longer791
 
-repeat784:
+repeat792:
 	MOVQ x_Dst+0(FP), BX
 	MOVQ x_Src+8(FP), DI
 	MOVQ x_Rows+16(FP), R8
 
-repeat785:
+repeat793:
 	VCVTPH2PS  (DI), Z0
 	PREFETCHT1 (DI)(DX*1)
 	PREFETCHT1 (BX)(SI*1)
@@ -12281,26 +12333,26 @@ repeat785:
 	ADDQ       AX, BX
 	ADDQ       CX, DI
 	DECQ       R8
-	JNZ        repeat785
+	JNZ        repeat793
 	MOVQ       x_DstNext+56(FP), BX
 	ADDQ       BX, x_Dst+0(FP)
 	MOVQ       x_SrcNext+64(FP), BX
 	ADDQ       BX, x_Src+8(FP)
 	DECQ       x_Count+48(FP)
-	JNZ        repeat784
+	JNZ        repeat792
 	VZEROUPPER
 	RET
 
-longer783:
-repeat786:
+longer791:
+repeat794:
 	MOVQ x_Dst+0(FP), DI
 	MOVQ x_Src+8(FP), R8
 	MOVQ x_Rows+16(FP), R9
 
-repeat787:
+repeat795:
 	XORQ R10, R10
 
-vector789:
+vector797:
 	LEAQ       (DI)(R10*4), R11
 	LEAQ       (R8)(R10*2), R12
 	VCVTPH2PS  (R12), Z0
@@ -12308,24 +12360,24 @@ vector789:
 	PREFETCHT1 (R11)(SI*1)
 	VMOVUPS    Z0, (R11)
 	CMPQ       R10, BX
-	JEQ        done788
+	JEQ        done796
 	ADDQ       $0x10, R10
 	CMPQ       R10, BX
-	JLE        vector789
+	JLE        vector797
 	MOVQ       BX, R10
-	JMP        vector789
+	JMP        vector797
 
-done788:
+done796:
 	ADDQ AX, DI
 	ADDQ CX, R8
 	DECQ R9
-	JNZ  repeat787
+	JNZ  repeat795
 	MOVQ x_DstNext+56(FP), DI
 	ADDQ DI, x_Dst+0(FP)
 	MOVQ x_SrcNext+64(FP), DI
 	ADDQ DI, x_Src+8(FP)
 	DECQ x_Count+48(FP)
-	JNZ  repeat786
+	JNZ  repeat794
 	VZEROUPPER
 	RET
 
@@ -12340,13 +12392,13 @@ TEXT ·transposeF16AVX512(SB), NOSPLIT, $0-72
 	MOVQ   x_Columns+24(FP), SI
 	SUBQ   $0x10, SI
 
-repeat790:
+repeat798:
 	XORQ DI, DI
 
-vector792:
+vector800:
 	XORQ R8, R8
 
-vector794:
+vector802:
 	MOVQ       DI, R9
 	IMULQ      CX, R9
 	ADDQ       x_Src+8(FP), R9
@@ -12500,29 +12552,29 @@ vector794:
 	VMOVUPS    Z0, (R9)
 	ADDQ       AX, R9
 	CMPQ       R8, SI
-	JEQ        done793
+	JEQ        done801
 	ADDQ       $0x10, R8
 	CMPQ       R8, SI
-	JLE        vector794
+	JLE        vector802
 	MOVQ       SI, R8
-	JMP        vector794
+	JMP        vector802
 
-done793:
+done801:
 	CMPQ DI, BX
-	JEQ  done791
+	JEQ  done799
 	ADDQ $0x10, DI
 	CMPQ DI, BX
-	JLE  vector792
+	JLE  vector800
 	MOVQ BX, DI
-	JMP  vector792
+	JMP  vector800
 
-done791:
+done799:
 	MOVQ x_DstNext+56(FP), DI
 	ADDQ DI, x_Dst+0(FP)
 	MOVQ x_SrcNext+64(FP), DI
 	ADDQ DI, x_Src+8(FP)
 	DECQ x_Count+48(FP)
-	JNZ  repeat790
+	JNZ  repeat798
 	VZEROUPPER
 	RET
 
@@ -12539,14 +12591,14 @@ TEXT ·copyF32ToBF16AVX512(SB), NOSPLIT, $0-72
 	IMUL3Q       $0x10, CX, DX
 	IMUL3Q       $0x10, AX, SI
 	CMPQ         x_Columns+24(FP), $0x10
-	JGT          longer795
+	JGT          longer803
 
-repeat796:
+repeat804:
 	MOVQ x_Dst+0(FP), BX
 	MOVQ x_Src+8(FP), DI
 	MOVQ x_Rows+16(FP), R8
 
-repeat797:
+repeat805:
 	VMOVUPS    (DI), Z3
 	PREFETCHT1 (DI)(DX*1)
 	PREFETCHT1 (BX)(SI*1)
@@ -12561,26 +12613,26 @@ repeat797:
 	ADDQ       AX, BX
 	ADDQ       CX, DI
 	DECQ       R8
-	JNZ        repeat797
+	JNZ        repeat805
 	MOVQ       x_DstNext+56(FP), BX
 	ADDQ       BX, x_Dst+0(FP)
 	MOVQ       x_SrcNext+64(FP), BX
 	ADDQ       BX, x_Src+8(FP)
 	DECQ       x_Count+48(FP)
-	JNZ        repeat796
+	JNZ        repeat804
 	VZEROUPPER
 	RET
 
-longer795:
-repeat798:
+longer803:
+repeat806:
 	MOVQ x_Dst+0(FP), DI
 	MOVQ x_Src+8(FP), R8
 	MOVQ x_Rows+16(FP), R9
 
-repeat799:
+repeat807:
 	XORQ R10, R10
 
-vector801:
+vector809:
 	LEAQ       (DI)(R10*2), R11
 	LEAQ       (R8)(R10*4), R12
 	VMOVUPS    (R12), Z3
@@ -12595,24 +12647,24 @@ vector801:
 	VPSRLD     $0x10, Z4, Z4
 	VPMOVDW    Z4, (R11)
 	CMPQ       R10, BX
-	JEQ        done800
+	JEQ        done808
 	ADDQ       $0x10, R10
 	CMPQ       R10, BX
-	JLE        vector801
+	JLE        vector809
 	MOVQ       BX, R10
-	JMP        vector801
+	JMP        vector809
 
-done800:
+done808:
 	ADDQ AX, DI
 	ADDQ CX, R8
 	DECQ R9
-	JNZ  repeat799
+	JNZ  repeat807
 	MOVQ x_DstNext+56(FP), DI
 	ADDQ DI, x_Dst+0(FP)
 	MOVQ x_SrcNext+64(FP), DI
 	ADDQ DI, x_Src+8(FP)
 	DECQ x_Count+48(FP)
-	JNZ  repeat798
+	JNZ  repeat806
 	VZEROUPPER
 	RET
 
@@ -12626,14 +12678,14 @@ TEXT ·copyF32ToF16AVX512(SB), NOSPLIT, $0-72
 	IMUL3Q $0x10, CX, DX
 	IMUL3Q $0x10, AX, SI
 	CMPQ   x_Columns+24(FP), $0x10
-	JGT    longer802
+	JGT    longer810
 
-repeat803:
+repeat811:
 	MOVQ x_Dst+0(FP), BX
 	MOVQ x_Src+8(FP), DI
 	MOVQ x_Rows+16(FP), R8
 
-repeat804:
+repeat812:
 	VMOVUPS    (DI), Z0
 	PREFETCHT1 (DI)(DX*1)
 	PREFETCHT1 (BX)(SI*1)
@@ -12641,26 +12693,26 @@ repeat804:
 	ADDQ       AX, BX
 	ADDQ       CX, DI
 	DECQ       R8
-	JNZ        repeat804
+	JNZ        repeat812
 	MOVQ       x_DstNext+56(FP), BX
 	ADDQ       BX, x_Dst+0(FP)
 	MOVQ       x_SrcNext+64(FP), BX
 	ADDQ       BX, x_Src+8(FP)
 	DECQ       x_Count+48(FP)
-	JNZ        repeat803
+	JNZ        repeat811
 	VZEROUPPER
 	RET
 
-longer802:
-repeat805:
+longer810:
+repeat813:
 	MOVQ x_Dst+0(FP), DI
 	MOVQ x_Src+8(FP), R8
 	MOVQ x_Rows+16(FP), R9
 
-repeat806:
+repeat814:
 	XORQ R10, R10
 
-vector808:
+vector816:
 	LEAQ       (DI)(R10*2), R11
 	LEAQ       (R8)(R10*4), R12
 	VMOVUPS    (R12), Z0
@@ -12668,24 +12720,24 @@ vector808:
 	PREFETCHT1 (R11)(SI*1)
 	VCVTPS2PH  $0x00, Z0, (R11)
 	CMPQ       R10, BX
-	JEQ        done807
+	JEQ        done815
 	ADDQ       $0x10, R10
 	CMPQ       R10, BX
-	JLE        vector808
+	JLE        vector816
 	MOVQ       BX, R10
-	JMP        vector808
+	JMP        vector816
 
-done807:
+done815:
 	ADDQ AX, DI
 	ADDQ CX, R8
 	DECQ R9
-	JNZ  repeat806
+	JNZ  repeat814
 	MOVQ x_DstNext+56(FP), DI
 	ADDQ DI, x_Dst+0(FP)
 	MOVQ x_SrcNext+64(FP), DI
 	ADDQ DI, x_Src+8(FP)
 	DECQ x_Count+48(FP)
-	JNZ  repeat805
+	JNZ  repeat813
 	VZEROUPPER
 	RET
 
@@ -12699,21 +12751,21 @@ TEXT ·maximumAVX512(SB), NOSPLIT, $0-56
 	MOVQ x_V+24(FP), BX
 	XORQ BX, BX
 
-column809:
+column817:
 	VMOVUPS (DX)(BX*1), Z0
 	MOVQ    BX, SI
 	MOVQ    x_Rows+32(FP), DI
 
-repeat810:
+repeat818:
 	VMOVUPS (AX)(SI*1), Z1
 	VMAXPS  Z0, Z1, Z0
 	ADDQ    CX, SI
 	DECQ    DI
-	JNZ     repeat810
+	JNZ     repeat818
 	VMOVUPS Z0, (DX)(BX*1)
 	ADDQ    $0x40, BX
 	SUBQ    $0x10, x_Columns+40(FP)
-	JGT     column809
+	JGT     column817
 	VZEROUPPER
 	RET
 
@@ -12727,20 +12779,20 @@ TEXT ·scaleAVX512(SB), NOSPLIT, $0-56
 	MOVQ x_V+24(FP), BX
 	XORQ BX, BX
 
-column811:
+column819:
 	VMOVUPS (DX)(BX*1), Z0
 	MOVQ    BX, SI
 	MOVQ    x_Rows+32(FP), DI
 
-repeat812:
+repeat820:
 	VMULPS  (AX)(SI*1), Z0, Z1
 	VMOVUPS Z1, (AX)(SI*1)
 	ADDQ    CX, SI
 	DECQ    DI
-	JNZ     repeat812
+	JNZ     repeat820
 	ADDQ    $0x40, BX
 	SUBQ    $0x10, x_Columns+40(FP)
-	JGT     column811
+	JGT     column819
 	VZEROUPPER
 	RET
 
@@ -12767,13 +12819,13 @@ TEXT ·exponentiateAVX512(SB), NOSPLIT, $0-56
 	MOVQ         x_V+24(FP), BX
 	XORQ         SI, SI
 
-column813:
+column821:
 	VMOVUPS (DX)(SI*1), Z13
 	VXORPS  Z14, Z14, Z14
 	MOVQ    SI, DI
 	MOVQ    x_Rows+32(FP), R8
 
-repeat814:
+repeat822:
 	VMOVUPS      (AX)(DI*1), Z15
 	VMOVUPS      Z2, Z16
 	VSUBPS       Z13, Z15, Z15
@@ -12796,12 +12848,12 @@ repeat814:
 	VADDPS       Z17, Z14, Z14
 	ADDQ         CX, DI
 	DECQ         R8
-	JNZ          repeat814
+	JNZ          repeat822
 	VADDPS       (BX)(SI*1), Z14, Z14
 	VMOVUPS      Z14, (BX)(SI*1)
 	ADDQ         $0x40, SI
 	SUBQ         $0x10, x_Columns+40(FP)
-	JGT          column813
+	JGT          column821
 	VZEROUPPER
 	RET
 
@@ -12828,13 +12880,13 @@ TEXT ·differentiateAVX512(SB), NOSPLIT, $0-56
 	MOVQ         x_V+24(FP), SI
 	XORQ         DI, DI
 
-column815:
+column823:
 	VMOVUPS (BX)(DI*1), Z13
 	VMOVUPS (SI)(DI*1), Z14
 	MOVQ    DI, R8
 	MOVQ    x_Rows+32(FP), R9
 
-repeat816:
+repeat824:
 	VMOVUPS      (AX)(R8*1), Z15
 	VMOVUPS      Z2, Z16
 	VSUBPS       Z13, Z15, Z15
@@ -12860,9 +12912,9 @@ repeat816:
 	VMOVUPS      Z15, (CX)(R8*1)
 	ADDQ         DX, R8
 	DECQ         R9
-	JNZ          repeat816
+	JNZ          repeat824
 	ADDQ         $0x40, DI
 	SUBQ         $0x10, x_Columns+40(FP)
-	JGT          column815
+	JGT          column823
 	VZEROUPPER
 	RET

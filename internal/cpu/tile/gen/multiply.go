@@ -13,6 +13,9 @@ const (
 	bLead = 8
 	// unrolled is how many steps of a whole tile share a branch.
 	unrolled = 4
+	// sharers is how many tiles share the fetching of the next sliver. A fetch from memory holds one of
+	// the core's few fill buffers for long, and all the rows at once leave too few of those for B.
+	sharers = 3
 )
 
 // multiplier writes a loop over tiles of sliverRows rows by up to vectors vectors, whose sums stay in registers.
@@ -22,6 +25,7 @@ type multiplier struct {
 	alpha, beta  Mem
 	column       Mem // the first of the current tile
 	panel        Mem // of B, for the current tile
+	toFetch      Mem // bytes from the current sliver to the rows of the next that the current tile fetches
 	a, b, k      reg.Register
 	aStep, bStep reg.Register
 	aRow         func(i int) Mem
@@ -33,7 +37,7 @@ func multiply(t target) {
 	if t.avx512() {
 		m.vectors = 4
 	}
-	m.column, m.panel = AllocLocal(8), AllocLocal(8)
+	m.column, m.panel, m.toFetch = AllocLocal(8), AllocLocal(8), AllocLocal(8)
 	m.a, m.b, m.k = GP64(), GP64(), GP64()
 	m.aStep, m.bStep = loaded(field("AStep")), loaded(field("BStep"))
 	m.aRow = strided(m.a, loaded(field("ARow")), sliverRows)
@@ -42,6 +46,7 @@ func multiply(t target) {
 	nextSliver := here("sliver")
 	MOVQ(I32(0), m.column)
 	MOVQ(loaded(field("B")), m.panel)
+	MOVQ(loaded(field("ASliver")), m.toFetch)
 	m.tiles()
 	advance("A", "ASliver")
 	rows := GP64()
@@ -53,9 +58,11 @@ func multiply(t target) {
 	end()
 }
 
+// width is the number of columns in a whole tile.
+func (m *multiplier) width() int { return m.vectors * m.lanes() }
+
 // tiles covers one sliver: whole panels first, then one whose last vector is masked.
 func (m *multiplier) tiles() {
-	width := m.vectors * m.lanes()
 	partial, done := newLabel("partial"), newLabel("done")
 	nextPanel := here("panel")
 	left := loaded(field("N"))
@@ -64,10 +71,11 @@ func (m *multiplier) tiles() {
 	MOVQ(field("A"), m.a)
 	MOVQ(m.panel, m.b)
 	MOVQ(field("K"), m.k)
-	CMPQ(left, imm(width))
+	CMPQ(left, imm(m.width()))
 	JLT(partial)
 	m.tile(m.vectors, false)
-	ADDQ(imm(width), m.column)
+	m.passFetching()
+	ADDQ(imm(m.width()), m.column)
 	ADDQ(loaded(field("BPanel")), m.panel)
 	JMP(nextPanel)
 
@@ -162,7 +170,32 @@ func (m *multiplier) atColumn(name string) reg.Register {
 	return p
 }
 
-// stepsAhead is the loop of a whole tile. For each cache line of A that it uses, it fetches the same part of the next
+// fetchNextSliver fetches a line of this tile's share of the rows, or of them all if the block has too few tiles to share.
+func (m *multiplier) fetchNextSliver() {
+	fetched := newLabel("shared")
+	ADDQ(m.toFetch, m.a)
+	for row := range sliverRows {
+		if row == sliverRows/sharers {
+			CMPQ(field("N"), imm(sharers*m.width()))
+			JGE(fetched)
+		}
+		PREFETCHT1(m.aRow(row))
+	}
+	place(fetched)
+	SUBQ(m.toFetch, m.a)
+}
+
+// passFetching gives the next tile the next share of the rows, if one is left.
+func (m *multiplier) passFetching() {
+	last, share := newLabel("last"), GP64()
+	CMPQ(m.column, imm((sharers-1)*m.width()))
+	JGE(last)
+	IMUL3Q(imm(sliverRows/sharers), loaded(field("ARow")), share)
+	ADDQ(share, m.toFetch)
+	place(last)
+}
+
+// stepsAhead is the loop of a whole tile. For each cache line of A that it uses, it fetches a part of the next
 // sliver and a row of C, and packs a step of Next: a few lines at a time, so that B's loads never queue behind them.
 func (m *multiplier) stepsAhead() {
 	c, cEnd, steps := m.atColumn("C"), AllocLocal(8), GP64()
@@ -177,11 +210,7 @@ func (m *multiplier) stepsAhead() {
 	}
 	ADDQ(field("CRow"), c)
 	place(fetchedC)
-	ADDQ(field("ASliver"), m.a)
-	for row := range sliverRows {
-		PREFETCHT1(m.aRow(row))
-	}
-	SUBQ(field("ASliver"), m.a)
+	m.fetchNextSliver()
 	unlessZero(field("Next", "Steps"), func() { m.packer().step() })
 
 	line := cacheLine / m.size
