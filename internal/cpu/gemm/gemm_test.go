@@ -37,7 +37,11 @@ var shapes = []struct {
 func TestEveryPlanIsRightAndTheSameOnAnyNumberOfThreads(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
 	d, random := testenv.Must(cpu.Get()), rand.New(rand.NewPCG(5, 6))
+	highest := isa.Current()
 	for level := range isa.Each {
+		if testenv.Race() && level != highest {
+			continue // every level shares its work out by the same code
+		}
 		for i, s := range shapes {
 			for orders := range 4 {
 				p := devicetest.Product{In: devicetest.Floats[(i+orders+int(level))%4], Batch: s.batch, M: s.m, N: s.n, K: s.k}
