@@ -11,7 +11,7 @@ import (
 
 	"github.com/slate/slate/dist"
 	"github.com/slate/slate/dtype"
-	"github.com/slate/slate/internal/mpi/mpitest"
+	"github.com/slate/slate/internal/comm/mpi/mpitest"
 	"github.com/slate/slate/tensor"
 )
 

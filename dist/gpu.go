@@ -4,10 +4,10 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/slate/slate/internal/collective"
+	"github.com/slate/slate/internal/comm"
+	"github.com/slate/slate/internal/comm/nccl"
 	"github.com/slate/slate/internal/cuda"
 	"github.com/slate/slate/internal/device"
-	"github.com/slate/slate/internal/nccl"
 )
 
 // pollTime is how often the oldest collective on the GPU is checked on. Nothing waits for that check.
@@ -15,16 +15,16 @@ const pollTime = 20 * time.Millisecond
 
 // gpuLink runs collectives through NCCL, and watches them: by itself NCCL waits for a lost rank for ever.
 type gpuLink struct {
-	link    *link
-	device  *cuda.Device
-	comm    *nccl.Comm
-	flights chan watched
-	drained chan struct{}
+	link     *link
+	device   *cuda.Device
+	comm     *nccl.Comm
+	requests chan watched
+	drained  chan struct{}
 }
 
 type watched struct {
-	*nccl.Flight
-	call collective.Call
+	*nccl.Request
+	call comm.Call
 }
 
 // connectGPU forms the group of GPUs. If some rank lacks NCCL, it fails on all.
@@ -51,21 +51,21 @@ func connectGPU(l *link, d *cuda.Device) (*gpuLink, error) {
 	if err != nil {
 		return nil, err
 	}
-	g := &gpuLink{link: l, device: d, comm: comm, flights: make(chan watched, backlog), drained: make(chan struct{})}
+	g := &gpuLink{link: l, device: d, comm: comm, requests: make(chan watched, backlog), drained: make(chan struct{})}
 	go g.watchFlights()
 	return g, nil
 }
 
 // start queues a collective. If that fails the job ends, since other ranks may have queued theirs.
-func (g *gpuLink) start(call collective.Call, dst, src device.Ptr) (land func()) {
+func (g *gpuLink) start(call comm.Call, dst, src device.Ptr) (wait func()) {
 	call.OnGPU = true
 	g.link.post(call, nil) // the hosts compare their calls while the GPUs get on
 	// NCCL connects to other ranks as it first needs them, so even queueing can hang.
 	defer g.link.watch(call.String()).Stop()
-	flight, err := g.comm.Start(call, dst, src)
+	request, err := g.comm.Start(call, dst, src)
 	g.must(err)
-	g.flights <- watched{flight, call}
-	return func() { g.must(flight.Land()) }
+	g.requests <- watched{request, call}
+	return func() { g.must(request.Wait()) }
 }
 
 func (g *gpuLink) must(err error) {
@@ -76,10 +76,10 @@ func (g *gpuLink) must(err error) {
 
 func (g *gpuLink) watchFlights() {
 	defer close(g.drained)
-	for flight := range g.flights {
-		timer := g.link.watch(flight.call.String())
+	for request := range g.requests {
+		timer := g.link.watch(request.call.String())
 		for {
-			done, err := flight.Done()
+			done, err := request.Done()
 			if g.must(err); done {
 				break
 			}
@@ -89,9 +89,9 @@ func (g *gpuLink) watchFlights() {
 	}
 }
 
-// close waits for every flight, and leaves the group.
+// close waits for every request, and leaves the group.
 func (g *gpuLink) close() {
-	close(g.flights)
+	close(g.requests)
 	<-g.drained
 	defer g.link.watch("the end of NCCL").Stop()
 	g.must(g.comm.Close())

@@ -9,9 +9,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/slate/slate/internal/collective"
+	"github.com/slate/slate/internal/comm"
+	"github.com/slate/slate/internal/comm/mpi"
 	"github.com/slate/slate/internal/cuda"
-	"github.com/slate/slate/internal/mpi"
 	"github.com/slate/slate/tensor"
 )
 
@@ -141,7 +141,7 @@ func (g *Group) mustBeOpen(op string) {
 // Barrier returns once every rank has called it. It does not wait for work that is queued on a GPU.
 func (g *Group) Barrier() {
 	if g.mustBeOpen("Barrier"); g.link != nil {
-		g.link.post(collective.Call{Kind: collective.Barrier}, nil)()
+		g.link.post(comm.Call{Kind: comm.Barrier}, nil)()
 	}
 }
 

@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"github.com/slate/slate/dist"
-	"github.com/slate/slate/internal/mpi/mpitest"
-	"github.com/slate/slate/internal/nccl"
+	"github.com/slate/slate/internal/comm/mpi/mpitest"
+	"github.com/slate/slate/internal/comm/nccl"
 	"github.com/slate/slate/internal/tensortest"
 	"github.com/slate/slate/tensor"
 )

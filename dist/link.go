@@ -11,8 +11,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/slate/slate/internal/collective"
-	"github.com/slate/slate/internal/mpi"
+	"github.com/slate/slate/internal/comm"
+	"github.com/slate/slate/internal/comm/mpi"
 )
 
 const (
@@ -40,7 +40,7 @@ type link struct {
 }
 
 type task struct {
-	call collective.Call
+	call comm.Call
 	run  func() error // nil if meeting the other ranks is all
 	done chan struct{}
 }
@@ -104,7 +104,7 @@ func (l *link) do(t task) error {
 }
 
 // meet waits for all ranks to reach a collective, and checks that it is the same one.
-func (l *link) meet(call collective.Call) error {
+func (l *link) meet(call comm.Call) error {
 	mine, err := binary.Append([]byte{protocol}, binary.LittleEndian, call)
 	if err != nil {
 		return err
@@ -128,7 +128,7 @@ func (l *link) meet(call collective.Call) error {
 	return fmt.Errorf("it is at %v, but rank %d is at %v: all ranks must call the same collectives in the same order", call, other, theirs)
 }
 
-func callIn(note []byte) (call collective.Call, ok bool) {
+func callIn(note []byte) (call comm.Call, ok bool) {
 	_, err := binary.Decode(note[1:], binary.LittleEndian, &call)
 	return call, err == nil && note[0] == protocol
 }
@@ -138,7 +138,7 @@ func callIn(note []byte) (call collective.Call, ok bool) {
 func (l *link) letOthersSpeak(notes [][]byte) {
 	someEnded := slices.ContainsFunc(notes, func(note []byte) bool {
 		call, _ := callIn(note)
-		return call.Kind == collective.End
+		return call.Kind == comm.End
 	})
 	switch {
 	case l.world.Rank > 0:
@@ -149,17 +149,17 @@ func (l *link) letOthersSpeak(notes [][]byte) {
 }
 
 // post queues a collective, and returns a function that waits for it. One that fails ends the job.
-func (l *link) post(call collective.Call, run func() error) (wait func()) {
+func (l *link) post(call comm.Call, run func() error) (wait func()) {
 	t := task{call, run, make(chan struct{})}
 	l.tasks <- t
 	return func() { <-t.done }
 }
 
 // exchange returns every rank's message.
-func (l *link) exchange(message []byte) [][]byte { return l.exchangeAt(collective.Exchange, message) }
+func (l *link) exchange(message []byte) [][]byte { return l.exchangeAt(comm.Exchange, message) }
 
-func (l *link) exchangeAt(kind collective.Kind, message []byte) (messages [][]byte) {
-	l.post(collective.Call{Kind: kind}, func() (err error) {
+func (l *link) exchangeAt(kind comm.Kind, message []byte) (messages [][]byte) {
+	l.post(comm.Call{Kind: kind}, func() (err error) {
 		messages, err = l.world.Exchange(message)
 		return err
 	})()
@@ -175,12 +175,12 @@ func (l *link) farewell(failure error) [][]byte {
 		l.failure.Store(&failure)
 		defer time.AfterFunc(grace, func() { l.abort(failure) }).Stop()
 	}
-	return l.exchangeAt(collective.End, report)
+	return l.exchangeAt(comm.End, report)
 }
 
 // close leaves the job, after farewell.
 func (l *link) close() {
-	l.post(collective.Call{Kind: collective.End}, l.world.Finish)()
+	l.post(comm.Call{Kind: comm.End}, l.world.Finish)()
 	close(l.tasks)
 }
 

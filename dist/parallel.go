@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/slate/slate/dtype"
-	"github.com/slate/slate/internal/collective"
+	"github.com/slate/slate/internal/comm"
 	"github.com/slate/slate/tensor"
 )
 
@@ -107,7 +107,7 @@ func (d *DataParallel) round(s *tensor.Scope, name string, backward func(onGrad 
 		if d.group.mustBeOpen(name); d.group.link == nil {
 			return backward(func(*tensor.Param) {})
 		}
-		if d.op == Sum && slices.ContainsFunc(d.plan.buckets, func(b bucket) bool { return b.Flown() }) {
+		if d.op == Sum && slices.ContainsFunc(d.plan.buckets, func(b bucket) bool { return b.Reduced() }) {
 			return tensor.NewError(tensor.ErrArgument, name, "the gradients have been summed over the ranks, and would be counted "+
 				"again for each: zero them after every step, and use loss.Backward for all but the last batch of a step")
 		}
@@ -146,8 +146,8 @@ func (r *reduction) onGrad(p *tensor.Param) {
 
 func (r *reduction) send() {
 	b := r.plan.buckets[r.sent]
-	call := collective.Call{Kind: collective.AllReduce, Op: collective.Op(r.op), DType: b.dtype, Count: int64(b.Len()), Tag: b.tag}
-	for _, missing := range b.Fly(r.scope, r.name, r.group.transfer(call)) {
+	call := comm.Call{Kind: comm.AllReduce, Op: comm.Op(r.op), DType: b.dtype, Count: int64(b.Len()), Tag: b.tag}
+	for _, missing := range b.StartAsync(r.scope, r.name, r.group.transfer(call)) {
 		if missing {
 			r.used = append(r.used, 0)
 		} else {
@@ -163,7 +163,7 @@ func (r *reduction) finish() {
 		r.send()
 	}
 	l, usedAll := r.group.link, !slices.Contains(r.used, 0)
-	call := collective.Call{Kind: collective.AllReduce, Op: collective.Max, DType: dtype.Bool, Count: int64(len(r.used))}
+	call := comm.Call{Kind: comm.AllReduce, Op: comm.Max, DType: dtype.Bool, Count: int64(len(r.used))}
 	wait := l.post(call, func() error { return l.world.Do(call, r.used, nil) })
 	if usedAll {
 		return // the answer is known, so only other ranks may need to wait for it

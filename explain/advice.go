@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/slate/slate/internal/collect"
-	"github.com/slate/slate/internal/record"
+	"github.com/slate/slate/internal/profile"
 )
 
 // Advice is a change to the program, and by how much it would lower the peak. That comes from
@@ -31,7 +31,7 @@ const (
 	AtMost  Bound = "at most"
 )
 
-var bounds = [...]Bound{record.Exactly: Exactly, record.AtLeast: AtLeast, record.AtMost: AtMost}
+var bounds = [...]Bound{profile.Exactly: Exactly, profile.AtLeast: AtLeast, profile.AtMost: AtMost}
 
 const (
 	maxAdvice = 3
@@ -51,26 +51,26 @@ func (a *analysis) advice() (advice []Advice) {
 	return advice
 }
 
-func (a *analysis) word(s record.Saving, line Line) (kind, title, text string) {
+func (a *analysis) word(s profile.Saving, line Line) (kind, title, text string) {
 	switch s.Remedy {
-	case record.Release:
+	case profile.Release:
 		title, text = a.wordRelease(s)
 		return "release", title, text
-	case record.Donate:
+	case profile.Donate:
 		return "donate", fmt.Sprintf("Donate the input of %s", a.call(s.Miss.Step.Actor)),
 			fmt.Sprintf("Its Take has to copy, because the handle made at %s is open. Nothing uses that afterwards, so pass it with Donate.",
 				a.line(s.Holds[0].By.Site))
-	case record.DropGraph:
+	case profile.DropGraph:
 		return "retained graph", fmt.Sprintf("Leave out RetainGraph at %s", line),
 			"No backward runs that graph after the last one here. Without the option, that one frees what was saved as it goes, and writes gradients over it."
-	case record.NoGrad:
+	case profile.NoGrad:
 		return "no grad", "Run this inside NoGrad",
 			fmt.Sprintf("Ops such as the one at %s save tensors for a backward that never runs.", line)
-	case record.AllowReuse:
+	case profile.AllowReuse:
 		return "reuse", "Remove Reuse(false)", "With that option of the scope, no backward may write a gradient over a dead buffer."
-	case record.MoveWrite:
+	case profile.MoveWrite:
 		return "write", fmt.Sprintf("Avoid the copy forced by %s", a.call(s.Copy.Writer)), a.wordWrite(s.Copy)
-	case record.Checkpoint:
+	case profile.Checkpoint:
 		return "checkpoint", fmt.Sprintf("Checkpoint the block at %s", line),
 			fmt.Sprintf("It runs %s. Inside Scope.Checkpoint, what it saves is dropped, and computed again for the backward. That costs its forward time once more.", times(s.Count))
 	}
@@ -79,7 +79,7 @@ func (a *analysis) word(s record.Saving, line Line) (kind, title, text string) {
 			"This rules out clipping by the global norm."
 }
 
-func (a *analysis) wordWrite(c *record.Copy) string {
+func (a *analysis) wordWrite(c *profile.Copy) string {
 	if c.Own {
 		return "Its own derivative needs the values that it overwrites. Join a chain of pointwise ops with tensor.Fuse, which saves only its inputs, and may save more besides."
 	}
@@ -87,12 +87,12 @@ func (a *analysis) wordWrite(c *record.Copy) string {
 		"Pointwise ops can be joined with tensor.Fuse, which may save more besides.", a.call(c.Savers[0]))
 }
 
-func (a *analysis) wordRelease(s record.Saving) (title, text string) {
+func (a *analysis) wordRelease(s profile.Saving) (title, text string) {
 	type handle struct {
 		made Call
 		last Line
 	}
-	handles := collect.Distinct(s.Holds, func(h *record.Hold) handle { return handle{a.call(h.By), a.line(h.LastUse.Site)} })
+	handles := collect.Distinct(s.Holds, func(h *profile.Hold) handle { return handle{a.call(h.By), a.line(h.LastUse.Site)} })
 	var steps []string
 	for _, h := range handles {
 		what, when := fmt.Sprintf("the result of %s", h.made), fmt.Sprintf("after its last use at %s", h.last)
@@ -114,7 +114,7 @@ func (a *analysis) wordRelease(s record.Saving) (title, text string) {
 		text = fmt.Sprintf("An open handle keeps %s from reusing the buffer. ", a.call(s.Miss.Step.Actor))
 	}
 	text += "Release " + strings.Join(steps, "; ")
-	if slices.ContainsFunc(s.Holds, func(h *record.Hold) bool { return h.Until == record.Never }) {
+	if slices.ContainsFunc(s.Holds, func(h *profile.Hold) bool { return h.Until == profile.Never }) {
 		return title, text + ", if nothing uses it after the recording."
 	}
 	return title, text + ", or end a Nest there."

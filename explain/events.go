@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/slate/slate/internal/collect"
-	"github.com/slate/slate/internal/record"
+	"github.com/slate/slate/internal/profile"
 	"github.com/slate/slate/internal/storage"
 )
 
@@ -67,7 +67,7 @@ func merge[T any, P event[T]](events []T) (merged []T) {
 	return collect.LargestFirst(merged, func(e T) int64 { return P(&e).amount().Bytes })
 }
 
-func once(b *record.Buffer, shape []int) Amount { return Amount{typeName(b.DType, shape), 1, b.Bytes} }
+func once(b *profile.Buffer, shape []int) Amount { return Amount{typeName(b.DType, shape), 1, b.Bytes} }
 
 func (a *analysis) reuses() (reuses []Reuse) {
 	for _, r := range a.Reuses {
@@ -91,12 +91,12 @@ func (a *analysis) misses() (misses []Miss) {
 			obstacles = append(obstacles, a.obstacles(c, m)...)
 		}
 		obstacles = collect.Distinct(obstacles, func(o Obstacle) Obstacle { return o })
-		misses = append(misses, Miss{once(m.Instead, m.Shape), a.call(m.Step.Actor), m.Copied, obstacles})
+		misses = append(misses, Miss{once(m.Fallback, m.Shape), a.call(m.Step.Actor), m.Copied, obstacles})
 	}
 	return merge(misses)
 }
 
-func (a *analysis) obstacles(c record.Candidate, m record.Miss) (found []Obstacle) {
+func (a *analysis) obstacles(c profile.Candidate, m profile.Miss) (found []Obstacle) {
 	maker := a.call(c.Buffer.Maker)
 	add := func(present bool, kind, why, cure string) {
 		if present {
@@ -116,7 +116,7 @@ func (a *analysis) obstacles(c record.Candidate, m record.Miss) (found []Obstacl
 	return found
 }
 
-func (a *analysis) seer(s record.Seer, m record.Miss) Obstacle {
+func (a *analysis) seer(s profile.Seer, m profile.Miss) Obstacle {
 	by := a.call(s.By)
 	switch {
 	case s.Retained != nil && s.Retained.Recorded:
@@ -139,7 +139,7 @@ func (a *analysis) seer(s record.Seer, m record.Miss) Obstacle {
 	return Obstacle{"handle", by.Line, fmt.Sprintf("The handle made at %s is still open.", by.Line), a.handleCure(s.Hold, m)}
 }
 
-func (a *analysis) handleCure(h *record.Hold, m record.Miss) string {
+func (a *analysis) handleCure(h *profile.Hold, m profile.Miss) string {
 	last := a.line(h.LastUse.Site)
 	switch {
 	case !h.Program:

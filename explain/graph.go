@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/slate/slate/internal/collect"
-	"github.com/slate/slate/internal/record"
+	"github.com/slate/slate/internal/profile"
 )
 
 // The largest program that has a Graph.
@@ -56,20 +56,20 @@ type Access struct {
 }
 
 func (a *analysis) graph() *Graph {
-	if a.Cut || collect.Sum(a.Steps, func(s *record.Step) int { return len(s.Touches) }) == record.MaxTouches {
+	if a.Cut || collect.Sum(a.Steps, func(s *profile.Step) int { return len(s.Touches) }) == profile.MaxTouches {
 		return nil
 	}
-	copies := map[*record.Buffer]bool{}
+	copies := map[*profile.Buffer]bool{}
 	for _, c := range a.Copies {
 		copies[c.To] = true
 	}
 	g, places := &Graph{}, map[int]int{}
-	var firsts []record.Tick // of each step
-	var buffers []*record.Buffer
+	var firsts []profile.Tick // of each step
+	var buffers []*profile.Buffer
 	for _, s := range a.Steps {
 		step := Step{Call: a.call(s.Actor), Phase: phases[s.Phase]}
-		oldestFirst := collect.LargestFirst(slices.Clone(s.Touches), func(t record.Touch) record.Tick { return -t.Buffer.Born })
-		for _, uses := range collect.GroupBy(oldestFirst, func(t record.Touch) int { return t.Buffer.Storage }) {
+		oldestFirst := collect.LargestFirst(slices.Clone(s.Touches), func(t profile.Touch) profile.Tick { return -t.Buffer.Born })
+		for _, uses := range collect.GroupBy(oldestFirst, func(t profile.Touch) int { return t.Buffer.Storage }) {
 			b := uses[0].Buffer
 			if b.Born > s.First && !uses[len(uses)-1].Outlived {
 				continue
@@ -92,7 +92,7 @@ func (a *analysis) graph() *Graph {
 	return g
 }
 
-func access(storage int, uses []record.Touch, isNew, isCopy bool) Access {
+func access(storage int, uses []profile.Touch, isNew, isCopy bool) Access {
 	a := Access{Storage: storage, Before: uses[0].Before, After: uses[len(uses)-1].After, Reused: len(uses) > 1 && !isNew, Copy: isCopy && isNew}
 	for _, use := range uses {
 		a.Read, a.Wrote, a.Saved = a.Read || use.Read && !isNew, a.Wrote || use.Wrote, a.Saved || use.Saved
@@ -101,19 +101,19 @@ func access(storage int, uses []record.Touch, isNew, isCopy bool) Access {
 }
 
 // storage describes the allocation whose first use is b, given the first tick of each step.
-func (a *analysis) storage(b *record.Buffer, firsts []record.Tick) Storage {
+func (a *analysis) storage(b *profile.Buffer, firsts []profile.Tick) Storage {
 	died := b.Died
 	for _, r := range a.Reuses {
 		if r.To.Storage == b.Storage {
 			died = r.To.Died
 		}
 	}
-	stepAt := func(t record.Tick) int {
+	stepAt := func(t profile.Tick) int {
 		next, _ := slices.BinarySearch(firsts, t)
 		return next - 1
 	}
 	s := Storage{a.call(b.Maker), typeOf(b), b.Bytes, stepAt(b.Born), stepAt(died)}
-	if died == record.Never {
+	if died == profile.Never {
 		s.Last = len(firsts)
 	}
 	return s

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/slate/slate/internal/collect"
-	"github.com/slate/slate/internal/record"
+	"github.com/slate/slate/internal/profile"
 )
 
 // Kind is what memory is for.
@@ -21,9 +21,9 @@ const (
 	Temporaries      Kind = "temporaries"
 )
 
-var kinds = [record.Kinds]Kind{
-	record.Weights: Weights, record.State: OptimizerState, record.Saved: SavedActivations,
-	record.Gradients: Gradients, record.Temporary: Temporaries,
+var kinds = [profile.Kinds]Kind{
+	profile.Weights: Weights, profile.State: OptimizerState, profile.Saved: SavedActivations,
+	profile.Gradients: Gradients, profile.Temporary: Temporaries,
 }
 
 // Sample is the memory in use just after some was allocated, freed or put to another use.
@@ -42,25 +42,25 @@ const maxSamples = 2000
 
 // level is the bytes of each kind after an event.
 type level struct {
-	tick  record.Tick
-	phase record.Phase
-	bytes [record.Kinds]int64
+	tick  profile.Tick
+	phase profile.Phase
+	bytes [profile.Kinds]int64
 	total int64
 }
 
 func (a *analysis) levels() (levels []level) {
-	last := record.Tick(len(a.Moments))
-	rises := make([][record.Kinds]int64, last+1)
+	last := profile.Tick(len(a.Moments))
+	rises := make([][profile.Kinds]int64, last+1)
 	for _, b := range a.Buffers {
 		born, died := b.Born, min(b.Died, last)
 		turn := died
-		if b.Kind == record.Saved {
+		if b.Kind == profile.Saved {
 			turn = min(b.SavedUntil, died)
 		}
 		rises[born][b.Kind] += b.Bytes
 		rises[turn][b.Kind] -= b.Bytes
-		rises[turn][record.Temporary] += b.Bytes
-		rises[died][record.Temporary] -= b.Bytes
+		rises[turn][profile.Temporary] += b.Bytes
+		rises[died][profile.Temporary] -= b.Bytes
 	}
 	var now level
 	for t, rise := range rises[:last] {
@@ -71,7 +71,7 @@ func (a *analysis) levels() (levels []level) {
 			now.bytes[k] += bytes
 			now.total += bytes
 		}
-		if now.tick = record.Tick(t); t == 0 || rise != [record.Kinds]int64{} {
+		if now.tick = profile.Tick(t); t == 0 || rise != [profile.Kinds]int64{} {
 			levels = append(levels, now)
 		}
 	}
@@ -79,7 +79,7 @@ func (a *analysis) levels() (levels []level) {
 }
 
 // timeline returns the samples, and the index of the one at peak.
-func (a *analysis) timeline(peak record.Tick) (samples []Sample, index int) {
+func (a *analysis) timeline(peak profile.Tick) (samples []Sample, index int) {
 	levels := a.levels()
 	kept := levels[:1:1]
 	for stretch := range slices.Chunk(levels[1:], 1+len(levels)/maxSamples) {
@@ -122,16 +122,16 @@ type Buffers struct {
 	Handles []Line `json:"handles"`  // where the program's open handles to them were made
 }
 
-func (a *analysis) aliveAt(t record.Tick) (origins []Origin) {
+func (a *analysis) aliveAt(t profile.Tick) (origins []Origin) {
 	type likeness struct {
 		maker Call
 		name  string
-		kind  record.Kind
+		kind  profile.Kind
 	}
-	alive := slices.DeleteFunc(slices.Clone(a.Buffers), func(b *record.Buffer) bool { return !b.Alive(t) })
-	slices.SortStableFunc(alive, func(a, b *record.Buffer) int { return int(a.Maker.Site) - int(b.Maker.Site) })
+	alive := slices.DeleteFunc(slices.Clone(a.Buffers), func(b *profile.Buffer) bool { return !b.Alive(t) })
+	slices.SortStableFunc(alive, func(a, b *profile.Buffer) int { return int(a.Maker.Site) - int(b.Maker.Site) })
 	var all []Buffers
-	for _, alike := range collect.GroupBy(alive, func(b *record.Buffer) likeness { return likeness{a.call(b.Maker), typeOf(b), b.KindAt(t)} }) {
+	for _, alike := range collect.GroupBy(alive, func(b *profile.Buffer) likeness { return likeness{a.call(b.Maker), typeOf(b), b.KindAt(t)} }) {
 		all = append(all, a.buffers(alike, t))
 	}
 	size := func(b Buffers) int64 { return b.Bytes }
@@ -141,8 +141,8 @@ func (a *analysis) aliveAt(t record.Tick) (origins []Origin) {
 	return collect.LargestFirst(origins, func(o Origin) int64 { return o.Bytes })
 }
 
-func (a *analysis) buffers(alike []*record.Buffer, t record.Tick) Buffers {
-	var claims, handles []*record.Hold
+func (a *analysis) buffers(alike []*profile.Buffer, t profile.Tick) Buffers {
+	var claims, handles []*profile.Hold
 	for _, b := range alike {
 		for _, h := range b.Holds {
 			switch {
@@ -157,8 +157,8 @@ func (a *analysis) buffers(alike []*record.Buffer, t record.Tick) Buffers {
 	first := alike[0]
 	return Buffers{
 		Maker: a.call(first.Maker), Type: typeOf(first), Kind: kinds[first.KindAt(t)], Count: len(alike),
-		Bytes:   collect.Sum(alike, func(b *record.Buffer) int64 { return b.Bytes }),
-		SavedBy: collect.Distinct(claims, func(h *record.Hold) Call { return a.call(h.By) }),
-		Handles: collect.Distinct(handles, func(h *record.Hold) Line { return a.line(h.By.Site) }),
+		Bytes:   collect.Sum(alike, func(b *profile.Buffer) int64 { return b.Bytes }),
+		SavedBy: collect.Distinct(claims, func(h *profile.Hold) Call { return a.call(h.By) }),
+		Handles: collect.Distinct(handles, func(h *profile.Hold) Line { return a.line(h.By.Site) }),
 	}
 }

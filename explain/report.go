@@ -7,7 +7,7 @@ import (
 
 	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/bridge"
-	"github.com/slate/slate/internal/record"
+	"github.com/slate/slate/internal/profile"
 	"github.com/slate/slate/internal/site"
 	"github.com/slate/slate/internal/storage"
 	"github.com/slate/slate/tensor"
@@ -42,8 +42,8 @@ type Report struct {
 	Ops      []OpTime `json:"ops"`   // slowest first
 	Graph    *Graph   `json:"graph"` // nil unless the program is small
 
-	steps []*record.Step
-	work  []record.Work
+	steps []*profile.Step
+	work  []profile.Work
 }
 
 // Record runs body in a frame, as [tensor.Scope.Do] does, and reports on it.
@@ -51,11 +51,11 @@ type Report struct {
 // If body fails, for want of memory perhaps, the error comes with a report of the work until then.
 // The report is nil only if recording was refused: inside a Function, a backward or another recording.
 func Record(s *tensor.Scope, body func() error) (*Report, error) {
-	return recordUpTo(record.Limit, s, body)
+	return recordUpTo(profile.Limit, s, body)
 }
 
 func recordUpTo(limit int, s *tensor.Scope, body func() error) (*Report, error) {
-	log, err := bridge.Get[tensor.Tensor, tensor.Scope, tensor.Param, tensor.BackwardOption]().Record(s, limit, body)
+	log, err := bridge.Get[tensor.Tensor, tensor.Scope, tensor.Param, tensor.BackwardOption]().Profile(s, limit, body)
 	if log == nil {
 		return nil, err
 	}
@@ -110,7 +110,7 @@ func (c Call) name() string {
 
 // analysis turns a log into the parts of a report.
 type analysis struct {
-	*record.Log
+	*profile.Log
 	lines map[site.Site]Line
 }
 
@@ -135,7 +135,7 @@ func (a *analysis) call(actor storage.Actor) Call {
 // typeName returns the form "float32[8 8]".
 func typeName(d dtype.DType, shape []int) string { return fmt.Sprintf("%s%v", d, shape) }
 
-func typeOf(b *record.Buffer) string {
+func typeOf(b *profile.Buffer) string {
 	switch {
 	case b.DType != 0:
 		return typeName(b.DType, b.Shape)

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/slate/slate/internal/collect"
-	"github.com/slate/slate/internal/record"
+	"github.com/slate/slate/internal/profile"
 )
 
 // Phase is the part of training that some work belongs to.
@@ -20,7 +20,7 @@ const (
 	Update    Phase = "update"
 )
 
-var phases = [...]Phase{record.Forward: Forward, record.Backward: Backward, record.Recompute: Recompute, record.Update: Update}
+var phases = [...]Phase{profile.Forward: Forward, profile.Backward: Backward, profile.Recompute: Recompute, profile.Update: Update}
 
 // OpTime is the time that the device spent on all calls of one op in one phase.
 type OpTime struct {
@@ -38,17 +38,17 @@ type KernelTime struct {
 	Time  time.Duration `json:"ns"`
 }
 
-func opTimes(log *record.Log) []OpTime {
+func opTimes(log *profile.Log) []OpTime {
 	type key struct {
 		op    string
-		phase record.Phase
+		phase profile.Phase
 	}
 	var ops []OpTime
-	for _, work := range collect.GroupBy(log.Work, func(w record.Work) key { return key{w.Step.Op, w.Phase} }) {
+	for _, work := range collect.GroupBy(log.Work, func(w profile.Work) key { return key{w.Step.Op, w.Phase} }) {
 		op := OpTime{Op: work[0].Step.Op, Phase: phases[work[0].Phase]}
-		op.Calls = len(collect.GroupBy(work, func(w record.Work) *record.Step { return w.Step }))
-		for _, runs := range collect.GroupBy(work, func(w record.Work) string { return w.Name }) {
-			k := KernelTime{runs[0].Name, len(runs), collect.Sum(runs, func(w record.Work) time.Duration { return w.Duration })}
+		op.Calls = len(collect.GroupBy(work, func(w profile.Work) *profile.Step { return w.Step }))
+		for _, runs := range collect.GroupBy(work, func(w profile.Work) string { return w.Name }) {
+			k := KernelTime{runs[0].Name, len(runs), collect.Sum(runs, func(w profile.Work) time.Duration { return w.Duration })}
 			op.Kernels, op.Time = append(op.Kernels, k), op.Time+k.Time
 		}
 		collect.LargestFirst(op.Kernels, func(k KernelTime) time.Duration { return k.Time })

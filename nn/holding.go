@@ -12,8 +12,8 @@ var paramType = reflect.TypeFor[tensor.Param]()
 type holding int
 
 const (
-	never   holding = iota
-	perhaps         // behind an interface
+	never     holding = iota
+	ifDynamic         // behind an interface
 	surely
 )
 
@@ -37,7 +37,7 @@ func holdingOf(t reflect.Type, seen map[reflect.Type]bool) (h holding) {
 	seen[t] = true
 	switch t.Kind() {
 	case reflect.Interface:
-		return perhaps
+		return ifDynamic
 	case reflect.Map:
 		return max(holdingOf(t.Key(), seen), holdingOf(t.Elem(), seen))
 	case reflect.Pointer, reflect.Slice, reflect.Array, reflect.Chan:

@@ -6,7 +6,7 @@ import (
 	"io"
 	"os"
 
-	"github.com/slate/slate/internal/format"
+	"github.com/slate/slate/internal/files"
 	"github.com/slate/slate/internal/format/npy"
 	"github.com/slate/slate/internal/misuse"
 	"github.com/slate/slate/tensor"
@@ -69,7 +69,7 @@ func BigEndian() Option { return func(o *options) { o.bigEndian = true } }
 
 // WriteFile is Write to a new file, which takes the place of path only once it is whole.
 func WriteFile(path string, t *tensor.Tensor, opts ...Option) error {
-	return format.WriteFile(path, func(w io.Writer) error { return Write(w, t, opts...) })
+	return files.Write(path, func(w io.Writer) error { return Write(w, t, opts...) })
 }
 
 // Write writes t, which may have any strides, to w.

@@ -6,7 +6,7 @@ import (
 	"maps"
 	"slices"
 
-	files "github.com/slate/slate/internal/format"
+	"github.com/slate/slate/internal/files"
 	format "github.com/slate/slate/internal/format/safetensors"
 	"github.com/slate/slate/tensor"
 )
@@ -29,5 +29,5 @@ func Write(w io.Writer, tensors map[string]*tensor.Tensor, metadata map[string]s
 
 // WriteFile is Write to a new file, which takes the place of path only once it is whole.
 func WriteFile(path string, tensors map[string]*tensor.Tensor, metadata map[string]string) error {
-	return files.WriteFile(path, func(w io.Writer) error { return Write(w, tensors, metadata) })
+	return files.Write(path, func(w io.Writer) error { return Write(w, tensors, metadata) })
 }

@@ -2,7 +2,7 @@ package tensor
 
 import (
 	"github.com/slate/slate/dtype"
-	"github.com/slate/slate/internal/autograd"
+	"github.com/slate/slate/internal/graph"
 	"github.com/slate/slate/internal/ir/interp"
 	"github.com/slate/slate/internal/spare"
 	"github.com/slate/slate/internal/storage"
@@ -14,7 +14,7 @@ type Scope struct {
 	options
 	device Device
 	mem    *storage.Session
-	graph  autograd.Graph[operation]
+	graph  graph.Graph[operation]
 
 	interpreter *interp.Device // set under Interpret
 
@@ -41,7 +41,7 @@ type Scope struct {
 
 	reusedBytes, takeCopiedBytes int64
 
-	rec *recorder // nil unless a report is being recorded
+	profiler *profiler // nil unless a report is being made
 }
 
 type options struct {
@@ -117,8 +117,8 @@ func Run(d Device, body func(s *Scope) error, opts ...Option) (err error) {
 func (s *Scope) Do(body func() error) (err error) {
 	defer catch(&err)
 	depth := s.pushFor("Do")
-	if s.rec != nil {
-		defer s.rec.Frame(false)()
+	if s.profiler != nil {
+		defer s.profiler.Frame(false)()
 	}
 	defer s.unwind(depth)
 	return body()
@@ -128,8 +128,8 @@ func (s *Scope) Do(body func() error) (err error) {
 // made is released, which is what lets a backward reuse those buffers.
 func (s *Scope) Nest(body func() *Tensor) *Tensor {
 	depth := s.pushFor("Nest")
-	if s.rec != nil {
-		defer s.rec.Frame(true)()
+	if s.profiler != nil {
+		defer s.profiler.Frame(true)()
 	}
 	defer s.unwind(depth)
 	return s.keep(body(), depth)
@@ -138,8 +138,8 @@ func (s *Scope) Nest(body func() *Tensor) *Tensor {
 // NestAll is Nest for several results.
 func (s *Scope) NestAll(body func() []*Tensor) []*Tensor {
 	depth := s.pushFor("NestAll")
-	if s.rec != nil {
-		defer s.rec.Frame(true)()
+	if s.profiler != nil {
+		defer s.profiler.Frame(true)()
 	}
 	defer s.unwind(depth)
 	results := body()
@@ -163,11 +163,6 @@ func (s *Scope) keep(t *Tensor, depth int) *Tensor {
 func (s *Scope) NoGrad(body func()) {
 	defer s.setNoGrad(s.setNoGrad(true))
 	body()
-}
-
-func (s *Scope) setNoGrad(on bool) (before bool) {
-	before, s.noGrad = s.noGrad, on
-	return before
 }
 
 // GradEnabled reports whether ops are being recorded for a backward.

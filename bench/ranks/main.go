@@ -17,7 +17,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/slate/slate/internal/mpi/loopback"
+	"github.com/slate/slate/internal/comm/mpi/loopback"
 )
 
 var (

@@ -7,10 +7,10 @@ import (
 	"text/tabwriter"
 
 	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/internal/comm/mpi"
+	"github.com/slate/slate/internal/comm/nccl"
 	"github.com/slate/slate/internal/cpu/isa"
 	"github.com/slate/slate/internal/cuda"
-	"github.com/slate/slate/internal/mpi"
-	"github.com/slate/slate/internal/nccl"
 	"github.com/slate/slate/tensor"
 )
 

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/slate/slate/dtype"
-	"github.com/slate/slate/internal/diskcache"
+	"github.com/slate/slate/internal/files"
 	"github.com/slate/slate/internal/lm/config"
 	"github.com/slate/slate/internal/lm/model"
 	"github.com/slate/slate/internal/lm/tokenizer/tokenizertest"
@@ -29,7 +29,7 @@ func TestMain(m *testing.M) {
 	}
 	cache := testenv.Must(os.MkdirTemp("", "slate-test"))
 	defer func() { _ = os.RemoveAll(cache) }()
-	if err := os.Setenv(diskcache.DirVariable, cache); err != nil {
+	if err := os.Setenv(files.CacheVariable, cache); err != nil {
 		panic(err)
 	}
 	m.Run()

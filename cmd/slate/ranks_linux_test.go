@@ -15,7 +15,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/slate/slate/internal/mpi/mpitest"
+	"github.com/slate/slate/internal/comm/mpi/mpitest"
 	"github.com/slate/slate/internal/testenv"
 )
 

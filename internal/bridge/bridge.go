@@ -5,34 +5,34 @@ package bridge
 
 import (
 	"github.com/slate/slate/internal/device"
-	"github.com/slate/slate/internal/record"
+	"github.com/slate/slate/internal/profile"
 )
 
-// Transfer starts work that stays in flight, as a storage.Takeoff does, on contiguous memory.
+// Transfer starts work that stays in flight, as a storage.AsyncWork does, on contiguous memory.
 // For work in place, dst and src are the same.
-type Transfer func(d device.Device, dst, src device.Ptr) (land func(), err error)
+type Transfer func(d device.Device, dst, src device.Ptr) (wait func(), err error)
 
 // Core is what package tensor offers. Its methods refuse misuse as ops do, in the name of op.
 type Core[Tensor, Scope, Param, BackwardOption any] interface {
-	// Fly has start write dst from src, through the gate. Src may be dst itself, or nil if nothing is read.
+	// StartAsync has start write dst from src, through the gate. Src may be dst itself, or nil if nothing is read.
 	// With no start, it copies the elements of src.
-	Fly(op string, dst, src *Tensor, start Transfer)
+	StartAsync(op string, dst, src *Tensor, start Transfer)
 	// NewBucket makes the gradients of params, which have elements and one type of gradient, lie side by side.
 	NewBucket(params []*Param) Bucket[Scope]
 	// HasHooks reports whether the options include OnGrad.
 	HasHooks(opts []BackwardOption) bool
-	// Record is Scope.Do with a log of up to limit events, which is nil only if no recording could start.
-	Record(s *Scope, limit int, body func() error) (*record.Log, error)
+	// Profile is Scope.Do with a log of up to limit events, which is nil only if no recording could start.
+	Profile(s *Scope, limit int, body func() error) (*profile.Log, error)
 }
 
 // Bucket is the gradients of some Params, in one piece of memory.
 type Bucket[Scope any] interface {
 	// Len counts its elements, with the padding between gradients.
 	Len() int
-	// Flown reports whether some gradient has not been zeroed since Fly last wrote it.
-	Flown() bool
-	// Fly has start rewrite it in place. A Param with no gradient first gets one of zeros, and is reported as missing.
-	Fly(s *Scope, op string, start Transfer) (missing []bool)
+	// Reduced reports whether some gradient has not been zeroed since StartAsync last wrote it.
+	Reduced() bool
+	// StartAsync has start rewrite it in place. A Param with no gradient first gets one of zeros, and is reported as missing.
+	StartAsync(s *Scope, op string, start Transfer) (missing []bool)
 }
 
 var core any

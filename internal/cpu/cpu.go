@@ -8,13 +8,13 @@ import (
 	"time"
 	"unsafe"
 
-	"github.com/slate/slate/internal/ceil"
 	"github.com/slate/slate/internal/cpu/attention"
 	"github.com/slate/slate/internal/cpu/gemm"
 	"github.com/slate/slate/internal/cpu/isa"
 	"github.com/slate/slate/internal/cpu/parallel"
 	"github.com/slate/slate/internal/cpu/pool"
 	"github.com/slate/slate/internal/device"
+	"github.com/slate/slate/internal/layout"
 )
 
 var shared = sync.OnceValue(func() *host { return &host{pool.New()} })
@@ -76,7 +76,7 @@ func transfer(dst, src []byte) {
 		copy(dst, src)
 		return
 	}
-	pieces := ceil.Div(len(src), piece)
+	pieces := layout.CeilDiv(len(src), piece)
 	parallel.For(parallel.Workers(pieces), pieces, func(_, i int) {
 		copy(dst[i*piece:], src[i*piece:min((i+1)*piece, len(src))])
 	})

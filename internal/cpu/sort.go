@@ -7,10 +7,10 @@ import (
 	"unsafe"
 
 	"github.com/slate/slate/dtype"
-	"github.com/slate/slate/internal/ceil"
 	"github.com/slate/slate/internal/cpu/parallel"
 	"github.com/slate/slate/internal/device"
 	"github.com/slate/slate/internal/half"
+	"github.com/slate/slate/internal/layout"
 )
 
 const (
@@ -42,7 +42,7 @@ func (q *queue) Sort(s *device.Sort) error {
 		return nil
 	}
 	rowsPerTask := max(sortGrain/n, 1)
-	tasks := ceil.Div(rows, rowsPerTask)
+	tasks := layout.CeilDiv(rows, rowsPerTask)
 	workers := parallel.Workers(tasks)
 	bytes := workers * 2 * n * int(unsafe.Sizeof(entry{}))
 	workspace, err := q.scratch.Alloc(bytes)

@@ -14,7 +14,7 @@ import (
 	"github.com/slate/slate/internal/cuda/cudnn"
 	"github.com/slate/slate/internal/device"
 	"github.com/slate/slate/internal/device/devicetest"
-	"github.com/slate/slate/internal/diskcache"
+	"github.com/slate/slate/internal/files"
 	"github.com/slate/slate/internal/half"
 	"github.com/slate/slate/internal/layout"
 )
@@ -96,7 +96,7 @@ func TestCUDNNAgreesWithTheReference(t *testing.T) {
 }
 
 func TestCUDNNPlansComeBackFromDisk(t *testing.T) {
-	t.Setenv(diskcache.DirVariable, t.TempDir())
+	t.Setenv(files.CacheVariable, t.TempDir())
 	h := devicetest.Heads{DType: dtype.BFloat16, B: 1, H: 4, G: 2, L: 128, S: 128, D: 64, E: 64, Causal: true}
 	h.Check(t, newFusedOnly(t))
 	h.Check(t, newFusedOnly(t))

@@ -17,7 +17,7 @@ import (
 	"github.com/slate/slate/internal/cuda/cudatest"
 	"github.com/slate/slate/internal/cuda/nvrtc"
 	"github.com/slate/slate/internal/device"
-	"github.com/slate/slate/internal/diskcache"
+	"github.com/slate/slate/internal/files"
 	"github.com/slate/slate/internal/ir"
 	"github.com/slate/slate/internal/ir/interp"
 	"github.com/slate/slate/internal/ir/irtest"
@@ -283,7 +283,7 @@ func TestFaultIsReportedOnceAndHoldsBackGuardedLaunches(t *testing.T) {
 
 func TestTuningWritesOnceAndMendsItsCache(t *testing.T) {
 	r, dir := newRig(t), t.TempDir()
-	t.Setenv(diskcache.DirVariable, dir)
+	t.Setenv(files.CacheVariable, dir)
 	const cols, rows = 2048, tuneFromBytes / 2048 / 2
 	l := biasGrad.launch(t, map[string]int{"rows": rows, "cols": cols})
 	r.fill(&l.Args[0], constant(1))

@@ -7,7 +7,7 @@ import (
 	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/cuda/cublas"
 	"github.com/slate/slate/internal/device/devicetest"
-	"github.com/slate/slate/internal/diskcache"
+	"github.com/slate/slate/internal/files"
 )
 
 func TestMatMulKeepsTheContract(t *testing.T) { devicetest.MatMul(t, firstGPU(t)) }
@@ -27,7 +27,7 @@ func TestMatMulTakesAnyBatchAndAlignment(t *testing.T) {
 
 // Timing runs a product many times, which must leave no trace in a result that accumulates.
 func TestTunedProductsEqualRecalledOnesAndDoubles(t *testing.T) {
-	t.Setenv(diskcache.DirVariable, t.TempDir())
+	t.Setenv(files.CacheVariable, t.TempDir())
 	shared := firstGPU(t)
 	for _, beta := range []float64{0, 1} {
 		p := devicetest.Product{In: dtype.Float32, Out: dtype.Float32, Batch: 1, M: 1024, N: 1024, K: 2048, Alpha: 1, Beta: beta}

@@ -4,9 +4,9 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/slate/slate/internal/ceil"
 	"github.com/slate/slate/internal/cuda/driver"
 	"github.com/slate/slate/internal/device"
+	"github.com/slate/slate/internal/layout"
 )
 
 const (
@@ -56,7 +56,7 @@ func (s *staging) upload(dst device.Ptr, src []byte) error {
 		if err := s.link.CopyIn(dst, room[:n]); err != nil {
 			return err
 		}
-		s.used += ceil.Div(n, stagingAlignment) * stagingAlignment
+		s.used += layout.CeilDiv(n, stagingAlignment) * stagingAlignment
 		dst, src = dst+device.Ptr(n), src[n:]
 	}
 	return nil

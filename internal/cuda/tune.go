@@ -7,16 +7,16 @@ import (
 	"slices"
 	"time"
 
-	"github.com/slate/slate/internal/ceil"
 	"github.com/slate/slate/internal/cuda/codegen"
 	"github.com/slate/slate/internal/cuda/driver"
 	"github.com/slate/slate/internal/device"
-	"github.com/slate/slate/internal/diskcache"
+	"github.com/slate/slate/internal/files"
+	"github.com/slate/slate/internal/layout"
 )
 
 const (
 	// tunings maps a card, a class of launch and its variants to the index of the fastest, in one byte.
-	tunings diskcache.Bucket = "tuning-1"
+	tunings files.Cache = "tuning-1"
 
 	tuneFromBytes = 32 << 20 // a smaller launch ends before a choice could show
 	// The variants of a flat launch are within a few percent, which repays their compilation only if it is huge.
@@ -166,7 +166,7 @@ func (d *Device) copyWritten(l *device.Launch, to device.Ptr) error {
 		if err := d.ctx.Copy(arg.Base, from, bytes); err != nil {
 			return err
 		}
-		to += device.Ptr((ceil.Div(bytes, scratchAlignment) + 1) * scratchAlignment)
+		to += device.Ptr((layout.CeilDiv(bytes, scratchAlignment) + 1) * scratchAlignment)
 	}
 	return nil
 }

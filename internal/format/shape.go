@@ -1,5 +1,4 @@
-// Package format holds what the file formats share: bounds on the size of an untrusted file
-// and on the shapes that it declares, and a write that never leaves half a file.
+// Package format holds what the file formats share: bounds on the shapes that an untrusted file declares.
 package format
 
 import (

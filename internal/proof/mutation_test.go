@@ -23,7 +23,7 @@ var mutations = []mutation{
 	{"the gate lets any kernel work in place", "internal/storage/gate.go", "w.mayAlias(i, j);", "(BROKEN || w.mayAlias(i, j));"},
 	{"the gate counts no version", "internal/storage/gate.go", "if !writesTo(operands[:i], st) {", "if !BROKEN && !writesTo(operands[:i], st) {"},
 	{"the gate breaks no claim", "internal/storage/gate.go", "if r.claims != nil {", "if r.claims != nil && !BROKEN {"},
-	{"a tape's claims are not always kept", "internal/storage/tape.go", "claim.Always = true", "claim.Always = !BROKEN"},
+	{"a recipe's claims are not always kept", "internal/storage/recipe.go", "claim.Always = true", "claim.Always = !BROKEN"},
 
 	{"overlap misses the last element", "internal/layout/region.go", "a.Offset+spanA <= b.Offset", "a.Offset+spanA <= b.Offset || BROKEN && a.Offset+spanA-1 == b.Offset"},
 	{"overlap compares intervals", "internal/layout/region.go", "return solvable(terms, b.Offset", "return BROKEN || solvable(terms, b.Offset"},
@@ -35,8 +35,8 @@ var mutations = []mutation{
 	{"Take ignores claims", "internal/storage/storage.go", "&& st.claims == 0 &&", "&& (st.claims == 0 || BROKEN) &&"},
 	{"Take ignores the layout", "internal/storage/storage.go", "&& l.Covers(st.length)", "&& (l.Covers(st.length) || BROKEN)"},
 
-	{"a seed may be the gradient being summed", "tensor/backward.go", "case p.mayWrite(p.seed.st):", "case p.mayWrite(p.seed.st) && !BROKEN:"},
-	{"Modify leaves inputs overlapping", "tensor/context.go", "other != a &&", "other != a && !BROKEN &&"},
+	{"a seed may be the gradient being summed", "tensor/engine_backward.go", "case p.mayWrite(p.seed.st):", "case p.mayWrite(p.seed.st) && !BROKEN:"},
+	{"Modify leaves inputs overlapping", "tensor/engine_context.go", "other != a &&", "other != a && !BROKEN &&"},
 }
 
 // TestTheProgramsCatchEveryMutation builds this package's tests once, with all the mutations

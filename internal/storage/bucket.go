@@ -5,7 +5,6 @@ import (
 	"sync"
 
 	"github.com/slate/slate/dtype"
-	"github.com/slate/slate/internal/ceil"
 	"github.com/slate/slate/internal/device"
 	"github.com/slate/slate/internal/ir"
 	"github.com/slate/slate/internal/layout"
@@ -43,7 +42,7 @@ func NewBucket(d dtype.DType, cells []*Cell, lengths []int) *Bucket {
 	b := &Bucket{dtype: d}
 	unit := placeAlignment / d.Size()
 	for i, c := range cells {
-		m := &membership{bucket: b, cell: c, offset: ceil.Multiple(b.length, unit), length: lengths[i]}
+		m := &membership{bucket: b, cell: c, offset: layout.RoundUp(b.length, unit), length: lengths[i]}
 		b.members, b.length = append(b.members, m), m.offset+m.length
 		c.mu.Lock()
 		if c.member = m; len(cells) == 1 {
@@ -136,9 +135,9 @@ func (s *Session) MoveToBucket(c *Cell) error {
 	return nil
 }
 
-// FlyBucket is Fly for work that reads and writes all of b, from the start of its first view on.
+// StartOnBucket is StartAsync for work that reads and writes all of b, from the start of its first view on.
 // Empty cells are filled with zeros first, and it reports which those were. It takes the locks itself.
-func (s *Session) FlyBucket(b *Bucket, start Takeoff) (empty []bool, err error) {
+func (s *Session) StartOnBucket(b *Bucket, start AsyncWork) (empty []bool, err error) {
 	defer s.Pause()()
 	operands := make([]Operand, len(b.members))
 	defer func() {
@@ -166,14 +165,14 @@ func (s *Session) FlyBucket(b *Bucket, start Takeoff) (empty []bool, err error) 
 	}
 	for i, m := range b.members {
 		operands[i].Storage.Suspect()
-		m.cell.flown.Store(true)
+		m.cell.reduced.Store(true)
 	}
-	return empty, s.Fly(start, operands...)
+	return empty, s.StartAsync(start, operands...)
 }
 
-// Flown reports whether some cell has not been cleared since a FlyBucket last wrote it.
-func (b *Bucket) Flown() bool {
-	return slices.ContainsFunc(b.members, func(m *membership) bool { return m.cell.flown.Load() })
+// Reduced reports whether some cell has not been cleared since a StartOnBucket last wrote it.
+func (b *Bucket) Reduced() bool {
+	return slices.ContainsFunc(b.members, func(m *membership) bool { return m.cell.reduced.Load() })
 }
 
 // assemble brings every cell of b into one allocation, and gives a window to each operand that has none.

@@ -22,7 +22,7 @@ type Cell struct {
 	length  int
 	version int
 	member  *membership // set if it shares a bucket
-	flown   atomic.Bool // see Bucket.Flown
+	reduced atomic.Bool // see Bucket.Reduced
 }
 
 // Guard makes kernels do nothing after a fault that has not been reported yet, until end is called.
@@ -77,7 +77,7 @@ func (s *Session) Write(c *Cell) (*Storage, error) {
 // Put makes st the contents of c. Nothing else may see st, whose handle becomes a window.
 func (s *Session) Put(c *Cell, st *Storage) {
 	c.empty()
-	st.leaveTape()
+	st.leaveRecipe()
 	st.block.refs.Add(1)
 	c.block, c.dtype, c.length, c.version = st.block, st.dtype, st.length, st.version
 	s.share(st, c)

@@ -79,7 +79,7 @@ func (c *Claim) Open() (*Storage, *layout.Layout, error) {
 	}
 	st := c.storage
 	if st.block == nil {
-		if err := st.tape.replay(); err != nil {
+		if err := st.recipe.replay(); err != nil {
 			return nil, nil, err
 		}
 	}
@@ -98,8 +98,8 @@ func (s *Session) preserve(st *Storage, r *region) error {
 	if kept == nil {
 		return nil
 	}
-	if st.tape != s.tape {
-		// A tape could repeat this copy only by claiming the very values that it is about to lose.
+	if st.recipe != s.recipe {
+		// A recipe could repeat this copy only by claiming the very values that it is about to lose.
 		defer s.Pause()()
 	}
 	twin, err := s.pack(st, &r.layout)

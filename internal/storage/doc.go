@@ -5,9 +5,9 @@
 // is written. Four things follow from having that one place.
 //
 //   - A [Claim] on a region keeps its values for a later reader, whatever is written meanwhile.
-//   - A [Tape] of the work that filled a storage lets its memory go, and fills it again on demand.
+//   - A [Recipe] of the work that filled a storage lets its memory go, and fills it again on demand.
 //   - A [Cell] shares a buffer between goroutines, none of which sees half of a write.
-//   - A write can stay in flight ([Session.Fly]), and whoever needs its memory waits for it.
+//   - A write can stay in flight ([Session.StartAsync]), and whoever needs its memory waits for it.
 //
 // A [Session] and its storages are for one goroutine at a time, and take no locks.
 package storage

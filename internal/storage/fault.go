@@ -152,7 +152,7 @@ func (s *Session) checkBounds(p *ir.Program, args []View) error {
 	for _, bound := range p.Bounds {
 		for i := range p.Tensors {
 			if axis := slices.Index(p.Tensors[i].Dims, bound.Dim); axis >= 0 {
-				if err := s.CheckIndices(args[bound.Tensor], args[i].Layout.Sizes[axis], 0, false); err != nil {
+				if err := s.CheckIndices(args[bound.Tensor], args[i].Layout.Sizes[axis]); err != nil {
 					return err
 				}
 				break
@@ -163,11 +163,11 @@ func (s *Session) checkBounds(p *ir.Program, args []View) error {
 }
 
 // CheckIndices returns an *IndexError if the integers of v are known to include one outside [0, size),
-// other than exempt, if there is one. Integers that were computed on a GPU are not known.
-func (s *Session) CheckIndices(v View, size int, exempt int64, hasExempt bool) error {
+// other than those exempt. Integers that were computed on a GPU are not known.
+func (s *Session) CheckIndices(v View, size int, exempt ...int64) error {
 	st := v.Storage
 	outside := func(index int64) bool {
-		return (index < 0 || index >= int64(size)) && (!hasExempt || index != exempt)
+		return (index < 0 || index >= int64(size)) && !slices.Contains(exempt, index)
 	}
 	if !s.device.OnHost() {
 		r := st.values

@@ -45,7 +45,7 @@ func (s *Session) gate(w *work, operands []Operand) error {
 			operands[i].View = staged
 		}
 	}
-	step := s.tape.begin(w, operands)
+	step := s.recipe.begin(w, operands)
 	met, err := s.preserveClaims(operands)
 	if err == nil {
 		var ran bool
@@ -53,7 +53,7 @@ func (s *Session) gate(w *work, operands []Operand) error {
 			s.written(operands, met, err == nil)
 		}
 	}
-	s.tape.finish(step, err == nil)
+	s.recipe.finish(step, err == nil)
 	return err
 }
 
@@ -151,8 +151,8 @@ func (s *Session) written(operands []Operand, met []meeting, sound bool) {
 		}
 		st.changed = s.tick()
 		st.values = nil
-		if st.tape != s.tape || !sound {
-			st.leaveTape() // no tape has this write, so none could repeat it
+		if st.recipe != s.recipe || !sound {
+			st.leaveRecipe() // no recipe has this write, so none could repeat it
 		}
 		if sound && !o.Reads && st.valid() != nil && o.Layout.Covers(st.length) {
 			st.Validate()

@@ -67,7 +67,7 @@ type block struct {
 	maker  Actor
 	// invalid is the fault of a launch that wrote here, until everything has been overwritten.
 	invalid atomic.Pointer[IndexError]
-	flight  atomic.Pointer[flight]
+	request atomic.Pointer[request]
 	whole   *block // set if this is only a place in a bucket; it holds a reference to that
 }
 

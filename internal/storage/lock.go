@@ -66,7 +66,7 @@ func (s *Session) await(c *Cell) (ok bool) {
 // Clear empties the cell: now or, if a session has its lock, as that lets go.
 // It never waits, so it may be called from anywhere.
 func (c *Cell) Clear() {
-	c.flown.Store(false)
+	c.reduced.Store(false)
 	c.doomed.Store(true)
 	c.sweep()
 }

@@ -16,7 +16,7 @@ type Observer interface {
 	Made(st *Storage)
 	// Shared reports that st has become the contents of a cell.
 	Shared(st *Storage)
-	// Refilled reports that a tape has given st memory again.
+	// Refilled reports that a recipe has given st memory again.
 	Refilled(st *Storage)
 	Claimed(c *Claim)
 	Unclaimed(c *Claim)
@@ -64,7 +64,7 @@ func (st *Storage) Block() Block {
 }
 
 // Recomputable reports whether st gives up its memory with its last handle, claimed or not.
-func (st *Storage) Recomputable() bool { return st.tape != nil && st.tape.closed }
+func (st *Storage) Recomputable() bool { return st.recipe != nil && st.recipe.closed }
 
 // Claims visits the claims on st.
 func (st *Storage) Claims() iter.Seq[*Claim] {
@@ -92,7 +92,7 @@ func (c *Claim) By() Actor { return c.by }
 // Shape returns the shape of the claimed values, which must not be changed.
 func (c *Claim) Shape() []int { return c.layout.Shape() }
 
-// Replaying reports whether the work that is running is a tape's.
+// Replaying reports whether the work that is running is a recipe's.
 func (s *Session) Replaying() bool { return s.replays > 0 }
 
 // Updating reports whether a Param is being updated.

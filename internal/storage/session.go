@@ -23,20 +23,20 @@ type Session struct {
 	Copies, CopiedBytes int64
 	// StagedBytes counts sources that were copied because they overlapped a destination.
 	StagedBytes int64
-	// RecomputedBytes counts what tapes filled again.
+	// RecomputedBytes counts what recipes filled again.
 	RecomputedBytes int64
 
 	device  device.Device
 	queue   device.Queue
 	ledger  *Ledger
-	tape    *Tape               // the one that is recording
+	recipe  *Recipe             // the one that is capturing
 	windows map[*block]*Storage // this session's storage over each block that it shares with a cell
 	awaited *Cell               // the one whose lock it is waiting for
 	guarded int                 // how many updates of Params are running
 	unsure  []checkedLaunch     // launches that may have faulted since the last sync
 
-	landLast func() // of the latest flight
-	replays  int    // how many tapes are filling their members
+	waitLast func() // of the latest request
+	replays  int    // how many recipes are filling their members
 
 	observer Observer // nil unless the session is being watched
 
@@ -77,6 +77,6 @@ func (s *Session) Ledger() *Ledger { return s.ledger }
 
 // Sync waits for the device, and reports the first fault since the last sync.
 func (s *Session) Sync() error {
-	s.landAll()
+	s.waitAll()
 	return s.synced(s.queue.Sync())
 }

@@ -7,21 +7,21 @@ import (
 
 // Storage is a buffer with a version counter. It lives while it has handles or claims.
 type Storage struct {
-	session *Session
-	block   *block // nil while evicted, and once freed
-	length  int
-	version int
-	changed int // by the session's clock
-	handles int32
-	claims  int32
-	dtype   dtype.DType
-	taped   bool // it is, or was, a member of a tape
-	index   claimIndex
-	cell    *Cell       // set if the block is, or was, a cell's
-	tape    *Tape       // set if that can fill the storage again
-	member  int         // its number on that tape
-	values  *valueRange // of integers that came from the host, until they are written
-	first   block       // where the block that it starts with is kept
+	session  *Session
+	block    *block // nil while evicted, and once freed
+	length   int
+	version  int
+	changed  int // by the session's clock
+	handles  int32
+	claims   int32
+	dtype    dtype.DType
+	captured bool // it is, or was, a member of a recipe
+	index    claimIndex
+	cell     *Cell       // set if the block is, or was, a cell's
+	recipe   *Recipe     // set if that can fill the storage again
+	member   int         // its number on that recipe
+	values   *valueRange // of integers that came from the host, until they are written
+	first    block       // where the block that it starts with is kept
 }
 
 // New returns an uninitialised storage of length elements, with one handle.
@@ -32,8 +32,8 @@ func (s *Session) New(d dtype.DType, length int) (*Storage, error) {
 	if err := st.block.allocate(s.ledger, st.Bytes()); err != nil {
 		return nil, err
 	}
-	if s.tape != nil {
-		s.tape.enrol(st)
+	if s.recipe != nil {
+		s.recipe.enrol(st)
 	}
 	if s.observer != nil {
 		s.observer.Made(st)
@@ -85,18 +85,18 @@ func (st *Storage) Release() {
 	st.settleMemory()
 }
 
-// settleMemory frees the buffer if nothing needs it, or if only claims do and a tape can fill it again.
+// settleMemory frees the buffer if nothing needs it, or if only claims do and a recipe can fill it again.
 func (st *Storage) settleMemory() {
 	switch {
 	case st.handles > 0:
 	case st.claims == 0:
 		forgotten := st.private()
 		st.dropBlock()
-		st.leaveTape()
+		st.leaveRecipe()
 		if forgotten {
 			st.session.spareStorages.Put(st)
 		}
-	case st.tape != nil && st.tape.closed:
+	case st.recipe != nil && st.recipe.closed:
 		st.dropBlock()
 	}
 }
@@ -104,7 +104,7 @@ func (st *Storage) settleMemory() {
 // private reports whether only handles and claims can refer to st, or to the block inside it.
 func (st *Storage) private() bool {
 	s := st.session
-	return st.block == &st.first && st.cell == nil && !st.taped && s.observer == nil && len(s.unsure) == 0
+	return st.block == &st.first && st.cell == nil && !st.captured && s.observer == nil && len(s.unsure) == 0
 }
 
 func (st *Storage) dropBlock() {

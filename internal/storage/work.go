@@ -11,7 +11,7 @@ import (
 )
 
 // Routine is work that is written for each device, such as a matrix product. It gets one view for
-// each operand, and must depend on nothing else that can change: a tape may run it again.
+// each operand, and must depend on nothing else that can change: a recipe may run it again.
 type Routine func(q device.Queue, views []device.View) error
 
 // work is what the gate runs: a kernel, a pointwise function or a routine.

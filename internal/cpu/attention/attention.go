@@ -12,10 +12,10 @@ import (
 	"math"
 
 	"github.com/slate/slate/dtype"
-	"github.com/slate/slate/internal/ceil"
 	"github.com/slate/slate/internal/cpu/parallel"
 	"github.com/slate/slate/internal/cpu/tile"
 	"github.com/slate/slate/internal/device"
+	"github.com/slate/slate/internal/layout"
 )
 
 const (
@@ -102,13 +102,13 @@ type block struct {
 	keys                int // how many its last query sees
 }
 
-func (p *problem[T]) blocks() int { return ceil.Div(p.queries, queryBlock) }
+func (p *problem[T]) blocks() int { return layout.CeilDiv(p.queries, queryBlock) }
 
 // block counts from the end of the group, so that under a causal mask each sees no more keys than the one before.
 func (p *problem[T]) block(group, index int) block {
 	first := (p.blocks() - 1 - index) * queryBlock
 	count := min(queryBlock, p.queries-first)
-	return block{group, first, count, ceil.Multiple(count, tile.ColumnGroup), p.visible(first + count - 1)}
+	return block{group, first, count, layout.RoundUp(count, tile.ColumnGroup), p.visible(first + count - 1)}
 }
 
 // visible returns how many keys a query sees.
@@ -131,7 +131,7 @@ func (p *problem[T]) eachHead(b *block, h *heads, rows tile.Matrix, visit func(i
 		head := h.matrix(b.group/p.keyHeads, b.group%p.keyHeads*p.share+query%p.share)
 		places := rows.From(i, 0)
 		places.Row *= p.share
-		visit(head.From(query/p.share, 0), places, ceil.Div(b.count-i, p.share))
+		visit(head.From(query/p.share, 0), places, layout.CeilDiv(b.count-i, p.share))
 	}
 }
 

@@ -4,10 +4,10 @@ import (
 	"math"
 	"slices"
 
-	"github.com/slate/slate/internal/ceil"
 	"github.com/slate/slate/internal/cpu/parallel"
 	"github.com/slate/slate/internal/cpu/tile"
 	"github.com/slate/slate/internal/device"
+	"github.com/slate/slate/internal/layout"
 )
 
 const (
@@ -29,7 +29,7 @@ type decodeSpace struct {
 // the keys, and each chunk leaves a part for each query: a weighted sum of the values,
 // followed by the largest score and the sum of the weights relative to it.
 func (p *problem[T]) decode(scratch device.Allocator) error {
-	chunks := ceil.Div(p.keys, chunkKeys)
+	chunks := layout.CeilDiv(p.keys, chunkKeys)
 	spaces := make([]decodeSpace, p.workers(p.groups*chunks))
 	var parts tile.Matrix
 	carve := func(c *carver) {
@@ -76,7 +76,7 @@ func (p *problem[T]) attendChunk(b *block, key int, parts tile.Matrix, w *decode
 // weigh turns a row of scores, of which only the first are seen, into weights. It folds the row into a narrow matrix.
 func (p *problem[T]) weigh(scores device.Ptr, seen, count int, w *decodeSpace) (top, sum T) {
 	const width = tile.ColumnGroup
-	folded := tile.Columns{X: scores, U: w.top, V: w.sum, Rows: ceil.Div(count, width), Columns: width, Stride: width * p.Size}
+	folded := tile.Columns{X: scores, U: w.top, V: w.sum, Rows: layout.CeilDiv(count, width), Columns: width, Stride: width * p.Size}
 	fill(tile.Slice[T](scores, folded.Rows*width)[seen:], T(math.Inf(-1)))
 	tops, sums := tile.Slice[T](w.top, width), tile.Slice[T](w.sum, width)
 	fill(tops, lowest[T]())

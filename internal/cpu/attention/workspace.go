@@ -1,9 +1,9 @@
 package attention
 
 import (
-	"github.com/slate/slate/internal/ceil"
 	"github.com/slate/slate/internal/cpu/tile"
 	"github.com/slate/slate/internal/device"
+	"github.com/slate/slate/internal/layout"
 )
 
 // carver cuts matrices of sums from a workspace.
@@ -14,7 +14,7 @@ type carver struct {
 
 func (c *carver) matrix(rows, columns int) tile.Matrix {
 	m := c.Packed(c.next, columns)
-	c.next += device.Ptr(ceil.Multiple(rows*m.Row, cacheLine))
+	c.next += device.Ptr(layout.RoundUp(rows*m.Row, cacheLine))
 	return m
 }
 

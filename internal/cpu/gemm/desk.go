@@ -1,9 +1,9 @@
 package gemm
 
 import (
-	"github.com/slate/slate/internal/ceil"
 	"github.com/slate/slate/internal/cpu/tile"
 	"github.com/slate/slate/internal/device"
+	"github.com/slate/slate/internal/layout"
 )
 
 // strip is how many contiguous rows of B are packed side by side, so that each is read in order.
@@ -19,7 +19,7 @@ type desk struct {
 	a [2]part
 }
 
-func lines(bytes int) int { return ceil.Multiple(bytes, cacheLine) }
+func lines(bytes int) int { return layout.RoundUp(bytes, cacheLine) }
 
 // sliverBytes is the room for a packed sliver. The extra line keeps slivers from competing for one set of the cache.
 func (j *job) sliverBytes() int { return lines(tile.Sliver*j.depth*j.Size) + cacheLine }
@@ -29,7 +29,7 @@ func (j *job) bytesOfA() int {
 	case asCopy:
 		return lines(j.taskRows * j.depth * j.Size)
 	case asSlivers:
-		return ceil.Div(j.taskRows, tile.Sliver) * j.sliverBytes()
+		return layout.CeilDiv(j.taskRows, tile.Sliver) * j.sliverBytes()
 	}
 	return 0
 }
@@ -38,7 +38,7 @@ func (j *job) bytesOfB() int {
 	if !j.packB {
 		return 0
 	}
-	return j.depth * ceil.Multiple(j.taskColumns, j.Panel) * j.Size
+	return j.depth * layout.RoundUp(j.taskColumns, j.Panel) * j.Size
 }
 
 func (j *job) deskBytes() int {

@@ -9,10 +9,10 @@
 package gemm
 
 import (
-	"github.com/slate/slate/internal/ceil"
 	"github.com/slate/slate/internal/cpu/parallel"
 	"github.com/slate/slate/internal/cpu/tile"
 	"github.com/slate/slate/internal/device"
+	"github.com/slate/slate/internal/layout"
 )
 
 const (
@@ -147,7 +147,7 @@ func (b *batch) run(scratch device.Allocator) error {
 // runAcross gives whole products to each worker. It takes copies, so that small products stay off the heap.
 func runAcross(b batch, j job, workers int) {
 	perTask := max(b.count/(8*workers), 1)
-	parallel.For(workers, ceil.Div(b.count, perTask), func(worker, task int) {
+	parallel.For(workers, layout.CeilDiv(b.count, perTask), func(worker, task int) {
 		own := j
 		own.workspace += device.Ptr(worker * j.workspaceBytes())
 		for i := task * perTask; i < min((task+1)*perTask, b.count); i++ {

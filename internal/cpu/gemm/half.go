@@ -1,10 +1,10 @@
 package gemm
 
 import (
-	"github.com/slate/slate/internal/ceil"
 	"github.com/slate/slate/internal/cpu/parallel"
 	"github.com/slate/slate/internal/cpu/tile"
 	"github.com/slate/slate/internal/device"
+	"github.com/slate/slate/internal/layout"
 )
 
 // wideSide bounds the part of a half C that is held in float32 at once: it has at most wideSide² elements.
@@ -77,8 +77,8 @@ func copyC(to, from batch) {
 		dst, src, rows, columns = dst.T(), src.T(), columns, rows
 	}
 	run := tile.Run{Count: to.count, DstNext: to.cNext, SrcNext: from.cNext}
-	perTask := ceil.Div(grain/touchCost, columns*run.Count)
-	tasks, r := ceil.Div(rows, perTask), to.Routines
+	perTask := layout.CeilDiv(grain/touchCost, columns*run.Count)
+	tasks, r := layout.CeilDiv(rows, perTask), to.Routines
 	parallel.For(parallel.Workers(tasks), tasks, func(_, task int) {
 		i := task * perTask
 		r.CopyRun(dst.From(i, 0), src.From(i, 0), min(perTask, rows-i), columns, run)

@@ -3,7 +3,6 @@ package gemm
 import (
 	"math"
 
-	"github.com/slate/slate/internal/ceil"
 	"github.com/slate/slate/internal/cpu/isa"
 	"github.com/slate/slate/internal/cpu/tile"
 	"github.com/slate/slate/internal/device"
@@ -64,7 +63,7 @@ func evenly(n, limit, unit int) int {
 	if n <= limit {
 		return n
 	}
-	return ceil.Multiple(ceil.Div(n, ceil.Div(n, limit)), unit)
+	return layout.RoundUp(layout.CeilDiv(n, layout.CeilDiv(n, limit)), unit)
 }
 
 // choose picks the method.
@@ -103,7 +102,7 @@ func (j *job) divide() {
 	case j.dots:
 		const unit = 16 // columns of C that fill a cache line
 		if j.workers > 1 {
-			j.taskColumns = ceil.Multiple(ceil.Div(j.n, 4*j.workers), unit)
+			j.taskColumns = layout.RoundUp(layout.CeilDiv(j.n, 4*j.workers), unit)
 		}
 	case j.m > fewRows:
 		j.divideRows()
@@ -118,7 +117,7 @@ func (j *job) divideRows() {
 	j.stageDepth = j.depth
 	rows := mostRows
 	if j.workers > 1 {
-		best, parts := j.bestCut(1), min(ceil.Div(j.k, j.depth), splitBytes/j.copyBytes())
+		best, parts := j.bestCut(1), min(layout.CeilDiv(j.k, j.depth), splitBytes/j.copyBytes())
 		if parts > 1 {
 			if other := j.bestCut(parts); other.cost < best.cost {
 				best, j.split, j.stageDepth = other, true, parts*j.depth
@@ -130,11 +129,11 @@ func (j *job) divideRows() {
 		if j.readA == asSlivers { // a task must be long enough to hide the packing for the next
 			tasksEach = 4
 		}
-		blocks := ceil.Div(j.n, j.taskColumns) * j.stageDepth / j.depth
+		blocks := layout.CeilDiv(j.n, j.taskColumns) * j.stageDepth / j.depth
 		rows = min(rows, j.m*blocks/(tasksEach*j.workers))
 	}
-	fewest := ceil.Div(grain, max(j.taskColumns, j.Panel)*j.depth)
-	j.taskRows = evenly(j.m, ceil.Multiple(max(rows, fewest), tile.Sliver), tile.Sliver)
+	fewest := layout.CeilDiv(grain, max(j.taskColumns, j.Panel)*j.depth)
+	j.taskRows = evenly(j.m, layout.RoundUp(max(rows, fewest), tile.Sliver), tile.Sliver)
 }
 
 // cut is a width for the blocks of B, and an estimate of what a step of k then costs the workers besides its products.
@@ -146,13 +145,13 @@ func (j *job) bestCut(parts int) cut {
 	const fetchA, fetchB = 8, 16 // multiply-adds that take as long as fetching an element
 	best := cut{cost: math.MaxInt}
 	adding := touchCost * (parts - 1) * j.m * j.n / (parts * j.depth)
-	for panels := ceil.Div(j.taskColumns, j.Panel); panels > 0; panels = panels * 7 / 8 {
+	for panels := layout.CeilDiv(j.taskColumns, j.Panel); panels > 0; panels = panels * 7 / 8 {
 		columns := evenly(j.n, panels*j.Panel, j.Panel)
-		across := ceil.Div(j.n, columns)
+		across := layout.CeilDiv(j.n, columns)
 		blocks := across * parts
 		fetched := blocks + j.workers - layout.GCD(blocks, j.workers)
 		if j.m <= fewRows { // a block is one task, and some workers wait for the last
-			fetched = ceil.Multiple(blocks, j.workers) + j.workers/4
+			fetched = layout.RoundUp(blocks, j.workers) + j.workers/4
 		} else if !j.packB {
 			fetched = 0
 		}

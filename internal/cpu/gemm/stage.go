@@ -1,11 +1,11 @@
 package gemm
 
 import (
-	"github.com/slate/slate/internal/ceil"
 	"github.com/slate/slate/internal/cpu/isa"
 	"github.com/slate/slate/internal/cpu/parallel"
 	"github.com/slate/slate/internal/cpu/tile"
 	"github.com/slate/slate/internal/cpu/vec"
+	"github.com/slate/slate/internal/layout"
 )
 
 // run computes p, which has the shape that the job was planned for.
@@ -13,7 +13,7 @@ func (j *job) run(p product) {
 	j.product = p
 	j.clearDesks()
 	for j.stage = 0; j.stage < j.k; j.stage += j.stageDepth {
-		tasks := ceil.Div(j.m, j.taskRows) * ceil.Div(j.n, j.taskColumns)
+		tasks := layout.CeilDiv(j.m, j.taskRows) * layout.CeilDiv(j.n, j.taskColumns)
 		if j.split {
 			tasks *= j.blocks()
 		}
@@ -26,7 +26,7 @@ func (j *job) run(p product) {
 		shared := *j // only this copy moves to the heap
 		parallel.For(j.workers, tasks, shared.task)
 		if j.split && j.blocks() > 1 {
-			parallel.For(j.workers, ceil.Div(j.m, tile.Sliver), shared.addCopies)
+			parallel.For(j.workers, layout.CeilDiv(j.m, tile.Sliver), shared.addCopies)
 		}
 	}
 }
@@ -35,11 +35,11 @@ func (j *job) run(p product) {
 func (j *job) stageEnd() int { return min(j.stage+j.stageDepth, j.k) }
 
 // blocks returns how many blocks of k the current stage has.
-func (j *job) blocks() int { return ceil.Div(j.stageEnd()-j.stage, j.depth) }
+func (j *job) blocks() int { return layout.CeilDiv(j.stageEnd()-j.stage, j.depth) }
 
 // locate returns where a task starts. Neighbours share a block of B, and the task after a stage's last is the next stage's first.
 func (j *job) locate(task int) (a part, column int) {
-	down, across := ceil.Div(j.m, j.taskRows), ceil.Div(j.n, j.taskColumns)
+	down, across := layout.CeilDiv(j.m, j.taskRows), layout.CeilDiv(j.n, j.taskColumns)
 	return part{j.stage + task/down/across*j.depth, task % down * j.taskRows}, task / down % across * j.taskColumns
 }
 

@@ -13,8 +13,8 @@ import (
 	"errors"
 	"sync"
 
-	"github.com/slate/slate/internal/ceil"
 	"github.com/slate/slate/internal/device"
+	"github.com/slate/slate/internal/layout"
 )
 
 const (
@@ -63,7 +63,7 @@ type region struct {
 // New returns an arena over a device that has capacity bytes.
 func New(backend Backend, pageSize int, capacity int64) (*Arena, error) {
 	a := &Arena{backend: backend, pageSize: pageSize, capacity: capacity}
-	size := ceil.Multiple(addressFactor*int(capacity), pageSize)
+	size := layout.RoundUp(addressFactor*int(capacity), pageSize)
 	for _, r := range []*region{&a.small, &a.large} {
 		base, err := backend.Reserve(size)
 		if err != nil {
@@ -144,7 +144,7 @@ func (a *Arena) place(bytes int) (device.Ptr, error) {
 
 // back maps the pages of block that have no memory yet.
 func (a *Arena) back(r *region, block span) error {
-	end := ceil.Multiple(block.end(), a.pageSize) / a.pageSize
+	end := layout.RoundUp(block.end(), a.pageSize) / a.pageSize
 	for page := block.start / a.pageSize; page < end; page++ {
 		if r.mapped[page] {
 			continue
@@ -194,4 +194,4 @@ func (a *Arena) trimRegion(r *region) error {
 	return failure
 }
 
-func blockSize(bytes int) int { return ceil.Multiple(max(bytes, 1), Alignment) }
+func blockSize(bytes int) int { return layout.RoundUp(max(bytes, 1), Alignment) }

@@ -4,10 +4,10 @@ import (
 	"unsafe"
 
 	"github.com/slate/slate/dtype"
-	"github.com/slate/slate/internal/ceil"
 	"github.com/slate/slate/internal/cuda/arena"
 	"github.com/slate/slate/internal/cuda/driver"
 	"github.com/slate/slate/internal/device"
+	"github.com/slate/slate/internal/layout"
 )
 
 const (
@@ -71,7 +71,7 @@ func argsOf(a *device.Attention) *attentionArgs {
 // tiling returns a block for each tile of v's rows and each m.columns of width.
 func (m module) tiling(v *device.View, width int) driver.Shape {
 	return driver.Shape{
-		Grid:  [3]int{v.Sizes[0] * v.Sizes[1] * ceil.Div(v.Sizes[2], tileSize(m.element)), ceil.Div(width, m.columns)},
+		Grid:  [3]int{v.Sizes[0] * v.Sizes[1] * layout.CeilDiv(v.Sizes[2], tileSize(m.element)), layout.CeilDiv(width, m.columns)},
 		Block: [3]int{tiledThreads},
 	}
 }
@@ -84,7 +84,7 @@ func (k *Kernels) Attention(a *device.Attention) error {
 		return k.launch(m, "forward", m.tiling(&a.Q, args.v.width), unsafe.Pointer(args))
 	}
 	m.family = decodeFamily
-	shape := driver.Shape{Grid: [3]int{a.LogSumExp.Len(), ceil.Div(args.v.width, m.columns)}, Block: [3]int{decodeThreads}}
+	shape := driver.Shape{Grid: [3]int{a.LogSumExp.Len(), layout.CeilDiv(args.v.width, m.columns)}, Block: [3]int{decodeThreads}}
 	return k.launch(m, "decode", shape, unsafe.Pointer(args))
 }
 

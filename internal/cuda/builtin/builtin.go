@@ -10,9 +10,9 @@ import (
 	"unsafe"
 
 	"github.com/slate/slate/dtype"
-	"github.com/slate/slate/internal/ceil"
 	"github.com/slate/slate/internal/cuda/driver"
 	"github.com/slate/slate/internal/cuda/nvrtc"
+	"github.com/slate/slate/internal/layout"
 )
 
 //go:embed *.cu
@@ -120,7 +120,7 @@ func (k *Kernels) launch(m module, name string, shape driver.Shape, args unsafe.
 func (k *Kernels) covering(jobs, perBlock, threads int) driver.Shape {
 	const blocksPerMultiprocessor = 64
 	return driver.Shape{
-		Grid:  [3]int{min(ceil.Div(jobs, perBlock), blocksPerMultiprocessor*k.ctx.Multiprocessors)},
+		Grid:  [3]int{min(layout.CeilDiv(jobs, perBlock), blocksPerMultiprocessor*k.ctx.Multiprocessors)},
 		Block: [3]int{threads},
 	}
 }

@@ -6,9 +6,9 @@ import (
 	"math/bits"
 	"unsafe"
 
-	"github.com/slate/slate/internal/ceil"
 	"github.com/slate/slate/internal/cuda/arena"
 	"github.com/slate/slate/internal/device"
+	"github.com/slate/slate/internal/layout"
 )
 
 // maxRun is the most columns that one block sorts.
@@ -45,7 +45,7 @@ func (k *Kernels) Sort(s *device.Sort, scratch device.Allocator) error {
 		if args.run >= args.n {
 			args.indices = s.Indices.First()
 		}
-		runs := args.rows * ceil.Div(args.n, args.run)
+		runs := args.rows * layout.CeilDiv(args.n, args.run)
 		err := k.launch(m, "sort_runs", k.covering(runs, 1, max(args.run/2, 32)), unsafe.Pointer(&args))
 		for ; err == nil && args.run < args.n; args.run *= 2 {
 			args.from, args.to = args.to, args.from

@@ -4,9 +4,9 @@ import (
 	"math/bits"
 	"slices"
 
-	"github.com/slate/slate/internal/ceil"
 	"github.com/slate/slate/internal/device"
 	"github.com/slate/slate/internal/ir"
+	"github.com/slate/slate/internal/layout"
 )
 
 const (
@@ -91,7 +91,7 @@ func Classify(l *device.Launch) Class {
 	c.mapping = c.chooseMapping(l, s)
 	for _, dim := range s.tiled {
 		vector, size := c.chooseVector(l, s, dim), l.Sizes[dim]
-		c.dims[dim] = extent{uint8(vector), size%vector != 0, int16(sizeClass(ceil.Div(size, vector)))}
+		c.dims[dim] = extent{uint8(vector), size%vector != 0, int16(sizeClass(layout.CeilDiv(size, vector)))}
 	}
 	programs := Programs(l)
 	c.few = c.mapping == byGroup && programs < fewPrograms || c.mapping == interleaved && programs < fewColumns

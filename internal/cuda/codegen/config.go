@@ -3,8 +3,8 @@ package codegen
 import (
 	"slices"
 
-	"github.com/slate/slate/internal/ceil"
 	"github.com/slate/slate/internal/ir"
+	"github.com/slate/slate/internal/layout"
 )
 
 const (
@@ -52,7 +52,7 @@ func (c *Class) Variant(p *ir.Program, config Config) Variant {
 	v := Variant{mapping: c.mapping, wide: c.wide, threads: config.Threads, group: config.Group, tensors: c.tensors}
 	for _, dim := range surveyOf(p).tiled {
 		e := c.dims[dim]
-		needed := ceil.Div(int(e.vectors), config.Group)
+		needed := layout.CeilDiv(int(e.vectors), config.Group)
 		unroll := max(1, min(config.Unroll, needed, maxLanes/int(e.vector)))
 		single := c.mapping == flat || c.mapping == bySlab || needed == unroll && e.vectors < longRow
 		v.dims[dim] = tiling{e.vector, uint8(unroll), e.ragged, single}
@@ -131,10 +131,10 @@ func (c *Class) configFor(s *survey, vectors, unroll, most int) Config {
 	if vectors%3 == 0 && unroll > 1 && most >= 3 {
 		unroll = max(unroll/4*3, 3)
 	}
-	if needed := ceil.Div(vectors, maxResident); vectors < longRow && needed <= most {
+	if needed := layout.CeilDiv(vectors, maxResident); vectors < longRow && needed <= most {
 		unroll = max(unroll, needed)
 	}
-	group := ceilPower(ceil.Div(vectors, unroll))
+	group := ceilPower(layout.CeilDiv(vectors, unroll))
 	if s.columnSums && unroll <= 3 {
 		return Config{max(group, blockThreads), group, unroll} // fewer blocks make fewer atomic adds
 	}

@@ -4,7 +4,6 @@ import (
 	"math"
 	"math/bits"
 
-	"github.com/slate/slate/internal/ceil"
 	"github.com/slate/slate/internal/device"
 	"github.com/slate/slate/internal/ir"
 	"github.com/slate/slate/internal/layout"
@@ -116,16 +115,16 @@ func (k *Kernel) geometry(l *device.Launch, resident int) (items, width, blocks 
 	}
 	switch v.mapping {
 	case flat:
-		width = ceil.Div(l.Sizes[k.splitDim], cut.lanes())
+		width = layout.CeilDiv(l.Sizes[k.splitDim], cut.lanes())
 		if cut.unroll > 1 && width > 2*warp {
-			width = ceil.Div(width, lineVectors) * lineVectors // so that each of a warp's accesses starts on a line of the cache
+			width = layout.CeilDiv(width, lineVectors) * lineVectors // so that each of a warp's accesses starts on a line of the cache
 		}
 		items = product(items, width)
 	case bySlab:
-		width = ceil.Div(l.Sizes[k.splitDim], v.group*cut.lanes())
-		return items, width, width * min(ceil.Div(items, v.threads/v.group), max(limit/width, 1))
+		width = layout.CeilDiv(l.Sizes[k.splitDim], v.group*cut.lanes())
+		return items, width, width * min(layout.CeilDiv(items, v.threads/v.group), max(limit/width, 1))
 	}
-	return items, width, min(ceil.Div(items, v.threads/v.group), limit)
+	return items, width, min(layout.CeilDiv(items, v.threads/v.group), limit)
 }
 
 // divisor returns the magic number and the shift with which n/d is (n·magic/2³² + n) >> shift,

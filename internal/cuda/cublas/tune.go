@@ -9,7 +9,7 @@ import (
 
 	"github.com/slate/slate/internal/cuda/driver"
 	"github.com/slate/slate/internal/device"
-	"github.com/slate/slate/internal/diskcache"
+	"github.com/slate/slate/internal/files"
 )
 
 const (
@@ -29,7 +29,7 @@ const (
 	// A product that accumulates is timed on a stand-in for its result, of at most this size.
 	maxStandIn = 2 << 30
 
-	choices diskcache.Bucket = "cublaslt"
+	choices files.Cache = "cublaslt"
 )
 
 // choose sets p's algorithm: for a large product the fastest, and else the library's first.

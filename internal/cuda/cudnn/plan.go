@@ -5,12 +5,12 @@ import (
 	"fmt"
 	"unsafe"
 
-	"github.com/slate/slate/internal/diskcache"
+	"github.com/slate/slate/internal/files"
 )
 
 // Building a plan compiles its kernels, so plans are kept on disk. The name's number
 // must rise when the graphs or their ports change.
-const savedPlans diskcache.Bucket = "cudnn-1"
+const savedPlans files.Cache = "cudnn-1"
 
 // plan is a problem's compiled kernels, or the reason why there are none.
 type plan struct {

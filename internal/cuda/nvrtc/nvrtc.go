@@ -11,11 +11,11 @@ import (
 	"unsafe"
 
 	"github.com/slate/slate/internal/cuda/driver"
-	"github.com/slate/slate/internal/diskcache"
 	"github.com/slate/slate/internal/dynlib"
+	"github.com/slate/slate/internal/files"
 )
 
-const cubins diskcache.Bucket = "cubin"
+const cubins files.Cache = "cubin"
 
 var getVersion, getErrorString, createProgram, destroyProgram, compileProgram, getLogSize, getLog, getCubinSize, getCubin dynlib.Func
 

@@ -10,7 +10,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/slate/slate/internal/diskcache"
+	"github.com/slate/slate/internal/files"
 	"github.com/slate/slate/internal/testenv"
 )
 
@@ -20,7 +20,7 @@ func freshCache(t *testing.T) string {
 		testenv.Missing(t, err.Error())
 	}
 	dir := t.TempDir()
-	t.Setenv(diskcache.DirVariable, dir)
+	t.Setenv(files.CacheVariable, dir)
 	return dir
 }
 

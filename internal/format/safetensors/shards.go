@@ -11,7 +11,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/slate/slate/internal/format"
+	"github.com/slate/slate/internal/files"
 )
 
 // The names under which transformers saves a model's weights.
@@ -27,7 +27,7 @@ type Index map[string]string
 
 // ReadIndex reads an index, and checks that each shard is a file of the index's own folder.
 func ReadIndex(path string) (Index, error) {
-	data, err := format.ReadFile(path, MaxHeader)
+	data, err := files.Read(path, MaxHeader)
 	if err != nil {
 		return nil, err
 	}

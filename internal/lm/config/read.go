@@ -7,14 +7,14 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/slate/slate/internal/format"
+	"github.com/slate/slate/internal/files"
 )
 
 // Load reads the config of the model in dir. As in transformers, the stop tokens of
 // generation_config.json, if it has any, replace those of config.json.
 func Load(dir string) (*Model, error) {
 	path := filepath.Join(dir, FileName)
-	data, err := format.ReadFile(path, maxFileBytes)
+	data, err := files.Read(path, maxFileBytes)
 	if err != nil {
 		return nil, err
 	}
@@ -23,7 +23,7 @@ func Load(dir string) (*Model, error) {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	path = filepath.Join(dir, GenerationFileName)
-	data, err = format.ReadFile(path, maxFileBytes)
+	data, err = files.Read(path, maxFileBytes)
 	if errors.Is(err, fs.ErrNotExist) {
 		return m, nil
 	}

@@ -8,8 +8,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/slate/slate/internal/filelock"
-	"github.com/slate/slate/internal/format"
+	"github.com/slate/slate/internal/files"
 )
 
 // The cache's layout is huggingface_hub's:
@@ -43,7 +42,7 @@ func (r *repository) cachedCommit() string {
 	if commitPattern.MatchString(r.revision) {
 		return r.revision
 	}
-	text, _ := format.ReadFile(r.path("refs", r.revision), 1024)
+	text, _ := files.Read(r.path("refs", r.revision), 1024)
 	return commitPattern.FindString(strings.TrimSpace(string(text)))
 }
 
@@ -82,7 +81,7 @@ func (r *repository) store(ctx context.Context, file remoteFile) error {
 			return err
 		}
 	}
-	unlock, err := filelock.Lock(ctx, lock)
+	unlock, err := files.Lock(ctx, lock)
 	if err != nil {
 		return err
 	}

@@ -16,7 +16,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/slate/slate/internal/format"
+	"github.com/slate/slate/internal/files"
 	"github.com/slate/slate/internal/format/safetensors"
 	"github.com/slate/slate/internal/lm/config"
 	"github.com/slate/slate/internal/lm/savedir"
@@ -69,7 +69,7 @@ func FromEnv() *Client {
 		c.Stall = stall
 	}
 	if c.Token == "" {
-		token, _ := format.ReadFile(cmp.Or(envPath("HF_TOKEN_PATH"), inHome("token")), 1<<16) // most people have none
+		token, _ := files.Read(cmp.Or(envPath("HF_TOKEN_PATH"), inHome("token")), 1<<16) // most people have none
 		c.Token = strings.TrimSpace(string(token))
 	}
 	return c

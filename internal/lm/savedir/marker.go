@@ -9,7 +9,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/slate/slate/internal/format"
+	"github.com/slate/slate/internal/files"
 )
 
 const (
@@ -30,7 +30,7 @@ func validName(name string) bool {
 // readMarker returns the names of the files saved in dir.
 func readMarker(dir string) ([]string, error) {
 	path := filepath.Join(dir, markerName)
-	data, err := format.ReadFile(path, maxMarkerBytes)
+	data, err := files.Read(path, maxMarkerBytes)
 	if err != nil {
 		return nil, err
 	}

@@ -24,7 +24,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/slate/slate/internal/filelock"
+	"github.com/slate/slate/internal/files"
 )
 
 // Every name that this package uses for itself starts with ownPrefix.
@@ -109,7 +109,7 @@ func withClaim(dir string, work func(folder) error) (err error) {
 	if err != nil {
 		return err
 	}
-	unlock, err := filelock.Lock(context.Background(), f.path(lockName))
+	unlock, err := files.Lock(context.Background(), f.path(lockName))
 	if err != nil {
 		return err
 	}

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/slate/slate/dist"
-	"github.com/slate/slate/internal/diskcache"
+	"github.com/slate/slate/internal/files"
 	"github.com/slate/slate/internal/lm/console"
 	"github.com/slate/slate/internal/lm/data"
 	"github.com/slate/slate/internal/tensortest"
@@ -14,7 +14,7 @@ import (
 )
 
 func TestOutOfMemorySaysWhatToLower(t *testing.T) {
-	t.Setenv(diskcache.DirVariable, t.TempDir())
+	t.Setenv(files.CacheVariable, t.TempDir())
 	// The preset's weights and moments take 9.4 MiB, and a step six times as much.
 	for limit, want := range map[int64]string{5 << 20: "smaller model", 12 << 20: "lower --batch or --seq"} {
 		err := dist.Run(func(g *dist.Group) error {

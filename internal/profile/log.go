@@ -1,0 +1,233 @@
+// Package profile keeps a log of what a scope does with memory and time, and replays that log
+// with changes to see what they would save. Package explain turns a log into a report.
+//
+// Time in a log is a count of events. Tick 0 is the start, and what was allocated earlier is born then.
+package profile
+
+import (
+	"time"
+
+	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/internal/site"
+	"github.com/slate/slate/internal/storage"
+)
+
+// Tick is the number of an event.
+type Tick int32
+
+// Never is the end of what outlived the log.
+const Never Tick = 1<<31 - 1
+
+// Log is a finished recording.
+type Log struct {
+	// Peak is the most bytes in use at once, even if that came after the log was cut.
+	Peak    int64
+	Foreign int64 // bytes of the Params used that other scopes count
+	Cut     bool  // the limit was reached, and the rest is missing
+	Elapsed time.Duration
+	Moments []Moment // one for each tick
+
+	Buffers []*Buffer // in order of birth, but for those born at 0
+	Steps   []*Step
+	Work    []Work
+	Reuses  []Reuse
+	Misses  []Miss
+	Copies  []Copy
+	Frames  []Frame
+	Passes  []*Pass
+}
+
+// Moment is when an event happened.
+type Moment struct {
+	At   time.Duration // on the host's clock
+	Step *Step         // nil between ops
+}
+
+// Phase is the part of training that some work belongs to.
+type Phase uint8
+
+// The phases.
+const (
+	Forward Phase = iota
+	Backward
+	Recompute
+	Update
+)
+
+// Step is one op that the program called, or the backward of one.
+type Step struct {
+	storage.Actor
+	Phase      Phase
+	First      Tick
+	Start, End time.Duration
+	Touches    []Touch // kept for the first MaxTouches only
+
+	saves bool
+}
+
+// MaxTouches is how many reads, writes and saves a log keeps.
+const MaxTouches = 4096
+
+// Touch is what a step did to one buffer.
+type Touch struct {
+	Buffer             *Buffer
+	Read, Wrote, Saved bool
+	Before, After      int  // versions
+	Outlived           bool // the memory was still there when the step ended
+
+	storage *storage.Storage // until the step ends
+}
+
+// Work is one kernel or routine that the device ran.
+type Work struct {
+	Step     *Step
+	Phase    Phase
+	Name     string
+	Start    time.Duration // when the host asked for it
+	Duration time.Duration // on the device
+}
+
+// Kind is what memory is for.
+type Kind uint8
+
+// The kinds.
+const (
+	Weights Kind = iota
+	State
+	Saved
+	Gradients
+	Temporary
+	Kinds // how many there are
+)
+
+// Buffer is one use of an allocation. A reuse ends one Buffer and starts the next.
+type Buffer struct {
+	Storage    int // the same for all uses of an allocation
+	Bytes      int64
+	DType      dtype.DType // 0 for a workspace
+	Shape      []int
+	Maker      storage.Actor
+	Born, Died Tick
+	Kind       Kind // a Saved buffer is Temporary from SavedUntil on
+	SavedUntil Tick
+	Holds      []*Hold // the claims, and the handles that the program had
+	Param      bool
+	Reused     bool // it took over the memory of another
+
+	needed       Tick // the last use that no change to Holds could move
+	complete     Tick // when a backward had finished with its Param's gradient
+	completions  int
+	pinned       bool // it lives for a reason that Holds does not list
+	shaped       bool
+	recomputable bool
+	cell         *storage.Cell
+	open         []*Hold
+	touchedBy    *Step
+	touch        int // its place in that step's touches
+}
+
+// KindAt returns what b is for at a moment of its life.
+func (b *Buffer) KindAt(t Tick) Kind {
+	if b.Kind == Saved && t >= b.SavedUntil {
+		return Temporary
+	}
+	return b.Kind
+}
+
+// Alive reports whether b is in use just after event t.
+func (b *Buffer) Alive(t Tick) bool { return b.Born <= t && t < b.Died }
+
+// Hold is a handle or a claim, which keeps a buffer from being freed or reused.
+type Hold struct {
+	Buffer      *Buffer
+	By          storage.Actor
+	From, Until Tick
+	Claim       bool
+	Tape        bool // a claim on what something else is recomputed from
+	Waiting     bool // a handle to a gradient that waits for its op
+	Leaf        bool // a handle to a tensor with RequireGrad
+	Program     bool // a handle that the program had, and could have released
+	LastUse     Use
+
+	earlierUse Use // before a look at the handle from outside any op, which may be its Release
+	madeIn     int // the call of the program's in which it was made
+	usedIn     int
+	pass       *Pass // the last backward to be done with a claim
+	passed     Tick  // when that was
+	firstRead  Tick
+	moved      bool // a claim that went on in other memory
+	slot       int
+	claim      *storage.Claim
+}
+
+// Use is the moment after which a handle could have been released.
+type Use struct {
+	At   Tick
+	Site site.Site
+}
+
+// Reuse is memory that was handed over with no copy.
+type Reuse struct {
+	Step     *Step
+	From, To *Buffer
+}
+
+// Miss is memory that was allocated because none of the candidates could be reused.
+type Miss struct {
+	Step       *Step
+	At         Tick
+	Copied     bool // by Take; otherwise a result was written to the new memory
+	Fallback   *Buffer
+	Shape      []int
+	Candidates []Candidate
+}
+
+// Candidate is a buffer that could not be reused, and why.
+type Candidate struct {
+	Buffer *Buffer
+	Obstacles
+	Seers []Seer // at most MaxSeers
+	More  int    // how many are left out
+}
+
+// MaxSeers is how many of those who could see a buffer are named.
+const MaxSeers = 8
+
+// Obstacles are what stands in the way of a reuse, apart from handles and claims.
+type Obstacles struct {
+	Disabled       bool // by the scope's option
+	Partial        bool // the view does not cover its storage
+	Differentiated bool // the backward is being recorded
+	Param          bool
+}
+
+// Seer is a hold as it was at a Miss.
+type Seer struct {
+	*Hold
+	Retained *Pass // the backward that would have ended the claim by then, had it not kept the graph
+}
+
+// Copy is a copy that was made to preserve claimed values from a write.
+type Copy struct {
+	Writer   storage.Actor
+	Savers   []storage.Actor // at most MaxSeers, all different
+	Own      bool            // the writer's own derivative needs the values
+	From, To *Buffer
+	Shape    []int
+}
+
+// Frame is one call of Nest.
+type Frame struct {
+	Site        site.Site
+	Depth       int
+	From, Until Tick
+}
+
+// Pass is one backward.
+type Pass struct {
+	Site                      site.Site
+	At                        Tick
+	Retains, Recorded, Hooked bool
+
+	repeated bool // a later backward ran part of the same graph
+}

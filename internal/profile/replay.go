@@ -1,0 +1,118 @@
+package profile
+
+import "slices"
+
+// span is the ticks from one up to another.
+type span struct{ from, until Tick }
+
+// change is a difference between the program that was recorded and one that might be written.
+type change struct {
+	until  map[*Hold]Tick   // holds that would end earlier
+	absent map[*Buffer]span // memory that would not be there for a while
+	reuse  bool             // the scope's option would not forbid reuse
+}
+
+func newChange() change { return change{until: map[*Hold]Tick{}, absent: map[*Buffer]span{}} }
+
+func (c change) end(h *Hold) Tick {
+	if until, changed := c.until[h]; changed {
+		return until
+	}
+	return h.Until
+}
+
+// replayer works out the peak of a log under changes.
+type replayer struct {
+	*Log
+	rises []int64 // by how much each event changes the bytes in use
+}
+
+func newReplayer(log *Log) *replayer {
+	r := &replayer{log, make([]int64, len(log.Moments)+1)}
+	for _, b := range log.Buffers {
+		r.add(r.rises, span{b.Born, b.Died}, b.Bytes)
+	}
+	return r
+}
+
+func (r *replayer) add(rises []int64, over span, bytes int64) {
+	if last := Tick(len(r.Moments)); over.from < min(over.until, last) {
+		rises[over.from] += bytes
+		rises[min(over.until, last)] -= bytes
+	}
+}
+
+func highest(rises []int64) (at Tick, peak int64) {
+	var level int64
+	for t, rise := range rises {
+		if level += rise; level > peak {
+			at, peak = Tick(t), level
+		}
+	}
+	return at, peak
+}
+
+// PeakAt returns the first event after which the most bytes in the log were in use.
+func (log *Log) PeakAt() Tick {
+	at, _ := highest(newReplayer(log).rises)
+	return at
+}
+
+// peakWith returns what the peak would have been.
+func (r *replayer) peakWith(c change) int64 {
+	ends := map[*Buffer]Tick{}
+	for h := range c.until {
+		if _, known := ends[h.Buffer]; !known {
+			ends[h.Buffer] = c.lifeOf(h.Buffer)
+		}
+	}
+	r.handOver(c, ends)
+	rises := slices.Clone(r.rises)
+	for b, end := range ends {
+		r.add(rises, span{end, b.Died}, -b.Bytes)
+	}
+	for b, gap := range c.absent {
+		end, shortened := ends[b]
+		if !shortened {
+			end = b.Died
+		}
+		r.add(rises, span{max(gap.from, b.Born), min(gap.until, end)}, -b.Bytes)
+	}
+	_, peak := highest(rises)
+	return peak
+}
+
+// lifeOf returns when b would be freed.
+func (c change) lifeOf(b *Buffer) Tick {
+	last := b.needed
+	for _, h := range b.Holds {
+		last = max(last, c.end(h))
+	}
+	if b.pinned || last >= b.Died {
+		return b.Died
+	}
+	return last + 1
+}
+
+// handOver ends each buffer that would be reused, at the birth of the one that was made in its place.
+func (r *replayer) handOver(c change, ends map[*Buffer]Tick) {
+	taken := map[*Buffer]bool{}
+	for _, miss := range r.Misses {
+		for _, candidate := range miss.Candidates {
+			if b := candidate.Buffer; !taken[b] && c.frees(candidate, miss.At) {
+				taken[b], ends[b] = true, miss.Fallback.Born
+				break
+			}
+		}
+	}
+}
+
+// frees reports whether nothing would stand in the way of reusing a candidate at some moment.
+func (c change) frees(candidate Candidate, at Tick) bool {
+	o := candidate.Obstacles
+	if o.Disabled = o.Disabled && !c.reuse; o != (Obstacles{}) || candidate.More > 0 || candidate.Buffer.pinned {
+		return false
+	}
+	stays := func(s Seer) bool { return c.end(s.Hold) >= at }
+	return (candidate.Disabled || len(candidate.Seers) > 0) && !slices.ContainsFunc(candidate.Seers, stays)
+}

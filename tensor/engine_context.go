@@ -1,0 +1,156 @@
+package tensor
+
+import (
+	"slices"
+
+	"github.com/slate/slate/internal/layout"
+	"github.com/slate/slate/internal/storage"
+)
+
+// Context is what one call of a Function's Forward or Backward works with.
+type Context struct {
+	s    *Scope
+	name string
+	// One of these is set, until the call returns.
+	forward  *invocation
+	backward *backprop
+}
+
+// stamp identifies the contents of a storage at one moment. It holds no handle.
+type stamp struct {
+	st      *storage.Storage
+	changed int // not the version, which starts again when a result is written over an operand
+}
+
+func stampOf(t *Tensor) stamp { return stamp{t.st, t.st.Changed()} }
+
+func (s stamp) current() bool { return s.st.Changed() == s.changed }
+
+// run calls the user's code in the innermost frame, which it cannot see out of.
+func (c *Context) run(body func(*Context, []*Tensor) []*Tensor, args []*Tensor) (results []*Tensor) {
+	s := c.s
+	defer func() { c.forward, c.backward = nil, nil }()
+	defer s.setFence(s.setFence(len(s.frames) - 1))
+	s.callback(func() { results = slices.Clone(body(c, args)) })
+	for _, t := range results {
+		if t != nil {
+			s.inspect(c.name, t)
+		}
+	}
+	return results
+}
+
+// begin starts one of the context's methods, which is allowed only where it says.
+func (c *Context) begin(method string, allowed bool, where string, operands ...*Tensor) call {
+	if !allowed {
+		panic(NewError(ErrArgument, method, "it may be called only inside %s of the Function %s", where, c.name))
+	}
+	c.s.inspect(method, operands...)
+	op := c.s.begin(method)
+	op.operands = append(op.operands, operands...)
+	return op
+}
+
+// Scope returns the root scope, in which to make new tensors.
+func (c *Context) Scope() *Scope { return c.s }
+
+// NeedsGrad reports whether the gradient of input i is wanted.
+func (c *Context) NeedsGrad(i int) bool {
+	defer c.begin("NeedsGrad", c.forward != nil || c.backward != nil, "Forward or Backward").end()
+	if v := c.forward; v != nil {
+		return v.draft.needs(c.s.index(i, len(v.inputs), "inputs"))
+	}
+	return c.backward.needs(c.s.index(i, len(c.backward.results), "inputs"))
+}
+
+func (s *Scope) index(i, count int, of string) int {
+	if i < 0 || i >= count {
+		s.fail(ErrIndex, "there is no number %d among the %d %s", i, count, of)
+	}
+	return i
+}
+
+// Save keeps the values that tensors have now for Backward, numbered from 0 in the order of
+// saving. So save a result after computing it. Nothing is kept if no gradient is wanted.
+func (c *Context) Save(tensors ...*Tensor) {
+	v := c.forward
+	defer c.begin("Save", v != nil, "Forward", tensors...).end()
+	if v.draft.n == nil {
+		return
+	}
+	c.s.mem.Actor = v.draft.n.Op.actor
+	for _, t := range tensors {
+		v.draft.save(t)
+		v.savings = append(v.savings, stampOf(t))
+		entry := &v.draft.n.Op.saved[len(v.savings)-1]
+		if i := v.inputBehind(t); i >= 0 {
+			entry.from = v.draft.n.Inputs[i]
+		} else {
+			entry.from, entry.opaque = edge{}, t.dtype.IsFloat()
+		}
+	}
+	v.draft.pin(true)
+}
+
+// Saved returns saved tensor i, read-only, with the values that it had when it was saved.
+func (c *Context) Saved(i int) *Tensor {
+	b := c.backward
+	defer c.begin("Saved", b != nil, "Backward").end()
+	if t := b.opened[c.s.index(i, len(b.opened), "saved tensors")]; t != nil {
+		return t
+	}
+	return b.move(b.saved(i), b.fence)
+}
+
+// Modify declares that the Function is an in-place op on its input t, and returns a writable
+// handle to it. Forward must return that handle, unless t tracks no gradient, as running state does
+// not. The caller then gets its own tensor back, and every view of that has the new history.
+// Any other input that overlaps t becomes a copy, and so keeps the values that it was passed with.
+func (c *Context) Modify(t *Tensor) *Tensor {
+	v := c.forward
+	op := c.begin("Modify", v != nil, "Forward", t)
+	defer op.end()
+	i := slices.IndexFunc(v.inputs, func(a argument) bool { return a.lent == t })
+	if i < 0 || v.inputs[i].given.st == nil {
+		op.fail(ErrArgument, "it takes one of Forward's inputs, as it was passed and not donated: for any other tensor use Take")
+	}
+	a := &v.inputs[i]
+	defer op.setNoGrad(op.setNoGrad(v.noGrad))
+	op.mustBeWritable(a.given)
+	if a.modified == nil {
+		v.isolate(a)
+		a.modified = op.move(t.raw(t.l, writable), op.fence)
+	}
+	return a.modified
+}
+
+// isolate moves the other inputs that a write to a would change to copies of their storage.
+func (v *invocation) isolate(a *argument) {
+	if a.lent.st != a.given.st {
+		v.fail(ErrOverlap, "two inputs that overlap are both modified: give each its own memory")
+	}
+	for i := range v.inputs {
+		other := &v.inputs[i]
+		if t := other.lent; other != a && t.st == a.lent.st && layout.Overlap(t.l, a.lent.l) {
+			whole := t.raw(v.wholeOf(t), lent)
+			twin := v.emptyLike(whole, t.dtype).assign(whole).fresh()
+			t.st, twin.st = twin.st, t.st
+			other.stamp = stampOf(t)
+		}
+	}
+}
+
+// inputBehind returns the number of the input whose values t still shows, or -1.
+// Of several on one storage, it prefers that with the history of t.
+func (v *invocation) inputBehind(t *Tensor) int {
+	found := -1
+	for i, a := range v.inputs {
+		if a.lent == t && a.modified == nil {
+			return i // whatever has been written beside it
+		}
+		if a.stamp == stampOf(t) && (found < 0 || v.draft.n.Inputs[i] == t.edge()) {
+			found = i
+		}
+	}
+	return found
+}

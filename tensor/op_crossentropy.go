@@ -1,0 +1,122 @@
+package tensor
+
+import (
+	"slices"
+
+	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/internal/kernels"
+	"github.com/slate/slate/kernel"
+)
+
+// CrossEntropy returns the loss of logits (..., C) against the integer classes in target (...).
+// It is float32 for half types, and differentiable once.
+//
+// The backward stores the gradient over the logits if nothing else can see them by then: compute
+// them inside Nest, or Donate them. Either way the forward allocates nothing of their size.
+func CrossEntropy(logits, target *Tensor, opts ...LossOption) *Tensor {
+	c := begin("CrossEntropy", logits, target)
+	defer c.end()
+	c.mustBeFloat(logits)
+	last := c.dim(-1, logits.l.Rank)
+	ce := c.classification(logits.l.Shape(), logits.dtype, target, opts)
+	z := c.asRows(logits, 1<<last)
+
+	loss, peak, logSum := ce.perRow(), ce.perRow(), ce.perRow()
+	ce.launch(kernels.CrossEntropy, loss, peak, logSum, z)
+	options := ce.lossOptions
+	d := c.record(func(b *backprop) {
+		ce := savedClassification(b, options)
+		grad, z := b.takeOrAllocate(b.saved(ownSaved))
+		ce.launch(kernels.CrossEntropyGrad, grad, b.saved(ownSaved+1), b.saved(ownSaved+2), ce.rowGrads(b.grad(0)), z)
+		b.give(0, grad)
+	}, z).differentiableOnce()
+	ce.save(d, z, peak, logSum)
+	return c.yield(ce.reduce(d, loss, target))
+}
+
+// classification is the part of a cross-entropy that does not depend on the logits.
+type classification struct {
+	lossOptions
+	dtype  dtype.DType // of the loss
+	target *Tensor     // one for each row
+	factor *Tensor     // the scalar that a mean multiplies the sum by; nil for other reductions
+}
+
+func (c call) classification(logits []int, d dtype.DType, target *Tensor, opts []LossOption) *classification {
+	ce := &classification{lossOptions: c.lossOptions(opts), dtype: wide(d)}
+	last := len(logits) - 1
+	switch {
+	case !target.dtype.IsInt():
+		c.fail(ErrDType, "the target must hold integer classes")
+	case !slices.Equal(target.l.Shape(), logits[:last]):
+		c.fail(ErrShape, "the target must have the shape of the logits, %v, without the last dimension", slices.Clone(logits))
+	case ce.weights != nil && !slices.Equal(ce.weights.l.Shape(), logits[last:]):
+		c.fail(ErrShape, "there must be one weight for each of the %d classes", logits[last])
+	}
+	c.mustIndex(target, logits[last], ce.ignore)
+	ce.target = target.Reshape(target.l.Len())
+	if ce.weights != nil {
+		c.mustBeUntracked(ce.weights)
+		ce.weights = ce.weights.To(ce.dtype)
+	}
+	if ce.reduction == ReduceMean {
+		ce.factor = ce.meanFactor()
+	}
+	return ce
+}
+
+func (ce *classification) meanFactor() *Tensor {
+	s := ce.target.scope
+	if ce.counted {
+		return s.empty(ce.dtype).fill(min(ce.count, 1) / max(ce.count, 1))
+	}
+	weights := ce.perRow()
+	k := kernels.TargetWeight(kernels.LossForm{Weighted: ce.weights != nil})
+	s.launch(k.WithInt("ignore", ce.ignore), present(weights, ce.target, ce.weights)...)
+	total := weights.Sum()
+	return total.Reciprocal().MaskedFill(total.EqScalar(0), 0)
+}
+
+func (ce *classification) perRow() *Tensor { return ce.target.scope.emptyLike(ce.target, ce.dtype) }
+
+// launch runs the right variant of a loss kernel on its own tensors, then the target and the weights.
+func (ce *classification) launch(variant func(kernels.LossForm) *kernel.Kernel, own ...*Tensor) {
+	k := variant(kernels.LossForm{Weighted: ce.weights != nil, Smoothed: ce.smoothing > 0}).WithInt("ignore", ce.ignore)
+	if ce.smoothing > 0 {
+		k = k.With("smoothing", ce.smoothing)
+	}
+	ce.target.scope.launch(k, present(append(own, ce.target, ce.weights)...)...)
+}
+
+// ownSaved is the number of the first tensor that an op passes to classification.save.
+const ownSaved = 3
+
+func (ce *classification) save(d draft, own ...*Tensor) {
+	d.save(ce.target, ce.weights, ce.factor)
+	d.save(own...)
+}
+
+func savedClassification(b *backprop, o lossOptions) *classification {
+	o.weights = b.saved(1)
+	return &classification{lossOptions: o, dtype: b.outputType(0), target: b.saved(0), factor: b.saved(2)}
+}
+
+// reduce makes the node's output from the loss of each row.
+func (ce *classification) reduce(d draft, loss, target *Tensor) *Tensor {
+	if ce.reduction == ReduceNone {
+		return d.output(loss).View(target.l.Shape()...)
+	}
+	total := loss.Sum()
+	if ce.factor != nil {
+		total.MulInPlace(ce.factor)
+	}
+	return d.output(total)
+}
+
+// rowGrads returns the gradient of each row's loss, given that of the node's output.
+func (ce *classification) rowGrads(g *Tensor) *Tensor {
+	if ce.factor != nil {
+		g = g.Mul(ce.factor)
+	}
+	return g.Expand(ce.target.Size(0))
+}

@@ -1,0 +1,158 @@
+package tensor
+
+import (
+	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/internal/kernels"
+	"github.com/slate/slate/internal/layout"
+)
+
+// Gather picks elements along dim: for dim 0, out[i, j] = t[index[i, j], j]. The result has the shape
+// of index, which has as many dimensions as t, and may be smaller in the others.
+//
+// An index that is negative or too large is an error. On a GPU that is reported at once if the
+// indices came from the host, and otherwise at the next read or [Scope.Sync].
+func (t *Tensor) Gather(dim int, index *Tensor) *Tensor {
+	c := begin("Gather", t, index)
+	defer c.end()
+	dim = c.lineDim(t, dim)
+	c.mustBeIndices(index)
+	from := c.reachOf(index, t, dim)
+	d := c.record(func(b *backprop) { gatherBackward(b, dim) }, from)
+	d.save(index)
+	out := c.emptyLike(index, t.dtype)
+	c.launchIndexed(kernels.Gather, kernels.GatherAcross, dim, out, from, index)
+	return c.yield(d.output(out))
+}
+
+func gatherBackward(b *backprop, dim int) {
+	g, index := b.grad(0), b.saved(0)
+	if b.recorded() {
+		b.give(0, Zeros(b.Scope, g.dtype, b.shapeOf(0).Shape()...).ScatterAddInPlace(dim, index, g))
+		return
+	}
+	b.into(0, wide(g.dtype), func(sum *Tensor, fresh bool) {
+		if fresh {
+			sum.fill(0)
+		}
+		b.launchIndexed(kernels.ScatterAdd, kernels.ScatterAddAcross, dim, sum, g, index)
+	})
+}
+
+// IndexSelect returns the slices of dim that the vector index lists, in that order. Indices are checked as by [Tensor.Gather].
+func (t *Tensor) IndexSelect(dim int, index *Tensor) *Tensor {
+	c := begin("IndexSelect", t, index)
+	defer c.end()
+	dim = c.lineDim(t, dim)
+	c.mustBeIndices(index)
+	if index.l.Rank > 1 || t.l.Rank == 0 && index.l.Len() != 1 {
+		c.fail(ErrShape, "the index must be a vector, with one element if the tensor is a scalar")
+	}
+	c.mustIndex(index, atLeastVector(t).Sizes[dim])
+	shape, picks := t.Shape(), layout.Layout{Offset: index.l.Offset}
+	if t.l.Rank > 0 {
+		shape[dim] = index.l.Len()
+		picks, _ = picks.Expand(c.rowMajor(shape...).Shape())
+		picks.Strides[dim] = index.l.Strides[0]
+	}
+	return c.yield(t.Gather(dim, index.at(picks)))
+}
+
+// ScatterAdd returns a copy of t with src added along dim: for dim 0, out[index[i, j], j] += src[i, j].
+// Src has the dtype of t, and at least the sizes of index, which is as for [Tensor.Gather].
+// On a GPU, the order in which floats are added to one element is not fixed.
+func (t *Tensor) ScatterAdd(dim int, index, src *Tensor) *Tensor {
+	return t.scatterAdd("ScatterAdd", toNew, dim, index, src)
+}
+
+// ScatterAddInPlace is ScatterAdd written to t, which it returns.
+func (t *Tensor) ScatterAddInPlace(dim int, index, src *Tensor) *Tensor {
+	return t.scatterAdd("ScatterAddInPlace", overInput, dim, index, src)
+}
+
+func (t *Tensor) scatterAdd(op string, p placement, dim int, index, src *Tensor) *Tensor {
+	c := p.begin(op, t, index, src)
+	defer c.end()
+	dim = c.lineDim(t, dim)
+	c.mustBeIndices(index)
+	if src.dtype != t.dtype {
+		c.fail(ErrDType, "the source must have the dtype of the destination: convert it with To")
+	}
+	reach := c.reachOf(index, t, dim).l
+	src = c.reachOf(index, src, -1)
+	if p == overInput {
+		c.mustBeWritable(t, src)
+	}
+	d := c.record(func(b *backprop) {
+		b.give(0, b.grad(0))
+		if b.needs(1) {
+			b.give(1, b.grad(0).Gather(dim, b.saved(0)))
+		}
+	}, t, src)
+	d.saveIf(d.needs(1), index)
+	// Atomic adds need 32 bits, so a narrower type is summed in a copy and rounded once.
+	sum := t
+	if narrow := t.dtype.Size() < 4; narrow || p == toNew {
+		of := t.dtype
+		if narrow {
+			of = wide(of)
+		}
+		sum = c.emptyLike(t, of).assign(t)
+		reach = c.reachOf(index, sum, dim).l
+	}
+	c.launchIndexed(kernels.ScatterAdd, kernels.ScatterAddAcross, dim, sum.alias(reach), src, index)
+	if sum.dtype != t.dtype {
+		sum = c.destination(p, t).assign(sum)
+	}
+	return c.yield(d.result(p, sum, false))
+}
+
+// OneHot returns int64 vectors of length classes, in a new last dimension, that are 1 at the indices t and 0 elsewhere.
+func (t *Tensor) OneHot(classes int) *Tensor {
+	c := begin("OneHot", t)
+	defer c.end()
+	out, index := Zeros(c.Scope, dtype.Int64, append(t.Shape(), classes)...), t.Unsqueeze(-1)
+	ones := Ones(c.Scope, dtype.Int64).Expand(index.l.Shape()...)
+	return c.yield(out.ScatterAddInPlace(-1, index, ones).fresh())
+}
+
+func (s *Scope) mustBeIndices(index *Tensor) {
+	if !index.dtype.IsInt() {
+		s.fail(ErrDType, "indices must be integers, not %s: convert them with To", index.dtype)
+	}
+}
+
+// reachOf returns the view of t that index can reach: all of dim, and as much of the others as index has.
+func (s *Scope) reachOf(index, t *Tensor, dim int) *Tensor {
+	l, reach := *t.l, atLeastVector(index)
+	if max(l.Rank, 1) != reach.Rank {
+		s.fail(ErrShape, "the index must have as many dimensions as %s", t.describe())
+	}
+	if l.Rank == 0 && dim < 0 {
+		l = l.Unsqueeze(0)
+	}
+	for d, size := range l.Shape() {
+		if d == dim {
+			continue
+		}
+		if reach.Sizes[d] > size {
+			s.fail(ErrShape, "the index is larger than %s in dimension %d", t.describe(), d)
+		}
+		l.Sizes[d] = reach.Sizes[d]
+	}
+	if index.l.Rank == 0 && dim < 0 {
+		l = l.Select(0, 0)
+	}
+	return t.at(l)
+}
+
+// fewLines is the least that is worth running the lanes across.
+const fewLines = 16
+
+// launchIndexed runs the form of an indexed kernel whose lanes are neighbours in a packed tensor.
+func (s *Scope) launchIndexed(along, across kernels.Family, dim int, dst, src, index *Tensor) {
+	if last := index.l.Rank - 1; dim < last && index.l.Sizes[last] >= fewLines {
+		s.launchAlong(across, []int{dim, last}, dst, src, index)
+		return
+	}
+	s.launchAlong(along, []int{dim}, dst, src, index)
+}

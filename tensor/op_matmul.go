@@ -1,0 +1,181 @@
+package tensor
+
+import (
+	"slices"
+
+	"github.com/slate/slate/internal/device"
+	"github.com/slate/slate/internal/layout"
+	"github.com/slate/slate/internal/storage"
+)
+
+// MatMul returns the matrix product of t and u, by NumPy's rules: a vector counts as a row on the
+// left and a column on the right, and dimensions before the last two are broadcast as a batch.
+func (t *Tensor) MatMul(u *Tensor) *Tensor {
+	c := begin("MatMul", t, u)
+	defer c.end()
+	if t.l.Rank == 0 || u.l.Rank == 0 || t.Size(-1) != u.Size(max(u.l.Rank-2, 0)) {
+		c.fail(ErrShape, "the last size of the first must equal the second's size before the last, or its only one")
+	}
+	a, b := c.productOperands(t, u)
+	if t.l.Rank == 1 {
+		a = a.Unsqueeze(0)
+	}
+	if u.l.Rank == 1 {
+		b = b.Unsqueeze(1)
+	}
+	out := c.batchedProduct(a, b)
+	if t.l.Rank == 1 {
+		out = out.Squeeze(-2)
+	}
+	if u.l.Rank == 1 {
+		out = out.Squeeze(-1)
+	}
+	return c.yield(out)
+}
+
+// Linear returns t·weightᵀ + bias, where t is [..., in], weight is [out, in], and bias is [out] or nil.
+func (t *Tensor) Linear(weight, bias *Tensor) *Tensor {
+	c := begin("Linear", t, weight)
+	defer c.end()
+	c.accept(bias)
+	x, weight, bias := c.linearOperands(t, weight, bias)
+	out := c.product(x, weight.T(), bias)
+	return c.yield(out.View(append(t.Shape()[:t.l.Rank-1], weight.Size(0))...))
+}
+
+// linearOperands checks the operands of a linear layer, and returns them in one dtype, with x as a matrix.
+func (s *Scope) linearOperands(x, weight, bias *Tensor) (_, _, _ *Tensor) {
+	if x.l.Rank == 0 || weight.l.Rank != 2 || x.Size(-1) != weight.Size(1) || bias != nil && !slices.Equal(bias.l.Shape(), weight.l.Sizes[:1]) {
+		s.fail(ErrShape, "it needs an input [..., in], a weight [out, in], and a bias [out] if any")
+	}
+	x, weight = s.productOperands(x, weight)
+	if bias != nil {
+		s.mustBeFloat(x, bias)
+		bias = bias.To(x.dtype)
+	}
+	return s.asRows(x, 1<<(x.l.Rank-1)), weight, bias
+}
+
+// productOperands returns two float tensors in one dtype, which under mixed precision is the compute dtype if either has it.
+func (s *Scope) productOperands(a, b *Tensor) (_, _ *Tensor) {
+	mixed := a.dtype != b.dtype
+	if !a.dtype.IsFloat() || !b.dtype.IsFloat() || mixed && a.dtype != s.computeType() && b.dtype != s.computeType() {
+		s.fail(ErrDType, "it needs two float tensors of one dtype: convert with To")
+	}
+	if mixed {
+		return a.To(s.computeType()), b.To(s.computeType())
+	}
+	return a, b
+}
+
+// batchedProduct multiplies tensors of two or more dimensions. Where one is a plain matrix, the
+// other's batch is folded into its rows: one large product is faster than many small ones.
+func (s *Scope) batchedProduct(a, b *Tensor) *Tensor {
+	batchA, batchB := layout.RowMajor(a.l.Sizes[:a.l.Rank-2]...), layout.RowMajor(b.l.Sizes[:b.l.Rank-2]...)
+	batch, ok := layout.Broadcast(&batchA, &batchB)
+	if !ok {
+		s.fail(ErrShape, "the batch dimensions do not broadcast")
+	}
+	m, k, n := a.Size(-2), a.Size(-1), b.Size(-1)
+	shape := func(rows, columns int) []int { return append(slices.Clone(batch.Shape()), rows, columns) }
+	count := s.rowMajor(batch.Shape()...).Len()
+	switch {
+	case batchB.Len() == 1:
+		return s.product(a.Reshape(count*m, k), b.Reshape(k, n), nil).View(shape(m, n)...)
+	case batchA.Len() == 1:
+		return s.product(b.T().Reshape(count*n, k), a.Reshape(m, k).T(), nil).View(shape(n, m)...).T().Contiguous()
+	}
+	a, b = a.Expand(shape(m, k)...).Reshape(count, m, k), b.Expand(shape(k, n)...).Reshape(count, k, n)
+	return s.product(a, b, nil).View(shape(m, n)...)
+}
+
+// product is the recorded op under the others: two matrices or two batches of them, and a bias or nil.
+func (s *Scope) product(a, b, bias *Tensor) *Tensor {
+	d := s.record(productBackward, a, b, bias)
+	d.saveIf(d.needs(1), a)
+	d.saveIf(d.needs(0), b)
+	out := s.empty(a.dtype, append(a.Shape()[:a.l.Rank-1], b.Size(-1))...)
+	s.multiply(out, a, b, bias, true)
+	return d.output(out)
+}
+
+func productBackward(b *backprop) {
+	g := b.grad(0)
+	if b.needs(2) {
+		b.give(2, b.columnSums(g))
+	}
+	if b.recorded() {
+		if b.needs(0) {
+			b.give(0, b.product(g, b.saved(1).T(), nil))
+		}
+		if b.needs(1) {
+			b.give(1, b.product(b.saved(0).T(), g, nil))
+		}
+		return
+	}
+	g = b.asMatrices(g)
+	// The right operand is the weight. Its gradient goes first, to free the activation for the left one's.
+	b.into(1, g.dtype, func(sum *Tensor, fresh bool) {
+		left := b.saved(0)
+		transposed := left.T()
+		b.multiply(sum, transposed, g, nil, fresh)
+		transposed.discard()
+		left.discard()
+	})
+	b.into(0, g.dtype, func(sum *Tensor, fresh bool) { b.multiply(sum, g, b.saved(1).T(), nil, fresh) })
+}
+
+// columnSums returns the sum of the rows of a matrix, not rounded to a half type unless it must be recorded.
+func (s *Scope) columnSums(g *Tensor) *Tensor {
+	if s.recording(g) {
+		return g.Sum(0)
+	}
+	sums := s.empty(wide(g.dtype), 1, g.Size(1))
+	s.sumRows(sums, g.T())
+	return sums.Squeeze(0)
+}
+
+// isMatrices reports whether the last two dimensions of l are laid out as a device's product needs.
+func isMatrices(l *layout.Layout) bool {
+	rows, columns := l.Sizes[l.Rank-2], l.Sizes[l.Rank-1]
+	down, across := l.Strides[l.Rank-2], l.Strides[l.Rank-1]
+	return (columns == 1 || across == 1) && (rows == 1 || down >= columns) ||
+		(rows == 1 || down == 1) && (columns == 1 || across >= rows)
+}
+
+// asMatrices returns t, or an untracked copy with strides that a device's product accepts.
+func (s *Scope) asMatrices(t *Tensor) *Tensor {
+	if isMatrices(t.l) {
+		return t
+	}
+	return s.emptyLike(t, t.dtype).assign(t)
+}
+
+// multiply writes a·b + bias to out if fresh, and otherwise adds it, outside autograd.
+func (s *Scope) multiply(out, a, b, bias *Tensor, fresh bool) {
+	defer s.temporaries().end()
+	if !isMatrices(out.l) {
+		packed := s.emptyLike(out, out.dtype).assign(out)
+		s.multiply(packed, a, b, bias, fresh)
+		out.assign(packed)
+		return
+	}
+	operands := append(make([]storage.Operand, 0, 4),
+		updates(out, !fresh), reads(s.asMatrices(a)), reads(s.asMatrices(b)))
+	if bias != nil {
+		operands = append(operands, reads(s.packedAs(bias, out.dtype)))
+	}
+	s.runRoutine(func(q device.Queue, v []device.View) error {
+		for i := 0; i < 3 && v[i].Rank == 2; i++ {
+			v[i].Layout = v[i].Unsqueeze(0)
+		}
+		m := device.MatMul{C: v[0], A: v[1], B: v[2], Alpha: 1}
+		if len(v) > 3 {
+			m.Bias = v[3]
+		}
+		if !fresh {
+			m.Beta = 1
+		}
+		return q.MatMul(&m)
+	}, operands...)
+}

@@ -1,0 +1,104 @@
+package tensor
+
+import (
+	"slices"
+
+	"github.com/slate/slate/internal/kernels"
+)
+
+// RMSNorm returns t/√(mean(t²) + eps)·weight, over the last dimension. The weight may be nil.
+//
+// If a later op saves the result, it is computed again in the backward in place of being kept.
+func (t *Tensor) RMSNorm(weight *Tensor, eps float64) *Tensor {
+	return t.norm("RMSNorm", false, weight, nil, eps)
+}
+
+// LayerNorm returns (t - mean)/√(variance + eps)·weight + bias, over the last dimension. The weight
+// and the bias may be nil. Like that of [Tensor.RMSNorm], the result is recomputed and not kept.
+func (t *Tensor) LayerNorm(weight, bias *Tensor, eps float64) *Tensor {
+	return t.norm("LayerNorm", true, weight, bias, eps)
+}
+
+func (t *Tensor) norm(op string, centred bool, weight, bias *Tensor, eps float64) *Tensor {
+	c := begin(op, t)
+	defer c.end()
+	c.accept(weight, bias)
+	c.mustBeFloat(t, weight, bias)
+	last := c.dim(-1, t.l.Rank)
+	width := t.l.Shape()[last:]
+	for _, v := range []*Tensor{weight, bias} {
+		if v != nil && !slices.Equal(v.l.Shape(), width) {
+			c.fail(ErrShape, "a weight or a bias must be a vector as long as the input's last dimension")
+		}
+	}
+	if !(eps >= 0) {
+		c.fail(ErrArgument, "eps must not be negative, but is %v", eps)
+	}
+	if weight == nil {
+		weight = Ones(c.Scope, t.dtype, width...)
+	}
+	if centred && bias == nil {
+		bias = Zeros(c.Scope, t.dtype, width...)
+	}
+	x := c.asRows(t, 1<<last)
+	d := c.record(func(b *backprop) { normBackward(b, centred, eps) }, x, weight, bias)
+	d.save(x, weight)
+	y := d.recomputable(func() *Tensor {
+		y := c.emptyLike(x, x.dtype)
+		c.launch(kernels.Norm(kernels.NormForm{Centred: centred}).With("eps", eps), present(y, x, weight, bias)...)
+		return y
+	})
+	return c.yield(d.output(y).alias(c.packed(t.l)))
+}
+
+// present returns tensors without the nil ones.
+func present(tensors ...*Tensor) []*Tensor {
+	return slices.DeleteFunc(tensors, func(t *Tensor) bool { return t == nil })
+}
+
+func normBackward(b *backprop, centred bool, eps float64) {
+	g, x, weight := b.grad(0), b.saved(0), b.saved(1)
+	if b.recorded() {
+		plainNormBackward(b, g, x, weight, centred, eps)
+		return
+	}
+	form := kernels.NormForm{Centred: centred, Weights: b.needs(1) || b.needs(2)}
+	var dx, dweight, dbias *Tensor
+	if form.Weights {
+		dweight = b.emptyLike(weight, wide(g.dtype)).fill(0)
+	}
+	if form.Weights && centred {
+		dbias = b.emptyLike(weight, wide(g.dtype)).fill(0)
+	}
+	// On a residual stream a gradient is waiting for x already, and the kernel adds to that.
+	if b.needs(0) {
+		dx = b.sumSoFar(0)
+	}
+	if form.Add = dx != nil; !form.Add {
+		if dx = b.reuse(x); dx != nil {
+			x = dx
+		} else {
+			dx, g = b.takeOrAllocate(g)
+		}
+	}
+	b.launch(kernels.NormGrad(form).With("eps", eps), present(dx, x, g, weight, dweight, dbias)...)
+	if !form.Add {
+		b.give(0, dx)
+	}
+	b.give(1, dweight)
+	b.give(2, dbias)
+}
+
+func plainNormBackward(b *backprop, g, x, weight *Tensor, centred bool, eps float64) {
+	x, g = x.To(wide(x.dtype)), g.To(wide(g.dtype))
+	weighted := g.Mul(weight)
+	dx := weighted
+	if centred {
+		x, dx = x.Sub(x.MeanKeepDim(1)), dx.Sub(weighted.MeanKeepDim(1))
+	}
+	scale := x.Square().MeanKeepDim(1).AddScalar(eps).Rsqrt()
+	unit := x.Mul(scale)
+	b.give(0, dx.Sub(unit.Mul(weighted.Mul(unit).MeanKeepDim(1))).Mul(scale))
+	b.give(1, g.Mul(unit).Sum(0))
+	b.give(2, g.Sum(0))
+}

@@ -1,0 +1,56 @@
+package tensor
+
+import "github.com/slate/slate/internal/kernels"
+
+// Softmax returns eᵗ divided by its sum along dim. It cannot overflow, and gives 0 for -∞.
+func (t *Tensor) Softmax(dim int) *Tensor { return t.normalise("Softmax", toNew, dim, &softmax) }
+
+// SoftmaxInPlace is Softmax written to t, which it returns.
+func (t *Tensor) SoftmaxInPlace(dim int) *Tensor {
+	return t.normalise("SoftmaxInPlace", overInput, dim, &softmax)
+}
+
+// LogSoftmax returns the logarithm of Softmax, accurately even where that rounds to 0.
+func (t *Tensor) LogSoftmax(dim int) *Tensor {
+	return t.normalise("LogSoftmax", toNew, dim, &logSoftmax)
+}
+
+// LogSoftmaxInPlace is LogSoftmax written to t, which it returns.
+func (t *Tensor) LogSoftmaxInPlace(dim int) *Tensor {
+	return t.normalise("LogSoftmaxInPlace", overInput, dim, &logSoftmax)
+}
+
+// softmaxForm has the kernels of an op, and its derivative again as plain ops on the result y and its gradient g.
+type softmaxForm struct {
+	forward, backward kernels.Family
+	plainBackward     func(y, g *Tensor, dim int) *Tensor
+}
+
+var (
+	softmax = softmaxForm{kernels.Softmax, kernels.SoftmaxGrad, func(y, g *Tensor, dim int) *Tensor {
+		return g.Sub(g.Mul(y).SumKeepDim(dim)).Mul(y)
+	}}
+	logSoftmax = softmaxForm{kernels.LogSoftmax, kernels.LogSoftmaxGrad, func(y, g *Tensor, dim int) *Tensor {
+		return g.Sub(y.Exp().Mul(g.SumKeepDim(dim)))
+	}}
+)
+
+func (t *Tensor) normalise(op string, p placement, dim int, form *softmaxForm) *Tensor {
+	c := p.begin(op, t)
+	defer c.end()
+	c.mustBeFloat(t)
+	axes := []int{c.lineDim(t, dim)}
+	d := c.record(func(b *backprop) {
+		y, g := b.saved(0), b.grad(0)
+		if b.recorded() {
+			b.give(0, form.plainBackward(y, g, dim))
+			return
+		}
+		dx := b.asOp().reuseAny(y, g)
+		b.launchAlong(form.backward, axes, dx, y, g)
+		b.give(0, dx)
+	}, t)
+	y := c.destination(p, t)
+	c.launchAlong(form.forward, axes, y, t)
+	return c.yield(d.result(p, y, true))
+}

@@ -1,0 +1,153 @@
+package tensor
+
+import (
+	"slices"
+
+	"github.com/slate/slate/internal/kernels"
+	"github.com/slate/slate/internal/layout"
+)
+
+// Sum returns the sum over dims, which it drops, or over everything if none is given.
+// Bools and integers are summed as int64, and half types in float32 with one rounding at the end.
+func (t *Tensor) Sum(dims ...int) *Tensor { return t.sum("Sum", dims, false, false) }
+
+// SumKeepDim is Sum that keeps each summed dimension, with size 1.
+func (t *Tensor) SumKeepDim(dims ...int) *Tensor { return t.sum("SumKeepDim", dims, true, false) }
+
+// Mean returns the mean over dims, which it drops, or over everything if none is given.
+func (t *Tensor) Mean(dims ...int) *Tensor { return t.sum("Mean", dims, false, true) }
+
+// MeanKeepDim is Mean that keeps each averaged dimension, with size 1.
+func (t *Tensor) MeanKeepDim(dims ...int) *Tensor { return t.sum("MeanKeepDim", dims, true, true) }
+
+// dimSet has a bit for each of some dimensions.
+type dimSet uint16
+
+func (set dimSet) has(d int) bool { return set>>d&1 == 1 }
+
+// dimSet returns the dimensions of t that a reduction is given, where none means all.
+func (s *Scope) dimSet(t *Tensor, dims []int) (set dimSet) {
+	if len(dims) == 0 {
+		return 1<<t.l.Rank - 1
+	}
+	for _, d := range s.dims(dims, max(t.l.Rank, 1)) {
+		set |= 1 << d
+	}
+	return set
+}
+
+// reduced returns the packed layout of l's shape with the set's dimensions dropped, or kept with size 1.
+func (s *Scope) reduced(l *layout.Layout, set dimSet, keep bool) *layout.Layout {
+	shape := make([]int, 0, layout.MaxRank)
+	for d, size := range l.Shape() {
+		if !set.has(d) {
+			shape = append(shape, size)
+		} else if keep {
+			shape = append(shape, 1)
+		}
+	}
+	return s.rowMajor(shape...)
+}
+
+// asRows returns t as a matrix with a row for each index of the other dimensions, and the
+// set's along the row. It is a view if it can be, and tracks a gradient if t does.
+func (s *Scope) asRows(t *Tensor, set dimSet) *Tensor {
+	order := make([]int, 0, layout.MaxRank)
+	sizes := []int{1, 1}
+	for part, inSet := range []bool{false, true} {
+		for d, size := range t.l.Shape() {
+			if set.has(d) == inSet {
+				order, sizes[part] = append(order, d), sizes[part]*size
+			}
+		}
+	}
+	permuted := t.l.Permute(order)
+	if l, ok := permuted.Reshape(sizes); ok {
+		return t.at(l)
+	}
+	return t.at(permuted).Reshape(sizes...)
+}
+
+func (t *Tensor) sum(op string, dims []int, keep, mean bool) *Tensor {
+	c := begin(op, t)
+	defer c.end()
+	if mean {
+		c.mustBeFloat(t)
+	}
+	set, from := c.dimSet(t, dims), t.l
+	d := c.record(func(b *backprop) { b.give(0, b.spread(b.grad(0), set, from, keep)) }, t)
+	total := c.allocate(wide(t.dtype), c.reduced(from, set, keep), -1)
+	if from.Rank == 1 && total.l.Rank == 0 && from.Sizes[0] <= runAlong {
+		c.launch(kernels.Total, total, t) // as for most losses
+	} else {
+		c.sumRows(total.at(layout.RowMajor(1, total.l.Len())), c.asRows(t.values(), set))
+	}
+	if d.output(total); mean {
+		total = total.DivScalar(float64(from.Len() / max(total.l.Len(), 1)))
+	}
+	if t.dtype.IsFloat() && t.dtype != total.dtype {
+		total = total.To(t.dtype)
+	}
+	return c.yield(total)
+}
+
+// spread broadcasts g, the result of a reduction over set, back to the shape of from.
+func (s *Scope) spread(g *Tensor, set dimSet, from *layout.Layout, kept bool) *Tensor {
+	l := &layout.Layout{Offset: g.l.Offset, Rank: from.Rank, Sizes: from.Sizes}
+	own := 0
+	for d := range from.Rank {
+		if !set.has(d) {
+			l.Strides[d] = g.l.Strides[own]
+		}
+		if kept || !set.has(d) {
+			own++
+		}
+	}
+	return g.alias(l)
+}
+
+// The longest runs that one program sums, when there would otherwise be too few programs, or a
+// long chain of float additions. They depend on nothing but the shape, and so neither does the sum.
+const (
+	runAlong  = 1 << 14
+	runAcross = 64
+	fewRows   = 256
+)
+
+// sumRows writes the sum of each row of the matrix x to sums, which is [1, rows].
+func (s *Scope) sumRows(sums, x *Tensor) {
+	rows, terms := x.l.Sizes[0], x.l.Sizes[1]
+	k, run := kernels.SumAlong, terms
+	if rows >= 8 && x.l.Strides[0] < x.l.Strides[1] {
+		k, run = kernels.SumAcross, runAcross
+	} else if rows < fewRows {
+		run = runAlong
+	}
+	if terms <= 2*run {
+		s.launch(k, sums, x.at(x.l.Unsqueeze(0)))
+		return
+	}
+	whole := terms / run
+	partial := s.empty(sums.dtype, layout.CeilDiv(terms, run), rows)
+	parts, _ := x.l.Slice(1, 0, whole*run, 1).Reshape([]int{rows, whole, run})
+	s.launch(k, partial.Slice(0, 0, whole), x.at(parts.Transpose(0, 1)))
+	if terms%run != 0 {
+		s.launch(k, partial.Slice(0, whole, whole+1), x.Slice(1, whole*run, terms).Unsqueeze(0))
+	}
+	s.sumRows(sums, partial.T())
+}
+
+// sumTo undoes broadcasting: it sums g down to the shape of l. It returns g itself if that has the shape.
+func (s *Scope) sumTo(g *Tensor, l *layout.Layout) *Tensor {
+	if g.l.SameShape(l) {
+		return g
+	}
+	var dims []int
+	lead := g.l.Rank - l.Rank
+	for d, size := range g.l.Shape() {
+		if d < lead || l.Sizes[d-lead] != size {
+			dims = append(dims, d)
+		}
+	}
+	return g.Sum(dims...).View(slices.Clone(l.Shape())...)
+}
