@@ -37,7 +37,7 @@ func fileURL(path string) string { return "file:///" + strings.TrimPrefix(filepa
 // TestUseFromOutside gets the working tree as others would: by version, from a git URL, with no cgo.
 // Its dependencies come from the module cache, so nothing is downloaded.
 func TestUseFromOutside(t *testing.T) {
-	testenv.Heavy(t)
+	testenv.Long(t)
 	if _, err := exec.LookPath("git"); err != nil {
 		testenv.Missing(t, "git is not installed")
 	}

@@ -32,7 +32,7 @@ type loggedStep struct {
 }
 
 func TestRanks(t *testing.T) {
-	testenv.Heavy(t)
+	testenv.Long(t)
 	mpitest.Command(t, 1) // skips before the build
 	t.Setenv("SLATE_CACHE", t.TempDir())
 	slate := filepath.Join(t.TempDir(), "slate")

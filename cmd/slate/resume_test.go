@@ -79,7 +79,7 @@ func (j job) equalsUnbrokenRun() {
 }
 
 func TestKilledAtRandomMoments(t *testing.T) {
-	testenv.Heavy(t)
+	testenv.Long(t)
 	j, random := newJob(t, "--steps 300"), rand.New(rand.NewPCG(1, 2))
 	for kill := range 20 {
 		// Saving takes most of this job's time. Every fourth kill comes while it starts.
@@ -98,7 +98,7 @@ func TestKilledAtRandomMoments(t *testing.T) {
 }
 
 func TestInterruptSavesAndStops(t *testing.T) {
-	testenv.Heavy(t)
+	testenv.Long(t)
 	j := newJob(t, "--steps 600")
 	state, stderr := j.signalAfter("", 3, 0, os.Interrupt)
 	mentions(t, stderr, "--resume")

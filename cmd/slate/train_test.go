@@ -31,7 +31,7 @@ func follows(t *testing.T, what string, got, want []float64, tolerance float64) 
 }
 
 func TestDefaultRunLearns(t *testing.T) {
-	testenv.Heavy(t)
+	testenv.Long(t)
 	onDevices(t, func(t *testing.T, device string) {
 		log, mean := trained(t, device, "--data", opticks(t)), 0.0
 		for _, line := range log[280:] {
@@ -66,7 +66,7 @@ func TestWhatARunShows(t *testing.T) {
 }
 
 func TestWaysToRunGiveTheSameLosses(t *testing.T) {
-	testenv.Heavy(t)
+	testenv.Long(t)
 	onDevices(t, func(t *testing.T, device string) {
 		with := func(flags string) []logLine {
 			return trained(t, words("--steps 5 --batch 6 --seq 64 --precision float32 "+flags, device)...)
@@ -105,7 +105,7 @@ func TestWaysToRunGiveTheSameLosses(t *testing.T) {
 }
 
 func TestFineTuneOnChatsThenAnswer(t *testing.T) {
-	testenv.Heavy(t)
+	testenv.Long(t)
 	answers, rows := map[string]string{"sky": "blue", "grass": "it is green"}, ""
 	for question, answer := range answers {
 		rows += fmt.Sprintf(`{"messages": [{"role": "user", "content": %q}, {"role": "assistant", "content": %q}]}`+"\n", question, answer)

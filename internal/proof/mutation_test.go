@@ -42,7 +42,7 @@ var mutations = []mutation{
 // TestTheProgramsCatchEveryMutation builds this package's tests once, with all the mutations
 // behind a switch, and runs them with each turned on.
 func TestTheProgramsCatchEveryMutation(t *testing.T) {
-	testenv.Heavy(t)
+	testenv.Long(t)
 	binary := filepath.Join(t.TempDir(), "mutants.exe")
 	if output, err := exec.Command("go", "test", "-c", "-vet=off", "-overlay", overlay(t), "-o", binary).CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)

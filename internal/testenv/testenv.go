@@ -11,16 +11,19 @@ import (
 // Missing ends a test that cannot run here.
 func Missing(t testing.TB, reason string) {
 	t.Helper()
-	if os.Getenv("CI") == "true" {
+	if inCI() {
 		t.Fatalf("CI must provide what this test needs: %s", reason)
 	}
 	t.Skip(reason)
 }
 
-// Python returns an interpreter that has the packages in .ci/requirements.txt. A test that needs it is [Heavy].
+// Python returns an interpreter that has the packages in .ci/requirements.txt.
+// Naming one in $SLATE_PYTHON asks for the tests that need it, so they are not [Long].
 func Python(t testing.TB) string {
 	t.Helper()
-	Heavy(t)
+	if hurried() {
+		t.Skip("Python is too slow for -short and -race")
+	}
 	python := os.Getenv("SLATE_PYTHON")
 	if python == "" {
 		Missing(t, "set SLATE_PYTHON to a Python with the packages in .ci/requirements.txt")

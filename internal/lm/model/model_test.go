@@ -118,7 +118,7 @@ func TestGolden(t *testing.T) {
 }
 
 func TestVariantsThatTransformersSaved(t *testing.T) {
-	testenv.Heavy(t)
+	testenv.Long(t)
 	root := t.TempDir()
 	testenv.RunPython(t, string(testenv.Must(os.ReadFile("testdata/reference.py"))), root)
 	variants := testenv.Must(os.ReadDir(root))

@@ -1,0 +1,31 @@
+package testenv
+
+import (
+	"os"
+	"runtime/debug"
+	"slices"
+	"testing"
+)
+
+// Race reports whether the race detector is on, under which a slow test should do less.
+func Race() bool {
+	info, ok := debug.ReadBuildInfo()
+	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+}
+
+func inCI() bool { return os.Getenv("CI") == "true" }
+
+// hurried reports whether the tests were asked to be brief, or run many times slower than usual.
+func hurried() bool { return testing.Short() || Race() }
+
+// Thorough reports whether the long tests run: with CI=true, but not under -short or the race detector.
+// Otherwise a sweep tries a sample of its cases.
+func Thorough() bool { return inCI() && !hurried() }
+
+// Long skips a test that takes many seconds, unless the run is [Thorough].
+func Long(t testing.TB) {
+	t.Helper()
+	if !Thorough() {
+		t.Skip("a long test: it runs with CI=true, and without -short or -race")
+	}
+}
