@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/slate/slate/internal/units"
 )
 
 // The plot's place in the chart, whose width is 1000.
@@ -70,12 +72,12 @@ func (r *Report) chart() *chart {
 		step *= 2
 	}
 	for bytes := int64(0); bytes <= peak; bytes += step {
-		c.Rules = append(c.Rules, label{X: plotLeft - 8, Y: s.y(bytes), Text: size(bytes)})
+		c.Rules = append(c.Rules, label{X: plotLeft - 8, Y: s.y(bytes), Text: units.MeasuredBytes(bytes)})
 	}
 	c.Phases, c.Probes = s.phases(r.Timeline), s.probes(r.Timeline)
-	c.Peak = label{(s.x(r.Peak) + s.x(r.Peak+1)) / 2, plotTop, "peak " + size(peak), "middle"}
+	c.Peak = label{(s.x(r.Peak) + s.x(r.Peak+1)) / 2, plotTop, "peak " + units.MeasuredBytes(peak), "middle"}
 	if r.Truncated {
-		c.Peak.Text = "highest so far " + size(peak)
+		c.Peak.Text = "highest so far " + units.MeasuredBytes(peak)
 	}
 	if c.Peak.X > plotRight-80 {
 		c.Peak.Anchor = "end"
@@ -120,12 +122,12 @@ func (s scale) probes(samples []Sample) (bands []band) {
 	from := 0
 	for stretch := range slices.Chunk(samples, 1+len(samples)/maxProbes) {
 		top := slices.MaxFunc(stretch, func(a, b Sample) int { return int(a.Total() - b.Total()) })
-		tip := fmt.Sprintf("%s after %s", size(top.Total()), duration(top.At))
+		tip := fmt.Sprintf("%s after %s", units.MeasuredBytes(top.Total()), units.Duration(top.At))
 		if top.In.Op != "" {
 			tip += ", in " + top.In.String()
 		}
 		for _, kind := range slices.Backward(kinds[:]) {
-			tip += fmt.Sprintf("\n%s: %s", kind, size(top.Bytes[kind]))
+			tip += fmt.Sprintf("\n%s: %s", kind, units.MeasuredBytes(top.Bytes[kind]))
 		}
 		bands = append(bands, band{X: s.x(from), Width: s.x(from+len(stretch)) - s.x(from), Text: tip})
 		from += len(stretch)

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/slate/slate/internal/collect"
+	"github.com/slate/slate/internal/units"
 )
 
 var (
@@ -25,8 +26,8 @@ var (
 var pageTemplate = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("page").Funcs(template.FuncMap{
 		"style":    func() template.CSS { return template.CSS(pageStyle) },
-		"size":     size,
-		"duration": duration,
+		"size":     units.MeasuredBytes,
+		"duration": units.Duration,
 		"grouped":  grouped,
 		"times":    times,
 		"phrases":  phrases,

@@ -1,6 +1,10 @@
 package explain
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/slate/slate/internal/units"
+)
 
 // The measures of the picture of a Graph, in pixels.
 const (
@@ -54,7 +58,7 @@ func (g *Graph) lanes() *lanes {
 	for i, s := range g.Storages {
 		l.Lanes = append(l.Lanes, lane{
 			laneX(i), rowY(s.First), rowY(s.Last), lanesTop - 10,
-			shortened(fmt.Sprintf("s%d %s", i, s.Type)), fmt.Sprintf("%s, %s, from %s", s.Type, size(s.Bytes), s.Maker),
+			shortened(fmt.Sprintf("s%d %s", i, s.Type)), fmt.Sprintf("%s, %s, from %s", s.Type, units.MeasuredBytes(s.Bytes), s.Maker),
 		})
 	}
 	for i, step := range g.Steps {

@@ -8,15 +8,16 @@ import (
 	"strings"
 
 	"github.com/slate/slate/internal/collect"
+	"github.com/slate/slate/internal/units"
 )
 
 // WriteText writes the report for a terminal. It has all but the timeline and the graph.
 func (r *Report) WriteText(w io.Writer) error {
 	t := text{bufio.NewWriter(w), r}
-	t.line("Peak memory on %s: %s (%s bytes), %s", r.Device, size(r.PeakBytes), grouped(r.PeakBytes), r.when())
+	t.line("Peak memory on %s: %s (%s bytes), %s", r.Device, units.MeasuredBytes(r.PeakBytes), grouped(r.PeakBytes), r.when())
 	at := r.atPeak()
 	for _, kind := range kinds {
-		t.line("%12s %4.0f%%  %s", size(at.Bytes[kind]), share(at.Bytes[kind], at.Total()), kind)
+		t.line("%12s %4.0f%%  %s", units.MeasuredBytes(at.Bytes[kind]), share(at.Bytes[kind], at.Total()), kind)
 	}
 	for _, note := range r.notes() {
 		t.line("Note: %s", note)
@@ -48,7 +49,7 @@ func (t text) heading(title string, items int) {
 func (t text) advice() {
 	t.heading("Changes that would lower the peak", len(t.Advice))
 	for i, a := range t.Advice {
-		t.line("  %d. %s: saves %s %s (%s bytes)", i+1, a.Title, a.Bound, size(a.Bytes), grouped(a.Bytes))
+		t.line("  %d. %s: saves %s %s (%s bytes)", i+1, a.Title, a.Bound, units.MeasuredBytes(a.Bytes), grouped(a.Bytes))
 		t.line("     %s", a.Text)
 	}
 }
@@ -56,16 +57,18 @@ func (t text) advice() {
 func (t text) alive() {
 	t.heading("Alive at the peak, by the line that made it", len(t.Alive))
 	for _, o := range t.Alive {
-		t.line("%12s  %s", size(o.Bytes), o.Line)
+		t.line("%12s  %s", units.MeasuredBytes(o.Bytes), o.Line)
 		for _, b := range o.Buffers {
 			facts := slices.DeleteFunc([]string{string(b.Kind), b.holders()}, func(s string) bool { return s == "" })
-			t.line("%16s  %d × %s from %s: %s", size(b.Bytes), b.Count, b.Type, b.Maker.name(), strings.Join(facts, ", "))
+			t.line("%16s  %d × %s from %s: %s", units.MeasuredBytes(b.Bytes), b.Count, b.Type, b.Maker.name(), strings.Join(facts, ", "))
 		}
 	}
 }
 
 func (t text) events() {
-	amount := func(a Amount) string { return fmt.Sprintf("%12s  %d × %s", size(a.Bytes), a.Count, a.Type) }
+	amount := func(a Amount) string {
+		return fmt.Sprintf("%12s  %d × %s", units.MeasuredBytes(a.Bytes), a.Count, a.Type)
+	}
 	t.heading("Reused", len(t.Reuses))
 	for _, r := range t.Reuses {
 		t.line("%s: %s wrote over what %s made", amount(r.Amount), r.By, r.Maker)
@@ -85,14 +88,14 @@ func (t text) events() {
 
 func (t text) time() {
 	all := t.deviceTime()
-	t.heading(fmt.Sprintf("Time by op, of %s on the device and %s in all", duration(all), duration(t.Elapsed)), len(t.Ops))
+	t.heading(fmt.Sprintf("Time by op, of %s on the device and %s in all", units.Duration(all), units.Duration(t.Elapsed)), len(t.Ops))
 	for _, ops := range collect.GroupBy(t.Ops, func(op OpTime) Phase { return op.Phase }) {
 		spent := t.deviceTime(ops[0].Phase)
-		t.line("%12s %5.1f%%  %s", duration(spent), share(spent, all), ops[0].Phase)
+		t.line("%12s %5.1f%%  %s", units.Duration(spent), share(spent, all), ops[0].Phase)
 		for _, op := range ops {
-			t.line("%16s %5.1f%%  %d × %s", duration(op.Time), share(op.Time, all), op.Calls, op.Op)
+			t.line("%16s %5.1f%%  %d × %s", units.Duration(op.Time), share(op.Time, all), op.Calls, op.Op)
 			for _, k := range op.Kernels {
-				t.line("%20s %5.1f%%  %d × %s", duration(k.Time), share(k.Time, all), k.Calls, k.Name)
+				t.line("%20s %5.1f%%  %d × %s", units.Duration(k.Time), share(k.Time, all), k.Calls, k.Name)
 			}
 		}
 	}

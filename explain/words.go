@@ -4,39 +4,10 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
-	"time"
 	"unicode"
+
+	"github.com/slate/slate/internal/units"
 )
-
-// size returns bytes to three digits, such as "1.50 MiB".
-func size(bytes int64) string {
-	if bytes < 1024 {
-		return fmt.Sprintf("%d B", bytes)
-	}
-	value, units := float64(bytes)/1024, []string{"KiB", "MiB", "GiB", "TiB"}
-	for value >= 1024 && len(units) > 1 {
-		value, units = value/1024, units[1:]
-	}
-	return threeDigits(value) + " " + units[0]
-}
-
-func threeDigits(value float64) string {
-	decimals := 0
-	for limit := 99.95; value < limit && decimals < 2; limit /= 10 {
-		decimals++
-	}
-	return strconv.FormatFloat(value, 'f', decimals, 64)
-}
-
-func duration(d time.Duration) string {
-	switch {
-	case d < time.Millisecond:
-		return threeDigits(d.Seconds()*1e6) + " µs"
-	case d < time.Second:
-		return threeDigits(d.Seconds()*1e3) + " ms"
-	}
-	return threeDigits(d.Seconds()) + " s"
-}
 
 // grouped returns the form "1,048,576".
 func grouped(n int64) string {
@@ -97,7 +68,7 @@ func (r *Report) notes() (notes []string) {
 		notes = append(notes, "The recording reached its limit of events. The peak is exact, but the rest covers only the first part. Record a shorter stretch to get advice.")
 	}
 	if r.OtherScopesBytes > 0 {
-		notes = append(notes, fmt.Sprintf("A further %s of Params were made in another root scope. That scope counts them, so they are left out here.", size(r.OtherScopesBytes)))
+		notes = append(notes, fmt.Sprintf("A further %s of Params were made in another root scope. That scope counts them, so they are left out here.", units.MeasuredBytes(r.OtherScopesBytes)))
 	}
 	return notes
 }

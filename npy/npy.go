@@ -6,9 +6,9 @@ import (
 	"io"
 	"os"
 
+	"github.com/slate/slate/internal/bridge"
 	"github.com/slate/slate/internal/files"
 	"github.com/slate/slate/internal/format/npy"
-	"github.com/slate/slate/internal/misuse"
 	"github.com/slate/slate/tensor"
 )
 
@@ -39,7 +39,7 @@ func Read(s *tensor.Scope, r io.ReaderAt, size int64) (t *tensor.Tensor, err err
 	if err != nil {
 		return nil, err
 	}
-	defer misuse.Catch(&err)
+	defer bridge.Catch(&err)
 	t = tensor.Empty(s, array.DType, array.Shape...)
 	err = s.Do(func() error {
 		data, sink := io.Pipe()
@@ -78,7 +78,7 @@ func Write(w io.Writer, t *tensor.Tensor, opts ...Option) (err error) {
 	for _, apply := range opts {
 		apply(&set)
 	}
-	defer misuse.Catch(&err)
+	defer bridge.Catch(&err)
 	header := npy.Header{DType: t.DType(), Shape: t.Shape(), Fortran: set.fortran, BigEndian: set.bigEndian}
 	var writeErr error
 	err = t.Scope().Do(func() error {

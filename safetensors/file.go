@@ -8,8 +8,8 @@ import (
 	"slices"
 
 	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/internal/bridge"
 	format "github.com/slate/slate/internal/format/safetensors"
-	"github.com/slate/slate/internal/misuse"
 	"github.com/slate/slate/tensor"
 )
 
@@ -84,7 +84,7 @@ func (f *File) Read(s *tensor.Scope, name string) (t *tensor.Tensor, err error) 
 			t = nil
 		}
 	}()
-	defer misuse.Catch(&err)
+	defer bridge.Catch(&err)
 	t = tensor.Empty(s, d, shape...)
 	return t, f.ReadInto(t, name)
 }

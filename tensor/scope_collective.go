@@ -7,7 +7,10 @@ import (
 	"github.com/slate/slate/internal/storage"
 )
 
-func init() { bridge.Offer[Tensor, Scope, Param, BackwardOption](bridged{}) }
+func init() {
+	bridge.Offer[Tensor, Scope, Param, BackwardOption](bridged{})
+	bridge.Catch = catch
+}
 
 // bridged is the bridge.Core, through which collectives write.
 type bridged struct{}

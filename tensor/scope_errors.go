@@ -13,6 +13,7 @@ import (
 	"github.com/slate/slate/internal/ir/interp"
 	"github.com/slate/slate/internal/site"
 	"github.com/slate/slate/internal/storage"
+	"github.com/slate/slate/internal/units"
 )
 
 // The kinds of [Error]. Test for one with errors.Is.
@@ -142,21 +143,10 @@ type MemoryError struct {
 func (e *MemoryError) Error() string {
 	capacity := ""
 	if e.Capacity > 0 {
-		capacity = " of " + formatBytes(e.Capacity)
+		capacity = " of " + units.Bytes(e.Capacity)
 	}
 	return fmt.Sprintf("%s (%s)%s: out of memory: %s requested with %s%s in use: use smaller tensors, or release some with Do, Nest or Checkpoint",
-		e.Op, e.At, e.operands, formatBytes(e.Requested), formatBytes(e.InUse), capacity)
-}
-
-func formatBytes(n int64) string {
-	size, units := float64(n), []string{"KiB", "MiB", "GiB", "TiB", "PiB"}
-	if n < 1<<10 {
-		return fmt.Sprintf("%d bytes", n)
-	}
-	for size /= 1 << 10; size >= 1<<10 && len(units) > 1; size /= 1 << 10 {
-		units = units[1:]
-	}
-	return fmt.Sprintf("%.1f %s", size, units[0])
+		e.Op, e.At, e.operands, units.Bytes(e.Requested), units.Bytes(e.InUse), capacity)
 }
 
 // AnomalyError is the first NaN or infinity that a scope with [DetectAnomaly] met.

@@ -13,6 +13,7 @@ import (
 	"github.com/slate/slate/bench/internal/peer"
 	"github.com/slate/slate/internal/lm/hub"
 	"github.com/slate/slate/internal/lm/tokenizer"
+	"github.com/slate/slate/internal/units"
 )
 
 // inTurns runs each side once in each round, and adds the row.
@@ -95,7 +96,7 @@ func (b *bench) compareSteps(suffix string, target float64, env []string) error 
 		err := python.Call(&theirBytes, "peak_bytes")
 		ratio := float64(ourBytes) / float64(theirBytes)
 		b.notes = append(b.notes, fmt.Sprintf("That step's peak resident memory is %s against %s: %.2f (at most 0.55: %s).",
-			lm.GiB(ourBytes), lm.GiB(theirBytes), ratio, lm.Verdict(ratio <= 0.55)))
+			units.MeasuredBytes(ourBytes), units.MeasuredBytes(theirBytes), ratio, lm.Verdict(ratio <= 0.55)))
 		return err
 	})
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/slate/slate/bench/internal/lm"
 	"github.com/slate/slate/bench/internal/peer"
 	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/internal/units"
 	"github.com/slate/slate/optim"
 	"github.com/slate/slate/tensor"
 )
@@ -122,7 +123,7 @@ func (b *bench) attentionMemory() error {
 		}
 	}
 	growth := float64(peaks[1]) / float64(peaks[0])
-	b.notes = append(b.notes, fmt.Sprintf("Attention with its backward peaks at %.1f MiB on 512 tokens and %.1f MiB on 5,120: %.1f times (linear is at most 10: %s).",
-		float64(peaks[0])/(1<<20), float64(peaks[1])/(1<<20), growth, lm.Verdict(growth <= 10)))
+	b.notes = append(b.notes, fmt.Sprintf("Attention with its backward peaks at %s on 512 tokens and %s on 5,120: %.1f times (linear is at most 10: %s).",
+		units.Bytes(peaks[0]), units.Bytes(peaks[1]), growth, lm.Verdict(growth <= 10)))
 	return nil
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/slate/slate/bench/internal/lm"
 	"github.com/slate/slate/bench/internal/peer"
+	"github.com/slate/slate/internal/units"
 )
 
 // modes are the peers. The compiled one holds memory from the start, so it is measured first.
@@ -52,7 +53,7 @@ func (c cost) time() time.Duration { return peer.Median(c.times) }
 
 func (c cost) String() string {
 	ms := func(d time.Duration) float64 { return 1e3 * d.Seconds() }
-	return fmt.Sprintf("%.2f ms (%.2f to %.2f), %.0f MiB", ms(c.time()), ms(slices.Min(c.times)), ms(slices.Max(c.times)), float64(c.bytes)/(1<<20))
+	return fmt.Sprintf("%.2f ms (%.2f to %.2f), %s", ms(c.time()), ms(slices.Min(c.times)), ms(slices.Max(c.times)), units.MeasuredBytes(c.bytes))
 }
 
 // report prints each side, and Slate's speed over the fastest peer and its memory over the leanest.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/slate/slate/bench/internal/lm"
 	"github.com/slate/slate/bench/internal/peer"
+	"github.com/slate/slate/internal/units"
 )
 
 var (
@@ -128,7 +129,7 @@ func (b bench) compare(w lm.Work, trainers map[string]trainer, speed, memory flo
 	last := run.Last()
 	report("Step of "+w.String(), cost{run.Times(warmSteps), last.PeakBytes}, peers, speed, memory)
 	reserved := float64(last.ReservedBytes) / float64(last.PeakBytes)
-	fmt.Printf("  reserved %s for a peak of %s: %.3f (at most 1.1: %s)\n", lm.GiB(last.ReservedBytes), lm.GiB(last.PeakBytes), reserved, lm.Verdict(reserved <= 1.1))
+	fmt.Printf("  reserved %s for a peak of %s: %.3f (at most 1.1: %s)\n", units.MeasuredBytes(last.ReservedBytes), units.MeasuredBytes(last.PeakBytes), reserved, lm.Verdict(reserved <= 1.1))
 	if run, err = b.slate.Train(w.Args(warmSteps+timedSteps, "--reuse=false")...); err == nil {
 		fmt.Printf("  with --reuse=false: %s\n", cost{run.Times(warmSteps), run.Last().PeakBytes})
 	}

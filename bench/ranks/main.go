@@ -18,6 +18,7 @@ import (
 	"strconv"
 
 	"github.com/slate/slate/internal/comm/mpi/loopback"
+	"github.com/slate/slate/internal/units"
 )
 
 var (
@@ -77,7 +78,7 @@ func compareMemory() error {
 			return err
 		}
 		during[i] = logged[0].Peak - logged[0].InUse
-		fmt.Printf("%d of one core: a step's gradients and temporaries take %.1f MiB on a rank\n", i+1, float64(during[i])/(1<<20))
+		fmt.Printf("%d of one core: a step's gradients and temporaries take %s on a rank\n", i+1, units.Bytes(during[i]))
 	}
 	fmt.Printf("that memory with two ranks over one: %.2f (a second copy of the gradients would make it about 2)\n", float64(during[1])/float64(during[0]))
 	return nil

@@ -1,4 +1,4 @@
-// Package bridge lets packages dist and explain reach into package tensor, which exports no address and no recorder.
+// Package bridge lets Slate's other packages reach into package tensor, which exports no address and no profiler.
 //
 // Package tensor imports this one and so cannot be named here: its types are the parameters of [Core].
 package bridge
@@ -8,7 +8,7 @@ import (
 	"github.com/slate/slate/internal/profile"
 )
 
-// Transfer starts work that stays in flight, as a storage.AsyncWork does, on contiguous memory.
+// Transfer starts asynchronous work on contiguous memory, and returns a function that waits for it.
 // For work in place, dst and src are the same.
 type Transfer func(d device.Device, dst, src device.Ptr) (wait func(), err error)
 
@@ -21,7 +21,7 @@ type Core[Tensor, Scope, Param, BackwardOption any] interface {
 	NewBucket(params []*Param) Bucket[Scope]
 	// HasHooks reports whether the options include OnGrad.
 	HasHooks(opts []BackwardOption) bool
-	// Profile is Scope.Do with a log of up to limit events, which is nil only if no recording could start.
+	// Profile is Scope.Do with a log of up to limit events, which is nil only if no profile could start.
 	Profile(s *Scope, limit int, body func() error) (*profile.Log, error)
 }
 
@@ -34,6 +34,10 @@ type Bucket[Scope any] interface {
 	// StartAsync has start rewrite it in place. A Param with no gradient first gets one of zeros, and is reported as missing.
 	StartAsync(s *Scope, op string, start Transfer) (missing []bool)
 }
+
+// Catch, when deferred, turns the panic of a refused op into *err. It serves functions that return both a
+// new tensor and an error, since Scope.Do would release the tensor. Package tensor sets it.
+var Catch func(err *error)
 
 var core any
 

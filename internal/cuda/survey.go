@@ -7,6 +7,7 @@ import (
 	"github.com/slate/slate/internal/cuda/cudnn"
 	"github.com/slate/slate/internal/cuda/driver"
 	"github.com/slate/slate/internal/cuda/nvrtc"
+	"github.com/slate/slate/internal/units"
 )
 
 // Finding is one thing that the GPU needs, as this machine has it.
@@ -50,7 +51,7 @@ func surveyCards() []Finding {
 	findings := make([]Finding, count)
 	for i := range findings {
 		card, err := driver.Describe(i)
-		detail := fmt.Sprintf("%s, %.1f GiB, compute capability %d.%d", card.Name, float64(card.Memory)/(1<<30), card.Major, card.Minor)
+		detail := fmt.Sprintf("%s, %s, compute capability %d.%d", card.Name, units.Bytes(card.Memory), card.Major, card.Minor)
 		findings[i] = Finding{Name: deviceName(i), Detail: detail, Err: err}
 	}
 	return findings

@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
-	"errors"
 	"os"
 	"path/filepath"
 )
@@ -16,16 +15,16 @@ const CacheVariable = "SLATE_CACHE"
 // An entry is the magic line, a SHA-256 sum of the key's hash and the value, and the value.
 const magic = "slate cache 1\n"
 
-// CacheDir returns the cache's folder, or "" if the user has none.
-func CacheDir() string {
+// CacheDir returns the folder under which Slate keeps all that it can make again. It fails if the user has none.
+func CacheDir() (string, error) {
 	if dir := os.Getenv(CacheVariable); dir != "" {
-		return dir
+		return dir, nil
 	}
 	dir, err := os.UserCacheDir()
 	if err != nil {
-		return ""
+		return "", err
 	}
-	return filepath.Join(dir, "slate")
+	return filepath.Join(dir, "slate"), nil
 }
 
 // Cache keeps values that are slow to make, such as compiled kernels, between runs. It is the name of
@@ -55,19 +54,16 @@ func (c Cache) Put(key string, value []byte) {
 	if path == "" || os.MkdirAll(filepath.Dir(path), 0o700) != nil {
 		return
 	}
-	file, err := os.CreateTemp(filepath.Dir(path), "partial-*")
-	if err != nil {
-		return
-	}
-	_, err = file.Write(append(header(path, value), value...))
-	if errors.Join(err, file.Close()) != nil || os.Rename(file.Name(), path) != nil {
-		_ = os.Remove(file.Name())
-	}
+	// The entry is not synced: its sum exposes one that a crash has cut short.
+	_ = replace(path, 0o600, func(f *os.File) error {
+		_, err := f.Write(append(header(path, value), value...))
+		return err
+	})
 }
 
 func (c Cache) path(key string) string {
-	dir := CacheDir()
-	if dir == "" {
+	dir, err := CacheDir()
+	if err != nil {
 		return ""
 	}
 	sum := sha256.Sum256([]byte(key))

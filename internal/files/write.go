@@ -20,23 +20,30 @@ func Write(path string, write func(w io.Writer) error) error {
 			return fmt.Errorf("cannot write %s: it is not a regular file: name a file, or use Write", path)
 		}
 	}
+	return cannotWrite(path, replace(path, mode, func(f *os.File) error {
+		if err := write(f); err != nil {
+			return err
+		}
+		return f.Sync()
+	}))
+}
+
+// replace has fill write a file beside path, and renames it to path if all went well.
+func replace(path string, mode os.FileMode, fill func(f *os.File) error) error {
 	partial := filepath.Join(filepath.Dir(path), ".partial-"+rand.Text())
 	f, err := os.OpenFile(partial, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 	if err != nil {
-		return cannotWrite(path, err)
+		return err
 	}
 	defer func() { _ = os.Remove(partial) }() // nothing has that name after the rename
-	err = write(f)
-	if err == nil {
-		err = f.Sync()
-	}
+	err = fill(f)
 	if closeErr := f.Close(); err == nil {
 		err = closeErr
 	}
-	if err == nil {
-		err = os.Rename(partial, path)
+	if err != nil {
+		return err
 	}
-	return cannotWrite(path, err)
+	return os.Rename(partial, path)
 }
 
 // cannotWrite names the file that was asked for, in place of the partial one.

@@ -149,9 +149,6 @@ func PeakResident(pid int) int64 {
 	return kiB << 10
 }
 
-// GiB formats a count of bytes.
-func GiB(bytes int64) string { return fmt.Sprintf("%.2f GiB", float64(bytes)/(1<<30)) }
-
 // Verdict says whether a target is met.
 func Verdict(met bool) string {
 	if met {

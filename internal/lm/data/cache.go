@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/slate/slate/internal/files"
 	"github.com/slate/slate/internal/lm/tokenizer"
 )
 
@@ -81,13 +82,9 @@ func (b *builder) contentKey(ctx context.Context) (string, error) {
 }
 
 func cacheDir() (string, error) {
-	root := os.Getenv("SLATE_CACHE")
-	if root == "" {
-		user, err := os.UserCacheDir()
-		if err != nil {
-			return "", err
-		}
-		root = filepath.Join(user, "slate")
+	root, err := files.CacheDir()
+	if err != nil {
+		return "", err
 	}
 	dir := filepath.Join(root, "corpora")
 	return dir, os.MkdirAll(dir, 0o777)
