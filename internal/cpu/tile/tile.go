@@ -4,7 +4,10 @@
 // and in plain Go. Strides are in bytes. No routine touches memory beyond its operands.
 package tile
 
-//go:generate go run -C gen . -out ../tile_amd64.s
+//go:generate go run -C gen . -family dots -out ../dots_amd64.s
+//go:generate go run -C gen . -family move -out ../move_amd64.s
+//go:generate go run -C gen . -family multiply -out ../multiply_amd64.s
+//go:generate go run -C gen . -family softmax -out ../softmax_amd64.s
 
 import (
 	"unsafe"

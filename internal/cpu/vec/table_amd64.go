@@ -9,9 +9,6 @@ var avx2 = map[key]Func{
 	{"sqrt", F32}:        sqrtF32AVX2,
 	{"rsqrt", F32}:       rsqrtF32AVX2,
 	{"floor", F32}:       floorF32AVX2,
-	{"exp", F32}:         expF32AVX2,
-	{"sigmoid", F32}:     sigmoidF32AVX2,
-	{"expsub", F32}:      expsubF32AVX2,
 	{"add", F32}:         addF32AVX2,
 	{"sub", F32}:         subF32AVX2,
 	{"mul", F32}:         mulF32AVX2,
@@ -21,32 +18,12 @@ var avx2 = map[key]Func{
 	{"muladd", F32}:      muladdF32AVX2,
 	{"mulsub", F32}:      mulsubF32AVX2,
 	{"negmuladd", F32}:   negmuladdF32AVX2,
-	{"sum", F32}:         sumF32AVX2,
-	{"dot", F32}:         dotF32AVX2,
-	{"max", F32}:         maxF32AVX2,
-	{"min", F32}:         minF32AVX2,
-	{"eq", F32}:          eqF32AVX2,
-	{"ne", F32}:          neF32AVX2,
-	{"lt", F32}:          ltF32AVX2,
-	{"le", F32}:          leF32AVX2,
-	{"where", F32}:       whereF32AVX2,
-	{"to_mask", F32}:     tomaskF32AVX2,
-	{"to_float32", Mask}: tofloat32MaskAVX2,
-	{"expm1", F32}:       expm1F32AVX2,
-	{"log", F32}:         logF32AVX2,
-	{"log1p", F32}:       log1pF32AVX2,
-	{"tanh", F32}:        tanhF32AVX2,
-	{"sin", F32}:         sinF32AVX2,
-	{"cos", F32}:         cosF32AVX2,
 	{"copy", F64}:        copyF64AVX2,
 	{"neg", F64}:         negF64AVX2,
 	{"abs", F64}:         absF64AVX2,
 	{"sqrt", F64}:        sqrtF64AVX2,
 	{"rsqrt", F64}:       rsqrtF64AVX2,
 	{"floor", F64}:       floorF64AVX2,
-	{"exp", F64}:         expF64AVX2,
-	{"sigmoid", F64}:     sigmoidF64AVX2,
-	{"expsub", F64}:      expsubF64AVX2,
 	{"add", F64}:         addF64AVX2,
 	{"sub", F64}:         subF64AVX2,
 	{"mul", F64}:         mulF64AVX2,
@@ -56,10 +33,13 @@ var avx2 = map[key]Func{
 	{"muladd", F64}:      muladdF64AVX2,
 	{"mulsub", F64}:      mulsubF64AVX2,
 	{"negmuladd", F64}:   negmuladdF64AVX2,
-	{"sum", F64}:         sumF64AVX2,
-	{"dot", F64}:         dotF64AVX2,
-	{"max", F64}:         maxF64AVX2,
-	{"min", F64}:         minF64AVX2,
+	{"eq", F32}:          eqF32AVX2,
+	{"ne", F32}:          neF32AVX2,
+	{"lt", F32}:          ltF32AVX2,
+	{"le", F32}:          leF32AVX2,
+	{"where", F32}:       whereF32AVX2,
+	{"to_mask", F32}:     tomaskF32AVX2,
+	{"to_float32", Mask}: tofloat32MaskAVX2,
 	{"eq", F64}:          eqF64AVX2,
 	{"ne", F64}:          neF64AVX2,
 	{"lt", F64}:          ltF64AVX2,
@@ -67,13 +47,6 @@ var avx2 = map[key]Func{
 	{"where", F64}:       whereF64AVX2,
 	{"to_mask", F64}:     tomaskF64AVX2,
 	{"to_float64", Mask}: tofloat64MaskAVX2,
-	{"expm1", F64}:       expm1F64AVX2,
-	{"log", F64}:         logF64AVX2,
-	{"log1p", F64}:       log1pF64AVX2,
-	{"tanh", F64}:        tanhF64AVX2,
-	{"sin", F64}:         sinF64AVX2,
-	{"cos", F64}:         cosF64AVX2,
-	{"erf", F32}:         erfF32AVX2,
 	{"and", Mask}:        andMaskAVX2,
 	{"or", Mask}:         orMaskAVX2,
 	{"xor", Mask}:        xorMaskAVX2,
@@ -88,7 +61,6 @@ var avx2 = map[key]Func{
 	{"to_bool", Mask}:    toboolMaskAVX2,
 	{"to_float64", F32}:  tofloat64F32AVX2,
 	{"to_float32", F64}:  tofloat32F64AVX2,
-	{"pow", F32}:         powF32AVX2,
 	{"neg", I64}:         negI64AVX2,
 	{"abs", I64}:         absI64AVX2,
 	{"add", I64}:         addI64AVX2,
@@ -110,6 +82,34 @@ var avx2 = map[key]Func{
 	{"to_int64", I32}:    toint64I32AVX2,
 	{"to_int64", U8}:     toint64U8AVX2,
 	{"to_int32", I64}:    toint32I64AVX2,
+	{"sum", F32}:         sumF32AVX2,
+	{"dot", F32}:         dotF32AVX2,
+	{"max", F32}:         maxF32AVX2,
+	{"min", F32}:         minF32AVX2,
+	{"sum", F64}:         sumF64AVX2,
+	{"dot", F64}:         dotF64AVX2,
+	{"max", F64}:         maxF64AVX2,
+	{"min", F64}:         minF64AVX2,
+	{"exp", F32}:         expF32AVX2,
+	{"sigmoid", F32}:     sigmoidF32AVX2,
+	{"expsub", F32}:      expsubF32AVX2,
+	{"expm1", F32}:       expm1F32AVX2,
+	{"log", F32}:         logF32AVX2,
+	{"log1p", F32}:       log1pF32AVX2,
+	{"tanh", F32}:        tanhF32AVX2,
+	{"sin", F32}:         sinF32AVX2,
+	{"cos", F32}:         cosF32AVX2,
+	{"exp", F64}:         expF64AVX2,
+	{"sigmoid", F64}:     sigmoidF64AVX2,
+	{"expsub", F64}:      expsubF64AVX2,
+	{"expm1", F64}:       expm1F64AVX2,
+	{"log", F64}:         logF64AVX2,
+	{"log1p", F64}:       log1pF64AVX2,
+	{"tanh", F64}:        tanhF64AVX2,
+	{"sin", F64}:         sinF64AVX2,
+	{"cos", F64}:         cosF64AVX2,
+	{"erf", F32}:         erfF32AVX2,
+	{"pow", F32}:         powF32AVX2,
 }
 
 var avx512 = map[key]Func{
@@ -119,9 +119,6 @@ var avx512 = map[key]Func{
 	{"sqrt", F32}:        sqrtF32AVX512,
 	{"rsqrt", F32}:       rsqrtF32AVX512,
 	{"floor", F32}:       floorF32AVX512,
-	{"exp", F32}:         expF32AVX512,
-	{"sigmoid", F32}:     sigmoidF32AVX512,
-	{"expsub", F32}:      expsubF32AVX512,
 	{"add", F32}:         addF32AVX512,
 	{"sub", F32}:         subF32AVX512,
 	{"mul", F32}:         mulF32AVX512,
@@ -131,32 +128,12 @@ var avx512 = map[key]Func{
 	{"muladd", F32}:      muladdF32AVX512,
 	{"mulsub", F32}:      mulsubF32AVX512,
 	{"negmuladd", F32}:   negmuladdF32AVX512,
-	{"sum", F32}:         sumF32AVX512,
-	{"dot", F32}:         dotF32AVX512,
-	{"max", F32}:         maxF32AVX512,
-	{"min", F32}:         minF32AVX512,
-	{"eq", F32}:          eqF32AVX512,
-	{"ne", F32}:          neF32AVX512,
-	{"lt", F32}:          ltF32AVX512,
-	{"le", F32}:          leF32AVX512,
-	{"where", F32}:       whereF32AVX512,
-	{"to_mask", F32}:     tomaskF32AVX512,
-	{"to_float32", Mask}: tofloat32MaskAVX512,
-	{"expm1", F32}:       expm1F32AVX512,
-	{"log", F32}:         logF32AVX512,
-	{"log1p", F32}:       log1pF32AVX512,
-	{"tanh", F32}:        tanhF32AVX512,
-	{"sin", F32}:         sinF32AVX512,
-	{"cos", F32}:         cosF32AVX512,
 	{"copy", F64}:        copyF64AVX512,
 	{"neg", F64}:         negF64AVX512,
 	{"abs", F64}:         absF64AVX512,
 	{"sqrt", F64}:        sqrtF64AVX512,
 	{"rsqrt", F64}:       rsqrtF64AVX512,
 	{"floor", F64}:       floorF64AVX512,
-	{"exp", F64}:         expF64AVX512,
-	{"sigmoid", F64}:     sigmoidF64AVX512,
-	{"expsub", F64}:      expsubF64AVX512,
 	{"add", F64}:         addF64AVX512,
 	{"sub", F64}:         subF64AVX512,
 	{"mul", F64}:         mulF64AVX512,
@@ -166,10 +143,13 @@ var avx512 = map[key]Func{
 	{"muladd", F64}:      muladdF64AVX512,
 	{"mulsub", F64}:      mulsubF64AVX512,
 	{"negmuladd", F64}:   negmuladdF64AVX512,
-	{"sum", F64}:         sumF64AVX512,
-	{"dot", F64}:         dotF64AVX512,
-	{"max", F64}:         maxF64AVX512,
-	{"min", F64}:         minF64AVX512,
+	{"eq", F32}:          eqF32AVX512,
+	{"ne", F32}:          neF32AVX512,
+	{"lt", F32}:          ltF32AVX512,
+	{"le", F32}:          leF32AVX512,
+	{"where", F32}:       whereF32AVX512,
+	{"to_mask", F32}:     tomaskF32AVX512,
+	{"to_float32", Mask}: tofloat32MaskAVX512,
 	{"eq", F64}:          eqF64AVX512,
 	{"ne", F64}:          neF64AVX512,
 	{"lt", F64}:          ltF64AVX512,
@@ -177,13 +157,6 @@ var avx512 = map[key]Func{
 	{"where", F64}:       whereF64AVX512,
 	{"to_mask", F64}:     tomaskF64AVX512,
 	{"to_float64", Mask}: tofloat64MaskAVX512,
-	{"expm1", F64}:       expm1F64AVX512,
-	{"log", F64}:         logF64AVX512,
-	{"log1p", F64}:       log1pF64AVX512,
-	{"tanh", F64}:        tanhF64AVX512,
-	{"sin", F64}:         sinF64AVX512,
-	{"cos", F64}:         cosF64AVX512,
-	{"erf", F32}:         erfF32AVX512,
 	{"and", Mask}:        andMaskAVX512,
 	{"or", Mask}:         orMaskAVX512,
 	{"xor", Mask}:        xorMaskAVX512,
@@ -198,7 +171,6 @@ var avx512 = map[key]Func{
 	{"to_bool", Mask}:    toboolMaskAVX512,
 	{"to_float64", F32}:  tofloat64F32AVX512,
 	{"to_float32", F64}:  tofloat32F64AVX512,
-	{"pow", F32}:         powF32AVX512,
 	{"neg", I64}:         negI64AVX512,
 	{"abs", I64}:         absI64AVX512,
 	{"add", I64}:         addI64AVX512,
@@ -227,6 +199,34 @@ var avx512 = map[key]Func{
 	{"to_int64", F32}:    toint64F32AVX512,
 	{"random", F32}:      randomF32AVX512,
 	{"random", F64}:      randomF64AVX512,
+	{"sum", F32}:         sumF32AVX512,
+	{"dot", F32}:         dotF32AVX512,
+	{"max", F32}:         maxF32AVX512,
+	{"min", F32}:         minF32AVX512,
+	{"sum", F64}:         sumF64AVX512,
+	{"dot", F64}:         dotF64AVX512,
+	{"max", F64}:         maxF64AVX512,
+	{"min", F64}:         minF64AVX512,
+	{"exp", F32}:         expF32AVX512,
+	{"sigmoid", F32}:     sigmoidF32AVX512,
+	{"expsub", F32}:      expsubF32AVX512,
+	{"expm1", F32}:       expm1F32AVX512,
+	{"log", F32}:         logF32AVX512,
+	{"log1p", F32}:       log1pF32AVX512,
+	{"tanh", F32}:        tanhF32AVX512,
+	{"sin", F32}:         sinF32AVX512,
+	{"cos", F32}:         cosF32AVX512,
+	{"exp", F64}:         expF64AVX512,
+	{"sigmoid", F64}:     sigmoidF64AVX512,
+	{"expsub", F64}:      expsubF64AVX512,
+	{"expm1", F64}:       expm1F64AVX512,
+	{"log", F64}:         logF64AVX512,
+	{"log1p", F64}:       log1pF64AVX512,
+	{"tanh", F64}:        tanhF64AVX512,
+	{"sin", F64}:         sinF64AVX512,
+	{"cos", F64}:         cosF64AVX512,
+	{"erf", F32}:         erfF32AVX512,
+	{"pow", F32}:         powF32AVX512,
 }
 
 //go:noescape
@@ -246,15 +246,6 @@ func rsqrtF32AVX2(b *Block)
 
 //go:noescape
 func floorF32AVX2(b *Block)
-
-//go:noescape
-func expF32AVX2(b *Block)
-
-//go:noescape
-func sigmoidF32AVX2(b *Block)
-
-//go:noescape
-func expsubF32AVX2(b *Block)
 
 //go:noescape
 func addF32AVX2(b *Block)
@@ -284,57 +275,6 @@ func mulsubF32AVX2(b *Block)
 func negmuladdF32AVX2(b *Block)
 
 //go:noescape
-func sumF32AVX2(b *Block)
-
-//go:noescape
-func dotF32AVX2(b *Block)
-
-//go:noescape
-func maxF32AVX2(b *Block)
-
-//go:noescape
-func minF32AVX2(b *Block)
-
-//go:noescape
-func eqF32AVX2(b *Block)
-
-//go:noescape
-func neF32AVX2(b *Block)
-
-//go:noescape
-func ltF32AVX2(b *Block)
-
-//go:noescape
-func leF32AVX2(b *Block)
-
-//go:noescape
-func whereF32AVX2(b *Block)
-
-//go:noescape
-func tomaskF32AVX2(b *Block)
-
-//go:noescape
-func tofloat32MaskAVX2(b *Block)
-
-//go:noescape
-func expm1F32AVX2(b *Block)
-
-//go:noescape
-func logF32AVX2(b *Block)
-
-//go:noescape
-func log1pF32AVX2(b *Block)
-
-//go:noescape
-func tanhF32AVX2(b *Block)
-
-//go:noescape
-func sinF32AVX2(b *Block)
-
-//go:noescape
-func cosF32AVX2(b *Block)
-
-//go:noescape
 func copyF64AVX2(b *Block)
 
 //go:noescape
@@ -351,15 +291,6 @@ func rsqrtF64AVX2(b *Block)
 
 //go:noescape
 func floorF64AVX2(b *Block)
-
-//go:noescape
-func expF64AVX2(b *Block)
-
-//go:noescape
-func sigmoidF64AVX2(b *Block)
-
-//go:noescape
-func expsubF64AVX2(b *Block)
 
 //go:noescape
 func addF64AVX2(b *Block)
@@ -389,16 +320,25 @@ func mulsubF64AVX2(b *Block)
 func negmuladdF64AVX2(b *Block)
 
 //go:noescape
-func sumF64AVX2(b *Block)
+func eqF32AVX2(b *Block)
 
 //go:noescape
-func dotF64AVX2(b *Block)
+func neF32AVX2(b *Block)
 
 //go:noescape
-func maxF64AVX2(b *Block)
+func ltF32AVX2(b *Block)
 
 //go:noescape
-func minF64AVX2(b *Block)
+func leF32AVX2(b *Block)
+
+//go:noescape
+func whereF32AVX2(b *Block)
+
+//go:noescape
+func tomaskF32AVX2(b *Block)
+
+//go:noescape
+func tofloat32MaskAVX2(b *Block)
 
 //go:noescape
 func eqF64AVX2(b *Block)
@@ -420,27 +360,6 @@ func tomaskF64AVX2(b *Block)
 
 //go:noescape
 func tofloat64MaskAVX2(b *Block)
-
-//go:noescape
-func expm1F64AVX2(b *Block)
-
-//go:noescape
-func logF64AVX2(b *Block)
-
-//go:noescape
-func log1pF64AVX2(b *Block)
-
-//go:noescape
-func tanhF64AVX2(b *Block)
-
-//go:noescape
-func sinF64AVX2(b *Block)
-
-//go:noescape
-func cosF64AVX2(b *Block)
-
-//go:noescape
-func erfF32AVX2(b *Block)
 
 //go:noescape
 func andMaskAVX2(b *Block)
@@ -483,9 +402,6 @@ func tofloat64F32AVX2(b *Block)
 
 //go:noescape
 func tofloat32F64AVX2(b *Block)
-
-//go:noescape
-func powF32AVX2(b *Block)
 
 //go:noescape
 func negI64AVX2(b *Block)
@@ -551,6 +467,90 @@ func toint64U8AVX2(b *Block)
 func toint32I64AVX2(b *Block)
 
 //go:noescape
+func sumF32AVX2(b *Block)
+
+//go:noescape
+func dotF32AVX2(b *Block)
+
+//go:noescape
+func maxF32AVX2(b *Block)
+
+//go:noescape
+func minF32AVX2(b *Block)
+
+//go:noescape
+func sumF64AVX2(b *Block)
+
+//go:noescape
+func dotF64AVX2(b *Block)
+
+//go:noescape
+func maxF64AVX2(b *Block)
+
+//go:noescape
+func minF64AVX2(b *Block)
+
+//go:noescape
+func expF32AVX2(b *Block)
+
+//go:noescape
+func sigmoidF32AVX2(b *Block)
+
+//go:noescape
+func expsubF32AVX2(b *Block)
+
+//go:noescape
+func expm1F32AVX2(b *Block)
+
+//go:noescape
+func logF32AVX2(b *Block)
+
+//go:noescape
+func log1pF32AVX2(b *Block)
+
+//go:noescape
+func tanhF32AVX2(b *Block)
+
+//go:noescape
+func sinF32AVX2(b *Block)
+
+//go:noescape
+func cosF32AVX2(b *Block)
+
+//go:noescape
+func expF64AVX2(b *Block)
+
+//go:noescape
+func sigmoidF64AVX2(b *Block)
+
+//go:noescape
+func expsubF64AVX2(b *Block)
+
+//go:noescape
+func expm1F64AVX2(b *Block)
+
+//go:noescape
+func logF64AVX2(b *Block)
+
+//go:noescape
+func log1pF64AVX2(b *Block)
+
+//go:noescape
+func tanhF64AVX2(b *Block)
+
+//go:noescape
+func sinF64AVX2(b *Block)
+
+//go:noescape
+func cosF64AVX2(b *Block)
+
+//go:noescape
+func erfF32AVX2(b *Block)
+
+//go:noescape
+func powF32AVX2(b *Block)
+
+//go:noescape
 func copyF32AVX512(b *Block)
 
 //go:noescape
@@ -567,15 +567,6 @@ func rsqrtF32AVX512(b *Block)
 
 //go:noescape
 func floorF32AVX512(b *Block)
-
-//go:noescape
-func expF32AVX512(b *Block)
-
-//go:noescape
-func sigmoidF32AVX512(b *Block)
-
-//go:noescape
-func expsubF32AVX512(b *Block)
 
 //go:noescape
 func addF32AVX512(b *Block)
@@ -605,57 +596,6 @@ func mulsubF32AVX512(b *Block)
 func negmuladdF32AVX512(b *Block)
 
 //go:noescape
-func sumF32AVX512(b *Block)
-
-//go:noescape
-func dotF32AVX512(b *Block)
-
-//go:noescape
-func maxF32AVX512(b *Block)
-
-//go:noescape
-func minF32AVX512(b *Block)
-
-//go:noescape
-func eqF32AVX512(b *Block)
-
-//go:noescape
-func neF32AVX512(b *Block)
-
-//go:noescape
-func ltF32AVX512(b *Block)
-
-//go:noescape
-func leF32AVX512(b *Block)
-
-//go:noescape
-func whereF32AVX512(b *Block)
-
-//go:noescape
-func tomaskF32AVX512(b *Block)
-
-//go:noescape
-func tofloat32MaskAVX512(b *Block)
-
-//go:noescape
-func expm1F32AVX512(b *Block)
-
-//go:noescape
-func logF32AVX512(b *Block)
-
-//go:noescape
-func log1pF32AVX512(b *Block)
-
-//go:noescape
-func tanhF32AVX512(b *Block)
-
-//go:noescape
-func sinF32AVX512(b *Block)
-
-//go:noescape
-func cosF32AVX512(b *Block)
-
-//go:noescape
 func copyF64AVX512(b *Block)
 
 //go:noescape
@@ -672,15 +612,6 @@ func rsqrtF64AVX512(b *Block)
 
 //go:noescape
 func floorF64AVX512(b *Block)
-
-//go:noescape
-func expF64AVX512(b *Block)
-
-//go:noescape
-func sigmoidF64AVX512(b *Block)
-
-//go:noescape
-func expsubF64AVX512(b *Block)
 
 //go:noescape
 func addF64AVX512(b *Block)
@@ -710,16 +641,25 @@ func mulsubF64AVX512(b *Block)
 func negmuladdF64AVX512(b *Block)
 
 //go:noescape
-func sumF64AVX512(b *Block)
+func eqF32AVX512(b *Block)
 
 //go:noescape
-func dotF64AVX512(b *Block)
+func neF32AVX512(b *Block)
 
 //go:noescape
-func maxF64AVX512(b *Block)
+func ltF32AVX512(b *Block)
 
 //go:noescape
-func minF64AVX512(b *Block)
+func leF32AVX512(b *Block)
+
+//go:noescape
+func whereF32AVX512(b *Block)
+
+//go:noescape
+func tomaskF32AVX512(b *Block)
+
+//go:noescape
+func tofloat32MaskAVX512(b *Block)
 
 //go:noescape
 func eqF64AVX512(b *Block)
@@ -741,27 +681,6 @@ func tomaskF64AVX512(b *Block)
 
 //go:noescape
 func tofloat64MaskAVX512(b *Block)
-
-//go:noescape
-func expm1F64AVX512(b *Block)
-
-//go:noescape
-func logF64AVX512(b *Block)
-
-//go:noescape
-func log1pF64AVX512(b *Block)
-
-//go:noescape
-func tanhF64AVX512(b *Block)
-
-//go:noescape
-func sinF64AVX512(b *Block)
-
-//go:noescape
-func cosF64AVX512(b *Block)
-
-//go:noescape
-func erfF32AVX512(b *Block)
 
 //go:noescape
 func andMaskAVX512(b *Block)
@@ -804,9 +723,6 @@ func tofloat64F32AVX512(b *Block)
 
 //go:noescape
 func tofloat32F64AVX512(b *Block)
-
-//go:noescape
-func powF32AVX512(b *Block)
 
 //go:noescape
 func negI64AVX512(b *Block)
@@ -891,3 +807,87 @@ func randomF32AVX512(b *Block)
 
 //go:noescape
 func randomF64AVX512(b *Block)
+
+//go:noescape
+func sumF32AVX512(b *Block)
+
+//go:noescape
+func dotF32AVX512(b *Block)
+
+//go:noescape
+func maxF32AVX512(b *Block)
+
+//go:noescape
+func minF32AVX512(b *Block)
+
+//go:noescape
+func sumF64AVX512(b *Block)
+
+//go:noescape
+func dotF64AVX512(b *Block)
+
+//go:noescape
+func maxF64AVX512(b *Block)
+
+//go:noescape
+func minF64AVX512(b *Block)
+
+//go:noescape
+func expF32AVX512(b *Block)
+
+//go:noescape
+func sigmoidF32AVX512(b *Block)
+
+//go:noescape
+func expsubF32AVX512(b *Block)
+
+//go:noescape
+func expm1F32AVX512(b *Block)
+
+//go:noescape
+func logF32AVX512(b *Block)
+
+//go:noescape
+func log1pF32AVX512(b *Block)
+
+//go:noescape
+func tanhF32AVX512(b *Block)
+
+//go:noescape
+func sinF32AVX512(b *Block)
+
+//go:noescape
+func cosF32AVX512(b *Block)
+
+//go:noescape
+func expF64AVX512(b *Block)
+
+//go:noescape
+func sigmoidF64AVX512(b *Block)
+
+//go:noescape
+func expsubF64AVX512(b *Block)
+
+//go:noescape
+func expm1F64AVX512(b *Block)
+
+//go:noescape
+func logF64AVX512(b *Block)
+
+//go:noescape
+func log1pF64AVX512(b *Block)
+
+//go:noescape
+func tanhF64AVX512(b *Block)
+
+//go:noescape
+func sinF64AVX512(b *Block)
+
+//go:noescape
+func cosF64AVX512(b *Block)
+
+//go:noescape
+func erfF32AVX512(b *Block)
+
+//go:noescape
+func powF32AVX512(b *Block)

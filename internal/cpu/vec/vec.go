@@ -2,7 +2,13 @@
 // a block of rows. All exist in plain Go, and the hot ones in AVX2 and AVX-512 assembly too.
 package vec
 
-//go:generate go run -C gen . -out ../vec_amd64.s -table ../table_amd64.go
+//go:generate go run -C gen . -family arithmetic -out ../arithmetic_amd64.s
+//go:generate go run -C gen . -family compare -out ../compare_amd64.s
+//go:generate go run -C gen . -family convert -out ../convert_amd64.s
+//go:generate go run -C gen . -family integer -out ../integer_amd64.s
+//go:generate go run -C gen . -family reduce -out ../reduce_amd64.s
+//go:generate go run -C gen . -family transcendental -out ../transcendental_amd64.s
+//go:generate go run -C gen . -table ../table_amd64.go
 
 import (
 	"github.com/slate/slate/dtype"
