@@ -52,6 +52,7 @@ func (d draft) overwrite(dest *Tensor) (edge, *layout.Layout) {
 // that was written, and passes it on, so its cost does not grow with the rest.
 func (s *Scope) recordWrite(dest *Tensor, backward func(*backprop)) draft {
 	d := s.newNode(backward)
+	d.n.Op.written = dest.l
 	d.addInput(dest.edge(), s.rowMajor(dest.st.Len()), dest.dtype)
 	return d
 }

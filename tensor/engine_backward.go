@@ -80,10 +80,7 @@ type pass struct {
 	started   bool           // gradients may have changed
 	updated   bool           // a hook has updated a Param
 
-	// Set by Grad: the tensors asked about, their numbers by node, and their gradients.
-	inputs  []*Tensor
-	asked   map[*node][]int
-	answers []*Tensor
+	asked map[*node][]*question // set by Grad
 }
 
 func (c call) newPass(root *Tensor, opts []BackwardOption) *pass {
@@ -218,8 +215,8 @@ func (p *pass) visit(n *node) {
 	if p.profiler != nil {
 		p.profiler.Visit(n.Op.param != nil)
 	}
-	for k, i := range p.asked[n] {
-		p.answer(i, k == len(p.asked[n])-1 && !n.FeedsTarget())
+	for k, q := range p.asked[n] {
+		p.answer(n, q, k == len(p.asked[n])-1 && !n.FeedsTarget())
 	}
 	switch {
 	case n.FeedsTarget():

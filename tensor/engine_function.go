@@ -135,9 +135,9 @@ func (v *invocation) checkModified(out []*Tensor) {
 // spoilModified stops gradients at the inputs that a Forward which failed may have written.
 func (v *invocation) spoilModified() {
 	for _, a := range v.inputs {
-		if t := a.given; a.modified != nil && v.draft.n != nil && t.h != nil && !a.current() {
+		if t := a.given; a.modified != nil && v.draft.n != nil && t.h != nil && t.dtype.IsFloat() && !a.current() {
 			why := v.errorf(ErrNoGradient, "it failed after writing to its input, whose history is therefore unknown: compute that tensor again")
-			v.refuseBackward(why, v.draft.n.Inputs, t.alias(v.wholeOf(t)))
+			v.refuseBackward(why, v.draft.n.Inputs, t)
 		}
 	}
 }

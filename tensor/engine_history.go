@@ -30,6 +30,8 @@ type operation struct {
 	outputs  []output
 	saved    []saved
 
+	written *layout.Layout // the region that it wrote, if its output is the storage that was its first input
+
 	once    bool   // its backward cannot itself be differentiated
 	splice  bool   // its backward only passes on parts of its gradient
 	freed   bool   // a backward has let go of what it saved
@@ -127,6 +129,7 @@ func (o *operation) releaseSaved() {
 }
 
 // refuseBackward makes a node that stands between tensors and their inputs, and lets no backward through.
+// The rest of each tensor's storage keeps its history.
 func (s *Scope) refuseBackward(why *Error, inputs []edge, tensors ...*Tensor) {
 	d := s.newNode(nil)
 	d.n.Op.refusal = why
@@ -134,6 +137,6 @@ func (s *Scope) refuseBackward(why *Error, inputs []edge, tensors ...*Tensor) {
 		d.addInput(e, nil, 0)
 	}
 	for _, t := range tensors {
-		d.attach(t)
+		d.overwrite(t)
 	}
 }

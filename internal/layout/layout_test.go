@@ -192,3 +192,25 @@ func TestShapes(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestASetHoldsThePositionsAddedAndNotRemoved(t *testing.T) {
+	check(t, func(t *testing.T, l, other Layout, _ int) {
+		if l.OverlapsItself() || other.OverlapsItself() {
+			return
+		}
+		const length = 200
+		set, removed := NewSet(length), positions(other)
+		set.Add(&l)
+		set.Add(&l)
+		want := slices.DeleteFunc(positions(l), func(p int) bool { return slices.Contains(removed, p) })
+		if set.Meets(&other) != (len(want) < l.Len()) {
+			t.Fatalf("Meets is wrong for %v and %v", l, other)
+		}
+		set.Remove(&other)
+		for p := range length {
+			if set.Meets(&Layout{Offset: p}) != slices.Contains(want, p) || set.Len() != len(want) {
+				t.Fatalf("%v less %v has %d positions, and is wrong at %d", l, other, set.Len(), p)
+			}
+		}
+	})
+}
