@@ -281,6 +281,36 @@ func TestFaultIsReportedOnceAndHoldsBackGuardedLaunches(t *testing.T) {
 	r.expect(&step.Args[1], 0, func(int) float64 { return 3 })
 }
 
+// A repeated atomic add is the next test's concern. This kernel stores over its own input.
+func TestTuningAKernelDoesNotRepeatItsWrite(t *testing.T) {
+	const cols, rows = 2048, tuneFromBytes / 2048 / 4
+	l := newSample("add_row_max", []dtype.DType{f32}, func(k *lang.Builder) {
+		x := k.Tensor("x", "rows", "cols")
+		r := k.Grid("rows")
+		top := k.Max("cols", func(c lang.Range) lang.Value { return x.Load(r, c) })
+		k.Tiles("cols", func(c lang.Range) { x.Store(x.Load(r, c).Add(top), r, c) })
+	}).launch(t, map[string]int{"rows": rows, "cols": cols})
+	// This much needs no GPU, so CI sees it if the launch ceases to be one that is tuned.
+	const multiprocessors = 132
+	class := codegen.Classify(l)
+	variants := class.Variants(l.Program)
+	if !worthTuning(l, &class) || len(variants) < 2 || trialOf(l, multiprocessors) == nil {
+		t.Fatalf("this launch, with %d variants, would not be tuned", len(variants))
+	}
+
+	r, dir := newRig(t), t.TempDir()
+	t.Setenv(files.CacheVariable, dir)
+	r.fill(&l.Args[0], constant(1))
+	r.must(r.Launch(l))
+	// A tuning is put on disk only after every variant has run.
+	if entries, _ := filepath.Glob(filepath.Join(dir, string(tunings), "*")); len(entries) != 1 {
+		t.Fatalf("the tunings on disk are %v, want one", entries)
+	}
+	r.expect(&l.Args[0], 0, func(int) float64 { return 2 })
+	r.must(r.Launch(l))
+	r.expect(&l.Args[0], 0, func(int) float64 { return 4 })
+}
+
 func TestTuningWritesOnceAndMendsItsCache(t *testing.T) {
 	r, dir := newRig(t), t.TempDir()
 	t.Setenv(files.CacheVariable, dir)

@@ -38,21 +38,6 @@ func TestRunningStateIsWrittenThroughTheGate(t *testing.T) {
 	})
 }
 
-func TestTuningAKernelDoesNotRepeatItsWrite(t *testing.T) {
-	double := kernel.New("double", func(k *kernel.Builder) {
-		x := k.Tensor("x", "rows", "cols")
-		r := k.Grid("rows")
-		k.Tiles("cols", func(c kernel.Range) { x.Store(x.Load(r, c).MulScalar(2), r, c) })
-	})
-	tt.Scopes(t, func(t *testing.T, s *tensor.Scope) {
-		x := tt.Vector(s, 1, 2, 3).Expand(1<<18, 3).Clone()
-		tensor.Launch(double, x)
-		tt.Near(t, "after one launch", x.Mean(0), 2, 4, 6)
-		tensor.Launch(double, x)
-		tt.Near(t, "after two", x.Mean(0), 4, 8, 12)
-	})
-}
-
 func TestABackwardDoesNotOverwriteASharedGradient(t *testing.T) {
 	tt.Scopes(t, func(t *testing.T, s *tensor.Scope) {
 		x, g := tt.Leaf(s, 1, 2), tt.Vector(s, 1, 10)
