@@ -8,7 +8,6 @@ import (
 
 	"github.com/slate/slate/dist"
 	"github.com/slate/slate/dtype"
-	"github.com/slate/slate/internal/lm"
 	"github.com/slate/slate/internal/lm/console"
 	"github.com/slate/slate/internal/lm/data"
 	"github.com/slate/slate/internal/lm/model"
@@ -93,12 +92,10 @@ func (t *trainer) findModel(ctx context.Context) (*model.Origin, error) {
 	return model.Find(ctx, t.console.Hub(), t.Model)
 }
 
-const embeddedName = "Slate's own source"
-
 func (t *trainer) prepareData(ctx context.Context) (*data.Corpus, error) {
-	source := data.FS(embeddedName, lm.Source)
-	if t.Data != "" {
-		source = data.Path(t.Data)
+	source, err := t.source()
+	if err != nil {
+		return nil, err
 	}
 	return data.Prepare(ctx, source, t.origin.Tokenizer, data.Options{Column: t.Column, Progress: func(done, total int64) {
 		t.console.Progress(done, total, fmt.Sprintf("tokenizing: %s of %s", console.Bytes(done), console.Bytes(total)), false)
