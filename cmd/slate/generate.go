@@ -12,6 +12,7 @@ import (
 	"github.com/slate/slate/internal/lm/console"
 	"github.com/slate/slate/internal/lm/generate"
 	"github.com/slate/slate/internal/lm/model"
+	"github.com/slate/slate/internal/units"
 	"github.com/slate/slate/tensor"
 )
 
@@ -59,7 +60,7 @@ func (f *generateCommand) Run(ctx context.Context, to streams) error {
 	err = tensor.Run(device, func(s *tensor.Scope) error { return f.write(ctx, s, origin, prompt, to) })
 	if full, ok := errors.AsType[*tensor.MemoryError](err); ok {
 		return fmt.Errorf("out of memory on %s, which was asked for %s with %s in use: lower --tokens, or use --precision bfloat16",
-			device, console.Bytes(full.Requested), console.Bytes(full.InUse))
+			device, units.Bytes(full.Requested), units.Bytes(full.InUse))
 	}
 	return err
 }

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/slate/slate/internal/lm/hub"
+	"github.com/slate/slate/internal/units"
 )
 
 // lineEvery is how often progress becomes a line where there is no terminal.
@@ -87,7 +88,7 @@ func (c *Console) Hub() *hub.Client {
 	client := hub.FromEnv()
 	client.Notice = func(line string) { c.Printf("%s", line) }
 	client.Progress = func(p hub.Progress) {
-		c.Progress(p.Done, p.Total, fmt.Sprintf("downloading %s: %s of %s", p.File, Bytes(p.Done), Bytes(p.Total)), false)
+		c.Progress(p.Done, p.Total, fmt.Sprintf("downloading %s: %s of %s", p.File, units.Bytes(p.Done), units.Bytes(p.Total)), false)
 	}
 	return client
 }
@@ -106,20 +107,14 @@ func Printable(text string) string {
 	}, text)
 }
 
-// Bytes spells a size, as "1.5 MiB".
-func Bytes(n int64) string {
-	return scaled(float64(n), 1<<10, " bytes", " KiB", " MiB", " GiB", " TiB", " PiB")
-}
-
 // Count spells a number, as "1.5M".
-func Count(n float64) string { return scaled(n, 1000, "", "k", "M", "B", "T") }
-
-func scaled(n, factor float64, units ...string) string {
-	if n < factor {
-		return fmt.Sprintf("%.0f%s", n, units[0])
+func Count(n float64) string {
+	if n < 1000 {
+		return fmt.Sprintf("%.0f", n)
 	}
-	for ; n >= factor && len(units) > 1; units = units[1:] {
-		n /= factor
+	suffixes := []string{"k", "M", "B", "T"}
+	for n /= 1000; n >= 1000 && len(suffixes) > 1; n /= 1000 {
+		suffixes = suffixes[1:]
 	}
-	return fmt.Sprintf("%.1f%s", n, units[0])
+	return fmt.Sprintf("%.1f%s", n, suffixes[0])
 }

@@ -16,8 +16,8 @@ func TestWithoutATerminalOnlyMilestonesAndLinesShow(t *testing.T) {
 	}
 }
 
-func TestSizesAndCounts(t *testing.T) {
-	for _, c := range [][2]string{{Bytes(1023), "1023 bytes"}, {Bytes(3 << 29), "1.5 GiB"}, {Count(999), "999"}, {Count(134_515_008), "134.5M"}} {
+func TestCounts(t *testing.T) {
+	for _, c := range [][2]string{{Count(999), "999"}, {Count(134_515_008), "134.5M"}} {
 		if c[0] != c[1] {
 			t.Errorf("got %q, want %q", c[0], c[1])
 		}

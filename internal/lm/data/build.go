@@ -16,15 +16,15 @@ import (
 // chunkBytes is the text in one job. A few jobs for each core are all that is in memory at once.
 const chunkBytes = 256 << 10
 
-// job is a run of records on its way from the reader, through any worker, to the writer.
+// job is a run of rows on its way from the reader, through any worker, to the writer.
 type job struct {
-	records []record
-	size    int
-	read    int64 // bytes of the source read so far
+	rows []row
+	size int
+	read int64 // bytes of the source read so far
 
 	done   chan struct{} // closed once the fields below are set
 	packed []byte
-	ends   []int // of each record, in tokens
+	ends   []int // of each row, in tokens
 	err    error
 }
 
@@ -96,16 +96,16 @@ func (b *builder) readAll(ctx context.Context, send func(*job) error) error {
 	for i, f := range b.files {
 		reader := fileReader{tok: b.tok, column: b.options.Column, chunkBytes: chunkBytes}
 		reader.note = func(line int64, text string) { b.addNote(note{place: place{i, line}, Text: text}) }
-		reader.emit = func(r record) error {
+		reader.emit = func(r row) error {
 			r.File = i
-			next.records = append(next.records, r)
+			next.rows = append(next.rows, r)
 			if next.size += r.size + 64; next.size < chunkBytes {
 				return nil
 			}
 			return flush()
 		}
 		if err := b.readFile(ctx, f, &reader); err != nil {
-			// The records before the fault go on, so that the first fault in the file is the one reported.
+			// The rows before the fault go on, so that the first fault in the file is the one reported.
 			if flush() != nil || ctx.Err() != nil {
 				return ctx.Err()
 			}
@@ -167,7 +167,7 @@ func (b *builder) work(ctx context.Context, enc *encoder, width int, jobs <-chan
 	var ids []int64
 	for j := range jobs {
 		ids = ids[:0]
-		for _, r := range j.records {
+		for _, r := range j.rows {
 			if j.err = ctx.Err(); j.err != nil {
 				break
 			}
@@ -188,8 +188,8 @@ func (b *builder) write(out *tokenWriter, j *job) error {
 		return j.err
 	}
 	start := 0
-	for i, r := range j.records {
-		example := r.kind != documentRecord
+	for i, r := range j.rows {
+		example := r.kind != documentRow
 		if out.Tokens > 0 && example != (out.Examples > 0) {
 			return inFile(b.files[r.File].name, r.Line,
 				errors.New("the data mixes plain texts with prompts or chats: train on one kind, or pick a column with --column"))

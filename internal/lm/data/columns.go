@@ -25,7 +25,7 @@ type cell struct {
 	nested bool // text is a JSON array or object
 }
 
-// columns says which cells of a row make its record.
+// columns says which cells of a row are trained on.
 type columns struct {
 	picked       []int // one column, or those of the prompt and then the completion's
 	tools        int   // -1 if there is none
@@ -100,19 +100,19 @@ func noColumns(names []string, option string) error {
 		quoteNames(names))
 }
 
-func (c *columns) record(cells []cell) (record, error) {
+func (c *columns) row(cells []cell) (row, error) {
 	last := len(c.picked) - 1
 	answer := cells[c.picked[last]]
 	if answer.holdsMessages() || last == 0 && slices.Contains(chatNames, foldName(c.used[0])) {
-		return c.chatRecord(cells)
+		return c.chatRow(cells)
 	}
 	for i, column := range c.picked {
 		if cells[column].nested {
-			return record{}, fmt.Errorf("%.40q holds a list or an object, not text: make it a string, or pick another with --column", c.used[i])
+			return row{}, fmt.Errorf("%.40q holds a list or an object, not text: make it a string, or pick another with --column", c.used[i])
 		}
 	}
 	if last == 0 {
-		return record{kind: documentRecord, text: answer.text}, nil
+		return row{kind: documentRow, text: answer.text}, nil
 	}
 	var prompt strings.Builder
 	for i, column := range c.picked[:last] {
@@ -123,5 +123,5 @@ func (c *columns) record(cells []cell) (record, error) {
 			prompt.WriteByte('\n')
 		}
 	}
-	return record{kind: completionRecord, prompt: prompt.String(), text: answer.text}, nil
+	return row{kind: completionRow, prompt: prompt.String(), text: answer.text}, nil
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/slate/slate/internal/lm/tokenizer"
 )
 
-// encoder turns records into tokens. It is safe for use by many goroutines.
+// encoder turns rows into tokens. It is safe for use by many goroutines.
 type encoder struct {
 	tok      *tokenizer.Tokenizer
 	template func() (*chat.Template, error) // compiled at the first chat, so that other data does not depend on it
@@ -21,13 +21,13 @@ func newEncoder(tok *tokenizer.Tokenizer) *encoder {
 	return &encoder{tok, sync.OnceValues(func() (*chat.Template, error) { return chat.New(tok) })}
 }
 
-// encode appends a record's tokens to ids, each as its complement (^id) if it does not count in the loss.
-func (e *encoder) encode(ids []int64, r record) ([]int64, error) {
-	if r.kind == documentRecord {
+// encode appends a row's tokens to ids, each as its complement (^id) if it does not count in the loss.
+func (e *encoder) encode(ids []int64, r row) ([]int64, error) {
+	if r.kind == documentRow {
 		return e.document(ids, r)
 	}
 	encode := e.completion
-	if r.kind == chatRecord {
+	if r.kind == chatRow {
 		encode = e.chat
 	}
 	example, answers, err := encode(r)
@@ -53,7 +53,7 @@ func (e *encoder) encode(ids []int64, r record) ([]int64, error) {
 
 // completion tokenizes the prompt and the completion as one text, as the model will meet them.
 // A token that spans both counts.
-func (e *encoder) completion(r record) ([]int64, []chat.Span, error) {
+func (e *encoder) completion(r row) ([]int64, []chat.Span, error) {
 	text := r.prompt + r.text
 	ids, err := e.tok.Append(nil, text)
 	if err != nil {
@@ -68,7 +68,7 @@ func (e *encoder) completion(r record) ([]int64, []chat.Span, error) {
 	return ids, []chat.Span{{Start: len(prefix) + before[0], End: len(ids)}}, err
 }
 
-func (e *encoder) chat(r record) ([]int64, []chat.Span, error) {
+func (e *encoder) chat(r row) ([]int64, []chat.Span, error) {
 	template, err := e.template()
 	if err != nil {
 		return nil, nil, fmt.Errorf("the row is a chat, but %w: give --model an instruct model, or write the rows as prompt and completion", err)
@@ -76,7 +76,7 @@ func (e *encoder) chat(r record) ([]int64, []chat.Span, error) {
 	return template.Encode(r.chat)
 }
 
-func (e *encoder) document(ids []int64, r record) ([]int64, error) {
+func (e *encoder) document(ids []int64, r row) ([]int64, error) {
 	if !e.tok.IsBytes() {
 		if err := checkUTF8(r.text, r.Line); err != nil {
 			return nil, err

@@ -16,11 +16,11 @@ type jsonRows struct {
 	in      *bufio.Reader
 	line    int64
 	inArray bool
-	row     []byte
+	text    []byte // of the object in hand
 }
 
 // next returns an object and the line on which it starts, or io.EOF.
-func (j *jsonRows) next() (row []byte, line int64, err error) {
+func (j *jsonRows) next() (object []byte, line int64, err error) {
 	for {
 		b, err := j.in.ReadByte()
 		switch {
@@ -32,8 +32,8 @@ func (j *jsonRows) next() (row []byte, line int64, err error) {
 			return nil, 0, &lineError{j.line, err}
 		case b == '{':
 			line = j.line
-			row, err = j.object()
-			return row, line, err
+			object, err = j.object()
+			return object, line, err
 		case b == '\n':
 			j.line++
 		case b == '[' && !j.inArray, b == ']' && j.inArray:
@@ -47,7 +47,7 @@ func (j *jsonRows) next() (row []byte, line int64, err error) {
 // object reads to the brace that closes the one just read.
 func (j *jsonRows) object() ([]byte, error) {
 	start := j.line
-	j.row = append(j.row[:0], '{')
+	j.text = append(j.text[:0], '{')
 	quoted, escaped := false, false
 	for depth := 1; depth > 0; {
 		b, err := j.in.ReadByte()
@@ -56,7 +56,7 @@ func (j *jsonRows) object() ([]byte, error) {
 			return nil, atLine(start, "the row's brace is not closed: mend the row, or copy the file again if it is cut short")
 		case err != nil:
 			return nil, &lineError{j.line, err}
-		case len(j.row) > maxRecordBytes:
+		case len(j.text) > maxRowBytes:
 			return nil, rowTooLong(start)
 		case b == '\n' && quoted:
 			return nil, atLine(j.line, `a string is not closed on its line: close it, and write a line break within it as \n`)
@@ -73,9 +73,9 @@ func (j *jsonRows) object() ([]byte, error) {
 		case b == '}':
 			depth--
 		}
-		j.row = append(j.row, b)
+		j.text = append(j.text, b)
 	}
-	return j.row, nil
+	return j.text, nil
 }
 
 // parseObject keeps the order of the fields, and any that are repeated.
@@ -116,17 +116,17 @@ func (r *fileReader) readJSON(in *bufio.Reader) error {
 	var known []string // the names for which picked was found
 	var picked *columns
 	for {
-		row, line, err := rows.next()
+		object, line, err := rows.next()
 		if errors.Is(err, io.EOF) {
 			return nil
 		}
 		if err == nil {
-			err = checkUTF8(string(row), line)
+			err = checkUTF8(string(object), line)
 		}
 		if err != nil {
 			return err
 		}
-		names, values, err := parseObject(row)
+		names, values, err := parseObject(object)
 		if err != nil {
 			return &lineError{line, err}
 		}

@@ -30,26 +30,26 @@ func (c cell) holdsMessages() bool {
 	return err == nil && len(messages) > 0
 }
 
-// chatRecord joins the picked columns. Where there are several, only the last one's answers count.
-func (c *columns) chatRecord(cells []cell) (record, error) {
-	rec := record{kind: chatRecord}
+// chatRow joins the picked columns. Where there are several, only the last one's answers count.
+func (c *columns) chatRow(cells []cell) (row, error) {
+	made := row{kind: chatRow}
 	for i, column := range c.picked {
-		for k := range rec.chat.Messages {
-			rec.chat.Messages[k].Untrained = true
+		for k := range made.chat.Messages {
+			made.chat.Messages[k].Untrained = true
 		}
 		messages, err := parseMessages(cells[column].text)
 		if err != nil {
-			return rec, fmt.Errorf("%.40q: %w", c.used[i], err)
+			return made, fmt.Errorf("%.40q: %w", c.used[i], err)
 		}
-		rec.chat.Messages = append(rec.chat.Messages, messages...)
+		made.chat.Messages = append(made.chat.Messages, messages...)
 	}
-	if !slices.ContainsFunc(rec.chat.Messages, chat.Message.IsAnswer) {
-		return rec, errors.New("the chat has no message from the assistant, so there is nothing to learn: add one, or remove the row")
+	if !slices.ContainsFunc(made.chat.Messages, chat.Message.IsAnswer) {
+		return made, errors.New("the chat has no message from the assistant, so there is nothing to learn: add one, or remove the row")
 	}
 	if c.tools >= 0 && !isEmptyJSON(cells[c.tools].text) {
-		rec.chat.Tools = json.RawMessage(cells[c.tools].text)
+		made.chat.Tools = json.RawMessage(cells[c.tools].text)
 	}
-	return rec, nil
+	return made, nil
 }
 
 func isEmptyJSON(text string) bool { return text == "" || text == "null" || text == "[]" }

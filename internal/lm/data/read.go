@@ -11,12 +11,12 @@ import (
 	"github.com/slate/slate/internal/lm/tokenizer"
 )
 
-// fileReader turns one file into records.
+// fileReader turns one file into rows.
 type fileReader struct {
 	tok        *tokenizer.Tokenizer
 	column     string
 	chunkBytes int
-	emit       func(record) error
+	emit       func(row) error
 	note       func(line int64, text string)
 
 	blank      int64 // rows left out for having no text
@@ -65,23 +65,23 @@ func startsWithObject(head []byte) bool {
 	return brace == json.Delim('{') && named
 }
 
-// emitRow passes on the record that a row's cells make.
+// emitRow passes on the row that some cells make.
 func (r *fileReader) emitRow(line int64, columns *columns, cells []cell) error {
-	rec, err := columns.record(cells)
+	made, err := columns.row(cells)
 	if err != nil {
 		return &lineError{line, err}
 	}
-	if rec.kind != chatRecord && strings.TrimSpace(rec.text) == "" {
+	if made.kind != chatRow && strings.TrimSpace(made.text) == "" {
 		if r.blank++; r.blank == 1 {
 			r.firstBlank = line
 		}
 		return nil
 	}
-	rec.Line = line
+	made.Line = line
 	for _, c := range cells {
-		rec.size += len(c.text)
+		made.size += len(c.text)
 	}
-	return r.emit(rec)
+	return r.emit(made)
 }
 
 func (r *fileReader) noteUnused(line int64, c *columns) {
@@ -91,5 +91,5 @@ func (r *fileReader) noteUnused(line int64, c *columns) {
 }
 
 func rowTooLong(line int64) error {
-	return atLine(line, "the row is over %d MiB: look for a quote or a bracket that is not closed, or split the row", maxRecordBytes>>20)
+	return atLine(line, "the row is over %d MiB: look for a quote or a bracket that is not closed, or split the row", maxRowBytes>>20)
 }

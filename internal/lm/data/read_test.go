@@ -215,7 +215,7 @@ func FuzzRead(f *testing.F) {
 	f.Fuzz(func(t *testing.T, name, column string, content []byte) {
 		read := func(raw io.Reader) (ids []int64, ok bool) {
 			reader := fileReader{tok: tok, column: column, chunkBytes: 1000, note: func(int64, string) {}}
-			reader.emit = func(r record) (err error) {
+			reader.emit = func(r row) (err error) {
 				ids, err = enc.encode(ids, r)
 				return err
 			}

@@ -35,7 +35,7 @@ func (t *tableRows) readLine() (string, error) {
 		line = append(line, part...)
 		t.size += len(part)
 		switch {
-		case t.size > maxRecordBytes:
+		case t.size > maxRowBytes:
 			return "", rowTooLong(t.line + 1)
 		case errors.Is(err, bufio.ErrBufferFull):
 			continue

@@ -14,7 +14,7 @@ const blanks = " \t\n"
 // It ends in one newline, however many an editor left.
 func (r *fileReader) readText(in *bufio.Reader) error {
 	var held []byte
-	part := record{place: place{Line: 1}, unended: true}
+	part := row{place: place{Line: 1}, unended: true}
 	for {
 		start := len(held)
 		held = slices.Grow(held, r.chunkBytes)[:start+r.chunkBytes]
@@ -29,8 +29,8 @@ func (r *fileReader) readText(in *bufio.Reader) error {
 		// Blank lines stay until it is known whether they end the file.
 		cut := r.tok.Cut(bytes.TrimRight(held[start:], blanks))
 		if cut == 0 {
-			if len(held) > maxRecordBytes {
-				return atLine(part.Line, "the text runs for over %d MiB with no break between words: split it", maxRecordBytes>>20)
+			if len(held) > maxRowBytes {
+				return atLine(part.Line, "the text runs for over %d MiB with no break between words: split it", maxRowBytes>>20)
 			}
 			continue
 		}

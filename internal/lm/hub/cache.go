@@ -2,7 +2,7 @@ package hub
 
 import (
 	"context"
-	"crypto/rand"
+	"io"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -64,12 +64,10 @@ func writeWhole(path, text string) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 		return err
 	}
-	partial := path + "." + rand.Text()
-	defer func() { _ = os.Remove(partial) }()
-	if err := os.WriteFile(partial, []byte(text), 0o666); err != nil {
+	return files.Write(path, func(w io.Writer) error {
+		_, err := io.WriteString(w, text)
 		return err
-	}
-	return os.Rename(partial, path)
+	})
 }
 
 // store links a file into the snapshot, downloading its blob unless some process already has.

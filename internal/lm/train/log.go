@@ -11,8 +11,8 @@ import (
 	"github.com/slate/slate/tensor"
 )
 
-// record is one line of the log. docs/train.md describes the fields.
-type record struct {
+// logLine is one line of the log. docs/train.md describes the fields.
+type logLine struct {
 	Step            int     `json:"step"`
 	Loss            float64 `json:"loss"`
 	MS              float64 `json:"ms"`
@@ -46,10 +46,10 @@ type meter struct {
 
 func newMeter(s *tensor.Scope) *meter { return &meter{s: s, since: time.Now(), stats: s.Stats()} }
 
-func (m *meter) record(step int, loss, lr float64, tokens int) record {
+func (m *meter) measure(step int, loss, lr float64, tokens int) logLine {
 	now, stats := time.Now(), m.s.Stats()
 	elapsed := max(now.Sub(m.since), time.Microsecond)
-	r := record{
+	r := logLine{
 		Step: step, Loss: loss, LR: lr,
 		MS: milliseconds(elapsed), TokensPerSecond: float64(tokens) / elapsed.Seconds(),
 		PeakBytes: stats.PeakBytes, InUseBytes: stats.InUseBytes, ReservedBytes: m.s.Device().Memory().PeakReservedBytes,
@@ -123,7 +123,7 @@ func (l *logFile) rewind(step int) error {
 	return err
 }
 
-func (l *logFile) write(r record) error {
+func (l *logFile) write(r logLine) error {
 	if l.file == nil {
 		return nil
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/slate/slate/internal/lm/data"
 	"github.com/slate/slate/internal/lm/model"
 	"github.com/slate/slate/internal/lm/savedir"
+	"github.com/slate/slate/internal/units"
 	"github.com/slate/slate/nn"
 	"github.com/slate/slate/optim"
 	"github.com/slate/slate/tensor"
@@ -98,7 +99,7 @@ func (t *trainer) prepareData(ctx context.Context) (*data.Corpus, error) {
 		return nil, err
 	}
 	return data.Prepare(ctx, source, t.origin.Tokenizer, data.Options{Column: t.Column, Progress: func(done, total int64) {
-		t.console.Progress(done, total, fmt.Sprintf("tokenizing: %s of %s", console.Bytes(done), console.Bytes(total)), false)
+		t.console.Progress(done, total, fmt.Sprintf("tokenizing: %s of %s", units.Bytes(done), units.Bytes(total)), false)
 	}})
 }
 
@@ -198,5 +199,5 @@ func (t *trainer) explainMemory(err error) error {
 		cure = "the weights and the optimizer's state do not fit, so choose a smaller model or another --device"
 	}
 	return fmt.Errorf("out of memory on %s, which was asked for %s with %s in use: %s",
-		t.Device, console.Bytes(full.Requested), console.Bytes(full.InUse), cure)
+		t.Device, units.Bytes(full.Requested), units.Bytes(full.InUse), cure)
 }

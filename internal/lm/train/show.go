@@ -12,6 +12,7 @@ import (
 	"github.com/slate/slate/internal/lm/console"
 	"github.com/slate/slate/internal/lm/data"
 	"github.com/slate/slate/internal/lm/generate"
+	"github.com/slate/slate/internal/units"
 )
 
 // A fine-tuning usually passes over its data a few times.
@@ -48,7 +49,7 @@ func (t *trainer) introduce() {
 	}
 }
 
-func (t *trainer) show(m *meter, r record) {
+func (t *trainer) show(m *meter, r logLine) {
 	left := time.Duration(m.pace*float64(t.Steps-r.Step)/1000+0.5) * time.Second
 	text := fmt.Sprintf("step %d/%d  loss %.4f  %s tokens/s  %s left", r.Step, t.Steps, r.Loss, console.Count(r.TokensPerSecond), left)
 	if r.Step == t.Steps {
@@ -71,7 +72,7 @@ func (t *trainer) conclude(ctx context.Context) error {
 	}
 	t.console.Printf("\nsample:\n%s\n", text)
 	t.console.Printf("peak memory %s; reused %s in all; copied %s to preserve values",
-		console.Bytes(stats.PeakBytes), console.Bytes(stats.ReusedBytes), console.Bytes(stats.CopiedBytes))
+		units.Bytes(stats.PeakBytes), units.Bytes(stats.ReusedBytes), units.Bytes(stats.CopiedBytes))
 	if t.Out != "" {
 		t.console.Printf("saved in %s", t.Out)
 	}

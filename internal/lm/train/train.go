@@ -59,7 +59,7 @@ func (t *trainer) loop(ctx context.Context) (err error) {
 			return t.diverged(fmt.Sprintf("the loss is not finite (%v) at step %d", loss, t.done+1))
 		}
 		t.done++
-		if err := t.report(ctx, meter, meter.record(t.done, loss, t.opt.LR(), tokens)); err != nil {
+		if err := t.report(ctx, meter, meter.measure(t.done, loss, t.opt.LR(), tokens)); err != nil {
 			return err
 		}
 		if t.explainer.report != nil && t.explainer.recorded == steadyStep {
@@ -173,8 +173,8 @@ func (t *trainer) meanLoss(ctx context.Context, steps int, deal func(step, first
 	return mean, err
 }
 
-// report adds the held-out loss to a step's record when that is due, and logs and shows the record.
-func (t *trainer) report(ctx context.Context, meter *meter, r record) error {
+// report adds the held-out loss to a step's line when that is due, and logs and shows the line.
+func (t *trainer) report(ctx context.Context, meter *meter, r logLine) error {
 	if t.batches.EvalSteps() > 0 && t.due(t.EvalEvery) {
 		if err := meter.aside(func() error { return t.evaluate(ctx, &r) }); err != nil {
 			return err
@@ -185,7 +185,7 @@ func (t *trainer) report(ctx context.Context, meter *meter, r record) error {
 	return t.log.write(r)
 }
 
-func (t *trainer) evaluate(ctx context.Context, r *record) error {
+func (t *trainer) evaluate(ctx context.Context, r *logLine) error {
 	start := time.Now()
 	loss, err := t.meanLoss(ctx, t.batches.EvalSteps(), t.batches.Eval)
 	if err != nil || t.stopping(ctx) {

@@ -7,28 +7,28 @@ import (
 	"github.com/slate/slate/internal/lm/chat"
 )
 
-// maxRecordBytes limits what must be held whole: a row, or a stretch of text with no place to cut it.
-const maxRecordBytes = 64 << 20
+// maxRowBytes limits what must be held whole: a row, or a stretch of text with no place to cut it.
+const maxRowBytes = 64 << 20
 
-type recordKind int
+type rowKind int
 
 const (
-	documentRecord recordKind = iota
-	completionRecord
-	chatRecord
+	documentRow rowKind = iota
+	completionRow
+	chatRow
 )
 
-// record is a piece of the data that can be tokenized on its own.
-type record struct {
+// row is a piece of the data that can be tokenized on its own: a row of a table or of JSON, or a stretch of plain text.
+type row struct {
 	place
-	kind recordKind
+	kind rowKind
 	size int // bytes of text, roughly
 
 	text      string // a document or a part of one; a completion
 	prompt    string
 	chat      chat.Chat
-	continues bool // an earlier record began this document
-	unended   bool // a later record ends it
+	continues bool // an earlier row began this document
+	unended   bool // a later row ends it
 }
 
 // place names a file by its position in the listing, which stays true for a cached corpus whose files were renamed.
