@@ -36,15 +36,15 @@ func (g *Group) Broadcast(t *tensor.Tensor, root int) {
 	}
 	call.Root = int32(root)
 	if g.rank == root {
-		g.fly(call, t, t)
+		g.startAsync(call, t, t)
 	} else {
-		g.fly(call, t, nil)
+		g.startAsync(call, t, nil)
 	}
 }
 
 // AllReduce overwrites t, on every rank, with the reduction of all the ranks' t, element by element.
 func (g *Group) AllReduce(t *tensor.Tensor, op Op) {
-	g.fly(reducing(g.callOn(comm.AllReduce, t), op), t, t)
+	g.startAsync(reducing(g.callOn(comm.AllReduce, t), op), t, t)
 }
 
 // AllGather fills dst, on every rank, with the src of rank 0, then that of rank 1, and so on.
@@ -52,7 +52,7 @@ func (g *Group) AllReduce(t *tensor.Tensor, op Op) {
 func (g *Group) AllGather(dst, src *tensor.Tensor) {
 	call := g.callOn(comm.AllGather, src)
 	g.mustHoldShares(call, dst, src)
-	g.fly(call, dst, src)
+	g.startAsync(call, dst, src)
 }
 
 // ReduceScatter reduces the ranks' src as AllReduce does, cuts the result into Size equal parts in
@@ -60,7 +60,7 @@ func (g *Group) AllGather(dst, src *tensor.Tensor) {
 func (g *Group) ReduceScatter(dst, src *tensor.Tensor, op Op) {
 	call := reducing(g.callOn(comm.ReduceScatter, dst), op)
 	g.mustHoldShares(call, src, dst)
-	g.fly(call, dst, src)
+	g.startAsync(call, dst, src)
 }
 
 func (g *Group) callOn(kind comm.Kind, t *tensor.Tensor) comm.Call {
@@ -93,7 +93,7 @@ func (g *Group) mustHoldShares(call comm.Call, whole, share *tensor.Tensor) {
 	}
 }
 
-func (g *Group) fly(call comm.Call, dst, src *tensor.Tensor) {
+func (g *Group) startAsync(call comm.Call, dst, src *tensor.Tensor) {
 	var start bridge.Transfer
 	if g.link != nil {
 		start = g.transfer(call)

@@ -18,11 +18,11 @@ type gpuLink struct {
 	link     *link
 	device   *cuda.Device
 	comm     *nccl.Comm
-	requests chan watched
+	requests chan pendingRequest
 	drained  chan struct{}
 }
 
-type watched struct {
+type pendingRequest struct {
 	*nccl.Request
 	call comm.Call
 }
@@ -51,8 +51,8 @@ func connectGPU(l *link, d *cuda.Device) (*gpuLink, error) {
 	if err != nil {
 		return nil, err
 	}
-	g := &gpuLink{link: l, device: d, comm: comm, requests: make(chan watched, backlog), drained: make(chan struct{})}
-	go g.watchFlights()
+	g := &gpuLink{link: l, device: d, comm: comm, requests: make(chan pendingRequest, backlog), drained: make(chan struct{})}
+	go g.watchRequests()
 	return g, nil
 }
 
@@ -64,7 +64,7 @@ func (g *gpuLink) start(call comm.Call, dst, src device.Ptr) (wait func()) {
 	defer g.link.watch(call.String()).Stop()
 	request, err := g.comm.Start(call, dst, src)
 	g.must(err)
-	g.requests <- watched{request, call}
+	g.requests <- pendingRequest{request, call}
 	return func() { g.must(request.Wait()) }
 }
 
@@ -74,7 +74,7 @@ func (g *gpuLink) must(err error) {
 	}
 }
 
-func (g *gpuLink) watchFlights() {
+func (g *gpuLink) watchRequests() {
 	defer close(g.drained)
 	for request := range g.requests {
 		timer := g.link.watch(request.call.String())

@@ -93,7 +93,7 @@ func (g *Group) guard(body func(g *Group) error) error {
 
 // end waits for the other ranks to end too, and returns what Run does.
 func (g *Group) end(failure error) error {
-	reports := g.link.farewell(failure)
+	reports := g.link.exchangeOutcomes(failure)
 	if g.gpu != nil {
 		g.gpu.close()
 	}

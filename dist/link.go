@@ -120,24 +120,24 @@ func (l *link) meet(call comm.Call) error {
 	if failure := l.failure.Load(); failure != nil {
 		return *failure
 	}
-	l.letOthersSpeak(notes)
-	theirs, ok := callIn(notes[other])
+	l.delayMismatchReport(notes)
+	theirs, ok := decodeCall(notes[other])
 	if !ok {
 		return fmt.Errorf("rank %d runs another version of Slate: start the same program on all ranks", other)
 	}
 	return fmt.Errorf("it is at %v, but rank %d is at %v: all ranks must call the same collectives in the same order", call, other, theirs)
 }
 
-func callIn(note []byte) (call comm.Call, ok bool) {
+func decodeCall(note []byte) (call comm.Call, ok bool) {
 	_, err := binary.Decode(note[1:], binary.LittleEndian, &call)
 	return call, err == nil && note[0] == protocol
 }
 
-// letOthersSpeak holds back a rank's report of a mismatch, which all ranks see at once. A rank whose
+// delayMismatchReport holds back a rank's report of a mismatch, which all ranks see at once. A rank whose
 // program has failed knows the cause, and reports at once. Failing that, one report is enough.
-func (l *link) letOthersSpeak(notes [][]byte) {
+func (l *link) delayMismatchReport(notes [][]byte) {
 	someEnded := slices.ContainsFunc(notes, func(note []byte) bool {
-		call, _ := callIn(note)
+		call, _ := decodeCall(note)
 		return call.Kind == comm.End
 	})
 	switch {
@@ -166,9 +166,9 @@ func (l *link) exchangeAt(kind comm.Kind, message []byte) (messages [][]byte) {
 	return messages
 }
 
-// farewell tells the other ranks how this one's program ended, and returns the report of each:
+// exchangeOutcomes tells the other ranks how this one's program ended, and returns the report of each:
 // nothing if it succeeded, and else one byte followed by its error.
-func (l *link) farewell(failure error) [][]byte {
+func (l *link) exchangeOutcomes(failure error) [][]byte {
 	var report []byte
 	if failure != nil {
 		report = []byte("!" + failure.Error())
@@ -178,7 +178,7 @@ func (l *link) farewell(failure error) [][]byte {
 	return l.exchangeAt(comm.End, report)
 }
 
-// close leaves the job, after farewell.
+// close leaves the job, after exchangeOutcomes.
 func (l *link) close() {
 	l.post(comm.Call{Kind: comm.End}, l.world.Finish)()
 	close(l.tasks)

@@ -45,16 +45,16 @@ func (a *analysis) advice() (advice []Advice) {
 			break
 		}
 		item := Advice{Bytes: s.Bytes, Bound: bounds[s.Bound], Line: a.line(s.Site)}
-		item.Kind, item.Title, item.Text = a.word(s, item.Line)
+		item.Kind, item.Title, item.Text = a.describe(s, item.Line)
 		advice = append(advice, item)
 	}
 	return advice
 }
 
-func (a *analysis) word(s profile.Saving, line Line) (kind, title, text string) {
+func (a *analysis) describe(s profile.Saving, line Line) (kind, title, text string) {
 	switch s.Remedy {
 	case profile.Release:
-		title, text = a.wordRelease(s)
+		title, text = a.describeRelease(s)
 		return "release", title, text
 	case profile.Donate:
 		return "donate", fmt.Sprintf("Donate the input of %s", a.call(s.Miss.Step.Actor)),
@@ -69,7 +69,7 @@ func (a *analysis) word(s profile.Saving, line Line) (kind, title, text string) 
 	case profile.AllowReuse:
 		return "reuse", "Remove Reuse(false)", "With that option of the scope, no backward may write a gradient over a dead buffer."
 	case profile.MoveWrite:
-		return "write", fmt.Sprintf("Avoid the copy forced by %s", a.call(s.Copy.Writer)), a.wordWrite(s.Copy)
+		return "write", fmt.Sprintf("Avoid the copy forced by %s", a.call(s.Copy.Writer)), a.describeWrite(s.Copy)
 	case profile.Checkpoint:
 		return "checkpoint", fmt.Sprintf("Checkpoint the block at %s", line),
 			fmt.Sprintf("It runs %s. Inside Scope.Checkpoint, what it saves is dropped, and computed again for the backward. That costs its forward time once more.", times(s.Count))
@@ -79,7 +79,7 @@ func (a *analysis) word(s profile.Saving, line Line) (kind, title, text string) 
 			"This rules out clipping by the global norm."
 }
 
-func (a *analysis) wordWrite(c *profile.Copy) string {
+func (a *analysis) describeWrite(c *profile.Copy) string {
 	if c.Own {
 		return "Its own derivative needs the values that it overwrites. Join a chain of pointwise ops with tensor.Fuse, which saves only its inputs, and may save more besides."
 	}
@@ -87,7 +87,7 @@ func (a *analysis) wordWrite(c *profile.Copy) string {
 		"Pointwise ops can be joined with tensor.Fuse, which may save more besides.", a.call(c.Savers[0]))
 }
 
-func (a *analysis) wordRelease(s profile.Saving) (title, text string) {
+func (a *analysis) describeRelease(s profile.Saving) (title, text string) {
 	type handle struct {
 		made Call
 		last Line

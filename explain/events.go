@@ -108,18 +108,18 @@ func (a *analysis) obstacles(c profile.Candidate, m profile.Miss) (found []Obsta
 	add(c.Partial, "view", fmt.Sprintf("It is a broadcast, or only a part, of what %s made.", maker),
 		"Only a tensor that covers its whole storage can be reused.")
 	add(c.Differentiated, "higher order", "The backward is being recorded, for a higher-order gradient.", "Leave out CreateGraph if that is not needed.")
-	for _, seer := range c.Seers {
-		found = append(found, a.seer(seer, m))
+	for _, holder := range c.Holders {
+		found = append(found, a.holder(holder, m))
 	}
 	add(c.More > 0, "saved", "Yet more handles or ops can see it.", "All of them must let go.")
 	add(len(found) == 0, "gradient", "It is the gradient that a leaf keeps.", "ZeroGrad frees it.")
 	return found
 }
 
-func (a *analysis) seer(s profile.Seer, m profile.Miss) Obstacle {
+func (a *analysis) holder(s profile.Holder, m profile.Miss) Obstacle {
 	by := a.call(s.By)
 	switch {
-	case s.Retained != nil && s.Retained.Recorded:
+	case s.Retained != nil && s.Retained.CreatesGraph:
 		line := a.line(s.Retained.Site)
 		return Obstacle{"retained graph", line, fmt.Sprintf("The backward at %s keeps the graph, to differentiate it again.", line),
 			"Leave out CreateGraph if that is not needed."}
@@ -127,7 +127,7 @@ func (a *analysis) seer(s profile.Seer, m profile.Miss) Obstacle {
 		line := a.line(s.Retained.Site)
 		return Obstacle{"retained graph", line, fmt.Sprintf("The backward at %s retains the graph, and with it what %s saved.", line, by),
 			"Leave out RetainGraph on the last backward."}
-	case s.Tape:
+	case s.Recipe:
 		return Obstacle{"saved", by.Line, fmt.Sprintf("It is kept to compute the result of %s again.", by), "It is free once that has been done."}
 	case s.Claim:
 		return Obstacle{"saved", by.Line, fmt.Sprintf("%s saved it too, and still needs it.", by), "It is free once the backward of that op has run."}

@@ -38,7 +38,7 @@ func Params(model any) []*tensor.Param {
 // It panics if a Param has no lasting name: one in a channel, an atomic.Pointer, a map's key or a map whose
 // keys are neither strings nor integers, one more than 1,000 levels deep, or two with the same path.
 func NamedParams(model any) []NamedParam {
-	w := walk{places: map[*tensor.Param]int{}, owners: map[string]*tensor.Param{}, visits: map[identity]*visit{}, kinds: map[reflect.Type]holding{}}
+	w := walk{places: map[*tensor.Param]int{}, owners: map[string]*tensor.Param{}, visits: map[identity]*visit{}, presences: map[reflect.Type]presence{}}
 	w.value(reflect.ValueOf(model), "", 0)
 	return w.found
 }
@@ -46,12 +46,12 @@ func NamedParams(model any) []NamedParam {
 const maxDepth = 1000
 
 type walk struct {
-	found     []NamedParam
-	places    map[*tensor.Param]int // in found
-	owners    map[string]*tensor.Param
-	sightings []NamedParam // every time that the walk itself met a Param
-	visits    map[identity]*visit
-	kinds     map[reflect.Type]holding
+	found       []NamedParam
+	places      map[*tensor.Param]int // in found
+	owners      map[string]*tensor.Param
+	occurrences []NamedParam // every time that the walk itself met a Param
+	visits      map[identity]*visit
+	presences   map[reflect.Type]presence
 }
 
 // identity tells one pointer, map or slice from another.
@@ -63,8 +63,8 @@ type identity struct {
 
 // visit is what was found below a pointer, map or slice.
 type visit struct {
-	path      string
-	sightings []NamedParam // none until the visit has ended
+	path        string
+	occurrences []NamedParam // none until the visit has ended
 }
 
 func refuse(path, reason string) {
@@ -72,7 +72,7 @@ func refuse(path, reason string) {
 }
 
 func (w *walk) value(v reflect.Value, path string, depth int) {
-	if !v.IsValid() || w.holding(v.Type()) == never {
+	if !v.IsValid() || w.presence(v.Type()) == noParams {
 		return
 	}
 	switch t := v.Type(); {
@@ -82,9 +82,9 @@ func (w *walk) value(v reflect.Value, path string, depth int) {
 		refuse(path, "is a tensor.Param, not a pointer to one")
 	case t.Kind() == reflect.Pointer && t.Elem() == paramType:
 		// Interface refuses a value that was reached through an unexported field.
-		w.sight((*tensor.Param)(v.UnsafePointer()), path)
+		w.add((*tensor.Param)(v.UnsafePointer()), path)
 	case t.Kind() == reflect.Chan || t.PkgPath() == "sync/atomic":
-		if w.holding(t) == surely {
+		if w.presence(t) == hasParams {
 			refuse(path, "holds Params that cannot be listed")
 		}
 	case t.Kind() == reflect.Pointer || t.Kind() == reflect.Map || t.Kind() == reflect.Slice:
@@ -101,15 +101,15 @@ func (w *walk) once(v reflect.Value, path string, depth int) {
 		id.length = v.Len()
 	}
 	if first := w.visits[id]; first != nil {
-		for _, seen := range first.sightings {
+		for _, seen := range first.occurrences {
 			w.name(seen.Param, join(path, strings.TrimPrefix(seen.Name[len(first.path):], ".")))
 		}
 		return
 	}
-	this, start := &visit{path: path}, len(w.sightings)
+	this, start := &visit{path: path}, len(w.occurrences)
 	w.visits[id] = this
 	w.parts(v, path, depth)
-	this.sightings = w.sightings[start:]
+	this.occurrences = w.occurrences[start:]
 }
 
 func (w *walk) parts(v reflect.Value, path string, depth int) {
@@ -143,10 +143,10 @@ func (w *walk) entries(m reflect.Value, path string, depth int) {
 			entries = append(entries, entry{name, value})
 			continue
 		}
-		before := len(w.sightings)
+		before := len(w.occurrences)
 		w.value(key, join(path, "?"), depth+1)
 		w.value(value, join(path, "?"), depth+1)
-		if len(w.sightings) > before {
+		if len(w.occurrences) > before {
 			refuse(path, "is a map of Params whose keys are neither strings nor integers")
 		}
 	}
@@ -168,9 +168,9 @@ func keyName(key reflect.Value) (name string, ok bool) {
 	return "", false
 }
 
-func (w *walk) sight(p *tensor.Param, path string) {
+func (w *walk) add(p *tensor.Param, path string) {
 	if p != nil {
-		w.sightings = append(w.sightings, NamedParam{Name: path, Param: p})
+		w.occurrences = append(w.occurrences, NamedParam{Name: path, Param: p})
 		w.name(p, path)
 	}
 }

@@ -148,15 +148,15 @@ func (t *trial) args() []*tensor.Tensor {
 
 // call runs the forward, and notes its outputs.
 func (t *trial) call(args []*tensor.Tensor) []*tensor.Tensor {
-	t.soil()
+	t.poisonFreeMemory()
 	outputs := t.f(args...)
 	t.outputs = samplesOf(outputs)
 	return outputs
 }
 
-// soil leaves NaN in the memory that the scope is likely to hand out next, so that code
+// poisonFreeMemory leaves NaN in the memory that the scope is likely to hand out next, so that code
 // which expects Empty to give zeros goes wrong here.
-func (t *trial) soil() {
+func (t *trial) poisonFreeMemory() {
 	const buffers = 4
 	t.s.Nest(func() *tensor.Tensor {
 		for _, x := range slices.Concat(t.inputs, t.plain.outputs) {
@@ -188,7 +188,7 @@ func (t *trial) backward(root *tensor.Tensor, opts ...tensor.BackwardOption) err
 	if !root.RequiresGrad() {
 		return nil
 	}
-	t.soil()
+	t.poisonFreeMemory()
 	return root.Backward(opts...)
 }
 

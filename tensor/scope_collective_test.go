@@ -33,7 +33,7 @@ func (l *lazyDouble) start(_ device.Device, dst, src device.Ptr) (func(), error)
 	}), nil
 }
 
-func TestFlightLandsBeforeItsMemoryIsTouched(t *testing.T) {
+func TestAsyncWorkEndsBeforeItsMemoryIsTouched(t *testing.T) {
 	taker := tensor.Function{Name: "taker", Forward: func(c *tensor.Context, in []*tensor.Tensor) []*tensor.Tensor {
 		return []*tensor.Tensor{c.Take(in[0]).AddScalarInPlace(1)}
 	}}
@@ -50,7 +50,7 @@ func TestFlightLandsBeforeItsMemoryIsTouched(t *testing.T) {
 		"sync":             {func(dst, _ *tensor.Tensor) { _ = dst.Scope().Sync() }, true},
 		"write the source": {func(_, src *tensor.Tensor) { src.ZeroInPlace() }, true},
 		"free the source":  {func(_, src *tensor.Tensor) { src.Release() }, true},
-		"fly again": {func(dst, src *tensor.Tensor) {
+		"start again": {func(dst, src *tensor.Tensor) {
 			bridged().StartAsync("Again", tensor.EmptyLike(dst), src, new(lazyDouble).start)
 		}, true},
 		"read the source": {func(_, src *tensor.Tensor) { src.Sum() }, false},
@@ -67,7 +67,7 @@ func TestFlightLandsBeforeItsMemoryIsTouched(t *testing.T) {
 	}
 }
 
-func TestFlightIsAWriteLikeAnyOther(t *testing.T) {
+func TestAsyncWorkIsAWriteLikeAnyOther(t *testing.T) {
 	tensortest.Run(t, tensor.CPU(), func(s *tensor.Scope) {
 		x, c := tensor.FromSlice(s, []float32{1, 1}).RequireGrad(), tensor.FromSlice(s, []float32{3, 4})
 		loss := x.Mul(c).Sum()

@@ -17,7 +17,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/slate/slate/internal/comm/mpi/loopback"
+	"github.com/slate/slate/internal/comm/mpi/mpitest"
 	"github.com/slate/slate/internal/units"
 )
 
@@ -92,7 +92,7 @@ func train(ranks, batch, seq, steps int) ([]step, error) {
 	}
 	defer func() { _ = os.RemoveAll(dir) }() // it holds one small file
 	path := filepath.Join(dir, "log")
-	cmd := loopback.Command(context.Background(), ranks, "--use-hwthread-cpus", "--map-by", "core", "--bind-to", "hwthread",
+	cmd := mpitest.Loopback(context.Background(), ranks, "--use-hwthread-cpus", "--map-by", "core", "--bind-to", "hwthread",
 		*slate, "train", "--device", "cpu", "--preset", *preset, "--log", path,
 		"--batch", strconv.Itoa(batch), "--seq", strconv.Itoa(seq), "--steps", strconv.Itoa(steps))
 	cmd.Env = append(cmd.Env, "GOMAXPROCS=1")

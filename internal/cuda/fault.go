@@ -9,16 +9,16 @@ import (
 	"github.com/slate/slate/internal/device"
 )
 
-const faultBytes = int(unsafe.Sizeof(codegen.FaultRecord{}))
+const faultBytes = int(unsafe.Sizeof(codegen.FaultSlot{}))
 
-// faultPool lends a device's fault records to its queues. Its zero value is ready. They
+// faultPool lends a device's fault slots to its queues. Its zero value is ready. They
 // are the device's own memory, so that a queue that holds one does not count as using any.
 type faultPool struct {
 	mu   sync.Mutex
 	free []device.Ptr
 }
 
-// get returns a record that will be clear for the work that is queued next.
+// get returns a slot that will be clear for the work that is queued next.
 func (p *faultPool) get(ctx *driver.Context) (device.Ptr, error) {
 	const batch = 64
 	p.mu.Lock()
@@ -32,22 +32,22 @@ func (p *faultPool) get(ctx *driver.Context) (device.Ptr, error) {
 			p.free = append(p.free, base+device.Ptr(i*faultBytes))
 		}
 	}
-	record := p.free[len(p.free)-1]
-	if err := ctx.Fill(record, 0, faultBytes); err != nil {
+	slot := p.free[len(p.free)-1]
+	if err := ctx.Fill(slot, 0, faultBytes); err != nil {
 		return 0, err
 	}
 	p.free = p.free[:len(p.free)-1]
-	return record, nil
+	return slot, nil
 }
 
-// put takes a record back. Queued work may still use it: get clears it later in the stream.
-func (p *faultPool) put(record device.Ptr) {
+// put takes a slot back. Queued work may still use it: get clears it later in the stream.
+func (p *faultPool) put(slot device.Ptr) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.free = append(p.free, record)
+	p.free = append(p.free, slot)
 }
 
-// armFaults makes sure that the queue has a record. It keeps it only until the next report,
+// armFaults makes sure that the queue has a slot. It keeps it only until the next report,
 // so that when no kernel can have faulted, neither Sync nor a guarded kernel reads one.
 func (q *Queue) armFaults() (err error) {
 	if q.fault == 0 {
@@ -61,12 +61,12 @@ func (q *Queue) takeFault() error {
 	if q.fault == 0 {
 		return nil
 	}
-	var record codegen.FaultRecord
-	if err := q.dev.ctx.CopyOut(unsafe.Slice((*byte)(unsafe.Pointer(&record)), faultBytes), q.fault); err != nil {
+	var slot codegen.FaultSlot
+	if err := q.dev.ctx.CopyOut(unsafe.Slice((*byte)(unsafe.Pointer(&slot)), faultBytes), q.fault); err != nil {
 		return err
 	}
 	q.releaseFaults()
-	if fault := record.Fault(); fault != nil {
+	if fault := slot.Fault(); fault != nil {
 		return fault
 	}
 	return nil

@@ -11,7 +11,7 @@ import (
 type Queue struct {
 	dev     *Device
 	scratch device.Allocator
-	fault   device.Ptr // its record, if a launch since the last Sync could fault
+	fault   device.Ptr // its FaultSlot, if a launch since the last Sync could fault
 }
 
 // Sort orders each row.

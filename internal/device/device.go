@@ -77,7 +77,7 @@ type Queue interface {
 	// Download waits for earlier work, copies to the host, and reports a fault as Sync does.
 	Download(dst []byte, src Ptr) error
 	// Sync waits for earlier work. It returns the first *Fault of this queue since the last
-	// one that it returned, and clears the record.
+	// one that it returned, and forgets it.
 	Sync() error
 	// Time runs work, which uses the queue, and returns a function to call once, later,
 	// for how long the device took over it.

@@ -21,7 +21,7 @@ type Launch struct {
 	Guarded bool
 }
 
-// Fault is the record of a computed index that was out of range. The access was skipped:
+// Fault describes a computed index that was out of range. The access was skipped:
 // a load gave 0, and a store wrote nothing.
 type Fault struct {
 	Launch  int64    // the launch's ID

@@ -14,7 +14,7 @@ const (
 	OpLoop  // runs Body for each index of dimension Ref in turn; inside, its value is that index
 
 	// An access to tensor Ref. An index for which Program.InRange is false is checked: if it is out of
-	// range and the mask is true, the access is skipped and a fault is recorded. A skipped load gives 0.
+	// range and the mask is true, the access is skipped and a fault is noted. A skipped load gives 0.
 	OpLoad
 	OpStore     // rounds or wraps Args[0] to the tensor's type; any non-zero byte loads as true
 	OpAtomicAdd // adds Args[0]; the tensor is float32, float64, int32 or int64

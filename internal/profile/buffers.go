@@ -11,75 +11,75 @@ type freed struct {
 	bytes int
 }
 
-func (r *Profiler) newBuffer(bytes int64, born Tick) *Buffer {
-	r.storages++
-	return &Buffer{Storage: r.storages, Bytes: bytes, Born: born, Died: Never, Kind: Temporary, needed: born}
+func (p *Profiler) newBuffer(bytes int64, born Tick) *Buffer {
+	p.storages++
+	return &Buffer{Storage: p.storages, Bytes: bytes, Born: born, Died: Never, Kind: Temporary, needed: born}
 }
 
 // enter adds a buffer that the session counts.
-func (r *Profiler) enter(id storage.BlockID, b *Buffer) *Buffer {
-	r.live[id], r.log.Buffers = b, append(r.log.Buffers, b)
+func (p *Profiler) enter(id storage.BlockID, b *Buffer) *Buffer {
+	p.live[id], p.log.Buffers = b, append(p.log.Buffers, b)
 	return b
 }
 
 // Allocated implements storage.Observer.
-func (r *Profiler) Allocated(id storage.BlockID, bytes int) {
-	r.enter(id, r.newBuffer(int64(bytes), r.tick())).Maker = r.actor()
+func (p *Profiler) Allocated(id storage.BlockID, bytes int) {
+	p.enter(id, p.newBuffer(int64(bytes), p.tick())).Maker = p.actor()
 }
 
 // Freed implements storage.Observer.
-func (r *Profiler) Freed(id storage.BlockID, bytes int) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.freed = append(r.freed, freed{id, bytes})
+func (p *Profiler) Freed(id storage.BlockID, bytes int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.freed = append(p.freed, freed{id, bytes})
 }
 
-func (r *Profiler) bury(f freed, at Tick) {
-	b := r.live[f.id]
+func (p *Profiler) noteFreed(f freed, at Tick) {
+	b := p.live[f.id]
 	if b == nil {
-		b = r.enter(f.id, r.newBuffer(int64(f.bytes), 0))
+		b = p.enter(f.id, p.newBuffer(int64(f.bytes), 0))
 	}
 	b.Died = at
-	delete(r.live, f.id)
+	delete(p.live, f.id)
 	// Claims outlive the memory of what is recomputed.
 	for len(b.open) > 0 {
 		h := b.open[0]
-		delete(r.claims, h.claim)
+		delete(p.claims, h.claim)
 		h.moved = h.Claim
-		r.close(h, at, h.Claim)
+		p.close(h, at, h.Claim)
 	}
 }
 
 // Made implements storage.Observer.
-func (r *Profiler) Made(st *storage.Storage) {
-	if b := r.live[st.Block().ID]; b != nil {
+func (p *Profiler) Made(st *storage.Storage) {
+	if b := p.live[st.Block().ID]; b != nil {
 		b.DType, b.Shape = st.DType(), []int{st.Len()}
 	}
 }
 
 // Shared implements storage.Observer.
-func (r *Profiler) Shared(st *storage.Storage) {
-	if b := r.Find(st); b != nil {
-		r.share(b, st.Block())
+func (p *Profiler) Shared(st *storage.Storage) {
+	if b := p.Find(st); b != nil {
+		p.share(b, st.Block())
 	}
 }
 
-func (r *Profiler) share(b *Buffer, block storage.Block) {
-	b.cell, b.Param, b.pinned, r.cells[block.Cell] = block.Cell, true, true, b
+func (p *Profiler) share(b *Buffer, block storage.Block) {
+	b.cell, b.Param, b.pinned, p.cells[block.Cell] = block.Cell, true, true, b
 	if b.DType == 0 { // a bucket, which no storage was made for
 		b.DType, b.Shape, b.shaped = block.DType, []int{block.Length}, true
 	}
 }
 
 // Refilled implements storage.Observer.
-func (r *Profiler) Refilled(st *storage.Storage) {
+func (p *Profiler) Refilled(st *storage.Storage) {
 	for c := range st.Claims() {
-		r.Claimed(c)
+		p.Claimed(c)
 	}
 }
 
-// Find returns the buffer of st, or nil if st is nil or has no memory. One from before the recording is added.
-func (r *Profiler) Find(st *storage.Storage) *Buffer {
+// Find returns the buffer of st, or nil if st is nil or has no memory. One from before the profile is added.
+func (p *Profiler) Find(st *storage.Storage) *Buffer {
 	if st == nil {
 		return nil
 	}
@@ -88,58 +88,58 @@ func (r *Profiler) Find(st *storage.Storage) *Buffer {
 	case block.ID == 0:
 		return nil
 	case block.Foreign:
-		return r.findForeign(block)
-	case r.live[block.ID] == nil:
-		b := r.adopt(block)
+		return p.findForeign(block)
+	case p.live[block.ID] == nil:
+		b := p.adopt(block)
 		for c := range st.Claims() {
-			r.claim(c, b, 0)
+			p.claim(c, b, 0)
 		}
 	}
-	return r.live[block.ID]
+	return p.live[block.ID]
 }
 
-func (r *Profiler) describe(block storage.Block) *Buffer {
-	b := r.newBuffer(int64(block.Length*block.DType.Size()), 0)
+func (p *Profiler) describe(block storage.Block) *Buffer {
+	b := p.newBuffer(int64(block.Length*block.DType.Size()), 0)
 	b.DType, b.Shape, b.Maker = block.DType, []int{block.Length}, block.Maker
 	return b
 }
 
-func (r *Profiler) adopt(block storage.Block) *Buffer {
-	b := r.enter(block.ID, r.describe(block))
+func (p *Profiler) adopt(block storage.Block) *Buffer {
+	b := p.enter(block.ID, p.describe(block))
 	if block.Cell != nil {
-		r.share(b, block)
+		p.share(b, block)
 	}
 	return b
 }
 
 // findForeign returns a buffer that stands for a cell's contents, and is no part of the timeline.
-func (r *Profiler) findForeign(block storage.Block) *Buffer {
-	b := r.foreign[block.Cell]
+func (p *Profiler) findForeign(block storage.Block) *Buffer {
+	b := p.foreign[block.Cell]
 	if b == nil {
-		b = r.describe(block)
-		b.cell, b.Param, r.foreign[block.Cell] = block.Cell, true, b
+		b = p.describe(block)
+		b.cell, b.Param, p.foreign[block.Cell] = block.Cell, true, b
 		b.classify()
-		r.log.Foreign += b.Bytes
+		p.log.Foreign += b.Bytes
 	}
 	return b
 }
 
 // accountForStart adds one buffer for all that was in use from start to end, and that nothing led to.
-func (r *Profiler) accountForStart() {
-	rest := r.watch.InUse
-	for _, b := range r.log.Buffers {
+func (p *Profiler) accountForStart() {
+	rest := p.watch.InUse
+	for _, b := range p.log.Buffers {
 		if b.Born == 0 {
 			rest -= b.Bytes
 		}
 	}
 	if rest > 0 {
-		r.log.Buffers = append(r.log.Buffers, r.newBuffer(rest, 0))
+		p.log.Buffers = append(p.log.Buffers, p.newBuffer(rest, 0))
 	}
 }
 
 // LeafGradient notes that st, which may be nil, is the gradient that a leaf keeps.
-func (r *Profiler) LeafGradient(st *storage.Storage) {
-	if b := r.Find(st); b != nil {
+func (p *Profiler) LeafGradient(st *storage.Storage) {
+	if b := p.Find(st); b != nil {
 		b.Kind, b.pinned = Gradients, true
 	}
 }
@@ -171,32 +171,32 @@ func (b *Buffer) classify() {
 }
 
 // Ran implements storage.Observer.
-func (r *Profiler) Ran(o storage.Operand) {
-	b := r.Find(o.Storage)
+func (p *Profiler) Ran(o storage.Operand) {
+	b := p.Find(o.Storage)
 	if b == nil {
 		return
 	}
-	b.needed = r.now()
-	if o.Writes && r.session.Updating() {
-		r.step().Phase = Update
+	b.needed = p.now()
+	if o.Writes && p.session.Updating() {
+		p.step().Phase = Update
 	}
 	version := o.Storage.Version()
 	if o.Writes {
 		version--
 	}
-	if t := r.touch(b, o.Storage, version); t != nil {
+	if t := p.touch(b, o.Storage, version); t != nil {
 		t.Read, t.Wrote = t.Read || o.Reads && !t.Wrote, t.Wrote || o.Writes
 	}
 }
 
 // touch returns the running step's note on b, or nil if no more are kept.
-func (r *Profiler) touch(b *Buffer, st *storage.Storage, version int) *Touch {
-	step := r.step()
-	if step == nil || r.touches == MaxTouches {
+func (p *Profiler) touch(b *Buffer, st *storage.Storage, version int) *Touch {
+	step := p.step()
+	if step == nil || p.touches == MaxTouches {
 		return nil
 	}
 	if b.touchedBy != step {
-		r.touches++
+		p.touches++
 		b.touchedBy, b.touch = step, len(step.Touches)
 		step.Touches = append(step.Touches, Touch{Buffer: b, Before: version, storage: st})
 	}
@@ -204,29 +204,29 @@ func (r *Profiler) touch(b *Buffer, st *storage.Storage, version int) *Touch {
 }
 
 // Reused notes that the memory of v has been handed over.
-func (r *Profiler) Reused(v storage.View) {
-	r.refused = nil
-	old := r.Find(v.Storage)
+func (p *Profiler) Reused(v storage.View) {
+	p.refused = nil
+	old := p.Find(v.Storage)
 	if old == nil {
 		return
 	}
-	if t := r.touch(old, v.Storage, v.Storage.Version()); t != nil {
+	if t := p.touch(old, v.Storage, v.Storage.Version()); t != nil {
 		t.Read = true
 	}
-	now := r.tick()
-	b := r.enter(v.Storage.Block().ID, &Buffer{
-		Storage: old.Storage, Bytes: old.Bytes, DType: old.DType, Shape: old.Shape, shaped: true, Maker: r.actor(),
+	now := p.tick()
+	b := p.enter(v.Storage.Block().ID, &Buffer{
+		Storage: old.Storage, Bytes: old.Bytes, DType: old.DType, Shape: old.Shape, shaped: true, Maker: p.actor(),
 		Born: now, Died: Never, Kind: Temporary, Reused: true, needed: now, open: old.open,
 	})
 	for _, h := range b.open {
 		h.Buffer = b
 	}
 	old.Died, old.needed, old.open = now, now, nil
-	r.log.Reuses = append(r.log.Reuses, Reuse{r.step(), old, b})
+	p.log.Reuses = append(p.log.Reuses, Reuse{p.step(), old, b})
 }
 
 // Refused notes that the memory of a handle, which is nil if there is none, cannot be reused.
-func (r *Profiler) Refused(taker *Hold, why Obstacles) {
+func (p *Profiler) Refused(taker *Hold, why Obstacles) {
 	if taker == nil {
 		return
 	}
@@ -234,39 +234,39 @@ func (r *Profiler) Refused(taker *Hold, why Obstacles) {
 	c := Candidate{Buffer: b, Obstacles: why}
 	if c.Param = b.Param; !c.Param {
 		for _, h := range b.open {
-			if len(c.Seers) == MaxSeers {
-				c.More = len(b.open) - 1 - MaxSeers
+			if len(c.Holders) == MaxHolders {
+				c.More = len(b.open) - 1 - MaxHolders
 				break
 			}
 			if h != taker {
-				c.Seers = append(c.Seers, r.seer(h))
+				c.Holders = append(c.Holders, p.holder(h))
 			}
 		}
 	}
-	r.refused = append(r.refused, c)
+	p.refused = append(p.refused, c)
 }
 
 // Fallback notes that v has been made in place of what was refused, if anything was.
-func (r *Profiler) Fallback(v storage.View, copied bool) {
-	if b := r.Find(v.Storage); b != nil && r.refused != nil {
-		r.log.Misses = append(r.log.Misses, Miss{r.step(), r.tick(), copied, b, slices.Clone(v.Layout.Shape()), r.refused})
+func (p *Profiler) Fallback(v storage.View, copied bool) {
+	if b := p.Find(v.Storage); b != nil && p.refused != nil {
+		p.log.Misses = append(p.log.Misses, Miss{p.step(), p.tick(), copied, b, slices.Clone(v.Layout.Shape()), p.refused})
 	}
-	r.refused = nil
+	p.refused = nil
 }
 
 // Preserved implements storage.Observer.
-func (r *Profiler) Preserved(claims []*storage.Claim, twin *storage.Storage) {
+func (p *Profiler) Preserved(claims []*storage.Claim, twin *storage.Storage) {
 	st := claims[0].Storage()
-	c := Copy{Writer: r.session.Actor, From: r.Find(st), To: r.Find(twin), Shape: slices.Clone(claims[0].Shape())}
+	c := Copy{Writer: p.session.Actor, From: p.Find(st), To: p.Find(twin), Shape: slices.Clone(claims[0].Shape())}
 	for _, claim := range claims {
-		if h := r.claims[claim]; h != nil {
+		if h := p.claims[claim]; h != nil {
 			h.moved = true
 		}
 		c.Own = c.Own || claim.By() == c.Writer
-		if len(c.Savers) < MaxSeers && !slices.Contains(c.Savers, claim.By()) {
+		if len(c.Savers) < MaxHolders && !slices.Contains(c.Savers, claim.By()) {
 			c.Savers = append(c.Savers, claim.By())
 		}
 	}
 	c.To.Shape, c.To.shaped = c.Shape, true
-	r.log.Copies = append(r.log.Copies, c)
+	p.log.Copies = append(p.log.Copies, c)
 }

@@ -18,7 +18,7 @@ type Tick int32
 // Never is the end of what outlived the log.
 const Never Tick = 1<<31 - 1
 
-// Log is a finished recording.
+// Log is a finished profile.
 type Log struct {
 	// Peak is the most bytes in use at once, even if that came after the log was cut.
 	Peak    int64
@@ -143,7 +143,7 @@ type Hold struct {
 	By          storage.Actor
 	From, Until Tick
 	Claim       bool
-	Tape        bool // a claim on what something else is recomputed from
+	Recipe      bool // a recipe's claim, on what something else is recomputed from
 	Waiting     bool // a handle to a gradient that waits for its op
 	Leaf        bool // a handle to a tensor with RequireGrad
 	Program     bool // a handle that the program had, and could have released
@@ -186,12 +186,12 @@ type Miss struct {
 type Candidate struct {
 	Buffer *Buffer
 	Obstacles
-	Seers []Seer // at most MaxSeers
-	More  int    // how many are left out
+	Holders []Holder // at most MaxHolders
+	More    int      // how many are left out
 }
 
-// MaxSeers is how many of those who could see a buffer are named.
-const MaxSeers = 8
+// MaxHolders is how many of the holders of a buffer are named.
+const MaxHolders = 8
 
 // Obstacles are what stands in the way of a reuse, apart from handles and claims.
 type Obstacles struct {
@@ -201,8 +201,8 @@ type Obstacles struct {
 	Param          bool
 }
 
-// Seer is a hold as it was at a Miss.
-type Seer struct {
+// Holder is a hold that stood in the way of a reuse, as it was at that Miss.
+type Holder struct {
 	*Hold
 	Retained *Pass // the backward that would have ended the claim by then, had it not kept the graph
 }
@@ -210,7 +210,7 @@ type Seer struct {
 // Copy is a copy that was made to preserve claimed values from a write.
 type Copy struct {
 	Writer   storage.Actor
-	Savers   []storage.Actor // at most MaxSeers, all different
+	Savers   []storage.Actor // at most MaxHolders, all different
 	Own      bool            // the writer's own derivative needs the values
 	From, To *Buffer
 	Shape    []int
@@ -225,9 +225,9 @@ type Frame struct {
 
 // Pass is one backward.
 type Pass struct {
-	Site                      site.Site
-	At                        Tick
-	Retains, Recorded, Hooked bool
+	Site                          site.Site
+	At                            Tick
+	Retains, CreatesGraph, Hooked bool
 
 	repeated bool // a later backward ran part of the same graph
 }

@@ -42,33 +42,33 @@ type Profiler struct {
 	freed []freed // not yet in the log
 }
 
-// Start begins a recording, or returns nil if the session has one. It calls detach when it wants to hear no more.
+// Start begins a profile, or returns nil if the session has one. It calls detach when it wants to hear no more.
 func Start(s *storage.Session, limit int, detach func()) *Profiler {
-	r := &Profiler{
+	p := &Profiler{
 		session: s, limit: limit, detach: detach, began: time.Now(),
 		live: map[storage.BlockID]*Buffer{}, claims: map[*storage.Claim]*Hold{},
 		cells: map[*storage.Cell]*Buffer{}, foreign: map[*storage.Cell]*Buffer{},
 	}
-	r.log.Moments = []Moment{{}}
-	if r.watch = s.Watch(r); r.watch == nil {
+	p.log.Moments = []Moment{{}}
+	if p.watch = s.Watch(p); p.watch == nil {
 		return nil
 	}
-	for _, block := range r.watch.Cells {
-		r.adopt(block)
+	for _, block := range p.watch.Cells {
+		p.adopt(block)
 	}
-	return r
+	return p
 }
 
-// Finish ends the recording, waits for the device's times, and returns the log.
-func (r *Profiler) Finish() *Log {
-	r.stop()
-	log := &r.log
-	log.Peak = r.watch.End()
-	for i, timer := range r.timers {
+// Finish ends the profile, waits for the device's times, and returns the log.
+func (p *Profiler) Finish() *Log {
+	p.stop()
+	log := &p.log
+	log.Peak = p.watch.End()
+	for i, timer := range p.timers {
 		log.Work[i].Duration = timer()
 	}
-	log.Elapsed = time.Since(r.began)
-	r.accountForStart()
+	log.Elapsed = time.Since(p.began)
+	p.accountForStart()
 	log.widenUpdates()
 	for _, b := range log.Buffers {
 		b.classify()
@@ -100,79 +100,79 @@ func (log *Log) widenUpdates() {
 	}
 }
 
-func (r *Profiler) stop() {
-	if r.detach == nil {
+func (p *Profiler) stop() {
+	if p.detach == nil {
 		return
 	}
-	r.watch.Mute()
-	r.tick()
-	r.detach()
-	r.detach = nil
-	for _, step := range r.calls {
-		r.finishStep(step)
+	p.watch.Mute()
+	p.tick()
+	p.detach()
+	p.detach = nil
+	for _, step := range p.calls {
+		p.finishStep(step)
 	}
-	for _, b := range r.log.Buffers {
+	for _, b := range p.log.Buffers {
 		for _, h := range b.open {
-			r.keep(h, h.Claim || !h.Waiting)
+			p.keep(h, h.Claim || !h.Waiting)
 		}
 	}
 }
 
-func (r *Profiler) stopIfFull() {
-	if len(r.log.Moments) >= r.limit {
-		r.log.Cut = true
-		r.stop()
+func (p *Profiler) stopIfFull() {
+	if len(p.log.Moments) >= p.limit {
+		p.log.Cut = true
+		p.stop()
 	}
 }
 
 // tick starts an event, after those of the memory that has been freed since the last.
-func (r *Profiler) tick() Tick {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for _, f := range r.freed {
-		r.bury(f, r.advance())
+func (p *Profiler) tick() Tick {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, f := range p.freed {
+		p.noteFreed(f, p.advance())
 	}
-	r.freed = r.freed[:0]
-	return r.advance()
+	p.freed = p.freed[:0]
+	return p.advance()
 }
 
-func (r *Profiler) advance() Tick {
-	r.log.Moments = append(r.log.Moments, Moment{time.Since(r.began), r.step()})
-	return r.now()
+func (p *Profiler) advance() Tick {
+	p.log.Moments = append(p.log.Moments, Moment{time.Since(p.began), p.step()})
+	return p.now()
 }
 
-func (r *Profiler) now() Tick { return Tick(len(r.log.Moments) - 1) }
+func (p *Profiler) now() Tick { return Tick(len(p.log.Moments) - 1) }
 
 // step returns the step that is running, or nil.
-func (r *Profiler) step() *Step {
-	for i := len(r.calls) - 1; i >= 0; i-- {
-		if r.calls[i] != nil {
-			return r.calls[i]
+func (p *Profiler) step() *Step {
+	for i := len(p.calls) - 1; i >= 0; i-- {
+		if p.calls[i] != nil {
+			return p.calls[i]
 		}
 	}
 	return nil
 }
 
 // actor returns who is at work: the step, so that what a Function does goes by the Function's name.
-func (r *Profiler) actor() storage.Actor {
-	actor := r.session.Actor
-	if step := r.step(); step != nil && !r.session.Replaying() {
+func (p *Profiler) actor() storage.Actor {
+	actor := p.session.Actor
+	if step := p.step(); step != nil && !p.session.Replaying() {
 		actor.Op, actor.Backward = step.Op, step.Backward
 	}
 	return actor
 }
 
-func (r *Profiler) newStep(phase Phase) *Step {
-	step := &Step{Actor: r.session.Actor, Phase: phase, First: r.now(), Start: time.Since(r.began)}
-	r.log.Steps = append(r.log.Steps, step)
+func (p *Profiler) newStep(phase Phase) *Step {
+	step := &Step{Actor: p.session.Actor, Phase: phase, First: p.now(), Start: time.Since(p.began)}
+	p.log.Steps = append(p.log.Steps, step)
 	return step
 }
 
-func (r *Profiler) finishStep(step *Step) {
+func (p *Profiler) finishStep(step *Step) {
 	if step == nil {
 		return
 	}
-	step.End = time.Since(r.began)
+	step.End = time.Since(p.began)
 	for i := range step.Touches {
 		t := &step.Touches[i]
 		t.After, t.Outlived, t.storage = t.storage.Version(), t.Buffer.Died == Never, nil
@@ -180,73 +180,73 @@ func (r *Profiler) finishStep(step *Step) {
 }
 
 // Begin notes that the session's actor has started.
-func (r *Profiler) Begin() {
+func (p *Profiler) Begin() {
 	var step *Step
 	switch {
-	case len(r.calls) == 0:
-		r.tick()
-		r.call++
-		step = r.newStep(Forward)
-	case r.inHook && len(r.calls) == r.passAt+1:
-		step = r.newStep(Update)
+	case len(p.calls) == 0:
+		p.tick()
+		p.call++
+		step = p.newStep(Forward)
+	case p.inHook && len(p.calls) == p.passAt+1:
+		step = p.newStep(Update)
 	}
-	r.calls = append(r.calls, step)
+	p.calls = append(p.calls, step)
 }
 
 // End notes that the op of the last Begin has ended.
-func (r *Profiler) End() {
-	now, last := r.tick(), len(r.calls)-1
-	r.finishStep(r.calls[last])
-	if r.calls = r.calls[:last]; last == r.passAt {
-		r.pass, r.inHook = nil, false
+func (p *Profiler) End() {
+	now, last := p.tick(), len(p.calls)-1
+	p.finishStep(p.calls[last])
+	if p.calls = p.calls[:last]; last == p.passAt {
+		p.pass, p.inHook = nil, false
 	}
 	if last == 0 {
-		for _, h := range r.used {
+		for _, h := range p.used {
 			h.LastUse.At = now
 		}
-		r.used, r.refused = r.used[:0], nil
+		p.used, p.refused = p.used[:0], nil
 	}
-	r.stopIfFull()
+	p.stopIfFull()
 }
 
 // Backward notes that the running op is a backward pass.
-func (r *Profiler) Backward(retains, recorded, hooked bool) {
-	r.pass = &Pass{Site: r.session.Actor.Site, At: r.tick(), Retains: retains, Recorded: recorded, Hooked: hooked}
-	r.passAt = len(r.calls) - 1
-	r.log.Passes = append(r.log.Passes, r.pass)
-	r.step().Phase = Backward
+func (p *Profiler) Backward(retains, createsGraph, hooked bool) {
+	p.pass = &Pass{Site: p.session.Actor.Site, At: p.tick(), Retains: retains, CreatesGraph: createsGraph, Hooked: hooked}
+	p.passAt = len(p.calls) - 1
+	p.log.Passes = append(p.log.Passes, p.pass)
+	p.step().Phase = Backward
 }
 
 // Visit notes that the pass has come to the node of the session's actor.
-func (r *Profiler) Visit(isParam bool) {
-	r.tick()
-	r.finishStep(r.calls[r.passAt])
-	r.calls[r.passAt], r.inHook = r.newStep(Backward), isParam
-	r.stopIfFull()
+func (p *Profiler) Visit(isParam bool) {
+	p.tick()
+	p.finishStep(p.calls[p.passAt])
+	p.calls[p.passAt], p.inHook = p.newStep(Backward), isParam
+	p.stopIfFull()
 }
 
 // Frame notes that its caller opens a frame, which is a Nest or else a Do, until end is called.
-func (r *Profiler) Frame(isNest bool) (end func()) {
+func (p *Profiler) Frame(isNest bool) (end func()) {
 	const aboveNest = 2
-	frame := Frame{Site: site.Here(), Depth: len(r.library), From: r.tick()}
-	r.library = append(r.library, site.Library(aboveNest))
+	frame := Frame{Site: site.Here(), Depth: len(p.library), From: p.tick()}
+	p.library = append(p.library, site.Library(aboveNest))
 	return func() {
-		if r.detach == nil {
+		if p.detach == nil {
 			return
 		}
-		r.library, frame.Until = r.library[:frame.Depth], r.tick()
-		if isNest && len(r.calls) == 0 {
-			r.log.Frames = append(r.log.Frames, frame)
+		p.library, frame.Until = p.library[:frame.Depth], p.tick()
+		if isNest && len(p.calls) == 0 {
+			p.log.Frames = append(p.log.Frames, frame)
 		}
-		r.stopIfFull()
+		p.stopIfFull()
 	}
 }
 
 // Complete notes that the gradient of a Param is complete, so that these cells of it could be emptied.
-func (r *Profiler) Complete(cells ...*storage.Cell) {
-	now := r.tick()
+func (p *Profiler) Complete(cells ...*storage.Cell) {
+	now := p.tick()
 	for _, c := range cells {
-		if b := r.cells[c]; b != nil && b.Died == Never {
+		if b := p.cells[c]; b != nil && b.Died == Never {
 			b.complete = now
 			b.completions++
 		}

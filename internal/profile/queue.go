@@ -7,7 +7,7 @@ import (
 )
 
 // Queue implements storage.Observer.
-func (r *Profiler) Queue(q device.Queue) device.Queue { return timedQueue{q, r} }
+func (p *Profiler) Queue(q device.Queue) device.Queue { return timedQueue{q, p} }
 
 // timedQueue adds each piece of work to the log, with the time that the device takes over it.
 type timedQueue struct {

@@ -5,7 +5,7 @@ import "slices"
 // span is the ticks from one up to another.
 type span struct{ from, until Tick }
 
-// change is a difference between the program that was recorded and one that might be written.
+// change is a difference between the program that was profiled and one that might be written.
 type change struct {
 	until  map[*Hold]Tick   // holds that would end earlier
 	absent map[*Buffer]span // memory that would not be there for a while
@@ -24,28 +24,28 @@ func (c change) end(h *Hold) Tick {
 // replayer works out the peak of a log under changes.
 type replayer struct {
 	*Log
-	rises []int64 // by how much each event changes the bytes in use
+	deltas []int64 // by how much each event changes the bytes in use
 }
 
 func newReplayer(log *Log) *replayer {
 	r := &replayer{log, make([]int64, len(log.Moments)+1)}
 	for _, b := range log.Buffers {
-		r.add(r.rises, span{b.Born, b.Died}, b.Bytes)
+		r.add(r.deltas, span{b.Born, b.Died}, b.Bytes)
 	}
 	return r
 }
 
-func (r *replayer) add(rises []int64, over span, bytes int64) {
+func (r *replayer) add(deltas []int64, over span, bytes int64) {
 	if last := Tick(len(r.Moments)); over.from < min(over.until, last) {
-		rises[over.from] += bytes
-		rises[min(over.until, last)] -= bytes
+		deltas[over.from] += bytes
+		deltas[min(over.until, last)] -= bytes
 	}
 }
 
-func highest(rises []int64) (at Tick, peak int64) {
+func highest(deltas []int64) (at Tick, peak int64) {
 	var level int64
-	for t, rise := range rises {
-		if level += rise; level > peak {
+	for t, delta := range deltas {
+		if level += delta; level > peak {
 			at, peak = Tick(t), level
 		}
 	}
@@ -54,7 +54,7 @@ func highest(rises []int64) (at Tick, peak int64) {
 
 // PeakAt returns the first event after which the most bytes in the log were in use.
 func (log *Log) PeakAt() Tick {
-	at, _ := highest(newReplayer(log).rises)
+	at, _ := highest(newReplayer(log).deltas)
 	return at
 }
 
@@ -67,18 +67,18 @@ func (r *replayer) peakWith(c change) int64 {
 		}
 	}
 	r.handOver(c, ends)
-	rises := slices.Clone(r.rises)
+	deltas := slices.Clone(r.deltas)
 	for b, end := range ends {
-		r.add(rises, span{end, b.Died}, -b.Bytes)
+		r.add(deltas, span{end, b.Died}, -b.Bytes)
 	}
 	for b, gap := range c.absent {
 		end, shortened := ends[b]
 		if !shortened {
 			end = b.Died
 		}
-		r.add(rises, span{max(gap.from, b.Born), min(gap.until, end)}, -b.Bytes)
+		r.add(deltas, span{max(gap.from, b.Born), min(gap.until, end)}, -b.Bytes)
 	}
-	_, peak := highest(rises)
+	_, peak := highest(deltas)
 	return peak
 }
 
@@ -113,6 +113,6 @@ func (c change) frees(candidate Candidate, at Tick) bool {
 	if o.Disabled = o.Disabled && !c.reuse; o != (Obstacles{}) || candidate.More > 0 || candidate.Buffer.pinned {
 		return false
 	}
-	stays := func(s Seer) bool { return c.end(s.Hold) >= at }
-	return (candidate.Disabled || len(candidate.Seers) > 0) && !slices.ContainsFunc(candidate.Seers, stays)
+	stays := func(s Holder) bool { return c.end(s.Hold) >= at }
+	return (candidate.Disabled || len(candidate.Holders) > 0) && !slices.ContainsFunc(candidate.Holders, stays)
 }

@@ -65,7 +65,7 @@ func (log *Log) Savings() []Saving {
 }
 
 func (r *replayer) measure(s Saving) Saving {
-	_, before := highest(r.rises)
+	_, before := highest(r.deltas)
 	s.Bytes = before - r.peakWith(s.change)
 	return s
 }
@@ -88,11 +88,11 @@ func (r *replayer) measureLargest(trials []Saving) []Saving {
 	return trials
 }
 
-// claims returns the claims that ops made for their backward during the recording, or earlier.
+// claims returns the claims that ops made for their backward during the profile, or earlier.
 func (r *replayer) claims() (claims []*Hold) {
 	for _, b := range r.Buffers {
 		for _, h := range b.Holds {
-			if h.Claim && !h.Tape {
+			if h.Claim && !h.Recipe {
 				claims = append(claims, h)
 			}
 		}
@@ -100,13 +100,13 @@ func (r *replayer) claims() (claims []*Hold) {
 	return claims
 }
 
-// defeats returns, for each hold, the first reuse that it stood in the way of.
-func (r *replayer) defeats() map[*Hold]*Miss {
+// blockedReuses returns, for each hold, the first reuse that it stood in the way of.
+func (r *replayer) blockedReuses() map[*Hold]*Miss {
 	first := map[*Hold]*Miss{}
 	for i, miss := range slices.Backward(r.Misses) {
 		for _, candidate := range miss.Candidates {
-			for _, seer := range candidate.Seers {
-				first[seer.Hold] = &r.Misses[i]
+			for _, holder := range candidate.Holders {
+				first[holder.Hold] = &r.Misses[i]
 			}
 		}
 	}
@@ -115,12 +115,12 @@ func (r *replayer) defeats() map[*Hold]*Miss {
 
 // releases tries ending handles at their last use: those of each line alone, and then several together.
 func (r *replayer) releases() []Saving {
-	defeats := r.defeats()
+	blockedReuses := r.blockedReuses()
 	var idle [][]*Hold // of each buffer, since all its views must go for it to be free
 	for _, b := range r.Buffers {
 		holds := slices.DeleteFunc(slices.Clone(b.Holds), func(h *Hold) bool {
-			// A handle from before the recording may well be used after it.
-			return !h.Program || h.Leaf || h.LastUse.At >= h.Until || h.From == 0 && h.Until == Never && defeats[h] == nil
+			// A handle from before the profile may well be used after it.
+			return !h.Program || h.Leaf || h.LastUse.At >= h.Until || h.From == 0 && h.Until == Never && blockedReuses[h] == nil
 		})
 		if len(holds) > 0 && !b.pinned {
 			slices.SortFunc(holds, func(a, b *Hold) int { return cmp.Compare(a.From, b.From) })
@@ -134,10 +134,10 @@ func (r *replayer) releases() []Saving {
 	}
 	var trials []Saving
 	for _, line := range collect.GroupBy(idle, func(holds []*Hold) storage.Actor { return holds[0].By }) {
-		trials = append(trials, release(slices.Concat(line...), bound, defeats))
+		trials = append(trials, release(slices.Concat(line...), bound, blockedReuses))
 	}
 	trials = r.measureLargest(trials)
-	joint := r.together(trials, func(holds []*Hold) Saving { return release(holds, bound, defeats) })
+	joint := r.together(trials, func(holds []*Hold) Saving { return release(holds, bound, blockedReuses) })
 	if !slices.ContainsFunc(trials, func(s Saving) bool { return s.Bytes+s.Bytes/4 >= joint.Bytes }) {
 		isPart := func(s Saving) bool { return s.Miss == nil && slices.Contains(joint.Holds, s.Holds[0]) }
 		trials = append(slices.DeleteFunc(trials, isPart), joint)
@@ -145,11 +145,11 @@ func (r *replayer) releases() []Saving {
 	return trials
 }
 
-func release(holds []*Hold, bound Bound, defeats map[*Hold]*Miss) Saving {
+func release(holds []*Hold, bound Bound, blockedReuses map[*Hold]*Miss) Saving {
 	s := Saving{Remedy: Release, Bound: bound, Holds: holds, change: newChange()}
 	for _, h := range holds {
 		s.change.until[h] = h.LastUse.At
-		if miss := defeats[h]; s.Miss == nil && miss != nil && miss.At > h.LastUse.At {
+		if miss := blockedReuses[h]; s.Miss == nil && miss != nil && miss.At > h.LastUse.At {
 			s.Miss = miss
 		}
 		s.Site = cmp.Or(s.Site, h.By.Site)
@@ -212,8 +212,8 @@ func (r *replayer) donations() []Saving {
 		s := Saving{Remedy: Donate, Site: misses[0].Step.Site, Miss: &misses[0], change: newChange()}
 		for _, miss := range misses {
 			c := miss.Candidates[0]
-			if miss.Copied && len(c.Seers) == 1 && r.LastUsedBy(c.Seers[0].Hold, miss.Step) && c.Obstacles == (Obstacles{}) {
-				h := c.Seers[0].Hold
+			if miss.Copied && len(c.Holders) == 1 && r.LastUsedBy(c.Holders[0].Hold, miss.Step) && c.Obstacles == (Obstacles{}) {
+				h := c.Holders[0].Hold
 				s.Holds, s.change.until[h] = append(s.Holds, h), miss.Step.First
 			}
 		}
@@ -228,7 +228,7 @@ func (r *replayer) donations() []Saving {
 func (r *replayer) graphs() []Saving {
 	var trials []Saving
 	retained := slices.DeleteFunc(r.claims(), func(h *Hold) bool {
-		return h.pass == nil || !h.pass.Retains || h.pass.Recorded || h.pass.repeated
+		return h.pass == nil || !h.pass.Retains || h.pass.CreatesGraph || h.pass.repeated
 	})
 	for _, holds := range collect.GroupBy(retained, func(h *Hold) site.Site { return h.pass.Site }) {
 		s := Saving{Remedy: DropGraph, Site: holds[0].pass.Site, change: newChange()}

@@ -135,7 +135,7 @@ func TestComputationWaitsForTheCollectiveOnlyAfterWait(t *testing.T) {
 	if r.done(f) {
 		t.Error("the host waited for the collective")
 	}
-	r.expect("after landing", r.dst, 1)
+	r.expect("after the wait", r.dst, 1)
 	r.finish(f)
 	r.must(f.Wait())
 }

@@ -35,7 +35,7 @@ func (p *problem[T]) backward(views *device.AttentionGrads, scratch device.Alloc
 		progress: make([]atomic.Int64, p.groups*p.blocks()),
 	}
 	spaces := make([]backwardSpace, p.workers(len(g.progress)))
-	carve := func(c *carver) {
+	carve := func(c *bumpAllocator) {
 		g.kSum, g.vSum = g.sumsFor(g.kGrad, c), g.sumsFor(g.vGrad, c)
 		d, e := p.k.width, p.v.width
 		for i := range spaces {
@@ -57,7 +57,7 @@ func (p *problem[T]) backward(views *device.AttentionGrads, scratch device.Alloc
 }
 
 // sumsFor returns h itself, or room for its sums if it has a half type.
-func (g *gradients[T]) sumsFor(h heads, c *carver) heads {
+func (g *gradients[T]) sumsFor(h heads, c *bumpAllocator) heads {
 	if h.DType == g.DType {
 		return h
 	}

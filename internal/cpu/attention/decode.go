@@ -32,7 +32,7 @@ func (p *problem[T]) decode(scratch device.Allocator) error {
 	chunks := layout.CeilDiv(p.keys, chunkKeys)
 	spaces := make([]decodeSpace, p.workers(p.groups*chunks))
 	var parts tile.Matrix
-	carve := func(c *carver) {
+	carve := func(c *bumpAllocator) {
 		parts = c.matrix(p.groups*chunks*p.queries, p.v.width+2)
 		for i := range spaces {
 			spaces[i] = decodeSpace{

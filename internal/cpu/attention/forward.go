@@ -24,7 +24,7 @@ func (p *problem[T]) forward(scratch device.Allocator) error {
 	}
 	blocks := p.blocks()
 	spaces := make([]forwardSpace, p.workers(p.groups*blocks))
-	carve := func(c *carver) {
+	carve := func(c *bumpAllocator) {
 		for i := range spaces {
 			spaces[i] = forwardSpace{
 				queries: c.matrix(p.k.width, queryBlock), queryRows: c.matrix(queryBlock, p.k.width),

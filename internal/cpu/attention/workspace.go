@@ -6,23 +6,23 @@ import (
 	"github.com/slate/slate/internal/layout"
 )
 
-// carver cuts matrices of sums from a workspace.
-type carver struct {
+// bumpAllocator cuts matrices of sums from a workspace.
+type bumpAllocator struct {
 	*tile.Routines
 	next device.Ptr
 }
 
-func (c *carver) matrix(rows, columns int) tile.Matrix {
+func (c *bumpAllocator) matrix(rows, columns int) tile.Matrix {
 	m := c.Packed(c.next, columns)
 	c.next += device.Ptr(layout.RoundUp(rows*m.Row, cacheLine))
 	return m
 }
 
 // row returns room for a value for each query of a block.
-func (c *carver) row() device.Ptr { return c.matrix(1, queryBlock).First }
+func (c *bumpAllocator) row() device.Ptr { return c.matrix(1, queryBlock).First }
 
 // spare returns room to widen that many rows of h, which is none unless it has a half type.
-func (c *carver) spare(h *heads, rows int) tile.Matrix {
+func (c *bumpAllocator) spare(h *heads, rows int) tile.Matrix {
 	if h.DType == c.DType {
 		rows = 0
 	}
@@ -30,8 +30,8 @@ func (c *carver) spare(h *heads, rows int) tile.Matrix {
 }
 
 // withWorkspace calls carve once to measure the workspace and again to share it out, and then runs work.
-func withWorkspace(r *tile.Routines, scratch device.Allocator, carve func(*carver), work func()) error {
-	c := carver{Routines: r}
+func withWorkspace(r *tile.Routines, scratch device.Allocator, carve func(*bumpAllocator), work func()) error {
+	c := bumpAllocator{Routines: r}
 	carve(&c)
 	bytes := int(c.next)
 	workspace, err := scratch.Alloc(bytes)

@@ -29,7 +29,7 @@ func (m *machine) byElements(s *step, values vec.Operand, first, end int) {
 	}
 }
 
-// address finds the element that each lane of row r touches, and records the first fault.
+// address finds the element that each lane of row r touches, and notes the first fault.
 func (m *machine) address(s *step, offsets []int, r int) {
 	view := &m.views[s.ref]
 	first, step := 0, 0
@@ -55,7 +55,7 @@ func (m *machine) address(s *step, offsets []int, r int) {
 		start, slope := m.line(a, r)
 		values := m.registers[a.value.register].From(r)
 		if lane := displaceEach(offsets, values, start, slope, view.Sizes[axis], view.Strides[axis]); lane >= 0 {
-			m.record(s, axis, r, lane, start+lane*slope+int(*vec.At[int64](values, lane)))
+			m.noteFault(s, axis, r, lane, start+lane*slope+int(*vec.At[int64](values, lane)))
 		}
 	}
 }
@@ -91,7 +91,7 @@ func displaceEach(offsets []int, values vec.Operand, start, slope, size, stride 
 	return fault
 }
 
-func (m *machine) record(s *step, axis, r, lane, index int) {
+func (m *machine) noteFault(s *step, axis, r, lane, index int) {
 	if m.faulted {
 		return
 	}

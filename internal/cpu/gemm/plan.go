@@ -55,7 +55,7 @@ type job struct {
 	// If split, each block of k has tasks of its own. All but the first of a stage write to
 	// copies of C, which are then added in the order that one task would have followed.
 	split     bool
-	workspace device.Ptr // a desk for each worker, and the copies of C
+	workspace device.Ptr // a pack buffer for each worker, and the copies of C
 }
 
 // evenly returns the length, a multiple of unit, of the fewest equal pieces of at most limit that cover n.

@@ -11,7 +11,7 @@ import (
 // run computes p, which has the shape that the job was planned for.
 func (j *job) run(p product) {
 	j.product = p
-	j.clearDesks()
+	j.clearPackBuffers()
 	for j.stage = 0; j.stage < j.k; j.stage += j.stageDepth {
 		tasks := layout.CeilDiv(j.m, j.taskRows) * layout.CeilDiv(j.n, j.taskColumns)
 		if j.split {

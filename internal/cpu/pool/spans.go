@@ -25,7 +25,7 @@ type spans struct {
 	byStart, byEnd map[uintptr]*span
 	bins           [bins]*span
 	occupied       [bins / 64]uint64 // one bit for each bin
-	spare          *span             // unused records, linked by next
+	spare          *span             // unused spans, linked by next
 }
 
 func binOf(size int) int {

@@ -6,9 +6,9 @@ import (
 	"github.com/slate/slate/internal/ir"
 )
 
-// orderer finds where the threads of a group must wait for each other, for a program to see its
+// barrierPlacer finds where the threads of a group must wait for each other, for a program to see its
 // own accesses in order. Every thread makes a uniform load, and the first makes a uniform write.
-type orderer struct {
+type barrierPlacer struct {
 	p       *ir.Program
 	before  []bool     // for each instruction, whether a barrier precedes it
 	pending []ir.Value // the accesses that may have been made since the last barrier
@@ -16,12 +16,12 @@ type orderer struct {
 }
 
 func barriers(p *ir.Program) []bool {
-	o := orderer{p: p, before: make([]bool, len(p.Instrs)), aliases: map[[2]int]bool{}}
+	o := barrierPlacer{p: p, before: make([]bool, len(p.Instrs)), aliases: map[[2]int]bool{}}
 	o.walk(p.Body)
 	return o.before
 }
 
-func (o *orderer) walk(body []ir.Value) {
+func (o *barrierPlacer) walk(body []ir.Value) {
 	for _, v := range body {
 		in := o.p.At(v)
 		accesses := accessesIn(o.p, v)
@@ -45,7 +45,7 @@ func (o *orderer) walk(body []ir.Value) {
 
 // withinPass orders the accesses of one Tiles loop. Its lanes may not conflict with each other,
 // but a uniform load is also made by threads that have no lane.
-func (o *orderer) withinPass(accesses []ir.Value) {
+func (o *barrierPlacer) withinPass(accesses []ir.Value) {
 	uniform := slices.DeleteFunc(slices.Clone(accesses), func(v ir.Value) bool { return o.p.At(v).Lanes })
 	for _, v := range accesses {
 		if o.p.At(v).Lanes {
@@ -56,12 +56,12 @@ func (o *orderer) withinPass(accesses []ir.Value) {
 	}
 }
 
-func (o *orderer) meets(v ir.Value, others []ir.Value) bool {
+func (o *barrierPlacer) meets(v ir.Value, others []ir.Value) bool {
 	return slices.ContainsFunc(others, func(w ir.Value) bool { return o.conflict(o.p.At(v), o.p.At(w)) })
 }
 
 // conflict reports whether two accesses may touch one element from different threads, in an order that matters.
-func (o *orderer) conflict(a, b *ir.Instr) bool {
+func (o *barrierPlacer) conflict(a, b *ir.Instr) bool {
 	if a.Op == b.Op && a.Op != ir.OpStore || a.Ref != b.Ref && !o.mayAlias(a.Ref, b.Ref) {
 		return false
 	}
@@ -78,7 +78,7 @@ func (o *orderer) conflict(a, b *ir.Instr) bool {
 }
 
 // mayAlias reports whether a launch may pass the same view for two tensors.
-func (o *orderer) mayAlias(src, dst int) bool {
+func (o *barrierPlacer) mayAlias(src, dst int) bool {
 	if o.p.Tensors[src].Written() {
 		src, dst = dst, src
 	}

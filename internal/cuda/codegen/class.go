@@ -78,7 +78,7 @@ func product(a, b int) int {
 
 // Classify returns the class of a launch.
 func Classify(l *device.Launch) Class {
-	s := surveyOf(l.Program)
+	s := infoOf(l.Program)
 	var c Class
 	for _, row := range s.rows {
 		switch stride := l.Args[row.tensor].Strides[row.axis]; {
@@ -107,13 +107,13 @@ func Classify(l *device.Launch) Class {
 
 // SplitDim returns the dimension whose tiles may go to threads that never meet, if a launch has one.
 func SplitDim(l *device.Launch) (dim int, ok bool) {
-	if tiled := surveyOf(l.Program).tiled; l.Program.Independent && len(tiled) == 1 && l.Sizes[tiled[0]] > 0 {
+	if tiled := infoOf(l.Program).tiled; l.Program.Independent && len(tiled) == 1 && l.Sizes[tiled[0]] > 0 {
 		return tiled[0], true
 	}
 	return 0, false
 }
 
-func (c *Class) chooseMapping(l *device.Launch, s *survey) mapping {
+func (c *Class) chooseMapping(l *device.Launch, s *programInfo) mapping {
 	var alongRows, downColumns bool
 	for _, row := range s.rows {
 		if row.streamed {
@@ -151,7 +151,7 @@ func (c *Class) isZero(row rowSweep) bool { return c.tensors[row.tensor].zero>>r
 
 // chooseVector returns the most lanes of dim that every packed row allows in one aligned access.
 // A row that stays in the cache may take several accesses; a streamed one takes one.
-func (c *Class) chooseVector(l *device.Launch, s *survey, dim int) int {
+func (c *Class) chooseVector(l *device.Launch, s *programInfo, dim int) int {
 	vector, packed := maxVector, false
 	for _, row := range s.rows {
 		if row.dim != dim || !c.isUnit(row) {

@@ -16,8 +16,8 @@ const (
 	maxLanes    = 32 // in one thread
 	maxUnroll   = 8
 	lineVectors = 8 // in a line of the cache
-	// flightBytes is how much each thread should move at a time.
-	flightBytes = 64
+	// bytesPerThread is how much each thread should move at a time.
+	bytesPerThread = 64
 	// unrolledWork bounds the instructions of a kernel times its lanes in a thread, and so the time to compile it.
 	unrolledWork = 2048
 )
@@ -50,7 +50,7 @@ type Variant struct {
 // Variant returns the code that runs the class's launches of p with a config.
 func (c *Class) Variant(p *ir.Program, config Config) Variant {
 	v := Variant{mapping: c.mapping, wide: c.wide, threads: config.Threads, group: config.Group, tensors: c.tensors}
-	for _, dim := range surveyOf(p).tiled {
+	for _, dim := range infoOf(p).tiled {
 		e := c.dims[dim]
 		needed := layout.CeilDiv(int(e.vectors), config.Group)
 		unroll := max(1, min(config.Unroll, needed, maxLanes/int(e.vector)))
@@ -62,7 +62,7 @@ func (c *Class) Variant(p *ir.Program, config Config) Variant {
 
 // Variants returns those that are worth a trial. The first is the one to use without any.
 func (c *Class) Variants(p *ir.Program) []Variant {
-	s := surveyOf(p)
+	s := infoOf(p)
 	if len(s.tiled) == 0 {
 		return []Variant{c.Variant(p, Config{blockThreads, 1, 1})}
 	}
@@ -70,7 +70,7 @@ func (c *Class) Variants(p *ir.Program) []Variant {
 	vector, vectors := int(c.dims[longest].vector), int(c.dims[longest].vectors)
 	most := floorPower(min(maxLanes, unrolledWork/s.laneWork) / vector)
 	loaded, written := c.laneBytes(p, s, longest)
-	fill := func(bytes int) int { return min(floorPower(flightBytes/(max(bytes, 2)*vector)), maxUnroll) }
+	fill := func(bytes int) int { return min(floorPower(bytesPerThread/(max(bytes, 2)*vector)), maxUnroll) }
 
 	unroll := fill(loaded + written)
 	switch c.mapping {
@@ -95,7 +95,7 @@ func (c *Class) Variants(p *ir.Program) []Variant {
 }
 
 // laneBytes returns about how much one lane of dim loads from memory, and writes to it.
-func (c *Class) laneBytes(p *ir.Program, s *survey, dim int) (loaded, written int) {
+func (c *Class) laneBytes(p *ir.Program, s *programInfo, dim int) (loaded, written int) {
 	loaded = 4 * s.gathers
 	for _, row := range s.rows {
 		switch size := p.Tensors[row.tensor].DType.Size(); {
@@ -111,7 +111,7 @@ func (c *Class) laneBytes(p *ir.Program, s *survey, dim int) (loaded, written in
 
 // configFor returns a config for rows of so many vectors, with about unroll in a thread and never
 // over most. For the mapping byGroup it is one in which a row is one tile, however large the group.
-func (c *Class) configFor(s *survey, vectors, unroll, most int) Config {
+func (c *Class) configFor(s *programInfo, vectors, unroll, most int) Config {
 	switch c.mapping {
 	case flat:
 		return Config{blockThreads, 1, unroll}
@@ -143,7 +143,7 @@ func (c *Class) configFor(s *survey, vectors, unroll, most int) Config {
 
 // loopingConfig returns a config for rows that do not fit in registers. Large groups
 // have few rows in progress at once, so that a later pass finds its row in the cache.
-func (c *Class) loopingConfig(s *survey, unroll int) Config {
+func (c *Class) loopingConfig(s *programInfo, unroll int) Config {
 	group := blockThreads
 	switch {
 	case c.few && !s.columnSums:

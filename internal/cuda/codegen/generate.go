@@ -67,7 +67,7 @@ func (pl *plan) splitDim() int {
 	if !pl.splits() {
 		return 0
 	}
-	return surveyOf(pl.p).tiled[0]
+	return infoOf(pl.p).tiled[0]
 }
 
 // emitter writes the kernel's function, and notes the parameters and parts of the prelude that it uses.
@@ -167,7 +167,7 @@ func (e *emitter) function() {
 	e.open(`extern "C" __global__ void __launch_bounds__(THREADS) %s(const Params p)`, e.entry())
 	guard := e.param(param{kind: paramGuardFault}, "const Fault*", "guard")
 	e.line("if (%[1]s && %[1]s->mark != 0 && %[1]s->mark != %s) return; // an earlier launch faulted", guard, e.mark())
-	for _, dim := range surveyOf(e.p).tiled {
+	for _, dim := range infoOf(e.p).tiled {
 		cut := e.dims[dim]
 		e.needs["tile"] = true
 		e.line("using %s = Tile<%d, %d, %t>;", e.tileType(dim), cut.vector, cut.unroll, cut.ragged)
@@ -237,7 +237,7 @@ func (e *emitter) openGroups() {
 	}
 	e.line("const bool live = PROGRAMS == 1 || start + group < %s;", e.items())
 	e.line("const idx program = live ? start + group : %s - 1;", e.items())
-	for _, dim := range surveyOf(e.p).tiled {
+	for _, dim := range infoOf(e.p).tiled {
 		if e.dims[dim].single {
 			e.declareTile(dim, e.slab())
 		}

@@ -46,27 +46,27 @@ const (
 	paramItems      // how many programs, or in a flat mapping threads, there is work for
 	paramWidth      // how many threads or slabs a row is split among
 	paramPerWidth   // the divisor by that
-	paramFault      // the address of the record
+	paramFault      // the address of the FaultSlot
 	paramMark       // what this launch puts there
 	paramGuardFault // the same address if the launch is guarded, else 0
 )
 
-// FaultRecord is the memory in which kernels record a fault. It starts as zeros.
-type FaultRecord struct{ mark, access, axis, program, lane, index int64 }
+// FaultSlot is the memory in which kernels note a fault. It starts as zeros.
+type FaultSlot struct{ mark, access, axis, program, lane, index int64 }
 
-// Fault returns what the record holds, or nil.
-func (r *FaultRecord) Fault() *device.Fault {
-	if r.mark == 0 {
+// Fault returns what the slot holds, or nil.
+func (slot *FaultSlot) Fault() *device.Fault {
+	if slot.mark == 0 {
 		return nil
 	}
 	return &device.Fault{
-		Launch: r.mark - 1, Access: ir.Value(r.access), Axis: int(r.axis), Program: r.program, Lane: r.lane, Index: r.index,
+		Launch: slot.mark - 1, Access: ir.Value(slot.access), Axis: int(slot.axis), Program: slot.program, Lane: slot.lane, Index: slot.index,
 	}
 }
 
 // Bind appends the parameter of a launch to words, and returns it with the number of blocks.
 // The grid must not be empty. Resident is how many blocks the card can run at once. Fault is the
-// address of a FaultRecord; it may be 0 if the program is not Checked and no fault can be waiting.
+// address of a FaultSlot; it may be 0 if the program is not Checked and no fault can be waiting.
 func (k *Kernel) Bind(words []uint64, l *device.Launch, fault device.Ptr, resident int) (_ []uint64, blocks int) {
 	items, width, blocks := k.geometry(l, resident)
 	for _, p := range k.params {

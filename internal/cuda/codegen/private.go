@@ -15,7 +15,7 @@ const maxPrivateRows = 4
 // Each thread sums those in registers, over many programs, and each block adds its total once.
 func (pl *plan) choosePrivate() {
 	// Programs that loop over tiles are long: one add from each costs less than fixing each block's share.
-	long := slices.ContainsFunc(surveyOf(pl.p).tiled, func(dim int) bool { return !pl.dims[dim].single })
+	long := slices.ContainsFunc(infoOf(pl.p).tiled, func(dim int) bool { return !pl.dims[dim].single })
 	rows := 0
 	for v := range pl.p.Instrs {
 		in := &pl.p.Instrs[v]

@@ -10,7 +10,6 @@ import (
 
 	"github.com/slate/slate/internal/cuda/arena"
 	"github.com/slate/slate/internal/cuda/driver"
-	"github.com/slate/slate/internal/cuda/lru"
 	"github.com/slate/slate/internal/device"
 	"github.com/slate/slate/internal/dynlib"
 )
@@ -89,7 +88,7 @@ type Handle struct {
 	identity string // all that a timing depends on, beside the problem
 
 	mu     sync.Mutex
-	plans  *lru.Cache[problem, *plan]
+	plans  *driver.LRU[problem, *plan]
 	tuning time.Duration // spent so far
 }
 
@@ -106,7 +105,7 @@ func New(ctx *driver.Context) (*Handle, error) {
 	h := &Handle{
 		ctx:      ctx,
 		identity: fmt.Sprintln(info.Version, ctx.Name, ctx.Multiprocessors),
-		plans:    lru.New[problem](maxPlans, (*plan).free),
+		plans:    driver.NewLRU[problem](maxPlans, (*plan).free),
 	}
 	return h, call(&create, uintptr(unsafe.Pointer(&h.handle)))
 }

@@ -54,17 +54,17 @@ func (h *Handle) choose(p *plan, args arguments) error {
 	}
 	if best, ok := h.tune(p, candidates, args); ok {
 		p.choice = best
-		record, _ := binary.Append(nil, binary.LittleEndian, best.algorithm) // a fixed size cannot fail
-		choices.Put(key, record)
+		encoded, _ := binary.Append(nil, binary.LittleEndian, best.algorithm) // a fixed size cannot fail
+		choices.Put(key, encoded)
 	}
 	return nil
 }
 
 // recall sets p's algorithm to the one on disk, if the library still accepts it.
 func (h *Handle) recall(p *plan, key string) bool {
-	record, _ := choices.Get(key)
+	encoded, _ := choices.Get(key)
 	var algorithm [8]uint64
-	if _, err := binary.Decode(record, binary.LittleEndian, &algorithm); err != nil {
+	if _, err := binary.Decode(encoded, binary.LittleEndian, &algorithm); err != nil {
 		return false
 	}
 	err := call(&checkAlgorithm, h.handle, p.operation, p.layouts[0], p.layouts[1], p.layouts[2], p.layouts[2],

@@ -8,7 +8,6 @@ import (
 	"unsafe"
 
 	"github.com/slate/slate/internal/cuda/driver"
-	"github.com/slate/slate/internal/cuda/lru"
 	"github.com/slate/slate/internal/cuda/nvrtc"
 	"github.com/slate/slate/internal/dynlib"
 )
@@ -103,7 +102,7 @@ type Handle struct {
 
 	mu     sync.Mutex
 	handle uintptr
-	plans  *lru.Cache[problem, *plan]
+	plans  *driver.LRU[problem, *plan]
 }
 
 // New starts the library on a GPU.
@@ -120,7 +119,7 @@ func New(ctx *driver.Context) (*Handle, error) {
 	}
 	defer ctx.Leave()
 	h := &Handle{ctx: ctx, info: info}
-	h.plans = lru.New[problem](maxPlans, h.free)
+	h.plans = driver.NewLRU[problem](maxPlans, h.free)
 	if err := call(&create, uintptr(unsafe.Pointer(&h.handle))); err != nil {
 		return nil, err
 	}

@@ -11,7 +11,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/slate/slate/internal/comm/mpi/loopback"
 	"github.com/slate/slate/internal/testenv"
 )
 
@@ -32,7 +31,7 @@ func Command(t testing.TB, ranks int, args ...string) *exec.Cmd {
 		}
 		cancel()
 	})
-	return loopback.Command(ctx, ranks, append([]string{"--oversubscribe", "--bind-to", "none"}, args...)...)
+	return Loopback(ctx, ranks, append([]string{"--oversubscribe", "--bind-to", "none"}, args...)...)
 }
 
 const testVariable = "SLATE_TEST_AS_RANK"

@@ -6,8 +6,8 @@ import (
 	"github.com/slate/slate/internal/ir"
 )
 
-// survey is what the choice of a variant needs to know about a program, whatever the launch.
-type survey struct {
+// programInfo is what the choice of a variant needs to know about a program, whatever the launch.
+type programInfo struct {
 	tiled []int      // the dimensions that Tiles loops run over
 	rows  []rowSweep // the distinct ways in which they run along tensors
 	// gathers counts the loads whose lanes have computed indices.
@@ -27,9 +27,9 @@ type rowSweep struct {
 	streamed bool
 }
 
-func surveyOf(p *ir.Program) *survey {
-	return ir.Cached(&p.Compiled, func() *survey {
-		s := &survey{}
+func infoOf(p *ir.Program) *programInfo {
+	return ir.Cached(&p.Compiled, func() *programInfo {
+		s := &programInfo{}
 		for v := range p.Instrs {
 			s.add(p, &p.Instrs[v])
 		}
@@ -37,7 +37,7 @@ func surveyOf(p *ir.Program) *survey {
 	})
 }
 
-func (s *survey) add(p *ir.Program, in *ir.Instr) {
+func (s *programInfo) add(p *ir.Program, in *ir.Instr) {
 	if in.Lanes {
 		s.laneWork++
 	}

@@ -1,4 +1,4 @@
-package lru
+package driver
 
 import (
 	"errors"
@@ -8,7 +8,7 @@ import (
 
 func TestTheLeastRecentlyUsedIsFreed(t *testing.T) {
 	var built, freed []int
-	c := New[int](2, func(v int) { freed = append(freed, v) })
+	c := NewLRU[int](2, func(v int) { freed = append(freed, v) })
 	for _, key := range []int{1, 2, 1, 3, 1, 2} {
 		got, err := c.Get(key, func() (int, error) {
 			built = append(built, key)
@@ -24,7 +24,7 @@ func TestTheLeastRecentlyUsedIsFreed(t *testing.T) {
 }
 
 func TestAFailureIsNotKept(t *testing.T) {
-	c, failure := New[int](1, func(int) { t.Error("a value was freed") }), errors.New("no")
+	c, failure := NewLRU[int](1, func(int) { t.Error("a value was freed") }), errors.New("no")
 	if _, err := c.Get(1, func() (int, error) { return 0, failure }); !errors.Is(err, failure) {
 		t.Errorf("got %v", err)
 	}

@@ -12,9 +12,9 @@ const strip = 16
 // part names what a task reads of an operand: by its first step of k, and its first row of A or column of B.
 type part struct{ step, first int }
 
-// desk says what a worker has packed. It fills a cache line of the
-// workspace, and is followed by a room for a block of B and two for parts of A.
-type desk struct {
+// packHeader says what a worker has packed. It fills the first cache line of the
+// worker's pack buffer, whose rest has room for a block of B and two parts of A.
+type packHeader struct {
 	b part
 	a [2]part
 }
@@ -41,7 +41,7 @@ func (j *job) bytesOfB() int {
 	return j.depth * layout.RoundUp(j.taskColumns, j.Panel) * j.Size
 }
 
-func (j *job) deskBytes() int {
+func (j *job) packBufferBytes() int {
 	switch {
 	case j.readA == asSlivers:
 		return cacheLine + j.bytesOfB() + 2*j.bytesOfA()
@@ -56,31 +56,31 @@ func (j *job) copyBytes() int { return j.m * j.n * j.Size }
 
 func (j *job) workspaceBytes() int {
 	if j.split {
-		return j.workers*j.deskBytes() + (j.stageDepth/j.depth-1)*j.copyBytes()
+		return j.workers*j.packBufferBytes() + (j.stageDepth/j.depth-1)*j.copyBytes()
 	}
-	return j.workers * j.deskBytes()
+	return j.workers * j.packBufferBytes()
 }
 
-// deskOf returns a worker's desk, and its room for B.
-func (j *job) deskOf(worker int) (*desk, device.Ptr) {
-	first := j.workspace + device.Ptr(worker*j.deskBytes())
-	return (*desk)(first.Host()), first + cacheLine
+// packBufferOf returns the header of a worker's pack buffer, and its room for B.
+func (j *job) packBufferOf(worker int) (*packHeader, device.Ptr) {
+	first := j.workspace + device.Ptr(worker*j.packBufferBytes())
+	return (*packHeader)(first.Host()), first + cacheLine
 }
 
-func (j *job) clearDesks() {
-	if j.deskBytes() == 0 {
+func (j *job) clearPackBuffers() {
+	if j.packBufferBytes() == 0 {
 		return
 	}
 	none := part{step: -1}
 	for worker := range j.workers {
-		d, _ := j.deskOf(worker)
-		*d = desk{none, [2]part{none, none}}
+		header, _ := j.packBufferOf(worker)
+		*header = packHeader{none, [2]part{none, none}}
 	}
 }
 
 // copyOfC returns where the sums of a block after the first of its stage go, if the job is split.
 func (j *job) copyOfC(block int) tile.Matrix {
-	return j.Packed(j.workspace+device.Ptr(j.workers*j.deskBytes()+(block-1)*j.copyBytes()), j.n)
+	return j.Packed(j.workspace+device.Ptr(j.workers*j.packBufferBytes()+(block-1)*j.copyBytes()), j.n)
 }
 
 // setB points x at a block of B, which is first packed if it must be and the worker does not hold it.
@@ -90,13 +90,13 @@ func (j *job) setB(x *tile.Block, worker int, block part) {
 		x.SetB(b, j.Panel)
 		return
 	}
-	d, room := j.deskOf(worker)
+	header, room := j.packBufferOf(worker)
 	panels := j.Packed(room, j.Panel)
 	x.B, x.BStep, x.BPanel = room, panels.Row, x.K*panels.Row
-	if d.b == block {
+	if header.b == block {
 		return
 	}
-	d.b = block
+	header.b = block
 
 	whole := tile.Run{Count: x.N / j.Panel, DstNext: x.BPanel, SrcNext: j.Panel * b.Column}
 	rows := x.K
@@ -120,7 +120,7 @@ func (j *job) partOfA(worker int, a part) tile.Matrix {
 	if j.readA == inPlace {
 		return src
 	}
-	d, room := j.deskOf(worker)
+	header, room := j.packBufferOf(worker)
 	room += device.Ptr(j.bytesOfB())
 	rows, depth := j.extent(a)
 	dst := j.Packed(room, j.depth)
@@ -129,32 +129,32 @@ func (j *job) partOfA(worker int, a part) tile.Matrix {
 		dst = j.Packed(room, j.taskRows).T()
 	}
 	switch {
-	case d.a[0] == a:
+	case header.a[0] == a:
 	case byColumns:
 		j.Copy(dst.T(), src.T(), depth, rows)
 	default:
 		j.Copy(dst, src, rows, depth)
 	}
-	d.a[0] = a
+	header.a[0] = a
 	return dst
 }
 
 // setSlivers points x at the slivers of a part of A, and has it pack those that the worker is likely to need next.
 func (j *job) setSlivers(x *tile.Block, worker int, a, next part) {
-	d, first := j.deskOf(worker)
+	header, first := j.packBufferOf(worker)
 	room := func(i int) device.Ptr { return first + device.Ptr(j.bytesOfB()+i*j.bytesOfA()) }
 	own := 0
-	if d.a[1] == a {
+	if header.a[1] == a {
 		own = 1
 	}
-	if d.a[own] != a {
-		d.a[own] = a
+	if header.a[own] != a {
+		header.a[own] = a
 		j.Pack(j.startPacking(room(own), a))
 	}
 	x.SetA(j.Packed(room(own), tile.Sliver).T())
 	x.ASliver = j.sliverBytes()
-	if other := 1 - own; next.step < j.k && next != a && next != d.a[other] {
-		d.a[other], x.Next = next, j.startPacking(room(other), next)
+	if other := 1 - own; next.step < j.k && next != a && next != header.a[other] {
+		header.a[other], x.Next = next, j.startPacking(room(other), next)
 	}
 }
 

@@ -1,5 +1,4 @@
-// Package loopback starts jobs whose ranks are all on this machine, for tests and benchmarks.
-package loopback
+package mpitest
 
 import (
 	"context"
@@ -10,9 +9,9 @@ import (
 	"time"
 )
 
-// Command returns a call of mpirun that uses only shared memory and the loopback interface.
+// Loopback returns a call of mpirun that uses only shared memory and the loopback interface, for tests and benchmarks.
 // Args are any further options of mpirun, and then the program.
-func Command(ctx context.Context, ranks int, args ...string) *exec.Cmd {
+func Loopback(ctx context.Context, ranks int, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, "mpirun", append([]string{"-n", strconv.Itoa(ranks)}, args...)...)
 	cmd.Env = append(os.Environ(), "OMPI_MCA_pml=ob1", "OMPI_MCA_btl=self,vader", "OMPI_MCA_oob_tcp_if_include=lo")
 	if os.Geteuid() == 0 { // as in most containers
