@@ -19,9 +19,11 @@ const (
 // backward is one kernel too. That recomputes from the inputs whatever else it needs.
 //
 // Each call runs f on stand-ins for its arguments, which have shapes and dtypes but no values. They
-// allow every pointwise op that makes a new tensor, and broadcast as usual. f may also use tensors
-// and numbers that it captures: they are read at each call. Half types are computed in float32
+// allow every pointwise op that makes a new tensor, Detach and NoGrad, and broadcast as usual. f may also
+// use tensors and numbers that it captures: they are read at each call. Half types are computed in float32
 // throughout, and rounded once. The limits are 15 tensors, 64 numbers and 256 ops.
+//
+// The result may be differentiated to any order. Under [CreateGraph], a large backward runs op by op.
 func Fuse(f func(x ...*Tensor) *Tensor) func(x ...*Tensor) *Tensor {
 	return func(x ...*Tensor) *Tensor {
 		if f == nil {
@@ -38,7 +40,7 @@ func Fuse(f func(x ...*Tensor) *Tensor) func(x ...*Tensor) *Tensor {
 
 // fused is [Fuse] inside an op. Its result may be written over an input that ends with the op.
 func (c call) fused(f func(x ...*Tensor) *Tensor, x ...*Tensor) *Tensor {
-	tr := &tracer{s: c.Scope}
+	tr := &tracer{s: c.Scope, noGrad: c.noGrad}
 	defer func() { tr.done = true }()
 	standIns := make([]*Tensor, len(x))
 	for i, t := range x {
@@ -59,6 +61,9 @@ type tracer struct {
 	isInt   []bool
 	ops     int
 	done    bool
+
+	noGrad   bool // the caller's mode
+	detaches bool // some expression is detached
 }
 
 // symbol is what a stand-in stands for.
@@ -79,6 +84,20 @@ func tracerOf(tensors []*Tensor) *tracer {
 
 func (tr *tracer) standIn(x *pointwise.Expr, l *layout.Layout, d dtype.DType) *Tensor {
 	return &Tensor{scope: tr.s, l: l, dtype: d, state: symbolic, symbol: &symbol{tr, x}}
+}
+
+// result returns a stand-in for what an op computed, which inside NoGrad has no history.
+func (tr *tracer) result(x *pointwise.Expr, l *layout.Layout, d dtype.DType) *Tensor {
+	t := tr.standIn(x, l, d)
+	if tr.s.noGrad && !tr.noGrad {
+		return tr.detach(t)
+	}
+	return t
+}
+
+func (tr *tracer) detach(t *Tensor) *Tensor {
+	tr.detaches = true
+	return tr.standIn(pointwise.Detached(t.symbol.expr), t.l, t.dtype)
 }
 
 // begin starts an op on stand-ins and captured tensors.
@@ -140,7 +159,7 @@ func (tr *tracer) apply(name string, op pointwise.Op, args []arg) *Tensor {
 	if !types.result.IsFloat() && op.Kind() != pointwise.Comparing {
 		x = pointwise.Cast(x, types.compute, types.result) // a short integer wraps at each op
 	}
-	return tr.standIn(x, shape, types.result)
+	return tr.result(x, shape, types.result)
 }
 
 func (tr *tracer) convert(name string, t *Tensor, d dtype.DType) *Tensor {
@@ -148,9 +167,9 @@ func (tr *tracer) convert(name string, t *Tensor, d dtype.DType) *Tensor {
 	defer c.end()
 	c.mustBeDType(d)
 	if d == t.dtype {
-		return tr.standIn(t.symbol.expr, t.l, d)
+		return tr.result(t.symbol.expr, t.l, d)
 	}
-	return tr.standIn(pointwise.Cast(t.symbol.expr, t.dtype, d), t.l, d)
+	return tr.result(pointwise.Cast(t.symbol.expr, t.dtype, d), t.l, d)
 }
 
 // run computes the expression of result.
@@ -167,9 +186,16 @@ func (tr *tracer) run(c call, result *Tensor) *Tensor {
 		}
 		in = append(in, tr.inputs[i])
 	}
+	if tr.detaches {
+		// An input that is only read detached gets no gradient, which is not the same as one of zeros.
+		attached := pointwise.Attached(expr)
+		for i, t := range in {
+			if attached>>i&1 == 0 && t.tracked() {
+				in[i] = t.values()
+			}
+		}
+	}
 	var out [1]*Tensor
 	c.mapElements(pointwise.Fused(expr, len(in), tr.isInt), tr.scalars, in, out[:], []dtype.DType{result.dtype})
 	return out[0]
 }
-
-func (t *Tensor) isStandIn() bool { return t.state == symbolic }

@@ -2,6 +2,7 @@ package tensor_test
 
 import (
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -37,7 +38,18 @@ func TestFuseEqualsPlainOps(t *testing.T) {
 		"identity":       {[][]int{{3}}, []dtype.DType{f64}, func(x ...ten) ten { return x[0] }},
 		"unused operand": {[][]int{{3}, {2, 3}}, []dtype.DType{f64, f64}, func(x ...ten) ten { return x[0].Exp() }},
 		"flat":           {[][]int{{3}}, []dtype.DType{f64}, func(x ...ten) ten { return x[0].Floor().Add(x[0].Sign()) }},
-		"nested":         {[][]int{{4}, {4}}, []dtype.DType{f64, f64}, func(x ...ten) ten { return inner(inner(x[0], x[1]), x[0]) }},
+		"Detach":         {[][]int{{4}, {4}}, []dtype.DType{f64, f64}, func(x ...ten) ten { return x[0].Mul(x[0].Mul(x[1]).Detach()).Sin().Mul(x[1]) }},
+		"NoGrad": {[][]int{{4}, {4}}, []dtype.DType{f64, f64}, func(x ...ten) ten {
+			var constant, view ten
+			x[0].Scope().NoGrad(func() { constant, view = inner(x[0], x[1]).Add(x[0].Clone()), x[1].To(f64) })
+			return x[0].Mul(constant).Mul(view).Exp()
+		}},
+		"copies in NoGrad": {[][]int{{4}}, []dtype.DType{f32}, func(x ...ten) ten {
+			var same, wider ten
+			x[0].Scope().NoGrad(func() { same, wider = x[0].Clone(), x[0].To(f64) })
+			return x[0].Square().Mul(same).Mul(wider)
+		}},
+		"nested": {[][]int{{4}, {4}}, []dtype.DType{f64, f64}, func(x ...ten) ten { return inner(inner(x[0], x[1]), x[0]) }},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -101,6 +113,69 @@ func TestFuseReadsWhatItCapturesAtEachCall(t *testing.T) {
 			t.Error("a captured tensor was returned as it is")
 		}
 	})
+}
+
+func TestWhatFuseReadsOnlyDetachedGetsNoGradient(t *testing.T) {
+	tensortest.Scopes(t, func(t *testing.T, s *tensor.Scope) {
+		x, y := tensortest.Leaf(s, 2), tensortest.Leaf(s, 3)
+		tensortest.Must(t, tensor.Fuse(func(x ...ten) ten { return x[0].Mul(x[1].Exp().Detach()) })(x, y).Backward())
+		tensortest.Near(t, "the attached input's gradient", x.Grad(), math.Exp(3))
+		tensortest.Equal(t, "the detached input's", y.Grad(), nil)
+		constant := tensor.Fuse(func(x ...ten) (y ten) {
+			s.NoGrad(func() { y = x[0].Square() })
+			return y
+		})(x)
+		tensortest.Equal(t, "whether a result from NoGrad tracks a gradient", constant.RequiresGrad(), false)
+	})
+}
+
+func TestAFusedFunctionAtItsLimitsHasDerivativesOfAnyOrder(t *testing.T) {
+	chain := func(op func(x, y ten) ten) tensorOp {
+		return func(x ...ten) ten {
+			y := x[0]
+			for range 128 {
+				y = op(y, x[1])
+			}
+			return y
+		}
+	}
+	mixed := func(x ...ten) ten {
+		y := x[0].To(dtype.Float64)
+		for i, u := range x[1:] {
+			y = tensor.Where(u.Gt(x[i]), y.Mul(u).MulScalar(0.7), y.Add(u.Sign()).Add(u.Detach().To(dtype.Int32))).Sin()
+		}
+		return y
+	}
+	for name, c := range map[string]struct {
+		inputs, order int
+		of            dtype.DType
+		f             tensorOp
+	}{
+		"a product":             {15, 4, dtype.Float64, productOfAll},
+		"masks and casts":       {15, 3, dtype.Float32, mixed},
+		"a chain of GELUs":      {2, 3, dtype.Float64, chain(func(x, y ten) ten { return x.GELUTanh().Add(y) })},
+		"a chain of powers":     {2, 3, dtype.Float64, chain(func(x, y ten) ten { return y.Pow(x).Tanh() })},
+		"a chain of logarithms": {2, 3, dtype.Float64, chain(func(x, y ten) ten { return x.Log2().Add(y) })},
+	} {
+		t.Run(name, func(t *testing.T) {
+			tensortest.Scopes(t, func(t *testing.T, s *tensor.Scope) {
+				var x []ten
+				for i := range c.inputs {
+					row := tensortest.Vector(s, 1+0.1*math.Sin(float64(i)), 1.1, 1.05).To(c.of)
+					x = append(x, row.Slice(0, 0, 3-i%2*2).Clone().RequireGrad()) // every other one is broadcast
+				}
+				highest := func(y ten) ten {
+					for range c.order {
+						grads, err := tensor.Grad(weighted(y), x, tensor.CreateGraph())
+						tensortest.Must(t, err)
+						y = tensor.Cat(0, slices.DeleteFunc(grads, func(g ten) bool { return g == nil })...)
+					}
+					return y
+				}
+				tensortest.Same(t, "the derivative", highest(tensor.Fuse(c.f)(x...)), highest(c.f(x...)), 100*tensortest.Tolerance(c.of))
+			})
+		})
+	}
 }
 
 func productOfAll(x ...ten) ten {

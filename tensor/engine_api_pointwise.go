@@ -117,13 +117,45 @@ func mapBackward(b *backprop, derivative *pointwise.Derivative, scalars []ir.Num
 	for i := range derivative.Saved {
 		in = append(in, b.saved(i))
 	}
-	// The gradients and the saved tensors end with this backward, so they are there to be written over.
-	c := call{Scope: b.Scope, depth: b.nodeDepth}
 	out := append(make([]*Tensor, 0, few), make([]*Tensor, len(types))...)
-	c.mapElements(derivative.Function, scalars, in, out, types)
+	if b.recorded() && !derivative.Function.DerivativeFits() {
+		b.mapInSteps(derivative.Function, scalars, in, out)
+	} else {
+		b.asOp().mapElements(derivative.Function, scalars, in, out, types)
+	}
 	for i, source := range derivative.Grads {
 		if source.Computed && b.needs(i) {
 			b.give(i, b.sumTo(out[source.Index], b.shapeOf(i)))
 		}
 	}
+}
+
+// mapInSteps is mapElements with a node for each op of f. Derivatives grow with their order, and
+// this is what keeps each within one kernel. The results are in the types that f computes in.
+func (s *Scope) mapInSteps(f *pointwise.Function, scalars []ir.Number, in, out []*Tensor) {
+	types := make([]dtype.DType, len(in))
+	for i, t := range in {
+		types[i] = t.dtype
+	}
+	steps, outputs := f.Steps(types)
+	values := slices.Clone(in)
+	for _, step := range steps {
+		values = append(values, s.mapStep(step, scalars, values))
+	}
+	for k, number := range outputs {
+		out[k] = values[number]
+	}
+}
+
+// mapStep is an op of its own, so that it overwrites no value that a later step reads.
+func (s *Scope) mapStep(step pointwise.Step, scalars []ir.Number, values []*Tensor) *Tensor {
+	c := s.begin("")
+	defer c.end()
+	in := make([]*Tensor, len(step.Operands))
+	for i, number := range step.Operands {
+		in[i] = values[number]
+	}
+	var out [1]*Tensor
+	c.mapElements(step.Function, scalars, in, out[:], []dtype.DType{step.Type})
+	return c.yield(out[0])
 }

@@ -77,8 +77,11 @@ func (t *Tensor) Clone() *Tensor { return t.convert("Clone", t.DType()) }
 // To returns the values as another dtype: a copy, or a view of t if it has that dtype already.
 // A float becomes an integer by truncation. Gradient passes between float types.
 func (t *Tensor) To(d dtype.DType) *Tensor {
-	if t.DType() != d || t.isStandIn() {
+	if t.DType() != d {
 		return t.convert("To", d)
+	}
+	if tracerOf([]*Tensor{t}) != nil {
+		return t // like a view, it keeps its history inside NoGrad
 	}
 	c := begin("To", t)
 	defer c.end()

@@ -256,6 +256,9 @@ func (t *Tensor) Unbind(dim int) []*Tensor {
 
 // Detach returns a read-only alias with no history. It sees later writes to t.
 func (t *Tensor) Detach() *Tensor {
+	if tr := tracerOf([]*Tensor{t}); tr != nil {
+		return tr.detach(t)
+	}
 	c := begin("Detach", t)
 	defer c.end()
 	return c.passOn(t, t.outside(detached))

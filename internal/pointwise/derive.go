@@ -117,7 +117,8 @@ func (f *Function) close(gradients, seeds, results []*Expr) (*Function, []int) {
 		}
 		return read(x.index)
 	})
-	return &Function{name: f.name + "_grad", inputs: len(seeds) + len(saved), scalars: f.scalars, outputs: outputs}, saved
+	nodes := len(walk(outputs, nil))
+	return &Function{name: f.name + "_grad", inputs: len(seeds) + len(saved), scalars: f.scalars, outputs: outputs, nodes: nodes}, saved
 }
 
 // adjoints holds the gradient that has reached each node so far.

@@ -35,6 +35,14 @@ func Cast(x *Expr, from, to dtype.DType) *Expr {
 	return &Expr{op: cast, args: []*Expr{x}, from: from, to: to}
 }
 
+// Detached returns x as a constant, through which no gradient passes.
+func Detached(x *Expr) *Expr {
+	if x.op == Detach {
+		return x
+	}
+	return Apply(Detach, x)
+}
+
 // num is a constant that takes the type of what it meets.
 func num(x float64) *Expr { return &Expr{op: literal, value: x} }
 
@@ -88,6 +96,20 @@ func Compact(x *Expr) (*Expr, []int) {
 		return Input(len(used) - 1)
 	})
 	return roots[0], used
+}
+
+// Attached returns a bit for each input that x reads other than through Detach.
+func Attached(x *Expr) (inputs uint64) {
+	detached := map[*Expr]bool{}
+	for _, y := range walk([]*Expr{x}, nil) {
+		detached[y] = y.op == Detach
+	}
+	for _, y := range walk([]*Expr{x}, detached) {
+		if y.op == input {
+			inputs |= 1 << y.index
+		}
+	}
+	return inputs
 }
 
 // rebuild copies the graph under roots, with each input and each node in stop replaced.

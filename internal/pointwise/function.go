@@ -1,7 +1,9 @@
 package pointwise
 
 import (
+	"encoding/binary"
 	"fmt"
+	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -18,6 +20,7 @@ type Function struct {
 	inputs  int
 	scalars []bool // whether each is an integer
 	outputs []*Expr
+	nodes   int // of a derivative, the size of its expressions
 
 	programs    [layout.MaxRank + 1]atomic.Pointer[ir.Program]
 	mu          sync.Mutex
@@ -92,6 +95,9 @@ func Fused(output *Expr, inputs int, scalars []bool) *Function {
 	for i, x := range walk([]*Expr{output}, nil) {
 		ids[x] = i
 		key = append(key, byte(x.op), byte(x.index), byte(x.from), byte(x.to), byte(len(x.args)))
+		if x.op == literal {
+			key = binary.LittleEndian.AppendUint64(key, math.Float64bits(x.value))
+		}
 		for _, arg := range x.args {
 			key = append(key, byte(ids[arg]), byte(ids[arg]>>8))
 		}

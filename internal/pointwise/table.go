@@ -19,6 +19,7 @@ const (
 	cast
 
 	Identity
+	Detach  // its operand, to which no gradient passes
 	Replace // the second operand: what CopyFrom and Fill compute
 	Neg
 	Abs
@@ -111,6 +112,7 @@ type row struct {
 
 var table = [opCount]row{
 	Identity:    {Moving, 0, func(v at) *Expr { return v.a }, nil},
+	Detach:      {Moving, 0, func(v at) *Expr { return v.a }, flat},
 	Replace:     {Moving, 0, func(v at) *Expr { return v.b }, nil},
 	Neg:         {Arithmetic, ir.OpNeg, nil, func(v at) grads { return grads{v.g.neg()} }},
 	Abs:         {Arithmetic, ir.OpAbs, nil, func(v at) grads { return grads{v.g.mul(Apply(Sign, v.a))} }},
