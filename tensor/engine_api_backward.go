@@ -120,9 +120,10 @@ func (b *backprop) target(i int) *output {
 }
 
 // sumSoFar returns the gradient that has already reached input i if the op may add to it in place, and else nil.
+// A kernel computes it in the same type as the input, which the gradient of a Param under ComputeDType need not be.
 func (b *backprop) sumSoFar(i int) *Tensor {
 	o, l := b.target(i), b.shapeOf(i)
-	if b.createGraph || !o.ownsBuffer() || l.OverlapsItself() || o.grad.dtype != o.sumType(l) {
+	if b.createGraph || !o.ownsBuffer() || l.OverlapsItself() || o.grad.dtype != o.sumType(l) || wide(o.dtype) != wide(b.inputType(i)) {
 		return nil
 	}
 	o.terms += o.weigh(l)

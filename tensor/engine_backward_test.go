@@ -3,6 +3,7 @@ package tensor_test
 import (
 	"errors"
 	"math"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -122,4 +123,49 @@ func TestAnomalyNamesTheOpAndItsForwardCall(t *testing.T) {
 		tt.Must(t, s.Checkpoint(func() *tensor.Tensor { return h.Select(0, 0).CopyFrom(x).Exp() }).Sum().Backward())
 		tt.Near(t, "the gradient of a sound program", x.Grad(), 1, math.E)
 	}, tensor.DetectAnomaly())
+}
+
+// Under ComputeDType the gradient of a Param waits in a type that its uses do not have.
+func TestAnOpAddsToAWaitingGradientOfAnotherWidth(t *testing.T) {
+	floats := []dtype.DType{dtype.Float64, dtype.Float32, dtype.BFloat16}
+	ids := func(x ten) ten { return tensor.FromSlice(x.Scope(), []int{1, 0, 1, 1}) }
+	for name, op := range map[string]func(x ten) ten{
+		"RMSNorm":   func(x ten) ten { return x.RMSNorm(nil, 1e-5) },
+		"LayerNorm": func(x ten) ten { return x.LayerNorm(x.Select(0, 0), x.Select(0, 1), 1e-5) },
+		"a part":    func(x ten) ten { return x.Narrow(0, 1, 2).RMSNorm(x.Select(0, 0), 1e-5) },
+		"MatMul":    func(x ten) ten { return x.MatMul(x) },
+		"Linear":    func(x ten) ten { return x.Linear(x, x.Select(0, 0)) },
+		"Embedding": func(x ten) ten { return tensor.Embedding(x, ids(x)) },
+		"Gather":    func(x ten) ten { return x.IndexSelect(1, ids(x)) },
+		"SwiGLU":    func(x ten) ten { return tensor.SwiGLU(x.Narrow(1, 0, 2), x.Narrow(1, 2, 2)) },
+		"RoPE":      func(x ten) ten { return x.RoPE(x.Detach().Narrow(1, 0, 2), x.Detach().Narrow(1, 2, 2)) },
+		"the loss":  func(x ten) ten { return tensor.LinearCrossEntropy(x, x, nil, ids(x)) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			tt.Devices(t, func(t *testing.T, d tensor.Device) {
+				gradient := func(own, compute dtype.DType) (values []float64) {
+					tt.Run(t, d, func(s *tensor.Scope) {
+						p := tensor.NewParam(tt.Normal(s, rand.New(rand.NewPCG(1, 2)), dtype.BFloat16, 4, 4).To(own))
+						defer p.Release()
+						for range 2 { // the second time, the Param has a gradient too
+							x := s.Use(p)
+							tt.Must(t, weighted(op(x)).Add(x.Tanh().Add(x.Sin()).Sum()).Backward())
+						}
+						values = tensor.ToSlice[float64](p.Grad(s).To(dtype.Float64))
+					}, tensor.ComputeDType(compute))
+					return values
+				}
+				want := gradient(dtype.Float64, dtype.Float64)
+				for _, own := range floats {
+					for _, compute := range floats {
+						tolerance := 4 * max(tt.Tolerance(compute), tt.Tolerance(dtype.Float32))
+						got := gradient(own, compute)
+						if !slices.EqualFunc(got, want, func(a, b float64) bool { return math.Abs(a-b) <= tolerance*(1+math.Abs(b)) }) {
+							t.Errorf("a %s Param used as %s:\n got %.4g\nwant %.4g", own, compute, got, want)
+						}
+					}
+				}
+			})
+		})
+	}
 }
