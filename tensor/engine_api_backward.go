@@ -99,10 +99,18 @@ func (b *backprop) withHistory(t *Tensor, entry *saved) *Tensor {
 		b.refuseBackward(why, b.n.Inputs, twin)
 		return twin
 	}
-	d := b.newNode(func(b *backprop) { b.give(0, b.grad(0)) })
+	read, backward := entry.at, func(b *backprop) { b.give(0, b.grad(0)) }
+	if at := entry.at; entry.within != nil {
+		read, backward = entry.within, func(b *backprop) {
+			packed := output{l: b.packed(b.shapeOf(0)), length: b.shapeOf(0).Len(), dtype: b.inputType(0)}
+			b.accumulate(&packed, b.grad(0), at)
+			b.give(0, b.drain(&packed))
+		}
+	}
+	d := b.newNode(backward)
 	// As a late reader of old contents, it would give each version of a buffer a whole gradient of its own.
 	d.n.PlaceAfter(b.n)
-	d.addInput(entry.from, entry.at, t.dtype)
+	d.addInput(entry.from, read, t.dtype)
 	return d.output(twin)
 }
 

@@ -84,7 +84,7 @@ func (c *Context) Save(tensors ...*Tensor) {
 		v.savings = append(v.savings, stampOf(t))
 		entry := &v.draft.n.Op.saved[len(v.savings)-1]
 		if i := v.inputBehind(t); i >= 0 {
-			entry.from = v.draft.n.Inputs[i]
+			entry.from, entry.within = v.draft.n.Inputs[i], v.inputs[i].region
 		} else {
 			entry.from, entry.opaque = edge{}, t.dtype.IsFloat()
 		}
@@ -106,6 +106,7 @@ func (c *Context) Saved(i int) *Tensor {
 // handle to it. Forward must return that handle, unless t tracks no gradient, as running state does
 // not. The caller then gets its own tensor back, and every view of that has the new history.
 // Any other input that overlaps t becomes a copy, and so keeps the values that it was passed with.
+// [Stats].StagedBytes counts it.
 func (c *Context) Modify(t *Tensor) *Tensor {
 	v := c.forward
 	op := c.begin("Modify", v != nil, "Forward", t)
@@ -124,7 +125,7 @@ func (c *Context) Modify(t *Tensor) *Tensor {
 	return a.modified
 }
 
-// isolate moves the other inputs that a write to a would change to copies of their storage.
+// isolate moves the other inputs that a write to a would change to packed copies of their regions.
 func (v *invocation) isolate(a *argument) {
 	if a.lent.st != a.given.st {
 		v.fail(ErrOverlap, "two inputs that overlap are both modified: give each its own memory")
@@ -132,10 +133,11 @@ func (v *invocation) isolate(a *argument) {
 	for i := range v.inputs {
 		other := &v.inputs[i]
 		if t := other.lent; other != a && t.st == a.lent.st && layout.Overlap(t.l, a.lent.l) {
-			whole := t.raw(v.wholeOf(t), lent)
-			twin := v.emptyLike(whole, t.dtype).assign(whole).fresh()
-			t.st, twin.st = twin.st, t.st
-			other.stamp = stampOf(t)
+			region := t.raw(new(t.l.Region()), lent)
+			twin := v.emptyLike(region, t.dtype).assign(region).fresh()
+			v.mem.StagedBytes += twin.bytes()
+			t.st, twin.st, t.l = twin.st, t.st, new(t.l.Packed())
+			other.stamp, other.region = stampOf(t), region.l
 		}
 	}
 }

@@ -51,6 +51,8 @@ type argument struct {
 	given    *Tensor // the caller's handle
 	lent     *Tensor // Forward's
 	modified *Tensor // what Modify returned, if it was called
+
+	region *layout.Layout // if lent has moved to a copy, the region of given's storage that this packs
 }
 
 func (f Function) apply(in []*Tensor, single bool) []*Tensor {

@@ -1,7 +1,9 @@
 package tensor_test
 
 import (
+	"fmt"
 	"math"
+	"math/rand/v2"
 	"testing"
 
 	"github.com/slate/slate/dtype"
@@ -235,5 +237,36 @@ func TestAWriteToASavedTensorThroughUntrackedChangesNoWaitingGradient(t *testing
 		seed := tt.Vector(s, 7)
 		tt.Must(t, x.Clone().Add(zeroesSaved.Apply(other, seed)).Backward(tensor.Seed(seed)))
 		tt.Near(t, "the gradient that was the seed", x.Grad(), 7)
+	})
+}
+
+func TestModifyCopiesOnlyTheInputThatOverlaps(t *testing.T) {
+	// It multiplies its first input by the first column of its second.
+	scale := tensor.Function{
+		Forward: func(c *tensor.Context, in []*tensor.Tensor) []*tensor.Tensor {
+			out, factor := c.Modify(in[0]), in[1].Narrow(1, 0, 1)
+			c.Save(out, factor.Expand(out.Shape()...))
+			return []*tensor.Tensor{out.MulInPlace(factor)}
+		},
+		Backward: func(c *tensor.Context, grad []*tensor.Tensor) []*tensor.Tensor {
+			byFactor := grad[0].Mul(c.Saved(0)).SumKeepDim(1)
+			return []*tensor.Tensor{grad[0].Mul(c.Saved(1)), tensor.Cat(1, byFactor, tensor.ZerosLike(byFactor))}
+		},
+		HigherOrder: true,
+	}
+	const rows, columns = 2, 50
+	tt.Scopes(t, func(t *testing.T, s *tensor.Scope) {
+		x := tt.Normal(s, rand.New(rand.NewPCG(1, 2)), dtype.Float64, rows, columns).RequireGrad()
+		got, want := x.Clone(), x.Clone()
+		s.ResetPeak()
+		before := s.Stats()
+		scale.Apply(got.Narrow(1, 8, 2), got.Narrow(1, 7, 2))
+		tt.Equal(t, "the bytes staged", s.Stats().StagedBytes-before.StagedBytes, 8*rows*2)
+		tt.Equal(t, "whether the storage was left uncopied", s.Stats().PeakBytes-before.InUseBytes < 8*rows*columns, true)
+		want.Narrow(1, 8, 2).MulInPlace(want.Narrow(1, 7, 1))
+		for order := range 4 {
+			tt.Same(t, fmt.Sprint("derivative ", order), got, want, 1e-12)
+			got, want = derivative(got.Sin().Sum(), x), derivative(want.Sin().Sum(), x)
+		}
 	})
 }

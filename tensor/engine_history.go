@@ -69,7 +69,8 @@ type saved struct {
 	claim  *storage.Claim
 	from   edge
 	at     *layout.Layout
-	opaque bool // a Function computed it where autograd could not see
+	within *layout.Layout // if set, at is a view of a packed copy of this region of from
+	opaque bool           // a Function computed it where autograd could not see
 }
 
 func (t *Tensor) edge() edge {
