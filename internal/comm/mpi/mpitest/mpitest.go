@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"runtime"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -17,21 +18,35 @@ import (
 // limit is far more than any job of the tests needs, so one that reaches it has hung.
 const limit = 90 * time.Second
 
-// Command returns a call of mpirun for a job of any size. It ends the test, as testenv.Missing does, without Open MPI.
-func Command(t testing.TB, ranks int, args ...string) *exec.Cmd {
+// Require ends the test, as testenv.Missing does, without Open MPI.
+func Require(t testing.TB) {
 	t.Helper()
 	version, _ := exec.Command("mpirun", "--version").Output() // a failure leaves it empty
 	if runtime.GOOS != "linux" || !regexp.MustCompile(`Open ?(MPI|RTE)`).Match(version) {
 		testenv.Missing(t, "this needs Linux and Open MPI's mpirun: on Debian, apt install openmpi-bin")
 	}
+}
+
+// Command returns a call of mpirun for a job of any size, after [Require].
+// The test fails if the job is still running at the limit, however long the test itself takes.
+func Command(t testing.TB, ranks int, args ...string) *exec.Cmd {
+	t.Helper()
+	Require(t)
 	ctx, cancel := context.WithTimeout(context.Background(), limit)
+	cmd := Loopback(ctx, ranks, append([]string{"--oversubscribe", "--bind-to", "none"}, args...)...)
+	var hung atomic.Bool
+	stop := cmd.Cancel
+	cmd.Cancel = func() error { // which is called only on a job that is running
+		hung.Store(true)
+		return stop()
+	}
 	t.Cleanup(func() {
-		if ctx.Err() != nil {
+		if hung.Load() {
 			t.Errorf("the job did not end within %v", limit)
 		}
 		cancel()
 	})
-	return Loopback(ctx, ranks, append([]string{"--oversubscribe", "--bind-to", "none"}, args...)...)
+	return cmd
 }
 
 const testVariable = "SLATE_TEST_AS_RANK"
