@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"regexp"
+	"sync/atomic"
 
 	"github.com/ardanlabs/jinja"
 )
@@ -28,6 +30,9 @@ type budget struct {
 	valueLimit int
 	left       int
 	macros     int // being run
+
+	ended atomic.Bool // nobody waits for the rendering any more, so its next charge fails
+	fault error       // of the first charge that failed, since the library drops errors within a slice's bounds
 }
 
 func newBudget(inputBytes int) *budget {
@@ -71,9 +76,15 @@ func weigh(v jinja.Value, limit, depth int) (int, error) {
 }
 
 func (b *budget) spend(v jinja.Value, limit int) (jinja.Value, error) {
-	weight, err := weigh(v, min(limit, b.left), 0)
-	b.left -= weight
-	return v, err
+	if b.ended.Load() {
+		return v, errTooSlow
+	}
+	if b.fault == nil {
+		var weight int
+		weight, b.fault = weigh(v, min(limit, b.left), 0)
+		b.left -= weight
+	}
+	return v, b.fault
 }
 
 func (b *budget) charge(args []jinja.Value, _ map[string]jinja.Value) (jinja.Value, error) {
@@ -86,6 +97,29 @@ func (b *budget) small(args []jinja.Value, _ map[string]jinja.Value) (jinja.Valu
 		return v, errTooLarge
 	}
 	return b.spend(v, smallBytes)
+}
+
+var placeholder = regexp.MustCompile(`\{\d+\}`)
+
+// formatArgument is small for format. The library fills in one argument after another, so placeholders within them would multiply.
+func (b *budget) formatArgument(args []jinja.Value, named map[string]jinja.Value) (jinja.Value, error) {
+	v, err := b.small(args, named)
+	if err == nil && placeholder.MatchString(v.String()) {
+		err = unsupported("a placeholder within an argument of format")
+	}
+	return v, err
+}
+
+// bound brings a number in a slice down to the longest that a value can be, since the library counts and allocates up to it.
+func (b *budget) bound(args []jinja.Value, _ map[string]jinja.Value) (jinja.Value, error) {
+	switch v, most := args[0], int64(b.valueLimit); {
+	case v.IsInt():
+		return jinja.NewInt(max(-most, min(v.AsInt(), most))), nil
+	case v.IsFloat() && math.Abs(v.AsFloat()) <= float64(most), !v.IsFloat() && !v.IsString():
+		return v, nil
+	}
+	b.fault = errors.New("a slice takes only integers")
+	return jinja.None(), b.fault
 }
 
 func (b *budget) enter([]jinja.Value, map[string]jinja.Value) (jinja.Value, error) {

@@ -11,12 +11,14 @@ import (
 
 // The library has no limits of its own, so a template is rewritten before it is compiled: each value
 // that it produces passes through a filter that charges its size to a budget. That bounds memory,
-// and also time, since a loop pays for the list that it walks. These are the names that the rewriting uses.
+// and the turns of loops, which pay for the list that they walk. These are the names that the rewriting uses.
 const (
 	reserved      = "_slate_"
 	literalsName  = reserved + "literals"
 	chargeFilter  = reserved + "charge"
 	smallFilter   = reserved + "small"
+	formatFilter  = reserved + "format"
+	boundFilter   = reserved + "bound"
 	toJSONFilter  = reserved + "tojson"
 	enterFunction = reserved + "enter"
 	leaveFunction = reserved + "leave"
@@ -118,8 +120,32 @@ func (g *guard) macro(words []string) error {
 
 // bracket is an open parenthesis, square bracket or brace.
 type bracket struct {
-	small bool // it lies within the arguments of an amplifier
-	test  bool // it holds the arguments of a test, after which no filter may stand
+	small  bool // it lies within the arguments of an amplifier
+	format bool // and within those of format
+	test   bool // it holds the arguments of a test, after which no filter may stand
+
+	square, slice bool // it is a square bracket, and has had a colon
+	part          int  // where the output since its opening or its last colon starts
+}
+
+// charge returns the filter for a value within the bracket.
+func (b bracket) charge() string {
+	switch {
+	case b.format:
+		return formatFilter
+	case b.small:
+		return smallFilter
+	}
+	return chargeFilter
+}
+
+// endPart puts the bound of a slice that ends the output, if it was not left out, through its filter.
+func (b *bracket) endPart(out []string) {
+	if b.part < len(out) {
+		out[b.part] = "(" + out[b.part]
+		out[len(out)-1] += ")|" + boundFilter + "()"
+	}
+	b.slice, b.part = true, len(out)+1
 }
 
 // cursor is a position among the words of an expression.
@@ -209,12 +235,17 @@ func (g *guard) expression(words []string) (string, error) {
 			return "", err
 		}
 		charge := c.endsValue() && c.needsCharge()
+		if w == ":" && top.square || w == "]" && top.slice {
+			open[len(open)-1].endPart(out)
+		}
 		switch {
 		case strings.Contains("([{", w):
 			call := w == "("
 			open = append(open, bracket{
-				small: top.small || call && slices.Contains(amplifiers, c.at(-1)),
-				test:  call && isName(c.at(-1)) && c.isTest(-1) && !c.isKeyword(-1),
+				small:  top.small || call && slices.Contains(amplifiers, c.at(-1)),
+				format: top.format || call && c.at(-1) == "format",
+				square: w == "[", part: len(out) + 1,
+				test: call && isName(c.at(-1)) && c.isTest(-1) && !c.isKeyword(-1),
 			})
 		case strings.Contains(")]}", w):
 			if open = open[:len(open)-1]; len(open) == 0 {
@@ -230,10 +261,8 @@ func (g *guard) expression(words []string) (string, error) {
 			w = toJSONFilter
 		}
 		out = append(out, w)
-		if charge && top.small {
-			out = append(out, "|"+smallFilter+"()")
-		} else if charge {
-			out = append(out, "|"+chargeFilter+"()")
+		if charge {
+			out = append(out, "|"+top.charge()+"()")
 		}
 	}
 	return strings.Join(out, " "), nil

@@ -6,6 +6,7 @@
 package chat
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -19,7 +20,11 @@ import (
 	"github.com/slate/slate/internal/lm/tokenizer"
 )
 
-const maxTemplateBytes = 64 << 10
+const (
+	maxTemplateBytes = 64 << 10
+	// maxGrowth times the chat, and a whole template, is the most that is written, since a model must then read it all.
+	maxGrowth = 16
+)
 
 // ErrNoTemplate says that a model was not made for chats.
 var ErrNoTemplate = errors.New("the model has no chat template")
@@ -53,6 +58,7 @@ type Template struct {
 	tok      *tokenizer.Tokenizer
 	compiled *jinja.Template
 	literals jinja.Value
+	clock    clock
 }
 
 // New compiles the tokenizer's chat template. The error is [ErrNoTemplate] if it has none.
@@ -89,6 +95,7 @@ func (t *Template) compile(source string) (err error) {
 			return err
 		}
 	}
+	t.clock.reserve = fullReserve
 	t.literals = jinja.NewList(g.literals)
 	t.compiled, err = jinja.Compile(g.out.String())
 	return err
@@ -132,12 +139,20 @@ func (t *Template) render(c Chat, prompt bool) (text string, err error) {
 	}
 	b := newBudget(inputBytes)
 	for name, f := range map[string]function{
-		chargeFilter: b.charge, smallFilter: b.small, enterFunction: b.enter, leaveFunction: b.leave,
+		chargeFilter: b.charge, smallFilter: b.small, formatFilter: b.formatArgument, boundFilter: b.bound,
+		enterFunction: b.enter, leaveFunction: b.leave,
 		toJSONFilter: toJSON, "range": b.numbers, "strftime_now": strftime(c.Date),
 	} {
 		vars[name] = jinja.NewCallable(name, f)
 	}
-	return t.compiled.RenderValues(vars)
+	defer b.ended.Store(true)
+	return t.clock.run(inputBytes, func() (string, error) {
+		text, err := t.compiled.RenderValues(vars)
+		if len(text) > maxTemplateBytes+maxGrowth*inputBytes {
+			return "", errors.New("it writes too much text")
+		}
+		return text, cmp.Or(err, b.fault)
+	})
 }
 
 func (c Chat) variables() (map[string]jinja.Value, error) {

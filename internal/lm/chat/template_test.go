@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/slate/slate/internal/lm/hub/hubtest"
@@ -152,22 +153,25 @@ func TestTheDateCanBeGiven(t *testing.T) {
 const big = "{% set big = range(5000)|join %}"
 
 var refused = map[string]string{
-	`{% include "other.jinja" %}`:           `statement "include"`,
-	`{% import "other.jinja" as o %}`:       `statement "import"`,
-	`{{ raise_exception("no system") }}`:    "no system",
-	`{{ "a" * 9999999999 }}`:                "operator *",
-	`{{ messages.append(messages) }}`:       "method append",
-	`{{ "a"["replace"]("a", "b") }}`:        "computed function",
-	`{% set f = "a".replace %}`:             "function as a value",
-	`{% set _slate_charge = 1 %}`:           "_slate_charge",
-	`{{ 1 `:                                 "not closed",
-	`{{ x|nonesuch }}`:                      "nonesuch",
-	`{{ range(9999999999) }}`:               "too much",
-	`{{ "a\nb"|indent(9999999999) }}`:       "too much",
-	big + `{{ big.replace("1", big) }}`:     "too much",
-	big + `{{ big|list|join(big) }}`:        "too much",
-	`{{ 1|tojson(indent=9999999999) }}`:     "indent",
-	strings.Repeat("x", maxTemplateBytes+1): "over 64 KiB",
+	`{% include "other.jinja" %}`:                         `statement "include"`,
+	`{% import "other.jinja" as o %}`:                     `statement "import"`,
+	`{{ raise_exception("no system") }}`:                  "no system",
+	`{{ "a" * 9999999999 }}`:                              "operator *",
+	`{{ messages.append(messages) }}`:                     "method append",
+	`{{ "a"["replace"]("a", "b") }}`:                      "computed function",
+	`{% set f = "a".replace %}`:                           "function as a value",
+	`{% set _slate_charge = 1 %}`:                         "_slate_charge",
+	`{{ 1 `:                                               "not closed",
+	`{{ x|nonesuch }}`:                                    "nonesuch",
+	`{{ range(9999999999) }}`:                             "too much",
+	big + `{% for i in range(99) %}{{ big }}{% endfor %}`: "too much text",
+	`{{ "a\nb"|indent(9999999999) }}`:                     "too much",
+	big + `{{ big.replace("1", big) }}`:                   "too much",
+	big + `{{ big|list|join(big) }}`:                      "too much",
+	`{{ 1|tojson(indent=9999999999) }}`:                   "indent",
+	`{{ "{0}".format("{1}{1}", "a") }}`:                   "placeholder",
+	`{{ messages[:"99999999999":2] }}`:                    "only integers",
+	strings.Repeat("x", maxTemplateBytes+1):               "over 64 KiB",
 
 	`{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}`:                                             "nests",
 	`{% set n = namespace() %}{% set n.n = n %}{{ n }}`:                                           "nests",
@@ -187,6 +191,48 @@ func TestTemplatesAreBounded(t *testing.T) {
 			t.Errorf("%.80s: got %v, want %q", source, err, want)
 		}
 	}
+}
+
+func TestSlicesMayReachFarPastTheEnds(t *testing.T) {
+	const source = `{{ [1, 2, 3][:999999999999:2]|join }} {{ "héllo"[1:999999999999] }} {{ "abc"[999999999999::-2][:0] }}{{ "abcd"[1 if true else 2:{"a": -1}["a"]] }} {{ "{0}{1}".format("{}", 1)|length > 0 }}`
+	if got := testenv.Must(testenv.Must(New(tokenizertest.Small(t, source))).Render(chats[0], false)); got != "13 éllo bc True" {
+		t.Error(got)
+	}
+}
+
+// Each of these is within the budget of values, and would run for minutes.
+func TestSlowTemplatesAreRefused(t *testing.T) {
+	const long = `{% set n = namespace(s="é") %}{% for i in range(16) %}{% set n.s = n.s ~ n.s %}{% endfor %}{% set s = n.s %}`
+	for _, body := range []string{`{% if s[5] == "b" %}{% endif %}`, `{% if s|length %}{% endif %}`, `{{ s[9:9] }}`, `{{ s.count("éa") }}`} {
+		template := testenv.Must(New(tokenizertest.Small(t, long+"{% for i in range(9000) %}{% for j in range(9000) %}"+body+"{% endfor %}{% endfor %}")))
+		template.clock.reserve = 0
+		if _, err := template.Render(chats[0], false); !errors.Is(err, errTooSlow) {
+			t.Errorf("%s: got %v", body, err)
+		}
+	}
+}
+
+func TestRenderingsShareOneReserve(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := clock{reserve: fullReserve}
+		take := func(d time.Duration, inputBytes int) error {
+			_, err := c.run(inputBytes, func() (string, error) {
+				time.Sleep(d + tick/2)
+				return "", nil
+			})
+			return err
+		}
+		testenv.Check(t, take(10*time.Second, 5<<20))
+		for range 3 {
+			testenv.Check(t, take(2*time.Second, 0))
+			for range 200 {
+				testenv.Check(t, take(0, 0))
+			}
+		}
+		testenv.Check(t, take(2*time.Second, 0))
+		testenv.WantError(t, take(2*time.Second, 0), "too much time")
+		time.Sleep(time.Minute) // for the work that was given up
+	})
 }
 
 func FuzzTemplate(f *testing.F) {

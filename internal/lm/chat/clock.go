@@ -1,0 +1,63 @@
+package chat
+
+import (
+	"errors"
+	"sync"
+	"time"
+)
+
+// The budget sees values, and not what the library spends on them. The clock bounds that, whatever it is.
+const (
+	// tick is the unit of time. Ticks are counted, so a process that was suspended is charged for only one.
+	tick = 20 * time.Millisecond
+	// A rendering has one tick of its own, and timePerMiB for each MiB of the chat.
+	timePerMiB = 2 * time.Second
+	// fullReserve is what the renderings of a template may take beyond that, all together. What they leave of their own refills it.
+	fullReserve = 3 * time.Second
+)
+
+var errTooSlow = errors.New("it takes too much time")
+
+// clock is shared by the renderings of a template, so that one which is slow on every row is refused too.
+type clock struct {
+	mu      sync.Mutex
+	reserve time.Duration
+}
+
+// add changes the reserve, and reports whether any is left.
+func (c *clock) add(d time.Duration) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.reserve = min(c.reserve+d, fullReserve)
+	return c.reserve >= 0
+}
+
+// run gives up on work that takes too long. The library cannot be interrupted, so the caller must then make the work fail.
+func (c *clock) run(inputBytes int, work func() (string, error)) (string, error) {
+	type result struct {
+		text string
+		err  error
+	}
+	done := make(chan result, 1)
+	go func() {
+		var r result
+		defer func() { done <- r }()
+		defer recoverTo(&r.err)
+		r.text, r.err = work()
+	}()
+	ticker := time.NewTicker(tick)
+	defer ticker.Stop()
+	for own := tick + timePerMiB/(1<<20)*time.Duration(inputBytes); ; {
+		select {
+		case r := <-done:
+			c.add(own)
+			return r.text, r.err
+		case <-ticker.C:
+			if own >= tick {
+				own -= tick
+			} else if !c.add(-tick) {
+				return "", errTooSlow
+			}
+		}
+	}
+}
