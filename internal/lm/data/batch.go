@@ -42,7 +42,7 @@ type Batches struct {
 func (c *Corpus) Batches(plan Plan) (*Batches, error) {
 	switch {
 	case plan.Batch < 1 || plan.Seq < 1 || plan.Batch > maxBatchTokens/plan.Seq:
-		return nil, fmt.Errorf("a batch of %d × %d tokens is not possible: both must be at least 1, and their product at most %d",
+		return nil, fmt.Errorf("a batch of %d × %d tokens is not possible: both must be at least 1, and their product at most %d: lower --batch or --seq",
 			plan.Batch, plan.Seq, maxBatchTokens)
 	case math.IsNaN(plan.HeldOut) || plan.HeldOut < 0 || plan.HeldOut >= 1:
 		return nil, fmt.Errorf("cannot hold out %v of the data: give a fraction from 0 up to, but not including, 1", plan.HeldOut)

@@ -85,6 +85,9 @@ func parseObject(raw []byte) (names []string, values []json.RawMessage, err erro
 		return nil, nil, errors.New("it is not a JSON object")
 	}
 	for err == nil && in.More() {
+		if len(names) == maxColumns {
+			return nil, nil, errTooManyColumns
+		}
 		var key json.Token
 		var value json.RawMessage
 		if key, err = in.Token(); err == nil {
@@ -100,6 +103,22 @@ func parseObject(raw []byte) (names []string, values []json.RawMessage, err erro
 		return nil, nil, fmt.Errorf("the JSON is not valid (%w): mend or remove the row", err)
 	}
 	return names, values, nil
+}
+
+// countValues returns about how many values some JSON holds, without making them.
+func countValues(text string) int {
+	count, quoted := 1, false
+	for i := 0; i < len(text); i++ {
+		switch b := text[i]; {
+		case b == '\\':
+			i++
+		case b == '"':
+			quoted = !quoted
+		case !quoted && (b == ',' || b == '[' || b == '{'):
+			count++
+		}
+	}
+	return count
 }
 
 // cellOf takes valid JSON. Null is empty, and a number is its digits.

@@ -27,7 +27,7 @@ func (c cell) holdsMessages() bool {
 		return strings.HasPrefix(strings.TrimSpace(c.text[1:]), "{")
 	}
 	messages, err := parseMessages(c.text)
-	return err == nil && len(messages) > 0
+	return err == nil && len(messages) > 0 || errors.Is(err, errTooManyValues)
 }
 
 // chatRow joins the picked columns. Where there are several, only the last one's answers count.
@@ -47,6 +47,9 @@ func (c *columns) chatRow(cells []cell) (row, error) {
 		return made, errors.New("the chat has no message from the assistant, so there is nothing to learn: add one, or remove the row")
 	}
 	if c.tools >= 0 && !isEmptyJSON(cells[c.tools].text) {
+		if countValues(cells[c.tools].text) > maxChatValues {
+			return made, errTooManyValues
+		}
 		made.chat.Tools = json.RawMessage(cells[c.tools].text)
 	}
 	return made, nil
@@ -54,17 +57,25 @@ func (c *columns) chatRow(cells []cell) (row, error) {
 
 func isEmptyJSON(text string) bool { return text == "" || text == "null" || text == "[]" }
 
-func parseMessages(text string) ([]chat.Message, error) {
-	var list []json.RawMessage
-	if json.Unmarshal([]byte(text), &list) != nil {
+// parseMessages takes one message at a time, so that a long list of anything else costs nothing.
+func parseMessages(text string) (messages []chat.Message, err error) {
+	in := json.NewDecoder(strings.NewReader(text))
+	if token, _ := in.Token(); token != json.Delim('[') && token != nil || !json.Valid([]byte(text)) {
 		return nil, errors.New(`it is not a JSON list of messages: write [{"role": "user", "content": "..."}, ...]`)
 	}
-	messages := make([]chat.Message, len(list))
-	for i, raw := range list {
-		var err error
-		if messages[i], err = parseMessage(raw); err != nil {
-			return nil, fmt.Errorf("message %d: %w", i+1, err)
+	for values := 0; in.More(); {
+		var raw json.RawMessage
+		if err := in.Decode(&raw); err != nil {
+			return nil, err
 		}
+		m, err := parseMessage(raw)
+		if err != nil {
+			return nil, fmt.Errorf("message %d: %w", len(messages)+1, err)
+		}
+		if values += countValues(string(raw)); values > maxChatValues {
+			return nil, errTooManyValues
+		}
+		messages = append(messages, m)
 	}
 	return messages, nil
 }
@@ -115,6 +126,9 @@ func setOnce(field *json.RawMessage, value json.RawMessage, what string) error {
 func contentText(content cell) (string, error) {
 	if !content.nested {
 		return content.text, nil
+	}
+	if countValues(content.text) > maxChatValues {
+		return "", errTooManyValues
 	}
 	var parts []struct{ Type, Text string }
 	if json.Unmarshal([]byte(content.text), &parts) != nil {

@@ -7,6 +7,7 @@ import (
 	"encoding/csv"
 	"errors"
 	"io"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -162,6 +163,44 @@ func TestBadFilesAreRefusedWithTheirLine(t *testing.T) {
 	for path, want := range map[string]string{"no such file": "does not exist", t.TempDir(): "holds no text files"} {
 		if _, err := prepare(t, Path(path), tok, Options{}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", path, err, want)
+		}
+	}
+}
+
+func TestRowsOfTooManyPartsAreRefusedInLittleMemory(t *testing.T) {
+	const size = 2 << 20
+	many := func(part string) string { return strings.Repeat(part, size/len(part)) }
+	const answer = `{"role": "bot", "content": "a"`
+	tok := tokenizertest.Small(t, tokenizertest.ChatML)
+	for _, c := range []struct{ name, content, want string }{
+		{"row.csv", "text,b\na" + many(","), "row.csv:2: the row has over 65536 columns"},
+		{"header.tsv", "text" + many("\t") + "b\na", "header.tsv:1: the row has over 65536 columns"},
+		{"title.csv", many("a;") + "\ntext\na", "title.csv:1: the row has over 65536 columns"},
+		{"keys.jsonl", "{" + many(`"":0,`) + `"text": "a"}`, "over 65536 columns"},
+		{"fields.jsonl", `{"messages": [` + answer + many(`,"":0`) + "}]}", "over 65536 columns"},
+		{"numbers.jsonl", `{"messages": [` + many("0,") + "0]}", "message 1: it is not a JSON object"},
+		{"parts.jsonl", `{"messages": [{"role": "bot", "content": [` + many("{},") + "{}]}]}", "over 262144 values"},
+		{"calls.jsonl", `{"messages": [` + answer + `, "tool_calls": [` + many("{},") + "{}]}]}", "over 262144 values"},
+		{"tools.jsonl", `{"messages": [` + answer + `}], "tools": [` + many("[],") + "[]]}", "over 262144 values"},
+	} {
+		var before, after runtime.MemStats
+		source := Memory(c.name, []byte(c.content))
+		runtime.ReadMemStats(&before)
+		_, err := prepare(t, source, tok, Options{})
+		runtime.ReadMemStats(&after)
+		testenv.WantError(t, err, c.want)
+		if all := after.TotalAlloc - before.TotalAlloc; all > 40*size && !testenv.Race() {
+			t.Errorf("%s: it allocated %d times the file in all", c.name, all/size)
+		}
+	}
+	for name, content := range map[string]string{
+		"widest.csv":   "text,b\na" + strings.Repeat(",", maxColumns-1),
+		"commas.csv":   "text\n" + strings.Repeat("a,", 2*maxColumns),
+		"unused.jsonl": `{"text": "a", "ids": [` + strings.Repeat("0,", 2*maxChatValues) + "0]}",
+		"quoted.jsonl": `{"messages": [{"role": "bot", "content": "\"` + strings.Repeat("a,", maxChatValues) + `"}]}`,
+	} {
+		if _, err := prepare(t, Memory(name, []byte(content)), tok, Options{}); err != nil {
+			t.Error(err)
 		}
 	}
 }

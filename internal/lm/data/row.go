@@ -7,8 +7,18 @@ import (
 	"github.com/slate/slate/internal/lm/chat"
 )
 
-// maxRowBytes limits what must be held whole: a row, or a stretch of text with no place to cut it.
-const maxRowBytes = 64 << 20
+const (
+	// maxRowBytes limits what must be held whole: a row, or a stretch of text with no place to cut it.
+	maxRowBytes = 64 << 20
+	// A column or a value takes far more memory than the byte or two that can spell it, so their numbers have limits too.
+	maxColumns    = 1 << 16 // in a row of a table, or an object of JSON
+	maxChatValues = 1 << 18 // in the JSON of a list of messages, or of tools
+)
+
+var (
+	errTooManyColumns = fmt.Errorf("the row has over %d columns: remove those that are not trained on, or look for a lost quote or line break", maxColumns)
+	errTooManyValues  = fmt.Errorf("the chat has over %d values of JSON: split it", maxChatValues)
+)
 
 type rowKind int
 

@@ -58,6 +58,9 @@ func (t *tableRows) next() (fields []string, line int64, err error) {
 	rest, err := t.readLine()
 	line = t.line
 	for err == nil && rest != "" {
+		if len(fields) == maxColumns {
+			return nil, line, &lineError{line, errTooManyColumns}
+		}
 		var field string
 		field, rest, err = t.field(rest)
 		fields = append(fields, field)
@@ -100,13 +103,13 @@ func (t *tableRows) field(line string) (field, rest string, err error) {
 }
 
 // splitLine returns nil if the line is not a whole row.
-func splitLine(line string, delimiter byte) []string {
+func splitLine(line string, delimiter byte) (fields []string, tooWide bool) {
 	rows := tableRows{in: bufio.NewReader(strings.NewReader(line)), delimiter: delimiter}
 	fields, _, err := rows.next()
 	if err != nil {
-		return nil
+		return nil, errors.Is(err, errTooManyColumns)
 	}
-	return fields
+	return fields, false
 }
 
 func isBlank(text string) bool { return strings.TrimSpace(text) == "" }
@@ -128,7 +131,10 @@ type header struct {
 // tryHeader chooses the delimiter that splits a line into the most names, among those that show the wanted ones.
 func (r *fileReader) tryHeader(rows *tableRows, line string) (best header, err error) {
 	for _, delimiter := range []byte(string(noDelimiter) + delimiters) {
-		names := splitLine(line, delimiter)
+		names, tooWide := splitLine(line, delimiter)
+		if tooWide {
+			return header{}, &lineError{rows.line, errTooManyColumns}
+		}
 		found, err := findColumns(names, r.column)
 		if err != nil {
 			return header{}, &lineError{rows.line, err}
@@ -150,7 +156,8 @@ type title struct {
 func newTitle(line int64, text string) title {
 	t := title{line: line}
 	for _, delimiter := range []byte(delimiters) {
-		if names := trimBlank(splitLine(text, delimiter), 1); len(names) > len(t.names) {
+		names, _ := splitLine(text, delimiter)
+		if names = trimBlank(names, 1); len(names) > len(t.names) {
 			t.names = names
 		}
 	}
@@ -234,7 +241,7 @@ func (r *fileReader) tableRow(h header, line int64, fields []string) error {
 		if strings.HasPrefix(h.names[i], " ") {
 			field = strings.TrimPrefix(field, " ")
 		}
-		cells[i].text = field
+		cells[i].text = strings.Clone(field) // or a short text would keep its whole line in memory
 	}
 	return r.emitRow(line, h.columns, cells)
 }
