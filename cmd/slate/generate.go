@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,16 +9,15 @@ import (
 	"math"
 	"time"
 
+	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/lm/chat"
+	"github.com/slate/slate/internal/lm/config"
 	"github.com/slate/slate/internal/lm/console"
 	"github.com/slate/slate/internal/lm/generate"
 	"github.com/slate/slate/internal/lm/model"
 	"github.com/slate/slate/internal/units"
 	"github.com/slate/slate/tensor"
 )
-
-// maxTokens bounds --tokens. Positions beyond it are not whole numbers in RoPE's float32.
-const maxTokens = 1 << 24
 
 type generateCommand struct {
 	Model  string `required:"" placeholder:"NAME" help:"A folder, such as one that train saved, or a name on the Hugging Face hub."`
@@ -49,6 +49,7 @@ func (f *generateCommand) Run(ctx context.Context, to streams) error {
 	if err != nil {
 		return err
 	}
+	defer origin.Close()
 	prompt, err := f.encode(origin)
 	if err != nil {
 		return err
@@ -67,8 +68,8 @@ func (f *generateCommand) Run(ctx context.Context, to streams) error {
 
 func (f *generateCommand) check() error {
 	switch {
-	case f.Tokens < 1 || f.Tokens > maxTokens:
-		return fmt.Errorf("--tokens is %d: give a number from 1 to %d", f.Tokens, maxTokens)
+	case f.Tokens < 1 || f.Tokens > model.MaxSequence:
+		return fmt.Errorf("--tokens is %d: give a number from 1 to %d", f.Tokens, model.MaxSequence)
 	case f.Temperature < 0 || math.IsNaN(f.Temperature) || math.IsInf(f.Temperature, 0):
 		return fmt.Errorf("--temperature is %v: give a finite number that is at least 0", f.Temperature)
 	case f.TopK < 0:
@@ -104,7 +105,11 @@ func (f *generateCommand) encode(origin *model.Origin) ([]int64, error) {
 
 func (f *generateCommand) write(ctx context.Context, s *tensor.Scope, origin *model.Origin, prompt []int64, to streams) error {
 	tokens := min(f.Tokens, origin.MaxPositions()-len(prompt)+1)
-	m, err := origin.Build(s, len(prompt)+tokens, computeType(f.Precision, s.Device()), 0)
+	positions, d := len(prompt)+tokens, computeType(f.Precision, s.Device())
+	if err := checkFit(s, origin.Config, d, positions); err != nil {
+		return err
+	}
+	m, err := origin.Build(s, positions, d, 0)
 	if err != nil {
 		return err
 	}
@@ -124,6 +129,14 @@ func (f *generateCommand) write(ctx context.Context, s *tensor.Scope, origin *mo
 		fmt.Fprintf(to.err, "note: the text ends after %d tokens, since the model has only %d positions\n", written, origin.MaxPositions())
 	}
 	return err
+}
+
+// checkFit refuses a model or a length that cannot fit, before anything is allocated.
+func checkFit(s *tensor.Scope, c *config.Model, d dtype.DType, positions int) error {
+	weights := model.CountWeights(c) * float64(d.Size())
+	return cmp.Or(
+		model.Fit(s, weights, "the model", "choose a smaller one, another --device or --precision bfloat16"),
+		model.Fit(s, weights+model.PositionBytes(c, d, positions), fmt.Sprintf("a text of %d tokens", positions), "lower --tokens, or use --precision bfloat16"))
 }
 
 // printable keeps a model's control characters from a terminal. Each write must be whole characters.

@@ -32,15 +32,19 @@ func (sh shell) run(program string, args ...string) string {
 	return strings.TrimSpace(string(out))
 }
 
+func requireGit(t *testing.T) {
+	if _, err := exec.LookPath("git"); err != nil {
+		testenv.Missing(t, "git is not installed")
+	}
+}
+
 func fileURL(path string) string { return "file:///" + strings.TrimPrefix(filepath.ToSlash(path), "/") }
 
 // TestUseFromOutside gets the working tree as others would: by version, from a git URL, with no cgo.
 // Its dependencies come from the module cache, so nothing is downloaded.
 func TestUseFromOutside(t *testing.T) {
 	testenv.Long(t)
-	if _, err := exec.LookPath("git"); err != nil {
-		testenv.Missing(t, "git is not installed")
-	}
+	requireGit(t)
 	repository, home, root := t.TempDir(), t.TempDir(), testenv.Root(t)
 	git := shell{t, repository, []string{"GIT_CONFIG_GLOBAL=" + os.DevNull, "GIT_DIR=" + repository, "GIT_WORK_TREE=" + root}}
 	git.run("git", "init", "--quiet")

@@ -114,12 +114,16 @@ func column(lines []logLine, field string) (values []float64) {
 
 // smallModel saves a random GPT-2 with dropout and a chat template, which trains in a millisecond a step.
 func smallModel(t *testing.T) string {
+	return randomModel(t, `{"model_type": "gpt2", "n_embd": 32, "n_layer": 1, "n_head": 2, "n_positions": 96,
+		"vocab_size": 320, "bos_token_id": null, "eos_token_id": null}`)
+}
+
+func randomModel(t *testing.T, configJSON string) string {
 	dir, tok := t.TempDir(), tokenizertest.Small(t, tokenizertest.ChatML)
-	c := testenv.Must(config.Parse([]byte(`{"model_type": "gpt2", "n_embd": 32, "n_layer": 1, "n_head": 2, "n_positions": 96,
-		"vocab_size": 320, "bos_token_id": null, "eos_token_id": null}`)))
+	c := testenv.Must(config.Parse([]byte(configJSON)))
 	tensortest.Must(t, tok.Save(dir))
 	tensortest.Run(t, tensor.CPU(), func(s *tensor.Scope) {
-		m := model.New(s, c, c.Context, dtype.Float32, nn.Normal(tensor.NewGenerator(1), c.InitStd))
+		m := model.New(s, c, 1, dtype.Float32, nn.Normal(tensor.NewGenerator(1), c.InitStd))
 		defer m.Release()
 		tensortest.Must(t, m.Save(s, dir))
 	})

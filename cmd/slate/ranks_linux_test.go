@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/slate/slate/internal/comm/mpi/mpitest"
+	"github.com/slate/slate/internal/lm/savedir"
 	"github.com/slate/slate/internal/testenv"
 )
 
@@ -33,7 +34,7 @@ type loggedStep struct {
 
 func TestRanks(t *testing.T) {
 	testenv.Long(t)
-	mpitest.Command(t, 1) // skips before the build
+	mpitest.Require(t)
 	t.Setenv("SLATE_CACHE", t.TempDir())
 	slate := filepath.Join(t.TempDir(), "slate")
 	if output, err := exec.Command("go", "build", "-o", slate, ".").CombinedOutput(); err != nil {
@@ -46,6 +47,7 @@ func TestRanks(t *testing.T) {
 		"one is killed":         cluster.loseARank,
 		"disagreement is found": cluster.disagree,
 		"other weights":         cluster.disagreeOnWeights,
+		"a held folder":         cluster.meetAHeldFolder,
 		"doctor finds Open MPI": cluster.askTheDoctor,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -126,7 +128,7 @@ func (c cluster) outnumberTheRows() {
 }
 
 // disturb starts two ranks that save often, calls fault once they are under way, and waits for the job to fail.
-func (c cluster) disturb(fault func(mpirun, rank int), flags ...string) (output string, took time.Duration) {
+func (c cluster) disturb(fault func(mpirun, rank int), flags ...string) (output string) {
 	var printed bytes.Buffer
 	cmd := mpitest.Command(c, 2, c.train(append(flags, "--out", c.out)...)...)
 	cmd.Stdout, cmd.Stderr = &printed, &printed
@@ -142,12 +144,11 @@ func (c cluster) disturb(fault func(mpirun, rank int), flags ...string) (output 
 		case <-time.After(2 * time.Millisecond):
 		}
 	}
-	start := time.Now()
 	fault(cmd.Process.Pid, c.lastChildOf(cmd.Process.Pid))
 	if <-ended == nil {
 		c.Fatalf("the job succeeded:\n%s", &printed)
 	}
-	return printed.String(), time.Since(start)
+	return printed.String()
 }
 
 func (c cluster) lastChildOf(parent int) (child int) {
@@ -180,7 +181,7 @@ func (c cluster) stopAndResume() {
 	} {
 		dir := c.TempDir()
 		c.log, c.out = filepath.Join(dir, "log"), filepath.Join(dir, "out")
-		output, _ := c.disturb(ask, steps)
+		output := c.disturb(ask, steps)
 		done := len(c.logged())
 		if said := "after step " + strconv.Itoa(done) + ", which is saved"; strings.Count(output, said) != 1 {
 			c.Fatalf("the job did not say %q once:\n%s", said, output)
@@ -194,9 +195,9 @@ func (c cluster) stopAndResume() {
 
 func (c cluster) loseARank() {
 	const steps = "--steps=40"
-	output, took := c.disturb(func(_, rank int) { c.signal(rank, syscall.SIGKILL) }, steps, "--save-every=1")
-	if took > 10*time.Second || !strings.Contains(output, "signal 9") {
-		c.Errorf("the job ended after %v, and said:\n%s", took, output)
+	output := c.disturb(func(_, rank int) { c.signal(rank, syscall.SIGKILL) }, steps, "--save-every=1")
+	if !strings.Contains(output, "signal 9") { // a job that hangs instead meets mpitest's limit
+		c.Errorf("the job said:\n%s", output)
 	}
 	got := c.run(0, steps, "--out", c.out, "--resume")
 	if c.follows(got, c.run(0, steps)); got[3].Ranks != 2 {
@@ -228,6 +229,14 @@ func (c cluster) disagreeOnWeights() {
 	c.run(0, "--steps=2", "--out", other)
 	output, err := mpitest.Command(c, 1, slices.Concat(c.train("--model", c.out), []string{":", "-n", "1"}, c.train("--model", other))...).CombinedOutput()
 	if err == nil || !bytes.Contains(output, []byte("disagree on the checksum of the model's weights")) {
+		c.Errorf("the job ended with %v, and said:\n%s", err, output)
+	}
+}
+
+func (c cluster) meetAHeldFolder() {
+	defer testenv.Must(savedir.Hold(c.out)).Release()
+	output, err := mpitest.Command(c, 2, c.train("--out", c.out, "--resume")...).CombinedOutput()
+	if err == nil || bytes.Count(output, []byte("another run is using it")) != 1 || c.logged() != nil {
 		c.Errorf("the job ended with %v, and said:\n%s", err, output)
 	}
 }

@@ -5,6 +5,7 @@ package main
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"os"
 	"os/exec"
@@ -107,6 +108,27 @@ func TestInterruptSavesAndStops(t *testing.T) {
 	}
 	slate(t, words("train --resume --device cpu --accumulate 2 --out", j.out, "--log", j.log)...) // the rest comes from the save
 	j.equalsUnbrokenRun()
+}
+
+func TestARunHoldsItsFolder(t *testing.T) {
+	j := newJob(t, "--steps 1000000")
+	first := child(t, j.args("--save-every 1")...)
+	tensortest.Must(t, first.Start())
+	ended := make(chan error, 1)
+	go func() { ended <- first.Wait() }()
+	for j.loggedSteps() < 2 && len(ended) == 0 {
+		time.Sleep(time.Millisecond)
+	}
+	for range 5 {
+		refused(t, "another run is using it", j.args("--steps 1")...)
+		refused(t, "another run is using it", words("train --steps 1 --out", j.out)...)
+		slate(t, words("generate --device cpu --tokens 1 --model", j.out)...)
+	}
+	tensortest.Must(t, first.Process.Kill())
+	<-ended
+	// The second run left the log alone, and the lock dies with the first.
+	readLog(t, j.log)
+	mentions(t, slate(t, j.args(fmt.Sprint("--steps ", j.loggedSteps()+1))...), "resuming after step")
 }
 
 // A limit on the size of files stands in for a full disk. It lets the small files of a save through.

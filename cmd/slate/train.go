@@ -7,6 +7,7 @@ import (
 
 	"github.com/slate/slate/dist"
 	"github.com/slate/slate/internal/lm/console"
+	"github.com/slate/slate/internal/lm/savedir"
 	"github.com/slate/slate/internal/lm/train"
 )
 
@@ -56,8 +57,15 @@ func (f *trainCommand) runIn(ctx context.Context, g *dist.Group, c *console.Cons
 		Group: g, Reuse: f.Reuse, Accumulate: given(f.Accumulate, 0), Checkpointing: f.Checkpointing,
 		Out: f.Out, SaveEvery: f.SaveEvery, EvalEvery: f.EvalEvery, Log: f.Log, Explain: f.Explain,
 	}
+	if f.Out != "" && g.Rank() == 0 {
+		if o.Writer, err = savedir.Hold(f.Out); err != nil {
+			return err
+		}
+		defer o.Writer.Release()
+	}
+	g.Barrier() // no rank reads the folder until it is held and whole
 	if f.Resume {
-		if o.Resume, err = train.ReadSharedState(g, f.Out); err != nil {
+		if o.Resume, err = train.ReadState(f.Out); err != nil {
 			return err
 		}
 		if o.Resume == nil {

@@ -19,7 +19,6 @@ import (
 	"github.com/slate/slate/internal/files"
 	"github.com/slate/slate/internal/format/safetensors"
 	"github.com/slate/slate/internal/lm/config"
-	"github.com/slate/slate/internal/lm/savedir"
 )
 
 // Progress tells how much of a file has arrived. Done falls if a download has to start again.
@@ -94,9 +93,6 @@ func (c *Client) Resolve(ctx context.Context, model string) (string, error) {
 		if !info.IsDir() {
 			return "", fmt.Errorf("%s is a file: give the model's folder", model)
 		}
-		if err := savedir.Recover(model); err != nil {
-			return "", err
-		}
 		if err := checkFolder(model); err != nil {
 			return "", err
 		}
@@ -138,7 +134,10 @@ var errNoSafetensors = errors.New("it has no safetensors weights, and Slate read
 
 // checkFolder checks that dir has a config and all of its weights.
 func checkFolder(dir string) error {
-	has := func(name string) bool { return isFile(filepath.Join(dir, name)) }
+	has := func(name string) bool { // its reader says so if it is not a regular file
+		_, err := os.Stat(filepath.Join(dir, name))
+		return err == nil
+	}
 	switch {
 	case !has(config.FileName):
 		return fmt.Errorf("the folder %s has no %s: give the folder that a model was saved to", dir, config.FileName)

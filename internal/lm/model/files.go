@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/lm/config"
 	"github.com/slate/slate/safetensors"
 	"github.com/slate/slate/tensor"
@@ -14,71 +15,84 @@ import (
 // WeightsFile is the name under which Save writes the weights.
 const WeightsFile = "model.safetensors"
 
-// Save writes the config and the weights into dir, for transformers and for [Model.Load].
+// Save writes the config and the weights into dir, for transformers and for [Folder].
 func (m *Model) Save(s *tensor.Scope, dir string) error {
 	if err := m.Config.Save(dir, m.tokens.Weight.DType()); err != nil {
 		return err
 	}
 	return s.Do(func() error {
 		tensors := map[string]*tensor.Tensor{}
-		for _, w := range m.Weights() {
-			tensors[w.Name] = w.Of(w.Param.Value(s))
+		for _, w := range Weights(m.Config) {
+			tensors[w.Name] = w.Of(w.Param(m).Value(s))
 		}
 		return safetensors.WriteFile(filepath.Join(dir, WeightsFile), tensors, map[string]string{"format": "pt"})
 	})
 }
 
-// Load overwrites the weights with those in a model's folder, once it has checked that they all fit.
-func (m *Model) Load(s *tensor.Scope, dir string) error {
-	f, err := safetensors.Open(dir)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = f.Close() }() // it was only read
-	list, spare := m.storedWeights(f.Names())
-	for _, w := range list {
-		if err := f.Check(w.Name, w.Param.DType(), w.shape()...); err != nil {
-			return err
-		}
-	}
-	for _, name := range spare {
-		if name != outputName && !isDerived(name) {
-			return fmt.Errorf("%s has a tensor %q that its %s has no place for: the two are not of one model", dir, name, config.FileName)
-		}
-	}
-	return s.Do(func() (err error) {
-		for _, w := range list {
-			if s.Restore(w.Param, func(value *tensor.Tensor) { err = f.ReadInto(w.Of(value), w.Name) }); err != nil {
-				return err
-			}
-		}
-		if slices.Contains(spare, outputName) {
-			return m.checkTie(s, f, dir)
-		}
-		return nil
-	})
+// weightsFile is the open weights of a folder, whose header fits a config.
+type weightsFile struct {
+	*safetensors.File
+	dir       string
+	weights   []Weight
+	names     []string // that the file has for them
+	hasOutput bool     // although the config ties it to the embedding
 }
 
-// storedWeights is Weights under the names that a file has for them. It also returns the file's other names.
-func (m *Model) storedWeights(names []string) (list []Weight, spare []string) {
+func openWeights(dir string, c *config.Model) (*weightsFile, error) {
+	file, err := safetensors.Open(dir)
+	if err != nil {
+		return nil, err
+	}
+	f := &weightsFile{File: file, dir: dir, weights: Weights(c)}
+	if err := f.match(c); err != nil {
+		_ = f.Close() // it was only read
+		return nil, err
+	}
+	return f, nil
+}
+
+// match finds each weight in the header, and refuses any other tensor.
+func (f *weightsFile) match(c *config.Model) error {
 	unused := map[string]bool{}
-	for _, name := range names {
+	for _, name := range f.Names() {
 		unused[name] = true
 	}
-	list = m.Weights()
-	for i, w := range list {
+	for i, w := range f.weights {
 		// A model that was saved without its output layer lacks the first part of each name.
 		_, bare, _ := strings.Cut(w.Name, ".")
 		candidates := []string{w.Name, bare}
-		if w.Param == m.output.Weight {
+		if i == 0 && c.Tied {
 			candidates = append(candidates, outputName)
 		}
-		if at := slices.IndexFunc(candidates, func(name string) bool { return unused[name] }); at >= 0 {
-			list[i].Name = candidates[at]
-			delete(unused, candidates[at])
+		name := candidates[max(0, slices.IndexFunc(candidates, func(name string) bool { return unused[name] }))]
+		if err := f.Check(name, dtype.Float32, w.shape...); err != nil {
+			return err
+		}
+		f.names = append(f.names, name)
+		delete(unused, name)
+	}
+	for _, name := range f.Names() {
+		if unused[name] && name != outputName && !isDerived(name) {
+			return fmt.Errorf("%s has a tensor %q that its %s has no place for: the two are not of one model", f.dir, name, config.FileName)
 		}
 	}
-	return list, slices.DeleteFunc(names, func(name string) bool { return !unused[name] })
+	f.hasOutput = unused[outputName]
+	return nil
+}
+
+// readInto overwrites the weights of a model that was built from the same config.
+func (f *weightsFile) readInto(s *tensor.Scope, m *Model) error {
+	return s.Do(func() (err error) {
+		for i, w := range f.weights {
+			if s.Restore(w.Param(m), func(value *tensor.Tensor) { err = f.ReadInto(w.Of(value), f.names[i]) }); err != nil {
+				return err
+			}
+		}
+		if f.hasOutput {
+			return f.checkTie(s, m)
+		}
+		return nil
+	})
 }
 
 // isDerived knows the masks and tables that older versions of transformers saved among the weights.
@@ -88,14 +102,14 @@ func isDerived(name string) bool {
 }
 
 // checkTie refuses a file with an output layer of its own when the config says that there is none.
-func (m *Model) checkTie(s *tensor.Scope, f *safetensors.File, dir string) error {
+func (f *weightsFile) checkTie(s *tensor.Scope, m *Model) error {
 	embedding := m.tokens.Weight.Value(s)
 	output := tensor.EmptyLike(embedding)
 	if err := f.ReadInto(output, outputName); err != nil {
 		return err
 	}
 	if tensor.Item[int](output.Ne(embedding).Sum()) != 0 {
-		return fmt.Errorf("%s: %s differs from the embedding that it is tied to: set tie_word_embeddings to false in %s", dir, outputName, config.FileName)
+		return fmt.Errorf("%s: %s differs from the embedding that it is tied to: set tie_word_embeddings to false in %s", f.dir, outputName, config.FileName)
 	}
 	return nil
 }

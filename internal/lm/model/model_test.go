@@ -1,9 +1,11 @@
 package model
 
 import (
+	"errors"
 	"math"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -40,8 +42,16 @@ func loadReference(t *testing.T, s *tensor.Scope, dir string) reference {
 	r.count = tensor.Item[int](r.targets.GeScalar(0).Sum())
 	r.Model = New(s, testenv.Must(config.Load(dir)), r.ids.Size(1), dtype.Float32, tensor.Empty)
 	t.Cleanup(r.Release)
-	tensortest.Must(t, r.Load(s, dir))
+	tensortest.Must(t, r.load(s, dir))
 	return r
+}
+
+func (r reference) load(s *tensor.Scope, dir string) error {
+	f, err := openWeights(dir, r.Config)
+	if err != nil {
+		return err
+	}
+	return errors.Join(f.readInto(s, r.Model), f.Close())
 }
 
 // gradients returns the loss of a pass, and its gradients under transformers' names.
@@ -49,8 +59,8 @@ func (r reference) gradients(t *testing.T, pass Pass) map[string]*tensor.Tensor 
 	loss := r.Loss(r.ids, r.targets, r.count, pass)
 	tensortest.Must(t, loss.Backward())
 	results := map[string]*tensor.Tensor{"loss": loss.Detach()}
-	for _, w := range r.Weights() {
-		results[w.Name] = w.Of(w.Param.Grad(loss.Scope())).Clone()
+	for _, w := range Weights(r.Config) {
+		results[w.Name] = w.Of(w.Param(r.Model).Grad(loss.Scope())).Clone()
 	}
 	for _, p := range nn.Params(r.Model) {
 		p.ZeroGrad()
@@ -174,6 +184,22 @@ func TestSaveWritesWhatTransformersDid(t *testing.T) {
 	}
 }
 
+func TestAnOriginOutlivesItsFolder(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("Windows does not delete a file that is open")
+	}
+	dir := t.TempDir()
+	tensortest.Must(t, os.CopyFS(dir, os.DirFS(golden[0])))
+	weights := testenv.Must(openWeights(dir, testenv.Must(config.Load(dir))))
+	tensortest.Must(t, os.RemoveAll(dir))
+	tensortest.Run(t, tensor.CPU(), func(s *tensor.Scope) {
+		r := loadReference(t, s, golden[0])
+		r.Model = testenv.Must((&Origin{Config: r.Config, weights: weights}).Build(s, r.ids.Size(1), dtype.Float32, 0))
+		defer r.Release()
+		r.check(t, 1e-4)
+	})
+}
+
 func TestWeightsThatDoNotFit(t *testing.T) {
 	const embedding, norm = "model.embed_tokens.weight", "model.norm.weight"
 	type file = map[string]*tensor.Tensor
@@ -196,7 +222,7 @@ func TestWeightsThatDoNotFit(t *testing.T) {
 			tensors, dir := readAll(s, golden[0]), t.TempDir()
 			c.change(tensors)
 			tensortest.Must(t, safetensors.WriteFile(filepath.Join(dir, WeightsFile), tensors, nil))
-			if err := r.Load(s, dir); (err == nil) != (c.want == "") || err != nil && !strings.Contains(err.Error(), c.want) {
+			if err := r.load(s, dir); (err == nil) != (c.want == "") || err != nil && !strings.Contains(err.Error(), c.want) {
 				t.Errorf("case %d gives %v, want %q", i, err, c.want)
 			}
 		}

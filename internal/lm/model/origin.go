@@ -8,8 +8,10 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/internal/files"
 	"github.com/slate/slate/internal/lm/config"
 	"github.com/slate/slate/internal/lm/hub"
 	"github.com/slate/slate/internal/lm/savedir"
@@ -18,12 +20,16 @@ import (
 	"github.com/slate/slate/tensor"
 )
 
-// Origin is what a model starts from, short of the weights themselves.
+// maxCompanionBytes limits a file that Slate only copies into a save.
+const maxCompanionBytes = 64 << 20
+
+// Origin is what a model starts from, short of the weights' values. It keeps their file open until
+// [Origin.Build] or [Origin.Close], so a save that replaces the folder meanwhile changes nothing.
 type Origin struct {
 	Config    *config.Model
 	Tokenizer *tokenizer.Tokenizer
 
-	dir        string            // of the weights; empty for a preset
+	weights    *weightsFile      // nil for a preset
 	companions map[string][]byte // read at the start, since a save may replace the folder that they came from
 }
 
@@ -37,18 +43,18 @@ func Preset(name string) (*Origin, error) {
 }
 
 // Find returns the origin of the model in a folder or, failing that, on the hub.
-func Find(ctx context.Context, client *hub.Client, name string) (*Origin, error) {
-	if err := savedir.Recover(name); err != nil {
-		return nil, err
-	}
-	dir, err := client.Resolve(ctx, name)
-	if err != nil {
-		return nil, err
-	}
-	return Folder(dir)
+func Find(ctx context.Context, client *hub.Client, name string) (o *Origin, err error) {
+	err = savedir.Read(ctx, name, func() error {
+		dir, err := client.Resolve(ctx, name)
+		if err == nil {
+			o, err = Folder(dir)
+		}
+		return err
+	})
+	return o, err
 }
 
-// Folder returns the origin of the model in dir.
+// Folder returns the origin of the model in dir, which nobody must be saving to.
 func Folder(dir string) (*Origin, error) {
 	c, err := config.Load(dir)
 	if err != nil {
@@ -61,17 +67,26 @@ func Folder(dir string) (*Origin, error) {
 	if tok.Size() > c.Vocab {
 		return nil, fmt.Errorf("%s: the tokenizer has %d tokens, but the model only %d: use the tokenizer that came with the model", dir, tok.Size(), c.Vocab)
 	}
-	o := &Origin{Config: c, Tokenizer: tok, dir: dir, companions: map[string][]byte{}}
+	o := &Origin{Config: c, Tokenizer: tok, companions: map[string][]byte{}}
 	for _, name := range hub.CompanionFiles {
-		content, err := os.ReadFile(filepath.Join(dir, name))
+		if slices.Contains(tokenizer.Files(), name) {
+			continue
+		}
+		content, err := files.Read(filepath.Join(dir, name), maxCompanionBytes)
 		if err == nil {
 			o.companions[name] = content
 		} else if !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
 		}
 	}
+	if o.weights, err = openWeights(dir, c); err != nil {
+		return nil, err
+	}
 	return o, nil
 }
+
+// MaxSequence limits a length that a flag asks for. Positions beyond it are not whole numbers in RoPE's float32.
+const MaxSequence = 1 << 24
 
 // MaxPositions returns the longest sequence that the model can read at all.
 func (o *Origin) MaxPositions() int {
@@ -81,17 +96,25 @@ func (o *Origin) MaxPositions() int {
 	return math.MaxInt32
 }
 
-// Build makes the model, as [New] does. A preset's weights are drawn from seed.
+// Build makes the model, once, as [New] does. A preset's weights are drawn from seed.
 func (o *Origin) Build(s *tensor.Scope, positions int, d dtype.DType, seed uint64) (*Model, error) {
-	if o.dir == "" {
+	if o.weights == nil {
 		return New(s, o.Config, positions, d, nn.Normal(tensor.NewGenerator(seed), o.Config.InitStd)), nil
 	}
+	defer o.Close()
 	m := New(s, o.Config, positions, d, tensor.Empty)
-	if err := m.Load(s, o.dir); err != nil {
+	if err := o.weights.readInto(s, m); err != nil {
 		m.Release()
 		return nil, err
 	}
 	return m, nil
+}
+
+// Close closes the file of the weights. It may be called again.
+func (o *Origin) Close() {
+	if o.weights != nil {
+		_ = o.weights.Close() // it was only read
+	}
 }
 
 // SaveCompanions writes the tokenizer and the settings of generation into dir.

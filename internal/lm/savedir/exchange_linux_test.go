@@ -19,7 +19,7 @@ func TestExchangesUnlessAProcessWorksThere(t *testing.T) {
 	dir := t.TempDir()
 	replaced := func(n int) bool {
 		before := testenv.Must(os.Stat(dir))
-		testenv.Check(t, Save(dir, numbered(n)))
+		testenv.Check(t, save(dir, numbered(n)))
 		wantSave(t, dir, n)
 		return !os.SameFile(before, testenv.Must(os.Stat(dir)))
 	}
@@ -38,10 +38,10 @@ func TestExchangesUnlessAProcessWorksThere(t *testing.T) {
 
 func TestFileAddedJustBeforeAnExchangeComesBack(t *testing.T) {
 	f := folder(t.TempDir())
-	testenv.Check(t, Save(string(f), numbered(1)))
+	testenv.Check(t, save(string(f), numbered(1)))
 	put(t, f.path("late"), "mine")
 	testenv.Check(t, os.Rename(string(f), f.sibling()))
-	testenv.Check(t, Save(string(f), numbered(2)))
+	testenv.Check(t, save(string(f), numbered(2)))
 	wantSave(t, string(f), 2, "late")
 }
 
@@ -61,15 +61,15 @@ func TestFullDisk(t *testing.T) {
 		full = unix.EFBIG
 	}
 	for _, dir := range []string{volume, filepath.Join(volume, "below")} {
-		testenv.Check(t, Save(dir, numbered(1)))
-		err := Save(dir, func(staging string) error {
+		testenv.Check(t, save(dir, numbered(1)))
+		err := save(dir, func(staging string) error {
 			return os.WriteFile(filepath.Join(staging, "a"), make([]byte, 17*room), 0o666)
 		})
 		if !errors.Is(err, full) {
 			t.Errorf("got %v, want %v", err, full)
 		}
 		wantSave(t, dir, 1)
-		testenv.Check(t, Save(dir, numbered(2)))
+		testenv.Check(t, save(dir, numbered(2)))
 		wantSave(t, dir, 2)
 	}
 }
@@ -85,12 +85,12 @@ func TestCheckFindsAFolderThatTakesNoData(t *testing.T) {
 		return
 	}
 	dir := t.TempDir()
-	testenv.Check(t, Save(dir, numbered(1)))
+	testenv.Check(t, save(dir, numbered(1)))
 	// Unlike a folder's mode, this limit binds root too.
 	var limit unix.Rlimit
 	testenv.Check(t, unix.Getrlimit(unix.RLIMIT_FSIZE, &limit))
 	testenv.Check(t, unix.Setrlimit(unix.RLIMIT_FSIZE, &unix.Rlimit{Max: limit.Max}))
-	checked, claimed := Check(dir), Claim(dir)
+	checked, claimed := check(dir), claim(dir)
 	testenv.Check(t, unix.Setrlimit(unix.RLIMIT_FSIZE, &limit))
 	testenv.WantError(t, checked, "cannot save")
 	testenv.WantError(t, claimed, "cannot save")

@@ -3,6 +3,7 @@ package savedir
 import (
 	"encoding/json"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -46,20 +47,11 @@ func readMarker(dir string) ([]string, error) {
 }
 
 // writeMarker makes a marker appear in dir, whole and synced.
-func writeMarker(dir string, files []string) error {
-	data, err := json.Marshal(marker{markerVersion, append([]string{}, files...)})
+func writeMarker(dir string, names []string) error {
+	err := files.Write(filepath.Join(dir, markerName), func(w io.Writer) error {
+		return json.NewEncoder(w).Encode(marker{markerVersion, append([]string{}, names...)})
+	})
 	if err != nil {
-		return err
-	}
-	path := filepath.Join(dir, markerName)
-	partial := path + ".partial"
-	if err := os.WriteFile(partial, append(data, '\n'), 0o666); err != nil {
-		return err
-	}
-	if err := syncFile(partial); err != nil {
-		return err
-	}
-	if err := os.Rename(partial, path); err != nil {
 		return err
 	}
 	return syncFolder(dir)

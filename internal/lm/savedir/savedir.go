@@ -9,13 +9,17 @@
 //     works in it, it holds files of the user's, or the system cannot exchange. One rename, of
 //     the staging folder to a known name inside the destination, commits the save. Then the
 //     old files move out and the new ones move in. A kill in that instant leaves files missing
-//     until [Recover] finishes the moves, so readers call it first.
+//     until the next [Read] or [Hold] finishes the moves.
+//
+// There are two locks. The one writer keeps the first from [Hold] until it ends. The second is
+// taken only to put a save in place, and shared by readers while they open one.
 //
 // A marker file lists what was saved. Nothing else in the folder is ever deleted, and a folder
 // that has files but no marker is refused.
 package savedir
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -32,6 +36,7 @@ const (
 	ownPrefix   = ".slate-"
 	markerName  = ownPrefix + "save.json"
 	lockName    = ownPrefix + "lock"
+	holdName    = ownPrefix + "hold"
 	stagingName = ownPrefix + "staging"
 	journalName = ownPrefix + "journal"
 )
@@ -43,89 +48,33 @@ func (f folder) path(name ...string) string {
 	return filepath.Join(append([]string{string(f)}, name...)...)
 }
 
-// Save replaces the last save in dir with the files that write makes in an empty staging
-// folder. They must be regular files, with no subfolders. If write fails, nothing changes.
-// A file of the user's whose name the save needs is kept, as NAME.kept.
-func Save(dir string, write func(staging string) error) error {
-	return withClaim(dir, func(f folder) error { return f.save(write) })
-}
-
-// Check reports whether Save could write to dir, and leaves no folder behind.
-func Check(dir string) error {
-	missing := missingFolders(dir)
-	defer func() {
-		for _, path := range missing {
-			_ = os.Remove(path)
-		}
-	}()
-	f, err := prepare(dir)
-	if err == nil {
-		err = f.probe()
-	}
-	if _, refused := errors.AsType[*fs.PathError](err); refused { // the system's own errors name no cure
-		err = fmt.Errorf("%w: choose a folder that can be written", err)
-	}
-	return describe(dir, err)
-}
-
-// Claim is [Check], but also makes dir and marks it as ours, so that files put there before the
-// first save, such as a log, do not make it foreign. It clears what a killed save left.
-func Claim(dir string) error {
-	return withClaim(dir, folder.probe)
-}
-
-// Recover finishes a save that was killed after its commit. In any other folder, or none, it
-// does nothing and needs no right to write.
-func Recover(dir string) error {
-	if !exists(filepath.Join(dir, journalName, markerName)) {
-		return nil
-	}
-	return withClaim(dir, func(folder) error { return nil })
-}
-
-// Files recovers dir and lists its last save. If there is none, the list is empty.
-func Files(dir string) ([]string, error) {
-	if err := Recover(dir); err != nil {
-		return nil, err
-	}
-	files, err := readMarker(dir)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
-	return files, err
-}
-
-func describe(dir string, err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("cannot save to %s: %w", dir, err)
-}
-
-// withClaim runs work with dir made, locked, marked as ours, and clear of any killed save.
-func withClaim(dir string, work func(folder) error) (err error) {
-	defer func() { err = describe(dir, err) }()
-	f, err := prepare(dir)
-	if err != nil {
-		return err
-	}
+// locked runs work while no reader is opening the save.
+func (f folder) locked(work func() error) error {
 	unlock, err := files.Lock(context.Background(), f.path(lockName))
 	if err != nil {
 		return err
 	}
 	defer unlock()
-	if !exists(f.path(markerName)) {
-		if err := writeMarker(string(f), nil); err != nil {
-			return err
-		}
-	}
-	if err := f.replayJournal(); err != nil {
+	return work()
+}
+
+// claim marks f as ours, and clears what a killed save left.
+func (f folder) claim() error {
+	if err := f.locked(f.replayJournal); err != nil {
 		return err
 	}
-	if err := f.clearStaging(); err != nil {
+	if err := f.clearStaging(); err != nil || exists(f.path(markerName)) {
 		return err
 	}
-	return work(f)
+	// The marker is staged, since a partial file that a kill left in f would make it foreign.
+	staging := f.path(stagingName)
+	if err := os.Mkdir(staging, 0o777); err != nil {
+		return err
+	}
+	if err := writeMarker(staging, nil); err != nil {
+		return err
+	}
+	return cmp.Or(os.Rename(f.path(stagingName, markerName), f.path(markerName)), os.Remove(staging), syncFolder(string(f)))
 }
 
 func (f folder) save(write func(staging string) error) (err error) {
@@ -149,6 +98,10 @@ func (f folder) save(write func(staging string) error) (err error) {
 	if err := seal(staging); err != nil {
 		return err
 	}
+	return f.locked(func() error { return f.commit(staging) })
+}
+
+func (f folder) commit(staging string) error {
 	if staging == f.sibling() && f.tryExchange() {
 		return syncFolder(filepath.Dir(staging))
 	}
@@ -172,8 +125,9 @@ func (f folder) tryExchange() bool {
 	if others, err := unlisted(string(f)); err != nil || len(others) > 0 {
 		return false
 	}
-	// The link keeps the lock one file across the exchange.
+	// The links keep each lock one file across the exchange.
 	return os.Link(f.path(lockName), filepath.Join(f.sibling(), lockName)) == nil &&
+		os.Link(f.path(holdName), filepath.Join(f.sibling(), holdName)) == nil &&
 		os.Chmod(f.sibling(), info.Mode()) == nil &&
 		exchange(f.sibling(), string(f)) == nil
 }

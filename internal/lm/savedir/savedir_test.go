@@ -2,12 +2,14 @@ package savedir
 
 import (
 	"bufio"
+	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -27,12 +29,31 @@ func TestMain(m *testing.M) {
 		os.Exit(m.Run())
 	}
 	for n := 1; ; n++ {
-		if err := Save(dir, numbered(n)); err != nil {
+		if err := save(dir, numbered(n)); err != nil {
 			panic(err)
 		}
 		fmt.Println(n)
 	}
 }
+
+func holding(dir string, work func(*Writer) error) error {
+	w, err := Hold(dir)
+	if err != nil {
+		return err
+	}
+	defer w.Release()
+	return work(w)
+}
+
+func check(dir string) error { return holding(dir, func(*Writer) error { return nil }) }
+
+func claim(dir string) error { return holding(dir, (*Writer).Claim) }
+
+func save(dir string, write func(string) error) error {
+	return holding(dir, func(w *Writer) error { return w.Save(write) })
+}
+
+func read(dir string) error { return Read(context.Background(), dir, func() error { return nil }) }
 
 func put(t *testing.T, path, text string) {
 	t.Helper()
@@ -104,9 +125,9 @@ func TestWaysToNameAFolder(t *testing.T) {
 	}
 	mode := testenv.Must(os.Stat("target")).Mode()
 	for _, dir := range names {
-		testenv.Check(t, Check(dir))
+		testenv.Check(t, check(dir))
 		for n := range 2 {
-			testenv.Check(t, Save(dir, numbered(n)))
+			testenv.Check(t, save(dir, numbered(n)))
 			wantSave(t, dir, n)
 		}
 	}
@@ -114,39 +135,39 @@ func TestWaysToNameAFolder(t *testing.T) {
 		t.Error("the link or the folder's mode changed")
 	}
 	t.Chdir("new")
-	testenv.Check(t, Save(".", numbered(2)))
+	testenv.Check(t, save(".", numbered(2)))
 	wantSave(t, ".", 2)
 }
 
 func TestForeignFoldersAreRefusedUntouched(t *testing.T) {
 	dir := t.TempDir()
 	put(t, filepath.Join(dir, "a"), "mine")
-	testenv.WantError(t, Check(dir), "did not write")
-	testenv.WantError(t, Save(dir, numbered(1)), "did not write")
-	testenv.WantError(t, Check(filepath.Join(dir, "a")), "not a folder")
-	testenv.WantError(t, Check(filepath.Join(dir, "a", "b")), "cannot save")
-	testenv.Check(t, Check(filepath.Join(dir, "x", "y")))
-	testenv.Check(t, Recover(dir))
+	testenv.WantError(t, check(dir), "did not write")
+	testenv.WantError(t, save(dir, numbered(1)), "did not write")
+	testenv.WantError(t, check(filepath.Join(dir, "a")), "not a folder")
+	testenv.WantError(t, check(filepath.Join(dir, "a", "b")), "cannot save")
+	testenv.Check(t, check(filepath.Join(dir, "x", "y")))
+	testenv.Check(t, read(dir))
 	if got := list(dir); !slices.Equal(got, []string{"a"}) {
 		t.Errorf("the folder holds %v", got)
 	}
 	for marker, want := range map[string]string{`{"version":2}`: "newer", `{`: "damaged", `{"version":1,"files":["../a"]}`: "damaged"} {
 		put(t, filepath.Join(dir, markerName), marker)
-		testenv.WantError(t, Save(dir, numbered(1)), want)
+		testenv.WantError(t, save(dir, numbered(1)), want)
 	}
 	wantText(t, filepath.Join(dir, "a"), "mine")
 }
 
 func TestUsersFilesAreKept(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "out")
-	testenv.Check(t, Claim(dir))
+	testenv.Check(t, claim(dir))
 	if files := testenv.Must(Files(dir)); len(files) != 0 {
 		t.Errorf("before any save there is %v", files)
 	}
 	put(t, filepath.Join(dir, "log"), "mine")
 	put(t, filepath.Join(dir, "only2"), "also mine")
 	for n := range 4 {
-		testenv.Check(t, Save(dir, numbered(n)))
+		testenv.Check(t, save(dir, numbered(n)))
 	}
 	wantSave(t, dir, 3, "log", "only2.kept")
 	wantText(t, filepath.Join(dir, "only2.kept"), "also mine")
@@ -154,27 +175,86 @@ func TestUsersFilesAreKept(t *testing.T) {
 
 func TestFailedWriteChangesNothing(t *testing.T) {
 	dir := t.TempDir()
-	testenv.Check(t, Save(dir, numbered(1)))
-	testenv.WantError(t, Save(dir, func(s string) error { return errors.Join(numbered(2)(s), errors.New("no luck")) }), "no luck")
-	testenv.WantError(t, Save(dir, func(s string) error { return os.Mkdir(filepath.Join(s, "sub"), 0o777) }), "regular files")
+	testenv.Check(t, save(dir, numbered(1)))
+	testenv.WantError(t, save(dir, func(s string) error { return errors.Join(numbered(2)(s), errors.New("no luck")) }), "no luck")
+	testenv.WantError(t, save(dir, func(s string) error { return os.Mkdir(filepath.Join(s, "sub"), 0o777) }), "regular files")
 	wantSave(t, dir, 1)
 }
 
-func TestSavesAtOnceTakeTurns(t *testing.T) {
+// A file of the user's makes the saves go by journal, and without one they go by exchange.
+var usersFileSets = [][]string{nil, {"notes"}}
+
+func claimed(t *testing.T, usersFiles []string) string {
 	dir := filepath.Join(t.TempDir(), "out")
-	var group sync.WaitGroup
-	for n := range 6 {
-		group.Go(func() {
-			if err := Save(dir, numbered(n)); err != nil {
-				t.Error(err)
-			}
-		})
+	testenv.Check(t, claim(dir))
+	for _, name := range usersFiles {
+		put(t, filepath.Join(dir, name), "mine")
 	}
-	group.Wait()
-	wholeSave(t, dir)
+	return dir
+}
+
+func TestAFolderHasOneWriter(t *testing.T) {
+	for _, usersFiles := range usersFileSets {
+		dir := claimed(t, usersFiles)
+		w := testenv.Must(Hold(dir))
+		for n := range 3 {
+			testenv.WantError(t, check(dir+"/."), "another run")
+			testenv.Check(t, w.Save(func(staging string) error {
+				testenv.WantError(t, check(dir), "another run")
+				return errors.Join(read(dir), numbered(n)(staging))
+			}))
+			wantSave(t, dir, n, usersFiles...)
+		}
+		w.Release()
+		testenv.Check(t, check(dir))
+	}
+}
+
+func TestADeletedFolderGoesToWhoeverComesFirst(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("Windows does not delete a folder that is held")
+	}
+	dir := claimed(t, nil)
+	first := testenv.Must(Hold(dir))
+	testenv.Check(t, os.RemoveAll(dir))
+	testenv.Check(t, first.Save(numbered(1)))
+	testenv.WantError(t, check(dir), "another run")
+
+	testenv.Check(t, os.RemoveAll(dir))
+	second := testenv.Must(Hold(dir))
+	defer second.Release()
+	testenv.WantError(t, first.Save(numbered(2)), "another run")
+	first.Release()
+	testenv.WantError(t, check(dir), "another run")
+}
+
+func TestAReaderSeesOneWholeSave(t *testing.T) {
+	for _, usersFiles := range usersFileSets {
+		dir := claimed(t, usersFiles)
+		testenv.Check(t, save(dir, numbered(0)))
+		saved := make(chan error, 1)
+		go func() {
+			var err error
+			for n := range 8 {
+				err = errors.Join(err, save(dir, numbered(n)))
+			}
+			saved <- err
+		}()
+		for len(saved) == 0 {
+			testenv.Check(t, Read(t.Context(), dir, func() error {
+				n := wholeSave(t, dir, usersFiles...)
+				time.Sleep(time.Millisecond)
+				wantText(t, filepath.Join(dir, "d"), strconv.Itoa(n))
+				return nil
+			}))
+			time.Sleep(time.Millisecond) // lets the writer in
+		}
+		testenv.Check(t, <-saved)
+	}
 }
 
 func TestManyMakeOneFolderAtOnce(t *testing.T) {
+	testenv.Long(t)
 	root := t.TempDir()
 	var group sync.WaitGroup
 	for range 4 {
@@ -194,7 +274,7 @@ func TestManyMakeOneFolderAtOnce(t *testing.T) {
 func TestRecoverFromEveryPointOfTheJournal(t *testing.T) {
 	for moved := -1; moved <= len(namesOf(2)); moved++ {
 		f := folder(t.TempDir())
-		testenv.Check(t, Save(string(f), numbered(1)))
+		testenv.Check(t, save(string(f), numbered(1)))
 		testenv.Check(t, os.Mkdir(f.path(journalName), 0o777))
 		testenv.Check(t, numbered(2)(f.path(journalName)))
 		testenv.Check(t, seal(f.path(journalName)))
@@ -204,7 +284,7 @@ func TestRecoverFromEveryPointOfTheJournal(t *testing.T) {
 				testenv.Check(t, f.moveIn(name))
 			}
 		}
-		testenv.Check(t, Recover(string(f)))
+		testenv.Check(t, read(string(f)))
 		wantSave(t, string(f), 2)
 	}
 }
@@ -233,21 +313,18 @@ func killWhileSaving(t *testing.T, dir string, random *rand.Rand) (last int) {
 }
 
 func TestKilledAtRandomMoments(t *testing.T) {
+	testenv.Long(t)
 	random := rand.New(rand.NewPCG(1, 2))
-	for _, usersFiles := range [][]string{nil, {"notes"}} {
-		dir := t.TempDir()
-		testenv.Check(t, Claim(dir))
-		for _, name := range usersFiles {
-			put(t, filepath.Join(dir, name), "mine")
-		}
+	for _, usersFiles := range usersFileSets {
+		dir := claimed(t, usersFiles)
 		for range 25 {
 			last := killWhileSaving(t, dir, random)
-			testenv.Check(t, Recover(dir))
+			testenv.Check(t, read(dir))
 			n := wholeSave(t, dir, usersFiles...)
 			if n != last && n != last+1 {
 				t.Fatalf("save %d was reported, but %d was found", last, n)
 			}
-			testenv.Check(t, Claim(dir))
+			testenv.Check(t, claim(dir))
 			wantSave(t, dir, n, usersFiles...)
 		}
 	}

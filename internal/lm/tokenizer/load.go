@@ -5,16 +5,19 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/slate/slate/internal/files"
 )
 
 const (
-	maxFileBytes = 128 << 20
+	maxFileBytes     = 128 << 20
+	maxSettingsBytes = 64 << 20
+	// An object or an item of JSON takes far more memory once it is decoded than the few bytes that spell it.
+	maxBraces, maxCommas = 1 << 18, 1 << 23
 	// maxVocabulary limits the ids, which index tables.
 	maxVocabulary = 1 << 22
 	// maxStages limits a sequence of normalizers or pre-tokenizers.
@@ -30,34 +33,33 @@ func unsupported(setting, value string) error {
 
 // Load reads the [Files] in a model's folder.
 func Load(dir string) (*Tokenizer, error) {
-	files := map[string][]byte{}
+	contents := map[string][]byte{}
 	for _, name := range Files() {
-		content, err := readFile(filepath.Join(dir, name))
+		content, err := readFile(dir, name)
 		switch {
 		case err == nil:
-			files[name] = content
+			contents[name] = content
 		case !errors.Is(err, fs.ErrNotExist):
 			return nil, err
 		case name == tokenizerFile:
 			return nil, fmt.Errorf("%s has no %s (%w): transformers writes one with AutoTokenizer's save_pretrained", dir, name, fs.ErrNotExist)
 		}
 	}
-	t, err := Parse(files)
+	t, err := Parse(contents)
 	if err != nil {
 		return nil, fmt.Errorf("the tokenizer in %s: %w", dir, err)
 	}
 	return t, nil
 }
 
-func readFile(path string) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
+func readFile(dir, name string) ([]byte, error) {
+	path, limit := filepath.Join(dir, name), int64(maxSettingsBytes)
+	if name == tokenizerFile {
+		limit = maxFileBytes
 	}
-	defer func() { _ = file.Close() }()
-	content, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
-	if len(content) > maxFileBytes {
-		return nil, fmt.Errorf("%s is over %d MiB, too large for a tokenizer", path, maxFileBytes>>20)
+	content, err := files.Read(path, limit)
+	if bytes.Count(content, []byte("{")) > maxBraces || bytes.Count(content, []byte(",")) > maxCommas {
+		return nil, fmt.Errorf("%s has over %d braces or %d commas, too many for a tokenizer", path, maxBraces, maxCommas)
 	}
 	return content, err
 }

@@ -110,7 +110,7 @@ func (l *logFile) rewind(step int) error {
 	var size int64
 	for lines := bufio.NewReader(old); step > 0; {
 		var r struct{ Step int }
-		line, err := lines.ReadBytes('\n')
+		line, err := lines.ReadSlice('\n') // one that overflows the buffer is no step's
 		if err != nil || json.Unmarshal(line, &r) != nil || r.Step > step {
 			break
 		}

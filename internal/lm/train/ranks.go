@@ -18,17 +18,6 @@ import (
 // leads reports whether this is the rank that logs and saves.
 func (t *trainer) leads() bool { return t.Group.Rank() == 0 }
 
-// ReadSharedState is [ReadState] for all the ranks of a group. Rank 0 goes first, and it alone may change the folder.
-func ReadSharedState(g *dist.Group, dir string) (*State, error) {
-	if g.Rank() > 0 {
-		g.Barrier()
-		return readState(dir)
-	}
-	state, err := ReadState(dir)
-	g.Barrier()
-	return state, err
-}
-
 // agree refuses ranks that would not be doing one and the same run. Paths may differ between
 // machines, so the model and the data are known by their contents.
 func (t *trainer) agree() error {
@@ -76,14 +65,18 @@ func (t *trainer) share() (start, end int) {
 
 // backward runs the backward of the part that ends before row next. The last part's also sums the gradients over the ranks.
 func (t *trainer) backward(loss *tensor.Tensor, next int) error {
-	if t.Clip == 0 && t.Accumulate == 1 && t.Group.Size() == 1 {
-		// Nothing needs all the gradients at once, so each is applied and freed as soon as it is complete.
+	if t.updatesInBackward() {
 		return loss.Backward(tensor.OnGrad(t.opt.Hook(t.s)))
 	}
 	if _, end := t.share(); next == end {
 		return t.parallel.Backward(loss)
 	}
 	return loss.Backward()
+}
+
+// updatesInBackward reports whether nothing needs all the gradients at once, so that each is applied and freed as soon as it is complete.
+func (t *trainer) updatesInBackward() bool {
+	return t.Clip == 0 && t.Accumulate == 1 && t.Group.Size() == 1
 }
 
 // reduceIfIdle stands in for the backward on a rank that has no rows.

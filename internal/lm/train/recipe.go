@@ -7,6 +7,8 @@ import (
 
 	"github.com/slate/slate/dist"
 	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/internal/lm/model"
+	"github.com/slate/slate/internal/lm/savedir"
 	"github.com/slate/slate/tensor"
 )
 
@@ -31,10 +33,10 @@ type Recipe struct {
 }
 
 // DefaultRecipe returns the recipe that trains the smallest preset or, if a model is named, that fine-tunes it.
-func DefaultRecipe(model string, steps int) Recipe {
+func DefaultRecipe(pretrained string, steps int) Recipe {
 	r := Recipe{Preset: "tiny", Batch: 16, Steps: steps, LR: 3e-3, Warmup: min(steps/10, 1000), WeightDecay: 0.1, Clip: 1, Dropout: true}
-	if model != "" {
-		r.Preset, r.Model, r.LR = "", model, 5e-5
+	if pretrained != "" {
+		r.Preset, r.Model, r.LR = "", pretrained, 5e-5
 	}
 	return r
 }
@@ -51,9 +53,10 @@ type Options struct {
 	Accumulate    int // the parts in which a step's sequences are run; 0 chooses
 	Checkpointing bool
 
-	Out       string // empty saves nothing
-	SaveEvery int    // 0 saves only at the end
-	EvalEvery int    // 0 evaluates only at the end
+	Out       string          // empty saves nothing
+	Writer    *savedir.Writer // of Out, on rank 0, held since before Resume was read
+	SaveEvery int             // 0 saves only at the end
+	EvalEvery int             // 0 evaluates only at the end
 	Log       string
 	Explain   string // where to write the memory report of one step
 	Resume    *State // of the save in Out, to go on from
@@ -71,6 +74,9 @@ func (o *Options) check() error {
 		if limit.value < limit.least || math.IsNaN(limit.value) || math.IsInf(limit.value, 0) {
 			return fmt.Errorf("--%s is %v: give a finite number that is at least %v", limit.flag, limit.value, limit.least)
 		}
+	}
+	if o.Seq > model.MaxSequence {
+		return fmt.Errorf("--seq is %d, over the limit of %d tokens in a sequence: lower it", o.Seq, model.MaxSequence)
 	}
 	if o.Accumulate > o.Batch {
 		return fmt.Errorf("--accumulate %d cannot split a --batch of %d: give at most that many parts", o.Accumulate, o.Batch)

@@ -11,7 +11,6 @@ import (
 	"github.com/slate/slate/internal/lm/console"
 	"github.com/slate/slate/internal/lm/data"
 	"github.com/slate/slate/internal/lm/model"
-	"github.com/slate/slate/internal/lm/savedir"
 	"github.com/slate/slate/internal/units"
 	"github.com/slate/slate/nn"
 	"github.com/slate/slate/optim"
@@ -35,10 +34,10 @@ func Run(ctx context.Context, o Options, c *console.Console) (err error) {
 	}
 	t := &trainer{Options: o, console: c}
 	defer c.Clear()
+	defer func() { err = errors.Join(err, t.close()) }()
 	if err := t.prepare(ctx); err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, t.corpus.Close()) }()
 	if err := t.agree(); err != nil {
 		return err
 	}
@@ -46,7 +45,7 @@ func Run(ctx context.Context, o Options, c *console.Console) (err error) {
 	return t.explainMemory(err)
 }
 
-// prepare does all that needs no device. If it succeeds, the corpus is open.
+// prepare does all that needs no device.
 func (t *trainer) prepare(ctx context.Context) (err error) {
 	if err := t.check(); err != nil {
 		return err
@@ -60,10 +59,18 @@ func (t *trainer) prepare(ctx context.Context) (err error) {
 	if t.corpus, err = t.prepareData(ctx); err != nil {
 		return err
 	}
-	if err := t.planBatches(); err != nil {
-		return errors.Join(err, t.corpus.Close())
+	return t.planBatches()
+}
+
+// close closes what prepare opened.
+func (t *trainer) close() error {
+	if t.origin != nil {
+		t.origin.Close()
 	}
-	return nil
+	if t.corpus == nil {
+		return nil
+	}
+	return t.corpus.Close()
 }
 
 func (t *trainer) checkOutputs() error {
@@ -77,10 +84,7 @@ func (t *trainer) checkOutputs() error {
 	if sameFile(t.Data, t.Log) {
 		return fmt.Errorf("--log %s is the data, which it would overwrite: name another file", t.Log)
 	}
-	if t.Out == "" {
-		return nil
-	}
-	return savedir.Check(t.Out)
+	return nil
 }
 
 func (t *trainer) findModel(ctx context.Context) (*model.Origin, error) {
@@ -117,7 +121,10 @@ func (t *trainer) planBatches() (err error) {
 	if t.Accumulate == 0 {
 		t.Accumulate = t.defaultParts()
 	}
-	t.batches, err = t.corpus.Batches(data.Plan{Batch: t.Batch, Seq: t.Seq, Seed: t.Seed, HeldOut: t.HeldOut})
+	if t.length = t.Seq; t.corpus.Examples() > 0 {
+		t.length = min(t.Seq, roundLength(t.corpus.LongestExample()))
+	}
+	t.batches, err = t.corpus.Batches(data.Plan{Batch: t.Batch, Seq: t.length, Seed: t.Seed, HeldOut: t.HeldOut})
 	return err
 }
 
@@ -137,7 +144,10 @@ func (t *trainer) defaultParts() int {
 
 func (t *trainer) runIn(ctx context.Context, s *tensor.Scope) (err error) {
 	t.s = s
-	if t.model, err = t.origin.Build(s, t.Seq+sampleTokens, dtype.Float32, t.Seed); err != nil {
+	if err := t.checkFit(); err != nil {
+		return err
+	}
+	if t.model, err = t.origin.Build(s, t.length+sampleTokens, dtype.Float32, t.Seed); err != nil {
 		return err
 	}
 	defer t.model.Release()
@@ -153,7 +163,7 @@ func (t *trainer) runIn(ctx context.Context, s *tensor.Scope) (err error) {
 		return err
 	}
 	if t.Out != "" && t.leads() {
-		if err := savedir.Claim(t.Out); err != nil {
+		if err := t.Writer.Claim(); err != nil {
 			return err
 		}
 	}
@@ -186,18 +196,4 @@ func (t *trainer) makeOptimizer() {
 	for _, p := range t.params {
 		t.opt.State(t.s, p) // made now, so that the first step needs the memory that every other does
 	}
-}
-
-// explainMemory turns running out of memory into advice about the flags.
-func (t *trainer) explainMemory(err error) error {
-	full, ok := errors.AsType[*tensor.MemoryError](err)
-	if !ok {
-		return err
-	}
-	cure := "lower --batch or --seq, raise --accumulate, or add --checkpointing"
-	if t.log == nil {
-		cure = "the weights and the optimizer's state do not fit, so choose a smaller model or another --device"
-	}
-	return fmt.Errorf("out of memory on %s, which was asked for %s with %s in use: %s",
-		t.Device, units.Bytes(full.Requested), units.Bytes(full.InUse), cure)
 }

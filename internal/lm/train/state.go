@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/slate/slate/internal/files"
 	"github.com/slate/slate/internal/lm/data"
 	"github.com/slate/slate/internal/lm/savedir"
 	"github.com/slate/slate/nn"
@@ -32,21 +33,16 @@ type State struct {
 	Recipe  Recipe `json:"recipe"`
 }
 
-// ReadState returns the state of the run that is saved in dir, or nil if dir holds no save.
-func ReadState(dir string) (*State, error) {
-	if err := savedir.Check(dir); err != nil {
-		return nil, err
-	}
-	return readState(dir)
-}
+const maxStateBytes = 1 << 20
 
-func readState(dir string) (*State, error) {
-	files, err := savedir.Files(dir)
-	if err != nil || !slices.Contains(files, stateFile) {
+// ReadState returns the state of the run that is saved in dir, or nil if dir holds no save. The folder must be held.
+func ReadState(dir string) (*State, error) {
+	saved, err := savedir.Files(dir)
+	if err != nil || !slices.Contains(saved, stateFile) {
 		return nil, err
 	}
 	path := filepath.Join(dir, stateFile)
-	text, err := os.ReadFile(path)
+	text, err := files.Read(path, maxStateBytes)
 	if err != nil {
 		return nil, fmt.Errorf("cannot resume: %w: start a new run from the weights with --model %s", err, dir)
 	}
@@ -97,7 +93,7 @@ func (t *trainer) save() error {
 		return err
 	}
 	if t.leads() {
-		if err := savedir.Save(t.Out, t.writeFiles); err != nil {
+		if err := t.Writer.Save(t.writeFiles); err != nil {
 			return fmt.Errorf("step %d was not saved: %w", t.done, err)
 		}
 	}

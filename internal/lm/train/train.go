@@ -30,6 +30,7 @@ type trainer struct {
 	origin  *model.Origin
 	corpus  *data.Corpus
 	batches *data.Batches
+	length  int // of a row of the batches: Seq, or less if no example needs so much
 
 	s        *tensor.Scope
 	model    *model.Model
@@ -129,9 +130,8 @@ func (t *trainer) loss(batch data.Batch, count int, pass model.Pass) *tensor.Ten
 }
 
 // usedLength returns how many positions of a batch must be run: the padding after the last target
-// changes nothing. It rounds up, so that a device meets few shapes.
+// changes nothing.
 func usedLength(batch data.Batch) int {
-	const multiple = 32
 	length := 1
 	for row := range batch.Rows {
 		for end := batch.Seq; end > length; end-- {
@@ -140,7 +140,13 @@ func usedLength(batch data.Batch) int {
 			}
 		}
 	}
-	return min(batch.Seq, (length+multiple-1)/multiple*multiple)
+	return min(batch.Seq, roundLength(length))
+}
+
+// roundLength rounds up, so that a device meets few shapes.
+func roundLength(length int) int {
+	const multiple = 32
+	return (length + multiple - 1) / multiple * multiple
 }
 
 // masks returns the generator for the dropout of this step's rows from first on, or nil if dropout is off.

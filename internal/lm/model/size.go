@@ -1,0 +1,65 @@
+package model
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/internal/lm/config"
+	"github.com/slate/slate/internal/units"
+	"github.com/slate/slate/tensor"
+)
+
+// The sizes here are lower bounds, found with nothing allocated, so what they rule out could never have run.
+// They are floats, since a flag may make them overflow an integer.
+
+// Fit refuses what needs more bytes than a scope may ever hold, if its device says how many that is.
+func Fit(s *tensor.Scope, bytes float64, what, cure string) error {
+	const pebibyte = 1 << 50 // which is refused untouched, by an error that has the capacity
+	full, ok := errors.AsType[*tensor.MemoryError](s.Do(func() error {
+		tensor.Empty(s, dtype.Uint8, pebibyte)
+		return nil
+	}))
+	if !ok || full.Capacity == 0 || bytes <= float64(full.Capacity) {
+		return nil
+	}
+	return fmt.Errorf("out of memory on %s, which has %s, where %s needs at least %s: %s",
+		s.Device(), units.Bytes(full.Capacity), what, units.Bytes(int64(min(bytes, 1<<62))), cure)
+}
+
+// CountWeights returns the number of a model's weights.
+func CountWeights(c *config.Model) (count float64) {
+	for _, w := range Weights(c) {
+		size := 1.0
+		for _, n := range w.shape {
+			size *= float64(n)
+		}
+		count += size
+	}
+	return count
+}
+
+// SavedBytes returns what a pass over rows of some length keeps for its backward, in type d.
+func SavedBytes(c *config.Model, d dtype.DType, rows, length int, dropout, checkpoint bool) float64 {
+	// For each token, a block keeps the inputs of both norms, the queries, keys and values, what they attend to, and two vectors inside the MLP.
+	block := float64(2*c.Width + 2*(c.Heads+c.KVHeads)*c.HeadDim + 2*c.MLP)
+	if dropout && c.AttentionDropout > 0 {
+		block += 2 * float64(c.Heads) * float64(length) // the scores, before and after
+	}
+	token := float64(c.Layers) * block
+	if checkpoint {
+		token = float64((c.Layers-1)*c.Width) + block
+	}
+	return float64(rows) * float64(length) * token * float64(d.Size())
+}
+
+// PositionBytes returns what generating up to so many positions takes beside the weights: the cache, in type d, and RoPE's tables.
+func PositionBytes(c *config.Model, d dtype.DType, positions int) float64 {
+	cache := 2 * c.Layers * c.KVHeads * c.HeadDim * d.Size()
+	if c.Type == config.GPT2 {
+		return float64(positions) * float64(cache)
+	}
+	tables := c.HeadDim * dtype.Float32.Size()
+	making := c.HeadDim * dtype.Float64.Size() // the angles, and their sines
+	return float64(positions) * float64(tables+max(cache, making))
+}
