@@ -11,4 +11,6 @@
 //
 // In the text, a name such as tensor.Run in backquotes must exist, and so must the file and heading
 // of a relative link. In the column "Slate" of pytorch.md, all that is in backquotes must compile or be a method of Tensor.
+//
+// The column "Packages" of architecture.md must list every package, each before those that it imports.
 package manual
