@@ -41,7 +41,7 @@ func TestARecurrenceCopiesNothing(t *testing.T) {
 
 func TestAChainOfAMillionOpsRunsBackwardAndIsReleased(t *testing.T) {
 	ops := 1_000_000
-	if testenv.Race() {
+	if !testenv.Thorough() {
 		ops /= 50
 	}
 	defer debug.SetMaxStack(debug.SetMaxStack(1 << 20)) // so that any recursion along the chain is fatal

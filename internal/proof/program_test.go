@@ -17,7 +17,7 @@ import (
 
 func TestMain(m *testing.M) {
 	checks := "1500"
-	if testenv.Race() {
+	if !testenv.Thorough() {
 		checks = "200"
 	}
 	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": checks, "rapid.nofailfile": "true"} {

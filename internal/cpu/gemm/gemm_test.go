@@ -39,8 +39,8 @@ func TestEveryPlanIsRightAndTheSameOnAnyNumberOfThreads(t *testing.T) {
 	d, random := testenv.Must(cpu.Get()), rand.New(rand.NewPCG(5, 6))
 	highest := isa.Current()
 	for level := range isa.Each {
-		if testenv.Race() && level != highest {
-			continue // every level shares its work out by the same code
+		if !testenv.Thorough() && level != highest {
+			continue // every level shares its work out by the same code, and package tile tests the routines of each
 		}
 		for i, s := range shapes {
 			for orders := range 4 {

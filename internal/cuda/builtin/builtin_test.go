@@ -38,6 +38,7 @@ func layoutChecks(f family) string {
 }
 
 func TestEveryKernelCompilesWithoutWarnings(t *testing.T) {
+	testenv.Long(t)
 	if _, err := nvrtc.Load(); err != nil {
 		testenv.Missing(t, err.Error())
 	}

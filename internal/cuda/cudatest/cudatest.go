@@ -21,8 +21,10 @@ func Compile(t testing.TB, p *ir.Program) {
 }
 
 // RequireNVRTC ends the test, as testenv.Missing does, if the compiler is not installed.
+// A test that compiles kernels is a long one.
 func RequireNVRTC(t testing.TB) {
 	t.Helper()
+	testenv.Long(t)
 	if _, err := nvrtc.Load(); err != nil {
 		testenv.Missing(t, err.Error())
 	}
