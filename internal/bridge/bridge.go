@@ -35,8 +35,8 @@ type Bucket[Scope any] interface {
 	StartAsync(s *Scope, op string, start Transfer) (missing []bool)
 }
 
-// Catch, when deferred, turns the panic of a refused op into *err. It serves functions that return both a
-// new tensor and an error, since Scope.Do would release the tensor. Package tensor sets it.
+// Catch turns the panic of a refused op into *err, when it is deferred. It serves functions that return both
+// a new tensor and an error, since Scope.Do would release the tensor. Package tensor sets it.
 var Catch func(err *error)
 
 var core any
