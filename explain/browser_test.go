@@ -107,6 +107,7 @@ func (b *browser) holds(expression string) bool {
 }
 
 func TestThePageInABrowser(t *testing.T) {
+	testenv.Long(t)
 	b, path := openBrowser(t), filepath.Join(t.TempDir(), "report.html")
 	r := awkwardReport(t, awkward)
 	tensortest.Must(t, r.WriteFile(path))
