@@ -18,6 +18,9 @@ import (
 
 // request and answer are what testdata/follow.py reads and prints.
 type request struct {
+	name   string
+	losses []float64 // Slate's, on the batches
+
 	Folders []string // each continues the prompt; the first also gives logits, and is trained
 	Prompt  string
 	Chat    bool
@@ -31,11 +34,14 @@ type answer struct {
 	Losses []float64
 }
 
-// follow has transformers do as r says, and checks that slate generate writes the same texts.
-func follow(t *testing.T, r request) (a answer) {
-	r.Logits = filepath.Join(t.TempDir(), "logits")
-	path := file(t, "request.json", string(testenv.Must(json.Marshal(r))))
-	tensortest.Must(t, json.Unmarshal(testenv.RunPython(t, string(testenv.Must(os.ReadFile("testdata/follow.py"))), path), &a))
+// askTransformers answers all the requests in one process, since starting Python takes longer than most of them.
+func askTransformers(t *testing.T, requests []request) (answers []answer) {
+	path := file(t, "requests.json", string(testenv.Must(json.Marshal(requests))))
+	tensortest.Must(t, json.Unmarshal(testenv.RunPython(t, string(testenv.Must(os.ReadFile("testdata/follow.py"))), path), &answers))
+	return answers
+}
+
+func sameTexts(t *testing.T, r request, a answer) {
 	onDevices(t, func(t *testing.T, device string) {
 		for i, folder := range r.Folders {
 			args := words("generate --temperature 0 --tokens 24 --prompt", r.Prompt, "--model", folder, device)
@@ -47,8 +53,6 @@ func follow(t *testing.T, r request) (a answer) {
 			}
 		}
 	})
-	sameLogits(t, r)
-	return a
 }
 
 func sameLogits(t *testing.T, r request) {
@@ -66,28 +70,46 @@ func sameLogits(t *testing.T, r request) {
 	})
 }
 
-func TestPretrainedModelsFollowTransformers(t *testing.T) {
-	testenv.Python(t)
-	for name, chat := range map[string]bool{hubtest.DistilGPT2: false, hubtest.SmolLM2: true} {
-		t.Run(filepath.Base(name), func(t *testing.T) {
-			start, out, text := hubtest.Model(t, name), filepath.Join(t.TempDir(), "tuned"), opticks(t)
-			log := trained(t, words("--steps 20 --batch 2 --seq 24 --dropout=false --precision float32 --model", start, "--data", text, "--out", out)...)
+// fineTune trains a pretrained model through the warm-up and down the cosine, and returns a request for the same steps.
+func fineTune(t *testing.T, name string, chat bool) request {
+	start, out := hubtest.Model(t, name), filepath.Join(t.TempDir(), "tuned")
+	text := file(t, "opticks.txt", string(testenv.Must(os.ReadFile(opticks(t)))[:20_000]))
+	log := trained(t, words("--steps 6 --warmup 2 --batch 2 --seq 24 --dropout=false --precision float32 --model", start, "--data", text, "--out", out)...)
 
-			corpus := testenv.Must(data.Prepare(t.Context(), data.Path(text), testenv.Must(model.Folder(start)).Tokenizer, data.Options{}))
-			defer func() { _ = corpus.Close() }()
-			batches := testenv.Must(corpus.Batches(data.Plan{Batch: 2, Seq: 24}))
-			r := request{Folders: []string{start, out}, Prompt: "Why does a prism split white light into colours?", Chat: chat, Rates: column(log, "lr")}
-			for step := range log {
-				r.Batches = append(r.Batches, testenv.Must(batches.Train(step, 0, 2)))
-			}
-			follows(t, "fine-tuning", column(log, "loss"), follow(t, r).Losses, 1e-3)
-		})
+	origin := testenv.Must(model.Folder(start))
+	defer origin.Close()
+	corpus := testenv.Must(data.Prepare(t.Context(), data.Path(text), origin.Tokenizer, data.Options{}))
+	defer func() { _ = corpus.Close() }()
+	batches := testenv.Must(corpus.Batches(data.Plan{Batch: 2, Seq: 24}))
+	r := request{
+		name: filepath.Base(name), losses: column(log, "loss"), Rates: column(log, "lr"),
+		Folders: []string{start, out}, Prompt: "Why does a prism split white light into colours?", Chat: chat,
 	}
+	for step := range log {
+		r.Batches = append(r.Batches, testenv.Must(batches.Train(step, 0, 2)))
+	}
+	return r
 }
 
-func TestSavedPresetLoadsInTransformers(t *testing.T) {
+func TestModelsFollowTransformers(t *testing.T) {
+	testenv.Long(t)
 	testenv.Python(t)
-	out := filepath.Join(t.TempDir(), "out")
-	slate(t, words("train --steps 40 --batch 4 --seq 48 --data", prose(t), "--out", out)...)
-	follow(t, request{Folders: []string{out}, Prompt: "A slate is"})
+	preset := filepath.Join(t.TempDir(), "out")
+	slate(t, words("train --steps 40 --batch 4 --seq 48 --data", prose(t), "--out", preset)...)
+	requests := []request{
+		{name: "a saved preset", Folders: []string{preset}, Prompt: "A slate is"},
+		fineTune(t, hubtest.DistilGPT2, false),
+		fineTune(t, hubtest.SmolLM2, true),
+	}
+	for i := range requests {
+		requests[i].Logits = filepath.Join(t.TempDir(), "logits")
+	}
+	answers := askTransformers(t, requests)
+	for i, r := range requests {
+		t.Run(r.name, func(t *testing.T) {
+			sameTexts(t, r, answers[i])
+			sameLogits(t, r)
+			follows(t, "fine-tuning", r.losses, answers[i].Losses, 1e-3)
+		})
+	}
 }

@@ -1,6 +1,6 @@
 """Do in transformers what a test did in Slate: continue a prompt, and fine-tune.
 
-The argument is a file with the test's request, in JSON. The answer is printed.
+The argument is a file with the test's requests, in JSON. The answers are printed.
 """
 
 import json
@@ -76,8 +76,8 @@ def continue_prompt(model: PreTrainedModel, folder: str, request: Request) -> tu
     return str(tokenizer.decode(written, skip_special_tokens=True)), ids
 
 
-def main() -> None:
-    request: Request = json.loads(Path(sys.argv[1]).read_text())
+def answer(request: Request) -> dict[str, list[str] | list[float]]:
+    """Return the text of each folder, and the losses of fine-tuning the first."""
     texts, losses = [], []
     for folder in request["Folders"]:
         model = load(folder)
@@ -86,7 +86,13 @@ def main() -> None:
         if folder == request["Folders"][0]:
             save_file({"ids": ids, "logits": model(ids).logits.detach()}, request["Logits"])
             losses = fine_tune(model, request)
-    print(json.dumps({"Texts": texts, "Losses": losses}))
+    return {"Texts": texts, "Losses": losses}
+
+
+def main() -> None:
+    torch.set_num_threads(1)  # other tests share the cores, and threads that wait for each other spin
+    requests: list[Request] = json.loads(Path(sys.argv[1]).read_text())
+    print(json.dumps([answer(request) for request in requests]))
 
 
 main()
