@@ -55,6 +55,7 @@ json.dump(results, sys.stdout)
 `
 
 func compareWithTransformers(t *testing.T, dirs ...string) {
+	testenv.Long(t)
 	var want []struct {
 		Text   string
 		Prompt []int64

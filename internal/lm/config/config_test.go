@@ -64,6 +64,7 @@ func weights(m *Model) int {
 }
 
 func TestAgreesWithTransformers(t *testing.T) {
+	testenv.Long(t)
 	var models []*Model
 	var dirs []string
 	add := func(m *Model, text string) {

@@ -258,6 +258,7 @@ for name in "config.json", "model.safetensors":
 `
 
 func TestSharesItsCacheWithPython(t *testing.T) {
+	testenv.Long(t)
 	h, c := newHub(t, nil)
 	wantModel(t, c, modelName)
 	theirs := t.TempDir()

@@ -57,6 +57,7 @@ func writeTexts(t *testing.T, texts []string) string {
 }
 
 func compareWithTokenizers(t *testing.T, dirs ...string) {
+	testenv.Long(t)
 	texts := variedTexts(1000)
 	var want []struct {
 		IDs    [][]int64
@@ -128,6 +129,7 @@ func TestRealTokenizersAgreeWithTokenizers(t *testing.T) {
 }
 
 func TestTransformersLoadsTheByteTokenizer(t *testing.T) {
+	testenv.Long(t)
 	dir := t.TempDir()
 	if err := Bytes().Save(dir); err != nil {
 		t.Fatal(err)

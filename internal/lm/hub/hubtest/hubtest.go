@@ -2,10 +2,10 @@
 package hubtest
 
 import (
-	"os"
 	"testing"
 
 	"github.com/slate/slate/internal/lm/hub"
+	"github.com/slate/slate/internal/testenv"
 )
 
 // The models that tests use.
@@ -15,12 +15,10 @@ const (
 )
 
 // Model returns the folder of a model on the hub, downloading it to the user's cache if need
-// be. That takes hundreds of megabytes, so the test skips unless CI=true or SLATE_TEST_MODELS=1.
+// be. That takes hundreds of megabytes, so the test is a long one.
 func Model(t testing.TB, name string) string {
 	t.Helper()
-	if os.Getenv("CI") != "true" && os.Getenv("SLATE_TEST_MODELS") != "1" {
-		t.Skipf("set SLATE_TEST_MODELS=1 to download %s", name)
-	}
+	testenv.Long(t)
 	dir, err := hub.FromEnv().Resolve(t.Context(), name)
 	if err != nil {
 		t.Fatal(err)
