@@ -125,7 +125,7 @@ func TestARunHoldsItsFolder(t *testing.T) {
 		slate(t, words("generate --device cpu --tokens 1 --model", j.out)...)
 	}
 	tensortest.Must(t, first.Process.Kill())
-	<-ended
+	testenv.WantError(t, <-ended, "killed")
 	// The second run left the log alone, and the lock dies with the first.
 	readLog(t, j.log)
 	mentions(t, slate(t, j.args(fmt.Sprint("--steps ", j.loggedSteps()+1))...), "resuming after step")
