@@ -3,6 +3,7 @@ package optim
 import (
 	"math"
 
+	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/kernel"
 	"github.com/slate/slate/tensor"
 )
@@ -15,40 +16,71 @@ import (
 //
 // The defaults are PyTorch's too: betas 0.9 and 0.999, eps 1e-8 and weight decay 0.01. A Param given twice is updated once.
 func AdamW(params []*tensor.Param, lr float64, opts ...Option) *Optimizer {
-	set := (&settings{op: "AdamW", decay: 0.01, adamW: &adamW{beta1: 0.9, beta2: 0.999, eps: 1e-8}}).apply(opts)
-	r := set.adamW
-	// The host subtracts from 1, since in float32 that would lose most of the digits.
-	r.kernel = adamWKernel.With("eps", r.eps).
-		With("beta1", r.beta1).With("rest1", 1-r.beta1).
-		With("beta2", r.beta2).With("rest2", 1-r.beta2)
-	return newOptimizer(set.op, r, params, lr, set)
+	set := (&settings{op: "AdamW", decay: 0.01, adamW: &adamW{beta1: 0.9, beta2: 0.999, eps: 1e-8, bound: map[dtype.DType]*kernel.Kernel{}}}).apply(opts)
+	return newOptimizer(set.op, set.adamW, params, lr, set)
 }
 
 type adamW struct {
 	beta1, beta2, eps float64
-	kernel            *kernel.Kernel // with those three bound
+	bound             map[dtype.DType]*kernel.Kernel // the kernel for each type of Param, with those three bound
 }
 
 func (*adamW) moments() int { return 2 }
 
-func (r *adamW) apply(values []*tensor.Tensor, grad *tensor.Tensor, lr, decay float64, step int) {
-	n := float64(step)
-	k := r.kernel.With("shrink", 1-lr*decay).
-		With("rate", lr/(1-math.Pow(r.beta1, n))).
+func (r *adamW) apply(values []*tensor.Tensor, grad *tensor.Tensor, u update) {
+	n := float64(u.step)
+	k := r.kernelFor(u.dtype).With("shrink", 1-u.lr*u.decay).
+		With("rate", u.lr/(1-math.Pow(r.beta1, n))).
 		With("unbias", 1/math.Sqrt(1-math.Pow(r.beta2, n)))
-	tensor.Launch(k, append(values, grad)...)
+	tensor.Launch(u.bind(k), append(values, grad)...)
 }
 
-var adamWKernel = kernel.New("adamw", func(k *kernel.Builder) {
-	param, mean, square, grad := k.Tensor("param", "n"), k.Tensor("mean", "n"), k.Tensor("square", "n"), k.Tensor("grad", "n")
-	beta1, rest1, beta2, rest2 := k.Scalar("beta1"), k.Scalar("rest1"), k.Scalar("beta2"), k.Scalar("rest2")
-	eps, shrink, rate, unbias := k.Scalar("eps"), k.Scalar("shrink"), k.Scalar("rate"), k.Scalar("unbias")
-	k.Tiles("n", func(i kernel.Range) {
-		p, g := param.Load(i), grad.Load(i)
-		m := beta1.Mul(mean.Load(i)).Add(rest1.Mul(g))
-		v := beta2.Mul(square.Load(i)).Add(rest2.Mul(g).Mul(g))
-		mean.Store(m, i)
-		square.Store(v, i)
-		param.Store(shrink.Mul(p).Sub(rate.Mul(m).Div(v.Sqrt().Mul(unbias).Add(eps))), i)
+func (r *adamW) kernelFor(d dtype.DType) *kernel.Kernel {
+	if r.bound[d] == nil {
+		// The host subtracts from 1, since in float32 that would lose most of the digits.
+		r.bound[d] = adamWKernel(adamWForm{d, r.eps < squaresOf(d).low}).With("eps", r.eps).
+			With("beta1", r.beta1).With("rest1", 1-r.beta1).
+			With("beta2", r.beta2).With("rest2", 1-r.beta2).With("fade", -math.Sqrt(r.beta2))
+	}
+	return r.bound[d]
+}
+
+type adamWForm struct {
+	dtype   dtype.DType
+	tinyEps bool // too small to hide a square that underflows
+}
+
+// Where v would leave the range of its dtype, the kernel scales the terms by a power of two, and stores
+// -√v, which fits whenever the gradients do. Elsewhere the scale is 1, and changes no bit.
+var adamWKernel = variants(func(f adamWForm) *kernel.Kernel {
+	return kernel.New("adamw", func(k *kernel.Builder) {
+		param, mean, square, grad := k.Tensor("param", "n"), k.Tensor("mean", "n"), k.Tensor("square", "n"), k.Tensor("grad", "n")
+		beta1, rest1, beta2, rest2, fade := k.Scalar("beta1"), k.Scalar("rest1"), k.Scalar("beta2"), k.Scalar("rest2"), k.Scalar("fade")
+		eps, shrink, rate, unbias := k.Scalar("eps"), k.Scalar("shrink"), k.Scalar("rate"), k.Scalar("unbias")
+		safe := squaresOf(f.dtype)
+		k.Tiles("n", func(i kernel.Range) {
+			p, g, stored := param.Load(i), grad.Load(i), square.Load(i)
+			m := beta1.Mul(mean.Load(i)).Add(rest1.Mul(g))
+			isRoot, keptRoot, keptSquare := stored.LtScalar(0), fade.Mul(stored), beta2.Mul(stored)
+
+			size := g.Abs().Maximum(keptRoot)
+			scaled := size.GtScalar(safe.high)
+			scale, unscale := k.Where(scaled, k.Number(1/safe.shift), k.Number(1)), k.Number(-safe.shift)
+			if f.tinyEps {
+				small := size.LtScalar(safe.low).And(keptSquare.LtScalar(safe.low * safe.low))
+				scaled, scale = scaled.Or(small), k.Where(small, k.Number(safe.shift), scale)
+				unscale = scale.Reciprocal().Neg()
+			}
+			kept, g := k.Where(isRoot, keptRoot, keptSquare).Mul(scale), g.Mul(scale)
+			v := kept.Mul(k.Where(isRoot, kept, scale)).Add(rest2.Mul(g).Mul(g))
+			root := v.Sqrt()
+			change := rate.Mul(m.Mul(scale)).Div(root.Mul(unbias).Add(eps.Mul(scale)))
+			if f.tinyEps {
+				change = k.Where(m.EqScalar(0), m, change) // eps may have been rounded to 0
+			}
+			mean.Store(m, i)
+			square.Store(k.Where(scaled, root.Mul(unscale), v), i)
+			storeParam(k, param, f.dtype, shrink.Mul(p).Sub(change), i)
+		})
 	})
 })

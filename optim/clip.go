@@ -3,7 +3,6 @@ package optim
 import (
 	"math"
 
-	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/kernel"
 	"github.com/slate/slate/tensor"
 )
@@ -12,7 +11,8 @@ import (
 // 2-norm of them all together, and returns norm as a scalar. Only reading that waits for the device.
 //
 // A Param with no gradient is skipped, and one given twice counts once.
-// If a gradient comes from a failed backward, it panics before changing any.
+// If a gradient comes from a failed backward, or memory runs out, it panics before changing any.
+// After a failure half way, all the gradients are marked like those of a failed backward.
 func ClipGradNorm(s *tensor.Scope, params []*tensor.Param, maxNorm float64) *tensor.Tensor {
 	const op = "ClipGradNorm"
 	if maxNorm < 0 || math.IsNaN(maxNorm) {
@@ -22,52 +22,41 @@ func ClipGradNorm(s *tensor.Scope, params []*tensor.Param, maxNorm float64) *ten
 	mustBeSound(params...)
 	return s.Nest(func() *tensor.Tensor {
 		var reached []*tensor.Param
-		norm := s.Nest(func() *tensor.Tensor {
+		results := s.NestAll(func() []*tensor.Tensor {
 			var grads []*tensor.Tensor
 			for _, p := range params {
 				if g := p.Grad(s); g != nil {
 					reached, grads = append(reached, p), append(grads, vector(g))
 				}
 			}
-			return normOf(s, grads)
+			total, scale := sumOfSquares(s, grads)
+			norm, first, second := tensor.EmptyLike(total), tensor.EmptyLike(total), tensor.EmptyLike(total)
+			tensor.Launch(clipFactors.With("limit", maxNorm), norm, first, second, total, scale)
+			return []*tensor.Tensor{norm, first, second}
 		})
-		factor := tensor.FullLike(norm, maxNorm).Div(norm.AddScalar(1e-6)).Clamp(0, 1)
-		for _, p := range reached {
-			s.UpdateGrad(p, func(g *tensor.Tensor) { g.MulInPlace(factor) })
-		}
-		return norm
+		core.UpdateGradsTogether(s, op, reached, func() {
+			for _, p := range reached {
+				s.UpdateGrad(p, func(g *tensor.Tensor) { tensor.Launch(clip, vector(g), results[1], results[2]) })
+			}
+		})
+		return results[0]
 	})
 }
 
-// run is how many squares one program sums. It is fixed, so the norm does not depend on the number of cores.
-const run = 1 << 13
+// clipFactors finds the norm, and two numbers whose product is the factor, which may itself be too small for the dtype.
+var clipFactors = kernel.New("clip_factors", func(k *kernel.Builder) {
+	norm, first, second := k.Tensor("norm"), k.Tensor("first"), k.Tensor("second")
+	root, scale, limit := k.Tensor("total").Load().Sqrt(), k.Tensor("scale").Load(), k.Scalar("limit")
+	norm.Store(root.Div(scale))
+	down := scale.MinimumScalar(1) // the norm may overflow where the clipped gradients do not
+	divisor := root.Div(scale.MaximumScalar(1)).Add(down.MulScalar(1e-6))
+	factor := limit.Div(divisor).Mul(down).Clamp(0, 1)
+	split, half := factor.LtScalar(0x1p-100), limit.Sqrt().Div(divisor.Sqrt()).Mul(down.Sqrt())
+	first.Store(k.Where(split, half, factor))
+	second.Store(k.Where(split, half, k.Number(1)))
+})
 
-// normOf returns the 2-norm of some vectors together. It reads each once, and makes no copy of any.
-func normOf(s *tensor.Scope, vectors []*tensor.Tensor) *tensor.Tensor {
-	d, runs := dtype.Float32, 0
-	for _, v := range vectors {
-		d, runs = dtype.Promote(d, v.DType()), runs+(v.Numel()+run-1)/run
-	}
-	sums, filled := tensor.Empty(s, d, runs), 0
-	sumRuns := func(v *tensor.Tensor, start, count, length int) {
-		if count*length > 0 {
-			tensor.Launch(sumSquares, sums.Narrow(0, filled, count), v.Narrow(0, start, count*length).View(count, length))
-			filled += count
-		}
-	}
-	for _, v := range vectors {
-		whole := v.Numel() / run
-		sumRuns(v, 0, whole, run)
-		sumRuns(v, whole*run, 1, v.Numel()%run)
-	}
-	return sums.Sum().Sqrt()
-}
-
-var sumSquares = kernel.New("sum_squares", func(k *kernel.Builder) {
-	sums, x := k.Tensor("sums", "runs"), k.Tensor("x", "runs", "terms")
-	r := k.Grid("runs")
-	sums.Store(k.Sum("terms", func(t kernel.Range) kernel.Value {
-		v := x.Load(r, t).CastLike(sums)
-		return v.Mul(v)
-	}), r)
+var clip = kernel.New("clip", func(k *kernel.Builder) {
+	grad, first, second := k.Tensor("grad", "n"), k.Tensor("first").Load(), k.Tensor("second").Load()
+	k.Tiles("n", func(i kernel.Range) { grad.Store(grad.Load(i).Float().Mul(first).Mul(second).CastLike(grad), i) })
 })

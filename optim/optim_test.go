@@ -83,6 +83,18 @@ func chain(s *tensor.Scope, params []*tensor.Param) *tensor.Tensor {
 	})
 }
 
+// resumed gives next the state of last.
+func resumed(s *tensor.Scope, params []*tensor.Param, last, next *optim.Optimizer) *optim.Optimizer {
+	for _, p := range params {
+		from, to := last.State(s, p), next.State(s, p)
+		to.Steps = from.Steps
+		for i, moment := range to.Moments {
+			s.Restore(moment, func(w *tensor.Tensor) { w.CopyFrom(from.Moments[i].Value(s)) })
+		}
+	}
+	return next
+}
+
 func TestHookAndRestoredStateEqualStep(t *testing.T) {
 	tensortest.Scopes(t, func(t *testing.T, s *tensor.Scope) {
 		plain := []*tensor.Param{param(t, s, 1, -2), param(t, s, 0.5, 0.1)}
@@ -93,16 +105,7 @@ func TestHookAndRestoredStateEqualStep(t *testing.T) {
 			tensortest.Must(t, opt.Step(s))
 			opt.ZeroGrad()
 			tensortest.Must(t, chain(s, hooked).Backward(tensor.OnGrad(during.Hook(s))))
-
-			next := released(t, optim.AdamW(hooked, 0.1))
-			for _, p := range hooked {
-				from, to := during.State(s, p), next.State(s, p)
-				to.Steps = from.Steps
-				for i, moment := range to.Moments {
-					s.Restore(moment, func(w *tensor.Tensor) { w.CopyFrom(from.Moments[i].Value(s)) })
-				}
-			}
-			during = next
+			during = resumed(s, hooked, during, released(t, optim.AdamW(hooked, 0.1)))
 		}
 		for i, p := range hooked {
 			tensortest.Same(t, "the Param", p.Value(s), plain[i].Value(s), 0)

@@ -1,10 +1,19 @@
 package optim
 
-import "github.com/slate/slate/tensor"
+import (
+	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/internal/bridge"
+	"github.com/slate/slate/tensor"
+)
+
+var core = bridge.Get[tensor.Tensor, tensor.Scope, tensor.Param, tensor.BackwardOption]()
 
 // Optimizer updates a fixed set of Params. It is for one goroutine at a time.
 //
 // A Param that is frozen or has no gradient is skipped, along with its state and its count of steps.
+//
+// A Param of a half type is rounded stochastically, so that on average it moves by updates too small for it to hold.
+// The draws depend only on its position among the Params and its count of steps, so a run repeats and resumes exactly.
 type Optimizer struct {
 	rule   rule
 	lr     float64
@@ -17,7 +26,15 @@ type rule interface {
 	// moments is how many running values it keeps for each element.
 	moments() int
 	// apply launches the update. All the tensors are vectors, and values holds the Param and then its moments.
-	apply(values []*tensor.Tensor, grad *tensor.Tensor, lr, decay float64, step int)
+	apply(values []*tensor.Tensor, grad *tensor.Tensor, u update)
+}
+
+// update is the settings of one step of one Param.
+type update struct {
+	lr, decay float64
+	step      int // counted from 1
+	position  int // of the Param, among the optimizer's
+	dtype     dtype.DType
 }
 
 // State is what an optimizer remembers about one Param.
@@ -25,13 +42,15 @@ type State struct {
 	// Steps counts the Param's updates so far.
 	Steps int
 	// Moments are running values with the Param's shape, which start at zero: AdamW's averages of the
-	// gradient and of its square, or SGD's momentum if it has any.
+	// gradient and of its square, or SGD's momentum if it has any. Where squares could overflow, as for
+	// float32 gradients above 1e13, or could underflow unhidden by eps, AdamW keeps the negative of the average's root.
 	Moments []*tensor.Param
 }
 
 type slot struct {
 	State
-	decay float64
+	decay    float64
+	position int
 }
 
 func newOptimizer(op string, r rule, params []*tensor.Param, lr float64, set *settings) *Optimizer {
@@ -40,8 +59,8 @@ func newOptimizer(op string, r rule, params []*tensor.Param, lr float64, set *se
 		panic(tensor.NewError(tensor.ErrArgument, op, "there are no Params to update: nn.Params finds those in fields, but not those that a func captures"))
 	}
 	o := &Optimizer{rule: r, lr: lr, params: distinct(op, params), slots: map[*tensor.Param]*slot{}}
-	for _, p := range o.params {
-		o.slots[p] = &slot{decay: set.decay}
+	for i, p := range o.params {
+		o.slots[p] = &slot{decay: set.decay, position: i}
 	}
 	for p, decay := range set.decayOf {
 		o.slotOf(op, p).decay = decay
@@ -82,16 +101,22 @@ func (o *Optimizer) SetLR(lr float64) {
 }
 
 // Step updates every Param that has a gradient, and leaves the gradients as they are. If a gradient
-// comes from a failed backward, or there is no memory for the state, it changes nothing.
+// comes from a failed backward, or memory runs out, it changes nothing. After a failure half way, such as
+// one of the device, all the Params that it was to update are marked, and must be loaded again.
 func (o *Optimizer) Step(s *tensor.Scope) error {
 	return s.Do(func() error {
 		grads := make([]*tensor.Tensor, len(o.params))
+		var written []*tensor.Param
 		for i, p := range o.params {
-			grads[i] = o.prepare(s, p)
+			if grads[i] = o.prepare(s, p); grads[i] != nil {
+				written = append(append(written, p), o.slots[p].Moments...)
+			}
 		}
-		for i, p := range o.params {
-			o.update(s, p, grads[i])
-		}
+		core.UpdateTogether(s, "Step", written, func() {
+			for i, p := range o.params {
+				o.update(s, p, grads[i])
+			}
+		})
 		return nil
 	})
 }
@@ -101,9 +126,13 @@ func (o *Optimizer) Step(s *tensor.Scope) error {
 //
 //	err := loss.Backward(tensor.OnGrad(opt.Hook(s)))
 //
-// The results are those of Step. But if that backward fails, the Params must be loaded again.
+// The results are those of Step. To accumulate over the parts of a batch, give it to the last part's
+// backward, which ends by calling its hooks for the Params that only earlier parts reached.
+// If that backward fails, the Params must be loaded again.
 func (o *Optimizer) Hook(s *tensor.Scope) func(p *tensor.Param) {
+	core.AwaitGrads(s, &o.params) // the backward may reach no Param
 	return func(p *tensor.Param) {
+		core.AwaitGrads(s, &o.params) // the function may serve many steps
 		if o.slots[p] == nil {
 			return
 		}
@@ -144,7 +173,7 @@ func (o *Optimizer) update(s *tensor.Scope, p *tensor.Param, grad *tensor.Tensor
 		for i, value := range values {
 			flat[i] = vector(value)
 		}
-		o.rule.apply(flat, vector(grad), o.lr, slot.decay, slot.Steps+1)
+		o.rule.apply(flat, vector(grad), update{o.lr, slot.decay, slot.Steps + 1, slot.position, p.DType()})
 	})
 	slot.Steps++
 }

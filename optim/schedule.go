@@ -14,10 +14,15 @@ type Cosine struct {
 func (c Cosine) At(step int) float64 {
 	switch step = max(step, 0); {
 	case step < c.Warmup:
-		return c.Peak * float64(step+1) / float64(c.Warmup)
+		return c.Peak * (float64(step+1) / float64(c.Warmup))
 	case step >= c.Steps:
 		return c.Final
 	}
-	progress := float64(step-c.Warmup) / float64(c.Steps-c.Warmup)
-	return c.Final + (c.Peak-c.Final)*(1+math.Cos(math.Pi*progress))/2
+	// Counted up from the lower end, with (1 - cos 2x)/2 as sin² x, no digits cancel.
+	low, high, distance := c.Final, c.Peak, float64(c.Steps-step)
+	if low > high {
+		low, high, distance = high, low, float64(step)-float64(c.Warmup)
+	}
+	sine := math.Sin(math.Pi / 2 * (distance / (float64(c.Steps) - float64(c.Warmup))))
+	return low + (high-low)*sine*sine
 }

@@ -1,6 +1,7 @@
 package optim
 
 import (
+	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/kernel"
 	"github.com/slate/slate/tensor"
 )
@@ -29,43 +30,55 @@ func (r *sgd) moments() int {
 	return 1
 }
 
-func (r *sgd) apply(values []*tensor.Tensor, grad *tensor.Tensor, lr, decay float64, _ int) {
-	k := plainKernel
-	switch {
-	case r.momentum != 0 && r.nesterov:
-		k = nesterovKernel.With("momentum", r.momentum)
-	case r.momentum != 0:
-		k = momentumKernel.With("momentum", r.momentum)
+func (r *sgd) apply(values []*tensor.Tensor, grad *tensor.Tensor, u update) {
+	k := sgdKernel(sgdForm{u.dtype, r.momentum != 0, r.nesterov, u.decay != 0}).With("lr", u.lr)
+	if r.momentum != 0 {
+		k = k.With("momentum", r.momentum)
 	}
-	tensor.Launch(k.With("lr", lr).With("decay", decay), append(values, grad)...)
+	if u.decay != 0 {
+		k = k.With("decay", u.decay)
+	}
+	tensor.Launch(u.bind(k), append(values, grad)...)
 }
 
-var plainKernel = kernel.New("sgd", func(k *kernel.Builder) {
-	param, grad := k.Tensor("param", "n"), k.Tensor("grad", "n")
-	lr, decay := k.Scalar("lr"), k.Scalar("decay")
-	k.Tiles("n", func(i kernel.Range) {
-		p := param.Load(i)
-		g := grad.Load(i).Add(decay.Mul(p))
-		param.Store(p.Sub(lr.Mul(g)), i)
-	})
-})
+// sgdForm says which terms a kernel has. A term is left out rather than multiplied by 0, which would make NaN of an infinite weight.
+type sgdForm struct {
+	dtype                     dtype.DType
+	momentum, nesterov, decay bool
+}
 
-var momentumKernel, nesterovKernel = withMomentum("sgd_momentum", false), withMomentum("sgd_nesterov", true)
+func (f sgdForm) name() string {
+	switch {
+	case !f.momentum:
+		return "sgd"
+	case f.nesterov:
+		return "sgd_nesterov"
+	}
+	return "sgd_momentum"
+}
 
-func withMomentum(name string, nesterov bool) *kernel.Kernel {
-	return kernel.New(name, func(k *kernel.Builder) {
-		param, velocity, grad := k.Tensor("param", "n"), k.Tensor("velocity", "n"), k.Tensor("grad", "n")
-		lr, decay, momentum := k.Scalar("lr"), k.Scalar("decay"), k.Scalar("momentum")
+var sgdKernel = variants(func(f sgdForm) *kernel.Kernel {
+	return kernel.New(f.name(), func(k *kernel.Builder) {
+		param := k.Tensor("param", "n")
+		var velocity kernel.Tensor
+		if f.momentum {
+			velocity = k.Tensor("velocity", "n")
+		}
+		grad := k.Tensor("grad", "n")
 		k.Tiles("n", func(i kernel.Range) {
-			p := param.Load(i)
-			g := grad.Load(i).Add(decay.Mul(p))
-			m := momentum.Mul(velocity.Load(i)).Add(g)
-			direction := m
-			if nesterov {
-				direction = g.Add(momentum.Mul(m))
+			p, g := param.Load(i), grad.Load(i)
+			if f.decay {
+				g = g.Add(k.Scalar("decay").Mul(p))
 			}
-			velocity.Store(m, i)
-			param.Store(p.Sub(lr.Mul(direction)), i)
+			direction := g
+			if f.momentum {
+				momentum := k.Scalar("momentum")
+				direction = momentum.Mul(velocity.Load(i)).Add(g)
+				if velocity.Store(direction, i); f.nesterov {
+					direction = g.Add(momentum.Mul(direction))
+				}
+			}
+			storeParam(k, param, f.dtype, p.Sub(k.Scalar("lr").Mul(direction)), i)
 		})
 	})
-}
+})

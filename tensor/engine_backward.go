@@ -79,6 +79,7 @@ type pass struct {
 	chosen    map[*node]bool // the leaves given to Only
 	started   bool           // gradients may have changed
 	updated   bool           // a hook has updated a Param
+	late      []*Param       // those that the hooks get though the pass did not reach them
 
 	asked map[*node][]*question // set by Grad
 }
@@ -135,6 +136,7 @@ func (p *pass) run(root *Tensor, isTarget func(*node) bool) {
 		clear(s.plan)
 		s.pass, s.plan, s.mem.Actor = nil, s.plan[:0], actor
 	}()
+	defer func() { p.endHooks(finished) }()
 	for _, n := range s.plan {
 		p.vet(n)
 	}
@@ -146,6 +148,7 @@ func (p *pass) run(root *Tensor, isTarget func(*node) bool) {
 		p.visit(n)
 		s.reuseEnded()
 	}
+	p.finishUnreached()
 	finished = true
 }
 

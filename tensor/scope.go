@@ -31,6 +31,7 @@ type Scope struct {
 	lastPass *pass // whose memory the next one reuses
 	plan     []*node
 	params   map[*Param]*node // the leaf of each Param that a graph uses
+	awaited  []*[]*Param      // of each optimizer that takes its step in the next backward with hooks
 
 	// unseen is set from the start of a Backward until it first runs the user's code. The user cannot
 	// hold a handle that is made and ended in that time, so only such a handle's memory is used again.

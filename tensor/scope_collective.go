@@ -12,7 +12,7 @@ func init() {
 	bridge.Catch = catch
 }
 
-// bridged is the bridge.Core, through which collectives write.
+// bridged is the bridge.Core, through which collectives and optimizers write.
 type bridged struct{}
 
 func (bridged) StartAsync(op string, dst, src *Tensor, start bridge.Transfer) {

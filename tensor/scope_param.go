@@ -1,7 +1,6 @@
 package tensor
 
 import (
-	"cmp"
 	"runtime"
 	"slices"
 	"sync/atomic"
@@ -255,7 +254,7 @@ func (s *Scope) Restore(p *Param, write func(w *Tensor)) {
 func (s *Scope) update(op string, params []*Param, restoring bool, write func(w []*Tensor)) {
 	c := s.beginOn(op, params...)
 	defer c.end()
-	for _, p := range slices.SortedFunc(slices.Values(params), func(a, b *Param) int { return cmp.Compare(a.id, b.id) }) {
+	for _, p := range inLockOrder(params) {
 		defer c.lock(&p.value)()
 		if !restoring || p.released.Load() {
 			c.mustBeSound(p, true)

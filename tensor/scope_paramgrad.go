@@ -83,6 +83,10 @@ func (p *pass) finishParam(param *Param, o *output) {
 		p.profiler.Complete(&param.grad, &param.cast)
 	}
 	o.clear()
+	p.callHooks(param)
+}
+
+func (p *pass) callHooks(param *Param) {
 	for _, hook := range p.hooks {
 		depth := p.push()
 		p.callback(func() { hook(param) })

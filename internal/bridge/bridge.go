@@ -21,6 +21,14 @@ type Core[Tensor, Scope, Param, BackwardOption any] interface {
 	NewBucket(params []*Param) Bucket[Scope]
 	// HasHooks reports whether the options include OnGrad.
 	HasHooks(opts []BackwardOption) bool
+	// UpdateTogether runs update, which overwrites each of params through Scope.UpdateAll. Want of memory for the
+	// copies that the writes cause changes nothing. Any failure after the first write marks all of params.
+	UpdateTogether(s *Scope, op string, params []*Param, update func())
+	// UpdateGradsTogether is UpdateTogether for their gradients, and Scope.UpdateGrad.
+	UpdateGradsTogether(s *Scope, op string, params []*Param, update func())
+	// AwaitGrads makes the running backward of s, or the next that has hooks, end by calling them
+	// for each of params that has a gradient though that backward did not reach it.
+	AwaitGrads(s *Scope, params *[]*Param)
 	// Profile is Scope.Do with a log of up to limit events, which is nil only if no profile could start.
 	Profile(s *Scope, limit int, body func() error) (*profile.Log, error)
 }

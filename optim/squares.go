@@ -1,0 +1,60 @@
+package optim
+
+import (
+	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/kernel"
+	"github.com/slate/slate/tensor"
+)
+
+// squares says how to keep a sum of squares in range. Magnitudes from low to high are squared as they are.
+// Larger ones are first divided by shift, and smaller ones multiplied, which is exact for a power of two.
+type squares struct{ low, high, shift float64 }
+
+func squaresOf(d dtype.DType) squares {
+	if d == dtype.Float64 {
+		return squares{0x1p-320, 0x1p320, 0x1p704}
+	}
+	return squares{0x1p-40, 0x1p44, 0x1p86}
+}
+
+// run is how many squares one program sums. It is fixed, so the norm does not depend on the number of cores.
+const run = 1 << 13
+
+// sumOfSquares returns the sum of (scale·x)² over some vectors, and the scale that keeps it in range. It makes no copy of any.
+func sumOfSquares(s *tensor.Scope, vectors []*tensor.Tensor) (total, scale *tensor.Tensor) {
+	d, runs := dtype.Float32, 0
+	for _, v := range vectors {
+		d, runs = dtype.Promote(d, v.DType()), runs+(v.Numel()+run-1)/run
+	}
+	if runs == 0 {
+		return tensor.Zeros(s, d), tensor.Ones(s, d)
+	}
+	sums, scales, filled := tensor.Empty(s, d, runs), tensor.Empty(s, d, runs), 0
+	sumRuns := func(v *tensor.Tensor, start, count, length int) {
+		if count*length > 0 {
+			terms := v.Narrow(0, start, count*length).View(count, length)
+			tensor.Launch(sumSquares(squaresOf(d)), sums.Narrow(0, filled, count), scales.Narrow(0, filled, count), terms)
+			filled += count
+		}
+	}
+	for _, v := range vectors {
+		whole := v.Numel() / run
+		sumRuns(v, 0, whole, run)
+		sumRuns(v, whole*run, 1, v.Numel()%run)
+	}
+	scale = scales.Min()
+	ratios := scale.Div(scales)
+	return sums.MulInPlace(ratios).MulInPlace(ratios).Sum(), scale
+}
+
+// A run is still in the cache for its second pass.
+var sumSquares = variants(func(safe squares) *kernel.Kernel {
+	return kernel.New("sum_squares", func(k *kernel.Builder) {
+		sums, scales, x := k.Tensor("sums", "runs"), k.Tensor("scales", "runs"), k.Tensor("x", "runs", "terms")
+		r := k.Grid("runs")
+		size := k.Max("terms", func(t kernel.Range) kernel.Value { return x.Load(r, t).Abs() }).Float()
+		scale := k.Where(size.GtScalar(safe.high), k.Number(1/safe.shift), k.Where(size.LtScalar(safe.low), k.Number(safe.shift), k.Number(1)))
+		scales.Store(scale, r)
+		sums.Store(k.Sum("terms", func(t kernel.Range) kernel.Value { return x.Load(r, t).Float().Mul(scale).Square() }), r)
+	})
+})
