@@ -58,6 +58,9 @@ func newOptions(opts []Option) (o options, err error) {
 // on every rank: its own, or else the first that another had. If they go on, or body panics, the
 // failure is printed to standard error and all the processes are ended, so Run does not return.
 func Run(body func(g *Group) error, opts ...Option) error {
+	if body == nil || slices.ContainsFunc(opts, func(set Option) bool { return set == nil }) {
+		return tensor.NewError(tensor.ErrArgument, "dist.Run", "the body or an option is nil")
+	}
 	ranks, err := mpi.Launched(os.Getenv)
 	if err != nil {
 		return err

@@ -4,6 +4,7 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/tensor"
 )
 
@@ -38,16 +39,14 @@ func Batches(g *tensor.Generator, size int, data ...*tensor.Tensor) iter.Seq[[]*
 
 // order is kept on the host, so that a GPU's work need not wait for the indices to be checked.
 func order(s *tensor.Scope, g *tensor.Generator, count int) []int {
-	if g != nil {
-		shuffled := tensor.RandPerm(s, g, count)
-		defer shuffled.Release()
-		return tensor.ToSlice[int](shuffled)
-	}
-	examples := make([]int, count)
-	for i := range examples {
-		examples[i] = i
-	}
-	return examples
+	examples := s.Nest(func() *tensor.Tensor {
+		if g != nil {
+			return tensor.RandPerm(s, g, count)
+		}
+		return tensor.Arange(s, dtype.Int64, 0, float64(count), 1)
+	})
+	defer examples.Release()
+	return tensor.ToSlice[int](examples)
 }
 
 func pick(data []*tensor.Tensor, examples []int) []*tensor.Tensor {

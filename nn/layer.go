@@ -27,13 +27,16 @@ func DType(d dtype.DType) Option { return func(s *settings) { s.dtype = d } }
 func Bias(on bool) Option { return func(s *settings) { s.bias = on } }
 
 // Init sets how a layer's weights start. Its biases then start at zero,
-// and a constructor's generator is not used and may be nil.
+// and a constructor's generator is not used and may be nil. A nil init asks for the layer's usual values.
 func Init(init Initializer) Option { return func(s *settings) { s.init = init } }
 
 // configure applies a constructor's options, and checks them and its sizes.
 func configure(op string, opts []Option, sizes ...int) settings {
 	set := settings{dtype: dtype.Float32, bias: true}
 	for _, apply := range opts {
+		if apply == nil {
+			panic(tensor.NewError(tensor.ErrArgument, op, "an option is nil"))
+		}
 		apply(&set)
 	}
 	if !set.dtype.IsFloat() {

@@ -4,6 +4,9 @@ import "github.com/slate/slate/tensor"
 
 // Predict returns model.Forward(x), computed in evaluation mode and without gradients: inside Scope.Eval and Scope.NoGrad.
 func Predict(model Layer, x *tensor.Tensor) *tensor.Tensor {
+	if model == nil {
+		panic(tensor.NewError(tensor.ErrArgument, "Predict", "the model is nil"))
+	}
 	s := x.Scope()
 	return s.Nest(func() (y *tensor.Tensor) {
 		s.Eval(func() { s.NoGrad(func() { y = model.Forward(x) }) })

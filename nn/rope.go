@@ -15,11 +15,17 @@ type RoPE struct {
 	cos, sin *tensor.Param `slate:"-"` // each [positions, D/2]
 }
 
+// maxHeadSize is far above any model's, and keeps a mistaken size from exhausting the Go heap.
+const maxHeadSize = 1 << 24
+
 // RoPEFrequencies returns the usual frequencies for heads of an even size: base^(-2i/headSize).
 func RoPEFrequencies(headSize int, base float64) []float64 {
 	if valid := headSize > 0 && headSize%2 == 0 && base > 0; !valid {
 		panic(tensor.NewError(tensor.ErrArgument, "RoPEFrequencies",
 			"it needs an even head size and a base that are both above 0, not %d and %v", headSize, base))
+	}
+	if headSize > maxHeadSize {
+		panic(tensor.NewError(tensor.ErrArgument, "RoPEFrequencies", "a head size of %d is over the limit of %d", headSize, maxHeadSize))
 	}
 	frequencies := make([]float64, headSize/2)
 	for i := range frequencies {

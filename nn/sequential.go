@@ -39,5 +39,8 @@ type Func func(x *tensor.Tensor) *tensor.Tensor
 
 // Forward calls f in a Nest.
 func (f Func) Forward(x *tensor.Tensor) *tensor.Tensor {
+	if f == nil {
+		panic(tensor.NewError(tensor.ErrArgument, "Func", "the function is nil"))
+	}
 	return x.Scope().Nest(func() *tensor.Tensor { return f(x) })
 }

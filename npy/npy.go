@@ -35,6 +35,9 @@ func ReadFile(s *tensor.Scope, path string) (*tensor.Tensor, error) {
 
 // Read returns a new tensor with the array in r, which has size bytes.
 func Read(s *tensor.Scope, r io.ReaderAt, size int64) (t *tensor.Tensor, err error) {
+	if r == nil {
+		return nil, tensor.NewError(tensor.ErrArgument, "Read", "the reader is nil")
+	}
 	array, err := npy.Parse(r, size)
 	if err != nil {
 		return nil, err
@@ -74,8 +77,14 @@ func WriteFile(path string, t *tensor.Tensor, opts ...Option) error {
 
 // Write writes t, which may have any strides, to w.
 func Write(w io.Writer, t *tensor.Tensor, opts ...Option) (err error) {
+	if w == nil {
+		return tensor.NewError(tensor.ErrArgument, "Write", "the writer is nil")
+	}
 	var set options
 	for _, apply := range opts {
+		if apply == nil {
+			return tensor.NewError(tensor.ErrArgument, "Write", "an option is nil")
+		}
 		apply(&set)
 	}
 	defer bridge.Catch(&err)

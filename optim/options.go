@@ -20,6 +20,9 @@ type settings struct {
 func (s *settings) apply(opts []Option) *settings {
 	s.decayOf = map[*tensor.Param]float64{}
 	for _, set := range opts {
+		if set == nil {
+			panic(tensor.NewError(tensor.ErrArgument, s.op, "an option is nil"))
+		}
 		set(s)
 	}
 	return s

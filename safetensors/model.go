@@ -43,6 +43,9 @@ func AllowExtra() LoadOption { return func(o *loadOptions) { o.allowExtra = true
 func Load(s *tensor.Scope, path string, model any, opts ...LoadOption) error {
 	var set loadOptions
 	for _, apply := range opts {
+		if apply == nil {
+			return tensor.NewError(tensor.ErrArgument, "Load", "an option is nil")
+		}
 		apply(&set)
 	}
 	f, err := Open(path)

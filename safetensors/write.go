@@ -13,6 +13,9 @@ import (
 
 // Write writes tensors, which may have any strides, to w. The metadata may be nil.
 func Write(w io.Writer, tensors map[string]*tensor.Tensor, metadata map[string]string) error {
+	if w == nil {
+		return tensor.NewError(tensor.ErrArgument, "Write", "the writer is nil")
+	}
 	var sources []format.Source
 	for _, name := range slices.Sorted(maps.Keys(tensors)) {
 		t := tensors[name]

@@ -21,7 +21,7 @@ const maxProbes = 256
 // f may be any computation, such as the Apply of a tensor.Function. It may write to its inputs.
 func CheckGradient(d tensor.Device, f func(in ...*tensor.Tensor) *tensor.Tensor, inputs Inputs, opts ...Option) error {
 	if f == nil {
-		return errors.New("CheckGradient: the function is nil")
+		return tensor.NewError(tensor.ErrArgument, "CheckGradient", "the function is nil")
 	}
 	u, err := newSubject(d, func(in ...*tensor.Tensor) []*tensor.Tensor { return []*tensor.Tensor{f(in...)} }, inputs, opts)
 	if err == nil {

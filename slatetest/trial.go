@@ -38,12 +38,16 @@ type outcome struct{ outputs, grads []sample }
 
 // newSubject notes the inputs, and makes the plain call.
 func newSubject(d tensor.Device, f func(...*tensor.Tensor) []*tensor.Tensor, inputs Inputs, opts []Option) (subject, error) {
+	const op = "slatetest"
 	u := subject{f: f, device: d, seed: weights}
 	for _, set := range opts {
+		if set == nil {
+			return u, tensor.NewError(tensor.ErrArgument, op, "an option is nil")
+		}
 		set(&u)
 	}
 	if inputs == nil || !(u.tolerance >= 0) {
-		return u, errors.New("the inputs must not be nil, nor the tolerance negative")
+		return u, tensor.NewError(tensor.ErrArgument, op, "the inputs must not be nil, nor the tolerance negative")
 	}
 	err := tensor.Run(d, func(s *tensor.Scope) error {
 		u.inputs = samplesOf(inputs(s))

@@ -93,9 +93,8 @@ func (c call) newPass(root *Tensor, opts []BackwardOption) *pass {
 	}
 	p := c.lastPass
 	*p = pass{call: c, step: p.step}
-	for _, set := range opts {
-		set(&p.backwardOptions)
-	}
+	applyOptions(c.opName(), &p.backwardOptions, opts)
+	refuseNil(c.opName(), "a hook of OnGrad", slices.ContainsFunc(p.hooks, func(hook func(*Param)) bool { return hook == nil }))
 	switch {
 	case !root.tracked():
 		c.fail(ErrNoGradient, "it tracks no gradient: compute it, outside NoGrad, from a Param or a tensor with RequireGrad")

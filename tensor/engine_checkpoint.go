@@ -8,12 +8,14 @@ package tensor
 // place, draw random numbers, and read Params that are updated before the backward. A checkpoint
 // inside another is a plain Nest.
 func (s *Scope) Checkpoint(body func() *Tensor) *Tensor {
+	refuseNil("Checkpoint", "the body", body == nil)
 	defer s.captureBlock()()
 	return s.Nest(body)
 }
 
 // CheckpointAll is Checkpoint for several results.
 func (s *Scope) CheckpointAll(body func() []*Tensor) []*Tensor {
+	refuseNil("CheckpointAll", "the body", body == nil)
 	defer s.captureBlock()()
 	return s.NestAll(body)
 }

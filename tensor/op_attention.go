@@ -33,9 +33,7 @@ func Attention(q, k, v *Tensor, opts ...AttentionOption) *Tensor {
 	defer c.end()
 	c.checkAttention(q, k, v)
 	o := attentionOptions{scale: 1 / math.Sqrt(float64(q.Size(3)))}
-	for _, set := range opts {
-		set(&o)
-	}
+	applyOptions(c.opName(), &o, opts)
 	if o.causal && q.Size(2) > k.Size(2) {
 		c.fail(ErrShape, "causal attention needs at least as many keys as queries")
 	}

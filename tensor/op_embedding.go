@@ -29,9 +29,7 @@ func Embedding(weight, ids *Tensor, opts ...EmbeddingOption) *Tensor {
 		c.fail(ErrShape, "the weight must be a matrix with a row for each id")
 	}
 	l := lookup{rows: weight.Size(0), padding: -1}
-	for _, set := range opts {
-		set(&l)
-	}
+	applyOptions(c.opName(), &l, opts)
 	if l.padded && (l.padding < 0 || l.padding >= l.rows) {
 		c.fail(ErrIndex, "the padding row %d is out of range for %d rows", l.padding, l.rows)
 	}

@@ -45,9 +45,7 @@ const defaultIgnore = -100
 
 func (c call) lossOptions(opts []LossOption) lossOptions {
 	o := lossOptions{ignore: defaultIgnore}
-	for _, set := range opts {
-		set(&o)
-	}
+	applyOptions(c.opName(), &o, opts)
 	switch c.accept(o.weights); {
 	case o.reduction < ReduceMean || o.reduction > ReduceNone:
 		c.fail(ErrArgument, "%d is not a reduction", o.reduction)

@@ -49,6 +49,9 @@ func RandInt(s *Scope, g *Generator, d dtype.DType, low, high int64, shape ...in
 func RandPerm(s *Scope, g *Generator, n int) *Tensor {
 	c := s.begin("RandPerm")
 	defer c.end()
+	keys := c.empty(dtype.Int64, n)
+	c.empty(dtype.Int64, n).discard() // a result that cannot fit beside the keys is refused before they are drawn
+	keys.discard()
 	return c.yield(RandInt(s, g, dtype.Int64, 0, math.MaxInt64, n).ArgSort(0, Ascending))
 }
 

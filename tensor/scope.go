@@ -79,10 +79,10 @@ func ComputeDType(d dtype.DType) Option { return func(o *options) { o.compute = 
 // It returns the error of body, or the typed error with which a misuse panicked.
 // Any other panic passes through.
 func Run(d Device, body func(s *Scope) error, opts ...Option) (err error) {
+	defer catch(&err)
+	refuseNil("Run", "the body", body == nil)
 	s := &Scope{device: d}
-	for _, set := range opts {
-		set(&s.options)
-	}
+	applyOptions("Run", &s.options, opts)
 	switch {
 	case d.err != nil:
 		return NewError(ErrDevice, "Run", "%v", d.err)
@@ -117,6 +117,7 @@ func Run(d Device, body func(s *Scope) error, opts ...Option) (err error) {
 // its end. It returns errors as [Run] does, and the scope stays usable after one.
 func (s *Scope) Do(body func() error) (err error) {
 	defer catch(&err)
+	refuseNil("Do", "the body", body == nil)
 	depth := s.pushFor("Do")
 	if s.profiler != nil {
 		defer s.profiler.Frame(false)()
@@ -128,6 +129,7 @@ func (s *Scope) Do(body func() error) (err error) {
 // Nest runs body in a frame, and moves its result to the frame outside. All else that body
 // made is released, which is what lets a backward reuse those buffers.
 func (s *Scope) Nest(body func() *Tensor) *Tensor {
+	refuseNil("Nest", "the body", body == nil)
 	depth := s.pushFor("Nest")
 	if s.profiler != nil {
 		defer s.profiler.Frame(true)()
@@ -138,6 +140,7 @@ func (s *Scope) Nest(body func() *Tensor) *Tensor {
 
 // NestAll is Nest for several results.
 func (s *Scope) NestAll(body func() []*Tensor) []*Tensor {
+	refuseNil("NestAll", "the body", body == nil)
 	depth := s.pushFor("NestAll")
 	if s.profiler != nil {
 		defer s.profiler.Frame(true)()
@@ -162,6 +165,7 @@ func (s *Scope) keep(t *Tensor, depth int) *Tensor {
 // NoGrad runs body without recording a graph. In it a leaf may be written,
 // but not a tensor with history, whose gradient would then be wrong.
 func (s *Scope) NoGrad(body func()) {
+	refuseNil("NoGrad", "the body", body == nil)
 	defer s.setNoGrad(s.setNoGrad(true))
 	body()
 }
@@ -173,6 +177,7 @@ func (s *Scope) GradEnabled() bool { return !s.noGrad }
 // gradients as they are: see [Scope.NoGrad]. The mode belongs to the scope and not to a model,
 // so one goroutine can train a model while others evaluate it.
 func (s *Scope) Eval(body func()) {
+	refuseNil("Eval", "the body", body == nil)
 	defer func(before bool) { s.eval = before }(s.eval)
 	s.eval = true
 	body()

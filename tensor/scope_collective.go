@@ -49,7 +49,9 @@ func (bridged) StartAsync(op string, dst, src *Tensor, start bridge.Transfer) {
 func (bridged) HasHooks(opts []BackwardOption) bool {
 	var o backwardOptions
 	for _, set := range opts {
-		set(&o)
+		if set != nil { // the backward refuses that
+			set(&o)
+		}
 	}
 	return o.hooks != nil
 }

@@ -4,6 +4,8 @@ import (
 	"slices"
 
 	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/internal/cpu"
+	"github.com/slate/slate/internal/device"
 	"github.com/slate/slate/internal/storage"
 )
 
@@ -50,6 +52,7 @@ func FromRows[T Element](s *Scope, rows [][]T) *Tensor {
 			c.fail(ErrShape, "row %d has %d elements, but row 0 has %d", i, len(row), columns)
 		}
 	}
+	c.mustFitHost(len(rows), c.withDeviceCopy(columns*dtypeOf[T]().Size())) // the rows may all be one slice
 	return c.upload(dtypeOf[T](), storage.Bytes(slices.Concat(rows...)), []int{len(rows), columns})
 }
 
@@ -66,10 +69,36 @@ func (c call) upload(d dtype.DType, data []byte, shape []int) *Tensor {
 	return c.lift(t.fresh(), c.depth)
 }
 
+// mustFitHost refuses count items of size bytes on the Go heap if the machine has no room for them, since
+// an allocation that fails there ends the process. A broadcast or empty tensor can be of any size at no cost.
+func (s *Scope) mustFitHost(count, size int) {
+	const small = 1 << 20 // spared the pool's lock
+	bytes := int64(min(float64(count)*float64(size), 1<<62))
+	if bytes < small {
+		return
+	}
+	if u := cpu.Usage(); bytes > u.Capacity-u.InUse {
+		s.must(&device.MemoryError{Requested: bytes, InUse: u.InUse, Capacity: u.Capacity})
+	}
+}
+
+// withDeviceCopy returns the host's memory that bytes take when the device holds them too.
+func (s *Scope) withDeviceCopy(bytes int) int {
+	if s.device.IsCPU() {
+		return 2 * bytes
+	}
+	return bytes
+}
+
 // ToSlice returns the elements of t in row-major order, converted to T. It waits for the device.
 func ToSlice[T Element](t *Tensor) []T {
 	c := begin("ToSlice", t)
 	defer c.end()
+	size := dtypeOf[T]().Size()
+	if t.dtype != dtypeOf[T]() || !t.l.Contiguous() {
+		size = c.withDeviceCopy(size)
+	}
+	c.mustFitHost(t.l.Len(), size)
 	source := c.packedAs(t, dtypeOf[T]())
 	values := make([]T, t.l.Len())
 	c.must(c.mem.Download(storage.Bytes(values), source.view()))
@@ -83,7 +112,10 @@ func ToRows[T Element](t *Tensor) [][]T {
 	if t.l.Rank != 2 {
 		c.fail(ErrShape, "it needs a matrix: Reshape the tensor, or use ToSlice")
 	}
-	values, columns := ToSlice[T](t), t.l.Sizes[1]
+	const sliceHeader = 24
+	columns := t.l.Sizes[1]
+	c.mustFitHost(t.l.Sizes[0], sliceHeader+columns*dtypeOf[T]().Size())
+	values := ToSlice[T](t)
 	rows := make([][]T, t.l.Sizes[0])
 	for i := range rows {
 		rows[i] = slices.Clip(values[i*columns : (i+1)*columns])
@@ -103,8 +135,10 @@ func Item[T Element](t *Tensor) T {
 
 // Borrow lends edit the elements of t, in row-major order, to read and write. It counts as one
 // write, under the rules for a kernel: t must not track a gradient. T must match t's dtype.
-// On the CPU, the slice of a contiguous tensor is its own memory, and must not be kept.
+// On the CPU, the slice of a contiguous tensor is its own memory, and must not be kept:
+// a later write to it goes around the gate, and can make a gradient silently wrong.
 func Borrow[T Element](t *Tensor, edit func(values []T)) {
+	refuseNil("Borrow", "the function that edits", edit == nil)
 	c := begin("Borrow", t)
 	defer c.end()
 	if want := dtypeOf[T](); want != t.dtype {

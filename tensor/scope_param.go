@@ -1,7 +1,6 @@
 package tensor
 
 import (
-	"runtime"
 	"slices"
 	"sync/atomic"
 
@@ -15,11 +14,13 @@ import (
 // reader ever sees half of an update.
 //
 // Its memory goes back with [Param.Release], or else when the collector finds it unreachable.
+// Slate runs the collector for that as Params pile up, and before it reports that memory has run out.
 type Param struct {
 	device Device
 	dtype  dtype.DType
 	l      *layout.Layout
 	id     uint64 // the order in which locks are taken
+	owner  *storage.Owner
 	*cells
 
 	castFrom int // the version of the value that cast was made from; guarded by cast's lock
@@ -66,7 +67,7 @@ func NewParam(t *Tensor) *Param {
 	p.grad.Role = storage.Gradient
 	defer c.lock(&p.value)()
 	c.put(p, &p.value, t)
-	runtime.AddCleanup(p, (*cells).clear, p.cells)
+	p.owner = storage.NewOwner(p, t.bytes(), p.cells.clear)
 	return p
 }
 
@@ -105,7 +106,7 @@ func (p *Param) SetRequiresGrad(on bool) {
 // Release frees p's memory, once the scopes that are reading it have finished. Any later use is an error.
 func (p *Param) Release() {
 	p.valid("Release").released.Store(true)
-	p.clear()
+	p.owner.Release()
 }
 
 // Err returns nil if p may be updated. Otherwise it is released, was left half updated by a
@@ -231,17 +232,20 @@ func (s *Scope) leafOfParam(p *Param) *node {
 // UpdateAll: a nested update is refused if it would deadlock with another goroutine's.
 // Other scopes wait to read p until write returns, so write must not wait for them, nor run one.
 func (s *Scope) Update(p *Param, write func(w *Tensor)) {
+	refuseNil("Update", "the function that writes", write == nil)
 	s.update("Update", []*Param{p}, false, func(w []*Tensor) { write(w[0]) })
 }
 
 // UpdateAll is Update for several Params at once. If it refuses one of them, none is written.
 func (s *Scope) UpdateAll(params []*Param, write func(w []*Tensor)) {
+	refuseNil("UpdateAll", "the function that writes", write == nil)
 	s.update("UpdateAll", params, false, write)
 }
 
 // Restore is Update for a write that replaces every value, as loading does.
 // It is allowed after a failure, and clears p's marks along with its gradient.
 func (s *Scope) Restore(p *Param, write func(w *Tensor)) {
+	refuseNil("Restore", "the function that writes", write == nil)
 	s.update("Restore", []*Param{p}, true, func(w []*Tensor) {
 		st := w[0].st
 		write(w[0])

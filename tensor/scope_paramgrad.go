@@ -26,6 +26,7 @@ func (p *Param) ZeroGrad() {
 // value. If p has no gradient it is given one of zeros first. If write panics after writing,
 // the gradient is marked like that of a failed backward.
 func (s *Scope) UpdateGrad(p *Param, write func(g *Tensor)) {
+	refuseNil("UpdateGrad", "the function that writes", write == nil)
 	c := s.beginOn("UpdateGrad", p)
 	defer c.end()
 	defer c.lock(&p.grad)()

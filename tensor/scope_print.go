@@ -2,6 +2,7 @@ package tensor
 
 import (
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
 
@@ -36,11 +37,11 @@ func (t *Tensor) Format(f fmt.State, verb rune) {
 		fmt.Fprint(f, ", tracking a gradient")
 	}
 	p := printer{shape: t.l.Shape(), elide: t.l.Len() > printedWhole && !f.Flag('+')}
+	p.width, _ = f.Width()
 	if err := p.read(t, floatFormat(f, verb)); err != nil {
 		fmt.Fprintf(f, " (%v)", err)
 		return
 	}
-	p.width, _ = f.Width()
 	fmt.Fprint(f, p.layOut())
 }
 
@@ -70,12 +71,9 @@ func (p *printer) elides(dim int) bool { return p.elide && p.shape[dim] > 2*prin
 func (p *printer) read(t *Tensor, float func(float64) string) (err error) {
 	defer catch(&err)
 	defer t.scope.begin("Format").end()
-	shown := t.raw(t.l, detached)
-	for dim, size := range p.shape {
-		if p.elides(dim) {
-			shown = Cat(dim, shown.Slice(dim, 0, printedEdge), shown.Slice(dim, size-printedEdge, size))
-		}
-	}
+	shown := p.edges(t.raw(t.l, detached), 0)
+	// A cell is held as a value and a string, and its text in the growing buffers of the printer and of fmt.
+	t.scope.mustFitHost(shown.l.Len(), 64+6*max(p.width, len(float(-math.Pi))))
 	switch {
 	case t.dtype == dtype.Bool:
 		p.cells = cellsOf(shown, strconv.FormatBool)
@@ -85,6 +83,18 @@ func (p *printer) read(t *Tensor, float func(float64) string) (err error) {
 		p.cells = cellsOf(shown, float)
 	}
 	return nil
+}
+
+// edges returns what is shown of the dimensions from dim on. It cuts them all before it copies, since t may be a huge broadcast view.
+func (p *printer) edges(t *Tensor, dim int) *Tensor {
+	switch {
+	case dim == len(p.shape):
+		return t
+	case !p.elides(dim):
+		return p.edges(t, dim+1)
+	}
+	first, last := t.Slice(dim, 0, printedEdge), t.Slice(dim, p.shape[dim]-printedEdge, p.shape[dim])
+	return Cat(dim, p.edges(first, dim+1), p.edges(last, dim+1))
 }
 
 func cellsOf[T Element](t *Tensor, format func(T) string) (cells []string) {

@@ -16,6 +16,7 @@ type profiler struct {
 
 func (bridged) Profile(s *Scope, limit int, body func() error) (log *profile.Log, err error) {
 	defer catch(&err)
+	refuseNil("Record", "the body", body == nil)
 	if s.mustBeOpen("Record"); s.pass != nil || s.fence > 0 {
 		return nil, NewError(ErrArgument, "Record", "a recording cannot start inside a Function or a backward: record the whole call")
 	}

@@ -14,6 +14,7 @@ const streamBytes = 4 << 20
 // It needs little memory, however large the tensor is.
 func (t *Tensor) WriteTo(w io.Writer) (n int64, err error) {
 	defer catch(&err)
+	refuseNil("WriteTo", "the writer", w == nil)
 	c := begin("WriteTo", t)
 	defer c.end()
 	err = c.inPieces(t, func(piece *Tensor, data []byte) (err error) {
@@ -32,6 +33,7 @@ func (t *Tensor) WriteTo(w io.Writer) (n int64, err error) {
 // It follows the rules of [Borrow]. After an error, part of the tensor may have been written.
 func (t *Tensor) ReadFull(r io.Reader) (err error) {
 	defer catch(&err)
+	refuseNil("ReadFull", "the reader", r == nil)
 	c := begin("ReadFull", t)
 	defer c.end()
 	c.mustBeUntracked(t)

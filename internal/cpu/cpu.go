@@ -27,6 +27,9 @@ func Get() (device.Device, error) {
 	return shared(), nil
 }
 
+// Usage reports the memory of the host.
+func Usage() device.Usage { return shared().Usage() }
+
 type host struct{ *pool.Pool }
 
 func (*host) Name() string { return "cpu" }

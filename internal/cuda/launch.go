@@ -40,7 +40,7 @@ type build struct {
 
 // Launch queues a kernel. It waits for the GPU only to tune a large launch of a kind that is new to the machine.
 func (q *Queue) Launch(l *device.Launch) error {
-	if codegen.Programs(l) == 0 {
+	if l.Program.Idle(l.Sizes) {
 		return nil
 	}
 	k, err := q.dev.kernelFor(l)

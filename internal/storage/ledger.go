@@ -29,8 +29,17 @@ func (l *Ledger) Peak() int64 { return l.peak.Load() }
 // ResetPeak lowers the peak to what is in use now.
 func (l *Ledger) ResetPeak() { l.peak.Store(l.inUse.Load()) }
 
-// Alloc implements device.Allocator.
+// Alloc implements device.Allocator. When memory is short, it looks for unreachable owners.
 func (l *Ledger) Alloc(bytes int) (device.Ptr, error) {
+	collectBefore(l.device, bytes)
+	p, err := l.alloc(bytes)
+	if err != nil && collectAfter(err) {
+		return l.alloc(bytes)
+	}
+	return p, err
+}
+
+func (l *Ledger) alloc(bytes int) (device.Ptr, error) {
 	if inUse := l.InUse(); l.limit > 0 && inUse+int64(bytes) > l.limit {
 		return 0, &device.MemoryError{Requested: int64(bytes), InUse: inUse, Capacity: l.limit}
 	}

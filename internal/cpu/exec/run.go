@@ -27,6 +27,9 @@ type plans [isa.Levels]func() *plan
 // Run runs a launch whose arguments are in the host's memory. It returns a *device.Fault if an
 // index was out of range, or the error from scratch if there is no room for partial sums.
 func Run(l *device.Launch, scratch device.Allocator) error {
+	if l.Program.Idle(l.Sizes) {
+		return nil
+	}
 	p := l.Program
 	c := ir.Cached(&p.Compiled, func() *plans {
 		var all plans

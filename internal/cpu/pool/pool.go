@@ -121,5 +121,5 @@ func (p *Pool) reserved() int64 { return p.small.resident + p.large.resident }
 func (p *Pool) Usage() device.Usage {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return device.Usage{InUse: p.inUse, Reserved: p.reserved(), PeakReserved: p.peakReserved}
+	return device.Usage{InUse: p.inUse, Reserved: p.reserved(), PeakReserved: p.peakReserved, Capacity: p.capacity}
 }

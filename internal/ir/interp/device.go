@@ -29,7 +29,7 @@ type queue struct {
 }
 
 func (q *queue) Launch(l *device.Launch) error {
-	if !q.device.On {
+	if !q.device.On || l.Program.Idle(l.Sizes) {
 		return q.Queue.Launch(l)
 	}
 	before := make([][]byte, len(l.Args))
