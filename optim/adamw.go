@@ -61,18 +61,22 @@ var adamWKernel = variants(func(f adamWForm) *kernel.Kernel {
 		k.Tiles("n", func(i kernel.Range) {
 			p, g, stored := param.Load(i), grad.Load(i), square.Load(i)
 			m := beta1.Mul(mean.Load(i)).Add(rest1.Mul(g))
-			isRoot, keptRoot, keptSquare := stored.LtScalar(0), fade.Mul(stored), beta2.Mul(stored)
+			isRoot, keptRoot := stored.LtScalar(0), fade.Mul(stored)
 
 			size := g.Abs().Maximum(keptRoot)
 			scaled := size.GtScalar(safe.high)
 			scale, unscale := k.Where(scaled, k.Number(1/safe.shift), k.Number(1)), k.Number(-safe.shift)
 			if f.tinyEps {
-				small := size.LtScalar(safe.low).And(keptSquare.LtScalar(safe.low * safe.low))
+				small := size.LtScalar(safe.low).And(beta2.Mul(stored).LtScalar(safe.low * safe.low))
 				scaled, scale = scaled.Or(small), k.Where(small, k.Number(safe.shift), scale)
 				unscale = scale.Reciprocal().Neg()
 			}
-			kept, g := k.Where(isRoot, keptRoot, keptSquare).Mul(scale), g.Mul(scale)
-			v := kept.Mul(k.Where(isRoot, kept, scale)).Add(rest2.Mul(g).Mul(g))
+			// The product of share and old is beta2·v, scaled twice, whichever way v was stored.
+			share, old, g := k.Where(isRoot, keptRoot, beta2).Mul(scale), k.Where(isRoot, keptRoot, stored).Mul(scale), g.Mul(scale)
+			if f.tinyEps {
+				old = old.MinimumScalar(safe.high / 8 * safe.shift) // it overflows only where its share is 0
+			}
+			v := share.Mul(old).Add(rest2.Mul(g).Mul(g))
 			root := v.Sqrt()
 			change := rate.Mul(m.Mul(scale)).Div(root.Mul(unbias).Add(eps.Mul(scale)))
 			if f.tinyEps {

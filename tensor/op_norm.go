@@ -34,11 +34,12 @@ func (t *Tensor) norm(op string, centred bool, weight, bias *Tensor, eps float64
 	if !(eps >= 0) {
 		c.fail(ErrArgument, "eps must not be negative, but is %v", eps)
 	}
+	stored := min(width[0], max(t.l.Len(), 1)) // with no rows, the width may be more than memory holds
 	if weight == nil {
-		weight = Ones(c.Scope, t.dtype, width...)
+		weight = Ones(c.Scope, t.dtype, stored).Expand(width...)
 	}
 	if centred && bias == nil {
-		bias = Zeros(c.Scope, t.dtype, width...)
+		bias = Zeros(c.Scope, t.dtype, stored).Expand(width...)
 	}
 	x := c.asRows(t, 1<<last)
 	d := c.record(func(b *backprop) { normBackward(b, centred, eps) }, x, weight, bias)

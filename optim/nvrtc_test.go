@@ -1,0 +1,34 @@
+package optim
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/internal/cuda/cudatest"
+	"github.com/slate/slate/internal/ir"
+	"github.com/slate/slate/internal/testenv"
+	"github.com/slate/slate/kernel"
+)
+
+func TestKernelsCompileForAGPU(t *testing.T) {
+	cudatest.RequireNVRTC(t)
+	compile := func(k *kernel.Kernel, first, others dtype.DType) {
+		p, err := (*ir.Handle)(k).Program()
+		testenv.Check(t, err)
+		types := slices.Repeat([]dtype.DType{others}, len(p.Tensors))
+		types[0] = first
+		p, err = (*ir.Handle)(k).Specialize(types)
+		testenv.Check(t, err)
+		cudatest.Compile(t, p)
+	}
+	for _, d := range []dtype.DType{dtype.Float64, dtype.Float32, dtype.BFloat16, dtype.Float16} {
+		wide := dtype.Promote(d, dtype.Float32)
+		compile(adamWKernel(adamWForm{d, false}), d, wide)
+		compile(adamWKernel(adamWForm{d, true}), d, wide)
+		compile(sgdKernel(sgdForm{d, true, true, true}), d, wide)
+		for _, k := range []*kernel.Kernel{sumSquares(squaresOf(wide)), clipFactors, clip} {
+			compile(k, wide, wide)
+		}
+	}
+}
