@@ -198,3 +198,17 @@ func (s *Scope) setNoGrad(on bool) (before bool) {
 
 // opName returns the name of the op that the user called.
 func (s *Scope) opName() string { return s.mem.Actor.Op }
+
+// refuseNil refuses op if the callback, reader or writer that it names is nil.
+func refuseNil(op, what string, isNil bool) {
+	if isNil {
+		panic(NewError(ErrArgument, op, "%s is nil", what))
+	}
+}
+
+func applyOptions[Settings any, Option ~func(*Settings)](op string, settings *Settings, opts []Option) {
+	for _, set := range opts {
+		refuseNil(op, "an option", set == nil)
+		set(settings)
+	}
+}

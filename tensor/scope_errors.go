@@ -239,17 +239,3 @@ func (s *Scope) translate(err error) failure {
 	}
 	return s.errorf(ErrDevice, "%v", err)
 }
-
-// refuseNil refuses op if the callback, reader or writer that it names is nil.
-func refuseNil(op, what string, isNil bool) {
-	if isNil {
-		panic(NewError(ErrArgument, op, "%s is nil", what))
-	}
-}
-
-func applyOptions[Settings any, Option ~func(*Settings)](op string, settings *Settings, opts []Option) {
-	for _, set := range opts {
-		refuseNil(op, "an option", set == nil)
-		set(settings)
-	}
-}
