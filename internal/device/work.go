@@ -30,6 +30,10 @@ type Attention struct {
 	Causal    bool
 }
 
+// CoarseLogSumExp is the size of a LogSumExp beyond which its rounding would show in the weights. A backward
+// then finds the largest score and the sum of the weights again, unless a vendor's library runs it.
+const CoarseLogSumExp = 256
+
 // AttentionGrads are the gradients of an Attention, each with the shape, type and stride rules
 // of its namesake. Out is read. Q, K and V are overwritten, and overlap nothing else.
 type AttentionGrads struct {

@@ -24,8 +24,9 @@ type backwardSpace struct {
 	queries, outGrad, queryGrad, weights, scoreGrad tile.Matrix // a query to a column
 	queryRows, outGradRows, outRows                 tile.Matrix
 	keys, values                                    tile.Matrix // widened
-	// For each query: its log-sum-exp, and the weighted mean of the gradients of its weights.
-	shift, mean device.Ptr
+	// For each query: what to subtract from its scores, what to multiply their exponentials
+	// by if the block is measured again, and the weighted mean of the gradients of its weights.
+	shift, inverse, mean device.Ptr
 }
 
 func (p *problem[T]) backward(views *device.AttentionGrads, scratch device.Allocator) error {
@@ -44,7 +45,7 @@ func (p *problem[T]) backward(views *device.AttentionGrads, scratch device.Alloc
 				outGrad: c.matrix(e, queryBlock), outGradRows: c.matrix(queryBlock, e), outRows: c.matrix(queryBlock, e),
 				weights: c.matrix(keyBlock, queryBlock), scoreGrad: c.matrix(keyBlock, queryBlock),
 				keys: c.spare(&p.k, keyBlock), values: c.spare(&p.v, keyBlock),
-				shift: c.row(), mean: c.row(),
+				shift: c.row(), inverse: c.row(), mean: c.row(),
 			}
 		}
 	}
@@ -88,16 +89,18 @@ func (g *gradients[T]) run(spaces []backwardSpace) {
 // differentiate recomputes a block's weights, and passes the gradient back through them.
 func (g *gradients[T]) differentiate(group, index int, w *backwardSpace) {
 	b := g.block(group, index)
-	g.prepare(&b, w)
+	coarse := g.prepare(&b, w)
+	if coarse {
+		g.measure(&b, w)
+	}
 	d, e, at := g.k.width, g.v.width, group*g.blocks()+index
 	for key := 0; key < b.keys; key += keyBlock {
 		count := min(keyBlock, b.keys-key)
-		keys := g.widened(&g.k, group, key, count, w.keys)
-		g.score(&b, w.weights, keys, w.queries, key, count)
-		g.multiply(w.scoreGrad, g.widened(&g.v, group, key, count, w.values), w.outGrad, count, b.columns, e, 1, 0)
-		softmax := b.of(w.weights, count, w.shift, w.mean)
-		softmax.Y = w.scoreGrad.First
-		g.Differentiate(softmax)
+		keys := g.reweigh(&b, w, key, count)
+		if coarse {
+			g.Scale(b.of(w.weights, count, w.inverse, 0))
+			g.Scale(b.of(w.scoreGrad, count, w.inverse, 0))
+		}
 		g.multiply(w.queryGrad, keys.T(), w.scoreGrad, d, b.columns, count, g.scale, accumulating(key))
 
 		// The block before has started, as tasks do in order, and it sees at least these keys.
@@ -109,8 +112,48 @@ func (g *gradients[T]) differentiate(group, index int, w *backwardSpace) {
 	g.scatterColumns(&b, &g.qGrad, w.queryRows, w.queryGrad)
 }
 
-// prepare gathers what the block needs of each query.
-func (g *gradients[T]) prepare(b *block, w *backwardSpace) {
+// reweigh fills weights and scoreGrad for count keys from the given one on, and returns those keys.
+func (g *gradients[T]) reweigh(b *block, w *backwardSpace, key, count int) tile.Matrix {
+	keys := g.widened(&g.k, b.group, key, count, w.keys)
+	g.score(b, w.weights, keys, w.queries, key, count)
+	g.multiply(w.scoreGrad, g.widened(&g.v, b.group, key, count, w.values), w.outGrad, count, b.columns, g.v.width, 1, 0)
+	softmax := b.of(w.weights, count, w.shift, w.mean)
+	softmax.Y = w.scoreGrad.First
+	g.Differentiate(softmax)
+	return keys
+}
+
+// measure finds shift, inverse and mean from the very scores and gradients that reweigh computes.
+func (g *gradients[T]) measure(b *block, w *backwardSpace) {
+	row := func(m tile.Matrix, i int) []T { return tile.Slice[T](m.From(i, 0).First, b.columns) }
+	inverse, mean := tile.Slice[T](w.inverse, b.columns), tile.Slice[T](w.mean, b.columns)
+	fill(tile.Slice[T](w.shift, b.columns), lowest[T]())
+	clear(mean)
+	for key := 0; key < b.keys; key += keyBlock {
+		count := min(keyBlock, b.keys-key)
+		g.score(b, w.weights, g.widened(&g.k, b.group, key, count, w.keys), w.queries, key, count)
+		g.Maximum(b.of(w.weights, count, w.shift, 0))
+	}
+	var sums, dots [queryBlock]T
+	for key := 0; key < b.keys; key += keyBlock {
+		count := min(keyBlock, b.keys-key)
+		g.reweigh(b, w, key, count)
+		for j := range count {
+			grads := row(w.scoreGrad, j)
+			for i, weight := range row(w.weights, j) {
+				sums[i] += weight
+				dots[i] += grads[i]
+			}
+		}
+	}
+	for i := range inverse {
+		inverse[i] = 1 / sums[i]
+		mean[i] = dots[i] * inverse[i]
+	}
+}
+
+// prepare gathers what the block needs of each query, and reports whether a log-sum-exp is too coarse to use.
+func (g *gradients[T]) prepare(b *block, w *backwardSpace) (coarse bool) {
 	g.gatherColumns(b, w.queries, w.queryRows, &g.q)
 	g.gatherColumns(b, w.outGrad, w.outGradRows, &g.outGrad)
 	g.gather(b, w.outRows, &g.out)
@@ -121,5 +164,7 @@ func (g *gradients[T]) prepare(b *block, w *backwardSpace) {
 		shift[i] = *g.statistic(b.group, b.first+i)
 		out, outGrad := w.outRows.From(i, 0).First, w.outGradRows.From(i, 0).First
 		mean[i] = tile.Dot(tile.Slice[T](out, g.v.width), tile.Slice[T](outGrad, g.v.width))
+		coarse = coarse || max(shift[i], -shift[i]) > device.CoarseLogSumExp
 	}
+	return coarse
 }

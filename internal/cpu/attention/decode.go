@@ -26,7 +26,7 @@ type decodeSpace struct {
 }
 
 // decode attends with a few queries, as in generation from a cache. The cores share out
-// the keys, and each chunk leaves a part for each query: a weighted sum of the values,
+// the keys, and each chunk leaves a part for each query: a weighted mean of the values,
 // followed by the largest score and the sum of the weights relative to it.
 func (p *problem[T]) decode(scratch device.Allocator) error {
 	chunks := layout.CeilDiv(p.keys, chunkKeys)
@@ -73,7 +73,7 @@ func (p *problem[T]) attendChunk(b *block, key int, parts tile.Matrix, w *decode
 	p.multiply(parts, w.scores, p.widened(&p.v, b.group, key, count, w.values), b.count, p.v.width, count, 1, 0)
 }
 
-// weigh turns a row of scores, of which only the first are seen, into weights. It folds the row into a narrow matrix.
+// weigh turns a row of scores, of which only the first are seen, into weights that sum to 1. It folds the row into a narrow matrix.
 func (p *problem[T]) weigh(scores device.Ptr, seen, count int, w *decodeSpace) (top, sum T) {
 	const width = tile.ColumnGroup
 	folded := tile.Columns{X: scores, U: w.top, V: w.sum, Rows: layout.CeilDiv(count, width), Columns: width, Stride: width * p.Size}
@@ -87,6 +87,10 @@ func (p *problem[T]) weigh(scores device.Ptr, seen, count int, w *decodeSpace) (
 	p.Exponentiate(folded)
 	for _, s := range sums {
 		sum += s
+	}
+	if sum > 0 {
+		fill(tops, 1/sum)
+		p.Scale(folded)
 	}
 	return top, sum
 }
@@ -104,12 +108,15 @@ func (p *problem[T]) merge(parts tile.Matrix, chunks int) T {
 	var sum T
 	for chunk := range chunks {
 		part := p.part(parts, chunk*p.queries)
-		part[width] = T(math.Exp(float64(part[width] - top)))
-		sum += part[width] * part[width+1]
+		part[width] = T(math.Exp(float64(part[width]-top))) * part[width+1]
+		sum += part[width]
+	}
+	for chunk := range chunks {
+		p.part(parts, chunk*p.queries)[width] /= sum
 	}
 	// The factors, now in a column of the parts, weigh the rows. Each output is written after its column is read.
 	rows := parts
 	rows.Row *= p.queries
-	p.multiply(parts, rows.From(0, width).T(), rows, 1, width, chunks, float64(1/sum), 0)
+	p.multiply(parts, rows.From(0, width).T(), rows, 1, width, chunks, 1, 0)
 	return logSumExp(top, sum)
 }

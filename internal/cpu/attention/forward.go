@@ -14,8 +14,9 @@ type forwardSpace struct {
 	queries, scores, out tile.Matrix // a query to a column
 	queryRows, outRows   tile.Matrix
 	keys, values         tile.Matrix // widened
-	// For each query: the largest score so far, the sum of the weights relative to it, and a factor.
-	top, sum, factor device.Ptr
+	// For each query: the largest score so far, the sum of the weights relative to it, the
+	// inverse of that, and the share of the earlier keys in it.
+	top, sum, inverse, earlier device.Ptr
 }
 
 func (p *problem[T]) forward(scratch device.Allocator) error {
@@ -31,7 +32,7 @@ func (p *problem[T]) forward(scratch device.Allocator) error {
 				out: c.matrix(p.v.width, queryBlock), outRows: c.matrix(queryBlock, p.v.width),
 				scores: c.matrix(keyBlock, queryBlock),
 				keys:   c.spare(&p.k, keyBlock), values: c.spare(&p.v, keyBlock),
-				top: c.row(), sum: c.row(), factor: c.row(),
+				top: c.row(), sum: c.row(), inverse: c.row(), earlier: c.row(),
 			}
 		}
 	}
@@ -43,33 +44,39 @@ func (p *problem[T]) forward(scratch device.Allocator) error {
 	})
 }
 
-// attend computes a block's output in one pass over the keys. Whenever a query's
-// largest score rises, what it has summed so far is scaled down to match.
+// attend computes a block's output in one pass over the keys. That is always a weighted mean of
+// the values so far, and so cannot overflow as a sum would: each block of keys scales down what came before.
 func (p *problem[T]) attend(b *block, w *forwardSpace) {
-	top, sum, factor := tile.Slice[T](w.top, b.columns), tile.Slice[T](w.sum, b.columns), tile.Slice[T](w.factor, b.columns)
+	row := func(at device.Ptr) []T { return tile.Slice[T](at, b.columns) }
+	top, sum, earlier, inverse := row(w.top), row(w.sum), row(w.earlier), row(w.inverse)
 	fill(top, lowest[T]())
 	clear(sum)
 	p.gatherColumns(b, w.queries, w.queryRows, &p.q)
 	for key := 0; key < b.keys; key += keyBlock {
 		count := min(keyBlock, b.keys-key)
 		p.score(b, w.scores, p.widened(&p.k, b.group, key, count, w.keys), w.queries, key, count)
-		copy(factor, top)
+		copy(earlier, top)
 		p.Maximum(b.of(w.scores, count, w.top, 0))
-		if key > 0 {
-			// The rows of the queries are free by now, and take the unwanted sums.
-			p.Exponentiate(b.of(p.Packed(w.factor, 0), 1, w.top, w.queryRows.First))
-			p.Scale(b.of(p.Packed(w.sum, 0), 1, w.factor, 0))
-			p.Scale(b.of(w.out, p.v.width, w.factor, 0))
-		}
+		// The rows of the queries are free by now, and take the unwanted sums.
+		p.Exponentiate(b.of(p.Packed(w.earlier, 0), 1, w.top, w.queryRows.First))
+		p.Scale(b.of(p.Packed(w.sum, 0), 1, w.earlier, 0))
+		copy(earlier, sum)
 		p.Exponentiate(b.of(w.scores, count, w.top, w.sum))
+		for i, s := range sum {
+			if inverse[i] = 1 / s; s == 0 && key+count < b.keys {
+				inverse[i] = 0 // every score has been -∞, but a later one may not be
+			}
+			earlier[i] *= inverse[i]
+		}
+		if p.Scale(b.of(w.scores, count, w.inverse, 0)); key > 0 {
+			p.Scale(b.of(w.out, p.v.width, w.earlier, 0))
+		}
 		values := p.widened(&p.v, b.group, key, count, w.values)
 		p.multiply(w.out, values.T(), w.scores, p.v.width, b.columns, count, 1, accumulating(key))
 	}
 	for i := range b.count {
-		factor[i] = 1 / sum[i]
 		*p.statistic(b.group, b.first+i) = logSumExp(top[i], sum[i])
 	}
-	p.Scale(b.of(w.out, p.v.width, w.factor, 0))
 	p.scatterColumns(b, &p.out, w.outRows, w.out)
 }
 

@@ -26,15 +26,28 @@ struct Heads {
   }
 };
 
+// Statistics is what the backward needs of a query. The weight of a score is exp(score - shift - log_sum).
+struct Statistics {
+  Wide shift, log_sum;
+  Wide mean;  // the weighted mean of the gradients of the weights
+};
+
+// rounded_product is never fused into a later subtraction, so a score less itself is 0 however large it is.
+__device__ inline float rounded_product(float x, float y) { return __fmul_rn(x, y); }
+__device__ inline double rounded_product(double x, double y) { return __dmul_rn(x, y); }
+
 struct AttentionArgs {
   Heads q, k, v, out, out_grad, q_grad, k_grad, v_grad;
   Wide* log_sum_exp;
-  Wide* row_sums;  // of out_grad·out
+  Statistics* statistics;
   int64 heads;
   int64 group;  // the heads of q that share one of k and v
   int64 lead;   // query i sees the keys up to i + lead
   double scale;
+  double coarse;  // device.CoarseLogSumExp
+  double shrink;  // a power of 2 on every weight, so that a weighted sum overflows only if the mean does
 
+  __device__ Wide score(Wide dot) const { return rounded_product(dot, (Wide)scale); }
   __device__ int64 queries() const { return q.rows.count; }
   __device__ int64 keys() const { return k.rows.count; }
   __device__ int64 keys_seen(int64 query) const { return min(keys(), query + lead + 1); }
@@ -69,8 +82,8 @@ struct Softmax {
     sum *= factor;
     return factor;
   }
-  __device__ Wide weigh(Wide score) {
-    const Wide weight = score == minus_infinity() ? 0 : exp(score - top);
+  __device__ Wide weigh(Wide score, Wide shrink) {
+    const Wide weight = score == minus_infinity() ? 0 : exp(score - top) * shrink;
     sum += weight;
     return weight;
   }

@@ -1,6 +1,8 @@
 package builtin
 
 import (
+	"math"
+	"math/bits"
 	"unsafe"
 
 	"github.com/slate/slate/dtype"
@@ -50,9 +52,9 @@ func headsOf(v *device.View) heads {
 // attentionArgs is AttentionArgs in attention.cu.
 type attentionArgs struct {
 	q, k, v, out, outGrad, qGrad, kGrad, vGrad heads
-	logSumExp, rowSums                         device.Ptr
+	logSumExp, statistics                      device.Ptr
 	heads, group, lead                         int
-	scale                                      float64
+	scale, coarse, shrink                      float64
 }
 
 func argsOf(a *device.Attention) *attentionArgs {
@@ -60,7 +62,7 @@ func argsOf(a *device.Attention) *attentionArgs {
 		q: headsOf(&a.Q), k: headsOf(&a.K), v: headsOf(&a.V), out: headsOf(&a.Out),
 		logSumExp: a.LogSumExp.First(),
 		heads:     a.Q.Sizes[1], group: a.Q.Sizes[1] / a.K.Sizes[1], lead: a.K.Sizes[2],
-		scale: a.Scale,
+		scale: a.Scale, coarse: device.CoarseLogSumExp, shrink: math.Ldexp(1, -bits.Len(uint(a.K.Sizes[2]))),
 	}
 	if a.Causal {
 		args.lead -= a.Q.Sizes[2]
@@ -88,14 +90,14 @@ func (k *Kernels) Attention(a *device.Attention) error {
 	return k.launch(m, "decode", shape, unsafe.Pointer(args))
 }
 
-// AttentionBackward queues the backward pass, which borrows a number for each query.
+// AttentionBackward queues the backward pass, which borrows three numbers for each query.
 func (k *Kernels) AttentionBackward(a *device.Attention, g *device.AttentionGrads, scratch device.Allocator) error {
 	args := argsOf(a)
 	args.outGrad, args.qGrad, args.kGrad, args.vGrad = headsOf(&g.Out), headsOf(&g.Q), headsOf(&g.K), headsOf(&g.V)
 	width := max(args.k.width, args.v.width)
 	m := module{backwardFamily, a.Q.DType, columnsFor(width)}
-	return arena.Borrow(scratch, a.LogSumExp.Len()*a.LogSumExp.DType.Size(), func(rowSums device.Ptr) error {
-		args.rowSums = rowSums
+	return arena.Borrow(scratch, 3*a.LogSumExp.Len()*a.LogSumExp.DType.Size(), func(statistics device.Ptr) error {
+		args.statistics = statistics
 		if err := k.launch(m, "sum_rows", m.tiling(&a.Q, 1), unsafe.Pointer(args)); err != nil {
 			return err
 		}

@@ -39,9 +39,9 @@ extern "C" __global__ void __launch_bounds__(THREADS) decode(const AttentionArgs
   for (int64 start = 0; start < seen; start += THREADS) {
     const int64 key = start + threadIdx.x;
     Wide score = minus_infinity();
-    if (key < seen) score = dot(q.first + query * q.stride, k.first + key * k.stride, q.width) * (Wide)a.scale;
+    if (key < seen) score = a.score(dot(q.first + query * q.stride, k.first + key * k.stride, q.width));
     out *= softmax.raise(across_block(score, Max()));
-    weights[threadIdx.x] = softmax.weigh(score);
+    weights[threadIdx.x] = softmax.weigh(score, a.shrink);
     __syncthreads();
     const int count = column < v.width ? min(seen - start, (int64)THREADS) : 0;
 #pragma unroll 16
@@ -53,5 +53,5 @@ extern "C" __global__ void __launch_bounds__(THREADS) decode(const AttentionArgs
   if (threadIdx.x >= COLUMNS) return;
   for (int group = 1; group < GROUPS; group++) out += weights[group * COLUMNS + threadIdx.x];
   a.out.of(batch, head).put(query, column, out / sum);
-  if (column == 0) a.log_sum_exp[blockIdx.x] = softmax.top + log(sum);
+  if (column == 0) a.log_sum_exp[blockIdx.x] = softmax.top + log(sum / (Wide)a.shrink);
 }

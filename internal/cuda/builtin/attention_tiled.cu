@@ -87,6 +87,19 @@ __device__ inline Place place_of_queries(const AttentionArgs& a) { return Place(
 
 __device__ inline int64 first_statistic(const AttentionArgs& a, int64 batch, int64 head) { return (batch * a.heads + head) * a.queries(); }
 
+// weigh turns a query's dot products with a tile of keys into weights, and returns the factor by which earlier ones shrink.
+__device__ inline Wide weigh(const AttentionArgs& a, Softmax& softmax, Wide (&scores)[PATCH], int64 query, int64 first_key) {
+  const int64 seen = a.keys_seen(query);
+  Wide highest = minus_infinity();
+  EACH(j, PATCH) {
+    scores[j] = first_key + patch_column(j) < seen ? a.score(scores[j]) : minus_infinity();
+    highest = max(highest, scores[j]);
+  }
+  const Wide factor = softmax.raise(across_lanes<SIDE>(highest, Max()));
+  EACH(j, PATCH) scores[j] = softmax.weigh(scores[j], a.shrink);
+  return factor;
+}
+
 #if !BACKWARD
 
 extern "C" __global__ void __launch_bounds__(THREADS) forward(const AttentionArgs a) {
@@ -99,15 +112,8 @@ extern "C" __global__ void __launch_bounds__(THREADS) forward(const AttentionArg
     Patch scores;
     dots(scores, shared, q, at.start, k, start);
     EACH(i, PATCH) {
-      const int64 seen = a.keys_seen(at.start + patch_row(i));
-      Wide highest = minus_infinity();
-      EACH(j, PATCH) {
-        scores[i][j] = start + patch_column(j) < seen ? scores[i][j] * (Wide)a.scale : minus_infinity();
-        highest = max(highest, scores[i][j]);
-      }
-      const Wide factor = softmax[i].raise(across_lanes<SIDE>(highest, Max()));
+      const Wide factor = weigh(a, softmax[i], scores[i], at.start + patch_row(i), start);
       EACH(j, STRIP) out[i][j] *= factor;
-      EACH(j, PATCH) scores[i][j] = softmax[i].weigh(scores[i][j]);
     }
     add_product(out, shared, scores, v, start);
   }
@@ -116,7 +122,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) forward(const AttentionArg
     const int64 query = at.start + patch_row(i);
     EACH(j, STRIP) out[i][j] /= sum;
     if (query < a.queries() && blockIdx.y == 0 && patch_column(0) == 0) {
-      a.log_sum_exp[first_statistic(a, at.batch, at.head) + query] = softmax[i].top + log(sum);
+      a.log_sum_exp[first_statistic(a, at.batch, at.head) + query] = softmax[i].top + log(sum / (Wide)a.shrink);
     }
   }
   put_strip(a.out.of(at.batch, at.head), at.start, out);
@@ -124,24 +130,56 @@ extern "C" __global__ void __launch_bounds__(THREADS) forward(const AttentionArg
 
 #else
 
-// sum_rows fills row_sums, which the other two kernels read.
+// sum_rows fills statistics, which the other two kernels read. If a log-sum-exp of its tile is
+// too coarse, it finds them all from the very scores and gradients that those kernels compute.
 extern "C" __global__ void __launch_bounds__(THREADS) sum_rows(const AttentionArgs a) {
+  __shared__ Shared shared;
   const Place at = place_of_queries(a);
   const Rows out = a.out.of(at.batch, at.head), out_grad = a.out_grad.of(at.batch, at.head);
+  const int64 first = first_statistic(a, at.batch, at.head);
+  Statistics found[PATCH];
+  bool coarse = false;
   EACH(i, PATCH) {
     const int64 query = at.start + patch_row(i);
     Wide sum = 0;
     for (int64 column = threadIdx.x % SIDE; column < out.width; column += SIDE) sum += out.at(query, column) * out_grad.at(query, column);
-    sum = across_lanes<SIDE>(sum, Sum());
-    if (query < a.queries() && patch_column(0) == 0) a.row_sums[first_statistic(a, at.batch, at.head) + query] = sum;
+    found[i].shift = query < a.queries() ? a.log_sum_exp[first + query] : 0;
+    found[i].log_sum = 0;
+    found[i].mean = across_lanes<SIDE>(sum, Sum());
+    coarse |= fabs(found[i].shift) > (Wide)a.coarse;
+  }
+  if (__syncthreads_or(coarse)) {
+    const Rows q = a.q.of(at.batch, at.head), k = a.k.of(at.batch, at.head / a.group), v = a.v.of(at.batch, at.head / a.group);
+    Softmax softmax[PATCH];
+    Wide weighted[PATCH] = {};
+    for (int64 start = 0; start < a.keys_seen(at.start + TILE - 1); start += TILE) {
+      Patch weights, grads;
+      dots(weights, shared, q, at.start, k, start);
+      dots(grads, shared, out_grad, at.start, v, start);
+      EACH(i, PATCH) {
+        weighted[i] *= weigh(a, softmax[i], weights[i], at.start + patch_row(i), start);
+        EACH(j, PATCH) weighted[i] += weights[i][j] * grads[i][j];
+      }
+    }
+    EACH(i, PATCH) {
+      const Wide sum = across_lanes<SIDE>(softmax[i].sum, Sum());
+      found[i].shift = softmax[i].top;
+      found[i].log_sum = log(sum / (Wide)a.shrink);
+      found[i].mean = across_lanes<SIDE>(weighted[i], Sum()) / sum;
+    }
+  }
+  EACH(i, PATCH) {
+    const int64 query = at.start + patch_row(i);
+    if (query < a.queries() && patch_column(0) == 0) a.statistics[first + query] = found[i];
   }
 }
 
 // differentiate turns one query·key into its weight, and the weight's gradient into that of the dot product.
 __device__ inline void differentiate(const AttentionArgs& a, int64 statistics, int64 query, int64 key, Wide& dot, Wide& grad) {
   if (query < a.queries() && key < a.keys_seen(query)) {
-    dot = exp(dot * (Wide)a.scale - a.log_sum_exp[statistics + query]);
-    grad = dot * (grad - a.row_sums[statistics + query]) * (Wide)a.scale;
+    const Statistics of = a.statistics[statistics + query];
+    dot = exp(a.score(dot) - of.shift - of.log_sum);
+    grad = dot * (grad - of.mean) * (Wide)a.scale;
   } else {
     dot = grad = 0;
   }
