@@ -39,7 +39,7 @@ type classification struct {
 	lossOptions
 	dtype  dtype.DType // of the loss
 	target *Tensor     // one for each row
-	factor *Tensor     // the scalar that a mean multiplies the sum by; nil for other reductions
+	factor *Tensor     // the scalar that a mean multiplies each row's loss by; nil for other reductions
 }
 
 func (c call) classification(logits []int, d dtype.DType, target *Tensor, opts []LossOption) *classification {
@@ -73,19 +73,25 @@ func (ce *classification) meanFactor() *Tensor {
 	weights := ce.perRow()
 	k := kernels.TargetWeight(kernels.LossForm{Weighted: ce.weights != nil})
 	s.launch(k.WithInt("ignore", ce.ignore), present(weights, ce.target, ce.weights)...)
+	if ce.weights != nil && weights.l.Len() > 0 {
+		// Only the ratios of the weights matter to a mean, and with the largest at 1 their sum and its inverse fit.
+		most := weights.Abs().Max()
+		most = most.MaskedFill(most.EqScalar(0), 1)
+		weights, ce.weights = weights.Div(most), ce.weights.Div(most)
+	}
 	total := weights.Sum()
 	return total.Reciprocal().MaskedFill(total.EqScalar(0), 0)
 }
 
 func (ce *classification) perRow() *Tensor { return ce.target.scope.emptyLike(ce.target, ce.dtype) }
 
-// launch runs the right variant of a loss kernel on its own tensors, then the target and the weights.
+// launch runs the right variant of a loss kernel on its own tensors, then the target, the weights and the factor.
 func (ce *classification) launch(variant func(kernels.LossForm) *kernel.Kernel, own ...*Tensor) {
-	k := variant(kernels.LossForm{Weighted: ce.weights != nil, Smoothed: ce.smoothing > 0}).WithInt("ignore", ce.ignore)
+	k := variant(kernels.LossForm{Weighted: ce.weights != nil, Smoothed: ce.smoothing > 0, Scaled: ce.factor != nil}).WithInt("ignore", ce.ignore)
 	if ce.smoothing > 0 {
 		k = k.With("smoothing", ce.smoothing)
 	}
-	ce.target.scope.launch(k, present(append(own, ce.target, ce.weights)...)...)
+	ce.target.scope.launch(k, present(append(own, ce.target, ce.weights, ce.factor)...)...)
 }
 
 // ownSaved is the number of the first tensor that an op passes to classification.save.
@@ -106,17 +112,10 @@ func (ce *classification) reduce(d draft, loss, target *Tensor) *Tensor {
 	if ce.reduction == ReduceNone {
 		return d.output(loss).View(target.l.Shape()...)
 	}
-	total := loss.Sum()
-	if ce.factor != nil {
-		total.MulInPlace(ce.factor)
-	}
-	return d.output(total)
+	return d.output(loss.Sum())
 }
 
 // rowGrads returns the gradient of each row's loss, given that of the node's output.
 func (ce *classification) rowGrads(g *Tensor) *Tensor {
-	if ce.factor != nil {
-		g = g.Mul(ce.factor)
-	}
 	return g.Expand(ce.target.Size(0))
 }

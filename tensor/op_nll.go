@@ -13,15 +13,17 @@ func NLLLoss(logProbs, target *Tensor, opts ...LossOption) *Tensor {
 	}
 	ignored := target.EqScalar(float64(ce.ignore))
 	classes := target.MaskedFill(ignored, 0)
-	loss := logProbs.Gather(last, classes.Unsqueeze(last)).Squeeze(last).To(ce.dtype).Neg().MaskedFill(ignored, 0)
+	loss := logProbs.Gather(last, classes.Unsqueeze(last)).Squeeze(last).To(ce.dtype).Neg()
+	share := ignored.LogicalNot().To(ce.dtype)
 	if ce.weights != nil {
-		loss = loss.Mul(ce.weights.IndexSelect(0, classes.Reshape(classes.l.Len())).View(classes.l.Shape()...))
+		share = ce.weights.IndexSelect(0, classes.Reshape(classes.l.Len())).View(classes.l.Shape()...).MaskedFill(ignored, 0)
 	}
-	switch ce.reduction {
-	case ReduceNone:
-		return c.yield(loss)
-	case ReduceSum:
-		return c.yield(loss.Sum())
+	if ce.factor != nil {
+		share = share.Mul(ce.factor)
 	}
-	return c.yield(loss.Sum().Mul(ce.factor))
+	// A row with no share adds nothing, even if its class is impossible.
+	if loss = loss.MaskedFill(share.EqScalar(0), 0).Mul(share); ce.reduction != ReduceNone {
+		loss = loss.Sum()
+	}
+	return c.yield(loss)
 }

@@ -1,6 +1,7 @@
 package tensor
 
 import (
+	"math"
 	"slices"
 
 	"github.com/slate/slate/internal/kernels"
@@ -42,11 +43,12 @@ func (t *Tensor) norm(op string, centred bool, weight, bias *Tensor, eps float64
 		bias = Zeros(c.Scope, t.dtype, stored).Expand(width...)
 	}
 	x := c.asRows(t, 1<<last)
-	d := c.record(func(b *backprop) { normBackward(b, centred, eps) }, x, weight, bias)
+	form, rootEps := kernels.NormForm{Centred: centred, TinyEps: eps < kernels.TinyEps}, math.Sqrt(eps)
+	d := c.record(func(b *backprop) { normBackward(b, form, rootEps) }, x, weight, bias)
 	d.save(x, weight)
 	y := d.recomputable(func() *Tensor {
 		y := c.emptyLike(x, x.dtype)
-		c.launch(kernels.Norm(kernels.NormForm{Centred: centred}).With("eps", eps), present(y, x, weight, bias)...)
+		c.launch(kernels.Norm(form).With("rootEps", rootEps), present(y, x, weight, bias)...)
 		return y
 	})
 	return c.yield(d.output(y).alias(c.packed(t.l)))
@@ -57,18 +59,18 @@ func present(tensors ...*Tensor) []*Tensor {
 	return slices.DeleteFunc(tensors, func(t *Tensor) bool { return t == nil })
 }
 
-func normBackward(b *backprop, centred bool, eps float64) {
+func normBackward(b *backprop, form kernels.NormForm, rootEps float64) {
 	g, x, weight := b.grad(0), b.saved(0), b.saved(1)
 	if b.recorded() {
-		plainNormBackward(b, g, x, weight, centred, eps)
+		plainNormBackward(b, g, x, weight, form.Centred, rootEps)
 		return
 	}
-	form := kernels.NormForm{Centred: centred, Weights: b.needs(1) || b.needs(2)}
+	form.Weights = b.needs(1) || b.needs(2)
 	var dx, dweight, dbias *Tensor
 	if form.Weights {
 		dweight = b.emptyLike(weight, wide(g.dtype)).fill(0)
 	}
-	if form.Weights && centred {
+	if form.Weights && form.Centred {
 		dbias = b.emptyLike(weight, wide(g.dtype)).fill(0)
 	}
 	// On a residual stream a gradient is waiting for x already, and the kernel adds to that.
@@ -82,7 +84,7 @@ func normBackward(b *backprop, centred bool, eps float64) {
 			dx, g = b.takeOrAllocate(g)
 		}
 	}
-	b.launch(kernels.NormGrad(form).With("eps", eps), present(dx, x, g, weight, dweight, dbias)...)
+	b.launch(kernels.NormGrad(form).With("rootEps", rootEps), present(dx, x, g, weight, dweight, dbias)...)
 	if !form.Add {
 		b.give(0, dx)
 	}
@@ -90,16 +92,17 @@ func normBackward(b *backprop, centred bool, eps float64) {
 	b.give(2, dbias)
 }
 
-func plainNormBackward(b *backprop, g, x, weight *Tensor, centred bool, eps float64) {
+func plainNormBackward(b *backprop, g, x, weight *Tensor, centred bool, rootEps float64) {
 	x, g = x.To(wide(x.dtype)), g.To(wide(g.dtype))
 	weighted := g.Mul(weight)
 	dx := weighted
-	if centred {
+	st := standardOf(x, b.reduction(x, []int{1}), centred, rootEps)
+	if x = st.of(x); centred {
 		x, dx = x.Sub(x.MeanKeepDim(1)), dx.Sub(weighted.MeanKeepDim(1))
 	}
-	scale := x.Square().MeanKeepDim(1).AddScalar(eps).Rsqrt()
-	unit := x.Mul(scale)
-	b.give(0, dx.Sub(unit.Mul(weighted.Mul(unit).MeanKeepDim(1))).Mul(scale))
+	inverseRMS := x.Square().MeanKeepDim(1).Add(st.scale.MulScalar(rootEps).Square()).Rsqrt()
+	unit := x.Mul(inverseRMS)
+	b.give(0, dx.Sub(unit.Mul(weighted.Mul(unit).MeanKeepDim(1))).Mul(inverseRMS).Mul(st.scale))
 	b.give(1, g.Mul(unit).Sum(0))
 	b.give(2, g.Sum(0))
 }

@@ -1,14 +1,25 @@
 package tensor
 
+import (
+	"math"
+
+	"github.com/slate/slate/internal/pointwise"
+)
+
 // MSELoss returns the mean of (input - target)², or what [Reduce] or [MeanOver] asks for. It is float32 for half types.
 // The target must broadcast to the input's shape, so comparing a column with a vector by mistake is an error.
 func MSELoss(input, target *Tensor, opts ...LossOption) *Tensor {
-	return pointwiseLoss("MSELoss", input, target, opts, func(x, y *Tensor) *Tensor { return x.Sub(y).Square() })
+	return pointwiseLoss("MSELoss", input, target, opts, func(x, y *Tensor, shrink float64) *Tensor {
+		return difference(x, y, math.Sqrt(shrink)).Square()
+	})
 }
 
 // L1Loss is [MSELoss] with the terms |input - target|.
 func L1Loss(input, target *Tensor, opts ...LossOption) *Tensor {
-	return pointwiseLoss("L1Loss", input, target, opts, func(x, y *Tensor) *Tensor { return x.Sub(y).Abs() })
+	return pointwiseLoss("L1Loss", input, target, opts, func(x, y *Tensor, shrink float64) *Tensor {
+		// The sign comes from the difference itself, which scaling could flush to 0.
+		return difference(x, y, shrink).Mul(x.Sub(y).Sign())
+	})
 }
 
 // HuberLoss is [MSELoss] with the terms d²/2 where d = |input - target| is at most delta, and delta·(d - delta/2) beyond.
@@ -16,22 +27,32 @@ func HuberLoss(input, target *Tensor, delta float64, opts ...LossOption) *Tensor
 	if !isFinite(delta) || delta <= 0 {
 		panic(NewError(ErrArgument, "HuberLoss", "delta must be finite and above 0, not %v", delta))
 	}
-	return pointwiseLoss("HuberLoss", input, target, opts, func(x, y *Tensor) *Tensor {
-		d := x.Sub(y).Abs()
-		return Where(d.LeScalar(delta), x.Sub(y).Clamp(-delta, delta).Square().MulScalar(0.5), d.SubScalar(delta/2).MulScalar(delta))
+	return pointwiseLoss("HuberLoss", input, target, opts, func(x, y *Tensor, shrink float64) *Tensor {
+		root := math.Sqrt(shrink) / 2
+		return apply("HuberLoss", pointwise.Huber, tensorArg(difference(x, y, root)), scalarArg(delta*root)).MulScalar(4)
 	})
 }
 
 // BinaryCrossEntropyWithLogits is [MSELoss] with the terms -target·log p - (1 - target)·log(1 - p), where p is
-// the sigmoid of logits and the targets are floats from 0 to 1. It is accurate for logits of any finite size.
+// the sigmoid of logits and the targets are floats from 0 to 1. It is accurate for logits of any size, and 0 for an infinite one that is right.
 func BinaryCrossEntropyWithLogits(logits, target *Tensor, opts ...LossOption) *Tensor {
-	return pointwiseLoss("BinaryCrossEntropyWithLogits", logits, target, opts, func(x, y *Tensor) *Tensor {
-		return y.Mul(x.Neg().Softplus()).Add(y.Neg().AddScalar(1).Mul(x.Softplus()))
+	return pointwiseLoss("BinaryCrossEntropyWithLogits", logits, target, opts, func(x, y *Tensor, shrink float64) *Tensor {
+		// An outcome with no share adds nothing, even if it is impossible.
+		term := func(share, surprise *Tensor) *Tensor {
+			return surprise.MaskedFill(share.EqScalar(0).LogicalAnd(surprise.EqScalar(math.Inf(1))), 0).MulScalar(shrink).Mul(share)
+		}
+		return term(y, x.Neg().Softplus()).Add(term(y.Neg().AddScalar(1), x.Softplus()))
 	})
 }
 
-// pointwiseLoss reduces terms that one kernel computes.
-func pointwiseLoss(op string, input, target *Tensor, opts []LossOption, term func(x, y *Tensor) *Tensor) *Tensor {
+// difference returns (x - y)·scale for a power of 2, by which it scales first: x - y may overflow where the result does not.
+func difference(x, y *Tensor, scale float64) *Tensor {
+	return x.MulScalar(scale).Sub(y.MulScalar(scale))
+}
+
+// pointwiseLoss reduces terms that one kernel computes. Each comes multiplied by shrink, a
+// power of 4, so that neither a term nor the sum overflows unless the mean does.
+func pointwiseLoss(op string, input, target *Tensor, opts []LossOption, term func(x, y *Tensor, shrink float64) *Tensor) *Tensor {
 	c := begin(op, input, target)
 	defer c.end()
 	o := c.lossOptions(opts)
@@ -42,15 +63,19 @@ func pointwiseLoss(op string, input, target *Tensor, opts []LossOption, term fun
 	if _, ok := target.l.Expand(input.l.Shape()); !ok {
 		c.fail(ErrShape, "the target must have the shape of the input, or broadcast to it")
 	}
-	loss := c.fused(func(x ...*Tensor) *Tensor { return term(widened(x[0]), widened(x[1])) }, input, target)
+	if !o.counted {
+		o.count = float64(input.l.Len())
+	}
+	shrink := 1.0
+	if o.reduction == ReduceMean {
+		shrink = shrinkFor(o.count)
+	}
+	loss := c.fused(func(x ...*Tensor) *Tensor { return term(widened(x[0]), widened(x[1]), shrink) }, input, target)
 	switch o.reduction {
 	case ReduceNone:
 		return c.yield(loss)
 	case ReduceSum:
 		return c.yield(loss.Sum())
 	}
-	if !o.counted {
-		o.count = float64(loss.l.Len())
-	}
-	return c.yield(loss.Sum().MulScalar(min(o.count, 1) / max(o.count, 1)))
+	return c.yield(loss.Sum().MulScalar(min(o.count, 1) / max(o.count, 1) / shrink))
 }

@@ -1,6 +1,8 @@
 package tensor
 
 import (
+	"math"
+
 	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/kernels"
 	"github.com/slate/slate/internal/layout"
@@ -50,6 +52,7 @@ func widened(t *Tensor) *Tensor {
 }
 
 // LogSumExp returns log Σ eᵗ over dims, which it drops, or over everything if none is given. It cannot overflow.
+// An element of -∞ gets no gradient, even if all are that.
 func (t *Tensor) LogSumExp(dims ...int) *Tensor { return t.logSumExp("LogSumExp", dims, false) }
 
 // LogSumExpKeepDim is LogSumExp that keeps each reduced dimension, with size 1.
@@ -64,13 +67,23 @@ func (t *Tensor) logSumExp(op string, dims []int, keep bool) *Tensor {
 		t = t.To(dtype.Float32)
 	}
 	r := c.reduction(t, dims)
-	d := c.record(func(b *backprop) {
-		share := func(x ...*Tensor) *Tensor { return x[0].Sub(x[1]).Exp().Mul(x[2]) }
-		b.give(0, b.asOp().fused(share, b.saved(0), b.saved(1), b.grad(0)))
-	}, t)
-	out := c.foldRows(kernels.LogSumExp, r, c.asRows(t.values(), r.set), t.dtype)
-	d.save(t, d.output(out))
-	return c.yield(r.shaped(out, keep))
+	d := c.record(func(b *backprop) { logSumExpBackward(b, r) }, t)
+	out, shift, sum := c.allocate(t.dtype, r.kept, -1), c.allocate(wide(t.dtype), r.kept, -1), c.allocate(wide(t.dtype), r.kept, -1)
+	column := layout.RowMajor(out.l.Len(), 1)
+	c.launchAlong(kernels.LogSumExp, []int{1}, out.at(column), shift.at(column), sum.at(column), c.asRows(t.values(), r.set))
+	d.save(t, shift, sum)
+	return c.yield(r.shaped(d.output(out), keep))
+}
+
+// logSumExpBackward shares the gradient out by the softmax.
+func logSumExpBackward(b *backprop, r reduction) {
+	x, shift, sum := b.saved(0), b.saved(1), b.saved(2)
+	exp := func(x ...*Tensor) *Tensor { return widened(x[0]).Sub(shift).Clamp(math.Inf(-1), 0).Exp() }
+	if b.recorded() {
+		sum = Fuse(exp)(x).SumKeepDim(r.dims...)
+	}
+	share := Fuse(func(x ...*Tensor) *Tensor { return widened(x[0]).Div(x[1].MaskedFill(x[1].EqScalar(0), 1)) })(b.grad(0), sum)
+	b.give(0, b.asOp().fused(func(in ...*Tensor) *Tensor { return exp(in[0]).Mul(share).To(x.dtype) }, x))
 }
 
 // Any returns whether some element is true or not zero, over dims, which it drops, or over everything if none is given.
@@ -92,5 +105,5 @@ func (t *Tensor) anyOrAll(op string, dims []int, keep, all bool) *Tensor {
 	if all {
 		least = c.reduction(t, dims).terms
 	}
-	return c.yield(t.To(dtype.Bool).sum(op, dims, keep, false).GeScalar(float64(least)))
+	return c.yield(t.To(dtype.Bool).sum(op, dims, keep).GeScalar(float64(least)))
 }

@@ -149,7 +149,8 @@ func plainLogSumExp(terms []float64) float64 { return math.Log(plainSum(mapped(t
 
 func plainLogSoftmax(line []float64) []float64 {
 	total := plainLogSumExp(line)
-	return mapped(line, func(x float64) float64 { return plainIf(math.IsInf(total, 1), math.NaN(), x-total) })
+	certain := plainSum(mapped(line, func(x float64) float64 { return plainBool(math.IsInf(x, 1)) }))
+	return mapped(line, func(x float64) float64 { return plainIf(math.IsInf(x, 1), -math.Log(certain), x-total) })
 }
 
 // plainOrder returns the indices that sort line, with NaN as the largest value.
@@ -173,6 +174,9 @@ func plainArgMax(terms []float64) float64 { return plainOrder(terms, tensor.Desc
 func plainArgMin(terms []float64) float64 {
 	return plainArgMax(mapped(terms, func(x float64) float64 { return -x }))
 }
+
+// plainGated is x·gate, with its limit where the gate has closed.
+func plainGated(x, gate float64) float64 { return plainIf(gate == 0, 0, x*gate) }
 
 func plainSigmoid(x float64) float64 { return 1 / (1 + math.Exp(-x)) }
 

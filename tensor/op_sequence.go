@@ -13,7 +13,7 @@ import (
 func Arange(s *Scope, d dtype.DType, start, stop, step float64) *Tensor {
 	c := s.begin("Arange")
 	defer c.end()
-	steps := (stop - start) / step
+	steps := (stop/2 - start/2) / step * 2
 	if !isFinite(start) || !isFinite(stop) || !isFinite(step) || step == 0 || steps < 0 {
 		c.fail(ErrArgument, "steps of %v do not lead from %v to %v", step, start, stop)
 	}
@@ -30,8 +30,8 @@ func Linspace(s *Scope, d dtype.DType, start, end float64, count int) *Tensor {
 	c := s.begin("Linspace")
 	defer c.end()
 	out := c.empty(d, count)
-	// Each half is counted from its own end, so that both ends are exact.
-	step, half := (end-start)/float64(max(count-1, 1)), (count+1)/2
+	// Each half is counted from its own end, so that both ends are exact. Fewer than three values take no step.
+	step, half := (end/2-start/2)/float64(max(count-1, 2))*2, (count+1)/2
 	c.ramp(out.Slice(0, 0, half), start, 0, step)
 	c.ramp(out.Slice(0, half, count), end, half-count+1, step)
 	return c.yield(out.fresh())

@@ -1,24 +1,29 @@
 package tensor
 
 import (
+	"math"
+	"math/bits"
 	"slices"
 
+	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/internal/ir"
 	"github.com/slate/slate/internal/kernels"
 	"github.com/slate/slate/internal/layout"
+	"github.com/slate/slate/internal/pointwise"
 )
 
 // Sum returns the sum over dims, which it drops, or over everything if none is given.
 // Bools and integers are summed as int64, and half types in float32 with one rounding at the end.
-func (t *Tensor) Sum(dims ...int) *Tensor { return t.sum("Sum", dims, false, false) }
+func (t *Tensor) Sum(dims ...int) *Tensor { return t.sum("Sum", dims, false) }
 
 // SumKeepDim is Sum that keeps each summed dimension, with size 1.
-func (t *Tensor) SumKeepDim(dims ...int) *Tensor { return t.sum("SumKeepDim", dims, true, false) }
+func (t *Tensor) SumKeepDim(dims ...int) *Tensor { return t.sum("SumKeepDim", dims, true) }
 
-// Mean returns the mean over dims, which it drops, or over everything if none is given.
-func (t *Tensor) Mean(dims ...int) *Tensor { return t.sum("Mean", dims, false, true) }
+// Mean returns the mean over dims, which it drops, or over everything if none is given. It cannot overflow.
+func (t *Tensor) Mean(dims ...int) *Tensor { return t.mean("Mean", dims, false) }
 
 // MeanKeepDim is Mean that keeps each averaged dimension, with size 1.
-func (t *Tensor) MeanKeepDim(dims ...int) *Tensor { return t.sum("MeanKeepDim", dims, true, true) }
+func (t *Tensor) MeanKeepDim(dims ...int) *Tensor { return t.mean("MeanKeepDim", dims, true) }
 
 // dimSet has a bit for each of some dimensions.
 type dimSet uint16
@@ -68,27 +73,57 @@ func (s *Scope) asRows(t *Tensor, set dimSet) *Tensor {
 	return t.at(permuted).Reshape(sizes...)
 }
 
-func (t *Tensor) sum(op string, dims []int, keep, mean bool) *Tensor {
+func (t *Tensor) sum(op string, dims []int, keep bool) *Tensor {
 	c := begin(op, t)
 	defer c.end()
-	if mean {
-		c.mustBeFloat(t)
-	}
 	set, from := c.dimSet(t, dims), t.l
 	d := c.record(func(b *backprop) { b.give(0, b.spread(b.grad(0), set, from, keep)) }, t)
-	total := c.allocate(wide(t.dtype), c.reduced(from, set, keep), -1)
-	if from.Rank == 1 && total.l.Rank == 0 && from.Sizes[0] <= runAlong {
-		c.launch(kernels.Total, total, t) // as for most losses
-	} else {
-		c.sumRows(total.at(layout.RowMajor(1, total.l.Len())), c.asRows(t.values(), set))
-	}
-	if d.output(total); mean {
-		total = total.DivScalar(float64(from.Len() / max(total.l.Len(), 1)))
-	}
+	total := d.output(c.total(t, set, keep, wide(t.dtype)))
 	if t.dtype.IsFloat() && t.dtype != total.dtype {
 		total = total.To(t.dtype)
 	}
 	return c.yield(total)
+}
+
+var divide = pointwise.Single(pointwise.Div, [3]pointwise.Operand{pointwise.TensorOperand, pointwise.FloatOperand})
+
+// mean sums in a type of wider range than t's. Float64 has none, so there a sum of scaled terms stands by.
+func (t *Tensor) mean(op string, dims []int, keep bool) *Tensor {
+	c := begin(op, t)
+	defer c.end()
+	c.mustBeFloat(t)
+	set, from, sumType := c.dimSet(t, dims), t.l, dtype.Float64
+	if t.dtype == dtype.Float16 {
+		sumType = dtype.Float32
+	}
+	total := c.total(t, set, keep, sumType)
+	count := float64(from.Len() / max(total.l.Len(), 1))
+	d := c.record(func(b *backprop) { b.give(0, b.spread(widened(b.grad(0)).DivScalar(count), set, from, keep)) }, t)
+	out := c.emptyLike(total, t.dtype)
+	c.evaluate(divide, []ir.Number{{Float: count}}, []*Tensor{total}, out)
+	if t.dtype == sumType {
+		shrink := shrinkFor(count)
+		out = Where(out.IsFinite(), out, c.total(t.values().MulScalar(shrink), set, keep, sumType).DivScalar(count*shrink))
+	}
+	return c.yield(d.output(out))
+}
+
+// shrinkFor returns the largest power of 4 that is at most 1/count. Terms that are multiplied by it, or twice
+// by its root, are not rounded, and their sum overflows only if their mean does.
+func shrinkFor(count float64) float64 {
+	exponent := bits.Len64(uint64(max(count, 1)) - 1)
+	return math.Ldexp(1, -(exponent + exponent%2))
+}
+
+// total returns the sums of t over set, in type d and outside autograd.
+func (s *Scope) total(t *Tensor, set dimSet, keep bool, d dtype.DType) *Tensor {
+	total := s.allocate(d, s.reduced(t.l, set, keep), -1)
+	if t.l.Rank == 1 && total.l.Rank == 0 && t.l.Sizes[0] <= runAlong {
+		s.launch(kernels.Total, total, t) // as for most losses
+	} else {
+		s.sumRows(total.at(layout.RowMajor(1, total.l.Len())), s.asRows(t.values(), set))
+	}
+	return total
 }
 
 // spread broadcasts g, the result of a reduction over set, back to the shape of from.

@@ -102,10 +102,10 @@ func pointwiseRows() []opRow {
 		unaryRow("Sigmoid", ten.Sigmoid, ten.SigmoidInPlace, givesFloat, keepsResult, plainSigmoid),
 		unaryRow("Erf", ten.Erf, ten.ErfInPlace, givesFloat, keepsInputs, math.Erf),
 		unaryRow("ReLU", ten.ReLU, ten.ReLUInPlace, givesNumber, keepsResult, func(x float64) float64 { return max(x, 0) }),
-		unaryRow("SiLU", ten.SiLU, ten.SiLUInPlace, givesFloat, keepsInputs, func(x float64) float64 { return x * plainSigmoid(x) }),
-		unaryRow("GELU", ten.GELU, ten.GELUInPlace, givesFloat, keepsInputs, func(x float64) float64 { return x * (1 + math.Erf(x/math.Sqrt2)) / 2 }),
+		unaryRow("SiLU", ten.SiLU, ten.SiLUInPlace, givesFloat, keepsInputs, func(x float64) float64 { return plainGated(x, plainSigmoid(x)) }),
+		unaryRow("GELU", ten.GELU, ten.GELUInPlace, givesFloat, keepsInputs, func(x float64) float64 { return plainGated(x, 1+math.Erf(x/math.Sqrt2)) / 2 }),
 		unaryRow("GELUTanh", ten.GELUTanh, ten.GELUTanhInPlace, givesFloat, keepsInputs, func(x float64) float64 {
-			return x * (1 + math.Tanh(math.Sqrt(2/math.Pi)*(x+0.044715*x*x*x))) / 2
+			return plainGated(x, 1+math.Tanh(math.Sqrt(2/math.Pi)*(x+0.044715*x*x*x))) / 2
 		}),
 		unaryRow("Softplus", ten.Softplus, ten.SoftplusInPlace, givesFloat, keepsInputs, func(x float64) float64 { return math.Log1p(math.Exp(x)) }),
 		unaryRow("Clamp", func(x ten) ten { return x.Clamp(-1, 0) }, func(x ten) ten { return x.ClampInPlace(-1, 0) },
@@ -208,10 +208,10 @@ func reductionRows() []opRow {
 		foldRows("Min", ten.Min, ten.MinKeepDim, givesSame, both, false, smallest),
 		foldRows("ArgMax", ten.ArgMax, ten.ArgMaxKeepDim, givesIndex, keepsNothing, false, plainArgMax),
 		foldRows("ArgMin", ten.ArgMin, ten.ArgMinKeepDim, givesIndex, keepsNothing, false, plainArgMin),
-		foldRows("LogSumExp", ten.LogSumExp, ten.LogSumExpKeepDim, givesFloat, both, true, plainLogSumExp),
+		foldRows("LogSumExp", ten.LogSumExp, ten.LogSumExpKeepDim, givesFloat, keepsInputs, true, plainLogSumExp),
 		foldRows("Var", ten.Var, ten.VarKeepDim, needsFloat, keepsInputs, true, plainVariance(1)),
 		foldRows("VarCorrected", corrected(ten.VarCorrected), corrected(ten.VarCorrectedKeepDim), needsFloat, keepsInputs, true, plainVariance(0)),
-		foldRows("Std", ten.Std, ten.StdKeepDim, needsFloat, both, true, func(x []float64) float64 { return math.Sqrt(plainVariance(1)(x)) }),
+		foldRows("Std", ten.Std, ten.StdKeepDim, needsFloat, keepsInputs, true, func(x []float64) float64 { return math.Sqrt(plainVariance(1)(x)) }),
 		foldRows("All", ten.All, ten.AllKeepDim, givesBool, keepsNothing, true, func(x []float64) float64 { return plainBool(!slices.Contains(x, 0)) }),
 		foldRows("Any", ten.Any, ten.AnyKeepDim, givesBool, keepsNothing, true, func(x []float64) float64 {
 			return plainBool(slices.ContainsFunc(x, func(v float64) bool { return v != 0 }))

@@ -1,5 +1,7 @@
 package tensor
 
+import "math"
+
 // Var returns the variance over dims, which it drops, or over everything if none is given.
 // As in PyTorch it is that of a sample: the n squared deviations are divided by n-1.
 func (t *Tensor) Var(dims ...int) *Tensor {
@@ -39,32 +41,48 @@ type variance struct {
 
 func (v variance) divisor() float64 { return max(float64(v.terms)-v.correction, 0) }
 
-// spreadOf makes two passes, since the mean of the squares less the square of the mean cancels badly.
+// spreadOf sums squared deviations, since the mean of the squares less the square of the mean cancels badly.
 func (t *Tensor) spreadOf(op string, v variance, dims []int, keep bool) *Tensor {
 	c := begin(op, t)
 	defer c.end()
 	c.mustBeFloat(t)
 	v.reduction = c.reduction(t, dims)
 	d := c.record(v.backward, t)
-	d.save(t)
 	x := widened(t.values())
-	squares := c.fused(func(x ...*Tensor) *Tensor { return x[0].Sub(x[1]).Square() }, x, x.MeanKeepDim(v.dims...))
-	out := squares.SumKeepDim(v.dims...).DivScalarInPlace(v.divisor())
-	if v.root {
-		out.SqrtInPlace()
+	st := standardOf(x, v.reduction, true, 0)
+	residual, spread := v.moments(x, st)
+	d.save(t, st.scale, st.pivot, residual, spread)
+	out := spread.Div(st.scale)
+	if !v.root {
+		out.DivInPlace(st.scale)
 	}
-	out = d.output(c.packedAs(out, t.dtype))
-	d.saveIf(v.root, out)
-	return c.yield(v.shaped(out, keep))
+	return c.yield(v.shaped(d.output(c.packedAs(out, t.dtype)), keep))
+}
+
+// moments returns the mean of the standardised x, and its variance or the root of that.
+func (v variance) moments(x *Tensor, st standard) (residual, spread *Tensor) {
+	shifted := Fuse(func(x ...*Tensor) *Tensor { return st.of(x[0]) })(x)
+	residual = shifted.SumKeepDim(v.dims...).DivScalar(float64(v.terms))
+	squares := Fuse(func(x ...*Tensor) *Tensor { return x[0].Sub(x[1]).Square() })(shifted.Donate(), residual)
+	spread = squares.SumKeepDim(v.dims...).DivScalar(v.divisor())
+	if v.root {
+		// The root of 0 has no derivative.
+		flat := spread.EqScalar(0)
+		spread = spread.MaskedFill(flat, 1).Sqrt().MaskedFill(flat, 0)
+	}
+	return residual, spread
 }
 
 func (v variance) backward(b *backprop) {
-	x, g := widened(b.saved(0)), widened(b.grad(0))
+	x, st, residual, spread := widened(b.saved(0)), standard{b.saved(1), b.saved(2)}, b.saved(3), b.saved(4)
+	if b.recorded() {
+		residual, spread = v.moments(x, st)
+	}
+	divisor := st.scale.MulScalar(0.5)
 	if v.root {
-		std := b.saved(1)
-		g = g.Div(std.MulScalar(2)).MaskedFill(std.EqScalar(0), 0)
+		divisor = spread.MaskedFill(spread.EqScalar(0), math.Inf(1))
 	}
 	b.give(0, b.asOp().fused(func(x ...*Tensor) *Tensor {
-		return x[0].Sub(x[1]).Mul(x[2]).MulScalar(2 / v.divisor())
-	}, x, x.MeanKeepDim(v.dims...), g))
+		return st.of(x[0]).Sub(residual).DivScalar(v.divisor()).Div(divisor).Mul(x[1])
+	}, x, widened(b.grad(0))))
 }

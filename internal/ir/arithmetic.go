@@ -66,3 +66,12 @@ func Identity(op Op) Number {
 	}
 	return Number{}
 }
+
+// Sigmoid is 1/(1 + e⁻ˣ). It takes the exponential of -|x|, which cannot overflow.
+func Sigmoid(x float64) float64 {
+	e := Exp(-math.Abs(x))
+	if x < 0 {
+		return e / (1 + e)
+	}
+	return 1 / (1 + e)
+}

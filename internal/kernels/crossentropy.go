@@ -7,9 +7,9 @@ import (
 )
 
 // LossForm selects a variant of the cross-entropy kernels. After their own tensors they all take
-// target and then, if Weighted, the weight of each class. Their scalars are the integer ignore
-// and, if Smoothed, smoothing.
-type LossForm struct{ Weighted, Smoothed bool }
+// target; then, if Weighted, the weight of each class; and then, if Scaled, a factor of every row's loss.
+// Their scalars are the integer ignore and, if Smoothed, smoothing.
+type LossForm struct{ Weighted, Smoothed, Scaled bool }
 
 // CrossEntropy takes loss, peak and logSum, to be written for each row, and the logits.
 // The log of a row's softmax is logits - peak - logSum.
@@ -74,14 +74,19 @@ func newLossRow(k *kernel.Builder, form LossForm) *lossRow {
 	row.r = k.Grid("rows")
 	row.target = targets.Load(row.r)
 	row.counts = row.target.Ne(k.IntScalar("ignore"))
-	row.onTarget = k.Number(1)
+	row.onTarget, row.onEach = k.Number(1), k.Number(1)
 	if form.Weighted {
 		row.weights = k.Tensor("weights", "classes")
 		row.onTarget = row.weights.Masked(row.counts).Load(row.target)
 	}
+	if form.Scaled {
+		row.onEach = k.Tensor("factor").Load()
+		row.onTarget = row.onTarget.Mul(row.onEach)
+	}
 	if form.Smoothed {
 		smoothing := k.Scalar("smoothing")
-		row.onTarget, row.onEach = row.onTarget.Mul(k.Number(1).Sub(smoothing)), smoothing.Div(k.Size("classes").Float())
+		row.onTarget = row.onTarget.Mul(k.Number(1).Sub(smoothing))
+		row.onEach = row.onEach.Mul(smoothing).Div(k.Size("classes").Float())
 	}
 	return row
 }
@@ -89,20 +94,23 @@ func newLossRow(k *kernel.Builder, form LossForm) *lossRow {
 // scan finds peak and logSum in one pass, rescaling the sum whenever the peak rises.
 func (row *lossRow) scan() {
 	k := row.k
-	minusInf := k.Number(math.Inf(-1))
-	peak, sum := k.Var(minusInf), k.Var(k.Number(0))
+	peak, sum := k.Var(k.Number(math.Inf(-1))), k.Var(k.Number(0))
 	k.Tiles("classes", func(c kernel.Range) {
 		z := row.logits.Load(row.r, c)
 		higher := peak.Get().Maximum(z.TileMax())
-		shift := k.Where(higher.Eq(minusInf), k.Number(0), higher) // masked classes alone must not make a NaN
-		sum.Set(sum.Get().Mul(peak.Get().Sub(shift).Exp()).Add(z.Sub(shift).Exp().TileSum()))
+		exp := exponentials(k, higher)
+		sum.Set(sum.Get().Mul(exp(peak.Get())).Add(exp(z).TileSum()))
 		peak.Set(higher)
 	})
 	row.peak, row.logSum = peak.Get(), sum.Get().Log()
 }
 
-func (row *lossRow) surprise(logit kernel.Value) kernel.Value {
-	return row.peak.Sub(logit).Add(row.logSum)
+// halfTerm returns half of share·(-log p) for the class of a logit: the whole of -log p may overflow
+// where the term does not. A class with no share adds nothing, even if it is impossible.
+func (row *lossRow) halfTerm(share, logit kernel.Value) kernel.Value {
+	k := row.k
+	surprise := row.logSum.MulScalar(0.5).Sub(belowPeak(k, logit.MulScalar(0.5), row.peak.MulScalar(0.5)))
+	return k.Where(share.EqScalar(0), k.Number(0), share.Mul(surprise))
 }
 
 func (row *lossRow) weight(c kernel.Range) kernel.Value {
@@ -114,28 +122,31 @@ func (row *lossRow) weight(c kernel.Range) kernel.Value {
 
 func (row *lossRow) loss() kernel.Value {
 	k := row.k
-	loss := row.onTarget.Mul(row.surprise(row.logits.Masked(row.counts).Load(row.r, row.target)))
+	half := row.halfTerm(row.onTarget, row.logits.Masked(row.counts).Load(row.r, row.target))
 	if row.Smoothed {
-		all := k.Sum("classes", func(c kernel.Range) kernel.Value { return row.surprise(row.logits.Load(row.r, c)).Mul(row.weight(c)) })
-		loss = loss.Add(row.onEach.Mul(all))
+		half = half.Add(k.Sum("classes", func(c kernel.Range) kernel.Value {
+			return row.halfTerm(row.onEach.Mul(row.weight(c)), row.logits.Load(row.r, c))
+		}))
 	}
-	return k.Where(row.counts, loss, k.Number(0))
+	return k.Where(row.counts, half.MulScalar(2), k.Number(0))
 }
 
 // storeGrad finishes the arithmetic before its one store, so that a half type is rounded once.
 func (row *lossRow) storeGrad(grad kernel.Tensor, scale kernel.Value) {
 	k := row.k
-	total := row.onTarget
+	total, counts := row.onTarget, row.counts
 	if row.Smoothed {
-		total = total.Add(row.onEach.Mul(k.Sum("classes", row.weight)))
+		total = total.Add(k.Sum("classes", func(c kernel.Range) kernel.Value { return row.onEach.Mul(row.weight(c)) }))
+	} else {
+		counts = counts.And(total.NeScalar(0))
 	}
 	onEvery, onTarget := scale.Mul(total).Mul(row.logSum.Neg().Exp()), scale.Mul(row.onTarget)
+	exp := exponentials(k, row.peak)
 	k.Tiles("classes", func(c kernel.Range) {
-		g := row.logits.Load(row.r, c).Sub(row.peak).Exp().Mul(onEvery)
-		g = k.Where(c.Iota().Eq(row.target), g.Sub(onTarget), g)
+		g := exp(row.logits.Load(row.r, c)).Mul(onEvery).Sub(k.Where(c.Iota().Eq(row.target), onTarget, k.Number(0)))
 		if row.Smoothed {
 			g = g.Sub(scale.Mul(row.onEach).Mul(row.weight(c)))
 		}
-		grad.Store(k.Where(row.counts, g, k.Number(0)), row.r, c)
+		grad.Store(k.Where(counts, g, k.Number(0)), row.r, c)
 	})
 }

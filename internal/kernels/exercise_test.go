@@ -91,15 +91,18 @@ func (e exercise) functions() {
 	}
 }
 
-// norms covers each form: with and without a weight's gradient, and adding to a residual's gradient or not.
+// norms covers each form: with and without a weight's gradient or an eps, adding to a residual's gradient or not, and recorded.
 func (e exercise) norms() {
 	for _, weight := range []func() *tensor.Tensor{func() *tensor.Tensor { return e.x(4) }, func() *tensor.Tensor { return nil }} {
 		for _, norm := range []func(*tensor.Tensor) *tensor.Tensor{
 			func(x *tensor.Tensor) *tensor.Tensor { return x.RMSNorm(weight(), 1e-5) },
 			func(x *tensor.Tensor) *tensor.Tensor { return x.LayerNorm(weight(), weight(), 1e-5) },
+			func(x *tensor.Tensor) *tensor.Tensor { return x.LayerNorm(weight(), nil, 0) },
 		} {
 			e.backward(norm(e.x(4, 4)))
 			x := e.x(4, 4)
+			_, err := tensor.Grad(norm(x).Sum(), []*tensor.Tensor{x}, tensor.CreateGraph())
+			tensortest.Must(e.t, err)
 			e.backward(norm(x).Add(x.MulScalar(2)))
 		}
 	}

@@ -70,6 +70,6 @@ var Integers = newRandom("integers", 3, func(k *batchBuilder, out batchItem) ran
 var Dropout = newRandom("dropout", 1, func(k *batchBuilder, _ batchItem) randomElement {
 	x, p, scale := k.item("x", "n"), k.Scalar("p"), k.Scalar("scale")
 	return func(i kernel.Range, draw func(int) kernel.Value) kernel.Value {
-		return x.Load(i).Mul(k.Where(draw(0).Lt(p), k.Number(0), scale))
+		return k.Where(draw(0).Lt(p), k.Number(0), x.Load(i).Mul(scale))
 	}
 })

@@ -1,24 +1,20 @@
 package kernels
 
-import (
-	"math"
-
-	"github.com/slate/slate/kernel"
-)
+import "github.com/slate/slate/kernel"
 
 // Softmax and LogSoftmax normalise each line of x. Y may be x.
 var (
 	Softmax = newFamily("softmax", func(k *batchBuilder) {
 		y, x := k.item("y", "n"), k.item("x", "n")
 		peak := k.Max("n", func(i kernel.Range) kernel.Value { return x.Load(i) })
-		scale := k.Number(1).Div(k.sumOfExps(x, peak))
-		k.Tiles("n", func(i kernel.Range) { y.Store(x.Load(i).Sub(peak).Exp().Mul(scale), i) })
+		scale, exp := k.sumOfExps(x, peak).Reciprocal(), exponentials(k.Builder, peak)
+		k.Tiles("n", func(i kernel.Range) { y.Store(exp(x.Load(i)).Mul(scale), i) })
 	})
 	LogSoftmax = newFamily("log_softmax", func(k *batchBuilder) {
 		y, x := k.item("y", "n"), k.item("x", "n")
 		peak := k.Max("n", func(i kernel.Range) kernel.Value { return x.Load(i) })
 		logSum := k.sumOfExps(x, peak).Log()
-		k.Tiles("n", func(i kernel.Range) { y.Store(x.Load(i).Sub(peak).Sub(logSum), i) })
+		k.Tiles("n", func(i kernel.Range) { y.Store(belowPeak(k.Builder, x.Load(i), peak).Sub(logSum), i) })
 	})
 )
 
@@ -36,14 +32,18 @@ var (
 	})
 )
 
-// LogSumExp gives log Σ eˣ for each line of x.
+// LogSumExp gives y = log Σ eˣ for each line of x, and its parts: the largest x, made finite, and the sum of the
+// exponentials relative to that. A backward needs those, since a large y has rounded the sum's logarithm away.
 var LogSumExp = newFamily("logsumexp", func(k *batchBuilder) {
-	y, x := k.item("y"), k.item("x", "n")
+	y, shift, sum, x := k.item("y"), k.item("shift"), k.item("sum"), k.item("x", "n")
 	peak := k.Max("n", func(i kernel.Range) kernel.Value { return x.Load(i) })
-	shift := k.Where(peak.Abs().Eq(k.Number(math.Inf(1))), k.Number(0), peak) // ∞ - ∞ would be NaN
-	y.Store(k.sumOfExps(x, shift).Log().Add(shift))
+	total := k.sumOfExps(x, peak)
+	y.Store(total.Log().Add(peak))
+	shift.Store(finite(k.Builder, peak))
+	sum.Store(total)
 })
 
-func (k *batchBuilder) sumOfExps(x batchItem, shift kernel.Value) kernel.Value {
-	return k.Sum("n", func(i kernel.Range) kernel.Value { return x.Load(i).Sub(shift).Exp() })
+func (k *batchBuilder) sumOfExps(x batchItem, peak kernel.Value) kernel.Value {
+	exp := exponentials(k.Builder, peak)
+	return k.Sum("n", func(i kernel.Range) kernel.Value { return exp(x.Load(i)) })
 }

@@ -4,7 +4,11 @@
 // a fused function of many, the backward of either, and the backward of that.
 package pointwise
 
-import "github.com/slate/slate/dtype"
+import (
+	"math"
+
+	"github.com/slate/slate/dtype"
+)
 
 // Expr is a node in the graph of an expression. It does not change once made.
 type Expr struct {
@@ -46,18 +50,22 @@ func Detached(x *Expr) *Expr {
 // num is a constant that takes the type of what it meets.
 func num(x float64) *Expr { return &Expr{op: literal, value: x} }
 
-func (x *Expr) add(y *Expr) *Expr     { return Apply(Add, x, y) }
-func (x *Expr) sub(y *Expr) *Expr     { return Apply(Sub, x, y) }
-func (x *Expr) mul(y *Expr) *Expr     { return Apply(Mul, x, y) }
-func (x *Expr) div(y *Expr) *Expr     { return Apply(Div, x, y) }
-func (x *Expr) eq(y *Expr) *Expr      { return Apply(Eq, x, y) }
-func (x *Expr) lt(y *Expr) *Expr      { return Apply(Lt, x, y) }
-func (x *Expr) le(y *Expr) *Expr      { return Apply(Le, x, y) }
-func (x *Expr) and(y *Expr) *Expr     { return Apply(And, x, y) }
-func (x *Expr) plus(c float64) *Expr  { return x.add(num(c)) }
-func (x *Expr) times(c float64) *Expr { return x.mul(num(c)) }
-func (x *Expr) neg() *Expr            { return Apply(Neg, x) }
-func (x *Expr) square() *Expr         { return Apply(Square, x) }
+func (x *Expr) add(y *Expr) *Expr       { return Apply(Add, x, y) }
+func (x *Expr) sub(y *Expr) *Expr       { return Apply(Sub, x, y) }
+func (x *Expr) mul(y *Expr) *Expr       { return Apply(Mul, x, y) }
+func (x *Expr) div(y *Expr) *Expr       { return Apply(Div, x, y) }
+func (x *Expr) eq(y *Expr) *Expr        { return Apply(Eq, x, y) }
+func (x *Expr) lt(y *Expr) *Expr        { return Apply(Lt, x, y) }
+func (x *Expr) le(y *Expr) *Expr        { return Apply(Le, x, y) }
+func (x *Expr) and(y *Expr) *Expr       { return Apply(And, x, y) }
+func (x *Expr) plus(c float64) *Expr    { return x.add(num(c)) }
+func (x *Expr) times(c float64) *Expr   { return x.mul(num(c)) }
+func (x *Expr) neg() *Expr              { return Apply(Neg, x) }
+func (x *Expr) square() *Expr           { return Apply(Square, x) }
+func (x *Expr) belowOne() *Expr         { return Apply(Abs, x).lt(num(1)) }
+func (x *Expr) infinite() *Expr         { return Apply(Abs, x).eq(num(math.Inf(1))) }
+func (x *Expr) atLeast(c float64) *Expr { return Apply(Maximum, x, num(c)) }
+func (x *Expr) atMost(c float64) *Expr  { return Apply(Minimum, x, num(c)) }
 
 // where is x where the condition holds, and 0 elsewhere.
 func (x *Expr) where(condition *Expr) *Expr { return Apply(Where, condition, x, num(0)) }

@@ -52,6 +52,7 @@ const (
 	GELUTanh
 	Softplus
 	SwiGLU
+	Huber // a²/2 up to |a| = b, and linear beyond
 	Add
 	Sub
 	Mul
@@ -107,48 +108,52 @@ type row struct {
 	define func(at) *Expr
 	// derive may be nil if the op is flat, or if differentiating its definition will do.
 	// Whether it reads the operands or the result decides what is saved for backward.
+	// It multiplies g by one factor at a time, since a power of an operand may overflow where the gradient does not.
 	derive func(at) grads
 }
 
 var table = [opCount]row{
-	Identity:    {Moving, 0, func(v at) *Expr { return v.a }, nil},
-	Detach:      {Moving, 0, func(v at) *Expr { return v.a }, flat},
-	Replace:     {Moving, 0, func(v at) *Expr { return v.b }, nil},
-	Neg:         {Arithmetic, ir.OpNeg, nil, func(v at) grads { return grads{v.g.neg()} }},
-	Abs:         {Arithmetic, ir.OpAbs, nil, func(v at) grads { return grads{v.g.mul(Apply(Sign, v.a))} }},
-	Sign:        {Arithmetic, 0, sign, flat},
-	Square:      {Arithmetic, 0, func(v at) *Expr { return v.a.mul(v.a) }, func(v at) grads { return grads{v.g.mul(v.a.times(2))} }},
-	Cube:        {Arithmetic, 0, func(v at) *Expr { return v.a.square().mul(v.a) }, nil},
-	Floor:       {Arithmetic, ir.OpFloor, nil, nil},
-	Ceil:        {Arithmetic, 0, func(v at) *Expr { return Apply(Floor, v.a.neg()).neg() }, flat},
-	Round:       {Arithmetic, 0, roundToEven, flat},
-	Trunc:       {Arithmetic, 0, func(v at) *Expr { return Apply(Where, v.a.lt(num(0)), Apply(Ceil, v.a), Apply(Floor, v.a)) }, flat},
-	Exp:         {Real, ir.OpExp, nil, func(v at) grads { return grads{v.g.mul(v.y)} }},
-	Expm1:       {Real, ir.OpExpm1, nil, func(v at) grads { return grads{v.g.mul(v.y.plus(1))} }},
-	Log:         {Real, ir.OpLog, nil, func(v at) grads { return grads{v.g.div(v.a)} }},
-	Log1p:       {Real, ir.OpLog1p, nil, func(v at) grads { return grads{v.g.div(v.a.plus(1))} }},
-	Log2:        {Real, 0, logTo(2), func(v at) grads { return grads{v.g.div(v.a.times(math.Ln2))} }},
-	Log10:       {Real, 0, logTo(10), func(v at) grads { return grads{v.g.div(v.a.times(math.Ln10))} }},
-	Sqrt:        {Real, ir.OpSqrt, nil, func(v at) grads { return grads{v.g.div(v.y.times(2))} }},
-	Rsqrt:       {Real, ir.OpRsqrt, nil, func(v at) grads { return grads{v.g.mul(Apply(Cube, v.y)).times(-0.5)} }},
-	Reciprocal:  {Real, 0, func(v at) *Expr { return num(1).div(v.a) }, func(v at) grads { return grads{v.g.neg().mul(v.y.square())} }},
-	Sin:         {Real, ir.OpSin, nil, func(v at) grads { return grads{v.g.mul(Apply(Cos, v.a))} }},
-	Cos:         {Real, ir.OpCos, nil, func(v at) grads { return grads{v.g.neg().mul(Apply(Sin, v.a))} }},
-	Tan:         {Real, 0, func(v at) *Expr { return Apply(Sin, v.a).div(Apply(Cos, v.a)) }, func(v at) grads { return grads{v.g.mul(v.y.square().plus(1))} }},
-	Tanh:        {Real, ir.OpTanh, nil, func(v at) grads { return grads{v.g.mul(num(1).sub(v.y.square()))} }},
-	Sigmoid:     {Real, ir.OpSigmoid, nil, func(v at) grads { return grads{v.g.mul(num(1).sub(v.y)).mul(v.y)} }},
-	Erf:         {Real, ir.OpErf, nil, func(v at) grads { return grads{v.g.mul(Apply(Exp, v.a.square().neg())).times(2 / math.SqrtPi)} }},
+	Identity:   {Moving, 0, func(v at) *Expr { return v.a }, nil},
+	Detach:     {Moving, 0, func(v at) *Expr { return v.a }, flat},
+	Replace:    {Moving, 0, func(v at) *Expr { return v.b }, nil},
+	Neg:        {Arithmetic, ir.OpNeg, nil, func(v at) grads { return grads{v.g.neg()} }},
+	Abs:        {Arithmetic, ir.OpAbs, nil, func(v at) grads { return grads{v.g.mul(Apply(Sign, v.a))} }},
+	Sign:       {Arithmetic, 0, sign, flat},
+	Square:     {Arithmetic, 0, func(v at) *Expr { return v.a.mul(v.a) }, func(v at) grads { return grads{v.g.mul(v.a).times(2)} }},
+	Cube:       {Arithmetic, 0, func(v at) *Expr { return v.a.square().mul(v.a) }, func(v at) grads { return grads{v.g.mul(v.a).mul(v.a).times(3)} }},
+	Floor:      {Arithmetic, ir.OpFloor, nil, nil},
+	Ceil:       {Arithmetic, 0, func(v at) *Expr { return Apply(Floor, v.a.neg()).neg() }, flat},
+	Round:      {Arithmetic, 0, roundToEven, flat},
+	Trunc:      {Arithmetic, 0, func(v at) *Expr { return Apply(Where, v.a.lt(num(0)), Apply(Ceil, v.a), Apply(Floor, v.a)) }, flat},
+	Exp:        {Real, ir.OpExp, nil, func(v at) grads { return grads{v.g.mul(v.y)} }},
+	Expm1:      {Real, ir.OpExpm1, nil, func(v at) grads { return grads{v.g.mul(v.y.plus(1))} }},
+	Log:        {Real, ir.OpLog, nil, func(v at) grads { return grads{v.g.div(v.a)} }},
+	Log1p:      {Real, ir.OpLog1p, nil, func(v at) grads { return grads{v.g.div(v.a.plus(1))} }},
+	Log2:       {Real, 0, logTo(2), func(v at) grads { return grads{v.g.div(v.a).times(math.Log2E)} }},
+	Log10:      {Real, 0, logTo(10), func(v at) grads { return grads{v.g.times(math.Log10E).div(v.a)} }},
+	Sqrt:       {Real, ir.OpSqrt, nil, func(v at) grads { return grads{v.g.div(v.y.times(2))} }},
+	Rsqrt:      {Real, ir.OpRsqrt, nil, func(v at) grads { return grads{v.g.mul(v.y).times(-0.5).mul(v.y).mul(v.y)} }},
+	Reciprocal: {Real, 0, func(v at) *Expr { return num(1).div(v.a) }, func(v at) grads { return grads{v.g.neg().mul(v.y).mul(v.y)} }},
+	Sin:        {Real, ir.OpSin, nil, func(v at) grads { return grads{v.g.mul(Apply(Cos, v.a))} }},
+	Cos:        {Real, ir.OpCos, nil, func(v at) grads { return grads{v.g.neg().mul(Apply(Sin, v.a))} }},
+	Tan:        {Real, 0, func(v at) *Expr { return Apply(Sin, v.a).div(Apply(Cos, v.a)) }, func(v at) grads { return grads{v.g.mul(v.y.square().plus(1))} }},
+	Tanh:       {Real, ir.OpTanh, nil, func(v at) grads { return grads{v.g.mul(num(1).sub(v.y.square()))} }},
+	Sigmoid:    {Real, ir.OpSigmoid, nil, func(v at) grads { return grads{v.g.mul(num(1).sub(v.y)).mul(v.y)} }},
+	Erf: {Real, ir.OpErf, nil, func(v at) grads {
+		return grads{v.g.mul(Apply(Exp, saturated(v.a).square().neg())).times(2 / math.SqrtPi)}
+	}},
 	ReLU:        {Arithmetic, 0, func(v at) *Expr { return Apply(Maximum, v.a, num(0)) }, func(v at) grads { return grads{v.g.unless(v.y.le(num(0)))} }},
-	LeakyReLU:   {Real, 0, func(v at) *Expr { return Apply(Where, num(0).lt(v.a), v.a, v.a.mul(v.b)) }, nil},
-	SiLU:        {Real, 0, func(v at) *Expr { return v.a.mul(Apply(Sigmoid, v.a)) }, nil},
-	GELU:        {Real, 0, func(v at) *Expr { return v.a.times(0.5).mul(Apply(Erf, v.a.times(1/math.Sqrt2)).plus(1)) }, nil},
-	GELUTanh:    {Real, 0, geluTanh, nil},
+	LeakyReLU:   {Real, 0, leakyReLU, func(v at) grads { return grads{Apply(Where, num(0).lt(v.a), v.g, v.g.mul(v.b))} }},
+	SiLU:        {Real, 0, func(v at) *Expr { return gated(v.a, Apply(Sigmoid, v.a)) }, deriveSiLU},
+	GELU:        {Real, 0, func(v at) *Expr { return gated(v.a, normalCDF(v.a)) }, deriveGELU},
+	GELUTanh:    {Real, 0, func(v at) *Expr { return gated(v.a, tanhCDF(v.a)) }, deriveGELUTanh},
 	Softplus:    {Real, 0, softplus, func(v at) grads { return grads{v.g.mul(Apply(Sigmoid, v.a))} }},
 	SwiGLU:      {Real, 0, func(v at) *Expr { return Apply(SiLU, v.a).mul(v.b) }, deriveSwiGLU},
+	Huber:       {Real, 0, huber, func(v at) grads { return grads{v.g.mul(huberSlope(v))} }},
 	Add:         {Arithmetic, ir.OpAdd, nil, func(v at) grads { return grads{v.g, v.g} }},
 	Sub:         {Arithmetic, ir.OpSub, nil, func(v at) grads { return grads{v.g, v.g.neg()} }},
 	Mul:         {Arithmetic, ir.OpMul, nil, func(v at) grads { return grads{v.g.mul(v.b), v.g.mul(v.a)} }},
-	Div:         {Real, ir.OpDiv, nil, func(v at) grads { return grads{v.g.div(v.b), v.g.neg().mul(v.a.div(v.b).div(v.b))} }},
+	Div:         {Real, ir.OpDiv, nil, func(v at) grads { return grads{v.g.div(v.b), mulDiv(v.g, v.a.div(v.b), v.b).neg()} }},
 	FloorDiv:    {Arithmetic, 0, floorDiv, flat},
 	intFloorDiv: {Arithmetic, 0, quotient, nil},
 	Remainder:   {Arithmetic, 0, remainder, func(v at) grads { return grads{v.g, v.g.neg().mul(Apply(FloorDiv, v.a, v.b))} }},
@@ -200,32 +205,31 @@ func sign(v at) *Expr {
 	return Apply(Where, positive, num(1), Apply(Where, negative, num(-1), v.a.where(v.a.eq(v.a))))
 }
 
-// geluTanh uses (1 + tanh z)/2 = sigmoid(2z), which does not cancel for negative z.
-func geluTanh(v at) *Expr {
-	z := v.a.add(Apply(Cube, v.a).times(0.044715))
-	return v.a.mul(Apply(Sigmoid, z.times(2*math.Sqrt2/math.SqrtPi)))
-}
+func huberSlope(v at) *Expr { return Apply(Clamp, v.a, v.b.neg(), v.b) }
 
-func softplus(v at) *Expr {
-	return Apply(ReLU, v.a).add(Apply(Log1p, Apply(Exp, Apply(Abs, v.a).neg())))
+func huber(v at) *Expr {
+	slope := huberSlope(v)
+	return slope.mul(v.a.sub(slope.times(0.5)))
 }
 
 func clamp(v at) *Expr { return Apply(Minimum, Apply(Maximum, v.a, v.b), v.c) }
 
-// deriveSwiGLU shares its terms, which differentiating the definition would not.
-func deriveSwiGLU(v at) grads {
-	s := Apply(Sigmoid, v.a)
-	gs := v.g.mul(s)
-	byUp := gs.mul(v.a)
-	return grads{v.b.mul(byUp.sub(byUp.mul(s)).add(gs)), byUp}
+// mulDiv finds g·y/b in an order that leaves the range of the type only if the result does. If y and 1/b lie on opposite
+// sides of 1, their product lies between them, and is finite unless b is subnormal. Otherwise g·y lies between g and the result.
+func mulDiv(g, y, b *Expr) *Expr {
+	early := Apply(Or, Apply(Xor, y.belowOne(), b.belowOne()), y.div(b).infinite())
+	return Apply(Where, early, g, num(1)).mul(y).div(b).mul(Apply(Where, early, num(1), g))
 }
 
-// derivePow gives 0 where the limit is 0 but the formula is 0·∞.
+// derivePow gives 0 where the limit is 0 but the formula is 0·∞. Where a to the power b-1
+// could leave the range of the type although the result does not, it divides the result by a.
 func derivePow(v at) grads {
-	zero := num(0)
-	byBase := v.b.mul(Apply(Pow, v.a, v.b.plus(-1))).unless(v.b.eq(zero))
-	byExponent := v.y.mul(Apply(Log, v.a)).unless(v.a.eq(zero).and(zero.le(v.b)))
-	return grads{v.g.mul(byBase), v.g.mul(byExponent)}
+	zero, size := num(0), Apply(Abs, v.a)
+	divides := zero.lt(size).and(size.lt(num(math.Inf(1)))).and(v.b.lt(num(0.125)))
+	power := Apply(Pow, v.a, Apply(Where, Apply(Or, divides, v.b.eq(zero)), v.b, v.b.plus(-1)))
+	byBase := v.b.unless(v.b.infinite().and(power.eq(zero))).mul(power)
+	log := Apply(Log, v.a).unless(Apply(Where, v.a.eq(zero), zero.le(v.b), v.y.eq(zero).and(zero.lt(v.a))))
+	return grads{mulDiv(v.g, byBase, Apply(Where, divides, v.a, num(1))), v.g.mul(log).mul(v.y)}
 }
 
 // shareTies sends the gradient to the operand that did not lose, and half to each if they are equal.

@@ -105,7 +105,7 @@ func onFloats[T float]() map[string]Func {
 		"abs": math.Abs, "exp": ir.Exp, "expm1": math.Expm1, "log": ir.Log, "log1p": math.Log1p, "sqrt": math.Sqrt,
 		"sin": math.Sin, "cos": math.Cos, "tanh": math.Tanh, "erf": math.Erf, "floor": math.Floor,
 		"rsqrt":   func(x float64) float64 { return 1 / math.Sqrt(x) },
-		"sigmoid": func(x float64) float64 { return 1 / (1 + math.Exp(-x)) },
+		"sigmoid": ir.Sigmoid,
 	} {
 		table[name] = unary(func(x T) T { return T(f(float64(x))) })
 	}

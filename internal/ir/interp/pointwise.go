@@ -84,7 +84,7 @@ var onFloats = [...]func(a, b float64) float64{
 	ir.OpSin:     unary(math.Sin),
 	ir.OpCos:     unary(math.Cos),
 	ir.OpTanh:    unary(math.Tanh),
-	ir.OpSigmoid: func(a, _ float64) float64 { return 1 / (1 + math.Exp(-a)) },
+	ir.OpSigmoid: func(a, _ float64) float64 { return ir.Sigmoid(a) },
 	ir.OpErf:     unary(math.Erf),
 	ir.OpFloor:   unary(math.Floor),
 	ir.OpAdd:     func(a, b float64) float64 { return a + b },

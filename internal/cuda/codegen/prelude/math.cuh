@@ -3,7 +3,11 @@ DEV i64 truncate(double x) { return x != x ? 0 : __double2ll_rz(x); }
 DEV i64 magnitude(i64 a) { return a < 0 ? sub(0, a) : a; }
 DEV i64 divide(i64 a, i64 b) { return b == 0 ? 0 : b == -1 ? sub(0, a) : a / b; }
 DEV i64 modulo(i64 a, i64 b) { return b == 0 || b == -1 ? 0 : a % b; }
-template <class T> DEV T sigmoid(T x) { return 1 / (1 + exp(-x)); }
+// The exponential of -|x| cannot overflow.
+template <class T> DEV T sigmoid(T x) {
+  const T e = exp(-fabs(x));
+  return (x < 0 ? e : 1) / (1 + e);
+}
 
 // For kernels on half types, which would otherwise wait on arithmetic and not on memory. The relative
 // error is about 5e-7 + 7e-8 |x|. Squaring reaches the subnormal results, which the instruction flushes.
@@ -11,7 +15,10 @@ DEV float fast_exp(float x) {
   const float root = approx_exp2(x * 0.72134752f);
   return root * root;
 }
-DEV float fast_sigmoid(float x) { return approx_inverse(1 + approx_exp2(x * -1.44269504f)); }
+DEV float fast_sigmoid(float x) {
+  const float e = fast_exp(-fabs(x));
+  return (x < 0 ? e : 1) * approx_inverse(1 + e);
+}
 
 // Long routines are called, since a copy for each lane would take seconds to compile.
 #define OUTLINE(f) template <class T, class... U> __device__ __noinline__ T call_##f(T x, U... y) { return f(x, y...); }
