@@ -2,6 +2,7 @@ package tensor_test
 
 import (
 	"errors"
+	"math/rand/v2"
 	"testing"
 
 	"github.com/slate/slate/dtype"
@@ -142,4 +143,19 @@ func TestGradOfEveryStateOfARecurrenceTakesLinearMemory(t *testing.T) {
 			tensortest.Equal(t, "whether a few buffers served", s.Stats().PeakBytes-before < 4*8*int64(h.Numel()), true)
 		})
 	}
+}
+
+func TestGradOfThePartsOfAJointBufferCountsAnOpThatReadsItWhole(t *testing.T) {
+	tensortest.Scopes(t, func(t *testing.T, s *tensor.Scope) {
+		r := rand.New(rand.NewPCG(1, 2))
+		parts := tensortest.Normal(s, r, dtype.Float32, 1, 3, 4, 8).RequireGrad().Clone().Chunk(1, 3)
+		angle := tensortest.Normal(s, r, dtype.Float32, 4, 4)
+		parts[0].RoPEInPlace(angle.Cos(), angle.Sin())
+		parts[1].TanhInPlace()
+		apart := applyToAll(parts, ten.Clone)
+		got := gradOf(t, weighted(tensor.Attention(parts[0], parts[1], parts[2])), parts...)
+		for i, want := range gradOf(t, weighted(tensor.Attention(apart[0], apart[1], apart[2])), apart...) {
+			tensortest.Same(t, "the gradient of a part", got[i], want, tensortest.Tolerance(dtype.Float32))
+		}
+	})
 }

@@ -6,6 +6,9 @@ import (
 )
 
 // The model is autograd on single numbers, which never change. A write puts other numbers in a buffer.
+//
+// Grad may be asked about any of them, so no element of a result is another tensor's, or an operand
+// of its neighbour. A slope reads an op's result just where Slate's derivative does.
 
 // number is a value, and how it depends on older ones.
 type number struct {
@@ -31,6 +34,10 @@ func mul(a, b *number) *number {
 
 func scale(a *number, by float64) *number { return mul(a, constant(by)) }
 
+func copyOf(a *number) *number { return scale(a, 1) }
+
+func detach(a *number) *number { return constant(a.value) }
+
 func sin(a *number) *number {
 	return &number{math.Sin(a.value), []term{{a, func() *number { return sin(add(a, constant(math.Pi/2))) }}}}
 }
@@ -55,7 +62,7 @@ func cumSum(row []*number) []*number {
 	sum := constant(0)
 	return each(row, func(n *number) *number {
 		sum = add(sum, n)
-		return sum
+		return copyOf(sum)
 	})
 }
 
@@ -64,8 +71,20 @@ func times(row []*number, factor *number) []*number {
 }
 
 func softmax(row []*number) []*number {
-	row = each(row, exp)
-	return times(row, pow(cumSum(row)[len(row)-1], -1))
+	powers := each(row, exp)
+	y := each(times(powers, pow(cumSum(powers)[len(row)-1], -1)), detach)
+	for i := range y {
+		y[i].terms = []term{{row[i], func() *number { return y[i] }}}
+		for j := range y {
+			y[i].terms = append(y[i].terms, term{row[j], func() *number { return scale(mul(y[i], y[j]), -1) }})
+		}
+	}
+	return y
+}
+
+// rotate turns a pair by the angle whose cosine is 0.6.
+func rotate(pair []*number) []*number {
+	return []*number{add(scale(pair[0], 0.6), scale(pair[1], -0.8)), add(scale(pair[1], 0.6), scale(pair[0], 0.8))}
 }
 
 func rmsNorm(row []*number) []*number {
@@ -112,7 +131,7 @@ func gradients(outputs, seeds, inputs []*number) []*number {
 			sums[t.of] = add(sums[t.of], mul(sums[n], t.slope()))
 		}
 	}
-	return each(inputs, func(n *number) *number { return sums[n] })
+	return each(inputs, func(n *number) *number { return copyOf(sums[n]) })
 }
 
 func each[From, To any](list []From, f func(From) To) []To {
@@ -138,6 +157,7 @@ func valuesOf(numbers []*number) []float64 {
 // buffer is the model of a storage.
 type buffer struct {
 	numbers []*number
+	origins []*number // what the last tracked write put at each position, which is what Grad answers for
 	version int
 	isLeaf  bool
 }
@@ -150,7 +170,7 @@ type window struct {
 }
 
 func newWindow(numbers []*number, shape []int) window {
-	w := window{buffer: &buffer{numbers: slices.Clone(numbers)}, shape: shape}
+	w := window{buffer: &buffer{numbers: slices.Clone(numbers), origins: slices.Clone(numbers)}, shape: shape}
 	for i := range numbers {
 		w.positions = append(w.positions, i)
 	}
@@ -201,9 +221,21 @@ func (w window) read() []*number {
 	return each(w.positions, func(position int) *number { return w.numbers[position] })
 }
 
+func (w window) asked() []*number {
+	return each(w.positions, func(position int) *number { return w.origins[position] })
+}
+
+// startTracking forgets the reads from before the buffer had a history.
+func (b *buffer) startTracking() {
+	b.numbers = each(b.numbers, detach)
+	b.origins = slices.Clone(b.numbers)
+}
+
 func (w window) write(numbers []*number, tracked bool) {
 	for i, position := range w.positions {
-		if !tracked {
+		if tracked {
+			w.origins[position] = numbers[i]
+		} else {
 			numbers[i] = behindAutograd(w.numbers[position], numbers[i].value)
 		}
 		w.numbers[position] = numbers[i]

@@ -37,6 +37,17 @@ var mutations = []mutation{
 
 	{"a seed may be the gradient being summed", "tensor/engine_backward.go", "case p.mayWrite(p.seed.st):", "case p.mayWrite(p.seed.st) && !BROKEN:"},
 	{"Modify leaves inputs overlapping", "tensor/engine_context.go", "other != a &&", "other != a && !BROKEN &&"},
+	{"a copied input forgets its region", "tensor/engine_api_backward.go", "entry.within != nil {", "entry.within != nil && !BROKEN {"},
+
+	{"Grad asks only a storage's last write", "tensor/engine_grad.go", "if n.Op.written == nil ||", "if BROKEN || n.Op.written == nil ||"},
+	{"Grad counts the reads from before a write", "tensor/engine_grad.go", "if unexplained.Meets(region) {", "if unexplained.Meets(region) && !BROKEN {"},
+	{"Grad ignores a write that the output is older than", "tensor/engine_grad.go", "part.ZeroInPlace()", "if !BROKEN { part.ZeroInPlace() }"},
+	{"Grad misses what a write saved of its result", "tensor/engine_grad.go", "if n.Op.splice {", "if n.Op.splice && !BROKEN {"},
+	{"Grad knows no partial write but a splice", "tensor/engine_grad.go", "Len() > 0 && e.Node.Op.written != nil", "Len() > 0 && e.Node.Op.written != nil && (e.Node.Op.splice || !BROKEN)"},
+	{"Grad records no patches", "tensor/engine_grad.go", "p.setNoGrad(!p.createGraph)", "p.setNoGrad(!p.createGraph || BROKEN)"},
+	{"a failed write takes the history of its whole storage", "tensor/engine_history.go", "d.overwrite(t)", "if BROKEN { d.attach(t.wholeStorage()) } else { d.overwrite(t) }"},
+	{"a failed backward marks no leaf", "tensor/engine_backward.go", "case p.started:", "case p.started && !BROKEN:"},
+	{"Fuse ignores NoGrad", "tensor/engine_api_fuse.go", "tr.s.noGrad && !tr.noGrad", "tr.s.noGrad && !tr.noGrad && !BROKEN"},
 }
 
 // TestTheProgramsCatchEveryMutation builds this package's tests once, with all the mutations

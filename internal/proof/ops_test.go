@@ -58,31 +58,48 @@ func triple(a *number) *number { return scale(a, 3) }
 
 var fused = tensor.Fuse(func(x ...*T) *T { return x[0].Mul(x[1]).Tanh().Add(x[0]) })
 
+var fusedWithConstants = tensor.Fuse(func(x ...*T) *T {
+	var sine *T
+	x[0].Scope().NoGrad(func() { sine = x[0].Sin() })
+	return x[0].Mul(x[1].Detach()).Mul(x[0]).Add(sine.Mul(x[1]))
+})
+
+var swiGLUOp = op{name: "SwiGLU", run: func(a, b *T) *T { return tensor.SwiGLU(a, b.Expand(a.Shape()...)) }, model: swiGLU}
+
 // makers return a new tensor.
 var makers = []op{
 	{name: "Mul", run: (*T).Mul, model: mul},
 	{name: "Add", run: (*T).Add, model: add},
 	unary("Tanh", (*T).Tanh, tanh),
 	unary("Sin", (*T).Sin, sin),
-	unary("Clone", (*T).Clone, func(a *number) *number { return scale(a, 1) }),
+	unary("Clone", (*T).Clone, copyOf),
 	unary("takenTriple", alone(takenTriple), triple),
-	unary("identity", alone(identity), func(a *number) *number { return scale(a, 1) }),
+	unary("identity", alone(identity), copyOf),
 	{name: "takenSquare", run: func(a, _ *T) *T { return takenSquare.Apply(a) },
 		model: func(a, _ *number) *number { return mul(a, a) }, unary: true, once: true},
 	{name: "takenProduct", run: expanded(takenProduct), model: mul},
 	alongRows("Softmax", (*T).Softmax, softmax),
 	// The results of the next two are recomputed, not kept.
 	alongRows("RMSNorm", func(t *T, _ int) *T { return t.RMSNorm(nil, 1) }, rmsNorm),
-	{name: "SwiGLU", run: func(a, b *T) *T { return tensor.SwiGLU(a, b.Expand(a.Shape()...)) }, model: swiGLU},
+	swiGLUOp,
 	{name: "Fuse", run: func(a, b *T) *T { return fused(a, b) },
 		model: func(a, b *number) *number { return add(tanh(mul(a, b)), a) }},
+	{name: "Fuse with constants", run: func(a, b *T) *T { return fusedWithConstants(a, b) },
+		model: func(a, b *number) *number { return add(mul(mul(a, detach(b)), a), mul(detach(sin(a)), b)) }},
 }
+
+var copyFrom = op{name: "CopyFrom", run: (*T).CopyFrom, model: func(_, b *number) *number { return copyOf(b) }}
+
+// rotation is a writer for rows of two elements.
+var rotation = op{name: "RoPEInPlace", row: rotate, unary: true, run: func(a, _ *T) *T {
+	return a.RoPEInPlace(tensor.Scalar(a.Scope(), 0.6), tensor.Scalar(a.Scope(), 0.8))
+}}
 
 // writers overwrite their first operand.
 var writers = []op{
 	{name: "MulInPlace", run: (*T).MulInPlace, model: mul},
 	{name: "AddInPlace", run: (*T).AddInPlace, model: add},
-	{name: "CopyFrom", run: (*T).CopyFrom, model: func(_, b *number) *number { return scale(b, 1) }},
+	copyFrom,
 	unary("TanhInPlace", (*T).TanhInPlace, tanh),
 	unary("SinInPlace", (*T).SinInPlace, sin),
 	alongRows("SoftmaxInPlace", (*T).SoftmaxInPlace, softmax),

@@ -6,6 +6,7 @@ import (
 	"math"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -52,9 +53,12 @@ type program struct {
 	strict bool
 	pool   []*variable // the open handles
 	leaves []*leaf
+	makers []op
+	latest *buffer // the last to get a tracked write
+	doomed bool    // the backward that is running fails at any fragile op
 
 	// What has happened that entitles a backward to refuse.
-	wrote, freed, usedOnce, recorded bool
+	wrote, freed, usedOnce, recorded, spoiled bool
 }
 
 // variable is a handle with its model.
@@ -67,18 +71,17 @@ type variable struct {
 // leaf is a tensor with RequireGrad, or a Param.
 type leaf struct {
 	*variable
-	param   *tensor.Param
-	initial []*number
-	grad    []float64
+	param *tensor.Param
+	grad  []float64
 }
 
 const side = 3
 
 func (p *program) run(s *tensor.Scope) error {
-	p.s = s
+	p.s, p.makers = s, append(slices.Clone(makers), p.fragile())
 	for i := range 2 {
 		l := &leaf{variable: p.input(i), grad: make([]float64, side*side)}
-		if l.initial, l.isLeaf = l.read(), true; i == 0 {
+		if l.isLeaf = true; i == 0 {
 			l.RequireGrad()
 		} else {
 			l.param = tensor.NewParam(l.T)
@@ -90,6 +93,7 @@ func (p *program) run(s *tensor.Scope) error {
 	}
 	p.pool = append(p.pool, p.input(2))
 	p.steps(2, 30)
+	p.differentiate()
 	p.join()
 	for range 3 {
 		p.backward()
@@ -110,9 +114,10 @@ func (p *program) steps(depth, most int) {
 	kinds := []func(){
 		p.view, p.view, p.view, p.compute, p.compute, p.compute, p.reduce, p.product, p.write, p.write, p.write,
 		p.writeOutside, p.launch, p.alias, p.update, p.release, p.release, p.backward, p.differentiate, p.layer, p.layer,
+		p.differentiate, p.noGrad, p.rotate, p.recurrence, p.gate, p.residual,
 	}
 	if depth > 0 {
-		kinds = append(kinds, func() { p.block(depth - 1) }, func() { p.block(depth - 1) })
+		kinds = append(kinds, func() { p.block(depth - 1) }, func() { p.block(depth - 1) }, func() { p.failedStep(depth - 1) })
 	}
 	for range 1 + p.below(most) {
 		pick(p, kinds)()
@@ -196,7 +201,7 @@ func (p *program) source(dest *variable) *variable {
 func (v *variable) operand(shape []int) []*number {
 	numbers := v.broadcast(shape).read()
 	if v.untracked {
-		return each(valuesOf(numbers), constant)
+		return each(numbers, detach)
 	}
 	return numbers
 }
@@ -237,8 +242,10 @@ func tame(numbers []*number) bool {
 // excused reports whether a backward refused, and fails unless it had the right to.
 func (p *program) excused(err error) bool {
 	_, modified := errors.AsType[*tensor.ModifiedError](err)
+	// What an op saved is called its input or its result. What a recipe reads is preserved even under Strict.
+	modified = modified && strings.Contains(err.Error(), "needs its ")
 	if modified && p.strict && p.wrote || errors.Is(err, tensor.ErrFreed) && p.freed ||
-		errors.Is(err, tensor.ErrNoGradient) && p.usedOnce && p.recorded {
+		errors.Is(err, tensor.ErrNoGradient) && (p.usedOnce && p.recorded || p.spoiled) || errors.Is(err, errPlanned) && p.doomed {
 		p.t.Log(err)
 		return true
 	}

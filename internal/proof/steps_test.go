@@ -19,8 +19,7 @@ func (p *program) view() {
 	start := p.below(size)
 	switch kind := p.below(6); {
 	case kind == 0:
-		p.t.Log("Select", dim, start)
-		p.keep(v.Select(dim, start), v.remap(slices.Delete(shape, dim, dim+1), func(i []int) []int { return slices.Insert(i, dim, start) }), v)
+		p.selection(v, dim, start)
 	case kind == 1 && rank == 2:
 		p.t.Log("T")
 		p.keep(v.Transpose(0, 1), v.remap([]int{shape[1], shape[0]}, func(i []int) []int { return []int{i[1], i[0]} }), v)
@@ -38,14 +37,24 @@ func (p *program) view() {
 		p.t.Log("View", flat.shape)
 		p.keep(v.View(flat.shape...), flat, v)
 	default:
-		stop, step := start+1+p.below(size-start), 1+p.below(2)
-		p.t.Log("SliceStep", dim, start, stop, step)
-		shape[dim] = (stop-start-1)/step + 1
-		p.keep(v.SliceStep(dim, start, stop, step), v.remap(shape, func(i []int) []int {
-			i[dim] = start + i[dim]*step
-			return i
-		}), v)
+		p.slice(v, dim, start, start+1+p.below(size-start), 1+p.below(2))
 	}
+}
+
+func (p *program) selection(v *variable, dim, index int) *variable {
+	p.t.Log("Select", dim, index)
+	shape := slices.Delete(slices.Clone(v.shape), dim, dim+1)
+	return p.keep(v.Select(dim, index), v.remap(shape, func(i []int) []int { return slices.Insert(i, dim, index) }), v)
+}
+
+func (p *program) slice(v *variable, dim, start, stop, step int) *variable {
+	p.t.Log("SliceStep", dim, start, stop, step)
+	shape := slices.Clone(v.shape)
+	shape[dim] = (stop-start-1)/step + 1
+	return p.keep(v.SliceStep(dim, start, stop, step), v.remap(shape, func(i []int) []int {
+		i[dim] = start + i[dim]*step
+		return i
+	}), v)
 }
 
 func (p *program) alias() {
@@ -68,7 +77,7 @@ func (p *program) release() {
 
 func (p *program) compute() {
 	a := p.any()
-	p.apply(pick(p, makers), a, p.source(a))
+	p.apply(pick(p, p.makers), a, p.source(a))
 }
 
 // apply returns the result of an op, or a if that would grow too large.
@@ -76,6 +85,9 @@ func (p *program) apply(o op, a, b *variable) *variable {
 	numbers := o.on(a, b)
 	if !tame(numbers) {
 		return a
+	}
+	if !p.s.GradEnabled() {
+		numbers = each(numbers, detach)
 	}
 	p.t.Log(o.name)
 	p.usedOnce = p.usedOnce || o.once
@@ -90,12 +102,53 @@ func (p *program) apply(o op, a, b *variable) *variable {
 	}), numbers, a.shape)
 }
 
+// noGrad takes a view, which keeps its history, or computes a constant.
+func (p *program) noGrad() {
+	p.t.Log("NoGrad")
+	p.s.NoGrad(pick(p, []func(){p.view, p.compute, p.layer}))
+}
+
+// recurrence fills a buffer by rows or by columns, each from the one before.
+func (p *program) recurrence() {
+	h, dim := p.input(5), p.below(2)
+	p.pool = append(p.pool, h)
+	state := p.selection(h, dim, 0)
+	p.writeTo(state, copyFrom, p.source(state))
+	for i := 1; i < side; i++ {
+		previous := p.selection(h, dim, i-1) // which the op may donate
+		next := p.apply(pick(p, p.makers), previous, p.source(previous))
+		p.writeTo(p.selection(h, dim, i), pick(p, writers), next)
+	}
+}
+
+// gate gives SwiGLU the halves of one buffer, which it then reads as a whole.
+func (p *program) gate() {
+	a := p.pick(func(v *variable) bool { return len(v.shape) < 2 })
+	if a == nil {
+		return
+	}
+	b := p.source(a)
+	p.t.Log("Stack")
+	numbers := each(slices.Concat(a.operand(a.shape), b.operand(a.shape)), copyOf)
+	joint := p.result(tensor.Stack(0, a.T, b.Expand(a.shape...)), numbers, append([]int{2}, a.shape...))
+	p.apply(swiGLUOp, p.selection(joint, 0, 0), p.selection(joint, 0, 1))
+}
+
 // layer is a chain of ops in a frame, which leaves buffers that only the graph can see.
-func (p *program) layer() {
-	p.frame(func() *variable {
-		v := p.any()
+func (p *program) layer() { p.layerOf(p.any()) }
+
+// residual writes the result of a layer over its input, which a Checkpoint would recompute from.
+func (p *program) residual() {
+	v := p.destination()
+	if out := p.layerOf(p.keep(v.Transpose(0, 0), v.window, v)); slices.Contains(p.pool, v) {
+		p.writeTo(v, pick(p, writers), out)
+	}
+}
+
+func (p *program) layerOf(v *variable) *variable {
+	return p.frame(func() *variable {
 		for range 2 + p.below(3) {
-			v = p.apply(pick(p, makers), v, p.source(v))
+			v = p.apply(pick(p, p.makers), v, p.source(v))
 		}
 		return v
 	})
@@ -167,16 +220,25 @@ func (p *program) attempt(name string, dest *variable, numbers []*number, tracke
 	if dest.overlapsItself() {
 		allowed = append(allowed, tensor.ErrOverlap)
 	}
+	hadHistory := !tracked || dest.RequiresGrad()
 	err := p.s.Do(func() error {
 		write()
 		return nil
 	})
 	if allowed == nil {
-		p.must(err)
-		dest.write(numbers, tracked)
-		p.wrote = true
+		if p.must(err); !hadHistory {
+			dest.startTracking()
+		}
+		p.wroteTo(dest, numbers, tracked)
 	} else if !slices.ContainsFunc(allowed, func(kind error) bool { return errors.Is(err, kind) }) {
 		p.t.Fatalf("got error %v, want one of %q", err, allowed)
+	}
+}
+
+func (p *program) wroteTo(dest *variable, numbers []*number, tracked bool) {
+	dest.write(numbers, tracked)
+	if p.wrote = true; tracked {
+		p.latest = dest.buffer
 	}
 }
 
@@ -185,7 +247,19 @@ func (p *program) write() {
 	if !dest.untracked && p.chance(3) {
 		ops = modifiers
 	}
-	o, src := pick(p, ops), p.source(dest)
+	p.writeTo(dest, pick(p, ops), p.source(dest))
+}
+
+func (p *program) rotate() {
+	v := p.destination()
+	if last := len(v.shape) - 1; last >= 0 && v.shape[last] >= 2 {
+		start := p.below(v.shape[last] - 1)
+		pairs := p.slice(v, last, start, start+2, 1)
+		p.writeTo(pairs, rotation, pairs)
+	}
+}
+
+func (p *program) writeTo(dest *variable, o op, src *variable) {
 	var refusal error
 	switch {
 	case dest.isLeaf && !dest.untracked:
@@ -240,7 +314,7 @@ func (p *program) block(depth int) {
 }
 
 // frame runs body in a Nest or a Checkpoint.
-func (p *program) frame(body func() *variable) {
+func (p *program) frame(body func() *variable) *variable {
 	frame, name := p.s.Nest, "Nest"
 	if p.chance(2) {
 		frame, name = p.s.Checkpoint, "Checkpoint"
@@ -254,75 +328,5 @@ func (p *program) frame(body func() *variable) {
 	})
 	p.t.Log("}")
 	p.pool = slices.DeleteFunc(p.pool, func(v *variable) bool { return v != survivor && !slices.Contains(outside, v) })
-}
-
-// root returns a tensor to start a backward from, or nil, and the options that both kinds of backward share.
-func (p *program) root() (root, seed *variable, opts []tensor.BackwardOption) {
-	if root = p.pick(func(v *variable) bool { return v.RequiresGrad() }); root == nil {
-		return nil, nil, nil
-	}
-	seed = p.source(root)
-	if l := pick(p, p.leaves); p.chance(2) && l.broadcastsTo(root.shape) {
-		if g := p.gradOf(l); g != nil {
-			p.t.Log("seeds with a gradient")
-			p.wrote = true // if a graph saves it, a later backward writes to it
-			seed = &variable{T: g, window: newWindow(each(l.grad, constant), l.shape)}
-		}
-	}
-	if len(root.positions) == 1 && p.chance(2) {
-		return root, &variable{window: newWindow([]*number{one()}, nil)}, nil
-	}
-	return root, seed, []tensor.BackwardOption{tensor.Seed(seed.Expand(root.shape...).Donate())}
-}
-
-func (p *program) backward() {
-	root, seed, opts := p.root()
-	if root == nil {
-		return
-	}
-	retain, leaves := !p.chance(3), p.leaves
-	if retain {
-		opts = append(opts, tensor.RetainGraph())
-	}
-	if p.chance(5) {
-		leaves = []*leaf{pick(p, leaves)}
-		opts = append(opts, tensor.Only(leaves[0].T))
-	}
-	if !p.strict && p.chance(4) {
-		opts = append(opts, tensor.OnGrad(func(*tensor.Param) { p.update() }))
-	}
-	outputs, seeds := root.read(), seed.operand(root.shape)
-	p.t.Log("Backward, retaining:", retain)
-	if p.excused(root.Backward(opts...)) {
-		p.leaves[1].param.ZeroGrad()
-		p.leaves[0].ZeroGrad()
-		clear(p.leaves[0].grad)
-		clear(p.leaves[1].grad)
-		return
-	}
-	p.freed = p.freed || !retain
-	for _, l := range leaves {
-		for i, g := range gradients(outputs, seeds, l.initial) {
-			l.grad[i] += g.value
-		}
-	}
-}
-
-// differentiate adds a gradient with its history to the pool, so later backwards are of a higher order.
-func (p *program) differentiate() {
-	root, seed, opts := p.root()
-	if root == nil {
-		return
-	}
-	l := pick(p, p.leaves)
-	p.t.Log("Grad")
-	grads, err := tensor.Grad(root.T, tensors{l.T}, append(opts, tensor.CreateGraph())...)
-	if p.excused(err) {
-		return
-	}
-	p.recorded = true
-	want := gradients(root.read(), seed.operand(root.shape), l.initial)
-	if p.same("Grad", grads[0], valuesOf(want)); grads[0] != nil && tame(want) {
-		p.result(grads[0], want, l.shape)
-	}
+	return survivor
 }
