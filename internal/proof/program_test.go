@@ -17,11 +17,14 @@ import (
 )
 
 func TestMain(m *testing.M) {
+	flag.Parse() // Thorough reads -short
 	checks := "1500"
 	if !testenv.Thorough() {
 		checks = "200"
 	}
-	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": checks, "rapid.nofailfile": "true"} {
+	defaults := map[string]string{"rapid.seed": "1", "rapid.checks": checks, "rapid.nofailfile": "true"}
+	flag.Visit(func(given *flag.Flag) { delete(defaults, given.Name) })
+	for name, value := range defaults {
 		if err := flag.Set(name, value); err != nil {
 			panic(err)
 		}
