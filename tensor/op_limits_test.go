@@ -30,6 +30,12 @@ func TestOpsAtTheirLimits(t *testing.T) {
 			return grads[0]
 		}
 		twice := func(x ten) ten { return x.View(2, 2).LogSumExp(1).LogSumExp() }
+		secondRow := func(f func(x ten, dim int) ten) func(x ten) ten {
+			return func(x ten) ten { return f(x.View(2, 2), 1).Select(0, 1).Select(0, 0) }
+		}
+		losses := func(x ten, _ int) ten {
+			return tensor.CrossEntropy(x, tensor.FromSlice(s, []int{0, 0}), tensor.Reduce(tensor.ReduceNone)).View(2, 1)
+		}
 		first := tensor.FromSlice(s, []int{0})
 		unweighted := func(x ten) ten { return tensor.CrossEntropy(x.View(1, 2), first, tensor.ClassWeights(of(0, 1))) }
 		lateMask := tensor.Cat(0, tensor.Full(s, dtype.Float32, -inf, 20_000), of(0, 0)).View(1, -1)
@@ -37,23 +43,28 @@ func TestOpsAtTheirLimits(t *testing.T) {
 			got  ten
 			want []float64
 		}{
-			"LogSumExp behind an empty row":  {gradient(of(-inf, -inf, 0, 1), twice), []float64{0, 0, 0.2689414, 0.7310586}},
-			"the same, recorded":             {gradient(of(-inf, -inf, 0, 1), twice, tensor.CreateGraph()), []float64{0, 0, 0.2689414, 0.7310586}},
-			"LogSumExp of a finite mask":     {gradient(of(-1e9, -1e9, -1e9, -1e9), twice), []float64{0.25, 0.25, 0.25, 0.25}},
-			"Std of a constant":              {gradient(of(0.1, 0.1, 0.1, 0.1, 0.1, 0.1, 0.1), func(x ten) ten { return x.Std() }), make([]float64, 7)},
-			"LayerNorm of a constant":        {tensor.Full(s, dtype.Float32, 1.1e10, 7).LayerNorm(nil, nil, 1e-5), make([]float64, 7)},
-			"a certain answer that is right": {tensor.BinaryCrossEntropyWithLogits(of(inf, -inf), of(1, 0)), []float64{0}},
-			"Softmax of an empty row":        {of(-inf, -inf).Softmax(0), []float64{nan, nan}},
-			"an empty row of no weight":      {unweighted(of(-inf, -inf)), []float64{0}},
-			"its gradient":                   {gradient(of(-inf, -inf), unweighted), []float64{0, 0}},
-			"CrossEntropy of the impossible": {tensor.CrossEntropy(of(0, inf).View(1, 2), first), []float64{inf}},
-			"CrossEntropy of NaN":            {tensor.CrossEntropy(of(inf, nan).View(1, 2), first), []float64{nan}},
-			"CrossEntropy after a long mask": {tensor.CrossEntropy(lateMask, first.AddScalar(20_000)), []float64{math.Ln2}},
-			"Dropout of a mask":              {of(-inf, inf).Dropout(0.999999, tensor.NewGenerator(1)), []float64{0, 0}},
-			"Pow by an infinite exponent":    {gradient(of(0.5, 2), func(x ten) ten { return x.Pow(of(inf, -inf)) }), []float64{0, 0}},
-			"Pow of an infinite base":        {gradient(of(-1), of(inf).Pow), []float64{0}},
-			"Linspace of the whole range":    {tensor.Linspace(s, dtype.Float64, -1.5e308, 1.5e308, 3), []float64{-1.5e308, 0, 1.5e308}},
-			"Linspace of its ends":           {tensor.Linspace(s, dtype.Float64, -1.5e308, 1.5e308, 2), []float64{-1.5e308, 1.5e308}},
+			"LogSumExp behind an empty row":   {gradient(of(-inf, -inf, 0, 1), twice), []float64{0, 0, 0.2689414, 0.7310586}},
+			"the same, recorded":              {gradient(of(-inf, -inf, 0, 1), twice, tensor.CreateGraph()), []float64{0, 0, 0.2689414, 0.7310586}},
+			"LogSumExp of a finite mask":      {gradient(of(-1e9, -1e9, -1e9, -1e9), twice), []float64{0.25, 0.25, 0.25, 0.25}},
+			"Std of a constant":               {gradient(of(0.1, 0.1, 0.1, 0.1, 0.1, 0.1, 0.1), func(x ten) ten { return x.Std() }), make([]float64, 7)},
+			"LayerNorm of a constant":         {tensor.Full(s, dtype.Float32, 1.1e10, 7).LayerNorm(nil, nil, 1e-5), make([]float64, 7)},
+			"a certain answer that is right":  {tensor.BinaryCrossEntropyWithLogits(of(inf, -inf), of(1, 0)), []float64{0}},
+			"Softmax of an empty row":         {of(-inf, -inf).Softmax(0), []float64{nan, nan}},
+			"Softmax behind an unused one":    {gradient(of(-inf, -inf, 0, 0), secondRow(ten.Softmax)), []float64{0, 0, 0.25, -0.25}},
+			"LogSoftmax behind one":           {gradient(of(-inf, -inf, 0, 0), secondRow(ten.LogSoftmax)), []float64{0, 0, 0.5, -0.5}},
+			"LogSoftmax behind one, recorded": {gradient(of(-inf, -inf, 0, 0), secondRow(ten.LogSoftmax), tensor.CreateGraph()), []float64{0, 0, 0.5, -0.5}},
+			"CrossEntropy behind one":         {gradient(of(-inf, -inf, 0, 0), secondRow(losses)), []float64{0, 0, -0.5, 0.5}},
+			"Softmax behind a used one":       {gradient(of(0, 0, -inf, -inf), secondRow(ten.Softmax)), []float64{0, 0, nan, nan}},
+			"an empty row of no weight":       {unweighted(of(-inf, -inf)), []float64{0}},
+			"its gradient":                    {gradient(of(-inf, -inf), unweighted), []float64{0, 0}},
+			"CrossEntropy of the impossible":  {tensor.CrossEntropy(of(0, inf).View(1, 2), first), []float64{inf}},
+			"CrossEntropy of NaN":             {tensor.CrossEntropy(of(inf, nan).View(1, 2), first), []float64{nan}},
+			"CrossEntropy after a long mask":  {tensor.CrossEntropy(lateMask, first.AddScalar(20_000)), []float64{math.Ln2}},
+			"Dropout of a mask":               {of(-inf, inf).Dropout(0.999999, tensor.NewGenerator(1)), []float64{0, 0}},
+			"Pow by an infinite exponent":     {gradient(of(0.5, 2), func(x ten) ten { return x.Pow(of(inf, -inf)) }), []float64{0, 0}},
+			"Pow of an infinite base":         {gradient(of(-1), of(inf).Pow), []float64{0}},
+			"Linspace of the whole range":     {tensor.Linspace(s, dtype.Float64, -1.5e308, 1.5e308, 3), []float64{-1.5e308, 0, 1.5e308}},
+			"Linspace of its ends":            {tensor.Linspace(s, dtype.Float64, -1.5e308, 1.5e308, 2), []float64{-1.5e308, 1.5e308}},
 		} {
 			t.Run(name, func(t *testing.T) { tensortest.Values(t, name, c.got, c.want, 1e-6) })
 		}

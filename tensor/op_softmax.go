@@ -43,7 +43,8 @@ func (t *Tensor) normalise(op string, p placement, dim int, form *softmaxForm) *
 	d := c.record(func(b *backprop) {
 		y, g := b.saved(0), b.grad(0)
 		if b.recorded() {
-			b.give(0, form.plainBackward(y, g, dim))
+			unused := y.IsNaN().LogicalAnd(g.AnyKeepDim(dim).LogicalNot())
+			b.give(0, form.plainBackward(y.MaskedFill(unused, 0), g, dim))
 			return
 		}
 		dx := b.asOp().reuseAny(y, g)

@@ -134,7 +134,7 @@ func (row *lossRow) loss() kernel.Value {
 // storeGrad finishes the arithmetic before its one store, so that a half type is rounded once.
 func (row *lossRow) storeGrad(grad kernel.Tensor, scale kernel.Value) {
 	k := row.k
-	total, counts := row.onTarget, row.counts
+	total, counts := row.onTarget, row.counts.And(scale.NeScalar(0))
 	if row.Smoothed {
 		total = total.Add(k.Sum("classes", func(c kernel.Range) kernel.Value { return row.onEach.Mul(row.weight(c)) }))
 	} else {

@@ -19,16 +19,24 @@ var (
 )
 
 // SoftmaxGrad and LogSoftmaxGrad take the result y and its gradient g. Dx may be either.
+// A line that was all -∞ has a y of NaN, and passes on 0 if nothing used it.
 var (
 	SoftmaxGrad = newFamily("softmax_grad", func(k *batchBuilder) {
 		dx, y, g := k.item("dx", "n"), k.item("y", "n"), k.item("g", "n")
-		dot := k.Sum("n", func(i kernel.Range) kernel.Value { return g.Load(i).Mul(y.Load(i)) })
-		k.Tiles("n", func(i kernel.Range) { dx.Store(g.Load(i).Sub(dot).Mul(y.Load(i)), i) })
+		var dot, squares kernel.Value
+		k.Tiles("n", func(i kernel.Range) {
+			incoming := g.Load(i)
+			dot, squares = incoming.Mul(y.Load(i)).Sum(), incoming.Square().Sum()
+		})
+		unused := dot.IsNaN().And(squares.EqScalar(0))
+		k.Tiles("n", func(i kernel.Range) { dx.Store(k.Where(unused, k.Number(0), g.Load(i).Sub(dot).Mul(y.Load(i))), i) })
 	})
 	LogSoftmaxGrad = newFamily("log_softmax_grad", func(k *batchBuilder) {
 		dx, y, g := k.item("dx", "n"), k.item("y", "n"), k.item("g", "n")
 		total := k.Sum("n", func(i kernel.Range) kernel.Value { return g.Load(i) })
-		k.Tiles("n", func(i kernel.Range) { dx.Store(g.Load(i).Sub(y.Load(i).Exp().Mul(total)), i) })
+		k.Tiles("n", func(i kernel.Range) {
+			dx.Store(g.Load(i).Sub(k.Where(total.EqScalar(0), k.Number(0), y.Load(i).Exp()).Mul(total)), i)
+		})
 	})
 )
 
