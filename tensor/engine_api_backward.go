@@ -3,6 +3,7 @@ package tensor
 import (
 	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/layout"
+	"github.com/slate/slate/kernel"
 )
 
 // backprop is what the backward of one node works with. Every handle that it hands out is the
@@ -22,7 +23,7 @@ type backprop struct {
 func (b *backprop) recorded() bool { return !b.noGrad }
 
 // needs reports whether the gradient of input i is wanted.
-func (b *backprop) needs(i int) bool { return b.n.Inputs[i].Needed() }
+func (b *backprop) needs(i int) bool { return b.n.Needs(i) }
 
 // shapeOf returns the view that input i was.
 func (b *backprop) shapeOf(i int) *layout.Layout { return b.n.Op.inputs[i].l }
@@ -127,18 +128,31 @@ func (b *backprop) target(i int) *output {
 	return &e.Node.Op.outputs[e.Output]
 }
 
-// sumSoFar returns the gradient that has already reached input i if the op may add to it in place, and else nil.
-// A kernel computes it in the same type as the input, which the gradient of a Param under ComputeDType need not be.
-func (b *backprop) sumSoFar(i int) *Tensor {
-	o, l := b.target(i), b.shapeOf(i)
-	if b.createGraph || !o.ownsBuffer() || l.OverlapsItself() || o.grad.dtype != o.sumType(l) || wide(o.dtype) != wide(b.inputType(i)) {
-		return nil
+// add is give for one of several terms.
+func (b *backprop) add(i int, g *Tensor) {
+	if earlier := b.results[i]; earlier != nil && g != nil {
+		defer earlier.discard()
+		g = earlier.Add(g)
 	}
-	o.terms += o.weigh(l)
-	return o.grad.raw(l, writable)
+	b.give(i, g)
 }
 
-// into has write produce the gradient of input i, if that is wanted, straight into the buffer where
+// waiting reports whether input i has a gradient already, to which into would add with no new buffer.
+func (b *backprop) waiting(i int) bool {
+	if !b.needs(i) || wide(b.target(i).dtype) != wide(b.inputType(i)) {
+		return false
+	}
+	n := b.n.Inputs[i].Node
+	return b.slotTakes(i) || n.Op.param != nil && b.mayAddEarly(n, b.shapeOf(i)) && b.hasGrad(n.Op.param)
+}
+
+// slotTakes reports whether the gradient of input i may be added in place to what has reached its slot.
+func (b *backprop) slotTakes(i int) bool {
+	o, l := b.target(i), b.shapeOf(i)
+	return !b.createGraph && o.ownsBuffer() && !l.OverlapsItself() && o.grad.dtype == o.sumType(l)
+}
+
+// into has write produce a term of the gradient of input i, if that is wanted, straight into the buffer where
 // it is being summed. If fresh, the buffer is uninitialised and must be overwritten; otherwise it must
 // be added to. Its type is least or a wider one, and its strides are any. The backward must not be recorded.
 func (b *backprop) into(i int, least dtype.DType, write func(sum *Tensor, fresh bool)) {
@@ -146,9 +160,12 @@ func (b *backprop) into(i int, least dtype.DType, write func(sum *Tensor, fresh 
 		return
 	}
 	o, l := b.target(i), b.shapeOf(i)
+	// A kernel computes in the type of its input, which the gradient of a Param under ComputeDType need not have.
 	if dtype.Promote(o.dtype, least) == o.dtype && wide(o.dtype) == wide(least) {
 		least = o.dtype
-		if sum := b.sumSoFar(i); sum != nil {
+		if b.slotTakes(i) {
+			o.terms += o.weigh(l)
+			sum := o.grad.raw(l, writable)
 			write(sum, false)
 			sum.discard()
 			return
@@ -157,12 +174,34 @@ func (b *backprop) into(i int, least dtype.DType, write func(sum *Tensor, fresh 
 			return
 		}
 	}
+	if earlier := b.results[i]; earlier != nil {
+		if d := wide(least); earlier.dtype != d { // a sum of many terms would stall in a half type
+			b.give(i, b.allocate(d, earlier.l, -1).assign(earlier))
+			earlier.discard()
+		}
+		write(b.results[i], false)
+		return
+	}
 	if !l.Covers(o.length) {
 		l = b.packed(l)
 	}
 	g := b.allocate(least, l, -1)
 	write(g, true)
 	b.give(i, g)
+}
+
+// addByKernel is into for a kernel that adds to its first tensor. The others are args.
+func (b *backprop) addByKernel(i int, k *kernel.Kernel, args ...*Tensor) {
+	least := b.inputType(i)
+	if programOf(k).Tensors[0].Added {
+		least = wide(least)
+	}
+	b.into(i, least, func(sum *Tensor, fresh bool) {
+		if fresh {
+			sum.fill(0)
+		}
+		b.launch(k, append([]*Tensor{sum}, args...)...)
+	})
 }
 
 // isOne reports whether g is known, without asking the device, to be the implied seed of 1.

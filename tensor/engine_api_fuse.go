@@ -89,6 +89,9 @@ func (tr *tracer) standIn(x *pointwise.Expr, l *layout.Layout, d dtype.DType) *T
 // result returns a stand-in for what an op computed, which inside NoGrad has no history.
 func (tr *tracer) result(x *pointwise.Expr, l *layout.Layout, d dtype.DType) *Tensor {
 	t := tr.standIn(x, l, d)
+	if tr.noGrad && !tr.s.noGrad {
+		panic(NewError(ErrNoGradient, "Fuse", "it was called with gradients off, so it can record nothing: put EnableGrad around the call"))
+	}
 	if tr.s.noGrad && !tr.noGrad {
 		return tr.detach(t)
 	}

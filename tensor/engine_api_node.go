@@ -136,6 +136,6 @@ func (d draft) recomputable(compute func() *Tensor) *Tensor {
 	}
 	defer d.s.mem.Capture().Close(false)
 	result := compute()
-	d.n.Op.recomputed = result.st
+	d.n.Op.recomputed = append(d.n.Op.recomputed, result.st)
 	return result
 }

@@ -19,6 +19,38 @@ func (c *Context) Take(t *Tensor) *Tensor {
 	return op.lift(op.take(t), op.depth)
 }
 
+// TakeAll is Take for several tensors. If they are views that between them cover one buffer, each element once,
+// as the halves of a joint product do, it takes that buffer as a whole, though Take would copy any one of them.
+// If Backward then returns each as the gradient of the input that it was saved from, nothing is copied there either.
+func (c *Context) TakeAll(tensors ...*Tensor) []*Tensor {
+	op := c.begin("TakeAll", c.forward != nil || c.backward != nil, "Forward or Backward", tensors...)
+	defer op.end()
+	for i, t := range tensors {
+		if slices.Contains(tensors[:i], t) {
+			op.fail(ErrArgument, "tensor %d is given twice, but a handle can be consumed only once", i)
+		}
+	}
+	take := op.take
+	if len(tensors) > 1 && tile(tensors...) {
+		whole := op.take(op.join(tensors))
+		take = func(t *Tensor) *Tensor { return whole.alias(t.l) }
+	}
+	own := make([]*Tensor, len(tensors))
+	for i, t := range tensors {
+		own[i] = op.lift(take(t), op.depth)
+	}
+	return own
+}
+
+// join consumes views that tile a storage, and returns one flat handle to all of it, which may be exclusive.
+func (s *Scope) join(views []*Tensor) *Tensor {
+	whole := views[0].wholeStorage()
+	for _, t := range views {
+		t.close(taken, s.mem.Actor.Site)
+	}
+	return whole
+}
+
 // Donate offers the tensor's memory to the op that its result is passed to. Both t and that result
 // end there, so the op, or its backward, can overwrite the buffer if nothing else sees it.
 // A view or a Reshape passes the offer on. What any other op returns, in place or not, is an ordinary tensor.

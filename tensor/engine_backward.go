@@ -3,6 +3,7 @@ package tensor
 import (
 	"slices"
 
+	"github.com/slate/slate/internal/graph"
 	"github.com/slate/slate/internal/storage"
 )
 
@@ -51,6 +52,9 @@ func (t *Tensor) Backward(opts ...BackwardOption) (err error) {
 	defer catch(&err)
 	c := begin("Backward", t)
 	defer c.end()
+	if c.function != nil {
+		c.fail(ErrArgument, "it cannot run inside a Function, where only Grad can")
+	}
 	p := c.newPass(t, opts)
 	if p.createGraph {
 		c.fail(ErrArgument, "CreateGraph is an option of Grad, which returns the gradients with their history")
@@ -73,6 +77,8 @@ func (t *Tensor) Backward(opts ...BackwardOption) (err error) {
 type pass struct {
 	call
 	backwardOptions
+	plan      []*node
+	since     graph.Mark // the start of the Function that it runs in, if any: older nodes are not its own
 	step      backprop
 	nodeDepth int            // the frame of the node that is running
 	one       stamp          // the seed, if it is the implied 1
@@ -84,20 +90,40 @@ type pass struct {
 	asked map[*node][]*question // set by Grad
 }
 
-func (c call) newPass(root *Tensor, opts []BackwardOption) *pass {
+const outsideReason = "its history comes from outside the Function, which an inner Grad never enters: " +
+	"start from Detach().RequireGrad() of an input or a saved tensor, and compute inside EnableGrad"
+
+// inner reports whether the pass is a Grad inside a Function.
+func (p *pass) inner() bool { return p.function != nil }
+
+// emptyPass returns a pass with no options yet, if one may start here.
+func (c call) emptyPass() *pass {
+	if f := c.function; f != nil {
+		if f.recorded {
+			c.fail(ErrNoGradient, "the Backward of %s calls Grad, so it is differentiable only once: do not set HigherOrder", f.name)
+		}
+		return &pass{call: c, since: f.since}
+	}
 	if c.pass != nil || c.fence > 0 {
-		c.fail(ErrArgument, "a backward cannot start inside a Function or another backward")
+		c.fail(ErrArgument, "a backward cannot start inside a hook or a Borrow")
 	}
 	if c.lastPass == nil {
 		c.lastPass = new(pass)
 	}
 	p := c.lastPass
-	*p = pass{call: c, step: p.step}
+	*p = pass{call: c, step: p.step, plan: p.plan}
+	return p
+}
+
+func (c call) newPass(root *Tensor, opts []BackwardOption) *pass {
+	p := c.emptyPass()
 	applyOptions(c.opName(), &p.backwardOptions, opts)
 	refuseNil(c.opName(), "a hook of OnGrad", slices.ContainsFunc(p.hooks, func(hook func(*Param)) bool { return hook == nil }))
 	switch {
 	case !root.tracked():
 		c.fail(ErrNoGradient, "it tracks no gradient: compute it, outside NoGrad, from a Param or a tensor with RequireGrad")
+	case !root.edge().Node.After(p.since):
+		c.fail(ErrNoGradient, "%s", outsideReason)
 	case !p.seeded && root.l.Len() != 1:
 		c.fail(ErrShape, "the root must have one element: reduce it, or give its gradient with Seed")
 	case p.seeded:
@@ -121,10 +147,10 @@ func (p *pass) run(root *Tensor, isTarget func(*node) bool) {
 	s, top := p.Scope, root.edge()
 	top.Node.Retain()
 	s.drafts = append(s.drafts, top.Node)
-	s.plan = s.graph.Plan(s.plan, top.Node, isTarget)
-	actor, finished := s.mem.Actor, false
+	p.plan = s.graph.Plan(p.plan, top.Node, p.since, isTarget)
+	outer, actor, finished := s.pass, s.mem.Actor, false
 	s.pass, s.unseen = p, p.asked == nil // Grad gives handles to its caller
-	if s.profiler != nil {
+	if s.profiler != nil && !p.inner() {
 		s.profiler.Backward(p.retain, p.createGraph, p.hooks != nil)
 	}
 	defer s.setNoGrad(s.setNoGrad(!p.createGraph))
@@ -132,20 +158,24 @@ func (p *pass) run(root *Tensor, isTarget func(*node) bool) {
 		if s.unseen = false; !finished {
 			p.abort()
 		}
-		clear(s.plan)
-		s.pass, s.plan, s.mem.Actor = nil, s.plan[:0], actor
+		if outer != nil && p.updated {
+			outer.updated = true
+		}
+		clear(p.plan)
+		s.pass, p.plan, s.mem.Actor = outer, p.plan[:0], actor
 	}()
 	defer func() { p.endHooks(finished) }()
-	for _, n := range s.plan {
+	for _, n := range p.plan {
 		p.vet(n)
 	}
-	if len(s.plan) > 0 {
+	if len(p.plan) > 0 {
 		p.accumulate(&top.Node.Op.outputs[top.Output], p.firstGradient(root), root.l)
 		p.started = true
 	}
-	for _, n := range s.plan {
-		p.visit(n)
-		s.reuseEnded()
+	for _, n := range p.plan {
+		if p.visit(n); !p.inner() {
+			s.reuseEnded()
+		}
 	}
 	p.finishUnreached()
 	finished = true
@@ -214,7 +244,7 @@ func (p *pass) abort() {
 func (p *pass) visit(n *node) {
 	op := &n.Op
 	p.mem.Actor, p.operands = storage.Actor{Op: op.actor.Op, Site: op.actor.Site, Backward: true}, p.operands[:0]
-	if p.profiler != nil {
+	if p.profiler != nil && !p.inner() {
 		p.profiler.Visit(n.Op.param != nil)
 	}
 	for k, q := range p.asked[n] {
@@ -223,7 +253,7 @@ func (p *pass) visit(n *node) {
 	switch {
 	case n.FeedsTarget():
 		p.propagate(n)
-		if p.profiler != nil {
+		if p.profiler != nil && !p.inner() {
 			p.profiler.propagated(n)
 		}
 		if !p.retain {
@@ -289,11 +319,40 @@ func (p *pass) propagateOnce(b *backprop) {
 // so a result that nothing else sees can become a slot's buffer.
 func (p *pass) deliver(n *node) {
 	for i, g := range p.step.results {
-		if g != nil && !p.addToRegion(n.Inputs[i], g, n.Op.inputs[i].l) {
+		if g != nil && !p.deliverTiles(n, i) && !p.addToRegion(n.Inputs[i], g, n.Op.inputs[i].l) {
 			p.accumulate(p.step.target(i), g, n.Op.inputs[i].l)
 		}
 	}
 	if p.anomaly && !n.Op.splice {
 		p.checkDelivered(n)
 	}
+}
+
+// deliverTiles delivers result i of n along with the later ones for the same storage, if they tile a buffer
+// as those inputs tile theirs. That buffer is then the gradient of the whole, with no copy.
+func (p *pass) deliverTiles(n *node, i int) (delivered bool) {
+	results, o := p.step.results, p.step.target(i)
+	if g := results[i]; g.st.Len() != o.length || g.l.Len() == o.length {
+		return false
+	}
+	var tiles []*Tensor
+	for j := i; j < len(results); j++ {
+		if g := results[j]; g != nil && n.Inputs[j] == n.Inputs[i] && g.l.Same(n.Op.inputs[j].l) {
+			tiles = append(tiles, g)
+		}
+	}
+	if len(tiles) == 0 || tiles[0] != results[i] || !tile(tiles...) {
+		return false
+	}
+	for j, g := range results {
+		if slices.Contains(tiles, g) {
+			results[j] = nil
+		}
+	}
+	whole := tiles[0].alias(o.l)
+	for _, g := range tiles {
+		g.discard()
+	}
+	p.accumulate(o, whole, o.l)
+	return true
 }

@@ -32,8 +32,8 @@ func (s *Scope) captureBlock() (end func()) {
 // stopRecomputing lets go of what a cheap result would be recomputed from, if it is still in memory.
 // Those claims would otherwise keep the op's own backward from reusing its input.
 func (o *operation) stopRecomputing() {
-	if o.recomputed != nil {
-		o.recomputed.Keep()
-		o.recomputed = nil
+	for _, st := range o.recomputed {
+		st.Keep()
 	}
+	o.recomputed = nil
 }

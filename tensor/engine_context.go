@@ -3,6 +3,7 @@ package tensor
 import (
 	"slices"
 
+	"github.com/slate/slate/internal/graph"
 	"github.com/slate/slate/internal/layout"
 	"github.com/slate/slate/internal/storage"
 )
@@ -14,6 +15,9 @@ type Context struct {
 	// One of these is set, until the call returns.
 	forward  *invocation
 	backward *backprop
+
+	since    graph.Mark // the start of the call
+	recorded bool       // it is a Backward that builds a graph, for a higher-order gradient
 }
 
 // stamp identifies the contents of a storage at one moment. It holds no handle.
@@ -29,7 +33,8 @@ func (s stamp) current() bool { return s.st.Changed() == s.changed }
 // run calls the user's code in the innermost frame, which it cannot see out of.
 func (c *Context) run(body func(*Context, []*Tensor) []*Tensor, args []*Tensor) (results []*Tensor) {
 	s := c.s
-	defer func() { c.forward, c.backward = nil, nil }()
+	defer func(outer *Context) { s.function, c.forward, c.backward = outer, nil, nil }(s.function)
+	s.function, c.since, c.recorded = c, s.graph.Mark(), !s.noGrad
 	defer s.setFence(s.setFence(len(s.frames) - 1))
 	s.callback(func() { results = slices.Clone(body(c, args)) })
 	for _, t := range results {
@@ -99,7 +104,36 @@ func (c *Context) Saved(i int) *Tensor {
 	if t := b.opened[c.s.index(i, len(b.opened), "saved tensors")]; t != nil {
 		return t
 	}
+	defer b.setNoGrad(b.setNoGrad(!c.recorded))
 	return b.move(b.saved(i), b.fence)
+}
+
+// Recomputable runs compute, in Forward, and returns its result. If that becomes an output which a later op
+// saves, it is computed again in the backward in place of being kept. So compute should be one quick pass over
+// what the Function saves anyway. Any other tensor that it makes and leaves open, such as a statistic, is kept.
+//
+// As in [Scope.Checkpoint], what is repeated is the device's work, on the values that it read the first time.
+func (c *Context) Recomputable(compute func() *Tensor) *Tensor {
+	v := c.forward
+	op := c.begin("Recomputable", v != nil, "Forward")
+	defer op.end()
+	refuseNil("Recomputable", "the function that computes", compute == nil)
+	result := v.draft.recomputable(func() (t *Tensor) {
+		op.callback(func() { t = compute() })
+		op.inspect("Recomputable", t)
+		return t
+	})
+	for _, t := range slices.Clone(op.frames[op.depth]) {
+		if op.lift(t, op.depth); v.draft.n != nil && !v.mayRecompute(t.st) {
+			t.st.Keep()
+		}
+	}
+	return result
+}
+
+// mayRecompute reports whether st is a recomputable result, or an input, which may be one of an earlier op.
+func (v *invocation) mayRecompute(st *storage.Storage) bool {
+	return slices.Contains(v.draft.n.Op.recomputed, st) || slices.ContainsFunc(v.inputs, func(a argument) bool { return a.st == st })
 }
 
 // Modify declares that the Function is an in-place op on its input t, and returns a writable

@@ -11,6 +11,7 @@ import (
 // Inside Forward and Backward nothing is recorded, and every handle passed in is read-only, so a
 // Function cannot overwrite what something else still needs. To write in place, ask for the memory
 // with [Context.Take]. Tensors captured from outside are refused; other values may be captured freely.
+// To run a backward of its own, it records under [Scope.EnableGrad] and calls [Grad].
 type Function struct {
 	Name string
 	// Forward returns the outputs.
@@ -218,6 +219,9 @@ func (f Function) callBackward(b *backprop) {
 		if g != nil && b.needs(i) && (!g.l.SameShape(b.shapeOf(i)) || !g.dtype.IsFloat()) {
 			b.fail(ErrShape, "Backward returned %s as the gradient of input %d, which is a float tensor of shape %v", g.describe(), i, b.shapeOf(i).Shape())
 		}
-		b.give(i, g)
+		if g.tracked() && !b.recorded() {
+			g = g.outside(lent) // a graph that Backward recorded for itself ends with it
+		}
+		b.add(i, g)
 	}
 }

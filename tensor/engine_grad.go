@@ -15,6 +15,9 @@ import (
 // forgets even those at a write to any part of its base. An in-place op writes all of its destination.
 // What autograd does not record counts as neither read nor write: ops inside NoGrad, through Detach or
 // Untracked, or from before the storage tracked a gradient.
+//
+// Inside a [Function] it differentiates what the same Forward or Backward recorded under [Scope.EnableGrad].
+// A tensor whose history comes from outside is a constant there, and may not be asked about.
 func Grad(output *Tensor, inputs []*Tensor, opts ...BackwardOption) (grads []*Tensor, err error) {
 	defer catch(&err)
 	c := begin("Grad", output)
@@ -33,6 +36,9 @@ func Grad(output *Tensor, inputs []*Tensor, opts ...BackwardOption) (grads []*Te
 			c.fail(ErrNoGradient, "input %d, %s, must track a gradient and not be a broadcast view", i, t.describe())
 		}
 		n := t.edge().Node
+		if !n.After(p.since) {
+			c.fail(ErrNoGradient, "input %d, %s: %s", i, t.describe(), outsideReason)
+		}
 		if n.Op.written == nil || t.l.Len() == 0 {
 			direct[i] = p.ask(t.edge(), t.l)
 			continue

@@ -17,21 +17,32 @@ func Launch(k *kernel.Kernel, args ...*Tensor) {
 	}
 	c := begin(p.Name, args...)
 	defer c.end()
-	for i, t := range args {
-		if c.mustBeUntracked(t); p.Tensors[i].Written() {
-			c.mustBeWritable(t)
-		}
-	}
-	if c.interpreter != nil {
-		c.interpreter.On = true
-		defer func() { c.interpreter.On = false }()
-	}
+	c.checkAccess(p.Tensors, args)
+	defer c.interpreting()()
 	c.launch(k, args...)
 	for i := 0; c.anomaly && i < len(args); i++ {
 		if p.Tensors[i].Written() {
 			c.mustBeFinite(args[i], nil)
 		}
 	}
+}
+
+// checkAccess refuses a user's arguments unless a kernel may do to them what it declares.
+func (s *Scope) checkAccess(declared []ir.Tensor, args []*Tensor) {
+	for i, t := range args {
+		if s.mustBeUntracked(t); declared[i].Written() {
+			s.mustBeWritable(t)
+		}
+	}
+}
+
+// interpreting sends launches to the interpreter, if the scope has one, until end is called.
+func (s *Scope) interpreting() (end func()) {
+	if s.interpreter == nil {
+		return func() {}
+	}
+	s.interpreter.On = true
+	return func() { s.interpreter.On = false }
 }
 
 // Interpret runs every [Launch] on the reference interpreter, which is slow and checks each access.

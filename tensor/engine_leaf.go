@@ -30,8 +30,8 @@ func (l *leaf) abandon() {
 // RequireGrad makes t a leaf, whose gradient Backward sums into [Tensor.Grad], and returns t.
 // It must be a float tensor with no history. For weights that outlive a scope, see [Param].
 //
-// If t is only part of its storage, or comes from Detach, the older views of that storage do not
-// become the leaf's: to it, their writes are like those through [Tensor.Untracked].
+// If t is only part of its storage, comes from Detach or is lent to a Function, the older views of that storage
+// do not become the leaf's: to it, their writes are like those through [Tensor.Untracked].
 func (t *Tensor) RequireGrad() *Tensor {
 	c := beginWrite("RequireGrad", t)
 	defer c.end()
@@ -45,7 +45,7 @@ func (t *Tensor) RequireGrad() *Tensor {
 	case t.l.OverlapsItself():
 		c.fail(ErrOverlap, "a broadcast view cannot be a leaf: call RequireGrad before Expand")
 	}
-	if t.h == nil || !t.l.Covers(t.st.Len()) {
+	if t.h == nil || t.access == lent || t.access == incoming || !t.l.Covers(t.st.Len()) {
 		c.releaseHistory(t.h)
 		t.h = &history{refs: 1}
 	}

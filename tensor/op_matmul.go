@@ -43,6 +43,44 @@ func (t *Tensor) Linear(weight, bias *Tensor) *Tensor {
 	return c.yield(out.View(append(t.Shape()[:t.l.Rank-1], weight.Size(0))...))
 }
 
+// MatMulInto writes the product of a and b to dst, and returns dst. They are three matrices, or three
+// batches of as many matrices, with any strides. The factors have one float dtype. That of dst is the
+// same or, for half types, float32, which gets the sums unrounded.
+//
+// Like [Launch], it has no derivative, and accepts no tensor that tracks a gradient: call it from a [Function].
+func MatMulInto(dst, a, b *Tensor) *Tensor { return productInto("MatMulInto", dst, a, b, true) }
+
+// AddMatMulInto is [MatMulInto] that adds the product to what dst holds.
+func AddMatMulInto(dst, a, b *Tensor) *Tensor { return productInto("AddMatMulInto", dst, a, b, false) }
+
+func productInto(op string, dst, a, b *Tensor, fresh bool) *Tensor {
+	c := beginWrite(op, dst, a, b)
+	defer c.end()
+	c.checkFactors(dst.l, a, b)
+	if dst.dtype != a.dtype && dst.dtype != wide(a.dtype) {
+		c.fail(ErrDType, "the destination must have the dtype of the factors, or float32 if that is a half type")
+	}
+	for _, t := range []*Tensor{dst, a, b} {
+		c.mustBeUntracked(t)
+	}
+	c.mustBeWritable(dst)
+	c.multiply(dst, a, b, nil, fresh)
+	return c.yield(dst)
+}
+
+// checkFactors refuses a and b unless multiply can make a product of the given shape from them.
+func (s *Scope) checkFactors(product *layout.Layout, a, b *Tensor) {
+	rank := product.Rank
+	if rank != 2 && rank != 3 || a.l.Rank != rank || b.l.Rank != rank || a.Size(-1) != b.Size(-2) ||
+		a.Size(-2) != product.Sizes[rank-2] || b.Size(-1) != product.Sizes[rank-1] ||
+		rank == 3 && (a.Size(0) != product.Sizes[0] || b.Size(0) != product.Sizes[0]) {
+		s.fail(ErrShape, "it needs factors [m, k] and [k, n] of a result [m, n], or a batch of each, but the result is %v", product.Shape())
+	}
+	if !a.dtype.IsFloat() || b.dtype != a.dtype {
+		s.fail(ErrDType, "it needs two float factors of one dtype: convert with To")
+	}
+}
+
 // linearOperands checks the operands of a linear layer, and returns them in one dtype, with x as a matrix.
 func (s *Scope) linearOperands(x, weight, bias *Tensor) (_, _, _ *Tensor) {
 	if x.l.Rank == 0 || weight.l.Rank != 2 || x.Size(-1) != weight.Size(1) || bias != nil && !slices.Equal(bias.l.Shape(), weight.l.Sizes[:1]) {
@@ -104,25 +142,31 @@ func productBackward(b *backprop) {
 	if b.needs(2) {
 		b.give(2, b.columnSums(g))
 	}
-	if b.recorded() {
-		if b.needs(0) {
-			b.give(0, b.product(g, b.saved(1).T(), nil))
-		}
-		if b.needs(1) {
-			b.give(1, b.product(b.saved(0).T(), g, nil))
-		}
-		return
+	if !b.recorded() {
+		g = b.asMatrices(g)
 	}
-	g = b.asMatrices(g)
 	// The right operand is the weight. Its gradient goes first, to free the activation for the left one's.
-	b.into(1, g.dtype, func(sum *Tensor, fresh bool) {
+	if b.needs(1) {
 		left := b.saved(0)
 		transposed := left.T()
-		b.multiply(sum, transposed, g, nil, fresh)
+		b.addProduct(1, transposed, g)
 		transposed.discard()
 		left.discard()
-	})
-	b.into(0, g.dtype, func(sum *Tensor, fresh bool) { b.multiply(sum, g, b.saved(1).T(), nil, fresh) })
+	}
+	if b.needs(0) {
+		b.addProduct(0, g, b.saved(1).T())
+	}
+}
+
+// addProduct adds left·right to the gradient of input i, which is wanted.
+func (b *backprop) addProduct(i int, left, right *Tensor) {
+	if b.recorded() {
+		b.add(i, b.product(left, right, nil))
+		return
+	}
+	defer b.temporaries().end()
+	left, right = b.asMatrices(left), b.asMatrices(right) // which can fail, so it comes before a sum is begun
+	b.into(i, left.dtype, func(sum *Tensor, fresh bool) { b.multiply(sum, left, right, nil, fresh) })
 }
 
 // columnSums returns the sum of the rows of a matrix, not rounded to a half type unless it must be recorded.

@@ -66,7 +66,7 @@ func normBackward(b *backprop, form kernels.NormForm, rootEps float64) {
 		return
 	}
 	form.Weights = b.needs(1) || b.needs(2)
-	var dx, dweight, dbias *Tensor
+	var dweight, dbias *Tensor
 	if form.Weights {
 		dweight = b.emptyLike(weight, wide(g.dtype)).fill(0)
 	}
@@ -74,18 +74,18 @@ func normBackward(b *backprop, form kernels.NormForm, rootEps float64) {
 		dbias = b.emptyLike(weight, wide(g.dtype)).fill(0)
 	}
 	// On a residual stream a gradient is waiting for x already, and the kernel adds to that.
-	if b.needs(0) {
-		dx = b.sumSoFar(0)
-	}
-	if form.Add = dx != nil; !form.Add {
-		if dx = b.reuse(x); dx != nil {
+	form.Add = b.waiting(0)
+	k := kernels.NormGrad(form).With("rootEps", rootEps)
+	if form.Add {
+		b.addByKernel(0, k, present(x, g, weight, dweight, dbias)...)
+	} else {
+		dx := b.reuse(x)
+		if dx != nil {
 			x = dx
 		} else {
 			dx, g = b.takeOrAllocate(g)
 		}
-	}
-	b.launch(kernels.NormGrad(form).With("rootEps", rootEps), present(dx, x, g, weight, dweight, dbias)...)
-	if !form.Add {
+		b.launch(k, present(dx, x, g, weight, dweight, dbias)...)
 		b.give(0, dx)
 	}
 	b.give(1, dweight)

@@ -2,7 +2,6 @@ package tensor
 
 import (
 	"github.com/slate/slate/dtype"
-	"github.com/slate/slate/internal/layout"
 	"github.com/slate/slate/internal/pointwise"
 )
 
@@ -23,9 +22,10 @@ func SwiGLU(gate, up *Tensor) *Tensor {
 	shape := c.broadcast(in)
 	var d draft
 	if gate.l.SameShape(up.l) && tile(in...) {
-		parts, whole := [2]*layout.Layout{gate.l, up.l}, gate.wholeStorage()
-		d = c.record(func(b *backprop) { jointSwiGLUBackward(b, parts) }, whole)
-		d.save(whole)
+		d = c.record(jointSwiGLUBackward, gate, up)
+		for _, source := range swiGLU.Derivative(gateAndUp).Saved {
+			d.save(in[source])
+		}
 	} else {
 		d = c.recordMap(swiGLU, nil, in).draft
 	}
@@ -36,22 +36,21 @@ func SwiGLU(gate, up *Tensor) *Tensor {
 	})))
 }
 
-func jointSwiGLUBackward(b *backprop, parts [2]*layout.Layout) {
-	const both = 0b11
-	derivative := swiGLU.Derivative(both)
-	dst, src := b.takeOrAllocate(b.saved(0))
-	in := []*Tensor{b.grad(0)}
-	for _, source := range derivative.Saved {
-		in = append(in, src.alias(parts[source]))
+const gateAndUp = 0b11
+
+func jointSwiGLUBackward(b *backprop) {
+	derivative := swiGLU.Derivative(gateAndUp)
+	parts := []*Tensor{b.saved(0), b.saved(1)}
+	if !tile(parts...) { // a write has moved one of them, or they are copies with a history
+		mapBackward(b, derivative, nil)
+		return
 	}
-	out := []*Tensor{dst.alias(parts[0]), dst.alias(parts[1])}
-	if b.recorded() {
-		var grads [2]*Tensor
-		b.asOp().mapElements(derivative.Function, nil, in, grads[:], []dtype.DType{dst.dtype, dst.dtype})
-		out[0].CopyFrom(grads[0])
-		out[1].CopyFrom(grads[1])
-	} else {
-		b.evaluate(derivative.Function, nil, in, out...)
+	dst, src := b.takeOrAllocate(b.join(parts))
+	in, out := []*Tensor{b.grad(0)}, make([]*Tensor, len(parts))
+	for k, source := range derivative.Saved {
+		in, out[source] = append(in, src.alias(parts[k].l)), dst.alias(parts[k].l)
 	}
-	b.give(0, dst)
+	b.evaluate(derivative.Function, nil, in, out...)
+	b.give(0, out[0])
+	b.give(1, out[1])
 }

@@ -24,12 +24,13 @@ type Scope struct {
 	noGrad bool
 	eval   bool
 
+	function *Context // of the innermost Forward or Backward that is running
+
 	busy     bool      // a built-in op is running, and answers for the ops that it calls
 	operands []*Tensor // of that op, for its errors
 
-	pass     *pass // the backward that is running
-	lastPass *pass // whose memory the next one reuses
-	plan     []*node
+	pass     *pass            // the backward that is running
+	lastPass *pass            // whose memory the next one reuses
 	params   map[*Param]*node // the leaf of each Param that a graph uses
 	awaited  []*[]*Param      // of each optimizer that takes its step in the next backward with hooks
 
@@ -167,6 +168,14 @@ func (s *Scope) keep(t *Tensor, depth int) *Tensor {
 func (s *Scope) NoGrad(body func()) {
 	refuseNil("NoGrad", "the body", body == nil)
 	defer s.setNoGrad(s.setNoGrad(true))
+	body()
+}
+
+// EnableGrad runs body with recording on, even inside [Scope.NoGrad] or a [Function].
+// In a Function, what it records serves only a call of [Grad] in the same Forward or Backward.
+func (s *Scope) EnableGrad(body func()) {
+	refuseNil("EnableGrad", "the body", body == nil)
+	defer s.setNoGrad(s.setNoGrad(false))
 	body()
 }
 

@@ -177,14 +177,19 @@ func (s *Scope) read(p *Param) *Tensor {
 
 // Use returns p's value as a read-only tensor whose gradient goes to p. Under [ComputeDType] it is
 // a copy in that type, made once for each update and shared by all scopes.
-func (s *Scope) Use(p *Param) *Tensor {
-	c := s.beginOn("Use", p)
+func (s *Scope) Use(p *Param) *Tensor { return s.use("Use", p, true) }
+
+// UseUncast is Use in p's own dtype, whatever the compute dtype is. It is for a weight that must not be rounded.
+func (s *Scope) UseUncast(p *Param) *Tensor { return s.use("UseUncast", p, false) }
+
+func (s *Scope) use(op string, p *Param, cast bool) *Tensor {
+	c := s.beginOn(op, p)
 	defer c.end()
 	if c.fence > 0 && p.RequiresGrad() {
 		c.fail(ErrScope, "a Function uses a Param, whose gradient would be lost: pass Use of it as an input, or read it with Value")
 	}
 	t := c.read(p)
-	if c.compute != 0 && c.compute != p.dtype && p.dtype.IsFloat() {
+	if cast && c.compute != 0 && c.compute != p.dtype && p.dtype.IsFloat() {
 		t = c.castOf(p, t)
 	}
 	if !c.noGrad && p.RequiresGrad() {

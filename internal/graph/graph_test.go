@@ -29,7 +29,7 @@ func build(lines ...string) *named {
 
 func (g *named) plan(root string, targets ...string) string {
 	var names []string
-	for _, n := range g.Plan(nil, g.nodes[root], func(n *Node[string]) bool { return slices.Contains(targets, n.Op) }) {
+	for _, n := range g.Plan(nil, g.nodes[root], 0, func(n *Node[string]) bool { return slices.Contains(targets, n.Op) }) {
 		names = append(names, n.Op)
 	}
 	return strings.Join(names, " ")
@@ -56,7 +56,7 @@ func TestNeededFollowsTheLatestPlan(t *testing.T) {
 	for target, want := range map[string][]bool{"x": {true, false, false}, "w": {false, true, false}, "y": {false, false, false}} {
 		g.plan("y", target)
 		y := g.nodes["y"]
-		if !slices.EqualFunc(y.Inputs, want, func(e Edge[string], want bool) bool { return e.Needed() == want }) || y.FeedsTarget() != (target != "y") {
+		if !slices.Equal(needs(y), want) || y.FeedsTarget() != (target != "y") {
 			t.Errorf("with target %s, the needed inputs are not %v", target, want)
 		}
 	}
@@ -85,4 +85,11 @@ func TestFreeMayReleaseOtherNodes(t *testing.T) {
 	if got := strings.Join(g.freed, " "); got != "a held y x" {
 		t.Errorf("freed %q", got)
 	}
+}
+
+func needs(n *Node[string]) (wanted []bool) {
+	for i := range n.Inputs {
+		wanted = append(wanted, n.Needs(i))
+	}
+	return wanted
 }
