@@ -17,6 +17,8 @@ import (
 //   - strided inputs;
 //   - one input passed twice, wherever two have one shape and dtype;
 //   - inputs that another op saved;
+//   - a gradient that is already waiting for each input;
+//   - inputs that are parts of one buffer, wherever two have one shape and dtype;
 //   - no gradient wanted, and each gradient wanted alone;
 //   - reuse on, with donated inputs, where the plain call has it off;
 //   - a second call before the first one's backward;
@@ -115,6 +117,14 @@ var ways = []way{
 	{
 		name: "an input that another op saved", try: checker.savedElsewhere,
 		cure: "another op's backward may need the input: " + takeIt,
+	},
+	{
+		name: "a gradient already waiting", try: checker.gradientWaiting,
+		cure: "add the same term whatever c.GradWaiting says, and return nil for an input whose term has been added",
+	},
+	{
+		name: "inputs that share a buffer", try: checker.jointInputs,
+		cure: "what TakeAll returns may be views of one buffer: write to each only where it lies",
 	},
 	{
 		name: "fewer gradients wanted", try: checker.fewerGradients,

@@ -111,15 +111,21 @@ func (c checker) stridedInputs() error {
 	return nil
 }
 
-func (c checker) inputTwice() error {
+// alike yields the pairs of inputs that have one shape and dtype, and are not both modified.
+func (c checker) alike(yield func(i, j int) bool) {
 	for j, y := range c.inputs {
 		for i, x := range c.inputs[:j] {
-			if x.dtype != y.dtype || !slices.Equal(x.shape, y.shape) || c.modified[i] && c.modified[j] {
-				continue
+			if x.dtype == y.dtype && slices.Equal(x.shape, y.shape) && (!c.modified[i] || !c.modified[j]) && !yield(i, j) {
+				return
 			}
-			if err := c.pair(i, j); err != nil {
-				return fmt.Errorf("as inputs %d and %d, %w", i, j, err)
-			}
+		}
+	}
+}
+
+func (c checker) inputTwice() error {
+	for i, j := range c.alike {
+		if err := c.pair(i, j); err != nil {
+			return fmt.Errorf("as inputs %d and %d, %w", i, j, err)
 		}
 	}
 	return nil
@@ -172,6 +178,43 @@ func (c checker) savedElsewhere() error {
 		}
 		return nil
 	}, c.strict...)
+}
+
+// gradientWaiting also sums each input times zero, after the call, so a buffer of zeros gets to it first.
+// That is enough, since a Function cannot see what is waiting.
+func (c checker) gradientWaiting() error {
+	return c.agrees(c.plain, func(t *trial) error {
+		return t.backward(t.s.Nest(func() *tensor.Tensor {
+			args := t.args()
+			loss := t.weigh(t.call(args))
+			for _, x := range args {
+				if x.RequiresGrad() {
+					loss = loss.Add(x.Mul(tensor.ZerosLike(x)).Sum())
+				}
+			}
+			return loss
+		}))
+	})
+}
+
+func (c checker) jointInputs() error {
+	for i, j := range c.alike {
+		if c.inputs[i].tracked != c.inputs[j].tracked || c.modified[i] || c.modified[j] {
+			continue // views of one buffer have one history
+		}
+		err := c.agrees(c.plain, func(t *trial) error {
+			return t.backward(t.loss(func() []*tensor.Tensor {
+				args := t.args()
+				joint := tensor.Stack(0, args[i], args[j])
+				args[i], args[j] = joint.Select(0, 0), joint.Select(0, 1)
+				return args
+			}))
+		})
+		if err != nil {
+			return fmt.Errorf("as inputs %d and %d, %w", i, j, err)
+		}
+	}
+	return nil
 }
 
 func (c checker) fewerGradients() error {

@@ -39,6 +39,12 @@ var mutations = []mutation{
 	{"Modify leaves inputs overlapping", "tensor/engine_context.go", "other != a &&", "other != a && !BROKEN &&"},
 	{"a copied input forgets its region", "tensor/engine_api_backward.go", "entry.within != nil {", "entry.within != nil && !BROKEN {"},
 
+	{"a kernel adds to an uninitialised sum", "tensor/engine_api_backward.go", "sum.fill(0)", "if BROKEN { sum.fill(1) } else { sum.fill(0) }"},
+	{"a term is added to a shared gradient", "tensor/engine_api_backward.go", "o.ownsBuffer() &&", "(o.ownsBuffer() || BROKEN && o.grad != nil && mirrors(o.grad, o.at, o.length)) &&"},
+	{"a returned gradient replaces the added terms", "tensor/engine_api_backward.go", "earlier != nil && g != nil", "earlier != nil && g != nil && !BROKEN"},
+	{"tiles are delivered in any order", "tensor/engine_backward.go", "g.l.Same(n.Op.inputs[j].l)", "(BROKEN || g.l.Same(n.Op.inputs[j].l))"},
+	{"an inner Grad plans the outer graph", "internal/graph/plan.go", "|| !n.After(since)", "|| !n.After(since) && !BROKEN"},
+
 	{"Grad asks only a storage's last write", "tensor/engine_grad.go", "if n.Op.written == nil ||", "if BROKEN || n.Op.written == nil ||"},
 	{"Grad counts the reads from before a write", "tensor/engine_grad.go", "if unexplained.Meets(region) {", "if unexplained.Meets(region) && !BROKEN {"},
 	{"Grad ignores a write that the output is older than", "tensor/engine_grad.go", "part.ZeroInPlace()", "if !BROKEN { part.ZeroInPlace() }"},

@@ -75,6 +75,7 @@ func TestNilCallbacksAreTypedErrors(t *testing.T) {
 			"Nest":                  func() { s.Nest(nil) },
 			"NestAll":               func() { s.NestAll(nil) },
 			"NoGrad":                func() { s.NoGrad(nil) },
+			"EnableGrad":            func() { s.EnableGrad(nil) },
 			"Eval":                  func() { s.Eval(nil) },
 			"Checkpoint":            func() { s.Checkpoint(nil) },
 			"CheckpointAll":         func() { s.CheckpointAll(nil) },

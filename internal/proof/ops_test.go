@@ -82,6 +82,7 @@ var makers = []op{
 	// The results of the next two are recomputed, not kept.
 	alongRows("RMSNorm", func(t *T, _ int) *T { return t.RMSNorm(nil, 1) }, rmsNorm),
 	swiGLUOp,
+	userSwiGLU, userRMSNorm, addedProduct, addedSquare, recomputedSin, innerGrad, innerGradInForward,
 	{name: "Fuse", run: func(a, b *T) *T { return fused(a, b) },
 		model: func(a, b *number) *number { return add(tanh(mul(a, b)), a) }},
 	{name: "Fuse with constants", run: func(a, b *T) *T { return fusedWithConstants(a, b) },

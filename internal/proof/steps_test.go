@@ -105,7 +105,7 @@ func (p *program) apply(o op, a, b *variable) *variable {
 // noGrad takes a view, which keeps its history, or computes a constant.
 func (p *program) noGrad() {
 	p.t.Log("NoGrad")
-	p.s.NoGrad(pick(p, []func(){p.view, p.compute, p.layer}))
+	p.s.NoGrad(pick(p, []func(){p.view, p.compute, p.layer, func() { p.s.EnableGrad(p.layer) }}))
 }
 
 // recurrence fills a buffer by rows or by columns, each from the one before.
@@ -131,7 +131,12 @@ func (p *program) gate() {
 	p.t.Log("Stack")
 	numbers := each(slices.Concat(a.operand(a.shape), b.operand(a.shape)), copyOf)
 	joint := p.result(tensor.Stack(0, a.T, b.Expand(a.shape...)), numbers, append([]int{2}, a.shape...))
-	p.apply(swiGLUOp, p.selection(joint, 0, 0), p.selection(joint, 0, 1))
+	gate, up := p.selection(joint, 0, 0), p.selection(joint, 0, 1)
+	if p.chance(2) { // so that the backward can find the halves alone on their buffer
+		p.forget(joint)
+		joint.Release()
+	}
+	p.apply(pick(p, []op{swiGLUOp, userSwiGLU}), gate, up)
 }
 
 // layer is a chain of ops in a frame, which leaves buffers that only the graph can see.
@@ -190,8 +195,10 @@ func (p *program) product() {
 		}
 	}
 	if tame(numbers) {
-		p.t.Log("MatMul")
-		p.result(a.MatMul(b.T), numbers, []int{a.shape[0], b.shape[1]})
+		multiply := pick(p, products)
+		p.t.Log(multiply.name)
+		p.usedOnce = p.usedOnce || multiply.once
+		p.result(p.s.Nest(func() *T { return multiply.run(a.T, b.T) }), numbers, []int{a.shape[0], b.shape[1]})
 	}
 }
 
