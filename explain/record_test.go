@@ -1,6 +1,7 @@
 package explain_test
 
 import (
+	"encoding/json"
 	"errors"
 	"os/exec"
 	"slices"
@@ -172,5 +173,33 @@ func TestTensorDoesNotCompileInTheReport(t *testing.T) {
 		if strings.HasSuffix(name, "/template") || strings.HasSuffix(name, "/explain") {
 			t.Errorf("tensor imports %s", name)
 		}
+	}
+}
+
+func TestAGradInsideAFunctionIsPartOfItsStep(t *testing.T) {
+	derivative := func(x *tensor.Tensor) (grads []*tensor.Tensor) {
+		x.Scope().EnableGrad(func() {
+			leaf := []*tensor.Tensor{x.Detach().RequireGrad()}
+			var err error
+			grads, err = tensor.Grad(leaf[0].Exp().Sum(), leaf)
+			tensortest.Must(t, err)
+		})
+		return grads
+	}
+	exp := tensor.Function{
+		Name: "exp_by_grad",
+		Forward: func(c *tensor.Context, in []*tensor.Tensor) []*tensor.Tensor {
+			c.Save(in[0])
+			return derivative(in[0])
+		},
+		Backward: func(c *tensor.Context, grad []*tensor.Tensor) []*tensor.Tensor {
+			return []*tensor.Tensor{derivative(c.Saved(0))[0].Mul(grad[0])}
+		},
+	}
+	r := onLeaf(t, tensor.CPU(), func(_ *tensor.Scope, x *tensor.Tensor) error { return exp.Apply(x.Sin()).Sum().Backward() })
+	data, err := json.Marshal(r)
+	tensortest.Must(t, err)
+	if text := string(data); !strings.Contains(text, "exp_by_grad") || !strings.Contains(text, "Sin") || strings.Contains(text, `"Exp"`) {
+		t.Errorf("want the Function and the op before it, and none of the ops inside it, in %s", text)
 	}
 }

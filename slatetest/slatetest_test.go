@@ -217,6 +217,19 @@ func assumingFaults() []fault {
 			}
 			return grads
 		}), "reuse on", "the gradient of input 0"},
+		{"a term that is left out if a gradient is waiting", product(nil, func(c *tensor.Context, grad tensors) tensors {
+			if c.GradWaiting(0) {
+				return tensors{nil, c.Saved(0).Mul(grad[0])}
+			}
+			return productBackward(c, grad)
+		}), "a gradient already waiting", "the gradient of input 0"},
+		{"a path only for one buffer", product(nil, func(c *tensor.Context, grad tensors) tensors {
+			own := c.TakeAll(c.Saved(0), c.Saved(1))
+			if !own[0].SharesStorage(own[1]) {
+				own[0], own[1] = own[1], own[0]
+			}
+			return tensors{own[0].MulInPlace(grad[0]), own[1].MulInPlace(grad[0])}
+		}), "inputs that share a buffer", "as inputs 0 and 1, the gradient of input 0"},
 		{"state in a Go variable", product(func(c *tensor.Context, in tensors) tensors {
 			remembered = tensor.ToSlice[float64](in[1])
 			return productForward(c, in)

@@ -205,8 +205,9 @@ func (c checker) jointInputs() error {
 		err := c.agrees(c.plain, func(t *trial) error {
 			return t.backward(t.loss(func() []*tensor.Tensor {
 				args := t.args()
-				joint := tensor.Stack(0, args[i], args[j])
-				args[i], args[j] = joint.Select(0, 0), joint.Select(0, 1)
+				shape, n := args[i].Shape(), args[i].Numel()
+				joint := tensor.Stack(0, args[i].View(n), args[j].View(n))
+				args[i], args[j] = joint.Select(0, 0).View(shape...), joint.Select(0, 1).View(shape...)
 				return args
 			}))
 		})

@@ -39,11 +39,20 @@ var failsAfterWriting = tensor.Function{
 
 // failedStep runs steps in a Do that then fails. Their handles go, and their writes stay.
 func (p *program) failedStep(depth int) {
+	dest := p.destination()
+	failsInWrite := p.chance(3) && !dest.untracked && !dest.isLeaf && !dest.overlapsItself()
+	if failsInWrite {
+		// A result from before the failure, whose gradient the rest of the buffer still has.
+		p.mean(p.keep(dest.Transpose(0, 0), dest.window, dest))
+	}
 	p.t.Log("Do {")
 	outside := slices.Clone(p.pool)
 	err := p.s.Do(func() error {
 		p.steps(depth, 6)
-		if dest := p.destination(); p.chance(4) && !dest.untracked && !dest.isLeaf && !dest.overlapsItself() {
+		if failsInWrite && slices.Contains(p.pool, dest) {
+			if len(dest.shape) > 0 && p.chance(2) {
+				dest = p.selection(dest, 0, p.below(dest.shape[0]))
+			}
 			p.t.Log("fails after writing")
 			p.wroteTo(dest, each(dest.read(), sin), true)
 			p.spoiled = true

@@ -122,16 +122,23 @@ var innerGrad = op{name: "innerGrad", model: mul, once: true, run: expanded(tens
 	},
 })}
 
-// innerGradInForward computes a·b as the gradient of x·b with the seed a. Its graph borders on the outer one, at b.
-var innerGradInForward = op{name: "innerGradInForward", model: mul, run: expanded(tensor.Function{
-	Name: "innerGradInForward",
-	Forward: func(c *tensor.Context, in tensors) tensors {
-		c.Save(in...)
-		return tensors{partial(func(x *T) *T { return x.Mul(in[1]) }, in[0], in[0])}
-	},
-	Backward:    productBackward,
-	HigherOrder: true,
-})}
+var innerGradInForward = op{name: "innerGradInForward", model: mul, run: expanded(productByGrad())}
+
+// productByGrad computes a·b as the gradient of x·b with the seed a. That graph borders on the outer one at b,
+// and does so in the middle of a pass when Backward, which applies the Function again, is recorded.
+func productByGrad() tensor.Function {
+	return tensor.Function{
+		Name: "productByGrad",
+		Forward: func(c *tensor.Context, in tensors) tensors {
+			c.Save(in...)
+			return tensors{partial(func(x *T) *T { return x.Mul(in[1]) }, in[0], in[0])}
+		},
+		Backward: func(c *tensor.Context, grad tensors) tensors {
+			return tensors{productByGrad().Apply(grad[0], c.Saved(1)), productByGrad().Apply(grad[0], c.Saved(0))}
+		},
+		HigherOrder: true,
+	}
+}
 
 // products multiply two matrices.
 var products = []op{

@@ -124,9 +124,35 @@ func TestAModelHasThePeakOfBuiltInOps(t *testing.T) {
 				"all":     own,
 			} {
 				_, got := m.train(t, d, o)
-				if t.Log(name, which, got, want); got[0] > want[0] || got[1] > want[1] {
+				if got[0] > want[0] || got[1] > want[1] {
 					t.Errorf("%s, with %s as a Function: peaks of %v bytes, but %v with built-in ops", name, which, got, want)
 				}
+			}
+		}
+	})
+}
+
+// A model's peak comes in its products, so the two ways of the norm's backward are measured alone.
+func TestTheBackwardOfRMSNormHasThePeakOfTheBuiltIn(t *testing.T) {
+	tt.Devices(t, func(t *testing.T, d tensor.Device) {
+		for _, residual := range []bool{false, true} {
+			peak := func(o ops) (bytes int64) {
+				tt.Run(t, d, func(s *tensor.Scope) {
+					x, w := tensor.Ones(s, dtype.Float32, 4096, 256).RequireGrad(), tensor.Ones(s, dtype.Float32, 256).RequireGrad()
+					loss := s.Nest(func() *tensor.Tensor {
+						if residual {
+							return o.norm(x, w, 1e-5).Sum().Add(x.Sin().Sum())
+						}
+						return o.norm(x.Clone(), w, 1e-5).Sum()
+					})
+					s.ResetPeak()
+					tt.Must(t, loss.Backward())
+					bytes = s.Stats().PeakBytes
+				})
+				return bytes
+			}
+			if got, want := peak(own), peak(builtIn); got > want {
+				t.Errorf("with a residual: %v, the peak is %d bytes, but %d with the built-in op", residual, got, want)
 			}
 		}
 	})
