@@ -37,8 +37,20 @@ func (s *Scope) record(backward func(*backprop), inputs ...*Tensor) draft {
 		} else {
 			d.addInput(t.edge(), t.l, t.dtype)
 		}
+		if t != nil && t.h != nil && !t.tracked() {
+			d.noteConstant(t.h)
+		}
 	}
 	return d
+}
+
+// noteConstant notes whose values the last input is. That storage may come to track a gradient,
+// and Grad must then know of this read, to which no gradient flows.
+func (d draft) noteConstant(h *history) {
+	for h.id == 0 {
+		h.id = historyIDs.Add(1)
+	}
+	d.n.Op.inputs[len(d.n.Op.inputs)-1].constant = h.id
 }
 
 // newNode returns a node that the running op holds until it ends.
@@ -56,7 +68,7 @@ func (s *Scope) newNode(backward func(*backprop)) draft {
 
 func (d draft) addInput(e edge, l *layout.Layout, of dtype.DType) {
 	d.n.AddInput(e)
-	d.n.Op.inputs = append(d.n.Op.inputs, input{l, of})
+	d.n.Op.inputs = append(d.n.Op.inputs, input{l: l, dtype: of})
 }
 
 func (d draft) addOutput(l *layout.Layout, length int, of dtype.DType) edge {

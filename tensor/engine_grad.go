@@ -14,7 +14,8 @@ import (
 // view, since each was last written. PyTorch counts only the reads through that very view, and
 // forgets even those at a write to any part of its base. An in-place op writes all of its destination.
 // What autograd does not record counts as neither read nor write: ops inside NoGrad, through Detach or
-// Untracked, or from before the storage tracked a gradient.
+// Untracked, or on tensors of which none tracks a gradient. If a recorded op read an input's values before their
+// storage tracked a gradient, it kept nothing for their derivative, and the error is [ErrNoGradient].
 //
 // Inside a [Function] it differentiates what the same Forward or Backward recorded under [Scope.EnableGrad].
 // A tensor whose history comes from outside is a constant there, and may not be asked about.
@@ -50,7 +51,7 @@ func Grad(output *Tensor, inputs []*Tensor, opts ...BackwardOption) (grads []*Te
 		byNode[n].views, byNode[n].numbers = append(byNode[n].views, t), append(byNode[n].numbers, i)
 	}
 	for _, w := range patchworks {
-		p.askPatches(w)
+		p.askPatches(w, output)
 	}
 	p.run(output, func(n *node) bool { return p.asked[n] != nil })
 	grads = make([]*Tensor, len(inputs))
@@ -125,7 +126,7 @@ type patch struct {
 
 // askPatches asks about each node that was the last to write some element of the views. It leaves
 // out the others, so that the pass goes no further back than it must.
-func (p *pass) askPatches(w *patchwork) {
+func (p *pass) askPatches(w *patchwork, output *Tensor) {
 	e, length := w.views[0].edge(), w.views[0].st.Len()
 	unexplained, whole := layout.NewSet(length), p.rowMajor(length)
 	for _, t := range w.views {
@@ -143,6 +144,7 @@ func (p *pass) askPatches(w *patchwork) {
 			w.patches = append(w.patches, patch{region, p.ask(from, at)})
 		}
 		if n.Inputs[0].Node == nil {
+			p.mustMissNoRead(output, w, unexplained)
 			break // the other elements have tracked a gradient since this write
 		}
 		e = n.Inputs[0]
@@ -150,6 +152,23 @@ func (p *pass) askPatches(w *patchwork) {
 	if unexplained.Len() > 0 {
 		w.patches = append(w.patches, patch{whole, p.ask(e, whole)})
 	}
+}
+
+// mustMissNoRead refuses to answer for elements that an op behind output read as constants.
+func (p *pass) mustMissNoRead(output *Tensor, w *patchwork, elements *layout.Set) {
+	id := w.views[0].h.id
+	if id == 0 || elements.Len() == 0 {
+		return
+	}
+	p.graph.Plan(nil, output.edge().Node, p.since, func(n *node) bool {
+		for _, in := range n.Op.inputs {
+			if in.constant == id && elements.Meets(in.l) {
+				p.fail(ErrNoGradient, "%s (%s) read elements of an input before their storage tracked a gradient, so theirs is not known: "+
+					"leave them out, or first copy them in from a tensor with RequireGrad", n.Op.actor.Op, n.Op.actor.Site)
+			}
+		}
+		return false
+	})
 }
 
 // assemble lays the answers over each other in the order of their writes, and cuts out those of the views.

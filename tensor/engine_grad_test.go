@@ -159,3 +159,23 @@ func TestGradOfThePartsOfAJointBufferCountsAnOpThatReadsItWhole(t *testing.T) {
 		}
 	})
 }
+
+func TestGradRefusesAStateThatWasReadAsAConstant(t *testing.T) {
+	tensortest.Scopes(t, func(t *testing.T, s *tensor.Scope) {
+		w, h := tensortest.Leaf(s, 2), tensor.Ones(s, dtype.Float64, 4, 1)
+		states := h.Unbind(0)
+		states[3].Mul(w) // which the loss does not depend on
+		for i := 1; i < 3; i++ {
+			states[i].CopyFrom(states[i-1].Mul(w))
+		}
+		loss := h.Sum().Add(tensor.Ones(s, dtype.Float64, 4, 1).Mul(w).Sum())
+		for _, input := range []*tensor.Tensor{states[0], h} {
+			if _, err := tensor.Grad(loss, []*tensor.Tensor{w, input}); !errors.Is(err, tensor.ErrNoGradient) {
+				t.Errorf("got %v", err)
+			}
+		}
+		tensortest.Near(t, "the other states", gradOf(t, loss, h.Slice(0, 1, 4))[0], 3, 1, 1)
+		states[0].FillInPlace(5)
+		tensortest.Near(t, "a state that was written since", gradOf(t, loss.Add(states[0].Square()), states[0])[0], 10)
+	})
+}

@@ -1,6 +1,8 @@
 package tensor
 
 import (
+	"sync/atomic"
+
 	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/graph"
 	"github.com/slate/slate/internal/layout"
@@ -20,7 +22,10 @@ type (
 type history struct {
 	refs int
 	edge edge
+	id   uint32 // 0 until a node reads the storage as a constant
 }
+
+var historyIDs atomic.Uint32
 
 // operation is the content of a node.
 type operation struct {
@@ -52,8 +57,9 @@ type operation struct {
 
 // input is the view through which an op read a storage.
 type input struct {
-	l     *layout.Layout
-	dtype dtype.DType
+	l        *layout.Layout
+	dtype    dtype.DType
+	constant uint32 // the id of the storage's history, if that tracked no gradient yet
 }
 
 // output is a storage that an op made, and the gradient that has reached it so far.

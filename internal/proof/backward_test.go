@@ -1,6 +1,7 @@
 package proof
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/slate/slate/tensor"
@@ -110,6 +111,9 @@ func (p *program) differentiateAmong(roots []*variable) {
 	p.doomed = p.chance(10)
 	p.t.Log("Grad, recording:", record, "retaining:", retain, "doomed:", p.doomed)
 	grads, err := tensor.Grad(root.T, each(asked, func(v *variable) *T { return v.T }), opts...)
+	if errors.Is(err, tensor.ErrNoGradient) && slices.ContainsFunc(asked, (*variable).predatesTracking) {
+		return
+	}
 	refused := p.excused(err)
 	if p.freed = p.freed || !retain; refused {
 		return

@@ -158,6 +158,7 @@ func valuesOf(numbers []*number) []float64 {
 type buffer struct {
 	numbers []*number
 	origins []*number // what the last tracked write put at each position, which is what Grad answers for
+	early   []*number // the origins when it began to track a gradient, if it did not from the start
 	version int
 	isLeaf  bool
 }
@@ -228,7 +229,12 @@ func (w window) asked() []*number {
 // startTracking forgets the reads from before the buffer had a history.
 func (b *buffer) startTracking() {
 	b.numbers = each(b.numbers, detach)
-	b.origins = slices.Clone(b.numbers)
+	b.origins, b.early = slices.Clone(b.numbers), slices.Clone(b.numbers)
+}
+
+// predatesTracking reports whether an element may have been read as a constant, so that Grad may refuse it.
+func (w window) predatesTracking() bool {
+	return w.early != nil && slices.ContainsFunc(w.positions, func(i int) bool { return w.origins[i] == w.early[i] })
 }
 
 func (w window) write(numbers []*number, tracked bool) {
