@@ -62,6 +62,27 @@ func TestCrossEntropyTakesMaskedClassesAndRefusesAStrayTarget(t *testing.T) {
 	})
 }
 
+func TestCrossEntropyOfLargeLogits(t *testing.T) {
+	tensortest.Scopes(t, func(t *testing.T, s *tensor.Scope) {
+		logits := tensor.Full(s, dtype.Float32, -1e9, 1, 4).RequireGrad()
+		loss := tutorial.CrossEntropy.Apply(logits, tensor.FromSlice(s, []int64{1}))
+		tensortest.Values(t, "loss", loss, []float64{2 * math.Ln2}, 1e-6)
+		tensortest.Must(t, loss.Backward())
+		tensortest.Values(t, "gradient", logits.Grad(), []float64{0.25, -0.75, 0.25, 0.25}, 1e-6)
+	})
+}
+
+func TestTheExportedCrossEntropyKernelsWorkAsAPair(t *testing.T) {
+	tensortest.Scopes(t, func(t *testing.T, s *tensor.Scope) {
+		logits, targets := tensor.Full(s, dtype.Float32, 3, 1, 2), tensor.FromSlice(s, []int64{1})
+		losses, logSums := tensor.Empty(s, dtype.Float32, 1), tensor.Empty(s, dtype.Float32, 1)
+		tensor.Launch(tutorial.CrossEntropyKernel, losses, logSums, logits, targets)
+		tensortest.Values(t, "loss and log-sum", tensor.Cat(0, losses, logSums), []float64{math.Ln2, 3 + math.Ln2}, 1e-6)
+		tensor.Launch(tutorial.CrossEntropyGradKernel, logits, targets, logSums, tensor.FullLike(losses, 4))
+		tensortest.Values(t, "gradient", logits, []float64{2, -2}, 1e-6)
+	})
+}
+
 func TestTheManualQuotesCodeThatRuns(t *testing.T) {
 	if blocks := testenv.Quotes(t, "../../docs/kernels.md", "tutorial/*.go"); blocks < len(lessons) {
 		t.Errorf("the manual has only %d blocks of Go", blocks)
