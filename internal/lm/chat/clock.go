@@ -8,7 +8,8 @@ import (
 
 // The budget sees values, and not what the library spends on them. The clock bounds that, whatever it is.
 const (
-	// tick is the unit of time. Ticks are counted, so a process that was suspended is charged for only one.
+	// Each tick is charged for the time that the process ran in it, and at most its length, so
+	// a busy machine or a suspension costs a template nothing.
 	tick = 20 * time.Millisecond
 	// A rendering has one tick of its own, and timePerMiB for each MiB of the chat.
 	timePerMiB = 2 * time.Second
@@ -22,6 +23,7 @@ var errTooSlow = errors.New("it takes too much time")
 type clock struct {
 	mu      sync.Mutex
 	reserve time.Duration
+	ran     func() time.Duration // by the process, so far
 }
 
 // add changes the reserve, and reports whether any is left.
@@ -47,15 +49,17 @@ func (c *clock) run(inputBytes int, work func() (string, error)) (string, error)
 	}()
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
-	for own := tick + timePerMiB/(1<<20)*time.Duration(inputBytes); ; {
+	for own, last := tick+timePerMiB/(1<<20)*time.Duration(inputBytes), c.ran(); ; {
 		select {
 		case r := <-done:
 			c.add(own)
 			return r.text, r.err
 		case <-ticker.C:
-			if own >= tick {
-				own -= tick
-			} else if !c.add(-tick) {
+			now := c.ran()
+			spent := min(now-last, tick)
+			if last = now; own >= spent {
+				own -= spent
+			} else if !c.add(-spent) {
 				return "", errTooSlow
 			}
 		}

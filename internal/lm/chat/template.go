@@ -95,7 +95,7 @@ func (t *Template) compile(source string) (err error) {
 			return err
 		}
 	}
-	t.clock.reserve = fullReserve
+	t.clock = clock{reserve: fullReserve, ran: processTime}
 	t.literals = jinja.NewList(g.literals)
 	t.compiled, err = jinja.Compile(g.out.String())
 	return err

@@ -215,7 +215,8 @@ func TestSlowTemplatesAreRefused(t *testing.T) {
 
 func TestRenderingsShareOneReserve(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		c := clock{reserve: fullReserve}
+		start := time.Now()
+		c := clock{reserve: fullReserve, ran: func() time.Duration { return time.Since(start) }}
 		take := func(d time.Duration, inputBytes int) error {
 			_, err := c.run(inputBytes, func() (string, error) {
 				time.Sleep(d + tick/2)
@@ -233,6 +234,22 @@ func TestRenderingsShareOneReserve(t *testing.T) {
 		testenv.Check(t, take(2*time.Second, 0))
 		testenv.WantError(t, take(2*time.Second, 0), "too much time")
 		time.Sleep(time.Minute) // for the work that was given up
+	})
+}
+
+func TestOnlyTheTimeThatTheProcessRanIsCharged(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		start := time.Now()
+		starved := clock{reserve: fullReserve, ran: func() time.Duration { return time.Since(start) / 100 }}
+		work := func() (string, error) {
+			time.Sleep(200 * time.Second)
+			return "", nil
+		}
+		_, err := starved.run(0, work)
+		testenv.Check(t, err)
+		_, err = starved.run(0, work)
+		testenv.WantError(t, err, "too much time")
+		time.Sleep(time.Hour) // for the work that was given up
 	})
 }
 
