@@ -9,7 +9,7 @@ const saturation = 1000
 func saturated(a *Expr) *Expr { return a.atLeast(-saturation).atMost(saturation) }
 
 // gated is a·gate, for a gate that rises with a from 0 to 1.
-func gated(a, gate *Expr) *Expr { return a.atLeast(-saturation).mul(gate) }
+func gated(a, gate *Expr) *Expr { return gate.mul(a.atLeast(-saturation)) }
 
 // sigmoidGatedSlope is the derivative of a·s, where s is the sigmoid of z(a) and rise is a·z'(a)·s.
 func sigmoidGatedSlope(s, rise *Expr) *Expr { return rise.sub(rise.mul(s)).add(s) }

@@ -96,14 +96,13 @@ func (g *generator) scale(x, n vector) vector {
 	if g.wide {
 		return g.apply(typed(g, build.VSCALEFPS, build.VSCALEFPD), x, n)
 	}
-	// 2ⁿ itself may be out of range, so multiply by two halves of it.
-	power := func(k vector) vector {
-		// The sum has the biased exponent in its lowest bits.
-		biased := g.add(k, g.number(typed(g, 0x1p23+127, 0x1p52+1023)))
-		return g.shiftLeft(biased, typed(g, 23, 52))
-	}
-	first := g.round(g.mul(n, g.number(0.5)), down)
-	return g.mul(g.mul(x, power(first)), power(g.sub(n, first)))
+	// 2ⁿ itself may be out of range, so first multiply by a fixed part of it, which is exact.
+	part, bias := typed(g, 64.0, 512.0), typed(g, 0x1p23+127, 0x1p52+1023)
+	negative := g.signs(n)
+	first := g.choose(negative, g.number(math.Exp2(-part)), g.number(math.Exp2(part)))
+	// The sum has the biased exponent of the rest in its lowest bits.
+	biased := g.add(n, g.choose(negative, g.number(bias+part), g.number(bias-part)))
+	return g.mul(g.mul(x, first), g.shiftLeft(biased, typed(g, 23, 52)))
 }
 
 // sigmoid takes the exponential of -|x|, which cannot overflow.
