@@ -101,6 +101,19 @@ func TestLongReductionsScaleWithTheirInput(t *testing.T) {
 	}
 }
 
+func TestAFloat64MeanMakesNoCopyOfItsInput(t *testing.T) {
+	tensortest.Scopes(t, func(t *testing.T, s *tensor.Scope) {
+		x := tensor.Full(s, dtype.Float64, 0x1p1023, 256, 256)
+		before := s.Stats().InUseBytes
+		for _, dims := range [][]int{nil, {0}, {1}} {
+			tensortest.Equal(t, "the mean", tensor.Item[float64](x.Mean(dims...).Max()), 0x1p1023)
+		}
+		if grown := s.Stats().PeakBytes - before; grown > before/4 {
+			t.Errorf("the means of %d bytes took %d", before, grown)
+		}
+	})
+}
+
 // The last element of each key adds one large number to every score of a query, which changes none of its weights.
 // The others are whole numbers of a size at which the scores stay exact.
 func TestAttentionWithLargeScores(t *testing.T) {

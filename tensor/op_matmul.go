@@ -175,7 +175,7 @@ func (s *Scope) columnSums(g *Tensor) *Tensor {
 		return g.Sum(0)
 	}
 	sums := s.empty(wide(g.dtype), 1, g.Size(1))
-	s.sumRows(sums, g.T())
+	s.sumRows(sums, g.T(), 1)
 	return sums.Squeeze(0)
 }
 

@@ -103,7 +103,9 @@ func (t *Tensor) mean(op string, dims []int, keep bool) *Tensor {
 	c.evaluate(divide, []ir.Number{{Float: count}}, []*Tensor{total}, out)
 	if t.dtype == sumType {
 		shrink := shrinkFor(count)
-		out = Where(out.IsFinite(), out, c.total(t.values().MulScalar(shrink), set, keep, sumType).DivScalar(count*shrink))
+		scaled := c.emptyLike(total, sumType)
+		c.sumRows(scaled.at(layout.RowMajor(1, scaled.l.Len())), c.asRows(t.values(), set), shrink)
+		out = Where(out.IsFinite(), out, scaled.DivScalar(count*shrink))
 	}
 	return c.yield(d.output(out))
 }
@@ -121,7 +123,7 @@ func (s *Scope) total(t *Tensor, set dimSet, keep bool, d dtype.DType) *Tensor {
 	if t.l.Rank == 1 && total.l.Rank == 0 && t.l.Sizes[0] <= runAlong {
 		s.launch(kernels.Total, total, t) // as for most losses
 	} else {
-		s.sumRows(total.at(layout.RowMajor(1, total.l.Len())), s.asRows(t.values(), set))
+		s.sumRows(total.at(layout.RowMajor(1, total.l.Len())), s.asRows(t.values(), set), 1)
 	}
 	return total
 }
@@ -149,14 +151,18 @@ const (
 	fewRows   = 256
 )
 
-// sumRows writes the sum of each row of the matrix x to sums, which is [1, rows].
-func (s *Scope) sumRows(sums, x *Tensor) {
+// sumRows writes the sum of each row of the matrix x, its terms multiplied by factor, to sums, which is [1, rows].
+func (s *Scope) sumRows(sums, x *Tensor, factor float64) {
 	rows, terms := x.l.Sizes[0], x.l.Sizes[1]
-	k, run := kernels.SumAlong, terms
+	variant, run := kernels.SumAlong, terms
 	if rows >= 8 && x.l.Strides[0] < x.l.Strides[1] {
-		k, run = kernels.SumAcross, runAcross
+		variant, run = kernels.SumAcross, runAcross
 	} else if rows < fewRows {
 		run = runAlong
+	}
+	k := variant(factor != 1)
+	if factor != 1 {
+		k = k.With("factor", factor)
 	}
 	if terms <= 2*run {
 		s.launch(k, sums, x.at(x.l.Unsqueeze(0)))
@@ -169,7 +175,7 @@ func (s *Scope) sumRows(sums, x *Tensor) {
 	if terms%run != 0 {
 		s.launch(k, partial.Slice(0, whole, whole+1), x.Slice(1, whole*run, terms).Unsqueeze(0))
 	}
-	s.sumRows(sums, partial.T())
+	s.sumRows(sums, partial.T(), 1)
 }
 
 // sumTo undoes broadcasting: it sums g down to the shape of l. It returns g itself if that has the shape.

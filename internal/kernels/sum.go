@@ -14,19 +14,27 @@ var Total = kernel.New("total", func(k *kernel.Builder) {
 })
 
 // SumAlong sums each run of x. It suits runs whose elements are close in memory.
-var SumAlong = kernel.New("sum_along", func(k *kernel.Builder) {
+// The scaled variant first multiplies each term by the scalar factor.
+var SumAlong = variants("sum_along", func(k *kernel.Builder, scaled bool) {
 	sum, x := k.Tensor("sum", "parts", "runs"), k.Tensor("x", "parts", "runs", "terms")
 	p, r := k.Grid("parts"), k.Grid("runs")
-	sum.Store(k.Sum("terms", func(t kernel.Range) kernel.Value { return x.Load(p, r, t).CastLike(sum) }), p, r)
+	sum.Store(k.Sum("terms", func(t kernel.Range) kernel.Value { return term(k, x.Load(p, r, t), sum, scaled) }), p, r)
 })
 
 // SumAcross is SumAlong for runs that lie side by side, as the columns of a matrix do.
-var SumAcross = kernel.New("sum_across", func(k *kernel.Builder) {
+var SumAcross = variants("sum_across", func(k *kernel.Builder, scaled bool) {
 	sum, x := k.Tensor("sum", "parts", "runs"), k.Tensor("x", "parts", "runs", "terms")
 	p := k.Grid("parts")
 	k.Tiles("runs", func(r kernel.Range) {
 		total := k.Var(k.Number(0).CastLike(sum))
-		k.Loop("terms", func(t kernel.Range) { total.Set(total.Get().Add(x.Load(p, r, t).CastLike(sum))) })
+		k.Loop("terms", func(t kernel.Range) { total.Set(total.Get().Add(term(k, x.Load(p, r, t), sum, scaled))) })
 		sum.Store(total.Get(), p, r)
 	})
 })
+
+func term(k *kernel.Builder, x kernel.Value, sum kernel.Tensor, scaled bool) kernel.Value {
+	if scaled {
+		return x.CastLike(sum).Mul(k.Scalar("factor"))
+	}
+	return x.CastLike(sum)
+}
