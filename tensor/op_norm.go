@@ -4,7 +4,9 @@ import (
 	"math"
 	"slices"
 
+	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/kernels"
+	"github.com/slate/slate/kernel"
 )
 
 // RMSNorm returns t/√(mean(t²) + eps)·weight, over the last dimension. The weight may be nil.
@@ -44,11 +46,17 @@ func (t *Tensor) norm(op string, centred bool, weight, bias *Tensor, eps float64
 	}
 	x := c.asRows(t, 1<<last)
 	form, rootEps := kernels.NormForm{Centred: centred, TinyEps: eps < kernels.TinyEps}, math.Sqrt(eps)
+	form.Given = !centred && !form.TinyEps && c.recording(x, weight) && x.l.Len() > 0
 	d := c.record(func(b *backprop) { normBackward(b, form, rootEps) }, x, weight, bias)
-	d.save(x, weight)
+	var factor *Tensor
+	if form.Given {
+		factor = c.empty(wide(dtype.Promote(x.dtype, weight.dtype)), x.Size(0))
+		c.launch(kernels.RMSFactor.With("rootEps", rootEps), factor, x)
+	}
+	d.save(x, weight, factor)
 	y := d.recomputable(func() *Tensor {
 		y := c.emptyLike(x, x.dtype)
-		c.launch(kernels.Norm(form).With("rootEps", rootEps), present(y, x, weight, bias)...)
+		c.launch(normKernel(kernels.Norm, form, rootEps), present(y, x, weight, bias, factor)...)
 		return y
 	})
 	return c.yield(d.output(y).alias(c.packed(t.l)))
@@ -59,8 +67,15 @@ func present(tensors ...*Tensor) []*Tensor {
 	return slices.DeleteFunc(tensors, func(t *Tensor) bool { return t == nil })
 }
 
+func normKernel(variant func(kernels.NormForm) *kernel.Kernel, form kernels.NormForm, rootEps float64) *kernel.Kernel {
+	if form.Given {
+		return variant(form)
+	}
+	return variant(form).With("rootEps", rootEps)
+}
+
 func normBackward(b *backprop, form kernels.NormForm, rootEps float64) {
-	g, x, weight := b.grad(0), b.saved(0), b.saved(1)
+	g, x, weight, factor := b.grad(0), b.saved(0), b.saved(1), b.saved(2)
 	if b.recorded() {
 		plainNormBackward(b, g, x, weight, form.Centred, rootEps)
 		return
@@ -75,9 +90,9 @@ func normBackward(b *backprop, form kernels.NormForm, rootEps float64) {
 	}
 	// On a residual stream a gradient is waiting for x already, and the kernel adds to that.
 	form.Add = b.waiting(0)
-	k := kernels.NormGrad(form).With("rootEps", rootEps)
+	k := normKernel(kernels.NormGrad, form, rootEps)
 	if form.Add {
-		b.addByKernel(0, k, present(x, g, weight, dweight, dbias)...)
+		b.addByKernel(0, k, present(x, g, weight, dweight, dbias, factor)...)
 	} else {
 		dx := b.reuse(x)
 		if dx != nil {
@@ -85,7 +100,7 @@ func normBackward(b *backprop, form kernels.NormForm, rootEps float64) {
 		} else {
 			dx, g = b.takeOrAllocate(g)
 		}
-		b.launch(k, present(dx, x, g, weight, dweight, dbias)...)
+		b.launch(k, present(dx, x, g, weight, dweight, dbias, factor)...)
 		b.give(0, dx)
 	}
 	b.give(1, dweight)

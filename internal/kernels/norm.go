@@ -10,12 +10,23 @@ import (
 type NormForm struct {
 	Centred bool // a layer norm, which subtracts the mean and has a bias; otherwise an RMS norm
 	TinyEps bool // eps is below TinyEps, so the factor that normalises a row may overflow
+	Given   bool // an RMS norm takes the factors of [RMSFactor], as its last tensor, in place of rootEps
 	Add     bool // the backward adds to dx
 	Weights bool // the backward adds to the gradients of the weight and the bias
 }
 
 // TinyEps is an eps whose inverse square root still fits float32.
 const TinyEps = 0x1p-250
+
+// RMSFactor takes factor and x, and the scalar rootEps. It finds what an RMS norm multiplies each row by,
+// which takes two passes: the backward and a recomputation are spared those if it is kept.
+var RMSFactor = kernel.New("rms_factor", func(k *kernel.Builder) {
+	factor, x := k.Tensor("factor", "rows"), k.Tensor("x", "rows", "cols")
+	r := k.Grid("rows")
+	row := newNormRow(k, NormForm{}, x, r)
+	row.measure(func(kernel.Range, kernel.Value) {})
+	factor.Store(row.inverseRMS.Mul(row.scale), r)
+})
 
 // Norm takes y, x, weight and, if centred, bias, and the scalar rootEps, which is √eps.
 var Norm = variants("norm", func(k *kernel.Builder, form NormForm) {
@@ -25,8 +36,10 @@ var Norm = variants("norm", func(k *kernel.Builder, form NormForm) {
 		bias = k.Tensor("bias", "cols")
 	}
 	r := k.Grid("rows")
-	row := newNormRow(k, form, func(c kernel.Range) kernel.Value { return x.Load(r, c) })
-	row.measure(func(kernel.Range, kernel.Value) {})
+	row := newNormRow(k, form, x, r)
+	if !form.Given {
+		row.measure(func(kernel.Range, kernel.Value) {})
+	}
 	k.Tiles("cols", func(c kernel.Range) {
 		v := row.unit(c).Mul(weight.Load(c))
 		if form.Centred {
@@ -37,7 +50,7 @@ var Norm = variants("norm", func(k *kernel.Builder, form NormForm) {
 })
 
 // NormGrad takes dx, x, g and weight; then, with Weights, dweight and, if centred, dbias; and the
-// scalar rootEps. It finds the scale again, which costs less than keeping it. dx may be x or g.
+// scalar rootEps. dx may be x or g.
 var NormGrad = variants("norm_grad", func(k *kernel.Builder, form NormForm) {
 	dx, x, g := k.Tensor("dx", "rows", "cols"), k.Tensor("x", "rows", "cols"), k.Tensor("g", "rows", "cols")
 	weight := k.Tensor("weight", "cols")
@@ -49,7 +62,7 @@ var NormGrad = variants("norm_grad", func(k *kernel.Builder, form NormForm) {
 		dbias = k.Tensor("dbias", "cols")
 	}
 	r := k.Grid("rows")
-	row := newNormRow(k, form, func(c kernel.Range) kernel.Value { return x.Load(r, c) })
+	row := newNormRow(k, form, x, r)
 	var dot, total kernel.Value
 	row.measure(func(c kernel.Range, scaled kernel.Value) {
 		weighted := g.Load(r, c).Mul(weight.Load(c))
@@ -91,8 +104,14 @@ type normRow struct {
 	residual, inverseRMS kernel.Value
 }
 
-func newNormRow(k *kernel.Builder, form NormForm, load func(c kernel.Range) kernel.Value) *normRow {
-	row := &normRow{NormForm: form, k: k, value: load, shrink: k.Number(1), rootEps: k.Scalar("rootEps")}
+func newNormRow(k *kernel.Builder, form NormForm, x kernel.Tensor, r kernel.Range) *normRow {
+	load := func(c kernel.Range) kernel.Value { return x.Load(r, c) }
+	row := &normRow{NormForm: form, k: k, value: load, shrink: k.Number(1)}
+	if form.Given {
+		row.scale, row.inverseRMS = k.Tensor("factor", "rows").Load(r), k.Number(1)
+		return row
+	}
+	row.rootEps = k.Scalar("rootEps")
 	var spread kernel.Value
 	if form.Centred {
 		spread = row.centre()
@@ -131,6 +150,9 @@ func (row *normRow) measure(visit func(c kernel.Range, scaled kernel.Value)) {
 		sum, squares = scaled.Sum(), scaled.Square().Sum()
 		visit(c, scaled)
 	})
+	if row.Given {
+		return
+	}
 	meanSquare := rowMean(k, squares)
 	if row.Centred {
 		row.residual = rowMean(k, sum)
@@ -141,7 +163,10 @@ func (row *normRow) measure(visit func(c kernel.Range, scaled kernel.Value)) {
 
 // normalise returns v·inverseRMS·scale, by one product for each lane if it can.
 func (row *normRow) normalise(v, scale kernel.Value) kernel.Value {
-	if row.TinyEps {
+	switch {
+	case row.Given:
+		return v.Mul(row.scale)
+	case row.TinyEps:
 		return v.Mul(row.inverseRMS).Mul(scale)
 	}
 	return v.Mul(row.inverseRMS.Mul(scale))
