@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/internal/collect"
 	"github.com/slate/slate/kernel"
 	"github.com/slate/slate/tensor"
 )
@@ -52,7 +53,7 @@ type adamWForm struct {
 
 // Where v would leave the range of its dtype, the kernel scales the terms by a power of two, and stores
 // -√v, which fits whenever the gradients do. Elsewhere the scale is 1, and changes no bit.
-var adamWKernel = variants(func(f adamWForm) *kernel.Kernel {
+var adamWKernel = collect.Memo(func(f adamWForm) *kernel.Kernel {
 	return kernel.New("adamw", func(k *kernel.Builder) {
 		param, mean, square, grad := k.Tensor("param", "n"), k.Tensor("mean", "n"), k.Tensor("square", "n"), k.Tensor("grad", "n")
 		beta1, rest1, beta2, rest2, fade := k.Scalar("beta1"), k.Scalar("rest1"), k.Scalar("beta2"), k.Scalar("rest2"), k.Scalar("fade")

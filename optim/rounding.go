@@ -1,8 +1,6 @@
 package optim
 
 import (
-	"sync"
-
 	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/kernel"
 )
@@ -35,18 +33,4 @@ func (u update) bind(k *kernel.Kernel) *kernel.Kernel {
 		return k.WithInt("seed", int64(u.position)<<40+int64(u.step))
 	}
 	return k
-}
-
-// variants returns a function that builds the kernel for each form once.
-func variants[Form comparable](build func(Form) *kernel.Kernel) func(Form) *kernel.Kernel {
-	var mu sync.Mutex
-	built := map[Form]*kernel.Kernel{}
-	return func(f Form) *kernel.Kernel {
-		mu.Lock()
-		defer mu.Unlock()
-		if built[f] == nil {
-			built[f] = build(f)
-		}
-		return built[f]
-	}
 }

@@ -2,6 +2,7 @@ package optim
 
 import (
 	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/internal/collect"
 	"github.com/slate/slate/kernel"
 	"github.com/slate/slate/tensor"
 )
@@ -57,7 +58,7 @@ func (f sgdForm) name() string {
 	return "sgd_momentum"
 }
 
-var sgdKernel = variants(func(f sgdForm) *kernel.Kernel {
+var sgdKernel = collect.Memo(func(f sgdForm) *kernel.Kernel {
 	return kernel.New(f.name(), func(k *kernel.Builder) {
 		param := k.Tensor("param", "n")
 		var velocity kernel.Tensor

@@ -2,6 +2,7 @@ package optim
 
 import (
 	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/internal/collect"
 	"github.com/slate/slate/kernel"
 	"github.com/slate/slate/tensor"
 )
@@ -48,7 +49,7 @@ func sumOfSquares(s *tensor.Scope, vectors []*tensor.Tensor) (total, scale *tens
 }
 
 // A run is still in the cache for its second pass.
-var sumSquares = variants(func(safe squares) *kernel.Kernel {
+var sumSquares = collect.Memo(func(safe squares) *kernel.Kernel {
 	return kernel.New("sum_squares", func(k *kernel.Builder) {
 		sums, scales, x := k.Tensor("sums", "runs"), k.Tensor("scales", "runs"), k.Tensor("x", "runs", "terms")
 		r := k.Grid("runs")

@@ -1,4 +1,4 @@
-// Package collect groups, sums and ranks the items of a slice.
+// Package collect groups, sums and ranks the items of a slice, and keeps the results of a function.
 package collect
 
 import (
