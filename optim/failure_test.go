@@ -27,7 +27,7 @@ func TestWantOfMemoryChangesNothing(t *testing.T) {
 				read, want, write := (*tensor.Param).Value, 0.75, func() error { return opt.Step(s) }
 				if clipping {
 					read, want = (*tensor.Param).Grad, 1/math.Sqrt(3*n)
-					write = func() error { optim.ClipGradNorm(s, params, 1); return nil }
+					write = func() error { optim.ClipGradNorm(s, params, 1); return s.Sync() }
 				}
 				tensortest.Must(t, tensor.Run(s.Device(), func(reader *tensor.Scope) error {
 					if !otherScope {

@@ -67,7 +67,7 @@ func NewParam(t *Tensor) *Param {
 	p.grad.Role = storage.Gradient
 	defer c.lock(&p.value)()
 	c.put(p, &p.value, t)
-	p.owner = storage.NewOwner(p, t.bytes(), p.cells.clear)
+	p.owner = storage.NewOwner(p, t.bytes(), p.clear)
 	return p
 }
 

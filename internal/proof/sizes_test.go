@@ -112,7 +112,7 @@ func TestOtherOpsReturnOnEmptyTensors(t *testing.T) {
 			"LogSumExp":    func(x T, d int) T { return x.LogSumExp(d, (d+1)%x.Dim()) },
 			"Any of two":   func(x T, d int) T { return x.Any(d, (d+1)%x.Dim()) },
 			"transposed":   func(x T, d int) T { return x.Transpose(0, d).Exp().Mean() },
-			"broadcast":    func(x T, d int) T { return x.Mul(ones(x.Size(-1))).Add(ones()) },
+			"broadcast":    func(x T, _ int) T { return x.Mul(ones(x.Size(-1))).Add(ones()) },
 			"TopK":         func(x T, d int) T { y, _ := x.TopK(d, 0); return y },
 			"outer":        func(x T, _ int) T { return x.MatMul(x.Transpose(-1, -2)) },
 			"inner":        func(x T, _ int) T { return x.Transpose(-1, -2).MatMul(x) },
