@@ -138,16 +138,15 @@ func TestAFunctionsPowersRefuseMisuse(t *testing.T) {
 		refused(tensor.ErrDType, "factors", func() { tensor.MatMulInto(plain.Clone(), plain.To(dtype.Float32), plain) })
 		refused(tensor.ErrShape, "factors", func() { tensor.MatMulInto(plain.Clone(), plain.Select(0, 0), plain) })
 
-		refused(tensor.ErrNoGradient, "outside the Function", func() { inForward(x.Exp(), func(_ *C, in *T) { _, err := tensor.Grad(in, Ts{in}); raise(err) }) })
-		refused(tensor.ErrNoGradient, "outside the Function", func() {
-			inForward(x, func(_ *C, in *T) { s.EnableGrad(func() { _, err := tensor.Grad(in.Sum(), Ts{in}); raise(err) }) })
-		})
-		refused(tensor.ErrNoGradient, "only once", func() {
-			recorded(func(c *C, _ *T) { y := c.Saved(0).Sum(); _, err := tensor.Grad(y, Ts{y}); raise(err) })
-		})
-		refused(tensor.ErrNoGradient, "EnableGrad", func() {
-			s.NoGrad(func() { tensor.Fuse(func(in ...*T) (y *T) { s.EnableGrad(func() { y = in[0].Exp() }); return y })(x) })
-		})
+		sum := func(in *T) (y *T) { s.EnableGrad(func() { y = in.Sum() }); return y }
+		errOf := func(_ Ts, err error) error { return err }
+		outside := "outside the Function"
+		refused(tensor.ErrNoGradient, outside, func() { inForward(x.Exp(), func(_ *C, in *T) { raise(errOf(tensor.Grad(in, Ts{in}))) }) })
+		refused(tensor.ErrNoGradient, outside, func() { inForward(x, func(_ *C, in *T) { raise(errOf(tensor.Grad(sum(in), Ts{in}))) }) })
+		refused(tensor.ErrNoGradient, "only once", func() { recorded(func(_ *C, g *T) { raise(errOf(tensor.Grad(g, Ts{g}))) }) })
+		fused := tensor.Fuse(func(in ...*T) (y *T) { s.EnableGrad(func() { y = in[0].Exp() }); return y })
+		err := tt.Refused(t, s, tensor.ErrNoGradient, func() { s.NoGrad(func() { fused(x) }) })
+		tt.Equal(t, "whether Fuse names the cure", strings.Contains(err.Error(), "EnableGrad"), true)
 	})
 }
 
