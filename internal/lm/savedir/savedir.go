@@ -27,6 +27,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/slate/slate/internal/files"
 )
@@ -148,7 +149,7 @@ func (f folder) clearStaging() error {
 			return err
 		}
 		for _, name := range others {
-			if err := os.Rename(filepath.Join(sibling, name), freeName(f.path(name))); err != nil {
+			if err := cmp.Or(f.makeRoom(name), os.Rename(filepath.Join(sibling, name), freeName(f.path(name)))); err != nil {
 				return err
 			}
 		}
@@ -178,7 +179,7 @@ func (f folder) replayJournal() error {
 			return err
 		}
 	}
-	if err := syncFolder(string(f)); err != nil {
+	if err := cmp.Or(syncSubfolders(string(f), files), syncFolder(string(f))); err != nil {
 		return err
 	}
 	if err := os.Rename(f.path(journalName, markerName), f.path(markerName)); err != nil {
@@ -197,7 +198,8 @@ func (f folder) retireOldFiles(newFiles []string) error {
 	}
 	for i, name := range oldFiles {
 		arrived := slices.Contains(newFiles, name) && !exists(f.path(journalName, name))
-		if arrived || !isRegular(f.path(name)) {
+		sub, _, nested := strings.Cut(name, "/")
+		if arrived || nested && !isFolder(f.path(sub)) || !isRegular(f.path(name)) {
 			continue
 		}
 		// Deleting a large file is slow, so it is put off, unless a full disk refuses the rename.
@@ -206,14 +208,40 @@ func (f folder) retireOldFiles(newFiles []string) error {
 				return err
 			}
 		}
+		if nested {
+			_ = os.Remove(f.path(sub)) // it stays while it has other files
+		}
 	}
 	return nil
+}
+
+// isFolder is false for a link, through which a save must not reach.
+func isFolder(path string) bool {
+	info, err := os.Lstat(path)
+	return err == nil && info.IsDir()
+}
+
+// makeRoom makes the folder that a name lies in, moving aside anything else of the user's that has its name.
+func (f folder) makeRoom(name string) error {
+	sub, _, nested := strings.Cut(name, "/")
+	if !nested || isFolder(f.path(sub)) {
+		return nil
+	}
+	if exists(f.path(sub)) {
+		if err := os.Rename(f.path(sub), freeName(f.path(sub))); err != nil {
+			return err
+		}
+	}
+	return os.Mkdir(f.path(sub), 0o777)
 }
 
 func (f folder) moveIn(name string) error {
 	from, to := f.path(journalName, name), f.path(name)
 	if !exists(from) {
 		return nil
+	}
+	if err := f.makeRoom(name); err != nil {
+		return err
 	}
 	if exists(to) { // ours have left, so this is the user's
 		if err := os.Rename(to, freeName(to)); err != nil {

@@ -329,3 +329,25 @@ func TestKilledAtRandomMoments(t *testing.T) {
 		}
 	}
 }
+
+func TestASaveMayHaveAFolder(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "out")
+	sub := filepath.Join(dir, "sub")
+	saveWith := func(name string) {
+		testenv.Check(t, save(dir, func(staging string) error {
+			testenv.Check(t, os.Mkdir(filepath.Join(staging, "sub"), 0o777))
+			return os.WriteFile(filepath.Join(staging, "sub", name), []byte(name), 0o666)
+		}))
+		wantText(t, filepath.Join(sub, name), name)
+	}
+	saveWith("first")
+	saveWith("second")
+	put(t, filepath.Join(sub, "mine"), "the user's")
+	saveWith("third")
+	if got := list(sub); !slices.Equal(got, []string{"mine", "third"}) {
+		t.Errorf("the folder has %v", got)
+	}
+	testenv.Check(t, os.Rename(filepath.Join(sub, "mine"), filepath.Join(dir, "mine")))
+	testenv.Check(t, save(dir, numbered(1)))
+	wantSave(t, dir, 1, "mine")
+}
