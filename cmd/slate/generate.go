@@ -81,6 +81,7 @@ func (f *generateCommand) check() error {
 }
 
 // encode returns the tokens of the prompt. An empty one starts where a text does.
+// For a chat it adds the end of a turn to the model's stops.
 func (f *generateCommand) encode(origin *model.Origin) ([]int64, error) {
 	tok := origin.Tokenizer
 	if f.Chat || f.System != "" {
@@ -88,13 +89,18 @@ func (f *generateCommand) encode(origin *model.Origin) ([]int64, error) {
 		if err != nil {
 			return nil, fmt.Errorf("%w: leave out --chat and --system", err)
 		}
+		if err := origin.AddStops(template.Stops()); err != nil {
+			return nil, err
+		}
 		var messages []chat.Message
 		if f.System != "" {
-			messages = append(messages, chat.Message{Role: "system", Content: f.System})
+			messages = append(messages, chat.Message{Role: chat.System, Content: f.System})
 		}
-		return template.Prompt(chat.Chat{Messages: append(messages, chat.Message{Role: "user", Content: f.Prompt}), Date: time.Now()})
+		return template.Prompt(chat.Chat{Messages: append(messages, chat.Message{Role: chat.User, Content: f.Prompt}), Date: time.Now()})
 	}
-	if ids, err := tok.Encode(f.Prompt); err != nil || len(ids) > 0 {
+	_, suffix := tok.Affixes()
+	ids, err := tok.Append(tok.Opening(f.Prompt), f.Prompt)
+	if ids = append(ids, suffix...); err != nil || len(ids) > 0 {
 		return ids, err
 	}
 	if id, ok := tok.BOS(); ok {

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/slate/slate/internal/files"
+	"github.com/slate/slate/internal/lm/train"
 	"github.com/slate/slate/internal/testenv"
 )
 
@@ -50,6 +51,7 @@ func TestWhatAReleaseSavedResumes(t *testing.T) {
 		for name, recipe := range recipes {
 			t.Run(fmt.Sprintf("%.7s/%s", commit, name), func(t *testing.T) { resumeRelease(t, release, recipe) })
 		}
+		t.Run(fmt.Sprintf("%.7s/corrected rows", commit), func(t *testing.T) { resumeCorrected(t, release, start, chatFile) })
 	}
 }
 
@@ -64,7 +66,7 @@ func resumeRelease(t *testing.T, release string, recipe []string) {
 	old.run(release, append(common, "--steps=8", "--log=saved/log", "--out=saved")...)
 	want := readLog(t, filepath.Join(dir, "whole.log"))[8:]
 
-	for _, tokens := range []string{"the release's tokens", "tokens made afresh"} {
+	for _, tokens := range []string{"the release's cache", "no cache"} {
 		out := filepath.Join(t.TempDir(), "out")
 		testenv.Check(t, os.CopyFS(out, os.DirFS(saved)))
 		log := filepath.Join(out, "log")
@@ -72,10 +74,21 @@ func resumeRelease(t *testing.T, release string, recipe []string) {
 		for _, field := range words("loss val_loss lr") {
 			follows(t, field+" with "+tokens, column(readLog(t, log)[8:], field), column(want, field), 1e-4)
 		}
-		// Today's command adds a file to the release's cache only if it cannot use the one that is there.
-		if kept := testenv.Must(filepath.Glob(filepath.Join(cache, "corpora", "*"))); len(kept) != 1 {
-			t.Errorf("with %s, the cache has %v", tokens, kept)
-		}
 		testenv.Check(t, os.RemoveAll(cache))
+	}
+}
+
+// resumeCorrected goes on from a release's save of rows whose system column the first release left out.
+func resumeCorrected(t *testing.T, release, start, otherData string) {
+	cache, out := t.TempDir(), filepath.Join(t.TempDir(), "out")
+	t.Setenv(files.CacheVariable, cache)
+	data := file(t, "a.jsonl", `{"system": "Be brief.", `+tide+"}")
+	shell{t, t.TempDir(), nil}.run(release, words("train --device cpu --batch 1 --steps 1 --model", start, "--data", data, "--out", out)...)
+	resume := words("train --device cpu --resume --steps 2 --out", out)
+	refused(t, "is not the data", append(resume, "--data", otherData)...)
+	before := testenv.Must(train.ReadState(out)).Corpus
+	output := slate(t, resume...)
+	if changed := testenv.Must(train.ReadState(out)).Corpus != before; changed != strings.Contains(output, "the remaining batches change") {
+		t.Errorf("whether the tokens changed is %v, and it says:\n%s", changed, output)
 	}
 }

@@ -4,9 +4,11 @@ import (
 	"errors"
 	"sync"
 	"time"
+
+	"github.com/slate/slate/internal/lm/jinja"
 )
 
-// The budget sees values, and not what the library spends on them. The clock bounds that, whatever it is.
+// The budget sees values and steps, and not how long each takes. The clock bounds that, whatever it is.
 const (
 	// Each tick is charged for the time that the process ran in it, and at most its length, so
 	// a busy machine or a suspension costs a template nothing.
@@ -34,18 +36,16 @@ func (c *clock) add(d time.Duration) bool {
 	return c.reserve >= 0
 }
 
-// run gives up on work that takes too long. The library cannot be interrupted, so the caller must then make the work fail.
-func (c *clock) run(inputBytes int, work func() (string, error)) (string, error) {
+// run gives up on work that takes too long. The caller must then make the work fail.
+func (c *clock) run(inputBytes int, work func() (jinja.Output, error)) (jinja.Output, error) {
 	type result struct {
-		text string
-		err  error
+		out jinja.Output
+		err error
 	}
 	done := make(chan result, 1)
 	go func() {
-		var r result
-		defer func() { done <- r }()
-		defer recoverTo(&r.err)
-		r.text, r.err = work()
+		out, err := work()
+		done <- result{out, err}
 	}()
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
@@ -53,14 +53,14 @@ func (c *clock) run(inputBytes int, work func() (string, error)) (string, error)
 		select {
 		case r := <-done:
 			c.add(own)
-			return r.text, r.err
+			return r.out, r.err
 		case <-ticker.C:
 			now := c.ran()
 			spent := min(now-last, tick)
 			if last = now; own >= spent {
 				own -= spent
 			} else if !c.add(-spent) {
-				return "", errTooSlow
+				return jinja.Output{}, errTooSlow
 			}
 		}
 	}

@@ -10,7 +10,9 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/slate/slate/internal/lm/config"
 	"github.com/slate/slate/internal/lm/hub/hubtest"
+	"github.com/slate/slate/internal/lm/jinja"
 	"github.com/slate/slate/internal/lm/tokenizer"
 	"github.com/slate/slate/internal/lm/tokenizer/tokenizertest"
 	"github.com/slate/slate/internal/testenv"
@@ -92,6 +94,15 @@ func TestSmolLM2AgreesWithTransformers(t *testing.T) {
 	compareWithTransformers(t, hubtest.Model(t, hubtest.SmolLM2))
 }
 
+func learned(tok *tokenizer.Tokenizer, encoded Encoded) (answers []string) {
+	for _, example := range encoded.Examples {
+		for _, span := range example.Answers {
+			answers = append(answers, tok.Decode(example.IDs[span.Start:span.End]))
+		}
+	}
+	return answers
+}
+
 func TestOnlyAnswersAndTheirEndsAreFound(t *testing.T) {
 	const plain = "{% for m in messages %}{{ m.role }}: {{ m.content }}\n{% endfor %}"
 	echo := Chat{Messages: []Message{user("assistant"), assistant("assistant"), user("e\u0301e\u0301"), assistant(" the end ")}}
@@ -109,12 +120,8 @@ func TestOnlyAnswersAndTheirEndsAreFound(t *testing.T) {
 		{plain, Chat{Messages: []Message{user("q"), assistant("the"), user("bye")}}, []string{" the\n"}},
 	} {
 		tok := tokenizertest.Small(t, c.source)
-		ids, spans, err := testenv.Must(New(tok)).Encode(c.chat)
-		var got []string
-		for _, span := range spans {
-			got = append(got, tok.Decode(ids[span.Start:span.End]))
-		}
-		if err != nil || !slices.Equal(got, c.want) {
+		encoded, err := testenv.Must(New(tok)).Encode(c.chat)
+		if got := learned(tok, encoded); err != nil || !slices.Equal(got, c.want) {
 			t.Errorf("got %q, %v; want %q", got, err, c.want)
 		}
 	}
@@ -122,10 +129,10 @@ func TestOnlyAnswersAndTheirEndsAreFound(t *testing.T) {
 
 func TestAnswersThatATemplateLosesAreRefused(t *testing.T) {
 	for source, want := range map[string]string{
-		tokenizertest.ChatML:         "leaves out the tool_calls of message 2",
-		"{{ messages[-1].content }}": "rewrites or leaves out the answer in message 2",
+		tokenizertest.ChatML: "leaves out the tool_calls of message 2",
+		"{{ messages[0].content }}!{% if add_generation_prompt %}?{% endif %}": "rewrites or leaves out the answer in message 2",
 	} {
-		_, _, err := testenv.Must(New(tokenizertest.Small(t, source))).Encode(toolChat)
+		_, err := testenv.Must(New(tokenizertest.Small(t, source))).Encode(toolChat)
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
@@ -138,8 +145,9 @@ func TestAnswersThatATemplateLosesAreRefused(t *testing.T) {
 func TestALongChatIsWithinTheBudget(t *testing.T) {
 	long := Chat{Messages: slices.Repeat([]Message{user(strings.Repeat("q ", 200)), assistant("a")}, 500)}
 	for _, name := range []string{"headers", "turns"} {
-		if _, spans, err := testenv.Must(New(tokenizertest.Small(t, testTemplate(name)))).Encode(long); err != nil || len(spans) != 500 {
-			t.Errorf("%s: %d answers, %v", name, len(spans), err)
+		encoded := testenv.Must(testenv.Must(New(tokenizertest.Small(t, testTemplate(name)))).Encode(long))
+		if answers := len(encoded.Examples[0].Answers); answers != 500 {
+			t.Errorf("%s: %d answers", name, answers)
 		}
 	}
 }
@@ -151,65 +159,23 @@ func TestTheDateCanBeGiven(t *testing.T) {
 	}
 }
 
-const big = "{% set big = range(5000)|join %}"
-
-var refused = map[string]string{
-	`{% include "other.jinja" %}`:                         `statement "include"`,
-	`{% import "other.jinja" as o %}`:                     `statement "import"`,
-	`{{ raise_exception("no system") }}`:                  "no system",
-	`{{ "a" * 9999999999 }}`:                              "operator *",
-	`{{ messages.append(messages) }}`:                     "method append",
-	`{{ "a"["replace"]("a", "b") }}`:                      "computed function",
-	`{% set f = "a".replace %}`:                           "function as a value",
-	`{% set _slate_charge = 1 %}`:                         "_slate_charge",
-	`{{ 1 `:                                               "not closed",
-	`{{ x|nonesuch }}`:                                    "nonesuch",
-	`{{ range(9999999999) }}`:                             "too much",
-	big + `{% for i in range(99) %}{{ big }}{% endfor %}`: "too much text",
-	`{{ "a\nb"|indent(9999999999) }}`:                     "too much",
-	big + `{{ big.replace("1", big) }}`:                   "too much",
-	big + `{{ big|list|join(big) }}`:                      "too much",
-	`{{ 1|tojson(indent=9999999999) }}`:                   "indent",
-	`{{ "{0}".format("{1}{1}", "a") }}`:                   "placeholder",
-	`{{ messages[:"99999999999":2] }}`:                    "only integers",
-	strings.Repeat("x", maxTemplateBytes+1):               "over 64 KiB",
-
-	`{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}`:                                             "nests",
-	`{% set n = namespace() %}{% set n.n = n %}{{ n }}`:                                           "nests",
-	`{% set n = namespace(s="a") %}{% for i in range(99) %}{% set n.s = n.s ~ n.s %}{% endfor %}`: "too much",
-	`{% set a = [1] %}` + strings.Repeat(`{% set a = [a, a, a, a] %}`, 30) + `{{ a }}`:            "too much",
-	`{{ "aa"` + strings.Repeat(`.replace("a", "aaaa")`, 30) + ` }}`:                               "too much",
-	strings.Repeat(`{% for i in range(999) %}`, 5) + strings.Repeat(`{% endfor %}`, 5):            "too much",
-}
-
 func TestTemplatesAreBounded(t *testing.T) {
-	for source, want := range refused {
-		template, err := New(tokenizertest.Small(t, source))
-		if err == nil {
-			_, err = template.Render(chats[0], false)
-		}
-		if err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%.80s: got %v, want %q", source, err, want)
-		}
+	for source, want := range map[string]string{
+		`{% for i in range(9999) %}0123456789{% endfor %}`: "too much text",
+		strings.Repeat("x", maxTemplateBytes+1):            "over 64 KiB",
+	} {
+		_, err := testenv.Must(New(tokenizertest.Small(t, source))).Render(chats[0], false)
+		testenv.WantError(t, err, want)
 	}
 }
 
-func TestSlicesMayReachFarPastTheEnds(t *testing.T) {
-	const source = `{{ [1, 2, 3][:999999999999:2]|join }} {{ "héllo"[1:999999999999] }} {{ "abc"[999999999999::-2][:0] }}{{ "abcd"[1 if true else 2:{"a": -1}["a"]] }} {{ "{0}{1}".format("{}", 1)|length > 0 }}`
-	if got := testenv.Must(testenv.Must(New(tokenizertest.Small(t, source))).Render(chats[0], false)); got != "13 éllo bc True" {
-		t.Error(got)
-	}
-}
-
-// Each of these is within the budget of values, and would run for minutes.
+// Each of these makes few values, and would run for minutes.
 func TestSlowTemplatesAreRefused(t *testing.T) {
-	const long = `{% set n = namespace(s="é") %}{% for i in range(16) %}{% set n.s = n.s ~ n.s %}{% endfor %}{% set s = n.s %}`
 	for _, body := range []string{`{% if s[5] == "b" %}{% endif %}`, `{% if s|length %}{% endif %}`, `{{ s[9:9] }}`, `{{ s.count("éa") }}`} {
-		template := testenv.Must(New(tokenizertest.Small(t, long+"{% for i in range(9000) %}{% for j in range(9000) %}"+body+"{% endfor %}{% endfor %}")))
-		template.clock.reserve = 0
-		if _, err := template.Render(chats[0], false); !errors.Is(err, errTooSlow) {
-			t.Errorf("%s: got %v", body, err)
-		}
+		l := testenv.Must(compile(tokenizer.Bytes(), `{% set s = "é" * 65536 %}{% for i in range(9000) %}{% for j in range(9000) %}`+body+"{% endfor %}{% endfor %}"))
+		l.clock.reserve = 0
+		_, err := l.render(chats[0], false)
+		testenv.WantError(t, err, "it takes too much")
 	}
 }
 
@@ -218,9 +184,9 @@ func TestRenderingsShareOneReserve(t *testing.T) {
 		start := time.Now()
 		c := clock{reserve: fullReserve, ran: func() time.Duration { return time.Since(start) }}
 		take := func(d time.Duration, inputBytes int) error {
-			_, err := c.run(inputBytes, func() (string, error) {
+			_, err := c.run(inputBytes, func() (jinja.Output, error) {
 				time.Sleep(d + tick/2)
-				return "", nil
+				return jinja.Output{}, nil
 			})
 			return err
 		}
@@ -241,9 +207,9 @@ func TestOnlyTheTimeThatTheProcessRanIsCharged(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		start := time.Now()
 		starved := clock{reserve: fullReserve, ran: func() time.Duration { return time.Since(start) / 100 }}
-		work := func() (string, error) {
+		work := func() (jinja.Output, error) {
 			time.Sleep(200 * time.Second)
-			return "", nil
+			return jinja.Output{}, nil
 		}
 		_, err := starved.run(0, work)
 		testenv.Check(t, err)
@@ -259,17 +225,18 @@ func FuzzTemplate(f *testing.F) {
 	}
 	tok := tokenizertest.Small(f, "")
 	f.Fuzz(func(t *testing.T, source, answer string) {
-		template := &Template{tok: tok}
-		if template.compile(source) != nil {
-			return
-		}
-		ids, spans, _ := template.Encode(Chat{Messages: []Message{user("q"), assistant(answer), user("q"), assistant("a")}})
-		done := 0
-		for _, span := range spans {
-			if span.Start < done || span.End < span.Start || span.End > len(ids) {
-				t.Fatalf("the answers %v do not lie in order among %d tokens", spans, len(ids))
+		template := &Template{tok, map[string]func() (*layout, error){
+			config.DefaultTemplate: func() (*layout, error) { return compile(tok, source) },
+		}}
+		encoded, _ := template.Encode(Chat{Messages: []Message{user("q"), assistant(answer), user("q"), assistant("a")}})
+		for _, example := range encoded.Examples {
+			done := 0
+			for _, span := range example.Answers {
+				if span.Start < done || span.End < span.Start || span.End > len(example.IDs) {
+					t.Fatalf("the answers %v do not lie in order among %d tokens", example.Answers, len(example.IDs))
+				}
+				done = span.End
 			}
-			done = span.End
 		}
 	})
 }

@@ -49,6 +49,27 @@ func (m *Model) JSON(weights dtype.DType) ([]byte, error) {
 	return append(data, '\n'), err
 }
 
+// GenerationJSON returns a generation_config.json, which may be nil, with m's stop tokens in place of its own.
+func (m *Model) GenerationJSON(original []byte) ([]byte, error) {
+	keys := object{}
+	if original != nil {
+		r, err := newReader(original)
+		if err != nil {
+			return nil, err
+		}
+		keys = r.keys
+	}
+	for _, key := range []string{"bos_token_id", "pad_token_id"} { // transformers takes these from config.json only if there is no such file
+		if original == nil && m.keys[key] != nil {
+			keys[key] = m.keys[key]
+		}
+	}
+	keys["eos_token_id"], _ = json.Marshal(m.StopTokens) // integers always encode
+	delete(keys, "_from_model_config")                   // which would let config.json overrule it
+	data, err := json.MarshalIndent(keys, "", "  ")
+	return append(data, '\n'), err
+}
+
 func (m *Model) llamaKeys() map[string]any {
 	keys := map[string]any{
 		"hidden_size":             m.Width,

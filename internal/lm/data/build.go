@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"runtime"
-	"slices"
 	"sync"
 
 	"github.com/slate/slate/internal/lm/tokenizer"
@@ -24,7 +23,8 @@ type job struct {
 
 	done   chan struct{} // closed once the fields below are set
 	packed []byte
-	ends   []int // of each row, in tokens
+	ends   []int // of each text or example, in tokens
+	counts []int // of the ends up to each row's last
 	err    error
 }
 
@@ -36,9 +36,8 @@ type builder struct {
 	tok     *tokenizer.Tokenizer
 	options Options
 
-	// The reading goroutine owns these.
-	notes []note
-	read  int64
+	read      int64 // the reading goroutine owns it
+	fileNotes notes // and these
 }
 
 func (b *builder) build(ctx context.Context, out *tokenWriter) error {
@@ -78,15 +77,22 @@ func (b *builder) build(ctx context.Context, out *tokenWriter) error {
 	if readErr != nil {
 		return readErr
 	}
+	if out.Tokens == 0 && len(out.Notes) > 0 {
+		return inFile(b.files[out.Notes[0].File].name, out.Notes[0].Line, fmt.Errorf("%s, and no row is left to learn: give other data", out.Notes[0].Text))
+	}
 	if out.Tokens == 0 {
 		return fmt.Errorf("%s is empty: give data that has some text in it", b.name)
 	}
-	out.Notes = b.notes
+	if out.chats {
+		template, _ := enc.template() // it has laid them out
+		out.Stops = template.Stops()
+	}
+	out.Notes = append(b.fileNotes, out.Notes...)
 	return out.finish()
 }
 
 func (b *builder) readAll(ctx context.Context, send func(*job) error) error {
-	b.notes, b.read = nil, 0
+	b.fileNotes, b.read = nil, 0
 	next := &job{}
 	flush := func() error {
 		j := next
@@ -95,7 +101,7 @@ func (b *builder) readAll(ctx context.Context, send func(*job) error) error {
 	}
 	for i, f := range b.files {
 		reader := fileReader{tok: b.tok, column: b.options.Column, chunkBytes: chunkBytes}
-		reader.note = func(line int64, text string) { b.addNote(note{place: place{i, line}, Text: text}) }
+		reader.note = func(line int64, text string) { b.fileNotes.add(note{place: place{i, line}, Text: text}) }
 		reader.emit = func(r row) error {
 			r.File = i
 			next.rows = append(next.rows, r)
@@ -113,18 +119,6 @@ func (b *builder) readAll(ctx context.Context, send func(*job) error) error {
 		}
 	}
 	return flush()
-}
-
-// addNote counts a notice that repeats another, and keeps only so many.
-func (b *builder) addNote(n note) {
-	if len(b.notes) >= maxNotes {
-		n.Text = "more notices, from here on, are not shown"
-	}
-	if i := slices.IndexFunc(b.notes, func(kept note) bool { return kept.Text == n.Text }); i >= 0 {
-		b.notes[i].Repeats++
-	} else {
-		b.notes = append(b.notes, n)
-	}
 }
 
 func (b *builder) readFile(ctx context.Context, f file, reader *fileReader) error {
@@ -164,21 +158,21 @@ func (m *meter) Read(p []byte) (int, error) {
 }
 
 func (b *builder) work(ctx context.Context, enc *encoder, width int, jobs <-chan *job) {
-	var ids []int64
+	var out encoded
 	for j := range jobs {
-		ids = ids[:0]
-		for _, r := range j.rows {
+		out = encoded{ids: out.ids[:0]}
+		for i := range j.rows {
 			if j.err = ctx.Err(); j.err != nil {
 				break
 			}
-			var err error
-			if ids, err = enc.encode(ids, r); err != nil {
+			r := &j.rows[i]
+			if err := enc.encode(&out, r); err != nil {
 				j.err = inFile(b.files[r.File].name, r.Line, err)
 				break
 			}
-			j.ends = append(j.ends, len(ids))
+			j.counts = append(j.counts, len(out.ends))
 		}
-		j.packed = pack(ids, width)
+		j.packed, j.ends = pack(out.ids, width), out.ends
 		close(j.done)
 	}
 }
@@ -187,15 +181,22 @@ func (b *builder) write(out *tokenWriter, j *job) error {
 	if j.err != nil {
 		return j.err
 	}
-	start := 0
+	start, done := 0, 0
 	for i, r := range j.rows {
-		example := r.kind != documentRow
-		if out.Tokens > 0 && example != (out.Examples > 0) {
-			return inFile(b.files[r.File].name, r.Line,
-				errors.New("the data mixes plain texts with prompts or chats: train on one kind, or pick a column with --column"))
+		for _, text := range r.notes {
+			out.Notes.add(note{place: r.place, Text: text})
 		}
-		out.add(j.packed[start*out.Width:j.ends[i]*out.Width], example, r.place)
-		start = j.ends[i]
+		out.Revised, out.chats = out.Revised || r.revised, out.chats || r.kind == chatRow
+		example := r.kind != documentRow
+		for _, end := range j.ends[done:j.counts[i]] {
+			if out.Tokens > 0 && example != (out.Examples > 0) {
+				return inFile(b.files[r.File].name, r.Line,
+					errors.New("the data mixes plain texts with prompts or chats: train on one kind, or pick a column with --column"))
+			}
+			out.add(j.packed[start*out.Width:end*out.Width], example, r.place)
+			start = end
+		}
+		done = j.counts[i]
 	}
 	if b.options.Progress != nil {
 		b.options.Progress(j.read, b.total)

@@ -16,7 +16,8 @@ import (
 )
 
 const (
-	partialPattern = "slate-*.partial"
+	tokensExtension = ".tokens"
+	partialPattern  = "slate-*.partial"
 	// abandonedAfter is the age at which a partial file is taken for that of a killed process.
 	abandonedAfter = 24 * time.Hour
 )
@@ -39,11 +40,10 @@ func Prepare(ctx context.Context, source Source, tok *tokenizer.Tokenizer, optio
 	}
 	defer list.close()
 	b := &builder{name: source.name, files: list.files, tok: tok, options: options}
-	key, err := b.contentKey(ctx)
-	if err != nil {
+	if err := b.hashFiles(ctx); err != nil {
 		return nil, err
 	}
-	corpus, err := b.cached(ctx, key)
+	corpus, err := b.cached(ctx, b.key(magic+rules+tok.Fingerprint()))
 	if cause, ok := errors.AsType[writeError](err); ok {
 		list.notices = append(list.notices,
 			fmt.Sprintf("the tokens are not kept for the next run (%v): set SLATE_CACHE to a folder that can be written", cause))
@@ -53,32 +53,54 @@ func Prepare(ctx context.Context, source Source, tok *tokenizer.Tokenizer, optio
 		return nil, err
 	}
 	corpus.describe(source.name, list)
+	corpus.source, corpus.firstKey = b.key(""), b.key(magic+tok.Fingerprint())
 	return corpus, nil
 }
 
-// contentKey covers all that decides the tokens.
-func (b *builder) contentKey(ctx context.Context) (string, error) {
-	key := sha256.New()
-	fmt.Fprintf(key, "%s%s %q\n", magic, b.tok.Fingerprint(), b.options.Column)
+func (b *builder) hashFiles(ctx context.Context) error {
 	for i := range b.files {
 		f := &b.files[i]
 		raw, err := f.open()
 		if err != nil {
-			return "", unreadable(f.name, err)
+			return unreadable(f.name, err)
 		}
 		hash := sha256.New()
 		_, err = io.Copy(hash, &meter{ctx, raw, &b.total})
 		_ = raw.Close()
 		if ctx.Err() != nil {
-			return "", ctx.Err()
+			return ctx.Err()
 		}
 		if err != nil {
-			return "", unreadable(f.name, err)
+			return unreadable(f.name, err)
 		}
 		hash.Sum(f.hash[:0])
+	}
+	return nil
+}
+
+// key covers the files, the choice of columns, and whatever else the caller puts first.
+func (b *builder) key(first string) string {
+	key := sha256.New()
+	fmt.Fprintf(key, "%s %q\n", first, b.options.Column)
+	for _, f := range b.files {
 		fmt.Fprintf(key, "%q %x\n", extension(f.name), f.hash)
 	}
-	return fmt.Sprintf("%x", key.Sum(nil)), nil
+	return fmt.Sprintf("%x", key.Sum(nil))
+}
+
+// Revises reports whether a corpus with another fingerprint came from the same data, by the rules of another release.
+// The first release kept no [Corpus.Source]. Its own cache then tells, and failing that, whether any row is of a kind that it read otherwise.
+func (c *Corpus) Revises(fingerprint, source string) bool {
+	if source != "" {
+		return source == c.source
+	}
+	if dir, err := cacheDir(); err == nil {
+		if first, err := openCorpus(filepath.Join(dir, c.firstKey+tokensExtension)); err == nil {
+			defer func() { _ = first.Close() }()
+			return first.Fingerprint() == fingerprint
+		}
+	}
+	return c.summary.Revised
 }
 
 func cacheDir() (string, error) {
@@ -96,7 +118,7 @@ func (b *builder) cached(ctx context.Context, key string) (*Corpus, error) {
 	if err != nil {
 		return nil, writeError{err}
 	}
-	path := filepath.Join(dir, key+".tokens")
+	path := filepath.Join(dir, key+tokensExtension)
 	if corpus, err := openCorpus(path); err == nil {
 		return corpus, nil
 	}

@@ -27,9 +27,11 @@ type cell struct {
 
 // columns says which cells of a row are trained on.
 type columns struct {
-	picked       []int // one column, or those of the prompt and then the completion's
-	tools        int   // -1 if there is none
-	used, unused []string
+	picked              []int // one column, or those of the prompt and then the completion's
+	names, used, unused []string
+
+	system, history, tools, options int // -1 if there is none
+	marks                           []int
 }
 
 // foldName forgets letter case, spaces and punctuation.
@@ -69,7 +71,7 @@ func findColumns(names []string, option string) (*columns, error) {
 		folded[i] = foldName(name)
 	}
 	for _, wanted := range candidates(option) {
-		c := &columns{tools: slices.Index(folded, "tools")}
+		c := &columns{names: names}
 		for _, name := range wanted {
 			c.picked = append(c.picked, slices.Index(folded, foldName(name)))
 		}
@@ -82,8 +84,10 @@ func findColumns(names []string, option string) (*columns, error) {
 			}
 			c.used = append(c.used, strings.TrimSpace(names[i]))
 		}
+		c.findCompanions(folded)
+		known := append(c.companions(), c.picked...)
 		for i, name := range names {
-			if option == "" && folded[i] != "" && i != c.tools && !slices.Contains(c.picked, i) {
+			if option == "" && folded[i] != "" && !slices.Contains(known, i) {
 				c.unused = append(c.unused, strings.TrimSpace(name))
 			}
 		}
@@ -100,28 +104,25 @@ func noColumns(names []string, option string) error {
 		quoteNames(names))
 }
 
-func (c *columns) row(cells []cell) (row, error) {
-	last := len(c.picked) - 1
-	answer := cells[c.picked[last]]
-	if answer.holdsMessages() || last == 0 && slices.Contains(chatNames, foldName(c.used[0])) {
-		return c.chatRow(cells)
+// companions are the columns that say something about the picked ones.
+func (c *columns) companions() []int {
+	return append([]int{c.system, c.history, c.tools, c.options}, c.marks...)
+}
+
+func (c *columns) findCompanions(folded []string) {
+	find := func(names ...string) int {
+		for _, name := range names {
+			if i := slices.Index(folded, name); i >= 0 && !slices.Contains(c.picked, i) {
+				return i
+			}
+		}
+		return -1
 	}
-	for i, column := range c.picked {
-		if cells[column].nested {
-			return row{}, fmt.Errorf("%.40q holds a list or an object, not text: make it a string, or pick another with --column", c.used[i])
+	c.system, c.history = find("system", "systemprompt", "systemmessage", "systeminstruction"), find("history", "chathistory")
+	c.tools, c.options = find("tools", "functions"), find("chattemplatekwargs")
+	for _, name := range slices.Concat(learnMarks, skipMarks) {
+		if i := find(name); i >= 0 {
+			c.marks = append(c.marks, i)
 		}
 	}
-	if last == 0 {
-		return row{kind: documentRow, text: answer.text}, nil
-	}
-	var prompt strings.Builder
-	for i, column := range c.picked[:last] {
-		text := cells[column].text
-		prompt.WriteString(text)
-		// A prompt is meant to be continued as it stands. A question or an instruction needs a break after it.
-		if foldName(c.used[i]) != "prompt" && text != "" && !strings.HasSuffix(text, "\n") {
-			prompt.WriteByte('\n')
-		}
-	}
-	return row{kind: completionRow, prompt: prompt.String(), text: answer.text}, nil
 }

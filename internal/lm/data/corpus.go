@@ -15,6 +15,8 @@ type Corpus struct {
 	name      string
 	longestAt string
 	notices   []string
+	source    string
+	firstKey  string // under which the first release cached the same data
 
 	mu            sync.RWMutex // keeps Close from unmapping under a read
 	view          io.ReaderAt  // nil once closed
@@ -70,6 +72,12 @@ func (c *Corpus) LongestExample() int { return int(max(0, c.summary.Longest-1)) 
 
 // Fingerprint is the same for corpora with the same tokens, however their files were named or saved.
 func (c *Corpus) Fingerprint() string { return c.summary.Fingerprint }
+
+// Source is the same for corpora that were made from the same bytes and columns.
+func (c *Corpus) Source() string { return c.source }
+
+// Stops are the tokens that end the answers of its chats. A model that learns them must stop at them.
+func (c *Corpus) Stops() []int64 { return c.summary.Stops }
 
 // Notices are lines for the user, about what was left out or assumed. [Batches.Notices] includes them.
 func (c *Corpus) Notices() []string { return c.notices }

@@ -16,8 +16,9 @@ import (
 // A token file is the magic, the tokens, the end of each example, the summary as JSON,
 // the summary's length, and the SHA-256 of all that. docs/data.md has the details.
 const (
-	// The version also changes when the same input would give other tokens, since it is part of the cache's key.
-	magic = "slate tokens v1\n"
+	magic = "slate tokens v1\n" // a part of the fingerprint, which saved runs hold
+	// rules is a part of the cache's key. It changes when the same input may give other tokens or notices.
+	rules = "rules 2\n"
 
 	indexBytes      = 8
 	footerBytes     = 8 + sha256.Size
@@ -26,13 +27,15 @@ const (
 )
 
 type summary struct {
-	Width       int    `json:"width"` // bytes in a token
-	Tokens      int64  `json:"tokens"`
-	Examples    int64  `json:"examples"` // 0 for documents
-	Longest     int64  `json:"longest"`  // tokens in the longest example
-	LongestAt   place  `json:"longest_at"`
-	Notes       []note `json:"notes"`
-	Fingerprint string `json:"fingerprint"`
+	Width       int     `json:"width"` // bytes in a token
+	Tokens      int64   `json:"tokens"`
+	Examples    int64   `json:"examples"` // 0 for documents
+	Longest     int64   `json:"longest"`  // tokens in the longest example
+	LongestAt   place   `json:"longest_at"`
+	Notes       notes   `json:"notes"`
+	Stops       []int64 `json:"stops"`   // that end the answers of chats
+	Revised     bool    `json:"revised"` // some row is
+	Fingerprint string  `json:"fingerprint"`
 }
 
 func (s *summary) indexOffset() int64 { return int64(len(magic)) + s.Tokens*int64(s.Width) }
@@ -83,6 +86,7 @@ type tokenWriter struct {
 	file, indexFile *os.File // the index waits in a file of its own, so memory stays flat
 	body, index     *bufio.Writer
 	hash            hash.Hash
+	chats           bool  // some row is one
 	err             error // the first writeError
 }
 

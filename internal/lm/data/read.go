@@ -67,11 +67,11 @@ func startsWithObject(head []byte) bool {
 
 // emitRow passes on the row that some cells make.
 func (r *fileReader) emitRow(line int64, columns *columns, cells []cell) error {
-	made, err := columns.row(cells)
+	made, err := columns.row(cells, r.tok)
 	if err != nil {
 		return &lineError{line, err}
 	}
-	if made.kind != chatRow && strings.TrimSpace(made.text) == "" {
+	if made.kind != chatRow && made.kind != noRow && isBlank(made.text) {
 		if r.blank++; r.blank == 1 {
 			r.firstBlank = line
 		}

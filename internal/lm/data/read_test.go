@@ -254,13 +254,11 @@ func FuzzRead(f *testing.F) {
 	f.Fuzz(func(t *testing.T, name, column string, content []byte) {
 		read := func(raw io.Reader) (ids []int64, ok bool) {
 			reader := fileReader{tok: tok, column: column, chunkBytes: 1000, note: func(int64, string) {}}
-			reader.emit = func(r row) (err error) {
-				ids, err = enc.encode(ids, r)
-				return err
-			}
+			var out encoded
+			reader.emit = func(r row) error { return enc.encode(&out, &r) }
 			text, err := decodeFile(raw)
 			ok = err == nil && reader.read(name, text) == nil
-			return ids, ok
+			return out.ids, ok
 		}
 		whole, wholeOK := read(bytes.NewReader(content))
 		slow, slowOK := read(iotest.OneByteReader(bytes.NewReader(content)))

@@ -3,6 +3,7 @@ package data
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/slate/slate/internal/lm/chat"
 )
@@ -26,6 +27,7 @@ const (
 	documentRow rowKind = iota
 	completionRow
 	chatRow
+	noRow // one that is left out
 )
 
 // row is a piece of the data that can be tokenized on its own: a row of a table or of JSON, or a stretch of plain text.
@@ -39,6 +41,16 @@ type row struct {
 	chat      chat.Chat
 	continues bool // an earlier row began this document
 	unended   bool // a later row ends it
+
+	notes []string // about what it says that is not learned as it stands
+	// revised says that the first release may have given it other tokens. See [Corpus.Revises].
+	revised bool
+}
+
+func (r *row) note(text string) {
+	if len(r.notes) < maxNotes && !slices.Contains(r.notes, text) {
+		r.notes = append(r.notes, text)
+	}
 }
 
 // place names a file by its position in the listing, which stays true for a cached corpus whose files were renamed.
@@ -52,6 +64,21 @@ type note struct {
 	place
 	Text    string `json:"text"`
 	Repeats int64  `json:"repeats"` // at later places
+}
+
+type notes []note
+
+// add counts a notice that repeats another, and keeps only so many.
+func (all *notes) add(n note) {
+	same := func(kept note) bool { return kept.Text == n.Text }
+	if len(*all) >= maxNotes && !slices.ContainsFunc(*all, same) {
+		n.Text = "more notices, from here on, are not shown"
+	}
+	if i := slices.IndexFunc(*all, same); i >= 0 {
+		(*all)[i].Repeats++
+	} else {
+		*all = append(*all, n)
+	}
 }
 
 // lineError is a fault at a line of whichever file is being read.

@@ -37,7 +37,7 @@ func FS(name string, fsys fs.FS) Source {
 type file struct {
 	name string
 	open func() (io.ReadCloser, error)
-	hash [32]byte // of its bytes, once contentKey has read them
+	hash [32]byte // of its bytes, once hashFiles has read them
 }
 
 type listing struct {

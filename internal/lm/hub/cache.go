@@ -93,7 +93,7 @@ func (r *repository) store(ctx context.Context, file remoteFile) error {
 		return nil
 	}
 	_ = os.Remove(pointer) // a link whose blob is gone
-	if err := os.Symlink(filepath.Join("..", "..", "blobs", file.etag), pointer); err != nil && !isFile(pointer) {
+	if err := os.Symlink(filepath.Join(strings.Repeat("../", 2+strings.Count(file.name, "/")), "blobs", file.etag), pointer); err != nil && !isFile(pointer) {
 		// Without links, as on Windows by default, the snapshot holds the file itself.
 		return os.Rename(blob, pointer)
 	}

@@ -275,3 +275,18 @@ func TestSharesItsCacheWithPython(t *testing.T) {
 		t.Error("the weights that Python had cached were downloaded again")
 	}
 }
+
+func TestNamedTemplatesAreFetched(t *testing.T) {
+	const listing = `[{"path": "additional_chat_templates/rag.jinja"}, {"path": "additional_chat_templates/../../tool_use.jinja"}]`
+	for name, answer := range map[string]fault{"rag.jinja": sending(listing), "tool_use.jinja": refuse(http.StatusNotFound, "")} {
+		h, c := newHub(t, func(w http.ResponseWriter, r *http.Request) bool {
+			return strings.HasPrefix(r.URL.Path, "/api/models/"+modelName+"/tree/"+commit) && answer(w, r)
+		})
+		h.files["rag.jinja"], h.files["tool_use.jinja"] = "rag.jinja", "tool_use.jinja"
+		folder := filepath.Join(wantModel(t, c, modelName), "additional_chat_templates")
+		entries, _ := os.ReadDir(folder)
+		if text, err := os.ReadFile(filepath.Join(folder, name)); string(text) != name || len(entries) != 1 {
+			t.Errorf("%s holds %q (%v), among %v", name, text, err, entries)
+		}
+	}
+}

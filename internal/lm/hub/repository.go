@@ -2,8 +2,12 @@ package hub
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
+	"net/http"
+	"slices"
 
 	"github.com/slate/slate/internal/format/safetensors"
 	"github.com/slate/slate/internal/lm/config"
@@ -79,7 +83,7 @@ func (r *repository) fetchFiles(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for _, name := range CompanionFiles {
+	for _, name := range slices.Concat(CompanionFiles, r.namedTemplates(ctx)) {
 		if err := r.fetch(ctx, name); err != nil && !errors.Is(err, errNoFile) {
 			return err
 		}
@@ -90,6 +94,26 @@ func (r *repository) fetchFiles(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// namedTemplates lists the files of the model's other chat templates. A mirror may not list folders, so then it guesses the one that Slate uses.
+func (r *repository) namedTemplates(ctx context.Context) (names []string) {
+	const maxListingBytes = 1 << 20
+	var listing []struct{ Path string }
+	response, err := r.request(ctx, http.MethodGet, "api/models/"+r.name+"/tree/"+r.commit+"/"+config.TemplateFolder, 0)
+	if err == nil {
+		err = json.NewDecoder(io.LimitReader(response.Body, maxListingBytes)).Decode(&listing)
+		_ = response.Body.Close()
+	}
+	if err != nil {
+		return []string{config.TemplateFolder + "/" + config.ToolTemplate + ".jinja"}
+	}
+	for _, entry := range listing {
+		if config.IsNamedTemplate(entry.Path) && len(names) <= config.MaxNamedTemplates { // the tokenizer refuses one too many
+			names = append(names, entry.Path)
+		}
+	}
+	return names
 }
 
 func (r *repository) weightFiles(ctx context.Context) ([]string, error) {

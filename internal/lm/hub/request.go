@@ -60,11 +60,15 @@ func (c *Client) retry(ctx context.Context, what string, attempt func() error) e
 	}
 }
 
-// send asks for a file of the repository, from offset on. The response is a success, or a
-// redirect that describes the file; reading its body fails if the server stalls.
+// send asks for a file of the repository, from offset on.
 func (r *repository) send(ctx context.Context, method, revision, name string, offset int64) (*http.Response, error) {
-	address := strings.TrimRight(r.Endpoint, "/") + "/" + r.name + "/resolve/" + url.PathEscape(revision) + "/" + url.PathEscape(name)
-	request, err := http.NewRequest(method, address, nil)
+	escaped := strings.ReplaceAll(url.PathEscape(name), "%2F", "/")
+	return r.request(ctx, method, r.name+"/resolve/"+url.PathEscape(revision)+"/"+escaped, offset)
+}
+
+// request returns a success, or a redirect that describes a file. Reading its body fails if the server stalls.
+func (r *repository) request(ctx context.Context, method, path string, offset int64) (*http.Response, error) {
+	request, err := http.NewRequest(method, strings.TrimRight(r.Endpoint, "/")+"/"+path, nil)
 	if err != nil || request.URL.Host == "" || request.URL.Scheme != "http" && request.URL.Scheme != "https" {
 		return nil, errors.New("HF_ENDPOINT is not an address that starts with https:// or http://")
 	}

@@ -117,6 +117,22 @@ func (o *Origin) Close() {
 	}
 }
 
+// AddStops makes tokens end generation, here and in what is saved.
+func (o *Origin) AddStops(ids []int64) error {
+	c, before := o.Config, len(o.Config.StopTokens)
+	for _, id := range ids {
+		if !slices.Contains(c.StopTokens, int(id)) {
+			c.StopTokens = append(c.StopTokens, int(id))
+		}
+	}
+	if len(c.StopTokens) == before {
+		return nil
+	}
+	var err error
+	o.companions[config.GenerationFileName], err = c.GenerationJSON(o.companions[config.GenerationFileName])
+	return err
+}
+
 // SaveCompanions writes the tokenizer and the settings of generation into dir.
 func (o *Origin) SaveCompanions(dir string) error {
 	for name, content := range o.companions {

@@ -33,7 +33,10 @@ func unsupported(setting, value string) error {
 
 // Load reads the [Files] in a model's folder.
 func Load(dir string) (*Tokenizer, error) {
-	contents := map[string][]byte{}
+	contents, err := readNamedTemplates(dir)
+	if err != nil {
+		return nil, err
+	}
 	for _, name := range Files() {
 		content, err := readFile(dir, name)
 		switch {
@@ -135,7 +138,7 @@ func Parse(files map[string][]byte) (*Tokenizer, error) {
 	if err := d.check(); err != nil {
 		return nil, err
 	}
-	t := &Tokenizer{files: files, template: settings.template, named: map[string]int64{}, special: map[int64]bool{}}
+	t := &Tokenizer{files: files, templates: settings.templates, named: map[string]int64{}, special: map[int64]bool{}}
 	if err := t.setPreTokenizer(d.PreTokenizer); err != nil {
 		return nil, err
 	}

@@ -16,10 +16,10 @@ const gpt2Token = "<|endoftext|>"
 
 // settings is what the files beside tokenizer.json add to it.
 type settings struct {
-	named    map[string]addedToken
-	added    []addedToken
-	extra    []addedToken // special, but with no setting of their own
-	template string
+	named     map[string]addedToken
+	added     []addedToken
+	extra     []addedToken // special, but with no setting of their own
+	templates map[string]string
 }
 
 // tokenSetting is a token written as its text, or as an object with its flags.
@@ -73,11 +73,9 @@ func readSettings(files map[string][]byte) (*settings, error) {
 			return nil, err
 		}
 	}
-	if source, ok := files[templateFile]; ok {
-		s.template = string(source)
-		return s, nil
-	}
-	return s, s.readTemplate(config)
+	var err error
+	s.templates, err = readTemplates(files, config)
+	return s, err
 }
 
 func (s *settings) readTokens(file settingsFile) error {
@@ -106,21 +104,6 @@ func (s *settings) readTokens(file settingsFile) error {
 		}
 	}
 	return nil
-}
-
-// readTemplate accepts one template, or a list of named ones.
-func (s *settings) readTemplate(config settingsFile) error {
-	if field(config, "chat_template", &s.template) == nil {
-		return nil
-	}
-	var list []struct{ Name, Template string }
-	err := field(config, "chat_template", &list)
-	for _, entry := range list {
-		if entry.Name == "default" {
-			s.template = entry.Template
-		}
-	}
-	return err
 }
 
 // setAdded numbers the added tokens as tokenizers does, whatever ids the files give:

@@ -7,11 +7,13 @@
 package tokenizer
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 )
 
 const (
@@ -21,7 +23,7 @@ const (
 	templateFile  = "chat_template.jinja"
 )
 
-// Files lists the files of a model that make up its tokenizer. Only the first must exist.
+// Files lists the files of a model that make up its tokenizer, beside its named templates. Only the first must exist.
 func Files() []string { return []string{tokenizerFile, configFile, specialFile, templateFile} }
 
 // Tokenizer is safe for use by many goroutines.
@@ -37,9 +39,9 @@ type Tokenizer struct {
 	model           *bpe
 	prefix, suffix  []int64
 
-	named    map[string]int64 // by the setting that names them, such as "eos_token"
-	special  map[int64]bool
-	template string
+	named     map[string]int64 // by the setting that names them, such as "eos_token"
+	special   map[int64]bool
+	templates map[string]string
 }
 
 // Size is one more than the largest id.
@@ -69,11 +71,19 @@ func (t *Tokenizer) NamedTokens() map[string]string {
 	return texts
 }
 
-// ChatTemplate returns the Jinja source that lays out a chat, or "" if there is none.
-func (t *Tokenizer) ChatTemplate() string { return t.template }
+// ChatTemplates returns the Jinja sources that lay out chats, by name. The caller must not change them.
+func (t *Tokenizer) ChatTemplates() map[string]string { return t.templates }
 
 // Affixes returns the tokens that Encode puts before and after a text. The caller must not change them.
 func (t *Tokenizer) Affixes() (prefix, suffix []int64) { return t.prefix, t.suffix }
+
+// Opening returns the prefix to put before a text, which is none if the text spells it already.
+func (t *Tokenizer) Opening(text string) []int64 {
+	if strings.HasPrefix(strings.TrimSpace(text), t.Decode(t.prefix)) {
+		return nil
+	}
+	return slices.Clone(t.prefix)
+}
 
 // Encode returns the ids of a whole text, between the tokenizer's affixes.
 func (t *Tokenizer) Encode(text string) ([]int64, error) {
@@ -87,7 +97,7 @@ func (t *Tokenizer) Encode(text string) ([]int64, error) {
 // Fingerprint is the same for tokenizers that were made from the same files.
 func (t *Tokenizer) Fingerprint() string {
 	hash := sha256.New()
-	for _, name := range Files() {
+	for _, name := range append(Files(), namedTemplateFiles(t.files)...) {
 		fmt.Fprintf(hash, "%s %x\n", name, sha256.Sum256(t.files[name]))
 	}
 	return fmt.Sprintf("%x", hash.Sum(nil))
@@ -96,7 +106,8 @@ func (t *Tokenizer) Fingerprint() string {
 // Save writes the tokenizer's files into an existing folder, for Load and for transformers.
 func (t *Tokenizer) Save(dir string) error {
 	for name, content := range t.files {
-		if err := os.WriteFile(filepath.Join(dir, name), content, 0o666); err != nil {
+		path := filepath.Join(dir, name)
+		if err := cmp.Or(os.MkdirAll(filepath.Dir(path), 0o777), os.WriteFile(path, content, 0o666)); err != nil {
 			return fmt.Errorf("saving the tokenizer: %w", err)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/slate/slate/internal/lm/config"
 	"github.com/slate/slate/internal/testenv"
 )
 
@@ -82,8 +83,8 @@ func TestSettingsInOldAndNewForms(t *testing.T) {
 		if ids := testenv.Must(tok.Encode("b</s><s>")); eos != 6 || !slices.Equal(ids, []int64{1, 6, 5}) || !tok.IsSpecial(6) || tok.IsSpecial(1) {
 			t.Errorf("%s: the EOS is %d, and the ids are %v", name, eos, ids)
 		}
-		if tok.ChatTemplate() != "T" || !maps.Equal(tok.NamedTokens(), map[string]string{"eos_token": "</s>"}) {
-			t.Errorf("%s: the template is %q, with %v", name, tok.ChatTemplate(), tok.NamedTokens())
+		if tok.ChatTemplates()[config.DefaultTemplate] != "T" || !maps.Equal(tok.NamedTokens(), map[string]string{"eos_token": "</s>"}) {
+			t.Errorf("%s: the template is %q, with %v", name, tok.ChatTemplates()[config.DefaultTemplate], tok.NamedTokens())
 		}
 	}
 }

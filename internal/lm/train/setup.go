@@ -59,6 +59,12 @@ func (t *trainer) prepare(ctx context.Context) (err error) {
 	if t.corpus, err = t.prepareData(ctx); err != nil {
 		return err
 	}
+	if err := t.checkSameData(); err != nil {
+		return err
+	}
+	if err := t.origin.AddStops(t.corpus.Stops()); err != nil {
+		return err
+	}
 	return t.planBatches()
 }
 
@@ -107,11 +113,20 @@ func (t *trainer) prepareData(ctx context.Context) (*data.Corpus, error) {
 	}})
 }
 
-func (t *trainer) planBatches() (err error) {
-	if t.Resume != nil && t.Resume.Corpus != t.corpus.Fingerprint() {
-		return fmt.Errorf("%s is not the data that the saved run trained on: give that, or start a new run from its weights with --model %s",
-			cmp.Or(t.Data, embeddedName), t.Out)
+// checkSameData lets a run resume only on its own data, although a correction may have changed the tokens of that.
+func (t *trainer) checkSameData() error {
+	if t.Resume == nil || t.Resume.Corpus == t.corpus.Fingerprint() {
+		return nil
 	}
+	name := cmp.Or(t.Data, embeddedName)
+	if !t.corpus.Revises(t.Resume.Corpus, t.Resume.Source) {
+		return fmt.Errorf("%s is not the data that the saved run trained on: give that, or start a new run from its weights with --model %s", name, t.Out)
+	}
+	t.console.Printf("note:  the tokens of %s differ from the saved run's, since this release corrects how some rows are read; the remaining batches change", name)
+	return nil
+}
+
+func (t *trainer) planBatches() (err error) {
 	if t.Seq == 0 {
 		t.Seq = min(cmp.Or(t.corpus.LongestExample(), textSeq), exampleSeq, t.origin.Config.Context)
 	}

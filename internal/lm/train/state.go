@@ -30,6 +30,7 @@ type State struct {
 	Version int    `json:"version"`
 	Step    int    `json:"step"`   // steps done
 	Corpus  string `json:"corpus"` // the fingerprint of its tokens
+	Source  string `json:"source"` // that of its data's bytes, which the first release did not save
 	Recipe  Recipe `json:"recipe"`
 }
 
@@ -103,7 +104,7 @@ func (t *trainer) save() error {
 }
 
 func (t *trainer) writeFiles(dir string) error {
-	state, err := json.MarshalIndent(State{stateVersion, t.done, t.corpus.Fingerprint(), t.Recipe}, "", "  ")
+	state, err := json.MarshalIndent(State{stateVersion, t.done, t.corpus.Fingerprint(), t.corpus.Source(), t.Recipe}, "", "  ")
 	if err != nil {
 		return err
 	}

@@ -1,4 +1,4 @@
-package chat
+package jinja
 
 import (
 	"errors"
@@ -18,7 +18,7 @@ type piece struct {
 
 var (
 	tagStart = regexp.MustCompile(`\{[{%#][-+]?`)
-	word     = regexp.MustCompile(`^(?s:[A-Za-z_]\w*|\d+(?:\.\d+)?|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|\*\*|//|[=!<>]=|[-+*/%~|.,:=<>()\[\]{}])`)
+	word     = regexp.MustCompile(`^(?s:[A-Za-z_]\w*|\d+(?:\.\d+)?(?:[eE][-+]?\d+)?|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|\*\*|//|[=!<>]=|[-+*/%~|.,:=<>()\[\]{}])`)
 	newlines = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 )
 
@@ -98,6 +98,8 @@ func (p *piece) read(text string) (closing, rest string, err error) {
 }
 
 func isString(word string) bool { return word != "" && (word[0] == '"' || word[0] == '\'') }
+
+func isNumber(word string) bool { return word != "" && '0' <= word[0] && word[0] <= '9' }
 
 func isName(word string) bool {
 	return word != "" && (word[0] == '_' || unicode.IsLetter(rune(word[0])))
