@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/slate/slate/internal/lm/arch"
 	"github.com/slate/slate/internal/lm/config"
 	"github.com/slate/slate/internal/lm/tokenizer"
 	"github.com/slate/slate/internal/lm/tokenizer/tokenizertest"
@@ -21,7 +22,7 @@ func TestATunedBaseModelStopsAtTheEndOfItsTurn(t *testing.T) {
 	testenv.Check(t, os.WriteFile(filepath.Join(start, "chat_template.jinja"), []byte(template), 0o666))
 	slate(t, words("train --device cpu --steps 60 --batch 1 --lr 0.01 --dropout=false --model", start, "--out", out, "--data", file(t, "a.jsonl", "{"+tide+"}"))...)
 	end, _ := testenv.Must(tokenizer.Load(out)).BOS()
-	if stops := testenv.Must(config.Load(out)).StopTokens; !slices.Contains(stops, int(end)) {
+	if stops := testenv.Must(arch.Load(out)).StopTokens; !slices.Contains(stops, int(end)) {
 		t.Errorf("the saved stops are %v", stops)
 	}
 	if text := slate(t, words("generate --device cpu --temperature 0 --chat --prompt Tide? --model", out)...); text != "Low.\n" {

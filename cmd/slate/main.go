@@ -21,7 +21,7 @@ import (
 
 	"github.com/alecthomas/kong"
 
-	"github.com/slate/slate/internal/lm/config"
+	"github.com/slate/slate/internal/lm/arch"
 	"github.com/slate/slate/internal/lm/console"
 	"github.com/slate/slate/internal/lm/train"
 )
@@ -53,7 +53,7 @@ func main() {
 func run(ctx context.Context, args []string, to streams) int {
 	helped := false
 	parser := kong.Must(&commands{}, kong.Name("slate"), kong.Description("Train and run language models, on the CPU or an NVIDIA GPU."),
-		kong.Vars{"presets": strings.Join(config.PresetNames(), ", ")}, kong.WithHyphenPrefixedParameters(true),
+		kong.Vars{"presets": strings.Join(arch.PresetNames(), ", ")}, kong.WithHyphenPrefixedParameters(true),
 		kong.Writers(to.out, to.err), kong.Exit(func(int) { helped = true }), kong.BindTo(ctx, (*context.Context)(nil)))
 	if len(args) == 0 {
 		args = []string{"--help"}

@@ -11,7 +11,7 @@ import (
 
 	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/files"
-	"github.com/slate/slate/internal/lm/config"
+	"github.com/slate/slate/internal/lm/arch"
 	"github.com/slate/slate/internal/lm/model"
 	"github.com/slate/slate/internal/lm/tokenizer/tokenizertest"
 	"github.com/slate/slate/internal/tensortest"
@@ -120,12 +120,12 @@ func smallModel(t *testing.T) string {
 
 func randomModel(t *testing.T, configJSON string) string {
 	dir, tok := t.TempDir(), tokenizertest.Small(t, tokenizertest.ChatML)
-	c := testenv.Must(config.Parse([]byte(configJSON)))
+	c := testenv.Must(arch.Parse([]byte(configJSON)))
 	tensortest.Must(t, tok.Save(dir))
 	tensortest.Run(t, tensor.CPU(), func(s *tensor.Scope) {
-		m := model.New(s, c, 1, dtype.Float32, nn.Normal(tensor.NewGenerator(1), c.InitStd))
+		m := arch.New(s, c, 1, dtype.Float32, nn.Normal(tensor.NewGenerator(1), c.InitStd))
 		defer m.Release()
-		tensortest.Must(t, m.Save(s, dir))
+		tensortest.Must(t, model.Save(s, m, dir))
 	})
 	return dir
 }

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/internal/lm/arch"
 	"github.com/slate/slate/internal/lm/data"
 	"github.com/slate/slate/internal/lm/hub/hubtest"
 	"github.com/slate/slate/internal/lm/model"
@@ -62,7 +63,7 @@ func sameLogits(t *testing.T, r request) {
 		ids := testenv.Must(f.Read(s, "ids"))
 		m := testenv.Must(testenv.Must(model.Folder(r.Folders[0])).Build(s, ids.Size(1), dtype.Float32, 0))
 		defer m.Release()
-		off := tensor.Item[float64](m.Logits(m.Hidden(ids, model.Pass{})).Sub(testenv.Must(f.Read(s, "logits"))).Abs().Max())
+		off := tensor.Item[float64](m.Logits(m.Hidden(ids, arch.Pass{})).Sub(testenv.Must(f.Read(s, "logits"))).Abs().Max())
 		if near := off <= 1e-3; !near {
 			t.Errorf("the logits are off by %g", off)
 		}

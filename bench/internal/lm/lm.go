@@ -18,7 +18,7 @@ import (
 
 	"github.com/slate/slate/bench/internal/peer"
 	"github.com/slate/slate/dtype"
-	"github.com/slate/slate/internal/lm/config"
+	"github.com/slate/slate/internal/lm/arch"
 )
 
 // Script is the peer, for peer.Start.
@@ -38,7 +38,7 @@ func (w Work) String() string { return fmt.Sprintf("`%s`, %d × %d tokens", w.Pr
 
 // Step returns the timer of one of the peer's steps, in mode eager, compile or liger.
 func (w Work) Step(python *peer.Python, mode string) (peer.Timer, error) {
-	model, err := config.Preset(w.Preset)
+	model, err := arch.Preset(w.Preset)
 	if err != nil {
 		return nil, err
 	}

@@ -1,5 +1,5 @@
 // Package config reads and writes the config.json of a causal language model, as old and
-// current versions of transformers do, and holds the presets.
+// current versions of transformers do. Package arch says which keys each family has.
 //
 // A missing key takes transformers' default. A setting that changes the maths in a way that
 // [Model] cannot express is refused by name.
@@ -16,20 +16,21 @@ const (
 	GenerationFileName = "generation_config.json"
 )
 
-// Type is a config's model_type.
-type Type string
+// Format is how a family of models spells its config.
+type Format interface {
+	// Read sets all of m but Type and InitStd, and rejects what the family's layers cannot do.
+	Read(r *Reader, m *Model)
+	// Write returns the family's own keys, "architectures" among them. Those of [RoPE], the vocabulary's size and the tie are added to them.
+	Write(m *Model) Keys
+}
 
-// The model types. Llama and Qwen2 differ only in what the fields of [Model] say.
-const (
-	Llama Type = "llama"
-	Qwen2 Type = "qwen2"
-	GPT2  Type = "gpt2"
-)
+// Keys are values for encoding/json.
+type Keys map[string]any
 
 // Activation is the function in the MLP, under transformers' name for it.
 type Activation string
 
-// The activations. The Llama family always has SiLU, and GPT-2 one of the others.
+// The activations.
 const (
 	SiLU     Activation = "silu"
 	GELU     Activation = "gelu"     // exact, with erf
@@ -42,7 +43,7 @@ const NoToken = -1
 
 // Model is all that is needed to build a model.
 type Model struct {
-	Type Type
+	Type string // its model_type
 
 	Vocab   int
 	Width   int
@@ -51,40 +52,44 @@ type Model struct {
 	KVHeads int
 	HeadDim int // Heads*HeadDim need not be Width
 	MLP     int // the width inside the MLP
-	Context int // the most positions: a hard limit for GPT-2, and advice under RoPE
+	Context int // the most positions: a hard limit if they are learned, and advice under RoPE
 
 	Activation Activation
 	NormEps    float64
 	InitStd    float64 // the standard deviation of fresh weights
 	Tied       bool    // the output layer is the embedding
-	RoPE       RoPE    // zero for GPT-2, which learns its positions
+	RoPE       RoPE    // zero if positions are learned
 
 	QKVBias bool // on the query, key and value projections
 	OutBias bool // on attention's output projection
 	MLPBias bool
 
 	AttentionDropout float64
-	EmbeddingDropout float64 // GPT-2 only
-	ResidualDropout  float64 // GPT-2 only
+	EmbeddingDropout float64
+	ResidualDropout  float64
 
 	// PaddingRow is the row of the embedding that a lookup gives no gradient, or NoToken.
-	// It is pad_token_id in the Llama family; GPT-2 has none.
 	PaddingRow int
 	BOSToken   int   // or NoToken
 	StopTokens []int // any of these ends generation
 
-	scaleByHeadDim bool
-	scaleByLayer   bool
-	keys           object // of the file that was read
+	// The scores of attention are divided by the root of HeadDim, and by the layer's number.
+	ScaleByHeadDim, ScaleByLayer bool
+
+	format Format
+	keys   object // of the file that was read
 }
+
+// LearnsPositions reports whether the model has an embedding of Context positions, in place of RoPE.
+func (m *Model) LearnsPositions() bool { return m.RoPE == RoPE{} }
 
 // AttentionScale returns the factor on the attention scores of a layer, counted from 0.
 func (m *Model) AttentionScale(layer int) float64 {
 	scale := 1.0
-	if m.scaleByHeadDim {
+	if m.ScaleByHeadDim {
 		scale /= math.Sqrt(float64(m.HeadDim))
 	}
-	if m.scaleByLayer {
+	if m.ScaleByLayer {
 		scale /= float64(layer + 1)
 	}
 	return scale
@@ -93,12 +98,12 @@ func (m *Model) AttentionScale(layer int) float64 {
 // Limits, each well past the largest published model, which keep products of sizes in range.
 const (
 	maxFileBytes = 1 << 20
-	maxVocab     = 1 << 24
-	maxWidth     = 1 << 20
-	maxLayers    = 1 << 12
-	maxHeads     = 1 << 12
-	maxHeadDim   = 1 << 14
-	maxContext   = 1 << 30
+	MaxVocab     = 1 << 24
+	MaxWidth     = 1 << 20
+	MaxLayers    = 1 << 12
+	MaxHeads     = 1 << 12
+	MaxHeadDim   = 1 << 14
+	MaxContext   = 1 << 30
 	maxWeights   = 1 << 41
 )
 
@@ -106,16 +111,14 @@ const (
 func (m *Model) checkShape() error {
 	attention := 2 * (m.Heads + m.KVHeads) * m.HeadDim
 	weights := m.Width * (m.Vocab + m.Layers*(attention+3*m.MLP))
-	if m.Type == GPT2 {
+	if m.LearnsPositions() {
 		weights += m.Width * m.Context
 	}
 	switch {
 	case m.Heads%m.KVHeads != 0:
 		return fmt.Errorf("num_attention_heads (%d) is not a multiple of num_key_value_heads (%d)", m.Heads, m.KVHeads)
-	case m.Type == GPT2 && m.Width%m.Heads != 0:
-		return fmt.Errorf("n_embd (%d) is not a multiple of n_head (%d)", m.Width, m.Heads)
-	case m.Type != GPT2 && (m.HeadDim == 0 || m.HeadDim%2 != 0 || m.HeadDim > maxHeadDim):
-		return fmt.Errorf("head_dim is %d, but must be even, from 2 to %d", m.HeadDim, maxHeadDim)
+	case !m.LearnsPositions() && (m.HeadDim == 0 || m.HeadDim%2 != 0 || m.HeadDim > MaxHeadDim):
+		return fmt.Errorf("head_dim is %d, but must be even, from 2 to %d", m.HeadDim, MaxHeadDim)
 	case weights > maxWeights:
 		return fmt.Errorf("the sizes come to about %d weights, over the limit of %d", weights, maxWeights)
 	}

@@ -30,9 +30,9 @@ type RoPE struct {
 
 // InverseFrequencies returns, for each i below HeadDim/2, the angle per position by which
 // elements i and i+HeadDim/2 of a head turn. They are float32 because the models were
-// trained with them so rounded. GPT-2 has none.
+// trained with them so rounded. A model without RoPE has none.
 func (m *Model) InverseFrequencies() []float32 {
-	if m.Type == GPT2 {
+	if m.LearnsPositions() {
 		return nil
 	}
 	frequencies := make([]float32, m.HeadDim/2)
@@ -56,49 +56,49 @@ func (p RoPE) scale(frequency float64) float64 {
 	return frequency
 }
 
-// readRoPE follows transformers' precedence: rope_scaling over rope_parameters, and what is
+// RoPE follows transformers' precedence: rope_scaling over rope_parameters, and what is
 // inside them over the keys beside them.
-func readRoPE(outer *reader, context int) RoPE {
+func (r *Reader) RoPE(context int) RoPE {
 	const tiny, huge = 1e-6, 1e15
 	key := "rope_scaling"
-	if len(outer.child(key)) == 0 {
+	if len(r.child(key)) == 0 {
 		key = "rope_parameters"
 	}
-	r := &reader{keys: outer.child(key)}
-	if r.has("full_attention") { // given by layer type, of which only this one is supported
-		r.keys = r.child("full_attention")
+	inner := &Reader{keys: r.child(key)}
+	if inner.Has("full_attention") { // given by layer type, of which only this one is supported
+		inner.keys = inner.child("full_attention")
 	}
 	typeKey := "rope_type"
-	if !r.has(typeKey) {
+	if !inner.Has(typeKey) {
 		typeKey = "type"
 	}
 	p := RoPE{
-		Scaling: Scaling(r.text(typeKey, string(Unscaled))),
-		Base:    r.number("rope_theta", outer.number("rope_theta", 10000, 1, huge), 1, huge),
+		Scaling: Scaling(inner.Text(typeKey, string(Unscaled))),
+		Base:    inner.Number("rope_theta", r.Number("rope_theta", 10000, 1, huge), 1, huge),
 	}
 	switch p.Scaling {
 	case Unscaled:
 	case Linear:
-		p.Factor = r.number("factor", 0, tiny, huge)
+		p.Factor = inner.Number("factor", 0, tiny, huge)
 	case Llama3:
 		const original = "original_max_position_embeddings" // the one key where outside wins
-		p.Factor = r.number("factor", 0, tiny, huge)
-		p.LowTurns = r.number("low_freq_factor", 0, tiny, huge)
-		p.HighTurns = r.number("high_freq_factor", 0, tiny, huge)
-		p.OriginalContext = outer.size(original, r.size(original, context, maxContext), maxContext)
+		p.Factor = inner.Number("factor", 0, tiny, huge)
+		p.LowTurns = inner.Number("low_freq_factor", 0, tiny, huge)
+		p.HighTurns = inner.Number("high_freq_factor", 0, tiny, huge)
+		p.OriginalContext = r.Size(original, inner.Size(original, context, MaxContext), MaxContext)
 		if p.HighTurns <= p.LowTurns {
-			r.reject("high_freq_factor", "must be above low_freq_factor")
+			inner.Reject("high_freq_factor", "must be above low_freq_factor")
 		}
 	default:
-		r.reject(typeKey, "Slate supports default, linear and llama3")
+		inner.Reject(typeKey, "Slate supports default, linear and llama3")
 	}
-	for _, level := range []*reader{outer, r} {
+	for _, level := range []*Reader{r, inner} {
 		if get(level, "partial_rotary_factor", 1.0, "a number") != 1 {
-			level.reject("partial_rotary_factor", "Slate rotates only whole heads")
+			level.Reject("partial_rotary_factor", "Slate rotates only whole heads")
 		}
 	}
-	if r.err != nil {
-		outer.fail(fmt.Errorf("in %s, %w", key, r.err))
+	if inner.err != nil {
+		r.Fail(fmt.Errorf("in %s, %w", key, inner.err))
 	}
 	return p
 }

@@ -9,8 +9,6 @@ import (
 	"github.com/slate/slate/dtype"
 )
 
-var architectures = map[Type]string{Llama: "LlamaForCausalLM", Qwen2: "Qwen2ForCausalLM", GPT2: "GPT2LMHeadModel"}
-
 // Save writes config.json into dir. See [Model.JSON].
 func (m *Model) Save(dir string, weights dtype.DType) error {
 	data, err := m.JSON(weights)
@@ -27,12 +25,14 @@ func (m *Model) JSON(weights dtype.DType) ([]byte, error) {
 	if !weights.IsFloat() {
 		return nil, fmt.Errorf("a model's weights cannot be %v", weights)
 	}
-	keys := m.llamaKeys()
-	if m.Type == GPT2 {
-		keys = m.gpt2Keys()
+	keys := m.format.Write(m)
+	if !m.LearnsPositions() {
+		keys["rope_parameters"], keys["rope_theta"] = m.RoPE, m.RoPE.Base
+		if _, present := m.keys["rope_scaling"]; present || m.RoPE.Scaling != Unscaled {
+			keys["rope_scaling"] = m.RoPE
+		}
 	}
 	keys["model_type"] = m.Type
-	keys["architectures"] = []string{architectures[m.Type]}
 	keys["vocab_size"] = m.Vocab
 	keys["initializer_range"] = m.InitStd
 	keys["tie_word_embeddings"] = m.Tied
@@ -68,43 +68,4 @@ func (m *Model) GenerationJSON(original []byte) ([]byte, error) {
 	delete(keys, "_from_model_config")                   // which would let config.json overrule it
 	data, err := json.MarshalIndent(keys, "", "  ")
 	return append(data, '\n'), err
-}
-
-func (m *Model) llamaKeys() map[string]any {
-	keys := map[string]any{
-		"hidden_size":             m.Width,
-		"num_hidden_layers":       m.Layers,
-		"num_attention_heads":     m.Heads,
-		"num_key_value_heads":     m.KVHeads,
-		"head_dim":                m.HeadDim,
-		"intermediate_size":       m.MLP,
-		"max_position_embeddings": m.Context,
-		"hidden_act":              m.Activation,
-		"rms_norm_eps":            m.NormEps,
-		"attention_dropout":       m.AttentionDropout,
-		"rope_parameters":         m.RoPE,
-		"rope_theta":              m.RoPE.Base,
-	}
-	if _, present := m.keys["rope_scaling"]; present || m.RoPE.Scaling != Unscaled {
-		keys["rope_scaling"] = m.RoPE
-	}
-	if m.Type == Llama {
-		keys["attention_bias"], keys["mlp_bias"] = m.QKVBias, m.MLPBias
-	}
-	return keys
-}
-
-func (m *Model) gpt2Keys() map[string]any {
-	return map[string]any{
-		"n_embd":              m.Width,
-		"n_layer":             m.Layers,
-		"n_head":              m.Heads,
-		"n_inner":             m.MLP,
-		"n_positions":         m.Context,
-		"activation_function": m.Activation,
-		"layer_norm_epsilon":  m.NormEps,
-		"attn_pdrop":          m.AttentionDropout,
-		"embd_pdrop":          m.EmbeddingDropout,
-		"resid_pdrop":         m.ResidualDropout,
-	}
 }

@@ -7,6 +7,7 @@ import (
 	"io"
 	"slices"
 
+	"github.com/slate/slate/internal/lm/arch"
 	"github.com/slate/slate/internal/lm/model"
 	"github.com/slate/slate/internal/lm/tokenizer"
 	"github.com/slate/slate/tensor"
@@ -33,7 +34,7 @@ func StopTokens(o *model.Origin) []int64 {
 
 // Text writes the continuation of prompt to w as it is made, and returns the number of its tokens.
 // It never picks a token that the tokenizer lacks. If ctx ends, it returns that error after the token in hand.
-func Text(ctx context.Context, w io.Writer, s *tensor.Scope, m *model.Model, tok *tokenizer.Tokenizer, prompt []int64, o Options) (n int, err error) {
+func Text(ctx context.Context, w io.Writer, s *tensor.Scope, m *arch.Decoder, tok *tokenizer.Tokenizer, prompt []int64, o Options) (n int, err error) {
 	if len(prompt) == 0 {
 		return 0, errors.New("the prompt has no tokens")
 	}
@@ -59,10 +60,10 @@ func Text(ctx context.Context, w io.Writer, s *tensor.Scope, m *model.Model, tok
 }
 
 // nextLogits adds ids to the cache, and scores each of the first few tokens of the vocabulary as the next.
-func nextLogits(s *tensor.Scope, m *model.Model, cache model.Cache, ids []int64, vocab int) (logits []float32) {
+func nextLogits(s *tensor.Scope, m *arch.Decoder, cache arch.Cache, ids []int64, vocab int) (logits []float32) {
 	s.NoGrad(func() {
 		s.Nest(func() *tensor.Tensor {
-			hidden := m.Hidden(tensor.FromSlice(s, ids, 1, len(ids)), model.Pass{Cache: cache})
+			hidden := m.Hidden(tensor.FromSlice(s, ids, 1, len(ids)), arch.Pass{Cache: cache})
 			logits = tensor.ToSlice[float32](m.Logits(hidden.Select(1, -1)).Narrow(1, 0, vocab))
 			return nil
 		})

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/internal/lm/arch"
 	"github.com/slate/slate/internal/lm/config"
 	"github.com/slate/slate/safetensors"
 	"github.com/slate/slate/tensor"
@@ -16,13 +17,14 @@ import (
 const WeightsFile = "model.safetensors"
 
 // Save writes the config and the weights into dir, for transformers and for [Folder].
-func (m *Model) Save(s *tensor.Scope, dir string) error {
-	if err := m.Config.Save(dir, m.tokens.Weight.DType()); err != nil {
+func Save(s *tensor.Scope, m *arch.Decoder, dir string) error {
+	weights := arch.Weights(m.Config)
+	if err := m.Config.Save(dir, weights[0].Param(m).DType()); err != nil {
 		return err
 	}
 	return s.Do(func() error {
 		tensors := map[string]*tensor.Tensor{}
-		for _, w := range Weights(m.Config) {
+		for _, w := range weights {
 			tensors[w.Name] = w.Of(w.Param(m).Value(s))
 		}
 		return safetensors.WriteFile(filepath.Join(dir, WeightsFile), tensors, map[string]string{"format": "pt"})
@@ -33,7 +35,7 @@ func (m *Model) Save(s *tensor.Scope, dir string) error {
 type weightsFile struct {
 	*safetensors.File
 	dir       string
-	weights   []Weight
+	weights   []arch.Weight
 	names     []string // that the file has for them
 	hasOutput bool     // although the config ties it to the embedding
 }
@@ -43,7 +45,7 @@ func openWeights(dir string, c *config.Model) (*weightsFile, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &weightsFile{File: file, dir: dir, weights: Weights(c)}
+	f := &weightsFile{File: file, dir: dir, weights: arch.Weights(c)}
 	if err := f.match(c); err != nil {
 		_ = f.Close() // it was only read
 		return nil, err
@@ -62,26 +64,26 @@ func (f *weightsFile) match(c *config.Model) error {
 		_, bare, _ := strings.Cut(w.Name, ".")
 		candidates := []string{w.Name, bare}
 		if i == 0 && c.Tied {
-			candidates = append(candidates, outputName)
+			candidates = append(candidates, arch.OutputName)
 		}
 		name := candidates[max(0, slices.IndexFunc(candidates, func(name string) bool { return unused[name] }))]
-		if err := f.Check(name, dtype.Float32, w.shape...); err != nil {
+		if err := f.Check(name, dtype.Float32, w.Shape...); err != nil {
 			return err
 		}
 		f.names = append(f.names, name)
 		delete(unused, name)
 	}
 	for _, name := range f.Names() {
-		if unused[name] && name != outputName && !isDerived(name) {
+		if unused[name] && name != arch.OutputName && !isDerived(name) {
 			return fmt.Errorf("%s has a tensor %q that its %s has no place for: the two are not of one model", f.dir, name, config.FileName)
 		}
 	}
-	f.hasOutput = unused[outputName]
+	f.hasOutput = unused[arch.OutputName]
 	return nil
 }
 
 // readInto overwrites the weights of a model that was built from the same config.
-func (f *weightsFile) readInto(s *tensor.Scope, m *Model) error {
+func (f *weightsFile) readInto(s *tensor.Scope, m *arch.Decoder) error {
 	return s.Do(func() (err error) {
 		for i, w := range f.weights {
 			if s.Restore(w.Param(m), func(value *tensor.Tensor) { err = f.ReadInto(w.Of(value), f.names[i]) }); err != nil {
@@ -102,14 +104,14 @@ func isDerived(name string) bool {
 }
 
 // checkTie refuses a file with an output layer of its own when the config says that there is none.
-func (f *weightsFile) checkTie(s *tensor.Scope, m *Model) error {
-	embedding := m.tokens.Weight.Value(s)
+func (f *weightsFile) checkTie(s *tensor.Scope, m *arch.Decoder) error {
+	embedding := f.weights[0].Param(m).Value(s)
 	output := tensor.EmptyLike(embedding)
-	if err := f.ReadInto(output, outputName); err != nil {
+	if err := f.ReadInto(output, arch.OutputName); err != nil {
 		return err
 	}
 	if tensor.Item[int](output.Ne(embedding).Sum()) != 0 {
-		return fmt.Errorf("%s: %s differs from the embedding that it is tied to: set tie_word_embeddings to false in %s", f.dir, outputName, config.FileName)
+		return fmt.Errorf("%s: %s differs from the embedding that it is tied to: set tie_word_embeddings to false in %s", f.dir, arch.OutputName, config.FileName)
 	}
 	return nil
 }

@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/slate/slate/dtype"
-	"github.com/slate/slate/internal/lm/config"
+	"github.com/slate/slate/internal/lm/arch"
 	"github.com/slate/slate/internal/tensortest"
 	"github.com/slate/slate/internal/testenv"
 	"github.com/slate/slate/nn"
@@ -21,7 +21,7 @@ import (
 
 // reference is a model that testdata/reference.py saved, with what PyTorch computed from it.
 type reference struct {
-	*Model
+	*arch.Decoder
 	expected     map[string]*tensor.Tensor
 	ids, targets *tensor.Tensor
 	count        int
@@ -40,7 +40,7 @@ func loadReference(t *testing.T, s *tensor.Scope, dir string) reference {
 	r := reference{expected: readAll(s, filepath.Join(dir, "expected.safetensors"))}
 	r.ids, r.targets = r.expected["ids"], r.expected["targets"]
 	r.count = tensor.Item[int](r.targets.GeScalar(0).Sum())
-	r.Model = New(s, testenv.Must(config.Load(dir)), r.ids.Size(1), dtype.Float32, tensor.Empty)
+	r.Decoder = arch.New(s, testenv.Must(arch.Load(dir)), r.ids.Size(1), dtype.Float32, tensor.Empty)
 	t.Cleanup(r.Release)
 	tensortest.Must(t, r.load(s, dir))
 	return r
@@ -51,18 +51,18 @@ func (r reference) load(s *tensor.Scope, dir string) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(f.readInto(s, r.Model), f.Close())
+	return errors.Join(f.readInto(s, r.Decoder), f.Close())
 }
 
 // gradients returns the loss of a pass, and its gradients under transformers' names.
-func (r reference) gradients(t *testing.T, pass Pass) map[string]*tensor.Tensor {
+func (r reference) gradients(t *testing.T, pass arch.Pass) map[string]*tensor.Tensor {
 	loss := r.Loss(r.ids, r.targets, r.count, pass)
 	tensortest.Must(t, loss.Backward())
 	results := map[string]*tensor.Tensor{"loss": loss.Detach()}
-	for _, w := range Weights(r.Config) {
-		results[w.Name] = w.Of(w.Param(r.Model).Grad(loss.Scope())).Clone()
+	for _, w := range arch.Weights(r.Config) {
+		results[w.Name] = w.Of(w.Param(r.Decoder).Grad(loss.Scope())).Clone()
 	}
-	for _, p := range nn.Params(r.Model) {
+	for _, p := range nn.Params(r.Decoder) {
 		p.ZeroGrad()
 	}
 	return results
@@ -85,7 +85,7 @@ func agree(t *testing.T, got, want map[string]*tensor.Tensor, tolerance float64)
 
 func (r reference) check(t *testing.T, tolerance float64) {
 	s := r.ids.Scope()
-	for _, pass := range []Pass{{}, {Checkpoint: true}} {
+	for _, pass := range []arch.Pass{{}, {Checkpoint: true}} {
 		got := r.gradients(t, pass)
 		got["logits"] = r.Logits(r.Hidden(r.ids, pass)).Detach()
 		if want := len(r.expected) - 2; len(got) != want {
@@ -94,7 +94,7 @@ func (r reference) check(t *testing.T, tolerance float64) {
 		agree(t, got, r.expected, tolerance)
 	}
 	s.NoGrad(func() {
-		pass := Pass{Cache: r.NewCache(s, r.ids.Size(0), r.ids.Size(1))}
+		pass := arch.Pass{Cache: r.NewCache(s, r.ids.Size(0), r.ids.Size(1))}
 		var logits []*tensor.Tensor
 		for _, ids := range r.ids.Split(1, 5, 1, 1, r.ids.Size(1)-7) {
 			logits = append(logits, r.Logits(r.Hidden(ids, pass)))
@@ -150,7 +150,7 @@ func TestDropout(t *testing.T) {
 			r := loadReference(t, s, dir)
 			c := r.Config
 			seeded := func(seed uint64, checkpoint bool) map[string]*tensor.Tensor {
-				return r.gradients(t, Pass{Dropout: tensor.NewGenerator(seed), Checkpoint: checkpoint})
+				return r.gradients(t, arch.Pass{Dropout: tensor.NewGenerator(seed), Checkpoint: checkpoint})
 			}
 			// A rate that drops nothing still takes the path of plain ops.
 			c.AttentionDropout, c.EmbeddingDropout, c.ResidualDropout = 1e-12, 0, 0
@@ -172,7 +172,7 @@ func TestSaveWritesWhatTransformersDid(t *testing.T) {
 	for _, dir := range golden {
 		tensortest.Scopes(t, func(t *testing.T, s *tensor.Scope) {
 			out := t.TempDir()
-			tensortest.Must(t, loadReference(t, s, dir).Save(s, out))
+			tensortest.Must(t, Save(s, loadReference(t, s, dir).Decoder, out))
 			got, want := readAll(s, out), readAll(s, dir)
 			if len(got) != len(want) {
 				t.Fatalf("it saved %d tensors, want %d", len(got), len(want))
@@ -190,11 +190,11 @@ func TestAnOriginOutlivesItsFolder(t *testing.T) {
 	}
 	dir := t.TempDir()
 	tensortest.Must(t, os.CopyFS(dir, os.DirFS(golden[0])))
-	weights := testenv.Must(openWeights(dir, testenv.Must(config.Load(dir))))
+	weights := testenv.Must(openWeights(dir, testenv.Must(arch.Load(dir))))
 	tensortest.Must(t, os.RemoveAll(dir))
 	tensortest.Run(t, tensor.CPU(), func(s *tensor.Scope) {
 		r := loadReference(t, s, golden[0])
-		r.Model = testenv.Must((&Origin{Config: r.Config, weights: weights}).Build(s, r.ids.Size(1), dtype.Float32, 0))
+		r.Decoder = testenv.Must((&Origin{Config: r.Config, weights: weights}).Build(s, r.ids.Size(1), dtype.Float32, 0))
 		defer r.Release()
 		r.check(t, 1e-4)
 	})
@@ -211,9 +211,9 @@ func TestWeightsThatDoNotFit(t *testing.T) {
 		{func(f file) { f[norm] = f[norm].Slice(0, 1, 5) }, "must fit"},
 		{func(f file) { f[norm] = f[norm].To(dtype.Int32) }, "must fit"},
 		{func(f file) { f["model.layers.0.self_attn.q_norm.weight"] = f[norm] }, "q_norm"},
-		{func(f file) { f[outputName] = f[embedding].Neg() }, "tie_word_embeddings"},
-		{func(f file) { f[outputName] = f[embedding] }, ""},
-		{func(f file) { f[outputName] = f[embedding]; delete(f, embedding) }, ""},
+		{func(f file) { f[arch.OutputName] = f[embedding].Neg() }, "tie_word_embeddings"},
+		{func(f file) { f[arch.OutputName] = f[embedding] }, ""},
+		{func(f file) { f[arch.OutputName] = f[embedding]; delete(f, embedding) }, ""},
 		{func(f file) { f["model.layers.0.self_attn.rotary_emb.inv_freq"] = f[norm] }, ""},
 	}
 	tensortest.Run(t, tensor.CPU(), func(s *tensor.Scope) {

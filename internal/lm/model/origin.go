@@ -1,3 +1,4 @@
+// Package model finds the config, the tokenizer and the weights that a model starts from, and moves weights to and from transformers' files.
 package model
 
 import (
@@ -12,6 +13,7 @@ import (
 
 	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/files"
+	"github.com/slate/slate/internal/lm/arch"
 	"github.com/slate/slate/internal/lm/config"
 	"github.com/slate/slate/internal/lm/hub"
 	"github.com/slate/slate/internal/lm/savedir"
@@ -35,7 +37,7 @@ type Origin struct {
 
 // Preset returns the origin of a model with random weights, which reads bytes as tokens.
 func Preset(name string) (*Origin, error) {
-	c, err := config.Preset(name)
+	c, err := arch.Preset(name)
 	if err != nil {
 		return nil, err
 	}
@@ -56,7 +58,7 @@ func Find(ctx context.Context, client *hub.Client, name string) (o *Origin, err 
 
 // Folder returns the origin of the model in dir, which nobody must be saving to.
 func Folder(dir string) (*Origin, error) {
-	c, err := config.Load(dir)
+	c, err := arch.Load(dir)
 	if err != nil {
 		return nil, err
 	}
@@ -90,19 +92,19 @@ const MaxSequence = 1 << 24
 
 // MaxPositions returns the longest sequence that the model can read at all.
 func (o *Origin) MaxPositions() int {
-	if o.Config.Type == config.GPT2 {
+	if o.Config.LearnsPositions() {
 		return o.Config.Context
 	}
 	return math.MaxInt32
 }
 
-// Build makes the model, once, as [New] does. A preset's weights are drawn from seed.
-func (o *Origin) Build(s *tensor.Scope, positions int, d dtype.DType, seed uint64) (*Model, error) {
+// Build makes the model, once, as [arch.New] does. A preset's weights are drawn from seed.
+func (o *Origin) Build(s *tensor.Scope, positions int, d dtype.DType, seed uint64) (*arch.Decoder, error) {
 	if o.weights == nil {
-		return New(s, o.Config, positions, d, nn.Normal(tensor.NewGenerator(seed), o.Config.InitStd)), nil
+		return arch.New(s, o.Config, positions, d, nn.Normal(tensor.NewGenerator(seed), o.Config.InitStd)), nil
 	}
 	defer o.Close()
-	m := New(s, o.Config, positions, d, tensor.Empty)
+	m := arch.New(s, o.Config, positions, d, tensor.Empty)
 	if err := o.weights.readInto(s, m); err != nil {
 		m.Release()
 		return nil, err

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/internal/lm/arch"
 	"github.com/slate/slate/internal/lm/config"
 	"github.com/slate/slate/internal/units"
 	"github.com/slate/slate/tensor"
@@ -29,9 +30,9 @@ func Fit(s *tensor.Scope, bytes float64, what, cure string) error {
 
 // CountWeights returns the number of a model's weights.
 func CountWeights(c *config.Model) (count float64) {
-	for _, w := range Weights(c) {
+	for _, w := range arch.Weights(c) {
 		size := 1.0
-		for _, n := range w.shape {
+		for _, n := range w.Shape {
 			size *= float64(n)
 		}
 		count += size
@@ -56,7 +57,7 @@ func SavedBytes(c *config.Model, d dtype.DType, rows, length int, dropout, check
 // PositionBytes returns what generating up to so many positions takes beside the weights: the cache, in type d, and RoPE's tables.
 func PositionBytes(c *config.Model, d dtype.DType, positions int) float64 {
 	cache := 2 * c.Layers * c.KVHeads * c.HeadDim * d.Size()
-	if c.Type == config.GPT2 {
+	if c.LearnsPositions() {
 		return float64(positions) * float64(cache)
 	}
 	tables := c.HeadDim * dtype.Float32.Size()

@@ -8,7 +8,7 @@ import (
 	"github.com/slate/slate/dist"
 	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/files"
-	"github.com/slate/slate/internal/lm/config"
+	"github.com/slate/slate/internal/lm/arch"
 	"github.com/slate/slate/internal/lm/console"
 	"github.com/slate/slate/internal/lm/data"
 	"github.com/slate/slate/internal/lm/model"
@@ -60,11 +60,11 @@ func TestTheForeseenMemoryIsALittleUnderThePeak(t *testing.T) {
 	testenv.Long(t)
 	gpt2 := t.TempDir()
 	tensortest.Must(t, tokenizer.Bytes().Save(gpt2))
-	c := testenv.Must(config.Parse([]byte(`{"model_type": "gpt2", "n_embd": 32, "n_layer": 6, "n_head": 4, "n_positions": 128, "vocab_size": 256}`)))
+	c := testenv.Must(arch.Parse([]byte(`{"model_type": "gpt2", "n_embd": 32, "n_layer": 6, "n_head": 4, "n_positions": 128, "vocab_size": 256}`)))
 	tensortest.Run(t, tensor.CPU(), func(s *tensor.Scope) {
-		m := model.New(s, c, c.Context, dtype.Float32, nn.Normal(tensor.NewGenerator(1), c.InitStd))
+		m := arch.New(s, c, c.Context, dtype.Float32, nn.Normal(tensor.NewGenerator(1), c.InitStd))
 		defer m.Release()
-		tensortest.Must(t, m.Save(s, gpt2))
+		tensortest.Must(t, model.Save(s, m, gpt2))
 	})
 	for name, change := range map[string]func(*Options){
 		"plain":               func(*Options) {},

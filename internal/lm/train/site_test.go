@@ -16,7 +16,7 @@ func TestTheReportNamesLinesOfTheModel(t *testing.T) {
 	tensortest.Must(t, Run(t.Context(), o, console.New(io.Discard)))
 	report, err := os.ReadFile(o.Explain)
 	tensortest.Must(t, err)
-	if !strings.Contains(string(report), "internal/lm/model/") || strings.Contains(string(report), "nn/linear.go") {
+	if !strings.Contains(string(report), "internal/lm/arch/") || strings.Contains(string(report), "nn/linear.go") {
 		t.Error("the report should name lines of the model, and none of the layers that it calls")
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/slate/slate/internal/files"
 	"github.com/slate/slate/internal/lm/data"
+	"github.com/slate/slate/internal/lm/model"
 	"github.com/slate/slate/internal/lm/savedir"
 	"github.com/slate/slate/nn"
 	"github.com/slate/slate/safetensors"
@@ -114,7 +115,7 @@ func (t *trainer) writeFiles(dir string) error {
 	if err := t.origin.SaveCompanions(dir); err != nil {
 		return err
 	}
-	if err := t.model.Save(t.s, dir); err != nil {
+	if err := model.Save(t.s, t.model, dir); err != nil {
 		return err
 	}
 	return safetensors.Save(t.s, filepath.Join(dir, optimizerFile), t.moments())

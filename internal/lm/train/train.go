@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/slate/slate/dist"
+	"github.com/slate/slate/internal/lm/arch"
 	"github.com/slate/slate/internal/lm/console"
 	"github.com/slate/slate/internal/lm/data"
 	"github.com/slate/slate/internal/lm/model"
@@ -33,7 +34,7 @@ type trainer struct {
 	length  int // of a row of the batches: Seq, or less if no example needs so much
 
 	s        *tensor.Scope
-	model    *model.Model
+	model    *arch.Decoder
 	params   []*tensor.Param
 	opt      *optim.Optimizer
 	schedule optim.Cosine
@@ -92,7 +93,7 @@ func (t *trainer) step(ctx context.Context) (loss float64, tokens int, err error
 			if err != nil {
 				return err
 			}
-			part := t.loss(batch, batch.StepCount, model.Pass{Dropout: t.masks(first), Checkpoint: t.Checkpointing})
+			part := t.loss(batch, batch.StepCount, arch.Pass{Dropout: t.masks(first), Checkpoint: t.Checkpointing})
 			if err := t.backward(part, first+rows); err != nil {
 				return err
 			}
@@ -115,7 +116,7 @@ func (t *trainer) step(ctx context.Context) (loss float64, tokens int, err error
 }
 
 // loss returns the sum of the losses of a batch's targets, divided by count.
-func (t *trainer) loss(batch data.Batch, count int, pass model.Pass) *tensor.Tensor {
+func (t *trainer) loss(batch data.Batch, count int, pass arch.Pass) *tensor.Tensor {
 	return t.s.Nest(func() *tensor.Tensor {
 		length := usedLength(batch)
 		upload := func(ids []int64) *tensor.Tensor {
@@ -168,7 +169,7 @@ func (t *trainer) meanLoss(ctx context.Context, steps int, deal func(step, first
 					return err
 				}
 				if count += batch.Count; batch.Count > 0 {
-					t.s.NoGrad(func() { total.AddInPlace(t.loss(batch, 1, model.Pass{}).Donate()) })
+					t.s.NoGrad(func() { total.AddInPlace(t.loss(batch, 1, arch.Pass{}).Donate()) })
 				}
 			}
 		}

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/slate/slate/internal/format/safetensors"
-	"github.com/slate/slate/internal/lm/config"
+	"github.com/slate/slate/internal/lm/arch"
 )
 
 func TestRealModelsArriveWhole(t *testing.T) {
@@ -20,7 +20,7 @@ func TestRealModelsArriveWhole(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			dir := Model(t, c.name)
-			model, err := config.Load(dir)
+			model, err := arch.Load(dir)
 			if err != nil {
 				t.Fatal(err)
 			}

@@ -1,16 +1,17 @@
-package config
+package arch
 
 import (
+	"bytes"
 	"encoding/json"
 	"math"
 	"os"
 	"path/filepath"
-	"reflect"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/internal/lm/config"
 	"github.com/slate/slate/internal/testenv"
 )
 
@@ -42,21 +43,22 @@ func folder(t *testing.T, files map[string]string) string {
 	return dir
 }
 
-func sameFields(a, b Model) bool {
+// sameFields leaves out the keys of the file, which are not exported.
+func sameFields(a, b config.Model) bool {
 	stops := slices.Equal(a.StopTokens, b.StopTokens)
-	a.keys, b.keys, a.StopTokens, b.StopTokens = nil, nil, nil, nil
-	return stops && reflect.DeepEqual(a, b)
+	a.StopTokens, b.StopTokens = nil, nil
+	return stops && bytes.Equal(testenv.Must(json.Marshal(a)), testenv.Must(json.Marshal(b)))
 }
 
-// weights counts the parameters that m describes, which takes in every size and bias.
-func weights(m *Model) int {
+// countWeights counts the parameters that m describes, which takes in every size and bias.
+func countWeights(m *config.Model) int {
 	when := func(on bool, n int) int {
 		if on {
 			return n
 		}
 		return 0
 	}
-	gpt2 := m.Type == GPT2
+	gpt2 := m.Type == "gpt2"
 	qkv, norm, up := (m.Heads+2*m.KVHeads)*m.HeadDim, m.Width+when(gpt2, m.Width), m.MLP+when(!gpt2, m.MLP)
 	layer := m.Width*(qkv+m.Heads*m.HeadDim+up+m.MLP) + 2*norm +
 		when(m.QKVBias, qkv) + when(m.OutBias, m.Width) + when(m.MLPBias, up+m.Width)
@@ -65,10 +67,10 @@ func weights(m *Model) int {
 
 func TestAgreesWithTransformers(t *testing.T) {
 	testenv.Long(t)
-	var models []*Model
+	var models []*config.Model
 	var dirs []string
-	add := func(m *Model, text string) {
-		models, dirs = append(models, m), append(dirs, folder(t, map[string]string{FileName: text}))
+	add := func(m *config.Model, text string) {
+		models, dirs = append(models, m), append(dirs, folder(t, map[string]string{config.FileName: text}))
 	}
 	for _, text := range accepted {
 		add(testenv.Must(Parse([]byte(text))), text)
@@ -94,16 +96,16 @@ func TestAgreesWithTransformers(t *testing.T) {
 	}
 	near := func(a, b float32) bool { return math.Abs(float64(a/b)-1) < 1e-6 }
 	for i, m := range models {
-		want, padding := facts[i], NoToken
+		want, padding := facts[i], config.NoToken
 		if want.PaddingRow != nil {
 			padding = *want.PaddingRow
 		}
-		if weights(m) != want.Weights || m.InitStd != want.InitStd || m.NormEps != want.Eps ||
+		if countWeights(m) != want.Weights || m.InitStd != want.InitStd || m.NormEps != want.Eps ||
 			m.AttentionDropout != want.Dropout || m.PaddingRow != padding ||
 			!near(float32(m.AttentionScale(m.Layers-1)), float32(want.Scale)) ||
 			!slices.EqualFunc(m.InverseFrequencies(), want.Frequencies, near) ||
 			i >= originals && want.DType != "torch.bfloat16" {
-			t.Errorf("case %d: transformers builds %+v, with %d weights here", i, want, weights(m))
+			t.Errorf("case %d: transformers builds %+v, with %d weights here", i, want, countWeights(m))
 		}
 		if resaved := testenv.Must(Load(filepath.Join(dirs[i], "resaved"))); !sameFields(*m, *resaved) {
 			t.Errorf("case %d differs as transformers writes it", i)
@@ -113,7 +115,7 @@ func TestAgreesWithTransformers(t *testing.T) {
 
 func TestPresetsHaveTheRealModelsSizes(t *testing.T) {
 	for name, want := range map[string]int{"tiny": 820_352, "smollm2-135m": 134_515_008, "llama-3.2-1b": 1_235_814_400} {
-		if got := weights(testenv.Must(Preset(name))); got != want {
+		if got := countWeights(testenv.Must(Preset(name))); got != want {
 			t.Errorf("%s has %d weights, want %d", name, got, want)
 		}
 	}
@@ -159,7 +161,7 @@ func TestRefusesByName(t *testing.T) {
 
 func TestStopTokens(t *testing.T) {
 	for generation, want := range map[string][]int{`{}`: {7}, `{"eos_token_id":0}`: {0}, `{"eos_token_id":[3,4]}`: {3, 4}} {
-		dir := folder(t, map[string]string{FileName: "\uFEFF" + `{"model_type":"llama","eos_token_id":7}`, GenerationFileName: generation})
+		dir := folder(t, map[string]string{config.FileName: "\uFEFF" + `{"model_type":"llama","eos_token_id":7}`, config.GenerationFileName: generation})
 		if got := testenv.Must(Load(dir)).StopTokens; !slices.Equal(got, want) {
 			t.Errorf("%s: got %v, want %v", generation, got, want)
 		}
@@ -171,7 +173,9 @@ func TestSaveKeepsOtherKeys(t *testing.T) {
 	if err := testenv.Must(Parse([]byte(`{"model_type":"gpt2","mine":[1]}`))).Save(dir, dtype.Float32); err != nil {
 		t.Fatal(err)
 	}
-	if keys := testenv.Must(Load(dir)).keys; keys["mine"] == nil || string(keys["dtype"]) != `"float32"` {
+	var keys map[string]json.RawMessage
+	testenv.Check(t, json.Unmarshal(testenv.Must(os.ReadFile(filepath.Join(dir, config.FileName))), &keys))
+	if keys["mine"] == nil || string(keys["dtype"]) != `"float32"` {
 		t.Errorf("saved %s", keys)
 	}
 }

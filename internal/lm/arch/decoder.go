@@ -1,6 +1,4 @@
-// Package model builds the causal language models that a config describes, the Llama family and
-// GPT-2, and moves their weights to and from transformers' files.
-package model
+package arch
 
 import (
 	"github.com/slate/slate/internal/lm/config"
@@ -8,12 +6,12 @@ import (
 	"github.com/slate/slate/tensor"
 )
 
-// Model predicts each next token.
-type Model struct {
+// Decoder predicts each next token.
+type Decoder struct {
 	Config *config.Model
 
 	tokens    *nn.Embedding
-	positions *nn.Embedding // GPT-2 has these, and the others rope
+	positions *nn.Embedding // a family has these or rope
 	rope      *nn.RoPE
 	blocks    []*block
 	norm      nn.Layer
@@ -34,9 +32,9 @@ type Pass struct {
 type Cache []*nn.KVCache
 
 // NewCache returns an empty cache for batch sequences of up to capacity tokens.
-func (m *Model) NewCache(s *tensor.Scope, batch, capacity int) Cache {
-	cache := make(Cache, len(m.blocks))
-	for i, b := range m.blocks {
+func (d *Decoder) NewCache(s *tensor.Scope, batch, capacity int) Cache {
+	cache := make(Cache, len(d.blocks))
+	for i, b := range d.blocks {
 		cache[i] = b.attention.NewCache(s, batch, capacity)
 	}
 	return cache
@@ -50,50 +48,50 @@ func (c Cache) of(layer int) *nn.KVCache {
 }
 
 // Hidden maps ids, [batch, positions], to what the output layer reads, [batch, positions, width].
-func (m *Model) Hidden(ids *tensor.Tensor, pass Pass) *tensor.Tensor {
+func (d *Decoder) Hidden(ids *tensor.Tensor, pass Pass) *tensor.Tensor {
 	s := ids.Scope()
 	run := s.Nest
 	if pass.Checkpoint {
 		run = s.Checkpoint
 	}
 	return s.Nest(func() *tensor.Tensor {
-		x := m.embed(ids, pass)
-		for _, b := range m.blocks {
+		x := d.embed(ids, pass)
+		for _, b := range d.blocks {
 			in := x
 			x = run(func() *tensor.Tensor { return b.forward(in, pass) })
 			in.Release()
 		}
-		return m.norm.Forward(x)
+		return d.norm.Forward(x)
 	})
 }
 
-func (m *Model) embed(ids *tensor.Tensor, pass Pass) *tensor.Tensor {
+func (d *Decoder) embed(ids *tensor.Tensor, pass Pass) *tensor.Tensor {
 	s := ids.Scope()
 	return s.Nest(func() *tensor.Tensor {
-		x := m.tokens.Forward(ids)
-		if m.positions != nil {
-			x = x.Add(s.Use(m.positions.Weight).Narrow(0, pass.Cache.of(0).Len(), ids.Size(1)))
+		x := d.tokens.Forward(ids)
+		if d.positions != nil {
+			x = x.Add(s.Use(d.positions.Weight).Narrow(0, pass.Cache.of(0).Len(), ids.Size(1)))
 		}
-		return pass.drop(x, m.Config.EmbeddingDropout)
+		return pass.drop(x, d.Config.EmbeddingDropout)
 	})
 }
 
 // Logits maps the result of Hidden to a score for each token of the vocabulary.
-func (m *Model) Logits(hidden *tensor.Tensor) *tensor.Tensor { return m.output.Forward(hidden) }
+func (d *Decoder) Logits(hidden *tensor.Tensor) *tensor.Tensor { return d.output.Forward(hidden) }
 
 // Loss returns the sum of the cross-entropies of targets, divided by count. A target of -100 adds nothing.
-func (m *Model) Loss(ids, targets *tensor.Tensor, count int, pass Pass) *tensor.Tensor {
+func (d *Decoder) Loss(ids, targets *tensor.Tensor, count int, pass Pass) *tensor.Tensor {
 	return ids.Scope().Nest(func() *tensor.Tensor {
-		return nn.LinearCrossEntropy(m.output, m.Hidden(ids, pass), targets, tensor.MeanOver(count))
+		return nn.LinearCrossEntropy(d.output, d.Hidden(ids, pass), targets, tensor.MeanOver(count))
 	})
 }
 
 // Release frees the weights and the tables.
-func (m *Model) Release() {
-	for _, p := range nn.Params(m) {
+func (d *Decoder) Release() {
+	for _, p := range nn.Params(d) {
 		p.Release()
 	}
-	if m.rope != nil {
-		m.rope.Release()
+	if d.rope != nil {
+		d.rope.Release()
 	}
 }

@@ -1,4 +1,4 @@
-package model
+package arch
 
 import (
 	"math"
@@ -60,7 +60,7 @@ func attendWithDropout(q, k, v *tensor.Tensor, scale, rate float64, g *tensor.Ge
 	})
 }
 
-// plainMLP is GPT-2's, which has no gate.
+// plainMLP has no gate.
 type plainMLP struct {
 	up, down *nn.Linear
 	activate func(*tensor.Tensor) *tensor.Tensor

@@ -1,9 +1,10 @@
-package config
+package arch
 
 import (
-	"encoding/json"
 	"fmt"
 	"strings"
+
+	"github.com/slate/slate/internal/lm/config"
 )
 
 var presets = []struct {
@@ -16,6 +17,12 @@ var presets = []struct {
 	{"llama-3.2-1b", 16, 2048, 32, 8, 8192, 128_256, 131_072, 500_000, 0.02},
 }
 
+const presetJSON = `{
+	"model_type": "llama", "num_hidden_layers": %d, "hidden_size": %d, "num_attention_heads": %d, "num_key_value_heads": %d,
+	"intermediate_size": %d, "vocab_size": %d, "max_position_embeddings": %d, "rope_theta": %g, "initializer_range": %g,
+	"rms_norm_eps": 1e-5, "tie_word_embeddings": true, "bos_token_id": null, "eos_token_id": null
+}`
+
 // PresetNames lists the presets, smallest first.
 func PresetNames() []string {
 	var names []string
@@ -27,23 +34,11 @@ func PresetNames() []string {
 
 // Preset returns a Llama with tied embeddings, to be trained from random weights. It reads
 // bytes as tokens, so it has no special ones.
-func Preset(name string) (*Model, error) {
+func Preset(name string) (*config.Model, error) {
 	for _, p := range presets {
-		if p.name != name {
-			continue
+		if p.name == name {
+			return Parse(fmt.Appendf(nil, presetJSON, p.layers, p.width, p.heads, p.kvHeads, p.mlp, p.vocab, p.context, p.ropeBase, p.initStd))
 		}
-		null := json.RawMessage("null")
-		return &Model{
-			Type:  Llama,
-			Vocab: p.vocab, Width: p.width, Layers: p.layers, MLP: p.mlp, Context: p.context,
-			Heads: p.heads, KVHeads: p.kvHeads, HeadDim: p.width / p.heads,
-			Activation: SiLU, NormEps: 1e-5, InitStd: p.initStd, Tied: true,
-			RoPE:       RoPE{Scaling: Unscaled, Base: p.ropeBase},
-			PaddingRow: NoToken, BOSToken: NoToken,
-
-			scaleByHeadDim: true,
-			keys:           object{"bos_token_id": null, "eos_token_id": null},
-		}, nil
 	}
 	return nil, fmt.Errorf("there is no preset %q: choose one of %s", name, strings.Join(PresetNames(), ", "))
 }
