@@ -45,18 +45,22 @@ func (f *generateCommand) Run(ctx context.Context, to streams) error {
 	if err != nil {
 		return err
 	}
-	origin, err := model.Find(ctx, c.Hub(), f.Model)
+	var prompt []int64
+	origin, err := model.Find(ctx, c.Hub(), f.Model, func(origin *model.Origin) (err error) {
+		if prompt, err = f.encode(origin); err != nil {
+			return err
+		}
+		if most := origin.MaxPositions(); len(prompt) > most {
+			return fmt.Errorf("the prompt has %d tokens, and the model reads at most %d: shorten it", len(prompt), most)
+		}
+		return tensor.Run(device, func(s *tensor.Scope) error {
+			return checkFit(s, origin.Config, computeType(f.Precision, device), len(prompt)+f.mostTokens(origin, prompt))
+		})
+	})
 	if err != nil {
 		return err
 	}
 	defer origin.Close()
-	prompt, err := f.encode(origin)
-	if err != nil {
-		return err
-	}
-	if most := origin.MaxPositions(); len(prompt) > most {
-		return fmt.Errorf("the prompt has %d tokens, and the model reads at most %d: shorten it", len(prompt), most)
-	}
 	c.Clear()
 	err = tensor.Run(device, func(s *tensor.Scope) error { return f.write(ctx, s, origin, prompt, to) })
 	if full, ok := errors.AsType[*tensor.MemoryError](err); ok {
@@ -109,13 +113,13 @@ func (f *generateCommand) encode(origin *model.Origin) ([]int64, error) {
 	return tok.Encode("\n")
 }
 
+func (f *generateCommand) mostTokens(origin *model.Origin, prompt []int64) int {
+	return min(f.Tokens, origin.MaxPositions()-len(prompt)+1)
+}
+
 func (f *generateCommand) write(ctx context.Context, s *tensor.Scope, origin *model.Origin, prompt []int64, to streams) error {
-	tokens := min(f.Tokens, origin.MaxPositions()-len(prompt)+1)
-	positions, d := len(prompt)+tokens, computeType(f.Precision, s.Device())
-	if err := checkFit(s, origin.Config, d, positions); err != nil {
-		return err
-	}
-	m, err := origin.Build(s, positions, d, 0)
+	tokens := f.mostTokens(origin, prompt)
+	m, err := origin.Build(s, len(prompt)+tokens, computeType(f.Precision, s.Device()), 0)
 	if err != nil {
 		return err
 	}

@@ -89,6 +89,14 @@ func envPath(variable string) string {
 // Resolve returns a folder with the config, tokenizer and safetensors weights of a model, which is
 // a folder, or a name on the hub such as "owner/name" or "owner/name@revision". A folder wins.
 func (c *Client) Resolve(ctx context.Context, model string) (string, error) {
+	return c.ResolveIf(ctx, model, func(string) bool { return true })
+}
+
+// ErrUnwanted says that the caller of [Client.ResolveIf] did not want the weights.
+var ErrUnwanted = errors.New("its weights were not wanted")
+
+// ResolveIf is Resolve. But before it fetches weights from the hub, it shows wanted the folder, which has all the other files by then.
+func (c *Client) ResolveIf(ctx context.Context, model string, wanted func(dir string) bool) (string, error) {
 	if info, err := os.Stat(model); err == nil {
 		if !info.IsDir() {
 			return "", fmt.Errorf("%s is a file: give the model's folder", model)
@@ -102,7 +110,7 @@ func (c *Client) Resolve(ctx context.Context, model string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	dir, err := r.resolve(ctx)
+	dir, err := r.resolve(ctx, wanted)
 	if err != nil {
 		return "", fmt.Errorf("model %s: %w", model, err)
 	}

@@ -28,7 +28,7 @@ type repository struct {
 	commit         string // what revision stands for, once the hub has said
 }
 
-func (r *repository) resolve(ctx context.Context) (string, error) {
+func (r *repository) resolve(ctx context.Context, wanted func(dir string) bool) (string, error) {
 	cached, isCached := r.cachedSnapshot()
 	if r.Offline {
 		if !isCached {
@@ -38,7 +38,7 @@ func (r *repository) resolve(ctx context.Context) (string, error) {
 	}
 	err := r.findCommit(ctx, isCached)
 	if err == nil {
-		err = r.fetchFiles(ctx)
+		err = r.fetchFiles(ctx, wanted)
 	}
 	if _, down := errors.AsType[transientError](err); down && ctx.Err() == nil {
 		if isCached {
@@ -78,7 +78,7 @@ func (r *repository) findCommit(ctx context.Context, isCached bool) error {
 
 // fetchFiles looks for the weights first, to fail early, and fetches them last, so that a
 // snapshot that has them has everything.
-func (r *repository) fetchFiles(ctx context.Context) error {
+func (r *repository) fetchFiles(ctx context.Context, wanted func(dir string) bool) error {
 	weights, err := r.weightFiles(ctx)
 	if err != nil {
 		return err
@@ -88,7 +88,13 @@ func (r *repository) fetchFiles(ctx context.Context) error {
 			return err
 		}
 	}
-	for _, name := range append([]string{config.FileName}, weights...) {
+	if err := r.fetch(ctx, config.FileName); err != nil {
+		return err
+	}
+	if !wanted(r.snapshotPath(r.commit, "")) {
+		return ErrUnwanted
+	}
+	for _, name := range weights {
 		if err := r.fetch(ctx, name); err != nil {
 			return err
 		}

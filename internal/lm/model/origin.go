@@ -2,6 +2,7 @@
 package model
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -44,20 +45,55 @@ func Preset(name string) (*Origin, error) {
 	return &Origin{Config: c, Tokenizer: tokenizer.Bytes()}, nil
 }
 
-// Find returns the origin of the model in a folder or, failing that, on the hub.
-func Find(ctx context.Context, client *hub.Client, name string) (o *Origin, err error) {
-	err = savedir.Read(ctx, name, func() error {
-		dir, err := client.Resolve(ctx, name)
-		if err == nil {
+// Find returns the origin of the model in a folder or, failing that, on the hub. It lets accept see the origin, and refuse it, before
+// any weights are downloaded. If the download fails and an older copy serves, accept sees that too.
+func Find(ctx context.Context, client *hub.Client, name string, accept func(*Origin) error) (o *Origin, err error) {
+	var acceptedDir, dir string
+	var refusal error
+	err = savedir.Read(ctx, name, func() (err error) {
+		dir, err = client.ResolveIf(ctx, name, func(dir string) bool {
+			if o, refusal = describe(dir); refusal == nil {
+				acceptedDir, refusal = dir, accept(o)
+			}
+			return refusal == nil
+		})
+		switch {
+		case err != nil:
+			return cmp.Or(refusal, err)
+		case dir == acceptedDir:
+			o.weights, err = openWeights(dir, o.Config)
+		default:
 			o, err = Folder(dir)
 		}
 		return err
 	})
-	return o, err
+	if err != nil {
+		return nil, err
+	}
+	// This may take long, so it waits until the folder's lock is released.
+	if dir != acceptedDir {
+		if err := accept(o); err != nil {
+			o.Close()
+			return nil, err
+		}
+	}
+	return o, nil
 }
 
 // Folder returns the origin of the model in dir, which nobody must be saving to.
 func Folder(dir string) (*Origin, error) {
+	o, err := describe(dir)
+	if err == nil {
+		o.weights, err = openWeights(dir, o.Config)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return o, nil
+}
+
+// describe reads all but the weights.
+func describe(dir string) (*Origin, error) {
 	c, err := arch.Load(dir)
 	if err != nil {
 		return nil, err
@@ -80,9 +116,6 @@ func Folder(dir string) (*Origin, error) {
 		} else if !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
 		}
-	}
-	if o.weights, err = openWeights(dir, c); err != nil {
-		return nil, err
 	}
 	return o, nil
 }

@@ -19,10 +19,10 @@ const (
 )
 
 // checkFit refuses a run that cannot fit, before anything is allocated.
-func (t *trainer) checkFit() error {
+func (t *trainer) checkFit(s *tensor.Scope) error {
 	weights, step := t.leastBytes()
 	pass := fmt.Sprintf("a pass over %d × %d tokens", t.partRows(), t.length)
-	if err := cmp.Or(model.Fit(t.s, weights, "the model", cureForWeights), model.Fit(t.s, step, pass, cureForStep)); err != nil {
+	if err := cmp.Or(model.Fit(s, weights, "the model", cureForWeights), model.Fit(s, step, pass, cureForStep)); err != nil {
 		return err
 	}
 	if t.Batch > maxBatch {

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 
 	"github.com/slate/slate/dist"
 	"github.com/slate/slate/dtype"
@@ -32,7 +34,7 @@ func Run(ctx context.Context, o Options, c *console.Console) (err error) {
 			return Run(ctx, o, c)
 		})
 	}
-	t := &trainer{Options: o, console: c}
+	t := &trainer{Options: o, console: c, modes: []tensor.Option{tensor.Reuse(o.Reuse), tensor.ComputeDType(o.Compute)}}
 	defer c.Clear()
 	defer func() { err = errors.Join(err, t.close()) }()
 	if err := t.prepare(ctx); err != nil {
@@ -41,11 +43,11 @@ func Run(ctx context.Context, o Options, c *console.Console) (err error) {
 	if err := t.agree(); err != nil {
 		return err
 	}
-	err = tensor.Run(t.Device, func(s *tensor.Scope) error { return t.runIn(ctx, s) }, tensor.Reuse(t.Reuse), tensor.ComputeDType(t.Compute))
+	err = tensor.Run(t.Device, func(s *tensor.Scope) error { return t.runIn(ctx, s) }, t.modes...)
 	return t.explainMemory(err)
 }
 
-// prepare does all that needs no device.
+// prepare does all that allocates nothing on the device.
 func (t *trainer) prepare(ctx context.Context) (err error) {
 	if err := t.check(); err != nil {
 		return err
@@ -53,9 +55,27 @@ func (t *trainer) prepare(ctx context.Context) (err error) {
 	if err := t.checkOutputs(); err != nil {
 		return err
 	}
-	if t.origin, err = t.findModel(ctx); err != nil {
+	switch {
+	case t.Resume != nil:
+		t.origin, err = model.Folder(t.Out)
+	case t.Model == "":
+		t.origin, err = model.Preset(t.Preset)
+	default:
+		_, err = model.Find(ctx, t.console.Hub(), t.Model, func(o *model.Origin) error {
+			err := t.close() // of an origin whose download failed
+			t.origin = o
+			return cmp.Or(err, t.plan(ctx))
+		})
 		return err
 	}
+	if err != nil {
+		return err
+	}
+	return t.plan(ctx)
+}
+
+// plan fits the data and the flags to the origin, whose weights may not have arrived.
+func (t *trainer) plan(ctx context.Context) (err error) {
 	if t.corpus, err = t.prepareData(ctx); err != nil {
 		return err
 	}
@@ -65,7 +85,10 @@ func (t *trainer) prepare(ctx context.Context) (err error) {
 	if err := t.origin.AddStops(t.corpus.Stops()); err != nil {
 		return err
 	}
-	return t.planBatches()
+	if err := t.planBatches(); err != nil {
+		return err
+	}
+	return tensor.Run(t.Device, t.checkFit, t.modes...)
 }
 
 // close closes what prepare opened.
@@ -90,17 +113,21 @@ func (t *trainer) checkOutputs() error {
 	if sameFile(t.Data, t.Log) {
 		return fmt.Errorf("--log %s is the data, which it would overwrite: name another file", t.Log)
 	}
+	// The log may lie in --out, which is made later.
+	if folder := filepath.Dir(t.Log); t.Log != "" && !isWithin(t.Out, folder) {
+		if _, err := os.Stat(folder); err != nil {
+			return logError(err)
+		}
+	}
 	return nil
 }
 
-func (t *trainer) findModel(ctx context.Context) (*model.Origin, error) {
-	switch {
-	case t.Resume != nil:
-		return model.Folder(t.Out)
-	case t.Model == "":
-		return model.Preset(t.Preset)
-	}
-	return model.Find(ctx, t.console.Hub(), t.Model)
+// isWithin reports whether making the folder path would make outer too.
+func isWithin(path, outer string) bool {
+	inner, innerErr := filepath.Abs(path)
+	outer, outerErr := filepath.Abs(outer)
+	rest, err := filepath.Rel(outer, inner)
+	return path != "" && cmp.Or(innerErr, outerErr, err) == nil && filepath.IsLocal(rest)
 }
 
 func (t *trainer) prepareData(ctx context.Context) (*data.Corpus, error) {
@@ -159,9 +186,6 @@ func (t *trainer) defaultParts() int {
 
 func (t *trainer) runIn(ctx context.Context, s *tensor.Scope) (err error) {
 	t.s = s
-	if err := t.checkFit(); err != nil {
-		return err
-	}
 	if t.model, err = t.origin.Build(s, t.length+sampleTokens, dtype.Float32, t.Seed); err != nil {
 		return err
 	}

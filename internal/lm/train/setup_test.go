@@ -26,11 +26,14 @@ func within(t *testing.T, limit int64, o Options) (r *trainer, peak int64, err e
 		o.Group, o.Device = g, tensor.CPU()
 		r = &trainer{Options: o, console: console.New(&strings.Builder{})}
 		defer func() { tensortest.Must(t, r.close()) }()
-		tensortest.Must(t, r.prepare(t.Context()))
+		r.modes = []tensor.Option{tensor.MemoryLimit(limit), tensor.ComputeDType(o.Compute)}
+		if err := r.prepare(t.Context()); err != nil {
+			return err
+		}
 		return r.explainMemory(tensor.Run(r.Device, func(s *tensor.Scope) error {
 			defer func() { peak = s.Stats().PeakBytes }()
 			return r.runIn(t.Context(), s)
-		}, tensor.MemoryLimit(limit), tensor.ComputeDType(o.Compute)))
+		}, r.modes...))
 	})
 	return r, peak, err
 }

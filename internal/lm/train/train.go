@@ -33,6 +33,7 @@ type trainer struct {
 	batches *data.Batches
 	length  int // of a row of the batches: Seq, or less if no example needs so much
 
+	modes    []tensor.Option // of its scopes
 	s        *tensor.Scope
 	model    *arch.Decoder
 	params   []*tensor.Param
