@@ -8,9 +8,11 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"testing"
 
 	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/internal/tensortest"
 	"github.com/slate/slate/internal/testenv"
 	"github.com/slate/slate/tensor"
 )
@@ -133,6 +135,7 @@ const (
 	byDefault way = "by default"
 	strict    way = "under Strict"
 	releasing way = "releasing"
+	deferred  way = "deferred, and evicted at random"
 )
 
 type mode struct {
@@ -144,7 +147,7 @@ func runEveryWay(r runner, devices []tensor.Device) error {
 	var failures []error
 	for _, device := range devices {
 		for _, float := range []dtype.DType{dtype.Float64, dtype.Float32} {
-			for _, way := range []way{byDefault, strict, releasing} {
+			for _, way := range []way{byDefault, strict, releasing, deferred} {
 				if _, err := runOnce(r, device, mode{float, way}); err != nil {
 					failures = append(failures, fmt.Errorf("%s, %s, %s: %w", device, float, way, err))
 				}
@@ -154,12 +157,17 @@ func runEveryWay(r runner, devices []tensor.Device) error {
 	return errors.Join(failures...)
 }
 
+var seeds atomic.Uint64
+
 func runOnce(r runner, device tensor.Device, m mode) (stats tensor.Stats, err error) {
 	var opts []tensor.Option
 	if m.way == strict {
 		opts = append(opts, tensor.Strict())
 	}
 	err = tensor.Run(device, func(s *tensor.Scope) error {
+		if m.way == deferred {
+			tensortest.Misbehave(s, seeds.Add(1))
+		}
 		err := s.Do(func() error { return r.run(s, m) })
 		if stats = s.Stats(); stats.InUseBytes != 0 {
 			err = errors.Join(err, fmt.Errorf("%d bytes leaked", stats.InUseBytes))

@@ -1,6 +1,7 @@
 package tensor
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/slate/slate/dtype"
@@ -44,7 +45,7 @@ func (s *Scope) begin(op string) call {
 	s.mustBeOpen(op)
 	c := call{Scope: s, depth: s.push(), drafted: len(s.drafts), outermost: !s.busy}
 	if c.outermost {
-		s.busy, s.operands = true, s.operands[:0]
+		s.busy, s.operands, s.opFrame = true, s.operands[:0], cmp.Or(s.opFrame, c.depth)
 		s.mem.Actor = storage.Actor{Op: op, Site: site.Here()}
 		if s.profiler != nil {
 			s.profiler.Begin()
@@ -86,7 +87,10 @@ func (c call) end() {
 	}
 	c.unwind(c.depth)
 	if c.outermost {
-		c.busy = false
+		if c.busy = false; c.opFrame == c.depth {
+			c.opFrame = 0
+			c.dropAbandonedHistories()
+		}
 		if c.profiler != nil {
 			c.profiler.End()
 		}

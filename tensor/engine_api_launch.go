@@ -89,9 +89,9 @@ func reads(t *Tensor) storage.Operand { return storage.Operand{View: t.view(), R
 
 func writes(t *Tensor) storage.Operand { return storage.Operand{View: t.view(), Writes: true} }
 
-// runRoutine runs a routine outside autograd.
-func (s *Scope) runRoutine(r storage.Routine, operands ...storage.Operand) {
-	s.must(s.mem.Run(r, operands...))
+// runRoutine runs, outside autograd, a routine that does about so many floating-point operations.
+func (s *Scope) runRoutine(flops float64, r storage.Routine, operands ...storage.Operand) {
+	s.must(s.mem.Run(r, flops, operands...))
 }
 
 // mustIndex refuses indices that are known to be outside [0, size), other than the exempt value, if one is given.

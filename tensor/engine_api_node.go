@@ -146,8 +146,8 @@ func (d draft) recomputable(compute func() *Tensor) *Tensor {
 	if d.n == nil {
 		return compute()
 	}
-	defer d.s.mem.Capture().Close(false)
+	defer d.s.mem.Capture().End(false)
 	result := compute()
-	d.n.Op.recomputed = append(d.n.Op.recomputed, result.st)
+	d.n.Op.recomputed = append(d.n.Op.recomputed, stampOf(result))
 	return result
 }

@@ -138,3 +138,9 @@ func (t *Tensor) values() *Tensor { return t.raw(t.l, detached) }
 
 // wholeStorage returns a flat view of all of t's storage, with t's history.
 func (t *Tensor) wholeStorage() *Tensor { return t.alias(t.scope.rowMajor(t.st.Len())) }
+
+// reserve has the memory of a new tensor allocated even if nothing writes it.
+func (t *Tensor) reserve() *Tensor {
+	t.st.Reserve()
+	return t
+}

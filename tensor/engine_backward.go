@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/slate/slate/internal/graph"
+	"github.com/slate/slate/internal/plan"
 	"github.com/slate/slate/internal/storage"
 )
 
@@ -178,6 +179,10 @@ func (p *pass) run(root *Tensor, isTarget func(*node) bool) {
 		}
 	}
 	p.finishUnreached()
+	if !p.inner() {
+		s.must(s.mem.Flush(plan.Backward))
+		s.mem.CloseWindows()
+	}
 	finished = true
 }
 
@@ -264,7 +269,7 @@ func (p *pass) visit(n *node) {
 		p.finishParam(op.param, &op.outputs[0])
 	case p.accumulates(n):
 		p.finishLeaf(op.leaf, &op.outputs[0])
-		op.leaf.grad.Suspect()
+		p.must(op.leaf.grad.Suspect())
 	}
 	for k := range op.outputs {
 		op.outputs[k].clear()

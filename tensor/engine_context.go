@@ -133,7 +133,8 @@ func (c *Context) Recomputable(compute func() *Tensor) *Tensor {
 
 // mayRecompute reports whether st is a recomputable result, or an input, which may be one of an earlier op.
 func (v *invocation) mayRecompute(st *storage.Storage) bool {
-	return slices.Contains(v.draft.n.Op.recomputed, st) || slices.ContainsFunc(v.inputs, func(a argument) bool { return a.st == st })
+	return slices.ContainsFunc(v.draft.n.Op.recomputed, func(r stamp) bool { return r.st == st }) ||
+		slices.ContainsFunc(v.inputs, func(a argument) bool { return a.st == st })
 }
 
 // Modify declares that the Function is an in-place op on its input t, and returns a writable

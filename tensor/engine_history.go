@@ -45,8 +45,8 @@ type operation struct {
 	leaf  *leaf
 	param *Param
 
-	stack      site.Stack         // under DetectAnomaly
-	recomputed []*storage.Storage // results that are recomputed, not kept; the node holds no handle to them
+	stack      site.Stack // under DetectAnomaly
+	recomputed []stamp    // results that are recomputed, not kept; the node holds no handle to them
 
 	inline struct {
 		inputs  [2]input

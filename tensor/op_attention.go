@@ -53,7 +53,7 @@ func Attention(q, k, v *Tensor, opts ...AttentionOption) *Tensor {
 		d = c.record(o.separateBackward, q, k, v)
 	}
 	out, logSumExp := c.allocate(q.dtype, outLayout, -1), c.empty(wide(q.dtype), batch, heads, queries)
-	c.runRoutine(func(queue device.Queue, views []device.View) error {
+	c.runRoutine(attentionFlops(q, k), func(queue device.Queue, views []device.View) error {
 		return queue.Attention(o.problem(views))
 	}, reads(q), reads(k), reads(v), writes(out), writes(logSumExp))
 	d.differentiableOnce().save(q, k, v, d.output(out), logSumExp)
@@ -86,6 +86,8 @@ func asHeads(t *Tensor) *Tensor {
 	return t.scope.allocate(t.dtype, t.scope.rowMajor(t.l.Shape()...), -1).CopyFrom(t)
 }
 
+func attentionFlops(q, k *Tensor) float64 { return 4 * float64(q.l.Len()) * float64(k.Size(2)) }
+
 func (o attentionOptions) problem(v []device.View) *device.Attention {
 	return &device.Attention{Q: v[0], K: v[1], V: v[2], Out: v[3], LogSumExp: v[4], Scale: o.scale, Causal: o.causal}
 }
@@ -110,7 +112,7 @@ func (o attentionOptions) separateBackward(b *backprop) {
 
 func (o attentionOptions) backward(b *backprop, dq, dk, dv *Tensor) {
 	q, k, v, out := asHeads(b.saved(0)), asHeads(b.saved(1)), asHeads(b.saved(2)), asHeads(b.saved(3))
-	b.runRoutine(func(queue device.Queue, views []device.View) error {
+	b.runRoutine(2.5*attentionFlops(q, k), func(queue device.Queue, views []device.View) error {
 		return queue.AttentionBackward(o.problem(views), &device.AttentionGrads{Out: views[5], Q: views[6], K: views[7], V: views[8]})
 	}, reads(q), reads(k), reads(v), reads(out), reads(b.saved(4)), reads(asHeads(b.grad(0))), writes(dq), writes(dk), writes(dv))
 }

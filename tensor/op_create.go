@@ -11,7 +11,7 @@ import (
 func Empty(s *Scope, d dtype.DType, shape ...int) *Tensor {
 	c := s.begin("Empty")
 	defer c.end()
-	return c.yieldAsIs(c.empty(d, shape...))
+	return c.yieldAsIs(c.empty(d, shape...).reserve())
 }
 
 // Zeros returns a tensor of zeros.

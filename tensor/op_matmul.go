@@ -209,7 +209,7 @@ func (s *Scope) multiply(out, a, b, bias *Tensor, fresh bool) {
 	if bias != nil {
 		operands = append(operands, reads(s.packedAs(bias, out.dtype)))
 	}
-	s.runRoutine(func(q device.Queue, v []device.View) error {
+	s.runRoutine(2*float64(out.l.Len())*float64(a.Size(-1)), func(q device.Queue, v []device.View) error {
 		for i := 0; i < 3 && v[i].Rank == 2; i++ {
 			v[i].Layout = v[i].Unsqueeze(0)
 		}

@@ -55,9 +55,12 @@ func (s *Scope) firstInOrder(t *Tensor, dim, k int, order Order) *Tensor {
 	batch := lines.Shape()[:last]
 	indices, rows := s.empty(dtype.Int64, append(batch, k)...), product(batch)
 	if indices.l.Len() > 0 {
-		s.runRoutine(func(q device.Queue, v []device.View) error {
+		s.runRoutine(sortFlops*float64(lines.l.Len()), func(q device.Queue, v []device.View) error {
 			return q.Sort(&device.Sort{Indices: v[0], In: v[1], Descending: order == Descending})
 		}, writes(indices.View(rows, k)), reads(lines.View(rows, -1)))
 	}
 	return indices.Transpose(dim, last).Contiguous().fresh()
 }
+
+// sortFlops is about how much arithmetic the sorting of one element is worth.
+const sortFlops = 200

@@ -4,6 +4,7 @@ import (
 	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/graph"
 	"github.com/slate/slate/internal/ir/interp"
+	"github.com/slate/slate/internal/plan"
 	"github.com/slate/slate/internal/spare"
 	"github.com/slate/slate/internal/storage"
 )
@@ -26,8 +27,10 @@ type Scope struct {
 
 	function *Context // of the innermost Forward or Backward that is running
 
-	busy     bool      // a built-in op is running, and answers for the ops that it calls
-	operands []*Tensor // of that op, for its errors
+	busy      bool      // a built-in op is running, and answers for the ops that it calls
+	operands  []*Tensor // of that op, for its errors
+	opFrame   int       // the frame of the first op that is running, callbacks included, or 0
+	abandoned []*Tensor // handles that the program has lost, and that still hold their history
 
 	pass     *pass            // the backward that is running
 	lastPass *pass            // whose memory the next one reuses
@@ -48,8 +51,8 @@ type Scope struct {
 
 type options struct {
 	strict, anomaly, noReuse bool
-	interpret                bool
-	limit                    int64
+	interpret, eager         bool
+	limit, budget            int64
 	compute                  dtype.DType
 }
 
@@ -69,7 +72,18 @@ func DetectAnomaly() Option { return func(o *options) { o.anomaly = true } }
 // Reuse is on by default. Reuse(false) makes [Context.Take] always copy, in built-in ops too. Results stay the same.
 func Reuse(on bool) Option { return func(o *options) { o.noReuse = !on } }
 
+// Defer is on by default: the device's work on large tensors waits until its results are needed, so that
+// it can be fused and its memory planned. Defer(false) runs each op at its own line, in memory of its own,
+// for debugging and for comparison. On the CPU the results are the same to the bit.
+func Defer(on bool) Option { return func(o *options) { o.eager = !on } }
+
+// MemoryBudget keeps [Stats].InUseBytes within bytes. Where the program would need more, values give up
+// their memory and are computed again, or on a GPU wait in the host's memory. If even that is not enough,
+// a [*MemoryError] says how much is needed. Zero is no budget: then a full device has the same effect.
+func MemoryBudget(bytes int64) Option { return func(o *options) { o.budget = bytes } }
+
 // MemoryLimit makes an allocation that would take [Stats].InUseBytes past bytes a [*MemoryError]. Zero is no limit.
+// So that the refusal comes at its op and changes nothing, it turns [Defer] off. To make a program fit, see [MemoryBudget].
 func MemoryLimit(bytes int64) Option { return func(o *options) { o.limit = bytes } }
 
 // ComputeDType turns on mixed precision: [Scope.Use] gives float Params as type d, while their
@@ -93,13 +107,18 @@ func Run(d Device, body func(s *Scope) error, opts ...Option) (err error) {
 		return NewError(ErrDType, "Run", "the compute dtype must be a float type, not %s", s.compute)
 	case s.limit < 0:
 		return NewError(ErrArgument, "Run", "the memory limit of %d bytes is negative", s.limit)
+	case s.budget < 0:
+		return NewError(ErrArgument, "Run", "the memory budget of %d bytes is negative", s.budget)
 	case s.interpret && !d.IsCPU():
 		return NewError(ErrDevice, "Run", "the interpreter needs a scope on the CPU, not on %s", d)
 	case s.interpret:
 		s.interpreter = &interp.Device{Device: d.impl}
 		d.impl = s.interpreter
 	}
-	if s.mem, err = storage.Open(d.impl, s.limit); err != nil {
+	if s.mem, err = storage.Open(d.impl, storage.Options{
+		Limit: s.limit, Budget: s.budget, KeepBuffers: s.noReuse, FindAbandoned: s.findAbandoned,
+		Defer: !s.eager && s.limit == 0 && !s.anomaly && !s.interpret, // those modes must see each op at its line
+	}); err != nil {
 		return NewError(ErrDevice, "Run", "%v", err)
 	}
 	s.mem.Strict, s.graph.Free = s.strict, s.free
@@ -117,14 +136,31 @@ func Run(d Device, body func(s *Scope) error, opts ...Option) (err error) {
 // Do runs body in a frame, such as one training step: every tensor made in it is released at
 // its end. It returns errors as [Run] does, and the scope stays usable after one.
 func (s *Scope) Do(body func() error) (err error) {
+	s.flush(plan.Frame) // an error of earlier work is not this frame's
 	defer catch(&err)
 	refuseNil("Do", "the body", body == nil)
 	depth := s.pushFor("Do")
 	if s.profiler != nil {
 		defer s.profiler.Frame(false)()
 	}
-	defer s.unwind(depth)
+	defer s.leaveStep(depth, s.mem.Enter(), &err)
+	defer catch(&err)
 	return body()
+}
+
+// leaveStep ends the frame of a Do, and then runs the deferred work that outlives it.
+func (s *Scope) leaveStep(depth int, outer int64, err *error) {
+	s.unwind(depth)
+	if failure := s.mem.Leave(outer); failure != nil && *err == nil {
+		*err = s.translate(failure)
+	}
+}
+
+// flush runs the deferred work of a scope that is open.
+func (s *Scope) flush(why plan.Reason) {
+	if s != nil && len(s.frames) > 0 {
+		s.must(s.mem.Flush(why))
+	}
 }
 
 // Nest runs body in a frame, and moves its result to the frame outside. All else that body
@@ -219,19 +255,34 @@ type Stats struct {
 	Copies, CopiedBytes int64
 	// StagedBytes were copied because a source overlapped a destination.
 	StagedBytes int64
-	// RecomputedBytes were computed again in a backward, in place of being kept.
+	// RecomputedBytes were computed into memory again, in place of being kept.
 	RecomputedBytes int64
+	// OffloadedBytes were moved to the host for want of memory.
+	OffloadedBytes int64
+	// SnapshotBytes were copied from under a write, because a result that is not in memory is computed from them.
+	SnapshotBytes int64
+	// FusedOps counts the launches that became part of another's kernel, and Stretches how often deferred work was run.
+	FusedOps, Stretches int64
 }
 
-// Stats returns the scope's counters. It may be called after Run has returned.
+// Stats runs the deferred work, and returns the scope's counters. It may be called after Run has returned.
 func (s *Scope) Stats() Stats {
+	s.flush(plan.Sync)
+	planned := s.mem.Counters()
 	return Stats{
 		InUseBytes: s.mem.Ledger().InUse(), PeakBytes: s.mem.Ledger().Peak(),
 		ReusedBytes: s.reusedBytes, TakeCopiedBytes: s.takeCopiedBytes,
 		Copies: s.mem.Copies, CopiedBytes: s.mem.CopiedBytes,
-		StagedBytes: s.mem.StagedBytes, RecomputedBytes: s.mem.RecomputedBytes,
+		StagedBytes: s.mem.StagedBytes, RecomputedBytes: planned.RecomputedBytes,
+		OffloadedBytes: planned.OffloadedBytes, SnapshotBytes: planned.SnapshotBytes,
+		FusedOps: planned.Fused, Stretches: planned.Stretches,
 	}
 }
 
 // ResetPeak lowers [Stats].PeakBytes to what is in use now.
-func (s *Scope) ResetPeak() { s.mem.Ledger().ResetPeak() }
+func (s *Scope) ResetPeak() {
+	s.flush(plan.Sync)
+	s.mem.ResetPeak()
+}
+
+func (bridged) Misbehave(s *Scope, seed uint64) { s.mem.Misbehave(seed) }

@@ -11,6 +11,7 @@ import (
 	"github.com/slate/slate/internal/device"
 	"github.com/slate/slate/internal/ir"
 	"github.com/slate/slate/internal/ir/interp"
+	"github.com/slate/slate/internal/plan"
 	"github.com/slate/slate/internal/site"
 	"github.com/slate/slate/internal/storage"
 	"github.com/slate/slate/internal/units"
@@ -128,7 +129,7 @@ func modified(c *storage.Conflict, role string) *ModifiedError {
 	}
 }
 
-// MemoryError says that the device, or the scope's [MemoryLimit], has no room for a request.
+// MemoryError says that the device, or the scope's [MemoryLimit] or [MemoryBudget], has no room for a request.
 // Cached memory has been given back by then, and the scope stays usable.
 type MemoryError struct {
 	Op               string
@@ -136,11 +137,17 @@ type MemoryError struct {
 	Shapes           [][]int // of the op's operands
 	Requested, InUse int64   // bytes
 	Capacity         int64   // the device's memory or the limit; 0 if unknown
+	// Needed is set under a budget: the least with which the op can run, after all else has been evicted that can be.
+	Needed int64
 
 	operands string
 }
 
 func (e *MemoryError) Error() string {
+	if e.Needed > 0 {
+		return fmt.Sprintf("%s (%s)%s: out of memory: it needs at least %s (%d bytes), over the budget of %s: raise that, or use smaller tensors",
+			e.Op, e.At, e.operands, units.Bytes(e.Needed), e.Needed, units.Bytes(e.Capacity))
+	}
 	capacity := ""
 	if e.Capacity > 0 {
 		capacity = " of " + units.Bytes(e.Capacity)
@@ -203,9 +210,18 @@ func (s *Scope) must(err error) {
 }
 
 func (s *Scope) translate(err error) failure {
+	if late, ok := errors.AsType[*plan.Failure](err); ok && late.By != s.mem.Actor {
+		// It is the error of deferred work, and names the op that asked for that.
+		defer func(actor storage.Actor, operands []*Tensor) { s.mem.Actor, s.operands = actor, operands }(s.mem.Actor, s.operands)
+		s.mem.Actor, s.operands = late.By, nil
+	}
 	if e, ok := errors.AsType[*device.MemoryError](err); ok {
 		who := s.errorf(nil, "")
-		return &MemoryError{who.Op, who.At, who.Shapes, e.Requested, e.InUse, e.Capacity, who.operands}
+		full := &MemoryError{Op: who.Op, At: who.At, Shapes: who.Shapes, Requested: e.Requested, InUse: e.InUse, Capacity: e.Capacity, operands: who.operands}
+		if over, ok := errors.AsType[*storage.BudgetError](err); ok {
+			full.Needed = over.Least
+		}
+		return full
 	}
 	if e, ok := errors.AsType[*storage.IndexError](err); ok {
 		refusal := errorBy(e.Actor, ErrIndex, "%v", e)

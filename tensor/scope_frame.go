@@ -99,7 +99,11 @@ func (t *Tensor) drop(why state, at site.Site) {
 	if t.scope.profiler != nil {
 		t.scope.profiler.dropped(t, why)
 	}
-	t.st.Release()
+	if t.abandoned {
+		t.st.ReleaseAbandoned()
+	} else {
+		t.st.Release()
+	}
 	t.scope.releaseHistory(t.h)
 	t.st, t.h, t.state, t.site = nil, nil, why, at
 	if s := t.scope; t.unseen && s.unseen {

@@ -14,18 +14,20 @@ import (
 //
 // Dimensions may be given as negative numbers, which count from the end.
 type Tensor struct {
-	scope  *Scope
-	st     *storage.Storage // nil unless the handle is open
-	l      *layout.Layout   // never changes, so tensors share it freely
-	h      *history         // shared by all views; nil for an alias that is outside autograd
-	symbol *symbol          // inside Fuse
-	site   site.Site        // where the handle was made or, once it has ended, where that happened
-	frame  int32
-	slot   int32 // its place in the frame
-	dtype  dtype.DType
-	access access
-	state  state
-	unseen bool // the scope's, when the handle was made
+	scope     *Scope
+	st        *storage.Storage // nil unless the handle is open
+	l         *layout.Layout   // never changes, so tensors share it freely
+	h         *history         // shared by all views; nil for an alias that is outside autograd
+	symbol    *symbol          // inside Fuse
+	site      site.Site        // where the handle was made or, once it has ended, where that happened
+	frame     int32
+	slot      int32 // its place in the frame
+	dtype     dtype.DType
+	access    access
+	state     state
+	lost      bool // it stands in its frame for a handle that the program can no longer reach
+	abandoned bool // its storage knows that
+	unseen    bool // the scope's, when the handle was made
 }
 
 type state uint8

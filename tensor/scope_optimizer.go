@@ -30,7 +30,7 @@ func (s *Scope) together(op string, params []*Param, cellOf func(*Param) *storag
 		st, err := c.mem.Write(cellOf(p))
 		if c.must(err); st != nil {
 			t := c.handle(st, p.l, nil, writable)
-			c.must(c.mem.PreserveClaims(t.view()))
+			c.must(c.mem.PrepareWrite(t.view()))
 			before = append(before, stampOf(t))
 		}
 	}

@@ -48,7 +48,7 @@ func (s *Scope) lock(c *storage.Cell) (unlock func()) {
 
 // put gives a cell of p its contents. They go again at once if another goroutine has just released p.
 func (s *Scope) put(p *Param, c *storage.Cell, t *Tensor) {
-	if s.mem.Put(c, t.fresh().st); p.released.Load() {
+	if s.must(s.mem.Put(c, t.fresh().st)); p.released.Load() {
 		c.Clear()
 	}
 }

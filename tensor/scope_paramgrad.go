@@ -107,5 +107,5 @@ func (p *pass) addToParam(param *Param, o *output) {
 	case o.grad != nil:
 		p.addTo(sum.alias(o.at), o.grad)
 	}
-	sum.st.Suspect()
+	p.must(sum.st.Suspect())
 }

@@ -122,3 +122,10 @@ func (s *Scope) noteFallback(t *Tensor, copied bool) *Tensor {
 	}
 	return t
 }
+
+func (r *profiler) replaced(t, with *Tensor) {
+	if h := r.holds[t]; h != nil {
+		delete(r.holds, t)
+		r.holds[with] = h
+	}
+}

@@ -29,6 +29,8 @@ type Core[Tensor, Scope, Param, BackwardOption any] interface {
 	// AwaitGrads makes the running backward of s, or the next that has hooks, end by calling them
 	// for each of params that has a gradient though that backward did not reach it.
 	AwaitGrads(s *Scope, params *[]*Param)
+	// Misbehave, for a test, has s defer work of any size, and cut stretches and evict values at random.
+	Misbehave(s *Scope, seed uint64)
 	// Profile is Scope.Do with a log of up to limit events, which is nil only if no profile could start.
 	Profile(s *Scope, limit int, body func() error) (*profile.Log, error)
 }

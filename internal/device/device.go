@@ -60,7 +60,7 @@ type Usage struct {
 	InUse        int64 // asked for and not yet freed
 	Reserved     int64 // held from the system: in use, lost to rounding, or cached
 	PeakReserved int64
-	Capacity     int64 // the most that may be in use, on the host
+	Capacity     int64 // the most that may be in use
 }
 
 // Queue does work in order, for one goroutine at a time. Work given to different queues

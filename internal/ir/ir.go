@@ -88,6 +88,14 @@ type Instr struct {
 	Parent Value   // the innermost loop around this instruction, or None
 	Number Number
 	Site   site.Site // the line of Go that made it, in a user's kernel
+
+	// Contracted marks a product that its one use, a sum, takes without rounding it. No other is.
+	Contracted bool
+	// Approximate allows a float32 result a relative error of about 1e-6.
+	Approximate bool
+	// TiledLike is set on a Tiles loop of a fused program, if that must cut its dimension as
+	// this program does, for its sums to have the same order.
+	TiledLike *Program
 }
 
 // Tensor is a tensor argument.

@@ -113,6 +113,8 @@ func (p *Program) specialize(types []dtype.DType, scalars []Number) (*Program, e
 		}
 	}
 	t.to.analyse()
+	t.to.markContractions()
+	t.to.markApproximations()
 	return t.to, nil
 }
 

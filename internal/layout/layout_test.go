@@ -214,3 +214,10 @@ func TestASetHoldsThePositionsAddedAndNotRemoved(t *testing.T) {
 		}
 	})
 }
+
+func TestTheHalvesOfLongRowsDoNotOverlapHoweverTheyAreViewed(t *testing.T) {
+	heads, rows := RowMajor(16, 1024, 12, 64), RowMajor(16*1024*12, 64)
+	if low, high := heads.Slice(3, 0, 32, 1), rows.Slice(1, 32, 64, 1); Overlap(&low, &high) || !Overlap(&heads, &high) {
+		t.Error("the halves overlap each other, or do not overlap the whole")
+	}
+}

@@ -63,9 +63,18 @@ const overlapBudget = 1 << 12
 // Overlap reports whether two views of one buffer share a position. The answer is
 // exact, except that a pair too hard to decide quickly counts as overlapping.
 func Overlap(a, b *Layout) bool {
+	overlap, decided := search(a, b)
+	if !decided {
+		// Dimensions that could be merged make the search far longer.
+		overlap, _ = search(new(a.Region()), new(b.Region()))
+	}
+	return overlap
+}
+
+func search(a, b *Layout) (overlap, decided bool) {
 	spanA, spanB := a.Span(), b.Span()
 	if spanA == 0 || spanB == 0 || a.Offset+spanA <= b.Offset || b.Offset+spanB <= a.Offset {
-		return false
+		return false, true
 	}
 	// Counting b's indices down from its last element turns the question into
 	// whether Σ x·stride reaches the distance from a's first element to b's last.
@@ -79,7 +88,8 @@ func Overlap(a, b *Layout) bool {
 		terms[i].reach, terms[i].divisor = reach, divisor
 	}
 	budget := overlapBudget
-	return solvable(terms, b.Offset+spanB-1-a.Offset, &budget)
+	overlap = solvable(terms, b.Offset+spanB-1-a.Offset, &budget)
+	return overlap, budget >= 0
 }
 
 // term is one unknown, 0 ≤ x ≤ most, of the equation in Overlap. Reach and divisor

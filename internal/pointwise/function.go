@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/ir"
 	"github.com/slate/slate/internal/layout"
 )
@@ -191,4 +192,29 @@ func (e *emitter) lower(x *Expr) ir.Value {
 		args[i] = e.emit(arg)
 	}
 	return e.b.Apply(row.instr, args...)
+}
+
+// Fit gives the layouts of the outputs and the inputs one shape of as few dimensions as their strides
+// allow, in the order of the first output's memory, and returns the kernel for that rank and those types.
+func (f *Function) Fit(layouts []*layout.Layout, types []dtype.DType, scalars []ir.Number) (*ir.Program, error) {
+	first := layouts[0]
+	for _, l := range layouts {
+		if !l.SameShape(first) {
+			*l, _ = l.Expand(first.Shape())
+		}
+	}
+	if first.Rank > 1 && !first.Contiguous() {
+		order := first.Order()
+		for _, l := range layouts {
+			*l = l.Permute(order[:l.Rank])
+		}
+	}
+	if first.Rank != 1 || first.Sizes[0] == 1 {
+		layout.Coalesce(layouts...)
+	}
+	p, err := f.Program(first.Rank)
+	if err != nil {
+		return nil, err
+	}
+	return p.Specialize(types, scalars)
 }

@@ -47,7 +47,7 @@ func TestAWriteMeetsExactlyTheClaimsThatItOverlaps(t *testing.T) {
 	}
 	rapid.Check(t, func(t *rapid.T) {
 		p := &program{t: t}
-		session, err := storage.Open(host, 0)
+		session, err := storage.Open(host, storage.Options{})
 		p.must(err)
 		session.Strict = true
 		st, err := session.New(dtype.Uint8, 120)

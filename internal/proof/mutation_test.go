@@ -20,13 +20,20 @@ type mutation struct{ name, file, original, replacement string }
 var mutations = []mutation{
 	{"the gate preserves nothing", "internal/storage/gate.go", "o.Storage.claims == 0 {", "o.Storage.claims == 0 || BROKEN {"},
 	{"the gate stages nothing", "internal/storage/gate.go", "if mustStage(w, operands, i) {", "if !BROKEN && mustStage(w, operands, i) {"},
-	{"the gate lets any kernel work in place", "internal/storage/gate.go", "w.mayAlias(i, j);", "(BROKEN || w.mayAlias(i, j));"},
+	{"the gate lets any kernel work in place", "internal/storage/gate.go", "mayAlias(w, i, j);", "(BROKEN || mayAlias(w, i, j));"},
 	{"the gate counts no version", "internal/storage/gate.go", "if !writesTo(operands[:i], st) {", "if !BROKEN && !writesTo(operands[:i], st) {"},
 	{"the gate breaks no claim", "internal/storage/gate.go", "if r.claims != nil {", "if r.claims != nil && !BROKEN {"},
-	{"a recipe's claims are not always kept", "internal/storage/recipe.go", "claim.Always = true", "claim.Always = !BROKEN"},
+
+	{"a write runs before a deferred read", "internal/plan/submit.go", "read || v.users != nil", "read || v.users != nil && !BROKEN"},
+	{"a recipe outlives a write to its result", "internal/plan/submit.go", "v.planned && ran && o.Writes {", "v.planned && ran && o.Writes && !BROKEN {"},
+	{"a recipe reads the Param that was written", "internal/plan/overwrite.go", "= r.base.Buffer, twin.Buffer\n\ttwin.shared", "= r.base.Buffer, twin.Buffer\n\tif BROKEN { twin.Buffer, r.base.Buffer = r.base.Buffer, twin.Buffer }\n\ttwin.shared"},
+	{"a result is stored over what its kernel has yet to read", "internal/plan/launch.go", "!inPlace && layout.Overlap", "!inPlace && !BROKEN && layout.Overlap"},
+	{"a buffer is taken while a recipe needs it", "internal/plan/launch.go", "v.node != nil && !v.needed(firmly) &&", "(v.node != nil || BROKEN) && !v.needed(firmly) &&"},
+	{"fusion reads a region from before it was written", "internal/fusion/trace.go", "if layout.Overlap(&reached, written) {", "if layout.Overlap(&reached, written) && !BROKEN {"},
+	{"fusion drops a rounding", "internal/fusion/trace.go", "DType: in.DType, Number", "DType: map[bool]dtype.DType{false: in.DType, true: in.Type.DType()}[BROKEN], Number"},
 
 	{"overlap misses the last element", "internal/layout/region.go", "a.Offset+spanA <= b.Offset", "a.Offset+spanA <= b.Offset || BROKEN && a.Offset+spanA-1 == b.Offset"},
-	{"overlap compares intervals", "internal/layout/region.go", "return solvable(terms, b.Offset", "return BROKEN || solvable(terms, b.Offset"},
+	{"overlap compares intervals", "internal/layout/region.go", "overlap = solvable(terms, b.Offset", "overlap = BROKEN || solvable(terms, b.Offset"},
 	{"a broadcast does not overlap itself", "internal/layout/region.go", "region.Len() != l.Len()", "!BROKEN && region.Len() != l.Len()"},
 	{"residues do not wrap", "internal/layout/region.go", "if high >= m {", "if high >= m && !BROKEN {"},
 	{"a subtree is bounded by its root", "internal/storage/index.go", "child != nil && a < axes;", "child != nil && !BROKEN && a < axes;"},
@@ -64,16 +71,21 @@ func TestTheProgramsCatchEveryMutation(t *testing.T) {
 	if output, err := exec.Command("go", "test", "-c", "-vet=off", "-overlay", overlay(t), "-o", binary).CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}
-	try := func(name string) ([]byte, error) {
-		tests := exec.Command(binary, "-test.run=AgreeWithTheModel/cpu|MeetsExactly", "-test.failfast", "-rapid.shrinktime=1ns")
+	const eager, deferred = "AgreeWithTheModel/cpu|MeetsExactly", "Deferred/cpu"
+	try := func(name, run string) ([]byte, error) {
+		tests := exec.Command(binary, "-test.run="+run, "-test.timeout=2m", "-test.failfast", "-rapid.shrinktime=1ns")
 		tests.Env = append(os.Environ(), "SLATE_MUTATION="+name)
 		return tests.CombinedOutput()
 	}
-	if output, err := try("none"); err != nil {
+	if output, err := try("none", eager+"|"+deferred); err != nil {
 		t.Fatalf("with no mutation: %v\n%s", err, output)
 	}
 	for _, m := range mutations {
-		if output, _ := try(m.name); !bytes.Contains(output, []byte("--- FAIL")) {
+		run := eager
+		if strings.HasPrefix(m.file, "internal/plan/") || strings.HasPrefix(m.file, "internal/fusion/") {
+			run = deferred
+		}
+		if output, _ := try(m.name, run); !bytes.Contains(output, []byte("--- FAIL")) {
 			t.Errorf("no test fails when %s:\n%s", m.name, output)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"math"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -32,10 +33,21 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-func TestProgramsAgreeWithTheModel(t *testing.T) {
+func TestProgramsAgreeWithTheModel(t *testing.T) { checkPrograms(t, false) }
+
+// Nearly every stretch of these is new to the planner, which makes them dearer, so there are fewer.
+func TestDeferredProgramsMatchTheModel(t *testing.T) {
+	checks := flag.Lookup("rapid.checks").Value
+	all, _ := strconv.Atoi(checks.String())
+	defer func() { _ = checks.Set(strconv.Itoa(all)) }()
+	_ = checks.Set(strconv.Itoa(max(all/8, 1))) // it is a number
+	checkPrograms(t, true)
+}
+
+func checkPrograms(t *testing.T, deferred bool) {
 	tensortest.Devices(t, func(t *testing.T, d tensor.Device) {
 		rapid.Check(t, func(t *rapid.T) {
-			p := &program{t: t, strict: rapid.Bool().Draw(t, "strict")}
+			p := &program{t: t, strict: rapid.Bool().Draw(t, "strict"), deferred: deferred}
 			reuse := !p.chance(5)
 			opts := []tensor.Option{tensor.Reuse(reuse)}
 			if p.strict {
@@ -51,14 +63,15 @@ func TestProgramsAgreeWithTheModel(t *testing.T) {
 
 // program is drawn one step at a time, and each step is run on tensors and on the model.
 type program struct {
-	t      *rapid.T
-	s      *tensor.Scope
-	strict bool
-	pool   []*variable // the open handles
-	leaves []*leaf
-	makers []op
-	latest *buffer // the last to get a tracked write
-	doomed bool    // the backward that is running fails at any fragile op
+	t        *rapid.T
+	s        *tensor.Scope
+	strict   bool
+	deferred bool        // all work is, and most steps go unread, so that stretches grow
+	pool     []*variable // the open handles
+	leaves   []*leaf
+	makers   []op
+	latest   *buffer // the last to get a tracked write
+	doomed   bool    // the backward that is running fails at any fragile op
 
 	// What has happened that entitles a backward to refuse.
 	wrote, freed, usedOnce, recorded, spoiled bool
@@ -82,6 +95,9 @@ const side = 3
 
 func (p *program) run(s *tensor.Scope) error {
 	p.s, p.makers = s, append(slices.Clone(makers), p.fragile())
+	if p.deferred {
+		tensortest.Misbehave(s, uint64(p.below(1<<30)))
+	}
 	for i := range 2 {
 		l := &leaf{variable: p.input(i), grad: make([]float64, side*side)}
 		if l.isLeaf = true; i == 0 {
@@ -123,8 +139,9 @@ func (p *program) steps(depth, most int) {
 		kinds = append(kinds, func() { p.block(depth - 1) }, func() { p.block(depth - 1) }, func() { p.failedStep(depth - 1) })
 	}
 	for range 1 + p.below(most) {
-		pick(p, kinds)()
-		p.compare()
+		if pick(p, kinds)(); !p.deferred || p.chance(6) {
+			p.compare()
+		}
 	}
 }
 

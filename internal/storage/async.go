@@ -1,6 +1,9 @@
 package storage
 
-import "github.com/slate/slate/internal/device"
+import (
+	"github.com/slate/slate/internal/device"
+	"github.com/slate/slate/internal/plan"
+)
 
 // AsyncWork starts work that goes on outside the device's queue, after all that is queued there now.
 // It gets one view for each operand, and must not keep the slice.
@@ -22,25 +25,25 @@ func (s *Session) StartAsync(start AsyncWork, operands ...Operand) error {
 	routine := func(_ device.Queue, views []device.View) error {
 		// The gate has put any staged source in its place among the operands.
 		for _, o := range operands {
-			o.Storage.block.await(true) // a block remembers only one request
+			o.Storage.block().await(true) // a block remembers only one request
 		}
 		wait, err := start(s.device, views)
 		if err != nil {
 			return err
 		}
 		for _, o := range operands {
-			o.Storage.block.allocation().request.Store(&request{wait, writesTo(operands, o.Storage)})
+			o.Storage.block().allocation().request.Store(&request{wait, writesTo(operands, o.Storage)})
 		}
 		s.waitLast = wait
 		return nil
 	}
-	return s.gate(&work{routine: routine, once: true}, operands)
+	return s.gate(&plan.Work{Routine: routine, Once: true}, operands)
 }
 
 // address returns the start of the buffer, once no request stands in the way of reading it, or of writing it.
-func (st *Storage) address(writing bool) device.Ptr {
-	st.block.await(writing)
-	return st.block.ptr
+func (b *block) address(writing bool) device.Ptr {
+	b.await(writing)
+	return b.ptr
 }
 
 func (b *block) await(writing bool) {

@@ -72,14 +72,14 @@ func (m *membership) vacancy(s *Session) (*Storage, error) {
 	defer b.mu.Unlock()
 	if b.whole == nil || m.occupied() || !b.whole.retainIfLive() {
 		whole := &block{maker: s.Actor}
-		if err := whole.allocate(s.ledger, b.length*size); err != nil {
+		if err := whole.allocate(s, b.length*size); err != nil {
 			return nil, err
 		}
 		b.whole = whole
 	}
 	m.place = &block{ptr: b.whole.ptr + device.Ptr(m.offset*size), bytes: m.length * size, whole: b.whole}
 	m.place.refs.Store(1)
-	return &Storage{session: s, block: m.place, dtype: b.dtype, length: m.length, handles: 1}, nil
+	return s.over(m.place, b.dtype, m.length), nil
 }
 
 func (b *block) retainIfLive() bool {
@@ -107,7 +107,7 @@ func (s *Session) Place(c *Cell) (*Storage, error) {
 	}
 	st, err := c.member.vacancy(s)
 	if err == nil {
-		s.Put(c, st)
+		s.put(c, st)
 	}
 	return st, err
 }
@@ -125,13 +125,11 @@ func (s *Session) MoveToBucket(c *Cell) error {
 	}
 	defer s.Pause()()
 	whole := layout.RowMajor(c.length)
+	defer place.Release()
 	if err := s.Copy(View{place, &whole}, View{window, &whole}); err != nil {
-		place.Release()
 		return err
 	}
-	window.dropBlock()
-	window.block = place.block
-	s.Put(c, window)
+	s.move(c, window, place.block())
 	return nil
 }
 
@@ -164,7 +162,9 @@ func (s *Session) StartOnBucket(b *Bucket, start AsyncWork) (empty []bool, err e
 		return nil, err
 	}
 	for i, m := range b.members {
-		operands[i].Storage.Suspect()
+		if err := operands[i].Storage.Suspect(); err != nil {
+			return nil, err
+		}
 		m.cell.reduced.Store(true)
 	}
 	return empty, s.StartAsync(start, operands...)
@@ -208,6 +208,6 @@ func (s *Session) zeros(m *membership, whole *layout.Layout) (*Storage, error) {
 		st.Release()
 		return nil, err
 	}
-	s.Put(m.cell, st)
+	s.put(m.cell, st)
 	return st, nil
 }

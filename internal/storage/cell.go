@@ -41,16 +41,25 @@ func (s *Session) Read(c *Cell) *Storage {
 		return window
 	}
 	c.block.refs.Add(1)
-	window := &Storage{session: s, block: c.block, dtype: c.dtype, length: c.length, version: c.version, handles: 1}
+	window := s.over(c.block, c.dtype, c.length)
+	window.version = c.version
 	s.share(window, c)
 	return window
+}
+
+// over returns a storage with one handle, which takes over a reference to a block that is, or will be, a cell's.
+func (s *Session) over(b *block, d dtype.DType, length int) *Storage {
+	st := &Storage{session: s, dtype: d, length: length, handles: 1}
+	st.variable.Owner = st
+	s.planner.Adopt(&st.variable, d, length, b)
+	return st
 }
 
 func (s *Session) share(st *Storage, c *Cell) {
 	if s.windows == nil {
 		s.windows = map[*block]*Storage{}
 	}
-	st.cell, s.windows[st.block] = c, st
+	st.cell, s.windows[st.block()] = c, st
 }
 
 // Write is Read for a handle that may be written while the lock is held. The session's other
@@ -68,18 +77,37 @@ func (s *Session) Write(c *Cell) (*Storage, error) {
 		window.Release()
 		return nil, err
 	}
-	window.dropBlock()
-	window.block = twin.block
-	s.Put(c, window)
+	defer twin.Release()
+	if err := s.planner.Share(&twin.variable); err != nil {
+		window.Release()
+		return nil, err
+	}
+	s.move(c, window, twin.block())
 	return window, nil
 }
 
+// move makes b, a copy of the contents of c, its contents. The handles of the session's window follow.
+func (s *Session) move(c *Cell, window *Storage, b *block) {
+	delete(s.windows, window.block())
+	b.refs.Add(1)
+	s.planner.Adopt(&window.variable, window.dtype, window.length, b)
+	s.put(c, window)
+}
+
 // Put makes st the contents of c. Nothing else may see st, whose handle becomes a window.
-func (s *Session) Put(c *Cell, st *Storage) {
+func (s *Session) Put(c *Cell, st *Storage) error {
+	err := s.planner.Share(&st.variable)
+	if err == nil {
+		s.put(c, st)
+	}
+	return err
+}
+
+func (s *Session) put(c *Cell, st *Storage) {
 	c.empty()
-	st.leaveRecipe()
-	st.block.refs.Add(1)
-	c.block, c.dtype, c.length, c.version = st.block, st.dtype, st.length, st.version
+	c.block, c.dtype, c.length, c.version = st.block(), st.dtype, st.length, st.version
+	c.block.refs.Add(1)
+	c.block.inCell = true
 	s.share(st, c)
 	s.noteShared(st)
 }
@@ -88,5 +116,20 @@ func (c *Cell) empty() {
 	if c.block != nil {
 		c.block.release()
 		c.block = nil
+	}
+}
+
+// CloseWindows lets go of the cells' buffers that only unused recipes are keeping. Else other sessions
+// would have to copy those to write them, and buffers that their cells have left would stay.
+func (s *Session) CloseWindows() {
+	if !s.lingering {
+		return
+	}
+	s.lingering = false
+	for _, window := range s.windows {
+		if window.handles == 0 && window.claims == 0 {
+			s.planner.Sever(&window.variable)
+			s.lingering = s.lingering || window.block() != nil
+		}
 	}
 }

@@ -42,7 +42,9 @@ func (st *Storage) Claim(l *layout.Layout) *Claim {
 
 func (c *Claim) attach(st *Storage, l *layout.Layout) {
 	c.storage, c.layout = st, l
-	st.claims++
+	if st.claims++; st.claims == 1 {
+		st.held()
+	}
 	st.index.add(c)
 	if st.session.observer != nil {
 		st.session.observer.Claimed(c)
@@ -57,8 +59,9 @@ func (c *Claim) Release() {
 		}
 		c.storage = nil
 		st.index.remove(c)
-		st.claims--
-		st.settleMemory()
+		if st.claims--; st.claims == 0 {
+			st.held()
+		}
 	}
 }
 
@@ -78,12 +81,11 @@ func (c *Claim) Open() (*Storage, *layout.Layout, error) {
 		return nil, nil, c.broken
 	}
 	st := c.storage
-	if st.block == nil {
-		if err := st.recipe.replay(); err != nil {
-			return nil, nil, err
-		}
-	}
 	st.Retain()
+	if err := st.session.planner.Open(&st.variable); err != nil {
+		st.Release()
+		return nil, nil, err
+	}
 	return st, c.layout, nil
 }
 
@@ -98,10 +100,7 @@ func (s *Session) preserve(st *Storage, r *region) error {
 	if kept == nil {
 		return nil
 	}
-	if st.recipe != s.recipe {
-		// A recipe could repeat this copy only by claiming the very values that it is about to lose.
-		defer s.Pause()()
-	}
+	defer s.Pause()() // to compute the copy again, a region would have to keep the very values that it replaces
 	twin, err := s.pack(st, &r.layout)
 	if err != nil {
 		return err

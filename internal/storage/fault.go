@@ -10,6 +10,7 @@ import (
 	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/device"
 	"github.com/slate/slate/internal/ir"
+	"github.com/slate/slate/internal/plan"
 )
 
 // IndexError is an index that is out of range.
@@ -31,22 +32,38 @@ func (e *InvalidError) Error() string {
 }
 
 func (st *Storage) valid() error {
-	if cause := st.block.invalid.Load(); cause != nil {
+	if b := st.block(); b != nil {
+		return b.valid()
+	}
+	return nil
+}
+
+func (b *block) valid() error {
+	if cause := b.invalid.Load(); cause != nil {
 		return &InvalidError{cause}
 	}
 	return nil
 }
 
 // Validate clears the mark of a faulting launch, once every element has been overwritten.
-func (st *Storage) Validate() { st.block.invalid.Store(nil) }
+func (st *Storage) Validate() {
+	if b := st.block(); b != nil {
+		b.invalid.Store(nil)
+	}
+}
 
 // Suspect has st marked invalid if any launch so far turns out to have faulted.
 // It is for a result, such as a gradient, that outlasts the error and may depend on any of them.
-func (st *Storage) Suspect() {
-	if unsure := st.session.unsure; len(unsure) > 0 {
-		last := &unsure[len(unsure)-1]
-		last.suspects = append(last.suspects, st.block)
+func (st *Storage) Suspect() error {
+	s := st.session
+	if len(s.unsure) == 0 {
+		return nil
 	}
+	err := s.planner.Force(&st.variable, plan.Immediate)
+	if last := len(s.unsure) - 1; err == nil && last >= 0 {
+		s.unsure[last].suspects = append(s.unsure[last].suspects, st.block())
+	}
+	return err
 }
 
 // checkedLaunch is what it takes to explain a fault, and to find what it spoiled.
@@ -63,11 +80,11 @@ type checkedLaunch struct {
 const maxUnsure = 4096
 
 // startChecked launches a kernel that computes indices.
-func (s *Session) startChecked(l *device.Launch, operands []Operand) (ran bool, err error) {
+func (s *Session) startChecked(l *device.Launch, args []plan.Arg) (ran bool, err error) {
 	note := checkedLaunch{id: l.ID, actor: s.Actor, program: l.Program, sizes: slices.Clone(l.Sizes), guarded: l.Guarded}
-	for _, o := range operands {
-		if o.Writes {
-			note.wrote = append(note.wrote, o.Storage.block)
+	for _, arg := range args {
+		if arg.Writes {
+			note.wrote = append(note.wrote, blockOf(arg.Value))
 		}
 	}
 	err = s.queue.Launch(l)
@@ -79,7 +96,7 @@ func (s *Session) startChecked(l *device.Launch, operands []Operand) (ran bool, 
 	case s.device.OnHost():
 		return true, s.synced(err)
 	case len(s.unsure) == maxUnsure:
-		return true, s.Sync()
+		return true, s.synced(s.queue.Sync())
 	}
 	return true, nil
 }

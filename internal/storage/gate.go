@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/slate/slate/internal/layout"
+	"github.com/slate/slate/internal/plan"
 )
 
 // View is a strided view of a storage to which the caller holds a handle. Its layout must not change.
@@ -27,11 +28,11 @@ var (
 )
 
 // gate is the only way to an address. It refuses a bad destination, stages a source that overlaps a
-// destination, preserves the claimed values that the work would destroy, runs the work, and bumps
-// the version of each storage written. If it fails before the work runs, no value has changed.
+// destination, preserves the claimed values that the work would destroy, hands the work to the planner,
+// and bumps the version of each storage written. If it fails before that, no value has changed.
 //
 // It may change operands.
-func (s *Session) gate(w *work, operands []Operand) error {
+func (s *Session) gate(w *plan.Work, operands []Operand) error {
 	if err := s.admit(operands); err != nil {
 		return err
 	}
@@ -45,15 +46,19 @@ func (s *Session) gate(w *work, operands []Operand) error {
 			operands[i].View = staged
 		}
 	}
-	step := s.recipe.begin(w, operands)
 	met, err := s.preserveClaims(operands)
-	if err == nil {
-		var ran bool
-		if ran, err = s.execute(w, operands); ran {
-			s.written(operands, met, err == nil)
-		}
+	if err != nil {
+		return err
 	}
-	s.recipe.finish(step, err == nil)
+	submitted := make([]plan.Operand, 0, few)
+	for _, o := range operands {
+		submitted = append(submitted, plan.Operand{Variable: &o.Storage.variable, Layout: o.Layout, Reads: o.Reads, Writes: o.Writes})
+	}
+	w.Guarded = s.guarded > 0
+	written, err := s.planner.Submit(w, s.Actor, submitted)
+	if written {
+		s.written(operands, met, err == nil)
+	}
 	return err
 }
 
@@ -70,7 +75,7 @@ func (s *Session) admit(operands []Operand) error {
 		if o.Layout.OverlapsItself() {
 			return ErrSelfOverlap
 		}
-		if cell := o.Storage.cell; cell != nil && (!s.holds(cell) || cell.block != o.Storage.block) {
+		if cell := o.Storage.cell; cell != nil && (!s.holds(cell) || cell.block != o.Storage.block()) {
 			return ErrShared
 		}
 		for _, other := range operands[:i] {
@@ -87,7 +92,7 @@ func (v View) overlaps(other View) bool {
 }
 
 // mustStage reports whether operand i is a source that the work might overwrite before reading it.
-func mustStage(w *work, operands []Operand, i int) bool {
+func mustStage(w *plan.Work, operands []Operand, i int) bool {
 	source := operands[i]
 	if source.Writes || !source.Reads {
 		return false
@@ -96,7 +101,7 @@ func mustStage(w *work, operands []Operand, i int) bool {
 		if !o.Writes || o.Storage != source.Storage {
 			continue
 		}
-		if inPlace := o.Layout.Same(source.Layout) && w.mayAlias(i, j); !inPlace && o.overlaps(source.View) {
+		if inPlace := o.Layout.Same(source.Layout) && mayAlias(w, i, j); !inPlace && o.overlaps(source.View) {
 			return true
 		}
 	}
@@ -139,7 +144,15 @@ func (s *Session) preserveClaims(operands []Operand) ([]meeting, error) {
 	return met, nil
 }
 
-// written notes that work has run, and whether it ran without a fault.
+// PrepareWrite makes now the copies that a write to all of v, a window, would make, so that the write needs no memory.
+func (s *Session) PrepareWrite(v View) error {
+	if _, err := s.preserveClaims([]Operand{{View: v, Writes: true}}); err != nil {
+		return err
+	}
+	return s.planner.PrepareWrite(&v.Storage.variable, s.Actor)
+}
+
+// written notes that work has run or been deferred, and whether that was without a fault.
 func (s *Session) written(operands []Operand, met []meeting, sound bool) {
 	for i, o := range operands {
 		if !o.Writes {
@@ -151,9 +164,6 @@ func (s *Session) written(operands []Operand, met []meeting, sound bool) {
 		}
 		st.changed = s.tick()
 		st.values = nil
-		if st.recipe != s.recipe || !sound {
-			st.leaveRecipe() // no recipe has this write, so none could repeat it
-		}
 		if sound && !o.Reads && st.valid() != nil && o.Layout.Covers(st.length) {
 			st.Validate()
 		}

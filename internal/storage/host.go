@@ -4,6 +4,7 @@ import (
 	"unsafe"
 
 	"github.com/slate/slate/internal/device"
+	"github.com/slate/slate/internal/plan"
 )
 
 // Bytes returns the memory of a slice.
@@ -34,7 +35,7 @@ func (s *Session) Upload(v View, data []byte) error {
 		}
 		return q.Upload(views[0].First(), data)
 	}
-	if err := s.gate(&work{routine: upload, once: true}, []Operand{{View: v, Writes: true}}); err != nil {
+	if err := s.gate(&plan.Work{Routine: upload, Once: true}, []Operand{{View: v, Writes: true}}); err != nil {
 		return err
 	}
 	if st := v.Storage; st.dtype.IsInt() && !s.device.OnHost() && len(data) == st.Bytes() {
@@ -45,11 +46,19 @@ func (s *Session) Upload(v View, data []byte) error {
 
 // Download reads the whole span of a view into data, once all earlier work is done.
 func (s *Session) Download(data []byte, v View) error {
-	if err := v.Storage.valid(); err != nil || len(data) == 0 {
+	if err := v.Storage.readable(plan.Read); err != nil || len(data) == 0 {
 		return err
 	}
-	first := v.Storage.address(false) + device.Ptr(v.Layout.Offset*v.Storage.dtype.Size())
+	first := v.Storage.block().address(false) + device.Ptr(v.Layout.Offset*v.Storage.dtype.Size())
 	return s.synced(s.queue.Download(data, first))
+}
+
+// readable puts the values in memory, unless they come from a failed launch.
+func (st *Storage) readable(why plan.Reason) error {
+	if err := st.session.planner.Force(&st.variable, why); err != nil {
+		return err
+	}
+	return st.valid()
 }
 
 // peek lends read the bytes of a view's whole span.
@@ -62,10 +71,10 @@ func (s *Session) peek(v View, read func(data []byte) error) error {
 		}
 		return read(data)
 	}
-	if err := st.valid(); err != nil {
+	if err := st.readable(plan.Immediate); err != nil {
 		return err
 	}
-	return read(hostBytes(&device.View{Base: st.address(false), DType: st.dtype, Layout: *v.Layout}))
+	return read(hostBytes(&device.View{Base: st.block().address(false), DType: st.dtype, Layout: *v.Layout}))
 }
 
 func alignedBytes(n int) []byte { return Bytes(make([]int64, (n+7)/8))[:n] }
@@ -82,12 +91,15 @@ func (s *Session) Borrow(v View, edit func(data []byte)) error {
 		edit(staged)
 		return s.Upload(v, staged)
 	}
+	if err := s.Flush(plan.Read); err != nil {
+		return err
+	}
 	// The gate runs first, with nothing to do, so that its books are straight whatever edit does.
 	lend := func(_ device.Queue, views []device.View) error {
 		staged = hostBytes(&views[0])
 		return nil
 	}
-	err := s.gate(&work{routine: lend, once: true}, []Operand{{v, true, true}})
+	err := s.gate(&plan.Work{Routine: lend, Once: true}, []Operand{{v, true, true}})
 	if err == nil {
 		edit(staged)
 	}

@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 
 	"github.com/slate/slate/internal/device"
+	"github.com/slate/slate/internal/plan"
 )
 
 // Ledger counts the memory that one session has allocated and nobody has freed, workspaces included.
@@ -26,19 +27,6 @@ func (l *Ledger) InUse() int64 { return l.inUse.Load() }
 // Peak returns the most bytes that were in use at once.
 func (l *Ledger) Peak() int64 { return l.peak.Load() }
 
-// ResetPeak lowers the peak to what is in use now.
-func (l *Ledger) ResetPeak() { l.peak.Store(l.inUse.Load()) }
-
-// Alloc implements device.Allocator. When memory is short, it looks for unreachable owners.
-func (l *Ledger) Alloc(bytes int) (device.Ptr, error) {
-	collectBefore(l.device, bytes)
-	p, err := l.alloc(bytes)
-	if err != nil && collectAfter(err) {
-		return l.alloc(bytes)
-	}
-	return p, err
-}
-
 func (l *Ledger) alloc(bytes int) (device.Ptr, error) {
 	if inUse := l.InUse(); l.limit > 0 && inUse+int64(bytes) > l.limit {
 		return 0, &device.MemoryError{Requested: int64(bytes), InUse: inUse, Capacity: l.limit}
@@ -57,8 +45,7 @@ func (l *Ledger) alloc(bytes int) (device.Ptr, error) {
 	return p, nil
 }
 
-// Free implements device.Allocator.
-func (l *Ledger) Free(p device.Ptr, bytes int) {
+func (l *Ledger) free(p device.Ptr, bytes int) {
 	if o := l.observer.Load(); o != nil {
 		(*o).Freed(BlockID(p), bytes)
 	}
@@ -66,12 +53,13 @@ func (l *Ledger) Free(p device.Ptr, bytes int) {
 	l.device.Free(p, bytes)
 }
 
-// block is one allocation. A storage holds one reference to it, and so does a cell.
+// block is one allocation. A value holds one reference to it, and so does a cell.
 type block struct {
 	ptr    device.Ptr // 0 if it has no bytes
 	bytes  int
 	ledger *Ledger
 	refs   atomic.Int32
+	inCell bool // it has been a cell's
 	listed bool // in its ledger, as a cell's
 	maker  Actor
 	// invalid is the fault of a launch that wrote here, until everything has been overwritten.
@@ -80,11 +68,19 @@ type block struct {
 	whole   *block // set if this is only a place in a bucket; it holds a reference to that
 }
 
-func (b *block) allocate(l *Ledger, bytes int) (err error) {
+// Bytes implements plan.Buffer.
+func (b *block) Bytes() int { return b.bytes }
+
+func blockOf(v *plan.Value) *block {
+	b, _ := v.Buffer.(*block)
+	return b
+}
+
+func (b *block) allocate(s *Session, bytes int) (err error) {
 	if bytes > 0 {
-		b.ptr, err = l.Alloc(bytes)
+		b.ptr, err = (*allocator)(s).Alloc(bytes)
 	}
-	b.bytes, b.ledger = bytes, l
+	b.bytes, b.ledger = bytes, s.ledger
 	b.refs.Store(1)
 	return err
 }
@@ -99,6 +95,6 @@ func (b *block) release() {
 		if b.listed {
 			b.ledger.unlist(b)
 		}
-		b.ledger.Free(b.ptr, b.bytes)
+		b.ledger.free(b.ptr, b.bytes)
 	}
 }

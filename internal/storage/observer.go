@@ -16,7 +16,7 @@ type Observer interface {
 	Made(st *Storage)
 	// Shared reports that st has become the contents of a cell.
 	Shared(st *Storage)
-	// Refilled reports that a recipe has given st memory again.
+	// Refilled reports that st has been given memory after it was made.
 	Refilled(st *Storage)
 	Claimed(c *Claim)
 	Unclaimed(c *Claim)
@@ -53,10 +53,10 @@ type Block struct {
 
 // Block describes the memory of st, which is all of a bucket that the session counts. Its ID is 0 if there is none just now.
 func (st *Storage) Block() Block {
-	if st.block == nil {
+	if st.block() == nil {
 		return Block{}
 	}
-	b := st.block.allocation()
+	b := st.block().allocation()
 	if b.ledger != st.session.ledger {
 		return Block{BlockID(b.ptr), st.dtype, st.length, b.maker, st.cell, true}
 	}
@@ -64,7 +64,7 @@ func (st *Storage) Block() Block {
 }
 
 // Recomputable reports whether st gives up its memory with its last handle, claimed or not.
-func (st *Storage) Recomputable() bool { return st.recipe != nil && st.recipe.closed }
+func (st *Storage) Recomputable() bool { return st.variable.Transient() }
 
 // Claims visits the claims on st.
 func (st *Storage) Claims() iter.Seq[*Claim] {
@@ -93,7 +93,7 @@ func (c *Claim) By() Actor { return c.by }
 func (c *Claim) Shape() []int { return c.layout.Shape() }
 
 // Replaying reports whether the work that is running is a recipe's.
-func (s *Session) Replaying() bool { return s.replays > 0 }
+func (s *Session) Replaying() bool { return s.repeating }
 
 // Updating reports whether a Param is being updated.
 func (s *Session) Updating() bool { return s.guarded > 0 }
@@ -124,7 +124,7 @@ func (s *Session) Watch(o Observer) *Watch {
 	l.observer.Store(&o)
 	w.InUse = l.InUse()
 	w.peak, l.watch = w.InUse, w
-	s.observer, s.queue = o, o.Queue(s.queue)
+	s.observer, s.queue, s.highWater = o, o.Queue(s.queue), w.InUse
 	return w
 }
 
@@ -153,7 +153,7 @@ func (w *Watch) allocated(p device.Ptr, bytes int, inUse int64) {
 // noteShared lists the block of st, which has become a cell's, for a later Watch:
 // a session has no other way to the cells that it is not using.
 func (s *Session) noteShared(st *Storage) {
-	b := st.block.allocation()
+	b := st.block().allocation()
 	if b.bytes == 0 || b.ledger != s.ledger {
 		return
 	}
@@ -173,4 +173,12 @@ func (l *Ledger) unlist(b *block) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	delete(l.shared, b)
+}
+
+// Filled is called by the planner when st has been given memory.
+func (st *Storage) Filled() {
+	if o := st.session.observer; o != nil {
+		o.Made(st)
+		o.Refilled(st)
+	}
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/slate/slate/internal/device"
+	"github.com/slate/slate/internal/plan"
 )
 
 // smallHost is a device with room for 100 MiB.
@@ -56,7 +57,7 @@ func TestOwnersAreFoundAtTheDevicesLimit(t *testing.T) {
 		if owners.paidAt = (time.Time{}); c.spent {
 			owners.paidAt = time.Now().Add(time.Hour)
 		}
-		_, err := (&Ledger{device: d}).Alloc(c.request)
+		_, err := (&allocator{device: d, ledger: &Ledger{device: d}, planner: plan.New(nil, plan.Options{})}).Alloc(c.request)
 		if found := o.gone(); found != c.found || (err == nil) != c.allocated {
 			t.Errorf("%s: found: %v, error: %v", c.name, found, err)
 		}

@@ -1,17 +1,15 @@
 package storage
 
 import (
+	"math/rand/v2"
+
 	"github.com/slate/slate/internal/device"
-	"github.com/slate/slate/internal/site"
+	"github.com/slate/slate/internal/plan"
 	"github.com/slate/slate/internal/spare"
 )
 
 // Actor is the operation on whose behalf something is done.
-type Actor struct {
-	Op       string
-	Site     site.Site
-	Backward bool // it is the backward of Op that acts
-}
+type Actor = plan.Actor
 
 // Session is the state of one root scope on its device.
 type Session struct {
@@ -23,20 +21,22 @@ type Session struct {
 	Copies, CopiedBytes int64
 	// StagedBytes counts sources that were copied because they overlapped a destination.
 	StagedBytes int64
-	// RecomputedBytes counts what recipes filled again.
-	RecomputedBytes int64
 
 	device  device.Device
 	queue   device.Queue
+	planner *plan.Planner
 	ledger  *Ledger
-	recipe  *Recipe             // the one that is capturing
-	windows map[*block]*Storage // this session's storage over each block that it shares with a cell
-	awaited *Cell               // the one whose lock it is waiting for
-	guarded int                 // how many updates of Params are running
-	unsure  []checkedLaunch     // launches that may have faulted since the last sync
+	budget
+	collector
 
-	waitLast func() // of the latest request
-	replays  int    // how many recipes are filling their members
+	windows   map[*block]*Storage // this session's storage over each block that it shares with a cell
+	lingering bool                // some of those may have no handle and no claim
+	awaited   *Cell               // the one whose lock it is waiting for
+	guarded   int                 // how many updates of Params are running
+	unsure    []checkedLaunch     // launches that may have faulted since the last sync
+
+	waitLast  func() // of the latest request
+	repeating bool   // the launch that is running has run before
 
 	observer Observer // nil unless the session is being watched
 
@@ -45,22 +45,57 @@ type Session struct {
 	views  []device.View
 
 	spareStorages spare.List[Storage]
+	spareBlocks   spare.List[block]
 	spareClaims   spare.List[Claim]
 	clock         int // counts new storages and writes
 }
 
-// Open starts a session. If limit is positive, its memory may not grow past that many bytes.
-func Open(d device.Device, limit int64) (*Session, error) {
-	s := &Session{device: d, ledger: &Ledger{device: d, limit: limit}}
+// Options set how a session uses memory.
+type Options struct {
+	// Limit, if it is positive, refuses any allocation past so many bytes. Budget first evicts what it can.
+	Limit, Budget int64
+	// Defer lets work wait, and KeepBuffers forbids storing its results over its operands.
+	Defer, KeepBuffers bool
+	// FindAbandoned runs collect, a collection of Go's, and calls Abandon for the handles that it finds lost.
+	FindAbandoned func(collect func())
+}
+
+// The sizes in bytes below which deferring work costs more time than it could save.
+const largeOnHost, largeOnCard = 128 << 10, 1 << 20
+
+// Open starts a session.
+func Open(d device.Device, o Options) (*Session, error) {
+	s := &Session{device: d, ledger: &Ledger{device: d, limit: o.Limit}}
+	s.allowed, s.findAbandoned = o.Budget, o.FindAbandoned
+	options := plan.Options{
+		Defer: o.Defer, Remember: o.Defer || o.Budget > 0, Large: largeOnCard,
+		OnHost: d.OnHost(), Offload: !d.OnHost(), KeepBuffers: o.KeepBuffers,
+	}
+	if d.OnHost() {
+		options.Large = largeOnHost
+	}
+	if o.Budget > 0 {
+		const share = 1024 // of the budget, which a value must have to be worth evicting
+		options.Large = int(min(int64(options.Large), max(o.Budget/share, 1)))
+	}
+	s.planner = plan.New((*host)(s), options)
 	var err error
-	s.queue, err = d.Open(s.ledger)
+	s.queue, err = d.Open((*allocator)(s))
 	return s, err
+}
+
+// Misbehave is for a test. From now on work of any size is deferred, and stretches are cut and values evicted at random.
+func (s *Session) Misbehave(seed uint64) {
+	s.planner.Large, s.planner.Chaos = 0, rand.New(rand.NewPCG(seed, 0))
 }
 
 // Close ends the session, and reports a fault that no sync has reported yet.
 func (s *Session) Close() error {
 	defer s.queue.Close()
-	s.spareStorages, s.spareClaims = spare.List[Storage]{}, spare.List[Claim]{} // a cell's block keeps the session alive
+	s.CloseWindows()
+	// A cell's block keeps the session alive.
+	s.planner.Close()
+	s.spareStorages, s.spareBlocks, s.spareClaims = spare.List[Storage]{}, spare.List[block]{}, spare.List[Claim]{}
 	if len(s.unsure) == 0 {
 		return nil
 	}
@@ -75,8 +110,37 @@ func (s *Session) tick() int {
 // Ledger returns the count of the memory that the session has allocated.
 func (s *Session) Ledger() *Ledger { return s.ledger }
 
+// Counters returns what the planner has done.
+func (s *Session) Counters() plan.Counters { return s.planner.Counters }
+
+// Flush starts all deferred work whose results can be read.
+func (s *Session) Flush(why plan.Reason) error { return s.planner.Flush(why) }
+
 // Sync waits for the device, and reports the first fault since the last sync.
 func (s *Session) Sync() error {
+	if err := s.Flush(plan.Sync); err != nil {
+		return err
+	}
 	s.waitAll()
 	return s.synced(s.queue.Sync())
 }
+
+// Enter starts a step of the program. It returns what Leave needs to end it.
+func (s *Session) Enter() (outer int64) {
+	s.highWater = s.ledger.InUse()
+	return s.planner.Enter()
+}
+
+// Leave ends a step, whose handles have been released, and starts the deferred work that outlives it.
+func (s *Session) Leave(outer int64) error {
+	err := s.Flush(plan.Frame)
+	s.planner.Leave(outer)
+	s.CloseWindows()
+	return err
+}
+
+// Capture starts a region whose results are recomputed in place of being kept. It returns nil inside another.
+func (s *Session) Capture() *plan.Region { return s.planner.Begin() }
+
+// Pause leaves what is done until resume is called out of the region.
+func (s *Session) Pause() (resume func()) { return s.planner.Pause() }

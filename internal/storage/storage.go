@@ -3,42 +3,52 @@ package storage
 import (
 	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/layout"
+	"github.com/slate/slate/internal/plan"
 )
 
 // Storage is a buffer with a version counter. It lives while it has handles or claims.
+// Whether its values are in memory just now is the planner's business, and changes nothing here.
 type Storage struct {
-	session  *Session
-	block    *block // nil while evicted, and once freed
-	length   int
-	version  int
-	changed  int // by the session's clock
-	handles  int32
-	claims   int32
-	dtype    dtype.DType
-	captured bool // it is, or was, a member of a recipe
-	index    claimIndex
-	cell     *Cell       // set if the block is, or was, a cell's
-	recipe   *Recipe     // set if that can fill the storage again
-	member   int         // its number on that recipe
-	values   *valueRange // of integers that came from the host, until they are written
-	first    block       // where the block that it starts with is kept
+	session     *Session
+	variable    plan.Variable
+	length      int
+	version     int
+	changed     int // by the session's clock
+	handles     int32
+	unreachable int32 // those of the handles that the program has lost
+	claims      int32
+	dtype       dtype.DType
+	index       claimIndex
+	cell        *Cell       // set if the block is, or was, a cell's
+	values      *valueRange // of integers that came from the host, until they are written
 }
 
 // New returns an uninitialised storage of length elements, with one handle.
 func (s *Session) New(d dtype.DType, length int) (*Storage, error) {
 	st := s.spareStorages.New()
 	st.session, st.dtype, st.length, st.handles, st.changed = s, d, length, 1, s.tick()
-	st.block, st.first.maker = &st.first, s.Actor
-	if err := st.block.allocate(s.ledger, st.Bytes()); err != nil {
+	st.variable.Owner = st
+	if err := s.mustFit(st.Bytes()); err != nil {
 		return nil, err
 	}
-	if s.recipe != nil {
-		s.recipe.enrol(st)
+	if err := s.planner.Declare(&st.variable, d, length, s.Actor); err != nil {
+		return nil, err
 	}
 	if s.observer != nil {
 		s.observer.Made(st)
 	}
 	return st, nil
+}
+
+// Reserve has the memory of a new storage allocated even if it is never written.
+func (st *Storage) Reserve() { st.session.planner.Reserve(&st.variable) }
+
+// block returns the memory of the storage, or nil if it has none just now.
+func (st *Storage) block() *block {
+	if v := st.variable.Value(); v != nil {
+		return blockOf(v)
+	}
+	return nil
 }
 
 // DType returns the type of the elements.
@@ -77,43 +87,53 @@ func (st *Storage) Exclusive(l *layout.Layout) bool {
 }
 
 // Retain adds a handle.
-func (st *Storage) Retain() { st.handles++ }
+func (st *Storage) Retain() {
+	if st.handles++; st.handles == st.unreachable+1 {
+		st.held()
+	}
+}
 
 // Release drops a handle.
 func (st *Storage) Release() {
-	st.handles--
-	st.settleMemory()
-}
-
-// settleMemory frees the buffer if nothing needs it, or if only claims do and a recipe can fill it again.
-func (st *Storage) settleMemory() {
-	switch {
-	case st.handles > 0:
-	case st.claims == 0:
-		forgotten := st.private()
-		st.dropBlock()
-		st.leaveRecipe()
-		if forgotten {
-			st.session.spareStorages.Put(st)
-		}
-	case st.recipe != nil && st.recipe.closed:
-		st.dropBlock()
+	if st.handles--; st.handles == st.unreachable {
+		st.held()
 	}
 }
 
-// private reports whether only handles and claims can refer to st, or to the block inside it.
-func (st *Storage) private() bool {
-	s := st.session
-	return st.block == &st.first && st.cell == nil && !st.captured && s.observer == nil && len(s.unsure) == 0
+// Abandon notes that the program has lost a handle, which its frame has yet to release. The values may then go.
+// It reports false, and does nothing, for a storage so small that a count of memory which does not depend on the collector is worth more.
+func (st *Storage) Abandon() bool {
+	const small = 4 << 10
+	if st.Bytes() <= small {
+		return false
+	}
+	st.unreachable++
+	st.held()
+	return true
 }
 
-func (st *Storage) dropBlock() {
-	if st.block == nil {
+// ReleaseAbandoned is Release for a handle that Abandon was called for.
+func (st *Storage) ReleaseAbandoned() {
+	st.handles--
+	st.unreachable--
+	st.held()
+}
+
+// held tells the planner who holds the storage. A window outlives its handles while a recipe reads it.
+func (st *Storage) held() {
+	s := st.session
+	s.planner.Hold(&st.variable, st.handles > st.unreachable, st.claims > 0)
+	if st.handles > 0 || st.claims > 0 {
 		return
 	}
 	if st.cell != nil {
-		delete(st.session.windows, st.block)
+		s.lingering = s.lingering || st.block() != nil
+		return
 	}
-	st.block.release()
-	st.block = nil
+	if s.planner.End(&st.variable); s.observer == nil {
+		s.spareStorages.Put(st)
+	}
 }
+
+// Keep takes back a wish to have the values recomputed, unless they have given up their memory already.
+func (st *Storage) Keep() { st.session.planner.Keep(&st.variable) }

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/internal/bridge"
 	"github.com/slate/slate/internal/testenv"
 	"github.com/slate/slate/tensor"
 )
@@ -117,4 +118,9 @@ func Same(t testing.TB, what string, got, want *tensor.Tensor, tolerance float64
 		t.Fatalf("%s has shape %v, want %v", what, got.Shape(), want.Shape())
 	}
 	Values(t, what, got, tensor.ToSlice[float64](want), tolerance)
+}
+
+// Misbehave has s defer work of any size, and cut stretches and evict values at random. No result may change.
+func Misbehave(s *tensor.Scope, seed uint64) {
+	bridge.Get[tensor.Tensor, tensor.Scope, tensor.Param, tensor.BackwardOption]().Misbehave(s, seed)
 }

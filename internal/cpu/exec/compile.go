@@ -46,8 +46,10 @@ type plan struct {
 	steps    []*step // all of them, in order
 
 	cursors, totals int
-	block           int // the most elements in a block
-	memory          int // bytes of registers
+	block           int  // the most elements in a block, unless it is one row
+	widest          int  // the most lanes in a tile
+	pinned          bool // some loop is tiled as another program's is
+	memory          int  // bytes of registers
 	sharing
 	machines sync.Pool
 }
@@ -104,13 +106,10 @@ func walk(loop *step, visit func(*step)) {
 // fuse folds a step into the one that alone uses it, where one primitive does both.
 func fuse(root *step) {
 	walk(root, func(s *step) {
-		feeds := func(i int, name string) bool {
-			x := s.args[i]
-			return x.name == name && x.uses == 1 && x.loop == s.loop && x.lanes
-		}
-		product := func(i int) bool { return feeds(i, "mul") }
+		alone := func(x *step) bool { return x.uses == 1 && x.loop == s.loop && x.lanes }
+		product := func(i int) bool { return s.args[i].contracted }
 		switch {
-		case s.name == "exp" && feeds(0, "sub"):
+		case s.name == "exp" && s.args[0].name == "sub" && alone(s.args[0]):
 			s.name, s.args = vec.ExpSub, s.args[0].args
 		case s.name == "sum" && product(0):
 			s.name, s.args = vec.Dot, s.args[0].args
@@ -238,16 +237,28 @@ func (c *plan) assignSlots() {
 	for c.block = maxBlock; c.block > minBlock && c.block*hotBytes > registerBytes; {
 		c.block /= 2
 	}
+	c.chooseWidths()
 	for _, r := range rooms {
 		for _, s := range r.users {
 			s.slot = c.memory
 		}
-		c.memory += r.size*c.block + cacheLine // the gap keeps rooms from competing for the same lines
+		c.memory += r.size*c.widest + cacheLine // the gap keeps rooms from competing for the same lines
 	}
 	for _, s := range c.steps {
 		if !s.lanes && s.kind < kindSet {
 			s.slot = c.memory
 			c.memory += maxRows*8 + cacheLine
+		}
+	}
+}
+
+// chooseWidths gives each Tiles loop tiles of a block, or those of the program that it came from.
+func (c *plan) chooseWidths() {
+	c.widest = c.block
+	for _, s := range c.steps {
+		if s.width = c.block; s.kind == kindTiles && s.in.TiledLike != nil {
+			s.width, c.pinned = planOf(s.in.TiledLike, c.level).block, true
+			c.widest = max(c.widest, s.width)
 		}
 	}
 }

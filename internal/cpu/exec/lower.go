@@ -43,6 +43,9 @@ type step struct {
 	in    *ir.Instr
 	loop  *step // around this step
 
+	contracted bool // a product that the sum which uses it does not round
+	width      int  // of a Tiles loop: the most lanes in a tile
+
 	body   []*step // of a loop
 	cursor int     // of a loop: its place in machine.position
 	access *access
@@ -168,7 +171,7 @@ var reductions = [...]string{
 }
 
 func (l *lowerer) repeat(v ir.Value, in *ir.Instr) *step {
-	loop := &step{kind: kindTiles, ref: in.Ref, loop: l.loop, cursor: laneCursor}
+	loop := &step{kind: kindTiles, ref: in.Ref, in: in, loop: l.loop, cursor: laneCursor}
 	if in.Op == ir.OpLoop {
 		loop.kind, loop.cursor = kindLoop, l.cursors
 		l.cursors++
@@ -231,7 +234,9 @@ func (l *lowerer) pointwise(in *ir.Instr, args []*step) *step {
 	case (op == ir.OpAdd || op == ir.OpSub) && args[0].ramp && !last.lanes:
 		return l.shift(op, args[0], last)
 	}
-	return l.apply(in.Op.String(), typ, args...)
+	s := l.apply(in.Op.String(), typ, args...)
+	s.contracted = in.Contracted
+	return s
 }
 
 func (l *lowerer) smallPower(x *step, exponent float64) *step {

@@ -130,8 +130,8 @@ func (m *machine) tiles(s *step) {
 	if to == 0 {
 		m.foldNothing(s)
 	}
-	for at := from; at < to; at += m.width {
-		m.position[laneCursor], m.lanes = at, min(m.width, to-at)
+	for at, width := from, min(m.width, s.width); at < to; at += width {
+		m.position[laneCursor], m.lanes = at, min(width, to-at)
 		m.run(s.body)
 	}
 	m.position[laneCursor] = 0

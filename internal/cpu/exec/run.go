@@ -24,6 +24,16 @@ var grain = 64e3
 // plans holds a program's plan for each level.
 type plans [isa.Levels]func() *plan
 
+func planOf(p *ir.Program, level isa.Level) *plan {
+	return ir.Cached(&p.Compiled, func() *plans {
+		var all plans
+		for level := range all {
+			all[level] = sync.OnceValue(func() *plan { return compile(p, isa.Level(level)) })
+		}
+		return &all
+	})[level]()
+}
+
 // Run runs a launch whose arguments are in the host's memory. It returns a *device.Fault if an
 // index was out of range, or the error from scratch if there is no room for partial sums.
 func Run(l *device.Launch, scratch device.Allocator) error {
@@ -31,14 +41,7 @@ func Run(l *device.Launch, scratch device.Allocator) error {
 		return nil
 	}
 	p := l.Program
-	c := ir.Cached(&p.Compiled, func() *plans {
-		var all plans
-		for level := range all {
-			all[level] = sync.OnceValue(func() *plan { return compile(p, isa.Level(level)) })
-		}
-		return &all
-	})[isa.Current()]()
-
+	c := planOf(p, isa.Current())
 	m := c.start(l)
 	longest := m.measure()
 	cost := work(l, c.body)

@@ -42,7 +42,7 @@ func (m *machine) measure() (longest int) {
 	for _, dim := range m.tileDims {
 		longest = max(longest, sizes[dim])
 	}
-	m.shape = shape{width: min(longest, m.block), height: 1, rowCursor: noRows, blocks: 1, spans: 1}
+	m.shape = shape{width: min(longest, m.widest), height: 1, rowCursor: noRows, blocks: 1, spans: 1}
 	if len(grid) == 0 {
 		return longest
 	}
@@ -53,12 +53,12 @@ func (m *machine) measure() (longest int) {
 			along = i
 		}
 	}
-	if m.width > narrowTile {
+	if m.width > narrowTile && !m.pinned {
 		if across := m.transposed(); across >= 0 {
 			along, m.width, m.across = across, narrowTile, true
 		}
 	}
-	m.rowCursor, m.height = gridCursor+along, min(maxRows, m.block/m.width)
+	m.rowCursor, m.height = gridCursor+along, max(1, min(maxRows, m.block/m.width))
 	for i, dim := range grid {
 		if i == along {
 			m.blocks *= divideUp(sizes[dim], m.height)

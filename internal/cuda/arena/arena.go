@@ -107,7 +107,9 @@ func (a *Arena) Free(p device.Ptr, bytes int) {
 func (a *Arena) Usage() device.Usage {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return a.usage
+	usage := a.usage
+	usage.Capacity = a.capacity
+	return usage
 }
 
 // Trim gives back every chunk that holds no block.

@@ -11,7 +11,7 @@ import (
 // spelling is how an op is written, with a %s for each operand. The first field is for any type that has no other.
 type spelling struct {
 	plain, integer, double string
-	tolerant               string // in float32, where an error of about 1e-6 is allowed
+	approximate            string // in float32, where an error of about 1e-6 is allowed
 }
 
 var spellings = map[ir.Op]spelling{
@@ -22,7 +22,7 @@ var spellings = map[ir.Op]spelling{
 	ir.OpWhere:   {plain: "%s ? %s : %s"},
 	ir.OpNeg:     {plain: "-%s", integer: "sub(0, %s)"},
 	ir.OpAbs:     {plain: "fabs(%s)", integer: "magnitude(%s)"},
-	ir.OpExp:     {plain: "expf(%s)", double: "call_exp(%s)", tolerant: "fast_exp(%s)"},
+	ir.OpExp:     {plain: "expf(%s)", double: "call_exp(%s)", approximate: "fast_exp(%s)"},
 	ir.OpExpm1:   {plain: "expm1f(%s)", double: "call_expm1(%s)"},
 	ir.OpLog:     {plain: "logf(%s)", double: "call_log(%s)"},
 	ir.OpLog1p:   {plain: "log1pf(%s)", double: "call_log1p(%s)"},
@@ -31,14 +31,14 @@ var spellings = map[ir.Op]spelling{
 	ir.OpSin:     {plain: "call_sin(%s)"},
 	ir.OpCos:     {plain: "call_cos(%s)"},
 	ir.OpTanh:    {plain: "tanhf(%s)", double: "call_tanh(%s)"},
-	ir.OpSigmoid: {plain: "sigmoid(%s)", double: "call_sigmoid(%s)", tolerant: "fast_sigmoid(%s)"},
+	ir.OpSigmoid: {plain: "sigmoid(%s)", double: "call_sigmoid(%s)", approximate: "fast_sigmoid(%s)"},
 	ir.OpErf:     {plain: "erff(%s)", double: "call_erf(%s)"},
 	ir.OpFloor:   {plain: "floor(%s)"},
 	ir.OpNot:     {plain: "!%s"},
-	ir.OpAdd:     {plain: "%s + %s", integer: "add(%s, %s)"},
-	ir.OpSub:     {plain: "%s - %s", integer: "sub(%s, %s)"},
+	ir.OpAdd:     {plain: "__fadd_rn(%s, %s)", double: "__dadd_rn(%s, %s)", integer: "add(%s, %s)"},
+	ir.OpSub:     {plain: "__fsub_rn(%s, %s)", double: "__dsub_rn(%s, %s)", integer: "sub(%s, %s)"},
 	ir.OpMul:     {plain: "%s * %s", integer: "mul(%s, %s)"},
-	ir.OpDiv:     {plain: "%s / %s", integer: "call_divide(%s, %s)", tolerant: "approx_divide(%s, %s)"},
+	ir.OpDiv:     {plain: "%s / %s", integer: "call_divide(%s, %s)", approximate: "approx_divide(%s, %s)"},
 	ir.OpMod:     {plain: "call_fmod(%s, %s)", integer: "call_modulo(%s, %s)"},
 	ir.OpMaximum: {plain: "maximum(%s, %s)"},
 	ir.OpMinimum: {plain: "minimum(%s, %s)"},
@@ -59,11 +59,31 @@ func (e *emitter) expression(v ir.Value) string {
 	if in.Op == ir.OpCast {
 		return cast(e.use(in.Args[0]), e.p.At(in.Args[0]).Type, in.DType)
 	}
+	if multiplyAdd := e.contraction(in); multiplyAdd != "" {
+		return multiplyAdd
+	}
 	operands := make([]any, len(in.Args))
 	for i, arg := range in.Args {
 		operands[i] = e.use(arg)
 	}
 	return fmt.Sprintf(e.spell(v), operands...)
+}
+
+// contraction spells a sum with a Contracted operand. All other sums are spelled so that the compiler cannot contract them.
+func (e *emitter) contraction(in *ir.Instr) string {
+	if in.Op != ir.OpAdd && in.Op != ir.OpSub || !in.Type.IsFloat() {
+		return ""
+	}
+	for i, arg := range in.Args {
+		if product := e.p.Product(arg); product != nil {
+			var signs [2]string
+			if in.Op == ir.OpSub {
+				signs[1-i] = "-"
+			}
+			return fmt.Sprintf("fma(%s(%s), %s, %s(%s))", signs[0], e.use(product.Args[0]), e.use(product.Args[1]), signs[1], e.use(in.Args[1-i]))
+		}
+	}
+	return ""
 }
 
 func (e *emitter) spell(v ir.Value) string {
@@ -80,8 +100,8 @@ func (e *emitter) spell(v ir.Value) string {
 		return s.integer
 	case in.Type == ir.F64 && s.double != "":
 		return s.double
-	case in.Type == ir.F32 && s.tolerant != "" && in.Lanes && e.tolerant[v]:
-		return s.tolerant
+	case in.Type == ir.F32 && s.approximate != "" && in.Approximate:
+		return s.approximate
 	}
 	return s.plain
 }

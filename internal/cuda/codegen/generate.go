@@ -33,7 +33,7 @@ func Source(p *ir.Program) string {
 
 // Generate writes one variant of a specialised program. The source is C++17, and includes nothing.
 func Generate(p *ir.Program, v Variant) *Kernel {
-	plan := &plan{p: p, Variant: v, tolerant: tolerant(p), kept: make([]bool, len(p.Instrs))}
+	plan := &plan{p: p, Variant: v, kept: make([]bool, len(p.Instrs))}
 	plan.barriers = make([]bool, len(p.Instrs))
 	if v.group > 1 && !p.Independent {
 		plan.barriers = barriers(p)
@@ -54,7 +54,6 @@ func Generate(p *ir.Program, v Variant) *Kernel {
 type plan struct {
 	p *ir.Program
 	Variant
-	tolerant []bool
 	barriers []bool
 	kept     []bool     // the values that need an array of lanes
 	private  []ir.Value // the atomic adds that threads gather in registers

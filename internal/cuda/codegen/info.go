@@ -105,25 +105,3 @@ func sameForAllPrograms(p *ir.Program, in *ir.Instr) bool {
 		return op != ir.OpConst && op != ir.OpTiles
 	})
 }
-
-// tolerant marks the values that may be computed to a relative error of about 1e-6: in a kernel
-// on a half type, those from which no comparison, floor, remainder or integer is derived.
-func tolerant(p *ir.Program) []bool {
-	half := slices.ContainsFunc(p.Tensors, func(t ir.Tensor) bool { return t.DType.Size() == 2 })
-	marks := slices.Repeat([]bool{half}, len(p.Instrs))
-	for changed := half; changed; {
-		changed = false
-		for v := len(p.Instrs) - 1; v >= 0; v-- {
-			in := &p.Instrs[v]
-			exact := !marks[v] || in.Op == ir.OpFloor || in.Op == ir.OpMod || in.Type == ir.Int || in.Type == ir.Bool
-			if !exact && (in.Op != ir.OpSet || marks[in.Args[0]]) {
-				continue
-			}
-			for _, operand := range in.Args {
-				changed = changed || marks[operand]
-				marks[operand] = false
-			}
-		}
-	}
-	return marks
-}

@@ -1,0 +1,136 @@
+package fusion
+
+import (
+	"slices"
+
+	"github.com/slate/slate/internal/ir"
+)
+
+// planLoads is for a root that is more than an expression, such as one that carries a variable from tile to
+// tile. It keeps the root's instructions and dimensions, and replaces each load of a value that is not in memory.
+func (t *tracer) planLoads() *Plan {
+	root := &t.Ops[0]
+	p := root.Form.Program
+	if first := t.unready(t.updated()); first != nil {
+		return &Plan{First: first}
+	}
+	t.fixed, t.sizes = true, root.Form.Sizes
+	if len(t.sizes) == 0 {
+		return nil
+	}
+	var own point
+	for d := range t.sizes {
+		own[d].strides[d] = 1
+	}
+	replacements := make([]*term, len(p.Tensors))
+	if !t.settle(func() {
+		for i, o := range root.Operands {
+			if replacements[i] = nil; o.Out != None || o.In == None || !p.Tensors[i].Loaded {
+				continue
+			}
+			x := t.element(o.In, own.address(&root.Form.Layouts[i], p.Tensors[i].Dims))
+			if t.isLeaf(o.In) {
+				continue
+			}
+			if replacements[i] = x; !checksIndices(p, i, x) {
+				t.refuse(o.In)
+			}
+		}
+	}) {
+		return nil
+	}
+	leaves, inner := t.reached()
+	first := t.unready(leaves)
+	if first == nil && inner != nil {
+		first, _ = t.cut(leaves, inner, func(v int) bool { return t.Values[v].is(Live) })
+	}
+	switch {
+	case first != nil:
+		return &Plan{First: first}
+	case inner == nil:
+		return t.planAlone()
+	}
+	return t.emitAround(replacements)
+}
+
+// checksIndices reports whether x, in place of the loads of a tensor, would find each computed index that is out of range.
+func checksIndices(p *ir.Program, tensor int, x *term) bool {
+	for _, in := range p.Instrs {
+		for axis, index := range in.Index {
+			if in.Ref == tensor && !p.InRange(index) && !x.loadsAlong(p.Tensors[tensor].Dims[axis], map[*term]bool{}) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+func (x *term) loadsAlong(dim int, seen map[*term]bool) bool {
+	if seen[x] {
+		return false
+	}
+	seen[x] = true
+	return x.Op == ir.OpLoad && x.address.strides[dim] != 0 || slices.ContainsFunc(x.args, func(arg *term) bool { return arg.loadsAlong(dim, seen) })
+}
+
+// emitAround copies the root, with the given terms in place of the loads of some tensors.
+func (t *tracer) emitAround(replacements []*term) *Plan {
+	root := &t.Ops[0]
+	p := root.Form.Program
+	e := t.newEmitter(p.Name)
+	e.asm.Dims = p.Dims
+	moved := make([]ir.Value, len(p.Instrs))
+	follow := func(values []ir.Value) (to []ir.Value) {
+		for _, v := range values {
+			to = append(to, moved[v])
+		}
+		return to
+	}
+	var copyBody func(body []ir.Value)
+	copyBody = func(body []ir.Value) {
+		for _, v := range body {
+			in := *p.At(v)
+			if in.Args, in.Index = follow(in.Args), follow(in.Index); in.Mask != ir.None {
+				in.Mask = moved[in.Mask]
+			}
+			switch {
+			case in.Op == ir.OpScalar:
+				in.Ref = e.declare(Scalar{Ref: in.Ref}, in.Type == ir.Int)
+			case in.Op == ir.OpTiles && t.Exact && root.Form.sums:
+				in.TiledLike = p
+			case in.Op.IsAccess():
+				tensor, o := &p.Tensors[in.Ref], root.Operands[in.Ref]
+				if e.name = tensor.Name; replacements[in.Ref] != nil {
+					moved[v] = e.replace(&in, tensor.Dims, replacements[in.Ref])
+					continue
+				}
+				value := o.Out
+				if value == None {
+					value = o.In
+				}
+				in.Ref = e.tensor(value, &root.Form.Layouts[in.Ref], tensor.Dims)
+			}
+			if moved[v] = e.asm.Add(in); in.Op.IsLoop() {
+				e.asm.Within(moved[v], func() { copyBody(p.At(v).Body) })
+			}
+		}
+	}
+	copyBody(p.Body)
+	return e.finish()
+}
+
+// replace emits x at the indices of a load.
+func (e *emitter) replace(load *ir.Instr, dims []int, x *term) ir.Value {
+	for axis, dim := range dims {
+		e.indices[dim] = load.Index[axis]
+	}
+	clear(e.values)
+	e.mask = load.Mask
+	v := e.emit(x)
+	if load.Mask != ir.None {
+		zero := e.asm.Add(ir.Instr{Op: ir.OpConst, Type: load.Type, Mask: ir.None})
+		v = e.asm.Add(ir.Instr{Op: ir.OpWhere, Type: load.Type, Args: []ir.Value{load.Mask, v, zero}, Mask: ir.None})
+	}
+	// The root's own instructions expect lanes wherever the load had them.
+	return e.asm.Add(ir.Instr{Op: ir.OpCopy, Type: load.Type, Lanes: load.Lanes, Args: []ir.Value{v}, Mask: ir.None})
+}

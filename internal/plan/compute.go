@@ -1,0 +1,163 @@
+package plan
+
+import (
+	"slices"
+
+	"github.com/slate/slate/internal/fusion"
+)
+
+// compute runs n, which has a missing result, after or together with all that it needs.
+func (p *Planner) compute(n *node) (err error) {
+	outer := p.lockedFrom
+	p.lockedFrom = len(p.locked)
+	defer func() {
+		for _, v := range p.locked[p.lockedFrom:] {
+			v.locks--
+			p.dirty = append(p.dirty, v)
+		}
+		clear(p.locked[p.lockedFrom:])
+		p.locked, p.lockedFrom = p.locked[:p.lockedFrom], outer
+		p.tidy()
+		err = blame(err, n.by)
+	}()
+	for {
+		vacated, err := p.vacate(n)
+		if err != nil || !n.missing() {
+			return err
+		}
+		if vacated {
+			continue
+		}
+		first, g, plan := p.prepare(n)
+		if first == nil {
+			return p.run(n, g, plan)
+		}
+		for _, v := range first {
+			if v.Buffer == nil && !v.needed(firmly) {
+				continue // an earlier one has made it needless
+			}
+			p.lock(v)
+			if err := p.materialize(v); err != nil {
+				return err
+			}
+		}
+		if !n.missing() {
+			return nil
+		}
+	}
+}
+
+// lock keeps v as it is until the innermost computation ends.
+func (p *Planner) lock(v *Value) {
+	if !slices.Contains(p.locked[p.lockedFrom:], v) {
+		v.locks++
+		p.locked = append(p.locked, v)
+	}
+}
+
+// prepare returns the values to put in memory before n or, if there are none, the plan for it. Without a form it has none.
+func (p *Planner) prepare(n *node) (first []*Value, g *graph, plan *fusion.Plan) {
+	if n.form == nil || !n.form.Absorbs() || !n.cheap && p.ready(n) {
+		for in := range n.inputs {
+			if in.Buffer == nil && !in.blank {
+				first = append(first, in)
+			}
+		}
+		return first, nil, nil
+	}
+	g = p.graphOf(n)
+	plan = g.Plan()
+	for _, v := range plan.First {
+		first = append(first, g.values[v])
+	}
+	return first, g, plan
+}
+
+// graphOf describes n and the cheap work that leads to it. The result is good until the next call.
+func (p *Planner) graphOf(n *node) *graph {
+	g := &p.graph
+	g.nodes, g.values, g.operands, g.Ops, g.Values = append(g.nodes[:0], n), g.values[:0], g.operands[:0], g.Ops[:0], g.Values[:0]
+	p.epoch++
+	n.seen = p.epoch
+	number := func(v *Value) int {
+		if v == nil {
+			return fusion.None
+		}
+		if v.seen != p.epoch {
+			v.seen, v.number = p.epoch, len(g.values)
+			g.values, g.Values = append(g.values, v), append(g.Values, fusion.Value{DType: v.DType, Length: v.Length, Op: fusion.None})
+		}
+		return v.number
+	}
+	for next := 0; next < len(g.nodes); next++ {
+		m, start := g.nodes[next], len(g.operands)
+		for i := range m.operands {
+			o := &m.operands[i]
+			out := fusion.None
+			// A result that is in memory is a leaf to its readers. The root makes all of its results.
+			if o.out != nil && (next == 0 || o.out.node == m && !o.out.present()) {
+				out = number(o.out)
+				g.Values[out].Op = next
+			}
+			g.operands = append(g.operands, fusion.Operand{In: number(o.in), Out: out})
+			if in := o.in; in != nil && in.node != nil && !in.present() && in.node.cheap && in.node.seen != p.epoch && len(g.nodes) < fusion.MaxOps {
+				in.node.seen, g.nodes = p.epoch, append(g.nodes, in.node)
+			}
+		}
+		g.Ops = append(g.Ops, fusion.Op{Form: m.form, Operands: g.operands[start:]})
+	}
+	// What the graph's own nodes need of a value does not make it live.
+	g.countArmed(-1)
+	for i, v := range g.values {
+		g.Values[i].Flags = p.flags(v, g.Values[i].Op == 0)
+	}
+	g.countArmed(1)
+	return g
+}
+
+func (g *graph) countArmed(delta int32) {
+	for _, m := range g.nodes {
+		if m.wanted[firmly] > 0 {
+			for in := range m.inputs {
+				in.armed[firmly] += delta
+			}
+		}
+	}
+}
+
+func (p *Planner) flags(v *Value, ofRoot bool) (f fusion.Flags) {
+	set := func(flag fusion.Flags, on bool) {
+		if on {
+			f |= flag
+		}
+	}
+	if !ofRoot && (v.node == nil || v.present()) {
+		set(fusion.Resident, v.Buffer != nil)
+		set(fusion.Blank, v.Buffer == nil && v.blank)
+		set(fusion.Live, v.shared || v.needed(firmly))
+		return f
+	}
+	if v.node == nil {
+		return fusion.Wanted
+	}
+	awaited := v.reachable() && !v.guessed
+	set(fusion.Wanted, v.reachable() && (v.wanted || !p.large(v) || p.habits[v.node.by] != readsOnce))
+	if ofRoot {
+		set(fusion.Wanted, awaited || v.opened || v.node.lastTime)
+		set(fusion.Live, v.claimed() || v.armed[firmly] > v.waiting[1])
+	} else {
+		set(fusion.Wanted, awaited && !v.node.by.Backward && !v.opened || v.awaitsRoutine())
+		set(fusion.Live, v.needed(firmly))
+	}
+	return f
+}
+
+// awaitsRoutine reports whether queued work that cannot inline v is about to read it.
+func (v *Value) awaitsRoutine() bool {
+	for o := v.users; o != nil && v.waiting[1] > 0; o = o.next {
+		if n := o.node; n.queued && n.form == nil && n.wanted[firmly] > 0 {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,16 @@
+// Package plan decides when a device's work is done, and in which memory.
+//
+// The gate hands a [Planner] work whose operands are [Variable]s, one for each storage. A write gives
+// its variable a new [Value], and leaves the old one to whoever still reads it. So a value never
+// changes, and the work that makes it, its recipe, may run late, inside another kernel, or more than once.
+//
+//   - value.go: who needs a value. Memory goes when nobody does.
+//   - submit.go: work runs at once, or joins the queue.
+//   - schedule.go: a stretch of the queue runs. Dear work runs in order, and cheap work when its result is needed.
+//   - compute.go, launch.go: one launch, with the cheap work that package fusion inlines, over the buffers that it frees.
+//   - overwrite.go: a write to a buffer whose old value is still needed.
+//   - evict.go: values give up their memory, on a guess that they are dead or under a budget.
+//   - region.go: values that the program asks to have recomputed.
+//
+// No choice made here changes a value, a version or a claim. The package holds no address: its [Host] does.
+package plan

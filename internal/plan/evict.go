@@ -1,0 +1,169 @@
+package plan
+
+import "math"
+
+const (
+	// candidates is how many of the least recently used values are weighed for each eviction.
+	candidates = 256
+	// neighbourhood bounds the recipes that are counted in the cost of one.
+	neighbourhood = 64
+)
+
+// Costs are in bytes of memory traffic.
+const (
+	hostFlopsPerByte, cardFlopsPerByte = 10, 200
+	// busCost is that of a byte's way to the host and back.
+	busCost = 400
+)
+
+// Evict frees at least so many bytes, if it can, by recomputing or offloading values that are needed. As
+// in Dynamic Tensor Rematerialization, it takes those that cost least to bring back for their size and their time unused.
+func (p *Planner) Evict(bytes int64) (freed int64, err error) {
+	for freed = p.Reclaim(bytes); freed < bytes; {
+		var best *Value
+		least, offload, weighed := math.Inf(1), false, 0
+		for v := range p.residents.all {
+			if v.locks > 0 || v.node == nil && !p.Offload {
+				continue
+			}
+			cost, moves := p.evictionCost(v)
+			if score := cost / float64(v.bytes()) / float64(p.clock-v.used+1); score < least {
+				best, least, offload = v, score, moves
+			}
+			if weighed++; weighed == candidates {
+				break
+			}
+		}
+		if best == nil {
+			break
+		}
+		if err := p.evict(best, offload); err != nil {
+			return freed, err
+		}
+		freed += int64(best.bytes())
+	}
+	return freed, nil
+}
+
+// evictionCost returns what it would take to bring v back, and whether that is from the host.
+func (p *Planner) evictionCost(v *Value) (cost float64, offload bool) {
+	cost = math.Inf(1)
+	if v.node != nil {
+		// It needs the absent values before it, and makes those after it dearer.
+		p.epoch++
+		budget := neighbourhood
+		cost = p.costBefore(v.node, &budget)
+		budget = neighbourhood
+		cost += p.costAfter(v, &budget)
+	}
+	if moving := float64(v.bytes()) * busCost; p.Offload && moving < cost {
+		return moving, true
+	}
+	return cost, false
+}
+
+func (p *Planner) costBefore(n *node, budget *int) float64 {
+	if n.seen == p.epoch {
+		return 0
+	}
+	n.seen = p.epoch
+	if *budget--; *budget < 0 {
+		return p.cost(n) * float64(n.depth+1)
+	}
+	cost := p.cost(n)
+	for in := range n.inputs {
+		if in.node != nil && !in.present() {
+			cost += p.costBefore(in.node, budget)
+		}
+	}
+	return cost
+}
+
+func (p *Planner) costAfter(v *Value, budget *int) (cost float64) {
+	for o := v.users; o != nil && *budget > 0; o = o.next {
+		*budget--
+		if n := o.node; n.seen != p.epoch && n.wanted[firmly] > 0 && n.done {
+			n.seen = p.epoch
+			cost += p.cost(n)
+			for out := range n.outputs {
+				if !out.present() {
+					cost += p.costAfter(out, budget)
+				}
+			}
+		}
+	}
+	return cost
+}
+
+// cost returns that of running n once. Cheap work shares its traffic with the kernel that it joins.
+func (p *Planner) cost(n *node) float64 {
+	bytes := 0
+	for i := range n.operands {
+		o := &n.operands[i]
+		if v := o.out; v != nil {
+			bytes += o.layout.Len() * v.DType.Size()
+		} else if o.in != nil && !n.cheap {
+			bytes += min(o.layout.Len(), o.in.Length) * o.in.DType.Size()
+		}
+	}
+	switch {
+	case n.cheap:
+		return float64(bytes) / 4
+	case p.OnHost:
+		return float64(bytes) + n.Flops/hostFlopsPerByte
+	}
+	return float64(bytes) + n.Flops/cardFlopsPerByte
+}
+
+func (p *Planner) evict(v *Value, offload bool) (err error) {
+	var data []byte
+	if offload {
+		if data, err = p.host.Offload(v); err != nil {
+			return err
+		}
+		p.OffloadedBytes += int64(len(data))
+	}
+	p.release(v)
+	v.offloaded, v.opened = data, false
+	p.changed(v)
+	return nil
+}
+
+func (p *Planner) reload(v *Value) (err error) {
+	v.locks++
+	defer func() {
+		v.locks--
+		p.changed(v)
+	}()
+	data := v.offloaded
+	if v.Buffer, err = p.allocate(v, Actor{}); err != nil {
+		return err
+	}
+	if err = p.host.Reload(v, data); err != nil {
+		p.release(v)
+		v.offloaded = data
+		return err
+	}
+	if v.offloaded, v.used = nil, p.tick(); v.variable != nil {
+		v.variable.Owner.Filled()
+	}
+	return nil
+}
+
+// evictAtRandom is for a test.
+func (p *Planner) evictAtRandom() {
+	if p.Reclaim(int64(p.Chaos.IntN(2))); p.Chaos.IntN(256) == 0 {
+		p.host.Collect()
+	}
+	var chosen []*Value
+	for v := range p.residents.all {
+		if v.locks == 0 && v.Length > 0 && p.Chaos.IntN(4) == 0 {
+			chosen = append(chosen, v)
+		}
+	}
+	for _, v := range chosen {
+		if v.Buffer != nil {
+			_ = p.evict(v, v.node == nil || p.Chaos.IntN(4) == 0) // a value that cannot be read stays
+		}
+	}
+}

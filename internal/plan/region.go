@@ -1,0 +1,68 @@
+package plan
+
+// Region is a part of the program whose results it asks to have recomputed in place of being kept. Their
+// recipes are remembered however small they are, and what those read from outside is kept for them.
+//
+// A recipe is the device's work, not the Go code that asked for it. So running it again has no side
+// effects, draws the same random numbers and reads the same values.
+type Region struct {
+	p       *Planner
+	start   int64
+	results []*Value
+	held    []*Value
+}
+
+// Begin starts a region. It returns nil inside another, which covers the same work.
+func (p *Planner) Begin() *Region {
+	if p.region != nil {
+		return nil
+	}
+	p.region = &Region{p: p, start: p.tick()}
+	return p.region
+}
+
+// Pause leaves what is done until resume is called out of the region.
+func (p *Planner) Pause() (resume func()) {
+	region := p.region
+	p.region = nil
+	return func() { p.region = region }
+}
+
+func (r *Region) read(v *Value) {
+	if r != nil && !v.blank && (v.node == nil || v.born < r.start) {
+		r.held = append(r.held, v)
+		r.p.hold(v, atAll, 1)
+	}
+}
+
+func (r *Region) made(v *Value) {
+	if r != nil {
+		r.results = append(r.results, v)
+	}
+}
+
+// End ends the region, and its results that have no handle give up their memory. If keepResults
+// is set, the others keep theirs. Otherwise they give it up with their last handle.
+func (r *Region) End(keepResults bool) {
+	if r == nil {
+		return
+	}
+	p := r.p
+	p.region = nil
+	for _, v := range r.results {
+		switch {
+		case v.node == nil:
+		case v.reachable() && !keepResults:
+			v.makeTransient()
+		case v.reachable() && v.present() && !(p.Remember && p.large(v)):
+			p.dropRecipe(v)
+		case !v.reachable() && v.locks == 0 && v.waiting == [2]int32{}:
+			p.release(v)
+		}
+		p.propagate(v)
+	}
+	for _, v := range r.held {
+		p.hold(v, atAll, -1)
+	}
+	p.tidy()
+}

@@ -1,0 +1,250 @@
+package plan
+
+import (
+	"slices"
+
+	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/internal/device"
+	"github.com/slate/slate/internal/fusion"
+	"github.com/slate/slate/internal/ir"
+	"github.com/slate/slate/internal/layout"
+	"github.com/slate/slate/internal/pointwise"
+)
+
+// Routine is work that is written for each device, such as a matrix product. It gets one view for
+// each operand, and must depend on nothing else that can change: it may run late, and again.
+type Routine func(q device.Queue, views []device.View) error
+
+// Work is a kernel, a pointwise function or a routine.
+type Work struct {
+	Program  *ir.Program // specialised
+	Function *pointwise.Function
+	Scalars  []ir.Number
+	Routine  Routine
+	// Flops counts the arithmetic of a routine.
+	Flops float64
+	// Once marks a routine that must run now and cannot run again, such as Go code with a borrowed slice.
+	Once bool
+	// Guarded marks work that runs now, and does nothing after a fault that has not been reported.
+	Guarded bool
+}
+
+// Operand is a view of a variable, with what a piece of work does to it. The layout must not change.
+type Operand struct {
+	Variable      *Variable
+	Layout        *layout.Layout
+	Reads, Writes bool
+}
+
+// Submit runs work that has passed the gate, now or later. It reports whether the destinations count as written.
+func (p *Planner) Submit(w *Work, by Actor, operands []Operand) (written bool, err error) {
+	var absent, large, shared, read bool
+	for _, o := range operands {
+		v := o.Variable.value
+		absent = absent || v.Buffer == nil && !v.blank
+		large = large || p.Remember && p.large(v) && !v.shared && o.Layout.Len()*v.DType.Size() >= p.Large
+		if o.Writes {
+			shared, read = shared || v.shared, read || v.users != nil
+		}
+	}
+	if w.Once && large && p.orphaned > 0 {
+		if err := p.Flush(Memory); err != nil {
+			return false, err
+		}
+		p.orphaned = 0
+		return p.Submit(w, by, operands)
+	}
+	urgent := shared || w.Once || w.Guarded
+	remembered := !urgent && (large || p.region != nil || absent && p.Defer)
+	if !absent && !read && !remembered {
+		return p.runDirectly(w, by, operands)
+	}
+	fusable := p.Defer && (large || absent) && w.Routine == nil
+	n, err := p.newNode(w, by, operands, fusable)
+	if err != nil {
+		return false, err
+	}
+	n.inPlace, n.lastTime = shared || w.Once, n.lastTime || !remembered
+	if p.Defer && (large || absent) && !urgent && (n.Program == nil || !n.Program.Checked) {
+		return true, p.enqueue(n, operands)
+	}
+	return p.runNow(n, operands)
+}
+
+// runDirectly is for work that needs no node: all its operands are at hand, and no recipe reads what it overwrites.
+func (p *Planner) runDirectly(w *Work, by Actor, operands []Operand) (ran bool, err error) {
+	l := p.newLaunch(w, by)
+	for _, o := range operands {
+		o.Variable.value.locks++
+		l.Args = append(l.Args, Arg{o.Variable.value, o.Layout, o.Reads, o.Writes})
+	}
+	for i := 0; i < len(operands) && err == nil; i++ {
+		if v := l.Args[i].Value; v.Buffer == nil {
+			v.Buffer, err = p.allocate(v, by)
+		}
+	}
+	if err == nil {
+		ran, err = p.host.Execute(l)
+	}
+	for _, o := range operands {
+		v := o.Variable.value
+		v.locks--
+		if v.blank = v.blank && !(ran && o.Writes); v.planned && ran && o.Writes {
+			p.dropRecipe(v)
+		} else if v.planned {
+			p.dirty = append(p.dirty, v)
+		}
+	}
+	l.Work = Work{}
+	p.tidy()
+	return ran, err
+}
+
+// partOfAJoin is the share of a value that cheap work must write at least. Less is a step in filling a buffer.
+const partOfAJoin = 4
+
+// newNode returns the node for some work, which is not linked to any value yet.
+func (p *Planner) newNode(w *Work, by Actor, operands []Operand, fusable bool) (*node, error) {
+	n := &node{Work: *w, by: by, seq: p.tick(), operands: make([]operand, len(operands))}
+	for i, o := range operands {
+		n.operands[i] = operand{node: n, in: o.Variable.value, layout: o.Layout, reads: o.Reads}
+		if in := &n.operands[i].in; !o.Reads && !o.Writes {
+			*in = &Value{DType: (*in).DType, Length: (*in).Length, blank: true} // a kernel need not touch all its arguments
+		}
+	}
+	if fusable {
+		if err := p.findForm(n); err != nil {
+			return nil, err
+		}
+		n.cheap = n.form.Inlinable()
+	}
+	// Where the order of atomic adds is not fixed, a second run could give other values.
+	n.lastTime = !p.OnHost && n.Program != nil && slices.ContainsFunc(n.Program.Tensors, func(t ir.Tensor) bool { return t.Added })
+	for i, o := range operands {
+		if !o.Writes {
+			continue
+		}
+		old, made := o.Variable.value, &n.operands[i]
+		if j := slices.IndexFunc(operands[:i], func(other Operand) bool { return other.Writes && other.Variable == o.Variable }); j >= 0 {
+			made.out = n.operands[j].out
+		} else {
+			made.out = &Value{DType: old.DType, Length: old.Length, node: n, planned: true, born: n.seq, kept: o.Variable.born < p.floor}
+			n.results++
+		}
+		n.cheap = n.cheap && o.Layout.Len()*partOfAJoin >= old.Length
+	}
+	return n, nil
+}
+
+func (p *Planner) findForm(n *node) (err error) {
+	layouts, types := p.layouts[:0], make([]dtype.DType, 0, few)
+	for i := range n.operands {
+		layouts, types = append(layouts, *n.operands[i].layout), append(types, n.operands[i].in.DType)
+	}
+	if n.Function != nil {
+		fitted := make([]*layout.Layout, 0, few)
+		for i := range layouts {
+			fitted = append(fitted, &layouts[i])
+		}
+		if n.Program, err = n.Function.Fit(fitted, types, n.Scalars); err != nil {
+			return err
+		}
+	}
+	n.Function, n.form, p.layouts = nil, fusion.FormOf(n.Program, layouts), layouts
+	for i := range n.operands {
+		n.operands[i].layout = &n.form.Layouts[i]
+	}
+	return nil
+}
+
+// overwrites reports whether nothing is left or read of what operand i showed.
+func (n *node) overwrites(i int) bool {
+	o := &n.operands[i]
+	if o.out == nil || o.reads || o.layout.Len() != o.out.Length {
+		return false
+	}
+	if n.form != nil {
+		return n.form.Overwrites(i)
+	}
+	return n.Program == nil
+}
+
+// link makes n the user of its inputs, and its results the values of their variables.
+func (p *Planner) link(n *node, operands []Operand, now bool) {
+	for i := range n.operands {
+		o := &n.operands[i]
+		if n.overwrites(i) && (!now || o.in.Buffer == nil) {
+			o.in = nil
+			continue
+		}
+		o.link()
+		p.region.read(o.in)
+	}
+	for i, o := range operands {
+		if x, out := o.Variable, n.operands[i].out; out != nil && x.value != out {
+			old := x.value
+			old.variable, out.variable, x.value = nil, x, out
+			p.propagate(out)
+			p.propagate(old)
+			p.region.made(out)
+		}
+	}
+	for in := range n.inputs {
+		p.noteUse(in)
+	}
+}
+
+// runNow runs n at its own line. If that fails before anything is written, the variables keep their values.
+func (p *Planner) runNow(n *node, operands []Operand) (ran bool, err error) {
+	ready, why := p.ready(n), Immediate
+	olds := make([]*Value, len(operands))
+	for i, o := range operands {
+		if olds[i] = o.Variable.value; o.Writes && olds[i].shared {
+			ready, why = ready && olds[i].waiting == [2]int32{}, Param
+		}
+	}
+	p.link(n, operands, true)
+	// An old value that n does not read would otherwise end before it is known not to be needed back.
+	var unread []*Value
+	for i := range n.operands {
+		if n.operands[i].in == nil {
+			unread = append(unread, olds[i])
+		}
+	}
+	pin := func(delta int32) {
+		for i := range n.operands {
+			if o := &n.operands[i]; o.out != nil {
+				p.hold(o.out, firmly, delta)
+			}
+		}
+		for _, old := range unread {
+			p.hold(old, atAll, delta)
+		}
+	}
+	pin(1)
+	if !ready {
+		err = p.drain(why, len(p.queue))
+	}
+	if err == nil {
+		err = p.compute(n)
+	}
+	for i, o := range operands {
+		if out := n.operands[i].out; out != nil && !n.done {
+			out.variable, olds[i].variable, o.Variable.value = nil, o.Variable, olds[i]
+			p.propagate(olds[i])
+		}
+	}
+	pin(-1)
+	p.tidy()
+	return n.done, err
+}
+
+// ready reports whether n can run with no other work.
+func (p *Planner) ready(n *node) bool {
+	for in := range n.inputs {
+		if in.Buffer == nil && !in.blank {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,60 @@
+package storage
+
+import "time"
+
+// collector rations the collections with which a session looks for handles that the program has lost.
+type collector struct {
+	findAbandoned func(collect func())
+	paidAt        time.Time     // when the collections so far will have been within their share
+	took          time.Duration // by the last
+	nextPeak      int64         // at which to look again
+	collectedAt   int           // by the session's clock
+}
+
+const (
+	// Collections may take one part in collectShare of the time, and run up a debt of collectDebt.
+	collectShare = 25
+	collectDebt  = 20 * time.Millisecond
+	// The peak must grow by an eighth, and by leastPeakGrowth, to be worth a look.
+	leastPeakGrowth = 4 << 20
+)
+
+func (s *Session) collect() {
+	if s.findAbandoned == nil {
+		return
+	}
+	start := time.Now()
+	s.findAbandoned(collect)
+	if s.took, s.collectedAt = time.Since(start), s.clock; s.paidAt.Before(start) {
+		s.paidAt = start
+	}
+	s.paidAt = s.paidAt.Add(collectShare * s.took)
+}
+
+// affordable reports whether a collection would be within the ration. One reads about a byte of the heap in a nanosecond.
+func (s *Session) affordable() bool {
+	cost := max(s.took, time.Duration(scannedBytes()))
+	return max(time.Until(s.paidAt), 0)/collectShare+cost <= collectDebt
+}
+
+func (s *Session) collectAsPeakGrows(inUse int64) {
+	if inUse <= s.ledger.Peak() {
+		s.nextPeak = 0
+		return
+	}
+	if s.nextPeak != 0 && inUse > s.nextPeak && s.affordable() {
+		s.collect()
+	}
+	if s.nextPeak == 0 || inUse > s.nextPeak {
+		s.nextPeak = s.ledger.InUse() + max(leastPeakGrowth, s.ledger.InUse()/8)
+	}
+}
+
+func (h *host) Collect() bool {
+	s := (*Session)(h)
+	if !s.affordable() {
+		return false
+	}
+	s.collect()
+	return true
+}

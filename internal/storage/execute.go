@@ -1,0 +1,108 @@
+package storage
+
+import (
+	"slices"
+
+	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/internal/device"
+	"github.com/slate/slate/internal/layout"
+	"github.com/slate/slate/internal/plan"
+)
+
+// host is a session as its planner sees it. It is the plan.Host.
+type host Session
+
+func (h *host) Allocate(v *plan.Value, by Actor) (plan.Buffer, error) {
+	s := (*Session)(h)
+	b := s.spareBlocks.New()
+	b.maker = by
+	if err := b.allocate(s, v.Length*v.DType.Size()); err != nil {
+		return nil, err
+	}
+	return b, nil
+}
+
+func (h *host) Free(v *plan.Value) {
+	b := blockOf(v)
+	if window := h.windows[b]; b.inCell && window != nil && window.variable.Value() == v {
+		delete(h.windows, b)
+	}
+	// Only a cell, a bucket or a launch that may have faulted can know the block by now.
+	private := !b.inCell && b.whole == nil && len(h.unsure) == 0
+	if b.release(); private {
+		h.spareBlocks.Put(b)
+	}
+}
+
+// Execute gives the work its addresses.
+func (h *host) Execute(l *plan.Launch) (ran bool, err error) {
+	s := (*Session)(h)
+	actor, repeating := s.Actor, s.repeating
+	s.Actor, s.repeating = l.By, l.Repeat
+	// A routine may call back into the session, which then must not reuse the views.
+	views := s.views[:0]
+	s.views = nil
+	views = slices.Grow(views, len(l.Args))[:len(l.Args)]
+	for i, arg := range l.Args {
+		b, v := blockOf(arg.Value), &views[i]
+		if v.Base, v.DType, v.Layout = 0, arg.Value.DType, *arg.Layout; b != nil {
+			v.Base = b.address(arg.Writes)
+		}
+		if arg.Reads && err == nil {
+			err = b.valid()
+		}
+	}
+	switch {
+	case err != nil:
+	case l.Routine != nil:
+		err = l.Routine(s.queue, views)
+		ran = err == nil
+	default:
+		ran, err = s.start(l, views)
+	}
+	s.views, s.Actor, s.repeating = views, actor, repeating
+	return ran, err
+}
+
+func (s *Session) start(work *plan.Launch, views []device.View) (ran bool, err error) {
+	p := work.Program
+	if work.Function != nil {
+		layouts, types := make([]*layout.Layout, 0, few), make([]dtype.DType, 0, few)
+		for i := range views {
+			layouts, types = append(layouts, &views[i].Layout), append(types, views[i].DType)
+		}
+		if p, err = work.Function.Fit(layouts, types, work.Scalars); err != nil {
+			return false, err
+		}
+	}
+	l := &s.launch
+	l.Program, l.Args, l.Scalars, l.Guarded = p, views, work.Scalars, work.Guarded
+	l.ID++
+	l.Sizes = append(l.Sizes[:0], make([]int, len(p.Dims))...)
+	copy(l.Sizes, work.Sizes)
+	for i := range p.Tensors {
+		for axis, dim := range p.Tensors[i].Dims {
+			l.Sizes[dim] = views[i].Sizes[axis]
+		}
+	}
+	if !p.Checked {
+		err = s.queue.Launch(l)
+		return err == nil, err
+	}
+	return s.startChecked(l, work.Args)
+}
+
+func (h *host) Offload(v *plan.Value) ([]byte, error) {
+	b := blockOf(v)
+	if err := b.valid(); err != nil {
+		return nil, err
+	}
+	data := make([]byte, b.bytes)
+	return data, (*Session)(h).synced(h.queue.Download(data, b.address(false)))
+}
+
+func (h *host) Reload(v *plan.Value, data []byte) error {
+	return h.queue.Upload(blockOf(v).address(true), data)
+}
+
+func (h *host) Cut(why plan.Reason, queued int) {}

@@ -1,0 +1,58 @@
+package tensor
+
+import (
+	"cmp"
+	"weak"
+)
+
+// A frame holds its handles, so Go's collector never finds one unreachable by itself. To ask it, the
+// frames hold stand-ins for the length of one collection. A stand-in whose handle did not survive stays.
+// Its storage still counts it, so that no count that a program can see depends on the collector.
+
+// findAbandoned runs collect, and lets the values go that only lost handles were keeping.
+func (s *Scope) findAbandoned(collect func()) {
+	// The running op may have let go of a handle and still be using its storage, so its frames are left out.
+	frames := s.frames[:cmp.Or(s.opFrame, len(s.frames))]
+	clear(s.operands[len(s.operands):cap(s.operands)])
+	var originals []weak.Pointer[Tensor]
+	var standIns []*Tensor
+	for _, frame := range frames {
+		for _, t := range frame {
+			if !t.lost && !t.st.Shared() {
+				originals, standIns = append(originals, weak.Make(t)), append(standIns, s.replace(t, new(*t)))
+			}
+		}
+	}
+	collect()
+	for i, standIn := range standIns {
+		if t := originals[i].Value(); t != nil {
+			s.replace(standIn, t)
+			continue
+		}
+		standIn.lost, s.abandoned = true, append(s.abandoned, standIn)
+		standIn.abandoned = standIn.st.Abandon()
+	}
+}
+
+// replace puts with in the place of t, and returns it.
+func (s *Scope) replace(t, with *Tensor) *Tensor {
+	s.frames[t.frame][t.slot] = with
+	if s.profiler != nil {
+		s.profiler.replaced(t, with)
+	}
+	return with
+}
+
+// dropAbandonedHistories frees the graphs of lost handles. That ends claims, so it waits until no op is running.
+func (s *Scope) dropAbandonedHistories() {
+	if s.abandoned == nil {
+		return
+	}
+	for _, t := range s.abandoned {
+		if !isLeaf(t.edge().Node) {
+			s.releaseHistory(t.h)
+			t.h = nil
+		}
+	}
+	s.abandoned = nil
+}
