@@ -240,3 +240,18 @@ func FuzzTemplate(f *testing.F) {
 		}
 	})
 }
+
+func TestAnswersAreFoundWhereTheTokenizerAddsSpaces(t *testing.T) {
+	tok := testenv.Must(tokenizer.Parse(map[string][]byte{
+		"tokenizer.json": []byte(`{
+			"normalizer": {"type": "Sequence", "normalizers": [{"type": "Prepend", "prepend": "▁"}, {"type": "Replace", "pattern": {"String": " "}, "content": "▁"}]},
+			"decoder": {"type": "Sequence", "decoders": [{"type": "Replace", "pattern": {"String": "▁"}, "content": " "}, {"type": "ByteFallback"}]},
+			"model": {"byte_fallback": true, "vocab": {"▁": 0, "q": 1, "a": 2, "▁a": 3, "<0xC3>": 4, "<0xA9>": 5}, "merges": ["▁ a"]}}`),
+		"tokenizer_config.json": []byte(`{"eos_token": "</s>"}`),
+		"chat_template.jinja":   []byte("{% for m in messages %}{{ m.content }} {{ eos_token if m.role == 'assistant' }}{% endfor %}"),
+	}))
+	encoded := testenv.Must(testenv.Must(New(tok)).Encode(Chat{Messages: []Message{user("qé"), assistant("aé"), user("é q"), assistant("a")}}))
+	if got := learned(tok, encoded); !slices.Equal(got, []string{" aé </s>", " a </s>"}) {
+		t.Errorf("got %q", got)
+	}
+}

@@ -125,7 +125,7 @@ func (e *encoder) document(ids []int64, r *row) ([]int64, error) {
 	if !r.continues {
 		ids = append(ids, e.opening(r, r.text)...)
 	}
-	ids, err := e.tok.Append(ids, e.trimAfterEOS(r))
+	ids, err := e.tok.AppendPart(ids, e.trimAfterEOS(r), r.continues)
 	if err != nil || r.unended {
 		return ids, err
 	}

@@ -18,7 +18,7 @@ import (
 var CompanionFiles = []string{
 	config.GenerationFileName,
 	"tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
-	"vocab.json", "merges.txt", "chat_template.jinja", "chat_template.json",
+	"vocab.json", "merges.txt", "tokenizer.model", "vocab.txt", "chat_template.jinja", "chat_template.json",
 }
 
 // A repository is one model on the hub, at one revision.

@@ -12,9 +12,10 @@ const (
 	maxKeptSymbols = 1 << 16
 )
 
-// bpe merges the bytes of a word into tokens: always the pair of lowest rank, and the leftmost among equals.
+// bpe merges the bytes, or the characters, of a word into tokens: always the pair of lowest rank, and the leftmost among equals.
 type bpe struct {
-	byteIDs [256]int32 // noID for a byte that the vocabulary lacks
+	byteIDs [256]int32     // noID for a byte that the vocabulary lacks
+	letters map[rune]int32 // nil if it starts from bytes
 	merges  map[pair]merge
 	whole   map[string]int32 // with ignore_merges, the words that are tokens as they stand
 	unknown int32            // stands for a byte that the vocabulary lacks; with noID the byte is dropped
@@ -38,6 +39,9 @@ type merger struct {
 	queue   candidates
 	cache   map[string][]int32
 }
+
+func (b *bpe) borrow() wordEncoder { return b.mergers.Get().(*merger) }
+func (m *merger) giveBack()        { m.model.mergers.Put(m) }
 
 func (m *merger) appendWord(ids []int64, word string) []int64 {
 	if id, ok := m.model.whole[word]; ok {
@@ -66,7 +70,11 @@ func (m *merger) remember(word string, tokens []int32) {
 
 // mergeWord takes time n log n in the length of the word.
 func (m *merger) mergeWord(word string) []int32 {
-	m.start(word)
+	if m.symbols = m.symbols[:0]; m.model.letters != nil {
+		m.startLetters(word)
+	} else {
+		m.startBytes(word)
+	}
 	symbols, count := m.symbols, len(m.symbols)
 	for i := range count {
 		m.offer(int32(i))
@@ -97,8 +105,7 @@ func (m *merger) mergeWord(word string) []int32 {
 	return tokens
 }
 
-func (m *merger) start(word string) {
-	m.symbols = m.symbols[:0]
+func (m *merger) startBytes(word string) {
 	afterMissing := false
 	for i := range len(word) {
 		id := m.model.byteIDs[word[i]]
@@ -107,9 +114,13 @@ func (m *merger) start(word string) {
 			id = m.model.unknown
 		}
 		afterMissing = missing
-		if at := int32(len(m.symbols)); id != noID {
-			m.symbols = append(m.symbols, symbol{id, at - 1, at + 1})
-		}
+		m.push(id)
+	}
+}
+
+func (m *merger) push(id int32) {
+	if at := int32(len(m.symbols)); id != noID {
+		m.symbols = append(m.symbols, symbol{id, at - 1, at + 1})
 	}
 }
 

@@ -44,11 +44,15 @@ func (t *Tokenizer) IsBytes() bool { return t.bytewise }
 
 // idsAreBytes knows the byte tokenizer again when it is loaded from its files.
 func (t *Tokenizer) idsAreBytes() bool {
-	for b, id := range t.model.byteIDs {
+	model, ok := t.model.(*bpe)
+	if !ok || model.letters != nil {
+		return false
+	}
+	for b, id := range model.byteIDs {
 		if int(id) != b {
 			return false
 		}
 	}
 	stages := len(t.normalizers) + len(t.splitters) + t.rawAdded.longest + t.normalizedAdded.longest
-	return t.Size() == len(t.model.byteIDs) && stages == 0
+	return t.Size() == len(model.byteIDs) && stages == 0
 }

@@ -13,7 +13,7 @@ const (
 )
 
 // Cut returns a place near the end of text, which may be any stretch of a longer one, such that the
-// two sides have the tokens of the whole. It returns 0 if it finds none.
+// two sides have the tokens of the whole, under [Tokenizer.AppendPart]. It returns 0 if it finds none.
 //
 // A cut lies where one class of character gives way to another, where the patterns of byte-level
 // models end a word whatever came earlier. It is then tried on the text around it, which
@@ -49,8 +49,8 @@ func (t *Tokenizer) splitsAt(left, right string) bool {
 		id   int64
 	}
 	list := func(texts ...string) (pieces []piece, ok bool) {
-		for _, text := range texts {
-			if t.pieces(text, func(word string, id int64) { pieces = append(pieces, piece{word, id}) }) != nil {
+		for i, text := range texts {
+			if t.pieces(text, i > 0, func(word string, id int64) { pieces = append(pieces, piece{word, id}) }) != nil {
 				return nil, false
 			}
 		}

@@ -1,6 +1,7 @@
 package tokenizer
 
 import (
+	"strconv"
 	"strings"
 	"unicode/utf8"
 )
@@ -9,8 +10,12 @@ import (
 func (t *Tokenizer) Decode(ids []int64) string {
 	var text strings.Builder
 	stream := t.NewStream()
-	for _, id := range ids {
-		text.WriteString(stream.Next(id))
+	for i, id := range ids {
+		part := stream.Next(id)
+		if i == 0 && t.trimFirst != nil {
+			part = t.trimFirst(part)
+		}
+		text.WriteString(part)
 	}
 	text.WriteString(stream.Flush())
 	return text.String()
@@ -23,7 +28,7 @@ type Stream struct {
 	held   []byte
 }
 
-// NewStream starts decoding a text.
+// NewStream starts decoding what continues a text, so unlike Decode it keeps the space before a first word.
 func (t *Tokenizer) NewStream() *Stream { return &Stream{tokens: t.tokens} }
 
 // Next returns the text that id completes. An id outside the vocabulary adds nothing, since
@@ -54,4 +59,63 @@ func (s *Stream) Flush() string {
 	}
 	s.held = nil
 	return string(utf8.RuneError)
+}
+
+// setDecoder turns each token from its spelling into its bytes, once and for all. Those of a byte-level vocabulary are bytes already.
+func (t *Tokenizer) setDecoder(root *stage, byteLevel bool) error {
+	stages, fused := root.flatten(), false
+	if len(stages) == 0 && !byteLevel {
+		stages = []*stage{{Type: "WordPiece", Prefix: "\xff"}} // tokenizers puts a space between any two tokens
+	}
+	for _, s := range stages {
+		var respell func(string) string
+		switch {
+		case byteLevel != (s.Type == "ByteLevel"):
+			return unsupported("decoder", s.Type)
+		case byteLevel:
+		case s.Type == "Fuse":
+			fused = true
+		case s.Type == "ByteFallback":
+			respell = fallbackByte
+		case s.Type == "Replace" && s.Pattern.String != "":
+			respell = strings.NewReplacer(s.Pattern.String, s.Content).Replace
+		case s.Type == "Strip" && fused && s.Start == 1 && s.Stop == 0:
+			t.trimFirst = func(text string) string { return strings.TrimPrefix(text, s.Content) }
+		case s.Type == "Metaspace":
+			if respell = strings.NewReplacer(s.Replacement, " ").Replace; s.prependScheme() != "never" {
+				t.trimFirst = strings.NewReplacer(" ", "").Replace
+			}
+		case s.Type == "WordPiece":
+			respell, t.trimFirst = s.joinPiece, func(text string) string { return strings.TrimPrefix(text, " ") }
+		default:
+			return unsupported("decoder", s.Type)
+		}
+		for id := 0; id < len(t.tokens) && respell != nil; id++ {
+			t.tokens[id] = respell(t.tokens[id])
+		}
+	}
+	return nil
+}
+
+func fallbackByte(token string) string {
+	if len(token) == len("<0x00>") && strings.HasPrefix(token, "<0x") && token[5] == '>' {
+		if b, err := strconv.ParseUint(token[3:5], 16, 8); err == nil {
+			return string([]byte{byte(b)})
+		}
+	}
+	return token
+}
+
+var cleanUp = strings.NewReplacer(" .", ".", " ?", "?", " !", "!", " ,", ",", " n't", "n't", " 'm", "'m", " 's", "'s", " 've", "'ve", " 're", "'re")
+
+// joinPiece puts a space before a token that starts a word.
+func (s *stage) joinPiece(token string) string {
+	token, continues := strings.CutPrefix(token, s.Prefix)
+	if !continues {
+		token = " " + token
+	}
+	if s.Cleanup {
+		return cleanUp.Replace(token)
+	}
+	return token
 }

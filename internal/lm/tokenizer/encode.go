@@ -1,6 +1,9 @@
 package tokenizer
 
-import "slices"
+import (
+	"slices"
+	"strings"
+)
 
 // noID marks a piece as a word for the model, and not an added token.
 const noID = -1
@@ -8,6 +11,11 @@ const noID = -1
 // Append appends the ids of text, with no affixes. The text of an added token becomes that token.
 // The only error is a pattern in tokenizer.json that takes too long to match.
 func (t *Tokenizer) Append(ids []int64, text string) ([]int64, error) {
+	return t.AppendPart(ids, text, false)
+}
+
+// AppendPart is Append for a part of a text that [Tokenizer.Cut] divided. A part that continues another gets no space before it.
+func (t *Tokenizer) AppendPart(ids []int64, text string, continues bool) ([]int64, error) {
 	if t.bytewise {
 		ids = slices.Grow(ids, len(text))
 		for i := range len(text) {
@@ -15,9 +23,9 @@ func (t *Tokenizer) Append(ids []int64, text string) ([]int64, error) {
 		}
 		return ids, nil
 	}
-	m := t.model.mergers.Get().(*merger)
-	defer t.model.mergers.Put(m)
-	err := t.pieces(text, func(word string, id int64) {
+	m := t.model.borrow()
+	defer m.giveBack()
+	err := t.pieces(text, continues, func(word string, id int64) {
 		if id == noID {
 			ids = m.appendWord(ids, word)
 		} else {
@@ -28,7 +36,7 @@ func (t *Tokenizer) Append(ids []int64, text string) ([]int64, error) {
 }
 
 // pieces yields the added tokens and the words of a text, in order.
-func (t *Tokenizer) pieces(text string, yield func(word string, id int64)) error {
+func (t *Tokenizer) pieces(text string, continues bool, yield func(word string, id int64)) error {
 	var failure error
 	next := func(word string) { yield(word, noID) }
 	for _, split := range slices.Backward(t.splitters) {
@@ -41,9 +49,19 @@ func (t *Tokenizer) pieces(text string, yield func(word string, id int64)) error
 			}
 		}
 	}
-	added := func(id int64) { yield("", id) }
+	first := true // nothing of the text has been yielded
+	added := func(id int64) {
+		first = false
+		yield("", id)
+	}
 	t.rawAdded.split(text, added, func(plain string) {
-		t.normalizedAdded.split(t.normalize(plain), added, next)
+		t.normalizedAdded.split(t.normalize(plain, first && continues), added, func(piece string) {
+			if first && !continues && piece[0] != ' ' && !strings.HasPrefix(piece, t.firstMark) {
+				piece = t.firstMark + piece
+			}
+			first = false
+			next(piece)
+		})
 	})
 	return failure
 }

@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/slate/slate/internal/files"
 )
@@ -24,7 +23,7 @@ const (
 	maxStages          = 64
 	maxAddedTokenBytes = 1 << 10
 
-	supportedModels = "use a model with a byte-level BPE tokenizer, such as GPT-2, SmolLM2, Llama 3 or Qwen2"
+	supportedModels = "use a model with a BPE tokenizer, such as GPT-2, SmolLM2, Llama or Qwen2"
 )
 
 func unsupported(setting, value string) error {
@@ -84,12 +83,21 @@ type stage struct {
 
 	StripLeft        bool  `json:"strip_left"`
 	StripRight       bool  `json:"strip_right"`
-	AddPrefixSpace   bool  `json:"add_prefix_space"`
+	AddPrefixSpace   *bool `json:"add_prefix_space"`
 	UseRegex         *bool `json:"use_regex"`
 	IndividualDigits bool  `json:"individual_digits"`
 	Pattern          pattern
 	Behavior         string
 	Invert           bool
+
+	Content, Prepend, Replacement, Prefix string
+	PrependScheme                         string `json:"prepend_scheme"`
+	Split                                 *bool
+	Start, Stop                           int
+	Cleanup, Lowercase                    bool
+	CleanText                             bool  `json:"clean_text"`
+	HandleChinese                         bool  `json:"handle_chinese_chars"`
+	StripAccents                          *bool `json:"strip_accents"`
 
 	Single        []struct{ SpecialToken, Sequence *struct{ ID string } }
 	SpecialTokens map[string]struct{ IDs []int64 } `json:"special_tokens"`
@@ -138,18 +146,21 @@ func Parse(files map[string][]byte) (*Tokenizer, error) {
 	if err := d.check(); err != nil {
 		return nil, err
 	}
-	t := &Tokenizer{files: files, templates: settings.templates, named: map[string]int64{}, special: map[int64]bool{}}
+	t := &Tokenizer{files: files, templates: settings.templates, named: map[string]addedToken{}, special: map[int64]bool{}}
 	if err := t.setPreTokenizer(d.PreTokenizer); err != nil {
 		return nil, err
 	}
 	if err := t.setNormalizer(d.Normalizer); err != nil {
 		return nil, err
 	}
-	vocab, err := t.setModel(d.Model)
+	vocab, err := t.setModel(d.Model, d.isByteLevel())
 	if err != nil {
 		return nil, err
 	}
 	if err := t.setAdded(vocab, d.AddedTokens, settings); err != nil {
+		return nil, err
+	}
+	if err := t.setDecoder(d.Decoder, d.isByteLevel()); err != nil {
 		return nil, err
 	}
 	if err := t.setPostProcessor(d.PostProcessor); err != nil {
@@ -159,134 +170,19 @@ func Parse(files map[string][]byte) (*Tokenizer, error) {
 	return t, nil
 }
 
+// isByteLevel reports whether the vocabulary spells bytes, and not characters.
+func (d *description) isByteLevel() bool {
+	return slices.ContainsFunc(d.PreTokenizer.flatten(), func(s *stage) bool { return s.Type == "ByteLevel" })
+}
+
 func (d *description) check() error {
-	if d.Model.Type != "" && d.Model.Type != "BPE" {
-		return unsupported("model", d.Model.Type)
-	}
-	if d.Model.ByteFallback {
-		return unsupported("BPE setting", "byte_fallback")
-	}
-	if max(len(d.Normalizer.flatten()), len(d.PreTokenizer.flatten())) > maxStages {
+	if max(len(d.Normalizer.flatten()), len(d.PreTokenizer.flatten()), len(d.Decoder.flatten())) > maxStages {
 		return fmt.Errorf("%s has a sequence of over %d stages", tokenizerFile, maxStages)
 	}
-	for _, s := range d.Decoder.flatten() {
-		if s.Type != "ByteLevel" {
-			return unsupported("decoder", s.Type)
-		}
+	if max(growth(slices.Concat(d.Normalizer.flatten(), d.PreTokenizer.flatten())), growth(d.Decoder.flatten())) > maxGrowth {
+		return fmt.Errorf("the replacements in %s could make a text over %d times longer", tokenizerFile, maxGrowth)
 	}
-	return nil
-}
-
-type modelJSON struct {
-	Type         string
-	Vocab        json.RawMessage // other types of model give it other shapes
-	Merges       json.RawMessage
-	Dropout      float64
-	Unknown      *string `json:"unk_token"`
-	Prefix       string  `json:"continuing_subword_prefix"`
-	Suffix       string  `json:"end_of_word_suffix"`
-	FuseUnknown  bool    `json:"fuse_unk"`
-	ByteFallback bool    `json:"byte_fallback"`
-	IgnoreMerges bool    `json:"ignore_merges"`
-}
-
-// setModel returns the vocabulary as the file spells it.
-func (t *Tokenizer) setModel(m modelJSON) (map[string]int32, error) {
-	switch {
-	case m.Dropout != 0:
-		return nil, unsupported("BPE setting", "dropout")
-	case m.Prefix != "":
-		return nil, unsupported("BPE setting", "continuing_subword_prefix")
-	case m.Suffix != "":
-		return nil, unsupported("BPE setting", "end_of_word_suffix")
-	}
-	var vocab map[string]int32
-	if err := decodeJSON("the vocab of "+tokenizerFile, m.Vocab, &vocab); err != nil {
-		return nil, err
-	}
-	t.model = &bpe{unknown: noID, fuse: m.FuseUnknown}
-	t.model.mergers.New = func() any { return &merger{model: t.model, cache: map[string][]int32{}} }
-	if m.IgnoreMerges {
-		t.model.whole = make(map[string]int32, len(vocab))
-	}
-	if m.Unknown != nil {
-		if id, ok := vocab[*m.Unknown]; ok {
-			t.model.unknown = id
-		}
-	}
-	if err := t.setVocabulary(vocab); err != nil {
-		return nil, err
-	}
-	return vocab, t.model.setMerges(m.Merges, vocab)
-}
-
-func (t *Tokenizer) setVocabulary(vocab map[string]int32) error {
-	if len(vocab) == 0 {
-		return fmt.Errorf("%s has an empty vocab", tokenizerFile)
-	}
-	var size int32
-	for entry, id := range vocab {
-		if id < 0 || id >= maxVocabulary {
-			return fmt.Errorf("the token %.40q has the id %d, outside 0 to %d", entry, id, maxVocabulary-1)
-		}
-		size = max(size, id+1)
-	}
-	t.tokens = make([]string, size)
-	for b := range t.model.byteIDs {
-		t.model.byteIDs[b] = noID
-	}
-	for entry, id := range vocab {
-		if t.tokens[id] != "" {
-			return fmt.Errorf("two tokens in %s have the id %d", tokenizerFile, id)
-		}
-		text, spelled := unspell(entry)
-		t.tokens[id] = text
-		if spelled && len(text) == 1 {
-			t.model.byteIDs[text[0]] = id
-		}
-		if spelled && t.model.whole != nil {
-			t.model.whole[text] = id
-		}
-	}
-	return nil
-}
-
-// readMerges accepts both ["a b", ...] and [["a", "b"], ...].
-func readMerges(raw json.RawMessage) ([][]string, error) {
-	var pairs [][]string
-	if opening, _, _ := bytes.Cut(raw, []byte(`"`)); bytes.Count(opening, []byte("[")) > 1 {
-		err := decodeJSON("the merges of "+tokenizerFile, raw, &pairs)
-		return pairs, err
-	}
-	var lines []string
-	err := decodeJSON("the merges of "+tokenizerFile, raw, &lines)
-	for _, line := range lines {
-		if !strings.HasPrefix(line, "#version") {
-			pairs = append(pairs, strings.Split(line, " "))
-		}
-	}
-	return pairs, err
-}
-
-func (b *bpe) setMerges(raw json.RawMessage, vocab map[string]int32) error {
-	pairs, err := readMerges(raw)
-	if err != nil {
-		return err
-	}
-	b.merges = make(map[pair]merge, len(pairs))
-	for rank, parts := range pairs {
-		if len(parts) != 2 {
-			return fmt.Errorf("merge %d of %s has %d parts, not 2", rank+1, tokenizerFile, len(parts))
-		}
-		left, hasLeft := vocab[parts[0]]
-		right, hasRight := vocab[parts[1]]
-		id, hasJoined := vocab[parts[0]+parts[1]]
-		if !hasLeft || !hasRight || !hasJoined {
-			return fmt.Errorf("merge %d of %s, %.40q, needs a token that the vocab lacks", rank+1, tokenizerFile, parts)
-		}
-		b.merges[pairOf(left, right)] = merge{int32(rank), id}
-	}
-	return nil
+	return d.Model.check(d.isByteLevel())
 }
 
 func (t *Tokenizer) setPostProcessor(root *stage) error {

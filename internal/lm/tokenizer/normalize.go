@@ -12,34 +12,88 @@ import (
 
 type normalizer func(string) string
 
-func (t *Tokenizer) normalize(text string) string {
-	for _, step := range t.normalizers {
+func (t *Tokenizer) normalize(text string, continues bool) string {
+	steps := t.normalizers
+	if continues {
+		steps = t.midNormalizers
+	}
+	for _, step := range steps {
 		text = step(text)
 	}
 	return text
 }
 
 var normalizers = map[string]normalizer{
-	"NFC":  unicodeForm(norm.NFC, norm.NFD),
-	"NFD":  unicodeForm(norm.NFD, norm.NFD),
-	"NFKC": unicodeForm(norm.NFKC, norm.NFKD),
-	"NFKD": unicodeForm(norm.NFKD, norm.NFKD),
+	"NFC":          unicodeForm(norm.NFC, norm.NFD),
+	"NFD":          unicodeForm(norm.NFD, norm.NFD),
+	"NFKC":         unicodeForm(norm.NFKC, norm.NFKD),
+	"NFKD":         unicodeForm(norm.NFKD, norm.NFKD),
+	"StripAccents": without(unicode.M),
 	// İ is the one letter whose lower case is two characters.
 	"Lowercase": func(text string) string { return strings.ToLower(strings.ReplaceAll(text, "İ", "i\u0307")) },
 }
 
+// maxGrowth limits how many times longer the replacements of all stages together may make a text.
+const maxGrowth = 64
+
+// growth returns how many times longer the stages' replacements may make a text, or a number over maxGrowth.
+func growth(stages []*stage) int {
+	factor := 1
+	for _, s := range stages {
+		longest := max(len(s.Content), len(s.Prepend), len(s.Replacement), 1)
+		factor = min(factor*min(longest, maxGrowth+1), maxGrowth+1)
+	}
+	return factor
+}
+
 func (t *Tokenizer) setNormalizer(root *stage) error {
 	for _, s := range root.flatten() {
-		step := normalizers[s.Type]
-		if s.Type == "Strip" {
-			step = strip(s.StripLeft, s.StripRight)
+		steps, err := s.normalizers()
+		if err != nil {
+			return err
 		}
-		if step == nil {
-			return unsupported("normalizer", s.Type)
+		if t.normalizers = append(t.normalizers, steps...); s.Type != "Prepend" {
+			t.midNormalizers = append(t.midNormalizers, steps...)
 		}
-		t.normalizers = append(t.normalizers, step)
 	}
 	return nil
+}
+
+func (s *stage) normalizers() ([]normalizer, error) {
+	step := normalizers[s.Type]
+	switch s.Type {
+	case "BertNormalizer":
+		return s.bertSteps(), nil
+	case "Strip":
+		step = strip(s.StripLeft, s.StripRight)
+	case "Prepend":
+		step = func(text string) string {
+			if text == "" {
+				return ""
+			}
+			return s.Prepend + text
+		}
+	case "Replace":
+		if s.Pattern.String == "" {
+			return nil, unsupported("normalizer", "Replace with a regular expression")
+		}
+		step = func(text string) string { return strings.ReplaceAll(text, s.Pattern.String, s.Content) }
+	}
+	if step == nil {
+		return nil, unsupported("normalizer", s.Type)
+	}
+	return []normalizer{step}, nil
+}
+
+func without(class *unicode.RangeTable) normalizer {
+	return func(text string) string {
+		return strings.Map(func(r rune) rune {
+			if unicode.Is(class, r) {
+				return -1
+			}
+			return r
+		}, text)
+	}
 }
 
 func strip(left, right bool) normalizer {

@@ -24,7 +24,7 @@ var fragments = []string{
 	"func main() {\n\tx := a[i] + 1\n}", "def f(x):\n    return x**2\n", "https://example.com/a?b=c", "snake_case", "CamelCase",
 	"😀", "👩‍👩‍👧", "🇯🇵", "❤️", "漢字", "日本語のテキスト。", "한국어", "\u1112\u1161\u11ab", "Привет", "مرحبا", "नमस्ते", "ไทย",
 	"é", "e\u0301", "a\u0323\u0307", "Å", "\ufffd", "\ufeff", "o" + strings.Repeat("\u0301\u0323", 20),
-	"<|endoftext|>", "<|im_start|>", "<|im_end|>", "<|im", "<|endoftext", "<mask>", "<sep>",
+	"<|endoftext|>", "<|im_start|>", "<|im_end|>", "<|im", "<|endoftext", "<mask>", "<sep>", "▁", "<0x41>", "##ing", "[SEP]",
 }
 
 // variedTexts returns the same texts each time.
@@ -75,8 +75,10 @@ func compareWithTokenizers(t *testing.T, dirs ...string) {
 				if !slices.Equal(ids, want[d].IDs[i]) {
 					t.Fatalf("%+q:\n got %v\nwant %v", text, ids, want[d].IDs[i])
 				}
-				// tokenizers decodes an added token as it is after normalizing.
-				if half := tok.Decode(ids[:len(ids)/2]); !strings.EqualFold(half, want[d].Halves[i]) {
+				// tokenizers decodes an added token as it is after normalizing. Under byte
+				// fallback, it loses a whole run of bytes if the last character among them is cut short.
+				half := tok.Decode(ids[:len(ids)/2])
+				if lost := len(want[d].Halves[i]) != len(half) && strings.HasSuffix(half, "\ufffd"); !lost && !strings.EqualFold(half, want[d].Halves[i]) {
 					t.Fatalf("half of %+q decodes to\n%+q, want\n%+q", text, half, want[d].Halves[i])
 				}
 			}
@@ -91,12 +93,12 @@ func checkCuts(t *testing.T, tok *Tokenizer, text string) {
 	done, cuts := 0, 0
 	for at := 0; at+chunk < len(text); at += chunk {
 		if cut := tok.Cut([]byte(text[at : at+chunk])); cut > 0 {
-			ids = testenv.Must(tok.Append(ids, text[done:at+cut]))
+			ids = testenv.Must(tok.AppendPart(ids, text[done:at+cut], done > 0))
 			done = at + cut
 			cuts++
 		}
 	}
-	if !slices.Equal(testenv.Must(tok.Append(ids, text[done:])), testenv.Must(tok.Append(nil, text))) {
+	if !slices.Equal(testenv.Must(tok.AppendPart(ids, text[done:], done > 0)), testenv.Must(tok.Append(nil, text))) {
 		t.Error("cutting the text changed its tokens")
 	}
 	if cuts < len(text)/chunk/3 {
@@ -109,6 +111,7 @@ func TestTrainedTokenizersAgreeWithTokenizers(t *testing.T) {
 	for _, style := range []string{
 		"llama3", "qwen2", "flags", "unknown", "isolated", "removed", "removed-inverted",
 		"contiguous", "merged_with_previous", "merged_with_next", "merged_with_next-inverted",
+		"llama2", "mistral", "gemma", "metaspace", "few-bytes", "bert", "bert-cased",
 	} {
 		dirs = append(dirs, filepath.Join(t.TempDir(), style))
 		if err := os.Mkdir(dirs[len(dirs)-1], 0o777); err != nil {
@@ -120,7 +123,7 @@ func TestTrainedTokenizersAgreeWithTokenizers(t *testing.T) {
 
 func TestRealTokenizersAgreeWithTokenizers(t *testing.T) {
 	gpt2, smol := hubtest.Model(t, hubtest.DistilGPT2), hubtest.Model(t, hubtest.SmolLM2)
-	compareWithTokenizers(t, gpt2, smol)
+	compareWithTokenizers(t, gpt2, smol, hubtest.Model(t, hubtest.MiniLM))
 	for dir, want := range map[string]int64{gpt2: 50256, smol: 2} {
 		if eos, ok := testenv.Must(Load(dir)).EOS(); !ok || eos != want {
 			t.Errorf("%s: the EOS is %d, want %d", dir, eos, want)

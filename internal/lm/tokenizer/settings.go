@@ -131,7 +131,7 @@ func (t *Tokenizer) setAdded(vocab map[string]int32, listed []addedToken, s *set
 		token.ID = int64(id)
 		ids[token.Content], t.special[token.ID] = token.ID, token.Special
 		if token.Normalized {
-			t.normalizedAdded.add(t.normalize(token.Content), token)
+			t.normalizedAdded.add(t.normalize(token.Content, false), token)
 		} else {
 			t.rawAdded.add(token.Content, token)
 		}
@@ -142,10 +142,12 @@ func (t *Tokenizer) setAdded(vocab map[string]int32, listed []addedToken, s *set
 		}
 	}
 	if id, ok := ids[gpt2Token]; ok && s.named["eos_token"].Content == "" {
-		t.named["bos_token"], t.named["eos_token"] = id, id
+		token := addedToken{ID: id, Content: gpt2Token}
+		t.named["bos_token"], t.named["eos_token"] = token, token
 	}
 	for name, token := range s.named {
-		t.named[name] = ids[token.Content]
+		token.ID = ids[token.Content]
+		t.named[name] = token
 	}
 	return nil
 }

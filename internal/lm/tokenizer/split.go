@@ -1,7 +1,6 @@
 package tokenizer
 
 import (
-	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -26,16 +25,25 @@ func (t *Tokenizer) setPreTokenizer(root *stage) error {
 		if s.Type == "ByteLevel" && i < len(stages)-1 {
 			return unsupported("pre_tokenizer", stages[i+1].Type+" after ByteLevel")
 		}
-		split, err := s.splitter()
-		if err != nil {
-			return err
+		if s.Type == "Metaspace" && s.prependScheme() == "first" {
+			if i > 0 {
+				return unsupported("pre_tokenizer", "Metaspace with the prepend_scheme first after "+stages[i-1].Type)
+			}
+			t.firstMark = s.Replacement
 		}
-		if split != nil {
-			t.splitters = append(t.splitters, split)
+		parts := []*stage{s}
+		if s.Type == "BertPreTokenizer" {
+			parts = []*stage{{Type: "WhitespaceSplit"}, {Type: "Punctuation"}}
 		}
-	}
-	if len(stages) == 0 || stages[len(stages)-1].Type != "ByteLevel" {
-		return errors.New("a pre_tokenizer without ByteLevel is not supported: " + supportedModels)
+		for _, part := range parts {
+			split, err := part.splitter()
+			if err != nil {
+				return err
+			}
+			if split != nil {
+				t.splitters = append(t.splitters, split)
+			}
+		}
 	}
 	return nil
 }
@@ -44,7 +52,11 @@ func (t *Tokenizer) setPreTokenizer(root *stage) error {
 func (s *stage) splitter() (splitter, error) {
 	switch s.Type {
 	case "ByteLevel":
-		return byteLevel(s.AddPrefixSpace, s.UseRegex == nil || *s.UseRegex), nil
+		return byteLevel(s.AddPrefixSpace != nil && *s.AddPrefixSpace, s.UseRegex == nil || *s.UseRegex), nil
+	case "Metaspace":
+		return s.metaspace()
+	case "WhitespaceSplit":
+		return splitBy(findRunes(unicode.IsSpace), "Removed", false)
 	case "Digits":
 		if s.IndividualDigits {
 			return splitBy(findRunes(unicode.IsNumber), "Isolated", false)
@@ -149,7 +161,8 @@ func findRunes(matches func(rune) bool) finder {
 	return func(text string, yield func(start, end int)) error {
 		for at, r := range text {
 			if matches(r) {
-				yield(at, at+utf8.RuneLen(r))
+				_, size := utf8.DecodeRuneInString(text[at:])
+				yield(at, at+size)
 			}
 		}
 		return nil

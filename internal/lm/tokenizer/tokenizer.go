@@ -1,8 +1,8 @@
-// Package tokenizer turns text into token ids and back: by byte-level BPE, as a model's
-// tokenizer.json describes it ([Load]), or one token to a byte ([Bytes]).
+// Package tokenizer turns text into token ids and back: as a model's tokenizer.json describes it ([Load]),
+// by byte-level BPE, SentencePiece's BPE or WordPiece, or one token to a byte ([Bytes]).
 //
 // Text passes through the stages of Hugging Face's tokenizers, and gets the same ids: added tokens
-// are picked out, the rest is normalized and split into words, and each word's bytes are merged.
+// are picked out, the rest is normalized and split into words, and the model makes tokens of each word.
 // A setting that is not supported is refused by name.
 package tokenizer
 
@@ -28,18 +28,21 @@ func Files() []string { return []string{tokenizerFile, configFile, specialFile, 
 
 // Tokenizer is safe for use by many goroutines.
 type Tokenizer struct {
-	files    map[string][]byte // as they were read, for Save
-	tokens   []string          // the bytes of each id
-	bytewise bool
+	files     map[string][]byte // as they were read, for Save
+	tokens    []string          // the bytes of each id
+	bytewise  bool
+	trimFirst func(string) string // takes the space that encoding added from the first token of a text; may be nil
 
 	rawAdded        addedSet // found before normalizing
 	normalizedAdded addedSet // found after it
 	normalizers     []normalizer
+	midNormalizers  []normalizer // for a part that continues a text, so without Prepend
 	splitters       []splitter
-	model           *bpe
+	firstMark       string // goes before the first word of a text, unless that starts with it or a space
+	model           model
 	prefix, suffix  []int64
 
-	named     map[string]int64 // by the setting that names them, such as "eos_token"
+	named     map[string]addedToken // by the setting that names them, such as "eos_token"
 	special   map[int64]bool
 	templates map[string]string
 }
@@ -49,14 +52,14 @@ func (t *Tokenizer) Size() int { return len(t.tokens) }
 
 // EOS returns the token that ends a text, if there is one.
 func (t *Tokenizer) EOS() (id int64, ok bool) {
-	id, ok = t.named["eos_token"]
-	return id, ok
+	token, ok := t.named["eos_token"]
+	return token.ID, ok
 }
 
 // BOS returns the token that begins a text, if there is one. Encode adds it only if it is among the affixes.
 func (t *Tokenizer) BOS() (id int64, ok bool) {
-	id, ok = t.named["bos_token"]
-	return id, ok
+	token, ok := t.named["bos_token"]
+	return token.ID, ok
 }
 
 // IsSpecial reports whether id is a control token, which is usually not shown.
@@ -65,8 +68,8 @@ func (t *Tokenizer) IsSpecial(id int64) bool { return t.special[id] }
 // NamedTokens returns the text of the special tokens by their settings' names, such as "eos_token".
 func (t *Tokenizer) NamedTokens() map[string]string {
 	texts := make(map[string]string, len(t.named))
-	for name, id := range t.named {
-		texts[name] = t.tokens[id]
+	for name, token := range t.named {
+		texts[name] = token.Content
 	}
 	return texts
 }

@@ -41,8 +41,9 @@ func TestWhatIsNotSupportedIsRefusedByName(t *testing.T) {
 		{`"BPE"`, `"BPE", "dropout": 0.1`, "dropout"},
 		{`"BPE"`, `"BPE", "end_of_word_suffix": "</w>"`, "end_of_word_suffix"},
 		{`"BPE"`, `"BPE", "continuing_subword_prefix": "##"`, "continuing_subword_prefix"},
-		{`"ByteLevel"`, `"Metaspace"`, `pre_tokenizer "Metaspace"`},
-		{`"ByteLevel"`, `"Digits"`, "without ByteLevel"},
+		{`"ByteLevel"`, `"UnicodeScripts"`, `pre_tokenizer "UnicodeScripts"`},
+		{`"normalizer": null`, `"normalizer": {"type": "Replace", "pattern": {"Regex": "a"}}`, "regular expression"},
+		{`"normalizer": null`, `"normalizer": {"type": "Replace", "pattern": {"String": "a"}, "content": "` + strings.Repeat("a", 65) + `"}`, "times longer"},
 		{`"ByteLevel"`, `"Sequence", "pretokenizers": [{"type": "ByteLevel"}, {"type": "Digits"}]`, "Digits after ByteLevel"},
 		{`"ByteLevel"`, `"Split", "pattern": {"Regex": "[a&&b]"}`, `"&&"`},
 		{`"ByteLevel"`, `"Split", "pattern": {"Regex": "(a"}`, `pattern "(a"`},
@@ -118,6 +119,7 @@ func FuzzParse(f *testing.F) {
 	f.Add(Bytes().files[tokenizerFile], []byte(bytesConfig), "é")
 	f.Add([]byte(strings.Replace(tiny, `{"type": "ByteLevel"}`,
 		`{"type": "Sequence", "pretokenizers": [{"type": "Split", "pattern": {"Regex": "a*"}}, {"type": "ByteLevel"}]}`, 1)), []byte("{}"), "ab\xffa")
+	f.Add([]byte(strings.Replace(tiny, `"ByteLevel"`, `"Metaspace", "replacement": "Ġ", "prepend_scheme": "first"`, 1)), []byte("{}"), "a b\xffé")
 	f.Fuzz(func(t *testing.T, description, config []byte, text string) {
 		tok, err := Parse(map[string][]byte{tokenizerFile: description, configFile: config})
 		if err != nil {

@@ -12,6 +12,7 @@ import (
 const (
 	DistilGPT2 = "distilbert/distilgpt2"
 	SmolLM2    = "HuggingFaceTB/SmolLM2-135M-Instruct"
+	MiniLM     = "sentence-transformers/all-MiniLM-L6-v2"
 )
 
 // Model returns the folder of a model on the hub, downloading it to the user's cache if need

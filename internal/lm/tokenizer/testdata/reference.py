@@ -50,8 +50,49 @@ def configure(tok: Tokenizer, style: str) -> None:
         tok.pre_tokenizer = pre.Sequence([pre.Split(Regex(CASED), behavior, bool(invert)), as_bytes])
 
 
-def train(folder: Path, texts: list[str]) -> None:
-    style = folder.name
+def train_letters(style: str, texts: list[str]) -> str:
+    """Returns a BPE in one of the forms that SentencePiece's models are converted to."""
+    tok = Tokenizer(models.BPE(unk_token=SPECIAL[0], fuse_unk=style != "metaspace", byte_fallback=style != "metaspace"))
+    tok.pre_tokenizer = pre.Metaspace(split=style != "gemma")  # Gemma's tokens may span words
+    trainer = trainers.BpeTrainer(vocab_size=1200, special_tokens=SPECIAL, limit_alphabet=100, show_progress=False)
+    tok.train_from_iterator(texts[:300], trainer)
+    spaces = norm.Replace(" ", "▁")
+    steps = [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse()]
+    tok.decoder = decoders.Sequence(steps if style == "gemma" else [*steps, decoders.Strip(" ", 1, 0)])
+    if style == "llama2":
+        tok.normalizer, tok.pre_tokenizer = norm.Sequence([norm.Prepend("▁"), spaces]), None
+        tok.post_processor = processors.TemplateProcessing(single=f"{SPECIAL[1]} $A", special_tokens=[(SPECIAL[1], 1)])
+    elif style == "gemma":
+        tok.normalizer, tok.pre_tokenizer = spaces, pre.Split(" ", "merged_with_previous")
+        tok.add_tokens([AddedToken("▁▁", normalized=False), AddedToken("\n\n", normalized=False)])
+    elif style == "metaspace":
+        tok.decoder = decoders.Metaspace()
+    else:
+        tok.pre_tokenizer = pre.Metaspace(prepend_scheme="first", split=False)
+    description = json.loads(tok.to_str())
+    vocab = description["model"]["vocab"]
+    for byte in range(0xE0 if style == "few-bytes" else 0x100):
+        vocab.setdefault(f"<0x{byte:02X}>", len(vocab))
+    return json.dumps(description)
+
+
+def train_pieces(style: str, texts: list[str]) -> str:
+    tok = Tokenizer(models.WordPiece(unk_token=SPECIAL[0], max_input_chars_per_word=20))
+    tok.normalizer = norm.BertNormalizer(lowercase=style == "bert")
+    tok.pre_tokenizer = pre.BertPreTokenizer()
+    tok.decoder = decoders.WordPiece()
+    tok.post_processor = processors.BertProcessing((SPECIAL[2], 2), (SPECIAL[1], 1))
+    tok.train_from_iterator(
+        texts[:300], trainers.WordPieceTrainer(vocab_size=900, special_tokens=SPECIAL, show_progress=False)
+    )
+    return tok.to_str()
+
+
+def train(style: str, texts: list[str]) -> str:
+    if style in ("llama2", "mistral", "gemma", "metaspace", "few-bytes"):
+        return train_letters(style, texts)
+    if style.startswith("bert"):
+        return train_pieces(style, texts)
     unknown = style == "unknown"
     tok = Tokenizer(
         models.BPE(
@@ -84,7 +125,7 @@ def train(folder: Path, texts: list[str]) -> None:
         description["model"]["merges"] = description["model"]["merges"][:-400]
     if style == "qwen2":
         description["model"]["merges"] = [" ".join(pair) for pair in description["model"]["merges"]]
-    (folder / "tokenizer.json").write_text(json.dumps(description), encoding="utf-8")
+    return json.dumps(description)
 
 
 def main() -> None:
@@ -92,8 +133,10 @@ def main() -> None:
     results = []
     for folder in map(Path, sys.argv[2:]):
         if not (folder / "tokenizer.json").exists():
-            train(folder, texts)
+            (folder / "tokenizer.json").write_text(train(folder.name, texts), encoding="utf-8")
         tok = Tokenizer.from_file(str(folder / "tokenizer.json"))
+        tok.no_padding()
+        tok.no_truncation()
         ids = [tok.encode(text).ids for text in texts]
         halves = [tok.decode(one[: len(one) // 2], skip_special_tokens=False) for one in ids]
         results.append({"ids": ids, "halves": halves})
