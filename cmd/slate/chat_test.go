@@ -47,3 +47,21 @@ func TestNamedTemplatesAreChosenAndSaved(t *testing.T) {
 		}
 	}
 }
+
+func TestADatasetsOtherSplitIsEvaluated(t *testing.T) {
+	dir, start := t.TempDir(), smallModel(t)
+	put := func(name, content string) {
+		testenv.Check(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o666))
+	}
+	other := strings.Replace(tide, "Low.", "It is high at noon.", 1)
+	put("README.md", "A card.")
+	put("train.jsonl", "{"+tide+"}")
+	put("test.jsonl", "{"+other+"}")
+	// With a rate of 0 the weights stay, so the held-out loss is the training loss of the test split.
+	run := func(data string) logLine {
+		return trained(t, words("--device cpu --steps 1 --batch 1 --seq 64 --lr 0 --dropout=false --model", start, "--data", data)...)[0]
+	}
+	got := run(dir)
+	want := []float64{run(filepath.Join(dir, "train.jsonl"))["loss"], run(filepath.Join(dir, "test.jsonl"))["loss"]}
+	follows(t, "the losses", []float64{got["loss"], got["val_loss"]}, want, 1e-5)
+}

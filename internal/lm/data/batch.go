@@ -33,6 +33,7 @@ type Batch struct {
 // Batches deals a corpus. It has no state, and is safe for use by many goroutines.
 type Batches struct {
 	corpus      *Corpus
+	heldIn      *Corpus // the same, or that of the split for evaluation
 	plan        Plan
 	train, held part
 	notices     []string
@@ -47,13 +48,16 @@ func (c *Corpus) Batches(plan Plan) (*Batches, error) {
 	case math.IsNaN(plan.HeldOut) || plan.HeldOut < 0 || plan.HeldOut >= 1:
 		return nil, fmt.Errorf("cannot hold out %v of the data: give a fraction from 0 up to, but not including, 1", plan.HeldOut)
 	}
-	b := &Batches{corpus: c, plan: plan, notices: slices.Clone(c.notices)}
+	b := &Batches{corpus: c, heldIn: c, plan: plan, notices: slices.Clone(c.notices)}
 	split := b.splitStream
 	if c.Examples() > 0 {
 		split = b.splitExamples
 	}
 	if err := split(); err != nil {
 		return nil, err
+	}
+	if c.evaluation != nil {
+		return b, b.holdAll(c.evaluation)
 	}
 	return b, nil
 }
@@ -68,7 +72,7 @@ func (b *Batches) EpochRows() int64 { return b.train.windows() }
 // every window once, in an order of its own, and a step may span the end of an epoch.
 func (b *Batches) Train(step, first, rows int) (Batch, error) {
 	n := b.train.windows()
-	return b.deal(step, first, rows, func(position int64) (window, error) {
+	return b.deal(b.corpus, step, first, rows, func(position int64) (window, error) {
 		key := mix(mix(b.plan.Seed) + uint64(position/n))
 		return b.train.window(permute(position%n, n, key), key)
 	})
@@ -82,7 +86,7 @@ func (b *Batches) EvalSteps() int {
 
 // Eval is Train for the held-out part, in which each target occurs once. Rows past its end have no targets.
 func (b *Batches) Eval(step, first, rows int) (Batch, error) {
-	return b.deal(step, first, rows, func(position int64) (window, error) {
+	return b.deal(b.heldIn, step, first, rows, func(position int64) (window, error) {
 		if position >= b.held.windows() {
 			return window{}, nil
 		}
@@ -90,7 +94,7 @@ func (b *Batches) Eval(step, first, rows int) (Batch, error) {
 	})
 }
 
-func (b *Batches) deal(step, first, rows int, windowAt func(position int64) (window, error)) (Batch, error) {
+func (b *Batches) deal(from *Corpus, step, first, rows int, windowAt func(position int64) (window, error)) (Batch, error) {
 	size, seq := b.plan.Batch, b.plan.Seq
 	if step < 0 || step >= math.MaxInt/size || first < 0 || rows < 0 || first > size-rows {
 		return Batch{}, fmt.Errorf("step %d has no %d rows from row %d: a step has %d", step, rows, first, size)
@@ -102,11 +106,11 @@ func (b *Batches) deal(step, first, rows int, windowAt func(position int64) (win
 			return Batch{}, err
 		}
 		wanted := first <= row && row < first+rows
-		if !wanted && b.corpus.Examples() == 0 {
+		if !wanted && from.Examples() == 0 {
 			batch.StepCount += int(w.end - w.firstTarget) // in documents every token counts
 			continue
 		}
-		ids, err := b.corpus.read(w.start, w.end)
+		ids, err := from.read(w.start, w.end)
 		if err != nil {
 			return Batch{}, err
 		}

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/slate/slate/internal/files"
@@ -27,6 +28,8 @@ type Options struct {
 	// Column names the column that holds a row's text or messages, or two columns as "prompt,completion".
 	// When it is empty, the usual names are looked for.
 	Column string
+	// Evaluate also prepares the split of a dataset's folder that is meant for evaluation, if there is one.
+	Evaluate bool
 	// Progress, if not nil, is told how many of the source's bytes are done. A cached corpus never calls it.
 	Progress func(done, total int64)
 }
@@ -39,7 +42,25 @@ func Prepare(ctx context.Context, source Source, tok *tokenizer.Tokenizer, optio
 		return nil, err
 	}
 	defer list.close()
-	b := &builder{name: source.name, files: list.files, tok: tok, options: options}
+	corpus, err := prepareListing(ctx, source.name, list, tok, options)
+	if err != nil || !options.Evaluate || len(list.evaluation) == 0 {
+		return corpus, err
+	}
+	name := nameFiles(list.evaluation)
+	corpus.evaluation, err = prepareListing(ctx, name, &listing{files: list.evaluation}, tok, options)
+	switch {
+	case ctx.Err() != nil:
+		return nil, errors.Join(ctx.Err(), corpus.Close())
+	case err != nil: // a test split often lacks its answers
+		corpus.notices = append(corpus.notices, fmt.Sprintf("nothing is evaluated: %v", err))
+	default:
+		corpus.notices = slices.Concat(corpus.notices, []string{"evaluating on " + name}, corpus.evaluation.notices)
+	}
+	return corpus, nil
+}
+
+func prepareListing(ctx context.Context, name string, list *listing, tok *tokenizer.Tokenizer, options Options) (*Corpus, error) {
+	b := &builder{name: name, files: list.files, tok: tok, options: options}
 	if err := b.hashFiles(ctx); err != nil {
 		return nil, err
 	}
@@ -52,8 +73,12 @@ func Prepare(ctx context.Context, source Source, tok *tokenizer.Tokenizer, optio
 	if err != nil {
 		return nil, err
 	}
-	corpus.describe(source.name, list)
-	corpus.source, corpus.firstKey = b.key(""), b.key(magic+tok.Fingerprint())
+	corpus.describe(name, list)
+	if corpus.source = b.key(""); list.revised {
+		corpus.summary.Revised = true
+	} else {
+		corpus.firstKey = b.key(magic + tok.Fingerprint())
+	}
 	return corpus, nil
 }
 
@@ -94,7 +119,7 @@ func (c *Corpus) Revises(fingerprint, source string) bool {
 	if source != "" {
 		return source == c.source
 	}
-	if dir, err := cacheDir(); err == nil {
+	if dir, err := cacheDir(); err == nil && c.firstKey != "" {
 		if first, err := openCorpus(filepath.Join(dir, c.firstKey+tokensExtension)); err == nil {
 			defer func() { _ = first.Close() }()
 			return first.Fingerprint() == fingerprint

@@ -11,12 +11,13 @@ import (
 
 // Corpus is tokenized data in a mapped file. It is safe for use by many goroutines.
 type Corpus struct {
-	summary   summary
-	name      string
-	longestAt string
-	notices   []string
-	source    string
-	firstKey  string // under which the first release cached the same data
+	summary    summary
+	name       string
+	longestAt  string
+	notices    []string
+	source     string
+	firstKey   string  // under which the first release cached the same data, if it read the same files
+	evaluation *Corpus // of a dataset's other split; may be nil
 
 	mu            sync.RWMutex // keeps Close from unmapping under a read
 	view          io.ReaderAt  // nil once closed
@@ -67,8 +68,15 @@ func (c *Corpus) Tokens() int64 { return c.summary.Tokens }
 // Examples counts the prompts and chats. It is 0 for documents.
 func (c *Corpus) Examples() int64 { return c.summary.Examples }
 
-// LongestExample is the least [Plan.Seq] at which no example is split. It is 0 for documents.
-func (c *Corpus) LongestExample() int { return int(max(0, c.summary.Longest-1)) }
+// LongestExample is the least [Plan.Seq] at which no example is split, in training or in evaluation. It is 0 for documents.
+func (c *Corpus) LongestExample() int {
+	if c.evaluation != nil && c.Examples() > 0 {
+		return max(c.longestOwn(), c.evaluation.longestOwn())
+	}
+	return c.longestOwn()
+}
+
+func (c *Corpus) longestOwn() int { return int(max(0, c.summary.Longest-1)) }
 
 // Fingerprint is the same for corpora with the same tokens, however their files were named or saved.
 func (c *Corpus) Fingerprint() string { return c.summary.Fingerprint }
@@ -91,6 +99,9 @@ func (c *Corpus) Close() error {
 	}
 	c.view = nil
 	err := errors.Join(c.unmap(), c.file.Close())
+	if c.evaluation != nil {
+		err = errors.Join(err, c.evaluation.Close())
+	}
 	if c.removeOnClose != "" {
 		err = errors.Join(err, os.Remove(c.removeOnClose))
 	}

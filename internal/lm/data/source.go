@@ -36,14 +36,17 @@ func FS(name string, fsys fs.FS) Source {
 // file can be read any number of times.
 type file struct {
 	name string
+	path string // within its folder, with slashes
 	open func() (io.ReadCloser, error)
 	hash [32]byte // of its bytes, once hashFiles has read them
 }
 
 type listing struct {
-	files   []file
-	notices []string
-	spool   *os.File // holds what a pipe gave
+	files      []file
+	evaluation []file // a dataset's split for that
+	revised    bool   // the first release trained on more files
+	notices    []string
+	spool      *os.File // holds what a pipe gave
 }
 
 func (l *listing) close() { discard(l.spool) }
@@ -105,10 +108,11 @@ func spoolPipe(path string) (*listing, error) {
 // listFolder lists the files below a folder in the order of their names, leaving out hidden ones.
 func listFolder(name string, fsys fs.FS) (*listing, error) {
 	var l listing
-	var skipped []string
+	var skipped []file
 	err := fs.WalkDir(fsys, ".", func(path string, entry fs.DirEntry, err error) error {
 		f := file{
 			name: filepath.Join(name, filepath.FromSlash(path)),
+			path: path,
 			open: func() (io.ReadCloser, error) { return fsys.Open(path) },
 		}
 		if err != nil {
@@ -128,18 +132,18 @@ func listFolder(name string, fsys fs.FS) (*listing, error) {
 		if info.Mode().IsRegular() && !f.isBinary() {
 			l.files = append(l.files, f)
 		} else {
-			skipped = append(skipped, f.name)
+			skipped = append(skipped, f)
 		}
 		return nil
 	})
 	if err != nil {
 		return nil, err
 	}
-	if len(l.files) == 0 {
-		return nil, fmt.Errorf("%s holds no text files: put text, JSON Lines or CSV files in it", name)
-	}
 	if len(skipped) > 0 {
-		l.notices = []string{fmt.Sprintf("left out %s not text, the first being %s", plural(len(skipped), "file that is", "files that are"), skipped[0])}
+		l.notices = []string{fmt.Sprintf("left out %s not text, the first being %s", plural(len(skipped), "file that is", "files that are"), skipped[0].name)}
+	}
+	if l.sortDataset(skipped); len(l.files) == 0 {
+		return nil, fmt.Errorf("%s holds no text files: put text, JSON Lines or CSV files in it", name)
 	}
 	return &l, nil
 }

@@ -52,8 +52,23 @@ func (b *Batches) splitStream() error {
 	}
 	count := max(1, kept/seq-1) // the window given up is the room to slide
 	b.train = streamPart{end: kept, seq: seq, count: count, slack: kept - 1 - count*seq}
-	b.held = streamPart{start: kept, end: tokens, seq: seq, count: max(0, held+seq-2) / seq}
+	b.held = heldStream(kept, tokens, seq)
 	return nil
+}
+
+func heldStream(start, end, seq int64) part {
+	return streamPart{start: start, end: end, seq: seq, count: max(0, end-start+seq-2) / seq}
+}
+
+// holdAll makes the whole of another corpus the held-out part.
+func (b *Batches) holdAll(c *Corpus) (err error) {
+	seq := int64(b.plan.Seq)
+	if b.heldIn, b.held = c, heldStream(0, c.Tokens(), seq); c.Examples() > 0 {
+		held := &examplePart{corpus: c, seq: seq, count: c.Examples()}
+		b.held = held
+		_, err = held.addExtra()
+	}
+	return err
 }
 
 // examplePart gives each of its examples a window, and those longer than the sequence some more.
@@ -134,7 +149,7 @@ func (b *Batches) splitExamples() error {
 	train := &examplePart{corpus: c, seq: seq, first: heldOut, count: c.Examples() - heldOut}
 	held := &examplePart{corpus: c, seq: seq, count: heldOut}
 	b.train, b.held = train, held
-	if c.LongestExample() <= b.plan.Seq {
+	if c.longestOwn() <= b.plan.Seq {
 		return nil
 	}
 	var split int64
@@ -147,6 +162,6 @@ func (b *Batches) splitExamples() error {
 	}
 	b.notices = append(b.notices, fmt.Sprintf(
 		"%s longer than the sequence of %d and split, so some answers see only part of their context: the longest, at %s, needs --seq %d",
-		plural(split, "example is", "examples are"), seq, c.longestAt, c.LongestExample()))
+		plural(split, "example is", "examples are"), seq, c.longestAt, c.longestOwn()))
 	return nil
 }

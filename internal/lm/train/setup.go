@@ -135,7 +135,7 @@ func (t *trainer) prepareData(ctx context.Context) (*data.Corpus, error) {
 	if err != nil {
 		return nil, err
 	}
-	return data.Prepare(ctx, source, t.origin.Tokenizer, data.Options{Column: t.Column, Progress: func(done, total int64) {
+	return data.Prepare(ctx, source, t.origin.Tokenizer, data.Options{Column: t.Column, Evaluate: t.HeldOut == 0, Progress: func(done, total int64) {
 		t.console.Progress(done, total, fmt.Sprintf("tokenizing: %s of %s", units.Bytes(done), units.Bytes(total)), false)
 	}})
 }
