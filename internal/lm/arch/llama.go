@@ -39,7 +39,7 @@ func readLikeLlama(r *config.Reader, c *config.Model) {
 	c.AttentionDropout = r.Number("attention_dropout", 0, 0, 1)
 	c.RoPE = r.RoPE(c.Context)
 	c.ScaleByHeadDim = true
-	c.Activation = config.SiLU
+	c.Activation, c.Gated = config.SiLU, true
 	if name := r.Text("hidden_act", "silu"); name != "silu" && name != "swish" {
 		r.Reject("hidden_act", "Slate supports only silu in this model")
 	}

@@ -55,6 +55,7 @@ type Model struct {
 	Context int // the most positions: a hard limit if they are learned, and advice under RoPE
 
 	Activation Activation
+	Gated      bool // the MLP multiplies its activation by a second product
 	NormEps    float64
 	InitStd    float64 // the standard deviation of fresh weights
 	Tied       bool    // the output layer is the embedding
