@@ -102,12 +102,11 @@ func access(storage int, uses []profile.Touch, isNew, isCopy bool) Access {
 
 // storage describes the allocation whose first use is b, given the first tick of each step.
 func (a *analysis) storage(b *profile.Buffer, firsts []profile.Tick) Storage {
-	died := b.Died
-	for _, r := range a.Reuses {
-		if r.To.Storage == b.Storage {
-			died = r.To.Died
-		}
+	last := b
+	for last.Next != nil {
+		last = last.Next
 	}
+	died := last.Died
 	stepAt := func(t profile.Tick) int {
 		next, _ := slices.BinarySearch(firsts, t)
 		return next - 1

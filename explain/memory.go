@@ -147,6 +147,7 @@ func (a *analysis) buffers(alike []*profile.Buffer, t profile.Tick) Buffers {
 		for _, h := range b.Holds {
 			switch {
 			case t < h.From || t >= h.Until:
+			case h.Recipe && b.KindAt(t) != profile.Saved:
 			case h.Claim:
 				claims = append(claims, h)
 			default:

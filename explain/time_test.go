@@ -28,7 +28,7 @@ func TestTimeGoesToTheOpAndPhaseThatSpentIt(t *testing.T) {
 		}{
 			{"Linear", explain.Forward, "matmul 4×8×16"},
 			{"Linear", explain.Backward, "matmul 4×16×8"},
-			{"Linear", explain.Recompute, ""},
+			{"RMSNorm", explain.Recompute, ""},
 			{"Update", explain.Update, ""},
 		} {
 			found := slices.ContainsFunc(report.Ops, func(op explain.OpTime) bool {

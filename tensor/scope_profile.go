@@ -5,6 +5,7 @@ import (
 
 	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/layout"
+	"github.com/slate/slate/internal/plan"
 	"github.com/slate/slate/internal/profile"
 )
 
@@ -20,6 +21,7 @@ func (bridged) Profile(s *Scope, limit int, body func() error) (log *profile.Log
 	if s.mustBeOpen("Record"); s.pass != nil || s.fence > 0 {
 		return nil, NewError(ErrArgument, "Record", "a recording cannot start inside a Function or a backward: record the whole call")
 	}
+	s.flush(plan.Frame)
 	r := &profiler{holds: map[*Tensor]*profile.Hold{}}
 	detach := func() {
 		for t, h := range r.holds {
@@ -33,7 +35,8 @@ func (bridged) Profile(s *Scope, limit int, body func() error) (log *profile.Log
 	defer func() { log = r.Finish() }()
 	r.survey(s)
 	s.profiler = r
-	defer s.unwind(s.push())
+	defer s.leaveStep(s.push(), s.mem.Enter(), &err)
+	defer catch(&err)
 	return nil, body()
 }
 

@@ -144,9 +144,7 @@ func (p *Planner) reload(v *Value) (err error) {
 		v.offloaded = data
 		return err
 	}
-	if v.offloaded, v.used = nil, p.tick(); v.variable != nil {
-		v.variable.Owner.Filled()
-	}
+	v.offloaded, v.used = nil, p.tick()
 	return nil
 }
 

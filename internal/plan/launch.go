@@ -62,6 +62,9 @@ func (p *Planner) run(n *node, g *graph, plan *fusion.Plan) error {
 	} else {
 		results = l.take(results, n)
 	}
+	if p.Observer != nil {
+		defer p.observeLaunch(l, nodes)()
+	}
 	p.results = results
 	made := make([]*Value, 0, few) // the results that are not scratch
 	for _, r := range results {
@@ -329,8 +332,8 @@ func (p *Planner) finish(nodes []*node, results []result) {
 		if r.used, r.wanted = now, false; r.computed {
 			p.RecomputedBytes += int64(r.bytes())
 		}
-		if r.variable != nil {
-			r.variable.Owner.Filled()
+		if p.Observer != nil {
+			p.Observer.Stored(r.Value, Job(r.node.seq), r.computed)
 		}
 		p.propagate(r.Value)
 	}

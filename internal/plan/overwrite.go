@@ -115,7 +115,9 @@ func (p *Planner) copyInto(dst *Value, to *layout.Layout, src *Value, from *layo
 		p.release(dst)
 		return err
 	}
-	p.SnapshotBytes += int64(dst.bytes())
+	if p.SnapshotBytes += int64(dst.bytes()); p.Observer != nil {
+		p.Observer.Snapshotted(dst, src)
+	}
 	return nil
 }
 

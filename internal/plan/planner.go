@@ -85,7 +85,9 @@ type Counters struct {
 type Planner struct {
 	Options
 	Counters
-	host Host
+	// Observer is nil unless the session is being watched.
+	Observer Observer
+	host     Host
 
 	clock int64 // counts variables, nodes and launches
 	floor int64 // when the innermost Do began

@@ -112,6 +112,9 @@ func (p *Planner) newNode(w *Work, by Actor, operands []Operand, fusable bool) (
 			*in = &Value{DType: (*in).DType, Length: (*in).Length, blank: true} // a kernel need not touch all its arguments
 		}
 	}
+	if p.Observer != nil {
+		p.Observer.Submitted(Job(n.seq))
+	}
 	if fusable {
 		if err := p.findForm(n); err != nil {
 			return nil, err

@@ -175,6 +175,9 @@ func (p *Planner) tidy() {
 	for last := len(p.dirty) - 1; last >= 0; last = len(p.dirty) - 1 {
 		v := p.dirty[last]
 		p.dirty[last], p.dirty = nil, p.dirty[:last]
+		if p.Observer != nil {
+			p.Observer.Changed(v)
+		}
 		switch {
 		case v.locks > 0:
 		case v.needed(atAll) && v.Buffer != nil && v.transient && v.idle():

@@ -4,8 +4,8 @@ import "github.com/slate/slate/dtype"
 
 // Variable is a storage as the planner sees it: a name for its latest value.
 type Variable struct {
-	// Owner is told when a value that the variable names gets memory late.
-	Owner interface{ Filled() }
+	// Owner is the storage, for an Observer to find.
+	Owner interface{ Len() int }
 
 	value              *Value
 	born               int64

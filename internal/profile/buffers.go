@@ -24,7 +24,7 @@ func (p *Profiler) enter(id storage.BlockID, b *Buffer) *Buffer {
 
 // Allocated implements storage.Observer.
 func (p *Profiler) Allocated(id storage.BlockID, bytes int) {
-	p.enter(id, p.newBuffer(int64(bytes), p.tick())).Maker = p.actor()
+	p.enter(id, p.newBuffer(int64(bytes), p.tick())).Maker = p.running().actor
 }
 
 // Freed implements storage.Observer.
@@ -39,63 +39,26 @@ func (p *Profiler) noteFreed(f freed, at Tick) {
 	if b == nil {
 		b = p.enter(f.id, p.newBuffer(int64(f.bytes), 0))
 	}
-	b.Died = at
+	p.end(b, at)
 	delete(p.live, f.id)
-	// Claims outlive the memory of what is recomputed.
-	for len(b.open) > 0 {
-		h := b.open[0]
-		delete(p.claims, h.claim)
-		h.moved = h.Claim
-		p.close(h, at, h.Claim)
-	}
 }
 
 // Made implements storage.Observer.
-func (p *Profiler) Made(st *storage.Storage) {
-	if b := p.live[st.Block().ID]; b != nil {
-		b.DType, b.Shape = st.DType(), []int{st.Len()}
-	}
-}
+func (p *Profiler) Made(st *storage.Storage) { p.Find(st) }
 
 // Shared implements storage.Observer.
 func (p *Profiler) Shared(st *storage.Storage) {
-	if b := p.Find(st); b != nil {
+	if b := p.settle(st); b != nil {
 		p.share(b, st.Block())
 	}
 }
 
 func (p *Profiler) share(b *Buffer, block storage.Block) {
 	b.cell, b.Param, b.pinned, p.cells[block.Cell] = block.Cell, true, true, b
+	b.planned, b.owner = false, nil
 	if b.DType == 0 { // a bucket, which no storage was made for
 		b.DType, b.Shape, b.shaped = block.DType, []int{block.Length}, true
 	}
-}
-
-// Refilled implements storage.Observer.
-func (p *Profiler) Refilled(st *storage.Storage) {
-	for c := range st.Claims() {
-		p.Claimed(c)
-	}
-}
-
-// Find returns the buffer of st, or nil if st is nil or has no memory. One from before the profile is added.
-func (p *Profiler) Find(st *storage.Storage) *Buffer {
-	if st == nil {
-		return nil
-	}
-	block := st.Block()
-	switch {
-	case block.ID == 0:
-		return nil
-	case block.Foreign:
-		return p.findForeign(block)
-	case p.live[block.ID] == nil:
-		b := p.adopt(block)
-		for c := range st.Claims() {
-			p.claim(c, b, 0)
-		}
-	}
-	return p.live[block.ID]
 }
 
 func (p *Profiler) describe(block storage.Block) *Buffer {
@@ -139,7 +102,7 @@ func (p *Profiler) accountForStart() {
 
 // LeafGradient notes that st, which may be nil, is the gradient that a leaf keeps.
 func (p *Profiler) LeafGradient(st *storage.Storage) {
-	if b := p.Find(st); b != nil {
+	if b := p.settle(st); b != nil {
 		b.Kind, b.pinned = Gradients, true
 	}
 }
@@ -159,10 +122,11 @@ func (b *Buffer) classify() {
 	}
 	lastHandle := Tick(0)
 	for _, h := range b.Holds {
-		if h.Claim {
-			b.Kind, b.SavedUntil = Saved, max(b.SavedUntil, h.Until, b.needed)
-		} else {
+		switch {
+		case !h.Claim:
 			lastHandle = max(lastHandle, h.Until)
+		case !h.Recipe || b.readBack:
+			b.Kind, b.SavedUntil = Saved, max(b.SavedUntil, h.Until, b.needed)
 		}
 	}
 	if lastHandle <= b.SavedUntil {
@@ -172,11 +136,17 @@ func (b *Buffer) classify() {
 
 // Ran implements storage.Observer.
 func (p *Profiler) Ran(o storage.Operand) {
-	b := p.Find(o.Storage)
+	find := p.Find
+	if o.Writes {
+		find = p.settle
+	}
+	b := find(o.Storage)
 	if b == nil {
 		return
 	}
-	b.needed = p.now()
+	if b.needed = p.now(); o.Writes {
+		p.remember(o.Storage.Value(), b)
+	}
 	if o.Writes && p.session.Updating() {
 		p.step().Phase = Update
 	}
@@ -205,6 +175,9 @@ func (p *Profiler) touch(b *Buffer, st *storage.Storage, version int) *Touch {
 
 // Reused notes that the memory of v has been handed over.
 func (p *Profiler) Reused(v storage.View) {
+	if p.refused != nil {
+		p.log.secondChoices = append(p.log.secondChoices, Miss{At: p.tick(), Candidates: p.refused})
+	}
 	p.refused = nil
 	old := p.Find(v.Storage)
 	if old == nil {
@@ -214,14 +187,19 @@ func (p *Profiler) Reused(v storage.View) {
 		t.Read = true
 	}
 	now := p.tick()
-	b := p.enter(v.Storage.Block().ID, &Buffer{
-		Storage: old.Storage, Bytes: old.Bytes, DType: old.DType, Shape: old.Shape, shaped: true, Maker: p.actor(),
-		Born: now, Died: Never, Kind: Temporary, Reused: true, needed: now, open: old.open,
-	})
-	for _, h := range b.open {
-		h.Buffer = b
+	b := &Buffer{Bytes: old.Bytes, Born: now, Died: Never, Reused: true, needed: now}
+	// The old values stay where they are until the work that overwrites them has run.
+	if b.absent = old.absent || p.session.Manages(v.Storage.Value()); b.absent {
+		p.move(v.Storage, b, now)
+	} else {
+		p.enter(v.Storage.Block().ID, b).describeAs(old)
+		for b.open, b.recipe = old.open, old.recipe; len(old.open) > 0; old.open = old.open[1:] {
+			old.open[0].Buffer = b
+		}
+		old.Died, old.needed, old.recipe, old.owner, old.Next = now, now, nil, nil, b
+		p.own(v.Storage, b)
 	}
-	old.Died, old.needed, old.open = now, now, nil
+	b.shaped, b.Maker, b.Kind = true, p.actor(), Temporary
 	p.log.Reuses = append(p.log.Reuses, Reuse{p.step(), old, b})
 }
 
@@ -238,7 +216,7 @@ func (p *Profiler) Refused(taker *Hold, why Obstacles) {
 				c.More = len(b.open) - 1 - MaxHolders
 				break
 			}
-			if h != taker {
+			if h != taker && (!h.Recipe || b.armed && !b.planned) {
 				c.Holders = append(c.Holders, p.holder(h))
 			}
 		}
@@ -248,8 +226,10 @@ func (p *Profiler) Refused(taker *Hold, why Obstacles) {
 
 // Fallback notes that v has been made in place of what was refused, if anything was.
 func (p *Profiler) Fallback(v storage.View, copied bool) {
-	if b := p.Find(v.Storage); b != nil && p.refused != nil {
-		p.log.Misses = append(p.log.Misses, Miss{p.step(), p.tick(), copied, b, slices.Clone(v.Layout.Shape()), p.refused})
+	// Where a deferred result goes is settled later, and may well be over the very buffer that was refused.
+	deferred := p.session.Manages(v.Storage.Value())
+	if b := p.Find(v.Storage); b != nil && p.refused != nil && (copied || !deferred) {
+		p.log.Misses = append(p.log.Misses, Miss{p.step(), p.tick(), copied, deferred, b, slices.Clone(v.Layout.Shape()), p.refused})
 	}
 	p.refused = nil
 }

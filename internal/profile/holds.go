@@ -8,24 +8,33 @@ import (
 )
 
 func (b *Buffer) hold(by storage.Actor, from Tick) *Hold {
-	h := &Hold{Buffer: b, By: by, From: from, Until: Never, firstRead: Never, slot: len(b.open)}
-	b.open = append(b.open, h)
+	h := &Hold{By: by, From: from, Until: Never, firstRead: Never}
+	b.add(h)
 	return h
+}
+
+func (b *Buffer) add(h *Hold) { h.Buffer, h.slot, b.open = b, len(b.open), append(b.open, h) }
+
+func (b *Buffer) remove(h *Hold) {
+	last := len(b.open) - 1
+	b.open[h.slot], b.open[last].slot = b.open[last], h.slot
+	if b.open = b.open[:last]; h == b.recipe {
+		b.recipe = nil
+	}
 }
 
 // close ends a hold. One that the program has no say over leaves only the time of its end.
 func (p *Profiler) close(h *Hold, at Tick, programs bool) {
 	b := h.Buffer
-	last := len(b.open) - 1
-	b.open[h.slot], b.open[last].slot = b.open[last], h.slot
-	b.open, h.Until = b.open[:last], at
+	b.remove(h)
+	if h.Until = at; b.absent && len(b.open) == 0 {
+		b.Died = at
+	}
 	p.keep(h, programs)
 }
 
 func (p *Profiler) keep(h *Hold, programs bool) {
-	if h.claim != nil {
-		h.Recipe, h.claim = h.claim.Always && !h.moved, nil // an op pins its own only to have them moved
-	}
+	h.claim = nil
 	if b := h.Buffer; programs {
 		b.Holds, h.Program = append(b.Holds, h), !h.Claim
 	} else {
@@ -33,7 +42,7 @@ func (p *Profiler) keep(h *Hold, programs bool) {
 	}
 }
 
-// Opened notes a new handle, made at a line. It returns nil if that has no memory.
+// Opened notes a new handle, made at a line. It returns nil if that is empty.
 func (p *Profiler) Opened(v storage.View, at site.Site) *Hold {
 	b := p.Find(v.Storage)
 	if b == nil {
@@ -139,9 +148,6 @@ func (p *Profiler) Passed(c *storage.Claim) {
 }
 
 func (p *Profiler) holder(h *Hold) Holder {
-	if h.claim != nil {
-		h.Recipe = h.claim.Always
-	}
 	if h.pass != p.pass {
 		return Holder{Hold: h}
 	}

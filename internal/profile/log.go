@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/internal/plan"
 	"github.com/slate/slate/internal/site"
 	"github.com/slate/slate/internal/storage"
 )
@@ -35,6 +36,28 @@ type Log struct {
 	Copies  []Copy
 	Frames  []Frame
 	Passes  []*Pass
+
+	// What the planner chose.
+	PlannedReuses                    []Reuse
+	Recomputed, Offloaded, Snapshots []Traffic
+	Stretches                        []Stretch
+
+	secondChoices []Miss // reuses that an op would rather have made of other buffers
+	budgeted      bool
+	widestLaunch  int64 // the most bytes of deferred tensors that one launch had in memory
+}
+
+// Traffic is a buffer that was computed again or copied, and the op that it is put down to.
+type Traffic struct {
+	By     storage.Actor
+	Buffer *Buffer
+}
+
+// Stretch is deferred work that ran together.
+type Stretch struct {
+	Reason plan.Reason
+	By     storage.Actor // who ended it; only a line if that was no op
+	Queued int
 }
 
 // Moment is when an event happened.
@@ -62,7 +85,8 @@ type Step struct {
 	Start, End time.Duration
 	Touches    []Touch // kept for the first MaxTouches only
 
-	saves bool
+	saves   bool
+	results []*Buffer // that have recipes
 }
 
 // MaxTouches is how many reads, writes and saves a log keeps.
@@ -83,8 +107,9 @@ type Work struct {
 	Step     *Step
 	Phase    Phase
 	Name     string
-	Start    time.Duration // when the host asked for it
-	Duration time.Duration // on the device
+	Fused    []storage.Actor // the ops that it computes, in their order, if they are several
+	Start    time.Duration   // when the host asked for it
+	Duration time.Duration   // on the device
 }
 
 // Kind is what memory is for.
@@ -102,7 +127,7 @@ const (
 
 // Buffer is one use of an allocation. A reuse ends one Buffer and starts the next.
 type Buffer struct {
-	Storage    int // the same for all uses of an allocation
+	Storage    int // the same for all the buffers that stand for one storage
 	Bytes      int64
 	DType      dtype.DType // 0 for a workspace
 	Shape      []int
@@ -112,7 +137,8 @@ type Buffer struct {
 	SavedUntil Tick
 	Holds      []*Hold // the claims, and the handles that the program had
 	Param      bool
-	Reused     bool // it took over the memory of another
+	Reused     bool    // it took over the memory of another
+	Next       *Buffer // that stood for its storage after it
 
 	needed       Tick // the last use that no change to Holds could move
 	complete     Tick // when a backward had finished with its Param's gradient
@@ -120,8 +146,16 @@ type Buffer struct {
 	pinned       bool // it lives for a reason that Holds does not list
 	shaped       bool
 	recomputable bool
+	absent       bool             // it stands for a storage that has no memory
+	planned      bool             // the planner may drop its values, so its holds do not decide how long it lives
+	named        bool             // it is known whose values it has
+	readBack     bool             // the forward made it, and work for a backward read it
+	owner        *storage.Storage // that it stands for now, unless that is a cell's
+	recipe       *Hold
 	cell         *storage.Cell
 	open         []*Hold
+	readers      []*Step // whose recipes read it
+	armed        bool    // the hold of recipes would outlast a write
 	touchedBy    *Step
 	touch        int // its place in that step's touches
 }
@@ -143,7 +177,7 @@ type Hold struct {
 	By          storage.Actor
 	From, Until Tick
 	Claim       bool
-	Recipe      bool // a recipe's claim, on what something else is recomputed from
+	Recipe      bool // a claim of the recipes that compute something else from it
 	Waiting     bool // a handle to a gradient that waits for its op
 	Leaf        bool // a handle to a tensor with RequireGrad
 	Program     bool // a handle that the program had, and could have released
@@ -177,6 +211,7 @@ type Miss struct {
 	Step       *Step
 	At         Tick
 	Copied     bool // by Take; otherwise a result was written to the new memory
+	Deferred   bool // the planner decides whether the fallback ever has memory of its own
 	Fallback   *Buffer
 	Shape      []int
 	Candidates []Candidate

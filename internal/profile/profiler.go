@@ -1,10 +1,12 @@
 package profile
 
 import (
+	"cmp"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/slate/slate/internal/plan"
 	"github.com/slate/slate/internal/site"
 	"github.com/slate/slate/internal/storage"
 )
@@ -22,6 +24,12 @@ type Profiler struct {
 	began   time.Time
 	timers  []func() time.Duration // one for each of log.Work
 
+	current  map[*storage.Storage]*Buffer
+	values   map[*plan.Value]*Buffer // what each that has a recipe looks like
+	origins  map[plan.Job]origin
+	launches []launch // that are running
+	latest   *Step    // whose deferred work ran last, until the program goes on
+
 	live     map[storage.BlockID]*Buffer
 	cells    map[*storage.Cell]*Buffer // the latest contents of each
 	foreign  map[*storage.Cell]*Buffer
@@ -30,13 +38,14 @@ type Profiler struct {
 	touches  int
 	refused  []Candidate // since the last reuse or miss
 
-	calls   []*Step // the ops that are running; nil for one that is part of the op outside it
-	call    int     // counts the program's own calls
-	used    []*Hold // by the present one
-	pass    *Pass
-	passAt  int    // its place in calls
-	inHook  bool   // the backward is at a Param, where only hooks call ops
-	library []bool // for each open frame, whether the library opened it
+	calls    []*Step // the ops that are running; nil for one that is part of the op outside it
+	call     int     // counts the program's own calls
+	used     []*Hold // by the present one
+	pass     *Pass
+	passStep *Step  // the call that started it
+	passAt   int    // its place in calls
+	inHook   bool   // the backward is at a Param, where only hooks call ops
+	library  []bool // for each open frame, whether the library opened it
 
 	mu    sync.Mutex
 	freed []freed // not yet in the log
@@ -48,8 +57,9 @@ func Start(s *storage.Session, limit int, detach func()) *Profiler {
 		session: s, limit: limit, detach: detach, began: time.Now(),
 		live: map[storage.BlockID]*Buffer{}, claims: map[*storage.Claim]*Hold{},
 		cells: map[*storage.Cell]*Buffer{}, foreign: map[*storage.Cell]*Buffer{},
+		current: map[*storage.Storage]*Buffer{}, values: map[*plan.Value]*Buffer{}, origins: map[plan.Job]origin{},
 	}
-	p.log.Moments = []Moment{{}}
+	p.log.Moments, p.log.budgeted = []Moment{{}}, s.Budgeted()
 	if p.watch = s.Watch(p); p.watch == nil {
 		return nil
 	}
@@ -127,17 +137,28 @@ func (p *Profiler) stopIfFull() {
 
 // tick starts an event, after those of the memory that has been freed since the last.
 func (p *Profiler) tick() Tick {
+	p.logFrees()
+	return p.advance()
+}
+
+// resume is tick for an event of the program's own, after which the moments are no longer those of deferred work.
+func (p *Profiler) resume() Tick {
+	p.logFrees()
+	p.latest = nil
+	return p.advance()
+}
+
+func (p *Profiler) logFrees() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, f := range p.freed {
 		p.noteFreed(f, p.advance())
 	}
 	p.freed = p.freed[:0]
-	return p.advance()
 }
 
 func (p *Profiler) advance() Tick {
-	p.log.Moments = append(p.log.Moments, Moment{time.Since(p.began), p.step()})
+	p.log.Moments = append(p.log.Moments, Moment{time.Since(p.began), cmp.Or(p.latest, p.step())})
 	return p.now()
 }
 
@@ -156,7 +177,7 @@ func (p *Profiler) step() *Step {
 // actor returns who is at work: the step, so that what a Function does goes by the Function's name.
 func (p *Profiler) actor() storage.Actor {
 	actor := p.session.Actor
-	if step := p.step(); step != nil && !p.session.Replaying() {
+	if step := p.step(); step != nil {
 		actor.Op, actor.Backward = step.Op, step.Backward
 	}
 	return actor
@@ -184,7 +205,7 @@ func (p *Profiler) Begin() {
 	var step *Step
 	switch {
 	case len(p.calls) == 0:
-		p.tick()
+		p.resume()
 		p.call++
 		step = p.newStep(Forward)
 	case p.inHook && len(p.calls) == p.passAt+1:
@@ -195,10 +216,10 @@ func (p *Profiler) Begin() {
 
 // End notes that the op of the last Begin has ended.
 func (p *Profiler) End() {
-	now, last := p.tick(), len(p.calls)-1
+	now, last := p.resume(), len(p.calls)-1
 	p.finishStep(p.calls[last])
 	if p.calls = p.calls[:last]; last == p.passAt {
-		p.pass, p.inHook = nil, false
+		p.pass, p.passStep, p.inHook = nil, nil, false
 	}
 	if last == 0 {
 		for _, h := range p.used {
@@ -212,14 +233,14 @@ func (p *Profiler) End() {
 // Backward notes that the running op is a backward pass.
 func (p *Profiler) Backward(retains, createsGraph, hooked bool) {
 	p.pass = &Pass{Site: p.session.Actor.Site, At: p.tick(), Retains: retains, CreatesGraph: createsGraph, Hooked: hooked}
-	p.passAt = len(p.calls) - 1
+	p.passAt, p.passStep = len(p.calls)-1, p.step()
 	p.log.Passes = append(p.log.Passes, p.pass)
 	p.step().Phase = Backward
 }
 
 // Visit notes that the pass has come to the node of the session's actor.
 func (p *Profiler) Visit(isParam bool) {
-	p.tick()
+	p.resume()
 	p.finishStep(p.calls[p.passAt])
 	p.calls[p.passAt], p.inHook = p.newStep(Backward), isParam
 	p.stopIfFull()

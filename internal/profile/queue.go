@@ -17,16 +17,13 @@ type timedQueue struct {
 
 func (q timedQueue) timed(name string, work func() error) (err error) {
 	r := q.r
-	w := Work{Step: r.step(), Name: name, Start: r.log.Moments[r.tick()].At}
-	switch {
-	case w.Step == nil:
+	run := r.running()
+	w := Work{Step: run.step, Phase: run.phase, Name: name, Start: r.log.Moments[r.tick()].At}
+	if w.Step == nil {
 		return work()
-	case r.session.Replaying():
-		w.Phase = Recompute
-	case r.session.Updating():
-		w.Phase = Update
-	default:
-		w.Phase = w.Step.Phase
+	}
+	if name == run.kernel {
+		w.Fused = run.fused
 	}
 	timer := q.Time(func() { err = work() })
 	r.log.Work, r.timers = append(r.log.Work, w), append(r.timers, timer)

@@ -24,13 +24,19 @@ func (c change) end(h *Hold) Tick {
 // replayer works out the peak of a log under changes.
 type replayer struct {
 	*Log
-	deltas []int64 // by how much each event changes the bytes in use
+	deltas  []int64 // by how much each event changes the bytes in use
+	recipes []*Hold // on the buffers that a change could free
 }
 
 func newReplayer(log *Log) *replayer {
-	r := &replayer{log, make([]int64, len(log.Moments)+1)}
+	r := &replayer{Log: log, deltas: make([]int64, len(log.Moments)+1)}
 	for _, b := range log.Buffers {
 		r.add(r.deltas, span{b.Born, b.Died}, b.Bytes)
+		for _, h := range b.Holds {
+			if h.Recipe && !b.fixed() {
+				r.recipes = append(r.recipes, h)
+			}
+		}
 	}
 	return r
 }
@@ -60,18 +66,21 @@ func (log *Log) PeakAt() Tick {
 
 // peakWith returns what the peak would have been.
 func (r *replayer) peakWith(c change) int64 {
-	ends := map[*Buffer]Tick{}
+	ends := r.handOver(r.endRecipes(c, nil))
+	c = r.endRecipes(c, ends)
 	for h := range c.until {
 		if _, known := ends[h.Buffer]; !known {
 			ends[h.Buffer] = c.lifeOf(h.Buffer)
 		}
 	}
-	r.handOver(c, ends)
 	deltas := slices.Clone(r.deltas)
 	for b, end := range ends {
 		r.add(deltas, span{end, b.Died}, -b.Bytes)
 	}
 	for b, gap := range c.absent {
+		if b.absent {
+			continue
+		}
 		end, shortened := ends[b]
 		if !shortened {
 			end = b.Died
@@ -82,35 +91,39 @@ func (r *replayer) peakWith(c change) int64 {
 	return peak
 }
 
+// fixed reports whether no change to the holds of b is known to change its life.
+func (b *Buffer) fixed() bool { return b.pinned || b.planned || b.absent }
+
 // lifeOf returns when b would be freed.
 func (c change) lifeOf(b *Buffer) Tick {
 	last := b.needed
 	for _, h := range b.Holds {
 		last = max(last, c.end(h))
 	}
-	if b.pinned || last >= b.Died {
+	if b.fixed() || last >= b.Died {
 		return b.Died
 	}
 	return last + 1
 }
 
-// handOver ends each buffer that would be reused, at the birth of the one that was made in its place.
-func (r *replayer) handOver(c change, ends map[*Buffer]Tick) {
-	taken := map[*Buffer]bool{}
+// handOver returns the end of each buffer that would be reused: the birth of the one that was made in its place.
+func (r *replayer) handOver(c change) map[*Buffer]Tick {
+	ends := map[*Buffer]Tick{}
 	for _, miss := range r.Misses {
 		for _, candidate := range miss.Candidates {
-			if b := candidate.Buffer; !taken[b] && c.frees(candidate, miss.At) {
-				taken[b], ends[b] = true, miss.Fallback.Born
+			if b := candidate.Buffer; !miss.Deferred && ends[b] == 0 && c.frees(candidate, miss.At) {
+				ends[b] = miss.Fallback.Born
 				break
 			}
 		}
 	}
+	return ends
 }
 
 // frees reports whether nothing would stand in the way of reusing a candidate at some moment.
 func (c change) frees(candidate Candidate, at Tick) bool {
 	o := candidate.Obstacles
-	if o.Disabled = o.Disabled && !c.reuse; o != (Obstacles{}) || candidate.More > 0 || candidate.Buffer.pinned {
+	if o.Disabled = o.Disabled && !c.reuse; o != (Obstacles{}) || candidate.More > 0 || candidate.Buffer.fixed() {
 		return false
 	}
 	stays := func(s Holder) bool { return c.end(s.Hold) >= at }

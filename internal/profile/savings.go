@@ -122,7 +122,7 @@ func (r *replayer) releases() []Saving {
 			// A handle from before the profile may well be used after it.
 			return !h.Program || h.Leaf || h.LastUse.At >= h.Until || h.From == 0 && h.Until == Never && blockedReuses[h] == nil
 		})
-		if len(holds) > 0 && !b.pinned {
+		if len(holds) > 0 && !b.fixed() {
 			slices.SortFunc(holds, func(a, b *Hold) int { return cmp.Compare(a.From, b.From) })
 			idle = append(idle, holds)
 		}
@@ -275,7 +275,7 @@ func (r *replayer) writes() []Saving {
 // checkpoint returns the best of making each Nest a Checkpoint. It leaves out the inputs that
 // the block would keep and the temporaries of its second run, so this is the most that could be saved.
 func (r *replayer) checkpoint() []Saving {
-	saved := slices.DeleteFunc(slices.Clone(r.Buffers), func(b *Buffer) bool { return b.Born == 0 || b.Kind != Saved })
+	saved := slices.DeleteFunc(slices.Clone(r.Buffers), func(b *Buffer) bool { return b.Born == 0 || b.Kind != Saved || b.planned })
 	type nest struct {
 		site  site.Site
 		depth int

@@ -19,6 +19,9 @@ func (h *host) Allocate(v *plan.Value, by Actor) (plan.Buffer, error) {
 	if err := b.allocate(s, v.Length*v.DType.Size()); err != nil {
 		return nil, err
 	}
+	if s.observer != nil {
+		s.observer.Provided(v, BlockID(b.ptr))
+	}
 	return b, nil
 }
 
@@ -37,8 +40,8 @@ func (h *host) Free(v *plan.Value) {
 // Execute gives the work its addresses.
 func (h *host) Execute(l *plan.Launch) (ran bool, err error) {
 	s := (*Session)(h)
-	actor, repeating := s.Actor, s.repeating
-	s.Actor, s.repeating = l.By, l.Repeat
+	actor := s.Actor
+	s.Actor = l.By
 	// A routine may call back into the session, which then must not reuse the views.
 	views := s.views[:0]
 	s.views = nil
@@ -60,7 +63,7 @@ func (h *host) Execute(l *plan.Launch) (ran bool, err error) {
 	default:
 		ran, err = s.start(l, views)
 	}
-	s.views, s.Actor, s.repeating = views, actor, repeating
+	s.views, s.Actor = views, actor
 	return ran, err
 }
 
@@ -97,6 +100,9 @@ func (h *host) Offload(v *plan.Value) ([]byte, error) {
 	if err := b.valid(); err != nil {
 		return nil, err
 	}
+	if h.observer != nil {
+		h.observer.Offloaded(v, Block{ID: BlockID(b.ptr), DType: v.DType, Length: v.Length, Maker: b.maker})
+	}
 	data := make([]byte, b.bytes)
 	return data, (*Session)(h).synced(h.queue.Download(data, b.address(false)))
 }
@@ -105,4 +111,8 @@ func (h *host) Reload(v *plan.Value, data []byte) error {
 	return h.queue.Upload(blockOf(v).address(true), data)
 }
 
-func (h *host) Cut(why plan.Reason, queued int) {}
+func (h *host) Cut(why plan.Reason, queued int) {
+	if h.observer != nil {
+		h.observer.Cut(why, queued)
+	}
+}

@@ -5,19 +5,25 @@ import (
 
 	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/device"
+	"github.com/slate/slate/internal/plan"
 )
 
 // Observer is told what a session does with memory. It must not call back into the session to change it.
 type Observer interface {
-	// Allocated reports new memory. It is a workspace unless Made follows.
+	plan.Observer
+	// Allocated reports new memory. It is a workspace unless Provided follows.
 	Allocated(id BlockID, bytes int)
 	// Freed reports the end of memory that the session allocated. It alone may come from any goroutine.
 	Freed(id BlockID, bytes int)
 	Made(st *Storage)
 	// Shared reports that st has become the contents of a cell.
 	Shared(st *Storage)
-	// Refilled reports that st has been given memory after it was made.
-	Refilled(st *Storage)
+	// Provided reports that new memory is for v.
+	Provided(v *plan.Value, id BlockID)
+	// Offloaded reports that v is about to move from its block to the host.
+	Offloaded(v *plan.Value, from Block)
+	// Cut reports that a stretch of deferred work is about to run.
+	Cut(why plan.Reason, queued int)
 	Claimed(c *Claim)
 	Unclaimed(c *Claim)
 	// Preserved reports that claims are about to move to twin, out of the way of a write.
@@ -92,8 +98,34 @@ func (c *Claim) By() Actor { return c.by }
 // Shape returns the shape of the claimed values, which must not be changed.
 func (c *Claim) Shape() []int { return c.layout.Shape() }
 
-// Replaying reports whether the work that is running is a recipe's.
-func (s *Session) Replaying() bool { return s.repeating }
+// Value returns the latest value of st, or nil if st has ended.
+func (st *Storage) Value() *plan.Value { return st.variable.Value() }
+
+// Named returns the storage whose latest value v is, or nil.
+func Named(v *plan.Value) *Storage {
+	if x := v.Variable(); x != nil {
+		st, _ := x.Owner.(*Storage)
+		return st
+	}
+	return nil
+}
+
+// BlockOf returns the memory of v, or 0 if it has none just now.
+func BlockOf(v *plan.Value) BlockID {
+	if b := blockOf(v); b != nil {
+		return BlockID(b.allocation().ptr)
+	}
+	return 0
+}
+
+// Manages reports whether the planner decides when v, which may be nil, has memory.
+func (s *Session) Manages(v *plan.Value) bool { return v != nil && s.planner.Manages(v) }
+
+// Keeps reports whether v would stay in memory for the recipes that read it, if nothing else needed it.
+func (s *Session) Keeps(v *plan.Value) bool { return s.planner.Keeps(v) }
+
+// Budgeted reports whether the session has a budget.
+func (s *Session) Budgeted() bool { return s.allowed > 0 }
 
 // Updating reports whether a Param is being updated.
 func (s *Session) Updating() bool { return s.guarded > 0 }
@@ -124,14 +156,14 @@ func (s *Session) Watch(o Observer) *Watch {
 	l.observer.Store(&o)
 	w.InUse = l.InUse()
 	w.peak, l.watch = w.InUse, w
-	s.observer, s.queue, s.highWater = o, o.Queue(s.queue), w.InUse
+	s.observer, s.planner.Observer, s.queue = o, o, o.Queue(s.queue)
 	return w
 }
 
 // Mute tells the observer no more. The watch still follows the peak.
 func (w *Watch) Mute() {
 	s := w.session
-	s.observer, s.queue = nil, w.queue
+	s.observer, s.planner.Observer, s.queue = nil, nil, w.queue
 	s.ledger.observer.Store(nil)
 }
 
@@ -173,12 +205,4 @@ func (l *Ledger) unlist(b *block) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	delete(l.shared, b)
-}
-
-// Filled is called by the planner when st has been given memory.
-func (st *Storage) Filled() {
-	if o := st.session.observer; o != nil {
-		o.Made(st)
-		o.Refilled(st)
-	}
 }

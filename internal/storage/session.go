@@ -35,8 +35,7 @@ type Session struct {
 	guarded   int                 // how many updates of Params are running
 	unsure    []checkedLaunch     // launches that may have faulted since the last sync
 
-	waitLast  func() // of the latest request
-	repeating bool   // the launch that is running has run before
+	waitLast func() // of the latest request
 
 	observer Observer // nil unless the session is being watched
 
