@@ -12,7 +12,7 @@ const (
 	writeCost  = 16
 	memoryCost = 128
 	// maxArithmetic bounds the work for each element that a later kernel may be left to repeat.
-	maxArithmetic = 48
+	maxArithmetic = 32
 	// statistic is how many times smaller than the largest operand a value must be to be kept whatever the cut says.
 	statistic = 16
 )

@@ -143,7 +143,8 @@ func (p *Planner) flags(v *Value, ofRoot bool) (f fusion.Flags) {
 	awaited := v.reachable() && !v.guessed
 	set(fusion.Wanted, v.reachable() && (v.wanted || !p.large(v) || p.habits[v.node.by] != readsOnce))
 	if ofRoot {
-		set(fusion.Wanted, awaited || v.opened || v.node.lastTime)
+		// A value is let go once at most, or a web of recipes could compute it over and over.
+		set(fusion.Wanted, awaited || v.opened || v.node.lastTime || v.stored > 0)
 		set(fusion.Live, v.claimed() || v.armed[firmly] > v.waiting[1])
 	} else {
 		set(fusion.Wanted, awaited && !v.node.by.Backward && !v.opened || v.awaitsRoutine())

@@ -155,7 +155,7 @@ func (p *Planner) evictAtRandom() {
 	}
 	var chosen []*Value
 	for v := range p.residents.all {
-		if v.locks == 0 && v.Length > 0 && p.Chaos.IntN(4) == 0 {
+		if v.locks == 0 && v.Length > 0 && v.stored < 3 && p.Chaos.IntN(4) == 0 {
 			chosen = append(chosen, v)
 		}
 	}

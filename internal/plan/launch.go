@@ -33,8 +33,8 @@ type result struct {
 	base   *Value // what it must start as, or nil if the launch writes all of it
 	donor  *Value // whose buffer it takes
 	buffer Buffer
-	// spent means that the donor cannot be computed again, and that nothing will need it.
-	spent bool
+	spent  bool   // nothing will need the donor
+	lender *Value // the donor, if a guessed handle still needs it
 }
 
 // maxDepth bounds a chain of recipes, and so what one recomputation can cost.
@@ -84,17 +84,8 @@ func (p *Planner) run(n *node, g *graph, plan *fusion.Plan) error {
 		}
 	}
 	p.suppose(made, func([]*Value) { p.chooseDonors(n, l, results) })
-	for _, r := range results {
-		// Its recipe must stay good from now on, whatever making room for the other results evicts.
-		if v := r.donor; v != nil && v.node != nil && !v.transient {
-			v.transient = true
-			p.propagate(v)
-			defer func() {
-				v.transient = false
-				p.propagate(v)
-			}()
-		}
-	}
+	p.markGiving(results, true)
+	defer p.markGiving(results, false)
 	undo, err := p.provide(n, l, results)
 	for err == nil && p.revokeDonors(made, results) {
 		undo, err = p.provide(n, l, results)
@@ -104,7 +95,6 @@ func (p *Planner) run(n *node, g *graph, plan *fusion.Plan) error {
 		for out := range n.outputs {
 			p.lock(out)
 		}
-		p.cutOffDonors(results)
 		ran, err = p.execute(l, results)
 	}
 	if !ran {
@@ -203,17 +193,39 @@ func (p *Planner) chooseDonors(n *node, l *Launch, results []result) {
 	}
 }
 
-func (r *result) take(donor *Value) { r.donor, r.spent = donor, donor.node == nil && !donor.blank }
+func (r *result) take(donor *Value) {
+	r.donor, r.spent = donor, !donor.blank && !donor.needed(atAll)
+	if !donor.blank && !r.spent {
+		r.lender = donor
+	}
+}
 
-// revokeDonors takes back the spent donors that have come to be needed, as making room for
-// other results evicted something computed from them. It reports whether there were any.
+// markGiving keeps the recipes of lenders good during a launch, whatever making room for it evicts.
+func (p *Planner) markGiving(results []result, giving bool) {
+	for _, r := range results {
+		if v := r.lender; v != nil {
+			v.giving = giving
+			p.propagate(v)
+		}
+	}
+}
+
+// revokeDonors sees to it that no spent donor without a recipe is needed after the launch, though making room evicts
+// what was computed from it. It forgets the idle recipes that read one, and reports whether it took back any that is needed already.
 func (p *Planner) revokeDonors(made []*Value, results []result) (revoked bool) {
-	if !slices.ContainsFunc(results, func(r result) bool { return r.spent }) {
+	irreplaceable := func(r result) bool { return r.spent && r.donor.node == nil }
+	if !slices.ContainsFunc(results, irreplaceable) {
 		return false
 	}
+	for _, r := range results {
+		if irreplaceable(r) {
+			p.forgetIdleUsers(r.donor)
+		}
+	}
+	p.tidy()
 	p.suppose(made, func([]*Value) {
 		for i := range results {
-			if r := &results[i]; r.spent && r.donor.needed(atAll) {
+			if r := &results[i]; irreplaceable(*r) && r.donor.needed(atAll) {
 				r.donor, r.spent, revoked = nil, false, true
 			}
 		}
@@ -221,27 +233,16 @@ func (p *Planner) revokeDonors(made []*Value, results []result) (revoked bool) {
 	return revoked
 }
 
-// cutOffDonors forgets the idle recipes that read spent donors, lest making room for a workspace arm one.
-func (p *Planner) cutOffDonors(results []result) {
-	for _, r := range results {
-		var idle []*node
-		for o := r.spentUsers(); o != nil; o = o.next {
-			if o.node.wanted[atAll] == 0 {
-				idle = append(idle, o.node)
-			}
-		}
-		for _, n := range idle {
-			p.forget(n)
+func (p *Planner) forgetIdleUsers(v *Value) {
+	var idle []*node
+	for o := v.users; o != nil; o = o.next {
+		if o.node.wanted[atAll] == 0 {
+			idle = append(idle, o.node)
 		}
 	}
-	p.tidy()
-}
-
-func (r *result) spentUsers() *operand {
-	if !r.spent {
-		return nil
+	for _, n := range idle {
+		p.forget(n)
 	}
-	return r.donor.users
 }
 
 // mayShare reports whether l gives the same results if out is stored in the buffer of in.
@@ -329,7 +330,7 @@ func (p *Planner) finish(nodes []*node, results []result) {
 			p.release(r.Value)
 			continue
 		}
-		if r.used, r.wanted = now, false; r.computed {
+		if r.used, r.wanted, r.stored = now, false, r.stored+1; r.computed {
 			p.RecomputedBytes += int64(r.bytes())
 		}
 		if p.Observer != nil {

@@ -37,7 +37,7 @@ func (p *Planner) vacate(n *node) (bool, error) {
 			p.propagate(reader)
 			return true, p.materialize(reader)
 		}
-		if n.inPlace && !n.collected && p.large(old) && old.node == nil && old.armed[atAll] > old.armed[firmly] && p.host.Collect() {
+		if n.inPlace && !n.collected && p.large(old) && old.node == nil && (old.armed[atAll] > old.armed[firmly] || !p.Defer && p.Remember && old.armed[atAll] > 0) && p.host.Collect() {
 			n.collected = true
 			p.keepReaders(old)
 			return true, p.Flush(Param)
@@ -50,7 +50,7 @@ func (p *Planner) vacate(n *node) (bool, error) {
 func (v *Value) firstReader(n *node) (first *Value) {
 	bytes := 0
 	for o := v.users; o != nil; o = o.next {
-		if o.node.seq >= n.seq || o.node.seq < 0 || o.node.wanted[firmly] == 0 || o.out != nil {
+		if o.node.seq >= n.seq || o.node.seq < 0 || o.node.wanted[firmly] == 0 || o.out != nil || n.inPlace && o.node.done && !o.node.cheap && o.node.depth > 0 {
 			continue
 		}
 		for out := range o.node.outputs {

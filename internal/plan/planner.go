@@ -51,6 +51,7 @@ const (
 	Immediate                   // work that cannot wait needed a result: it checks indices, or leaves the device
 	Full                        // the queue reached its limit
 	Idle                        // the device would have had nothing to do
+	Small                       // small work, which runs at once, needed a result
 	Memory                      // released tensors were waiting for the queue
 )
 
@@ -98,6 +99,7 @@ type Planner struct {
 	passed    []*Value // results that left the queue without being computed, and have handles
 	reserved  []*Value // blank values to allocate at the end of the stretch
 	orphaned  int      // bytes that lost their last handle during the stretch, and wait for its work
+	trifles   int      // small pieces of work that have been deferred since the last large one
 	dirty     []*Value // whose needs have changed since tidy last ran
 	guesses   list     // resident values that only a guessed handle needs, oldest first
 	residents list     // the other large ones, least recently used first
@@ -159,3 +161,6 @@ type Failure struct {
 func (f *Failure) Error() string { return f.Err.Error() }
 
 func (f *Failure) Unwrap() error { return f.Err }
+
+// Orphaned returns the bytes that have lost their last handle during this stretch, and will be freed by its work.
+func (p *Planner) Orphaned() int { return p.orphaned }

@@ -36,39 +36,80 @@ type Operand struct {
 	Reads, Writes bool
 }
 
-// Submit runs work that has passed the gate, now or later. It reports whether the destinations count as written.
-func (p *Planner) Submit(w *Work, by Actor, operands []Operand) (written bool, err error) {
-	var absent, large, shared, read bool
+// maxTrifles is how many small pieces of work in a row may wait for their operands. They are
+// the statistics of a row between two large ops, or else a part of the program that gains nothing by waiting.
+const maxTrifles = 16
+
+// survey is what decides how work is run.
+type survey struct {
+	large  bool // it moves enough memory to be worth planning
+	absent bool // an operand is not in memory
+	picks  bool // one of those is a large value, of which it may touch only a little
+	shared bool // it writes to a cell
+	read   bool // a recipe reads what it writes to
+}
+
+func (p *Planner) survey(operands []Operand) (s survey) {
 	for _, o := range operands {
 		v := o.Variable.value
-		absent = absent || v.Buffer == nil && !v.blank
-		large = large || p.Remember && p.large(v) && !v.shared && o.Layout.Len()*v.DType.Size() >= p.Large
+		large := p.Remember && p.large(v) && !v.shared
+		s.large = s.large || large && o.Layout.Len()*v.DType.Size() >= p.Large
+		if v.Buffer == nil && !v.blank {
+			s.absent, s.picks = true, s.picks || large
+		}
 		if o.Writes {
-			shared, read = shared || v.shared, read || v.users != nil
+			s.shared, s.read = s.shared || v.shared, s.read || v.users != nil
 		}
 	}
-	if w.Once && large && p.orphaned > 0 {
-		if err := p.Flush(Memory); err != nil {
+	return s
+}
+
+// Submit runs work that has passed the gate, now or later. It reports whether the destinations count as written.
+func (p *Planner) Submit(w *Work, by Actor, operands []Operand) (written bool, err error) {
+	s := p.survey(operands)
+	if s.large || s.absent {
+		if err := p.catchUp(w, operands, s); err != nil {
 			return false, err
 		}
-		p.orphaned = 0
-		return p.Submit(w, by, operands)
+		s = p.survey(operands)
 	}
-	urgent := shared || w.Once || w.Guarded
-	remembered := !urgent && (large || p.region != nil || absent && p.Defer)
-	if !absent && !read && !remembered {
+	urgent, planned := s.shared || w.Once || w.Guarded, p.Defer && (s.large || s.absent)
+	remembered := !urgent && (s.large || planned || p.region != nil)
+	if !s.absent && !s.read && !remembered {
 		return p.runDirectly(w, by, operands)
 	}
-	fusable := p.Defer && (large || absent) && w.Routine == nil
-	n, err := p.newNode(w, by, operands, fusable)
+	n, err := p.newNode(w, by, operands, planned && w.Routine == nil)
 	if err != nil {
 		return false, err
 	}
-	n.inPlace, n.lastTime = shared || w.Once, n.lastTime || !remembered
-	if p.Defer && (large || absent) && !urgent && (n.Program == nil || !n.Program.Checked) {
+	n.inPlace, n.lastTime = s.shared || w.Once, n.lastTime || !remembered
+	if planned && !urgent && (n.Program == nil || !n.Program.Checked) {
 		return true, p.enqueue(n, operands)
 	}
 	return p.runNow(n, operands)
+}
+
+// catchUp runs the deferred work that new work is better off without.
+func (p *Planner) catchUp(w *Work, operands []Operand, s survey) error {
+	if s.large {
+		if p.trifles = 0; w.Once && p.orphaned > 0 {
+			p.orphaned = 0
+			return p.Flush(Memory)
+		}
+		return nil
+	}
+	if p.trifles++; !s.picks && p.trifles <= maxTrifles {
+		return nil
+	}
+	p.trifles = 0
+	for _, o := range operands {
+		if !o.Variable.value.blank {
+			if err := p.Force(o.Variable, Small); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // runDirectly is for work that needs no node: all its operands are at hand, and no recipe reads what it overwrites.

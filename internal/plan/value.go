@@ -34,11 +34,13 @@ type Value struct {
 	guessed   bool // its handles are guessed to be dead
 	kept      bool // they are known not to be
 	transient bool // it keeps its recipe armed, and its memory only while that is in use
+	giving    bool // its buffer is about to be taken
 	opened    bool // by a backward
 	reclaimed bool // on a guess
 	wanted    bool // it is to be stored when it is next computed
 
-	chain int // of transient values, each computed from the last, that ends with it
+	stored int // how often it has been computed into memory
+	chain  int // of transient values, each computed from the last, that ends with it
 
 	born, used    int64
 	seen          int64 // the epoch in which it was last given a number
@@ -135,7 +137,7 @@ func (p *Planner) propagateFrom(next int) {
 	for ; next < len(p.dirty); next++ {
 		if v := p.dirty[next]; v.node != nil {
 			absent := !v.present() || v.transient
-			p.arm(v, [levels]bool{absent && v.needed(atAll), absent && v.needed(firmly)})
+			p.arm(v, [levels]bool{(absent || v.giving) && v.needed(atAll), absent && v.needed(firmly)})
 		}
 	}
 }

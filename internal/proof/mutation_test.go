@@ -24,7 +24,7 @@ var mutations = []mutation{
 	{"the gate counts no version", "internal/storage/gate.go", "if !writesTo(operands[:i], st) {", "if !BROKEN && !writesTo(operands[:i], st) {"},
 	{"the gate breaks no claim", "internal/storage/gate.go", "if r.claims != nil {", "if r.claims != nil && !BROKEN {"},
 
-	{"a write runs before a deferred read", "internal/plan/submit.go", "read || v.users != nil", "read || v.users != nil && !BROKEN"},
+	{"a write runs before a deferred read", "internal/plan/submit.go", "s.read || v.users != nil", "s.read || v.users != nil && !BROKEN"},
 	{"a recipe outlives a write to its result", "internal/plan/submit.go", "v.planned && ran && o.Writes {", "v.planned && ran && o.Writes && !BROKEN {"},
 	{"a recipe reads the Param that was written", "internal/plan/overwrite.go", "= r.base.Buffer, twin.Buffer\n\ttwin.shared", "= r.base.Buffer, twin.Buffer\n\tif BROKEN { twin.Buffer, r.base.Buffer = r.base.Buffer, twin.Buffer }\n\ttwin.shared"},
 	{"a result is stored over what its kernel has yet to read", "internal/plan/launch.go", "!inPlace && layout.Overlap", "!inPlace && !BROKEN && layout.Overlap"},

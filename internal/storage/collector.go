@@ -8,13 +8,13 @@ type collector struct {
 	paidAt        time.Time     // when the collections so far will have been within their share
 	took          time.Duration // by the last
 	nextPeak      int64         // at which to look again
-	collectedAt   int           // by the session's clock
 }
 
 const (
 	// Collections may take one part in collectShare of the time, and run up a debt of collectDebt.
-	collectShare = 25
-	collectDebt  = 20 * time.Millisecond
+	collectShare  = 25
+	fruitfulShare = 5 // for those that find memory, which spares the time of touching more
+	collectDebt   = 20 * time.Millisecond
 	// The peak must grow by an eighth, and by leastPeakGrowth, to be worth a look.
 	leastPeakGrowth = 4 << 20
 )
@@ -23,12 +23,15 @@ func (s *Session) collect() {
 	if s.findAbandoned == nil {
 		return
 	}
-	start := time.Now()
+	start, before, share := time.Now(), s.ledger.InUse(), time.Duration(collectShare)
 	s.findAbandoned(collect)
-	if s.took, s.collectedAt = time.Since(start), s.clock; s.paidAt.Before(start) {
+	if before-s.ledger.InUse() >= leastPeakGrowth/2 || s.planner.Orphaned() >= leastPeakGrowth/2 {
+		share = fruitfulShare
+	}
+	if s.took = time.Since(start); s.paidAt.Before(start) {
 		s.paidAt = start
 	}
-	s.paidAt = s.paidAt.Add(collectShare * s.took)
+	s.paidAt = s.paidAt.Add(share * s.took)
 }
 
 // affordable reports whether a collection would be within the ration. One reads about a byte of the heap in a nanosecond.
