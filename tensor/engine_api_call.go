@@ -187,6 +187,9 @@ type frame struct {
 	depth int
 }
 
+// keep makes t outlive the frame.
+func (f frame) keep(t *Tensor) *Tensor { return f.s.lift(t, f.depth) }
+
 func (f frame) end() { f.s.unwind(f.depth) }
 
 // yieldAsIs is yield for a result whose values the op did not compute, and so does not check for anomalies.

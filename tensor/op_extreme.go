@@ -58,14 +58,18 @@ func (t *Tensor) extreme(op string, k kernels.Family, dims []int, keep bool) *Te
 	c := begin(op, t)
 	defer c.end()
 	r := c.reduction(t, dims)
-	d := c.record(func(b *backprop) { extremeBackward(b, r) }, t)
-	rows := c.comparableRows(r, t)
-	for rows.Size(0) < fewRows && rows.Size(1) > 2*runAlong {
-		rows = c.extremesOfRuns(k, rows)
-	}
-	out := c.packedAs(c.foldRows(k, r, rows, rows.dtype), t.dtype)
+	d := c.record(func(b *backprop) { extremeBackward(b, k, r) }, t)
+	out := c.extremes(k, r, t)
 	d.save(t, d.output(out))
 	return c.yield(r.shaped(out, keep))
+}
+
+func (s *Scope) extremes(k kernels.Family, r reduction, t *Tensor) *Tensor {
+	rows := s.comparableRows(r, t)
+	for rows.Size(0) < fewRows && rows.Size(1) > 2*runAlong {
+		rows = s.extremesOfRuns(k, rows)
+	}
+	return s.packedAs(s.foldRows(k, r, rows, rows.dtype), t.dtype)
 }
 
 // extremesOfRuns shortens rows that are too few to keep a device busy. The last run overlaps
@@ -79,8 +83,14 @@ func (s *Scope) extremesOfRuns(k kernels.Family, x *Tensor) *Tensor {
 	return partial.Squeeze(2)
 }
 
-func extremeBackward(b *backprop, r reduction) {
+func extremeBackward(b *backprop, k kernels.Family, r reduction) {
 	x, y := b.saved(0), b.saved(1)
+	if !b.Device().IsCPU() {
+		// There x may have been computed again with its sums in another order, and no longer hold y to the bit.
+		inner := b.temporaries()
+		y = inner.keep(b.extremes(k, r, x))
+		inner.end()
+	}
 	wins := func(x ...*Tensor) *Tensor { return x[0].Eq(x[1]).LogicalOr(x[0].IsNaN()) }
 	ties := Fuse(wins)(x, y).SumKeepDim(r.dims...)
 	b.give(0, b.asOp().fused(func(x ...*Tensor) *Tensor {

@@ -2,8 +2,10 @@ package tensor
 
 import (
 	"errors"
+	"sync/atomic"
 
 	"github.com/slate/slate/internal/device"
+	"github.com/slate/slate/internal/ir"
 )
 
 // Scarce returns d with a way to make its n-th allocation from now fail, once. Zero is none.
@@ -26,6 +28,56 @@ func (d *scarceDevice) Alloc(bytes int) (device.Ptr, error) {
 		return 0, &device.MemoryError{Requested: int64(bytes)}
 	}
 	return d.Device.Alloc(bytes)
+}
+
+// Small returns d with room for only so many bytes.
+func Small(d Device, capacity int64) Device {
+	return Device{impl: &smallDevice{Device: d.impl, capacity: capacity}}
+}
+
+type smallDevice struct {
+	device.Device
+	capacity int64
+	inUse    atomic.Int64
+}
+
+func (d *smallDevice) Alloc(bytes int) (device.Ptr, error) {
+	if inUse := d.inUse.Load(); inUse+int64(bytes) > d.capacity {
+		return 0, &device.MemoryError{Requested: int64(bytes), InUse: inUse, Capacity: d.capacity}
+	}
+	d.inUse.Add(int64(bytes))
+	return d.Device.Alloc(bytes)
+}
+
+func (d *smallDevice) Free(p device.Ptr, bytes int) {
+	d.inUse.Add(-int64(bytes))
+	d.Device.Free(p, bytes)
+}
+
+// Counting returns d, and a function that tells how many different kernels have been launched on it.
+func Counting(d Device) (counting Device, kernels func() int) {
+	impl := &countingDevice{d.impl, map[*ir.Program]bool{}}
+	return Device{impl: impl}, func() int { return len(impl.programs) }
+}
+
+type countingDevice struct {
+	device.Device
+	programs map[*ir.Program]bool
+}
+
+func (d countingDevice) Open(scratch device.Allocator) (device.Queue, error) {
+	q, err := d.Device.Open(scratch)
+	return countingQueue{q, d.programs}, err
+}
+
+type countingQueue struct {
+	device.Queue
+	programs map[*ir.Program]bool
+}
+
+func (q countingQueue) Launch(l *device.Launch) error {
+	q.programs[l.Program] = true
+	return q.Queue.Launch(l)
 }
 
 // LateCPU returns a CPU that passes for a GPU: it reports a fault only at the next sync.

@@ -45,7 +45,7 @@ func (s *Session) mustFit(bytes int) error {
 	if s.capacity == 0 {
 		s.capacity = s.device.Usage().Capacity
 	}
-	if s.capacity > 0 && int64(bytes) > s.capacity {
+	if s.capacity > 0 && int64(bytes) > s.capacity && s.planner.Defer { // else it is allocated, and refused, at once
 		return &device.MemoryError{Requested: int64(bytes), InUse: s.ledger.InUse(), Capacity: s.capacity}
 	}
 	return nil

@@ -195,9 +195,18 @@ func (e *emitter) strided() bool { return e.wide || len(e.private) > 0 }
 func (e *emitter) items() string { return e.param(param{kind: paramItems}, "idx", "items") }
 func (e *emitter) width() string { return e.param(param{kind: paramWidth}, "idx", "width") }
 
+// blockIndex numbers the blocks from the end where it can. What a product or a vendor's kernel wrote last is
+// still in the cache. A kernel that may fault goes forward, so that an early fault tends to be the one reported.
+func (e *emitter) blockIndex() string {
+	if e.strided() || e.mapping == bySlab || e.p.Checked {
+		return "idx(blockIdx.x)"
+	}
+	return "idx(gridDim.x - 1 - blockIdx.x)"
+}
+
 // openFlat starts the work of a thread that takes one of the width shares of a program's lanes.
 func (e *emitter) openFlat() {
-	const first = "idx item = idx(blockIdx.x) * THREADS + threadIdx.x"
+	first := "idx item = " + e.blockIndex() + " * THREADS + threadIdx.x"
 	if e.strided() {
 		e.open("for (%s; item < %s; item += idx(gridDim.x) * THREADS)", first, e.items())
 	} else {
@@ -222,7 +231,7 @@ func (e *emitter) openGroups() {
 	} else {
 		e.line("const idx member = threadIdx.x %% GROUP, group = threadIdx.x / GROUP;")
 	}
-	block, blocks := "idx(blockIdx.x)", "idx(gridDim.x)"
+	block, blocks := e.blockIndex(), "idx(gridDim.x)"
 	if e.mapping == bySlab {
 		e.line("const idx slab = blockIdx.x %% %s * (GROUP * %s::N);", e.width(), e.tileType(e.splitDim()))
 		block, blocks = block+" / "+e.width(), blocks+" / "+e.width()

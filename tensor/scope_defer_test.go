@@ -1,0 +1,277 @@
+package tensor_test
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/slate/slate/dtype"
+	tt "github.com/slate/slate/internal/tensortest"
+	"github.com/slate/slate/tensor"
+)
+
+// A unit is a float32 matrix that is large enough to be deferred on every device.
+const unitRows, unitColumns, unitBytes = 4096, 64, 1 << 20
+
+func unit(s *tensor.Scope, seed uint64) *tensor.Tensor {
+	return tensor.Randn(s, tensor.NewGenerator(seed), dtype.Float32, unitRows, unitColumns)
+}
+
+func smallWeight(s *tensor.Scope, seed uint64) *tensor.Tensor {
+	return tensor.Randn(s, tensor.NewGenerator(seed), dtype.Float32, unitColumns, unitColumns).MulScalarInPlace(0.1)
+}
+
+// cost is what a step adds to a scope's counters.
+type cost struct {
+	peak, recomputed float64 // in units
+	fused            int64
+}
+
+func costOf(t *testing.T, s *tensor.Scope, step func() error) cost {
+	t.Helper()
+	s.ResetPeak()
+	before := s.Stats()
+	tt.Must(t, s.Do(step))
+	after := s.Stats()
+	return cost{
+		float64(after.PeakBytes-before.InUseBytes) / unitBytes, float64(after.RecomputedBytes-before.RecomputedBytes) / unitBytes,
+		after.FusedOps - before.FusedOps,
+	}
+}
+
+func atMost(t *testing.T, what string, got, most float64) {
+	t.Helper()
+	if got > most {
+		t.Errorf("%s is %.2f, want at most %.2f", what, got, most)
+	}
+}
+
+func TestAChainOfWritesMakesNoTemporary(t *testing.T) {
+	tt.Scopes(t, func(t *testing.T, s *tensor.Scope) {
+		a, b, c, d := unit(s, 1).RequireGrad(), unit(s, 2), unit(s, 3).RequireGrad(), unit(s, 4).RequireGrad()
+		got := costOf(t, s, func() error {
+			x := a.Mul(b)
+			x.MulInPlace(c)
+			x.MulInPlace(d)
+			tt.Equal(t, "the version", x.Version(), 2)
+			return s.Sync()
+		})
+		tt.Equal(t, "the peak", got.peak, 1)
+	})
+}
+
+func TestOpenHandlesHoldNoMemoryAndCanStillBeRead(t *testing.T) {
+	tt.Scopes(t, func(t *testing.T, s *tensor.Scope) {
+		const steps = 1200 // more than one stretch holds
+		x, w := unit(s, 1), smallWeight(s, 2)
+		next := func(h *tensor.Tensor) *tensor.Tensor { return h.MatMul(w).Tanh().MulScalar(0.01).Add(h) }
+		want := next(next(x))
+		var states []*tensor.Tensor
+		got := costOf(t, s, func() error {
+			for h := x; len(states) < steps; states = append(states, h) {
+				h = next(h)
+			}
+			tensor.Item[float64](states[steps-1].Sum())
+			tt.Same(t, "an early state", states[1], want, 1e-6)
+			return nil
+		})
+		atMost(t, "the peak", got.peak, 12)
+		atMost(t, "what was recomputed", got.recomputed, 8)
+	})
+}
+
+func TestAWrongGuessIsNotMadeAgain(t *testing.T) {
+	tt.Scopes(t, func(t *testing.T, s *tensor.Scope) {
+		x, w := unit(s, 1), smallWeight(s, 2)
+		step := func() error {
+			first := x.MatMul(w)
+			h := first.MatMul(w)
+			for range 4 {
+				h = h.MatMul(w).Add(h.MatMul(w.T()))
+			}
+			tensor.Item[float64](h.Sum())
+			tensor.Item[float64](first.Max())
+			return nil
+		}
+		tt.Equal(t, "what the first step recomputes", costOf(t, s, step).recomputed, 1)
+		tt.Equal(t, "what the second does", costOf(t, s, step).recomputed, 0)
+	})
+}
+
+// plainModel is blocks with a hand-written norm and a gated activation, and no Nest.
+type plainModel struct {
+	x       *tensor.Tensor
+	weights [][3]*tensor.Param
+}
+
+const plainLayers = 8
+
+func newPlainModel(t *testing.T, s *tensor.Scope) *plainModel {
+	m := &plainModel{x: unit(s, 0), weights: make([][3]*tensor.Param, plainLayers)}
+	for i := range m.weights {
+		for j := range m.weights[i] {
+			m.weights[i][j] = tt.Param(t, smallWeight(s, uint64(1+3*i+j)))
+		}
+	}
+	return m
+}
+
+// step trains, and returns the loss and a weight.
+func (m *plainModel) step() ([]float32, error) {
+	s, h := m.x.Scope(), m.x
+	for _, w := range m.weights {
+		n := h.Mul(h.Square().MeanKeepDim(-1).AddScalar(1e-6).Rsqrt())
+		gate := n.MatMul(s.Use(w[0]))
+		h = h.Add(gate.Mul(gate.Sigmoid()).Mul(n.MatMul(s.Use(w[1]))).MatMul(s.Use(w[2])))
+	}
+	loss := h.Square().Mean()
+	if err := loss.Backward(); err != nil {
+		return nil, err
+	}
+	for _, layer := range m.weights {
+		for _, p := range layer {
+			g := p.Grad(s)
+			s.Update(p, func(w *tensor.Tensor) { w.SubInPlace(g.MulScalar(0.1)) })
+			p.ZeroGrad()
+		}
+	}
+	return slices.Concat(tensor.ToSlice[float32](loss), tensor.ToSlice[float32](m.weights[0][0].Value(s)), tensor.ToSlice[float32](h.Select(0, 7))), nil
+}
+
+func trainPlainModel(t *testing.T, d tensor.Device, opts ...tensor.Option) (results []float32, last cost, stats tensor.Stats) {
+	tt.Run(t, d, func(s *tensor.Scope) {
+		m := newPlainModel(t, s)
+		for range 2 {
+			last = costOf(t, s, func() (err error) {
+				results, err = m.step()
+				return err
+			})
+		}
+		stats = s.Stats()
+	}, opts...)
+	return results, last, stats
+}
+
+func TestPlainTrainingKeepsOnlyWhatIsDear(t *testing.T) {
+	tt.Devices(t, func(t *testing.T, d tensor.Device) {
+		want, eager, _ := trainPlainModel(t, d, tensor.Defer(false))
+		tt.Equal(t, "the ops fused with deferral off", eager.fused, 0)
+		check := func(what string, got []float32) {
+			for i := range want {
+				if difference := max(got[i]-want[i], want[i]-got[i]); difference > 1e-3 || d.IsCPU() && got[i] != want[i] {
+					t.Fatalf("%s: result %d is %v, want %v", what, i, got[i], want[i])
+				}
+			}
+		}
+		got, deferred, _ := trainPlainModel(t, d)
+		check("deferred", got)
+		// A block keeps its input and its two products.
+		atMost(t, "the peak", deferred.peak, 3*plainLayers+5)
+
+		const budget = 14 * unitBytes
+		for _, deferring := range []bool{true, false} {
+			got, _, stats := trainPlainModel(t, d, tensor.MemoryBudget(budget), tensor.Defer(deferring))
+			check("under a budget", got)
+			atMost(t, "the peak under a budget", float64(stats.PeakBytes), budget)
+		}
+	})
+}
+
+func TestABudgetThatIsTooSmallSaysWhatIsNeeded(t *testing.T) {
+	tt.Devices(t, func(t *testing.T, d tensor.Device) {
+		product := func(budget int64) (err error) {
+			tt.Run(t, d, func(s *tensor.Scope) {
+				w := smallWeight(s, 2)
+				err = s.Do(func() error {
+					y := unit(s, 1).MatMul(w)
+					tensor.Item[float64](y.Select(0, 0).Sum())
+					return nil
+				})
+				tt.Near(t, "the work of a later op", tt.Vector(s, 2).Square(), 4)
+			}, tensor.MemoryBudget(budget))
+			return err
+		}
+		full, ok := errors.AsType[*tensor.MemoryError](product(3 * unitBytes / 2))
+		if !ok || full.Op != "MatMul" || !strings.Contains(full.Error(), "scope_defer_test.go") || full.Needed < 2*unitBytes {
+			t.Fatalf("got %v", full)
+		}
+		const workspace = 33 << 20
+		tt.Must(t, product(full.Needed+workspace))
+	})
+}
+
+func TestAFullDeviceEvictsWithNoBudget(t *testing.T) {
+	want, _, _ := trainPlainModel(t, tensor.CPU())
+	got, _, stats := trainPlainModel(t, tensor.Small(tensor.CPU(), 14*unitBytes))
+	tt.Equal(t, "whether the results are the same", slices.Equal(got, want), true)
+	atMost(t, "the peak", float64(stats.PeakBytes), 14*unitBytes)
+}
+
+func TestTheErrorOfDeferredWorkComesFromItsOwnDo(t *testing.T) {
+	tt.Run(t, tensor.Small(tensor.CPU(), 5*unitBytes/2), func(s *tensor.Scope) {
+		x, sum := unit(s, 1), tt.Vector(s, 0)
+		err := s.Do(func() error {
+			sum.AddInPlace(x.MatMul(tensor.Ones(s, dtype.Float32, unitColumns, 2*unitColumns)).CumSum(0).Sum().To(dtype.Float64))
+			return nil
+		})
+		if full, ok := errors.AsType[*tensor.MemoryError](err); !ok || full.Op != "MatMul" && full.Op != "CumSum" {
+			t.Errorf("got %v", err)
+		}
+		tt.Must(t, s.Do(func() error { return nil }))
+	})
+}
+
+func TestLostHandlesThatCannotBeRecomputedAreCollected(t *testing.T) {
+	tt.Run(t, tensor.CPU(), func(s *tensor.Scope) {
+		ones := slices.Repeat([]float32{1}, unitRows*unitColumns)
+		kept, sum := tensor.FromSlice(s, ones), tensor.Zeros(s, dtype.Float32, len(ones))
+		for range 40 {
+			sum = sum.Add(tensor.FromSlice(s, ones))
+		}
+		tt.Near(t, "the mean", sum.Add(kept).Mean(), 41)
+	}, tensor.MemoryBudget(8*unitBytes))
+}
+
+func TestANewLengthCompilesNothing(t *testing.T) {
+	d, kernels := tensor.Counting(tensor.CPU())
+	tt.Run(t, d, func(s *tensor.Scope) {
+		step := func(rows int) {
+			tt.Must(t, s.Do(func() error {
+				x := tensor.FromSlice(s, make([]float32, rows*96), rows, 96).RequireGrad()
+				return x.Mul(x.Cos().Square().MeanKeepDim(-1).AddScalar(float64(rows)).Rsqrt()).Sum(0).Sum().Backward()
+			}))
+		}
+		step(1024)
+		first := kernels()
+		step(1536)
+		tt.Equal(t, "whether anything was fused", s.Stats().FusedOps > 0, true)
+		tt.Equal(t, "the number of kernels", kernels(), first)
+	})
+}
+
+// A GPU's plans may split the lanes of a sum, run work ahead of a read, and move values to the host.
+func TestPlainTrainingAsAGPUPlansIt(t *testing.T) {
+	want, _, _ := trainPlainModel(t, tensor.CPU())
+	for _, budget := range []int64{0, 14 * unitBytes} {
+		got, last, _ := trainPlainModel(t, tensor.LateCPU(), tensor.MemoryBudget(budget))
+		atMost(t, "the peak", last.peak, 3*plainLayers+5)
+		for i := range want {
+			atMost(t, "a difference", float64(max(got[i]-want[i], want[i]-got[i])), 1e-4)
+		}
+	}
+}
+
+func TestWhatCannotBeRecomputedWaitsOnTheHost(t *testing.T) {
+	tt.Run(t, tensor.LateCPU(), func(s *tensor.Scope) {
+		var parts []*tensor.Tensor
+		for i := range 10 {
+			parts = append(parts, tensor.FromSlice(s, slices.Repeat([]float32{float32(i)}, unitRows*unitColumns)))
+		}
+		for i, part := range parts {
+			tt.Near(t, "a part", part.Max(), float64(i))
+		}
+		atMost(t, "the peak", float64(s.Stats().PeakBytes), 4*unitBytes)
+		tt.Equal(t, "whether any were moved", s.Stats().OffloadedBytes >= 6*unitBytes, true)
+	}, tensor.MemoryBudget(4*unitBytes))
+}
