@@ -12,7 +12,7 @@ import (
 // Advice is a change to the program, and by how much it would lower the peak. That comes from
 // replaying the recording with this one change, so the bytes of several do not add up.
 type Advice struct {
-	// Kind is "release", "donate", "retained graph", "no grad", "reuse", "write", "checkpoint" or "update in backward".
+	// Kind is "release", "donate", "retained graph", "no grad", "reuse", "write", "checkpoint", "budget" or "update in backward".
 	Kind  string `json:"kind"`
 	Bytes int64  `json:"bytes"`
 	Bound Bound  `json:"bound"`
@@ -70,6 +70,10 @@ func (a *analysis) describe(s profile.Saving, line Line) (kind, title, text stri
 		return "reuse", "Remove Reuse(false)", "With that option of the scope, no backward may write a gradient over a dead buffer."
 	case profile.MoveWrite:
 		return "write", fmt.Sprintf("Avoid the copy forced by %s", a.call(s.Copy.Writer)), a.describeWrite(s.Copy)
+	case profile.Budget:
+		return "budget", fmt.Sprintf("Run with tensor.MemoryBudget(%d << 20)", (a.Peak-s.Bytes)>>20),
+			fmt.Sprintf("Results that are kept for the backward at %s then give up their memory, the cheapest first, and are computed again. "+
+				"That costs time, and changes no line of the model. A lower budget may do too: one that is too low fails, and says what is needed.", line)
 	case profile.Checkpoint:
 		return "checkpoint", fmt.Sprintf("Checkpoint the block at %s", line),
 			fmt.Sprintf("It runs %s. Inside Scope.Checkpoint, what it saves is dropped, and computed again for the backward. That costs its forward time once more.", times(s.Count))

@@ -65,6 +65,14 @@ type script struct {
 	lines   []explain.Line
 }
 
+func randomScript(rng *rand.Rand) *script {
+	p := &script{}
+	for i := range 2 + rng.IntN(10) {
+		p.choices, p.lines = append(p.choices, [2]int{rng.IntN(7), rng.IntN(i + 1)}), append(p.lines, explain.Line{})
+	}
+	return p
+}
+
 func (p *script) op(i int, a, b *tensor.Tensor) *tensor.Tensor {
 	switch line := &p.lines[i]; p.choices[i][0] {
 	case 0:
@@ -109,10 +117,7 @@ func (p *script) run(x *tensor.Tensor, advice string) error {
 func TestAdviceToReleaseIsExactInRandomPrograms(t *testing.T) {
 	rng, followed := rand.New(rand.NewPCG(1, 2)), 0
 	for range 200 {
-		p := &script{}
-		for i := range 2 + rng.IntN(10) {
-			p.choices, p.lines = append(p.choices, [2]int{rng.IntN(7), rng.IntN(i + 1)}), append(p.lines, explain.Line{})
-		}
+		p := randomScript(rng)
 		run := func(advice string) *explain.Report {
 			return onLeaf(t, tensor.CPU(), func(_ *tensor.Scope, x *tensor.Tensor) error { return p.run(x, advice) })
 		}

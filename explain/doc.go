@@ -12,8 +12,10 @@
 //
 // The page needs no network. It leads with the three changes that would lower the peak most, and
 // goes on to memory over time, what is alive at the peak and which line made it, every buffer that
-// was reused or copied and why, and time by op. The same facts are the fields of the Report, and
-// can be written as text, JSON, a Perfetto trace and a Graphviz graph.
+// was reused or copied and why, what was fused, recomputed and moved, what ended each stretch of
+// deferred work, and time by op. All of it goes by the line that asked for the work, whenever that
+// ran. The same facts are the fields of the Report, and can be written
+// as text, JSON, a Perfetto trace and a Graphviz graph.
 //
 // Record a steady step: the first one compiles kernels and makes the optimizer's state.
 //

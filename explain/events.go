@@ -16,7 +16,6 @@ type Amount struct {
 }
 
 // Reuse is a buffer that an op wrote over, because nothing else could see it.
-// The bytes of all of them are what [tensor.Stats].ReusedBytes rose by.
 type Reuse struct {
 	Amount
 	By    Call `json:"by"`
@@ -51,7 +50,7 @@ type Copy struct {
 
 func (a *Amount) amount() *Amount { return a }
 
-// event points to a Reuse, a Miss or a Copy.
+// event points to a Reuse, a Miss, a Copy or a Traffic.
 type event[T any] interface {
 	*T
 	amount() *Amount
@@ -69,8 +68,8 @@ func merge[T any, P event[T]](events []T) (merged []T) {
 
 func once(b *profile.Buffer, shape []int) Amount { return Amount{typeName(b.DType, shape), 1, b.Bytes} }
 
-func (a *analysis) reuses() (reuses []Reuse) {
-	for _, r := range a.Reuses {
+func (a *analysis) reuses(events []profile.Reuse) (reuses []Reuse) {
+	for _, r := range events {
 		reuses = append(reuses, Reuse{once(r.To, r.To.Shape), a.call(r.Step.Actor), a.call(r.From.Maker)})
 	}
 	return merge(reuses)
@@ -142,6 +141,8 @@ func (a *analysis) holder(s profile.Holder, m profile.Miss) Obstacle {
 func (a *analysis) handleCure(h *profile.Hold, m profile.Miss) string {
 	last := a.line(h.LastUse.Site)
 	switch {
+	case m.Deferred:
+		return "The copy is deferred, and is made only if both tensors must be in memory at once."
 	case !h.Program:
 		return "The op itself has it, or a layer around the op: release it there, or do without the reuse."
 	case a.LastUsedBy(h, m.Step) && m.Copied:

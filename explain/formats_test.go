@@ -44,6 +44,30 @@ func TestJSONReadsBackAsTheSameReport(t *testing.T) {
 	}
 }
 
+func TestDeferredWorkIsInEveryFormatAndItsNamesStayText(t *testing.T) {
+	f := squareInto(awkward, takeSaved)
+	r := record(t, tensor.CPU(), func(_ *testing.T, s *tensor.Scope) func() error {
+		x := batch(s).RequireGrad()
+		return func() error { return f.Apply(x.Exp()).Sin().Sum().Backward() }
+	})
+	r.Recomputed = []explain.Traffic{{By: explain.Call{Op: awkward}}}
+	r.Stretches[0].By.Op = awkward
+	page, text := written(t, r.WriteHTML), written(t, r.WriteText)
+	for _, id := range []string{"fused", "recomputed", "stretches"} {
+		_, section, _ := strings.Cut(page, `<section id="`+id)
+		if section, _, _ = strings.Cut(section, "</section>"); !strings.Contains(section, "&lt;/title&gt;&lt;b") || strings.Contains(section, "<b id") {
+			t.Errorf("the section %s is\n%s", id, section)
+		}
+	}
+	if !strings.Contains(text, "; backward of "+awkward) || !strings.Contains(text, r.Stretches[0].Why) {
+		t.Errorf("got\n%s", text)
+	}
+	var back explain.Report
+	if tensortest.Must(t, json.Unmarshal([]byte(written(t, r.WriteJSON)), &back)); written(t, back.WriteHTML) != page {
+		t.Errorf("got %+v, want %+v", back, r)
+	}
+}
+
 func TestTextSpellsOutControlCharacters(t *testing.T) {
 	text := written(t, awkwardReport(t, "a\x1b[2J\nb").WriteText)
 	if strings.Contains(text, "\x1b") || !strings.Contains(text, `backward of a\x1b[2J\nb (formats_test.go:`) {

@@ -39,6 +39,8 @@ var pageTemplate = sync.OnceValue(func() *template.Template {
 		"calls":    list[Call],
 		"holders":  Buffers.holders,
 		"outcome":  Miss.outcome,
+		"byLine":   Fusion.byLine,
+		"ender":    Stretch.ender,
 	}).Parse(pageSource))
 })
 
@@ -47,7 +49,8 @@ func (r *Report) WriteHTML(w io.Writer) error {
 	p := page{
 		Report: r, Notes: r.notes(), When: r.when(), AtPeak: r.atPeak(), Kinds: kinds[:],
 		Chart: r.chart(), Lanes: r.Graph.lanes(), DeviceTime: r.deviceTime(),
-		Reused: totalOf(r.Reuses), Missed: totalOf(r.Misses), Copied: totalOf(r.Copies),
+		AllReuses: r.allReuses(), Traffic: r.trafficLists(), Redone: totalOf(r.Recomputed),
+		Reused: totalOf(r.allReuses()), Missed: totalOf(r.Misses), Copied: totalOf(r.Copies),
 	}
 	for _, phase := range phases {
 		if spent := r.deviceTime(phase); spent > 0 {
@@ -60,15 +63,17 @@ func (r *Report) WriteHTML(w io.Writer) error {
 // page is what the template shows.
 type page struct {
 	*Report
-	Notes                  []string
-	When                   string
-	AtPeak                 Sample
-	Kinds                  []Kind
-	Chart                  *chart
-	Lanes                  *lanes
-	DeviceTime             time.Duration
-	Phases                 []OpTime
-	Reused, Missed, Copied Amount
+	Notes                          []string
+	When                           string
+	AtPeak                         Sample
+	Kinds                          []Kind
+	Chart                          *chart
+	Lanes                          *lanes
+	DeviceTime                     time.Duration
+	Phases                         []OpTime
+	AllReuses                      []Reuse
+	Traffic                        []trafficList
+	Reused, Missed, Copied, Redone Amount
 }
 
 func totalOf[T any, P event[T]](events []T) Amount {

@@ -147,7 +147,7 @@ func (a *analysis) buffers(alike []*profile.Buffer, t profile.Tick) Buffers {
 		for _, h := range b.Holds {
 			switch {
 			case t < h.From || t >= h.Until:
-			case h.Recipe && b.KindAt(t) != profile.Saved:
+			case h.Recipe && (h.By.Backward || b.KindAt(t) != profile.Saved): // work that is waiting, not one that saved
 			case h.Claim:
 				claims = append(claims, h)
 			default:

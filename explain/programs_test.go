@@ -6,6 +6,7 @@ import (
 
 	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/explain"
+	"github.com/slate/slate/internal/collect"
 	"github.com/slate/slate/internal/tensortest"
 	"github.com/slate/slate/kernel"
 	"github.com/slate/slate/tensor"
@@ -86,6 +87,13 @@ func agrees(t *testing.T, r *explain.Report, before, after tensor.Stats) {
 	for _, c := range r.Copies {
 		copied, copies = copied+c.Bytes, copies+int64(c.Count)
 	}
+	var stretches int64
+	for _, s := range r.Stretches {
+		stretches += int64(s.Count)
+	}
+	bytesOf := func(traffic []explain.Traffic) int64 {
+		return collect.Sum(traffic, func(t explain.Traffic) int64 { return t.Bytes })
+	}
 	for what, pair := range map[string][2]int64{
 		"the peak":               {r.PeakBytes, after.PeakBytes},
 		"the sample at the peak": {r.Timeline[r.Peak].Total(), after.PeakBytes},
@@ -96,6 +104,10 @@ func agrees(t *testing.T, r *explain.Report, before, after tensor.Stats) {
 		"the bytes Take copied":  {taken, after.TakeCopiedBytes - before.TakeCopiedBytes},
 		"the bytes preserved":    {copied, after.CopiedBytes - before.CopiedBytes},
 		"the preserving copies":  {copies, after.Copies - before.Copies},
+		"the bytes recomputed":   {bytesOf(r.Recomputed), after.RecomputedBytes - before.RecomputedBytes},
+		"the bytes offloaded":    {bytesOf(r.Offloaded), after.OffloadedBytes - before.OffloadedBytes},
+		"the bytes of snapshots": {bytesOf(r.Snapshots), after.SnapshotBytes - before.SnapshotBytes},
+		"the stretches":          {stretches, after.Stretches - before.Stretches},
 	} {
 		if pair[0] != pair[1] {
 			t.Errorf("%s: the report has %d, and Stats %d", what, pair[0], pair[1])

@@ -36,11 +36,21 @@ type Report struct {
 	Timeline []Sample `json:"timeline"` // up to about 2,000
 	Peak     int      `json:"peak"`     // the index in Timeline of the first highest sample
 	Alive    []Origin `json:"alive"`    // at that sample, largest first
-	Reuses   []Reuse  `json:"reuses"`
+	Reuses   []Reuse  `json:"reuses"`   // their bytes are what [tensor.Stats].ReusedBytes rose by
 	Misses   []Miss   `json:"misses"`
 	Copies   []Copy   `json:"copies"`
 	Ops      []OpTime `json:"ops"`   // slowest first
 	Graph    *Graph   `json:"graph"` // nil unless the program is small
+
+	// PlannedReuses are deferred results that were stored over an operand which nothing needed any more.
+	PlannedReuses []Reuse  `json:"planned_reuses"`
+	Fusions       []Fusion `json:"fusions"` // slowest first
+	// Recomputed and Offloaded are by the op that made the values, and Snapshots by the one that overwrote them.
+	// Their bytes are what RecomputedBytes, OffloadedBytes and SnapshotBytes of [tensor.Stats] rose by.
+	Recomputed []Traffic `json:"recomputed"`
+	Offloaded  []Traffic `json:"offloaded"`
+	Snapshots  []Traffic `json:"snapshots"`
+	Stretches  []Stretch `json:"stretches"` // most frequent first
 
 	steps []*profile.Step
 	work  []profile.Work
@@ -70,7 +80,9 @@ func recordUpTo(limit int, s *tensor.Scope, body func() error) (*Report, error) 
 	peak := log.PeakAt()
 	r.Timeline, r.Peak = a.timeline(peak)
 	r.Advice, r.Alive, r.Graph = a.advice(), a.aliveAt(peak), a.graph()
-	r.Reuses, r.Misses, r.Copies, r.Ops = a.reuses(), a.misses(), a.copies(), opTimes(log)
+	r.Reuses, r.Misses, r.Copies, r.Ops = a.reuses(log.Reuses), a.misses(), a.copies(), opTimes(log)
+	r.PlannedReuses, r.Fusions, r.Stretches = a.reuses(log.PlannedReuses), a.fusions(), a.stretches()
+	r.Recomputed, r.Offloaded, r.Snapshots = a.traffic(log.Recomputed), a.traffic(log.Offloaded), a.traffic(log.Snapshots)
 	return r, err
 }
 

@@ -25,6 +25,7 @@ func (r *Report) WriteText(w io.Writer) error {
 	t.advice()
 	t.alive()
 	t.events()
+	t.planning()
 	t.time()
 	return t.w.Flush()
 }
@@ -65,12 +66,14 @@ func (t text) alive() {
 	}
 }
 
+func amount(a Amount) string {
+	return fmt.Sprintf("%12s  %d × %s", units.MeasuredBytes(a.Bytes), a.Count, a.Type)
+}
+
 func (t text) events() {
-	amount := func(a Amount) string {
-		return fmt.Sprintf("%12s  %d × %s", units.MeasuredBytes(a.Bytes), a.Count, a.Type)
-	}
-	t.heading("Reused", len(t.Reuses))
-	for _, r := range t.Reuses {
+	reuses := t.allReuses()
+	t.heading("Reused", len(reuses))
+	for _, r := range reuses {
 		t.line("%s: %s wrote over what %s made", amount(r.Amount), r.By, r.Maker)
 	}
 	t.heading("Could not be reused", len(t.Misses))
@@ -81,8 +84,31 @@ func (t text) events() {
 		}
 	}
 	t.heading("Copied to preserve saved values", len(t.Copies))
+	if len(t.Copies) > 0 && len(t.Fusions) > 0 {
+		t.line("  A copy of a large tensor is deferred, and may be fused away.")
+	}
 	for _, c := range t.Copies {
 		t.line("%s: saved by %s, written by %s", amount(c.Amount), list(c.Savers), c.Writer)
+	}
+}
+
+func (t text) planning() {
+	t.heading("Fused kernels", len(t.Fusions))
+	for _, f := range t.Fusions {
+		t.line("%12s  %d × %s", units.Duration(f.Time), f.Count, f.byLine())
+	}
+	for _, l := range t.trafficLists() {
+		if t.heading(l.Title, len(l.Items)); len(l.Items) > 0 {
+			t.line("  %s", l.About)
+		}
+		for _, item := range l.Items {
+			t.line("%s: %s %s", amount(item.Amount), l.Role, item.By)
+		}
+	}
+	t.heading("Stretches of deferred work, by what ended them", len(t.Stretches))
+	for _, s := range t.Stretches {
+		t.line("%12s  %s, with %d waiting", times(s.Count), s.ender(), s.Queued)
+		t.line("%14s%s %s", "", s.Why, s.Cure)
 	}
 }
 

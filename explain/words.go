@@ -2,10 +2,12 @@ package explain
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
 
+	"github.com/slate/slate/internal/collect"
 	"github.com/slate/slate/internal/units"
 )
 
@@ -105,6 +107,11 @@ func (b Buffers) holders() string {
 		parts = append(parts, "handle open from "+list(b.Handles))
 	}
 	return strings.Join(parts, "; ")
+}
+
+// allReuses returns those that ops asked for and those that were planned, largest first.
+func (r *Report) allReuses() []Reuse {
+	return collect.LargestFirst(slices.Concat(r.Reuses, r.PlannedReuses), func(r Reuse) int64 { return r.Bytes })
 }
 
 // outcome says what an op did for want of a reuse.

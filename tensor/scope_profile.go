@@ -36,6 +36,7 @@ func (bridged) Profile(s *Scope, limit int, body func() error) (log *profile.Log
 	r.survey(s)
 	s.profiler = r
 	defer s.leaveStep(s.push(), s.mem.Enter(), &err)
+	defer r.Leave()
 	defer catch(&err)
 	return nil, body()
 }

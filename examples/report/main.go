@@ -1,4 +1,4 @@
-// Report trains a wasteful model for a step, and writes a page that says where its memory went.
+// Report trains a plain model for a step, and writes a page that says where its memory went.
 //
 //	go run ./examples/report step.html
 package main
@@ -19,7 +19,7 @@ func main() {
 	if len(os.Args) != 2 {
 		log.Fatal("usage: report FILE, which ends in .html, .txt, .json or .trace.json")
 	}
-	report, err := recordStep(8, 512, 1024)
+	report, err := recordStep(12, 256, 2048)
 	if err != nil {
 		log.Fatal(err)
 	}

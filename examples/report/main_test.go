@@ -1,20 +1,13 @@
 package main
 
-import (
-	"slices"
-	"testing"
-)
+import "testing"
 
-func TestTheReportFindsBothHabits(t *testing.T) {
-	report, err := recordStep(8, 16, 32)
+func TestTheReportShowsFusionAndAdvisesABudget(t *testing.T) {
+	report, err := recordStep(12, 32, 8192)
 	if err != nil {
 		t.Fatal(err)
 	}
-	var kinds []string
-	for _, a := range report.Advice {
-		kinds = append(kinds, a.Kind)
-	}
-	if slices.Sort(kinds); !slices.Equal(kinds, []string{"checkpoint", "release", "write"}) {
-		t.Errorf("got advice %+v", report.Advice)
+	if len(report.Advice) != 1 || report.Advice[0].Kind != "budget" || len(report.Fusions) == 0 {
+		t.Errorf("got advice %+v and fused kernels %v", report.Advice, report.Fusions)
 	}
 }

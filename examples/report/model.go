@@ -7,7 +7,7 @@ import (
 	"github.com/slate/slate/tensor"
 )
 
-// model is a stack of gated layers, written with two habits that cost memory.
+// model is a stack of gated layers, written with no thought for memory.
 type model struct{ weights []*tensor.Param }
 
 func newModel(s *tensor.Scope, g *tensor.Generator, depth, width int) *model {
@@ -22,13 +22,9 @@ func newModel(s *tensor.Scope, g *tensor.Generator, depth, width int) *model {
 func (m *model) loss(x *tensor.Tensor) *tensor.Tensor {
 	s := x.Scope()
 	for _, w := range m.weights {
-		// The first habit: this is outside the Nest, so its handle stays open for the whole step.
 		h := x.Linear(s.Use(w), nil)
-		x = s.Nest(func() *tensor.Tensor {
-			gate := h.Sigmoid()
-			gate.AddScalarInPlace(0.5) // The second: this overwrites what Sigmoid saved.
-			return h.Tanh().Mul(gate)
-		})
+		gate := h.Sigmoid().AddScalar(0.5)
+		x = h.Tanh().Mul(gate)
 	}
 	return x.Square().Mean()
 }

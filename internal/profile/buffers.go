@@ -1,6 +1,7 @@
 package profile
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/slate/slate/internal/storage"
@@ -114,7 +115,7 @@ func (b *Buffer) classify() {
 	if b.cell != nil {
 		b.Kind = kindOfRole[b.cell.Role]
 	}
-	if slices.ContainsFunc(b.Holds, func(h *Hold) bool { return h.Leaf }) {
+	if slices.ContainsFunc(b.Holds, func(h *Hold) bool { return cmp.Or(h.original, h).Leaf }) {
 		b.Kind = Weights
 	}
 	if b.Kind != Temporary {
@@ -238,6 +239,7 @@ func (p *Profiler) Fallback(v storage.View, copied bool) {
 func (p *Profiler) Preserved(claims []*storage.Claim, twin *storage.Storage) {
 	st := claims[0].Storage()
 	c := Copy{Writer: p.session.Actor, From: p.Find(st), To: p.Find(twin), Shape: slices.Clone(claims[0].Shape())}
+	c.Deferred = p.session.Manages(twin.Value())
 	for _, claim := range claims {
 		if h := p.claims[claim]; h != nil {
 			h.moved = true

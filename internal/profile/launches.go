@@ -140,5 +140,8 @@ func (p *Profiler) Cut(why plan.Reason, queued int) {
 	if len(p.calls) > 0 {
 		by = cmp.Or(p.passStep, p.step()).Actor
 	}
-	p.log.Stretches = append(p.log.Stretches, Stretch{why, by, queued})
+	p.log.Stretches = append(p.log.Stretches, Stretch{why, by, queued, p.leaving})
 }
+
+// Leave notes that the recorded work has returned.
+func (p *Profiler) Leave() { p.leaving = true }

@@ -58,6 +58,7 @@ type Stretch struct {
 	Reason plan.Reason
 	By     storage.Actor // who ended it; only a line if that was no op
 	Queued int
+	Final  bool // the end of the profile ended it
 }
 
 // Moment is when an event happened.
@@ -189,7 +190,8 @@ type Hold struct {
 	pass       *Pass // the last backward to be done with a claim
 	passed     Tick  // when that was
 	firstRead  Tick
-	moved      bool // a claim that went on in other memory
+	moved      bool  // a claim that went on in other memory
+	original   *Hold // that went on in other memory, if this is the part of it that ended
 	slot       int
 	claim      *storage.Claim
 }
@@ -247,6 +249,7 @@ type Copy struct {
 	Writer   storage.Actor
 	Savers   []storage.Actor // at most MaxHolders, all different
 	Own      bool            // the writer's own derivative needs the values
+	Deferred bool            // the planner decides whether the copy ever has memory of its own
 	From, To *Buffer
 	Shape    []int
 }

@@ -74,7 +74,7 @@ func (p *Profiler) move(st *storage.Storage, to *Buffer, at Tick) {
 			continue
 		}
 		ended := *h
-		ended.Until, ended.moved, ended.claim = at, true, nil
+		ended.Until, ended.moved, ended.claim, ended.original = at, true, nil, h
 		from.Holds = append(from.Holds, &ended)
 		from.remove(h)
 		to.add(h)

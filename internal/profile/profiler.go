@@ -44,6 +44,7 @@ type Profiler struct {
 	pass     *Pass
 	passStep *Step  // the call that started it
 	passAt   int    // its place in calls
+	leaving  bool   // the recorded work has returned
 	inHook   bool   // the backward is at a Param, where only hooks call ops
 	library  []bool // for each open frame, whether the library opened it
 

@@ -23,6 +23,7 @@ const (
 	MoveWrite
 	Checkpoint
 	UpdateEarly
+	Budget
 )
 
 // Bound says how a real saving compares with the one that a replay gives.
@@ -59,8 +60,22 @@ func (log *Log) Savings() []Saving {
 		return nil
 	}
 	r := newReplayer(log)
-	all := slices.Concat(r.releases(), r.donations(), r.graphs(), r.reuseOption(), r.writes(), r.checkpoint(), r.earlyUpdate())
+	recompute := r.budget()
+	if recompute == nil && !log.budgeted {
+		recompute = r.checkpoint()
+	}
+	all := slices.Concat(r.releases(), r.donations(), r.graphs(), r.reuseOption(), r.writes(), recompute, r.earlyUpdate())
 	all = slices.DeleteFunc(all, func(s Saving) bool { return s.Bytes <= 0 })
+	// The planner fills the room below a peak with values that it would drop for a lower one. Small
+	// allocations then come on top of those, so a part of each saving is held back.
+	const heldBack = 8
+	if slices.ContainsFunc(log.Buffers, func(b *Buffer) bool { return b.planned }) {
+		for i := range all {
+			if all[i].Bound == Exactly {
+				all[i].Bound, all[i].Bytes = AtLeast, all[i].Bytes-all[i].Bytes/heldBack
+			}
+		}
+	}
 	return collect.LargestFirst(all, func(s Saving) int64 { return s.Bytes })
 }
 
@@ -244,6 +259,9 @@ func (r *replayer) graphs() []Saving {
 				s.Site, s.change.until[h] = cmp.Or(s.Site, h.By.Site), h.From
 			}
 		}
+		if planned, found := r.plannedGraph(); found {
+			s = planned
+		}
 		trials = append(trials, s)
 	}
 	return r.measureLargest(trials)
@@ -265,7 +283,9 @@ func (r *replayer) writes() []Saving {
 	for _, copies := range collect.GroupBy(r.Copies, func(c Copy) storage.Actor { return c.Writer }) {
 		s := Saving{Remedy: MoveWrite, Bound: AtMost, Site: copies[0].Writer.Site, Copy: &copies[0], change: newChange()}
 		for _, c := range copies {
-			s.change.absent[c.To] = span{0, Never}
+			if !c.Deferred {
+				s.change.absent[c.To] = span{0, Never}
+			}
 		}
 		trials = append(trials, s)
 	}
