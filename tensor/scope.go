@@ -160,6 +160,7 @@ func (s *Scope) leaveStep(depth int, outer int64, err *error) {
 func (s *Scope) flush(why plan.Reason) {
 	if s != nil && len(s.frames) > 0 {
 		s.must(s.mem.Flush(why))
+		s.mem.CloseStaleWindows()
 	}
 }
 

@@ -119,17 +119,26 @@ func (c *Cell) empty() {
 	}
 }
 
-// CloseWindows lets go of the cells' buffers that only unused recipes are keeping. Else other sessions
-// would have to copy those to write them, and buffers that their cells have left would stay.
-func (s *Session) CloseWindows() {
+// CloseWindows lets go of the cells' buffers that only unused recipes are keeping, or other sessions would have to copy those to write them.
+func (s *Session) CloseWindows() { s.closeWindows(func(*block) bool { return true }) }
+
+// CloseStaleWindows is CloseWindows for the buffers that their cells have left, which would otherwise be free.
+func (s *Session) CloseStaleWindows() {
+	s.closeWindows(func(b *block) bool { return b.refs.Load() == 1 })
+}
+
+func (s *Session) closeWindows(chosen func(*block) bool) {
 	if !s.lingering {
 		return
 	}
 	s.lingering = false
-	for _, window := range s.windows {
-		if window.handles == 0 && window.claims == 0 {
-			s.planner.Sever(&window.variable)
-			s.lingering = s.lingering || window.block() != nil
+	for b, window := range s.windows {
+		if window.handles > 0 || window.claims > 0 {
+			continue
 		}
+		if chosen(b) {
+			s.planner.Sever(&window.variable)
+		}
+		s.lingering = s.lingering || window.block() != nil
 	}
 }

@@ -5,7 +5,7 @@
 // is written. Four things follow from having that one place.
 //
 //   - A [Claim] on a region keeps its values for a later reader, whatever is written meanwhile.
-//   - A [Recipe] of the work that filled a storage lets its memory go, and fills it again on demand.
+//   - Package plan can defer the work, fuse it, and let memory go that it can fill again (execute.go, budget.go).
 //   - A [Cell] shares a buffer between goroutines, none of which sees half of a write.
 //   - A write can stay in flight ([Session.StartAsync]), and whoever needs its memory waits for it.
 //
