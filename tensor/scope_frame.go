@@ -33,7 +33,8 @@ func (s *Scope) unwind(depth int) {
 		handles := s.frames[last]
 		s.frames[last] = handles[:0]
 		s.frames = s.frames[:last]
-		for i, t := range slices.Backward(handles) {
+		for i := len(handles) - 1; i >= 0; i-- {
+			t := handles[i]
 			handles[i] = nil
 			t.drop(expired, t.site)
 		}
@@ -50,15 +51,19 @@ func (s *Scope) enter(t *Tensor, depth int) {
 func (s *Scope) leave(t *Tensor) {
 	handles := s.frames[t.frame]
 	last := len(handles) - 1
-	handles[t.slot], handles[last].slot = handles[last], t.slot
+	if int(t.slot) != last {
+		handles[t.slot], handles[last].slot = handles[last], t.slot
+	}
 	handles[last] = nil
 	s.frames[t.frame] = handles[:last]
 }
 
 // move puts t in another frame.
 func (s *Scope) move(t *Tensor, depth int) *Tensor {
-	s.leave(t)
-	s.enter(t, depth)
+	if int(t.frame) != depth {
+		s.leave(t)
+		s.enter(t, depth)
+	}
 	return t
 }
 

@@ -6,7 +6,6 @@ import (
 	"github.com/slate/slate/internal/fusion"
 	"github.com/slate/slate/internal/layout"
 	"github.com/slate/slate/internal/site"
-	"github.com/slate/slate/internal/spare"
 )
 
 // Actor is the operation on whose behalf something is done.
@@ -113,7 +112,7 @@ type Planner struct {
 	lockedFrom int      // where the innermost computation's begin
 	graph      graph
 	launch     Launch
-	spare      spare.List[Value]
+	spare      []*Value
 }
 
 // graph is a fusion.Graph with the nodes and values that its numbers stand for.
@@ -135,7 +134,7 @@ func New(host Host, o Options) *Planner {
 
 // Close lets go of what the planner keeps for reuse.
 func (p *Planner) Close() {
-	p.queue, p.passed, p.reserved, p.results, p.graph, p.launch, p.spare = nil, nil, nil, nil, graph{}, Launch{}, spare.List[Value]{}
+	p.queue, p.passed, p.reserved, p.results, p.graph, p.launch, p.spare = nil, nil, nil, nil, graph{}, Launch{}, nil
 }
 
 func (p *Planner) tick() int64 {

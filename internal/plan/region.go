@@ -21,6 +21,9 @@ func (p *Planner) Begin() *Region {
 	return p.region
 }
 
+// Capturing reports whether a region is open.
+func (p *Planner) Capturing() bool { return p.region != nil }
+
 // Pause leaves what is done until resume is called out of the region.
 func (p *Planner) Pause() (resume func()) {
 	region := p.region

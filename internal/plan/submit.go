@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/slate/slate/dtype"
@@ -66,6 +67,19 @@ func (p *Planner) survey(operands []Operand) (s survey) {
 
 // Submit runs work that has passed the gate, now or later. It reports whether the destinations count as written.
 func (p *Planner) Submit(w *Work, by Actor, operands []Operand) (written bool, err error) {
+	if written, err = p.submit(w, by, operands); !written && p.flushedFor(err) {
+		return p.submit(w, by, operands)
+	}
+	return written, err
+}
+
+// flushedFor runs the queued work after an error, if that is for want of the memory which such work may be keeping.
+func (p *Planner) flushedFor(err error) bool {
+	_, full := errors.AsType[*device.MemoryError](err)
+	return full && len(p.queue) > 0 && p.Flush(Memory) == nil
+}
+
+func (p *Planner) submit(w *Work, by Actor, operands []Operand) (written bool, err error) {
 	s := p.survey(operands)
 	if s.large || s.absent {
 		if err := p.catchUp(w, operands, s); err != nil {

@@ -28,6 +28,7 @@ type Value struct {
 	waiting [2]int32      // how many queued users are cheap, and how many dear
 
 	planned   bool // it has had a recipe or a user
+	small     bool // it was born in memory, and is not worth planning for
 	blank     bool // never written
 	shared    bool // its buffer is a cell's
 	computed  bool // at least once, if only inside another kernel

@@ -15,11 +15,39 @@ type Variable struct {
 // Value returns the variable's latest value, or nil if it has ended.
 func (x *Variable) Value() *Value { return x.value }
 
+// Unplanned reports whether the value of x is small, in memory, and has nothing to do with any recipe.
+// Work on such variables alone, outside a Region, may run without the planner.
+func (x *Variable) Unplanned() bool { return x.value.small && !x.value.planned }
+
+// Touch returns the buffer of an Unplanned variable, for work that is about to run.
+func (x *Variable) Touch(writes bool) Buffer {
+	x.value.blank = x.value.blank && !writes
+	return x.value.Buffer
+}
+
+// newValue returns a value that no recipe knows. A spare one is as new but for the fields that are set here.
+func (p *Planner) newValue(d dtype.DType, length int, shared bool) (v *Value) {
+	if last := len(p.spare) - 1; last >= 0 {
+		v, p.spare = p.spare[last], p.spare[:last]
+	} else {
+		v = new(Value)
+	}
+	v.DType, v.Length, v.shared, v.blank = d, length, shared, !shared
+	v.small = shared || !p.Remember || !p.large(v)
+	return v
+}
+
+// maxSpare bounds the values that are kept for reuse.
+const maxSpare = 4096
+
 // Declare gives x, which has a handle, a value that has not been written. Its memory may come later.
 func (p *Planner) Declare(x *Variable, d dtype.DType, length int, by Actor) (err error) {
-	v := p.spare.New()
-	if v.DType, v.Length, v.blank = d, length, true; !p.Defer || !p.large(v) {
-		if v.Buffer, err = p.host.Allocate(v, by); err != nil {
+	v := p.newValue(d, length, false)
+	if v.small || !p.Defer {
+		if v.Buffer, err = p.host.Allocate(v, by); err != nil && p.flushedFor(err) {
+			v.Buffer, err = p.host.Allocate(v, by)
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -36,8 +64,8 @@ func (p *Planner) Reserve(x *Variable) {
 
 // Adopt makes x, which has a handle, the name of a buffer that other sessions may see.
 func (p *Planner) Adopt(x *Variable, d dtype.DType, length int, b Buffer) {
-	old, v := x.value, p.spare.New()
-	v.DType, v.Length, v.Buffer, v.shared = d, length, b, true
+	old, v := x.value, p.newValue(d, length, true)
+	v.Buffer = b
 	if x.value, v.variable = v, x; old == nil {
 		x.reachable, x.born = true, p.tick()
 		return
@@ -74,8 +102,9 @@ func (p *Planner) Hold(x *Variable, reachable, claimed bool) {
 		p.changed(v)
 	case !held:
 		p.release(v)
-		x.value = nil
-		p.spare.Put(v)
+		if x.value, v.variable = nil, nil; len(p.spare) < maxSpare {
+			p.spare = append(p.spare, v)
+		}
 	}
 }
 

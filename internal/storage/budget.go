@@ -81,7 +81,7 @@ func (a *allocator) Alloc(bytes int) (device.Ptr, error) {
 	if err != nil && collectAfter(err) {
 		p, err = s.ledger.alloc(bytes)
 	}
-	for s.planner.Remember && s.ledger.limit == 0 && mayFit(err) {
+	for err != nil && s.planner.Remember && s.ledger.limit == 0 && mayFit(err) {
 		before := s.ledger.InUse()
 		if failure := s.makeRoom(int64(bytes)); failure != nil || s.ledger.InUse() >= before {
 			return 0, errors.Join(failure, err)

@@ -7,7 +7,7 @@ type collector struct {
 	findAbandoned func(collect func())
 	paidAt        time.Time     // when the collections so far will have been within their share
 	took          time.Duration // by the last
-	nextPeak      int64         // at which to look again
+	lowWater      int64         // the least in use since the last look
 }
 
 const (
@@ -34,23 +34,23 @@ func (s *Session) collect() {
 	s.paidAt = s.paidAt.Add(share * s.took)
 }
 
-// affordable reports whether a collection would be within the ration. One reads about a byte of the heap in a nanosecond.
+// affordable reports whether a collection would be within the ration, counting the time
+// that has been saved up. One reads about a byte of the heap in a nanosecond.
 func (s *Session) affordable() bool {
 	cost := max(s.took, time.Duration(scannedBytes()))
-	return max(time.Until(s.paidAt), 0)/collectShare+cost <= collectDebt
+	return time.Until(s.paidAt)/collectShare+cost <= collectDebt
 }
 
+// collectAsPeakGrows is told what is about to be in use.
 func (s *Session) collectAsPeakGrows(inUse int64) {
-	if inUse <= s.ledger.Peak() {
-		s.nextPeak = 0
+	s.lowWater = min(s.lowWater, s.ledger.InUse())
+	if inUse <= s.ledger.Peak() || inUse <= s.lowWater+max(leastPeakGrowth, s.lowWater/8) {
 		return
 	}
-	if s.nextPeak != 0 && inUse > s.nextPeak && s.affordable() {
+	if s.affordable() {
 		s.collect()
 	}
-	if s.nextPeak == 0 || inUse > s.nextPeak {
-		s.nextPeak = s.ledger.InUse() + max(leastPeakGrowth, s.ledger.InUse()/8)
-	}
+	s.lowWater = s.ledger.InUse()
 }
 
 func (h *host) Collect() bool {

@@ -27,7 +27,7 @@ func (h *host) Allocate(v *plan.Value, by Actor) (plan.Buffer, error) {
 
 func (h *host) Free(v *plan.Value) {
 	b := blockOf(v)
-	if window := h.windows[b]; b.inCell && window != nil && window.variable.Value() == v {
+	if b.inCell && h.windows[b] != nil && h.windows[b].variable.Value() == v {
 		delete(h.windows, b)
 	}
 	// Only a cell, a bucket or a launch that may have faulted can know the block by now.
@@ -37,37 +37,60 @@ func (h *host) Free(v *plan.Value) {
 	}
 }
 
-// Execute gives the work its addresses.
-func (h *host) Execute(l *plan.Launch) (ran bool, err error) {
-	s := (*Session)(h)
-	actor := s.Actor
-	s.Actor = l.By
-	// A routine may call back into the session, which then must not reuse the views.
+// submit hands work to the planner, unless it is small work that the planner has no part in.
+func (s *Session) submit(w *plan.Work, operands []Operand) (written bool, err error) {
+	unplanned := s.observer == nil && !s.planner.Capturing() && (w.Program == nil || !w.Program.Checked)
+	for i := 0; unplanned && i < len(operands); i++ {
+		unplanned = operands[i].Storage.variable.Unplanned()
+	}
+	if !unplanned {
+		submitted := make([]plan.Operand, 0, few)
+		for _, o := range operands {
+			submitted = append(submitted, plan.Operand{Variable: &o.Storage.variable, Layout: o.Layout, Reads: o.Reads, Writes: o.Writes})
+		}
+		return s.planner.Submit(w, s.Actor, submitted)
+	}
+	views := s.takeViews(len(operands))
+	for i, o := range operands {
+		v := &views[i]
+		v.Base, v.DType, v.Layout = o.Storage.variable.Touch(o.Writes).(*block).address(o.Writes), o.Storage.dtype, *o.Layout
+	}
+	return s.start(w, nil, views)
+}
+
+// takeViews returns room for n views, which start gives back. A routine may call back into the session, which then must not reuse it.
+func (s *Session) takeViews(n int) []device.View {
 	views := s.views[:0]
 	s.views = nil
-	views = slices.Grow(views, len(l.Args))[:len(l.Args)]
+	return slices.Grow(views, n)[:n]
+}
+
+// Execute gives planned work its addresses.
+func (h *host) Execute(l *plan.Launch) (ran bool, err error) {
+	s := (*Session)(h)
+	views := s.takeViews(len(l.Args))
 	for i, arg := range l.Args {
 		b, v := blockOf(arg.Value), &views[i]
 		if v.Base, v.DType, v.Layout = 0, arg.Value.DType, *arg.Layout; b != nil {
 			v.Base = b.address(arg.Writes)
 		}
-		if arg.Reads && err == nil {
-			err = b.valid()
+		if arg.Reads && b.valid() != nil {
+			return false, b.valid()
 		}
 	}
-	switch {
-	case err != nil:
-	case l.Routine != nil:
-		err = l.Routine(s.queue, views)
-		ran = err == nil
-	default:
-		ran, err = s.start(l, views)
-	}
-	s.views, s.Actor = views, actor
-	return ran, err
+	defer func(actor Actor) { s.Actor = actor }(s.Actor)
+	s.Actor = l.By
+	return s.start(&l.Work, l, views)
 }
 
-func (s *Session) start(work *plan.Launch, views []device.View) (ran bool, err error) {
+// start runs work on views. If the planner has a part in it, planned is its launch.
+func (s *Session) start(work *plan.Work, planned *plan.Launch, views []device.View) (ran bool, err error) {
+	if work.Routine != nil {
+		err = work.Routine(s.queue, views)
+		s.views = views
+		return err == nil, err
+	}
+	s.views = views
 	p := work.Program
 	if work.Function != nil {
 		layouts, types := make([]*layout.Layout, 0, few), make([]dtype.DType, 0, few)
@@ -82,7 +105,9 @@ func (s *Session) start(work *plan.Launch, views []device.View) (ran bool, err e
 	l.Program, l.Args, l.Scalars, l.Guarded = p, views, work.Scalars, work.Guarded
 	l.ID++
 	l.Sizes = append(l.Sizes[:0], make([]int, len(p.Dims))...)
-	copy(l.Sizes, work.Sizes)
+	if planned != nil {
+		copy(l.Sizes, planned.Sizes)
+	}
 	for i := range p.Tensors {
 		for axis, dim := range p.Tensors[i].Dims {
 			l.Sizes[dim] = views[i].Sizes[axis]
@@ -92,7 +117,7 @@ func (s *Session) start(work *plan.Launch, views []device.View) (ran bool, err e
 		err = s.queue.Launch(l)
 		return err == nil, err
 	}
-	return s.startChecked(l, work.Args)
+	return s.startChecked(l, planned.Args)
 }
 
 func (h *host) Offload(v *plan.Value) ([]byte, error) {

@@ -50,12 +50,8 @@ func (s *Session) gate(w *plan.Work, operands []Operand) error {
 	if err != nil {
 		return err
 	}
-	submitted := make([]plan.Operand, 0, few)
-	for _, o := range operands {
-		submitted = append(submitted, plan.Operand{Variable: &o.Storage.variable, Layout: o.Layout, Reads: o.Reads, Writes: o.Writes})
-	}
 	w.Guarded = s.guarded > 0
-	written, err := s.planner.Submit(w, s.Actor, submitted)
+	written, err := s.submit(w, operands)
 	if written {
 		s.written(operands, met, err == nil)
 	}

@@ -2,6 +2,7 @@ package storage
 
 import (
 	"math/rand/v2"
+	"time"
 
 	"github.com/slate/slate/internal/device"
 	"github.com/slate/slate/internal/plan"
@@ -65,7 +66,7 @@ const largeOnHost, largeOnCard = 128 << 10, 1 << 20
 // Open starts a session.
 func Open(d device.Device, o Options) (*Session, error) {
 	s := &Session{device: d, ledger: &Ledger{device: d, limit: o.Limit}}
-	s.allowed, s.findAbandoned = o.Budget, o.FindAbandoned
+	s.allowed, s.findAbandoned, s.paidAt = o.Budget, o.FindAbandoned, time.Now()
 	options := plan.Options{
 		Defer: o.Defer, Remember: o.Defer || o.Budget > 0, Large: largeOnCard,
 		OnHost: d.OnHost(), Offload: !d.OnHost(), KeepBuffers: o.KeepBuffers,
