@@ -59,10 +59,7 @@ func (b *bench) product(m, k, n int, form string, d dtype.DType) error {
 			return tensor.Randn(s, g, d, rows, columns)
 		}
 		left, right := operand(form[0], m, k), operand(form[1], k, n)
-		return func() error {
-			left.MatMul(right)
-			return nil
-		}
+		return func() error { return peer.Finish(left.MatMul(right)) }
 	})
 }
 

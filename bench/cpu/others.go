@@ -1,6 +1,7 @@
 package main
 
 import (
+	"github.com/slate/slate/bench/internal/peer"
 	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/tensor"
 )
@@ -11,28 +12,34 @@ type operands struct {
 	x, positive, double, half, mask, position *tensor.Tensor
 }
 
+// sortRows returns the values, which need the indices too.
+func sortRows(o operands) *tensor.Tensor {
+	values, _ := o.x.Sort(1, tensor.Ascending)
+	return values
+}
+
 // others times one op of each kind that the models above make little use of. They have no targets.
 func (b *bench) others() error {
 	const side = 1024
 	for _, op := range []struct {
 		name string
-		run  func(o operands)
+		run  func(o operands) *tensor.Tensor
 	}{
-		{"Normal numbers", func(o operands) { tensor.Randn(o.x.Scope(), o.g, dtype.Float32, side, side) }},
-		{"Dropout", func(o operands) { o.x.Dropout(0.1, o.g) }},
-		{"GELU", func(o operands) { o.x.GELU() }},
-		{"Softplus", func(o operands) { o.x.Softplus() }},
-		{"Power", func(o operands) { o.positive.PowScalar(1.7) }},
-		{"Logarithm in float64", func(o operands) { o.double.Log() }},
-		{"Comparison", func(o operands) { o.x.Gt(o.positive) }},
-		{"Masked fill", func(o operands) { o.x.MaskedFill(o.mask, 0) }},
-		{"Lower triangle", func(o operands) { o.x.Tril(0) }},
-		{"Transposed copy", func(o operands) { o.x.T().Contiguous() }},
-		{"Softmax down the columns", func(o operands) { o.x.Softmax(0) }},
-		{"Gather along the rows", func(o operands) { o.x.Gather(1, o.position) }},
-		{"Flip of the rows", func(o operands) { o.x.Flip(1) }},
-		{"Sort of the rows", func(o operands) { o.x.Sort(1, tensor.Ascending) }},
-		{"Product in bfloat16", func(o operands) { o.half.MatMul(o.half) }},
+		{"Normal numbers", func(o operands) *tensor.Tensor { return tensor.Randn(o.x.Scope(), o.g, dtype.Float32, side, side) }},
+		{"Dropout", func(o operands) *tensor.Tensor { return o.x.Dropout(0.1, o.g) }},
+		{"GELU", func(o operands) *tensor.Tensor { return o.x.GELU() }},
+		{"Softplus", func(o operands) *tensor.Tensor { return o.x.Softplus() }},
+		{"Power", func(o operands) *tensor.Tensor { return o.positive.PowScalar(1.7) }},
+		{"Logarithm in float64", func(o operands) *tensor.Tensor { return o.double.Log() }},
+		{"Comparison", func(o operands) *tensor.Tensor { return o.x.Gt(o.positive) }},
+		{"Masked fill", func(o operands) *tensor.Tensor { return o.x.MaskedFill(o.mask, 0) }},
+		{"Lower triangle", func(o operands) *tensor.Tensor { return o.x.Tril(0) }},
+		{"Transposed copy", func(o operands) *tensor.Tensor { return o.x.T().Contiguous() }},
+		{"Softmax down the columns", func(o operands) *tensor.Tensor { return o.x.Softmax(0) }},
+		{"Gather along the rows", func(o operands) *tensor.Tensor { return o.x.Gather(1, o.position) }},
+		{"Flip of the rows", func(o operands) *tensor.Tensor { return o.x.Flip(1) }},
+		{"Sort of the rows", sortRows},
+		{"Product in bfloat16", func(o operands) *tensor.Tensor { return o.half.MatMul(o.half) }},
 	} {
 		err := b.compare(op.name, 0, b.python.Case("other", op.name, side), func(s *tensor.Scope, g *tensor.Generator) func() error {
 			x := tensor.Randn(s, g, dtype.Float32, side, side)
@@ -41,10 +48,7 @@ func (b *bench) others() error {
 				g: g, x: x, positive: positive, double: positive.To(dtype.Float64), half: x.To(dtype.BFloat16),
 				mask: x.GtScalar(0), position: tensor.RandInt(s, g, dtype.Int64, 0, side, side, side),
 			}
-			return func() error {
-				op.run(o)
-				return nil
-			}
+			return func() error { return peer.Finish(op.run(o)) }
 		})
 		if err != nil {
 			return err

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	_ "embed"
 	"errors"
 	"fmt"
@@ -74,10 +75,10 @@ func ourLoss(width int) (c cost, err error) {
 	err = tensor.Run(gpu, func(s *tensor.Scope) error {
 		g := tensor.NewGenerator(1)
 		target := tensor.RandInt(s, g, dtype.Int64, 0, classes, rows)
-		x := tensor.Randn(s, g, dtype.BFloat16, rows, classes).RequireGrad()
+		// Nothing else is made, whose freeing would hide some of what the loss needs.
+		x := tensor.Randn(s, g, dtype.BFloat16, rows, cmp.Or(width, classes)).RequireGrad()
 		var weight *tensor.Tensor
 		if width > 0 {
-			x = tensor.Randn(s, g, dtype.BFloat16, rows, width).RequireGrad()
 			weight = tensor.Randn(s, g, dtype.BFloat16, classes, width).DivScalarInPlace(math.Sqrt(float64(width))).RequireGrad()
 		}
 		once := func() error {
@@ -90,7 +91,10 @@ func ourLoss(width int) (c cost, err error) {
 			}
 			s.ResetPeak()
 			before := s.Stats().InUseBytes
-			took, err := peer.Loop(func() error { return loss().Backward() }, s.Sync)(1)
+			took, err := peer.Loop(func() error {
+				value := loss()
+				return errors.Join(value.Backward(), peer.Finish(value))
+			}, s.Sync)(1)
 			c.times, c.bytes = append(c.times, took), s.Stats().PeakBytes-before
 			return err
 		}

@@ -49,10 +49,7 @@ type call struct {
 
 func (c call) forward(d data) func() error {
 	in := c.inputs(d)
-	return func() error {
-		c.f(in...).Release()
-		return nil
-	}
+	return func() error { return peer.Finish(c.f(in...)) }
 }
 
 func (c call) both(d data) func() error {
@@ -65,9 +62,11 @@ func (c call) both(d data) func() error {
 		}
 	}
 	return func() error {
-		return d.s.Do(func() error {
-			_, err := tensor.Grad(c.f(in...), leaves, tensor.Seed(seed))
+		y := c.f(in...)
+		grads, err := tensor.Grad(y, leaves, tensor.Seed(seed))
+		if err != nil {
 			return err
-		})
+		}
+		return peer.Finish(append(grads, y)...)
 	}
 }

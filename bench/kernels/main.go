@@ -109,7 +109,9 @@ func (su suite) time(w work, python *peer.Python, table peer.Table) error {
 	defer su.device.Trim()
 	return tensor.Run(su.device, func(s *tensor.Scope) error {
 		step := w.prepare(data{s, tensor.NewGenerator(1), w.rows, w.cols, w.dtype})
-		result, err := peer.Compare(peer.Loop(step, s.Sync), python.Case(w.peerCase, w.rows, w.cols, w.dtype.String()), su.plan)
+		// The end of a frame runs its launches, and does not wait for them. Without it, each would make the one before it dead.
+		framed := func() error { return s.Do(step) }
+		result, err := peer.Compare(peer.Loop(framed, s.Sync), python.Case(w.peerCase, w.rows, w.cols, w.dtype.String()), su.plan)
 		if err != nil {
 			return fmt.Errorf("%s: %w", w.name, err)
 		}

@@ -49,7 +49,11 @@ func (f filling) time(steps int) (time.Duration, error) {
 		if copied := s.Stats().CopiedBytes; copied != 0 {
 			return fmt.Errorf("%d bytes were copied", copied)
 		}
-		return h.Sum().Backward()
+		if err := h.Sum().Backward(); err != nil {
+			return err
+		}
+		tensor.ToSlice[float32](w.Grad())
+		return nil
 	})
 	return time.Since(start), err
 }
