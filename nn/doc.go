@@ -10,14 +10,9 @@
 //	}
 //
 //	func (b *Block) Forward(x *tensor.Tensor) *tensor.Tensor {
-//		return x.Scope().Nest(func() *tensor.Tensor {
-//			h := x.Add(b.attention.Forward(b.attentionNorm.Forward(x)))
-//			return h.Add(b.mlp.Forward(b.mlpNorm.Forward(h)))
-//		})
+//		h := x.Add(b.attention.Forward(b.attentionNorm.Forward(x)))
+//		return h.Add(b.mlp.Forward(b.mlpNorm.Forward(h)))
 //	}
-//
-// Every layer here runs in a Nest, and yours should too: ending the handles of its temporaries is
-// what lets the backward store gradients over them.
 //
 // [Params] finds a model's Params for an optimizer, and [NamedParams] names them for a file.
 // To tie weights, put one Param in two layers: &nn.Linear{Weight: embedding.Weight}.

@@ -3,7 +3,7 @@ package nn
 import "github.com/slate/slate/tensor"
 
 // CrossEntropy returns the mean cross-entropy of logits, [..., classes], against the class numbers in target, [...].
-// Its backward stores the gradient over the logits if nothing else can see them, as after logits.Donate().
+// Its backward stores the gradient over the logits if nothing else needs them.
 func CrossEntropy(logits, target *tensor.Tensor, opts ...tensor.LossOption) *tensor.Tensor {
 	return tensor.CrossEntropy(logits, target, opts...)
 }

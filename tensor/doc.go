@@ -4,8 +4,7 @@
 // # Scopes
 //
 // Every tensor belongs to a frame of a [Scope], and is released when that frame ends. [Run] opens a
-// root scope on a device, [Scope.Do] a frame such as one training step, and [Scope.Nest] a frame
-// whose result survives it. Weights outlive scopes as [Param]s.
+// root scope on a device, and [Scope.Do] a frame such as one training step. Weights outlive scopes as [Param]s.
 //
 //	err := tensor.Run(tensor.CPU(), func(s *tensor.Scope) error {
 //		x := tensor.FromSlice(s, []float32{1, 2, 3}).RequireGrad()
@@ -33,16 +32,20 @@
 // backward fails instead, with the lines that saved and that wrote. Views share their storage's
 // history, and writing one part of a buffer does not disturb what was saved from another.
 //
-// # Saving memory
+// # Speed and memory
 //
-// A backward writes its gradient over a saved tensor whenever nothing else can see that. An open
-// handle can see it, so build a model in Nest: its intermediate handles are then gone by the time
-// the backward runs. Your own [Function] gets the same saving from [Context.Take], and
-// [Tensor.Donate] gives up an input early. [Scope.Checkpoint] drops saved tensors and recomputes them.
+// Write plain ops, with one Do for each step. The work on large tensors waits until its results are
+// needed, and is then fused, and each result gives up its memory after its last use: see [Defer].
+// If a step does not fit, [MemoryBudget] has values computed again in place of being kept.
+//
+// A backward writes its gradient over a saved tensor that nothing else needs, and your own [Function]
+// does so with [Context.Take]. [Scope.Nest], [Tensor.Donate], [Fuse] and [Scope.Checkpoint] make such
+// choices by hand, which few programs need.
 //
 // # Errors
 //
 // Misuse, such as shapes that do not fit, panics with a typed error that names the op, the shapes and
 // your line of Go: an [*Error], [*ModifiedError], [*MemoryError] or [*AnomalyError]. Run, Do and
 // Backward return those as ordinary errors. A refused op changes nothing, and the scope stays usable.
+// Deferred work that finds no memory fails later than its line, but within its Do.
 package tensor

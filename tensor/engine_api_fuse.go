@@ -16,7 +16,8 @@ const (
 )
 
 // Fuse returns a function that computes what f does in one kernel, with no temporaries, and whose
-// backward is one kernel too. That recomputes from the inputs whatever else it needs.
+// backward is one kernel too. That recomputes from the inputs whatever else it needs. [Defer] fuses
+// plain ops on large tensors with nothing to call; Fuse does so at any size, and with Defer off.
 //
 // Each call runs f on stand-ins for its arguments, which have shapes and dtypes but no values. They
 // allow every pointwise op that makes a new tensor, Detach and NoGrad, and broadcast as usual. f may also

@@ -54,6 +54,8 @@ func (s *Scope) join(views []*Tensor) *Tensor {
 // Donate offers the tensor's memory to the op that its result is passed to. Both t and that result
 // end there, so the op, or its backward, can overwrite the buffer if nothing else sees it.
 // A view or a Reshape passes the offer on. What any other op returns, in place or not, is an ordinary tensor.
+//
+// Few programs need it: with [Defer], a large result gives up its memory after its last use anyway.
 func (t *Tensor) Donate() *Tensor {
 	c := begin("Donate", t)
 	defer c.end()

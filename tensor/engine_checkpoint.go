@@ -3,7 +3,8 @@ package tensor
 import "github.com/slate/slate/internal/plan"
 
 // Checkpoint is [Scope.Nest] that trades time for memory: what body saves for the backward is
-// dropped when it returns, and computed again when the backward needs it.
+// dropped when it returns, and computed again when the backward needs it. [MemoryBudget] makes
+// that trade with no place chosen.
 //
 // The gradients are those of the plain program. What is repeated is the device's work, on the
 // values that it read the first time, so body itself runs once: it may capture tensors, write in

@@ -11,8 +11,8 @@ import (
 // CrossEntropy returns the loss of logits (..., C) against the integer classes in target (...).
 // It is float32 for half types, and differentiable once.
 //
-// The backward stores the gradient over the logits if nothing else can see them by then: compute
-// them inside Nest, or Donate them. Either way the forward allocates nothing of their size.
+// The backward stores the gradient over the logits if nothing else needs them by then.
+// Either way the forward allocates nothing of their size.
 func CrossEntropy(logits, target *Tensor, opts ...LossOption) *Tensor {
 	c := begin("CrossEntropy", logits, target)
 	defer c.end()
