@@ -275,3 +275,38 @@ func TestWhatCannotBeRecomputedWaitsOnTheHost(t *testing.T) {
 		tt.Equal(t, "whether any were moved", s.Stats().OffloadedBytes >= 6*unitBytes, true)
 	}, tensor.MemoryBudget(4*unitBytes))
 }
+
+// Each state of this stream could be computed again from the products before it, which the backward keeps anyway.
+func TestAResidualStreamIsNotRecomputedFromItsStart(t *testing.T) {
+	tt.Run(t, tensor.CPU(), func(s *tensor.Scope) {
+		x, w := unit(s, 1), smallWeight(s, 2).RequireGrad()
+		got := costOf(t, s, func() error {
+			for range 16 {
+				h := x.Mul(x.Square().Mean(-1).Unsqueeze(-1).AddScalar(1e-5).Rsqrt()).MatMul(w)
+				x = h.Sigmoid().Mul(h).Add(x)
+			}
+			return x.Mean().Backward()
+		})
+		atMost(t, "the peak", got.peak, 9)
+	}, tensor.MemoryBudget(9*unitBytes))
+}
+
+func TestOperandsThatDoNotFitTogetherAreNotFused(t *testing.T) {
+	sum := func(opts ...tensor.Option) (values []float32) {
+		tt.Run(t, tensor.CPU(), func(s *tensor.Scope) {
+			x, w := unit(s, 1), smallWeight(s, 2)
+			var terms []*tensor.Tensor
+			for i := range 20 {
+				terms = append(terms, x.MatMul(w.MulScalar(float64(i))))
+			}
+			for _, term := range terms {
+				x = x.Add(term)
+			}
+			values = tensor.ToSlice[float32](x)
+		}, opts...)
+		return values
+	}
+	if !slices.Equal(sum(tensor.MemoryBudget(5*unitBytes)), sum()) {
+		t.Error("the budget changed the sum")
+	}
+}

@@ -13,6 +13,9 @@ const (
 	memoryCost = 128
 	// maxArithmetic bounds the work for each element that a later kernel may be left to repeat.
 	maxArithmetic = 32
+	// maxReads bounds the values of its own length or more that a later kernel may be left to read for one.
+	// They must all be in memory at once.
+	maxReads = 3
 	// statistic is how many times smaller than the largest operand a value must be to be kept whatever the cut says.
 	statistic = 16
 )
@@ -102,12 +105,20 @@ func (g *Graph) forced(computed []int, storable func(v int) bool, small int) map
 		for _, o := range g.Ops[value.Op].Operands {
 			ops |= opsFor(o.In)
 		}
+		var reads []int
 		for rest := ops; rest != 0; rest &= rest - 1 {
-			arithmetic += g.Ops[bits.TrailingZeros64(rest)].Form.arithmetic
+			op := &g.Ops[bits.TrailingZeros64(rest)]
+			arithmetic += op.Form.arithmetic
+			for _, o := range op.Operands {
+				if o.In != None && needs[o.In] == 0 && !g.Values[o.In].is(Blank) && g.Values[o.In].Length >= value.Length && !slices.Contains(reads, o.In) {
+					reads = append(reads, o.In)
+				}
+			}
 		}
+		dear := arithmetic > maxArithmetic || len(reads) > maxReads
 		// Where the order of a sum is free, two kernels that each made it could disagree.
 		unrepeatable := !g.Exact && value.Op != 0 && g.Ops[value.Op].Form.sums
-		if (value.is(Wanted) || value.is(Live) && (value.bytes() <= small || arithmetic > maxArithmetic || unrepeatable)) && storable(v) {
+		if (value.is(Wanted) || value.is(Live) && (value.bytes() <= small || dear || unrepeatable)) && storable(v) {
 			forced[v], ops = true, 0
 		}
 		needs[v] = ops

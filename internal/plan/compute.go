@@ -1,13 +1,40 @@
 package plan
 
 import (
+	"cmp"
+	"errors"
 	"slices"
 
+	"github.com/slate/slate/internal/device"
 	"github.com/slate/slate/internal/fusion"
 )
 
-// compute runs n, which has a missing result, after or together with all that it needs.
-func (p *Planner) compute(n *node) (err error) {
+// compute runs n, which has a missing result, after or together with all that it needs. A kernel must have all
+// its operands in memory at once, so where they do not fit, fewer ops are fused until the outermost computation ends.
+func (p *Planner) compute(n *node) error {
+	if len(p.locked) == 0 {
+		defer func(limit int) { p.maxOps = limit }(p.maxOps)
+	}
+	var least *device.MemoryError
+	var leastErr error
+	for {
+		ops, err := p.attempt(n)
+		full, isFull := errors.AsType[*device.MemoryError](err)
+		if !isFull {
+			return err
+		}
+		if least == nil || full.InUse+full.Requested < least.InUse+least.Requested {
+			least, leastErr = full, err
+		}
+		if ops <= 1 || !n.missing() {
+			return leastErr
+		}
+		p.maxOps = min(p.maxOps, ops/2)
+	}
+}
+
+// attempt is one try of compute. It returns how many ops it last tried to fuse.
+func (p *Planner) attempt(n *node) (ops int, err error) {
 	outer := p.lockedFrom
 	p.lockedFrom = len(p.locked)
 	defer func() {
@@ -23,28 +50,49 @@ func (p *Planner) compute(n *node) (err error) {
 	for {
 		vacated, err := p.vacate(n)
 		if err != nil || !n.missing() {
-			return err
+			return ops, err
 		}
 		if vacated {
 			continue
 		}
 		first, g, plan := p.prepare(n)
-		if first == nil {
-			return p.run(n, g, plan)
+		if g != nil {
+			ops = len(g.nodes)
 		}
+		if first == nil {
+			return ops, p.run(n, g, plan)
+		}
+		// As in Sethi and Ullman's order, the longest job comes first, while the others have no memory to lock.
+		slices.SortStableFunc(first, func(a, b *Value) int { return cmp.Compare(p.backlog(b), p.backlog(a)) })
 		for _, v := range first {
 			if v.Buffer == nil && !v.needed(firmly) {
 				continue // an earlier one has made it needless
 			}
 			p.lock(v)
 			if err := p.materialize(v); err != nil {
-				return err
+				return ops, err
 			}
 		}
 		if !n.missing() {
-			return nil
+			return ops, nil
 		}
 	}
+}
+
+// backlog counts the recipes that must run to put v in memory, up to a neighbourhood of them.
+func (p *Planner) backlog(v *Value) (count int) {
+	p.epoch++
+	var walk func(v *Value)
+	walk = func(v *Value) {
+		if n := v.node; n != nil && !v.present() && n.seen != p.epoch && count < neighbourhood {
+			n.seen, count = p.epoch, count+1
+			for in := range n.inputs {
+				walk(in)
+			}
+		}
+	}
+	walk(v)
+	return count
 }
 
 // lock keeps v as it is until the innermost computation ends.
@@ -100,7 +148,7 @@ func (p *Planner) graphOf(n *node) *graph {
 				g.Values[out].Op = next
 			}
 			g.operands = append(g.operands, fusion.Operand{In: number(o.in), Out: out})
-			if in := o.in; in != nil && in.node != nil && !in.present() && in.node.cheap && in.node.seen != p.epoch && len(g.nodes) < fusion.MaxOps {
+			if in := o.in; in != nil && in.node != nil && !in.present() && in.node.cheap && in.node.seen != p.epoch && len(g.nodes) < p.maxOps {
 				in.node.seen, g.nodes = p.epoch, append(g.nodes, in.node)
 			}
 		}

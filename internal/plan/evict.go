@@ -14,6 +14,8 @@ const (
 	hostFlopsPerByte, cardFlopsPerByte = 10, 200
 	// busCost is that of a byte's way to the host and back.
 	busCost = 400
+	// stallCost is that of waiting for the device to catch up, and of leaving it idle after, which each such trip does.
+	stallCost = 8 << 30
 )
 
 // Evict frees at least so many bytes, if it can, by recomputing or offloading values that are needed. As
@@ -56,7 +58,7 @@ func (p *Planner) evictionCost(v *Value) (cost float64, offload bool) {
 		budget = neighbourhood
 		cost += p.costAfter(v, &budget)
 	}
-	if moving := float64(v.bytes()) * busCost; p.Offload && moving < cost {
+	if moving := stallCost + float64(v.bytes())*busCost; p.Offload && moving < cost {
 		return moving, true
 	}
 	return cost, false

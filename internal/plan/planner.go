@@ -104,6 +104,7 @@ type Planner struct {
 	residents list     // the other large ones, least recently used first
 	habits    map[Actor]habit
 	region    *Region
+	maxOps    int // in one kernel
 
 	// Reused from call to call.
 	layouts    []layout.Layout
@@ -125,7 +126,7 @@ type graph struct {
 
 // New returns a planner for a host.
 func New(host Host, o Options) *Planner {
-	p := &Planner{Options: o, host: host, habits: map[Actor]habit{}}
+	p := &Planner{Options: o, host: host, habits: map[Actor]habit{}, maxOps: fusion.MaxOps}
 	p.graph.Exact = o.OnHost
 	p.guesses.init()
 	p.residents.init()

@@ -57,7 +57,7 @@ func (r *Region) End(keepResults bool) {
 		case v.node == nil:
 		case v.reachable() && !keepResults:
 			v.makeTransient()
-		case v.reachable() && v.present() && !(p.Remember && p.large(v)):
+		case v.reachable() && v.present() && (!p.Remember || !p.large(v)):
 			p.dropRecipe(v)
 		case !v.reachable() && v.locks == 0 && v.waiting == [2]int32{}:
 			p.release(v)

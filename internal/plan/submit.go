@@ -144,7 +144,7 @@ func (p *Planner) runDirectly(w *Work, by Actor, operands []Operand) (ran bool, 
 	for _, o := range operands {
 		v := o.Variable.value
 		v.locks, v.used = v.locks-1, p.clock
-		if v.blank = v.blank && !(ran && o.Writes); v.planned && ran && o.Writes {
+		if v.blank = v.blank && (!ran || !o.Writes); v.planned && ran && o.Writes {
 			p.dropRecipe(v)
 		} else if v.planned = v.planned || p.Offload && p.Remember && !v.shared && p.large(v); v.planned {
 			p.dirty = append(p.dirty, v)

@@ -191,7 +191,7 @@ func (p *Planner) tidy() {
 			p.lose(v)
 		case v.node != nil || v.blank:
 			p.release(v)
-		case v.Buffer == nil || !v.shared && !(p.Remember && v.bytes() <= tinyBytes):
+		case v.Buffer == nil || !v.shared && (!p.Remember || v.bytes() > tinyBytes):
 			p.lose(v)
 		}
 	}
