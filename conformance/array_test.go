@@ -61,7 +61,7 @@ func (a array) check(what string, got *tensor.Tensor, m mode) error {
 	}
 	for i, x := range tensor.ToSlice[float64](got) {
 		want := a.Data[i]
-		if near := math.Abs(x-want) <= tolerances[got.DType()]*(1+math.Abs(want)); !near {
+		if near := math.Abs(x-want) <= tolerances[got.DType()]*(1+math.Abs(want)); !near && x != want {
 			return fmt.Errorf("%s: element %d is %v, want %v", what, i, x, want)
 		}
 	}

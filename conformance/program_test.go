@@ -109,7 +109,7 @@ func (e *execution) step(i int) error {
 	if want.Step == nil || *want.Step != i {
 		return e.apply(st)
 	}
-	before := e.snapshot()
+	before, values := e.snapshot(), e.values()
 	switch err := e.apply(st); {
 	case err == nil:
 		return fmt.Errorf("it ran, but must be refused as %q", want.Error)
@@ -119,7 +119,11 @@ func (e *execution) step(i int) error {
 	if after := e.snapshot(); after != before {
 		return fmt.Errorf("the refusal changed\n%s into\n%s", before, after)
 	}
-	return nil
+	var failures []error
+	for name, value := range values {
+		failures = append(failures, value.check("after the refusal, "+name, e.tensors[name], e.mode))
+	}
+	return errors.Join(failures...)
 }
 
 // apply runs a step in a frame of its own, as a layer would, and names its results.
@@ -216,10 +220,29 @@ func (e *execution) snapshot() string {
 	var text strings.Builder
 	for _, name := range slices.Sorted(maps.Keys(e.tensors)) {
 		t := e.tensors[name]
-		fmt.Fprintf(&text, "%s, version %d, %+.17g\n", name, t.Version(), t)
+		fmt.Fprintf(&text, "%s, version %d\n", name, t.Version())
+		if e.repeatable(t) {
+			fmt.Fprintf(&text, "%+.17g\n", t)
+		}
 		if e.Inputs[name].RequiresGrad {
 			fmt.Fprintf(&text, "its gradient, %+.17g\n", t.Grad())
 		}
 	}
 	return text.String()
+}
+
+// repeatable reports whether a value reads the same to the bit every time. A GPU that recomputes a sum may add in another order.
+func (e *execution) repeatable(t *tensor.Tensor) bool {
+	return e.way != deferred || e.scope.Device() == tensor.CPU() || t.DType() != e.float
+}
+
+// values returns those that snapshot leaves out, to be compared within a tolerance.
+func (e *execution) values() map[string]array {
+	values := map[string]array{}
+	for name, t := range e.tensors {
+		if !e.repeatable(t) {
+			values[name] = array{Shape: t.Shape(), Data: tensor.ToSlice[float64](t)}
+		}
+	}
+	return values
 }

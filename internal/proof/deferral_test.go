@@ -25,7 +25,10 @@ var (
 func TestDeferredScriptsReadWhatEagerOnesDo(t *testing.T) {
 	tensortest.Devices(t, func(t *testing.T, d tensor.Device) {
 		scripts := 60
-		if d.IsCPU() && testenv.Thorough() {
+		switch {
+		case !d.IsCPU():
+			scripts = 6 // each compiles hundreds of kernels
+		case testenv.Thorough():
 			scripts = 400
 		}
 		var total tensor.Stats
