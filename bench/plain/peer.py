@@ -51,8 +51,8 @@ class DecoderLayer(nn.Module):
         value = self.value(normed).view(by_head).transpose(1, 2)
         attended = functional.scaled_dot_product_attention(query, key, value, is_causal=True)
         x = x + self.mix(attended.transpose(1, 2).flatten(2, 3))
-        x = x + self.shrink(self.expand(unit_rms(x)).relu().square())
-        return x
+        result: Tensor = x + self.shrink(self.expand(unit_rms(x)).relu().square())
+        return result
 
 
 class Decoder(nn.Module):
@@ -115,13 +115,13 @@ class EncoderLayer(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         length = x.size(1)
-        parts = self.joint(self.before(x)).view(x.size(0), length, 3, -1, HEAD_WIDTH).permute(2, 0, 3, 1, 4).unbind(0)
+        q, k, v = self.joint(self.before(x)).view(x.size(0), length, 3, -1, HEAD_WIDTH).permute(2, 0, 3, 1, 4).unbind(0)
         hidden = torch.ones(length, length, dtype=torch.bool, device=x.device).triu(1)
         # The scores have no name, which would keep them until the return.
-        attended = (parts[0] @ parts[1].mT / math.sqrt(HEAD_WIDTH)).masked_fill(hidden, -math.inf).softmax(-1) @ parts[2]
+        attended = (q @ k.mT / math.sqrt(HEAD_WIDTH)).masked_fill(hidden, -math.inf).softmax(-1) @ v
         x = x + self.mix(attended.transpose(1, 2).reshape(x.shape))
-        x = x + self.shrink(functional.gelu(self.expand(self.between(x))))
-        return x
+        result: Tensor = x + self.shrink(functional.gelu(self.expand(self.between(x))))
+        return result
 
 
 def encoder() -> tuple[nn.Module, Tensor]:
@@ -153,8 +153,8 @@ class GatedBlock(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         normed = x * torch.rsqrt(x.square().mean(-1, keepdim=True) + 1e-6) * self.gain
         gate = self.gate(normed)
-        x = x + self.down(gate * gate.sigmoid() * self.up(normed))
-        return x
+        result: Tensor = x + self.down(gate * gate.sigmoid() * self.up(normed))
+        return result
 
 
 def gated() -> tuple[nn.Module, Tensor]:

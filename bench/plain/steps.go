@@ -141,7 +141,8 @@ func (b *bench) budget() error {
 		budget := free.halfBudget()
 		return b.transformer(st, budget, func(bound *trial) error {
 			if err := bound.warm(); err != nil {
-				return err
+				stats := free.s.Stats()
+				return fmt.Errorf("with no budget it holds %s and peaks at %s; with one: %w", mib(stats.InUseBytes), mib(stats.PeakBytes), err)
 			}
 			result, err := peer.Compare(bound.time, free.time, b.plan)
 			if err != nil {
