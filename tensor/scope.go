@@ -30,6 +30,7 @@ type Scope struct {
 	busy      bool      // a built-in op is running, and answers for the ops that it calls
 	operands  []*Tensor // of that op, for its errors
 	opFrame   int       // the frame of the first op that is running, callbacks included, or 0
+	stepFrame int       // the frame of the innermost Do, or 0
 	abandoned []*Tensor // handles that the program has lost, and that still hold their history
 
 	pass     *pass            // the backward that is running
@@ -143,15 +144,29 @@ func (s *Scope) Do(body func() error) (err error) {
 	if s.profiler != nil {
 		defer s.profiler.Frame(false)()
 	}
-	defer s.leaveStep(depth, s.mem.Enter(), &err)
+	defer s.leaveStep(s.enterStep(depth), &err)
 	defer catch(&err)
 	return body()
 }
 
+// outerStep is what a Do restores as it ends.
+type outerStep struct {
+	depth, frame int
+	floor        int64
+}
+
+// enterStep starts a Do, whose frame has been pushed at depth.
+func (s *Scope) enterStep(depth int) outerStep {
+	outer := outerStep{depth, s.stepFrame, s.mem.Enter()}
+	s.stepFrame = len(s.frames) - 1
+	return outer
+}
+
 // leaveStep ends the frame of a Do, and then runs the deferred work that outlives it.
-func (s *Scope) leaveStep(depth int, outer int64, err *error) {
-	s.unwind(depth)
-	if failure := s.mem.Leave(outer); failure != nil && *err == nil {
+func (s *Scope) leaveStep(outer outerStep, err *error) {
+	s.unwind(outer.depth)
+	s.stepFrame = outer.frame
+	if failure := s.mem.Leave(outer.floor); failure != nil && *err == nil {
 		*err = s.translate(failure)
 	}
 }

@@ -10,9 +10,13 @@ import (
 // Its storage still counts it, so that no count that a program can see depends on the collector.
 
 // findAbandoned runs collect, and lets the values go that only lost handles were keeping.
-func (s *Scope) findAbandoned(collect func()) {
+func (s *Scope) findAbandoned(collect func(), leastBytes int) {
 	// The running op may have let go of a handle and still be using its storage, so its frames are left out.
 	frames := s.frames[:cmp.Or(s.opFrame, len(s.frames))]
+	// So a small program that compares its memory before and after a step sees only what the step did.
+	if before := min(s.stepFrame, len(frames)); holdLess(frames[:before], leastBytes) {
+		frames = frames[before:]
+	}
 	clear(s.operands[len(s.operands):cap(s.operands)])
 	var originals []weak.Pointer[Tensor]
 	var standIns []*Tensor
@@ -32,6 +36,21 @@ func (s *Scope) findAbandoned(collect func()) {
 		standIn.lost, s.abandoned = true, append(s.abandoned, standIn)
 		standIn.abandoned = standIn.st.Abandon()
 	}
+}
+
+// holdLess reports whether the handles of some frames are sure to keep less than so many bytes.
+func holdLess(frames [][]*Tensor, bytes int) bool {
+	for _, frame := range frames {
+		for _, t := range frame {
+			if t.lost || t.st.Shared() {
+				continue
+			}
+			if bytes -= t.st.Bytes(); bytes <= 0 || t.tracked() && !isLeaf(t.edge().Node) {
+				return false
+			}
+		}
+	}
+	return true
 }
 
 // replace puts with in the place of t, and returns it.

@@ -35,7 +35,7 @@ func (bridged) Profile(s *Scope, limit int, body func() error) (log *profile.Log
 	defer func() { log = r.Finish() }()
 	r.survey(s)
 	s.profiler = r
-	defer s.leaveStep(s.push(), s.mem.Enter(), &err)
+	defer s.leaveStep(s.enterStep(s.push()), &err)
 	defer r.Leave()
 	defer catch(&err)
 	return nil, body()

@@ -106,7 +106,7 @@ func (s *Session) makeRoom(bytes int64) error {
 			return err
 		}
 		if try == 0 {
-			s.collect()
+			s.collect(0)
 		}
 	}
 	return nil

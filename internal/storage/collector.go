@@ -4,7 +4,7 @@ import "time"
 
 // collector rations the collections with which a session looks for handles that the program has lost.
 type collector struct {
-	findAbandoned func(collect func())
+	findAbandoned func(collect func(), leastBytes int)
 	paidAt        time.Time     // when the collections so far will have been within their share
 	took          time.Duration // by the last
 	lowWater      int64         // the least in use since the last look
@@ -19,12 +19,13 @@ const (
 	leastPeakGrowth = 4 << 20
 )
 
-func (s *Session) collect() {
+// collect passes over what a step found in memory, if that is less than leastBytes.
+func (s *Session) collect(leastBytes int) {
 	if s.findAbandoned == nil {
 		return
 	}
 	start, before, share := time.Now(), s.ledger.InUse(), time.Duration(collectShare)
-	s.findAbandoned(collect)
+	s.findAbandoned(collect, leastBytes)
 	if before-s.ledger.InUse() >= leastPeakGrowth/2 || s.planner.Orphaned() >= leastPeakGrowth/2 {
 		share = fruitfulShare
 	}
@@ -48,7 +49,7 @@ func (s *Session) collectAsPeakGrows(inUse int64) {
 		return
 	}
 	if s.affordable() {
-		s.collect()
+		s.collect(leastPeakGrowth)
 	}
 	s.lowWater = s.ledger.InUse()
 }
@@ -58,6 +59,6 @@ func (h *host) Collect() bool {
 	if !s.affordable() {
 		return false
 	}
-	s.collect()
+	s.collect(leastPeakGrowth)
 	return true
 }

@@ -57,7 +57,8 @@ type Options struct {
 	// Defer lets work wait, and KeepBuffers forbids storing its results over its operands.
 	Defer, KeepBuffers bool
 	// FindAbandoned runs collect, a collection of Go's, and calls Abandon for the handles that it finds lost.
-	FindAbandoned func(collect func())
+	// It leaves those from before the running step alone, if they hold less than leastBytes.
+	FindAbandoned func(collect func(), leastBytes int)
 }
 
 // The sizes in bytes below which deferring work costs more time than it could save.
