@@ -83,7 +83,11 @@ func TestTheForeseenMemoryIsALittleUnderThePeak(t *testing.T) {
 		tensortest.Must(t, err)
 		weights, step := r.leastBytes()
 		share := max(weights, step) / float64(peak)
-		if share > 1 || share < 0.6 {
+		least := 0.75
+		if name == "GPT-2 with dropout" {
+			least = 0.5 // the bound counts one copy of the attention weights, and a plan may keep the dropped ones too
+		}
+		if share > 1 || share < least {
 			t.Errorf("%s: %.2f of the peak was foreseen", name, share)
 		}
 	}
