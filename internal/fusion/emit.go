@@ -102,7 +102,7 @@ func (e *emitter) pass(like *ir.Program, terms []*term, then func()) {
 		if seen[x] {
 			return
 		}
-		if seen[x] = true; !x.Lanes && !(x.Op.IsFold() && slices.Contains(terms, x)) {
+		if seen[x] = true; !x.Lanes && (!x.Op.IsFold() || !slices.Contains(terms, x)) {
 			e.emit(x)
 			return
 		}
