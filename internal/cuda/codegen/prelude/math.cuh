@@ -15,6 +15,15 @@ DEV float fast_exp(float x) {
   const float root = approx_exp2(x * 0.72134752f);
   return root * root;
 }
+// divide_uniform is a / b for a b that many lanes share: all that depends on b alone is computed once, and there is no branch.
+// One step on the exact residual rounds as a division does, except in the last place at the two ends of the range.
+DEV float divide_uniform(float a, float b) {
+  const float scale = copysignf(fabs(b) > 0x1p100f ? 0x1p-32f : fabs(b) < 0x1p-100f ? 0x1p32f : 1, b);
+  const float divisor = b * scale, inverse = 1 / divisor;
+  const float dividend = __fmul_rn(a, scale), guess = __fmul_rn(dividend, inverse);
+  const float refined = fma(-fma(guess, divisor, -dividend), inverse, guess);
+  return refined == refined ? refined : guess;
+}
 DEV float fast_sigmoid(float x) {
   const float e = fast_exp(-fabs(x));
   return (x < 0 ? e : 1) * approx_inverse(1 + e);
