@@ -27,11 +27,17 @@ func (p *Planner) noteRead(v *Value) {
 	if v.guessed && v.computed && !v.present() && !v.claimed() && !v.opened && !v.transient {
 		learned := readsAgain
 		if v.wanted = true; v.reclaimed {
-			learned, v.guessed, v.kept = readsLate, false, true
-			p.propagate(v)
+			learned = readsLate
+			p.retractGuess(v)
 		}
 		p.habits[v.node.by] = max(p.habits[v.node.by], learned)
 	}
+}
+
+// retractGuess notes that the handles of v are known to be alive.
+func (p *Planner) retractGuess(v *Value) {
+	v.guessed, v.kept = false, true
+	p.propagate(v)
 }
 
 // Reclaim frees at least so many bytes, if it can, from values that are guessed to be dead.
@@ -53,8 +59,7 @@ func (p *Planner) Reclaim(bytes int64) (freed int64) {
 // stillGuessed reports whether nothing but guessed handles needs v, after what has been learned since the guess.
 func (p *Planner) stillGuessed(v *Value) bool {
 	if v.guessed && p.habits[v.node.by] == readsLate {
-		v.guessed, v.kept = false, true
-		p.propagate(v)
+		p.retractGuess(v)
 	}
 	return v.node != nil && !v.needed(firmly)
 }

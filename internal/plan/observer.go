@@ -28,7 +28,7 @@ func (p *Planner) observeLaunch(l *Launch, nodes []*node) (end func()) {
 
 // Keeps reports whether v would stay in memory for the recipes that read it, if nothing else needed it.
 func (p *Planner) Keeps(v *Value) bool {
-	return v.Armed() || v.users != nil && v.node == nil && !v.blank && p.Remember && v.bytes() <= tinyBytes
+	return v.Armed() || v.users != nil && v.node == nil && !v.blank && p.tiny(v)
 }
 
 // Armed reports whether a result that is needed would be computed from v. Other recipes are forgotten when v is overwritten.
@@ -45,6 +45,3 @@ func (v *Value) Reader() (Job, Actor) {
 
 // HasRecipe reports whether v can be computed again.
 func (v *Value) HasRecipe() bool { return v.node != nil && !v.node.lastTime }
-
-// Manages reports whether v is large enough for the planner to decide when it has memory.
-func (p *Planner) Manages(v *Value) bool { return p.Remember && p.large(v) && !v.shared }

@@ -79,9 +79,8 @@ func (p *Planner) keepReaders(v *Value) {
 					values = append(values, out)
 				}
 				if !out.present() && out.guessed && out.reachable() {
-					out.guessed, out.kept = false, true
 					p.passed, p.habits[o.node.by] = append(p.passed, out), readsLate
-					p.propagate(out)
+					p.retractGuess(out)
 				}
 			}
 		}

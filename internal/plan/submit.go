@@ -53,7 +53,7 @@ type survey struct {
 func (p *Planner) survey(operands []Operand) (s survey) {
 	for _, o := range operands {
 		v := o.Variable.value
-		large := p.Remember && p.large(v) && !v.shared
+		large := p.Manages(v)
 		s.large = s.large || large && o.Layout.Len()*v.DType.Size() >= p.Large
 		if v.Buffer == nil && !v.blank {
 			s.absent, s.picks = true, s.picks || large
@@ -146,7 +146,7 @@ func (p *Planner) runDirectly(w *Work, by Actor, operands []Operand) (ran bool, 
 		v.locks, v.used = v.locks-1, p.clock
 		if v.blank = v.blank && (!ran || !o.Writes); v.planned && ran && o.Writes {
 			p.dropRecipe(v)
-		} else if v.planned = v.planned || p.Offload && p.Remember && !v.shared && p.large(v); v.planned {
+		} else if v.planned = v.planned || p.Offload && p.Manages(v); v.planned {
 			p.dirty = append(p.dirty, v)
 		}
 	}

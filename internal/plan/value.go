@@ -96,6 +96,9 @@ func (v *Value) bytes() int { return v.Length * v.DType.Size() }
 
 func (p *Planner) large(v *Value) bool { return v.bytes() >= p.Large }
 
+// Manages reports whether v is large enough for the planner to decide when it has memory.
+func (p *Planner) Manages(v *Value) bool { return p.Remember && p.large(v) && !v.shared }
+
 // present reports whether v can be read with no recipe.
 func (v *Value) present() bool { return v.Buffer != nil || v.offloaded != nil }
 
@@ -173,6 +176,8 @@ func (p *Planner) arm(v *Value, arms [levels]bool) {
 // tinyBytes is the size up to which a value stays in memory just so that recipes which read it stay good.
 const tinyBytes = 4 << 10
 
+func (p *Planner) tiny(v *Value) bool { return p.Remember && v.bytes() <= tinyBytes }
+
 // tidy frees the memory and the recipes that the latest changes have left with no use.
 func (p *Planner) tidy() {
 	for last := len(p.dirty) - 1; last >= 0; last = len(p.dirty) - 1 {
@@ -191,7 +196,7 @@ func (p *Planner) tidy() {
 			p.lose(v)
 		case v.node != nil || v.blank:
 			p.release(v)
-		case v.Buffer == nil || !v.shared && (!p.Remember || v.bytes() > tinyBytes):
+		case v.Buffer == nil || !v.shared && !p.tiny(v):
 			p.lose(v)
 		}
 	}
@@ -219,7 +224,7 @@ func (v *Value) idle() bool {
 func (p *Planner) file(v *Value) {
 	to := &p.residents
 	switch {
-	case v.Buffer == nil || v.shared || v.blank || !p.Remember || !p.large(v):
+	case v.Buffer == nil || v.blank || !p.Manages(v):
 		v.unlist()
 		return
 	case v.node != nil && !v.needed(firmly):

@@ -33,7 +33,7 @@ func (p *Planner) newValue(d dtype.DType, length int, shared bool) (v *Value) {
 		v = new(Value)
 	}
 	v.DType, v.Length, v.shared, v.blank = d, length, shared, !shared
-	v.small = shared || !p.Remember || !p.large(v)
+	v.small = !p.Manages(v)
 	return v
 }
 

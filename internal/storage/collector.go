@@ -48,9 +48,7 @@ func (s *Session) collectAsPeakGrows(inUse int64) {
 	if inUse <= s.ledger.Peak() || inUse <= s.lowWater+max(leastPeakGrowth, s.lowWater/8) {
 		return
 	}
-	if s.affordable() {
-		s.collect(leastPeakGrowth)
-	}
+	(*host)(s).Collect()
 	s.lowWater = s.ledger.InUse()
 }
 
