@@ -1,0 +1,64 @@
+package hub
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// File returns the path of one file of a model, which is named as for [Client.Resolve]. The file's name has slashes.
+// If the model has no such file, the error is [fs.ErrNotExist].
+func (c *Client) File(ctx context.Context, model, name string) (string, error) {
+	if !fs.ValidPath(name) || name == "." || strings.Contains(name, `\`) || !filepath.IsLocal(name) {
+		return "", fmt.Errorf("%q is not the name of a file within a model, such as 1_Pooling/config.json", name)
+	}
+	if _, err := os.Stat(model); err == nil {
+		path := filepath.Join(model, name)
+		if _, err := os.Stat(path); err != nil {
+			return "", err
+		}
+		return path, nil
+	}
+	r, err := c.repository(model)
+	if err != nil {
+		return "", err
+	}
+	path, err := r.file(ctx, name)
+	if errors.Is(err, errNoFile) {
+		err = fmt.Errorf("%s: %w", name, fs.ErrNotExist)
+	}
+	if err != nil {
+		return "", fmt.Errorf("model %s: %w", model, err)
+	}
+	return path, nil
+}
+
+func (r *repository) file(ctx context.Context, name string) (string, error) {
+	r.commit = r.cachedCommit()
+	cached := r.snapshotPath(r.commit, name)
+	isCached := r.commit != "" && isFile(cached)
+	switch {
+	case r.Offline && isCached:
+		return cached, nil
+	case r.Offline && r.commit != "" && isFile(r.absencePath(name)):
+		return "", errNoFile
+	case r.Offline:
+		return "", fmt.Errorf("%s is not in the cache %s, and HF_HUB_OFFLINE forbids a download: unset it", name, r.CacheDir)
+	}
+	err := r.findCommit(ctx, isCached)
+	if err == nil {
+		err = r.fetch(ctx, name)
+	}
+	if _, down := errors.AsType[transientError](err); down && isCached && ctx.Err() == nil {
+		r.notice("using the cached copy of %s: %v", name, err)
+		return cached, nil
+	}
+	if _, whole := r.cachedSnapshot(); err == nil && !whole { // a whole model stays in use until its successor is whole too
+		err = r.writeReference()
+	}
+	return r.snapshotPath(r.commit, name), err
+}
