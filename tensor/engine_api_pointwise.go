@@ -13,7 +13,7 @@ import (
 // mapElements fills out with the results of f, of the given types, and records that.
 // A result is written over an input that ends with the op, if nothing else needs that.
 func (c call) mapElements(f *pointwise.Function, scalars []ir.Number, in, out []*Tensor, types []dtype.DType) {
-	shape := c.broadcast(in)
+	shape := c.arranged(c.broadcast(in), in...)
 	var m mapping
 	if slices.ContainsFunc(types, dtype.DType.IsFloat) {
 		m = c.recordMap(f, scalars, in)

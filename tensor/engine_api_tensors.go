@@ -48,6 +48,7 @@ func (s *Scope) allocate(d dtype.DType, l *layout.Layout, length int) *Tensor {
 	}
 	st, err := s.mem.New(d, length)
 	s.must(err)
+	st.ChannelsLast = l.IsChannelsLast()
 	return s.base(st, l)
 }
 

@@ -31,7 +31,7 @@ func Cat(dim int, tensors ...*Tensor) *Tensor {
 			}
 		}
 	}, tensors...)
-	out := c.empty(of, shape...)
+	out := c.allocate(of, c.arranged(c.rowMajor(shape...), tensors...), -1)
 	for i, t := range tensors {
 		if t.l.Len() > 0 {
 			out.at(out.l.Slice(dim, starts[i], starts[i+1], 1)).assign(t).discard()

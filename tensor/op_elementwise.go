@@ -99,7 +99,11 @@ func (t *Tensor) convert(name string, d dtype.DType) *Tensor {
 		node = c.record(func(b *backprop) { b.give(0, b.grad(0)) }, t)
 	}
 	c.mustBeDType(d)
-	return c.yield(node.output(c.emptyLike(t, d).assign(t)))
+	l := c.packed(t.l)
+	if d != t.dtype { // a Clone is contiguous
+		l = c.arranged(l, t)
+	}
+	return c.yield(node.output(c.allocate(d, l, -1).assign(t)))
 }
 
 // CopyFrom overwrites t with src, which is broadcast and converted to fit, and returns t.

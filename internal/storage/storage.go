@@ -21,6 +21,9 @@ type Storage struct {
 	index       claimIndex
 	cell        *Cell       // set if the block is, or was, a cell's
 	values      *valueRange // of integers that came from the host, until they are written
+
+	// ChannelsLast notes that the op which made the storage chose that order for it.
+	ChannelsLast bool
 }
 
 // New returns an uninitialised storage of length elements, with one handle.
