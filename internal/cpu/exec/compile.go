@@ -28,10 +28,11 @@ type binding struct {
 	// The plain Go forms take any strides. Only accesses have these, and a position has add.
 	copy, stridedCopy, add, stridedAdd, sum vec.Func
 
-	into    *step // the store whose destination takes this step's result directly
-	updates *step // the variable that takes it directly
-	fetches *step // the access whose next block this step asks the cache for
-	borrows bool  // the load or Get may point its register at the tensor or variable
+	into    *step  // the store whose destination takes this step's result directly
+	updates *step  // the variable that takes it directly
+	fetches *step  // the access whose next block this step asks the cache for
+	chain   *chain // that begins here
+	borrows bool   // the load or Get may point its register at the tensor or variable
 
 	uses      int
 	time, end int // when the step runs, and when its value is last used or its body ends
@@ -71,6 +72,7 @@ func compile(p *ir.Program, level isa.Level) *plan {
 	}
 	c.findSharing()
 	c.planFetches()
+	c.findChains()
 	return c
 }
 

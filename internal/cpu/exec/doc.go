@@ -8,6 +8,8 @@
 // A register is the address and the strides of a value. A load of neighbouring elements only points
 // one at the tensor, and the step that computes what is stored writes it straight there.
 //
+// A large launch runs each chain of float32 steps as one routine of package jit.
+//
 // How a launch is cut into blocks and tasks depends on its program, sizes and strides alone. So
 // every sum has the same order on any number of threads.
 package exec

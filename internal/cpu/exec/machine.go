@@ -3,6 +3,7 @@ package exec
 import (
 	"unsafe"
 
+	"github.com/slate/slate/internal/cpu/jit"
 	"github.com/slate/slate/internal/cpu/vec"
 	"github.com/slate/slate/internal/device"
 	"github.com/slate/slate/internal/ir"
@@ -28,7 +29,8 @@ type machine struct {
 	lanes    int   // in the block, inside Tiles
 	from, to int   // the part of the Tiles loop to run, if it is split
 	call     vec.Block
-	fetching bool // the launch is too large to be in the nearest caches
+	frame    *jit.Frame // for chains
+	large    bool       // the launch is too large to be in the nearest caches, and worth compiling for
 
 	fault   device.Fault
 	faulted bool
@@ -61,7 +63,7 @@ func (c *plan) start(l *device.Launch) *machine {
 		m.base = (operandOf(&m.memory[0]).Ptr + cacheLine - 1) &^ (cacheLine - 1)
 	}
 	m.launch, m.views, m.faulted, m.rows = l, l.Args, false, 1
-	m.fetching, m.call.Ahead = false, vec.Operand{Ptr: m.base}
+	m.large, m.call.Ahead = false, vec.Operand{Ptr: m.base}
 	m.run(c.prologue)
 	return m
 }
@@ -72,53 +74,61 @@ func (m *machine) stop() {
 }
 
 func (m *machine) run(body []*step) {
-	for _, s := range body {
-		if m.fetching {
-			m.fetch(s)
+	for i := 0; i < len(body); i++ {
+		if s := body[i]; s.chain != nil && m.large && m.runChain(s.chain) {
+			i += s.chain.length - 1
+		} else {
+			m.step(s)
 		}
-		switch s.kind {
-		case kindPointwise:
+	}
+}
+
+func (m *machine) step(s *step) {
+	if m.large {
+		m.fetch(s)
+	}
+	switch s.kind {
+	case kindPointwise:
+		m.pointwise(s)
+	case kindGet:
+		if s.borrows {
+			m.registers[s.register] = m.registers[s.sources[0]]
+		} else {
 			m.pointwise(s)
-		case kindGet:
-			if s.borrows {
-				m.registers[s.register] = m.registers[s.sources[0]]
-			} else {
-				m.pointwise(s)
-			}
-		case kindConst:
-			m.setNumber(s, s.in.Number)
-		case kindScalar:
-			m.setNumber(s, m.launch.Scalars[s.ref])
-		case kindSize:
-			m.setNumber(s, ir.Number{Int: int64(m.launch.Sizes[s.ref])})
-		case kindPosition:
-			m.count(s)
-		case kindLanes:
-			m.registers[s.register] = operandOf(&laneNumbers[0])
-		case kindPlace:
-			m.place(s)
-		case kindLoad:
-			m.load(s)
-		case kindStore, kindAdd:
-			m.write(s)
-		case kindReduce:
-			m.reduce(s, m.result(s, m.rows))
-		case kindFold:
-			m.fold(s)
-		case kindCumSum:
-			m.cumSum(s)
-		case kindVar:
-			m.assign(s, s, s.sources[0])
-		case kindSet:
-			m.assign(s, s.args[0], s.sources[1])
-		case kindLoop:
-			for i := range m.launch.Sizes[s.ref] {
-				m.position[s.cursor] = i
-				m.run(s.body)
-			}
-		case kindTiles:
-			m.tiles(s)
 		}
+	case kindConst:
+		m.setNumber(s, s.in.Number)
+	case kindScalar:
+		m.setNumber(s, m.launch.Scalars[s.ref])
+	case kindSize:
+		m.setNumber(s, ir.Number{Int: int64(m.launch.Sizes[s.ref])})
+	case kindPosition:
+		m.count(s)
+	case kindLanes:
+		m.registers[s.register] = operandOf(&laneNumbers[0])
+	case kindPlace:
+		m.place(s)
+	case kindLoad:
+		m.load(s)
+	case kindStore, kindAdd:
+		m.write(s)
+	case kindReduce:
+		m.reduce(s, m.result(s, m.rows))
+	case kindFold:
+		m.fold(s)
+	case kindCumSum:
+		m.cumSum(s)
+	case kindVar:
+		m.assign(s, s, s.sources[0])
+	case kindSet:
+		m.assign(s, s.args[0], s.sources[1])
+	case kindLoop:
+		for i := range m.launch.Sizes[s.ref] {
+			m.position[s.cursor] = i
+			m.run(s.body)
+		}
+	case kindTiles:
+		m.tiles(s)
 	}
 }
 

@@ -136,7 +136,7 @@ func (j *job) run(first *machine, scratch device.Allocator) (err error) {
 			if w.machine = first; id > 0 {
 				w.machine = c.start(l)
 			}
-			if w.shape, w.fetching = j.shape, true; isPrivate {
+			if w.shape, w.large = j.shape, true; isPrivate {
 				w.views = slices.Clone(l.Args)
 			}
 		}

@@ -8,7 +8,7 @@ package vec
 //go:generate go run -C gen . -family integer -out ../integer_amd64.s
 //go:generate go run -C gen . -family reduce -out ../reduce_amd64.s
 //go:generate go run -C gen . -family transcendental -out ../transcendental_amd64.s
-//go:generate go run -C gen . -table ../table_amd64.go
+//go:generate go run -C gen . -table ../table_amd64.go -formulas ../../jit/formulas.go
 
 import (
 	"github.com/slate/slate/dtype"

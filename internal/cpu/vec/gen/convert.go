@@ -85,7 +85,7 @@ func (g *generator) toMask(c condition) vector {
 	case g.wide:
 		result := g.register(masks)
 		build.VPMOVM2D(c, result)
-		return result
+		return g.note("opSpread", result, c)
 	case g.lane.size > masks.size:
 		return g.lowHalves(c.(vector))
 	}
@@ -97,6 +97,7 @@ func (g *generator) fromMask(x vector) condition {
 	case g.wide:
 		result := build.K()
 		build.VPMOVD2M(x, result)
+		g.formula.add("opSigns", 0, result, x)
 		return result
 	case g.lane.size > masks.size:
 		return g.apply(build.VPMOVSXDQ, x)

@@ -34,7 +34,9 @@ func (g *generator) polynomial(x vector, coefficients []float64) vector {
 	last := len(coefficients) - 1
 	total := g.clone(g.number(coefficients[last]))
 	for _, c := range slices.Backward(coefficients[:last]) {
-		typed(g, build.VFMADD213PS, build.VFMADD213PD)(g.number(c), x, total)
+		term := g.number(c)
+		typed(g, build.VFMADD213PS, build.VFMADD213PD)(term, x, total)
+		g.note("opMulAdd", total, x, total, term)
 	}
 	return total
 }
@@ -94,7 +96,7 @@ func (g *generator) expm1(x vector) vector {
 // scale returns x·2ⁿ for a whole n, with one rounding.
 func (g *generator) scale(x, n vector) vector {
 	if g.wide {
-		return g.apply(typed(g, build.VSCALEFPS, build.VSCALEFPD), x, n)
+		return g.note("opScale", g.apply(typed(g, build.VSCALEFPS, build.VSCALEFPD), x, n), x, n)
 	}
 	// 2ⁿ itself may be out of range, so first multiply by a fixed part of it, which is exact.
 	part, bias := typed(g, 64.0, 512.0), typed(g, 0x1p23+127, 0x1p52+1023)

@@ -251,7 +251,7 @@ func (g *generator) pointwise(name string, dst element, sources []element, formu
 				build.ADDQ(operand.U32(vectors*size), out.pointer)
 			})
 		}
-		f.ifTail(func() { f.storeLast(formula(f.last()), out) })
+		f.ifTail(func() { f.storeLast(g.record(name, dst, sources, formula, f.last()), out) })
 	})
 }
 

@@ -21,6 +21,7 @@ type generator struct {
 	entries *strings.Builder
 	labels  int
 	held    []heldConstant // by the function being emitted
+	formula *formula       // being recorded, if any
 }
 
 func (g *generator) bytes() int { return choice(g.wide, 64, 32) }
@@ -64,7 +65,7 @@ func (g *generator) bits(pattern uint64) vector {
 		})
 	}
 	if at := slices.IndexFunc(g.held, func(c heldConstant) bool { return c.memory == memory }); at >= 0 {
-		return g.held[at].register
+		return g.noteWith("opBits", pattern, g.held[at].register)
 	}
 	c := heldConstant{memory, g.vector()}
 	if g.wide && len(g.held) < maxHeld {
@@ -72,7 +73,7 @@ func (g *generator) bits(pattern uint64) vector {
 	} else {
 		g.broadcast(c)
 	}
-	return c.register
+	return g.noteWith("opBits", pattern, c.register)
 }
 
 // heldConstant stays in a register for a whole function. AVX-512 has registers to spare for maxHeld of them.
@@ -113,25 +114,34 @@ func (g *generator) applyTo(e element, instruction func(...operand.Op), operands
 }
 
 func (g *generator) add(a, b vector) vector {
-	return g.apply(typed(g, build.VADDPS, build.VADDPD), a, b)
+	return g.note("opAdd", g.apply(typed(g, build.VADDPS, build.VADDPD), a, b), a, b)
 }
 func (g *generator) sub(a, b vector) vector {
-	return g.apply(typed(g, build.VSUBPS, build.VSUBPD), a, b)
+	return g.note("opSub", g.apply(typed(g, build.VSUBPS, build.VSUBPD), a, b), a, b)
 }
 func (g *generator) mul(a, b vector) vector {
-	return g.apply(typed(g, build.VMULPS, build.VMULPD), a, b)
+	return g.note("opMul", g.apply(typed(g, build.VMULPS, build.VMULPD), a, b), a, b)
 }
 func (g *generator) div(a, b vector) vector {
-	return g.apply(typed(g, build.VDIVPS, build.VDIVPD), a, b)
+	return g.note("opDiv", g.apply(typed(g, build.VDIVPS, build.VDIVPD), a, b), a, b)
 }
-func (g *generator) and(a, b vector) vector { return g.apply(build.VANDPS, a, b) }
-func (g *generator) or(a, b vector) vector  { return g.apply(build.VORPS, a, b) }
-func (g *generator) xor(a, b vector) vector { return g.apply(build.VXORPS, a, b) }
-func (g *generator) sqrt(x vector) vector   { return g.apply(typed(g, build.VSQRTPS, build.VSQRTPD), x) }
-func (g *generator) clone(x vector) vector  { return g.apply(build.VMOVAPS, x) }
-func (g *generator) signBit() vector        { return g.number(math.Copysign(0, -1)) }
-func (g *generator) neg(x vector) vector    { return g.xor(x, g.signBit()) }
-func (g *generator) abs(x vector) vector    { return g.apply(build.VANDNPS, g.signBit(), x) }
+func (g *generator) and(a, b vector) vector {
+	return g.note("opAnd", g.apply(build.VANDPS, a, b), a, b)
+}
+func (g *generator) or(a, b vector) vector { return g.note("opOr", g.apply(build.VORPS, a, b), a, b) }
+func (g *generator) xor(a, b vector) vector {
+	return g.note("opXor", g.apply(build.VXORPS, a, b), a, b)
+}
+func (g *generator) sqrt(x vector) vector {
+	return g.note("opSqrt", g.apply(typed(g, build.VSQRTPS, build.VSQRTPD), x), x)
+}
+func (g *generator) clone(x vector) vector { return g.noteCopy(g.apply(build.VMOVAPS, x), x) }
+func (g *generator) signBit() vector       { return g.number(math.Copysign(0, -1)) }
+func (g *generator) neg(x vector) vector   { return g.xor(x, g.signBit()) }
+func (g *generator) abs(x vector) vector {
+	sign := g.signBit()
+	return g.note("opAndNot", g.apply(build.VANDNPS, sign, x), sign, x)
+}
 
 // flipBy negates y where x has its sign bit set.
 func (g *generator) flipBy(y, x vector) vector {
@@ -140,11 +150,11 @@ func (g *generator) flipBy(y, x vector) vector {
 
 // atLeast and noMoreThan return x where either operand is NaN.
 func (g *generator) atLeast(limit, x vector) vector {
-	return g.apply(typed(g, build.VMAXPS, build.VMAXPD), limit, x)
+	return g.note("opMax", g.apply(typed(g, build.VMAXPS, build.VMAXPD), limit, x), limit, x)
 }
 
 func (g *generator) noMoreThan(limit, x vector) vector {
-	return g.apply(typed(g, build.VMINPS, build.VMINPD), limit, x)
+	return g.note("opMin", g.apply(typed(g, build.VMINPS, build.VMINPD), limit, x), limit, x)
 }
 
 func (g *generator) maximum(a, b vector) vector { return g.keepNaN(b, g.atLeast(b, a)) }
@@ -155,34 +165,35 @@ func (g *generator) keepNaN(x, otherwise vector) vector {
 	return g.choose(g.compare(x, unordered, x), x, otherwise)
 }
 
-func (g *generator) fused(instruction func(...operand.Op), a, b, c vector) vector {
+func (g *generator) fused(op string, instruction func(...operand.Op), a, b, c vector) vector {
 	result := g.clone(c)
 	instruction(b, a, result)
-	return result
+	return g.note(op, result, a, b, c)
 }
 
 func (g *generator) mulAdd(a, b, c vector) vector {
-	return g.fused(typed(g, build.VFMADD231PS, build.VFMADD231PD), a, b, c)
+	return g.fused("opMulAdd", typed(g, build.VFMADD231PS, build.VFMADD231PD), a, b, c)
 }
 
 func (g *generator) mulSub(a, b, c vector) vector {
-	return g.fused(typed(g, build.VFMSUB231PS, build.VFMSUB231PD), a, b, c)
+	return g.fused("opMulSub", typed(g, build.VFMSUB231PS, build.VFMSUB231PD), a, b, c)
 }
 
 func (g *generator) negMulAdd(a, b, c vector) vector {
-	return g.fused(typed(g, build.VFNMADD231PS, build.VFNMADD231PD), a, b, c)
+	return g.fused("opNegMulAdd", typed(g, build.VFNMADD231PS, build.VFNMADD231PD), a, b, c)
 }
 
 // The rounding modes, with the precision exception suppressed.
 const nearest, down = operand.U8(8), operand.U8(9)
 
 func (g *generator) round(x vector, mode operand.U8) vector {
-	if g.wide {
-		return g.apply(typed(g, build.VRNDSCALEPS, build.VRNDSCALEPD), x, mode)
-	}
 	result := g.vector()
-	typed(g, build.VROUNDPS, build.VROUNDPD)(mode, x, result)
-	return result
+	if g.wide {
+		typed(g, build.VRNDSCALEPS, build.VRNDSCALEPD)(mode, x, result)
+	} else {
+		typed(g, build.VROUNDPS, build.VROUNDPD)(mode, x, result)
+	}
+	return g.noteWith("opRound", uint64(mode), result, x)
 }
 
 // predicate is the immediate of a comparison. Only unequal and unordered hold for NaN.
@@ -199,6 +210,7 @@ func (g *generator) compare(a vector, p predicate, b vector) condition {
 		result = build.K()
 	}
 	typed(g, build.VCMPPS, build.VCMPPD)(p, b, a, result)
+	g.formula.add("opCompare", uint64(p), result, a, b)
 	return result
 }
 
@@ -206,12 +218,12 @@ func (g *generator) choose(c condition, yes, no vector) vector {
 	if !g.wide {
 		result := g.vector()
 		typed(g, build.VBLENDVPS, build.VBLENDVPD)(c, yes, no, result)
-		return result
+		return g.note("opChoose", result, no, yes, c)
 	}
 	// avo takes a masked blend to read its destination, which would then hold a register for the whole function.
 	result := g.clone(no)
 	typed(g, build.VMOVAPS, build.VMOVAPD)(yes, c, result)
-	return result
+	return g.note("opChoose", result, no, yes, c)
 }
 
 // signs holds where the highest bit of x is set. Only choose may use it, since AVX2 leaves the other bits as they are.
@@ -221,23 +233,24 @@ func (g *generator) signs(x vector) condition {
 	}
 	result := build.K()
 	typed(g, build.VPMOVD2M, build.VPMOVQ2M)(x, result)
+	g.formula.add("opSigns", 0, result, x)
 	return result
 }
 
 // Operations on the bits of a lane, as an integer.
 
 func (g *generator) plus(a, b vector) vector {
-	return g.apply(typed(g, build.VPADDD, build.VPADDQ), a, b)
+	return g.note("opPlus", g.apply(typed(g, build.VPADDD, build.VPADDQ), a, b), a, b)
 }
 
 func (g *generator) minus(a, b vector) vector {
-	return g.apply(typed(g, build.VPSUBD, build.VPSUBQ), a, b)
+	return g.note("opMinus", g.apply(typed(g, build.VPSUBD, build.VPSUBQ), a, b), a, b)
 }
 
 func (g *generator) shiftLeft(x vector, bits int) vector {
-	return g.apply(typed(g, build.VPSLLD, build.VPSLLQ), x, operand.U8(bits))
+	return g.noteWith("opShiftLeft", uint64(bits), g.apply(typed(g, build.VPSLLD, build.VPSLLQ), x, operand.U8(bits)), x)
 }
 
 func (g *generator) shiftRight(x vector, bits int) vector {
-	return g.apply(typed(g, build.VPSRLD, build.VPSRLQ), x, operand.U8(bits))
+	return g.noteWith("opShiftRight", uint64(bits), g.apply(typed(g, build.VPSRLD, build.VPSRLQ), x, operand.U8(bits)), x)
 }

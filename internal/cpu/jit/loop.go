@@ -1,0 +1,150 @@
+package jit
+
+import (
+	"slices"
+
+	"github.com/slate/slate/internal/cpu/isa"
+)
+
+// ahead is how many bytes beyond each access a loop asks the cache for. The processor's own
+// prefetching stops at the end of each page, and a long loop does not run far enough ahead to hide that.
+const ahead = 2048
+
+// loop is the machine code of a Routine, after its constants.
+type loop struct {
+	assembler
+	allocator
+	entry     int
+	constants []uint32
+	inRAX     int // the operand whose row is there, or -1
+}
+
+func generate(code []instr, level isa.Level, unroll int) *loop {
+	l := &loop{assembler: assembler{wide: level == isa.AVX512}, inRAX: -1}
+	l.plan(code, unroll)
+	var operands []uint32
+	for _, n := range l.nodes {
+		switch {
+		case n.op == opBits:
+			l.constants = append(l.constants, n.immediate)
+			l.put32(int(n.immediate))
+		case n.op <= opStore && !slices.Contains(operands, n.immediate):
+			operands = append(operands, n.immediate)
+		}
+	}
+	const (
+		add, compare, load, loadAddress, decrement = 0x01, 0x3b, 0x8b, 0x8d, 0xff
+		jumpIfLess, jumpIfNotZero                  = 0x8c, 0x85
+	)
+	l.entry = len(l.bytes)
+	l.integer(loadAddress, rsi, address{base: rdi, offset: frameSpills + slotBytes - 1})
+	l.put(0x48, 0x83, 0xe6, 256-slotBytes) // AND RSI, -slotBytes
+	row := len(l.bytes)
+	l.put(0x31, 0xc9) // XOR ECX, ECX
+	body := len(l.bytes)
+	for i := range l.nodes {
+		l.emit(Value(i), Lanes(level))
+	}
+	l.put(0x48, 0x83, 0xc1, byte(unroll*Lanes(level))) // ADD RCX
+	l.integer(compare, rcx, address{base: rdi, offset: frameN})
+	l.put(0x0f, jumpIfLess)
+	l.relative(body)
+	for _, operand := range operands {
+		l.integer(load, rax, address{base: rdi, offset: field(operand) + operandRow})
+		l.integer(add, rax, address{base: rdi, offset: field(operand)})
+	}
+	l.integer(decrement, 1, address{base: rdi, offset: frameRows})
+	l.put(0x0f, jumpIfNotZero)
+	l.relative(row)
+	l.put(0xc5, 0xf8, 0x77, 0xc3) // VZEROUPPER, RET
+	return l
+}
+
+// field returns the offset of an operand in the frame.
+func field(operand uint32) int { return frameOperands + int(operand)*operandSize }
+
+// row returns the address of an operand's present row.
+func (l *loop) row(operand uint32) address {
+	if l.inRAX != int(operand) {
+		l.inRAX = int(operand)
+		l.integer(0x8b, rax, address{base: rdi, offset: field(operand)}) // MOV
+	}
+	return address{base: rax}
+}
+
+// access loads or stores one vector of an operand.
+func (l *loop) access(o opcode, reg int, n *node, lanes int) {
+	at := l.row(n.immediate)
+	at.offset, at.indexed = 4*lanes*n.vector, true
+	if l.move(o, reg, at); at.offset%64 == 0 {
+		at.offset += ahead
+		l.put(0x0f, 0x18) // PREFETCHT0
+		l.memory(1, at)
+	}
+}
+
+// emit emits the instruction of one node. What is the same in every lane waits until it is used.
+func (l *loop) emit(v Value, lanes int) {
+	n := &l.nodes[v]
+	if n.uniform() {
+		return
+	}
+	var x [3]int
+	l.pinned = n.operands()
+	for i, arg := range n.operands() {
+		x[i] = l.fetch(arg)
+	}
+	l.retire(v)
+	if n.op == opStore {
+		l.access(storeVector, x[0], n, lanes)
+		return
+	}
+	if n.op >= opMulAdd {
+		l.multiplyAdd(v, x)
+		return
+	}
+	l.pinned = nil // the result may take the register of any operand
+	switch o, dst, immediate := opcodes[n.op], l.assign(v), byte(n.immediate); n.op {
+	case opLoad:
+		l.access(loadVector, dst, n, lanes)
+	case opSqrt, opSigns, opSpread:
+		l.vector(o, dst, 0, x[0], 0)
+	case opRound:
+		l.vector(o, dst, 0, x[0], 0)
+		l.put(immediate)
+	case opShiftLeft:
+		l.vector(o, 6, dst, x[0], 0)
+		l.put(immediate)
+	case opShiftRight:
+		l.vector(o, 2, dst, x[0], 0)
+		l.put(immediate)
+	case opCompare:
+		l.vector(o, dst, x[0], x[1], 0)
+		l.put(immediate)
+	case opChoose:
+		if l.wide {
+			l.vector(o, dst, x[0], x[1], x[2])
+		} else {
+			l.vector(blendByVector, dst, x[0], x[1], 0)
+			l.put(byte(x[2]) << 4)
+		}
+	default:
+		l.vector(o, dst, x[0], x[1], 0)
+	}
+}
+
+// multiplyAdd overwrites an operand that is not needed again, or else a copy of the addend.
+func (l *loop) multiplyAdd(v Value, x [3]int) {
+	n := &l.nodes[v]
+	over := slices.IndexFunc(n.args[:], func(arg Value) bool { return len(l.nodes[arg].uses) == 0 })
+	if over >= 0 {
+		l.hold(v, x[over])
+	} else {
+		dst := l.assign(v)
+		l.vector(loadVector, dst, 0, x[2], 0)
+		over, x[2] = 2, dst
+	}
+	o, order := opcodes[n.op], [3][2]int{{2, 1}, {0, 2}, {0, 1}}[over]
+	o.code += 0x10 * byte(over)
+	l.vector(o, x[over], x[order[0]], x[order[1]], 0)
+}
