@@ -53,7 +53,8 @@ func (s *Session) submit(w *plan.Work, operands []Operand) (written bool, err er
 	views := s.takeViews(len(operands))
 	for i, o := range operands {
 		v := &views[i]
-		v.Base, v.DType, v.Layout = o.Storage.variable.Touch(o.Writes).(*block).address(o.Writes), o.Storage.dtype, *o.Layout
+		v.Layout = *o.Layout
+		v.Base, v.DType = o.Storage.variable.Touch(o.Writes).(*block).address(o.Writes), o.Storage.dtype
 	}
 	return s.start(w, nil, views)
 }
@@ -71,7 +72,8 @@ func (h *host) Execute(l *plan.Launch) (ran bool, err error) {
 	views := s.takeViews(len(l.Args))
 	for i, arg := range l.Args {
 		b, v := blockOf(arg.Value), &views[i]
-		if v.Base, v.DType, v.Layout = 0, arg.Value.DType, *arg.Layout; b != nil {
+		v.Layout = *arg.Layout
+		if v.Base, v.DType = 0, arg.Value.DType; b != nil {
 			v.Base = b.address(arg.Writes)
 		}
 		if arg.Reads && b.valid() != nil {

@@ -89,12 +89,13 @@ func (v View) overlaps(other View) bool {
 
 // mustStage reports whether operand i is a source that the work might overwrite before reading it.
 func mustStage(w *plan.Work, operands []Operand, i int) bool {
-	source := operands[i]
+	source := &operands[i]
 	if source.Writes || !source.Reads {
 		return false
 	}
-	for j, o := range operands {
-		if !o.Writes || o.Storage != source.Storage {
+	for j := range operands {
+		o := &operands[j]
+		if o.Storage != source.Storage || !o.Writes {
 			continue
 		}
 		if inPlace := o.Layout.Same(source.Layout) && mayAlias(w, i, j); !inPlace && o.overlaps(source.View) {

@@ -41,9 +41,10 @@ func (s *Session) Map(f *pointwise.Function, scalars []ir.Number, views ...View)
 	if err != nil {
 		return err
 	}
-	operands := make([]Operand, 0, few)
-	for i, v := range views {
-		operands = append(operands, Operand{v, p.Tensors[i].Loaded, p.Tensors[i].Stored})
+	operands := append(make([]Operand, 0, few), make([]Operand, len(views))...)
+	for i := range operands {
+		o := &operands[i]
+		o.View, o.Reads, o.Writes = views[i], p.Tensors[i].Loaded, p.Tensors[i].Stored
 	}
 	return s.gate(&plan.Work{Function: f, Scalars: scalars}, operands)
 }

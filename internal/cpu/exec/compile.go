@@ -45,6 +45,7 @@ type plan struct {
 	prologue []*step // the same for the whole launch
 	body     []*step
 	steps    []*step // all of them, in order
+	lone     *step   // the store, if the program is one primitive
 
 	cursors, totals int
 	block           int  // the most elements in a block, unless it is one row
@@ -73,6 +74,7 @@ func compile(p *ir.Program, level isa.Level) *plan {
 	c.findSharing()
 	c.planFetches()
 	c.findChains()
+	c.findLone()
 	return c
 }
 

@@ -43,6 +43,10 @@ func Run(l *device.Launch, scratch device.Allocator) error {
 	p := l.Program
 	c := planOf(p, isa.Current())
 	m := c.start(l)
+	if c.lone != nil && m.runLone() {
+		m.stop()
+		return nil
+	}
 	longest := m.measure()
 	cost := work(l, c.body)
 	for _, dim := range p.Grid {

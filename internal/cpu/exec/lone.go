@@ -1,0 +1,52 @@
+package exec
+
+import (
+	"github.com/slate/slate/internal/cpu/vec"
+	"github.com/slate/slate/internal/device"
+)
+
+// Most ops on small tensors are one primitive on vectors, and would spend more time on cutting blocks than in that primitive.
+
+// findLone notes the store of a program that has no grid, and stores one primitive of its loads, or a copy.
+func (c *plan) findLone() {
+	if len(c.program.Grid) > 0 || len(c.body) != 1 || c.body[0].kind != kindTiles || len(c.body[0].body) == 0 {
+		return
+	}
+	body := c.body[0].body
+	store := body[len(body)-1]
+	for _, s := range body {
+		ofVector := s.access != nil && !s.access.checked && len(s.access.axes) == 1 && s.access.axes[0].cursor == laneCursor
+		if s == store && (s.kind != kindStore || !ofVector) || s != store && s.into != store && (s.kind != kindLoad || !ofVector) {
+			return
+		}
+	}
+	c.lone = store
+}
+
+// runLone runs the whole of such a launch, and reports whether it was small and its strides allowed that.
+func (m *machine) runLone() bool {
+	dense := true
+	elements := func(s *step) vec.Operand {
+		if s.access == nil || !s.lanes {
+			return m.registers[s.register]
+		}
+		view := &m.views[s.ref]
+		stride := view.Strides[0]
+		dense = dense && (stride == 1 || stride == 0 && s.kind == kindLoad)
+		return vec.Operand{Ptr: view.Base + device.Ptr(view.Offset*s.size), Lane: stride * s.size}
+	}
+	b, primitive, sources := &m.call, m.lone.copy, m.lone.args
+	if x := sources[0]; x.into != nil {
+		primitive, sources = x.run, x.args
+	}
+	b.Rows, b.N = 1, m.views[m.lone.ref].Sizes[0]
+	b.Dst = elements(m.lone)
+	for i, source := range sources {
+		b.Src[i] = elements(source)
+	}
+	if !dense || b.N == 0 || b.N > maxBlock {
+		return false
+	}
+	primitive(b)
+	return true
+}
