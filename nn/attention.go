@@ -10,101 +10,141 @@ type Attention struct {
 	// RoPE, unless it is nil, rotates the queries and keys.
 	RoPE *RoPE
 	// Attend mixes the values. Its operands and result are [batch, heads, positions, head size].
-	// If it is nil, it is tensor.Attention with tensor.Causal: each position sees itself and those before it.
+	// If it is nil, it is tensor.Attention as Bidirectional, Options and Dropout say.
 	Attend func(q, k, v *tensor.Tensor) *tensor.Tensor
+
+	// QKVLayer and OutLayer, unless they are nil, run in place of QKV and Out.
+	// One may wrap its Linear, or replace it, which may then be nil.
+	QKVLayer, OutLayer Layer
+	// QNorm and KNorm, unless they are nil, run before RoPE, on [batch, positions, heads, head size].
+	QNorm, KNorm Layer
+	// Bidirectional lets a position see those after it. Otherwise it sees itself and those before it.
+	Bidirectional bool
+	// Options are those of every pass, such as tensor.SlidingWindow.
+	Options []tensor.AttentionOption
+	// Dropout, unless it is nil, drops the weights that the values are mixed by.
+	Dropout *Dropout
+}
+
+// AttentionPass is what differs from one call of [Attention.Apply] to the next.
+type AttentionPass struct {
+	// Cache, unless it is nil, holds the earlier positions, and gains these.
+	Cache *KVCache
+	// Positions are the integers that RoPE turns by, as [positions] or [batch, positions].
+	// If it is nil they count up from the length of the cache.
+	Positions *tensor.Tensor
+	// Options follow the layer's own: tensor.KeyLengths or tensor.Packed, for instance.
+	Options []tensor.AttentionOption
 }
 
 // NewAttention returns causal attention whose heads have width/heads elements.
 // It has no biases unless [Bias] says so. rope may be nil.
 func NewAttention(s *tensor.Scope, g *tensor.Generator, width, heads, kvHeads int, rope *RoPE, opts ...Option) *Attention {
-	configure("NewAttention", opts, width, heads, kvHeads)
-	if width%heads != 0 || heads%kvHeads != 0 {
-		panic(tensor.NewError(tensor.ErrShape, "NewAttention",
-			"the width, %d, must be a multiple of the heads, %d, and they of the key and value heads, %d", width, heads, kvHeads))
-	}
+	size := headSizeFor("NewAttention", opts, width, heads, kvHeads)
 	opts = withoutBias(opts)
 	return &Attention{
-		QKV:   NewLinear(s, g, width, (heads+2*kvHeads)*(width/heads), opts...),
+		QKV:   NewLinear(s, g, width, (heads+2*kvHeads)*size, opts...),
 		Out:   NewLinear(s, g, width, width, opts...),
 		Heads: heads, KVHeads: kvHeads, RoPE: rope,
 	}
 }
 
+// headSizeFor checks a constructor's options and sizes.
+func headSizeFor(op string, opts []Option, width, heads, kvHeads int) int {
+	configure(op, opts, width, heads, kvHeads)
+	if width%heads != 0 || heads%kvHeads != 0 {
+		panic(tensor.NewError(tensor.ErrShape, op,
+			"the width, %d, must be a multiple of the heads, %d, and they of the key and value heads, %d", width, heads, kvHeads))
+	}
+	return width / heads
+}
+
 // Forward maps [batch, positions, width] to the same shape.
-func (a *Attention) Forward(x *tensor.Tensor) *tensor.Tensor { return a.Extend(x, nil) }
+func (a *Attention) Forward(x *tensor.Tensor) *tensor.Tensor { return a.Apply(x, AttentionPass{}) }
 
 // Extend is Forward for positions that follow those in cache, to which it adds their keys and values.
 // With a nil cache they are the first. To generate text, call it inside Scope.NoGrad.
 func (a *Attention) Extend(x *tensor.Tensor, cache *KVCache) *tensor.Tensor {
-	if x.Dim() != 3 {
-		panic(tensor.NewError(tensor.ErrShape, "Attention", "it needs [batch, positions, width], not %v", x.Shape()))
-	}
-	s, batch, length := x.Scope(), x.Size(0), x.Size(1)
-	return s.Nest(func() *tensor.Tensor {
-		// Everything up to the attention itself is a view of this one buffer.
-		heads := a.QKV.Forward(x).View(batch, length, a.Heads+2*a.KVHeads, a.headSize()).Transpose(1, 2)
-		if a.RoPE != nil {
-			heads.Narrow(1, 0, a.Heads+a.KVHeads).RoPEInPlace(a.RoPE.Tables(s, cache.Len(), length))
+	return a.Apply(x, AttentionPass{Cache: cache})
+}
+
+// Apply is Forward with a cache, positions or options for this call. A failure leaves the cache as it was.
+func (a *Attention) Apply(x *tensor.Tensor, pass AttentionPass) *tensor.Tensor {
+	return x.Scope().Nest(func() *tensor.Tensor {
+		q, k, v := a.prepare(x, pass)
+		if pass.Cache != nil {
+			k, v = pass.Cache.store("Attention", k, v)
 		}
-		q, kv := heads.Narrow(1, 0, a.Heads), heads.Narrow(1, a.Heads, 2*a.KVHeads)
-		if cache != nil {
-			kv = cache.extended(kv)
-		}
-		mixed := a.attend(q, kv.Narrow(1, 0, a.KVHeads), kv.Narrow(1, a.KVHeads, a.KVHeads))
-		out := a.Out.Forward(mixed.Transpose(1, 2).Flatten(2, 3))
-		if cache != nil {
-			cache.length += length // last, so that a failure leaves the cache as it was
+		out := project("Attention", "Out", either(a.OutLayer, a.Out), mergeHeads(a.attend(q, k, v, pass.Options)))
+		if pass.Cache != nil {
+			pass.Cache.length += x.Size(1)
 		}
 		return out
 	})
 }
 
-func (a *Attention) attend(q, k, v *tensor.Tensor) *tensor.Tensor {
+// prepare returns the queries, keys and values of x, each [batch, heads, positions, head size].
+// Without norms they are views of one buffer, and so have one gradient.
+func (a *Attention) prepare(x *tensor.Tensor, pass AttentionPass) (q, k, v *tensor.Tensor) {
+	heads := projectToHeads("Attention", "QKV", either(a.QKVLayer, a.QKV), x, a.allHeads())
+	normed := a.QNorm != nil || a.KNorm != nil
+	if a.RoPE != nil && !normed {
+		if a.QKVLayer != nil {
+			heads = heads.Clone() // the layer may have kept its result
+		}
+		cos, sin := a.tables(x, pass)
+		a.RoPE.turned(heads.Narrow(2, 0, a.Heads+a.KVHeads)).RoPEInPlace(cos, sin)
+	}
+	parts := heads.Split(2, a.Heads, a.KVHeads, a.KVHeads)
+	q, k, v = normHeads("QNorm", a.QNorm, parts[0]), normHeads("KNorm", a.KNorm, parts[1]), parts[2]
+	if a.RoPE != nil && normed {
+		cos, sin := a.tables(x, pass)
+		q, k = a.RoPE.rotate(q, cos, sin), a.RoPE.rotate(k, cos, sin)
+	}
+	return q.Transpose(1, 2), k.Transpose(1, 2), v.Transpose(1, 2)
+}
+
+// tables returns RoPE's cosines and sines, to broadcast over [batch, positions, heads].
+func (a *Attention) tables(x *tensor.Tensor, pass AttentionPass) (cos, sin *tensor.Tensor) {
+	switch at := pass.Positions; {
+	case at == nil:
+		cos, sin = a.RoPE.Tables(x.Scope(), pass.Cache.Len(), x.Size(1))
+	case at.Dim() == 0 || at.Dim() > 2 || at.Size(-1) != x.Size(1) || at.Dim() == 2 && at.Size(0) != 1 && at.Size(0) != x.Size(0):
+		panic(tensor.NewError(tensor.ErrShape, "Attention",
+			"Positions must be [positions] or [batch, positions] for an input of %v, not %v", x.Shape(), at.Shape()))
+	default:
+		cos, sin = a.RoPE.TablesAt(at)
+	}
+	return cos.Unsqueeze(-2), sin.Unsqueeze(-2)
+}
+
+func (a *Attention) attend(q, k, v *tensor.Tensor, ofPass []tensor.AttentionOption) *tensor.Tensor {
 	if a.Attend != nil {
+		if len(a.Options)+len(ofPass) > 0 || a.Dropout != nil {
+			panic(tensor.NewError(tensor.ErrArgument, "Attention", "Attend would ignore Options and Dropout: leave it nil, or apply them inside it"))
+		}
 		return a.Attend(q, k, v)
 	}
-	return tensor.Attention(q, k, v, tensor.Causal())
-}
-
-func (a *Attention) headSize() int {
-	rows := a.QKV.Weight.Shape()[0]
-	if a.Heads < 1 || a.KVHeads < 1 || rows%(a.Heads+2*a.KVHeads) != 0 {
-		panic(tensor.NewError(tensor.ErrShape, "Attention",
-			"the %d rows of QKV do not divide among %d query heads and twice %d others", rows, a.Heads, a.KVHeads))
+	opts := append(a.Dropout.ofAttention(q.Scope()), a.Options...)
+	if !a.Bidirectional {
+		opts = append(opts, tensor.Causal())
 	}
-	return rows / (a.Heads + 2*a.KVHeads)
+	return tensor.Attention(q, k, v, append(opts, ofPass...)...)
 }
 
-// KVCache holds the keys and values that one [Attention] has computed for some sequences, in a
-// buffer that is filled in place. Like a tensor, it belongs to the frame in which it was made.
-type KVCache struct {
-	buffer *tensor.Tensor // [batch, 2·KVHeads, capacity, head size]
-	length int
+// allHeads counts the heads of queries, keys and values.
+func (a *Attention) allHeads() int {
+	mustHaveHeads("Attention", a.Heads, a.KVHeads)
+	return a.Heads + 2*a.KVHeads
 }
 
-// NewCache returns an empty cache with room for batch sequences of capacity positions.
+// NewCache returns an empty cache with room for batch sequences of capacity positions, sized and typed to suit QKV.
 func (a *Attention) NewCache(s *tensor.Scope, batch, capacity int) *KVCache {
+	if a.QKV == nil {
+		panic(tensor.NewError(tensor.ErrArgument, "NewCache", "QKV is nil, so the size of a head is not known: use NewKVCache"))
+	}
+	size := headSize("Attention", "QKV", a.QKV.Weight.Shape()[0], a.allHeads())
 	return &KVCache{buffer: s.Nest(func() *tensor.Tensor {
-		return tensor.Empty(s, s.Use(a.QKV.Weight).DType(), batch, 2*a.KVHeads, capacity, a.headSize())
+		return NewKVCache(s, s.Use(a.QKV.Weight).DType(), batch, a.KVHeads, capacity, size).buffer
 	})}
-}
-
-// Len returns the number of positions in the cache, which is 0 for a nil one.
-func (c *KVCache) Len() int {
-	if c == nil {
-		return 0
-	}
-	return c.length
-}
-
-// extended stores kv after the cached positions, and returns a view of both.
-func (c *KVCache) extended(kv *tensor.Tensor) *tensor.Tensor {
-	added := kv.Size(2)
-	if kv.Size(0) != c.buffer.Size(0) || c.length+added > c.buffer.Size(2) {
-		panic(tensor.NewError(tensor.ErrShape, "Attention",
-			"%d sequences of %d positions do not fit a cache for %d of %d: give NewCache that batch, and room for them all",
-			kv.Size(0), c.length+added, c.buffer.Size(0), c.buffer.Size(2)))
-	}
-	c.buffer.Narrow(2, c.length, added).CopyFrom(kv)
-	return c.buffer.Narrow(2, 0, c.length+added)
 }

@@ -5,22 +5,8 @@ import (
 
 	"github.com/slate/slate/internal/device"
 	"github.com/slate/slate/internal/layout"
+	"github.com/slate/slate/internal/storage"
 )
-
-type attentionOptions struct {
-	causal bool
-	scale  float64
-}
-
-// AttentionOption changes what [Attention] computes.
-type AttentionOption func(*attentionOptions)
-
-// Causal lets each query see only the keys up to its own position. If there are
-// fewer queries than keys, as with a KV cache, the queries are the last positions.
-func Causal() AttentionOption { return func(o *attentionOptions) { o.causal = true } }
-
-// Scale sets the factor of the scores, which is otherwise 1/√D.
-func Scale(factor float64) AttentionOption { return func(o *attentionOptions) { o.scale = factor } }
 
 // Attention returns softmax(q·kᵀ·scale)·v, without ever storing the scores. It is differentiable once.
 //
@@ -28,35 +14,38 @@ func Scale(factor float64) AttentionOption { return func(o *attentionOptions) { 
 // of the others. The result is (B, H, L, E), with the heads of a position side by side in memory,
 // so that merging them copies nothing. The inputs may be views of the result of one joint product:
 // their gradients are then written into one buffer like it.
+//
+// Options hide keys, and change the scores and the weights. A query that sees no key gives zeros.
 func Attention(q, k, v *Tensor, opts ...AttentionOption) *Tensor {
 	c := begin("Attention", q, k, v)
 	defer c.end()
 	c.checkAttention(q, k, v)
 	o := attentionOptions{scale: 1 / math.Sqrt(float64(q.Size(3)))}
 	applyOptions(c.opName(), &o, opts)
-	if o.causal && q.Size(2) > k.Size(2) {
-		c.fail(ErrShape, "causal attention needs at least as many keys as queries")
-	}
 	batch, heads, queries := q.Size(0), q.Size(1), q.Size(2)
+	scores := [4]int{batch, heads, queries, k.Size(2)}
+	a := attention{o.settings(c.Scope, scores)}
+	mask, bias := o.maskAndBias(c, scores)
+	a.settings.Dropout = o.drawDropout(c.Scope, scores)
 	outLayout := c.byPosition(batch, heads, queries, v.Size(3))
 	if outLayout.Len() == 0 || k.Size(2) == 0 {
-		d := c.record(func(*backprop) {}, q, k, v)
+		d := c.record(func(*backprop) {}, bias, q, k, v)
 		return c.yield(d.output(c.allocate(q.dtype, outLayout, -1).fill(0)))
 	}
 
-	q, k, v = asHeads(q), asHeads(k), asHeads(v)
+	q, k, v, bias = asHeads(q), asHeads(k), asHeads(v), asBias(bias, k)
 	var d draft
 	if tile(q, k, v) {
 		parts := []*layout.Layout{q.l, k.l, v.l}
-		d = c.record(func(b *backprop) { o.jointBackward(b, parts) }, q.wholeStorage())
+		d = c.record(func(b *backprop) { a.jointBackward(b, parts) }, bias, q.wholeStorage())
 	} else {
-		d = c.record(o.separateBackward, q, k, v)
+		d = c.record(a.separateBackward, bias, q, k, v)
 	}
 	out, logSumExp := c.allocate(q.dtype, outLayout, -1), c.empty(wide(q.dtype), batch, heads, queries)
-	c.runRoutine(attentionFlops(q, k), func(queue device.Queue, views []device.View) error {
-		return queue.Attention(o.problem(views))
-	}, reads(q), reads(k), reads(v), writes(out), writes(logSumExp))
-	d.differentiableOnce().save(q, k, v, d.output(out), logSumExp)
+	a.run(c.Scope, a.flops(q, k), func(queue device.Queue, problem *device.Attention, _ *device.AttentionGrads) error {
+		return queue.Attention(problem)
+	}, attentionOperands{reads(q), reads(k), reads(v), writes(out), writes(logSumExp), readsGiven(mask), readsGiven(bias)})
+	d.differentiableOnce().save(q, k, v, d.output(out), logSumExp, mask, bias)
 	return c.yield(out)
 }
 
@@ -86,33 +75,100 @@ func asHeads(t *Tensor) *Tensor {
 	return t.scope.allocate(t.dtype, t.scope.rowMajor(t.l.Shape()...), -1).CopyFrom(t)
 }
 
-func attentionFlops(q, k *Tensor) float64 { return 4 * float64(q.l.Len()) * float64(k.Size(2)) }
-
-func (o attentionOptions) problem(v []device.View) *device.Attention {
-	return &device.Attention{Q: v[0], K: v[1], V: v[2], Out: v[3], LogSumExp: v[4], Scale: o.scale, Causal: o.causal}
+// asBias returns bias, or a copy with a type and strides that a device accepts for the keys k. It may be nil.
+func asBias(bias, k *Tensor) *Tensor {
+	if bias == nil {
+		return nil
+	}
+	if bias.dtype != k.dtype && bias.dtype != wide(k.dtype) {
+		bias = bias.To(wide(k.dtype))
+	}
+	whole := atLeastVector(bias)
+	if last := whole.Rank - 1; whole.Sizes[last] != k.Size(2) || whole.Strides[last] != 1 {
+		whole.Sizes[last] = k.Size(2)
+		return bias.scope.empty(bias.dtype, whole.Shape()...).CopyFrom(bias)
+	}
+	return bias
 }
 
-func (o attentionOptions) jointBackward(b *backprop, parts []*layout.Layout) {
-	whole := b.allocate(b.inputType(0), b.shapeOf(0), -1)
-	o.backward(b, whole.alias(parts[0]), whole.alias(parts[1]), whole.alias(parts[2]))
-	b.give(0, whole)
+// attention is one call of the op. Its node's inputs are the bias, and then q, k and v or the storage that they tile.
+type attention struct {
+	settings *device.Attention // with no views
 }
 
-func (o attentionOptions) separateBackward(b *backprop) {
+// flops estimates the work of the forward pass.
+func (a attention) flops(q, k *Tensor) float64 {
+	keys := k.Size(2) / max(len(a.settings.SequenceEnds), 1)
+	if a.settings.Window > 0 {
+		keys = min(keys, 2*a.settings.Window)
+	}
+	return 4 * float64(q.l.Len()) * float64(keys)
+}
+
+// attentionOperands are q, k, v, the result, its log-sum-exp, the mask and the bias, and then the
+// gradients of the result, q, k, v and the bias. One that is absent has no storage.
+type attentionOperands []storage.Operand
+
+func readsGiven(t *Tensor) storage.Operand {
+	if t == nil {
+		return storage.Operand{}
+	}
+	return reads(t)
+}
+
+// run gives a pass the device's views of the operands, with those that lie over the scores broadcast to them.
+func (a attention) run(s *Scope, flops float64, pass func(device.Queue, *device.Attention, *device.AttentionGrads) error, all attentionOperands) {
+	var places []int
+	operands := all[:0]
+	for place, operand := range all {
+		if operand.Storage != nil {
+			places, operands = append(places, place), append(operands, operand)
+		}
+	}
+	s.runRoutine(flops, func(queue device.Queue, views []device.View) error {
+		p, g := *a.settings, device.AttentionGrads{}
+		fields := [...]*device.View{&p.Q, &p.K, &p.V, &p.Out, &p.LogSumExp, &p.Mask, &p.Bias, &g.Out, &g.Q, &g.K, &g.V, &g.Bias}
+		for i, place := range places {
+			*fields[place] = views[i]
+		}
+		for _, v := range []*device.View{&p.Mask, &p.Bias, &g.Bias} {
+			if v.Base != 0 {
+				v.Layout, _ = v.Expand([]int{p.Q.Sizes[0], p.Q.Sizes[1], p.Q.Sizes[2], p.K.Sizes[2]})
+			}
+		}
+		return pass(queue, &p, &g)
+	}, operands...)
+}
+
+func (a attention) jointBackward(b *backprop, parts []*layout.Layout) {
+	whole := b.allocate(b.inputType(1), b.shapeOf(1), -1)
+	a.backward(b, whole.alias(parts[0]), whole.alias(parts[1]), whole.alias(parts[2]))
+	b.give(1, whole)
+}
+
+func (a attention) separateBackward(b *backprop) {
 	var grads [3]*Tensor
 	for i := range grads {
-		shape := b.shapeOf(i).Sizes
-		grads[i] = b.allocate(b.inputType(i), b.byPosition(shape[0], shape[1], shape[2], shape[3]), -1)
+		shape := b.shapeOf(1 + i).Sizes
+		grads[i] = b.allocate(b.inputType(1+i), b.byPosition(shape[0], shape[1], shape[2], shape[3]), -1)
 	}
-	o.backward(b, grads[0], grads[1], grads[2])
+	a.backward(b, grads[0], grads[1], grads[2])
 	for i, g := range grads {
-		b.give(i, g)
+		b.give(1+i, g)
 	}
 }
 
-func (o attentionOptions) backward(b *backprop, dq, dk, dv *Tensor) {
+func (a attention) backward(b *backprop, dq, dk, dv *Tensor) {
 	q, k, v, out := asHeads(b.saved(0)), asHeads(b.saved(1)), asHeads(b.saved(2)), asHeads(b.saved(3))
-	b.runRoutine(2.5*attentionFlops(q, k), func(queue device.Queue, views []device.View) error {
-		return queue.AttentionBackward(o.problem(views), &device.AttentionGrads{Out: views[5], Q: views[6], K: views[7], V: views[8]})
-	}, reads(q), reads(k), reads(v), reads(out), reads(b.saved(4)), reads(asHeads(b.grad(0))), writes(dq), writes(dk), writes(dv))
+	operands := attentionOperands{
+		reads(q), reads(k), reads(v), reads(out), reads(b.saved(4)), readsGiven(b.saved(5)), readsGiven(asBias(b.saved(6), k)),
+		reads(asHeads(b.grad(0))), writes(dq), writes(dk), writes(dv),
+	}
+	var dBias *Tensor
+	if b.needs(0) {
+		dBias = b.empty(wide(q.dtype), b.shapeOf(0).Shape()...).fill(0)
+		operands = append(operands, updates(dBias, true))
+	}
+	a.run(b.Scope, 2.5*a.flops(q, k), device.Queue.AttentionBackward, operands)
+	b.give(0, dBias)
 }

@@ -104,12 +104,16 @@ func (t *Tensor) dropout(op string, where placement, p float64, g *Generator) *T
 	c := where.begin(op, t)
 	defer c.end()
 	c.mustBeFloat(t)
-	if !isFinite(p) || p < 0 || p > 1 {
-		c.fail(ErrArgument, "the probability must be from 0 to 1, not %v", p)
-	}
+	c.mustBeProbability(p)
 	if where == overInput {
 		c.mustBeWritable(t) // before the generator moves
 	}
 	k := c.draw(kernels.Dropout, g, t).With("p", p).With("scale", 1/(1-p))
 	return c.yield(c.mapLinearly(where, t, symmetric(func(dst, src *Tensor) { c.launchFlat(k, dst, src) })))
+}
+
+func (s *Scope) mustBeProbability(p float64) {
+	if !isFinite(p) || p < 0 || p > 1 {
+		s.fail(ErrArgument, "the probability must be from 0 to 1, not %v", p)
+	}
 }

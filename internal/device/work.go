@@ -15,31 +15,6 @@ type MatMul struct {
 	Alpha, Beta float64
 }
 
-// Attention is Out = softmax(Scale·Q·Kᵀ)·V, computed without ever storing the scores.
-//
-// Q is [B, H, L, D], K is [B, G, S, D], V is [B, G, S, E] and Out is [B, H, L, E], all of one
-// float type, with stride 1 in the last dimension and any strides in the others. Head h uses
-// head h/(H/G) of K and V. No size is 0. If Causal, then L ≤ S, and the queries are the last L
-// positions: query i sees keys 0 to S-L+i.
-type Attention struct {
-	Q, K, V, Out View
-	// LogSumExp is [B, H, L], packed, in float64 for float64 and else in float32. The forward
-	// pass writes the natural log of each softmax's denominator there, and the backward reads it.
-	LogSumExp View
-	Scale     float64
-	Causal    bool
-}
-
-// CoarseLogSumExp is the size of a LogSumExp beyond which its rounding would show in the weights. A backward
-// then finds the largest score and the sum of the weights again, unless a vendor's library runs it.
-const CoarseLogSumExp = 256
-
-// AttentionGrads are the gradients of an Attention, each with the shape, type and stride rules
-// of its namesake. Out is read. Q, K and V are overwritten, and overlap nothing else.
-type AttentionGrads struct {
-	Out, Q, K, V View
-}
-
 // Sort orders each row of In, a packed [rows, n] of any type, and writes the original columns
 // of the first k elements to Indices, a packed int64 [rows, k]. It is stable, and NaN is the
 // largest value.

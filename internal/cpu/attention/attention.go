@@ -1,16 +1,14 @@
 // Package attention computes scaled dot-product attention on the CPU, without storing the scores.
 //
 // The query heads that share a head of keys form a group, whose queries are numbered by position
-// and then by head. A block of them meets one block of keys at a time, and under a causal mask
-// only the keys that it can see. Scores are kept with a query to a column, so that keys and values
+// and then by head. A block of them meets one block of keys at a time, and only those of
+// which it sees some. Scores are kept with a query to a column, so that keys and values
 // are read where they lie, and the softmax needs no sums across a vector.
 //
 // Blocks depend on the shapes alone and are summed in a fixed order, whatever the number of threads.
 package attention
 
 import (
-	"math"
-
 	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/cpu/parallel"
 	"github.com/slate/slate/internal/cpu/tile"
@@ -35,7 +33,7 @@ func Forward(a *device.Attention, scratch device.Allocator) error {
 	return newProblem[float32](a).forward(scratch)
 }
 
-// Backward computes the gradients of Q, K and V, with workspace from scratch.
+// Backward computes the gradients, with workspace from scratch.
 func Backward(a *device.Attention, g *device.AttentionGrads, scratch device.Allocator) error {
 	if a.Q.DType == dtype.Float64 {
 		return newProblem[float64](a).backward(g, scratch)
@@ -65,10 +63,9 @@ func (h *heads) matrix(batch, head int) tile.Matrix {
 // problem is an attention whose sums have type T.
 type problem[T tile.Float] struct {
 	*tile.Routines
+	stated       *device.Attention
 	q, k, v, out heads
 	logSumExp    []T
-	scale        float64
-	causal       bool
 
 	keyHeads, groups int // groups counts the key heads of the whole batch
 	share            int // query heads in a group
@@ -79,10 +76,10 @@ type problem[T tile.Float] struct {
 func newProblem[T tile.Float](a *device.Attention) *problem[T] {
 	p := &problem[T]{
 		Routines: tile.For(a.Q.DType),
+		stated:   a,
 		q:        headsOf(&a.Q), k: headsOf(&a.K), v: headsOf(&a.V), out: headsOf(&a.Out),
 		logSumExp: tile.Slice[T](a.LogSumExp.First(), a.LogSumExp.Len()),
-		scale:     a.Scale, causal: a.Causal,
-		keyHeads: a.K.Sizes[1], groups: a.K.Sizes[0] * a.K.Sizes[1], share: a.Q.Sizes[1] / a.K.Sizes[1],
+		keyHeads:  a.K.Sizes[1], groups: a.K.Sizes[0] * a.K.Sizes[1], share: a.Q.Sizes[1] / a.K.Sizes[1],
 		positions: a.Q.Sizes[2], keys: a.K.Sizes[2],
 	}
 	p.queries = p.positions * p.share
@@ -95,34 +92,55 @@ func (p *problem[T]) workers(tasks int) int {
 	return parallel.Workers(min(tasks, work/grain))
 }
 
+// keyRange is consecutive keys.
+type keyRange struct{ first, end int }
+
 // block is consecutive queries of a group.
 type block struct {
 	group, first, count int
-	columns             int // count, rounded up for the softmax routines
-	keys                int // how many its last query sees
+	columns             int                  // count, rounded up for the softmax routines
+	visible             [queryBlock]keyRange // to each query
+	keys                keyRange             // to any
 }
 
 func (p *problem[T]) blocks() int { return layout.CeilDiv(p.queries, queryBlock) }
 
-// block counts from the end of the group, so that under a causal mask each sees no more keys than the one before.
+// block counts from the end of the group, so that its keys start and end no later than those of the one before.
 func (p *problem[T]) block(group, index int) block {
-	first := (p.blocks() - 1 - index) * queryBlock
-	count := min(queryBlock, p.queries-first)
-	return block{group, first, count, layout.RoundUp(count, tile.ColumnGroup), p.visible(first + count - 1)}
+	b := block{group: group, first: (p.blocks() - 1 - index) * queryBlock}
+	b.count = min(queryBlock, p.queries-b.first)
+	b.columns = layout.RoundUp(b.count, tile.ColumnGroup)
+	for i := range b.count {
+		b.visible[i] = p.visible(group, b.first+i)
+	}
+	b.keys = keyRange{b.visible[0].first, b.visible[b.count-1].end}
+	return b
 }
 
-// visible returns how many keys a query sees.
-func (p *problem[T]) visible(query int) int {
-	if !p.causal {
-		return p.keys
+func (p *problem[T]) visible(group, query int) keyRange {
+	first, end := p.stated.Visible(group/p.keyHeads, query/p.share)
+	return keyRange{first, end}
+}
+
+// keyBlocks yields the first key and the number of keys of each block that b meets.
+func (b *block) keyBlocks(yield func(key, count int) bool) {
+	for key := b.keys.first; key < b.keys.end && yield(key, min(keyBlock, b.keys.end-key)); key += keyBlock {
 	}
-	return p.keys - p.positions + query/p.share + 1
+}
+
+// rowOf returns a query's row of v, which is [B, H, L, S], from the given key on.
+func (p *problem[T]) rowOf(v *device.View, group, query, key int) device.Ptr {
+	batch, head := group/p.keyHeads, group%p.keyHeads*p.share+query%p.share
+	return v.First() + device.Ptr((batch*v.Strides[0]+head*v.Strides[1]+query/p.share*v.Strides[2]+key*v.Strides[3])*v.DType.Size())
+}
+
+// index returns a query's place in [B, H, L].
+func (p *problem[T]) index(group, query int) int {
+	return (group*p.share+query%p.share)*p.positions + query/p.share
 }
 
 // statistic returns a query's element of LogSumExp.
-func (p *problem[T]) statistic(group, query int) *T {
-	return &p.logSumExp[(group*p.share+query%p.share)*p.positions+query/p.share]
-}
+func (p *problem[T]) statistic(group, query int) *T { return &p.logSumExp[p.index(group, query)] }
 
 // eachHead calls visit with the block's rows of each head of h, and their places in rows.
 func (p *problem[T]) eachHead(b *block, h *heads, rows tile.Matrix, visit func(inHeads, inRows tile.Matrix, count int)) {
@@ -181,15 +199,6 @@ func (p *problem[T]) multiply(c, a, b tile.Matrix, m, n, k int, alpha, beta floa
 	p.Multiply(x)
 }
 
-// score fills scores for count keys from the given one on, with -∞ where the mask hides a key.
-func (p *problem[T]) score(b *block, scores, keys, queries tile.Matrix, key, count int) {
-	p.multiply(scores, keys, queries, count, b.columns, p.k.width, p.scale, 0)
-	for j := max(key, p.visible(b.first)); j < key+count; j++ {
-		firstToSee := (j - p.keys + p.positions) * p.share
-		fill(tile.Slice[T](scores.From(j-key, 0).First, firstToSee-b.first), T(math.Inf(-1)))
-	}
-}
-
 // of describes the block's columns of that many rows of x, with u and v as their rows of parameters.
 func (b *block) of(x tile.Matrix, rows int, u, v device.Ptr) tile.Columns {
 	return tile.Columns{X: x.First, U: u, V: v, Rows: rows, Columns: b.columns, Stride: x.Row}
@@ -201,6 +210,13 @@ func fill[T tile.Float](s []T, value T) {
 	}
 	for i := range s {
 		s[i] = value
+	}
+}
+
+// zero clears that many rows of a matrix of sums.
+func zero[T tile.Float](m tile.Matrix, rows, columns int) {
+	for i := range rows {
+		clear(tile.Slice[T](m.From(i, 0).First, columns))
 	}
 }
 

@@ -26,6 +26,8 @@ func TestResultsAreTheSameOnAnyNumberOfThreads(t *testing.T) {
 			{DType: dtype.BFloat16, B: 2, H: 2, G: 2, L: 70, S: 200, D: 8, E: 16, Causal: true},
 			{DType: dtype.Float64, B: 1, H: 70, G: 1, L: 2, S: 100, D: 20, E: 20},
 			{DType: dtype.Float32, B: 2, H: 4, G: 2, L: 4, S: 386, D: 32, E: 70, Causal: true},
+			{DType: dtype.Float32, B: 1, H: 3, G: 1, L: 260, S: 260, D: 8, E: 8, Packed: []int{150, 2, 108}, Window: 50, Dropout: 0.1},
+			{DType: dtype.Float32, B: 2, H: 3, G: 1, L: 130, S: 130, D: 8, E: 8, KeyLengths: []int{130, 20}, Bias: "LS", SoftCap: 3},
 		} {
 			t.Run(level.String()+"/"+h.String(), func(t *testing.T) {
 				runtime.GOMAXPROCS(1)
@@ -91,7 +93,7 @@ func attendTo(t *testing.T, queries, keys int, score func(j int) float64) []floa
 func TestExtremeScoresBehaveAsInSoftmax(t *testing.T) {
 	inf, nan := math.Inf(1), math.NaN()
 	for _, c := range []struct{ others, key250, want float64 }{
-		{-inf, -inf, nan}, {-inf, -800, 250}, {-800, 800, 250}, {800, 800, 149.5}, {-1e30, -1e30, 149.5}, {0, inf, nan}, {0, nan, nan},
+		{-inf, -inf, 0}, {-inf, -800, 250}, {-800, 800, 250}, {800, 800, 149.5}, {-1e30, -1e30, 149.5}, {0, inf, nan}, {0, nan, nan},
 	} {
 		for level := range isa.Each {
 			for _, queries := range []int{1, 20} {

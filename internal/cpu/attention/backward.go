@@ -1,6 +1,7 @@
 package attention
 
 import (
+	"math"
 	"sync/atomic"
 
 	"github.com/slate/slate/internal/cpu/parallel"
@@ -16,17 +17,19 @@ type gradients[T tile.Float] struct {
 	*problem[T]
 	outGrad, qGrad, kGrad, vGrad heads
 	kSum, vSum                   heads          // kGrad and vGrad in the sums' type
-	progress                     []atomic.Int64 // for each block, the keys that it has added to
+	progress                     []atomic.Int64 // for each block, the key up to which it has added
 }
 
 // backwardSpace is one worker's memory.
 type backwardSpace struct {
+	scoreSpace
 	queries, outGrad, queryGrad, weights, scoreGrad tile.Matrix // a query to a column
 	queryRows, outGradRows, outRows                 tile.Matrix
 	keys, values                                    tile.Matrix // widened
 	// For each query: what to subtract from its scores, what to multiply their exponentials
 	// by if the block is measured again, and the weighted mean of the gradients of its weights.
 	shift, inverse, mean device.Ptr
+	measured             bool
 }
 
 func (p *problem[T]) backward(views *device.AttentionGrads, scratch device.Allocator) error {
@@ -41,7 +44,8 @@ func (p *problem[T]) backward(views *device.AttentionGrads, scratch device.Alloc
 		d, e := p.k.width, p.v.width
 		for i := range spaces {
 			spaces[i] = backwardSpace{
-				queries: c.matrix(d, queryBlock), queryGrad: c.matrix(d, queryBlock), queryRows: c.matrix(queryBlock, d),
+				scoreSpace: p.newScoreSpace(c),
+				queries:    c.matrix(d, queryBlock), queryGrad: c.matrix(d, queryBlock), queryRows: c.matrix(queryBlock, d),
 				outGrad: c.matrix(e, queryBlock), outGradRows: c.matrix(queryBlock, e), outRows: c.matrix(queryBlock, e),
 				weights: c.matrix(keyBlock, queryBlock), scoreGrad: c.matrix(keyBlock, queryBlock),
 				keys: c.spare(&p.k, keyBlock), values: c.spare(&p.v, keyBlock),
@@ -51,6 +55,9 @@ func (p *problem[T]) backward(views *device.AttentionGrads, scratch device.Alloc
 	}
 	return withWorkspace(p.Routines, scratch, carve, func() {
 		g.run(spaces)
+		if views.Bias.Base != 0 {
+			g.sumBias(&views.Bias, spaces)
+		}
 		if p.k.DType != p.DType {
 			parallel.For(len(spaces), p.groups, g.narrow)
 		}
@@ -89,38 +96,63 @@ func (g *gradients[T]) run(spaces []backwardSpace) {
 // differentiate recomputes a block's weights, and passes the gradient back through them.
 func (g *gradients[T]) differentiate(group, index int, w *backwardSpace) {
 	b := g.block(group, index)
-	coarse := g.prepare(&b, w)
-	if coarse {
-		g.measure(&b, w)
-	}
-	d, e, at := g.k.width, g.v.width, group*g.blocks()+index
-	for key := 0; key < b.keys; key += keyBlock {
-		count := min(keyBlock, b.keys-key)
-		keys := g.reweigh(&b, w, key, count)
-		if coarse {
-			g.Scale(b.of(w.weights, count, w.inverse, 0))
-			g.Scale(b.of(w.scoreGrad, count, w.inverse, 0))
+	shared := g.clearSums(&b, index)
+	g.prepare(&b, w)
+	d, e, at, scale, met := g.k.width, g.v.width, group*g.blocks()+index, g.stated.Scale, 0
+	for key, count := range b.keyBlocks {
+		keys, seen := g.reweigh(&b, w, key, count)
+		if seen {
+			g.undoSoftCap(&b, &w.scoreSpace, w.scoreGrad, count)
+			g.drop(&b, &w.scoreSpace, w.weights, count)
+			g.multiply(w.queryGrad, keys.T(), w.scoreGrad, d, b.columns, count, scale, accumulating(met))
+			met++
 		}
-		g.multiply(w.queryGrad, keys.T(), w.scoreGrad, d, b.columns, count, g.scale, accumulating(key))
-
-		// The block before has started, as tasks do in order, and it sees at least these keys.
-		parallel.Await(func() bool { return index == 0 || g.progress[at-1].Load() >= int64(key+count) })
-		g.multiply(g.ofKeys(&g.kSum, group, key), w.scoreGrad, w.queryRows, count, d, b.count, g.scale, accumulating(index))
-		g.multiply(g.ofKeys(&g.vSum, group, key), w.weights, w.outGradRows, count, e, b.count, 1, accumulating(index))
+		// The block before has started, as tasks do in order, and it goes at least this far.
+		parallel.Await(func() bool { return key+count <= shared || g.progress[at-1].Load() >= int64(key+count) })
+		if seen {
+			g.multiply(g.ofKeys(&g.kSum, group, key), w.scoreGrad, w.queryRows, count, d, b.count, scale, 1)
+			g.multiply(g.ofKeys(&g.vSum, group, key), w.weights, w.outGradRows, count, e, b.count, 1, 1)
+		}
 		g.progress[at].Store(int64(key + count))
+	}
+	if met == 0 {
+		zero[T](w.queryGrad, d, b.columns)
 	}
 	g.scatterColumns(&b, &g.qGrad, w.queryRows, w.queryGrad)
 }
 
-// reweigh fills weights and scoreGrad for count keys from the given one on, and returns those keys.
-func (g *gradients[T]) reweigh(b *block, w *backwardSpace, key, count int) tile.Matrix {
-	keys := g.widened(&g.k, b.group, key, count, w.keys)
-	g.score(b, w.weights, keys, w.queries, key, count)
+// clearSums zeroes the sums of the keys that come before those of the earlier blocks, and returns where theirs start.
+func (g *gradients[T]) clearSums(b *block, index int) (shared int) {
+	first, shared := b.keys.first, g.keys
+	if index > 0 {
+		shared = g.visible(b.group, b.first+queryBlock).first
+	}
+	if b.first == 0 {
+		first = 0
+	}
+	zero[T](g.ofKeys(&g.kSum, b.group, first), shared-first, g.k.width)
+	zero[T](g.ofKeys(&g.vSum, b.group, first), shared-first, g.v.width)
+	return shared
+}
+
+// reweigh fills weights and scoreGrad for count keys from the given one on, and returns those keys, unless the block sees none.
+func (g *gradients[T]) reweigh(b *block, w *backwardSpace, key, count int) (keys tile.Matrix, seen bool) {
+	if !g.sees(b, &w.scoreSpace, key, count) {
+		return keys, false
+	}
+	keys = g.widened(&g.k, b.group, key, count, w.keys)
+	g.score(b, &w.scoreSpace, w.weights, keys, w.queries, key, count)
 	g.multiply(w.scoreGrad, g.widened(&g.v, b.group, key, count, w.values), w.outGrad, count, b.columns, g.v.width, 1, 0)
+	g.drawDropout(b, &w.scoreSpace, key, count)
+	g.drop(b, &w.scoreSpace, w.scoreGrad, count)
 	softmax := b.of(w.weights, count, w.shift, w.mean)
 	softmax.Y = w.scoreGrad.First
 	g.Differentiate(softmax)
-	return keys
+	if w.measured {
+		g.Scale(b.of(w.weights, count, w.inverse, 0))
+		g.Scale(b.of(w.scoreGrad, count, w.inverse, 0))
+	}
+	return keys, true
 }
 
 // measure finds shift, inverse and mean from the very scores and gradients that reweigh computes.
@@ -129,15 +161,17 @@ func (g *gradients[T]) measure(b *block, w *backwardSpace) {
 	inverse, mean := tile.Slice[T](w.inverse, b.columns), tile.Slice[T](w.mean, b.columns)
 	fill(tile.Slice[T](w.shift, b.columns), lowest[T]())
 	clear(mean)
-	for key := 0; key < b.keys; key += keyBlock {
-		count := min(keyBlock, b.keys-key)
-		g.score(b, w.weights, g.widened(&g.k, b.group, key, count, w.keys), w.queries, key, count)
-		g.Maximum(b.of(w.weights, count, w.shift, 0))
+	for key, count := range b.keyBlocks {
+		if g.sees(b, &w.scoreSpace, key, count) {
+			g.score(b, &w.scoreSpace, w.weights, g.widened(&g.k, b.group, key, count, w.keys), w.queries, key, count)
+			g.Maximum(b.of(w.weights, count, w.shift, 0))
+		}
 	}
 	var sums, dots [queryBlock]T
-	for key := 0; key < b.keys; key += keyBlock {
-		count := min(keyBlock, b.keys-key)
-		g.reweigh(b, w, key, count)
+	for key, count := range b.keyBlocks {
+		if _, seen := g.reweigh(b, w, key, count); !seen {
+			continue
+		}
 		for j := range count {
 			grads := row(w.scoreGrad, j)
 			for i, weight := range row(w.weights, j) {
@@ -147,24 +181,32 @@ func (g *gradients[T]) measure(b *block, w *backwardSpace) {
 		}
 	}
 	for i := range inverse {
-		inverse[i] = 1 / sums[i]
+		if inverse[i] = 0; sums[i] != 0 {
+			inverse[i] = 1 / sums[i]
+		}
 		mean[i] = dots[i] * inverse[i]
 	}
+	w.measured = true
 }
 
-// prepare gathers what the block needs of each query, and reports whether a log-sum-exp is too coarse to use.
-func (g *gradients[T]) prepare(b *block, w *backwardSpace) (coarse bool) {
+// prepare gathers what the block needs of each query, and measures it again if a log-sum-exp is too coarse to use.
+func (g *gradients[T]) prepare(b *block, w *backwardSpace) {
 	g.gatherColumns(b, w.queries, w.queryRows, &g.q)
 	g.gatherColumns(b, w.outGrad, w.outGradRows, &g.outGrad)
 	g.gather(b, w.outRows, &g.out)
 	shift, mean := tile.Slice[T](w.shift, b.columns), tile.Slice[T](w.mean, b.columns)
 	clear(shift[b.count:])
 	clear(mean[b.count:])
+	coarse := false
 	for i := range b.count {
-		shift[i] = *g.statistic(b.group, b.first+i)
+		if shift[i] = *g.statistic(b.group, b.first+i); math.IsInf(float64(shift[i]), -1) {
+			shift[i] = 0 // its scores are -∞, and so their weights 0
+		}
 		out, outGrad := w.outRows.From(i, 0).First, w.outGradRows.From(i, 0).First
 		mean[i] = tile.Dot(tile.Slice[T](out, g.v.width), tile.Slice[T](outGrad, g.v.width))
 		coarse = coarse || max(shift[i], -shift[i]) > device.CoarseLogSumExp
 	}
-	return coarse
+	if w.measured = false; coarse {
+		g.measure(b, w)
+	}
 }

@@ -11,6 +11,7 @@ import (
 
 // forwardSpace is one worker's memory.
 type forwardSpace struct {
+	scoreSpace
 	queries, scores, out tile.Matrix // a query to a column
 	queryRows, outRows   tile.Matrix
 	keys, values         tile.Matrix // widened
@@ -20,7 +21,7 @@ type forwardSpace struct {
 }
 
 func (p *problem[T]) forward(scratch device.Allocator) error {
-	if p.queries <= fewQueries && p.k.width >= tile.MinDot {
+	if p.suitsDecode() {
 		return p.decode(scratch)
 	}
 	blocks := p.blocks()
@@ -28,7 +29,8 @@ func (p *problem[T]) forward(scratch device.Allocator) error {
 	carve := func(c *bumpAllocator) {
 		for i := range spaces {
 			spaces[i] = forwardSpace{
-				queries: c.matrix(p.k.width, queryBlock), queryRows: c.matrix(queryBlock, p.k.width),
+				scoreSpace: p.newScoreSpace(c),
+				queries:    c.matrix(p.k.width, queryBlock), queryRows: c.matrix(queryBlock, p.k.width),
 				out: c.matrix(p.v.width, queryBlock), outRows: c.matrix(queryBlock, p.v.width),
 				scores: c.matrix(keyBlock, queryBlock),
 				keys:   c.spare(&p.k, keyBlock), values: c.spare(&p.v, keyBlock),
@@ -52,9 +54,12 @@ func (p *problem[T]) attend(b *block, w *forwardSpace) {
 	fill(top, lowest[T]())
 	clear(sum)
 	p.gatherColumns(b, w.queries, w.queryRows, &p.q)
-	for key := 0; key < b.keys; key += keyBlock {
-		count := min(keyBlock, b.keys-key)
-		p.score(b, w.scores, p.widened(&p.k, b.group, key, count, w.keys), w.queries, key, count)
+	met := 0
+	for key, count := range b.keyBlocks {
+		if !p.sees(b, &w.scoreSpace, key, count) {
+			continue
+		}
+		p.score(b, &w.scoreSpace, w.scores, p.widened(&p.k, b.group, key, count, w.keys), w.queries, key, count)
 		copy(earlier, top)
 		p.Maximum(b.of(w.scores, count, w.top, 0))
 		// The rows of the queries are free by now, and take the unwanted sums.
@@ -63,16 +68,22 @@ func (p *problem[T]) attend(b *block, w *forwardSpace) {
 		copy(earlier, sum)
 		p.Exponentiate(b.of(w.scores, count, w.top, w.sum))
 		for i, s := range sum {
-			if inverse[i] = 1 / s; s == 0 && key+count < b.keys {
-				inverse[i] = 0 // every score has been -∞, but a later one may not be
+			if inverse[i] = 1 / s; s == 0 {
+				inverse[i] = 0 // every score has been -∞
 			}
 			earlier[i] *= inverse[i]
 		}
-		if p.Scale(b.of(w.scores, count, w.inverse, 0)); key > 0 {
+		if p.Scale(b.of(w.scores, count, w.inverse, 0)); met > 0 {
 			p.Scale(b.of(w.out, p.v.width, w.earlier, 0))
 		}
+		p.drawDropout(b, &w.scoreSpace, key, count)
+		p.drop(b, &w.scoreSpace, w.scores, count)
 		values := p.widened(&p.v, b.group, key, count, w.values)
-		p.multiply(w.out, values.T(), w.scores, p.v.width, b.columns, count, 1, accumulating(key))
+		p.multiply(w.out, values.T(), w.scores, p.v.width, b.columns, count, 1, accumulating(met))
+		met++
+	}
+	if met == 0 {
+		zero[T](w.out, p.v.width, b.columns)
 	}
 	for i := range b.count {
 		*p.statistic(b.group, b.first+i) = logSumExp(top[i], sum[i])

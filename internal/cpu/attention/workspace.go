@@ -23,10 +23,15 @@ func (c *bumpAllocator) row() device.Ptr { return c.matrix(1, queryBlock).First 
 
 // spare returns room to widen that many rows of h, which is none unless it has a half type.
 func (c *bumpAllocator) spare(h *heads, rows int) tile.Matrix {
-	if h.DType == c.DType {
+	return c.matrixIf(h.DType != c.DType, rows, h.width)
+}
+
+// matrixIf takes no room for a matrix that is not needed.
+func (c *bumpAllocator) matrixIf(needed bool, rows, columns int) tile.Matrix {
+	if !needed {
 		rows = 0
 	}
-	return c.matrix(rows, h.width)
+	return c.matrix(rows, columns)
 }
 
 // withWorkspace calls carve once to measure the workspace and again to share it out, and then runs work.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/slate/slate/dtype"
@@ -20,6 +21,13 @@ type Heads struct {
 	Gap                 int  // unused elements between rows
 	// Shift is added to the scores of even queries and taken from those of odd ones, which softmax must not notice.
 	Shift float64
+
+	Window             int
+	KeyLengths, Packed []int
+	SoftCap, Dropout   float64
+	// Mask and Bias name the dimensions, of "BHLS", along which each varies. There is none if that is empty.
+	// Both hide some whole rows, and some whole blocks.
+	Mask, Bias string
 }
 
 // Attention checks Queue.Attention and Queue.AttentionBackward on every type and kind of shape.
@@ -44,6 +52,32 @@ func Attention(t *testing.T, d device.Device) {
 	}
 	h := Heads{DType: dtype.Float32, B: 1, H: 2, G: 2, L: 40, S: 6, D: 8, E: 8}
 	t.Run("more queries than keys", func(t *testing.T) { h.Check(t, d) })
+	for i, h := range withOptions {
+		for j, element := range Floats {
+			if h.DType, h.Causal = element, (i+j)%2 == 0 && h.L <= h.S; !testing.Short() || j == i%len(Floats) {
+				t.Run(h.String(), func(t *testing.T) { h.Check(t, d) })
+			}
+		}
+	}
+}
+
+// withOptions has each option alone and with others, for many queries and for few.
+var withOptions = []Heads{
+	{B: 1, H: 3, G: 1, L: 210, S: 210, D: 8, E: 8, Packed: []int{1, 130, 64, 3, 12}, Interleaved: true},
+	{B: 1, H: 1, G: 1, L: 6, S: 6, D: 16, E: 16, Packed: []int{2, 4}},
+	{B: 3, H: 2, G: 2, L: 70, S: 110, D: 8, E: 8, KeyLengths: []int{110, 0, 37}},
+	{B: 3, H: 2, G: 1, L: 2, S: 300, D: 16, E: 8, KeyLengths: []int{299, 0, 130}, SoftCap: 1.5},
+	{B: 1, H: 1, G: 1, L: 200, S: 290, D: 8, E: 16, Window: 70},
+	{B: 2, H: 1, G: 1, L: 3, S: 300, D: 16, E: 16, Window: 150, KeyLengths: []int{300, 149}},
+	{B: 2, H: 1, G: 1, L: 200, S: 30, D: 8, E: 8, Window: 9, KeyLengths: []int{30, 4}},
+	{B: 1, H: 2, G: 1, L: 40, S: 100, D: 24, E: 24, SoftCap: 0.7},
+	{B: 2, H: 2, G: 1, L: 35, S: 101, D: 8, E: 8, Dropout: 0.3},
+	{B: 2, H: 2, G: 2, L: 70, S: 200, D: 8, E: 8, Mask: "BLS"},
+	{B: 2, H: 2, G: 1, L: 1, S: 210, D: 16, E: 16, Mask: "BS", Bias: "HS"},
+	{B: 1, H: 2, G: 1, L: 20, S: 20, D: 5, E: 3, Mask: "HL", Bias: "BHLS", Dropout: 0.5, Gap: 1},
+	{B: 2, H: 3, G: 1, L: 70, S: 200, D: 8, E: 8, Bias: "LS"},
+	{B: 2, H: 2, G: 2, L: 20, S: 33, D: 16, E: 16, Bias: "BS", Mask: "LS", Dropout: 0.1, Shift: 800},
+	{B: 1, H: 2, G: 1, L: 150, S: 150, D: 8, E: 8, Packed: []int{100, 50}, Window: 40, SoftCap: 2, Dropout: 0.2, Mask: "HLS", Bias: "HLS"},
 }
 
 func (h Heads) String() string {
@@ -51,7 +85,7 @@ func (h Heads) String() string {
 	return fmt.Sprintf("%+v", fields(h))
 }
 
-// Run returns the output, the log-sum-exp and the gradients of Q, K and V, one after
+// Run returns the output, the log-sum-exp and the gradients of Q, K, V and the bias, one after
 // the other, and the most bytes of workspace that were held at once.
 func (h Heads) Run(t *testing.T, d device.Device) (results []float64, workspace int) {
 	f := newFixture(t, d)
@@ -69,17 +103,19 @@ func (h Heads) Check(t *testing.T, d device.Device) []float64 {
 	for i, name := range resultNames {
 		largest := 1.0
 		for _, x := range want[i] {
-			largest = max(largest, math.Abs(x))
+			if !math.IsInf(x, 0) {
+				largest = max(largest, math.Abs(x))
+			}
 		}
 		f.compare(name, got[i], want[i], func(int) float64 { return relative * largest })
 	}
 	return slices.Concat(got[:]...)
 }
 
-var resultNames = [...]string{"Out", "LogSumExp", "the gradient of Q", "the gradient of K", "the gradient of V"}
+var resultNames = [...]string{"Out", "LogSumExp", "the gradient of Q", "the gradient of K", "the gradient of V", "the gradient of Bias"}
 
 type (
-	headsInputs  struct{ q, k, v, outGrad *array }
+	headsInputs  struct{ q, k, v, outGrad, mask, bias *array }
 	headsResults [len(resultNames)][]float64
 )
 
@@ -113,8 +149,40 @@ func (h Heads) inputs(f *fixture) headsInputs {
 		k:       f.array(h.DType, h.layout(h.G, h.S, h.D), key),
 		v:       f.array(h.DType, h.layout(h.G, h.S, h.E), f.uniform),
 		outGrad: f.array(h.DType, h.layout(h.H, h.L, h.E), f.uniform),
+		mask:    h.overScores(f, h.Mask, dtype.Bool, 0, func(int) float64 { return 1 }),
+		bias:    h.overScores(f, h.Bias, []dtype.DType{h.DType, sumType(h.DType)}[h.H%2], math.Inf(-1), f.uniform),
 	}
 }
+
+// overScores returns an array that broadcasts to the scores, with some elements hidden, or nil if it varies along nothing.
+func (h Heads) overScores(f *fixture, varies string, t dtype.DType, hidden float64, shown func(int) float64) *array {
+	if varies == "" {
+		return nil
+	}
+	shape := []int{h.B, h.H, h.L, h.S}
+	for d, name := range "BHLS" {
+		if !strings.ContainsRune(varies, name) {
+			shape[d] = 1
+		}
+	}
+	return f.array(t, padded(h.Gap, shape...), func(i int) float64 {
+		if row, key := i/shape[3], i%shape[3]; row%7 == 3 || key >= 96 && key < 192 || key < 96 && f.random.IntN(4) == 0 {
+			return hidden
+		}
+		return shown(i)
+	})
+}
+
+// broadcast returns a's view with the shape of the scores.
+func (h Heads) broadcast(a *array) (v device.View) {
+	if a != nil {
+		v = a.View
+		v.Layout, _ = v.Expand([]int{h.B, h.H, h.L, h.S})
+	}
+	return v
+}
+
+const dropoutSeed, dropoutFirst = -77, 1<<32 - 1000
 
 func (h Heads) run(f *fixture, in headsInputs) headsResults {
 	like := func(a *array) *array { return f.array(h.DType, a.Layout, notANumber) }
@@ -122,65 +190,25 @@ func (h Heads) run(f *fixture, in headsInputs) headsResults {
 	logSumExp := f.array(sumType(h.DType), layout.RowMajor(h.B, h.H, h.L), notANumber)
 	a := device.Attention{
 		Q: in.q.View, K: in.k.View, V: in.v.View, Out: out.View, LogSumExp: logSumExp.View,
-		Scale: h.scale(), Causal: h.Causal,
+		Scale: h.scale(), Causal: h.Causal, Window: h.Window, KeyLengths: h.KeyLengths, SoftCap: h.SoftCap,
+		Mask: h.broadcast(in.mask), Bias: h.broadcast(in.bias), Dropout: device.Dropout{P: h.Dropout, Seed: dropoutSeed, First: dropoutFirst},
+	}
+	end := 0
+	for _, length := range h.Packed {
+		end += length
+		a.SequenceEnds = append(a.SequenceEnds, end)
+	}
+	var biasGrad *array
+	if in.bias != nil {
+		biasGrad = f.array(sumType(h.DType), in.bias.Layout, func(int) float64 { return 0 })
 	}
 	f.must(f.Attention(&a))
-	f.must(f.AttentionBackward(&a, &device.AttentionGrads{Out: in.outGrad.View, Q: qGrad.View, K: kGrad.View, V: vGrad.View}))
-	return headsResults{f.download(out), f.download(logSumExp), f.download(qGrad), f.download(kGrad), f.download(vGrad)}
-}
-
-func (h Heads) reference(in headsInputs) headsResults {
-	like := func(a *array) []float64 { return make([]float64, len(a.values)) }
-	out, qGrad, kGrad, vGrad := like(in.outGrad), like(in.q), like(in.k), like(in.v)
-	logSumExp := make([]float64, h.B*h.H*h.L)
-	for query := range logSumExp {
-		firstKey, keys := query/h.L/(h.H/h.G)*h.S, h.S
-		if h.Causal {
-			keys = h.S - h.L + query%h.L + 1
-		}
-		q, outGrad := row(in.q.values, query, h.D), row(in.outGrad.values, query, h.E)
-		weights := make([]float64, keys)
-		for j := range weights {
-			weights[j] = h.scale() * dot(q, row(in.k.values, firstKey+j, h.D))
-		}
-		logSumExp[query] = softmax(weights)
-		for j, w := range weights {
-			addScaled(row(out, query, h.E), w, row(in.v.values, firstKey+j, h.E))
-			addScaled(row(vGrad, firstKey+j, h.E), w, outGrad)
-		}
-		mean := dot(outGrad, row(out, query, h.E))
-		for j, w := range weights {
-			scoreGrad := h.scale() * w * (dot(outGrad, row(in.v.values, firstKey+j, h.E)) - mean)
-			addScaled(row(qGrad, query, h.D), scoreGrad, row(in.k.values, firstKey+j, h.D))
-			addScaled(row(kGrad, firstKey+j, h.D), scoreGrad, q)
+	f.must(f.AttentionBackward(&a, &device.AttentionGrads{Out: in.outGrad.View, Q: qGrad.View, K: kGrad.View, V: vGrad.View, Bias: h.broadcast(biasGrad)}))
+	var results headsResults
+	for i, result := range []*array{out, logSumExp, qGrad, kGrad, vGrad, biasGrad} {
+		if result != nil {
+			results[i] = f.download(result)
 		}
 	}
-	return headsResults{out, logSumExp, qGrad, kGrad, vGrad}
-}
-
-// softmax turns scores into weights, and returns the log of their denominator.
-func softmax(scores []float64) float64 {
-	top, sum := slices.Max(scores), 0.0
-	for _, s := range scores {
-		sum += math.Exp(s - top)
-	}
-	for j, s := range scores {
-		scores[j] = math.Exp(s-top) / sum
-	}
-	return top + math.Log(sum)
-}
-
-func row(values []float64, i, width int) []float64 { return values[i*width:][:width] }
-
-func dot(x, y []float64) (sum float64) {
-	for i := range x {
-		sum += x[i] * y[i]
-	}
-	return sum
-}
-
-func addScaled(y []float64, factor float64, x []float64) {
-	for i := range x {
-		y[i] += factor * x[i]
-	}
+	return results
 }
