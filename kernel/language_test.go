@@ -28,6 +28,13 @@ func TestEachMethodComputesWhatItsNameSays(t *testing.T) {
 	with := func(method func(value, float64) value) func(value) value {
 		return func(v value) value { return method(v, 2) }
 	}
+	whole := func(v value) value { return v.MulScalar(4).Cast(dtype.Int64) }
+	bits := func(x float64) int64 {
+		if math.IsNaN(x) {
+			return 0
+		}
+		return int64(4 * x)
+	}
 	inputs := []float64{0.25, 1, 2, 3.5, -1.5, math.NaN()}
 	methods := []struct {
 		name   string
@@ -67,6 +74,15 @@ func TestEachMethodComputesWhatItsNameSays(t *testing.T) {
 		{"And", func(v value) value { return v.GtScalar(0).And(v.LtScalar(2)) }, func(x float64) float64 { return truth(x > 0 && x < 2) }},
 		{"Or", func(v value) value { return v.LtScalar(0).Or(v.LtScalar(2)) }, func(x float64) float64 { return truth(x < 2) }},
 		{"Xor", func(v value) value { return v.GtScalar(0).Xor(v.LtScalar(2)) }, func(x float64) float64 { return truth(x <= 0 || x >= 2) }},
+		{"Atan2", func(v value) value { return v.Atan2(v.SubScalar(2)) }, func(x float64) float64 { return math.Atan2(x, x-2) }},
+		{"BitwiseNot", func(v value) value { return whole(v).BitwiseNot() }, func(x float64) float64 { return float64(^bits(x)) }},
+		{"ShiftLeft", func(v value) value { return whole(v).ShiftLeft(whole(v)) }, func(x float64) float64 { return float64(bits(x) << uint64(bits(x))) }},
+		{"ShiftRight", func(v value) value {
+			return whole(v).ShiftRight(whole(v).Abs().Mod(whole(v.MulScalar(0).AddScalar(1))))
+		}, func(x float64) float64 {
+			return float64(bits(x) >> (max(bits(x), -bits(x)) % 4))
+		}},
+		{"Cast", func(v value) value { return v.MulScalar(100).Cast(dtype.Uint8) }, func(x float64) float64 { return float64(min(max(bits(x)*25, 0), 255)) }},
 		{"Not", func(v value) value { return v.IsNaN().Not() }, func(x float64) float64 { return truth(!math.IsNaN(x)) }},
 	}
 	all := kernel.New("all", func(k *kernel.Builder) {

@@ -26,7 +26,7 @@ func (v Value) cast(to ir.Instr) Value {
 }
 
 // Cast converts v to d, rounding or wrapping as a store to a tensor of that dtype would.
-// A float becomes an integer by truncation.
+// A float becomes an integer by truncation: one beyond the range of d gives the nearer end, and NaN gives 0.
 func (v Value) Cast(d dtype.DType) Value {
 	if !d.Valid() {
 		ir.Fail("Cast to %s, which is not a dtype", d)
@@ -119,6 +119,9 @@ func (v Value) Mod(w Value) Value { return v.apply(ir.OpMod, w) }
 // Pow returns v to the power w.
 func (v Value) Pow(w Value) Value { return v.apply(ir.OpPow, w) }
 
+// Atan2 returns the angle of the point (w, v), from -π to π.
+func (v Value) Atan2(w Value) Value { return v.apply(ir.OpAtan2, w) }
+
 // Maximum returns the larger of v and w, or NaN if either is.
 func (v Value) Maximum(w Value) Value { return v.apply(ir.OpMaximum, w) }
 
@@ -151,3 +154,12 @@ func (v Value) Or(w Value) Value { return v.apply(ir.OpOr, w) }
 
 // Xor returns v or w but not both, for bools or the bits of integers.
 func (v Value) Xor(w Value) Value { return v.apply(ir.OpXor, w) }
+
+// BitwiseNot returns an integer with every bit inverted.
+func (v Value) BitwiseNot() Value { return v.Xor(v.number(-1)) }
+
+// ShiftLeft returns the integer v·2ʷ, less what overflows. A count that is negative or above 63 gives 0.
+func (v Value) ShiftLeft(w Value) Value { return v.apply(ir.OpShiftLeft, w) }
+
+// ShiftRight returns the integer v/2ʷ, rounded down. A count that is negative or above 63 leaves only the sign: 0 or -1.
+func (v Value) ShiftRight(w Value) Value { return v.apply(ir.OpShiftRight, w) }

@@ -113,7 +113,7 @@ func weight(in *ir.Instr) int {
 	switch {
 	case !in.Lanes || in.Op <= ir.OpCopy:
 		return 0
-	case in.Op == ir.OpRandom || in.Op == ir.OpPow || in.Op == ir.OpMod:
+	case in.Op == ir.OpRandom || in.Op == ir.OpPow || in.Op == ir.OpAtan2 || in.Op == ir.OpMod:
 		return 16
 	case in.Op.NeedsFloat():
 		return 6

@@ -18,6 +18,15 @@ func Remainder(a, b int64) int64 {
 	return a % b
 }
 
+// ShiftLeft is OpShiftLeft.
+func ShiftLeft(a, count int64) int64 { return a << uint64(count) }
+
+// ShiftRight is OpShiftRight.
+func ShiftRight(a, count int64) int64 { return a >> uint64(count) }
+
+// Atan2 is OpAtan2. Where y/x underflows, math.Atan2 loses the sign of y.
+func Atan2(y, x float64) float64 { return math.Copysign(math.Atan2(y, x), y) }
+
 // Truncate is OpCast from a float to an integer. Go leaves the cases out of range to the processor.
 func Truncate(x float64) int64 {
 	switch {

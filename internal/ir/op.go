@@ -41,7 +41,8 @@ const (
 	OpCumSum // per lane: the sum of Args[0] over this and all earlier indices of the Parent Tiles loop
 
 	// OpCast converts Args[0] to DType and then to that one's Type: a half type rounds, a short integer
-	// wraps, Bool is "not zero". A float goes to an integer by truncating to int64, saturating, NaN to 0.
+	// wraps, Bool is "not zero". A float goes to an integer by truncating, saturating, NaN to 0; in a specialised
+	// program it goes only to int64, and is limited to a shorter type's range by instructions of their own.
 	// In a generic program, no DType means the type of tensor Ref, or the kernel's float type if Ref is -1.
 	OpCast
 	OpCopy   // Args[0] as it is: a loop's index as a plain number, no longer known to be in range
@@ -71,12 +72,16 @@ const (
 	OpMod     // has the dividend's sign; an Int remainder is 0 if the divisor is
 	OpMaximum // propagates NaN
 	OpMinimum
-	OpPow // float only, with the special cases of C's pow
+	OpPow   // float only, with the special cases of C's pow
+	OpAtan2 // float only: the angle of the point (Args[1], Args[0]), as by C's atan2
 
 	OpEq // any type, giving Bool
 	OpNe
 	OpLt // Int or float, giving Bool
 	OpLe
+
+	OpShiftLeft  // Int; a count that is negative or above 63 shifts every bit out
+	OpShiftRight // keeps the sign
 
 	OpAnd // Bool, or Int bit by bit
 	OpOr
@@ -88,7 +93,8 @@ var opNames = [...]string{
 	"sum", "max", "min", "argmax", "argmin", "tile_sum", "tile_max", "tile_min", "cumsum",
 	"cast", "copy", "random", "where",
 	"neg", "abs", "exp", "expm1", "log", "log1p", "sqrt", "rsqrt", "sin", "cos", "tanh", "sigmoid", "erf", "floor", "not",
-	"add", "sub", "mul", "div", "mod", "maximum", "minimum", "pow", "eq", "ne", "lt", "le", "and", "or", "xor",
+	"add", "sub", "mul", "div", "mod", "maximum", "minimum", "pow", "atan2", "eq", "ne", "lt", "le",
+	"shift_left", "shift_right", "and", "or", "xor",
 }
 
 func (o Op) String() string { return opNames[o] }
@@ -112,4 +118,4 @@ func (o Op) CrossesLanes() bool { return o >= OpSum && o <= OpCumSum }
 func (o Op) IsComparison() bool { return o >= OpEq && o <= OpLe }
 
 // NeedsFloat reports whether o is defined on floats alone.
-func (o Op) NeedsFloat() bool { return o >= OpExp && o <= OpFloor || o == OpPow }
+func (o Op) NeedsFloat() bool { return o >= OpExp && o <= OpFloor || o == OpPow || o == OpAtan2 }

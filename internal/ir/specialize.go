@@ -109,7 +109,7 @@ func (p *Program) specialize(types []dtype.DType, scalars []Number) (*Program, e
 			if err != nil {
 				return nil, &Error{p.Name, in.Site, err.Error()}
 			}
-			t.moved[v] = t.to.add(out)
+			t.moved[v] = t.to.add(t.saturating(out))
 		}
 	}
 	t.to.analyse()
@@ -206,6 +206,25 @@ func (t *typer) copy() (Instr, error) {
 	return out, err
 }
 
+// saturating returns in, or if that casts a float to a short integer, a cast of one that is within that type's range.
+func (t *typer) saturating(in Instr) Instr {
+	if in.Op != OpCast || !in.DType.IsInt() || in.DType == dtype.Int64 || !t.to.At(in.Args[0]).Type.IsFloat() {
+		return in
+	}
+	lowest, highest := int64(math.MinInt32), int64(math.MaxInt32)
+	if in.DType == dtype.Uint8 {
+		lowest, highest = 0, math.MaxUint8
+	}
+	limited := func(op Op, v Value, limit int64) Value {
+		bound := t.to.add(Instr{Op: OpConst, Type: Int, Number: Number{Int: limit}, Mask: None, Parent: in.Parent, Site: in.Site})
+		return t.to.add(Instr{Op: op, Type: Int, Lanes: in.Lanes, Args: []Value{v, bound}, Mask: None, Parent: in.Parent, Site: in.Site})
+	}
+	whole := in
+	whole.DType = dtype.Int64
+	in.Args = []Value{limited(OpMinimum, limited(OpMaximum, t.to.add(whole), lowest), highest)}
+	return in
+}
+
 // infer sets the type of out, and returns the type that its operands must have.
 func (t *typer) infer(out *Instr) (operand Type, err error) {
 	in := t.at
@@ -266,6 +285,8 @@ func accepts(op Op, operand Type) bool {
 		return true
 	case OpNot:
 		return operand == Bool
+	case OpShiftLeft, OpShiftRight:
+		return operand == Int
 	case OpAnd, OpOr, OpXor:
 		return !operand.IsFloat()
 	}

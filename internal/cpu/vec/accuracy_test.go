@@ -124,6 +124,26 @@ func pairs[T float](edges []float64, draw func(*rand.Rand) (x, y float64)) (xs, 
 	return xs, ys
 }
 
+func TestAtan2IsWithinAFewUlps(t *testing.T) {
+	draw := func(r *rand.Rand) (y, x float64) {
+		return r.NormFloat64() * math.Exp(3*r.NormFloat64()), r.NormFloat64()
+	}
+	ys, xs := pairs[float32](edges(), draw)
+	wideYs, wideXs := pairs[float64](edges(0x1p-1074, math.MaxFloat64), draw)
+	for _, level := range isa.Available() {
+		for i, got := range mapped[float32](Find(level, "atan2", F32), ys, xs) {
+			if want := ir.Atan2(float64(ys[i]), float64(xs[i])); ulps(got, want) > 3.5 {
+				t.Fatalf("%s atan2(%v, %v) = %v, want %v", level, ys[i], xs[i], got, want)
+			}
+		}
+		for i, got := range mapped[float64](Find(level, "atan2", F64), wideYs, wideXs) {
+			if want := ir.Atan2(wideYs[i], wideXs[i]); !identical(got, want) && !(math.Abs(got/want-1) <= 0x1p-50) {
+				t.Fatalf("%s atan2(%v, %v) = %v, want %v", level, wideYs[i], wideXs[i], got, want)
+			}
+		}
+	}
+}
+
 func TestPowerOfFloat32IsWithinHalfAnUlp(t *testing.T) {
 	xs, ys := pairs[float32](edges(), func(r *rand.Rand) (x, y float64) {
 		return r.NormFloat64() * math.Exp(3*r.NormFloat64()), math.Round(40*r.NormFloat64()) / 4

@@ -896,6 +896,641 @@ l7:
 constants:
 	JMP row
 
+// func andI64AVX2(b *byte)
+// Requires: AVX, MMX+
+TEXT ·andI64AVX2(SB), NOSPLIT, $256-8
+	MOVQ    b+0(FP), BX
+	LEAQ    63(SP), DX
+	ANDQ    $-64, DX
+	IMUL3Q  $0x04, 56(BX), DI
+	IMUL3Q  $0x04, 80(BX), R9
+	IMUL3Q  $0x04, 128(BX), R11
+	MOVQ    8(BX), AX
+	ANDQ    $0x03, AX
+	LEAQ    window<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*8), Y0
+	XORQ    AX, AX
+	JMP     constants
+
+row:
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Y1
+	LEAQ         64(DX), SI
+	VMOVUPS      Y1, (SI)
+
+l1:
+	MOVQ         AX, R8
+	IMULQ        72(BX), R8
+	ADDQ         64(BX), R8
+	TESTQ        R9, R9
+	JNZ          l2
+	VBROADCASTSD (R8), Y1
+	LEAQ         128(DX), R8
+	VMOVUPS      Y1, (R8)
+
+l2:
+	MOVQ 8(BX), CX
+	SUBQ $0x10, CX
+	JLT  l4
+
+l3:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VANDPS     Y2, Y1, Y1
+	VMOVUPS    Y1, (R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VANDPS     Y2, Y1, Y1
+	VMOVUPS    Y1, 32(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VANDPS     Y2, Y1, Y1
+	VMOVUPS    Y1, 64(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VANDPS     Y2, Y1, Y1
+	VMOVUPS    Y1, 96(R12)
+	ADDQ       $0x00000080, R12
+	SUBQ       $0x10, CX
+	JGE        l3
+
+l4:
+	ADDQ $0x10, CX
+	SUBQ $0x04, CX
+	JLT  l6
+
+l5:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VANDPS     Y2, Y1, Y1
+	VMOVUPS    Y1, (R12)
+	ADDQ       $0x00000020, R12
+	SUBQ       $0x04, CX
+	JGE        l5
+
+l6:
+	ADDQ       $0x04, CX
+	JZ         l7
+	VMASKMOVPS (SI), Y0, Y1
+	VMASKMOVPS (R8), Y0, Y2
+	VANDPS     Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (R12)
+
+l7:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func orI64AVX2(b *byte)
+// Requires: AVX, MMX+
+TEXT ·orI64AVX2(SB), NOSPLIT, $256-8
+	MOVQ    b+0(FP), BX
+	LEAQ    63(SP), DX
+	ANDQ    $-64, DX
+	IMUL3Q  $0x04, 56(BX), DI
+	IMUL3Q  $0x04, 80(BX), R9
+	IMUL3Q  $0x04, 128(BX), R11
+	MOVQ    8(BX), AX
+	ANDQ    $0x03, AX
+	LEAQ    window<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*8), Y0
+	XORQ    AX, AX
+	JMP     constants
+
+row:
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Y1
+	LEAQ         64(DX), SI
+	VMOVUPS      Y1, (SI)
+
+l1:
+	MOVQ         AX, R8
+	IMULQ        72(BX), R8
+	ADDQ         64(BX), R8
+	TESTQ        R9, R9
+	JNZ          l2
+	VBROADCASTSD (R8), Y1
+	LEAQ         128(DX), R8
+	VMOVUPS      Y1, (R8)
+
+l2:
+	MOVQ 8(BX), CX
+	SUBQ $0x10, CX
+	JLT  l4
+
+l3:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VORPS      Y2, Y1, Y1
+	VMOVUPS    Y1, (R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VORPS      Y2, Y1, Y1
+	VMOVUPS    Y1, 32(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VORPS      Y2, Y1, Y1
+	VMOVUPS    Y1, 64(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VORPS      Y2, Y1, Y1
+	VMOVUPS    Y1, 96(R12)
+	ADDQ       $0x00000080, R12
+	SUBQ       $0x10, CX
+	JGE        l3
+
+l4:
+	ADDQ $0x10, CX
+	SUBQ $0x04, CX
+	JLT  l6
+
+l5:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VORPS      Y2, Y1, Y1
+	VMOVUPS    Y1, (R12)
+	ADDQ       $0x00000020, R12
+	SUBQ       $0x04, CX
+	JGE        l5
+
+l6:
+	ADDQ       $0x04, CX
+	JZ         l7
+	VMASKMOVPS (SI), Y0, Y1
+	VMASKMOVPS (R8), Y0, Y2
+	VORPS      Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (R12)
+
+l7:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func xorI64AVX2(b *byte)
+// Requires: AVX, MMX+
+TEXT ·xorI64AVX2(SB), NOSPLIT, $256-8
+	MOVQ    b+0(FP), BX
+	LEAQ    63(SP), DX
+	ANDQ    $-64, DX
+	IMUL3Q  $0x04, 56(BX), DI
+	IMUL3Q  $0x04, 80(BX), R9
+	IMUL3Q  $0x04, 128(BX), R11
+	MOVQ    8(BX), AX
+	ANDQ    $0x03, AX
+	LEAQ    window<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*8), Y0
+	XORQ    AX, AX
+	JMP     constants
+
+row:
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Y1
+	LEAQ         64(DX), SI
+	VMOVUPS      Y1, (SI)
+
+l1:
+	MOVQ         AX, R8
+	IMULQ        72(BX), R8
+	ADDQ         64(BX), R8
+	TESTQ        R9, R9
+	JNZ          l2
+	VBROADCASTSD (R8), Y1
+	LEAQ         128(DX), R8
+	VMOVUPS      Y1, (R8)
+
+l2:
+	MOVQ 8(BX), CX
+	SUBQ $0x10, CX
+	JLT  l4
+
+l3:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VXORPS     Y2, Y1, Y1
+	VMOVUPS    Y1, (R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VXORPS     Y2, Y1, Y1
+	VMOVUPS    Y1, 32(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VXORPS     Y2, Y1, Y1
+	VMOVUPS    Y1, 64(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VXORPS     Y2, Y1, Y1
+	VMOVUPS    Y1, 96(R12)
+	ADDQ       $0x00000080, R12
+	SUBQ       $0x10, CX
+	JGE        l3
+
+l4:
+	ADDQ $0x10, CX
+	SUBQ $0x04, CX
+	JLT  l6
+
+l5:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VXORPS     Y2, Y1, Y1
+	VMOVUPS    Y1, (R12)
+	ADDQ       $0x00000020, R12
+	SUBQ       $0x04, CX
+	JGE        l5
+
+l6:
+	ADDQ       $0x04, CX
+	JZ         l7
+	VMASKMOVPS (SI), Y0, Y1
+	VMASKMOVPS (R8), Y0, Y2
+	VXORPS     Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (R12)
+
+l7:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func shiftleftI64AVX2(b *byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·shiftleftI64AVX2(SB), NOSPLIT, $256-8
+	MOVQ    b+0(FP), BX
+	LEAQ    63(SP), DX
+	ANDQ    $-64, DX
+	IMUL3Q  $0x04, 56(BX), DI
+	IMUL3Q  $0x04, 80(BX), R9
+	IMUL3Q  $0x04, 128(BX), R11
+	MOVQ    8(BX), AX
+	ANDQ    $0x03, AX
+	LEAQ    window<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*8), Y0
+	XORQ    AX, AX
+	JMP     constants
+
+row:
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Y1
+	LEAQ         64(DX), SI
+	VMOVUPS      Y1, (SI)
+
+l1:
+	MOVQ         AX, R8
+	IMULQ        72(BX), R8
+	ADDQ         64(BX), R8
+	TESTQ        R9, R9
+	JNZ          l2
+	VBROADCASTSD (R8), Y1
+	LEAQ         128(DX), R8
+	VMOVUPS      Y1, (R8)
+
+l2:
+	MOVQ 8(BX), CX
+	SUBQ $0x10, CX
+	JLT  l4
+
+l3:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VPSLLVQ    Y2, Y1, Y1
+	VMOVUPS    Y1, (R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VPSLLVQ    Y2, Y1, Y1
+	VMOVUPS    Y1, 32(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VPSLLVQ    Y2, Y1, Y1
+	VMOVUPS    Y1, 64(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VPSLLVQ    Y2, Y1, Y1
+	VMOVUPS    Y1, 96(R12)
+	ADDQ       $0x00000080, R12
+	SUBQ       $0x10, CX
+	JGE        l3
+
+l4:
+	ADDQ $0x10, CX
+	SUBQ $0x04, CX
+	JLT  l6
+
+l5:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Y1
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Y2
+	ADDQ       R9, R8
+	VPSLLVQ    Y2, Y1, Y1
+	VMOVUPS    Y1, (R12)
+	ADDQ       $0x00000020, R12
+	SUBQ       $0x04, CX
+	JGE        l5
+
+l6:
+	ADDQ       $0x04, CX
+	JZ         l7
+	VMASKMOVPS (SI), Y0, Y1
+	VMASKMOVPS (R8), Y0, Y2
+	VPSLLVQ    Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (R12)
+
+l7:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func shiftrightI64AVX2(b *byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·shiftrightI64AVX2(SB), NOSPLIT, $256-8
+	MOVQ    b+0(FP), BX
+	LEAQ    63(SP), DX
+	ANDQ    $-64, DX
+	IMUL3Q  $0x04, 56(BX), DI
+	IMUL3Q  $0x04, 80(BX), R9
+	IMUL3Q  $0x04, 128(BX), R11
+	MOVQ    8(BX), AX
+	ANDQ    $0x03, AX
+	LEAQ    window<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*8), Y0
+	XORQ    AX, AX
+	JMP     constants
+
+row:
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Y1
+	LEAQ         64(DX), SI
+	VMOVUPS      Y1, (SI)
+
+l1:
+	MOVQ         AX, R8
+	IMULQ        72(BX), R8
+	ADDQ         64(BX), R8
+	TESTQ        R9, R9
+	JNZ          l2
+	VBROADCASTSD (R8), Y1
+	LEAQ         128(DX), R8
+	VMOVUPS      Y1, (R8)
+
+l2:
+	MOVQ 8(BX), CX
+	SUBQ $0x10, CX
+	JLT  l4
+
+l3:
+	PREFETCHT0   (R10)
+	ADDQ         R11, R10
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VMOVUPS      (R8), Y2
+	ADDQ         R9, R8
+	VBROADCASTSD bits_0<>+0(SB), Y3
+	VPSRLQ       $0x3f, Y1, Y4
+	VPSUBQ       Y4, Y3, Y3
+	VXORPS       Y3, Y1, Y1
+	VPSRLVQ      Y2, Y1, Y1
+	VXORPS       Y3, Y1, Y1
+	VMOVUPS      Y1, (R12)
+	PREFETCHT0   (R10)
+	ADDQ         R11, R10
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VMOVUPS      (R8), Y2
+	ADDQ         R9, R8
+	VBROADCASTSD bits_0<>+0(SB), Y3
+	VPSRLQ       $0x3f, Y1, Y4
+	VPSUBQ       Y4, Y3, Y3
+	VXORPS       Y3, Y1, Y1
+	VPSRLVQ      Y2, Y1, Y1
+	VXORPS       Y3, Y1, Y1
+	VMOVUPS      Y1, 32(R12)
+	PREFETCHT0   (R10)
+	ADDQ         R11, R10
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VMOVUPS      (R8), Y2
+	ADDQ         R9, R8
+	VBROADCASTSD bits_0<>+0(SB), Y3
+	VPSRLQ       $0x3f, Y1, Y4
+	VPSUBQ       Y4, Y3, Y3
+	VXORPS       Y3, Y1, Y1
+	VPSRLVQ      Y2, Y1, Y1
+	VXORPS       Y3, Y1, Y1
+	VMOVUPS      Y1, 64(R12)
+	PREFETCHT0   (R10)
+	ADDQ         R11, R10
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VMOVUPS      (R8), Y2
+	ADDQ         R9, R8
+	VBROADCASTSD bits_0<>+0(SB), Y3
+	VPSRLQ       $0x3f, Y1, Y4
+	VPSUBQ       Y4, Y3, Y3
+	VXORPS       Y3, Y1, Y1
+	VPSRLVQ      Y2, Y1, Y1
+	VXORPS       Y3, Y1, Y1
+	VMOVUPS      Y1, 96(R12)
+	ADDQ         $0x00000080, R12
+	SUBQ         $0x10, CX
+	JGE          l3
+
+l4:
+	ADDQ $0x10, CX
+	SUBQ $0x04, CX
+	JLT  l6
+
+l5:
+	PREFETCHT0   (R10)
+	ADDQ         R11, R10
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VMOVUPS      (R8), Y2
+	ADDQ         R9, R8
+	VBROADCASTSD bits_0<>+0(SB), Y3
+	VPSRLQ       $0x3f, Y1, Y4
+	VPSUBQ       Y4, Y3, Y3
+	VXORPS       Y3, Y1, Y1
+	VPSRLVQ      Y2, Y1, Y1
+	VXORPS       Y3, Y1, Y1
+	VMOVUPS      Y1, (R12)
+	ADDQ         $0x00000020, R12
+	SUBQ         $0x04, CX
+	JGE          l5
+
+l6:
+	ADDQ         $0x04, CX
+	JZ           l7
+	VMASKMOVPS   (SI), Y0, Y1
+	VMASKMOVPS   (R8), Y0, Y2
+	VBROADCASTSD bits_0<>+0(SB), Y3
+	VPSRLQ       $0x3f, Y1, Y4
+	VPSUBQ       Y4, Y3, Y3
+	VXORPS       Y3, Y1, Y1
+	VPSRLVQ      Y2, Y1, Y1
+	VXORPS       Y3, Y1, Y1
+	VMASKMOVPS   Y1, Y0, (R12)
+
+l7:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
 // func muladdI64AVX2(b *byte)
 // Requires: AVX, AVX2, MMX+
 TEXT ·muladdI64AVX2(SB), NOSPLIT, $320-8
@@ -3621,6 +4256,641 @@ l7:
 
 constants:
 	JMP row
+
+// func andI64AVX512(b *byte)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·andI64AVX512(SB), NOSPLIT, $256-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x08, 56(BX), DI
+	IMUL3Q $0x08, 80(BX), R9
+	IMUL3Q $0x08, 128(BX), R11
+	MOVQ   8(BX), AX
+	ANDQ   $0x07, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+	JMP    constants
+
+row:
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ         AX, R8
+	IMULQ        72(BX), R8
+	ADDQ         64(BX), R8
+	TESTQ        R9, R9
+	JNZ          l2
+	VBROADCASTSD (R8), Z0
+	LEAQ         128(DX), R8
+	VMOVUPS      Z0, (R8)
+
+l2:
+	MOVQ 8(BX), CX
+	SUBQ $0x20, CX
+	JLT  l4
+
+l3:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VANDPS     Z1, Z0, Z0
+	VMOVUPS    Z0, (R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VANDPS     Z1, Z0, Z0
+	VMOVUPS    Z0, 64(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VANDPS     Z1, Z0, Z0
+	VMOVUPS    Z0, 128(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VANDPS     Z1, Z0, Z0
+	VMOVUPS    Z0, 192(R12)
+	ADDQ       $0x00000100, R12
+	SUBQ       $0x20, CX
+	JGE        l3
+
+l4:
+	ADDQ $0x20, CX
+	SUBQ $0x08, CX
+	JLT  l6
+
+l5:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VANDPS     Z1, Z0, Z0
+	VMOVUPS    Z0, (R12)
+	ADDQ       $0x00000040, R12
+	SUBQ       $0x08, CX
+	JGE        l5
+
+l6:
+	ADDQ      $0x08, CX
+	JZ        l7
+	VMOVUPD.Z (SI), K1, Z0
+	VMOVUPD.Z (R8), K1, Z1
+	VANDPS    Z1, Z0, Z0
+	VMOVUPD   Z0, K1, (R12)
+
+l7:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func orI64AVX512(b *byte)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·orI64AVX512(SB), NOSPLIT, $256-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x08, 56(BX), DI
+	IMUL3Q $0x08, 80(BX), R9
+	IMUL3Q $0x08, 128(BX), R11
+	MOVQ   8(BX), AX
+	ANDQ   $0x07, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+	JMP    constants
+
+row:
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ         AX, R8
+	IMULQ        72(BX), R8
+	ADDQ         64(BX), R8
+	TESTQ        R9, R9
+	JNZ          l2
+	VBROADCASTSD (R8), Z0
+	LEAQ         128(DX), R8
+	VMOVUPS      Z0, (R8)
+
+l2:
+	MOVQ 8(BX), CX
+	SUBQ $0x20, CX
+	JLT  l4
+
+l3:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VORPS      Z1, Z0, Z0
+	VMOVUPS    Z0, (R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VORPS      Z1, Z0, Z0
+	VMOVUPS    Z0, 64(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VORPS      Z1, Z0, Z0
+	VMOVUPS    Z0, 128(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VORPS      Z1, Z0, Z0
+	VMOVUPS    Z0, 192(R12)
+	ADDQ       $0x00000100, R12
+	SUBQ       $0x20, CX
+	JGE        l3
+
+l4:
+	ADDQ $0x20, CX
+	SUBQ $0x08, CX
+	JLT  l6
+
+l5:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VORPS      Z1, Z0, Z0
+	VMOVUPS    Z0, (R12)
+	ADDQ       $0x00000040, R12
+	SUBQ       $0x08, CX
+	JGE        l5
+
+l6:
+	ADDQ      $0x08, CX
+	JZ        l7
+	VMOVUPD.Z (SI), K1, Z0
+	VMOVUPD.Z (R8), K1, Z1
+	VORPS     Z1, Z0, Z0
+	VMOVUPD   Z0, K1, (R12)
+
+l7:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func xorI64AVX512(b *byte)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·xorI64AVX512(SB), NOSPLIT, $256-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x08, 56(BX), DI
+	IMUL3Q $0x08, 80(BX), R9
+	IMUL3Q $0x08, 128(BX), R11
+	MOVQ   8(BX), AX
+	ANDQ   $0x07, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+	JMP    constants
+
+row:
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ         AX, R8
+	IMULQ        72(BX), R8
+	ADDQ         64(BX), R8
+	TESTQ        R9, R9
+	JNZ          l2
+	VBROADCASTSD (R8), Z0
+	LEAQ         128(DX), R8
+	VMOVUPS      Z0, (R8)
+
+l2:
+	MOVQ 8(BX), CX
+	SUBQ $0x20, CX
+	JLT  l4
+
+l3:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VXORPS     Z1, Z0, Z0
+	VMOVUPS    Z0, (R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VXORPS     Z1, Z0, Z0
+	VMOVUPS    Z0, 64(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VXORPS     Z1, Z0, Z0
+	VMOVUPS    Z0, 128(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VXORPS     Z1, Z0, Z0
+	VMOVUPS    Z0, 192(R12)
+	ADDQ       $0x00000100, R12
+	SUBQ       $0x20, CX
+	JGE        l3
+
+l4:
+	ADDQ $0x20, CX
+	SUBQ $0x08, CX
+	JLT  l6
+
+l5:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VXORPS     Z1, Z0, Z0
+	VMOVUPS    Z0, (R12)
+	ADDQ       $0x00000040, R12
+	SUBQ       $0x08, CX
+	JGE        l5
+
+l6:
+	ADDQ      $0x08, CX
+	JZ        l7
+	VMOVUPD.Z (SI), K1, Z0
+	VMOVUPD.Z (R8), K1, Z1
+	VXORPS    Z1, Z0, Z0
+	VMOVUPD   Z0, K1, (R12)
+
+l7:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func shiftleftI64AVX512(b *byte)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·shiftleftI64AVX512(SB), NOSPLIT, $256-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x08, 56(BX), DI
+	IMUL3Q $0x08, 80(BX), R9
+	IMUL3Q $0x08, 128(BX), R11
+	MOVQ   8(BX), AX
+	ANDQ   $0x07, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+	JMP    constants
+
+row:
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ         AX, R8
+	IMULQ        72(BX), R8
+	ADDQ         64(BX), R8
+	TESTQ        R9, R9
+	JNZ          l2
+	VBROADCASTSD (R8), Z0
+	LEAQ         128(DX), R8
+	VMOVUPS      Z0, (R8)
+
+l2:
+	MOVQ 8(BX), CX
+	SUBQ $0x20, CX
+	JLT  l4
+
+l3:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VPSLLVQ    Z1, Z0, Z0
+	VMOVUPS    Z0, (R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VPSLLVQ    Z1, Z0, Z0
+	VMOVUPS    Z0, 64(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VPSLLVQ    Z1, Z0, Z0
+	VMOVUPS    Z0, 128(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VPSLLVQ    Z1, Z0, Z0
+	VMOVUPS    Z0, 192(R12)
+	ADDQ       $0x00000100, R12
+	SUBQ       $0x20, CX
+	JGE        l3
+
+l4:
+	ADDQ $0x20, CX
+	SUBQ $0x08, CX
+	JLT  l6
+
+l5:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z1
+	ADDQ       R9, R8
+	VPSLLVQ    Z1, Z0, Z0
+	VMOVUPS    Z0, (R12)
+	ADDQ       $0x00000040, R12
+	SUBQ       $0x08, CX
+	JGE        l5
+
+l6:
+	ADDQ      $0x08, CX
+	JZ        l7
+	VMOVUPD.Z (SI), K1, Z0
+	VMOVUPD.Z (R8), K1, Z1
+	VPSLLVQ   Z1, Z0, Z0
+	VMOVUPD   Z0, K1, (R12)
+
+l7:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func shiftrightI64AVX512(b *byte)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·shiftrightI64AVX512(SB), NOSPLIT, $256-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x08, 56(BX), DI
+	IMUL3Q $0x08, 80(BX), R9
+	IMUL3Q $0x08, 128(BX), R11
+	MOVQ   8(BX), AX
+	ANDQ   $0x07, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+	JMP    constants
+
+row:
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ         AX, R8
+	IMULQ        72(BX), R8
+	ADDQ         64(BX), R8
+	TESTQ        R9, R9
+	JNZ          l2
+	VBROADCASTSD (R8), Z0
+	LEAQ         128(DX), R8
+	VMOVUPS      Z0, (R8)
+
+l2:
+	MOVQ 8(BX), CX
+	SUBQ $0x20, CX
+	JLT  l4
+
+l3:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z2
+	ADDQ       R9, R8
+	VPSRLQ     $0x3f, Z0, Z3
+	VPSUBQ     Z3, Z1, Z3
+	VXORPS     Z3, Z0, Z0
+	VPSRLVQ    Z2, Z0, Z0
+	VXORPS     Z3, Z0, Z0
+	VMOVUPS    Z0, (R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z2
+	ADDQ       R9, R8
+	VPSRLQ     $0x3f, Z0, Z3
+	VPSUBQ     Z3, Z1, Z3
+	VXORPS     Z3, Z0, Z0
+	VPSRLVQ    Z2, Z0, Z0
+	VXORPS     Z3, Z0, Z0
+	VMOVUPS    Z0, 64(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z2
+	ADDQ       R9, R8
+	VPSRLQ     $0x3f, Z0, Z3
+	VPSUBQ     Z3, Z1, Z3
+	VXORPS     Z3, Z0, Z0
+	VPSRLVQ    Z2, Z0, Z0
+	VXORPS     Z3, Z0, Z0
+	VMOVUPS    Z0, 128(R12)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z2
+	ADDQ       R9, R8
+	VPSRLQ     $0x3f, Z0, Z3
+	VPSUBQ     Z3, Z1, Z3
+	VXORPS     Z3, Z0, Z0
+	VPSRLVQ    Z2, Z0, Z0
+	VXORPS     Z3, Z0, Z0
+	VMOVUPS    Z0, 192(R12)
+	ADDQ       $0x00000100, R12
+	SUBQ       $0x20, CX
+	JGE        l3
+
+l4:
+	ADDQ $0x20, CX
+	SUBQ $0x08, CX
+	JLT  l6
+
+l5:
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMOVUPS    (R8), Z2
+	ADDQ       R9, R8
+	VPSRLQ     $0x3f, Z0, Z3
+	VPSUBQ     Z3, Z1, Z3
+	VXORPS     Z3, Z0, Z0
+	VPSRLVQ    Z2, Z0, Z0
+	VXORPS     Z3, Z0, Z0
+	VMOVUPS    Z0, (R12)
+	ADDQ       $0x00000040, R12
+	SUBQ       $0x08, CX
+	JGE        l5
+
+l6:
+	ADDQ      $0x08, CX
+	JZ        l7
+	VMOVUPD.Z (SI), K1, Z0
+	VMOVUPD.Z (R8), K1, Z2
+	VPSRLQ    $0x3f, Z0, Z3
+	VPSUBQ    Z3, Z1, Z3
+	VXORPS    Z3, Z0, Z0
+	VPSRLVQ   Z2, Z0, Z0
+	VXORPS    Z3, Z0, Z0
+	VMOVUPD   Z0, K1, (R12)
+
+l7:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	VBROADCASTSD bits_0<>+0(SB), Z1
+	JMP          row
 
 // func muladdI64AVX512(b *byte)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+

@@ -37,6 +37,7 @@ func portable() map[key]Func {
 		I64: {moves[int64](), arithmetic[int64](), bitwise[int64](), conversions[int64](), {
 			To(I32): convert[int64, int32], To(U8): convert[int64, uint8],
 			"div": binary(ir.Quotient), "mod": binary(ir.Remainder), "abs": unary(func(x int64) int64 { return max(x, -x) }),
+			"shift_left": binary(ir.ShiftLeft), "shift_right": binary(ir.ShiftRight),
 		}},
 		Mask: {moves[mask](), bitwise[mask](), {
 			"not": unary(func(x mask) mask { return ^x }), To(Bool): unary(fromMask[uint8]),
@@ -96,10 +97,11 @@ func bitwise[T int64 | mask]() map[string]Func {
 
 func onFloats[T float]() map[string]Func {
 	table := map[string]Func{
-		"div":  divide[T],
-		ExpSub: binary(func(a, b T) T { return T(ir.Exp(float64(a - b))) }),
-		"mod":  binary(func(a, b T) T { return T(mod(float64(a), float64(b))) }),
-		"pow":  binary(func(a, b T) T { return T(ir.Pow(float64(a), float64(b))) }),
+		"div":   divide[T],
+		ExpSub:  binary(func(a, b T) T { return T(ir.Exp(float64(a - b))) }),
+		"mod":   binary(func(a, b T) T { return T(mod(float64(a), float64(b))) }),
+		"atan2": binary(func(a, b T) T { return T(ir.Atan2(float64(a), float64(b))) }),
+		"pow":   binary(func(a, b T) T { return T(ir.Pow(float64(a), float64(b))) }),
 	}
 	for name, f := range map[string]func(float64) float64{
 		"abs": math.Abs, "exp": ir.Exp, "expm1": math.Expm1, "log": ir.Log, "log1p": math.Log1p, "sqrt": math.Sqrt,

@@ -68,6 +68,11 @@ var avx2 = map[key]Func{
 	{"mul", I64}:         mulI64AVX2,
 	{"maximum", I64}:     maximumI64AVX2,
 	{"minimum", I64}:     minimumI64AVX2,
+	{"and", I64}:         andI64AVX2,
+	{"or", I64}:          orI64AVX2,
+	{"xor", I64}:         xorI64AVX2,
+	{"shift_left", I64}:  shiftleftI64AVX2,
+	{"shift_right", I64}: shiftrightI64AVX2,
 	{"muladd", I64}:      muladdI64AVX2,
 	{"sum", I64}:         sumI64AVX2,
 	{"max", I64}:         maxI64AVX2,
@@ -99,6 +104,7 @@ var avx2 = map[key]Func{
 	{"tanh", F32}:        tanhF32AVX2,
 	{"sin", F32}:         sinF32AVX2,
 	{"cos", F32}:         cosF32AVX2,
+	{"atan2", F32}:       atan2F32AVX2,
 	{"exp", F64}:         expF64AVX2,
 	{"sigmoid", F64}:     sigmoidF64AVX2,
 	{"expsub", F64}:      expsubF64AVX2,
@@ -108,6 +114,7 @@ var avx2 = map[key]Func{
 	{"tanh", F64}:        tanhF64AVX2,
 	{"sin", F64}:         sinF64AVX2,
 	{"cos", F64}:         cosF64AVX2,
+	{"atan2", F64}:       atan2F64AVX2,
 	{"erf", F32}:         erfF32AVX2,
 	{"pow", F32}:         powF32AVX2,
 }
@@ -178,6 +185,11 @@ var avx512 = map[key]Func{
 	{"mul", I64}:         mulI64AVX512,
 	{"maximum", I64}:     maximumI64AVX512,
 	{"minimum", I64}:     minimumI64AVX512,
+	{"and", I64}:         andI64AVX512,
+	{"or", I64}:          orI64AVX512,
+	{"xor", I64}:         xorI64AVX512,
+	{"shift_left", I64}:  shiftleftI64AVX512,
+	{"shift_right", I64}: shiftrightI64AVX512,
 	{"muladd", I64}:      muladdI64AVX512,
 	{"sum", I64}:         sumI64AVX512,
 	{"max", I64}:         maxI64AVX512,
@@ -216,6 +228,7 @@ var avx512 = map[key]Func{
 	{"tanh", F32}:        tanhF32AVX512,
 	{"sin", F32}:         sinF32AVX512,
 	{"cos", F32}:         cosF32AVX512,
+	{"atan2", F32}:       atan2F32AVX512,
 	{"exp", F64}:         expF64AVX512,
 	{"sigmoid", F64}:     sigmoidF64AVX512,
 	{"expsub", F64}:      expsubF64AVX512,
@@ -225,6 +238,7 @@ var avx512 = map[key]Func{
 	{"tanh", F64}:        tanhF64AVX512,
 	{"sin", F64}:         sinF64AVX512,
 	{"cos", F64}:         cosF64AVX512,
+	{"atan2", F64}:       atan2F64AVX512,
 	{"erf", F32}:         erfF32AVX512,
 	{"pow", F32}:         powF32AVX512,
 }
@@ -425,6 +439,21 @@ func maximumI64AVX2(b *Block)
 func minimumI64AVX2(b *Block)
 
 //go:noescape
+func andI64AVX2(b *Block)
+
+//go:noescape
+func orI64AVX2(b *Block)
+
+//go:noescape
+func xorI64AVX2(b *Block)
+
+//go:noescape
+func shiftleftI64AVX2(b *Block)
+
+//go:noescape
+func shiftrightI64AVX2(b *Block)
+
+//go:noescape
 func muladdI64AVX2(b *Block)
 
 //go:noescape
@@ -518,6 +547,9 @@ func sinF32AVX2(b *Block)
 func cosF32AVX2(b *Block)
 
 //go:noescape
+func atan2F32AVX2(b *Block)
+
+//go:noescape
 func expF64AVX2(b *Block)
 
 //go:noescape
@@ -543,6 +575,9 @@ func sinF64AVX2(b *Block)
 
 //go:noescape
 func cosF64AVX2(b *Block)
+
+//go:noescape
+func atan2F64AVX2(b *Block)
 
 //go:noescape
 func erfF32AVX2(b *Block)
@@ -746,6 +781,21 @@ func maximumI64AVX512(b *Block)
 func minimumI64AVX512(b *Block)
 
 //go:noescape
+func andI64AVX512(b *Block)
+
+//go:noescape
+func orI64AVX512(b *Block)
+
+//go:noescape
+func xorI64AVX512(b *Block)
+
+//go:noescape
+func shiftleftI64AVX512(b *Block)
+
+//go:noescape
+func shiftrightI64AVX512(b *Block)
+
+//go:noescape
 func muladdI64AVX512(b *Block)
 
 //go:noescape
@@ -860,6 +910,9 @@ func sinF32AVX512(b *Block)
 func cosF32AVX512(b *Block)
 
 //go:noescape
+func atan2F32AVX512(b *Block)
+
+//go:noescape
 func expF64AVX512(b *Block)
 
 //go:noescape
@@ -885,6 +938,9 @@ func sinF64AVX512(b *Block)
 
 //go:noescape
 func cosF64AVX512(b *Block)
+
+//go:noescape
+func atan2F64AVX512(b *Block)
 
 //go:noescape
 func erfF32AVX512(b *Block)

@@ -43,6 +43,7 @@ var spellings = map[ir.Op]spelling{
 	ir.OpMaximum: {plain: "maximum(%s, %s)"},
 	ir.OpMinimum: {plain: "minimum(%s, %s)"},
 	ir.OpPow:     {plain: "call_pow(%s, %s)"},
+	ir.OpAtan2:   {plain: "call_atan2(%s, %s)"},
 	ir.OpEq:      {plain: "%s == %s"},
 	ir.OpNe:      {plain: "%s != %s"},
 	ir.OpLt:      {plain: "%s < %s"},
@@ -50,6 +51,9 @@ var spellings = map[ir.Op]spelling{
 	ir.OpAnd:     {plain: "%s & %s"},
 	ir.OpOr:      {plain: "%s | %s"},
 	ir.OpXor:     {plain: "%s ^ %s"},
+
+	ir.OpShiftLeft:  {plain: "shift_left(%s, %s)"},
+	ir.OpShiftRight: {plain: "shift_right(%s, %s)"},
 }
 
 // expression returns the value of a pointwise instruction, or of a Var or a Get.
@@ -113,7 +117,7 @@ func cast(x string, from ir.Type, to dtype.DType) string {
 	case to == dtype.Bool:
 		return x + " != 0"
 	case to.IsInt() && from.IsFloat():
-		return fmt.Sprintf("%s(truncate(%s))", elementTypes[to], x)
+		return fmt.Sprintf("truncate(%s)", x)
 	case to.Size() == 2:
 		return fmt.Sprintf("widen(narrow<%s>(float(%s)))", elementTypes[to], x)
 	}

@@ -95,6 +95,7 @@ var onFloats = [...]func(a, b float64) float64{
 	ir.OpMaximum: func(a, b float64) float64 { return max(a, b) },
 	ir.OpMinimum: func(a, b float64) float64 { return min(a, b) },
 	ir.OpPow:     ir.Pow,
+	ir.OpAtan2:   ir.Atan2,
 }
 
 var onInts = [...]func(a, b int64) int64{
@@ -110,6 +111,9 @@ var onInts = [...]func(a, b int64) int64{
 	ir.OpAnd:     func(a, b int64) int64 { return a & b },
 	ir.OpOr:      func(a, b int64) int64 { return a | b },
 	ir.OpXor:     func(a, b int64) int64 { return a ^ b },
+
+	ir.OpShiftLeft:  ir.ShiftLeft,
+	ir.OpShiftRight: ir.ShiftRight,
 }
 
 func cast(x ir.Number, from ir.Type, to dtype.DType) ir.Number {

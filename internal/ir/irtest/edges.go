@@ -16,7 +16,7 @@ var (
 		0, math.Copysign(0, -1), 1, -1, 0.5, -0.5, 2, -2, 3, -3, 2.5, 0.1, 1e-5, -1e-5, 1e-20, 1e-40, -1e-40, 17.25, -17.25, 87, -87, 89, -100, -110,
 		300, 1.00390625, 65520, 3e9, -3e9, 1e19, -1e19, 3e38, math.Inf(1), math.Inf(-1), math.NaN(),
 	}
-	edgeInts = []int64{0, 1, -1, 2, -2, 7, -7, 255, 256, 1<<24 + 1, 1 << 31, -1 << 31, 1<<53 + 1, math.MaxInt64, math.MinInt64}
+	edgeInts = []int64{0, 1, -1, 2, -2, 7, -7, 63, 64, 255, 256, 1<<24 + 1, 1 << 31, -1 << 31, 1<<53 + 1, math.MaxInt64, math.MinInt64}
 
 	allDTypes = []dtype.DType{dtype.Float64, dtype.Float32, dtype.BFloat16, dtype.Float16, dtype.Int64, dtype.Int32, dtype.Uint8, dtype.Bool}
 )
@@ -73,7 +73,7 @@ func edgeOps(d dtype.DType, first, last ir.Op) *Case {
 				args = args[:1]
 			}
 			for op := first; op <= last; op++ {
-				if d.IsFloat() && op >= ir.OpAnd || !d.IsFloat() && op.NeedsFloat() {
+				if d.IsFloat() && op >= ir.OpShiftLeft || !d.IsFloat() && op.NeedsFloat() {
 					continue
 				}
 				out := d

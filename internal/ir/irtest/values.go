@@ -220,12 +220,15 @@ func (g *generator) arithmetic(typ ir.Type) value {
 
 func (g *generator) onIntegers() value {
 	x, y := g.operand(ir.Int), g.operand(ir.Int)
-	return integer(g.b.Apply(pick(g, ir.OpDiv, ir.OpMod, ir.OpAnd, ir.OpOr, ir.OpXor), x.v, y.v), 2*max(x.bound, y.bound)+1)
+	if g.chance(6) {
+		return integer(g.b.Apply(ir.OpShiftLeft, x.v, g.b.Apply(ir.OpAnd, y.v, g.b.Int(3))), 8*x.bound)
+	}
+	return integer(g.b.Apply(pick(g, ir.OpDiv, ir.OpMod, ir.OpShiftRight, ir.OpAnd, ir.OpOr, ir.OpXor), x.v, y.v), 2*max(x.bound, y.bound)+1)
 }
 
 func (g *generator) onFloats(typ ir.Type) value {
 	switch op := pick(g, ir.OpExp, ir.OpExpm1, ir.OpLog, ir.OpLog1p, ir.OpSqrt, ir.OpRsqrt, ir.OpSin, ir.OpCos,
-		ir.OpTanh, ir.OpSigmoid, ir.OpErf, ir.OpFloor, ir.OpDiv, ir.OpDiv, ir.OpMod, ir.OpPow, ir.OpRandom); op {
+		ir.OpTanh, ir.OpSigmoid, ir.OpErf, ir.OpFloor, ir.OpDiv, ir.OpDiv, ir.OpMod, ir.OpPow, ir.OpAtan2, ir.OpRandom); op {
 	case ir.OpExp, ir.OpExpm1:
 		return g.approximate(op, g.small(g.operand(typ)), 56, 56)
 	case ir.OpLog, ir.OpLog1p, ir.OpSqrt, ir.OpRsqrt:
@@ -243,6 +246,8 @@ func (g *generator) onFloats(typ ir.Type) value {
 		return x.either(y).at(g.b.Apply(op, x.v, y.v))
 	case ir.OpPow:
 		return g.approximate(op, g.positive(g.small(g.operand(typ))), 80, 130, g.b.Literal(pick(g, 0, 1, 2, 3, 0.5, -0.5, -1, 1.7)))
+	case ir.OpAtan2:
+		return g.approximate(op, g.operand(typ), 1, 2, g.b.Literal(1.5))
 	case ir.OpRandom:
 		return value{g.b.Apply(op, g.operand(ir.Int).v, g.operand(ir.Int).v), g.float, 1, 0, epsilon(g.float.DType()) / 2}
 	default:

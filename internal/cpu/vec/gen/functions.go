@@ -230,3 +230,21 @@ func (g *generator) erf(x vector) vector {
 		return g.sub(g.number(1), g.exp(g.polynomial(beyond, logErfc)))
 	})
 }
+
+// atan2 finds the angle of a slope of at most 1, and reflects that into the octant of the point (x, y).
+func (g *generator) atan2(y, x vector) vector {
+	zero, one, a, b := g.number(0), g.number(1), g.abs(y), g.abs(x)
+	level := g.choose(g.compare(a, equal, zero), zero, one) // for 0/0 and ∞/∞
+	slope := g.choose(g.compare(a, equal, b), level, g.div(g.noMoreThan(a, b), g.atLeast(b, a)))
+	// Turning a steep slope back by π/4 brings it within √2 - 1, where the series is short.
+	steep := g.compare(g.number(math.Sqrt2-1), below, slope)
+	t := g.choose(steep, g.div(g.sub(slope, one), g.add(slope, one)), slope)
+	var series []float64
+	for n := range typed(g, 8, 20) {
+		series = append(series, float64(n%2*2-1)/float64(2*n+3))
+	}
+	square := g.mul(t, t)
+	angle := g.add(g.mulAdd(g.mul(t, square), g.polynomial(square, series), t), g.choose(steep, g.number(math.Pi/4), zero))
+	angle = g.choose(g.compare(b, below, a), g.sub(g.number(math.Pi/2), angle), angle)
+	return g.flipBy(g.choose(g.signs(x), g.sub(g.number(math.Pi), angle), angle), y)
+}

@@ -18,6 +18,14 @@ func (g *generator) integers() {
 	g.binary("mul", g.times)
 	g.binary("maximum", larger)
 	g.binary("minimum", smaller)
+	g.binary("and", g.and)
+	g.binary("or", g.or)
+	g.binary("xor", g.xor)
+	g.binary("shift_left", func(a, count vector) vector { return g.apply(build.VPSLLVQ, a, count) })
+	g.binary("shift_right", func(a, count vector) vector { // AVX2 shifts in only zeros, so a negative number is inverted around that
+		sign := g.minus(g.bits(0), g.shiftRight(a, 63))
+		return g.xor(g.apply(build.VPSRLVQ, g.xor(a, sign), count), sign)
+	})
 	g.ternary("muladd", func(a, b, c vector) vector { return g.plus(g.times(a, b), c) })
 	for _, r := range []struct {
 		name     string

@@ -202,6 +202,7 @@ func (g *generator) transcendentals() {
 	g.unary("tanh", g.tanh)
 	g.unary("sin", g.sin)
 	g.unary("cos", g.cos)
+	g.binary("atan2", g.atan2)
 }
 
 // powerOfSingles works in float64, which has the digits to spare that the logarithm needs.

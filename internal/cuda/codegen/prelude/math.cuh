@@ -3,6 +3,8 @@ DEV i64 truncate(double x) { return x != x ? 0 : __double2ll_rz(x); }
 DEV i64 magnitude(i64 a) { return a < 0 ? sub(0, a) : a; }
 DEV i64 divide(i64 a, i64 b) { return b == 0 ? 0 : b == -1 ? sub(0, a) : a / b; }
 DEV i64 modulo(i64 a, i64 b) { return b == 0 || b == -1 ? 0 : a % b; }
+DEV i64 shift_left(i64 a, u64 count) { return count < 64 ? u64(a) << count : 0; }
+DEV i64 shift_right(i64 a, u64 count) { return a >> (count < 64 ? count : 63); }
 // The exponential of -|x| cannot overflow.
 template <class T> DEV T sigmoid(T x) {
   const T e = exp(-fabs(x));
@@ -31,7 +33,7 @@ DEV float fast_sigmoid(float x) {
 
 // Long routines are called, since a copy for each lane would take seconds to compile.
 #define OUTLINE(f) template <class T, class... U> __device__ __noinline__ T call_##f(T x, U... y) { return f(x, y...); }
-OUTLINE(sin) OUTLINE(cos) OUTLINE(pow) OUTLINE(fmod) OUTLINE(divide) OUTLINE(modulo)
+OUTLINE(sin) OUTLINE(cos) OUTLINE(pow) OUTLINE(atan2) OUTLINE(fmod) OUTLINE(divide) OUTLINE(modulo)
 OUTLINE(exp) OUTLINE(expm1) OUTLINE(log) OUTLINE(log1p) OUTLINE(tanh) OUTLINE(sigmoid) OUTLINE(erf)
 
 // Output number counter of the SplitMix64 stream that seed selects.
