@@ -52,6 +52,13 @@ func (d Device) String() string {
 // IsCPU reports whether d is the host.
 func (d Device) IsCPU() bool { return d.impl != nil && d.impl.OnHost() }
 
+// HasBFloat16 reports whether d has instructions for products of bfloat16: a GPU of compute capability 8.0
+// or more, or a CPU with AVX512-BF16 or AMX. Any CPU computes them, but gains no speed without those. An older GPU may refuse them.
+func (d Device) HasBFloat16() bool {
+	impl, ok := d.impl.(interface{ HasBFloat16() bool })
+	return ok && impl.HasBFloat16()
+}
+
 // DeviceMemory counts a device's memory in bytes, for the whole process. [Stats] has one scope's share.
 type DeviceMemory struct {
 	InUseBytes        int64

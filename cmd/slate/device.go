@@ -26,15 +26,15 @@ func chooseDevice(name string, openGPU func() (tensor.Device, error), c *console
 	case name == "cuda":
 		return gpu, fmt.Errorf("--device cuda: %w; or use --device cpu", err)
 	}
-	if cards, _ := cuda.Count(); cards > 0 {
+	if !cuda.Absent() {
 		c.Printf("note:  using the CPU, since the GPU cannot be used: %v", err)
 	}
 	return tensor.CPU(), nil
 }
 
-// computeType returns the type that --precision names. For "auto" that is bfloat16 on a GPU.
+// computeType returns the type that --precision names. For "auto" that is bfloat16 on a GPU that has it.
 func computeType(name string, d tensor.Device) dtype.DType {
-	if name == "bfloat16" || name == "auto" && !d.IsCPU() {
+	if name == "bfloat16" || name == "auto" && !d.IsCPU() && d.HasBFloat16() {
 		return dtype.BFloat16
 	}
 	return dtype.Float32

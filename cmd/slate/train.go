@@ -32,7 +32,7 @@ type trainCommand struct {
 	Seed        *uint64  `group:"How to train" placeholder:"N" help:"Decides the first weights, the order of the data and the dropout (default: 0)."`
 
 	Device        string `group:"Speed and memory" enum:"auto,cpu,cuda" default:"auto" help:"${enum}. Auto takes the GPU if there is one."`
-	Precision     string `group:"Speed and memory" enum:"auto,float32,bfloat16" default:"auto" help:"${enum}: the type to compute in. Auto is bfloat16 on a GPU."`
+	Precision     string `group:"Speed and memory" enum:"auto,float32,bfloat16" default:"auto" help:"${enum}: the type to compute in. Auto is bfloat16 on a GPU that has it."`
 	Accumulate    *int   `group:"Speed and memory" placeholder:"N" help:"Run each step's sequences in this many parts, in less memory (default: 1, or with --model on the CPU, parts of 2048 tokens)."`
 	Checkpointing bool   `group:"Speed and memory" help:"Compute each layer again in the backward, in less memory."`
 	Reuse         bool   `group:"Speed and memory" default:"true" negatable:"" help:"Store gradients over dead activations. --reuse=false shows what that saves."`

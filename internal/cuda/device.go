@@ -40,6 +40,9 @@ var opened struct {
 // Count returns the number of GPUs, or an error that says why there is none.
 func Count() (int, error) { return driver.Count() }
 
+// Absent reports whether the machine simply has no GPU, as against one that cannot be used.
+func Absent() bool { return driver.Absent() }
+
 // Open returns the GPU with the given ordinal: the same Device each time.
 func Open(ordinal int) (device.Device, error) {
 	opened.Lock()
@@ -65,7 +68,7 @@ func start(ordinal int) (*Device, error) {
 		return nil, err
 	}
 	loaded := make(chan error, 1)
-	go func() { loaded <- loadLibraries() }()
+	go func() { loaded <- loadLibraries(ordinal) }()
 	ctx, err := driver.Open(ordinal)
 	if err != nil {
 		return nil, err
@@ -90,12 +93,20 @@ func newDevice(name string, ctx *driver.Context, memory *arena.Arena) *Device {
 }
 
 // loadLibraries opens those that the device cannot do without.
-func loadLibraries() error {
-	if _, err := nvrtc.Load(); err != nil {
+func loadLibraries(ordinal int) error {
+	go func() { _, _ = cublas.Load() }() // Require reports its error
+	card, err := driver.Describe(ordinal)
+	if err != nil {
 		return err
 	}
-	_, err := cublas.Load()
-	return err
+	return requireLibraries(&card)
+}
+
+func requireLibraries(card *driver.Card) error {
+	if err := nvrtc.Require(card); err != nil {
+		return err
+	}
+	return cublas.Require(card)
 }
 
 // inBackground starts build, and returns a function that waits for its result.
@@ -148,6 +159,9 @@ func (d *Device) Context() *driver.Context { return d.ctx }
 
 // OnHost returns false: Go cannot dereference the GPU's addresses.
 func (d *Device) OnHost() bool { return false }
+
+// HasBFloat16 reports whether the card has compute capability 8.0 or more.
+func (d *Device) HasBFloat16() bool { return d.ctx.HasBFloat16() }
 
 // Open returns a queue. It makes no call to the driver.
 func (d *Device) Open(scratch device.Allocator) (device.Queue, error) {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/cuda/cublas"
 	"github.com/slate/slate/internal/device"
 )
@@ -29,6 +30,9 @@ func (q *Queue) MatMul(m *device.MatMul) error {
 		}
 		rest := device.MatMul{A: m.A, B: m.B, C: m.C, Alpha: m.Alpha, Beta: 1}
 		err = blas.MatMul(&rest, q.scratch)
+	}
+	if errors.Is(err, cublas.ErrUnsupported) && m.A.DType == dtype.BFloat16 && !q.dev.HasBFloat16() {
+		return fmt.Errorf("products of bfloat16 need compute capability 8.0, and this is %s: compute in float32", q.dev.ctx.Title())
 	}
 	if errors.Is(err, cublas.ErrUnsupported) {
 		return fmt.Errorf("%w of %v%v and %v%v on the %s", err, m.A.DType, [3]int(m.A.Sizes[:]), m.B.DType, [3]int(m.B.Sizes[:]), q.dev.ctx.Name)

@@ -48,10 +48,19 @@ func surveyCards() []Finding {
 	if err != nil {
 		return []Finding{{Name: deviceName(0), Err: err}}
 	}
+	_, noCompiler := nvrtc.Load()
+	_, noBLAS := cublas.Load()
+	loaded := noCompiler == nil && noBLAS == nil // a missing library has a finding of its own
 	findings := make([]Finding, count)
 	for i := range findings {
 		card, err := driver.Describe(i)
 		detail := fmt.Sprintf("%s, %s, compute capability %d.%d", card.Name, units.Bytes(card.Memory), card.Major, card.Minor)
+		if err == nil {
+			err = card.Supported()
+		}
+		if err == nil && loaded {
+			err = requireLibraries(&card)
+		}
 		findings[i] = Finding{Name: deviceName(i), Detail: detail, Err: err}
 	}
 	return findings

@@ -4,6 +4,8 @@
 package dynlib
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -18,6 +20,10 @@ const PathVariable = "SLATE_CUDA_PATH"
 type Spec struct {
 	Title string   // what people call it, such as "cuDNN 9"
 	Files []string // the names that will do, the best first
+	// Folders are searched after those in PathVariable, and before the loader's own path.
+	Folders []string
+	// Check, unless it is nil, says why a copy will not do. The copy is then closed, and the search goes on.
+	Check func(*Library) error
 	// Companions are patterns for libraries in the same folder that this one opens by name
 	// alone. The loader would not look there, so they are opened beforehand.
 	Companions []string
@@ -49,8 +55,8 @@ func (e *MissingError) Error() string {
 
 func (e *MissingError) Unwrap() error { return e.Cause }
 
-// Open loads the library from the first place that has it: the folders in PathVariable, the
-// loader's own path, and then the places where CUDA's installers, conda and pip put libraries.
+// Open loads the library from the first place that has a copy that will do: the folders in PathVariable and
+// in spec, the loader's own path, and then the places where CUDA's installers, conda and pip put libraries.
 func Open(spec Spec) (*Library, error) {
 	if err := supported(); err != nil {
 		return nil, fmt.Errorf("%s is unavailable: %w", spec.Title, err)
@@ -58,16 +64,33 @@ func Open(spec Spec) (*Library, error) {
 	missing := &MissingError{Spec: spec}
 	for path := range spec.candidates {
 		handle, err := load(path, spec.Global)
+		if err != nil {
+			if filepath.IsAbs(path) {
+				missing.Cause = cmp.Or(missing.Cause, err)
+			}
+			continue
+		}
+		lib := &Library{Path: locate(handle, path), spec: spec, handle: handle}
+		if spec.Check != nil {
+			err = spec.Check(lib)
+		}
 		if err == nil {
-			lib := &Library{Path: locate(handle, path), spec: spec, handle: handle}
 			lib.loadCompanions()
 			return lib, nil
 		}
-		if filepath.IsAbs(path) && missing.Cause == nil {
-			missing.Cause = err
+		if lacking, ok := errors.AsType[*MissingError](err); ok {
+			err = lacking.Cause
 		}
+		missing.Cause = cmp.Or(missing.Cause, err)
+		unload(handle)
 	}
 	return nil, missing
+}
+
+// Absent reports whether err says that there is no copy of a library at all, usable or not.
+func Absent(err error) bool {
+	missing, ok := errors.AsType[*MissingError](err)
+	return ok && missing.Cause == nil || err != nil && supported() != nil
 }
 
 // candidates yields what to give the loader, in order: paths that exist, and bare names.
@@ -82,7 +105,7 @@ func (s Spec) candidates(yield func(string) bool) {
 		return true
 	}
 	for _, file := range s.Files {
-		if !in(filepath.SplitList(os.Getenv(PathVariable)), file) {
+		if !in(append(filepath.SplitList(os.Getenv(PathVariable)), s.Folders...), file) {
 			return
 		}
 	}
@@ -97,9 +120,15 @@ func (l *Library) loadCompanions() {
 	for _, pattern := range l.spec.Companions {
 		for _, path := range matches(filepath.Dir(l.Path), pattern) {
 			// The library itself reports a companion that it needs and cannot load.
-			_, _ = load(path, l.spec.Global)
+			_ = l.LoadCompanion(path)
 		}
 	}
+}
+
+// LoadCompanion opens a library that l will ask for by name.
+func (l *Library) LoadCompanion(path string) error {
+	_, err := load(path, l.spec.Global)
+	return err
 }
 
 // Symbol returns the address of a function or variable.

@@ -21,6 +21,9 @@ func load(path string, global bool) (uintptr, error) {
 	return purego.Dlopen(path, purego.RTLD_LAZY|purego.RTLD_LOCAL)
 }
 
+// unload may leave the library in place: the loader keeps one that has unique symbols.
+func unload(handle uintptr) { _ = purego.Dlclose(handle) }
+
 func lookup(handle uintptr, name string) (uintptr, error) { return purego.Dlsym(handle, name) }
 
 func call(address uintptr, args []uintptr) uintptr {

@@ -12,6 +12,7 @@ func supported() error {
 }
 
 func load(string, bool) (uintptr, error)      { return 0, supported() }
+func unload(uintptr)                          {}
 func lookup(uintptr, string) (uintptr, error) { return 0, supported() }
 func locate(_ uintptr, name string) string    { return name }
 func call(uintptr, []uintptr) uintptr         { panic(supported()) }

@@ -25,16 +25,26 @@ var (
 // Info describes the installed library.
 type Info struct {
 	Path, Version string
+	release       driver.Release
 }
 
-// Load opens the library, once. It needs no GPU.
-func Load() (Info, error) { return load() }
-
-var load = sync.OnceValues(func() (Info, error) {
-	lib, err := dynlib.Open(dynlib.Spec{Title: "cuBLASLt", Files: driver.LibraryFiles("libcublasLt"), Cure: driver.PipCure("nvidia-cublas")})
-	if err != nil {
-		return Info{}, err
+// Serves says why the library will not do for a card, if it will not.
+func (i Info) Serves(card *driver.Card) error {
+	if i.release.Has(card) {
+		return nil
 	}
+	return fmt.Errorf("%s is version %s, which has no kernels for %s", i.Path, i.Version, card.Title())
+}
+
+var library = driver.Library[Info]{Title: "cuBLASLt", Stem: "libcublasLt", Package: "nvidia-cublas", Bind: bind}
+
+// Load opens the library, once: a copy that suits the machine's cards, if it has any.
+func Load() (Info, error) { return library.Load() }
+
+// Require is Load for a program that will use the card.
+func Require(card *driver.Card) error { return library.Require(card) }
+
+func bind(lib *dynlib.Library) (Info, error) {
 	if err := lib.Bind(map[string]*dynlib.Func{
 		"cublasLtGetVersion":                   &getVersion,
 		"cublasLtGetStatusString":              &getStatusString,
@@ -54,9 +64,10 @@ var load = sync.OnceValues(func() (Info, error) {
 	}); err != nil {
 		return Info{}, err
 	}
-	v := getVersion.Call()
-	return Info{Path: lib.Path, Version: fmt.Sprintf("%d.%d.%d", v/10000, v/100%100, v%100)}, nil
-})
+	v := int(getVersion.Call())
+	release := driver.Release{Major: v / 10000, Minor: v / 100 % 100}
+	return Info{Path: lib.Path, Version: fmt.Sprintf("%v.%d", release, v%100), release: release}, nil
+}
 
 // ErrUnsupported says that the library has no algorithm for a product. Nothing was written.
 var ErrUnsupported = errors.New("cuBLASLt has no algorithm for the product")

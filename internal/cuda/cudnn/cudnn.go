@@ -44,9 +44,8 @@ var load = sync.OnceValues(func() (Info, error) {
 		return Info{}, fmt.Errorf("cuDNN needs NVRTC: %w", err)
 	}
 	spec := dynlib.Spec{
-		Title: "cuDNN",
-		Files: []string{"libcudnn.so.9"},
-		Cure:  fmt.Sprintf("run pip install --upgrade nvidia-cudnn-cu%d", driver.Major()),
+		Title: "cuDNN", Files: []string{"libcudnn.so.9"}, Check: checkParts, Companions: parts,
+		Cure: fmt.Sprintf("run pip install --upgrade nvidia-cudnn-cu%d", driver.Major()),
 	}
 	lib, err := dynlib.Open(spec)
 	if err != nil {
@@ -69,9 +68,9 @@ var load = sync.OnceValues(func() (Info, error) {
 		return Info{}, err
 	}
 	v := int(getVersion.Call())
-	info := Info{Path: lib.Path, Version: fmt.Sprintf("%d.%d.%d", v/10000, v/100%100, v%100), number: v}
-	if v < oldestVersion {
-		return Info{}, &dynlib.MissingError{Spec: spec, Cause: fmt.Errorf("%s is version %s, and 9.10.2 is the oldest that will do", lib.Path, info.Version)}
+	info := Info{Path: lib.Path, Version: spellVersion(v), number: v}
+	if err := checkVersion(lib.Path, v); err != nil {
+		return Info{}, &dynlib.MissingError{Spec: spec, Cause: err}
 	}
 	if major := int(getCudartVersion.Call()) / 1000; major > driver.Major() {
 		return Info{}, &dynlib.MissingError{Spec: spec, Cause: fmt.Errorf("%s is built for CUDA %d, which the driver cannot run", lib.Path, major)}

@@ -21,6 +21,12 @@ type Card struct {
 // Arch returns the name of the card's instruction set, such as "sm_90".
 func (c *Card) Arch() string { return fmt.Sprintf("sm_%d%d", c.Major, c.Minor) }
 
+// Capability returns the compute capability as one number, such as 75 for 7.5.
+func (c *Card) Capability() int { return 10*c.Major + c.Minor }
+
+// HasBFloat16 reports whether the card multiplies bfloat16, with sums in float32.
+func (c *Card) HasBFloat16() bool { return c.Major >= 8 }
+
 // Describe returns the facts of a GPU without making a context on it.
 func Describe(ordinal int) (Card, error) {
 	count, err := Count()
@@ -75,6 +81,9 @@ func Open(ordinal int) (*Context, error) {
 	const nonBlocking = 1 // CU_STREAM_NON_BLOCKING
 	card, err := Describe(ordinal)
 	if err != nil {
+		return nil, err
+	}
+	if err := card.Supported(); err != nil {
 		return nil, err
 	}
 	c := &Context{Card: card}

@@ -117,38 +117,33 @@ var load = sync.OnceValues(func() (Info, error) {
 	return info, nil
 })
 
-// Major returns the major version of CUDA whose libraries suit the driver best.
-func Major() int {
-	if info, err := Load(); err == nil {
-		return min(info.Major, newestCUDA)
-	}
-	return newestCUDA
-}
-
-// LibraryFiles returns the names of the versions of a CUDA library, such as "libnvrtc",
-// that the driver can run, the newest first.
-func LibraryFiles(stem string) []string {
-	var files []string
-	for major := Major(); major >= oldestCUDA; major-- {
-		files = append(files, fmt.Sprintf("%s.so.%d", stem, major))
-	}
-	return files
-}
-
-// PipCure says how to install a CUDA library that suits the driver, given the stem of its package.
-func PipCure(stem string) string {
-	if Major() == oldestCUDA {
-		return fmt.Sprintf("run pip install %s-cu%d or install the CUDA %[2]d toolkit", stem, oldestCUDA)
-	}
-	return fmt.Sprintf(`run pip install "%s==%d.*" or install the CUDA %[2]d toolkit`, stem, Major())
-}
-
 var start = sync.OnceValue(func() error {
 	if _, err := Load(); err != nil {
 		return err
 	}
-	return call(&cuInit, 0)
+	err := call(&cuInit, 0)
+	if failed, ok := errors.AsType[*Error](err); ok && cures[failed.Status] != "" {
+		return fmt.Errorf("%w: %s", err, cures[failed.Status])
+	}
+	return err
 })
+
+// cures has what to do about each way in which an installed driver fails to start.
+var cures = map[Status]string{
+	34:  "this is the toolkit's stub, so take its stubs folder out of LD_LIBRARY_PATH",
+	802: "start the nvidia-fabricmanager service",
+	803: "the driver's library and its kernel module differ in version, as they do after an upgrade, so reboot",
+	804: "reboot if the driver was upgraded, or else take the cuda-compat package off the loader's path",
+	999: "reload the kernel module nvidia_uvm, or reboot",
+}
+
+var errNoGPU = errors.New("NVIDIA's driver sees no GPU: check nvidia-smi and CUDA_VISIBLE_DEVICES")
+
+// Absent reports whether the machine simply has no GPU: no driver, or one that works and sees no card.
+func Absent() bool {
+	_, err := Count()
+	return errors.Is(err, errNoGPU) || dynlib.Absent(err)
+}
 
 // Count returns the number of GPUs. It is an error if there is none.
 func Count() (int, error) {
@@ -158,7 +153,7 @@ func Count() (int, error) {
 		err = call(&cuDeviceGetCount, uintptr(unsafe.Pointer(&count)))
 	}
 	if Is(err, NoDevice) || err == nil && count == 0 {
-		return 0, errors.New("NVIDIA's driver sees no GPU: check nvidia-smi and CUDA_VISIBLE_DEVICES")
+		return 0, errNoGPU
 	}
 	return int(count), err
 }

@@ -4,10 +4,11 @@
 package nvrtc
 
 import (
+	"errors"
 	"fmt"
 	"runtime"
+	"slices"
 	"strings"
-	"sync"
 	"unsafe"
 
 	"github.com/slate/slate/internal/cuda/driver"
@@ -17,44 +18,62 @@ import (
 
 const cubins files.Cache = "cubin"
 
-var getVersion, getErrorString, createProgram, destroyProgram, compileProgram, getLogSize, getLog, getCubinSize, getCubin dynlib.Func
+// The functions of nvrtc.h that are used.
+var (
+	getVersion, getErrorString, getArchCount, getArchs dynlib.Func
+	createProgram, destroyProgram, compileProgram      dynlib.Func
+	getLogSize, getLog, getCubinSize, getCubin         dynlib.Func
+)
 
 // Info describes the installed compiler.
 type Info struct {
 	Path         string
 	Major, Minor int
+	capabilities []int32 // of the cards that it compiles for
 }
 
-// Load opens the library, once.
-func Load() (Info, error) { return load() }
-
-var load = sync.OnceValues(func() (Info, error) {
-	lib, err := dynlib.Open(dynlib.Spec{
-		Title:      "NVRTC",
-		Files:      driver.LibraryFiles("libnvrtc"),
-		Companions: []string{"libnvrtc-builtins.so.*"},
-		Cure:       driver.PipCure("nvidia-cuda-nvrtc"),
-	})
-	if err != nil {
-		return Info{}, err
+// Serves says why the compiler will not do for a card, if it will not.
+func (i Info) Serves(card *driver.Card) error {
+	if slices.Contains(i.capabilities, int32(card.Capability())) {
+		return nil
 	}
+	return fmt.Errorf("%s is version %d.%d, which cannot compile for %s", i.Path, i.Major, i.Minor, card.Title())
+}
+
+var library = driver.Library[Info]{
+	Title: "NVRTC", Stem: "libnvrtc", Package: "nvidia-cuda-nvrtc", Companions: []string{"libnvrtc-builtins.so.*"}, Bind: bind,
+}
+
+// Load opens the library, once: a copy that suits the machine's cards, if it has any.
+func Load() (Info, error) { return library.Load() }
+
+// Require is Load for a program that will use the card.
+func Require(card *driver.Card) error { return library.Require(card) }
+
+func bind(lib *dynlib.Library) (Info, error) {
 	if err := lib.Bind(map[string]*dynlib.Func{
-		"nvrtcVersion":           &getVersion,
-		"nvrtcGetErrorString":    &getErrorString,
-		"nvrtcCreateProgram":     &createProgram,
-		"nvrtcDestroyProgram":    &destroyProgram,
-		"nvrtcCompileProgram":    &compileProgram,
-		"nvrtcGetProgramLogSize": &getLogSize,
-		"nvrtcGetProgramLog":     &getLog,
-		"nvrtcGetCUBINSize":      &getCubinSize,
-		"nvrtcGetCUBIN":          &getCubin,
+		"nvrtcVersion":              &getVersion,
+		"nvrtcGetErrorString":       &getErrorString,
+		"nvrtcGetNumSupportedArchs": &getArchCount,
+		"nvrtcGetSupportedArchs":    &getArchs,
+		"nvrtcCreateProgram":        &createProgram,
+		"nvrtcDestroyProgram":       &destroyProgram,
+		"nvrtcCompileProgram":       &compileProgram,
+		"nvrtcGetProgramLogSize":    &getLogSize,
+		"nvrtcGetProgramLog":        &getLog,
+		"nvrtcGetCUBINSize":         &getCubinSize,
+		"nvrtcGetCUBIN":             &getCubin,
 	}); err != nil {
 		return Info{}, err
 	}
-	var major, minor int32
-	err = call(&getVersion, uintptr(unsafe.Pointer(&major)), uintptr(unsafe.Pointer(&minor)))
-	return Info{Path: lib.Path, Major: int(major), Minor: int(minor)}, err
-})
+	var major, minor, count int32
+	if err := errors.Join(call(&getVersion, uintptr(unsafe.Pointer(&major)), uintptr(unsafe.Pointer(&minor))),
+		call(&getArchCount, uintptr(unsafe.Pointer(&count)))); err != nil {
+		return Info{}, err
+	}
+	info := Info{Path: lib.Path, Major: int(major), Minor: int(minor), capabilities: make([]int32, count)}
+	return info, call(&getArchs, uintptr(unsafe.Pointer(unsafe.SliceData(info.capabilities))))
+}
 
 // Program is a source to compile.
 type Program struct {

@@ -1,0 +1,64 @@
+package cudnn
+
+import (
+	"debug/elf"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/slate/slate/internal/dynlib"
+)
+
+// libcudnn itself only forwards calls. It opens its parts by name, so it would take those of another copy that
+// is on the loader's path, and it aborts the process if one is missing. A part can never be closed again.
+// So a copy is judged by its files, and then its own parts are opened for it.
+
+const graphPart = "libcudnn_graph.so.9"
+
+// parts are those that the graph library opens in its turn.
+var parts = []string{"libcudnn_engines_*.so.9", "libcudnn_heuristic.so.9"}
+
+func checkParts(lib *dynlib.Library) error {
+	graph := filepath.Join(filepath.Dir(lib.Path), graphPart)
+	if _, err := os.Stat(graph); err != nil {
+		return fmt.Errorf("%s has no %s beside it", lib.Path, graphPart)
+	}
+	version, err := storedVersion(graph)
+	if err != nil {
+		return fmt.Errorf("%s is damaged: %w", graph, err)
+	}
+	if version != 0 {
+		if err := checkVersion(lib.Path, version); err != nil {
+			return err
+		}
+	}
+	return lib.LoadCompanion(graph)
+}
+
+// storedVersion reads the graph library's version from its file, or returns 0 if it does not export one.
+func storedVersion(path string) (int, error) {
+	file, err := elf.Open(path)
+	if err != nil {
+		return 0, err
+	}
+	defer func() { _ = file.Close() }()
+	symbols, err := file.DynamicSymbols()
+	i := slices.IndexFunc(symbols, func(s elf.Symbol) bool { return s.Name == "cudnn_graph_version" })
+	if i < 0 || int(symbols[i].Section) >= len(file.Sections) {
+		return 0, err
+	}
+	section := file.Sections[symbols[i].Section]
+	var word [4]byte
+	_, err = section.ReadAt(word[:], int64(symbols[i].Value-section.Addr))
+	return int(file.ByteOrder.Uint32(word[:])), err
+}
+
+func checkVersion(path string, version int) error {
+	if version < oldestVersion {
+		return fmt.Errorf("%s is version %s, and %s is the oldest that will do", path, spellVersion(version), spellVersion(oldestVersion))
+	}
+	return nil
+}
+
+func spellVersion(v int) string { return fmt.Sprintf("%d.%d.%d", v/10000, v/100%100, v%100) }
