@@ -39,6 +39,7 @@ func CacheDir(dir string) Option {
 }
 
 // Progress has report called, on the caller's goroutine, as the bytes of a file arrive. Done falls if a download has to start again.
+// Total is -1 if the server does not tell it.
 func Progress(report func(file string, done, total int64)) Option {
 	return hub.NewOption(func(c *hub.Client) {
 		if c.Progress = nil; report != nil {

@@ -117,7 +117,7 @@ func open() (*dynlib.Library, error) {
 	}
 	// The later names are opened only to say whose they are.
 	files := []string{"libmpi.so.40", "libmpi.so.12", "libmpich.so.12", "libmpi.so"}
-	lib, err := dynlib.Open(dynlib.Spec{Title: "Open MPI", Files: files, Global: true, Cure: cure})
+	lib, err := dynlib.Open(dynlib.Spec{Title: "Open MPI", Files: files, Folders: launcherFolders(), Global: true, Cure: cure})
 	if missing, ok := errors.AsType[*dynlib.MissingError](err); ok && missing.Cause == nil {
 		return nil, fmt.Errorf("the library of Open MPI (%s) was not found: %s", files[0], cure)
 	}

@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 	"unsafe"
+
+	"github.com/slate/slate/internal/dynlib"
 )
 
 // World is the ranks of a job. All its methods must be called on the thread that called Start.
@@ -32,7 +34,8 @@ func Start(ranks int) (*World, error) {
 		return nil, err
 	}
 	defer restore()
-	if _, err := Load(); err != nil {
+	installed, err := Load()
+	if err != nil {
 		return nil, err
 	}
 	var level int32
@@ -48,6 +51,10 @@ func Start(ranks int) (*World, error) {
 	w := &World{}
 	if w.Rank, w.Size, err = placeIn(commWorld); err != nil {
 		return nil, err
+	}
+	if w.Size != ranks && os.Getenv("OMPI_COMM_WORLD_SIZE") != "" {
+		return nil, fmt.Errorf("mpirun started %d ranks, but Open MPI %s at %s joined %d: list the lib folder of that mpirun's own installation in %s",
+			ranks, installed.Version, installed.Path, w.Size, dynlib.PathVariable)
 	}
 	if w.Size != ranks {
 		return nil, fmt.Errorf("%d ranks were started, but Open MPI joined %d: under Slurm, use srun --mpi=pmix, or mpirun", ranks, w.Size)

@@ -88,6 +88,9 @@ func (c *Console) Hub() *hub.Client {
 	client := hub.FromEnv()
 	client.Notice = func(line string) { c.Printf("%s", line) }
 	client.Progress = func(p hub.Progress) {
+		if p.Total < 0 {
+			return // a bar needs a length
+		}
 		c.Progress(p.Done, p.Total, fmt.Sprintf("downloading %s: %s of %s", p.File, units.Bytes(p.Done), units.Bytes(p.Total)), false)
 	}
 	return client

@@ -84,7 +84,7 @@ func (r *repository) store(ctx context.Context, file remoteFile) error {
 		return err
 	}
 	defer unlock()
-	if info, err := os.Stat(blob); !isFile(pointer) && (err != nil || info.Size() != file.size) {
+	if info, err := os.Stat(blob); !isFile(pointer) && (err != nil || !file.mayHave(info.Size())) {
 		if err := r.download(ctx, file, blob); err != nil {
 			return err
 		}

@@ -68,7 +68,7 @@ func (t *transfer) restart() error {
 }
 
 func (t *transfer) attempt(ctx context.Context) error {
-	if t.done >= t.file.size {
+	if t.file.size != unknownSize && t.done >= t.file.size {
 		return nil
 	}
 	response, err := t.send(ctx, http.MethodGet, t.commit, t.file.name, t.done)
@@ -83,8 +83,14 @@ func (t *transfer) attempt(ctx context.Context) error {
 	} else if !strings.HasPrefix(response.Header.Get("Content-Range"), fmt.Sprintf("bytes %d-", t.done)) {
 		return errBadRange
 	}
-	// One byte too many is enough to show a file longer than it was said to be.
-	_, err = io.CopyBuffer(t, io.LimitReader(response.Body, t.file.size-t.done+1), make([]byte, 256<<10))
+	if t.file.size == unknownSize && response.ContentLength >= 0 {
+		t.file.size = t.done + response.ContentLength
+	}
+	var body io.Reader = response.Body
+	if t.file.size != unknownSize {
+		body = io.LimitReader(body, t.file.size-t.done+1) // one byte too many shows a file longer than it was said to be
+	}
+	_, err = io.CopyBuffer(t, body, make([]byte, 256<<10))
 	if err == nil && t.done < t.file.size {
 		err = transientError{error: io.ErrUnexpectedEOF}
 	}
@@ -99,8 +105,11 @@ func (t *transfer) attempt(ctx context.Context) error {
 func (t *transfer) Write(p []byte) (int, error) {
 	n, err := t.partial.WriteAt(p, t.done)
 	t.done += int64(n)
-	if t.Progress != nil {
-		t.Progress(Progress{File: t.file.name, Done: min(t.done, t.file.size), Total: t.file.size})
+	if done := t.done; t.Progress != nil {
+		if t.file.size != unknownSize {
+			done = min(done, t.file.size)
+		}
+		t.Progress(Progress{File: t.file.name, Done: done, Total: t.file.size})
 	}
 	return n, err
 }
@@ -108,7 +117,7 @@ func (t *transfer) Write(p []byte) (int, error) {
 // verify checks the copy against its etag: the SHA-256 of a large file, or Git's hash of a
 // small one. Under any other etag, as a plain mirror may give, only the size can be checked.
 func (t *transfer) verify() error {
-	if t.done != t.file.size {
+	if !t.file.mayHave(t.done) {
 		return errCorrupt
 	}
 	var digest hash.Hash
@@ -118,7 +127,7 @@ func (t *transfer) verify() error {
 		digest = sha256.New()
 	case err == nil && len(want) == sha1.Size:
 		digest = sha1.New()
-		fmt.Fprintf(digest, "blob %d\x00", t.file.size)
+		fmt.Fprintf(digest, "blob %d\x00", t.done)
 	default:
 		return nil
 	}

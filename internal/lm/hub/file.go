@@ -41,19 +41,23 @@ func (r *repository) file(ctx context.Context, name string) (string, error) {
 	r.commit = r.cachedCommit()
 	cached := r.snapshotPath(r.commit, name)
 	isCached := r.commit != "" && isFile(cached)
+	isAbsent := r.commit != "" && isFile(r.absencePath(name))
 	switch {
 	case r.Offline && isCached:
 		return cached, nil
-	case r.Offline && r.commit != "" && isFile(r.absencePath(name)):
+	case r.Offline && isAbsent:
 		return "", errNoFile
 	case r.Offline:
 		return "", fmt.Errorf("%s is not in the cache %s, and HF_HUB_OFFLINE forbids a download: unset it", name, r.CacheDir)
 	}
-	err := r.findCommit(ctx, isCached)
+	err := r.findCommit(ctx, isCached || isAbsent)
 	if err == nil {
 		err = r.fetch(ctx, name)
 	}
-	if _, down := errors.AsType[transientError](err); down && isCached && ctx.Err() == nil {
+	if isAbsent && !isCached && cacheMayAnswer(ctx, err) {
+		return "", errNoFile
+	}
+	if isCached && cacheMayAnswer(ctx, err) {
 		r.notice("using the cached copy of %s: %v", name, err)
 		return cached, nil
 	}

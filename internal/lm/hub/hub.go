@@ -22,6 +22,7 @@ import (
 )
 
 // Progress tells how much of a file has arrived. Done falls if a download has to start again.
+// Total is -1 if the server does not tell it.
 type Progress struct {
 	File        string
 	Done, Total int64
@@ -71,6 +72,9 @@ func FromEnv() *Client {
 		token, _ := files.Read(cmp.Or(envPath("HF_TOKEN_PATH"), inHome("token")), 1<<16) // most people have none
 		c.Token = strings.TrimSpace(string(token))
 	}
+	if isTrue(os.Getenv("HF_HUB_DISABLE_IMPLICIT_TOKEN")) {
+		c.Token = ""
+	}
 	return c
 }
 
@@ -78,12 +82,20 @@ func isTrue(value string) bool {
 	return slices.Contains([]string{"1", "ON", "YES", "TRUE"}, strings.ToUpper(value))
 }
 
+var variablePattern = regexp.MustCompile(`\$\w+|\$\{[^}]*\}`)
+
+// envPath expands ~ and variables as Python does, which leaves one that is not set as it stands.
 func envPath(variable string) string {
 	path := os.Getenv(variable)
 	if user, err := os.UserHomeDir(); err == nil && (path == "~" || strings.HasPrefix(path, "~/")) {
-		return user + path[1:]
+		path = user + path[1:]
 	}
-	return path
+	return variablePattern.ReplaceAllStringFunc(path, func(use string) string {
+		if value, set := os.LookupEnv(strings.Trim(use, "${}")); set {
+			return value
+		}
+		return use
+	})
 }
 
 // Resolve returns a folder with the config, tokenizer and safetensors weights of a model, which is

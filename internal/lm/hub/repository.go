@@ -40,11 +40,11 @@ func (r *repository) resolve(ctx context.Context, wanted func(dir string) bool) 
 	if err == nil {
 		err = r.fetchFiles(ctx, wanted)
 	}
+	if isCached && cacheMayAnswer(ctx, err) {
+		r.notice("using the cached copy of %s: %v", r.name, err)
+		return cached, nil
+	}
 	if _, down := errors.AsType[transientError](err); down && ctx.Err() == nil {
-		if isCached {
-			r.notice("using the cached copy of %s: %v", r.name, err)
-			return cached, nil
-		}
 		return "", fmt.Errorf("it is not a folder, and its download failed (%w): check the name, the network and HF_ENDPOINT, and run again to resume", err)
 	}
 	if err != nil {
@@ -52,6 +52,12 @@ func (r *repository) resolve(ctx context.Context, wanted func(dir string) bool) 
 	}
 	// The reference moves last, so that an unfinished update leaves the old snapshot in use.
 	return r.snapshotPath(r.commit, ""), r.writeReference()
+}
+
+// cacheMayAnswer reports whether err is a failure to learn what the hub has, such as a lapsed token or a proxy's page,
+// and not the hub's word that the thing is gone, nor the caller's own choice.
+func cacheMayAnswer(ctx context.Context, err error) bool {
+	return err != nil && ctx.Err() == nil && !errors.Is(err, errNoRevision) && !errors.Is(err, errNeverInCommit) && !errors.Is(err, ErrUnwanted)
 }
 
 // findCommit pins the revision, so that all the files come from one commit.
@@ -144,7 +150,7 @@ func (r *repository) weightFiles(ctx context.Context) ([]string, error) {
 // lookUp describes a file of the commit, and remembers those that are certainly not there.
 func (r *repository) lookUp(ctx context.Context, name string) (remoteFile, error) {
 	if isFile(r.absencePath(name)) {
-		return remoteFile{}, errNoFile
+		return remoteFile{}, errNeverInCommit
 	}
 	file, err := r.describe(ctx, r.commit, name)
 	if errors.Is(err, errNeverInCommit) {

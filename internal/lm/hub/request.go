@@ -16,7 +16,8 @@ import (
 
 const (
 	maxRedirects   = 10
-	maxWait        = time.Minute // between attempts, whatever the server asks for
+	maxWait        = 6 * time.Minute // whatever the server asks for. The hub counts requests in windows of 5.
+	maxBackoff     = time.Minute
 	cachedPatience = 10 * time.Second
 )
 
@@ -24,6 +25,7 @@ var (
 	errNoFile = errors.New("the hub has no such file")
 	// errNeverInCommit is the hub's own word for it. A bare 404 may be a mirror's passing lack.
 	errNeverInCommit = fmt.Errorf("%w", errNoFile)
+	errNoRevision    = errors.New("the hub has no such revision: check what follows the @")
 )
 
 // A transientError is a failure that another attempt may not meet.
@@ -50,7 +52,7 @@ func (c *Client) retry(ctx context.Context, what string, attempt func() error) e
 			return cmp.Or(ctx.Err(), err)
 		}
 		backoff := c.Backoff << min(failures-1, 16)
-		wait := min(max(backoff+rand.N(backoff/4+1), failure.wait), maxWait)
+		wait := max(min(backoff+rand.N(backoff/4+1), maxBackoff), min(failure.wait, maxWait))
 		c.notice("%s: %v; trying again in %v", what, err, wait.Round(100*time.Millisecond))
 		select {
 		case <-time.After(wait):
@@ -120,36 +122,16 @@ func describesLinkedFile(h http.Header) bool {
 	return h.Get("X-Linked-Etag") != "" && h.Get("X-Linked-Size") != ""
 }
 
-func statusError(response *http.Response) error {
-	status, code := response.StatusCode, response.Header.Get("X-Error-Code")
-	answer := fmt.Sprintf("%s answered %d %s", response.Request.URL.Host, status, http.StatusText(status))
-	switch {
-	case status < 400:
-		return nil
-	case code == "GatedRepo":
-		return errors.New("it is gated: accept its terms on the hub, and set HF_TOKEN to a token of that account")
-	case code == "RevisionNotFound":
-		return errors.New("the hub has no such revision: check what follows the @")
-	case code == "EntryNotFound":
-		return errNeverInCommit
-	case code == "RepoNotFound" || status == http.StatusUnauthorized || status == http.StatusForbidden:
-		return fmt.Errorf("it is not a folder, and was not found on the hub (%s): check the spelling, and HF_TOKEN if it is private", answer)
-	case status == http.StatusNotFound:
-		return errNoFile
-	case status == http.StatusRequestedRangeNotSatisfiable:
-		return errBadRange
-	case status >= 500 || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout:
-		seconds, _ := strconv.ParseUint(response.Header.Get("Retry-After"), 10, 16)
-		return transientError{error: errors.New(answer), wait: time.Duration(seconds) * time.Second}
-	}
-	return errors.New(answer)
-}
-
 // A remoteFile is what the hub says of a file.
 type remoteFile struct {
 	name, commit, etag string
-	size               int64
+	size               int64 // or unknownSize
 }
+
+// unknownSize is that of a file whose length a mirror or a proxy does not tell.
+const unknownSize = -1
+
+func (f *remoteFile) mayHave(bytes int64) bool { return f.size == unknownSize || f.size == bytes }
 
 func (r *repository) describe(ctx context.Context, revision, name string) (remoteFile, error) {
 	file := remoteFile{name: name}
@@ -163,8 +145,12 @@ func (r *repository) describe(ctx context.Context, revision, name string) (remot
 		file.etag = strings.Trim(strings.TrimPrefix(etag, "W/"), `"`)
 		file.commit = firstHeader(response, "X-Repo-Commit")
 		size := cmp.Or(firstHeader(response, "X-Linked-Size"), response.Header.Get("Content-Length"))
-		file.size, err = strconv.ParseInt(size, 10, 63)
-		if err != nil || file.size < 0 || !etagPattern.MatchString(file.etag) {
+		if file.size = unknownSize; size != "" {
+			var bytes uint64
+			bytes, err = strconv.ParseUint(size, 10, 62)
+			file.size = int64(bytes)
+		}
+		if err != nil || !etagPattern.MatchString(file.etag) {
 			return fmt.Errorf("the server gave the etag %.80q and the size %.20q: check that HF_ENDPOINT is a Hugging Face hub", etag, size)
 		}
 		return nil
