@@ -18,7 +18,7 @@ func Predict(model Layer, x *tensor.Tensor) *tensor.Tensor {
 // them. The model may be any part of a larger one. Gradients still pass through it to what comes before.
 func Freeze(model any) { setRequiresGrad(model, false) }
 
-// Unfreeze undoes [Freeze], for each of the model's Params that is a float.
+// Unfreeze undoes [Freeze], for each of the model's Params that is a float and not a buffer.
 func Unfreeze(model any) { setRequiresGrad(model, true) }
 
 func setRequiresGrad(model any, on bool) {

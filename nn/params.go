@@ -19,7 +19,7 @@ type NamedParam struct {
 	Aliases []string
 }
 
-// Params returns each Param of a model once, frozen ones included, in the order of [NamedParams].
+// Params returns each Param of a model once, frozen ones and buffers included, in the order of [NamedParams].
 func Params(model any) []*tensor.Param {
 	var params []*tensor.Param
 	for _, named := range NamedParams(model) {

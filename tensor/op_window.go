@@ -5,6 +5,8 @@ import "slices"
 // windowOptions are the options as they were given. Nil stands for the op's default.
 type windowOptions struct {
 	stride, padding, dilation, outputPadding []int
+	kernel                                   []int
+	ceil, excludePadding                     bool
 	same                                     bool
 	groups                                   int
 	given                                    []string // the names of the options
@@ -80,8 +82,14 @@ const maxWindowSetting = 1 << 24
 // the second. The height, and both if no sizes were given, then have the least value that is allowed.
 func (s *Scope) perDimension(name string, sizes []int, dims, least int) [2]int {
 	both := [2]int{least, least}
+	copy(both[2-dims:], s.forEachDimension(name, sizes, dims, least))
+	return both
+}
+
+// forEachDimension returns a setting for each of so many dimensions. If no sizes were given, it is the least that is allowed.
+func (s *Scope) forEachDimension(name string, sizes []int, dims, least int) []int {
 	if sizes == nil {
-		return both
+		sizes = []int{least}
 	}
 	if len(sizes) != 1 && len(sizes) != dims {
 		s.fail(ErrArgument, "%s needs one size, or one for each of the %d spatial dimensions, not %v", name, dims, sizes)
@@ -89,8 +97,5 @@ func (s *Scope) perDimension(name string, sizes []int, dims, least int) [2]int {
 	if slices.Min(sizes) < least || slices.Max(sizes) > maxWindowSetting {
 		s.fail(ErrArgument, "each size of %s must be from %d to %d, not %v", name, least, maxWindowSetting, sizes)
 	}
-	for d := range dims {
-		both[2-dims+d] = sizes[d%len(sizes)]
-	}
-	return both
+	return slices.Repeat(sizes, dims/len(sizes))
 }

@@ -20,6 +20,7 @@ type Param struct {
 	dtype  dtype.DType
 	l      *layout.Layout
 	id     uint64 // the order in which locks are taken
+	buffer bool
 	owner  *storage.Owner
 	*cells
 
@@ -56,14 +57,20 @@ func (s *Scope) put(p *Param, c *storage.Cell, t *Tensor) {
 var paramCount atomic.Uint64
 
 // NewParam returns a Param that starts with a copy of t's values, or with t's own memory if that was donated.
-func NewParam(t *Tensor) *Param {
-	c := begin("NewParam", t)
+func NewParam(t *Tensor) *Param { return newParam("NewParam", t, false) }
+
+// NewBuffer is [NewParam] for state that is saved and loaded with a model but never trained, such as a running mean.
+// A buffer tracks no gradient and cannot be unfrozen, so optimizers pass over it. Write it with [Scope.Update].
+func NewBuffer(t *Tensor) *Param { return newParam("NewBuffer", t, true) }
+
+func newParam(op string, t *Tensor, buffer bool) *Param {
+	c := begin(op, t)
 	defer c.end()
 	if !c.owns(t) || !t.exclusive() || !t.l.Contiguous() {
 		t = c.emptyLike(t, t.dtype).assign(t)
 	}
-	p := &Param{device: c.device, dtype: t.dtype, l: t.l, id: paramCount.Add(1), cells: &cells{}}
-	p.frozen.Store(!t.dtype.IsFloat())
+	p := &Param{device: c.device, dtype: t.dtype, l: t.l, id: paramCount.Add(1), buffer: buffer, cells: &cells{}}
+	p.SetRequiresGrad(true)
 	p.grad.Role = storage.Gradient
 	defer c.lock(&p.value)()
 	c.put(p, &p.value, t)
@@ -98,10 +105,13 @@ func (p *Param) Device() Device { return p.valid("Device").device }
 // RequiresGrad reports whether uses of p track a gradient, as those of a float Param do until it is frozen.
 func (p *Param) RequiresGrad() bool { return !p.valid("RequiresGrad").frozen.Load() }
 
-// SetRequiresGrad freezes or thaws p, for later uses. A Param that is not a float stays frozen.
+// SetRequiresGrad freezes or thaws p, for later uses. A buffer, or a Param that is not a float, stays frozen.
 func (p *Param) SetRequiresGrad(on bool) {
-	p.valid("SetRequiresGrad").frozen.Store(!on || !p.dtype.IsFloat())
+	p.valid("SetRequiresGrad").frozen.Store(!on || p.buffer || !p.dtype.IsFloat())
 }
+
+// IsBuffer reports whether p was made by [NewBuffer].
+func (p *Param) IsBuffer() bool { return p.valid("IsBuffer").buffer }
 
 // Release frees p's memory, once the scopes that are reading it have finished. Any later use is an error.
 func (p *Param) Release() {

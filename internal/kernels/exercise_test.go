@@ -7,6 +7,7 @@ import (
 
 	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/tensortest"
+	"github.com/slate/slate/nn"
 	"github.com/slate/slate/optim"
 	"github.com/slate/slate/tensor"
 )
@@ -105,6 +106,17 @@ func (e exercise) norms() {
 			tensortest.Must(e.t, err)
 			e.backward(norm(x).Add(x.MulScalar(2)))
 		}
+	}
+}
+
+// layers covers batch norm and the pools, with the channels first and last.
+func (e exercise) layers() {
+	norm := nn.NewBatchNorm(e.s, 16, nn.DType(e.dtype))
+	for _, p := range nn.Params(norm) {
+		defer p.Release()
+	}
+	for _, x := range []*tensor.Tensor{e.x(2, 16, 4), e.x(2, 4, 16).T()} {
+		e.backward(norm.Forward(x).MaxPool1d(2).AvgPool1d(2))
 	}
 }
 

@@ -33,6 +33,7 @@ func launched(t *testing.T) (programs []*ir.Program) {
 			if e.methods(); d.IsFloat() {
 				e.functions()
 				e.norms()
+				e.layers()
 				e.losses()
 				e.optimizers()
 			}
