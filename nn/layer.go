@@ -17,6 +17,10 @@ type settings struct {
 	dtype dtype.DType
 	bias  bool
 	init  Initializer
+
+	window      []tensor.WindowOption
+	groups      int
+	kernelWidth *int
 }
 
 // DType sets the type of the Params, which is float32 otherwise.
@@ -32,7 +36,7 @@ func Init(init Initializer) Option { return func(s *settings) { s.init = init } 
 
 // configure applies a constructor's options, and checks them and its sizes.
 func configure(op string, opts []Option, sizes ...int) settings {
-	set := settings{dtype: dtype.Float32, bias: true}
+	set := settings{dtype: dtype.Float32, bias: true, groups: 1}
 	for _, apply := range opts {
 		if apply == nil {
 			panic(tensor.NewError(tensor.ErrArgument, op, "an option is nil"))

@@ -9,6 +9,7 @@ import (
 	"unsafe"
 
 	"github.com/slate/slate/internal/cpu/attention"
+	"github.com/slate/slate/internal/cpu/conv"
 	"github.com/slate/slate/internal/cpu/gemm"
 	"github.com/slate/slate/internal/cpu/isa"
 	"github.com/slate/slate/internal/cpu/parallel"
@@ -42,6 +43,8 @@ func (*host) Open(scratch device.Allocator) (device.Queue, error) { return &queu
 type queue struct{ scratch device.Allocator }
 
 func (q *queue) MatMul(m *device.MatMul) error { return gemm.Run(m, q.scratch) }
+
+func (q *queue) Convolution(c *device.Convolution) error { return conv.Run(c, q.scratch) }
 
 func (q *queue) Attention(a *device.Attention) error { return attention.Forward(a, q.scratch) }
 

@@ -30,6 +30,8 @@ type Device struct {
 	blas    func() (*cublas.Handle, error)
 	dnn     func() (*cudnn.Handle, error)
 	warned  sync.Once // of slow attention
+
+	warnedOfConvolution sync.Once
 }
 
 var opened struct {

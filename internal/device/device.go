@@ -70,6 +70,7 @@ type Queue interface {
 	// Launch runs a kernel. A device on the host returns a *Fault at once.
 	Launch(l *Launch) error
 	MatMul(m *MatMul) error
+	Convolution(c *Convolution) error
 	Attention(a *Attention) error
 	AttentionBackward(a *Attention, g *AttentionGrads) error
 	Sort(s *Sort) error

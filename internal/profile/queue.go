@@ -42,6 +42,11 @@ func (q timedQueue) MatMul(m *device.MatMul) error {
 	return q.timed(name, func() error { return q.Queue.MatMul(m) })
 }
 
+func (q timedQueue) Convolution(c *device.Convolution) error {
+	name := fmt.Sprintf("%v %v by %v", c.Pass, c.X.Shape(), c.W.Shape())
+	return q.timed(name, func() error { return q.Queue.Convolution(c) })
+}
+
 func (q timedQueue) Attention(a *device.Attention) error {
 	return q.timed("attention", func() error { return q.Queue.Attention(a) })
 }

@@ -1,4 +1,4 @@
-// Package tile holds the inner loops of matrix products and attention.
+// Package tile holds the inner loops of matrix products, convolutions and attention.
 //
 // Each runs on one core over memory that fits its caches, and exists in AVX-512, in AVX2
 // and in plain Go. Strides are in bytes. No routine touches memory beyond its operands.
@@ -8,6 +8,7 @@ package tile
 //go:generate go run -C gen . -family move -out ../move_amd64.s
 //go:generate go run -C gen . -family multiply -out ../multiply_amd64.s
 //go:generate go run -C gen . -family softmax -out ../softmax_amd64.s
+//go:generate go run -C gen . -family stencil -out ../stencil_amd64.s
 
 import (
 	"unsafe"
@@ -44,6 +45,7 @@ type Routines struct {
 
 	lanes    int       // the least length that a move may have
 	narrower *Routines // for shorter moves
+	stencil  func(Stencil)
 
 	// These are indexed by the type that is not the sums'.
 	dots                     byType[func(Dots)]

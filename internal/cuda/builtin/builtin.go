@@ -1,5 +1,5 @@
-// Package builtin holds the GPU kernels that are written by hand: sorting, attention of any
-// type and size, and a product's bias. Each is compiled when it is first needed.
+// Package builtin holds the GPU kernels that are written by hand: sorting, attention and
+// convolution of any type and size, and a product's bias. Each is compiled when it is first needed.
 package builtin
 
 import (
@@ -27,6 +27,10 @@ const (
 	decodeFamily
 	forwardFamily
 	backwardFamily
+	transposeFamily
+	inputGradientFamily // and the other passes of a convolution, in their order
+	weightGradientFamily
+	convolutionFamily
 )
 
 var familyFiles = [...][]string{
@@ -35,6 +39,11 @@ var familyFiles = [...][]string{
 	decodeFamily:   {"element.cu", "attention.cu", "attention_decode.cu"},
 	forwardFamily:  {"element.cu", "attention.cu", "attention_tiled.cu"},
 	backwardFamily: {"element.cu", "attention.cu", "attention_tiled.cu"},
+
+	transposeFamily:      {"element.cu", "transpose.cu"},
+	inputGradientFamily:  {"element.cu", "convolution.cu"},
+	weightGradientFamily: {"element.cu", "convolution.cu"},
+	convolutionFamily:    {"element.cu", "convolution.cu"},
 }
 
 // module is a family compiled for one type.
@@ -55,6 +64,9 @@ func (m module) program(arch string) (nvrtc.Program, error) {
 	switch m.family {
 	case sortFamily:
 		define("RUN", maxRun)
+	case inputGradientFamily, weightGradientFamily, convolutionFamily:
+		define("TILE", convolutionTile)
+		define("PASS", int(m.family-inputGradientFamily))
 	case decodeFamily:
 		define("COLUMNS", m.columns)
 		define("THREADS", decodeThreads)

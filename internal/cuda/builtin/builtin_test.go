@@ -13,7 +13,10 @@ import (
 // modules lists every family for every type. The widths take turns, but the widest float64,
 // which needs the most shared memory, is always among them.
 func modules() []module {
-	var all []module
+	all := []module{
+		{family: transposeFamily, element: dtype.BFloat16}, {family: inputGradientFamily, element: dtype.Float16},
+		{family: weightGradientFamily, element: dtype.BFloat16}, {family: convolutionFamily, element: dtype.Float64},
+	}
 	for element := dtype.Float64; element.Valid(); element++ {
 		all = append(all, module{family: sortFamily, element: element})
 		if element.IsFloat() {
@@ -31,6 +34,10 @@ func layoutChecks(f family) string {
 	switch f {
 	case biasFamily:
 		name, size = "BiasArgs", unsafe.Sizeof(biasArgs{})
+	case transposeFamily:
+		name, size = "TransposeArgs", unsafe.Sizeof(transposeArgs{})
+	case inputGradientFamily, weightGradientFamily, convolutionFamily:
+		name, size = "ConvolutionArgs", unsafe.Sizeof(convolutionArgs{})
 	case sortFamily:
 		name, size = "SortArgs", unsafe.Sizeof(sortArgs{})
 	}

@@ -1,10 +1,11 @@
-// Package cudnn runs fused attention through cuDNN 9's backend API, which it loads at run time.
+// Package cudnn runs fused attention and convolutions through cuDNN 9's backend API, which it loads at run time.
 package cudnn
 
 import (
 	"fmt"
 	"strings"
 	"sync"
+	"time"
 	"unsafe"
 
 	"github.com/slate/slate/internal/cuda/driver"
@@ -92,9 +93,9 @@ func call(f *dynlib.Func, args ...uintptr) error {
 		dynlib.GoString(getErrorString.Call(uintptr(status)))+" "+dynlib.BufferString(reason)), " "))
 }
 
-const maxPlans = 128
+const maxPlans, maxConvolutions = 128, 4096
 
-// Handle runs attention on one GPU. It is safe for concurrent use.
+// Handle runs work on one GPU. It is safe for concurrent use.
 type Handle struct {
 	ctx  *driver.Context
 	info Info
@@ -102,6 +103,9 @@ type Handle struct {
 	mu     sync.Mutex
 	handle uintptr
 	plans  *driver.LRU[problem, *plan]
+
+	convolutions *driver.LRU[convolution, *plan]
+	tuning       time.Duration // spent so far on timing their engines
 }
 
 // New starts the library on a GPU.
@@ -119,6 +123,7 @@ func New(ctx *driver.Context) (*Handle, error) {
 	defer ctx.Leave()
 	h := &Handle{ctx: ctx, info: info}
 	h.plans = driver.NewLRU[problem](maxPlans, h.free)
+	h.convolutions = driver.NewLRU[convolution](maxConvolutions, h.free)
 	if err := call(&create, uintptr(unsafe.Pointer(&h.handle))); err != nil {
 		return nil, err
 	}

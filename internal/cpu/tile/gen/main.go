@@ -33,6 +33,10 @@ var families = map[string]func(bytes int){
 		copyRows(target{bytes, f32}, f32, bf16)
 		copyRows(target{bytes, f32}, f32, f16)
 	},
+	"stencil": func(bytes int) {
+		stencil(target{bytes, f32})
+		stencil(target{bytes, f64})
+	},
 	"softmax": func(bytes int) { softmax(target{bytes, f32}) },
 }
 
