@@ -17,16 +17,21 @@ import (
 //
 // The defaults are PyTorch's too: betas 0.9 and 0.999, eps 1e-8 and weight decay 0.01. A Param given twice is updated once.
 func AdamW(params []*tensor.Param, lr float64, opts ...Option) *Optimizer {
-	set := (&settings{op: "AdamW", decay: 0.01, adamW: &adamW{beta1: 0.9, beta2: 0.999, eps: 1e-8, bound: map[dtype.DType]*kernel.Kernel{}}}).apply(opts)
+	set := adamWSettings("AdamW", opts)
 	return newOptimizer(set.op, set.adamW, params, lr, set)
 }
 
+func adamWSettings(op string, opts []Option) *settings {
+	return (&settings{op: op, decay: 0.01, adamW: &adamW{beta1: 0.9, beta2: 0.999, eps: 1e-8, bound: map[dtype.DType]*kernel.Kernel{}}}).apply(opts)
+}
+
 type adamW struct {
+	wideMoments
 	beta1, beta2, eps float64
 	bound             map[dtype.DType]*kernel.Kernel // the kernel for each type of Param, with those three bound
 }
 
-func (*adamW) moments() int { return 2 }
+func (*adamW) moments(dtype.DType) int { return 2 }
 
 func (r *adamW) apply(values []*tensor.Tensor, grad *tensor.Tensor, u update) {
 	n := float64(u.step)

@@ -23,10 +23,18 @@ type Optimizer struct {
 
 // rule is an optimizer's formula.
 type rule interface {
-	// moments is how many running values it keeps for each element.
-	moments() int
+	// moments is how many running values it keeps for a Param of type d, and newMoment makes one of them.
+	moments(d dtype.DType) int
+	newMoment(s *tensor.Scope, p *tensor.Param, i int) *tensor.Param
 	// apply launches the update. All the tensors are vectors, and values holds the Param and then its moments.
 	apply(values []*tensor.Tensor, grad *tensor.Tensor, u update)
+}
+
+// wideMoments is for a rule whose moments have the shape and the type of the gradient.
+type wideMoments struct{}
+
+func (wideMoments) newMoment(s *tensor.Scope, p *tensor.Param, _ int) *tensor.Param {
+	return p.NewState(s)
 }
 
 // update is the settings of one step of one Param.
@@ -44,6 +52,7 @@ type State struct {
 	// Moments are running values with the Param's shape, which start at zero: AdamW's averages of the
 	// gradient and of its square, or SGD's momentum if it has any. Where squares could overflow, as for
 	// float32 gradients above 1e13, or could underflow unhidden by eps, AdamW keeps the negative of the average's root.
+	// Those of AdamW8bit are codes and scales, in shapes of their own.
 	Moments []*tensor.Param
 }
 
@@ -191,8 +200,8 @@ func (o *Optimizer) ZeroGrad() {
 // from a checkpoint, save Steps and the values of Moments, and write both back into a new optimizer's.
 func (o *Optimizer) State(s *tensor.Scope, p *tensor.Param) *State {
 	slot := o.slotOf("State", p)
-	for len(slot.Moments) < o.rule.moments() {
-		slot.Moments = append(slot.Moments, p.NewState(s))
+	for len(slot.Moments) < o.rule.moments(p.DType()) {
+		slot.Moments = append(slot.Moments, o.rule.newMoment(s, p, len(slot.Moments)))
 	}
 	return &slot.State
 }

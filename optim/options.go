@@ -2,11 +2,12 @@ package optim
 
 import (
 	"math"
+	"strings"
 
 	"github.com/slate/slate/tensor"
 )
 
-// Option changes a setting of [SGD] or [AdamW]. Giving one to an optimizer that lacks the setting is an error.
+// Option changes a setting of [SGD], [AdamW] or [AdamW8bit]. Giving one to an optimizer that lacks the setting is an error.
 type Option func(*settings)
 
 type settings struct {
@@ -29,7 +30,7 @@ func (s *settings) apply(opts []Option) *settings {
 }
 
 func (s *settings) mustBe(op, option string) {
-	if s.op != op {
+	if !strings.HasPrefix(s.op, op) {
 		panic(tensor.NewError(tensor.ErrArgument, s.op, "%s is an option of %s", option, op))
 	}
 }

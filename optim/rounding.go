@@ -27,10 +27,13 @@ func storeParam(k *kernel.Builder, param kernel.Tensor, d dtype.DType, x kernel.
 	param.Store(x, i)
 }
 
-// bind gives a kernel that calls storeParam its seed, which differs for each Param and step.
+// bind gives a kernel that calls storeParam its seed.
 func (u update) bind(k *kernel.Kernel) *kernel.Kernel {
 	if _, half := halfTypes[u.dtype]; half {
-		return k.WithInt("seed", int64(u.position)<<40+int64(u.step))
+		return k.WithInt("seed", u.seed())
 	}
 	return k
 }
+
+// seed differs for each Param and step.
+func (u update) seed() int64 { return int64(u.position)<<40 + int64(u.step) }

@@ -20,11 +20,12 @@ func SGD(params []*tensor.Param, lr float64, opts ...Option) *Optimizer {
 }
 
 type sgd struct {
+	wideMoments
 	momentum float64
 	nesterov bool
 }
 
-func (r *sgd) moments() int {
+func (r *sgd) moments(dtype.DType) int {
 	if r.momentum == 0 {
 		return 0
 	}

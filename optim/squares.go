@@ -18,6 +18,9 @@ func squaresOf(d dtype.DType) squares {
 	return squares{0x1p-40, 0x1p44, 0x1p86}
 }
 
+// least returns a number near the bottom of the range, whose reciprocal is in range too.
+func (s squares) least() float64 { return s.low * s.low * s.low }
+
 // run is how many squares one program sums. It is fixed, so the norm does not depend on the number of cores.
 const run = 1 << 13
 

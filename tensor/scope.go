@@ -302,4 +302,6 @@ func (s *Scope) ResetPeak() {
 	s.mem.ResetPeak()
 }
 
+func (bridged) ComputeDType(s *Scope) dtype.DType { return s.compute }
+
 func (bridged) Misbehave(s *Scope, seed uint64) { s.mem.Misbehave(seed) }

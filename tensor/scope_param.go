@@ -84,7 +84,12 @@ func (p *Param) NewState(s *Scope) *Param {
 	c := s.beginOn("NewState", p)
 	defer c.end()
 	var state *Param
-	c.callback(func() { state = NewParam(Zeros(s, wide(p.dtype), p.l.Shape()...).Donate()) })
+	c.callback(func() { state = bridged{}.NewState(s, wide(p.dtype), p.l.Shape()...) })
+	return state
+}
+
+func (bridged) NewState(s *Scope, d dtype.DType, shape ...int) *Param {
+	state := NewParam(Zeros(s, d, shape...).Donate())
 	state.SetRequiresGrad(false)
 	state.value.Role = storage.OptimizerState
 	return state

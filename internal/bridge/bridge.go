@@ -4,6 +4,7 @@
 package bridge
 
 import (
+	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/device"
 	"github.com/slate/slate/internal/profile"
 )
@@ -29,6 +30,10 @@ type Core[Tensor, Scope, Param, BackwardOption any] interface {
 	// AwaitGrads makes the running backward of s, or the next that has hooks, end by calling them
 	// for each of params that has a gradient though that backward did not reach it.
 	AwaitGrads(s *Scope, params *[]*Param)
+	// NewState is Param.NewState for any dtype and shape.
+	NewState(s *Scope, d dtype.DType, shape ...int) *Param
+	// ComputeDType returns the scope's compute dtype, or 0 if it has none.
+	ComputeDType(s *Scope) dtype.DType
 	// Misbehave, for a test, has s defer work of any size, and cut stretches and evict values at random.
 	Misbehave(s *Scope, seed uint64)
 	// Profile is Scope.Do with a log of up to limit events, which is nil only if no profile could start.
