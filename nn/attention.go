@@ -143,8 +143,6 @@ func (a *Attention) NewCache(s *tensor.Scope, batch, capacity int) *KVCache {
 	if a.QKV == nil {
 		panic(tensor.NewError(tensor.ErrArgument, "NewCache", "QKV is nil, so the size of a head is not known: use NewKVCache"))
 	}
-	size := headSize("Attention", "QKV", a.QKV.Weight.Shape()[0], a.allHeads())
-	return &KVCache{buffer: s.Nest(func() *tensor.Tensor {
-		return NewKVCache(s, s.Use(a.QKV.Weight).DType(), batch, a.KVHeads, capacity, size).buffer
-	})}
+	_, features := a.QKV.Features()
+	return NewKVCache(s, a.QKV.typeIn(s), batch, a.KVHeads, capacity, headSize("Attention", "QKV", features, a.allHeads()))
 }

@@ -17,5 +17,10 @@ func NewEmbedding(s *tensor.Scope, g *tensor.Generator, count, width int, opts .
 // Forward maps integer ids, [...], to [..., width].
 func (e *Embedding) Forward(ids *tensor.Tensor) *tensor.Tensor {
 	s := ids.Scope()
-	return s.Nest(func() *tensor.Tensor { return tensor.Embedding(s.Use(e.Weight), ids, e.Options...) })
+	return s.Nest(func() *tensor.Tensor {
+		if isCompact(s, e.Weight) {
+			return tensor.Embedding(s.UseUncast(e.Weight), ids, e.Options...).To(core.ComputeDType(s))
+		}
+		return tensor.Embedding(s.Use(e.Weight), ids, e.Options...)
+	})
 }

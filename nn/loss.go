@@ -13,7 +13,8 @@ func CrossEntropy(logits, target *tensor.Tensor, opts ...tensor.LossOption) *ten
 func LinearCrossEntropy(output *Linear, x, target *tensor.Tensor, opts ...tensor.LossOption) *tensor.Tensor {
 	s := x.Scope()
 	return s.Nest(func() *tensor.Tensor {
-		return tensor.LinearCrossEntropy(x, s.Use(output.Weight), useOrNil(s, output.Bias), target, opts...)
+		x, weight := output.asOneProduct(x)
+		return tensor.LinearCrossEntropy(x, weight, useOrNil(s, output.Bias), target, opts...)
 	})
 }
 

@@ -37,16 +37,23 @@ func Params(model any) []*tensor.Param {
 //
 // It panics if a Param has no lasting name: one in a channel, an atomic.Pointer, a map's key or a map whose
 // keys are neither strings nor integers, one more than 1,000 levels deep, or two with the same path.
-func NamedParams(model any) []NamedParam {
-	w := walk{places: map[*tensor.Param]int{}, owners: map[string]*tensor.Param{}, visits: map[identity]*visit{}, presences: map[reflect.Type]presence{}}
+func NamedParams(model any) []NamedParam { return walkOver(model).found }
+
+// Linears returns each [Linear] of a model once, in the order of [NamedParams]. It finds those
+// that can be changed: give it a pointer to a model that holds one by value.
+func Linears(model any) []*Linear { return walkOver(model).linears }
+
+func walkOver(model any) *walk {
+	w := &walk{places: map[*tensor.Param]int{}, owners: map[string]*tensor.Param{}, visits: map[identity]*visit{}, presences: map[reflect.Type]presence{}}
 	w.value(reflect.ValueOf(model), "", 0)
-	return w.found
+	return w
 }
 
 const maxDepth = 1000
 
 type walk struct {
 	found       []NamedParam
+	linears     []*Linear
 	places      map[*tensor.Param]int // in found
 	owners      map[string]*tensor.Param
 	occurrences []NamedParam // every time that the walk itself met a Param
@@ -115,6 +122,11 @@ func (w *walk) once(v reflect.Value, path string, depth int) {
 func (w *walk) parts(v reflect.Value, path string, depth int) {
 	switch v.Kind() {
 	case reflect.Struct:
+		if v.Type() == reflect.TypeFor[Linear]() && v.CanAddr() {
+			if l := (*Linear)(v.Addr().UnsafePointer()); !slices.Contains(w.linears, l) {
+				w.linears = append(w.linears, l)
+			}
+		}
 		for i := range v.NumField() {
 			if name := fieldName(v.Type().Field(i)); name != "-" {
 				w.value(v.Field(i), join(path, name), depth+1)

@@ -127,6 +127,11 @@ func (e exercise) losses() {
 		e.backward(tensor.LinearCrossEntropy(e.x(4, 4), e.x(4, 4), e.x(4), e.ids(4), opts...))
 	}
 	e.backward(tensor.MSELoss(e.x(4), e.x(4)))
+	quantized := nn.NewNF4(e.x(4, 4))
+	quantized.Dequantize(e.s, e.dtype)
+	for _, p := range nn.Params(quantized) {
+		p.Release()
+	}
 }
 
 // optimizers trains weights of the dtype, and float32 weights that are computed in it.

@@ -1,0 +1,55 @@
+package kernels
+
+import "github.com/slate/slate/kernel"
+
+// NF4Block is how many elements share a scale. Byte j of a block has element j in its low four bits, and element j + 32 in its high ones.
+const NF4Block = 64
+
+// nf4Levels are the values of 4-bit NormalFloat, from the QLoRA paper (arXiv 2305.14314, appendix E).
+var nf4Levels = [16]float64{
+	-1, -0.6961928009986877, -0.5250730514526367, -0.39491748809814453, -0.28444138169288635, -0.18477343022823334, -0.09105003625154495, 0,
+	0.07958029955625534, 0.16093020141124725, 0.24611230194568634, 0.33791524171829224, 0.44070982933044434, 0.5626170039176941, 0.7229568362236023, 1,
+}
+
+// QuantizeNF4 stores the largest magnitude of each block, and the number of the level that is nearest to each element over that.
+var QuantizeNF4 = kernel.New("quantize_nf4", func(k *kernel.Builder) {
+	codes, scales := k.Tensor("codes", "blocks", "bytes"), k.Tensor("scales", "blocks")
+	low, high := k.Tensor("low", "blocks", "bytes"), k.Tensor("high", "blocks", "bytes")
+	b := k.Grid("blocks")
+	scale := k.Max("bytes", func(i kernel.Range) kernel.Value { return low.Load(b, i).Abs().Maximum(high.Load(b, i).Abs()) })
+	scales.Store(scale, b)
+	divisor := k.Where(scale.EqScalar(0), k.Number(1), scale)
+	nearest := func(x kernel.Value) kernel.Value {
+		x = x.Div(divisor)
+		code := k.Number(0).Float()
+		for n := 1; n < len(nf4Levels); n++ {
+			code = k.Where(x.GtScalar((nf4Levels[n-1]+nf4Levels[n])/2), k.Number(float64(n)), code)
+		}
+		return code
+	}
+	k.Tiles("bytes", func(i kernel.Range) {
+		codes.Store(nearest(high.Load(b, i)).MulScalar(16).Add(nearest(low.Load(b, i))).CastLike(codes), b, i)
+	})
+})
+
+// DequantizeNF4 stores each element's level times its block's scale. It chooses among constants, since a table would make each access a gather.
+var DequantizeNF4 = kernel.New("dequantize_nf4", func(k *kernel.Builder) {
+	out, codes, scales := k.Tensor("out", "blocks", "halves", "bytes"), k.Tensor("codes", "blocks", "bytes"), k.Tensor("scales", "blocks")
+	b, half := k.Grid("blocks"), k.Grid("halves")
+	scale, lowest := scales.Load(b).Float(), half.Iota().MulScalar(15).AddScalar(1)
+	k.Tiles("bytes", func(i kernel.Range) {
+		code := codes.Load(b, i)
+		var levels []kernel.Value
+		for _, level := range nf4Levels {
+			levels = append(levels, k.Number(level).Float())
+		}
+		for bit := 1; len(levels) > 1; bit *= 2 {
+			set := code.And(lowest.MulScalar(float64(bit))).NeScalar(0)
+			for n := range len(levels) / 2 {
+				levels[n] = k.Where(set, levels[2*n+1], levels[2*n])
+			}
+			levels = levels[:len(levels)/2]
+		}
+		out.Store(levels[0].Mul(scale).CastLike(out), b, half, i)
+	})
+})
