@@ -104,10 +104,10 @@ type blockPart struct{ param, ratios, roots, grad kernel.Tensor }
 var adamW8bitKernel = collect.Memo(func(f adamW8bitForm) *kernel.Kernel {
 	return kernel.New("adamw_8bit", func(k *kernel.Builder) {
 		ratioScales, rootScales := k.Tensor("ratio_scales", "blocks"), k.Tensor("root_scales", "blocks")
-		declare := func(name string, part int) kernel.Tensor { return k.Tensor(fmt.Sprint(name, part), "blocks", "lanes") }
 		parts := make([]blockPart, f.parts)
 		for i := range parts {
-			parts[i] = blockPart{declare("param", i), declare("ratios", i), declare("roots", i), declare("grad", i)}
+			declare := func(name string) kernel.Tensor { return k.Tensor(fmt.Sprint(name, i), "blocks", "lanes") }
+			parts[i] = blockPart{declare("param"), declare("ratios"), declare("roots"), declare("grad")}
 		}
 		_, half := halfTypes[f.dtype]
 		var remainders kernel.Tensor
