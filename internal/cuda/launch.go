@@ -2,6 +2,7 @@ package cuda
 
 import (
 	"fmt"
+	"slices"
 	"sync"
 	"unsafe"
 
@@ -62,7 +63,7 @@ func (d *Device) run(k *kernel, l *device.Launch, fault device.Ptr) error {
 	buffer := paramBuffers.Get().(*[codegen.MaxParams]uint64)
 	defer paramBuffers.Put(buffer)
 	words, blocks := k.Bind(buffer[:0], l, fault, k.resident)
-	return d.ctx.Launch(k.function, driver.Shape{Grid: [3]int{blocks}, Block: [3]int{k.Threads}}, unsafe.Pointer(&words[0]))
+	return d.ctx.Launch(k.function, driver.Shape{Grid: [3]int{blocks}, Block: [3]int{k.Threads}}, unsafe.Pointer(&slices.Clone(words)[0]))
 }
 
 func kernelsOf(p *ir.Program) *kernels {

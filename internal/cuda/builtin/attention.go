@@ -1,15 +1,13 @@
 package builtin
 
 import (
-	"math"
-	"math/bits"
-	"unsafe"
-
 	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/cuda/arena"
 	"github.com/slate/slate/internal/cuda/driver"
 	"github.com/slate/slate/internal/device"
 	"github.com/slate/slate/internal/layout"
+	"math"
+	"math/bits"
 )
 
 const (
@@ -83,11 +81,11 @@ func (k *Kernels) Attention(a *device.Attention) error {
 	args := argsOf(a)
 	m := module{forwardFamily, a.Q.DType, columnsFor(args.v.width)}
 	if args.q.count > maxDecodeQueries {
-		return k.launch(m, "forward", m.tiling(&a.Q, args.v.width), unsafe.Pointer(args))
+		return k.launch(m, "forward", m.tiling(&a.Q, args.v.width), copyOf(*args))
 	}
 	m.family = decodeFamily
 	shape := driver.Shape{Grid: [3]int{a.LogSumExp.Len(), layout.CeilDiv(args.v.width, m.columns)}, Block: [3]int{decodeThreads}}
-	return k.launch(m, "decode", shape, unsafe.Pointer(args))
+	return k.launch(m, "decode", shape, copyOf(*args))
 }
 
 // AttentionBackward queues the backward pass, which borrows three numbers for each query.
@@ -98,12 +96,12 @@ func (k *Kernels) AttentionBackward(a *device.Attention, g *device.AttentionGrad
 	m := module{backwardFamily, a.Q.DType, columnsFor(width)}
 	return arena.Borrow(scratch, 3*a.LogSumExp.Len()*a.LogSumExp.DType.Size(), func(statistics device.Ptr) error {
 		args.statistics = statistics
-		if err := k.launch(m, "sum_rows", m.tiling(&a.Q, 1), unsafe.Pointer(args)); err != nil {
+		if err := k.launch(m, "sum_rows", m.tiling(&a.Q, 1), copyOf(*args)); err != nil {
 			return err
 		}
-		if err := k.launch(m, "backward_queries", m.tiling(&a.Q, args.q.width), unsafe.Pointer(args)); err != nil {
+		if err := k.launch(m, "backward_queries", m.tiling(&a.Q, args.q.width), copyOf(*args)); err != nil {
 			return err
 		}
-		return k.launch(m, "backward_keys", m.tiling(&a.K, width), unsafe.Pointer(args))
+		return k.launch(m, "backward_keys", m.tiling(&a.K, width), copyOf(*args))
 	})
 }

@@ -113,8 +113,13 @@ func (k *Kernels) load(m module) (driver.Module, error) {
 	return k.ctx.LoadModule(cubin)
 }
 
-// launch queues a kernel whose one parameter is the struct that args points to.
-func (k *Kernels) launch(m module, name string, shape driver.Shape, args unsafe.Pointer) error {
+// parameter is the struct that a kernel takes, where nothing will change it.
+type parameter struct{ at unsafe.Pointer }
+
+func copyOf[T any](args T) parameter { return parameter{unsafe.Pointer(&args)} }
+
+// launch queues a kernel.
+func (k *Kernels) launch(m module, name string, shape driver.Shape, args parameter) error {
 	f, err := k.functions.get(function{m, name}, func() (driver.Function, error) {
 		loaded, err := k.modules.get(m, func() (driver.Module, error) { return k.load(m) })
 		if err != nil {
@@ -125,7 +130,7 @@ func (k *Kernels) launch(m module, name string, shape driver.Shape, args unsafe.
 	if err != nil {
 		return err
 	}
-	return k.ctx.Launch(f, shape, args)
+	return k.ctx.Launch(f, shape, args.at)
 }
 
 // covering returns the shape of a kernel that strides over jobs, with perBlock of them to a block.

@@ -1,8 +1,6 @@
 package builtin
 
 import (
-	"unsafe"
-
 	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/cuda/arena"
 	"github.com/slate/slate/internal/device"
@@ -48,10 +46,10 @@ func (k *Kernels) Convolution(c *device.Convolution, scratch device.Allocator) e
 	}
 	return arena.Borrow(scratch, bytes, func(partial device.Ptr) error {
 		a.partial = partial
-		if err := k.launch(m, name, k.covering(a.parts*blocks, 1, threads), unsafe.Pointer(&a)); err != nil || a.parts == 1 {
+		if err := k.launch(m, name, k.covering(a.parts*blocks, 1, threads), copyOf(a)); err != nil || a.parts == 1 {
 			return err
 		}
-		return k.launch(m, "add_parts", k.covering(elements, threads, threads), unsafe.Pointer(&a))
+		return k.launch(m, "add_parts", k.covering(elements, threads, threads), copyOf(a))
 	})
 }
 
@@ -65,5 +63,5 @@ type transposeArgs struct {
 func (k *Kernels) Transpose(element dtype.DType, dst, src device.Ptr, count, rows, columns int) error {
 	const threads = 512
 	a := transposeArgs{dst, src, count, rows, columns}
-	return k.launch(module{family: transposeFamily, element: element}, "transpose", k.covering(count, 1, threads), unsafe.Pointer(&a))
+	return k.launch(module{family: transposeFamily, element: element}, "transpose", k.covering(count, 1, threads), copyOf(a))
 }

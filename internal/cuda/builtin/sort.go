@@ -2,13 +2,11 @@ package builtin
 
 import (
 	"fmt"
-	"math"
-	"math/bits"
-	"unsafe"
-
 	"github.com/slate/slate/internal/cuda/arena"
 	"github.com/slate/slate/internal/device"
 	"github.com/slate/slate/internal/layout"
+	"math"
+	"math/bits"
 )
 
 // maxRun is the most columns that one block sorts.
@@ -46,13 +44,13 @@ func (k *Kernels) Sort(s *device.Sort, scratch device.Allocator) error {
 			args.indices = s.Indices.First()
 		}
 		runs := args.rows * layout.CeilDiv(args.n, args.run)
-		err := k.launch(m, "sort_runs", k.covering(runs, 1, max(args.run/2, 32)), unsafe.Pointer(&args))
+		err := k.launch(m, "sort_runs", k.covering(runs, 1, max(args.run/2, 32)), copyOf(args))
 		for ; err == nil && args.run < args.n; args.run *= 2 {
 			args.from, args.to = args.to, args.from
 			if 2*args.run >= args.n {
 				args.indices = s.Indices.First()
 			}
-			err = k.launch(m, "merge_runs", k.covering(s.In.Len(), mergeThreads, mergeThreads), unsafe.Pointer(&args))
+			err = k.launch(m, "merge_runs", k.covering(s.In.Len(), mergeThreads, mergeThreads), copyOf(args))
 		}
 		return err
 	})

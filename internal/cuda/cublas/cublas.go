@@ -116,8 +116,10 @@ func New(ctx *driver.Context) (*Handle, error) {
 	h := &Handle{
 		ctx:      ctx,
 		identity: fmt.Sprintln(info.Version, ctx.Name, ctx.Multiprocessors),
-		plans:    driver.NewLRU[problem](maxPlans, (*plan).free),
 	}
+	h.plans = driver.NewLRU[problem](maxPlans, func(p *plan) {
+		_ = ctx.Do(func() error { p.free(); return nil }) // after its calls; a broken context keeps it
+	})
 	return h, call(&create, uintptr(unsafe.Pointer(&h.handle)))
 }
 
@@ -133,10 +135,6 @@ func (h *Handle) MatMul(m *device.MatMul, scratch device.Allocator) error {
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if err := h.ctx.Enter(); err != nil {
-		return err
-	}
-	defer h.ctx.Leave()
 	p, err := h.plans.Get(problem, func() (*plan, error) { return h.newPlan(problem, args) })
 	if err != nil {
 		return err
@@ -145,6 +143,12 @@ func (h *Handle) MatMul(m *device.MatMul, scratch device.Allocator) error {
 		return ErrUnsupported
 	}
 	return arena.Borrow(scratch, p.choice.workspace, func(workspace device.Ptr) error {
-		return h.run(p, &p.choice, args, workspace)
+		run := func() error { return h.run(p, &p.choice, args, workspace) }
+		if p.proven {
+			return h.ctx.Submit(run)
+		}
+		err := h.ctx.Do(run)
+		p.proven = err == nil
+		return err
 	})
 }

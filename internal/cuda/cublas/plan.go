@@ -49,6 +49,7 @@ type plan struct {
 	operation uintptr
 	layouts   [3]uintptr // of a, b and c
 	supported bool
+	proven    bool // it has run, so the library will not refuse it
 	choice    candidate
 	bias      device.Ptr // the one that operation holds
 	factors   [2]uint64  // the bits of alpha and beta, where the library can read them
@@ -64,6 +65,10 @@ type candidate struct {
 }
 
 func (h *Handle) newPlan(problem problem, args arguments) (*plan, error) {
+	if err := h.ctx.Enter(); err != nil {
+		return nil, err
+	}
+	defer h.ctx.Leave()
 	p := &plan{problem: problem}
 	err := p.describe(args.bias)
 	if err == nil {

@@ -29,15 +29,14 @@ func (h *Handle) Attention(a *device.Attention, g *device.AttentionGrads, scratc
 	problem.padded = problem.backward && h.info.number <= lastWithWholeKeyTiles && a.K.Sizes[2]%keyTile != 0
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if err := h.ctx.Enter(); err != nil {
+	p, err := h.plans.Get(problem, h.entered(func() *plan { return h.newPlan(&problem) }))
+	if err != nil {
 		return err
 	}
-	defer h.ctx.Leave()
-	p, _ := h.plans.Get(problem, func() (*plan, error) { return h.newPlan(&problem), nil })
 	if p.refusal != nil {
 		return p.refusal
 	}
-	p.scalars = [...]float32{float32(a.Scale), float32(math.Inf(-1)), 1}
+	scalars := [...]float32{float32(a.Scale), float32(math.Inf(-1)), 1}
 	for i := range p.scalars {
 		addresses[portScale+port(i)] = address(unsafe.Pointer(&p.scalars[i])) // the cache keeps p alive
 	}
@@ -49,7 +48,10 @@ func (h *Handle) Attention(a *device.Attention, g *device.AttentionGrads, scratc
 		if err := h.fillLengths(&problem, &addresses); err != nil {
 			return err
 		}
-		return h.run(p, &addresses, address(workspace)+address(size))
+		return h.ctx.Submit(func() error {
+			p.scalars = scalars
+			return h.run(p, &addresses, address(workspace)+address(size))
+		})
 	})
 }
 

@@ -83,15 +83,16 @@ func (h *Handle) Convolution(c *device.Convolution, scratch device.Allocator) er
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if err := h.ctx.Enter(); err != nil {
+	p, err := h.convolutions.Get(problem, h.entered(func() *plan { return h.chooseEngine(&problem, addresses) }))
+	if err != nil {
 		return err
 	}
-	defer h.ctx.Leave()
-	p, _ := h.convolutions.Get(problem, func() (*plan, error) { return h.chooseEngine(&problem, addresses), nil })
 	if p.refusal != nil {
 		return p.refusal
 	}
-	return arena.Borrow(scratch, p.workspace, func(workspace device.Ptr) error { return h.convolve(p, addresses, workspace) })
+	return arena.Borrow(scratch, p.workspace, func(workspace device.Ptr) error {
+		return h.ctx.Submit(func() error { return h.convolve(p, addresses, workspace) })
+	})
 }
 
 // convolve runs a plan on X, W and Y.

@@ -22,6 +22,17 @@ type plan struct {
 	scalars    [ports - portScale]float32 // where the library reads them during a run
 }
 
+// entered returns a function that calls build with the context current.
+func (h *Handle) entered(build func() *plan) func() (*plan, error) {
+	return func() (p *plan, err error) {
+		err = h.ctx.Do(func() error {
+			p = build()
+			return nil
+		})
+		return p, err
+	}
+}
+
 // newPlan never fails: a refusal is kept, since finding it again would be as slow.
 func (h *Handle) newPlan(problem *problem) *plan {
 	p := &plan{ports: problem.ports()}
@@ -92,6 +103,8 @@ func (p *plan) serialize() ([]byte, error) {
 
 func (h *Handle) free(p *plan) {
 	// The plan's kernels go with it, so their launches must be over. A broken GPU runs none.
-	_ = h.ctx.Sync()
-	p.free()
+	_ = h.ctx.Do(func() error {
+		defer p.free()
+		return h.ctx.Sync()
+	})
 }

@@ -74,6 +74,7 @@ func (c *Card) readAttributes() error {
 type Context struct {
 	Card
 	context, stream uintptr
+	launcher        launcher
 }
 
 // Open starts a GPU. Each call makes a new stream.
@@ -86,7 +87,7 @@ func Open(ordinal int) (*Context, error) {
 	if err := card.Supported(); err != nil {
 		return nil, err
 	}
-	c := &Context{Card: card}
+	c := newContext(card, 0)
 	if err := call(&cuDevicePrimaryCtxRetain, uintptr(unsafe.Pointer(&c.context)), uintptr(card.handle)); err != nil {
 		return nil, err
 	}
@@ -96,12 +97,40 @@ func Open(ordinal int) (*Context, error) {
 	return c, nil
 }
 
+func newContext(card Card, context uintptr) *Context {
+	c := &Context{Card: card, context: context}
+	c.launcher.enter, c.launcher.leave = c.pin, c.Leave
+	return c
+}
+
 // Stream returns the CUstream, for other libraries to queue their work on.
 func (c *Context) Stream() uintptr { return c.stream }
 
 // Enter pins the goroutine to its thread and makes the context current there, as calls into
-// other CUDA libraries need. Unless it fails, Leave must follow. Pairs may nest.
+// other CUDA libraries need. It first waits for the calls that were submitted. Unless it fails,
+// Leave must follow. Pairs may nest.
 func (c *Context) Enter() error {
+	if err := c.launcher.drain(); err != nil {
+		return err
+	}
+	return c.pin()
+}
+
+// Do makes a call between Enter and Leave.
+func (c *Context) Do(call func() error) error {
+	if err := c.Enter(); err != nil {
+		return err
+	}
+	defer c.Leave()
+	return call()
+}
+
+// Submit has call queue work on the stream: in the context, and in order with all other methods, but
+// perhaps later and on another thread. It must not use a method of c, other than Stream, and must own
+// the memory that it reads. If it fails after Submit has returned, the Context fails from then on.
+func (c *Context) Submit(call func() error) error { return c.launcher.submit(call) }
+
+func (c *Context) pin() error {
 	runtime.LockOSThread()
 	err := call(&cuCtxSetCurrent, c.context)
 	if err != nil {
@@ -120,6 +149,11 @@ func (c *Context) call(f *dynlib.Func, args ...uintptr) error {
 	}
 	defer c.Leave()
 	return call(f, args...)
+}
+
+// submit is call for a function that queues work, and takes no address in Go's memory.
+func (c *Context) submit(f *dynlib.Func, args ...uintptr) error {
+	return c.Submit(func() error { return call(f, args...) })
 }
 
 // Sync waits for the work that has been queued.

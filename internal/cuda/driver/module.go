@@ -39,12 +39,13 @@ type Shape struct {
 	Shared      int // bytes of dynamic shared memory
 }
 
-// Launch queues a kernel. Each of params points to the value of one parameter, which may be
-// a struct. The values are copied before it returns.
-func (c *Context) Launch(f Function, s Shape, params ...unsafe.Pointer) error {
-	size := func(n int) uintptr { return uintptr(max(n, 1)) }
-	return c.call(&cuLaunchKernel, uintptr(f),
-		size(s.Grid[0]), size(s.Grid[1]), size(s.Grid[2]),
-		size(s.Block[0]), size(s.Block[1]), size(s.Block[2]),
-		uintptr(s.Shared), c.stream, uintptr(unsafe.Pointer(unsafe.SliceData(params))), 0)
+// Launch queues a kernel whose one parameter, which may be a struct, is at params. That must not change afterwards.
+func (c *Context) Launch(f Function, s Shape, params unsafe.Pointer) error {
+	return c.Submit(func() error {
+		size, list := func(n int) uintptr { return uintptr(max(n, 1)) }, params
+		return call(&cuLaunchKernel, uintptr(f),
+			size(s.Grid[0]), size(s.Grid[1]), size(s.Grid[2]),
+			size(s.Block[0]), size(s.Block[1]), size(s.Block[2]),
+			uintptr(s.Shared), c.stream, uintptr(unsafe.Pointer(&list)), 0)
+	})
 }

@@ -6,7 +6,7 @@ import "unsafe"
 func (c *Context) Fork() (*Context, error) {
 	const nonBlocking = 1 // CU_STREAM_NON_BLOCKING
 	highest := -100       // the driver clamps it to the card's range
-	fork := &Context{Card: c.Card, context: c.context}
+	fork := newContext(c.Card, c.context)
 	err := c.call(&cuStreamCreateWithPriority, uintptr(unsafe.Pointer(&fork.stream)), nonBlocking, uintptr(highest))
 	return fork, err
 }

@@ -1,0 +1,66 @@
+package driver
+
+import (
+	"errors"
+	"runtime"
+	"slices"
+	"sync"
+	"testing"
+)
+
+func newTestLauncher(t *testing.T) *launcher {
+	old := runtime.GOMAXPROCS(4)
+	t.Cleanup(func() { runtime.GOMAXPROCS(old) })
+	return &launcher{enter: func() error { return nil }, leave: func() {}}
+}
+
+func TestCallsAreMadeInOrderAndBeforeADrainEnds(t *testing.T) {
+	l := newTestLauncher(t)
+	const goroutines, calls = 3, 3 * backlog
+	var made [goroutines][]int
+	var total int // the race detector sees two calls that overlap
+	var running sync.WaitGroup
+	for g := range goroutines {
+		running.Go(func() {
+			for i := range calls {
+				err := l.submit(func() error {
+					made[g], total = append(made[g], i), total+1
+					return nil
+				})
+				if i%700 == 0 || i == calls-1 {
+					if err = errors.Join(err, l.drain()); len(made[g]) != i+1 {
+						t.Errorf("%d calls of %d were made before a drain ended", len(made[g]), i+1)
+					}
+				}
+				if err != nil {
+					t.Error(err)
+				}
+			}
+		})
+	}
+	running.Wait()
+	if total != goroutines*calls || !slices.IsSorted(made[0]) || l.calls == nil {
+		t.Errorf("%d calls were made; in order: %v; on the thread: %v", total, slices.IsSorted(made[0]), l.calls != nil)
+	}
+}
+
+func TestOnlyAFailureOnTheThreadLasts(t *testing.T) {
+	l, refusal := newTestLauncher(t), errors.New("refused")
+	refuse, succeed := func() error { return refusal }, func() error { return nil }
+	if err := errors.Join(l.drain(), l.submit(refuse)); !errors.Is(err, refusal) {
+		t.Fatalf("a direct call gave %v", err)
+	}
+	for range directCalls {
+		if err := l.submit(succeed); err != nil {
+			t.Fatalf("after a direct call failed: %v", err)
+		}
+	}
+	if err := l.submit(refuse); err != nil {
+		t.Fatalf("the call was not left to the thread: %v", err)
+	}
+	for _, err := range []error{l.drain(), l.submit(succeed), l.drain()} {
+		if !errors.Is(err, refusal) {
+			t.Errorf("after a call failed on the thread: %v", err)
+		}
+	}
+}
