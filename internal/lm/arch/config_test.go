@@ -6,6 +6,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -21,6 +22,15 @@ var accepted = []string{
 	`{"model_type":"llama"}`,
 	`{"model_type":"qwen2"}`,
 	`{"model_type":"gpt2"}`,
+	`{"model_type":"qwen3"}`, `{"model_type":"mistral"}`, `{"model_type":"gemma2"}`, `{"model_type":"gemma3_text"}`,
+	`{"model_type":"phi3"}`, `{"model_type":"smollm3"}`, `{"model_type":"olmo2"}`, `{"model_type":"granite"}`,
+	`{"model_type":"mistral","num_hidden_layers":2,"sliding_window":null,"head_dim":null}`,
+	`{"model_type":"ministral","num_hidden_layers":2,"head_dim":128,"layer_types":["full_attention","sliding_attention"]}`,
+	`{"model_type":"qwen2","use_sliding_window":true,"rope_scaling":{"type":"yarn","factor":4.0,"original_max_position_embeddings":8192}}`,
+	`{"model_type":"gemma3_text","num_hidden_layers":4,"sliding_window_pattern":2,"rope_theta":5e5,"rope_local_base_freq":100.0,
+	  "rope_scaling":{"rope_type":"linear","factor":8.0}}`,
+	`{"model_type":"phi3","num_hidden_layers":1,"hidden_size":256,"partial_rotary_factor":0.75,"max_position_embeddings":131072,
+	  "rope_scaling":{"type":"su","short_factor":[1,1.5,2],"long_factor":[3,4,5]}}`,
 	`{"model_type":"llama","rope_theta":500000.0,"head_dim":64,"rope_scaling":{` + llama3 + `,"original_max_position_embeddings":8192}}`,
 	`{"model_type":"llama","rope_theta":5,"rope_parameters":{` + llama3 + `,"rope_theta":1e5},"dtype":"float16"}`,
 	`{"model_type":"llama","rope_scaling":{"type":"linear","factor":2.0},"pad_token_id":-1,"mlp_bias":true}`,
@@ -43,72 +53,60 @@ func folder(t *testing.T, files map[string]string) string {
 	return dir
 }
 
-// sameFields leaves out the keys of the file, which are not exported.
-func sameFields(a, b config.Model) bool {
-	stops := slices.Equal(a.StopTokens, b.StopTokens)
-	a.StopTokens, b.StopTokens = nil, nil
-	return stops && bytes.Equal(testenv.Must(json.Marshal(a)), testenv.Must(json.Marshal(b)))
+// sameFields compares all that was read, and leaves out the keys of the file.
+func sameFields(a, b *config.Model) bool {
+	return reflect.DeepEqual(a.Format, b.Format) && bytes.Equal(testenv.Must(json.Marshal(a)), testenv.Must(json.Marshal(b)))
 }
 
-// countWeights counts the parameters that m describes, which takes in every size and bias.
-func countWeights(m *config.Model) int {
-	when := func(on bool, n int) int {
-		if on {
-			return n
+func countWeights(m *config.Model) (count int) {
+	for _, w := range Weights(m) {
+		size := 1
+		for _, n := range w.Shape {
+			size *= n
 		}
-		return 0
+		count += size
 	}
-	gpt2 := m.Type == "gpt2"
-	qkv, norm, up := (m.Heads+2*m.KVHeads)*m.HeadDim, m.Width+when(gpt2, m.Width), m.MLP+when(!gpt2, m.MLP)
-	layer := m.Width*(qkv+m.Heads*m.HeadDim+up+m.MLP) + 2*norm +
-		when(m.QKVBias, qkv) + when(m.OutBias, m.Width) + when(m.MLPBias, up+m.Width)
-	return m.Layers*layer + norm + m.Width*(m.Vocab+when(!m.Tied, m.Vocab)+when(gpt2, m.Context))
+	return count
 }
 
+// Each config is read as transformers reads it, both as it was given and as Slate saves it.
 func TestAgreesWithTransformers(t *testing.T) {
 	testenv.Long(t)
 	var models []*config.Model
 	var dirs []string
-	add := func(m *config.Model, text string) {
-		models, dirs = append(models, m), append(dirs, folder(t, map[string]string{config.FileName: text}))
-	}
 	for _, text := range accepted {
-		add(testenv.Must(Parse([]byte(text))), text)
-	}
-	originals := len(models)
-	for _, m := range models {
-		add(m, string(testenv.Must(m.JSON(dtype.BFloat16))))
-	}
-	for _, name := range PresetNames() {
-		m := testenv.Must(Preset(name))
-		add(m, string(testenv.Must(m.JSON(dtype.BFloat16))))
+		m := testenv.Must(Parse([]byte(text)))
+		for _, text := range []string{text, string(testenv.Must(m.JSON(dtype.BFloat16)))} {
+			models, dirs = append(models, m), append(dirs, folder(t, map[string]string{config.FileName: text}))
+		}
 	}
 	var facts []struct {
-		Weights                      int
-		DType                        string
-		InitStd, Eps, Scale, Dropout float64
-		PaddingRow                   *int
-		Frequencies                  []float32
+		Shapes      map[string][]int
+		DType       string
+		Frequencies []float64
+		Magnitude   float64
 	}
-	output := testenv.RunPython(t, string(testenv.Must(os.ReadFile("testdata/describe.py"))), dirs...)
-	if err := json.Unmarshal(output, &facts); err != nil {
-		t.Fatal(err)
-	}
-	near := func(a, b float32) bool { return math.Abs(float64(a/b)-1) < 1e-6 }
+	testenv.Check(t, json.Unmarshal(testenv.RunPython(t, string(testenv.Must(os.ReadFile("testdata/describe.py"))), dirs...), &facts))
+	near := func(a, b float64) bool { return math.Abs(a/b-1) < 1e-6 }
 	for i, m := range models {
-		want, padding := facts[i], config.NoToken
-		if want.PaddingRow != nil {
-			padding = *want.PaddingRow
+		want, text, shapes := facts[i], accepted[i/2], map[string][]int{}
+		for _, w := range Weights(m) {
+			if !strings.Contains(w.Name, "layers.") && !strings.Contains(w.Name, "h.") || strings.Contains(w.Name, ".0.") {
+				shapes[w.Name] = w.Shape
+			}
 		}
-		if countWeights(m) != want.Weights || m.InitStd != want.InitStd || m.NormEps != want.Eps ||
-			m.AttentionDropout != want.Dropout || m.PaddingRow != padding ||
-			!near(float32(m.AttentionScale(m.Layers-1)), float32(want.Scale)) ||
-			!slices.EqualFunc(m.InverseFrequencies(), want.Frequencies, near) ||
-			i >= originals && want.DType != "torch.bfloat16" {
-			t.Errorf("case %d: transformers builds %+v, with %d weights here", i, want, countWeights(m))
+		if !reflect.DeepEqual(shapes, want.Shapes) {
+			t.Errorf("%s has the weights %v, want %v", text, shapes, want.Shapes)
 		}
-		if resaved := testenv.Must(Load(filepath.Join(dirs[i], "resaved"))); !sameFields(*m, *resaved) {
-			t.Errorf("case %d differs as transformers writes it", i)
+		if m.RoPE != nil && (!slices.EqualFunc(m.RoPE.Frequencies(1), want.Frequencies, near) || !near(m.RoPE.Magnitude, want.Magnitude)) {
+			t.Errorf("%s has the RoPE %+v, want %v times %v", text, m.RoPE, want.Frequencies, want.Magnitude)
+		}
+		if i%2 == 1 && want.DType != "torch.bfloat16" {
+			t.Errorf("%s was saved as %s", text, want.DType)
+		}
+		// transformers spells out every default, and each layer's type.
+		if resaved := testenv.Must(Load(filepath.Join(dirs[i], "resaved"))); !sameFields(m, resaved) {
+			t.Errorf("%s is %s, but %s as transformers writes it", text, testenv.Must(json.Marshal(m)), testenv.Must(json.Marshal(resaved)))
 		}
 	}
 }
@@ -126,13 +124,29 @@ func TestPresetsHaveTheRealModelsSizes(t *testing.T) {
 
 func TestRefusesByName(t *testing.T) {
 	for _, c := range []struct{ kind, keys, want string }{
-		{"mistral", `"a":1`, `model_type is "mistral"`},
-		{"llama", `"rope_scaling":{"type":"yarn","factor":2}`, `in rope_scaling, type is "yarn"`},
+		{"mixtral", `"a":1`, `model_type is "mixtral"`},
+		{"llama", `"rope_scaling":{"type":"ntk","factor":2}`, `in rope_scaling, type is "ntk"`},
+		{"llama", `"rope_scaling":{"type":"yarn","factor":-2}`, "factor is -2"},
+		{"llama", `"rope_theta":1`, "rope_theta"},
+		{"llama", `"vocab_size":null`, "vocab_size is null"},
+		{"phi3", `"rope_scaling":{"type":"longrope","short_factor":[1],"long_factor":[1]}`, "short_factor is [1], but must be 48 numbers"},
+		{"phi3", `"partial_rotary_factor":0.1`, "turns 9 elements"},
+		{"mistral", `"sliding_window":0`, "sliding_window is 0"},
+		{"mistral", `"layer_types":["full_attention"]`, "each of the 32 layers"},
+		{"qwen3", `"num_hidden_layers":1,"layer_types":["linear_attention"]`, "linear_attention"},
+		{"qwen3", `"rope_parameters":{"sliding_attention":{}}`, "one RoPE"},
+		{"gemma2", `"attn_logit_softcapping":0`, "attn_logit_softcapping"},
+		{"gemma3_text", `"use_bidirectional_attention":true`, "use_bidirectional_attention"},
+		{"gemma3_text", `"rope_parameters":{"rope_theta":5}`, "under full_attention"},
+		{"gemma3", `"quantization_config":{}`, "quantization_config"},
+		{"smollm3", `"no_rope_layers":["a"]`, "no_rope_layers"},
+		{"granite", `"logits_scaling":0`, "logits_scaling"},
+		{"olmo2", `"sliding_window":4`, "sliding_window"},
 		{"llama", `"rope_parameters":{"rope_type":"dynamic"}`, "dynamic"},
 		{"llama", `"rope_parameters":{"rope_type":"linear"}`, "factor is missing"},
 		{"llama", `"rope_parameters":{"partial_rotary_factor":0.5}`, "partial_rotary_factor"},
 		{"llama", `"partial_rotary_factor":0.5`, "partial_rotary_factor"},
-		{"llama", `"hidden_act":"gelu"`, "hidden_act"},
+		{"llama", `"hidden_act":"mish"`, "hidden_act"},
 		{"llama", `"sliding_window":128`, "sliding_window"},
 		{"llama", "\"quantization_config\":{\n\"bits\":4}", "quantization_config"},
 		{"llama", `"is_causal":false`, "is_causal"},
@@ -144,8 +158,7 @@ func TestRefusesByName(t *testing.T) {
 		{"llama", `"hidden_size":262144,"num_hidden_layers":4096`, "over the limit"},
 		{"llama", `"pad_token_id":32000`, "pad_token_id"},
 		{"llama", "\n\n\"a\":}", "line 3"},
-		{"qwen2", `"use_sliding_window":true`, "use_sliding_window"},
-		{"qwen2", `"layer_types":["full_attention","sliding_attention"]`, "sliding_attention"},
+		{"qwen2", `"num_hidden_layers":2,"layer_types":["full_attention","sliding_attention"]`, "no sliding window"},
 		{"gpt2", `"add_cross_attention":true`, "add_cross_attention"},
 		{"gpt2", `"activation_function":"mish"`, "activation_function"},
 		{"gpt2", `"pruned_heads":{"0":[1]}`, "pruned_heads"},
@@ -186,7 +199,7 @@ func FuzzParse(f *testing.F) {
 		f.Add([]byte(text))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if m, err := Parse(data); err == nil && !sameFields(*m, *testenv.Must(Parse(testenv.Must(m.JSON(dtype.Float32))))) {
+		if m, err := Parse(data); err == nil && !sameFields(m, testenv.Must(Parse(testenv.Must(m.JSON(dtype.Float32))))) {
 			t.Errorf("%s changed when written", data)
 		}
 	})

@@ -11,94 +11,65 @@ import (
 type llama struct{}
 
 func (llama) Read(r *config.Reader, c *config.Model) {
-	c.Vocab, c.MLP, c.Context = 32000, 11008, 2048
-	readLikeLlama(r, c)
-	c.QKVBias = r.Flag("attention_bias", false)
-	c.OutBias = c.QKVBias
-	c.MLPBias = r.Flag("mlp_bias", false)
-	c.BOSToken = r.Token("bos_token_id", c.Vocab, 1)
-	c.StopTokens = r.Tokens("eos_token_id", c.Vocab, 2)
-	// transformers' Llama ignores this key in training, but its KV cache obeys it.
-	if r.Has("sliding_window") {
-		r.Reject("sliding_window", "Slate does not support sliding windows")
-	}
+	r.Class("LlamaForCausalLM")
+	r.Defaults(`{"vocab_size": 32000, "intermediate_size": 11008, "max_position_embeddings": 2048, "bos_token_id": 1, "eos_token_id": 2}`)
+	readLikeLlama(r, c, "hidden_act")
+	readAttentionBias(r, c)
+	c.MLPBias, c.RoPE = r.Flag("mlp_bias", false), r.RoPE(c)
+	r.NoWindows(c.Layers)
 }
 
-// readLikeLlama takes the defaults that differ between families from c.
-func readLikeLlama(r *config.Reader, c *config.Model) {
-	c.Vocab = r.Size("vocab_size", c.Vocab, config.MaxVocab)
-	c.Width = r.Size("hidden_size", 4096, config.MaxWidth)
-	c.Layers = r.Size("num_hidden_layers", 32, config.MaxLayers)
-	c.Heads = r.Size("num_attention_heads", 32, config.MaxHeads)
+// readLikeLlama reads the keys that most families share. Those whose defaults differ must have been given theirs.
+func readLikeLlama(r *config.Reader, c *config.Model, activationKey string) {
+	r.Defaults(`{"hidden_size": 4096, "num_hidden_layers": 32, "num_attention_heads": 32, "rms_norm_eps": 1e-6, "tie_word_embeddings": false}`)
+	c.Vocab = r.Size("vocab_size", 0, config.MaxVocab)
+	c.Width = r.Size("hidden_size", 0, config.MaxWidth)
+	c.Layers = r.Size("num_hidden_layers", 0, config.MaxLayers)
+	c.Heads = r.Size("num_attention_heads", 0, config.MaxHeads)
 	c.KVHeads = r.Size("num_key_value_heads", c.Heads, config.MaxHeads)
 	c.HeadDim = r.Size("head_dim", c.Width/c.Heads, config.MaxHeadDim)
-	c.MLP = r.Size("intermediate_size", c.MLP, config.MaxWidth)
-	c.Context = r.Size("max_position_embeddings", c.Context, config.MaxContext)
+	r.Defaults(fmt.Sprintf(`{"num_key_value_heads": %d, "head_dim": %d}`, c.KVHeads, c.HeadDim)) // for the tools that read a save
+	c.MLP = r.Size("intermediate_size", 0, config.MaxWidth)
+	c.Context = r.Size("max_position_embeddings", 0, config.MaxContext)
 	c.NormEps = r.Number("rms_norm_eps", 1e-6, 0, 1)
 	c.Tied = r.Flag("tie_word_embeddings", false)
 	c.AttentionDropout = r.Number("attention_dropout", 0, 0, 1)
-	c.RoPE = r.RoPE(c.Context)
-	c.ScaleByHeadDim = true
-	c.Activation, c.Gated = config.SiLU, true
-	if name := r.Text("hidden_act", "silu"); name != "silu" && name != "swish" {
-		r.Reject("hidden_act", "Slate supports only silu in this model")
-	}
+	c.Activation, c.Gated = readActivation(r, activationKey, "silu"), true
 	c.PaddingRow = r.Row("pad_token_id", c.Vocab)
+	c.BOSToken, c.StopTokens = r.Token("bos_token_id", c.Vocab), r.Tokens("eos_token_id", c.Vocab)
 }
 
-func (llama) Write(c *config.Model) config.Keys {
-	keys := writeLikeLlama(c, "LlamaForCausalLM")
-	keys["attention_bias"], keys["mlp_bias"] = c.QKVBias, c.MLPBias
-	return keys
+func readAttentionBias(r *config.Reader, c *config.Model) {
+	c.QKVBias = r.Flag("attention_bias", false)
+	c.OutBias = c.QKVBias
 }
 
-func writeLikeLlama(c *config.Model, class string) config.Keys {
-	return config.Keys{
-		"architectures":           []string{class},
-		"hidden_size":             c.Width,
-		"num_hidden_layers":       c.Layers,
-		"num_attention_heads":     c.Heads,
-		"num_key_value_heads":     c.KVHeads,
-		"head_dim":                c.HeadDim,
-		"intermediate_size":       c.MLP,
-		"max_position_embeddings": c.Context,
-		"hidden_act":              c.Activation,
-		"rms_norm_eps":            c.NormEps,
-		"attention_dropout":       c.AttentionDropout,
+func (llama) Build(b Builder) Network {
+	return b.likeLlama(b.rmsNorm, func(b Builder) block { return b.llamaBlock() })
+}
+
+// likeLlama makes an embedding, the blocks, a norm and an output layer, under Llama's names.
+func (b Builder) likeLlama(norm func(name string, width int) nn.Layer, layer func(Builder) block) *stack {
+	return b.stack(b.tokens("model.embed_tokens"), b.blocks("model.layers", layer), norm("model.norm", b.c.Width))
+}
+
+func (b Builder) llamaBlock() *preNormBlock {
+	return &preNormBlock{
+		attentionNorm: b.rmsNorm("input_layernorm", b.c.Width),
+		attention:     b.llamaAttention(b.c.RoPE),
+		mlpNorm:       b.rmsNorm("post_attention_layernorm", b.c.Width),
+		mlp:           b.llamaMLP(),
 	}
 }
 
-func (llama) Build(b Builder) *Decoder {
-	d := &Decoder{tokens: b.tokens(), norm: b.rmsNorm(), rope: b.rope()}
-	for i := range b.c.Layers {
-		d.blocks = append(d.blocks, &block{
-			config: b.c, layer: i,
-			attentionNorm: b.rmsNorm(), attention: b.attention(d.rope), mlpNorm: b.rmsNorm(), mlp: b.swiGLU(),
-		})
-	}
-	return d
-}
-
-func (llama) Weights(c *config.Model) []Weight {
-	var list weights
+func (b Builder) llamaAttention(rope *config.RoPE) *attention {
+	c := b.c
 	queries, keys := c.Heads*c.HeadDim, c.KVHeads*c.HeadDim
-	gateUp := func(b *block) nn.Layer { return b.mlp.(*nn.SwiGLU).GateUp }
-	down := func(b *block) nn.Layer { return b.mlp.(*nn.SwiGLU).Down }
-	list.add("model.embed_tokens", Weight{Shape: []int{c.Vocab, c.Width}, layer: tokenEmbedding}, false)
-	for i := range c.Layers {
-		add := func(name string, part func(*block) nn.Layer, bias bool, first int, shape ...int) {
-			list.add(fmt.Sprintf("model.layers.%d.%s", i, name), Weight{Shape: shape, layer: inBlock(i, part), first: first}, bias)
-		}
-		add("input_layernorm", attentionNorm, false, 0, c.Width)
-		add("self_attn.q_proj", attentionIn, c.QKVBias, 0, queries, c.Width)
-		add("self_attn.k_proj", attentionIn, c.QKVBias, queries, keys, c.Width)
-		add("self_attn.v_proj", attentionIn, c.QKVBias, queries+keys, keys, c.Width)
-		add("self_attn.o_proj", attentionOut, c.OutBias, 0, c.Width, queries)
-		add("post_attention_layernorm", mlpNorm, false, 0, c.Width)
-		add("mlp.gate_proj", gateUp, c.MLPBias, 0, c.MLP, c.Width)
-		add("mlp.up_proj", gateUp, c.MLPBias, c.MLP, c.MLP, c.Width)
-		add("mlp.down_proj", down, c.MLPBias, 0, c.Width, c.MLP)
-	}
-	list.add("model.norm", Weight{Shape: []int{c.Width}, layer: lastNorm}, false)
-	return list
+	return b.attention(rope,
+		b.linear(c.Width, c.QKVBias, part{"self_attn.q_proj", queries}, part{"self_attn.k_proj", keys}, part{"self_attn.v_proj", keys}),
+		b.linear(queries, c.OutBias, part{"self_attn.o_proj", c.Width}))
+}
+
+func (b Builder) llamaMLP() *nn.SwiGLU {
+	return b.gatedMLP(part{"mlp.gate_proj", b.c.MLP}, part{"mlp.up_proj", b.c.MLP})
 }

@@ -2,23 +2,21 @@ package arch
 
 import "github.com/slate/slate/internal/lm/config"
 
-// qwen2 is Llama with biases on the queries, keys and values.
+// qwen2 is Llama with biases on the queries, keys and values. Its last layers may slide.
 type qwen2 struct{ llama }
 
 func (qwen2) Read(r *config.Reader, c *config.Model) {
-	c.Vocab, c.MLP, c.Context = 151936, 22016, 32768
-	readLikeLlama(r, c)
-	if !r.Has("num_key_value_heads") && !r.IsNull("num_key_value_heads") {
-		c.KVHeads = 32
-	}
+	r.Class("Qwen2ForCausalLM")
+	readLikeQwen(r, c)
 	c.QKVBias = true
-	c.BOSToken = r.Token("bos_token_id", c.Vocab, config.NoToken)
-	c.StopTokens = r.Tokens("eos_token_id", c.Vocab)
-	// The window applies from layer max_window_layers on, unless layer_types says where.
-	windowed := r.Flag("use_sliding_window", false) && !r.IsNull("sliding_window")
-	if windowed && !r.Has("layer_types") && r.Whole("max_window_layers", 28) < c.Layers {
-		r.Reject("use_sliding_window", "Slate does not support sliding windows")
-	}
 }
 
-func (qwen2) Write(c *config.Model) config.Keys { return writeLikeLlama(c, "Qwen2ForCausalLM") }
+func readLikeQwen(r *config.Reader, c *config.Model) {
+	r.Defaults(`{"vocab_size": 151936, "intermediate_size": 22016, "num_key_value_heads": 32, "max_position_embeddings": 32768, "sliding_window": 4096}`)
+	readLikeLlama(r, c, "hidden_act")
+	window, first := 0, r.Whole("max_window_layers", 28)
+	if r.Flag("use_sliding_window", false) {
+		window = r.Window()
+	}
+	c.RoPE, c.Windows = r.RoPE(c), r.Windows(c.Layers, window, func(layer int) bool { return layer >= first })
+}

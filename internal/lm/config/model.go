@@ -5,10 +5,7 @@
 // [Model] cannot express is refused by name.
 package config
 
-import (
-	"fmt"
-	"math"
-)
+import "fmt"
 
 // The names of the files in a model's folder.
 const (
@@ -16,34 +13,19 @@ const (
 	GenerationFileName = "generation_config.json"
 )
 
-// Format is how a family of models spells its config.
+// Format is how a family of models spells its config. Each model has a Format of its own, which keeps the settings that only its family has.
 type Format interface {
 	// Read sets all of m but Type and InitStd, and rejects what the family's layers cannot do.
 	Read(r *Reader, m *Model)
-	// Write returns the family's own keys, "architectures" among them. Those of [RoPE], the vocabulary's size and the tie are added to them.
-	Write(m *Model) Keys
 }
-
-// Keys are values for encoding/json.
-type Keys map[string]any
-
-// Activation is the function in the MLP, under transformers' name for it.
-type Activation string
-
-// The activations.
-const (
-	SiLU     Activation = "silu"
-	GELU     Activation = "gelu"     // exact, with erf
-	GELUTanh Activation = "gelu_new" // the approximation with tanh
-	ReLU     Activation = "relu"
-)
 
 // NoToken stands for a token that a model does not have.
 const NoToken = -1
 
-// Model is all that is needed to build a model.
+// Model is what all families' configs say.
 type Model struct {
-	Type string // its model_type
+	Type   string // its model_type
+	Format Format
 
 	Vocab   int
 	Width   int
@@ -54,12 +36,14 @@ type Model struct {
 	MLP     int // the width inside the MLP
 	Context int // the most positions: a hard limit if they are learned, and advice under RoPE
 
-	Activation Activation
-	Gated      bool // the MLP multiplies its activation by a second product
+	Activation string // under transformers' name for it
+	Gated      bool   // the MLP multiplies its activation by a second product
 	NormEps    float64
 	InitStd    float64 // the standard deviation of fresh weights
 	Tied       bool    // the output layer is the embedding
-	RoPE       RoPE    // zero if positions are learned
+	RoPE       *RoPE   // nil if positions are learned
+	// Windows says how many positions each layer sees, its own among them, or 0 for all. It is nil if the family has no windows.
+	Windows []int
 
 	QKVBias bool // on the query, key and value projections
 	OutBias bool // on attention's output projection
@@ -74,26 +58,18 @@ type Model struct {
 	BOSToken   int   // or NoToken
 	StopTokens []int // any of these ends generation
 
-	// The scores of attention are divided by the root of HeadDim, and by the layer's number.
-	ScaleByHeadDim, ScaleByLayer bool
-
-	format Format
-	keys   object // of the file that was read
+	keys object // of the file that was read
 }
 
 // LearnsPositions reports whether the model has an embedding of Context positions, in place of RoPE.
-func (m *Model) LearnsPositions() bool { return m.RoPE == RoPE{} }
+func (m *Model) LearnsPositions() bool { return m.RoPE == nil }
 
-// AttentionScale returns the factor on the attention scores of a layer, counted from 0.
-func (m *Model) AttentionScale(layer int) float64 {
-	scale := 1.0
-	if m.ScaleByHeadDim {
-		scale /= math.Sqrt(float64(m.HeadDim))
+// Window returns how many positions a layer sees, or 0 for all.
+func (m *Model) Window(layer int) int {
+	if m.Windows == nil {
+		return 0
 	}
-	if m.ScaleByLayer {
-		scale /= float64(layer + 1)
-	}
-	return scale
+	return m.Windows[layer]
 }
 
 // Limits, each well past the largest published model, which keep products of sizes in range.
@@ -118,8 +94,6 @@ func (m *Model) checkShape() error {
 	switch {
 	case m.Heads%m.KVHeads != 0:
 		return fmt.Errorf("num_attention_heads (%d) is not a multiple of num_key_value_heads (%d)", m.Heads, m.KVHeads)
-	case !m.LearnsPositions() && (m.HeadDim == 0 || m.HeadDim%2 != 0 || m.HeadDim > MaxHeadDim):
-		return fmt.Errorf("head_dim is %d, but must be even, from 2 to %d", m.HeadDim, MaxHeadDim)
 	case weights > maxWeights:
 		return fmt.Errorf("the sizes come to about %d weights, over the limit of %d", weights, maxWeights)
 	}

@@ -14,7 +14,7 @@ import (
 
 // Load reads the config of the model in dir. As in transformers, the stop tokens of
 // generation_config.json, if it has any, replace those of config.json.
-func Load[F Format](dir string, formats map[string]F) (*Model, error) {
+func Load[F Format](dir string, formats map[string]func() F) (*Model, error) {
 	path := filepath.Join(dir, FileName)
 	data, err := files.Read(path, maxFileBytes)
 	if err != nil {
@@ -50,19 +50,19 @@ func (m *Model) readGeneration(data []byte) error {
 }
 
 // Parse reads the text of a config.json, in the format of its model_type.
-func Parse[F Format](data []byte, formats map[string]F) (*Model, error) {
+func Parse[F Format](data []byte, formats map[string]func() F) (*Model, error) {
 	r, err := newReader(data)
 	if err != nil {
 		return nil, err
 	}
-	m := &Model{Type: r.Text("model_type", ""), keys: r.keys}
+	m := &Model{Type: r.Text("model_type", "")}
 	if format, ok := formats[m.Type]; ok {
-		m.format = format
-		format.Read(r, m)
+		m.Format = format()
+		m.Format.Read(r, m)
 	} else {
 		r.Reject("model_type", "Slate supports "+strings.Join(slices.Sorted(maps.Keys(formats)), ", "))
 	}
-	m.InitStd = r.Number("initializer_range", 0.02, 0, 1)
+	m.InitStd, m.keys = r.Number("initializer_range", 0.02, 0, 1), r.keys
 	refuseUnsupported(r)
 	if r.err != nil {
 		return nil, r.err
@@ -82,16 +82,13 @@ func refuseUnsupported(r *Reader) {
 		{"quantization_config", "quantized models", r.Has},
 		{"quantization", "quantized models", r.Has},
 		{"attention_chunk_size", "chunked attention", r.Has},
+		{"use_bidirectional_attention", "attention in both directions", func(key string) bool { return r.Flag(key, false) }},
 		{"pruned_heads", "pruned heads", func(key string) bool { return len(r.child(key)) > 0 }},
 		{"per_layer_config", "layers that differ", func(key string) bool { return len(r.child(key)) > 0 }},
 		{"add_cross_attention", "cross attention", func(key string) bool { return r.Flag(key, false) }},
 		{"is_encoder_decoder", "encoders", func(key string) bool { return r.Flag(key, false) }},
 		{"rope_interleaved", "interleaved RoPE", func(key string) bool { return r.Flag(key, false) }},
 		{"is_causal", "attention in both directions", func(key string) bool { return !r.Flag(key, true) }},
-		{"layer_types", "layers other than full_attention", func(key string) bool {
-			types := get[[]string](r, key, nil, "a list of strings")
-			return slices.ContainsFunc(types, func(t string) bool { return t != "full_attention" })
-		}},
 	} {
 		if setting.on(setting.key) {
 			r.Reject(setting.key, "Slate does not support "+setting.what)

@@ -1,9 +1,6 @@
 package config
 
-import (
-	"fmt"
-	"math"
-)
+import "math"
 
 // Scaling is a rope_type: the way in which RoPE is stretched over a longer context.
 type Scaling string
@@ -13,92 +10,77 @@ const (
 	Unscaled Scaling = "default"
 	Linear   Scaling = "linear"
 	Llama3   Scaling = "llama3"
+	YaRN     Scaling = "yarn"
+	LongRoPE Scaling = "longrope"
 )
 
-// RoPE describes rotary position embeddings. Its JSON is a config's rope_parameters.
+// RoPE describes rotary position embeddings.
 type RoPE struct {
-	Scaling Scaling `json:"rope_type"`
-	Base    float64 `json:"rope_theta"`
-	Factor  float64 `json:"factor,omitempty"`
+	Scaling   Scaling
+	Base      float64
+	Size      int     // how many of a head's elements turn, from its first
+	Magnitude float64 // multiplies the cosines and sines
 
-	// Under Llama3, a frequency is divided by Factor if it makes fewer than LowTurns turns
-	// in OriginalContext positions, and kept if it makes more than HighTurns.
-	LowTurns        float64 `json:"low_freq_factor,omitempty"`
-	HighTurns       float64 `json:"high_freq_factor,omitempty"`
-	OriginalContext int     `json:"original_max_position_embeddings,omitempty"`
+	// Llama3 and YaRN divide a frequency by Factor if it makes fewer than LowTurns turns in OriginalContext
+	// positions, keep it if it makes more than HighTurns, and blend the two between. Linear divides them all.
+	Factor              float64
+	LowTurns, HighTurns float64
+	OriginalContext     int
+	Truncate            bool // YaRN's blend starts and ends at whole indices
+
+	// LongRoPE divides each frequency by a factor of its own, from one of two lists.
+	ShortFactors, LongFactors []float64
 }
 
-// InverseFrequencies returns, for each i below HeadDim/2, the angle per position by which
-// elements i and i+HeadDim/2 of a head turn. They are float32 because the models were
-// trained with them so rounded. A model without RoPE has none.
-func (m *Model) InverseFrequencies() []float32 {
-	if m.LearnsPositions() {
-		return nil
-	}
-	frequencies := make([]float32, m.HeadDim/2)
+// IsLong reports whether a sequence is long enough to change the frequencies of all its positions.
+func (p *RoPE) IsLong(length int) bool {
+	return p != nil && p.Scaling == LongRoPE && length > p.OriginalContext
+}
+
+// Frequencies returns, for a sequence of some length, the angle per position by which elements i and i+Size/2 of a
+// head turn. They are rounded to float32, as they were when the models were trained.
+func (p *RoPE) Frequencies(length int) []float64 {
+	frequencies := make([]float64, p.Size/2)
 	for i := range frequencies {
-		exponent := float32(2*i) / float32(m.HeadDim)
-		frequency := 1 / float32(math.Pow(m.RoPE.Base, float64(exponent)))
-		frequencies[i] = float32(m.RoPE.scale(float64(frequency)))
+		exponent := float32(2*i) / float32(p.Size)
+		frequency := float64(1 / float32(math.Pow(p.Base, float64(exponent))))
+		frequencies[i] = float64(float32(frequency * p.stretch(i, frequency, length)))
 	}
 	return frequencies
 }
 
-func (p RoPE) scale(frequency float64) float64 {
-	switch p.Scaling {
-	case Linear:
-		return frequency / p.Factor
-	case Llama3:
-		turns := float64(p.OriginalContext) * frequency / (2 * math.Pi)
-		kept := min(max((turns-p.LowTurns)/(p.HighTurns-p.LowTurns), 0), 1)
-		return frequency * (kept + (1-kept)/p.Factor)
-	}
-	return frequency
-}
-
-// RoPE follows transformers' precedence: rope_scaling over rope_parameters, and what is
-// inside them over the keys beside them.
-func (r *Reader) RoPE(context int) RoPE {
-	const tiny, huge = 1e-6, 1e15
-	key := "rope_scaling"
-	if len(r.child(key)) == 0 {
-		key = "rope_parameters"
-	}
-	inner := &Reader{keys: r.child(key)}
-	if inner.Has("full_attention") { // given by layer type, of which only this one is supported
-		inner.keys = inner.child("full_attention")
-	}
-	typeKey := "rope_type"
-	if !inner.Has(typeKey) {
-		typeKey = "type"
-	}
-	p := RoPE{
-		Scaling: Scaling(inner.Text(typeKey, string(Unscaled))),
-		Base:    inner.Number("rope_theta", r.Number("rope_theta", 10000, 1, huge), 1, huge),
-	}
+// stretch returns the factor on frequency i.
+func (p *RoPE) stretch(i int, frequency float64, length int) float64 {
+	var kept float64
 	switch p.Scaling {
 	case Unscaled:
-	case Linear:
-		p.Factor = inner.Number("factor", 0, tiny, huge)
+		return 1
+	case LongRoPE:
+		if p.IsLong(length) {
+			return 1 / p.LongFactors[i]
+		}
+		return 1 / p.ShortFactors[i]
 	case Llama3:
-		const original = "original_max_position_embeddings" // the one key where outside wins
-		p.Factor = inner.Number("factor", 0, tiny, huge)
-		p.LowTurns = inner.Number("low_freq_factor", 0, tiny, huge)
-		p.HighTurns = inner.Number("high_freq_factor", 0, tiny, huge)
-		p.OriginalContext = r.Size(original, inner.Size(original, context, MaxContext), MaxContext)
-		if p.HighTurns <= p.LowTurns {
-			inner.Reject("high_freq_factor", "must be above low_freq_factor")
+		kept = ramp(float64(p.OriginalContext)*frequency/(2*math.Pi), p.LowTurns, p.HighTurns)
+	case YaRN:
+		first, last := p.indexOf(p.HighTurns), p.indexOf(p.LowTurns)
+		if p.Truncate {
+			first, last = math.Floor(first), math.Ceil(last)
 		}
-	default:
-		inner.Reject(typeKey, "Slate supports default, linear and llama3")
+		kept = 1 - ramp(float64(i), max(first, 0), min(last, float64(p.Size-1)))
 	}
-	for _, level := range []*Reader{r, inner} {
-		if get(level, "partial_rotary_factor", 1.0, "a number") != 1 {
-			level.Reject("partial_rotary_factor", "Slate rotates only whole heads")
-		}
+	return kept + (1-kept)/p.Factor
+}
+
+// indexOf returns the place, among the frequencies, of one that would make so many turns in the original context.
+func (p *RoPE) indexOf(turns float64) float64 {
+	return float64(p.Size) * math.Log(float64(p.OriginalContext)/(2*math.Pi*turns)) / (2 * math.Log(p.Base))
+}
+
+// ramp rises from 0 at low to 1 at high.
+func ramp(x, low, high float64) float64 {
+	if low == high {
+		high += 0.001
 	}
-	if inner.err != nil {
-		r.Fail(fmt.Errorf("in %s, %w", key, inner.err))
-	}
-	return p
+	return min(max((x-low)/(high-low), 0), 1)
 }

@@ -3,6 +3,7 @@ package config
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 
@@ -18,30 +19,15 @@ func (m *Model) Save(dir string, weights dtype.DType) error {
 	return os.WriteFile(filepath.Join(dir, FileName), data, 0o666)
 }
 
-// JSON returns a config.json, for old and current transformers, that describes m with weights
-// saved in the given type. Sizes and rates are m's present ones; the token ids, and keys that
-// Slate does not read, stay as they were in the file that m came from.
+// JSON returns a config.json, for old and current transformers, that describes m with weights saved in the given type.
+// It has the keys of the file that m came from, whether Slate reads them or not, and spells out the family's defaults.
 func (m *Model) JSON(weights dtype.DType) ([]byte, error) {
 	if !weights.IsFloat() {
 		return nil, fmt.Errorf("a model's weights cannot be %v", weights)
 	}
-	keys := m.format.Write(m)
-	if !m.LearnsPositions() {
-		keys["rope_parameters"], keys["rope_theta"] = m.RoPE, m.RoPE.Base
-		if _, present := m.keys["rope_scaling"]; present || m.RoPE.Scaling != Unscaled {
-			keys["rope_scaling"] = m.RoPE
-		}
-	}
-	keys["model_type"] = m.Type
-	keys["vocab_size"] = m.Vocab
-	keys["initializer_range"] = m.InitStd
-	keys["tie_word_embeddings"] = m.Tied
-	keys["dtype"], keys["torch_dtype"] = weights.String(), weights.String()
-	for key, value := range m.keys {
-		if _, ok := keys[key]; !ok {
-			keys[key] = value
-		}
-	}
+	keys := maps.Clone(m.keys)
+	set(keys, "dtype", weights.String())
+	set(keys, "torch_dtype", weights.String())
 	// These point at files of the original folder, which a save does not have.
 	delete(keys, "auto_map")
 	delete(keys, "transformers_weights")
@@ -64,8 +50,8 @@ func (m *Model) GenerationJSON(original []byte) ([]byte, error) {
 			keys[key] = m.keys[key]
 		}
 	}
-	keys["eos_token_id"], _ = json.Marshal(m.StopTokens) // integers always encode
-	delete(keys, "_from_model_config")                   // which would let config.json overrule it
+	set(keys, "eos_token_id", m.StopTokens)
+	delete(keys, "_from_model_config") // which would let config.json overrule it
 	data, err := json.MarshalIndent(keys, "", "  ")
 	return append(data, '\n'), err
 }

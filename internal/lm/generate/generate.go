@@ -2,6 +2,7 @@
 package generate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -32,41 +33,99 @@ func StopTokens(o *model.Origin) []int64 {
 	return stop
 }
 
-// Text writes the continuation of prompt to w as it is made, and returns the number of its tokens.
-// It never picks a token that the tokenizer lacks. If ctx ends, it returns that error after the token in hand.
-func Text(ctx context.Context, w io.Writer, s *tensor.Scope, m *arch.Decoder, tok *tokenizer.Tokenizer, prompt []int64, o Options) (n int, err error) {
-	if len(prompt) == 0 {
-		return 0, errors.New("the prompt has no tokens")
+// Prompt returns the tokens of a text that is to be continued. An empty one starts where a text does.
+func Prompt(tok *tokenizer.Tokenizer, text string) ([]int64, error) {
+	_, suffix := tok.Affixes()
+	ids, err := tok.Append(tok.Opening(text), text)
+	if ids = append(ids, suffix...); err != nil || len(ids) > 0 {
+		return ids, err
 	}
-	text, choose := tok.NewStream(), newSampler(o.Sampling)
-	err = s.Do(func() error {
-		cache := m.NewCache(s, 1, len(prompt)+o.Tokens-1)
-		for unread := prompt; n < o.Tokens && ctx.Err() == nil; n++ {
-			id, err := choose.next(nextLogits(s, m, cache, unread, tok.Size()))
-			if err != nil || slices.Contains(o.Stop, id) {
-				return err
-			}
-			if _, err := io.WriteString(w, text.Next(id)); err != nil {
-				return err
-			}
-			unread = []int64{id}
-		}
-		return ctx.Err()
-	})
-	if err == nil {
-		_, err = io.WriteString(w, text.Flush())
+	if id, ok := tok.BOS(); ok {
+		return []int64{id}, nil
 	}
-	return n, err
+	return tok.Encode("\n")
 }
 
-// nextLogits adds ids to the cache, and scores each of the first few tokens of the vocabulary as the next.
-func nextLogits(s *tensor.Scope, m *arch.Decoder, cache arch.Cache, ids []int64, vocab int) (logits []float32) {
-	s.NoGrad(func() {
-		s.Nest(func() *tensor.Tensor {
-			hidden := m.Hidden(tensor.FromSlice(s, ids, 1, len(ids)), arch.Pass{Cache: cache})
-			logits = tensor.ToSlice[float32](m.Logits(hidden.Select(1, -1)).Narrow(1, 0, vocab))
+// Token is one step of a generation.
+type Token struct {
+	ID   int64
+	Text string // the whole characters that it completes
+	Stop bool   // it ends the text, and is no part of it
+}
+
+// Tokens gives yield each token that continues prompt, until that returns false. It never picks a token that the tokenizer lacks.
+// If ctx ends, it returns that error after the token in hand.
+func Tokens(ctx context.Context, s *tensor.Scope, m *arch.Decoder, tok *tokenizer.Tokenizer, prompt []int64, o Options, yield func(Token) bool) error {
+	if len(prompt) == 0 {
+		return errors.New("the prompt has no tokens")
+	}
+	text, choose, ids := tok.NewStream(), newSampler(o.Sampling), slices.Clone(prompt)
+	return s.Do(func() error {
+		cache := m.NewCache(s, 1, len(prompt)+o.Tokens-1)
+		for n := 1; n <= o.Tokens; n++ {
+			logits, err := nextLogits(ctx, s, m, cache, ids)
+			if err != nil {
+				return err
+			}
+			var t Token
+			if t.ID, err = choose.next(logits[:min(tok.Size(), len(logits))]); err != nil {
+				return err
+			}
+			if t.Stop = slices.Contains(o.Stop, t.ID); !t.Stop {
+				t.Text = text.Next(t.ID)
+			}
+			if t.Stop || n == o.Tokens {
+				t.Text += text.Flush()
+			}
+			if !yield(t) || t.Stop {
+				return nil
+			}
+			ids = append(ids, t.ID)
+		}
+		return nil
+	})
+}
+
+// Text is Tokens that writes the text to w as it is made, and returns the number of its tokens.
+func Text(ctx context.Context, w io.Writer, s *tensor.Scope, m *arch.Decoder, tok *tokenizer.Tokenizer, prompt []int64, o Options) (n int, err error) {
+	var failure error
+	err = Tokens(ctx, s, m, tok, prompt, o, func(t Token) bool {
+		if _, failure = io.WriteString(w, t.Text); !t.Stop {
+			n++
+		}
+		return failure == nil
+	})
+	return n, cmp.Or(err, failure)
+}
+
+// nextLogits adds to the cache those of ids that it lacks, and scores each token of the vocabulary as the next.
+// It reads a long prompt in parts, which bounds both the memory and the wait once ctx has ended.
+func nextLogits(ctx context.Context, s *tensor.Scope, m *arch.Decoder, cache *arch.Cache, ids []int64) (logits []float32, err error) {
+	most := 8192
+	if s.Device().IsCPU() {
+		most = 512
+	}
+	m.Expect(cache, len(ids))
+	for part := range slices.Chunk(ids[cache.Len():], most) {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+		before := cache.Len()
+		err := s.Do(func() error {
+			s.NoGrad(func() {
+				hidden := m.Hidden(tensor.FromSlice(s, part, 1, len(part)), arch.Pass{Cache: cache})
+				if cache.Len() == len(ids) {
+					logits = tensor.ToSlice[float32](m.Logits(hidden.Select(1, -1)))
+				}
+			})
 			return nil
 		})
-	})
-	return logits
+		if err != nil {
+			return nil, err
+		}
+		if cache.Len() != before+len(part) {
+			return nil, errors.New("the model's first layer did not add the tokens that it read to its cache")
+		}
+	}
+	return logits, nil
 }

@@ -16,6 +16,19 @@ func (c *Client) File(ctx context.Context, model, name string) (string, error) {
 	if !fs.ValidPath(name) || name == "." || strings.Contains(name, `\`) || !filepath.IsLocal(name) {
 		return "", fmt.Errorf("%q is not the name of a file within a model, such as 1_Pooling/config.json", name)
 	}
+	return c.fileWith(ctx, model, name, func(*repository) []string { return nil })
+}
+
+// Tokenizer returns a folder with the files of a model's tokenizer, and fetches no weights.
+func (c *Client) Tokenizer(ctx context.Context, model string) (string, error) {
+	path, err := c.fileWith(ctx, model, "tokenizer.json", func(r *repository) []string {
+		return append(r.namedTemplates(ctx), "tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja")
+	})
+	return filepath.Dir(path), err
+}
+
+// fileWith is File that first fetches those of some other files that the model has.
+func (c *Client) fileWith(ctx context.Context, model, name string, others func(*repository) []string) (string, error) {
 	if _, err := os.Stat(model); err == nil {
 		path := filepath.Join(model, name)
 		if _, err := os.Stat(path); err != nil {
@@ -27,7 +40,7 @@ func (c *Client) File(ctx context.Context, model, name string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	path, err := r.file(ctx, name)
+	path, err := r.file(ctx, name, others)
 	if errors.Is(err, errNoFile) {
 		err = fmt.Errorf("%s: %w", name, fs.ErrNotExist)
 	}
@@ -37,7 +50,7 @@ func (c *Client) File(ctx context.Context, model, name string) (string, error) {
 	return path, nil
 }
 
-func (r *repository) file(ctx context.Context, name string) (string, error) {
+func (r *repository) file(ctx context.Context, name string, others func(*repository) []string) (string, error) {
 	r.commit = r.cachedCommit()
 	cached := r.snapshotPath(r.commit, name)
 	isCached := r.commit != "" && isFile(cached)
@@ -51,6 +64,9 @@ func (r *repository) file(ctx context.Context, name string) (string, error) {
 		return "", fmt.Errorf("%s is not in the cache %s, and HF_HUB_OFFLINE forbids a download: unset it", name, r.CacheDir)
 	}
 	err := r.findCommit(ctx, isCached || isAbsent)
+	if err == nil {
+		err = r.fetchPresent(ctx, others(r))
+	}
 	if err == nil {
 		err = r.fetch(ctx, name)
 	}

@@ -89,10 +89,8 @@ func (r *repository) fetchFiles(ctx context.Context, wanted func(dir string) boo
 	if err != nil {
 		return err
 	}
-	for _, name := range slices.Concat(CompanionFiles, r.namedTemplates(ctx)) {
-		if err := r.fetch(ctx, name); err != nil && !errors.Is(err, errNoFile) {
-			return err
-		}
+	if err := r.fetchPresent(ctx, slices.Concat(CompanionFiles, r.namedTemplates(ctx))); err != nil {
+		return err
 	}
 	if err := r.fetch(ctx, config.FileName); err != nil {
 		return err
@@ -102,6 +100,16 @@ func (r *repository) fetchFiles(ctx context.Context, wanted func(dir string) boo
 	}
 	for _, name := range weights {
 		if err := r.fetch(ctx, name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// fetchPresent fetches those of some files that the commit has.
+func (r *repository) fetchPresent(ctx context.Context, names []string) error {
+	for _, name := range names {
+		if err := r.fetch(ctx, name); err != nil && !errors.Is(err, errNoFile) {
 			return err
 		}
 	}

@@ -1,7 +1,9 @@
 package model
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -18,80 +20,109 @@ const WeightsFile = "model.safetensors"
 
 // Save writes the config and the weights into dir, for transformers and for [Folder].
 func Save(s *tensor.Scope, m *arch.Decoder, dir string) error {
-	weights := arch.Weights(m.Config)
-	if err := m.Config.Save(dir, weights[0].Param(m).DType()); err != nil {
+	return SaveAs(s, m, dir, m.Weights[0].Param.DType())
+}
+
+// SaveAs is Save with the weights rounded to type d.
+func SaveAs(s *tensor.Scope, m *arch.Decoder, dir string, d dtype.DType) error {
+	if err := m.Config.Save(dir, d); err != nil {
 		return err
 	}
 	return s.Do(func() error {
 		tensors := map[string]*tensor.Tensor{}
-		for _, w := range weights {
-			tensors[w.Name] = w.Of(w.Param(m).Value(s))
+		for _, w := range m.Weights {
+			if tensors[w.Name] = w.Of(w.Param.Value(s)); w.Param.DType().IsFloat() {
+				tensors[w.Name] = tensors[w.Name].To(d)
+			}
 		}
 		return safetensors.WriteFile(filepath.Join(dir, WeightsFile), tensors, map[string]string{"format": "pt"})
 	})
 }
 
-// weightsFile is the open weights of a folder, whose header fits a config.
+// weightsFile is the open weights of a folder.
 type weightsFile struct {
 	*safetensors.File
-	dir       string
-	weights   []arch.Weight
-	names     []string // that the file has for them
-	hasOutput bool     // although the config ties it to the embedding
+	dir     string
+	stored  map[string]string // the file's name for each tensor that belongs to the model, by the model's
+	foreign int               // the number of the others
 }
 
+// openWeights checks the file's header against the config, if that says what the weights are.
 func openWeights(dir string, c *config.Model) (*weightsFile, error) {
 	file, err := safetensors.Open(dir)
 	if err != nil {
 		return nil, err
 	}
-	f := &weightsFile{File: file, dir: dir, weights: arch.Weights(c)}
-	if err := f.match(c); err != nil {
-		_ = f.Close() // it was only read
-		return nil, err
+	f := &weightsFile{File: file, dir: dir, stored: map[string]string{}}
+	for _, stored := range f.Names() {
+		name, isOwn := stored, true
+		if part, ok := c.Format.(arch.Part); ok {
+			name, isOwn = part.OwnName(stored)
+		}
+		if !isOwn {
+			f.foreign++
+		} else if !isDerived(name) {
+			f.stored[name] = stored
+		}
+	}
+	if weights := arch.Weights(c); weights != nil {
+		if _, err := f.match(weights); err != nil {
+			_ = f.Close() // it was only read
+			return nil, err
+		}
 	}
 	return f, nil
 }
 
-// match finds each weight in the header, and refuses any other tensor.
-func (f *weightsFile) match(c *config.Model) error {
-	unused := map[string]bool{}
-	for _, name := range f.Names() {
-		unused[name] = true
-	}
-	for i, w := range f.weights {
+// match returns the file's names for each weight, of which a tied one may have several. It refuses any other tensor.
+func (f *weightsFile) match(weights []arch.Weight) (names [][]string, err error) {
+	unused := maps.Clone(f.stored)
+	for _, w := range weights {
+		candidates := append([]string{w.Name}, w.Ties...)
 		// A model that was saved without its output layer lacks the first part of each name.
-		_, bare, _ := strings.Cut(w.Name, ".")
-		candidates := []string{w.Name, bare}
-		if i == 0 && c.Tied {
-			candidates = append(candidates, arch.OutputName)
+		if _, bare, _ := strings.Cut(w.Name, "."); unused[w.Name] == "" {
+			candidates[0] = bare
 		}
-		name := candidates[max(0, slices.IndexFunc(candidates, func(name string) bool { return unused[name] }))]
-		if err := f.Check(name, dtype.Float32, w.Shape...); err != nil {
-			return err
+		var found []string
+		for _, name := range candidates {
+			if stored, ok := unused[name]; ok {
+				found = append(found, stored)
+				delete(unused, name)
+			}
 		}
-		f.names = append(f.names, name)
-		delete(unused, name)
+		d := dtype.Float32
+		if w.Param != nil {
+			d = w.Param.DType()
+		}
+		if err := f.Check(append(found, w.Name)[0], d, w.Shape...); err != nil {
+			return nil, err
+		}
+		if found == nil {
+			return nil, fmt.Errorf("%s has no tensor %q among the model's weights", f.dir, w.Name)
+		}
+		names = append(names, found)
 	}
-	for _, name := range f.Names() {
-		if unused[name] && name != arch.OutputName && !isDerived(name) {
-			return fmt.Errorf("%s has a tensor %q that its %s has no place for: the two are not of one model", f.dir, name, config.FileName)
-		}
+	if len(unused) > 0 {
+		return nil, fmt.Errorf("%s has a tensor %q that its %s has no place for: the two are not of one model", f.dir, slices.Min(slices.Collect(maps.Values(unused))), config.FileName)
 	}
-	f.hasOutput = unused[arch.OutputName]
-	return nil
+	return names, nil
 }
 
 // readInto overwrites the weights of a model that was built from the same config.
 func (f *weightsFile) readInto(s *tensor.Scope, m *arch.Decoder) error {
+	names, err := f.match(m.Weights)
+	if err != nil {
+		return err
+	}
 	return s.Do(func() (err error) {
-		for i, w := range f.weights {
-			if s.Restore(w.Param(m), func(value *tensor.Tensor) { err = f.ReadInto(w.Of(value), f.names[i]) }); err != nil {
+		for i, w := range m.Weights {
+			s.Restore(w.Param, func(value *tensor.Tensor) { err = f.ReadInto(w.Of(value), names[i][0]) })
+			for _, twin := range names[i][1:] {
+				err = cmp.Or(err, f.checkTie(s, w, twin))
+			}
+			if err != nil {
 				return err
 			}
-		}
-		if f.hasOutput {
-			return f.checkTie(s, m)
 		}
 		return nil
 	})
@@ -103,15 +134,17 @@ func isDerived(name string) bool {
 		func(suffix string) bool { return strings.HasSuffix(name, suffix) })
 }
 
-// checkTie refuses a file with an output layer of its own when the config says that there is none.
-func (f *weightsFile) checkTie(s *tensor.Scope, m *arch.Decoder) error {
-	embedding := f.weights[0].Param(m).Value(s)
-	output := tensor.EmptyLike(embedding)
-	if err := f.ReadInto(output, arch.OutputName); err != nil {
-		return err
-	}
-	if tensor.Item[int](output.Ne(embedding).Sum()) != 0 {
-		return fmt.Errorf("%s: %s differs from the embedding that it is tied to: set tie_word_embeddings to false in %s", f.dir, arch.OutputName, config.FileName)
-	}
-	return nil
+// checkTie refuses a file in which a layer has a weight of its own, when the config says that it shares w.
+func (f *weightsFile) checkTie(s *tensor.Scope, w arch.Weight, name string) error {
+	return s.Do(func() error {
+		shared := w.Param.Value(s)
+		own := tensor.EmptyLike(shared)
+		if err := f.ReadInto(own, name); err != nil {
+			return err
+		}
+		if tensor.Item[int](own.Ne(shared).Sum()) != 0 {
+			return fmt.Errorf("%s: %s differs from %s, which it is tied to: set tie_word_embeddings to false in %s", f.dir, name, w.Name, config.FileName)
+		}
+		return nil
+	})
 }

@@ -19,7 +19,7 @@ import (
 	"github.com/slate/slate/tensor"
 )
 
-// reference is a model that testdata/reference.py saved, with what PyTorch computed from it.
+// reference is a model that lm/testdata/reference.py saved, with what PyTorch computed from it.
 type reference struct {
 	*arch.Decoder
 	expected     map[string]*tensor.Tensor
@@ -59,8 +59,8 @@ func (r reference) gradients(t *testing.T, pass arch.Pass) map[string]*tensor.Te
 	loss := r.Loss(r.ids, r.targets, r.count, pass)
 	tensortest.Must(t, loss.Backward())
 	results := map[string]*tensor.Tensor{"loss": loss.Detach()}
-	for _, w := range arch.Weights(r.Config) {
-		results[w.Name] = w.Of(w.Param(r.Decoder).Grad(loss.Scope())).Clone()
+	for _, w := range r.Weights {
+		results[w.Name] = w.Of(w.Param.Grad(loss.Scope())).Clone()
 	}
 	for _, p := range nn.Params(r.Decoder) {
 		p.ZeroGrad()
@@ -124,23 +124,6 @@ func TestGolden(t *testing.T) {
 				tensortest.Scopes(t, func(t *testing.T, s *tensor.Scope) { loadReference(t, s, dir).check(t, mode.tolerance) }, mode.option)
 			})
 		}
-	}
-}
-
-func TestVariantsThatTransformersSaved(t *testing.T) {
-	testenv.Long(t)
-	root := t.TempDir()
-	testenv.RunPython(t, string(testenv.Must(os.ReadFile("testdata/reference.py"))), root)
-	variants := testenv.Must(os.ReadDir(root))
-	if len(variants) <= len(golden) {
-		t.Fatalf("the script saved only %v", variants)
-	}
-	for _, variant := range variants {
-		t.Run(variant.Name(), func(t *testing.T) {
-			tensortest.Scopes(t, func(t *testing.T, s *tensor.Scope) {
-				loadReference(t, s, filepath.Join(root, variant.Name())).check(t, 1e-4)
-			})
-		})
 	}
 }
 

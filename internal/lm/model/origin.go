@@ -7,10 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"math"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/files"
@@ -77,6 +78,9 @@ func Find(ctx context.Context, client *hub.Client, name string, accept func(*Ori
 			return nil, err
 		}
 	}
+	if o.weights.foreign > 0 && client.Notice != nil {
+		client.Notice(fmt.Sprintf("note:  only the part of %s that reads text is used; its %d other tensors are neither loaded nor saved", name, o.weights.foreign))
+	}
 	return o, nil
 }
 
@@ -102,7 +106,7 @@ func describe(dir string) (*Origin, error) {
 	if err != nil {
 		return nil, err
 	}
-	if tok.Size() > c.Vocab {
+	if !fits(tok, c.Vocab) {
 		return nil, fmt.Errorf("%s: the tokenizer has %d tokens, but the model only %d: use the tokenizer that came with the model", dir, tok.Size(), c.Vocab)
 	}
 	o := &Origin{Config: c, Tokenizer: tok, companions: map[string][]byte{}}
@@ -120,16 +124,25 @@ func describe(dir string) (*Origin, error) {
 	return o, nil
 }
 
+// fits reports whether a model has all of a tokenizer's tokens, apart from special ones that
+// nothing adds to a text. The Gemma 3 models that read no images lack the token for one.
+func fits(tok *tokenizer.Tokenizer, vocab int) bool {
+	prefix, suffix := tok.Affixes()
+	eos, _ := tok.EOS()
+	added, templates := slices.Concat(prefix, suffix, []int64{eos}), strings.Join(slices.Collect(maps.Values(tok.ChatTemplates())), " ")
+	for id := int64(vocab); id < int64(tok.Size()); id++ {
+		if !tok.IsSpecial(id) || slices.Contains(added, id) || strings.Contains(templates, tok.Decode([]int64{id})) {
+			return false
+		}
+	}
+	return true
+}
+
 // MaxSequence limits a length that a flag asks for. Positions beyond it are not whole numbers in RoPE's float32.
 const MaxSequence = 1 << 24
 
 // MaxPositions returns the longest sequence that the model can read at all.
-func (o *Origin) MaxPositions() int {
-	if o.Config.LearnsPositions() {
-		return o.Config.Context
-	}
-	return math.MaxInt32
-}
+func (o *Origin) MaxPositions() int { return arch.MaxPositions(o.Config) }
 
 // Build makes the model, once, as [arch.New] does. A preset's weights are drawn from seed.
 func (o *Origin) Build(s *tensor.Scope, positions int, d dtype.DType, seed uint64) (*arch.Decoder, error) {

@@ -60,11 +60,9 @@ func SavedBytes(c *config.Model, d dtype.DType, rows, length int, dropout, check
 
 // PositionBytes returns what generating up to so many positions takes beside the weights: the cache, in type d, and RoPE's tables.
 func PositionBytes(c *config.Model, d dtype.DType, positions int) float64 {
-	cache := 2 * c.Layers * c.KVHeads * c.HeadDim * d.Size()
-	if c.LearnsPositions() {
-		return float64(positions) * float64(cache)
+	bytes := 2 * c.Layers * c.KVHeads * c.HeadDim * d.Size()
+	if c.RoPE != nil {
+		bytes += c.RoPE.Size * dtype.Float32.Size()
 	}
-	tables := c.HeadDim * dtype.Float32.Size()
-	making := c.HeadDim * dtype.Float64.Size() // the angles, and their sines
-	return float64(positions) * float64(tables+max(cache, making))
+	return float64(positions) * float64(bytes)
 }

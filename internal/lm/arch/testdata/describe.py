@@ -10,27 +10,18 @@ from transformers import AutoConfig, AutoModelForCausalLM
 def describe(folder: str) -> dict[str, object]:
     config = AutoConfig.from_pretrained(folder)
     config.save_pretrained(folder + "/resaved")
+    facts: dict[str, object] = {"DType": str(config.dtype)}
+    config.num_hidden_layers = 1  # the others are like it, and slow to build
     with torch.device("meta"):
         model = AutoModelForCausalLM.from_config(config)
-    facts: dict[str, object] = {
-        "Weights": sum(p.numel() for p in model.parameters()),
-        "DType": str(config.dtype),
-        "InitStd": config.initializer_range,
-    }
+    facts["Shapes"] = {name: list(p.shape) for name, p in model.named_parameters()}
     if config.model_type == "gpt2":
-        block = model.transformer.h[-1]
-        return facts | {
-            "Eps": block.ln_1.eps,
-            "Scale": block.attn.scaling,
-            "Dropout": block.attn.attn_dropout.p,
-        }
-    layer = model.model.layers[-1]
+        return facts
+    rope = type(model.model.rotary_emb)(config)
+    layer = "full_attention_" if config.model_type == "gemma3_text" else ""
     return facts | {
-        "Eps": layer.input_layernorm.variance_epsilon,
-        "Scale": layer.self_attn.scaling,
-        "Dropout": layer.self_attn.attention_dropout,
-        "PaddingRow": model.model.embed_tokens.padding_idx,
-        "Frequencies": type(model.model.rotary_emb)(config).inv_freq.tolist(),
+        "Frequencies": getattr(rope, layer + "inv_freq").tolist(),
+        "Magnitude": getattr(rope, layer + "attention_scaling"),
     }
 
 

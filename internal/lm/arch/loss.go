@@ -1,0 +1,73 @@
+package arch
+
+import (
+	"slices"
+
+	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/nn"
+	"github.com/slate/slate/tensor"
+)
+
+// Ignore is a target that adds nothing to a loss.
+const Ignore = -100
+
+// Loss returns the sum of the cross-entropies of targets, divided by count.
+func (d *Decoder) Loss(ids, targets *tensor.Tensor, count int, pass Pass) *tensor.Tensor {
+	return ids.Scope().Nest(func() *tensor.Tensor { return d.crossEntropy(d.Hidden(ids, pass), targets, count) })
+}
+
+// PackedLoss is Loss for sequences of pass.Lengths, end to end. Where many targets are ignored, the output layer skips them.
+func (d *Decoder) PackedLoss(s *tensor.Scope, ids, targets []int64, count int, pass Pass) *tensor.Tensor {
+	rows := 1
+	if slices.Min(pass.Lengths) == slices.Max(pass.Lengths) {
+		rows, pass.Lengths = len(pass.Lengths), nil
+	}
+	return s.Nest(func() *tensor.Tensor {
+		hidden := d.Hidden(tensor.FromSlice(s, ids, rows, -1), pass).Flatten(0, 1)
+		if places, kept := scored(targets); len(kept) < len(targets)*7/8 {
+			hidden, targets = hidden.IndexSelect(0, tensor.FromSlice(s, places)), kept
+		}
+		return d.crossEntropy(hidden, tensor.FromSlice(s, targets), count)
+	})
+}
+
+// scored returns the targets that count, with their places. Some ignored ones round their number up, so that a device meets few shapes.
+func scored(targets []int64) (places, kept []int64) {
+	const multiple = 32
+	count := 0
+	for _, target := range targets {
+		if target != Ignore {
+			count++
+		}
+	}
+	spare := (max(count, 1)+multiple-1)/multiple*multiple - count
+	for place, target := range targets {
+		if target == Ignore {
+			if spare == 0 {
+				continue
+			}
+			spare--
+		}
+		places, kept = append(places, int64(place)), append(kept, target)
+	}
+	return places, kept
+}
+
+// crossEntropy never holds all the logits: with a large vocabulary they would be the largest tensor of a step.
+func (d *Decoder) crossEntropy(hidden, targets *tensor.Tensor, count int) *tensor.Tensor {
+	if output, ok := d.Output().(*nn.Linear); ok {
+		return nn.LinearCrossEntropy(output, hidden, targets, tensor.MeanOver(count))
+	}
+	const pieceLogits = 1 << 26
+	s, rows, piece := hidden.Scope(), targets.Numel(), max(pieceLogits/d.Config.Vocab, 1)
+	hidden, targets = hidden.Reshape(rows, -1), targets.Reshape(rows)
+	var losses []*tensor.Tensor
+	for first := 0; first < rows; first += piece {
+		last := min(first+piece, rows)
+		losses = append(losses, s.Checkpoint(func() *tensor.Tensor {
+			logits := d.Output().Forward(hidden.Slice(0, first, last))
+			return nn.CrossEntropy(logits.To(dtype.Promote(logits.DType(), dtype.Float32)), targets.Slice(0, first, last), tensor.MeanOver(count))
+		}))
+	}
+	return tensor.Stack(0, losses...).Sum()
+}

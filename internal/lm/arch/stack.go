@@ -1,0 +1,90 @@
+package arch
+
+import (
+	"github.com/slate/slate/internal/lm/config"
+	"github.com/slate/slate/nn"
+	"github.com/slate/slate/tensor"
+)
+
+// stack is the Network of every family here: an embedding, blocks, a norm and an output layer.
+type stack struct {
+	config     *config.Model `slate:"-"`
+	attentions []*attention  `slate:"-"` // those of the blocks
+
+	tokens    nn.Layer
+	positions *nn.Embedding // nil under RoPE
+	blocks    []block
+	norm      nn.Layer
+	output    nn.Layer
+}
+
+// block is one layer of the transformer.
+type block interface {
+	forward(x *tensor.Tensor, pass Pass) *tensor.Tensor
+}
+
+// stack puts the blocks between the tokens' embedding and the output layer, which it makes.
+func (b Builder) stack(tokens *nn.Embedding, blocks []block, norm nn.Layer) *stack {
+	return &stack{config: b.c, attentions: b.attentions, tokens: tokens, blocks: blocks, norm: norm, output: b.output(tokens)}
+}
+
+func (m *stack) Hidden(ids *tensor.Tensor, pass Pass) *tensor.Tensor {
+	s := ids.Scope()
+	run := s.Nest
+	if pass.Checkpoint {
+		run = s.Checkpoint
+	}
+	x := s.Nest(func() *tensor.Tensor { return m.embed(ids, pass) })
+	for _, b := range m.blocks {
+		in := x
+		x = run(func() *tensor.Tensor { return b.forward(in, pass) })
+		in.Release()
+	}
+	return m.norm.Forward(x)
+}
+
+func (m *stack) embed(ids *tensor.Tensor, pass Pass) *tensor.Tensor {
+	x := m.tokens.Forward(ids)
+	switch {
+	case m.positions == nil:
+	case pass.packed != nil:
+		x = x.Add(m.positions.Forward(pass.packed))
+	default:
+		x = x.Add(ids.Scope().Use(m.positions.Weight).Narrow(0, pass.first, ids.Size(1)))
+	}
+	return pass.drop(x, m.config.EmbeddingDropout)
+}
+
+func (m *stack) Output() nn.Layer { return m.output }
+
+func (m *stack) NewCache(s *tensor.Scope, batch, capacity int) []*nn.KVCache {
+	caches := make([]*nn.KVCache, len(m.attentions))
+	for i, a := range m.attentions {
+		caches[i] = a.NewCache(s, batch, capacity)
+	}
+	return caches
+}
+
+// preNormBlock has a norm before attention, and one before the MLP.
+type preNormBlock struct {
+	attentionNorm nn.Layer
+	attention     *attention
+	mlpNorm       nn.Layer
+	mlp           nn.Layer
+}
+
+func (b *preNormBlock) forward(x *tensor.Tensor, pass Pass) *tensor.Tensor {
+	rate := b.attention.config.ResidualDropout
+	h := x.Add(pass.drop(b.attention.forward(b.attentionNorm.Forward(x), pass), rate))
+	return h.Add(pass.drop(b.mlp.Forward(b.mlpNorm.Forward(h)), rate))
+}
+
+// scaled multiplies a layer's results by a factor.
+type scaled struct {
+	nn.Layer
+	factor float64
+}
+
+func (l scaled) Forward(x *tensor.Tensor) *tensor.Tensor {
+	return l.Layer.Forward(x).MulScalar(l.factor)
+}
