@@ -62,6 +62,19 @@ func (*queue) Download(dst []byte, src device.Ptr) error {
 	return nil
 }
 
+// offloaded is for the tests that let the CPU stand for a card.
+type offloaded []byte
+
+func (offloaded) Free() {}
+
+func (*queue) Offload(src device.Ptr, bytes int) (device.Offloaded, error) {
+	return append(offloaded{}, elements[byte](src, bytes)...), nil
+}
+
+func (q *queue) Reload(dst device.Ptr, from device.Offloaded) error {
+	return q.Upload(dst, from.(offloaded))
+}
+
 func (*queue) Sync() error { return nil }
 
 func (*queue) Time(work func()) func() time.Duration {

@@ -21,10 +21,11 @@ import (
 // Device is one GPU.
 type Device struct {
 	*arena.Arena
-	name    string
-	ctx     *driver.Context
-	staging staging
-	faults  faultPool
+	name     string
+	ctx      *driver.Context
+	staging  staging
+	hostPool hostPool
+	faults   faultPool
 
 	builtin *builtin.Kernels
 	blas    func() (*cublas.Handle, error)
@@ -87,7 +88,7 @@ func start(ordinal int) (*Device, error) {
 
 func newDevice(name string, ctx *driver.Context, memory *arena.Arena) *Device {
 	return &Device{
-		Arena: memory, name: name, ctx: ctx, staging: staging{link: ctx},
+		Arena: memory, name: name, ctx: ctx, staging: staging{link: ctx}, hostPool: hostPool{link: ctx},
 		builtin: builtin.New(ctx),
 		blas:    inBackground(func() (*cublas.Handle, error) { return cublas.New(ctx) }),
 		dnn:     inBackground(func() (*cudnn.Handle, error) { return startCUDNN(ctx) }),
@@ -151,6 +152,12 @@ func (p pages) Map(at device.Ptr, bytes int) error {
 		return arena.ErrExhausted
 	}
 	return err
+}
+
+// Trim gives back the card's cached memory, and the host's in which values waited.
+func (d *Device) Trim() {
+	d.Arena.Trim()
+	_ = d.hostPool.trim() // fails only on a broken device, which the next work reports
 }
 
 // Name returns "cuda:N".

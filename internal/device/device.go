@@ -78,6 +78,9 @@ type Queue interface {
 	Upload(dst Ptr, src []byte) error
 	// Download waits for earlier work, copies to the host, and reports a fault as Sync does.
 	Download(dst []byte, src Ptr) error
+	// Offload copies to memory of the host's that only Reload reads. Neither waits for earlier work.
+	Offload(src Ptr, bytes int) (Offloaded, error)
+	Reload(dst Ptr, from Offloaded) error
 	// Sync waits for earlier work. It returns the first *Fault of this queue since the last
 	// one that it returned, and forgets it.
 	Sync() error
@@ -96,3 +99,6 @@ type MemoryError struct {
 func (e *MemoryError) Error() string {
 	return fmt.Sprintf("out of memory: %d bytes requested with %d in use", e.Requested, e.InUse)
 }
+
+// Offloaded is a value that waits in the host's memory. It may be freed as soon as its Reload has returned.
+type Offloaded interface{ Free() }

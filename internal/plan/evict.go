@@ -1,6 +1,10 @@
 package plan
 
-import "math"
+import (
+	"math"
+
+	"github.com/slate/slate/internal/device"
+)
 
 const (
 	// candidates is how many of the least recently used values are weighed for each eviction.
@@ -13,9 +17,9 @@ const (
 const (
 	hostFlopsPerByte, cardFlopsPerByte = 10, 200
 	// busCost is that of a byte's way to the host and back.
-	busCost = 400
-	// stallCost is that of waiting for the device to catch up, and of leaving it idle after, which each such trip does.
-	stallCost = 8 << 30
+	busCost = 200
+	// tripCost is that of starting those two copies.
+	tripCost = 64 << 20
 )
 
 // Evict frees at least so many bytes, if it can, by recomputing or offloading values that are needed. As
@@ -58,7 +62,7 @@ func (p *Planner) evictionCost(v *Value) (cost float64, offload bool) {
 		budget = neighbourhood
 		cost += p.costAfter(v, &budget)
 	}
-	if moving := stallCost + float64(v.bytes())*busCost; p.Offload && moving < cost {
+	if moving := tripCost + float64(v.bytes())*busCost; p.Offload && moving < cost {
 		return moving, true
 	}
 	return cost, false
@@ -118,12 +122,12 @@ func (p *Planner) cost(n *node) float64 {
 }
 
 func (p *Planner) evict(v *Value, offload bool) (err error) {
-	var data []byte
+	var data device.Offloaded
 	if offload {
 		if data, err = p.host.Offload(v); err != nil {
 			return err
 		}
-		p.OffloadedBytes += int64(len(data))
+		p.OffloadedBytes += int64(v.bytes())
 	}
 	p.release(v)
 	v.offloaded, v.opened = data, false
@@ -137,15 +141,15 @@ func (p *Planner) reload(v *Value) (err error) {
 		v.locks--
 		p.changed(v)
 	}()
-	data := v.offloaded
 	if v.Buffer, err = p.allocate(v, Actor{}); err != nil {
 		return err
 	}
-	if err = p.host.Reload(v, data); err != nil {
-		p.release(v)
-		v.offloaded = data
+	if err = p.host.Reload(v, v.offloaded); err != nil {
+		p.host.Free(v)
+		v.Buffer = nil
 		return err
 	}
+	v.offloaded.Free()
 	v.offloaded, v.used = nil, p.tick()
 	return nil
 }

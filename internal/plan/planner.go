@@ -3,6 +3,7 @@ package plan
 import (
 	"math/rand/v2"
 
+	"github.com/slate/slate/internal/device"
 	"github.com/slate/slate/internal/fusion"
 	"github.com/slate/slate/internal/layout"
 	"github.com/slate/slate/internal/site"
@@ -29,8 +30,8 @@ type Host interface {
 	// Execute runs a launch, whose values all have buffers. It reports whether anything may have been written.
 	Execute(l *Launch) (ran bool, err error)
 	// Offload returns a copy of a buffer in the host's memory, and Reload copies that back.
-	Offload(v *Value) ([]byte, error)
-	Reload(v *Value, data []byte) error
+	Offload(v *Value) (device.Offloaded, error)
+	Reload(v *Value, from device.Offloaded) error
 	// Collect finds the variables that the program can no longer reach, if that is cheap just now, and reports whether it did.
 	Collect() bool
 	// Cut notes that queued work is about to run.

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/internal/device"
 	"github.com/slate/slate/internal/fusion"
 	"github.com/slate/slate/internal/layout"
 )
@@ -18,7 +19,7 @@ type Value struct {
 
 	variable  *Variable // nil once a write or a release has taken its name
 	node      *node     // its recipe
-	offloaded []byte
+	offloaded device.Offloaded
 	users     *operand // the operands of recipes that read it
 
 	armed   [levels]int32 // how many of its users are armed
@@ -239,6 +240,9 @@ func (p *Planner) file(v *Value) {
 func (p *Planner) release(v *Value) {
 	if v.Buffer != nil {
 		p.host.Free(v)
+	}
+	if v.offloaded != nil {
+		v.offloaded.Free()
 	}
 	v.Buffer, v.offloaded = nil, nil
 	v.unlist()

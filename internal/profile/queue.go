@@ -66,3 +66,15 @@ func (q timedQueue) Upload(dst device.Ptr, src []byte) error {
 func (q timedQueue) Download(dst []byte, src device.Ptr) error {
 	return q.timed("download", func() error { return q.Queue.Download(dst, src) })
 }
+
+func (q timedQueue) Offload(src device.Ptr, bytes int) (o device.Offloaded, err error) {
+	err = q.timed("download", func() error {
+		o, err = q.Queue.Offload(src, bytes)
+		return err
+	})
+	return o, err
+}
+
+func (q timedQueue) Reload(dst device.Ptr, from device.Offloaded) error {
+	return q.timed("upload", func() error { return q.Queue.Reload(dst, from) })
+}

@@ -15,18 +15,18 @@ import (
 
 // The functions of cuda.h that are used.
 var (
-	cuInit, cuDriverGetVersion, cuGetErrorName, cuGetErrorString                  dynlib.Func
-	cuDeviceGetCount, cuDeviceGet, cuDeviceGetName, cuDeviceGetAttribute          dynlib.Func
-	cuDeviceTotalMem, cuDevicePrimaryCtxRetain, cuCtxSetCurrent                   dynlib.Func
-	cuStreamCreate, cuStreamSynchronize, cuLaunchKernel                           dynlib.Func
-	cuStreamCreateWithPriority, cuStreamWaitEvent                                 dynlib.Func
-	cuModuleLoadData, cuModuleGetFunction, cuOccupancy                            dynlib.Func
-	cuEventCreate, cuEventDestroy, cuEventRecord, cuEventQuery                    dynlib.Func
-	cuEventSynchronize, cuEventElapsedTime                                        dynlib.Func
-	cuMemAlloc, cuMemFree, cuMemHostAlloc, cuMemGetInfo, cuMemsetD8               dynlib.Func
-	cuMemsetD32, cuMemcpyHtoD, cuMemcpyDtoH, cuMemcpyDtoD                         dynlib.Func
-	cuMemGetAllocationGranularity, cuMemAddressReserve, cuMemCreate, cuMemRelease dynlib.Func
-	cuMemMap, cuMemUnmap, cuMemSetAccess                                          dynlib.Func
+	cuInit, cuDriverGetVersion, cuGetErrorName, cuGetErrorString                   dynlib.Func
+	cuDeviceGetCount, cuDeviceGet, cuDeviceGetName, cuDeviceGetAttribute           dynlib.Func
+	cuDeviceTotalMem, cuDevicePrimaryCtxRetain, cuCtxSetCurrent                    dynlib.Func
+	cuStreamCreate, cuStreamSynchronize, cuLaunchKernel                            dynlib.Func
+	cuStreamCreateWithPriority, cuStreamWaitEvent                                  dynlib.Func
+	cuModuleLoadData, cuModuleGetFunction, cuOccupancy                             dynlib.Func
+	cuEventCreate, cuEventDestroy, cuEventRecord, cuEventQuery                     dynlib.Func
+	cuEventSynchronize, cuEventElapsedTime                                         dynlib.Func
+	cuMemAlloc, cuMemFree, cuMemHostAlloc, cuMemFreeHost, cuMemGetInfo, cuMemsetD8 dynlib.Func
+	cuMemsetD32, cuMemcpyHtoD, cuMemcpyDtoH, cuMemcpyDtoD                          dynlib.Func
+	cuMemGetAllocationGranularity, cuMemAddressReserve, cuMemCreate, cuMemRelease  dynlib.Func
+	cuMemMap, cuMemUnmap, cuMemSetAccess                                           dynlib.Func
 )
 
 var symbols = map[string]*dynlib.Func{
@@ -63,6 +63,7 @@ var symbols = map[string]*dynlib.Func{
 	"cuMemAlloc_v2":        &cuMemAlloc,
 	"cuMemFree_v2":         &cuMemFree,
 	"cuMemHostAlloc":       &cuMemHostAlloc,
+	"cuMemFreeHost":        &cuMemFreeHost,
 	"cuMemGetInfo_v2":      &cuMemGetInfo,
 	"cuMemsetD8Async":      &cuMemsetD8,
 	"cuMemsetD32Async":     &cuMemsetD32,

@@ -14,7 +14,7 @@ const (
 	directCalls = 8
 	backlog     = 1024
 	// patience is how long the launcher looks for more work before it sleeps. Waking it costs more than a launch.
-	patience = 200 * time.Microsecond
+	patience = time.Millisecond
 )
 
 // launcher makes the calls that queue work on a stream, in order, on a thread of its own. A call into
@@ -38,7 +38,9 @@ func (l *launcher) submit(call func() error) error {
 	}
 	// With two cores or fewer, the thread would take its time from the program.
 	if !l.pending && (l.direct > 0 || runtime.GOMAXPROCS(0) <= 2) {
-		l.direct--
+		if l.direct--; l.direct == directCalls/2 && len(l.calls) < cap(l.calls) {
+			l.calls <- func() error { return nil } // more work is likely, so the thread should be awake for it
+		}
 		if err := l.enter(); err != nil {
 			return err
 		}

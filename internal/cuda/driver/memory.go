@@ -28,7 +28,7 @@ func (c *Context) Available() (int64, error) {
 }
 
 // AllocPinned returns uninitialised host memory that the GPU can copy while the host goes on.
-// Kernels can read and write it too, at the same address. It is never freed.
+// Kernels can read and write it too, at the same address.
 func (c *Context) AllocPinned(bytes int) ([]byte, error) {
 	const portableAndMapped = 1 | 2 // CU_MEMHOSTALLOC_PORTABLE, CU_MEMHOSTALLOC_DEVICEMAP
 	var address uintptr
@@ -36,6 +36,11 @@ func (c *Context) AllocPinned(bytes int) ([]byte, error) {
 		return nil, err
 	}
 	return unsafe.Slice((*byte)(dynlib.Pointer(address)), bytes), nil
+}
+
+// FreePinned waits for queued work and gives back what AllocPinned returned.
+func (c *Context) FreePinned(memory []byte) error {
+	return errors.Join(c.Sync(), c.call(&cuMemFreeHost, uintptr(unsafe.Pointer(unsafe.SliceData(memory)))))
 }
 
 // Fill queues the setting of bytes at dst to value.
@@ -64,6 +69,11 @@ func (c *Context) CopyIn(dst device.Ptr, pinned []byte) error {
 // Unless dst is pinned, the call may wait for earlier work.
 func (c *Context) CopyOut(dst []byte, src device.Ptr) error {
 	return c.call(&cuMemcpyDtoH, uintptr(unsafe.Pointer(unsafe.SliceData(dst))), uintptr(src), uintptr(len(dst)), c.stream)
+}
+
+// CopyOutPinned is CopyOut to pinned memory. It waits for nothing.
+func (c *Context) CopyOutPinned(pinned []byte, src device.Ptr) error {
+	return c.submit(&cuMemcpyDtoH, uintptr(unsafe.Pointer(unsafe.SliceData(pinned))), uintptr(src), uintptr(len(pinned)), c.stream)
 }
 
 // location is a CUmemLocation.
