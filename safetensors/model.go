@@ -2,7 +2,9 @@ package safetensors
 
 import (
 	"fmt"
+	"maps"
 	"slices"
+	"strconv"
 
 	"github.com/slate/slate/nn"
 	"github.com/slate/slate/tensor"
@@ -23,7 +25,10 @@ func Save(s *tensor.Scope, path string, model any) error {
 	})
 }
 
-type loadOptions struct{ allowMissing, allowExtra bool }
+type loadOptions struct {
+	allowMissing, allowExtra bool
+	renames                  []func(string) string
+}
 
 // LoadOption changes what [Load] accepts.
 type LoadOption func(*loadOptions)
@@ -33,6 +38,12 @@ func AllowMissing() LoadOption { return func(o *loadOptions) { o.allowMissing = 
 
 // AllowExtra lets the file hold tensors that the model has no Param for.
 func AllowExtra() LoadOption { return func(o *loadOptions) { o.allowExtra = true } }
+
+// Rename gives each of the file's tensors the name that it has in the model, such as one without a prefix.
+// For "" the tensor is passed over. Several renamings apply in order.
+func Rename(rename func(inFile string) (inModel string)) LoadOption {
+	return func(o *loadOptions) { o.renames = append(o.renames, rename) }
+}
 
 // Load overwrites the Params of a model from what [Open] finds at path, converting between float types,
 // and drops their gradients. The Params stay the same ones, so ties and optimizers still hold. A tied
@@ -47,6 +58,9 @@ func Load(s *tensor.Scope, path string, model any, opts ...LoadOption) error {
 			return tensor.NewError(tensor.ErrArgument, "Load", "an option is nil")
 		}
 		apply(&set)
+	}
+	if slices.ContainsFunc(set.renames, func(rename func(string) string) bool { return rename == nil }) {
+		return tensor.NewError(tensor.ErrArgument, "Load", "the function of Rename is nil")
 	}
 	f, err := Open(path)
 	if err != nil {
@@ -67,37 +81,65 @@ func Load(s *tensor.Scope, path string, model any, opts ...LoadOption) error {
 	})
 }
 
+// renamed returns the name in the file of each tensor that is to be loaded, by its name in the model.
+func (f *File) renamed(renames []func(string) string) (map[string]string, error) {
+	stored := map[string]string{}
+	for _, inFile := range f.Names() {
+		name := inFile
+		for _, rename := range renames {
+			if name != "" {
+				name = rename(name)
+			}
+		}
+		if other, taken := stored[name]; taken {
+			return nil, fmt.Errorf("%s: Rename gives both %q and %q the name %q", f.path, other, inFile, name)
+		}
+		if name != "" || inFile == "" { // the Param of a model that is nothing else has no name
+			stored[name] = inFile
+		}
+	}
+	return stored, nil
+}
+
 // match returns the Params to load, each under the name that it has in the file.
 func (f *File) match(params []nn.NamedParam, set loadOptions) ([]nn.NamedParam, error) {
+	stored, err := f.renamed(set.renames)
+	if err != nil {
+		return nil, err
+	}
 	var matched []nn.NamedParam
-	known := map[string]bool{}
 	for _, p := range params {
-		names := append([]string{p.Name}, p.Aliases...)
-		for _, name := range names {
-			known[name] = true
+		var found []string
+		for _, name := range append([]string{p.Name}, p.Aliases...) {
+			if inFile, ok := stored[name]; ok {
+				found = append(found, inFile)
+				delete(stored, name)
+			}
 		}
-		if i := slices.IndexFunc(names, f.has); i >= 0 {
-			p.Name = names[i]
-		} else if set.allowMissing {
+		switch {
+		case found == nil && set.allowMissing:
 			continue
+		case found == nil && set.renames != nil:
+			return nil, fmt.Errorf("%s has no tensor that is renamed to %q", f.path, p.Name)
+		case found == nil:
+			return nil, fmt.Errorf("%s has no tensor %q", f.path, p.Name)
 		}
+		p.Name = found[0]
 		if err := f.Check(p.Name, p.Param.DType(), p.Param.Shape()...); err != nil {
 			return nil, err
 		}
 		matched = append(matched, p)
 	}
-	for _, name := range f.Names() {
-		if !known[name] && !set.allowExtra {
-			return nil, fmt.Errorf("%s has a tensor %q that the model has no Param for: to pass over such tensors, give AllowExtra", f.path, name)
+	if len(stored) > 0 && !set.allowExtra {
+		name := slices.Min(slices.Collect(maps.Keys(stored)))
+		described := strconv.Quote(stored[name])
+		if name != stored[name] {
+			described += fmt.Sprintf(", renamed to %q,", name)
 		}
+		return nil, fmt.Errorf("%s has a tensor %s that the model has no Param for: to pass over such tensors, give AllowExtra", f.path, described)
 	}
 	if len(matched) == 0 {
 		return nil, fmt.Errorf("%s has none of the model's %d Params: compare its names with those of nn.NamedParams", f.path, len(params))
 	}
 	return matched, nil
-}
-
-func (f *File) has(name string) bool {
-	_, ok := f.file.Lookup(name)
-	return ok
 }

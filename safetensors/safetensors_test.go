@@ -108,6 +108,29 @@ func TestSaveAndLoadKeepTies(t *testing.T) {
 	})
 }
 
+func TestLoadRenames(t *testing.T) {
+	tensortest.Run(t, tensor.CPU(), func(s *tensor.Scope) {
+		m, bias := newTied(t, s, dtype.Float32, 2), tensor.Full(s, dtype.Float32, 4, 2)
+		path := written(t, tensors{"net.output.gamma": tensor.Ones(s, dtype.Float32, 2, 3), "net.output.bias": bias, "head.bias": bias})
+		replace := func(pairs ...string) safetensors.LoadOption {
+			return safetensors.Rename(strings.NewReplacer(pairs...).Replace)
+		}
+		for want, rename := range map[string]safetensors.LoadOption{
+			`no tensor that is renamed to "embedding.weight"`: replace("net.", ""),
+			`"head.bias", renamed to "top.bias",`:             replace("net.", "", "gamma", "weight", "head", "top"),
+			`the name "output.bias"`:                          replace("net.", "", "head", "output"),
+			"is nil":                                          safetensors.Rename(nil),
+		} {
+			if err := safetensors.Load(s, path, m, rename); err == nil || !strings.Contains(err.Error(), want) {
+				t.Errorf("got error %v, want one with %q", err, want)
+			}
+			m.holds(t, s, 2, -2)
+		}
+		tensortest.Must(t, safetensors.Load(s, path, m, replace("net.", "", "head.bias", ""), replace("gamma", "weight")))
+		m.holds(t, s, 1, 4)
+	})
+}
+
 func TestBadFileChangesNothing(t *testing.T) {
 	tensortest.Run(t, tensor.CPU(), func(s *tensor.Scope) {
 		m, weight, bias := newTied(t, s, dtype.Float32, 2), tensor.Ones(s, dtype.Float32, 2, 3), tensor.Ones(s, dtype.Float32, 2)

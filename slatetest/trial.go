@@ -12,7 +12,7 @@ import (
 )
 
 // Inputs makes the inputs of a check. Gradients are checked for those that track one.
-// It is called once: each trial gets copies.
+// It is called once: each trial gets copies. An optional input may be nil.
 type Inputs func(s *tensor.Scope) []*tensor.Tensor
 
 // Option changes a check.
@@ -50,7 +50,7 @@ func newSubject(d tensor.Device, f func(...*tensor.Tensor) []*tensor.Tensor, inp
 		return u, tensor.NewError(tensor.ErrArgument, op, "the inputs must not be nil, nor the tolerance negative")
 	}
 	err := tensor.Run(d, func(s *tensor.Scope) error {
-		u.inputs = samplesOf(inputs(s))
+		u.noteInputs(s, inputs(s))
 		return nil
 	})
 	if err != nil {
@@ -64,6 +64,19 @@ func newSubject(d tensor.Device, f func(...*tensor.Tensor) []*tensor.Tensor, inp
 	}
 	u.tolerance = cmp.Or(u.tolerance, coarsest(u.inputs, u.plain.outputs).tolerance)
 	return u, nil
+}
+
+// noteInputs samples the inputs. An empty tensor holds the place of a nil one, up to the call itself.
+func (u *subject) noteInputs(s *tensor.Scope, inputs []*tensor.Tensor) {
+	for i, t := range inputs {
+		if f := u.f; t == nil {
+			t = tensor.Empty(s, dtype.Bool, 0)
+			u.f = func(in ...*tensor.Tensor) []*tensor.Tensor {
+				return f(slices.Replace(slices.Clone(in), i, i+1, nil)...)
+			}
+		}
+		u.inputs = append(u.inputs, sampleOf(t))
+	}
 }
 
 func (u subject) callPlainly() (outcome, error) { return u.try((*trial).once, tensor.Reuse(false)) }

@@ -77,15 +77,19 @@ func (s *Scope) index(i, count int, of string) int {
 
 // Save keeps the values that tensors have now for Backward, numbered from 0 in the order of
 // saving. So save a result after computing it. Nothing is kept if no gradient is wanted.
+// Nil takes a number too, and comes back as nil.
 func (c *Context) Save(tensors ...*Tensor) {
 	v := c.forward
-	defer c.begin("Save", v != nil, "Forward", tensors...).end()
+	defer c.begin("Save", v != nil, "Forward", withoutNil(tensors)...).end()
 	if v.draft.n == nil {
 		return
 	}
 	c.s.mem.Actor = v.draft.n.Op.actor
 	for _, t := range tensors {
-		v.draft.save(t)
+		if v.draft.save(t); t == nil {
+			v.savings = append(v.savings, stamp{})
+			continue
+		}
 		v.savings = append(v.savings, stampOf(t))
 		entry := &v.draft.n.Op.saved[len(v.savings)-1]
 		if i := v.inputBehind(t); i >= 0 {
@@ -105,7 +109,10 @@ func (c *Context) Saved(i int) *Tensor {
 		return t
 	}
 	defer b.setNoGrad(b.setNoGrad(!c.recorded))
-	return b.move(b.saved(i), b.fence)
+	if t := b.saved(i); t != nil {
+		return b.move(t, b.fence)
+	}
+	return nil
 }
 
 // Recomputable runs compute, in Forward, and returns its result. If that becomes an output which a later op
@@ -167,7 +174,7 @@ func (v *invocation) isolate(a *argument) {
 	}
 	for i := range v.inputs {
 		other := &v.inputs[i]
-		if t := other.lent; other != a && t.st == a.lent.st && layout.Overlap(t.l, a.lent.l) {
+		if t := other.lent; t != nil && other != a && t.st == a.lent.st && layout.Overlap(t.l, a.lent.l) {
 			region := t.raw(new(t.l.Region()), lent)
 			twin := v.emptyLike(region, t.dtype).assign(region).fresh()
 			v.mem.StagedBytes += twin.bytes()

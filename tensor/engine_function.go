@@ -14,7 +14,7 @@ import (
 // To run a backward of its own, it records under [Scope.EnableGrad] and calls [Grad].
 type Function struct {
 	Name string
-	// Forward returns the outputs.
+	// Forward returns the outputs. An optional input may be nil, so long as one input is not.
 	Forward func(c *Context, in []*Tensor) []*Tensor
 	// Backward gets the gradient of each output, and returns that of each input, or nil where it is
 	// zero or not needed. An incoming gradient may have any strides.
@@ -29,6 +29,14 @@ func (f Function) Apply(in ...*Tensor) *Tensor { return f.apply(in, true)[0] }
 
 // ApplyAll calls a Function that has any number of outputs.
 func (f Function) ApplyAll(in ...*Tensor) []*Tensor { return f.apply(in, false) }
+
+// withoutNil returns the tensors that are not nil, and leaves the slice as it is.
+func withoutNil(tensors []*Tensor) []*Tensor {
+	if slices.Contains(tensors, nil) {
+		return present(slices.Clone(tensors)...)
+	}
+	return tensors
+}
 
 func (f Function) name() string {
 	if f.Name == "" {
@@ -46,7 +54,7 @@ type invocation struct {
 	savings []stamp // of each saved tensor
 }
 
-// argument is one input of an invocation.
+// argument is one input of an invocation. It is zero for one that is nil.
 type argument struct {
 	stamp
 	given    *Tensor // the caller's handle
@@ -57,7 +65,7 @@ type argument struct {
 }
 
 func (f Function) apply(in []*Tensor, single bool) []*Tensor {
-	c := begin(f.name(), in...)
+	c := begin(f.name(), withoutNil(in)...)
 	defer c.end()
 	if f.Forward == nil || f.Backward == nil && c.recording(in...) {
 		c.fail(ErrArgument, "a Function needs a Forward and, if an input tracks a gradient, a Backward")
@@ -98,13 +106,16 @@ func (v *invocation) forward(f Function, in []*Tensor) []*Tensor {
 	defer v.setNoGrad(v.setNoGrad(true))
 	defer v.unwind(v.push())
 	aliases := make([]*Tensor, len(in))
+	v.inputs = make([]argument, len(in))
 	for i, t := range in {
-		aliases[i] = t.alias(t.l)
-		aliases[i].access = lent
-		v.inputs = append(v.inputs, argument{stamp: stampOf(t), given: t, lent: aliases[i]})
+		if t != nil {
+			aliases[i] = t.alias(t.l)
+			aliases[i].access = lent
+			v.inputs[i] = argument{stamp: stampOf(t), given: t, lent: aliases[i]}
+		}
 	}
 	for _, t := range in {
-		if t.st != nil && v.owns(t) {
+		if t != nil && t.st != nil && v.owns(t) {
 			t.discard() // it was donated, so Take must not find it open
 		}
 	}

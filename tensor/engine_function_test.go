@@ -8,6 +8,7 @@ import (
 
 	"github.com/slate/slate/dtype"
 	tt "github.com/slate/slate/internal/tensortest"
+	"github.com/slate/slate/slatetest"
 	"github.com/slate/slate/tensor"
 )
 
@@ -268,5 +269,60 @@ func TestModifyCopiesOnlyTheInputThatOverlaps(t *testing.T) {
 			tt.Same(t, fmt.Sprint("derivative ", order), got, want, 1e-12)
 			got, want = derivative(got.Sin().Sum(), x), derivative(want.Sin().Sum(), x)
 		}
+	})
+}
+
+// optionalAffine is x·w + b, where w and b may be nil.
+var optionalAffine = tensor.Function{
+	Name: "affine",
+	Forward: func(c *tensor.Context, in []*tensor.Tensor) []*tensor.Tensor {
+		w, x, b := in[0], in[1], in[2]
+		c.Save(w, x)
+		y := c.Modify(x)
+		if w != nil {
+			y.CopyFrom(x.MatMul(w))
+		}
+		if b != nil {
+			y.AddInPlace(b)
+		}
+		return []*tensor.Tensor{y}
+	},
+	Backward: func(c *tensor.Context, grad []*tensor.Tensor) []*tensor.Tensor {
+		dx := grad[0]
+		if w := c.Saved(0); w != nil {
+			dx = dx.MatMul(w.T())
+		}
+		c.AddProduct(0, c.Saved(1).T(), grad[0])
+		return []*tensor.Tensor{nil, dx, grad[0].Sum(0)}
+	},
+	HigherOrder: true,
+}
+
+func TestAnInputOfAFunctionMayBeNil(t *testing.T) {
+	for given := range 3 {
+		tt.Must(t, slatetest.CheckFunction(tensor.CPU(), optionalAffine, func(s *tensor.Scope) []*tensor.Tensor {
+			in, r := make([]*tensor.Tensor, 3), rand.New(rand.NewPCG(1, 1))
+			for _, i := range []int{1, given} {
+				in[i] = tt.Normal(s, r, dtype.Float64, [][]int{{2, 2}, {3, 2}, {2}}[i]...).RequireGrad()
+			}
+			return in
+		}))
+	}
+	tt.Run(t, tensor.CPU(), func(s *tensor.Scope) {
+		tt.Refused(t, s, tensor.ErrArgument, func() { optionalAffine.Apply(nil, nil, nil) })
+		tt.Refused(t, s, tensor.ErrArgument, func() { optionalAffine.Apply(nil, nil, tt.Vector(s, 1)) })
+	})
+}
+
+func TestGradientsCanBeTurnedBackOnInsideNoGrad(t *testing.T) {
+	tt.Scopes(t, func(t *testing.T, s *tensor.Scope) {
+		p := tt.Param(t, tt.Vector(s, 3))
+		s.NoGrad(func() {
+			x := tt.Vector(s, 1).AddScalar(1).RequireGrad()
+			s.EnableGrad(func() { tt.Must(t, x.Square().Mul(s.Use(p)).Backward()) })
+			tt.Near(t, "the input's gradient", x.Grad(), 12)
+			tt.Near(t, "the Param's gradient", p.Grad(s), 4)
+			tt.Equal(t, "whether later ops are recorded", x.Square().RequiresGrad(), false)
+		})
 	})
 }

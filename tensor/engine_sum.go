@@ -65,5 +65,7 @@ func (c *Context) addTerm(method string, i int, operands []*Tensor, add func(*ba
 	}
 	defer op.setNoGrad(op.setNoGrad(!c.recorded))
 	defer op.setFence(op.setFence(0)) // the sums belong to the pass
-	add(b)
+	if b.shapeOf(i) != nil {          // as it is unless the input was nil
+		add(b)
+	}
 }

@@ -178,3 +178,12 @@ func TestTransfer(t *testing.T) {
 		})
 	})
 }
+
+func TestPaddingRowCountsFromTheEnd(t *testing.T) {
+	tensortest.Scopes(t, func(t *testing.T, s *tensor.Scope) {
+		weight, ids := tensortest.Leaf(s, 1, 2, 3), tensor.FromSlice(s, []int{0, 2, 2, 1})
+		tensortest.Must(t, tensor.Embedding(weight.View(3, 1), ids, tensor.PaddingRow(-1)).Sum().Backward())
+		tensortest.Near(t, "the gradient", weight.Grad(), 1, 1, 0)
+		tensortest.Refused(t, s, tensor.ErrIndex, func() { tensor.Embedding(weight.View(3, 1), ids, tensor.PaddingRow(-4)) })
+	})
+}

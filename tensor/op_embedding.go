@@ -12,7 +12,7 @@ type lookup struct {
 // EmbeddingOption changes what [Embedding] does.
 type EmbeddingOption func(*lookup)
 
-// PaddingRow makes one row of the weight get no gradient from the lookup.
+// PaddingRow makes one row of the weight get no gradient from the lookup. A negative row counts from the end.
 func PaddingRow(row int) EmbeddingOption {
 	return func(l *lookup) { l.padding, l.padded = row, true }
 }
@@ -30,8 +30,11 @@ func Embedding(weight, ids *Tensor, opts ...EmbeddingOption) *Tensor {
 	}
 	l := lookup{rows: weight.Size(0), padding: -1}
 	applyOptions(c.opName(), &l, opts)
-	if l.padded && (l.padding < 0 || l.padding >= l.rows) {
+	if l.padded && (l.padding < -l.rows || l.padding >= l.rows) {
 		c.fail(ErrIndex, "the padding row %d is out of range for %d rows", l.padding, l.rows)
+	}
+	if l.padded && l.padding < 0 {
+		l.padding += l.rows
 	}
 	shape := c.rowMajor(append(ids.Shape(), weight.Size(1))...)
 	c.mustIndex(ids, l.rows)
