@@ -21,6 +21,9 @@ type settings struct {
 	window      []tensor.WindowOption
 	groups      int
 	kernelWidth *int
+
+	layers        *int
+	bidirectional bool
 }
 
 // DType sets the type of the Params, which is float32 otherwise.

@@ -23,7 +23,9 @@ var referenceProgram string
 type twin struct {
 	Expression string // of Python, over the list x
 	Inputs     []array
-	slate      func(x []*tensor.Tensor) []*tensor.Tensor
+	layer      func(x []*tensor.Tensor, params []*tensor.Param) []*tensor.Tensor
+	params     int  // how many of the inputs, the last, are Params
+	once       bool // it has no second derivative
 }
 
 type array struct {
@@ -35,8 +37,8 @@ type array struct {
 type outcome struct{ Results, First, Second []array }
 
 // newTwin draws inputs that every float type holds exactly. Many are equal, so maxima tie.
-func newTwin(r *rand.Rand, expression string, slate func(x []*tensor.Tensor) []*tensor.Tensor, shapes ...[]int) twin {
-	w := twin{Expression: expression, slate: slate}
+func newTwin(r *rand.Rand, expression string, f func(x []*tensor.Tensor) []*tensor.Tensor, shapes ...[]int) twin {
+	w := twin{Expression: expression, layer: func(x []*tensor.Tensor, _ []*tensor.Param) []*tensor.Tensor { return f(x) }}
 	for _, shape := range shapes {
 		count := 1
 		for _, size := range shape {
@@ -95,11 +97,17 @@ func (w twin) check(t *testing.T, s *tensor.Scope, want outcome, d dtype.DType, 
 		}
 	}
 	var leaves, x, squares []*tensor.Tensor
-	for _, a := range w.Inputs {
-		leaf := tensor.FromSlice(s, a.Values, a.Shape...).To(d).RequireGrad()
-		leaves, x = append(leaves, leaf), append(x, arrange(leaf))
+	var params []*tensor.Param
+	for i, a := range w.Inputs {
+		values := tensor.FromSlice(s, a.Values, a.Shape...).To(d)
+		if i < len(w.Inputs)-w.params {
+			leaves, x = append(leaves, values.RequireGrad()), append(x, arrange(values))
+		} else {
+			params = append(params, tensortest.Param(t, values))
+			leaves = append(leaves, s.Use(params[len(params)-1]))
+		}
 	}
-	results := w.slate(x)
+	results := w.layer(x, params)
 	compare("result", results, want.Results)
 	for _, y := range results {
 		tensortest.Equal(t, w.Expression+": the dtype", y.DType(), d)
@@ -120,7 +128,7 @@ func (w twin) check(t *testing.T, s *tensor.Scope, want outcome, d dtype.DType, 
 
 func TestLayersAgreeWithPyTorch(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 2))
-	twins := slices.Concat(normTwins(r), poolTwins(r), resizeTwins(r))
+	twins := slices.Concat(normTwins(r), poolTwins(r), resizeTwins(r), recurrentTwins(r))
 	cases, err := json.Marshal(twins)
 	tensortest.Must(t, err)
 	path := filepath.Join(t.TempDir(), "cases.json")
@@ -131,7 +139,7 @@ func TestLayersAgreeWithPyTorch(t *testing.T) {
 		for i, w := range twins {
 			tensortest.Must(t, s.Do(func() error {
 				w.check(t, s, outcomes[i], dtype.Float64, (*tensor.Tensor).Clone, false)
-				w.check(t, s, outcomes[i], dtype.Float64, withGaps, true)
+				w.check(t, s, outcomes[i], dtype.Float64, withGaps, !w.once)
 				w.check(t, s, outcomes[i], dtype.Float32, channelsLast, false)
 				w.check(t, s, outcomes[i], dtype.BFloat16, channelsLast, false)
 				return nil

@@ -109,10 +109,16 @@ func (e exercise) norms() {
 	}
 }
 
-// layers covers batch norm and the pools, with the channels first and last.
+// layers covers the recurrent layers, and batch norm and the pools, with the channels first and last.
 func (e exercise) layers() {
 	norm := nn.NewBatchNorm(e.s, 16, nn.DType(e.dtype))
-	for _, p := range nn.Params(norm) {
+	lstm, gru := nn.NewLSTM(e.s, e.random, 4, 4, nn.DType(e.dtype)), nn.NewGRU(e.s, e.random, 4, 4, nn.DType(e.dtype))
+	for _, lengths := range [][]int{nil, {1}} {
+		y, _, _ := lstm.Apply(e.x(1, 2, 4), nn.RecurrentPass{Lengths: lengths})
+		y, _ = gru.Apply(y, nn.RecurrentPass{Lengths: lengths})
+		e.backward(y)
+	}
+	for _, p := range nn.Params(nn.Sequential{norm, lstm, gru}) {
 		defer p.Release()
 	}
 	for _, x := range []*tensor.Tensor{e.x(2, 16, 4), e.x(2, 4, 16).T()} {
