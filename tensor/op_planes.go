@@ -49,7 +49,7 @@ func viewThrough(t *Tensor, dense *layout.Layout, l layout.Layout) *Tensor {
 		t = t.scope.allocate(t.dtype, dense, -1).assign(t)
 	}
 	l.Offset = t.l.Offset
-	return t.raw(&l, detached)
+	return t.values().at(l)
 }
 
 // view returns the values of a batch as [blocks, channels, length].
