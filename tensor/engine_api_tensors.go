@@ -145,3 +145,6 @@ func (t *Tensor) reserve() *Tensor {
 	t.st.Reserve()
 	return t
 }
+
+// dispense has the result of a routine computed again for the backward, in place of being kept, if it is large.
+func (t *Tensor) dispense() { t.st.Dispense() }

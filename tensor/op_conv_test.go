@@ -169,3 +169,41 @@ func TestConvolutionsRefuseWhatDoesNotFit(t *testing.T) {
 		}
 	})
 }
+
+// The bottlenecks' wide results are computed again, once each, whether or not their handles end before the backward.
+func TestWideningConvolutionsAreComputedAgainInPlaceOfBeingKept(t *testing.T) {
+	const blocks, wideBytes = 12, 4 * 64 * 32 * 32
+	for _, nested := range []bool{true, false} {
+		var gradients [2][]float32
+		var stats [2]tensor.Stats
+		for i, deferred := range []bool{false, true} {
+			tensortest.Run(t, tensor.CPU(), func(s *tensor.Scope) {
+				r := rand.New(rand.NewPCG(1, 2))
+				x := tensortest.Normal(s, r, dtype.Float32, 1, 8, 32, 32)
+				widen, narrow := tensortest.Normal(s, r, dtype.Float32, 64, 8, 3, 3).RequireGrad(), tensortest.Normal(s, r, dtype.Float32, 8, 64, 1, 1).RequireGrad()
+				block := func() ten {
+					y, _, _ := x.Conv2d(widen, nil, tensor.SamePadding()).BatchNorm(nil, nil, 1e-5)
+					return y.ReLUInPlace().Conv2d(narrow, nil)
+				}
+				tensortest.Must(t, s.Do(func() error {
+					for range blocks {
+						if nested {
+							x = s.Nest(block)
+						} else {
+							x = block()
+						}
+					}
+					return x.Square().Mean().Backward()
+				}))
+				gradients[i], stats[i] = tensor.ToSlice[float32](widen.Grad()), s.Stats()
+			}, tensor.Defer(deferred))
+		}
+		if !slices.Equal(gradients[0], gradients[1]) {
+			t.Error("deferral changed the gradient")
+		}
+		// Each block may compute its convolution and its activation again.
+		if peak, again := stats[1].PeakBytes, stats[1].RecomputedBytes; peak > blocks*wideBytes*3/4 || again > (2*blocks+1)*wideBytes {
+			t.Errorf("nested %v: the peak is %.1f wide results, and %.1f were computed again", nested, float64(peak)/wideBytes, float64(again)/wideBytes)
+		}
+	}
+}

@@ -21,6 +21,14 @@ func (v *convolution) isProduct() bool {
 		v.layouts[device.InputGradient].Len() > 0 && [2]int(v.layouts[device.InputGradient].Sizes[2:]) == [2]int(v.layouts[device.Forward].Sizes[2:])
 }
 
+// widensQuickly reports whether the result is much larger than the input, and takes few terms for each element.
+// Such a result, as of a network's first layer or the last of a bottleneck, is dearer to keep than to compute again.
+func (v *convolution) widensQuickly() bool {
+	const widening, terms = 4, 256
+	weight := v.layouts[device.WeightGradient]
+	return v.layouts[device.Forward].Len() >= widening*v.layouts[device.InputGradient].Len() && weight.Len() <= terms*weight.Sizes[0]
+}
+
 // convolve is the recorded op that computes one operand, whose place holds nil, from the other two.
 func (s *Scope) convolve(v *convolution, pass device.ConvolutionPass, operands [3]*Tensor) *Tensor {
 	first, second := (pass+1)%3, (pass+2)%3
@@ -33,6 +41,9 @@ func (s *Scope) convolve(v *convolution, pass device.ConvolutionPass, operands [
 		return d.output(operands[pass].fill(0))
 	}
 	s.runConvolution(v, pass, operands, true)
+	if pass == device.Forward && v.widensQuickly() && s.recording(operands[:pass]...) {
+		operands[pass].dispense()
+	}
 	return d.output(operands[pass])
 }
 

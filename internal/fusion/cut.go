@@ -55,6 +55,8 @@ func (g *Graph) cut(leaves, inner []int, storable func(v int) bool) (kept, trans
 		value := &g.Values[v]
 		bytes, cost := int64(value.bytes()), unlimited
 		switch leaf := slices.Contains(leaves, v); {
+		case leaf && value.is(Dispensable):
+			cost = bytes * (memoryCost + writeCost) // a little less than keeping a result of that size, unless that reads more
 		case leaf && value.is(Live), forced[v]:
 			cost = bytes * readCost
 		case leaf:

@@ -47,10 +47,11 @@ type Flags uint8
 
 // The flags.
 const (
-	Resident Flags = 1 << iota // in memory
-	Blank                      // never written, so any contents will do
-	Live                       // needed after the root has run, in memory or not
-	Wanted                     // needed in memory
+	Resident    Flags = 1 << iota // in memory
+	Blank                         // never written, so any contents will do
+	Live                          // needed after the root has run, in memory or not
+	Wanted                        // needed in memory
+	Dispensable                   // a leaf that is about to leave memory, and is computed again if it is read
 )
 
 // Plan is how to run the root of a Graph. It is shared, and must not be changed.

@@ -59,6 +59,9 @@ func (p *Planner) attempt(n *node) (ops int, err error) {
 		if g != nil {
 			ops = len(g.nodes)
 		}
+		if first == nil && n.Routine != nil && !n.done && p.dismiss(n) {
+			continue
+		}
 		if first == nil {
 			return ops, p.run(n, g, plan)
 		}
@@ -183,6 +186,7 @@ func (p *Planner) flags(v *Value, ofRoot bool) (f fusion.Flags) {
 		set(fusion.Resident, v.Buffer != nil)
 		set(fusion.Blank, v.Buffer == nil && v.blank)
 		set(fusion.Live, v.shared || v.needed(firmly))
+		set(fusion.Dispensable, v.dispensable && v.Buffer != nil && v.stored == 1)
 		return f
 	}
 	if v.node == nil {

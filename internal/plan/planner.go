@@ -107,6 +107,8 @@ type Planner struct {
 	region    *Region
 	maxOps    int // in one kernel
 
+	dispensable []*Value // that have yet to leave memory, oldest first
+
 	// Reused from call to call.
 	layouts    []layout.Layout
 	results    []result
@@ -136,6 +138,7 @@ func New(host Host, o Options) *Planner {
 
 // Close lets go of what the planner keeps for reuse.
 func (p *Planner) Close() {
+	p.dispensable = nil
 	p.queue, p.passed, p.reserved, p.results, p.graph, p.launch, p.spare = nil, nil, nil, nil, graph{}, Launch{}, nil
 }
 

@@ -41,6 +41,8 @@ type Value struct {
 	reclaimed bool // on a guess
 	wanted    bool // it is to be stored when it is next computed
 
+	dispensable bool // it is about to leave memory, or has left it, until the backward
+
 	stored int // how often it has been computed into memory
 	chain  int // of transient values, each computed from the last, that ends with it
 

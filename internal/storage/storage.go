@@ -46,6 +46,9 @@ func (s *Session) New(d dtype.DType, length int) (*Storage, error) {
 // Reserve has the memory of a new storage allocated even if it is never written.
 func (st *Storage) Reserve() { st.session.planner.Reserve(&st.variable) }
 
+// Dispense says that the present values are quick to compute again for their size, so they need not be kept for a backward.
+func (st *Storage) Dispense() { st.session.planner.Dispense(&st.variable) }
+
 // block returns the memory of the storage, or nil if it has none just now.
 func (st *Storage) block() *block {
 	if v := st.variable.Value(); v != nil {
