@@ -26,6 +26,30 @@ type SiLU struct{}
 // Forward keeps the shape of x.
 func (SiLU) Forward(x *tensor.Tensor) *tensor.Tensor { return x.SiLU() }
 
+// ELU computes x where that is positive, and Alpha·(eˣ - 1) elsewhere. PyTorch's alpha is 1.
+type ELU struct{ Alpha float64 }
+
+// Forward keeps the shape of x.
+func (l ELU) Forward(x *tensor.Tensor) *tensor.Tensor { return x.ELU(l.Alpha) }
+
+// Mish computes x·tanh(softplus(x)).
+type Mish struct{}
+
+// Forward keeps the shape of x.
+func (Mish) Forward(x *tensor.Tensor) *tensor.Tensor { return x.Mish() }
+
+// Hardswish computes x·min(max(x + 3, 0), 6)/6.
+type Hardswish struct{}
+
+// Forward keeps the shape of x.
+func (Hardswish) Forward(x *tensor.Tensor) *tensor.Tensor { return x.Hardswish() }
+
+// GLU computes a·sigmoid(b), where a and b are the halves of the last dimension.
+type GLU struct{}
+
+// Forward halves the last dimension of x.
+func (GLU) Forward(x *tensor.Tensor) *tensor.Tensor { return x.GLU(-1) }
+
 // Sigmoid computes 1/(1 + e⁻ˣ).
 type Sigmoid struct{}
 

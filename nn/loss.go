@@ -2,7 +2,8 @@ package nn
 
 import "github.com/slate/slate/tensor"
 
-// CrossEntropy returns the mean cross-entropy of logits, [..., classes], against the class numbers in target, [...].
+// CrossEntropy returns the mean cross-entropy of logits, [..., classes], against the class numbers in target, [...],
+// or against probabilities, [..., classes].
 // Its backward stores the gradient over the logits if nothing else needs them.
 func CrossEntropy(logits, target *tensor.Tensor, opts ...tensor.LossOption) *tensor.Tensor {
 	return tensor.CrossEntropy(logits, target, opts...)
@@ -41,4 +42,14 @@ func L1Loss(input, target *tensor.Tensor, opts ...tensor.LossOption) *tensor.Ten
 // HuberLoss is half of [MSELoss] for differences of up to delta, and grows in a straight line beyond.
 func HuberLoss(input, target *tensor.Tensor, delta float64, opts ...tensor.LossOption) *tensor.Tensor {
 	return tensor.HuberLoss(input, target, delta, opts...)
+}
+
+// SmoothL1Loss is [HuberLoss] divided by beta. PyTorch's beta is 1.
+func SmoothL1Loss(input, target *tensor.Tensor, beta float64, opts ...tensor.LossOption) *tensor.Tensor {
+	return tensor.SmoothL1Loss(input, target, beta, opts...)
+}
+
+// KLDiv returns the mean of target·(log target - input), where input is the output of a [LogSoftmax]. See [tensor.KLDiv].
+func KLDiv(input, target *tensor.Tensor, opts ...tensor.LossOption) *tensor.Tensor {
+	return tensor.KLDiv(input, target, opts...)
 }

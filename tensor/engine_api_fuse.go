@@ -134,11 +134,11 @@ func (tr *tracer) exprOf(t *Tensor) *pointwise.Expr {
 	return tr.leaves[i]
 }
 
-func (tr *tracer) scalar(x float64, compute dtype.DType) *pointwise.Expr {
+func (tr *tracer) scalar(x ir.Number, compute dtype.DType) *pointwise.Expr {
 	if len(tr.scalars) == ir.MaxScalars {
 		tr.s.fail(ErrArgument, "a fused function reads at most %d numbers: split it", ir.MaxScalars)
 	}
-	tr.scalars, tr.isInt = append(tr.scalars, number(x)), append(tr.isInt, !compute.IsFloat())
+	tr.scalars, tr.isInt = append(tr.scalars, x), append(tr.isInt, !compute.IsFloat())
 	// A scalar has the widest float type of the whole kernel, which may not be this op's.
 	return pointwise.Cast(pointwise.Scalar(len(tr.scalars)-1, !compute.IsFloat()), dtype.Int64, wide(compute))
 }

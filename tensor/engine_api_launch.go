@@ -99,6 +99,11 @@ func (s *Scope) mustIndex(indices *Tensor, size int, exempt ...int64) {
 	s.must(s.mem.CheckIndices(indices.view(), size, exempt...))
 }
 
+// mustIndexFromEitherEnd is mustIndex for indices of which a negative one counts from the end.
+func (s *Scope) mustIndexFromEitherEnd(indices *Tensor, size int) {
+	s.must(s.mem.CheckIndicesFrom(indices.view(), -int64(size), size))
+}
+
 // updates is writes for a routine that may read what t held.
 func updates(t *Tensor, reading bool) storage.Operand {
 	return storage.Operand{View: t.view(), Reads: reading, Writes: true}

@@ -3,6 +3,7 @@ package tensor
 import (
 	"math"
 
+	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/pointwise"
 )
 
@@ -94,6 +95,31 @@ func (t *Tensor) Minimum(u *Tensor) *Tensor {
 // MinimumInPlace is Minimum written to t, which it returns.
 func (t *Tensor) MinimumInPlace(u *Tensor) *Tensor {
 	return t.update("MinimumInPlace", pointwise.Minimum, tensorArg(u))
+}
+
+// LogAddExp returns log(eᵗ + eᵘ). It cannot overflow, and an operand of -∞ gets no gradient.
+func (t *Tensor) LogAddExp(u *Tensor) *Tensor {
+	return apply("LogAddExp", pointwise.LogAddExp, tensorArg(t), tensorArg(u))
+}
+
+// Lerp returns t + weight·(end - t), which is exactly t and end at the weights 0 and 1.
+func (t *Tensor) Lerp(end, weight *Tensor) *Tensor {
+	return apply("Lerp", pointwise.Lerp, tensorArg(t), tensorArg(end), tensorArg(weight))
+}
+
+// LerpInPlace is Lerp written to t, which it returns.
+func (t *Tensor) LerpInPlace(end, weight *Tensor) *Tensor {
+	return t.update("LerpInPlace", pointwise.Lerp, tensorArg(end), tensorArg(weight))
+}
+
+// LerpScalar is Lerp with one weight.
+func (t *Tensor) LerpScalar(end *Tensor, weight float64) *Tensor {
+	return apply("LerpScalar", pointwise.Lerp, tensorArg(t), tensorArg(end), scalarArg(weight))
+}
+
+// LerpScalarInPlace is LerpScalar written to t, which it returns.
+func (t *Tensor) LerpScalarInPlace(end *Tensor, weight float64) *Tensor {
+	return t.update("LerpScalarInPlace", pointwise.Lerp, tensorArg(end), scalarArg(weight))
 }
 
 // AddScalar returns t + x. An integer tensor stays one if x is whole.
@@ -215,4 +241,34 @@ func (t *Tensor) MaskedFillInPlace(mask *Tensor, value float64) *Tensor {
 	defer c.end()
 	c.mustBeWritable(t)
 	return c.yield(t.CopyFrom(t.MaskedFill(mask, value)))
+}
+
+// largest has the largest finite number of each float type.
+var largest = map[dtype.DType]float64{
+	dtype.Float64: math.MaxFloat64, dtype.Float32: math.MaxFloat32, dtype.BFloat16: 0x1.fep127, dtype.Float16: 65504,
+}
+
+// NaNToNum returns t with the given numbers in place of NaN, +∞ and -∞. A finite number that is
+// beyond the dtype's range stands for the end of that, so ±math.MaxFloat64 are PyTorch's defaults.
+func (t *Tensor) NaNToNum(nan, posInf, negInf float64) *Tensor {
+	return compose("NaNToNum", func() *Tensor {
+		if !t.dtype.IsFloat() {
+			return t.Clone()
+		}
+		held := func(x float64) float64 {
+			if math.IsInf(x, 0) {
+				return x
+			}
+			return min(max(x, -largest[t.dtype]), largest[t.dtype])
+		}
+		return t.MaskedFill(t.IsNaN(), held(nan)).MaskedFill(t.EqScalar(math.Inf(1)), held(posInf)).MaskedFill(t.EqScalar(math.Inf(-1)), held(negInf))
+	}, t)
+}
+
+// NaNToNumInPlace is NaNToNum written to t, which it returns.
+func (t *Tensor) NaNToNumInPlace(nan, posInf, negInf float64) *Tensor {
+	c := beginWrite("NaNToNumInPlace", t)
+	defer c.end()
+	c.mustBeWritable(t)
+	return c.yield(t.CopyFrom(t.NaNToNum(nan, posInf, negInf)))
 }

@@ -1,6 +1,9 @@
 package tensor
 
-import "github.com/slate/slate/internal/pointwise"
+import (
+	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/internal/pointwise"
+)
 
 // Eq returns the bools t = u.
 func (t *Tensor) Eq(u *Tensor) *Tensor { return apply("Eq", pointwise.Eq, tensorArg(t), tensorArg(u)) }
@@ -58,6 +61,34 @@ func (t *Tensor) IsInf() *Tensor { return apply("IsInf", pointwise.IsInf, tensor
 
 // IsFinite returns whether each element is neither NaN nor infinite.
 func (t *Tensor) IsFinite() *Tensor { return apply("IsFinite", pointwise.IsFinite, tensorArg(t)) }
+
+// IsClose returns whether t and u are equal, or are finite and differ by at most atol + rtol·|u|.
+// NaN is close to nothing. PyTorch's tolerances are 1e-5 and 1e-8.
+func (t *Tensor) IsClose(u *Tensor, rtol, atol float64) *Tensor {
+	return t.isClose("IsClose", u, rtol, atol)
+}
+
+// AllClose reports whether [Tensor.IsClose] holds everywhere. It waits for the device.
+func (t *Tensor) AllClose(u *Tensor, rtol, atol float64) bool {
+	c := begin("AllClose", t, u)
+	defer c.end()
+	return Item[bool](t.isClose("AllClose", u, rtol, atol).All())
+}
+
+func (t *Tensor) isClose(op string, u *Tensor, rtol, atol float64) *Tensor {
+	if !(rtol >= 0 && atol >= 0) {
+		panic(NewError(ErrArgument, op, "the tolerances must be at least 0, not %v and %v", rtol, atol))
+	}
+	return compose(op, func() *Tensor {
+		d := wide(dtype.Promote(t.dtype, u.dtype))
+		if !d.IsFloat() {
+			d = dtype.Float64
+		}
+		x, y := t.Detach().To(d), u.Detach().To(d)
+		gap := x.Sub(y).Abs()
+		return t.Eq(u).LogicalOr(gap.IsFinite().LogicalAnd(gap.Le(y.Abs().MulScalar(rtol).AddScalar(atol))))
+	}, t, u)
+}
 
 // LogicalNot returns whether each element is false or zero.
 func (t *Tensor) LogicalNot() *Tensor { return apply("LogicalNot", pointwise.Not, tensorArg(t)) }

@@ -21,6 +21,17 @@ func apply(name string, op pointwise.Op, args ...arg) *Tensor {
 	return c.yield(out[0])
 }
 
+// compose runs body, which is made of pointwise ops on operands, as one op. Like them it may be used inside Fuse.
+func compose(name string, body func() *Tensor, operands ...*Tensor) *Tensor {
+	if tr := tracerOf(operands); tr != nil {
+		tr.begin(name, operands).end()
+		return body()
+	}
+	c := begin(name, operands...)
+	defer c.end()
+	return c.yield(body())
+}
+
 // update is apply with t as the first operand and as the destination.
 func (t *Tensor) update(name string, op pointwise.Op, sources ...arg) *Tensor {
 	args := append(append(make([]arg, 0, 3), tensorArg(t)), sources...)
@@ -56,8 +67,8 @@ func (s *Scope) bind(op pointwise.Op, args []arg, tensors []*Tensor, compute dty
 	next := 0
 	for i, a := range args {
 		if !a.isTensor {
-			operands[i], scalars = pointwise.FloatOperand, append(scalars, number(a.scalar))
-			if !compute.IsFloat() && isWhole(a.scalar) {
+			operands[i], scalars = pointwise.FloatOperand, append(scalars, a.scalar)
+			if !compute.IsFloat() && a.isWhole {
 				operands[i] = pointwise.IntOperand
 			}
 			continue
@@ -75,7 +86,8 @@ func (s *Scope) bind(op pointwise.Op, args []arg, tensors []*Tensor, compute dty
 func (t *Tensor) Clone() *Tensor { return t.convert("Clone", t.DType()) }
 
 // To returns the values as another dtype: a copy, or a view of t if it has that dtype already.
-// A float becomes an integer by truncation. Gradient passes between float types.
+// A float becomes an integer by truncation: one out of range gives the nearer end, and NaN gives 0.
+// An integer that is too large for a shorter type wraps. Gradient passes between float types.
 func (t *Tensor) To(d dtype.DType) *Tensor {
 	if t.DType() != d {
 		return t.convert("To", d)

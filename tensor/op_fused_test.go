@@ -165,7 +165,7 @@ func fusedCases() []fusedCase {
 		cases = append(cases,
 			fusedCase{fmt.Sprintf("CrossEntropy%+v", o), [][]int{{6, 37}},
 				func(x ts) t { target, opts := o.options(x[0], 37); return tensor.CrossEntropy(x[0], target, opts...) },
-				func(x ts) t { return o.plain(x[0]) }, true},
+				func(x ts) t { return o.plain(x[0]) }, false},
 			fusedCase{fmt.Sprintf("LinearCrossEntropy%+v", o), [][]int{{6, 3}, {11, 3}, {11}},
 				func(x ts) t {
 					target, opts := o.options(x[0], 11)

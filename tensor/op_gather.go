@@ -42,68 +42,23 @@ func gatherBackward(b *backprop, dim int) {
 func (t *Tensor) IndexSelect(dim int, index *Tensor) *Tensor {
 	c := begin("IndexSelect", t, index)
 	defer c.end()
-	dim = c.lineDim(t, dim)
-	c.mustBeIndices(index)
+	return c.yield(t.Gather(dim, c.sliceIndex(t, c.lineDim(t, dim), index)))
+}
+
+// sliceIndex broadcasts a vector that lists slices of dim to the index of all their elements.
+func (s *Scope) sliceIndex(t *Tensor, dim int, index *Tensor) *Tensor {
+	s.mustBeIndices(index)
 	if index.l.Rank > 1 || t.l.Rank == 0 && index.l.Len() != 1 {
-		c.fail(ErrShape, "the index must be a vector, with one element if the tensor is a scalar")
+		s.fail(ErrShape, "the index must be a vector, with one element if the tensor is a scalar")
 	}
-	c.mustIndex(index, atLeastVector(t).Sizes[dim])
+	s.mustIndex(index, atLeastVector(t).Sizes[dim])
 	shape, picks := t.Shape(), layout.Layout{Offset: index.l.Offset}
 	if t.l.Rank > 0 {
 		shape[dim] = index.l.Len()
-		picks, _ = picks.Expand(c.rowMajor(shape...).Shape())
+		picks, _ = picks.Expand(s.rowMajor(shape...).Shape())
 		picks.Strides[dim] = index.l.Strides[0]
 	}
-	return c.yield(t.Gather(dim, index.at(picks)))
-}
-
-// ScatterAdd returns a copy of t with src added along dim: for dim 0, out[index[i, j], j] += src[i, j].
-// Src has the dtype of t, and at least the sizes of index, which is as for [Tensor.Gather].
-// On a GPU, the order in which floats are added to one element is not fixed.
-func (t *Tensor) ScatterAdd(dim int, index, src *Tensor) *Tensor {
-	return t.scatterAdd("ScatterAdd", toNew, dim, index, src)
-}
-
-// ScatterAddInPlace is ScatterAdd written to t, which it returns.
-func (t *Tensor) ScatterAddInPlace(dim int, index, src *Tensor) *Tensor {
-	return t.scatterAdd("ScatterAddInPlace", overInput, dim, index, src)
-}
-
-func (t *Tensor) scatterAdd(op string, p placement, dim int, index, src *Tensor) *Tensor {
-	c := p.begin(op, t, index, src)
-	defer c.end()
-	dim = c.lineDim(t, dim)
-	c.mustBeIndices(index)
-	if src.dtype != t.dtype {
-		c.fail(ErrDType, "the source must have the dtype of the destination: convert it with To")
-	}
-	reach := c.reachOf(index, t, dim).l
-	src = c.reachOf(index, src, -1)
-	if p == overInput {
-		c.mustBeWritable(t, src)
-	}
-	d := c.record(func(b *backprop) {
-		b.give(0, b.grad(0))
-		if b.needs(1) {
-			b.give(1, b.grad(0).Gather(dim, b.saved(0)))
-		}
-	}, t, src)
-	d.saveIf(d.needs(1), index)
-	// Atomic adds need 32 bits, so a narrower type is summed in a copy and rounded once.
-	sum := t
-	if narrow := t.dtype.Size() < 4; narrow || p == toNew {
-		of := t.dtype
-		if narrow {
-			of = wide(of)
-		}
-		sum = c.emptyLike(t, of).assign(t)
-		reach = c.reachOf(index, sum, dim).l
-	}
-	c.launchIndexed(kernels.ScatterAdd, kernels.ScatterAddAcross, dim, sum.alias(reach), src, index)
-	if sum.dtype != t.dtype {
-		sum = c.destination(p, t).assign(sum)
-	}
-	return c.yield(d.result(p, sum, false))
+	return index.at(picks)
 }
 
 // OneHot returns int64 vectors of length classes, in a new last dimension, that are 1 at the indices t and 0 elsewhere.
@@ -149,10 +104,11 @@ func (s *Scope) reachOf(index, t *Tensor, dim int) *Tensor {
 const fewLines = 16
 
 // launchIndexed runs the form of an indexed kernel whose lanes are neighbours in a packed tensor.
-func (s *Scope) launchIndexed(along, across kernels.Family, dim int, dst, src, index *Tensor) {
+func (s *Scope) launchIndexed(along, across kernels.Family, dim int, dst, src, index *Tensor, more ...*Tensor) {
+	args := append([]*Tensor{dst, src, index}, more...)
 	if last := index.l.Rank - 1; dim < last && index.l.Sizes[last] >= fewLines {
-		s.launchAlong(across, []int{dim, last}, dst, src, index)
+		s.launchAlong(across, []int{dim, last}, args...)
 		return
 	}
-	s.launchAlong(along, []int{dim}, dst, src, index)
+	s.launchAlong(along, []int{dim}, args...)
 }

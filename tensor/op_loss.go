@@ -17,6 +17,7 @@ type lossOptions struct {
 	ignore    int64
 	smoothing float64
 	weights   *Tensor
+	logTarget bool
 }
 
 // LossOption changes what a loss computes.
@@ -41,6 +42,9 @@ func LabelSmoothing(share float64) LossOption { return func(o *lossOptions) { o.
 // ClassWeights gives each class a weight. A mean then divides by the sum of the targets' weights.
 func ClassWeights(weights *Tensor) LossOption { return func(o *lossOptions) { o.weights = weights } }
 
+// LogTarget tells [KLDiv] that its target holds the logarithms of probabilities, as its input does.
+func LogTarget() LossOption { return func(o *lossOptions) { o.logTarget = true } }
+
 const defaultIgnore = -100
 
 func (c call) lossOptions(opts []LossOption) lossOptions {
@@ -51,6 +55,8 @@ func (c call) lossOptions(opts []LossOption) lossOptions {
 		c.fail(ErrArgument, "%d is not a reduction", o.reduction)
 	case o.counted && (o.count < 0 || o.reduction != ReduceMean):
 		c.fail(ErrArgument, "MeanOver needs a count of at least 0, and the reduction ReduceMean")
+	case o.logTarget && c.opName() != klDiv:
+		c.fail(ErrArgument, "LogTarget is an option of KLDiv")
 	case !(o.smoothing >= 0 && o.smoothing <= 1):
 		c.fail(ErrArgument, "label smoothing must be from 0 to 1, not %v", o.smoothing)
 	}

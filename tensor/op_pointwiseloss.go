@@ -3,6 +3,7 @@ package tensor
 import (
 	"math"
 
+	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/pointwise"
 )
 
@@ -16,10 +17,12 @@ func MSELoss(input, target *Tensor, opts ...LossOption) *Tensor {
 
 // L1Loss is [MSELoss] with the terms |input - target|.
 func L1Loss(input, target *Tensor, opts ...LossOption) *Tensor {
-	return pointwiseLoss("L1Loss", input, target, opts, func(x, y *Tensor, shrink float64) *Tensor {
-		// The sign comes from the difference itself, which scaling could flush to 0.
-		return difference(x, y, shrink).Mul(x.Sub(y).Sign())
-	})
+	return pointwiseLoss("L1Loss", input, target, opts, distance)
+}
+
+// distance returns |x - y|·scale. The sign comes from the difference itself, which scaling could flush to 0.
+func distance(x, y *Tensor, scale float64) *Tensor {
+	return difference(x, y, scale).Mul(x.Sub(y).Sign())
 }
 
 // HuberLoss is [MSELoss] with the terms d²/2 where d = |input - target| is at most delta, and delta·(d - delta/2) beyond.
@@ -30,6 +33,40 @@ func HuberLoss(input, target *Tensor, delta float64, opts ...LossOption) *Tensor
 	return pointwiseLoss("HuberLoss", input, target, opts, func(x, y *Tensor, shrink float64) *Tensor {
 		root := math.Sqrt(shrink) / 2
 		return apply("HuberLoss", pointwise.Huber, tensorArg(difference(x, y, root)), scalarArg(delta*root)).MulScalar(4)
+	})
+}
+
+// SmoothL1Loss is [HuberLoss] divided by beta, so that its slope is at most 1. With a beta of 0 it is [L1Loss].
+func SmoothL1Loss(input, target *Tensor, beta float64, opts ...LossOption) *Tensor {
+	if !isFinite(beta) || beta < 0 {
+		panic(NewError(ErrArgument, "SmoothL1Loss", "beta must be finite and at least 0, not %v", beta))
+	}
+	return pointwiseLoss("SmoothL1Loss", input, target, opts, func(x, y *Tensor, shrink float64) *Tensor {
+		bend := beta * shrink
+		if bend == 0 || x.dtype != dtype.Float64 && float32(bend) == 0 {
+			return distance(x, y, shrink)
+		}
+		return apply("SmoothL1Loss", pointwise.SmoothL1, tensorArg(difference(x, y, shrink)), scalarArg(bend))
+	})
+}
+
+const klDiv = "KLDiv"
+
+// KLDiv is [MSELoss] with the terms target·(log target - input), where input holds the logarithms of probabilities, and target
+// probabilities or, with [LogTarget], their logarithms. An outcome that the target rules out adds nothing.
+//
+// For the divergence of each row, averaged over the rows, give [MeanOver] their number. That is PyTorch's "batchmean".
+func KLDiv(input, target *Tensor, opts ...LossOption) *Tensor {
+	var o lossOptions
+	applyOptions(klDiv, &o, opts)
+	return pointwiseLoss(klDiv, input, target, opts, func(x, y *Tensor, shrink float64) *Tensor {
+		var log *Tensor
+		if o.logTarget {
+			log, y = y.MaskedFill(y.EqScalar(math.Inf(-1)), 0), y.Exp()
+		} else {
+			log = y.MaskedFill(y.EqScalar(0), 1).Log()
+		}
+		return difference(log, x.MaskedFill(y.EqScalar(0).LogicalAnd(x.IsInf()), 0), shrink).Mul(y)
 	})
 }
 
@@ -57,7 +94,7 @@ func pointwiseLoss(op string, input, target *Tensor, opts []LossOption, term fun
 	defer c.end()
 	o := c.lossOptions(opts)
 	if o.weights != nil || o.smoothing != 0 || o.ignore != defaultIgnore {
-		c.fail(ErrArgument, "it has no classes, so its only options are Reduce and MeanOver")
+		c.fail(ErrArgument, "it has no classes, so it takes no weights, smoothing or ignored index")
 	}
 	c.mustBeFloat(input, target)
 	if _, ok := target.l.Expand(input.l.Shape()); !ok {

@@ -8,13 +8,14 @@ import (
 
 // arg is an operand of a pointwise op.
 type arg struct {
-	t        *Tensor
-	scalar   float64
-	isTensor bool
+	t                 *Tensor
+	scalar            ir.Number
+	isTensor, isWhole bool
 }
 
 func tensorArg(t *Tensor) arg { return arg{t: t, isTensor: true} }
-func scalarArg(x float64) arg { return arg{scalar: x} }
+func scalarArg(x float64) arg { return arg{scalar: number(x), isWhole: isWhole(x)} }
+func intArg(n int64) arg      { return arg{scalar: ir.Number{Float: float64(n), Int: n}, isWhole: true} }
 
 func tensorsOf(tensors []*Tensor, args []arg) []*Tensor {
 	for _, a := range args {
@@ -56,7 +57,7 @@ func (s *Scope) typesOf(op pointwise.Op, args []arg) opTypes {
 			d = dtype.Promote(d, a.t.dtype)
 		case a.isTensor:
 			weak = dtype.Promote(weak, a.t.dtype)
-		case isWhole(a.scalar):
+		case a.isWhole:
 			numbers = dtype.Promote(numbers, dtype.Int64)
 		default:
 			numbers = dtype.Float32
@@ -74,6 +75,11 @@ func (s *Scope) typesOf(op pointwise.Op, args []arg) opTypes {
 		if d.IsInt() {
 			return opTypes{d, moved} // a whole number put among bools is a bool
 		}
+	case pointwise.Bitwise:
+		if d.IsFloat() {
+			s.fail(ErrDType, "it needs integers or bools, not %s: convert with To", d)
+		}
+		fallthrough
 	case pointwise.Arithmetic:
 		if d == dtype.Bool && op.On(d).Kind() != pointwise.Logical {
 			d = dtype.Int64

@@ -121,6 +121,10 @@ func rangeRows() []rangeRow {
 	sin := func(a exact) exact { return a.through(math.Sin, math.Cos) }
 	cos := func(a exact) exact { return a.through(math.Cos, func(x float64) float64 { return -math.Sin(x) }) }
 	expm1 := func(a exact) exact { return a.through(math.Expm1, math.Exp).roughTo(a) }
+	within1 := func(a, _ float64) bool { return math.Abs(a) < 1 }
+	sloping := func(a exact, f func(float64) float64, slope exact) exact {
+		return a.chain(exactly(f(a.float())).value, slope.value)
+	}
 	silu := func(a exact) exact { return a.mul(a.sigmoid()) }
 	rows := []rangeRow{
 		one("Square", ten.Square, finite, func(a exact) exact { return a.mul(a) }),
@@ -141,6 +145,22 @@ func rangeRows() []rangeRow {
 			return a.through(math.Tanh, func(x float64) float64 { return math.Pow(math.Cosh(x), -2) }).roughTo(a)
 		}),
 		byResult(one("Sigmoid", ten.Sigmoid, nil, func(a exact) exact { return a.sigmoid().roughTo(a.mul(a.sigmoid().constant())) })),
+		one("Sinh", ten.Sinh, func(a, _ float64) bool { return math.Abs(a) < 88 }, func(a exact) exact { return a.through(math.Sinh, math.Cosh) }),
+		one("Cosh", ten.Cosh, func(a, _ float64) bool { return math.Abs(a) < 88 }, func(a exact) exact { return a.through(math.Cosh, math.Sinh) }),
+		one("Asin", ten.Asin, within1, func(a exact) exact { return sloping(a, math.Asin, a.mul(a).times(-1).plus(1).sqrt().inverse()) }),
+		one("Acos", ten.Acos, within1, func(a exact) exact {
+			return sloping(a, math.Acos, a.mul(a).times(-1).plus(1).sqrt().inverse().times(-1))
+		}),
+		one("Atan", ten.Atan, finite, func(a exact) exact { return sloping(a, math.Atan, a.mul(a).plus(1).inverse()) }),
+		one("Asinh", ten.Asinh, func(a, b float64) bool { return a != 0 && finite(a, b) }, func(a exact) exact {
+			return a.abs().add(a.mul(a).div(a.mul(a).plus(1).sqrt().plus(1))).log1p().times(a.sign())
+		}),
+		one("Acosh", ten.Acosh, func(a, b float64) bool { return a > 1 && finite(a, b) }, func(a exact) exact { return a.add(a.mul(a).plus(-1).sqrt()).log() }),
+		one("Atanh", ten.Atanh, within1, func(a exact) exact { return sloping(a, math.Atanh, a.mul(a).times(-1).plus(1).inverse()) }),
+		one("LogSigmoid", ten.LogSigmoid, nil, func(a exact) exact { return a.times(-1).softplus().times(-1) }),
+		one("Mish", ten.Mish, func(a, _ float64) bool { return a > -80 && a < 1e30 }, func(a exact) exact {
+			return a.mul(a.softplus().through(math.Tanh, func(x float64) float64 { return math.Pow(math.Cosh(x), -2) }))
+		}),
 		one("Erf", ten.Erf, nil, erf),
 		one("SiLU", ten.SiLU, nil, silu),
 		rough(one("GELU", ten.GELU, nil, func(a exact) exact { return a.mul(erf(a.times(1 / math.Sqrt2)).plus(1)).times(0.5).roughTo(a) })),

@@ -216,3 +216,17 @@ func plainFloorDiv(x, y float64) float64 {
 	}
 	return math.Round((x - plainRemainder(x, y)) / y)
 }
+
+func plainProd(x []float64) float64 {
+	product := 1.0
+	for _, v := range x {
+		product *= v
+	}
+	return product
+}
+
+func plainLength(p float64) func(x []float64) float64 {
+	return func(x []float64) float64 {
+		return math.Pow(plainSum(mapped(x, func(v float64) float64 { return math.Pow(math.Abs(v), p) })), 1/p)
+	}
+}

@@ -50,6 +50,12 @@ func unaryRow(name string, op, inPlace func(ten) ten, types typeRule, keeps kept
 	return opRow{name, ofOne(op), ofOne(inPlace), each1(want), types, keeps, anyShapes, false}
 }
 
+// scaledRow first multiplies the operand by a factor, which brings it to where the op is defined or has its kinks.
+func scaledRow(name string, op, inPlace func(ten) ten, factor float64, want func(x float64) float64) opRow {
+	return unaryRow(name, func(x ten) ten { return op(x.MulScalar(factor)) }, func(x ten) ten { return x.CopyFrom(inPlace(x.MulScalar(factor))) },
+		givesFloat, keepsNothing, func(x float64) float64 { return want(x * factor) })
+}
+
 func (r opRow) ofPositives() opRow {
 	r.positive = true
 	return r
@@ -99,6 +105,20 @@ func pointwiseRows() []opRow {
 		unaryRow("Cos", ten.Cos, ten.CosInPlace, givesFloat, keepsInputs, math.Cos),
 		unaryRow("Tan", ten.Tan, ten.TanInPlace, givesFloat, keepsResult, math.Tan),
 		unaryRow("Tanh", ten.Tanh, ten.TanhInPlace, givesFloat, keepsResult, math.Tanh),
+		unaryRow("Sinh", ten.Sinh, ten.SinhInPlace, givesFloat, keepsInputs, math.Sinh),
+		unaryRow("Cosh", ten.Cosh, ten.CoshInPlace, givesFloat, keepsInputs, math.Cosh),
+		unaryRow("Atan", ten.Atan, ten.AtanInPlace, givesFloat, keepsInputs, math.Atan),
+		unaryRow("Asinh", ten.Asinh, ten.AsinhInPlace, givesFloat, keepsInputs, math.Asinh),
+		scaledRow("Asin", ten.Asin, ten.AsinInPlace, 0.25, math.Asin),
+		scaledRow("Acos", ten.Acos, ten.AcosInPlace, 0.25, math.Acos),
+		scaledRow("Atanh", ten.Atanh, ten.AtanhInPlace, 0.25, math.Atanh),
+		scaledRow("Acosh", ten.Acosh, ten.AcoshInPlace, 8.5, math.Acosh).ofPositives(),
+		scaledRow("Hardsigmoid", ten.Hardsigmoid, ten.HardsigmoidInPlace, 2.5, func(x float64) float64 { return min(max(x/6+0.5, 0), 1) }),
+		scaledRow("Hardswish", ten.Hardswish, ten.HardswishInPlace, 2.5, func(x float64) float64 { return plainGated(x, min(max(x/6+0.5, 0), 1)) }),
+		unaryRow("Mish", ten.Mish, ten.MishInPlace, givesFloat, keepsInputs, func(x float64) float64 { return plainGated(x, math.Tanh(math.Log1p(math.Exp(x)))) }),
+		unaryRow("LogSigmoid", ten.LogSigmoid, ten.LogSigmoidInPlace, givesFloat, keepsInputs, func(x float64) float64 { return math.Log(plainSigmoid(x)) }),
+		unaryRow("NaNToNum", func(x ten) ten { return x.NaNToNum(1, 2, math.Inf(-1)) }, func(x ten) ten { return x.NaNToNumInPlace(1, 2, math.Inf(-1)) },
+			givesSame, keepsNothing, func(x float64) float64 { return plainIf(math.IsNaN(x), 1, plainIf(math.IsInf(x, 1), 2, x)) }),
 		unaryRow("Sigmoid", ten.Sigmoid, ten.SigmoidInPlace, givesFloat, keepsResult, plainSigmoid),
 		unaryRow("Erf", ten.Erf, ten.ErfInPlace, givesFloat, keepsInputs, math.Erf),
 		unaryRow("ReLU", ten.ReLU, ten.ReLUInPlace, givesNumber, keepsResult, func(x float64) float64 { return max(x, 0) }),
@@ -122,6 +142,13 @@ func pointwiseRows() []opRow {
 		binaryRow("FloorDiv", ten.FloorDiv, ten.FloorDivInPlace, givesNumber, keepsNothing, plainFloorDiv),
 		binaryRow("Remainder", ten.Remainder, ten.RemainderInPlace, givesNumber, keepsInputs, plainRemainder),
 		binaryRow("Pow", ten.Pow, ten.PowInPlace, givesFloat, keepsInputs|keepsResult, math.Pow).ofPositives(),
+		binaryRow("Atan2", ten.Atan2, ten.Atan2InPlace, givesFloat, keepsInputs, math.Atan2),
+		binaryRow("LogAddExp", ten.LogAddExp, nil, givesFloat, keepsInputs, func(x, y float64) float64 { return math.Log(math.Exp(x) + math.Exp(y)) }),
+		binaryRow("Lerp", func(x, y ten) ten { return x.Lerp(y, y) }, func(x, y ten) ten { return x.LerpInPlace(y, y) }, givesFloat, keepsInputs, func(x, y float64) float64 {
+			return plainIf(math.Abs(y) < 0.5, x+y*(y-x), y-(1-y)*(y-x))
+		}),
+		binaryRow("LerpScalar", func(x, y ten) ten { return x.LerpScalar(y, 0.25) }, func(x, y ten) ten { return x.LerpScalarInPlace(y, 0.25) },
+			givesFloat, keepsNothing, func(x, y float64) float64 { return x + (y-x)/4 }),
 		binaryRow("Maximum", ten.Maximum, ten.MaximumInPlace, givesSame, keepsInputs, func(x, y float64) float64 { return max(x, y) }),
 		binaryRow("Minimum", ten.Minimum, ten.MinimumInPlace, givesSame, keepsInputs, func(x, y float64) float64 { return min(x, y) }),
 		binaryRow("MSELoss", func(x, y ten) ten { return tensor.MSELoss(x, y, tensor.Reduce(tensor.ReduceNone)) }, nil,
@@ -132,6 +159,10 @@ func pointwiseRows() []opRow {
 			givesLoss, keepsInputs, func(x, y float64) float64 {
 				return plainIf(math.Abs(x-y) < 0.7, (x-y)*(x-y)/2, 0.7*(math.Abs(x-y)-0.35))
 			}),
+		binaryRow("SmoothL1Loss", func(x, y ten) ten { return tensor.SmoothL1Loss(x, y, 0.7, tensor.Reduce(tensor.ReduceNone)) }, nil,
+			givesLoss, keepsInputs, func(x, y float64) float64 { return plainIf(math.Abs(x-y) < 0.7, (x-y)*(x-y)/1.4, math.Abs(x-y)-0.35) }),
+		binaryRow("KLDiv", func(x, y ten) ten { return tensor.KLDiv(x, y, tensor.Reduce(tensor.ReduceNone)) }, nil,
+			givesLoss, keepsInputs, func(x, y float64) float64 { return plainIf(y == 0, 0, y*(math.Log(y)-x)) }).ofPositives(),
 		binaryRow("BinaryCrossEntropyWithLogits", func(x, y ten) ten { return tensor.BinaryCrossEntropyWithLogits(x, y, tensor.Reduce(tensor.ReduceNone)) }, nil,
 			givesLoss, keepsInputs, func(x, y float64) float64 { return -y*math.Log(plainSigmoid(x)) - (1-y)*math.Log(plainSigmoid(-x)) }),
 
@@ -146,6 +177,7 @@ func pointwiseRows() []opRow {
 		scalarRow("PowScalar", ten.PowScalar, ten.PowScalarInPlace, 3, givesNumber, keepsInputs, math.Pow),
 		scalarRow("PowScalar", ten.PowScalar, ten.PowScalarInPlace, -1, givesFloat, keepsInputs, math.Pow),
 		scalarRow("PowScalar", ten.PowScalar, ten.PowScalarInPlace, 1.5, givesFloat, keepsInputs, math.Pow).ofPositives(),
+		scalarRow("ELU", ten.ELU, ten.ELUInPlace, 1.5, givesFloat, keepsInputs, func(x, y float64) float64 { return plainIf(x > 0, x, y*math.Expm1(x)) }),
 		scalarRow("LeakyReLU", ten.LeakyReLU, ten.LeakyReLUInPlace, 0.25, givesFloat, keepsInputs, func(x, y float64) float64 { return plainIf(x > 0, x, x*y) }),
 	}
 	return slices.Concat(rows, maskRows(),
@@ -193,8 +225,8 @@ func foldRows(name string, drop, keep func(x ten, dims ...int) ten, types typeRu
 func reductionRows() []opRow {
 	const both = keepsInputs | keepsResult
 	largest, smallest := slices.Max[[]float64], slices.Min[[]float64]
-	corrected := func(f func(x ten, correction float64, dims ...int) ten) func(ten, ...int) ten {
-		return func(x ten, dims ...int) ten { return f(x, 0, dims...) }
+	ofOrder := func(f func(x ten, number float64, dims ...int) ten, number float64) func(ten, ...int) ten {
+		return func(x ten, dims ...int) ten { return f(x, number, dims...) }
 	}
 	rows := []opRow{
 		{"MaxWithIndices", valuesOf(func(x ten) (ten, ten) { return x.MaxWithIndices(-1) }), nil, folding(largest, false, -1), givesSame, keepsNothing, anyShapes[:3], false},
@@ -204,13 +236,16 @@ func reductionRows() []opRow {
 	return slices.Concat(rows,
 		foldRows("Sum", ten.Sum, ten.SumKeepDim, givesSum, keepsNothing, true, plainSum),
 		foldRows("Mean", ten.Mean, ten.MeanKeepDim, needsFloat, keepsNothing, true, plainMean),
+		foldRows("Prod", ten.Prod, ten.ProdKeepDim, givesSum, both, true, plainProd)[1:],
+		foldRows("Norm_2", ofOrder(ten.Norm, 2), ofOrder(ten.NormKeepDim, 2), needsFloat, keepsInputs, true, plainLength(2)),
+		foldRows("Norm_1.5", ofOrder(ten.Norm, 1.5), ofOrder(ten.NormKeepDim, 1.5), needsFloat, keepsInputs, true, plainLength(1.5))[2:],
 		foldRows("Max", ten.Max, ten.MaxKeepDim, givesSame, both, false, largest),
 		foldRows("Min", ten.Min, ten.MinKeepDim, givesSame, both, false, smallest),
 		foldRows("ArgMax", ten.ArgMax, ten.ArgMaxKeepDim, givesIndex, keepsNothing, false, plainArgMax),
 		foldRows("ArgMin", ten.ArgMin, ten.ArgMinKeepDim, givesIndex, keepsNothing, false, plainArgMin),
 		foldRows("LogSumExp", ten.LogSumExp, ten.LogSumExpKeepDim, givesFloat, keepsInputs, true, plainLogSumExp),
 		foldRows("Var", ten.Var, ten.VarKeepDim, needsFloat, keepsInputs, true, plainVariance(1)),
-		foldRows("VarCorrected", corrected(ten.VarCorrected), corrected(ten.VarCorrectedKeepDim), needsFloat, keepsInputs, true, plainVariance(0)),
+		foldRows("VarCorrected", ofOrder(ten.VarCorrected, 0), ofOrder(ten.VarCorrectedKeepDim, 0), needsFloat, keepsInputs, true, plainVariance(0)),
 		foldRows("Std", ten.Std, ten.StdKeepDim, needsFloat, keepsInputs, true, func(x []float64) float64 { return math.Sqrt(plainVariance(1)(x)) }),
 		foldRows("All", ten.All, ten.AllKeepDim, givesBool, keepsNothing, true, func(x []float64) float64 { return plainBool(!slices.Contains(x, 0)) }),
 		foldRows("Any", ten.Any, ten.AnyKeepDim, givesBool, keepsNothing, true, func(x []float64) float64 {
@@ -256,6 +291,15 @@ func lineRows() []opRow {
 		alongRows("Softmax", ten.Softmax, ten.SoftmaxInPlace, needsFloat, keepsResult, func(x []float64) []float64 { return mapped(plainLogSoftmax(x), math.Exp) }),
 		alongRows("CumSum", ten.CumSum, ten.CumSumInPlace, givesSum, keepsNothing, func(x []float64) []float64 {
 			return byIndex([]int{len(x)}, func(i []int) float64 { return plainSum(x[:i[0]+1]) }).data
+		}),
+		alongRows("CumProd", ten.CumProd, nil, givesSum, keepsInputs|keepsResult, func(x []float64) []float64 {
+			return byIndex([]int{len(x)}, func(i []int) float64 { return plainProd(x[:i[0]+1]) }).data
+		}),
+		alongRows("Normalize", func(x ten, dim int) ten { return x.Normalize(dim, 2, 1e-12) }, nil, needsFloat, keepsInputs, func(x []float64) []float64 {
+			return mapped(x, func(v float64) float64 { return v / max(plainLength(2)(x), 1e-12) })
+		}),
+		alongRows("Roll", func(x ten, dim int) ten { return x.Roll(dim, -7) }, nil, givesSame, keepsNothing, func(x []float64) []float64 {
+			return byIndex([]int{len(x)}, func(i []int) float64 { return x[(i[0]+7)%len(x)] }).data
 		}),
 		alongRows("Flip", func(x ten, dim int) ten { return x.Flip(dim) }, nil, givesSame, keepsNothing, func(x []float64) []float64 {
 			slices.Reverse(x)
@@ -309,7 +353,7 @@ func arrangingRows() []opRow {
 		return byIndex([]int{x[0].shape[1], x[0].shape[0]}, func(i []int) float64 { return x[0].at(i[1], i[0]) })
 	}
 	matrices := singles([]int{2, 3}, []int{70, 67}, []int{0, 2})
-	return append(gatherRows(),
+	return append(slices.Concat(gatherRows(), scatterRows(), extendingRows()),
 		triangleRow("Tril", ten.Tril, ten.TrilInPlace, 1, func(offset int) bool { return offset <= 1 }),
 		triangleRow("Triu", ten.Triu, ten.TriuInPlace, -1, func(offset int) bool { return offset >= -1 }),
 		opRow{"T", ofOne(ten.T), nil, transposed, givesSame, keepsNothing, matrices, false},
@@ -337,4 +381,67 @@ func arrangingRows() []opRow {
 			return each2(func(y, bias float64) float64 { return y + bias })(plainProduct(x[0], transposed(x[1])), x[2])
 		}, needsFloat, keepsInputs, [][][]int{{{2, 2, 3}, {2, 3}, {2}}, {{2, 0}, {3, 0}, {3}}}, false},
 	)
+}
+
+// scatterRows pick some elements twice.
+func scatterRows() []opRow {
+	list := plain{[]int{4}, []float64{1, 0, 1, 1}}
+	rows := func(x ten) ten { return list.upload(x.Scope(), dtype.Int64) }
+	slices1 := func(f func(x ten, dim int, index, src ten) ten) tensorOp {
+		return func(x ...ten) ten { return f(x[0], 1, rows(x[0]), x[1]) }
+	}
+	elements := func(f func(x ten, dim int, index, src ten) ten) tensorOp {
+		return func(x ...ten) ten { return f(x[0], 1, rows(x[0]).View(4, 1).Expand(x[1].Shape()...).Clone(), x[1]) }
+	}
+	// Indexing the first two dimensions together needs a copy of an operand that is not packed.
+	pairs := func(f func(x, values ten, indices ...ten) ten) tensorOp {
+		return func(x ...ten) ten {
+			n := float64(x[0].Size(0))
+			return f(x[0], x[1], tensor.Arange(x[0].Scope(), dtype.Int64, -n, 0, 1).Unsqueeze(1), rows(x[0]))
+		}
+	}
+	combining := func(combine func(old, value float64) float64) reference {
+		return func(x ...plain) plain {
+			return byIndex(x[0].shape, func(i []int) float64 {
+				y := x[0].at(i...)
+				for p, row := range list.data {
+					y = plainIf(int(row) == i[1], combine(y, x[1].at(i[0], p, i[2])), y)
+				}
+				return y
+			})
+		}
+	}
+	last, sum := combining(func(_, value float64) float64 { return value }), combining(func(old, value float64) float64 { return old + value })
+	shapes := [][][]int{{{2, 3, 2}, {2, 4, 2}}, {{2, 3, 40}, {2, 4, 40}}, {{0, 2, 2}, {0, 4, 2}}}
+	return []opRow{
+		{"Scatter", elements(ten.Scatter), elements(ten.ScatterInPlace), last, givesSame, keepsNothing, shapes, false},
+		{"IndexAdd", slices1(ten.IndexAdd), slices1(ten.IndexAddInPlace), sum, givesSame, keepsNothing, shapes, false},
+		{"IndexPut", pairs(ten.IndexPut), pairs(ten.IndexPutInPlace), last, givesSame, keepsNothing, shapes, false},
+		{"IndexPutAdd", pairs(ten.IndexPutAdd), pairs(ten.IndexPutAddInPlace), sum, givesSame, keepsNothing, shapes, false},
+	}
+}
+
+// extendingRows lengthen dimension 1, and say which index of it each element of the result comes from.
+func extendingRows() []opRow {
+	row := func(name string, op func(x ten) ten, length func(n int) int, source func(i, n int) int) opRow {
+		return opRow{name, ofOne(op), nil, eachLine(1, func(x []float64) []float64 {
+			return byIndex([]int{length(len(x))}, func(i []int) float64 {
+				if from := source(i[0], len(x)); from >= 0 && from < len(x) {
+					return x[from]
+				}
+				return 1
+			}).data
+		}), givesSame, keepsNothing, singles([]int{2, 3, 4}, []int{3, 41, 19}, []int{0, 3, 2}), false}
+	}
+	padded, doubled := func(n int) int { return n + 3 }, func(n int) int { return 2 * n }
+	return []opRow{
+		row("Pad", func(x ten) ten { return x.Pad(1, 0, 0, -1, 4) }, padded, func(i, _ int) int { return i + 1 }),
+		row("PadReflect", func(x ten) ten { return x.PadReflect(0, 0, 2, 1) }, padded, func(i, n int) int { return min(max(i-2, 2-i), 2*n-i) }),
+		row("PadReplicate", func(x ten) ten { return x.PadReplicate(0, 0, 2, 1) }, padded, func(i, n int) int { return min(max(i-2, 0), n-1) }),
+		row("PadCircular", func(x ten) ten { return x.PadCircular(0, 0, 2, 1) }, padded, func(i, n int) int { return (i - 2 + n) % n }),
+		row("Repeat", func(x ten) ten { return x.Repeat(1, 2, 1) }, doubled, func(i, n int) int { return i % n }),
+		row("RepeatInterleave", func(x ten) ten { return x.RepeatInterleave(1, 2) }, doubled, func(i, _ int) int { return i / 2 }),
+		row("Unfold", func(x ten) ten { return x.Unfold(1, 2, 1).Transpose(2, 3).Flatten(1, 2) },
+			func(n int) int { return 2*n - 2 }, func(i, _ int) int { return i/2 + i%2 }),
+	}
 }

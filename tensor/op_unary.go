@@ -106,78 +106,8 @@ func (t *Tensor) ReciprocalInPlace() *Tensor {
 	return t.update("ReciprocalInPlace", pointwise.Reciprocal)
 }
 
-// Sin returns the sine.
-func (t *Tensor) Sin() *Tensor { return apply("Sin", pointwise.Sin, tensorArg(t)) }
-
-// SinInPlace is Sin written to t, which it returns.
-func (t *Tensor) SinInPlace() *Tensor { return t.update("SinInPlace", pointwise.Sin) }
-
-// Cos returns the cosine.
-func (t *Tensor) Cos() *Tensor { return apply("Cos", pointwise.Cos, tensorArg(t)) }
-
-// CosInPlace is Cos written to t, which it returns.
-func (t *Tensor) CosInPlace() *Tensor { return t.update("CosInPlace", pointwise.Cos) }
-
-// Tan returns the tangent.
-func (t *Tensor) Tan() *Tensor { return apply("Tan", pointwise.Tan, tensorArg(t)) }
-
-// TanInPlace is Tan written to t, which it returns.
-func (t *Tensor) TanInPlace() *Tensor { return t.update("TanInPlace", pointwise.Tan) }
-
-// Tanh returns the hyperbolic tangent.
-func (t *Tensor) Tanh() *Tensor { return apply("Tanh", pointwise.Tanh, tensorArg(t)) }
-
-// TanhInPlace is Tanh written to t, which it returns.
-func (t *Tensor) TanhInPlace() *Tensor { return t.update("TanhInPlace", pointwise.Tanh) }
-
-// Sigmoid returns 1/(1 + e⁻ᵗ).
-func (t *Tensor) Sigmoid() *Tensor { return apply("Sigmoid", pointwise.Sigmoid, tensorArg(t)) }
-
-// SigmoidInPlace is Sigmoid written to t, which it returns.
-func (t *Tensor) SigmoidInPlace() *Tensor { return t.update("SigmoidInPlace", pointwise.Sigmoid) }
-
 // Erf returns the error function.
 func (t *Tensor) Erf() *Tensor { return apply("Erf", pointwise.Erf, tensorArg(t)) }
 
 // ErfInPlace is Erf written to t, which it returns.
 func (t *Tensor) ErfInPlace() *Tensor { return t.update("ErfInPlace", pointwise.Erf) }
-
-// ReLU returns max(t, 0).
-func (t *Tensor) ReLU() *Tensor { return apply("ReLU", pointwise.ReLU, tensorArg(t)) }
-
-// ReLUInPlace is ReLU written to t, which it returns.
-func (t *Tensor) ReLUInPlace() *Tensor { return t.update("ReLUInPlace", pointwise.ReLU) }
-
-// SiLU returns t·sigmoid(t).
-func (t *Tensor) SiLU() *Tensor { return apply("SiLU", pointwise.SiLU, tensorArg(t)) }
-
-// SiLUInPlace is SiLU written to t, which it returns.
-func (t *Tensor) SiLUInPlace() *Tensor { return t.update("SiLUInPlace", pointwise.SiLU) }
-
-// GELU returns t·(1 + erf(t/√2))/2.
-func (t *Tensor) GELU() *Tensor { return apply("GELU", pointwise.GELU, tensorArg(t)) }
-
-// GELUInPlace is GELU written to t, which it returns.
-func (t *Tensor) GELUInPlace() *Tensor { return t.update("GELUInPlace", pointwise.GELU) }
-
-// GELUTanh returns the approximation of GELU by tanh that GPT-2 uses.
-func (t *Tensor) GELUTanh() *Tensor { return apply("GELUTanh", pointwise.GELUTanh, tensorArg(t)) }
-
-// GELUTanhInPlace is GELUTanh written to t, which it returns.
-func (t *Tensor) GELUTanhInPlace() *Tensor { return t.update("GELUTanhInPlace", pointwise.GELUTanh) }
-
-// Softplus returns log(1 + eᵗ).
-func (t *Tensor) Softplus() *Tensor { return apply("Softplus", pointwise.Softplus, tensorArg(t)) }
-
-// SoftplusInPlace is Softplus written to t, which it returns.
-func (t *Tensor) SoftplusInPlace() *Tensor { return t.update("SoftplusInPlace", pointwise.Softplus) }
-
-// LeakyReLU returns t where it is positive, and slope·t elsewhere.
-func (t *Tensor) LeakyReLU(slope float64) *Tensor {
-	return apply("LeakyReLU", pointwise.LeakyReLU, tensorArg(t), scalarArg(slope))
-}
-
-// LeakyReLUInPlace is LeakyReLU written to t, which it returns.
-func (t *Tensor) LeakyReLUInPlace(slope float64) *Tensor {
-	return t.update("LeakyReLUInPlace", pointwise.LeakyReLU, scalarArg(slope))
-}

@@ -83,6 +83,8 @@ func (e exercise) functions() {
 		e.x(4, 4).Sum(), e.x(4, 4).Sum(0), e.x(1 << 16).Sum(), e.x(4, 64).Sum(0), e.x(4, 4).Add(e.x(4)), e.x(4, 4).Softmax(0),
 		e.x(4, 4).Gather(0, e.ids(4, 4)), e.x(4, 4).Gather(1, e.ids(4, 4)), e.x(4, 4).IndexSelect(0, e.ids(2)),
 		e.x(4, 64).Gather(0, e.ids(4, 64)), e.x(4, 4).ScatterAdd(1, e.ids(4, 4), e.x(4, 4)),
+		e.x(4, 4).Scatter(1, e.ids(4, 4), e.x(4, 4)), e.x(4, 64).Scatter(0, e.ids(4, 64), e.x(4, 64)), e.x(4).SearchSorted(e.x(4), tensor.Left),
+		e.x(4, 4).MultinomialWithReplacement(2, e.random),
 		tensor.Cat(0, e.x(4), e.x(4)), fused(e.x(4), e.x(4)), e.x(4, 4).Linear(e.x(4, 4), e.x(4)),
 		tensor.Embedding(e.x(4, 4), e.ids(4)), e.x(2, 4, 4).RoPE(angles(), angles()),
 		tensor.SwiGLU(e.x(4, 4), e.x(4, 4)), tensor.SwiGLU(halves[0], halves[1]),

@@ -74,6 +74,10 @@ type batchItem struct {
 	batch []kernel.Index
 }
 
+func (t batchItem) Masked(mask kernel.Value) batchItem {
+	return batchItem{t.whole.Masked(mask), t.batch}
+}
+
 func (t batchItem) Load(index ...kernel.Index) kernel.Value {
 	return t.whole.Load(slices.Concat(t.batch, index)...)
 }

@@ -27,3 +27,27 @@ var ScatterAddAcross = newFamily("scatter_add_across", func(k *batchBuilder) {
 	p := k.Grid("picks")
 	k.Tiles("lines", func(l kernel.Range) { sum.AtomicAdd(x.Load(p, l).CastLike(sum.whole), index.Load(p, l), l) })
 })
+
+// LastPicks sets last[p] to whether no later pick of its line has the same index. Order is a stable sort of index.
+var LastPicks = newFamily("last_picks", func(k *batchBuilder) {
+	last, index, order := k.item("last", "picks"), k.item("index", "picks"), k.item("order", "picks")
+	k.Tiles("picks", func(i kernel.Range) {
+		p, next := order.Load(i), i.Iota().AddScalar(1)
+		more := next.Lt(k.Size("picks"))
+		last.Store(more.And(index.Load(order.Masked(more).Load(next)).Eq(index.Load(p))).Not(), p)
+	})
+})
+
+// Scatter is out[index[p]] = x[p] wherever last[p], for each line.
+var Scatter = newFamily("scatter", func(k *batchBuilder) {
+	out, x, index, last := k.item("out", "n"), k.item("x", "picks"), k.item("index", "picks"), k.item("last", "picks")
+	k.Tiles("picks", func(p kernel.Range) { out.Masked(last.Load(p)).Store(x.Load(p), index.Load(p)) })
+})
+
+// ScatterAcross is Scatter for lines that lie side by side.
+var ScatterAcross = newFamily("scatter_across", func(k *batchBuilder) {
+	out, x := k.item("out", "n", "lines"), k.item("x", "picks", "lines")
+	index, last := k.item("index", "picks", "lines"), k.item("last", "picks", "lines")
+	p := k.Grid("picks")
+	k.Tiles("lines", func(l kernel.Range) { out.Masked(last.Load(p, l)).Store(x.Load(p, l), index.Load(p, l), l) })
+})

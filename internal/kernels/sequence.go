@@ -43,3 +43,22 @@ var Band = newFamily("band", func(k *batchBuilder) {
 		out.Store(k.Where(diagonal.Ge(low).And(diagonal.Le(high)), x.Load(r, c), k.Number(0)), r, c)
 	})
 })
+
+// Recurrence is out[i] = carry[i]·out[i-1] + x[i] along each line, where first comes before out[0].
+// RecurrenceFromEnd runs the other way.
+var Recurrence, RecurrenceFromEnd = newRecurrence("recurrence", false), newRecurrence("recurrence_from_end", true)
+
+func newRecurrence(name string, fromEnd bool) Family {
+	return newFamily(name, func(k *batchBuilder) {
+		out, carry, x := k.item("out", "n"), k.item("carry", "n"), k.item("x", "n")
+		state := k.Var(k.item("first").Load())
+		k.Loop("n", func(step kernel.Range) {
+			var i kernel.Index = step
+			if fromEnd {
+				i = k.mirror("n", step)
+			}
+			state.Set(carry.Load(i).Mul(state.Get()).Add(x.Load(i)))
+			out.Store(state.Get(), i)
+		})
+	})
+}

@@ -60,3 +60,33 @@ func leakyReLU(v at) *Expr {
 func softplus(v at) *Expr {
 	return Apply(ReLU, v.a).add(Apply(Log1p, Apply(Exp, Apply(Abs, v.a).neg())))
 }
+
+func deriveELU(v at) grads {
+	positive := num(0).lt(v.a)
+	return grads{Apply(Where, positive, v.g, v.g.mul(Apply(Exp, v.a.unless(positive))).mul(v.b))}
+}
+
+// mishTerms returns e = exp(a) and n = (1 + e)² - 1, with which tanh(softplus(a)) is n/(n + 2). That is 1 from a = 20 on.
+func mishTerms(a *Expr) (e, n *Expr) {
+	e = Apply(Exp, a.atMost(20))
+	return e, e.mul(e.plus(2))
+}
+
+func mishGate(a *Expr) *Expr {
+	_, n := mishTerms(a)
+	return n.div(n.plus(2))
+}
+
+func deriveMish(v at) grads {
+	e, n := mishTerms(v.a)
+	whole := n.plus(2)
+	rise := v.a.atLeast(-saturation).atMost(20).times(4).mul(e.plus(1).div(whole)).mul(e)
+	return grads{v.g.mul(n.add(rise).div(whole))}
+}
+
+func hardsigmoid(v at) *Expr { return v.a.plus(3).atLeast(0).atMost(6).div(num(6)) }
+
+func deriveHardswish(v at) grads {
+	slope := Apply(Where, num(3).le(v.a), num(1), v.a.div(num(3)).plus(0.5))
+	return grads{v.g.mul(slope.unless(v.a.le(num(-3))))}
+}

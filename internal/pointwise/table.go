@@ -42,7 +42,15 @@ const (
 	Sin
 	Cos
 	Tan
+	Asin
+	Acos
+	Atan
+	Sinh
+	Cosh
 	Tanh
+	Asinh
+	Acosh
+	Atanh
 	Sigmoid
 	Erf
 	ReLU
@@ -51,8 +59,14 @@ const (
 	GELU
 	GELUTanh
 	Softplus
+	LogSigmoid
+	ELU // b is the depth of the negative side
+	Mish
+	Hardsigmoid
+	Hardswish
 	SwiGLU
-	Huber // a²/2 up to |a| = b, and linear beyond
+	Huber    // a²/2 up to |a| = b, and linear beyond
+	SmoothL1 // Huber divided by b
 	Add
 	Sub
 	Mul
@@ -62,6 +76,9 @@ const (
 	Remainder
 	mod // has the sign of the dividend
 	Pow
+	Atan2
+	LogAddExp
+	Lerp // from a to b, by the share c
 	Maximum
 	Minimum
 	Clamp
@@ -79,6 +96,12 @@ const (
 	And
 	Or
 	Xor
+	BitNot
+	BitAnd
+	BitOr
+	BitXor
+	ShiftLeft
+	ShiftRight
 	opCount
 )
 
@@ -92,6 +115,7 @@ const (
 	Real                   // converts integers to floats
 	Comparing              // gives bools
 	Logical                // converts everything to bools
+	Bitwise                // refuses floats
 )
 
 // at is the point at which a row is evaluated: the operands a, b and c, and for
@@ -138,6 +162,14 @@ var table = [opCount]row{
 	Cos:        {Real, ir.OpCos, nil, func(v at) grads { return grads{v.g.neg().mul(Apply(Sin, v.a))} }},
 	Tan:        {Real, 0, func(v at) *Expr { return Apply(Sin, v.a).div(Apply(Cos, v.a)) }, func(v at) grads { return grads{v.g.mul(v.y.square().plus(1))} }},
 	Tanh:       {Real, ir.OpTanh, nil, func(v at) grads { return grads{v.g.mul(num(1).sub(v.y.square()))} }},
+	Sinh:       {Real, 0, sinh, func(v at) grads { return grads{v.g.mul(Apply(Cosh, v.a))} }},
+	Cosh:       {Real, 0, cosh, func(v at) grads { return grads{v.g.mul(Apply(Sinh, v.a))} }},
+	Asin:       {Real, 0, func(v at) *Expr { return Apply(Atan2, v.a, otherLeg(v.a)) }, func(v at) grads { return grads{v.g.div(otherLeg(v.a))} }},
+	Acos:       {Real, 0, func(v at) *Expr { return Apply(Atan2, otherLeg(v.a), v.a) }, func(v at) grads { return grads{v.g.neg().div(otherLeg(v.a))} }},
+	Atan:       {Real, 0, func(v at) *Expr { return Apply(Atan2, v.a, num(1)) }, deriveAtan},
+	Asinh:      {Real, 0, asinh, func(v at) grads { return grads{v.g.div(hypotenuse(v.a))} }},
+	Acosh:      {Real, 0, acosh, func(v at) grads { return grads{v.g.div(hyperbola(v.a))} }},
+	Atanh:      {Real, 0, atanh, func(v at) grads { return grads{v.g.div(num(1).sub(v.a).mul(v.a.plus(1)))} }},
 	Sigmoid:    {Real, ir.OpSigmoid, nil, func(v at) grads { return grads{v.g.mul(num(1).sub(v.y)).mul(v.y)} }},
 	Erf: {Real, ir.OpErf, nil, func(v at) grads {
 		return grads{v.g.mul(Apply(Exp, saturated(v.a).square().neg())).times(2 / math.SqrtPi)}
@@ -148,8 +180,14 @@ var table = [opCount]row{
 	GELU:        {Real, 0, func(v at) *Expr { return gated(v.a, normalCDF(v.a)) }, deriveGELU},
 	GELUTanh:    {Real, 0, func(v at) *Expr { return gated(v.a, tanhCDF(v.a)) }, deriveGELUTanh},
 	Softplus:    {Real, 0, softplus, func(v at) grads { return grads{v.g.mul(Apply(Sigmoid, v.a))} }},
+	LogSigmoid:  {Real, 0, func(v at) *Expr { return Apply(Softplus, v.a.neg()).neg() }, nil},
+	ELU:         {Real, 0, func(v at) *Expr { return Apply(Where, num(0).lt(v.a), v.a, Apply(Expm1, v.a).mul(v.b)) }, deriveELU},
+	Mish:        {Real, 0, func(v at) *Expr { return gated(v.a, mishGate(v.a)) }, deriveMish},
+	Hardsigmoid: {Real, 0, hardsigmoid, func(v at) grads { return grads{v.g.div(num(6)).where(Apply(Abs, v.a).lt(num(3)))} }},
+	Hardswish:   {Real, 0, func(v at) *Expr { return gated(v.a, Apply(Hardsigmoid, v.a)) }, deriveHardswish},
 	SwiGLU:      {Real, 0, func(v at) *Expr { return Apply(SiLU, v.a).mul(v.b) }, deriveSwiGLU},
 	Huber:       {Real, 0, huber, func(v at) grads { return grads{v.g.mul(huberSlope(v))} }},
+	SmoothL1:    {Real, 0, smoothL1, func(v at) grads { return grads{v.g.mul(huberSlope(v).div(v.b))} }},
 	Add:         {Arithmetic, ir.OpAdd, nil, func(v at) grads { return grads{v.g, v.g} }},
 	Sub:         {Arithmetic, ir.OpSub, nil, func(v at) grads { return grads{v.g, v.g.neg()} }},
 	Mul:         {Arithmetic, ir.OpMul, nil, func(v at) grads { return grads{v.g.mul(v.b), v.g.mul(v.a)} }},
@@ -159,6 +197,9 @@ var table = [opCount]row{
 	Remainder:   {Arithmetic, 0, remainder, func(v at) grads { return grads{v.g, v.g.neg().mul(Apply(FloorDiv, v.a, v.b))} }},
 	mod:         {Arithmetic, ir.OpMod, nil, nil},
 	Pow:         {Real, ir.OpPow, nil, derivePow},
+	Atan2:       {Real, ir.OpAtan2, nil, deriveAtan2},
+	LogAddExp:   {Real, 0, logAddExp, deriveLogAddExp},
+	Lerp:        {Real, 0, lerp, func(v at) grads { return grads{v.g.mul(num(1).sub(v.c)), v.g.mul(v.c), v.g.mul(v.b.sub(v.a))} }},
 	Maximum:     {Arithmetic, ir.OpMaximum, nil, func(v at) grads { return shareTies(v, v.a.lt(v.b), v.b.lt(v.a)) }},
 	Minimum:     {Arithmetic, ir.OpMinimum, nil, func(v at) grads { return shareTies(v, v.b.lt(v.a), v.a.lt(v.b)) }},
 	Clamp:       {Arithmetic, 0, clamp, func(v at) grads { return grads{v.g.where(v.b.le(v.a).and(v.a.le(v.c)))} }},
@@ -176,6 +217,12 @@ var table = [opCount]row{
 	And:         {Logical, ir.OpAnd, nil, nil},
 	Or:          {Logical, ir.OpOr, nil, nil},
 	Xor:         {Logical, ir.OpXor, nil, nil},
+	BitNot:      {Bitwise, 0, func(v at) *Expr { return Apply(BitXor, v.a, num(-1)) }, nil},
+	BitAnd:      {Bitwise, ir.OpAnd, nil, nil},
+	BitOr:       {Bitwise, ir.OpOr, nil, nil},
+	BitXor:      {Bitwise, ir.OpXor, nil, nil},
+	ShiftLeft:   {Bitwise, ir.OpShiftLeft, nil, nil},
+	ShiftRight:  {Bitwise, ir.OpShiftRight, nil, nil},
 }
 
 // Kind returns how the op treats types.
@@ -189,10 +236,14 @@ func (op Op) On(d dtype.DType) Op {
 		return Identity
 	case op == FloorDiv:
 		return intFloorDiv
-	case d == dtype.Bool && (op == Add || op == Maximum):
+	case d == dtype.Bool && (op == Add || op == Maximum || op == BitOr):
 		return Or
-	case d == dtype.Bool && (op == Mul || op == Minimum):
+	case d == dtype.Bool && (op == Mul || op == Minimum || op == BitAnd):
 		return And
+	case d == dtype.Bool && op == BitXor:
+		return Xor
+	case d == dtype.Bool && op == BitNot:
+		return Not
 	}
 	return op
 }
@@ -210,6 +261,33 @@ func huberSlope(v at) *Expr { return Apply(Clamp, v.a, v.b.neg(), v.b) }
 func huber(v at) *Expr {
 	slope := huberSlope(v)
 	return slope.mul(v.a.sub(slope.times(0.5)))
+}
+
+func smoothL1(v at) *Expr {
+	slope := huberSlope(v)
+	return slope.div(v.b).mul(v.a.sub(slope.times(0.5)))
+}
+
+// lerp steps from the nearer end, so that both ends are exact.
+func lerp(v at) *Expr {
+	early := Apply(Abs, v.c).lt(num(0.5))
+	return Apply(Where, early, v.c, v.c.plus(-1)).mul(v.b.sub(v.a)).add(Apply(Where, early, v.a, v.b))
+}
+
+// lead is a - b, and 0 where they are the same infinity.
+func lead(v at) *Expr { return v.a.sub(v.b).unless(v.a.eq(v.b).and(v.a.infinite())) }
+
+func logAddExp(v at) *Expr {
+	return Apply(Maximum, v.a, v.b).add(Apply(Log1p, Apply(Exp, Apply(Abs, lead(v)).neg())))
+}
+
+// deriveLogAddExp gives nothing to an operand of -∞, even if both are that.
+func deriveLogAddExp(v at) grads {
+	share := func(operand, lead *Expr) *Expr {
+		return v.g.mul(Apply(Sigmoid, lead)).unless(operand.eq(num(math.Inf(-1))))
+	}
+	ahead := lead(v)
+	return grads{share(v.a, ahead), share(v.b, ahead.neg())}
 }
 
 func clamp(v at) *Expr { return Apply(Minimum, Apply(Maximum, v.a, v.b), v.c) }

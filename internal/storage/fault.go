@@ -182,13 +182,18 @@ func (s *Session) checkBounds(p *ir.Program, args []View) error {
 // CheckIndices returns an *IndexError if the integers of v are known to include one outside [0, size),
 // other than those exempt. Integers that were computed on a GPU are not known.
 func (s *Session) CheckIndices(v View, size int, exempt ...int64) error {
+	return s.CheckIndicesFrom(v, 0, size, exempt...)
+}
+
+// CheckIndicesFrom is CheckIndices for the range [least, size), where negative indices count from the end.
+func (s *Session) CheckIndicesFrom(v View, least int64, size int, exempt ...int64) error {
 	st := v.Storage
 	outside := func(index int64) bool {
-		return (index < 0 || index >= int64(size)) && !slices.Contains(exempt, index)
+		return (index < least || index >= int64(size)) && !slices.Contains(exempt, index)
 	}
 	if !s.device.OnHost() {
 		r := st.values
-		if r == nil || !outside(r.lowest) && r.second >= 0 && r.highest < int64(size) {
+		if r == nil || !outside(r.lowest) && r.second >= least && r.highest < int64(size) {
 			return nil
 		}
 	}
