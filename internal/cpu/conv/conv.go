@@ -2,7 +2,7 @@
 //
 // A pass is a matrix product whose one operand is the unfolded input, with a row for each position and a
 // column for each tap and channel. A worker gathers a few rows of that into its cache just before it uses them.
-// Depthwise convolutions have loops of their own, which run along the channels.
+// Depthwise convolutions, and others with many narrow groups, have loops of their own that run across the groups.
 //
 // The order of each element's sum depends on the shapes alone, so results are the same on any number of threads.
 package conv
@@ -62,14 +62,11 @@ func Run(c *device.Convolution, scratch device.Allocator) error {
 		Routines: r, Window: c.Window, x: imagesOf(&c.X), y: imagesOf(&c.Y), weight: c.W.First(), kernel: [2]int(c.W.Sizes[2:]),
 		groups: c.Groups, workers: parallel.Workers((c.MultiplyAdds() + 8*(c.X.Len()+c.Y.Len()+c.W.Len())) / grain), scratch: scratch,
 	}
-	depthwise := p.groups > 1 && p.x.channels == p.groups && p.y.channels == p.groups
 	switch {
-	case c.Pass == device.WeightGradient && depthwise:
-		return p.depthwiseWeightGradient()
+	case p.isDepthwise():
+		return p.depthwise(c.Pass)
 	case c.Pass == device.WeightGradient:
 		return p.weightGradient()
-	case depthwise:
-		return p.depthwise(p.sweeps(c.Pass))
 	}
 	return p.multiply(p.sweeps(c.Pass), c.Pass)
 }

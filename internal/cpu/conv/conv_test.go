@@ -33,6 +33,7 @@ func TestLargeCasesAreRightAndTheSameOnAnyNumberOfThreads(t *testing.T) {
 		"blocks of channels":      {2, 1, 100, 330, 5, 3, 1},
 		"strided blocks":          {1, 2, 70, 170, 9, 3, 2},
 		"positions without a tap": {2, 1, 24, 24, 60, 1, 2},
+		"narrow groups":           {2, 24, 8, 4, 17, 3, 1},
 		"depthwise":               {3, 120, 1, 1, 23, 3, 1},
 		"strided depthwise":       {2, 200, 1, 1, 30, 5, 2},
 	} {

@@ -100,3 +100,21 @@ func transpose[D, S any](x *move, to func(S) D) {
 		}
 	}
 }
+
+// transposeAsIs converts nothing. It serves every level for thin matrices, so its inner loop takes the longer side.
+func transposeAsIs[T Float](x move) {
+	outer, inner := x.Rows, x.Columns
+	srcOuter, srcInner, dstOuter, dstInner := x.SrcRow, sizeOf[T](), sizeOf[T](), x.DstRow
+	if inner < outer {
+		outer, inner, srcOuter, srcInner, dstOuter, dstInner = inner, outer, srcInner, srcOuter, dstInner, dstOuter
+	}
+	for n := range x.Count {
+		for i := range outer {
+			dst, src := x.Dst+device.Ptr(n*x.DstNext+i*dstOuter), x.Src+device.Ptr(n*x.SrcNext+i*srcOuter)
+			for range inner {
+				*(*T)(dst.Host()) = *(*T)(src.Host())
+				dst, src = dst+device.Ptr(dstInner), src+device.Ptr(srcInner)
+			}
+		}
+	}
+}

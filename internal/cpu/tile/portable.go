@@ -17,7 +17,7 @@ func portable[T Float](t dtype.DType) *Routines {
 	r.dots[t] = func(x Dots) { dots(&x, Dot[T]) }
 	r.widen[t] = func(x move) { eachRow(&x, func(dst, src []T) { copy(dst, src) }) }
 	r.narrow[t] = r.widen[t]
-	r.transpose[t] = func(x move) { transpose(&x, same[T]) }
+	r.transpose[t] = transposeAsIs[T]
 	return r
 }
 

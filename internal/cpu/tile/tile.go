@@ -78,5 +78,3 @@ func sizeOf[T any]() int {
 	var element T
 	return int(unsafe.Sizeof(element))
 }
-
-func same[T any](x T) T { return x }

@@ -29,7 +29,7 @@ func Convolution(t *testing.T, d device.Device, cases int) {
 	for i := 0; i < cases; {
 		f := Filter{DType: Floats[i%len(Floats)], Batch: pick(1, 2, 3), Groups: pick(1, 1, 2, 3), Offset: pick(0, 0, 3)}
 		if f.Channels, f.Kernels = pick(1, 3, 8, 17), pick(1, 2, 8, 19); i%5 == 0 {
-			f.Groups, f.Channels, f.Kernels = pick(2, 16, 27, 88), 1, 1
+			f.Groups, f.Channels, f.Kernels = pick(2, 16, 27, 88), pick(1, 1, 1, 3), pick(1, 1, 1, 2)
 		}
 		for d := range 2 {
 			f.Image[d], f.Kernel[d] = pick(1, 2, 5, 8, 11), pick(1, 2, 3, 3, 4)
