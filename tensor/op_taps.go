@@ -31,7 +31,9 @@ const maxTaps = 1 << 26
 // newTaps returns the table for dimension dim of t. Each result has at most width taps, which fill adds.
 func (s *Scope) newTaps(t *Tensor, dim, results, width int, fill func(result int, add func(source int, weight float64))) taps {
 	table := taps{dim: dim, sources: t.l.Sizes[dim], results: results}
-	s.mustFitTaps(table.sources, 1)
+	if max(table.sources, results) > maxWindowSetting {
+		s.fail(ErrShape, "a spatial dimension may have at most %d elements", maxWindowSetting)
+	}
 	s.mustFitTaps(results, width)
 	table.list = make([]tap, 0, results*width)
 	result := 0
@@ -106,11 +108,26 @@ func resamplingOf(t *Tensor, dims int) resampling {
 	return resampling{t.l.IsChannelsLast() && t.l.Rank == dims+2}
 }
 
-// lines returns the values of t as [outer, dim, inner].
+// lines returns the values of t as [outer, rows, dim, inner].
 func (r resampling) lines(t *Tensor, dim int) *Tensor {
 	dense := t.scope.denseLayout(r.channelsLast, t.l.Shape()...)
 	size, inner := dense.Sizes[dim], dense.Strides[dim]
-	return viewThrough(t, dense, layout.RowMajor(dense.Len()/(size*inner), size, inner))
+	outer, rows := dense.Len()/(size*inner), 1
+	if t.scope.Device().IsCPU() {
+		rows = cpuRows(outer, inner)
+	}
+	return viewThrough(t, dense, layout.RowMajor(outer/rows, rows, size, inner))
+}
+
+// cpuRows returns how many of the outer lines the CPU is to work on together. They share
+// the cost of finding their taps, but each is a stream of memory that the cache must follow.
+func cpuRows(outer, inner int) int {
+	const lanes, streams = 512, 32
+	rows := max(min(lanes/inner, streams), 1)
+	for outer%rows != 0 {
+		rows--
+	}
+	return rows
 }
 
 // result returns a new tensor for what a table makes of t.
@@ -120,10 +137,14 @@ func (r resampling) result(t *Tensor, table taps, d dtype.DType) *Tensor {
 	return t.scope.allocate(d, t.scope.denseLayout(r.channelsLast, shape...), -1)
 }
 
-// tapForm chooses the longer lanes, given a result as lines.
-func tapForm(y *Tensor, labels kernels.Labels) kernels.TapForm {
-	const enoughLanes = 16
-	return kernels.TapForm{Across: y.Size(2) >= min(enoughLanes, y.Size(1)+1), Labels: labels}
+// form chooses the kernel for a result y, given as lines.
+func (table taps) form(y *Tensor, labels kernels.Labels) kernels.TapForm {
+	const enoughLanes, mostUnrolled = 16, 4
+	form := kernels.TapForm{Across: y.Size(-1) >= min(enoughLanes, table.results+1), Labels: labels}
+	if table.width <= mostUnrolled {
+		form.Unrolled = table.width
+	}
+	return form
 }
 
 // sum returns, outside autograd and in type d, the weighted sums of a table. The labels are nil unless at says where they are.
@@ -137,7 +158,7 @@ func (r resampling) sum(t *Tensor, table taps, d dtype.DType, at kernels.Labels,
 	if labels != nil {
 		args = append(args, r.lines(labels, table.dim))
 	}
-	s.launch(kernels.TapSum(tapForm(y, at)), args...)
+	s.launch(kernels.TapSum(table.form(y, at)), args...)
 	return out
 }
 
@@ -189,13 +210,13 @@ func (r resampling) maximum(c call, t *Tensor, table taps) *Tensor {
 	defer c.temporaries().end()
 	sources, _ := table.columns(c.Scope)
 	y, index, at := r.lines(out, table.dim), FromSlice(c.Scope, sources, table.width, table.results), kernels.NoLabels
-	args := []*Tensor{y, r.lines(t, table.dim), index.Select(0, 0), index.Slice(0, 1, table.width)}
+	args := []*Tensor{y, r.lines(t, table.dim), index}
 	var labels *Tensor
 	if d.needs(0) {
 		labels = r.result(t, table, labelType(sources, table.results))
 		args, at = append(args, r.lines(labels, table.dim)), kernels.ResultLabels
 	}
-	c.launch(kernels.TapMax(tapForm(y, at)), args...)
+	c.launch(kernels.TapMax(table.form(y, at)), args...)
 	d.save(labels)
 	return d.output(out)
 }

@@ -1,6 +1,8 @@
 package exec
 
 import (
+	"slices"
+
 	"github.com/slate/slate/internal/cpu/vec"
 	"github.com/slate/slate/internal/device"
 )
@@ -16,8 +18,13 @@ func (m *machine) byElements(s *step, values vec.Operand, first, end int) {
 	view := &m.views[s.ref]
 	tensor := vec.Operand{Ptr: view.First(), Lane: s.size}
 	offsets := m.offsets[:m.extent(s)]
+	step, alike := m.rowStep(s)
 	for r := first; r < end; r++ {
-		m.address(s, offsets, r)
+		if r > first && alike {
+			tensor.Ptr += device.Ptr(step)
+		} else {
+			m.address(s, offsets, r)
+		}
 		switch row := values.From(r); s.kind {
 		case kindAdd:
 			adders[s.typ](tensor, row, offsets)
@@ -27,6 +34,15 @@ func (m *machine) byElements(s *step, values vec.Operand, first, end int) {
 			gatherers[s.size](tensor, row, offsets)
 		}
 	}
+}
+
+// rowStep reports whether every row of the block touches the same pattern of elements, and how many bytes apart those lie.
+func (m *machine) rowStep(s *step) (bytes int, alike bool) {
+	varies := func(value *step) bool { return value != nil && m.registers[value.register].Row != 0 }
+	if varies(s.access.mask) || slices.ContainsFunc(s.access.axes, func(a axis) bool { return varies(a.value) }) {
+		return 0, false
+	}
+	return m.locate(s).Row, true
 }
 
 // address finds the element that each lane of row r touches, and notes the first fault.
