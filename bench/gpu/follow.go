@@ -61,8 +61,11 @@ func saveBatches(path, text string) (err error) {
 	batches, err := corpus.Batches(data.Plan{Batch: small.Batch, Seq: small.Seq})
 	var tokens []int64
 	for step := 0; step < followedSteps && err == nil; step++ {
+		var dealt data.Step
 		var batch data.Batch
-		batch, err = batches.Train(step, 0, small.Batch)
+		if dealt, err = batches.Train(step); err == nil {
+			batch, err = dealt.Rows(0, small.Batch)
+		}
 		tokens = append(append(tokens, batch.Inputs...), batch.Targets...)
 	}
 	if err != nil {

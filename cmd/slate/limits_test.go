@@ -47,7 +47,7 @@ func TestSizesThatCannotFit(t *testing.T) {
 		want string
 		args []string
 	}{
-		{"a pass over 8000000 × 128 tokens needs at least", words("train --batch 8000000 --data", text)},
+		{"a pass over 1000000 × 128 tokens needs at least", words("train --batch 1000000 --data", text)},
 		{"a pass over 1000000 × 1000 tokens needs at least", words("train --batch 1000000 --seq 1000 --checkpointing --data", text)},
 		{"a pass over 1000 × 5000 tokens needs at least", words("train --batch 1000 --seq 5000 --accumulate 1 --data", text, "--model", wide)},
 		{"--batch is 8000000, over the limit", words("train --batch 8000000 --data", chat, "--model", small)},

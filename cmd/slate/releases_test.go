@@ -38,8 +38,8 @@ func TestWhatAReleaseSavedResumes(t *testing.T) {
 	recipes := map[string][]string{
 		"default text": words("--seq 16"),
 		"text":         words("--seq 16 --held-out 0.05 --seed 3 --data", prose(t), "--model", start),
-		"chats":        words("--seq 96 --held-out 0.1 --data", chatFile, "--model", start),
-		"split chats":  words("--seq 24 --data", chatFile, "--model", start),
+		"chats":        words("--seq 96 --held-out 0.1 --dropout=false --data", chatFile, "--model", start),
+		"split chats":  words("--seq 24 --dropout=false --data", chatFile, "--model", start),
 		"completions":  words("--clip 0 --column q,a --data", file(t, "pairs.csv", "q,a\n"+pairs.String())),
 	}
 	commits := strings.Fields(string(testenv.Must(os.ReadFile(filepath.Join(testenv.Root(t), ".ci", "releases")))))

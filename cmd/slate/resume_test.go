@@ -4,8 +4,11 @@ package main
 
 import (
 	"bytes"
+	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"os"
 	"os/exec"
@@ -156,6 +159,46 @@ func TestPresetResumesForMoreSteps(t *testing.T) {
 	j.equalsUnbrokenRun()
 }
 
+func TestTheLastSaveMayBeTheWeightsAlone(t *testing.T) {
+	j := newJob(t, "--steps 2")
+	size := func() int64 { return testenv.Must(os.Stat(filepath.Join(j.out, "model.safetensors"))).Size() }
+	loss := func() []float64 {
+		var score logLine
+		tensortest.Must(t, json.Unmarshal([]byte(slate(t, words("eval --device cpu --json --held-out 0.02 --model", j.out, "--data", prose(t))...)), &score))
+		return []float64{score["loss"]}
+	}
+	slate(t, j.args("")...)
+	whole, want := size(), loss()
+	slate(t, j.args("--save-weights-only")...)
+	follows(t, "in bfloat16", loss(), want, 1e-2)
+	mentions(t, string(testenv.Must(os.ReadFile(filepath.Join(j.out, "config.json")))), `"bfloat16"`)
+	if _, err := os.Stat(filepath.Join(j.out, "optimizer.safetensors")); err == nil || size() > whole*55/100 {
+		t.Errorf("the optimizer is kept, or the weights take %d bytes of %d", size(), whole)
+	}
+	mentions(t, slate(t, j.args("--save-weights-only")...), "is finished")
+	refused(t, "cannot go on", j.args("--steps 3")...)
+
+	// A save before the last is whole, so a run that is stopped goes on.
+	j = newJob(t, "--steps 3 --warmup 3 --save-every 1 --save-weights-only")
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	run(ctx, j.args(""), streams{out: onLine{"step 1/", stop}, err: io.Discard})
+	mentions(t, slate(t, j.args("")...), "resuming after step 1")
+}
+
+// onLine calls a function when some text is written.
+type onLine struct {
+	text string
+	call func()
+}
+
+func (o onLine) Write(p []byte) (int, error) {
+	if bytes.Contains(p, []byte(o.text)) {
+		o.call()
+	}
+	return len(p), nil
+}
+
 func TestResumeRefusesAnotherRun(t *testing.T) {
 	j := newJob(t, "--steps 2")
 	mentions(t, slate(t, j.args("")...), "no save to resume")
@@ -167,7 +210,7 @@ func TestResumeRefusesAnotherRun(t *testing.T) {
 
 	tensortest.Must(t, os.Truncate(filepath.Join(j.out, "optimizer.safetensors"), 1000))
 	refused(t, "cannot resume", resume...)
-	for state, want := range map[string]string{`{"version": 2, "step": "later"}`: "has version 2", `{"version": 1, "st`: "is damaged"} {
+	for state, want := range map[string]string{`{"version": 99, "step": "later"}`: "has version 99", `{"version": 1, "st`: "is damaged"} {
 		tensortest.Must(t, os.WriteFile(filepath.Join(j.out, "trainer.json"), []byte(state), 0o666))
 		refused(t, want, resume...)
 	}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,34 +16,37 @@ const defaultSteps = 300
 
 // A flag of the recipe is a pointer, since what stands for it when it is left out depends on --model and --resume.
 type trainCommand struct {
-	Data   *string `group:"What to train" placeholder:"FILE" help:"Text, JSON Lines or CSV, gzipped or not, or a folder of them (default: Slate's own source)."`
-	Column *string `group:"What to train" placeholder:"NAME" help:"The column of a row that holds its text or messages, or two as prompt,completion."`
-	Preset *string `group:"What to train" placeholder:"NAME" xor:"start" help:"Start from random weights, and read bytes as tokens: ${presets} (default: tiny)."`
-	Model  *string `group:"What to train" placeholder:"NAME" xor:"start" help:"Fine-tune a model, from a folder or by its name on the Hugging Face hub."`
+	Data     []string `group:"What to train" sep:"none" placeholder:"PATH" help:"Text, JSON Lines, CSV or Parquet, a folder of them, or a dataset on the hub as owner/name[:subset][:split]. May be repeated (default: Slate's own source)."`
+	rowFlags `group:"What to train"`
+	Preset   *string `group:"What to train" placeholder:"NAME" xor:"start" help:"Start from random weights, and read bytes as tokens: ${presets} (default: tiny)."`
+	Model    *string `group:"What to train" placeholder:"NAME" xor:"start" help:"Fine-tune a model, from a folder or by its name on the Hugging Face hub."`
 
 	Batch       *int     `group:"How to train" placeholder:"N" help:"Sequences in a step (default: 16)."`
-	Seq         *int     `group:"How to train" placeholder:"N" help:"Tokens in a sequence (default: 128, or the longest prompt or chat up to 1024)."`
-	Steps       *int     `group:"How to train" placeholder:"N" help:"Steps in the run (default: 300)."`
+	Seq         *int     `group:"How to train" placeholder:"N" help:"The most tokens in a sequence (default: 128, or the longest prompt or chat up to 1024)."`
+	Steps       *int     `group:"How to train" placeholder:"N" xor:"length" help:"Steps in the run (default: 300)."`
+	Epochs      *float64 `group:"How to train" placeholder:"X" xor:"length" help:"Passes over the data, in place of --steps."`
 	LR          *float64 `group:"How to train" placeholder:"X" name:"lr" help:"The peak learning rate (default: 3e-3, or 5e-5 with --model)."`
 	Warmup      *int     `group:"How to train" placeholder:"N" help:"Steps over which the rate rises (default: a tenth of them, up to 1000)."`
 	WeightDecay *float64 `group:"How to train" placeholder:"X" help:"The weight decay of matrices (default: 0.1)."`
 	Clip        *float64 `group:"How to train" placeholder:"X" help:"The largest norm of the gradient; 0 turns clipping off (default: 1)."`
 	Dropout     *bool    `group:"How to train" negatable:"" help:"Use the dropout in the model's config (default: true)."`
 	HeldOut     *float64 `group:"How to train" placeholder:"X" help:"The fraction of the data to evaluate on and not train on (default: 0)."`
+	EvalData    []string `group:"How to train" sep:"none" placeholder:"PATH" help:"Other data to evaluate on. May be repeated (default: a dataset's validation or test split)."`
 	Seed        *uint64  `group:"How to train" placeholder:"N" help:"Decides the first weights, the order of the data and the dropout (default: 0)."`
 
-	Device        string `group:"Speed and memory" enum:"auto,cpu,cuda" default:"auto" help:"${enum}. Auto takes the GPU if there is one."`
-	Precision     string `group:"Speed and memory" enum:"auto,float32,bfloat16" default:"auto" help:"${enum}: the type to compute in. Auto is bfloat16 on a GPU that has it."`
-	Accumulate    *int   `group:"Speed and memory" placeholder:"N" help:"Run each step's sequences in this many parts, in less memory (default: 1, or with --model on the CPU, parts of 2048 tokens)."`
-	Checkpointing bool   `group:"Speed and memory" help:"Compute each layer again in the backward, in less memory."`
-	Reuse         bool   `group:"Speed and memory" default:"true" negatable:"" help:"Store gradients over dead activations. --reuse=false shows what that saves."`
+	deviceFlags   `group:"Speed and memory"`
+	Accumulate    *int `group:"Speed and memory" placeholder:"N" help:"Run each step's sequences in this many parts, in less memory (default: 1, or with --model on the CPU, parts of 2048 tokens)."`
+	Checkpointing bool `group:"Speed and memory" help:"Compute each layer again in the backward, in less memory."`
+	Reuse         bool `group:"Speed and memory" default:"true" negatable:"" help:"Store gradients over dead activations. --reuse=false shows what that saves."`
 
-	Out       string `group:"What to keep" placeholder:"DIR" help:"Save the model here. Without it nothing is saved."`
-	SaveEvery int    `group:"What to keep" placeholder:"N" default:"500" help:"Save every so many steps, as well as at the end and on Ctrl-C (default: ${default})."`
-	Resume    bool   `group:"What to keep" help:"Go on from the save in --out, if there is one."`
-	EvalEvery int    `group:"What to keep" placeholder:"N" default:"100" help:"Evaluate the held-out data every so many steps, and at the end (default: ${default})."`
-	Log       string `group:"What to keep" placeholder:"FILE" help:"Write one line of JSON for each step."`
-	Explain   string `group:"What to keep" placeholder:"FILE" help:"Report where the memory and time of one steady step go: .html, .txt, .json or .trace.json."`
+	Out             string `group:"What to keep" placeholder:"DIR" help:"Save the model here. Without it nothing is saved."`
+	SaveEvery       int    `group:"What to keep" placeholder:"N" default:"500" help:"Save every so many steps, as well as at the end and on Ctrl-C (default: ${default})."`
+	SaveWeightsOnly bool   `group:"What to keep" help:"Make the last save the model alone, in bfloat16: a sixth of the size, but it cannot be trained on with --resume."`
+	Resume          bool   `group:"What to keep" help:"Go on from the save in --out, if there is one."`
+	EvalEvery       int    `group:"What to keep" placeholder:"N" default:"100" help:"Evaluate the held-out data every so many steps, and at the end (default: ${default})."`
+	Log             string `group:"What to keep" placeholder:"FILE" help:"Write one line of JSON for each step."`
+	Explain         string `group:"What to keep" placeholder:"FILE" help:"Report where the memory and time of one steady step go: .html, .txt, .json or .trace.json."`
+	DryRun          bool   `group:"What to keep" help:"Only show the files, a few sequences with what is learned of them, and the memory needed."`
 }
 
 func (f *trainCommand) Run(ctx context.Context, to streams) error {
@@ -55,9 +59,10 @@ func (f *trainCommand) runIn(ctx context.Context, g *dist.Group, c *console.Cons
 	}
 	o := train.Options{
 		Group: g, Reuse: f.Reuse, Accumulate: given(f.Accumulate, 0), Checkpointing: f.Checkpointing,
-		Out: f.Out, SaveEvery: f.SaveEvery, EvalEvery: f.EvalEvery, Log: f.Log, Explain: f.Explain,
+		Out: f.Out, SaveEvery: f.SaveEvery, WeightsOnly: f.SaveWeightsOnly, DryRun: f.DryRun,
+		EvalEvery: f.EvalEvery, Log: f.Log, Explain: f.Explain,
 	}
-	if f.Out != "" && g.Rank() == 0 {
+	if f.Out != "" && g.Rank() == 0 && !f.DryRun {
 		if o.Writer, err = savedir.Hold(f.Out); err != nil {
 			return err
 		}
@@ -72,28 +77,26 @@ func (f *trainCommand) runIn(ctx context.Context, g *dist.Group, c *console.Cons
 			c.Printf("note:  %s holds no save to resume, so the run starts at step 1", f.Out)
 		}
 	}
-	if o.Device, err = chooseDevice(f.Device, g.CUDA, c); err != nil {
+	if err := f.apply(&o, c); err != nil {
 		return err
 	}
-	o.Recipe, o.Compute = f.recipe(o.Resume), computeType(f.Precision, o.Device)
+	o.Recipe, o.Epochs, o.FitWarmup = f.recipe(o.Resume), given(f.Epochs, 0), f.Warmup == nil && o.Resume == nil
 	return train.Run(ctx, o, c)
 }
 
-// check refuses the flags whose values would otherwise be taken for their absence.
+// check refuses the flags whose values would otherwise be taken for their absence, and those that need another.
 func (f *trainCommand) check() error {
 	switch {
-	case given(f.Seq, 1) < 1:
-		return fmt.Errorf("--seq is %d: give a number that is at least 1", *f.Seq)
-	case given(f.Accumulate, 1) < 1:
-		return fmt.Errorf("--accumulate is %d: give a number that is at least 1", *f.Accumulate)
-	case f.Data != nil && *f.Data == "":
-		return errors.New("--data is empty: give a file or a folder, or leave the flag out")
+	case given(f.Epochs, 1) <= 0:
+		return fmt.Errorf("--epochs is %v: give a number above 0", *f.Epochs)
 	case f.Model != nil && *f.Model == "":
 		return errors.New("--model is empty: give a folder or a name on the hub, or leave the flag out")
 	case f.Resume && f.Out == "":
 		return errors.New("--resume goes on from the save in --out: give that too")
+	case f.SaveWeightsOnly && f.Out == "":
+		return errors.New("--save-weights-only saves into --out: give that too")
 	}
-	return nil
+	return cmp.Or(checkCount("seq", f.Seq), checkCount("accumulate", f.Accumulate), checkPaths("data", f.Data), checkPaths("eval-data", f.EvalData))
 }
 
 // recipe lays the flags that were given over the saved recipe, or else over the defaults.
@@ -102,19 +105,16 @@ func (f *trainCommand) recipe(saved *train.State) train.Recipe {
 	if saved != nil {
 		r = saved.Recipe
 	}
-	return train.Recipe{
-		Preset: given(f.Preset, r.Preset), Model: given(f.Model, r.Model),
-		Data: given(f.Data, r.Data), Column: given(f.Column, r.Column),
-		Batch: given(f.Batch, r.Batch), Seq: given(f.Seq, r.Seq), Steps: given(f.Steps, r.Steps),
-		HeldOut: given(f.HeldOut, r.HeldOut), Seed: given(f.Seed, r.Seed),
-		LR: given(f.LR, r.LR), Warmup: given(f.Warmup, r.Warmup), WeightDecay: given(f.WeightDecay, r.WeightDecay),
-		Clip: given(f.Clip, r.Clip), Dropout: given(f.Dropout, r.Dropout),
+	if f.Data != nil {
+		r.Data = f.Data
 	}
-}
-
-func given[T any](flag *T, otherwise T) T {
-	if flag != nil {
-		return *flag
+	if f.EvalData != nil {
+		r.EvalData = f.EvalData
 	}
-	return otherwise
+	r.Preset, r.Model = given(f.Preset, r.Preset), given(f.Model, r.Model)
+	r.Batch, r.Seq, r.Steps = given(f.Batch, r.Batch), given(f.Seq, r.Seq), given(f.Steps, r.Steps)
+	r.HeldOut, r.Seed = given(f.HeldOut, r.HeldOut), given(f.Seed, r.Seed)
+	r.LR, r.Warmup, r.WeightDecay = given(f.LR, r.LR), given(f.Warmup, r.Warmup), given(f.WeightDecay, r.WeightDecay)
+	r.Clip, r.Dropout = given(f.Clip, r.Clip), given(f.Dropout, r.Dropout)
+	return f.over(r)
 }

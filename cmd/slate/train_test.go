@@ -54,7 +54,7 @@ func TestWhatARunShows(t *testing.T) {
 	mentions(t, slate(t, words("train --steps 3 --batch 2 --seq 8 --log", path)...),
 		"Slate's own source", "nothing will be saved", "step 3/3", "loss", "tokens/s", "left", "sample:", "peak memory", "reused")
 	for _, line := range readLog(t, path) {
-		for _, field := range words("loss ms tokens_per_s peak_bytes reused_bytes reserved_bytes lr") {
+		for _, field := range words("loss grad_norm tokens targets ms tokens_per_s peak_bytes reused_bytes reserved_bytes lr") {
 			if line[field] <= 0 {
 				t.Errorf("%s is missing from %v", field, line)
 			}
@@ -90,6 +90,11 @@ func TestWaysToRunGiveTheSameLosses(t *testing.T) {
 			if follows(t, flag, column(lean, "loss"), losses, 1e-4); device == "--device=cpu" && lean[4]["peak_bytes"] >= peak {
 				t.Errorf("%s peaks at %v bytes, and a plain run at %v", flag, lean[4]["peak_bytes"], peak)
 			}
+		}
+		budget := 0.85 * peak
+		within := with(fmt.Sprintf("--memory %.0f", budget))
+		if follows(t, "--memory", column(within, "loss"), losses, exact); within[4]["peak_bytes"] > budget+1 {
+			t.Errorf("a budget of %.0f bytes logs %v", budget, within[4])
 		}
 		unclipped := column(with("--clip 1e9"), "loss")
 		for _, flags := range []string{"--clip 0", "--clip 0 --checkpointing"} {

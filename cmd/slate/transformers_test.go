@@ -87,7 +87,7 @@ func fineTune(t *testing.T, name string, chat bool) request {
 		Folders: []string{start, out}, Prompt: "Why does a prism split white light into colours?", Chat: chat,
 	}
 	for step := range log {
-		r.Batches = append(r.Batches, testenv.Must(batches.Train(step, 0, 2)))
+		r.Batches = append(r.Batches, testenv.Must(testenv.Must(batches.Train(step)).Rows(0, 2)))
 	}
 	return r
 }

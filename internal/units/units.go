@@ -1,9 +1,12 @@
-// Package units spells amounts for people to read.
+// Package units spells amounts for people to read, and reads those that they type.
 package units
 
 import (
 	"fmt"
+	"math"
+	"regexp"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -23,6 +26,25 @@ func MeasuredBytes(n int64) string {
 	}
 	value, unit := binary(n)
 	return threeDigits(value) + " " + unit
+}
+
+var sizePattern = regexp.MustCompile(`(?i)^(\d+\.?\d*|\.\d+) ?(?:([kmgt])(i?b?)|b?)$`)
+
+// ParseBytes reads a size such as "8GiB", "8G", "1.5 GB" or "4096". Only the likes of GB count in thousands.
+func ParseBytes(text string) (int64, error) {
+	parts := sizePattern.FindStringSubmatch(strings.ToLower(strings.TrimSpace(text)))
+	if parts == nil {
+		return 0, fmt.Errorf("%.40q is not a size: write one as 8GiB or 500MB", text)
+	}
+	value, _ := strconv.ParseFloat(parts[1], 64) // too many digits make infinity
+	base := 1024.0
+	if parts[3] == "b" {
+		base = 1000
+	}
+	if parts[2] != "" {
+		value *= math.Pow(base, float64(1+strings.Index("kmgt", parts[2])))
+	}
+	return int64(min(value, 1<<62)), nil
 }
 
 // Duration spells a time to three digits, as "1.50 ms".

@@ -25,3 +25,14 @@ func TestAmountsAreSpelledInTheLargestUnitThatTheyFill(t *testing.T) {
 		}
 	}
 }
+
+func TestSizesAreReadAsPeopleWriteThem(t *testing.T) {
+	for text, want := range map[string]int64{
+		"4096": 4096, "12b": 12, "8GiB": 8 << 30, "8g": 8 << 30, "8Gi": 8 << 30, " 1.5 GB": 15e8, ".5KiB": 512, "99999999999T": 1 << 62,
+		"": -1, "GiB": -1, "-1G": -1, "1,5GB": -1, "8 gigs": -1, "1e3": -1,
+	} {
+		if got, err := ParseBytes(text); (err != nil) != (want < 0) || err == nil && got != want {
+			t.Errorf("%q: got %d and %v, want %d", text, got, err, want)
+		}
+	}
+}

@@ -15,7 +15,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, BatchEncoding, Pre
 
 
 class Batch(TypedDict):
-    Rows: int
+    Lengths: list[int]
     Inputs: list[int]
     Targets: list[int]
 
@@ -41,7 +41,7 @@ def fine_tune(model: torch.nn.Module, request: Request) -> list[float]:
     for batch, rate in zip(request["Batches"] or [], request["Rates"] or [], strict=True):
         for group in optimizer.param_groups:
             group["lr"] = rate
-        logits = model(torch.tensor(batch["Inputs"]).view(batch["Rows"], -1)).logits
+        logits = model(torch.tensor(batch["Inputs"]).view(len(batch["Lengths"]), -1)).logits
         targets = torch.tensor(batch["Targets"])
         loss = torch.nn.functional.cross_entropy(logits.flatten(0, 1), targets)
         torch.autograd.backward(loss)

@@ -32,6 +32,13 @@ const (
 // ErrNoTemplate says that a model was not made for chats.
 var ErrNoTemplate = errors.New("the model has no chat template")
 
+var errUnusable = errors.New("the model's chat template cannot be used")
+
+// IsTemplateFault reports whether an error says that the template is missing, broken or slow, which no other chat would mend.
+func IsTemplateFault(err error) bool {
+	return errors.Is(err, ErrNoTemplate) || errors.Is(err, errUnusable) || errors.Is(err, errTooSlow)
+}
+
 // The roles that templates know.
 const (
 	System    = "system"
@@ -138,7 +145,7 @@ func compile(tok *tokenizer.Tokenizer, source string) (l *layout, err error) {
 		l.compiled, err = jinja.Compile(source)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("the model's chat template cannot be used: %w", err)
+		return nil, fmt.Errorf("%w: %w", errUnusable, err)
 	}
 	return l, nil
 }

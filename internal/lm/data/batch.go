@@ -14,20 +14,20 @@ const maxBatchTokens = 1 << 30
 
 // Plan says how to deal a corpus into batches.
 type Plan struct {
-	Batch   int     // rows in a step, over all ranks and all accumulation
-	Seq     int     // tokens in a row
-	Seed    uint64  // chooses the order of the training rows
+	Batch   int     // sequences in a step, over all ranks and all accumulation
+	Seq     int     // the most tokens in a sequence
+	Seed    uint64  // chooses the order of the training sequences
 	HeldOut float64 // the fraction kept from training, for evaluation
 }
 
-// Batch is some rows of a step. A row shorter than the sequence is padded at its end with input 0,
-// which a causal model needs no mask for.
+// Batch is some sequences of a step, end to end and with no padding.
 type Batch struct {
-	Rows, Seq int
-	Inputs    []int64 // Rows × Seq
-	Targets   []int64 // the token after each input, or Ignore
-	Count     int     // targets in these rows that are not Ignore
-	StepCount int     // the same for all rows of the step, by which to divide the sum of the losses
+	Lengths []int   // of the sequences
+	Inputs  []int64 // of them all
+	Targets []int64 // the token after each input, or Ignore
+	Count   int     // targets that are not Ignore
+	// Documents says that the sequences are cut from texts. All are then of the plan's length, but for the last of the held-out part.
+	Documents bool
 }
 
 // Batches deals a corpus. It has no state, and is safe for use by many goroutines.
@@ -39,8 +39,7 @@ type Batches struct {
 	notices     []string
 }
 
-// Batches splits the corpus by a plan. The result can be used until the corpus is closed.
-func (c *Corpus) Batches(plan Plan) (*Batches, error) {
+func (c *Corpus) newBatches(plan Plan) (*Batches, error) {
 	switch {
 	case plan.Batch < 1 || plan.Seq < 1 || plan.Batch > maxBatchTokens/plan.Seq:
 		return nil, fmt.Errorf("a batch of %d × %d tokens is not possible: both must be at least 1, and their product at most %d: lower --batch or --seq",
@@ -48,7 +47,24 @@ func (c *Corpus) Batches(plan Plan) (*Batches, error) {
 	case math.IsNaN(plan.HeldOut) || plan.HeldOut < 0 || plan.HeldOut >= 1:
 		return nil, fmt.Errorf("cannot hold out %v of the data: give a fraction from 0 up to, but not including, 1", plan.HeldOut)
 	}
-	b := &Batches{corpus: c, heldIn: c, plan: plan, notices: slices.Clone(c.notices)}
+	return &Batches{corpus: c, heldIn: c, plan: plan, notices: slices.Clone(c.notices)}, nil
+}
+
+// Evaluation holds the whole corpus out. The result has no steps of training.
+func (c *Corpus) Evaluation(plan Plan) (*Batches, error) {
+	b, err := c.newBatches(plan)
+	if err != nil {
+		return nil, err
+	}
+	return b, b.holdAll(c)
+}
+
+// Batches splits the corpus by a plan. The result can be used until the corpus is closed.
+func (c *Corpus) Batches(plan Plan) (*Batches, error) {
+	b, err := c.newBatches(plan)
+	if err != nil {
+		return nil, err
+	}
 	split := b.splitStream
 	if c.Examples() > 0 {
 		split = b.splitExamples
@@ -68,11 +84,11 @@ func (b *Batches) Notices() []string { return b.notices }
 // EpochRows is the number of rows that take training once through the data.
 func (b *Batches) EpochRows() int64 { return b.train.windows() }
 
-// Train returns rows first to first+rows-1 of a step. Steps count from 0. Each epoch deals
-// every window once, in an order of its own, and a step may span the end of an epoch.
-func (b *Batches) Train(step, first, rows int) (Batch, error) {
+// Train returns a step of training. Steps count from 0. Each epoch deals every window once,
+// in an order of its own, and a step may span the end of an epoch.
+func (b *Batches) Train(step int) (Step, error) {
 	n := b.train.windows()
-	return b.deal(b.corpus, step, first, rows, func(position int64) (window, error) {
+	return b.deal(b.corpus, step, func(position int64) (window, error) {
 		key := mix(mix(b.plan.Seed) + uint64(position/n))
 		return b.train.window(permute(position%n, n, key), key)
 	})
@@ -84,9 +100,9 @@ func (b *Batches) EvalSteps() int {
 	return int((b.held.windows() + batch - 1) / batch)
 }
 
-// Eval is Train for the held-out part, in which each target occurs once. Rows past its end have no targets.
-func (b *Batches) Eval(step, first, rows int) (Batch, error) {
-	return b.deal(b.heldIn, step, first, rows, func(position int64) (window, error) {
+// Eval is Train for the held-out part, in which each target occurs once. Rows past its end are empty.
+func (b *Batches) Eval(step int) (Step, error) {
+	return b.deal(b.heldIn, step, func(position int64) (window, error) {
 		if position >= b.held.windows() {
 			return window{}, nil
 		}
@@ -94,54 +110,71 @@ func (b *Batches) Eval(step, first, rows int) (Batch, error) {
 	})
 }
 
-func (b *Batches) deal(from *Corpus, step, first, rows int, windowAt func(position int64) (window, error)) (Batch, error) {
-	size, seq := b.plan.Batch, b.plan.Seq
-	if step < 0 || step >= math.MaxInt/size || first < 0 || rows < 0 || first > size-rows {
-		return Batch{}, fmt.Errorf("step %d has no %d rows from row %d: a step has %d", step, rows, first, size)
+func (b *Batches) deal(from *Corpus, step int, windowAt func(position int64) (window, error)) (s Step, err error) {
+	size := b.plan.Batch
+	if step < 0 || step >= math.MaxInt/size {
+		return s, fmt.Errorf("there is no step %d", step)
 	}
-	batch := Batch{Rows: rows, Seq: seq, Inputs: make([]int64, rows*seq), Targets: slices.Repeat([]int64{Ignore}, rows*seq)}
-	for row := range size {
-		w, err := windowAt(int64(step*size + row))
-		if err != nil {
-			return Batch{}, err
-		}
-		wanted := first <= row && row < first+rows
-		if !wanted && from.Examples() == 0 {
-			batch.StepCount += int(w.end - w.firstTarget) // in documents every token counts
+	s = Step{from, make([]window, size)}
+	for row := 0; row < size && err == nil; row++ {
+		s.windows[row], err = windowAt(int64(step*size + row))
+	}
+	return s, err
+}
+
+// Step is the places of one step's sequences, as [Plan.Batch] rows. Their tokens are read only when asked for.
+type Step struct {
+	corpus  *Corpus
+	windows []window
+}
+
+// Documents reports whether the rows are cut from texts, and are not examples.
+func (s Step) Documents() bool { return s.corpus.Examples() == 0 }
+
+// Tokens returns the number of inputs in the rows from first up to end.
+func (s Step) Tokens(first, end int) (tokens int) {
+	for _, w := range s.windows[first:end] {
+		tokens += int(max(0, w.end-w.start-1))
+	}
+	return tokens
+}
+
+// Count returns the number of targets in all the rows, by which to divide the sum of their losses.
+func (s Step) Count() (count int, err error) {
+	for row, w := range s.windows {
+		if s.Documents() {
+			count += int(w.end - w.firstTarget) // in documents every token counts
 			continue
 		}
-		ids, err := from.read(w.start, w.end)
+		batch, err := s.Rows(row, row+1)
+		if err != nil {
+			return 0, err
+		}
+		count += batch.Count
+	}
+	return count, nil
+}
+
+// Rows reads the rows from first up to end, and leaves out the empty ones.
+func (s Step) Rows(first, end int) (Batch, error) {
+	b := Batch{Documents: s.Documents()}
+	for _, w := range s.windows[first:end] {
+		if w.end == w.start {
+			continue
+		}
+		ids, err := s.corpus.read(w.start, w.end)
 		if err != nil {
 			return Batch{}, err
 		}
-		context := int(w.firstTarget - w.start)
-		count := countTargets(ids[context:])
-		batch.StepCount += count
-		if wanted {
-			batch.Count += count
-			batch.setRow(row-first, ids, context)
+		b.Lengths = append(b.Lengths, len(ids)-1)
+		for i := 1; i < len(ids); i++ {
+			target := int64(Ignore)
+			if w.start+int64(i) >= w.firstTarget && ids[i] >= 0 {
+				target = ids[i]
+				b.Count++
+			}
+			b.Inputs, b.Targets = append(b.Inputs, max(ids[i-1], ^ids[i-1])), append(b.Targets, target)
 		}
 	}
-	return batch, nil
-}
-
-func countTargets(ids []int64) int {
-	count := 0
-	for _, id := range ids {
-		if id >= 0 {
-			count++
-		}
-	}
-	return count
-}
-
-// setRow fills a row from tokens, of which the first few are only context.
-func (b *Batch) setRow(row int, ids []int64, context int) {
-	for i := 1; i < len(ids); i++ {
-		at := row*b.Seq + i - 1
-		b.Inputs[at] = max(ids[i-1], ^ids[i-1])
-		if i >= context && ids[i] >= 0 {
-			b.Targets[at] = ids[i]
-		}
-	}
+	return b, nil
 }

@@ -19,6 +19,11 @@ func prepare(t *testing.T, source Source, tok *tokenizer.Tokenizer, options Opti
 	return corpus, err
 }
 
+// whole reads all the rows of a step.
+func whole(s Step, err error) Batch {
+	return testenv.Must(testenv.Must(s, err).Rows(0, len(s.windows)))
+}
+
 // ramp is a corpus of 200 tokens, each of which but the last tells its position: 32, 33, ... 230, then a newline.
 func ramp(t *testing.T) *Corpus {
 	text := make([]byte, 199)
@@ -47,7 +52,7 @@ func TestEpochsDealEachWindowOnceAndSlide(t *testing.T) {
 	}
 	offsets := map[int64]bool{}
 	for epoch := range 20 {
-		batch := testenv.Must(batches.Train(epoch, 0, 14))
+		batch := whole(batches.Train(epoch))
 		for i, input := range batch.Inputs {
 			if batch.Targets[i] != input+1 {
 				t.Fatalf("the target after %d is %d", input, batch.Targets[i])
@@ -73,7 +78,7 @@ func TestEvalCoversTheHeldOutPartOnce(t *testing.T) {
 		batches := testenv.Must(corpus.Batches(Plan{Batch: 3, Seq: seq, HeldOut: 0.25}))
 		var targets []int64
 		for step := range batches.EvalSteps() {
-			batch := testenv.Must(batches.Eval(step, 0, 3))
+			batch := whole(batches.Eval(step))
 			if batch.Count == 0 {
 				t.Errorf("seq %d: step %d is empty", seq, step)
 			}
@@ -91,17 +96,14 @@ func TestEvalCoversTheHeldOutPartOnce(t *testing.T) {
 
 func TestRanksShareOneBatch(t *testing.T) {
 	plan := Plan{Batch: 5, Seq: 8, Seed: 3}
-	whole := testenv.Must(testenv.Must(ramp(t).Batches(plan)).Train(9, 0, 5))
-	batches := testenv.Must(ramp(t).Batches(plan))
-	a, b := testenv.Must(batches.Train(9, 0, 2)), testenv.Must(batches.Train(9, 2, 3))
-	if !slices.Equal(slices.Concat(a.Inputs, b.Inputs), whole.Inputs) || a.Count != 16 || a.StepCount != 40 {
-		t.Errorf("the parts %+v and %+v do not make %+v", a, b, whole)
+	all := whole(testenv.Must(ramp(t).Batches(plan)).Train(9))
+	step := testenv.Must(testenv.Must(ramp(t).Batches(plan)).Train(9))
+	a, b := testenv.Must(step.Rows(0, 2)), testenv.Must(step.Rows(2, 5))
+	if !slices.Equal(slices.Concat(a.Inputs, b.Inputs), all.Inputs) || a.Count != 16 || testenv.Must(step.Count()) != 40 {
+		t.Errorf("the parts %+v and %+v do not make %+v", a, b, all)
 	}
 	plan.Seed++
-	if other := testenv.Must(testenv.Must(ramp(t).Batches(plan)).Train(9, 0, 5)); slices.Equal(other.Inputs, whole.Inputs) {
+	if slices.Equal(whole(testenv.Must(ramp(t).Batches(plan)).Train(9)).Inputs, all.Inputs) {
 		t.Error("the seed changes nothing")
-	}
-	if _, err := batches.Train(0, 3, 3); err == nil {
-		t.Error("rows past the batch were dealt")
 	}
 }

@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"io"
 	"runtime"
+	"slices"
 	"sync"
+	"time"
 
 	"github.com/slate/slate/internal/lm/tokenizer"
 )
@@ -35,6 +37,7 @@ type builder struct {
 	total   int64 // bytes in the files
 	tok     *tokenizer.Tokenizer
 	options Options
+	began   time.Time // what was used since is not evicted
 
 	read      int64 // the reading goroutine owns it
 	fileNotes notes // and these
@@ -77,8 +80,8 @@ func (b *builder) build(ctx context.Context, out *tokenWriter) error {
 	if readErr != nil {
 		return readErr
 	}
-	if out.Tokens == 0 && len(out.Notes) > 0 {
-		return inFile(b.files[out.Notes[0].File].name, out.Notes[0].Line, fmt.Errorf("%s, and no row is left to learn: give other data", out.Notes[0].Text))
+	if why := slices.Concat(out.Faults, out.Notes); out.Tokens == 0 && len(why) > 0 {
+		return inFile(b.files[why[0].File].name, why[0].Line, fmt.Errorf("%s, and no row is left to learn: give other data", why[0].Text))
 	}
 	if out.Tokens == 0 {
 		return fmt.Errorf("%s is empty: give data that has some text in it", b.name)
@@ -100,9 +103,12 @@ func (b *builder) readAll(ctx context.Context, send func(*job) error) error {
 		return send(j)
 	}
 	for i, f := range b.files {
-		reader := fileReader{tok: b.tok, column: b.options.Column, chunkBytes: chunkBytes}
+		reader := fileReader{tok: b.tok, Options: b.options, chunkBytes: chunkBytes}
 		reader.note = func(line int64, text string) { b.fileNotes.add(note{place: place{i, line}, Text: text}) }
 		reader.emit = func(r row) error {
+			if err := ctx.Err(); err != nil {
+				return err
+			}
 			r.File = i
 			next.rows = append(next.rows, r)
 			if next.size += r.size + 64; next.size < chunkBytes {
@@ -127,12 +133,16 @@ func (b *builder) readFile(ctx context.Context, f file, reader *fileReader) erro
 		return err
 	}
 	defer func() { _ = raw.Close() }()
-	hash := sha256.New()
-	text, err := decodeFile(io.TeeReader(&meter{ctx, raw, &b.read}, hash))
-	if err != nil {
-		return err
+	defer reader.noteBlank()
+	hash, before := sha256.New(), b.read
+	if at, ok := raw.(io.ReaderAt); ok && isParquet(raw) {
+		if err = reader.readParquet(at, f.size, func(share float64) { b.read = before + int64(share*float64(f.size)) }); err == nil {
+			_, err = io.Copy(hash, raw)
+		}
+	} else {
+		err = reader.read(f.name, io.TeeReader(&meter{ctx, raw, &b.read}, hash))
 	}
-	if err := reader.read(f.name, text); err != nil {
+	if err != nil {
 		return err
 	}
 	if [32]byte(hash.Sum(nil)) != f.hash {
@@ -166,7 +176,13 @@ func (b *builder) work(ctx context.Context, enc *encoder, width int, jobs <-chan
 				break
 			}
 			r := &j.rows[i]
-			if err := enc.encode(&out, r); err != nil {
+			before := out
+			err := enc.encode(&out, r)
+			if err != nil && r.isOwnFault(err) {
+				out = before
+				err = r.refuse(err, b.options.SkipBadRows)
+			}
+			if err != nil {
 				j.err = inFile(b.files[r.File].name, r.Line, err)
 				break
 			}
@@ -183,6 +199,10 @@ func (b *builder) write(out *tokenWriter, j *job) error {
 	}
 	start, done := 0, 0
 	for i, r := range j.rows {
+		if r.fault != "" {
+			out.Skipped++
+			out.Faults.add(note{place: r.place, Text: r.fault})
+		}
 		for _, text := range r.notes {
 			out.Notes.add(note{place: r.place, Text: text})
 		}

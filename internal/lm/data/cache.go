@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -19,8 +18,6 @@ import (
 const (
 	tokensExtension = ".tokens"
 	partialPattern  = "slate-*.partial"
-	// abandonedAfter is the age at which a partial file is taken for that of a killed process.
-	abandonedAfter = 24 * time.Hour
 )
 
 // Options say how to read a source.
@@ -28,8 +25,14 @@ type Options struct {
 	// Column names the column that holds a row's text or messages, or two columns as "prompt,completion".
 	// When it is empty, the usual names are looked for.
 	Column string
-	// Evaluate also prepares the split of a dataset's folder that is meant for evaluation, if there is one.
+	// Chat lays prompts and their completions out as chats.
+	Chat bool
+	// SkipBadRows leaves out and counts the rows that would otherwise be an error.
+	SkipBadRows bool
+	// Evaluate also prepares the split of a dataset that is meant for evaluation, if there is one.
 	Evaluate bool
+	// Evaluation, if not nil, is prepared in place of that split.
+	Evaluation *Source
 	// Progress, if not nil, is told how many of the source's bytes are done. A cached corpus never calls it.
 	Progress func(done, total int64)
 }
@@ -37,34 +40,42 @@ type Options struct {
 // Prepare tokenizes a source, unless the cache holds it already, and opens the result.
 // Many processes may prepare the same source at once.
 func Prepare(ctx context.Context, source Source, tok *tokenizer.Tokenizer, options Options) (*Corpus, error) {
-	list, err := source.list()
+	list, err := source.list(ctx, choice{})
 	if err != nil {
 		return nil, err
 	}
 	defer list.close()
-	corpus, err := prepareListing(ctx, source.name, list, tok, options)
-	if err != nil || !options.Evaluate || len(list.evaluation) == 0 {
+	held, name := &listing{files: list.evaluation}, nameFiles(list.evaluation)
+	if options.Evaluation != nil { // a fault in its path is found before the long work
+		if held, err = options.Evaluation.list(ctx, choice{evaluation: true}); err != nil {
+			return nil, err
+		}
+		defer held.close()
+		name = options.Evaluation.name
+	}
+	b := &builder{tok: tok, options: options, began: time.Now()}
+	corpus, err := b.prepare(ctx, source.name, list)
+	if err != nil || options.Evaluation == nil && (!options.Evaluate || len(held.files) == 0) {
 		return corpus, err
 	}
-	name := nameFiles(list.evaluation)
-	corpus.evaluation, err = prepareListing(ctx, name, &listing{files: list.evaluation}, tok, options)
+	corpus.evaluation, err = b.prepare(ctx, name, held)
 	switch {
-	case ctx.Err() != nil:
-		return nil, errors.Join(ctx.Err(), corpus.Close())
-	case err != nil: // a test split often lacks its answers
-		corpus.notices = append(corpus.notices, fmt.Sprintf("nothing is evaluated: %v", err))
-	default:
+	case err == nil:
 		corpus.notices = slices.Concat(corpus.notices, []string{"evaluating on " + name}, corpus.evaluation.notices)
+	case ctx.Err() != nil || options.Evaluation != nil:
+		return nil, errors.Join(err, corpus.Close())
+	default: // a test split often lacks its answers
+		corpus.notices = append(corpus.notices, fmt.Sprintf("nothing is evaluated: %v", err))
 	}
 	return corpus, nil
 }
 
-func prepareListing(ctx context.Context, name string, list *listing, tok *tokenizer.Tokenizer, options Options) (*Corpus, error) {
-	b := &builder{name: name, files: list.files, tok: tok, options: options}
+func (b *builder) prepare(ctx context.Context, name string, list *listing) (*Corpus, error) {
+	b.name, b.files, b.total = name, list.files, 0
 	if err := b.hashFiles(ctx); err != nil {
 		return nil, err
 	}
-	corpus, err := b.cached(ctx, b.key(magic+rules+tok.Fingerprint()))
+	corpus, err := b.cached(ctx, b.key(magic+rules+b.tok.Fingerprint()))
 	if cause, ok := errors.AsType[writeError](err); ok {
 		list.notices = append(list.notices,
 			fmt.Sprintf("the tokens are not kept for the next run (%v): set SLATE_CACHE to a folder that can be written", cause))
@@ -77,7 +88,7 @@ func prepareListing(ctx context.Context, name string, list *listing, tok *tokeni
 	if corpus.source = b.key(""); list.revised {
 		corpus.summary.Revised = true
 	} else {
-		corpus.firstKey = b.key(magic + tok.Fingerprint())
+		corpus.firstKey = b.key(magic + b.tok.Fingerprint())
 	}
 	return corpus, nil
 }
@@ -90,7 +101,7 @@ func (b *builder) hashFiles(ctx context.Context) error {
 			return unreadable(f.name, err)
 		}
 		hash := sha256.New()
-		_, err = io.Copy(hash, &meter{ctx, raw, &b.total})
+		f.size, err = io.Copy(hash, &meter{ctx, raw, &b.total})
 		_ = raw.Close()
 		if ctx.Err() != nil {
 			return ctx.Err()
@@ -103,10 +114,13 @@ func (b *builder) hashFiles(ctx context.Context) error {
 	return nil
 }
 
-// key covers the files, the choice of columns, and whatever else the caller puts first.
+// key covers the files, the options that change the tokens, and whatever else the caller puts first.
 func (b *builder) key(first string) string {
 	key := sha256.New()
 	fmt.Fprintf(key, "%s %q\n", first, b.options.Column)
+	if b.options.Chat || b.options.SkipBadRows { // or the key is the one that saved runs hold
+		fmt.Fprintln(key, b.options.Chat, b.options.SkipBadRows)
+	}
 	for _, f := range b.files {
 		fmt.Fprintf(key, "%q %x\n", extension(f.name), f.hash)
 	}
@@ -139,12 +153,17 @@ func cacheDir() (string, error) {
 
 // cached needs no lock: each process writes a file of its own and renames it into place, and all are alike.
 func (b *builder) cached(ctx context.Context, key string) (*Corpus, error) {
+	limit, err := cacheLimit()
+	if err != nil {
+		return nil, err
+	}
 	dir, err := cacheDir()
 	if err != nil {
 		return nil, writeError{err}
 	}
 	path := filepath.Join(dir, key+tokensExtension)
 	if corpus, err := openCorpus(path); err == nil {
+		markUsed(path)
 		return corpus, nil
 	}
 	removeAbandoned(dir)
@@ -164,6 +183,8 @@ func (b *builder) cached(ctx context.Context, key string) (*Corpus, error) {
 	if err != nil {
 		return nil, writeError{err}
 	}
+	markUsed(path)
+	evict(dir, limit, b.began)
 	return corpus, nil
 }
 
@@ -195,14 +216,4 @@ func (b *builder) buildIn(ctx context.Context, dir string) (string, error) {
 		return "", err
 	}
 	return out.file.Name(), nil
-}
-
-func removeAbandoned(dir string) {
-	names, _ := fs.Glob(os.DirFS(dir), partialPattern)
-	for _, name := range names {
-		path := filepath.Join(dir, name)
-		if info, err := os.Stat(path); err == nil && time.Since(info.ModTime()) > abandonedAfter {
-			_ = os.Remove(path)
-		}
-	}
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/slate/slate/internal/lm/tokenizer"
 	"github.com/slate/slate/internal/lm/tokenizer/tokenizertest"
@@ -119,6 +120,27 @@ func TestAStoppedRunLeavesNothing(t *testing.T) {
 	}
 }
 
+func TestTheCacheDropsWhatWasUsedLongestAgo(t *testing.T) {
+	files := useCache(t)
+	t.Setenv(limitVariable, "5 KiB") // two of these
+	for i, c := range []struct {
+		letter string
+		built  bool
+	}{{"a", true}, {"b", true}, {"a", false}, {"c", true}, {"a", false}, {"b", true}} {
+		for _, path := range files() { // a file system's clock may be coarse
+			earlier := testenv.Must(os.Stat(path)).ModTime().Add(-time.Hour)
+			testenv.Check(t, os.Chtimes(path, earlier, earlier))
+		}
+		if _, _, built := visit(t, "a.txt", strings.Repeat(c.letter, 1000), "", tokenizer.Bytes()); built != c.built || len(files()) > 2 {
+			t.Fatalf("visit %d: built is %v, and the cache has %d files", i, built, len(files()))
+		}
+	}
+	t.Setenv(limitVariable, "1")
+	if text, _, _ := visit(t, "a.txt", "large\n", "", tokenizer.Bytes()); text != "large\n" || len(files()) != 1 {
+		t.Errorf("got %q, and the cache has %d files", text, len(files()))
+	}
+}
+
 func TestTheFingerprintFollowsTheTokens(t *testing.T) {
 	of := func(name, content string) string {
 		return testenv.Must(prepare(t, Memory(name, []byte(content)), tokenizer.Bytes(), Options{})).Fingerprint()
@@ -142,7 +164,7 @@ func TestAClosedCorpusGivesAnError(t *testing.T) {
 	corpus := ramp(t)
 	batches := testenv.Must(corpus.Batches(Plan{Batch: 1, Seq: 4}))
 	testenv.Must(0, corpus.Close())
-	if _, err := batches.Train(0, 0, 1); !errors.Is(err, os.ErrClosed) {
+	if _, err := testenv.Must(batches.Train(0)).Rows(0, 1); !errors.Is(err, os.ErrClosed) {
 		t.Error(err)
 	}
 }

@@ -13,11 +13,12 @@ import (
 type Corpus struct {
 	summary    summary
 	name       string
+	files      []string
 	longestAt  string
 	notices    []string
 	source     string
 	firstKey   string  // under which the first release cached the same data, if it read the same files
-	evaluation *Corpus // of a dataset's other split; may be nil
+	evaluation *Corpus // of other data or a dataset's other split; may be nil
 
 	mu            sync.RWMutex // keeps Close from unmapping under a read
 	view          io.ReaderAt  // nil once closed
@@ -50,16 +51,40 @@ func (c *Corpus) describe(name string, list *listing) {
 		if at.File < 0 || at.File >= len(list.files) {
 			return name
 		}
+		if at.Line == 0 {
+			return list.files[at.File].name
+		}
 		return fmt.Sprintf("%s:%d", list.files[at.File].name, at.Line)
 	}
 	c.name, c.longestAt, c.notices = name, where(c.summary.LongestAt), list.notices
-	for _, n := range c.summary.Notes {
-		notice := where(n.place) + ": " + n.Text
-		if n.Repeats > 0 {
-			notice += fmt.Sprintf(" (and at %s)", plural(n.Repeats, "later place", "later places"))
+	tell := func(prefix string, all notes) {
+		for _, n := range all {
+			notice := where(n.place) + ": " + prefix + n.Text
+			if n.Repeats > 0 {
+				notice += fmt.Sprintf(" (and at %s)", plural(n.Repeats, "later place", "later places"))
+			}
+			c.notices = append(c.notices, notice)
 		}
-		c.notices = append(c.notices, notice)
 	}
+	tell("", c.summary.Notes)
+	if c.summary.Skipped > 0 {
+		c.notices = append(c.notices, fmt.Sprintf("skipped %s of %s", plural(c.summary.Skipped, "bad row", "bad rows"), name))
+	}
+	tell("skipped: ", c.summary.Faults)
+	for _, f := range list.files {
+		c.files = append(c.files, f.name)
+	}
+}
+
+// Name is that of its source.
+func (c *Corpus) Name() string { return c.name }
+
+// Files are the names of the files that were read, and of those that were read for evaluation.
+func (c *Corpus) Files() (own, evaluation []string) {
+	if c.evaluation != nil {
+		evaluation = c.evaluation.files
+	}
+	return c.files, evaluation
 }
 
 // Tokens counts all tokens, whether or not they count in the loss.
@@ -80,6 +105,14 @@ func (c *Corpus) longestOwn() int { return int(max(0, c.summary.Longest-1)) }
 
 // Fingerprint is the same for corpora with the same tokens, however their files were named or saved.
 func (c *Corpus) Fingerprint() string { return c.summary.Fingerprint }
+
+// EvaluationFingerprint is that of the data that was read for evaluation, or empty.
+func (c *Corpus) EvaluationFingerprint() string {
+	if c.evaluation == nil {
+		return ""
+	}
+	return c.evaluation.Fingerprint()
+}
 
 // Source is the same for corpora that were made from the same bytes and columns.
 func (c *Corpus) Source() string { return c.source }

@@ -7,9 +7,10 @@
 //	corpus, err := data.Prepare(ctx, data.Path("chats.jsonl"), tok, data.Options{})
 //	defer corpus.Close()
 //	batches, err := corpus.Batches(data.Plan{Batch: 16, Seq: 512, Seed: 1, HeldOut: 0.05})
-//	batch, err := batches.Train(step, 0, 16)
+//	step, err := batches.Train(0)
+//	batch, err := step.Rows(0, 16)
 //
 // A corpus holds either documents, which are joined into one stream in which every token counts,
-// or examples (prompts with completions, and chats), which take a row each and in which only the
+// or examples (prompts with completions, and chats), which are a sequence each and in which only the
 // answers count. docs/data.md describes the formats.
 package data

@@ -87,7 +87,7 @@ func (e *encoder) completion(r *row) ([]chat.Example, error) {
 func (e *encoder) chat(r *row) ([]chat.Example, error) {
 	template, err := e.template()
 	if err != nil {
-		return nil, fmt.Errorf("the row is a chat, but %w: give --model an instruct model, or write the rows as prompt and completion", err)
+		return nil, fmt.Errorf("the row is a chat, but %w: give it one with --chat-template, or give --model an instruct model", err)
 	}
 	made, err := template.Encode(r.chat)
 	r.notes, r.revised = append(r.notes, made.Notices...), r.revised || made.Revised

@@ -25,8 +25,9 @@ type foreignError struct{ magic, what, cure string }
 func (e foreignError) Error() string { return "it is " + e.what + ": " + e.cure }
 
 var foreignFormats = []foreignError{
-	{"PAR1\x15", "a Parquet file", "export it as JSON Lines"},
-	{"ARROW1\x00", "an Arrow file", "export it as JSON Lines"},
+	{parquetMagic, "a gzipped Parquet file", "unpack it"},
+	{"ARROW1\x00", "an Arrow file", "export it as Parquet"},
+	{"\xFF\xFF\xFF\xFF", "an Arrow stream", "export it as Parquet"},
 	{"PK\x03\x04", "a zip archive or an Office document", "unpack it, or save it as CSV or text"},
 	{"\xD0\xCF\x11\xE0", "an Office document", "save it as CSV or text"},
 	{"%PDF-", "a PDF file", "extract its text"},

@@ -13,8 +13,8 @@ import (
 	"github.com/slate/slate/internal/lm/tokenizer"
 )
 
-// row makes a row of some cells.
-func (c *columns) row(cells []cell, tok *tokenizer.Tokenizer) (r row, err error) {
+// row makes a row of some cells. With asChat, a prompt and its completion become a chat.
+func (c *columns) row(cells []cell, tok *tokenizer.Tokenizer, asChat bool) (r row, err error) {
 	last := len(c.picked) - 1
 	answer := cells[c.picked[last]]
 	if answer.holdsMessages() || last == 0 && slices.Contains(chatNames, foldName(c.used[0])) {
@@ -27,14 +27,16 @@ func (c *columns) row(cells []cell, tok *tokenizer.Tokenizer) (r row, err error)
 		return r, err
 	}
 	if r.kind == documentRow {
-		c.noteIgnored(&r, cells, "a text", c.companions()...)
+		if c.noteIgnored(&r, cells, "a text", c.companions()...); asChat {
+			r.note("the row is a text, so --chat leaves it as it is")
+		}
 		return r, nil
 	}
 	if c.rejects(&r, cells) {
 		r.kind, r.revised = noRow, true
 		return r, nil
 	}
-	if err := c.addContext(&r, cells, tok); err != nil {
+	if err := c.addContext(&r, cells, tok, asChat); err != nil {
 		return r, err
 	}
 	if r.kind == chatRow {
@@ -126,7 +128,7 @@ func (c *columns) arePreferences() bool {
 
 // addContext joins the columns that go with an example. A prompt becomes a chat if it has such columns, even where
 // they are empty, so that the rows of a table are alike.
-func (c *columns) addContext(r *row, cells []cell, tok *tokenizer.Tokenizer) (err error) {
+func (c *columns) addContext(r *row, cells []cell, tok *tokenizer.Tokenizer, asChat bool) (err error) {
 	var earlier []chat.Message
 	if history := at(cells, c.history); history.text != "" {
 		if earlier, err = r.parseHistory(history); err != nil {
@@ -136,8 +138,8 @@ func (c *columns) addContext(r *row, cells []cell, tok *tokenizer.Tokenizer) (er
 	if system := at(cells, c.system).text; system != "" {
 		earlier = slices.Insert(earlier, 0, chat.Message{Role: chat.System, Content: system})
 	}
-	if r.kind == completionRow && (c.system >= 0 || c.history >= 0) && !isBlank(r.text) {
-		r.joinPrompt(earlier, tok)
+	if r.kind == completionRow && (asChat || c.system >= 0 || c.history >= 0) && !isBlank(r.text) {
+		r.joinPrompt(earlier, tok, asChat)
 	}
 	if r.kind != chatRow {
 		c.noteIgnored(r, cells, "a prompt of text", c.tools, c.options)
@@ -159,15 +161,17 @@ func (c *columns) addContext(r *row, cells []cell, tok *tokenizer.Tokenizer) (er
 	return nil
 }
 
-func (r *row) joinPrompt(earlier []chat.Message, tok *tokenizer.Tokenizer) {
+func (r *row) joinPrompt(earlier []chat.Message, tok *tokenizer.Tokenizer, asChat bool) {
 	if ids, _ := tok.Append(nil, r.prompt); slices.ContainsFunc(ids, tok.IsSpecial) { // a fault shows again when the row is encoded
 		r.note("the prompt has special tokens, so it is taken as laid out already, and any system or history column is left out")
 		return
 	}
-	chats := len(tok.ChatTemplates()) > 0
+	chats := asChat || len(tok.ChatTemplates()) > 0
 	r.revised = r.revised || chats || len(earlier) > 0
 	if chats {
-		r.note("prompts that come with a system or a history column are laid out as chats")
+		if !asChat {
+			r.note("prompts that come with a system or a history column are laid out as chats")
+		}
 		r.kind, r.chat.Messages = chatRow, []chat.Message{
 			{Role: chat.User, Content: strings.TrimSuffix(r.prompt, "\n")}, {Role: chat.Assistant, Content: r.text},
 		}

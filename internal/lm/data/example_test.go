@@ -139,3 +139,18 @@ func TestACorrectionIsToldFromOtherData(t *testing.T) {
 		t.Error("the first release's cache must decide where it is there")
 	}
 }
+
+func TestPromptsAreLaidOutAsChatsOnRequest(t *testing.T) {
+	tok := tokenizertest.Small(t, plain)
+	for rows, want := range map[string]string{
+		`{"prompt": "q", "completion": "a"}`:                "«[u:q][a:»a]",
+		`{"instruction": "i", "input": "x", "output": "a"}`: "«[u:i\nx][a:»a]",
+		`{"prompt": "<|start|>q", "completion": "a"}`:       "«^[q»a]",
+	} {
+		if got := brief.Replace(show(testenv.Must(prepare(t, Memory("a.jsonl", []byte(rows)), tok, Options{Chat: true})), tok)); got != want {
+			t.Errorf("%s: got %q, want %q", rows, got, want)
+		}
+	}
+	_, err := prepare(t, Memory("a.csv", []byte("prompt,completion\nq,a")), tokenizertest.Small(t, ""), Options{Chat: true})
+	testenv.WantError(t, err, "--chat-template")
+}

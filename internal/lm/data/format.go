@@ -33,6 +33,8 @@ type summary struct {
 	Longest     int64   `json:"longest"`  // tokens in the longest example
 	LongestAt   place   `json:"longest_at"`
 	Notes       notes   `json:"notes"`
+	Skipped     int64   `json:"skipped"` // bad rows
+	Faults      notes   `json:"faults"`  // of those
 	Stops       []int64 `json:"stops"`   // that end the answers of chats
 	Revised     bool    `json:"revised"` // some row is
 	Fingerprint string  `json:"fingerprint"`

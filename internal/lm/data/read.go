@@ -4,7 +4,9 @@ import (
 	"bufio"
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
 	"path/filepath"
 	"strings"
 
@@ -13,8 +15,8 @@ import (
 
 // fileReader turns one file into rows.
 type fileReader struct {
+	Options
 	tok        *tokenizer.Tokenizer
-	column     string
 	chunkBytes int
 	emit       func(row) error
 	note       func(line int64, text string)
@@ -28,12 +30,22 @@ func extension(name string) string {
 	return filepath.Ext(strings.TrimSuffix(strings.ToLower(name), ".gz"))
 }
 
-func (r *fileReader) read(name string, in *bufio.Reader) error {
-	err := r.parser(extension(name), in)(in)
+// read takes any file but one of Parquet.
+func (r *fileReader) read(name string, raw io.Reader) error {
+	in, err := decodeFile(raw)
+	if err != nil {
+		return err
+	}
+	if extension(name) == ".parquet" {
+		return damagedParquet(errors.New("it does not start as one"))
+	}
+	return r.parser(extension(name), in)(in)
+}
+
+func (r *fileReader) noteBlank() {
 	if r.blank > 0 {
 		r.note(r.firstBlank, fmt.Sprintf("left out %s no text to learn, the first being here", plural(r.blank, "row that has", "rows that have")))
 	}
-	return err
 }
 
 // parser goes by the extension. Where there is none, as with a pipe, it goes by the content.
@@ -49,9 +61,9 @@ func (r *fileReader) parser(extension string, in *bufio.Reader) func(*bufio.Read
 	switch {
 	case rows && extension == "":
 		return r.readJSON
-	case r.column != "" && extension == "":
+	case r.Column != "" && extension == "":
 		return r.readTable
-	case rows || r.column != "":
+	case rows || r.Column != "":
 		r.note(1, "read as plain text, with no columns: for rows, name the file .jsonl or .csv")
 	}
 	return r.readText
@@ -67,9 +79,9 @@ func startsWithObject(head []byte) bool {
 
 // emitRow passes on the row that some cells make.
 func (r *fileReader) emitRow(line int64, columns *columns, cells []cell) error {
-	made, err := columns.row(cells, r.tok)
+	made, err := columns.row(cells, r.tok, r.Chat)
 	if err != nil {
-		return &lineError{line, err}
+		return r.badRow(&lineError{line, err})
 	}
 	if made.kind != chatRow && made.kind != noRow && isBlank(made.text) {
 		if r.blank++; r.blank == 1 {
@@ -82,6 +94,31 @@ func (r *fileReader) emitRow(line int64, columns *columns, cells []cell) error {
 		made.size += len(c.text)
 	}
 	return r.emit(made)
+}
+
+// badRow takes a fault at a line, after which the next row can be read.
+func (r *fileReader) badRow(fault error) error {
+	var skipped row
+	if err := skipped.refuse(fault, r.SkipBadRows); err != nil {
+		return err
+	}
+	return r.emit(skipped)
+}
+
+// namedColumns picks from the names of an object's fields, or of a Parquet file's.
+func (r *fileReader) namedColumns(line int64, names []string) (*columns, error) {
+	if len(names) == 0 {
+		return nil, errors.New("the row is an empty object: remove it")
+	}
+	found, err := findColumns(names, r.Column)
+	if err != nil {
+		return nil, err
+	}
+	if found == nil {
+		return nil, noColumns(names, r.Column)
+	}
+	r.noteUnused(line, found)
+	return found, nil
 }
 
 func (r *fileReader) noteUnused(line int64, c *columns) {

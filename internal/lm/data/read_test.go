@@ -127,7 +127,7 @@ var unreadables = []struct{ name, column, content, want string }{
 	{"a.txt", "", "\xff\xfea\x00\x00\xd8a\x00", "UTF-16 text is cut short or damaged"},
 	{"a.txt.gz", "", zip("some text")[:20], "gzip data is cut short"},
 	{"a.csv.gz", "", zip("text\n" + strings.Repeat("a\n", 9000))[:60], "gzip data is cut short"},
-	{"a.parquet", "", "PAR1\x15\x00", "a Parquet file"},
+	{"a.parquet", "", "PAR1\x15\x00", "Parquet file is cut short"},
 	{"a.jsonl", "", "{\"text\": \"a\"}\n{\"text\": \"b\n{\"text\": \"c\"}", "a.jsonl:2: a string is not closed"},
 	{"a.jsonl", "", "{\"text\": \"a\"}\n{\"text\": \"b\"", "a.jsonl:2: the row's brace"},
 	{"a.jsonl", "", "{\"text\": \"a\"}\n{'text': 'b'}", "a.jsonl:2: the JSON is not valid"},
@@ -253,11 +253,10 @@ func FuzzRead(f *testing.F) {
 	enc := newEncoder(tok)
 	f.Fuzz(func(t *testing.T, name, column string, content []byte) {
 		read := func(raw io.Reader) (ids []int64, ok bool) {
-			reader := fileReader{tok: tok, column: column, chunkBytes: 1000, note: func(int64, string) {}}
+			reader := fileReader{tok: tok, Options: Options{Column: column, SkipBadRows: len(content)%2 == 0}, chunkBytes: 1000, note: func(int64, string) {}}
 			var out encoded
 			reader.emit = func(r row) error { return enc.encode(&out, &r) }
-			text, err := decodeFile(raw)
-			ok = err == nil && reader.read(name, text) == nil
+			ok = reader.read(name, raw) == nil
 			return out.ids, ok
 		}
 		whole, wholeOK := read(bytes.NewReader(content))

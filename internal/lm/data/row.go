@@ -42,6 +42,9 @@ type row struct {
 	continues bool // an earlier row began this document
 	unended   bool // a later row ends it
 
+	plain bool // it is a stretch of plain text
+
+	fault string   // for which it was skipped
 	notes []string // about what it says that is not learned as it stands
 	// revised says that the first release may have given it other tokens. See [Corpus.Revises].
 	revised bool
@@ -51,6 +54,21 @@ func (r *row) note(text string) {
 	if len(r.notes) < maxNotes && !slices.Contains(r.notes, text) {
 		r.notes = append(r.notes, text)
 	}
+}
+
+// isOwnFault reports whether an error from encoding the row would spare other rows.
+func (r *row) isOwnFault(err error) bool { return !r.plain && !chat.IsTemplateFault(err) }
+
+// refuse returns the error for a bad row, or else makes it one that is left out and counted.
+func (r *row) refuse(cause error, skip bool) error {
+	if at, ok := errors.AsType[*lineError](cause); ok {
+		r.Line, cause = at.line, at.cause
+	}
+	if !skip {
+		return atLine(r.Line, "%w (--skip-bad-rows leaves such rows out)", cause)
+	}
+	*r = row{place: r.place, kind: noRow, fault: fmt.Sprintf("%.300s", cause.Error())}
+	return nil
 }
 
 // place names a file by its position in the listing, which stays true for a cached corpus whose files were renamed.
@@ -80,6 +98,11 @@ func (all *notes) add(n note) {
 		*all = append(*all, n)
 	}
 }
+
+// brokenRow is a fault in the layout of a row, after which the next one can still be found.
+type brokenRow struct{ error }
+
+func (e brokenRow) Unwrap() error { return e.error }
 
 // lineError is a fault at a line of whichever file is being read.
 type lineError struct {

@@ -2,6 +2,7 @@ package data
 
 import (
 	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -25,6 +26,7 @@ type tableRows struct {
 	delimiter byte
 	line      int64 // the last one read
 	size      int   // of the row so far
+	notUTF8   error // its first byte that is not
 }
 
 // readLine returns a line with a newline at its end, or io.EOF.
@@ -48,13 +50,14 @@ func (t *tableRows) readLine() (string, error) {
 		}
 		t.line++
 		text := string(line)
-		return text, checkUTF8(text, t.line)
+		t.notUTF8 = cmp.Or(t.notUTF8, checkUTF8(text, t.line))
+		return text, nil
 	}
 }
 
 // next returns the fields of a row and the line on which it starts, or io.EOF.
 func (t *tableRows) next() (fields []string, line int64, err error) {
-	t.size = 0
+	t.size, t.notUTF8 = 0, nil
 	rest, err := t.readLine()
 	line = t.line
 	for err == nil && rest != "" {
@@ -64,6 +67,9 @@ func (t *tableRows) next() (fields []string, line int64, err error) {
 		var field string
 		field, rest, err = t.field(rest)
 		fields = append(fields, field)
+	}
+	if err == nil && t.notUTF8 != nil {
+		err = brokenRow{t.notUTF8}
 	}
 	return fields, line, err
 }
@@ -97,7 +103,11 @@ func (t *tableRows) field(line string) (field, rest string, err error) {
 		}
 	}
 	if rest = strings.TrimLeft(rest, " "); rest[0] != t.delimiter && rest[0] != '\n' {
-		return "", "", atLine(start, `a quoted field goes on after its closing quote: quote the whole field, and write each quote within it as ""`)
+		err = atLine(start, `a quoted field goes on after its closing quote: quote the whole field, and write each quote within it as ""`)
+		if t.line == start { // or a stray quote may have swallowed any number of rows
+			err = brokenRow{err}
+		}
+		return "", "", err
 	}
 	return text.String(), rest[1:], nil
 }
@@ -135,7 +145,7 @@ func (r *fileReader) tryHeader(rows *tableRows, line string) (best header, err e
 		if tooWide {
 			return header{}, &lineError{rows.line, errTooManyColumns}
 		}
-		found, err := findColumns(names, r.column)
+		found, err := findColumns(names, r.Column)
 		if err != nil {
 			return header{}, &lineError{rows.line, err}
 		}
@@ -171,7 +181,7 @@ func (r *fileReader) findHeader(rows *tableRows) (header, error) {
 		if errors.Is(err, io.EOF) && len(titles) > 0 {
 			break
 		}
-		if err != nil {
+		if err = cmp.Or(err, rows.notUTF8); err != nil {
 			return header{}, err
 		}
 		if isBlank(strings.Trim(line, delimiters+" \n\"")) {
@@ -187,13 +197,13 @@ func (r *fileReader) findHeader(rows *tableRows) (header, error) {
 		titles = append(titles, newTitle(rows.line, line))
 	}
 	likeliest := titles[max(0, slices.IndexFunc(titles, func(t title) bool { return len(t.names) > 1 }))]
-	return header{}, &lineError{likeliest.line, noColumns(likeliest.names, r.column)}
+	return header{}, &lineError{likeliest.line, noColumns(likeliest.names, r.Column)}
 }
 
 // skipTitles refuses where a title is as wide as a header that one word gave away,
 // since the title may be the header, and that word a value such as "text".
 func (r *fileReader) skipTitles(titles []title, h header) error {
-	guessed := r.column == "" && len(h.columns.picked) == 1 && len(h.names) > 1
+	guessed := r.Column == "" && len(h.columns.picked) == 1 && len(h.names) > 1
 	for _, t := range titles {
 		if guessed && len(t.names) == len(h.names) {
 			return &lineError{t.line, noColumns(t.names, "")}
@@ -214,7 +224,10 @@ func (r *fileReader) readTable(in *bufio.Reader) error {
 	for err == nil {
 		var fields []string
 		var line int64
-		if fields, line, err = rows.next(); err == nil {
+		fields, line, err = rows.next()
+		if _, broken := errors.AsType[brokenRow](err); broken {
+			err = r.badRow(err)
+		} else if err == nil {
 			err = r.tableRow(h, line, trimBlank(fields, len(h.names)))
 		}
 	}
@@ -232,8 +245,8 @@ func (r *fileReader) tableRow(h header, line int64, fields []string) error {
 		r.note(line, "left out a repeat of the header")
 		return nil
 	case len(fields) != len(h.names):
-		return atLine(line, "the row has %s, and the header %d: fill the row, and quote any text that holds the delimiter or a line break",
-			plural(len(fields), "field", "fields"), len(h.names))
+		return r.badRow(atLine(line, "the row has %s, and the header %d: fill the row, and quote any text that holds the delimiter or a line break",
+			plural(len(fields), "field", "fields"), len(h.names)))
 	}
 	cells := make([]cell, len(fields))
 	for i, field := range fields {

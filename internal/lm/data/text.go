@@ -14,7 +14,7 @@ const blanks = " \t\n"
 // It ends in one newline, however many an editor left.
 func (r *fileReader) readText(in *bufio.Reader) error {
 	var held []byte
-	part := row{place: place{Line: 1}, unended: true}
+	part := row{place: place{Line: 1}, unended: true, plain: true}
 	for {
 		start := len(held)
 		held = slices.Grow(held, r.chunkBytes)[:start+r.chunkBytes]

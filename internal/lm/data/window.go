@@ -61,14 +61,14 @@ func heldStream(start, end, seq int64) part {
 }
 
 // holdAll makes the whole of another corpus the held-out part.
-func (b *Batches) holdAll(c *Corpus) (err error) {
+func (b *Batches) holdAll(c *Corpus) error {
 	seq := int64(b.plan.Seq)
-	if b.heldIn, b.held = c, heldStream(0, c.Tokens(), seq); c.Examples() > 0 {
-		held := &examplePart{corpus: c, seq: seq, count: c.Examples()}
-		b.held = held
-		_, err = held.addExtra()
+	if b.heldIn, b.held = c, heldStream(0, c.Tokens(), seq); c.Examples() == 0 {
+		return nil
 	}
-	return err
+	held := &examplePart{corpus: c, seq: seq, count: c.Examples()}
+	b.held = held
+	return b.splitLong(c, held)
 }
 
 // examplePart gives each of its examples a window, and those longer than the sequence some more.
@@ -112,8 +112,11 @@ func (p *examplePart) cover(i int64) (windows []window, long bool, err error) {
 			continue
 		}
 		stop := min(end, max(start+p.seq+1, next+(p.seq+1)/2))
-		windows = append(windows, window{stop - p.seq - 1, next, stop})
-		next = stop - 1
+		w := window{stop - p.seq - 1, next, stop}
+		for ids[w.end-1-start] < 0 { // what follows the last target changes nothing
+			w.end--
+		}
+		windows, next = append(windows, w), stop-1
 	}
 	if len(windows) == 0 {
 		return nil, false, errDamaged // every example is stored with a target
@@ -149,11 +152,16 @@ func (b *Batches) splitExamples() error {
 	train := &examplePart{corpus: c, seq: seq, first: heldOut, count: c.Examples() - heldOut}
 	held := &examplePart{corpus: c, seq: seq, count: heldOut}
 	b.train, b.held = train, held
+	return b.splitLong(c, train, held)
+}
+
+// splitLong gives the long examples in some parts of a corpus their other windows, with a notice.
+func (b *Batches) splitLong(c *Corpus, parts ...*examplePart) error {
 	if c.longestOwn() <= b.plan.Seq {
 		return nil
 	}
 	var split int64
-	for _, p := range []*examplePart{train, held} {
+	for _, p := range parts {
 		n, err := p.addExtra()
 		if err != nil {
 			return err
@@ -162,6 +170,6 @@ func (b *Batches) splitExamples() error {
 	}
 	b.notices = append(b.notices, fmt.Sprintf(
 		"%s longer than the sequence of %d and split, so some answers see only part of their context: the longest, at %s, needs --seq %d",
-		plural(split, "example is", "examples are"), seq, c.longestAt, c.longestOwn()))
+		plural(split, "example is", "examples are"), b.plan.Seq, c.longestAt, c.longestOwn()))
 	return nil
 }

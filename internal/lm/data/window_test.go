@@ -19,11 +19,12 @@ func targetText(batch Batch) string {
 
 func TestOneShortExampleFillsABatch(t *testing.T) {
 	batches := testenv.Must(pairs(t, "ab,c\n").Batches(Plan{Batch: 2, Seq: 4, HeldOut: 0.1}))
-	batch := testenv.Must(batches.Train(5, 1, 1))
-	if !slices.Equal(batch.Inputs, []int64{'a', 'b', 'c', 0}) || !slices.Equal(batch.Targets, []int64{Ignore, 'c', '\n', Ignore}) {
+	step := testenv.Must(batches.Train(5))
+	batch := testenv.Must(step.Rows(1, 2))
+	if !slices.Equal(batch.Inputs, []int64{'a', 'b', 'c'}) || !slices.Equal(batch.Targets, []int64{Ignore, 'c', '\n'}) || !slices.Equal(batch.Lengths, []int{3}) {
 		t.Errorf("got %+v", batch)
 	}
-	if batch.Count != 2 || batch.StepCount != 4 || batches.EvalSteps() != 0 || len(batches.Notices()) != 1 {
+	if batch.Count != 2 || testenv.Must(step.Count()) != 4 || step.Tokens(0, 2) != 6 || batches.EvalSteps() != 0 || len(batches.Notices()) != 1 {
 		t.Errorf("got %+v, with the notices %q", batch, batches.Notices())
 	}
 }
@@ -33,8 +34,8 @@ func TestHeldOutExamplesAreNeverTrainedOn(t *testing.T) {
 	var held []string
 	for seed := range uint64(3) {
 		batches := testenv.Must(corpus.Batches(Plan{Batch: 6, Seq: 3, Seed: seed, HeldOut: 0.25}))
-		held = append(held, targetText(testenv.Must(batches.Eval(0, 0, 6))))
-		answers := strings.Fields(held[0] + targetText(testenv.Must(batches.Train(7, 0, 6))))
+		held = append(held, targetText(whole(batches.Eval(0))))
+		answers := strings.Fields(held[0] + targetText(whole(batches.Train(7))))
 		slices.Sort(answers)
 		if got := strings.Join(answers, ""); got != "abcdefgh" || held[seed] != held[0] {
 			t.Errorf("seed %d: an epoch and the held-out %q make %q", seed, held[seed], got)
@@ -49,7 +50,7 @@ func TestLongExamplesAreSplitWithANotice(t *testing.T) {
 		batches := testenv.Must(corpus.Batches(Plan{Batch: 1, Seq: seq}))
 		var targets []byte
 		for step := range int(batches.EpochRows()) {
-			batch := testenv.Must(batches.Train(step, 0, 1))
+			batch := whole(batches.Train(step))
 			targets = append(targets, targetText(batch)...)
 			context := 1 + slices.IndexFunc(batch.Targets, func(id int64) bool { return id != Ignore })
 			if fromStart := batch.Inputs[0] == '0' || batch.Inputs[0] == 'q'; batch.Count == 0 || !fromStart && context < seq/2 {
@@ -79,7 +80,7 @@ func TestImpossiblePlansAreRefused(t *testing.T) {
 			t.Errorf("%+v: got %v, want %q", plan, err, want)
 		}
 	}
-	if batch := testenv.Must(testenv.Must(corpus.Batches(Plan{Batch: 2, Seq: 199})).Train(3, 0, 2)); batch.Count != 398 {
+	if batch := whole(testenv.Must(corpus.Batches(Plan{Batch: 2, Seq: 199})).Train(3)); batch.Count != 398 {
 		t.Errorf("the longest sequence has %d targets", batch.Count)
 	}
 }

@@ -25,7 +25,13 @@ var (
 	etagPattern   = regexp.MustCompile(`^[0-9A-Za-z][\w-]{7,127}$`)
 )
 
-func (r *repository) folderName() string { return "models--" + strings.ReplaceAll(r.name, "/", "--") }
+func (r *repository) folderName() string {
+	kind := "models--"
+	if r.dataset {
+		kind = "datasets--"
+	}
+	return kind + strings.ReplaceAll(r.name, "/", "--")
+}
 
 func (r *repository) path(elements ...string) string {
 	return filepath.Join(append([]string{r.CacheDir, r.folderName()}, elements...)...)

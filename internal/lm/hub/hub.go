@@ -140,7 +140,7 @@ func (c *Client) repository(model string) (*repository, error) {
 		revision = "main"
 	}
 	switch {
-	case !namePattern.MatchString(name) || strings.Contains(name, "--") || strings.Contains(name, ".."):
+	case !IsName(name):
 		return nil, fmt.Errorf("there is no folder %q, and a model on the hub is named like owner/name", model)
 	case !revisionPattern.MatchString(revision):
 		return nil, fmt.Errorf("%q is not the name of a branch, a tag or a commit", revision)

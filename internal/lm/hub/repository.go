@@ -21,11 +21,12 @@ var CompanionFiles = []string{
 	"vocab.json", "merges.txt", "tokenizer.model", "vocab.txt", "chat_template.jinja", "chat_template.json",
 }
 
-// A repository is one model on the hub, at one revision.
+// A repository is one model or dataset on the hub, at one revision.
 type repository struct {
 	*Client
 	name, revision string
 	commit         string // what revision stands for, once the hub has said
+	dataset        bool
 }
 
 func (r *repository) resolve(ctx context.Context, wanted func(dir string) bool) (string, error) {
@@ -60,15 +61,19 @@ func cacheMayAnswer(ctx context.Context, err error) bool {
 	return err != nil && ctx.Err() == nil && !errors.Is(err, errNoRevision) && !errors.Is(err, errNeverInCommit) && !errors.Is(err, ErrUnwanted)
 }
 
+// asker returns who should make the first request. With a copy at hand, a dead network is not worth much waiting.
+func (r *repository) asker(isCached bool) *repository {
+	if !isCached {
+		return r
+	}
+	client, hasty := *r.Client, *r
+	client.Attempts, client.Stall, hasty.Client = 1, min(r.Stall, cachedPatience), &client
+	return &hasty
+}
+
 // findCommit pins the revision, so that all the files come from one commit.
 func (r *repository) findCommit(ctx context.Context, isCached bool) error {
-	asker := r
-	if isCached { // with a copy at hand, a dead network is not worth much waiting
-		hasty := *r.Client
-		hasty.Attempts, hasty.Stall = 1, min(r.Stall, cachedPatience)
-		asker = &repository{Client: &hasty, name: r.name}
-	}
-	file, err := asker.describe(ctx, r.revision, config.FileName)
+	file, err := r.asker(isCached).describe(ctx, r.revision, config.FileName)
 	if errors.Is(err, errNoFile) {
 		return fmt.Errorf("it is not a folder, and the hub has no such model with a %s: check the spelling", config.FileName)
 	}
@@ -118,7 +123,6 @@ func (r *repository) fetchPresent(ctx context.Context, names []string) error {
 
 // namedTemplates lists the files of the model's other chat templates. A mirror may not list folders, so then it guesses the one that Slate uses.
 func (r *repository) namedTemplates(ctx context.Context) (names []string) {
-	const maxListingBytes = 1 << 20
 	var listing []struct{ Path string }
 	response, err := r.request(ctx, http.MethodGet, "api/models/"+r.name+"/tree/"+r.commit+"/"+config.TemplateFolder, 0)
 	if err == nil {

@@ -65,7 +65,11 @@ func (c *Client) retry(ctx context.Context, what string, attempt func() error) e
 // send asks for a file of the repository, from offset on.
 func (r *repository) send(ctx context.Context, method, revision, name string, offset int64) (*http.Response, error) {
 	escaped := strings.ReplaceAll(url.PathEscape(name), "%2F", "/")
-	return r.request(ctx, method, r.name+"/resolve/"+url.PathEscape(revision)+"/"+escaped, offset)
+	path := r.name + "/resolve/" + url.PathEscape(revision) + "/" + escaped
+	if r.dataset {
+		path = "datasets/" + path
+	}
+	return r.request(ctx, method, path, offset)
 }
 
 // request returns a success, or a redirect that describes a file. Reading its body fails if the server stalls.

@@ -41,15 +41,12 @@ func CountWeights(c *config.Model) (count float64) {
 }
 
 // SavedBytes returns what a pass over rows of some length keeps for its backward, in type d.
-func SavedBytes(c *config.Model, d dtype.DType, rows, length int, dropout, checkpoint bool) float64 {
+func SavedBytes(c *config.Model, d dtype.DType, rows, length int, checkpoint bool) float64 {
 	// For each token, a block keeps the inputs of both norms, the queries, keys and values, what they attend to, and the products
 	// inside the MLP. What is cheap to compute from those may not be kept.
 	block := float64(2*c.Width + 2*(c.Heads+c.KVHeads)*c.HeadDim + c.MLP)
 	if c.Gated {
 		block += float64(c.MLP)
-	}
-	if dropout && c.AttentionDropout > 0 {
-		block += float64(c.Heads) * float64(length) // the scores
 	}
 	token := float64(c.Layers) * block
 	if checkpoint {

@@ -27,10 +27,12 @@ func (t *trainer) checkExplain() error {
 	if ending := strings.ToLower(filepath.Ext(t.Explain)); ending == ".dot" || ending == ".gv" {
 		return fmt.Errorf("--explain %s: a training step is too large to draw as a graph: end the name in .html, .txt, .json or .trace.json", t.Explain)
 	}
-	for flag, other := range map[string]string{"--data": t.Data, "--log": t.Log} {
-		if filepath.Clean(other) == filepath.Clean(t.Explain) || sameFile(other, t.Explain) {
-			return fmt.Errorf("--explain %s is also %s, which it would overwrite: name another file", t.Explain, flag)
-		}
+	flag := t.dataFlag(t.Explain)
+	if filepath.Clean(t.Log) == filepath.Clean(t.Explain) || sameFile(t.Log, t.Explain) {
+		flag = "--log"
+	}
+	if flag != "" {
+		return fmt.Errorf("--explain %s is also %s, which it would overwrite: name another file", t.Explain, flag)
 	}
 	if t.Out != "" && inside(t.Out, t.Explain) {
 		return fmt.Errorf("--explain %s is inside --out, which each save replaces: name a file elsewhere", t.Explain)

@@ -23,8 +23,8 @@ func explained(t *testing.T, d tensor.Device, steps int) Options {
 		Recipe: DefaultRecipe("", steps), Device: d, Compute: dtype.Float32, Reuse: true, Accumulate: 1,
 		Log: filepath.Join(dir, "log.json"), Explain: filepath.Join(dir, "step.json"),
 	}
-	o.Data, o.Batch, o.Seq = filepath.Join(dir, "data.txt"), 2, 16
-	tensortest.Must(t, os.WriteFile(o.Data, []byte(strings.Repeat("All work and no play. ", 50)), 0o666))
+	o.Data, o.Batch, o.Seq = Paths{filepath.Join(dir, "data.txt")}, 2, 16
+	tensortest.Must(t, os.WriteFile(o.Data[0], []byte(strings.Repeat("All work and no play. ", 50)), 0o666))
 	return o
 }
 

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"time"
 
@@ -13,18 +14,22 @@ import (
 
 // logLine is one line of the log. docs/train.md describes the fields.
 type logLine struct {
-	Step            int     `json:"step"`
-	Loss            float64 `json:"loss"`
-	MS              float64 `json:"ms"`
-	TokensPerSecond float64 `json:"tokens_per_s"`
-	PeakBytes       int64   `json:"peak_bytes"`
-	ReusedBytes     int64   `json:"reused_bytes"`
-	CopiedBytes     int64   `json:"copied_bytes"`
-	TakeCopiedBytes int64   `json:"take_copied_bytes"`
-	InUseBytes      int64   `json:"in_use_bytes"`
-	ReservedBytes   int64   `json:"reserved_bytes"`
-	LR              float64 `json:"lr"`
-	Ranks           int     `json:"ranks"`
+	Step            int      `json:"step"`
+	Loss            float64  `json:"loss"`
+	GradNorm        float64  `json:"grad_norm"`
+	Tokens          int      `json:"tokens"`
+	Targets         int      `json:"targets"`
+	MS              float64  `json:"ms"`
+	TokensPerSecond float64  `json:"tokens_per_s"`
+	PeakBytes       int64    `json:"peak_bytes"`
+	ReusedBytes     int64    `json:"reused_bytes"`
+	CopiedBytes     int64    `json:"copied_bytes"`
+	TakeCopiedBytes int64    `json:"take_copied_bytes"`
+	InUseBytes      int64    `json:"in_use_bytes"`
+	ReservedBytes   int64    `json:"reserved_bytes"`
+	LR              float64  `json:"lr"`
+	Ranks           int      `json:"ranks"`
+	InitialLoss     *float64 `json:"initial_val_loss,omitempty"`
 	*evaluation
 }
 
@@ -46,17 +51,14 @@ type meter struct {
 
 func newMeter(s *tensor.Scope) *meter { return &meter{s: s, since: time.Now(), stats: s.Stats()} }
 
-func (m *meter) measure(step int, loss, lr float64, tokens int) logLine {
+// measure adds the time and the memory to a step's line.
+func (m *meter) measure(r logLine) logLine {
 	now, stats := time.Now(), m.s.Stats()
 	elapsed := max(now.Sub(m.since), time.Microsecond)
-	r := logLine{
-		Step: step, Loss: loss, LR: lr,
-		MS: milliseconds(elapsed), TokensPerSecond: float64(tokens) / elapsed.Seconds(),
-		PeakBytes: stats.PeakBytes, InUseBytes: stats.InUseBytes, ReservedBytes: m.s.Device().Memory().PeakReservedBytes,
-		ReusedBytes:     stats.ReusedBytes - m.stats.ReusedBytes,
-		CopiedBytes:     stats.CopiedBytes - m.stats.CopiedBytes,
-		TakeCopiedBytes: stats.TakeCopiedBytes - m.stats.TakeCopiedBytes,
-	}
+	r.MS, r.TokensPerSecond = milliseconds(elapsed), float64(r.Tokens)/elapsed.Seconds()
+	r.PeakBytes, r.InUseBytes, r.ReservedBytes = stats.PeakBytes, stats.InUseBytes, m.s.Device().Memory().PeakReservedBytes
+	r.ReusedBytes, r.CopiedBytes = stats.ReusedBytes-m.stats.ReusedBytes, stats.CopiedBytes-m.stats.CopiedBytes
+	r.TakeCopiedBytes = stats.TakeCopiedBytes - m.stats.TakeCopiedBytes
 	// The first step compiles kernels, so the second replaces it.
 	m.pace += (r.MS - m.pace) / float64(min(max(m.steps, 1), 20))
 	m.since, m.stats, m.steps = now, stats, m.steps+1
@@ -126,6 +128,9 @@ func (l *logFile) rewind(step int) error {
 func (l *logFile) write(r logLine) error {
 	if l.file == nil {
 		return nil
+	}
+	if !isFinite(r.GradNorm) {
+		r.GradNorm = math.MaxFloat64 // JSON has no word for it
 	}
 	return logError(json.NewEncoder(l.file).Encode(r))
 }

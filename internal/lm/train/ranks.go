@@ -32,59 +32,25 @@ func (t *trainer) agree() error {
 		"whether there is an --out":        fmt.Sprint(t.Out != ""),
 		"--precision":                      t.Compute.String(),
 		"--save-every":                     fmt.Sprint(t.SaveEvery),
+		"--save-weights-only":              fmt.Sprint(t.WeightsOnly),
+		"the held-out data's fingerprint":  t.corpus.EvaluationFingerprint(),
 		"--eval-every":                     fmt.Sprint(t.EvalEvery),
 	}
 	if t.Resume != nil {
 		facts["--resume (each must see the save in --out)"] = fmt.Sprint("step ", t.Resume.Step)
 	}
 	recipe := t.Recipe
-	recipe.Data, recipe.Model = "", ""
+	recipe.Data, recipe.EvalData, recipe.Model, recipe.ChatTemplate = nil, nil, "", ""
 	for field, value := range reflect.ValueOf(recipe).Fields() {
 		facts["--"+field.Tag.Get("json")] = fmt.Sprint(value)
 	}
 	return t.Group.Agree(facts)
 }
 
-// parts yields the first row and the number of rows of each part of this rank's share of a step.
-// Shares differ by at most one row, and a rank may have none.
-func (t *trainer) parts(yield func(first, rows int) bool) {
-	start, end := t.share()
-	parts := min(t.Accumulate, end-start)
-	for part := range parts {
-		first, next := part*(end-start)/parts, (part+1)*(end-start)/parts
-		if !yield(start+first, next-first) {
-			return
-		}
-	}
-}
-
+// share returns the rows of each step that are this rank's. Shares differ by at most one row, and may be empty.
 func (t *trainer) share() (start, end int) {
 	rank, ranks := t.Group.Rank(), t.Group.Size()
 	return rank * t.Batch / ranks, (rank + 1) * t.Batch / ranks
-}
-
-// backward runs the backward of the part that ends before row next. The last part's also sums the gradients over the ranks.
-func (t *trainer) backward(loss *tensor.Tensor, next int) error {
-	if t.updatesInBackward() {
-		return loss.Backward(tensor.OnGrad(t.opt.Hook(t.s)))
-	}
-	if _, end := t.share(); next == end {
-		return t.parallel.Backward(loss)
-	}
-	return loss.Backward()
-}
-
-// updatesInBackward reports whether nothing needs all the gradients at once, so that each is applied and freed as soon as it is complete.
-func (t *trainer) updatesInBackward() bool {
-	return t.Clip == 0 && t.Accumulate == 1 && t.Group.Size() == 1
-}
-
-// reduceIfIdle stands in for the backward on a rank that has no rows.
-func (t *trainer) reduceIfIdle() error {
-	if start, end := t.share(); start == end {
-		return t.parallel.Reduce(t.s)
-	}
-	return nil
 }
 
 // sumOverRanks reads a loss and a count, each summed over the ranks. On the way it learns whether any was told to stop.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 
@@ -13,7 +14,6 @@ import (
 	"github.com/slate/slate/internal/lm/console"
 	"github.com/slate/slate/internal/lm/data"
 	"github.com/slate/slate/internal/lm/model"
-	"github.com/slate/slate/internal/units"
 	"github.com/slate/slate/nn"
 	"github.com/slate/slate/optim"
 	"github.com/slate/slate/tensor"
@@ -34,17 +34,27 @@ func Run(ctx context.Context, o Options, c *console.Console) (err error) {
 			return Run(ctx, o, c)
 		})
 	}
-	t := &trainer{Options: o, console: c, modes: []tensor.Option{tensor.Reuse(o.Reuse), tensor.ComputeDType(o.Compute)}}
+	t := newTrainer(o, c)
 	defer c.Clear()
 	defer func() { err = errors.Join(err, t.close()) }()
-	if err := t.prepare(ctx); err != nil {
+	if err := t.prepare(ctx); errors.Is(err, errPreviewed) {
+		return nil
+	} else if err != nil {
 		return err
 	}
 	if err := t.agree(); err != nil {
 		return err
 	}
+	if t.Resume != nil && t.Resume.WeightsOnly {
+		c.Printf("the run in %s is finished, after step %d", t.Out, t.Resume.Step)
+		return nil
+	}
 	err = tensor.Run(t.Device, func(s *tensor.Scope) error { return t.runIn(ctx, s) }, t.modes...)
 	return t.explainMemory(err)
+}
+
+func newTrainer(o Options, c *console.Console) *trainer {
+	return &trainer{Options: o, console: c, modes: []tensor.Option{tensor.Reuse(o.Reuse), tensor.ComputeDType(o.Compute), tensor.MemoryBudget(o.Memory)}}
 }
 
 // prepare does all that allocates nothing on the device.
@@ -76,6 +86,9 @@ func (t *trainer) prepare(ctx context.Context) (err error) {
 
 // plan fits the data and the flags to the origin, whose weights may not have arrived.
 func (t *trainer) plan(ctx context.Context) (err error) {
+	if err := t.giveTemplate(ctx); err != nil {
+		return err
+	}
 	if t.corpus, err = t.prepareData(ctx); err != nil {
 		return err
 	}
@@ -88,7 +101,10 @@ func (t *trainer) plan(ctx context.Context) (err error) {
 	if err := t.planBatches(); err != nil {
 		return err
 	}
-	return tensor.Run(t.Device, t.checkFit, t.modes...)
+	if t.DryRun {
+		err = cmp.Or(t.preview(), errPreviewed)
+	}
+	return cmp.Or(tensor.Run(t.Device, t.checkFit, t.modes...), err)
 }
 
 // close closes what prepare opened.
@@ -110,7 +126,7 @@ func (t *trainer) checkOutputs() error {
 	if err := t.checkExplain(); err != nil {
 		return err
 	}
-	if sameFile(t.Data, t.Log) {
+	if t.dataFlag(t.Log) != "" {
 		return fmt.Errorf("--log %s is the data, which it would overwrite: name another file", t.Log)
 	}
 	// The log may lie in --out, which is made later.
@@ -130,22 +146,12 @@ func isWithin(path, outer string) bool {
 	return path != "" && cmp.Or(innerErr, outerErr, err) == nil && filepath.IsLocal(rest)
 }
 
-func (t *trainer) prepareData(ctx context.Context) (*data.Corpus, error) {
-	source, err := t.source()
-	if err != nil {
-		return nil, err
-	}
-	return data.Prepare(ctx, source, t.origin.Tokenizer, data.Options{Column: t.Column, Evaluate: t.HeldOut == 0, Progress: func(done, total int64) {
-		t.console.Progress(done, total, fmt.Sprintf("tokenizing: %s of %s", units.Bytes(done), units.Bytes(total)), false)
-	}})
-}
-
 // checkSameData lets a run resume only on its own data, although a correction may have changed the tokens of that.
 func (t *trainer) checkSameData() error {
 	if t.Resume == nil || t.Resume.Corpus == t.corpus.Fingerprint() {
 		return nil
 	}
-	name := cmp.Or(t.Data, embeddedName)
+	name := t.corpus.Name()
 	if !t.corpus.Revises(t.Resume.Corpus, t.Resume.Source) {
 		return fmt.Errorf("%s is not the data that the saved run trained on: give that, or start a new run from its weights with --model %s", name, t.Out)
 	}
@@ -160,28 +166,60 @@ func (t *trainer) planBatches() (err error) {
 	if most := t.origin.MaxPositions(); t.Seq > most {
 		return fmt.Errorf("--seq %d is more than the model's %d positions: lower it", t.Seq, most)
 	}
-	if t.Accumulate == 0 {
-		t.Accumulate = t.defaultParts()
+	if t.length = t.Seq; t.corpus.LongestExample() > 0 {
+		t.length = min(t.Seq, t.corpus.LongestExample())
 	}
-	if t.length = t.Seq; t.corpus.Examples() > 0 {
-		t.length = min(t.Seq, roundLength(t.corpus.LongestExample()))
+	deal := t.corpus.Batches
+	if t.scoring && t.HeldOut == 0 {
+		deal = t.corpus.Evaluation
 	}
-	t.batches, err = t.corpus.Batches(data.Plan{Batch: t.Batch, Seq: t.length, Seed: t.Seed, HeldOut: t.HeldOut})
+	if t.batches, err = deal(data.Plan{Batch: t.Batch, Seq: t.length, Seed: t.Seed, HeldOut: t.HeldOut}); err != nil {
+		return err
+	}
+	if t.Batch > maxBatch {
+		return fmt.Errorf("--batch is %d, over the limit of %d sequences in a step: lower it", t.Batch, maxBatch)
+	}
+	if t.scoring {
+		if t.batches.EvalSteps() == 0 {
+			return fmt.Errorf("%s is too short to evaluate on: give more data", t.corpus.Name())
+		}
+		return nil
+	}
+	if err := t.planSteps(); err != nil {
+		return err
+	}
+	t.extent, err = t.survey(t.firstStep(), t.Steps)
 	return err
 }
 
-// partTokens is enough to keep a CPU's products at full speed.
-const partTokens = 2048
+// maxSteps keeps the number of a run's rows within an integer.
+const maxSteps = math.MaxInt/maxBatch - 1
 
-// defaultParts splits the step of a fine-tuning on the CPU. Its sequence follows the data, so one long
-// example would otherwise ask for more than a laptop has, and the system kills a process rather than refuse it.
-func (t *trainer) defaultParts() int {
-	if t.Model == "" || !t.Device.IsCPU() {
-		return 1
+// planSteps turns epochs into steps. The last step is whole, so it may begin the next epoch.
+func (t *trainer) planSteps() error {
+	asked := fmt.Sprintf("--steps %d", t.Steps)
+	if t.Epochs > 0 {
+		const rounding = 1 - 1e-12 // 1.1 epochs of 10 steps are 11
+		t.Steps = int(min(math.Ceil(t.Epochs*float64(t.batches.EpochRows())/float64(t.Batch)*rounding), maxSteps))
+		if asked = fmt.Sprintf("the %d of --epochs %g", t.Steps, t.Epochs); t.FitWarmup {
+			t.Warmup = defaultWarmup(t.Steps)
+		}
 	}
-	start, end := t.share()
-	rows := max(partTokens/t.Seq, 1)
-	return max((end-start+rows-1)/rows, 1)
+	switch done := t.firstStep(); {
+	case t.Steps < done:
+		return fmt.Errorf("the saved run has done %d steps, more than %s: raise it, or leave out --resume", done, asked)
+	case t.Steps > done && t.Resume != nil && t.Resume.WeightsOnly:
+		return fmt.Errorf("the saved run ended with --save-weights-only, so it cannot go on: start a new run from its weights with --model %s", t.Out)
+	}
+	return nil
+}
+
+// firstStep returns the number of steps that were done before this process began.
+func (t *trainer) firstStep() int {
+	if t.Resume == nil {
+		return 0
+	}
+	return t.Resume.Step
 }
 
 func (t *trainer) runIn(ctx context.Context, s *tensor.Scope) (err error) {

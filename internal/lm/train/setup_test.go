@@ -2,6 +2,7 @@ package train
 
 import (
 	"fmt"
+	"math"
 	"strings"
 	"testing"
 
@@ -83,9 +84,9 @@ func TestTheForeseenMemoryIsALittleUnderThePeak(t *testing.T) {
 		tensortest.Must(t, err)
 		weights, step := r.leastBytes()
 		share := max(weights, step) / float64(peak)
-		least := 0.75
-		if name == "GPT-2 with dropout" {
-			least = 0.5 // the bound counts one copy of the attention weights, and a plan may keep the dropped ones too
+		const least = 0.75
+		if _, likely := r.likelyBytes(); math.Abs(likely/float64(peak)-1) > 1-least {
+			t.Errorf("%s: a dry run gives %.2f of the peak", name, likely/float64(peak))
 		}
 		if share > 1 || share < least {
 			t.Errorf("%s: %.2f of the peak was foreseen", name, share)
@@ -94,31 +95,25 @@ func TestTheForeseenMemoryIsALittleUnderThePeak(t *testing.T) {
 }
 
 func TestFineTuningOnTheCPUSplitsLongSteps(t *testing.T) {
+	t.Setenv(files.CacheVariable, t.TempDir())
+	text, pairs := strings.Repeat("a", 6000), "prompt,completion\n"+strings.Repeat("a", 699)+",b\n"
 	tensortest.Must(t, dist.Run(func(g *dist.Group) error {
 		for _, c := range []struct {
-			model            string
-			batch, seq, want int
-		}{{"", 16, 1024, 1}, {"m", 16, 128, 1}, {"m", 16, 129, 2}, {"m", 16, 1024, 8}, {"m", 16, 700, 8}, {"m", 3, 5000, 3}} {
-			r := &trainer{Options: Options{Recipe: Recipe{Model: c.model, Batch: c.batch, Seq: c.seq}, Group: g, Device: tensor.CPU()}}
-			if got := r.defaultParts(); got != c.want {
-				t.Errorf("%+v runs in %d parts", c, got)
+			model, name, content         string
+			batch, seq, accumulate, want int
+		}{
+			{"", "a.txt", text, 16, 1024, 0, 1}, {"m", "a.txt", text, 16, 128, 0, 1}, {"m", "a.txt", text, 16, 129, 0, 2},
+			{"m", "a.txt", text, 16, 700, 0, 8}, {"m", "a.txt", text, 3, 5000, 0, 3}, {"m", "a.txt", text, 16, 1024, 3, 3},
+			{"m", "a.csv", pairs, 5, 4096, 0, 3}, {"m", "a.csv", pairs, 2, 4096, 0, 1}, {"m", "a.csv", pairs, 5, 4096, 1, 1},
+		} {
+			r := &trainer{Options: Options{Recipe: Recipe{Model: c.model, Batch: c.batch, Seq: c.seq}, Accumulate: c.accumulate, Group: g, Device: tensor.CPU()}}
+			r.corpus = testenv.Must(data.Prepare(t.Context(), data.Memory(c.name, []byte(c.content)), tokenizer.Bytes(), data.Options{}))
+			r.batches = testenv.Must(r.corpus.Batches(data.Plan{Batch: c.batch, Seq: c.seq}))
+			if got := testenv.Must(r.survey(0, 1)); got.parts != c.want {
+				t.Errorf("%s, %d × %d tokens: it runs as %+v", c.name, c.batch, c.seq, got)
 			}
+			tensortest.Must(t, r.close())
 		}
 		return nil
 	}))
-}
-
-func TestUsedLengthCoversEveryTarget(t *testing.T) {
-	const seq = 70
-	for last, want := range map[int]int{0: 32, 31: 32, 32: 64, 64: 70, 69: 70} {
-		batch := data.Batch{Rows: 3, Seq: seq, Targets: make([]int64, 3*seq)}
-		for i := range batch.Targets {
-			if i != seq+last {
-				batch.Targets[i] = data.Ignore
-			}
-		}
-		if got := usedLength(batch); got != want {
-			t.Errorf("with the last target at %d it runs %d positions, want %d", last, got, want)
-		}
-	}
 }

@@ -12,27 +12,41 @@ import (
 	"github.com/slate/slate/internal/lm/console"
 	"github.com/slate/slate/internal/lm/data"
 	"github.com/slate/slate/internal/lm/generate"
+	"github.com/slate/slate/internal/lm/model"
 	"github.com/slate/slate/internal/units"
 )
 
 // A fine-tuning usually passes over its data a few times.
 const usualEpochs, manyEpochs = 3, 10
 
-// introduce says what the run will do.
-func (t *trainer) introduce() {
-	c, weights := t.console, 0
-	for _, p := range t.params {
-		weights += p.Numel()
+func (t *trainer) introduceData() {
+	c := t.console
+	c.Printf("model: %s, %s weights, on %s in %s", cmp.Or(t.Model, t.Preset), console.Count(model.CountWeights(t.origin.Config)), t.Device, t.Compute)
+	examples := ""
+	if t.corpus.Examples() > 0 {
+		examples = fmt.Sprintf(" in %d examples", t.corpus.Examples())
 	}
-	c.Printf("model: %s, %s weights, on %s in %s", cmp.Or(t.Model, t.Preset), console.Count(float64(weights)), t.Device, t.Compute)
-	c.Printf("data:  %s, %s tokens", cmp.Or(t.Data, embeddedName), console.Count(float64(t.corpus.Tokens())))
+	c.Printf("data:  %s, %s tokens%s", t.corpus.Name(), console.Count(float64(t.corpus.Tokens())), examples)
 	for _, notice := range t.batches.Notices() {
 		c.Printf("note:  %s", notice)
 	}
+}
+
+// introduce says what the run will do.
+func (t *trainer) introduce() {
+	c := t.console
+	t.introduceData()
 	epochs := float64(t.Steps) * float64(t.Batch) / float64(t.batches.EpochRows())
-	c.Printf("plan:  %d steps of %d × %d tokens (%.3g epochs), learning rate %g", t.Steps, t.Batch, t.Seq, epochs, t.LR)
-	if t.Accumulate > 1 {
-		c.Printf("parts: each step runs in %d, to save memory", t.Accumulate)
+	size := fmt.Sprintf("%d × %d tokens", t.Batch, t.Seq)
+	if t.corpus.Examples() > 0 {
+		size = fmt.Sprintf("%d sequences of up to %d tokens", t.Batch, t.Seq)
+	}
+	c.Printf("plan:  %d steps of %s (%.3g epochs), learning rate %g", t.Steps, size, epochs, t.LR)
+	if t.extent.parts > 1 {
+		c.Printf("parts: a step runs in up to %d, to save memory", t.extent.parts)
+	}
+	if t.Resume != nil && t.Resume.Version == 1 && t.corpus.Examples() > 0 && t.hasDropout() {
+		c.Printf("note:  the batches are those of the saved run, but without its padding they draw other masks of dropout")
 	}
 	if t.Model != "" && epochs > manyEpochs {
 		c.Printf("note:  in so many epochs the model learns the data by heart; %d epochs are --steps %.0f",
@@ -43,7 +57,7 @@ func (t *trainer) introduce() {
 	case t.Out == "":
 		c.Printf("out:   nothing will be saved, since there is no --out")
 	case t.Resume != nil:
-		c.Printf("out:   %s, resuming after step %d", t.Out, t.done)
+		c.Printf("out:   %s, resuming after step %d", t.Out, t.Resume.Step)
 	default:
 		c.Printf("out:   %s", t.Out)
 	}
@@ -58,8 +72,17 @@ func (t *trainer) show(m *meter, r logLine) {
 		t.console.Progress(int64(r.Step), int64(t.Steps), text, m.steps == 1 || r.Step%max(t.Steps/10, 1) == 0)
 	}
 	if r.evaluation != nil {
-		t.console.Printf("step %d  held-out loss %.4f  perplexity %.4g", r.Step, r.evaluation.Loss, r.Perplexity)
+		t.showEvaluation(r.evaluation)
 	}
+}
+
+func (t *trainer) showEvaluation(e *evaluation) {
+	t.console.Printf("step %d  held-out loss %.4f  perplexity %.4g", t.done, e.Loss, e.Perplexity)
+}
+
+func (t *trainer) hasDropout() bool {
+	c := t.origin.Config
+	return t.Dropout && c.AttentionDropout+c.ResidualDropout+c.EmbeddingDropout > 0
 }
 
 // conclude shows what the run learned, and what it cost.
@@ -87,7 +110,7 @@ const (
 
 // sample continues the start of a row of the data: a few tokens of a text, or the prompt of an example.
 func (t *trainer) sample(ctx context.Context) (string, error) {
-	row, err := t.batches.Train(t.Steps, 0, 1)
+	row, err := t.firstRow(t.Steps)
 	if err != nil {
 		return "", err
 	}

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/files"
 	"github.com/slate/slate/internal/lm/data"
 	"github.com/slate/slate/internal/lm/model"
@@ -24,7 +25,8 @@ const (
 )
 
 // stateVersion covers both files, and so the names of the model's Params.
-const stateVersion = 1
+// In version 1 the data is one path, and the optimizer is always saved.
+const stateVersion = 2
 
 // State says where a saved run stands.
 type State struct {
@@ -33,6 +35,8 @@ type State struct {
 	Corpus  string `json:"corpus"` // the fingerprint of its tokens
 	Source  string `json:"source"` // that of its data's bytes, which the first release did not save
 	Recipe  Recipe `json:"recipe"`
+
+	WeightsOnly bool `json:"weights_only"` // the run is finished, and its optimizer was not saved
 }
 
 const maxStateBytes = 1 << 20
@@ -52,7 +56,7 @@ func ReadState(dir string) (*State, error) {
 	switch err := json.Unmarshal(text, &state); {
 	case state.Version > stateVersion:
 		return nil, fmt.Errorf("%s has version %d, and this slate reads version %d: resume with the slate that saved it", path, state.Version, stateVersion)
-	case err != nil || state.Version != stateVersion || state.Step < 1:
+	case err != nil || state.Version < 1 || state.Step < 1:
 		return nil, fmt.Errorf("%s is damaged: start a new run from the weights with --model %s", path, dir)
 	}
 	return &state, nil
@@ -84,7 +88,7 @@ func (t *trainer) restore() error {
 
 // save replaces the last save, in one step, unless the model has diverged since.
 func (t *trainer) save() error {
-	if t.Out == "" || t.saved == t.done {
+	if t.Out == "" || t.saved == t.done && t.savedWeightsOnly == t.endsWithWeightsOnly() {
 		return nil
 	}
 	if err := t.checkHealth(); err != nil {
@@ -100,12 +104,15 @@ func (t *trainer) save() error {
 		}
 	}
 	t.Group.Barrier() // a rank that stopped now would end the job in the middle of the save
-	t.saved = t.done
+	t.saved, t.savedWeightsOnly = t.done, t.endsWithWeightsOnly()
 	return nil
 }
 
+// endsWithWeightsOnly reports whether a save is now the last. Any earlier one is whole, so that the run can be resumed.
+func (t *trainer) endsWithWeightsOnly() bool { return t.WeightsOnly && t.done == t.Steps }
+
 func (t *trainer) writeFiles(dir string) error {
-	state, err := json.MarshalIndent(State{stateVersion, t.done, t.corpus.Fingerprint(), t.corpus.Source(), t.Recipe}, "", "  ")
+	state, err := json.MarshalIndent(State{stateVersion, t.done, t.corpus.Fingerprint(), t.corpus.Source(), t.Recipe, t.endsWithWeightsOnly()}, "", "  ")
 	if err != nil {
 		return err
 	}
@@ -114,6 +121,9 @@ func (t *trainer) writeFiles(dir string) error {
 	}
 	if err := t.origin.SaveCompanions(dir); err != nil {
 		return err
+	}
+	if t.endsWithWeightsOnly() {
+		return model.SaveAs(t.s, t.model, dir, dtype.BFloat16)
 	}
 	if err := model.Save(t.s, t.model, dir); err != nil {
 		return err
@@ -124,18 +134,17 @@ func (t *trainer) writeFiles(dir string) error {
 // checkHealth looks at what the last update did, which no step's loss has shown yet: the weights
 // must be finite, and so must the loss of the next batch's first row.
 func (t *trainer) checkHealth() error {
-	firstRow := func(_, first, _ int) (data.Batch, error) {
-		if first > 0 {
-			return data.Batch{}, nil
+	score, err := t.score(context.Background(), func(add func(data.Batch, error) error) error {
+		if !t.leads() {
+			return nil
 		}
-		return t.batches.Train(t.done, 0, 1)
-	}
-	loss, err := t.meanLoss(context.Background(), 1, firstRow)
+		return add(t.firstRow(t.done))
+	})
 	if err != nil {
 		return err
 	}
 	return t.s.Do(func() error {
-		total := tensor.Scalar(t.s, loss)
+		total := tensor.Scalar(t.s, score.Loss)
 		for _, p := range t.params {
 			total.AddInPlace(p.Value(t.s).Sum())
 		}

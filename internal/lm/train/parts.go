@@ -1,0 +1,112 @@
+package train
+
+import (
+	"iter"
+	"slices"
+
+	"github.com/slate/slate/internal/lm/arch"
+	"github.com/slate/slate/internal/lm/data"
+	"github.com/slate/slate/tensor"
+)
+
+// partTokens is enough to keep a CPU's products at full speed.
+const partTokens = 2048
+
+// parts yields the first row and the end of each part of this rank's share of a step. A rank may have none.
+//
+// Unless told how many to make, it splits a pretrained model's step on the CPU. There a few long examples could ask for
+// more than a laptop has, and the system kills a process rather than refuse it.
+func (t *trainer) parts(step data.Step) iter.Seq2[int, int] {
+	start, end := t.share()
+	count := max(t.Accumulate, 1)
+	if t.Accumulate == 0 && t.Model != "" && t.Device.IsCPU() {
+		if !step.Documents() {
+			return partsByTokens(step, start, end)
+		}
+		rows := max(partTokens/t.Seq, 1)
+		count = (end - start + rows - 1) / rows
+	}
+	count = min(count, end-start)
+	return func(yield func(first, end int) bool) {
+		for part := range count {
+			if !yield(start+part*(end-start)/count, start+(part+1)*(end-start)/count) {
+				return
+			}
+		}
+	}
+}
+
+// partsByTokens gives each part as many examples as partTokens holds, and at least one.
+func partsByTokens(step data.Step, start, end int) iter.Seq2[int, int] {
+	return func(yield func(first, end int) bool) {
+		for first := start; first < end; {
+			next := first + 1
+			for tokens := step.Tokens(first, next); next < end; next++ {
+				if tokens += step.Tokens(next, next+1); tokens > partTokens {
+					break
+				}
+			}
+			if !yield(first, next) {
+				return
+			}
+			first = next
+		}
+	}
+}
+
+// loss returns the sum of the losses of a batch's targets, divided by count.
+func (t *trainer) loss(batch data.Batch, count int, pass arch.Pass) *tensor.Tensor {
+	batch = t.filled(batch)
+	pass.Lengths = batch.Lengths
+	return t.model.PackedLoss(t.s, batch.Inputs, batch.Targets, max(count, 1), pass)
+}
+
+// gpuMultiple divides the number of tokens in a GPU's pass over examples, so that its products are aligned and their shapes repeat.
+const gpuMultiple = 64
+
+// filled adds tokens that count for nothing, where they spare the device a new shape.
+func (t *trainer) filled(b data.Batch) data.Batch {
+	longest, spare := slices.Max(b.Lengths), 0
+	b.Lengths = slices.Clone(b.Lengths)
+	switch last := &b.Lengths[len(b.Lengths)-1]; {
+	case b.Documents:
+		spare, *last = longest-*last, longest
+	case !t.Device.IsCPU():
+		spare = (gpuMultiple - len(b.Inputs)%gpuMultiple) % gpuMultiple
+		for left := spare; left > 0; left -= longest { // a model may have no more positions
+			b.Lengths = append(b.Lengths, min(left, longest))
+		}
+	}
+	b.Inputs, b.Targets = slices.Concat(b.Inputs, make([]int64, spare)), slices.Concat(b.Targets, slices.Repeat([]int64{data.Ignore}, spare))
+	return b
+}
+
+// extent is the size of a run's steps on this rank.
+type extent struct {
+	rows, tokens int // of the part with the most tokens
+	parts        int // the most in a step
+}
+
+// surveyRows is how many of a run's first sequences are looked at to foresee its extent.
+const surveyRows = 1 << 18
+
+// survey finds the extent of the steps from first up to end.
+func (t *trainer) survey(first, end int) (e extent, err error) {
+	for number := first; number < end && (number == first || (number-first)*t.Batch < surveyRows); number++ {
+		step, err := t.batches.Train(number)
+		if err != nil {
+			return e, err
+		}
+		parts := 0
+		for first, end := range t.parts(step) {
+			if tokens := step.Tokens(first, end); tokens > e.tokens {
+				e.rows, e.tokens = end-first, tokens
+			}
+			parts++
+		}
+		if e.parts = max(e.parts, parts); step.Documents() {
+			break // the others are alike
+		}
+	}
+	return e, nil
+}
