@@ -32,7 +32,7 @@ func (q *Queue) AttentionBackward(a *device.Attention, g *device.AttentionGrads)
 // fusedAttention gives a pass to cuDNN, and reports false if it is left for the built-in kernels.
 func (q *Queue) fusedAttention(a *device.Attention, g *device.AttentionGrads) (done bool, err error) {
 	if a.SoftCap != 0 || a.Bias.Base != 0 || a.Mask.Base != 0 || a.Window != 0 || a.KeyLengths != nil || a.SequenceEnds != nil || a.Dropout.P != 0 {
-		return true, errors.New("a GPU's attention takes only Causal and Scale")
+		return false, nil
 	}
 	if a.Q.DType.Size() > 2 || !worthAPlan(a) {
 		return false, nil

@@ -2,9 +2,12 @@ package ir
 
 // RandomBits returns output number counter of the SplitMix64 stream that seed selects. It has no
 // state, so a draw does not depend on tiles, threads or the device, and can be repeated.
-func RandomBits(seed, counter int64) uint64 {
+func RandomBits(seed, counter int64) uint64 { return mix(RandomState(seed, counter)) }
+
+// RandomState is what RandomBits mixes. From one counter to the next it rises by a constant.
+func RandomState(seed, counter int64) uint64 {
 	const golden = 0x9e3779b97f4a7c15
-	return mix(mix(uint64(seed)) + (uint64(counter)+1)*golden)
+	return mix(uint64(seed)) + (uint64(counter)+1)*golden
 }
 
 func mix(z uint64) uint64 {

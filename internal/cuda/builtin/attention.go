@@ -1,13 +1,13 @@
 package builtin
 
 import (
+	"fmt"
+
 	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/cuda/arena"
 	"github.com/slate/slate/internal/cuda/driver"
 	"github.com/slate/slate/internal/device"
 	"github.com/slate/slate/internal/layout"
-	"math"
-	"math/bits"
 )
 
 const (
@@ -15,93 +15,172 @@ const (
 	decodeThreads = 512
 	// Up to this many queries, a block for each beats a tile that is almost empty.
 	maxDecodeQueries = 8
+	// The kernels add positions in 32 bits.
+	maxPositions = 1 << 29
+	// The kernels for the tensor cores move 16 bytes at a time, and keep a row of the result in registers.
+	chunkElements, maxMMAWidth = 8, 256
 )
 
-// tileSize returns the side of a tile of scores, which with its operands must fit 48 KiB of shared memory.
-func tileSize(t dtype.DType) int {
-	if t == dtype.Float64 {
-		return 32
-	}
-	return 64
+// attentionVariant is what a module of attention is compiled for, besides its type.
+type attentionVariant struct {
+	tile, columns           int // the rows that one block owns, and the columns of its result that it writes
+	width, step, blocks     int // on the tensor cores: of a head, padded; the rows that pass at once; the blocks that a multiprocessor should hold
+	capped, masked, dropped bool
+	bias                    dtype.DType // or 0
 }
 
-// columnsFor returns how many columns of a result of the given width one block writes.
-func columnsFor(width int) int {
+func (m module) defineAttention(define func(name string, value any)) {
+	flag := map[bool]int{true: 1}
+	bias := m.element
+	if m.bias != 0 {
+		bias = m.bias
+	}
+	define("BACKWARD", flag[m.family == backwardFamily || m.family == mmaBackwardFamily])
+	define("TILE", m.tile)
+	define("COLUMNS", m.columns)
+	define("CAPPED", flag[m.capped])
+	define("MASKED", flag[m.masked])
+	define("DROPPED", flag[m.dropped])
+	define("BIASED", flag[m.bias != 0])
+	define("BIAS", bias)
+	define("MAX_LISTED", maxListed)
+	if m.family == decodeFamily {
+		define("THREADS", decodeThreads)
+	}
+	if m.onTensorCores() {
+		define("BFLOAT16", flag[m.element == dtype.BFloat16])
+		define("WIDTH", m.width)
+		define("STEP", m.step)
+		define("BLOCKS", m.blocks)
+	}
+}
+
+func (m module) onTensorCores() bool {
+	return m.family == mmaForwardFamily || m.family == mmaBackwardFamily
+}
+
+// attentionModule returns a family's module for the type and the options of a, and for a result of the given width.
+func attentionModule(f family, a *device.Attention, width int) module {
+	m := module{family: f, element: a.Q.DType}
+	m.capped, m.masked, m.dropped = a.SoftCap != 0, a.Mask.Base != 0, a.Dropout.P != 0
+	if a.Bias.Base != 0 {
+		m.bias = a.Bias.DType
+	}
 	switch {
-	case width <= 32:
-		return 32
-	case width <= 64:
-		return 64
+	case m.onTensorCores():
+		m.sizeForTensorCores(width)
+		return m
+	case f == decodeFamily:
+		m.tile = 1
+	case m.element == dtype.Float64:
+		m.tile = 32 // with its operands, a tile must fit 48 KiB of shared memory
+	default:
+		m.tile = 64
 	}
-	return 128
-}
-
-// heads is Heads in attention.cu.
-type heads struct {
-	first                   device.Ptr
-	stride, count, width    int
-	batchStride, headStride int
-}
-
-func headsOf(v *device.View) heads {
-	return heads{v.First(), v.Strides[2], v.Sizes[2], v.Sizes[3], v.Strides[0], v.Strides[1]}
-}
-
-// attentionArgs is AttentionArgs in attention.cu.
-type attentionArgs struct {
-	q, k, v, out, outGrad, qGrad, kGrad, vGrad heads
-	logSumExp, statistics                      device.Ptr
-	heads, group, lead                         int
-	scale, coarse, shrink                      float64
-}
-
-func argsOf(a *device.Attention) *attentionArgs {
-	args := &attentionArgs{
-		q: headsOf(&a.Q), k: headsOf(&a.K), v: headsOf(&a.V), out: headsOf(&a.Out),
-		logSumExp: a.LogSumExp.First(),
-		heads:     a.Q.Sizes[1], group: a.Q.Sizes[1] / a.K.Sizes[1], lead: a.K.Sizes[2],
-		scale: a.Scale, coarse: device.CoarseLogSumExp, shrink: math.Ldexp(1, -bits.Len(uint(a.K.Sizes[2]))),
+	for m.columns = 32; m.columns < min(width, 128); {
+		m.columns *= 2
 	}
-	if a.Causal {
-		args.lead -= a.Q.Sizes[2]
-	}
-	return args
+	return m
 }
 
-// tiling returns a block for each tile of v's rows and each m.columns of width.
-func (m module) tiling(v *device.View, width int) driver.Shape {
-	return driver.Shape{
-		Grid:  [3]int{v.Sizes[0] * v.Sizes[1] * layout.CeilDiv(v.Sizes[2], tileSize(m.element)), layout.CeilDiv(width, m.columns)},
-		Block: [3]int{tiledThreads},
+// sizeForTensorCores chooses sizes whose sums fit a thread's registers.
+func (m *module) sizeForTensorCores(width int) {
+	m.width = layout.RoundUp(width, 32)
+	m.tile, m.step, m.columns, m.blocks = 64, 64, m.width, 1
+	if m.width > 128 {
+		m.step, m.columns = 32, m.width/2
+	} else if m.width > 64 && m.family == mmaBackwardFamily {
+		m.step = 32
 	}
+}
+
+// block returns the size of a block, with the shared memory that attention_mma.cu lays out.
+func (m module) block() driver.Shape {
+	const statisticsBytes = 12
+	rowBytes, threads := (m.width+chunkElements)*m.element.Size(), [3]int{m.tile / 16 * 32}
+	switch m.family {
+	case mmaForwardFamily:
+		return driver.Shape{Block: threads, Shared: (m.tile + 4*m.step) * rowBytes}
+	case mmaBackwardFamily:
+		return driver.Shape{Block: threads, Shared: (2*m.tile+4*m.step)*rowBytes + 2*m.step*statisticsBytes}
+	case decodeFamily:
+		return driver.Shape{Block: [3]int{decodeThreads}}
+	}
+	return driver.Shape{Block: [3]int{tiledThreads}}
+}
+
+// tensorCoreModule returns a family's module for a, unless the card or the layout of one of the views rules that out.
+func (k *Kernels) tensorCoreModule(f family, a *device.Attention, views ...*device.View) (m module, ok bool) {
+	width := max(a.K.Sizes[3], a.V.Sizes[3])
+	if k.ctx.Major < 8 || a.Q.DType.Size() != 2 || width > maxMMAWidth {
+		return m, false
+	}
+	for _, v := range append(views, &a.Q, &a.K, &a.V, &a.Out) {
+		misaligned := int(v.First())/2 | v.Sizes[3]
+		for d := range 3 {
+			misaligned |= v.Strides[d] * min(v.Sizes[d]-1, 1)
+		}
+		if misaligned%chunkElements != 0 {
+			return m, false
+		}
+	}
+	m = attentionModule(f, a, width)
+	return m, m.block().Shared <= k.ctx.SharedMemory
+}
+
+// attentionKernel is a launch with a block for each tile of the queries or of the keys, and each of so many parts of the columns.
+type attentionKernel struct {
+	name   string
+	ofKeys bool
+	parts  int
+}
+
+// launchAttention runs kernels one after the other. Each takes as many launches as its list of sequences needs.
+func (k *Kernels) launchAttention(m module, a *device.Attention, args *attentionArgs, kernels ...attentionKernel) error {
+	if positions := max(a.Q.Sizes[2], a.K.Sizes[2]); positions > maxPositions {
+		return fmt.Errorf("attention on a GPU takes at most %d positions, not %d", maxPositions, positions)
+	}
+	for sequences := range listsOf(a) {
+		for _, kernel := range kernels {
+			rows, shape := &a.Q, m.block()
+			if kernel.ofKeys {
+				rows = &a.K
+			}
+			shape.Grid = [3]int{args.list(sequences, rows, m.tile) * rows.Sizes[1], kernel.parts}
+			if err := k.launch(m, kernel.name, shape, copyOf(*args)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // Attention queues the forward pass, which needs no workspace.
 func (k *Kernels) Attention(a *device.Attention) error {
-	args := argsOf(a)
-	m := module{forwardFamily, a.Q.DType, columnsFor(args.v.width)}
-	if args.q.count > maxDecodeQueries {
-		return k.launch(m, "forward", m.tiling(&a.Q, args.v.width), copyOf(*args))
+	f, name, width := forwardFamily, "forward", a.V.Sizes[3]
+	if a.Q.Sizes[2] <= maxDecodeQueries {
+		f, name = decodeFamily, "decode"
+	} else if m, ok := k.tensorCoreModule(mmaForwardFamily, a); ok {
+		return k.launchAttention(m, a, argsOf(a), attentionKernel{name: name})
 	}
-	m.family = decodeFamily
-	shape := driver.Shape{Grid: [3]int{a.LogSumExp.Len(), layout.CeilDiv(args.v.width, m.columns)}, Block: [3]int{decodeThreads}}
-	return k.launch(m, "decode", shape, copyOf(*args))
+	m := attentionModule(f, a, width)
+	return k.launchAttention(m, a, argsOf(a), attentionKernel{name: name, parts: layout.CeilDiv(width, m.columns)})
 }
 
 // AttentionBackward queues the backward pass, which borrows three numbers for each query.
 func (k *Kernels) AttentionBackward(a *device.Attention, g *device.AttentionGrads, scratch device.Allocator) error {
-	args := argsOf(a)
+	args, width := argsOf(a), max(a.K.Sizes[3], a.V.Sizes[3])
 	args.outGrad, args.qGrad, args.kGrad, args.vGrad = headsOf(&g.Out), headsOf(&g.Q), headsOf(&g.K), headsOf(&g.V)
-	width := max(args.k.width, args.v.width)
-	m := module{backwardFamily, a.Q.DType, columnsFor(width)}
+	args.biasGrad = overScoresOf(&g.Bias)
+	kernels := []attentionKernel{{name: "backward_queries"}}
+	m, ok := k.tensorCoreModule(mmaBackwardFamily, a, &g.Out, &g.Q, &g.K, &g.V)
+	if !ok {
+		m = attentionModule(backwardFamily, a, width)
+		kernels = []attentionKernel{{name: "sum_rows"}, {name: "backward_queries", parts: layout.CeilDiv(a.Q.Sizes[3], m.columns)}}
+	}
+	kernels = append(kernels, attentionKernel{"backward_keys", true, layout.CeilDiv(width, m.columns)})
 	return arena.Borrow(scratch, 3*a.LogSumExp.Len()*a.LogSumExp.DType.Size(), func(statistics device.Ptr) error {
 		args.statistics = statistics
-		if err := k.launch(m, "sum_rows", m.tiling(&a.Q, 1), copyOf(*args)); err != nil {
-			return err
-		}
-		if err := k.launch(m, "backward_queries", m.tiling(&a.Q, args.q.width), copyOf(*args)); err != nil {
-			return err
-		}
-		return k.launch(m, "backward_keys", m.tiling(&a.K, width), copyOf(*args))
+		return k.launchAttention(m, a, args, kernels...)
 	})
 }

@@ -29,21 +29,26 @@ __device__ inline Wide dot(const Element* x, const Element* y, int64 width) {
   return sum;
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS) decode(const AttentionArgs a) {
+extern "C" __global__ void __launch_bounds__(THREADS) decode(ARGUMENTS) {
   __shared__ Wide weights[THREADS];
-  const int64 query = blockIdx.x % a.queries(), head = blockIdx.x / a.queries() % a.heads, batch = blockIdx.x / a.queries() / a.heads;
-  const Rows q = a.q.of(batch, head), k = a.k.of(batch, head / a.group), v = a.v.of(batch, head / a.group);
-  const int64 seen = a.keys_seen(query), column = (int64)blockIdx.y * COLUMNS + threadIdx.x % COLUMNS;
+  const Place at(a, 1, false);
+  const Scores scores(a, at, at.head);
+  const Rows q = at.by_query(a.q, at.head), k = at.by_key(a.k, at.head / a.group), v = at.by_key(a.v, at.head / a.group);
+  const int query = at.first;
+  const int64 column = (int64)blockIdx.y * COLUMNS + threadIdx.x % COLUMNS;
+  const Span keys = scores.keys_in_reach(query, 1);
   Softmax softmax;
   Wide out = 0;
-  for (int64 start = 0; start < seen; start += THREADS) {
-    const int64 key = start + threadIdx.x;
-    Wide score = minus_infinity();
-    if (key < seen) score = a.score(dot(q.first + query * q.stride, k.first + key * k.stride, q.width));
+  for (int start = keys.first; start < keys.end; start += THREADS) {
+    if (!scores.any_shown(query, 1, start, THREADS)) continue;
+    const int key = start + threadIdx.x;
+    Wide score = minus_infinity(), slope;
+    if (key < keys.end) score = scores.of(query, key, true, dot(q.first + query * q.stride, k.first + key * k.stride, q.width), slope);
     out *= softmax.raise(across_block(score, Max()));
-    weights[threadIdx.x] = softmax.weigh(score, a.shrink);
+    const Wide weight = softmax.weigh(score, a.shrink);
+    weights[threadIdx.x] = scores.dropped(query, key) ? 0 : weight;
     __syncthreads();
-    const int count = column < v.width ? min(seen - start, (int64)THREADS) : 0;
+    const int count = column < v.width ? min(keys.end - start, THREADS) : 0;
 #pragma unroll 16
     for (int i = threadIdx.x / COLUMNS; i < count; i += GROUPS) out += weights[i] * widen(v.first[(start + i) * v.stride + column]);
   }
@@ -52,6 +57,6 @@ extern "C" __global__ void __launch_bounds__(THREADS) decode(const AttentionArgs
   __syncthreads();
   if (threadIdx.x >= COLUMNS) return;
   for (int group = 1; group < GROUPS; group++) out += weights[group * COLUMNS + threadIdx.x];
-  a.out.of(batch, head).put(query, column, out / sum);
-  if (column == 0) a.log_sum_exp[blockIdx.x] = softmax.top + log(sum / (Wide)a.shrink);
+  at.by_query(a.out, at.head).put(query, column, mean_of(out, sum) * scores.kept());
+  if (column == 0) a.log_sum_exp[scores.first_statistic + query] = softmax.top + log(sum / (Wide)a.shrink);
 }

@@ -1,6 +1,6 @@
 // Attention over TILE × TILE tiles of scores, forward and backward. A block is a square of
 // SIDE × SIDE threads, each with PATCH × PATCH scores and PATCH × STRIP results in registers.
-// No sum is atomic, so results repeat exactly.
+// No sum is atomic but that of a bias's gradient, so the other results repeat exactly.
 
 constexpr int SIDE = 16, THREADS = SIDE * SIDE;
 constexpr int PATCH = TILE / SIDE, STRIP = COLUMNS / SIDE;
@@ -22,8 +22,6 @@ __device__ inline int patch_row(int i) { return threadIdx.x / SIDE * PATCH + i; 
 __device__ inline int patch_column(int j) { return threadIdx.x % SIDE * PATCH + j; }
 __device__ inline int strip_column(int j) { return threadIdx.x % SIDE * STRIP + j; }
 __device__ inline int64 first_column() { return (int64)blockIdx.y * COLUMNS; }
-
-#define EACH(i, n) _Pragma("unroll") for (int i = 0; i < (n); i++)
 
 // Vector lets neighbours in shared memory be read with one instruction.
 template <int N> struct alignas(N * sizeof(Wide) < 16 ? N * sizeof(Wide) : 16) Vector { Wide at[N]; };
@@ -70,157 +68,157 @@ __device__ inline void put_strip(const Rows& to, int64 start, const Strip& strip
   EACH(i, PATCH) EACH(j, STRIP) to.put(start + patch_row(i), first_column() + strip_column(j), strip[i][j]);
 }
 
-// Place is the tile of rows that a block owns. Blocks are numbered by tile, then batch, then head.
-struct Place {
-  int64 batch, head, start;
-
-  __device__ Place(int64 heads, int64 rows, bool last_first) {
-    const unsigned tiles = (rows + TILE - 1) / TILE, matrices = gridDim.x / tiles;
-    const unsigned tile = blockIdx.x / matrices, matrix = blockIdx.x % matrices;
-    batch = matrix / (unsigned)heads, head = matrix % (unsigned)heads;
-    start = (int64)(last_first ? tiles - 1 - tile : tile) * TILE;
-  }
-};
-
-// The last queries see the most keys, so their blocks start first.
-__device__ inline Place place_of_queries(const AttentionArgs& a) { return Place(a.heads, a.queries(), true); }
-
-__device__ inline int64 first_statistic(const AttentionArgs& a, int64 batch, int64 head) { return (batch * a.heads + head) * a.queries(); }
-
 // weigh turns a query's dot products with a tile of keys into weights, and returns the factor by which earlier ones shrink.
-__device__ inline Wide weigh(const AttentionArgs& a, Softmax& softmax, Wide (&scores)[PATCH], int64 query, int64 first_key) {
-  const int64 seen = a.keys_seen(query);
-  Wide highest = minus_infinity();
+__device__ inline Wide weigh(const Scores& scores, Softmax& softmax, Wide (&row)[PATCH], int query, int first_key) {
+  Wide highest = minus_infinity(), slope;
   EACH(j, PATCH) {
-    scores[j] = first_key + patch_column(j) < seen ? a.score(scores[j]) : minus_infinity();
-    highest = max(highest, scores[j]);
+    const int key = first_key + patch_column(j);
+    row[j] = scores.of(query, key, scores.in_reach(query, key), row[j], slope);
+    highest = max(highest, row[j]);
   }
   const Wide factor = softmax.raise(across_lanes<SIDE>(highest, Max()));
-  EACH(j, PATCH) scores[j] = softmax.weigh(scores[j], a.shrink);
+  EACH(j, PATCH) {
+    const Wide weight = softmax.weigh(row[j], scores.a.shrink);
+    row[j] = scores.dropped(query, first_key + patch_column(j)) ? 0 : weight;
+  }
   return factor;
 }
 
 #if !BACKWARD
 
-extern "C" __global__ void __launch_bounds__(THREADS) forward(const AttentionArgs a) {
+extern "C" __global__ void __launch_bounds__(THREADS) forward(ARGUMENTS) {
   __shared__ Shared shared;
-  const Place at = place_of_queries(a);
-  const Rows q = a.q.of(at.batch, at.head), k = a.k.of(at.batch, at.head / a.group), v = a.v.of(at.batch, at.head / a.group);
+  const Place at(a, TILE, false);
+  const Scores scores(a, at, at.head);
+  const Rows q = at.by_query(a.q, at.head), k = at.by_key(a.k, at.head / a.group), v = at.by_key(a.v, at.head / a.group);
+  const Span keys = scores.keys_in_reach(at.first, TILE);
   Softmax softmax[PATCH];
   Strip out = {};
-  for (int64 start = 0; start < a.keys_seen(at.start + TILE - 1); start += TILE) {
-    Patch scores;
-    dots(scores, shared, q, at.start, k, start);
+  for (int start = keys.first; start < keys.end; start += TILE) {
+    if (!scores.any_shown(at.first, TILE, start, TILE)) continue;
+    Patch weights;
+    dots(weights, shared, q, at.first, k, start);
     EACH(i, PATCH) {
-      const Wide factor = weigh(a, softmax[i], scores[i], at.start + patch_row(i), start);
+      const Wide factor = weigh(scores, softmax[i], weights[i], at.first + patch_row(i), start);
       EACH(j, STRIP) out[i][j] *= factor;
     }
-    add_product(out, shared, scores, v, start);
+    add_product(out, shared, weights, v, start);
   }
   EACH(i, PATCH) {
     const Wide sum = across_lanes<SIDE>(softmax[i].sum, Sum());
-    const int64 query = at.start + patch_row(i);
-    EACH(j, STRIP) out[i][j] /= sum;
-    if (query < a.queries() && blockIdx.y == 0 && patch_column(0) == 0) {
-      a.log_sum_exp[first_statistic(a, at.batch, at.head) + query] = softmax[i].top + log(sum / (Wide)a.shrink);
+    const int query = at.first + patch_row(i);
+    EACH(j, STRIP) out[i][j] = mean_of(out[i][j], sum) * scores.kept();
+    if (query < at.queries && blockIdx.y == 0 && patch_column(0) == 0) {
+      a.log_sum_exp[scores.first_statistic + query] = softmax[i].top + log(sum / (Wide)a.shrink);
     }
   }
-  put_strip(a.out.of(at.batch, at.head), at.start, out);
+  put_strip(at.by_query(a.out, at.head), at.first, out);
 }
 
 #else
 
 // sum_rows fills statistics, which the other two kernels read. If a log-sum-exp of its tile is
 // too coarse, it finds them all from the very scores and gradients that those kernels compute.
-extern "C" __global__ void __launch_bounds__(THREADS) sum_rows(const AttentionArgs a) {
+extern "C" __global__ void __launch_bounds__(THREADS) sum_rows(ARGUMENTS) {
   __shared__ Shared shared;
-  const Place at = place_of_queries(a);
-  const Rows out = a.out.of(at.batch, at.head), out_grad = a.out_grad.of(at.batch, at.head);
-  const int64 first = first_statistic(a, at.batch, at.head);
+  const Place at(a, TILE, false);
+  const Scores scores(a, at, at.head);
+  const Rows out = at.by_query(a.out, at.head), out_grad = at.by_query(a.out_grad, at.head);
   Statistics found[PATCH];
   bool coarse = false;
   EACH(i, PATCH) {
-    const int64 query = at.start + patch_row(i);
+    const int query = at.first + patch_row(i);
     Wide sum = 0;
     for (int64 column = threadIdx.x % SIDE; column < out.width; column += SIDE) sum += out.at(query, column) * out_grad.at(query, column);
-    found[i].shift = query < a.queries() ? a.log_sum_exp[first + query] : 0;
+    found[i].shift = query < at.queries ? shift_for(a.log_sum_exp[scores.first_statistic + query]) : 0;
     found[i].log_sum = 0;
     found[i].mean = across_lanes<SIDE>(sum, Sum());
     coarse |= fabs(found[i].shift) > (Wide)a.coarse;
   }
   if (__syncthreads_or(coarse)) {
-    const Rows q = a.q.of(at.batch, at.head), k = a.k.of(at.batch, at.head / a.group), v = a.v.of(at.batch, at.head / a.group);
+    const Rows q = at.by_query(a.q, at.head), k = at.by_key(a.k, at.head / a.group), v = at.by_key(a.v, at.head / a.group);
+    const Span keys = scores.keys_in_reach(at.first, TILE);
     Softmax softmax[PATCH];
     Wide weighted[PATCH] = {};
-    for (int64 start = 0; start < a.keys_seen(at.start + TILE - 1); start += TILE) {
+    for (int start = keys.first; start < keys.end; start += TILE) {
+      if (!scores.any_shown(at.first, TILE, start, TILE)) continue;
       Patch weights, grads;
-      dots(weights, shared, q, at.start, k, start);
-      dots(grads, shared, out_grad, at.start, v, start);
+      dots(weights, shared, q, at.first, k, start);
+      dots(grads, shared, out_grad, at.first, v, start);
       EACH(i, PATCH) {
-        weighted[i] *= weigh(a, softmax[i], weights[i], at.start + patch_row(i), start);
-        EACH(j, PATCH) weighted[i] += weights[i][j] * grads[i][j];
+        weighted[i] *= weigh(scores, softmax[i], weights[i], at.first + patch_row(i), start);
+        EACH(j, PATCH) weighted[i] += weights[i][j] * rounded_product(grads[i][j], scores.kept());
       }
     }
     EACH(i, PATCH) {
       const Wide sum = across_lanes<SIDE>(softmax[i].sum, Sum());
-      found[i].shift = softmax[i].top;
-      found[i].log_sum = log(sum / (Wide)a.shrink);
-      found[i].mean = across_lanes<SIDE>(weighted[i], Sum()) / sum;
+      found[i].shift = shift_for(softmax[i].top);
+      found[i].log_sum = shift_for(log(sum / (Wide)a.shrink));
+      found[i].mean = mean_of(across_lanes<SIDE>(weighted[i], Sum()), sum);
     }
   }
   EACH(i, PATCH) {
-    const int64 query = at.start + patch_row(i);
-    if (query < a.queries() && patch_column(0) == 0) a.statistics[first + query] = found[i];
+    const int query = at.first + patch_row(i);
+    if (query < at.queries && patch_column(0) == 0) a.statistics[scores.first_statistic + query] = found[i];
   }
 }
 
 // differentiate turns one query·key into its weight, and the weight's gradient into that of the dot product.
-__device__ inline void differentiate(const AttentionArgs& a, int64 statistics, int64 query, int64 key, Wide& dot, Wide& grad) {
-  if (query < a.queries() && key < a.keys_seen(query)) {
-    const Statistics of = a.statistics[statistics + query];
-    dot = exp(a.score(dot) - of.shift - of.log_sum);
-    grad = dot * (grad - of.mean) * (Wide)a.scale;
-  } else {
-    dot = grad = 0;
-  }
+// It returns the gradient of the score.
+__device__ inline Wide differentiate(const Scores& scores, int query, int key, Wide& dot, Wide& grad) {
+  if (!scores.in_reach(query, key)) return dot = grad = 0;
+  const Statistics of = scores.a.statistics[scores.first_statistic + query];
+  Wide slope;
+  const Wide weight = exp(scores.of(query, key, true, dot, slope) - of.shift - of.log_sum);
+  const Wide kept = scores.dropped(query, key) ? 0 : scores.kept(), of_score = weight * (rounded_product(grad, kept) - of.mean);
+  dot = weight * kept, grad = of_score * slope * scores.dot_factor();
+  return of_score;
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS) backward_queries(const AttentionArgs a) {
+extern "C" __global__ void __launch_bounds__(THREADS) backward_queries(ARGUMENTS) {
   __shared__ Shared shared;
-  const Place at = place_of_queries(a);
-  const Rows q = a.q.of(at.batch, at.head), k = a.k.of(at.batch, at.head / a.group), v = a.v.of(at.batch, at.head / a.group);
-  const int64 statistics = first_statistic(a, at.batch, at.head);
+  const Place at(a, TILE, false);
+  const Scores scores(a, at, at.head);
+  const Rows q = at.by_query(a.q, at.head), k = at.by_key(a.k, at.head / a.group), v = at.by_key(a.v, at.head / a.group);
+  const Span keys = scores.keys_in_reach(at.first, TILE);
   Strip q_grad = {};
-  for (int64 start = 0; start < a.keys_seen(at.start + TILE - 1); start += TILE) {
+  for (int start = keys.first; start < keys.end; start += TILE) {
+    if (!scores.any_shown(at.first, TILE, start, TILE)) continue;
     Patch weights, grads;
-    dots(weights, shared, q, at.start, k, start);
-    dots(grads, shared, a.out_grad.of(at.batch, at.head), at.start, v, start);
-    EACH(i, PATCH) EACH(j, PATCH) differentiate(a, statistics, at.start + patch_row(i), start + patch_column(j), weights[i][j], grads[i][j]);
+    dots(weights, shared, q, at.first, k, start);
+    dots(grads, shared, at.by_query(a.out_grad, at.head), at.first, v, start);
+    EACH(i, PATCH) EACH(j, PATCH) {
+      const int query = at.first + patch_row(i), key = start + patch_column(j);
+      const Wide of_score = differentiate(scores, query, key, weights[i][j], grads[i][j]);
+      if (blockIdx.y == 0) scores.add_to_bias(query, key, of_score);
+    }
     add_product(q_grad, shared, grads, k, start);
   }
-  put_strip(a.q_grad.of(at.batch, at.head), at.start, q_grad);
+  put_strip(at.by_query(a.q_grad, at.head), at.first, q_grad);
 }
 
 // backward_keys works on transposed tiles: its rows are keys.
-extern "C" __global__ void __launch_bounds__(THREADS) backward_keys(const AttentionArgs a) {
+extern "C" __global__ void __launch_bounds__(THREADS) backward_keys(ARGUMENTS) {
   __shared__ Shared shared;
-  const Place at(a.heads / a.group, a.keys(), false);
-  const Rows k = a.k.of(at.batch, at.head), v = a.v.of(at.batch, at.head);
+  const Place at(a, TILE, true);
+  const Rows k = at.by_key(a.k, at.head), v = at.by_key(a.v, at.head);
   Strip k_grad = {}, v_grad = {};
-  for (int64 head = at.head * a.group; head < (at.head + 1) * a.group; head++) {
-    const Rows q = a.q.of(at.batch, head), out_grad = a.out_grad.of(at.batch, head);
-    const int64 statistics = first_statistic(a, at.batch, head);
-    for (int64 start = max(at.start - a.lead, 0ll); start < a.queries(); start += TILE) {
+  for (int head = at.head * a.group; head < (at.head + 1) * a.group; head++) {
+    const Scores scores(a, at, head);
+    const Rows q = at.by_query(a.q, head), out_grad = at.by_query(a.out_grad, head);
+    const Span queries = scores.queries_in_reach(at.first, TILE);
+    for (int start = queries.first; start < queries.end; start += TILE) {
+      if (!scores.any_shown(start, TILE, at.first, TILE)) continue;
       Patch weights, grads;
-      dots(weights, shared, k, at.start, q, start);
-      dots(grads, shared, v, at.start, out_grad, start);
-      EACH(i, PATCH) EACH(j, PATCH) differentiate(a, statistics, start + patch_column(j), at.start + patch_row(i), weights[i][j], grads[i][j]);
+      dots(weights, shared, k, at.first, q, start);
+      dots(grads, shared, v, at.first, out_grad, start);
+      EACH(i, PATCH) EACH(j, PATCH) differentiate(scores, start + patch_column(j), at.first + patch_row(i), weights[i][j], grads[i][j]);
       add_product(v_grad, shared, weights, out_grad, start);
       add_product(k_grad, shared, grads, q, start);
     }
   }
-  put_strip(a.k_grad.of(at.batch, at.head), at.start, k_grad);
-  put_strip(a.v_grad.of(at.batch, at.head), at.start, v_grad);
+  put_strip(at.by_padded_key(a.k_grad, at.head), at.first, k_grad);
+  put_strip(at.by_padded_key(a.v_grad, at.head), at.first, v_grad);
 }
 
 #endif

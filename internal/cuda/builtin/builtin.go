@@ -27,6 +27,8 @@ const (
 	decodeFamily
 	forwardFamily
 	backwardFamily
+	mmaForwardFamily
+	mmaBackwardFamily
 	transposeFamily
 	inputGradientFamily // and the other passes of a convolution, in their order
 	weightGradientFamily
@@ -40,6 +42,9 @@ var familyFiles = [...][]string{
 	forwardFamily:  {"element.cu", "attention.cu", "attention_tiled.cu"},
 	backwardFamily: {"element.cu", "attention.cu", "attention_tiled.cu"},
 
+	mmaForwardFamily:  {"element.cu", "attention.cu", "mma.cu", "attention_mma.cu"},
+	mmaBackwardFamily: {"element.cu", "attention.cu", "mma.cu", "attention_mma.cu"},
+
 	transposeFamily:      {"element.cu", "transpose.cu"},
 	inputGradientFamily:  {"element.cu", "convolution.cu"},
 	weightGradientFamily: {"element.cu", "convolution.cu"},
@@ -50,7 +55,7 @@ var familyFiles = [...][]string{
 type module struct {
 	family  family
 	element dtype.DType
-	columns int // of attention's result that one block writes
+	attentionVariant
 }
 
 func (m module) program(arch string) (nvrtc.Program, error) {
@@ -59,21 +64,16 @@ func (m module) program(arch string) (nvrtc.Program, error) {
 		element = dtype.Uint8
 	}
 	var source strings.Builder
-	define := func(name string, value int) { fmt.Fprintf(&source, "#define %s %d\n", name, value) }
-	fmt.Fprintf(&source, "#define ELEMENT %v\n", element)
+	define := func(name string, value any) { fmt.Fprintf(&source, "#define %s %v\n", name, value) }
+	define("ELEMENT", element)
 	switch m.family {
 	case sortFamily:
 		define("RUN", maxRun)
 	case inputGradientFamily, weightGradientFamily, convolutionFamily:
 		define("TILE", convolutionTile)
 		define("PASS", int(m.family-inputGradientFamily))
-	case decodeFamily:
-		define("COLUMNS", m.columns)
-		define("THREADS", decodeThreads)
-	case forwardFamily, backwardFamily:
-		define("COLUMNS", m.columns)
-		define("TILE", tileSize(element))
-		define("BACKWARD", int(m.family-forwardFamily))
+	case decodeFamily, forwardFamily, backwardFamily, mmaForwardFamily, mmaBackwardFamily:
+		m.defineAttention(define)
 	}
 	files := familyFiles[m.family]
 	for _, file := range files {
@@ -118,14 +118,18 @@ type parameter struct{ at unsafe.Pointer }
 
 func copyOf[T any](args T) parameter { return parameter{unsafe.Pointer(&args)} }
 
-// launch queues a kernel.
+// launch queues a kernel, whose shared memory is the same at each launch.
 func (k *Kernels) launch(m module, name string, shape driver.Shape, args parameter) error {
 	f, err := k.functions.get(function{m, name}, func() (driver.Function, error) {
 		loaded, err := k.modules.get(m, func() (driver.Module, error) { return k.load(m) })
 		if err != nil {
 			return 0, err
 		}
-		return k.ctx.Function(loaded, name)
+		f, err := k.ctx.Function(loaded, name)
+		if err == nil && shape.Shared > 0 {
+			err = k.ctx.AllowShared(f, shape.Shared)
+		}
+		return f, err
 	})
 	if err != nil {
 		return err

@@ -7,11 +7,12 @@ import (
 
 	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/cuda/nvrtc"
+	"github.com/slate/slate/internal/device"
 	"github.com/slate/slate/internal/testenv"
 )
 
-// modules lists every family for every type. The widths take turns, but the widest float64,
-// which needs the most shared memory, is always among them.
+// modules lists every family. Those of attention take turns at its types, widths and options, but the widest
+// float64, which needs the most shared memory, is among them.
 func modules() []module {
 	all := []module{
 		{family: transposeFamily, element: dtype.BFloat16}, {family: inputGradientFamily, element: dtype.Float16},
@@ -20,12 +21,20 @@ func modules() []module {
 	for element := dtype.Float64; element.Valid(); element++ {
 		all = append(all, module{family: sortFamily, element: element})
 		if element.IsFloat() {
-			columns := columnsFor(128 >> ((element - dtype.Float64) % 3))
-			all = append(all, module{family: biasFamily, element: element},
-				module{decodeFamily, element, columns}, module{forwardFamily, element, columns}, module{backwardFamily, element, columns})
+			all = append(all, module{family: biasFamily, element: element})
 		}
 	}
-	return all
+	plain := func(element dtype.DType) *device.Attention { return &device.Attention{Q: device.View{DType: element}} }
+	withOptions := func(element, bias dtype.DType) *device.Attention {
+		a := plain(element)
+		a.SoftCap, a.Dropout.P, a.Mask.Base, a.Bias = 1, 0.5, 1, device.View{Base: 1, DType: bias}
+		return a
+	}
+	return append(all,
+		attentionModule(decodeFamily, plain(dtype.BFloat16), 64), attentionModule(decodeFamily, withOptions(dtype.Float64, dtype.Float64), 128),
+		attentionModule(forwardFamily, plain(dtype.Float64), 128), attentionModule(forwardFamily, withOptions(dtype.Float16, dtype.Float32), 32),
+		attentionModule(backwardFamily, plain(dtype.Float32), 32), attentionModule(backwardFamily, withOptions(dtype.Float64, dtype.Float64), 128),
+		attentionModule(mmaForwardFamily, withOptions(dtype.BFloat16, dtype.BFloat16), 32), attentionModule(mmaBackwardFamily, plain(dtype.Float16), 32))
 }
 
 // layoutChecks makes the compiler compare each struct of arguments with its twin in Go.
@@ -51,6 +60,9 @@ func TestEveryKernelCompilesWithoutWarnings(t *testing.T) {
 	}
 	for i, m := range modules() {
 		arch := []string{"sm_90", "sm_75"}[i%2]
+		if m.onTensorCores() {
+			arch = []string{"sm_90", "sm_80"}[i%2]
+		}
 		t.Run(fmt.Sprint(m.family, m.element, m.columns, arch), func(t *testing.T) {
 			t.Parallel()
 			program, err := m.program(arch)

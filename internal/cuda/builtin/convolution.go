@@ -63,5 +63,7 @@ type transposeArgs struct {
 func (k *Kernels) Transpose(element dtype.DType, dst, src device.Ptr, count, rows, columns int) error {
 	const threads = 512
 	a := transposeArgs{dst, src, count, rows, columns}
-	return k.launch(module{family: transposeFamily, element: element}, "transpose", k.covering(count, 1, threads), copyOf(a))
+	shape := k.covering(count, 1, threads)
+	shape.Grid[1] = min(rows*columns/(4*threads), k.ctx.Multiprocessors/count)
+	return k.launch(module{family: transposeFamily, element: element}, "transpose", shape, copyOf(a))
 }

@@ -1,4 +1,4 @@
-// Transposition of many small matrices, such as the kernels of a weight.
+// Transposition of small or narrow matrices, such as the kernels of a weight.
 
 struct TransposeArgs {
   Element* dst;
@@ -6,7 +6,7 @@ struct TransposeArgs {
   int64 count, rows, columns;  // of src
 };
 
-// transpose gives each block a matrix, whose strided reads its cache then serves.
+// transpose gives each block a matrix, or a share of a large one, whose strided reads its cache then serves.
 extern "C" __global__ void transpose(const TransposeArgs a) {
   const unsigned rows = a.rows, columns = a.columns;
   Element* __restrict__ dst = a.dst;
@@ -14,6 +14,8 @@ extern "C" __global__ void transpose(const TransposeArgs a) {
   for (int64 matrix = blockIdx.x; matrix < a.count; matrix += gridDim.x) {
     const int64 first = matrix * a.rows * a.columns;
 #pragma unroll 4
-    for (unsigned i = threadIdx.x; i < rows * columns; i += blockDim.x) dst[first + i] = src[first + i % rows * columns + i / rows];
+    for (unsigned i = blockIdx.y * blockDim.x + threadIdx.x; i < rows * columns; i += gridDim.y * blockDim.x) {
+      dst[first + i] = src[first + i % rows * columns + i / rows];
+    }
   }
 }

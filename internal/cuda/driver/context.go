@@ -14,6 +14,7 @@ type Card struct {
 	Major, Minor    int // compute capability
 	Memory          int64
 	Multiprocessors int
+	SharedMemory    int  // the most bytes that a block may ask for
 	VirtualMemory   bool // whether memory can be mapped into reserved addresses
 	handle          int32
 }
@@ -57,6 +58,7 @@ func (c *Card) readAttributes() error {
 		16:  &c.Multiprocessors,
 		75:  &c.Major,
 		76:  &c.Minor,
+		97:  &c.SharedMemory,
 		102: &virtual,
 	} {
 		var value int32

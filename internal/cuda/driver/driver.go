@@ -20,7 +20,7 @@ var (
 	cuDeviceTotalMem, cuDevicePrimaryCtxRetain, cuCtxSetCurrent                    dynlib.Func
 	cuStreamCreate, cuStreamSynchronize, cuLaunchKernel                            dynlib.Func
 	cuStreamCreateWithPriority, cuStreamWaitEvent                                  dynlib.Func
-	cuModuleLoadData, cuModuleGetFunction, cuOccupancy                             dynlib.Func
+	cuModuleLoadData, cuModuleGetFunction, cuFuncSetAttribute, cuOccupancy         dynlib.Func
 	cuEventCreate, cuEventDestroy, cuEventRecord, cuEventQuery                     dynlib.Func
 	cuEventSynchronize, cuEventElapsedTime                                         dynlib.Func
 	cuMemAlloc, cuMemFree, cuMemHostAlloc, cuMemFreeHost, cuMemGetInfo, cuMemsetD8 dynlib.Func
@@ -50,6 +50,7 @@ var symbols = map[string]*dynlib.Func{
 
 	"cuModuleLoadData":    &cuModuleLoadData,
 	"cuModuleGetFunction": &cuModuleGetFunction,
+	"cuFuncSetAttribute":  &cuFuncSetAttribute,
 
 	"cuOccupancyMaxActiveBlocksPerMultiprocessor": &cuOccupancy,
 

@@ -26,6 +26,12 @@ func (c *Context) Function(m Module, name string) (Function, error) {
 	return f, err
 }
 
+// AllowShared lets f be launched with so many bytes of dynamic shared memory, up to the card's SharedMemory.
+func (c *Context) AllowShared(f Function, bytes int) error {
+	const maxDynamicShared = 8 // of CUfunction_attribute
+	return c.call(&cuFuncSetAttribute, uintptr(f), maxDynamicShared, uintptr(bytes))
+}
+
 // Occupancy returns how many blocks of f fit on one multiprocessor.
 func (c *Context) Occupancy(f Function, threads, shared int) (int, error) {
 	var blocks int32

@@ -52,10 +52,16 @@ func Attention(t *testing.T, d device.Device) {
 	}
 	h := Heads{DType: dtype.Float32, B: 1, H: 2, G: 2, L: 40, S: 6, D: 8, E: 8}
 	t.Run("more queries than keys", func(t *testing.T) { h.Check(t, d) })
-	for i, h := range withOptions {
+	for i := range withOptions {
 		for j, element := range Floats {
+			h := withOptions[i]
 			if h.DType, h.Causal = element, (i+j)%2 == 0 && h.L <= h.S; !testing.Short() || j == i%len(Floats) {
-				t.Run(h.String(), func(t *testing.T) { h.Check(t, d) })
+				t.Run(h.String(), func(t *testing.T) {
+					if !d.OnHost() {
+						t.Parallel() // most of the time goes to compiling
+					}
+					h.Check(t, d)
+				})
 			}
 		}
 	}
