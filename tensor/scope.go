@@ -304,4 +304,12 @@ func (s *Scope) ResetPeak() {
 
 func (bridged) ComputeDType(s *Scope) dtype.DType { return s.compute }
 
+func (bridged) Room(s *Scope) (capacity, free int64) {
+	usage := s.device.impl.Usage()
+	if shared, ok := s.device.impl.(interface{ Available() int64 }); ok {
+		return usage.Capacity, shared.Available()
+	}
+	return usage.Capacity, usage.Capacity - usage.InUse
+}
+
 func (bridged) Misbehave(s *Scope, seed uint64) { s.mem.Misbehave(seed) }

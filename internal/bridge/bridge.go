@@ -34,6 +34,8 @@ type Core[Tensor, Scope, Param, BackwardOption any] interface {
 	NewState(s *Scope, d dtype.DType, shape ...int) *Param
 	// ComputeDType returns the scope's compute dtype, or 0 if it has none.
 	ComputeDType(s *Scope) dtype.DType
+	// Room returns the bytes that the scope's device has in all, and those that no other program is known to hold.
+	Room(s *Scope) (capacity, free int64)
 	// Misbehave, for a test, has s defer work of any size, and cut stretches and evict values at random.
 	Misbehave(s *Scope, seed uint64)
 	// Profile is Scope.Do with a log of up to limit events, which is nil only if no profile could start.

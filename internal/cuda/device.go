@@ -154,6 +154,13 @@ func (p pages) Map(at device.Ptr, bytes int) error {
 	return err
 }
 
+// Available returns the bytes that could be allocated now, beside what other processes hold.
+func (d *Device) Available() int64 {
+	free, _ := d.ctx.Available() // fails only on a broken device, which the next work reports
+	usage := d.Usage()
+	return max(free-headroom, 0) + usage.Reserved - usage.InUse
+}
+
 // Trim gives back the card's cached memory, and the host's in which values waited.
 func (d *Device) Trim() {
 	d.Arena.Trim()

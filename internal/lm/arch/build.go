@@ -15,12 +15,16 @@ import (
 // New returns a model with weights of type d, ready for sequences of so many positions. Longer ones cost it new tables for RoPE.
 // Its matrices start as init says, its biases at 0 and its norms as they scale by 1.
 func New(s *tensor.Scope, c *config.Model, positions int, d dtype.DType, init nn.Initializer) *Decoder {
-	b := Builder{workshop: &workshop{s: s, c: c, dtype: d, init: init}}
+	return build(&workshop{s: s, c: c, dtype: d, init: init}, positions)
+}
+
+func build(w *workshop, positions int) *Decoder {
+	b, s, c := Builder{workshop: w}, w.s, w.c
 	network := c.Format.(Family).Build(b)
 	for _, r := range b.rotations {
 		r.covering(s, positions)
 	}
-	b.s = nil // the model outlives it
+	b.s, b.fill = nil, nil // the model outlives them
 	return &Decoder{Network: network, Config: c, Weights: b.weights, rotations: b.rotations}
 }
 
@@ -38,6 +42,7 @@ type workshop struct {
 	c     *config.Model
 	dtype dtype.DType
 	init  nn.Initializer
+	fill  func(Weight) // nil unless projections are quantized
 
 	weights    []Weight
 	attentions []*attention
@@ -94,7 +99,7 @@ func (b Builder) linear(in int, bias bool, parts ...part) *nn.Linear {
 		}
 		first += p.rows
 	}
-	return l
+	return b.finished(l)
 }
 
 func (b Builder) embedding(name string, count int) *nn.Embedding {
@@ -125,13 +130,13 @@ func (b Builder) rmsNorm(name string, width int) nn.Layer {
 	return &nn.RMSNorm{Weight: b.vector(name+".weight", width, tensor.Ones), Eps: b.c.NormEps}
 }
 
-func (b Builder) gatedMLP(gateUp ...part) *nn.SwiGLU {
+func (b Builder) gatedMLP(gateUp ...part) nn.Layer {
 	c := b.c
 	mlp := &nn.SwiGLU{GateUp: b.linear(c.Width, c.MLPBias, gateUp...), Down: b.linear(c.MLP, c.MLPBias, part{"mlp.down_proj", c.Width})}
 	if c.Activation != "silu" && c.Activation != "swish" {
 		mlp.Activation = activations[c.Activation]
 	}
-	return mlp
+	return inPieces{mlp, MostRows(c)}
 }
 
 var activations = map[string]nn.Func{

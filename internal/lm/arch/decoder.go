@@ -14,8 +14,11 @@ type Decoder struct {
 	Config *config.Model `slate:"-"`
 	// Weights are its tensors under transformers' names.
 	Weights []Weight `slate:"-"`
+	// Adapter says which projections have one. It is nil for a plain model.
+	Adapter *config.Adapter `slate:"-"`
 
-	rotations []*rotation `slate:"-"`
+	adapterDropout *nn.Dropout
+	rotations      []*rotation `slate:"-"`
 }
 
 // MaxPositions returns the longest sequence that a model can read at all.
@@ -52,6 +55,7 @@ func (d *Decoder) Hidden(ids *tensor.Tensor, pass Pass) *tensor.Tensor {
 		for _, r := range d.rotations {
 			r.covering(ids.Scope(), pass.length) // any new tables are made outside the checkpoints
 		}
+		defer d.dropInAdapters(pass)()
 		return d.Network.Hidden(ids, pass)
 	})
 }

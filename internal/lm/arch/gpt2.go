@@ -72,7 +72,7 @@ func (b Builder) conv1D(name string, in, out int) *nn.Linear {
 	l := &nn.Linear{Weight: b.param(b.init, out, in), Bias: b.param(tensor.Zeros, out)}
 	b.list(name+".weight", Weight{Shape: []int{in, out}, Param: l.Weight, Linear: l, Transposed: true})
 	b.list(name+".bias", Weight{Shape: []int{out}, Param: l.Bias})
-	return l
+	return b.finished(l)
 }
 
 func (b Builder) layerNorm(name string) nn.Layer {

@@ -70,6 +70,6 @@ func (b Builder) llamaAttention(rope *config.RoPE) *attention {
 		b.linear(queries, c.OutBias, part{"self_attn.o_proj", c.Width}))
 }
 
-func (b Builder) llamaMLP() *nn.SwiGLU {
+func (b Builder) llamaMLP() nn.Layer {
 	return b.gatedMLP(part{"mlp.gate_proj", b.c.MLP}, part{"mlp.up_proj", b.c.MLP})
 }

@@ -1,6 +1,9 @@
 package arch
 
 import (
+	"strings"
+
+	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/lm/config"
 	"github.com/slate/slate/nn"
 	"github.com/slate/slate/tensor"
@@ -13,7 +16,7 @@ type Weight struct {
 	Ties  []string // the names of other layers that share it, which a checkpoint leaves out
 	Shape []int    // as it is stored
 
-	Param      *tensor.Param // nil until the model is built
+	Param      *tensor.Param // nil until the model is built, and if it is quantized
 	Linear     *nn.Linear    // the layer that computes it, if it is the matrix of a projection
 	First      int           // row of the Param
 	Transposed bool          // a projection's matrix is stored as [in, out]
@@ -28,6 +31,34 @@ func (w Weight) Of(t *tensor.Tensor) *tensor.Tensor {
 		return t
 	}
 	return t.Narrow(0, w.First, w.Shape[0])
+}
+
+// Module returns transformers' name for the layer that has w.
+func (w Weight) Module() string { return strings.TrimSuffix(w.Name, ".weight") }
+
+// Features returns the sizes of the input and the output of a projection's matrix.
+func (w Weight) Features() (in, out int) {
+	if w.Transposed {
+		return w.Shape[0], w.Shape[1]
+	}
+	return w.Shape[1], w.Shape[0]
+}
+
+// Value returns the weight as a checkpoint has it. A quantized one comes back in type d.
+func (w Weight) Value(s *tensor.Scope, d dtype.DType) *tensor.Tensor {
+	if w.Param == nil {
+		return w.Of(w.Linear.NF4.Dequantize(s, d))
+	}
+	return w.Of(w.Param.Value(s))
+}
+
+// Count returns the number of its elements.
+func (w Weight) Count() int {
+	count := 1
+	for _, size := range w.Shape {
+		count *= size
+	}
+	return count
 }
 
 // OutputName is that of the output layer's weight.

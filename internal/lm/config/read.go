@@ -32,13 +32,14 @@ func Load[F Format](dir string, formats map[string]func() F) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := m.readGeneration(data); err != nil {
+	if err := m.ReadGeneration(data); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return m, nil
 }
 
-func (m *Model) readGeneration(data []byte) error {
+// ReadGeneration takes the stop tokens of a generation_config.json, if it has any.
+func (m *Model) ReadGeneration(data []byte) error {
 	r, err := newReader(data)
 	if err != nil {
 		return err

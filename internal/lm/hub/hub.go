@@ -152,13 +152,23 @@ func (c *Client) repository(model string) (*repository, error) {
 
 var errNoSafetensors = errors.New("it has no safetensors weights, and Slate reads no others: convert them with transformers' save_pretrained")
 
-// checkFolder checks that dir has a config and all of its weights.
+// holds reports whether dir has an entry of that name. Its reader says so if it is not a regular file.
+func holds(dir, name string) bool {
+	_, err := os.Stat(filepath.Join(dir, name))
+	return err == nil
+}
+
+// IsLoneAdapter reports whether dir holds an adapter, and no weights for it to go on.
+func IsLoneAdapter(dir string) bool {
+	return holds(dir, config.AdapterFileName) && !holds(dir, safetensors.WeightsName) && !holds(dir, safetensors.IndexName)
+}
+
+// checkFolder checks that dir has a config and all of its weights, or else an adapter.
 func checkFolder(dir string) error {
-	has := func(name string) bool { // its reader says so if it is not a regular file
-		_, err := os.Stat(filepath.Join(dir, name))
-		return err == nil
-	}
+	has := func(name string) bool { return holds(dir, name) }
 	switch {
+	case IsLoneAdapter(dir):
+		return nil
 	case !has(config.FileName):
 		return fmt.Errorf("the folder %s has no %s: give the folder that a model was saved to", dir, config.FileName)
 	case has(safetensors.WeightsName):

@@ -75,6 +75,9 @@ func (r *repository) asker(isCached bool) *repository {
 func (r *repository) findCommit(ctx context.Context, isCached bool) error {
 	file, err := r.asker(isCached).describe(ctx, r.revision, config.FileName)
 	if errors.Is(err, errNoFile) {
+		file, err = asker.describe(ctx, r.revision, config.AdapterFileName)
+	}
+	if errors.Is(err, errNoFile) {
 		return fmt.Errorf("it is not a folder, and the hub has no such model with a %s: check the spelling", config.FileName)
 	}
 	if err != nil {
@@ -91,11 +94,24 @@ func (r *repository) findCommit(ctx context.Context, isCached bool) error {
 // snapshot that has them has everything.
 func (r *repository) fetchFiles(ctx context.Context, wanted func(dir string) bool) error {
 	weights, err := r.weightFiles(ctx)
-	if err != nil {
+	if err != nil && !errors.Is(err, errNoSafetensors) {
+		return err
+	}
+	_, adapterErr := r.lookUp(ctx, config.AdapterFileName)
+	adapted := adapterErr == nil
+	switch {
+	case !adapted && !errors.Is(adapterErr, errNoFile):
+		return adapterErr
+	case !adapted && err != nil:
 		return err
 	}
 	if err := r.fetchPresent(ctx, slices.Concat(CompanionFiles, r.namedTemplates(ctx))); err != nil {
 		return err
+	}
+	if adapted {
+		if err := r.fetchAdapter(ctx); err != nil || weights == nil {
+			return err
+		}
 	}
 	if err := r.fetch(ctx, config.FileName); err != nil {
 		return err
@@ -119,6 +135,14 @@ func (r *repository) fetchPresent(ctx context.Context, names []string) error {
 		}
 	}
 	return nil
+}
+
+// fetchAdapter fetches the config last, since that is what marks a folder as an adapter's.
+func (r *repository) fetchAdapter(ctx context.Context) error {
+	if err := r.fetch(ctx, config.AdapterWeightsName); err != nil {
+		return err
+	}
+	return r.fetch(ctx, config.AdapterFileName)
 }
 
 // namedTemplates lists the files of the model's other chat templates. A mirror may not list folders, so then it guesses the one that Slate uses.

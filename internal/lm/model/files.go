@@ -3,12 +3,15 @@ package model
 import (
 	"cmp"
 	"fmt"
+	"io"
 	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/internal/files"
+	format "github.com/slate/slate/internal/format/safetensors"
 	"github.com/slate/slate/internal/lm/arch"
 	"github.com/slate/slate/internal/lm/config"
 	"github.com/slate/slate/safetensors"
@@ -23,19 +26,35 @@ func Save(s *tensor.Scope, m *arch.Decoder, dir string) error {
 	return SaveAs(s, m, dir, m.Weights[0].Param.DType())
 }
 
-// SaveAs is Save with the weights rounded to type d.
+// SaveAs is Save with the weights rounded to type d. Any adapter goes beside them.
 func SaveAs(s *tensor.Scope, m *arch.Decoder, dir string, d dtype.DType) error {
 	if err := m.Config.Save(dir, d); err != nil {
 		return err
 	}
-	return s.Do(func() error {
-		tensors := map[string]*tensor.Tensor{}
-		for _, w := range m.Weights {
-			if tensors[w.Name] = w.Of(w.Param.Value(s)); w.Param.DType().IsFloat() {
-				tensors[w.Name] = tensors[w.Name].To(d)
-			}
+	if m.Adapter != nil {
+		beside := *m.Adapter
+		beside.Base, beside.Revision = "", ""
+		if err := saveAdapter(s, m, dir, beside); err != nil {
+			return err
 		}
-		return safetensors.WriteFile(filepath.Join(dir, WeightsFile), tensors, map[string]string{"format": "pt"})
+	}
+	var sources []format.Source
+	for _, w := range m.Weights {
+		stored := d
+		if w.Param != nil && !w.Param.DType().IsFloat() {
+			stored = w.Param.DType()
+		}
+		// Each is converted as it is written, so that the model never exists twice.
+		sources = append(sources, format.Source{Name: w.Name, DType: stored, Shape: w.Shape, Data: func(file io.Writer) error {
+			return s.Do(func() error {
+				_, err := w.Value(s, d).To(stored).WriteTo(file)
+				return err
+			})
+		}})
+	}
+	slices.SortFunc(sources, func(a, b format.Source) int { return cmp.Compare(a.Name, b.Name) })
+	return files.Write(filepath.Join(dir, WeightsFile), func(file io.Writer) error {
+		return format.Write(file, sources, map[string]string{"format": "pt"})
 	})
 }
 
@@ -43,8 +62,9 @@ func SaveAs(s *tensor.Scope, m *arch.Decoder, dir string, d dtype.DType) error {
 type weightsFile struct {
 	*safetensors.File
 	dir     string
-	stored  map[string]string // the file's name for each tensor that belongs to the model, by the model's
-	foreign int               // the number of the others
+	stored  map[string]string   // the file's name for each tensor that belongs to the model, by the model's
+	foreign int                 // the number of the others
+	found   map[string][]string // the result of the latest match
 }
 
 // openWeights checks the file's header against the config, if that says what the weights are.
@@ -66,7 +86,7 @@ func openWeights(dir string, c *config.Model) (*weightsFile, error) {
 		}
 	}
 	if weights := arch.Weights(c); weights != nil {
-		if _, err := f.match(weights); err != nil {
+		if err := f.match(weights); err != nil {
 			_ = f.Close() // it was only read
 			return nil, err
 		}
@@ -74,9 +94,10 @@ func openWeights(dir string, c *config.Model) (*weightsFile, error) {
 	return f, nil
 }
 
-// match returns the file's names for each weight, of which a tied one may have several. It refuses any other tensor.
-func (f *weightsFile) match(weights []arch.Weight) (names [][]string, err error) {
+// match finds the file's names for each weight, of which a tied one may have several. It refuses any other tensor.
+func (f *weightsFile) match(weights []arch.Weight) error {
 	unused := maps.Clone(f.stored)
+	f.found = map[string][]string{}
 	for _, w := range weights {
 		candidates := append([]string{w.Name}, w.Ties...)
 		// A model that was saved without its output layer lacks the first part of each name.
@@ -95,36 +116,38 @@ func (f *weightsFile) match(weights []arch.Weight) (names [][]string, err error)
 			d = w.Param.DType()
 		}
 		if err := f.Check(append(found, w.Name)[0], d, w.Shape...); err != nil {
-			return nil, err
+			return err
 		}
 		if found == nil {
-			return nil, fmt.Errorf("%s has no tensor %q among the model's weights", f.dir, w.Name)
+			return fmt.Errorf("%s has no tensor %q among the model's weights", f.dir, w.Name)
 		}
-		names = append(names, found)
+		f.found[w.Name] = found
 	}
 	if len(unused) > 0 {
-		return nil, fmt.Errorf("%s has a tensor %q that its %s has no place for: the two are not of one model", f.dir, slices.Min(slices.Collect(maps.Values(unused))), config.FileName)
+		return fmt.Errorf("%s has a tensor %q that its %s has no place for: the two are not of one model", f.dir, slices.Min(slices.Collect(maps.Values(unused))), config.FileName)
 	}
-	return names, nil
+	return nil
 }
 
-// readInto overwrites the weights of a model that was built from the same config.
-func (f *weightsFile) readInto(s *tensor.Scope, m *arch.Decoder) error {
-	names, err := f.match(m.Weights)
-	if err != nil {
-		return err
-	}
-	return s.Do(func() (err error) {
-		for i, w := range m.Weights {
-			s.Restore(w.Param, func(value *tensor.Tensor) { err = f.ReadInto(w.Of(value), names[i][0]) })
-			for _, twin := range names[i][1:] {
-				err = cmp.Or(err, f.checkTie(s, w, twin))
-			}
-			if err != nil {
-				return err
-			}
+// readInto overwrites the weights of a model that was built from the same config, but for those that are quantized.
+func (f *weightsFile) readInto(s *tensor.Scope, m *arch.Decoder) (err error) {
+	err = f.match(m.Weights)
+	for _, w := range m.Weights {
+		if err == nil && w.Param != nil {
+			err = f.read(s, w)
 		}
-		return nil
+	}
+	return err
+}
+
+func (f *weightsFile) read(s *tensor.Scope, w arch.Weight) error {
+	return s.Do(func() (err error) {
+		names := f.found[w.Name]
+		s.Restore(w.Param, func(value *tensor.Tensor) { err = f.ReadInto(w.Of(value), names[0]) })
+		for _, twin := range names[1:] {
+			err = cmp.Or(err, f.checkTie(s, w, twin))
+		}
+		return err
 	})
 }
 

@@ -33,8 +33,15 @@ type Origin struct {
 	Config    *config.Model
 	Tokenizer *tokenizer.Tokenizer
 
-	weights    *weightsFile      // nil for a preset
-	companions map[string][]byte // read at the start, since a save may replace the folder that they came from
+	// Adapter is that which came with the model. Where there is none, setting it has Build make a new one.
+	Adapter *config.Adapter
+	// Quantize has Build hold the projections in NF4.
+	Quantize bool
+
+	name, fingerprint string // of the weights
+	adapter           *adapterFiles
+	weights           *weightsFile      // nil for a preset
+	companions        map[string][]byte // read at the start, since a save may replace the folder that they came from
 }
 
 // Preset returns the origin of a model with random weights, which reads bytes as tokens.
@@ -48,12 +55,25 @@ func Preset(name string) (*Origin, error) {
 
 // Find returns the origin of the model in a folder or, failing that, on the hub. It lets accept see the origin, and refuse it, before
 // any weights are downloaded. If the download fails and an older copy serves, accept sees that too.
-func Find(ctx context.Context, client *hub.Client, name string, accept func(*Origin) error) (o *Origin, err error) {
+//
+// An adapter is put on the weights beside it or, if there are none, on the base that it names.
+func Find(ctx context.Context, client *hub.Client, name string, accept func(*Origin) error) (*Origin, error) {
+	o, lone, err := find(ctx, client, name, accept)
+	if lone != nil {
+		if o, err = lone.findBase(ctx, client, accept); err != nil {
+			lone.close()
+		}
+	}
+	return o, err
+}
+
+// find is Find, except that it returns an adapter that has no weights beside it.
+func find(ctx context.Context, client *hub.Client, name string, accept func(*Origin) error) (o *Origin, lone *adapterFiles, err error) {
 	var acceptedDir, dir string
 	var refusal error
 	err = savedir.Read(ctx, name, func() (err error) {
 		dir, err = client.ResolveIf(ctx, name, func(dir string) bool {
-			if o, refusal = describe(dir); refusal == nil {
+			if o, refusal = describe(dir, name); refusal == nil {
 				acceptedDir, refusal = dir, accept(o)
 			}
 			return refusal == nil
@@ -61,43 +81,48 @@ func Find(ctx context.Context, client *hub.Client, name string, accept func(*Ori
 		switch {
 		case err != nil:
 			return cmp.Or(refusal, err)
+		case hub.IsLoneAdapter(dir):
+			lone, err = openAdapter(dir)
 		case dir == acceptedDir:
 			o.weights, err = openWeights(dir, o.Config)
 		default:
-			o, err = Folder(dir)
+			o, err = open(dir, name)
 		}
 		return err
 	})
-	if err != nil {
-		return nil, err
-	}
 	// This may take long, so it waits until the folder's lock is released.
-	if dir != acceptedDir {
-		if err := accept(o); err != nil {
+	if err == nil && lone == nil && dir != acceptedDir {
+		err = accept(o)
+	}
+	if err != nil || lone != nil {
+		if o != nil {
 			o.Close()
-			return nil, err
 		}
+		return nil, lone, err
 	}
 	if o.weights.foreign > 0 && client.Notice != nil {
 		client.Notice(fmt.Sprintf("note:  only the part of %s that reads text is used; its %d other tensors are neither loaded nor saved", name, o.weights.foreign))
 	}
-	return o, nil
+	return o, nil, nil
 }
 
 // Folder returns the origin of the model in dir, which nobody must be saving to.
-func Folder(dir string) (*Origin, error) {
-	o, err := describe(dir)
-	if err == nil {
-		o.weights, err = openWeights(dir, o.Config)
-	}
+func Folder(dir string) (*Origin, error) { return open(dir, dir) }
+
+func open(dir, name string) (*Origin, error) {
+	o, err := describe(dir, name)
 	if err != nil {
+		return nil, err
+	}
+	if o.weights, err = openWeights(dir, o.Config); err != nil {
+		o.Close()
 		return nil, err
 	}
 	return o, nil
 }
 
 // describe reads all but the weights.
-func describe(dir string) (*Origin, error) {
+func describe(dir, name string) (*Origin, error) {
 	c, err := arch.Load(dir)
 	if err != nil {
 		return nil, err
@@ -109,19 +134,35 @@ func describe(dir string) (*Origin, error) {
 	if !fits(tok, c.Vocab) {
 		return nil, fmt.Errorf("%s: the tokenizer has %d tokens, but the model only %d: use the tokenizer that came with the model", dir, tok.Size(), c.Vocab)
 	}
-	o := &Origin{Config: c, Tokenizer: tok, companions: map[string][]byte{}}
+	o := &Origin{Config: c, Tokenizer: tok, name: name}
+	if o.companions, err = readCompanions(dir); err != nil {
+		return nil, err
+	}
+	beside, err := openAdapter(dir)
+	if beside != nil {
+		err = o.put(beside)
+	}
+	if err != nil {
+		beside.close()
+		return nil, err
+	}
+	return o, nil
+}
+
+func readCompanions(dir string) (map[string][]byte, error) {
+	companions := map[string][]byte{}
 	for _, name := range hub.CompanionFiles {
 		if slices.Contains(tokenizer.Files(), name) {
 			continue
 		}
 		content, err := files.Read(filepath.Join(dir, name), maxCompanionBytes)
 		if err == nil {
-			o.companions[name] = content
+			companions[name] = content
 		} else if !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
 		}
 	}
-	return o, nil
+	return companions, nil
 }
 
 // fits reports whether a model has all of a tokenizer's tokens, apart from special ones that
@@ -144,23 +185,65 @@ const MaxSequence = 1 << 24
 // MaxPositions returns the longest sequence that the model can read at all.
 func (o *Origin) MaxPositions() int { return arch.MaxPositions(o.Config) }
 
-// Build makes the model, once, as [arch.New] does. A preset's weights are drawn from seed.
-func (o *Origin) Build(s *tensor.Scope, positions int, d dtype.DType, seed uint64) (*arch.Decoder, error) {
-	if o.weights == nil {
-		return arch.New(s, o.Config, positions, d, nn.Normal(tensor.NewGenerator(seed), o.Config.InitStd)), nil
-	}
+// Build makes the model, once, as [arch.New] does. A preset's weights, and a new adapter's, are drawn from seed.
+func (o *Origin) Build(s *tensor.Scope, positions int, d dtype.DType, seed uint64) (m *arch.Decoder, err error) {
 	defer o.Close()
-	m := arch.New(s, o.Config, positions, d, tensor.Empty)
-	if err := o.weights.readInto(s, m); err != nil {
-		m.Release()
-		return nil, err
+	if o.Adapter != nil && o.weights != nil {
+		if err := o.checkBase(s); err != nil {
+			return nil, err
+		}
 	}
-	return m, nil
+	g := tensor.NewGenerator(seed)
+	if m, err = o.buildBase(s, positions, d, g); err == nil && o.Adapter != nil {
+		if m.Adapt(s, o.Adapter, g); o.adapter != nil {
+			err = o.adapter.readInto(s, m)
+		}
+	}
+	if err != nil && m != nil {
+		m.Release()
+		m = nil
+	}
+	return m, err
 }
 
-// Close closes the file of the weights. It may be called again.
-func (o *Origin) Close() {
+func (o *Origin) buildBase(s *tensor.Scope, positions int, d dtype.DType, g *tensor.Generator) (m *arch.Decoder, err error) {
+	init, fill := nn.Normal(g, o.Config.InitStd), func(arch.Weight) {}
 	if o.weights != nil {
+		init, fill = tensor.Empty, func(w arch.Weight) {
+			if err == nil {
+				err = o.weights.read(s, w)
+			}
+		}
+	}
+	if o.Quantize {
+		m = arch.NewQuantized(s, o.Config, positions, d, init, fill)
+	} else {
+		m = arch.New(s, o.Config, positions, d, init)
+	}
+	if o.weights != nil && err == nil {
+		err = o.weights.readInto(s, m)
+	}
+	return m, err
+}
+
+// StoredType returns the dtype of the weights' file, or float32 if it has several, or there is none.
+func (o *Origin) StoredType() dtype.DType {
+	var types []dtype.DType
+	if o.weights != nil {
+		for _, name := range o.weights.stored {
+			d, _, _ := o.weights.Info(name) // each was checked
+			types = append(types, d)
+		}
+	}
+	if types = slices.Compact(types); len(types) == 1 && types[0].Size() == 2 {
+		return types[0]
+	}
+	return dtype.Float32
+}
+
+// Close closes the files of the weights. It may be called again.
+func (o *Origin) Close() {
+	if o.adapter.close(); o.weights != nil {
 		_ = o.weights.Close() // it was only read
 	}
 }

@@ -1,10 +1,10 @@
 package model
 
 import (
-	"errors"
 	"fmt"
 
 	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/internal/kernels"
 	"github.com/slate/slate/internal/lm/arch"
 	"github.com/slate/slate/internal/lm/config"
 	"github.com/slate/slate/internal/units"
@@ -16,28 +16,32 @@ import (
 
 // Fit refuses what needs more bytes than a scope may ever hold, if its device says how many that is.
 func Fit(s *tensor.Scope, bytes float64, what, cure string) error {
-	const pebibyte = 1 << 50 // which is refused untouched, by an error that has the capacity
-	full, ok := errors.AsType[*tensor.MemoryError](s.Do(func() error {
-		tensor.Empty(s, dtype.Uint8, pebibyte)
-		return nil
-	}))
-	if !ok || full.Capacity == 0 || bytes <= float64(full.Capacity) {
+	capacity := Capacity(s.Device())
+	if capacity == 0 || bytes <= float64(capacity) {
 		return nil
 	}
 	return fmt.Errorf("out of memory on %s, which has %s, where %s needs at least %s: %s",
-		s.Device(), units.Bytes(full.Capacity), what, units.Bytes(int64(min(bytes, 1<<62))), cure)
+		s.Device(), units.Bytes(capacity), what, units.Bytes(int64(min(bytes, 1<<62))), cure)
 }
 
 // CountWeights returns the number of a model's weights.
 func CountWeights(c *config.Model) (count float64) {
 	for _, w := range arch.Weights(c) {
-		size := 1.0
-		for _, n := range w.Shape {
-			size *= float64(n)
-		}
-		count += size
+		count += float64(w.Count())
 	}
 	return count
+}
+
+// WeightBytes returns the size of a model's weights in type d, or with its projections in NF4.
+func WeightBytes(c *config.Model, d dtype.DType, quantized bool) (bytes float64) {
+	for _, w := range arch.Weights(c) {
+		size := float64(d.Size())
+		if quantized && w.Quantizable() {
+			size = 0.5 + size/kernels.NF4Block
+		}
+		bytes += size * float64(w.Count())
+	}
+	return bytes
 }
 
 // SavedBytes returns what a pass over rows of some length keeps for its backward, in type d.
