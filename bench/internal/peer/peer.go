@@ -80,6 +80,7 @@ type request struct {
 	Args     []any  `json:"args"`
 	Case     int    `json:"case"` // 0 for a plain call
 	Repeats  int    `json:"repeats"`
+	Peak     bool   `json:"peak"`
 }
 
 // Call calls a function of the script and decodes what it returns into result, which may be nil.
@@ -95,7 +96,7 @@ func (p *Python) Case(function string, args ...any) Timer {
 	id := p.cases
 	return func(repeats int) (time.Duration, error) {
 		var seconds float64
-		err := p.ask(&seconds, request{function, args, id, repeats})
+		err := p.ask(&seconds, request{Function: function, Args: args, Case: id, Repeats: repeats})
 		return time.Duration(seconds * float64(time.Second)), err
 	}
 }

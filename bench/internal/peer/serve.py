@@ -1,6 +1,7 @@
 """Loads a peer's script, and answers requests about it: one line of JSON for each."""
 
 import gc
+import itertools
 import json
 import os
 import runpy
@@ -19,6 +20,8 @@ class Server:
         self.work: Callable[[], object] = lambda: None
 
     def answer(self, request: dict[str, Any]) -> object:
+        if request["peak"]:
+            return self.peak()
         function, args = self.script[request["function"]], request["args"] or []
         if request["case"] == 0:
             return function(*args)
@@ -35,6 +38,20 @@ class Server:
             self.work()
         self.sync()
         return time.perf_counter() - start
+
+    def peak(self) -> int:
+        import torch  # not every peer has it
+
+        if torch.cuda.is_initialized():
+            torch.cuda.reset_peak_memory_stats()
+            self.work()
+            return torch.cuda.max_memory_allocated()
+        with torch.autograd.profiler.profile(profile_memory=True, use_kineto=True) as profile:
+            self.work()
+        assert profile is not None and profile.kineto_results is not None
+        events = [e for e in profile.kineto_results.events() if e.name() == "[memory]"]
+        totals = itertools.accumulate(e.nbytes() for e in sorted(events, key=lambda e: e.start_ns()))
+        return int(sum(t.nbytes for t in self.script["held"]()) + max(totals))
 
 
 def main() -> None:
