@@ -113,14 +113,14 @@ func (s *Scope) inherit(t *Tensor) *Tensor {
 // reuseAny returns where to write a result like the first of sources, which have one shape.
 // That is the memory of one of them, if it ends with the op and nothing else needs it.
 func (c call) reuseAny(sources ...*Tensor) *Tensor {
-	d, shape := sources[0].dtype, c.packed(sources[0].l)
+	d, shape := sources[0].dtype, c.arranged(c.packed(sources[0].l), sources...)
 	spare := slices.IndexFunc(sources, func(t *Tensor) bool { return c.owns(t) && c.fits(t, d, shape) })
 	return c.inheritOrAllocate(sources, spare, d, shape)
 }
 
 // fits reports whether a result of type d and the given shape can be written over t.
 func (s *Scope) fits(t *Tensor, d dtype.DType, shape *layout.Layout) bool {
-	return !s.noReuse && t.dtype == d && t.l.SameShape(shape) && t.exclusive()
+	return !s.noReuse && t.dtype == d && t.l.SameShape(shape) && t.exclusive() && t.channelsLast() == shape.IsChannelsLast()
 }
 
 // inheritOrAllocate returns a handle to write a result to: over in[spare], which stays readable, or new if spare is -1.

@@ -103,6 +103,7 @@ func TestOpsKeepTheChannelsLastOnlyAfterAConvolution(t *testing.T) {
 		y := x.Conv2d(tensor.Ones(s, dtype.Float32, 3, 3, 3, 3), nil, tensor.SamePadding())
 		for name, result := range map[string]ten{
 			"the convolution": y, "a sum": x.Add(y), "a slice": y.Slice(2, 1, 3).Exp(), "To": y.To(dtype.Float64), "Cat": tensor.Cat(1, x, y),
+			"Dropout": y.Dropout(0.5, tensor.NewGenerator(1)), "Softmax": y.Softmax(1), "a sum over a donation": x.Exp().Donate().Add(y),
 		} {
 			if !result.Permute(0, 2, 3, 1).IsContiguous() {
 				t.Errorf("%s has strides %v", name, result.Strides())
@@ -113,6 +114,20 @@ func TestOpsKeepTheChannelsLastOnlyAfterAConvolution(t *testing.T) {
 			if !result.IsContiguous() {
 				t.Errorf("%s has strides %v", name, result.Strides())
 			}
+		}
+	})
+}
+
+func TestSumsAndDropoutAreRightWithTheChannelsLast(t *testing.T) {
+	tensortest.Scopes(t, func(t *testing.T, s *tensor.Scope) {
+		r := rand.New(rand.NewPCG(1, 2))
+		for _, width := range []int{3, 30, 131} {
+			x := tensortest.Normal(s, r, dtype.Float64, 3, 2, 7, width).RequireGrad()
+			y := x.Conv2d(tensor.Eye(s, dtype.Float64, 2).View(2, 2, 1, 1), nil).Slice(0, 1, 3)
+			tensortest.Same(t, "the means", y.Mean(2, 3), x.Slice(0, 1, 3).Mean(2, 3), 1e-12)
+			dropped := y.Dropout(0.5, tensor.NewGenerator(1))
+			tensortest.Must(t, dropped.Backward(tensor.Seed(tensor.OnesLike(dropped))))
+			tensortest.Same(t, "the gradient times the input", x.Grad().Mul(x).Slice(0, 1, 3), dropped, 1e-12)
 		}
 	})
 }

@@ -109,7 +109,14 @@ func (t *Tensor) dropout(op string, where placement, p float64, g *Generator) *T
 		c.mustBeWritable(t) // before the generator moves
 	}
 	k := c.draw(kernels.Dropout, g, t).With("p", p).With("scale", 1/(1-p))
-	return c.yield(c.mapLinearly(where, t, symmetric(func(dst, src *Tensor) { c.launchFlat(k, dst, src) })))
+	inMemory, order := t.channelsLast(), t.l.Order()
+	return c.yield(c.mapLinearly(where, t, symmetric(func(dst, src *Tensor) {
+		if inMemory { // the mask is drawn in the order in which the elements lie
+			defer c.temporaries().end()
+			dst, src = dst.at(dst.l.Permute(order[:dst.l.Rank])), src.at(src.l.Permute(order[:src.l.Rank]))
+		}
+		c.launchFlat(k, dst, src)
+	})))
 }
 
 func (s *Scope) mustBeProbability(p float64) {

@@ -122,10 +122,40 @@ func (s *Scope) total(t *Tensor, set dimSet, keep bool, d dtype.DType) *Tensor {
 	total := s.allocate(d, s.reduced(t.l, set, keep), -1)
 	if t.l.Rank == 1 && total.l.Rank == 0 && t.l.Sizes[0] <= runAlong {
 		s.launch(kernels.Total, total, t) // as for most losses
-	} else {
+	} else if positions := dimSet(1<<t.l.Rank-1) &^ 0b11; set != positions || !t.channelsLast() || !s.sumPositions(total, t) {
 		s.sumRows(total.at(layout.RowMajor(1, total.l.Len())), s.asRows(t.values(), set), 1)
 	}
 	return total
+}
+
+// sumPositions sums each channel of each item of t, whose channels are last, as they lie.
+// It reports false, and does nothing, unless t is dense and its positions divide into short runs.
+func (s *Scope) sumPositions(total, t *Tensor) bool {
+	if t.l.Len() == 0 || !isLaidOut(t, s.channelsLast(t.l.Shape()...)) {
+		return false
+	}
+	var runs []int
+	for left := t.l.Len() / total.l.Len(); left > 1; left /= runs[len(runs)-1] {
+		run := min(left, 2*runAcross)
+		for left%run != 0 {
+			run--
+		}
+		if runs = append(runs, run); run == 1 {
+			return false
+		}
+	}
+	terms, channels := t.values(), t.Size(1)
+	for i, run := range runs {
+		parts, sums := terms.l.Len()/(run*channels), total
+		if i < len(runs)-1 {
+			sums = s.empty(total.dtype, parts, channels)
+		}
+		l := layout.RowMajor(parts, run, channels).Transpose(1, 2)
+		l.Offset = terms.l.Offset
+		s.launch(kernels.SumAcross(false), sums.at(layout.RowMajor(parts, channels)), terms.at(l))
+		terms = sums
+	}
+	return true
 }
 
 // spread broadcasts g, the result of a reduction over set, back to the shape of from.

@@ -100,7 +100,7 @@ func (h *Handle) run(p *plan, addresses *[ports]address, workspace address) erro
 func (h *Handle) takes(p *problem) bool {
 	q, v := p.shapes[portQ].sizes, p.shapes[portV].sizes
 	queries, keys, width, valueWidth := q[2], v[2], q[3], v[3]
-	if queries == 1 || keys == 1 || p.causal && queries != keys || width%8 != 0 || valueWidth%8 != 0 {
+	if h.ctx.Major < 8 || queries == 1 || keys == 1 || p.causal && queries != keys || width%8 != 0 || valueWidth%8 != 0 {
 		return false
 	}
 	return max(width, valueWidth) <= 128 || h.ctx.Major == 9 && width == 256 && valueWidth == 256

@@ -110,9 +110,6 @@ type Handle struct {
 
 // New starts the library on a GPU.
 func New(ctx *driver.Context) (*Handle, error) {
-	if ctx.Major < 8 {
-		return nil, fmt.Errorf("cuDNN's attention needs compute capability 8.0, and the %s has %d.%d", ctx.Name, ctx.Major, ctx.Minor)
-	}
 	info, err := Load()
 	if err != nil {
 		return nil, err
