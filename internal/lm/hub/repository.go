@@ -75,7 +75,7 @@ func (r *repository) asker(isCached bool) *repository {
 func (r *repository) findCommit(ctx context.Context, isCached bool) error {
 	file, err := r.asker(isCached).describe(ctx, r.revision, config.FileName)
 	if errors.Is(err, errNoFile) {
-		file, err = asker.describe(ctx, r.revision, config.AdapterFileName)
+		file, err = r.asker(isCached).describe(ctx, r.revision, config.AdapterFileName)
 	}
 	if errors.Is(err, errNoFile) {
 		return fmt.Errorf("it is not a folder, and the hub has no such model with a %s: check the spelling", config.FileName)
