@@ -15,6 +15,8 @@ import (
 
 	"github.com/slate/slate/hub"
 	"github.com/slate/slate/internal/testenv"
+	"github.com/slate/slate/lm/chat"
+	"github.com/slate/slate/lm/tokenizer"
 )
 
 const name, pooling = "owner/model", "1_Pooling/config.json"
@@ -91,4 +93,23 @@ func TestFile(t *testing.T) {
 	t.Setenv("HF_HUB_OFFLINE", "1")
 	present()
 	absent()
+}
+
+func TestATokenizerComesWithoutTheWeights(t *testing.T) {
+	before := files
+	defer func() { files = before }()
+	files = map[string]string{
+		"config.json": "{}", "model.safetensors": "weights", "chat_template.jinja": "b{{ eos_token }}",
+		"tokenizer.json": `{"model": {"vocab": {"a": 0, "b": 1}, "merges": []}}`, "tokenizer_config.json": `{"eos_token": "a"}`,
+	}
+	_, opts := serve(t)
+	arrived := map[string]bool{}
+	opts = append(opts, hub.Progress(func(file string, _, _ int64) { arrived[file] = true }))
+	for _, offline := range []string{"0", "1"} {
+		t.Setenv("HF_HUB_OFFLINE", offline)
+		template := testenv.Must(chat.New(testenv.Must(tokenizer.Load(t.Context(), name, opts...))))
+		if text := testenv.Must(template.Render(chat.Chat{}, false)); text != "ba" || len(arrived) != 3 || arrived["model.safetensors"] {
+			t.Errorf("the template gives %q, after %v", text, arrived)
+		}
+	}
 }
