@@ -6,26 +6,33 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"math"
-	"time"
+	"os"
+	"strings"
 
-	"github.com/slate/slate/dtype"
-	"github.com/slate/slate/internal/lm/chat"
-	"github.com/slate/slate/internal/lm/config"
 	"github.com/slate/slate/internal/lm/console"
-	"github.com/slate/slate/internal/lm/generate"
+	"github.com/slate/slate/internal/lm/hub"
 	"github.com/slate/slate/internal/lm/model"
 	"github.com/slate/slate/internal/units"
+	"github.com/slate/slate/lm"
+	"github.com/slate/slate/lm/chat"
 	"github.com/slate/slate/tensor"
 )
 
-type generateCommand struct {
-	Model  string `required:"" placeholder:"NAME" help:"A folder, such as one that train saved, or a name on the Hugging Face hub."`
-	Prompt string `placeholder:"TEXT" help:"The text to continue."`
-	Chat   bool   `help:"Give the prompt as a user's message, in the model's chat template."`
-	System string `placeholder:"TEXT" help:"A system message to put before it. Implies --chat."`
+// The most tokens to write, unless a flag says.
+const (
+	textTokens   = 100
+	answerTokens = 1024 // in a conversation
+)
 
-	Tokens      int     `default:"100" help:"The most tokens to write. A stop token ends the text sooner."`
+type generateCommand struct {
+	Model  string  `required:"" placeholder:"NAME" help:"A folder, such as one that train saved, or a name on the Hugging Face hub."`
+	Prompt *string `placeholder:"TEXT" help:"The text to continue. Without it, the text comes from a pipe, and on a terminal a chat model holds a conversation."`
+	Chat   bool    `help:"Give the prompt as a user's message, in the model's chat template."`
+	System string  `placeholder:"TEXT" help:"A system message to put before it. Implies --chat."`
+
+	Tokens      *int    `placeholder:"N" help:"The most tokens to write. A stop token ends the text sooner (default: 100, or 1024 for each answer in a conversation)."`
 	Temperature float64 `default:"0.8" help:"Higher is more varied; 0 always takes the likeliest token."`
 	TopK        int     `default:"0" help:"Draw among this many of the likeliest tokens; 0 is all."`
 	TopP        float64 `default:"1" help:"Draw among the likeliest tokens that hold this share of the probability."`
@@ -35,45 +42,51 @@ type generateCommand struct {
 	Precision string `enum:"float32,bfloat16" default:"float32" help:"${enum}: the type of the weights and of the computation."`
 }
 
-func (f *generateCommand) Run(ctx context.Context, to streams) error {
+// generation is one run of the command.
+type generation struct {
+	*generateCommand
+	to     streams
+	device tensor.Device
+	text   string // the prompt
+	typed  bool   // there is none, and somebody is at a terminal
+
+	// The model decides these.
+	converses bool
+	tokens    int
+}
+
+func (f *generateCommand) Run(ctx context.Context, to streams) (err error) {
 	if err := f.check(); err != nil {
 		return err
 	}
 	c := console.New(to.err) // standard output takes the text alone
 	defer c.Clear()
-	device, err := openDevice(f.Device, c)
-	if err != nil {
+	g := &generation{generateCommand: f, to: to, text: given(f.Prompt, ""), typed: f.Prompt == nil && console.IsTerminal(os.Stdin)}
+	if g.device, err = openDevice(f.Device, c); err != nil {
 		return err
 	}
-	var prompt []int64
-	origin, err := model.Find(ctx, c.Hub(), f.Model, func(origin *model.Origin) (err error) {
-		if prompt, err = f.encode(origin); err != nil {
+	if f.Prompt == nil && !g.typed {
+		if g.text, err = readPiped(ctx, os.Stdin); err != nil {
 			return err
 		}
-		if most := origin.MaxPositions(); len(prompt) > most {
-			return fmt.Errorf("the prompt has %d tokens, and the model reads at most %d: shorten it", len(prompt), most)
-		}
-		return tensor.Run(device, func(s *tensor.Scope) error {
-			return checkFit(s, origin.Config, computeType(f.Precision, device), len(prompt)+f.mostTokens(origin, prompt))
-		})
-	})
-	if err != nil {
-		return err
 	}
-	defer origin.Close()
-	c.Clear()
-	err = tensor.Run(device, func(s *tensor.Scope) error { return f.write(ctx, s, origin, prompt, to) })
+	m, err := lm.Load(ctx, f.Model, lm.Device(g.device), lm.DType(computeType(f.Precision, g.device)), lm.Inspect(g.plan),
+		lm.Hub(hub.NewOption(func(client *hub.Client) { *client = *c.Hub() })))
+	if c.Clear(); err == nil {
+		defer m.Release()
+		err = g.run(ctx, m)
+	}
 	if full, ok := errors.AsType[*tensor.MemoryError](err); ok {
 		return fmt.Errorf("out of memory on %s, which was asked for %s with %s in use: lower --tokens, or use --precision bfloat16",
-			device, units.Bytes(full.Requested), units.Bytes(full.InUse))
+			g.device, units.Bytes(full.Requested), units.Bytes(full.InUse))
 	}
 	return err
 }
 
 func (f *generateCommand) check() error {
-	switch {
-	case f.Tokens < 1 || f.Tokens > model.MaxSequence:
-		return fmt.Errorf("--tokens is %d: give a number from 1 to %d", f.Tokens, model.MaxSequence)
+	switch tokens := given(f.Tokens, 1); {
+	case tokens < 1 || tokens > model.MaxSequence:
+		return fmt.Errorf("--tokens is %d: give a number from 1 to %d", tokens, model.MaxSequence)
 	case f.Temperature < 0 || math.IsNaN(f.Temperature) || math.IsInf(f.Temperature, 0):
 		return fmt.Errorf("--temperature is %v: give a finite number that is at least 0", f.Temperature)
 	case f.TopK < 0:
@@ -84,75 +97,113 @@ func (f *generateCommand) check() error {
 	return nil
 }
 
-// encode returns the tokens of the prompt. An empty one starts where a text does.
-// For a chat it adds the end of a turn to the model's stops.
-func (f *generateCommand) encode(origin *model.Origin) ([]int64, error) {
-	tok := origin.Tokenizer
-	if f.Chat || f.System != "" {
-		template, err := chat.New(tok)
-		if err != nil {
-			return nil, fmt.Errorf("%w: leave out --chat and --system", err)
-		}
-		if err := origin.AddStops(template.Stops()); err != nil {
-			return nil, err
-		}
-		var messages []chat.Message
-		if f.System != "" {
-			messages = append(messages, chat.Message{Role: chat.System, Content: f.System})
-		}
-		return template.Prompt(chat.Chat{Messages: append(messages, chat.Message{Role: chat.User, Content: f.Prompt}), Date: time.Now()})
+func (f *generateCommand) asksForChat() bool { return f.Chat || f.System != "" }
+
+// opening returns a chat that has only the system message, if any.
+func (f *generateCommand) opening() chat.Chat {
+	if f.System == "" {
+		return chat.Chat{}
 	}
-	_, suffix := tok.Affixes()
-	ids, err := tok.Append(tok.Opening(f.Prompt), f.Prompt)
-	if ids = append(ids, suffix...); err != nil || len(ids) > 0 {
-		return ids, err
-	}
-	if id, ok := tok.BOS(); ok {
-		return []int64{id}, nil
-	}
-	return tok.Encode("\n")
+	return with(chat.Chat{}, chat.System, f.System)
 }
 
-func (f *generateCommand) mostTokens(origin *model.Origin, prompt []int64) int {
-	return min(f.Tokens, origin.MaxPositions()-len(prompt)+1)
+func with(c chat.Chat, role, content string) chat.Chat {
+	c.Messages = append(c.Messages, chat.Message{Role: role, Content: content})
+	return c
 }
 
-func (f *generateCommand) write(ctx context.Context, s *tensor.Scope, origin *model.Origin, prompt []int64, to streams) error {
-	tokens := f.mostTokens(origin, prompt)
-	m, err := origin.Build(s, len(prompt)+tokens, computeType(f.Precision, s.Device()), 0)
+// plan fits the flags and the prompt to a model whose weights may not have arrived, and refuses what cannot fit.
+func (g *generation) plan(info lm.Info) error {
+	template, err := chat.New(info.Tokenizer)
+	if err != nil && g.asksForChat() {
+		return fmt.Errorf("%w: leave out --chat and --system", err)
+	}
+	if g.converses, g.tokens = g.typed && err == nil, given(g.Tokens, textTokens); g.converses {
+		g.tokens = given(g.Tokens, answerTokens)
+	}
+	var prompt []int64
+	if g.converses || g.asksForChat() {
+		prompt, err = template.Prompt(with(g.opening(), chat.User, g.text))
+	} else {
+		prompt, err = info.Tokenizer.Append(nil, g.text)
+	}
 	if err != nil {
 		return err
 	}
-	defer m.Release()
-	out := to.out
-	if console.IsTerminal(out) {
-		out = printable{out}
+	if len(prompt) > info.MaxPositions {
+		return fmt.Errorf("the prompt has %d tokens, and the model reads at most %d: shorten it", len(prompt), info.MaxPositions)
 	}
-	written, err := generate.Text(ctx, out, s, m, origin.Tokenizer, prompt, generate.Options{
-		Tokens: tokens, Stop: generate.StopTokens(origin),
-		Sampling: generate.Sampling{Temperature: f.Temperature, TopK: f.TopK, TopP: f.TopP, Seed: f.Seed},
+	weights, positions := float64(info.WeightBytes), min(len(prompt)+g.tokens, info.MaxPositions)
+	return tensor.Run(g.device, func(s *tensor.Scope) error {
+		return cmp.Or(
+			model.Fit(s, weights, "the model", "choose a smaller one, another --device or --precision bfloat16"),
+			model.Fit(s, weights+float64(positions)*float64(info.PositionBytes), fmt.Sprintf("a text of %d tokens", positions), "lower --tokens, or use --precision bfloat16"))
 	})
-	if err == nil || written > 0 {
-		fmt.Fprintln(out)
-	}
-	if written == tokens && tokens < f.Tokens {
-		fmt.Fprintf(to.err, "note: the text ends after %d tokens, since the model has only %d positions\n", written, origin.MaxPositions())
+}
+
+func (g *generation) run(ctx context.Context, m *lm.Model) (err error) {
+	switch {
+	case g.converses:
+		err = g.converse(ctx, m)
+	case g.asksForChat():
+		_, err = g.write(m, m.Reply(ctx, with(g.opening(), chat.User, g.text), g.options()...))
+	default:
+		_, err = g.write(m, m.Generate(ctx, g.text, g.options()...))
 	}
 	return err
 }
 
-// checkFit refuses a model or a length that cannot fit, before anything is allocated.
-func checkFit(s *tensor.Scope, c *config.Model, d dtype.DType, positions int) error {
-	weights := model.CountWeights(c) * float64(d.Size())
-	return cmp.Or(
-		model.Fit(s, weights, "the model", "choose a smaller one, another --device or --precision bfloat16"),
-		model.Fit(s, weights+model.PositionBytes(c, d, positions), fmt.Sprintf("a text of %d tokens", positions), "lower --tokens, or use --precision bfloat16"))
+func (g *generation) options() []lm.GenerateOption {
+	return []lm.GenerateOption{lm.MaxTokens(g.tokens), lm.Temperature(g.Temperature), lm.TopK(g.TopK), lm.TopP(g.TopP), lm.Seed(g.Seed)}
 }
 
-// printable keeps a model's control characters from a terminal. Each write must be whole characters.
-type printable struct{ w io.Writer }
+// converse answers each line that is typed, with all the earlier ones in view.
+func (g *generation) converse(ctx context.Context, m *lm.Model) error {
+	fmt.Fprintln(g.to.err, "Type a message, or Ctrl-D to end. A line that ends in \\ goes on in the next.")
+	keyboard, c := newKeyboard(os.Stdin, g.to.err), g.opening()
+	for {
+		message, err := keyboard.message(ctx)
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		c = with(c, chat.User, message)
+		answer, err := g.write(m, m.Reply(ctx, c, g.options()...))
+		if err != nil {
+			return err
+		}
+		c = with(c, chat.Assistant, answer)
+	}
+}
 
-func (p printable) Write(text []byte) (int, error) {
-	_, err := io.WriteString(p.w, console.Printable(string(text)))
-	return len(text), err
+// write shows the tokens as they come, and returns their text. It keeps a model's control characters from a terminal.
+func (g *generation) write(m *lm.Model, tokens iter.Seq2[lm.Token, error]) (_ string, err error) {
+	var text strings.Builder
+	var token lm.Token
+	count, terminal := 0, console.IsTerminal(g.to.out)
+	for token, err = range tokens {
+		if err != nil {
+			break
+		}
+		count++
+		if text.WriteString(token.Text); terminal {
+			token.Text = console.Printable(token.Text)
+		}
+		if _, err = io.WriteString(g.to.out, token.Text); err != nil {
+			break
+		}
+	}
+	if count > 0 {
+		fmt.Fprintln(g.to.out)
+	}
+	switch {
+	case err != nil || token.Stop:
+	case count < g.tokens:
+		fmt.Fprintf(g.to.err, "note: the text ends after %d tokens, since the model has only %d positions\n", count, m.Info().MaxPositions)
+	case g.converses:
+		fmt.Fprintf(g.to.err, "note: the answer ends after %d tokens: raise --tokens for longer ones\n", count)
+	}
+	return text.String(), err
 }

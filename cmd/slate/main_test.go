@@ -27,6 +27,7 @@ func TestMain(m *testing.M) {
 	if os.Getenv(childVariable) != "" {
 		main()
 	}
+	os.Stdin = testenv.Must(os.Open(os.DevNull)) // generate reads it
 	cache := testenv.Must(os.MkdirTemp("", "slate-test"))
 	defer func() { _ = os.RemoveAll(cache) }()
 	if err := os.Setenv(files.CacheVariable, cache); err != nil {
