@@ -29,10 +29,13 @@ func stubLibraries(t *testing.T) string {
 		cudatest.Stub(t, fmt.Sprintf("%s/libcublasLt.so.%d", dir, version[0]), "cublas",
 			fmt.Sprintf("long cublasLtGetVersion() { return %d; }", 10000*version[0]+100*version[1]))
 	}
-	for name, version := range map[string]int{"old": 90100, "good": 91500, "lone": 0} {
+	for name, version := range map[string]int{"old": 0x09_01_00, "good": 0x09_0f_00, "lone": 0} {
 		// Like the real one, it asks its graph library, which it opens by name.
 		cudatest.Stub(t, filepath.Join(root, name, "libcudnn.so.9"), "cudnn", `#include <dlfcn.h>
-			long cudnnGetVersion() { return *(int*)dlsym(dlopen("libcudnn_graph.so.9", RTLD_LAZY), "cudnn_graph_version"); }`)
+			long cudnnGetVersion() {
+				char* v = dlsym(dlopen("libcudnn_graph.so.9", RTLD_LAZY), "cudnn_graph_version");
+				return 10000 * v[2] + 100 * v[1] + v[0];
+			}`)
 		if version != 0 {
 			cudatest.Stub(t, filepath.Join(root, name, "libcudnn_graph.so.9"), "none", fmt.Sprintf("const int cudnn_graph_version = %d;", version))
 		}

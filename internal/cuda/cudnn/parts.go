@@ -36,7 +36,7 @@ func checkParts(lib *dynlib.Library) error {
 	return lib.LoadCompanion(graph)
 }
 
-// storedVersion reads the graph library's version from its file, or returns 0 if it does not export one.
+// storedVersion reads the graph library's version from its file, as cudnnGetVersion would give it, or returns 0 if it does not export one.
 func storedVersion(path string) (int, error) {
 	file, err := elf.Open(path)
 	if err != nil {
@@ -51,7 +51,8 @@ func storedVersion(path string) (int, error) {
 	section := file.Sections[symbols[i].Section]
 	var word [4]byte
 	_, err = section.ReadAt(word[:], int64(symbols[i].Value-section.Addr))
-	return int(file.ByteOrder.Uint32(word[:])), err
+	v := int(file.ByteOrder.Uint32(word[:])) // a byte for each part
+	return v>>16*10000 + v>>8&0xff*100 + v&0xff, err
 }
 
 func checkVersion(path string, version int) error {
