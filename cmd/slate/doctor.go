@@ -35,7 +35,7 @@ type doctorCommand struct{}
 func (doctorCommand) Run(to streams) error {
 	table := tabwriter.NewWriter(to.out, 0, 0, 2, ' ', 0)
 	fmt.Fprintf(table, "slate\t%s\n", version())
-	fmt.Fprintf(table, "cpu\t%s instructions (available: %v), %d of %d cores\n", isa.Current(), isa.Available(), runtime.GOMAXPROCS(0), runtime.NumCPU())
+	fmt.Fprintf(table, "cpu\t%s instructions (available: %v), %d of %d cores\n", isa.CurrentSet(), isa.Sets(), runtime.GOMAXPROCS(0), runtime.NumCPU())
 	for _, found := range cuda.Survey() {
 		fmt.Fprintf(table, "%s\t%s\n", found.Name, describe(found))
 	}

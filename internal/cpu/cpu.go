@@ -37,6 +37,8 @@ func (*host) Name() string { return "cpu" }
 
 func (*host) OnHost() bool { return true }
 
+func (*host) HasBFloat16() bool { return isa.CurrentSet().Multiplier != isa.Widening }
+
 func (*host) Open(scratch device.Allocator) (device.Queue, error) { return &queue{scratch}, nil }
 
 // queue holds no work, since each call does its own before it returns.

@@ -3,6 +3,7 @@
 // A worker packs a block of B into its core's L2 cache, and streams rows of A past it, a few to a
 // task. A is read where it lies if its rows are contiguous. Otherwise each task packs the next one's
 // part between its own multiply-adds. A few rows of A are instead multiplied as B streams from memory.
+// Products of bfloat16 have a plan of their own where the processor has instructions for them.
 //
 // The order of each element's sum depends on the shapes and strides alone. The number of
 // threads changes only how C is cut, so results are the same to the bit.
@@ -54,6 +55,9 @@ func Run(x *device.MatMul, scratch device.Allocator) error {
 		b.bias = x.Bias.First()
 	}
 	b.stack()
+	if routines := tile.CurrentPairs(); routines != nil && b.suitsPairs() {
+		return b.runPairs(routines, scratch)
+	}
 	if b.c.DType != b.DType {
 		return b.runHalf(scratch)
 	}
@@ -95,6 +99,12 @@ func (b *batch) item(i int) product {
 	return p
 }
 
+// transpose restates a batch that has no bias as Cᵀ = Bᵀ·Aᵀ.
+func (b *batch) transpose() {
+	b.a, b.b, b.c = b.b.T(), b.a.T(), b.c.T()
+	b.m, b.n, b.aNext, b.bNext = b.n, b.m, b.bNext, b.aNext
+}
+
 // run computes a batch whose C has the type of the sums.
 func (b *batch) run(scratch device.Allocator) error {
 	if b.k == 0 {
@@ -107,8 +117,7 @@ func (b *batch) run(scratch device.Allocator) error {
 		if b.bias != 0 {
 			b.addBiasApart()
 		}
-		b.a, b.b, b.c = b.b.T(), b.a.T(), b.c.T()
-		b.m, b.n, b.aNext, b.bNext = b.n, b.m, b.bNext, b.aNext
+		b.transpose()
 	}
 
 	// Cores share each product, or else take whole ones.

@@ -47,17 +47,19 @@ func TestEveryPlanIsRightAndTheSameOnAnyNumberOfThreads(t *testing.T) {
 				p := devicetest.Product{In: devicetest.Floats[(i+orders+int(level))%4], Batch: s.batch, M: s.m, N: s.n, K: s.k}
 				p.ColumnMajor = [3]bool{orders&1 != 0, orders&2 != 0, random.IntN(4) == 0}
 				p.Vary(random)
-				t.Run(level.String()+"/"+s.name+"/"+p.String(), func(t *testing.T) {
-					runtime.GOMAXPROCS(1)
-					repeats := p.Check(t, d)
-					for _, threads := range []int{2, 3, 16} {
-						runtime.GOMAXPROCS(threads)
-						if !repeats() {
-							t.Errorf("%d threads changed the result", threads)
-						}
-					}
-				})
+				t.Run(level.String()+"/"+s.name+"/"+p.String(), func(t *testing.T) { checkOnThreads(t, d, p) })
 			}
+		}
+	}
+}
+
+func checkOnThreads(t *testing.T, d device.Device, p devicetest.Product) {
+	runtime.GOMAXPROCS(1)
+	repeats := p.Check(t, d)
+	for _, threads := range []int{2, 3, 16} {
+		runtime.GOMAXPROCS(threads)
+		if !repeats() {
+			t.Errorf("%d threads changed the result", threads)
 		}
 	}
 }

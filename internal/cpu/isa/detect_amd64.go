@@ -4,16 +4,21 @@ import "golang.org/x/sys/cpu"
 
 func cpuid(leaf, subleaf uint32) (eax, ebx, ecx, edx uint32)
 
-func detect() Level {
+func detect() []Set {
 	const f16c = 1 << 29 // in ECX of leaf 1; x/sys/cpu does not report it
-	x := &cpu.X86
-	if _, _, ecx, _ := cpuid(1, 0); !x.HasAVX2 || !x.HasFMA || ecx&f16c == 0 {
-		return Portable
+	x, all := &cpu.X86, []Set{{Level: Portable}, {Level: AVX2}, {Level: AVX512}, {AVX512, BF16}, {AVX512, AMX}}
+	_, _, ecx, _ := cpuid(1, 0)
+	switch {
+	case !x.HasAVX2 || !x.HasFMA || ecx&f16c == 0:
+		return all[:1]
+	case !x.HasAVX512F || !x.HasAVX512DQ || !x.HasAVX512BW || !x.HasAVX512VL:
+		return all[:2]
+	case !x.HasAVX512BF16 || !x.HasBMI2:
+		return all[:3]
+	case !x.HasAMXTile || !x.HasAMXBF16 || !allowAMX():
+		return all[:4]
 	}
-	if x.HasAVX512F && x.HasAVX512DQ && x.HasAVX512BW && x.HasAVX512VL {
-		return AVX512
-	}
-	return AVX2
+	return all
 }
 
 // measureCaches reads the list of caches, which Intel and AMD give in one format under different leaves.

@@ -2,6 +2,6 @@
 
 package isa
 
-func detect() Level { return Portable }
+func detect() []Set { return []Set{{Level: Portable}} }
 
 func measureCaches(modest Caches) Caches { return modest }

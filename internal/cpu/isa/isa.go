@@ -5,70 +5,113 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"sync/atomic"
 )
 
-// Level is a set of vector instructions. Each level includes those below it.
+// Level is a set of vector instructions.
 type Level uint8
 
-// The levels, from lowest to highest.
+// The levels. AVX512 includes AVX2.
 const (
 	Portable Level = iota // plain Go
 	AVX2                  // AVX2, FMA and F16C
 	AVX512                // AVX-512 F, DQ, BW and VL
+	NEON                  // what every arm64 processor has
 	// Levels is the number of levels, for tables indexed by one.
 	Levels = iota
 )
 
-// Variable is the environment variable that forces a lower level.
-const Variable = "SLATE_CPU"
-
-var names = [Levels]string{Portable: "portable", AVX2: "avx2", AVX512: "avx512"}
-
 // String returns the level's name as Variable spells it.
-func (l Level) String() string { return names[l] }
+func (l Level) String() string {
+	return [Levels]string{Portable: "portable", AVX2: "avx2", AVX512: "avx512", NEON: "neon"}[l]
+}
 
-var (
-	highest, errSetting = choose(detect(), os.Getenv(Variable))
-	current             atomic.Uint32
+// Multiplier is what multiplies matrices of bfloat16. It extends a level.
+type Multiplier uint8
+
+// The multipliers.
+const (
+	Widening Multiplier = iota // the level's own instructions, on float32
+	BF16                       // AVX512-BF16
+	AMX                        // AMX-BF16, beside AVX512-BF16
+	// Multipliers is the number of multipliers, for tables indexed by one.
+	Multipliers = iota
 )
 
-func init() { current.Store(uint32(highest)) }
+// Set is all the instructions that are in use.
+type Set struct {
+	Level
+	Multiplier
+}
 
-// choose returns the level to use on a processor that supports the given one.
-func choose(supported Level, setting string) (Level, error) {
+// String returns the set's name as Variable spells it.
+func (s Set) String() string {
+	return [Multipliers]string{Widening: s.Level.String(), BF16: "avx512bf16", AMX: "amx"}[s.Multiplier]
+}
+
+// Variable is the environment variable that forces a lower set.
+const Variable = "SLATE_CPU"
+
+var (
+	sets, errSetting = choose(detect(), os.Getenv(Variable))
+	current          atomic.Pointer[Set]
+)
+
+func init() { current.Store(&sets[len(sets)-1]) }
+
+// choose cuts the sets that a processor supports, which rise, after the one that setting names.
+func choose(supported []Set, setting string) ([]Set, error) {
 	if setting == "" {
 		return supported, nil
 	}
-	asked := slices.Index(names[:], setting)
+	var names []string
+	for _, s := range supported {
+		names = append(names, s.String())
+	}
+	asked := slices.Index(names, setting)
 	if asked < 0 {
-		return supported, fmt.Errorf("%s=%q is not a vector level: use avx512, avx2 or portable, or unset it", Variable, setting)
+		return supported, fmt.Errorf("%s=%q names no instructions that this processor has: use %s, or unset it", Variable, setting, strings.Join(names, " or "))
 	}
-	if Level(asked) > supported {
-		return supported, fmt.Errorf("%s=%s needs instructions that this processor lacks: use %s, or unset it", Variable, setting, supported)
-	}
-	return Level(asked), nil
+	return supported[:asked+1], nil
 }
 
-// Current returns the level in use. Read it once for each piece of work, since tests change it.
-func Current() Level { return Level(current.Load()) }
+// CurrentSet returns the set in use. Read it once for each piece of work, since tests change it.
+func CurrentSet() Set { return *current.Load() }
+
+// Current returns the level of the CurrentSet.
+func Current() Level { return CurrentSet().Level }
 
 // Err reports a bad value of Variable.
 func Err() error { return errSetting }
 
-// Available returns every level that may be used here, from lowest to highest.
-func Available() []Level { return []Level{Portable, AVX2, AVX512}[:highest+1] }
+// Sets returns every set that may be used here, from lowest to highest.
+func Sets() []Set { return sets }
 
-// Each makes every available level current in turn, for the body of a range loop.
+// Available returns every level that may be used here, from lowest to highest.
+func Available() []Level {
+	var levels []Level
+	for _, s := range sets {
+		levels = append(levels, s.Level)
+	}
+	return slices.Compact(levels)
+}
+
+// EachSet makes every available set current in turn, for the body of a range loop.
 // It is for tests, which must not run in parallel with others meanwhile.
-func Each(yield func(Level) bool) {
+func EachSet(yield func(Set) bool) {
 	defer current.Store(current.Load())
-	for _, level := range Available() {
-		current.Store(uint32(level))
-		if !yield(level) {
+	for i := range sets {
+		current.Store(&sets[i])
+		if !yield(sets[i]) {
 			return
 		}
 	}
+}
+
+// Each is EachSet for the levels alone, without their multipliers.
+func Each(yield func(Level) bool) {
+	EachSet(func(s Set) bool { return s.Multiplier != Widening || yield(s.Level) })
 }
 
 // Caches holds the sizes in bytes of the data caches nearest to a core.

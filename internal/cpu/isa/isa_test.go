@@ -7,21 +7,15 @@ import (
 )
 
 func TestSettingOnlyLowersTheLevel(t *testing.T) {
-	for _, c := range []struct {
-		supported Level
-		setting   string
-		want      Level
-		complaint string
-	}{
-		{AVX512, "", AVX512, ""},
-		{AVX512, "avx2", AVX2, ""},
-		{AVX2, "portable", Portable, ""},
-		{AVX2, "avx512", AVX2, "lacks: use avx2"},
-		{AVX2, "sse", AVX2, `SLATE_CPU="sse" is not a vector level`},
-	} {
-		got, err := choose(c.supported, c.setting)
-		if got != c.want || (err == nil) != (c.complaint == "") || err != nil && !strings.Contains(err.Error(), c.complaint) {
-			t.Errorf("%q on %v gave %v, %v", c.setting, c.supported, got, err)
+	supported := []Set{{Level: Portable}, {Level: AVX2}, {Level: AVX512}, {AVX512, BF16}}
+	for setting, want := range map[string]int{"": 4, "avx512bf16": 4, "avx512": 3, "avx2": 2, "portable": 1} {
+		if got, err := choose(supported, setting); err != nil || !slices.Equal(got, supported[:want]) {
+			t.Errorf("%q gave %v, %v", setting, got, err)
+		}
+	}
+	for _, setting := range []string{"amx", "neon", "sse"} {
+		if _, err := choose(supported, setting); err == nil || !strings.Contains(err.Error(), "use portable or avx2 or avx512 or avx512bf16") {
+			t.Errorf("%q gave the error %v", setting, err)
 		}
 	}
 }

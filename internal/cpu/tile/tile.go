@@ -7,6 +7,7 @@ package tile
 //go:generate go run -C gen . -family dots -out ../dots_amd64.s
 //go:generate go run -C gen . -family move -out ../move_amd64.s
 //go:generate go run -C gen . -family multiply -out ../multiply_amd64.s
+//go:generate go run -C gen . -family pairs -out ../pairs_amd64.s
 //go:generate go run -C gen . -family softmax -out ../softmax_amd64.s
 //go:generate go run -C gen . -family stencil -out ../stencil_amd64.s
 

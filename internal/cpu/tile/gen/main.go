@@ -37,6 +37,11 @@ var families = map[string]func(bytes int){
 		stencil(target{bytes, f32})
 		stencil(target{bytes, f64})
 	},
+	"pairs": func(bytes int) {
+		if bytes == 64 {
+			pairs()
+		}
+	},
 	"softmax": func(bytes int) { softmax(target{bytes, f32}) },
 }
 

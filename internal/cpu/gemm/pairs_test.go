@@ -1,0 +1,34 @@
+package gemm_test
+
+import (
+	"math/rand/v2"
+	"runtime"
+	"testing"
+
+	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/internal/cpu"
+	"github.com/slate/slate/internal/cpu/isa"
+	"github.com/slate/slate/internal/device/devicetest"
+	"github.com/slate/slate/internal/testenv"
+)
+
+func TestProductsOfPairsAreRightAndTheSameOnAnyNumberOfThreads(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
+	d, random := testenv.Must(cpu.Get()), rand.New(rand.NewPCG(7, 8))
+	for set := range isa.EachSet {
+		if set.Multiplier == isa.Widening {
+			continue
+		}
+		for i, s := range [][4]int{{1, 19, 16, 16}, {1, 70, 75, 2101}, {1, 200, 97, 65}, {1, 33, 600, 1000}, {7, 40, 50, 31}, {2, 65, 33, 2200}} {
+			for orders := range 4 {
+				if testing.Short() && orders != i%4 {
+					continue
+				}
+				p := devicetest.Product{In: dtype.BFloat16, Batch: s[0], M: s[1], N: s[2], K: s[3]}
+				p.ColumnMajor = [3]bool{orders&1 != 0, orders&2 != 0, random.IntN(4) == 0}
+				p.Vary(random)
+				t.Run(set.String()+"/"+p.String(), func(t *testing.T) { checkOnThreads(t, d, p) })
+			}
+		}
+	}
+}

@@ -1,0 +1,90 @@
+package tile
+
+import (
+	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/internal/cpu/isa"
+	"github.com/slate/slate/internal/device"
+	"github.com/slate/slate/internal/layout"
+)
+
+// The instructions for bfloat16 take two neighbours along k as one lane of 32 bits: a pair. Both operands are packed,
+// in steps of PairSide along k, with zeros after the last. A step of a strip of A is PairSide rows of PairSide/2 pairs, and a
+// step of a panel of B is its transpose. The instructions treat subnormal operands and sums as 0.
+const (
+	// PairSide is the rows in a strip of A, the columns in a panel of B, and the length of a step.
+	PairSide = 32
+	// SquareBytes is the size of the sums of a strip and a panel.
+	SquareBytes = 4 * PairSide * PairSide
+
+	stepBytes = 2 * PairSide * PairSide
+)
+
+// PairBytes returns the size of a packed strip or panel of that depth.
+func PairBytes(depth int) int { return layout.CeilDiv(depth, PairSide) * stepBytes }
+
+// PairBlock multiplies a packed strip of M rows by the packed panels of N columns. No size is 0.
+//
+// Each panel has a square of sums, which go on from what the square holds unless Resume is 0. So an element's sum is the same
+// however k is cut into blocks. Unless C is 0, it then becomes Alpha·Sums + Beta·C + Bias, as in a Block.
+type PairBlock struct {
+	A, B, Sums, C, Bias    device.Ptr
+	M, N, Steps            int
+	SumsNext, CRow, Resume int
+	Alpha, Beta            float64
+	Ahead                  Runs // is fetched meanwhile, as far as there is time
+}
+
+// Runs is a number of runs of cache lines, at any address.
+type Runs struct {
+	First               device.Ptr
+	Runs, Stride, Lines int
+}
+
+// pairMove packs Lines rows of A or columns of B.
+type pairMove struct {
+	Dst, Src                         device.Ptr
+	Lines, Depth, SrcStride, DstNext int
+}
+
+// Pairs are the inner loops of products of bfloat16, for a processor that has instructions for them.
+type Pairs struct {
+	multiply byType[func(PairBlock)] // by the type of C
+	// along packs one strip from contiguous rows, and across any number of panels from contiguous rows.
+	along, across func(pairMove)
+	transpose     func(move) // of pairs
+}
+
+var pairs [isa.Multipliers]*Pairs
+
+// CurrentPairs returns the routines of the current set, or nil if it has none.
+func CurrentPairs() *Pairs { return pairs[isa.CurrentSet().Multiplier] }
+
+// Multiply computes x, whose C and Bias have the given type: bfloat16 or float32.
+func (p *Pairs) Multiply(x *PairBlock, c dtype.DType) { p.multiply[c](*x) }
+
+// PackStrip packs at most PairSide rows of a. Spare has the room of a strip.
+func (p *Pairs) PackStrip(dst, spare device.Ptr, a Matrix, rows, depth int) {
+	if a.RowMajor() {
+		p.along(pairMove{Dst: dst, Src: a.First, Lines: rows, Depth: depth, SrcStride: a.Row})
+		return
+	}
+	p.across(pairMove{Dst: spare, Src: a.First, Lines: rows, Depth: depth, SrcStride: a.Column})
+	p.transposeSteps(dst, spare, PairSide/2, PairSide, depth)
+}
+
+// PackPanels packs columns of b into panels that follow each other. Spare has the room of one.
+func (p *Pairs) PackPanels(dst, spare device.Ptr, b Matrix, depth, columns int) {
+	if b.RowMajor() {
+		p.across(pairMove{Dst: dst, Src: b.First, Lines: columns, Depth: depth, SrcStride: b.Row, DstNext: PairBytes(depth)})
+		return
+	}
+	for j := 0; j < columns; j += PairSide {
+		p.along(pairMove{Dst: spare, Src: b.From(0, j).First, Lines: min(PairSide, columns-j), Depth: depth, SrcStride: b.Column})
+		p.transposeSteps(dst, spare, PairSide, PairSide/2, depth)
+		dst += device.Ptr(PairBytes(depth))
+	}
+}
+
+func (p *Pairs) transposeSteps(dst, src device.Ptr, rows, columns, depth int) {
+	p.transpose(move{dst, src, rows, columns, 4 * rows, 4 * columns, layout.CeilDiv(depth, PairSide), stepBytes, stepBytes})
+}
