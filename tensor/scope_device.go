@@ -13,7 +13,7 @@ type Device struct {
 }
 
 // CPU returns the host. It uses up to GOMAXPROCS cores, and the widest vector
-// instructions that they have, unless SLATE_CPU is set to avx2 or portable.
+// instructions that they have, unless SLATE_CPU names lesser ones, such as avx2 or portable.
 func CPU() Device {
 	impl, err := cpu.Get()
 	return Device{impl, err}

@@ -11,15 +11,15 @@ import (
 	"github.com/slate/slate/internal/layout"
 )
 
-const side = tile.PairSide
-
-var (
-	// wholeDepth is the largest k that is taken in one block. A longer one is cut into blocks of at most blockDepth.
-	WholeDepth, BlockDepth = 1024, 512
+const (
+	side = tile.PairSide
+	// wholeDepth is the largest k that is taken in one block. A longer one is cut into blocks of at most blockDepth,
+	// or half that if A is transposed, since each step of k then lies in another page.
+	wholeDepth, blockDepth = 1024, 512
 	// pairFetch is about how many multiply-adds of bfloat16 take as long as fetching and packing an element.
-	PairFetch  = 128
-	RoomShare  = 2
-	TaskStrips = 2
+	pairFetch = 128
+	// taskStrips bounds a task that keeps its block of B, so that the cores finish together.
+	taskStrips = 4
 )
 
 // pairJob is a batch of products of bfloat16, with the plan for computing it on the processor's instructions for them.
@@ -46,7 +46,7 @@ func (b *batch) runPairs(routines *tile.Pairs, scratch device.Allocator) error {
 		b.transpose()
 	}
 	j := pairJob{batch: *b, Pairs: routines}
-	workers := parallel.Workers(b.count * (b.k*(b.m*b.n+PairFetch*(b.m+b.n)) + PairFetch*b.m*b.n) / (4 * grain))
+	workers := parallel.Workers(b.count * (b.k*(b.m*b.n+pairFetch*(b.m+b.n)) + pairFetch*b.m*b.n) / (4 * grain))
 	j.divide(layout.CeilDiv(workers, b.count))
 	tasks := b.count * layout.CeilDiv(j.m, j.taskRows) * layout.CeilDiv(j.n, j.taskColumns)
 	workers = min(workers, tasks)
@@ -72,7 +72,7 @@ func (b *batch) runPairs(routines *tile.Pairs, scratch device.Allocator) error {
 
 // divide cuts each product into tasks for that many workers.
 func (j *pairJob) divide(workers int) {
-	room := min(max(isa.Cache().L2/RoomShare, 256<<10), 2<<20)
+	room := min(max(isa.Cache().L2/2, 256<<10), 2<<20)
 	strips, panels := layout.CeilDiv(j.m, side), layout.CeilDiv(j.n, side)
 	least := math.MaxInt
 	consider := func(cost, down, across int) {
@@ -80,23 +80,25 @@ func (j *pairJob) divide(workers int) {
 			least, j.taskRows, j.taskColumns = cost, down*side, across*side
 		}
 	}
-	if j.depth = j.k; j.k <= WholeDepth {
+	if j.depth = j.k; j.k <= wholeDepth {
 		// A is fetched once for each block of B, and a block once for each worker whose share has a part of it.
 		for across := min(panels, max(room/tile.PairBytes(j.k), 1)); across > 0; across = across * 7 / 8 {
 			blocks := layout.CeilDiv(panels, across)
 			across = layout.CeilDiv(panels, blocks)
 			if blocks*strips >= workers || across == 1 {
-				down := min(TaskStrips, max(blocks*strips/(8*workers), 1))
+				down := min(taskStrips, max(blocks*strips/(8*workers), 1))
 				consider(strips*blocks+across*(blocks+workers-layout.GCD(blocks, workers)), down, across)
 			}
 		}
 		return
 	}
-	j.depth = evenly(j.k, BlockDepth, side)
+	if j.depth = evenly(j.k, blockDepth, side); !j.a.RowMajor() {
+		j.depth = evenly(j.k, blockDepth/2, side)
+	}
 	for across := min(panels, room/2/tile.PairBytes(j.depth)); across > 0; across = across * 15 / 16 {
 		for down := min(strips, room/tile.SquareBytes/across); down > 0; down = down * 15 / 16 {
 			turns := layout.CeilDiv(layout.CeilDiv(strips, down)*layout.CeilDiv(panels, across), workers)
-			consider(turns*(down*across*side+PairFetch*(down+across)), down, across)
+			consider(turns*(down*across*side+pairFetch*(down+across)), down, across)
 		}
 	}
 }

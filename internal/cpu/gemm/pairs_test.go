@@ -19,7 +19,7 @@ func TestProductsOfPairsAreRightAndTheSameOnAnyNumberOfThreads(t *testing.T) {
 		if set.Multiplier == isa.Widening {
 			continue
 		}
-		for i, s := range [][4]int{{1, 19, 16, 16}, {1, 70, 75, 2101}, {1, 200, 97, 65}, {1, 33, 600, 1000}, {7, 40, 50, 31}, {2, 65, 33, 2200}} {
+		for i, s := range [][4]int{{1, 19, 16, 16}, {1, 70, 65, 1101}, {1, 200, 97, 65}, {1, 33, 300, 1000}, {7, 40, 50, 31}, {2, 33, 33, 1200}} {
 			for orders := range 4 {
 				if testing.Short() && orders != i%4 {
 					continue

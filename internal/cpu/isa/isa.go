@@ -109,9 +109,11 @@ func EachSet(yield func(Set) bool) {
 	}
 }
 
-// Each is EachSet for the levels alone, without their multipliers.
+// Each is EachSet for the levels alone, without their multipliers. Where there is NEON it leaves out plain Go,
+// which no such processor needs and which is tested on x86: arm64 is mostly tested in an emulator, slowly.
 func Each(yield func(Level) bool) {
-	EachSet(func(s Set) bool { return s.Multiplier != Widening || yield(s.Level) })
+	neon := sets[len(sets)-1].Level == NEON
+	EachSet(func(s Set) bool { return s.Multiplier != Widening || neon && s.Level == Portable || yield(s.Level) })
 }
 
 // Caches holds the sizes in bytes of the data caches nearest to a core.

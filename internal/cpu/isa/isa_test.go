@@ -20,17 +20,21 @@ func TestSettingOnlyLowersTheLevel(t *testing.T) {
 	}
 }
 
-func TestEachVisitsEveryLevelAndRestores(t *testing.T) {
-	before := Current()
-	var seen []Level
+func TestEachVisitsEverySetAndRestores(t *testing.T) {
+	before := CurrentSet()
+	var seen []Set
+	for range EachSet {
+		seen = append(seen, CurrentSet())
+	}
+	var last Set
 	for range Each {
-		seen = append(seen, Current())
+		last = CurrentSet()
 	}
 	for range Each {
 		break
 	}
-	if !slices.Equal(seen, Available()) || Current() != before {
-		t.Errorf("visited %v of %v, and left %v in place of %v", seen, Available(), Current(), before)
+	if !slices.Equal(seen, Sets()) || last != (Set{Level: before.Level}) || CurrentSet() != before {
+		t.Errorf("visited %v of %v, ended the levels at %v, and left %v in place of %v", seen, Sets(), last, CurrentSet(), before)
 	}
 }
 

@@ -1,7 +1,7 @@
 // Package tile holds the inner loops of matrix products, convolutions and attention.
 //
-// Each runs on one core over memory that fits its caches, and exists in AVX-512, in AVX2
-// and in plain Go. Strides are in bytes. No routine touches memory beyond its operands.
+// Each runs on one core over memory that fits its caches, and exists in AVX-512, in AVX2,
+// in NEON and in plain Go. Strides are in bytes. No routine touches memory beyond its operands.
 package tile
 
 //go:generate go run -C gen . -family dots -out ../dots_amd64.s
@@ -10,6 +10,10 @@ package tile
 //go:generate go run -C gen . -family pairs -out ../pairs_amd64.s
 //go:generate go run -C gen . -family softmax -out ../softmax_amd64.s
 //go:generate go run -C gen . -family stencil -out ../stencil_amd64.s
+//go:generate go run -C gen ./neon -family dots -out ../dots_arm64.s
+//go:generate go run -C gen ./neon -family move -out ../move_arm64.s
+//go:generate go run -C gen ./neon -family multiply -out ../multiply_arm64.s
+//go:generate go run -C gen ./neon -family softmax -out ../softmax_arm64.s
 
 import (
 	"unsafe"
@@ -60,6 +64,14 @@ var (
 	singles = [isa.Levels]*Routines{portableSingle()}
 	doubles = [isa.Levels]*Routines{portableDouble()}
 )
+
+// widened returns a copy of r for vectors of that many bytes, and panels of that many vectors.
+func (r *Routines) widened(bytes, vectors int) *Routines {
+	wide := *r
+	wide.lanes, wide.narrower = bytes/r.Size, r
+	wide.Panel = vectors * wide.lanes
+	return &wide
+}
 
 // For returns the routines of the current level for operands of a float type.
 func For(t dtype.DType) *Routines {

@@ -11,14 +11,6 @@ func init() {
 	singles[isa.AVX512], doubles[isa.AVX512] = singleAVX512(singles[isa.AVX2]), doubleAVX512(doubles[isa.AVX2])
 }
 
-// widened returns a copy of r for vectors of that many bytes, and panels of that many vectors.
-func (r *Routines) widened(bytes, vectors int) *Routines {
-	wide := *r
-	wide.lanes, wide.narrower = bytes/r.Size, r
-	wide.Panel = vectors * wide.lanes
-	return &wide
-}
-
 func singleAVX2(below *Routines) *Routines {
 	r := below.widened(32, 2)
 	r.Multiply, r.Pack, r.stencil = multiplyF32AVX2, packF32AVX2, stencilF32AVX2

@@ -77,11 +77,12 @@ func eachTwin(t *testing.T, types []dtype.DType, test func(t *testing.T, r, twin
 		t.Log("there is no assembly for this processor")
 	}
 	for _, element := range types {
-		var twin *Routines
+		twin := singles[isa.Portable]
+		if element == dtype.Float64 {
+			twin = doubles[isa.Portable]
+		}
 		for level := range isa.Each {
-			if r := For(element); level == isa.Portable {
-				twin = r
-			} else {
+			if r := For(element); level != isa.Portable {
 				t.Run(fmt.Sprint(level, "/", element), func(t *testing.T) { test(t, r, twin, element) })
 			}
 		}

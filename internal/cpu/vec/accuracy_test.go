@@ -80,7 +80,8 @@ func TestAccuracyOfFloat64(t *testing.T) {
 		for _, level := range isa.Available() {
 			for i, y := range mapped[float64](Find(level, name, F64), inputs) {
 				want := exact(inputs[i])
-				near := want != 0 && math.Abs(y-want) <= 0x1p-50*math.Abs(want)+0x1p-1074 && !math.IsInf(want, 0)
+				// On arm64, math.Exp gives 0 for some results that round to the least subnormal.
+				near := (want != 0 || name == "exp") && math.Abs(y-want) <= 0x1p-50*math.Abs(want)+0x1p-1074 && !math.IsInf(want, 0)
 				if !near && !identical(y, want) {
 					t.Fatalf("%s %s(%v) = %v, want %v", level, name, inputs[i], y, want)
 				}

@@ -105,6 +105,7 @@ var avx2 = map[key]Func{
 	{"sin", F32}:         sinF32AVX2,
 	{"cos", F32}:         cosF32AVX2,
 	{"atan2", F32}:       atan2F32AVX2,
+	{"erf", F32}:         erfF32AVX2,
 	{"exp", F64}:         expF64AVX2,
 	{"sigmoid", F64}:     sigmoidF64AVX2,
 	{"expsub", F64}:      expsubF64AVX2,
@@ -115,7 +116,6 @@ var avx2 = map[key]Func{
 	{"sin", F64}:         sinF64AVX2,
 	{"cos", F64}:         cosF64AVX2,
 	{"atan2", F64}:       atan2F64AVX2,
-	{"erf", F32}:         erfF32AVX2,
 	{"pow", F32}:         powF32AVX2,
 }
 
@@ -229,6 +229,7 @@ var avx512 = map[key]Func{
 	{"sin", F32}:         sinF32AVX512,
 	{"cos", F32}:         cosF32AVX512,
 	{"atan2", F32}:       atan2F32AVX512,
+	{"erf", F32}:         erfF32AVX512,
 	{"exp", F64}:         expF64AVX512,
 	{"sigmoid", F64}:     sigmoidF64AVX512,
 	{"expsub", F64}:      expsubF64AVX512,
@@ -239,7 +240,6 @@ var avx512 = map[key]Func{
 	{"sin", F64}:         sinF64AVX512,
 	{"cos", F64}:         cosF64AVX512,
 	{"atan2", F64}:       atan2F64AVX512,
-	{"erf", F32}:         erfF32AVX512,
 	{"pow", F32}:         powF32AVX512,
 }
 
@@ -550,6 +550,9 @@ func cosF32AVX2(b *Block)
 func atan2F32AVX2(b *Block)
 
 //go:noescape
+func erfF32AVX2(b *Block)
+
+//go:noescape
 func expF64AVX2(b *Block)
 
 //go:noescape
@@ -578,9 +581,6 @@ func cosF64AVX2(b *Block)
 
 //go:noescape
 func atan2F64AVX2(b *Block)
-
-//go:noescape
-func erfF32AVX2(b *Block)
 
 //go:noescape
 func powF32AVX2(b *Block)
@@ -913,6 +913,9 @@ func cosF32AVX512(b *Block)
 func atan2F32AVX512(b *Block)
 
 //go:noescape
+func erfF32AVX512(b *Block)
+
+//go:noescape
 func expF64AVX512(b *Block)
 
 //go:noescape
@@ -941,9 +944,6 @@ func cosF64AVX512(b *Block)
 
 //go:noescape
 func atan2F64AVX512(b *Block)
-
-//go:noescape
-func erfF32AVX512(b *Block)
 
 //go:noescape
 func powF32AVX512(b *Block)

@@ -1,5 +1,5 @@
 // Package vec holds the primitives from which the CPU runs kernels. Each applies one operation to
-// a block of rows. All exist in plain Go, and the hot ones in AVX2 and AVX-512 assembly too.
+// a block of rows. All exist in plain Go, and the hot ones in AVX2, AVX-512 and NEON assembly too.
 package vec
 
 //go:generate go run -C gen . -family arithmetic -out ../arithmetic_amd64.s
@@ -9,6 +9,9 @@ package vec
 //go:generate go run -C gen . -family reduce -out ../reduce_amd64.s
 //go:generate go run -C gen . -family transcendental -out ../transcendental_amd64.s
 //go:generate go run -C gen . -table ../table_amd64.go -formulas ../../jit/formulas.go
+//go:generate go run -C gen . -neon -family arithmetic -to ../arithmetic_arm64.s
+//go:generate go run -C gen . -neon -family transcendental -to ../transcendental_arm64.s
+//go:generate go run -C gen . -neon -table ../table_arm64.go
 
 import (
 	"github.com/slate/slate/dtype"
@@ -100,7 +103,9 @@ type key struct {
 	typ  Type
 }
 
-var tables = [isa.Levels]map[key]Func{isa.Portable: portable(), isa.AVX2: guardWaves(avx2), isa.AVX512: guardWaves(avx512)}
+var tables = [isa.Levels]map[key]Func{
+	isa.Portable: portable(), isa.AVX2: guardWaves(avx2), isa.AVX512: guardWaves(avx512), isa.NEON: guardWaves(neon),
+}
 
 // Find returns the best primitive that level allows, or nil if there is no such operation.
 func Find(level isa.Level, name string, t Type) Func {

@@ -2,10 +2,15 @@ module github.com/slate/slate/internal/cpu/tile/gen
 
 go 1.26.0
 
-require github.com/mmcloughlin/avo v0.6.0
+require (
+	github.com/mmcloughlin/avo v0.6.0
+	github.com/slate/slate/internal/cpu/arm v0.0.0
+)
 
 require (
 	golang.org/x/mod v0.44.0 // indirect
 	golang.org/x/sync v0.25.0 // indirect
 	golang.org/x/tools v0.54.0 // indirect
 )
+
+replace github.com/slate/slate/internal/cpu/arm => ../../arm

@@ -22,6 +22,8 @@ var (
 	familyName   = flag.String("family", "", "the family whose assembly to write to -out")
 	tablePath    = flag.String("table", "", "the file for the tables of all primitives")
 	formulasPath = flag.String("formulas", "", "with -table, the file for the formulas of package jit")
+	forNEON      = flag.Bool("neon", false, "write for arm64: the table, or a family to -to")
+	neonPath     = flag.String("to", "", "with -neon, the file for the assembly")
 )
 
 // declarations collects the Go declaration of each primitive.
@@ -75,7 +77,6 @@ var families = map[string]func(g generators){
 	},
 	"transcendental": func(g generators) {
 		g.floats((*generator).transcendentals)
-		g.single.unary("erf", g.single.erf)
 		g.double.powerOfSingles()
 	},
 	"convert": func(g generators) {
@@ -87,6 +88,12 @@ var families = map[string]func(g generators){
 
 func main() {
 	flag.Parse()
+	if *forNEON {
+		if err := writeNEON(*neonPath); err != nil {
+			log.Fatal(err)
+		}
+		return
+	}
 	if *tablePath != "" {
 		if err := writeTables(*tablePath, *formulasPath); err != nil {
 			log.Fatal(err)
@@ -117,6 +124,19 @@ func writeTables(tablePath, formulasPath string) error {
 		formulas += fmt.Sprintf("\nvar %s = map[key]Formula{\n%s}\n", level, &recorded)
 	}
 	return errors.Join(writeGo(tablePath, "vec", tables+declarations.String()), writeGo(formulasPath, "jit", importVec+formulas))
+}
+
+// writeNEON writes a family to out, or else the table.
+func writeNEON(out string) error {
+	var n neon
+	if emit, ok := neonFamilies[*familyName]; ok {
+		emit(&n)
+		return n.Write(out)
+	}
+	for _, name := range slices.Sorted(maps.Keys(neonFamilies)) {
+		neonFamilies[name](&n)
+	}
+	return writeGo(*tablePath, "vec", fmt.Sprintf("\nvar neon = map[key]Func{\n%s}\n%s", &n.entries, &n.declarations))
 }
 
 func writeGo(path, pkg, body string) error {
@@ -192,17 +212,32 @@ func (g *generator) logic() {
 	g.pointwise("not", masks, []element{masks}, func(x []vector) vector { return not(x[0]) })
 }
 
+// function is a primitive on floats that every instruction set computes by one formula.
+type function struct {
+	name    string
+	arity   int
+	compute func([]vector) vector
+}
+
+func (g *generator) functions() []function {
+	unary := func(name string, f func(vector) vector) function {
+		return function{name, 1, func(x []vector) vector { return f(x[0]) }}
+	}
+	all := []function{
+		unary("exp", g.exp), unary("sigmoid", g.sigmoid), {"expsub", 2, func(x []vector) vector { return g.exp(g.sub(x[0], x[1])) }},
+		unary("expm1", g.expm1), unary("log", g.log), unary("log1p", g.log1p), unary("tanh", g.tanh), unary("sin", g.sin), unary("cos", g.cos),
+		{"atan2", 2, func(x []vector) vector { return g.atan2(x[0], x[1]) }},
+	}
+	if g.lane == f32 {
+		all = append(all, unary("erf", g.erf))
+	}
+	return all
+}
+
 func (g *generator) transcendentals() {
-	g.unary("exp", g.exp)
-	g.unary("sigmoid", g.sigmoid)
-	g.binary("expsub", func(a, b vector) vector { return g.exp(g.sub(a, b)) })
-	g.unary("expm1", g.expm1)
-	g.unary("log", g.log)
-	g.unary("log1p", g.log1p)
-	g.unary("tanh", g.tanh)
-	g.unary("sin", g.sin)
-	g.unary("cos", g.cos)
-	g.binary("atan2", g.atan2)
+	for _, f := range g.functions() {
+		g.pointwise(f.name, g.lane, []element{g.lane, g.lane}[:f.arity], f.compute)
+	}
 }
 
 // powerOfSingles works in float64, which has the digits to spare that the logarithm needs.

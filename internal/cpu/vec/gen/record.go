@@ -14,8 +14,19 @@ var recorded strings.Builder
 // formula is what a primitive does to one vector, as package jit spells it. Noting the
 // instructions as they are emitted is what makes generated code give the primitives' bits.
 type formula struct {
-	instrs []string
+	instrs []instr
 	values map[reg.ID]int // the instruction whose result each register holds
+}
+
+// instr has the numbers of the instructions that make its operands.
+type instr struct {
+	op        string
+	immediate uint64
+	args      []int
+}
+
+func (in instr) String() string {
+	return fmt.Sprintf("{%s, %#x, [3]Value{%s}},\n", in.op, in.immediate, strings.ReplaceAll(strings.Trim(fmt.Sprint(in.args), "[]"), " ", ", "))
 }
 
 // record calls compute, and adds its formula to the table if it works on lanes of 32 bits, by noted instructions alone.
@@ -25,6 +36,19 @@ func (g *generator) record(name string, dst element, sources []element, compute 
 	if g.lane != f32 || other(dst) || slices.ContainsFunc(sources, other) || name == "sin" || name == "cos" {
 		return compute(x)
 	}
+	result, instrs := g.trace(compute, x)
+	if instrs != nil {
+		fmt.Fprintf(&recorded, "{%q, vec.%s}: {\n", name, sources[len(sources)-1].name)
+		for _, in := range instrs {
+			recorded.WriteString(in.String())
+		}
+		recorded.WriteString("},\n")
+	}
+	return result
+}
+
+// trace calls compute, and also returns its instructions, if all that the result needs were noted.
+func (g *generator) trace(compute func([]vector) vector, x []vector) (vector, []instr) {
 	g.formula = &formula{values: map[reg.ID]int{}}
 	defer func() { g.formula = nil }()
 	for i, source := range x {
@@ -32,9 +56,9 @@ func (g *generator) record(name string, dst element, sources []element, compute 
 	}
 	result := compute(x)
 	if last, ok := g.formula.values[result.ID()]; ok {
-		fmt.Fprintf(&recorded, "{%q, vec.%s}: {\n%s},\n", name, sources[len(sources)-1].name, strings.Join(g.formula.instrs[:last+1], ""))
+		return result, g.formula.instrs[:last+1]
 	}
-	return result
+	return result, nil
 }
 
 // add notes an instruction. Its result is unknown if an operand is.
@@ -42,17 +66,17 @@ func (f *formula) add(op string, immediate uint64, result reg.Register, operands
 	if f == nil {
 		return
 	}
-	var args []string
+	var args []int
 	for _, operand := range operands {
 		at, ok := f.values[operand.ID()]
 		if !ok {
 			delete(f.values, result.ID())
 			return
 		}
-		args = append(args, fmt.Sprint(at))
+		args = append(args, at)
 	}
 	f.values[result.ID()] = len(f.instrs)
-	f.instrs = append(f.instrs, fmt.Sprintf("{%s, %#x, [3]Value{%s}},\n", op, immediate, strings.Join(args, ", ")))
+	f.instrs = append(f.instrs, instr{op, immediate, args})
 }
 
 func (g *generator) note(op string, result vector, operands ...reg.Register) vector {

@@ -1,0 +1,3 @@
+module github.com/slate/slate/internal/cpu/arm
+
+go 1.26.0

@@ -1,0 +1,5 @@
+//go:build !arm64
+
+package vec
+
+var neon map[key]Func
