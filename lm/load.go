@@ -30,6 +30,7 @@ type LoadOption func(*loading)
 type loading struct {
 	device  tensor.Device
 	dtype   dtype.DType
+	nf4     bool
 	hub     []hub.Option
 	inspect []func(Info) error
 }
@@ -39,6 +40,10 @@ func Device(d tensor.Device) LoadOption { return func(l *loading) { l.device = d
 
 // DType sets the type of the weights, which is otherwise float32 however they are stored.
 func DType(d dtype.DType) LoadOption { return func(l *loading) { l.dtype = d } }
+
+// NF4 holds the weights of the linear layers, but for the output layer, frozen in 4 bits: see nn.NF4.
+// Each is quantized as it is read, so the whole model never exists in more.
+func NF4() LoadOption { return func(l *loading) { l.nf4 = true } }
 
 // Hub changes how the model's files are fetched.
 func Hub(opts ...hub.Option) LoadOption { return func(l *loading) { l.hub = append(l.hub, opts...) } }
@@ -51,6 +56,8 @@ func Inspect(check func(Info) error) LoadOption {
 
 // Load returns the model in a folder or, failing that, on the Hugging Face hub: see package hub. It refuses
 // a config or a tokenizer that it cannot follow, and a model that cannot fit, before it downloads any weights.
+//
+// A LoRA adapter that PEFT or Slate saved is put on its base. Only the adapter is then trained.
 func Load(ctx context.Context, name string, opts ...LoadOption) (*Model, error) {
 	l := loading{device: tensor.CPU(), dtype: dtype.Float32}
 	for _, apply := range opts {
@@ -84,12 +91,15 @@ func (l *loading) describe(o *model.Origin) Info {
 	c := o.Config
 	return Info{
 		Type: c.Type, Tokenizer: (*tokenizer.Tokenizer)(o.Tokenizer), Context: c.Context, MaxPositions: min(o.MaxPositions(), model.MaxSequence),
-		WeightBytes:   int64(model.CountWeights(c)) * int64(l.dtype.Size()),
+		WeightBytes:   int64(model.WeightBytes(c, l.dtype, l.nf4)),
 		PositionBytes: int64(model.PositionBytes(c, l.dtype, 1)),
 	}
 }
 
 func (l *loading) accept(o *model.Origin) error {
+	if o.Quantize = l.nf4; l.nf4 && model.Projections(o.Config) == nil {
+		return fmt.Errorf("NF4 does not know the layers of %s, a registered family: call QuantizeNF4 on nn.Linears of the model", o.Config.Type)
+	}
 	info := l.describe(o)
 	for _, check := range l.inspect {
 		if err := check(info); err != nil {

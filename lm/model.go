@@ -69,7 +69,7 @@ func (m *Model) Loss(s *tensor.Scope, examples ...Example) *tensor.Tensor {
 }
 
 // Save writes the model into a folder that [Load] and transformers read. The folder must be new, empty or an earlier save,
-// which is replaced in one step: a kill or a full disk leaves it whole.
+// which is replaced in one step: a kill or a full disk leaves it whole. Any adapter goes beside the weights.
 func (m *Model) Save(dir string) error {
 	w, err := savedir.Hold(dir)
 	if err != nil {

@@ -22,6 +22,7 @@ type evalCommand struct {
 	Seq     *int    `placeholder:"N" help:"The most tokens in a sequence (default: 128, or the longest prompt or chat up to 1024)."`
 	JSON    bool    `name:"json" help:"Print the result as one line of JSON."`
 	deviceFlags
+	quantizeFlag
 }
 
 // Run gives standard output the result alone.
@@ -37,6 +38,7 @@ func (f *evalCommand) Run(ctx context.Context, to streams) error {
 		}
 		o := train.Options{Group: g, Reuse: true, Recipe: f.over(train.DefaultRecipe(f.Model, 1))}
 		o.Data, o.HeldOut, o.Batch, o.Seq = f.Data, f.HeldOut, f.Batch, given(f.Seq, 0)
+		o.Quantize = given(f.Quantize, "")
 		if err := f.apply(&o, c); err != nil {
 			return err
 		}

@@ -28,7 +28,7 @@ func (f rowFlags) over(r train.Recipe) train.Recipe {
 type deviceFlags struct {
 	Device    string `enum:"auto,cpu,cuda" default:"auto" help:"${enum}. Auto takes the GPU if there is one."`
 	Precision string `enum:"auto,float32,bfloat16" default:"auto" help:"${enum}: the type to compute in. Auto is bfloat16 on a GPU that has it."`
-	Memory    size   `placeholder:"SIZE" help:"Keep the device's memory within this, such as 8GiB, by computing values again."`
+	Memory    size   `placeholder:"SIZE" help:"Keep the device's memory within this, such as 8GiB, by computing values again (default: what is free)."`
 }
 
 func (f deviceFlags) apply(o *train.Options, c *console.Console) (err error) {
@@ -36,6 +36,10 @@ func (f deviceFlags) apply(o *train.Options, c *console.Console) (err error) {
 		o.Compute, o.Memory = computeType(f.Precision, o.Device), int64(f.Memory)
 	}
 	return err
+}
+
+type quantizeFlag struct {
+	Quantize *string `placeholder:"nf4" enum:"nf4" help:"Hold the frozen weights of the linear layers in 4 bits, as QLoRA does."`
 }
 
 // size is a number of bytes above 0.

@@ -40,6 +40,7 @@ type generateCommand struct {
 
 	Device    string `enum:"auto,cpu,cuda" default:"auto" help:"${enum}. Auto takes the GPU if there is one."`
 	Precision string `enum:"float32,bfloat16" default:"float32" help:"${enum}: the type of the weights and of the computation."`
+	quantizeFlag
 }
 
 // generation is one run of the command.
@@ -70,8 +71,14 @@ func (f *generateCommand) Run(ctx context.Context, to streams) (err error) {
 			return err
 		}
 	}
-	m, err := lm.Load(ctx, f.Model, lm.Device(g.device), lm.DType(computeType(f.Precision, g.device)), lm.Inspect(g.plan),
-		lm.Hub(hub.NewOption(func(client *hub.Client) { *client = *c.Hub() })))
+	opts := []lm.LoadOption{
+		lm.Device(g.device), lm.DType(computeType(f.Precision, g.device)), lm.Inspect(g.plan),
+		lm.Hub(hub.NewOption(func(client *hub.Client) { *client = *c.Hub() })),
+	}
+	if f.Quantize != nil {
+		opts = append(opts, lm.NF4())
+	}
+	m, err := lm.Load(ctx, f.Model, opts...)
 	if c.Clear(); err == nil {
 		defer m.Release()
 		err = g.run(ctx, m)

@@ -5,6 +5,7 @@
 //	slate train [--data FILE] [--preset NAME | --model NAME] [--out DIR] [flags]
 //	slate eval --model NAME --data FILE [flags]
 //	slate generate --model NAME [--prompt TEXT] [flags]
+//	slate merge --model ADAPTER --out DIR
 //	slate doctor
 //	slate version
 //
@@ -31,6 +32,7 @@ type commands struct {
 	Train    trainCommand    `cmd:"" help:"Train a model from random weights, or fine-tune a pretrained one."`
 	Eval     evalCommand     `cmd:"" help:"Take a model's loss on some data."`
 	Generate generateCommand `cmd:"" help:"Continue a prompt with a model, or talk with it."`
+	Merge    mergeCommand    `cmd:"" help:"Add a LoRA adapter to its base, and save a plain model."`
 	Doctor   doctorCommand   `cmd:"" help:"Say which vector instructions, GPUs and libraries were found."`
 	Version  versionCommand  `cmd:"" help:"Print the version."`
 }

@@ -19,13 +19,13 @@ type trainCommand struct {
 	Data     []string `group:"What to train" sep:"none" placeholder:"PATH" help:"Text, JSON Lines, CSV or Parquet, a folder of them, or a dataset on the hub as owner/name[:subset][:split]. May be repeated (default: Slate's own source)."`
 	rowFlags `group:"What to train"`
 	Preset   *string `group:"What to train" placeholder:"NAME" xor:"start" help:"Start from random weights, and read bytes as tokens: ${presets} (default: tiny)."`
-	Model    *string `group:"What to train" placeholder:"NAME" xor:"start" help:"Fine-tune a model, from a folder or by its name on the Hugging Face hub."`
+	Model    *string `group:"What to train" placeholder:"NAME" xor:"start" help:"Fine-tune a model or an adapter, from a folder or by its name on the Hugging Face hub."`
 
 	Batch       *int     `group:"How to train" placeholder:"N" help:"Sequences in a step (default: 16)."`
 	Seq         *int     `group:"How to train" placeholder:"N" help:"The most tokens in a sequence (default: 128, or the longest prompt or chat up to 1024)."`
 	Steps       *int     `group:"How to train" placeholder:"N" xor:"length" help:"Steps in the run (default: 300)."`
 	Epochs      *float64 `group:"How to train" placeholder:"X" xor:"length" help:"Passes over the data, in place of --steps."`
-	LR          *float64 `group:"How to train" placeholder:"X" name:"lr" help:"The peak learning rate (default: 3e-3, or 5e-5 with --model)."`
+	LR          *float64 `group:"How to train" placeholder:"X" name:"lr" help:"The peak learning rate (default: 3e-3, or with --model 5e-5, and 2e-4 for an adapter)."`
 	Warmup      *int     `group:"How to train" placeholder:"N" help:"Steps over which the rate rises (default: a tenth of them, up to 1000)."`
 	WeightDecay *float64 `group:"How to train" placeholder:"X" help:"The weight decay of matrices (default: 0.1)."`
 	Clip        *float64 `group:"How to train" placeholder:"X" help:"The largest norm of the gradient; 0 turns clipping off (default: 1)."`
@@ -33,6 +33,13 @@ type trainCommand struct {
 	HeldOut     *float64 `group:"How to train" placeholder:"X" help:"The fraction of the data to evaluate on and not train on (default: 0)."`
 	EvalData    []string `group:"How to train" sep:"none" placeholder:"PATH" help:"Other data to evaluate on. May be repeated (default: a dataset's validation or test split)."`
 	Seed        *uint64  `group:"How to train" placeholder:"N" help:"Decides the first weights, the order of the data and the dropout (default: 0)."`
+
+	LoRA         *int     `group:"Lean training" placeholder:"RANK" name:"lora" help:"Freeze the weights, and train a LoRA adapter of this rank, such as 16. --out is then the adapter, as PEFT saves one."`
+	LoRAAlpha    *float64 `group:"Lean training" placeholder:"X" name:"lora-alpha" help:"The adapter counts alpha/rank times (default: twice the rank)."`
+	LoRADropout  *float64 `group:"Lean training" placeholder:"P" name:"lora-dropout" help:"The dropout of the adapter's inputs (default: 0)."`
+	LoRATargets  *string  `group:"Lean training" placeholder:"NAMES" name:"lora-targets" help:"The linear layers to adapt, such as q_proj,v_proj (default: all but the output layer)."`
+	quantizeFlag `group:"Lean training"`
+	Optimizer    *string `group:"Lean training" placeholder:"NAME" enum:"adamw,adamw8bit" help:"${enum}. The second holds a weight, in bfloat16, and its state in 4.5 bytes in place of 12 (default: adamw)."`
 
 	deviceFlags   `group:"Speed and memory"`
 	Accumulate    *int `group:"Speed and memory" placeholder:"N" help:"Run each step's sequences in this many parts, in less memory (default: 1, or with --model on the CPU, parts of 2048 tokens)."`
@@ -81,6 +88,7 @@ func (f *trainCommand) runIn(ctx context.Context, g *dist.Group, c *console.Cons
 		return err
 	}
 	o.Recipe, o.Epochs, o.FitWarmup = f.recipe(o.Resume), given(f.Epochs, 0), f.Warmup == nil && o.Resume == nil
+	o.FitLR, o.FitLoRADropout = f.LR == nil && o.Resume == nil, f.LoRADropout == nil && o.Resume == nil
 	return train.Run(ctx, o, c)
 }
 
@@ -91,12 +99,17 @@ func (f *trainCommand) check() error {
 		return fmt.Errorf("--epochs is %v: give a number above 0", *f.Epochs)
 	case f.Model != nil && *f.Model == "":
 		return errors.New("--model is empty: give a folder or a name on the hub, or leave the flag out")
+	case given(f.LoRAAlpha, 1) <= 0:
+		return fmt.Errorf("--lora-alpha is %v: give a number above 0", *f.LoRAAlpha)
+	case given(f.LoRATargets, "all") == "":
+		return errors.New("--lora-targets is empty: name some layers, or leave the flag out")
 	case f.Resume && f.Out == "":
 		return errors.New("--resume goes on from the save in --out: give that too")
 	case f.SaveWeightsOnly && f.Out == "":
 		return errors.New("--save-weights-only saves into --out: give that too")
 	}
-	return cmp.Or(checkCount("seq", f.Seq), checkCount("accumulate", f.Accumulate), checkPaths("data", f.Data), checkPaths("eval-data", f.EvalData))
+	return cmp.Or(checkCount("seq", f.Seq), checkCount("accumulate", f.Accumulate), checkCount("lora", f.LoRA),
+		checkPaths("data", f.Data), checkPaths("eval-data", f.EvalData))
 }
 
 // recipe lays the flags that were given over the saved recipe, or else over the defaults.
@@ -116,5 +129,7 @@ func (f *trainCommand) recipe(saved *train.State) train.Recipe {
 	r.HeldOut, r.Seed = given(f.HeldOut, r.HeldOut), given(f.Seed, r.Seed)
 	r.LR, r.Warmup, r.WeightDecay = given(f.LR, r.LR), given(f.Warmup, r.Warmup), given(f.WeightDecay, r.WeightDecay)
 	r.Clip, r.Dropout = given(f.Clip, r.Clip), given(f.Dropout, r.Dropout)
+	r.LoRA, r.LoRAAlpha, r.LoRADropout = given(f.LoRA, r.LoRA), given(f.LoRAAlpha, r.LoRAAlpha), given(f.LoRADropout, r.LoRADropout)
+	r.LoRATargets, r.Quantize, r.Optimizer = given(f.LoRATargets, r.LoRATargets), given(f.Quantize, r.Quantize), given(f.Optimizer, r.Optimizer)
 	return f.over(r)
 }

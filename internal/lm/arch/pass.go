@@ -14,6 +14,8 @@ type Pass struct {
 	Dropout *tensor.Generator
 	// Checkpoint computes each block again in the backward, in place of keeping what it saves.
 	Checkpoint bool
+	// Keeping is how many of the last blocks keep it all the same.
+	Keeping int
 	// Cache holds the positions before these, and takes these too.
 	Cache *Cache
 	// Lengths are those of sequences that lie end to end in the one row of ids. Each attends only to itself, and counts its positions from 0.

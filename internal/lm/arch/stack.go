@@ -30,13 +30,12 @@ func (b Builder) stack(tokens *nn.Embedding, blocks []block, norm nn.Layer) *sta
 
 func (m *stack) Hidden(ids *tensor.Tensor, pass Pass) *tensor.Tensor {
 	s := ids.Scope()
-	run := s.Nest
-	if pass.Checkpoint {
-		run = s.Checkpoint
-	}
 	x := s.Nest(func() *tensor.Tensor { return m.embed(ids, pass) })
-	for _, b := range m.blocks {
-		in := x
+	for i, b := range m.blocks {
+		in, run := x, s.Nest
+		if pass.Checkpoint && i < len(m.blocks)-pass.Keeping {
+			run = s.Checkpoint
+		}
 		x = run(func() *tensor.Tensor { return b.forward(in, pass) })
 		in.Release()
 	}

@@ -23,7 +23,8 @@ const WeightsFile = "model.safetensors"
 
 // Save writes the config and the weights into dir, for transformers and for [Folder].
 func Save(s *tensor.Scope, m *arch.Decoder, dir string) error {
-	return SaveAs(s, m, dir, m.Weights[0].Param.DType())
+	first := slices.IndexFunc(m.Weights, func(w arch.Weight) bool { return w.Param != nil })
+	return SaveAs(s, m, dir, m.Weights[first].Param.DType())
 }
 
 // SaveAs is Save with the weights rounded to type d. Any adapter goes beside them.

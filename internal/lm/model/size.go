@@ -45,18 +45,14 @@ func WeightBytes(c *config.Model, d dtype.DType, quantized bool) (bytes float64)
 }
 
 // SavedBytes returns what a pass over rows of some length keeps for its backward, in type d.
-func SavedBytes(c *config.Model, d dtype.DType, rows, length int, checkpoint bool) float64 {
+func SavedBytes(c *config.Model, d dtype.DType, rows, length int) float64 {
 	// For each token, a block keeps the inputs of both norms, the queries, keys and values, what they attend to, and the products
 	// inside the MLP. What is cheap to compute from those may not be kept.
 	block := float64(2*c.Width + 2*(c.Heads+c.KVHeads)*c.HeadDim + c.MLP)
 	if c.Gated {
 		block += float64(c.MLP)
 	}
-	token := float64(c.Layers) * block
-	if checkpoint {
-		token = float64((c.Layers-1)*c.Width) + block
-	}
-	return float64(rows) * float64(length) * token * float64(d.Size())
+	return float64(rows) * float64(length) * float64(c.Layers) * block * float64(d.Size())
 }
 
 // PositionBytes returns what generating up to so many positions takes beside the weights: the cache, in type d, and RoPE's tables.

@@ -7,7 +7,6 @@ import (
 	"math"
 	"time"
 
-	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/lm/arch"
 	"github.com/slate/slate/internal/lm/console"
 	"github.com/slate/slate/internal/lm/data"
@@ -37,13 +36,13 @@ func Evaluate(ctx context.Context, o Options, c *console.Console) (score Score, 
 	t.introduceData()
 	err = tensor.Run(t.Device, func(s *tensor.Scope) (err error) {
 		t.s = s
-		if t.model, err = t.origin.Build(s, t.length, dtype.Float32, 0); err != nil {
+		if t.model, err = t.origin.Build(s, t.length, t.footprint().weightType(), 0); err != nil {
 			return err
 		}
 		defer t.model.Release()
 		score, err = t.scoreHeldOut(ctx)
 		return err
-	}, t.modes...)
+	}, t.modes()...)
 	switch {
 	case err != nil:
 		return score, t.explainMemory(err)

@@ -57,7 +57,7 @@ func (t *trainer) backward(loss *tensor.Tensor, last bool, norm gradientNorm) er
 	switch {
 	case !last:
 		return loss.Backward()
-	case !t.updatesInBackward():
+	case !t.footprint().updatesInBackward():
 		return t.parallel.Backward(loss)
 	}
 	update := t.opt.Hook(t.s)
@@ -65,11 +65,6 @@ func (t *trainer) backward(loss *tensor.Tensor, last bool, norm gradientNorm) er
 		norm.add(t.s, p)
 		update(p)
 	}))
-}
-
-// updatesInBackward reports whether nothing needs all the gradients at once, so that each is applied and freed as soon as it is complete.
-func (t *trainer) updatesInBackward() bool {
-	return t.Clip == 0 && t.extent.parts == 1 && t.Group.Size() == 1
 }
 
 // update applies the gradients that the backward left.

@@ -1,9 +1,11 @@
 package train
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
+	"math/bits"
+	"slices"
+	"strings"
 
 	"github.com/slate/slate/internal/lm/model"
 	"github.com/slate/slate/internal/units"
@@ -13,81 +15,154 @@ import (
 // maxBatch limits a step that is split until it fits, since the places of all its sequences are held at once.
 const maxBatch = 1 << 20
 
-const (
-	cureForWeights = "the weights and the optimizer's state do not fit, so choose a smaller model or another --device"
-	cureForStep    = "lower --batch or --seq, raise --accumulate, or add --checkpointing"
-	cureForScoring = "lower --batch or --seq, or choose another --device"
-)
+// fit is how a run keeps to its memory. None of it changes what the run computes.
+type fit struct {
+	room, hostRoom float64 // the bytes that it may use; 0 if they are not known
+	budget         int64   // of its scope
+	keeping        int     // how many of the last blocks keep what they save; the others are checkpoints
+}
 
-// The bytes of a weight, of its two moments, and of its gradient.
-const weightBytes, momentBytes, gradientBytes = 4, 8, 4
+func (t *trainer) footprint() footprint {
+	return footprint{
+		config: t.origin.Config, adapter: t.origin.Adapter, frozen: t.frozenType(), compute: t.Compute,
+		quantized: t.origin.Quantize, eightBit: t.Optimizer == AdamW8bit, clips: t.Clip > 0, ranks: t.Group.Size() > 1,
+		scoring: t.scoring, onCPU: t.Device.IsCPU(), extent: t.extent,
+	}
+}
 
-// checkFit refuses a run that cannot fit, before anything is allocated.
-func (t *trainer) checkFit(s *tensor.Scope) error {
-	weights, step := t.leastBytes()
-	if t.Memory > 0 {
-		if weights > float64(t.Memory) {
-			return fmt.Errorf("--memory is %s, and the model needs at least %s before any activation: raise it, or choose a smaller model",
-				units.Bytes(t.Memory), spellBytes(weights))
+// planMemory fits the run to --memory, or else to what is free. It refuses one that cannot fit, before anything is allocated.
+func (t *trainer) planMemory() error {
+	t.fit = fit{room: float64(model.Free(t.Device)), hostRoom: float64(model.Free(tensor.CPU())), budget: t.Memory}
+	f := t.footprint()
+	switch capacity := float64(model.Capacity(t.Device)); {
+	case t.Memory > 0 && (capacity == 0 || float64(t.Memory) <= capacity):
+		t.fit.room = float64(t.Memory)
+	case f.onCPU && t.fit.room > 0:
+		// The system kills a process rather than refuse it. Ranks may share the machine.
+		t.fit.room = min(t.fit.room, max(t.fit.room/float64(t.Group.Size()), f.comfortable()))
+		t.fit.budget = int64(t.fit.room)
+	}
+	least := f.least()
+	if f.onCPU && t.Memory == 0 && !f.scoring {
+		least += f.inputs(1) // without those, time grows with the square of the layers: only --memory asks for that
+	}
+	if t.fit.room > 0 && least > t.fit.room {
+		return t.shortOf(fmt.Sprintf("%s needs at least %s", t.demand(f), spellBytes(least)))
+	}
+	if !t.Checkpointing {
+		t.fit.keeping = f.config.Layers
+	}
+	for t.fit.room > 0 && t.fit.keeping > 0 && f.likely(t.fit.keeping) > t.fit.room {
+		t.fit.keeping--
+	}
+	if waiting := t.waiting(f); t.fit.hostRoom > 0 && waiting > t.fit.hostRoom {
+		return t.shortOf(fmt.Sprintf("about %s would have to wait on the host, which has %s free", spellBytes(waiting), spellBytes(t.fit.hostRoom)))
+	}
+	return nil
+}
+
+// waiting estimates how much of a step waits on the host.
+func (t *trainer) waiting(f footprint) float64 {
+	if f.onCPU || f.scoring || t.fit.room == 0 {
+		return 0
+	}
+	return min(max(f.likely(t.fit.keeping)-t.fit.room, 0), f.inputs(t.fit.keeping))
+}
+
+// demand names what is too large.
+func (t *trainer) demand(f footprint) string {
+	if f.tokens = 0; f.least() > t.fit.room {
+		return "the model"
+	}
+	return fmt.Sprintf("a pass over %d × %d tokens", t.extent.rows, t.extent.meanLength())
+}
+
+// shortOf returns the error for a want of memory, with what would do.
+func (t *trainer) shortOf(want string) error {
+	f, has := t.footprint(), fmt.Sprintf("which has %s free", spellBytes(t.fit.room))
+	cures := t.cures(f)
+	if t.fit.room == float64(t.Memory) {
+		has = "where --memory is " + units.Bytes(t.Memory)
+		if enough := max(f.comfortable(), t.fit.room) * 1.1; !t.scoring {
+			cures = slices.Insert(cures, 0, "raise --memory to about "+spellBytes(enough))
+		} else {
+			cures = slices.Insert(cures, 0, "raise --memory")
 		}
-		step = weights // the activations can be computed again
 	}
-	pass := fmt.Sprintf("a pass over %d × %d tokens", t.extent.rows, t.meanLength())
-	return cmp.Or(model.Fit(s, weights, "the model", cureForWeights), model.Fit(s, step, pass, cureForStep))
+	if t.demand(f) == "the model" {
+		cures = append(cures, "choose a smaller model or another --device")
+	} else {
+		cures = append(cures, "lower --batch or --seq")
+	}
+	return fmt.Errorf("out of memory on %s, %s: %s; %s", t.Device, has, want, strings.Join(cures, ", or "))
 }
 
-// leastBytes returns lower bounds on the memory of a step: with no activations, and with those of its largest part.
-func (t *trainer) leastBytes() (weights, step float64) {
-	count := model.CountWeights(t.origin.Config)
-	if t.scoring {
-		return weightBytes * count, 0
-	}
-	weights = (weightBytes + momentBytes) * count
-	step = weights + t.savedBytes()
-	if !t.updatesInBackward() {
-		weights += gradientBytes * count
-	}
-	return weights, step
+// A change is a flag that saves memory.
+type change struct {
+	flag  string
+	apply func(*footprint)
 }
 
-// meanLength is that of the sequences in the largest part.
-func (t *trainer) meanLength() int { return t.extent.tokens / max(t.extent.rows, 1) }
-
-func (t *trainer) savedBytes() float64 {
-	return model.SavedBytes(t.origin.Config, t.Compute, t.extent.rows, t.meanLength(), t.Checkpointing)
+// changes lists those that the run has not made, the mildest first.
+func (t *trainer) changes(f footprint) (list []change) {
+	offer := func(open bool, flag string, apply func(*footprint)) {
+		if open {
+			list = append(list, change{flag, apply})
+		}
+	}
+	whole, fresh := f.adapter == nil && !t.scoring, t.Resume == nil
+	offer(f.rows > 1 && !t.scoring, fmt.Sprint("--accumulate ", t.Batch), func(f *footprint) { f.extent = extent{1, f.meanLength(), f.rows * f.parts} })
+	offer(fresh && whole && f.clips, "--clip 0", func(f *footprint) { f.clips = false })
+	offer(fresh && whole && !f.eightBit, "--optimizer "+AdamW8bit, func(f *footprint) { f.eightBit = true })
+	offer(fresh && whole, fmt.Sprint("--lora ", usualRank), func(f *footprint) { f.adapter = newAdapter(f.config, usualRank) })
+	offer(fresh && !f.quantized, "--quantize "+NF4, func(f *footprint) { f.quantized = true })
+	return list
 }
 
-// likelyBytes estimates the peak of a step, which comes at the loss or at the end of the backward. held is what lasts between steps.
-func (t *trainer) likelyBytes() (held, peak float64) {
-	c, size, tokens := t.origin.Config, float64(t.Compute.Size()), float64(t.extent.tokens)
-	count := model.CountWeights(c)
-	if held = (weightBytes + momentBytes) * count; size < weightBytes {
-		held += size * count
+// cures returns each set of flags with which the run would fit, and from which none can be left out.
+func (t *trainer) cures(f footprint) (cures []string) {
+	changes := t.changes(f)
+	var found []uint
+	for set := uint(1); set < 1<<len(changes); set++ {
+		changed, flags := f, make([]string, 0, bits.OnesCount(set))
+		for i, c := range changes {
+			if set>>i&1 == 1 {
+				c.apply(&changed)
+				flags = append(flags, c.flag)
+			}
+		}
+		need := changed.comfortable()
+		if t.scoring {
+			need = changed.least()
+		}
+		valid := !changed.quantized || changed.adapter != nil || t.scoring
+		if valid && need <= t.fit.room && !slices.ContainsFunc(found, func(smaller uint) bool { return set&smaller == smaller }) {
+			found, cures = append(found, set), append(cures, fmt.Sprintf("add %s (about %s)", strings.Join(flags, " "), spellBytes(need)))
+		}
 	}
-	gradients := gradientBytes * count
-	// The loss takes the logits a piece at a time, and the backward of a block has a few of its activations twice.
-	piece := max(384<<20, 2048*float64(c.Vocab)*size)
-	if t.Device.IsCPU() {
-		piece = max(96<<20, 256*float64(c.Vocab)*size)
-	}
-	working := max(min(tokens*float64(c.Vocab)*size, piece), tokens*float64(2*c.Width+2*c.MLP)*size)
-	atLoss := t.savedBytes() + working + gradientBytes*float64(c.Vocab)*float64(c.Width)
-	switch {
-	case t.extent.parts > 1 || t.Group.Size() > 1:
-		return held, held + gradients + atLoss
-	case t.updatesInBackward():
-		return held, held + atLoss
-	}
-	return held, held + max(atLoss, gradients+working)
+	return cures
 }
 
 func (t *trainer) introduceMemory() {
-	held, peak := t.likelyBytes()
-	t.console.Printf("memory: about %s on %s, of which %s are the weights and the optimizer's state; the largest pass has %d tokens",
-		spellBytes(peak), t.Device, spellBytes(held), t.extent.tokens)
-	if t.Memory > 0 && peak > float64(t.Memory) {
-		t.console.Printf("memory: to stay within %s, the run will compute some values again", units.Bytes(t.Memory))
+	f, c := t.footprint(), t.console
+	peak := f.likely(t.fit.keeping)
+	if t.fit.room > 0 {
+		peak = min(peak, t.fit.room)
 	}
+	c.Printf("memory: about %s on %s, of which %s are the weights and the optimizer's state; the largest pass has %d tokens",
+		spellBytes(peak), t.Device, spellBytes(f.held()), f.tokens)
+	if t.fit.room == 0 || f.likely(f.config.Layers) <= t.fit.room {
+		return
+	}
+	limit, onHost := spellBytes(t.fit.room), ""
+	if t.fit.room != float64(t.Memory) {
+		limit = "the " + limit + " that are free"
+	}
+	if waiting := t.waiting(f); waiting > 0 {
+		onHost = fmt.Sprintf(", and keep about %s on the host", spellBytes(waiting))
+	}
+	c.Printf("memory: to stay within %s, the run will compute %d of its %d layers again in the backward%s",
+		limit, f.config.Layers-t.fit.keeping, f.config.Layers, onHost)
 }
 
 func spellBytes(n float64) string { return units.Bytes(int64(min(n, 1<<62))) }
@@ -98,16 +173,8 @@ func (t *trainer) explainMemory(err error) error {
 	if !ok {
 		return err
 	}
-	cure := cureForStep
-	switch {
-	case t.scoring:
-		cure = cureForScoring
-	case t.log == nil:
-		cure = cureForWeights
+	if t.fit.room == 0 {
+		t.fit.room = float64(full.InUse)
 	}
-	if t.Memory > 0 {
-		cure += "; or raise --memory"
-	}
-	return fmt.Errorf("out of memory on %s, which was asked for %s with %s in use: %s",
-		t.Device, units.Bytes(full.Requested), units.Bytes(full.InUse), cure)
+	return t.shortOf(fmt.Sprintf("it was asked for %s with %s in use", units.Bytes(full.Requested), units.Bytes(full.InUse)))
 }

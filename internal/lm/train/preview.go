@@ -25,7 +25,6 @@ func (t *trainer) preview() error {
 	own, evaluation := t.corpus.Files()
 	t.listFiles("read: ", own)
 	t.listFiles("held: ", evaluation)
-	t.introduceMemory()
 	t.console.Printf("\nThe model learns the tokens between %s and %s.", learnedStart, learnedEnd)
 	for i := range int(min(previewSequences, t.batches.EpochRows())) {
 		step, err := t.batches.Train(t.firstStep() + i/t.Batch)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/slate/slate/dist"
 	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/nn"
 	"github.com/slate/slate/tensor"
 )
 
@@ -108,7 +109,7 @@ func (t *trainer) agreeOnWeights() error {
 
 func (t *trainer) checksum() (string, error) {
 	sum := crc32.New(crc32.MakeTable(crc32.Castagnoli))
-	for _, p := range t.params {
+	for _, p := range nn.Params(t.model) {
 		value := p.Value(t.s)
 		_, err := value.WriteTo(sum)
 		if value.Release(); err != nil {

@@ -37,6 +37,13 @@ type Recipe struct {
 	WeightDecay float64 `json:"weight-decay"`
 	Clip        float64 `json:"clip"` // 0 is none
 	Dropout     bool    `json:"dropout"`
+	Optimizer   string  `json:"optimizer"`
+
+	LoRA        int     `json:"lora"`       // the rank; 0 trains all the weights, unless the model is an adapter
+	LoRAAlpha   float64 `json:"lora-alpha"` // 0 follows the rank
+	LoRADropout float64 `json:"lora-dropout"`
+	LoRATargets string  `json:"lora-targets"` // with commas between; empty for all
+	Quantize    string  `json:"quantize"`
 }
 
 // Paths name files, folders and datasets.
@@ -58,7 +65,7 @@ func defaultWarmup(steps int) int { return min(steps/10, 1000) }
 
 // DefaultRecipe returns the recipe that trains the smallest preset or, if a model is named, that fine-tunes it.
 func DefaultRecipe(pretrained string, steps int) Recipe {
-	r := Recipe{Preset: "tiny", Batch: 16, Steps: steps, LR: 3e-3, Warmup: defaultWarmup(steps), WeightDecay: 0.1, Clip: 1, Dropout: true}
+	r := Recipe{Preset: "tiny", Batch: 16, Steps: steps, LR: 3e-3, Warmup: defaultWarmup(steps), WeightDecay: 0.1, Clip: 1, Dropout: true, Optimizer: AdamW}
 	if pretrained != "" {
 		r.Preset, r.Model, r.LR = "", pretrained, 5e-5
 	}
@@ -71,10 +78,12 @@ type Options struct {
 	Recipe
 	Epochs    float64 // if not 0, sets Steps once the data is known
 	FitWarmup bool    // and Warmup follows those
+	// FitLR and FitLoRADropout let an adapter choose those.
+	FitLR, FitLoRADropout bool
 
 	Group         *dist.Group // the ranks that share the run; if nil, Run joins any job itself
 	Device        tensor.Device
-	Compute       dtype.DType // of the activations; the weights are float32
+	Compute       dtype.DType // of the activations
 	Reuse         bool
 	Accumulate    int // the parts in which a step's sequences are run; 0 chooses
 	Checkpointing bool
@@ -99,6 +108,7 @@ func (o *Options) check() error {
 		{"batch", float64(o.Batch), 1}, {"seq", float64(o.Seq), 0}, {"steps", float64(o.Steps), 1}, {"accumulate", float64(o.Accumulate), 0},
 		{"warmup", float64(o.Warmup), 0}, {"save-every", float64(o.SaveEvery), 0}, {"eval-every", float64(o.EvalEvery), 0},
 		{"lr", o.LR, 0}, {"weight-decay", o.WeightDecay, 0}, {"clip", o.Clip, 0}, {"held-out", o.HeldOut, 0}, {"epochs", o.Epochs, 0},
+		{"lora", float64(o.LoRA), 0}, {"lora-alpha", o.LoRAAlpha, 0}, {"lora-dropout", o.LoRADropout, 0},
 	} {
 		if limit.value < limit.least || math.IsNaN(limit.value) || math.IsInf(limit.value, 0) {
 			return fmt.Errorf("--%s is %v: give a finite number that is at least %v", limit.flag, limit.value, limit.least)
@@ -116,7 +126,7 @@ func (o *Options) check() error {
 	if o.Resume != nil {
 		return o.Resume.admits(o.Recipe)
 	}
-	return nil
+	return o.checkLoRA()
 }
 
 // admits refuses a recipe that would not continue the saved run. The number of steps may change,

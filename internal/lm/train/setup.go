@@ -8,9 +8,9 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/slate/slate/dist"
-	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/lm/console"
 	"github.com/slate/slate/internal/lm/data"
 	"github.com/slate/slate/internal/lm/model"
@@ -49,12 +49,17 @@ func Run(ctx context.Context, o Options, c *console.Console) (err error) {
 		c.Printf("the run in %s is finished, after step %d", t.Out, t.Resume.Step)
 		return nil
 	}
-	err = tensor.Run(t.Device, func(s *tensor.Scope) error { return t.runIn(ctx, s) }, t.modes...)
+	err = tensor.Run(t.Device, func(s *tensor.Scope) error { return t.runIn(ctx, s) }, t.modes()...)
 	return t.explainMemory(err)
 }
 
 func newTrainer(o Options, c *console.Console) *trainer {
-	return &trainer{Options: o, console: c, modes: []tensor.Option{tensor.Reuse(o.Reuse), tensor.ComputeDType(o.Compute), tensor.MemoryBudget(o.Memory)}}
+	return &trainer{Options: o, console: c}
+}
+
+// modes are those of the run's scope.
+func (t *trainer) modes() []tensor.Option {
+	return []tensor.Option{tensor.Reuse(t.Reuse), tensor.ComputeDType(t.Compute), tensor.MemoryBudget(t.fit.budget)}
 }
 
 // prepare does all that allocates nothing on the device.
@@ -65,27 +70,29 @@ func (t *trainer) prepare(ctx context.Context) (err error) {
 	if err := t.checkOutputs(); err != nil {
 		return err
 	}
-	switch {
-	case t.Resume != nil:
-		t.origin, err = model.Folder(t.Out)
-	case t.Model == "":
-		t.origin, err = model.Preset(t.Preset)
-	default:
-		_, err = model.Find(ctx, t.console.Hub(), t.Model, func(o *model.Origin) error {
-			err := t.close() // of an origin whose download failed
-			t.origin = o
-			return cmp.Or(err, t.plan(ctx))
-		})
-		return err
+	name := t.Model
+	if t.Resume != nil {
+		name = t.Out
 	}
-	if err != nil {
-		return err
+	if name == "" {
+		if t.origin, err = model.Preset(t.Preset); err != nil {
+			return err
+		}
+		return t.plan(ctx)
 	}
-	return t.plan(ctx)
+	_, err = model.Find(ctx, t.console.Hub(), name, func(o *model.Origin) error {
+		err := t.close() // of an origin whose download failed
+		t.origin = o
+		return cmp.Or(err, t.plan(ctx))
+	})
+	return err
 }
 
 // plan fits the data and the flags to the origin, whose weights may not have arrived.
 func (t *trainer) plan(ctx context.Context) (err error) {
+	if err := t.planAdapter(); err != nil {
+		return err
+	}
 	if err := t.giveTemplate(ctx); err != nil {
 		return err
 	}
@@ -101,10 +108,11 @@ func (t *trainer) plan(ctx context.Context) (err error) {
 	if err := t.planBatches(); err != nil {
 		return err
 	}
+	unfit := t.planMemory()
 	if t.DryRun {
 		err = cmp.Or(t.preview(), errPreviewed)
 	}
-	return cmp.Or(tensor.Run(t.Device, t.checkFit, t.modes...), err)
+	return cmp.Or(unfit, err)
 }
 
 // close closes what prepare opened.
@@ -224,7 +232,7 @@ func (t *trainer) firstStep() int {
 
 func (t *trainer) runIn(ctx context.Context, s *tensor.Scope) (err error) {
 	t.s = s
-	if t.model, err = t.origin.Build(s, t.length+sampleTokens, dtype.Float32, t.Seed); err != nil {
+	if t.model, err = t.origin.Build(s, t.length+sampleTokens, t.footprint().weightType(), t.Seed); err != nil {
 		return err
 	}
 	defer t.model.Release()
@@ -261,14 +269,18 @@ func (t *trainer) runIn(ctx context.Context, s *tensor.Scope) (err error) {
 // makeOptimizer sets up AdamW as language models usually have it: with a short memory of the
 // gradient's square, no decay of norms and biases, and a rate that falls to a tenth.
 func (t *trainer) makeOptimizer() {
-	t.params = nn.Params(t.model)
+	t.params = slices.DeleteFunc(nn.Params(t.model), func(p *tensor.Param) bool { return !p.RequiresGrad() })
 	var vectors []*tensor.Param
 	for _, p := range t.params {
 		if len(p.Shape()) == 1 {
 			vectors = append(vectors, p)
 		}
 	}
-	t.opt = optim.AdamW(t.params, t.LR, optim.Betas(0.9, 0.95), optim.WeightDecay(t.WeightDecay), optim.WeightDecayOf(vectors, 0))
+	adamW := optim.AdamW
+	if t.Optimizer == AdamW8bit {
+		adamW = optim.AdamW8bit
+	}
+	t.opt = adamW(t.params, t.LR, optim.Betas(0.9, 0.95), optim.WeightDecay(t.WeightDecay), optim.WeightDecayOf(vectors, 0))
 	t.schedule = optim.Cosine{Peak: t.LR, Final: t.LR / 10, Warmup: t.Warmup, Steps: t.Steps}
 	for _, p := range t.params {
 		t.opt.State(t.s, p) // made now, so that the first step needs the memory that every other does

@@ -3,6 +3,7 @@ package train
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"testing"
 
@@ -20,21 +21,20 @@ import (
 	"github.com/slate/slate/tensor"
 )
 
-// within trains under a limit of memory, and returns the run with its peak.
+// within trains under a budget of memory, and returns the run with its peak.
 func within(t *testing.T, limit int64, o Options) (r *trainer, peak int64, err error) {
 	t.Setenv(files.CacheVariable, t.TempDir())
 	err = dist.Run(func(g *dist.Group) error {
-		o.Group, o.Device = g, tensor.CPU()
+		o.Group, o.Device, o.Memory = g, tensor.CPU(), limit
 		r = &trainer{Options: o, console: console.New(&strings.Builder{})}
 		defer func() { tensortest.Must(t, r.close()) }()
-		r.modes = []tensor.Option{tensor.MemoryLimit(limit), tensor.ComputeDType(o.Compute)}
 		if err := r.prepare(t.Context()); err != nil {
 			return err
 		}
 		return r.explainMemory(tensor.Run(r.Device, func(s *tensor.Scope) error {
 			defer func() { peak = s.Stats().PeakBytes }()
 			return r.runIn(t.Context(), s)
-		}, r.modes...))
+		}, r.modes()...))
 	})
 	return r, peak, err
 }
@@ -48,19 +48,24 @@ func oneStep(change func(*Options)) Options {
 func TestOutOfMemorySaysWhatToLower(t *testing.T) {
 	// The preset's weights, gradients and moments take 12.5 MiB, and a step over 53.
 	for _, c := range []struct {
-		mebibytes int64
-		want      string
+		kibibytes int64
+		want      []string
 		foreseen  bool
-	}{{5, "smaller model", true}, {20, "lower --batch or --seq", true}, {54, "lower --batch or --seq", false}} {
-		_, peak, err := within(t, c.mebibytes<<20, oneStep(func(*Options) {}))
-		if text := fmt.Sprint(err); !strings.HasPrefix(text, "out of memory on cpu") || !strings.Contains(text, c.want) || c.foreseen != (peak == 0) {
+	}{
+		{5 << 10, []string{"the model needs at least", "raise --memory to about", "add --accumulate 16 --lora 16 --quantize nf4 (about", "smaller model"}, true},
+		{14 << 10, []string{"a pass over 16 × 128 tokens needs at least", "lower --batch or --seq"}, true},
+		{16 << 10, []string{"it was asked for", "add --accumulate 16 (about"}, false},
+	} {
+		_, peak, err := within(t, c.kibibytes<<10, oneStep(func(*Options) {}))
+		text := fmt.Sprint(err)
+		if !strings.HasPrefix(text, "out of memory on cpu") || c.foreseen != (peak == 0) || slices.ContainsFunc(c.want, func(part string) bool { return !strings.Contains(text, part) }) {
 			t.Errorf("%+v: after a peak of %d bytes it says %q", c, peak, text)
 		}
 	}
 }
 
-// A bound above the peak would refuse a run that fits, and one far below it would let the machine fill up first.
-func TestTheForeseenMemoryIsALittleUnderThePeak(t *testing.T) {
+// A bound above the peak would refuse a run that fits, and a poor estimate would compute too many layers again, or too few.
+func TestTheForeseenMemoryIsNearThePeak(t *testing.T) {
 	testenv.Long(t)
 	gpt2 := t.TempDir()
 	tensortest.Must(t, tokenizer.Bytes().Save(gpt2))
@@ -77,19 +82,18 @@ func TestTheForeseenMemoryIsALittleUnderThePeak(t *testing.T) {
 		"bfloat16":            func(o *Options) { o.Compute = dtype.BFloat16 },
 		"weights":             func(o *Options) { o.Batch, o.Seq = 1, 1 },
 		"updates in backward": func(o *Options) { o.Batch, o.Seq, o.Clip = 1, 1, 0 },
+		"LoRA":                func(o *Options) { o.LoRA = 16 },
+		"QLoRA":               func(o *Options) { o.LoRA, o.Quantize, o.Batch, o.Seq = 16, NF4, 1, 1 },
+		"8 bits":              func(o *Options) { o.Optimizer, o.Batch, o.Seq, o.Clip = AdamW8bit, 1, 1, 0 },
 		"GPT-2":               func(o *Options) { o.Model, o.Dropout = gpt2, false },
 		"GPT-2 with dropout":  func(o *Options) { o.Model = gpt2 },
 	} {
 		r, peak, err := within(t, 0, oneStep(change))
 		tensortest.Must(t, err)
-		weights, step := r.leastBytes()
-		share := max(weights, step) / float64(peak)
-		const least = 0.75
-		if _, likely := r.likelyBytes(); math.Abs(likely/float64(peak)-1) > 1-least {
-			t.Errorf("%s: a dry run gives %.2f of the peak", name, likely/float64(peak))
-		}
-		if share > 1 || share < least {
-			t.Errorf("%s: %.2f of the peak was foreseen", name, share)
+		f := r.footprint()
+		least, likely := f.least()/float64(peak), f.likely(r.fit.keeping)/float64(peak)
+		if t.Logf("%s: %.2f and %.2f", name, least, likely); least > 1 || math.Abs(likely-1) > 0.25 {
+			t.Errorf("%s: the bound is %.2f of the peak, and the estimate %.2f", name, least, likely)
 		}
 	}
 }

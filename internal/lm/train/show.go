@@ -22,6 +22,7 @@ const usualEpochs, manyEpochs = 3, 10
 func (t *trainer) introduceData() {
 	c := t.console
 	c.Printf("model: %s, %s weights, on %s in %s", cmp.Or(t.Model, t.Preset), console.Count(model.CountWeights(t.origin.Config)), t.Device, t.Compute)
+	t.introduceWeights()
 	examples := ""
 	if t.corpus.Examples() > 0 {
 		examples = fmt.Sprintf(" in %d examples", t.corpus.Examples())
@@ -52,6 +53,7 @@ func (t *trainer) introduce() {
 		c.Printf("note:  in so many epochs the model learns the data by heart; %d epochs are --steps %.0f",
 			usualEpochs, math.Ceil(float64(t.Steps)*usualEpochs/epochs))
 	}
+	t.introduceMemory()
 	t.introduceRanks()
 	switch {
 	case t.Out == "":

@@ -25,7 +25,7 @@ const (
 )
 
 // stateVersion covers both files, and so the names of the model's Params.
-// In version 1 the data is one path, and the optimizer is always saved.
+// In version 1 the data is one path, and the optimizer is AdamW of all the weights, and is always saved.
 const stateVersion = 2
 
 // State says where a saved run stands.
@@ -52,7 +52,7 @@ func ReadState(dir string) (*State, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot resume: %w: start a new run from the weights with --model %s", err, dir)
 	}
-	var state State
+	state := State{Recipe: Recipe{Optimizer: AdamW}}
 	switch err := json.Unmarshal(text, &state); {
 	case state.Version > stateVersion:
 		return nil, fmt.Errorf("%s has version %d, and this slate reads version %d: resume with the slate that saved it", path, state.Version, stateVersion)
@@ -66,7 +66,9 @@ func ReadState(dir string) (*State, error) {
 func (t *trainer) moments() map[string][]*tensor.Param {
 	moments := map[string][]*tensor.Param{}
 	for _, p := range nn.NamedParams(t.model) {
-		moments[p.Name] = t.opt.State(t.s, p.Param).Moments
+		if p.Param.RequiresGrad() {
+			moments[p.Name] = t.opt.State(t.s, p.Param).Moments
+		}
 	}
 	return moments
 }
@@ -122,13 +124,21 @@ func (t *trainer) writeFiles(dir string) error {
 	if err := t.origin.SaveCompanions(dir); err != nil {
 		return err
 	}
-	if t.endsWithWeightsOnly() {
-		return model.SaveAs(t.s, t.model, dir, dtype.BFloat16)
-	}
-	if err := model.Save(t.s, t.model, dir); err != nil {
+	if err := t.writeWeights(dir); err != nil || t.endsWithWeightsOnly() {
 		return err
 	}
 	return safetensors.Save(t.s, filepath.Join(dir, optimizerFile), t.moments())
+}
+
+// writeWeights writes an adapter alone, unless its base is a preset, which exists nowhere else.
+func (t *trainer) writeWeights(dir string) error {
+	switch {
+	case t.model.Adapter != nil && t.Model != "":
+		return t.origin.SaveAdapter(t.s, t.model, dir)
+	case t.endsWithWeightsOnly():
+		return model.SaveAs(t.s, t.model, dir, dtype.BFloat16)
+	}
+	return model.Save(t.s, t.model, dir)
 }
 
 // checkHealth looks at what the last update did, which no step's loss has shown yet: the weights

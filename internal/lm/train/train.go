@@ -32,9 +32,9 @@ type trainer struct {
 	batches *data.Batches
 	length  int // of the longest sequence: Seq, or less if no example needs so much
 	extent  extent
+	fit     fit
 	scoring bool // it only evaluates
 
-	modes    []tensor.Option // of its scopes
 	s        *tensor.Scope
 	model    *arch.Decoder
 	params   []*tensor.Param
@@ -122,7 +122,7 @@ func (t *trainer) step(ctx context.Context) (line logLine, err error) {
 			if err != nil {
 				return err
 			}
-			part := t.loss(batch, line.Targets, arch.Pass{Dropout: t.masks(first), Checkpoint: t.Checkpointing})
+			part := t.loss(batch, line.Targets, arch.Pass{Dropout: t.masks(first), Checkpoint: true, Keeping: t.fit.keeping})
 			if err := t.backward(part, end == last, norm); err != nil {
 				return err
 			}
