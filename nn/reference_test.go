@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/slate/slate/dtype"
@@ -135,15 +136,16 @@ func TestLayersAgreeWithPyTorch(t *testing.T) {
 	tensortest.Must(t, os.WriteFile(path, cases, 0o600))
 	var outcomes []outcome
 	tensortest.Must(t, json.Unmarshal(testenv.RunPython(t, referenceProgram, path), &outcomes))
-	tensortest.Scopes(t, func(t *testing.T, s *tensor.Scope) {
-		for i, w := range twins {
-			tensortest.Must(t, s.Do(func() error {
+	for i, w := range twins {
+		name, _, _ := strings.Cut(w.Expression, "(")
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			tensortest.Scopes(t, func(t *testing.T, s *tensor.Scope) {
 				w.check(t, s, outcomes[i], dtype.Float64, (*tensor.Tensor).Clone, false)
 				w.check(t, s, outcomes[i], dtype.Float64, withGaps, !w.once)
 				w.check(t, s, outcomes[i], dtype.Float32, channelsLast, false)
 				w.check(t, s, outcomes[i], dtype.BFloat16, channelsLast, false)
-				return nil
-			}))
-		}
-	})
+			})
+		})
+	}
 }
