@@ -1,6 +1,7 @@
 // Package optim updates Params from their gradients.
 //
-// [SGD], [AdamW] and [AdamW8bit] make an [Optimizer]. A training step is a frame of the scope:
+// [SGD], [AdamW] and [AdamW8bit] make an [Optimizer], as [New] does from a rule of your own.
+// A training step is a frame of the scope:
 //
 //	opt := optim.AdamW(nn.Params(model), 3e-3, optim.WeightDecay(0.1))
 //	err := s.Do(func() error {

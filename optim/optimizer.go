@@ -43,6 +43,7 @@ type update struct {
 	step      int // counted from 1
 	position  int // of the Param, among the optimizer's
 	dtype     dtype.DType
+	param     *tensor.Param
 }
 
 // State is what an optimizer remembers about one Param.
@@ -182,7 +183,7 @@ func (o *Optimizer) update(s *tensor.Scope, p *tensor.Param, grad *tensor.Tensor
 		for i, value := range values {
 			flat[i] = vector(value)
 		}
-		o.rule.apply(flat, vector(grad), update{o.lr, slot.decay, slot.Steps + 1, slot.position, p.DType()})
+		o.rule.apply(flat, vector(grad), update{o.lr, slot.decay, slot.Steps + 1, slot.position, p.DType(), p})
 	})
 	slot.Steps++
 }

@@ -148,6 +148,7 @@ func (e exercise) optimizers() {
 		tensortest.Run(e.t, tensor.CPU(), func(s *tensor.Scope) {
 			params := []*tensor.Param{tensortest.Param(e.t, tensor.Ones(s, weights, 4, 4)), tensortest.Param(e.t, tensor.Ones(s, weights, 4))}
 			for _, o := range []*optim.Optimizer{
+				optim.New(optim.Rule{Apply: func(optim.Update) {}}, params, 0.1),
 				optim.AdamW(params, 0.1), optim.AdamW8bit(params, 0.1), optim.SGD(params, 0.1),
 				optim.SGD(params, 0.1, optim.Momentum(0.9)), optim.SGD(params, 0.1, optim.Momentum(0.9), optim.Nesterov()),
 			} {
