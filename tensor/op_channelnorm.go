@@ -111,12 +111,9 @@ func (n channelNorm) forEachChannel(t *Tensor) *Tensor {
 func (n channelNorm) apply(c call, t, weight, bias, mean, variance *Tensor) (_, _, _ *Tensor) {
 	d := c.record(n.backward, t, weight, bias)
 	x := n.view(t)
-	if !n.given {
-		mean, variance = n.moments(x, n.members)
-	}
-	centre := n.forEachChannel(mean)
 	inverse, scale := c.empty(n.wide, n.sets, n.channels), c.empty(n.wide, n.sets, n.channels)
-	c.launch(kernels.ChannelScale.With("eps", n.eps), inverse, scale, n.forEachChannel(variance), n.vector(c.Scope, weight, 1))
+	mean, variance = n.measure(x, n.vector(c.Scope, weight, 1), mean, variance, inverse, scale)
+	centre := n.forEachChannel(mean)
 	shift := n.vector(c.Scope, bias, 0)
 	normalise := func() *Tensor {
 		y := c.allocate(t.dtype, n.dense, -1)
@@ -130,6 +127,22 @@ func (n channelNorm) apply(c call, t, weight, bias, mean, variance *Tensor) (_, 
 		return d.output(d.recomputable(normalise)), mean, variance
 	}
 	return d.output(normalise()), mean, variance
+}
+
+// measure returns the statistics, which it finds unless they are given, and fills inverse and scale from them.
+func (n channelNorm) measure(x, weight, mean, variance, inverse, scale *Tensor) (_, _ *Tensor) {
+	frame := x.scope.temporaries()
+	defer frame.end()
+	switch {
+	case n.perItem:
+		mean, variance = n.moments(x, n.members).merge(kernels.MergeMoments(false))
+		fallthrough
+	case n.given:
+		x.scope.launch(kernels.ChannelScale.With("eps", n.eps), inverse, scale, n.forEachChannel(variance), weight)
+	default:
+		mean, variance = n.moments(x, 1).merge(kernels.MergeMoments(true).With("eps", n.eps), inverse.Squeeze(0), scale.Squeeze(0), weight)
+	}
+	return frame.keep(mean), frame.keep(variance)
 }
 
 func (n channelNorm) backward(b *backprop) {
@@ -169,14 +182,18 @@ func (n channelNorm) backward(b *backprop) {
 func (n channelNorm) sumsBackward(b *backprop, input, grad, mean, inverse, scale *Tensor) (slope, offset *Tensor) {
 	frame := b.temporaries()
 	defer frame.end()
-	totals, dots := n.gradSums(n.view(input), n.view(grad), n.broadcast(mean))
-	slope, offset, dweight := b.emptyLike(scale, n.wide), b.emptyLike(scale, n.wide), b.emptyLike(scale, n.wide)
-	args := []*Tensor{slope, offset, dweight, totals, dots, inverse, scale}
-	for i, t := range args {
-		args[i] = t.View(n.sets, n.groups, n.members)
+	sums, shape := n.gradSums(n.view(input), n.view(grad), n.broadcast(mean)), []int{n.sets * n.groups}
+	if n.members > 1 {
+		parts := sums
+		sums, shape = b.empty(n.wide, 2, shape[0], n.members), append(shape, n.members)
+		b.launch(kernels.SumAlong(false), sums.View(2, n.sets*n.channels), parts)
 	}
-	b.launch(kernels.MomentsGrad.With("count", float64(max(n.count, 1))), args...)
-	for i, terms := range []*Tensor{dweight, totals} {
+	each := func() *Tensor { return b.emptyLike(scale, n.wide) }
+	slope, offset, dweight, dbias := each(), each(), each(), each()
+	b.launch(kernels.MomentsGrad(n.members == 1).With("count", float64(max(n.count, 1))),
+		slope.View(shape...), offset.View(shape...), dweight.View(shape...), dbias.View(shape...),
+		sums.Select(0, 0), sums.Select(0, 1), inverse.View(shape...), scale.View(shape...))
+	for i, terms := range []*Tensor{dweight, dbias} {
 		if n.sets == 1 {
 			b.give(1+i, terms.View(n.channels))
 		} else if b.needs(1 + i) {

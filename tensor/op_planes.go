@@ -5,6 +5,7 @@ import (
 
 	"github.com/slate/slate/internal/kernels"
 	"github.com/slate/slate/internal/layout"
+	"github.com/slate/slate/kernel"
 )
 
 // planes is how the kernels of a batch norm or a group norm see a batch [N, C, ...], and sum its channels.
@@ -113,49 +114,52 @@ func (p planes) sumParts(x *Tensor, launch func(first, second *Tensor, cut func(
 	return results.View(2, -1, p.sets*p.channels).T(), run
 }
 
-// moments returns the mean and the variance of each group of so many neighbouring channels, for each set, as vectors.
-func (p planes) moments(x *Tensor, members int) (mean, variance *Tensor) {
+// partMoments are the means and the variances, [rows, parts], of the parts of some rows. The first
+// so many parts each hold one share of a row's elements, and the rest another.
+type partMoments struct {
+	means, variances *Tensor
+	whole            int
+	share, lastShare float64
+}
+
+// moments returns the moments of parts of each group of so many neighbouring channels, with a row for each group of each set.
+func (p planes) moments(x *Tensor, members int) partMoments {
 	s := x.scope
 	if x.l.Len() == 0 {
-		groups := p.sets * p.channels / members
-		return Zeros(s, wide(x.dtype), groups), Zeros(s, wide(x.dtype), groups)
+		zeros := Zeros(s, wide(x.dtype), p.sets*p.channels/members, 1)
+		return partMoments{means: zeros, variances: zeros}
 	}
-	frame := s.temporaries()
-	defer frame.end()
 	parts, run := p.sumParts(x, func(means, variances *Tensor, cut func(*Tensor) *Tensor) {
 		terms := cut(x)
 		s.launch(kernels.PartMoments(p.channelsLast), means, variances, terms, terms.Select(3, 0))
 	})
 	length, blocks := p.l.Sizes[2], p.l.Sizes[0]/p.sets
 	count := float64(length * blocks)
-	mean, variance = mergeMoments(parts.Select(0, 0), parts.Select(0, 1), length/run*blocks, float64(run)/count, float64(length%run)/count)
+	m := partMoments{parts.Select(0, 0), parts.Select(0, 1), length / run * blocks, float64(run) / count, float64(length%run) / count}
 	if members > 1 {
-		mean, variance = mergeMoments(mean.View(-1, members), variance.View(-1, members), members, 1/float64(members), 0)
+		mean, variance := m.merge(kernels.MergeMoments(false))
+		m = partMoments{mean.View(-1, members), variance.View(-1, members), members, 1 / float64(members), 0}
 	}
-	return frame.keep(mean), frame.keep(variance)
+	return m
 }
 
-// mergeMoments returns the moments of each row from those of its parts, of which
-// the first so many each hold one share of its elements, and the rest another.
-func mergeMoments(means, variances *Tensor, whole int, share, lastShare float64) (mean, variance *Tensor) {
-	s := means.scope
-	mean, variance = s.empty(means.dtype, means.Size(0)), s.empty(means.dtype, means.Size(0))
-	k := kernels.MergeMoments.WithInt("whole", int64(whole)).With("share", share).With("lastShare", lastShare)
-	s.launch(k, mean, variance, means, variances, means.Select(1, 0))
+// merge returns the moments of each row, from a variant of the kernel and the further tensors that it takes.
+func (m partMoments) merge(k *kernel.Kernel, more ...*Tensor) (mean, variance *Tensor) {
+	s, rows := m.means.scope, m.means.Size(0)
+	mean, variance = s.empty(m.means.dtype, rows), s.empty(m.means.dtype, rows)
+	k = k.WithInt("whole", int64(m.whole)).With("share", m.share).With("lastShare", m.lastShare)
+	s.launch(k, append([]*Tensor{mean, variance, m.means, m.variances, m.means.Select(1, 0)}, more...)...)
 	return mean, variance
 }
 
-// gradSums returns the sums of g and of g·(x - mean), each [sets, channels].
-func (p planes) gradSums(x, g, mean *Tensor) (totals, dots *Tensor) {
+// gradSums returns the sums of g and of g·(x - mean) over parts of each channel, as [2, sets·channels, parts].
+func (p planes) gradSums(x, g, mean *Tensor) *Tensor {
 	s := x.scope
-	sums := s.empty(mean.dtype, 2, p.sets, p.channels)
 	if x.l.Len() == 0 {
-		sums.fill(0)
-	} else {
-		parts, _ := p.sumParts(x, func(totals, dots *Tensor, cut func(*Tensor) *Tensor) {
-			s.launch(kernels.PartGradSums(p.channelsLast), totals, dots, cut(x), cut(g), mean)
-		})
-		s.launch(kernels.SumAlong(false), sums.View(2, -1), parts)
+		return Zeros(s, mean.dtype, 2, p.sets*p.channels, 1)
 	}
-	return sums.Select(0, 0), sums.Select(0, 1)
+	parts, _ := p.sumParts(x, func(totals, dots *Tensor, cut func(*Tensor) *Tensor) {
+		s.launch(kernels.PartGradSums(p.channelsLast), totals, dots, cut(x), cut(g), mean)
+	})
+	return parts
 }

@@ -123,51 +123,71 @@ var PartGradSums = variants("part_grad_sums", func(k *kernel.Builder, channelsLa
 	})
 })
 
-// MergeMoments takes the mean and the variance of each row, those of its parts, and the mean of its first part.
-// The parts before the integer "whole" each hold the scalar "share" of the row, and the others "lastShare".
-var MergeMoments = kernel.New("merge_moments", func(k *kernel.Builder) {
+// MergeMoments takes the mean and the variance of each row, those of its parts, and the mean of its first part. The parts
+// before the integer "whole" each hold the scalar "share" of the row, and the others "lastShare". The variant that scales goes
+// on to do what [ChannelScale] does, and takes inverse, scale and weight too.
+var MergeMoments = variants("merge_moments", func(k *kernel.Builder, scales bool) {
 	mean, variance := k.Tensor("mean", "rows"), k.Tensor("variance", "rows")
 	means, variances, first := k.Tensor("means", "rows", "parts"), k.Tensor("variances", "rows", "parts"), k.Tensor("first", "rows")
 	whole, share, lastShare := k.IntScalar("whole"), k.Scalar("share"), k.Scalar("lastShare")
-	weight := func(p kernel.Range) kernel.Value { return k.Where(p.Iota().Lt(whole), share, lastShare) }
 	r := k.Grid("rows")
 	pivot := first.Load(r)
-	centre := pivot.Add(k.Sum("parts", func(p kernel.Range) kernel.Value { return means.Load(r, p).Sub(pivot).Mul(weight(p)) }))
-	spread := k.Sum("parts", func(p kernel.Range) kernel.Value {
-		return means.Load(r, p).Sub(centre).Square().Add(variances.Load(r, p)).Mul(weight(p))
+	var shift, squares kernel.Value
+	k.Tiles("parts", func(p kernel.Range) {
+		d, weight := means.Load(r, p).Sub(pivot), k.Where(p.Iota().Lt(whole), share, lastShare)
+		shift, squares = d.Mul(weight).Sum(), d.Square().Add(variances.Load(r, p)).Mul(weight).Sum()
 	})
-	mean.Store(centre, r)
-	variance.Store(spread, r)
+	spread := squares.Sub(shift.Square()).MaximumScalar(0)
+	mean.Store(pivot.Add(shift), r)
+	if variance.Store(spread, r); scales {
+		storeScale(k, k.Tensor("inverse", "rows"), k.Tensor("scale", "rows"), spread, k.Tensor("weight", "rows").Load(r), r)
+	}
 })
 
 // ChannelScale takes inverse, which is 1/√(variance + eps), and scale, which is that times weight; then variance and weight.
 var ChannelScale = kernel.New("channel_scale", func(k *kernel.Builder) {
 	inverse, scale, variance, weight := perChannel(k, "inverse"), perChannel(k, "scale"), perChannel(k, "variance"), k.Tensor("weight", "channels")
-	b, eps := k.Grid("blocks"), k.Scalar("eps")
-	k.Tiles("channels", func(c kernel.Range) {
-		factor, w := variance.Load(b, c).Add(eps).Rsqrt(), weight.Load(c)
-		inverse.Store(factor, b, c)
-		scale.Store(factor.Mul(w), b, c)
-	})
+	b := k.Grid("blocks")
+	k.Tiles("channels", func(c kernel.Range) { storeScale(k, inverse, scale, variance.Load(b, c), weight.Load(c), b, c) })
 })
 
-// MomentsGrad finds the slope and the offset of [ChannelAffineGrad], and the gradient of the weight, from the sums of
-// [PartGradSums] and the results of [ChannelScale]. Each is [blocks, groups, members]. A group has the scalar "count" elements.
-var MomentsGrad = kernel.New("moments_grad", func(k *kernel.Builder) {
-	declare := func(name string) kernel.Tensor { return k.Tensor(name, "blocks", "groups", "members") }
-	slope, offset, dweight := declare("slope"), declare("offset"), declare("dweight")
-	totals, dots, inverse, scale := declare("total"), declare("dot"), declare("inverse"), declare("scale")
-	b, g, share := k.Grid("blocks"), k.Grid("groups"), k.Scalar("count").Reciprocal().Neg()
-	var total, dot kernel.Value
+func storeScale(k *kernel.Builder, inverse, scale kernel.Tensor, variance, weight kernel.Value, at ...kernel.Index) {
+	factor := variance.Add(k.Scalar("eps")).Rsqrt()
+	inverse.Store(factor, at...)
+	scale.Store(factor.Mul(weight), at...)
+}
+
+// MomentsGrad finds the slope and the offset of [ChannelAffineGrad] and the gradients of the weight and the bias, from the sums of
+// [PartGradSums] and the results of [ChannelScale]. A group has the scalar "count" elements. All are [groups, members],
+// unless the variant is for single channels: then the sums are [groups, parts], and the others [groups].
+var MomentsGrad = variants("moments_grad", func(k *kernel.Builder, single bool) {
+	dims := []string{"groups", "members"}
+	if single {
+		dims = dims[:1]
+	}
+	slope, offset, dweight, dbias := k.Tensor("slope", dims...), k.Tensor("offset", dims...), k.Tensor("dweight", dims...), k.Tensor("dbias", dims...)
+	totals, dots := k.Tensor("total", "groups", "members"), k.Tensor("dot", "groups", "members")
+	inverse, scale := k.Tensor("inverse", dims...), k.Tensor("scale", dims...)
+	g, share := k.Grid("groups"), k.Scalar("count").Reciprocal().Neg()
+	var total, dot kernel.Value // of the group
+	store := func(weight, ownTotal, ownDot kernel.Value, at ...kernel.Index) {
+		factor := inverse.Load(at...)
+		slope.Store(dot.Mul(weight).Mul(factor).Mul(factor), at...)
+		offset.Store(total.Mul(weight), at...)
+		dweight.Store(ownDot.Mul(factor), at...)
+		dbias.Store(ownTotal, at...)
+	}
 	k.Tiles("members", func(m kernel.Range) {
-		total, dot = totals.Load(b, g, m).Mul(scale.Load(b, g, m)).Sum(), dots.Load(b, g, m).Mul(scale.Load(b, g, m)).Sum()
+		if total, dot = totals.Load(g, m), dots.Load(g, m); !single {
+			total, dot = total.Mul(scale.Load(g, m)), dot.Mul(scale.Load(g, m))
+		}
+		total, dot = total.Sum(), dot.Sum()
 	})
-	k.Tiles("members", func(m kernel.Range) {
-		factor, own := inverse.Load(b, g, m), dots.Load(b, g, m)
-		slope.Store(dot.Mul(share).Mul(factor).Mul(factor), b, g, m)
-		offset.Store(total.Mul(share), b, g, m)
-		dweight.Store(own.Mul(factor), b, g, m)
-	})
+	if single {
+		store(share.Mul(scale.Load(g)), total, dot, g)
+		return
+	}
+	k.Tiles("members", func(m kernel.Range) { store(share, totals.Load(g, m), dots.Load(g, m), g, m) })
 })
 
 // TrackMoments takes a running mean and variance, a count of batches if they are counted, and the mean and the variance

@@ -124,7 +124,7 @@ func (e exercise) layers() {
 		defer p.Release()
 	}
 	for _, x := range []*tensor.Tensor{e.x(2, 16, 4), e.x(2, 4, 16).T()} {
-		e.backward(norm.Forward(x).MaxPool1d(2).AvgPool1d(2))
+		e.backward(norm.Forward(x).GroupNorm(2, nil, nil, 0).MaxPool1d(2).AvgPool1d(2))
 	}
 }
 
