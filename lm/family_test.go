@@ -39,6 +39,7 @@ func (c *sketch) Build(s *tensor.Scope, opts ...nn.Option) Network {
 		tokens:    tokens,
 		positions: nn.NewEmbedding(s, nil, c.Positions, c.Width, opts...),
 		attention: nn.NewAttention(s, nil, c.Width, c.Heads, c.Heads, nil, opts...),
+		dropout:   nn.NewDropout(tensor.NewGenerator(1), 0.5),
 		output:    &nn.Linear{Weight: tokens.Weight},
 	}
 }
@@ -47,12 +48,13 @@ type sketchLayers struct {
 	tokens    *nn.Embedding `slate:"model.embed_tokens"`
 	positions *nn.Embedding `slate:"model.embed_positions"`
 	attention *nn.Attention `slate:"model.self_attn"`
-	output    *nn.Linear    `slate:"lm_head"`
+	dropout   *nn.Dropout
+	output    *nn.Linear `slate:"lm_head"`
 }
 
 func (m *sketchLayers) Hidden(ids *tensor.Tensor, pass Pass) *tensor.Tensor {
 	x := m.tokens.Forward(ids).Add(m.positions.Forward(pass.Positions()))
-	return x.Add(m.attention.Apply(x, pass.Attention(0)))
+	return x.Add(m.dropout.Forward(m.attention.Apply(x, pass.Attention(0))))
 }
 
 func (m *sketchLayers) Output() nn.Layer { return m.output }
@@ -79,12 +81,14 @@ func TestAFamilyOfOnesOwn(t *testing.T) {
 		m := loaded(t, again, Device(d))
 		text := append([]int64{5, 6}, idsOf(t, m.Continue(t.Context(), []int64{5, 6}))...)
 		testenv.Check(t, tensor.Run(d, func(s *tensor.Scope) error {
-			logits := m.Logits(tensor.FromSlice(s, text[:12], 1, -1)).Select(0, 0)
-			if want := tensor.ToSlice[int64](logits.ArgMax(-1))[1:]; !slices.Equal(text[2:], want) {
-				t.Errorf("it writes %v, want %v", text[2:], want)
-			}
-			want := nn.CrossEntropy(tensor.Cat(0, logits.Slice(0, 0, 3), logits), tensor.FromSlice(s, slices.Concat(text[1:4], text[1:])))
-			tensortest.Same(t, "the loss", m.Loss(s, Example{IDs: text[:4]}, Example{IDs: text}), want, 1e-5)
+			s.Eval(func() {
+				logits := m.Logits(tensor.FromSlice(s, text[:12], 1, -1)).Select(0, 0)
+				if want := tensor.ToSlice[int64](logits.ArgMax(-1))[1:]; !slices.Equal(text[2:], want) {
+					t.Errorf("it writes %v, want %v", text[2:], want)
+				}
+				want := nn.CrossEntropy(tensor.Cat(0, logits.Slice(0, 0, 3), logits), tensor.FromSlice(s, slices.Concat(text[1:4], text[1:])))
+				tensortest.Same(t, "the loss", m.Loss(s, Example{IDs: text[:4]}, Example{IDs: text}), want, 1e-5)
+			})
 			return nil
 		}))
 	})

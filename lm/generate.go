@@ -74,21 +74,25 @@ func (m *Model) Reply(ctx context.Context, c chat.Chat, opts ...GenerateOption) 
 	if err != nil {
 		return failure(err)
 	}
-	return m.Continue(ctx, prompt, append(slices.Clip(opts), StopAt(m.template.Stops()...))...)
+	return m.Continue(ctx, prompt, append(slices.Clip(opts), StopAt(m.template.Stops()...), func(g *generation) { g.Answer = true })...)
 }
 
 // Continue is [Model.Generate] for a prompt of token ids.
 func (m *Model) Continue(ctx context.Context, prompt []int64, opts ...GenerateOption) iter.Seq2[Token, error] {
 	return func(yield func(Token, error) bool) {
 		o, err := m.options(len(prompt), opts)
-		wanted := true
+		wanted, inLoop := true, false
 		if err == nil {
 			err = tensor.Run(m.device, func(s *tensor.Scope) error {
 				return generate.Tokens(ctx, s, m.decoder, m.origin.Tokenizer, prompt, o, func(t generate.Token) bool {
-					wanted = yield(Token(t), nil)
+					inLoop = true
+					wanted, inLoop = yield(Token(t), nil), false
 					return wanted
 				})
 			})
+		}
+		if inLoop {
+			panic(err) // the caller's loop misused a tensor, which is for its own scope to catch
 		}
 		if err != nil && wanted {
 			yield(Token{}, err)

@@ -57,6 +57,14 @@ func idsOf(t *testing.T, tokens iter.Seq2[Token, error]) (ids []int64) {
 	return ids
 }
 
+func textsOf(t *testing.T, tokens iter.Seq2[Token, error]) (texts []string) {
+	for token, err := range tokens {
+		testenv.Check(t, err)
+		texts = append(texts, token.Text)
+	}
+	return texts
+}
+
 func errorOf(tokens iter.Seq2[Token, error]) (last error) {
 	for _, err := range tokens {
 		last = err
@@ -115,7 +123,16 @@ func TestHowAGenerationEnds(t *testing.T) {
 		t.Errorf("a model of 8 positions wrote %v after 3 tokens", got)
 	}
 
-	var err error
+	err := tensor.Run(tensor.CPU(), func(s *tensor.Scope) error {
+		for range m.Generate(ctx, "a") {
+			tensor.Scalar(s, 1.0).View(2)
+		}
+		return nil
+	})
+	if !errors.Is(err, tensor.ErrShape) {
+		t.Errorf("a misuse in the loop gives its scope %v", err)
+	}
+
 	for _, err = range m.Generate(ctx, "a") {
 		m.Release()
 	}
@@ -155,13 +172,25 @@ func TestAModelLearnsAnAnswerAndIsSaved(t *testing.T) {
 	}
 	dir := filepath.Join(t.TempDir(), "tuned")
 	testenv.Check(t, errors.Join(m.Save(dir), m.Save(dir)))
-	var parts []string
-	for token, err := range loaded(t, dir, DType(dtype.BFloat16)).Reply(t.Context(), question) {
-		testenv.Check(t, err)
-		parts = append(parts, token.Text)
-	}
+	parts := textsOf(t, loaded(t, dir, DType(dtype.BFloat16)).Reply(t.Context(), question))
 	if want := []string{"L", "", "ó", "w", ""}; !slices.Equal(parts, want) {
 		t.Errorf("it answers %q, want %q", parts, want)
+	}
+}
+
+func TestAnAnswerLacksTheSpaceBeforeItsFirstWord(t *testing.T) {
+	dir := saved(t, strings.Replace(smallLlama, "270", "1", 1), "{{ messages[0].content }}")
+	const oneWord = `{"pre_tokenizer": {"type": "Metaspace", "replacement": "▁"}, "decoder": {"type": "Metaspace", "replacement": "▁"},
+		"model": {"type": "BPE", "ignore_merges": true, "merges": [], "vocab": {"▁ho": 0}}}`
+	testenv.Check(t, errors.Join(os.WriteFile(filepath.Join(dir, "tokenizer.json"), []byte(oneWord), 0o666), os.Remove(filepath.Join(dir, "tokenizer_config.json"))))
+	m := loaded(t, dir)
+	for want, tokens := range map[string]iter.Seq2[Token, error]{
+		" ho ho": m.Generate(t.Context(), "ho", MaxTokens(2)),
+		"ho ho":  m.Reply(t.Context(), chat.Chat{Messages: []chat.Message{{Role: chat.User, Content: "ho"}}}, MaxTokens(2)),
+	} {
+		if got := strings.Join(textsOf(t, tokens), ""); got != want {
+			t.Errorf("it writes %q, want %q", got, want)
+		}
 	}
 }
 

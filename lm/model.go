@@ -39,7 +39,7 @@ type Example struct {
 }
 
 // Loss returns the mean cross-entropy of all the labels of some examples, each predicted from the ids before it in its own example.
-// The examples may differ in length: they run end to end, with no padding. No dropout acts, and the logits never exist whole.
+// The examples may differ in length: they run end to end, with no padding. The logits never exist whole, and the dropout in the config does not act.
 // With no label to learn, the loss is 0.
 func (m *Model) Loss(s *tensor.Scope, examples ...Example) *tensor.Tensor {
 	var ids, targets []int64

@@ -3,6 +3,7 @@ package arch
 import (
 	"fmt"
 	"maps"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -60,6 +61,20 @@ func TestPackedSequencesLearnAsTheyDoApart(t *testing.T) {
 		want := results(tensor.Stack(0, losses...).Sum())
 		got := results(m.PackedLoss(s, ids, targets, 14, Pass{Lengths: lengths, Checkpoint: true}))
 		tensortest.Same(t, "the gradients and the loss", tensor.Cat(0, got...), tensor.Cat(0, want...), 1e-4)
+	})
+}
+
+func TestACappedLossRunsInPieces(t *testing.T) {
+	c := testenv.Must(Parse([]byte(`{"model_type": "gemma2", "final_logit_softcapping": 0.5, ` + smallKeys + "}")))
+	tensortest.Scopes(t, func(t *testing.T, s *tensor.Scope) {
+		m := New(s, c, 1, dtype.Float32, nn.Normal(tensor.NewGenerator(1), 0.3))
+		defer m.Release()
+		hidden := tensortest.Normal(s, rand.New(rand.NewPCG(1, 2)), dtype.Float32, 3, 400, c.Width).RequireGrad()
+		targets := hidden.Detach().ArgMax(-1)
+		got, want := m.crossEntropy(hidden, targets, 1200), nn.CrossEntropy(m.Logits(hidden), targets)
+		tensortest.Same(t, "the loss", got, want, 1e-5)
+		tensortest.Must(t, got.Sub(want).MulScalar(1200).Backward())
+		tensortest.Same(t, "the difference of the gradients", hidden.Grad(), tensor.ZerosLike(hidden), 1e-5)
 	})
 }
 

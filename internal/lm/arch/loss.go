@@ -58,8 +58,11 @@ func (d *Decoder) crossEntropy(hidden, targets *tensor.Tensor, count int) *tenso
 	if output, ok := d.Output().(*nn.Linear); ok {
 		return nn.LinearCrossEntropy(output, hidden, targets, tensor.MeanOver(count))
 	}
-	const pieceLogits = 1 << 26
-	s, rows, piece := hidden.Scope(), targets.Numel(), max(pieceLogits/d.Config.Vocab, 1)
+	// Each piece rewrites the layer's whole gradient, so it needs enough rows for the arithmetic to outweigh that.
+	s, rows, piece := hidden.Scope(), targets.Numel(), 1024
+	if s.Device().IsCPU() {
+		piece = 256
+	}
 	hidden, targets = hidden.Reshape(rows, -1), targets.Reshape(rows)
 	var losses []*tensor.Tensor
 	for first := 0; first < rows; first += piece {

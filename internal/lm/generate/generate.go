@@ -18,6 +18,7 @@ import (
 type Options struct {
 	Tokens int     // the most to generate
 	Stop   []int64 // any of these ends the text, and is no part of it
+	Answer bool    // the text is one of its own, so it lacks the space that SentencePiece puts before a first word
 	Sampling
 }
 
@@ -60,6 +61,9 @@ func Tokens(ctx context.Context, s *tensor.Scope, m *arch.Decoder, tok *tokenize
 		return errors.New("the prompt has no tokens")
 	}
 	text, choose, ids := tok.NewStream(), newSampler(o.Sampling), slices.Clone(prompt)
+	if o.Answer {
+		text.FromStart()
+	}
 	return s.Do(func() error {
 		cache := m.NewCache(s, 1, len(prompt)+o.Tokens-1)
 		for n := 1; n <= o.Tokens; n++ {
@@ -111,21 +115,21 @@ func nextLogits(ctx context.Context, s *tensor.Scope, m *arch.Decoder, cache *ar
 			return nil, err
 		}
 		before := cache.Len()
-		err := s.Do(func() error {
-			s.NoGrad(func() {
-				hidden := m.Hidden(tensor.FromSlice(s, part, 1, len(part)), arch.Pass{Cache: cache})
-				if cache.Len() == len(ids) {
-					logits = tensor.ToSlice[float32](m.Logits(hidden.Select(1, -1)))
-				}
-			})
-			return nil
-		})
-		if err != nil {
-			return nil, err
-		}
+		s.Eval(func() { s.NoGrad(func() { logits = read(s, m, cache, part, before+len(part) == len(ids)) }) })
 		if cache.Len() != before+len(part) {
 			return nil, errors.New("the model's first layer did not add the tokens that it read to its cache")
 		}
 	}
 	return logits, nil
+}
+
+// read adds ids to the cache, and returns the logits after them if they are wanted.
+func read(s *tensor.Scope, m *arch.Decoder, cache *arch.Cache, ids []int64, wanted bool) (logits []float32) {
+	s.Nest(func() *tensor.Tensor {
+		if hidden := m.Hidden(tensor.FromSlice(s, ids, 1, len(ids)), arch.Pass{Cache: cache}); wanted {
+			logits = tensor.ToSlice[float32](m.Logits(hidden.Select(1, -1)))
+		}
+		return nil
+	})
+	return logits
 }

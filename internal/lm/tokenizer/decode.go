@@ -9,13 +9,9 @@ import (
 // Decode returns the text of ids, special tokens included, as valid UTF-8.
 func (t *Tokenizer) Decode(ids []int64) string {
 	var text strings.Builder
-	stream := t.NewStream()
-	for i, id := range ids {
-		part := stream.Next(id)
-		if i == 0 && t.trimFirst != nil {
-			part = t.trimFirst(part)
-		}
-		text.WriteString(part)
+	stream := t.NewStream().FromStart()
+	for _, id := range ids {
+		text.WriteString(stream.Next(id))
 	}
 	text.WriteString(stream.Flush())
 	return text.String()
@@ -24,20 +20,27 @@ func (t *Tokenizer) Decode(ids []int64) string {
 // Stream decodes ids one at a time. A token may end inside a character,
 // so it holds back bytes until their character is complete.
 type Stream struct {
-	tokens []string
-	held   []byte
+	tok     *Tokenizer
+	held    []byte
+	atStart bool
 }
 
 // NewStream starts decoding what continues a text, so unlike Decode it keeps the space before a first word.
-func (t *Tokenizer) NewStream() *Stream { return &Stream{tokens: t.tokens} }
+func (t *Tokenizer) NewStream() *Stream { return &Stream{tok: t} }
+
+// FromStart makes the next id the first of a text, and returns s.
+func (s *Stream) FromStart() *Stream {
+	s.atStart = true
+	return s
+}
 
 // Next returns the text that id completes. An id outside the vocabulary adds nothing, since
 // a model's vocabulary may be the larger. Bytes that cannot be UTF-8 become U+FFFD.
 func (s *Stream) Next(id int64) string {
-	if id < 0 || id >= int64(len(s.tokens)) {
+	if id < 0 || id >= int64(s.tok.Size()) {
 		return ""
 	}
-	rest := append(s.held, s.tokens[id]...)
+	rest := append(s.held, s.tok.tokens[id]...)
 	var text []byte
 	for utf8.FullRune(rest) {
 		r, size := utf8.DecodeRune(rest)
@@ -48,7 +51,10 @@ func (s *Stream) Next(id int64) string {
 		text = utf8.AppendRune(text, r)
 		rest = rest[size:]
 	}
-	s.held = rest
+	first := s.atStart
+	if s.held, s.atStart = rest, false; first && s.tok.trimFirst != nil {
+		return s.tok.trimFirst(string(text))
+	}
 	return string(text)
 }
 
