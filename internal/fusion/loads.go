@@ -41,8 +41,12 @@ func (t *tracer) planLoads() *Plan {
 	}
 	leaves, inner := t.reached()
 	first := t.unready(leaves)
+	var kept []int
 	if first == nil && inner != nil {
-		first, _ = t.cut(leaves, inner, func(v int) bool { return t.Values[v].is(Live) })
+		kept, _ = t.cut(leaves, inner, func(v int) bool { return t.Values[v].is(Live) })
+		if slices.ContainsFunc(kept, func(v int) bool { return !t.loadedOnce(v) }) {
+			first = kept
+		}
 	}
 	switch {
 	case first != nil:
@@ -50,7 +54,21 @@ func (t *tracer) planLoads() *Plan {
 	case inner == nil:
 		return t.planAlone()
 	}
-	return t.emitAround(replacements)
+	return t.emitAround(replacements, kept)
+}
+
+// loadedOnce reports whether the root itself loads each element of v exactly once, and so can store it there.
+func (t *tracer) loadedOnce(v int) bool {
+	root, loads := &t.Ops[0], 0
+	p := root.Form.Program
+	for i := range p.Instrs {
+		if in := &p.Instrs[i]; in.Op == ir.OpLoad && root.Operands[in.Ref].In == v {
+			if loads++; in.Mask != ir.None || !p.OwnsElement(in) || !root.Form.Layouts[in.Ref].Covers(t.Values[v].Length) {
+				return false
+			}
+		}
+	}
+	return loads == 1 && len(t.elements[v]) == 1 && !p.Checked
 }
 
 // checksIndices reports whether x, in place of the loads of a tensor, would find each computed index that is out of range.
@@ -74,7 +92,8 @@ func (x *term) loadsAlong(dim int, seen map[*term]bool) bool {
 }
 
 // emitAround copies the root, with the given terms in place of the loads of some tensors.
-func (t *tracer) emitAround(replacements []*term) *Plan {
+// Those that are of the kept values it also stores, after the other loads of their loop.
+func (t *tracer) emitAround(replacements []*term, kept []int) *Plan {
 	root := &t.Ops[0]
 	p := root.Form.Program
 	e := t.newEmitter(p.Name)
@@ -88,6 +107,7 @@ func (t *tracer) emitAround(replacements []*term) *Plan {
 	}
 	var copyBody func(body []ir.Value)
 	copyBody = func(body []ir.Value) {
+		var stores []ir.Instr
 		for _, v := range body {
 			in := *p.At(v)
 			if in.Args, in.Index = follow(in.Args), follow(in.Index); in.Mask != ir.None {
@@ -102,6 +122,10 @@ func (t *tracer) emitAround(replacements []*term) *Plan {
 				tensor, o := &p.Tensors[in.Ref], root.Operands[in.Ref]
 				if e.name = tensor.Name; replacements[in.Ref] != nil {
 					moved[v] = e.replace(&in, tensor.Dims, replacements[in.Ref])
+					if slices.Contains(kept, o.In) {
+						ref := e.tensor(o.In, &root.Form.Layouts[in.Ref], tensor.Dims)
+						stores = append(stores, ir.Instr{Op: ir.OpStore, Ref: ref, Index: in.Index, Args: []ir.Value{moved[v]}, Mask: ir.None})
+					}
 					continue
 				}
 				value := o.Out
@@ -113,6 +137,9 @@ func (t *tracer) emitAround(replacements []*term) *Plan {
 			if moved[v] = e.asm.Add(in); in.Op.IsLoop() {
 				e.asm.Within(moved[v], func() { copyBody(p.At(v).Body) })
 			}
+		}
+		for _, store := range stores {
+			e.asm.Add(store)
 		}
 	}
 	copyBody(p.Body)

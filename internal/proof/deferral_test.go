@@ -12,6 +12,7 @@ import (
 	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/tensortest"
 	"github.com/slate/slate/internal/testenv"
+	"github.com/slate/slate/nn"
 	"github.com/slate/slate/tensor"
 )
 
@@ -80,6 +81,7 @@ type script struct {
 	shape  []int
 	pool   []*T // of that shape, with any strides
 	params []*tensor.Param
+	norm   *nn.BatchNorm
 	leaf   *T
 	reads  []read
 }
@@ -95,8 +97,11 @@ func runScript(t *testing.T, d tensor.Device, seed uint64, misbehave bool, opts 
 		c.shape = oneOf(c, []int{2, 3, 8}, []int{2, 2, 64}, []int{3, 1, 4}, []int{1, 4, 32}, []int{2, 3, 8}, []int{2, 1, 2 * 1200})
 		width := c.shape[2]
 		c.params = []*tensor.Param{tensor.NewParam(c.normal(width)), tensor.NewParam(c.normal(8, width).MulScalar(1 / math.Sqrt(float64(width))))}
-		defer c.params[0].Release()
-		defer c.params[1].Release()
+		c.norm = nn.NewBatchNorm(s, width)
+		c.norm.Eps, c.params = 0.1, append(c.params, nn.Params(c.norm)...)
+		for _, p := range c.params {
+			defer p.Release()
+		}
 		c.leaf = c.normal(c.shape...).RequireGrad()
 		for range 2 {
 			if err := s.Do(c.step); err != nil {
@@ -142,7 +147,9 @@ func (c *script) step() error {
 			c.s.Update(p, func(w *T) { w.SubInPlace(g.Clamp(-1, 1).MulScalar(0.1)) })
 			c.read("a gradient", g)
 		}
-		p.ZeroGrad()
+		if p.ZeroGrad(); p.IsBuffer() {
+			c.read("a running statistic", p.Value(c.s))
+		}
 	}
 	c.read("the leaf's gradient", c.leaf.Grad())
 	for range c.IntN(4) {
@@ -196,6 +203,9 @@ func (c *script) compute(x *T) *T {
 		func() *T { return x.RMSNorm(weight(), 0.1) },
 		func() *T { return x.LayerNorm(nil, nil, 0.1) },
 		func() *T { return tensor.SwiGLU(x, y).Tanh() },
+		func() *T { return c.layer(x, y) },
+		func() *T { return c.layer(x, y) },
+		func() *T { return c.layer(x, y) },
 		func() *T { return x.Dropout(0.25, c.g) },
 		func() *T { return x.Triu(c.IntN(2)).Add(c.normal(c.shape[2]).To(x.DType())) },
 		func() *T { return x.CumSum(1).Tanh() },
@@ -215,6 +225,24 @@ func (c *script) compute(x *T) *T {
 			return x.Linear(w, nil).Tanh().MatMul(w)
 		},
 		func() *T { return tensor.Fuse(func(v ...*T) *T { return v[0].Mul(v[1]).Add(v[0]).Tanh() })(x, y) },
+	)()
+}
+
+// layer applies a layer whose channels are the last dimension or, now and then, the one before.
+func (c *script) layer(x, y *T) *T {
+	width := c.shape[2]
+	channelsLast := func(f func(*T) *T) func() *T { return func() *T { return f(x.T()).T() } }
+	return oneOf(c,
+		channelsLast(func(x *T) *T { return c.norm.Forward(x.To(dtype.Float32)).ReLUInPlace() }),
+		channelsLast(func(x *T) *T { return c.norm.Forward(x.To(dtype.Float32)).AddInPlace(y.T()).ReLUInPlace() }),
+		channelsLast(func(x *T) (y *T) {
+			c.s.Eval(func() { y = c.norm.Forward(x.To(dtype.Float32)) })
+			return y.Tanh()
+		}),
+		channelsLast(func(x *T) *T { return x.GroupNorm(2, nil, nil, 0.1).SiLU() }),
+		channelsLast(func(x *T) *T { return x.AvgPool1d(3, tensor.Stride(1), tensor.Padding(1)) }),
+		func() *T { y, _, _ := x.BatchNorm(nil, nil, 0.1); return y.ReLUInPlace() },
+		func() *T { return x.MaxPool1d(2).Interpolate(oneOf(c, tensor.Nearest, tensor.Bilinear), width) },
 	)()
 }
 
