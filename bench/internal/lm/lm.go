@@ -56,9 +56,10 @@ func (w Work) Args(steps int, more ...string) []string {
 
 // Step is a line of the command's log.
 type Step struct {
-	Loss, LR, MS  float64
-	PeakBytes     int64 `json:"peak_bytes"`
-	ReservedBytes int64 `json:"reserved_bytes"`
+	Loss, LR, MS    float64
+	TokensPerSecond float64 `json:"tokens_per_s"`
+	PeakBytes       int64   `json:"peak_bytes"`
+	ReservedBytes   int64   `json:"reserved_bytes"`
 }
 
 // Run is what one `slate train` did.

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math"
+	"sync/atomic"
 	"time"
 	"unsafe"
 
@@ -32,10 +33,19 @@ const (
 	choices files.Cache = "cublaslt"
 )
 
+var pauses atomic.Int32
+
+// PauseTuning gives each new product the library's first algorithm, until resume is called. It is for work whose shapes
+// keep changing, where timing the candidates would stall every step and never repay it.
+func PauseTuning() (resume func()) {
+	pauses.Add(1)
+	return func() { pauses.Add(-1) }
+}
+
 // choose sets p's algorithm: for a large product the fastest, and else the library's first.
 func (h *Handle) choose(p *plan, args arguments) error {
 	limit, key := 1, ""
-	if p.operations() >= minTunedOperations {
+	if p.operations() >= minTunedOperations && pauses.Load() == 0 {
 		key = fmt.Sprintf("%s%+v", h.identity, p.problem)
 		if h.recall(p, key) {
 			return nil

@@ -1,6 +1,7 @@
 package arch
 
 import (
+	"math/bits"
 	"slices"
 
 	"github.com/slate/slate/dtype"
@@ -31,16 +32,21 @@ func (d *Decoder) PackedLoss(s *tensor.Scope, ids, targets []int64, count int, p
 	})
 }
 
-// scored returns the targets that count, with their places. Some ignored ones round their number up, so that a device meets few shapes.
+// RoundSize rounds a number of tokens up to a multiple of 32, and a large one by less than a sixteenth, so that a device meets few shapes.
+func RoundSize(n int) int {
+	multiple := max(32, 1<<bits.Len(uint(n))>>5)
+	return (max(n, 1) + multiple - 1) / multiple * multiple
+}
+
+// scored returns the targets that count, with their places. Some ignored ones round their number up.
 func scored(targets []int64) (places, kept []int64) {
-	const multiple = 32
 	count := 0
 	for _, target := range targets {
 		if target != Ignore {
 			count++
 		}
 	}
-	spare := (max(count, 1)+multiple-1)/multiple*multiple - count
+	spare := RoundSize(count) - count
 	for place, target := range targets {
 		if target == Ignore {
 			if spare == 0 {

@@ -35,7 +35,7 @@ func Evaluate(ctx context.Context, o Options, c *console.Console) (score Score, 
 	}
 	t.introduceData()
 	err = tensor.Run(t.Device, func(s *tensor.Scope) (err error) {
-		t.s = s
+		defer t.enter(s)()
 		if t.model, err = t.origin.Build(s, t.length, t.footprint().weightType(), 0); err != nil {
 			return err
 		}

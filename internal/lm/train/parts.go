@@ -61,9 +61,6 @@ func (t *trainer) loss(batch data.Batch, count int, pass arch.Pass) *tensor.Tens
 	return t.model.PackedLoss(t.s, batch.Inputs, batch.Targets, max(count, 1), pass)
 }
 
-// gpuMultiple divides the number of tokens in a GPU's pass over examples, so that its products are aligned and their shapes repeat.
-const gpuMultiple = 64
-
 // filled adds tokens that count for nothing, where they spare the device a new shape.
 func (t *trainer) filled(b data.Batch) data.Batch {
 	longest, spare := slices.Max(b.Lengths), 0
@@ -72,7 +69,7 @@ func (t *trainer) filled(b data.Batch) data.Batch {
 	case b.Documents:
 		spare, *last = longest-*last, longest
 	case !t.Device.IsCPU():
-		spare = (gpuMultiple - len(b.Inputs)%gpuMultiple) % gpuMultiple
+		spare = arch.RoundSize(len(b.Inputs)) - len(b.Inputs)
 		for left := spare; left > 0; left -= longest { // a model may have no more positions
 			b.Lengths = append(b.Lengths, min(left, longest))
 		}

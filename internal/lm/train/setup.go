@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"github.com/slate/slate/dist"
+	"github.com/slate/slate/internal/cuda/cublas"
 	"github.com/slate/slate/internal/lm/console"
 	"github.com/slate/slate/internal/lm/data"
 	"github.com/slate/slate/internal/lm/model"
@@ -230,8 +231,16 @@ func (t *trainer) firstStep() int {
 	return t.Resume.Step
 }
 
+// enter gives the run its scope, and returns what to call at its end.
+func (t *trainer) enter(s *tensor.Scope) (leave func()) {
+	if t.s = s; t.sizesVary() {
+		return cublas.PauseTuning()
+	}
+	return func() {}
+}
+
 func (t *trainer) runIn(ctx context.Context, s *tensor.Scope) (err error) {
-	t.s = s
+	defer t.enter(s)()
 	if t.model, err = t.origin.Build(s, t.length+sampleTokens, t.footprint().weightType(), t.Seed); err != nil {
 		return err
 	}

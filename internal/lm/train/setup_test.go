@@ -3,6 +3,7 @@ package train
 import (
 	"fmt"
 	"math"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -119,5 +120,41 @@ func TestFineTuningOnTheCPUSplitsLongSteps(t *testing.T) {
 			tensortest.Must(t, r.close())
 		}
 		return nil
+	}))
+}
+
+// The rehearsal is for a GPU, but what it must not change is the same anywhere.
+func TestARehearsalCoversTheSizesAndLeavesNoGradient(t *testing.T) {
+	rows := "prompt,completion\n"
+	for _, length := range []int{3, 9, 40, 50, 70} {
+		rows += "q," + strings.Repeat("a", length) + "\n"
+	}
+	o := explained(t, tensor.CPU(), 10)
+	o.Data, o.Batch, o.Seq = Paths{o.Data[0] + ".csv"}, 1, 0
+	tensortest.Must(t, os.WriteFile(o.Data[0], []byte(rows), 0o666))
+	tensortest.Must(t, dist.Run(func(g *dist.Group) error {
+		o.Group = g
+		r := newTrainer(o, console.New(&strings.Builder{}))
+		defer func() { tensortest.Must(t, r.close()) }()
+		tensortest.Must(t, r.prepare(t.Context()))
+		classes := []int{sizeClass(len(testenv.Must(r.firstRow(0)).Inputs))}
+		for _, batch := range testenv.Must(r.passesOfEachSize()) {
+			classes = append(classes, sizeClass(len(batch.Inputs)))
+		}
+		if slices.Sort(classes); !slices.Equal(classes, []int{32, 64, 96}) {
+			t.Errorf("the first step and the rehearsal have the sizes %v", classes)
+		}
+		return tensor.Run(r.Device, func(s *tensor.Scope) error {
+			r.s, r.model = s, testenv.Must(r.origin.Build(s, r.length, dtype.Float32, 0))
+			defer r.model.Release()
+			r.makeOptimizer()
+			defer r.opt.Release()
+			before := testenv.Must(r.checksum())
+			tensortest.Must(t, r.rehearse())
+			if slices.ContainsFunc(r.params, func(p *tensor.Param) bool { return p.Grad(s) != nil }) || testenv.Must(r.checksum()) != before {
+				t.Error("the rehearsal left a gradient, or changed the weights")
+			}
+			return nil
+		})
 	}))
 }

@@ -59,6 +59,11 @@ func (t *trainer) loop(ctx context.Context) (err error) {
 		return err
 	}
 	meter := newMeter(t.s)
+	if t.sizesVary() {
+		if err := t.rehearse(); err != nil {
+			return err
+		}
+	}
 	for t.done < t.Steps && !t.stopping(ctx) {
 		line, err := t.step(ctx)
 		if err != nil {
@@ -122,7 +127,7 @@ func (t *trainer) step(ctx context.Context) (line logLine, err error) {
 			if err != nil {
 				return err
 			}
-			part := t.loss(batch, line.Targets, arch.Pass{Dropout: t.masks(first), Checkpoint: true, Keeping: t.fit.keeping})
+			part := t.loss(batch, line.Targets, t.pass(first))
 			if err := t.backward(part, end == last, norm); err != nil {
 				return err
 			}
@@ -147,12 +152,13 @@ func (t *trainer) firstRow(number int) (data.Batch, error) {
 	return step.Rows(0, 1)
 }
 
-// masks returns the generator for the dropout of this step's rows from first on, or nil if dropout is off.
-func (t *trainer) masks(first int) *tensor.Generator {
-	if !t.Dropout {
-		return nil
+// pass says how to train on this step's rows from first on.
+func (t *trainer) pass(first int) arch.Pass {
+	pass := arch.Pass{Checkpoint: true, Keeping: t.fit.keeping}
+	if t.Dropout {
+		pass.Dropout = tensor.NewGenerator(rand.NewPCG(t.Seed, uint64(t.done*t.Batch+first)).Uint64())
 	}
-	return tensor.NewGenerator(rand.NewPCG(t.Seed, uint64(t.done*t.Batch+first)).Uint64())
+	return pass
 }
 
 // report adds the held-out loss to a step's line when that is due, and logs and shows the line.
