@@ -68,6 +68,14 @@ func (l *Linear) expand(operands []*tensor.Tensor, d dtype.DType) *tensor.Tensor
 	return operands[0].To(d)
 }
 
+// multiplyUnexpanded returns x·weightᵀ if that needs no expanded weight, as for the few rows of generation on the CPU, and else nil.
+func (l *Linear) multiplyUnexpanded(x *tensor.Tensor, operands []*tensor.Tensor) *tensor.Tensor {
+	if l.NF4 == nil {
+		return nil
+	}
+	return core.MatMulNF4(x, operands[0], operands[1], l.NF4.rows)
+}
+
 // wholeWeight returns the weight in type d, never rounded to the compute dtype on the way.
 func (l *Linear) wholeWeight(s *tensor.Scope, d dtype.DType) *tensor.Tensor {
 	if l.NF4 != nil {
@@ -103,6 +111,11 @@ func storedProduct(l Linear, operands, inputs int) tensor.Function {
 		Forward: func(c *tensor.Context, in []*tensor.Tensor) []*tensor.Tensor {
 			if c.Save(in[weight:sum]...); c.NeedsGrad(weight) {
 				c.Save(in[x])
+			}
+			if y := l.multiplyUnexpanded(in[x], in[weight:sum]); y != nil && sum < inputs {
+				return []*tensor.Tensor{y.AddInPlace(in[sum])}
+			} else if y != nil {
+				return []*tensor.Tensor{y}
 			}
 			w := l.expand(in[weight:sum], in[x].DType())
 			if sum < inputs {

@@ -48,6 +48,8 @@ func (q *queue) MatMul(m *device.MatMul) error { return gemm.Run(m, q.scratch) }
 
 func (q *queue) Convolution(c *device.Convolution) error { return conv.Run(c, q.scratch) }
 
+func (q *queue) MatMulCodes(m *device.CodeMatMul) error { return gemm.RunCodes(m, q.scratch) }
+
 func (q *queue) Attention(a *device.Attention) error { return attention.Forward(a, q.scratch) }
 
 func (q *queue) AttentionBackward(a *device.Attention, g *device.AttentionGrads) error {

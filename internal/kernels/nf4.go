@@ -1,12 +1,15 @@
 package kernels
 
-import "github.com/slate/slate/kernel"
+import (
+	"github.com/slate/slate/internal/device"
+	"github.com/slate/slate/kernel"
+)
 
-// NF4Block is how many elements share a scale. Byte j of a block has element j in its low four bits, and element j + 32 in its high ones.
-const NF4Block = 64
+// NF4Block is how many elements share a scale.
+const NF4Block = device.CodeBlock
 
-// nf4Levels are the values of 4-bit NormalFloat, from the QLoRA paper (arXiv 2305.14314, appendix E).
-var nf4Levels = [16]float64{
+// NF4Levels are the values of 4-bit NormalFloat, from the QLoRA paper (arXiv 2305.14314, appendix E).
+var NF4Levels = [16]float64{
 	-1, -0.6961928009986877, -0.5250730514526367, -0.39491748809814453, -0.28444138169288635, -0.18477343022823334, -0.09105003625154495, 0,
 	0.07958029955625534, 0.16093020141124725, 0.24611230194568634, 0.33791524171829224, 0.44070982933044434, 0.5626170039176941, 0.7229568362236023, 1,
 }
@@ -22,8 +25,8 @@ var QuantizeNF4 = kernel.New("quantize_nf4", func(k *kernel.Builder) {
 	nearest := func(x kernel.Value) kernel.Value {
 		x = x.Div(divisor)
 		code := k.Number(0).Float()
-		for n := 1; n < len(nf4Levels); n++ {
-			code = k.Where(x.GtScalar((nf4Levels[n-1]+nf4Levels[n])/2), k.Number(float64(n)), code)
+		for n := 1; n < len(NF4Levels); n++ {
+			code = k.Where(x.GtScalar((NF4Levels[n-1]+NF4Levels[n])/2), k.Number(float64(n)), code)
 		}
 		return code
 	}
@@ -40,7 +43,7 @@ var DequantizeNF4 = kernel.New("dequantize_nf4", func(k *kernel.Builder) {
 	k.Tiles("bytes", func(i kernel.Range) {
 		code := codes.Load(b, i)
 		var levels []kernel.Value
-		for _, level := range nf4Levels {
+		for _, level := range NF4Levels {
 			levels = append(levels, k.Number(level).Float())
 		}
 		for bit := 1; len(levels) > 1; bit *= 2 {

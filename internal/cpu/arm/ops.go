@@ -97,6 +97,7 @@ var (
 	CMGE, CMGT  = onIntegers("cmge", 2, 0x4e203c00), onIntegers("cmgt", 2, 0x4e203400)
 	CMLTZero    = suffixed(onIntegers("cmlt", 1, 0x4e20a800), ", #0")
 	TRN1, TRN2  = onIntegers("trn1", 2, 0x4e002800), onIntegers("trn2", 2, 0x4e006800)
+	ZIP1, ZIP2  = onIntegers("zip1", 2, 0x4e003800), onIntegers("zip2", 2, 0x4e007800)
 	REV64       = onIntegers("rev64", 1, 0x4e200800)
 
 	AND, BIC = onBits("and", 2, 0x4e201c00), onBits("bic", 2, 0x4e601c00)
@@ -105,6 +106,9 @@ var (
 	BIT      = tied(onBits("bit", 2, 0x6ea01c00))
 	EXTHalf  = suffixed(onBits("ext", 2, 0x6e004000), ", #8")
 )
+
+// TBL looks each byte of its second operand up in its first.
+var TBL = Instr{bits: 0x4e000000, format: "tbl v%d.16b, {v%d.16b}, v%d.16b"}
 
 // SHL shifts each lane left.
 func SHL(size, by int) Instr {

@@ -75,7 +75,7 @@ func (c *plan) longestChain(steps []*step) *chain {
 	ch := new(chain)
 	stored := false
 	for _, s := range steps {
-		direct := s.lanes && s.typ == vec.F32 && s.access != nil && !s.access.scatter
+		direct := s.lanes && jit.Holds(c.level, s.typ) && s.access != nil && !s.access.scatter
 		switch {
 		case len(ch.joined) == maxJoined || len(ch.accesses)+len(ch.inputs)+len(ch.outputs)+operandsOfStep > jit.MaxOperands:
 			return ch
@@ -150,7 +150,7 @@ func (c *plan) build(ch *chain, repeated uint64) *jit.Builder {
 			if at := slices.Index(operands, s); repeated>>at&1 != 0 {
 				values[s] = b.Repeat(at)
 			} else {
-				values[s] = b.Load(at)
+				values[s] = b.Load(at, s.typ)
 			}
 		}
 		return values[s]
@@ -164,12 +164,12 @@ func (c *plan) build(ch *chain, repeated uint64) *jit.Builder {
 		case kindLoad:
 			value(s)
 		case kindStore:
-			b.Store(slices.Index(operands, s), args[0])
+			b.Store(slices.Index(operands, s), s.typ, args[0])
 		default:
 			values[s] = b.Apply(c.formula(s), args...)
 		}
 		if at := slices.Index(ch.outputs, s); at >= 0 && !s.borrows {
-			b.Store(len(operands)+at, values[s])
+			b.Store(len(operands)+at, s.typ, values[s])
 		}
 	}
 	return b
@@ -193,13 +193,17 @@ func (m *machine) runChain(ch *chain) bool {
 	for _, s := range ch.accesses {
 		o, ok := m.whole(s)
 		// The routine reads a repeated lane whenever it is used, so no store may come between.
-		if !ok || o.Lane != laneBytes && (o.Lane != 0 || !s.borrows) {
+		if !ok || o.Lane != s.size && (o.Lane != 0 || !s.borrows || s.size != laneBytes) {
 			return false
 		}
 		operands = append(operands, o)
 	}
 	for _, s := range ch.inputs {
-		operands = append(operands, m.registers[s.register])
+		o := m.registers[s.register]
+		if o.Lane == 0 && s.size != laneBytes {
+			return false
+		}
+		operands = append(operands, o)
 	}
 	var v variant
 	f.Rows, f.N = 1, m.rows*m.lanes
@@ -220,11 +224,11 @@ func (m *machine) runChain(ch *chain) bool {
 		return false
 	}
 	for i, s := range ch.outputs {
-		o := vec.Operand{Ptr: m.base + device.Ptr(ch.memory+i*m.outputBytes()), Lane: laneBytes}
+		o := vec.Operand{Ptr: m.base + device.Ptr(ch.memory+i*m.outputBytes()), Lane: s.size}
 		if s.borrows {
 			o = operands[slices.Index(ch.accesses, s)]
 		} else if m.rows > 1 {
-			o.Row = laneBytes * m.lanes
+			o.Row = s.size * m.lanes
 		}
 		m.registers[s.register], operands = o, append(operands, o)
 	}

@@ -8,9 +8,11 @@ import (
 	"testing"
 	"unsafe"
 
+	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/cpu/exec"
 	"github.com/slate/slate/internal/cpu/isa"
 	"github.com/slate/slate/internal/device"
+	"github.com/slate/slate/internal/half"
 	"github.com/slate/slate/kernel"
 )
 
@@ -37,6 +39,7 @@ func longKernel(r *rand.Rand) func(*kernel.Builder) {
 			matrices = append(matrices, k.Tensor(name, "rows", "cols"))
 		}
 		ofRow, ofColumn, total := k.Tensor("row", "rows"), k.Tensor("column", "cols"), k.Tensor("total", "rows")
+		halves := k.Tensor("halves", "rows", "cols")
 		row, sum := k.Grid("rows"), k.Number(0)
 		var folds []value
 		k.Tiles("cols", func(c kernel.Range) {
@@ -44,7 +47,7 @@ func longKernel(r *rand.Rand) func(*kernel.Builder) {
 			truths := []value{floats[0].Lt(floats[1]), c.Iota().Lt(row.Iota())}
 			for range 2 + r.IntN(60) {
 				x, y, z := floats[len(floats)-1-r.IntN(2)], draw(r, floats), draw(r, floats)
-				switch r.IntN(14) {
+				switch r.IntN(16) {
 				case 0:
 					floats = append(floats, draw(r, matrices).Load(row, c))
 				case 1:
@@ -59,6 +62,10 @@ func longKernel(r *rand.Rand) func(*kernel.Builder) {
 					floats = append(floats, draw(r, unaries)(x))
 				case 8:
 					floats = append(floats, x.Mul(y).Sub(z), z.Sub(x.Mul(y)), x.Mul(x).Add(z), x.Sub(y).Exp())
+				case 9:
+					floats = append(floats, halves.Load(row, c), x.CastLike(halves))
+				case 10:
+					halves.Store(x, row, c)
 				default:
 					floats = append(floats, draw(r, binaries)(x, y))
 				}
@@ -76,7 +83,14 @@ func longKernel(r *rand.Rand) func(*kernel.Builder) {
 	}
 }
 
-func floatsOf(view device.View) []float32 {
+// floatsOf returns a view's own memory, or a copy if that holds bfloat16.
+func floatsOf(view device.View) (widened []float32) {
+	if view.DType == dtype.BFloat16 {
+		for _, h := range unsafe.Slice((*uint16)(view.Base.Host()), view.Len()) {
+			widened = append(widened, half.FromBFloat16(h))
+		}
+		return widened
+	}
 	return unsafe.Slice((*float32)(view.Base.Host()), view.Len())
 }
 

@@ -29,6 +29,8 @@ func prepare(t testing.TB, k *kernel.Kernel, sizes ...int) *device.Launch {
 		view := device.View{DType: dtype.Float32, Layout: layout.RowMajor(shape...)}
 		if tensor.Name == "ids" {
 			view.DType = dtype.Int64
+		} else if tensor.Name == "halves" {
+			view.DType = dtype.BFloat16
 		}
 		bytes := view.Len() * view.DType.Size()
 		if view.Base, err = d.Alloc(bytes); err != nil {

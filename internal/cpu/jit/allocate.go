@@ -29,7 +29,7 @@ const free, reserved Value = -1, -2
 func (l *loop) plan(code []instr, unroll int) {
 	needed := make([]bool, len(code))
 	for i, in := range slices.Backward(code) {
-		if needed[i] = needed[i] || in.op == opStore; needed[i] {
+		if needed[i] = needed[i] || in.stores(); needed[i] {
 			for _, arg := range in.operands() {
 				needed[arg] = true
 			}

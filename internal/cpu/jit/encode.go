@@ -19,6 +19,7 @@ var (
 )
 
 var opcodes = [...]opcode{
+	opLoad: loadVector, opStore: storeVector, opLoadWords: {p66, t0F38, 0x33}, opStoreWords: {pF3, t0F38, 0x33}, // VPMOVZXWD, VPMOVDW
 	opSqrt: {none, t0F, 0x51}, opRound: {p66, t0F3A, 0x08}, opShiftLeft: {p66, t0F, 0x72}, opShiftRight: {p66, t0F, 0x72},
 	opSigns: {pF3, t0F38, 0x39}, opSpread: {pF3, t0F38, 0x38},
 	opAdd: {none, t0F, 0x58}, opSub: {none, t0F, 0x5c}, opMul: {none, t0F, 0x59}, opDiv: {none, t0F, 0x5e},
@@ -38,11 +39,8 @@ const (
 	rdi = 7 // the frame
 )
 
-// address is base + offset, plus 4·rcx if it is indexed.
-type address struct {
-	base, offset int
-	indexed      bool
-}
+// address is base + offset, plus size·rcx. The size is 0, 2 or 4.
+type address struct{ base, offset, size int }
 
 // inCode is the base of an address whose offset counts from the start of the code.
 const inCode = -1
@@ -66,8 +64,8 @@ func (a *assembler) memory(reg int, at address) {
 		a.put(field | 0b101)
 		a.relative(at.offset)
 		return
-	case at.indexed:
-		a.put(0x80|field|0b100, 0x80|rcx<<3|byte(at.base))
+	case at.size > 0:
+		a.put(0x80|field|0b100, byte(at.size/2)<<6|rcx<<3|byte(at.base))
 	default:
 		a.put(0x80 | field | byte(at.base))
 	}

@@ -2,7 +2,8 @@
 // their intermediate values in registers. It inlines the formulas from which the primitives
 // themselves are generated, so a Routine gives their results to the bit.
 //
-// All lanes have 32 bits, and a row is a whole number of vectors. A caller runs anything else on the primitives.
+// All lanes have 32 bits, with a bfloat16 in the high half of its own, and a row is a whole number of vectors.
+// A caller runs anything else on the primitives.
 package jit
 
 import (
@@ -17,11 +18,13 @@ type op uint8
 
 // The instructions. A condition is a mask register in AVX-512, and a vector in AVX2.
 const (
-	opBits   op = iota // the immediate, in every lane
-	opRepeat           // the first lane of the row of operand number immediate, in every lane
-	opLoad             // the lanes of that operand; in a formula, that source
+	opBits      op = iota // the immediate, in every lane
+	opRepeat              // the first lane of the row of operand number immediate, in every lane
+	opLoad                // the lanes of that operand; in a formula, that source
+	opLoadWords           // the same from elements of 16 bits, into the low half of each lane
 
 	opStore // to operand number immediate
+	opStoreWords
 	opSqrt
 	opRound     // in the mode immediate
 	opShiftLeft // by immediate bits
@@ -56,6 +59,8 @@ type instr struct {
 	args      [3]Value
 }
 
+func (in *instr) stores() bool { return in.op == opStore || in.op == opStoreWords }
+
 // operands returns the arguments that the instruction has.
 func (in *instr) operands() []Value {
 	switch {
@@ -79,7 +84,31 @@ type key struct {
 
 // Find returns the formula of the primitive that vec.Find would give, or nil if it has none.
 func Find(level isa.Level, name string, t vec.Type) Formula {
+	if f := halves[key{name, t}]; f != nil && Holds(level, vec.BF16) {
+		return f
+	}
 	return [isa.Levels]map[key]Formula{isa.AVX2: avx2, isa.AVX512: avx512}[level][key{name, t}]
+}
+
+// Holds reports whether a loop can load and store floats of a type.
+func Holds(level isa.Level, t vec.Type) bool {
+	return t == vec.F32 || t == vec.BF16 && level == isa.AVX512
+}
+
+// halves are the conversions of bfloat16, which in a lane is a float32 already. A NaN is made quiet, and any other is rounded to even.
+var halves = map[key]Formula{
+	{vec.To(vec.F32), vec.BF16}: {{op: opLoad}},
+	{vec.To(vec.BF16), vec.F32}: func() Formula {
+		const unordered = 3
+		b := new(Builder)
+		bits := func(pattern uint32) Value { return b.append(instr{op: opBits, immediate: pattern}) }
+		do := func(o op, x, y Value) Value { return b.append(instr{o, 0, [3]Value{x, y}}) }
+		x := b.Load(0, vec.F32)
+		odd := do(opAnd, b.append(instr{opShiftRight, 16, [3]Value{x}}), bits(1))
+		rounded, isNaN := do(opPlus, do(opPlus, x, bits(0x7fff)), odd), b.append(instr{opCompare, unordered, [3]Value{x, x}})
+		do(opAnd, b.append(instr{opChoose, 0, [3]Value{rounded, do(opOr, x, bits(0x40<<16)), isNaN}}), bits(0xffff<<16))
+		return b.code
+	}(),
 }
 
 // Lanes returns the number of lanes in a vector.
@@ -117,17 +146,24 @@ func (b *Builder) compute(in instr) Value {
 }
 
 // Load returns the lanes that an operand has at this point.
-func (b *Builder) Load(operand int) Value {
+func (b *Builder) Load(operand int, t vec.Type) Value {
+	if t == vec.BF16 {
+		return b.compute(instr{opShiftLeft, 16, [3]Value{b.append(instr{op: opLoadWords, immediate: uint32(operand)})}})
+	}
 	return b.append(instr{op: opLoad, immediate: uint32(operand)})
 }
 
-// Repeat returns the first lane of an operand's row, which the loop must not store to, in every lane.
+// Repeat returns the first lane of an operand's row, which has 32 bits and which the loop must not store to, in every lane.
 func (b *Builder) Repeat(operand int) Value {
 	return b.compute(instr{op: opRepeat, immediate: uint32(operand)})
 }
 
 // Store writes v to the lanes of an operand.
-func (b *Builder) Store(operand int, v Value) {
+func (b *Builder) Store(operand int, t vec.Type, v Value) {
+	if t == vec.BF16 {
+		b.append(instr{opStoreWords, uint32(operand), [3]Value{b.compute(instr{opShiftRight, 16, [3]Value{v}})}})
+		return
+	}
 	b.append(instr{opStore, uint32(operand), [3]Value{v}})
 }
 

@@ -28,7 +28,7 @@ func generate(code []instr, level isa.Level, unroll int) *loop {
 		case n.op == opBits:
 			l.constants = append(l.constants, n.immediate)
 			l.put32(int(n.immediate))
-		case n.op <= opStore && !slices.Contains(operands, n.immediate):
+		case n.op <= opStoreWords && !slices.Contains(operands, n.immediate):
 			operands = append(operands, n.immediate)
 		}
 	}
@@ -73,10 +73,13 @@ func (l *loop) row(operand uint32) address {
 }
 
 // access loads or stores one vector of an operand.
-func (l *loop) access(o opcode, reg int, n *node, lanes int) {
+func (l *loop) access(reg int, n *node, lanes int) {
 	at := l.row(n.immediate)
-	at.offset, at.indexed = 4*lanes*n.vector, true
-	if l.move(o, reg, at); at.offset%64 == 0 {
+	if at.size = 4; n.op == opLoadWords || n.op == opStoreWords {
+		at.size = 2
+	}
+	at.offset = at.size * lanes * n.vector
+	if l.move(opcodes[n.op], reg, at); at.offset%64 == 0 {
 		at.offset += ahead
 		l.put(0x0f, 0x18) // PREFETCHT0
 		l.memory(1, at)
@@ -95,8 +98,8 @@ func (l *loop) emit(v Value, lanes int) {
 		x[i] = l.fetch(arg)
 	}
 	l.retire(v)
-	if n.op == opStore {
-		l.access(storeVector, x[0], n, lanes)
+	if n.stores() {
+		l.access(x[0], n, lanes)
 		return
 	}
 	if n.op >= opMulAdd {
@@ -105,8 +108,8 @@ func (l *loop) emit(v Value, lanes int) {
 	}
 	l.pinned = nil // the result may take the register of any operand
 	switch o, dst, immediate := opcodes[n.op], l.assign(v), byte(n.immediate); n.op {
-	case opLoad:
-		l.access(loadVector, dst, n, lanes)
+	case opLoad, opLoadWords:
+		l.access(dst, n, lanes)
 	case opSqrt, opSigns, opSpread:
 		l.vector(o, dst, 0, x[0], 0)
 	case opRound:

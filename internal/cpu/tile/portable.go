@@ -25,6 +25,7 @@ func portableDouble() *Routines { return portable[float64](dtype.Float64) }
 
 func portableSingle() *Routines {
 	r := portable[float32](dtype.Float32)
+	r.codeDots = codeDots
 	r.addHalf(dtype.BFloat16, half.FromBFloat16, half.ToBFloat16)
 	r.addHalf(dtype.Float16, half.FromFloat16, half.ToFloat16)
 	return r

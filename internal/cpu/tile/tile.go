@@ -4,6 +4,7 @@
 // in NEON and in plain Go. Strides are in bytes. No routine touches memory beyond its operands.
 package tile
 
+//go:generate go run -C gen . -family codes -out ../codes_amd64.s
 //go:generate go run -C gen . -family dots -out ../dots_amd64.s
 //go:generate go run -C gen . -family move -out ../move_amd64.s
 //go:generate go run -C gen . -family multiply -out ../multiply_amd64.s
@@ -51,6 +52,7 @@ type Routines struct {
 	lanes    int       // the least length that a move may have
 	narrower *Routines // for shorter moves
 	stencil  func(Stencil)
+	codeDots func(CodeDots)
 
 	// These are indexed by the type that is not the sums'.
 	dots                     byType[func(Dots)]

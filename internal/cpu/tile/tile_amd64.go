@@ -18,6 +18,7 @@ func singleAVX2(below *Routines) *Routines {
 	r.Scale = scaleAVX2
 	r.Exponentiate = exponentiateAVX2
 	r.Differentiate = differentiateAVX2
+	r.codeDots = codeDotsAVX2
 	r.dots = byType[func(Dots)]{dtype.Float32: dotsF32AVX2, dtype.BFloat16: dotsBF16AVX2, dtype.Float16: dotsF16AVX2}
 	r.widen = byType[func(move)]{dtype.Float32: copyF32ToF32AVX2, dtype.BFloat16: copyBF16ToF32AVX2, dtype.Float16: copyF16ToF32AVX2}
 	r.narrow = byType[func(move)]{dtype.Float32: copyF32ToF32AVX2, dtype.BFloat16: copyF32ToBF16AVX2, dtype.Float16: copyF32ToF16AVX2}
@@ -42,6 +43,7 @@ func singleAVX512(below *Routines) *Routines {
 	r.Scale = scaleAVX512
 	r.Exponentiate = exponentiateAVX512
 	r.Differentiate = differentiateAVX512
+	r.codeDots = codeDotsAVX512
 	r.dots = byType[func(Dots)]{dtype.Float32: dotsF32AVX512, dtype.BFloat16: dotsBF16AVX512, dtype.Float16: dotsF16AVX512}
 	r.widen = byType[func(move)]{dtype.Float32: copyF32ToF32AVX512, dtype.BFloat16: copyBF16ToF32AVX512, dtype.Float16: copyF16ToF32AVX512}
 	r.narrow = byType[func(move)]{dtype.Float32: copyF32ToF32AVX512, dtype.BFloat16: copyF32ToBF16AVX512, dtype.Float16: copyF32ToF16AVX512}
@@ -66,6 +68,7 @@ func maximumAVX2(x Columns)
 func scaleAVX2(x Columns)
 func exponentiateAVX2(x Columns)
 func differentiateAVX2(x Columns)
+func codeDotsAVX2(x CodeDots)
 func dotsF32AVX2(x Dots)
 func dotsBF16AVX2(x Dots)
 func dotsF16AVX2(x Dots)
@@ -92,6 +95,7 @@ func maximumAVX512(x Columns)
 func scaleAVX512(x Columns)
 func exponentiateAVX512(x Columns)
 func differentiateAVX512(x Columns)
+func codeDotsAVX512(x CodeDots)
 func dotsF32AVX512(x Dots)
 func dotsBF16AVX512(x Dots)
 func dotsF16AVX512(x Dots)

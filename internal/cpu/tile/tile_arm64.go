@@ -21,6 +21,7 @@ func singleNEON(below *Routines) *Routines {
 	r := below.widened(16, 4)
 	r.Multiply, r.stencil = afterPacking(r.Pack, multiplyF32NEON), stencilF32NEON
 	r.Maximum, r.Scale, r.Exponentiate, r.Differentiate = maximumNEON, scaleNEON, exponentiateNEON, differentiateNEON
+	r.codeDots = codeDotsNEON
 	r.dots = byType[func(Dots)]{dtype.Float32: dotsF32NEON, dtype.BFloat16: dotsBF16NEON, dtype.Float16: dotsF16NEON}
 	r.widen = byType[func(move)]{dtype.Float32: copyF32ToF32NEON, dtype.BFloat16: copyBF16ToF32NEON, dtype.Float16: copyF16ToF32NEON}
 	r.narrow = byType[func(move)]{dtype.Float32: copyF32ToF32NEON, dtype.BFloat16: copyF32ToBF16NEON, dtype.Float16: copyF32ToF16NEON}
@@ -44,6 +45,7 @@ func maximumNEON(x Columns)
 func scaleNEON(x Columns)
 func exponentiateNEON(x Columns)
 func differentiateNEON(x Columns)
+func codeDotsNEON(x CodeDots)
 func dotsF32NEON(x Dots)
 func dotsBF16NEON(x Dots)
 func dotsF16NEON(x Dots)

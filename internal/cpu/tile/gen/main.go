@@ -20,6 +20,7 @@ var families = map[string]func(bytes int){
 			pack(target{bytes, e})
 		}
 	},
+	"codes": func(bytes int) { codeDots(target{bytes, f32}) },
 	"dots": func(bytes int) {
 		for _, e := range []element{f32, f64, bf16, f16} {
 			dots(target{bytes, e.wide()}, e)

@@ -88,6 +88,7 @@ var families = map[string]func(f *File){
 		for _, e := range []element{f32, f64, bf16, f16} {
 			emit(f, "dots"+e.name, e.wide(), dotsFields, func(r routine) { dots(r, e) })
 		}
+		emit(f, "codeDots", f32, codeDotsFields, codeDots)
 	},
 	"move": func(f *File) {
 		for _, e := range []element{f32, f64, bf16, f16} {
