@@ -43,6 +43,7 @@ func TestRanks(t *testing.T) {
 	for name, test := range map[string]func(cluster){
 		"follow one process":    cluster.followOneProcess,
 		"more ranks than rows":  cluster.outnumberTheRows,
+		"lean runs":             cluster.followLeanRuns,
 		"stop and resume":       cluster.stopAndResume,
 		"one is killed":         cluster.loseARank,
 		"disagreement is found": cluster.disagree,
@@ -100,6 +101,13 @@ func (c cluster) follows(got, want []loggedStep) {
 	}
 	if !slices.EqualFunc(got, want, near) {
 		c.Errorf("the log has\n%+v\nbut that of one process has\n%+v", got, want)
+	}
+}
+
+func (c cluster) followLeanRuns() {
+	for _, flags := range [][]string{{"--steps=3", "--lora=4", "--quantize=nf4"}, {"--steps=3", "--lr=3e-4", "--optimizer=adamw8bit"}} {
+		want := c.run(0, flags...)
+		c.follows(c.run(2, flags...), want)
 	}
 }
 

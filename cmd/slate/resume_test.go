@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"math/rand/v2"
 	"os"
 	"os/exec"
@@ -75,7 +76,7 @@ func (j job) equalsUnbrokenRun() {
 	j.Helper()
 	out := filepath.Join(j.TempDir(), "out")
 	follows(j.T, "resumed", column(readLog(j.T, j.log), "loss"), column(trained(j.T, append(j.recipe, "--out", out)...), "loss"), 0)
-	for _, name := range []string{"model.safetensors", "optimizer.safetensors"} {
+	for _, name := range testenv.Must(fs.Glob(os.DirFS(out), "*.safetensors")) {
 		if !bytes.Equal(testenv.Must(os.ReadFile(filepath.Join(j.out, name))), testenv.Must(os.ReadFile(filepath.Join(out, name)))) {
 			j.Errorf("%s differs from that of an unbroken run", name)
 		}
@@ -99,6 +100,25 @@ func TestKilledAtRandomMoments(t *testing.T) {
 	t.Logf("the kills came within the first %d steps", j.loggedSteps())
 	mentions(t, slate(t, j.args("")...), "resuming after step")
 	j.equalsUnbrokenRun()
+}
+
+func TestLeanRunsResumeAfterKills(t *testing.T) {
+	testenv.Long(t)
+	base, random := smallLlama(t), rand.New(rand.NewPCG(1, 2))
+	for _, flags := range append(leanRuns, "--preset tiny --lora 2 --quantize nf4") {
+		j := newJob(t, "")
+		if j.recipe = words("--device cpu --batch 2 --seq 8 --steps 24 "+flags, "--data", prose(t)); !strings.Contains(flags, "--preset") {
+			j.recipe = append(j.recipe, "--model", base)
+		}
+		for kill := range 3 {
+			state, stderr := j.signalAfter("--save-every 2", j.loggedSteps()+3, time.Duration(random.IntN(5000))*time.Microsecond, os.Kill)
+			if state.ExitCode() > 0 {
+				t.Fatalf("%s: after %d kills it does not resume: %s", flags, kill, stderr)
+			}
+		}
+		mentions(t, slate(t, j.args("")...), "resuming after step")
+		j.equalsUnbrokenRun()
+	}
 }
 
 func TestInterruptSavesAndStops(t *testing.T) {

@@ -95,4 +95,5 @@ def main() -> None:
     print(json.dumps([answer(request) for request in requests]))
 
 
-main()
+if __name__ == "__main__":
+    main()
