@@ -4,6 +4,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -12,6 +13,9 @@ import (
 )
 
 const module = "github.com/slate/slate"
+
+// quickBuild spares the optimiser, in the packages that no build cache holds.
+var quickBuild = []string{"-ldflags=-s -w", "-gcflags=" + module + "/...=-N -l -dwarf=false", "-gcflags=github.com/parquet-go/parquet-go=-N -l -dwarf=false"}
 
 // shell runs programs in a folder, with more variables.
 type shell struct {
@@ -52,25 +56,30 @@ func TestUseFromOutside(t *testing.T) {
 	git.run("git", words("-c user.name=test -c user.email=test@example.com commit --quiet --message snapshot")...)
 	git.run("git", "tag", "v0.0.1")
 
+	// With a new module cache, installing would compile every dependency again. So it only fetches, and plans the build.
 	downloads := filepath.Join(shell{t, root, nil}.run("go", "env", "GOMODCACHE"), "cache", "download")
-	user := shell{t, t.TempDir(), []string{
-		"CGO_ENABLED=0", "GOWORK=off", "GOFLAGS=-modcacherw", "GOBIN=" + home, "GOMODCACHE=" + filepath.Join(home, "modules"),
-		"GOPROXY=" + fileURL(downloads), "GONOPROXY=" + module, "GOSUMDB=off", "GIT_ALLOW_PROTOCOL=file", "GIT_CONFIG_COUNT=1",
-		"GIT_CONFIG_KEY_0=url." + fileURL(repository) + ".insteadOf", "GIT_CONFIG_VALUE_0=https://" + module,
-	}}
-	user.run("go", "install", module+"/cmd/slate@v0.0.1")
-	installed := filepath.Join(home, "slate")
-	mentions(t, user.run(installed, "version"), "v0.0.1")
-	mentions(t, user.run(installed, "train", "--steps", "2"), "step 2/2", "sample:")
+	common := []string{"CGO_ENABLED=0", "GOWORK=off", "GOSUMDB=off", "GOBIN=" + home}
+	shell{t, t.TempDir(), append(common,
+		"GOFLAGS=-modcacherw", "GOMODCACHE="+filepath.Join(home, "modules"),
+		"GOPROXY="+fileURL(downloads), "GONOPROXY="+module, "GIT_ALLOW_PROTOCOL=file", "GIT_CONFIG_COUNT=1",
+		"GIT_CONFIG_KEY_0=url."+fileURL(repository)+".insteadOf", "GIT_CONFIG_VALUE_0=https://"+module,
+	)}.run("go", "install", "-n", module+"/cmd/slate@v0.0.1")
 
+	// What it fetched is then built, beside the dependencies that the build cache knows.
+	user := shell{t, t.TempDir(), append(common, "GOPROXY=off", "GOFLAGS=-mod=mod")}
 	tensortest.Must(t, os.CopyFS(user.dir, os.DirFS("testdata/example")))
 	user.run("go", "mod", "init", "example")
-	user.run("go", "mod", "edit", "-require", module+"@v0.0.1")
-	if got, want := user.run("go", "run", "-mod=mod", "."), "[69.14 256.98 1208.57 7053.88]\ntrue"; got != want {
+	user.run("go", "mod", "edit", "-require", module+"@v0.0.1", "-replace", module+"="+filepath.Join(home, "modules", module+"@v0.0.1"))
+	user.run("go", slices.Concat(words("install"), quickBuild, words(". "+module+"/cmd/slate"))...)
+	installed := filepath.Join(home, "slate")
+	mentions(t, user.run(installed, "version"), "v0.0.1")
+	mentions(t, user.run(installed, words("train --steps 2 --batch 2 --seq 16")...), "step 2/2", "sample:")
+	if got, want := user.run(filepath.Join(home, "example")), "[69.14 256.98 1208.57 7053.88]\ntrue"; got != want {
 		t.Errorf("the example prints %q, want %q", got, want)
 	}
-	for _, heavy := range []string{"kong", "progressbar", "rapid"} {
-		if strings.Contains(user.run("go", "list", "-deps", "."), heavy) {
+	compiled := user.run("go", "list", "-deps", ".")
+	for _, heavy := range words("kong progressbar rapid parquet yaml") {
+		if strings.Contains(compiled, heavy) {
 			t.Errorf("importing tensor compiles %s in", heavy)
 		}
 	}

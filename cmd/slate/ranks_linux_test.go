@@ -1,4 +1,4 @@
-package main_test
+package main
 
 import (
 	"bytes"
@@ -20,7 +20,7 @@ import (
 	"github.com/slate/slate/internal/testenv"
 )
 
-// cluster runs the built command, alone or under mpirun.
+// cluster runs the command, alone or under mpirun.
 type cluster struct {
 	*testing.T
 	slate, log, out string
@@ -36,10 +36,8 @@ func TestRanks(t *testing.T) {
 	testenv.Long(t)
 	mpitest.Require(t)
 	t.Setenv("SLATE_CACHE", t.TempDir())
-	slate := filepath.Join(t.TempDir(), "slate")
-	if output, err := exec.Command("go", "build", "-o", slate, ".").CombinedOutput(); err != nil {
-		t.Fatalf("%v: %s", err, output)
-	}
+	t.Setenv(childVariable, "1")
+	slate := testenv.Must(os.Executable())
 	for name, test := range map[string]func(cluster){
 		"follow one process":    cluster.followOneProcess,
 		"more ranks than rows":  cluster.outnumberTheRows,

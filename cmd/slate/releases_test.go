@@ -21,7 +21,7 @@ func buildRelease(t *testing.T, commit string) string {
 	archive, program := filepath.Join(dir, "source.tar"), filepath.Join(dir, "slate")
 	shell{t, testenv.Root(t), nil}.run("git", "archive", "--output", archive, commit)
 	source.run("tar", "-xf", archive)
-	source.run("go", "build", "-trimpath", "-o", program, "./cmd/slate") // without paths, the build cache serves the next run
+	source.run("go", slices.Concat(words("build -o", program), quickBuild, words("./cmd/slate"))...)
 	return program
 }
 
