@@ -308,6 +308,14 @@ func foldLineRows() []lineRow {
 	return []lineRow{
 		fold("Mean", ten.Mean, exactMean), fold("Var", ten.Var, variance),
 		fold("Std", ten.Std, func(x []exact) exact { return variance(x).sqrt() }), logSumExp,
+		fold("Norm", func(x ten, _ ...int) ten { return x.Norm(2) }, func(x []exact) exact { return exactDot(x, x).sqrt() }),
+		{name: "Normalize", op: ofOne(func(x ten) ten { return x.Normalize(0, 2, 0) }), want: func(x [][]exact) []exact {
+			length := exactDot(x[0], x[0]).sqrt()
+			if length.sign() == 0 {
+				return nil
+			}
+			return exactEach(x[0], func(_ int, a exact) exact { return a.div(length) })
+		}},
 		{name: "Softmax", op: bound(ten.Softmax, 0), want: func(x [][]exact) []exact { return exactSoftmax(x[0]) }, draw: logits},
 		{name: "LogSoftmax", op: bound(ten.LogSoftmax, 0), want: func(x [][]exact) []exact { return exactLogSoftmax(x[0]) }, draw: logits, floor: 1},
 	}
@@ -362,7 +370,7 @@ func classLossRows() (rows []lineRow) {
 		}
 		row := func(name string, loss func(x, target ten, opts ...tensor.LossOption) ten) lineRow {
 			return lineRow{
-				name: fmt.Sprint(name, "_", c.smoothing, c.weights), draw: logits, floor: 1, once: true,
+				name: fmt.Sprint(name, "_", c.smoothing, c.weights), draw: logits, floor: 1, once: name == "LinearCrossEntropy",
 				want: func(x [][]exact) []exact { return nll(exactLogSoftmax(x[0])) },
 				op: ofOne(func(x ten) ten {
 					opts := []tensor.LossOption{tensor.LabelSmoothing(c.smoothing)}

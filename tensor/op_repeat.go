@@ -16,6 +16,13 @@ func (t *Tensor) Repeat(counts ...int) *Tensor {
 		c.fail(ErrShape, "it needs a count for each of the %d dimensions, not %v", t.l.Rank, slices.Clone(counts))
 	}
 	out := t.View(append(slices.Repeat([]int{1}, len(counts)-t.l.Rank), t.l.Shape()...)...)
+	shape := out.Shape()
+	for d, count := range counts {
+		shape[d] = c.repeated(shape[d], count)
+	}
+	if c.rowMajor(shape...).Len() == 0 { // a count of 0 must come before any other makes a large copy
+		out = out.Narrow(slices.Index(shape, 0), 0, 0)
+	}
 	for d, count := range slices.Backward(counts) {
 		if count != 1 {
 			out = c.repeatAt(out, d, d, count)
@@ -35,14 +42,18 @@ func (t *Tensor) RepeatInterleave(dim, count int) *Tensor {
 	return c.yield(c.repeatAt(t, dim, dim+1, count))
 }
 
-// repeatAt lengthens dim by repeating, count times, each block that the dimensions from split on make up.
-func (s *Scope) repeatAt(t *Tensor, dim, split, count int) *Tensor {
+func (s *Scope) repeated(size, count int) int {
 	if count < 0 {
 		s.fail(ErrArgument, "a count must be at least 0, not %d", count)
 	}
+	return s.rowMajor(size, count).Len()
+}
+
+// repeatAt lengthens dim by repeating, count times, each block that the dimensions from split on make up.
+func (s *Scope) repeatAt(t *Tensor, dim, split, count int) *Tensor {
 	shape := t.Shape()
 	blocks, block := product(shape[:split]), product(shape[split:])
-	shape[dim] = s.rowMajor(shape[dim], count).Len()
+	shape[dim] = s.repeated(shape[dim], count)
 	return t.Reshape(blocks, 1, block).Expand(blocks, count, block).Clone().View(shape...)
 }
 
