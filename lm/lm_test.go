@@ -98,13 +98,16 @@ func TestHowAGenerationEnds(t *testing.T) {
 	greedy := idsOf(t, m.Generate(ctx, "a", MaxTokens(8)))
 	var text strings.Builder
 	var last Token
-	for last = range m.Generate(ctx, "a", StopAt(greedy[5])) {
-		text.WriteString(last.Text)
+	for token, err := range m.Generate(ctx, "a", StopAt(greedy[5])) {
+		testenv.Check(t, err)
+		text.WriteString(token.Text)
+		last = token
 	}
 	if want := m.Info().Tokenizer.Decode(greedy[:slices.Index(greedy, greedy[5])]); !last.Stop || last.ID != greedy[5] || text.String() != want {
 		t.Errorf("it wrote %q and ended with %+v, want %q and a stop", &text, last, want)
 	}
-	for range m.Generate(ctx, "a") {
+	for _, err := range m.Generate(ctx, "a") {
+		testenv.Check(t, err)
 		break
 	}
 
@@ -124,7 +127,8 @@ func TestHowAGenerationEnds(t *testing.T) {
 	}
 
 	err := tensor.Run(tensor.CPU(), func(s *tensor.Scope) error {
-		for range m.Generate(ctx, "a") {
+		for _, err := range m.Generate(ctx, "a") {
+			testenv.Check(t, err)
 			tensor.Scalar(s, 1.0).View(2)
 		}
 		return nil

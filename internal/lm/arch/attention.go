@@ -38,7 +38,8 @@ func (a *attention) forward(x *tensor.Tensor, pass Pass) *tensor.Tensor {
 		layer.RoPE = a.rotation.covering(x.Scope(), pass.length)
 	}
 	p.Options = append(p.Options, tensor.Scale(a.scale))
-	if window := a.config.Window(a.layer); 0 < window && window < pass.length {
+	// A window that hides nothing is left out, except among packed sequences: a later step would have to compile another kernel.
+	if window := a.config.Window(a.layer); window > 0 && (window < pass.length || pass.packed != nil) {
 		p.Options = append(p.Options, tensor.SlidingWindow(window))
 	}
 	if a.softCap != 0 {
