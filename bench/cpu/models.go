@@ -11,6 +11,7 @@ import (
 
 	"github.com/slate/slate/bench/internal/lm"
 	"github.com/slate/slate/bench/internal/peer"
+	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/lm/hub"
 	"github.com/slate/slate/internal/lm/tokenizer"
 	"github.com/slate/slate/internal/units"
@@ -34,14 +35,14 @@ func (b *bench) inTurns(name string, target float64, ours, theirs func() (time.D
 	return nil
 }
 
-// withTrainer starts a process in which PyTorch trains eagerly, and takes its first step.
-func withTrainer(w lm.Work, env []string, use func(python *peer.Python, step peer.Timer) error) (err error) {
+// withTrainer starts a process in which PyTorch trains eagerly, in that precision, and takes its first step.
+func withTrainer(w lm.Work, d dtype.DType, env []string, use func(python *peer.Python, step peer.Timer) error) (err error) {
 	python, err := peer.Start(lm.Script, env...)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, python.Close()) }()
-	step, err := w.Step(python, "eager")
+	step, err := w.Step(python, map[dtype.DType]string{dtype.Float32: "eager", dtype.BFloat16: "autocast"}[d])
 	if err == nil {
 		_, err = step(1)
 	}
@@ -55,7 +56,7 @@ func withTrainer(w lm.Work, env []string, use func(python *peer.Python, step pee
 func (b *bench) tiny() error {
 	const steps = 300
 	w := lm.Work{Preset: "tiny", Batch: 16, Seq: 128, Device: "cpu", Clip: 1}
-	return withTrainer(w, nil, func(_ *peer.Python, step peer.Timer) error {
+	return withTrainer(w, dtype.Float32, nil, func(_ *peer.Python, step peer.Timer) error {
 		ours := func() (time.Duration, error) {
 			run, err := b.slate.Train("--device", "cpu")
 			if err != nil {
@@ -67,19 +68,23 @@ func (b *bench) tiny() error {
 	})
 }
 
-func (b *bench) step() error { return b.compareSteps("", 1.2, nil) }
+func (b *bench) step() error { return b.compareSteps("", 1.2, dtype.Float32, nil) }
+
+func (b *bench) stepInBFloat16() error {
+	return b.compareSteps(", bfloat16 against autocast", 1, dtype.BFloat16, nil)
+}
 
 func (b *bench) stepOnAVX2() error {
-	return b.compareSteps(", AVX2", 1, []string{"SLATE_CPU=avx2", "ATEN_CPU_CAPABILITY=avx2", "MKL_ENABLE_INSTRUCTIONS=AVX2", "ONEDNN_MAX_CPU_ISA=AVX2"})
+	return b.compareSteps(", AVX2", 1, dtype.Float32, []string{"SLATE_CPU=avx2", "ATEN_CPU_CAPABILITY=avx2", "MKL_ENABLE_INSTRUCTIONS=AVX2", "ONEDNN_MAX_CPU_ISA=AVX2"})
 }
 
 // compareSteps times steps after the first, which also allocates the optimizer's state.
-func (b *bench) compareSteps(suffix string, target float64, env []string) error {
+func (b *bench) compareSteps(suffix string, target float64, d dtype.DType, env []string) error {
 	w := lm.Work{Preset: "smollm2-135m", Batch: 4, Seq: 512, Device: "cpu"}
-	return withTrainer(w, env, func(python *peer.Python, step peer.Timer) error {
+	return withTrainer(w, d, env, func(python *peer.Python, step peer.Timer) error {
 		var ourBytes, theirBytes int64
 		ours := func() (time.Duration, error) {
-			run, err := b.slate.With(env...).Train(w.Args(3)...)
+			run, err := b.slate.With(env...).Train(w.Args(3, "--precision", d.String())...)
 			if err != nil {
 				return 0, err
 			}
@@ -90,7 +95,7 @@ func (b *bench) compareSteps(suffix string, target float64, env []string) error 
 			took, err := step(2)
 			return took / 2, err
 		}
-		if err := b.inTurns("Step of "+w.String()+suffix, target, ours, theirs); err != nil || env != nil {
+		if err := b.inTurns("Step of "+w.String()+suffix, target, ours, theirs); err != nil || suffix != "" {
 			return err
 		}
 		err := python.Call(&theirBytes, "peak_bytes")

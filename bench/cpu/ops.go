@@ -29,8 +29,13 @@ func (b *bench) compare(name string, target float64, theirs peer.Timer, prepare 
 }
 
 // products times 1024³, and the three products of each linear layer of smollm2-135m.
-func (b *bench) products() error {
-	for _, d := range []dtype.DType{dtype.Float32, dtype.Float64} {
+func (b *bench) products() error { return b.productsOf(dtype.Float32, dtype.Float64) }
+
+func (b *bench) productsInBFloat16() error { return b.productsOf(dtype.BFloat16) }
+
+// productsOf does the layers in the first of the types.
+func (b *bench) productsOf(types ...dtype.DType) error {
+	for _, d := range types {
 		if err := b.product(1024, 1024, 1024, "NN", d); err != nil {
 			return err
 		}
@@ -41,7 +46,7 @@ func (b *bench) products() error {
 			m, k, n int
 			form    string
 		}{{tokens, layer.in, layer.out, "NT"}, {tokens, layer.out, layer.in, "NN"}, {layer.out, tokens, layer.in, "TN"}} {
-			if err := b.product(p.m, p.k, p.n, p.form, dtype.Float32); err != nil {
+			if err := b.product(p.m, p.k, p.n, p.form, types[0]); err != nil {
 				return err
 			}
 		}

@@ -25,7 +25,7 @@ def describe() -> str:
 
 
 class Trainer:
-    """A model with its optimizer. The mode is eager, compile or liger."""
+    """A model with its optimizer. The mode is eager, compile or liger, or on the CPU autocast."""
 
     def __init__(self, config: str, device: str, mode: str) -> None:
         if mode == "liger":
@@ -38,7 +38,7 @@ class Trainer:
                 settings, attn_implementation="sdpa", dtype=torch.float32
             )
         self.forward: Any = torch.compile(self.model) if mode == "compile" else self.model
-        self.device = device
+        self.device, self.autocast = device, device == "cuda" or mode == "autocast"
         self.vocabulary: int = settings.vocab_size
         self.reset()
 
@@ -51,7 +51,7 @@ class Trainer:
         self.optimizer = torch.optim.AdamW(groups, lr=1e-4, betas=betas, fused=True)
 
     def step(self, inputs: torch.Tensor, targets: torch.Tensor, clip: float = 0) -> torch.Tensor:
-        with torch.autocast("cuda", torch.bfloat16, enabled=self.device == "cuda"):
+        with torch.autocast(self.device, torch.bfloat16, enabled=self.autocast):
             loss: Any = self.forward(input_ids=inputs, labels=targets, shift_labels=targets).loss
         loss.backward()
         if clip:
