@@ -9,7 +9,8 @@ import (
 // mostRowsUnexpanded is the most rows for which looking each code up again for every row beats expanding the weight once.
 const mostRowsUnexpanded = 64
 
-func (bridged) MatMulNF4(x, codes, scales *Tensor, rows int) *Tensor {
+// matMulNF4 serves package nn, through the bridge.
+func matMulNF4(x, codes, scales *Tensor, rows int) *Tensor {
 	c := begin("Linear", x, codes, scales)
 	defer c.end()
 	s := x.scope

@@ -304,6 +304,10 @@ func (s *Scope) ResetPeak() {
 
 func (bridged) ComputeDType(s *Scope) dtype.DType { return s.compute }
 
+func (bridged) MatMulNF4(x, codes, scales *Tensor, rows int) *Tensor {
+	return matMulNF4(x, codes, scales, rows)
+}
+
 func (bridged) Room(s *Scope) (capacity, free int64) {
 	usage := s.device.impl.Usage()
 	if shared, ok := s.device.impl.(interface{ Available() int64 }); ok {

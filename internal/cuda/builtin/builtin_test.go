@@ -55,11 +55,12 @@ func layoutChecks(f family) string {
 
 func TestEveryKernelCompilesWithoutWarnings(t *testing.T) {
 	testenv.Long(t)
-	if _, err := nvrtc.Load(); err != nil {
+	compiler, err := nvrtc.Load()
+	if err != nil {
 		testenv.Missing(t, err.Error())
 	}
 	for i, m := range modules() {
-		arch := []string{"sm_90", "sm_75"}[i%2]
+		arch := []string{"sm_90", compiler.OldestArch()}[i%2]
 		if m.onTensorCores() {
 			arch = []string{"sm_90", "sm_80"}[i%2]
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/slate/slate/internal/device"
 	"github.com/slate/slate/internal/ir"
 	"github.com/slate/slate/internal/ir/irtest"
+	"github.com/slate/slate/internal/testenv"
 	"github.com/slate/slate/internal/layout"
 	"github.com/slate/slate/kernel"
 )
@@ -52,7 +53,7 @@ func TestNVRTCCompilesRandomKernels(t *testing.T) {
 			variants := class.Variants(l.Program)
 			source := codegen.Generate(l.Program, variants[i%len(variants)]).Source
 			// The oldest cards, and each generation for which the prelude has other instructions.
-			arch := []string{"sm_75", "sm_80", "sm_90", "sm_90"}[i%4]
+			arch := []string{testenv.Must(nvrtc.Load()).OldestArch(), "sm_80", "sm_90", "sm_90"}[i%4]
 			if _, err := nvrtc.Compile(nvrtc.Program{Name: "k.cu", Source: source, Arch: arch}); err != nil {
 				t.Errorf("%v\n%s", err, c)
 			}

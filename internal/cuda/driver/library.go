@@ -12,7 +12,7 @@ import (
 
 // Compute capabilities, as [Card.Capability] gives them.
 const (
-	oldestCard      = 60  // Pascal, the first with atomic adds of float64
+	OldestCard      = 60  // Pascal, the first with atomic adds of float64
 	oldestForCUDA13 = 75  // Turing
 	blackwell       = 100 // which came with CUDA 12.8
 )
@@ -24,8 +24,8 @@ func (c *Card) Title() string {
 
 // Supported says why no library would make the card work, if none would.
 func (c *Card) Supported() error {
-	if c.Capability() < oldestCard {
-		return fmt.Errorf("%s is too old: the oldest that will do is %d.%d", c.Title(), oldestCard/10, oldestCard%10)
+	if c.Capability() < OldestCard {
+		return fmt.Errorf("%s is too old: the oldest that will do is %d.%d", c.Title(), OldestCard/10, OldestCard%10)
 	}
 	return nil
 }

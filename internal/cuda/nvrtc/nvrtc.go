@@ -40,6 +40,11 @@ func (i Info) Serves(card *driver.Card) error {
 	return fmt.Errorf("%s is version %d.%d, which cannot compile for %s", i.Path, i.Major, i.Minor, card.Title())
 }
 
+// OldestArch returns the oldest architecture that both the compiler and Slate support.
+func (i Info) OldestArch() string {
+	return fmt.Sprint("sm_", max(slices.Min(i.capabilities), driver.OldestCard))
+}
+
 var library = driver.Library[Info]{
 	Title: "NVRTC", Stem: "libnvrtc", Package: "nvidia-cuda-nvrtc", Companions: []string{"libnvrtc-builtins.so.*"}, Bind: bind,
 }
