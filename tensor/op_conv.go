@@ -56,7 +56,8 @@ func (t *Tensor) conv(op string, dims int, pass device.ConvolutionPass, weight, 
 	}
 	var out *Tensor
 	if pass == device.Forward {
-		out = c.convolve(c.forwardConvolution(t, weight, dims, opts), pass, [3]*Tensor{t, weight, nil})
+		v, x := c.forwardConvolution(t, weight, dims, opts)
+		out = c.convolve(v, pass, [3]*Tensor{x, weight, nil})
 	} else {
 		out = c.convolve(c.transposedConvolution(t, weight, dims, opts), pass, [3]*Tensor{nil, weight, t})
 	}
@@ -106,7 +107,8 @@ func (s *Scope) scaled(size, factor int) int {
 	return size * factor
 }
 
-func (s *Scope) forwardConvolution(x, weight *Tensor, dims int, opts []WindowOption) *convolution {
+// forwardConvolution returns the convolution, and its input with any zeros that only the far edges have.
+func (s *Scope) forwardConvolution(x, weight *Tensor, dims int, opts []WindowOption) (*convolution, *Tensor) {
 	o := s.windowOptions(opts, "Stride", "Padding", "SamePadding", "Dilation", "Groups")
 	v := s.convolutionOf(weight, dims, &o)
 	if want := weight.Size(1) * v.groups; x.Size(1) != want {
@@ -115,22 +117,25 @@ func (s *Scope) forwardConvolution(x, weight *Tensor, dims int, opts []WindowOpt
 	if o.same && v.Stride != [2]int{1, 1} {
 		s.fail(ErrArgument, "SamePadding needs a stride of 1, not %v: give Padding", o.stride)
 	}
-	shape := []int{x.Size(0), weight.Size(0), x.Size(2), x.Size(3)}
+	shape, extra := []int{x.Size(0), weight.Size(0), x.Size(2), x.Size(3)}, [2]int{}
 	for d := range 2 {
 		reach, padded := s.reach(v, d), x.Size(2+d)+2*v.Padding[d]
 		switch {
 		case x.Size(2+d) == 0 && x.Size(0) > 0:
 			s.fail(ErrShape, "no spatial size of the input may be 0")
 		case o.same:
-			v.Padding[d] = (reach - 1) / 2
+			v.Padding[d], extra[d] = (reach-1)/2, (reach-1)%2
 		case padded < reach:
 			s.fail(ErrShape, "the kernel spans %d positions, but the input has only %d with its padding", reach, padded)
 		default:
 			shape[2+d] = (padded-reach)/v.Stride[d] + 1
 		}
 	}
+	if extra != [2]int{} {
+		x = x.Pad(0, 0, extra[1], 0, extra[0])
+	}
 	v.layouts[device.InputGradient], v.layouts[device.Forward] = s.channelsLast(x.l.Shape()...), s.channelsLast(shape...)
-	return v
+	return v, x
 }
 
 // transposedConvolution returns the convolution whose result would have the shape of y.

@@ -8,6 +8,7 @@ import (
 	"github.com/slate/slate/internal/cuda/arena"
 	"github.com/slate/slate/internal/cuda/cudnn"
 	"github.com/slate/slate/internal/device"
+	"github.com/slate/slate/internal/layout"
 )
 
 // Convolution runs a pass on cuDNN, or on the built-in kernels if that is missing or does not take it.
@@ -23,24 +24,46 @@ func (q *Queue) Convolution(c *device.Convolution) error {
 
 // convolveOn gives cuDNN the weight with its channels last, like the other operands.
 func (q *Queue) convolveOn(dnn *cudnn.Handle, c *device.Convolution) error {
-	kernels, channels, taps := c.W.Sizes[0], c.W.Sizes[1], c.W.Sizes[2]*c.W.Sizes[3]
-	if !cudnn.TakesConvolution(c) {
+	folded, block := fold(c)
+	foldsImages, imageBytes, weightBytes := block != [2]int{1, 1}, 0, folded.W.Len()*c.W.DType.Size()
+	switch {
+	case !cudnn.TakesConvolution(c) || !cudnn.TakesConvolution(&folded):
 		return cudnn.ErrNoEngine
-	}
-	if channels == 1 || taps == 1 {
+	case foldsImages:
+		imageBytes = layout.RoundUp(folded.X.Len()*c.X.DType.Size(), arena.Alignment)
+	case !folded.W.IsChannelsLast(): // it has one channel or one tap, so the two orders are the same
 		return dnn.Convolution(c, q.scratch)
 	}
-	return arena.Borrow(q.scratch, c.W.Len()*c.W.DType.Size(), func(weight device.Ptr) error {
-		moved := *c
-		moved.W.Base, moved.W.Layout = weight, c.W.ChannelsLast()
-		if c.Pass != device.WeightGradient {
-			if err := q.dev.builtin.Transpose(c.W.DType, weight, c.W.First(), kernels, channels, taps); err != nil {
-				return err
-			}
+	return arena.Borrow(q.scratch, imageBytes+weightBytes, func(room device.Ptr) (err error) {
+		if folded.W.Base = room + device.Ptr(imageBytes); foldsImages {
+			folded.X.Base = room
+			err = q.dev.builtin.FoldImages(&folded.X, &c.X, block, [2]int{block[0], c.Stride[1]}, c.Padding)
 		}
-		if err := dnn.Convolution(&moved, q.scratch); err != nil || c.Pass != device.WeightGradient {
-			return err
+		if err == nil && c.Pass != device.WeightGradient {
+			err = q.dev.builtin.FoldWeight(&folded.W, &c.W, block, false)
 		}
-		return q.dev.builtin.Transpose(c.W.DType, c.W.First(), weight, kernels, taps, channels)
+		if err == nil {
+			err = dnn.Convolution(&folded, q.scratch)
+		}
+		if err == nil && c.Pass == device.WeightGradient {
+			err = q.dev.builtin.FoldWeight(&folded.W, &c.W, block, true)
+		}
+		return err
 	})
+}
+
+// fold returns the convolution to give cuDNN, but for the addresses of the copies. Tensor cores take
+// the channels 8 or more at a time, so an input with fewer, as a photograph has, gets a block of taps in each position.
+func fold(c *device.Convolution) (folded device.Convolution, block [2]int) {
+	const thin, unit = 4, 16
+	folded, block = *c, [2]int{1, 1}
+	x, w := c.X.Sizes, c.W.Sizes
+	if x[1] <= thin && w[3] > 1 && c.X.DType.Size() == 2 && c.Groups == 1 && c.Dilation == [2]int{1, 1} && c.Pass != device.InputGradient {
+		block = [2]int{c.Stride[0], w[3]}
+		w[1], w[2], w[3] = layout.RoundUp(block[0]*block[1]*w[1], unit), layout.CeilDiv(w[2], block[0]), layout.CeilDiv(w[3], block[1])
+		folded.Stride, folded.Padding = [2]int{c.Stride[0] / block[0], 1}, [2]int{}
+		folded.X.Layout = new(layout.RowMajor(x[0], w[1], (c.Y.Sizes[2]-1)*folded.Stride[0]+w[2], c.Y.Sizes[3]-1+w[3])).ChannelsLast()
+	}
+	folded.W.Layout = new(layout.RowMajor(w[:4]...)).ChannelsLast()
+	return folded, block
 }

@@ -9,13 +9,13 @@ import (
 	"github.com/slate/slate/internal/files"
 )
 
-func TestConvolutionKeepsTheContract(t *testing.T) { devicetest.Convolution(t, firstGPU(t), 120) }
+func TestConvolutionKeepsTheContract(t *testing.T) { devicetest.Convolution(t, firstGPU(t), 400) }
 
 // modelFilters are like the layers of real models, and large enough to be tuned and to have their sums split.
 func modelFilters(d dtype.DType) (filters []devicetest.Filter) {
 	both := func(n int) [2]int { return [2]int{n, n} }
 	for _, c := range []struct{ groups, channels, kernels, image, kernel, stride int }{
-		{1, 3, 64, 64, 7, 2}, {1, 64, 64, 24, 3, 1}, {1, 64, 128, 14, 3, 2}, {1, 64, 128, 14, 1, 2}, {8, 4, 4, 14, 3, 1}, {96, 1, 1, 28, 5, 1},
+		{1, 3, 64, 64, 7, 2}, {1, 1, 32, 28, 3, 1}, {1, 3, 48, 66, 16, 16}, {1, 64, 64, 24, 3, 1}, {1, 64, 128, 14, 3, 2}, {1, 64, 128, 14, 1, 2}, {8, 4, 4, 14, 3, 1}, {96, 1, 1, 28, 5, 1},
 	} {
 		filters = append(filters, devicetest.Filter{
 			DType: d, Batch: 4, Groups: c.groups, Channels: c.channels, Kernels: c.kernels, Image: both(c.image), Kernel: both(c.kernel),

@@ -29,7 +29,7 @@ const (
 	backwardFamily
 	mmaForwardFamily
 	mmaBackwardFamily
-	transposeFamily
+	foldFamily
 	inputGradientFamily // and the other passes of a convolution, in their order
 	weightGradientFamily
 	convolutionFamily
@@ -45,7 +45,7 @@ var familyFiles = [...][]string{
 	mmaForwardFamily:  {"element.cu", "attention.cu", "mma.cu", "attention_mma.cu"},
 	mmaBackwardFamily: {"element.cu", "attention.cu", "mma.cu", "attention_mma.cu"},
 
-	transposeFamily:      {"element.cu", "transpose.cu"},
+	foldFamily:           {"element.cu", "fold.cu"},
 	inputGradientFamily:  {"element.cu", "convolution.cu"},
 	weightGradientFamily: {"element.cu", "convolution.cu"},
 	convolutionFamily:    {"element.cu", "convolution.cu"},

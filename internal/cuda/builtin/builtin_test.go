@@ -15,7 +15,7 @@ import (
 // float64, which needs the most shared memory, is among them.
 func modules() []module {
 	all := []module{
-		{family: transposeFamily, element: dtype.BFloat16}, {family: inputGradientFamily, element: dtype.Float16},
+		{family: foldFamily, element: dtype.BFloat16}, {family: inputGradientFamily, element: dtype.Float16},
 		{family: weightGradientFamily, element: dtype.BFloat16}, {family: convolutionFamily, element: dtype.Float64},
 	}
 	for element := dtype.Float64; element.Valid(); element++ {
@@ -43,8 +43,8 @@ func layoutChecks(f family) string {
 	switch f {
 	case biasFamily:
 		name, size = "BiasArgs", unsafe.Sizeof(biasArgs{})
-	case transposeFamily:
-		name, size = "TransposeArgs", unsafe.Sizeof(transposeArgs{})
+	case foldFamily:
+		name, size = "FoldArgs", unsafe.Sizeof(foldArgs{})
 	case inputGradientFamily, weightGradientFamily, convolutionFamily:
 		name, size = "ConvolutionArgs", unsafe.Sizeof(convolutionArgs{})
 	case sortFamily:

@@ -52,18 +52,3 @@ func (k *Kernels) Convolution(c *device.Convolution, scratch device.Allocator) e
 		return k.launch(m, "add_parts", k.covering(elements, threads, threads), copyOf(a))
 	})
 }
-
-// transposeArgs is TransposeArgs in transpose.cu.
-type transposeArgs struct {
-	dst, src             device.Ptr
-	count, rows, columns int
-}
-
-// Transpose queues a copy of count packed matrices, each transposed. One has fewer than 2³¹ elements.
-func (k *Kernels) Transpose(element dtype.DType, dst, src device.Ptr, count, rows, columns int) error {
-	const threads = 512
-	a := transposeArgs{dst, src, count, rows, columns}
-	shape := k.covering(count, 1, threads)
-	shape.Grid[1] = min(rows*columns/(4*threads), k.ctx.Multiprocessors/count)
-	return k.launch(module{family: transposeFamily, element: element}, "transpose", shape, copyOf(a))
-}

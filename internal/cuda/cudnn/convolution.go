@@ -3,7 +3,6 @@ package cudnn
 import (
 	"errors"
 	"math"
-	"slices"
 
 	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/cuda/arena"
@@ -57,23 +56,23 @@ type convolution struct {
 	sizes     [3][4]int
 	alignment int
 	device.Window
-	paddingAfter [2]int
 }
 
-// paddingAfter returns the padding at the far edge that gives Y its size: that of the near edge if it will do.
-func paddingAfter(c *device.Convolution, d int) int {
-	least := (c.Y.Sizes[2+d]-1)*c.Stride[d] + (c.W.Sizes[2+d]-1)*c.Dilation[d] + 1 - c.X.Sizes[2+d] - c.Padding[d]
-	return min(max(c.Padding[d], least), least+c.Stride[d]-1)
-}
-
-// TakesConvolution reports whether the library can express c.
+// TakesConvolution reports whether c is for the library. That pads both edges alike, since
+// with more padding at the far edge some of its engines give a wrong gradient for the weight.
 func TakesConvolution(c *device.Convolution) bool {
-	return max(c.X.Len(), c.W.Len(), c.Y.Len()) <= math.MaxInt32 && min(paddingAfter(c, 0), paddingAfter(c, 1)) >= 0
+	for d := range 2 {
+		room := c.X.Sizes[2+d] + 2*c.Padding[d] - (c.W.Sizes[2+d]-1)*c.Dilation[d] - 1
+		if room < 0 || room/c.Stride[d]+1 != c.Y.Sizes[2+d] {
+			return false
+		}
+	}
+	return max(c.X.Len(), c.W.Len(), c.Y.Len()) <= math.MaxInt32
 }
 
 // Convolution queues a pass whose weight has its channels last. The first call with each shape chooses an engine, which is slow.
 func (h *Handle) Convolution(c *device.Convolution, scratch device.Allocator) error {
-	problem := convolution{element: c.X.DType, pass: c.Pass, alignment: byteAlignment, Window: c.Window, paddingAfter: [2]int{paddingAfter(c, 0), paddingAfter(c, 1)}}
+	problem := convolution{element: c.X.DType, pass: c.Pass, alignment: byteAlignment, Window: c.Window}
 	addresses := make([]address, 3)
 	for i, v := range c.Operands() {
 		problem.sizes[i], addresses[i] = [4]int(v.Sizes[:]), address(v.First())
@@ -128,8 +127,8 @@ func (c *convolution) operation(b *builder) descriptor {
 	}
 	how := b.build(kindConvolution, with(convolutionPrecision, precision), with(convolutionModeOf, crossCorrelation),
 		integers(convolutionDimensions, 2), integers(convolutionStrides, c.Stride[:]...), integers(convolutionDilations, c.Dilation[:]...),
-		integers(convolutionPaddingBefore, c.Padding[:]...), integers(convolutionPaddingAfter, c.paddingAfter[:]...))
-	return b.build(names.kind, slices.Concat(attributes, []attribute{with(names.how, how)})...)
+		integers(convolutionPaddingBefore, c.Padding[:]...), integers(convolutionPaddingAfter, c.Padding[:]...))
+	return b.build(names.kind, append(attributes, with(names.how, how))...)
 }
 
 func (c *convolution) elements(operand int) int {
