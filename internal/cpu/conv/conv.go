@@ -3,6 +3,7 @@
 // A pass is a matrix product whose one operand is the unfolded input, with a row for each position and a
 // column for each tap and channel. A worker gathers a few rows of that into its cache just before it uses them.
 // Depthwise convolutions, and others with many narrow groups, have loops of their own that run across the groups.
+// Large convolutions of 3×3 use Winograd's algorithm, except for the weight's gradient.
 //
 // The order of each element's sum depends on the shapes alone, so results are the same on any number of threads.
 package conv
@@ -68,7 +69,11 @@ func Run(c *device.Convolution, scratch device.Allocator) error {
 	case c.Pass == device.WeightGradient:
 		return p.weightGradient()
 	}
-	return p.multiply(p.sweeps(c.Pass), c.Pass)
+	sweeps := p.sweeps(c.Pass)
+	if p.suitsWinograd(&sweeps[0]) {
+		return p.winograd(&sweeps[0], c.Pass)
+	}
+	return p.multiply(sweeps, c.Pass)
 }
 
 // borrow lends use that many bytes of workspace.
@@ -130,6 +135,15 @@ func evenly(n, limit, unit int) int {
 // matrix returns the row-major matrix at first, whose rows are that many bytes apart.
 func (p *problem) matrix(first device.Ptr, row int) tile.Matrix {
 	return tile.Matrix{First: first, Row: row, Column: p.Size, DType: p.DType}
+}
+
+// set writes one element.
+func (p *problem) set(at device.Ptr, value float64) {
+	if p.Size == 4 {
+		*(*float32)(at.Host()) = float32(value)
+	} else {
+		*(*float64)(at.Host()) = value
+	}
 }
 
 func zero(first device.Ptr, bytes int) { clear(tile.Slice[byte](first, bytes)) }

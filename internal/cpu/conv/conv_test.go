@@ -19,6 +19,13 @@ func TestContractAtEveryLevel(t *testing.T) {
 	}
 	for level := range isa.Each {
 		t.Run(level.String(), func(t *testing.T) { devicetest.Convolution(t, testenv.Must(cpu.Get()), cases) })
+		for padding := 0; padding < 4 && testenv.Thorough(); padding++ {
+			winograd := devicetest.Filter{
+				DType: devicetest.Floats[padding%2], Batch: 2, Groups: 1, Channels: 32, Kernels: 80, Image: [2]int{15 + padding, 24 - padding/2}, Kernel: [2]int{3, 3},
+				Window: device.Window{Stride: [2]int{1, 1}, Dilation: [2]int{1, 1}, Padding: [2]int{padding, 1}},
+			}
+			t.Run(level.String()+winograd.String(), func(t *testing.T) { winograd.Check(t, testenv.Must(cpu.Get())) })
+		}
 	}
 }
 
@@ -33,6 +40,7 @@ func TestLargeCasesAreRightAndTheSameOnAnyNumberOfThreads(t *testing.T) {
 		"blocks of channels":      {2, 1, 100, 330, 5, 3, 1},
 		"strided blocks":          {1, 2, 70, 170, 9, 3, 2},
 		"positions without a tap": {2, 1, 24, 24, 60, 1, 2},
+		"shared patches":          {3, 1, 208, 96, 13, 3, 1},
 		"narrow groups":           {2, 24, 8, 4, 17, 3, 1},
 		"depthwise":               {3, 120, 1, 1, 23, 3, 1},
 		"strided depthwise":       {2, 200, 1, 1, 30, 5, 2},

@@ -23,7 +23,7 @@ func blockBytes() int { return min(max(isa.Cache().L2*5/8, 256<<10), 1<<20) }
 
 // multiply computes Y or X, as the product of the unfolded other with the weight.
 func (p *problem) multiply(sweeps []sweep, pass device.ConvolutionPass) error {
-	w := p.panelsFor(sweeps[0].src, sweeps[0].dst)
+	w := p.panelsFor(sweeps[0].src, sweeps[0].dst, p.taps())
 	return borrow(p.scratch, p.groups*w.group, func(first device.Ptr) error {
 		w.first = first
 		err := p.packWeight(w, sweeps, pass)

@@ -13,11 +13,11 @@ type panels struct {
 	row, panel, group      int // bytes
 }
 
-func (p *problem) panelsFor(src, dst *images) panels {
+func (p *problem) panelsFor(src, dst *images, taps int) panels {
 	w := panels{inputs: src.channels / p.groups, outputs: dst.channels / p.groups}
 	w.width = min(p.Panel, w.outputs)
 	w.row = w.width * p.Size
-	w.panel = p.taps() * w.inputs * w.row
+	w.panel = taps * w.inputs * w.row
 	w.group = layout.CeilDiv(w.outputs, w.width) * w.panel
 	return w
 }

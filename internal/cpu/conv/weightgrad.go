@@ -98,11 +98,7 @@ func (p *problem) total(room device.Ptr, src tile.Matrix, rows, columns int) dev
 		return src.First
 	}
 	one := room + device.Ptr(columns*p.Size)
-	if p.Size == 4 {
-		tile.Slice[float32](one, 1)[0] = 1
-	} else {
-		tile.Slice[float64](one, 1)[0] = 1
-	}
+	p.set(one, 1)
 	x := tile.Block{A: one, C: room, M: 1, N: columns, K: rows, Alpha: 1}
 	x.SetB(src, p.Panel)
 	p.Multiply(x)

@@ -12,6 +12,7 @@ func portable[T Float](t dtype.DType) *Routines {
 	r := &Routines{
 		DType: t, Size: t.Size(), Panel: portablePanel, lanes: 1,
 		Multiply: func(x Block) { multiply[T](&x, portablePanel) }, Pack: pack[T], stencil: stencil[T],
+		SpreadPatch: spreadPatch[T], CollectPatch: collectPatch[T],
 		Maximum: maximum[T], Scale: scale[T], Exponentiate: exponentiate[T], Differentiate: differentiate[T],
 	}
 	r.dots[t] = func(x Dots) { dots(&x, Dot[T]) }

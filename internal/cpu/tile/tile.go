@@ -11,6 +11,7 @@ package tile
 //go:generate go run -C gen . -family pairs -out ../pairs_amd64.s
 //go:generate go run -C gen . -family softmax -out ../softmax_amd64.s
 //go:generate go run -C gen . -family stencil -out ../stencil_amd64.s
+//go:generate go run -C gen . -family winograd -out ../winograd_amd64.s
 //go:generate go run -C gen ./neon -family dots -out ../dots_arm64.s
 //go:generate go run -C gen ./neon -family move -out ../move_arm64.s
 //go:generate go run -C gen ./neon -family multiply -out ../multiply_arm64.s
@@ -40,6 +41,8 @@ type Routines struct {
 	Multiply func(Block)
 	// Pack copies Slivers.
 	Pack func(Slivers)
+	// SpreadPatch makes the terms of a Patch from 4×4 pixels, and CollectPatch 2×2 pixels from its terms.
+	SpreadPatch, CollectPatch func(Patch)
 	// Maximum raises U to the largest X of its column, ignoring NaN.
 	Maximum func(Columns)
 	// Scale multiplies X by U.

@@ -14,6 +14,7 @@ func init() {
 func singleAVX2(below *Routines) *Routines {
 	r := below.widened(32, 2)
 	r.Multiply, r.Pack, r.stencil = multiplyF32AVX2, packF32AVX2, stencilF32AVX2
+	r.SpreadPatch, r.CollectPatch = spreadPatchF32AVX2, collectPatchF32AVX2
 	r.Maximum = maximumAVX2
 	r.Scale = scaleAVX2
 	r.Exponentiate = exponentiateAVX2
@@ -29,6 +30,7 @@ func singleAVX2(below *Routines) *Routines {
 func doubleAVX2(below *Routines) *Routines {
 	r := below.widened(32, 2)
 	r.Multiply, r.Pack, r.stencil = multiplyF64AVX2, packF64AVX2, stencilF64AVX2
+	r.SpreadPatch, r.CollectPatch = spreadPatchF64AVX2, collectPatchF64AVX2
 	r.dots = byType[func(Dots)]{dtype.Float64: dotsF64AVX2}
 	r.widen = byType[func(move)]{dtype.Float64: copyF64ToF64AVX2}
 	r.narrow = byType[func(move)]{dtype.Float64: copyF64ToF64AVX2}
@@ -39,6 +41,7 @@ func doubleAVX2(below *Routines) *Routines {
 func singleAVX512(below *Routines) *Routines {
 	r := below.widened(64, 4)
 	r.Multiply, r.Pack, r.stencil = multiplyF32AVX512, packF32AVX512, stencilF32AVX512
+	r.SpreadPatch, r.CollectPatch = spreadPatchF32AVX512, collectPatchF32AVX512
 	r.Maximum = maximumAVX512
 	r.Scale = scaleAVX512
 	r.Exponentiate = exponentiateAVX512
@@ -54,6 +57,7 @@ func singleAVX512(below *Routines) *Routines {
 func doubleAVX512(below *Routines) *Routines {
 	r := below.widened(64, 4)
 	r.Multiply, r.Pack, r.stencil = multiplyF64AVX512, packF64AVX512, stencilF64AVX512
+	r.SpreadPatch, r.CollectPatch = spreadPatchF64AVX512, collectPatchF64AVX512
 	r.dots = byType[func(Dots)]{dtype.Float64: dotsF64AVX512}
 	r.widen = byType[func(move)]{dtype.Float64: copyF64ToF64AVX512}
 	r.narrow = byType[func(move)]{dtype.Float64: copyF64ToF64AVX512}
@@ -64,6 +68,8 @@ func doubleAVX512(below *Routines) *Routines {
 func multiplyF32AVX2(x Block)
 func packF32AVX2(x Slivers)
 func stencilF32AVX2(x Stencil)
+func spreadPatchF32AVX2(x Patch)
+func collectPatchF32AVX2(x Patch)
 func maximumAVX2(x Columns)
 func scaleAVX2(x Columns)
 func exponentiateAVX2(x Columns)
@@ -84,6 +90,8 @@ func transposeF16AVX2(x move)
 func multiplyF64AVX2(x Block)
 func packF64AVX2(x Slivers)
 func stencilF64AVX2(x Stencil)
+func spreadPatchF64AVX2(x Patch)
+func collectPatchF64AVX2(x Patch)
 func dotsF64AVX2(x Dots)
 func copyF64ToF64AVX2(x move)
 func transposeF64AVX2(x move)
@@ -91,6 +99,8 @@ func transposeF64AVX2(x move)
 func multiplyF32AVX512(x Block)
 func packF32AVX512(x Slivers)
 func stencilF32AVX512(x Stencil)
+func spreadPatchF32AVX512(x Patch)
+func collectPatchF32AVX512(x Patch)
 func maximumAVX512(x Columns)
 func scaleAVX512(x Columns)
 func exponentiateAVX512(x Columns)
@@ -111,6 +121,8 @@ func transposeF16AVX512(x move)
 func multiplyF64AVX512(x Block)
 func packF64AVX512(x Slivers)
 func stencilF64AVX512(x Stencil)
+func spreadPatchF64AVX512(x Patch)
+func collectPatchF64AVX512(x Patch)
 func dotsF64AVX512(x Dots)
 func copyF64ToF64AVX512(x move)
 func transposeF64AVX512(x move)

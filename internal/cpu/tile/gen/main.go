@@ -43,6 +43,12 @@ var families = map[string]func(bytes int){
 			pairs()
 		}
 	},
+	"winograd": func(bytes int) {
+		for _, e := range []element{f32, f64} {
+			spreadPatch(target{bytes, e})
+			collectPatch(target{bytes, e})
+		}
+	},
 	"softmax": func(bytes int) { softmax(target{bytes, f32}) },
 }
 
