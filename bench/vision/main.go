@@ -74,6 +74,11 @@ func (b *bench) run() (err error) {
 	if _, known := depths[b.layers]; err == nil && (!known || b.batch < 1 || b.plan.Rounds < 1) {
 		err = errors.New("give 18, 34, 50 or 101 layers, and at least one image and one round")
 	}
+	for mode := range strings.SplitSeq(b.peers, ",") {
+		if mode != "eager" && mode != "compile" && mode != "none" {
+			err = fmt.Errorf("there is no peer %q: use eager, compile or none", mode)
+		}
+	}
 	if err != nil {
 		return err
 	}

@@ -65,7 +65,7 @@ def training(device: str, mode: str, layers: int, depths: list[int], batch: int)
         images = torch.randn(batch, 3, SIDE, SIDE).contiguous(memory_format=torch.channels_last)
         labels = torch.randint(CLASSES, (batch,))
     optimizer = torch.optim.SGD(net.parameters(), lr=0.01, momentum=0.9, fused=True)
-    forward = {"eager": lambda: net, "compile": lambda: torch.compile(net)}[mode]()
+    forward = torch.compile(net) if mode == "compile" else net
 
     def step() -> None:
         with torch.autocast(device, torch.bfloat16, enabled=device == "cuda"):
