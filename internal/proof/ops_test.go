@@ -18,20 +18,29 @@ type op struct {
 	run   func(a, b *T) *T
 	model func(a, b *number) *number
 	row   func([]*number) []*number // in place of model, for an op along the last dimension
-	unary bool
-	once  bool // it is differentiable only once
+	// element is in place of model for an op on matrices.
+	element func(a, b matrix, i, j int) *number
+	unary   bool
+	once    bool // it is differentiable only once
 }
 
 func (o op) on(a, b *variable) (numbers []*number) {
-	if o.row == nil {
+	if o.row == nil && o.element == nil {
 		return zip(a.operand(a.shape), b.operand(a.shape), o.model)
 	}
 	width := 1
 	if len(a.shape) > 0 {
 		width = a.shape[len(a.shape)-1]
 	}
-	for row := range slices.Chunk(a.operand(a.shape), width) {
-		numbers = append(numbers, o.row(row)...)
+	left, right := slices.Collect(slices.Chunk(a.operand(a.shape), width)), slices.Collect(slices.Chunk(b.operand(a.shape), width))
+	for i, row := range left {
+		if o.row != nil {
+			numbers = append(numbers, o.row(row)...)
+			continue
+		}
+		for j := range row {
+			numbers = append(numbers, o.element(left, right, i, j))
+		}
 	}
 	return numbers
 }

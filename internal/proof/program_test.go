@@ -14,6 +14,7 @@ import (
 
 	"github.com/slate/slate/internal/tensortest"
 	"github.com/slate/slate/internal/testenv"
+	"github.com/slate/slate/nn"
 	"github.com/slate/slate/tensor"
 )
 
@@ -63,15 +64,17 @@ func checkPrograms(t *testing.T, deferred bool) {
 
 // program is drawn one step at a time, and each step is run on tensors and on the model.
 type program struct {
-	t        *rapid.T
-	s        *tensor.Scope
-	strict   bool
-	deferred bool        // all work is, and most steps go unread, so that stretches grow
-	pool     []*variable // the open handles
-	leaves   []*leaf
-	makers   []op
-	latest   *buffer // the last to get a tracked write
-	doomed   bool    // the backward that is running fails at any fragile op
+	t           *rapid.T
+	s           *tensor.Scope
+	strict      bool
+	deferred    bool        // all work is, and most steps go unread, so that stretches grow
+	pool        []*variable // the open handles
+	leaves      []*leaf
+	makers      []op
+	layerMakers []op
+	layers      *layers
+	latest      *buffer // the last to get a tracked write
+	doomed      bool    // the backward that is running fails at any fragile op
 
 	// What has happened that entitles a backward to refuse.
 	wrote, freed, usedOnce, recorded, spoiled bool
@@ -95,6 +98,11 @@ const side = 3
 
 func (p *program) run(s *tensor.Scope) error {
 	p.s, p.makers = s, append(slices.Clone(makers), p.fragile())
+	p.layers = newLayers(s)
+	p.layerMakers = slices.Concat(layerMakers, p.statefulMakers())
+	for _, param := range nn.Params(p.layers) {
+		defer param.Release()
+	}
 	if p.deferred {
 		tensortest.Misbehave(s, uint64(p.below(1<<30)))
 	}
@@ -118,6 +126,7 @@ func (p *program) run(s *tensor.Scope) error {
 		p.backward()
 		p.compare()
 	}
+	p.compareStatistics()
 	return nil
 }
 

@@ -77,7 +77,7 @@ func (p *program) release() {
 
 func (p *program) compute() {
 	a := p.any()
-	p.apply(pick(p, p.makers), a, p.source(a))
+	p.apply(p.maker(), a, p.source(a))
 }
 
 // apply returns the result of an op, or a if that would grow too large.
@@ -116,8 +116,8 @@ func (p *program) recurrence() {
 	p.writeTo(state, copyFrom, p.source(state))
 	for i := 1; i < side; i++ {
 		previous := p.selection(h, dim, i-1) // which the op may donate
-		next := p.apply(pick(p, p.makers), previous, p.source(previous))
-		p.writeTo(p.selection(h, dim, i), pick(p, writers), next)
+		next := p.apply(p.maker(), previous, p.source(previous))
+		p.writeTo(p.selection(h, dim, i), p.writer(), next)
 	}
 }
 
@@ -146,14 +146,14 @@ func (p *program) layer() { p.layerOf(p.any()) }
 func (p *program) residual() {
 	v := p.destination()
 	if out := p.layerOf(p.keep(v.Transpose(0, 0), v.window, v)); slices.Contains(p.pool, v) {
-		p.writeTo(v, pick(p, writers), out)
+		p.writeTo(v, p.writer(), out)
 	}
 }
 
 func (p *program) layerOf(v *variable) *variable {
 	return p.frame(func() *variable {
 		for range 2 + p.below(3) {
-			v = p.apply(pick(p, p.makers), v, p.source(v))
+			v = p.apply(p.maker(), v, p.source(v))
 		}
 		return v
 	})
@@ -250,11 +250,11 @@ func (p *program) wroteTo(dest *variable, numbers []*number, tracked bool) {
 }
 
 func (p *program) write() {
-	dest, ops := p.destination(), writers
+	dest, o := p.destination(), p.writer()
 	if !dest.untracked && p.chance(3) {
-		ops = modifiers
+		o = pick(p, modifiers)
 	}
-	p.writeTo(dest, pick(p, ops), p.source(dest))
+	p.writeTo(dest, o, p.source(dest))
 }
 
 func (p *program) rotate() {
@@ -280,7 +280,7 @@ func (p *program) writeTo(dest *variable, o op, src *variable) {
 
 // writeOutside writes inside NoGrad, which is for leaves and tensors with no history.
 func (p *program) writeOutside() {
-	dest, o := p.any(), pick(p, writers)
+	dest, o := p.any(), p.writer()
 	src := p.source(dest)
 	var refusal error
 	if dest.RequiresGrad() && !dest.isLeaf {
