@@ -205,7 +205,6 @@ func (c *script) compute(x *T) *T {
 		func() *T { return tensor.SwiGLU(x, y).Tanh() },
 		func() *T { return c.layer(x, y) },
 		func() *T { return c.layer(x, y) },
-		func() *T { return c.layer(x, y) },
 		func() *T { return x.Dropout(0.25, c.g) },
 		func() *T { return x.Triu(c.IntN(2)).Add(c.normal(c.shape[2]).To(x.DType())) },
 		func() *T { return x.CumSum(1).Tanh() },
@@ -241,6 +240,8 @@ func (c *script) layer(x, y *T) *T {
 		}),
 		channelsLast(func(x *T) *T { return x.GroupNorm(2, nil, nil, 0.1).SiLU() }),
 		channelsLast(func(x *T) *T { return x.AvgPool1d(3, tensor.Stride(1), tensor.Padding(1)) }),
+		func() *T { return x.Conv1d(c.normal(c.shape[1], c.shape[1], 3).To(x.DType()), nil, tensor.SamePadding()).Tanh() },
+		func() *T { return x.Roll(2, 1).Pad(0.5, 1, -1).LerpScalar(y, 0.25).Hardswish() },
 		func() *T { y, _, _ := x.BatchNorm(nil, nil, 0.1); return y.ReLUInPlace() },
 		func() *T { return x.MaxPool1d(2).Interpolate(oneOf(c, tensor.Nearest, tensor.Bilinear), width) },
 	)()

@@ -142,7 +142,7 @@ func (p *program) steps(depth, most int) {
 	kinds := []func(){
 		p.view, p.view, p.view, p.compute, p.compute, p.compute, p.reduce, p.product, p.write, p.write, p.write,
 		p.writeOutside, p.launch, p.alias, p.update, p.release, p.release, p.backward, p.differentiate, p.layer, p.layer,
-		p.differentiate, p.noGrad, p.rotate, p.recurrence, p.gate, p.residual,
+		p.differentiate, p.noGrad, p.rotate, p.recurrence, p.gate, p.residual, p.writeOverPart,
 	}
 	if depth > 0 {
 		kinds = append(kinds, func() { p.block(depth - 1) }, func() { p.block(depth - 1) }, func() { p.failedStep(depth - 1) })

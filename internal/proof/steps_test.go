@@ -257,6 +257,17 @@ func (p *program) write() {
 	p.writeTo(dest, o, p.source(dest))
 }
 
+// writeOverPart writes to part of a buffer with an op that saves its result, or an operand from the same buffer, and differentiates that.
+func (p *program) writeOverPart() {
+	v := p.pick(func(v *variable) bool { return v.RequiresGrad() && !v.isLeaf && len(v.shape) > 0 && v.shape[0] > 1 })
+	if v == nil {
+		return
+	}
+	part, src := p.slice(v, 0, 1, v.shape[0], 1), p.selection(v, 0, 1)
+	p.writeTo(part, pick(p, modifiers), src)
+	p.differentiateAmong([]*variable{part})
+}
+
 func (p *program) rotate() {
 	v := p.destination()
 	if last := len(v.shape) - 1; last >= 0 && v.shape[last] >= 2 {
