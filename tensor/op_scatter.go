@@ -1,6 +1,8 @@
 package tensor
 
 import (
+	"slices"
+
 	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/kernels"
 )
@@ -23,8 +25,9 @@ func (t *Tensor) scatter(op string, p placement, dim int, index, src *Tensor) *T
 	defer c.end()
 	dim = c.lineDim(t, dim)
 	src = c.scatterSource(p, t, dim, index, src)
-	c.mustIndex(index, atLeastVector(t).Sizes[dim])
-	return c.yield(c.scatterLast(p, t, dim, index, c.lastPicks(index, dim), src))
+	size := atLeastVector(t).Sizes[dim]
+	c.mustIndex(index, size)
+	return c.yield(c.scatterLast(p, t, dim, index, c.lastPicks(index, dim, size), src))
 }
 
 // scatterSource checks the operands of a scatter, and returns the part of src that it reads.
@@ -48,16 +51,27 @@ func (s *Scope) mustBeSourceOf(t, src *Tensor) {
 }
 
 // lastPicks returns whether each pick is the last along dim with its index. Writing only those is free of races.
-func (s *Scope) lastPicks(index *Tensor, dim int) *Tensor {
-	if index.l.Len() == 0 || atLeastVector(index).Sizes[dim] == 1 {
-		return Ones(s, dtype.Bool).Expand(index.l.Shape()...)
-	}
+func (s *Scope) lastPicks(index *Tensor, dim, size int) *Tensor {
 	lines := index.l.Unexpand()
 	lines.Sizes[dim] = index.l.Sizes[dim]
 	distinct := index.at(lines)
+	if index.l.Len() == 0 || atLeastVector(index).Sizes[dim] == 1 || s.knownDistinct(distinct, dim, size) {
+		return Ones(s, dtype.Bool).Expand(index.l.Shape()...)
+	}
 	last := s.emptyLike(distinct, dtype.Bool)
 	s.launchAlong(kernels.LastPicks, []int{dim}, last, distinct, distinct.ArgSort(dim, Ascending))
 	return last.Expand(index.l.Shape()...)
+}
+
+// knownDistinct counts the picks of each element, where that is quicker than a sort and its answer needs no wait.
+func (s *Scope) knownDistinct(index *Tensor, dim, size int) bool {
+	const sparsest = 8
+	if picks := index.Size(dim); !s.Device().IsCPU() || picks > size || picks < size/sparsest {
+		return false
+	}
+	defer s.temporaries().end()
+	counts := Zeros(s, dtype.Int32, slices.Replace(index.Shape(), dim, dim+1, size)...)
+	return Item[int](counts.ScatterAddInPlace(dim, index, Ones(s, dtype.Int32)).Max()) == 1
 }
 
 func (c call) scatterLast(p placement, t *Tensor, dim int, index, last, src *Tensor) *Tensor {

@@ -37,10 +37,10 @@ func (k *batchBuilder) mirror(dim string, i kernel.Range) kernel.Value {
 // Band keeps the elements of each matrix whose column less their row is from "low" to "high", and zeroes the rest. Out may be x.
 var Band = newFamily("band", func(k *batchBuilder) {
 	out, x := k.item("out", "rows", "cols"), k.item("x", "rows", "cols")
-	r, low, high := k.Grid("rows"), k.IntScalar("low"), k.IntScalar("high")
+	r := k.Grid("rows")
+	first, last := r.Iota().Add(k.IntScalar("low").Minimum(k.Size("cols"))), r.Iota().Add(k.IntScalar("high").Minimum(k.Size("cols")))
 	k.Tiles("cols", func(c kernel.Range) {
-		diagonal := c.Iota().Sub(r.Iota())
-		out.Store(k.Where(diagonal.Ge(low).And(diagonal.Le(high)), x.Load(r, c), k.Number(0)), r, c)
+		out.Store(k.Where(c.Iota().Ge(first).And(c.Iota().Le(last)), x.Load(r, c), k.Number(0)), r, c)
 	})
 })
 

@@ -10,6 +10,7 @@ import (
 	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/device"
 	"github.com/slate/slate/internal/ir"
+	"github.com/slate/slate/internal/layout"
 	"github.com/slate/slate/internal/plan"
 )
 
@@ -218,20 +219,11 @@ func (s *Session) CheckIndicesFrom(v View, least int64, size int, exempt ...int6
 func allWithin(d dtype.DType, data []byte, size int) bool {
 	switch d {
 	case dtype.Int64:
-		return allBelow(Values[int64](data), size)
+		return layout.AllBelow(Values[int64](data), size)
 	case dtype.Int32:
-		return allBelow(Values[int32](data), size)
+		return layout.AllBelow(Values[int32](data), size)
 	}
-	return allBelow(data, size)
-}
-
-func allBelow[T int64 | int32 | uint8](indices []T, size int) bool {
-	for _, index := range indices {
-		if uint64(index) >= uint64(size) { // as a negative one is too
-			return false
-		}
-	}
-	return true
+	return layout.AllBelow(data, size)
 }
 
 func unravel(element int, shape []int) []int {

@@ -20,7 +20,7 @@ func (m *machine) locate(s *step) vec.Operand {
 		if a.cursor < 0 {
 			continue
 		}
-		stride := view.Strides[i]
+		stride := a.sign() * view.Strides[i]
 		first += m.position[a.cursor] * stride
 		switch a.cursor {
 		case laneCursor:
@@ -50,6 +50,9 @@ func (m *machine) displace(s *step, o vec.Operand, r int) (vec.Operand, bool) {
 		}
 		if a.cursor == laneCursor {
 			first, count = m.position[laneCursor], m.lanes
+		}
+		if a.falls {
+			first = 1 - count - first
 		}
 		if index < -first || index > view.Sizes[i]-count-first {
 			return o, false
@@ -144,7 +147,13 @@ func (m *machine) arrange(s *step, dst, src vec.Operand, rows int) (dense bool) 
 }
 
 func (m *machine) transfer(s *step, dst, src vec.Operand, rows int) {
+	if dst.Lane < 0 { // the order of the lanes does not matter, so only the source need run backward
+		dst, src = dst.Reversed(m.extent(s)), src.Reversed(m.extent(s))
+	}
 	switch b := &m.call; {
+	case src.Lane < 0:
+		b.Rows, b.N, b.Dst, b.Src[0] = rows, m.extent(s), dst, src
+		s.stridedCopy(b)
 	case m.arrange(s, dst, src, rows):
 		m.apply(s.copy, 1, s.size)
 	case !transpose(b, s.size):

@@ -50,9 +50,10 @@ type step struct {
 	cursor int     // of a loop: its place in machine.position
 	access *access
 
-	// A ramp is the Tiles loop's index plus the uniform offset, if any. It addresses neighbouring elements.
-	ramp   bool
-	offset *step
+	// A ramp is the Tiles loop's index plus the uniform offset, if any, or the offset less that index if it falls.
+	// It addresses neighbouring elements.
+	ramp, falls bool
+	offset      *step
 
 	binding
 }
@@ -70,6 +71,15 @@ type access struct {
 type axis struct {
 	cursor int
 	value  *step
+	falls  bool // the position is subtracted
+}
+
+// sign is what the position is multiplied by.
+func (a axis) sign() int {
+	if a.falls {
+		return -1
+	}
+	return 1
 }
 
 // Places in machine.position: that of the tile, then those of the grid's dimensions, then those of Loops.
@@ -233,6 +243,8 @@ func (l *lowerer) pointwise(in *ir.Instr, args []*step) *step {
 		return l.shift(op, last, args[0])
 	case (op == ir.OpAdd || op == ir.OpSub) && args[0].ramp && !last.lanes:
 		return l.shift(op, args[0], last)
+	case op == ir.OpSub && last.ramp && !args[0].lanes:
+		return l.mirror(args[0], last)
 	}
 	s := l.apply(in.Op.String(), typ, args...)
 	s.contracted = in.Contracted
@@ -265,13 +277,23 @@ func (l *lowerer) compareInTile(args []*step) {
 
 // shift adds a uniform value to a ramp, or subtracts one.
 func (l *lowerer) shift(op ir.Op, ramp, by *step) *step {
-	offset := ramp.offset
-	if offset == nil {
-		offset = l.constant(vec.I64, ir.Number{})
-	}
 	s := l.apply(op.String(), vec.I64, ramp, by)
-	s.ramp, s.offset = true, l.apply(op.String(), vec.I64, offset, by)
+	s.ramp, s.falls, s.offset = true, ramp.falls, l.apply(op.String(), vec.I64, l.offsetOf(ramp), by)
 	return s
+}
+
+// mirror subtracts a ramp from a uniform value.
+func (l *lowerer) mirror(from, ramp *step) *step {
+	s := l.apply("sub", vec.I64, from, ramp)
+	s.ramp, s.falls, s.offset = true, !ramp.falls, l.apply("sub", vec.I64, from, l.offsetOf(ramp))
+	return s
+}
+
+func (l *lowerer) offsetOf(ramp *step) *step {
+	if ramp.offset == nil {
+		return l.constant(vec.I64, ir.Number{})
+	}
+	return ramp.offset
 }
 
 // touch emits an access. Those move elements as they are, so conversions are steps of their own.
@@ -283,9 +305,9 @@ func (l *lowerer) touch(v ir.Value, s *step) *step {
 		case l.p.InRange(w):
 			a.axes = append(a.axes, axis{cursor: index.cursor})
 		case index.ramp:
-			a.axes, a.checked = append(a.axes, axis{laneCursor, index.offset}), true
+			a.axes, a.checked = append(a.axes, axis{laneCursor, index.offset, index.falls}), true
 		default:
-			a.axes, a.checked, a.scatter = append(a.axes, axis{-1, index}), true, a.scatter || index.lanes
+			a.axes, a.checked, a.scatter = append(a.axes, axis{cursor: -1, value: index}), true, a.scatter || index.lanes
 		}
 	}
 	// Where a load cannot stray, it is quicker to read everything and then to select.

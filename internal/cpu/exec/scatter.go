@@ -19,7 +19,11 @@ func (m *machine) byElements(s *step, values vec.Operand, first, end int) {
 	tensor := vec.Operand{Ptr: view.First(), Lane: s.size}
 	offsets := m.offsets[:m.extent(s)]
 	step, alike := m.rowStep(s)
+	alike = alike && end-first > 1
 	for r := first; r < end; r++ {
+		if !alike && m.byIndices(s, values.From(r), r) {
+			continue
+		}
 		if r > first && alike {
 			tensor.Ptr += device.Ptr(step)
 		} else {
@@ -82,7 +86,7 @@ func (m *machine) line(a axis, r int) (start, slope int) {
 	case a.cursor < 0:
 		return 0, 0
 	case a.cursor == laneCursor:
-		return m.position[laneCursor], 1
+		return a.sign() * m.position[laneCursor], a.sign()
 	case a.cursor == m.rowCursor:
 		return m.position[a.cursor] + r, 0
 	}

@@ -1,6 +1,9 @@
 package vec
 
-import "unsafe"
+import (
+	"math/bits"
+	"unsafe"
+)
 
 // The compiler does not inline a function passed to unary or binary, so the commonest operations have their own loops.
 // Nor does it inline anything into a loop whose maker it has inlined, so the makers forbid that.
@@ -46,10 +49,41 @@ func move[T any](b *Block) {
 			copy(unsafe.Slice(At[T](dst, 0), b.N), unsafe.Slice(At[T](x, 0), b.N))
 			continue
 		}
-		for i := range b.N {
+		i := 0
+		if dst.Lane == sizeOf[T]() && x.Lane == -dst.Lane {
+			i = reverseWords(dst, x, b.N)
+		}
+		for ; i < b.N; i++ {
 			*At[T](dst, i) = *At[T](x, i)
 		}
 	}
+}
+
+// reverseWords copies lanes that run backward to ones that run forward, 32 bytes at a time. It returns how many it has done.
+func reverseWords(dst, x Operand, n int) int {
+	type words = [4]uint64
+	const chunk = int(unsafe.Sizeof(words{}))
+	chunks, to, end := n*dst.Lane/chunk, dst.Ptr.Host(), x.Ptr.Host()
+	each := func(turn func(uint64) uint64) {
+		for c := range chunks {
+			d, s := (*words)(unsafe.Add(to, c*chunk)), (*words)(unsafe.Add(end, dst.Lane-(c+1)*chunk))
+			d[0], d[1], d[2], d[3] = turn(s[3]), turn(s[2]), turn(s[1]), turn(s[0])
+		}
+	}
+	switch dst.Lane {
+	case 1:
+		each(bits.ReverseBytes64)
+	case 2:
+		each(func(w uint64) uint64 {
+			const even = 0x0000ffff0000ffff
+			return bits.RotateLeft64(w&even<<16|w>>16&even, 32)
+		})
+	case 4:
+		each(func(w uint64) uint64 { return bits.RotateLeft64(w, 32) })
+	default:
+		each(func(w uint64) uint64 { return w })
+	}
+	return chunks * chunk / dst.Lane
 }
 
 func convert[S, D number](b *Block) {

@@ -55,10 +55,10 @@ DATA constants<>+400(SB)/8, $0x007fffff007fffff
 DATA constants<>+408(SB)/8, $0x007fffff007fffff
 DATA constants<>+416(SB)/8, $0x3f3504f33f3504f3
 DATA constants<>+424(SB)/8, $0x3f3504f33f3504f3
-DATA constants<>+432(SB)/8, $0x4b0000964b000096
-DATA constants<>+440(SB)/8, $0x4b0000964b000096
-DATA constants<>+448(SB)/8, $0x4b00007f4b00007f
-DATA constants<>+456(SB)/8, $0x4b00007f4b00007f
+DATA constants<>+432(SB)/8, $0x4b00007f4b00007f
+DATA constants<>+440(SB)/8, $0x4b00007f4b00007f
+DATA constants<>+448(SB)/8, $0x41b8000041b80000
+DATA constants<>+456(SB)/8, $0x41b8000041b80000
 DATA constants<>+464(SB)/8, $0x3d8aa12e3d8aa12e
 DATA constants<>+472(SB)/8, $0x3d8aa12e3d8aa12e
 DATA constants<>+480(SB)/8, $0xbdecb179bdecb179
@@ -165,199 +165,233 @@ DATA constants<>+1280(SB)/8, $0x3e0375d43e0375d4
 DATA constants<>+1288(SB)/8, $0x3e0375d43e0375d4
 DATA constants<>+1296(SB)/8, $0x4080000040800000
 DATA constants<>+1304(SB)/8, $0x4080000040800000
-DATA constants<>+1312(SB)/8, $0xb3a2d63cb3a2d63c
-DATA constants<>+1320(SB)/8, $0xb3a2d63cb3a2d63c
-DATA constants<>+1328(SB)/8, $0x36311dda36311dda
-DATA constants<>+1336(SB)/8, $0x36311dda36311dda
-DATA constants<>+1344(SB)/8, $0xb8214a5bb8214a5b
-DATA constants<>+1352(SB)/8, $0xb8214a5bb8214a5b
-DATA constants<>+1360(SB)/8, $0x39b05cf439b05cf4
-DATA constants<>+1368(SB)/8, $0x39b05cf439b05cf4
-DATA constants<>+1376(SB)/8, $0xbb086dabbb086dab
-DATA constants<>+1384(SB)/8, $0xbb086dabbb086dab
-DATA constants<>+1392(SB)/8, $0x3c258edb3c258edb
-DATA constants<>+1400(SB)/8, $0x3c258edb3c258edb
-DATA constants<>+1408(SB)/8, $0xbd2a5ac1bd2a5ac1
-DATA constants<>+1416(SB)/8, $0xbd2a5ac1bd2a5ac1
-DATA constants<>+1424(SB)/8, $0xbf57d575bf57d575
-DATA constants<>+1432(SB)/8, $0xbf57d575bf57d575
-DATA constants<>+1440(SB)/8, $0xc028e4dac028e4da
-DATA constants<>+1448(SB)/8, $0xc028e4dac028e4da
-DATA constants<>+1456(SB)/8, $0xbfecbfe0bfecbfe0
-DATA constants<>+1464(SB)/8, $0xbfecbfe0bfecbfe0
-DATA constants<>+1472(SB)/8, $0xc087500000000000
-DATA constants<>+1480(SB)/8, $0xc087500000000000
-DATA constants<>+1488(SB)/8, $0x4086300000000000
-DATA constants<>+1496(SB)/8, $0x4086300000000000
-DATA constants<>+1504(SB)/8, $0x3ff71547652b82fe
-DATA constants<>+1512(SB)/8, $0x3ff71547652b82fe
-DATA constants<>+1520(SB)/8, $0x3fe62e42fee00000
-DATA constants<>+1528(SB)/8, $0x3fe62e42fee00000
-DATA constants<>+1536(SB)/8, $0x3dea39ef35793c76
-DATA constants<>+1544(SB)/8, $0x3dea39ef35793c76
-DATA constants<>+1552(SB)/8, $0x3de6124613a86d0a
-DATA constants<>+1560(SB)/8, $0x3de6124613a86d0a
-DATA constants<>+1568(SB)/8, $0x3e21eed8eff8d898
-DATA constants<>+1576(SB)/8, $0x3e21eed8eff8d898
-DATA constants<>+1584(SB)/8, $0x3e5ae64567f544e4
-DATA constants<>+1592(SB)/8, $0x3e5ae64567f544e4
-DATA constants<>+1600(SB)/8, $0x3e927e4fb7789f5d
-DATA constants<>+1608(SB)/8, $0x3e927e4fb7789f5d
-DATA constants<>+1616(SB)/8, $0x3ec71de3a556c734
-DATA constants<>+1624(SB)/8, $0x3ec71de3a556c734
-DATA constants<>+1632(SB)/8, $0x3efa01a01a01a01a
-DATA constants<>+1640(SB)/8, $0x3efa01a01a01a01a
-DATA constants<>+1648(SB)/8, $0x3f2a01a01a01a01a
-DATA constants<>+1656(SB)/8, $0x3f2a01a01a01a01a
-DATA constants<>+1664(SB)/8, $0x3f56c16c16c16c17
-DATA constants<>+1672(SB)/8, $0x3f56c16c16c16c17
-DATA constants<>+1680(SB)/8, $0x3f81111111111111
-DATA constants<>+1688(SB)/8, $0x3f81111111111111
-DATA constants<>+1696(SB)/8, $0x3fa5555555555555
-DATA constants<>+1704(SB)/8, $0x3fa5555555555555
-DATA constants<>+1712(SB)/8, $0x3fc5555555555555
-DATA constants<>+1720(SB)/8, $0x3fc5555555555555
-DATA constants<>+1728(SB)/8, $0x3fe0000000000000
-DATA constants<>+1736(SB)/8, $0x3fe0000000000000
-DATA constants<>+1744(SB)/8, $0x3ff0000000000000
-DATA constants<>+1752(SB)/8, $0x3ff0000000000000
-DATA constants<>+1760(SB)/8, $0x1ff0000000000000
-DATA constants<>+1768(SB)/8, $0x1ff0000000000000
-DATA constants<>+1776(SB)/8, $0x5ff0000000000000
-DATA constants<>+1784(SB)/8, $0x5ff0000000000000
-DATA constants<>+1792(SB)/8, $0x43300000000005ff
-DATA constants<>+1800(SB)/8, $0x43300000000005ff
-DATA constants<>+1808(SB)/8, $0x43300000000001ff
-DATA constants<>+1816(SB)/8, $0x43300000000001ff
-DATA constants<>+1824(SB)/8, $0x8000000000000000
-DATA constants<>+1832(SB)/8, $0x8000000000000000
-DATA constants<>+1840(SB)/8, $0xc044000000000000
-DATA constants<>+1848(SB)/8, $0xc044000000000000
-DATA constants<>+1856(SB)/8, $0x0010000000000000
-DATA constants<>+1864(SB)/8, $0x0010000000000000
-DATA constants<>+1872(SB)/8, $0x4330000000000000
-DATA constants<>+1880(SB)/8, $0x4330000000000000
-DATA constants<>+1888(SB)/8, $0x00095f619980c433
-DATA constants<>+1896(SB)/8, $0x00095f619980c433
-DATA constants<>+1904(SB)/8, $0x000fffffffffffff
-DATA constants<>+1912(SB)/8, $0x000fffffffffffff
-DATA constants<>+1920(SB)/8, $0x3fe6a09e667f3bcd
-DATA constants<>+1928(SB)/8, $0x3fe6a09e667f3bcd
-DATA constants<>+1936(SB)/8, $0x4330000000000433
-DATA constants<>+1944(SB)/8, $0x4330000000000433
+DATA constants<>+1312(SB)/8, $0xb5e11dc8b5e11dc8
+DATA constants<>+1320(SB)/8, $0xb5e11dc8b5e11dc8
+DATA constants<>+1328(SB)/8, $0x3800e2d63800e2d6
+DATA constants<>+1336(SB)/8, $0x3800e2d63800e2d6
+DATA constants<>+1344(SB)/8, $0xb96313d0b96313d0
+DATA constants<>+1352(SB)/8, $0xb96313d0b96313d0
+DATA constants<>+1360(SB)/8, $0x3a1eedef3a1eedef
+DATA constants<>+1368(SB)/8, $0x3a1eedef3a1eedef
+DATA constants<>+1376(SB)/8, $0x39b26cd039b26cd0
+DATA constants<>+1384(SB)/8, $0x39b26cd039b26cd0
+DATA constants<>+1392(SB)/8, $0xbb9466abbb9466ab
+DATA constants<>+1400(SB)/8, $0xbb9466abbb9466ab
+DATA constants<>+1408(SB)/8, $0xbb8bcf44bb8bcf44
+DATA constants<>+1416(SB)/8, $0xbb8bcf44bb8bcf44
+DATA constants<>+1424(SB)/8, $0x3d50c8f23d50c8f2
+DATA constants<>+1432(SB)/8, $0x3d50c8f23d50c8f2
+DATA constants<>+1440(SB)/8, $0x3b8cec763b8cec76
+DATA constants<>+1448(SB)/8, $0x3b8cec763b8cec76
+DATA constants<>+1456(SB)/8, $0xbed4ba59bed4ba59
+DATA constants<>+1464(SB)/8, $0xbed4ba59bed4ba59
+DATA constants<>+1472(SB)/8, $0x3f2138933f213893
+DATA constants<>+1480(SB)/8, $0x3f2138933f213893
+DATA constants<>+1488(SB)/8, $0xc087500000000000
+DATA constants<>+1496(SB)/8, $0xc087500000000000
+DATA constants<>+1504(SB)/8, $0x4086300000000000
+DATA constants<>+1512(SB)/8, $0x4086300000000000
+DATA constants<>+1520(SB)/8, $0x3ff71547652b82fe
+DATA constants<>+1528(SB)/8, $0x3ff71547652b82fe
+DATA constants<>+1536(SB)/8, $0x3fe62e42fee00000
+DATA constants<>+1544(SB)/8, $0x3fe62e42fee00000
+DATA constants<>+1552(SB)/8, $0x3dea39ef35793c76
+DATA constants<>+1560(SB)/8, $0x3dea39ef35793c76
+DATA constants<>+1568(SB)/8, $0x3de6124613a86d0a
+DATA constants<>+1576(SB)/8, $0x3de6124613a86d0a
+DATA constants<>+1584(SB)/8, $0x3e21eed8eff8d898
+DATA constants<>+1592(SB)/8, $0x3e21eed8eff8d898
+DATA constants<>+1600(SB)/8, $0x3e5ae64567f544e4
+DATA constants<>+1608(SB)/8, $0x3e5ae64567f544e4
+DATA constants<>+1616(SB)/8, $0x3e927e4fb7789f5d
+DATA constants<>+1624(SB)/8, $0x3e927e4fb7789f5d
+DATA constants<>+1632(SB)/8, $0x3ec71de3a556c734
+DATA constants<>+1640(SB)/8, $0x3ec71de3a556c734
+DATA constants<>+1648(SB)/8, $0x3efa01a01a01a01a
+DATA constants<>+1656(SB)/8, $0x3efa01a01a01a01a
+DATA constants<>+1664(SB)/8, $0x3f2a01a01a01a01a
+DATA constants<>+1672(SB)/8, $0x3f2a01a01a01a01a
+DATA constants<>+1680(SB)/8, $0x3f56c16c16c16c17
+DATA constants<>+1688(SB)/8, $0x3f56c16c16c16c17
+DATA constants<>+1696(SB)/8, $0x3f81111111111111
+DATA constants<>+1704(SB)/8, $0x3f81111111111111
+DATA constants<>+1712(SB)/8, $0x3fa5555555555555
+DATA constants<>+1720(SB)/8, $0x3fa5555555555555
+DATA constants<>+1728(SB)/8, $0x3fc5555555555555
+DATA constants<>+1736(SB)/8, $0x3fc5555555555555
+DATA constants<>+1744(SB)/8, $0x3fe0000000000000
+DATA constants<>+1752(SB)/8, $0x3fe0000000000000
+DATA constants<>+1760(SB)/8, $0x3ff0000000000000
+DATA constants<>+1768(SB)/8, $0x3ff0000000000000
+DATA constants<>+1776(SB)/8, $0x1ff0000000000000
+DATA constants<>+1784(SB)/8, $0x1ff0000000000000
+DATA constants<>+1792(SB)/8, $0x5ff0000000000000
+DATA constants<>+1800(SB)/8, $0x5ff0000000000000
+DATA constants<>+1808(SB)/8, $0x43300000000005ff
+DATA constants<>+1816(SB)/8, $0x43300000000005ff
+DATA constants<>+1824(SB)/8, $0x43300000000001ff
+DATA constants<>+1832(SB)/8, $0x43300000000001ff
+DATA constants<>+1840(SB)/8, $0x8000000000000000
+DATA constants<>+1848(SB)/8, $0x8000000000000000
+DATA constants<>+1856(SB)/8, $0xc044000000000000
+DATA constants<>+1864(SB)/8, $0xc044000000000000
+DATA constants<>+1872(SB)/8, $0x0010000000000000
+DATA constants<>+1880(SB)/8, $0x0010000000000000
+DATA constants<>+1888(SB)/8, $0x4330000000000000
+DATA constants<>+1896(SB)/8, $0x4330000000000000
+DATA constants<>+1904(SB)/8, $0x00095f619980c433
+DATA constants<>+1912(SB)/8, $0x00095f619980c433
+DATA constants<>+1920(SB)/8, $0x000fffffffffffff
+DATA constants<>+1928(SB)/8, $0x000fffffffffffff
+DATA constants<>+1936(SB)/8, $0x3fe6a09e667f3bcd
+DATA constants<>+1944(SB)/8, $0x3fe6a09e667f3bcd
 DATA constants<>+1952(SB)/8, $0x43300000000003ff
 DATA constants<>+1960(SB)/8, $0x43300000000003ff
-DATA constants<>+1968(SB)/8, $0x4000000000000000
-DATA constants<>+1976(SB)/8, $0x4000000000000000
-DATA constants<>+1984(SB)/8, $0x3fb8618618618618
-DATA constants<>+1992(SB)/8, $0x3fb8618618618618
-DATA constants<>+2000(SB)/8, $0x3fbaf286bca1af28
-DATA constants<>+2008(SB)/8, $0x3fbaf286bca1af28
-DATA constants<>+2016(SB)/8, $0x3fbe1e1e1e1e1e1e
-DATA constants<>+2024(SB)/8, $0x3fbe1e1e1e1e1e1e
-DATA constants<>+2032(SB)/8, $0x3fc1111111111111
-DATA constants<>+2040(SB)/8, $0x3fc1111111111111
-DATA constants<>+2048(SB)/8, $0x3fc3b13b13b13b14
-DATA constants<>+2056(SB)/8, $0x3fc3b13b13b13b14
-DATA constants<>+2064(SB)/8, $0x3fc745d1745d1746
-DATA constants<>+2072(SB)/8, $0x3fc745d1745d1746
-DATA constants<>+2080(SB)/8, $0x3fcc71c71c71c71c
-DATA constants<>+2088(SB)/8, $0x3fcc71c71c71c71c
-DATA constants<>+2096(SB)/8, $0x3fd2492492492492
-DATA constants<>+2104(SB)/8, $0x3fd2492492492492
-DATA constants<>+2112(SB)/8, $0x3fd999999999999a
-DATA constants<>+2120(SB)/8, $0x3fd999999999999a
-DATA constants<>+2128(SB)/8, $0x3fe5555555555555
-DATA constants<>+2136(SB)/8, $0x3fe5555555555555
-DATA constants<>+2144(SB)/8, $0x7ff0000000000000
-DATA constants<>+2152(SB)/8, $0x7ff0000000000000
-DATA constants<>+2160(SB)/8, $0x7ff8000000000001
-DATA constants<>+2168(SB)/8, $0x7ff8000000000001
-DATA constants<>+2176(SB)/8, $0xfff0000000000000
-DATA constants<>+2184(SB)/8, $0xfff0000000000000
-DATA constants<>+2192(SB)/8, $0x4046000000000000
-DATA constants<>+2200(SB)/8, $0x4046000000000000
-DATA constants<>+2208(SB)/8, $0x3fe45f306dc9c883
-DATA constants<>+2216(SB)/8, $0x3fe45f306dc9c883
-DATA constants<>+2224(SB)/8, $0x3ff921fb54442d18
-DATA constants<>+2232(SB)/8, $0x3ff921fb54442d18
-DATA constants<>+2240(SB)/8, $0x3c91a62633145c07
-DATA constants<>+2248(SB)/8, $0x3c91a62633145c07
-DATA constants<>+2256(SB)/8, $0xb91f1976b7ed8fbc
-DATA constants<>+2264(SB)/8, $0xb91f1976b7ed8fbc
-DATA constants<>+2272(SB)/8, $0x3ce952c77030ad4b
-DATA constants<>+2280(SB)/8, $0x3ce952c77030ad4b
-DATA constants<>+2288(SB)/8, $0xbd6ae7f3e733b820
-DATA constants<>+2296(SB)/8, $0xbd6ae7f3e733b820
-DATA constants<>+2304(SB)/8, $0xbe5ae64567f544e4
-DATA constants<>+2312(SB)/8, $0xbe5ae64567f544e4
-DATA constants<>+2320(SB)/8, $0xbf2a01a01a01a01a
-DATA constants<>+2328(SB)/8, $0xbf2a01a01a01a01a
-DATA constants<>+2336(SB)/8, $0xbfc5555555555555
-DATA constants<>+2344(SB)/8, $0xbfc5555555555555
-DATA constants<>+2352(SB)/8, $0x3d2ae7f3e733b81e
-DATA constants<>+2360(SB)/8, $0x3d2ae7f3e733b81e
-DATA constants<>+2368(SB)/8, $0xbda93974a8c07c9c
-DATA constants<>+2376(SB)/8, $0xbda93974a8c07c9c
-DATA constants<>+2384(SB)/8, $0x3e21eed8eff8d897
-DATA constants<>+2392(SB)/8, $0x3e21eed8eff8d897
-DATA constants<>+2400(SB)/8, $0xbe927e4fb7789f5c
-DATA constants<>+2408(SB)/8, $0xbe927e4fb7789f5c
-DATA constants<>+2416(SB)/8, $0x3efa01a01a01a019
-DATA constants<>+2424(SB)/8, $0x3efa01a01a01a019
-DATA constants<>+2432(SB)/8, $0xbf56c16c16c16c16
-DATA constants<>+2440(SB)/8, $0xbf56c16c16c16c16
-DATA constants<>+2448(SB)/8, $0xbfe0000000000000
-DATA constants<>+2456(SB)/8, $0xbfe0000000000000
-DATA constants<>+2464(SB)/8, $0x4330000000000001
-DATA constants<>+2472(SB)/8, $0x4330000000000001
-DATA constants<>+2480(SB)/8, $0x3fda827999fcef32
-DATA constants<>+2488(SB)/8, $0x3fda827999fcef32
-DATA constants<>+2496(SB)/8, $0x3f98f9c18f9c18fa
-DATA constants<>+2504(SB)/8, $0x3f98f9c18f9c18fa
-DATA constants<>+2512(SB)/8, $0xbf9a41a41a41a41a
-DATA constants<>+2520(SB)/8, $0xbf9a41a41a41a41a
-DATA constants<>+2528(SB)/8, $0x3f9bacf914c1bad0
-DATA constants<>+2536(SB)/8, $0x3f9bacf914c1bad0
-DATA constants<>+2544(SB)/8, $0xbf9d41d41d41d41d
-DATA constants<>+2552(SB)/8, $0xbf9d41d41d41d41d
-DATA constants<>+2560(SB)/8, $0x3f9f07c1f07c1f08
-DATA constants<>+2568(SB)/8, $0x3f9f07c1f07c1f08
-DATA constants<>+2576(SB)/8, $0xbfa0842108421084
-DATA constants<>+2584(SB)/8, $0xbfa0842108421084
-DATA constants<>+2592(SB)/8, $0x3fa1a7b9611a7b96
-DATA constants<>+2600(SB)/8, $0x3fa1a7b9611a7b96
-DATA constants<>+2608(SB)/8, $0xbfa2f684bda12f68
-DATA constants<>+2616(SB)/8, $0xbfa2f684bda12f68
-DATA constants<>+2624(SB)/8, $0x3fa47ae147ae147b
-DATA constants<>+2632(SB)/8, $0x3fa47ae147ae147b
-DATA constants<>+2640(SB)/8, $0xbfa642c8590b2164
-DATA constants<>+2648(SB)/8, $0xbfa642c8590b2164
-DATA constants<>+2656(SB)/8, $0x3fa8618618618618
-DATA constants<>+2664(SB)/8, $0x3fa8618618618618
-DATA constants<>+2672(SB)/8, $0xbfaaf286bca1af28
-DATA constants<>+2680(SB)/8, $0xbfaaf286bca1af28
-DATA constants<>+2688(SB)/8, $0x3fae1e1e1e1e1e1e
-DATA constants<>+2696(SB)/8, $0x3fae1e1e1e1e1e1e
-DATA constants<>+2704(SB)/8, $0xbfb1111111111111
-DATA constants<>+2712(SB)/8, $0xbfb1111111111111
-DATA constants<>+2720(SB)/8, $0x3fb3b13b13b13b14
-DATA constants<>+2728(SB)/8, $0x3fb3b13b13b13b14
-DATA constants<>+2736(SB)/8, $0xbfb745d1745d1746
-DATA constants<>+2744(SB)/8, $0xbfb745d1745d1746
-DATA constants<>+2752(SB)/8, $0x3fbc71c71c71c71c
-DATA constants<>+2760(SB)/8, $0x3fbc71c71c71c71c
-DATA constants<>+2768(SB)/8, $0xbfc2492492492492
-DATA constants<>+2776(SB)/8, $0xbfc2492492492492
-DATA constants<>+2784(SB)/8, $0x3fc999999999999a
-DATA constants<>+2792(SB)/8, $0x3fc999999999999a
-DATA constants<>+2800(SB)/8, $0xbfd5555555555555
-DATA constants<>+2808(SB)/8, $0xbfd5555555555555
-DATA constants<>+2816(SB)/8, $0x3fe921fb54442d18
-DATA constants<>+2824(SB)/8, $0x3fe921fb54442d18
-DATA constants<>+2832(SB)/8, $0x400921fb54442d18
-DATA constants<>+2840(SB)/8, $0x400921fb54442d18
-GLOBL constants<>(SB), RODATA|NOPTR, $2848
+DATA constants<>+1968(SB)/8, $0x404a000000000000
+DATA constants<>+1976(SB)/8, $0x404a000000000000
+DATA constants<>+1984(SB)/8, $0x4000000000000000
+DATA constants<>+1992(SB)/8, $0x4000000000000000
+DATA constants<>+2000(SB)/8, $0x3fb8618618618618
+DATA constants<>+2008(SB)/8, $0x3fb8618618618618
+DATA constants<>+2016(SB)/8, $0x3fbaf286bca1af28
+DATA constants<>+2024(SB)/8, $0x3fbaf286bca1af28
+DATA constants<>+2032(SB)/8, $0x3fbe1e1e1e1e1e1e
+DATA constants<>+2040(SB)/8, $0x3fbe1e1e1e1e1e1e
+DATA constants<>+2048(SB)/8, $0x3fc1111111111111
+DATA constants<>+2056(SB)/8, $0x3fc1111111111111
+DATA constants<>+2064(SB)/8, $0x3fc3b13b13b13b14
+DATA constants<>+2072(SB)/8, $0x3fc3b13b13b13b14
+DATA constants<>+2080(SB)/8, $0x3fc745d1745d1746
+DATA constants<>+2088(SB)/8, $0x3fc745d1745d1746
+DATA constants<>+2096(SB)/8, $0x3fcc71c71c71c71c
+DATA constants<>+2104(SB)/8, $0x3fcc71c71c71c71c
+DATA constants<>+2112(SB)/8, $0x3fd2492492492492
+DATA constants<>+2120(SB)/8, $0x3fd2492492492492
+DATA constants<>+2128(SB)/8, $0x3fd999999999999a
+DATA constants<>+2136(SB)/8, $0x3fd999999999999a
+DATA constants<>+2144(SB)/8, $0x3fe5555555555555
+DATA constants<>+2152(SB)/8, $0x3fe5555555555555
+DATA constants<>+2160(SB)/8, $0x7ff0000000000000
+DATA constants<>+2168(SB)/8, $0x7ff0000000000000
+DATA constants<>+2176(SB)/8, $0x7ff8000000000001
+DATA constants<>+2184(SB)/8, $0x7ff8000000000001
+DATA constants<>+2192(SB)/8, $0xfff0000000000000
+DATA constants<>+2200(SB)/8, $0xfff0000000000000
+DATA constants<>+2208(SB)/8, $0x4046000000000000
+DATA constants<>+2216(SB)/8, $0x4046000000000000
+DATA constants<>+2224(SB)/8, $0x3fe45f306dc9c883
+DATA constants<>+2232(SB)/8, $0x3fe45f306dc9c883
+DATA constants<>+2240(SB)/8, $0x3ff921fb54442d18
+DATA constants<>+2248(SB)/8, $0x3ff921fb54442d18
+DATA constants<>+2256(SB)/8, $0x3c91a62633145c07
+DATA constants<>+2264(SB)/8, $0x3c91a62633145c07
+DATA constants<>+2272(SB)/8, $0xb91f1976b7ed8fbc
+DATA constants<>+2280(SB)/8, $0xb91f1976b7ed8fbc
+DATA constants<>+2288(SB)/8, $0x3ce952c77030ad4b
+DATA constants<>+2296(SB)/8, $0x3ce952c77030ad4b
+DATA constants<>+2304(SB)/8, $0xbd6ae7f3e733b820
+DATA constants<>+2312(SB)/8, $0xbd6ae7f3e733b820
+DATA constants<>+2320(SB)/8, $0xbe5ae64567f544e4
+DATA constants<>+2328(SB)/8, $0xbe5ae64567f544e4
+DATA constants<>+2336(SB)/8, $0xbf2a01a01a01a01a
+DATA constants<>+2344(SB)/8, $0xbf2a01a01a01a01a
+DATA constants<>+2352(SB)/8, $0xbfc5555555555555
+DATA constants<>+2360(SB)/8, $0xbfc5555555555555
+DATA constants<>+2368(SB)/8, $0x3d2ae7f3e733b81e
+DATA constants<>+2376(SB)/8, $0x3d2ae7f3e733b81e
+DATA constants<>+2384(SB)/8, $0xbda93974a8c07c9c
+DATA constants<>+2392(SB)/8, $0xbda93974a8c07c9c
+DATA constants<>+2400(SB)/8, $0x3e21eed8eff8d897
+DATA constants<>+2408(SB)/8, $0x3e21eed8eff8d897
+DATA constants<>+2416(SB)/8, $0xbe927e4fb7789f5c
+DATA constants<>+2424(SB)/8, $0xbe927e4fb7789f5c
+DATA constants<>+2432(SB)/8, $0x3efa01a01a01a019
+DATA constants<>+2440(SB)/8, $0x3efa01a01a01a019
+DATA constants<>+2448(SB)/8, $0xbf56c16c16c16c16
+DATA constants<>+2456(SB)/8, $0xbf56c16c16c16c16
+DATA constants<>+2464(SB)/8, $0xbfe0000000000000
+DATA constants<>+2472(SB)/8, $0xbfe0000000000000
+DATA constants<>+2480(SB)/8, $0x4330000000000001
+DATA constants<>+2488(SB)/8, $0x4330000000000001
+DATA constants<>+2496(SB)/8, $0x3fda827999fcef32
+DATA constants<>+2504(SB)/8, $0x3fda827999fcef32
+DATA constants<>+2512(SB)/8, $0x3f98f9c18f9c18fa
+DATA constants<>+2520(SB)/8, $0x3f98f9c18f9c18fa
+DATA constants<>+2528(SB)/8, $0xbf9a41a41a41a41a
+DATA constants<>+2536(SB)/8, $0xbf9a41a41a41a41a
+DATA constants<>+2544(SB)/8, $0x3f9bacf914c1bad0
+DATA constants<>+2552(SB)/8, $0x3f9bacf914c1bad0
+DATA constants<>+2560(SB)/8, $0xbf9d41d41d41d41d
+DATA constants<>+2568(SB)/8, $0xbf9d41d41d41d41d
+DATA constants<>+2576(SB)/8, $0x3f9f07c1f07c1f08
+DATA constants<>+2584(SB)/8, $0x3f9f07c1f07c1f08
+DATA constants<>+2592(SB)/8, $0xbfa0842108421084
+DATA constants<>+2600(SB)/8, $0xbfa0842108421084
+DATA constants<>+2608(SB)/8, $0x3fa1a7b9611a7b96
+DATA constants<>+2616(SB)/8, $0x3fa1a7b9611a7b96
+DATA constants<>+2624(SB)/8, $0xbfa2f684bda12f68
+DATA constants<>+2632(SB)/8, $0xbfa2f684bda12f68
+DATA constants<>+2640(SB)/8, $0x3fa47ae147ae147b
+DATA constants<>+2648(SB)/8, $0x3fa47ae147ae147b
+DATA constants<>+2656(SB)/8, $0xbfa642c8590b2164
+DATA constants<>+2664(SB)/8, $0xbfa642c8590b2164
+DATA constants<>+2672(SB)/8, $0x3fa8618618618618
+DATA constants<>+2680(SB)/8, $0x3fa8618618618618
+DATA constants<>+2688(SB)/8, $0xbfaaf286bca1af28
+DATA constants<>+2696(SB)/8, $0xbfaaf286bca1af28
+DATA constants<>+2704(SB)/8, $0x3fae1e1e1e1e1e1e
+DATA constants<>+2712(SB)/8, $0x3fae1e1e1e1e1e1e
+DATA constants<>+2720(SB)/8, $0xbfb1111111111111
+DATA constants<>+2728(SB)/8, $0xbfb1111111111111
+DATA constants<>+2736(SB)/8, $0x3fb3b13b13b13b14
+DATA constants<>+2744(SB)/8, $0x3fb3b13b13b13b14
+DATA constants<>+2752(SB)/8, $0xbfb745d1745d1746
+DATA constants<>+2760(SB)/8, $0xbfb745d1745d1746
+DATA constants<>+2768(SB)/8, $0x3fbc71c71c71c71c
+DATA constants<>+2776(SB)/8, $0x3fbc71c71c71c71c
+DATA constants<>+2784(SB)/8, $0xbfc2492492492492
+DATA constants<>+2792(SB)/8, $0xbfc2492492492492
+DATA constants<>+2800(SB)/8, $0x3fc999999999999a
+DATA constants<>+2808(SB)/8, $0x3fc999999999999a
+DATA constants<>+2816(SB)/8, $0xbfd5555555555555
+DATA constants<>+2824(SB)/8, $0xbfd5555555555555
+DATA constants<>+2832(SB)/8, $0x3fe921fb54442d18
+DATA constants<>+2840(SB)/8, $0x3fe921fb54442d18
+DATA constants<>+2848(SB)/8, $0x400921fb54442d18
+DATA constants<>+2856(SB)/8, $0x400921fb54442d18
+DATA constants<>+2864(SB)/8, $0x3fd2218bdb7739d2
+DATA constants<>+2872(SB)/8, $0x3fd2218bdb7739d2
+DATA constants<>+2880(SB)/8, $0x3fd478e6e9009286
+DATA constants<>+2888(SB)/8, $0x3fd478e6e9009286
+DATA constants<>+2896(SB)/8, $0x3fda61a575b65a7d
+DATA constants<>+2904(SB)/8, $0x3fda61a575b65a7d
+DATA constants<>+2912(SB)/8, $0x3fe2776c26378d08
+DATA constants<>+2920(SB)/8, $0x3fe2776c26378d08
+DATA constants<>+2928(SB)/8, $0x3feec709dc562df6
+DATA constants<>+2936(SB)/8, $0x3feec709dc562df6
+DATA constants<>+2944(SB)/8, $0x40071547652b823e
+DATA constants<>+2952(SB)/8, $0x40071547652b823e
+DATA constants<>+2960(SB)/8, $0xc069000000000000
+DATA constants<>+2968(SB)/8, $0xc069000000000000
+DATA constants<>+2976(SB)/8, $0x4069000000000000
+DATA constants<>+2984(SB)/8, $0x4069000000000000
+DATA constants<>+2992(SB)/8, $0x3eb63d1353835acf
+DATA constants<>+3000(SB)/8, $0x3eb63d1353835acf
+DATA constants<>+3008(SB)/8, $0x3ef00dc4a212b981
+DATA constants<>+3016(SB)/8, $0x3ef00dc4a212b981
+DATA constants<>+3024(SB)/8, $0x3f24308ac86489f3
+DATA constants<>+3032(SB)/8, $0x3f24308ac86489f3
+DATA constants<>+3040(SB)/8, $0x3f55d8745a780994
+DATA constants<>+3048(SB)/8, $0x3f55d8745a780994
+DATA constants<>+3056(SB)/8, $0x3f83b2ab7181aca7
+DATA constants<>+3064(SB)/8, $0x3f83b2ab7181aca7
+DATA constants<>+3072(SB)/8, $0x3fac6b08dd6fcb86
+DATA constants<>+3080(SB)/8, $0x3fac6b08dd6fcb86
+DATA constants<>+3088(SB)/8, $0x3fcebfbdff823d10
+DATA constants<>+3096(SB)/8, $0x3fcebfbdff823d10
+DATA constants<>+3104(SB)/8, $0x3fe62e42fef84cf5
+DATA constants<>+3112(SB)/8, $0x3fe62e42fef84cf5
+GLOBL constants<>(SB), RODATA|NOPTR, $3120
 
 TEXT ·expF32NEON(SB), NOSPLIT, $64-8
 	MOVD $constants<>(SB), R26
@@ -1617,87 +1651,90 @@ while4:
 	WORD $0x3dc02b4f // ldr q15, [x26, #160]
 	WORD $0x4eafd58c // fsub v12.4s, v12.4s, v15.4s
 	WORD $0x4eafd5ad // fsub v13.4s, v13.4s, v15.4s
-	WORD $0x3dc06f50 // ldr q16, [x26, #432]
-	WORD $0x3dc07351 // ldr q17, [x26, #448]
-	WORD $0x6ea31e11 // bit v17.16b, v16.16b, v3.16b
-	WORD $0x3dc07352 // ldr q18, [x26, #448]
-	WORD $0x6ea41e12 // bit v18.16b, v16.16b, v4.16b
 	WORD $0x6f290508 // ushr v8.4s, v8.4s, #23
 	WORD $0x6f290529 // ushr v9.4s, v9.4s, #23
-	WORD $0x3dc05f53 // ldr q19, [x26, #368]
-	WORD $0x4eb31d08 // orr v8.16b, v8.16b, v19.16b
-	WORD $0x4eb31d29 // orr v9.16b, v9.16b, v19.16b
+	WORD $0x3dc05f50 // ldr q16, [x26, #368]
+	WORD $0x4eb01d08 // orr v8.16b, v8.16b, v16.16b
+	WORD $0x4eb01d29 // orr v9.16b, v9.16b, v16.16b
+	WORD $0x3dc06f51 // ldr q17, [x26, #432]
 	WORD $0x4eb1d508 // fsub v8.4s, v8.4s, v17.4s
-	WORD $0x4eb2d529 // fsub v9.4s, v9.4s, v18.4s
-	WORD $0x3dc01354 // ldr q20, [x26, #64]
-	WORD $0x6e34dd15 // fmul v21.4s, v8.4s, v20.4s
-	WORD $0x6e34dd36 // fmul v22.4s, v9.4s, v20.4s
-	WORD $0x6e2cdd97 // fmul v23.4s, v12.4s, v12.4s
-	WORD $0x6e2dddb8 // fmul v24.4s, v13.4s, v13.4s
-	WORD $0x3dc07759 // ldr q25, [x26, #464]
-	WORD $0x3dc07b5a // ldr q26, [x26, #480]
-	WORD $0x4e39cd9a // fmla v26.4s, v12.4s, v25.4s
+	WORD $0x4eb1d529 // fsub v9.4s, v9.4s, v17.4s
+	WORD $0x3dc07352 // ldr q18, [x26, #448]
+	WORD $0x6f00e413 // movi v19.2d, #0
+	WORD $0x6ea31e53 // bit v19.16b, v18.16b, v3.16b
+	WORD $0x6f00e414 // movi v20.2d, #0
+	WORD $0x6ea41e54 // bit v20.16b, v18.16b, v4.16b
+	WORD $0x4eb3d508 // fsub v8.4s, v8.4s, v19.4s
+	WORD $0x4eb4d529 // fsub v9.4s, v9.4s, v20.4s
+	WORD $0x3dc01355 // ldr q21, [x26, #64]
+	WORD $0x6e35dd16 // fmul v22.4s, v8.4s, v21.4s
+	WORD $0x6e35dd37 // fmul v23.4s, v9.4s, v21.4s
+	WORD $0x6e2cdd98 // fmul v24.4s, v12.4s, v12.4s
+	WORD $0x6e2dddb9 // fmul v25.4s, v13.4s, v13.4s
+	WORD $0x3dc0775a // ldr q26, [x26, #464]
 	WORD $0x3dc07b5b // ldr q27, [x26, #480]
-	WORD $0x4e39cdbb // fmla v27.4s, v13.4s, v25.4s
-	WORD $0x3dc07f5c // ldr q28, [x26, #496]
-	WORD $0x4e3acd9c // fmla v28.4s, v12.4s, v26.4s
+	WORD $0x4e3acd9b // fmla v27.4s, v12.4s, v26.4s
+	WORD $0x3dc07b5c // ldr q28, [x26, #480]
+	WORD $0x4e3acdbc // fmla v28.4s, v13.4s, v26.4s
 	WORD $0x3dc07f5d // ldr q29, [x26, #496]
-	WORD $0x4e3bcdbd // fmla v29.4s, v13.4s, v27.4s
-	WORD $0x3dc0835e // ldr q30, [x26, #512]
-	WORD $0x4e3ccd9e // fmla v30.4s, v12.4s, v28.4s
+	WORD $0x4e3bcd9d // fmla v29.4s, v12.4s, v27.4s
+	WORD $0x3dc07f5e // ldr q30, [x26, #496]
+	WORD $0x4e3ccdbe // fmla v30.4s, v13.4s, v28.4s
 	WORD $0x3dc0835f // ldr q31, [x26, #512]
-	WORD $0x4e3dcdbf // fmla v31.4s, v13.4s, v29.4s
-	WORD $0x3dc08742 // ldr q2, [x26, #528]
-	WORD $0x4e3ecd82 // fmla v2.4s, v12.4s, v30.4s
+	WORD $0x4e3dcd9f // fmla v31.4s, v12.4s, v29.4s
+	WORD $0x3dc08342 // ldr q2, [x26, #512]
+	WORD $0x4e3ecda2 // fmla v2.4s, v13.4s, v30.4s
 	WORD $0x3dc08745 // ldr q5, [x26, #528]
-	WORD $0x4e3fcda5 // fmla v5.4s, v13.4s, v31.4s
-	WORD $0x3dc08b46 // ldr q6, [x26, #544]
-	WORD $0x4e22cd86 // fmla v6.4s, v12.4s, v2.4s
+	WORD $0x4e3fcd85 // fmla v5.4s, v12.4s, v31.4s
+	WORD $0x3dc08746 // ldr q6, [x26, #528]
+	WORD $0x4e22cda6 // fmla v6.4s, v13.4s, v2.4s
 	WORD $0x3dc08b47 // ldr q7, [x26, #544]
-	WORD $0x4e25cda7 // fmla v7.4s, v13.4s, v5.4s
-	WORD $0x3dc08f4a // ldr q10, [x26, #560]
-	WORD $0x4e26cd8a // fmla v10.4s, v12.4s, v6.4s
+	WORD $0x4e25cd87 // fmla v7.4s, v12.4s, v5.4s
+	WORD $0x3dc08b4a // ldr q10, [x26, #544]
+	WORD $0x4e26cdaa // fmla v10.4s, v13.4s, v6.4s
 	WORD $0x3dc08f4b // ldr q11, [x26, #560]
-	WORD $0x4e27cdab // fmla v11.4s, v13.4s, v7.4s
-	WORD $0x3dc0934e // ldr q14, [x26, #576]
-	WORD $0x4e2acd8e // fmla v14.4s, v12.4s, v10.4s
+	WORD $0x4e27cd8b // fmla v11.4s, v12.4s, v7.4s
+	WORD $0x3dc08f4e // ldr q14, [x26, #560]
+	WORD $0x4e2acdae // fmla v14.4s, v13.4s, v10.4s
 	WORD $0x3dc0934f // ldr q15, [x26, #576]
-	WORD $0x4e2bcdaf // fmla v15.4s, v13.4s, v11.4s
+	WORD $0x4e2bcd8f // fmla v15.4s, v12.4s, v11.4s
+	WORD $0x3dc09350 // ldr q16, [x26, #576]
+	WORD $0x4e2ecdb0 // fmla v16.4s, v13.4s, v14.4s
+	WORD $0x3dc09751 // ldr q17, [x26, #592]
+	WORD $0x4e2fcd91 // fmla v17.4s, v12.4s, v15.4s
 	WORD $0x3dc09743 // ldr q3, [x26, #592]
-	WORD $0x4e2ecd83 // fmla v3.4s, v12.4s, v14.4s
-	WORD $0x3dc09744 // ldr q4, [x26, #592]
-	WORD $0x4e2fcda4 // fmla v4.4s, v13.4s, v15.4s
-	WORD $0x3dc09b50 // ldr q16, [x26, #608]
-	WORD $0x4e23cd90 // fmla v16.4s, v12.4s, v3.4s
-	WORD $0x3dc09b53 // ldr q19, [x26, #608]
-	WORD $0x4e24cdb3 // fmla v19.4s, v13.4s, v4.4s
-	WORD $0x4e30cef5 // fmla v21.4s, v23.4s, v16.4s
-	WORD $0x4e33cf16 // fmla v22.4s, v24.4s, v19.4s
-	WORD $0x4e35d58c // fadd v12.4s, v12.4s, v21.4s
-	WORD $0x4e36d5ad // fadd v13.4s, v13.4s, v22.4s
-	WORD $0x3dc00f51 // ldr q17, [x26, #48]
-	WORD $0x4e31cd0c // fmla v12.4s, v8.4s, v17.4s
-	WORD $0x4e31cd2d // fmla v13.4s, v9.4s, v17.4s
-	WORD $0x3dc09f52 // ldr q18, [x26, #624]
-	WORD $0x6ea0e654 // fcmgt v20.4s, v18.4s, v0.4s
-	WORD $0x6ea1e659 // fcmgt v25.4s, v18.4s, v1.4s
-	WORD $0x4ea01c1a // orr v26.16b, v0.16b, v0.16b
-	WORD $0x6eb41d9a // bit v26.16b, v12.16b, v20.16b
-	WORD $0x4ea11c3b // orr v27.16b, v1.16b, v1.16b
-	WORD $0x6eb91dbb // bit v27.16b, v13.16b, v25.16b
-	WORD $0x6f00e41c // movi v28.2d, #0
-	WORD $0x6ea0e79d // fcmgt v29.4s, v28.4s, v0.4s
-	WORD $0x6ea1e79e // fcmgt v30.4s, v28.4s, v1.4s
-	WORD $0x3dc0a35f // ldr q31, [x26, #640]
-	WORD $0x6ebd1ffa // bit v26.16b, v31.16b, v29.16b
-	WORD $0x6ebe1ffb // bit v27.16b, v31.16b, v30.16b
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x4e22e400 // fcmeq v0.4s, v0.4s, v2.4s
-	WORD $0x4e22e421 // fcmeq v1.4s, v1.4s, v2.4s
-	WORD $0x3dc0a745 // ldr q5, [x26, #656]
-	WORD $0x6ea01cba // bit v26.16b, v5.16b, v0.16b
-	WORD $0x6ea11cbb // bit v27.16b, v5.16b, v1.16b
-	WORD $0xad006c7a // stp q26, q27, [x3, #0]
+	WORD $0x4e30cda3 // fmla v3.4s, v13.4s, v16.4s
+	WORD $0x3dc09b44 // ldr q4, [x26, #608]
+	WORD $0x4e31cd84 // fmla v4.4s, v12.4s, v17.4s
+	WORD $0x3dc09b52 // ldr q18, [x26, #608]
+	WORD $0x4e23cdb2 // fmla v18.4s, v13.4s, v3.4s
+	WORD $0x4e24cf16 // fmla v22.4s, v24.4s, v4.4s
+	WORD $0x4e32cf37 // fmla v23.4s, v25.4s, v18.4s
+	WORD $0x4e36d58c // fadd v12.4s, v12.4s, v22.4s
+	WORD $0x4e37d5ad // fadd v13.4s, v13.4s, v23.4s
+	WORD $0x3dc00f53 // ldr q19, [x26, #48]
+	WORD $0x4e33cd0c // fmla v12.4s, v8.4s, v19.4s
+	WORD $0x4e33cd2d // fmla v13.4s, v9.4s, v19.4s
+	WORD $0x3dc09f54 // ldr q20, [x26, #624]
+	WORD $0x6ea0e695 // fcmgt v21.4s, v20.4s, v0.4s
+	WORD $0x6ea1e69a // fcmgt v26.4s, v20.4s, v1.4s
+	WORD $0x4ea01c1b // orr v27.16b, v0.16b, v0.16b
+	WORD $0x6eb51d9b // bit v27.16b, v12.16b, v21.16b
+	WORD $0x4ea11c3c // orr v28.16b, v1.16b, v1.16b
+	WORD $0x6eba1dbc // bit v28.16b, v13.16b, v26.16b
+	WORD $0x6f00e41d // movi v29.2d, #0
+	WORD $0x6ea0e7be // fcmgt v30.4s, v29.4s, v0.4s
+	WORD $0x6ea1e7bf // fcmgt v31.4s, v29.4s, v1.4s
+	WORD $0x3dc0a342 // ldr q2, [x26, #640]
+	WORD $0x6ebe1c5b // bit v27.16b, v2.16b, v30.16b
+	WORD $0x6ebf1c5c // bit v28.16b, v2.16b, v31.16b
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x4e25e400 // fcmeq v0.4s, v0.4s, v5.4s
+	WORD $0x4e25e421 // fcmeq v1.4s, v1.4s, v5.4s
+	WORD $0x3dc0a746 // ldr q6, [x26, #656]
+	WORD $0x6ea01cdb // bit v27.16b, v6.16b, v0.16b
+	WORD $0x6ea11cdc // bit v28.16b, v6.16b, v1.16b
+	WORD $0xad00707b // stp q27, q28, [x3, #0]
 	ADD $32, R3
 	ADD R11, R5
 	SUBS $8, R2
@@ -1724,52 +1761,54 @@ while6:
 	WORD $0x4ea98508 // add v8.4s, v8.4s, v9.4s
 	WORD $0x3dc02b4a // ldr q10, [x26, #160]
 	WORD $0x4eaad508 // fsub v8.4s, v8.4s, v10.4s
-	WORD $0x3dc06f4b // ldr q11, [x26, #432]
-	WORD $0x3dc0734c // ldr q12, [x26, #448]
-	WORD $0x6ea21d6c // bit v12.16b, v11.16b, v2.16b
 	WORD $0x6f2904a5 // ushr v5.4s, v5.4s, #23
-	WORD $0x3dc05f4d // ldr q13, [x26, #368]
-	WORD $0x4ead1ca5 // orr v5.16b, v5.16b, v13.16b
+	WORD $0x3dc05f4b // ldr q11, [x26, #368]
+	WORD $0x4eab1ca5 // orr v5.16b, v5.16b, v11.16b
+	WORD $0x3dc06f4c // ldr q12, [x26, #432]
 	WORD $0x4eacd4a5 // fsub v5.4s, v5.4s, v12.4s
-	WORD $0x3dc0134e // ldr q14, [x26, #64]
-	WORD $0x6e2edcaf // fmul v15.4s, v5.4s, v14.4s
-	WORD $0x6e28dd10 // fmul v16.4s, v8.4s, v8.4s
-	WORD $0x3dc07751 // ldr q17, [x26, #464]
-	WORD $0x3dc07b52 // ldr q18, [x26, #480]
-	WORD $0x4e31cd12 // fmla v18.4s, v8.4s, v17.4s
-	WORD $0x3dc07f53 // ldr q19, [x26, #496]
+	WORD $0x3dc0734d // ldr q13, [x26, #448]
+	WORD $0x6f00e40e // movi v14.2d, #0
+	WORD $0x6ea21dae // bit v14.16b, v13.16b, v2.16b
+	WORD $0x4eaed4a5 // fsub v5.4s, v5.4s, v14.4s
+	WORD $0x3dc0134f // ldr q15, [x26, #64]
+	WORD $0x6e2fdcb0 // fmul v16.4s, v5.4s, v15.4s
+	WORD $0x6e28dd11 // fmul v17.4s, v8.4s, v8.4s
+	WORD $0x3dc07752 // ldr q18, [x26, #464]
+	WORD $0x3dc07b53 // ldr q19, [x26, #480]
 	WORD $0x4e32cd13 // fmla v19.4s, v8.4s, v18.4s
-	WORD $0x3dc08354 // ldr q20, [x26, #512]
+	WORD $0x3dc07f54 // ldr q20, [x26, #496]
 	WORD $0x4e33cd14 // fmla v20.4s, v8.4s, v19.4s
-	WORD $0x3dc08755 // ldr q21, [x26, #528]
+	WORD $0x3dc08355 // ldr q21, [x26, #512]
 	WORD $0x4e34cd15 // fmla v21.4s, v8.4s, v20.4s
-	WORD $0x3dc08b56 // ldr q22, [x26, #544]
+	WORD $0x3dc08756 // ldr q22, [x26, #528]
 	WORD $0x4e35cd16 // fmla v22.4s, v8.4s, v21.4s
-	WORD $0x3dc08f57 // ldr q23, [x26, #560]
+	WORD $0x3dc08b57 // ldr q23, [x26, #544]
 	WORD $0x4e36cd17 // fmla v23.4s, v8.4s, v22.4s
-	WORD $0x3dc09358 // ldr q24, [x26, #576]
+	WORD $0x3dc08f58 // ldr q24, [x26, #560]
 	WORD $0x4e37cd18 // fmla v24.4s, v8.4s, v23.4s
-	WORD $0x3dc09759 // ldr q25, [x26, #592]
+	WORD $0x3dc09359 // ldr q25, [x26, #576]
 	WORD $0x4e38cd19 // fmla v25.4s, v8.4s, v24.4s
-	WORD $0x3dc09b5a // ldr q26, [x26, #608]
+	WORD $0x3dc0975a // ldr q26, [x26, #592]
 	WORD $0x4e39cd1a // fmla v26.4s, v8.4s, v25.4s
-	WORD $0x4e3ace0f // fmla v15.4s, v16.4s, v26.4s
-	WORD $0x4e2fd508 // fadd v8.4s, v8.4s, v15.4s
-	WORD $0x3dc00f5b // ldr q27, [x26, #48]
-	WORD $0x4e3bcca8 // fmla v8.4s, v5.4s, v27.4s
-	WORD $0x3dc09f5c // ldr q28, [x26, #624]
-	WORD $0x6ea0e79d // fcmgt v29.4s, v28.4s, v0.4s
-	WORD $0x4ea01c1e // orr v30.16b, v0.16b, v0.16b
-	WORD $0x6ebd1d1e // bit v30.16b, v8.16b, v29.16b
-	WORD $0x6f00e41f // movi v31.2d, #0
-	WORD $0x6ea0e7e1 // fcmgt v1.4s, v31.4s, v0.4s
-	WORD $0x3dc0a343 // ldr q3, [x26, #640]
-	WORD $0x6ea11c7e // bit v30.16b, v3.16b, v1.16b
-	WORD $0x6f00e404 // movi v4.2d, #0
-	WORD $0x4e24e400 // fcmeq v0.4s, v0.4s, v4.4s
-	WORD $0x3dc0a746 // ldr q6, [x26, #656]
-	WORD $0x6ea01cde // bit v30.16b, v6.16b, v0.16b
-	WORD $0x3d80007e // str q30, [x3, #0]
+	WORD $0x3dc09b5b // ldr q27, [x26, #608]
+	WORD $0x4e3acd1b // fmla v27.4s, v8.4s, v26.4s
+	WORD $0x4e3bce30 // fmla v16.4s, v17.4s, v27.4s
+	WORD $0x4e30d508 // fadd v8.4s, v8.4s, v16.4s
+	WORD $0x3dc00f5c // ldr q28, [x26, #48]
+	WORD $0x4e3ccca8 // fmla v8.4s, v5.4s, v28.4s
+	WORD $0x3dc09f5d // ldr q29, [x26, #624]
+	WORD $0x6ea0e7be // fcmgt v30.4s, v29.4s, v0.4s
+	WORD $0x4ea01c1f // orr v31.16b, v0.16b, v0.16b
+	WORD $0x6ebe1d1f // bit v31.16b, v8.16b, v30.16b
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x6ea0e423 // fcmgt v3.4s, v1.4s, v0.4s
+	WORD $0x3dc0a344 // ldr q4, [x26, #640]
+	WORD $0x6ea31c9f // bit v31.16b, v4.16b, v3.16b
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x4e26e400 // fcmeq v0.4s, v0.4s, v6.4s
+	WORD $0x3dc0a747 // ldr q7, [x26, #656]
+	WORD $0x6ea01cff // bit v31.16b, v7.16b, v0.16b
+	WORD $0x3d80007f // str q31, [x3, #0]
 	ADD $16, R3
 	ADD R11, R5
 	SUBS $4, R2
@@ -1796,52 +1835,54 @@ while8:
 	WORD $0x4ea98508 // add v8.4s, v8.4s, v9.4s
 	WORD $0x3dc02b4a // ldr q10, [x26, #160]
 	WORD $0x4eaad508 // fsub v8.4s, v8.4s, v10.4s
-	WORD $0x3dc06f4b // ldr q11, [x26, #432]
-	WORD $0x3dc0734c // ldr q12, [x26, #448]
-	WORD $0x6ea21d6c // bit v12.16b, v11.16b, v2.16b
 	WORD $0x6f2904a5 // ushr v5.4s, v5.4s, #23
-	WORD $0x3dc05f4d // ldr q13, [x26, #368]
-	WORD $0x4ead1ca5 // orr v5.16b, v5.16b, v13.16b
+	WORD $0x3dc05f4b // ldr q11, [x26, #368]
+	WORD $0x4eab1ca5 // orr v5.16b, v5.16b, v11.16b
+	WORD $0x3dc06f4c // ldr q12, [x26, #432]
 	WORD $0x4eacd4a5 // fsub v5.4s, v5.4s, v12.4s
-	WORD $0x3dc0134e // ldr q14, [x26, #64]
-	WORD $0x6e2edcaf // fmul v15.4s, v5.4s, v14.4s
-	WORD $0x6e28dd10 // fmul v16.4s, v8.4s, v8.4s
-	WORD $0x3dc07751 // ldr q17, [x26, #464]
-	WORD $0x3dc07b52 // ldr q18, [x26, #480]
-	WORD $0x4e31cd12 // fmla v18.4s, v8.4s, v17.4s
-	WORD $0x3dc07f53 // ldr q19, [x26, #496]
+	WORD $0x3dc0734d // ldr q13, [x26, #448]
+	WORD $0x6f00e40e // movi v14.2d, #0
+	WORD $0x6ea21dae // bit v14.16b, v13.16b, v2.16b
+	WORD $0x4eaed4a5 // fsub v5.4s, v5.4s, v14.4s
+	WORD $0x3dc0134f // ldr q15, [x26, #64]
+	WORD $0x6e2fdcb0 // fmul v16.4s, v5.4s, v15.4s
+	WORD $0x6e28dd11 // fmul v17.4s, v8.4s, v8.4s
+	WORD $0x3dc07752 // ldr q18, [x26, #464]
+	WORD $0x3dc07b53 // ldr q19, [x26, #480]
 	WORD $0x4e32cd13 // fmla v19.4s, v8.4s, v18.4s
-	WORD $0x3dc08354 // ldr q20, [x26, #512]
+	WORD $0x3dc07f54 // ldr q20, [x26, #496]
 	WORD $0x4e33cd14 // fmla v20.4s, v8.4s, v19.4s
-	WORD $0x3dc08755 // ldr q21, [x26, #528]
+	WORD $0x3dc08355 // ldr q21, [x26, #512]
 	WORD $0x4e34cd15 // fmla v21.4s, v8.4s, v20.4s
-	WORD $0x3dc08b56 // ldr q22, [x26, #544]
+	WORD $0x3dc08756 // ldr q22, [x26, #528]
 	WORD $0x4e35cd16 // fmla v22.4s, v8.4s, v21.4s
-	WORD $0x3dc08f57 // ldr q23, [x26, #560]
+	WORD $0x3dc08b57 // ldr q23, [x26, #544]
 	WORD $0x4e36cd17 // fmla v23.4s, v8.4s, v22.4s
-	WORD $0x3dc09358 // ldr q24, [x26, #576]
+	WORD $0x3dc08f58 // ldr q24, [x26, #560]
 	WORD $0x4e37cd18 // fmla v24.4s, v8.4s, v23.4s
-	WORD $0x3dc09759 // ldr q25, [x26, #592]
+	WORD $0x3dc09359 // ldr q25, [x26, #576]
 	WORD $0x4e38cd19 // fmla v25.4s, v8.4s, v24.4s
-	WORD $0x3dc09b5a // ldr q26, [x26, #608]
+	WORD $0x3dc0975a // ldr q26, [x26, #592]
 	WORD $0x4e39cd1a // fmla v26.4s, v8.4s, v25.4s
-	WORD $0x4e3ace0f // fmla v15.4s, v16.4s, v26.4s
-	WORD $0x4e2fd508 // fadd v8.4s, v8.4s, v15.4s
-	WORD $0x3dc00f5b // ldr q27, [x26, #48]
-	WORD $0x4e3bcca8 // fmla v8.4s, v5.4s, v27.4s
-	WORD $0x3dc09f5c // ldr q28, [x26, #624]
-	WORD $0x6ea0e79d // fcmgt v29.4s, v28.4s, v0.4s
-	WORD $0x4ea01c1e // orr v30.16b, v0.16b, v0.16b
-	WORD $0x6ebd1d1e // bit v30.16b, v8.16b, v29.16b
-	WORD $0x6f00e41f // movi v31.2d, #0
-	WORD $0x6ea0e7e1 // fcmgt v1.4s, v31.4s, v0.4s
-	WORD $0x3dc0a343 // ldr q3, [x26, #640]
-	WORD $0x6ea11c7e // bit v30.16b, v3.16b, v1.16b
-	WORD $0x6f00e404 // movi v4.2d, #0
-	WORD $0x4e24e400 // fcmeq v0.4s, v0.4s, v4.4s
-	WORD $0x3dc0a746 // ldr q6, [x26, #656]
-	WORD $0x6ea01cde // bit v30.16b, v6.16b, v0.16b
-	WORD $0xbd00007e // str s30, [x3, #0]
+	WORD $0x3dc09b5b // ldr q27, [x26, #608]
+	WORD $0x4e3acd1b // fmla v27.4s, v8.4s, v26.4s
+	WORD $0x4e3bce30 // fmla v16.4s, v17.4s, v27.4s
+	WORD $0x4e30d508 // fadd v8.4s, v8.4s, v16.4s
+	WORD $0x3dc00f5c // ldr q28, [x26, #48]
+	WORD $0x4e3ccca8 // fmla v8.4s, v5.4s, v28.4s
+	WORD $0x3dc09f5d // ldr q29, [x26, #624]
+	WORD $0x6ea0e7be // fcmgt v30.4s, v29.4s, v0.4s
+	WORD $0x4ea01c1f // orr v31.16b, v0.16b, v0.16b
+	WORD $0x6ebe1d1f // bit v31.16b, v8.16b, v30.16b
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x6ea0e423 // fcmgt v3.4s, v1.4s, v0.4s
+	WORD $0x3dc0a344 // ldr q4, [x26, #640]
+	WORD $0x6ea31c9f // bit v31.16b, v4.16b, v3.16b
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x4e26e400 // fcmeq v0.4s, v0.4s, v6.4s
+	WORD $0x3dc0a747 // ldr q7, [x26, #656]
+	WORD $0x6ea01cff // bit v31.16b, v7.16b, v0.16b
+	WORD $0xbd00007f // str s31, [x3, #0]
 	ADD $4, R3
 	ADD R11, R5
 	SUBS $1, R2
@@ -1911,101 +1952,104 @@ while4:
 	WORD $0x3dc02b57 // ldr q23, [x26, #160]
 	WORD $0x4eb7d694 // fsub v20.4s, v20.4s, v23.4s
 	WORD $0x4eb7d6b5 // fsub v21.4s, v21.4s, v23.4s
-	WORD $0x3dc06f58 // ldr q24, [x26, #432]
-	WORD $0x3dc07359 // ldr q25, [x26, #448]
-	WORD $0x6eab1f19 // bit v25.16b, v24.16b, v11.16b
-	WORD $0x3dc0735a // ldr q26, [x26, #448]
-	WORD $0x6eac1f1a // bit v26.16b, v24.16b, v12.16b
 	WORD $0x6f290610 // ushr v16.4s, v16.4s, #23
 	WORD $0x6f290631 // ushr v17.4s, v17.4s, #23
-	WORD $0x3dc05f5b // ldr q27, [x26, #368]
-	WORD $0x4ebb1e10 // orr v16.16b, v16.16b, v27.16b
-	WORD $0x4ebb1e31 // orr v17.16b, v17.16b, v27.16b
+	WORD $0x3dc05f58 // ldr q24, [x26, #368]
+	WORD $0x4eb81e10 // orr v16.16b, v16.16b, v24.16b
+	WORD $0x4eb81e31 // orr v17.16b, v17.16b, v24.16b
+	WORD $0x3dc06f59 // ldr q25, [x26, #432]
 	WORD $0x4eb9d610 // fsub v16.4s, v16.4s, v25.4s
-	WORD $0x4ebad631 // fsub v17.4s, v17.4s, v26.4s
-	WORD $0x3dc0135c // ldr q28, [x26, #64]
-	WORD $0x6e3cde1d // fmul v29.4s, v16.4s, v28.4s
-	WORD $0x6e3cde3e // fmul v30.4s, v17.4s, v28.4s
-	WORD $0x6e34de9f // fmul v31.4s, v20.4s, v20.4s
-	WORD $0x6e35dea2 // fmul v2.4s, v21.4s, v21.4s
-	WORD $0x3dc07745 // ldr q5, [x26, #464]
-	WORD $0x3dc07b46 // ldr q6, [x26, #480]
-	WORD $0x4e25ce86 // fmla v6.4s, v20.4s, v5.4s
+	WORD $0x4eb9d631 // fsub v17.4s, v17.4s, v25.4s
+	WORD $0x3dc0735a // ldr q26, [x26, #448]
+	WORD $0x6f00e41b // movi v27.2d, #0
+	WORD $0x6eab1f5b // bit v27.16b, v26.16b, v11.16b
+	WORD $0x6f00e41c // movi v28.2d, #0
+	WORD $0x6eac1f5c // bit v28.16b, v26.16b, v12.16b
+	WORD $0x4ebbd610 // fsub v16.4s, v16.4s, v27.4s
+	WORD $0x4ebcd631 // fsub v17.4s, v17.4s, v28.4s
+	WORD $0x3dc0135d // ldr q29, [x26, #64]
+	WORD $0x6e3dde1e // fmul v30.4s, v16.4s, v29.4s
+	WORD $0x6e3dde3f // fmul v31.4s, v17.4s, v29.4s
+	WORD $0x6e34de82 // fmul v2.4s, v20.4s, v20.4s
+	WORD $0x6e35dea5 // fmul v5.4s, v21.4s, v21.4s
+	WORD $0x3dc07746 // ldr q6, [x26, #464]
 	WORD $0x3dc07b47 // ldr q7, [x26, #480]
-	WORD $0x4e25cea7 // fmla v7.4s, v21.4s, v5.4s
-	WORD $0x3dc07f4a // ldr q10, [x26, #496]
-	WORD $0x4e26ce8a // fmla v10.4s, v20.4s, v6.4s
+	WORD $0x4e26ce87 // fmla v7.4s, v20.4s, v6.4s
+	WORD $0x3dc07b4a // ldr q10, [x26, #480]
+	WORD $0x4e26ceaa // fmla v10.4s, v21.4s, v6.4s
 	WORD $0x3dc07f4d // ldr q13, [x26, #496]
-	WORD $0x4e27cead // fmla v13.4s, v21.4s, v7.4s
-	WORD $0x3dc0834e // ldr q14, [x26, #512]
-	WORD $0x4e2ace8e // fmla v14.4s, v20.4s, v10.4s
+	WORD $0x4e27ce8d // fmla v13.4s, v20.4s, v7.4s
+	WORD $0x3dc07f4e // ldr q14, [x26, #496]
+	WORD $0x4e2aceae // fmla v14.4s, v21.4s, v10.4s
 	WORD $0x3dc0834f // ldr q15, [x26, #512]
-	WORD $0x4e2dceaf // fmla v15.4s, v21.4s, v13.4s
-	WORD $0x3dc08752 // ldr q18, [x26, #528]
-	WORD $0x4e2ece92 // fmla v18.4s, v20.4s, v14.4s
+	WORD $0x4e2dce8f // fmla v15.4s, v20.4s, v13.4s
+	WORD $0x3dc08352 // ldr q18, [x26, #512]
+	WORD $0x4e2eceb2 // fmla v18.4s, v21.4s, v14.4s
 	WORD $0x3dc08753 // ldr q19, [x26, #528]
-	WORD $0x4e2fceb3 // fmla v19.4s, v21.4s, v15.4s
-	WORD $0x3dc08b56 // ldr q22, [x26, #544]
-	WORD $0x4e32ce96 // fmla v22.4s, v20.4s, v18.4s
+	WORD $0x4e2fce93 // fmla v19.4s, v20.4s, v15.4s
+	WORD $0x3dc08756 // ldr q22, [x26, #528]
+	WORD $0x4e32ceb6 // fmla v22.4s, v21.4s, v18.4s
 	WORD $0x3dc08b57 // ldr q23, [x26, #544]
-	WORD $0x4e33ceb7 // fmla v23.4s, v21.4s, v19.4s
+	WORD $0x4e33ce97 // fmla v23.4s, v20.4s, v19.4s
+	WORD $0x3dc08b58 // ldr q24, [x26, #544]
+	WORD $0x4e36ceb8 // fmla v24.4s, v21.4s, v22.4s
+	WORD $0x3dc08f59 // ldr q25, [x26, #560]
+	WORD $0x4e37ce99 // fmla v25.4s, v20.4s, v23.4s
 	WORD $0x3dc08f4b // ldr q11, [x26, #560]
-	WORD $0x4e36ce8b // fmla v11.4s, v20.4s, v22.4s
-	WORD $0x3dc08f4c // ldr q12, [x26, #560]
-	WORD $0x4e37ceac // fmla v12.4s, v21.4s, v23.4s
-	WORD $0x3dc09358 // ldr q24, [x26, #576]
-	WORD $0x4e2bce98 // fmla v24.4s, v20.4s, v11.4s
-	WORD $0x3dc0935b // ldr q27, [x26, #576]
-	WORD $0x4e2ccebb // fmla v27.4s, v21.4s, v12.4s
-	WORD $0x3dc09759 // ldr q25, [x26, #592]
-	WORD $0x4e38ce99 // fmla v25.4s, v20.4s, v24.4s
-	WORD $0x3dc0975a // ldr q26, [x26, #592]
-	WORD $0x4e3bceba // fmla v26.4s, v21.4s, v27.4s
-	WORD $0x3dc09b5c // ldr q28, [x26, #608]
-	WORD $0x4e39ce9c // fmla v28.4s, v20.4s, v25.4s
-	WORD $0x3dc09b45 // ldr q5, [x26, #608]
-	WORD $0x4e3acea5 // fmla v5.4s, v21.4s, v26.4s
-	WORD $0x4e3ccffd // fmla v29.4s, v31.4s, v28.4s
-	WORD $0x4e25cc5e // fmla v30.4s, v2.4s, v5.4s
-	WORD $0x4e3dd694 // fadd v20.4s, v20.4s, v29.4s
-	WORD $0x4e3ed6b5 // fadd v21.4s, v21.4s, v30.4s
-	WORD $0x3dc00f46 // ldr q6, [x26, #48]
-	WORD $0x4e26ce14 // fmla v20.4s, v16.4s, v6.4s
-	WORD $0x4e26ce35 // fmla v21.4s, v17.4s, v6.4s
-	WORD $0x3dc09f47 // ldr q7, [x26, #624]
-	WORD $0x6ea3e4ea // fcmgt v10.4s, v7.4s, v3.4s
-	WORD $0x6ea4e4ed // fcmgt v13.4s, v7.4s, v4.4s
-	WORD $0x4ea31c6e // orr v14.16b, v3.16b, v3.16b
-	WORD $0x6eaa1e8e // bit v14.16b, v20.16b, v10.16b
-	WORD $0x4ea41c8f // orr v15.16b, v4.16b, v4.16b
-	WORD $0x6ead1eaf // bit v15.16b, v21.16b, v13.16b
-	WORD $0x6f00e412 // movi v18.2d, #0
-	WORD $0x6ea3e653 // fcmgt v19.4s, v18.4s, v3.4s
-	WORD $0x6ea4e656 // fcmgt v22.4s, v18.4s, v4.4s
-	WORD $0x3dc0a357 // ldr q23, [x26, #640]
-	WORD $0x6eb31eee // bit v14.16b, v23.16b, v19.16b
-	WORD $0x6eb61eef // bit v15.16b, v23.16b, v22.16b
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x4e2be463 // fcmeq v3.4s, v3.4s, v11.4s
-	WORD $0x4e2be484 // fcmeq v4.4s, v4.4s, v11.4s
-	WORD $0x3dc0a74c // ldr q12, [x26, #656]
-	WORD $0x6ea31d8e // bit v14.16b, v12.16b, v3.16b
-	WORD $0x6ea41d8f // bit v15.16b, v12.16b, v4.16b
-	WORD $0x4e28e518 // fcmeq v24.4s, v8.4s, v8.4s
-	WORD $0x4e29e53b // fcmeq v27.4s, v9.4s, v9.4s
-	WORD $0x6e205b18 // mvn v24.16b, v24.16b
-	WORD $0x6e205b7b // mvn v27.16b, v27.16b
+	WORD $0x4e38ceab // fmla v11.4s, v21.4s, v24.4s
+	WORD $0x3dc0934c // ldr q12, [x26, #576]
+	WORD $0x4e39ce8c // fmla v12.4s, v20.4s, v25.4s
+	WORD $0x3dc0935a // ldr q26, [x26, #576]
+	WORD $0x4e2bceba // fmla v26.4s, v21.4s, v11.4s
+	WORD $0x3dc0975b // ldr q27, [x26, #592]
+	WORD $0x4e2cce9b // fmla v27.4s, v20.4s, v12.4s
+	WORD $0x3dc0975c // ldr q28, [x26, #592]
+	WORD $0x4e3acebc // fmla v28.4s, v21.4s, v26.4s
+	WORD $0x3dc09b5d // ldr q29, [x26, #608]
+	WORD $0x4e3bce9d // fmla v29.4s, v20.4s, v27.4s
+	WORD $0x3dc09b46 // ldr q6, [x26, #608]
+	WORD $0x4e3ccea6 // fmla v6.4s, v21.4s, v28.4s
+	WORD $0x4e3dcc5e // fmla v30.4s, v2.4s, v29.4s
+	WORD $0x4e26ccbf // fmla v31.4s, v5.4s, v6.4s
+	WORD $0x4e3ed694 // fadd v20.4s, v20.4s, v30.4s
+	WORD $0x4e3fd6b5 // fadd v21.4s, v21.4s, v31.4s
+	WORD $0x3dc00f47 // ldr q7, [x26, #48]
+	WORD $0x4e27ce14 // fmla v20.4s, v16.4s, v7.4s
+	WORD $0x4e27ce35 // fmla v21.4s, v17.4s, v7.4s
+	WORD $0x3dc09f4a // ldr q10, [x26, #624]
+	WORD $0x6ea3e54d // fcmgt v13.4s, v10.4s, v3.4s
+	WORD $0x6ea4e54e // fcmgt v14.4s, v10.4s, v4.4s
+	WORD $0x4ea31c6f // orr v15.16b, v3.16b, v3.16b
+	WORD $0x6ead1e8f // bit v15.16b, v20.16b, v13.16b
+	WORD $0x4ea41c92 // orr v18.16b, v4.16b, v4.16b
+	WORD $0x6eae1eb2 // bit v18.16b, v21.16b, v14.16b
+	WORD $0x6f00e413 // movi v19.2d, #0
+	WORD $0x6ea3e676 // fcmgt v22.4s, v19.4s, v3.4s
+	WORD $0x6ea4e677 // fcmgt v23.4s, v19.4s, v4.4s
+	WORD $0x3dc0a358 // ldr q24, [x26, #640]
+	WORD $0x6eb61f0f // bit v15.16b, v24.16b, v22.16b
+	WORD $0x6eb71f12 // bit v18.16b, v24.16b, v23.16b
 	WORD $0x6f00e419 // movi v25.2d, #0
-	WORD $0x6eb81f28 // bit v8.16b, v25.16b, v24.16b
-	WORD $0x6ebb1f29 // bit v9.16b, v25.16b, v27.16b
-	WORD $0x4e28d5ce // fadd v14.4s, v14.4s, v8.4s
-	WORD $0x4e29d5ef // fadd v15.4s, v15.4s, v9.4s
-	WORD $0x6f00e41a // movi v26.2d, #0
-	WORD $0x4e3ae41f // fcmeq v31.4s, v0.4s, v26.4s
-	WORD $0x4e3ae422 // fcmeq v2.4s, v1.4s, v26.4s
-	WORD $0x6ebf1c0e // bit v14.16b, v0.16b, v31.16b
-	WORD $0x6ea21c2f // bit v15.16b, v1.16b, v2.16b
-	WORD $0xad003c6e // stp q14, q15, [x3, #0]
+	WORD $0x4e39e463 // fcmeq v3.4s, v3.4s, v25.4s
+	WORD $0x4e39e484 // fcmeq v4.4s, v4.4s, v25.4s
+	WORD $0x3dc0a74b // ldr q11, [x26, #656]
+	WORD $0x6ea31d6f // bit v15.16b, v11.16b, v3.16b
+	WORD $0x6ea41d72 // bit v18.16b, v11.16b, v4.16b
+	WORD $0x4e28e50c // fcmeq v12.4s, v8.4s, v8.4s
+	WORD $0x4e29e53a // fcmeq v26.4s, v9.4s, v9.4s
+	WORD $0x6e20598c // mvn v12.16b, v12.16b
+	WORD $0x6e205b5a // mvn v26.16b, v26.16b
+	WORD $0x6f00e41b // movi v27.2d, #0
+	WORD $0x6eac1f68 // bit v8.16b, v27.16b, v12.16b
+	WORD $0x6eba1f69 // bit v9.16b, v27.16b, v26.16b
+	WORD $0x4e28d5ef // fadd v15.4s, v15.4s, v8.4s
+	WORD $0x4e29d652 // fadd v18.4s, v18.4s, v9.4s
+	WORD $0x6f00e41c // movi v28.2d, #0
+	WORD $0x4e3ce402 // fcmeq v2.4s, v0.4s, v28.4s
+	WORD $0x4e3ce425 // fcmeq v5.4s, v1.4s, v28.4s
+	WORD $0x6ea21c0f // bit v15.16b, v0.16b, v2.16b
+	WORD $0x6ea51c32 // bit v18.16b, v1.16b, v5.16b
+	WORD $0xad00486f // stp q15, q18, [x3, #0]
 	ADD $32, R3
 	ADD R11, R5
 	SUBS $8, R2
@@ -2038,60 +2082,62 @@ while6:
 	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
 	WORD $0x3dc02b4f // ldr q15, [x26, #160]
 	WORD $0x4eafd5ad // fsub v13.4s, v13.4s, v15.4s
-	WORD $0x3dc06f50 // ldr q16, [x26, #432]
-	WORD $0x3dc07351 // ldr q17, [x26, #448]
-	WORD $0x6ea71e11 // bit v17.16b, v16.16b, v7.16b
 	WORD $0x6f29054a // ushr v10.4s, v10.4s, #23
-	WORD $0x3dc05f52 // ldr q18, [x26, #368]
-	WORD $0x4eb21d4a // orr v10.16b, v10.16b, v18.16b
+	WORD $0x3dc05f50 // ldr q16, [x26, #368]
+	WORD $0x4eb01d4a // orr v10.16b, v10.16b, v16.16b
+	WORD $0x3dc06f51 // ldr q17, [x26, #432]
 	WORD $0x4eb1d54a // fsub v10.4s, v10.4s, v17.4s
-	WORD $0x3dc01353 // ldr q19, [x26, #64]
-	WORD $0x6e33dd54 // fmul v20.4s, v10.4s, v19.4s
-	WORD $0x6e2dddb5 // fmul v21.4s, v13.4s, v13.4s
-	WORD $0x3dc07756 // ldr q22, [x26, #464]
-	WORD $0x3dc07b57 // ldr q23, [x26, #480]
-	WORD $0x4e36cdb7 // fmla v23.4s, v13.4s, v22.4s
-	WORD $0x3dc07f58 // ldr q24, [x26, #496]
+	WORD $0x3dc07352 // ldr q18, [x26, #448]
+	WORD $0x6f00e413 // movi v19.2d, #0
+	WORD $0x6ea71e53 // bit v19.16b, v18.16b, v7.16b
+	WORD $0x4eb3d54a // fsub v10.4s, v10.4s, v19.4s
+	WORD $0x3dc01354 // ldr q20, [x26, #64]
+	WORD $0x6e34dd55 // fmul v21.4s, v10.4s, v20.4s
+	WORD $0x6e2dddb6 // fmul v22.4s, v13.4s, v13.4s
+	WORD $0x3dc07757 // ldr q23, [x26, #464]
+	WORD $0x3dc07b58 // ldr q24, [x26, #480]
 	WORD $0x4e37cdb8 // fmla v24.4s, v13.4s, v23.4s
-	WORD $0x3dc08359 // ldr q25, [x26, #512]
+	WORD $0x3dc07f59 // ldr q25, [x26, #496]
 	WORD $0x4e38cdb9 // fmla v25.4s, v13.4s, v24.4s
-	WORD $0x3dc0875a // ldr q26, [x26, #528]
+	WORD $0x3dc0835a // ldr q26, [x26, #512]
 	WORD $0x4e39cdba // fmla v26.4s, v13.4s, v25.4s
-	WORD $0x3dc08b5b // ldr q27, [x26, #544]
+	WORD $0x3dc0875b // ldr q27, [x26, #528]
 	WORD $0x4e3acdbb // fmla v27.4s, v13.4s, v26.4s
-	WORD $0x3dc08f5c // ldr q28, [x26, #560]
+	WORD $0x3dc08b5c // ldr q28, [x26, #544]
 	WORD $0x4e3bcdbc // fmla v28.4s, v13.4s, v27.4s
-	WORD $0x3dc0935d // ldr q29, [x26, #576]
+	WORD $0x3dc08f5d // ldr q29, [x26, #560]
 	WORD $0x4e3ccdbd // fmla v29.4s, v13.4s, v28.4s
-	WORD $0x3dc0975e // ldr q30, [x26, #592]
+	WORD $0x3dc0935e // ldr q30, [x26, #576]
 	WORD $0x4e3dcdbe // fmla v30.4s, v13.4s, v29.4s
-	WORD $0x3dc09b5f // ldr q31, [x26, #608]
+	WORD $0x3dc0975f // ldr q31, [x26, #592]
 	WORD $0x4e3ecdbf // fmla v31.4s, v13.4s, v30.4s
-	WORD $0x4e3fceb4 // fmla v20.4s, v21.4s, v31.4s
-	WORD $0x4e34d5ad // fadd v13.4s, v13.4s, v20.4s
-	WORD $0x3dc00f41 // ldr q1, [x26, #48]
-	WORD $0x4e21cd4d // fmla v13.4s, v10.4s, v1.4s
-	WORD $0x3dc09f43 // ldr q3, [x26, #624]
-	WORD $0x6ea2e464 // fcmgt v4.4s, v3.4s, v2.4s
-	WORD $0x4ea21c46 // orr v6.16b, v2.16b, v2.16b
-	WORD $0x6ea41da6 // bit v6.16b, v13.16b, v4.16b
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x6ea2e509 // fcmgt v9.4s, v8.4s, v2.4s
-	WORD $0x3dc0a34b // ldr q11, [x26, #640]
-	WORD $0x6ea91d66 // bit v6.16b, v11.16b, v9.16b
-	WORD $0x6f00e40c // movi v12.2d, #0
-	WORD $0x4e2ce442 // fcmeq v2.4s, v2.4s, v12.4s
-	WORD $0x3dc0a74e // ldr q14, [x26, #656]
-	WORD $0x6ea21dc6 // bit v6.16b, v14.16b, v2.16b
-	WORD $0x4e25e4af // fcmeq v15.4s, v5.4s, v5.4s
-	WORD $0x6e2059ef // mvn v15.16b, v15.16b
+	WORD $0x3dc09b41 // ldr q1, [x26, #608]
+	WORD $0x4e3fcda1 // fmla v1.4s, v13.4s, v31.4s
+	WORD $0x4e21ced5 // fmla v21.4s, v22.4s, v1.4s
+	WORD $0x4e35d5ad // fadd v13.4s, v13.4s, v21.4s
+	WORD $0x3dc00f43 // ldr q3, [x26, #48]
+	WORD $0x4e23cd4d // fmla v13.4s, v10.4s, v3.4s
+	WORD $0x3dc09f44 // ldr q4, [x26, #624]
+	WORD $0x6ea2e486 // fcmgt v6.4s, v4.4s, v2.4s
+	WORD $0x4ea21c48 // orr v8.16b, v2.16b, v2.16b
+	WORD $0x6ea61da8 // bit v8.16b, v13.16b, v6.16b
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x6ea2e52b // fcmgt v11.4s, v9.4s, v2.4s
+	WORD $0x3dc0a34c // ldr q12, [x26, #640]
+	WORD $0x6eab1d88 // bit v8.16b, v12.16b, v11.16b
+	WORD $0x6f00e40e // movi v14.2d, #0
+	WORD $0x4e2ee442 // fcmeq v2.4s, v2.4s, v14.4s
+	WORD $0x3dc0a74f // ldr q15, [x26, #656]
+	WORD $0x6ea21de8 // bit v8.16b, v15.16b, v2.16b
+	WORD $0x4e25e4b0 // fcmeq v16.4s, v5.4s, v5.4s
+	WORD $0x6e205a10 // mvn v16.16b, v16.16b
+	WORD $0x6f00e411 // movi v17.2d, #0
+	WORD $0x6eb01e25 // bit v5.16b, v17.16b, v16.16b
+	WORD $0x4e25d508 // fadd v8.4s, v8.4s, v5.4s
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x6eaf1ce5 // bit v5.16b, v7.16b, v15.16b
-	WORD $0x4e25d4c6 // fadd v6.4s, v6.4s, v5.4s
-	WORD $0x6f00e410 // movi v16.2d, #0
-	WORD $0x4e30e412 // fcmeq v18.4s, v0.4s, v16.4s
-	WORD $0x6eb21c06 // bit v6.16b, v0.16b, v18.16b
-	WORD $0x3d800066 // str q6, [x3, #0]
+	WORD $0x4e27e412 // fcmeq v18.4s, v0.4s, v7.4s
+	WORD $0x6eb21c08 // bit v8.16b, v0.16b, v18.16b
+	WORD $0x3d800068 // str q8, [x3, #0]
 	ADD $16, R3
 	ADD R11, R5
 	SUBS $4, R2
@@ -2124,60 +2170,62 @@ while8:
 	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
 	WORD $0x3dc02b4f // ldr q15, [x26, #160]
 	WORD $0x4eafd5ad // fsub v13.4s, v13.4s, v15.4s
-	WORD $0x3dc06f50 // ldr q16, [x26, #432]
-	WORD $0x3dc07351 // ldr q17, [x26, #448]
-	WORD $0x6ea71e11 // bit v17.16b, v16.16b, v7.16b
 	WORD $0x6f29054a // ushr v10.4s, v10.4s, #23
-	WORD $0x3dc05f52 // ldr q18, [x26, #368]
-	WORD $0x4eb21d4a // orr v10.16b, v10.16b, v18.16b
+	WORD $0x3dc05f50 // ldr q16, [x26, #368]
+	WORD $0x4eb01d4a // orr v10.16b, v10.16b, v16.16b
+	WORD $0x3dc06f51 // ldr q17, [x26, #432]
 	WORD $0x4eb1d54a // fsub v10.4s, v10.4s, v17.4s
-	WORD $0x3dc01353 // ldr q19, [x26, #64]
-	WORD $0x6e33dd54 // fmul v20.4s, v10.4s, v19.4s
-	WORD $0x6e2dddb5 // fmul v21.4s, v13.4s, v13.4s
-	WORD $0x3dc07756 // ldr q22, [x26, #464]
-	WORD $0x3dc07b57 // ldr q23, [x26, #480]
-	WORD $0x4e36cdb7 // fmla v23.4s, v13.4s, v22.4s
-	WORD $0x3dc07f58 // ldr q24, [x26, #496]
+	WORD $0x3dc07352 // ldr q18, [x26, #448]
+	WORD $0x6f00e413 // movi v19.2d, #0
+	WORD $0x6ea71e53 // bit v19.16b, v18.16b, v7.16b
+	WORD $0x4eb3d54a // fsub v10.4s, v10.4s, v19.4s
+	WORD $0x3dc01354 // ldr q20, [x26, #64]
+	WORD $0x6e34dd55 // fmul v21.4s, v10.4s, v20.4s
+	WORD $0x6e2dddb6 // fmul v22.4s, v13.4s, v13.4s
+	WORD $0x3dc07757 // ldr q23, [x26, #464]
+	WORD $0x3dc07b58 // ldr q24, [x26, #480]
 	WORD $0x4e37cdb8 // fmla v24.4s, v13.4s, v23.4s
-	WORD $0x3dc08359 // ldr q25, [x26, #512]
+	WORD $0x3dc07f59 // ldr q25, [x26, #496]
 	WORD $0x4e38cdb9 // fmla v25.4s, v13.4s, v24.4s
-	WORD $0x3dc0875a // ldr q26, [x26, #528]
+	WORD $0x3dc0835a // ldr q26, [x26, #512]
 	WORD $0x4e39cdba // fmla v26.4s, v13.4s, v25.4s
-	WORD $0x3dc08b5b // ldr q27, [x26, #544]
+	WORD $0x3dc0875b // ldr q27, [x26, #528]
 	WORD $0x4e3acdbb // fmla v27.4s, v13.4s, v26.4s
-	WORD $0x3dc08f5c // ldr q28, [x26, #560]
+	WORD $0x3dc08b5c // ldr q28, [x26, #544]
 	WORD $0x4e3bcdbc // fmla v28.4s, v13.4s, v27.4s
-	WORD $0x3dc0935d // ldr q29, [x26, #576]
+	WORD $0x3dc08f5d // ldr q29, [x26, #560]
 	WORD $0x4e3ccdbd // fmla v29.4s, v13.4s, v28.4s
-	WORD $0x3dc0975e // ldr q30, [x26, #592]
+	WORD $0x3dc0935e // ldr q30, [x26, #576]
 	WORD $0x4e3dcdbe // fmla v30.4s, v13.4s, v29.4s
-	WORD $0x3dc09b5f // ldr q31, [x26, #608]
+	WORD $0x3dc0975f // ldr q31, [x26, #592]
 	WORD $0x4e3ecdbf // fmla v31.4s, v13.4s, v30.4s
-	WORD $0x4e3fceb4 // fmla v20.4s, v21.4s, v31.4s
-	WORD $0x4e34d5ad // fadd v13.4s, v13.4s, v20.4s
-	WORD $0x3dc00f41 // ldr q1, [x26, #48]
-	WORD $0x4e21cd4d // fmla v13.4s, v10.4s, v1.4s
-	WORD $0x3dc09f43 // ldr q3, [x26, #624]
-	WORD $0x6ea2e464 // fcmgt v4.4s, v3.4s, v2.4s
-	WORD $0x4ea21c46 // orr v6.16b, v2.16b, v2.16b
-	WORD $0x6ea41da6 // bit v6.16b, v13.16b, v4.16b
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x6ea2e509 // fcmgt v9.4s, v8.4s, v2.4s
-	WORD $0x3dc0a34b // ldr q11, [x26, #640]
-	WORD $0x6ea91d66 // bit v6.16b, v11.16b, v9.16b
-	WORD $0x6f00e40c // movi v12.2d, #0
-	WORD $0x4e2ce442 // fcmeq v2.4s, v2.4s, v12.4s
-	WORD $0x3dc0a74e // ldr q14, [x26, #656]
-	WORD $0x6ea21dc6 // bit v6.16b, v14.16b, v2.16b
-	WORD $0x4e25e4af // fcmeq v15.4s, v5.4s, v5.4s
-	WORD $0x6e2059ef // mvn v15.16b, v15.16b
+	WORD $0x3dc09b41 // ldr q1, [x26, #608]
+	WORD $0x4e3fcda1 // fmla v1.4s, v13.4s, v31.4s
+	WORD $0x4e21ced5 // fmla v21.4s, v22.4s, v1.4s
+	WORD $0x4e35d5ad // fadd v13.4s, v13.4s, v21.4s
+	WORD $0x3dc00f43 // ldr q3, [x26, #48]
+	WORD $0x4e23cd4d // fmla v13.4s, v10.4s, v3.4s
+	WORD $0x3dc09f44 // ldr q4, [x26, #624]
+	WORD $0x6ea2e486 // fcmgt v6.4s, v4.4s, v2.4s
+	WORD $0x4ea21c48 // orr v8.16b, v2.16b, v2.16b
+	WORD $0x6ea61da8 // bit v8.16b, v13.16b, v6.16b
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x6ea2e52b // fcmgt v11.4s, v9.4s, v2.4s
+	WORD $0x3dc0a34c // ldr q12, [x26, #640]
+	WORD $0x6eab1d88 // bit v8.16b, v12.16b, v11.16b
+	WORD $0x6f00e40e // movi v14.2d, #0
+	WORD $0x4e2ee442 // fcmeq v2.4s, v2.4s, v14.4s
+	WORD $0x3dc0a74f // ldr q15, [x26, #656]
+	WORD $0x6ea21de8 // bit v8.16b, v15.16b, v2.16b
+	WORD $0x4e25e4b0 // fcmeq v16.4s, v5.4s, v5.4s
+	WORD $0x6e205a10 // mvn v16.16b, v16.16b
+	WORD $0x6f00e411 // movi v17.2d, #0
+	WORD $0x6eb01e25 // bit v5.16b, v17.16b, v16.16b
+	WORD $0x4e25d508 // fadd v8.4s, v8.4s, v5.4s
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x6eaf1ce5 // bit v5.16b, v7.16b, v15.16b
-	WORD $0x4e25d4c6 // fadd v6.4s, v6.4s, v5.4s
-	WORD $0x6f00e410 // movi v16.2d, #0
-	WORD $0x4e30e412 // fcmeq v18.4s, v0.4s, v16.4s
-	WORD $0x6eb21c06 // bit v6.16b, v0.16b, v18.16b
-	WORD $0xbd000066 // str s6, [x3, #0]
+	WORD $0x4e27e412 // fcmeq v18.4s, v0.4s, v7.4s
+	WORD $0x6eb21c08 // bit v8.16b, v0.16b, v18.16b
+	WORD $0xbd000068 // str s8, [x3, #0]
 	ADD $4, R3
 	ADD R11, R5
 	SUBS $1, R2
@@ -3349,87 +3397,24 @@ while4:
 	WORD $0x4e30cf52 // fmla v18.4s, v26.4s, v16.4s
 	WORD $0x3dc16f53 // ldr q19, [x26, #1456]
 	WORD $0x4e31cf73 // fmla v19.4s, v27.4s, v17.4s
-	WORD $0x3dc00356 // ldr q22, [x26, #0]
-	WORD $0x6eb2e6c3 // fcmgt v3.4s, v22.4s, v18.4s
-	WORD $0x6eb3e6c4 // fcmgt v4.4s, v22.4s, v19.4s
-	WORD $0x6f00e419 // movi v25.2d, #0
-	WORD $0x6ea31f32 // bit v18.16b, v25.16b, v3.16b
-	WORD $0x6ea41f33 // bit v19.16b, v25.16b, v4.16b
-	WORD $0x3dc0075c // ldr q28, [x26, #16]
-	WORD $0x4eb2f79d // fmin v29.4s, v28.4s, v18.4s
-	WORD $0x4eb3f79e // fmin v30.4s, v28.4s, v19.4s
-	WORD $0x3dc00b5f // ldr q31, [x26, #32]
-	WORD $0x6e3fdfa2 // fmul v2.4s, v29.4s, v31.4s
-	WORD $0x6e3fdfc7 // fmul v7.4s, v30.4s, v31.4s
-	WORD $0x4e218842 // frintn v2.4s, v2.4s
-	WORD $0x4e2188e7 // frintn v7.4s, v7.4s
-	WORD $0x3dc00f48 // ldr q8, [x26, #48]
-	WORD $0x4ea8cc5d // fmls v29.4s, v2.4s, v8.4s
-	WORD $0x4ea8ccfe // fmls v30.4s, v7.4s, v8.4s
-	WORD $0x3dc01349 // ldr q9, [x26, #64]
-	WORD $0x4ea9cc5d // fmls v29.4s, v2.4s, v9.4s
-	WORD $0x4ea9ccfe // fmls v30.4s, v7.4s, v9.4s
-	WORD $0x3dc0174a // ldr q10, [x26, #80]
-	WORD $0x3dc01b4b // ldr q11, [x26, #96]
-	WORD $0x4e2acfab // fmla v11.4s, v29.4s, v10.4s
-	WORD $0x3dc01b4c // ldr q12, [x26, #96]
-	WORD $0x4e2acfcc // fmla v12.4s, v30.4s, v10.4s
-	WORD $0x3dc01f4d // ldr q13, [x26, #112]
-	WORD $0x4e2bcfad // fmla v13.4s, v29.4s, v11.4s
-	WORD $0x3dc01f4e // ldr q14, [x26, #112]
-	WORD $0x4e2ccfce // fmla v14.4s, v30.4s, v12.4s
-	WORD $0x3dc0234f // ldr q15, [x26, #128]
-	WORD $0x4e2dcfaf // fmla v15.4s, v29.4s, v13.4s
-	WORD $0x3dc02345 // ldr q5, [x26, #128]
-	WORD $0x4e2ecfc5 // fmla v5.4s, v30.4s, v14.4s
-	WORD $0x3dc02746 // ldr q6, [x26, #144]
-	WORD $0x4e2fcfa6 // fmla v6.4s, v29.4s, v15.4s
-	WORD $0x3dc0275a // ldr q26, [x26, #144]
-	WORD $0x4e25cfda // fmla v26.4s, v30.4s, v5.4s
-	WORD $0x3dc02b5b // ldr q27, [x26, #160]
-	WORD $0x4e26cfbb // fmla v27.4s, v29.4s, v6.4s
-	WORD $0x3dc02b50 // ldr q16, [x26, #160]
-	WORD $0x4e3acfd0 // fmla v16.4s, v30.4s, v26.4s
-	WORD $0x3dc02b51 // ldr q17, [x26, #160]
-	WORD $0x4e3bcfb1 // fmla v17.4s, v29.4s, v27.4s
-	WORD $0x3dc02b56 // ldr q22, [x26, #160]
-	WORD $0x4e30cfd6 // fmla v22.4s, v30.4s, v16.4s
-	WORD $0x4ea0a859 // cmlt v25.4s, v2.4s, #0
-	WORD $0x4ea0a8f2 // cmlt v18.4s, v7.4s, #0
-	WORD $0x3dc02f53 // ldr q19, [x26, #176]
-	WORD $0x3dc0335c // ldr q28, [x26, #192]
-	WORD $0x6eb91e7c // bit v28.16b, v19.16b, v25.16b
-	WORD $0x3dc0335f // ldr q31, [x26, #192]
-	WORD $0x6eb21e7f // bit v31.16b, v19.16b, v18.16b
-	WORD $0x4ea0a848 // cmlt v8.4s, v2.4s, #0
-	WORD $0x4ea0a8e9 // cmlt v9.4s, v7.4s, #0
-	WORD $0x3dc0374a // ldr q10, [x26, #208]
-	WORD $0x3dc03b4b // ldr q11, [x26, #224]
-	WORD $0x6ea81d4b // bit v11.16b, v10.16b, v8.16b
-	WORD $0x3dc03b4c // ldr q12, [x26, #224]
-	WORD $0x6ea91d4c // bit v12.16b, v10.16b, v9.16b
-	WORD $0x4e2bd442 // fadd v2.4s, v2.4s, v11.4s
-	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
-	WORD $0x6e3cde31 // fmul v17.4s, v17.4s, v28.4s
-	WORD $0x6e3fded6 // fmul v22.4s, v22.4s, v31.4s
-	WORD $0x4f375442 // shl v2.4s, v2.4s, #23
-	WORD $0x4f3754e7 // shl v7.4s, v7.4s, #23
-	WORD $0x6e22de31 // fmul v17.4s, v17.4s, v2.4s
-	WORD $0x6e27ded6 // fmul v22.4s, v22.4s, v7.4s
-	WORD $0x6f00e40d // movi v13.2d, #0
-	WORD $0x6ea31db1 // bit v17.16b, v13.16b, v3.16b
-	WORD $0x6ea41db6 // bit v22.16b, v13.16b, v4.16b
-	WORD $0x3dc02b4e // ldr q14, [x26, #160]
-	WORD $0x4eb1d5cf // fsub v15.4s, v14.4s, v17.4s
-	WORD $0x4eb6d5c5 // fsub v5.4s, v14.4s, v22.4s
-	WORD $0x6eb71e8f // bit v15.16b, v20.16b, v23.16b
-	WORD $0x6eb81ea5 // bit v5.16b, v21.16b, v24.16b
-	WORD $0x3dc03f46 // ldr q6, [x26, #240]
-	WORD $0x4e261c00 // and v0.16b, v0.16b, v6.16b
-	WORD $0x4e261c21 // and v1.16b, v1.16b, v6.16b
-	WORD $0x6e201def // eor v15.16b, v15.16b, v0.16b
-	WORD $0x6e211ca5 // eor v5.16b, v5.16b, v1.16b
-	WORD $0xad00146f // stp q15, q5, [x3, #0]
+	WORD $0x3dc17356 // ldr q22, [x26, #1472]
+	WORD $0x4e32cf56 // fmla v22.4s, v26.4s, v18.4s
+	WORD $0x3dc17343 // ldr q3, [x26, #1472]
+	WORD $0x4e33cf63 // fmla v3.4s, v27.4s, v19.4s
+	WORD $0x6e36ded6 // fmul v22.4s, v22.4s, v22.4s
+	WORD $0x6e23dc63 // fmul v3.4s, v3.4s, v3.4s
+	WORD $0x3dc02b44 // ldr q4, [x26, #160]
+	WORD $0x4eb6cec4 // fmls v4.4s, v22.4s, v22.4s
+	WORD $0x3dc02b59 // ldr q25, [x26, #160]
+	WORD $0x4ea3cc79 // fmls v25.4s, v3.4s, v3.4s
+	WORD $0x6eb71e84 // bit v4.16b, v20.16b, v23.16b
+	WORD $0x6eb81eb9 // bit v25.16b, v21.16b, v24.16b
+	WORD $0x3dc03f5c // ldr q28, [x26, #240]
+	WORD $0x4e3c1c00 // and v0.16b, v0.16b, v28.16b
+	WORD $0x4e3c1c21 // and v1.16b, v1.16b, v28.16b
+	WORD $0x6e201c84 // eor v4.16b, v4.16b, v0.16b
+	WORD $0x6e211f39 // eor v25.16b, v25.16b, v1.16b
+	WORD $0xad006464 // stp q4, q25, [x3, #0]
 	ADD $32, R3
 	ADD R11, R5
 	SUBS $8, R2
@@ -3485,53 +3470,16 @@ while6:
 	WORD $0x4e38cdf9 // fmla v25.4s, v15.4s, v24.4s
 	WORD $0x3dc16f5a // ldr q26, [x26, #1456]
 	WORD $0x4e39cdfa // fmla v26.4s, v15.4s, v25.4s
-	WORD $0x3dc0035b // ldr q27, [x26, #0]
-	WORD $0x6ebae77c // fcmgt v28.4s, v27.4s, v26.4s
-	WORD $0x6f00e41d // movi v29.2d, #0
-	WORD $0x6ebc1fba // bit v26.16b, v29.16b, v28.16b
-	WORD $0x3dc0075e // ldr q30, [x26, #16]
-	WORD $0x4ebaf7df // fmin v31.4s, v30.4s, v26.4s
-	WORD $0x3dc00b41 // ldr q1, [x26, #32]
-	WORD $0x6e21dfe4 // fmul v4.4s, v31.4s, v1.4s
-	WORD $0x4e218884 // frintn v4.4s, v4.4s
-	WORD $0x3dc00f45 // ldr q5, [x26, #48]
-	WORD $0x4ea5cc9f // fmls v31.4s, v4.4s, v5.4s
-	WORD $0x3dc01346 // ldr q6, [x26, #64]
-	WORD $0x4ea6cc9f // fmls v31.4s, v4.4s, v6.4s
-	WORD $0x3dc01747 // ldr q7, [x26, #80]
-	WORD $0x3dc01b48 // ldr q8, [x26, #96]
-	WORD $0x4e27cfe8 // fmla v8.4s, v31.4s, v7.4s
-	WORD $0x3dc01f43 // ldr q3, [x26, #112]
-	WORD $0x4e28cfe3 // fmla v3.4s, v31.4s, v8.4s
-	WORD $0x3dc02349 // ldr q9, [x26, #128]
-	WORD $0x4e23cfe9 // fmla v9.4s, v31.4s, v3.4s
-	WORD $0x3dc0274a // ldr q10, [x26, #144]
-	WORD $0x4e29cfea // fmla v10.4s, v31.4s, v9.4s
-	WORD $0x3dc02b4c // ldr q12, [x26, #160]
-	WORD $0x4e2acfec // fmla v12.4s, v31.4s, v10.4s
-	WORD $0x3dc02b42 // ldr q2, [x26, #160]
-	WORD $0x4e2ccfe2 // fmla v2.4s, v31.4s, v12.4s
-	WORD $0x4ea0a88e // cmlt v14.4s, v4.4s, #0
-	WORD $0x3dc02f50 // ldr q16, [x26, #176]
-	WORD $0x3dc03351 // ldr q17, [x26, #192]
-	WORD $0x6eae1e11 // bit v17.16b, v16.16b, v14.16b
-	WORD $0x4ea0a892 // cmlt v18.4s, v4.4s, #0
-	WORD $0x3dc03753 // ldr q19, [x26, #208]
-	WORD $0x3dc03b54 // ldr q20, [x26, #224]
-	WORD $0x6eb21e74 // bit v20.16b, v19.16b, v18.16b
-	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
-	WORD $0x6e31dc42 // fmul v2.4s, v2.4s, v17.4s
-	WORD $0x4f375484 // shl v4.4s, v4.4s, #23
-	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
-	WORD $0x6f00e415 // movi v21.2d, #0
-	WORD $0x6ebc1ea2 // bit v2.16b, v21.16b, v28.16b
-	WORD $0x3dc02b56 // ldr q22, [x26, #160]
-	WORD $0x4ea2d6d7 // fsub v23.4s, v22.4s, v2.4s
-	WORD $0x6ead1d77 // bit v23.16b, v11.16b, v13.16b
-	WORD $0x3dc03f58 // ldr q24, [x26, #240]
-	WORD $0x4e381c00 // and v0.16b, v0.16b, v24.16b
-	WORD $0x6e201ef7 // eor v23.16b, v23.16b, v0.16b
-	WORD $0x3d800077 // str q23, [x3, #0]
+	WORD $0x3dc1735b // ldr q27, [x26, #1472]
+	WORD $0x4e3acdfb // fmla v27.4s, v15.4s, v26.4s
+	WORD $0x6e3bdf7b // fmul v27.4s, v27.4s, v27.4s
+	WORD $0x3dc02b5c // ldr q28, [x26, #160]
+	WORD $0x4ebbcf7c // fmls v28.4s, v27.4s, v27.4s
+	WORD $0x6ead1d7c // bit v28.16b, v11.16b, v13.16b
+	WORD $0x3dc03f5d // ldr q29, [x26, #240]
+	WORD $0x4e3d1c00 // and v0.16b, v0.16b, v29.16b
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x3d80007c // str q28, [x3, #0]
 	ADD $16, R3
 	ADD R11, R5
 	SUBS $4, R2
@@ -3587,53 +3535,16 @@ while8:
 	WORD $0x4e38cdf9 // fmla v25.4s, v15.4s, v24.4s
 	WORD $0x3dc16f5a // ldr q26, [x26, #1456]
 	WORD $0x4e39cdfa // fmla v26.4s, v15.4s, v25.4s
-	WORD $0x3dc0035b // ldr q27, [x26, #0]
-	WORD $0x6ebae77c // fcmgt v28.4s, v27.4s, v26.4s
-	WORD $0x6f00e41d // movi v29.2d, #0
-	WORD $0x6ebc1fba // bit v26.16b, v29.16b, v28.16b
-	WORD $0x3dc0075e // ldr q30, [x26, #16]
-	WORD $0x4ebaf7df // fmin v31.4s, v30.4s, v26.4s
-	WORD $0x3dc00b41 // ldr q1, [x26, #32]
-	WORD $0x6e21dfe4 // fmul v4.4s, v31.4s, v1.4s
-	WORD $0x4e218884 // frintn v4.4s, v4.4s
-	WORD $0x3dc00f45 // ldr q5, [x26, #48]
-	WORD $0x4ea5cc9f // fmls v31.4s, v4.4s, v5.4s
-	WORD $0x3dc01346 // ldr q6, [x26, #64]
-	WORD $0x4ea6cc9f // fmls v31.4s, v4.4s, v6.4s
-	WORD $0x3dc01747 // ldr q7, [x26, #80]
-	WORD $0x3dc01b48 // ldr q8, [x26, #96]
-	WORD $0x4e27cfe8 // fmla v8.4s, v31.4s, v7.4s
-	WORD $0x3dc01f43 // ldr q3, [x26, #112]
-	WORD $0x4e28cfe3 // fmla v3.4s, v31.4s, v8.4s
-	WORD $0x3dc02349 // ldr q9, [x26, #128]
-	WORD $0x4e23cfe9 // fmla v9.4s, v31.4s, v3.4s
-	WORD $0x3dc0274a // ldr q10, [x26, #144]
-	WORD $0x4e29cfea // fmla v10.4s, v31.4s, v9.4s
-	WORD $0x3dc02b4c // ldr q12, [x26, #160]
-	WORD $0x4e2acfec // fmla v12.4s, v31.4s, v10.4s
-	WORD $0x3dc02b42 // ldr q2, [x26, #160]
-	WORD $0x4e2ccfe2 // fmla v2.4s, v31.4s, v12.4s
-	WORD $0x4ea0a88e // cmlt v14.4s, v4.4s, #0
-	WORD $0x3dc02f50 // ldr q16, [x26, #176]
-	WORD $0x3dc03351 // ldr q17, [x26, #192]
-	WORD $0x6eae1e11 // bit v17.16b, v16.16b, v14.16b
-	WORD $0x4ea0a892 // cmlt v18.4s, v4.4s, #0
-	WORD $0x3dc03753 // ldr q19, [x26, #208]
-	WORD $0x3dc03b54 // ldr q20, [x26, #224]
-	WORD $0x6eb21e74 // bit v20.16b, v19.16b, v18.16b
-	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
-	WORD $0x6e31dc42 // fmul v2.4s, v2.4s, v17.4s
-	WORD $0x4f375484 // shl v4.4s, v4.4s, #23
-	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
-	WORD $0x6f00e415 // movi v21.2d, #0
-	WORD $0x6ebc1ea2 // bit v2.16b, v21.16b, v28.16b
-	WORD $0x3dc02b56 // ldr q22, [x26, #160]
-	WORD $0x4ea2d6d7 // fsub v23.4s, v22.4s, v2.4s
-	WORD $0x6ead1d77 // bit v23.16b, v11.16b, v13.16b
-	WORD $0x3dc03f58 // ldr q24, [x26, #240]
-	WORD $0x4e381c00 // and v0.16b, v0.16b, v24.16b
-	WORD $0x6e201ef7 // eor v23.16b, v23.16b, v0.16b
-	WORD $0xbd000077 // str s23, [x3, #0]
+	WORD $0x3dc1735b // ldr q27, [x26, #1472]
+	WORD $0x4e3acdfb // fmla v27.4s, v15.4s, v26.4s
+	WORD $0x6e3bdf7b // fmul v27.4s, v27.4s, v27.4s
+	WORD $0x3dc02b5c // ldr q28, [x26, #160]
+	WORD $0x4ebbcf7c // fmls v28.4s, v27.4s, v27.4s
+	WORD $0x6ead1d7c // bit v28.16b, v11.16b, v13.16b
+	WORD $0x3dc03f5d // ldr q29, [x26, #240]
+	WORD $0x4e3d1c00 // and v0.16b, v0.16b, v29.16b
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0xbd00007c // str s28, [x3, #0]
 	ADD $4, R3
 	ADD R11, R5
 	SUBS $1, R2
@@ -3672,7 +3583,7 @@ opened2:
 while4:
 	WORD $0xad4004a0 // ldp q0, q1, [x5, #0]
 	WORD $0xad410ca2 // ldp q2, q3, [x5, #32]
-	WORD $0x3dc17344 // ldr q4, [x26, #1472]
+	WORD $0x3dc17744 // ldr q4, [x26, #1488]
 	WORD $0x6ee0e485 // fcmgt v5.2d, v4.2d, v0.2d
 	WORD $0x6ee1e486 // fcmgt v6.2d, v4.2d, v1.2d
 	WORD $0x6ee2e487 // fcmgt v7.2d, v4.2d, v2.2d
@@ -3682,12 +3593,12 @@ while4:
 	WORD $0x6ea61d21 // bit v1.16b, v9.16b, v6.16b
 	WORD $0x6ea71d22 // bit v2.16b, v9.16b, v7.16b
 	WORD $0x6ea81d23 // bit v3.16b, v9.16b, v8.16b
-	WORD $0x3dc1774a // ldr q10, [x26, #1488]
+	WORD $0x3dc17b4a // ldr q10, [x26, #1504]
 	WORD $0x4ee0f54b // fmin v11.2d, v10.2d, v0.2d
 	WORD $0x4ee1f54c // fmin v12.2d, v10.2d, v1.2d
 	WORD $0x4ee2f54d // fmin v13.2d, v10.2d, v2.2d
 	WORD $0x4ee3f54e // fmin v14.2d, v10.2d, v3.2d
-	WORD $0x3dc17b4f // ldr q15, [x26, #1504]
+	WORD $0x3dc17f4f // ldr q15, [x26, #1520]
 	WORD $0x6e6fdd70 // fmul v16.2d, v11.2d, v15.2d
 	WORD $0x6e6fdd91 // fmul v17.2d, v12.2d, v15.2d
 	WORD $0x6e6fddb2 // fmul v18.2d, v13.2d, v15.2d
@@ -3696,146 +3607,146 @@ while4:
 	WORD $0x4e618a31 // frintn v17.2d, v17.2d
 	WORD $0x4e618a52 // frintn v18.2d, v18.2d
 	WORD $0x4e618a73 // frintn v19.2d, v19.2d
-	WORD $0x3dc17f54 // ldr q20, [x26, #1520]
+	WORD $0x3dc18354 // ldr q20, [x26, #1536]
 	WORD $0x4ef4ce0b // fmls v11.2d, v16.2d, v20.2d
 	WORD $0x4ef4ce2c // fmls v12.2d, v17.2d, v20.2d
 	WORD $0x4ef4ce4d // fmls v13.2d, v18.2d, v20.2d
 	WORD $0x4ef4ce6e // fmls v14.2d, v19.2d, v20.2d
-	WORD $0x3dc18355 // ldr q21, [x26, #1536]
+	WORD $0x3dc18755 // ldr q21, [x26, #1552]
 	WORD $0x4ef5ce0b // fmls v11.2d, v16.2d, v21.2d
 	WORD $0x4ef5ce2c // fmls v12.2d, v17.2d, v21.2d
 	WORD $0x4ef5ce4d // fmls v13.2d, v18.2d, v21.2d
 	WORD $0x4ef5ce6e // fmls v14.2d, v19.2d, v21.2d
-	WORD $0x3dc18756 // ldr q22, [x26, #1552]
-	WORD $0x3dc18b57 // ldr q23, [x26, #1568]
+	WORD $0x3dc18b56 // ldr q22, [x26, #1568]
+	WORD $0x3dc18f57 // ldr q23, [x26, #1584]
 	WORD $0x4e76cd77 // fmla v23.2d, v11.2d, v22.2d
-	WORD $0x3dc18b58 // ldr q24, [x26, #1568]
+	WORD $0x3dc18f58 // ldr q24, [x26, #1584]
 	WORD $0x4e76cd98 // fmla v24.2d, v12.2d, v22.2d
-	WORD $0x3dc18b59 // ldr q25, [x26, #1568]
+	WORD $0x3dc18f59 // ldr q25, [x26, #1584]
 	WORD $0x4e76cdb9 // fmla v25.2d, v13.2d, v22.2d
-	WORD $0x3dc18b5a // ldr q26, [x26, #1568]
+	WORD $0x3dc18f5a // ldr q26, [x26, #1584]
 	WORD $0x4e76cdda // fmla v26.2d, v14.2d, v22.2d
-	WORD $0x3dc18f5b // ldr q27, [x26, #1584]
+	WORD $0x3dc1935b // ldr q27, [x26, #1600]
 	WORD $0x4e77cd7b // fmla v27.2d, v11.2d, v23.2d
-	WORD $0x3dc18f5c // ldr q28, [x26, #1584]
+	WORD $0x3dc1935c // ldr q28, [x26, #1600]
 	WORD $0x4e78cd9c // fmla v28.2d, v12.2d, v24.2d
-	WORD $0x3dc18f5d // ldr q29, [x26, #1584]
+	WORD $0x3dc1935d // ldr q29, [x26, #1600]
 	WORD $0x4e79cdbd // fmla v29.2d, v13.2d, v25.2d
-	WORD $0x3dc18f5e // ldr q30, [x26, #1584]
+	WORD $0x3dc1935e // ldr q30, [x26, #1600]
 	WORD $0x4e7acdde // fmla v30.2d, v14.2d, v26.2d
-	WORD $0x3dc1935f // ldr q31, [x26, #1600]
+	WORD $0x3dc1975f // ldr q31, [x26, #1616]
 	WORD $0x4e7bcd7f // fmla v31.2d, v11.2d, v27.2d
-	WORD $0x3dc19344 // ldr q4, [x26, #1600]
+	WORD $0x3dc19744 // ldr q4, [x26, #1616]
 	WORD $0x4e7ccd84 // fmla v4.2d, v12.2d, v28.2d
-	WORD $0x3dc19349 // ldr q9, [x26, #1600]
+	WORD $0x3dc19749 // ldr q9, [x26, #1616]
 	WORD $0x4e7dcda9 // fmla v9.2d, v13.2d, v29.2d
-	WORD $0x3dc19340 // ldr q0, [x26, #1600]
+	WORD $0x3dc19740 // ldr q0, [x26, #1616]
 	WORD $0x4e7ecdc0 // fmla v0.2d, v14.2d, v30.2d
-	WORD $0x3dc19741 // ldr q1, [x26, #1616]
+	WORD $0x3dc19b41 // ldr q1, [x26, #1632]
 	WORD $0x4e7fcd61 // fmla v1.2d, v11.2d, v31.2d
-	WORD $0x3dc19742 // ldr q2, [x26, #1616]
+	WORD $0x3dc19b42 // ldr q2, [x26, #1632]
 	WORD $0x4e64cd82 // fmla v2.2d, v12.2d, v4.2d
-	WORD $0x3dc19743 // ldr q3, [x26, #1616]
+	WORD $0x3dc19b43 // ldr q3, [x26, #1632]
 	WORD $0x4e69cda3 // fmla v3.2d, v13.2d, v9.2d
-	WORD $0x3dc1974a // ldr q10, [x26, #1616]
+	WORD $0x3dc19b4a // ldr q10, [x26, #1632]
 	WORD $0x4e60cdca // fmla v10.2d, v14.2d, v0.2d
-	WORD $0x3dc19b4f // ldr q15, [x26, #1632]
+	WORD $0x3dc19f4f // ldr q15, [x26, #1648]
 	WORD $0x4e61cd6f // fmla v15.2d, v11.2d, v1.2d
-	WORD $0x3dc19b54 // ldr q20, [x26, #1632]
+	WORD $0x3dc19f54 // ldr q20, [x26, #1648]
 	WORD $0x4e62cd94 // fmla v20.2d, v12.2d, v2.2d
-	WORD $0x3dc19b55 // ldr q21, [x26, #1632]
+	WORD $0x3dc19f55 // ldr q21, [x26, #1648]
 	WORD $0x4e63cdb5 // fmla v21.2d, v13.2d, v3.2d
-	WORD $0x3dc19b56 // ldr q22, [x26, #1632]
+	WORD $0x3dc19f56 // ldr q22, [x26, #1648]
 	WORD $0x4e6acdd6 // fmla v22.2d, v14.2d, v10.2d
-	WORD $0x3dc19f57 // ldr q23, [x26, #1648]
+	WORD $0x3dc1a357 // ldr q23, [x26, #1664]
 	WORD $0x4e6fcd77 // fmla v23.2d, v11.2d, v15.2d
-	WORD $0x3dc19f58 // ldr q24, [x26, #1648]
+	WORD $0x3dc1a358 // ldr q24, [x26, #1664]
 	WORD $0x4e74cd98 // fmla v24.2d, v12.2d, v20.2d
-	WORD $0x3dc19f59 // ldr q25, [x26, #1648]
+	WORD $0x3dc1a359 // ldr q25, [x26, #1664]
 	WORD $0x4e75cdb9 // fmla v25.2d, v13.2d, v21.2d
-	WORD $0x3dc19f5a // ldr q26, [x26, #1648]
+	WORD $0x3dc1a35a // ldr q26, [x26, #1664]
 	WORD $0x4e76cdda // fmla v26.2d, v14.2d, v22.2d
-	WORD $0x3dc1a35b // ldr q27, [x26, #1664]
+	WORD $0x3dc1a75b // ldr q27, [x26, #1680]
 	WORD $0x4e77cd7b // fmla v27.2d, v11.2d, v23.2d
-	WORD $0x3dc1a35c // ldr q28, [x26, #1664]
+	WORD $0x3dc1a75c // ldr q28, [x26, #1680]
 	WORD $0x4e78cd9c // fmla v28.2d, v12.2d, v24.2d
-	WORD $0x3dc1a35d // ldr q29, [x26, #1664]
+	WORD $0x3dc1a75d // ldr q29, [x26, #1680]
 	WORD $0x4e79cdbd // fmla v29.2d, v13.2d, v25.2d
-	WORD $0x3dc1a35e // ldr q30, [x26, #1664]
+	WORD $0x3dc1a75e // ldr q30, [x26, #1680]
 	WORD $0x4e7acdde // fmla v30.2d, v14.2d, v26.2d
-	WORD $0x3dc1a75f // ldr q31, [x26, #1680]
+	WORD $0x3dc1ab5f // ldr q31, [x26, #1696]
 	WORD $0x4e7bcd7f // fmla v31.2d, v11.2d, v27.2d
-	WORD $0x3dc1a744 // ldr q4, [x26, #1680]
+	WORD $0x3dc1ab44 // ldr q4, [x26, #1696]
 	WORD $0x4e7ccd84 // fmla v4.2d, v12.2d, v28.2d
-	WORD $0x3dc1a749 // ldr q9, [x26, #1680]
+	WORD $0x3dc1ab49 // ldr q9, [x26, #1696]
 	WORD $0x4e7dcda9 // fmla v9.2d, v13.2d, v29.2d
-	WORD $0x3dc1a740 // ldr q0, [x26, #1680]
+	WORD $0x3dc1ab40 // ldr q0, [x26, #1696]
 	WORD $0x4e7ecdc0 // fmla v0.2d, v14.2d, v30.2d
-	WORD $0x3dc1ab41 // ldr q1, [x26, #1696]
+	WORD $0x3dc1af41 // ldr q1, [x26, #1712]
 	WORD $0x4e7fcd61 // fmla v1.2d, v11.2d, v31.2d
-	WORD $0x3dc1ab42 // ldr q2, [x26, #1696]
+	WORD $0x3dc1af42 // ldr q2, [x26, #1712]
 	WORD $0x4e64cd82 // fmla v2.2d, v12.2d, v4.2d
-	WORD $0x3dc1ab43 // ldr q3, [x26, #1696]
+	WORD $0x3dc1af43 // ldr q3, [x26, #1712]
 	WORD $0x4e69cda3 // fmla v3.2d, v13.2d, v9.2d
-	WORD $0x3dc1ab4a // ldr q10, [x26, #1696]
+	WORD $0x3dc1af4a // ldr q10, [x26, #1712]
 	WORD $0x4e60cdca // fmla v10.2d, v14.2d, v0.2d
-	WORD $0x3dc1af4f // ldr q15, [x26, #1712]
+	WORD $0x3dc1b34f // ldr q15, [x26, #1728]
 	WORD $0x4e61cd6f // fmla v15.2d, v11.2d, v1.2d
-	WORD $0x3dc1af54 // ldr q20, [x26, #1712]
+	WORD $0x3dc1b354 // ldr q20, [x26, #1728]
 	WORD $0x4e62cd94 // fmla v20.2d, v12.2d, v2.2d
-	WORD $0x3dc1af55 // ldr q21, [x26, #1712]
+	WORD $0x3dc1b355 // ldr q21, [x26, #1728]
 	WORD $0x4e63cdb5 // fmla v21.2d, v13.2d, v3.2d
-	WORD $0x3dc1af56 // ldr q22, [x26, #1712]
+	WORD $0x3dc1b356 // ldr q22, [x26, #1728]
 	WORD $0x4e6acdd6 // fmla v22.2d, v14.2d, v10.2d
-	WORD $0x3dc1b357 // ldr q23, [x26, #1728]
+	WORD $0x3dc1b757 // ldr q23, [x26, #1744]
 	WORD $0x4e6fcd77 // fmla v23.2d, v11.2d, v15.2d
-	WORD $0x3dc1b358 // ldr q24, [x26, #1728]
+	WORD $0x3dc1b758 // ldr q24, [x26, #1744]
 	WORD $0x4e74cd98 // fmla v24.2d, v12.2d, v20.2d
-	WORD $0x3dc1b359 // ldr q25, [x26, #1728]
+	WORD $0x3dc1b759 // ldr q25, [x26, #1744]
 	WORD $0x4e75cdb9 // fmla v25.2d, v13.2d, v21.2d
-	WORD $0x3dc1b35a // ldr q26, [x26, #1728]
+	WORD $0x3dc1b75a // ldr q26, [x26, #1744]
 	WORD $0x4e76cdda // fmla v26.2d, v14.2d, v22.2d
-	WORD $0x3dc1b75b // ldr q27, [x26, #1744]
+	WORD $0x3dc1bb5b // ldr q27, [x26, #1760]
 	WORD $0x4e77cd7b // fmla v27.2d, v11.2d, v23.2d
-	WORD $0x3dc1b75c // ldr q28, [x26, #1744]
+	WORD $0x3dc1bb5c // ldr q28, [x26, #1760]
 	WORD $0x4e78cd9c // fmla v28.2d, v12.2d, v24.2d
-	WORD $0x3dc1b75d // ldr q29, [x26, #1744]
+	WORD $0x3dc1bb5d // ldr q29, [x26, #1760]
 	WORD $0x4e79cdbd // fmla v29.2d, v13.2d, v25.2d
-	WORD $0x3dc1b75e // ldr q30, [x26, #1744]
+	WORD $0x3dc1bb5e // ldr q30, [x26, #1760]
 	WORD $0x4e7acdde // fmla v30.2d, v14.2d, v26.2d
-	WORD $0x3dc1b75f // ldr q31, [x26, #1744]
+	WORD $0x3dc1bb5f // ldr q31, [x26, #1760]
 	WORD $0x4e7bcd7f // fmla v31.2d, v11.2d, v27.2d
-	WORD $0x3dc1b744 // ldr q4, [x26, #1744]
+	WORD $0x3dc1bb44 // ldr q4, [x26, #1760]
 	WORD $0x4e7ccd84 // fmla v4.2d, v12.2d, v28.2d
-	WORD $0x3dc1b749 // ldr q9, [x26, #1744]
+	WORD $0x3dc1bb49 // ldr q9, [x26, #1760]
 	WORD $0x4e7dcda9 // fmla v9.2d, v13.2d, v29.2d
-	WORD $0x3dc1b740 // ldr q0, [x26, #1744]
+	WORD $0x3dc1bb40 // ldr q0, [x26, #1760]
 	WORD $0x4e7ecdc0 // fmla v0.2d, v14.2d, v30.2d
 	WORD $0x4ee0aa01 // cmlt v1.2d, v16.2d, #0
 	WORD $0x4ee0aa22 // cmlt v2.2d, v17.2d, #0
 	WORD $0x4ee0aa43 // cmlt v3.2d, v18.2d, #0
 	WORD $0x4ee0aa6a // cmlt v10.2d, v19.2d, #0
-	WORD $0x3dc1bb4f // ldr q15, [x26, #1760]
-	WORD $0x3dc1bf54 // ldr q20, [x26, #1776]
+	WORD $0x3dc1bf4f // ldr q15, [x26, #1776]
+	WORD $0x3dc1c354 // ldr q20, [x26, #1792]
 	WORD $0x6ea11df4 // bit v20.16b, v15.16b, v1.16b
-	WORD $0x3dc1bf55 // ldr q21, [x26, #1776]
+	WORD $0x3dc1c355 // ldr q21, [x26, #1792]
 	WORD $0x6ea21df5 // bit v21.16b, v15.16b, v2.16b
-	WORD $0x3dc1bf56 // ldr q22, [x26, #1776]
+	WORD $0x3dc1c356 // ldr q22, [x26, #1792]
 	WORD $0x6ea31df6 // bit v22.16b, v15.16b, v3.16b
-	WORD $0x3dc1bf57 // ldr q23, [x26, #1776]
+	WORD $0x3dc1c357 // ldr q23, [x26, #1792]
 	WORD $0x6eaa1df7 // bit v23.16b, v15.16b, v10.16b
 	WORD $0x4ee0aa18 // cmlt v24.2d, v16.2d, #0
 	WORD $0x4ee0aa39 // cmlt v25.2d, v17.2d, #0
 	WORD $0x4ee0aa5a // cmlt v26.2d, v18.2d, #0
 	WORD $0x4ee0aa6b // cmlt v11.2d, v19.2d, #0
-	WORD $0x3dc1c34c // ldr q12, [x26, #1792]
-	WORD $0x3dc1c74d // ldr q13, [x26, #1808]
+	WORD $0x3dc1c74c // ldr q12, [x26, #1808]
+	WORD $0x3dc1cb4d // ldr q13, [x26, #1824]
 	WORD $0x6eb81d8d // bit v13.16b, v12.16b, v24.16b
-	WORD $0x3dc1c74e // ldr q14, [x26, #1808]
+	WORD $0x3dc1cb4e // ldr q14, [x26, #1824]
 	WORD $0x6eb91d8e // bit v14.16b, v12.16b, v25.16b
-	WORD $0x3dc1c75b // ldr q27, [x26, #1808]
+	WORD $0x3dc1cb5b // ldr q27, [x26, #1824]
 	WORD $0x6eba1d9b // bit v27.16b, v12.16b, v26.16b
-	WORD $0x3dc1c75c // ldr q28, [x26, #1808]
+	WORD $0x3dc1cb5c // ldr q28, [x26, #1824]
 	WORD $0x6eab1d9c // bit v28.16b, v12.16b, v11.16b
 	WORD $0x4e6dd610 // fadd v16.2d, v16.2d, v13.2d
 	WORD $0x4e6ed631 // fadd v17.2d, v17.2d, v14.2d
@@ -3872,53 +3783,53 @@ done3:
 	BLT done5
 while6:
 	WORD $0x3dc000a0 // ldr q0, [x5, #0]
-	WORD $0x3dc17341 // ldr q1, [x26, #1472]
+	WORD $0x3dc17741 // ldr q1, [x26, #1488]
 	WORD $0x6ee0e422 // fcmgt v2.2d, v1.2d, v0.2d
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x6ea21c60 // bit v0.16b, v3.16b, v2.16b
-	WORD $0x3dc17744 // ldr q4, [x26, #1488]
+	WORD $0x3dc17b44 // ldr q4, [x26, #1504]
 	WORD $0x4ee0f485 // fmin v5.2d, v4.2d, v0.2d
-	WORD $0x3dc17b46 // ldr q6, [x26, #1504]
+	WORD $0x3dc17f46 // ldr q6, [x26, #1520]
 	WORD $0x6e66dca7 // fmul v7.2d, v5.2d, v6.2d
 	WORD $0x4e6188e7 // frintn v7.2d, v7.2d
-	WORD $0x3dc17f48 // ldr q8, [x26, #1520]
+	WORD $0x3dc18348 // ldr q8, [x26, #1536]
 	WORD $0x4ee8cce5 // fmls v5.2d, v7.2d, v8.2d
-	WORD $0x3dc18349 // ldr q9, [x26, #1536]
+	WORD $0x3dc18749 // ldr q9, [x26, #1552]
 	WORD $0x4ee9cce5 // fmls v5.2d, v7.2d, v9.2d
-	WORD $0x3dc1874a // ldr q10, [x26, #1552]
-	WORD $0x3dc18b4b // ldr q11, [x26, #1568]
+	WORD $0x3dc18b4a // ldr q10, [x26, #1568]
+	WORD $0x3dc18f4b // ldr q11, [x26, #1584]
 	WORD $0x4e6accab // fmla v11.2d, v5.2d, v10.2d
-	WORD $0x3dc18f4c // ldr q12, [x26, #1584]
+	WORD $0x3dc1934c // ldr q12, [x26, #1600]
 	WORD $0x4e6bccac // fmla v12.2d, v5.2d, v11.2d
-	WORD $0x3dc1934d // ldr q13, [x26, #1600]
+	WORD $0x3dc1974d // ldr q13, [x26, #1616]
 	WORD $0x4e6cccad // fmla v13.2d, v5.2d, v12.2d
-	WORD $0x3dc1974e // ldr q14, [x26, #1616]
+	WORD $0x3dc19b4e // ldr q14, [x26, #1632]
 	WORD $0x4e6dccae // fmla v14.2d, v5.2d, v13.2d
-	WORD $0x3dc19b4f // ldr q15, [x26, #1632]
+	WORD $0x3dc19f4f // ldr q15, [x26, #1648]
 	WORD $0x4e6eccaf // fmla v15.2d, v5.2d, v14.2d
-	WORD $0x3dc19f50 // ldr q16, [x26, #1648]
+	WORD $0x3dc1a350 // ldr q16, [x26, #1664]
 	WORD $0x4e6fccb0 // fmla v16.2d, v5.2d, v15.2d
-	WORD $0x3dc1a351 // ldr q17, [x26, #1664]
+	WORD $0x3dc1a751 // ldr q17, [x26, #1680]
 	WORD $0x4e70ccb1 // fmla v17.2d, v5.2d, v16.2d
-	WORD $0x3dc1a752 // ldr q18, [x26, #1680]
+	WORD $0x3dc1ab52 // ldr q18, [x26, #1696]
 	WORD $0x4e71ccb2 // fmla v18.2d, v5.2d, v17.2d
-	WORD $0x3dc1ab53 // ldr q19, [x26, #1696]
+	WORD $0x3dc1af53 // ldr q19, [x26, #1712]
 	WORD $0x4e72ccb3 // fmla v19.2d, v5.2d, v18.2d
-	WORD $0x3dc1af54 // ldr q20, [x26, #1712]
+	WORD $0x3dc1b354 // ldr q20, [x26, #1728]
 	WORD $0x4e73ccb4 // fmla v20.2d, v5.2d, v19.2d
-	WORD $0x3dc1b355 // ldr q21, [x26, #1728]
+	WORD $0x3dc1b755 // ldr q21, [x26, #1744]
 	WORD $0x4e74ccb5 // fmla v21.2d, v5.2d, v20.2d
-	WORD $0x3dc1b756 // ldr q22, [x26, #1744]
+	WORD $0x3dc1bb56 // ldr q22, [x26, #1760]
 	WORD $0x4e75ccb6 // fmla v22.2d, v5.2d, v21.2d
-	WORD $0x3dc1b757 // ldr q23, [x26, #1744]
+	WORD $0x3dc1bb57 // ldr q23, [x26, #1760]
 	WORD $0x4e76ccb7 // fmla v23.2d, v5.2d, v22.2d
 	WORD $0x4ee0a8f8 // cmlt v24.2d, v7.2d, #0
-	WORD $0x3dc1bb59 // ldr q25, [x26, #1760]
-	WORD $0x3dc1bf5a // ldr q26, [x26, #1776]
+	WORD $0x3dc1bf59 // ldr q25, [x26, #1776]
+	WORD $0x3dc1c35a // ldr q26, [x26, #1792]
 	WORD $0x6eb81f3a // bit v26.16b, v25.16b, v24.16b
 	WORD $0x4ee0a8fb // cmlt v27.2d, v7.2d, #0
-	WORD $0x3dc1c35c // ldr q28, [x26, #1792]
-	WORD $0x3dc1c75d // ldr q29, [x26, #1808]
+	WORD $0x3dc1c75c // ldr q28, [x26, #1808]
+	WORD $0x3dc1cb5d // ldr q29, [x26, #1824]
 	WORD $0x6ebb1f9d // bit v29.16b, v28.16b, v27.16b
 	WORD $0x4e7dd4e7 // fadd v7.2d, v7.2d, v29.2d
 	WORD $0x6e7adef7 // fmul v23.2d, v23.2d, v26.2d
@@ -3939,53 +3850,53 @@ done5:
 	BLT done7
 while8:
 	WORD $0xfd4000a0 // ldr d0, [x5, #0]
-	WORD $0x3dc17341 // ldr q1, [x26, #1472]
+	WORD $0x3dc17741 // ldr q1, [x26, #1488]
 	WORD $0x6ee0e422 // fcmgt v2.2d, v1.2d, v0.2d
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x6ea21c60 // bit v0.16b, v3.16b, v2.16b
-	WORD $0x3dc17744 // ldr q4, [x26, #1488]
+	WORD $0x3dc17b44 // ldr q4, [x26, #1504]
 	WORD $0x4ee0f485 // fmin v5.2d, v4.2d, v0.2d
-	WORD $0x3dc17b46 // ldr q6, [x26, #1504]
+	WORD $0x3dc17f46 // ldr q6, [x26, #1520]
 	WORD $0x6e66dca7 // fmul v7.2d, v5.2d, v6.2d
 	WORD $0x4e6188e7 // frintn v7.2d, v7.2d
-	WORD $0x3dc17f48 // ldr q8, [x26, #1520]
+	WORD $0x3dc18348 // ldr q8, [x26, #1536]
 	WORD $0x4ee8cce5 // fmls v5.2d, v7.2d, v8.2d
-	WORD $0x3dc18349 // ldr q9, [x26, #1536]
+	WORD $0x3dc18749 // ldr q9, [x26, #1552]
 	WORD $0x4ee9cce5 // fmls v5.2d, v7.2d, v9.2d
-	WORD $0x3dc1874a // ldr q10, [x26, #1552]
-	WORD $0x3dc18b4b // ldr q11, [x26, #1568]
+	WORD $0x3dc18b4a // ldr q10, [x26, #1568]
+	WORD $0x3dc18f4b // ldr q11, [x26, #1584]
 	WORD $0x4e6accab // fmla v11.2d, v5.2d, v10.2d
-	WORD $0x3dc18f4c // ldr q12, [x26, #1584]
+	WORD $0x3dc1934c // ldr q12, [x26, #1600]
 	WORD $0x4e6bccac // fmla v12.2d, v5.2d, v11.2d
-	WORD $0x3dc1934d // ldr q13, [x26, #1600]
+	WORD $0x3dc1974d // ldr q13, [x26, #1616]
 	WORD $0x4e6cccad // fmla v13.2d, v5.2d, v12.2d
-	WORD $0x3dc1974e // ldr q14, [x26, #1616]
+	WORD $0x3dc19b4e // ldr q14, [x26, #1632]
 	WORD $0x4e6dccae // fmla v14.2d, v5.2d, v13.2d
-	WORD $0x3dc19b4f // ldr q15, [x26, #1632]
+	WORD $0x3dc19f4f // ldr q15, [x26, #1648]
 	WORD $0x4e6eccaf // fmla v15.2d, v5.2d, v14.2d
-	WORD $0x3dc19f50 // ldr q16, [x26, #1648]
+	WORD $0x3dc1a350 // ldr q16, [x26, #1664]
 	WORD $0x4e6fccb0 // fmla v16.2d, v5.2d, v15.2d
-	WORD $0x3dc1a351 // ldr q17, [x26, #1664]
+	WORD $0x3dc1a751 // ldr q17, [x26, #1680]
 	WORD $0x4e70ccb1 // fmla v17.2d, v5.2d, v16.2d
-	WORD $0x3dc1a752 // ldr q18, [x26, #1680]
+	WORD $0x3dc1ab52 // ldr q18, [x26, #1696]
 	WORD $0x4e71ccb2 // fmla v18.2d, v5.2d, v17.2d
-	WORD $0x3dc1ab53 // ldr q19, [x26, #1696]
+	WORD $0x3dc1af53 // ldr q19, [x26, #1712]
 	WORD $0x4e72ccb3 // fmla v19.2d, v5.2d, v18.2d
-	WORD $0x3dc1af54 // ldr q20, [x26, #1712]
+	WORD $0x3dc1b354 // ldr q20, [x26, #1728]
 	WORD $0x4e73ccb4 // fmla v20.2d, v5.2d, v19.2d
-	WORD $0x3dc1b355 // ldr q21, [x26, #1728]
+	WORD $0x3dc1b755 // ldr q21, [x26, #1744]
 	WORD $0x4e74ccb5 // fmla v21.2d, v5.2d, v20.2d
-	WORD $0x3dc1b756 // ldr q22, [x26, #1744]
+	WORD $0x3dc1bb56 // ldr q22, [x26, #1760]
 	WORD $0x4e75ccb6 // fmla v22.2d, v5.2d, v21.2d
-	WORD $0x3dc1b757 // ldr q23, [x26, #1744]
+	WORD $0x3dc1bb57 // ldr q23, [x26, #1760]
 	WORD $0x4e76ccb7 // fmla v23.2d, v5.2d, v22.2d
 	WORD $0x4ee0a8f8 // cmlt v24.2d, v7.2d, #0
-	WORD $0x3dc1bb59 // ldr q25, [x26, #1760]
-	WORD $0x3dc1bf5a // ldr q26, [x26, #1776]
+	WORD $0x3dc1bf59 // ldr q25, [x26, #1776]
+	WORD $0x3dc1c35a // ldr q26, [x26, #1792]
 	WORD $0x6eb81f3a // bit v26.16b, v25.16b, v24.16b
 	WORD $0x4ee0a8fb // cmlt v27.2d, v7.2d, #0
-	WORD $0x3dc1c35c // ldr q28, [x26, #1792]
-	WORD $0x3dc1c75d // ldr q29, [x26, #1808]
+	WORD $0x3dc1c75c // ldr q28, [x26, #1808]
+	WORD $0x3dc1cb5d // ldr q29, [x26, #1824]
 	WORD $0x6ebb1f9d // bit v29.16b, v28.16b, v27.16b
 	WORD $0x4e7dd4e7 // fadd v7.2d, v7.2d, v29.2d
 	WORD $0x6e7adef7 // fmul v23.2d, v23.2d, v26.2d
@@ -4032,12 +3943,12 @@ opened2:
 while4:
 	WORD $0xad4004a0 // ldp q0, q1, [x5, #0]
 	WORD $0xad410ca2 // ldp q2, q3, [x5, #32]
-	WORD $0x3dc1cb44 // ldr q4, [x26, #1824]
+	WORD $0x3dc1cf44 // ldr q4, [x26, #1840]
 	WORD $0x4ea41c05 // orr v5.16b, v0.16b, v4.16b
 	WORD $0x4ea41c26 // orr v6.16b, v1.16b, v4.16b
 	WORD $0x4ea41c47 // orr v7.16b, v2.16b, v4.16b
 	WORD $0x4ea41c68 // orr v8.16b, v3.16b, v4.16b
-	WORD $0x3dc17349 // ldr q9, [x26, #1472]
+	WORD $0x3dc17749 // ldr q9, [x26, #1488]
 	WORD $0x6ee5e52a // fcmgt v10.2d, v9.2d, v5.2d
 	WORD $0x6ee6e52b // fcmgt v11.2d, v9.2d, v6.2d
 	WORD $0x6ee7e52c // fcmgt v12.2d, v9.2d, v7.2d
@@ -4047,12 +3958,12 @@ while4:
 	WORD $0x6eab1dc6 // bit v6.16b, v14.16b, v11.16b
 	WORD $0x6eac1dc7 // bit v7.16b, v14.16b, v12.16b
 	WORD $0x6ead1dc8 // bit v8.16b, v14.16b, v13.16b
-	WORD $0x3dc1774f // ldr q15, [x26, #1488]
+	WORD $0x3dc17b4f // ldr q15, [x26, #1504]
 	WORD $0x4ee5f5f0 // fmin v16.2d, v15.2d, v5.2d
 	WORD $0x4ee6f5f1 // fmin v17.2d, v15.2d, v6.2d
 	WORD $0x4ee7f5f2 // fmin v18.2d, v15.2d, v7.2d
 	WORD $0x4ee8f5f3 // fmin v19.2d, v15.2d, v8.2d
-	WORD $0x3dc17b54 // ldr q20, [x26, #1504]
+	WORD $0x3dc17f54 // ldr q20, [x26, #1520]
 	WORD $0x6e74de15 // fmul v21.2d, v16.2d, v20.2d
 	WORD $0x6e74de36 // fmul v22.2d, v17.2d, v20.2d
 	WORD $0x6e74de57 // fmul v23.2d, v18.2d, v20.2d
@@ -4061,146 +3972,146 @@ while4:
 	WORD $0x4e618ad6 // frintn v22.2d, v22.2d
 	WORD $0x4e618af7 // frintn v23.2d, v23.2d
 	WORD $0x4e618b18 // frintn v24.2d, v24.2d
-	WORD $0x3dc17f59 // ldr q25, [x26, #1520]
+	WORD $0x3dc18359 // ldr q25, [x26, #1536]
 	WORD $0x4ef9ceb0 // fmls v16.2d, v21.2d, v25.2d
 	WORD $0x4ef9ced1 // fmls v17.2d, v22.2d, v25.2d
 	WORD $0x4ef9cef2 // fmls v18.2d, v23.2d, v25.2d
 	WORD $0x4ef9cf13 // fmls v19.2d, v24.2d, v25.2d
-	WORD $0x3dc1835a // ldr q26, [x26, #1536]
+	WORD $0x3dc1875a // ldr q26, [x26, #1552]
 	WORD $0x4efaceb0 // fmls v16.2d, v21.2d, v26.2d
 	WORD $0x4efaced1 // fmls v17.2d, v22.2d, v26.2d
 	WORD $0x4efacef2 // fmls v18.2d, v23.2d, v26.2d
 	WORD $0x4efacf13 // fmls v19.2d, v24.2d, v26.2d
-	WORD $0x3dc1875b // ldr q27, [x26, #1552]
-	WORD $0x3dc18b5c // ldr q28, [x26, #1568]
+	WORD $0x3dc18b5b // ldr q27, [x26, #1568]
+	WORD $0x3dc18f5c // ldr q28, [x26, #1584]
 	WORD $0x4e7bce1c // fmla v28.2d, v16.2d, v27.2d
-	WORD $0x3dc18b5d // ldr q29, [x26, #1568]
+	WORD $0x3dc18f5d // ldr q29, [x26, #1584]
 	WORD $0x4e7bce3d // fmla v29.2d, v17.2d, v27.2d
-	WORD $0x3dc18b5e // ldr q30, [x26, #1568]
+	WORD $0x3dc18f5e // ldr q30, [x26, #1584]
 	WORD $0x4e7bce5e // fmla v30.2d, v18.2d, v27.2d
-	WORD $0x3dc18b5f // ldr q31, [x26, #1568]
+	WORD $0x3dc18f5f // ldr q31, [x26, #1584]
 	WORD $0x4e7bce7f // fmla v31.2d, v19.2d, v27.2d
-	WORD $0x3dc18f44 // ldr q4, [x26, #1584]
+	WORD $0x3dc19344 // ldr q4, [x26, #1600]
 	WORD $0x4e7cce04 // fmla v4.2d, v16.2d, v28.2d
-	WORD $0x3dc18f49 // ldr q9, [x26, #1584]
+	WORD $0x3dc19349 // ldr q9, [x26, #1600]
 	WORD $0x4e7dce29 // fmla v9.2d, v17.2d, v29.2d
-	WORD $0x3dc18f4e // ldr q14, [x26, #1584]
+	WORD $0x3dc1934e // ldr q14, [x26, #1600]
 	WORD $0x4e7ece4e // fmla v14.2d, v18.2d, v30.2d
-	WORD $0x3dc18f45 // ldr q5, [x26, #1584]
+	WORD $0x3dc19345 // ldr q5, [x26, #1600]
 	WORD $0x4e7fce65 // fmla v5.2d, v19.2d, v31.2d
-	WORD $0x3dc19346 // ldr q6, [x26, #1600]
+	WORD $0x3dc19746 // ldr q6, [x26, #1616]
 	WORD $0x4e64ce06 // fmla v6.2d, v16.2d, v4.2d
-	WORD $0x3dc19347 // ldr q7, [x26, #1600]
+	WORD $0x3dc19747 // ldr q7, [x26, #1616]
 	WORD $0x4e69ce27 // fmla v7.2d, v17.2d, v9.2d
-	WORD $0x3dc19348 // ldr q8, [x26, #1600]
+	WORD $0x3dc19748 // ldr q8, [x26, #1616]
 	WORD $0x4e6ece48 // fmla v8.2d, v18.2d, v14.2d
-	WORD $0x3dc1934f // ldr q15, [x26, #1600]
+	WORD $0x3dc1974f // ldr q15, [x26, #1616]
 	WORD $0x4e65ce6f // fmla v15.2d, v19.2d, v5.2d
-	WORD $0x3dc19754 // ldr q20, [x26, #1616]
+	WORD $0x3dc19b54 // ldr q20, [x26, #1632]
 	WORD $0x4e66ce14 // fmla v20.2d, v16.2d, v6.2d
-	WORD $0x3dc19759 // ldr q25, [x26, #1616]
+	WORD $0x3dc19b59 // ldr q25, [x26, #1632]
 	WORD $0x4e67ce39 // fmla v25.2d, v17.2d, v7.2d
-	WORD $0x3dc1975a // ldr q26, [x26, #1616]
+	WORD $0x3dc19b5a // ldr q26, [x26, #1632]
 	WORD $0x4e68ce5a // fmla v26.2d, v18.2d, v8.2d
-	WORD $0x3dc1975b // ldr q27, [x26, #1616]
+	WORD $0x3dc19b5b // ldr q27, [x26, #1632]
 	WORD $0x4e6fce7b // fmla v27.2d, v19.2d, v15.2d
-	WORD $0x3dc19b5c // ldr q28, [x26, #1632]
+	WORD $0x3dc19f5c // ldr q28, [x26, #1648]
 	WORD $0x4e74ce1c // fmla v28.2d, v16.2d, v20.2d
-	WORD $0x3dc19b5d // ldr q29, [x26, #1632]
+	WORD $0x3dc19f5d // ldr q29, [x26, #1648]
 	WORD $0x4e79ce3d // fmla v29.2d, v17.2d, v25.2d
-	WORD $0x3dc19b5e // ldr q30, [x26, #1632]
+	WORD $0x3dc19f5e // ldr q30, [x26, #1648]
 	WORD $0x4e7ace5e // fmla v30.2d, v18.2d, v26.2d
-	WORD $0x3dc19b5f // ldr q31, [x26, #1632]
+	WORD $0x3dc19f5f // ldr q31, [x26, #1648]
 	WORD $0x4e7bce7f // fmla v31.2d, v19.2d, v27.2d
-	WORD $0x3dc19f44 // ldr q4, [x26, #1648]
+	WORD $0x3dc1a344 // ldr q4, [x26, #1664]
 	WORD $0x4e7cce04 // fmla v4.2d, v16.2d, v28.2d
-	WORD $0x3dc19f49 // ldr q9, [x26, #1648]
+	WORD $0x3dc1a349 // ldr q9, [x26, #1664]
 	WORD $0x4e7dce29 // fmla v9.2d, v17.2d, v29.2d
-	WORD $0x3dc19f4e // ldr q14, [x26, #1648]
+	WORD $0x3dc1a34e // ldr q14, [x26, #1664]
 	WORD $0x4e7ece4e // fmla v14.2d, v18.2d, v30.2d
-	WORD $0x3dc19f45 // ldr q5, [x26, #1648]
+	WORD $0x3dc1a345 // ldr q5, [x26, #1664]
 	WORD $0x4e7fce65 // fmla v5.2d, v19.2d, v31.2d
-	WORD $0x3dc1a346 // ldr q6, [x26, #1664]
+	WORD $0x3dc1a746 // ldr q6, [x26, #1680]
 	WORD $0x4e64ce06 // fmla v6.2d, v16.2d, v4.2d
-	WORD $0x3dc1a347 // ldr q7, [x26, #1664]
+	WORD $0x3dc1a747 // ldr q7, [x26, #1680]
 	WORD $0x4e69ce27 // fmla v7.2d, v17.2d, v9.2d
-	WORD $0x3dc1a348 // ldr q8, [x26, #1664]
+	WORD $0x3dc1a748 // ldr q8, [x26, #1680]
 	WORD $0x4e6ece48 // fmla v8.2d, v18.2d, v14.2d
-	WORD $0x3dc1a34f // ldr q15, [x26, #1664]
+	WORD $0x3dc1a74f // ldr q15, [x26, #1680]
 	WORD $0x4e65ce6f // fmla v15.2d, v19.2d, v5.2d
-	WORD $0x3dc1a754 // ldr q20, [x26, #1680]
+	WORD $0x3dc1ab54 // ldr q20, [x26, #1696]
 	WORD $0x4e66ce14 // fmla v20.2d, v16.2d, v6.2d
-	WORD $0x3dc1a759 // ldr q25, [x26, #1680]
+	WORD $0x3dc1ab59 // ldr q25, [x26, #1696]
 	WORD $0x4e67ce39 // fmla v25.2d, v17.2d, v7.2d
-	WORD $0x3dc1a75a // ldr q26, [x26, #1680]
+	WORD $0x3dc1ab5a // ldr q26, [x26, #1696]
 	WORD $0x4e68ce5a // fmla v26.2d, v18.2d, v8.2d
-	WORD $0x3dc1a75b // ldr q27, [x26, #1680]
+	WORD $0x3dc1ab5b // ldr q27, [x26, #1696]
 	WORD $0x4e6fce7b // fmla v27.2d, v19.2d, v15.2d
-	WORD $0x3dc1ab5c // ldr q28, [x26, #1696]
+	WORD $0x3dc1af5c // ldr q28, [x26, #1712]
 	WORD $0x4e74ce1c // fmla v28.2d, v16.2d, v20.2d
-	WORD $0x3dc1ab5d // ldr q29, [x26, #1696]
+	WORD $0x3dc1af5d // ldr q29, [x26, #1712]
 	WORD $0x4e79ce3d // fmla v29.2d, v17.2d, v25.2d
-	WORD $0x3dc1ab5e // ldr q30, [x26, #1696]
+	WORD $0x3dc1af5e // ldr q30, [x26, #1712]
 	WORD $0x4e7ace5e // fmla v30.2d, v18.2d, v26.2d
-	WORD $0x3dc1ab5f // ldr q31, [x26, #1696]
+	WORD $0x3dc1af5f // ldr q31, [x26, #1712]
 	WORD $0x4e7bce7f // fmla v31.2d, v19.2d, v27.2d
-	WORD $0x3dc1af44 // ldr q4, [x26, #1712]
+	WORD $0x3dc1b344 // ldr q4, [x26, #1728]
 	WORD $0x4e7cce04 // fmla v4.2d, v16.2d, v28.2d
-	WORD $0x3dc1af49 // ldr q9, [x26, #1712]
+	WORD $0x3dc1b349 // ldr q9, [x26, #1728]
 	WORD $0x4e7dce29 // fmla v9.2d, v17.2d, v29.2d
-	WORD $0x3dc1af4e // ldr q14, [x26, #1712]
+	WORD $0x3dc1b34e // ldr q14, [x26, #1728]
 	WORD $0x4e7ece4e // fmla v14.2d, v18.2d, v30.2d
-	WORD $0x3dc1af45 // ldr q5, [x26, #1712]
+	WORD $0x3dc1b345 // ldr q5, [x26, #1728]
 	WORD $0x4e7fce65 // fmla v5.2d, v19.2d, v31.2d
-	WORD $0x3dc1b346 // ldr q6, [x26, #1728]
+	WORD $0x3dc1b746 // ldr q6, [x26, #1744]
 	WORD $0x4e64ce06 // fmla v6.2d, v16.2d, v4.2d
-	WORD $0x3dc1b347 // ldr q7, [x26, #1728]
+	WORD $0x3dc1b747 // ldr q7, [x26, #1744]
 	WORD $0x4e69ce27 // fmla v7.2d, v17.2d, v9.2d
-	WORD $0x3dc1b348 // ldr q8, [x26, #1728]
+	WORD $0x3dc1b748 // ldr q8, [x26, #1744]
 	WORD $0x4e6ece48 // fmla v8.2d, v18.2d, v14.2d
-	WORD $0x3dc1b34f // ldr q15, [x26, #1728]
+	WORD $0x3dc1b74f // ldr q15, [x26, #1744]
 	WORD $0x4e65ce6f // fmla v15.2d, v19.2d, v5.2d
-	WORD $0x3dc1b754 // ldr q20, [x26, #1744]
+	WORD $0x3dc1bb54 // ldr q20, [x26, #1760]
 	WORD $0x4e66ce14 // fmla v20.2d, v16.2d, v6.2d
-	WORD $0x3dc1b759 // ldr q25, [x26, #1744]
+	WORD $0x3dc1bb59 // ldr q25, [x26, #1760]
 	WORD $0x4e67ce39 // fmla v25.2d, v17.2d, v7.2d
-	WORD $0x3dc1b75a // ldr q26, [x26, #1744]
+	WORD $0x3dc1bb5a // ldr q26, [x26, #1760]
 	WORD $0x4e68ce5a // fmla v26.2d, v18.2d, v8.2d
-	WORD $0x3dc1b75b // ldr q27, [x26, #1744]
+	WORD $0x3dc1bb5b // ldr q27, [x26, #1760]
 	WORD $0x4e6fce7b // fmla v27.2d, v19.2d, v15.2d
-	WORD $0x3dc1b75c // ldr q28, [x26, #1744]
+	WORD $0x3dc1bb5c // ldr q28, [x26, #1760]
 	WORD $0x4e74ce1c // fmla v28.2d, v16.2d, v20.2d
-	WORD $0x3dc1b75d // ldr q29, [x26, #1744]
+	WORD $0x3dc1bb5d // ldr q29, [x26, #1760]
 	WORD $0x4e79ce3d // fmla v29.2d, v17.2d, v25.2d
-	WORD $0x3dc1b75e // ldr q30, [x26, #1744]
+	WORD $0x3dc1bb5e // ldr q30, [x26, #1760]
 	WORD $0x4e7ace5e // fmla v30.2d, v18.2d, v26.2d
-	WORD $0x3dc1b75f // ldr q31, [x26, #1744]
+	WORD $0x3dc1bb5f // ldr q31, [x26, #1760]
 	WORD $0x4e7bce7f // fmla v31.2d, v19.2d, v27.2d
 	WORD $0x4ee0aaa4 // cmlt v4.2d, v21.2d, #0
 	WORD $0x4ee0aac9 // cmlt v9.2d, v22.2d, #0
 	WORD $0x4ee0aaee // cmlt v14.2d, v23.2d, #0
 	WORD $0x4ee0ab05 // cmlt v5.2d, v24.2d, #0
-	WORD $0x3dc1bb46 // ldr q6, [x26, #1760]
-	WORD $0x3dc1bf47 // ldr q7, [x26, #1776]
+	WORD $0x3dc1bf46 // ldr q6, [x26, #1776]
+	WORD $0x3dc1c347 // ldr q7, [x26, #1792]
 	WORD $0x6ea41cc7 // bit v7.16b, v6.16b, v4.16b
-	WORD $0x3dc1bf48 // ldr q8, [x26, #1776]
+	WORD $0x3dc1c348 // ldr q8, [x26, #1792]
 	WORD $0x6ea91cc8 // bit v8.16b, v6.16b, v9.16b
-	WORD $0x3dc1bf4f // ldr q15, [x26, #1776]
+	WORD $0x3dc1c34f // ldr q15, [x26, #1792]
 	WORD $0x6eae1ccf // bit v15.16b, v6.16b, v14.16b
-	WORD $0x3dc1bf50 // ldr q16, [x26, #1776]
+	WORD $0x3dc1c350 // ldr q16, [x26, #1792]
 	WORD $0x6ea51cd0 // bit v16.16b, v6.16b, v5.16b
 	WORD $0x4ee0aab1 // cmlt v17.2d, v21.2d, #0
 	WORD $0x4ee0aad2 // cmlt v18.2d, v22.2d, #0
 	WORD $0x4ee0aaf3 // cmlt v19.2d, v23.2d, #0
 	WORD $0x4ee0ab14 // cmlt v20.2d, v24.2d, #0
-	WORD $0x3dc1c359 // ldr q25, [x26, #1792]
-	WORD $0x3dc1c75a // ldr q26, [x26, #1808]
+	WORD $0x3dc1c759 // ldr q25, [x26, #1808]
+	WORD $0x3dc1cb5a // ldr q26, [x26, #1824]
 	WORD $0x6eb11f3a // bit v26.16b, v25.16b, v17.16b
-	WORD $0x3dc1c75b // ldr q27, [x26, #1808]
+	WORD $0x3dc1cb5b // ldr q27, [x26, #1824]
 	WORD $0x6eb21f3b // bit v27.16b, v25.16b, v18.16b
-	WORD $0x3dc1c746 // ldr q6, [x26, #1808]
+	WORD $0x3dc1cb46 // ldr q6, [x26, #1824]
 	WORD $0x6eb31f26 // bit v6.16b, v25.16b, v19.16b
-	WORD $0x3dc1c744 // ldr q4, [x26, #1808]
+	WORD $0x3dc1cb44 // ldr q4, [x26, #1824]
 	WORD $0x6eb41f24 // bit v4.16b, v25.16b, v20.16b
 	WORD $0x4e7ad6b5 // fadd v21.2d, v21.2d, v26.2d
 	WORD $0x4e7bd6d6 // fadd v22.2d, v22.2d, v27.2d
@@ -4228,15 +4139,15 @@ while4:
 	WORD $0x6ee1e5d9 // fcmgt v25.2d, v14.2d, v1.2d
 	WORD $0x6ee2e5d1 // fcmgt v17.2d, v14.2d, v2.2d
 	WORD $0x6ee3e5d2 // fcmgt v18.2d, v14.2d, v3.2d
-	WORD $0x3dc1b753 // ldr q19, [x26, #1744]
+	WORD $0x3dc1bb53 // ldr q19, [x26, #1760]
 	WORD $0x6ea51f93 // bit v19.16b, v28.16b, v5.16b
-	WORD $0x3dc1b754 // ldr q20, [x26, #1744]
+	WORD $0x3dc1bb54 // ldr q20, [x26, #1760]
 	WORD $0x6eb91fb4 // bit v20.16b, v29.16b, v25.16b
-	WORD $0x3dc1b75a // ldr q26, [x26, #1744]
+	WORD $0x3dc1bb5a // ldr q26, [x26, #1760]
 	WORD $0x6eb11fda // bit v26.16b, v30.16b, v17.16b
-	WORD $0x3dc1b75b // ldr q27, [x26, #1744]
+	WORD $0x3dc1bb5b // ldr q27, [x26, #1760]
 	WORD $0x6eb21ffb // bit v27.16b, v31.16b, v18.16b
-	WORD $0x3dc1b746 // ldr q6, [x26, #1744]
+	WORD $0x3dc1bb46 // ldr q6, [x26, #1760]
 	WORD $0x4e7cd4c4 // fadd v4.2d, v6.2d, v28.2d
 	WORD $0x4e7dd4c7 // fadd v7.2d, v6.2d, v29.2d
 	WORD $0x4e7ed4c8 // fadd v8.2d, v6.2d, v30.2d
@@ -4259,55 +4170,55 @@ done3:
 	BLT done5
 while6:
 	WORD $0x3dc000a0 // ldr q0, [x5, #0]
-	WORD $0x3dc1cb41 // ldr q1, [x26, #1824]
+	WORD $0x3dc1cf41 // ldr q1, [x26, #1840]
 	WORD $0x4ea11c02 // orr v2.16b, v0.16b, v1.16b
-	WORD $0x3dc17343 // ldr q3, [x26, #1472]
+	WORD $0x3dc17743 // ldr q3, [x26, #1488]
 	WORD $0x6ee2e464 // fcmgt v4.2d, v3.2d, v2.2d
 	WORD $0x6f00e405 // movi v5.2d, #0
 	WORD $0x6ea41ca2 // bit v2.16b, v5.16b, v4.16b
-	WORD $0x3dc17746 // ldr q6, [x26, #1488]
+	WORD $0x3dc17b46 // ldr q6, [x26, #1504]
 	WORD $0x4ee2f4c7 // fmin v7.2d, v6.2d, v2.2d
-	WORD $0x3dc17b48 // ldr q8, [x26, #1504]
+	WORD $0x3dc17f48 // ldr q8, [x26, #1520]
 	WORD $0x6e68dce9 // fmul v9.2d, v7.2d, v8.2d
 	WORD $0x4e618929 // frintn v9.2d, v9.2d
-	WORD $0x3dc17f4a // ldr q10, [x26, #1520]
+	WORD $0x3dc1834a // ldr q10, [x26, #1536]
 	WORD $0x4eeacd27 // fmls v7.2d, v9.2d, v10.2d
-	WORD $0x3dc1834b // ldr q11, [x26, #1536]
+	WORD $0x3dc1874b // ldr q11, [x26, #1552]
 	WORD $0x4eebcd27 // fmls v7.2d, v9.2d, v11.2d
-	WORD $0x3dc1874c // ldr q12, [x26, #1552]
-	WORD $0x3dc18b4d // ldr q13, [x26, #1568]
+	WORD $0x3dc18b4c // ldr q12, [x26, #1568]
+	WORD $0x3dc18f4d // ldr q13, [x26, #1584]
 	WORD $0x4e6ccced // fmla v13.2d, v7.2d, v12.2d
-	WORD $0x3dc18f4e // ldr q14, [x26, #1584]
+	WORD $0x3dc1934e // ldr q14, [x26, #1600]
 	WORD $0x4e6dccee // fmla v14.2d, v7.2d, v13.2d
-	WORD $0x3dc1934f // ldr q15, [x26, #1600]
+	WORD $0x3dc1974f // ldr q15, [x26, #1616]
 	WORD $0x4e6eccef // fmla v15.2d, v7.2d, v14.2d
-	WORD $0x3dc19750 // ldr q16, [x26, #1616]
+	WORD $0x3dc19b50 // ldr q16, [x26, #1632]
 	WORD $0x4e6fccf0 // fmla v16.2d, v7.2d, v15.2d
-	WORD $0x3dc19b51 // ldr q17, [x26, #1632]
+	WORD $0x3dc19f51 // ldr q17, [x26, #1648]
 	WORD $0x4e70ccf1 // fmla v17.2d, v7.2d, v16.2d
-	WORD $0x3dc19f52 // ldr q18, [x26, #1648]
+	WORD $0x3dc1a352 // ldr q18, [x26, #1664]
 	WORD $0x4e71ccf2 // fmla v18.2d, v7.2d, v17.2d
-	WORD $0x3dc1a353 // ldr q19, [x26, #1664]
+	WORD $0x3dc1a753 // ldr q19, [x26, #1680]
 	WORD $0x4e72ccf3 // fmla v19.2d, v7.2d, v18.2d
-	WORD $0x3dc1a754 // ldr q20, [x26, #1680]
+	WORD $0x3dc1ab54 // ldr q20, [x26, #1696]
 	WORD $0x4e73ccf4 // fmla v20.2d, v7.2d, v19.2d
-	WORD $0x3dc1ab55 // ldr q21, [x26, #1696]
+	WORD $0x3dc1af55 // ldr q21, [x26, #1712]
 	WORD $0x4e74ccf5 // fmla v21.2d, v7.2d, v20.2d
-	WORD $0x3dc1af56 // ldr q22, [x26, #1712]
+	WORD $0x3dc1b356 // ldr q22, [x26, #1728]
 	WORD $0x4e75ccf6 // fmla v22.2d, v7.2d, v21.2d
-	WORD $0x3dc1b357 // ldr q23, [x26, #1728]
+	WORD $0x3dc1b757 // ldr q23, [x26, #1744]
 	WORD $0x4e76ccf7 // fmla v23.2d, v7.2d, v22.2d
-	WORD $0x3dc1b758 // ldr q24, [x26, #1744]
+	WORD $0x3dc1bb58 // ldr q24, [x26, #1760]
 	WORD $0x4e77ccf8 // fmla v24.2d, v7.2d, v23.2d
-	WORD $0x3dc1b759 // ldr q25, [x26, #1744]
+	WORD $0x3dc1bb59 // ldr q25, [x26, #1760]
 	WORD $0x4e78ccf9 // fmla v25.2d, v7.2d, v24.2d
 	WORD $0x4ee0a93a // cmlt v26.2d, v9.2d, #0
-	WORD $0x3dc1bb5b // ldr q27, [x26, #1760]
-	WORD $0x3dc1bf5c // ldr q28, [x26, #1776]
+	WORD $0x3dc1bf5b // ldr q27, [x26, #1776]
+	WORD $0x3dc1c35c // ldr q28, [x26, #1792]
 	WORD $0x6eba1f7c // bit v28.16b, v27.16b, v26.16b
 	WORD $0x4ee0a93d // cmlt v29.2d, v9.2d, #0
-	WORD $0x3dc1c35e // ldr q30, [x26, #1792]
-	WORD $0x3dc1c75f // ldr q31, [x26, #1808]
+	WORD $0x3dc1c75e // ldr q30, [x26, #1808]
+	WORD $0x3dc1cb5f // ldr q31, [x26, #1824]
 	WORD $0x6ebd1fdf // bit v31.16b, v30.16b, v29.16b
 	WORD $0x4e7fd529 // fadd v9.2d, v9.2d, v31.2d
 	WORD $0x6e7cdf39 // fmul v25.2d, v25.2d, v28.2d
@@ -4317,9 +4228,9 @@ while6:
 	WORD $0x6ea41c39 // bit v25.16b, v1.16b, v4.16b
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x6ee0e465 // fcmgt v5.2d, v3.2d, v0.2d
-	WORD $0x3dc1b742 // ldr q2, [x26, #1744]
+	WORD $0x3dc1bb42 // ldr q2, [x26, #1760]
 	WORD $0x6ea51f22 // bit v2.16b, v25.16b, v5.16b
-	WORD $0x3dc1b746 // ldr q6, [x26, #1744]
+	WORD $0x3dc1bb46 // ldr q6, [x26, #1760]
 	WORD $0x4e79d4c8 // fadd v8.2d, v6.2d, v25.2d
 	WORD $0x6e68fc42 // fdiv v2.2d, v2.2d, v8.2d
 	WORD $0x3d800062 // str q2, [x3, #0]
@@ -4335,55 +4246,55 @@ done5:
 	BLT done7
 while8:
 	WORD $0xfd4000a0 // ldr d0, [x5, #0]
-	WORD $0x3dc1cb41 // ldr q1, [x26, #1824]
+	WORD $0x3dc1cf41 // ldr q1, [x26, #1840]
 	WORD $0x4ea11c02 // orr v2.16b, v0.16b, v1.16b
-	WORD $0x3dc17343 // ldr q3, [x26, #1472]
+	WORD $0x3dc17743 // ldr q3, [x26, #1488]
 	WORD $0x6ee2e464 // fcmgt v4.2d, v3.2d, v2.2d
 	WORD $0x6f00e405 // movi v5.2d, #0
 	WORD $0x6ea41ca2 // bit v2.16b, v5.16b, v4.16b
-	WORD $0x3dc17746 // ldr q6, [x26, #1488]
+	WORD $0x3dc17b46 // ldr q6, [x26, #1504]
 	WORD $0x4ee2f4c7 // fmin v7.2d, v6.2d, v2.2d
-	WORD $0x3dc17b48 // ldr q8, [x26, #1504]
+	WORD $0x3dc17f48 // ldr q8, [x26, #1520]
 	WORD $0x6e68dce9 // fmul v9.2d, v7.2d, v8.2d
 	WORD $0x4e618929 // frintn v9.2d, v9.2d
-	WORD $0x3dc17f4a // ldr q10, [x26, #1520]
+	WORD $0x3dc1834a // ldr q10, [x26, #1536]
 	WORD $0x4eeacd27 // fmls v7.2d, v9.2d, v10.2d
-	WORD $0x3dc1834b // ldr q11, [x26, #1536]
+	WORD $0x3dc1874b // ldr q11, [x26, #1552]
 	WORD $0x4eebcd27 // fmls v7.2d, v9.2d, v11.2d
-	WORD $0x3dc1874c // ldr q12, [x26, #1552]
-	WORD $0x3dc18b4d // ldr q13, [x26, #1568]
+	WORD $0x3dc18b4c // ldr q12, [x26, #1568]
+	WORD $0x3dc18f4d // ldr q13, [x26, #1584]
 	WORD $0x4e6ccced // fmla v13.2d, v7.2d, v12.2d
-	WORD $0x3dc18f4e // ldr q14, [x26, #1584]
+	WORD $0x3dc1934e // ldr q14, [x26, #1600]
 	WORD $0x4e6dccee // fmla v14.2d, v7.2d, v13.2d
-	WORD $0x3dc1934f // ldr q15, [x26, #1600]
+	WORD $0x3dc1974f // ldr q15, [x26, #1616]
 	WORD $0x4e6eccef // fmla v15.2d, v7.2d, v14.2d
-	WORD $0x3dc19750 // ldr q16, [x26, #1616]
+	WORD $0x3dc19b50 // ldr q16, [x26, #1632]
 	WORD $0x4e6fccf0 // fmla v16.2d, v7.2d, v15.2d
-	WORD $0x3dc19b51 // ldr q17, [x26, #1632]
+	WORD $0x3dc19f51 // ldr q17, [x26, #1648]
 	WORD $0x4e70ccf1 // fmla v17.2d, v7.2d, v16.2d
-	WORD $0x3dc19f52 // ldr q18, [x26, #1648]
+	WORD $0x3dc1a352 // ldr q18, [x26, #1664]
 	WORD $0x4e71ccf2 // fmla v18.2d, v7.2d, v17.2d
-	WORD $0x3dc1a353 // ldr q19, [x26, #1664]
+	WORD $0x3dc1a753 // ldr q19, [x26, #1680]
 	WORD $0x4e72ccf3 // fmla v19.2d, v7.2d, v18.2d
-	WORD $0x3dc1a754 // ldr q20, [x26, #1680]
+	WORD $0x3dc1ab54 // ldr q20, [x26, #1696]
 	WORD $0x4e73ccf4 // fmla v20.2d, v7.2d, v19.2d
-	WORD $0x3dc1ab55 // ldr q21, [x26, #1696]
+	WORD $0x3dc1af55 // ldr q21, [x26, #1712]
 	WORD $0x4e74ccf5 // fmla v21.2d, v7.2d, v20.2d
-	WORD $0x3dc1af56 // ldr q22, [x26, #1712]
+	WORD $0x3dc1b356 // ldr q22, [x26, #1728]
 	WORD $0x4e75ccf6 // fmla v22.2d, v7.2d, v21.2d
-	WORD $0x3dc1b357 // ldr q23, [x26, #1728]
+	WORD $0x3dc1b757 // ldr q23, [x26, #1744]
 	WORD $0x4e76ccf7 // fmla v23.2d, v7.2d, v22.2d
-	WORD $0x3dc1b758 // ldr q24, [x26, #1744]
+	WORD $0x3dc1bb58 // ldr q24, [x26, #1760]
 	WORD $0x4e77ccf8 // fmla v24.2d, v7.2d, v23.2d
-	WORD $0x3dc1b759 // ldr q25, [x26, #1744]
+	WORD $0x3dc1bb59 // ldr q25, [x26, #1760]
 	WORD $0x4e78ccf9 // fmla v25.2d, v7.2d, v24.2d
 	WORD $0x4ee0a93a // cmlt v26.2d, v9.2d, #0
-	WORD $0x3dc1bb5b // ldr q27, [x26, #1760]
-	WORD $0x3dc1bf5c // ldr q28, [x26, #1776]
+	WORD $0x3dc1bf5b // ldr q27, [x26, #1776]
+	WORD $0x3dc1c35c // ldr q28, [x26, #1792]
 	WORD $0x6eba1f7c // bit v28.16b, v27.16b, v26.16b
 	WORD $0x4ee0a93d // cmlt v29.2d, v9.2d, #0
-	WORD $0x3dc1c35e // ldr q30, [x26, #1792]
-	WORD $0x3dc1c75f // ldr q31, [x26, #1808]
+	WORD $0x3dc1c75e // ldr q30, [x26, #1808]
+	WORD $0x3dc1cb5f // ldr q31, [x26, #1824]
 	WORD $0x6ebd1fdf // bit v31.16b, v30.16b, v29.16b
 	WORD $0x4e7fd529 // fadd v9.2d, v9.2d, v31.2d
 	WORD $0x6e7cdf39 // fmul v25.2d, v25.2d, v28.2d
@@ -4393,9 +4304,9 @@ while8:
 	WORD $0x6ea41c39 // bit v25.16b, v1.16b, v4.16b
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x6ee0e465 // fcmgt v5.2d, v3.2d, v0.2d
-	WORD $0x3dc1b742 // ldr q2, [x26, #1744]
+	WORD $0x3dc1bb42 // ldr q2, [x26, #1760]
 	WORD $0x6ea51f22 // bit v2.16b, v25.16b, v5.16b
-	WORD $0x3dc1b746 // ldr q6, [x26, #1744]
+	WORD $0x3dc1bb46 // ldr q6, [x26, #1760]
 	WORD $0x4e79d4c8 // fadd v8.2d, v6.2d, v25.2d
 	WORD $0x6e68fc42 // fdiv v2.2d, v2.2d, v8.2d
 	WORD $0xfd000062 // str d2, [x3, #0]
@@ -4454,7 +4365,7 @@ while5:
 	WORD $0x4ee5d421 // fsub v1.2d, v1.2d, v5.2d
 	WORD $0x4ee6d442 // fsub v2.2d, v2.2d, v6.2d
 	WORD $0x4ee7d463 // fsub v3.2d, v3.2d, v7.2d
-	WORD $0x3dc17348 // ldr q8, [x26, #1472]
+	WORD $0x3dc17748 // ldr q8, [x26, #1488]
 	WORD $0x6ee0e509 // fcmgt v9.2d, v8.2d, v0.2d
 	WORD $0x6ee1e50a // fcmgt v10.2d, v8.2d, v1.2d
 	WORD $0x6ee2e50b // fcmgt v11.2d, v8.2d, v2.2d
@@ -4464,12 +4375,12 @@ while5:
 	WORD $0x6eaa1da1 // bit v1.16b, v13.16b, v10.16b
 	WORD $0x6eab1da2 // bit v2.16b, v13.16b, v11.16b
 	WORD $0x6eac1da3 // bit v3.16b, v13.16b, v12.16b
-	WORD $0x3dc1774e // ldr q14, [x26, #1488]
+	WORD $0x3dc17b4e // ldr q14, [x26, #1504]
 	WORD $0x4ee0f5cf // fmin v15.2d, v14.2d, v0.2d
 	WORD $0x4ee1f5d0 // fmin v16.2d, v14.2d, v1.2d
 	WORD $0x4ee2f5d1 // fmin v17.2d, v14.2d, v2.2d
 	WORD $0x4ee3f5d2 // fmin v18.2d, v14.2d, v3.2d
-	WORD $0x3dc17b53 // ldr q19, [x26, #1504]
+	WORD $0x3dc17f53 // ldr q19, [x26, #1520]
 	WORD $0x6e73ddf4 // fmul v20.2d, v15.2d, v19.2d
 	WORD $0x6e73de15 // fmul v21.2d, v16.2d, v19.2d
 	WORD $0x6e73de36 // fmul v22.2d, v17.2d, v19.2d
@@ -4478,146 +4389,146 @@ while5:
 	WORD $0x4e618ab5 // frintn v21.2d, v21.2d
 	WORD $0x4e618ad6 // frintn v22.2d, v22.2d
 	WORD $0x4e618af7 // frintn v23.2d, v23.2d
-	WORD $0x3dc17f58 // ldr q24, [x26, #1520]
+	WORD $0x3dc18358 // ldr q24, [x26, #1536]
 	WORD $0x4ef8ce8f // fmls v15.2d, v20.2d, v24.2d
 	WORD $0x4ef8ceb0 // fmls v16.2d, v21.2d, v24.2d
 	WORD $0x4ef8ced1 // fmls v17.2d, v22.2d, v24.2d
 	WORD $0x4ef8cef2 // fmls v18.2d, v23.2d, v24.2d
-	WORD $0x3dc18359 // ldr q25, [x26, #1536]
+	WORD $0x3dc18759 // ldr q25, [x26, #1552]
 	WORD $0x4ef9ce8f // fmls v15.2d, v20.2d, v25.2d
 	WORD $0x4ef9ceb0 // fmls v16.2d, v21.2d, v25.2d
 	WORD $0x4ef9ced1 // fmls v17.2d, v22.2d, v25.2d
 	WORD $0x4ef9cef2 // fmls v18.2d, v23.2d, v25.2d
-	WORD $0x3dc1875a // ldr q26, [x26, #1552]
-	WORD $0x3dc18b5b // ldr q27, [x26, #1568]
+	WORD $0x3dc18b5a // ldr q26, [x26, #1568]
+	WORD $0x3dc18f5b // ldr q27, [x26, #1584]
 	WORD $0x4e7acdfb // fmla v27.2d, v15.2d, v26.2d
-	WORD $0x3dc18b5c // ldr q28, [x26, #1568]
+	WORD $0x3dc18f5c // ldr q28, [x26, #1584]
 	WORD $0x4e7ace1c // fmla v28.2d, v16.2d, v26.2d
-	WORD $0x3dc18b5d // ldr q29, [x26, #1568]
+	WORD $0x3dc18f5d // ldr q29, [x26, #1584]
 	WORD $0x4e7ace3d // fmla v29.2d, v17.2d, v26.2d
-	WORD $0x3dc18b5e // ldr q30, [x26, #1568]
+	WORD $0x3dc18f5e // ldr q30, [x26, #1584]
 	WORD $0x4e7ace5e // fmla v30.2d, v18.2d, v26.2d
-	WORD $0x3dc18f5f // ldr q31, [x26, #1584]
+	WORD $0x3dc1935f // ldr q31, [x26, #1600]
 	WORD $0x4e7bcdff // fmla v31.2d, v15.2d, v27.2d
-	WORD $0x3dc18f44 // ldr q4, [x26, #1584]
+	WORD $0x3dc19344 // ldr q4, [x26, #1600]
 	WORD $0x4e7cce04 // fmla v4.2d, v16.2d, v28.2d
-	WORD $0x3dc18f45 // ldr q5, [x26, #1584]
+	WORD $0x3dc19345 // ldr q5, [x26, #1600]
 	WORD $0x4e7dce25 // fmla v5.2d, v17.2d, v29.2d
-	WORD $0x3dc18f46 // ldr q6, [x26, #1584]
+	WORD $0x3dc19346 // ldr q6, [x26, #1600]
 	WORD $0x4e7ece46 // fmla v6.2d, v18.2d, v30.2d
-	WORD $0x3dc19347 // ldr q7, [x26, #1600]
+	WORD $0x3dc19747 // ldr q7, [x26, #1616]
 	WORD $0x4e7fcde7 // fmla v7.2d, v15.2d, v31.2d
-	WORD $0x3dc19348 // ldr q8, [x26, #1600]
+	WORD $0x3dc19748 // ldr q8, [x26, #1616]
 	WORD $0x4e64ce08 // fmla v8.2d, v16.2d, v4.2d
-	WORD $0x3dc1934d // ldr q13, [x26, #1600]
+	WORD $0x3dc1974d // ldr q13, [x26, #1616]
 	WORD $0x4e65ce2d // fmla v13.2d, v17.2d, v5.2d
-	WORD $0x3dc19340 // ldr q0, [x26, #1600]
+	WORD $0x3dc19740 // ldr q0, [x26, #1616]
 	WORD $0x4e66ce40 // fmla v0.2d, v18.2d, v6.2d
-	WORD $0x3dc19741 // ldr q1, [x26, #1616]
+	WORD $0x3dc19b41 // ldr q1, [x26, #1632]
 	WORD $0x4e67cde1 // fmla v1.2d, v15.2d, v7.2d
-	WORD $0x3dc19742 // ldr q2, [x26, #1616]
+	WORD $0x3dc19b42 // ldr q2, [x26, #1632]
 	WORD $0x4e68ce02 // fmla v2.2d, v16.2d, v8.2d
-	WORD $0x3dc19743 // ldr q3, [x26, #1616]
+	WORD $0x3dc19b43 // ldr q3, [x26, #1632]
 	WORD $0x4e6dce23 // fmla v3.2d, v17.2d, v13.2d
-	WORD $0x3dc1974e // ldr q14, [x26, #1616]
+	WORD $0x3dc19b4e // ldr q14, [x26, #1632]
 	WORD $0x4e60ce4e // fmla v14.2d, v18.2d, v0.2d
-	WORD $0x3dc19b53 // ldr q19, [x26, #1632]
+	WORD $0x3dc19f53 // ldr q19, [x26, #1648]
 	WORD $0x4e61cdf3 // fmla v19.2d, v15.2d, v1.2d
-	WORD $0x3dc19b58 // ldr q24, [x26, #1632]
+	WORD $0x3dc19f58 // ldr q24, [x26, #1648]
 	WORD $0x4e62ce18 // fmla v24.2d, v16.2d, v2.2d
-	WORD $0x3dc19b59 // ldr q25, [x26, #1632]
+	WORD $0x3dc19f59 // ldr q25, [x26, #1648]
 	WORD $0x4e63ce39 // fmla v25.2d, v17.2d, v3.2d
-	WORD $0x3dc19b5a // ldr q26, [x26, #1632]
+	WORD $0x3dc19f5a // ldr q26, [x26, #1648]
 	WORD $0x4e6ece5a // fmla v26.2d, v18.2d, v14.2d
-	WORD $0x3dc19f5b // ldr q27, [x26, #1648]
+	WORD $0x3dc1a35b // ldr q27, [x26, #1664]
 	WORD $0x4e73cdfb // fmla v27.2d, v15.2d, v19.2d
-	WORD $0x3dc19f5c // ldr q28, [x26, #1648]
+	WORD $0x3dc1a35c // ldr q28, [x26, #1664]
 	WORD $0x4e78ce1c // fmla v28.2d, v16.2d, v24.2d
-	WORD $0x3dc19f5d // ldr q29, [x26, #1648]
+	WORD $0x3dc1a35d // ldr q29, [x26, #1664]
 	WORD $0x4e79ce3d // fmla v29.2d, v17.2d, v25.2d
-	WORD $0x3dc19f5e // ldr q30, [x26, #1648]
+	WORD $0x3dc1a35e // ldr q30, [x26, #1664]
 	WORD $0x4e7ace5e // fmla v30.2d, v18.2d, v26.2d
-	WORD $0x3dc1a35f // ldr q31, [x26, #1664]
+	WORD $0x3dc1a75f // ldr q31, [x26, #1680]
 	WORD $0x4e7bcdff // fmla v31.2d, v15.2d, v27.2d
-	WORD $0x3dc1a344 // ldr q4, [x26, #1664]
+	WORD $0x3dc1a744 // ldr q4, [x26, #1680]
 	WORD $0x4e7cce04 // fmla v4.2d, v16.2d, v28.2d
-	WORD $0x3dc1a345 // ldr q5, [x26, #1664]
+	WORD $0x3dc1a745 // ldr q5, [x26, #1680]
 	WORD $0x4e7dce25 // fmla v5.2d, v17.2d, v29.2d
-	WORD $0x3dc1a346 // ldr q6, [x26, #1664]
+	WORD $0x3dc1a746 // ldr q6, [x26, #1680]
 	WORD $0x4e7ece46 // fmla v6.2d, v18.2d, v30.2d
-	WORD $0x3dc1a747 // ldr q7, [x26, #1680]
+	WORD $0x3dc1ab47 // ldr q7, [x26, #1696]
 	WORD $0x4e7fcde7 // fmla v7.2d, v15.2d, v31.2d
-	WORD $0x3dc1a748 // ldr q8, [x26, #1680]
+	WORD $0x3dc1ab48 // ldr q8, [x26, #1696]
 	WORD $0x4e64ce08 // fmla v8.2d, v16.2d, v4.2d
-	WORD $0x3dc1a74d // ldr q13, [x26, #1680]
+	WORD $0x3dc1ab4d // ldr q13, [x26, #1696]
 	WORD $0x4e65ce2d // fmla v13.2d, v17.2d, v5.2d
-	WORD $0x3dc1a740 // ldr q0, [x26, #1680]
+	WORD $0x3dc1ab40 // ldr q0, [x26, #1696]
 	WORD $0x4e66ce40 // fmla v0.2d, v18.2d, v6.2d
-	WORD $0x3dc1ab41 // ldr q1, [x26, #1696]
+	WORD $0x3dc1af41 // ldr q1, [x26, #1712]
 	WORD $0x4e67cde1 // fmla v1.2d, v15.2d, v7.2d
-	WORD $0x3dc1ab42 // ldr q2, [x26, #1696]
+	WORD $0x3dc1af42 // ldr q2, [x26, #1712]
 	WORD $0x4e68ce02 // fmla v2.2d, v16.2d, v8.2d
-	WORD $0x3dc1ab43 // ldr q3, [x26, #1696]
+	WORD $0x3dc1af43 // ldr q3, [x26, #1712]
 	WORD $0x4e6dce23 // fmla v3.2d, v17.2d, v13.2d
-	WORD $0x3dc1ab4e // ldr q14, [x26, #1696]
+	WORD $0x3dc1af4e // ldr q14, [x26, #1712]
 	WORD $0x4e60ce4e // fmla v14.2d, v18.2d, v0.2d
-	WORD $0x3dc1af53 // ldr q19, [x26, #1712]
+	WORD $0x3dc1b353 // ldr q19, [x26, #1728]
 	WORD $0x4e61cdf3 // fmla v19.2d, v15.2d, v1.2d
-	WORD $0x3dc1af58 // ldr q24, [x26, #1712]
+	WORD $0x3dc1b358 // ldr q24, [x26, #1728]
 	WORD $0x4e62ce18 // fmla v24.2d, v16.2d, v2.2d
-	WORD $0x3dc1af59 // ldr q25, [x26, #1712]
+	WORD $0x3dc1b359 // ldr q25, [x26, #1728]
 	WORD $0x4e63ce39 // fmla v25.2d, v17.2d, v3.2d
-	WORD $0x3dc1af5a // ldr q26, [x26, #1712]
+	WORD $0x3dc1b35a // ldr q26, [x26, #1728]
 	WORD $0x4e6ece5a // fmla v26.2d, v18.2d, v14.2d
-	WORD $0x3dc1b35b // ldr q27, [x26, #1728]
+	WORD $0x3dc1b75b // ldr q27, [x26, #1744]
 	WORD $0x4e73cdfb // fmla v27.2d, v15.2d, v19.2d
-	WORD $0x3dc1b35c // ldr q28, [x26, #1728]
+	WORD $0x3dc1b75c // ldr q28, [x26, #1744]
 	WORD $0x4e78ce1c // fmla v28.2d, v16.2d, v24.2d
-	WORD $0x3dc1b35d // ldr q29, [x26, #1728]
+	WORD $0x3dc1b75d // ldr q29, [x26, #1744]
 	WORD $0x4e79ce3d // fmla v29.2d, v17.2d, v25.2d
-	WORD $0x3dc1b35e // ldr q30, [x26, #1728]
+	WORD $0x3dc1b75e // ldr q30, [x26, #1744]
 	WORD $0x4e7ace5e // fmla v30.2d, v18.2d, v26.2d
-	WORD $0x3dc1b75f // ldr q31, [x26, #1744]
+	WORD $0x3dc1bb5f // ldr q31, [x26, #1760]
 	WORD $0x4e7bcdff // fmla v31.2d, v15.2d, v27.2d
-	WORD $0x3dc1b744 // ldr q4, [x26, #1744]
+	WORD $0x3dc1bb44 // ldr q4, [x26, #1760]
 	WORD $0x4e7cce04 // fmla v4.2d, v16.2d, v28.2d
-	WORD $0x3dc1b745 // ldr q5, [x26, #1744]
+	WORD $0x3dc1bb45 // ldr q5, [x26, #1760]
 	WORD $0x4e7dce25 // fmla v5.2d, v17.2d, v29.2d
-	WORD $0x3dc1b746 // ldr q6, [x26, #1744]
+	WORD $0x3dc1bb46 // ldr q6, [x26, #1760]
 	WORD $0x4e7ece46 // fmla v6.2d, v18.2d, v30.2d
-	WORD $0x3dc1b747 // ldr q7, [x26, #1744]
+	WORD $0x3dc1bb47 // ldr q7, [x26, #1760]
 	WORD $0x4e7fcde7 // fmla v7.2d, v15.2d, v31.2d
-	WORD $0x3dc1b748 // ldr q8, [x26, #1744]
+	WORD $0x3dc1bb48 // ldr q8, [x26, #1760]
 	WORD $0x4e64ce08 // fmla v8.2d, v16.2d, v4.2d
-	WORD $0x3dc1b74d // ldr q13, [x26, #1744]
+	WORD $0x3dc1bb4d // ldr q13, [x26, #1760]
 	WORD $0x4e65ce2d // fmla v13.2d, v17.2d, v5.2d
-	WORD $0x3dc1b740 // ldr q0, [x26, #1744]
+	WORD $0x3dc1bb40 // ldr q0, [x26, #1760]
 	WORD $0x4e66ce40 // fmla v0.2d, v18.2d, v6.2d
 	WORD $0x4ee0aa81 // cmlt v1.2d, v20.2d, #0
 	WORD $0x4ee0aaa2 // cmlt v2.2d, v21.2d, #0
 	WORD $0x4ee0aac3 // cmlt v3.2d, v22.2d, #0
 	WORD $0x4ee0aaee // cmlt v14.2d, v23.2d, #0
-	WORD $0x3dc1bb53 // ldr q19, [x26, #1760]
-	WORD $0x3dc1bf58 // ldr q24, [x26, #1776]
+	WORD $0x3dc1bf53 // ldr q19, [x26, #1776]
+	WORD $0x3dc1c358 // ldr q24, [x26, #1792]
 	WORD $0x6ea11e78 // bit v24.16b, v19.16b, v1.16b
-	WORD $0x3dc1bf59 // ldr q25, [x26, #1776]
+	WORD $0x3dc1c359 // ldr q25, [x26, #1792]
 	WORD $0x6ea21e79 // bit v25.16b, v19.16b, v2.16b
-	WORD $0x3dc1bf5a // ldr q26, [x26, #1776]
+	WORD $0x3dc1c35a // ldr q26, [x26, #1792]
 	WORD $0x6ea31e7a // bit v26.16b, v19.16b, v3.16b
-	WORD $0x3dc1bf5b // ldr q27, [x26, #1776]
+	WORD $0x3dc1c35b // ldr q27, [x26, #1792]
 	WORD $0x6eae1e7b // bit v27.16b, v19.16b, v14.16b
 	WORD $0x4ee0aa9c // cmlt v28.2d, v20.2d, #0
 	WORD $0x4ee0aabd // cmlt v29.2d, v21.2d, #0
 	WORD $0x4ee0aade // cmlt v30.2d, v22.2d, #0
 	WORD $0x4ee0aaef // cmlt v15.2d, v23.2d, #0
-	WORD $0x3dc1c350 // ldr q16, [x26, #1792]
-	WORD $0x3dc1c751 // ldr q17, [x26, #1808]
+	WORD $0x3dc1c750 // ldr q16, [x26, #1808]
+	WORD $0x3dc1cb51 // ldr q17, [x26, #1824]
 	WORD $0x6ebc1e11 // bit v17.16b, v16.16b, v28.16b
-	WORD $0x3dc1c752 // ldr q18, [x26, #1808]
+	WORD $0x3dc1cb52 // ldr q18, [x26, #1824]
 	WORD $0x6ebd1e12 // bit v18.16b, v16.16b, v29.16b
-	WORD $0x3dc1c75f // ldr q31, [x26, #1808]
+	WORD $0x3dc1cb5f // ldr q31, [x26, #1824]
 	WORD $0x6ebe1e1f // bit v31.16b, v16.16b, v30.16b
-	WORD $0x3dc1c744 // ldr q4, [x26, #1808]
+	WORD $0x3dc1cb44 // ldr q4, [x26, #1824]
 	WORD $0x6eaf1e04 // bit v4.16b, v16.16b, v15.16b
 	WORD $0x4e71d694 // fadd v20.2d, v20.2d, v17.2d
 	WORD $0x4e72d6b5 // fadd v21.2d, v21.2d, v18.2d
@@ -4658,53 +4569,53 @@ while7:
 	WORD $0x3dc000a0 // ldr q0, [x5, #0]
 	WORD $0x3dc000c1 // ldr q1, [x6, #0]
 	WORD $0x4ee1d400 // fsub v0.2d, v0.2d, v1.2d
-	WORD $0x3dc17342 // ldr q2, [x26, #1472]
+	WORD $0x3dc17742 // ldr q2, [x26, #1488]
 	WORD $0x6ee0e443 // fcmgt v3.2d, v2.2d, v0.2d
 	WORD $0x6f00e404 // movi v4.2d, #0
 	WORD $0x6ea31c80 // bit v0.16b, v4.16b, v3.16b
-	WORD $0x3dc17745 // ldr q5, [x26, #1488]
+	WORD $0x3dc17b45 // ldr q5, [x26, #1504]
 	WORD $0x4ee0f4a6 // fmin v6.2d, v5.2d, v0.2d
-	WORD $0x3dc17b47 // ldr q7, [x26, #1504]
+	WORD $0x3dc17f47 // ldr q7, [x26, #1520]
 	WORD $0x6e67dcc8 // fmul v8.2d, v6.2d, v7.2d
 	WORD $0x4e618908 // frintn v8.2d, v8.2d
-	WORD $0x3dc17f49 // ldr q9, [x26, #1520]
+	WORD $0x3dc18349 // ldr q9, [x26, #1536]
 	WORD $0x4ee9cd06 // fmls v6.2d, v8.2d, v9.2d
-	WORD $0x3dc1834a // ldr q10, [x26, #1536]
+	WORD $0x3dc1874a // ldr q10, [x26, #1552]
 	WORD $0x4eeacd06 // fmls v6.2d, v8.2d, v10.2d
-	WORD $0x3dc1874b // ldr q11, [x26, #1552]
-	WORD $0x3dc18b4c // ldr q12, [x26, #1568]
+	WORD $0x3dc18b4b // ldr q11, [x26, #1568]
+	WORD $0x3dc18f4c // ldr q12, [x26, #1584]
 	WORD $0x4e6bcccc // fmla v12.2d, v6.2d, v11.2d
-	WORD $0x3dc18f4d // ldr q13, [x26, #1584]
+	WORD $0x3dc1934d // ldr q13, [x26, #1600]
 	WORD $0x4e6ccccd // fmla v13.2d, v6.2d, v12.2d
-	WORD $0x3dc1934e // ldr q14, [x26, #1600]
+	WORD $0x3dc1974e // ldr q14, [x26, #1616]
 	WORD $0x4e6dccce // fmla v14.2d, v6.2d, v13.2d
-	WORD $0x3dc1974f // ldr q15, [x26, #1616]
+	WORD $0x3dc19b4f // ldr q15, [x26, #1632]
 	WORD $0x4e6ecccf // fmla v15.2d, v6.2d, v14.2d
-	WORD $0x3dc19b50 // ldr q16, [x26, #1632]
+	WORD $0x3dc19f50 // ldr q16, [x26, #1648]
 	WORD $0x4e6fccd0 // fmla v16.2d, v6.2d, v15.2d
-	WORD $0x3dc19f51 // ldr q17, [x26, #1648]
+	WORD $0x3dc1a351 // ldr q17, [x26, #1664]
 	WORD $0x4e70ccd1 // fmla v17.2d, v6.2d, v16.2d
-	WORD $0x3dc1a352 // ldr q18, [x26, #1664]
+	WORD $0x3dc1a752 // ldr q18, [x26, #1680]
 	WORD $0x4e71ccd2 // fmla v18.2d, v6.2d, v17.2d
-	WORD $0x3dc1a753 // ldr q19, [x26, #1680]
+	WORD $0x3dc1ab53 // ldr q19, [x26, #1696]
 	WORD $0x4e72ccd3 // fmla v19.2d, v6.2d, v18.2d
-	WORD $0x3dc1ab54 // ldr q20, [x26, #1696]
+	WORD $0x3dc1af54 // ldr q20, [x26, #1712]
 	WORD $0x4e73ccd4 // fmla v20.2d, v6.2d, v19.2d
-	WORD $0x3dc1af55 // ldr q21, [x26, #1712]
+	WORD $0x3dc1b355 // ldr q21, [x26, #1728]
 	WORD $0x4e74ccd5 // fmla v21.2d, v6.2d, v20.2d
-	WORD $0x3dc1b356 // ldr q22, [x26, #1728]
+	WORD $0x3dc1b756 // ldr q22, [x26, #1744]
 	WORD $0x4e75ccd6 // fmla v22.2d, v6.2d, v21.2d
-	WORD $0x3dc1b757 // ldr q23, [x26, #1744]
+	WORD $0x3dc1bb57 // ldr q23, [x26, #1760]
 	WORD $0x4e76ccd7 // fmla v23.2d, v6.2d, v22.2d
-	WORD $0x3dc1b758 // ldr q24, [x26, #1744]
+	WORD $0x3dc1bb58 // ldr q24, [x26, #1760]
 	WORD $0x4e77ccd8 // fmla v24.2d, v6.2d, v23.2d
 	WORD $0x4ee0a919 // cmlt v25.2d, v8.2d, #0
-	WORD $0x3dc1bb5a // ldr q26, [x26, #1760]
-	WORD $0x3dc1bf5b // ldr q27, [x26, #1776]
+	WORD $0x3dc1bf5a // ldr q26, [x26, #1776]
+	WORD $0x3dc1c35b // ldr q27, [x26, #1792]
 	WORD $0x6eb91f5b // bit v27.16b, v26.16b, v25.16b
 	WORD $0x4ee0a91c // cmlt v28.2d, v8.2d, #0
-	WORD $0x3dc1c35d // ldr q29, [x26, #1792]
-	WORD $0x3dc1c75e // ldr q30, [x26, #1808]
+	WORD $0x3dc1c75d // ldr q29, [x26, #1808]
+	WORD $0x3dc1cb5e // ldr q30, [x26, #1824]
 	WORD $0x6ebc1fbe // bit v30.16b, v29.16b, v28.16b
 	WORD $0x4e7ed508 // fadd v8.2d, v8.2d, v30.2d
 	WORD $0x6e7bdf18 // fmul v24.2d, v24.2d, v27.2d
@@ -4729,53 +4640,53 @@ while9:
 	WORD $0xfd4000a0 // ldr d0, [x5, #0]
 	WORD $0xfd4000c1 // ldr d1, [x6, #0]
 	WORD $0x4ee1d400 // fsub v0.2d, v0.2d, v1.2d
-	WORD $0x3dc17342 // ldr q2, [x26, #1472]
+	WORD $0x3dc17742 // ldr q2, [x26, #1488]
 	WORD $0x6ee0e443 // fcmgt v3.2d, v2.2d, v0.2d
 	WORD $0x6f00e404 // movi v4.2d, #0
 	WORD $0x6ea31c80 // bit v0.16b, v4.16b, v3.16b
-	WORD $0x3dc17745 // ldr q5, [x26, #1488]
+	WORD $0x3dc17b45 // ldr q5, [x26, #1504]
 	WORD $0x4ee0f4a6 // fmin v6.2d, v5.2d, v0.2d
-	WORD $0x3dc17b47 // ldr q7, [x26, #1504]
+	WORD $0x3dc17f47 // ldr q7, [x26, #1520]
 	WORD $0x6e67dcc8 // fmul v8.2d, v6.2d, v7.2d
 	WORD $0x4e618908 // frintn v8.2d, v8.2d
-	WORD $0x3dc17f49 // ldr q9, [x26, #1520]
+	WORD $0x3dc18349 // ldr q9, [x26, #1536]
 	WORD $0x4ee9cd06 // fmls v6.2d, v8.2d, v9.2d
-	WORD $0x3dc1834a // ldr q10, [x26, #1536]
+	WORD $0x3dc1874a // ldr q10, [x26, #1552]
 	WORD $0x4eeacd06 // fmls v6.2d, v8.2d, v10.2d
-	WORD $0x3dc1874b // ldr q11, [x26, #1552]
-	WORD $0x3dc18b4c // ldr q12, [x26, #1568]
+	WORD $0x3dc18b4b // ldr q11, [x26, #1568]
+	WORD $0x3dc18f4c // ldr q12, [x26, #1584]
 	WORD $0x4e6bcccc // fmla v12.2d, v6.2d, v11.2d
-	WORD $0x3dc18f4d // ldr q13, [x26, #1584]
+	WORD $0x3dc1934d // ldr q13, [x26, #1600]
 	WORD $0x4e6ccccd // fmla v13.2d, v6.2d, v12.2d
-	WORD $0x3dc1934e // ldr q14, [x26, #1600]
+	WORD $0x3dc1974e // ldr q14, [x26, #1616]
 	WORD $0x4e6dccce // fmla v14.2d, v6.2d, v13.2d
-	WORD $0x3dc1974f // ldr q15, [x26, #1616]
+	WORD $0x3dc19b4f // ldr q15, [x26, #1632]
 	WORD $0x4e6ecccf // fmla v15.2d, v6.2d, v14.2d
-	WORD $0x3dc19b50 // ldr q16, [x26, #1632]
+	WORD $0x3dc19f50 // ldr q16, [x26, #1648]
 	WORD $0x4e6fccd0 // fmla v16.2d, v6.2d, v15.2d
-	WORD $0x3dc19f51 // ldr q17, [x26, #1648]
+	WORD $0x3dc1a351 // ldr q17, [x26, #1664]
 	WORD $0x4e70ccd1 // fmla v17.2d, v6.2d, v16.2d
-	WORD $0x3dc1a352 // ldr q18, [x26, #1664]
+	WORD $0x3dc1a752 // ldr q18, [x26, #1680]
 	WORD $0x4e71ccd2 // fmla v18.2d, v6.2d, v17.2d
-	WORD $0x3dc1a753 // ldr q19, [x26, #1680]
+	WORD $0x3dc1ab53 // ldr q19, [x26, #1696]
 	WORD $0x4e72ccd3 // fmla v19.2d, v6.2d, v18.2d
-	WORD $0x3dc1ab54 // ldr q20, [x26, #1696]
+	WORD $0x3dc1af54 // ldr q20, [x26, #1712]
 	WORD $0x4e73ccd4 // fmla v20.2d, v6.2d, v19.2d
-	WORD $0x3dc1af55 // ldr q21, [x26, #1712]
+	WORD $0x3dc1b355 // ldr q21, [x26, #1728]
 	WORD $0x4e74ccd5 // fmla v21.2d, v6.2d, v20.2d
-	WORD $0x3dc1b356 // ldr q22, [x26, #1728]
+	WORD $0x3dc1b756 // ldr q22, [x26, #1744]
 	WORD $0x4e75ccd6 // fmla v22.2d, v6.2d, v21.2d
-	WORD $0x3dc1b757 // ldr q23, [x26, #1744]
+	WORD $0x3dc1bb57 // ldr q23, [x26, #1760]
 	WORD $0x4e76ccd7 // fmla v23.2d, v6.2d, v22.2d
-	WORD $0x3dc1b758 // ldr q24, [x26, #1744]
+	WORD $0x3dc1bb58 // ldr q24, [x26, #1760]
 	WORD $0x4e77ccd8 // fmla v24.2d, v6.2d, v23.2d
 	WORD $0x4ee0a919 // cmlt v25.2d, v8.2d, #0
-	WORD $0x3dc1bb5a // ldr q26, [x26, #1760]
-	WORD $0x3dc1bf5b // ldr q27, [x26, #1776]
+	WORD $0x3dc1bf5a // ldr q26, [x26, #1776]
+	WORD $0x3dc1c35b // ldr q27, [x26, #1792]
 	WORD $0x6eb91f5b // bit v27.16b, v26.16b, v25.16b
 	WORD $0x4ee0a91c // cmlt v28.2d, v8.2d, #0
-	WORD $0x3dc1c35d // ldr q29, [x26, #1792]
-	WORD $0x3dc1c75e // ldr q30, [x26, #1808]
+	WORD $0x3dc1c75d // ldr q29, [x26, #1808]
+	WORD $0x3dc1cb5e // ldr q30, [x26, #1824]
 	WORD $0x6ebc1fbe // bit v30.16b, v29.16b, v28.16b
 	WORD $0x4e7ed508 // fadd v8.2d, v8.2d, v30.2d
 	WORD $0x6e7bdf18 // fmul v24.2d, v24.2d, v27.2d
@@ -4823,17 +4734,17 @@ opened2:
 while4:
 	WORD $0xad4004a0 // ldp q0, q1, [x5, #0]
 	WORD $0xad410ca2 // ldp q2, q3, [x5, #32]
-	WORD $0x3dc1cf44 // ldr q4, [x26, #1840]
+	WORD $0x3dc1d344 // ldr q4, [x26, #1856]
 	WORD $0x4e60f485 // fmax v5.2d, v4.2d, v0.2d
 	WORD $0x4e61f486 // fmax v6.2d, v4.2d, v1.2d
 	WORD $0x4e62f487 // fmax v7.2d, v4.2d, v2.2d
 	WORD $0x4e63f488 // fmax v8.2d, v4.2d, v3.2d
-	WORD $0x3dc17749 // ldr q9, [x26, #1488]
+	WORD $0x3dc17b49 // ldr q9, [x26, #1504]
 	WORD $0x4ee5f52a // fmin v10.2d, v9.2d, v5.2d
 	WORD $0x4ee6f52b // fmin v11.2d, v9.2d, v6.2d
 	WORD $0x4ee7f52c // fmin v12.2d, v9.2d, v7.2d
 	WORD $0x4ee8f52d // fmin v13.2d, v9.2d, v8.2d
-	WORD $0x3dc17b4e // ldr q14, [x26, #1504]
+	WORD $0x3dc17f4e // ldr q14, [x26, #1520]
 	WORD $0x6e6edd4f // fmul v15.2d, v10.2d, v14.2d
 	WORD $0x6e6edd70 // fmul v16.2d, v11.2d, v14.2d
 	WORD $0x6e6edd91 // fmul v17.2d, v12.2d, v14.2d
@@ -4842,12 +4753,12 @@ while4:
 	WORD $0x4e618a10 // frintn v16.2d, v16.2d
 	WORD $0x4e618a31 // frintn v17.2d, v17.2d
 	WORD $0x4e618a52 // frintn v18.2d, v18.2d
-	WORD $0x3dc17f53 // ldr q19, [x26, #1520]
+	WORD $0x3dc18353 // ldr q19, [x26, #1536]
 	WORD $0x4ef3cdea // fmls v10.2d, v15.2d, v19.2d
 	WORD $0x4ef3ce0b // fmls v11.2d, v16.2d, v19.2d
 	WORD $0x4ef3ce2c // fmls v12.2d, v17.2d, v19.2d
 	WORD $0x4ef3ce4d // fmls v13.2d, v18.2d, v19.2d
-	WORD $0x3dc18354 // ldr q20, [x26, #1536]
+	WORD $0x3dc18754 // ldr q20, [x26, #1552]
 	WORD $0x4ef4cdea // fmls v10.2d, v15.2d, v20.2d
 	WORD $0x4ef4ce0b // fmls v11.2d, v16.2d, v20.2d
 	WORD $0x4ef4ce2c // fmls v12.2d, v17.2d, v20.2d
@@ -4856,94 +4767,94 @@ while4:
 	WORD $0x6e6bdd76 // fmul v22.2d, v11.2d, v11.2d
 	WORD $0x6e6cdd97 // fmul v23.2d, v12.2d, v12.2d
 	WORD $0x6e6dddb8 // fmul v24.2d, v13.2d, v13.2d
-	WORD $0x3dc18759 // ldr q25, [x26, #1552]
-	WORD $0x3dc18b5a // ldr q26, [x26, #1568]
+	WORD $0x3dc18b59 // ldr q25, [x26, #1568]
+	WORD $0x3dc18f5a // ldr q26, [x26, #1584]
 	WORD $0x4e79cd5a // fmla v26.2d, v10.2d, v25.2d
-	WORD $0x3dc18b5b // ldr q27, [x26, #1568]
+	WORD $0x3dc18f5b // ldr q27, [x26, #1584]
 	WORD $0x4e79cd7b // fmla v27.2d, v11.2d, v25.2d
-	WORD $0x3dc18b5c // ldr q28, [x26, #1568]
+	WORD $0x3dc18f5c // ldr q28, [x26, #1584]
 	WORD $0x4e79cd9c // fmla v28.2d, v12.2d, v25.2d
-	WORD $0x3dc18b5d // ldr q29, [x26, #1568]
+	WORD $0x3dc18f5d // ldr q29, [x26, #1584]
 	WORD $0x4e79cdbd // fmla v29.2d, v13.2d, v25.2d
-	WORD $0x3dc18f5e // ldr q30, [x26, #1584]
+	WORD $0x3dc1935e // ldr q30, [x26, #1600]
 	WORD $0x4e7acd5e // fmla v30.2d, v10.2d, v26.2d
-	WORD $0x3dc18f5f // ldr q31, [x26, #1584]
+	WORD $0x3dc1935f // ldr q31, [x26, #1600]
 	WORD $0x4e7bcd7f // fmla v31.2d, v11.2d, v27.2d
-	WORD $0x3dc18f44 // ldr q4, [x26, #1584]
+	WORD $0x3dc19344 // ldr q4, [x26, #1600]
 	WORD $0x4e7ccd84 // fmla v4.2d, v12.2d, v28.2d
-	WORD $0x3dc18f45 // ldr q5, [x26, #1584]
+	WORD $0x3dc19345 // ldr q5, [x26, #1600]
 	WORD $0x4e7dcda5 // fmla v5.2d, v13.2d, v29.2d
-	WORD $0x3dc19346 // ldr q6, [x26, #1600]
+	WORD $0x3dc19746 // ldr q6, [x26, #1616]
 	WORD $0x4e7ecd46 // fmla v6.2d, v10.2d, v30.2d
-	WORD $0x3dc19347 // ldr q7, [x26, #1600]
+	WORD $0x3dc19747 // ldr q7, [x26, #1616]
 	WORD $0x4e7fcd67 // fmla v7.2d, v11.2d, v31.2d
-	WORD $0x3dc19348 // ldr q8, [x26, #1600]
+	WORD $0x3dc19748 // ldr q8, [x26, #1616]
 	WORD $0x4e64cd88 // fmla v8.2d, v12.2d, v4.2d
-	WORD $0x3dc19349 // ldr q9, [x26, #1600]
+	WORD $0x3dc19749 // ldr q9, [x26, #1616]
 	WORD $0x4e65cda9 // fmla v9.2d, v13.2d, v5.2d
-	WORD $0x3dc1974e // ldr q14, [x26, #1616]
+	WORD $0x3dc19b4e // ldr q14, [x26, #1632]
 	WORD $0x4e66cd4e // fmla v14.2d, v10.2d, v6.2d
-	WORD $0x3dc19753 // ldr q19, [x26, #1616]
+	WORD $0x3dc19b53 // ldr q19, [x26, #1632]
 	WORD $0x4e67cd73 // fmla v19.2d, v11.2d, v7.2d
-	WORD $0x3dc19754 // ldr q20, [x26, #1616]
+	WORD $0x3dc19b54 // ldr q20, [x26, #1632]
 	WORD $0x4e68cd94 // fmla v20.2d, v12.2d, v8.2d
-	WORD $0x3dc19759 // ldr q25, [x26, #1616]
+	WORD $0x3dc19b59 // ldr q25, [x26, #1632]
 	WORD $0x4e69cdb9 // fmla v25.2d, v13.2d, v9.2d
-	WORD $0x3dc19b5a // ldr q26, [x26, #1632]
+	WORD $0x3dc19f5a // ldr q26, [x26, #1648]
 	WORD $0x4e6ecd5a // fmla v26.2d, v10.2d, v14.2d
-	WORD $0x3dc19b5b // ldr q27, [x26, #1632]
+	WORD $0x3dc19f5b // ldr q27, [x26, #1648]
 	WORD $0x4e73cd7b // fmla v27.2d, v11.2d, v19.2d
-	WORD $0x3dc19b5c // ldr q28, [x26, #1632]
+	WORD $0x3dc19f5c // ldr q28, [x26, #1648]
 	WORD $0x4e74cd9c // fmla v28.2d, v12.2d, v20.2d
-	WORD $0x3dc19b5d // ldr q29, [x26, #1632]
+	WORD $0x3dc19f5d // ldr q29, [x26, #1648]
 	WORD $0x4e79cdbd // fmla v29.2d, v13.2d, v25.2d
-	WORD $0x3dc19f5e // ldr q30, [x26, #1648]
+	WORD $0x3dc1a35e // ldr q30, [x26, #1664]
 	WORD $0x4e7acd5e // fmla v30.2d, v10.2d, v26.2d
-	WORD $0x3dc19f5f // ldr q31, [x26, #1648]
+	WORD $0x3dc1a35f // ldr q31, [x26, #1664]
 	WORD $0x4e7bcd7f // fmla v31.2d, v11.2d, v27.2d
-	WORD $0x3dc19f44 // ldr q4, [x26, #1648]
+	WORD $0x3dc1a344 // ldr q4, [x26, #1664]
 	WORD $0x4e7ccd84 // fmla v4.2d, v12.2d, v28.2d
-	WORD $0x3dc19f45 // ldr q5, [x26, #1648]
+	WORD $0x3dc1a345 // ldr q5, [x26, #1664]
 	WORD $0x4e7dcda5 // fmla v5.2d, v13.2d, v29.2d
-	WORD $0x3dc1a346 // ldr q6, [x26, #1664]
+	WORD $0x3dc1a746 // ldr q6, [x26, #1680]
 	WORD $0x4e7ecd46 // fmla v6.2d, v10.2d, v30.2d
-	WORD $0x3dc1a347 // ldr q7, [x26, #1664]
+	WORD $0x3dc1a747 // ldr q7, [x26, #1680]
 	WORD $0x4e7fcd67 // fmla v7.2d, v11.2d, v31.2d
-	WORD $0x3dc1a348 // ldr q8, [x26, #1664]
+	WORD $0x3dc1a748 // ldr q8, [x26, #1680]
 	WORD $0x4e64cd88 // fmla v8.2d, v12.2d, v4.2d
-	WORD $0x3dc1a349 // ldr q9, [x26, #1664]
+	WORD $0x3dc1a749 // ldr q9, [x26, #1680]
 	WORD $0x4e65cda9 // fmla v9.2d, v13.2d, v5.2d
-	WORD $0x3dc1a74e // ldr q14, [x26, #1680]
+	WORD $0x3dc1ab4e // ldr q14, [x26, #1696]
 	WORD $0x4e66cd4e // fmla v14.2d, v10.2d, v6.2d
-	WORD $0x3dc1a753 // ldr q19, [x26, #1680]
+	WORD $0x3dc1ab53 // ldr q19, [x26, #1696]
 	WORD $0x4e67cd73 // fmla v19.2d, v11.2d, v7.2d
-	WORD $0x3dc1a754 // ldr q20, [x26, #1680]
+	WORD $0x3dc1ab54 // ldr q20, [x26, #1696]
 	WORD $0x4e68cd94 // fmla v20.2d, v12.2d, v8.2d
-	WORD $0x3dc1a759 // ldr q25, [x26, #1680]
+	WORD $0x3dc1ab59 // ldr q25, [x26, #1696]
 	WORD $0x4e69cdb9 // fmla v25.2d, v13.2d, v9.2d
-	WORD $0x3dc1ab5a // ldr q26, [x26, #1696]
+	WORD $0x3dc1af5a // ldr q26, [x26, #1712]
 	WORD $0x4e6ecd5a // fmla v26.2d, v10.2d, v14.2d
-	WORD $0x3dc1ab5b // ldr q27, [x26, #1696]
+	WORD $0x3dc1af5b // ldr q27, [x26, #1712]
 	WORD $0x4e73cd7b // fmla v27.2d, v11.2d, v19.2d
-	WORD $0x3dc1ab5c // ldr q28, [x26, #1696]
+	WORD $0x3dc1af5c // ldr q28, [x26, #1712]
 	WORD $0x4e74cd9c // fmla v28.2d, v12.2d, v20.2d
-	WORD $0x3dc1ab5d // ldr q29, [x26, #1696]
+	WORD $0x3dc1af5d // ldr q29, [x26, #1712]
 	WORD $0x4e79cdbd // fmla v29.2d, v13.2d, v25.2d
-	WORD $0x3dc1af5e // ldr q30, [x26, #1712]
+	WORD $0x3dc1b35e // ldr q30, [x26, #1728]
 	WORD $0x4e7acd5e // fmla v30.2d, v10.2d, v26.2d
-	WORD $0x3dc1af5f // ldr q31, [x26, #1712]
+	WORD $0x3dc1b35f // ldr q31, [x26, #1728]
 	WORD $0x4e7bcd7f // fmla v31.2d, v11.2d, v27.2d
-	WORD $0x3dc1af44 // ldr q4, [x26, #1712]
+	WORD $0x3dc1b344 // ldr q4, [x26, #1728]
 	WORD $0x4e7ccd84 // fmla v4.2d, v12.2d, v28.2d
-	WORD $0x3dc1af45 // ldr q5, [x26, #1712]
+	WORD $0x3dc1b345 // ldr q5, [x26, #1728]
 	WORD $0x4e7dcda5 // fmla v5.2d, v13.2d, v29.2d
-	WORD $0x3dc1b346 // ldr q6, [x26, #1728]
+	WORD $0x3dc1b746 // ldr q6, [x26, #1744]
 	WORD $0x4e7ecd46 // fmla v6.2d, v10.2d, v30.2d
-	WORD $0x3dc1b347 // ldr q7, [x26, #1728]
+	WORD $0x3dc1b747 // ldr q7, [x26, #1744]
 	WORD $0x4e7fcd67 // fmla v7.2d, v11.2d, v31.2d
-	WORD $0x3dc1b348 // ldr q8, [x26, #1728]
+	WORD $0x3dc1b748 // ldr q8, [x26, #1744]
 	WORD $0x4e64cd88 // fmla v8.2d, v12.2d, v4.2d
-	WORD $0x3dc1b349 // ldr q9, [x26, #1728]
+	WORD $0x3dc1b749 // ldr q9, [x26, #1744]
 	WORD $0x4e65cda9 // fmla v9.2d, v13.2d, v5.2d
 	WORD $0x4e66ceaa // fmla v10.2d, v21.2d, v6.2d
 	WORD $0x4e67cecb // fmla v11.2d, v22.2d, v7.2d
@@ -4953,33 +4864,33 @@ while4:
 	WORD $0x4ee0aa13 // cmlt v19.2d, v16.2d, #0
 	WORD $0x4ee0aa34 // cmlt v20.2d, v17.2d, #0
 	WORD $0x4ee0aa59 // cmlt v25.2d, v18.2d, #0
-	WORD $0x3dc1bb5a // ldr q26, [x26, #1760]
-	WORD $0x3dc1bf5b // ldr q27, [x26, #1776]
+	WORD $0x3dc1bf5a // ldr q26, [x26, #1776]
+	WORD $0x3dc1c35b // ldr q27, [x26, #1792]
 	WORD $0x6eae1f5b // bit v27.16b, v26.16b, v14.16b
-	WORD $0x3dc1bf5c // ldr q28, [x26, #1776]
+	WORD $0x3dc1c35c // ldr q28, [x26, #1792]
 	WORD $0x6eb31f5c // bit v28.16b, v26.16b, v19.16b
-	WORD $0x3dc1bf5d // ldr q29, [x26, #1776]
+	WORD $0x3dc1c35d // ldr q29, [x26, #1792]
 	WORD $0x6eb41f5d // bit v29.16b, v26.16b, v20.16b
-	WORD $0x3dc1bf5e // ldr q30, [x26, #1776]
+	WORD $0x3dc1c35e // ldr q30, [x26, #1792]
 	WORD $0x6eb91f5e // bit v30.16b, v26.16b, v25.16b
 	WORD $0x4ee0a9ff // cmlt v31.2d, v15.2d, #0
 	WORD $0x4ee0aa04 // cmlt v4.2d, v16.2d, #0
 	WORD $0x4ee0aa25 // cmlt v5.2d, v17.2d, #0
 	WORD $0x4ee0aa55 // cmlt v21.2d, v18.2d, #0
-	WORD $0x3dc1c356 // ldr q22, [x26, #1792]
-	WORD $0x3dc1c757 // ldr q23, [x26, #1808]
+	WORD $0x3dc1c756 // ldr q22, [x26, #1808]
+	WORD $0x3dc1cb57 // ldr q23, [x26, #1824]
 	WORD $0x6ebf1ed7 // bit v23.16b, v22.16b, v31.16b
-	WORD $0x3dc1c758 // ldr q24, [x26, #1808]
+	WORD $0x3dc1cb58 // ldr q24, [x26, #1824]
 	WORD $0x6ea41ed8 // bit v24.16b, v22.16b, v4.16b
-	WORD $0x3dc1c746 // ldr q6, [x26, #1808]
+	WORD $0x3dc1cb46 // ldr q6, [x26, #1824]
 	WORD $0x6ea51ec6 // bit v6.16b, v22.16b, v5.16b
-	WORD $0x3dc1c747 // ldr q7, [x26, #1808]
+	WORD $0x3dc1cb47 // ldr q7, [x26, #1824]
 	WORD $0x6eb51ec7 // bit v7.16b, v22.16b, v21.16b
 	WORD $0x4e77d5e8 // fadd v8.2d, v15.2d, v23.2d
 	WORD $0x4e78d609 // fadd v9.2d, v16.2d, v24.2d
 	WORD $0x4e66d63a // fadd v26.2d, v17.2d, v6.2d
 	WORD $0x4e67d64e // fadd v14.2d, v18.2d, v7.2d
-	WORD $0x3dc1b353 // ldr q19, [x26, #1728]
+	WORD $0x3dc1b753 // ldr q19, [x26, #1744]
 	WORD $0x6e7bde74 // fmul v20.2d, v19.2d, v27.2d
 	WORD $0x6e7cde79 // fmul v25.2d, v19.2d, v28.2d
 	WORD $0x6e7dde76 // fmul v22.2d, v19.2d, v29.2d
@@ -4992,7 +4903,7 @@ while4:
 	WORD $0x6e69df39 // fmul v25.2d, v25.2d, v9.2d
 	WORD $0x6e7aded6 // fmul v22.2d, v22.2d, v26.2d
 	WORD $0x6e6edfff // fmul v31.2d, v31.2d, v14.2d
-	WORD $0x3dc1b344 // ldr q4, [x26, #1728]
+	WORD $0x3dc1b744 // ldr q4, [x26, #1744]
 	WORD $0x4ee4d685 // fsub v5.2d, v20.2d, v4.2d
 	WORD $0x4ee4d735 // fsub v21.2d, v25.2d, v4.2d
 	WORD $0x4ee4d6d7 // fsub v23.2d, v22.2d, v4.2d
@@ -5037,56 +4948,56 @@ done3:
 	BLT done5
 while6:
 	WORD $0x3dc000a0 // ldr q0, [x5, #0]
-	WORD $0x3dc1cf41 // ldr q1, [x26, #1840]
+	WORD $0x3dc1d341 // ldr q1, [x26, #1856]
 	WORD $0x4e60f422 // fmax v2.2d, v1.2d, v0.2d
-	WORD $0x3dc17743 // ldr q3, [x26, #1488]
+	WORD $0x3dc17b43 // ldr q3, [x26, #1504]
 	WORD $0x4ee2f464 // fmin v4.2d, v3.2d, v2.2d
-	WORD $0x3dc17b45 // ldr q5, [x26, #1504]
+	WORD $0x3dc17f45 // ldr q5, [x26, #1520]
 	WORD $0x6e65dc86 // fmul v6.2d, v4.2d, v5.2d
 	WORD $0x4e6188c6 // frintn v6.2d, v6.2d
-	WORD $0x3dc17f47 // ldr q7, [x26, #1520]
+	WORD $0x3dc18347 // ldr q7, [x26, #1536]
 	WORD $0x4ee7ccc4 // fmls v4.2d, v6.2d, v7.2d
-	WORD $0x3dc18348 // ldr q8, [x26, #1536]
+	WORD $0x3dc18748 // ldr q8, [x26, #1552]
 	WORD $0x4ee8ccc4 // fmls v4.2d, v6.2d, v8.2d
 	WORD $0x6e64dc89 // fmul v9.2d, v4.2d, v4.2d
-	WORD $0x3dc1874a // ldr q10, [x26, #1552]
-	WORD $0x3dc18b4b // ldr q11, [x26, #1568]
+	WORD $0x3dc18b4a // ldr q10, [x26, #1568]
+	WORD $0x3dc18f4b // ldr q11, [x26, #1584]
 	WORD $0x4e6acc8b // fmla v11.2d, v4.2d, v10.2d
-	WORD $0x3dc18f4c // ldr q12, [x26, #1584]
+	WORD $0x3dc1934c // ldr q12, [x26, #1600]
 	WORD $0x4e6bcc8c // fmla v12.2d, v4.2d, v11.2d
-	WORD $0x3dc1934d // ldr q13, [x26, #1600]
+	WORD $0x3dc1974d // ldr q13, [x26, #1616]
 	WORD $0x4e6ccc8d // fmla v13.2d, v4.2d, v12.2d
-	WORD $0x3dc1974e // ldr q14, [x26, #1616]
+	WORD $0x3dc19b4e // ldr q14, [x26, #1632]
 	WORD $0x4e6dcc8e // fmla v14.2d, v4.2d, v13.2d
-	WORD $0x3dc19b4f // ldr q15, [x26, #1632]
+	WORD $0x3dc19f4f // ldr q15, [x26, #1648]
 	WORD $0x4e6ecc8f // fmla v15.2d, v4.2d, v14.2d
-	WORD $0x3dc19f50 // ldr q16, [x26, #1648]
+	WORD $0x3dc1a350 // ldr q16, [x26, #1664]
 	WORD $0x4e6fcc90 // fmla v16.2d, v4.2d, v15.2d
-	WORD $0x3dc1a351 // ldr q17, [x26, #1664]
+	WORD $0x3dc1a751 // ldr q17, [x26, #1680]
 	WORD $0x4e70cc91 // fmla v17.2d, v4.2d, v16.2d
-	WORD $0x3dc1a752 // ldr q18, [x26, #1680]
+	WORD $0x3dc1ab52 // ldr q18, [x26, #1696]
 	WORD $0x4e71cc92 // fmla v18.2d, v4.2d, v17.2d
-	WORD $0x3dc1ab53 // ldr q19, [x26, #1696]
+	WORD $0x3dc1af53 // ldr q19, [x26, #1712]
 	WORD $0x4e72cc93 // fmla v19.2d, v4.2d, v18.2d
-	WORD $0x3dc1af54 // ldr q20, [x26, #1712]
+	WORD $0x3dc1b354 // ldr q20, [x26, #1728]
 	WORD $0x4e73cc94 // fmla v20.2d, v4.2d, v19.2d
-	WORD $0x3dc1b355 // ldr q21, [x26, #1728]
+	WORD $0x3dc1b755 // ldr q21, [x26, #1744]
 	WORD $0x4e74cc95 // fmla v21.2d, v4.2d, v20.2d
 	WORD $0x4e75cd24 // fmla v4.2d, v9.2d, v21.2d
 	WORD $0x4ee0a8d6 // cmlt v22.2d, v6.2d, #0
-	WORD $0x3dc1bb57 // ldr q23, [x26, #1760]
-	WORD $0x3dc1bf58 // ldr q24, [x26, #1776]
+	WORD $0x3dc1bf57 // ldr q23, [x26, #1776]
+	WORD $0x3dc1c358 // ldr q24, [x26, #1792]
 	WORD $0x6eb61ef8 // bit v24.16b, v23.16b, v22.16b
 	WORD $0x4ee0a8d9 // cmlt v25.2d, v6.2d, #0
-	WORD $0x3dc1c35a // ldr q26, [x26, #1792]
-	WORD $0x3dc1c75b // ldr q27, [x26, #1808]
+	WORD $0x3dc1c75a // ldr q26, [x26, #1808]
+	WORD $0x3dc1cb5b // ldr q27, [x26, #1824]
 	WORD $0x6eb91f5b // bit v27.16b, v26.16b, v25.16b
 	WORD $0x4e7bd4dc // fadd v28.2d, v6.2d, v27.2d
-	WORD $0x3dc1b35d // ldr q29, [x26, #1728]
+	WORD $0x3dc1b75d // ldr q29, [x26, #1744]
 	WORD $0x6e78dfbe // fmul v30.2d, v29.2d, v24.2d
 	WORD $0x4f74579c // shl v28.2d, v28.2d, #52
 	WORD $0x6e7cdfde // fmul v30.2d, v30.2d, v28.2d
-	WORD $0x3dc1b35f // ldr q31, [x26, #1728]
+	WORD $0x3dc1b75f // ldr q31, [x26, #1744]
 	WORD $0x4effd7c1 // fsub v1.2d, v30.2d, v31.2d
 	WORD $0x4e64cfc1 // fmla v1.2d, v30.2d, v4.2d
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -5109,56 +5020,56 @@ done5:
 	BLT done7
 while8:
 	WORD $0xfd4000a0 // ldr d0, [x5, #0]
-	WORD $0x3dc1cf41 // ldr q1, [x26, #1840]
+	WORD $0x3dc1d341 // ldr q1, [x26, #1856]
 	WORD $0x4e60f422 // fmax v2.2d, v1.2d, v0.2d
-	WORD $0x3dc17743 // ldr q3, [x26, #1488]
+	WORD $0x3dc17b43 // ldr q3, [x26, #1504]
 	WORD $0x4ee2f464 // fmin v4.2d, v3.2d, v2.2d
-	WORD $0x3dc17b45 // ldr q5, [x26, #1504]
+	WORD $0x3dc17f45 // ldr q5, [x26, #1520]
 	WORD $0x6e65dc86 // fmul v6.2d, v4.2d, v5.2d
 	WORD $0x4e6188c6 // frintn v6.2d, v6.2d
-	WORD $0x3dc17f47 // ldr q7, [x26, #1520]
+	WORD $0x3dc18347 // ldr q7, [x26, #1536]
 	WORD $0x4ee7ccc4 // fmls v4.2d, v6.2d, v7.2d
-	WORD $0x3dc18348 // ldr q8, [x26, #1536]
+	WORD $0x3dc18748 // ldr q8, [x26, #1552]
 	WORD $0x4ee8ccc4 // fmls v4.2d, v6.2d, v8.2d
 	WORD $0x6e64dc89 // fmul v9.2d, v4.2d, v4.2d
-	WORD $0x3dc1874a // ldr q10, [x26, #1552]
-	WORD $0x3dc18b4b // ldr q11, [x26, #1568]
+	WORD $0x3dc18b4a // ldr q10, [x26, #1568]
+	WORD $0x3dc18f4b // ldr q11, [x26, #1584]
 	WORD $0x4e6acc8b // fmla v11.2d, v4.2d, v10.2d
-	WORD $0x3dc18f4c // ldr q12, [x26, #1584]
+	WORD $0x3dc1934c // ldr q12, [x26, #1600]
 	WORD $0x4e6bcc8c // fmla v12.2d, v4.2d, v11.2d
-	WORD $0x3dc1934d // ldr q13, [x26, #1600]
+	WORD $0x3dc1974d // ldr q13, [x26, #1616]
 	WORD $0x4e6ccc8d // fmla v13.2d, v4.2d, v12.2d
-	WORD $0x3dc1974e // ldr q14, [x26, #1616]
+	WORD $0x3dc19b4e // ldr q14, [x26, #1632]
 	WORD $0x4e6dcc8e // fmla v14.2d, v4.2d, v13.2d
-	WORD $0x3dc19b4f // ldr q15, [x26, #1632]
+	WORD $0x3dc19f4f // ldr q15, [x26, #1648]
 	WORD $0x4e6ecc8f // fmla v15.2d, v4.2d, v14.2d
-	WORD $0x3dc19f50 // ldr q16, [x26, #1648]
+	WORD $0x3dc1a350 // ldr q16, [x26, #1664]
 	WORD $0x4e6fcc90 // fmla v16.2d, v4.2d, v15.2d
-	WORD $0x3dc1a351 // ldr q17, [x26, #1664]
+	WORD $0x3dc1a751 // ldr q17, [x26, #1680]
 	WORD $0x4e70cc91 // fmla v17.2d, v4.2d, v16.2d
-	WORD $0x3dc1a752 // ldr q18, [x26, #1680]
+	WORD $0x3dc1ab52 // ldr q18, [x26, #1696]
 	WORD $0x4e71cc92 // fmla v18.2d, v4.2d, v17.2d
-	WORD $0x3dc1ab53 // ldr q19, [x26, #1696]
+	WORD $0x3dc1af53 // ldr q19, [x26, #1712]
 	WORD $0x4e72cc93 // fmla v19.2d, v4.2d, v18.2d
-	WORD $0x3dc1af54 // ldr q20, [x26, #1712]
+	WORD $0x3dc1b354 // ldr q20, [x26, #1728]
 	WORD $0x4e73cc94 // fmla v20.2d, v4.2d, v19.2d
-	WORD $0x3dc1b355 // ldr q21, [x26, #1728]
+	WORD $0x3dc1b755 // ldr q21, [x26, #1744]
 	WORD $0x4e74cc95 // fmla v21.2d, v4.2d, v20.2d
 	WORD $0x4e75cd24 // fmla v4.2d, v9.2d, v21.2d
 	WORD $0x4ee0a8d6 // cmlt v22.2d, v6.2d, #0
-	WORD $0x3dc1bb57 // ldr q23, [x26, #1760]
-	WORD $0x3dc1bf58 // ldr q24, [x26, #1776]
+	WORD $0x3dc1bf57 // ldr q23, [x26, #1776]
+	WORD $0x3dc1c358 // ldr q24, [x26, #1792]
 	WORD $0x6eb61ef8 // bit v24.16b, v23.16b, v22.16b
 	WORD $0x4ee0a8d9 // cmlt v25.2d, v6.2d, #0
-	WORD $0x3dc1c35a // ldr q26, [x26, #1792]
-	WORD $0x3dc1c75b // ldr q27, [x26, #1808]
+	WORD $0x3dc1c75a // ldr q26, [x26, #1808]
+	WORD $0x3dc1cb5b // ldr q27, [x26, #1824]
 	WORD $0x6eb91f5b // bit v27.16b, v26.16b, v25.16b
 	WORD $0x4e7bd4dc // fadd v28.2d, v6.2d, v27.2d
-	WORD $0x3dc1b35d // ldr q29, [x26, #1728]
+	WORD $0x3dc1b75d // ldr q29, [x26, #1744]
 	WORD $0x6e78dfbe // fmul v30.2d, v29.2d, v24.2d
 	WORD $0x4f74579c // shl v28.2d, v28.2d, #52
 	WORD $0x6e7cdfde // fmul v30.2d, v30.2d, v28.2d
-	WORD $0x3dc1b35f // ldr q31, [x26, #1728]
+	WORD $0x3dc1b75f // ldr q31, [x26, #1744]
 	WORD $0x4effd7c1 // fsub v1.2d, v30.2d, v31.2d
 	WORD $0x4e64cfc1 // fmla v1.2d, v30.2d, v4.2d
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -5206,125 +5117,128 @@ opened2:
 	BLT done3
 while4:
 	WORD $0xad4004a0 // ldp q0, q1, [x5, #0]
-	WORD $0x3dc1d342 // ldr q2, [x26, #1856]
+	WORD $0x3dc1d742 // ldr q2, [x26, #1872]
 	WORD $0x6ee0e443 // fcmgt v3.2d, v2.2d, v0.2d
 	WORD $0x6ee1e444 // fcmgt v4.2d, v2.2d, v1.2d
-	WORD $0x3dc1d745 // ldr q5, [x26, #1872]
-	WORD $0x3dc1b746 // ldr q6, [x26, #1744]
+	WORD $0x3dc1db45 // ldr q5, [x26, #1888]
+	WORD $0x3dc1bb46 // ldr q6, [x26, #1760]
 	WORD $0x6ea31ca6 // bit v6.16b, v5.16b, v3.16b
-	WORD $0x3dc1b747 // ldr q7, [x26, #1744]
+	WORD $0x3dc1bb47 // ldr q7, [x26, #1760]
 	WORD $0x6ea41ca7 // bit v7.16b, v5.16b, v4.16b
 	WORD $0x6e66dc08 // fmul v8.2d, v0.2d, v6.2d
 	WORD $0x6e67dc29 // fmul v9.2d, v1.2d, v7.2d
-	WORD $0x3dc1db4a // ldr q10, [x26, #1888]
+	WORD $0x3dc1df4a // ldr q10, [x26, #1904]
 	WORD $0x4eea8508 // add v8.2d, v8.2d, v10.2d
 	WORD $0x4eea8529 // add v9.2d, v9.2d, v10.2d
-	WORD $0x3dc1df4b // ldr q11, [x26, #1904]
+	WORD $0x3dc1e34b // ldr q11, [x26, #1920]
 	WORD $0x4e2b1d0c // and v12.16b, v8.16b, v11.16b
 	WORD $0x4e2b1d2d // and v13.16b, v9.16b, v11.16b
-	WORD $0x3dc1e34e // ldr q14, [x26, #1920]
+	WORD $0x3dc1e74e // ldr q14, [x26, #1936]
 	WORD $0x4eee858c // add v12.2d, v12.2d, v14.2d
 	WORD $0x4eee85ad // add v13.2d, v13.2d, v14.2d
-	WORD $0x3dc1b74f // ldr q15, [x26, #1744]
+	WORD $0x3dc1bb4f // ldr q15, [x26, #1760]
 	WORD $0x4eefd58c // fsub v12.2d, v12.2d, v15.2d
 	WORD $0x4eefd5ad // fsub v13.2d, v13.2d, v15.2d
-	WORD $0x3dc1e750 // ldr q16, [x26, #1936]
-	WORD $0x3dc1eb51 // ldr q17, [x26, #1952]
-	WORD $0x6ea31e11 // bit v17.16b, v16.16b, v3.16b
-	WORD $0x3dc1eb52 // ldr q18, [x26, #1952]
-	WORD $0x6ea41e12 // bit v18.16b, v16.16b, v4.16b
 	WORD $0x6f4c0508 // ushr v8.2d, v8.2d, #52
 	WORD $0x6f4c0529 // ushr v9.2d, v9.2d, #52
-	WORD $0x3dc1d753 // ldr q19, [x26, #1872]
-	WORD $0x4eb31d08 // orr v8.16b, v8.16b, v19.16b
-	WORD $0x4eb31d29 // orr v9.16b, v9.16b, v19.16b
+	WORD $0x3dc1db50 // ldr q16, [x26, #1888]
+	WORD $0x4eb01d08 // orr v8.16b, v8.16b, v16.16b
+	WORD $0x4eb01d29 // orr v9.16b, v9.16b, v16.16b
+	WORD $0x3dc1eb51 // ldr q17, [x26, #1952]
 	WORD $0x4ef1d508 // fsub v8.2d, v8.2d, v17.2d
-	WORD $0x4ef2d529 // fsub v9.2d, v9.2d, v18.2d
-	WORD $0x3dc18354 // ldr q20, [x26, #1536]
-	WORD $0x6e74dd15 // fmul v21.2d, v8.2d, v20.2d
-	WORD $0x6e74dd36 // fmul v22.2d, v9.2d, v20.2d
-	WORD $0x3dc1ef57 // ldr q23, [x26, #1968]
-	WORD $0x4e77d598 // fadd v24.2d, v12.2d, v23.2d
-	WORD $0x4e77d5b9 // fadd v25.2d, v13.2d, v23.2d
-	WORD $0x6e78fd9a // fdiv v26.2d, v12.2d, v24.2d
-	WORD $0x6e79fdbb // fdiv v27.2d, v13.2d, v25.2d
-	WORD $0x6e7adf5c // fmul v28.2d, v26.2d, v26.2d
+	WORD $0x4ef1d529 // fsub v9.2d, v9.2d, v17.2d
+	WORD $0x3dc1ef52 // ldr q18, [x26, #1968]
+	WORD $0x6f00e413 // movi v19.2d, #0
+	WORD $0x6ea31e53 // bit v19.16b, v18.16b, v3.16b
+	WORD $0x6f00e414 // movi v20.2d, #0
+	WORD $0x6ea41e54 // bit v20.16b, v18.16b, v4.16b
+	WORD $0x4ef3d508 // fsub v8.2d, v8.2d, v19.2d
+	WORD $0x4ef4d529 // fsub v9.2d, v9.2d, v20.2d
+	WORD $0x3dc18755 // ldr q21, [x26, #1552]
+	WORD $0x6e75dd16 // fmul v22.2d, v8.2d, v21.2d
+	WORD $0x6e75dd37 // fmul v23.2d, v9.2d, v21.2d
+	WORD $0x3dc1f358 // ldr q24, [x26, #1984]
+	WORD $0x4e78d599 // fadd v25.2d, v12.2d, v24.2d
+	WORD $0x4e78d5ba // fadd v26.2d, v13.2d, v24.2d
+	WORD $0x6e79fd9b // fdiv v27.2d, v12.2d, v25.2d
+	WORD $0x6e7afdbc // fdiv v28.2d, v13.2d, v26.2d
 	WORD $0x6e7bdf7d // fmul v29.2d, v27.2d, v27.2d
-	WORD $0x6e6cdd9e // fmul v30.2d, v12.2d, v12.2d
-	WORD $0x6e6dddbf // fmul v31.2d, v13.2d, v13.2d
-	WORD $0x3dc1b342 // ldr q2, [x26, #1728]
-	WORD $0x6e62dfde // fmul v30.2d, v30.2d, v2.2d
-	WORD $0x6e62dfff // fmul v31.2d, v31.2d, v2.2d
-	WORD $0x3dc1f345 // ldr q5, [x26, #1984]
+	WORD $0x6e7cdf9e // fmul v30.2d, v28.2d, v28.2d
+	WORD $0x6e6cdd9f // fmul v31.2d, v12.2d, v12.2d
+	WORD $0x6e6ddda2 // fmul v2.2d, v13.2d, v13.2d
+	WORD $0x3dc1b745 // ldr q5, [x26, #1744]
+	WORD $0x6e65dfff // fmul v31.2d, v31.2d, v5.2d
+	WORD $0x6e65dc42 // fmul v2.2d, v2.2d, v5.2d
 	WORD $0x3dc1f746 // ldr q6, [x26, #2000]
-	WORD $0x4e65cf86 // fmla v6.2d, v28.2d, v5.2d
-	WORD $0x3dc1f747 // ldr q7, [x26, #2000]
-	WORD $0x4e65cfa7 // fmla v7.2d, v29.2d, v5.2d
+	WORD $0x3dc1fb47 // ldr q7, [x26, #2016]
+	WORD $0x4e66cfa7 // fmla v7.2d, v29.2d, v6.2d
 	WORD $0x3dc1fb4a // ldr q10, [x26, #2016]
-	WORD $0x4e66cf8a // fmla v10.2d, v28.2d, v6.2d
-	WORD $0x3dc1fb4b // ldr q11, [x26, #2016]
+	WORD $0x4e66cfca // fmla v10.2d, v30.2d, v6.2d
+	WORD $0x3dc1ff4b // ldr q11, [x26, #2032]
 	WORD $0x4e67cfab // fmla v11.2d, v29.2d, v7.2d
 	WORD $0x3dc1ff4e // ldr q14, [x26, #2032]
-	WORD $0x4e6acf8e // fmla v14.2d, v28.2d, v10.2d
-	WORD $0x3dc1ff4f // ldr q15, [x26, #2032]
+	WORD $0x4e6acfce // fmla v14.2d, v30.2d, v10.2d
+	WORD $0x3dc2034f // ldr q15, [x26, #2048]
 	WORD $0x4e6bcfaf // fmla v15.2d, v29.2d, v11.2d
-	WORD $0x3dc20343 // ldr q3, [x26, #2048]
-	WORD $0x4e6ecf83 // fmla v3.2d, v28.2d, v14.2d
-	WORD $0x3dc20344 // ldr q4, [x26, #2048]
-	WORD $0x4e6fcfa4 // fmla v4.2d, v29.2d, v15.2d
-	WORD $0x3dc20750 // ldr q16, [x26, #2064]
-	WORD $0x4e63cf90 // fmla v16.2d, v28.2d, v3.2d
-	WORD $0x3dc20753 // ldr q19, [x26, #2064]
-	WORD $0x4e64cfb3 // fmla v19.2d, v29.2d, v4.2d
-	WORD $0x3dc20b51 // ldr q17, [x26, #2080]
-	WORD $0x4e70cf91 // fmla v17.2d, v28.2d, v16.2d
+	WORD $0x3dc20350 // ldr q16, [x26, #2048]
+	WORD $0x4e6ecfd0 // fmla v16.2d, v30.2d, v14.2d
+	WORD $0x3dc20751 // ldr q17, [x26, #2064]
+	WORD $0x4e6fcfb1 // fmla v17.2d, v29.2d, v15.2d
+	WORD $0x3dc20743 // ldr q3, [x26, #2064]
+	WORD $0x4e70cfc3 // fmla v3.2d, v30.2d, v16.2d
+	WORD $0x3dc20b44 // ldr q4, [x26, #2080]
+	WORD $0x4e71cfa4 // fmla v4.2d, v29.2d, v17.2d
 	WORD $0x3dc20b52 // ldr q18, [x26, #2080]
-	WORD $0x4e73cfb2 // fmla v18.2d, v29.2d, v19.2d
+	WORD $0x4e63cfd2 // fmla v18.2d, v30.2d, v3.2d
+	WORD $0x3dc20f53 // ldr q19, [x26, #2096]
+	WORD $0x4e64cfb3 // fmla v19.2d, v29.2d, v4.2d
 	WORD $0x3dc20f54 // ldr q20, [x26, #2096]
-	WORD $0x4e71cf94 // fmla v20.2d, v28.2d, v17.2d
-	WORD $0x3dc20f57 // ldr q23, [x26, #2096]
-	WORD $0x4e72cfb7 // fmla v23.2d, v29.2d, v18.2d
+	WORD $0x4e72cfd4 // fmla v20.2d, v30.2d, v18.2d
+	WORD $0x3dc21355 // ldr q21, [x26, #2112]
+	WORD $0x4e73cfb5 // fmla v21.2d, v29.2d, v19.2d
 	WORD $0x3dc21358 // ldr q24, [x26, #2112]
-	WORD $0x4e74cf98 // fmla v24.2d, v28.2d, v20.2d
-	WORD $0x3dc21359 // ldr q25, [x26, #2112]
-	WORD $0x4e77cfb9 // fmla v25.2d, v29.2d, v23.2d
-	WORD $0x3dc21742 // ldr q2, [x26, #2128]
-	WORD $0x4e78cf82 // fmla v2.2d, v28.2d, v24.2d
-	WORD $0x3dc21745 // ldr q5, [x26, #2128]
+	WORD $0x4e74cfd8 // fmla v24.2d, v30.2d, v20.2d
+	WORD $0x3dc21759 // ldr q25, [x26, #2128]
+	WORD $0x4e75cfb9 // fmla v25.2d, v29.2d, v21.2d
+	WORD $0x3dc2175a // ldr q26, [x26, #2128]
+	WORD $0x4e78cfda // fmla v26.2d, v30.2d, v24.2d
+	WORD $0x3dc21b45 // ldr q5, [x26, #2144]
 	WORD $0x4e79cfa5 // fmla v5.2d, v29.2d, v25.2d
-	WORD $0x4ebe1fc6 // orr v6.16b, v30.16b, v30.16b
-	WORD $0x4e62cf86 // fmla v6.2d, v28.2d, v2.2d
+	WORD $0x3dc21b46 // ldr q6, [x26, #2144]
+	WORD $0x4e7acfc6 // fmla v6.2d, v30.2d, v26.2d
 	WORD $0x4ebf1fe7 // orr v7.16b, v31.16b, v31.16b
 	WORD $0x4e65cfa7 // fmla v7.2d, v29.2d, v5.2d
-	WORD $0x4e66cf55 // fmla v21.2d, v26.2d, v6.2d
+	WORD $0x4ea21c4a // orr v10.16b, v2.16b, v2.16b
+	WORD $0x4e66cfca // fmla v10.2d, v30.2d, v6.2d
 	WORD $0x4e67cf76 // fmla v22.2d, v27.2d, v7.2d
-	WORD $0x4efed6b5 // fsub v21.2d, v21.2d, v30.2d
+	WORD $0x4e6acf97 // fmla v23.2d, v28.2d, v10.2d
 	WORD $0x4effd6d6 // fsub v22.2d, v22.2d, v31.2d
-	WORD $0x4e75d58c // fadd v12.2d, v12.2d, v21.2d
-	WORD $0x4e76d5ad // fadd v13.2d, v13.2d, v22.2d
-	WORD $0x3dc17f4a // ldr q10, [x26, #1520]
-	WORD $0x4e6acd0c // fmla v12.2d, v8.2d, v10.2d
-	WORD $0x4e6acd2d // fmla v13.2d, v9.2d, v10.2d
-	WORD $0x3dc21b4b // ldr q11, [x26, #2144]
-	WORD $0x6ee0e56e // fcmgt v14.2d, v11.2d, v0.2d
-	WORD $0x6ee1e56f // fcmgt v15.2d, v11.2d, v1.2d
-	WORD $0x4ea01c03 // orr v3.16b, v0.16b, v0.16b
-	WORD $0x6eae1d83 // bit v3.16b, v12.16b, v14.16b
-	WORD $0x4ea11c24 // orr v4.16b, v1.16b, v1.16b
-	WORD $0x6eaf1da4 // bit v4.16b, v13.16b, v15.16b
-	WORD $0x6f00e410 // movi v16.2d, #0
-	WORD $0x6ee0e613 // fcmgt v19.2d, v16.2d, v0.2d
-	WORD $0x6ee1e611 // fcmgt v17.2d, v16.2d, v1.2d
-	WORD $0x3dc21f52 // ldr q18, [x26, #2160]
-	WORD $0x6eb31e43 // bit v3.16b, v18.16b, v19.16b
-	WORD $0x6eb11e44 // bit v4.16b, v18.16b, v17.16b
-	WORD $0x6f00e414 // movi v20.2d, #0
-	WORD $0x4e74e400 // fcmeq v0.2d, v0.2d, v20.2d
-	WORD $0x4e74e421 // fcmeq v1.2d, v1.2d, v20.2d
-	WORD $0x3dc22357 // ldr q23, [x26, #2176]
-	WORD $0x6ea01ee3 // bit v3.16b, v23.16b, v0.16b
-	WORD $0x6ea11ee4 // bit v4.16b, v23.16b, v1.16b
-	WORD $0xad001063 // stp q3, q4, [x3, #0]
+	WORD $0x4ee2d6f7 // fsub v23.2d, v23.2d, v2.2d
+	WORD $0x4e76d58c // fadd v12.2d, v12.2d, v22.2d
+	WORD $0x4e77d5ad // fadd v13.2d, v13.2d, v23.2d
+	WORD $0x3dc1834b // ldr q11, [x26, #1536]
+	WORD $0x4e6bcd0c // fmla v12.2d, v8.2d, v11.2d
+	WORD $0x4e6bcd2d // fmla v13.2d, v9.2d, v11.2d
+	WORD $0x3dc21f4e // ldr q14, [x26, #2160]
+	WORD $0x6ee0e5cf // fcmgt v15.2d, v14.2d, v0.2d
+	WORD $0x6ee1e5d0 // fcmgt v16.2d, v14.2d, v1.2d
+	WORD $0x4ea01c11 // orr v17.16b, v0.16b, v0.16b
+	WORD $0x6eaf1d91 // bit v17.16b, v12.16b, v15.16b
+	WORD $0x4ea11c23 // orr v3.16b, v1.16b, v1.16b
+	WORD $0x6eb01da3 // bit v3.16b, v13.16b, v16.16b
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x6ee0e492 // fcmgt v18.2d, v4.2d, v0.2d
+	WORD $0x6ee1e493 // fcmgt v19.2d, v4.2d, v1.2d
+	WORD $0x3dc22354 // ldr q20, [x26, #2176]
+	WORD $0x6eb21e91 // bit v17.16b, v20.16b, v18.16b
+	WORD $0x6eb31e83 // bit v3.16b, v20.16b, v19.16b
+	WORD $0x6f00e415 // movi v21.2d, #0
+	WORD $0x4e75e400 // fcmeq v0.2d, v0.2d, v21.2d
+	WORD $0x4e75e421 // fcmeq v1.2d, v1.2d, v21.2d
+	WORD $0x3dc22758 // ldr q24, [x26, #2192]
+	WORD $0x6ea01f11 // bit v17.16b, v24.16b, v0.16b
+	WORD $0x6ea11f03 // bit v3.16b, v24.16b, v1.16b
+	WORD $0xad000c71 // stp q17, q3, [x3, #0]
 	ADD $32, R3
 	ADD R11, R5
 	SUBS $4, R2
@@ -5337,75 +5251,77 @@ done3:
 	BLT done5
 while6:
 	WORD $0x3dc000a0 // ldr q0, [x5, #0]
-	WORD $0x3dc1d341 // ldr q1, [x26, #1856]
+	WORD $0x3dc1d741 // ldr q1, [x26, #1872]
 	WORD $0x6ee0e422 // fcmgt v2.2d, v1.2d, v0.2d
-	WORD $0x3dc1d743 // ldr q3, [x26, #1872]
-	WORD $0x3dc1b744 // ldr q4, [x26, #1744]
+	WORD $0x3dc1db43 // ldr q3, [x26, #1888]
+	WORD $0x3dc1bb44 // ldr q4, [x26, #1760]
 	WORD $0x6ea21c64 // bit v4.16b, v3.16b, v2.16b
 	WORD $0x6e64dc05 // fmul v5.2d, v0.2d, v4.2d
-	WORD $0x3dc1db46 // ldr q6, [x26, #1888]
+	WORD $0x3dc1df46 // ldr q6, [x26, #1904]
 	WORD $0x4ee684a5 // add v5.2d, v5.2d, v6.2d
-	WORD $0x3dc1df47 // ldr q7, [x26, #1904]
+	WORD $0x3dc1e347 // ldr q7, [x26, #1920]
 	WORD $0x4e271ca8 // and v8.16b, v5.16b, v7.16b
-	WORD $0x3dc1e349 // ldr q9, [x26, #1920]
+	WORD $0x3dc1e749 // ldr q9, [x26, #1936]
 	WORD $0x4ee98508 // add v8.2d, v8.2d, v9.2d
-	WORD $0x3dc1b74a // ldr q10, [x26, #1744]
+	WORD $0x3dc1bb4a // ldr q10, [x26, #1760]
 	WORD $0x4eead508 // fsub v8.2d, v8.2d, v10.2d
-	WORD $0x3dc1e74b // ldr q11, [x26, #1936]
-	WORD $0x3dc1eb4c // ldr q12, [x26, #1952]
-	WORD $0x6ea21d6c // bit v12.16b, v11.16b, v2.16b
 	WORD $0x6f4c04a5 // ushr v5.2d, v5.2d, #52
-	WORD $0x3dc1d74d // ldr q13, [x26, #1872]
-	WORD $0x4ead1ca5 // orr v5.16b, v5.16b, v13.16b
+	WORD $0x3dc1db4b // ldr q11, [x26, #1888]
+	WORD $0x4eab1ca5 // orr v5.16b, v5.16b, v11.16b
+	WORD $0x3dc1eb4c // ldr q12, [x26, #1952]
 	WORD $0x4eecd4a5 // fsub v5.2d, v5.2d, v12.2d
-	WORD $0x3dc1834e // ldr q14, [x26, #1536]
-	WORD $0x6e6edcaf // fmul v15.2d, v5.2d, v14.2d
-	WORD $0x3dc1ef50 // ldr q16, [x26, #1968]
-	WORD $0x4e70d511 // fadd v17.2d, v8.2d, v16.2d
-	WORD $0x6e71fd12 // fdiv v18.2d, v8.2d, v17.2d
-	WORD $0x6e72de53 // fmul v19.2d, v18.2d, v18.2d
-	WORD $0x6e68dd14 // fmul v20.2d, v8.2d, v8.2d
-	WORD $0x3dc1b355 // ldr q21, [x26, #1728]
-	WORD $0x6e75de94 // fmul v20.2d, v20.2d, v21.2d
-	WORD $0x3dc1f356 // ldr q22, [x26, #1984]
+	WORD $0x3dc1ef4d // ldr q13, [x26, #1968]
+	WORD $0x6f00e40e // movi v14.2d, #0
+	WORD $0x6ea21dae // bit v14.16b, v13.16b, v2.16b
+	WORD $0x4eeed4a5 // fsub v5.2d, v5.2d, v14.2d
+	WORD $0x3dc1874f // ldr q15, [x26, #1552]
+	WORD $0x6e6fdcb0 // fmul v16.2d, v5.2d, v15.2d
+	WORD $0x3dc1f351 // ldr q17, [x26, #1984]
+	WORD $0x4e71d512 // fadd v18.2d, v8.2d, v17.2d
+	WORD $0x6e72fd13 // fdiv v19.2d, v8.2d, v18.2d
+	WORD $0x6e73de74 // fmul v20.2d, v19.2d, v19.2d
+	WORD $0x6e68dd15 // fmul v21.2d, v8.2d, v8.2d
+	WORD $0x3dc1b756 // ldr q22, [x26, #1744]
+	WORD $0x6e76deb5 // fmul v21.2d, v21.2d, v22.2d
 	WORD $0x3dc1f757 // ldr q23, [x26, #2000]
-	WORD $0x4e76ce77 // fmla v23.2d, v19.2d, v22.2d
 	WORD $0x3dc1fb58 // ldr q24, [x26, #2016]
-	WORD $0x4e77ce78 // fmla v24.2d, v19.2d, v23.2d
+	WORD $0x4e77ce98 // fmla v24.2d, v20.2d, v23.2d
 	WORD $0x3dc1ff59 // ldr q25, [x26, #2032]
-	WORD $0x4e78ce79 // fmla v25.2d, v19.2d, v24.2d
+	WORD $0x4e78ce99 // fmla v25.2d, v20.2d, v24.2d
 	WORD $0x3dc2035a // ldr q26, [x26, #2048]
-	WORD $0x4e79ce7a // fmla v26.2d, v19.2d, v25.2d
+	WORD $0x4e79ce9a // fmla v26.2d, v20.2d, v25.2d
 	WORD $0x3dc2075b // ldr q27, [x26, #2064]
-	WORD $0x4e7ace7b // fmla v27.2d, v19.2d, v26.2d
+	WORD $0x4e7ace9b // fmla v27.2d, v20.2d, v26.2d
 	WORD $0x3dc20b5c // ldr q28, [x26, #2080]
-	WORD $0x4e7bce7c // fmla v28.2d, v19.2d, v27.2d
+	WORD $0x4e7bce9c // fmla v28.2d, v20.2d, v27.2d
 	WORD $0x3dc20f5d // ldr q29, [x26, #2096]
-	WORD $0x4e7cce7d // fmla v29.2d, v19.2d, v28.2d
+	WORD $0x4e7cce9d // fmla v29.2d, v20.2d, v28.2d
 	WORD $0x3dc2135e // ldr q30, [x26, #2112]
-	WORD $0x4e7dce7e // fmla v30.2d, v19.2d, v29.2d
+	WORD $0x4e7dce9e // fmla v30.2d, v20.2d, v29.2d
 	WORD $0x3dc2175f // ldr q31, [x26, #2128]
-	WORD $0x4e7ece7f // fmla v31.2d, v19.2d, v30.2d
-	WORD $0x4eb41e81 // orr v1.16b, v20.16b, v20.16b
-	WORD $0x4e7fce61 // fmla v1.2d, v19.2d, v31.2d
-	WORD $0x4e61ce4f // fmla v15.2d, v18.2d, v1.2d
-	WORD $0x4ef4d5ef // fsub v15.2d, v15.2d, v20.2d
-	WORD $0x4e6fd508 // fadd v8.2d, v8.2d, v15.2d
-	WORD $0x3dc17f43 // ldr q3, [x26, #1520]
-	WORD $0x4e63cca8 // fmla v8.2d, v5.2d, v3.2d
-	WORD $0x3dc21b44 // ldr q4, [x26, #2144]
-	WORD $0x6ee0e486 // fcmgt v6.2d, v4.2d, v0.2d
-	WORD $0x4ea01c07 // orr v7.16b, v0.16b, v0.16b
-	WORD $0x6ea61d07 // bit v7.16b, v8.16b, v6.16b
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x6ee0e52a // fcmgt v10.2d, v9.2d, v0.2d
-	WORD $0x3dc21f42 // ldr q2, [x26, #2160]
-	WORD $0x6eaa1c47 // bit v7.16b, v2.16b, v10.16b
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x4e6be400 // fcmeq v0.2d, v0.2d, v11.2d
-	WORD $0x3dc2234d // ldr q13, [x26, #2176]
-	WORD $0x6ea01da7 // bit v7.16b, v13.16b, v0.16b
-	WORD $0x3d800067 // str q7, [x3, #0]
+	WORD $0x4e7ece9f // fmla v31.2d, v20.2d, v30.2d
+	WORD $0x3dc21b41 // ldr q1, [x26, #2144]
+	WORD $0x4e7fce81 // fmla v1.2d, v20.2d, v31.2d
+	WORD $0x4eb51ea3 // orr v3.16b, v21.16b, v21.16b
+	WORD $0x4e61ce83 // fmla v3.2d, v20.2d, v1.2d
+	WORD $0x4e63ce70 // fmla v16.2d, v19.2d, v3.2d
+	WORD $0x4ef5d610 // fsub v16.2d, v16.2d, v21.2d
+	WORD $0x4e70d508 // fadd v8.2d, v8.2d, v16.2d
+	WORD $0x3dc18344 // ldr q4, [x26, #1536]
+	WORD $0x4e64cca8 // fmla v8.2d, v5.2d, v4.2d
+	WORD $0x3dc21f46 // ldr q6, [x26, #2160]
+	WORD $0x6ee0e4c7 // fcmgt v7.2d, v6.2d, v0.2d
+	WORD $0x4ea01c09 // orr v9.16b, v0.16b, v0.16b
+	WORD $0x6ea71d09 // bit v9.16b, v8.16b, v7.16b
+	WORD $0x6f00e40a // movi v10.2d, #0
+	WORD $0x6ee0e54b // fcmgt v11.2d, v10.2d, v0.2d
+	WORD $0x3dc2234c // ldr q12, [x26, #2176]
+	WORD $0x6eab1d89 // bit v9.16b, v12.16b, v11.16b
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x4e62e400 // fcmeq v0.2d, v0.2d, v2.2d
+	WORD $0x3dc2274d // ldr q13, [x26, #2192]
+	WORD $0x6ea01da9 // bit v9.16b, v13.16b, v0.16b
+	WORD $0x3d800069 // str q9, [x3, #0]
 	ADD $16, R3
 	ADD R11, R5
 	SUBS $2, R2
@@ -5418,75 +5334,77 @@ done5:
 	BLT done7
 while8:
 	WORD $0xfd4000a0 // ldr d0, [x5, #0]
-	WORD $0x3dc1d341 // ldr q1, [x26, #1856]
+	WORD $0x3dc1d741 // ldr q1, [x26, #1872]
 	WORD $0x6ee0e422 // fcmgt v2.2d, v1.2d, v0.2d
-	WORD $0x3dc1d743 // ldr q3, [x26, #1872]
-	WORD $0x3dc1b744 // ldr q4, [x26, #1744]
+	WORD $0x3dc1db43 // ldr q3, [x26, #1888]
+	WORD $0x3dc1bb44 // ldr q4, [x26, #1760]
 	WORD $0x6ea21c64 // bit v4.16b, v3.16b, v2.16b
 	WORD $0x6e64dc05 // fmul v5.2d, v0.2d, v4.2d
-	WORD $0x3dc1db46 // ldr q6, [x26, #1888]
+	WORD $0x3dc1df46 // ldr q6, [x26, #1904]
 	WORD $0x4ee684a5 // add v5.2d, v5.2d, v6.2d
-	WORD $0x3dc1df47 // ldr q7, [x26, #1904]
+	WORD $0x3dc1e347 // ldr q7, [x26, #1920]
 	WORD $0x4e271ca8 // and v8.16b, v5.16b, v7.16b
-	WORD $0x3dc1e349 // ldr q9, [x26, #1920]
+	WORD $0x3dc1e749 // ldr q9, [x26, #1936]
 	WORD $0x4ee98508 // add v8.2d, v8.2d, v9.2d
-	WORD $0x3dc1b74a // ldr q10, [x26, #1744]
+	WORD $0x3dc1bb4a // ldr q10, [x26, #1760]
 	WORD $0x4eead508 // fsub v8.2d, v8.2d, v10.2d
-	WORD $0x3dc1e74b // ldr q11, [x26, #1936]
-	WORD $0x3dc1eb4c // ldr q12, [x26, #1952]
-	WORD $0x6ea21d6c // bit v12.16b, v11.16b, v2.16b
 	WORD $0x6f4c04a5 // ushr v5.2d, v5.2d, #52
-	WORD $0x3dc1d74d // ldr q13, [x26, #1872]
-	WORD $0x4ead1ca5 // orr v5.16b, v5.16b, v13.16b
+	WORD $0x3dc1db4b // ldr q11, [x26, #1888]
+	WORD $0x4eab1ca5 // orr v5.16b, v5.16b, v11.16b
+	WORD $0x3dc1eb4c // ldr q12, [x26, #1952]
 	WORD $0x4eecd4a5 // fsub v5.2d, v5.2d, v12.2d
-	WORD $0x3dc1834e // ldr q14, [x26, #1536]
-	WORD $0x6e6edcaf // fmul v15.2d, v5.2d, v14.2d
-	WORD $0x3dc1ef50 // ldr q16, [x26, #1968]
-	WORD $0x4e70d511 // fadd v17.2d, v8.2d, v16.2d
-	WORD $0x6e71fd12 // fdiv v18.2d, v8.2d, v17.2d
-	WORD $0x6e72de53 // fmul v19.2d, v18.2d, v18.2d
-	WORD $0x6e68dd14 // fmul v20.2d, v8.2d, v8.2d
-	WORD $0x3dc1b355 // ldr q21, [x26, #1728]
-	WORD $0x6e75de94 // fmul v20.2d, v20.2d, v21.2d
-	WORD $0x3dc1f356 // ldr q22, [x26, #1984]
+	WORD $0x3dc1ef4d // ldr q13, [x26, #1968]
+	WORD $0x6f00e40e // movi v14.2d, #0
+	WORD $0x6ea21dae // bit v14.16b, v13.16b, v2.16b
+	WORD $0x4eeed4a5 // fsub v5.2d, v5.2d, v14.2d
+	WORD $0x3dc1874f // ldr q15, [x26, #1552]
+	WORD $0x6e6fdcb0 // fmul v16.2d, v5.2d, v15.2d
+	WORD $0x3dc1f351 // ldr q17, [x26, #1984]
+	WORD $0x4e71d512 // fadd v18.2d, v8.2d, v17.2d
+	WORD $0x6e72fd13 // fdiv v19.2d, v8.2d, v18.2d
+	WORD $0x6e73de74 // fmul v20.2d, v19.2d, v19.2d
+	WORD $0x6e68dd15 // fmul v21.2d, v8.2d, v8.2d
+	WORD $0x3dc1b756 // ldr q22, [x26, #1744]
+	WORD $0x6e76deb5 // fmul v21.2d, v21.2d, v22.2d
 	WORD $0x3dc1f757 // ldr q23, [x26, #2000]
-	WORD $0x4e76ce77 // fmla v23.2d, v19.2d, v22.2d
 	WORD $0x3dc1fb58 // ldr q24, [x26, #2016]
-	WORD $0x4e77ce78 // fmla v24.2d, v19.2d, v23.2d
+	WORD $0x4e77ce98 // fmla v24.2d, v20.2d, v23.2d
 	WORD $0x3dc1ff59 // ldr q25, [x26, #2032]
-	WORD $0x4e78ce79 // fmla v25.2d, v19.2d, v24.2d
+	WORD $0x4e78ce99 // fmla v25.2d, v20.2d, v24.2d
 	WORD $0x3dc2035a // ldr q26, [x26, #2048]
-	WORD $0x4e79ce7a // fmla v26.2d, v19.2d, v25.2d
+	WORD $0x4e79ce9a // fmla v26.2d, v20.2d, v25.2d
 	WORD $0x3dc2075b // ldr q27, [x26, #2064]
-	WORD $0x4e7ace7b // fmla v27.2d, v19.2d, v26.2d
+	WORD $0x4e7ace9b // fmla v27.2d, v20.2d, v26.2d
 	WORD $0x3dc20b5c // ldr q28, [x26, #2080]
-	WORD $0x4e7bce7c // fmla v28.2d, v19.2d, v27.2d
+	WORD $0x4e7bce9c // fmla v28.2d, v20.2d, v27.2d
 	WORD $0x3dc20f5d // ldr q29, [x26, #2096]
-	WORD $0x4e7cce7d // fmla v29.2d, v19.2d, v28.2d
+	WORD $0x4e7cce9d // fmla v29.2d, v20.2d, v28.2d
 	WORD $0x3dc2135e // ldr q30, [x26, #2112]
-	WORD $0x4e7dce7e // fmla v30.2d, v19.2d, v29.2d
+	WORD $0x4e7dce9e // fmla v30.2d, v20.2d, v29.2d
 	WORD $0x3dc2175f // ldr q31, [x26, #2128]
-	WORD $0x4e7ece7f // fmla v31.2d, v19.2d, v30.2d
-	WORD $0x4eb41e81 // orr v1.16b, v20.16b, v20.16b
-	WORD $0x4e7fce61 // fmla v1.2d, v19.2d, v31.2d
-	WORD $0x4e61ce4f // fmla v15.2d, v18.2d, v1.2d
-	WORD $0x4ef4d5ef // fsub v15.2d, v15.2d, v20.2d
-	WORD $0x4e6fd508 // fadd v8.2d, v8.2d, v15.2d
-	WORD $0x3dc17f43 // ldr q3, [x26, #1520]
-	WORD $0x4e63cca8 // fmla v8.2d, v5.2d, v3.2d
-	WORD $0x3dc21b44 // ldr q4, [x26, #2144]
-	WORD $0x6ee0e486 // fcmgt v6.2d, v4.2d, v0.2d
-	WORD $0x4ea01c07 // orr v7.16b, v0.16b, v0.16b
-	WORD $0x6ea61d07 // bit v7.16b, v8.16b, v6.16b
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x6ee0e52a // fcmgt v10.2d, v9.2d, v0.2d
-	WORD $0x3dc21f42 // ldr q2, [x26, #2160]
-	WORD $0x6eaa1c47 // bit v7.16b, v2.16b, v10.16b
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x4e6be400 // fcmeq v0.2d, v0.2d, v11.2d
-	WORD $0x3dc2234d // ldr q13, [x26, #2176]
-	WORD $0x6ea01da7 // bit v7.16b, v13.16b, v0.16b
-	WORD $0xfd000067 // str d7, [x3, #0]
+	WORD $0x4e7ece9f // fmla v31.2d, v20.2d, v30.2d
+	WORD $0x3dc21b41 // ldr q1, [x26, #2144]
+	WORD $0x4e7fce81 // fmla v1.2d, v20.2d, v31.2d
+	WORD $0x4eb51ea3 // orr v3.16b, v21.16b, v21.16b
+	WORD $0x4e61ce83 // fmla v3.2d, v20.2d, v1.2d
+	WORD $0x4e63ce70 // fmla v16.2d, v19.2d, v3.2d
+	WORD $0x4ef5d610 // fsub v16.2d, v16.2d, v21.2d
+	WORD $0x4e70d508 // fadd v8.2d, v8.2d, v16.2d
+	WORD $0x3dc18344 // ldr q4, [x26, #1536]
+	WORD $0x4e64cca8 // fmla v8.2d, v5.2d, v4.2d
+	WORD $0x3dc21f46 // ldr q6, [x26, #2160]
+	WORD $0x6ee0e4c7 // fcmgt v7.2d, v6.2d, v0.2d
+	WORD $0x4ea01c09 // orr v9.16b, v0.16b, v0.16b
+	WORD $0x6ea71d09 // bit v9.16b, v8.16b, v7.16b
+	WORD $0x6f00e40a // movi v10.2d, #0
+	WORD $0x6ee0e54b // fcmgt v11.2d, v10.2d, v0.2d
+	WORD $0x3dc2234c // ldr q12, [x26, #2176]
+	WORD $0x6eab1d89 // bit v9.16b, v12.16b, v11.16b
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x4e62e400 // fcmeq v0.2d, v0.2d, v2.2d
+	WORD $0x3dc2274d // ldr q13, [x26, #2192]
+	WORD $0x6ea01da9 // bit v9.16b, v13.16b, v0.16b
+	WORD $0xfd000069 // str d9, [x3, #0]
 	ADD $8, R3
 	ADD R11, R5
 	SUBS $1, R2
@@ -5524,149 +5442,152 @@ opened2:
 	BLT done3
 while4:
 	WORD $0xad4004a0 // ldp q0, q1, [x5, #0]
-	WORD $0x3dc1b742 // ldr q2, [x26, #1744]
+	WORD $0x3dc1bb42 // ldr q2, [x26, #1760]
 	WORD $0x4e62d403 // fadd v3.2d, v0.2d, v2.2d
 	WORD $0x4e62d424 // fadd v4.2d, v1.2d, v2.2d
-	WORD $0x3dc1b745 // ldr q5, [x26, #1744]
+	WORD $0x3dc1bb45 // ldr q5, [x26, #1760]
 	WORD $0x4ee5d466 // fsub v6.2d, v3.2d, v5.2d
 	WORD $0x4ee5d487 // fsub v7.2d, v4.2d, v5.2d
 	WORD $0x4ee6d408 // fsub v8.2d, v0.2d, v6.2d
 	WORD $0x4ee7d429 // fsub v9.2d, v1.2d, v7.2d
 	WORD $0x6e63fd08 // fdiv v8.2d, v8.2d, v3.2d
 	WORD $0x6e64fd29 // fdiv v9.2d, v9.2d, v4.2d
-	WORD $0x3dc1d34a // ldr q10, [x26, #1856]
+	WORD $0x3dc1d74a // ldr q10, [x26, #1872]
 	WORD $0x6ee3e54b // fcmgt v11.2d, v10.2d, v3.2d
 	WORD $0x6ee4e54c // fcmgt v12.2d, v10.2d, v4.2d
-	WORD $0x3dc1d74d // ldr q13, [x26, #1872]
-	WORD $0x3dc1b74e // ldr q14, [x26, #1744]
+	WORD $0x3dc1db4d // ldr q13, [x26, #1888]
+	WORD $0x3dc1bb4e // ldr q14, [x26, #1760]
 	WORD $0x6eab1dae // bit v14.16b, v13.16b, v11.16b
-	WORD $0x3dc1b74f // ldr q15, [x26, #1744]
+	WORD $0x3dc1bb4f // ldr q15, [x26, #1760]
 	WORD $0x6eac1daf // bit v15.16b, v13.16b, v12.16b
 	WORD $0x6e6edc70 // fmul v16.2d, v3.2d, v14.2d
 	WORD $0x6e6fdc91 // fmul v17.2d, v4.2d, v15.2d
-	WORD $0x3dc1db52 // ldr q18, [x26, #1888]
+	WORD $0x3dc1df52 // ldr q18, [x26, #1904]
 	WORD $0x4ef28610 // add v16.2d, v16.2d, v18.2d
 	WORD $0x4ef28631 // add v17.2d, v17.2d, v18.2d
-	WORD $0x3dc1df53 // ldr q19, [x26, #1904]
+	WORD $0x3dc1e353 // ldr q19, [x26, #1920]
 	WORD $0x4e331e14 // and v20.16b, v16.16b, v19.16b
 	WORD $0x4e331e35 // and v21.16b, v17.16b, v19.16b
-	WORD $0x3dc1e356 // ldr q22, [x26, #1920]
+	WORD $0x3dc1e756 // ldr q22, [x26, #1936]
 	WORD $0x4ef68694 // add v20.2d, v20.2d, v22.2d
 	WORD $0x4ef686b5 // add v21.2d, v21.2d, v22.2d
-	WORD $0x3dc1b757 // ldr q23, [x26, #1744]
+	WORD $0x3dc1bb57 // ldr q23, [x26, #1760]
 	WORD $0x4ef7d694 // fsub v20.2d, v20.2d, v23.2d
 	WORD $0x4ef7d6b5 // fsub v21.2d, v21.2d, v23.2d
-	WORD $0x3dc1e758 // ldr q24, [x26, #1936]
-	WORD $0x3dc1eb59 // ldr q25, [x26, #1952]
-	WORD $0x6eab1f19 // bit v25.16b, v24.16b, v11.16b
-	WORD $0x3dc1eb5a // ldr q26, [x26, #1952]
-	WORD $0x6eac1f1a // bit v26.16b, v24.16b, v12.16b
 	WORD $0x6f4c0610 // ushr v16.2d, v16.2d, #52
 	WORD $0x6f4c0631 // ushr v17.2d, v17.2d, #52
-	WORD $0x3dc1d75b // ldr q27, [x26, #1872]
-	WORD $0x4ebb1e10 // orr v16.16b, v16.16b, v27.16b
-	WORD $0x4ebb1e31 // orr v17.16b, v17.16b, v27.16b
+	WORD $0x3dc1db58 // ldr q24, [x26, #1888]
+	WORD $0x4eb81e10 // orr v16.16b, v16.16b, v24.16b
+	WORD $0x4eb81e31 // orr v17.16b, v17.16b, v24.16b
+	WORD $0x3dc1eb59 // ldr q25, [x26, #1952]
 	WORD $0x4ef9d610 // fsub v16.2d, v16.2d, v25.2d
-	WORD $0x4efad631 // fsub v17.2d, v17.2d, v26.2d
-	WORD $0x3dc1835c // ldr q28, [x26, #1536]
-	WORD $0x6e7cde1d // fmul v29.2d, v16.2d, v28.2d
-	WORD $0x6e7cde3e // fmul v30.2d, v17.2d, v28.2d
-	WORD $0x3dc1ef5f // ldr q31, [x26, #1968]
-	WORD $0x4e7fd682 // fadd v2.2d, v20.2d, v31.2d
-	WORD $0x4e7fd6a5 // fadd v5.2d, v21.2d, v31.2d
-	WORD $0x6e62fe86 // fdiv v6.2d, v20.2d, v2.2d
-	WORD $0x6e65fea7 // fdiv v7.2d, v21.2d, v5.2d
-	WORD $0x6e66dcca // fmul v10.2d, v6.2d, v6.2d
+	WORD $0x4ef9d631 // fsub v17.2d, v17.2d, v25.2d
+	WORD $0x3dc1ef5a // ldr q26, [x26, #1968]
+	WORD $0x6f00e41b // movi v27.2d, #0
+	WORD $0x6eab1f5b // bit v27.16b, v26.16b, v11.16b
+	WORD $0x6f00e41c // movi v28.2d, #0
+	WORD $0x6eac1f5c // bit v28.16b, v26.16b, v12.16b
+	WORD $0x4efbd610 // fsub v16.2d, v16.2d, v27.2d
+	WORD $0x4efcd631 // fsub v17.2d, v17.2d, v28.2d
+	WORD $0x3dc1875d // ldr q29, [x26, #1552]
+	WORD $0x6e7dde1e // fmul v30.2d, v16.2d, v29.2d
+	WORD $0x6e7dde3f // fmul v31.2d, v17.2d, v29.2d
+	WORD $0x3dc1f342 // ldr q2, [x26, #1984]
+	WORD $0x4e62d685 // fadd v5.2d, v20.2d, v2.2d
+	WORD $0x4e62d6a6 // fadd v6.2d, v21.2d, v2.2d
+	WORD $0x6e65fe87 // fdiv v7.2d, v20.2d, v5.2d
+	WORD $0x6e66feaa // fdiv v10.2d, v21.2d, v6.2d
 	WORD $0x6e67dced // fmul v13.2d, v7.2d, v7.2d
-	WORD $0x6e74de8e // fmul v14.2d, v20.2d, v20.2d
-	WORD $0x6e75deaf // fmul v15.2d, v21.2d, v21.2d
-	WORD $0x3dc1b352 // ldr q18, [x26, #1728]
-	WORD $0x6e72ddce // fmul v14.2d, v14.2d, v18.2d
-	WORD $0x6e72ddef // fmul v15.2d, v15.2d, v18.2d
-	WORD $0x3dc1f353 // ldr q19, [x26, #1984]
+	WORD $0x6e6add4e // fmul v14.2d, v10.2d, v10.2d
+	WORD $0x6e74de8f // fmul v15.2d, v20.2d, v20.2d
+	WORD $0x6e75deb2 // fmul v18.2d, v21.2d, v21.2d
+	WORD $0x3dc1b753 // ldr q19, [x26, #1744]
+	WORD $0x6e73ddef // fmul v15.2d, v15.2d, v19.2d
+	WORD $0x6e73de52 // fmul v18.2d, v18.2d, v19.2d
 	WORD $0x3dc1f756 // ldr q22, [x26, #2000]
-	WORD $0x4e73cd56 // fmla v22.2d, v10.2d, v19.2d
-	WORD $0x3dc1f757 // ldr q23, [x26, #2000]
-	WORD $0x4e73cdb7 // fmla v23.2d, v13.2d, v19.2d
-	WORD $0x3dc1fb4b // ldr q11, [x26, #2016]
-	WORD $0x4e76cd4b // fmla v11.2d, v10.2d, v22.2d
-	WORD $0x3dc1fb4c // ldr q12, [x26, #2016]
-	WORD $0x4e77cdac // fmla v12.2d, v13.2d, v23.2d
-	WORD $0x3dc1ff58 // ldr q24, [x26, #2032]
-	WORD $0x4e6bcd58 // fmla v24.2d, v10.2d, v11.2d
-	WORD $0x3dc1ff5b // ldr q27, [x26, #2032]
-	WORD $0x4e6ccdbb // fmla v27.2d, v13.2d, v12.2d
-	WORD $0x3dc20359 // ldr q25, [x26, #2048]
-	WORD $0x4e78cd59 // fmla v25.2d, v10.2d, v24.2d
+	WORD $0x3dc1fb57 // ldr q23, [x26, #2016]
+	WORD $0x4e76cdb7 // fmla v23.2d, v13.2d, v22.2d
+	WORD $0x3dc1fb58 // ldr q24, [x26, #2016]
+	WORD $0x4e76cdd8 // fmla v24.2d, v14.2d, v22.2d
+	WORD $0x3dc1ff59 // ldr q25, [x26, #2032]
+	WORD $0x4e77cdb9 // fmla v25.2d, v13.2d, v23.2d
+	WORD $0x3dc1ff4b // ldr q11, [x26, #2032]
+	WORD $0x4e78cdcb // fmla v11.2d, v14.2d, v24.2d
+	WORD $0x3dc2034c // ldr q12, [x26, #2048]
+	WORD $0x4e79cdac // fmla v12.2d, v13.2d, v25.2d
 	WORD $0x3dc2035a // ldr q26, [x26, #2048]
-	WORD $0x4e7bcdba // fmla v26.2d, v13.2d, v27.2d
+	WORD $0x4e6bcdda // fmla v26.2d, v14.2d, v11.2d
+	WORD $0x3dc2075b // ldr q27, [x26, #2064]
+	WORD $0x4e6ccdbb // fmla v27.2d, v13.2d, v12.2d
 	WORD $0x3dc2075c // ldr q28, [x26, #2064]
-	WORD $0x4e79cd5c // fmla v28.2d, v10.2d, v25.2d
-	WORD $0x3dc2075f // ldr q31, [x26, #2064]
-	WORD $0x4e7acdbf // fmla v31.2d, v13.2d, v26.2d
+	WORD $0x4e7acddc // fmla v28.2d, v14.2d, v26.2d
+	WORD $0x3dc20b5d // ldr q29, [x26, #2080]
+	WORD $0x4e7bcdbd // fmla v29.2d, v13.2d, v27.2d
 	WORD $0x3dc20b42 // ldr q2, [x26, #2080]
-	WORD $0x4e7ccd42 // fmla v2.2d, v10.2d, v28.2d
-	WORD $0x3dc20b45 // ldr q5, [x26, #2080]
-	WORD $0x4e7fcda5 // fmla v5.2d, v13.2d, v31.2d
-	WORD $0x3dc20f52 // ldr q18, [x26, #2096]
-	WORD $0x4e62cd52 // fmla v18.2d, v10.2d, v2.2d
-	WORD $0x3dc20f53 // ldr q19, [x26, #2096]
+	WORD $0x4e7ccdc2 // fmla v2.2d, v14.2d, v28.2d
+	WORD $0x3dc20f45 // ldr q5, [x26, #2096]
+	WORD $0x4e7dcda5 // fmla v5.2d, v13.2d, v29.2d
+	WORD $0x3dc20f46 // ldr q6, [x26, #2096]
+	WORD $0x4e62cdc6 // fmla v6.2d, v14.2d, v2.2d
+	WORD $0x3dc21353 // ldr q19, [x26, #2112]
 	WORD $0x4e65cdb3 // fmla v19.2d, v13.2d, v5.2d
 	WORD $0x3dc21356 // ldr q22, [x26, #2112]
-	WORD $0x4e72cd56 // fmla v22.2d, v10.2d, v18.2d
-	WORD $0x3dc21357 // ldr q23, [x26, #2112]
+	WORD $0x4e66cdd6 // fmla v22.2d, v14.2d, v6.2d
+	WORD $0x3dc21757 // ldr q23, [x26, #2128]
 	WORD $0x4e73cdb7 // fmla v23.2d, v13.2d, v19.2d
-	WORD $0x3dc2174b // ldr q11, [x26, #2128]
-	WORD $0x4e76cd4b // fmla v11.2d, v10.2d, v22.2d
-	WORD $0x3dc2174c // ldr q12, [x26, #2128]
-	WORD $0x4e77cdac // fmla v12.2d, v13.2d, v23.2d
-	WORD $0x4eae1dd8 // orr v24.16b, v14.16b, v14.16b
-	WORD $0x4e6bcd58 // fmla v24.2d, v10.2d, v11.2d
-	WORD $0x4eaf1dfb // orr v27.16b, v15.16b, v15.16b
-	WORD $0x4e6ccdbb // fmla v27.2d, v13.2d, v12.2d
-	WORD $0x4e78ccdd // fmla v29.2d, v6.2d, v24.2d
-	WORD $0x4e7bccfe // fmla v30.2d, v7.2d, v27.2d
-	WORD $0x4eeed7bd // fsub v29.2d, v29.2d, v14.2d
+	WORD $0x3dc21758 // ldr q24, [x26, #2128]
+	WORD $0x4e76cdd8 // fmla v24.2d, v14.2d, v22.2d
+	WORD $0x3dc21b59 // ldr q25, [x26, #2144]
+	WORD $0x4e77cdb9 // fmla v25.2d, v13.2d, v23.2d
+	WORD $0x3dc21b4b // ldr q11, [x26, #2144]
+	WORD $0x4e78cdcb // fmla v11.2d, v14.2d, v24.2d
+	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
+	WORD $0x4e79cdac // fmla v12.2d, v13.2d, v25.2d
+	WORD $0x4eb21e5a // orr v26.16b, v18.16b, v18.16b
+	WORD $0x4e6bcdda // fmla v26.2d, v14.2d, v11.2d
+	WORD $0x4e6cccfe // fmla v30.2d, v7.2d, v12.2d
+	WORD $0x4e7acd5f // fmla v31.2d, v10.2d, v26.2d
 	WORD $0x4eefd7de // fsub v30.2d, v30.2d, v15.2d
-	WORD $0x4e7dd694 // fadd v20.2d, v20.2d, v29.2d
-	WORD $0x4e7ed6b5 // fadd v21.2d, v21.2d, v30.2d
-	WORD $0x3dc17f59 // ldr q25, [x26, #1520]
-	WORD $0x4e79ce14 // fmla v20.2d, v16.2d, v25.2d
-	WORD $0x4e79ce35 // fmla v21.2d, v17.2d, v25.2d
-	WORD $0x3dc21b5a // ldr q26, [x26, #2144]
-	WORD $0x6ee3e75c // fcmgt v28.2d, v26.2d, v3.2d
-	WORD $0x6ee4e75f // fcmgt v31.2d, v26.2d, v4.2d
-	WORD $0x4ea31c62 // orr v2.16b, v3.16b, v3.16b
-	WORD $0x6ebc1e82 // bit v2.16b, v20.16b, v28.16b
-	WORD $0x4ea41c85 // orr v5.16b, v4.16b, v4.16b
-	WORD $0x6ebf1ea5 // bit v5.16b, v21.16b, v31.16b
-	WORD $0x6f00e412 // movi v18.2d, #0
-	WORD $0x6ee3e653 // fcmgt v19.2d, v18.2d, v3.2d
-	WORD $0x6ee4e656 // fcmgt v22.2d, v18.2d, v4.2d
-	WORD $0x3dc21f57 // ldr q23, [x26, #2160]
-	WORD $0x6eb31ee2 // bit v2.16b, v23.16b, v19.16b
-	WORD $0x6eb61ee5 // bit v5.16b, v23.16b, v22.16b
-	WORD $0x6f00e40a // movi v10.2d, #0
-	WORD $0x4e6ae463 // fcmeq v3.2d, v3.2d, v10.2d
-	WORD $0x4e6ae484 // fcmeq v4.2d, v4.2d, v10.2d
-	WORD $0x3dc2234d // ldr q13, [x26, #2176]
-	WORD $0x6ea31da2 // bit v2.16b, v13.16b, v3.16b
-	WORD $0x6ea41da5 // bit v5.16b, v13.16b, v4.16b
-	WORD $0x4e68e50b // fcmeq v11.2d, v8.2d, v8.2d
-	WORD $0x4e69e52c // fcmeq v12.2d, v9.2d, v9.2d
+	WORD $0x4ef2d7ff // fsub v31.2d, v31.2d, v18.2d
+	WORD $0x4e7ed694 // fadd v20.2d, v20.2d, v30.2d
+	WORD $0x4e7fd6b5 // fadd v21.2d, v21.2d, v31.2d
+	WORD $0x3dc1835b // ldr q27, [x26, #1536]
+	WORD $0x4e7bce14 // fmla v20.2d, v16.2d, v27.2d
+	WORD $0x4e7bce35 // fmla v21.2d, v17.2d, v27.2d
+	WORD $0x3dc21f5c // ldr q28, [x26, #2160]
+	WORD $0x6ee3e79d // fcmgt v29.2d, v28.2d, v3.2d
+	WORD $0x6ee4e782 // fcmgt v2.2d, v28.2d, v4.2d
+	WORD $0x4ea31c65 // orr v5.16b, v3.16b, v3.16b
+	WORD $0x6ebd1e85 // bit v5.16b, v20.16b, v29.16b
+	WORD $0x4ea41c86 // orr v6.16b, v4.16b, v4.16b
+	WORD $0x6ea21ea6 // bit v6.16b, v21.16b, v2.16b
+	WORD $0x6f00e413 // movi v19.2d, #0
+	WORD $0x6ee3e676 // fcmgt v22.2d, v19.2d, v3.2d
+	WORD $0x6ee4e677 // fcmgt v23.2d, v19.2d, v4.2d
+	WORD $0x3dc22358 // ldr q24, [x26, #2176]
+	WORD $0x6eb61f05 // bit v5.16b, v24.16b, v22.16b
+	WORD $0x6eb71f06 // bit v6.16b, v24.16b, v23.16b
+	WORD $0x6f00e40d // movi v13.2d, #0
+	WORD $0x4e6de463 // fcmeq v3.2d, v3.2d, v13.2d
+	WORD $0x4e6de484 // fcmeq v4.2d, v4.2d, v13.2d
+	WORD $0x3dc2274e // ldr q14, [x26, #2192]
+	WORD $0x6ea31dc5 // bit v5.16b, v14.16b, v3.16b
+	WORD $0x6ea41dc6 // bit v6.16b, v14.16b, v4.16b
+	WORD $0x4e68e519 // fcmeq v25.2d, v8.2d, v8.2d
+	WORD $0x4e69e52b // fcmeq v11.2d, v9.2d, v9.2d
+	WORD $0x6e205b39 // mvn v25.16b, v25.16b
 	WORD $0x6e20596b // mvn v11.16b, v11.16b
-	WORD $0x6e20598c // mvn v12.16b, v12.16b
-	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x6eab1cc8 // bit v8.16b, v6.16b, v11.16b
-	WORD $0x6eac1cc9 // bit v9.16b, v6.16b, v12.16b
-	WORD $0x4e68d442 // fadd v2.2d, v2.2d, v8.2d
-	WORD $0x4e69d4a5 // fadd v5.2d, v5.2d, v9.2d
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x4e67e418 // fcmeq v24.2d, v0.2d, v7.2d
-	WORD $0x4e67e43b // fcmeq v27.2d, v1.2d, v7.2d
-	WORD $0x6eb81c02 // bit v2.16b, v0.16b, v24.16b
-	WORD $0x6ebb1c25 // bit v5.16b, v1.16b, v27.16b
-	WORD $0xad001462 // stp q2, q5, [x3, #0]
+	WORD $0x6eb91ce8 // bit v8.16b, v7.16b, v25.16b
+	WORD $0x6eab1ce9 // bit v9.16b, v7.16b, v11.16b
+	WORD $0x4e68d4a5 // fadd v5.2d, v5.2d, v8.2d
+	WORD $0x4e69d4c6 // fadd v6.2d, v6.2d, v9.2d
+	WORD $0x6f00e40a // movi v10.2d, #0
+	WORD $0x4e6ae40c // fcmeq v12.2d, v0.2d, v10.2d
+	WORD $0x4e6ae43a // fcmeq v26.2d, v1.2d, v10.2d
+	WORD $0x6eac1c05 // bit v5.16b, v0.16b, v12.16b
+	WORD $0x6eba1c26 // bit v6.16b, v1.16b, v26.16b
+	WORD $0xad001865 // stp q5, q6, [x3, #0]
 	ADD $32, R3
 	ADD R11, R5
 	SUBS $4, R2
@@ -5679,89 +5600,91 @@ done3:
 	BLT done5
 while6:
 	WORD $0x3dc000a0 // ldr q0, [x5, #0]
-	WORD $0x3dc1b741 // ldr q1, [x26, #1744]
+	WORD $0x3dc1bb41 // ldr q1, [x26, #1760]
 	WORD $0x4e61d402 // fadd v2.2d, v0.2d, v1.2d
-	WORD $0x3dc1b743 // ldr q3, [x26, #1744]
+	WORD $0x3dc1bb43 // ldr q3, [x26, #1760]
 	WORD $0x4ee3d444 // fsub v4.2d, v2.2d, v3.2d
 	WORD $0x4ee4d405 // fsub v5.2d, v0.2d, v4.2d
 	WORD $0x6e62fca5 // fdiv v5.2d, v5.2d, v2.2d
-	WORD $0x3dc1d346 // ldr q6, [x26, #1856]
+	WORD $0x3dc1d746 // ldr q6, [x26, #1872]
 	WORD $0x6ee2e4c7 // fcmgt v7.2d, v6.2d, v2.2d
-	WORD $0x3dc1d748 // ldr q8, [x26, #1872]
-	WORD $0x3dc1b749 // ldr q9, [x26, #1744]
+	WORD $0x3dc1db48 // ldr q8, [x26, #1888]
+	WORD $0x3dc1bb49 // ldr q9, [x26, #1760]
 	WORD $0x6ea71d09 // bit v9.16b, v8.16b, v7.16b
 	WORD $0x6e69dc4a // fmul v10.2d, v2.2d, v9.2d
-	WORD $0x3dc1db4b // ldr q11, [x26, #1888]
+	WORD $0x3dc1df4b // ldr q11, [x26, #1904]
 	WORD $0x4eeb854a // add v10.2d, v10.2d, v11.2d
-	WORD $0x3dc1df4c // ldr q12, [x26, #1904]
+	WORD $0x3dc1e34c // ldr q12, [x26, #1920]
 	WORD $0x4e2c1d4d // and v13.16b, v10.16b, v12.16b
-	WORD $0x3dc1e34e // ldr q14, [x26, #1920]
+	WORD $0x3dc1e74e // ldr q14, [x26, #1936]
 	WORD $0x4eee85ad // add v13.2d, v13.2d, v14.2d
-	WORD $0x3dc1b74f // ldr q15, [x26, #1744]
+	WORD $0x3dc1bb4f // ldr q15, [x26, #1760]
 	WORD $0x4eefd5ad // fsub v13.2d, v13.2d, v15.2d
-	WORD $0x3dc1e750 // ldr q16, [x26, #1936]
-	WORD $0x3dc1eb51 // ldr q17, [x26, #1952]
-	WORD $0x6ea71e11 // bit v17.16b, v16.16b, v7.16b
 	WORD $0x6f4c054a // ushr v10.2d, v10.2d, #52
-	WORD $0x3dc1d752 // ldr q18, [x26, #1872]
-	WORD $0x4eb21d4a // orr v10.16b, v10.16b, v18.16b
+	WORD $0x3dc1db50 // ldr q16, [x26, #1888]
+	WORD $0x4eb01d4a // orr v10.16b, v10.16b, v16.16b
+	WORD $0x3dc1eb51 // ldr q17, [x26, #1952]
 	WORD $0x4ef1d54a // fsub v10.2d, v10.2d, v17.2d
-	WORD $0x3dc18353 // ldr q19, [x26, #1536]
-	WORD $0x6e73dd54 // fmul v20.2d, v10.2d, v19.2d
-	WORD $0x3dc1ef55 // ldr q21, [x26, #1968]
-	WORD $0x4e75d5b6 // fadd v22.2d, v13.2d, v21.2d
-	WORD $0x6e76fdb7 // fdiv v23.2d, v13.2d, v22.2d
-	WORD $0x6e77def8 // fmul v24.2d, v23.2d, v23.2d
-	WORD $0x6e6dddb9 // fmul v25.2d, v13.2d, v13.2d
-	WORD $0x3dc1b35a // ldr q26, [x26, #1728]
-	WORD $0x6e7adf39 // fmul v25.2d, v25.2d, v26.2d
-	WORD $0x3dc1f35b // ldr q27, [x26, #1984]
+	WORD $0x3dc1ef52 // ldr q18, [x26, #1968]
+	WORD $0x6f00e413 // movi v19.2d, #0
+	WORD $0x6ea71e53 // bit v19.16b, v18.16b, v7.16b
+	WORD $0x4ef3d54a // fsub v10.2d, v10.2d, v19.2d
+	WORD $0x3dc18754 // ldr q20, [x26, #1552]
+	WORD $0x6e74dd55 // fmul v21.2d, v10.2d, v20.2d
+	WORD $0x3dc1f356 // ldr q22, [x26, #1984]
+	WORD $0x4e76d5b7 // fadd v23.2d, v13.2d, v22.2d
+	WORD $0x6e77fdb8 // fdiv v24.2d, v13.2d, v23.2d
+	WORD $0x6e78df19 // fmul v25.2d, v24.2d, v24.2d
+	WORD $0x6e6dddba // fmul v26.2d, v13.2d, v13.2d
+	WORD $0x3dc1b75b // ldr q27, [x26, #1744]
+	WORD $0x6e7bdf5a // fmul v26.2d, v26.2d, v27.2d
 	WORD $0x3dc1f75c // ldr q28, [x26, #2000]
-	WORD $0x4e7bcf1c // fmla v28.2d, v24.2d, v27.2d
 	WORD $0x3dc1fb5d // ldr q29, [x26, #2016]
-	WORD $0x4e7ccf1d // fmla v29.2d, v24.2d, v28.2d
+	WORD $0x4e7ccf3d // fmla v29.2d, v25.2d, v28.2d
 	WORD $0x3dc1ff5e // ldr q30, [x26, #2032]
-	WORD $0x4e7dcf1e // fmla v30.2d, v24.2d, v29.2d
+	WORD $0x4e7dcf3e // fmla v30.2d, v25.2d, v29.2d
 	WORD $0x3dc2035f // ldr q31, [x26, #2048]
-	WORD $0x4e7ecf1f // fmla v31.2d, v24.2d, v30.2d
+	WORD $0x4e7ecf3f // fmla v31.2d, v25.2d, v30.2d
 	WORD $0x3dc20741 // ldr q1, [x26, #2064]
-	WORD $0x4e7fcf01 // fmla v1.2d, v24.2d, v31.2d
+	WORD $0x4e7fcf21 // fmla v1.2d, v25.2d, v31.2d
 	WORD $0x3dc20b43 // ldr q3, [x26, #2080]
-	WORD $0x4e61cf03 // fmla v3.2d, v24.2d, v1.2d
+	WORD $0x4e61cf23 // fmla v3.2d, v25.2d, v1.2d
 	WORD $0x3dc20f44 // ldr q4, [x26, #2096]
-	WORD $0x4e63cf04 // fmla v4.2d, v24.2d, v3.2d
+	WORD $0x4e63cf24 // fmla v4.2d, v25.2d, v3.2d
 	WORD $0x3dc21346 // ldr q6, [x26, #2112]
-	WORD $0x4e64cf06 // fmla v6.2d, v24.2d, v4.2d
+	WORD $0x4e64cf26 // fmla v6.2d, v25.2d, v4.2d
 	WORD $0x3dc21748 // ldr q8, [x26, #2128]
-	WORD $0x4e66cf08 // fmla v8.2d, v24.2d, v6.2d
-	WORD $0x4eb91f29 // orr v9.16b, v25.16b, v25.16b
-	WORD $0x4e68cf09 // fmla v9.2d, v24.2d, v8.2d
-	WORD $0x4e69cef4 // fmla v20.2d, v23.2d, v9.2d
-	WORD $0x4ef9d694 // fsub v20.2d, v20.2d, v25.2d
-	WORD $0x4e74d5ad // fadd v13.2d, v13.2d, v20.2d
-	WORD $0x3dc17f4b // ldr q11, [x26, #1520]
-	WORD $0x4e6bcd4d // fmla v13.2d, v10.2d, v11.2d
-	WORD $0x3dc21b4c // ldr q12, [x26, #2144]
-	WORD $0x6ee2e58e // fcmgt v14.2d, v12.2d, v2.2d
-	WORD $0x4ea21c4f // orr v15.16b, v2.16b, v2.16b
-	WORD $0x6eae1daf // bit v15.16b, v13.16b, v14.16b
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x6ee2e4f0 // fcmgt v16.2d, v7.2d, v2.2d
-	WORD $0x3dc21f52 // ldr q18, [x26, #2160]
-	WORD $0x6eb01e4f // bit v15.16b, v18.16b, v16.16b
+	WORD $0x4e66cf28 // fmla v8.2d, v25.2d, v6.2d
+	WORD $0x3dc21b49 // ldr q9, [x26, #2144]
+	WORD $0x4e68cf29 // fmla v9.2d, v25.2d, v8.2d
+	WORD $0x4eba1f4b // orr v11.16b, v26.16b, v26.16b
+	WORD $0x4e69cf2b // fmla v11.2d, v25.2d, v9.2d
+	WORD $0x4e6bcf15 // fmla v21.2d, v24.2d, v11.2d
+	WORD $0x4efad6b5 // fsub v21.2d, v21.2d, v26.2d
+	WORD $0x4e75d5ad // fadd v13.2d, v13.2d, v21.2d
+	WORD $0x3dc1834c // ldr q12, [x26, #1536]
+	WORD $0x4e6ccd4d // fmla v13.2d, v10.2d, v12.2d
+	WORD $0x3dc21f4e // ldr q14, [x26, #2160]
+	WORD $0x6ee2e5cf // fcmgt v15.2d, v14.2d, v2.2d
+	WORD $0x4ea21c50 // orr v16.16b, v2.16b, v2.16b
+	WORD $0x6eaf1db0 // bit v16.16b, v13.16b, v15.16b
 	WORD $0x6f00e411 // movi v17.2d, #0
-	WORD $0x4e71e442 // fcmeq v2.2d, v2.2d, v17.2d
-	WORD $0x3dc22353 // ldr q19, [x26, #2176]
-	WORD $0x6ea21e6f // bit v15.16b, v19.16b, v2.16b
-	WORD $0x4e65e4b5 // fcmeq v21.2d, v5.2d, v5.2d
-	WORD $0x6e205ab5 // mvn v21.16b, v21.16b
-	WORD $0x6f00e416 // movi v22.2d, #0
-	WORD $0x6eb51ec5 // bit v5.16b, v22.16b, v21.16b
-	WORD $0x4e65d5ef // fadd v15.2d, v15.2d, v5.2d
-	WORD $0x6f00e41a // movi v26.2d, #0
-	WORD $0x4e7ae41b // fcmeq v27.2d, v0.2d, v26.2d
-	WORD $0x6ebb1c0f // bit v15.16b, v0.16b, v27.16b
-	WORD $0x3d80006f // str q15, [x3, #0]
+	WORD $0x6ee2e627 // fcmgt v7.2d, v17.2d, v2.2d
+	WORD $0x3dc22352 // ldr q18, [x26, #2176]
+	WORD $0x6ea71e50 // bit v16.16b, v18.16b, v7.16b
+	WORD $0x6f00e413 // movi v19.2d, #0
+	WORD $0x4e73e442 // fcmeq v2.2d, v2.2d, v19.2d
+	WORD $0x3dc22754 // ldr q20, [x26, #2192]
+	WORD $0x6ea21e90 // bit v16.16b, v20.16b, v2.16b
+	WORD $0x4e65e4b6 // fcmeq v22.2d, v5.2d, v5.2d
+	WORD $0x6e205ad6 // mvn v22.16b, v22.16b
+	WORD $0x6f00e417 // movi v23.2d, #0
+	WORD $0x6eb61ee5 // bit v5.16b, v23.16b, v22.16b
+	WORD $0x4e65d610 // fadd v16.2d, v16.2d, v5.2d
+	WORD $0x6f00e41b // movi v27.2d, #0
+	WORD $0x4e7be41c // fcmeq v28.2d, v0.2d, v27.2d
+	WORD $0x6ebc1c10 // bit v16.16b, v0.16b, v28.16b
+	WORD $0x3d800070 // str q16, [x3, #0]
 	ADD $16, R3
 	ADD R11, R5
 	SUBS $2, R2
@@ -5774,89 +5697,91 @@ done5:
 	BLT done7
 while8:
 	WORD $0xfd4000a0 // ldr d0, [x5, #0]
-	WORD $0x3dc1b741 // ldr q1, [x26, #1744]
+	WORD $0x3dc1bb41 // ldr q1, [x26, #1760]
 	WORD $0x4e61d402 // fadd v2.2d, v0.2d, v1.2d
-	WORD $0x3dc1b743 // ldr q3, [x26, #1744]
+	WORD $0x3dc1bb43 // ldr q3, [x26, #1760]
 	WORD $0x4ee3d444 // fsub v4.2d, v2.2d, v3.2d
 	WORD $0x4ee4d405 // fsub v5.2d, v0.2d, v4.2d
 	WORD $0x6e62fca5 // fdiv v5.2d, v5.2d, v2.2d
-	WORD $0x3dc1d346 // ldr q6, [x26, #1856]
+	WORD $0x3dc1d746 // ldr q6, [x26, #1872]
 	WORD $0x6ee2e4c7 // fcmgt v7.2d, v6.2d, v2.2d
-	WORD $0x3dc1d748 // ldr q8, [x26, #1872]
-	WORD $0x3dc1b749 // ldr q9, [x26, #1744]
+	WORD $0x3dc1db48 // ldr q8, [x26, #1888]
+	WORD $0x3dc1bb49 // ldr q9, [x26, #1760]
 	WORD $0x6ea71d09 // bit v9.16b, v8.16b, v7.16b
 	WORD $0x6e69dc4a // fmul v10.2d, v2.2d, v9.2d
-	WORD $0x3dc1db4b // ldr q11, [x26, #1888]
+	WORD $0x3dc1df4b // ldr q11, [x26, #1904]
 	WORD $0x4eeb854a // add v10.2d, v10.2d, v11.2d
-	WORD $0x3dc1df4c // ldr q12, [x26, #1904]
+	WORD $0x3dc1e34c // ldr q12, [x26, #1920]
 	WORD $0x4e2c1d4d // and v13.16b, v10.16b, v12.16b
-	WORD $0x3dc1e34e // ldr q14, [x26, #1920]
+	WORD $0x3dc1e74e // ldr q14, [x26, #1936]
 	WORD $0x4eee85ad // add v13.2d, v13.2d, v14.2d
-	WORD $0x3dc1b74f // ldr q15, [x26, #1744]
+	WORD $0x3dc1bb4f // ldr q15, [x26, #1760]
 	WORD $0x4eefd5ad // fsub v13.2d, v13.2d, v15.2d
-	WORD $0x3dc1e750 // ldr q16, [x26, #1936]
-	WORD $0x3dc1eb51 // ldr q17, [x26, #1952]
-	WORD $0x6ea71e11 // bit v17.16b, v16.16b, v7.16b
 	WORD $0x6f4c054a // ushr v10.2d, v10.2d, #52
-	WORD $0x3dc1d752 // ldr q18, [x26, #1872]
-	WORD $0x4eb21d4a // orr v10.16b, v10.16b, v18.16b
+	WORD $0x3dc1db50 // ldr q16, [x26, #1888]
+	WORD $0x4eb01d4a // orr v10.16b, v10.16b, v16.16b
+	WORD $0x3dc1eb51 // ldr q17, [x26, #1952]
 	WORD $0x4ef1d54a // fsub v10.2d, v10.2d, v17.2d
-	WORD $0x3dc18353 // ldr q19, [x26, #1536]
-	WORD $0x6e73dd54 // fmul v20.2d, v10.2d, v19.2d
-	WORD $0x3dc1ef55 // ldr q21, [x26, #1968]
-	WORD $0x4e75d5b6 // fadd v22.2d, v13.2d, v21.2d
-	WORD $0x6e76fdb7 // fdiv v23.2d, v13.2d, v22.2d
-	WORD $0x6e77def8 // fmul v24.2d, v23.2d, v23.2d
-	WORD $0x6e6dddb9 // fmul v25.2d, v13.2d, v13.2d
-	WORD $0x3dc1b35a // ldr q26, [x26, #1728]
-	WORD $0x6e7adf39 // fmul v25.2d, v25.2d, v26.2d
-	WORD $0x3dc1f35b // ldr q27, [x26, #1984]
+	WORD $0x3dc1ef52 // ldr q18, [x26, #1968]
+	WORD $0x6f00e413 // movi v19.2d, #0
+	WORD $0x6ea71e53 // bit v19.16b, v18.16b, v7.16b
+	WORD $0x4ef3d54a // fsub v10.2d, v10.2d, v19.2d
+	WORD $0x3dc18754 // ldr q20, [x26, #1552]
+	WORD $0x6e74dd55 // fmul v21.2d, v10.2d, v20.2d
+	WORD $0x3dc1f356 // ldr q22, [x26, #1984]
+	WORD $0x4e76d5b7 // fadd v23.2d, v13.2d, v22.2d
+	WORD $0x6e77fdb8 // fdiv v24.2d, v13.2d, v23.2d
+	WORD $0x6e78df19 // fmul v25.2d, v24.2d, v24.2d
+	WORD $0x6e6dddba // fmul v26.2d, v13.2d, v13.2d
+	WORD $0x3dc1b75b // ldr q27, [x26, #1744]
+	WORD $0x6e7bdf5a // fmul v26.2d, v26.2d, v27.2d
 	WORD $0x3dc1f75c // ldr q28, [x26, #2000]
-	WORD $0x4e7bcf1c // fmla v28.2d, v24.2d, v27.2d
 	WORD $0x3dc1fb5d // ldr q29, [x26, #2016]
-	WORD $0x4e7ccf1d // fmla v29.2d, v24.2d, v28.2d
+	WORD $0x4e7ccf3d // fmla v29.2d, v25.2d, v28.2d
 	WORD $0x3dc1ff5e // ldr q30, [x26, #2032]
-	WORD $0x4e7dcf1e // fmla v30.2d, v24.2d, v29.2d
+	WORD $0x4e7dcf3e // fmla v30.2d, v25.2d, v29.2d
 	WORD $0x3dc2035f // ldr q31, [x26, #2048]
-	WORD $0x4e7ecf1f // fmla v31.2d, v24.2d, v30.2d
+	WORD $0x4e7ecf3f // fmla v31.2d, v25.2d, v30.2d
 	WORD $0x3dc20741 // ldr q1, [x26, #2064]
-	WORD $0x4e7fcf01 // fmla v1.2d, v24.2d, v31.2d
+	WORD $0x4e7fcf21 // fmla v1.2d, v25.2d, v31.2d
 	WORD $0x3dc20b43 // ldr q3, [x26, #2080]
-	WORD $0x4e61cf03 // fmla v3.2d, v24.2d, v1.2d
+	WORD $0x4e61cf23 // fmla v3.2d, v25.2d, v1.2d
 	WORD $0x3dc20f44 // ldr q4, [x26, #2096]
-	WORD $0x4e63cf04 // fmla v4.2d, v24.2d, v3.2d
+	WORD $0x4e63cf24 // fmla v4.2d, v25.2d, v3.2d
 	WORD $0x3dc21346 // ldr q6, [x26, #2112]
-	WORD $0x4e64cf06 // fmla v6.2d, v24.2d, v4.2d
+	WORD $0x4e64cf26 // fmla v6.2d, v25.2d, v4.2d
 	WORD $0x3dc21748 // ldr q8, [x26, #2128]
-	WORD $0x4e66cf08 // fmla v8.2d, v24.2d, v6.2d
-	WORD $0x4eb91f29 // orr v9.16b, v25.16b, v25.16b
-	WORD $0x4e68cf09 // fmla v9.2d, v24.2d, v8.2d
-	WORD $0x4e69cef4 // fmla v20.2d, v23.2d, v9.2d
-	WORD $0x4ef9d694 // fsub v20.2d, v20.2d, v25.2d
-	WORD $0x4e74d5ad // fadd v13.2d, v13.2d, v20.2d
-	WORD $0x3dc17f4b // ldr q11, [x26, #1520]
-	WORD $0x4e6bcd4d // fmla v13.2d, v10.2d, v11.2d
-	WORD $0x3dc21b4c // ldr q12, [x26, #2144]
-	WORD $0x6ee2e58e // fcmgt v14.2d, v12.2d, v2.2d
-	WORD $0x4ea21c4f // orr v15.16b, v2.16b, v2.16b
-	WORD $0x6eae1daf // bit v15.16b, v13.16b, v14.16b
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x6ee2e4f0 // fcmgt v16.2d, v7.2d, v2.2d
-	WORD $0x3dc21f52 // ldr q18, [x26, #2160]
-	WORD $0x6eb01e4f // bit v15.16b, v18.16b, v16.16b
+	WORD $0x4e66cf28 // fmla v8.2d, v25.2d, v6.2d
+	WORD $0x3dc21b49 // ldr q9, [x26, #2144]
+	WORD $0x4e68cf29 // fmla v9.2d, v25.2d, v8.2d
+	WORD $0x4eba1f4b // orr v11.16b, v26.16b, v26.16b
+	WORD $0x4e69cf2b // fmla v11.2d, v25.2d, v9.2d
+	WORD $0x4e6bcf15 // fmla v21.2d, v24.2d, v11.2d
+	WORD $0x4efad6b5 // fsub v21.2d, v21.2d, v26.2d
+	WORD $0x4e75d5ad // fadd v13.2d, v13.2d, v21.2d
+	WORD $0x3dc1834c // ldr q12, [x26, #1536]
+	WORD $0x4e6ccd4d // fmla v13.2d, v10.2d, v12.2d
+	WORD $0x3dc21f4e // ldr q14, [x26, #2160]
+	WORD $0x6ee2e5cf // fcmgt v15.2d, v14.2d, v2.2d
+	WORD $0x4ea21c50 // orr v16.16b, v2.16b, v2.16b
+	WORD $0x6eaf1db0 // bit v16.16b, v13.16b, v15.16b
 	WORD $0x6f00e411 // movi v17.2d, #0
-	WORD $0x4e71e442 // fcmeq v2.2d, v2.2d, v17.2d
-	WORD $0x3dc22353 // ldr q19, [x26, #2176]
-	WORD $0x6ea21e6f // bit v15.16b, v19.16b, v2.16b
-	WORD $0x4e65e4b5 // fcmeq v21.2d, v5.2d, v5.2d
-	WORD $0x6e205ab5 // mvn v21.16b, v21.16b
-	WORD $0x6f00e416 // movi v22.2d, #0
-	WORD $0x6eb51ec5 // bit v5.16b, v22.16b, v21.16b
-	WORD $0x4e65d5ef // fadd v15.2d, v15.2d, v5.2d
-	WORD $0x6f00e41a // movi v26.2d, #0
-	WORD $0x4e7ae41b // fcmeq v27.2d, v0.2d, v26.2d
-	WORD $0x6ebb1c0f // bit v15.16b, v0.16b, v27.16b
-	WORD $0xfd00006f // str d15, [x3, #0]
+	WORD $0x6ee2e627 // fcmgt v7.2d, v17.2d, v2.2d
+	WORD $0x3dc22352 // ldr q18, [x26, #2176]
+	WORD $0x6ea71e50 // bit v16.16b, v18.16b, v7.16b
+	WORD $0x6f00e413 // movi v19.2d, #0
+	WORD $0x4e73e442 // fcmeq v2.2d, v2.2d, v19.2d
+	WORD $0x3dc22754 // ldr q20, [x26, #2192]
+	WORD $0x6ea21e90 // bit v16.16b, v20.16b, v2.16b
+	WORD $0x4e65e4b6 // fcmeq v22.2d, v5.2d, v5.2d
+	WORD $0x6e205ad6 // mvn v22.16b, v22.16b
+	WORD $0x6f00e417 // movi v23.2d, #0
+	WORD $0x6eb61ee5 // bit v5.16b, v23.16b, v22.16b
+	WORD $0x4e65d610 // fadd v16.2d, v16.2d, v5.2d
+	WORD $0x6f00e41b // movi v27.2d, #0
+	WORD $0x4e7be41c // fcmeq v28.2d, v0.2d, v27.2d
+	WORD $0x6ebc1c10 // bit v16.16b, v0.16b, v28.16b
+	WORD $0xfd000070 // str d16, [x3, #0]
 	ADD $8, R3
 	ADD R11, R5
 	SUBS $1, R2
@@ -5894,104 +5819,104 @@ opened2:
 	BLT done3
 while4:
 	WORD $0xad4004a0 // ldp q0, q1, [x5, #0]
-	WORD $0x3dc1cb42 // ldr q2, [x26, #1824]
+	WORD $0x3dc1cf42 // ldr q2, [x26, #1840]
 	WORD $0x4e621c03 // bic v3.16b, v0.16b, v2.16b
 	WORD $0x4e621c24 // bic v4.16b, v1.16b, v2.16b
 	WORD $0x4e63d463 // fadd v3.2d, v3.2d, v3.2d
 	WORD $0x4e64d484 // fadd v4.2d, v4.2d, v4.2d
-	WORD $0x3dc22745 // ldr q5, [x26, #2192]
+	WORD $0x3dc22b45 // ldr q5, [x26, #2208]
 	WORD $0x4ee3f4a6 // fmin v6.2d, v5.2d, v3.2d
 	WORD $0x4ee4f4a7 // fmin v7.2d, v5.2d, v4.2d
-	WORD $0x3dc1cf48 // ldr q8, [x26, #1840]
+	WORD $0x3dc1d348 // ldr q8, [x26, #1856]
 	WORD $0x4e66f509 // fmax v9.2d, v8.2d, v6.2d
 	WORD $0x4e67f50a // fmax v10.2d, v8.2d, v7.2d
-	WORD $0x3dc1774b // ldr q11, [x26, #1488]
+	WORD $0x3dc17b4b // ldr q11, [x26, #1504]
 	WORD $0x4ee9f56c // fmin v12.2d, v11.2d, v9.2d
 	WORD $0x4eeaf56d // fmin v13.2d, v11.2d, v10.2d
-	WORD $0x3dc17b4e // ldr q14, [x26, #1504]
+	WORD $0x3dc17f4e // ldr q14, [x26, #1520]
 	WORD $0x6e6edd8f // fmul v15.2d, v12.2d, v14.2d
 	WORD $0x6e6eddb0 // fmul v16.2d, v13.2d, v14.2d
 	WORD $0x4e6189ef // frintn v15.2d, v15.2d
 	WORD $0x4e618a10 // frintn v16.2d, v16.2d
-	WORD $0x3dc17f51 // ldr q17, [x26, #1520]
+	WORD $0x3dc18351 // ldr q17, [x26, #1536]
 	WORD $0x4ef1cdec // fmls v12.2d, v15.2d, v17.2d
 	WORD $0x4ef1ce0d // fmls v13.2d, v16.2d, v17.2d
-	WORD $0x3dc18352 // ldr q18, [x26, #1536]
+	WORD $0x3dc18752 // ldr q18, [x26, #1552]
 	WORD $0x4ef2cdec // fmls v12.2d, v15.2d, v18.2d
 	WORD $0x4ef2ce0d // fmls v13.2d, v16.2d, v18.2d
 	WORD $0x6e6cdd93 // fmul v19.2d, v12.2d, v12.2d
 	WORD $0x6e6dddb4 // fmul v20.2d, v13.2d, v13.2d
-	WORD $0x3dc18755 // ldr q21, [x26, #1552]
-	WORD $0x3dc18b56 // ldr q22, [x26, #1568]
+	WORD $0x3dc18b55 // ldr q21, [x26, #1568]
+	WORD $0x3dc18f56 // ldr q22, [x26, #1584]
 	WORD $0x4e75cd96 // fmla v22.2d, v12.2d, v21.2d
-	WORD $0x3dc18b57 // ldr q23, [x26, #1568]
+	WORD $0x3dc18f57 // ldr q23, [x26, #1584]
 	WORD $0x4e75cdb7 // fmla v23.2d, v13.2d, v21.2d
-	WORD $0x3dc18f58 // ldr q24, [x26, #1584]
+	WORD $0x3dc19358 // ldr q24, [x26, #1600]
 	WORD $0x4e76cd98 // fmla v24.2d, v12.2d, v22.2d
-	WORD $0x3dc18f59 // ldr q25, [x26, #1584]
+	WORD $0x3dc19359 // ldr q25, [x26, #1600]
 	WORD $0x4e77cdb9 // fmla v25.2d, v13.2d, v23.2d
-	WORD $0x3dc1935a // ldr q26, [x26, #1600]
+	WORD $0x3dc1975a // ldr q26, [x26, #1616]
 	WORD $0x4e78cd9a // fmla v26.2d, v12.2d, v24.2d
-	WORD $0x3dc1935b // ldr q27, [x26, #1600]
+	WORD $0x3dc1975b // ldr q27, [x26, #1616]
 	WORD $0x4e79cdbb // fmla v27.2d, v13.2d, v25.2d
-	WORD $0x3dc1975c // ldr q28, [x26, #1616]
+	WORD $0x3dc19b5c // ldr q28, [x26, #1632]
 	WORD $0x4e7acd9c // fmla v28.2d, v12.2d, v26.2d
-	WORD $0x3dc1975d // ldr q29, [x26, #1616]
+	WORD $0x3dc19b5d // ldr q29, [x26, #1632]
 	WORD $0x4e7bcdbd // fmla v29.2d, v13.2d, v27.2d
-	WORD $0x3dc19b5e // ldr q30, [x26, #1632]
+	WORD $0x3dc19f5e // ldr q30, [x26, #1648]
 	WORD $0x4e7ccd9e // fmla v30.2d, v12.2d, v28.2d
-	WORD $0x3dc19b5f // ldr q31, [x26, #1632]
+	WORD $0x3dc19f5f // ldr q31, [x26, #1648]
 	WORD $0x4e7dcdbf // fmla v31.2d, v13.2d, v29.2d
-	WORD $0x3dc19f42 // ldr q2, [x26, #1648]
+	WORD $0x3dc1a342 // ldr q2, [x26, #1664]
 	WORD $0x4e7ecd82 // fmla v2.2d, v12.2d, v30.2d
-	WORD $0x3dc19f45 // ldr q5, [x26, #1648]
+	WORD $0x3dc1a345 // ldr q5, [x26, #1664]
 	WORD $0x4e7fcda5 // fmla v5.2d, v13.2d, v31.2d
-	WORD $0x3dc1a343 // ldr q3, [x26, #1664]
+	WORD $0x3dc1a743 // ldr q3, [x26, #1680]
 	WORD $0x4e62cd83 // fmla v3.2d, v12.2d, v2.2d
-	WORD $0x3dc1a344 // ldr q4, [x26, #1664]
+	WORD $0x3dc1a744 // ldr q4, [x26, #1680]
 	WORD $0x4e65cda4 // fmla v4.2d, v13.2d, v5.2d
-	WORD $0x3dc1a748 // ldr q8, [x26, #1680]
+	WORD $0x3dc1ab48 // ldr q8, [x26, #1696]
 	WORD $0x4e63cd88 // fmla v8.2d, v12.2d, v3.2d
-	WORD $0x3dc1a749 // ldr q9, [x26, #1680]
+	WORD $0x3dc1ab49 // ldr q9, [x26, #1696]
 	WORD $0x4e64cda9 // fmla v9.2d, v13.2d, v4.2d
-	WORD $0x3dc1ab4a // ldr q10, [x26, #1696]
+	WORD $0x3dc1af4a // ldr q10, [x26, #1712]
 	WORD $0x4e68cd8a // fmla v10.2d, v12.2d, v8.2d
-	WORD $0x3dc1ab4b // ldr q11, [x26, #1696]
+	WORD $0x3dc1af4b // ldr q11, [x26, #1712]
 	WORD $0x4e69cdab // fmla v11.2d, v13.2d, v9.2d
-	WORD $0x3dc1af4e // ldr q14, [x26, #1712]
+	WORD $0x3dc1b34e // ldr q14, [x26, #1728]
 	WORD $0x4e6acd8e // fmla v14.2d, v12.2d, v10.2d
-	WORD $0x3dc1af51 // ldr q17, [x26, #1712]
+	WORD $0x3dc1b351 // ldr q17, [x26, #1728]
 	WORD $0x4e6bcdb1 // fmla v17.2d, v13.2d, v11.2d
-	WORD $0x3dc1b352 // ldr q18, [x26, #1728]
+	WORD $0x3dc1b752 // ldr q18, [x26, #1744]
 	WORD $0x4e6ecd92 // fmla v18.2d, v12.2d, v14.2d
-	WORD $0x3dc1b355 // ldr q21, [x26, #1728]
+	WORD $0x3dc1b755 // ldr q21, [x26, #1744]
 	WORD $0x4e71cdb5 // fmla v21.2d, v13.2d, v17.2d
 	WORD $0x4e72ce6c // fmla v12.2d, v19.2d, v18.2d
 	WORD $0x4e75ce8d // fmla v13.2d, v20.2d, v21.2d
 	WORD $0x4ee0a9f6 // cmlt v22.2d, v15.2d, #0
 	WORD $0x4ee0aa17 // cmlt v23.2d, v16.2d, #0
-	WORD $0x3dc1bb58 // ldr q24, [x26, #1760]
-	WORD $0x3dc1bf59 // ldr q25, [x26, #1776]
+	WORD $0x3dc1bf58 // ldr q24, [x26, #1776]
+	WORD $0x3dc1c359 // ldr q25, [x26, #1792]
 	WORD $0x6eb61f19 // bit v25.16b, v24.16b, v22.16b
-	WORD $0x3dc1bf5a // ldr q26, [x26, #1776]
+	WORD $0x3dc1c35a // ldr q26, [x26, #1792]
 	WORD $0x6eb71f1a // bit v26.16b, v24.16b, v23.16b
 	WORD $0x4ee0a9fb // cmlt v27.2d, v15.2d, #0
 	WORD $0x4ee0aa1c // cmlt v28.2d, v16.2d, #0
-	WORD $0x3dc1c35d // ldr q29, [x26, #1792]
-	WORD $0x3dc1c75e // ldr q30, [x26, #1808]
+	WORD $0x3dc1c75d // ldr q29, [x26, #1808]
+	WORD $0x3dc1cb5e // ldr q30, [x26, #1824]
 	WORD $0x6ebb1fbe // bit v30.16b, v29.16b, v27.16b
-	WORD $0x3dc1c75f // ldr q31, [x26, #1808]
+	WORD $0x3dc1cb5f // ldr q31, [x26, #1824]
 	WORD $0x6ebc1fbf // bit v31.16b, v29.16b, v28.16b
 	WORD $0x4e7ed5e2 // fadd v2.2d, v15.2d, v30.2d
 	WORD $0x4e7fd605 // fadd v5.2d, v16.2d, v31.2d
-	WORD $0x3dc1b343 // ldr q3, [x26, #1728]
+	WORD $0x3dc1b743 // ldr q3, [x26, #1744]
 	WORD $0x6e79dc64 // fmul v4.2d, v3.2d, v25.2d
 	WORD $0x6e7adc68 // fmul v8.2d, v3.2d, v26.2d
 	WORD $0x4f745442 // shl v2.2d, v2.2d, #52
 	WORD $0x4f7454a5 // shl v5.2d, v5.2d, #52
 	WORD $0x6e62dc84 // fmul v4.2d, v4.2d, v2.2d
 	WORD $0x6e65dd08 // fmul v8.2d, v8.2d, v5.2d
-	WORD $0x3dc1b349 // ldr q9, [x26, #1728]
+	WORD $0x3dc1b749 // ldr q9, [x26, #1744]
 	WORD $0x4ee9d48a // fsub v10.2d, v4.2d, v9.2d
 	WORD $0x4ee9d50b // fsub v11.2d, v8.2d, v9.2d
 	WORD $0x4e6ccc8a // fmla v10.2d, v4.2d, v12.2d
@@ -6008,12 +5933,12 @@ while4:
 	WORD $0x4e71e4f4 // fcmeq v20.2d, v7.2d, v17.2d
 	WORD $0x6eb31cca // bit v10.16b, v6.16b, v19.16b
 	WORD $0x6eb41ceb // bit v11.16b, v7.16b, v20.16b
-	WORD $0x3dc1ef52 // ldr q18, [x26, #1968]
+	WORD $0x3dc1f352 // ldr q18, [x26, #1984]
 	WORD $0x4e72d555 // fadd v21.2d, v10.2d, v18.2d
 	WORD $0x4e72d578 // fadd v24.2d, v11.2d, v18.2d
 	WORD $0x6e75fd4a // fdiv v10.2d, v10.2d, v21.2d
 	WORD $0x6e78fd6b // fdiv v11.2d, v11.2d, v24.2d
-	WORD $0x3dc1cb56 // ldr q22, [x26, #1824]
+	WORD $0x3dc1cf56 // ldr q22, [x26, #1840]
 	WORD $0x4e361c00 // and v0.16b, v0.16b, v22.16b
 	WORD $0x4e361c21 // and v1.16b, v1.16b, v22.16b
 	WORD $0x6e201d4a // eor v10.16b, v10.16b, v0.16b
@@ -6031,61 +5956,61 @@ done3:
 	BLT done5
 while6:
 	WORD $0x3dc000a0 // ldr q0, [x5, #0]
-	WORD $0x3dc1cb41 // ldr q1, [x26, #1824]
+	WORD $0x3dc1cf41 // ldr q1, [x26, #1840]
 	WORD $0x4e611c02 // bic v2.16b, v0.16b, v1.16b
 	WORD $0x4e62d442 // fadd v2.2d, v2.2d, v2.2d
-	WORD $0x3dc22743 // ldr q3, [x26, #2192]
+	WORD $0x3dc22b43 // ldr q3, [x26, #2208]
 	WORD $0x4ee2f464 // fmin v4.2d, v3.2d, v2.2d
-	WORD $0x3dc1cf45 // ldr q5, [x26, #1840]
+	WORD $0x3dc1d345 // ldr q5, [x26, #1856]
 	WORD $0x4e64f4a6 // fmax v6.2d, v5.2d, v4.2d
-	WORD $0x3dc17747 // ldr q7, [x26, #1488]
+	WORD $0x3dc17b47 // ldr q7, [x26, #1504]
 	WORD $0x4ee6f4e8 // fmin v8.2d, v7.2d, v6.2d
-	WORD $0x3dc17b49 // ldr q9, [x26, #1504]
+	WORD $0x3dc17f49 // ldr q9, [x26, #1520]
 	WORD $0x6e69dd0a // fmul v10.2d, v8.2d, v9.2d
 	WORD $0x4e61894a // frintn v10.2d, v10.2d
-	WORD $0x3dc17f4b // ldr q11, [x26, #1520]
+	WORD $0x3dc1834b // ldr q11, [x26, #1536]
 	WORD $0x4eebcd48 // fmls v8.2d, v10.2d, v11.2d
-	WORD $0x3dc1834c // ldr q12, [x26, #1536]
+	WORD $0x3dc1874c // ldr q12, [x26, #1552]
 	WORD $0x4eeccd48 // fmls v8.2d, v10.2d, v12.2d
 	WORD $0x6e68dd0d // fmul v13.2d, v8.2d, v8.2d
-	WORD $0x3dc1874e // ldr q14, [x26, #1552]
-	WORD $0x3dc18b4f // ldr q15, [x26, #1568]
+	WORD $0x3dc18b4e // ldr q14, [x26, #1568]
+	WORD $0x3dc18f4f // ldr q15, [x26, #1584]
 	WORD $0x4e6ecd0f // fmla v15.2d, v8.2d, v14.2d
-	WORD $0x3dc18f50 // ldr q16, [x26, #1584]
+	WORD $0x3dc19350 // ldr q16, [x26, #1600]
 	WORD $0x4e6fcd10 // fmla v16.2d, v8.2d, v15.2d
-	WORD $0x3dc19351 // ldr q17, [x26, #1600]
+	WORD $0x3dc19751 // ldr q17, [x26, #1616]
 	WORD $0x4e70cd11 // fmla v17.2d, v8.2d, v16.2d
-	WORD $0x3dc19752 // ldr q18, [x26, #1616]
+	WORD $0x3dc19b52 // ldr q18, [x26, #1632]
 	WORD $0x4e71cd12 // fmla v18.2d, v8.2d, v17.2d
-	WORD $0x3dc19b53 // ldr q19, [x26, #1632]
+	WORD $0x3dc19f53 // ldr q19, [x26, #1648]
 	WORD $0x4e72cd13 // fmla v19.2d, v8.2d, v18.2d
-	WORD $0x3dc19f54 // ldr q20, [x26, #1648]
+	WORD $0x3dc1a354 // ldr q20, [x26, #1664]
 	WORD $0x4e73cd14 // fmla v20.2d, v8.2d, v19.2d
-	WORD $0x3dc1a355 // ldr q21, [x26, #1664]
+	WORD $0x3dc1a755 // ldr q21, [x26, #1680]
 	WORD $0x4e74cd15 // fmla v21.2d, v8.2d, v20.2d
-	WORD $0x3dc1a756 // ldr q22, [x26, #1680]
+	WORD $0x3dc1ab56 // ldr q22, [x26, #1696]
 	WORD $0x4e75cd16 // fmla v22.2d, v8.2d, v21.2d
-	WORD $0x3dc1ab57 // ldr q23, [x26, #1696]
+	WORD $0x3dc1af57 // ldr q23, [x26, #1712]
 	WORD $0x4e76cd17 // fmla v23.2d, v8.2d, v22.2d
-	WORD $0x3dc1af58 // ldr q24, [x26, #1712]
+	WORD $0x3dc1b358 // ldr q24, [x26, #1728]
 	WORD $0x4e77cd18 // fmla v24.2d, v8.2d, v23.2d
-	WORD $0x3dc1b359 // ldr q25, [x26, #1728]
+	WORD $0x3dc1b759 // ldr q25, [x26, #1744]
 	WORD $0x4e78cd19 // fmla v25.2d, v8.2d, v24.2d
 	WORD $0x4e79cda8 // fmla v8.2d, v13.2d, v25.2d
 	WORD $0x4ee0a95a // cmlt v26.2d, v10.2d, #0
-	WORD $0x3dc1bb5b // ldr q27, [x26, #1760]
-	WORD $0x3dc1bf5c // ldr q28, [x26, #1776]
+	WORD $0x3dc1bf5b // ldr q27, [x26, #1776]
+	WORD $0x3dc1c35c // ldr q28, [x26, #1792]
 	WORD $0x6eba1f7c // bit v28.16b, v27.16b, v26.16b
 	WORD $0x4ee0a95d // cmlt v29.2d, v10.2d, #0
-	WORD $0x3dc1c35e // ldr q30, [x26, #1792]
-	WORD $0x3dc1c75f // ldr q31, [x26, #1808]
+	WORD $0x3dc1c75e // ldr q30, [x26, #1808]
+	WORD $0x3dc1cb5f // ldr q31, [x26, #1824]
 	WORD $0x6ebd1fdf // bit v31.16b, v30.16b, v29.16b
 	WORD $0x4e7fd541 // fadd v1.2d, v10.2d, v31.2d
-	WORD $0x3dc1b343 // ldr q3, [x26, #1728]
+	WORD $0x3dc1b743 // ldr q3, [x26, #1744]
 	WORD $0x6e7cdc62 // fmul v2.2d, v3.2d, v28.2d
 	WORD $0x4f745421 // shl v1.2d, v1.2d, #52
 	WORD $0x6e61dc42 // fmul v2.2d, v2.2d, v1.2d
-	WORD $0x3dc1b345 // ldr q5, [x26, #1728]
+	WORD $0x3dc1b745 // ldr q5, [x26, #1744]
 	WORD $0x4ee5d446 // fsub v6.2d, v2.2d, v5.2d
 	WORD $0x4e68cc46 // fmla v6.2d, v2.2d, v8.2d
 	WORD $0x6f00e407 // movi v7.2d, #0
@@ -6095,10 +6020,10 @@ while6:
 	WORD $0x6f00e409 // movi v9.2d, #0
 	WORD $0x4e69e48b // fcmeq v11.2d, v4.2d, v9.2d
 	WORD $0x6eab1c86 // bit v6.16b, v4.16b, v11.16b
-	WORD $0x3dc1ef4c // ldr q12, [x26, #1968]
+	WORD $0x3dc1f34c // ldr q12, [x26, #1984]
 	WORD $0x4e6cd4ce // fadd v14.2d, v6.2d, v12.2d
 	WORD $0x6e6efcc6 // fdiv v6.2d, v6.2d, v14.2d
-	WORD $0x3dc1cb4f // ldr q15, [x26, #1824]
+	WORD $0x3dc1cf4f // ldr q15, [x26, #1840]
 	WORD $0x4e2f1c00 // and v0.16b, v0.16b, v15.16b
 	WORD $0x6e201cc6 // eor v6.16b, v6.16b, v0.16b
 	WORD $0x3d800066 // str q6, [x3, #0]
@@ -6114,61 +6039,61 @@ done5:
 	BLT done7
 while8:
 	WORD $0xfd4000a0 // ldr d0, [x5, #0]
-	WORD $0x3dc1cb41 // ldr q1, [x26, #1824]
+	WORD $0x3dc1cf41 // ldr q1, [x26, #1840]
 	WORD $0x4e611c02 // bic v2.16b, v0.16b, v1.16b
 	WORD $0x4e62d442 // fadd v2.2d, v2.2d, v2.2d
-	WORD $0x3dc22743 // ldr q3, [x26, #2192]
+	WORD $0x3dc22b43 // ldr q3, [x26, #2208]
 	WORD $0x4ee2f464 // fmin v4.2d, v3.2d, v2.2d
-	WORD $0x3dc1cf45 // ldr q5, [x26, #1840]
+	WORD $0x3dc1d345 // ldr q5, [x26, #1856]
 	WORD $0x4e64f4a6 // fmax v6.2d, v5.2d, v4.2d
-	WORD $0x3dc17747 // ldr q7, [x26, #1488]
+	WORD $0x3dc17b47 // ldr q7, [x26, #1504]
 	WORD $0x4ee6f4e8 // fmin v8.2d, v7.2d, v6.2d
-	WORD $0x3dc17b49 // ldr q9, [x26, #1504]
+	WORD $0x3dc17f49 // ldr q9, [x26, #1520]
 	WORD $0x6e69dd0a // fmul v10.2d, v8.2d, v9.2d
 	WORD $0x4e61894a // frintn v10.2d, v10.2d
-	WORD $0x3dc17f4b // ldr q11, [x26, #1520]
+	WORD $0x3dc1834b // ldr q11, [x26, #1536]
 	WORD $0x4eebcd48 // fmls v8.2d, v10.2d, v11.2d
-	WORD $0x3dc1834c // ldr q12, [x26, #1536]
+	WORD $0x3dc1874c // ldr q12, [x26, #1552]
 	WORD $0x4eeccd48 // fmls v8.2d, v10.2d, v12.2d
 	WORD $0x6e68dd0d // fmul v13.2d, v8.2d, v8.2d
-	WORD $0x3dc1874e // ldr q14, [x26, #1552]
-	WORD $0x3dc18b4f // ldr q15, [x26, #1568]
+	WORD $0x3dc18b4e // ldr q14, [x26, #1568]
+	WORD $0x3dc18f4f // ldr q15, [x26, #1584]
 	WORD $0x4e6ecd0f // fmla v15.2d, v8.2d, v14.2d
-	WORD $0x3dc18f50 // ldr q16, [x26, #1584]
+	WORD $0x3dc19350 // ldr q16, [x26, #1600]
 	WORD $0x4e6fcd10 // fmla v16.2d, v8.2d, v15.2d
-	WORD $0x3dc19351 // ldr q17, [x26, #1600]
+	WORD $0x3dc19751 // ldr q17, [x26, #1616]
 	WORD $0x4e70cd11 // fmla v17.2d, v8.2d, v16.2d
-	WORD $0x3dc19752 // ldr q18, [x26, #1616]
+	WORD $0x3dc19b52 // ldr q18, [x26, #1632]
 	WORD $0x4e71cd12 // fmla v18.2d, v8.2d, v17.2d
-	WORD $0x3dc19b53 // ldr q19, [x26, #1632]
+	WORD $0x3dc19f53 // ldr q19, [x26, #1648]
 	WORD $0x4e72cd13 // fmla v19.2d, v8.2d, v18.2d
-	WORD $0x3dc19f54 // ldr q20, [x26, #1648]
+	WORD $0x3dc1a354 // ldr q20, [x26, #1664]
 	WORD $0x4e73cd14 // fmla v20.2d, v8.2d, v19.2d
-	WORD $0x3dc1a355 // ldr q21, [x26, #1664]
+	WORD $0x3dc1a755 // ldr q21, [x26, #1680]
 	WORD $0x4e74cd15 // fmla v21.2d, v8.2d, v20.2d
-	WORD $0x3dc1a756 // ldr q22, [x26, #1680]
+	WORD $0x3dc1ab56 // ldr q22, [x26, #1696]
 	WORD $0x4e75cd16 // fmla v22.2d, v8.2d, v21.2d
-	WORD $0x3dc1ab57 // ldr q23, [x26, #1696]
+	WORD $0x3dc1af57 // ldr q23, [x26, #1712]
 	WORD $0x4e76cd17 // fmla v23.2d, v8.2d, v22.2d
-	WORD $0x3dc1af58 // ldr q24, [x26, #1712]
+	WORD $0x3dc1b358 // ldr q24, [x26, #1728]
 	WORD $0x4e77cd18 // fmla v24.2d, v8.2d, v23.2d
-	WORD $0x3dc1b359 // ldr q25, [x26, #1728]
+	WORD $0x3dc1b759 // ldr q25, [x26, #1744]
 	WORD $0x4e78cd19 // fmla v25.2d, v8.2d, v24.2d
 	WORD $0x4e79cda8 // fmla v8.2d, v13.2d, v25.2d
 	WORD $0x4ee0a95a // cmlt v26.2d, v10.2d, #0
-	WORD $0x3dc1bb5b // ldr q27, [x26, #1760]
-	WORD $0x3dc1bf5c // ldr q28, [x26, #1776]
+	WORD $0x3dc1bf5b // ldr q27, [x26, #1776]
+	WORD $0x3dc1c35c // ldr q28, [x26, #1792]
 	WORD $0x6eba1f7c // bit v28.16b, v27.16b, v26.16b
 	WORD $0x4ee0a95d // cmlt v29.2d, v10.2d, #0
-	WORD $0x3dc1c35e // ldr q30, [x26, #1792]
-	WORD $0x3dc1c75f // ldr q31, [x26, #1808]
+	WORD $0x3dc1c75e // ldr q30, [x26, #1808]
+	WORD $0x3dc1cb5f // ldr q31, [x26, #1824]
 	WORD $0x6ebd1fdf // bit v31.16b, v30.16b, v29.16b
 	WORD $0x4e7fd541 // fadd v1.2d, v10.2d, v31.2d
-	WORD $0x3dc1b343 // ldr q3, [x26, #1728]
+	WORD $0x3dc1b743 // ldr q3, [x26, #1744]
 	WORD $0x6e7cdc62 // fmul v2.2d, v3.2d, v28.2d
 	WORD $0x4f745421 // shl v1.2d, v1.2d, #52
 	WORD $0x6e61dc42 // fmul v2.2d, v2.2d, v1.2d
-	WORD $0x3dc1b345 // ldr q5, [x26, #1728]
+	WORD $0x3dc1b745 // ldr q5, [x26, #1744]
 	WORD $0x4ee5d446 // fsub v6.2d, v2.2d, v5.2d
 	WORD $0x4e68cc46 // fmla v6.2d, v2.2d, v8.2d
 	WORD $0x6f00e407 // movi v7.2d, #0
@@ -6178,10 +6103,10 @@ while8:
 	WORD $0x6f00e409 // movi v9.2d, #0
 	WORD $0x4e69e48b // fcmeq v11.2d, v4.2d, v9.2d
 	WORD $0x6eab1c86 // bit v6.16b, v4.16b, v11.16b
-	WORD $0x3dc1ef4c // ldr q12, [x26, #1968]
+	WORD $0x3dc1f34c // ldr q12, [x26, #1984]
 	WORD $0x4e6cd4ce // fadd v14.2d, v6.2d, v12.2d
 	WORD $0x6e6efcc6 // fdiv v6.2d, v6.2d, v14.2d
-	WORD $0x3dc1cb4f // ldr q15, [x26, #1824]
+	WORD $0x3dc1cf4f // ldr q15, [x26, #1840]
 	WORD $0x4e2f1c00 // and v0.16b, v0.16b, v15.16b
 	WORD $0x6e201cc6 // eor v6.16b, v6.16b, v0.16b
 	WORD $0xfd000066 // str d6, [x3, #0]
@@ -6222,92 +6147,92 @@ opened2:
 	BLT done3
 while4:
 	WORD $0xad4004a0 // ldp q0, q1, [x5, #0]
-	WORD $0x3dc1cb42 // ldr q2, [x26, #1824]
+	WORD $0x3dc1cf42 // ldr q2, [x26, #1840]
 	WORD $0x4e621c03 // bic v3.16b, v0.16b, v2.16b
 	WORD $0x4e621c24 // bic v4.16b, v1.16b, v2.16b
-	WORD $0x3dc22b45 // ldr q5, [x26, #2208]
+	WORD $0x3dc22f45 // ldr q5, [x26, #2224]
 	WORD $0x6e65dc66 // fmul v6.2d, v3.2d, v5.2d
 	WORD $0x6e65dc87 // fmul v7.2d, v4.2d, v5.2d
 	WORD $0x4e6188c6 // frintn v6.2d, v6.2d
 	WORD $0x4e6188e7 // frintn v7.2d, v7.2d
-	WORD $0x3dc22f48 // ldr q8, [x26, #2224]
+	WORD $0x3dc23348 // ldr q8, [x26, #2240]
 	WORD $0x4ee8ccc3 // fmls v3.2d, v6.2d, v8.2d
 	WORD $0x4ee8cce4 // fmls v4.2d, v7.2d, v8.2d
-	WORD $0x3dc23349 // ldr q9, [x26, #2240]
+	WORD $0x3dc23749 // ldr q9, [x26, #2256]
 	WORD $0x4ee9ccc3 // fmls v3.2d, v6.2d, v9.2d
 	WORD $0x4ee9cce4 // fmls v4.2d, v7.2d, v9.2d
-	WORD $0x3dc2374a // ldr q10, [x26, #2256]
+	WORD $0x3dc23b4a // ldr q10, [x26, #2272]
 	WORD $0x4eeaccc3 // fmls v3.2d, v6.2d, v10.2d
 	WORD $0x4eeacce4 // fmls v4.2d, v7.2d, v10.2d
 	WORD $0x6e63dc6b // fmul v11.2d, v3.2d, v3.2d
 	WORD $0x6e64dc8c // fmul v12.2d, v4.2d, v4.2d
 	WORD $0x6e6bdc6d // fmul v13.2d, v3.2d, v11.2d
 	WORD $0x6e6cdc8e // fmul v14.2d, v4.2d, v12.2d
-	WORD $0x3dc23b4f // ldr q15, [x26, #2272]
-	WORD $0x3dc23f50 // ldr q16, [x26, #2288]
+	WORD $0x3dc23f4f // ldr q15, [x26, #2288]
+	WORD $0x3dc24350 // ldr q16, [x26, #2304]
 	WORD $0x4e6fcd70 // fmla v16.2d, v11.2d, v15.2d
-	WORD $0x3dc23f51 // ldr q17, [x26, #2288]
+	WORD $0x3dc24351 // ldr q17, [x26, #2304]
 	WORD $0x4e6fcd91 // fmla v17.2d, v12.2d, v15.2d
-	WORD $0x3dc18752 // ldr q18, [x26, #1552]
+	WORD $0x3dc18b52 // ldr q18, [x26, #1568]
 	WORD $0x4e70cd72 // fmla v18.2d, v11.2d, v16.2d
-	WORD $0x3dc18753 // ldr q19, [x26, #1552]
+	WORD $0x3dc18b53 // ldr q19, [x26, #1568]
 	WORD $0x4e71cd93 // fmla v19.2d, v12.2d, v17.2d
-	WORD $0x3dc24354 // ldr q20, [x26, #2304]
+	WORD $0x3dc24754 // ldr q20, [x26, #2320]
 	WORD $0x4e72cd74 // fmla v20.2d, v11.2d, v18.2d
-	WORD $0x3dc24355 // ldr q21, [x26, #2304]
+	WORD $0x3dc24755 // ldr q21, [x26, #2320]
 	WORD $0x4e73cd95 // fmla v21.2d, v12.2d, v19.2d
-	WORD $0x3dc19756 // ldr q22, [x26, #1616]
+	WORD $0x3dc19b56 // ldr q22, [x26, #1632]
 	WORD $0x4e74cd76 // fmla v22.2d, v11.2d, v20.2d
-	WORD $0x3dc19757 // ldr q23, [x26, #1616]
+	WORD $0x3dc19b57 // ldr q23, [x26, #1632]
 	WORD $0x4e75cd97 // fmla v23.2d, v12.2d, v21.2d
-	WORD $0x3dc24758 // ldr q24, [x26, #2320]
+	WORD $0x3dc24b58 // ldr q24, [x26, #2336]
 	WORD $0x4e76cd78 // fmla v24.2d, v11.2d, v22.2d
-	WORD $0x3dc24759 // ldr q25, [x26, #2320]
+	WORD $0x3dc24b59 // ldr q25, [x26, #2336]
 	WORD $0x4e77cd99 // fmla v25.2d, v12.2d, v23.2d
-	WORD $0x3dc1a75a // ldr q26, [x26, #1680]
+	WORD $0x3dc1ab5a // ldr q26, [x26, #1696]
 	WORD $0x4e78cd7a // fmla v26.2d, v11.2d, v24.2d
-	WORD $0x3dc1a75b // ldr q27, [x26, #1680]
+	WORD $0x3dc1ab5b // ldr q27, [x26, #1696]
 	WORD $0x4e79cd9b // fmla v27.2d, v12.2d, v25.2d
-	WORD $0x3dc24b5c // ldr q28, [x26, #2336]
+	WORD $0x3dc24f5c // ldr q28, [x26, #2352]
 	WORD $0x4e7acd7c // fmla v28.2d, v11.2d, v26.2d
-	WORD $0x3dc24b5d // ldr q29, [x26, #2336]
+	WORD $0x3dc24f5d // ldr q29, [x26, #2352]
 	WORD $0x4e7bcd9d // fmla v29.2d, v12.2d, v27.2d
 	WORD $0x4e7ccda3 // fmla v3.2d, v13.2d, v28.2d
 	WORD $0x4e7dcdc4 // fmla v4.2d, v14.2d, v29.2d
-	WORD $0x3dc24f5e // ldr q30, [x26, #2352]
-	WORD $0x3dc2535f // ldr q31, [x26, #2368]
+	WORD $0x3dc2535e // ldr q30, [x26, #2368]
+	WORD $0x3dc2575f // ldr q31, [x26, #2384]
 	WORD $0x4e7ecd7f // fmla v31.2d, v11.2d, v30.2d
-	WORD $0x3dc25342 // ldr q2, [x26, #2368]
+	WORD $0x3dc25742 // ldr q2, [x26, #2384]
 	WORD $0x4e7ecd82 // fmla v2.2d, v12.2d, v30.2d
-	WORD $0x3dc25745 // ldr q5, [x26, #2384]
+	WORD $0x3dc25b45 // ldr q5, [x26, #2400]
 	WORD $0x4e7fcd65 // fmla v5.2d, v11.2d, v31.2d
-	WORD $0x3dc25748 // ldr q8, [x26, #2384]
+	WORD $0x3dc25b48 // ldr q8, [x26, #2400]
 	WORD $0x4e62cd88 // fmla v8.2d, v12.2d, v2.2d
-	WORD $0x3dc25b49 // ldr q9, [x26, #2400]
+	WORD $0x3dc25f49 // ldr q9, [x26, #2416]
 	WORD $0x4e65cd69 // fmla v9.2d, v11.2d, v5.2d
-	WORD $0x3dc25b4a // ldr q10, [x26, #2400]
+	WORD $0x3dc25f4a // ldr q10, [x26, #2416]
 	WORD $0x4e68cd8a // fmla v10.2d, v12.2d, v8.2d
-	WORD $0x3dc25f4f // ldr q15, [x26, #2416]
+	WORD $0x3dc2634f // ldr q15, [x26, #2432]
 	WORD $0x4e69cd6f // fmla v15.2d, v11.2d, v9.2d
-	WORD $0x3dc25f50 // ldr q16, [x26, #2416]
+	WORD $0x3dc26350 // ldr q16, [x26, #2432]
 	WORD $0x4e6acd90 // fmla v16.2d, v12.2d, v10.2d
-	WORD $0x3dc26351 // ldr q17, [x26, #2432]
+	WORD $0x3dc26751 // ldr q17, [x26, #2448]
 	WORD $0x4e6fcd71 // fmla v17.2d, v11.2d, v15.2d
-	WORD $0x3dc26352 // ldr q18, [x26, #2432]
+	WORD $0x3dc26752 // ldr q18, [x26, #2448]
 	WORD $0x4e70cd92 // fmla v18.2d, v12.2d, v16.2d
-	WORD $0x3dc1ab53 // ldr q19, [x26, #1696]
+	WORD $0x3dc1af53 // ldr q19, [x26, #1712]
 	WORD $0x4e71cd73 // fmla v19.2d, v11.2d, v17.2d
-	WORD $0x3dc1ab54 // ldr q20, [x26, #1696]
+	WORD $0x3dc1af54 // ldr q20, [x26, #1712]
 	WORD $0x4e72cd94 // fmla v20.2d, v12.2d, v18.2d
-	WORD $0x3dc26755 // ldr q21, [x26, #2448]
+	WORD $0x3dc26b55 // ldr q21, [x26, #2464]
 	WORD $0x4e73cd75 // fmla v21.2d, v11.2d, v19.2d
-	WORD $0x3dc26756 // ldr q22, [x26, #2448]
+	WORD $0x3dc26b56 // ldr q22, [x26, #2464]
 	WORD $0x4e74cd96 // fmla v22.2d, v12.2d, v20.2d
-	WORD $0x3dc1b757 // ldr q23, [x26, #1744]
+	WORD $0x3dc1bb57 // ldr q23, [x26, #1760]
 	WORD $0x4e75cd77 // fmla v23.2d, v11.2d, v21.2d
-	WORD $0x3dc1b758 // ldr q24, [x26, #1744]
+	WORD $0x3dc1bb58 // ldr q24, [x26, #1760]
 	WORD $0x4e76cd98 // fmla v24.2d, v12.2d, v22.2d
-	WORD $0x3dc1d759 // ldr q25, [x26, #1872]
+	WORD $0x3dc1db59 // ldr q25, [x26, #1888]
 	WORD $0x4e79d4c6 // fadd v6.2d, v6.2d, v25.2d
 	WORD $0x4e79d4e7 // fadd v7.2d, v7.2d, v25.2d
 	WORD $0x4f7f54da // shl v26.2d, v6.2d, #63
@@ -6318,12 +6243,12 @@ while4:
 	WORD $0x6ebb1f04 // bit v4.16b, v24.16b, v27.16b
 	WORD $0x4f7e54c6 // shl v6.2d, v6.2d, #62
 	WORD $0x4f7e54e7 // shl v7.2d, v7.2d, #62
-	WORD $0x3dc1cb4d // ldr q13, [x26, #1824]
+	WORD $0x3dc1cf4d // ldr q13, [x26, #1840]
 	WORD $0x4e2d1cc6 // and v6.16b, v6.16b, v13.16b
 	WORD $0x4e2d1ce7 // and v7.16b, v7.16b, v13.16b
 	WORD $0x6e261c63 // eor v3.16b, v3.16b, v6.16b
 	WORD $0x6e271c84 // eor v4.16b, v4.16b, v7.16b
-	WORD $0x3dc1cb4e // ldr q14, [x26, #1824]
+	WORD $0x3dc1cf4e // ldr q14, [x26, #1840]
 	WORD $0x4e2e1c00 // and v0.16b, v0.16b, v14.16b
 	WORD $0x4e2e1c21 // and v1.16b, v1.16b, v14.16b
 	WORD $0x6e201c63 // eor v3.16b, v3.16b, v0.16b
@@ -6341,62 +6266,62 @@ done3:
 	BLT done5
 while6:
 	WORD $0x3dc000a0 // ldr q0, [x5, #0]
-	WORD $0x3dc1cb41 // ldr q1, [x26, #1824]
+	WORD $0x3dc1cf41 // ldr q1, [x26, #1840]
 	WORD $0x4e611c02 // bic v2.16b, v0.16b, v1.16b
-	WORD $0x3dc22b43 // ldr q3, [x26, #2208]
+	WORD $0x3dc22f43 // ldr q3, [x26, #2224]
 	WORD $0x6e63dc44 // fmul v4.2d, v2.2d, v3.2d
 	WORD $0x4e618884 // frintn v4.2d, v4.2d
-	WORD $0x3dc22f45 // ldr q5, [x26, #2224]
+	WORD $0x3dc23345 // ldr q5, [x26, #2240]
 	WORD $0x4ee5cc82 // fmls v2.2d, v4.2d, v5.2d
-	WORD $0x3dc23346 // ldr q6, [x26, #2240]
+	WORD $0x3dc23746 // ldr q6, [x26, #2256]
 	WORD $0x4ee6cc82 // fmls v2.2d, v4.2d, v6.2d
-	WORD $0x3dc23747 // ldr q7, [x26, #2256]
+	WORD $0x3dc23b47 // ldr q7, [x26, #2272]
 	WORD $0x4ee7cc82 // fmls v2.2d, v4.2d, v7.2d
 	WORD $0x6e62dc48 // fmul v8.2d, v2.2d, v2.2d
 	WORD $0x6e68dc49 // fmul v9.2d, v2.2d, v8.2d
-	WORD $0x3dc23b4a // ldr q10, [x26, #2272]
-	WORD $0x3dc23f4b // ldr q11, [x26, #2288]
+	WORD $0x3dc23f4a // ldr q10, [x26, #2288]
+	WORD $0x3dc2434b // ldr q11, [x26, #2304]
 	WORD $0x4e6acd0b // fmla v11.2d, v8.2d, v10.2d
-	WORD $0x3dc1874c // ldr q12, [x26, #1552]
+	WORD $0x3dc18b4c // ldr q12, [x26, #1568]
 	WORD $0x4e6bcd0c // fmla v12.2d, v8.2d, v11.2d
-	WORD $0x3dc2434d // ldr q13, [x26, #2304]
+	WORD $0x3dc2474d // ldr q13, [x26, #2320]
 	WORD $0x4e6ccd0d // fmla v13.2d, v8.2d, v12.2d
-	WORD $0x3dc1974e // ldr q14, [x26, #1616]
+	WORD $0x3dc19b4e // ldr q14, [x26, #1632]
 	WORD $0x4e6dcd0e // fmla v14.2d, v8.2d, v13.2d
-	WORD $0x3dc2474f // ldr q15, [x26, #2320]
+	WORD $0x3dc24b4f // ldr q15, [x26, #2336]
 	WORD $0x4e6ecd0f // fmla v15.2d, v8.2d, v14.2d
-	WORD $0x3dc1a750 // ldr q16, [x26, #1680]
+	WORD $0x3dc1ab50 // ldr q16, [x26, #1696]
 	WORD $0x4e6fcd10 // fmla v16.2d, v8.2d, v15.2d
-	WORD $0x3dc24b51 // ldr q17, [x26, #2336]
+	WORD $0x3dc24f51 // ldr q17, [x26, #2352]
 	WORD $0x4e70cd11 // fmla v17.2d, v8.2d, v16.2d
 	WORD $0x4e71cd22 // fmla v2.2d, v9.2d, v17.2d
-	WORD $0x3dc24f52 // ldr q18, [x26, #2352]
-	WORD $0x3dc25353 // ldr q19, [x26, #2368]
+	WORD $0x3dc25352 // ldr q18, [x26, #2368]
+	WORD $0x3dc25753 // ldr q19, [x26, #2384]
 	WORD $0x4e72cd13 // fmla v19.2d, v8.2d, v18.2d
-	WORD $0x3dc25754 // ldr q20, [x26, #2384]
+	WORD $0x3dc25b54 // ldr q20, [x26, #2400]
 	WORD $0x4e73cd14 // fmla v20.2d, v8.2d, v19.2d
-	WORD $0x3dc25b55 // ldr q21, [x26, #2400]
+	WORD $0x3dc25f55 // ldr q21, [x26, #2416]
 	WORD $0x4e74cd15 // fmla v21.2d, v8.2d, v20.2d
-	WORD $0x3dc25f56 // ldr q22, [x26, #2416]
+	WORD $0x3dc26356 // ldr q22, [x26, #2432]
 	WORD $0x4e75cd16 // fmla v22.2d, v8.2d, v21.2d
-	WORD $0x3dc26357 // ldr q23, [x26, #2432]
+	WORD $0x3dc26757 // ldr q23, [x26, #2448]
 	WORD $0x4e76cd17 // fmla v23.2d, v8.2d, v22.2d
-	WORD $0x3dc1ab58 // ldr q24, [x26, #1696]
+	WORD $0x3dc1af58 // ldr q24, [x26, #1712]
 	WORD $0x4e77cd18 // fmla v24.2d, v8.2d, v23.2d
-	WORD $0x3dc26759 // ldr q25, [x26, #2448]
+	WORD $0x3dc26b59 // ldr q25, [x26, #2464]
 	WORD $0x4e78cd19 // fmla v25.2d, v8.2d, v24.2d
-	WORD $0x3dc1b75a // ldr q26, [x26, #1744]
+	WORD $0x3dc1bb5a // ldr q26, [x26, #1760]
 	WORD $0x4e79cd1a // fmla v26.2d, v8.2d, v25.2d
-	WORD $0x3dc1d75b // ldr q27, [x26, #1872]
+	WORD $0x3dc1db5b // ldr q27, [x26, #1888]
 	WORD $0x4e7bd484 // fadd v4.2d, v4.2d, v27.2d
 	WORD $0x4f7f549c // shl v28.2d, v4.2d, #63
 	WORD $0x4ee0ab9c // cmlt v28.2d, v28.2d, #0
 	WORD $0x6ebc1f42 // bit v2.16b, v26.16b, v28.16b
 	WORD $0x4f7e5484 // shl v4.2d, v4.2d, #62
-	WORD $0x3dc1cb5d // ldr q29, [x26, #1824]
+	WORD $0x3dc1cf5d // ldr q29, [x26, #1840]
 	WORD $0x4e3d1c84 // and v4.16b, v4.16b, v29.16b
 	WORD $0x6e241c42 // eor v2.16b, v2.16b, v4.16b
-	WORD $0x3dc1cb5e // ldr q30, [x26, #1824]
+	WORD $0x3dc1cf5e // ldr q30, [x26, #1840]
 	WORD $0x4e3e1c00 // and v0.16b, v0.16b, v30.16b
 	WORD $0x6e201c42 // eor v2.16b, v2.16b, v0.16b
 	WORD $0x3d800062 // str q2, [x3, #0]
@@ -6412,62 +6337,62 @@ done5:
 	BLT done7
 while8:
 	WORD $0xfd4000a0 // ldr d0, [x5, #0]
-	WORD $0x3dc1cb41 // ldr q1, [x26, #1824]
+	WORD $0x3dc1cf41 // ldr q1, [x26, #1840]
 	WORD $0x4e611c02 // bic v2.16b, v0.16b, v1.16b
-	WORD $0x3dc22b43 // ldr q3, [x26, #2208]
+	WORD $0x3dc22f43 // ldr q3, [x26, #2224]
 	WORD $0x6e63dc44 // fmul v4.2d, v2.2d, v3.2d
 	WORD $0x4e618884 // frintn v4.2d, v4.2d
-	WORD $0x3dc22f45 // ldr q5, [x26, #2224]
+	WORD $0x3dc23345 // ldr q5, [x26, #2240]
 	WORD $0x4ee5cc82 // fmls v2.2d, v4.2d, v5.2d
-	WORD $0x3dc23346 // ldr q6, [x26, #2240]
+	WORD $0x3dc23746 // ldr q6, [x26, #2256]
 	WORD $0x4ee6cc82 // fmls v2.2d, v4.2d, v6.2d
-	WORD $0x3dc23747 // ldr q7, [x26, #2256]
+	WORD $0x3dc23b47 // ldr q7, [x26, #2272]
 	WORD $0x4ee7cc82 // fmls v2.2d, v4.2d, v7.2d
 	WORD $0x6e62dc48 // fmul v8.2d, v2.2d, v2.2d
 	WORD $0x6e68dc49 // fmul v9.2d, v2.2d, v8.2d
-	WORD $0x3dc23b4a // ldr q10, [x26, #2272]
-	WORD $0x3dc23f4b // ldr q11, [x26, #2288]
+	WORD $0x3dc23f4a // ldr q10, [x26, #2288]
+	WORD $0x3dc2434b // ldr q11, [x26, #2304]
 	WORD $0x4e6acd0b // fmla v11.2d, v8.2d, v10.2d
-	WORD $0x3dc1874c // ldr q12, [x26, #1552]
+	WORD $0x3dc18b4c // ldr q12, [x26, #1568]
 	WORD $0x4e6bcd0c // fmla v12.2d, v8.2d, v11.2d
-	WORD $0x3dc2434d // ldr q13, [x26, #2304]
+	WORD $0x3dc2474d // ldr q13, [x26, #2320]
 	WORD $0x4e6ccd0d // fmla v13.2d, v8.2d, v12.2d
-	WORD $0x3dc1974e // ldr q14, [x26, #1616]
+	WORD $0x3dc19b4e // ldr q14, [x26, #1632]
 	WORD $0x4e6dcd0e // fmla v14.2d, v8.2d, v13.2d
-	WORD $0x3dc2474f // ldr q15, [x26, #2320]
+	WORD $0x3dc24b4f // ldr q15, [x26, #2336]
 	WORD $0x4e6ecd0f // fmla v15.2d, v8.2d, v14.2d
-	WORD $0x3dc1a750 // ldr q16, [x26, #1680]
+	WORD $0x3dc1ab50 // ldr q16, [x26, #1696]
 	WORD $0x4e6fcd10 // fmla v16.2d, v8.2d, v15.2d
-	WORD $0x3dc24b51 // ldr q17, [x26, #2336]
+	WORD $0x3dc24f51 // ldr q17, [x26, #2352]
 	WORD $0x4e70cd11 // fmla v17.2d, v8.2d, v16.2d
 	WORD $0x4e71cd22 // fmla v2.2d, v9.2d, v17.2d
-	WORD $0x3dc24f52 // ldr q18, [x26, #2352]
-	WORD $0x3dc25353 // ldr q19, [x26, #2368]
+	WORD $0x3dc25352 // ldr q18, [x26, #2368]
+	WORD $0x3dc25753 // ldr q19, [x26, #2384]
 	WORD $0x4e72cd13 // fmla v19.2d, v8.2d, v18.2d
-	WORD $0x3dc25754 // ldr q20, [x26, #2384]
+	WORD $0x3dc25b54 // ldr q20, [x26, #2400]
 	WORD $0x4e73cd14 // fmla v20.2d, v8.2d, v19.2d
-	WORD $0x3dc25b55 // ldr q21, [x26, #2400]
+	WORD $0x3dc25f55 // ldr q21, [x26, #2416]
 	WORD $0x4e74cd15 // fmla v21.2d, v8.2d, v20.2d
-	WORD $0x3dc25f56 // ldr q22, [x26, #2416]
+	WORD $0x3dc26356 // ldr q22, [x26, #2432]
 	WORD $0x4e75cd16 // fmla v22.2d, v8.2d, v21.2d
-	WORD $0x3dc26357 // ldr q23, [x26, #2432]
+	WORD $0x3dc26757 // ldr q23, [x26, #2448]
 	WORD $0x4e76cd17 // fmla v23.2d, v8.2d, v22.2d
-	WORD $0x3dc1ab58 // ldr q24, [x26, #1696]
+	WORD $0x3dc1af58 // ldr q24, [x26, #1712]
 	WORD $0x4e77cd18 // fmla v24.2d, v8.2d, v23.2d
-	WORD $0x3dc26759 // ldr q25, [x26, #2448]
+	WORD $0x3dc26b59 // ldr q25, [x26, #2464]
 	WORD $0x4e78cd19 // fmla v25.2d, v8.2d, v24.2d
-	WORD $0x3dc1b75a // ldr q26, [x26, #1744]
+	WORD $0x3dc1bb5a // ldr q26, [x26, #1760]
 	WORD $0x4e79cd1a // fmla v26.2d, v8.2d, v25.2d
-	WORD $0x3dc1d75b // ldr q27, [x26, #1872]
+	WORD $0x3dc1db5b // ldr q27, [x26, #1888]
 	WORD $0x4e7bd484 // fadd v4.2d, v4.2d, v27.2d
 	WORD $0x4f7f549c // shl v28.2d, v4.2d, #63
 	WORD $0x4ee0ab9c // cmlt v28.2d, v28.2d, #0
 	WORD $0x6ebc1f42 // bit v2.16b, v26.16b, v28.16b
 	WORD $0x4f7e5484 // shl v4.2d, v4.2d, #62
-	WORD $0x3dc1cb5d // ldr q29, [x26, #1824]
+	WORD $0x3dc1cf5d // ldr q29, [x26, #1840]
 	WORD $0x4e3d1c84 // and v4.16b, v4.16b, v29.16b
 	WORD $0x6e241c42 // eor v2.16b, v2.16b, v4.16b
-	WORD $0x3dc1cb5e // ldr q30, [x26, #1824]
+	WORD $0x3dc1cf5e // ldr q30, [x26, #1840]
 	WORD $0x4e3e1c00 // and v0.16b, v0.16b, v30.16b
 	WORD $0x6e201c42 // eor v2.16b, v2.16b, v0.16b
 	WORD $0xfd000062 // str d2, [x3, #0]
@@ -6508,92 +6433,92 @@ opened2:
 	BLT done3
 while4:
 	WORD $0xad4004a0 // ldp q0, q1, [x5, #0]
-	WORD $0x3dc1cb42 // ldr q2, [x26, #1824]
+	WORD $0x3dc1cf42 // ldr q2, [x26, #1840]
 	WORD $0x4e621c00 // bic v0.16b, v0.16b, v2.16b
 	WORD $0x4e621c21 // bic v1.16b, v1.16b, v2.16b
-	WORD $0x3dc22b43 // ldr q3, [x26, #2208]
+	WORD $0x3dc22f43 // ldr q3, [x26, #2224]
 	WORD $0x6e63dc04 // fmul v4.2d, v0.2d, v3.2d
 	WORD $0x6e63dc25 // fmul v5.2d, v1.2d, v3.2d
 	WORD $0x4e618884 // frintn v4.2d, v4.2d
 	WORD $0x4e6188a5 // frintn v5.2d, v5.2d
-	WORD $0x3dc22f46 // ldr q6, [x26, #2224]
+	WORD $0x3dc23346 // ldr q6, [x26, #2240]
 	WORD $0x4ee6cc80 // fmls v0.2d, v4.2d, v6.2d
 	WORD $0x4ee6cca1 // fmls v1.2d, v5.2d, v6.2d
-	WORD $0x3dc23347 // ldr q7, [x26, #2240]
+	WORD $0x3dc23747 // ldr q7, [x26, #2256]
 	WORD $0x4ee7cc80 // fmls v0.2d, v4.2d, v7.2d
 	WORD $0x4ee7cca1 // fmls v1.2d, v5.2d, v7.2d
-	WORD $0x3dc23748 // ldr q8, [x26, #2256]
+	WORD $0x3dc23b48 // ldr q8, [x26, #2272]
 	WORD $0x4ee8cc80 // fmls v0.2d, v4.2d, v8.2d
 	WORD $0x4ee8cca1 // fmls v1.2d, v5.2d, v8.2d
 	WORD $0x6e60dc09 // fmul v9.2d, v0.2d, v0.2d
 	WORD $0x6e61dc2a // fmul v10.2d, v1.2d, v1.2d
 	WORD $0x6e69dc0b // fmul v11.2d, v0.2d, v9.2d
 	WORD $0x6e6adc2c // fmul v12.2d, v1.2d, v10.2d
-	WORD $0x3dc23b4d // ldr q13, [x26, #2272]
-	WORD $0x3dc23f4e // ldr q14, [x26, #2288]
+	WORD $0x3dc23f4d // ldr q13, [x26, #2288]
+	WORD $0x3dc2434e // ldr q14, [x26, #2304]
 	WORD $0x4e6dcd2e // fmla v14.2d, v9.2d, v13.2d
-	WORD $0x3dc23f4f // ldr q15, [x26, #2288]
+	WORD $0x3dc2434f // ldr q15, [x26, #2304]
 	WORD $0x4e6dcd4f // fmla v15.2d, v10.2d, v13.2d
-	WORD $0x3dc18750 // ldr q16, [x26, #1552]
+	WORD $0x3dc18b50 // ldr q16, [x26, #1568]
 	WORD $0x4e6ecd30 // fmla v16.2d, v9.2d, v14.2d
-	WORD $0x3dc18751 // ldr q17, [x26, #1552]
+	WORD $0x3dc18b51 // ldr q17, [x26, #1568]
 	WORD $0x4e6fcd51 // fmla v17.2d, v10.2d, v15.2d
-	WORD $0x3dc24352 // ldr q18, [x26, #2304]
+	WORD $0x3dc24752 // ldr q18, [x26, #2320]
 	WORD $0x4e70cd32 // fmla v18.2d, v9.2d, v16.2d
-	WORD $0x3dc24353 // ldr q19, [x26, #2304]
+	WORD $0x3dc24753 // ldr q19, [x26, #2320]
 	WORD $0x4e71cd53 // fmla v19.2d, v10.2d, v17.2d
-	WORD $0x3dc19754 // ldr q20, [x26, #1616]
+	WORD $0x3dc19b54 // ldr q20, [x26, #1632]
 	WORD $0x4e72cd34 // fmla v20.2d, v9.2d, v18.2d
-	WORD $0x3dc19755 // ldr q21, [x26, #1616]
+	WORD $0x3dc19b55 // ldr q21, [x26, #1632]
 	WORD $0x4e73cd55 // fmla v21.2d, v10.2d, v19.2d
-	WORD $0x3dc24756 // ldr q22, [x26, #2320]
+	WORD $0x3dc24b56 // ldr q22, [x26, #2336]
 	WORD $0x4e74cd36 // fmla v22.2d, v9.2d, v20.2d
-	WORD $0x3dc24757 // ldr q23, [x26, #2320]
+	WORD $0x3dc24b57 // ldr q23, [x26, #2336]
 	WORD $0x4e75cd57 // fmla v23.2d, v10.2d, v21.2d
-	WORD $0x3dc1a758 // ldr q24, [x26, #1680]
+	WORD $0x3dc1ab58 // ldr q24, [x26, #1696]
 	WORD $0x4e76cd38 // fmla v24.2d, v9.2d, v22.2d
-	WORD $0x3dc1a759 // ldr q25, [x26, #1680]
+	WORD $0x3dc1ab59 // ldr q25, [x26, #1696]
 	WORD $0x4e77cd59 // fmla v25.2d, v10.2d, v23.2d
-	WORD $0x3dc24b5a // ldr q26, [x26, #2336]
+	WORD $0x3dc24f5a // ldr q26, [x26, #2352]
 	WORD $0x4e78cd3a // fmla v26.2d, v9.2d, v24.2d
-	WORD $0x3dc24b5b // ldr q27, [x26, #2336]
+	WORD $0x3dc24f5b // ldr q27, [x26, #2352]
 	WORD $0x4e79cd5b // fmla v27.2d, v10.2d, v25.2d
 	WORD $0x4e7acd60 // fmla v0.2d, v11.2d, v26.2d
 	WORD $0x4e7bcd81 // fmla v1.2d, v12.2d, v27.2d
-	WORD $0x3dc24f5c // ldr q28, [x26, #2352]
-	WORD $0x3dc2535d // ldr q29, [x26, #2368]
+	WORD $0x3dc2535c // ldr q28, [x26, #2368]
+	WORD $0x3dc2575d // ldr q29, [x26, #2384]
 	WORD $0x4e7ccd3d // fmla v29.2d, v9.2d, v28.2d
-	WORD $0x3dc2535e // ldr q30, [x26, #2368]
+	WORD $0x3dc2575e // ldr q30, [x26, #2384]
 	WORD $0x4e7ccd5e // fmla v30.2d, v10.2d, v28.2d
-	WORD $0x3dc2575f // ldr q31, [x26, #2384]
+	WORD $0x3dc25b5f // ldr q31, [x26, #2400]
 	WORD $0x4e7dcd3f // fmla v31.2d, v9.2d, v29.2d
-	WORD $0x3dc25742 // ldr q2, [x26, #2384]
+	WORD $0x3dc25b42 // ldr q2, [x26, #2400]
 	WORD $0x4e7ecd42 // fmla v2.2d, v10.2d, v30.2d
-	WORD $0x3dc25b43 // ldr q3, [x26, #2400]
+	WORD $0x3dc25f43 // ldr q3, [x26, #2416]
 	WORD $0x4e7fcd23 // fmla v3.2d, v9.2d, v31.2d
-	WORD $0x3dc25b46 // ldr q6, [x26, #2400]
+	WORD $0x3dc25f46 // ldr q6, [x26, #2416]
 	WORD $0x4e62cd46 // fmla v6.2d, v10.2d, v2.2d
-	WORD $0x3dc25f47 // ldr q7, [x26, #2416]
+	WORD $0x3dc26347 // ldr q7, [x26, #2432]
 	WORD $0x4e63cd27 // fmla v7.2d, v9.2d, v3.2d
-	WORD $0x3dc25f48 // ldr q8, [x26, #2416]
+	WORD $0x3dc26348 // ldr q8, [x26, #2432]
 	WORD $0x4e66cd48 // fmla v8.2d, v10.2d, v6.2d
-	WORD $0x3dc2634d // ldr q13, [x26, #2432]
+	WORD $0x3dc2674d // ldr q13, [x26, #2448]
 	WORD $0x4e67cd2d // fmla v13.2d, v9.2d, v7.2d
-	WORD $0x3dc2634e // ldr q14, [x26, #2432]
+	WORD $0x3dc2674e // ldr q14, [x26, #2448]
 	WORD $0x4e68cd4e // fmla v14.2d, v10.2d, v8.2d
-	WORD $0x3dc1ab4f // ldr q15, [x26, #1696]
+	WORD $0x3dc1af4f // ldr q15, [x26, #1712]
 	WORD $0x4e6dcd2f // fmla v15.2d, v9.2d, v13.2d
-	WORD $0x3dc1ab50 // ldr q16, [x26, #1696]
+	WORD $0x3dc1af50 // ldr q16, [x26, #1712]
 	WORD $0x4e6ecd50 // fmla v16.2d, v10.2d, v14.2d
-	WORD $0x3dc26751 // ldr q17, [x26, #2448]
+	WORD $0x3dc26b51 // ldr q17, [x26, #2464]
 	WORD $0x4e6fcd31 // fmla v17.2d, v9.2d, v15.2d
-	WORD $0x3dc26752 // ldr q18, [x26, #2448]
+	WORD $0x3dc26b52 // ldr q18, [x26, #2464]
 	WORD $0x4e70cd52 // fmla v18.2d, v10.2d, v16.2d
-	WORD $0x3dc1b753 // ldr q19, [x26, #1744]
+	WORD $0x3dc1bb53 // ldr q19, [x26, #1760]
 	WORD $0x4e71cd33 // fmla v19.2d, v9.2d, v17.2d
-	WORD $0x3dc1b754 // ldr q20, [x26, #1744]
+	WORD $0x3dc1bb54 // ldr q20, [x26, #1760]
 	WORD $0x4e72cd54 // fmla v20.2d, v10.2d, v18.2d
-	WORD $0x3dc26b55 // ldr q21, [x26, #2464]
+	WORD $0x3dc26f55 // ldr q21, [x26, #2480]
 	WORD $0x4e75d484 // fadd v4.2d, v4.2d, v21.2d
 	WORD $0x4e75d4a5 // fadd v5.2d, v5.2d, v21.2d
 	WORD $0x4f7f5496 // shl v22.2d, v4.2d, #63
@@ -6604,7 +6529,7 @@ while4:
 	WORD $0x6eb71e81 // bit v1.16b, v20.16b, v23.16b
 	WORD $0x4f7e5484 // shl v4.2d, v4.2d, #62
 	WORD $0x4f7e54a5 // shl v5.2d, v5.2d, #62
-	WORD $0x3dc1cb58 // ldr q24, [x26, #1824]
+	WORD $0x3dc1cf58 // ldr q24, [x26, #1840]
 	WORD $0x4e381c84 // and v4.16b, v4.16b, v24.16b
 	WORD $0x4e381ca5 // and v5.16b, v5.16b, v24.16b
 	WORD $0x6e241c00 // eor v0.16b, v0.16b, v4.16b
@@ -6622,59 +6547,59 @@ done3:
 	BLT done5
 while6:
 	WORD $0x3dc000a0 // ldr q0, [x5, #0]
-	WORD $0x3dc1cb41 // ldr q1, [x26, #1824]
+	WORD $0x3dc1cf41 // ldr q1, [x26, #1840]
 	WORD $0x4e611c00 // bic v0.16b, v0.16b, v1.16b
-	WORD $0x3dc22b42 // ldr q2, [x26, #2208]
+	WORD $0x3dc22f42 // ldr q2, [x26, #2224]
 	WORD $0x6e62dc03 // fmul v3.2d, v0.2d, v2.2d
 	WORD $0x4e618863 // frintn v3.2d, v3.2d
-	WORD $0x3dc22f44 // ldr q4, [x26, #2224]
+	WORD $0x3dc23344 // ldr q4, [x26, #2240]
 	WORD $0x4ee4cc60 // fmls v0.2d, v3.2d, v4.2d
-	WORD $0x3dc23345 // ldr q5, [x26, #2240]
+	WORD $0x3dc23745 // ldr q5, [x26, #2256]
 	WORD $0x4ee5cc60 // fmls v0.2d, v3.2d, v5.2d
-	WORD $0x3dc23746 // ldr q6, [x26, #2256]
+	WORD $0x3dc23b46 // ldr q6, [x26, #2272]
 	WORD $0x4ee6cc60 // fmls v0.2d, v3.2d, v6.2d
 	WORD $0x6e60dc07 // fmul v7.2d, v0.2d, v0.2d
 	WORD $0x6e67dc08 // fmul v8.2d, v0.2d, v7.2d
-	WORD $0x3dc23b49 // ldr q9, [x26, #2272]
-	WORD $0x3dc23f4a // ldr q10, [x26, #2288]
+	WORD $0x3dc23f49 // ldr q9, [x26, #2288]
+	WORD $0x3dc2434a // ldr q10, [x26, #2304]
 	WORD $0x4e69ccea // fmla v10.2d, v7.2d, v9.2d
-	WORD $0x3dc1874b // ldr q11, [x26, #1552]
+	WORD $0x3dc18b4b // ldr q11, [x26, #1568]
 	WORD $0x4e6acceb // fmla v11.2d, v7.2d, v10.2d
-	WORD $0x3dc2434c // ldr q12, [x26, #2304]
+	WORD $0x3dc2474c // ldr q12, [x26, #2320]
 	WORD $0x4e6bccec // fmla v12.2d, v7.2d, v11.2d
-	WORD $0x3dc1974d // ldr q13, [x26, #1616]
+	WORD $0x3dc19b4d // ldr q13, [x26, #1632]
 	WORD $0x4e6ccced // fmla v13.2d, v7.2d, v12.2d
-	WORD $0x3dc2474e // ldr q14, [x26, #2320]
+	WORD $0x3dc24b4e // ldr q14, [x26, #2336]
 	WORD $0x4e6dccee // fmla v14.2d, v7.2d, v13.2d
-	WORD $0x3dc1a74f // ldr q15, [x26, #1680]
+	WORD $0x3dc1ab4f // ldr q15, [x26, #1696]
 	WORD $0x4e6eccef // fmla v15.2d, v7.2d, v14.2d
-	WORD $0x3dc24b50 // ldr q16, [x26, #2336]
+	WORD $0x3dc24f50 // ldr q16, [x26, #2352]
 	WORD $0x4e6fccf0 // fmla v16.2d, v7.2d, v15.2d
 	WORD $0x4e70cd00 // fmla v0.2d, v8.2d, v16.2d
-	WORD $0x3dc24f51 // ldr q17, [x26, #2352]
-	WORD $0x3dc25352 // ldr q18, [x26, #2368]
+	WORD $0x3dc25351 // ldr q17, [x26, #2368]
+	WORD $0x3dc25752 // ldr q18, [x26, #2384]
 	WORD $0x4e71ccf2 // fmla v18.2d, v7.2d, v17.2d
-	WORD $0x3dc25753 // ldr q19, [x26, #2384]
+	WORD $0x3dc25b53 // ldr q19, [x26, #2400]
 	WORD $0x4e72ccf3 // fmla v19.2d, v7.2d, v18.2d
-	WORD $0x3dc25b54 // ldr q20, [x26, #2400]
+	WORD $0x3dc25f54 // ldr q20, [x26, #2416]
 	WORD $0x4e73ccf4 // fmla v20.2d, v7.2d, v19.2d
-	WORD $0x3dc25f55 // ldr q21, [x26, #2416]
+	WORD $0x3dc26355 // ldr q21, [x26, #2432]
 	WORD $0x4e74ccf5 // fmla v21.2d, v7.2d, v20.2d
-	WORD $0x3dc26356 // ldr q22, [x26, #2432]
+	WORD $0x3dc26756 // ldr q22, [x26, #2448]
 	WORD $0x4e75ccf6 // fmla v22.2d, v7.2d, v21.2d
-	WORD $0x3dc1ab57 // ldr q23, [x26, #1696]
+	WORD $0x3dc1af57 // ldr q23, [x26, #1712]
 	WORD $0x4e76ccf7 // fmla v23.2d, v7.2d, v22.2d
-	WORD $0x3dc26758 // ldr q24, [x26, #2448]
+	WORD $0x3dc26b58 // ldr q24, [x26, #2464]
 	WORD $0x4e77ccf8 // fmla v24.2d, v7.2d, v23.2d
-	WORD $0x3dc1b759 // ldr q25, [x26, #1744]
+	WORD $0x3dc1bb59 // ldr q25, [x26, #1760]
 	WORD $0x4e78ccf9 // fmla v25.2d, v7.2d, v24.2d
-	WORD $0x3dc26b5a // ldr q26, [x26, #2464]
+	WORD $0x3dc26f5a // ldr q26, [x26, #2480]
 	WORD $0x4e7ad463 // fadd v3.2d, v3.2d, v26.2d
 	WORD $0x4f7f547b // shl v27.2d, v3.2d, #63
 	WORD $0x4ee0ab7b // cmlt v27.2d, v27.2d, #0
 	WORD $0x6ebb1f20 // bit v0.16b, v25.16b, v27.16b
 	WORD $0x4f7e5463 // shl v3.2d, v3.2d, #62
-	WORD $0x3dc1cb5c // ldr q28, [x26, #1824]
+	WORD $0x3dc1cf5c // ldr q28, [x26, #1840]
 	WORD $0x4e3c1c63 // and v3.16b, v3.16b, v28.16b
 	WORD $0x6e231c00 // eor v0.16b, v0.16b, v3.16b
 	WORD $0x3d800060 // str q0, [x3, #0]
@@ -6690,59 +6615,59 @@ done5:
 	BLT done7
 while8:
 	WORD $0xfd4000a0 // ldr d0, [x5, #0]
-	WORD $0x3dc1cb41 // ldr q1, [x26, #1824]
+	WORD $0x3dc1cf41 // ldr q1, [x26, #1840]
 	WORD $0x4e611c00 // bic v0.16b, v0.16b, v1.16b
-	WORD $0x3dc22b42 // ldr q2, [x26, #2208]
+	WORD $0x3dc22f42 // ldr q2, [x26, #2224]
 	WORD $0x6e62dc03 // fmul v3.2d, v0.2d, v2.2d
 	WORD $0x4e618863 // frintn v3.2d, v3.2d
-	WORD $0x3dc22f44 // ldr q4, [x26, #2224]
+	WORD $0x3dc23344 // ldr q4, [x26, #2240]
 	WORD $0x4ee4cc60 // fmls v0.2d, v3.2d, v4.2d
-	WORD $0x3dc23345 // ldr q5, [x26, #2240]
+	WORD $0x3dc23745 // ldr q5, [x26, #2256]
 	WORD $0x4ee5cc60 // fmls v0.2d, v3.2d, v5.2d
-	WORD $0x3dc23746 // ldr q6, [x26, #2256]
+	WORD $0x3dc23b46 // ldr q6, [x26, #2272]
 	WORD $0x4ee6cc60 // fmls v0.2d, v3.2d, v6.2d
 	WORD $0x6e60dc07 // fmul v7.2d, v0.2d, v0.2d
 	WORD $0x6e67dc08 // fmul v8.2d, v0.2d, v7.2d
-	WORD $0x3dc23b49 // ldr q9, [x26, #2272]
-	WORD $0x3dc23f4a // ldr q10, [x26, #2288]
+	WORD $0x3dc23f49 // ldr q9, [x26, #2288]
+	WORD $0x3dc2434a // ldr q10, [x26, #2304]
 	WORD $0x4e69ccea // fmla v10.2d, v7.2d, v9.2d
-	WORD $0x3dc1874b // ldr q11, [x26, #1552]
+	WORD $0x3dc18b4b // ldr q11, [x26, #1568]
 	WORD $0x4e6acceb // fmla v11.2d, v7.2d, v10.2d
-	WORD $0x3dc2434c // ldr q12, [x26, #2304]
+	WORD $0x3dc2474c // ldr q12, [x26, #2320]
 	WORD $0x4e6bccec // fmla v12.2d, v7.2d, v11.2d
-	WORD $0x3dc1974d // ldr q13, [x26, #1616]
+	WORD $0x3dc19b4d // ldr q13, [x26, #1632]
 	WORD $0x4e6ccced // fmla v13.2d, v7.2d, v12.2d
-	WORD $0x3dc2474e // ldr q14, [x26, #2320]
+	WORD $0x3dc24b4e // ldr q14, [x26, #2336]
 	WORD $0x4e6dccee // fmla v14.2d, v7.2d, v13.2d
-	WORD $0x3dc1a74f // ldr q15, [x26, #1680]
+	WORD $0x3dc1ab4f // ldr q15, [x26, #1696]
 	WORD $0x4e6eccef // fmla v15.2d, v7.2d, v14.2d
-	WORD $0x3dc24b50 // ldr q16, [x26, #2336]
+	WORD $0x3dc24f50 // ldr q16, [x26, #2352]
 	WORD $0x4e6fccf0 // fmla v16.2d, v7.2d, v15.2d
 	WORD $0x4e70cd00 // fmla v0.2d, v8.2d, v16.2d
-	WORD $0x3dc24f51 // ldr q17, [x26, #2352]
-	WORD $0x3dc25352 // ldr q18, [x26, #2368]
+	WORD $0x3dc25351 // ldr q17, [x26, #2368]
+	WORD $0x3dc25752 // ldr q18, [x26, #2384]
 	WORD $0x4e71ccf2 // fmla v18.2d, v7.2d, v17.2d
-	WORD $0x3dc25753 // ldr q19, [x26, #2384]
+	WORD $0x3dc25b53 // ldr q19, [x26, #2400]
 	WORD $0x4e72ccf3 // fmla v19.2d, v7.2d, v18.2d
-	WORD $0x3dc25b54 // ldr q20, [x26, #2400]
+	WORD $0x3dc25f54 // ldr q20, [x26, #2416]
 	WORD $0x4e73ccf4 // fmla v20.2d, v7.2d, v19.2d
-	WORD $0x3dc25f55 // ldr q21, [x26, #2416]
+	WORD $0x3dc26355 // ldr q21, [x26, #2432]
 	WORD $0x4e74ccf5 // fmla v21.2d, v7.2d, v20.2d
-	WORD $0x3dc26356 // ldr q22, [x26, #2432]
+	WORD $0x3dc26756 // ldr q22, [x26, #2448]
 	WORD $0x4e75ccf6 // fmla v22.2d, v7.2d, v21.2d
-	WORD $0x3dc1ab57 // ldr q23, [x26, #1696]
+	WORD $0x3dc1af57 // ldr q23, [x26, #1712]
 	WORD $0x4e76ccf7 // fmla v23.2d, v7.2d, v22.2d
-	WORD $0x3dc26758 // ldr q24, [x26, #2448]
+	WORD $0x3dc26b58 // ldr q24, [x26, #2464]
 	WORD $0x4e77ccf8 // fmla v24.2d, v7.2d, v23.2d
-	WORD $0x3dc1b759 // ldr q25, [x26, #1744]
+	WORD $0x3dc1bb59 // ldr q25, [x26, #1760]
 	WORD $0x4e78ccf9 // fmla v25.2d, v7.2d, v24.2d
-	WORD $0x3dc26b5a // ldr q26, [x26, #2464]
+	WORD $0x3dc26f5a // ldr q26, [x26, #2480]
 	WORD $0x4e7ad463 // fadd v3.2d, v3.2d, v26.2d
 	WORD $0x4f7f547b // shl v27.2d, v3.2d, #63
 	WORD $0x4ee0ab7b // cmlt v27.2d, v27.2d, #0
 	WORD $0x6ebb1f20 // bit v0.16b, v25.16b, v27.16b
 	WORD $0x4f7e5463 // shl v3.2d, v3.2d, #62
-	WORD $0x3dc1cb5c // ldr q28, [x26, #1824]
+	WORD $0x3dc1cf5c // ldr q28, [x26, #1840]
 	WORD $0x4e3c1c63 // and v3.16b, v3.16b, v28.16b
 	WORD $0x6e231c00 // eor v0.16b, v0.16b, v3.16b
 	WORD $0xfd000060 // str d0, [x3, #0]
@@ -6795,19 +6720,19 @@ opened3:
 while5:
 	WORD $0xad4004a0 // ldp q0, q1, [x5, #0]
 	WORD $0xad400cc2 // ldp q2, q3, [x6, #0]
-	WORD $0x3dc1cb44 // ldr q4, [x26, #1824]
+	WORD $0x3dc1cf44 // ldr q4, [x26, #1840]
 	WORD $0x4e641c05 // bic v5.16b, v0.16b, v4.16b
 	WORD $0x4e641c26 // bic v6.16b, v1.16b, v4.16b
-	WORD $0x3dc1cb47 // ldr q7, [x26, #1824]
+	WORD $0x3dc1cf47 // ldr q7, [x26, #1840]
 	WORD $0x4e671c48 // bic v8.16b, v2.16b, v7.16b
 	WORD $0x4e671c69 // bic v9.16b, v3.16b, v7.16b
 	WORD $0x6f00e40a // movi v10.2d, #0
 	WORD $0x4e6ae4ab // fcmeq v11.2d, v5.2d, v10.2d
 	WORD $0x4e6ae4cc // fcmeq v12.2d, v6.2d, v10.2d
 	WORD $0x6f00e40d // movi v13.2d, #0
-	WORD $0x3dc1b74e // ldr q14, [x26, #1744]
+	WORD $0x3dc1bb4e // ldr q14, [x26, #1760]
 	WORD $0x6eab1dae // bit v14.16b, v13.16b, v11.16b
-	WORD $0x3dc1b74f // ldr q15, [x26, #1744]
+	WORD $0x3dc1bb4f // ldr q15, [x26, #1760]
 	WORD $0x6eac1daf // bit v15.16b, v13.16b, v12.16b
 	WORD $0x4e68e4b0 // fcmeq v16.2d, v5.2d, v8.2d
 	WORD $0x4e69e4d1 // fcmeq v17.2d, v6.2d, v9.2d
@@ -6819,13 +6744,13 @@ while5:
 	WORD $0x6e75fe73 // fdiv v19.2d, v19.2d, v21.2d
 	WORD $0x6eb01dd2 // bit v18.16b, v14.16b, v16.16b
 	WORD $0x6eb11df3 // bit v19.16b, v15.16b, v17.16b
-	WORD $0x3dc26f56 // ldr q22, [x26, #2480]
+	WORD $0x3dc27356 // ldr q22, [x26, #2496]
 	WORD $0x6ef6e657 // fcmgt v23.2d, v18.2d, v22.2d
 	WORD $0x6ef6e678 // fcmgt v24.2d, v19.2d, v22.2d
-	WORD $0x3dc1b759 // ldr q25, [x26, #1744]
+	WORD $0x3dc1bb59 // ldr q25, [x26, #1760]
 	WORD $0x4ef9d65a // fsub v26.2d, v18.2d, v25.2d
 	WORD $0x4ef9d67b // fsub v27.2d, v19.2d, v25.2d
-	WORD $0x3dc1b75c // ldr q28, [x26, #1744]
+	WORD $0x3dc1bb5c // ldr q28, [x26, #1760]
 	WORD $0x4e7cd65d // fadd v29.2d, v18.2d, v28.2d
 	WORD $0x4e7cd67e // fadd v30.2d, v19.2d, v28.2d
 	WORD $0x6e7dff5a // fdiv v26.2d, v26.2d, v29.2d
@@ -6836,86 +6761,86 @@ while5:
 	WORD $0x6e73de64 // fmul v4.2d, v19.2d, v19.2d
 	WORD $0x6e7fde47 // fmul v7.2d, v18.2d, v31.2d
 	WORD $0x6e64de6a // fmul v10.2d, v19.2d, v4.2d
-	WORD $0x3dc2734d // ldr q13, [x26, #2496]
-	WORD $0x3dc2774b // ldr q11, [x26, #2512]
+	WORD $0x3dc2774d // ldr q13, [x26, #2512]
+	WORD $0x3dc27b4b // ldr q11, [x26, #2528]
 	WORD $0x4e6dcfeb // fmla v11.2d, v31.2d, v13.2d
-	WORD $0x3dc2774c // ldr q12, [x26, #2512]
+	WORD $0x3dc27b4c // ldr q12, [x26, #2528]
 	WORD $0x4e6dcc8c // fmla v12.2d, v4.2d, v13.2d
-	WORD $0x3dc27b54 // ldr q20, [x26, #2528]
+	WORD $0x3dc27f54 // ldr q20, [x26, #2544]
 	WORD $0x4e6bcff4 // fmla v20.2d, v31.2d, v11.2d
-	WORD $0x3dc27b55 // ldr q21, [x26, #2528]
+	WORD $0x3dc27f55 // ldr q21, [x26, #2544]
 	WORD $0x4e6ccc95 // fmla v21.2d, v4.2d, v12.2d
-	WORD $0x3dc27f4e // ldr q14, [x26, #2544]
+	WORD $0x3dc2834e // ldr q14, [x26, #2560]
 	WORD $0x4e74cfee // fmla v14.2d, v31.2d, v20.2d
-	WORD $0x3dc27f4f // ldr q15, [x26, #2544]
+	WORD $0x3dc2834f // ldr q15, [x26, #2560]
 	WORD $0x4e75cc8f // fmla v15.2d, v4.2d, v21.2d
-	WORD $0x3dc28350 // ldr q16, [x26, #2560]
+	WORD $0x3dc28750 // ldr q16, [x26, #2576]
 	WORD $0x4e6ecff0 // fmla v16.2d, v31.2d, v14.2d
-	WORD $0x3dc28351 // ldr q17, [x26, #2560]
+	WORD $0x3dc28751 // ldr q17, [x26, #2576]
 	WORD $0x4e6fcc91 // fmla v17.2d, v4.2d, v15.2d
-	WORD $0x3dc28756 // ldr q22, [x26, #2576]
+	WORD $0x3dc28b56 // ldr q22, [x26, #2592]
 	WORD $0x4e70cff6 // fmla v22.2d, v31.2d, v16.2d
-	WORD $0x3dc28759 // ldr q25, [x26, #2576]
+	WORD $0x3dc28b59 // ldr q25, [x26, #2592]
 	WORD $0x4e71cc99 // fmla v25.2d, v4.2d, v17.2d
-	WORD $0x3dc28b5c // ldr q28, [x26, #2592]
+	WORD $0x3dc28f5c // ldr q28, [x26, #2608]
 	WORD $0x4e76cffc // fmla v28.2d, v31.2d, v22.2d
-	WORD $0x3dc28b5d // ldr q29, [x26, #2592]
+	WORD $0x3dc28f5d // ldr q29, [x26, #2608]
 	WORD $0x4e79cc9d // fmla v29.2d, v4.2d, v25.2d
-	WORD $0x3dc28f5e // ldr q30, [x26, #2608]
+	WORD $0x3dc2935e // ldr q30, [x26, #2624]
 	WORD $0x4e7ccffe // fmla v30.2d, v31.2d, v28.2d
-	WORD $0x3dc28f5a // ldr q26, [x26, #2608]
+	WORD $0x3dc2935a // ldr q26, [x26, #2624]
 	WORD $0x4e7dcc9a // fmla v26.2d, v4.2d, v29.2d
-	WORD $0x3dc2935b // ldr q27, [x26, #2624]
+	WORD $0x3dc2975b // ldr q27, [x26, #2640]
 	WORD $0x4e7ecffb // fmla v27.2d, v31.2d, v30.2d
-	WORD $0x3dc2934d // ldr q13, [x26, #2624]
+	WORD $0x3dc2974d // ldr q13, [x26, #2640]
 	WORD $0x4e7acc8d // fmla v13.2d, v4.2d, v26.2d
-	WORD $0x3dc2974b // ldr q11, [x26, #2640]
+	WORD $0x3dc29b4b // ldr q11, [x26, #2656]
 	WORD $0x4e7bcfeb // fmla v11.2d, v31.2d, v27.2d
-	WORD $0x3dc2974c // ldr q12, [x26, #2640]
+	WORD $0x3dc29b4c // ldr q12, [x26, #2656]
 	WORD $0x4e6dcc8c // fmla v12.2d, v4.2d, v13.2d
-	WORD $0x3dc29b54 // ldr q20, [x26, #2656]
+	WORD $0x3dc29f54 // ldr q20, [x26, #2672]
 	WORD $0x4e6bcff4 // fmla v20.2d, v31.2d, v11.2d
-	WORD $0x3dc29b55 // ldr q21, [x26, #2656]
+	WORD $0x3dc29f55 // ldr q21, [x26, #2672]
 	WORD $0x4e6ccc95 // fmla v21.2d, v4.2d, v12.2d
-	WORD $0x3dc29f4e // ldr q14, [x26, #2672]
+	WORD $0x3dc2a34e // ldr q14, [x26, #2688]
 	WORD $0x4e74cfee // fmla v14.2d, v31.2d, v20.2d
-	WORD $0x3dc29f4f // ldr q15, [x26, #2672]
+	WORD $0x3dc2a34f // ldr q15, [x26, #2688]
 	WORD $0x4e75cc8f // fmla v15.2d, v4.2d, v21.2d
-	WORD $0x3dc2a350 // ldr q16, [x26, #2688]
+	WORD $0x3dc2a750 // ldr q16, [x26, #2704]
 	WORD $0x4e6ecff0 // fmla v16.2d, v31.2d, v14.2d
-	WORD $0x3dc2a351 // ldr q17, [x26, #2688]
+	WORD $0x3dc2a751 // ldr q17, [x26, #2704]
 	WORD $0x4e6fcc91 // fmla v17.2d, v4.2d, v15.2d
-	WORD $0x3dc2a756 // ldr q22, [x26, #2704]
+	WORD $0x3dc2ab56 // ldr q22, [x26, #2720]
 	WORD $0x4e70cff6 // fmla v22.2d, v31.2d, v16.2d
-	WORD $0x3dc2a759 // ldr q25, [x26, #2704]
+	WORD $0x3dc2ab59 // ldr q25, [x26, #2720]
 	WORD $0x4e71cc99 // fmla v25.2d, v4.2d, v17.2d
-	WORD $0x3dc2ab5c // ldr q28, [x26, #2720]
+	WORD $0x3dc2af5c // ldr q28, [x26, #2736]
 	WORD $0x4e76cffc // fmla v28.2d, v31.2d, v22.2d
-	WORD $0x3dc2ab5d // ldr q29, [x26, #2720]
+	WORD $0x3dc2af5d // ldr q29, [x26, #2736]
 	WORD $0x4e79cc9d // fmla v29.2d, v4.2d, v25.2d
-	WORD $0x3dc2af5e // ldr q30, [x26, #2736]
+	WORD $0x3dc2b35e // ldr q30, [x26, #2752]
 	WORD $0x4e7ccffe // fmla v30.2d, v31.2d, v28.2d
-	WORD $0x3dc2af5a // ldr q26, [x26, #2736]
+	WORD $0x3dc2b35a // ldr q26, [x26, #2752]
 	WORD $0x4e7dcc9a // fmla v26.2d, v4.2d, v29.2d
-	WORD $0x3dc2b35b // ldr q27, [x26, #2752]
+	WORD $0x3dc2b75b // ldr q27, [x26, #2768]
 	WORD $0x4e7ecffb // fmla v27.2d, v31.2d, v30.2d
-	WORD $0x3dc2b34d // ldr q13, [x26, #2752]
+	WORD $0x3dc2b74d // ldr q13, [x26, #2768]
 	WORD $0x4e7acc8d // fmla v13.2d, v4.2d, v26.2d
-	WORD $0x3dc2b74b // ldr q11, [x26, #2768]
+	WORD $0x3dc2bb4b // ldr q11, [x26, #2784]
 	WORD $0x4e7bcfeb // fmla v11.2d, v31.2d, v27.2d
-	WORD $0x3dc2b74c // ldr q12, [x26, #2768]
+	WORD $0x3dc2bb4c // ldr q12, [x26, #2784]
 	WORD $0x4e6dcc8c // fmla v12.2d, v4.2d, v13.2d
-	WORD $0x3dc2bb54 // ldr q20, [x26, #2784]
+	WORD $0x3dc2bf54 // ldr q20, [x26, #2800]
 	WORD $0x4e6bcff4 // fmla v20.2d, v31.2d, v11.2d
-	WORD $0x3dc2bb55 // ldr q21, [x26, #2784]
+	WORD $0x3dc2bf55 // ldr q21, [x26, #2800]
 	WORD $0x4e6ccc95 // fmla v21.2d, v4.2d, v12.2d
-	WORD $0x3dc2bf4e // ldr q14, [x26, #2800]
+	WORD $0x3dc2c34e // ldr q14, [x26, #2816]
 	WORD $0x4e74cfee // fmla v14.2d, v31.2d, v20.2d
-	WORD $0x3dc2bf4f // ldr q15, [x26, #2800]
+	WORD $0x3dc2c34f // ldr q15, [x26, #2816]
 	WORD $0x4e75cc8f // fmla v15.2d, v4.2d, v21.2d
 	WORD $0x4e6eccf2 // fmla v18.2d, v7.2d, v14.2d
 	WORD $0x4e6fcd53 // fmla v19.2d, v10.2d, v15.2d
-	WORD $0x3dc2c350 // ldr q16, [x26, #2816]
+	WORD $0x3dc2c750 // ldr q16, [x26, #2832]
 	WORD $0x6f00e411 // movi v17.2d, #0
 	WORD $0x6eb71e11 // bit v17.16b, v16.16b, v23.16b
 	WORD $0x6f00e416 // movi v22.2d, #0
@@ -6924,19 +6849,19 @@ while5:
 	WORD $0x4e76d673 // fadd v19.2d, v19.2d, v22.2d
 	WORD $0x6ee8e4a5 // fcmgt v5.2d, v5.2d, v8.2d
 	WORD $0x6ee9e4c6 // fcmgt v6.2d, v6.2d, v9.2d
-	WORD $0x3dc22f59 // ldr q25, [x26, #2224]
+	WORD $0x3dc23359 // ldr q25, [x26, #2240]
 	WORD $0x4ef2d73c // fsub v28.2d, v25.2d, v18.2d
 	WORD $0x4ef3d73d // fsub v29.2d, v25.2d, v19.2d
 	WORD $0x6ea51f92 // bit v18.16b, v28.16b, v5.16b
 	WORD $0x6ea61fb3 // bit v19.16b, v29.16b, v6.16b
-	WORD $0x3dc2c75e // ldr q30, [x26, #2832]
+	WORD $0x3dc2cb5e // ldr q30, [x26, #2848]
 	WORD $0x4ef2d7da // fsub v26.2d, v30.2d, v18.2d
 	WORD $0x4ef3d7db // fsub v27.2d, v30.2d, v19.2d
 	WORD $0x4ee0a842 // cmlt v2.2d, v2.2d, #0
 	WORD $0x4ee0a863 // cmlt v3.2d, v3.2d, #0
 	WORD $0x6ea21f52 // bit v18.16b, v26.16b, v2.16b
 	WORD $0x6ea31f73 // bit v19.16b, v27.16b, v3.16b
-	WORD $0x3dc1cb4d // ldr q13, [x26, #1824]
+	WORD $0x3dc1cf4d // ldr q13, [x26, #1840]
 	WORD $0x4e2d1c00 // and v0.16b, v0.16b, v13.16b
 	WORD $0x4e2d1c21 // and v1.16b, v1.16b, v13.16b
 	WORD $0x6e201e52 // eor v18.16b, v18.16b, v0.16b
@@ -6957,83 +6882,83 @@ done4:
 while7:
 	WORD $0x3dc000a0 // ldr q0, [x5, #0]
 	WORD $0x3dc000c1 // ldr q1, [x6, #0]
-	WORD $0x3dc1cb42 // ldr q2, [x26, #1824]
+	WORD $0x3dc1cf42 // ldr q2, [x26, #1840]
 	WORD $0x4e621c03 // bic v3.16b, v0.16b, v2.16b
-	WORD $0x3dc1cb44 // ldr q4, [x26, #1824]
+	WORD $0x3dc1cf44 // ldr q4, [x26, #1840]
 	WORD $0x4e641c25 // bic v5.16b, v1.16b, v4.16b
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x4e66e467 // fcmeq v7.2d, v3.2d, v6.2d
 	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3dc1b749 // ldr q9, [x26, #1744]
+	WORD $0x3dc1bb49 // ldr q9, [x26, #1760]
 	WORD $0x6ea71d09 // bit v9.16b, v8.16b, v7.16b
 	WORD $0x4e65e46a // fcmeq v10.2d, v3.2d, v5.2d
 	WORD $0x4ee5f46b // fmin v11.2d, v3.2d, v5.2d
 	WORD $0x4e63f4ac // fmax v12.2d, v5.2d, v3.2d
 	WORD $0x6e6cfd6b // fdiv v11.2d, v11.2d, v12.2d
 	WORD $0x6eaa1d2b // bit v11.16b, v9.16b, v10.16b
-	WORD $0x3dc26f4d // ldr q13, [x26, #2480]
+	WORD $0x3dc2734d // ldr q13, [x26, #2496]
 	WORD $0x6eede56e // fcmgt v14.2d, v11.2d, v13.2d
-	WORD $0x3dc1b74f // ldr q15, [x26, #1744]
+	WORD $0x3dc1bb4f // ldr q15, [x26, #1760]
 	WORD $0x4eefd570 // fsub v16.2d, v11.2d, v15.2d
-	WORD $0x3dc1b751 // ldr q17, [x26, #1744]
+	WORD $0x3dc1bb51 // ldr q17, [x26, #1760]
 	WORD $0x4e71d572 // fadd v18.2d, v11.2d, v17.2d
 	WORD $0x6e72fe10 // fdiv v16.2d, v16.2d, v18.2d
 	WORD $0x6eae1e0b // bit v11.16b, v16.16b, v14.16b
 	WORD $0x6e6bdd73 // fmul v19.2d, v11.2d, v11.2d
 	WORD $0x6e73dd74 // fmul v20.2d, v11.2d, v19.2d
-	WORD $0x3dc27355 // ldr q21, [x26, #2496]
-	WORD $0x3dc27756 // ldr q22, [x26, #2512]
+	WORD $0x3dc27755 // ldr q21, [x26, #2512]
+	WORD $0x3dc27b56 // ldr q22, [x26, #2528]
 	WORD $0x4e75ce76 // fmla v22.2d, v19.2d, v21.2d
-	WORD $0x3dc27b57 // ldr q23, [x26, #2528]
+	WORD $0x3dc27f57 // ldr q23, [x26, #2544]
 	WORD $0x4e76ce77 // fmla v23.2d, v19.2d, v22.2d
-	WORD $0x3dc27f58 // ldr q24, [x26, #2544]
+	WORD $0x3dc28358 // ldr q24, [x26, #2560]
 	WORD $0x4e77ce78 // fmla v24.2d, v19.2d, v23.2d
-	WORD $0x3dc28359 // ldr q25, [x26, #2560]
+	WORD $0x3dc28759 // ldr q25, [x26, #2576]
 	WORD $0x4e78ce79 // fmla v25.2d, v19.2d, v24.2d
-	WORD $0x3dc2875a // ldr q26, [x26, #2576]
+	WORD $0x3dc28b5a // ldr q26, [x26, #2592]
 	WORD $0x4e79ce7a // fmla v26.2d, v19.2d, v25.2d
-	WORD $0x3dc28b5b // ldr q27, [x26, #2592]
+	WORD $0x3dc28f5b // ldr q27, [x26, #2608]
 	WORD $0x4e7ace7b // fmla v27.2d, v19.2d, v26.2d
-	WORD $0x3dc28f5c // ldr q28, [x26, #2608]
+	WORD $0x3dc2935c // ldr q28, [x26, #2624]
 	WORD $0x4e7bce7c // fmla v28.2d, v19.2d, v27.2d
-	WORD $0x3dc2935d // ldr q29, [x26, #2624]
+	WORD $0x3dc2975d // ldr q29, [x26, #2640]
 	WORD $0x4e7cce7d // fmla v29.2d, v19.2d, v28.2d
-	WORD $0x3dc2975e // ldr q30, [x26, #2640]
+	WORD $0x3dc29b5e // ldr q30, [x26, #2656]
 	WORD $0x4e7dce7e // fmla v30.2d, v19.2d, v29.2d
-	WORD $0x3dc29b5f // ldr q31, [x26, #2656]
+	WORD $0x3dc29f5f // ldr q31, [x26, #2672]
 	WORD $0x4e7ece7f // fmla v31.2d, v19.2d, v30.2d
-	WORD $0x3dc29f42 // ldr q2, [x26, #2672]
+	WORD $0x3dc2a342 // ldr q2, [x26, #2688]
 	WORD $0x4e7fce62 // fmla v2.2d, v19.2d, v31.2d
-	WORD $0x3dc2a344 // ldr q4, [x26, #2688]
+	WORD $0x3dc2a744 // ldr q4, [x26, #2704]
 	WORD $0x4e62ce64 // fmla v4.2d, v19.2d, v2.2d
-	WORD $0x3dc2a746 // ldr q6, [x26, #2704]
+	WORD $0x3dc2ab46 // ldr q6, [x26, #2720]
 	WORD $0x4e64ce66 // fmla v6.2d, v19.2d, v4.2d
-	WORD $0x3dc2ab48 // ldr q8, [x26, #2720]
+	WORD $0x3dc2af48 // ldr q8, [x26, #2736]
 	WORD $0x4e66ce68 // fmla v8.2d, v19.2d, v6.2d
-	WORD $0x3dc2af47 // ldr q7, [x26, #2736]
+	WORD $0x3dc2b347 // ldr q7, [x26, #2752]
 	WORD $0x4e68ce67 // fmla v7.2d, v19.2d, v8.2d
-	WORD $0x3dc2b34c // ldr q12, [x26, #2752]
+	WORD $0x3dc2b74c // ldr q12, [x26, #2768]
 	WORD $0x4e67ce6c // fmla v12.2d, v19.2d, v7.2d
-	WORD $0x3dc2b749 // ldr q9, [x26, #2768]
+	WORD $0x3dc2bb49 // ldr q9, [x26, #2784]
 	WORD $0x4e6cce69 // fmla v9.2d, v19.2d, v12.2d
-	WORD $0x3dc2bb4a // ldr q10, [x26, #2784]
+	WORD $0x3dc2bf4a // ldr q10, [x26, #2800]
 	WORD $0x4e69ce6a // fmla v10.2d, v19.2d, v9.2d
-	WORD $0x3dc2bf4d // ldr q13, [x26, #2800]
+	WORD $0x3dc2c34d // ldr q13, [x26, #2816]
 	WORD $0x4e6ace6d // fmla v13.2d, v19.2d, v10.2d
 	WORD $0x4e6dce8b // fmla v11.2d, v20.2d, v13.2d
-	WORD $0x3dc2c34f // ldr q15, [x26, #2816]
+	WORD $0x3dc2c74f // ldr q15, [x26, #2832]
 	WORD $0x6f00e411 // movi v17.2d, #0
 	WORD $0x6eae1df1 // bit v17.16b, v15.16b, v14.16b
 	WORD $0x4e71d56b // fadd v11.2d, v11.2d, v17.2d
 	WORD $0x6ee5e463 // fcmgt v3.2d, v3.2d, v5.2d
-	WORD $0x3dc22f52 // ldr q18, [x26, #2224]
+	WORD $0x3dc23352 // ldr q18, [x26, #2240]
 	WORD $0x4eebd650 // fsub v16.2d, v18.2d, v11.2d
 	WORD $0x6ea31e0b // bit v11.16b, v16.16b, v3.16b
-	WORD $0x3dc2c755 // ldr q21, [x26, #2832]
+	WORD $0x3dc2cb55 // ldr q21, [x26, #2848]
 	WORD $0x4eebd6b6 // fsub v22.2d, v21.2d, v11.2d
 	WORD $0x4ee0a821 // cmlt v1.2d, v1.2d, #0
 	WORD $0x6ea11ecb // bit v11.16b, v22.16b, v1.16b
-	WORD $0x3dc1cb57 // ldr q23, [x26, #1824]
+	WORD $0x3dc1cf57 // ldr q23, [x26, #1840]
 	WORD $0x4e371c00 // and v0.16b, v0.16b, v23.16b
 	WORD $0x6e201d6b // eor v11.16b, v11.16b, v0.16b
 	WORD $0x3d80006b // str q11, [x3, #0]
@@ -7052,83 +6977,83 @@ done6:
 while9:
 	WORD $0xfd4000a0 // ldr d0, [x5, #0]
 	WORD $0xfd4000c1 // ldr d1, [x6, #0]
-	WORD $0x3dc1cb42 // ldr q2, [x26, #1824]
+	WORD $0x3dc1cf42 // ldr q2, [x26, #1840]
 	WORD $0x4e621c03 // bic v3.16b, v0.16b, v2.16b
-	WORD $0x3dc1cb44 // ldr q4, [x26, #1824]
+	WORD $0x3dc1cf44 // ldr q4, [x26, #1840]
 	WORD $0x4e641c25 // bic v5.16b, v1.16b, v4.16b
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x4e66e467 // fcmeq v7.2d, v3.2d, v6.2d
 	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3dc1b749 // ldr q9, [x26, #1744]
+	WORD $0x3dc1bb49 // ldr q9, [x26, #1760]
 	WORD $0x6ea71d09 // bit v9.16b, v8.16b, v7.16b
 	WORD $0x4e65e46a // fcmeq v10.2d, v3.2d, v5.2d
 	WORD $0x4ee5f46b // fmin v11.2d, v3.2d, v5.2d
 	WORD $0x4e63f4ac // fmax v12.2d, v5.2d, v3.2d
 	WORD $0x6e6cfd6b // fdiv v11.2d, v11.2d, v12.2d
 	WORD $0x6eaa1d2b // bit v11.16b, v9.16b, v10.16b
-	WORD $0x3dc26f4d // ldr q13, [x26, #2480]
+	WORD $0x3dc2734d // ldr q13, [x26, #2496]
 	WORD $0x6eede56e // fcmgt v14.2d, v11.2d, v13.2d
-	WORD $0x3dc1b74f // ldr q15, [x26, #1744]
+	WORD $0x3dc1bb4f // ldr q15, [x26, #1760]
 	WORD $0x4eefd570 // fsub v16.2d, v11.2d, v15.2d
-	WORD $0x3dc1b751 // ldr q17, [x26, #1744]
+	WORD $0x3dc1bb51 // ldr q17, [x26, #1760]
 	WORD $0x4e71d572 // fadd v18.2d, v11.2d, v17.2d
 	WORD $0x6e72fe10 // fdiv v16.2d, v16.2d, v18.2d
 	WORD $0x6eae1e0b // bit v11.16b, v16.16b, v14.16b
 	WORD $0x6e6bdd73 // fmul v19.2d, v11.2d, v11.2d
 	WORD $0x6e73dd74 // fmul v20.2d, v11.2d, v19.2d
-	WORD $0x3dc27355 // ldr q21, [x26, #2496]
-	WORD $0x3dc27756 // ldr q22, [x26, #2512]
+	WORD $0x3dc27755 // ldr q21, [x26, #2512]
+	WORD $0x3dc27b56 // ldr q22, [x26, #2528]
 	WORD $0x4e75ce76 // fmla v22.2d, v19.2d, v21.2d
-	WORD $0x3dc27b57 // ldr q23, [x26, #2528]
+	WORD $0x3dc27f57 // ldr q23, [x26, #2544]
 	WORD $0x4e76ce77 // fmla v23.2d, v19.2d, v22.2d
-	WORD $0x3dc27f58 // ldr q24, [x26, #2544]
+	WORD $0x3dc28358 // ldr q24, [x26, #2560]
 	WORD $0x4e77ce78 // fmla v24.2d, v19.2d, v23.2d
-	WORD $0x3dc28359 // ldr q25, [x26, #2560]
+	WORD $0x3dc28759 // ldr q25, [x26, #2576]
 	WORD $0x4e78ce79 // fmla v25.2d, v19.2d, v24.2d
-	WORD $0x3dc2875a // ldr q26, [x26, #2576]
+	WORD $0x3dc28b5a // ldr q26, [x26, #2592]
 	WORD $0x4e79ce7a // fmla v26.2d, v19.2d, v25.2d
-	WORD $0x3dc28b5b // ldr q27, [x26, #2592]
+	WORD $0x3dc28f5b // ldr q27, [x26, #2608]
 	WORD $0x4e7ace7b // fmla v27.2d, v19.2d, v26.2d
-	WORD $0x3dc28f5c // ldr q28, [x26, #2608]
+	WORD $0x3dc2935c // ldr q28, [x26, #2624]
 	WORD $0x4e7bce7c // fmla v28.2d, v19.2d, v27.2d
-	WORD $0x3dc2935d // ldr q29, [x26, #2624]
+	WORD $0x3dc2975d // ldr q29, [x26, #2640]
 	WORD $0x4e7cce7d // fmla v29.2d, v19.2d, v28.2d
-	WORD $0x3dc2975e // ldr q30, [x26, #2640]
+	WORD $0x3dc29b5e // ldr q30, [x26, #2656]
 	WORD $0x4e7dce7e // fmla v30.2d, v19.2d, v29.2d
-	WORD $0x3dc29b5f // ldr q31, [x26, #2656]
+	WORD $0x3dc29f5f // ldr q31, [x26, #2672]
 	WORD $0x4e7ece7f // fmla v31.2d, v19.2d, v30.2d
-	WORD $0x3dc29f42 // ldr q2, [x26, #2672]
+	WORD $0x3dc2a342 // ldr q2, [x26, #2688]
 	WORD $0x4e7fce62 // fmla v2.2d, v19.2d, v31.2d
-	WORD $0x3dc2a344 // ldr q4, [x26, #2688]
+	WORD $0x3dc2a744 // ldr q4, [x26, #2704]
 	WORD $0x4e62ce64 // fmla v4.2d, v19.2d, v2.2d
-	WORD $0x3dc2a746 // ldr q6, [x26, #2704]
+	WORD $0x3dc2ab46 // ldr q6, [x26, #2720]
 	WORD $0x4e64ce66 // fmla v6.2d, v19.2d, v4.2d
-	WORD $0x3dc2ab48 // ldr q8, [x26, #2720]
+	WORD $0x3dc2af48 // ldr q8, [x26, #2736]
 	WORD $0x4e66ce68 // fmla v8.2d, v19.2d, v6.2d
-	WORD $0x3dc2af47 // ldr q7, [x26, #2736]
+	WORD $0x3dc2b347 // ldr q7, [x26, #2752]
 	WORD $0x4e68ce67 // fmla v7.2d, v19.2d, v8.2d
-	WORD $0x3dc2b34c // ldr q12, [x26, #2752]
+	WORD $0x3dc2b74c // ldr q12, [x26, #2768]
 	WORD $0x4e67ce6c // fmla v12.2d, v19.2d, v7.2d
-	WORD $0x3dc2b749 // ldr q9, [x26, #2768]
+	WORD $0x3dc2bb49 // ldr q9, [x26, #2784]
 	WORD $0x4e6cce69 // fmla v9.2d, v19.2d, v12.2d
-	WORD $0x3dc2bb4a // ldr q10, [x26, #2784]
+	WORD $0x3dc2bf4a // ldr q10, [x26, #2800]
 	WORD $0x4e69ce6a // fmla v10.2d, v19.2d, v9.2d
-	WORD $0x3dc2bf4d // ldr q13, [x26, #2800]
+	WORD $0x3dc2c34d // ldr q13, [x26, #2816]
 	WORD $0x4e6ace6d // fmla v13.2d, v19.2d, v10.2d
 	WORD $0x4e6dce8b // fmla v11.2d, v20.2d, v13.2d
-	WORD $0x3dc2c34f // ldr q15, [x26, #2816]
+	WORD $0x3dc2c74f // ldr q15, [x26, #2832]
 	WORD $0x6f00e411 // movi v17.2d, #0
 	WORD $0x6eae1df1 // bit v17.16b, v15.16b, v14.16b
 	WORD $0x4e71d56b // fadd v11.2d, v11.2d, v17.2d
 	WORD $0x6ee5e463 // fcmgt v3.2d, v3.2d, v5.2d
-	WORD $0x3dc22f52 // ldr q18, [x26, #2224]
+	WORD $0x3dc23352 // ldr q18, [x26, #2240]
 	WORD $0x4eebd650 // fsub v16.2d, v18.2d, v11.2d
 	WORD $0x6ea31e0b // bit v11.16b, v16.16b, v3.16b
-	WORD $0x3dc2c755 // ldr q21, [x26, #2832]
+	WORD $0x3dc2cb55 // ldr q21, [x26, #2848]
 	WORD $0x4eebd6b6 // fsub v22.2d, v21.2d, v11.2d
 	WORD $0x4ee0a821 // cmlt v1.2d, v1.2d, #0
 	WORD $0x6ea11ecb // bit v11.16b, v22.16b, v1.16b
-	WORD $0x3dc1cb57 // ldr q23, [x26, #1824]
+	WORD $0x3dc1cf57 // ldr q23, [x26, #1840]
 	WORD $0x4e371c00 // and v0.16b, v0.16b, v23.16b
 	WORD $0x6e201d6b // eor v11.16b, v11.16b, v0.16b
 	WORD $0xfd00006b // str d11, [x3, #0]
@@ -7188,276 +7113,188 @@ while5:
 	WORD $0x0e617821 // fcvtl v1.2d, v1.2s
 	WORD $0x0e617842 // fcvtl v2.2d, v2.2s
 	WORD $0x0e617863 // fcvtl v3.2d, v3.2s
-	WORD $0x3dc1cb44 // ldr q4, [x26, #1824]
+	WORD $0x3dc1cf44 // ldr q4, [x26, #1840]
 	WORD $0x4e641c05 // bic v5.16b, v0.16b, v4.16b
 	WORD $0x4e641c26 // bic v6.16b, v1.16b, v4.16b
-	WORD $0x3dc1b747 // ldr q7, [x26, #1744]
+	WORD $0x3dc1bb47 // ldr q7, [x26, #1760]
 	WORD $0x4e67e4a8 // fcmeq v8.2d, v5.2d, v7.2d
 	WORD $0x4e67e4c9 // fcmeq v9.2d, v6.2d, v7.2d
-	WORD $0x3dc1d34a // ldr q10, [x26, #1856]
-	WORD $0x6ee5e54b // fcmgt v11.2d, v10.2d, v5.2d
-	WORD $0x6ee6e54c // fcmgt v12.2d, v10.2d, v6.2d
-	WORD $0x3dc1d74d // ldr q13, [x26, #1872]
-	WORD $0x3dc1b74e // ldr q14, [x26, #1744]
-	WORD $0x6eab1dae // bit v14.16b, v13.16b, v11.16b
-	WORD $0x3dc1b74f // ldr q15, [x26, #1744]
-	WORD $0x6eac1daf // bit v15.16b, v13.16b, v12.16b
-	WORD $0x6e6edcb0 // fmul v16.2d, v5.2d, v14.2d
-	WORD $0x6e6fdcd1 // fmul v17.2d, v6.2d, v15.2d
+	WORD $0x3dc1df4a // ldr q10, [x26, #1904]
+	WORD $0x4eea84ab // add v11.2d, v5.2d, v10.2d
+	WORD $0x4eea84cc // add v12.2d, v6.2d, v10.2d
+	WORD $0x3dc1e34d // ldr q13, [x26, #1920]
+	WORD $0x4e2d1d6e // and v14.16b, v11.16b, v13.16b
+	WORD $0x4e2d1d8f // and v15.16b, v12.16b, v13.16b
+	WORD $0x3dc1e750 // ldr q16, [x26, #1936]
+	WORD $0x4ef085ce // add v14.2d, v14.2d, v16.2d
+	WORD $0x4ef085ef // add v15.2d, v15.2d, v16.2d
+	WORD $0x3dc1bb51 // ldr q17, [x26, #1760]
+	WORD $0x4ef1d5ce // fsub v14.2d, v14.2d, v17.2d
+	WORD $0x4ef1d5ef // fsub v15.2d, v15.2d, v17.2d
+	WORD $0x6f4c056b // ushr v11.2d, v11.2d, #52
+	WORD $0x6f4c058c // ushr v12.2d, v12.2d, #52
 	WORD $0x3dc1db52 // ldr q18, [x26, #1888]
-	WORD $0x4ef28610 // add v16.2d, v16.2d, v18.2d
-	WORD $0x4ef28631 // add v17.2d, v17.2d, v18.2d
-	WORD $0x3dc1df53 // ldr q19, [x26, #1904]
-	WORD $0x4e331e14 // and v20.16b, v16.16b, v19.16b
-	WORD $0x4e331e35 // and v21.16b, v17.16b, v19.16b
-	WORD $0x3dc1e356 // ldr q22, [x26, #1920]
-	WORD $0x4ef68694 // add v20.2d, v20.2d, v22.2d
-	WORD $0x4ef686b5 // add v21.2d, v21.2d, v22.2d
-	WORD $0x3dc1b757 // ldr q23, [x26, #1744]
-	WORD $0x4ef7d694 // fsub v20.2d, v20.2d, v23.2d
-	WORD $0x4ef7d6b5 // fsub v21.2d, v21.2d, v23.2d
-	WORD $0x3dc1e758 // ldr q24, [x26, #1936]
-	WORD $0x3dc1eb59 // ldr q25, [x26, #1952]
-	WORD $0x6eab1f19 // bit v25.16b, v24.16b, v11.16b
-	WORD $0x3dc1eb5a // ldr q26, [x26, #1952]
-	WORD $0x6eac1f1a // bit v26.16b, v24.16b, v12.16b
-	WORD $0x6f4c0610 // ushr v16.2d, v16.2d, #52
-	WORD $0x6f4c0631 // ushr v17.2d, v17.2d, #52
-	WORD $0x3dc1d75b // ldr q27, [x26, #1872]
-	WORD $0x4ebb1e10 // orr v16.16b, v16.16b, v27.16b
-	WORD $0x4ebb1e31 // orr v17.16b, v17.16b, v27.16b
-	WORD $0x4ef9d610 // fsub v16.2d, v16.2d, v25.2d
-	WORD $0x4efad631 // fsub v17.2d, v17.2d, v26.2d
-	WORD $0x3dc1835c // ldr q28, [x26, #1536]
-	WORD $0x6e7cde1d // fmul v29.2d, v16.2d, v28.2d
-	WORD $0x6e7cde3e // fmul v30.2d, v17.2d, v28.2d
-	WORD $0x3dc1ef5f // ldr q31, [x26, #1968]
-	WORD $0x4e7fd684 // fadd v4.2d, v20.2d, v31.2d
-	WORD $0x4e7fd6a7 // fadd v7.2d, v21.2d, v31.2d
-	WORD $0x6e64fe8a // fdiv v10.2d, v20.2d, v4.2d
-	WORD $0x6e67fead // fdiv v13.2d, v21.2d, v7.2d
-	WORD $0x6e6add4e // fmul v14.2d, v10.2d, v10.2d
-	WORD $0x6e6dddaf // fmul v15.2d, v13.2d, v13.2d
-	WORD $0x6e74de92 // fmul v18.2d, v20.2d, v20.2d
-	WORD $0x6e75deb3 // fmul v19.2d, v21.2d, v21.2d
-	WORD $0x3dc1b356 // ldr q22, [x26, #1728]
-	WORD $0x6e76de52 // fmul v18.2d, v18.2d, v22.2d
-	WORD $0x6e76de73 // fmul v19.2d, v19.2d, v22.2d
-	WORD $0x3dc1f357 // ldr q23, [x26, #1984]
-	WORD $0x3dc1f74b // ldr q11, [x26, #2000]
-	WORD $0x4e77cdcb // fmla v11.2d, v14.2d, v23.2d
-	WORD $0x3dc1f74c // ldr q12, [x26, #2000]
-	WORD $0x4e77cdec // fmla v12.2d, v15.2d, v23.2d
-	WORD $0x3dc1fb58 // ldr q24, [x26, #2016]
-	WORD $0x4e6bcdd8 // fmla v24.2d, v14.2d, v11.2d
-	WORD $0x3dc1fb5b // ldr q27, [x26, #2016]
-	WORD $0x4e6ccdfb // fmla v27.2d, v15.2d, v12.2d
-	WORD $0x3dc1ff59 // ldr q25, [x26, #2032]
-	WORD $0x4e78cdd9 // fmla v25.2d, v14.2d, v24.2d
-	WORD $0x3dc1ff5a // ldr q26, [x26, #2032]
-	WORD $0x4e7bcdfa // fmla v26.2d, v15.2d, v27.2d
-	WORD $0x3dc2035c // ldr q28, [x26, #2048]
-	WORD $0x4e79cddc // fmla v28.2d, v14.2d, v25.2d
-	WORD $0x3dc2035f // ldr q31, [x26, #2048]
-	WORD $0x4e7acdff // fmla v31.2d, v15.2d, v26.2d
-	WORD $0x3dc20744 // ldr q4, [x26, #2064]
-	WORD $0x4e7ccdc4 // fmla v4.2d, v14.2d, v28.2d
-	WORD $0x3dc20747 // ldr q7, [x26, #2064]
-	WORD $0x4e7fcde7 // fmla v7.2d, v15.2d, v31.2d
-	WORD $0x3dc20b56 // ldr q22, [x26, #2080]
-	WORD $0x4e64cdd6 // fmla v22.2d, v14.2d, v4.2d
-	WORD $0x3dc20b57 // ldr q23, [x26, #2080]
-	WORD $0x4e67cdf7 // fmla v23.2d, v15.2d, v7.2d
-	WORD $0x3dc20f4b // ldr q11, [x26, #2096]
-	WORD $0x4e76cdcb // fmla v11.2d, v14.2d, v22.2d
-	WORD $0x3dc20f4c // ldr q12, [x26, #2096]
-	WORD $0x4e77cdec // fmla v12.2d, v15.2d, v23.2d
-	WORD $0x3dc21358 // ldr q24, [x26, #2112]
-	WORD $0x4e6bcdd8 // fmla v24.2d, v14.2d, v11.2d
-	WORD $0x3dc2135b // ldr q27, [x26, #2112]
-	WORD $0x4e6ccdfb // fmla v27.2d, v15.2d, v12.2d
-	WORD $0x3dc21759 // ldr q25, [x26, #2128]
-	WORD $0x4e78cdd9 // fmla v25.2d, v14.2d, v24.2d
-	WORD $0x3dc2175a // ldr q26, [x26, #2128]
-	WORD $0x4e7bcdfa // fmla v26.2d, v15.2d, v27.2d
-	WORD $0x4eb21e5c // orr v28.16b, v18.16b, v18.16b
-	WORD $0x4e79cddc // fmla v28.2d, v14.2d, v25.2d
-	WORD $0x4eb31e7f // orr v31.16b, v19.16b, v19.16b
-	WORD $0x4e7acdff // fmla v31.2d, v15.2d, v26.2d
-	WORD $0x4e7ccd5d // fmla v29.2d, v10.2d, v28.2d
-	WORD $0x4e7fcdbe // fmla v30.2d, v13.2d, v31.2d
-	WORD $0x4ef2d7bd // fsub v29.2d, v29.2d, v18.2d
-	WORD $0x4ef3d7de // fsub v30.2d, v30.2d, v19.2d
-	WORD $0x4e7dd694 // fadd v20.2d, v20.2d, v29.2d
-	WORD $0x4e7ed6b5 // fadd v21.2d, v21.2d, v30.2d
-	WORD $0x3dc17f44 // ldr q4, [x26, #1520]
-	WORD $0x4e64ce14 // fmla v20.2d, v16.2d, v4.2d
-	WORD $0x4e64ce35 // fmla v21.2d, v17.2d, v4.2d
-	WORD $0x3dc21b47 // ldr q7, [x26, #2144]
-	WORD $0x6ee5e4f6 // fcmgt v22.2d, v7.2d, v5.2d
-	WORD $0x6ee6e4f7 // fcmgt v23.2d, v7.2d, v6.2d
-	WORD $0x4ea51cab // orr v11.16b, v5.16b, v5.16b
-	WORD $0x6eb61e8b // bit v11.16b, v20.16b, v22.16b
-	WORD $0x4ea61ccc // orr v12.16b, v6.16b, v6.16b
-	WORD $0x6eb71eac // bit v12.16b, v21.16b, v23.16b
-	WORD $0x6f00e418 // movi v24.2d, #0
-	WORD $0x6ee5e71b // fcmgt v27.2d, v24.2d, v5.2d
-	WORD $0x6ee6e70e // fcmgt v14.2d, v24.2d, v6.2d
-	WORD $0x3dc21f4f // ldr q15, [x26, #2160]
-	WORD $0x6ebb1deb // bit v11.16b, v15.16b, v27.16b
-	WORD $0x6eae1dec // bit v12.16b, v15.16b, v14.16b
-	WORD $0x6f00e419 // movi v25.2d, #0
-	WORD $0x4e79e4ba // fcmeq v26.2d, v5.2d, v25.2d
-	WORD $0x4e79e4ca // fcmeq v10.2d, v6.2d, v25.2d
-	WORD $0x3dc2234d // ldr q13, [x26, #2176]
-	WORD $0x6eba1dab // bit v11.16b, v13.16b, v26.16b
-	WORD $0x6eaa1dac // bit v12.16b, v13.16b, v10.16b
-	WORD $0x6e6bdc5c // fmul v28.2d, v2.2d, v11.2d
-	WORD $0x6e6cdc7f // fmul v31.2d, v3.2d, v12.2d
-	WORD $0x6f00e412 // movi v18.2d, #0
-	WORD $0x6ea81e5c // bit v28.16b, v18.16b, v8.16b
-	WORD $0x6ea91e5f // bit v31.16b, v18.16b, v9.16b
-	WORD $0x6f00e413 // movi v19.2d, #0
-	WORD $0x4e73e45d // fcmeq v29.2d, v2.2d, v19.2d
-	WORD $0x4e73e47e // fcmeq v30.2d, v3.2d, v19.2d
-	WORD $0x6f00e410 // movi v16.2d, #0
-	WORD $0x6ebd1e1c // bit v28.16b, v16.16b, v29.16b
-	WORD $0x6ebe1e1f // bit v31.16b, v16.16b, v30.16b
-	WORD $0x3dc17351 // ldr q17, [x26, #1472]
-	WORD $0x6efce624 // fcmgt v4.2d, v17.2d, v28.2d
-	WORD $0x6effe627 // fcmgt v7.2d, v17.2d, v31.2d
-	WORD $0x6f00e414 // movi v20.2d, #0
-	WORD $0x6ea41e9c // bit v28.16b, v20.16b, v4.16b
-	WORD $0x6ea71e9f // bit v31.16b, v20.16b, v7.16b
-	WORD $0x3dc17755 // ldr q21, [x26, #1488]
-	WORD $0x4efcf6b6 // fmin v22.2d, v21.2d, v28.2d
-	WORD $0x4efff6b7 // fmin v23.2d, v21.2d, v31.2d
-	WORD $0x3dc17b58 // ldr q24, [x26, #1504]
-	WORD $0x6e78dedb // fmul v27.2d, v22.2d, v24.2d
-	WORD $0x6e78deee // fmul v14.2d, v23.2d, v24.2d
-	WORD $0x4e618b7b // frintn v27.2d, v27.2d
-	WORD $0x4e6189ce // frintn v14.2d, v14.2d
-	WORD $0x3dc17f4f // ldr q15, [x26, #1520]
-	WORD $0x4eefcf76 // fmls v22.2d, v27.2d, v15.2d
-	WORD $0x4eefcdd7 // fmls v23.2d, v14.2d, v15.2d
-	WORD $0x3dc18359 // ldr q25, [x26, #1536]
-	WORD $0x4ef9cf76 // fmls v22.2d, v27.2d, v25.2d
-	WORD $0x4ef9cdd7 // fmls v23.2d, v14.2d, v25.2d
-	WORD $0x3dc1875a // ldr q26, [x26, #1552]
-	WORD $0x3dc18b4a // ldr q10, [x26, #1568]
-	WORD $0x4e7aceca // fmla v10.2d, v22.2d, v26.2d
-	WORD $0x3dc18b4d // ldr q13, [x26, #1568]
-	WORD $0x4e7aceed // fmla v13.2d, v23.2d, v26.2d
-	WORD $0x3dc18f4b // ldr q11, [x26, #1584]
-	WORD $0x4e6acecb // fmla v11.2d, v22.2d, v10.2d
-	WORD $0x3dc18f4c // ldr q12, [x26, #1584]
-	WORD $0x4e6dceec // fmla v12.2d, v23.2d, v13.2d
-	WORD $0x3dc19352 // ldr q18, [x26, #1600]
-	WORD $0x4e6bced2 // fmla v18.2d, v22.2d, v11.2d
-	WORD $0x3dc19348 // ldr q8, [x26, #1600]
-	WORD $0x4e6ccee8 // fmla v8.2d, v23.2d, v12.2d
-	WORD $0x3dc19749 // ldr q9, [x26, #1616]
-	WORD $0x4e72cec9 // fmla v9.2d, v22.2d, v18.2d
-	WORD $0x3dc19753 // ldr q19, [x26, #1616]
-	WORD $0x4e68cef3 // fmla v19.2d, v23.2d, v8.2d
-	WORD $0x3dc19b50 // ldr q16, [x26, #1632]
-	WORD $0x4e69ced0 // fmla v16.2d, v22.2d, v9.2d
-	WORD $0x3dc19b5d // ldr q29, [x26, #1632]
-	WORD $0x4e73cefd // fmla v29.2d, v23.2d, v19.2d
-	WORD $0x3dc19f5e // ldr q30, [x26, #1648]
-	WORD $0x4e70cede // fmla v30.2d, v22.2d, v16.2d
-	WORD $0x3dc19f51 // ldr q17, [x26, #1648]
-	WORD $0x4e7dcef1 // fmla v17.2d, v23.2d, v29.2d
-	WORD $0x3dc1a354 // ldr q20, [x26, #1664]
-	WORD $0x4e7eced4 // fmla v20.2d, v22.2d, v30.2d
-	WORD $0x3dc1a35c // ldr q28, [x26, #1664]
-	WORD $0x4e71cefc // fmla v28.2d, v23.2d, v17.2d
-	WORD $0x3dc1a75f // ldr q31, [x26, #1680]
-	WORD $0x4e74cedf // fmla v31.2d, v22.2d, v20.2d
-	WORD $0x3dc1a755 // ldr q21, [x26, #1680]
-	WORD $0x4e7ccef5 // fmla v21.2d, v23.2d, v28.2d
-	WORD $0x3dc1ab58 // ldr q24, [x26, #1696]
-	WORD $0x4e7fced8 // fmla v24.2d, v22.2d, v31.2d
-	WORD $0x3dc1ab4f // ldr q15, [x26, #1696]
-	WORD $0x4e75ceef // fmla v15.2d, v23.2d, v21.2d
-	WORD $0x3dc1af59 // ldr q25, [x26, #1712]
-	WORD $0x4e78ced9 // fmla v25.2d, v22.2d, v24.2d
-	WORD $0x3dc1af5a // ldr q26, [x26, #1712]
-	WORD $0x4e6fcefa // fmla v26.2d, v23.2d, v15.2d
-	WORD $0x3dc1b34a // ldr q10, [x26, #1728]
-	WORD $0x4e79ceca // fmla v10.2d, v22.2d, v25.2d
-	WORD $0x3dc1b34d // ldr q13, [x26, #1728]
-	WORD $0x4e7aceed // fmla v13.2d, v23.2d, v26.2d
-	WORD $0x3dc1b74b // ldr q11, [x26, #1744]
-	WORD $0x4e6acecb // fmla v11.2d, v22.2d, v10.2d
-	WORD $0x3dc1b74c // ldr q12, [x26, #1744]
-	WORD $0x4e6dceec // fmla v12.2d, v23.2d, v13.2d
-	WORD $0x3dc1b752 // ldr q18, [x26, #1744]
-	WORD $0x4e6bced2 // fmla v18.2d, v22.2d, v11.2d
-	WORD $0x3dc1b748 // ldr q8, [x26, #1744]
-	WORD $0x4e6ccee8 // fmla v8.2d, v23.2d, v12.2d
-	WORD $0x4ee0ab69 // cmlt v9.2d, v27.2d, #0
-	WORD $0x4ee0a9d3 // cmlt v19.2d, v14.2d, #0
-	WORD $0x3dc1bb50 // ldr q16, [x26, #1760]
-	WORD $0x3dc1bf5d // ldr q29, [x26, #1776]
-	WORD $0x6ea91e1d // bit v29.16b, v16.16b, v9.16b
-	WORD $0x3dc1bf5e // ldr q30, [x26, #1776]
-	WORD $0x6eb31e1e // bit v30.16b, v16.16b, v19.16b
-	WORD $0x4ee0ab71 // cmlt v17.2d, v27.2d, #0
-	WORD $0x4ee0a9d4 // cmlt v20.2d, v14.2d, #0
-	WORD $0x3dc1c35c // ldr q28, [x26, #1792]
-	WORD $0x3dc1c75f // ldr q31, [x26, #1808]
-	WORD $0x6eb11f9f // bit v31.16b, v28.16b, v17.16b
-	WORD $0x3dc1c755 // ldr q21, [x26, #1808]
-	WORD $0x6eb41f95 // bit v21.16b, v28.16b, v20.16b
-	WORD $0x4e7fd77b // fadd v27.2d, v27.2d, v31.2d
-	WORD $0x4e75d5ce // fadd v14.2d, v14.2d, v21.2d
-	WORD $0x6e7dde52 // fmul v18.2d, v18.2d, v29.2d
-	WORD $0x6e7edd08 // fmul v8.2d, v8.2d, v30.2d
-	WORD $0x4f74577b // shl v27.2d, v27.2d, #52
-	WORD $0x4f7455ce // shl v14.2d, v14.2d, #52
-	WORD $0x6e7bde52 // fmul v18.2d, v18.2d, v27.2d
-	WORD $0x6e6edd08 // fmul v8.2d, v8.2d, v14.2d
-	WORD $0x6f00e418 // movi v24.2d, #0
-	WORD $0x6ea41f12 // bit v18.16b, v24.16b, v4.16b
-	WORD $0x6ea71f08 // bit v8.16b, v24.16b, v7.16b
-	WORD $0x3dc1b34f // ldr q15, [x26, #1728]
-	WORD $0x6e6fdc59 // fmul v25.2d, v2.2d, v15.2d
-	WORD $0x6e6fdc7a // fmul v26.2d, v3.2d, v15.2d
-	WORD $0x4e619b2a // frintm v10.2d, v25.2d
-	WORD $0x4e619b4d // frintm v13.2d, v26.2d
-	WORD $0x4e6ae739 // fcmeq v25.2d, v25.2d, v10.2d
-	WORD $0x4e6de75a // fcmeq v26.2d, v26.2d, v13.2d
+	WORD $0x4eb21d6b // orr v11.16b, v11.16b, v18.16b
+	WORD $0x4eb21d8c // orr v12.16b, v12.16b, v18.16b
+	WORD $0x3dc1eb53 // ldr q19, [x26, #1952]
+	WORD $0x4ef3d56b // fsub v11.2d, v11.2d, v19.2d
+	WORD $0x4ef3d58c // fsub v12.2d, v12.2d, v19.2d
+	WORD $0x3dc1f354 // ldr q20, [x26, #1984]
+	WORD $0x4e74d5d5 // fadd v21.2d, v14.2d, v20.2d
+	WORD $0x4e74d5f6 // fadd v22.2d, v15.2d, v20.2d
+	WORD $0x6e75fdce // fdiv v14.2d, v14.2d, v21.2d
+	WORD $0x6e76fdef // fdiv v15.2d, v15.2d, v22.2d
+	WORD $0x3dc21f57 // ldr q23, [x26, #2160]
+	WORD $0x6ee5e6f8 // fcmgt v24.2d, v23.2d, v5.2d
+	WORD $0x6ee6e6f9 // fcmgt v25.2d, v23.2d, v6.2d
+	WORD $0x6e6eddda // fmul v26.2d, v14.2d, v14.2d
+	WORD $0x6e6fddfb // fmul v27.2d, v15.2d, v15.2d
+	WORD $0x3dc2cf5c // ldr q28, [x26, #2864]
+	WORD $0x3dc2d35d // ldr q29, [x26, #2880]
+	WORD $0x4e7ccf5d // fmla v29.2d, v26.2d, v28.2d
+	WORD $0x3dc2d35e // ldr q30, [x26, #2880]
+	WORD $0x4e7ccf7e // fmla v30.2d, v27.2d, v28.2d
+	WORD $0x3dc2d75f // ldr q31, [x26, #2896]
+	WORD $0x4e7dcf5f // fmla v31.2d, v26.2d, v29.2d
+	WORD $0x3dc2d744 // ldr q4, [x26, #2896]
+	WORD $0x4e7ecf64 // fmla v4.2d, v27.2d, v30.2d
+	WORD $0x3dc2db47 // ldr q7, [x26, #2912]
+	WORD $0x4e7fcf47 // fmla v7.2d, v26.2d, v31.2d
+	WORD $0x3dc2db4a // ldr q10, [x26, #2912]
+	WORD $0x4e64cf6a // fmla v10.2d, v27.2d, v4.2d
+	WORD $0x3dc2df4d // ldr q13, [x26, #2928]
+	WORD $0x4e67cf4d // fmla v13.2d, v26.2d, v7.2d
+	WORD $0x3dc2df50 // ldr q16, [x26, #2928]
+	WORD $0x4e6acf70 // fmla v16.2d, v27.2d, v10.2d
+	WORD $0x3dc2e351 // ldr q17, [x26, #2944]
+	WORD $0x4e6dcf51 // fmla v17.2d, v26.2d, v13.2d
+	WORD $0x3dc2e352 // ldr q18, [x26, #2944]
+	WORD $0x4e70cf72 // fmla v18.2d, v27.2d, v16.2d
+	WORD $0x4e71cdcb // fmla v11.2d, v14.2d, v17.2d
+	WORD $0x4e72cdec // fmla v12.2d, v15.2d, v18.2d
+	WORD $0x4ea51cb3 // orr v19.16b, v5.16b, v5.16b
+	WORD $0x6eb81d73 // bit v19.16b, v11.16b, v24.16b
+	WORD $0x4ea61cd4 // orr v20.16b, v6.16b, v6.16b
+	WORD $0x6eb91d94 // bit v20.16b, v12.16b, v25.16b
+	WORD $0x6f00e415 // movi v21.2d, #0
+	WORD $0x4e75e4b6 // fcmeq v22.2d, v5.2d, v21.2d
+	WORD $0x4e75e4d7 // fcmeq v23.2d, v6.2d, v21.2d
+	WORD $0x3dc2275c // ldr q28, [x26, #2192]
+	WORD $0x6eb61f93 // bit v19.16b, v28.16b, v22.16b
+	WORD $0x6eb71f94 // bit v20.16b, v28.16b, v23.16b
+	WORD $0x6e73dc5d // fmul v29.2d, v2.2d, v19.2d
+	WORD $0x6e74dc7e // fmul v30.2d, v3.2d, v20.2d
+	WORD $0x6f00e41f // movi v31.2d, #0
+	WORD $0x6ea81ffd // bit v29.16b, v31.16b, v8.16b
+	WORD $0x6ea91ffe // bit v30.16b, v31.16b, v9.16b
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x4e64e447 // fcmeq v7.2d, v2.2d, v4.2d
+	WORD $0x4e64e46a // fcmeq v10.2d, v3.2d, v4.2d
+	WORD $0x6f00e41a // movi v26.2d, #0
+	WORD $0x6ea71f5d // bit v29.16b, v26.16b, v7.16b
+	WORD $0x6eaa1f5e // bit v30.16b, v26.16b, v10.16b
+	WORD $0x3dc2e75b // ldr q27, [x26, #2960]
+	WORD $0x4e7df76d // fmax v13.2d, v27.2d, v29.2d
+	WORD $0x4e7ef770 // fmax v16.2d, v27.2d, v30.2d
+	WORD $0x3dc2eb4e // ldr q14, [x26, #2976]
+	WORD $0x4eedf5cf // fmin v15.2d, v14.2d, v13.2d
+	WORD $0x4ef0f5d1 // fmin v17.2d, v14.2d, v16.2d
+	WORD $0x4e6189f2 // frintn v18.2d, v15.2d
+	WORD $0x4e618a38 // frintn v24.2d, v17.2d
+	WORD $0x4ef2d5ef // fsub v15.2d, v15.2d, v18.2d
+	WORD $0x4ef8d631 // fsub v17.2d, v17.2d, v24.2d
+	WORD $0x3dc2ef59 // ldr q25, [x26, #2992]
+	WORD $0x3dc2f34b // ldr q11, [x26, #3008]
+	WORD $0x4e79cdeb // fmla v11.2d, v15.2d, v25.2d
+	WORD $0x3dc2f34c // ldr q12, [x26, #3008]
+	WORD $0x4e79ce2c // fmla v12.2d, v17.2d, v25.2d
+	WORD $0x3dc2f755 // ldr q21, [x26, #3024]
+	WORD $0x4e6bcdf5 // fmla v21.2d, v15.2d, v11.2d
+	WORD $0x3dc2f756 // ldr q22, [x26, #3024]
+	WORD $0x4e6cce36 // fmla v22.2d, v17.2d, v12.2d
+	WORD $0x3dc2fb57 // ldr q23, [x26, #3040]
+	WORD $0x4e75cdf7 // fmla v23.2d, v15.2d, v21.2d
+	WORD $0x3dc2fb5c // ldr q28, [x26, #3040]
+	WORD $0x4e76ce3c // fmla v28.2d, v17.2d, v22.2d
+	WORD $0x3dc2ff53 // ldr q19, [x26, #3056]
+	WORD $0x4e77cdf3 // fmla v19.2d, v15.2d, v23.2d
+	WORD $0x3dc2ff54 // ldr q20, [x26, #3056]
+	WORD $0x4e7cce34 // fmla v20.2d, v17.2d, v28.2d
+	WORD $0x3dc3035f // ldr q31, [x26, #3072]
+	WORD $0x4e73cdff // fmla v31.2d, v15.2d, v19.2d
+	WORD $0x3dc30348 // ldr q8, [x26, #3072]
+	WORD $0x4e74ce28 // fmla v8.2d, v17.2d, v20.2d
+	WORD $0x3dc30749 // ldr q9, [x26, #3088]
+	WORD $0x4e7fcde9 // fmla v9.2d, v15.2d, v31.2d
+	WORD $0x3dc30744 // ldr q4, [x26, #3088]
+	WORD $0x4e68ce24 // fmla v4.2d, v17.2d, v8.2d
+	WORD $0x3dc30b5a // ldr q26, [x26, #3104]
+	WORD $0x4e69cdfa // fmla v26.2d, v15.2d, v9.2d
+	WORD $0x3dc30b47 // ldr q7, [x26, #3104]
+	WORD $0x4e64ce27 // fmla v7.2d, v17.2d, v4.2d
+	WORD $0x3dc1bb4a // ldr q10, [x26, #1760]
+	WORD $0x4e7acdea // fmla v10.2d, v15.2d, v26.2d
+	WORD $0x3dc1bb5d // ldr q29, [x26, #1760]
+	WORD $0x4e67ce3d // fmla v29.2d, v17.2d, v7.2d
+	WORD $0x4ee0aa5e // cmlt v30.2d, v18.2d, #0
+	WORD $0x4ee0ab1b // cmlt v27.2d, v24.2d, #0
+	WORD $0x3dc1bf4e // ldr q14, [x26, #1776]
+	WORD $0x3dc1c34d // ldr q13, [x26, #1792]
+	WORD $0x6ebe1dcd // bit v13.16b, v14.16b, v30.16b
+	WORD $0x3dc1c350 // ldr q16, [x26, #1792]
+	WORD $0x6ebb1dd0 // bit v16.16b, v14.16b, v27.16b
+	WORD $0x4ee0aa59 // cmlt v25.2d, v18.2d, #0
+	WORD $0x4ee0ab0b // cmlt v11.2d, v24.2d, #0
+	WORD $0x3dc1c74c // ldr q12, [x26, #1808]
+	WORD $0x3dc1cb55 // ldr q21, [x26, #1824]
+	WORD $0x6eb91d95 // bit v21.16b, v12.16b, v25.16b
 	WORD $0x3dc1cb56 // ldr q22, [x26, #1824]
-	WORD $0x4e361c17 // and v23.16b, v0.16b, v22.16b
-	WORD $0x4e361c2b // and v11.16b, v1.16b, v22.16b
-	WORD $0x6e371e4c // eor v12.16b, v18.16b, v23.16b
-	WORD $0x6e2b1d10 // eor v16.16b, v8.16b, v11.16b
-	WORD $0x6eb91e4c // bit v12.16b, v18.16b, v25.16b
-	WORD $0x6eba1d10 // bit v16.16b, v8.16b, v26.16b
-	WORD $0x3dc21b49 // ldr q9, [x26, #2144]
-	WORD $0x6ee5e533 // fcmgt v19.2d, v9.2d, v5.2d
-	WORD $0x6ee6e53c // fcmgt v28.2d, v9.2d, v6.2d
-	WORD $0x3dc21f51 // ldr q17, [x26, #2160]
-	WORD $0x4eb21e54 // orr v20.16b, v18.16b, v18.16b
-	WORD $0x6eb31e34 // bit v20.16b, v17.16b, v19.16b
-	WORD $0x4ea81d1f // orr v31.16b, v8.16b, v8.16b
-	WORD $0x6ebc1e3f // bit v31.16b, v17.16b, v28.16b
-	WORD $0x4e619855 // frintm v21.2d, v2.2d
-	WORD $0x4e61987d // frintm v29.2d, v3.2d
-	WORD $0x4e75e442 // fcmeq v2.2d, v2.2d, v21.2d
-	WORD $0x4e7de463 // fcmeq v3.2d, v3.2d, v29.2d
-	WORD $0x6f00e41e // movi v30.2d, #0
-	WORD $0x6ee0e7db // fcmgt v27.2d, v30.2d, v0.2d
-	WORD $0x6ee1e7ce // fcmgt v14.2d, v30.2d, v1.2d
-	WORD $0x6ebb1e92 // bit v18.16b, v20.16b, v27.16b
-	WORD $0x6eae1fe8 // bit v8.16b, v31.16b, v14.16b
-	WORD $0x6ea21d92 // bit v18.16b, v12.16b, v2.16b
-	WORD $0x6ea31e08 // bit v8.16b, v16.16b, v3.16b
-	WORD $0x0e616a52 // fcvtn v18.2s, v18.2d
-	WORD $0x0e616908 // fcvtn v8.2s, v8.2d
-	WORD $0xfd000072 // str d18, [x3, #0]
-	WORD $0xfd000468 // str d8, [x3, #8]
+	WORD $0x6eab1d96 // bit v22.16b, v12.16b, v11.16b
+	WORD $0x4e75d652 // fadd v18.2d, v18.2d, v21.2d
+	WORD $0x4e76d718 // fadd v24.2d, v24.2d, v22.2d
+	WORD $0x6e6ddd4a // fmul v10.2d, v10.2d, v13.2d
+	WORD $0x6e70dfbd // fmul v29.2d, v29.2d, v16.2d
+	WORD $0x4f745652 // shl v18.2d, v18.2d, #52
+	WORD $0x4f745718 // shl v24.2d, v24.2d, #52
+	WORD $0x6e72dd4a // fmul v10.2d, v10.2d, v18.2d
+	WORD $0x6e78dfbd // fmul v29.2d, v29.2d, v24.2d
+	WORD $0x3dc1b757 // ldr q23, [x26, #1744]
+	WORD $0x6e77dc5c // fmul v28.2d, v2.2d, v23.2d
+	WORD $0x6e77dc73 // fmul v19.2d, v3.2d, v23.2d
+	WORD $0x4e619b94 // frintm v20.2d, v28.2d
+	WORD $0x4e619a7f // frintm v31.2d, v19.2d
+	WORD $0x4e74e79c // fcmeq v28.2d, v28.2d, v20.2d
+	WORD $0x4e7fe673 // fcmeq v19.2d, v19.2d, v31.2d
+	WORD $0x3dc1cf48 // ldr q8, [x26, #1840]
+	WORD $0x4e281c09 // and v9.16b, v0.16b, v8.16b
+	WORD $0x4e281c24 // and v4.16b, v1.16b, v8.16b
+	WORD $0x6e291d4f // eor v15.16b, v10.16b, v9.16b
+	WORD $0x6e241fb1 // eor v17.16b, v29.16b, v4.16b
+	WORD $0x6ebc1d4f // bit v15.16b, v10.16b, v28.16b
+	WORD $0x6eb31fb1 // bit v17.16b, v29.16b, v19.16b
+	WORD $0x3dc21f5a // ldr q26, [x26, #2160]
+	WORD $0x6ee5e747 // fcmgt v7.2d, v26.2d, v5.2d
+	WORD $0x6ee6e74e // fcmgt v14.2d, v26.2d, v6.2d
+	WORD $0x3dc2235e // ldr q30, [x26, #2176]
+	WORD $0x4eaa1d5b // orr v27.16b, v10.16b, v10.16b
+	WORD $0x6ea71fdb // bit v27.16b, v30.16b, v7.16b
+	WORD $0x4ebd1fac // orr v12.16b, v29.16b, v29.16b
+	WORD $0x6eae1fcc // bit v12.16b, v30.16b, v14.16b
+	WORD $0x4e619859 // frintm v25.2d, v2.2d
+	WORD $0x4e61986b // frintm v11.2d, v3.2d
+	WORD $0x4e79e442 // fcmeq v2.2d, v2.2d, v25.2d
+	WORD $0x4e6be463 // fcmeq v3.2d, v3.2d, v11.2d
+	WORD $0x6f00e415 // movi v21.2d, #0
+	WORD $0x6ee0e6b6 // fcmgt v22.2d, v21.2d, v0.2d
+	WORD $0x6ee1e6ad // fcmgt v13.2d, v21.2d, v1.2d
+	WORD $0x6eb61f6a // bit v10.16b, v27.16b, v22.16b
+	WORD $0x6ead1d9d // bit v29.16b, v12.16b, v13.16b
+	WORD $0x6ea21dea // bit v10.16b, v15.16b, v2.16b
+	WORD $0x6ea31e3d // bit v29.16b, v17.16b, v3.16b
+	WORD $0x0e61694a // fcvtn v10.2s, v10.2d
+	WORD $0x0e616bbd // fcvtn v29.2s, v29.2d
+	WORD $0xfd00006a // str d10, [x3, #0]
+	WORD $0xfd00047d // str d29, [x3, #8]
 	ADD $16, R3
 	ADD R11, R5
 	ADD R12, R6
@@ -7475,160 +7312,110 @@ while7:
 	WORD $0xfd4000c1 // ldr d1, [x6, #0]
 	WORD $0x0e617800 // fcvtl v0.2d, v0.2s
 	WORD $0x0e617821 // fcvtl v1.2d, v1.2s
-	WORD $0x3dc1cb42 // ldr q2, [x26, #1824]
+	WORD $0x3dc1cf42 // ldr q2, [x26, #1840]
 	WORD $0x4e621c03 // bic v3.16b, v0.16b, v2.16b
-	WORD $0x3dc1b744 // ldr q4, [x26, #1744]
+	WORD $0x3dc1bb44 // ldr q4, [x26, #1760]
 	WORD $0x4e64e465 // fcmeq v5.2d, v3.2d, v4.2d
-	WORD $0x3dc1d346 // ldr q6, [x26, #1856]
-	WORD $0x6ee3e4c7 // fcmgt v7.2d, v6.2d, v3.2d
-	WORD $0x3dc1d748 // ldr q8, [x26, #1872]
-	WORD $0x3dc1b749 // ldr q9, [x26, #1744]
-	WORD $0x6ea71d09 // bit v9.16b, v8.16b, v7.16b
-	WORD $0x6e69dc6a // fmul v10.2d, v3.2d, v9.2d
-	WORD $0x3dc1db4b // ldr q11, [x26, #1888]
-	WORD $0x4eeb854a // add v10.2d, v10.2d, v11.2d
-	WORD $0x3dc1df4c // ldr q12, [x26, #1904]
-	WORD $0x4e2c1d4d // and v13.16b, v10.16b, v12.16b
-	WORD $0x3dc1e34e // ldr q14, [x26, #1920]
-	WORD $0x4eee85ad // add v13.2d, v13.2d, v14.2d
-	WORD $0x3dc1b74f // ldr q15, [x26, #1744]
-	WORD $0x4eefd5ad // fsub v13.2d, v13.2d, v15.2d
-	WORD $0x3dc1e750 // ldr q16, [x26, #1936]
-	WORD $0x3dc1eb51 // ldr q17, [x26, #1952]
-	WORD $0x6ea71e11 // bit v17.16b, v16.16b, v7.16b
-	WORD $0x6f4c054a // ushr v10.2d, v10.2d, #52
-	WORD $0x3dc1d752 // ldr q18, [x26, #1872]
-	WORD $0x4eb21d4a // orr v10.16b, v10.16b, v18.16b
-	WORD $0x4ef1d54a // fsub v10.2d, v10.2d, v17.2d
-	WORD $0x3dc18353 // ldr q19, [x26, #1536]
-	WORD $0x6e73dd54 // fmul v20.2d, v10.2d, v19.2d
-	WORD $0x3dc1ef55 // ldr q21, [x26, #1968]
-	WORD $0x4e75d5b6 // fadd v22.2d, v13.2d, v21.2d
-	WORD $0x6e76fdb7 // fdiv v23.2d, v13.2d, v22.2d
-	WORD $0x6e77def8 // fmul v24.2d, v23.2d, v23.2d
-	WORD $0x6e6dddb9 // fmul v25.2d, v13.2d, v13.2d
-	WORD $0x3dc1b35a // ldr q26, [x26, #1728]
-	WORD $0x6e7adf39 // fmul v25.2d, v25.2d, v26.2d
-	WORD $0x3dc1f35b // ldr q27, [x26, #1984]
-	WORD $0x3dc1f75c // ldr q28, [x26, #2000]
-	WORD $0x4e7bcf1c // fmla v28.2d, v24.2d, v27.2d
-	WORD $0x3dc1fb5d // ldr q29, [x26, #2016]
-	WORD $0x4e7ccf1d // fmla v29.2d, v24.2d, v28.2d
-	WORD $0x3dc1ff5e // ldr q30, [x26, #2032]
-	WORD $0x4e7dcf1e // fmla v30.2d, v24.2d, v29.2d
-	WORD $0x3dc2035f // ldr q31, [x26, #2048]
-	WORD $0x4e7ecf1f // fmla v31.2d, v24.2d, v30.2d
-	WORD $0x3dc20742 // ldr q2, [x26, #2064]
-	WORD $0x4e7fcf02 // fmla v2.2d, v24.2d, v31.2d
-	WORD $0x3dc20b44 // ldr q4, [x26, #2080]
-	WORD $0x4e62cf04 // fmla v4.2d, v24.2d, v2.2d
-	WORD $0x3dc20f46 // ldr q6, [x26, #2096]
-	WORD $0x4e64cf06 // fmla v6.2d, v24.2d, v4.2d
-	WORD $0x3dc21348 // ldr q8, [x26, #2112]
-	WORD $0x4e66cf08 // fmla v8.2d, v24.2d, v6.2d
-	WORD $0x3dc21749 // ldr q9, [x26, #2128]
-	WORD $0x4e68cf09 // fmla v9.2d, v24.2d, v8.2d
-	WORD $0x4eb91f2b // orr v11.16b, v25.16b, v25.16b
-	WORD $0x4e69cf0b // fmla v11.2d, v24.2d, v9.2d
-	WORD $0x4e6bcef4 // fmla v20.2d, v23.2d, v11.2d
-	WORD $0x4ef9d694 // fsub v20.2d, v20.2d, v25.2d
-	WORD $0x4e74d5ad // fadd v13.2d, v13.2d, v20.2d
-	WORD $0x3dc17f4c // ldr q12, [x26, #1520]
-	WORD $0x4e6ccd4d // fmla v13.2d, v10.2d, v12.2d
-	WORD $0x3dc21b4e // ldr q14, [x26, #2144]
-	WORD $0x6ee3e5cf // fcmgt v15.2d, v14.2d, v3.2d
-	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
-	WORD $0x6eaf1da7 // bit v7.16b, v13.16b, v15.16b
-	WORD $0x6f00e410 // movi v16.2d, #0
-	WORD $0x6ee3e612 // fcmgt v18.2d, v16.2d, v3.2d
-	WORD $0x3dc21f51 // ldr q17, [x26, #2160]
-	WORD $0x6eb21e27 // bit v7.16b, v17.16b, v18.16b
-	WORD $0x6f00e413 // movi v19.2d, #0
-	WORD $0x4e73e475 // fcmeq v21.2d, v3.2d, v19.2d
-	WORD $0x3dc22356 // ldr q22, [x26, #2176]
-	WORD $0x6eb51ec7 // bit v7.16b, v22.16b, v21.16b
-	WORD $0x6e67dc3a // fmul v26.2d, v1.2d, v7.2d
-	WORD $0x6f00e41b // movi v27.2d, #0
-	WORD $0x6ea51f7a // bit v26.16b, v27.16b, v5.16b
-	WORD $0x6f00e41c // movi v28.2d, #0
-	WORD $0x4e7ce43d // fcmeq v29.2d, v1.2d, v28.2d
+	WORD $0x3dc1df46 // ldr q6, [x26, #1904]
+	WORD $0x4ee68467 // add v7.2d, v3.2d, v6.2d
+	WORD $0x3dc1e348 // ldr q8, [x26, #1920]
+	WORD $0x4e281ce9 // and v9.16b, v7.16b, v8.16b
+	WORD $0x3dc1e74a // ldr q10, [x26, #1936]
+	WORD $0x4eea8529 // add v9.2d, v9.2d, v10.2d
+	WORD $0x3dc1bb4b // ldr q11, [x26, #1760]
+	WORD $0x4eebd529 // fsub v9.2d, v9.2d, v11.2d
+	WORD $0x6f4c04e7 // ushr v7.2d, v7.2d, #52
+	WORD $0x3dc1db4c // ldr q12, [x26, #1888]
+	WORD $0x4eac1ce7 // orr v7.16b, v7.16b, v12.16b
+	WORD $0x3dc1eb4d // ldr q13, [x26, #1952]
+	WORD $0x4eedd4e7 // fsub v7.2d, v7.2d, v13.2d
+	WORD $0x3dc1f34e // ldr q14, [x26, #1984]
+	WORD $0x4e6ed52f // fadd v15.2d, v9.2d, v14.2d
+	WORD $0x6e6ffd29 // fdiv v9.2d, v9.2d, v15.2d
+	WORD $0x3dc21f50 // ldr q16, [x26, #2160]
+	WORD $0x6ee3e611 // fcmgt v17.2d, v16.2d, v3.2d
+	WORD $0x6e69dd32 // fmul v18.2d, v9.2d, v9.2d
+	WORD $0x3dc2cf53 // ldr q19, [x26, #2864]
+	WORD $0x3dc2d354 // ldr q20, [x26, #2880]
+	WORD $0x4e73ce54 // fmla v20.2d, v18.2d, v19.2d
+	WORD $0x3dc2d755 // ldr q21, [x26, #2896]
+	WORD $0x4e74ce55 // fmla v21.2d, v18.2d, v20.2d
+	WORD $0x3dc2db56 // ldr q22, [x26, #2912]
+	WORD $0x4e75ce56 // fmla v22.2d, v18.2d, v21.2d
+	WORD $0x3dc2df57 // ldr q23, [x26, #2928]
+	WORD $0x4e76ce57 // fmla v23.2d, v18.2d, v22.2d
+	WORD $0x3dc2e358 // ldr q24, [x26, #2944]
+	WORD $0x4e77ce58 // fmla v24.2d, v18.2d, v23.2d
+	WORD $0x4e78cd27 // fmla v7.2d, v9.2d, v24.2d
+	WORD $0x4ea31c79 // orr v25.16b, v3.16b, v3.16b
+	WORD $0x6eb11cf9 // bit v25.16b, v7.16b, v17.16b
+	WORD $0x6f00e41a // movi v26.2d, #0
+	WORD $0x4e7ae47b // fcmeq v27.2d, v3.2d, v26.2d
+	WORD $0x3dc2275c // ldr q28, [x26, #2192]
+	WORD $0x6ebb1f99 // bit v25.16b, v28.16b, v27.16b
+	WORD $0x6e79dc3d // fmul v29.2d, v1.2d, v25.2d
 	WORD $0x6f00e41e // movi v30.2d, #0
-	WORD $0x6ebd1fda // bit v26.16b, v30.16b, v29.16b
-	WORD $0x3dc1735f // ldr q31, [x26, #1472]
-	WORD $0x6efae7e2 // fcmgt v2.2d, v31.2d, v26.2d
+	WORD $0x6ea51fdd // bit v29.16b, v30.16b, v5.16b
+	WORD $0x6f00e41f // movi v31.2d, #0
+	WORD $0x4e7fe422 // fcmeq v2.2d, v1.2d, v31.2d
 	WORD $0x6f00e404 // movi v4.2d, #0
-	WORD $0x6ea21c9a // bit v26.16b, v4.16b, v2.16b
-	WORD $0x3dc17746 // ldr q6, [x26, #1488]
-	WORD $0x4efaf4c8 // fmin v8.2d, v6.2d, v26.2d
-	WORD $0x3dc17b58 // ldr q24, [x26, #1504]
-	WORD $0x6e78dd09 // fmul v9.2d, v8.2d, v24.2d
-	WORD $0x4e618929 // frintn v9.2d, v9.2d
-	WORD $0x3dc17f57 // ldr q23, [x26, #1520]
-	WORD $0x4ef7cd28 // fmls v8.2d, v9.2d, v23.2d
-	WORD $0x3dc1834b // ldr q11, [x26, #1536]
-	WORD $0x4eebcd28 // fmls v8.2d, v9.2d, v11.2d
-	WORD $0x3dc18759 // ldr q25, [x26, #1552]
-	WORD $0x3dc18b54 // ldr q20, [x26, #1568]
-	WORD $0x4e79cd14 // fmla v20.2d, v8.2d, v25.2d
-	WORD $0x3dc18f4a // ldr q10, [x26, #1584]
-	WORD $0x4e74cd0a // fmla v10.2d, v8.2d, v20.2d
-	WORD $0x3dc1934c // ldr q12, [x26, #1600]
-	WORD $0x4e6acd0c // fmla v12.2d, v8.2d, v10.2d
-	WORD $0x3dc1974e // ldr q14, [x26, #1616]
-	WORD $0x4e6ccd0e // fmla v14.2d, v8.2d, v12.2d
-	WORD $0x3dc19b4d // ldr q13, [x26, #1632]
-	WORD $0x4e6ecd0d // fmla v13.2d, v8.2d, v14.2d
-	WORD $0x3dc19f4f // ldr q15, [x26, #1648]
-	WORD $0x4e6dcd0f // fmla v15.2d, v8.2d, v13.2d
-	WORD $0x3dc1a350 // ldr q16, [x26, #1664]
-	WORD $0x4e6fcd10 // fmla v16.2d, v8.2d, v15.2d
-	WORD $0x3dc1a752 // ldr q18, [x26, #1680]
-	WORD $0x4e70cd12 // fmla v18.2d, v8.2d, v16.2d
-	WORD $0x3dc1ab51 // ldr q17, [x26, #1696]
-	WORD $0x4e72cd11 // fmla v17.2d, v8.2d, v18.2d
-	WORD $0x3dc1af53 // ldr q19, [x26, #1712]
-	WORD $0x4e71cd13 // fmla v19.2d, v8.2d, v17.2d
-	WORD $0x3dc1b355 // ldr q21, [x26, #1728]
-	WORD $0x4e73cd15 // fmla v21.2d, v8.2d, v19.2d
-	WORD $0x3dc1b756 // ldr q22, [x26, #1744]
-	WORD $0x4e75cd16 // fmla v22.2d, v8.2d, v21.2d
-	WORD $0x3dc1b747 // ldr q7, [x26, #1744]
-	WORD $0x4e76cd07 // fmla v7.2d, v8.2d, v22.2d
-	WORD $0x4ee0a93b // cmlt v27.2d, v9.2d, #0
-	WORD $0x3dc1bb45 // ldr q5, [x26, #1760]
-	WORD $0x3dc1bf5c // ldr q28, [x26, #1776]
-	WORD $0x6ebb1cbc // bit v28.16b, v5.16b, v27.16b
-	WORD $0x4ee0a93e // cmlt v30.2d, v9.2d, #0
-	WORD $0x3dc1c35d // ldr q29, [x26, #1792]
-	WORD $0x3dc1c75f // ldr q31, [x26, #1808]
-	WORD $0x6ebe1fbf // bit v31.16b, v29.16b, v30.16b
-	WORD $0x4e7fd529 // fadd v9.2d, v9.2d, v31.2d
-	WORD $0x6e7cdce7 // fmul v7.2d, v7.2d, v28.2d
-	WORD $0x4f745529 // shl v9.2d, v9.2d, #52
-	WORD $0x6e69dce7 // fmul v7.2d, v7.2d, v9.2d
-	WORD $0x6f00e404 // movi v4.2d, #0
-	WORD $0x6ea21c87 // bit v7.16b, v4.16b, v2.16b
-	WORD $0x3dc1b35a // ldr q26, [x26, #1728]
-	WORD $0x6e7adc26 // fmul v6.2d, v1.2d, v26.2d
-	WORD $0x4e6198d8 // frintm v24.2d, v6.2d
-	WORD $0x4e78e4c6 // fcmeq v6.2d, v6.2d, v24.2d
-	WORD $0x3dc1cb57 // ldr q23, [x26, #1824]
-	WORD $0x4e371c0b // and v11.16b, v0.16b, v23.16b
-	WORD $0x6e2b1cf9 // eor v25.16b, v7.16b, v11.16b
-	WORD $0x6ea61cf9 // bit v25.16b, v7.16b, v6.16b
-	WORD $0x3dc21b54 // ldr q20, [x26, #2144]
-	WORD $0x6ee3e68a // fcmgt v10.2d, v20.2d, v3.2d
-	WORD $0x3dc21f4c // ldr q12, [x26, #2160]
-	WORD $0x4ea71cee // orr v14.16b, v7.16b, v7.16b
-	WORD $0x6eaa1d8e // bit v14.16b, v12.16b, v10.16b
-	WORD $0x4e61982d // frintm v13.2d, v1.2d
-	WORD $0x4e6de421 // fcmeq v1.2d, v1.2d, v13.2d
-	WORD $0x6f00e40f // movi v15.2d, #0
-	WORD $0x6ee0e5f0 // fcmgt v16.2d, v15.2d, v0.2d
-	WORD $0x6eb01dc7 // bit v7.16b, v14.16b, v16.16b
-	WORD $0x6ea11f27 // bit v7.16b, v25.16b, v1.16b
-	WORD $0x0e6168e7 // fcvtn v7.2s, v7.2d
-	WORD $0xfd000067 // str d7, [x3, #0]
+	WORD $0x6ea21c9d // bit v29.16b, v4.16b, v2.16b
+	WORD $0x3dc2e746 // ldr q6, [x26, #2960]
+	WORD $0x4e7df4c8 // fmax v8.2d, v6.2d, v29.2d
+	WORD $0x3dc2eb4a // ldr q10, [x26, #2976]
+	WORD $0x4ee8f54b // fmin v11.2d, v10.2d, v8.2d
+	WORD $0x4e61896c // frintn v12.2d, v11.2d
+	WORD $0x4eecd56b // fsub v11.2d, v11.2d, v12.2d
+	WORD $0x3dc2ef4d // ldr q13, [x26, #2992]
+	WORD $0x3dc2f34e // ldr q14, [x26, #3008]
+	WORD $0x4e6dcd6e // fmla v14.2d, v11.2d, v13.2d
+	WORD $0x3dc2f74f // ldr q15, [x26, #3024]
+	WORD $0x4e6ecd6f // fmla v15.2d, v11.2d, v14.2d
+	WORD $0x3dc2fb50 // ldr q16, [x26, #3040]
+	WORD $0x4e6fcd70 // fmla v16.2d, v11.2d, v15.2d
+	WORD $0x3dc2ff53 // ldr q19, [x26, #3056]
+	WORD $0x4e70cd73 // fmla v19.2d, v11.2d, v16.2d
+	WORD $0x3dc30354 // ldr q20, [x26, #3072]
+	WORD $0x4e73cd74 // fmla v20.2d, v11.2d, v19.2d
+	WORD $0x3dc30755 // ldr q21, [x26, #3088]
+	WORD $0x4e74cd75 // fmla v21.2d, v11.2d, v20.2d
+	WORD $0x3dc30b56 // ldr q22, [x26, #3104]
+	WORD $0x4e75cd76 // fmla v22.2d, v11.2d, v21.2d
+	WORD $0x3dc1bb52 // ldr q18, [x26, #1760]
+	WORD $0x4e76cd72 // fmla v18.2d, v11.2d, v22.2d
+	WORD $0x4ee0a997 // cmlt v23.2d, v12.2d, #0
+	WORD $0x3dc1bf49 // ldr q9, [x26, #1776]
+	WORD $0x3dc1c358 // ldr q24, [x26, #1792]
+	WORD $0x6eb71d38 // bit v24.16b, v9.16b, v23.16b
+	WORD $0x4ee0a991 // cmlt v17.2d, v12.2d, #0
+	WORD $0x3dc1c747 // ldr q7, [x26, #1808]
+	WORD $0x3dc1cb5a // ldr q26, [x26, #1824]
+	WORD $0x6eb11cfa // bit v26.16b, v7.16b, v17.16b
+	WORD $0x4e7ad58c // fadd v12.2d, v12.2d, v26.2d
+	WORD $0x6e78de52 // fmul v18.2d, v18.2d, v24.2d
+	WORD $0x4f74558c // shl v12.2d, v12.2d, #52
+	WORD $0x6e6cde52 // fmul v18.2d, v18.2d, v12.2d
+	WORD $0x3dc1b75b // ldr q27, [x26, #1744]
+	WORD $0x6e7bdc3c // fmul v28.2d, v1.2d, v27.2d
+	WORD $0x4e619b99 // frintm v25.2d, v28.2d
+	WORD $0x4e79e79c // fcmeq v28.2d, v28.2d, v25.2d
+	WORD $0x3dc1cf5e // ldr q30, [x26, #1840]
+	WORD $0x4e3e1c05 // and v5.16b, v0.16b, v30.16b
+	WORD $0x6e251e5f // eor v31.16b, v18.16b, v5.16b
+	WORD $0x6ebc1e5f // bit v31.16b, v18.16b, v28.16b
+	WORD $0x3dc21f44 // ldr q4, [x26, #2160]
+	WORD $0x6ee3e482 // fcmgt v2.2d, v4.2d, v3.2d
+	WORD $0x3dc2235d // ldr q29, [x26, #2176]
+	WORD $0x4eb21e46 // orr v6.16b, v18.16b, v18.16b
+	WORD $0x6ea21fa6 // bit v6.16b, v29.16b, v2.16b
+	WORD $0x4e61982a // frintm v10.2d, v1.2d
+	WORD $0x4e6ae421 // fcmeq v1.2d, v1.2d, v10.2d
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x6ee0e50d // fcmgt v13.2d, v8.2d, v0.2d
+	WORD $0x6ead1cd2 // bit v18.16b, v6.16b, v13.16b
+	WORD $0x6ea11ff2 // bit v18.16b, v31.16b, v1.16b
+	WORD $0x0e616a52 // fcvtn v18.2s, v18.2d
+	WORD $0xfd000072 // str d18, [x3, #0]
 	ADD $8, R3
 	ADD R11, R5
 	ADD R12, R6
@@ -7646,160 +7433,110 @@ while9:
 	WORD $0xbd4000c1 // ldr s1, [x6, #0]
 	WORD $0x0e617800 // fcvtl v0.2d, v0.2s
 	WORD $0x0e617821 // fcvtl v1.2d, v1.2s
-	WORD $0x3dc1cb42 // ldr q2, [x26, #1824]
+	WORD $0x3dc1cf42 // ldr q2, [x26, #1840]
 	WORD $0x4e621c03 // bic v3.16b, v0.16b, v2.16b
-	WORD $0x3dc1b744 // ldr q4, [x26, #1744]
+	WORD $0x3dc1bb44 // ldr q4, [x26, #1760]
 	WORD $0x4e64e465 // fcmeq v5.2d, v3.2d, v4.2d
-	WORD $0x3dc1d346 // ldr q6, [x26, #1856]
-	WORD $0x6ee3e4c7 // fcmgt v7.2d, v6.2d, v3.2d
-	WORD $0x3dc1d748 // ldr q8, [x26, #1872]
-	WORD $0x3dc1b749 // ldr q9, [x26, #1744]
-	WORD $0x6ea71d09 // bit v9.16b, v8.16b, v7.16b
-	WORD $0x6e69dc6a // fmul v10.2d, v3.2d, v9.2d
-	WORD $0x3dc1db4b // ldr q11, [x26, #1888]
-	WORD $0x4eeb854a // add v10.2d, v10.2d, v11.2d
-	WORD $0x3dc1df4c // ldr q12, [x26, #1904]
-	WORD $0x4e2c1d4d // and v13.16b, v10.16b, v12.16b
-	WORD $0x3dc1e34e // ldr q14, [x26, #1920]
-	WORD $0x4eee85ad // add v13.2d, v13.2d, v14.2d
-	WORD $0x3dc1b74f // ldr q15, [x26, #1744]
-	WORD $0x4eefd5ad // fsub v13.2d, v13.2d, v15.2d
-	WORD $0x3dc1e750 // ldr q16, [x26, #1936]
-	WORD $0x3dc1eb51 // ldr q17, [x26, #1952]
-	WORD $0x6ea71e11 // bit v17.16b, v16.16b, v7.16b
-	WORD $0x6f4c054a // ushr v10.2d, v10.2d, #52
-	WORD $0x3dc1d752 // ldr q18, [x26, #1872]
-	WORD $0x4eb21d4a // orr v10.16b, v10.16b, v18.16b
-	WORD $0x4ef1d54a // fsub v10.2d, v10.2d, v17.2d
-	WORD $0x3dc18353 // ldr q19, [x26, #1536]
-	WORD $0x6e73dd54 // fmul v20.2d, v10.2d, v19.2d
-	WORD $0x3dc1ef55 // ldr q21, [x26, #1968]
-	WORD $0x4e75d5b6 // fadd v22.2d, v13.2d, v21.2d
-	WORD $0x6e76fdb7 // fdiv v23.2d, v13.2d, v22.2d
-	WORD $0x6e77def8 // fmul v24.2d, v23.2d, v23.2d
-	WORD $0x6e6dddb9 // fmul v25.2d, v13.2d, v13.2d
-	WORD $0x3dc1b35a // ldr q26, [x26, #1728]
-	WORD $0x6e7adf39 // fmul v25.2d, v25.2d, v26.2d
-	WORD $0x3dc1f35b // ldr q27, [x26, #1984]
-	WORD $0x3dc1f75c // ldr q28, [x26, #2000]
-	WORD $0x4e7bcf1c // fmla v28.2d, v24.2d, v27.2d
-	WORD $0x3dc1fb5d // ldr q29, [x26, #2016]
-	WORD $0x4e7ccf1d // fmla v29.2d, v24.2d, v28.2d
-	WORD $0x3dc1ff5e // ldr q30, [x26, #2032]
-	WORD $0x4e7dcf1e // fmla v30.2d, v24.2d, v29.2d
-	WORD $0x3dc2035f // ldr q31, [x26, #2048]
-	WORD $0x4e7ecf1f // fmla v31.2d, v24.2d, v30.2d
-	WORD $0x3dc20742 // ldr q2, [x26, #2064]
-	WORD $0x4e7fcf02 // fmla v2.2d, v24.2d, v31.2d
-	WORD $0x3dc20b44 // ldr q4, [x26, #2080]
-	WORD $0x4e62cf04 // fmla v4.2d, v24.2d, v2.2d
-	WORD $0x3dc20f46 // ldr q6, [x26, #2096]
-	WORD $0x4e64cf06 // fmla v6.2d, v24.2d, v4.2d
-	WORD $0x3dc21348 // ldr q8, [x26, #2112]
-	WORD $0x4e66cf08 // fmla v8.2d, v24.2d, v6.2d
-	WORD $0x3dc21749 // ldr q9, [x26, #2128]
-	WORD $0x4e68cf09 // fmla v9.2d, v24.2d, v8.2d
-	WORD $0x4eb91f2b // orr v11.16b, v25.16b, v25.16b
-	WORD $0x4e69cf0b // fmla v11.2d, v24.2d, v9.2d
-	WORD $0x4e6bcef4 // fmla v20.2d, v23.2d, v11.2d
-	WORD $0x4ef9d694 // fsub v20.2d, v20.2d, v25.2d
-	WORD $0x4e74d5ad // fadd v13.2d, v13.2d, v20.2d
-	WORD $0x3dc17f4c // ldr q12, [x26, #1520]
-	WORD $0x4e6ccd4d // fmla v13.2d, v10.2d, v12.2d
-	WORD $0x3dc21b4e // ldr q14, [x26, #2144]
-	WORD $0x6ee3e5cf // fcmgt v15.2d, v14.2d, v3.2d
-	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
-	WORD $0x6eaf1da7 // bit v7.16b, v13.16b, v15.16b
-	WORD $0x6f00e410 // movi v16.2d, #0
-	WORD $0x6ee3e612 // fcmgt v18.2d, v16.2d, v3.2d
-	WORD $0x3dc21f51 // ldr q17, [x26, #2160]
-	WORD $0x6eb21e27 // bit v7.16b, v17.16b, v18.16b
-	WORD $0x6f00e413 // movi v19.2d, #0
-	WORD $0x4e73e475 // fcmeq v21.2d, v3.2d, v19.2d
-	WORD $0x3dc22356 // ldr q22, [x26, #2176]
-	WORD $0x6eb51ec7 // bit v7.16b, v22.16b, v21.16b
-	WORD $0x6e67dc3a // fmul v26.2d, v1.2d, v7.2d
-	WORD $0x6f00e41b // movi v27.2d, #0
-	WORD $0x6ea51f7a // bit v26.16b, v27.16b, v5.16b
-	WORD $0x6f00e41c // movi v28.2d, #0
-	WORD $0x4e7ce43d // fcmeq v29.2d, v1.2d, v28.2d
+	WORD $0x3dc1df46 // ldr q6, [x26, #1904]
+	WORD $0x4ee68467 // add v7.2d, v3.2d, v6.2d
+	WORD $0x3dc1e348 // ldr q8, [x26, #1920]
+	WORD $0x4e281ce9 // and v9.16b, v7.16b, v8.16b
+	WORD $0x3dc1e74a // ldr q10, [x26, #1936]
+	WORD $0x4eea8529 // add v9.2d, v9.2d, v10.2d
+	WORD $0x3dc1bb4b // ldr q11, [x26, #1760]
+	WORD $0x4eebd529 // fsub v9.2d, v9.2d, v11.2d
+	WORD $0x6f4c04e7 // ushr v7.2d, v7.2d, #52
+	WORD $0x3dc1db4c // ldr q12, [x26, #1888]
+	WORD $0x4eac1ce7 // orr v7.16b, v7.16b, v12.16b
+	WORD $0x3dc1eb4d // ldr q13, [x26, #1952]
+	WORD $0x4eedd4e7 // fsub v7.2d, v7.2d, v13.2d
+	WORD $0x3dc1f34e // ldr q14, [x26, #1984]
+	WORD $0x4e6ed52f // fadd v15.2d, v9.2d, v14.2d
+	WORD $0x6e6ffd29 // fdiv v9.2d, v9.2d, v15.2d
+	WORD $0x3dc21f50 // ldr q16, [x26, #2160]
+	WORD $0x6ee3e611 // fcmgt v17.2d, v16.2d, v3.2d
+	WORD $0x6e69dd32 // fmul v18.2d, v9.2d, v9.2d
+	WORD $0x3dc2cf53 // ldr q19, [x26, #2864]
+	WORD $0x3dc2d354 // ldr q20, [x26, #2880]
+	WORD $0x4e73ce54 // fmla v20.2d, v18.2d, v19.2d
+	WORD $0x3dc2d755 // ldr q21, [x26, #2896]
+	WORD $0x4e74ce55 // fmla v21.2d, v18.2d, v20.2d
+	WORD $0x3dc2db56 // ldr q22, [x26, #2912]
+	WORD $0x4e75ce56 // fmla v22.2d, v18.2d, v21.2d
+	WORD $0x3dc2df57 // ldr q23, [x26, #2928]
+	WORD $0x4e76ce57 // fmla v23.2d, v18.2d, v22.2d
+	WORD $0x3dc2e358 // ldr q24, [x26, #2944]
+	WORD $0x4e77ce58 // fmla v24.2d, v18.2d, v23.2d
+	WORD $0x4e78cd27 // fmla v7.2d, v9.2d, v24.2d
+	WORD $0x4ea31c79 // orr v25.16b, v3.16b, v3.16b
+	WORD $0x6eb11cf9 // bit v25.16b, v7.16b, v17.16b
+	WORD $0x6f00e41a // movi v26.2d, #0
+	WORD $0x4e7ae47b // fcmeq v27.2d, v3.2d, v26.2d
+	WORD $0x3dc2275c // ldr q28, [x26, #2192]
+	WORD $0x6ebb1f99 // bit v25.16b, v28.16b, v27.16b
+	WORD $0x6e79dc3d // fmul v29.2d, v1.2d, v25.2d
 	WORD $0x6f00e41e // movi v30.2d, #0
-	WORD $0x6ebd1fda // bit v26.16b, v30.16b, v29.16b
-	WORD $0x3dc1735f // ldr q31, [x26, #1472]
-	WORD $0x6efae7e2 // fcmgt v2.2d, v31.2d, v26.2d
+	WORD $0x6ea51fdd // bit v29.16b, v30.16b, v5.16b
+	WORD $0x6f00e41f // movi v31.2d, #0
+	WORD $0x4e7fe422 // fcmeq v2.2d, v1.2d, v31.2d
 	WORD $0x6f00e404 // movi v4.2d, #0
-	WORD $0x6ea21c9a // bit v26.16b, v4.16b, v2.16b
-	WORD $0x3dc17746 // ldr q6, [x26, #1488]
-	WORD $0x4efaf4c8 // fmin v8.2d, v6.2d, v26.2d
-	WORD $0x3dc17b58 // ldr q24, [x26, #1504]
-	WORD $0x6e78dd09 // fmul v9.2d, v8.2d, v24.2d
-	WORD $0x4e618929 // frintn v9.2d, v9.2d
-	WORD $0x3dc17f57 // ldr q23, [x26, #1520]
-	WORD $0x4ef7cd28 // fmls v8.2d, v9.2d, v23.2d
-	WORD $0x3dc1834b // ldr q11, [x26, #1536]
-	WORD $0x4eebcd28 // fmls v8.2d, v9.2d, v11.2d
-	WORD $0x3dc18759 // ldr q25, [x26, #1552]
-	WORD $0x3dc18b54 // ldr q20, [x26, #1568]
-	WORD $0x4e79cd14 // fmla v20.2d, v8.2d, v25.2d
-	WORD $0x3dc18f4a // ldr q10, [x26, #1584]
-	WORD $0x4e74cd0a // fmla v10.2d, v8.2d, v20.2d
-	WORD $0x3dc1934c // ldr q12, [x26, #1600]
-	WORD $0x4e6acd0c // fmla v12.2d, v8.2d, v10.2d
-	WORD $0x3dc1974e // ldr q14, [x26, #1616]
-	WORD $0x4e6ccd0e // fmla v14.2d, v8.2d, v12.2d
-	WORD $0x3dc19b4d // ldr q13, [x26, #1632]
-	WORD $0x4e6ecd0d // fmla v13.2d, v8.2d, v14.2d
-	WORD $0x3dc19f4f // ldr q15, [x26, #1648]
-	WORD $0x4e6dcd0f // fmla v15.2d, v8.2d, v13.2d
-	WORD $0x3dc1a350 // ldr q16, [x26, #1664]
-	WORD $0x4e6fcd10 // fmla v16.2d, v8.2d, v15.2d
-	WORD $0x3dc1a752 // ldr q18, [x26, #1680]
-	WORD $0x4e70cd12 // fmla v18.2d, v8.2d, v16.2d
-	WORD $0x3dc1ab51 // ldr q17, [x26, #1696]
-	WORD $0x4e72cd11 // fmla v17.2d, v8.2d, v18.2d
-	WORD $0x3dc1af53 // ldr q19, [x26, #1712]
-	WORD $0x4e71cd13 // fmla v19.2d, v8.2d, v17.2d
-	WORD $0x3dc1b355 // ldr q21, [x26, #1728]
-	WORD $0x4e73cd15 // fmla v21.2d, v8.2d, v19.2d
-	WORD $0x3dc1b756 // ldr q22, [x26, #1744]
-	WORD $0x4e75cd16 // fmla v22.2d, v8.2d, v21.2d
-	WORD $0x3dc1b747 // ldr q7, [x26, #1744]
-	WORD $0x4e76cd07 // fmla v7.2d, v8.2d, v22.2d
-	WORD $0x4ee0a93b // cmlt v27.2d, v9.2d, #0
-	WORD $0x3dc1bb45 // ldr q5, [x26, #1760]
-	WORD $0x3dc1bf5c // ldr q28, [x26, #1776]
-	WORD $0x6ebb1cbc // bit v28.16b, v5.16b, v27.16b
-	WORD $0x4ee0a93e // cmlt v30.2d, v9.2d, #0
-	WORD $0x3dc1c35d // ldr q29, [x26, #1792]
-	WORD $0x3dc1c75f // ldr q31, [x26, #1808]
-	WORD $0x6ebe1fbf // bit v31.16b, v29.16b, v30.16b
-	WORD $0x4e7fd529 // fadd v9.2d, v9.2d, v31.2d
-	WORD $0x6e7cdce7 // fmul v7.2d, v7.2d, v28.2d
-	WORD $0x4f745529 // shl v9.2d, v9.2d, #52
-	WORD $0x6e69dce7 // fmul v7.2d, v7.2d, v9.2d
-	WORD $0x6f00e404 // movi v4.2d, #0
-	WORD $0x6ea21c87 // bit v7.16b, v4.16b, v2.16b
-	WORD $0x3dc1b35a // ldr q26, [x26, #1728]
-	WORD $0x6e7adc26 // fmul v6.2d, v1.2d, v26.2d
-	WORD $0x4e6198d8 // frintm v24.2d, v6.2d
-	WORD $0x4e78e4c6 // fcmeq v6.2d, v6.2d, v24.2d
-	WORD $0x3dc1cb57 // ldr q23, [x26, #1824]
-	WORD $0x4e371c0b // and v11.16b, v0.16b, v23.16b
-	WORD $0x6e2b1cf9 // eor v25.16b, v7.16b, v11.16b
-	WORD $0x6ea61cf9 // bit v25.16b, v7.16b, v6.16b
-	WORD $0x3dc21b54 // ldr q20, [x26, #2144]
-	WORD $0x6ee3e68a // fcmgt v10.2d, v20.2d, v3.2d
-	WORD $0x3dc21f4c // ldr q12, [x26, #2160]
-	WORD $0x4ea71cee // orr v14.16b, v7.16b, v7.16b
-	WORD $0x6eaa1d8e // bit v14.16b, v12.16b, v10.16b
-	WORD $0x4e61982d // frintm v13.2d, v1.2d
-	WORD $0x4e6de421 // fcmeq v1.2d, v1.2d, v13.2d
-	WORD $0x6f00e40f // movi v15.2d, #0
-	WORD $0x6ee0e5f0 // fcmgt v16.2d, v15.2d, v0.2d
-	WORD $0x6eb01dc7 // bit v7.16b, v14.16b, v16.16b
-	WORD $0x6ea11f27 // bit v7.16b, v25.16b, v1.16b
-	WORD $0x0e6168e7 // fcvtn v7.2s, v7.2d
-	WORD $0xbd000067 // str s7, [x3, #0]
+	WORD $0x6ea21c9d // bit v29.16b, v4.16b, v2.16b
+	WORD $0x3dc2e746 // ldr q6, [x26, #2960]
+	WORD $0x4e7df4c8 // fmax v8.2d, v6.2d, v29.2d
+	WORD $0x3dc2eb4a // ldr q10, [x26, #2976]
+	WORD $0x4ee8f54b // fmin v11.2d, v10.2d, v8.2d
+	WORD $0x4e61896c // frintn v12.2d, v11.2d
+	WORD $0x4eecd56b // fsub v11.2d, v11.2d, v12.2d
+	WORD $0x3dc2ef4d // ldr q13, [x26, #2992]
+	WORD $0x3dc2f34e // ldr q14, [x26, #3008]
+	WORD $0x4e6dcd6e // fmla v14.2d, v11.2d, v13.2d
+	WORD $0x3dc2f74f // ldr q15, [x26, #3024]
+	WORD $0x4e6ecd6f // fmla v15.2d, v11.2d, v14.2d
+	WORD $0x3dc2fb50 // ldr q16, [x26, #3040]
+	WORD $0x4e6fcd70 // fmla v16.2d, v11.2d, v15.2d
+	WORD $0x3dc2ff53 // ldr q19, [x26, #3056]
+	WORD $0x4e70cd73 // fmla v19.2d, v11.2d, v16.2d
+	WORD $0x3dc30354 // ldr q20, [x26, #3072]
+	WORD $0x4e73cd74 // fmla v20.2d, v11.2d, v19.2d
+	WORD $0x3dc30755 // ldr q21, [x26, #3088]
+	WORD $0x4e74cd75 // fmla v21.2d, v11.2d, v20.2d
+	WORD $0x3dc30b56 // ldr q22, [x26, #3104]
+	WORD $0x4e75cd76 // fmla v22.2d, v11.2d, v21.2d
+	WORD $0x3dc1bb52 // ldr q18, [x26, #1760]
+	WORD $0x4e76cd72 // fmla v18.2d, v11.2d, v22.2d
+	WORD $0x4ee0a997 // cmlt v23.2d, v12.2d, #0
+	WORD $0x3dc1bf49 // ldr q9, [x26, #1776]
+	WORD $0x3dc1c358 // ldr q24, [x26, #1792]
+	WORD $0x6eb71d38 // bit v24.16b, v9.16b, v23.16b
+	WORD $0x4ee0a991 // cmlt v17.2d, v12.2d, #0
+	WORD $0x3dc1c747 // ldr q7, [x26, #1808]
+	WORD $0x3dc1cb5a // ldr q26, [x26, #1824]
+	WORD $0x6eb11cfa // bit v26.16b, v7.16b, v17.16b
+	WORD $0x4e7ad58c // fadd v12.2d, v12.2d, v26.2d
+	WORD $0x6e78de52 // fmul v18.2d, v18.2d, v24.2d
+	WORD $0x4f74558c // shl v12.2d, v12.2d, #52
+	WORD $0x6e6cde52 // fmul v18.2d, v18.2d, v12.2d
+	WORD $0x3dc1b75b // ldr q27, [x26, #1744]
+	WORD $0x6e7bdc3c // fmul v28.2d, v1.2d, v27.2d
+	WORD $0x4e619b99 // frintm v25.2d, v28.2d
+	WORD $0x4e79e79c // fcmeq v28.2d, v28.2d, v25.2d
+	WORD $0x3dc1cf5e // ldr q30, [x26, #1840]
+	WORD $0x4e3e1c05 // and v5.16b, v0.16b, v30.16b
+	WORD $0x6e251e5f // eor v31.16b, v18.16b, v5.16b
+	WORD $0x6ebc1e5f // bit v31.16b, v18.16b, v28.16b
+	WORD $0x3dc21f44 // ldr q4, [x26, #2160]
+	WORD $0x6ee3e482 // fcmgt v2.2d, v4.2d, v3.2d
+	WORD $0x3dc2235d // ldr q29, [x26, #2176]
+	WORD $0x4eb21e46 // orr v6.16b, v18.16b, v18.16b
+	WORD $0x6ea21fa6 // bit v6.16b, v29.16b, v2.16b
+	WORD $0x4e61982a // frintm v10.2d, v1.2d
+	WORD $0x4e6ae421 // fcmeq v1.2d, v1.2d, v10.2d
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x6ee0e50d // fcmgt v13.2d, v8.2d, v0.2d
+	WORD $0x6ead1cd2 // bit v18.16b, v6.16b, v13.16b
+	WORD $0x6ea11ff2 // bit v18.16b, v31.16b, v1.16b
+	WORD $0x0e616a52 // fcvtn v18.2s, v18.2d
+	WORD $0xbd000072 // str s18, [x3, #0]
 	ADD $4, R3
 	ADD R11, R5
 	ADD R12, R6

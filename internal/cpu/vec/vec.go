@@ -65,6 +65,9 @@ func (o Operand) From(r int) Operand {
 // Transposed exchanges rows and lanes.
 func (o Operand) Transposed() Operand { return Operand{o.Ptr, o.Lane, o.Row} }
 
+// Reversed returns the operand whose lanes are the first n of o, from the last to the first.
+func (o Operand) Reversed(n int) Operand { return Operand{o.fromLane(n - 1).Ptr, o.Row, -o.Lane} }
+
 // At returns lane i of the first row of o.
 func At[T any](o Operand, i int) *T { return (*T)((o.Ptr + device.Ptr(i*o.Lane)).Host()) }
 

@@ -113,17 +113,22 @@ func (g *generator) sigmoid(x vector) vector {
 	return g.div(g.choose(g.compare(x, below, g.number(0)), e, one), g.add(one, e))
 }
 
-// log computes n·log 2 + log(1 + f), where x = 2ⁿ·(1 + f) and 1 + f is between √½ and √2.
-func (g *generator) log(x vector) vector {
+// splitExponent returns the f and n for which a normal x is 2ⁿ·(1 + f), with 1 + f between √½ and √2.
+func (g *generator) splitExponent(x vector) (f, n vector) {
 	digits, bias := typed(g, 23, 52), typed(g, 127.0, 1023.0)
 	unit, root := math.Ldexp(1, digits), g.bitsOf(math.Sqrt2/2)
-	subnormal := g.compare(x, below, g.number(typed(g, 0x1p-126, 0x1p-1022)))
-	normal := g.mul(x, g.choose(subnormal, g.number(unit), g.number(1)))
 	// This carries into the exponent from √2 on. Put in the low bits of unit, the exponent becomes a float.
-	carried := g.plus(normal, g.bits(g.bitsOf(1)-root))
-	f := g.sub(g.plus(g.and(carried, g.bits(1<<digits-1)), g.bits(root)), g.number(1))
-	offset := g.choose(subnormal, g.number(unit+bias+float64(digits)), g.number(unit+bias))
-	n := g.sub(g.or(g.shiftRight(carried, digits), g.number(unit)), offset)
+	carried := g.plus(x, g.bits(g.bitsOf(1)-root))
+	f = g.sub(g.plus(g.and(carried, g.bits(1<<digits-1)), g.bits(root)), g.number(1))
+	return f, g.sub(g.or(g.shiftRight(carried, digits), g.number(unit)), g.number(unit+bias))
+}
+
+// log computes n·log 2 + log(1 + f), from the parts of splitExponent.
+func (g *generator) log(x vector) vector {
+	digits := typed(g, 23, 52)
+	subnormal := g.compare(x, below, g.number(typed(g, 0x1p-126, 0x1p-1022)))
+	f, n := g.splitExponent(g.mul(x, g.choose(subnormal, g.number(math.Ldexp(1, digits)), g.number(1))))
+	n = g.sub(n, g.choose(subnormal, g.number(float64(digits)), g.number(0)))
 	high, low := g.ln2()
 	y := g.mulAdd(n, high, g.add(f, g.logTail(f, g.mul(n, low))))
 	y = g.choose(g.compare(x, below, g.number(math.Inf(1))), y, x)
@@ -155,11 +160,30 @@ func (g *generator) log1p(x vector) vector {
 	return g.choose(g.compare(x, equal, g.number(0)), x, y)
 }
 
-// pow computes exp(y·log|x|), with the special cases of math.Pow.
+// log2OfSingle and exp2ToSingle work on float64 to 12 digits, and only within the range of float32.
+func (g *generator) log2OfSingle(x vector) vector {
+	f, n := g.splitExponent(x)
+	// With s = f/(2 + f), the logarithm of 1 + f is 2·artanh s.
+	const reach = 0.03 // of s²
+	s := g.div(f, g.add(f, g.number(2)))
+	series := fit(func(square float64) float64 {
+		return 2 * math.Log2E * math.Atanh(math.Sqrt(square)) / math.Sqrt(square)
+	}, 0, reach, 5)
+	y := g.choose(g.compare(x, below, g.number(math.Inf(1))), g.mulAdd(s, g.polynomial(g.mul(s, s), series), n), x)
+	return g.choose(g.compare(x, equal, g.number(0)), g.number(math.Inf(-1)), y)
+}
+
+func (g *generator) exp2ToSingle(x vector) vector {
+	x = g.noMoreThan(g.number(200), g.atLeast(g.number(-200), x))
+	n := g.round(x, nearest)
+	return g.scale(g.polynomial(g.sub(x, n), fit(math.Exp2, -0.5, 0.5, 8)), n)
+}
+
+// pow computes 2^(y·log₂|x|) for operands that were float32, with the special cases of math.Pow.
 func (g *generator) pow(x, y vector) vector {
 	zero, a := g.number(0), g.abs(x)
-	exponent := g.choose(g.compare(a, equal, g.number(1)), zero, g.mul(y, g.log(a)))
-	size := g.exp(g.choose(g.compare(y, equal, zero), zero, exponent))
+	exponent := g.choose(g.compare(a, equal, g.number(1)), zero, g.mul(y, g.log2OfSingle(a)))
+	size := g.exp2ToSingle(g.choose(g.compare(y, equal, zero), zero, exponent))
 	half := g.mul(y, g.number(0.5))
 	ofWhole := g.choose(g.compare(half, equal, g.round(half, down)), size, g.flipBy(size, x))
 	undefined := g.choose(g.compare(a, below, g.number(math.Inf(1))), g.number(math.NaN()), size)
@@ -226,8 +250,10 @@ func (g *generator) erf(x vector) vector {
 	const boundary, saturation = 1, 4
 	return g.odd(x, math.Erf, boundary, 6, func(a vector) vector {
 		beyond := g.sub(g.noMoreThan(g.number(saturation), a), g.number(boundary))
-		logErfc := fit(func(t float64) float64 { return math.Log(math.Erfc(boundary + t)) }, 0, saturation-boundary, 9)
-		return g.sub(g.number(1), g.exp(g.polynomial(beyond, logErfc)))
+		// The fourth root of erfc falls gently enough for a polynomial, and costs less to undo than a logarithm.
+		root := g.polynomial(beyond, fit(func(t float64) float64 { return math.Pow(math.Erfc(boundary+t), 0.25) }, 0, saturation-boundary, 10))
+		square := g.mul(root, root)
+		return g.negMulAdd(square, square, g.number(1))
 	})
 }
 

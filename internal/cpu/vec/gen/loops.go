@@ -237,7 +237,7 @@ func (f *frame) ifTail(body func()) {
 // long lists the primitives whose loops are too long to gain from unrolling.
 var long = map[string]bool{
 	"exp": true, "expsub": true, "sin": true, "cos": true, "log": true, "sigmoid": true, "tanh": true, "erf": true,
-	"div": true, "sqrt": true, "rsqrt": true, "expm1": true, "log1p": true, "pow": true, "random": true,
+	"div": true, "sqrt": true, "rsqrt": true, "expm1": true, "log1p": true, "pow": true, "atan2": true, "random": true,
 }
 
 func (g *generator) pointwise(name string, dst element, sources []element, formula func([]vector) vector) {
