@@ -7,30 +7,34 @@ import (
 )
 
 // Stride gives a convolution the option [tensor.Stride].
-func Stride(sizes ...int) Option { return windowOption(tensor.Stride(sizes...)) }
+func Stride(sizes ...int) Option { return windowOption("Stride", tensor.Stride(sizes...)) }
 
 // Padding gives a convolution the option [tensor.Padding].
-func Padding(sizes ...int) Option { return windowOption(tensor.Padding(sizes...)) }
+func Padding(sizes ...int) Option { return windowOption("Padding", tensor.Padding(sizes...)) }
 
 // SamePadding gives a convolution the option [tensor.SamePadding].
-func SamePadding() Option { return windowOption(tensor.SamePadding()) }
+func SamePadding() Option { return windowOption("SamePadding", tensor.SamePadding()) }
 
 // Dilation gives a convolution the option [tensor.Dilation].
-func Dilation(sizes ...int) Option { return windowOption(tensor.Dilation(sizes...)) }
+func Dilation(sizes ...int) Option { return windowOption("Dilation", tensor.Dilation(sizes...)) }
 
 // OutputPadding gives a transposed convolution the option [tensor.OutputPadding].
-func OutputPadding(sizes ...int) Option { return windowOption(tensor.OutputPadding(sizes...)) }
+func OutputPadding(sizes ...int) Option {
+	return windowOption("OutputPadding", tensor.OutputPadding(sizes...))
+}
 
 // Groups gives a convolution the option [tensor.Groups]. It must divide the channels of both the input and the result.
 func Groups(n int) Option {
-	return func(s *settings) { s.groups, s.window = n, append(s.window, tensor.Groups(n)) }
+	return specialOption("Groups", func(s *settings) { s.groups, s.window = n, append(s.window, tensor.Groups(n)) })
 }
 
 // KernelWidth makes a kernel in two dimensions that is not square: the constructor's size is then only its height.
-func KernelWidth(width int) Option { return func(s *settings) { s.kernelWidth = &width } }
+func KernelWidth(width int) Option {
+	return specialOption("KernelWidth", func(s *settings) { s.kernelWidth = &width })
+}
 
-func windowOption(o tensor.WindowOption) Option {
-	return func(s *settings) { s.window = append(s.window, o) }
+func windowOption(name string, o tensor.WindowOption) Option {
+	return specialOption(name, func(s *settings) { s.window = append(s.window, o) })
 }
 
 // Conv1d applies [tensor.Tensor.Conv1d].
@@ -90,7 +94,11 @@ type convShape struct {
 
 // newConv returns the fields that all four layers have.
 func newConv(op string, s *tensor.Scope, g *tensor.Generator, c convShape, opts []Option) *Conv2d {
-	set := configure(op, opts, c.in, c.out, c.kernel)
+	edges := "SamePadding"
+	if c.transposed {
+		edges = "OutputPadding"
+	}
+	set := configureTaking(op, []string{"Stride", "Padding", "Dilation", "Groups", "KernelWidth", edges}, opts, c.in, c.out, c.kernel)
 	if set.groups < 1 || c.in%set.groups != 0 || c.out%set.groups != 0 {
 		panic(tensor.NewError(tensor.ErrShape, op, "%d and %d channels cannot both be split into %d groups", c.in, c.out, set.groups))
 	}

@@ -1,6 +1,8 @@
 package nn
 
 import (
+	"slices"
+
 	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/tensor"
 )
@@ -17,6 +19,8 @@ type settings struct {
 	dtype dtype.DType
 	bias  bool
 	init  Initializer
+
+	special []string // the names of those given options that only some layers take
 
 	window      []tensor.WindowOption
 	groups      int
@@ -37,14 +41,32 @@ func Bias(on bool) Option { return func(s *settings) { s.bias = on } }
 // and a constructor's generator is not used and may be nil. A nil init asks for the layer's usual values.
 func Init(init Initializer) Option { return func(s *settings) { s.init = init } }
 
+// specialOption is an option that a constructor refuses unless it names it.
+func specialOption(name string, apply Option) Option {
+	return func(s *settings) {
+		s.special = append(s.special, name)
+		apply(s)
+	}
+}
+
 // configure applies a constructor's options, and checks them and its sizes.
 func configure(op string, opts []Option, sizes ...int) settings {
+	return configureTaking(op, nil, opts, sizes...)
+}
+
+// configureTaking is configure for a constructor that takes the special options with those names.
+func configureTaking(op string, special []string, opts []Option, sizes ...int) settings {
 	set := settings{dtype: dtype.Float32, bias: true, groups: 1}
 	for _, apply := range opts {
 		if apply == nil {
 			panic(tensor.NewError(tensor.ErrArgument, op, "an option is nil"))
 		}
 		apply(&set)
+	}
+	for _, name := range set.special {
+		if !slices.Contains(special, name) {
+			panic(tensor.NewError(tensor.ErrArgument, op, "it does not take the option %s", name))
+		}
 	}
 	if !set.dtype.IsFloat() {
 		panic(tensor.NewError(tensor.ErrDType, op, "the Params must have a float type, not %s", set.dtype))

@@ -163,6 +163,7 @@ func TestPoolsRefuseMisuse(t *testing.T) {
 				func() { x.MaxPool2d(2, tensor.ExcludePadding()) },
 				func() { x.AvgPool2d(2, tensor.Dilation(2)) },
 				func() { x.AdaptiveAvgPool() },
+				func() { x.AdaptiveAvgPool(1) },
 				func() { x.AdaptiveMaxPool(0, 1) },
 				func() { x.Interpolate(tensor.Interpolation(99), 2, 2) },
 				func() { x.Interpolate(tensor.Nearest, math.MaxInt, 2) },

@@ -10,10 +10,12 @@ import (
 )
 
 // Layers stacks so many layers in an [LSTM] or a [GRU], which otherwise has one.
-func Layers(n int) Option { return func(s *settings) { s.layers = &n } }
+func Layers(n int) Option { return specialOption("Layers", func(s *settings) { s.layers = &n }) }
 
 // Bidirectional makes each layer of an [LSTM] or a [GRU] also read the sequence backwards. That doubles the width of its result.
-func Bidirectional() Option { return func(s *settings) { s.bidirectional = true } }
+func Bidirectional() Option {
+	return specialOption("Bidirectional", func(s *settings) { s.bidirectional = true })
+}
 
 // RecurrentParams are the Params of an [LSTM] or a [GRU], under PyTorch's names and with its order of the gates:
 // "weight_ih_l0", "weight_hh_l0", "bias_ih_l0" and "bias_hh_l0" for the first layer, and those with "_reverse" added
@@ -87,7 +89,7 @@ func (params RecurrentParams) cell(layer, direction int) cell {
 }
 
 func (kind cellKind) newParams(s *tensor.Scope, g *tensor.Generator, in, width int, opts []Option) RecurrentParams {
-	set, layers, directions := configure("New"+kind.name, opts, in, width), 1, 1
+	set, layers, directions := configureTaking("New"+kind.name, []string{"Layers", "Bidirectional"}, opts, in, width), 1, 1
 	if set.layers != nil {
 		layers = *set.layers
 	}

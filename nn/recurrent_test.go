@@ -121,6 +121,10 @@ func TestRecurrentLayersRefuseMisuse(t *testing.T) {
 				func() { gru.Apply(x, nn.RecurrentPass{Cell: h}) },
 				func() { new(nn.LSTM).Forward(x) },
 				func() { nn.NewGRU(s, g, 3, 5, nn.Layers(0)) },
+				func() { nn.NewGRU(s, g, 3, 5, nn.Stride(2)) },
+				func() { nn.NewLSTMCell(s, g, 3, 5, nn.Layers(2)) },
+				func() { nn.NewAttention(s, g, 4, 2, 2, nil, nn.Bidirectional()) },
+				func() { nn.NewConv1d(s, g, 3, 5, 1, nn.OutputPadding(1)) },
 			},
 			tensor.ErrDType: {func() { gru.Apply(x, nn.RecurrentPass{Hidden: h.To(dtype.Int64)}) }},
 		})

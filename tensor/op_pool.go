@@ -81,9 +81,6 @@ func (s *Scope) mustBeNumbers(t *Tensor) {
 
 // mustBeSpatial refuses t unless it is [N, C, ...] or [C, ...] with so many more dimensions, none of them empty.
 func (s *Scope) mustBeSpatial(t *Tensor, dims int) {
-	if dims < 1 {
-		s.fail(ErrArgument, "it needs the size of each spatial dimension of the result")
-	}
 	if t.l.Rank != dims+1 && t.l.Rank != dims+2 {
 		s.fail(ErrShape, "the input must be [batch, channels] or [channels], and then %d spatial dimensions", dims)
 	}
@@ -169,6 +166,9 @@ func (t *Tensor) AdaptiveMaxPool(sizes ...int) *Tensor {
 
 // mustResize refuses sizes unless the spatial dimensions of t can be given them.
 func (s *Scope) mustResize(t *Tensor, sizes []int) {
+	if len(sizes) < max(t.l.Rank-2, 1) {
+		s.fail(ErrArgument, "it needs a size for each dimension after the batch and the channels, not %v", sizes)
+	}
 	s.mustBeSpatial(t, len(sizes))
 	s.forEachDimension("the result", sizes, len(sizes), 1)
 	s.rowMajor(append(t.Shape()[:t.l.Rank-len(sizes)], sizes...)...)
