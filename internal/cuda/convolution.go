@@ -52,17 +52,20 @@ func (q *Queue) convolveOn(dnn *cudnn.Handle, c *device.Convolution) error {
 	})
 }
 
-// fold returns the convolution to give cuDNN, but for the addresses of the copies. Tensor cores take
-// the channels 8 or more at a time, so an input with fewer, as a photograph has, gets a block of taps in each position.
+// fold returns the convolution to give cuDNN, but for the addresses of the copies. Tensor cores take the channels 8 or more at a time,
+// so an input with fewer, as a photograph has, gets a block of taps in each position, unless that copy would dwarf the operands.
 func fold(c *device.Convolution) (folded device.Convolution, block [2]int) {
-	const thin, unit = 4, 16
+	const thin, unit, growth = 4, 16, 2
 	folded, block = *c, [2]int{1, 1}
 	x, w := c.X.Sizes, c.W.Sizes
 	if x[1] <= thin && w[3] > 1 && c.X.DType.Size() == 2 && c.Groups == 1 && c.Dilation == [2]int{1, 1} && c.Pass != device.InputGradient {
-		block = [2]int{c.Stride[0], w[3]}
-		w[1], w[2], w[3] = layout.RoundUp(block[0]*block[1]*w[1], unit), layout.CeilDiv(w[2], block[0]), layout.CeilDiv(w[3], block[1])
-		folded.Stride, folded.Padding = [2]int{c.Stride[0] / block[0], 1}, [2]int{}
-		folded.X.Layout = new(layout.RowMajor(x[0], w[1], (c.Y.Sizes[2]-1)*folded.Stride[0]+w[2], c.Y.Sizes[3]-1+w[3])).ChannelsLast()
+		taps := [2]int{c.Stride[0], w[3]}
+		channels, rows := layout.RoundUp(taps[0]*taps[1]*w[1], unit), layout.CeilDiv(w[2], taps[0])
+		images := new(layout.RowMajor(x[0], channels, c.Y.Sizes[2]-1+rows, c.Y.Sizes[3])).ChannelsLast()
+		if images.Len() <= growth*(c.X.Len()+c.Y.Len()) {
+			block, w[1], w[2], w[3] = taps, channels, rows, 1
+			folded.X.Layout, folded.Stride, folded.Padding = images, [2]int{1, 1}, [2]int{}
+		}
 	}
 	folded.W.Layout = new(layout.RowMajor(w[:4]...)).ChannelsLast()
 	return folded, block

@@ -7,6 +7,7 @@ import (
 	"github.com/slate/slate/internal/device"
 	"github.com/slate/slate/internal/device/devicetest"
 	"github.com/slate/slate/internal/files"
+	"github.com/slate/slate/internal/layout"
 )
 
 func TestConvolutionKeepsTheContract(t *testing.T) { devicetest.Convolution(t, firstGPU(t), 400) }
@@ -31,6 +32,21 @@ func TestConvolutionKeepsTheContractWithoutCUDNN(t *testing.T) {
 	devicetest.Convolution(t, d, 120)
 	for _, f := range modelFilters(dtype.BFloat16) {
 		t.Run(f.String(), func(t *testing.T) { f.Check(t, d) })
+	}
+}
+
+func TestOnlyThinInputsWithShortKernelsAreFolded(t *testing.T) {
+	for _, c := range []struct{ channels, width, want int }{{3, 7, 32}, {8, 7, 8}, {1, 513, 1}} {
+		view := func(sizes ...int) device.View {
+			return device.View{DType: dtype.BFloat16, Layout: layout.RowMajor(sizes...)}
+		}
+		folded, _ := fold(&device.Convolution{
+			X: view(2, c.channels, 1, 4000), W: view(32, c.channels, 1, c.width), Y: view(2, 32, 1, 4001-c.width),
+			Window: device.Window{Stride: [2]int{1, 1}, Dilation: [2]int{1, 1}}, Groups: 1, Pass: device.Forward,
+		})
+		if got := folded.X.Sizes[1]; got != c.want {
+			t.Errorf("%d channels under a kernel of %d became %d, not %d", c.channels, c.width, got, c.want)
+		}
 	}
 }
 
