@@ -90,7 +90,7 @@ var makers = []op{
 	alongRows("Softmax", (*T).Softmax, softmax),
 	// The results of the next two are recomputed, not kept.
 	alongRows("RMSNorm", func(t *T, _ int) *T { return t.RMSNorm(nil, 1) }, rmsNorm),
-	swiGLUOp,
+	swiGLUOp, attentionOp,
 	userSwiGLU, userRMSNorm, addedProduct, addedSquare, recomputedSin, innerGrad, innerGradInForward,
 	{name: "Fuse", run: func(a, b *T) *T { return fused(a, b) },
 		model: func(a, b *number) *number { return add(tanh(mul(a, b)), a) }},
