@@ -34,7 +34,7 @@ func merged(x *tensor.Tensor) *tensor.Tensor { return x.Transpose(1, 2).Flatten(
 func TestAnyProjectionOfAttentionCanBeWrapped(t *testing.T) {
 	tensortest.Scopes(t, func(t *testing.T, s *tensor.Scope) {
 		g := tensor.NewGenerator(1)
-		a := kept(t, nn.NewAttention(s, g, 16, 4, 2, newRoPE(t, s, 8, 4), double, nn.Bias(true)))
+		a := kept(t, nn.NewAttention(s, g, 16, 4, 2, newRoPE(t, s, 8), double, nn.Bias(true)))
 		x := tensor.Randn(s, g, dtype.Float64, 2, 5, 16)
 		before, parts := a.Forward(x), a.QKV.Split(s, 16, 8, 8)
 		a.QKV, a.QKVLayer = nil, nn.Concat{parts[0], parts[1], parts[2]}
@@ -56,7 +56,7 @@ func TestAttentionDoesNotWriteToWhatALayerReturns(t *testing.T) {
 	tensortest.Scopes(t, func(t *testing.T, s *tensor.Scope) {
 		x := tensor.Randn(s, tensor.NewGenerator(1), dtype.Float64, 1, 3, 12)
 		before := x.Clone()
-		(&nn.Attention{QKVLayer: nn.Sequential{}, OutLayer: nn.Sequential{}, Heads: 1, KVHeads: 1, RoPE: newRoPE(t, s, 3, 4)}).Forward(x)
+		(&nn.Attention{QKVLayer: nn.Sequential{}, OutLayer: nn.Sequential{}, Heads: 1, KVHeads: 1, RoPE: newRoPE(t, s, 3)}).Forward(x)
 		tensortest.Same(t, "the input", x, before, 0)
 	})
 }
@@ -88,7 +88,7 @@ func TestNormsComeBeforeRoPEWhichMayBePartial(t *testing.T) {
 func TestPackedAndPaddedSequencesEqualSeparateOnes(t *testing.T) {
 	tensortest.Scopes(t, func(t *testing.T, s *tensor.Scope) {
 		g, lengths := tensor.NewGenerator(3), []int{4, 1, 3}
-		a := kept(t, nn.NewAttention(s, g, 8, 2, 1, newRoPE(t, s, 4, 4), double))
+		a := kept(t, nn.NewAttention(s, g, 8, 2, 1, newRoPE(t, s, 4), double))
 		x := tensor.Randn(s, g, dtype.Float64, 1, 8, 8)
 		pass := nn.AttentionPass{Positions: nn.PackedPositions(s, lengths), Options: []tensor.AttentionOption{tensor.Packed(lengths)}}
 		samePass(t, a, x, func(x *tensor.Tensor) *tensor.Tensor { return a.Apply(x, pass) }, func(x *tensor.Tensor) *tensor.Tensor {
@@ -167,7 +167,7 @@ func TestSwiGLUsPartsCanBeReplaced(t *testing.T) {
 func TestMisuseOfOpenLayers(t *testing.T) {
 	tensortest.Run(t, tensor.CPU(), func(s *tensor.Scope) {
 		g, x := tensor.NewGenerator(9), tensor.Zeros(s, dtype.Float64, 2, 3, 8)
-		sound := kept(t, nn.NewAttention(s, g, 8, 2, 1, newRoPE(t, s, 3, 4), double))
+		sound := kept(t, nn.NewAttention(s, g, 8, 2, 1, newRoPE(t, s, 3), double))
 		narrow := nn.Func(func(x *tensor.Tensor) *tensor.Tensor { return x.Slice(-1, 0, 3) })
 		for i, c := range []struct {
 			kind  error

@@ -20,8 +20,9 @@ func kept[L any](t *testing.T, layer L) L {
 	return layer
 }
 
-func newRoPE(t *testing.T, s *tensor.Scope, positions, headSize int) *nn.RoPE {
-	rope := nn.NewRoPE(s, positions, nn.RoPEFrequencies(headSize, 100), double)
+// newRoPE returns tables for heads of 4 elements.
+func newRoPE(t *testing.T, s *tensor.Scope, positions int) *nn.RoPE {
+	rope := nn.NewRoPE(s, positions, nn.RoPEFrequencies(4, 100), double)
 	t.Cleanup(rope.Release)
 	return rope
 }
@@ -49,7 +50,7 @@ func samePass(t *testing.T, layer any, x *tensor.Tensor, fused, plain func(x *te
 func TestAttentionEqualsPlainOps(t *testing.T) {
 	tensortest.Scopes(t, func(t *testing.T, s *tensor.Scope) {
 		g := tensor.NewGenerator(1)
-		a := kept(t, nn.NewAttention(s, g, 16, 4, 2, newRoPE(t, s, 8, 4), double, nn.Bias(true)))
+		a := kept(t, nn.NewAttention(s, g, 16, 4, 2, newRoPE(t, s, 8), double, nn.Bias(true)))
 		x := tensor.Randn(s, g, dtype.Float64, 2, 5, 16)
 		samePass(t, a, x, a.Forward, func(x *tensor.Tensor) *tensor.Tensor {
 			heads := a.QKV.Forward(x).Chunk(-1, 8)
@@ -90,7 +91,7 @@ func TestSwiGLUAndLossesEqualPlainOps(t *testing.T) {
 
 func TestRoPETables(t *testing.T) {
 	tensortest.Scopes(t, func(t *testing.T, s *tensor.Scope) {
-		cos, sin := newRoPE(t, s, 4, 4).Tables(s, 3, 1)
+		cos, sin := newRoPE(t, s, 4).Tables(s, 3, 1)
 		tensortest.Values(t, "cos", cos, []float64{math.Cos(3), math.Cos(0.3)}, 1e-12)
 		tensortest.Values(t, "sin", sin, []float64{math.Sin(3), math.Sin(0.3)}, 1e-12)
 	})
@@ -118,7 +119,7 @@ func TestFirstValues(t *testing.T) {
 func TestMisuse(t *testing.T) {
 	tensortest.Run(t, tensor.CPU(), func(s *tensor.Scope) {
 		g := tensor.NewGenerator(4)
-		a := kept(t, nn.NewAttention(s, g, 8, 2, 1, newRoPE(t, s, 3, 4), double))
+		a := kept(t, nn.NewAttention(s, g, 8, 2, 1, newRoPE(t, s, 3), double))
 		_ = tensortest.Refused(t, s, tensor.ErrShape, func() { nn.NewLinear(s, g, 0, 3) })
 		_ = tensortest.Refused(t, s, tensor.ErrDType, func() { nn.NewLinear(s, g, 2, 3, nn.DType(dtype.Int32)) })
 		_ = tensortest.Refused(t, s, tensor.ErrArgument, func() { nn.NewLinear(s, nil, 2, 3) })

@@ -1,9 +1,9 @@
 // Package attention computes scaled dot-product attention on the CPU, without storing the scores.
 //
 // The query heads that share a head of keys form a group, whose queries are numbered by position
-// and then by head. A block of them meets one block of keys at a time, and only those of
-// which it sees some. Scores are kept with a query to a column, so that keys and values
-// are read where they lie, and the softmax needs no sums across a vector.
+// and then by head. A block of them meets one block of keys at a time, and skips those that are
+// hidden from it. Scores are kept with a query to a column, so that keys and values are read
+// where they lie, and the softmax needs no sums across a vector.
 //
 // Blocks depend on the shapes alone and are summed in a fixed order, whatever the number of threads.
 package attention
@@ -124,7 +124,10 @@ func (p *problem[T]) visible(group, query int) keyRange {
 
 // keyBlocks yields the first key and the number of keys of each block that b meets.
 func (b *block) keyBlocks(yield func(key, count int) bool) {
-	for key := b.keys.first; key < b.keys.end && yield(key, min(keyBlock, b.keys.end-key)); key += keyBlock {
+	for key := b.keys.first; key < b.keys.end; key += keyBlock {
+		if !yield(key, min(keyBlock, b.keys.end-key)) {
+			return
+		}
 	}
 }
 
