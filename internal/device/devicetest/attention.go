@@ -152,11 +152,21 @@ func (h Heads) inputs(f *fixture) headsInputs {
 	}
 	return headsInputs{
 		q:       f.array(h.DType, h.layout(h.H, h.L, h.D), query),
-		k:       f.array(h.DType, h.layout(h.G, h.S, h.D), key),
-		v:       f.array(h.DType, h.layout(h.G, h.S, h.E), f.uniform),
+		k:       f.array(h.DType, h.layout(h.G, h.S, h.D), h.unreadPastLengths(h.D, key)),
+		v:       f.array(h.DType, h.layout(h.G, h.S, h.E), h.unreadPastLengths(h.E, f.uniform)),
 		outGrad: f.array(h.DType, h.layout(h.H, h.L, h.E), f.uniform),
 		mask:    h.overScores(f, h.Mask, dtype.Bool, 0, func(int) float64 { return 1 }),
 		bias:    h.overScores(f, h.Bias, []dtype.DType{h.DType, sumType(h.DType)}[h.H%2], math.Inf(-1), f.uniform),
+	}
+}
+
+// unreadPastLengths puts NaN in the padding of keys or values of that width, where a cache may hold anything.
+func (h Heads) unreadPastLengths(width int, value func(int) float64) func(int) float64 {
+	return func(i int) float64 {
+		if key := i / width; h.KeyLengths != nil && key%h.S >= h.KeyLengths[key/h.S/h.G] {
+			return math.NaN()
+		}
+		return value(i)
 	}
 }
 
