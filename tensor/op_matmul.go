@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/slate/slate/internal/device"
+	"github.com/slate/slate/internal/kernels"
 	"github.com/slate/slate/internal/layout"
 	"github.com/slate/slate/internal/storage"
 )
@@ -137,9 +138,17 @@ func (s *Scope) product(a, b, bias *Tensor) *Tensor {
 	return d.output(out)
 }
 
+// manyRows is where the several launches of a sum in levels start to cost more than its reads.
+// Terms of a half type do not need the accuracy of levels.
+const manyRows = 1024
+
 func productBackward(b *backprop) {
 	g := b.grad(0)
-	if b.needs(2) {
+	switch {
+	case !b.needs(2):
+	case !b.recorded() && g.Size(0) >= manyRows && g.dtype != wide(g.dtype):
+		b.addByKernel(2, kernels.AddColumnSums, g)
+	default:
 		b.give(2, b.columnSums(g))
 	}
 	if !b.recorded() {

@@ -85,7 +85,7 @@ func (e exercise) functions() {
 		e.x(4, 64).Gather(0, e.ids(4, 64)), e.x(4, 4).ScatterAdd(1, e.ids(4, 4), e.x(4, 4)),
 		e.x(4, 4).Scatter(1, e.ids(4, 4), e.x(4, 4)), e.x(4, 64).Scatter(0, e.ids(4, 64), e.x(4, 64)), e.x(4).SearchSorted(e.x(4), tensor.Left),
 		e.x(4, 4).MultinomialWithReplacement(2, e.random),
-		tensor.Cat(0, e.x(4), e.x(4)), fused(e.x(4), e.x(4)), e.x(4, 4).Linear(e.x(4, 4), e.x(4)),
+		tensor.Cat(0, e.x(4), e.x(4)), fused(e.x(4), e.x(4)), e.x(1024, 4).Linear(e.x(4, 4), e.x(4)),
 		tensor.Embedding(e.x(4, 4), e.ids(4)), e.x(2, 4, 4).RoPE(angles(), angles()),
 		tensor.SwiGLU(e.x(4, 4), e.x(4, 4)), tensor.SwiGLU(halves[0], halves[1]),
 		tensor.Attention(e.x(1, 2, 4, 4), e.x(1, 1, 4, 4), e.x(1, 1, 4, 4), tensor.Causal()),

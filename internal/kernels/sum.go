@@ -32,6 +32,13 @@ var SumAcross = variants("sum_across", func(k *kernel.Builder, scaled bool) {
 	})
 })
 
+// AddColumnSums adds every row of x to sum, in one launch. On a GPU the terms have no fixed order.
+var AddColumnSums = kernel.New("add_column_sums", func(k *kernel.Builder) {
+	sum, x := k.Tensor("sum", "cols"), k.Tensor("x", "rows", "cols")
+	r := k.Grid("rows")
+	k.Tiles("cols", func(c kernel.Range) { sum.AtomicAdd(x.Load(r, c), c) })
+})
+
 func term(k *kernel.Builder, x kernel.Value, sum kernel.Tensor, scaled bool) kernel.Value {
 	if scaled {
 		return x.CastLike(sum).Mul(k.Scalar("factor"))
