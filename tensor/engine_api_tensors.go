@@ -146,5 +146,11 @@ func (t *Tensor) reserve() *Tensor {
 	return t
 }
 
+// expendable marks a new tensor that the op drops if the launch that fills it fails.
+func (t *Tensor) expendable() *Tensor {
+	t.st.Expendable()
+	return t
+}
+
 // dispense has the result of a routine computed again for the backward, in place of being kept, if it is large.
 func (t *Tensor) dispense() { t.st.Dispense() }

@@ -19,7 +19,7 @@ func (t *Tensor) Gather(dim int, index *Tensor) *Tensor {
 	from := c.reachOf(index, t, dim)
 	d := c.record(func(b *backprop) { gatherBackward(b, dim) }, from)
 	d.save(index)
-	out := c.emptyLike(index, t.dtype)
+	out := c.emptyLike(index, t.dtype).expendable()
 	c.launchIndexed(kernels.Gather, kernels.GatherAcross, dim, out, from, index)
 	return c.yield(d.output(out))
 }
@@ -100,14 +100,17 @@ func (s *Scope) reachOf(index, t *Tensor, dim int) *Tensor {
 	return t.at(l)
 }
 
-// fewLines is the least that is worth running the lanes across.
-const fewLines = 16
+// sideBySide reports whether enough lines along dim are neighbours, in a packed tensor, to run the lanes across them.
+func sideBySide(l *layout.Layout, dim int) bool {
+	const fewLines = 16
+	return dim < l.Rank-1 && l.Sizes[l.Rank-1] >= fewLines
+}
 
 // launchIndexed runs the form of an indexed kernel whose lanes are neighbours in a packed tensor.
 func (s *Scope) launchIndexed(along, across kernels.Family, dim int, dst, src, index *Tensor, more ...*Tensor) {
 	args := append([]*Tensor{dst, src, index}, more...)
-	if last := index.l.Rank - 1; dim < last && index.l.Sizes[last] >= fewLines {
-		s.launchAlong(across, []int{dim, last}, args...)
+	if sideBySide(index.l, dim) {
+		s.launchAlong(across, []int{dim, index.l.Rank - 1}, args...)
 		return
 	}
 	s.launchAlong(along, []int{dim}, args...)

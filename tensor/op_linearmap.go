@@ -81,7 +81,11 @@ func (t *Tensor) Flip(dims ...int) *Tensor {
 		return c.yield(t.Clone())
 	}
 	for _, dim := range c.dims(dims, max(t.l.Rank, 1)) {
-		t = c.mapLinearly(toNew, t, symmetric(c.along(kernels.Flip, dim)))
+		flip := c.along(kernels.Flip, dim)
+		if sideBySide(t.l, dim) {
+			flip = c.along(kernels.FlipAcross, dim, t.l.Rank-1)
+		}
+		t = c.mapLinearly(toNew, t, symmetric(flip))
 	}
 	return c.yield(t)
 }

@@ -22,7 +22,7 @@ func (t *Tensor) LogSoftmaxInPlace(dim int) *Tensor {
 
 // softmaxForm has the kernels of an op, and its derivative again as plain ops on the result y and its gradient g.
 type softmaxForm struct {
-	forward, backward kernels.Family
+	forward, backward kernels.Lines
 	plainBackward     func(y, g *Tensor, dim int) *Tensor
 }
 
@@ -39,7 +39,7 @@ func (t *Tensor) normalise(op string, p placement, dim int, form *softmaxForm) *
 	c := p.begin(op, t)
 	defer c.end()
 	c.mustBeFloat(t)
-	axes := []int{c.lineDim(t, dim)}
+	dim = c.lineDim(t, dim)
 	d := c.record(func(b *backprop) {
 		y, g := b.saved(0), b.grad(0)
 		if b.recorded() {
@@ -48,10 +48,20 @@ func (t *Tensor) normalise(op string, p placement, dim int, form *softmaxForm) *
 			return
 		}
 		dx := b.asOp().reuseAny(y, g)
-		b.launchAlong(form.backward, axes, dx, y, g)
+		b.launchLines(form.backward, dim, dx, y, g)
 		b.give(0, dx)
 	}, t)
 	y := c.destination(p, t)
-	c.launchAlong(form.forward, axes, y, t)
+	c.launchLines(form.forward, dim, y, t)
 	return c.yield(d.result(p, y, true))
+}
+
+// launchLines runs the form of a kernel that suits the memory of its first input. A GPU would have too few lanes across the lines.
+func (s *Scope) launchLines(k kernels.Lines, dim int, args ...*Tensor) {
+	const longestChain = 2048 // of float additions, each of which waits for the last
+	if l := args[1].l; s.Device().IsCPU() && sideBySide(l, dim) && l.Strides[l.Rank-1] == 1 && l.Sizes[dim] <= longestChain {
+		s.launchAlong(k.Across, []int{dim, l.Rank - 1}, args...)
+		return
+	}
+	s.launchAlong(k.Along, []int{dim}, args...)
 }

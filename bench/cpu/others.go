@@ -18,7 +18,7 @@ func sortRows(o operands) *tensor.Tensor {
 	return values
 }
 
-// others times one op of each kind that the models above make little use of. They have no targets.
+// others times one op of each kind that the models above make little use of.
 func (b *bench) others() error {
 	const side = 1024
 	for _, op := range []struct {
@@ -41,7 +41,7 @@ func (b *bench) others() error {
 		{"Sort of the rows", sortRows},
 		{"Product in bfloat16", func(o operands) *tensor.Tensor { return o.half.MatMul(o.half) }},
 	} {
-		err := b.compare(op.name, 0, b.python.Case("other", op.name, side), func(s *tensor.Scope, g *tensor.Generator) func() error {
+		err := b.compare(op.name, 0.8, b.python.Case("other", op.name, side), func(s *tensor.Scope, g *tensor.Generator) func() error {
 			x := tensor.Randn(s, g, dtype.Float32, side, side)
 			positive := x.Abs().AddScalar(0.1)
 			o := operands{

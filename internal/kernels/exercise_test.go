@@ -80,7 +80,7 @@ func (e exercise) functions() {
 		tensor.Arange(s, d, 0, 4, 1), tensor.Linspace(s, d, 0, 1, 4), tensor.Eye(s, d, 4),
 		tensor.Randn(s, e.random, d, 4), tensor.RandPerm(s, e.random, 4), e.ids(4).OneHot(4),
 		tensor.Where(mask, e.x(4, 4), e.x(4, 4)), e.x(4, 4).MaskedFill(mask, 0),
-		e.x(4, 4).Sum(), e.x(4, 4).Sum(0), e.x(1 << 16).Sum(), e.x(4, 64).Sum(0), e.x(4, 4).Add(e.x(4)), e.x(4, 4).Softmax(0),
+		e.x(4, 4).Sum(), e.x(4, 4).Sum(0), e.x(1 << 16).Sum(), e.x(4, 64).Sum(0), e.x(4, 4).Add(e.x(4)), e.x(4, 4).Softmax(0), e.x(4, 64).Flip(0),
 		e.x(4, 4).Gather(0, e.ids(4, 4)), e.x(4, 4).Gather(1, e.ids(4, 4)), e.x(4, 4).IndexSelect(0, e.ids(2)),
 		e.x(4, 64).Gather(0, e.ids(4, 64)), e.x(4, 4).ScatterAdd(1, e.ids(4, 4), e.x(4, 4)),
 		e.x(4, 4).Scatter(1, e.ids(4, 4), e.x(4, 4)), e.x(4, 64).Scatter(0, e.ids(4, 64), e.x(4, 64)), e.x(4).SearchSorted(e.x(4), tensor.Left),

@@ -72,20 +72,21 @@ func (k *batchBuilder) lineStart(dim string) (before, all kernel.Value) {
 type batchItem struct {
 	whole kernel.Tensor
 	batch []kernel.Index
+	lane  []kernel.Index // the last index, if that is filled in too
 }
 
 func (t batchItem) Masked(mask kernel.Value) batchItem {
-	return batchItem{t.whole.Masked(mask), t.batch}
+	return batchItem{t.whole.Masked(mask), t.batch, t.lane}
 }
 
 func (t batchItem) Load(index ...kernel.Index) kernel.Value {
-	return t.whole.Load(slices.Concat(t.batch, index)...)
+	return t.whole.Load(slices.Concat(t.batch, index, t.lane)...)
 }
 
 func (t batchItem) Store(v kernel.Value, index ...kernel.Index) {
-	t.whole.Store(v, slices.Concat(t.batch, index)...)
+	t.whole.Store(v, slices.Concat(t.batch, index, t.lane)...)
 }
 
 func (t batchItem) AtomicAdd(v kernel.Value, index ...kernel.Index) {
-	t.whole.AtomicAdd(v, slices.Concat(t.batch, index)...)
+	t.whole.AtomicAdd(v, slices.Concat(t.batch, index, t.lane)...)
 }

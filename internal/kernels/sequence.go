@@ -30,6 +30,13 @@ var Flip = newFamily("flip", func(k *batchBuilder) {
 	k.Tiles("n", func(i kernel.Range) { out.Store(x.Load(k.mirror("n", i)), i) })
 })
 
+// FlipAcross is Flip for lines that lie side by side.
+var FlipAcross = newFamily("flip_across", func(k *batchBuilder) {
+	out, x := k.item("out", "n", "lines"), k.item("x", "n", "lines")
+	i := k.Grid("n")
+	k.Tiles("lines", func(l kernel.Range) { out.Store(x.Load(k.mirror("n", i), l), i, l) })
+})
+
 func (k *batchBuilder) mirror(dim string, i kernel.Range) kernel.Value {
 	return k.Size(dim).SubScalar(1).Sub(i.Iota())
 }

@@ -4,37 +4,37 @@ import "github.com/slate/slate/kernel"
 
 // Softmax and LogSoftmax normalise each line of x. Y may be x.
 var (
-	Softmax = newFamily("softmax", func(k *batchBuilder) {
-		y, x := k.item("y", "n"), k.item("x", "n")
-		peak := k.Max("n", func(i kernel.Range) kernel.Value { return x.Load(i) })
+	Softmax = newLines("softmax", []string{"y", "x"}, func(k *lineBuilder, t []batchItem) {
+		y, x := t[0], t[1]
+		peak := k.peak(x)
 		scale, exp := k.sumOfExps(x, peak).Reciprocal(), exponentials(k.Builder, peak)
-		k.Tiles("n", func(i kernel.Range) { y.Store(exp(x.Load(i)).Mul(scale), i) })
+		k.each(func(i kernel.Range) { y.Store(exp(x.Load(i)).Mul(scale), i) })
 	})
-	LogSoftmax = newFamily("log_softmax", func(k *batchBuilder) {
-		y, x := k.item("y", "n"), k.item("x", "n")
-		peak := k.Max("n", func(i kernel.Range) kernel.Value { return x.Load(i) })
+	LogSoftmax = newLines("log_softmax", []string{"y", "x"}, func(k *lineBuilder, t []batchItem) {
+		y, x := t[0], t[1]
+		peak := k.peak(x)
 		logSum := k.sumOfExps(x, peak).Log()
-		k.Tiles("n", func(i kernel.Range) { y.Store(belowPeak(k.Builder, x.Load(i), peak).Sub(logSum), i) })
+		k.each(func(i kernel.Range) { y.Store(belowPeak(k.Builder, x.Load(i), peak).Sub(logSum), i) })
 	})
 )
 
 // SoftmaxGrad and LogSoftmaxGrad take the result y and its gradient g. Dx may be either.
 // A line that was all -∞ has a y of NaN, and passes on 0 if nothing used it.
 var (
-	SoftmaxGrad = newFamily("softmax_grad", func(k *batchBuilder) {
-		dx, y, g := k.item("dx", "n"), k.item("y", "n"), k.item("g", "n")
-		var dot, squares kernel.Value
-		k.Tiles("n", func(i kernel.Range) {
+	SoftmaxGrad = newLines("softmax_grad", []string{"dx", "y", "g"}, func(k *lineBuilder, t []batchItem) {
+		dx, y, g := t[0], t[1], t[2]
+		sums := k.sums(2, func(i kernel.Range) []kernel.Value {
 			incoming := g.Load(i)
-			dot, squares = incoming.Mul(y.Load(i)).Sum(), incoming.Square().Sum()
+			return []kernel.Value{incoming.Mul(y.Load(i)), incoming.Square()}
 		})
+		dot, squares := sums[0], sums[1]
 		unused := dot.IsNaN().And(squares.EqScalar(0))
-		k.Tiles("n", func(i kernel.Range) { dx.Store(k.Where(unused, k.Number(0), g.Load(i).Sub(dot).Mul(y.Load(i))), i) })
+		k.each(func(i kernel.Range) { dx.Store(k.Where(unused, k.Number(0), g.Load(i).Sub(dot).Mul(y.Load(i))), i) })
 	})
-	LogSoftmaxGrad = newFamily("log_softmax_grad", func(k *batchBuilder) {
-		dx, y, g := k.item("dx", "n"), k.item("y", "n"), k.item("g", "n")
-		total := k.Sum("n", func(i kernel.Range) kernel.Value { return g.Load(i) })
-		k.Tiles("n", func(i kernel.Range) {
+	LogSoftmaxGrad = newLines("log_softmax_grad", []string{"dx", "y", "g"}, func(k *lineBuilder, t []batchItem) {
+		dx, y, g := t[0], t[1], t[2]
+		total := k.sum(func(i kernel.Range) kernel.Value { return g.Load(i) })
+		k.each(func(i kernel.Range) {
 			dx.Store(g.Load(i).Sub(k.Where(total.EqScalar(0), k.Number(0), y.Load(i).Exp()).Mul(total)), i)
 		})
 	})
@@ -44,14 +44,15 @@ var (
 // exponentials relative to that. A backward needs those, since a large y has rounded the sum's logarithm away.
 var LogSumExp = newFamily("logsumexp", func(k *batchBuilder) {
 	y, shift, sum, x := k.item("y"), k.item("shift"), k.item("sum"), k.item("x", "n")
-	peak := k.Max("n", func(i kernel.Range) kernel.Value { return x.Load(i) })
-	total := k.sumOfExps(x, peak)
+	line := lineBuilder{Builder: k.Builder}
+	peak := line.peak(x)
+	total := line.sumOfExps(x, peak)
 	y.Store(total.Log().Add(peak))
 	shift.Store(finite(k.Builder, peak))
 	sum.Store(total)
 })
 
-func (k *batchBuilder) sumOfExps(x batchItem, peak kernel.Value) kernel.Value {
+func (k *lineBuilder) sumOfExps(x batchItem, peak kernel.Value) kernel.Value {
 	exp := exponentials(k.Builder, peak)
-	return k.Sum("n", func(i kernel.Range) kernel.Value { return exp(x.Load(i)) })
+	return k.sum(func(i kernel.Range) kernel.Value { return exp(x.Load(i)) })
 }

@@ -24,6 +24,7 @@ type Storage struct {
 
 	// ChannelsLast notes that the op which made the storage chose that order for it.
 	ChannelsLast bool
+	expendable   bool // until the next launch that writes it
 }
 
 // New returns an uninitialised storage of length elements, with one handle.
@@ -45,6 +46,9 @@ func (s *Session) New(d dtype.DType, length int) (*Storage, error) {
 
 // Reserve has the memory of a new storage allocated even if it is never written.
 func (st *Storage) Reserve() { st.session.planner.Reserve(&st.variable) }
+
+// Expendable says that the storage will be dropped if the next launch that writes it fails.
+func (st *Storage) Expendable() { st.expendable = true }
 
 // Dispense says that the present values are quick to compute again for their size, so they need not be kept for a backward.
 func (st *Storage) Dispense() { st.session.planner.Dispense(&st.variable) }

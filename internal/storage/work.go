@@ -1,6 +1,8 @@
 package storage
 
 import (
+	"cmp"
+
 	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/ir"
 	"github.com/slate/slate/internal/plan"
@@ -20,8 +22,13 @@ const few = 8
 // Launch runs a kernel. The caller has checked that the shapes of args fit it.
 func (s *Session) Launch(p *ir.Program, scalars []ir.Number, args []View) error {
 	operands, types := make([]Operand, 0, few), make([]dtype.DType, 0, few)
+	// The host finds a bad index as it works, so there a pass over the indices beforehand only protects the destinations.
+	checkFirst := !s.device.OnHost()
 	for i, arg := range args {
 		t := &p.Tensors[i]
+		if t.Written() {
+			checkFirst, arg.Storage.expendable = checkFirst || !arg.Storage.expendable, false
+		}
 		operands = append(operands, Operand{arg, t.Loaded || t.Added, t.Written()})
 		types = append(types, arg.Storage.dtype)
 	}
@@ -29,10 +36,16 @@ func (s *Session) Launch(p *ir.Program, scalars []ir.Number, args []View) error 
 	if err != nil {
 		return err
 	}
-	if err := s.checkBounds(typed, args); err != nil {
-		return err
+	if checkFirst {
+		if err := s.checkBounds(typed, args); err != nil {
+			return err
+		}
 	}
-	return s.gate(&plan.Work{Program: typed, Scalars: scalars}, operands)
+	err = s.gate(&plan.Work{Program: typed, Scalars: scalars}, operands)
+	if err != nil && !checkFirst {
+		return cmp.Or(s.checkBounds(typed, args), err) // which can name the index's position
+	}
+	return err
 }
 
 // Map runs a pointwise function. The views are its outputs, of one shape, and then its inputs, which broadcast to it.

@@ -108,7 +108,7 @@ func (m *machine) load(s *step) {
 	elements, ok := m.whole(s)
 	switch {
 	case !ok:
-		dst := m.result(s, m.rows)
+		dst := m.landing(s)
 		m.byRows(s, dst, func(r int, elements vec.Operand) { m.transfer(s, dst.From(r), elements, 1) })
 	case s.borrows && (elements.Lane == s.size && !m.across || elements.Lane == 0):
 		// Not in a transposing block: its rows may all compete for one set of the cache, so they are read just once.
@@ -116,8 +116,19 @@ func (m *machine) load(s *step) {
 	case elements.Row == 0:
 		m.transfer(s, m.result(s, 1), elements, 1)
 	default:
-		m.transfer(s, m.result(s, m.rows), elements, m.rows)
+		m.transfer(s, m.landing(s), elements, m.rows)
 	}
+}
+
+// landing points the register of a load at where all its rows are to go.
+func (m *machine) landing(s *step) vec.Operand {
+	if s.feeds != nil {
+		if dst := m.locate(s.feeds); dst.Lane == s.size {
+			m.registers[s.register] = dst
+			return dst
+		}
+	}
+	return m.result(s, m.rows)
 }
 
 func (m *machine) write(s *step) {
@@ -147,12 +158,14 @@ func (m *machine) arrange(s *step, dst, src vec.Operand, rows int) (dense bool) 
 }
 
 func (m *machine) transfer(s *step, dst, src vec.Operand, rows int) {
-	if dst.Lane < 0 { // the order of the lanes does not matter, so only the source need run backward
-		dst, src = dst.Reversed(m.extent(s)), src.Reversed(m.extent(s))
-	}
-	switch b := &m.call; {
+	switch b, n := &m.call, m.extent(s); {
+	case dst.Lane == s.size && src.Lane == -s.size:
+		b.Rows, b.N, b.Dst, b.Src[0] = rows, n, dst, src.Reversed(n)
+		s.reverse(b)
+	case dst.Lane < 0: // the order of the lanes does not matter
+		m.transfer(s, dst.Reversed(n), src.Reversed(n), rows)
 	case src.Lane < 0:
-		b.Rows, b.N, b.Dst, b.Src[0] = rows, m.extent(s), dst, src
+		b.Rows, b.N, b.Dst, b.Src[0] = rows, n, dst, src
 		s.stridedCopy(b)
 	case m.arrange(s, dst, src, rows):
 		m.apply(s.copy, 1, s.size)

@@ -26,9 +26,10 @@ type binding struct {
 	state    int   // of a fold or a CumSum: its place in machine.totals
 	run      vec.Func
 	// The plain Go forms take any strides. Only accesses have these, and a position has add.
-	copy, stridedCopy, add, stridedAdd, sum vec.Func
+	copy, stridedCopy, reverse, add, stridedAdd, sum vec.Func
 
 	into    *step  // the store whose destination takes this step's result directly
+	feeds   *step  // the same for a load by computed indices, which that store follows at once
 	updates *step  // the variable that takes it directly
 	fetches *step  // the access whose next block this step asks the cache for
 	chain   *chain // that begins here
@@ -175,6 +176,9 @@ func (c *plan) avoidCopies() {
 			!between(s, x.time, s.time, false) && !between(s, s.time, x.end, true) {
 			x.into = s
 		}
+		if x.kind == kindLoad && x.access.checked && x.lanes && x.loop == s.loop && x.time == s.time-1 && x.uses == 1 && !shared[x.ref][s.ref] {
+			x.feeds = s
+		}
 	}
 	for _, s := range c.steps {
 		s.borrows = s.kind == kindLoad && s.lanes && !between(s, s.time, s.end, true)
@@ -267,6 +271,9 @@ func (c *plan) chooseWidths() {
 	}
 }
 
+// typeOfSize has the types whose primitives move the bits of any other of their size.
+var typeOfSize = [...]vec.Type{1: vec.U8, 2: vec.BF16, 4: vec.F32, 8: vec.F64}
+
 func (c *plan) bind(s *step) {
 	for _, arg := range s.args {
 		s.sources = append(s.sources, arg.register)
@@ -279,7 +286,7 @@ func (c *plan) bind(s *step) {
 	case s.access != nil:
 		s.copy, s.stridedCopy = vec.Find(c.level, vec.Copy, s.typ), vec.Find(isa.Portable, vec.Copy, s.typ)
 		s.add, s.stridedAdd = vec.Find(c.level, "add", s.typ), vec.Find(isa.Portable, "add", s.typ)
-		s.sum = vec.Find(c.level, "sum", s.typ)
+		s.sum, s.reverse = vec.Find(c.level, "sum", s.typ), vec.Find(c.level, vec.Reverse, typeOfSize[s.size])
 	case s.kind == kindPosition:
 		s.add = vec.Find(c.level, "add", s.typ)
 	case s.name == "random":

@@ -24,20 +24,19 @@ func (m *machine) byIndices(s *step, values vec.Operand, r int) bool {
 			return false
 		}
 		p.indices, p.stride = unsafe.Slice(vec.At[int64](indices, 0), m.extent(s)), view.Strides[i]*s.size
-		if !layout.AllBelow(p.indices, view.Sizes[i]) {
-			return false
-		}
+		p.size = view.Sizes[i]
 	}
 	switch {
 	case p.indices == nil:
 		return false
-	case s.kind == kindAdd:
-		pickAdders[s.typ](p)
+	case s.kind == kindLoad:
+		return pickLoaders[s.size](&p)
 	case s.kind == kindStore:
-		pickStorers[s.size](p)
-	default:
-		pickLoaders[s.size](p)
+		return pickStorers[s.size](&p)
+	case !layout.AllBelow(p.indices, p.size): // unlike a load or a store, a sum that stops half way cannot be done again
+		return false
 	}
+	pickAdders[s.typ](&p)
 	return true
 }
 
@@ -45,31 +44,68 @@ func (m *machine) byIndices(s *step, values vec.Operand, r int) bool {
 type picks struct {
 	elements, values vec.Operand
 	indices          []int64
-	stride           int
+	size, stride     int
 }
 
 var (
-	pickLoaders = [...]func(picks){1: loadPicks[uint8], 2: loadPicks[uint16], 4: loadPicks[uint32], 8: loadPicks[uint64]}
-	pickStorers = [...]func(picks){1: storePicks[uint8], 2: storePicks[uint16], 4: storePicks[uint32], 8: storePicks[uint64]}
-	pickAdders  = [...]func(picks){vec.F64: addPicks[float64], vec.F32: addPicks[float32], vec.I64: addPicks[int64], vec.I32: addPicks[int32]}
+	pickLoaders = [...]func(*picks) bool{1: loadPicks[uint8], 2: loadPicks[uint16], 4: loadPicks[uint32], 8: loadPicks[uint64]}
+	pickStorers = [...]func(*picks) bool{1: storePicks[uint8], 2: storePicks[uint16], 4: storePicks[uint32], 8: storePicks[uint64]}
+	pickAdders  = [...]func(*picks){vec.F64: addPicks[float64], vec.F32: addPicks[float32], vec.I64: addPicks[int64], vec.I32: addPicks[int32]}
 )
 
-func eachPick(p picks, do func(element, value unsafe.Pointer)) {
-	element, value, elementStep, valueStep, stride := p.elements.Ptr, p.values.Ptr, device.Ptr(p.elements.Lane), device.Ptr(p.values.Lane), int64(p.stride)
-	for _, index := range p.indices {
-		do((element + device.Ptr(index*stride)).Host(), value.Host())
-		element, value = element+elementStep, value+valueStep
+// pick is the element for lane i of a row of elements, whose index moves it by so many bytes.
+func pick[T any](elements device.Ptr, lane, i, bytes int) *T {
+	return (*T)((elements + device.Ptr(i*lane+bytes)).Host())
+}
+
+// loadPicks and storePicks stop at an index that is out of range, and report whether there was none.
+func loadPicks[T any](p *picks) bool {
+	values, elements, lane, size, stride := unsafe.Slice(vec.At[T](p.values, 0), len(p.indices)), p.elements.Ptr, p.elements.Lane, uint64(p.size), p.stride
+	if lane == 0 && stride == p.values.Lane {
+		return loadFromLine(values, unsafe.Slice((*T)(elements.Host()), size), p.indices)
 	}
+	for i, index := range p.indices {
+		if uint64(index) >= size {
+			return false
+		}
+		values[i] = *pick[T](elements, lane, i, int(index)*stride)
+	}
+	return true
 }
 
-func loadPicks[T any](p picks) {
-	eachPick(p, func(element, value unsafe.Pointer) { *(*T)(value) = *(*T)(element) })
+func loadFromLine[T any](values, line []T, indices []int64) bool {
+	size, i := uint64(len(line)), 0
+	for ; i+4 <= len(indices); i += 4 {
+		at, v := (*[4]int64)(indices[i:i+4]), (*[4]T)(values[i:i+4])
+		a, b, c, d := uint64(at[0]), uint64(at[1]), uint64(at[2]), uint64(at[3])
+		if a >= size || b >= size || c >= size || d >= size {
+			return false
+		}
+		v[0], v[1], v[2], v[3] = line[a], line[b], line[c], line[d]
+	}
+	for ; i < len(indices); i++ {
+		if uint64(indices[i]) >= size {
+			return false
+		}
+		values[i] = line[indices[i]]
+	}
+	return true
 }
 
-func storePicks[T any](p picks) {
-	eachPick(p, func(element, value unsafe.Pointer) { *(*T)(element) = *(*T)(value) })
+func storePicks[T any](p *picks) bool {
+	values, elements, lane, size, stride := p.values, p.elements.Ptr, p.elements.Lane, uint64(p.size), p.stride
+	for i, index := range p.indices {
+		if uint64(index) >= size {
+			return false
+		}
+		*pick[T](elements, lane, i, int(index)*stride) = *vec.At[T](values, i)
+	}
+	return true
 }
 
-func addPicks[T number | int32](p picks) {
-	eachPick(p, func(element, value unsafe.Pointer) { *(*T)(element) += *(*T)(value) })
+func addPicks[T number | int32](p *picks) {
+	values, elements, lane, stride := p.values, p.elements.Ptr, p.elements.Lane, p.stride
+	for i, index := range p.indices {
+		*pick[T](elements, lane, i, int(index)*stride) += *vec.At[T](values, i)
+	}
 }

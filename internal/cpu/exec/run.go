@@ -16,6 +16,8 @@ const (
 	maxPrivateBytes = 16 << 20
 	// columnSpan is the lanes in a task of a launch that is split by its lanes alone.
 	columnSpan = 128
+	// narrowestSpan is the fewest lanes for which a step takes longer to run than to begin.
+	narrowestSpan = 512
 )
 
 // grain is the least work that is worth a task. Tests lower it.
@@ -86,6 +88,10 @@ func (m *machine) divide(cost float64, longest int) *job {
 	j := &job{shape: m.shape, tasks: int(min(cost/grain, maxTasks))}
 	splits := m.program.Independent && len(m.tileDims) == 1
 	if j.span = spanTiles * m.width; splits && j.blocks < j.tasks {
+		// Lanes that each run a long loop are worth sharing out even if they fill few tiles.
+		if j.blocks*divideUp(longest, j.span) < j.tasks/spanTiles && !m.pinned {
+			j.span = min(j.span, narrowestSpan*divideUp(longest*j.blocks*spanTiles, j.tasks*narrowestSpan))
+		}
 		j.spans = divideUp(longest, j.span)
 	}
 	var shared []int

@@ -1709,6 +1709,79 @@ l8:
 constants:
 	JMP row
 
+// func reverseF32AVX2(b *byte)
+// Requires: AVX, AVX2
+TEXT ·reverseF32AVX2(SB), NOSPLIT, $192-8
+	MOVQ    b+0(FP), BX
+	LEAQ    63(SP), DX
+	ANDQ    $-64, DX
+	IMUL3Q  $0x08, 56(BX), DI
+	IMUL3Q  $0x08, 128(BX), AX
+	MOVQ    8(BX), AX
+	ANDQ    $0x07, AX
+	LEAQ    window<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*4), Y0
+	XORQ    AX, AX
+	JMP     constants
+
+row:
+	MOVQ         AX, R8
+	IMULQ        24(BX), R8
+	ADDQ         16(BX), R8
+	MOVQ         AX, CX
+	IMULQ        120(BX), CX
+	ADDQ         112(BX), CX
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSS (SI), Y0
+	LEAQ         64(DX), SI
+	VMOVUPS      Y0, (SI)
+
+l1:
+	MOVQ  8(BX), CX
+	MOVQ  CX, R9
+	IMULQ 56(BX), R9
+	ADDQ  R9, SI
+	SUBQ  $0x08, CX
+	JLT   l3
+
+l2:
+	SUBQ      DI, SI
+	VMOVUPS   (SI), Y0
+	VPERMPD   $0x4e, Y0, Y0
+	VPERMILPS $0x4e, Y0, Y0
+	VPERMILPS $0xb1, Y0, Y0
+	VMOVUPS   Y0, (R8)
+	ADDQ      $0x20, R8
+	SUBQ      $0x08, CX
+	JGE       l2
+
+l3:
+	ADDQ $0x08, CX
+	JZ   l4
+
+l5:
+	SUBQ   56(BX), SI
+	VMOVSS (SI), X0
+	VMOVSS X0, (R8)
+	ADDQ   $0x04, R8
+	DECQ   CX
+	JNZ    l5
+
+l4:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
 // func copyF64AVX2(b *byte)
 // Requires: AVX, MMX+
 TEXT ·copyF64AVX2(SB), NOSPLIT, $192-8
@@ -3397,6 +3470,78 @@ l7:
 	VMASKMOVPS   Y3, Y0, (R14)
 
 l8:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func reverseF64AVX2(b *byte)
+// Requires: AVX, AVX2
+TEXT ·reverseF64AVX2(SB), NOSPLIT, $192-8
+	MOVQ    b+0(FP), BX
+	LEAQ    63(SP), DX
+	ANDQ    $-64, DX
+	IMUL3Q  $0x04, 56(BX), DI
+	IMUL3Q  $0x04, 128(BX), AX
+	MOVQ    8(BX), AX
+	ANDQ    $0x03, AX
+	LEAQ    window<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*8), Y0
+	XORQ    AX, AX
+	JMP     constants
+
+row:
+	MOVQ         AX, R8
+	IMULQ        24(BX), R8
+	ADDQ         16(BX), R8
+	MOVQ         AX, CX
+	IMULQ        120(BX), CX
+	ADDQ         112(BX), CX
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Y0
+	LEAQ         64(DX), SI
+	VMOVUPS      Y0, (SI)
+
+l1:
+	MOVQ  8(BX), CX
+	MOVQ  CX, R9
+	IMULQ 56(BX), R9
+	ADDQ  R9, SI
+	SUBQ  $0x04, CX
+	JLT   l3
+
+l2:
+	SUBQ      DI, SI
+	VMOVUPS   (SI), Y0
+	VPERMPD   $0x4e, Y0, Y0
+	VPERMILPS $0x4e, Y0, Y0
+	VMOVUPS   Y0, (R8)
+	ADDQ      $0x20, R8
+	SUBQ      $0x04, CX
+	JGE       l2
+
+l3:
+	ADDQ $0x04, CX
+	JZ   l4
+
+l5:
+	SUBQ   56(BX), SI
+	VMOVSD (SI), X0
+	VMOVSD X0, (R8)
+	ADDQ   $0x08, R8
+	DECQ   CX
+	JNZ    l5
+
+l4:
 	INCQ AX
 	CMPQ AX, (BX)
 	JLT  row
@@ -5113,6 +5258,81 @@ l8:
 constants:
 	JMP row
 
+// func reverseF32AVX512(b *byte)
+// Requires: AVX, AVX512F
+TEXT ·reverseF32AVX512(SB), NOSPLIT, $192-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x10, 56(BX), DI
+	IMUL3Q $0x10, 128(BX), AX
+	MOVQ   8(BX), AX
+	ANDQ   $0x0f, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+	JMP    constants
+
+row:
+	MOVQ         AX, R8
+	IMULQ        24(BX), R8
+	ADDQ         16(BX), R8
+	MOVQ         AX, CX
+	IMULQ        120(BX), CX
+	ADDQ         112(BX), CX
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSS (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ  8(BX), CX
+	MOVQ  CX, R9
+	IMULQ 56(BX), R9
+	ADDQ  R9, SI
+	SUBQ  $0x10, CX
+	JLT   l3
+
+l2:
+	SUBQ       DI, SI
+	VMOVUPS    (SI), Z0
+	VSHUFF32X4 $0x4e, Z0, Z0, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z0
+	VMOVUPS    Z0, (R8)
+	ADDQ       $0x40, R8
+	SUBQ       $0x10, CX
+	JGE        l2
+
+l3:
+	ADDQ $0x10, CX
+	JZ   l4
+
+l5:
+	SUBQ   56(BX), SI
+	VMOVSS (SI), X0
+	VMOVSS X0, (R8)
+	ADDQ   $0x04, R8
+	DECQ   CX
+	JNZ    l5
+
+l4:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
 // func copyF64AVX512(b *byte)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·copyF64AVX512(SB), NOSPLIT, $192-8
@@ -6811,6 +7031,80 @@ l7:
 	VMOVUPD      Z2, K1, (R14)
 
 l8:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func reverseF64AVX512(b *byte)
+// Requires: AVX, AVX512F
+TEXT ·reverseF64AVX512(SB), NOSPLIT, $192-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x08, 56(BX), DI
+	IMUL3Q $0x08, 128(BX), AX
+	MOVQ   8(BX), AX
+	ANDQ   $0x07, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+	JMP    constants
+
+row:
+	MOVQ         AX, R8
+	IMULQ        24(BX), R8
+	ADDQ         16(BX), R8
+	MOVQ         AX, CX
+	IMULQ        120(BX), CX
+	ADDQ         112(BX), CX
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ  8(BX), CX
+	MOVQ  CX, R9
+	IMULQ 56(BX), R9
+	ADDQ  R9, SI
+	SUBQ  $0x08, CX
+	JLT   l3
+
+l2:
+	SUBQ       DI, SI
+	VMOVUPS    (SI), Z0
+	VSHUFF32X4 $0x4e, Z0, Z0, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z0
+	VMOVUPS    Z0, (R8)
+	ADDQ       $0x40, R8
+	SUBQ       $0x08, CX
+	JGE        l2
+
+l3:
+	ADDQ $0x08, CX
+	JZ   l4
+
+l5:
+	SUBQ   56(BX), SI
+	VMOVSD (SI), X0
+	VMOVSD X0, (R8)
+	ADDQ   $0x08, R8
+	DECQ   CX
+	JNZ    l5
+
+l4:
 	INCQ AX
 	CMPQ AX, (BX)
 	JLT  row

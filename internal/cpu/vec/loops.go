@@ -49,6 +49,16 @@ func move[T any](b *Block) {
 			copy(unsafe.Slice(At[T](dst, 0), b.N), unsafe.Slice(At[T](x, 0), b.N))
 			continue
 		}
+		for i := range b.N {
+			*At[T](dst, i) = *At[T](x, i)
+		}
+	}
+}
+
+func reverse[T any](b *Block) {
+	for r := range b.Rows {
+		dst, x, _ := b.row(r)
+		x = x.Reversed(b.N)
 		i := 0
 		if dst.Lane == sizeOf[T]() && x.Lane == -dst.Lane {
 			i = reverseWords(dst, x, b.N)

@@ -43,10 +43,10 @@ func portable() map[key]Func {
 			"not": unary(func(x mask) mask { return ^x }), To(Bool): unary(fromMask[uint8]),
 			To(F64): unary(fromMask[float64]), To(F32): unary(fromMask[float32]), To(I64): unary(fromMask[int64]),
 		}},
-		BF16: {{Copy: move[uint16], To(F32): unary(half.FromBFloat16)}},
+		BF16: {{Copy: move[uint16], Reverse: reverse[uint16], To(F32): unary(half.FromBFloat16)}},
 		F16:  {{Copy: move[uint16], To(F32): unary(half.FromFloat16)}},
 		I32:  {{Copy: move[int32], To(I64): convert[int32, int64], "add": add[int32], "sum": sum[int32]}},
-		U8:   {{Copy: move[uint8], To(I64): convert[uint8, int64]}},
+		U8:   {{Copy: move[uint8], Reverse: reverse[uint8], To(I64): convert[uint8, int64]}},
 		Bool: {{Copy: move[uint8], To(Mask): unary(func(x uint8) mask { return truth(x != 0) })}},
 	} {
 		for _, group := range groups {
@@ -62,7 +62,7 @@ func fromMask[T number](x mask) T { return T(x & 1) }
 
 func moves[T number]() map[string]Func {
 	return map[string]Func{
-		Copy: move[T], "where": map[int]Func{4: where[int32], 8: where[int64]}[sizeOf[T]()],
+		Copy: move[T], Reverse: reverse[T], "where": map[int]Func{4: where[int32], 8: where[int64]}[sizeOf[T]()],
 		"eq": binary(func(a, b T) mask { return truth(a == b) }),
 		"ne": binary(func(a, b T) mask { return truth(a != b) }),
 	}

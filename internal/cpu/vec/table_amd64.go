@@ -18,6 +18,7 @@ var avx2 = map[key]Func{
 	{"muladd", F32}:      muladdF32AVX2,
 	{"mulsub", F32}:      mulsubF32AVX2,
 	{"negmuladd", F32}:   negmuladdF32AVX2,
+	{"reverse", F32}:     reverseF32AVX2,
 	{"copy", F64}:        copyF64AVX2,
 	{"neg", F64}:         negF64AVX2,
 	{"abs", F64}:         absF64AVX2,
@@ -33,6 +34,7 @@ var avx2 = map[key]Func{
 	{"muladd", F64}:      muladdF64AVX2,
 	{"mulsub", F64}:      mulsubF64AVX2,
 	{"negmuladd", F64}:   negmuladdF64AVX2,
+	{"reverse", F64}:     reverseF64AVX2,
 	{"eq", F32}:          eqF32AVX2,
 	{"ne", F32}:          neF32AVX2,
 	{"lt", F32}:          ltF32AVX2,
@@ -135,6 +137,7 @@ var avx512 = map[key]Func{
 	{"muladd", F32}:      muladdF32AVX512,
 	{"mulsub", F32}:      mulsubF32AVX512,
 	{"negmuladd", F32}:   negmuladdF32AVX512,
+	{"reverse", F32}:     reverseF32AVX512,
 	{"copy", F64}:        copyF64AVX512,
 	{"neg", F64}:         negF64AVX512,
 	{"abs", F64}:         absF64AVX512,
@@ -150,6 +153,7 @@ var avx512 = map[key]Func{
 	{"muladd", F64}:      muladdF64AVX512,
 	{"mulsub", F64}:      mulsubF64AVX512,
 	{"negmuladd", F64}:   negmuladdF64AVX512,
+	{"reverse", F64}:     reverseF64AVX512,
 	{"eq", F32}:          eqF32AVX512,
 	{"ne", F32}:          neF32AVX512,
 	{"lt", F32}:          ltF32AVX512,
@@ -289,6 +293,9 @@ func mulsubF32AVX2(b *Block)
 func negmuladdF32AVX2(b *Block)
 
 //go:noescape
+func reverseF32AVX2(b *Block)
+
+//go:noescape
 func copyF64AVX2(b *Block)
 
 //go:noescape
@@ -332,6 +339,9 @@ func mulsubF64AVX2(b *Block)
 
 //go:noescape
 func negmuladdF64AVX2(b *Block)
+
+//go:noescape
+func reverseF64AVX2(b *Block)
 
 //go:noescape
 func eqF32AVX2(b *Block)
@@ -631,6 +641,9 @@ func mulsubF32AVX512(b *Block)
 func negmuladdF32AVX512(b *Block)
 
 //go:noescape
+func reverseF32AVX512(b *Block)
+
+//go:noescape
 func copyF64AVX512(b *Block)
 
 //go:noescape
@@ -674,6 +687,9 @@ func mulsubF64AVX512(b *Block)
 
 //go:noescape
 func negmuladdF64AVX512(b *Block)
+
+//go:noescape
+func reverseF64AVX512(b *Block)
 
 //go:noescape
 func eqF32AVX512(b *Block)

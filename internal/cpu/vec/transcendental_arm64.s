@@ -251,147 +251,141 @@ DATA constants<>+1968(SB)/8, $0x404a000000000000
 DATA constants<>+1976(SB)/8, $0x404a000000000000
 DATA constants<>+1984(SB)/8, $0x4000000000000000
 DATA constants<>+1992(SB)/8, $0x4000000000000000
-DATA constants<>+2000(SB)/8, $0x3fb8618618618618
-DATA constants<>+2008(SB)/8, $0x3fb8618618618618
-DATA constants<>+2016(SB)/8, $0x3fbaf286bca1af28
-DATA constants<>+2024(SB)/8, $0x3fbaf286bca1af28
-DATA constants<>+2032(SB)/8, $0x3fbe1e1e1e1e1e1e
-DATA constants<>+2040(SB)/8, $0x3fbe1e1e1e1e1e1e
-DATA constants<>+2048(SB)/8, $0x3fc1111111111111
-DATA constants<>+2056(SB)/8, $0x3fc1111111111111
-DATA constants<>+2064(SB)/8, $0x3fc3b13b13b13b14
-DATA constants<>+2072(SB)/8, $0x3fc3b13b13b13b14
-DATA constants<>+2080(SB)/8, $0x3fc745d1745d1746
-DATA constants<>+2088(SB)/8, $0x3fc745d1745d1746
-DATA constants<>+2096(SB)/8, $0x3fcc71c71c71c71c
-DATA constants<>+2104(SB)/8, $0x3fcc71c71c71c71c
-DATA constants<>+2112(SB)/8, $0x3fd2492492492492
-DATA constants<>+2120(SB)/8, $0x3fd2492492492492
-DATA constants<>+2128(SB)/8, $0x3fd999999999999a
-DATA constants<>+2136(SB)/8, $0x3fd999999999999a
-DATA constants<>+2144(SB)/8, $0x3fe5555555555555
-DATA constants<>+2152(SB)/8, $0x3fe5555555555555
-DATA constants<>+2160(SB)/8, $0x7ff0000000000000
-DATA constants<>+2168(SB)/8, $0x7ff0000000000000
-DATA constants<>+2176(SB)/8, $0x7ff8000000000001
-DATA constants<>+2184(SB)/8, $0x7ff8000000000001
-DATA constants<>+2192(SB)/8, $0xfff0000000000000
-DATA constants<>+2200(SB)/8, $0xfff0000000000000
-DATA constants<>+2208(SB)/8, $0x4046000000000000
-DATA constants<>+2216(SB)/8, $0x4046000000000000
-DATA constants<>+2224(SB)/8, $0x3fe45f306dc9c883
-DATA constants<>+2232(SB)/8, $0x3fe45f306dc9c883
-DATA constants<>+2240(SB)/8, $0x3ff921fb54442d18
-DATA constants<>+2248(SB)/8, $0x3ff921fb54442d18
-DATA constants<>+2256(SB)/8, $0x3c91a62633145c07
-DATA constants<>+2264(SB)/8, $0x3c91a62633145c07
-DATA constants<>+2272(SB)/8, $0xb91f1976b7ed8fbc
-DATA constants<>+2280(SB)/8, $0xb91f1976b7ed8fbc
-DATA constants<>+2288(SB)/8, $0x3ce952c77030ad4b
-DATA constants<>+2296(SB)/8, $0x3ce952c77030ad4b
-DATA constants<>+2304(SB)/8, $0xbd6ae7f3e733b820
-DATA constants<>+2312(SB)/8, $0xbd6ae7f3e733b820
-DATA constants<>+2320(SB)/8, $0xbe5ae64567f544e4
-DATA constants<>+2328(SB)/8, $0xbe5ae64567f544e4
-DATA constants<>+2336(SB)/8, $0xbf2a01a01a01a01a
-DATA constants<>+2344(SB)/8, $0xbf2a01a01a01a01a
-DATA constants<>+2352(SB)/8, $0xbfc5555555555555
-DATA constants<>+2360(SB)/8, $0xbfc5555555555555
-DATA constants<>+2368(SB)/8, $0x3d2ae7f3e733b81e
-DATA constants<>+2376(SB)/8, $0x3d2ae7f3e733b81e
-DATA constants<>+2384(SB)/8, $0xbda93974a8c07c9c
-DATA constants<>+2392(SB)/8, $0xbda93974a8c07c9c
-DATA constants<>+2400(SB)/8, $0x3e21eed8eff8d897
-DATA constants<>+2408(SB)/8, $0x3e21eed8eff8d897
-DATA constants<>+2416(SB)/8, $0xbe927e4fb7789f5c
-DATA constants<>+2424(SB)/8, $0xbe927e4fb7789f5c
-DATA constants<>+2432(SB)/8, $0x3efa01a01a01a019
-DATA constants<>+2440(SB)/8, $0x3efa01a01a01a019
-DATA constants<>+2448(SB)/8, $0xbf56c16c16c16c16
-DATA constants<>+2456(SB)/8, $0xbf56c16c16c16c16
-DATA constants<>+2464(SB)/8, $0xbfe0000000000000
-DATA constants<>+2472(SB)/8, $0xbfe0000000000000
-DATA constants<>+2480(SB)/8, $0x4330000000000001
-DATA constants<>+2488(SB)/8, $0x4330000000000001
-DATA constants<>+2496(SB)/8, $0x3fda827999fcef32
-DATA constants<>+2504(SB)/8, $0x3fda827999fcef32
-DATA constants<>+2512(SB)/8, $0x3f98f9c18f9c18fa
-DATA constants<>+2520(SB)/8, $0x3f98f9c18f9c18fa
-DATA constants<>+2528(SB)/8, $0xbf9a41a41a41a41a
-DATA constants<>+2536(SB)/8, $0xbf9a41a41a41a41a
-DATA constants<>+2544(SB)/8, $0x3f9bacf914c1bad0
-DATA constants<>+2552(SB)/8, $0x3f9bacf914c1bad0
-DATA constants<>+2560(SB)/8, $0xbf9d41d41d41d41d
-DATA constants<>+2568(SB)/8, $0xbf9d41d41d41d41d
-DATA constants<>+2576(SB)/8, $0x3f9f07c1f07c1f08
-DATA constants<>+2584(SB)/8, $0x3f9f07c1f07c1f08
-DATA constants<>+2592(SB)/8, $0xbfa0842108421084
-DATA constants<>+2600(SB)/8, $0xbfa0842108421084
-DATA constants<>+2608(SB)/8, $0x3fa1a7b9611a7b96
-DATA constants<>+2616(SB)/8, $0x3fa1a7b9611a7b96
-DATA constants<>+2624(SB)/8, $0xbfa2f684bda12f68
-DATA constants<>+2632(SB)/8, $0xbfa2f684bda12f68
-DATA constants<>+2640(SB)/8, $0x3fa47ae147ae147b
-DATA constants<>+2648(SB)/8, $0x3fa47ae147ae147b
-DATA constants<>+2656(SB)/8, $0xbfa642c8590b2164
-DATA constants<>+2664(SB)/8, $0xbfa642c8590b2164
-DATA constants<>+2672(SB)/8, $0x3fa8618618618618
-DATA constants<>+2680(SB)/8, $0x3fa8618618618618
-DATA constants<>+2688(SB)/8, $0xbfaaf286bca1af28
-DATA constants<>+2696(SB)/8, $0xbfaaf286bca1af28
-DATA constants<>+2704(SB)/8, $0x3fae1e1e1e1e1e1e
-DATA constants<>+2712(SB)/8, $0x3fae1e1e1e1e1e1e
-DATA constants<>+2720(SB)/8, $0xbfb1111111111111
-DATA constants<>+2728(SB)/8, $0xbfb1111111111111
-DATA constants<>+2736(SB)/8, $0x3fb3b13b13b13b14
-DATA constants<>+2744(SB)/8, $0x3fb3b13b13b13b14
-DATA constants<>+2752(SB)/8, $0xbfb745d1745d1746
-DATA constants<>+2760(SB)/8, $0xbfb745d1745d1746
-DATA constants<>+2768(SB)/8, $0x3fbc71c71c71c71c
-DATA constants<>+2776(SB)/8, $0x3fbc71c71c71c71c
-DATA constants<>+2784(SB)/8, $0xbfc2492492492492
-DATA constants<>+2792(SB)/8, $0xbfc2492492492492
-DATA constants<>+2800(SB)/8, $0x3fc999999999999a
-DATA constants<>+2808(SB)/8, $0x3fc999999999999a
-DATA constants<>+2816(SB)/8, $0xbfd5555555555555
-DATA constants<>+2824(SB)/8, $0xbfd5555555555555
-DATA constants<>+2832(SB)/8, $0x3fe921fb54442d18
-DATA constants<>+2840(SB)/8, $0x3fe921fb54442d18
-DATA constants<>+2848(SB)/8, $0x400921fb54442d18
-DATA constants<>+2856(SB)/8, $0x400921fb54442d18
-DATA constants<>+2864(SB)/8, $0x3fd2218bdb7739d2
-DATA constants<>+2872(SB)/8, $0x3fd2218bdb7739d2
-DATA constants<>+2880(SB)/8, $0x3fd478e6e9009286
-DATA constants<>+2888(SB)/8, $0x3fd478e6e9009286
-DATA constants<>+2896(SB)/8, $0x3fda61a575b65a7d
-DATA constants<>+2904(SB)/8, $0x3fda61a575b65a7d
-DATA constants<>+2912(SB)/8, $0x3fe2776c26378d08
-DATA constants<>+2920(SB)/8, $0x3fe2776c26378d08
-DATA constants<>+2928(SB)/8, $0x3feec709dc562df6
-DATA constants<>+2936(SB)/8, $0x3feec709dc562df6
-DATA constants<>+2944(SB)/8, $0x40071547652b823e
-DATA constants<>+2952(SB)/8, $0x40071547652b823e
-DATA constants<>+2960(SB)/8, $0xc069000000000000
-DATA constants<>+2968(SB)/8, $0xc069000000000000
-DATA constants<>+2976(SB)/8, $0x4069000000000000
-DATA constants<>+2984(SB)/8, $0x4069000000000000
-DATA constants<>+2992(SB)/8, $0x3eb63d1353835acf
-DATA constants<>+3000(SB)/8, $0x3eb63d1353835acf
-DATA constants<>+3008(SB)/8, $0x3ef00dc4a212b981
-DATA constants<>+3016(SB)/8, $0x3ef00dc4a212b981
-DATA constants<>+3024(SB)/8, $0x3f24308ac86489f3
-DATA constants<>+3032(SB)/8, $0x3f24308ac86489f3
-DATA constants<>+3040(SB)/8, $0x3f55d8745a780994
-DATA constants<>+3048(SB)/8, $0x3f55d8745a780994
-DATA constants<>+3056(SB)/8, $0x3f83b2ab7181aca7
-DATA constants<>+3064(SB)/8, $0x3f83b2ab7181aca7
-DATA constants<>+3072(SB)/8, $0x3fac6b08dd6fcb86
-DATA constants<>+3080(SB)/8, $0x3fac6b08dd6fcb86
-DATA constants<>+3088(SB)/8, $0x3fcebfbdff823d10
-DATA constants<>+3096(SB)/8, $0x3fcebfbdff823d10
-DATA constants<>+3104(SB)/8, $0x3fe62e42fef84cf5
-DATA constants<>+3112(SB)/8, $0x3fe62e42fef84cf5
-GLOBL constants<>(SB), RODATA|NOPTR, $3120
+DATA constants<>+2000(SB)/8, $0x3fc2bd94bbdd2e76
+DATA constants<>+2008(SB)/8, $0x3fc2bd94bbdd2e76
+DATA constants<>+2016(SB)/8, $0x3fc39f4182e6be03
+DATA constants<>+2024(SB)/8, $0x3fc39f4182e6be03
+DATA constants<>+2032(SB)/8, $0x3fc7463018a7626a
+DATA constants<>+2040(SB)/8, $0x3fc7463018a7626a
+DATA constants<>+2048(SB)/8, $0x3fcc71c61e64c29c
+DATA constants<>+2056(SB)/8, $0x3fcc71c61e64c29c
+DATA constants<>+2064(SB)/8, $0x3fd2492492ea583b
+DATA constants<>+2072(SB)/8, $0x3fd2492492ea583b
+DATA constants<>+2080(SB)/8, $0x3fd9999999994d7a
+DATA constants<>+2088(SB)/8, $0x3fd9999999994d7a
+DATA constants<>+2096(SB)/8, $0x3fe5555555555558
+DATA constants<>+2104(SB)/8, $0x3fe5555555555558
+DATA constants<>+2112(SB)/8, $0x7ff0000000000000
+DATA constants<>+2120(SB)/8, $0x7ff0000000000000
+DATA constants<>+2128(SB)/8, $0x7ff8000000000001
+DATA constants<>+2136(SB)/8, $0x7ff8000000000001
+DATA constants<>+2144(SB)/8, $0xfff0000000000000
+DATA constants<>+2152(SB)/8, $0xfff0000000000000
+DATA constants<>+2160(SB)/8, $0x4046000000000000
+DATA constants<>+2168(SB)/8, $0x4046000000000000
+DATA constants<>+2176(SB)/8, $0x3fe45f306dc9c883
+DATA constants<>+2184(SB)/8, $0x3fe45f306dc9c883
+DATA constants<>+2192(SB)/8, $0x3ff921fb54442d18
+DATA constants<>+2200(SB)/8, $0x3ff921fb54442d18
+DATA constants<>+2208(SB)/8, $0x3c91a62633145c07
+DATA constants<>+2216(SB)/8, $0x3c91a62633145c07
+DATA constants<>+2224(SB)/8, $0xb91f1976b7ed8fbc
+DATA constants<>+2232(SB)/8, $0xb91f1976b7ed8fbc
+DATA constants<>+2240(SB)/8, $0x3ce952c77030ad4b
+DATA constants<>+2248(SB)/8, $0x3ce952c77030ad4b
+DATA constants<>+2256(SB)/8, $0xbd6ae7f3e733b820
+DATA constants<>+2264(SB)/8, $0xbd6ae7f3e733b820
+DATA constants<>+2272(SB)/8, $0xbe5ae64567f544e4
+DATA constants<>+2280(SB)/8, $0xbe5ae64567f544e4
+DATA constants<>+2288(SB)/8, $0xbf2a01a01a01a01a
+DATA constants<>+2296(SB)/8, $0xbf2a01a01a01a01a
+DATA constants<>+2304(SB)/8, $0xbfc5555555555555
+DATA constants<>+2312(SB)/8, $0xbfc5555555555555
+DATA constants<>+2320(SB)/8, $0x3d2ae7f3e733b81e
+DATA constants<>+2328(SB)/8, $0x3d2ae7f3e733b81e
+DATA constants<>+2336(SB)/8, $0xbda93974a8c07c9c
+DATA constants<>+2344(SB)/8, $0xbda93974a8c07c9c
+DATA constants<>+2352(SB)/8, $0x3e21eed8eff8d897
+DATA constants<>+2360(SB)/8, $0x3e21eed8eff8d897
+DATA constants<>+2368(SB)/8, $0xbe927e4fb7789f5c
+DATA constants<>+2376(SB)/8, $0xbe927e4fb7789f5c
+DATA constants<>+2384(SB)/8, $0x3efa01a01a01a019
+DATA constants<>+2392(SB)/8, $0x3efa01a01a01a019
+DATA constants<>+2400(SB)/8, $0xbf56c16c16c16c16
+DATA constants<>+2408(SB)/8, $0xbf56c16c16c16c16
+DATA constants<>+2416(SB)/8, $0xbfe0000000000000
+DATA constants<>+2424(SB)/8, $0xbfe0000000000000
+DATA constants<>+2432(SB)/8, $0x4330000000000001
+DATA constants<>+2440(SB)/8, $0x4330000000000001
+DATA constants<>+2448(SB)/8, $0x3fda827999fcef32
+DATA constants<>+2456(SB)/8, $0x3fda827999fcef32
+DATA constants<>+2464(SB)/8, $0x3f98f9c18f9c18fa
+DATA constants<>+2472(SB)/8, $0x3f98f9c18f9c18fa
+DATA constants<>+2480(SB)/8, $0xbf9a41a41a41a41a
+DATA constants<>+2488(SB)/8, $0xbf9a41a41a41a41a
+DATA constants<>+2496(SB)/8, $0x3f9bacf914c1bad0
+DATA constants<>+2504(SB)/8, $0x3f9bacf914c1bad0
+DATA constants<>+2512(SB)/8, $0xbf9d41d41d41d41d
+DATA constants<>+2520(SB)/8, $0xbf9d41d41d41d41d
+DATA constants<>+2528(SB)/8, $0x3f9f07c1f07c1f08
+DATA constants<>+2536(SB)/8, $0x3f9f07c1f07c1f08
+DATA constants<>+2544(SB)/8, $0xbfa0842108421084
+DATA constants<>+2552(SB)/8, $0xbfa0842108421084
+DATA constants<>+2560(SB)/8, $0x3fa1a7b9611a7b96
+DATA constants<>+2568(SB)/8, $0x3fa1a7b9611a7b96
+DATA constants<>+2576(SB)/8, $0xbfa2f684bda12f68
+DATA constants<>+2584(SB)/8, $0xbfa2f684bda12f68
+DATA constants<>+2592(SB)/8, $0x3fa47ae147ae147b
+DATA constants<>+2600(SB)/8, $0x3fa47ae147ae147b
+DATA constants<>+2608(SB)/8, $0xbfa642c8590b2164
+DATA constants<>+2616(SB)/8, $0xbfa642c8590b2164
+DATA constants<>+2624(SB)/8, $0x3fa8618618618618
+DATA constants<>+2632(SB)/8, $0x3fa8618618618618
+DATA constants<>+2640(SB)/8, $0xbfaaf286bca1af28
+DATA constants<>+2648(SB)/8, $0xbfaaf286bca1af28
+DATA constants<>+2656(SB)/8, $0x3fae1e1e1e1e1e1e
+DATA constants<>+2664(SB)/8, $0x3fae1e1e1e1e1e1e
+DATA constants<>+2672(SB)/8, $0xbfb1111111111111
+DATA constants<>+2680(SB)/8, $0xbfb1111111111111
+DATA constants<>+2688(SB)/8, $0x3fb3b13b13b13b14
+DATA constants<>+2696(SB)/8, $0x3fb3b13b13b13b14
+DATA constants<>+2704(SB)/8, $0xbfb745d1745d1746
+DATA constants<>+2712(SB)/8, $0xbfb745d1745d1746
+DATA constants<>+2720(SB)/8, $0x3fbc71c71c71c71c
+DATA constants<>+2728(SB)/8, $0x3fbc71c71c71c71c
+DATA constants<>+2736(SB)/8, $0xbfc2492492492492
+DATA constants<>+2744(SB)/8, $0xbfc2492492492492
+DATA constants<>+2752(SB)/8, $0x3fc999999999999a
+DATA constants<>+2760(SB)/8, $0x3fc999999999999a
+DATA constants<>+2768(SB)/8, $0xbfd5555555555555
+DATA constants<>+2776(SB)/8, $0xbfd5555555555555
+DATA constants<>+2784(SB)/8, $0x3fe921fb54442d18
+DATA constants<>+2792(SB)/8, $0x3fe921fb54442d18
+DATA constants<>+2800(SB)/8, $0x400921fb54442d18
+DATA constants<>+2808(SB)/8, $0x400921fb54442d18
+DATA constants<>+2816(SB)/8, $0x3fd2218bdb7739d2
+DATA constants<>+2824(SB)/8, $0x3fd2218bdb7739d2
+DATA constants<>+2832(SB)/8, $0x3fd478e6e9009286
+DATA constants<>+2840(SB)/8, $0x3fd478e6e9009286
+DATA constants<>+2848(SB)/8, $0x3fda61a575b65a7d
+DATA constants<>+2856(SB)/8, $0x3fda61a575b65a7d
+DATA constants<>+2864(SB)/8, $0x3fe2776c26378d08
+DATA constants<>+2872(SB)/8, $0x3fe2776c26378d08
+DATA constants<>+2880(SB)/8, $0x3feec709dc562df6
+DATA constants<>+2888(SB)/8, $0x3feec709dc562df6
+DATA constants<>+2896(SB)/8, $0x40071547652b823e
+DATA constants<>+2904(SB)/8, $0x40071547652b823e
+DATA constants<>+2912(SB)/8, $0xc069000000000000
+DATA constants<>+2920(SB)/8, $0xc069000000000000
+DATA constants<>+2928(SB)/8, $0x4069000000000000
+DATA constants<>+2936(SB)/8, $0x4069000000000000
+DATA constants<>+2944(SB)/8, $0x3eb63d1353835acf
+DATA constants<>+2952(SB)/8, $0x3eb63d1353835acf
+DATA constants<>+2960(SB)/8, $0x3ef00dc4a212b981
+DATA constants<>+2968(SB)/8, $0x3ef00dc4a212b981
+DATA constants<>+2976(SB)/8, $0x3f24308ac86489f3
+DATA constants<>+2984(SB)/8, $0x3f24308ac86489f3
+DATA constants<>+2992(SB)/8, $0x3f55d8745a780994
+DATA constants<>+3000(SB)/8, $0x3f55d8745a780994
+DATA constants<>+3008(SB)/8, $0x3f83b2ab7181aca7
+DATA constants<>+3016(SB)/8, $0x3f83b2ab7181aca7
+DATA constants<>+3024(SB)/8, $0x3fac6b08dd6fcb86
+DATA constants<>+3032(SB)/8, $0x3fac6b08dd6fcb86
+DATA constants<>+3040(SB)/8, $0x3fcebfbdff823d10
+DATA constants<>+3048(SB)/8, $0x3fcebfbdff823d10
+DATA constants<>+3056(SB)/8, $0x3fe62e42fef84cf5
+DATA constants<>+3064(SB)/8, $0x3fe62e42fef84cf5
+GLOBL constants<>(SB), RODATA|NOPTR, $3072
 
 TEXT ·expF32NEON(SB), NOSPLIT, $64-8
 	MOVD $constants<>(SB), R26
@@ -5194,51 +5188,39 @@ while4:
 	WORD $0x4e64cfb3 // fmla v19.2d, v29.2d, v4.2d
 	WORD $0x3dc20f54 // ldr q20, [x26, #2096]
 	WORD $0x4e72cfd4 // fmla v20.2d, v30.2d, v18.2d
-	WORD $0x3dc21355 // ldr q21, [x26, #2112]
+	WORD $0x4ebf1ff5 // orr v21.16b, v31.16b, v31.16b
 	WORD $0x4e73cfb5 // fmla v21.2d, v29.2d, v19.2d
-	WORD $0x3dc21358 // ldr q24, [x26, #2112]
+	WORD $0x4ea21c58 // orr v24.16b, v2.16b, v2.16b
 	WORD $0x4e74cfd8 // fmla v24.2d, v30.2d, v20.2d
-	WORD $0x3dc21759 // ldr q25, [x26, #2128]
-	WORD $0x4e75cfb9 // fmla v25.2d, v29.2d, v21.2d
-	WORD $0x3dc2175a // ldr q26, [x26, #2128]
-	WORD $0x4e78cfda // fmla v26.2d, v30.2d, v24.2d
-	WORD $0x3dc21b45 // ldr q5, [x26, #2144]
-	WORD $0x4e79cfa5 // fmla v5.2d, v29.2d, v25.2d
-	WORD $0x3dc21b46 // ldr q6, [x26, #2144]
-	WORD $0x4e7acfc6 // fmla v6.2d, v30.2d, v26.2d
-	WORD $0x4ebf1fe7 // orr v7.16b, v31.16b, v31.16b
-	WORD $0x4e65cfa7 // fmla v7.2d, v29.2d, v5.2d
-	WORD $0x4ea21c4a // orr v10.16b, v2.16b, v2.16b
-	WORD $0x4e66cfca // fmla v10.2d, v30.2d, v6.2d
-	WORD $0x4e67cf76 // fmla v22.2d, v27.2d, v7.2d
-	WORD $0x4e6acf97 // fmla v23.2d, v28.2d, v10.2d
 	WORD $0x4effd6d6 // fsub v22.2d, v22.2d, v31.2d
 	WORD $0x4ee2d6f7 // fsub v23.2d, v23.2d, v2.2d
+	WORD $0x4e75cf76 // fmla v22.2d, v27.2d, v21.2d
+	WORD $0x4e78cf97 // fmla v23.2d, v28.2d, v24.2d
 	WORD $0x4e76d58c // fadd v12.2d, v12.2d, v22.2d
 	WORD $0x4e77d5ad // fadd v13.2d, v13.2d, v23.2d
-	WORD $0x3dc1834b // ldr q11, [x26, #1536]
-	WORD $0x4e6bcd0c // fmla v12.2d, v8.2d, v11.2d
-	WORD $0x4e6bcd2d // fmla v13.2d, v9.2d, v11.2d
-	WORD $0x3dc21f4e // ldr q14, [x26, #2160]
-	WORD $0x6ee0e5cf // fcmgt v15.2d, v14.2d, v0.2d
-	WORD $0x6ee1e5d0 // fcmgt v16.2d, v14.2d, v1.2d
-	WORD $0x4ea01c11 // orr v17.16b, v0.16b, v0.16b
-	WORD $0x6eaf1d91 // bit v17.16b, v12.16b, v15.16b
-	WORD $0x4ea11c23 // orr v3.16b, v1.16b, v1.16b
-	WORD $0x6eb01da3 // bit v3.16b, v13.16b, v16.16b
-	WORD $0x6f00e404 // movi v4.2d, #0
-	WORD $0x6ee0e492 // fcmgt v18.2d, v4.2d, v0.2d
-	WORD $0x6ee1e493 // fcmgt v19.2d, v4.2d, v1.2d
-	WORD $0x3dc22354 // ldr q20, [x26, #2176]
-	WORD $0x6eb21e91 // bit v17.16b, v20.16b, v18.16b
-	WORD $0x6eb31e83 // bit v3.16b, v20.16b, v19.16b
-	WORD $0x6f00e415 // movi v21.2d, #0
-	WORD $0x4e75e400 // fcmeq v0.2d, v0.2d, v21.2d
-	WORD $0x4e75e421 // fcmeq v1.2d, v1.2d, v21.2d
-	WORD $0x3dc22758 // ldr q24, [x26, #2192]
-	WORD $0x6ea01f11 // bit v17.16b, v24.16b, v0.16b
-	WORD $0x6ea11f03 // bit v3.16b, v24.16b, v1.16b
-	WORD $0xad000c71 // stp q17, q3, [x3, #0]
+	WORD $0x3dc18359 // ldr q25, [x26, #1536]
+	WORD $0x4e79cd0c // fmla v12.2d, v8.2d, v25.2d
+	WORD $0x4e79cd2d // fmla v13.2d, v9.2d, v25.2d
+	WORD $0x3dc2135a // ldr q26, [x26, #2112]
+	WORD $0x6ee0e745 // fcmgt v5.2d, v26.2d, v0.2d
+	WORD $0x6ee1e746 // fcmgt v6.2d, v26.2d, v1.2d
+	WORD $0x4ea01c07 // orr v7.16b, v0.16b, v0.16b
+	WORD $0x6ea51d87 // bit v7.16b, v12.16b, v5.16b
+	WORD $0x4ea11c2a // orr v10.16b, v1.16b, v1.16b
+	WORD $0x6ea61daa // bit v10.16b, v13.16b, v6.16b
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x6ee0e56e // fcmgt v14.2d, v11.2d, v0.2d
+	WORD $0x6ee1e56f // fcmgt v15.2d, v11.2d, v1.2d
+	WORD $0x3dc21750 // ldr q16, [x26, #2128]
+	WORD $0x6eae1e07 // bit v7.16b, v16.16b, v14.16b
+	WORD $0x6eaf1e0a // bit v10.16b, v16.16b, v15.16b
+	WORD $0x6f00e411 // movi v17.2d, #0
+	WORD $0x4e71e400 // fcmeq v0.2d, v0.2d, v17.2d
+	WORD $0x4e71e421 // fcmeq v1.2d, v1.2d, v17.2d
+	WORD $0x3dc21b43 // ldr q3, [x26, #2144]
+	WORD $0x6ea01c67 // bit v7.16b, v3.16b, v0.16b
+	WORD $0x6ea11c6a // bit v10.16b, v3.16b, v1.16b
+	WORD $0xad002867 // stp q7, q10, [x3, #0]
 	ADD $32, R3
 	ADD R11, R5
 	SUBS $4, R2
@@ -5296,32 +5278,26 @@ while6:
 	WORD $0x4e7bce9c // fmla v28.2d, v20.2d, v27.2d
 	WORD $0x3dc20f5d // ldr q29, [x26, #2096]
 	WORD $0x4e7cce9d // fmla v29.2d, v20.2d, v28.2d
-	WORD $0x3dc2135e // ldr q30, [x26, #2112]
+	WORD $0x4eb51ebe // orr v30.16b, v21.16b, v21.16b
 	WORD $0x4e7dce9e // fmla v30.2d, v20.2d, v29.2d
-	WORD $0x3dc2175f // ldr q31, [x26, #2128]
-	WORD $0x4e7ece9f // fmla v31.2d, v20.2d, v30.2d
-	WORD $0x3dc21b41 // ldr q1, [x26, #2144]
-	WORD $0x4e7fce81 // fmla v1.2d, v20.2d, v31.2d
-	WORD $0x4eb51ea3 // orr v3.16b, v21.16b, v21.16b
-	WORD $0x4e61ce83 // fmla v3.2d, v20.2d, v1.2d
-	WORD $0x4e63ce70 // fmla v16.2d, v19.2d, v3.2d
 	WORD $0x4ef5d610 // fsub v16.2d, v16.2d, v21.2d
+	WORD $0x4e7ece70 // fmla v16.2d, v19.2d, v30.2d
 	WORD $0x4e70d508 // fadd v8.2d, v8.2d, v16.2d
-	WORD $0x3dc18344 // ldr q4, [x26, #1536]
-	WORD $0x4e64cca8 // fmla v8.2d, v5.2d, v4.2d
-	WORD $0x3dc21f46 // ldr q6, [x26, #2160]
+	WORD $0x3dc1835f // ldr q31, [x26, #1536]
+	WORD $0x4e7fcca8 // fmla v8.2d, v5.2d, v31.2d
+	WORD $0x3dc21341 // ldr q1, [x26, #2112]
+	WORD $0x6ee0e423 // fcmgt v3.2d, v1.2d, v0.2d
+	WORD $0x4ea01c04 // orr v4.16b, v0.16b, v0.16b
+	WORD $0x6ea31d04 // bit v4.16b, v8.16b, v3.16b
+	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x6ee0e4c7 // fcmgt v7.2d, v6.2d, v0.2d
-	WORD $0x4ea01c09 // orr v9.16b, v0.16b, v0.16b
-	WORD $0x6ea71d09 // bit v9.16b, v8.16b, v7.16b
+	WORD $0x3dc21749 // ldr q9, [x26, #2128]
+	WORD $0x6ea71d24 // bit v4.16b, v9.16b, v7.16b
 	WORD $0x6f00e40a // movi v10.2d, #0
-	WORD $0x6ee0e54b // fcmgt v11.2d, v10.2d, v0.2d
-	WORD $0x3dc2234c // ldr q12, [x26, #2176]
-	WORD $0x6eab1d89 // bit v9.16b, v12.16b, v11.16b
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x4e62e400 // fcmeq v0.2d, v0.2d, v2.2d
-	WORD $0x3dc2274d // ldr q13, [x26, #2192]
-	WORD $0x6ea01da9 // bit v9.16b, v13.16b, v0.16b
-	WORD $0x3d800069 // str q9, [x3, #0]
+	WORD $0x4e6ae400 // fcmeq v0.2d, v0.2d, v10.2d
+	WORD $0x3dc21b4b // ldr q11, [x26, #2144]
+	WORD $0x6ea01d64 // bit v4.16b, v11.16b, v0.16b
+	WORD $0x3d800064 // str q4, [x3, #0]
 	ADD $16, R3
 	ADD R11, R5
 	SUBS $2, R2
@@ -5379,32 +5355,26 @@ while8:
 	WORD $0x4e7bce9c // fmla v28.2d, v20.2d, v27.2d
 	WORD $0x3dc20f5d // ldr q29, [x26, #2096]
 	WORD $0x4e7cce9d // fmla v29.2d, v20.2d, v28.2d
-	WORD $0x3dc2135e // ldr q30, [x26, #2112]
+	WORD $0x4eb51ebe // orr v30.16b, v21.16b, v21.16b
 	WORD $0x4e7dce9e // fmla v30.2d, v20.2d, v29.2d
-	WORD $0x3dc2175f // ldr q31, [x26, #2128]
-	WORD $0x4e7ece9f // fmla v31.2d, v20.2d, v30.2d
-	WORD $0x3dc21b41 // ldr q1, [x26, #2144]
-	WORD $0x4e7fce81 // fmla v1.2d, v20.2d, v31.2d
-	WORD $0x4eb51ea3 // orr v3.16b, v21.16b, v21.16b
-	WORD $0x4e61ce83 // fmla v3.2d, v20.2d, v1.2d
-	WORD $0x4e63ce70 // fmla v16.2d, v19.2d, v3.2d
 	WORD $0x4ef5d610 // fsub v16.2d, v16.2d, v21.2d
+	WORD $0x4e7ece70 // fmla v16.2d, v19.2d, v30.2d
 	WORD $0x4e70d508 // fadd v8.2d, v8.2d, v16.2d
-	WORD $0x3dc18344 // ldr q4, [x26, #1536]
-	WORD $0x4e64cca8 // fmla v8.2d, v5.2d, v4.2d
-	WORD $0x3dc21f46 // ldr q6, [x26, #2160]
+	WORD $0x3dc1835f // ldr q31, [x26, #1536]
+	WORD $0x4e7fcca8 // fmla v8.2d, v5.2d, v31.2d
+	WORD $0x3dc21341 // ldr q1, [x26, #2112]
+	WORD $0x6ee0e423 // fcmgt v3.2d, v1.2d, v0.2d
+	WORD $0x4ea01c04 // orr v4.16b, v0.16b, v0.16b
+	WORD $0x6ea31d04 // bit v4.16b, v8.16b, v3.16b
+	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x6ee0e4c7 // fcmgt v7.2d, v6.2d, v0.2d
-	WORD $0x4ea01c09 // orr v9.16b, v0.16b, v0.16b
-	WORD $0x6ea71d09 // bit v9.16b, v8.16b, v7.16b
+	WORD $0x3dc21749 // ldr q9, [x26, #2128]
+	WORD $0x6ea71d24 // bit v4.16b, v9.16b, v7.16b
 	WORD $0x6f00e40a // movi v10.2d, #0
-	WORD $0x6ee0e54b // fcmgt v11.2d, v10.2d, v0.2d
-	WORD $0x3dc2234c // ldr q12, [x26, #2176]
-	WORD $0x6eab1d89 // bit v9.16b, v12.16b, v11.16b
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x4e62e400 // fcmeq v0.2d, v0.2d, v2.2d
-	WORD $0x3dc2274d // ldr q13, [x26, #2192]
-	WORD $0x6ea01da9 // bit v9.16b, v13.16b, v0.16b
-	WORD $0xfd000069 // str d9, [x3, #0]
+	WORD $0x4e6ae400 // fcmeq v0.2d, v0.2d, v10.2d
+	WORD $0x3dc21b4b // ldr q11, [x26, #2144]
+	WORD $0x6ea01d64 // bit v4.16b, v11.16b, v0.16b
+	WORD $0xfd000064 // str d4, [x3, #0]
 	ADD $8, R3
 	ADD R11, R5
 	SUBS $1, R2
@@ -5529,65 +5499,53 @@ while4:
 	WORD $0x4e7dcda5 // fmla v5.2d, v13.2d, v29.2d
 	WORD $0x3dc20f46 // ldr q6, [x26, #2096]
 	WORD $0x4e62cdc6 // fmla v6.2d, v14.2d, v2.2d
-	WORD $0x3dc21353 // ldr q19, [x26, #2112]
+	WORD $0x4eaf1df3 // orr v19.16b, v15.16b, v15.16b
 	WORD $0x4e65cdb3 // fmla v19.2d, v13.2d, v5.2d
-	WORD $0x3dc21356 // ldr q22, [x26, #2112]
+	WORD $0x4eb21e56 // orr v22.16b, v18.16b, v18.16b
 	WORD $0x4e66cdd6 // fmla v22.2d, v14.2d, v6.2d
-	WORD $0x3dc21757 // ldr q23, [x26, #2128]
-	WORD $0x4e73cdb7 // fmla v23.2d, v13.2d, v19.2d
-	WORD $0x3dc21758 // ldr q24, [x26, #2128]
-	WORD $0x4e76cdd8 // fmla v24.2d, v14.2d, v22.2d
-	WORD $0x3dc21b59 // ldr q25, [x26, #2144]
-	WORD $0x4e77cdb9 // fmla v25.2d, v13.2d, v23.2d
-	WORD $0x3dc21b4b // ldr q11, [x26, #2144]
-	WORD $0x4e78cdcb // fmla v11.2d, v14.2d, v24.2d
-	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
-	WORD $0x4e79cdac // fmla v12.2d, v13.2d, v25.2d
-	WORD $0x4eb21e5a // orr v26.16b, v18.16b, v18.16b
-	WORD $0x4e6bcdda // fmla v26.2d, v14.2d, v11.2d
-	WORD $0x4e6cccfe // fmla v30.2d, v7.2d, v12.2d
-	WORD $0x4e7acd5f // fmla v31.2d, v10.2d, v26.2d
 	WORD $0x4eefd7de // fsub v30.2d, v30.2d, v15.2d
 	WORD $0x4ef2d7ff // fsub v31.2d, v31.2d, v18.2d
+	WORD $0x4e73ccfe // fmla v30.2d, v7.2d, v19.2d
+	WORD $0x4e76cd5f // fmla v31.2d, v10.2d, v22.2d
 	WORD $0x4e7ed694 // fadd v20.2d, v20.2d, v30.2d
 	WORD $0x4e7fd6b5 // fadd v21.2d, v21.2d, v31.2d
-	WORD $0x3dc1835b // ldr q27, [x26, #1536]
-	WORD $0x4e7bce14 // fmla v20.2d, v16.2d, v27.2d
-	WORD $0x4e7bce35 // fmla v21.2d, v17.2d, v27.2d
-	WORD $0x3dc21f5c // ldr q28, [x26, #2160]
-	WORD $0x6ee3e79d // fcmgt v29.2d, v28.2d, v3.2d
-	WORD $0x6ee4e782 // fcmgt v2.2d, v28.2d, v4.2d
-	WORD $0x4ea31c65 // orr v5.16b, v3.16b, v3.16b
-	WORD $0x6ebd1e85 // bit v5.16b, v20.16b, v29.16b
-	WORD $0x4ea41c86 // orr v6.16b, v4.16b, v4.16b
-	WORD $0x6ea21ea6 // bit v6.16b, v21.16b, v2.16b
-	WORD $0x6f00e413 // movi v19.2d, #0
-	WORD $0x6ee3e676 // fcmgt v22.2d, v19.2d, v3.2d
-	WORD $0x6ee4e677 // fcmgt v23.2d, v19.2d, v4.2d
-	WORD $0x3dc22358 // ldr q24, [x26, #2176]
-	WORD $0x6eb61f05 // bit v5.16b, v24.16b, v22.16b
-	WORD $0x6eb71f06 // bit v6.16b, v24.16b, v23.16b
+	WORD $0x3dc18357 // ldr q23, [x26, #1536]
+	WORD $0x4e77ce14 // fmla v20.2d, v16.2d, v23.2d
+	WORD $0x4e77ce35 // fmla v21.2d, v17.2d, v23.2d
+	WORD $0x3dc21358 // ldr q24, [x26, #2112]
+	WORD $0x6ee3e719 // fcmgt v25.2d, v24.2d, v3.2d
+	WORD $0x6ee4e70b // fcmgt v11.2d, v24.2d, v4.2d
+	WORD $0x4ea31c6c // orr v12.16b, v3.16b, v3.16b
+	WORD $0x6eb91e8c // bit v12.16b, v20.16b, v25.16b
+	WORD $0x4ea41c9a // orr v26.16b, v4.16b, v4.16b
+	WORD $0x6eab1eba // bit v26.16b, v21.16b, v11.16b
+	WORD $0x6f00e41b // movi v27.2d, #0
+	WORD $0x6ee3e77c // fcmgt v28.2d, v27.2d, v3.2d
+	WORD $0x6ee4e77d // fcmgt v29.2d, v27.2d, v4.2d
+	WORD $0x3dc21742 // ldr q2, [x26, #2128]
+	WORD $0x6ebc1c4c // bit v12.16b, v2.16b, v28.16b
+	WORD $0x6ebd1c5a // bit v26.16b, v2.16b, v29.16b
 	WORD $0x6f00e40d // movi v13.2d, #0
 	WORD $0x4e6de463 // fcmeq v3.2d, v3.2d, v13.2d
 	WORD $0x4e6de484 // fcmeq v4.2d, v4.2d, v13.2d
-	WORD $0x3dc2274e // ldr q14, [x26, #2192]
-	WORD $0x6ea31dc5 // bit v5.16b, v14.16b, v3.16b
-	WORD $0x6ea41dc6 // bit v6.16b, v14.16b, v4.16b
-	WORD $0x4e68e519 // fcmeq v25.2d, v8.2d, v8.2d
-	WORD $0x4e69e52b // fcmeq v11.2d, v9.2d, v9.2d
-	WORD $0x6e205b39 // mvn v25.16b, v25.16b
-	WORD $0x6e20596b // mvn v11.16b, v11.16b
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x6eb91ce8 // bit v8.16b, v7.16b, v25.16b
-	WORD $0x6eab1ce9 // bit v9.16b, v7.16b, v11.16b
-	WORD $0x4e68d4a5 // fadd v5.2d, v5.2d, v8.2d
-	WORD $0x4e69d4c6 // fadd v6.2d, v6.2d, v9.2d
-	WORD $0x6f00e40a // movi v10.2d, #0
-	WORD $0x4e6ae40c // fcmeq v12.2d, v0.2d, v10.2d
-	WORD $0x4e6ae43a // fcmeq v26.2d, v1.2d, v10.2d
-	WORD $0x6eac1c05 // bit v5.16b, v0.16b, v12.16b
-	WORD $0x6eba1c26 // bit v6.16b, v1.16b, v26.16b
-	WORD $0xad001865 // stp q5, q6, [x3, #0]
+	WORD $0x3dc21b4e // ldr q14, [x26, #2144]
+	WORD $0x6ea31dcc // bit v12.16b, v14.16b, v3.16b
+	WORD $0x6ea41dda // bit v26.16b, v14.16b, v4.16b
+	WORD $0x4e68e505 // fcmeq v5.2d, v8.2d, v8.2d
+	WORD $0x4e69e526 // fcmeq v6.2d, v9.2d, v9.2d
+	WORD $0x6e2058a5 // mvn v5.16b, v5.16b
+	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
+	WORD $0x6f00e40f // movi v15.2d, #0
+	WORD $0x6ea51de8 // bit v8.16b, v15.16b, v5.16b
+	WORD $0x6ea61de9 // bit v9.16b, v15.16b, v6.16b
+	WORD $0x4e68d58c // fadd v12.2d, v12.2d, v8.2d
+	WORD $0x4e69d75a // fadd v26.2d, v26.2d, v9.2d
+	WORD $0x6f00e412 // movi v18.2d, #0
+	WORD $0x4e72e407 // fcmeq v7.2d, v0.2d, v18.2d
+	WORD $0x4e72e42a // fcmeq v10.2d, v1.2d, v18.2d
+	WORD $0x6ea71c0c // bit v12.16b, v0.16b, v7.16b
+	WORD $0x6eaa1c3a // bit v26.16b, v1.16b, v10.16b
+	WORD $0xad00686c // stp q12, q26, [x3, #0]
 	ADD $32, R3
 	ADD R11, R5
 	SUBS $4, R2
@@ -5651,40 +5609,34 @@ while6:
 	WORD $0x4e61cf23 // fmla v3.2d, v25.2d, v1.2d
 	WORD $0x3dc20f44 // ldr q4, [x26, #2096]
 	WORD $0x4e63cf24 // fmla v4.2d, v25.2d, v3.2d
-	WORD $0x3dc21346 // ldr q6, [x26, #2112]
+	WORD $0x4eba1f46 // orr v6.16b, v26.16b, v26.16b
 	WORD $0x4e64cf26 // fmla v6.2d, v25.2d, v4.2d
-	WORD $0x3dc21748 // ldr q8, [x26, #2128]
-	WORD $0x4e66cf28 // fmla v8.2d, v25.2d, v6.2d
-	WORD $0x3dc21b49 // ldr q9, [x26, #2144]
-	WORD $0x4e68cf29 // fmla v9.2d, v25.2d, v8.2d
-	WORD $0x4eba1f4b // orr v11.16b, v26.16b, v26.16b
-	WORD $0x4e69cf2b // fmla v11.2d, v25.2d, v9.2d
-	WORD $0x4e6bcf15 // fmla v21.2d, v24.2d, v11.2d
 	WORD $0x4efad6b5 // fsub v21.2d, v21.2d, v26.2d
+	WORD $0x4e66cf15 // fmla v21.2d, v24.2d, v6.2d
 	WORD $0x4e75d5ad // fadd v13.2d, v13.2d, v21.2d
-	WORD $0x3dc1834c // ldr q12, [x26, #1536]
-	WORD $0x4e6ccd4d // fmla v13.2d, v10.2d, v12.2d
-	WORD $0x3dc21f4e // ldr q14, [x26, #2160]
+	WORD $0x3dc18348 // ldr q8, [x26, #1536]
+	WORD $0x4e68cd4d // fmla v13.2d, v10.2d, v8.2d
+	WORD $0x3dc21349 // ldr q9, [x26, #2112]
+	WORD $0x6ee2e52b // fcmgt v11.2d, v9.2d, v2.2d
+	WORD $0x4ea21c4c // orr v12.16b, v2.16b, v2.16b
+	WORD $0x6eab1dac // bit v12.16b, v13.16b, v11.16b
+	WORD $0x6f00e40e // movi v14.2d, #0
 	WORD $0x6ee2e5cf // fcmgt v15.2d, v14.2d, v2.2d
-	WORD $0x4ea21c50 // orr v16.16b, v2.16b, v2.16b
-	WORD $0x6eaf1db0 // bit v16.16b, v13.16b, v15.16b
+	WORD $0x3dc21750 // ldr q16, [x26, #2128]
+	WORD $0x6eaf1e0c // bit v12.16b, v16.16b, v15.16b
 	WORD $0x6f00e411 // movi v17.2d, #0
-	WORD $0x6ee2e627 // fcmgt v7.2d, v17.2d, v2.2d
-	WORD $0x3dc22352 // ldr q18, [x26, #2176]
-	WORD $0x6ea71e50 // bit v16.16b, v18.16b, v7.16b
+	WORD $0x4e71e442 // fcmeq v2.2d, v2.2d, v17.2d
+	WORD $0x3dc21b47 // ldr q7, [x26, #2144]
+	WORD $0x6ea21cec // bit v12.16b, v7.16b, v2.16b
+	WORD $0x4e65e4b2 // fcmeq v18.2d, v5.2d, v5.2d
+	WORD $0x6e205a52 // mvn v18.16b, v18.16b
 	WORD $0x6f00e413 // movi v19.2d, #0
-	WORD $0x4e73e442 // fcmeq v2.2d, v2.2d, v19.2d
-	WORD $0x3dc22754 // ldr q20, [x26, #2192]
-	WORD $0x6ea21e90 // bit v16.16b, v20.16b, v2.16b
-	WORD $0x4e65e4b6 // fcmeq v22.2d, v5.2d, v5.2d
-	WORD $0x6e205ad6 // mvn v22.16b, v22.16b
-	WORD $0x6f00e417 // movi v23.2d, #0
-	WORD $0x6eb61ee5 // bit v5.16b, v23.16b, v22.16b
-	WORD $0x4e65d610 // fadd v16.2d, v16.2d, v5.2d
-	WORD $0x6f00e41b // movi v27.2d, #0
-	WORD $0x4e7be41c // fcmeq v28.2d, v0.2d, v27.2d
-	WORD $0x6ebc1c10 // bit v16.16b, v0.16b, v28.16b
-	WORD $0x3d800070 // str q16, [x3, #0]
+	WORD $0x6eb21e65 // bit v5.16b, v19.16b, v18.16b
+	WORD $0x4e65d58c // fadd v12.2d, v12.2d, v5.2d
+	WORD $0x6f00e414 // movi v20.2d, #0
+	WORD $0x4e74e416 // fcmeq v22.2d, v0.2d, v20.2d
+	WORD $0x6eb61c0c // bit v12.16b, v0.16b, v22.16b
+	WORD $0x3d80006c // str q12, [x3, #0]
 	ADD $16, R3
 	ADD R11, R5
 	SUBS $2, R2
@@ -5748,40 +5700,34 @@ while8:
 	WORD $0x4e61cf23 // fmla v3.2d, v25.2d, v1.2d
 	WORD $0x3dc20f44 // ldr q4, [x26, #2096]
 	WORD $0x4e63cf24 // fmla v4.2d, v25.2d, v3.2d
-	WORD $0x3dc21346 // ldr q6, [x26, #2112]
+	WORD $0x4eba1f46 // orr v6.16b, v26.16b, v26.16b
 	WORD $0x4e64cf26 // fmla v6.2d, v25.2d, v4.2d
-	WORD $0x3dc21748 // ldr q8, [x26, #2128]
-	WORD $0x4e66cf28 // fmla v8.2d, v25.2d, v6.2d
-	WORD $0x3dc21b49 // ldr q9, [x26, #2144]
-	WORD $0x4e68cf29 // fmla v9.2d, v25.2d, v8.2d
-	WORD $0x4eba1f4b // orr v11.16b, v26.16b, v26.16b
-	WORD $0x4e69cf2b // fmla v11.2d, v25.2d, v9.2d
-	WORD $0x4e6bcf15 // fmla v21.2d, v24.2d, v11.2d
 	WORD $0x4efad6b5 // fsub v21.2d, v21.2d, v26.2d
+	WORD $0x4e66cf15 // fmla v21.2d, v24.2d, v6.2d
 	WORD $0x4e75d5ad // fadd v13.2d, v13.2d, v21.2d
-	WORD $0x3dc1834c // ldr q12, [x26, #1536]
-	WORD $0x4e6ccd4d // fmla v13.2d, v10.2d, v12.2d
-	WORD $0x3dc21f4e // ldr q14, [x26, #2160]
+	WORD $0x3dc18348 // ldr q8, [x26, #1536]
+	WORD $0x4e68cd4d // fmla v13.2d, v10.2d, v8.2d
+	WORD $0x3dc21349 // ldr q9, [x26, #2112]
+	WORD $0x6ee2e52b // fcmgt v11.2d, v9.2d, v2.2d
+	WORD $0x4ea21c4c // orr v12.16b, v2.16b, v2.16b
+	WORD $0x6eab1dac // bit v12.16b, v13.16b, v11.16b
+	WORD $0x6f00e40e // movi v14.2d, #0
 	WORD $0x6ee2e5cf // fcmgt v15.2d, v14.2d, v2.2d
-	WORD $0x4ea21c50 // orr v16.16b, v2.16b, v2.16b
-	WORD $0x6eaf1db0 // bit v16.16b, v13.16b, v15.16b
+	WORD $0x3dc21750 // ldr q16, [x26, #2128]
+	WORD $0x6eaf1e0c // bit v12.16b, v16.16b, v15.16b
 	WORD $0x6f00e411 // movi v17.2d, #0
-	WORD $0x6ee2e627 // fcmgt v7.2d, v17.2d, v2.2d
-	WORD $0x3dc22352 // ldr q18, [x26, #2176]
-	WORD $0x6ea71e50 // bit v16.16b, v18.16b, v7.16b
+	WORD $0x4e71e442 // fcmeq v2.2d, v2.2d, v17.2d
+	WORD $0x3dc21b47 // ldr q7, [x26, #2144]
+	WORD $0x6ea21cec // bit v12.16b, v7.16b, v2.16b
+	WORD $0x4e65e4b2 // fcmeq v18.2d, v5.2d, v5.2d
+	WORD $0x6e205a52 // mvn v18.16b, v18.16b
 	WORD $0x6f00e413 // movi v19.2d, #0
-	WORD $0x4e73e442 // fcmeq v2.2d, v2.2d, v19.2d
-	WORD $0x3dc22754 // ldr q20, [x26, #2192]
-	WORD $0x6ea21e90 // bit v16.16b, v20.16b, v2.16b
-	WORD $0x4e65e4b6 // fcmeq v22.2d, v5.2d, v5.2d
-	WORD $0x6e205ad6 // mvn v22.16b, v22.16b
-	WORD $0x6f00e417 // movi v23.2d, #0
-	WORD $0x6eb61ee5 // bit v5.16b, v23.16b, v22.16b
-	WORD $0x4e65d610 // fadd v16.2d, v16.2d, v5.2d
-	WORD $0x6f00e41b // movi v27.2d, #0
-	WORD $0x4e7be41c // fcmeq v28.2d, v0.2d, v27.2d
-	WORD $0x6ebc1c10 // bit v16.16b, v0.16b, v28.16b
-	WORD $0xfd000070 // str d16, [x3, #0]
+	WORD $0x6eb21e65 // bit v5.16b, v19.16b, v18.16b
+	WORD $0x4e65d58c // fadd v12.2d, v12.2d, v5.2d
+	WORD $0x6f00e414 // movi v20.2d, #0
+	WORD $0x4e74e416 // fcmeq v22.2d, v0.2d, v20.2d
+	WORD $0x6eb61c0c // bit v12.16b, v0.16b, v22.16b
+	WORD $0xfd00006c // str d12, [x3, #0]
 	ADD $8, R3
 	ADD R11, R5
 	SUBS $1, R2
@@ -5824,7 +5770,7 @@ while4:
 	WORD $0x4e621c24 // bic v4.16b, v1.16b, v2.16b
 	WORD $0x4e63d463 // fadd v3.2d, v3.2d, v3.2d
 	WORD $0x4e64d484 // fadd v4.2d, v4.2d, v4.2d
-	WORD $0x3dc22b45 // ldr q5, [x26, #2208]
+	WORD $0x3dc21f45 // ldr q5, [x26, #2160]
 	WORD $0x4ee3f4a6 // fmin v6.2d, v5.2d, v3.2d
 	WORD $0x4ee4f4a7 // fmin v7.2d, v5.2d, v4.2d
 	WORD $0x3dc1d348 // ldr q8, [x26, #1856]
@@ -5959,7 +5905,7 @@ while6:
 	WORD $0x3dc1cf41 // ldr q1, [x26, #1840]
 	WORD $0x4e611c02 // bic v2.16b, v0.16b, v1.16b
 	WORD $0x4e62d442 // fadd v2.2d, v2.2d, v2.2d
-	WORD $0x3dc22b43 // ldr q3, [x26, #2208]
+	WORD $0x3dc21f43 // ldr q3, [x26, #2160]
 	WORD $0x4ee2f464 // fmin v4.2d, v3.2d, v2.2d
 	WORD $0x3dc1d345 // ldr q5, [x26, #1856]
 	WORD $0x4e64f4a6 // fmax v6.2d, v5.2d, v4.2d
@@ -6042,7 +5988,7 @@ while8:
 	WORD $0x3dc1cf41 // ldr q1, [x26, #1840]
 	WORD $0x4e611c02 // bic v2.16b, v0.16b, v1.16b
 	WORD $0x4e62d442 // fadd v2.2d, v2.2d, v2.2d
-	WORD $0x3dc22b43 // ldr q3, [x26, #2208]
+	WORD $0x3dc21f43 // ldr q3, [x26, #2160]
 	WORD $0x4ee2f464 // fmin v4.2d, v3.2d, v2.2d
 	WORD $0x3dc1d345 // ldr q5, [x26, #1856]
 	WORD $0x4e64f4a6 // fmax v6.2d, v5.2d, v4.2d
@@ -6150,83 +6096,83 @@ while4:
 	WORD $0x3dc1cf42 // ldr q2, [x26, #1840]
 	WORD $0x4e621c03 // bic v3.16b, v0.16b, v2.16b
 	WORD $0x4e621c24 // bic v4.16b, v1.16b, v2.16b
-	WORD $0x3dc22f45 // ldr q5, [x26, #2224]
+	WORD $0x3dc22345 // ldr q5, [x26, #2176]
 	WORD $0x6e65dc66 // fmul v6.2d, v3.2d, v5.2d
 	WORD $0x6e65dc87 // fmul v7.2d, v4.2d, v5.2d
 	WORD $0x4e6188c6 // frintn v6.2d, v6.2d
 	WORD $0x4e6188e7 // frintn v7.2d, v7.2d
-	WORD $0x3dc23348 // ldr q8, [x26, #2240]
+	WORD $0x3dc22748 // ldr q8, [x26, #2192]
 	WORD $0x4ee8ccc3 // fmls v3.2d, v6.2d, v8.2d
 	WORD $0x4ee8cce4 // fmls v4.2d, v7.2d, v8.2d
-	WORD $0x3dc23749 // ldr q9, [x26, #2256]
+	WORD $0x3dc22b49 // ldr q9, [x26, #2208]
 	WORD $0x4ee9ccc3 // fmls v3.2d, v6.2d, v9.2d
 	WORD $0x4ee9cce4 // fmls v4.2d, v7.2d, v9.2d
-	WORD $0x3dc23b4a // ldr q10, [x26, #2272]
+	WORD $0x3dc22f4a // ldr q10, [x26, #2224]
 	WORD $0x4eeaccc3 // fmls v3.2d, v6.2d, v10.2d
 	WORD $0x4eeacce4 // fmls v4.2d, v7.2d, v10.2d
 	WORD $0x6e63dc6b // fmul v11.2d, v3.2d, v3.2d
 	WORD $0x6e64dc8c // fmul v12.2d, v4.2d, v4.2d
 	WORD $0x6e6bdc6d // fmul v13.2d, v3.2d, v11.2d
 	WORD $0x6e6cdc8e // fmul v14.2d, v4.2d, v12.2d
-	WORD $0x3dc23f4f // ldr q15, [x26, #2288]
-	WORD $0x3dc24350 // ldr q16, [x26, #2304]
+	WORD $0x3dc2334f // ldr q15, [x26, #2240]
+	WORD $0x3dc23750 // ldr q16, [x26, #2256]
 	WORD $0x4e6fcd70 // fmla v16.2d, v11.2d, v15.2d
-	WORD $0x3dc24351 // ldr q17, [x26, #2304]
+	WORD $0x3dc23751 // ldr q17, [x26, #2256]
 	WORD $0x4e6fcd91 // fmla v17.2d, v12.2d, v15.2d
 	WORD $0x3dc18b52 // ldr q18, [x26, #1568]
 	WORD $0x4e70cd72 // fmla v18.2d, v11.2d, v16.2d
 	WORD $0x3dc18b53 // ldr q19, [x26, #1568]
 	WORD $0x4e71cd93 // fmla v19.2d, v12.2d, v17.2d
-	WORD $0x3dc24754 // ldr q20, [x26, #2320]
+	WORD $0x3dc23b54 // ldr q20, [x26, #2272]
 	WORD $0x4e72cd74 // fmla v20.2d, v11.2d, v18.2d
-	WORD $0x3dc24755 // ldr q21, [x26, #2320]
+	WORD $0x3dc23b55 // ldr q21, [x26, #2272]
 	WORD $0x4e73cd95 // fmla v21.2d, v12.2d, v19.2d
 	WORD $0x3dc19b56 // ldr q22, [x26, #1632]
 	WORD $0x4e74cd76 // fmla v22.2d, v11.2d, v20.2d
 	WORD $0x3dc19b57 // ldr q23, [x26, #1632]
 	WORD $0x4e75cd97 // fmla v23.2d, v12.2d, v21.2d
-	WORD $0x3dc24b58 // ldr q24, [x26, #2336]
+	WORD $0x3dc23f58 // ldr q24, [x26, #2288]
 	WORD $0x4e76cd78 // fmla v24.2d, v11.2d, v22.2d
-	WORD $0x3dc24b59 // ldr q25, [x26, #2336]
+	WORD $0x3dc23f59 // ldr q25, [x26, #2288]
 	WORD $0x4e77cd99 // fmla v25.2d, v12.2d, v23.2d
 	WORD $0x3dc1ab5a // ldr q26, [x26, #1696]
 	WORD $0x4e78cd7a // fmla v26.2d, v11.2d, v24.2d
 	WORD $0x3dc1ab5b // ldr q27, [x26, #1696]
 	WORD $0x4e79cd9b // fmla v27.2d, v12.2d, v25.2d
-	WORD $0x3dc24f5c // ldr q28, [x26, #2352]
+	WORD $0x3dc2435c // ldr q28, [x26, #2304]
 	WORD $0x4e7acd7c // fmla v28.2d, v11.2d, v26.2d
-	WORD $0x3dc24f5d // ldr q29, [x26, #2352]
+	WORD $0x3dc2435d // ldr q29, [x26, #2304]
 	WORD $0x4e7bcd9d // fmla v29.2d, v12.2d, v27.2d
 	WORD $0x4e7ccda3 // fmla v3.2d, v13.2d, v28.2d
 	WORD $0x4e7dcdc4 // fmla v4.2d, v14.2d, v29.2d
-	WORD $0x3dc2535e // ldr q30, [x26, #2368]
-	WORD $0x3dc2575f // ldr q31, [x26, #2384]
+	WORD $0x3dc2475e // ldr q30, [x26, #2320]
+	WORD $0x3dc24b5f // ldr q31, [x26, #2336]
 	WORD $0x4e7ecd7f // fmla v31.2d, v11.2d, v30.2d
-	WORD $0x3dc25742 // ldr q2, [x26, #2384]
+	WORD $0x3dc24b42 // ldr q2, [x26, #2336]
 	WORD $0x4e7ecd82 // fmla v2.2d, v12.2d, v30.2d
-	WORD $0x3dc25b45 // ldr q5, [x26, #2400]
+	WORD $0x3dc24f45 // ldr q5, [x26, #2352]
 	WORD $0x4e7fcd65 // fmla v5.2d, v11.2d, v31.2d
-	WORD $0x3dc25b48 // ldr q8, [x26, #2400]
+	WORD $0x3dc24f48 // ldr q8, [x26, #2352]
 	WORD $0x4e62cd88 // fmla v8.2d, v12.2d, v2.2d
-	WORD $0x3dc25f49 // ldr q9, [x26, #2416]
+	WORD $0x3dc25349 // ldr q9, [x26, #2368]
 	WORD $0x4e65cd69 // fmla v9.2d, v11.2d, v5.2d
-	WORD $0x3dc25f4a // ldr q10, [x26, #2416]
+	WORD $0x3dc2534a // ldr q10, [x26, #2368]
 	WORD $0x4e68cd8a // fmla v10.2d, v12.2d, v8.2d
-	WORD $0x3dc2634f // ldr q15, [x26, #2432]
+	WORD $0x3dc2574f // ldr q15, [x26, #2384]
 	WORD $0x4e69cd6f // fmla v15.2d, v11.2d, v9.2d
-	WORD $0x3dc26350 // ldr q16, [x26, #2432]
+	WORD $0x3dc25750 // ldr q16, [x26, #2384]
 	WORD $0x4e6acd90 // fmla v16.2d, v12.2d, v10.2d
-	WORD $0x3dc26751 // ldr q17, [x26, #2448]
+	WORD $0x3dc25b51 // ldr q17, [x26, #2400]
 	WORD $0x4e6fcd71 // fmla v17.2d, v11.2d, v15.2d
-	WORD $0x3dc26752 // ldr q18, [x26, #2448]
+	WORD $0x3dc25b52 // ldr q18, [x26, #2400]
 	WORD $0x4e70cd92 // fmla v18.2d, v12.2d, v16.2d
 	WORD $0x3dc1af53 // ldr q19, [x26, #1712]
 	WORD $0x4e71cd73 // fmla v19.2d, v11.2d, v17.2d
 	WORD $0x3dc1af54 // ldr q20, [x26, #1712]
 	WORD $0x4e72cd94 // fmla v20.2d, v12.2d, v18.2d
-	WORD $0x3dc26b55 // ldr q21, [x26, #2464]
+	WORD $0x3dc25f55 // ldr q21, [x26, #2416]
 	WORD $0x4e73cd75 // fmla v21.2d, v11.2d, v19.2d
-	WORD $0x3dc26b56 // ldr q22, [x26, #2464]
+	WORD $0x3dc25f56 // ldr q22, [x26, #2416]
 	WORD $0x4e74cd96 // fmla v22.2d, v12.2d, v20.2d
 	WORD $0x3dc1bb57 // ldr q23, [x26, #1760]
 	WORD $0x4e75cd77 // fmla v23.2d, v11.2d, v21.2d
@@ -6268,47 +6214,47 @@ while6:
 	WORD $0x3dc000a0 // ldr q0, [x5, #0]
 	WORD $0x3dc1cf41 // ldr q1, [x26, #1840]
 	WORD $0x4e611c02 // bic v2.16b, v0.16b, v1.16b
-	WORD $0x3dc22f43 // ldr q3, [x26, #2224]
+	WORD $0x3dc22343 // ldr q3, [x26, #2176]
 	WORD $0x6e63dc44 // fmul v4.2d, v2.2d, v3.2d
 	WORD $0x4e618884 // frintn v4.2d, v4.2d
-	WORD $0x3dc23345 // ldr q5, [x26, #2240]
+	WORD $0x3dc22745 // ldr q5, [x26, #2192]
 	WORD $0x4ee5cc82 // fmls v2.2d, v4.2d, v5.2d
-	WORD $0x3dc23746 // ldr q6, [x26, #2256]
+	WORD $0x3dc22b46 // ldr q6, [x26, #2208]
 	WORD $0x4ee6cc82 // fmls v2.2d, v4.2d, v6.2d
-	WORD $0x3dc23b47 // ldr q7, [x26, #2272]
+	WORD $0x3dc22f47 // ldr q7, [x26, #2224]
 	WORD $0x4ee7cc82 // fmls v2.2d, v4.2d, v7.2d
 	WORD $0x6e62dc48 // fmul v8.2d, v2.2d, v2.2d
 	WORD $0x6e68dc49 // fmul v9.2d, v2.2d, v8.2d
-	WORD $0x3dc23f4a // ldr q10, [x26, #2288]
-	WORD $0x3dc2434b // ldr q11, [x26, #2304]
+	WORD $0x3dc2334a // ldr q10, [x26, #2240]
+	WORD $0x3dc2374b // ldr q11, [x26, #2256]
 	WORD $0x4e6acd0b // fmla v11.2d, v8.2d, v10.2d
 	WORD $0x3dc18b4c // ldr q12, [x26, #1568]
 	WORD $0x4e6bcd0c // fmla v12.2d, v8.2d, v11.2d
-	WORD $0x3dc2474d // ldr q13, [x26, #2320]
+	WORD $0x3dc23b4d // ldr q13, [x26, #2272]
 	WORD $0x4e6ccd0d // fmla v13.2d, v8.2d, v12.2d
 	WORD $0x3dc19b4e // ldr q14, [x26, #1632]
 	WORD $0x4e6dcd0e // fmla v14.2d, v8.2d, v13.2d
-	WORD $0x3dc24b4f // ldr q15, [x26, #2336]
+	WORD $0x3dc23f4f // ldr q15, [x26, #2288]
 	WORD $0x4e6ecd0f // fmla v15.2d, v8.2d, v14.2d
 	WORD $0x3dc1ab50 // ldr q16, [x26, #1696]
 	WORD $0x4e6fcd10 // fmla v16.2d, v8.2d, v15.2d
-	WORD $0x3dc24f51 // ldr q17, [x26, #2352]
+	WORD $0x3dc24351 // ldr q17, [x26, #2304]
 	WORD $0x4e70cd11 // fmla v17.2d, v8.2d, v16.2d
 	WORD $0x4e71cd22 // fmla v2.2d, v9.2d, v17.2d
-	WORD $0x3dc25352 // ldr q18, [x26, #2368]
-	WORD $0x3dc25753 // ldr q19, [x26, #2384]
+	WORD $0x3dc24752 // ldr q18, [x26, #2320]
+	WORD $0x3dc24b53 // ldr q19, [x26, #2336]
 	WORD $0x4e72cd13 // fmla v19.2d, v8.2d, v18.2d
-	WORD $0x3dc25b54 // ldr q20, [x26, #2400]
+	WORD $0x3dc24f54 // ldr q20, [x26, #2352]
 	WORD $0x4e73cd14 // fmla v20.2d, v8.2d, v19.2d
-	WORD $0x3dc25f55 // ldr q21, [x26, #2416]
+	WORD $0x3dc25355 // ldr q21, [x26, #2368]
 	WORD $0x4e74cd15 // fmla v21.2d, v8.2d, v20.2d
-	WORD $0x3dc26356 // ldr q22, [x26, #2432]
+	WORD $0x3dc25756 // ldr q22, [x26, #2384]
 	WORD $0x4e75cd16 // fmla v22.2d, v8.2d, v21.2d
-	WORD $0x3dc26757 // ldr q23, [x26, #2448]
+	WORD $0x3dc25b57 // ldr q23, [x26, #2400]
 	WORD $0x4e76cd17 // fmla v23.2d, v8.2d, v22.2d
 	WORD $0x3dc1af58 // ldr q24, [x26, #1712]
 	WORD $0x4e77cd18 // fmla v24.2d, v8.2d, v23.2d
-	WORD $0x3dc26b59 // ldr q25, [x26, #2464]
+	WORD $0x3dc25f59 // ldr q25, [x26, #2416]
 	WORD $0x4e78cd19 // fmla v25.2d, v8.2d, v24.2d
 	WORD $0x3dc1bb5a // ldr q26, [x26, #1760]
 	WORD $0x4e79cd1a // fmla v26.2d, v8.2d, v25.2d
@@ -6339,47 +6285,47 @@ while8:
 	WORD $0xfd4000a0 // ldr d0, [x5, #0]
 	WORD $0x3dc1cf41 // ldr q1, [x26, #1840]
 	WORD $0x4e611c02 // bic v2.16b, v0.16b, v1.16b
-	WORD $0x3dc22f43 // ldr q3, [x26, #2224]
+	WORD $0x3dc22343 // ldr q3, [x26, #2176]
 	WORD $0x6e63dc44 // fmul v4.2d, v2.2d, v3.2d
 	WORD $0x4e618884 // frintn v4.2d, v4.2d
-	WORD $0x3dc23345 // ldr q5, [x26, #2240]
+	WORD $0x3dc22745 // ldr q5, [x26, #2192]
 	WORD $0x4ee5cc82 // fmls v2.2d, v4.2d, v5.2d
-	WORD $0x3dc23746 // ldr q6, [x26, #2256]
+	WORD $0x3dc22b46 // ldr q6, [x26, #2208]
 	WORD $0x4ee6cc82 // fmls v2.2d, v4.2d, v6.2d
-	WORD $0x3dc23b47 // ldr q7, [x26, #2272]
+	WORD $0x3dc22f47 // ldr q7, [x26, #2224]
 	WORD $0x4ee7cc82 // fmls v2.2d, v4.2d, v7.2d
 	WORD $0x6e62dc48 // fmul v8.2d, v2.2d, v2.2d
 	WORD $0x6e68dc49 // fmul v9.2d, v2.2d, v8.2d
-	WORD $0x3dc23f4a // ldr q10, [x26, #2288]
-	WORD $0x3dc2434b // ldr q11, [x26, #2304]
+	WORD $0x3dc2334a // ldr q10, [x26, #2240]
+	WORD $0x3dc2374b // ldr q11, [x26, #2256]
 	WORD $0x4e6acd0b // fmla v11.2d, v8.2d, v10.2d
 	WORD $0x3dc18b4c // ldr q12, [x26, #1568]
 	WORD $0x4e6bcd0c // fmla v12.2d, v8.2d, v11.2d
-	WORD $0x3dc2474d // ldr q13, [x26, #2320]
+	WORD $0x3dc23b4d // ldr q13, [x26, #2272]
 	WORD $0x4e6ccd0d // fmla v13.2d, v8.2d, v12.2d
 	WORD $0x3dc19b4e // ldr q14, [x26, #1632]
 	WORD $0x4e6dcd0e // fmla v14.2d, v8.2d, v13.2d
-	WORD $0x3dc24b4f // ldr q15, [x26, #2336]
+	WORD $0x3dc23f4f // ldr q15, [x26, #2288]
 	WORD $0x4e6ecd0f // fmla v15.2d, v8.2d, v14.2d
 	WORD $0x3dc1ab50 // ldr q16, [x26, #1696]
 	WORD $0x4e6fcd10 // fmla v16.2d, v8.2d, v15.2d
-	WORD $0x3dc24f51 // ldr q17, [x26, #2352]
+	WORD $0x3dc24351 // ldr q17, [x26, #2304]
 	WORD $0x4e70cd11 // fmla v17.2d, v8.2d, v16.2d
 	WORD $0x4e71cd22 // fmla v2.2d, v9.2d, v17.2d
-	WORD $0x3dc25352 // ldr q18, [x26, #2368]
-	WORD $0x3dc25753 // ldr q19, [x26, #2384]
+	WORD $0x3dc24752 // ldr q18, [x26, #2320]
+	WORD $0x3dc24b53 // ldr q19, [x26, #2336]
 	WORD $0x4e72cd13 // fmla v19.2d, v8.2d, v18.2d
-	WORD $0x3dc25b54 // ldr q20, [x26, #2400]
+	WORD $0x3dc24f54 // ldr q20, [x26, #2352]
 	WORD $0x4e73cd14 // fmla v20.2d, v8.2d, v19.2d
-	WORD $0x3dc25f55 // ldr q21, [x26, #2416]
+	WORD $0x3dc25355 // ldr q21, [x26, #2368]
 	WORD $0x4e74cd15 // fmla v21.2d, v8.2d, v20.2d
-	WORD $0x3dc26356 // ldr q22, [x26, #2432]
+	WORD $0x3dc25756 // ldr q22, [x26, #2384]
 	WORD $0x4e75cd16 // fmla v22.2d, v8.2d, v21.2d
-	WORD $0x3dc26757 // ldr q23, [x26, #2448]
+	WORD $0x3dc25b57 // ldr q23, [x26, #2400]
 	WORD $0x4e76cd17 // fmla v23.2d, v8.2d, v22.2d
 	WORD $0x3dc1af58 // ldr q24, [x26, #1712]
 	WORD $0x4e77cd18 // fmla v24.2d, v8.2d, v23.2d
-	WORD $0x3dc26b59 // ldr q25, [x26, #2464]
+	WORD $0x3dc25f59 // ldr q25, [x26, #2416]
 	WORD $0x4e78cd19 // fmla v25.2d, v8.2d, v24.2d
 	WORD $0x3dc1bb5a // ldr q26, [x26, #1760]
 	WORD $0x4e79cd1a // fmla v26.2d, v8.2d, v25.2d
@@ -6436,89 +6382,89 @@ while4:
 	WORD $0x3dc1cf42 // ldr q2, [x26, #1840]
 	WORD $0x4e621c00 // bic v0.16b, v0.16b, v2.16b
 	WORD $0x4e621c21 // bic v1.16b, v1.16b, v2.16b
-	WORD $0x3dc22f43 // ldr q3, [x26, #2224]
+	WORD $0x3dc22343 // ldr q3, [x26, #2176]
 	WORD $0x6e63dc04 // fmul v4.2d, v0.2d, v3.2d
 	WORD $0x6e63dc25 // fmul v5.2d, v1.2d, v3.2d
 	WORD $0x4e618884 // frintn v4.2d, v4.2d
 	WORD $0x4e6188a5 // frintn v5.2d, v5.2d
-	WORD $0x3dc23346 // ldr q6, [x26, #2240]
+	WORD $0x3dc22746 // ldr q6, [x26, #2192]
 	WORD $0x4ee6cc80 // fmls v0.2d, v4.2d, v6.2d
 	WORD $0x4ee6cca1 // fmls v1.2d, v5.2d, v6.2d
-	WORD $0x3dc23747 // ldr q7, [x26, #2256]
+	WORD $0x3dc22b47 // ldr q7, [x26, #2208]
 	WORD $0x4ee7cc80 // fmls v0.2d, v4.2d, v7.2d
 	WORD $0x4ee7cca1 // fmls v1.2d, v5.2d, v7.2d
-	WORD $0x3dc23b48 // ldr q8, [x26, #2272]
+	WORD $0x3dc22f48 // ldr q8, [x26, #2224]
 	WORD $0x4ee8cc80 // fmls v0.2d, v4.2d, v8.2d
 	WORD $0x4ee8cca1 // fmls v1.2d, v5.2d, v8.2d
 	WORD $0x6e60dc09 // fmul v9.2d, v0.2d, v0.2d
 	WORD $0x6e61dc2a // fmul v10.2d, v1.2d, v1.2d
 	WORD $0x6e69dc0b // fmul v11.2d, v0.2d, v9.2d
 	WORD $0x6e6adc2c // fmul v12.2d, v1.2d, v10.2d
-	WORD $0x3dc23f4d // ldr q13, [x26, #2288]
-	WORD $0x3dc2434e // ldr q14, [x26, #2304]
+	WORD $0x3dc2334d // ldr q13, [x26, #2240]
+	WORD $0x3dc2374e // ldr q14, [x26, #2256]
 	WORD $0x4e6dcd2e // fmla v14.2d, v9.2d, v13.2d
-	WORD $0x3dc2434f // ldr q15, [x26, #2304]
+	WORD $0x3dc2374f // ldr q15, [x26, #2256]
 	WORD $0x4e6dcd4f // fmla v15.2d, v10.2d, v13.2d
 	WORD $0x3dc18b50 // ldr q16, [x26, #1568]
 	WORD $0x4e6ecd30 // fmla v16.2d, v9.2d, v14.2d
 	WORD $0x3dc18b51 // ldr q17, [x26, #1568]
 	WORD $0x4e6fcd51 // fmla v17.2d, v10.2d, v15.2d
-	WORD $0x3dc24752 // ldr q18, [x26, #2320]
+	WORD $0x3dc23b52 // ldr q18, [x26, #2272]
 	WORD $0x4e70cd32 // fmla v18.2d, v9.2d, v16.2d
-	WORD $0x3dc24753 // ldr q19, [x26, #2320]
+	WORD $0x3dc23b53 // ldr q19, [x26, #2272]
 	WORD $0x4e71cd53 // fmla v19.2d, v10.2d, v17.2d
 	WORD $0x3dc19b54 // ldr q20, [x26, #1632]
 	WORD $0x4e72cd34 // fmla v20.2d, v9.2d, v18.2d
 	WORD $0x3dc19b55 // ldr q21, [x26, #1632]
 	WORD $0x4e73cd55 // fmla v21.2d, v10.2d, v19.2d
-	WORD $0x3dc24b56 // ldr q22, [x26, #2336]
+	WORD $0x3dc23f56 // ldr q22, [x26, #2288]
 	WORD $0x4e74cd36 // fmla v22.2d, v9.2d, v20.2d
-	WORD $0x3dc24b57 // ldr q23, [x26, #2336]
+	WORD $0x3dc23f57 // ldr q23, [x26, #2288]
 	WORD $0x4e75cd57 // fmla v23.2d, v10.2d, v21.2d
 	WORD $0x3dc1ab58 // ldr q24, [x26, #1696]
 	WORD $0x4e76cd38 // fmla v24.2d, v9.2d, v22.2d
 	WORD $0x3dc1ab59 // ldr q25, [x26, #1696]
 	WORD $0x4e77cd59 // fmla v25.2d, v10.2d, v23.2d
-	WORD $0x3dc24f5a // ldr q26, [x26, #2352]
+	WORD $0x3dc2435a // ldr q26, [x26, #2304]
 	WORD $0x4e78cd3a // fmla v26.2d, v9.2d, v24.2d
-	WORD $0x3dc24f5b // ldr q27, [x26, #2352]
+	WORD $0x3dc2435b // ldr q27, [x26, #2304]
 	WORD $0x4e79cd5b // fmla v27.2d, v10.2d, v25.2d
 	WORD $0x4e7acd60 // fmla v0.2d, v11.2d, v26.2d
 	WORD $0x4e7bcd81 // fmla v1.2d, v12.2d, v27.2d
-	WORD $0x3dc2535c // ldr q28, [x26, #2368]
-	WORD $0x3dc2575d // ldr q29, [x26, #2384]
+	WORD $0x3dc2475c // ldr q28, [x26, #2320]
+	WORD $0x3dc24b5d // ldr q29, [x26, #2336]
 	WORD $0x4e7ccd3d // fmla v29.2d, v9.2d, v28.2d
-	WORD $0x3dc2575e // ldr q30, [x26, #2384]
+	WORD $0x3dc24b5e // ldr q30, [x26, #2336]
 	WORD $0x4e7ccd5e // fmla v30.2d, v10.2d, v28.2d
-	WORD $0x3dc25b5f // ldr q31, [x26, #2400]
+	WORD $0x3dc24f5f // ldr q31, [x26, #2352]
 	WORD $0x4e7dcd3f // fmla v31.2d, v9.2d, v29.2d
-	WORD $0x3dc25b42 // ldr q2, [x26, #2400]
+	WORD $0x3dc24f42 // ldr q2, [x26, #2352]
 	WORD $0x4e7ecd42 // fmla v2.2d, v10.2d, v30.2d
-	WORD $0x3dc25f43 // ldr q3, [x26, #2416]
+	WORD $0x3dc25343 // ldr q3, [x26, #2368]
 	WORD $0x4e7fcd23 // fmla v3.2d, v9.2d, v31.2d
-	WORD $0x3dc25f46 // ldr q6, [x26, #2416]
+	WORD $0x3dc25346 // ldr q6, [x26, #2368]
 	WORD $0x4e62cd46 // fmla v6.2d, v10.2d, v2.2d
-	WORD $0x3dc26347 // ldr q7, [x26, #2432]
+	WORD $0x3dc25747 // ldr q7, [x26, #2384]
 	WORD $0x4e63cd27 // fmla v7.2d, v9.2d, v3.2d
-	WORD $0x3dc26348 // ldr q8, [x26, #2432]
+	WORD $0x3dc25748 // ldr q8, [x26, #2384]
 	WORD $0x4e66cd48 // fmla v8.2d, v10.2d, v6.2d
-	WORD $0x3dc2674d // ldr q13, [x26, #2448]
+	WORD $0x3dc25b4d // ldr q13, [x26, #2400]
 	WORD $0x4e67cd2d // fmla v13.2d, v9.2d, v7.2d
-	WORD $0x3dc2674e // ldr q14, [x26, #2448]
+	WORD $0x3dc25b4e // ldr q14, [x26, #2400]
 	WORD $0x4e68cd4e // fmla v14.2d, v10.2d, v8.2d
 	WORD $0x3dc1af4f // ldr q15, [x26, #1712]
 	WORD $0x4e6dcd2f // fmla v15.2d, v9.2d, v13.2d
 	WORD $0x3dc1af50 // ldr q16, [x26, #1712]
 	WORD $0x4e6ecd50 // fmla v16.2d, v10.2d, v14.2d
-	WORD $0x3dc26b51 // ldr q17, [x26, #2464]
+	WORD $0x3dc25f51 // ldr q17, [x26, #2416]
 	WORD $0x4e6fcd31 // fmla v17.2d, v9.2d, v15.2d
-	WORD $0x3dc26b52 // ldr q18, [x26, #2464]
+	WORD $0x3dc25f52 // ldr q18, [x26, #2416]
 	WORD $0x4e70cd52 // fmla v18.2d, v10.2d, v16.2d
 	WORD $0x3dc1bb53 // ldr q19, [x26, #1760]
 	WORD $0x4e71cd33 // fmla v19.2d, v9.2d, v17.2d
 	WORD $0x3dc1bb54 // ldr q20, [x26, #1760]
 	WORD $0x4e72cd54 // fmla v20.2d, v10.2d, v18.2d
-	WORD $0x3dc26f55 // ldr q21, [x26, #2480]
+	WORD $0x3dc26355 // ldr q21, [x26, #2432]
 	WORD $0x4e75d484 // fadd v4.2d, v4.2d, v21.2d
 	WORD $0x4e75d4a5 // fadd v5.2d, v5.2d, v21.2d
 	WORD $0x4f7f5496 // shl v22.2d, v4.2d, #63
@@ -6549,51 +6495,51 @@ while6:
 	WORD $0x3dc000a0 // ldr q0, [x5, #0]
 	WORD $0x3dc1cf41 // ldr q1, [x26, #1840]
 	WORD $0x4e611c00 // bic v0.16b, v0.16b, v1.16b
-	WORD $0x3dc22f42 // ldr q2, [x26, #2224]
+	WORD $0x3dc22342 // ldr q2, [x26, #2176]
 	WORD $0x6e62dc03 // fmul v3.2d, v0.2d, v2.2d
 	WORD $0x4e618863 // frintn v3.2d, v3.2d
-	WORD $0x3dc23344 // ldr q4, [x26, #2240]
+	WORD $0x3dc22744 // ldr q4, [x26, #2192]
 	WORD $0x4ee4cc60 // fmls v0.2d, v3.2d, v4.2d
-	WORD $0x3dc23745 // ldr q5, [x26, #2256]
+	WORD $0x3dc22b45 // ldr q5, [x26, #2208]
 	WORD $0x4ee5cc60 // fmls v0.2d, v3.2d, v5.2d
-	WORD $0x3dc23b46 // ldr q6, [x26, #2272]
+	WORD $0x3dc22f46 // ldr q6, [x26, #2224]
 	WORD $0x4ee6cc60 // fmls v0.2d, v3.2d, v6.2d
 	WORD $0x6e60dc07 // fmul v7.2d, v0.2d, v0.2d
 	WORD $0x6e67dc08 // fmul v8.2d, v0.2d, v7.2d
-	WORD $0x3dc23f49 // ldr q9, [x26, #2288]
-	WORD $0x3dc2434a // ldr q10, [x26, #2304]
+	WORD $0x3dc23349 // ldr q9, [x26, #2240]
+	WORD $0x3dc2374a // ldr q10, [x26, #2256]
 	WORD $0x4e69ccea // fmla v10.2d, v7.2d, v9.2d
 	WORD $0x3dc18b4b // ldr q11, [x26, #1568]
 	WORD $0x4e6acceb // fmla v11.2d, v7.2d, v10.2d
-	WORD $0x3dc2474c // ldr q12, [x26, #2320]
+	WORD $0x3dc23b4c // ldr q12, [x26, #2272]
 	WORD $0x4e6bccec // fmla v12.2d, v7.2d, v11.2d
 	WORD $0x3dc19b4d // ldr q13, [x26, #1632]
 	WORD $0x4e6ccced // fmla v13.2d, v7.2d, v12.2d
-	WORD $0x3dc24b4e // ldr q14, [x26, #2336]
+	WORD $0x3dc23f4e // ldr q14, [x26, #2288]
 	WORD $0x4e6dccee // fmla v14.2d, v7.2d, v13.2d
 	WORD $0x3dc1ab4f // ldr q15, [x26, #1696]
 	WORD $0x4e6eccef // fmla v15.2d, v7.2d, v14.2d
-	WORD $0x3dc24f50 // ldr q16, [x26, #2352]
+	WORD $0x3dc24350 // ldr q16, [x26, #2304]
 	WORD $0x4e6fccf0 // fmla v16.2d, v7.2d, v15.2d
 	WORD $0x4e70cd00 // fmla v0.2d, v8.2d, v16.2d
-	WORD $0x3dc25351 // ldr q17, [x26, #2368]
-	WORD $0x3dc25752 // ldr q18, [x26, #2384]
+	WORD $0x3dc24751 // ldr q17, [x26, #2320]
+	WORD $0x3dc24b52 // ldr q18, [x26, #2336]
 	WORD $0x4e71ccf2 // fmla v18.2d, v7.2d, v17.2d
-	WORD $0x3dc25b53 // ldr q19, [x26, #2400]
+	WORD $0x3dc24f53 // ldr q19, [x26, #2352]
 	WORD $0x4e72ccf3 // fmla v19.2d, v7.2d, v18.2d
-	WORD $0x3dc25f54 // ldr q20, [x26, #2416]
+	WORD $0x3dc25354 // ldr q20, [x26, #2368]
 	WORD $0x4e73ccf4 // fmla v20.2d, v7.2d, v19.2d
-	WORD $0x3dc26355 // ldr q21, [x26, #2432]
+	WORD $0x3dc25755 // ldr q21, [x26, #2384]
 	WORD $0x4e74ccf5 // fmla v21.2d, v7.2d, v20.2d
-	WORD $0x3dc26756 // ldr q22, [x26, #2448]
+	WORD $0x3dc25b56 // ldr q22, [x26, #2400]
 	WORD $0x4e75ccf6 // fmla v22.2d, v7.2d, v21.2d
 	WORD $0x3dc1af57 // ldr q23, [x26, #1712]
 	WORD $0x4e76ccf7 // fmla v23.2d, v7.2d, v22.2d
-	WORD $0x3dc26b58 // ldr q24, [x26, #2464]
+	WORD $0x3dc25f58 // ldr q24, [x26, #2416]
 	WORD $0x4e77ccf8 // fmla v24.2d, v7.2d, v23.2d
 	WORD $0x3dc1bb59 // ldr q25, [x26, #1760]
 	WORD $0x4e78ccf9 // fmla v25.2d, v7.2d, v24.2d
-	WORD $0x3dc26f5a // ldr q26, [x26, #2480]
+	WORD $0x3dc2635a // ldr q26, [x26, #2432]
 	WORD $0x4e7ad463 // fadd v3.2d, v3.2d, v26.2d
 	WORD $0x4f7f547b // shl v27.2d, v3.2d, #63
 	WORD $0x4ee0ab7b // cmlt v27.2d, v27.2d, #0
@@ -6617,51 +6563,51 @@ while8:
 	WORD $0xfd4000a0 // ldr d0, [x5, #0]
 	WORD $0x3dc1cf41 // ldr q1, [x26, #1840]
 	WORD $0x4e611c00 // bic v0.16b, v0.16b, v1.16b
-	WORD $0x3dc22f42 // ldr q2, [x26, #2224]
+	WORD $0x3dc22342 // ldr q2, [x26, #2176]
 	WORD $0x6e62dc03 // fmul v3.2d, v0.2d, v2.2d
 	WORD $0x4e618863 // frintn v3.2d, v3.2d
-	WORD $0x3dc23344 // ldr q4, [x26, #2240]
+	WORD $0x3dc22744 // ldr q4, [x26, #2192]
 	WORD $0x4ee4cc60 // fmls v0.2d, v3.2d, v4.2d
-	WORD $0x3dc23745 // ldr q5, [x26, #2256]
+	WORD $0x3dc22b45 // ldr q5, [x26, #2208]
 	WORD $0x4ee5cc60 // fmls v0.2d, v3.2d, v5.2d
-	WORD $0x3dc23b46 // ldr q6, [x26, #2272]
+	WORD $0x3dc22f46 // ldr q6, [x26, #2224]
 	WORD $0x4ee6cc60 // fmls v0.2d, v3.2d, v6.2d
 	WORD $0x6e60dc07 // fmul v7.2d, v0.2d, v0.2d
 	WORD $0x6e67dc08 // fmul v8.2d, v0.2d, v7.2d
-	WORD $0x3dc23f49 // ldr q9, [x26, #2288]
-	WORD $0x3dc2434a // ldr q10, [x26, #2304]
+	WORD $0x3dc23349 // ldr q9, [x26, #2240]
+	WORD $0x3dc2374a // ldr q10, [x26, #2256]
 	WORD $0x4e69ccea // fmla v10.2d, v7.2d, v9.2d
 	WORD $0x3dc18b4b // ldr q11, [x26, #1568]
 	WORD $0x4e6acceb // fmla v11.2d, v7.2d, v10.2d
-	WORD $0x3dc2474c // ldr q12, [x26, #2320]
+	WORD $0x3dc23b4c // ldr q12, [x26, #2272]
 	WORD $0x4e6bccec // fmla v12.2d, v7.2d, v11.2d
 	WORD $0x3dc19b4d // ldr q13, [x26, #1632]
 	WORD $0x4e6ccced // fmla v13.2d, v7.2d, v12.2d
-	WORD $0x3dc24b4e // ldr q14, [x26, #2336]
+	WORD $0x3dc23f4e // ldr q14, [x26, #2288]
 	WORD $0x4e6dccee // fmla v14.2d, v7.2d, v13.2d
 	WORD $0x3dc1ab4f // ldr q15, [x26, #1696]
 	WORD $0x4e6eccef // fmla v15.2d, v7.2d, v14.2d
-	WORD $0x3dc24f50 // ldr q16, [x26, #2352]
+	WORD $0x3dc24350 // ldr q16, [x26, #2304]
 	WORD $0x4e6fccf0 // fmla v16.2d, v7.2d, v15.2d
 	WORD $0x4e70cd00 // fmla v0.2d, v8.2d, v16.2d
-	WORD $0x3dc25351 // ldr q17, [x26, #2368]
-	WORD $0x3dc25752 // ldr q18, [x26, #2384]
+	WORD $0x3dc24751 // ldr q17, [x26, #2320]
+	WORD $0x3dc24b52 // ldr q18, [x26, #2336]
 	WORD $0x4e71ccf2 // fmla v18.2d, v7.2d, v17.2d
-	WORD $0x3dc25b53 // ldr q19, [x26, #2400]
+	WORD $0x3dc24f53 // ldr q19, [x26, #2352]
 	WORD $0x4e72ccf3 // fmla v19.2d, v7.2d, v18.2d
-	WORD $0x3dc25f54 // ldr q20, [x26, #2416]
+	WORD $0x3dc25354 // ldr q20, [x26, #2368]
 	WORD $0x4e73ccf4 // fmla v20.2d, v7.2d, v19.2d
-	WORD $0x3dc26355 // ldr q21, [x26, #2432]
+	WORD $0x3dc25755 // ldr q21, [x26, #2384]
 	WORD $0x4e74ccf5 // fmla v21.2d, v7.2d, v20.2d
-	WORD $0x3dc26756 // ldr q22, [x26, #2448]
+	WORD $0x3dc25b56 // ldr q22, [x26, #2400]
 	WORD $0x4e75ccf6 // fmla v22.2d, v7.2d, v21.2d
 	WORD $0x3dc1af57 // ldr q23, [x26, #1712]
 	WORD $0x4e76ccf7 // fmla v23.2d, v7.2d, v22.2d
-	WORD $0x3dc26b58 // ldr q24, [x26, #2464]
+	WORD $0x3dc25f58 // ldr q24, [x26, #2416]
 	WORD $0x4e77ccf8 // fmla v24.2d, v7.2d, v23.2d
 	WORD $0x3dc1bb59 // ldr q25, [x26, #1760]
 	WORD $0x4e78ccf9 // fmla v25.2d, v7.2d, v24.2d
-	WORD $0x3dc26f5a // ldr q26, [x26, #2480]
+	WORD $0x3dc2635a // ldr q26, [x26, #2432]
 	WORD $0x4e7ad463 // fadd v3.2d, v3.2d, v26.2d
 	WORD $0x4f7f547b // shl v27.2d, v3.2d, #63
 	WORD $0x4ee0ab7b // cmlt v27.2d, v27.2d, #0
@@ -6744,7 +6690,7 @@ while5:
 	WORD $0x6e75fe73 // fdiv v19.2d, v19.2d, v21.2d
 	WORD $0x6eb01dd2 // bit v18.16b, v14.16b, v16.16b
 	WORD $0x6eb11df3 // bit v19.16b, v15.16b, v17.16b
-	WORD $0x3dc27356 // ldr q22, [x26, #2496]
+	WORD $0x3dc26756 // ldr q22, [x26, #2448]
 	WORD $0x6ef6e657 // fcmgt v23.2d, v18.2d, v22.2d
 	WORD $0x6ef6e678 // fcmgt v24.2d, v19.2d, v22.2d
 	WORD $0x3dc1bb59 // ldr q25, [x26, #1760]
@@ -6761,86 +6707,86 @@ while5:
 	WORD $0x6e73de64 // fmul v4.2d, v19.2d, v19.2d
 	WORD $0x6e7fde47 // fmul v7.2d, v18.2d, v31.2d
 	WORD $0x6e64de6a // fmul v10.2d, v19.2d, v4.2d
-	WORD $0x3dc2774d // ldr q13, [x26, #2512]
-	WORD $0x3dc27b4b // ldr q11, [x26, #2528]
+	WORD $0x3dc26b4d // ldr q13, [x26, #2464]
+	WORD $0x3dc26f4b // ldr q11, [x26, #2480]
 	WORD $0x4e6dcfeb // fmla v11.2d, v31.2d, v13.2d
-	WORD $0x3dc27b4c // ldr q12, [x26, #2528]
+	WORD $0x3dc26f4c // ldr q12, [x26, #2480]
 	WORD $0x4e6dcc8c // fmla v12.2d, v4.2d, v13.2d
-	WORD $0x3dc27f54 // ldr q20, [x26, #2544]
+	WORD $0x3dc27354 // ldr q20, [x26, #2496]
 	WORD $0x4e6bcff4 // fmla v20.2d, v31.2d, v11.2d
-	WORD $0x3dc27f55 // ldr q21, [x26, #2544]
+	WORD $0x3dc27355 // ldr q21, [x26, #2496]
 	WORD $0x4e6ccc95 // fmla v21.2d, v4.2d, v12.2d
-	WORD $0x3dc2834e // ldr q14, [x26, #2560]
+	WORD $0x3dc2774e // ldr q14, [x26, #2512]
 	WORD $0x4e74cfee // fmla v14.2d, v31.2d, v20.2d
-	WORD $0x3dc2834f // ldr q15, [x26, #2560]
+	WORD $0x3dc2774f // ldr q15, [x26, #2512]
 	WORD $0x4e75cc8f // fmla v15.2d, v4.2d, v21.2d
-	WORD $0x3dc28750 // ldr q16, [x26, #2576]
+	WORD $0x3dc27b50 // ldr q16, [x26, #2528]
 	WORD $0x4e6ecff0 // fmla v16.2d, v31.2d, v14.2d
-	WORD $0x3dc28751 // ldr q17, [x26, #2576]
+	WORD $0x3dc27b51 // ldr q17, [x26, #2528]
 	WORD $0x4e6fcc91 // fmla v17.2d, v4.2d, v15.2d
-	WORD $0x3dc28b56 // ldr q22, [x26, #2592]
+	WORD $0x3dc27f56 // ldr q22, [x26, #2544]
 	WORD $0x4e70cff6 // fmla v22.2d, v31.2d, v16.2d
-	WORD $0x3dc28b59 // ldr q25, [x26, #2592]
+	WORD $0x3dc27f59 // ldr q25, [x26, #2544]
 	WORD $0x4e71cc99 // fmla v25.2d, v4.2d, v17.2d
-	WORD $0x3dc28f5c // ldr q28, [x26, #2608]
+	WORD $0x3dc2835c // ldr q28, [x26, #2560]
 	WORD $0x4e76cffc // fmla v28.2d, v31.2d, v22.2d
-	WORD $0x3dc28f5d // ldr q29, [x26, #2608]
+	WORD $0x3dc2835d // ldr q29, [x26, #2560]
 	WORD $0x4e79cc9d // fmla v29.2d, v4.2d, v25.2d
-	WORD $0x3dc2935e // ldr q30, [x26, #2624]
+	WORD $0x3dc2875e // ldr q30, [x26, #2576]
 	WORD $0x4e7ccffe // fmla v30.2d, v31.2d, v28.2d
-	WORD $0x3dc2935a // ldr q26, [x26, #2624]
+	WORD $0x3dc2875a // ldr q26, [x26, #2576]
 	WORD $0x4e7dcc9a // fmla v26.2d, v4.2d, v29.2d
-	WORD $0x3dc2975b // ldr q27, [x26, #2640]
+	WORD $0x3dc28b5b // ldr q27, [x26, #2592]
 	WORD $0x4e7ecffb // fmla v27.2d, v31.2d, v30.2d
-	WORD $0x3dc2974d // ldr q13, [x26, #2640]
+	WORD $0x3dc28b4d // ldr q13, [x26, #2592]
 	WORD $0x4e7acc8d // fmla v13.2d, v4.2d, v26.2d
-	WORD $0x3dc29b4b // ldr q11, [x26, #2656]
+	WORD $0x3dc28f4b // ldr q11, [x26, #2608]
 	WORD $0x4e7bcfeb // fmla v11.2d, v31.2d, v27.2d
-	WORD $0x3dc29b4c // ldr q12, [x26, #2656]
+	WORD $0x3dc28f4c // ldr q12, [x26, #2608]
 	WORD $0x4e6dcc8c // fmla v12.2d, v4.2d, v13.2d
-	WORD $0x3dc29f54 // ldr q20, [x26, #2672]
+	WORD $0x3dc29354 // ldr q20, [x26, #2624]
 	WORD $0x4e6bcff4 // fmla v20.2d, v31.2d, v11.2d
-	WORD $0x3dc29f55 // ldr q21, [x26, #2672]
+	WORD $0x3dc29355 // ldr q21, [x26, #2624]
 	WORD $0x4e6ccc95 // fmla v21.2d, v4.2d, v12.2d
-	WORD $0x3dc2a34e // ldr q14, [x26, #2688]
+	WORD $0x3dc2974e // ldr q14, [x26, #2640]
 	WORD $0x4e74cfee // fmla v14.2d, v31.2d, v20.2d
-	WORD $0x3dc2a34f // ldr q15, [x26, #2688]
+	WORD $0x3dc2974f // ldr q15, [x26, #2640]
 	WORD $0x4e75cc8f // fmla v15.2d, v4.2d, v21.2d
-	WORD $0x3dc2a750 // ldr q16, [x26, #2704]
+	WORD $0x3dc29b50 // ldr q16, [x26, #2656]
 	WORD $0x4e6ecff0 // fmla v16.2d, v31.2d, v14.2d
-	WORD $0x3dc2a751 // ldr q17, [x26, #2704]
+	WORD $0x3dc29b51 // ldr q17, [x26, #2656]
 	WORD $0x4e6fcc91 // fmla v17.2d, v4.2d, v15.2d
-	WORD $0x3dc2ab56 // ldr q22, [x26, #2720]
+	WORD $0x3dc29f56 // ldr q22, [x26, #2672]
 	WORD $0x4e70cff6 // fmla v22.2d, v31.2d, v16.2d
-	WORD $0x3dc2ab59 // ldr q25, [x26, #2720]
+	WORD $0x3dc29f59 // ldr q25, [x26, #2672]
 	WORD $0x4e71cc99 // fmla v25.2d, v4.2d, v17.2d
-	WORD $0x3dc2af5c // ldr q28, [x26, #2736]
+	WORD $0x3dc2a35c // ldr q28, [x26, #2688]
 	WORD $0x4e76cffc // fmla v28.2d, v31.2d, v22.2d
-	WORD $0x3dc2af5d // ldr q29, [x26, #2736]
+	WORD $0x3dc2a35d // ldr q29, [x26, #2688]
 	WORD $0x4e79cc9d // fmla v29.2d, v4.2d, v25.2d
-	WORD $0x3dc2b35e // ldr q30, [x26, #2752]
+	WORD $0x3dc2a75e // ldr q30, [x26, #2704]
 	WORD $0x4e7ccffe // fmla v30.2d, v31.2d, v28.2d
-	WORD $0x3dc2b35a // ldr q26, [x26, #2752]
+	WORD $0x3dc2a75a // ldr q26, [x26, #2704]
 	WORD $0x4e7dcc9a // fmla v26.2d, v4.2d, v29.2d
-	WORD $0x3dc2b75b // ldr q27, [x26, #2768]
+	WORD $0x3dc2ab5b // ldr q27, [x26, #2720]
 	WORD $0x4e7ecffb // fmla v27.2d, v31.2d, v30.2d
-	WORD $0x3dc2b74d // ldr q13, [x26, #2768]
+	WORD $0x3dc2ab4d // ldr q13, [x26, #2720]
 	WORD $0x4e7acc8d // fmla v13.2d, v4.2d, v26.2d
-	WORD $0x3dc2bb4b // ldr q11, [x26, #2784]
+	WORD $0x3dc2af4b // ldr q11, [x26, #2736]
 	WORD $0x4e7bcfeb // fmla v11.2d, v31.2d, v27.2d
-	WORD $0x3dc2bb4c // ldr q12, [x26, #2784]
+	WORD $0x3dc2af4c // ldr q12, [x26, #2736]
 	WORD $0x4e6dcc8c // fmla v12.2d, v4.2d, v13.2d
-	WORD $0x3dc2bf54 // ldr q20, [x26, #2800]
+	WORD $0x3dc2b354 // ldr q20, [x26, #2752]
 	WORD $0x4e6bcff4 // fmla v20.2d, v31.2d, v11.2d
-	WORD $0x3dc2bf55 // ldr q21, [x26, #2800]
+	WORD $0x3dc2b355 // ldr q21, [x26, #2752]
 	WORD $0x4e6ccc95 // fmla v21.2d, v4.2d, v12.2d
-	WORD $0x3dc2c34e // ldr q14, [x26, #2816]
+	WORD $0x3dc2b74e // ldr q14, [x26, #2768]
 	WORD $0x4e74cfee // fmla v14.2d, v31.2d, v20.2d
-	WORD $0x3dc2c34f // ldr q15, [x26, #2816]
+	WORD $0x3dc2b74f // ldr q15, [x26, #2768]
 	WORD $0x4e75cc8f // fmla v15.2d, v4.2d, v21.2d
 	WORD $0x4e6eccf2 // fmla v18.2d, v7.2d, v14.2d
 	WORD $0x4e6fcd53 // fmla v19.2d, v10.2d, v15.2d
-	WORD $0x3dc2c750 // ldr q16, [x26, #2832]
+	WORD $0x3dc2bb50 // ldr q16, [x26, #2784]
 	WORD $0x6f00e411 // movi v17.2d, #0
 	WORD $0x6eb71e11 // bit v17.16b, v16.16b, v23.16b
 	WORD $0x6f00e416 // movi v22.2d, #0
@@ -6849,12 +6795,12 @@ while5:
 	WORD $0x4e76d673 // fadd v19.2d, v19.2d, v22.2d
 	WORD $0x6ee8e4a5 // fcmgt v5.2d, v5.2d, v8.2d
 	WORD $0x6ee9e4c6 // fcmgt v6.2d, v6.2d, v9.2d
-	WORD $0x3dc23359 // ldr q25, [x26, #2240]
+	WORD $0x3dc22759 // ldr q25, [x26, #2192]
 	WORD $0x4ef2d73c // fsub v28.2d, v25.2d, v18.2d
 	WORD $0x4ef3d73d // fsub v29.2d, v25.2d, v19.2d
 	WORD $0x6ea51f92 // bit v18.16b, v28.16b, v5.16b
 	WORD $0x6ea61fb3 // bit v19.16b, v29.16b, v6.16b
-	WORD $0x3dc2cb5e // ldr q30, [x26, #2848]
+	WORD $0x3dc2bf5e // ldr q30, [x26, #2800]
 	WORD $0x4ef2d7da // fsub v26.2d, v30.2d, v18.2d
 	WORD $0x4ef3d7db // fsub v27.2d, v30.2d, v19.2d
 	WORD $0x4ee0a842 // cmlt v2.2d, v2.2d, #0
@@ -6896,7 +6842,7 @@ while7:
 	WORD $0x4e63f4ac // fmax v12.2d, v5.2d, v3.2d
 	WORD $0x6e6cfd6b // fdiv v11.2d, v11.2d, v12.2d
 	WORD $0x6eaa1d2b // bit v11.16b, v9.16b, v10.16b
-	WORD $0x3dc2734d // ldr q13, [x26, #2496]
+	WORD $0x3dc2674d // ldr q13, [x26, #2448]
 	WORD $0x6eede56e // fcmgt v14.2d, v11.2d, v13.2d
 	WORD $0x3dc1bb4f // ldr q15, [x26, #1760]
 	WORD $0x4eefd570 // fsub v16.2d, v11.2d, v15.2d
@@ -6906,55 +6852,55 @@ while7:
 	WORD $0x6eae1e0b // bit v11.16b, v16.16b, v14.16b
 	WORD $0x6e6bdd73 // fmul v19.2d, v11.2d, v11.2d
 	WORD $0x6e73dd74 // fmul v20.2d, v11.2d, v19.2d
-	WORD $0x3dc27755 // ldr q21, [x26, #2512]
-	WORD $0x3dc27b56 // ldr q22, [x26, #2528]
+	WORD $0x3dc26b55 // ldr q21, [x26, #2464]
+	WORD $0x3dc26f56 // ldr q22, [x26, #2480]
 	WORD $0x4e75ce76 // fmla v22.2d, v19.2d, v21.2d
-	WORD $0x3dc27f57 // ldr q23, [x26, #2544]
+	WORD $0x3dc27357 // ldr q23, [x26, #2496]
 	WORD $0x4e76ce77 // fmla v23.2d, v19.2d, v22.2d
-	WORD $0x3dc28358 // ldr q24, [x26, #2560]
+	WORD $0x3dc27758 // ldr q24, [x26, #2512]
 	WORD $0x4e77ce78 // fmla v24.2d, v19.2d, v23.2d
-	WORD $0x3dc28759 // ldr q25, [x26, #2576]
+	WORD $0x3dc27b59 // ldr q25, [x26, #2528]
 	WORD $0x4e78ce79 // fmla v25.2d, v19.2d, v24.2d
-	WORD $0x3dc28b5a // ldr q26, [x26, #2592]
+	WORD $0x3dc27f5a // ldr q26, [x26, #2544]
 	WORD $0x4e79ce7a // fmla v26.2d, v19.2d, v25.2d
-	WORD $0x3dc28f5b // ldr q27, [x26, #2608]
+	WORD $0x3dc2835b // ldr q27, [x26, #2560]
 	WORD $0x4e7ace7b // fmla v27.2d, v19.2d, v26.2d
-	WORD $0x3dc2935c // ldr q28, [x26, #2624]
+	WORD $0x3dc2875c // ldr q28, [x26, #2576]
 	WORD $0x4e7bce7c // fmla v28.2d, v19.2d, v27.2d
-	WORD $0x3dc2975d // ldr q29, [x26, #2640]
+	WORD $0x3dc28b5d // ldr q29, [x26, #2592]
 	WORD $0x4e7cce7d // fmla v29.2d, v19.2d, v28.2d
-	WORD $0x3dc29b5e // ldr q30, [x26, #2656]
+	WORD $0x3dc28f5e // ldr q30, [x26, #2608]
 	WORD $0x4e7dce7e // fmla v30.2d, v19.2d, v29.2d
-	WORD $0x3dc29f5f // ldr q31, [x26, #2672]
+	WORD $0x3dc2935f // ldr q31, [x26, #2624]
 	WORD $0x4e7ece7f // fmla v31.2d, v19.2d, v30.2d
-	WORD $0x3dc2a342 // ldr q2, [x26, #2688]
+	WORD $0x3dc29742 // ldr q2, [x26, #2640]
 	WORD $0x4e7fce62 // fmla v2.2d, v19.2d, v31.2d
-	WORD $0x3dc2a744 // ldr q4, [x26, #2704]
+	WORD $0x3dc29b44 // ldr q4, [x26, #2656]
 	WORD $0x4e62ce64 // fmla v4.2d, v19.2d, v2.2d
-	WORD $0x3dc2ab46 // ldr q6, [x26, #2720]
+	WORD $0x3dc29f46 // ldr q6, [x26, #2672]
 	WORD $0x4e64ce66 // fmla v6.2d, v19.2d, v4.2d
-	WORD $0x3dc2af48 // ldr q8, [x26, #2736]
+	WORD $0x3dc2a348 // ldr q8, [x26, #2688]
 	WORD $0x4e66ce68 // fmla v8.2d, v19.2d, v6.2d
-	WORD $0x3dc2b347 // ldr q7, [x26, #2752]
+	WORD $0x3dc2a747 // ldr q7, [x26, #2704]
 	WORD $0x4e68ce67 // fmla v7.2d, v19.2d, v8.2d
-	WORD $0x3dc2b74c // ldr q12, [x26, #2768]
+	WORD $0x3dc2ab4c // ldr q12, [x26, #2720]
 	WORD $0x4e67ce6c // fmla v12.2d, v19.2d, v7.2d
-	WORD $0x3dc2bb49 // ldr q9, [x26, #2784]
+	WORD $0x3dc2af49 // ldr q9, [x26, #2736]
 	WORD $0x4e6cce69 // fmla v9.2d, v19.2d, v12.2d
-	WORD $0x3dc2bf4a // ldr q10, [x26, #2800]
+	WORD $0x3dc2b34a // ldr q10, [x26, #2752]
 	WORD $0x4e69ce6a // fmla v10.2d, v19.2d, v9.2d
-	WORD $0x3dc2c34d // ldr q13, [x26, #2816]
+	WORD $0x3dc2b74d // ldr q13, [x26, #2768]
 	WORD $0x4e6ace6d // fmla v13.2d, v19.2d, v10.2d
 	WORD $0x4e6dce8b // fmla v11.2d, v20.2d, v13.2d
-	WORD $0x3dc2c74f // ldr q15, [x26, #2832]
+	WORD $0x3dc2bb4f // ldr q15, [x26, #2784]
 	WORD $0x6f00e411 // movi v17.2d, #0
 	WORD $0x6eae1df1 // bit v17.16b, v15.16b, v14.16b
 	WORD $0x4e71d56b // fadd v11.2d, v11.2d, v17.2d
 	WORD $0x6ee5e463 // fcmgt v3.2d, v3.2d, v5.2d
-	WORD $0x3dc23352 // ldr q18, [x26, #2240]
+	WORD $0x3dc22752 // ldr q18, [x26, #2192]
 	WORD $0x4eebd650 // fsub v16.2d, v18.2d, v11.2d
 	WORD $0x6ea31e0b // bit v11.16b, v16.16b, v3.16b
-	WORD $0x3dc2cb55 // ldr q21, [x26, #2848]
+	WORD $0x3dc2bf55 // ldr q21, [x26, #2800]
 	WORD $0x4eebd6b6 // fsub v22.2d, v21.2d, v11.2d
 	WORD $0x4ee0a821 // cmlt v1.2d, v1.2d, #0
 	WORD $0x6ea11ecb // bit v11.16b, v22.16b, v1.16b
@@ -6991,7 +6937,7 @@ while9:
 	WORD $0x4e63f4ac // fmax v12.2d, v5.2d, v3.2d
 	WORD $0x6e6cfd6b // fdiv v11.2d, v11.2d, v12.2d
 	WORD $0x6eaa1d2b // bit v11.16b, v9.16b, v10.16b
-	WORD $0x3dc2734d // ldr q13, [x26, #2496]
+	WORD $0x3dc2674d // ldr q13, [x26, #2448]
 	WORD $0x6eede56e // fcmgt v14.2d, v11.2d, v13.2d
 	WORD $0x3dc1bb4f // ldr q15, [x26, #1760]
 	WORD $0x4eefd570 // fsub v16.2d, v11.2d, v15.2d
@@ -7001,55 +6947,55 @@ while9:
 	WORD $0x6eae1e0b // bit v11.16b, v16.16b, v14.16b
 	WORD $0x6e6bdd73 // fmul v19.2d, v11.2d, v11.2d
 	WORD $0x6e73dd74 // fmul v20.2d, v11.2d, v19.2d
-	WORD $0x3dc27755 // ldr q21, [x26, #2512]
-	WORD $0x3dc27b56 // ldr q22, [x26, #2528]
+	WORD $0x3dc26b55 // ldr q21, [x26, #2464]
+	WORD $0x3dc26f56 // ldr q22, [x26, #2480]
 	WORD $0x4e75ce76 // fmla v22.2d, v19.2d, v21.2d
-	WORD $0x3dc27f57 // ldr q23, [x26, #2544]
+	WORD $0x3dc27357 // ldr q23, [x26, #2496]
 	WORD $0x4e76ce77 // fmla v23.2d, v19.2d, v22.2d
-	WORD $0x3dc28358 // ldr q24, [x26, #2560]
+	WORD $0x3dc27758 // ldr q24, [x26, #2512]
 	WORD $0x4e77ce78 // fmla v24.2d, v19.2d, v23.2d
-	WORD $0x3dc28759 // ldr q25, [x26, #2576]
+	WORD $0x3dc27b59 // ldr q25, [x26, #2528]
 	WORD $0x4e78ce79 // fmla v25.2d, v19.2d, v24.2d
-	WORD $0x3dc28b5a // ldr q26, [x26, #2592]
+	WORD $0x3dc27f5a // ldr q26, [x26, #2544]
 	WORD $0x4e79ce7a // fmla v26.2d, v19.2d, v25.2d
-	WORD $0x3dc28f5b // ldr q27, [x26, #2608]
+	WORD $0x3dc2835b // ldr q27, [x26, #2560]
 	WORD $0x4e7ace7b // fmla v27.2d, v19.2d, v26.2d
-	WORD $0x3dc2935c // ldr q28, [x26, #2624]
+	WORD $0x3dc2875c // ldr q28, [x26, #2576]
 	WORD $0x4e7bce7c // fmla v28.2d, v19.2d, v27.2d
-	WORD $0x3dc2975d // ldr q29, [x26, #2640]
+	WORD $0x3dc28b5d // ldr q29, [x26, #2592]
 	WORD $0x4e7cce7d // fmla v29.2d, v19.2d, v28.2d
-	WORD $0x3dc29b5e // ldr q30, [x26, #2656]
+	WORD $0x3dc28f5e // ldr q30, [x26, #2608]
 	WORD $0x4e7dce7e // fmla v30.2d, v19.2d, v29.2d
-	WORD $0x3dc29f5f // ldr q31, [x26, #2672]
+	WORD $0x3dc2935f // ldr q31, [x26, #2624]
 	WORD $0x4e7ece7f // fmla v31.2d, v19.2d, v30.2d
-	WORD $0x3dc2a342 // ldr q2, [x26, #2688]
+	WORD $0x3dc29742 // ldr q2, [x26, #2640]
 	WORD $0x4e7fce62 // fmla v2.2d, v19.2d, v31.2d
-	WORD $0x3dc2a744 // ldr q4, [x26, #2704]
+	WORD $0x3dc29b44 // ldr q4, [x26, #2656]
 	WORD $0x4e62ce64 // fmla v4.2d, v19.2d, v2.2d
-	WORD $0x3dc2ab46 // ldr q6, [x26, #2720]
+	WORD $0x3dc29f46 // ldr q6, [x26, #2672]
 	WORD $0x4e64ce66 // fmla v6.2d, v19.2d, v4.2d
-	WORD $0x3dc2af48 // ldr q8, [x26, #2736]
+	WORD $0x3dc2a348 // ldr q8, [x26, #2688]
 	WORD $0x4e66ce68 // fmla v8.2d, v19.2d, v6.2d
-	WORD $0x3dc2b347 // ldr q7, [x26, #2752]
+	WORD $0x3dc2a747 // ldr q7, [x26, #2704]
 	WORD $0x4e68ce67 // fmla v7.2d, v19.2d, v8.2d
-	WORD $0x3dc2b74c // ldr q12, [x26, #2768]
+	WORD $0x3dc2ab4c // ldr q12, [x26, #2720]
 	WORD $0x4e67ce6c // fmla v12.2d, v19.2d, v7.2d
-	WORD $0x3dc2bb49 // ldr q9, [x26, #2784]
+	WORD $0x3dc2af49 // ldr q9, [x26, #2736]
 	WORD $0x4e6cce69 // fmla v9.2d, v19.2d, v12.2d
-	WORD $0x3dc2bf4a // ldr q10, [x26, #2800]
+	WORD $0x3dc2b34a // ldr q10, [x26, #2752]
 	WORD $0x4e69ce6a // fmla v10.2d, v19.2d, v9.2d
-	WORD $0x3dc2c34d // ldr q13, [x26, #2816]
+	WORD $0x3dc2b74d // ldr q13, [x26, #2768]
 	WORD $0x4e6ace6d // fmla v13.2d, v19.2d, v10.2d
 	WORD $0x4e6dce8b // fmla v11.2d, v20.2d, v13.2d
-	WORD $0x3dc2c74f // ldr q15, [x26, #2832]
+	WORD $0x3dc2bb4f // ldr q15, [x26, #2784]
 	WORD $0x6f00e411 // movi v17.2d, #0
 	WORD $0x6eae1df1 // bit v17.16b, v15.16b, v14.16b
 	WORD $0x4e71d56b // fadd v11.2d, v11.2d, v17.2d
 	WORD $0x6ee5e463 // fcmgt v3.2d, v3.2d, v5.2d
-	WORD $0x3dc23352 // ldr q18, [x26, #2240]
+	WORD $0x3dc22752 // ldr q18, [x26, #2192]
 	WORD $0x4eebd650 // fsub v16.2d, v18.2d, v11.2d
 	WORD $0x6ea31e0b // bit v11.16b, v16.16b, v3.16b
-	WORD $0x3dc2cb55 // ldr q21, [x26, #2848]
+	WORD $0x3dc2bf55 // ldr q21, [x26, #2800]
 	WORD $0x4eebd6b6 // fsub v22.2d, v21.2d, v11.2d
 	WORD $0x4ee0a821 // cmlt v1.2d, v1.2d, #0
 	WORD $0x6ea11ecb // bit v11.16b, v22.16b, v1.16b
@@ -7144,31 +7090,31 @@ while5:
 	WORD $0x4e74d5f6 // fadd v22.2d, v15.2d, v20.2d
 	WORD $0x6e75fdce // fdiv v14.2d, v14.2d, v21.2d
 	WORD $0x6e76fdef // fdiv v15.2d, v15.2d, v22.2d
-	WORD $0x3dc21f57 // ldr q23, [x26, #2160]
+	WORD $0x3dc21357 // ldr q23, [x26, #2112]
 	WORD $0x6ee5e6f8 // fcmgt v24.2d, v23.2d, v5.2d
 	WORD $0x6ee6e6f9 // fcmgt v25.2d, v23.2d, v6.2d
 	WORD $0x6e6eddda // fmul v26.2d, v14.2d, v14.2d
 	WORD $0x6e6fddfb // fmul v27.2d, v15.2d, v15.2d
-	WORD $0x3dc2cf5c // ldr q28, [x26, #2864]
-	WORD $0x3dc2d35d // ldr q29, [x26, #2880]
+	WORD $0x3dc2c35c // ldr q28, [x26, #2816]
+	WORD $0x3dc2c75d // ldr q29, [x26, #2832]
 	WORD $0x4e7ccf5d // fmla v29.2d, v26.2d, v28.2d
-	WORD $0x3dc2d35e // ldr q30, [x26, #2880]
+	WORD $0x3dc2c75e // ldr q30, [x26, #2832]
 	WORD $0x4e7ccf7e // fmla v30.2d, v27.2d, v28.2d
-	WORD $0x3dc2d75f // ldr q31, [x26, #2896]
+	WORD $0x3dc2cb5f // ldr q31, [x26, #2848]
 	WORD $0x4e7dcf5f // fmla v31.2d, v26.2d, v29.2d
-	WORD $0x3dc2d744 // ldr q4, [x26, #2896]
+	WORD $0x3dc2cb44 // ldr q4, [x26, #2848]
 	WORD $0x4e7ecf64 // fmla v4.2d, v27.2d, v30.2d
-	WORD $0x3dc2db47 // ldr q7, [x26, #2912]
+	WORD $0x3dc2cf47 // ldr q7, [x26, #2864]
 	WORD $0x4e7fcf47 // fmla v7.2d, v26.2d, v31.2d
-	WORD $0x3dc2db4a // ldr q10, [x26, #2912]
+	WORD $0x3dc2cf4a // ldr q10, [x26, #2864]
 	WORD $0x4e64cf6a // fmla v10.2d, v27.2d, v4.2d
-	WORD $0x3dc2df4d // ldr q13, [x26, #2928]
+	WORD $0x3dc2d34d // ldr q13, [x26, #2880]
 	WORD $0x4e67cf4d // fmla v13.2d, v26.2d, v7.2d
-	WORD $0x3dc2df50 // ldr q16, [x26, #2928]
+	WORD $0x3dc2d350 // ldr q16, [x26, #2880]
 	WORD $0x4e6acf70 // fmla v16.2d, v27.2d, v10.2d
-	WORD $0x3dc2e351 // ldr q17, [x26, #2944]
+	WORD $0x3dc2d751 // ldr q17, [x26, #2896]
 	WORD $0x4e6dcf51 // fmla v17.2d, v26.2d, v13.2d
-	WORD $0x3dc2e352 // ldr q18, [x26, #2944]
+	WORD $0x3dc2d752 // ldr q18, [x26, #2896]
 	WORD $0x4e70cf72 // fmla v18.2d, v27.2d, v16.2d
 	WORD $0x4e71cdcb // fmla v11.2d, v14.2d, v17.2d
 	WORD $0x4e72cdec // fmla v12.2d, v15.2d, v18.2d
@@ -7179,7 +7125,7 @@ while5:
 	WORD $0x6f00e415 // movi v21.2d, #0
 	WORD $0x4e75e4b6 // fcmeq v22.2d, v5.2d, v21.2d
 	WORD $0x4e75e4d7 // fcmeq v23.2d, v6.2d, v21.2d
-	WORD $0x3dc2275c // ldr q28, [x26, #2192]
+	WORD $0x3dc21b5c // ldr q28, [x26, #2144]
 	WORD $0x6eb61f93 // bit v19.16b, v28.16b, v22.16b
 	WORD $0x6eb71f94 // bit v20.16b, v28.16b, v23.16b
 	WORD $0x6e73dc5d // fmul v29.2d, v2.2d, v19.2d
@@ -7193,44 +7139,44 @@ while5:
 	WORD $0x6f00e41a // movi v26.2d, #0
 	WORD $0x6ea71f5d // bit v29.16b, v26.16b, v7.16b
 	WORD $0x6eaa1f5e // bit v30.16b, v26.16b, v10.16b
-	WORD $0x3dc2e75b // ldr q27, [x26, #2960]
+	WORD $0x3dc2db5b // ldr q27, [x26, #2912]
 	WORD $0x4e7df76d // fmax v13.2d, v27.2d, v29.2d
 	WORD $0x4e7ef770 // fmax v16.2d, v27.2d, v30.2d
-	WORD $0x3dc2eb4e // ldr q14, [x26, #2976]
+	WORD $0x3dc2df4e // ldr q14, [x26, #2928]
 	WORD $0x4eedf5cf // fmin v15.2d, v14.2d, v13.2d
 	WORD $0x4ef0f5d1 // fmin v17.2d, v14.2d, v16.2d
 	WORD $0x4e6189f2 // frintn v18.2d, v15.2d
 	WORD $0x4e618a38 // frintn v24.2d, v17.2d
 	WORD $0x4ef2d5ef // fsub v15.2d, v15.2d, v18.2d
 	WORD $0x4ef8d631 // fsub v17.2d, v17.2d, v24.2d
-	WORD $0x3dc2ef59 // ldr q25, [x26, #2992]
-	WORD $0x3dc2f34b // ldr q11, [x26, #3008]
+	WORD $0x3dc2e359 // ldr q25, [x26, #2944]
+	WORD $0x3dc2e74b // ldr q11, [x26, #2960]
 	WORD $0x4e79cdeb // fmla v11.2d, v15.2d, v25.2d
-	WORD $0x3dc2f34c // ldr q12, [x26, #3008]
+	WORD $0x3dc2e74c // ldr q12, [x26, #2960]
 	WORD $0x4e79ce2c // fmla v12.2d, v17.2d, v25.2d
-	WORD $0x3dc2f755 // ldr q21, [x26, #3024]
+	WORD $0x3dc2eb55 // ldr q21, [x26, #2976]
 	WORD $0x4e6bcdf5 // fmla v21.2d, v15.2d, v11.2d
-	WORD $0x3dc2f756 // ldr q22, [x26, #3024]
+	WORD $0x3dc2eb56 // ldr q22, [x26, #2976]
 	WORD $0x4e6cce36 // fmla v22.2d, v17.2d, v12.2d
-	WORD $0x3dc2fb57 // ldr q23, [x26, #3040]
+	WORD $0x3dc2ef57 // ldr q23, [x26, #2992]
 	WORD $0x4e75cdf7 // fmla v23.2d, v15.2d, v21.2d
-	WORD $0x3dc2fb5c // ldr q28, [x26, #3040]
+	WORD $0x3dc2ef5c // ldr q28, [x26, #2992]
 	WORD $0x4e76ce3c // fmla v28.2d, v17.2d, v22.2d
-	WORD $0x3dc2ff53 // ldr q19, [x26, #3056]
+	WORD $0x3dc2f353 // ldr q19, [x26, #3008]
 	WORD $0x4e77cdf3 // fmla v19.2d, v15.2d, v23.2d
-	WORD $0x3dc2ff54 // ldr q20, [x26, #3056]
+	WORD $0x3dc2f354 // ldr q20, [x26, #3008]
 	WORD $0x4e7cce34 // fmla v20.2d, v17.2d, v28.2d
-	WORD $0x3dc3035f // ldr q31, [x26, #3072]
+	WORD $0x3dc2f75f // ldr q31, [x26, #3024]
 	WORD $0x4e73cdff // fmla v31.2d, v15.2d, v19.2d
-	WORD $0x3dc30348 // ldr q8, [x26, #3072]
+	WORD $0x3dc2f748 // ldr q8, [x26, #3024]
 	WORD $0x4e74ce28 // fmla v8.2d, v17.2d, v20.2d
-	WORD $0x3dc30749 // ldr q9, [x26, #3088]
+	WORD $0x3dc2fb49 // ldr q9, [x26, #3040]
 	WORD $0x4e7fcde9 // fmla v9.2d, v15.2d, v31.2d
-	WORD $0x3dc30744 // ldr q4, [x26, #3088]
+	WORD $0x3dc2fb44 // ldr q4, [x26, #3040]
 	WORD $0x4e68ce24 // fmla v4.2d, v17.2d, v8.2d
-	WORD $0x3dc30b5a // ldr q26, [x26, #3104]
+	WORD $0x3dc2ff5a // ldr q26, [x26, #3056]
 	WORD $0x4e69cdfa // fmla v26.2d, v15.2d, v9.2d
-	WORD $0x3dc30b47 // ldr q7, [x26, #3104]
+	WORD $0x3dc2ff47 // ldr q7, [x26, #3056]
 	WORD $0x4e64ce27 // fmla v7.2d, v17.2d, v4.2d
 	WORD $0x3dc1bb4a // ldr q10, [x26, #1760]
 	WORD $0x4e7acdea // fmla v10.2d, v15.2d, v26.2d
@@ -7272,10 +7218,10 @@ while5:
 	WORD $0x6e241fb1 // eor v17.16b, v29.16b, v4.16b
 	WORD $0x6ebc1d4f // bit v15.16b, v10.16b, v28.16b
 	WORD $0x6eb31fb1 // bit v17.16b, v29.16b, v19.16b
-	WORD $0x3dc21f5a // ldr q26, [x26, #2160]
+	WORD $0x3dc2135a // ldr q26, [x26, #2112]
 	WORD $0x6ee5e747 // fcmgt v7.2d, v26.2d, v5.2d
 	WORD $0x6ee6e74e // fcmgt v14.2d, v26.2d, v6.2d
-	WORD $0x3dc2235e // ldr q30, [x26, #2176]
+	WORD $0x3dc2175e // ldr q30, [x26, #2128]
 	WORD $0x4eaa1d5b // orr v27.16b, v10.16b, v10.16b
 	WORD $0x6ea71fdb // bit v27.16b, v30.16b, v7.16b
 	WORD $0x4ebd1fac // orr v12.16b, v29.16b, v29.16b
@@ -7332,26 +7278,26 @@ while7:
 	WORD $0x3dc1f34e // ldr q14, [x26, #1984]
 	WORD $0x4e6ed52f // fadd v15.2d, v9.2d, v14.2d
 	WORD $0x6e6ffd29 // fdiv v9.2d, v9.2d, v15.2d
-	WORD $0x3dc21f50 // ldr q16, [x26, #2160]
+	WORD $0x3dc21350 // ldr q16, [x26, #2112]
 	WORD $0x6ee3e611 // fcmgt v17.2d, v16.2d, v3.2d
 	WORD $0x6e69dd32 // fmul v18.2d, v9.2d, v9.2d
-	WORD $0x3dc2cf53 // ldr q19, [x26, #2864]
-	WORD $0x3dc2d354 // ldr q20, [x26, #2880]
+	WORD $0x3dc2c353 // ldr q19, [x26, #2816]
+	WORD $0x3dc2c754 // ldr q20, [x26, #2832]
 	WORD $0x4e73ce54 // fmla v20.2d, v18.2d, v19.2d
-	WORD $0x3dc2d755 // ldr q21, [x26, #2896]
+	WORD $0x3dc2cb55 // ldr q21, [x26, #2848]
 	WORD $0x4e74ce55 // fmla v21.2d, v18.2d, v20.2d
-	WORD $0x3dc2db56 // ldr q22, [x26, #2912]
+	WORD $0x3dc2cf56 // ldr q22, [x26, #2864]
 	WORD $0x4e75ce56 // fmla v22.2d, v18.2d, v21.2d
-	WORD $0x3dc2df57 // ldr q23, [x26, #2928]
+	WORD $0x3dc2d357 // ldr q23, [x26, #2880]
 	WORD $0x4e76ce57 // fmla v23.2d, v18.2d, v22.2d
-	WORD $0x3dc2e358 // ldr q24, [x26, #2944]
+	WORD $0x3dc2d758 // ldr q24, [x26, #2896]
 	WORD $0x4e77ce58 // fmla v24.2d, v18.2d, v23.2d
 	WORD $0x4e78cd27 // fmla v7.2d, v9.2d, v24.2d
 	WORD $0x4ea31c79 // orr v25.16b, v3.16b, v3.16b
 	WORD $0x6eb11cf9 // bit v25.16b, v7.16b, v17.16b
 	WORD $0x6f00e41a // movi v26.2d, #0
 	WORD $0x4e7ae47b // fcmeq v27.2d, v3.2d, v26.2d
-	WORD $0x3dc2275c // ldr q28, [x26, #2192]
+	WORD $0x3dc21b5c // ldr q28, [x26, #2144]
 	WORD $0x6ebb1f99 // bit v25.16b, v28.16b, v27.16b
 	WORD $0x6e79dc3d // fmul v29.2d, v1.2d, v25.2d
 	WORD $0x6f00e41e // movi v30.2d, #0
@@ -7360,26 +7306,26 @@ while7:
 	WORD $0x4e7fe422 // fcmeq v2.2d, v1.2d, v31.2d
 	WORD $0x6f00e404 // movi v4.2d, #0
 	WORD $0x6ea21c9d // bit v29.16b, v4.16b, v2.16b
-	WORD $0x3dc2e746 // ldr q6, [x26, #2960]
+	WORD $0x3dc2db46 // ldr q6, [x26, #2912]
 	WORD $0x4e7df4c8 // fmax v8.2d, v6.2d, v29.2d
-	WORD $0x3dc2eb4a // ldr q10, [x26, #2976]
+	WORD $0x3dc2df4a // ldr q10, [x26, #2928]
 	WORD $0x4ee8f54b // fmin v11.2d, v10.2d, v8.2d
 	WORD $0x4e61896c // frintn v12.2d, v11.2d
 	WORD $0x4eecd56b // fsub v11.2d, v11.2d, v12.2d
-	WORD $0x3dc2ef4d // ldr q13, [x26, #2992]
-	WORD $0x3dc2f34e // ldr q14, [x26, #3008]
+	WORD $0x3dc2e34d // ldr q13, [x26, #2944]
+	WORD $0x3dc2e74e // ldr q14, [x26, #2960]
 	WORD $0x4e6dcd6e // fmla v14.2d, v11.2d, v13.2d
-	WORD $0x3dc2f74f // ldr q15, [x26, #3024]
+	WORD $0x3dc2eb4f // ldr q15, [x26, #2976]
 	WORD $0x4e6ecd6f // fmla v15.2d, v11.2d, v14.2d
-	WORD $0x3dc2fb50 // ldr q16, [x26, #3040]
+	WORD $0x3dc2ef50 // ldr q16, [x26, #2992]
 	WORD $0x4e6fcd70 // fmla v16.2d, v11.2d, v15.2d
-	WORD $0x3dc2ff53 // ldr q19, [x26, #3056]
+	WORD $0x3dc2f353 // ldr q19, [x26, #3008]
 	WORD $0x4e70cd73 // fmla v19.2d, v11.2d, v16.2d
-	WORD $0x3dc30354 // ldr q20, [x26, #3072]
+	WORD $0x3dc2f754 // ldr q20, [x26, #3024]
 	WORD $0x4e73cd74 // fmla v20.2d, v11.2d, v19.2d
-	WORD $0x3dc30755 // ldr q21, [x26, #3088]
+	WORD $0x3dc2fb55 // ldr q21, [x26, #3040]
 	WORD $0x4e74cd75 // fmla v21.2d, v11.2d, v20.2d
-	WORD $0x3dc30b56 // ldr q22, [x26, #3104]
+	WORD $0x3dc2ff56 // ldr q22, [x26, #3056]
 	WORD $0x4e75cd76 // fmla v22.2d, v11.2d, v21.2d
 	WORD $0x3dc1bb52 // ldr q18, [x26, #1760]
 	WORD $0x4e76cd72 // fmla v18.2d, v11.2d, v22.2d
@@ -7403,9 +7349,9 @@ while7:
 	WORD $0x4e3e1c05 // and v5.16b, v0.16b, v30.16b
 	WORD $0x6e251e5f // eor v31.16b, v18.16b, v5.16b
 	WORD $0x6ebc1e5f // bit v31.16b, v18.16b, v28.16b
-	WORD $0x3dc21f44 // ldr q4, [x26, #2160]
+	WORD $0x3dc21344 // ldr q4, [x26, #2112]
 	WORD $0x6ee3e482 // fcmgt v2.2d, v4.2d, v3.2d
-	WORD $0x3dc2235d // ldr q29, [x26, #2176]
+	WORD $0x3dc2175d // ldr q29, [x26, #2128]
 	WORD $0x4eb21e46 // orr v6.16b, v18.16b, v18.16b
 	WORD $0x6ea21fa6 // bit v6.16b, v29.16b, v2.16b
 	WORD $0x4e61982a // frintm v10.2d, v1.2d
@@ -7453,26 +7399,26 @@ while9:
 	WORD $0x3dc1f34e // ldr q14, [x26, #1984]
 	WORD $0x4e6ed52f // fadd v15.2d, v9.2d, v14.2d
 	WORD $0x6e6ffd29 // fdiv v9.2d, v9.2d, v15.2d
-	WORD $0x3dc21f50 // ldr q16, [x26, #2160]
+	WORD $0x3dc21350 // ldr q16, [x26, #2112]
 	WORD $0x6ee3e611 // fcmgt v17.2d, v16.2d, v3.2d
 	WORD $0x6e69dd32 // fmul v18.2d, v9.2d, v9.2d
-	WORD $0x3dc2cf53 // ldr q19, [x26, #2864]
-	WORD $0x3dc2d354 // ldr q20, [x26, #2880]
+	WORD $0x3dc2c353 // ldr q19, [x26, #2816]
+	WORD $0x3dc2c754 // ldr q20, [x26, #2832]
 	WORD $0x4e73ce54 // fmla v20.2d, v18.2d, v19.2d
-	WORD $0x3dc2d755 // ldr q21, [x26, #2896]
+	WORD $0x3dc2cb55 // ldr q21, [x26, #2848]
 	WORD $0x4e74ce55 // fmla v21.2d, v18.2d, v20.2d
-	WORD $0x3dc2db56 // ldr q22, [x26, #2912]
+	WORD $0x3dc2cf56 // ldr q22, [x26, #2864]
 	WORD $0x4e75ce56 // fmla v22.2d, v18.2d, v21.2d
-	WORD $0x3dc2df57 // ldr q23, [x26, #2928]
+	WORD $0x3dc2d357 // ldr q23, [x26, #2880]
 	WORD $0x4e76ce57 // fmla v23.2d, v18.2d, v22.2d
-	WORD $0x3dc2e358 // ldr q24, [x26, #2944]
+	WORD $0x3dc2d758 // ldr q24, [x26, #2896]
 	WORD $0x4e77ce58 // fmla v24.2d, v18.2d, v23.2d
 	WORD $0x4e78cd27 // fmla v7.2d, v9.2d, v24.2d
 	WORD $0x4ea31c79 // orr v25.16b, v3.16b, v3.16b
 	WORD $0x6eb11cf9 // bit v25.16b, v7.16b, v17.16b
 	WORD $0x6f00e41a // movi v26.2d, #0
 	WORD $0x4e7ae47b // fcmeq v27.2d, v3.2d, v26.2d
-	WORD $0x3dc2275c // ldr q28, [x26, #2192]
+	WORD $0x3dc21b5c // ldr q28, [x26, #2144]
 	WORD $0x6ebb1f99 // bit v25.16b, v28.16b, v27.16b
 	WORD $0x6e79dc3d // fmul v29.2d, v1.2d, v25.2d
 	WORD $0x6f00e41e // movi v30.2d, #0
@@ -7481,26 +7427,26 @@ while9:
 	WORD $0x4e7fe422 // fcmeq v2.2d, v1.2d, v31.2d
 	WORD $0x6f00e404 // movi v4.2d, #0
 	WORD $0x6ea21c9d // bit v29.16b, v4.16b, v2.16b
-	WORD $0x3dc2e746 // ldr q6, [x26, #2960]
+	WORD $0x3dc2db46 // ldr q6, [x26, #2912]
 	WORD $0x4e7df4c8 // fmax v8.2d, v6.2d, v29.2d
-	WORD $0x3dc2eb4a // ldr q10, [x26, #2976]
+	WORD $0x3dc2df4a // ldr q10, [x26, #2928]
 	WORD $0x4ee8f54b // fmin v11.2d, v10.2d, v8.2d
 	WORD $0x4e61896c // frintn v12.2d, v11.2d
 	WORD $0x4eecd56b // fsub v11.2d, v11.2d, v12.2d
-	WORD $0x3dc2ef4d // ldr q13, [x26, #2992]
-	WORD $0x3dc2f34e // ldr q14, [x26, #3008]
+	WORD $0x3dc2e34d // ldr q13, [x26, #2944]
+	WORD $0x3dc2e74e // ldr q14, [x26, #2960]
 	WORD $0x4e6dcd6e // fmla v14.2d, v11.2d, v13.2d
-	WORD $0x3dc2f74f // ldr q15, [x26, #3024]
+	WORD $0x3dc2eb4f // ldr q15, [x26, #2976]
 	WORD $0x4e6ecd6f // fmla v15.2d, v11.2d, v14.2d
-	WORD $0x3dc2fb50 // ldr q16, [x26, #3040]
+	WORD $0x3dc2ef50 // ldr q16, [x26, #2992]
 	WORD $0x4e6fcd70 // fmla v16.2d, v11.2d, v15.2d
-	WORD $0x3dc2ff53 // ldr q19, [x26, #3056]
+	WORD $0x3dc2f353 // ldr q19, [x26, #3008]
 	WORD $0x4e70cd73 // fmla v19.2d, v11.2d, v16.2d
-	WORD $0x3dc30354 // ldr q20, [x26, #3072]
+	WORD $0x3dc2f754 // ldr q20, [x26, #3024]
 	WORD $0x4e73cd74 // fmla v20.2d, v11.2d, v19.2d
-	WORD $0x3dc30755 // ldr q21, [x26, #3088]
+	WORD $0x3dc2fb55 // ldr q21, [x26, #3040]
 	WORD $0x4e74cd75 // fmla v21.2d, v11.2d, v20.2d
-	WORD $0x3dc30b56 // ldr q22, [x26, #3104]
+	WORD $0x3dc2ff56 // ldr q22, [x26, #3056]
 	WORD $0x4e75cd76 // fmla v22.2d, v11.2d, v21.2d
 	WORD $0x3dc1bb52 // ldr q18, [x26, #1760]
 	WORD $0x4e76cd72 // fmla v18.2d, v11.2d, v22.2d
@@ -7524,9 +7470,9 @@ while9:
 	WORD $0x4e3e1c05 // and v5.16b, v0.16b, v30.16b
 	WORD $0x6e251e5f // eor v31.16b, v18.16b, v5.16b
 	WORD $0x6ebc1e5f // bit v31.16b, v18.16b, v28.16b
-	WORD $0x3dc21f44 // ldr q4, [x26, #2160]
+	WORD $0x3dc21344 // ldr q4, [x26, #2112]
 	WORD $0x6ee3e482 // fcmgt v2.2d, v4.2d, v3.2d
-	WORD $0x3dc2235d // ldr q29, [x26, #2176]
+	WORD $0x3dc2175d // ldr q29, [x26, #2128]
 	WORD $0x4eb21e46 // orr v6.16b, v18.16b, v18.16b
 	WORD $0x6ea21fa6 // bit v6.16b, v29.16b, v2.16b
 	WORD $0x4e61982a // frintm v10.2d, v1.2d

@@ -95,6 +95,7 @@ const (
 	ExpSub    = "expsub"    // the exponential of a - b
 	Dot       = "dot"       // the sum of a·b
 	Copy      = "copy"
+	Reverse   = "reverse" // a copy with the lanes in the opposite order, whose Dst is not its source
 )
 
 // To names the conversion to t.

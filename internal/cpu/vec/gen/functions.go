@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/mmcloughlin/avo/build"
+	"github.com/mmcloughlin/avo/operand"
 )
 
 // fit returns the coefficients, lowest first, of the polynomial that meets f at the Chebyshev
@@ -125,15 +126,27 @@ func (g *generator) splitExponent(x vector) (f, n vector) {
 
 // log computes n·log 2 + log(1 + f), from the parts of splitExponent.
 func (g *generator) log(x vector) vector {
+	if g.wide && g.lane == f64 {
+		// These instructions know subnormals, and give the parts of a zero, an infinity or a negative number that make its logarithm right.
+		const negativeIsNaN = operand.U8(0b1100)
+		m, n, one := g.apply(build.VGETMANTPD, x, negativeIsNaN), g.apply(build.VGETEXPPD, x), g.number(1)
+		large := g.compare(g.number(math.Sqrt2), below, m)
+		build.VMULPD(g.number(0.5), m, large, m)
+		build.VADDPD(one, n, large, n)
+		return g.logOfParts(g.sub(m, one), n)
+	}
 	digits := typed(g, 23, 52)
 	subnormal := g.compare(x, below, g.number(typed(g, 0x1p-126, 0x1p-1022)))
 	f, n := g.splitExponent(g.mul(x, g.choose(subnormal, g.number(math.Ldexp(1, digits)), g.number(1))))
-	n = g.sub(n, g.choose(subnormal, g.number(float64(digits)), g.number(0)))
-	high, low := g.ln2()
-	y := g.mulAdd(n, high, g.add(f, g.logTail(f, g.mul(n, low))))
+	y := g.logOfParts(f, g.sub(n, g.choose(subnormal, g.number(float64(digits)), g.number(0))))
 	y = g.choose(g.compare(x, below, g.number(math.Inf(1))), y, x)
 	y = g.choose(g.compare(x, below, g.number(0)), g.number(math.NaN()), y)
 	return g.choose(g.compare(x, equal, g.number(0)), g.number(math.Inf(-1)), y)
+}
+
+func (g *generator) logOfParts(f, n vector) vector {
+	high, low := g.ln2()
+	return g.mulAdd(n, high, g.add(f, g.logTail(f, g.mul(n, low))))
 }
 
 // logTail returns log(1 + f) - f + small.
@@ -143,14 +156,19 @@ func (g *generator) logTail(f, small vector) vector {
 		return g.mulAdd(g.mul(f, f), g.polynomial(f, tail), small)
 	}
 	// With s = f/(2 + f), the logarithm is 2·artanh s, and 2s is f - ½f² + s·½f².
-	var series []float64
-	for odd := 3.0; odd <= 21; odd += 2 {
-		series = append(series, 2/odd)
-	}
+	series := fit(func(square float64) (y float64) {
+		for odd := 31.0; odd >= 3; odd -= 2 {
+			y = y*square + 2/odd
+		}
+		return y
+	}, 0, artanhReach, 6)
 	s := g.div(f, g.add(f, g.number(2)))
 	square, half := g.mul(s, s), g.mul(g.mul(f, f), g.number(0.5))
-	return g.sub(g.mulAdd(s, g.mulAdd(square, g.polynomial(square, series), half), small), half)
+	return g.mulAdd(s, g.mulAdd(square, g.polynomial(square, series), half), g.sub(small, half))
 }
+
+// artanhReach bounds the square of f/(2 + f), for the f of splitExponent.
+const artanhReach = 0.03
 
 // log1p adds to the logarithm of 1 + x what the rounding of that sum has lost.
 func (g *generator) log1p(x vector) vector {
@@ -164,11 +182,10 @@ func (g *generator) log1p(x vector) vector {
 func (g *generator) log2OfSingle(x vector) vector {
 	f, n := g.splitExponent(x)
 	// With s = f/(2 + f), the logarithm of 1 + f is 2·artanh s.
-	const reach = 0.03 // of s²
 	s := g.div(f, g.add(f, g.number(2)))
 	series := fit(func(square float64) float64 {
 		return 2 * math.Log2E * math.Atanh(math.Sqrt(square)) / math.Sqrt(square)
-	}, 0, reach, 5)
+	}, 0, artanhReach, 5)
 	y := g.choose(g.compare(x, below, g.number(math.Inf(1))), g.mulAdd(s, g.polynomial(g.mul(s, s), series), n), x)
 	return g.choose(g.compare(x, equal, g.number(0)), g.number(math.Inf(-1)), y)
 }

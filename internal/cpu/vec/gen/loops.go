@@ -276,6 +276,36 @@ func (g *generator) reduction(name string, arity int, identity uint64, combine f
 	})
 }
 
+// reversal emits the primitive that reads each row from its end.
+func (g *generator) reversal() {
+	g.function("reverse", g.lane, []element{g.lane}, func(f *frame, out stream) {
+		x, length := f.sources[0], build.GP64()
+		lane, from, to := x.field.Offset(operandLane), operand.Mem{Base: x.pointer}, operand.Mem{Base: out.pointer}
+		build.MOVQ(f.left, length)
+		build.IMULQ(lane, length)
+		build.ADDQ(length, x.pointer)
+		f.while(1, func() {
+			build.SUBQ(x.step, x.pointer)
+			v := g.apply(build.VMOVUPS, from)
+			for bytes := g.bytes() / 2; bytes >= g.lane.size; bytes /= 2 {
+				v = g.exchange(v, bytes)
+			}
+			build.VMOVUPS(v, to)
+			build.ADDQ(operand.U8(g.bytes()), out.pointer)
+		})
+		f.ifTail(func() {
+			again, v, move := f.label(), build.XMM(), typed(g, build.VMOVSS, build.VMOVSD)
+			build.Label(again)
+			build.SUBQ(lane, x.pointer)
+			move(from, v)
+			move(v, to)
+			build.ADDQ(operand.U8(g.lane.size), out.pointer)
+			build.DECQ(f.left)
+			build.JNZ(operand.LabelRef(again))
+		})
+	})
+}
+
 // exchange swaps neighbouring groups of that many bytes.
 func (g *generator) exchange(x vector, bytes int) vector {
 	const pairs, neighbours = operand.U8(0b01_00_11_10), operand.U8(0b10_11_00_01)

@@ -175,6 +175,7 @@ func (g *generator) arithmetic() {
 	g.ternary("muladd", g.mulAdd)
 	g.ternary("mulsub", g.mulSub)
 	g.ternary("negmuladd", g.negMulAdd)
+	g.reversal()
 }
 
 func (g *generator) reductions() {
