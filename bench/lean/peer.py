@@ -1,6 +1,5 @@
 """Fine-tuning in little memory, with Unsloth or with PEFT and Liger. A process runs one model."""
 
-import importlib.metadata
 import json
 import struct
 from collections.abc import Callable
@@ -15,10 +14,6 @@ PROJECTIONS = ["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "
 
 def sync() -> None:
     torch.cuda.synchronize()
-
-
-def describe(*packages: str) -> str:
-    return ", ".join(f"{name} {importlib.metadata.version(name)}" for name in packages)
 
 
 def write_weights(folder: str, shapes: dict[str, list[int]]) -> None:
@@ -86,8 +81,12 @@ def with_peft_and_liger(folder: str, rank: int) -> Any:
 steps: list[Callable[[], object]] = []
 
 
-def prepare(library: str, folder: str, batch: int, seq: int, rank: int, quantized: bool) -> None:
-    """Loads a model, and takes its first steps on random tokens. With a rank of 0, 8-bit AdamW trains every weight."""
+def prepare(
+    library: str, folder: str, shapes: dict[str, list[int]], batch: int, seq: int, rank: int, quantized: bool
+) -> None:
+    """Makes and loads a model, and takes its first steps on random tokens. With no rank, 8-bit AdamW trains it all."""
+    write_weights(folder, shapes)
+    write_tokenizer(folder)
     model = with_unsloth(folder, seq, rank, quantized) if library == "unsloth" else with_peft_and_liger(folder, rank)
     trained = [weight for weight in model.parameters() if weight.requires_grad]
     if library == "unsloth":
@@ -117,7 +116,6 @@ def step() -> Callable[[], object]:
 
 
 def peak_bytes() -> list[int]:
-    """Allocated bytes on the GPU in steady steps, and resident ones on the host that are no file's."""
-    status = Path("/proc/self/status").read_text()
-    resident = sum(int(status.split(key)[1].split()[0]) for key in ("RssAnon:", "RssShmem:"))
+    """Allocated bytes on the GPU in steady steps, and resident ones on the host, now that the weights are read."""
+    resident = int(Path("/proc/self/status").read_text().split("VmRSS:")[1].split()[0])
     return [int(torch.cuda.max_memory_allocated()), resident * 1024]

@@ -58,6 +58,7 @@ func (w Work) Args(steps int, more ...string) []string {
 type Step struct {
 	Loss, LR, MS    float64
 	TokensPerSecond float64 `json:"tokens_per_s"`
+	HeldOut         float64 `json:"val_loss"`
 	PeakBytes       int64   `json:"peak_bytes"`
 	ReservedBytes   int64   `json:"reserved_bytes"`
 }

@@ -1,0 +1,15 @@
+package main
+
+import (
+	"errors"
+	"os"
+)
+
+// inTempDir runs body with a new folder, and then removes that.
+func inTempDir(body func(dir string) error) error {
+	dir, err := os.MkdirTemp("", "slate-bench")
+	if err != nil {
+		return err
+	}
+	return errors.Join(body(dir), os.RemoveAll(dir))
+}
