@@ -7,6 +7,7 @@
 package main
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"log"
@@ -27,15 +28,17 @@ func main() {
 	text := flag.String("data", "", "a megabyte or more of real text, on which to compare the optimizers")
 	flag.Parse()
 	b := bench{slate: lm.Slate{Path: *slate}, text: *text}
+	var errs []error
 	for _, part := range []struct {
 		name string
 		run  func() error
 	}{{"peers", b.peers}, {"long", b.long}, {"quality", b.quality}} {
 		if flag.NArg() == 0 || slices.Contains(flag.Args(), part.name) {
-			if err := part.run(); err != nil {
-				log.Fatal(err)
-			}
+			errs = append(errs, part.run())
 		}
+	}
+	if err := errors.Join(errs...); err != nil {
+		log.Fatal(err)
 	}
 }
 

@@ -61,6 +61,8 @@ def with_unsloth(folder: str, seq: int, rank: int, quantized: bool) -> Any:
         full_finetuning=rank == 0,
         use_gradient_checkpointing="unsloth",
     )
+    if quantized and not model.is_loaded_in_4bit:
+        raise RuntimeError("Unsloth fell back to 16 bits: bitsandbytes does not work here")
     if rank:
         model = FastLanguageModel.get_peft_model(
             model, r=rank, lora_alpha=2 * rank, target_modules=PROJECTIONS, use_gradient_checkpointing="unsloth"

@@ -4,6 +4,7 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
+	"log"
 	"os"
 	"path/filepath"
 	"sync"
@@ -23,6 +24,7 @@ const (
 	small, large          = "llama-3.2-1b", "llama-3.1-8b"
 	batch, seq            = 4, 2048
 	warmSteps, timedSteps = 3, 6
+	leanerShare           = 0.85
 )
 
 // A match is one piece of work, for Slate and for a peer.
@@ -31,7 +33,8 @@ type match struct {
 	rank            int // 0 trains all the weights, with 8-bit AdamW
 	quantized       bool
 	budgeted        bool // Slate gets the peer's peak as --memory
-	speedTarget     float64
+	// The speeds to reach at the peer's peak, and at leanerShare of it.
+	speedTarget, leanerTarget float64
 
 	python *peer.Python
 	theirs cost
@@ -49,22 +52,23 @@ func (c cost) String() string {
 
 func (b bench) peers() error {
 	matches := []*match{
-		{preset: small, library: "unsloth", rank: 16, budgeted: true, speedTarget: 1.5},
-		{preset: small, library: "unsloth", budgeted: true, speedTarget: 1.2},
-		{preset: large, library: "unsloth", rank: 16, quantized: true, budgeted: true, speedTarget: 1.15},
+		{preset: small, library: "unsloth", rank: 16, budgeted: true, speedTarget: 1.5, leanerTarget: 2},
+		{preset: small, library: "unsloth", budgeted: true, speedTarget: 1.2, leanerTarget: 1.4},
+		{preset: large, library: "unsloth", rank: 16, quantized: true, budgeted: true, speedTarget: 1.15, leanerTarget: 1.5},
 		{preset: small, library: "peft", rank: 16, speedTarget: 1.4},
 	}
-	if err := inTempDir(func(dir string) error { return measurePeers(dir, matches) }); err != nil {
-		return err
-	}
-	for _, m := range matches {
-		if err := b.compare(m); err != nil {
-			return err
+	errs := []error{inTempDir(func(dir string) error { return measurePeers(dir, matches) })}
+	for _, share := range []float64{1, leanerShare} {
+		for _, m := range matches {
+			if m.theirs.time > 0 && (m.budgeted || share == 1) {
+				errs = append(errs, b.compare(m, share))
+			}
 		}
 	}
-	return nil
+	return errors.Join(errs...)
 }
 
+// measurePeers gives each match its peer's cost, unless that peer fails.
 func measurePeers(dir string, matches []*match) error {
 	errs := make([]error, len(matches))
 	var starting sync.WaitGroup
@@ -76,10 +80,17 @@ func measurePeers(dir string, matches []*match) error {
 		if errs[i] == nil {
 			errs[i] = m.measure()
 		}
-		if m.python != nil {
-			errs[i] = errors.Join(errs[i], m.python.Close())
+		if errs[i] != nil {
+			log.Print(errs[i]) // the other matches go on
 		}
 	}
+	var closing sync.WaitGroup
+	for i, m := range matches {
+		if m.python != nil {
+			closing.Go(func() { errs[i] = errors.Join(errs[i], m.python.Close()) })
+		}
+	}
+	closing.Wait()
 	return errors.Join(errs...)
 }
 
@@ -115,7 +126,10 @@ func (m *match) measure() error {
 	}
 	var bytes [2]int64
 	err := m.python.Call(&bytes, "peak_bytes")
-	m.theirs = cost{peer.Median(times), bytes[0], bytes[1]}
+	if err == nil {
+		m.theirs = cost{peer.Median(times), bytes[0], bytes[1]}
+		fmt.Printf("%s on `%s`, %v: %s\n", m.library, m.preset, m.flags(), m.theirs)
+	}
 	return err
 }
 
@@ -126,21 +140,26 @@ func (m *match) flags() (flags []string) {
 	if m.quantized {
 		flags = append(flags, "--quantize", "nf4")
 	}
-	if m.budgeted {
-		flags = append(flags, "--memory", fmt.Sprint(m.theirs.device))
-	}
 	return flags
 }
 
-func (b bench) compare(m *match) error {
-	w := lm.Work{Preset: m.preset, Batch: batch, Seq: seq, Device: "cuda"}
-	run, err := b.slate.Train(w.Args(warmSteps+timedSteps, m.flags()...)...)
+// compare runs Slate's side. Its budget, if it has one, is a share of the peer's peak.
+func (b bench) compare(m *match, share float64) error {
+	w, flags := lm.Work{Preset: m.preset, Batch: batch, Seq: seq, Device: "cuda"}, m.flags()
+	if m.budgeted {
+		flags = append(flags, "--memory", fmt.Sprint(int64(share*float64(m.theirs.device))))
+	}
+	run, err := b.slate.Train(w.Args(warmSteps+timedSteps, flags...)...)
 	if err != nil {
 		return err
 	}
 	ours := cost{peer.Median(run.Times(warmSteps)), run.Last().PeakBytes, run.ResidentBytes}
 	speed, memory := float64(m.theirs.time)/float64(ours.time), float64(ours.device)/float64(m.theirs.device)
-	fmt.Printf("\n%s, %v\n  %-8s %s\n  %-8s %s\n", w, m.flags(), "slate", ours, m.library, m.theirs)
-	fmt.Printf("  speed %.2f (at least %.2f: %s), memory %.2f (at most 1: %s)\n", speed, m.speedTarget, lm.Verdict(speed >= m.speedTarget), memory, lm.Verdict(memory <= 1))
+	fmt.Printf("\n%s, %v\n  %-8s %s\n  %-8s %s\n", w, flags, "slate", ours, m.library, m.theirs)
+	target := m.speedTarget
+	if share < 1 {
+		target = m.leanerTarget
+	}
+	fmt.Printf("  speed %.2f (at least %.2f: %s), memory %.2f (at most %v: %s)\n", speed, target, lm.Verdict(speed >= target), memory, share, lm.Verdict(memory <= share))
 	return nil
 }
