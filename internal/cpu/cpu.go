@@ -69,6 +69,8 @@ func (*queue) Download(dst []byte, src device.Ptr) error {
 // offloaded is for the tests that let the CPU stand for a card.
 type offloaded []byte
 
+func (offloaded) Await() {}
+
 func (offloaded) Free() {}
 
 func (*queue) Offload(src device.Ptr, bytes int) (device.Offloaded, error) {

@@ -2,7 +2,7 @@
 // run time, so a program builds and runs without them.
 //
 // All queues of a device share one stream. That orders their work as the calls were ordered,
-// and lets freed memory be used again without waiting.
+// and lets freed memory be used again without waiting. Only offloaded values travel on another.
 package cuda
 
 import (
@@ -21,11 +21,11 @@ import (
 // Device is one GPU.
 type Device struct {
 	*arena.Arena
-	name     string
-	ctx      *driver.Context
-	staging  staging
-	hostPool hostPool
-	faults   faultPool
+	name    string
+	ctx     *driver.Context
+	staging staging
+	bus     *bus
+	faults  faultPool
 
 	builtin *builtin.Kernels
 	blas    func() (*cublas.Handle, error)
@@ -83,12 +83,16 @@ func start(ordinal int) (*Device, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newDevice(deviceName(ordinal), ctx, memory), nil
+	bus, err := newBus(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return newDevice(deviceName(ordinal), ctx, memory, bus), nil
 }
 
-func newDevice(name string, ctx *driver.Context, memory *arena.Arena) *Device {
+func newDevice(name string, ctx *driver.Context, memory *arena.Arena, bus *bus) *Device {
 	return &Device{
-		Arena: memory, name: name, ctx: ctx, staging: staging{link: ctx}, hostPool: hostPool{link: ctx},
+		Arena: memory, name: name, ctx: ctx, staging: staging{link: ctx}, bus: bus,
 		builtin: builtin.New(ctx),
 		blas:    inBackground(func() (*cublas.Handle, error) { return cublas.New(ctx) }),
 		dnn:     inBackground(func() (*cudnn.Handle, error) { return startCUDNN(ctx) }),
@@ -164,7 +168,7 @@ func (d *Device) Available() int64 {
 // Trim gives back the card's cached memory, and the host's in which values waited.
 func (d *Device) Trim() {
 	d.Arena.Trim()
-	_ = d.hostPool.trim() // fails only on a broken device, which the next work reports
+	_ = d.bus.pool.trim() // fails only on a broken device, which the next work reports
 }
 
 // Name returns "cuda:N".

@@ -25,7 +25,7 @@ func firstGPU(t *testing.T) *Device {
 }
 
 // restarted returns d as a new process would find it: with no plans but those on disk.
-func restarted(d *Device) *Device { return newDevice(d.name, d.ctx, d.Arena) }
+func restarted(d *Device) *Device { return newDevice(d.name, d.ctx, d.Arena, d.bus) }
 
 func succeed(t *testing.T, err error) {
 	t.Helper()

@@ -42,7 +42,7 @@ func TestOffloadedValuesComeBackAndTheirPagesAreReused(t *testing.T) {
 		card.memory[i] = byte(r.Uint32())
 	}
 	type value struct {
-		device.Offloaded
+		*hostPages
 		want []byte
 	}
 	pool, back := &hostPool{link: card}, card.memory[largest+100:]
@@ -63,10 +63,10 @@ func TestOffloadedValuesComeBackAndTheirPagesAreReused(t *testing.T) {
 			t.Fatalf("%d bytes are pinned for %d values: %v", card.pinned, len(held), err)
 		}
 		i := r.IntN(len(held))
-		if err := held[i].Offloaded.(*offloaded).reload(largest + 100); err != nil || !bytes.HasPrefix(back, held[i].want) {
+		if err := held[i].reload(largest + 100); err != nil || !bytes.HasPrefix(back, held[i].want) {
 			t.Fatalf("a value of %d bytes came back changed: %v", len(held[i].want), err)
 		}
-		held[i].Free()
+		held[i].free()
 		held = slices.Delete(held, i, i+1)
 	}
 	if err := pool.trim(); err != nil || card.pinned != 0 {

@@ -78,7 +78,8 @@ type Queue interface {
 	Upload(dst Ptr, src []byte) error
 	// Download waits for earlier work, copies to the host, and reports a fault as Sync does.
 	Download(dst []byte, src Ptr) error
-	// Offload copies to memory of the host's that only Reload reads. Neither waits for earlier work.
+	// Offload starts a copy to memory of the host's that only Reload reads, and Reload starts one back.
+	// Each follows earlier work without waiting for it, and may run beside later work until an Await.
 	Offload(src Ptr, bytes int) (Offloaded, error)
 	Reload(dst Ptr, from Offloaded) error
 	// Sync waits for earlier work. It returns the first *Fault of this queue since the last
@@ -100,5 +101,9 @@ func (e *MemoryError) Error() string {
 	return fmt.Sprintf("out of memory: %d bytes requested with %d in use", e.Requested, e.InUse)
 }
 
-// Offloaded is a value that waits in the host's memory. It may be freed as soon as its Reload has returned.
-type Offloaded interface{ Free() }
+// Offloaded is a value that waits in the host's memory. It may be reloaded many times.
+type Offloaded interface {
+	// Await makes all later work of the device follow the latest copy to or from it. The host does not wait.
+	Await()
+	Free()
+}

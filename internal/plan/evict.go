@@ -20,6 +20,8 @@ const (
 	busCost = 200
 	// tripCost is that of starting those two copies.
 	tripCost = 64 << 20
+	// backedUpDiscount is for a value that has only the way back to go, mostly beside other work.
+	backedUpDiscount = 8
 )
 
 // Evict frees at least so many bytes, if it can, by recomputing or offloading values that are needed. As
@@ -62,7 +64,11 @@ func (p *Planner) evictionCost(v *Value) (cost float64, offload bool) {
 		budget = neighbourhood
 		cost += p.costAfter(v, &budget)
 	}
-	if moving := tripCost + float64(v.bytes())*busCost; p.Offload && moving < cost {
+	moving := tripCost + float64(v.bytes())*busCost
+	if p.Offload && p.host.BackedUp(v) {
+		moving /= backedUpDiscount
+	}
+	if p.Offload && moving < cost {
 		return moving, true
 	}
 	return cost, false
@@ -128,6 +134,7 @@ func (p *Planner) evict(v *Value, offload bool) (err error) {
 			return err
 		}
 		p.OffloadedBytes += int64(v.bytes())
+		p.parking.spilled = max(p.parking.spilled, v.parked)
 	}
 	p.release(v)
 	v.offloaded, v.opened = data, false
@@ -149,7 +156,6 @@ func (p *Planner) reload(v *Value) (err error) {
 		v.Buffer = nil
 		return err
 	}
-	v.offloaded.Free()
 	v.offloaded, v.used = nil, p.tick()
 	return nil
 }

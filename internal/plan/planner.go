@@ -29,7 +29,10 @@ type Host interface {
 	Crowded(bytes int) bool
 	// Execute runs a launch, whose values all have buffers. It reports whether anything may have been written.
 	Execute(l *Launch) (ran bool, err error)
-	// Offload returns a copy of a buffer in the host's memory, and Reload copies that back.
+	// BackUp starts to copy a buffer to the host's memory. The copy lasts until the buffer is written or freed.
+	BackUp(v *Value) error
+	BackedUp(v *Value) bool
+	// Offload gives up that copy, which it makes if there is none. Reload starts to fill a new buffer from it, and takes it back.
 	Offload(v *Value) (device.Offloaded, error)
 	Reload(v *Value, from device.Offloaded) error
 	// Collect finds the variables that the program can no longer reach, if that is cheap just now, and reports whether it did.
@@ -105,6 +108,7 @@ type Planner struct {
 	residents list     // the other large ones, least recently used first
 	habits    map[Actor]habit
 	region    *Region
+	parking   parking
 	maxOps    int // in one kernel
 
 	dispensable []*Value // that have yet to leave memory, oldest first

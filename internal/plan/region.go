@@ -44,7 +44,27 @@ func (r *Region) made(v *Value) {
 	}
 }
 
-// End ends the region, and its results that have no handle give up their memory. If keepResults
+// summaryShare is how many times smaller than an operand a summary is.
+const summaryShare = 32
+
+// summarises reports whether v is all that a routine makes of a far larger result, as the first product of an adapter
+// is. Keeping it costs little, where computing it again would need that result in memory.
+func (v *Value) summarises() bool {
+	largest := 0
+	if n := v.node; n.Routine != nil {
+		for i := range n.operands {
+			switch o := &n.operands[i]; {
+			case o.out != nil && o.out != v:
+				return false
+			case o.in != nil && o.in.node != nil:
+				largest = max(largest, o.layout.Len()*o.in.DType.Size())
+			}
+		}
+	}
+	return largest > 0 && v.bytes()*summaryShare <= largest
+}
+
+// End ends the region, and its results that have no handle give up their memory, but for summaries. If keepResults
 // is set, the others keep theirs. Otherwise they give it up with their last handle.
 func (r *Region) End(keepResults bool) {
 	if r == nil {
@@ -59,13 +79,16 @@ func (r *Region) End(keepResults bool) {
 			v.makeTransient()
 		case v.reachable() && v.present() && (!p.Remember || !p.large(v)):
 			p.dropRecipe(v)
+		case v.summarises():
 		case !v.reachable() && v.locks == 0 && v.waiting == [2]int32{}:
 			p.release(v)
 		}
 		p.propagate(v)
 	}
 	for _, v := range r.held {
-		p.hold(v, atAll, -1)
+		if p.hold(v, atAll, -1); keepResults {
+			p.park(v)
+		}
 	}
 	p.tidy()
 }

@@ -18,6 +18,7 @@ func (p *Planner) enqueue(n *node, operands []Operand) error {
 	p.queue = append(p.queue, n)
 	p.markQueued(n)
 	p.tidy()
+	p.prefetch()
 	switch {
 	case p.Chaos != nil:
 		return p.misbehave()

@@ -43,6 +43,7 @@ type Value struct {
 
 	dispensable bool // it is about to leave memory, or has left it, until the backward
 
+	parked int // its place among the parked values, from 1
 	stored int // how often it has been computed into memory
 	chain  int // of transient values, each computed from the last, that ends with it
 
@@ -247,7 +248,9 @@ func (p *Planner) release(v *Value) {
 		v.offloaded.Free()
 	}
 	v.Buffer, v.offloaded = nil, nil
-	v.unlist()
+	if v.unlist(); v.parked > 0 && !v.needed(atAll) {
+		p.parking.unpark(v)
+	}
 }
 
 // lose ends v, which is not needed, and with it the recipes that read it. None of those is armed.

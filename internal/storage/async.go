@@ -42,7 +42,9 @@ func (s *Session) StartAsync(start AsyncWork, operands ...Operand) error {
 
 // address returns the start of the buffer, once no request stands in the way of reading it, or of writing it.
 func (b *block) address(writing bool) device.Ptr {
-	b.await(writing)
+	if b.await(writing); writing {
+		b.dropBackup()
+	}
 	return b.ptr
 }
 

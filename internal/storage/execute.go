@@ -122,27 +122,6 @@ func (s *Session) start(work *plan.Work, planned *plan.Launch, views []device.Vi
 	return s.startChecked(l, planned.Args)
 }
 
-func (h *host) Offload(v *plan.Value) (device.Offloaded, error) {
-	s, b := (*Session)(h), blockOf(v)
-	// A fault marks blocks, and would miss a value that had left its own.
-	if slices.ContainsFunc(s.unsure, func(l checkedLaunch) bool { return slices.Contains(l.wrote, b) || slices.Contains(l.suspects, b) }) {
-		if err := s.synced(s.queue.Sync()); err != nil {
-			return nil, err
-		}
-	}
-	if err := b.valid(); err != nil {
-		return nil, err
-	}
-	if h.observer != nil {
-		h.observer.Offloaded(v, Block{ID: BlockID(b.ptr), DType: v.DType, Length: v.Length, Maker: b.maker})
-	}
-	return h.queue.Offload(b.address(false), b.bytes)
-}
-
-func (h *host) Reload(v *plan.Value, from device.Offloaded) error {
-	return h.queue.Reload(blockOf(v).address(true), from)
-}
-
 func (h *host) Cut(why plan.Reason, queued int) {
 	if h.observer != nil {
 		h.observer.Cut(why, queued)

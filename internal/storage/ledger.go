@@ -65,7 +65,8 @@ type block struct {
 	// invalid is the fault of a launch that wrote here, until everything has been overwritten.
 	invalid atomic.Pointer[IndexError]
 	request atomic.Pointer[request]
-	whole   *block // set if this is only a place in a bucket; it holds a reference to that
+	backup  device.Offloaded // a copy of its contents on the host, or nil
+	whole   *block           // set if this is only a place in a bucket; it holds a reference to that
 }
 
 // Bytes implements plan.Buffer.
@@ -92,6 +93,7 @@ func (b *block) release() {
 		b.whole.release()
 	case b.bytes > 0:
 		b.await(true)
+		b.dropBackup()
 		if b.listed {
 			b.ledger.unlist(b)
 		}
