@@ -74,6 +74,10 @@ func (a *Attention) Apply(x *tensor.Tensor, pass AttentionPass) *tensor.Tensor {
 		q, k, v := a.prepare(x, pass)
 		if pass.Cache != nil {
 			k, v = pass.Cache.store("Attention", k, v)
+			if a.Attend == nil && k.DType() != q.DType() {
+				panic(tensor.NewError(tensor.ErrDType, "Attention",
+					"the cache holds %s, but the layer computes in %s: make the cache in that", k.DType(), q.DType()))
+			}
 		}
 		out := project("Attention", "Out", either(a.OutLayer, a.Out), mergeHeads(a.attend(q, k, v, pass.Options)))
 		if pass.Cache != nil {
@@ -118,12 +122,24 @@ func (a *Attention) tables(x *tensor.Tensor, pass AttentionPass) (cos, sin *tens
 	return cos.Unsqueeze(-2), sin.Unsqueeze(-2)
 }
 
+// mustBeMixed checks what a user's Attend returned for the queries q.
+func mustBeMixed(y, q *tensor.Tensor) *tensor.Tensor {
+	if y == nil {
+		panic(tensor.NewError(tensor.ErrArgument, "Attention", "Attend returned nil"))
+	}
+	if y.Dim() != 4 || y.Size(0) != q.Size(0) || y.Size(2) != q.Size(2) {
+		panic(tensor.NewError(tensor.ErrShape, "Attention",
+			"Attend must give [batch, heads, positions, head size] for queries of %v, but gave %v", q.Shape(), y.Shape()))
+	}
+	return y
+}
+
 func (a *Attention) attend(q, k, v *tensor.Tensor, ofPass []tensor.AttentionOption) *tensor.Tensor {
 	if a.Attend != nil {
 		if len(a.Options)+len(ofPass) > 0 || a.Dropout != nil {
 			panic(tensor.NewError(tensor.ErrArgument, "Attention", "Attend would ignore Options and Dropout: leave it nil, or apply them inside it"))
 		}
-		return a.Attend(q, k, v)
+		return mustBeMixed(a.Attend(q, k, v), q)
 	}
 	opts := append(a.Dropout.ofAttention(q.Scope()), a.Options...)
 	if !a.Bidirectional {

@@ -178,6 +178,15 @@ func TestMisuseOfOpenLayers(t *testing.T) {
 			{tensor.ErrShape, func(a *nn.Attention, _ *nn.AttentionPass) { a.KNorm = narrow }},
 			{tensor.ErrShape, func(a *nn.Attention, _ *nn.AttentionPass) { a.OutLayer = nn.Func((*tensor.Tensor).T) }},
 			{tensor.ErrShape, func(a *nn.Attention, _ *nn.AttentionPass) { a.KVHeads = 0 }},
+			{tensor.ErrArgument, func(a *nn.Attention, _ *nn.AttentionPass) { a.QNorm = (*nn.RMSNorm)(nil) }},
+			{tensor.ErrArgument, func(a *nn.Attention, _ *nn.AttentionPass) { a.QKVLayer = nn.Concat{} }},
+			{tensor.ErrDType, func(_ *nn.Attention, p *nn.AttentionPass) { p.Cache = nn.NewKVCache(s, dtype.Float32, 2, 1, 3, 4) }},
+			{tensor.ErrArgument, func(a *nn.Attention, _ *nn.AttentionPass) {
+				a.Attend = func(_, _, _ *tensor.Tensor) *tensor.Tensor { return nil }
+			}},
+			{tensor.ErrShape, func(a *nn.Attention, _ *nn.AttentionPass) { // without the check, Out would take this
+				a.Attend = func(q, _, _ *tensor.Tensor) *tensor.Tensor { return q.Transpose(0, 2) }
+			}},
 			{tensor.ErrShape, func(_ *nn.Attention, p *nn.AttentionPass) { p.Positions = nn.PackedPositions(s, []int{1}) }},
 			{tensor.ErrIndex, func(_ *nn.Attention, p *nn.AttentionPass) { p.Positions = tensor.FromSlice(s, []int{0, 1, 3}) }},
 			{tensor.ErrArgument, func(a *nn.Attention, p *nn.AttentionPass) {

@@ -1,6 +1,7 @@
 package nn
 
 import (
+	"reflect"
 	"slices"
 
 	"github.com/slate/slate/tensor"
@@ -12,6 +13,9 @@ type Concat []Layer
 
 // Forward maps [..., in] to [..., the sum of the layers' features].
 func (layers Concat) Forward(x *tensor.Tensor) *tensor.Tensor {
+	if len(layers) == 0 {
+		panic(tensor.NewError(tensor.ErrArgument, "Concat", "it has no layers"))
+	}
 	return x.Scope().Nest(func() *tensor.Tensor {
 		parts := make([]*tensor.Tensor, len(layers))
 		for i, layer := range layers {
@@ -33,6 +37,9 @@ func either(layer Layer, linear *Linear) Layer {
 func project(op, name string, layer Layer, x *tensor.Tensor) *tensor.Tensor {
 	if layer == nil {
 		panic(tensor.NewError(tensor.ErrArgument, op, "%s is nil", name))
+	}
+	if v := reflect.ValueOf(layer); (v.Kind() == reflect.Pointer || v.Kind() == reflect.Func) && v.IsNil() {
+		panic(tensor.NewError(tensor.ErrArgument, op, "%s is a nil %T: give it a layer, or a plain nil", name, layer))
 	}
 	y := layer.Forward(x)
 	if y == nil {

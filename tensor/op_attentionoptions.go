@@ -139,7 +139,8 @@ func (c call) overScores(option string, given []*Tensor, scores [4]int) *Tensor 
 		c.fail(ErrArgument, "%s is given %d times: combine the tensors into one", option, len(given))
 	}
 	if _, ok := given[0].l.Expand(scores[:]); !ok {
-		c.fail(ErrShape, "the tensor of %s is %s, which does not broadcast to (B, H, L, S) = %v", option, given[0].describe(), scores)
+		c.fail(ErrShape, "the tensor of %s is %s, which does not broadcast to (B, H, L, S) = %v: one for the keys of each row is (B, 1, 1, S)",
+			option, given[0].describe(), scores)
 	}
 	return given[0]
 }
