@@ -29,7 +29,7 @@ func stubLibraries(t *testing.T) string {
 		cudatest.Stub(t, fmt.Sprintf("%s/libcublasLt.so.%d", dir, version[0]), "cublas",
 			fmt.Sprintf("long cublasLtGetVersion() { return %d; }", 10000*version[0]+100*version[1]))
 	}
-	for name, version := range map[string]int{"old": 0x09_01_00, "good": 0x09_0f_00, "lone": 0} {
+	for name, version := range map[string]int{"old": 0x09_01_00, "volta": 0x09_0a_02, "good": 0x09_0f_00, "lone": 0} {
 		// Like the real one, it asks its graph library, which it opens by name.
 		cudatest.Stub(t, filepath.Join(root, name, "libcudnn.so.9"), "cudnn", `#include <dlfcn.h>
 			long cudnnGetVersion() {
@@ -76,6 +76,8 @@ func TestCardsAndTheirLibraries(t *testing.T) {
 		"no card":          {"13000", "", "100", "", "13.0", []string{"^trains on cpu"}},
 		"old cuDNN":        {"13000", "090", "", "old", "13.0", []string{"is version 9.1.0, and 9.10.2"}},
 		"hidden cuDNN":     {"13000", "090", "", "old good", "13.0", []string{"cuDNN: 9.15.0"}},
+		"V100, new cuDNN":  {"13000", "070", "", "good", "12.4", []string{"9.15.0, which has no kernels for", "nvidia-cudnn-cu12==9.10.*"}},
+		"V100, two cuDNNs": {"13000", "070", "", "good volta", "12.4", []string{"cuDNN: 9.10.2"}},
 		"lone cuDNN":       {"13000", "090", "", "lone", "13.0", []string{"has no libcudnn_graph.so.9 beside it"}},
 	} {
 		t.Run(name, func(t *testing.T) {

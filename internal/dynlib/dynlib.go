@@ -9,18 +9,19 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"unsafe"
 )
 
-// PathVariable names the environment variable that lists folders to search before all others.
+// PathVariable names the environment variable that lists folders to search before the usual ones.
 const PathVariable = "SLATE_CUDA_PATH"
 
 // Spec says which library to open.
 type Spec struct {
 	Title string   // what people call it, such as "cuDNN 9"
 	Files []string // the names that will do, the best first
-	// Folders are searched after those in PathVariable, and before the loader's own path.
+	// Folders are searched first, for a library of which only one particular copy will do.
 	Folders []string
 	// Check, unless it is nil, says why a copy will not do. The copy is then closed, and the search goes on.
 	Check func(*Library) error
@@ -55,8 +56,8 @@ func (e *MissingError) Error() string {
 
 func (e *MissingError) Unwrap() error { return e.Cause }
 
-// Open loads the library from the first place that has a copy that will do: the folders in PathVariable and
-// in spec, the loader's own path, and then the places where CUDA's installers, conda and pip put libraries.
+// Open loads the library from the first place that has a copy that will do: the folders in spec and
+// in PathVariable, the loader's own path, and then the places where CUDA's installers, conda and pip put libraries.
 func Open(spec Spec) (*Library, error) {
 	if err := supported(); err != nil {
 		return nil, fmt.Errorf("%s is unavailable: %w", spec.Title, err)
@@ -105,7 +106,7 @@ func (s Spec) candidates(yield func(string) bool) {
 		return true
 	}
 	for _, file := range s.Files {
-		if !in(append(filepath.SplitList(os.Getenv(PathVariable)), s.Folders...), file) {
+		if !in(slices.Concat(s.Folders, filepath.SplitList(os.Getenv(PathVariable))), file) {
 			return
 		}
 	}

@@ -54,6 +54,7 @@ func TestSearchOrder(t *testing.T) {
 		t.Setenv(variable, filepath.Join(root, folder))
 	}
 	want := []string{
+		touch(t, root, "launcher", second),
 		touch(t, root, "own", second),
 		best,
 		touch(t, root, "conda/lib", best),
@@ -63,7 +64,7 @@ func TestSearchOrder(t *testing.T) {
 		second,
 		touch(t, root, "toolkit/lib64", second),
 	}
-	if got := slices.Collect(Spec{Files: []string{best, second}}.candidates); !slices.Equal(got, want) {
+	if got := slices.Collect(Spec{Files: []string{best, second}, Folders: []string{filepath.Join(root, "launcher")}}.candidates); !slices.Equal(got, want) {
 		t.Errorf("got\n%s\nwant\n%s", strings.Join(got, "\n"), strings.Join(want, "\n"))
 	}
 }

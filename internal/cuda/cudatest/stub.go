@@ -56,6 +56,7 @@ const DriverSource = `
 #include <string.h>
 static int capability(int card) { char digits[4] = {0}; memcpy(digits, getenv("STUB_CARDS") + 3 * card, 3); return atoi(digits); }
 int cuInit(int flags) { return getenv("STUB_INIT") ? atoi(getenv("STUB_INIT")) : 0; }
+int cuGetExportTable() { return 801; } // which the real NVRTC calls
 int cuDriverGetVersion(int* v) { *v = atoi(getenv("STUB_CUDA")); return 0; }
 int cuDeviceGetCount(int* n) { *n = strlen(getenv("STUB_CARDS")) / 3; return 0; }
 int cuDeviceGet(int* card, int ordinal) { *card = ordinal; return 0; }

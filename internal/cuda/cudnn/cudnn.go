@@ -24,6 +24,8 @@ var (
 const (
 	// Earlier versions have known faults in attention, and mask with another value.
 	oldestVersion = 91002
+	// From this version on, a card must be a Turing or later.
+	firstWithoutVolta = 91100
 	// Up to this version the backward pass needs a padding mask unless the keys fill whole tiles.
 	lastWithWholeKeyTiles = 91500
 )
@@ -44,10 +46,7 @@ var load = sync.OnceValues(func() (Info, error) {
 	if _, err := nvrtc.Load(); err != nil {
 		return Info{}, fmt.Errorf("cuDNN needs NVRTC: %w", err)
 	}
-	spec := dynlib.Spec{
-		Title: "cuDNN", Files: []string{"libcudnn.so.9"}, Check: checkParts, Companions: parts,
-		Cure: fmt.Sprintf("run pip install --upgrade nvidia-cudnn-cu%d", driver.Major()),
-	}
+	spec := dynlib.Spec{Title: "cuDNN", Files: []string{"libcudnn.so.9"}, Check: checkParts, Companions: parts, Cure: cure()}
 	lib, err := dynlib.Open(spec)
 	if err != nil {
 		return Info{}, err

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/slate/slate/internal/cuda/driver"
 	"github.com/slate/slate/internal/dynlib"
 )
 
@@ -59,7 +60,17 @@ func checkVersion(path string, version int) error {
 	if version < oldestVersion {
 		return fmt.Errorf("%s is version %s, and %s is the oldest that will do", path, spellVersion(version), spellVersion(oldestVersion))
 	}
+	if card := driver.PreTuring(); card != nil && version >= firstWithoutVolta {
+		return fmt.Errorf("%s is version %s, which has no kernels for %s", path, spellVersion(version), card.Title())
+	}
 	return nil
+}
+
+func cure() string {
+	if driver.PreTuring() != nil {
+		return `run pip install "nvidia-cudnn-cu12==9.10.*"`
+	}
+	return fmt.Sprintf("run pip install --upgrade nvidia-cudnn-cu%d", driver.Major())
 }
 
 func spellVersion(v int) string { return fmt.Sprintf("%d.%d.%d", v/10000, v/100%100, v%100) }

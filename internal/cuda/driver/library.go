@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 
 	"github.com/slate/slate/internal/dynlib"
@@ -62,9 +61,19 @@ func newest() int {
 	return newestCUDA
 }
 
+// PreTuring returns one of the machine's cards that NVIDIA's newer libraries have dropped, or nil.
+func PreTuring() *Card {
+	for _, card := range cards() {
+		if card.Capability() < oldestForCUDA13 {
+			return card
+		}
+	}
+	return nil
+}
+
 // Major returns the major version of CUDA whose libraries suit the driver and the cards best.
 func Major() int {
-	if slices.ContainsFunc(cards(), func(c *Card) bool { return c.Capability() < oldestForCUDA13 }) {
+	if PreTuring() != nil {
 		return oldestCUDA
 	}
 	return newest()

@@ -84,7 +84,7 @@ func (r *repository) listDataset(ctx context.Context, isCached bool) (*Dataset, 
 		return err
 	})
 	if errors.Is(err, errNoFile) {
-		return nil, errors.New("the hub has no such dataset: check the spelling")
+		return nil, reword(err, "the hub has no such dataset: check the spelling")
 	}
 	if err != nil {
 		return nil, err

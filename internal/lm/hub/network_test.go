@@ -38,7 +38,7 @@ func TestACachedModelOutlivesItsAccess(t *testing.T) {
 }
 
 func TestTheHubsOwnWordsAreShown(t *testing.T) {
-	for code, status := range map[string]int{"GatedRepo": 403, "RepoNotFound": 401, "Other": 400, "": 429} {
+	for code, status := range map[string]int{"GatedRepo": 403, "RepoNotFound": 401, "RevisionNotFound": 404, "Mirror": 404, "Other": 400, "": 429} {
 		_, c := newHub(t, func(w http.ResponseWriter, r *http.Request) bool {
 			w.Header().Set("X-Error-Message", "Awaiting review\u009b")
 			return refuse(status, code)(w, r)

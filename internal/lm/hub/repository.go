@@ -78,7 +78,7 @@ func (r *repository) findCommit(ctx context.Context, isCached bool) error {
 		file, err = r.asker(isCached).describe(ctx, r.revision, config.AdapterFileName)
 	}
 	if errors.Is(err, errNoFile) {
-		return fmt.Errorf("it is not a folder, and the hub has no such model with a %s: check the spelling", config.FileName)
+		return reword(err, "it is not a folder, and the hub has no such model with a "+config.FileName+": check the spelling")
 	}
 	if err != nil {
 		return err

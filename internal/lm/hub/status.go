@@ -9,12 +9,36 @@ import (
 	"time"
 )
 
+// An explanation is an error with the server's own words for it.
+type explanation struct {
+	error
+	answer string
+}
+
+func (e explanation) Error() string { return fmt.Sprintf("%v (%s)", e.error, e.answer) }
+func (e explanation) Unwrap() error { return e.error }
+
+// reword returns an error with another text, and with the explanation of cause if that has one.
+func reword(cause error, text string) error {
+	if e, ok := errors.AsType[explanation](cause); ok {
+		return explanation{errors.New(text), e.answer}
+	}
+	return errors.New(text)
+}
+
 // statusError says what a refusal means, and whether to try again.
 func statusError(response *http.Response) error {
 	status, code := response.StatusCode, response.Header.Get("X-Error-Code")
 	answer := fmt.Sprintf("%s answered %d %s", response.Request.URL.Host, status, http.StatusText(status))
-	if message := response.Header.Get("X-Error-Message"); message != "" {
+	message := response.Header.Get("X-Error-Message")
+	if message != "" {
 		answer += fmt.Sprintf(": %.300q", message)
+	}
+	explained := func(err error) error {
+		if message == "" {
+			return err
+		}
+		return explanation{err, answer}
 	}
 	switch {
 	case status < 400:
@@ -22,13 +46,13 @@ func statusError(response *http.Response) error {
 	case code == "GatedRepo":
 		return fmt.Errorf("it is gated (%s): accept its terms on the hub, and set HF_TOKEN to a token of that account", answer)
 	case code == "RevisionNotFound":
-		return errNoRevision
+		return explained(errNoRevision)
 	case code == "EntryNotFound":
 		return errNeverInCommit
 	case code == "RepoNotFound" || status == http.StatusUnauthorized || status == http.StatusForbidden:
 		return fmt.Errorf("it is not a folder, and was not found on the hub (%s): check the spelling, and HF_TOKEN if it is private", answer)
 	case status == http.StatusNotFound:
-		return errNoFile
+		return explained(errNoFile)
 	case status == http.StatusRequestedRangeNotSatisfiable:
 		return errBadRange
 	case status >= 500 || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout:

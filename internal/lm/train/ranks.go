@@ -91,7 +91,7 @@ func (t *trainer) introduceRanks() {
 		t.console.Printf("note:  rank 0 has one core; if more are free, give mpirun --bind-to none")
 	}
 	if t.Out != "" {
-		t.console.Printf("note:  to stop and save, send SIGUSR1 to mpirun; after Ctrl-C it leaves the ranks only a second")
+		t.console.Printf("note:  to stop and save, send SIGUSR1 to mpirun; after Ctrl-C it leaves the ranks a second at most")
 	}
 }
 
