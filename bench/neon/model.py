@@ -25,6 +25,7 @@ ROUTINES = {
 }
 # These do more than multiply and add, so their peak is a vector instruction in every pipe.
 FORMULAS = {
+    "Product of a row, from 4-bit codes": ("tile.codeDotsNEON.abi0", 0),
     "Weights of attention": ("tile.exponentiateNEON.abi0", 0),
     "Exponential": ("vec.expF32NEON.abi0", 0),
     "Hyperbolic tangent": ("vec.tanhF32NEON.abi0", 0),

@@ -64,18 +64,13 @@ repeat2:
 	WORD $0x6f00e415 // movi v21.2d, #0
 	WORD $0x6f00e416 // movi v22.2d, #0
 	WORD $0x6f00e417 // movi v23.2d, #0
-	SUBS $8, R13
+	SUBS $16, R13
 	BLT done5
 while6:
 	WORD $0xad406418 // ldp q24, q25, [x0, #0]
-	ADD $32, R0
 	WORD $0xad406c3a // ldp q26, q27, [x1, #0]
-	ADD $32, R1
 	WORD $0xad40745c // ldp q28, q29, [x2, #0]
-	ADD $32, R2
 	WORD $0xad407c7e // ldp q30, q31, [x3, #0]
-	ADD $32, R3
-	WORD $0xf8ae6860 // prfm pldl1keep, [x3, x14]
 	WORD $0x4e3ecf00 // fmla v0.4s, v24.4s, v30.4s
 	WORD $0x4e3fcf21 // fmla v1.4s, v25.4s, v31.4s
 	WORD $0x4e3ecf48 // fmla v8.4s, v26.4s, v30.4s
@@ -83,8 +78,6 @@ while6:
 	WORD $0x4e3ecf90 // fmla v16.4s, v28.4s, v30.4s
 	WORD $0x4e3fcfb1 // fmla v17.4s, v29.4s, v31.4s
 	WORD $0xad407c9e // ldp q30, q31, [x4, #0]
-	ADD $32, R4
-	WORD $0xf8ae6880 // prfm pldl1keep, [x4, x14]
 	WORD $0x4e3ecf02 // fmla v2.4s, v24.4s, v30.4s
 	WORD $0x4e3fcf23 // fmla v3.4s, v25.4s, v31.4s
 	WORD $0x4e3ecf4a // fmla v10.4s, v26.4s, v30.4s
@@ -92,8 +85,6 @@ while6:
 	WORD $0x4e3ecf92 // fmla v18.4s, v28.4s, v30.4s
 	WORD $0x4e3fcfb3 // fmla v19.4s, v29.4s, v31.4s
 	WORD $0xad407cbe // ldp q30, q31, [x5, #0]
-	ADD $32, R5
-	WORD $0xf8ae68a0 // prfm pldl1keep, [x5, x14]
 	WORD $0x4e3ecf04 // fmla v4.4s, v24.4s, v30.4s
 	WORD $0x4e3fcf25 // fmla v5.4s, v25.4s, v31.4s
 	WORD $0x4e3ecf4c // fmla v12.4s, v26.4s, v30.4s
@@ -101,50 +92,135 @@ while6:
 	WORD $0x4e3ecf94 // fmla v20.4s, v28.4s, v30.4s
 	WORD $0x4e3fcfb5 // fmla v21.4s, v29.4s, v31.4s
 	WORD $0xad407cde // ldp q30, q31, [x6, #0]
-	ADD $32, R6
-	WORD $0xf8ae68c0 // prfm pldl1keep, [x6, x14]
 	WORD $0x4e3ecf06 // fmla v6.4s, v24.4s, v30.4s
 	WORD $0x4e3fcf27 // fmla v7.4s, v25.4s, v31.4s
 	WORD $0x4e3ecf4e // fmla v14.4s, v26.4s, v30.4s
 	WORD $0x4e3fcf6f // fmla v15.4s, v27.4s, v31.4s
 	WORD $0x4e3ecf96 // fmla v22.4s, v28.4s, v30.4s
 	WORD $0x4e3fcfb7 // fmla v23.4s, v29.4s, v31.4s
-	SUBS $8, R13
+	WORD $0xad416418 // ldp q24, q25, [x0, #32]
+	WORD $0xad416c3a // ldp q26, q27, [x1, #32]
+	WORD $0xad41745c // ldp q28, q29, [x2, #32]
+	WORD $0xad417c7e // ldp q30, q31, [x3, #32]
+	WORD $0x4e3ecf00 // fmla v0.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf21 // fmla v1.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf48 // fmla v8.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf69 // fmla v9.4s, v27.4s, v31.4s
+	WORD $0x4e3ecf90 // fmla v16.4s, v28.4s, v30.4s
+	WORD $0x4e3fcfb1 // fmla v17.4s, v29.4s, v31.4s
+	WORD $0xad417c9e // ldp q30, q31, [x4, #32]
+	WORD $0x4e3ecf02 // fmla v2.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf23 // fmla v3.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf4a // fmla v10.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf6b // fmla v11.4s, v27.4s, v31.4s
+	WORD $0x4e3ecf92 // fmla v18.4s, v28.4s, v30.4s
+	WORD $0x4e3fcfb3 // fmla v19.4s, v29.4s, v31.4s
+	WORD $0xad417cbe // ldp q30, q31, [x5, #32]
+	WORD $0x4e3ecf04 // fmla v4.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf25 // fmla v5.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf4c // fmla v12.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf6d // fmla v13.4s, v27.4s, v31.4s
+	WORD $0x4e3ecf94 // fmla v20.4s, v28.4s, v30.4s
+	WORD $0x4e3fcfb5 // fmla v21.4s, v29.4s, v31.4s
+	WORD $0xad417cde // ldp q30, q31, [x6, #32]
+	WORD $0x4e3ecf06 // fmla v6.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf27 // fmla v7.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf4e // fmla v14.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf6f // fmla v15.4s, v27.4s, v31.4s
+	WORD $0x4e3ecf96 // fmla v22.4s, v28.4s, v30.4s
+	WORD $0x4e3fcfb7 // fmla v23.4s, v29.4s, v31.4s
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	WORD $0xf8ae6860 // prfm pldl1keep, [x3, x14]
+	ADD $64, R3
+	WORD $0xf8ae6880 // prfm pldl1keep, [x4, x14]
+	ADD $64, R4
+	WORD $0xf8ae68a0 // prfm pldl1keep, [x5, x14]
+	ADD $64, R5
+	WORD $0xf8ae68c0 // prfm pldl1keep, [x6, x14]
+	ADD $64, R6
+	SUBS $16, R13
 	BGE while6
 done5:
-	ADD $8, R13
-	SUBS $1, R13
+	ADD $16, R13
+	SUBS $8, R13
 	BLT done7
 while8:
+	WORD $0xad406418 // ldp q24, q25, [x0, #0]
+	WORD $0xad406c3a // ldp q26, q27, [x1, #0]
+	WORD $0xad40745c // ldp q28, q29, [x2, #0]
+	WORD $0xad407c7e // ldp q30, q31, [x3, #0]
+	WORD $0x4e3ecf00 // fmla v0.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf21 // fmla v1.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf48 // fmla v8.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf69 // fmla v9.4s, v27.4s, v31.4s
+	WORD $0x4e3ecf90 // fmla v16.4s, v28.4s, v30.4s
+	WORD $0x4e3fcfb1 // fmla v17.4s, v29.4s, v31.4s
+	WORD $0xad407c9e // ldp q30, q31, [x4, #0]
+	WORD $0x4e3ecf02 // fmla v2.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf23 // fmla v3.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf4a // fmla v10.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf6b // fmla v11.4s, v27.4s, v31.4s
+	WORD $0x4e3ecf92 // fmla v18.4s, v28.4s, v30.4s
+	WORD $0x4e3fcfb3 // fmla v19.4s, v29.4s, v31.4s
+	WORD $0xad407cbe // ldp q30, q31, [x5, #0]
+	WORD $0x4e3ecf04 // fmla v4.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf25 // fmla v5.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf4c // fmla v12.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf6d // fmla v13.4s, v27.4s, v31.4s
+	WORD $0x4e3ecf94 // fmla v20.4s, v28.4s, v30.4s
+	WORD $0x4e3fcfb5 // fmla v21.4s, v29.4s, v31.4s
+	WORD $0xad407cde // ldp q30, q31, [x6, #0]
+	WORD $0x4e3ecf06 // fmla v6.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf27 // fmla v7.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf4e // fmla v14.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf6f // fmla v15.4s, v27.4s, v31.4s
+	WORD $0x4e3ecf96 // fmla v22.4s, v28.4s, v30.4s
+	WORD $0x4e3fcfb7 // fmla v23.4s, v29.4s, v31.4s
+	ADD $32, R0
+	ADD $32, R1
+	ADD $32, R2
+	ADD $32, R3
+	ADD $32, R4
+	ADD $32, R5
+	ADD $32, R6
+	SUBS $8, R13
+	BGE while8
+done7:
+	ADD $8, R13
+	SUBS $1, R13
+	BLT done9
+while10:
 	WORD $0xbd400018 // ldr s24, [x0, #0]
-	ADD $4, R0
 	WORD $0xbd40003a // ldr s26, [x1, #0]
-	ADD $4, R1
 	WORD $0xbd40005c // ldr s28, [x2, #0]
-	ADD $4, R2
 	WORD $0xbd40007e // ldr s30, [x3, #0]
-	ADD $4, R3
 	WORD $0x4e3ecf00 // fmla v0.4s, v24.4s, v30.4s
 	WORD $0x4e3ecf48 // fmla v8.4s, v26.4s, v30.4s
 	WORD $0x4e3ecf90 // fmla v16.4s, v28.4s, v30.4s
 	WORD $0xbd40009e // ldr s30, [x4, #0]
-	ADD $4, R4
 	WORD $0x4e3ecf02 // fmla v2.4s, v24.4s, v30.4s
 	WORD $0x4e3ecf4a // fmla v10.4s, v26.4s, v30.4s
 	WORD $0x4e3ecf92 // fmla v18.4s, v28.4s, v30.4s
 	WORD $0xbd4000be // ldr s30, [x5, #0]
-	ADD $4, R5
 	WORD $0x4e3ecf04 // fmla v4.4s, v24.4s, v30.4s
 	WORD $0x4e3ecf4c // fmla v12.4s, v26.4s, v30.4s
 	WORD $0x4e3ecf94 // fmla v20.4s, v28.4s, v30.4s
 	WORD $0xbd4000de // ldr s30, [x6, #0]
-	ADD $4, R6
 	WORD $0x4e3ecf06 // fmla v6.4s, v24.4s, v30.4s
 	WORD $0x4e3ecf4e // fmla v14.4s, v26.4s, v30.4s
 	WORD $0x4e3ecf96 // fmla v22.4s, v28.4s, v30.4s
+	ADD $4, R0
+	ADD $4, R1
+	ADD $4, R2
+	ADD $4, R3
+	ADD $4, R4
+	ADD $4, R5
+	ADD $4, R6
 	SUBS $1, R13
-	BGE while8
-done7:
+	BGE while10
+done9:
 	ADD $1, R13
 	FMOVD x_Alpha+80(FP), F24
 	FCVTDS F24, F24
@@ -155,192 +231,192 @@ done7:
 	WORD $0x6e20d400 // faddp v0.4s, v0.4s, v0.4s
 	WORD $0x6e20d400 // faddp v0.4s, v0.4s, v0.4s
 	WORD $0x4f989000 // fmul v0.4s, v0.4s, v24.s[0]
-	CBZ R15, skip10
+	CBZ R15, skip12
 	WORD $0xbd40015a // ldr s26, [x10, #0]
 	WORD $0x4f991340 // fmla v0.4s, v26.4s, v25.s[0]
-skip10:
-	CBZ R9, skip11
+skip12:
+	CBZ R9, skip13
 	WORD $0xbd40013a // ldr s26, [x9, #0]
 	WORD $0x4e3ad400 // fadd v0.4s, v0.4s, v26.4s
-skip11:
+skip13:
 	WORD $0xbd000140 // str s0, [x10, #0]
 	CMP $1, R11
-	BEQ stored9
+	BEQ stored11
 	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
 	WORD $0x6e22d442 // faddp v2.4s, v2.4s, v2.4s
 	WORD $0x6e22d442 // faddp v2.4s, v2.4s, v2.4s
 	WORD $0x4f989042 // fmul v2.4s, v2.4s, v24.s[0]
-	CBZ R15, skip12
+	CBZ R15, skip14
 	WORD $0xbd40055a // ldr s26, [x10, #4]
 	WORD $0x4f991342 // fmla v2.4s, v26.4s, v25.s[0]
-skip12:
-	CBZ R9, skip13
+skip14:
+	CBZ R9, skip15
 	WORD $0xbd40053a // ldr s26, [x9, #4]
 	WORD $0x4e3ad442 // fadd v2.4s, v2.4s, v26.4s
-skip13:
+skip15:
 	WORD $0xbd000542 // str s2, [x10, #4]
 	CMP $2, R11
-	BEQ stored9
+	BEQ stored11
 	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
 	WORD $0x6e24d484 // faddp v4.4s, v4.4s, v4.4s
 	WORD $0x6e24d484 // faddp v4.4s, v4.4s, v4.4s
 	WORD $0x4f989084 // fmul v4.4s, v4.4s, v24.s[0]
-	CBZ R15, skip14
+	CBZ R15, skip16
 	WORD $0xbd40095a // ldr s26, [x10, #8]
 	WORD $0x4f991344 // fmla v4.4s, v26.4s, v25.s[0]
-skip14:
-	CBZ R9, skip15
+skip16:
+	CBZ R9, skip17
 	WORD $0xbd40093a // ldr s26, [x9, #8]
 	WORD $0x4e3ad484 // fadd v4.4s, v4.4s, v26.4s
-skip15:
+skip17:
 	WORD $0xbd000944 // str s4, [x10, #8]
 	CMP $3, R11
-	BEQ stored9
+	BEQ stored11
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
 	WORD $0x6e26d4c6 // faddp v6.4s, v6.4s, v6.4s
 	WORD $0x6e26d4c6 // faddp v6.4s, v6.4s, v6.4s
 	WORD $0x4f9890c6 // fmul v6.4s, v6.4s, v24.s[0]
-	CBZ R15, skip16
+	CBZ R15, skip18
 	WORD $0xbd400d5a // ldr s26, [x10, #12]
 	WORD $0x4f991346 // fmla v6.4s, v26.4s, v25.s[0]
-skip16:
-	CBZ R9, skip17
+skip18:
+	CBZ R9, skip19
 	WORD $0xbd400d3a // ldr s26, [x9, #12]
 	WORD $0x4e3ad4c6 // fadd v6.4s, v6.4s, v26.4s
-skip17:
+skip19:
 	WORD $0xbd000d46 // str s6, [x10, #12]
 	CMP $4, R11
-	BEQ stored9
-stored9:
+	BEQ stored11
+stored11:
 	ADD R16, R10
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
 	WORD $0x6e28d508 // faddp v8.4s, v8.4s, v8.4s
 	WORD $0x6e28d508 // faddp v8.4s, v8.4s, v8.4s
 	WORD $0x4f989108 // fmul v8.4s, v8.4s, v24.s[0]
-	CBZ R15, skip19
+	CBZ R15, skip21
 	WORD $0xbd40015a // ldr s26, [x10, #0]
 	WORD $0x4f991348 // fmla v8.4s, v26.4s, v25.s[0]
-skip19:
-	CBZ R9, skip20
+skip21:
+	CBZ R9, skip22
 	WORD $0xbd40013a // ldr s26, [x9, #0]
 	WORD $0x4e3ad508 // fadd v8.4s, v8.4s, v26.4s
-skip20:
+skip22:
 	WORD $0xbd000148 // str s8, [x10, #0]
 	CMP $1, R11
-	BEQ stored18
+	BEQ stored20
 	WORD $0x4e2bd54a // fadd v10.4s, v10.4s, v11.4s
 	WORD $0x6e2ad54a // faddp v10.4s, v10.4s, v10.4s
 	WORD $0x6e2ad54a // faddp v10.4s, v10.4s, v10.4s
 	WORD $0x4f98914a // fmul v10.4s, v10.4s, v24.s[0]
-	CBZ R15, skip21
+	CBZ R15, skip23
 	WORD $0xbd40055a // ldr s26, [x10, #4]
 	WORD $0x4f99134a // fmla v10.4s, v26.4s, v25.s[0]
-skip21:
-	CBZ R9, skip22
+skip23:
+	CBZ R9, skip24
 	WORD $0xbd40053a // ldr s26, [x9, #4]
 	WORD $0x4e3ad54a // fadd v10.4s, v10.4s, v26.4s
-skip22:
+skip24:
 	WORD $0xbd00054a // str s10, [x10, #4]
 	CMP $2, R11
-	BEQ stored18
+	BEQ stored20
 	WORD $0x4e2dd58c // fadd v12.4s, v12.4s, v13.4s
 	WORD $0x6e2cd58c // faddp v12.4s, v12.4s, v12.4s
 	WORD $0x6e2cd58c // faddp v12.4s, v12.4s, v12.4s
 	WORD $0x4f98918c // fmul v12.4s, v12.4s, v24.s[0]
-	CBZ R15, skip23
+	CBZ R15, skip25
 	WORD $0xbd40095a // ldr s26, [x10, #8]
 	WORD $0x4f99134c // fmla v12.4s, v26.4s, v25.s[0]
-skip23:
-	CBZ R9, skip24
+skip25:
+	CBZ R9, skip26
 	WORD $0xbd40093a // ldr s26, [x9, #8]
 	WORD $0x4e3ad58c // fadd v12.4s, v12.4s, v26.4s
-skip24:
+skip26:
 	WORD $0xbd00094c // str s12, [x10, #8]
 	CMP $3, R11
-	BEQ stored18
+	BEQ stored20
 	WORD $0x4e2fd5ce // fadd v14.4s, v14.4s, v15.4s
 	WORD $0x6e2ed5ce // faddp v14.4s, v14.4s, v14.4s
 	WORD $0x6e2ed5ce // faddp v14.4s, v14.4s, v14.4s
 	WORD $0x4f9891ce // fmul v14.4s, v14.4s, v24.s[0]
-	CBZ R15, skip25
+	CBZ R15, skip27
 	WORD $0xbd400d5a // ldr s26, [x10, #12]
 	WORD $0x4f99134e // fmla v14.4s, v26.4s, v25.s[0]
-skip25:
-	CBZ R9, skip26
+skip27:
+	CBZ R9, skip28
 	WORD $0xbd400d3a // ldr s26, [x9, #12]
 	WORD $0x4e3ad5ce // fadd v14.4s, v14.4s, v26.4s
-skip26:
+skip28:
 	WORD $0xbd000d4e // str s14, [x10, #12]
 	CMP $4, R11
-	BEQ stored18
-stored18:
+	BEQ stored20
+stored20:
 	ADD R16, R10
 	WORD $0x4e31d610 // fadd v16.4s, v16.4s, v17.4s
 	WORD $0x6e30d610 // faddp v16.4s, v16.4s, v16.4s
 	WORD $0x6e30d610 // faddp v16.4s, v16.4s, v16.4s
 	WORD $0x4f989210 // fmul v16.4s, v16.4s, v24.s[0]
-	CBZ R15, skip28
+	CBZ R15, skip30
 	WORD $0xbd40015a // ldr s26, [x10, #0]
 	WORD $0x4f991350 // fmla v16.4s, v26.4s, v25.s[0]
-skip28:
-	CBZ R9, skip29
+skip30:
+	CBZ R9, skip31
 	WORD $0xbd40013a // ldr s26, [x9, #0]
 	WORD $0x4e3ad610 // fadd v16.4s, v16.4s, v26.4s
-skip29:
+skip31:
 	WORD $0xbd000150 // str s16, [x10, #0]
 	CMP $1, R11
-	BEQ stored27
+	BEQ stored29
 	WORD $0x4e33d652 // fadd v18.4s, v18.4s, v19.4s
 	WORD $0x6e32d652 // faddp v18.4s, v18.4s, v18.4s
 	WORD $0x6e32d652 // faddp v18.4s, v18.4s, v18.4s
 	WORD $0x4f989252 // fmul v18.4s, v18.4s, v24.s[0]
-	CBZ R15, skip30
+	CBZ R15, skip32
 	WORD $0xbd40055a // ldr s26, [x10, #4]
 	WORD $0x4f991352 // fmla v18.4s, v26.4s, v25.s[0]
-skip30:
-	CBZ R9, skip31
+skip32:
+	CBZ R9, skip33
 	WORD $0xbd40053a // ldr s26, [x9, #4]
 	WORD $0x4e3ad652 // fadd v18.4s, v18.4s, v26.4s
-skip31:
+skip33:
 	WORD $0xbd000552 // str s18, [x10, #4]
 	CMP $2, R11
-	BEQ stored27
+	BEQ stored29
 	WORD $0x4e35d694 // fadd v20.4s, v20.4s, v21.4s
 	WORD $0x6e34d694 // faddp v20.4s, v20.4s, v20.4s
 	WORD $0x6e34d694 // faddp v20.4s, v20.4s, v20.4s
 	WORD $0x4f989294 // fmul v20.4s, v20.4s, v24.s[0]
-	CBZ R15, skip32
+	CBZ R15, skip34
 	WORD $0xbd40095a // ldr s26, [x10, #8]
 	WORD $0x4f991354 // fmla v20.4s, v26.4s, v25.s[0]
-skip32:
-	CBZ R9, skip33
+skip34:
+	CBZ R9, skip35
 	WORD $0xbd40093a // ldr s26, [x9, #8]
 	WORD $0x4e3ad694 // fadd v20.4s, v20.4s, v26.4s
-skip33:
+skip35:
 	WORD $0xbd000954 // str s20, [x10, #8]
 	CMP $3, R11
-	BEQ stored27
+	BEQ stored29
 	WORD $0x4e37d6d6 // fadd v22.4s, v22.4s, v23.4s
 	WORD $0x6e36d6d6 // faddp v22.4s, v22.4s, v22.4s
 	WORD $0x6e36d6d6 // faddp v22.4s, v22.4s, v22.4s
 	WORD $0x4f9892d6 // fmul v22.4s, v22.4s, v24.s[0]
-	CBZ R15, skip34
+	CBZ R15, skip36
 	WORD $0xbd400d5a // ldr s26, [x10, #12]
 	WORD $0x4f991356 // fmla v22.4s, v26.4s, v25.s[0]
-skip34:
-	CBZ R9, skip35
+skip36:
+	CBZ R9, skip37
 	WORD $0xbd400d3a // ldr s26, [x9, #12]
 	WORD $0x4e3ad6d6 // fadd v22.4s, v22.4s, v26.4s
-skip35:
+skip37:
 	WORD $0xbd000d56 // str s22, [x10, #12]
 	CMP $4, R11
-	BEQ stored27
-stored27:
+	BEQ stored29
+stored29:
 	ADD R16, R10
 	B switched3
 fewer4:
 	CMP $1, R12
-	BLE fewer36
+	BLE fewer38
 	MOVD x_ARow+56(FP), R16
 	MOVD R17, R0
 	ADD R16, R17
@@ -374,71 +450,128 @@ fewer4:
 	WORD $0x6f00e40d // movi v13.2d, #0
 	WORD $0x6f00e40e // movi v14.2d, #0
 	WORD $0x6f00e40f // movi v15.2d, #0
-	SUBS $8, R13
-	BLT done37
-while38:
+	SUBS $16, R13
+	BLT done39
+while40:
 	WORD $0xad406418 // ldp q24, q25, [x0, #0]
-	ADD $32, R0
 	WORD $0xad406c3a // ldp q26, q27, [x1, #0]
-	ADD $32, R1
 	WORD $0xad407c7e // ldp q30, q31, [x3, #0]
-	ADD $32, R3
-	WORD $0xf8ae6860 // prfm pldl1keep, [x3, x14]
 	WORD $0x4e3ecf00 // fmla v0.4s, v24.4s, v30.4s
 	WORD $0x4e3fcf21 // fmla v1.4s, v25.4s, v31.4s
 	WORD $0x4e3ecf48 // fmla v8.4s, v26.4s, v30.4s
 	WORD $0x4e3fcf69 // fmla v9.4s, v27.4s, v31.4s
 	WORD $0xad407c9e // ldp q30, q31, [x4, #0]
-	ADD $32, R4
-	WORD $0xf8ae6880 // prfm pldl1keep, [x4, x14]
 	WORD $0x4e3ecf02 // fmla v2.4s, v24.4s, v30.4s
 	WORD $0x4e3fcf23 // fmla v3.4s, v25.4s, v31.4s
 	WORD $0x4e3ecf4a // fmla v10.4s, v26.4s, v30.4s
 	WORD $0x4e3fcf6b // fmla v11.4s, v27.4s, v31.4s
 	WORD $0xad407cbe // ldp q30, q31, [x5, #0]
-	ADD $32, R5
-	WORD $0xf8ae68a0 // prfm pldl1keep, [x5, x14]
 	WORD $0x4e3ecf04 // fmla v4.4s, v24.4s, v30.4s
 	WORD $0x4e3fcf25 // fmla v5.4s, v25.4s, v31.4s
 	WORD $0x4e3ecf4c // fmla v12.4s, v26.4s, v30.4s
 	WORD $0x4e3fcf6d // fmla v13.4s, v27.4s, v31.4s
 	WORD $0xad407cde // ldp q30, q31, [x6, #0]
-	ADD $32, R6
-	WORD $0xf8ae68c0 // prfm pldl1keep, [x6, x14]
 	WORD $0x4e3ecf06 // fmla v6.4s, v24.4s, v30.4s
 	WORD $0x4e3fcf27 // fmla v7.4s, v25.4s, v31.4s
 	WORD $0x4e3ecf4e // fmla v14.4s, v26.4s, v30.4s
 	WORD $0x4e3fcf6f // fmla v15.4s, v27.4s, v31.4s
+	WORD $0xad416418 // ldp q24, q25, [x0, #32]
+	WORD $0xad416c3a // ldp q26, q27, [x1, #32]
+	WORD $0xad417c7e // ldp q30, q31, [x3, #32]
+	WORD $0x4e3ecf00 // fmla v0.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf21 // fmla v1.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf48 // fmla v8.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf69 // fmla v9.4s, v27.4s, v31.4s
+	WORD $0xad417c9e // ldp q30, q31, [x4, #32]
+	WORD $0x4e3ecf02 // fmla v2.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf23 // fmla v3.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf4a // fmla v10.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf6b // fmla v11.4s, v27.4s, v31.4s
+	WORD $0xad417cbe // ldp q30, q31, [x5, #32]
+	WORD $0x4e3ecf04 // fmla v4.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf25 // fmla v5.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf4c // fmla v12.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf6d // fmla v13.4s, v27.4s, v31.4s
+	WORD $0xad417cde // ldp q30, q31, [x6, #32]
+	WORD $0x4e3ecf06 // fmla v6.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf27 // fmla v7.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf4e // fmla v14.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf6f // fmla v15.4s, v27.4s, v31.4s
+	ADD $64, R0
+	ADD $64, R1
+	WORD $0xf8ae6860 // prfm pldl1keep, [x3, x14]
+	ADD $64, R3
+	WORD $0xf8ae6880 // prfm pldl1keep, [x4, x14]
+	ADD $64, R4
+	WORD $0xf8ae68a0 // prfm pldl1keep, [x5, x14]
+	ADD $64, R5
+	WORD $0xf8ae68c0 // prfm pldl1keep, [x6, x14]
+	ADD $64, R6
+	SUBS $16, R13
+	BGE while40
+done39:
+	ADD $16, R13
 	SUBS $8, R13
-	BGE while38
-done37:
+	BLT done41
+while42:
+	WORD $0xad406418 // ldp q24, q25, [x0, #0]
+	WORD $0xad406c3a // ldp q26, q27, [x1, #0]
+	WORD $0xad407c7e // ldp q30, q31, [x3, #0]
+	WORD $0x4e3ecf00 // fmla v0.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf21 // fmla v1.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf48 // fmla v8.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf69 // fmla v9.4s, v27.4s, v31.4s
+	WORD $0xad407c9e // ldp q30, q31, [x4, #0]
+	WORD $0x4e3ecf02 // fmla v2.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf23 // fmla v3.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf4a // fmla v10.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf6b // fmla v11.4s, v27.4s, v31.4s
+	WORD $0xad407cbe // ldp q30, q31, [x5, #0]
+	WORD $0x4e3ecf04 // fmla v4.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf25 // fmla v5.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf4c // fmla v12.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf6d // fmla v13.4s, v27.4s, v31.4s
+	WORD $0xad407cde // ldp q30, q31, [x6, #0]
+	WORD $0x4e3ecf06 // fmla v6.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf27 // fmla v7.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf4e // fmla v14.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf6f // fmla v15.4s, v27.4s, v31.4s
+	ADD $32, R0
+	ADD $32, R1
+	ADD $32, R3
+	ADD $32, R4
+	ADD $32, R5
+	ADD $32, R6
+	SUBS $8, R13
+	BGE while42
+done41:
 	ADD $8, R13
 	SUBS $1, R13
-	BLT done39
-while40:
+	BLT done43
+while44:
 	WORD $0xbd400018 // ldr s24, [x0, #0]
-	ADD $4, R0
 	WORD $0xbd40003a // ldr s26, [x1, #0]
-	ADD $4, R1
 	WORD $0xbd40007e // ldr s30, [x3, #0]
-	ADD $4, R3
 	WORD $0x4e3ecf00 // fmla v0.4s, v24.4s, v30.4s
 	WORD $0x4e3ecf48 // fmla v8.4s, v26.4s, v30.4s
 	WORD $0xbd40009e // ldr s30, [x4, #0]
-	ADD $4, R4
 	WORD $0x4e3ecf02 // fmla v2.4s, v24.4s, v30.4s
 	WORD $0x4e3ecf4a // fmla v10.4s, v26.4s, v30.4s
 	WORD $0xbd4000be // ldr s30, [x5, #0]
-	ADD $4, R5
 	WORD $0x4e3ecf04 // fmla v4.4s, v24.4s, v30.4s
 	WORD $0x4e3ecf4c // fmla v12.4s, v26.4s, v30.4s
 	WORD $0xbd4000de // ldr s30, [x6, #0]
-	ADD $4, R6
 	WORD $0x4e3ecf06 // fmla v6.4s, v24.4s, v30.4s
 	WORD $0x4e3ecf4e // fmla v14.4s, v26.4s, v30.4s
+	ADD $4, R0
+	ADD $4, R1
+	ADD $4, R3
+	ADD $4, R4
+	ADD $4, R5
+	ADD $4, R6
 	SUBS $1, R13
-	BGE while40
-done39:
+	BGE while44
+done43:
 	ADD $1, R13
 	FMOVD x_Alpha+80(FP), F24
 	FCVTDS F24, F24
@@ -449,128 +582,128 @@ done39:
 	WORD $0x6e20d400 // faddp v0.4s, v0.4s, v0.4s
 	WORD $0x6e20d400 // faddp v0.4s, v0.4s, v0.4s
 	WORD $0x4f989000 // fmul v0.4s, v0.4s, v24.s[0]
-	CBZ R15, skip42
+	CBZ R15, skip46
 	WORD $0xbd40015a // ldr s26, [x10, #0]
 	WORD $0x4f991340 // fmla v0.4s, v26.4s, v25.s[0]
-skip42:
-	CBZ R9, skip43
+skip46:
+	CBZ R9, skip47
 	WORD $0xbd40013a // ldr s26, [x9, #0]
 	WORD $0x4e3ad400 // fadd v0.4s, v0.4s, v26.4s
-skip43:
+skip47:
 	WORD $0xbd000140 // str s0, [x10, #0]
 	CMP $1, R11
-	BEQ stored41
+	BEQ stored45
 	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
 	WORD $0x6e22d442 // faddp v2.4s, v2.4s, v2.4s
 	WORD $0x6e22d442 // faddp v2.4s, v2.4s, v2.4s
 	WORD $0x4f989042 // fmul v2.4s, v2.4s, v24.s[0]
-	CBZ R15, skip44
+	CBZ R15, skip48
 	WORD $0xbd40055a // ldr s26, [x10, #4]
 	WORD $0x4f991342 // fmla v2.4s, v26.4s, v25.s[0]
-skip44:
-	CBZ R9, skip45
+skip48:
+	CBZ R9, skip49
 	WORD $0xbd40053a // ldr s26, [x9, #4]
 	WORD $0x4e3ad442 // fadd v2.4s, v2.4s, v26.4s
-skip45:
+skip49:
 	WORD $0xbd000542 // str s2, [x10, #4]
 	CMP $2, R11
-	BEQ stored41
+	BEQ stored45
 	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
 	WORD $0x6e24d484 // faddp v4.4s, v4.4s, v4.4s
 	WORD $0x6e24d484 // faddp v4.4s, v4.4s, v4.4s
 	WORD $0x4f989084 // fmul v4.4s, v4.4s, v24.s[0]
-	CBZ R15, skip46
+	CBZ R15, skip50
 	WORD $0xbd40095a // ldr s26, [x10, #8]
 	WORD $0x4f991344 // fmla v4.4s, v26.4s, v25.s[0]
-skip46:
-	CBZ R9, skip47
+skip50:
+	CBZ R9, skip51
 	WORD $0xbd40093a // ldr s26, [x9, #8]
 	WORD $0x4e3ad484 // fadd v4.4s, v4.4s, v26.4s
-skip47:
+skip51:
 	WORD $0xbd000944 // str s4, [x10, #8]
 	CMP $3, R11
-	BEQ stored41
+	BEQ stored45
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
 	WORD $0x6e26d4c6 // faddp v6.4s, v6.4s, v6.4s
 	WORD $0x6e26d4c6 // faddp v6.4s, v6.4s, v6.4s
 	WORD $0x4f9890c6 // fmul v6.4s, v6.4s, v24.s[0]
-	CBZ R15, skip48
+	CBZ R15, skip52
 	WORD $0xbd400d5a // ldr s26, [x10, #12]
 	WORD $0x4f991346 // fmla v6.4s, v26.4s, v25.s[0]
-skip48:
-	CBZ R9, skip49
+skip52:
+	CBZ R9, skip53
 	WORD $0xbd400d3a // ldr s26, [x9, #12]
 	WORD $0x4e3ad4c6 // fadd v6.4s, v6.4s, v26.4s
-skip49:
+skip53:
 	WORD $0xbd000d46 // str s6, [x10, #12]
 	CMP $4, R11
-	BEQ stored41
-stored41:
+	BEQ stored45
+stored45:
 	ADD R16, R10
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
 	WORD $0x6e28d508 // faddp v8.4s, v8.4s, v8.4s
 	WORD $0x6e28d508 // faddp v8.4s, v8.4s, v8.4s
 	WORD $0x4f989108 // fmul v8.4s, v8.4s, v24.s[0]
-	CBZ R15, skip51
+	CBZ R15, skip55
 	WORD $0xbd40015a // ldr s26, [x10, #0]
 	WORD $0x4f991348 // fmla v8.4s, v26.4s, v25.s[0]
-skip51:
-	CBZ R9, skip52
+skip55:
+	CBZ R9, skip56
 	WORD $0xbd40013a // ldr s26, [x9, #0]
 	WORD $0x4e3ad508 // fadd v8.4s, v8.4s, v26.4s
-skip52:
+skip56:
 	WORD $0xbd000148 // str s8, [x10, #0]
 	CMP $1, R11
-	BEQ stored50
+	BEQ stored54
 	WORD $0x4e2bd54a // fadd v10.4s, v10.4s, v11.4s
 	WORD $0x6e2ad54a // faddp v10.4s, v10.4s, v10.4s
 	WORD $0x6e2ad54a // faddp v10.4s, v10.4s, v10.4s
 	WORD $0x4f98914a // fmul v10.4s, v10.4s, v24.s[0]
-	CBZ R15, skip53
+	CBZ R15, skip57
 	WORD $0xbd40055a // ldr s26, [x10, #4]
 	WORD $0x4f99134a // fmla v10.4s, v26.4s, v25.s[0]
-skip53:
-	CBZ R9, skip54
+skip57:
+	CBZ R9, skip58
 	WORD $0xbd40053a // ldr s26, [x9, #4]
 	WORD $0x4e3ad54a // fadd v10.4s, v10.4s, v26.4s
-skip54:
+skip58:
 	WORD $0xbd00054a // str s10, [x10, #4]
 	CMP $2, R11
-	BEQ stored50
+	BEQ stored54
 	WORD $0x4e2dd58c // fadd v12.4s, v12.4s, v13.4s
 	WORD $0x6e2cd58c // faddp v12.4s, v12.4s, v12.4s
 	WORD $0x6e2cd58c // faddp v12.4s, v12.4s, v12.4s
 	WORD $0x4f98918c // fmul v12.4s, v12.4s, v24.s[0]
-	CBZ R15, skip55
+	CBZ R15, skip59
 	WORD $0xbd40095a // ldr s26, [x10, #8]
 	WORD $0x4f99134c // fmla v12.4s, v26.4s, v25.s[0]
-skip55:
-	CBZ R9, skip56
+skip59:
+	CBZ R9, skip60
 	WORD $0xbd40093a // ldr s26, [x9, #8]
 	WORD $0x4e3ad58c // fadd v12.4s, v12.4s, v26.4s
-skip56:
+skip60:
 	WORD $0xbd00094c // str s12, [x10, #8]
 	CMP $3, R11
-	BEQ stored50
+	BEQ stored54
 	WORD $0x4e2fd5ce // fadd v14.4s, v14.4s, v15.4s
 	WORD $0x6e2ed5ce // faddp v14.4s, v14.4s, v14.4s
 	WORD $0x6e2ed5ce // faddp v14.4s, v14.4s, v14.4s
 	WORD $0x4f9891ce // fmul v14.4s, v14.4s, v24.s[0]
-	CBZ R15, skip57
+	CBZ R15, skip61
 	WORD $0xbd400d5a // ldr s26, [x10, #12]
 	WORD $0x4f99134e // fmla v14.4s, v26.4s, v25.s[0]
-skip57:
-	CBZ R9, skip58
+skip61:
+	CBZ R9, skip62
 	WORD $0xbd400d3a // ldr s26, [x9, #12]
 	WORD $0x4e3ad5ce // fadd v14.4s, v14.4s, v26.4s
-skip58:
+skip62:
 	WORD $0xbd000d4e // str s14, [x10, #12]
 	CMP $4, R11
-	BEQ stored50
-stored50:
+	BEQ stored54
+stored54:
 	ADD R16, R10
 	B switched3
-fewer36:
+fewer38:
 	MOVD x_ARow+56(FP), R16
 	MOVD R17, R0
 	ADD R16, R17
@@ -594,55 +727,93 @@ fewer36:
 	WORD $0x6f00e405 // movi v5.2d, #0
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x6f00e407 // movi v7.2d, #0
-	SUBS $8, R13
-	BLT done59
-while60:
+	SUBS $16, R13
+	BLT done63
+while64:
 	WORD $0xad406418 // ldp q24, q25, [x0, #0]
-	ADD $32, R0
 	WORD $0xad407c7e // ldp q30, q31, [x3, #0]
-	ADD $32, R3
-	WORD $0xf8ae6860 // prfm pldl1keep, [x3, x14]
 	WORD $0x4e3ecf00 // fmla v0.4s, v24.4s, v30.4s
 	WORD $0x4e3fcf21 // fmla v1.4s, v25.4s, v31.4s
 	WORD $0xad407c9e // ldp q30, q31, [x4, #0]
-	ADD $32, R4
-	WORD $0xf8ae6880 // prfm pldl1keep, [x4, x14]
 	WORD $0x4e3ecf02 // fmla v2.4s, v24.4s, v30.4s
 	WORD $0x4e3fcf23 // fmla v3.4s, v25.4s, v31.4s
 	WORD $0xad407cbe // ldp q30, q31, [x5, #0]
-	ADD $32, R5
-	WORD $0xf8ae68a0 // prfm pldl1keep, [x5, x14]
 	WORD $0x4e3ecf04 // fmla v4.4s, v24.4s, v30.4s
 	WORD $0x4e3fcf25 // fmla v5.4s, v25.4s, v31.4s
 	WORD $0xad407cde // ldp q30, q31, [x6, #0]
-	ADD $32, R6
-	WORD $0xf8ae68c0 // prfm pldl1keep, [x6, x14]
 	WORD $0x4e3ecf06 // fmla v6.4s, v24.4s, v30.4s
 	WORD $0x4e3fcf27 // fmla v7.4s, v25.4s, v31.4s
+	WORD $0xad416418 // ldp q24, q25, [x0, #32]
+	WORD $0xad417c7e // ldp q30, q31, [x3, #32]
+	WORD $0x4e3ecf00 // fmla v0.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf21 // fmla v1.4s, v25.4s, v31.4s
+	WORD $0xad417c9e // ldp q30, q31, [x4, #32]
+	WORD $0x4e3ecf02 // fmla v2.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf23 // fmla v3.4s, v25.4s, v31.4s
+	WORD $0xad417cbe // ldp q30, q31, [x5, #32]
+	WORD $0x4e3ecf04 // fmla v4.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf25 // fmla v5.4s, v25.4s, v31.4s
+	WORD $0xad417cde // ldp q30, q31, [x6, #32]
+	WORD $0x4e3ecf06 // fmla v6.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf27 // fmla v7.4s, v25.4s, v31.4s
+	ADD $64, R0
+	WORD $0xf8ae6860 // prfm pldl1keep, [x3, x14]
+	ADD $64, R3
+	WORD $0xf8ae6880 // prfm pldl1keep, [x4, x14]
+	ADD $64, R4
+	WORD $0xf8ae68a0 // prfm pldl1keep, [x5, x14]
+	ADD $64, R5
+	WORD $0xf8ae68c0 // prfm pldl1keep, [x6, x14]
+	ADD $64, R6
+	SUBS $16, R13
+	BGE while64
+done63:
+	ADD $16, R13
 	SUBS $8, R13
-	BGE while60
-done59:
+	BLT done65
+while66:
+	WORD $0xad406418 // ldp q24, q25, [x0, #0]
+	WORD $0xad407c7e // ldp q30, q31, [x3, #0]
+	WORD $0x4e3ecf00 // fmla v0.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf21 // fmla v1.4s, v25.4s, v31.4s
+	WORD $0xad407c9e // ldp q30, q31, [x4, #0]
+	WORD $0x4e3ecf02 // fmla v2.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf23 // fmla v3.4s, v25.4s, v31.4s
+	WORD $0xad407cbe // ldp q30, q31, [x5, #0]
+	WORD $0x4e3ecf04 // fmla v4.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf25 // fmla v5.4s, v25.4s, v31.4s
+	WORD $0xad407cde // ldp q30, q31, [x6, #0]
+	WORD $0x4e3ecf06 // fmla v6.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf27 // fmla v7.4s, v25.4s, v31.4s
+	ADD $32, R0
+	ADD $32, R3
+	ADD $32, R4
+	ADD $32, R5
+	ADD $32, R6
+	SUBS $8, R13
+	BGE while66
+done65:
 	ADD $8, R13
 	SUBS $1, R13
-	BLT done61
-while62:
+	BLT done67
+while68:
 	WORD $0xbd400018 // ldr s24, [x0, #0]
-	ADD $4, R0
 	WORD $0xbd40007e // ldr s30, [x3, #0]
-	ADD $4, R3
 	WORD $0x4e3ecf00 // fmla v0.4s, v24.4s, v30.4s
 	WORD $0xbd40009e // ldr s30, [x4, #0]
-	ADD $4, R4
 	WORD $0x4e3ecf02 // fmla v2.4s, v24.4s, v30.4s
 	WORD $0xbd4000be // ldr s30, [x5, #0]
-	ADD $4, R5
 	WORD $0x4e3ecf04 // fmla v4.4s, v24.4s, v30.4s
 	WORD $0xbd4000de // ldr s30, [x6, #0]
-	ADD $4, R6
 	WORD $0x4e3ecf06 // fmla v6.4s, v24.4s, v30.4s
+	ADD $4, R0
+	ADD $4, R3
+	ADD $4, R4
+	ADD $4, R5
+	ADD $4, R6
 	SUBS $1, R13
-	BGE while62
-done61:
+	BGE while68
+done67:
 	ADD $1, R13
 	FMOVD x_Alpha+80(FP), F24
 	FCVTDS F24, F24
@@ -653,72 +824,72 @@ done61:
 	WORD $0x6e20d400 // faddp v0.4s, v0.4s, v0.4s
 	WORD $0x6e20d400 // faddp v0.4s, v0.4s, v0.4s
 	WORD $0x4f989000 // fmul v0.4s, v0.4s, v24.s[0]
-	CBZ R15, skip64
+	CBZ R15, skip70
 	WORD $0xbd40015a // ldr s26, [x10, #0]
 	WORD $0x4f991340 // fmla v0.4s, v26.4s, v25.s[0]
-skip64:
-	CBZ R9, skip65
+skip70:
+	CBZ R9, skip71
 	WORD $0xbd40013a // ldr s26, [x9, #0]
 	WORD $0x4e3ad400 // fadd v0.4s, v0.4s, v26.4s
-skip65:
+skip71:
 	WORD $0xbd000140 // str s0, [x10, #0]
 	CMP $1, R11
-	BEQ stored63
+	BEQ stored69
 	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
 	WORD $0x6e22d442 // faddp v2.4s, v2.4s, v2.4s
 	WORD $0x6e22d442 // faddp v2.4s, v2.4s, v2.4s
 	WORD $0x4f989042 // fmul v2.4s, v2.4s, v24.s[0]
-	CBZ R15, skip66
+	CBZ R15, skip72
 	WORD $0xbd40055a // ldr s26, [x10, #4]
 	WORD $0x4f991342 // fmla v2.4s, v26.4s, v25.s[0]
-skip66:
-	CBZ R9, skip67
+skip72:
+	CBZ R9, skip73
 	WORD $0xbd40053a // ldr s26, [x9, #4]
 	WORD $0x4e3ad442 // fadd v2.4s, v2.4s, v26.4s
-skip67:
+skip73:
 	WORD $0xbd000542 // str s2, [x10, #4]
 	CMP $2, R11
-	BEQ stored63
+	BEQ stored69
 	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
 	WORD $0x6e24d484 // faddp v4.4s, v4.4s, v4.4s
 	WORD $0x6e24d484 // faddp v4.4s, v4.4s, v4.4s
 	WORD $0x4f989084 // fmul v4.4s, v4.4s, v24.s[0]
-	CBZ R15, skip68
+	CBZ R15, skip74
 	WORD $0xbd40095a // ldr s26, [x10, #8]
 	WORD $0x4f991344 // fmla v4.4s, v26.4s, v25.s[0]
-skip68:
-	CBZ R9, skip69
+skip74:
+	CBZ R9, skip75
 	WORD $0xbd40093a // ldr s26, [x9, #8]
 	WORD $0x4e3ad484 // fadd v4.4s, v4.4s, v26.4s
-skip69:
+skip75:
 	WORD $0xbd000944 // str s4, [x10, #8]
 	CMP $3, R11
-	BEQ stored63
+	BEQ stored69
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
 	WORD $0x6e26d4c6 // faddp v6.4s, v6.4s, v6.4s
 	WORD $0x6e26d4c6 // faddp v6.4s, v6.4s, v6.4s
 	WORD $0x4f9890c6 // fmul v6.4s, v6.4s, v24.s[0]
-	CBZ R15, skip70
+	CBZ R15, skip76
 	WORD $0xbd400d5a // ldr s26, [x10, #12]
 	WORD $0x4f991346 // fmla v6.4s, v26.4s, v25.s[0]
-skip70:
-	CBZ R9, skip71
+skip76:
+	CBZ R9, skip77
 	WORD $0xbd400d3a // ldr s26, [x9, #12]
 	WORD $0x4e3ad4c6 // fadd v6.4s, v6.4s, v26.4s
-skip71:
+skip77:
 	WORD $0xbd000d46 // str s6, [x10, #12]
 	CMP $4, R11
-	BEQ stored63
-stored63:
+	BEQ stored69
+stored69:
 	ADD R16, R10
 switched3:
 	SUBS $3, R12
 	BGT repeat2
 	ADD R14, R7
 	ADD $16, R8
-	CBZ R9, skip72
+	CBZ R9, skip78
 	ADD $16, R9
-skip72:
+skip78:
 	SUBS $4, R11
 	BGT repeat1
 	RET
@@ -782,18 +953,13 @@ repeat2:
 	WORD $0x6f00e415 // movi v21.2d, #0
 	WORD $0x6f00e416 // movi v22.2d, #0
 	WORD $0x6f00e417 // movi v23.2d, #0
-	SUBS $4, R13
+	SUBS $8, R13
 	BLT done5
 while6:
 	WORD $0xad406418 // ldp q24, q25, [x0, #0]
-	ADD $32, R0
 	WORD $0xad406c3a // ldp q26, q27, [x1, #0]
-	ADD $32, R1
 	WORD $0xad40745c // ldp q28, q29, [x2, #0]
-	ADD $32, R2
 	WORD $0xad407c7e // ldp q30, q31, [x3, #0]
-	ADD $32, R3
-	WORD $0xf8ae6860 // prfm pldl1keep, [x3, x14]
 	WORD $0x4e7ecf00 // fmla v0.2d, v24.2d, v30.2d
 	WORD $0x4e7fcf21 // fmla v1.2d, v25.2d, v31.2d
 	WORD $0x4e7ecf48 // fmla v8.2d, v26.2d, v30.2d
@@ -801,8 +967,6 @@ while6:
 	WORD $0x4e7ecf90 // fmla v16.2d, v28.2d, v30.2d
 	WORD $0x4e7fcfb1 // fmla v17.2d, v29.2d, v31.2d
 	WORD $0xad407c9e // ldp q30, q31, [x4, #0]
-	ADD $32, R4
-	WORD $0xf8ae6880 // prfm pldl1keep, [x4, x14]
 	WORD $0x4e7ecf02 // fmla v2.2d, v24.2d, v30.2d
 	WORD $0x4e7fcf23 // fmla v3.2d, v25.2d, v31.2d
 	WORD $0x4e7ecf4a // fmla v10.2d, v26.2d, v30.2d
@@ -810,8 +974,6 @@ while6:
 	WORD $0x4e7ecf92 // fmla v18.2d, v28.2d, v30.2d
 	WORD $0x4e7fcfb3 // fmla v19.2d, v29.2d, v31.2d
 	WORD $0xad407cbe // ldp q30, q31, [x5, #0]
-	ADD $32, R5
-	WORD $0xf8ae68a0 // prfm pldl1keep, [x5, x14]
 	WORD $0x4e7ecf04 // fmla v4.2d, v24.2d, v30.2d
 	WORD $0x4e7fcf25 // fmla v5.2d, v25.2d, v31.2d
 	WORD $0x4e7ecf4c // fmla v12.2d, v26.2d, v30.2d
@@ -819,50 +981,135 @@ while6:
 	WORD $0x4e7ecf94 // fmla v20.2d, v28.2d, v30.2d
 	WORD $0x4e7fcfb5 // fmla v21.2d, v29.2d, v31.2d
 	WORD $0xad407cde // ldp q30, q31, [x6, #0]
-	ADD $32, R6
-	WORD $0xf8ae68c0 // prfm pldl1keep, [x6, x14]
 	WORD $0x4e7ecf06 // fmla v6.2d, v24.2d, v30.2d
 	WORD $0x4e7fcf27 // fmla v7.2d, v25.2d, v31.2d
 	WORD $0x4e7ecf4e // fmla v14.2d, v26.2d, v30.2d
 	WORD $0x4e7fcf6f // fmla v15.2d, v27.2d, v31.2d
 	WORD $0x4e7ecf96 // fmla v22.2d, v28.2d, v30.2d
 	WORD $0x4e7fcfb7 // fmla v23.2d, v29.2d, v31.2d
-	SUBS $4, R13
+	WORD $0xad416418 // ldp q24, q25, [x0, #32]
+	WORD $0xad416c3a // ldp q26, q27, [x1, #32]
+	WORD $0xad41745c // ldp q28, q29, [x2, #32]
+	WORD $0xad417c7e // ldp q30, q31, [x3, #32]
+	WORD $0x4e7ecf00 // fmla v0.2d, v24.2d, v30.2d
+	WORD $0x4e7fcf21 // fmla v1.2d, v25.2d, v31.2d
+	WORD $0x4e7ecf48 // fmla v8.2d, v26.2d, v30.2d
+	WORD $0x4e7fcf69 // fmla v9.2d, v27.2d, v31.2d
+	WORD $0x4e7ecf90 // fmla v16.2d, v28.2d, v30.2d
+	WORD $0x4e7fcfb1 // fmla v17.2d, v29.2d, v31.2d
+	WORD $0xad417c9e // ldp q30, q31, [x4, #32]
+	WORD $0x4e7ecf02 // fmla v2.2d, v24.2d, v30.2d
+	WORD $0x4e7fcf23 // fmla v3.2d, v25.2d, v31.2d
+	WORD $0x4e7ecf4a // fmla v10.2d, v26.2d, v30.2d
+	WORD $0x4e7fcf6b // fmla v11.2d, v27.2d, v31.2d
+	WORD $0x4e7ecf92 // fmla v18.2d, v28.2d, v30.2d
+	WORD $0x4e7fcfb3 // fmla v19.2d, v29.2d, v31.2d
+	WORD $0xad417cbe // ldp q30, q31, [x5, #32]
+	WORD $0x4e7ecf04 // fmla v4.2d, v24.2d, v30.2d
+	WORD $0x4e7fcf25 // fmla v5.2d, v25.2d, v31.2d
+	WORD $0x4e7ecf4c // fmla v12.2d, v26.2d, v30.2d
+	WORD $0x4e7fcf6d // fmla v13.2d, v27.2d, v31.2d
+	WORD $0x4e7ecf94 // fmla v20.2d, v28.2d, v30.2d
+	WORD $0x4e7fcfb5 // fmla v21.2d, v29.2d, v31.2d
+	WORD $0xad417cde // ldp q30, q31, [x6, #32]
+	WORD $0x4e7ecf06 // fmla v6.2d, v24.2d, v30.2d
+	WORD $0x4e7fcf27 // fmla v7.2d, v25.2d, v31.2d
+	WORD $0x4e7ecf4e // fmla v14.2d, v26.2d, v30.2d
+	WORD $0x4e7fcf6f // fmla v15.2d, v27.2d, v31.2d
+	WORD $0x4e7ecf96 // fmla v22.2d, v28.2d, v30.2d
+	WORD $0x4e7fcfb7 // fmla v23.2d, v29.2d, v31.2d
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	WORD $0xf8ae6860 // prfm pldl1keep, [x3, x14]
+	ADD $64, R3
+	WORD $0xf8ae6880 // prfm pldl1keep, [x4, x14]
+	ADD $64, R4
+	WORD $0xf8ae68a0 // prfm pldl1keep, [x5, x14]
+	ADD $64, R5
+	WORD $0xf8ae68c0 // prfm pldl1keep, [x6, x14]
+	ADD $64, R6
+	SUBS $8, R13
 	BGE while6
 done5:
-	ADD $4, R13
-	SUBS $1, R13
+	ADD $8, R13
+	SUBS $4, R13
 	BLT done7
 while8:
+	WORD $0xad406418 // ldp q24, q25, [x0, #0]
+	WORD $0xad406c3a // ldp q26, q27, [x1, #0]
+	WORD $0xad40745c // ldp q28, q29, [x2, #0]
+	WORD $0xad407c7e // ldp q30, q31, [x3, #0]
+	WORD $0x4e7ecf00 // fmla v0.2d, v24.2d, v30.2d
+	WORD $0x4e7fcf21 // fmla v1.2d, v25.2d, v31.2d
+	WORD $0x4e7ecf48 // fmla v8.2d, v26.2d, v30.2d
+	WORD $0x4e7fcf69 // fmla v9.2d, v27.2d, v31.2d
+	WORD $0x4e7ecf90 // fmla v16.2d, v28.2d, v30.2d
+	WORD $0x4e7fcfb1 // fmla v17.2d, v29.2d, v31.2d
+	WORD $0xad407c9e // ldp q30, q31, [x4, #0]
+	WORD $0x4e7ecf02 // fmla v2.2d, v24.2d, v30.2d
+	WORD $0x4e7fcf23 // fmla v3.2d, v25.2d, v31.2d
+	WORD $0x4e7ecf4a // fmla v10.2d, v26.2d, v30.2d
+	WORD $0x4e7fcf6b // fmla v11.2d, v27.2d, v31.2d
+	WORD $0x4e7ecf92 // fmla v18.2d, v28.2d, v30.2d
+	WORD $0x4e7fcfb3 // fmla v19.2d, v29.2d, v31.2d
+	WORD $0xad407cbe // ldp q30, q31, [x5, #0]
+	WORD $0x4e7ecf04 // fmla v4.2d, v24.2d, v30.2d
+	WORD $0x4e7fcf25 // fmla v5.2d, v25.2d, v31.2d
+	WORD $0x4e7ecf4c // fmla v12.2d, v26.2d, v30.2d
+	WORD $0x4e7fcf6d // fmla v13.2d, v27.2d, v31.2d
+	WORD $0x4e7ecf94 // fmla v20.2d, v28.2d, v30.2d
+	WORD $0x4e7fcfb5 // fmla v21.2d, v29.2d, v31.2d
+	WORD $0xad407cde // ldp q30, q31, [x6, #0]
+	WORD $0x4e7ecf06 // fmla v6.2d, v24.2d, v30.2d
+	WORD $0x4e7fcf27 // fmla v7.2d, v25.2d, v31.2d
+	WORD $0x4e7ecf4e // fmla v14.2d, v26.2d, v30.2d
+	WORD $0x4e7fcf6f // fmla v15.2d, v27.2d, v31.2d
+	WORD $0x4e7ecf96 // fmla v22.2d, v28.2d, v30.2d
+	WORD $0x4e7fcfb7 // fmla v23.2d, v29.2d, v31.2d
+	ADD $32, R0
+	ADD $32, R1
+	ADD $32, R2
+	ADD $32, R3
+	ADD $32, R4
+	ADD $32, R5
+	ADD $32, R6
+	SUBS $4, R13
+	BGE while8
+done7:
+	ADD $4, R13
+	SUBS $1, R13
+	BLT done9
+while10:
 	WORD $0xfd400018 // ldr d24, [x0, #0]
-	ADD $8, R0
 	WORD $0xfd40003a // ldr d26, [x1, #0]
-	ADD $8, R1
 	WORD $0xfd40005c // ldr d28, [x2, #0]
-	ADD $8, R2
 	WORD $0xfd40007e // ldr d30, [x3, #0]
-	ADD $8, R3
 	WORD $0x4e7ecf00 // fmla v0.2d, v24.2d, v30.2d
 	WORD $0x4e7ecf48 // fmla v8.2d, v26.2d, v30.2d
 	WORD $0x4e7ecf90 // fmla v16.2d, v28.2d, v30.2d
 	WORD $0xfd40009e // ldr d30, [x4, #0]
-	ADD $8, R4
 	WORD $0x4e7ecf02 // fmla v2.2d, v24.2d, v30.2d
 	WORD $0x4e7ecf4a // fmla v10.2d, v26.2d, v30.2d
 	WORD $0x4e7ecf92 // fmla v18.2d, v28.2d, v30.2d
 	WORD $0xfd4000be // ldr d30, [x5, #0]
-	ADD $8, R5
 	WORD $0x4e7ecf04 // fmla v4.2d, v24.2d, v30.2d
 	WORD $0x4e7ecf4c // fmla v12.2d, v26.2d, v30.2d
 	WORD $0x4e7ecf94 // fmla v20.2d, v28.2d, v30.2d
 	WORD $0xfd4000de // ldr d30, [x6, #0]
-	ADD $8, R6
 	WORD $0x4e7ecf06 // fmla v6.2d, v24.2d, v30.2d
 	WORD $0x4e7ecf4e // fmla v14.2d, v26.2d, v30.2d
 	WORD $0x4e7ecf96 // fmla v22.2d, v28.2d, v30.2d
+	ADD $8, R0
+	ADD $8, R1
+	ADD $8, R2
+	ADD $8, R3
+	ADD $8, R4
+	ADD $8, R5
+	ADD $8, R6
 	SUBS $1, R13
-	BGE while8
-done7:
+	BGE while10
+done9:
 	ADD $1, R13
 	FMOVD x_Alpha+80(FP), F24
 	FMOVD x_Beta+88(FP), F25
@@ -870,181 +1117,181 @@ done7:
 	WORD $0x4e61d400 // fadd v0.2d, v0.2d, v1.2d
 	WORD $0x6e60d400 // faddp v0.2d, v0.2d, v0.2d
 	WORD $0x4fd89000 // fmul v0.2d, v0.2d, v24.d[0]
-	CBZ R15, skip10
+	CBZ R15, skip12
 	WORD $0xfd40015a // ldr d26, [x10, #0]
 	WORD $0x4fd91340 // fmla v0.2d, v26.2d, v25.d[0]
-skip10:
-	CBZ R9, skip11
+skip12:
+	CBZ R9, skip13
 	WORD $0xfd40013a // ldr d26, [x9, #0]
 	WORD $0x4e7ad400 // fadd v0.2d, v0.2d, v26.2d
-skip11:
+skip13:
 	WORD $0xfd000140 // str d0, [x10, #0]
 	CMP $1, R11
-	BEQ stored9
+	BEQ stored11
 	WORD $0x4e63d442 // fadd v2.2d, v2.2d, v3.2d
 	WORD $0x6e62d442 // faddp v2.2d, v2.2d, v2.2d
 	WORD $0x4fd89042 // fmul v2.2d, v2.2d, v24.d[0]
-	CBZ R15, skip12
+	CBZ R15, skip14
 	WORD $0xfd40055a // ldr d26, [x10, #8]
 	WORD $0x4fd91342 // fmla v2.2d, v26.2d, v25.d[0]
-skip12:
-	CBZ R9, skip13
+skip14:
+	CBZ R9, skip15
 	WORD $0xfd40053a // ldr d26, [x9, #8]
 	WORD $0x4e7ad442 // fadd v2.2d, v2.2d, v26.2d
-skip13:
+skip15:
 	WORD $0xfd000542 // str d2, [x10, #8]
 	CMP $2, R11
-	BEQ stored9
+	BEQ stored11
 	WORD $0x4e65d484 // fadd v4.2d, v4.2d, v5.2d
 	WORD $0x6e64d484 // faddp v4.2d, v4.2d, v4.2d
 	WORD $0x4fd89084 // fmul v4.2d, v4.2d, v24.d[0]
-	CBZ R15, skip14
+	CBZ R15, skip16
 	WORD $0xfd40095a // ldr d26, [x10, #16]
 	WORD $0x4fd91344 // fmla v4.2d, v26.2d, v25.d[0]
-skip14:
-	CBZ R9, skip15
+skip16:
+	CBZ R9, skip17
 	WORD $0xfd40093a // ldr d26, [x9, #16]
 	WORD $0x4e7ad484 // fadd v4.2d, v4.2d, v26.2d
-skip15:
+skip17:
 	WORD $0xfd000944 // str d4, [x10, #16]
 	CMP $3, R11
-	BEQ stored9
+	BEQ stored11
 	WORD $0x4e67d4c6 // fadd v6.2d, v6.2d, v7.2d
 	WORD $0x6e66d4c6 // faddp v6.2d, v6.2d, v6.2d
 	WORD $0x4fd890c6 // fmul v6.2d, v6.2d, v24.d[0]
-	CBZ R15, skip16
+	CBZ R15, skip18
 	WORD $0xfd400d5a // ldr d26, [x10, #24]
 	WORD $0x4fd91346 // fmla v6.2d, v26.2d, v25.d[0]
-skip16:
-	CBZ R9, skip17
+skip18:
+	CBZ R9, skip19
 	WORD $0xfd400d3a // ldr d26, [x9, #24]
 	WORD $0x4e7ad4c6 // fadd v6.2d, v6.2d, v26.2d
-skip17:
+skip19:
 	WORD $0xfd000d46 // str d6, [x10, #24]
 	CMP $4, R11
-	BEQ stored9
-stored9:
+	BEQ stored11
+stored11:
 	ADD R16, R10
 	WORD $0x4e69d508 // fadd v8.2d, v8.2d, v9.2d
 	WORD $0x6e68d508 // faddp v8.2d, v8.2d, v8.2d
 	WORD $0x4fd89108 // fmul v8.2d, v8.2d, v24.d[0]
-	CBZ R15, skip19
+	CBZ R15, skip21
 	WORD $0xfd40015a // ldr d26, [x10, #0]
 	WORD $0x4fd91348 // fmla v8.2d, v26.2d, v25.d[0]
-skip19:
-	CBZ R9, skip20
+skip21:
+	CBZ R9, skip22
 	WORD $0xfd40013a // ldr d26, [x9, #0]
 	WORD $0x4e7ad508 // fadd v8.2d, v8.2d, v26.2d
-skip20:
+skip22:
 	WORD $0xfd000148 // str d8, [x10, #0]
 	CMP $1, R11
-	BEQ stored18
+	BEQ stored20
 	WORD $0x4e6bd54a // fadd v10.2d, v10.2d, v11.2d
 	WORD $0x6e6ad54a // faddp v10.2d, v10.2d, v10.2d
 	WORD $0x4fd8914a // fmul v10.2d, v10.2d, v24.d[0]
-	CBZ R15, skip21
+	CBZ R15, skip23
 	WORD $0xfd40055a // ldr d26, [x10, #8]
 	WORD $0x4fd9134a // fmla v10.2d, v26.2d, v25.d[0]
-skip21:
-	CBZ R9, skip22
+skip23:
+	CBZ R9, skip24
 	WORD $0xfd40053a // ldr d26, [x9, #8]
 	WORD $0x4e7ad54a // fadd v10.2d, v10.2d, v26.2d
-skip22:
+skip24:
 	WORD $0xfd00054a // str d10, [x10, #8]
 	CMP $2, R11
-	BEQ stored18
+	BEQ stored20
 	WORD $0x4e6dd58c // fadd v12.2d, v12.2d, v13.2d
 	WORD $0x6e6cd58c // faddp v12.2d, v12.2d, v12.2d
 	WORD $0x4fd8918c // fmul v12.2d, v12.2d, v24.d[0]
-	CBZ R15, skip23
+	CBZ R15, skip25
 	WORD $0xfd40095a // ldr d26, [x10, #16]
 	WORD $0x4fd9134c // fmla v12.2d, v26.2d, v25.d[0]
-skip23:
-	CBZ R9, skip24
+skip25:
+	CBZ R9, skip26
 	WORD $0xfd40093a // ldr d26, [x9, #16]
 	WORD $0x4e7ad58c // fadd v12.2d, v12.2d, v26.2d
-skip24:
+skip26:
 	WORD $0xfd00094c // str d12, [x10, #16]
 	CMP $3, R11
-	BEQ stored18
+	BEQ stored20
 	WORD $0x4e6fd5ce // fadd v14.2d, v14.2d, v15.2d
 	WORD $0x6e6ed5ce // faddp v14.2d, v14.2d, v14.2d
 	WORD $0x4fd891ce // fmul v14.2d, v14.2d, v24.d[0]
-	CBZ R15, skip25
+	CBZ R15, skip27
 	WORD $0xfd400d5a // ldr d26, [x10, #24]
 	WORD $0x4fd9134e // fmla v14.2d, v26.2d, v25.d[0]
-skip25:
-	CBZ R9, skip26
+skip27:
+	CBZ R9, skip28
 	WORD $0xfd400d3a // ldr d26, [x9, #24]
 	WORD $0x4e7ad5ce // fadd v14.2d, v14.2d, v26.2d
-skip26:
+skip28:
 	WORD $0xfd000d4e // str d14, [x10, #24]
 	CMP $4, R11
-	BEQ stored18
-stored18:
+	BEQ stored20
+stored20:
 	ADD R16, R10
 	WORD $0x4e71d610 // fadd v16.2d, v16.2d, v17.2d
 	WORD $0x6e70d610 // faddp v16.2d, v16.2d, v16.2d
 	WORD $0x4fd89210 // fmul v16.2d, v16.2d, v24.d[0]
-	CBZ R15, skip28
+	CBZ R15, skip30
 	WORD $0xfd40015a // ldr d26, [x10, #0]
 	WORD $0x4fd91350 // fmla v16.2d, v26.2d, v25.d[0]
-skip28:
-	CBZ R9, skip29
+skip30:
+	CBZ R9, skip31
 	WORD $0xfd40013a // ldr d26, [x9, #0]
 	WORD $0x4e7ad610 // fadd v16.2d, v16.2d, v26.2d
-skip29:
+skip31:
 	WORD $0xfd000150 // str d16, [x10, #0]
 	CMP $1, R11
-	BEQ stored27
+	BEQ stored29
 	WORD $0x4e73d652 // fadd v18.2d, v18.2d, v19.2d
 	WORD $0x6e72d652 // faddp v18.2d, v18.2d, v18.2d
 	WORD $0x4fd89252 // fmul v18.2d, v18.2d, v24.d[0]
-	CBZ R15, skip30
+	CBZ R15, skip32
 	WORD $0xfd40055a // ldr d26, [x10, #8]
 	WORD $0x4fd91352 // fmla v18.2d, v26.2d, v25.d[0]
-skip30:
-	CBZ R9, skip31
+skip32:
+	CBZ R9, skip33
 	WORD $0xfd40053a // ldr d26, [x9, #8]
 	WORD $0x4e7ad652 // fadd v18.2d, v18.2d, v26.2d
-skip31:
+skip33:
 	WORD $0xfd000552 // str d18, [x10, #8]
 	CMP $2, R11
-	BEQ stored27
+	BEQ stored29
 	WORD $0x4e75d694 // fadd v20.2d, v20.2d, v21.2d
 	WORD $0x6e74d694 // faddp v20.2d, v20.2d, v20.2d
 	WORD $0x4fd89294 // fmul v20.2d, v20.2d, v24.d[0]
-	CBZ R15, skip32
+	CBZ R15, skip34
 	WORD $0xfd40095a // ldr d26, [x10, #16]
 	WORD $0x4fd91354 // fmla v20.2d, v26.2d, v25.d[0]
-skip32:
-	CBZ R9, skip33
+skip34:
+	CBZ R9, skip35
 	WORD $0xfd40093a // ldr d26, [x9, #16]
 	WORD $0x4e7ad694 // fadd v20.2d, v20.2d, v26.2d
-skip33:
+skip35:
 	WORD $0xfd000954 // str d20, [x10, #16]
 	CMP $3, R11
-	BEQ stored27
+	BEQ stored29
 	WORD $0x4e77d6d6 // fadd v22.2d, v22.2d, v23.2d
 	WORD $0x6e76d6d6 // faddp v22.2d, v22.2d, v22.2d
 	WORD $0x4fd892d6 // fmul v22.2d, v22.2d, v24.d[0]
-	CBZ R15, skip34
+	CBZ R15, skip36
 	WORD $0xfd400d5a // ldr d26, [x10, #24]
 	WORD $0x4fd91356 // fmla v22.2d, v26.2d, v25.d[0]
-skip34:
-	CBZ R9, skip35
+skip36:
+	CBZ R9, skip37
 	WORD $0xfd400d3a // ldr d26, [x9, #24]
 	WORD $0x4e7ad6d6 // fadd v22.2d, v22.2d, v26.2d
-skip35:
+skip37:
 	WORD $0xfd000d56 // str d22, [x10, #24]
 	CMP $4, R11
-	BEQ stored27
-stored27:
+	BEQ stored29
+stored29:
 	ADD R16, R10
 	B switched3
 fewer4:
 	CMP $1, R12
-	BLE fewer36
+	BLE fewer38
 	MOVD x_ARow+56(FP), R16
 	MOVD R17, R0
 	ADD R16, R17
@@ -1078,71 +1325,128 @@ fewer4:
 	WORD $0x6f00e40d // movi v13.2d, #0
 	WORD $0x6f00e40e // movi v14.2d, #0
 	WORD $0x6f00e40f // movi v15.2d, #0
-	SUBS $4, R13
-	BLT done37
-while38:
+	SUBS $8, R13
+	BLT done39
+while40:
 	WORD $0xad406418 // ldp q24, q25, [x0, #0]
-	ADD $32, R0
 	WORD $0xad406c3a // ldp q26, q27, [x1, #0]
-	ADD $32, R1
 	WORD $0xad407c7e // ldp q30, q31, [x3, #0]
-	ADD $32, R3
-	WORD $0xf8ae6860 // prfm pldl1keep, [x3, x14]
 	WORD $0x4e7ecf00 // fmla v0.2d, v24.2d, v30.2d
 	WORD $0x4e7fcf21 // fmla v1.2d, v25.2d, v31.2d
 	WORD $0x4e7ecf48 // fmla v8.2d, v26.2d, v30.2d
 	WORD $0x4e7fcf69 // fmla v9.2d, v27.2d, v31.2d
 	WORD $0xad407c9e // ldp q30, q31, [x4, #0]
-	ADD $32, R4
-	WORD $0xf8ae6880 // prfm pldl1keep, [x4, x14]
 	WORD $0x4e7ecf02 // fmla v2.2d, v24.2d, v30.2d
 	WORD $0x4e7fcf23 // fmla v3.2d, v25.2d, v31.2d
 	WORD $0x4e7ecf4a // fmla v10.2d, v26.2d, v30.2d
 	WORD $0x4e7fcf6b // fmla v11.2d, v27.2d, v31.2d
 	WORD $0xad407cbe // ldp q30, q31, [x5, #0]
-	ADD $32, R5
-	WORD $0xf8ae68a0 // prfm pldl1keep, [x5, x14]
 	WORD $0x4e7ecf04 // fmla v4.2d, v24.2d, v30.2d
 	WORD $0x4e7fcf25 // fmla v5.2d, v25.2d, v31.2d
 	WORD $0x4e7ecf4c // fmla v12.2d, v26.2d, v30.2d
 	WORD $0x4e7fcf6d // fmla v13.2d, v27.2d, v31.2d
 	WORD $0xad407cde // ldp q30, q31, [x6, #0]
-	ADD $32, R6
-	WORD $0xf8ae68c0 // prfm pldl1keep, [x6, x14]
 	WORD $0x4e7ecf06 // fmla v6.2d, v24.2d, v30.2d
 	WORD $0x4e7fcf27 // fmla v7.2d, v25.2d, v31.2d
 	WORD $0x4e7ecf4e // fmla v14.2d, v26.2d, v30.2d
 	WORD $0x4e7fcf6f // fmla v15.2d, v27.2d, v31.2d
+	WORD $0xad416418 // ldp q24, q25, [x0, #32]
+	WORD $0xad416c3a // ldp q26, q27, [x1, #32]
+	WORD $0xad417c7e // ldp q30, q31, [x3, #32]
+	WORD $0x4e7ecf00 // fmla v0.2d, v24.2d, v30.2d
+	WORD $0x4e7fcf21 // fmla v1.2d, v25.2d, v31.2d
+	WORD $0x4e7ecf48 // fmla v8.2d, v26.2d, v30.2d
+	WORD $0x4e7fcf69 // fmla v9.2d, v27.2d, v31.2d
+	WORD $0xad417c9e // ldp q30, q31, [x4, #32]
+	WORD $0x4e7ecf02 // fmla v2.2d, v24.2d, v30.2d
+	WORD $0x4e7fcf23 // fmla v3.2d, v25.2d, v31.2d
+	WORD $0x4e7ecf4a // fmla v10.2d, v26.2d, v30.2d
+	WORD $0x4e7fcf6b // fmla v11.2d, v27.2d, v31.2d
+	WORD $0xad417cbe // ldp q30, q31, [x5, #32]
+	WORD $0x4e7ecf04 // fmla v4.2d, v24.2d, v30.2d
+	WORD $0x4e7fcf25 // fmla v5.2d, v25.2d, v31.2d
+	WORD $0x4e7ecf4c // fmla v12.2d, v26.2d, v30.2d
+	WORD $0x4e7fcf6d // fmla v13.2d, v27.2d, v31.2d
+	WORD $0xad417cde // ldp q30, q31, [x6, #32]
+	WORD $0x4e7ecf06 // fmla v6.2d, v24.2d, v30.2d
+	WORD $0x4e7fcf27 // fmla v7.2d, v25.2d, v31.2d
+	WORD $0x4e7ecf4e // fmla v14.2d, v26.2d, v30.2d
+	WORD $0x4e7fcf6f // fmla v15.2d, v27.2d, v31.2d
+	ADD $64, R0
+	ADD $64, R1
+	WORD $0xf8ae6860 // prfm pldl1keep, [x3, x14]
+	ADD $64, R3
+	WORD $0xf8ae6880 // prfm pldl1keep, [x4, x14]
+	ADD $64, R4
+	WORD $0xf8ae68a0 // prfm pldl1keep, [x5, x14]
+	ADD $64, R5
+	WORD $0xf8ae68c0 // prfm pldl1keep, [x6, x14]
+	ADD $64, R6
+	SUBS $8, R13
+	BGE while40
+done39:
+	ADD $8, R13
 	SUBS $4, R13
-	BGE while38
-done37:
+	BLT done41
+while42:
+	WORD $0xad406418 // ldp q24, q25, [x0, #0]
+	WORD $0xad406c3a // ldp q26, q27, [x1, #0]
+	WORD $0xad407c7e // ldp q30, q31, [x3, #0]
+	WORD $0x4e7ecf00 // fmla v0.2d, v24.2d, v30.2d
+	WORD $0x4e7fcf21 // fmla v1.2d, v25.2d, v31.2d
+	WORD $0x4e7ecf48 // fmla v8.2d, v26.2d, v30.2d
+	WORD $0x4e7fcf69 // fmla v9.2d, v27.2d, v31.2d
+	WORD $0xad407c9e // ldp q30, q31, [x4, #0]
+	WORD $0x4e7ecf02 // fmla v2.2d, v24.2d, v30.2d
+	WORD $0x4e7fcf23 // fmla v3.2d, v25.2d, v31.2d
+	WORD $0x4e7ecf4a // fmla v10.2d, v26.2d, v30.2d
+	WORD $0x4e7fcf6b // fmla v11.2d, v27.2d, v31.2d
+	WORD $0xad407cbe // ldp q30, q31, [x5, #0]
+	WORD $0x4e7ecf04 // fmla v4.2d, v24.2d, v30.2d
+	WORD $0x4e7fcf25 // fmla v5.2d, v25.2d, v31.2d
+	WORD $0x4e7ecf4c // fmla v12.2d, v26.2d, v30.2d
+	WORD $0x4e7fcf6d // fmla v13.2d, v27.2d, v31.2d
+	WORD $0xad407cde // ldp q30, q31, [x6, #0]
+	WORD $0x4e7ecf06 // fmla v6.2d, v24.2d, v30.2d
+	WORD $0x4e7fcf27 // fmla v7.2d, v25.2d, v31.2d
+	WORD $0x4e7ecf4e // fmla v14.2d, v26.2d, v30.2d
+	WORD $0x4e7fcf6f // fmla v15.2d, v27.2d, v31.2d
+	ADD $32, R0
+	ADD $32, R1
+	ADD $32, R3
+	ADD $32, R4
+	ADD $32, R5
+	ADD $32, R6
+	SUBS $4, R13
+	BGE while42
+done41:
 	ADD $4, R13
 	SUBS $1, R13
-	BLT done39
-while40:
+	BLT done43
+while44:
 	WORD $0xfd400018 // ldr d24, [x0, #0]
-	ADD $8, R0
 	WORD $0xfd40003a // ldr d26, [x1, #0]
-	ADD $8, R1
 	WORD $0xfd40007e // ldr d30, [x3, #0]
-	ADD $8, R3
 	WORD $0x4e7ecf00 // fmla v0.2d, v24.2d, v30.2d
 	WORD $0x4e7ecf48 // fmla v8.2d, v26.2d, v30.2d
 	WORD $0xfd40009e // ldr d30, [x4, #0]
-	ADD $8, R4
 	WORD $0x4e7ecf02 // fmla v2.2d, v24.2d, v30.2d
 	WORD $0x4e7ecf4a // fmla v10.2d, v26.2d, v30.2d
 	WORD $0xfd4000be // ldr d30, [x5, #0]
-	ADD $8, R5
 	WORD $0x4e7ecf04 // fmla v4.2d, v24.2d, v30.2d
 	WORD $0x4e7ecf4c // fmla v12.2d, v26.2d, v30.2d
 	WORD $0xfd4000de // ldr d30, [x6, #0]
-	ADD $8, R6
 	WORD $0x4e7ecf06 // fmla v6.2d, v24.2d, v30.2d
 	WORD $0x4e7ecf4e // fmla v14.2d, v26.2d, v30.2d
+	ADD $8, R0
+	ADD $8, R1
+	ADD $8, R3
+	ADD $8, R4
+	ADD $8, R5
+	ADD $8, R6
 	SUBS $1, R13
-	BGE while40
-done39:
+	BGE while44
+done43:
 	ADD $1, R13
 	FMOVD x_Alpha+80(FP), F24
 	FMOVD x_Beta+88(FP), F25
@@ -1150,121 +1454,121 @@ done39:
 	WORD $0x4e61d400 // fadd v0.2d, v0.2d, v1.2d
 	WORD $0x6e60d400 // faddp v0.2d, v0.2d, v0.2d
 	WORD $0x4fd89000 // fmul v0.2d, v0.2d, v24.d[0]
-	CBZ R15, skip42
+	CBZ R15, skip46
 	WORD $0xfd40015a // ldr d26, [x10, #0]
 	WORD $0x4fd91340 // fmla v0.2d, v26.2d, v25.d[0]
-skip42:
-	CBZ R9, skip43
+skip46:
+	CBZ R9, skip47
 	WORD $0xfd40013a // ldr d26, [x9, #0]
 	WORD $0x4e7ad400 // fadd v0.2d, v0.2d, v26.2d
-skip43:
+skip47:
 	WORD $0xfd000140 // str d0, [x10, #0]
 	CMP $1, R11
-	BEQ stored41
+	BEQ stored45
 	WORD $0x4e63d442 // fadd v2.2d, v2.2d, v3.2d
 	WORD $0x6e62d442 // faddp v2.2d, v2.2d, v2.2d
 	WORD $0x4fd89042 // fmul v2.2d, v2.2d, v24.d[0]
-	CBZ R15, skip44
+	CBZ R15, skip48
 	WORD $0xfd40055a // ldr d26, [x10, #8]
 	WORD $0x4fd91342 // fmla v2.2d, v26.2d, v25.d[0]
-skip44:
-	CBZ R9, skip45
+skip48:
+	CBZ R9, skip49
 	WORD $0xfd40053a // ldr d26, [x9, #8]
 	WORD $0x4e7ad442 // fadd v2.2d, v2.2d, v26.2d
-skip45:
+skip49:
 	WORD $0xfd000542 // str d2, [x10, #8]
 	CMP $2, R11
-	BEQ stored41
+	BEQ stored45
 	WORD $0x4e65d484 // fadd v4.2d, v4.2d, v5.2d
 	WORD $0x6e64d484 // faddp v4.2d, v4.2d, v4.2d
 	WORD $0x4fd89084 // fmul v4.2d, v4.2d, v24.d[0]
-	CBZ R15, skip46
+	CBZ R15, skip50
 	WORD $0xfd40095a // ldr d26, [x10, #16]
 	WORD $0x4fd91344 // fmla v4.2d, v26.2d, v25.d[0]
-skip46:
-	CBZ R9, skip47
+skip50:
+	CBZ R9, skip51
 	WORD $0xfd40093a // ldr d26, [x9, #16]
 	WORD $0x4e7ad484 // fadd v4.2d, v4.2d, v26.2d
-skip47:
+skip51:
 	WORD $0xfd000944 // str d4, [x10, #16]
 	CMP $3, R11
-	BEQ stored41
+	BEQ stored45
 	WORD $0x4e67d4c6 // fadd v6.2d, v6.2d, v7.2d
 	WORD $0x6e66d4c6 // faddp v6.2d, v6.2d, v6.2d
 	WORD $0x4fd890c6 // fmul v6.2d, v6.2d, v24.d[0]
-	CBZ R15, skip48
+	CBZ R15, skip52
 	WORD $0xfd400d5a // ldr d26, [x10, #24]
 	WORD $0x4fd91346 // fmla v6.2d, v26.2d, v25.d[0]
-skip48:
-	CBZ R9, skip49
+skip52:
+	CBZ R9, skip53
 	WORD $0xfd400d3a // ldr d26, [x9, #24]
 	WORD $0x4e7ad4c6 // fadd v6.2d, v6.2d, v26.2d
-skip49:
+skip53:
 	WORD $0xfd000d46 // str d6, [x10, #24]
 	CMP $4, R11
-	BEQ stored41
-stored41:
+	BEQ stored45
+stored45:
 	ADD R16, R10
 	WORD $0x4e69d508 // fadd v8.2d, v8.2d, v9.2d
 	WORD $0x6e68d508 // faddp v8.2d, v8.2d, v8.2d
 	WORD $0x4fd89108 // fmul v8.2d, v8.2d, v24.d[0]
-	CBZ R15, skip51
+	CBZ R15, skip55
 	WORD $0xfd40015a // ldr d26, [x10, #0]
 	WORD $0x4fd91348 // fmla v8.2d, v26.2d, v25.d[0]
-skip51:
-	CBZ R9, skip52
+skip55:
+	CBZ R9, skip56
 	WORD $0xfd40013a // ldr d26, [x9, #0]
 	WORD $0x4e7ad508 // fadd v8.2d, v8.2d, v26.2d
-skip52:
+skip56:
 	WORD $0xfd000148 // str d8, [x10, #0]
 	CMP $1, R11
-	BEQ stored50
+	BEQ stored54
 	WORD $0x4e6bd54a // fadd v10.2d, v10.2d, v11.2d
 	WORD $0x6e6ad54a // faddp v10.2d, v10.2d, v10.2d
 	WORD $0x4fd8914a // fmul v10.2d, v10.2d, v24.d[0]
-	CBZ R15, skip53
+	CBZ R15, skip57
 	WORD $0xfd40055a // ldr d26, [x10, #8]
 	WORD $0x4fd9134a // fmla v10.2d, v26.2d, v25.d[0]
-skip53:
-	CBZ R9, skip54
+skip57:
+	CBZ R9, skip58
 	WORD $0xfd40053a // ldr d26, [x9, #8]
 	WORD $0x4e7ad54a // fadd v10.2d, v10.2d, v26.2d
-skip54:
+skip58:
 	WORD $0xfd00054a // str d10, [x10, #8]
 	CMP $2, R11
-	BEQ stored50
+	BEQ stored54
 	WORD $0x4e6dd58c // fadd v12.2d, v12.2d, v13.2d
 	WORD $0x6e6cd58c // faddp v12.2d, v12.2d, v12.2d
 	WORD $0x4fd8918c // fmul v12.2d, v12.2d, v24.d[0]
-	CBZ R15, skip55
+	CBZ R15, skip59
 	WORD $0xfd40095a // ldr d26, [x10, #16]
 	WORD $0x4fd9134c // fmla v12.2d, v26.2d, v25.d[0]
-skip55:
-	CBZ R9, skip56
+skip59:
+	CBZ R9, skip60
 	WORD $0xfd40093a // ldr d26, [x9, #16]
 	WORD $0x4e7ad58c // fadd v12.2d, v12.2d, v26.2d
-skip56:
+skip60:
 	WORD $0xfd00094c // str d12, [x10, #16]
 	CMP $3, R11
-	BEQ stored50
+	BEQ stored54
 	WORD $0x4e6fd5ce // fadd v14.2d, v14.2d, v15.2d
 	WORD $0x6e6ed5ce // faddp v14.2d, v14.2d, v14.2d
 	WORD $0x4fd891ce // fmul v14.2d, v14.2d, v24.d[0]
-	CBZ R15, skip57
+	CBZ R15, skip61
 	WORD $0xfd400d5a // ldr d26, [x10, #24]
 	WORD $0x4fd9134e // fmla v14.2d, v26.2d, v25.d[0]
-skip57:
-	CBZ R9, skip58
+skip61:
+	CBZ R9, skip62
 	WORD $0xfd400d3a // ldr d26, [x9, #24]
 	WORD $0x4e7ad5ce // fadd v14.2d, v14.2d, v26.2d
-skip58:
+skip62:
 	WORD $0xfd000d4e // str d14, [x10, #24]
 	CMP $4, R11
-	BEQ stored50
-stored50:
+	BEQ stored54
+stored54:
 	ADD R16, R10
 	B switched3
-fewer36:
+fewer38:
 	MOVD x_ARow+56(FP), R16
 	MOVD R17, R0
 	ADD R16, R17
@@ -1288,55 +1592,93 @@ fewer36:
 	WORD $0x6f00e405 // movi v5.2d, #0
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x6f00e407 // movi v7.2d, #0
-	SUBS $4, R13
-	BLT done59
-while60:
+	SUBS $8, R13
+	BLT done63
+while64:
 	WORD $0xad406418 // ldp q24, q25, [x0, #0]
-	ADD $32, R0
 	WORD $0xad407c7e // ldp q30, q31, [x3, #0]
-	ADD $32, R3
-	WORD $0xf8ae6860 // prfm pldl1keep, [x3, x14]
 	WORD $0x4e7ecf00 // fmla v0.2d, v24.2d, v30.2d
 	WORD $0x4e7fcf21 // fmla v1.2d, v25.2d, v31.2d
 	WORD $0xad407c9e // ldp q30, q31, [x4, #0]
-	ADD $32, R4
-	WORD $0xf8ae6880 // prfm pldl1keep, [x4, x14]
 	WORD $0x4e7ecf02 // fmla v2.2d, v24.2d, v30.2d
 	WORD $0x4e7fcf23 // fmla v3.2d, v25.2d, v31.2d
 	WORD $0xad407cbe // ldp q30, q31, [x5, #0]
-	ADD $32, R5
-	WORD $0xf8ae68a0 // prfm pldl1keep, [x5, x14]
 	WORD $0x4e7ecf04 // fmla v4.2d, v24.2d, v30.2d
 	WORD $0x4e7fcf25 // fmla v5.2d, v25.2d, v31.2d
 	WORD $0xad407cde // ldp q30, q31, [x6, #0]
-	ADD $32, R6
-	WORD $0xf8ae68c0 // prfm pldl1keep, [x6, x14]
 	WORD $0x4e7ecf06 // fmla v6.2d, v24.2d, v30.2d
 	WORD $0x4e7fcf27 // fmla v7.2d, v25.2d, v31.2d
+	WORD $0xad416418 // ldp q24, q25, [x0, #32]
+	WORD $0xad417c7e // ldp q30, q31, [x3, #32]
+	WORD $0x4e7ecf00 // fmla v0.2d, v24.2d, v30.2d
+	WORD $0x4e7fcf21 // fmla v1.2d, v25.2d, v31.2d
+	WORD $0xad417c9e // ldp q30, q31, [x4, #32]
+	WORD $0x4e7ecf02 // fmla v2.2d, v24.2d, v30.2d
+	WORD $0x4e7fcf23 // fmla v3.2d, v25.2d, v31.2d
+	WORD $0xad417cbe // ldp q30, q31, [x5, #32]
+	WORD $0x4e7ecf04 // fmla v4.2d, v24.2d, v30.2d
+	WORD $0x4e7fcf25 // fmla v5.2d, v25.2d, v31.2d
+	WORD $0xad417cde // ldp q30, q31, [x6, #32]
+	WORD $0x4e7ecf06 // fmla v6.2d, v24.2d, v30.2d
+	WORD $0x4e7fcf27 // fmla v7.2d, v25.2d, v31.2d
+	ADD $64, R0
+	WORD $0xf8ae6860 // prfm pldl1keep, [x3, x14]
+	ADD $64, R3
+	WORD $0xf8ae6880 // prfm pldl1keep, [x4, x14]
+	ADD $64, R4
+	WORD $0xf8ae68a0 // prfm pldl1keep, [x5, x14]
+	ADD $64, R5
+	WORD $0xf8ae68c0 // prfm pldl1keep, [x6, x14]
+	ADD $64, R6
+	SUBS $8, R13
+	BGE while64
+done63:
+	ADD $8, R13
 	SUBS $4, R13
-	BGE while60
-done59:
+	BLT done65
+while66:
+	WORD $0xad406418 // ldp q24, q25, [x0, #0]
+	WORD $0xad407c7e // ldp q30, q31, [x3, #0]
+	WORD $0x4e7ecf00 // fmla v0.2d, v24.2d, v30.2d
+	WORD $0x4e7fcf21 // fmla v1.2d, v25.2d, v31.2d
+	WORD $0xad407c9e // ldp q30, q31, [x4, #0]
+	WORD $0x4e7ecf02 // fmla v2.2d, v24.2d, v30.2d
+	WORD $0x4e7fcf23 // fmla v3.2d, v25.2d, v31.2d
+	WORD $0xad407cbe // ldp q30, q31, [x5, #0]
+	WORD $0x4e7ecf04 // fmla v4.2d, v24.2d, v30.2d
+	WORD $0x4e7fcf25 // fmla v5.2d, v25.2d, v31.2d
+	WORD $0xad407cde // ldp q30, q31, [x6, #0]
+	WORD $0x4e7ecf06 // fmla v6.2d, v24.2d, v30.2d
+	WORD $0x4e7fcf27 // fmla v7.2d, v25.2d, v31.2d
+	ADD $32, R0
+	ADD $32, R3
+	ADD $32, R4
+	ADD $32, R5
+	ADD $32, R6
+	SUBS $4, R13
+	BGE while66
+done65:
 	ADD $4, R13
 	SUBS $1, R13
-	BLT done61
-while62:
+	BLT done67
+while68:
 	WORD $0xfd400018 // ldr d24, [x0, #0]
-	ADD $8, R0
 	WORD $0xfd40007e // ldr d30, [x3, #0]
-	ADD $8, R3
 	WORD $0x4e7ecf00 // fmla v0.2d, v24.2d, v30.2d
 	WORD $0xfd40009e // ldr d30, [x4, #0]
-	ADD $8, R4
 	WORD $0x4e7ecf02 // fmla v2.2d, v24.2d, v30.2d
 	WORD $0xfd4000be // ldr d30, [x5, #0]
-	ADD $8, R5
 	WORD $0x4e7ecf04 // fmla v4.2d, v24.2d, v30.2d
 	WORD $0xfd4000de // ldr d30, [x6, #0]
-	ADD $8, R6
 	WORD $0x4e7ecf06 // fmla v6.2d, v24.2d, v30.2d
+	ADD $8, R0
+	ADD $8, R3
+	ADD $8, R4
+	ADD $8, R5
+	ADD $8, R6
 	SUBS $1, R13
-	BGE while62
-done61:
+	BGE while68
+done67:
 	ADD $1, R13
 	FMOVD x_Alpha+80(FP), F24
 	FMOVD x_Beta+88(FP), F25
@@ -1344,69 +1686,69 @@ done61:
 	WORD $0x4e61d400 // fadd v0.2d, v0.2d, v1.2d
 	WORD $0x6e60d400 // faddp v0.2d, v0.2d, v0.2d
 	WORD $0x4fd89000 // fmul v0.2d, v0.2d, v24.d[0]
-	CBZ R15, skip64
+	CBZ R15, skip70
 	WORD $0xfd40015a // ldr d26, [x10, #0]
 	WORD $0x4fd91340 // fmla v0.2d, v26.2d, v25.d[0]
-skip64:
-	CBZ R9, skip65
+skip70:
+	CBZ R9, skip71
 	WORD $0xfd40013a // ldr d26, [x9, #0]
 	WORD $0x4e7ad400 // fadd v0.2d, v0.2d, v26.2d
-skip65:
+skip71:
 	WORD $0xfd000140 // str d0, [x10, #0]
 	CMP $1, R11
-	BEQ stored63
+	BEQ stored69
 	WORD $0x4e63d442 // fadd v2.2d, v2.2d, v3.2d
 	WORD $0x6e62d442 // faddp v2.2d, v2.2d, v2.2d
 	WORD $0x4fd89042 // fmul v2.2d, v2.2d, v24.d[0]
-	CBZ R15, skip66
+	CBZ R15, skip72
 	WORD $0xfd40055a // ldr d26, [x10, #8]
 	WORD $0x4fd91342 // fmla v2.2d, v26.2d, v25.d[0]
-skip66:
-	CBZ R9, skip67
+skip72:
+	CBZ R9, skip73
 	WORD $0xfd40053a // ldr d26, [x9, #8]
 	WORD $0x4e7ad442 // fadd v2.2d, v2.2d, v26.2d
-skip67:
+skip73:
 	WORD $0xfd000542 // str d2, [x10, #8]
 	CMP $2, R11
-	BEQ stored63
+	BEQ stored69
 	WORD $0x4e65d484 // fadd v4.2d, v4.2d, v5.2d
 	WORD $0x6e64d484 // faddp v4.2d, v4.2d, v4.2d
 	WORD $0x4fd89084 // fmul v4.2d, v4.2d, v24.d[0]
-	CBZ R15, skip68
+	CBZ R15, skip74
 	WORD $0xfd40095a // ldr d26, [x10, #16]
 	WORD $0x4fd91344 // fmla v4.2d, v26.2d, v25.d[0]
-skip68:
-	CBZ R9, skip69
+skip74:
+	CBZ R9, skip75
 	WORD $0xfd40093a // ldr d26, [x9, #16]
 	WORD $0x4e7ad484 // fadd v4.2d, v4.2d, v26.2d
-skip69:
+skip75:
 	WORD $0xfd000944 // str d4, [x10, #16]
 	CMP $3, R11
-	BEQ stored63
+	BEQ stored69
 	WORD $0x4e67d4c6 // fadd v6.2d, v6.2d, v7.2d
 	WORD $0x6e66d4c6 // faddp v6.2d, v6.2d, v6.2d
 	WORD $0x4fd890c6 // fmul v6.2d, v6.2d, v24.d[0]
-	CBZ R15, skip70
+	CBZ R15, skip76
 	WORD $0xfd400d5a // ldr d26, [x10, #24]
 	WORD $0x4fd91346 // fmla v6.2d, v26.2d, v25.d[0]
-skip70:
-	CBZ R9, skip71
+skip76:
+	CBZ R9, skip77
 	WORD $0xfd400d3a // ldr d26, [x9, #24]
 	WORD $0x4e7ad4c6 // fadd v6.2d, v6.2d, v26.2d
-skip71:
+skip77:
 	WORD $0xfd000d46 // str d6, [x10, #24]
 	CMP $4, R11
-	BEQ stored63
-stored63:
+	BEQ stored69
+stored69:
 	ADD R16, R10
 switched3:
 	SUBS $3, R12
 	BGT repeat2
 	ADD R14, R7
 	ADD $32, R8
-	CBZ R9, skip72
+	CBZ R9, skip78
 	ADD $32, R9
-skip72:
+skip78:
 	SUBS $4, R11
 	BGT repeat1
 	RET
@@ -1470,20 +1812,15 @@ repeat2:
 	WORD $0x6f00e415 // movi v21.2d, #0
 	WORD $0x6f00e416 // movi v22.2d, #0
 	WORD $0x6f00e417 // movi v23.2d, #0
-	SUBS $8, R13
+	SUBS $32, R13
 	BLT done5
 while6:
 	WORD $0xad406418 // ldp q24, q25, [x0, #0]
-	ADD $32, R0
 	WORD $0xad406c3a // ldp q26, q27, [x1, #0]
-	ADD $32, R1
 	WORD $0xad40745c // ldp q28, q29, [x2, #0]
-	ADD $32, R2
 	WORD $0x3dc0007e // ldr q30, [x3, #0]
 	WORD $0x6e613bdf // shll2 v31.4s, v30.8h, #16
 	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
-	ADD $16, R3
-	WORD $0xf8ae6860 // prfm pldl1keep, [x3, x14]
 	WORD $0x4e3ecf00 // fmla v0.4s, v24.4s, v30.4s
 	WORD $0x4e3fcf21 // fmla v1.4s, v25.4s, v31.4s
 	WORD $0x4e3ecf48 // fmla v8.4s, v26.4s, v30.4s
@@ -1493,8 +1830,6 @@ while6:
 	WORD $0x3dc0009e // ldr q30, [x4, #0]
 	WORD $0x6e613bdf // shll2 v31.4s, v30.8h, #16
 	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
-	ADD $16, R4
-	WORD $0xf8ae6880 // prfm pldl1keep, [x4, x14]
 	WORD $0x4e3ecf02 // fmla v2.4s, v24.4s, v30.4s
 	WORD $0x4e3fcf23 // fmla v3.4s, v25.4s, v31.4s
 	WORD $0x4e3ecf4a // fmla v10.4s, v26.4s, v30.4s
@@ -1504,8 +1839,6 @@ while6:
 	WORD $0x3dc000be // ldr q30, [x5, #0]
 	WORD $0x6e613bdf // shll2 v31.4s, v30.8h, #16
 	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
-	ADD $16, R5
-	WORD $0xf8ae68a0 // prfm pldl1keep, [x5, x14]
 	WORD $0x4e3ecf04 // fmla v4.4s, v24.4s, v30.4s
 	WORD $0x4e3fcf25 // fmla v5.4s, v25.4s, v31.4s
 	WORD $0x4e3ecf4c // fmla v12.4s, v26.4s, v30.4s
@@ -1515,54 +1848,233 @@ while6:
 	WORD $0x3dc000de // ldr q30, [x6, #0]
 	WORD $0x6e613bdf // shll2 v31.4s, v30.8h, #16
 	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
-	ADD $16, R6
-	WORD $0xf8ae68c0 // prfm pldl1keep, [x6, x14]
 	WORD $0x4e3ecf06 // fmla v6.4s, v24.4s, v30.4s
 	WORD $0x4e3fcf27 // fmla v7.4s, v25.4s, v31.4s
 	WORD $0x4e3ecf4e // fmla v14.4s, v26.4s, v30.4s
 	WORD $0x4e3fcf6f // fmla v15.4s, v27.4s, v31.4s
 	WORD $0x4e3ecf96 // fmla v22.4s, v28.4s, v30.4s
 	WORD $0x4e3fcfb7 // fmla v23.4s, v29.4s, v31.4s
-	SUBS $8, R13
+	WORD $0xad416418 // ldp q24, q25, [x0, #32]
+	WORD $0xad416c3a // ldp q26, q27, [x1, #32]
+	WORD $0xad41745c // ldp q28, q29, [x2, #32]
+	WORD $0x3dc0047e // ldr q30, [x3, #16]
+	WORD $0x6e613bdf // shll2 v31.4s, v30.8h, #16
+	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
+	WORD $0x4e3ecf00 // fmla v0.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf21 // fmla v1.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf48 // fmla v8.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf69 // fmla v9.4s, v27.4s, v31.4s
+	WORD $0x4e3ecf90 // fmla v16.4s, v28.4s, v30.4s
+	WORD $0x4e3fcfb1 // fmla v17.4s, v29.4s, v31.4s
+	WORD $0x3dc0049e // ldr q30, [x4, #16]
+	WORD $0x6e613bdf // shll2 v31.4s, v30.8h, #16
+	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
+	WORD $0x4e3ecf02 // fmla v2.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf23 // fmla v3.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf4a // fmla v10.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf6b // fmla v11.4s, v27.4s, v31.4s
+	WORD $0x4e3ecf92 // fmla v18.4s, v28.4s, v30.4s
+	WORD $0x4e3fcfb3 // fmla v19.4s, v29.4s, v31.4s
+	WORD $0x3dc004be // ldr q30, [x5, #16]
+	WORD $0x6e613bdf // shll2 v31.4s, v30.8h, #16
+	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
+	WORD $0x4e3ecf04 // fmla v4.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf25 // fmla v5.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf4c // fmla v12.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf6d // fmla v13.4s, v27.4s, v31.4s
+	WORD $0x4e3ecf94 // fmla v20.4s, v28.4s, v30.4s
+	WORD $0x4e3fcfb5 // fmla v21.4s, v29.4s, v31.4s
+	WORD $0x3dc004de // ldr q30, [x6, #16]
+	WORD $0x6e613bdf // shll2 v31.4s, v30.8h, #16
+	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
+	WORD $0x4e3ecf06 // fmla v6.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf27 // fmla v7.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf4e // fmla v14.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf6f // fmla v15.4s, v27.4s, v31.4s
+	WORD $0x4e3ecf96 // fmla v22.4s, v28.4s, v30.4s
+	WORD $0x4e3fcfb7 // fmla v23.4s, v29.4s, v31.4s
+	WORD $0xad426418 // ldp q24, q25, [x0, #64]
+	WORD $0xad426c3a // ldp q26, q27, [x1, #64]
+	WORD $0xad42745c // ldp q28, q29, [x2, #64]
+	WORD $0x3dc0087e // ldr q30, [x3, #32]
+	WORD $0x6e613bdf // shll2 v31.4s, v30.8h, #16
+	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
+	WORD $0x4e3ecf00 // fmla v0.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf21 // fmla v1.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf48 // fmla v8.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf69 // fmla v9.4s, v27.4s, v31.4s
+	WORD $0x4e3ecf90 // fmla v16.4s, v28.4s, v30.4s
+	WORD $0x4e3fcfb1 // fmla v17.4s, v29.4s, v31.4s
+	WORD $0x3dc0089e // ldr q30, [x4, #32]
+	WORD $0x6e613bdf // shll2 v31.4s, v30.8h, #16
+	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
+	WORD $0x4e3ecf02 // fmla v2.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf23 // fmla v3.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf4a // fmla v10.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf6b // fmla v11.4s, v27.4s, v31.4s
+	WORD $0x4e3ecf92 // fmla v18.4s, v28.4s, v30.4s
+	WORD $0x4e3fcfb3 // fmla v19.4s, v29.4s, v31.4s
+	WORD $0x3dc008be // ldr q30, [x5, #32]
+	WORD $0x6e613bdf // shll2 v31.4s, v30.8h, #16
+	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
+	WORD $0x4e3ecf04 // fmla v4.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf25 // fmla v5.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf4c // fmla v12.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf6d // fmla v13.4s, v27.4s, v31.4s
+	WORD $0x4e3ecf94 // fmla v20.4s, v28.4s, v30.4s
+	WORD $0x4e3fcfb5 // fmla v21.4s, v29.4s, v31.4s
+	WORD $0x3dc008de // ldr q30, [x6, #32]
+	WORD $0x6e613bdf // shll2 v31.4s, v30.8h, #16
+	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
+	WORD $0x4e3ecf06 // fmla v6.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf27 // fmla v7.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf4e // fmla v14.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf6f // fmla v15.4s, v27.4s, v31.4s
+	WORD $0x4e3ecf96 // fmla v22.4s, v28.4s, v30.4s
+	WORD $0x4e3fcfb7 // fmla v23.4s, v29.4s, v31.4s
+	WORD $0xad436418 // ldp q24, q25, [x0, #96]
+	WORD $0xad436c3a // ldp q26, q27, [x1, #96]
+	WORD $0xad43745c // ldp q28, q29, [x2, #96]
+	WORD $0x3dc00c7e // ldr q30, [x3, #48]
+	WORD $0x6e613bdf // shll2 v31.4s, v30.8h, #16
+	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
+	WORD $0x4e3ecf00 // fmla v0.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf21 // fmla v1.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf48 // fmla v8.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf69 // fmla v9.4s, v27.4s, v31.4s
+	WORD $0x4e3ecf90 // fmla v16.4s, v28.4s, v30.4s
+	WORD $0x4e3fcfb1 // fmla v17.4s, v29.4s, v31.4s
+	WORD $0x3dc00c9e // ldr q30, [x4, #48]
+	WORD $0x6e613bdf // shll2 v31.4s, v30.8h, #16
+	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
+	WORD $0x4e3ecf02 // fmla v2.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf23 // fmla v3.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf4a // fmla v10.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf6b // fmla v11.4s, v27.4s, v31.4s
+	WORD $0x4e3ecf92 // fmla v18.4s, v28.4s, v30.4s
+	WORD $0x4e3fcfb3 // fmla v19.4s, v29.4s, v31.4s
+	WORD $0x3dc00cbe // ldr q30, [x5, #48]
+	WORD $0x6e613bdf // shll2 v31.4s, v30.8h, #16
+	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
+	WORD $0x4e3ecf04 // fmla v4.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf25 // fmla v5.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf4c // fmla v12.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf6d // fmla v13.4s, v27.4s, v31.4s
+	WORD $0x4e3ecf94 // fmla v20.4s, v28.4s, v30.4s
+	WORD $0x4e3fcfb5 // fmla v21.4s, v29.4s, v31.4s
+	WORD $0x3dc00cde // ldr q30, [x6, #48]
+	WORD $0x6e613bdf // shll2 v31.4s, v30.8h, #16
+	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
+	WORD $0x4e3ecf06 // fmla v6.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf27 // fmla v7.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf4e // fmla v14.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf6f // fmla v15.4s, v27.4s, v31.4s
+	WORD $0x4e3ecf96 // fmla v22.4s, v28.4s, v30.4s
+	WORD $0x4e3fcfb7 // fmla v23.4s, v29.4s, v31.4s
+	ADD $128, R0
+	ADD $128, R1
+	ADD $128, R2
+	WORD $0xf8ae6860 // prfm pldl1keep, [x3, x14]
+	ADD $64, R3
+	WORD $0xf8ae6880 // prfm pldl1keep, [x4, x14]
+	ADD $64, R4
+	WORD $0xf8ae68a0 // prfm pldl1keep, [x5, x14]
+	ADD $64, R5
+	WORD $0xf8ae68c0 // prfm pldl1keep, [x6, x14]
+	ADD $64, R6
+	SUBS $32, R13
 	BGE while6
 done5:
-	ADD $8, R13
-	SUBS $1, R13
+	ADD $32, R13
+	SUBS $8, R13
 	BLT done7
 while8:
+	WORD $0xad406418 // ldp q24, q25, [x0, #0]
+	WORD $0xad406c3a // ldp q26, q27, [x1, #0]
+	WORD $0xad40745c // ldp q28, q29, [x2, #0]
+	WORD $0x3dc0007e // ldr q30, [x3, #0]
+	WORD $0x6e613bdf // shll2 v31.4s, v30.8h, #16
+	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
+	WORD $0x4e3ecf00 // fmla v0.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf21 // fmla v1.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf48 // fmla v8.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf69 // fmla v9.4s, v27.4s, v31.4s
+	WORD $0x4e3ecf90 // fmla v16.4s, v28.4s, v30.4s
+	WORD $0x4e3fcfb1 // fmla v17.4s, v29.4s, v31.4s
+	WORD $0x3dc0009e // ldr q30, [x4, #0]
+	WORD $0x6e613bdf // shll2 v31.4s, v30.8h, #16
+	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
+	WORD $0x4e3ecf02 // fmla v2.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf23 // fmla v3.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf4a // fmla v10.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf6b // fmla v11.4s, v27.4s, v31.4s
+	WORD $0x4e3ecf92 // fmla v18.4s, v28.4s, v30.4s
+	WORD $0x4e3fcfb3 // fmla v19.4s, v29.4s, v31.4s
+	WORD $0x3dc000be // ldr q30, [x5, #0]
+	WORD $0x6e613bdf // shll2 v31.4s, v30.8h, #16
+	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
+	WORD $0x4e3ecf04 // fmla v4.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf25 // fmla v5.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf4c // fmla v12.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf6d // fmla v13.4s, v27.4s, v31.4s
+	WORD $0x4e3ecf94 // fmla v20.4s, v28.4s, v30.4s
+	WORD $0x4e3fcfb5 // fmla v21.4s, v29.4s, v31.4s
+	WORD $0x3dc000de // ldr q30, [x6, #0]
+	WORD $0x6e613bdf // shll2 v31.4s, v30.8h, #16
+	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
+	WORD $0x4e3ecf06 // fmla v6.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf27 // fmla v7.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf4e // fmla v14.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf6f // fmla v15.4s, v27.4s, v31.4s
+	WORD $0x4e3ecf96 // fmla v22.4s, v28.4s, v30.4s
+	WORD $0x4e3fcfb7 // fmla v23.4s, v29.4s, v31.4s
+	ADD $32, R0
+	ADD $32, R1
+	ADD $32, R2
+	ADD $16, R3
+	ADD $16, R4
+	ADD $16, R5
+	ADD $16, R6
+	SUBS $8, R13
+	BGE while8
+done7:
+	ADD $8, R13
+	SUBS $1, R13
+	BLT done9
+while10:
 	WORD $0xbd400018 // ldr s24, [x0, #0]
-	ADD $4, R0
 	WORD $0xbd40003a // ldr s26, [x1, #0]
-	ADD $4, R1
 	WORD $0xbd40005c // ldr s28, [x2, #0]
-	ADD $4, R2
 	WORD $0x7d40007e // ldr h30, [x3, #0]
 	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
-	ADD $2, R3
 	WORD $0x4e3ecf00 // fmla v0.4s, v24.4s, v30.4s
 	WORD $0x4e3ecf48 // fmla v8.4s, v26.4s, v30.4s
 	WORD $0x4e3ecf90 // fmla v16.4s, v28.4s, v30.4s
 	WORD $0x7d40009e // ldr h30, [x4, #0]
 	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
-	ADD $2, R4
 	WORD $0x4e3ecf02 // fmla v2.4s, v24.4s, v30.4s
 	WORD $0x4e3ecf4a // fmla v10.4s, v26.4s, v30.4s
 	WORD $0x4e3ecf92 // fmla v18.4s, v28.4s, v30.4s
 	WORD $0x7d4000be // ldr h30, [x5, #0]
 	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
-	ADD $2, R5
 	WORD $0x4e3ecf04 // fmla v4.4s, v24.4s, v30.4s
 	WORD $0x4e3ecf4c // fmla v12.4s, v26.4s, v30.4s
 	WORD $0x4e3ecf94 // fmla v20.4s, v28.4s, v30.4s
 	WORD $0x7d4000de // ldr h30, [x6, #0]
 	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
-	ADD $2, R6
 	WORD $0x4e3ecf06 // fmla v6.4s, v24.4s, v30.4s
 	WORD $0x4e3ecf4e // fmla v14.4s, v26.4s, v30.4s
 	WORD $0x4e3ecf96 // fmla v22.4s, v28.4s, v30.4s
+	ADD $4, R0
+	ADD $4, R1
+	ADD $4, R2
+	ADD $2, R3
+	ADD $2, R4
+	ADD $2, R5
+	ADD $2, R6
 	SUBS $1, R13
-	BGE while8
-done7:
+	BGE while10
+done9:
 	ADD $1, R13
 	FMOVD x_Alpha+80(FP), F24
 	FCVTDS F24, F24
@@ -1573,192 +2085,192 @@ done7:
 	WORD $0x6e20d400 // faddp v0.4s, v0.4s, v0.4s
 	WORD $0x6e20d400 // faddp v0.4s, v0.4s, v0.4s
 	WORD $0x4f989000 // fmul v0.4s, v0.4s, v24.s[0]
-	CBZ R15, skip10
+	CBZ R15, skip12
 	WORD $0xbd40015a // ldr s26, [x10, #0]
 	WORD $0x4f991340 // fmla v0.4s, v26.4s, v25.s[0]
-skip10:
-	CBZ R9, skip11
+skip12:
+	CBZ R9, skip13
 	WORD $0xbd40013a // ldr s26, [x9, #0]
 	WORD $0x4e3ad400 // fadd v0.4s, v0.4s, v26.4s
-skip11:
+skip13:
 	WORD $0xbd000140 // str s0, [x10, #0]
 	CMP $1, R11
-	BEQ stored9
+	BEQ stored11
 	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
 	WORD $0x6e22d442 // faddp v2.4s, v2.4s, v2.4s
 	WORD $0x6e22d442 // faddp v2.4s, v2.4s, v2.4s
 	WORD $0x4f989042 // fmul v2.4s, v2.4s, v24.s[0]
-	CBZ R15, skip12
+	CBZ R15, skip14
 	WORD $0xbd40055a // ldr s26, [x10, #4]
 	WORD $0x4f991342 // fmla v2.4s, v26.4s, v25.s[0]
-skip12:
-	CBZ R9, skip13
+skip14:
+	CBZ R9, skip15
 	WORD $0xbd40053a // ldr s26, [x9, #4]
 	WORD $0x4e3ad442 // fadd v2.4s, v2.4s, v26.4s
-skip13:
+skip15:
 	WORD $0xbd000542 // str s2, [x10, #4]
 	CMP $2, R11
-	BEQ stored9
+	BEQ stored11
 	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
 	WORD $0x6e24d484 // faddp v4.4s, v4.4s, v4.4s
 	WORD $0x6e24d484 // faddp v4.4s, v4.4s, v4.4s
 	WORD $0x4f989084 // fmul v4.4s, v4.4s, v24.s[0]
-	CBZ R15, skip14
+	CBZ R15, skip16
 	WORD $0xbd40095a // ldr s26, [x10, #8]
 	WORD $0x4f991344 // fmla v4.4s, v26.4s, v25.s[0]
-skip14:
-	CBZ R9, skip15
+skip16:
+	CBZ R9, skip17
 	WORD $0xbd40093a // ldr s26, [x9, #8]
 	WORD $0x4e3ad484 // fadd v4.4s, v4.4s, v26.4s
-skip15:
+skip17:
 	WORD $0xbd000944 // str s4, [x10, #8]
 	CMP $3, R11
-	BEQ stored9
+	BEQ stored11
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
 	WORD $0x6e26d4c6 // faddp v6.4s, v6.4s, v6.4s
 	WORD $0x6e26d4c6 // faddp v6.4s, v6.4s, v6.4s
 	WORD $0x4f9890c6 // fmul v6.4s, v6.4s, v24.s[0]
-	CBZ R15, skip16
+	CBZ R15, skip18
 	WORD $0xbd400d5a // ldr s26, [x10, #12]
 	WORD $0x4f991346 // fmla v6.4s, v26.4s, v25.s[0]
-skip16:
-	CBZ R9, skip17
+skip18:
+	CBZ R9, skip19
 	WORD $0xbd400d3a // ldr s26, [x9, #12]
 	WORD $0x4e3ad4c6 // fadd v6.4s, v6.4s, v26.4s
-skip17:
+skip19:
 	WORD $0xbd000d46 // str s6, [x10, #12]
 	CMP $4, R11
-	BEQ stored9
-stored9:
+	BEQ stored11
+stored11:
 	ADD R16, R10
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
 	WORD $0x6e28d508 // faddp v8.4s, v8.4s, v8.4s
 	WORD $0x6e28d508 // faddp v8.4s, v8.4s, v8.4s
 	WORD $0x4f989108 // fmul v8.4s, v8.4s, v24.s[0]
-	CBZ R15, skip19
+	CBZ R15, skip21
 	WORD $0xbd40015a // ldr s26, [x10, #0]
 	WORD $0x4f991348 // fmla v8.4s, v26.4s, v25.s[0]
-skip19:
-	CBZ R9, skip20
+skip21:
+	CBZ R9, skip22
 	WORD $0xbd40013a // ldr s26, [x9, #0]
 	WORD $0x4e3ad508 // fadd v8.4s, v8.4s, v26.4s
-skip20:
+skip22:
 	WORD $0xbd000148 // str s8, [x10, #0]
 	CMP $1, R11
-	BEQ stored18
+	BEQ stored20
 	WORD $0x4e2bd54a // fadd v10.4s, v10.4s, v11.4s
 	WORD $0x6e2ad54a // faddp v10.4s, v10.4s, v10.4s
 	WORD $0x6e2ad54a // faddp v10.4s, v10.4s, v10.4s
 	WORD $0x4f98914a // fmul v10.4s, v10.4s, v24.s[0]
-	CBZ R15, skip21
+	CBZ R15, skip23
 	WORD $0xbd40055a // ldr s26, [x10, #4]
 	WORD $0x4f99134a // fmla v10.4s, v26.4s, v25.s[0]
-skip21:
-	CBZ R9, skip22
+skip23:
+	CBZ R9, skip24
 	WORD $0xbd40053a // ldr s26, [x9, #4]
 	WORD $0x4e3ad54a // fadd v10.4s, v10.4s, v26.4s
-skip22:
+skip24:
 	WORD $0xbd00054a // str s10, [x10, #4]
 	CMP $2, R11
-	BEQ stored18
+	BEQ stored20
 	WORD $0x4e2dd58c // fadd v12.4s, v12.4s, v13.4s
 	WORD $0x6e2cd58c // faddp v12.4s, v12.4s, v12.4s
 	WORD $0x6e2cd58c // faddp v12.4s, v12.4s, v12.4s
 	WORD $0x4f98918c // fmul v12.4s, v12.4s, v24.s[0]
-	CBZ R15, skip23
+	CBZ R15, skip25
 	WORD $0xbd40095a // ldr s26, [x10, #8]
 	WORD $0x4f99134c // fmla v12.4s, v26.4s, v25.s[0]
-skip23:
-	CBZ R9, skip24
+skip25:
+	CBZ R9, skip26
 	WORD $0xbd40093a // ldr s26, [x9, #8]
 	WORD $0x4e3ad58c // fadd v12.4s, v12.4s, v26.4s
-skip24:
+skip26:
 	WORD $0xbd00094c // str s12, [x10, #8]
 	CMP $3, R11
-	BEQ stored18
+	BEQ stored20
 	WORD $0x4e2fd5ce // fadd v14.4s, v14.4s, v15.4s
 	WORD $0x6e2ed5ce // faddp v14.4s, v14.4s, v14.4s
 	WORD $0x6e2ed5ce // faddp v14.4s, v14.4s, v14.4s
 	WORD $0x4f9891ce // fmul v14.4s, v14.4s, v24.s[0]
-	CBZ R15, skip25
+	CBZ R15, skip27
 	WORD $0xbd400d5a // ldr s26, [x10, #12]
 	WORD $0x4f99134e // fmla v14.4s, v26.4s, v25.s[0]
-skip25:
-	CBZ R9, skip26
+skip27:
+	CBZ R9, skip28
 	WORD $0xbd400d3a // ldr s26, [x9, #12]
 	WORD $0x4e3ad5ce // fadd v14.4s, v14.4s, v26.4s
-skip26:
+skip28:
 	WORD $0xbd000d4e // str s14, [x10, #12]
 	CMP $4, R11
-	BEQ stored18
-stored18:
+	BEQ stored20
+stored20:
 	ADD R16, R10
 	WORD $0x4e31d610 // fadd v16.4s, v16.4s, v17.4s
 	WORD $0x6e30d610 // faddp v16.4s, v16.4s, v16.4s
 	WORD $0x6e30d610 // faddp v16.4s, v16.4s, v16.4s
 	WORD $0x4f989210 // fmul v16.4s, v16.4s, v24.s[0]
-	CBZ R15, skip28
+	CBZ R15, skip30
 	WORD $0xbd40015a // ldr s26, [x10, #0]
 	WORD $0x4f991350 // fmla v16.4s, v26.4s, v25.s[0]
-skip28:
-	CBZ R9, skip29
+skip30:
+	CBZ R9, skip31
 	WORD $0xbd40013a // ldr s26, [x9, #0]
 	WORD $0x4e3ad610 // fadd v16.4s, v16.4s, v26.4s
-skip29:
+skip31:
 	WORD $0xbd000150 // str s16, [x10, #0]
 	CMP $1, R11
-	BEQ stored27
+	BEQ stored29
 	WORD $0x4e33d652 // fadd v18.4s, v18.4s, v19.4s
 	WORD $0x6e32d652 // faddp v18.4s, v18.4s, v18.4s
 	WORD $0x6e32d652 // faddp v18.4s, v18.4s, v18.4s
 	WORD $0x4f989252 // fmul v18.4s, v18.4s, v24.s[0]
-	CBZ R15, skip30
+	CBZ R15, skip32
 	WORD $0xbd40055a // ldr s26, [x10, #4]
 	WORD $0x4f991352 // fmla v18.4s, v26.4s, v25.s[0]
-skip30:
-	CBZ R9, skip31
+skip32:
+	CBZ R9, skip33
 	WORD $0xbd40053a // ldr s26, [x9, #4]
 	WORD $0x4e3ad652 // fadd v18.4s, v18.4s, v26.4s
-skip31:
+skip33:
 	WORD $0xbd000552 // str s18, [x10, #4]
 	CMP $2, R11
-	BEQ stored27
+	BEQ stored29
 	WORD $0x4e35d694 // fadd v20.4s, v20.4s, v21.4s
 	WORD $0x6e34d694 // faddp v20.4s, v20.4s, v20.4s
 	WORD $0x6e34d694 // faddp v20.4s, v20.4s, v20.4s
 	WORD $0x4f989294 // fmul v20.4s, v20.4s, v24.s[0]
-	CBZ R15, skip32
+	CBZ R15, skip34
 	WORD $0xbd40095a // ldr s26, [x10, #8]
 	WORD $0x4f991354 // fmla v20.4s, v26.4s, v25.s[0]
-skip32:
-	CBZ R9, skip33
+skip34:
+	CBZ R9, skip35
 	WORD $0xbd40093a // ldr s26, [x9, #8]
 	WORD $0x4e3ad694 // fadd v20.4s, v20.4s, v26.4s
-skip33:
+skip35:
 	WORD $0xbd000954 // str s20, [x10, #8]
 	CMP $3, R11
-	BEQ stored27
+	BEQ stored29
 	WORD $0x4e37d6d6 // fadd v22.4s, v22.4s, v23.4s
 	WORD $0x6e36d6d6 // faddp v22.4s, v22.4s, v22.4s
 	WORD $0x6e36d6d6 // faddp v22.4s, v22.4s, v22.4s
 	WORD $0x4f9892d6 // fmul v22.4s, v22.4s, v24.s[0]
-	CBZ R15, skip34
+	CBZ R15, skip36
 	WORD $0xbd400d5a // ldr s26, [x10, #12]
 	WORD $0x4f991356 // fmla v22.4s, v26.4s, v25.s[0]
-skip34:
-	CBZ R9, skip35
+skip36:
+	CBZ R9, skip37
 	WORD $0xbd400d3a // ldr s26, [x9, #12]
 	WORD $0x4e3ad6d6 // fadd v22.4s, v22.4s, v26.4s
-skip35:
+skip37:
 	WORD $0xbd000d56 // str s22, [x10, #12]
 	CMP $4, R11
-	BEQ stored27
-stored27:
+	BEQ stored29
+stored29:
 	ADD R16, R10
 	B switched3
 fewer4:
 	CMP $1, R12
-	BLE fewer36
+	BLE fewer38
 	MOVD x_ARow+56(FP), R16
 	MOVD R17, R0
 	ADD R16, R17
@@ -1792,18 +2304,14 @@ fewer4:
 	WORD $0x6f00e40d // movi v13.2d, #0
 	WORD $0x6f00e40e // movi v14.2d, #0
 	WORD $0x6f00e40f // movi v15.2d, #0
-	SUBS $8, R13
-	BLT done37
-while38:
+	SUBS $32, R13
+	BLT done39
+while40:
 	WORD $0xad406418 // ldp q24, q25, [x0, #0]
-	ADD $32, R0
 	WORD $0xad406c3a // ldp q26, q27, [x1, #0]
-	ADD $32, R1
 	WORD $0x3dc0007e // ldr q30, [x3, #0]
 	WORD $0x6e613bdf // shll2 v31.4s, v30.8h, #16
 	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
-	ADD $16, R3
-	WORD $0xf8ae6860 // prfm pldl1keep, [x3, x14]
 	WORD $0x4e3ecf00 // fmla v0.4s, v24.4s, v30.4s
 	WORD $0x4e3fcf21 // fmla v1.4s, v25.4s, v31.4s
 	WORD $0x4e3ecf48 // fmla v8.4s, v26.4s, v30.4s
@@ -1811,8 +2319,6 @@ while38:
 	WORD $0x3dc0009e // ldr q30, [x4, #0]
 	WORD $0x6e613bdf // shll2 v31.4s, v30.8h, #16
 	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
-	ADD $16, R4
-	WORD $0xf8ae6880 // prfm pldl1keep, [x4, x14]
 	WORD $0x4e3ecf02 // fmla v2.4s, v24.4s, v30.4s
 	WORD $0x4e3fcf23 // fmla v3.4s, v25.4s, v31.4s
 	WORD $0x4e3ecf4a // fmla v10.4s, v26.4s, v30.4s
@@ -1820,8 +2326,6 @@ while38:
 	WORD $0x3dc000be // ldr q30, [x5, #0]
 	WORD $0x6e613bdf // shll2 v31.4s, v30.8h, #16
 	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
-	ADD $16, R5
-	WORD $0xf8ae68a0 // prfm pldl1keep, [x5, x14]
 	WORD $0x4e3ecf04 // fmla v4.4s, v24.4s, v30.4s
 	WORD $0x4e3fcf25 // fmla v5.4s, v25.4s, v31.4s
 	WORD $0x4e3ecf4c // fmla v12.4s, v26.4s, v30.4s
@@ -1829,46 +2333,187 @@ while38:
 	WORD $0x3dc000de // ldr q30, [x6, #0]
 	WORD $0x6e613bdf // shll2 v31.4s, v30.8h, #16
 	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
-	ADD $16, R6
-	WORD $0xf8ae68c0 // prfm pldl1keep, [x6, x14]
 	WORD $0x4e3ecf06 // fmla v6.4s, v24.4s, v30.4s
 	WORD $0x4e3fcf27 // fmla v7.4s, v25.4s, v31.4s
 	WORD $0x4e3ecf4e // fmla v14.4s, v26.4s, v30.4s
 	WORD $0x4e3fcf6f // fmla v15.4s, v27.4s, v31.4s
+	WORD $0xad416418 // ldp q24, q25, [x0, #32]
+	WORD $0xad416c3a // ldp q26, q27, [x1, #32]
+	WORD $0x3dc0047e // ldr q30, [x3, #16]
+	WORD $0x6e613bdf // shll2 v31.4s, v30.8h, #16
+	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
+	WORD $0x4e3ecf00 // fmla v0.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf21 // fmla v1.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf48 // fmla v8.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf69 // fmla v9.4s, v27.4s, v31.4s
+	WORD $0x3dc0049e // ldr q30, [x4, #16]
+	WORD $0x6e613bdf // shll2 v31.4s, v30.8h, #16
+	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
+	WORD $0x4e3ecf02 // fmla v2.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf23 // fmla v3.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf4a // fmla v10.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf6b // fmla v11.4s, v27.4s, v31.4s
+	WORD $0x3dc004be // ldr q30, [x5, #16]
+	WORD $0x6e613bdf // shll2 v31.4s, v30.8h, #16
+	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
+	WORD $0x4e3ecf04 // fmla v4.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf25 // fmla v5.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf4c // fmla v12.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf6d // fmla v13.4s, v27.4s, v31.4s
+	WORD $0x3dc004de // ldr q30, [x6, #16]
+	WORD $0x6e613bdf // shll2 v31.4s, v30.8h, #16
+	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
+	WORD $0x4e3ecf06 // fmla v6.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf27 // fmla v7.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf4e // fmla v14.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf6f // fmla v15.4s, v27.4s, v31.4s
+	WORD $0xad426418 // ldp q24, q25, [x0, #64]
+	WORD $0xad426c3a // ldp q26, q27, [x1, #64]
+	WORD $0x3dc0087e // ldr q30, [x3, #32]
+	WORD $0x6e613bdf // shll2 v31.4s, v30.8h, #16
+	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
+	WORD $0x4e3ecf00 // fmla v0.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf21 // fmla v1.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf48 // fmla v8.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf69 // fmla v9.4s, v27.4s, v31.4s
+	WORD $0x3dc0089e // ldr q30, [x4, #32]
+	WORD $0x6e613bdf // shll2 v31.4s, v30.8h, #16
+	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
+	WORD $0x4e3ecf02 // fmla v2.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf23 // fmla v3.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf4a // fmla v10.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf6b // fmla v11.4s, v27.4s, v31.4s
+	WORD $0x3dc008be // ldr q30, [x5, #32]
+	WORD $0x6e613bdf // shll2 v31.4s, v30.8h, #16
+	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
+	WORD $0x4e3ecf04 // fmla v4.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf25 // fmla v5.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf4c // fmla v12.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf6d // fmla v13.4s, v27.4s, v31.4s
+	WORD $0x3dc008de // ldr q30, [x6, #32]
+	WORD $0x6e613bdf // shll2 v31.4s, v30.8h, #16
+	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
+	WORD $0x4e3ecf06 // fmla v6.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf27 // fmla v7.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf4e // fmla v14.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf6f // fmla v15.4s, v27.4s, v31.4s
+	WORD $0xad436418 // ldp q24, q25, [x0, #96]
+	WORD $0xad436c3a // ldp q26, q27, [x1, #96]
+	WORD $0x3dc00c7e // ldr q30, [x3, #48]
+	WORD $0x6e613bdf // shll2 v31.4s, v30.8h, #16
+	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
+	WORD $0x4e3ecf00 // fmla v0.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf21 // fmla v1.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf48 // fmla v8.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf69 // fmla v9.4s, v27.4s, v31.4s
+	WORD $0x3dc00c9e // ldr q30, [x4, #48]
+	WORD $0x6e613bdf // shll2 v31.4s, v30.8h, #16
+	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
+	WORD $0x4e3ecf02 // fmla v2.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf23 // fmla v3.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf4a // fmla v10.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf6b // fmla v11.4s, v27.4s, v31.4s
+	WORD $0x3dc00cbe // ldr q30, [x5, #48]
+	WORD $0x6e613bdf // shll2 v31.4s, v30.8h, #16
+	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
+	WORD $0x4e3ecf04 // fmla v4.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf25 // fmla v5.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf4c // fmla v12.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf6d // fmla v13.4s, v27.4s, v31.4s
+	WORD $0x3dc00cde // ldr q30, [x6, #48]
+	WORD $0x6e613bdf // shll2 v31.4s, v30.8h, #16
+	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
+	WORD $0x4e3ecf06 // fmla v6.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf27 // fmla v7.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf4e // fmla v14.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf6f // fmla v15.4s, v27.4s, v31.4s
+	ADD $128, R0
+	ADD $128, R1
+	WORD $0xf8ae6860 // prfm pldl1keep, [x3, x14]
+	ADD $64, R3
+	WORD $0xf8ae6880 // prfm pldl1keep, [x4, x14]
+	ADD $64, R4
+	WORD $0xf8ae68a0 // prfm pldl1keep, [x5, x14]
+	ADD $64, R5
+	WORD $0xf8ae68c0 // prfm pldl1keep, [x6, x14]
+	ADD $64, R6
+	SUBS $32, R13
+	BGE while40
+done39:
+	ADD $32, R13
 	SUBS $8, R13
-	BGE while38
-done37:
+	BLT done41
+while42:
+	WORD $0xad406418 // ldp q24, q25, [x0, #0]
+	WORD $0xad406c3a // ldp q26, q27, [x1, #0]
+	WORD $0x3dc0007e // ldr q30, [x3, #0]
+	WORD $0x6e613bdf // shll2 v31.4s, v30.8h, #16
+	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
+	WORD $0x4e3ecf00 // fmla v0.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf21 // fmla v1.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf48 // fmla v8.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf69 // fmla v9.4s, v27.4s, v31.4s
+	WORD $0x3dc0009e // ldr q30, [x4, #0]
+	WORD $0x6e613bdf // shll2 v31.4s, v30.8h, #16
+	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
+	WORD $0x4e3ecf02 // fmla v2.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf23 // fmla v3.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf4a // fmla v10.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf6b // fmla v11.4s, v27.4s, v31.4s
+	WORD $0x3dc000be // ldr q30, [x5, #0]
+	WORD $0x6e613bdf // shll2 v31.4s, v30.8h, #16
+	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
+	WORD $0x4e3ecf04 // fmla v4.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf25 // fmla v5.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf4c // fmla v12.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf6d // fmla v13.4s, v27.4s, v31.4s
+	WORD $0x3dc000de // ldr q30, [x6, #0]
+	WORD $0x6e613bdf // shll2 v31.4s, v30.8h, #16
+	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
+	WORD $0x4e3ecf06 // fmla v6.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf27 // fmla v7.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf4e // fmla v14.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf6f // fmla v15.4s, v27.4s, v31.4s
+	ADD $32, R0
+	ADD $32, R1
+	ADD $16, R3
+	ADD $16, R4
+	ADD $16, R5
+	ADD $16, R6
+	SUBS $8, R13
+	BGE while42
+done41:
 	ADD $8, R13
 	SUBS $1, R13
-	BLT done39
-while40:
+	BLT done43
+while44:
 	WORD $0xbd400018 // ldr s24, [x0, #0]
-	ADD $4, R0
 	WORD $0xbd40003a // ldr s26, [x1, #0]
-	ADD $4, R1
 	WORD $0x7d40007e // ldr h30, [x3, #0]
 	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
-	ADD $2, R3
 	WORD $0x4e3ecf00 // fmla v0.4s, v24.4s, v30.4s
 	WORD $0x4e3ecf48 // fmla v8.4s, v26.4s, v30.4s
 	WORD $0x7d40009e // ldr h30, [x4, #0]
 	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
-	ADD $2, R4
 	WORD $0x4e3ecf02 // fmla v2.4s, v24.4s, v30.4s
 	WORD $0x4e3ecf4a // fmla v10.4s, v26.4s, v30.4s
 	WORD $0x7d4000be // ldr h30, [x5, #0]
 	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
-	ADD $2, R5
 	WORD $0x4e3ecf04 // fmla v4.4s, v24.4s, v30.4s
 	WORD $0x4e3ecf4c // fmla v12.4s, v26.4s, v30.4s
 	WORD $0x7d4000de // ldr h30, [x6, #0]
 	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
-	ADD $2, R6
 	WORD $0x4e3ecf06 // fmla v6.4s, v24.4s, v30.4s
 	WORD $0x4e3ecf4e // fmla v14.4s, v26.4s, v30.4s
+	ADD $4, R0
+	ADD $4, R1
+	ADD $2, R3
+	ADD $2, R4
+	ADD $2, R5
+	ADD $2, R6
 	SUBS $1, R13
-	BGE while40
-done39:
+	BGE while44
+done43:
 	ADD $1, R13
 	FMOVD x_Alpha+80(FP), F24
 	FCVTDS F24, F24
@@ -1879,128 +2524,128 @@ done39:
 	WORD $0x6e20d400 // faddp v0.4s, v0.4s, v0.4s
 	WORD $0x6e20d400 // faddp v0.4s, v0.4s, v0.4s
 	WORD $0x4f989000 // fmul v0.4s, v0.4s, v24.s[0]
-	CBZ R15, skip42
+	CBZ R15, skip46
 	WORD $0xbd40015a // ldr s26, [x10, #0]
 	WORD $0x4f991340 // fmla v0.4s, v26.4s, v25.s[0]
-skip42:
-	CBZ R9, skip43
+skip46:
+	CBZ R9, skip47
 	WORD $0xbd40013a // ldr s26, [x9, #0]
 	WORD $0x4e3ad400 // fadd v0.4s, v0.4s, v26.4s
-skip43:
+skip47:
 	WORD $0xbd000140 // str s0, [x10, #0]
 	CMP $1, R11
-	BEQ stored41
+	BEQ stored45
 	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
 	WORD $0x6e22d442 // faddp v2.4s, v2.4s, v2.4s
 	WORD $0x6e22d442 // faddp v2.4s, v2.4s, v2.4s
 	WORD $0x4f989042 // fmul v2.4s, v2.4s, v24.s[0]
-	CBZ R15, skip44
+	CBZ R15, skip48
 	WORD $0xbd40055a // ldr s26, [x10, #4]
 	WORD $0x4f991342 // fmla v2.4s, v26.4s, v25.s[0]
-skip44:
-	CBZ R9, skip45
+skip48:
+	CBZ R9, skip49
 	WORD $0xbd40053a // ldr s26, [x9, #4]
 	WORD $0x4e3ad442 // fadd v2.4s, v2.4s, v26.4s
-skip45:
+skip49:
 	WORD $0xbd000542 // str s2, [x10, #4]
 	CMP $2, R11
-	BEQ stored41
+	BEQ stored45
 	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
 	WORD $0x6e24d484 // faddp v4.4s, v4.4s, v4.4s
 	WORD $0x6e24d484 // faddp v4.4s, v4.4s, v4.4s
 	WORD $0x4f989084 // fmul v4.4s, v4.4s, v24.s[0]
-	CBZ R15, skip46
+	CBZ R15, skip50
 	WORD $0xbd40095a // ldr s26, [x10, #8]
 	WORD $0x4f991344 // fmla v4.4s, v26.4s, v25.s[0]
-skip46:
-	CBZ R9, skip47
+skip50:
+	CBZ R9, skip51
 	WORD $0xbd40093a // ldr s26, [x9, #8]
 	WORD $0x4e3ad484 // fadd v4.4s, v4.4s, v26.4s
-skip47:
+skip51:
 	WORD $0xbd000944 // str s4, [x10, #8]
 	CMP $3, R11
-	BEQ stored41
+	BEQ stored45
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
 	WORD $0x6e26d4c6 // faddp v6.4s, v6.4s, v6.4s
 	WORD $0x6e26d4c6 // faddp v6.4s, v6.4s, v6.4s
 	WORD $0x4f9890c6 // fmul v6.4s, v6.4s, v24.s[0]
-	CBZ R15, skip48
+	CBZ R15, skip52
 	WORD $0xbd400d5a // ldr s26, [x10, #12]
 	WORD $0x4f991346 // fmla v6.4s, v26.4s, v25.s[0]
-skip48:
-	CBZ R9, skip49
+skip52:
+	CBZ R9, skip53
 	WORD $0xbd400d3a // ldr s26, [x9, #12]
 	WORD $0x4e3ad4c6 // fadd v6.4s, v6.4s, v26.4s
-skip49:
+skip53:
 	WORD $0xbd000d46 // str s6, [x10, #12]
 	CMP $4, R11
-	BEQ stored41
-stored41:
+	BEQ stored45
+stored45:
 	ADD R16, R10
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
 	WORD $0x6e28d508 // faddp v8.4s, v8.4s, v8.4s
 	WORD $0x6e28d508 // faddp v8.4s, v8.4s, v8.4s
 	WORD $0x4f989108 // fmul v8.4s, v8.4s, v24.s[0]
-	CBZ R15, skip51
+	CBZ R15, skip55
 	WORD $0xbd40015a // ldr s26, [x10, #0]
 	WORD $0x4f991348 // fmla v8.4s, v26.4s, v25.s[0]
-skip51:
-	CBZ R9, skip52
+skip55:
+	CBZ R9, skip56
 	WORD $0xbd40013a // ldr s26, [x9, #0]
 	WORD $0x4e3ad508 // fadd v8.4s, v8.4s, v26.4s
-skip52:
+skip56:
 	WORD $0xbd000148 // str s8, [x10, #0]
 	CMP $1, R11
-	BEQ stored50
+	BEQ stored54
 	WORD $0x4e2bd54a // fadd v10.4s, v10.4s, v11.4s
 	WORD $0x6e2ad54a // faddp v10.4s, v10.4s, v10.4s
 	WORD $0x6e2ad54a // faddp v10.4s, v10.4s, v10.4s
 	WORD $0x4f98914a // fmul v10.4s, v10.4s, v24.s[0]
-	CBZ R15, skip53
+	CBZ R15, skip57
 	WORD $0xbd40055a // ldr s26, [x10, #4]
 	WORD $0x4f99134a // fmla v10.4s, v26.4s, v25.s[0]
-skip53:
-	CBZ R9, skip54
+skip57:
+	CBZ R9, skip58
 	WORD $0xbd40053a // ldr s26, [x9, #4]
 	WORD $0x4e3ad54a // fadd v10.4s, v10.4s, v26.4s
-skip54:
+skip58:
 	WORD $0xbd00054a // str s10, [x10, #4]
 	CMP $2, R11
-	BEQ stored50
+	BEQ stored54
 	WORD $0x4e2dd58c // fadd v12.4s, v12.4s, v13.4s
 	WORD $0x6e2cd58c // faddp v12.4s, v12.4s, v12.4s
 	WORD $0x6e2cd58c // faddp v12.4s, v12.4s, v12.4s
 	WORD $0x4f98918c // fmul v12.4s, v12.4s, v24.s[0]
-	CBZ R15, skip55
+	CBZ R15, skip59
 	WORD $0xbd40095a // ldr s26, [x10, #8]
 	WORD $0x4f99134c // fmla v12.4s, v26.4s, v25.s[0]
-skip55:
-	CBZ R9, skip56
+skip59:
+	CBZ R9, skip60
 	WORD $0xbd40093a // ldr s26, [x9, #8]
 	WORD $0x4e3ad58c // fadd v12.4s, v12.4s, v26.4s
-skip56:
+skip60:
 	WORD $0xbd00094c // str s12, [x10, #8]
 	CMP $3, R11
-	BEQ stored50
+	BEQ stored54
 	WORD $0x4e2fd5ce // fadd v14.4s, v14.4s, v15.4s
 	WORD $0x6e2ed5ce // faddp v14.4s, v14.4s, v14.4s
 	WORD $0x6e2ed5ce // faddp v14.4s, v14.4s, v14.4s
 	WORD $0x4f9891ce // fmul v14.4s, v14.4s, v24.s[0]
-	CBZ R15, skip57
+	CBZ R15, skip61
 	WORD $0xbd400d5a // ldr s26, [x10, #12]
 	WORD $0x4f99134e // fmla v14.4s, v26.4s, v25.s[0]
-skip57:
-	CBZ R9, skip58
+skip61:
+	CBZ R9, skip62
 	WORD $0xbd400d3a // ldr s26, [x9, #12]
 	WORD $0x4e3ad5ce // fadd v14.4s, v14.4s, v26.4s
-skip58:
+skip62:
 	WORD $0xbd000d4e // str s14, [x10, #12]
 	CMP $4, R11
-	BEQ stored50
-stored50:
+	BEQ stored54
+stored54:
 	ADD R16, R10
 	B switched3
-fewer36:
+fewer38:
 	MOVD x_ARow+56(FP), R16
 	MOVD R17, R0
 	ADD R16, R17
@@ -2024,67 +2669,163 @@ fewer36:
 	WORD $0x6f00e405 // movi v5.2d, #0
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x6f00e407 // movi v7.2d, #0
-	SUBS $8, R13
-	BLT done59
-while60:
+	SUBS $32, R13
+	BLT done63
+while64:
 	WORD $0xad406418 // ldp q24, q25, [x0, #0]
-	ADD $32, R0
 	WORD $0x3dc0007e // ldr q30, [x3, #0]
 	WORD $0x6e613bdf // shll2 v31.4s, v30.8h, #16
 	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
-	ADD $16, R3
-	WORD $0xf8ae6860 // prfm pldl1keep, [x3, x14]
 	WORD $0x4e3ecf00 // fmla v0.4s, v24.4s, v30.4s
 	WORD $0x4e3fcf21 // fmla v1.4s, v25.4s, v31.4s
 	WORD $0x3dc0009e // ldr q30, [x4, #0]
 	WORD $0x6e613bdf // shll2 v31.4s, v30.8h, #16
 	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
-	ADD $16, R4
-	WORD $0xf8ae6880 // prfm pldl1keep, [x4, x14]
 	WORD $0x4e3ecf02 // fmla v2.4s, v24.4s, v30.4s
 	WORD $0x4e3fcf23 // fmla v3.4s, v25.4s, v31.4s
 	WORD $0x3dc000be // ldr q30, [x5, #0]
 	WORD $0x6e613bdf // shll2 v31.4s, v30.8h, #16
 	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
-	ADD $16, R5
-	WORD $0xf8ae68a0 // prfm pldl1keep, [x5, x14]
 	WORD $0x4e3ecf04 // fmla v4.4s, v24.4s, v30.4s
 	WORD $0x4e3fcf25 // fmla v5.4s, v25.4s, v31.4s
 	WORD $0x3dc000de // ldr q30, [x6, #0]
 	WORD $0x6e613bdf // shll2 v31.4s, v30.8h, #16
 	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
-	ADD $16, R6
-	WORD $0xf8ae68c0 // prfm pldl1keep, [x6, x14]
 	WORD $0x4e3ecf06 // fmla v6.4s, v24.4s, v30.4s
 	WORD $0x4e3fcf27 // fmla v7.4s, v25.4s, v31.4s
+	WORD $0xad416418 // ldp q24, q25, [x0, #32]
+	WORD $0x3dc0047e // ldr q30, [x3, #16]
+	WORD $0x6e613bdf // shll2 v31.4s, v30.8h, #16
+	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
+	WORD $0x4e3ecf00 // fmla v0.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf21 // fmla v1.4s, v25.4s, v31.4s
+	WORD $0x3dc0049e // ldr q30, [x4, #16]
+	WORD $0x6e613bdf // shll2 v31.4s, v30.8h, #16
+	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
+	WORD $0x4e3ecf02 // fmla v2.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf23 // fmla v3.4s, v25.4s, v31.4s
+	WORD $0x3dc004be // ldr q30, [x5, #16]
+	WORD $0x6e613bdf // shll2 v31.4s, v30.8h, #16
+	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
+	WORD $0x4e3ecf04 // fmla v4.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf25 // fmla v5.4s, v25.4s, v31.4s
+	WORD $0x3dc004de // ldr q30, [x6, #16]
+	WORD $0x6e613bdf // shll2 v31.4s, v30.8h, #16
+	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
+	WORD $0x4e3ecf06 // fmla v6.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf27 // fmla v7.4s, v25.4s, v31.4s
+	WORD $0xad426418 // ldp q24, q25, [x0, #64]
+	WORD $0x3dc0087e // ldr q30, [x3, #32]
+	WORD $0x6e613bdf // shll2 v31.4s, v30.8h, #16
+	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
+	WORD $0x4e3ecf00 // fmla v0.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf21 // fmla v1.4s, v25.4s, v31.4s
+	WORD $0x3dc0089e // ldr q30, [x4, #32]
+	WORD $0x6e613bdf // shll2 v31.4s, v30.8h, #16
+	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
+	WORD $0x4e3ecf02 // fmla v2.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf23 // fmla v3.4s, v25.4s, v31.4s
+	WORD $0x3dc008be // ldr q30, [x5, #32]
+	WORD $0x6e613bdf // shll2 v31.4s, v30.8h, #16
+	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
+	WORD $0x4e3ecf04 // fmla v4.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf25 // fmla v5.4s, v25.4s, v31.4s
+	WORD $0x3dc008de // ldr q30, [x6, #32]
+	WORD $0x6e613bdf // shll2 v31.4s, v30.8h, #16
+	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
+	WORD $0x4e3ecf06 // fmla v6.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf27 // fmla v7.4s, v25.4s, v31.4s
+	WORD $0xad436418 // ldp q24, q25, [x0, #96]
+	WORD $0x3dc00c7e // ldr q30, [x3, #48]
+	WORD $0x6e613bdf // shll2 v31.4s, v30.8h, #16
+	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
+	WORD $0x4e3ecf00 // fmla v0.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf21 // fmla v1.4s, v25.4s, v31.4s
+	WORD $0x3dc00c9e // ldr q30, [x4, #48]
+	WORD $0x6e613bdf // shll2 v31.4s, v30.8h, #16
+	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
+	WORD $0x4e3ecf02 // fmla v2.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf23 // fmla v3.4s, v25.4s, v31.4s
+	WORD $0x3dc00cbe // ldr q30, [x5, #48]
+	WORD $0x6e613bdf // shll2 v31.4s, v30.8h, #16
+	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
+	WORD $0x4e3ecf04 // fmla v4.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf25 // fmla v5.4s, v25.4s, v31.4s
+	WORD $0x3dc00cde // ldr q30, [x6, #48]
+	WORD $0x6e613bdf // shll2 v31.4s, v30.8h, #16
+	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
+	WORD $0x4e3ecf06 // fmla v6.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf27 // fmla v7.4s, v25.4s, v31.4s
+	ADD $128, R0
+	WORD $0xf8ae6860 // prfm pldl1keep, [x3, x14]
+	ADD $64, R3
+	WORD $0xf8ae6880 // prfm pldl1keep, [x4, x14]
+	ADD $64, R4
+	WORD $0xf8ae68a0 // prfm pldl1keep, [x5, x14]
+	ADD $64, R5
+	WORD $0xf8ae68c0 // prfm pldl1keep, [x6, x14]
+	ADD $64, R6
+	SUBS $32, R13
+	BGE while64
+done63:
+	ADD $32, R13
 	SUBS $8, R13
-	BGE while60
-done59:
+	BLT done65
+while66:
+	WORD $0xad406418 // ldp q24, q25, [x0, #0]
+	WORD $0x3dc0007e // ldr q30, [x3, #0]
+	WORD $0x6e613bdf // shll2 v31.4s, v30.8h, #16
+	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
+	WORD $0x4e3ecf00 // fmla v0.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf21 // fmla v1.4s, v25.4s, v31.4s
+	WORD $0x3dc0009e // ldr q30, [x4, #0]
+	WORD $0x6e613bdf // shll2 v31.4s, v30.8h, #16
+	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
+	WORD $0x4e3ecf02 // fmla v2.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf23 // fmla v3.4s, v25.4s, v31.4s
+	WORD $0x3dc000be // ldr q30, [x5, #0]
+	WORD $0x6e613bdf // shll2 v31.4s, v30.8h, #16
+	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
+	WORD $0x4e3ecf04 // fmla v4.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf25 // fmla v5.4s, v25.4s, v31.4s
+	WORD $0x3dc000de // ldr q30, [x6, #0]
+	WORD $0x6e613bdf // shll2 v31.4s, v30.8h, #16
+	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
+	WORD $0x4e3ecf06 // fmla v6.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf27 // fmla v7.4s, v25.4s, v31.4s
+	ADD $32, R0
+	ADD $16, R3
+	ADD $16, R4
+	ADD $16, R5
+	ADD $16, R6
+	SUBS $8, R13
+	BGE while66
+done65:
 	ADD $8, R13
 	SUBS $1, R13
-	BLT done61
-while62:
+	BLT done67
+while68:
 	WORD $0xbd400018 // ldr s24, [x0, #0]
-	ADD $4, R0
 	WORD $0x7d40007e // ldr h30, [x3, #0]
 	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
-	ADD $2, R3
 	WORD $0x4e3ecf00 // fmla v0.4s, v24.4s, v30.4s
 	WORD $0x7d40009e // ldr h30, [x4, #0]
 	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
-	ADD $2, R4
 	WORD $0x4e3ecf02 // fmla v2.4s, v24.4s, v30.4s
 	WORD $0x7d4000be // ldr h30, [x5, #0]
 	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
-	ADD $2, R5
 	WORD $0x4e3ecf04 // fmla v4.4s, v24.4s, v30.4s
 	WORD $0x7d4000de // ldr h30, [x6, #0]
 	WORD $0x2e613bde // shll v30.4s, v30.4h, #16
-	ADD $2, R6
 	WORD $0x4e3ecf06 // fmla v6.4s, v24.4s, v30.4s
+	ADD $4, R0
+	ADD $2, R3
+	ADD $2, R4
+	ADD $2, R5
+	ADD $2, R6
 	SUBS $1, R13
-	BGE while62
-done61:
+	BGE while68
+done67:
 	ADD $1, R13
 	FMOVD x_Alpha+80(FP), F24
 	FCVTDS F24, F24
@@ -2095,72 +2836,72 @@ done61:
 	WORD $0x6e20d400 // faddp v0.4s, v0.4s, v0.4s
 	WORD $0x6e20d400 // faddp v0.4s, v0.4s, v0.4s
 	WORD $0x4f989000 // fmul v0.4s, v0.4s, v24.s[0]
-	CBZ R15, skip64
+	CBZ R15, skip70
 	WORD $0xbd40015a // ldr s26, [x10, #0]
 	WORD $0x4f991340 // fmla v0.4s, v26.4s, v25.s[0]
-skip64:
-	CBZ R9, skip65
+skip70:
+	CBZ R9, skip71
 	WORD $0xbd40013a // ldr s26, [x9, #0]
 	WORD $0x4e3ad400 // fadd v0.4s, v0.4s, v26.4s
-skip65:
+skip71:
 	WORD $0xbd000140 // str s0, [x10, #0]
 	CMP $1, R11
-	BEQ stored63
+	BEQ stored69
 	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
 	WORD $0x6e22d442 // faddp v2.4s, v2.4s, v2.4s
 	WORD $0x6e22d442 // faddp v2.4s, v2.4s, v2.4s
 	WORD $0x4f989042 // fmul v2.4s, v2.4s, v24.s[0]
-	CBZ R15, skip66
+	CBZ R15, skip72
 	WORD $0xbd40055a // ldr s26, [x10, #4]
 	WORD $0x4f991342 // fmla v2.4s, v26.4s, v25.s[0]
-skip66:
-	CBZ R9, skip67
+skip72:
+	CBZ R9, skip73
 	WORD $0xbd40053a // ldr s26, [x9, #4]
 	WORD $0x4e3ad442 // fadd v2.4s, v2.4s, v26.4s
-skip67:
+skip73:
 	WORD $0xbd000542 // str s2, [x10, #4]
 	CMP $2, R11
-	BEQ stored63
+	BEQ stored69
 	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
 	WORD $0x6e24d484 // faddp v4.4s, v4.4s, v4.4s
 	WORD $0x6e24d484 // faddp v4.4s, v4.4s, v4.4s
 	WORD $0x4f989084 // fmul v4.4s, v4.4s, v24.s[0]
-	CBZ R15, skip68
+	CBZ R15, skip74
 	WORD $0xbd40095a // ldr s26, [x10, #8]
 	WORD $0x4f991344 // fmla v4.4s, v26.4s, v25.s[0]
-skip68:
-	CBZ R9, skip69
+skip74:
+	CBZ R9, skip75
 	WORD $0xbd40093a // ldr s26, [x9, #8]
 	WORD $0x4e3ad484 // fadd v4.4s, v4.4s, v26.4s
-skip69:
+skip75:
 	WORD $0xbd000944 // str s4, [x10, #8]
 	CMP $3, R11
-	BEQ stored63
+	BEQ stored69
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
 	WORD $0x6e26d4c6 // faddp v6.4s, v6.4s, v6.4s
 	WORD $0x6e26d4c6 // faddp v6.4s, v6.4s, v6.4s
 	WORD $0x4f9890c6 // fmul v6.4s, v6.4s, v24.s[0]
-	CBZ R15, skip70
+	CBZ R15, skip76
 	WORD $0xbd400d5a // ldr s26, [x10, #12]
 	WORD $0x4f991346 // fmla v6.4s, v26.4s, v25.s[0]
-skip70:
-	CBZ R9, skip71
+skip76:
+	CBZ R9, skip77
 	WORD $0xbd400d3a // ldr s26, [x9, #12]
 	WORD $0x4e3ad4c6 // fadd v6.4s, v6.4s, v26.4s
-skip71:
+skip77:
 	WORD $0xbd000d46 // str s6, [x10, #12]
 	CMP $4, R11
-	BEQ stored63
-stored63:
+	BEQ stored69
+stored69:
 	ADD R16, R10
 switched3:
 	SUBS $3, R12
 	BGT repeat2
 	ADD R14, R7
 	ADD $16, R8
-	CBZ R9, skip72
+	CBZ R9, skip78
 	ADD $16, R9
-skip72:
+skip78:
 	SUBS $4, R11
 	BGT repeat1
 	RET
@@ -2224,20 +2965,15 @@ repeat2:
 	WORD $0x6f00e415 // movi v21.2d, #0
 	WORD $0x6f00e416 // movi v22.2d, #0
 	WORD $0x6f00e417 // movi v23.2d, #0
-	SUBS $8, R13
+	SUBS $32, R13
 	BLT done5
 while6:
 	WORD $0xad406418 // ldp q24, q25, [x0, #0]
-	ADD $32, R0
 	WORD $0xad406c3a // ldp q26, q27, [x1, #0]
-	ADD $32, R1
 	WORD $0xad40745c // ldp q28, q29, [x2, #0]
-	ADD $32, R2
 	WORD $0x3dc0007e // ldr q30, [x3, #0]
 	WORD $0x4e217bdf // fcvtl2 v31.4s, v30.8h
 	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
-	ADD $16, R3
-	WORD $0xf8ae6860 // prfm pldl1keep, [x3, x14]
 	WORD $0x4e3ecf00 // fmla v0.4s, v24.4s, v30.4s
 	WORD $0x4e3fcf21 // fmla v1.4s, v25.4s, v31.4s
 	WORD $0x4e3ecf48 // fmla v8.4s, v26.4s, v30.4s
@@ -2247,8 +2983,6 @@ while6:
 	WORD $0x3dc0009e // ldr q30, [x4, #0]
 	WORD $0x4e217bdf // fcvtl2 v31.4s, v30.8h
 	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
-	ADD $16, R4
-	WORD $0xf8ae6880 // prfm pldl1keep, [x4, x14]
 	WORD $0x4e3ecf02 // fmla v2.4s, v24.4s, v30.4s
 	WORD $0x4e3fcf23 // fmla v3.4s, v25.4s, v31.4s
 	WORD $0x4e3ecf4a // fmla v10.4s, v26.4s, v30.4s
@@ -2258,8 +2992,6 @@ while6:
 	WORD $0x3dc000be // ldr q30, [x5, #0]
 	WORD $0x4e217bdf // fcvtl2 v31.4s, v30.8h
 	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
-	ADD $16, R5
-	WORD $0xf8ae68a0 // prfm pldl1keep, [x5, x14]
 	WORD $0x4e3ecf04 // fmla v4.4s, v24.4s, v30.4s
 	WORD $0x4e3fcf25 // fmla v5.4s, v25.4s, v31.4s
 	WORD $0x4e3ecf4c // fmla v12.4s, v26.4s, v30.4s
@@ -2269,54 +3001,233 @@ while6:
 	WORD $0x3dc000de // ldr q30, [x6, #0]
 	WORD $0x4e217bdf // fcvtl2 v31.4s, v30.8h
 	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
-	ADD $16, R6
-	WORD $0xf8ae68c0 // prfm pldl1keep, [x6, x14]
 	WORD $0x4e3ecf06 // fmla v6.4s, v24.4s, v30.4s
 	WORD $0x4e3fcf27 // fmla v7.4s, v25.4s, v31.4s
 	WORD $0x4e3ecf4e // fmla v14.4s, v26.4s, v30.4s
 	WORD $0x4e3fcf6f // fmla v15.4s, v27.4s, v31.4s
 	WORD $0x4e3ecf96 // fmla v22.4s, v28.4s, v30.4s
 	WORD $0x4e3fcfb7 // fmla v23.4s, v29.4s, v31.4s
-	SUBS $8, R13
+	WORD $0xad416418 // ldp q24, q25, [x0, #32]
+	WORD $0xad416c3a // ldp q26, q27, [x1, #32]
+	WORD $0xad41745c // ldp q28, q29, [x2, #32]
+	WORD $0x3dc0047e // ldr q30, [x3, #16]
+	WORD $0x4e217bdf // fcvtl2 v31.4s, v30.8h
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3ecf00 // fmla v0.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf21 // fmla v1.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf48 // fmla v8.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf69 // fmla v9.4s, v27.4s, v31.4s
+	WORD $0x4e3ecf90 // fmla v16.4s, v28.4s, v30.4s
+	WORD $0x4e3fcfb1 // fmla v17.4s, v29.4s, v31.4s
+	WORD $0x3dc0049e // ldr q30, [x4, #16]
+	WORD $0x4e217bdf // fcvtl2 v31.4s, v30.8h
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3ecf02 // fmla v2.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf23 // fmla v3.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf4a // fmla v10.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf6b // fmla v11.4s, v27.4s, v31.4s
+	WORD $0x4e3ecf92 // fmla v18.4s, v28.4s, v30.4s
+	WORD $0x4e3fcfb3 // fmla v19.4s, v29.4s, v31.4s
+	WORD $0x3dc004be // ldr q30, [x5, #16]
+	WORD $0x4e217bdf // fcvtl2 v31.4s, v30.8h
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3ecf04 // fmla v4.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf25 // fmla v5.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf4c // fmla v12.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf6d // fmla v13.4s, v27.4s, v31.4s
+	WORD $0x4e3ecf94 // fmla v20.4s, v28.4s, v30.4s
+	WORD $0x4e3fcfb5 // fmla v21.4s, v29.4s, v31.4s
+	WORD $0x3dc004de // ldr q30, [x6, #16]
+	WORD $0x4e217bdf // fcvtl2 v31.4s, v30.8h
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3ecf06 // fmla v6.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf27 // fmla v7.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf4e // fmla v14.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf6f // fmla v15.4s, v27.4s, v31.4s
+	WORD $0x4e3ecf96 // fmla v22.4s, v28.4s, v30.4s
+	WORD $0x4e3fcfb7 // fmla v23.4s, v29.4s, v31.4s
+	WORD $0xad426418 // ldp q24, q25, [x0, #64]
+	WORD $0xad426c3a // ldp q26, q27, [x1, #64]
+	WORD $0xad42745c // ldp q28, q29, [x2, #64]
+	WORD $0x3dc0087e // ldr q30, [x3, #32]
+	WORD $0x4e217bdf // fcvtl2 v31.4s, v30.8h
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3ecf00 // fmla v0.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf21 // fmla v1.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf48 // fmla v8.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf69 // fmla v9.4s, v27.4s, v31.4s
+	WORD $0x4e3ecf90 // fmla v16.4s, v28.4s, v30.4s
+	WORD $0x4e3fcfb1 // fmla v17.4s, v29.4s, v31.4s
+	WORD $0x3dc0089e // ldr q30, [x4, #32]
+	WORD $0x4e217bdf // fcvtl2 v31.4s, v30.8h
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3ecf02 // fmla v2.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf23 // fmla v3.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf4a // fmla v10.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf6b // fmla v11.4s, v27.4s, v31.4s
+	WORD $0x4e3ecf92 // fmla v18.4s, v28.4s, v30.4s
+	WORD $0x4e3fcfb3 // fmla v19.4s, v29.4s, v31.4s
+	WORD $0x3dc008be // ldr q30, [x5, #32]
+	WORD $0x4e217bdf // fcvtl2 v31.4s, v30.8h
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3ecf04 // fmla v4.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf25 // fmla v5.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf4c // fmla v12.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf6d // fmla v13.4s, v27.4s, v31.4s
+	WORD $0x4e3ecf94 // fmla v20.4s, v28.4s, v30.4s
+	WORD $0x4e3fcfb5 // fmla v21.4s, v29.4s, v31.4s
+	WORD $0x3dc008de // ldr q30, [x6, #32]
+	WORD $0x4e217bdf // fcvtl2 v31.4s, v30.8h
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3ecf06 // fmla v6.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf27 // fmla v7.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf4e // fmla v14.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf6f // fmla v15.4s, v27.4s, v31.4s
+	WORD $0x4e3ecf96 // fmla v22.4s, v28.4s, v30.4s
+	WORD $0x4e3fcfb7 // fmla v23.4s, v29.4s, v31.4s
+	WORD $0xad436418 // ldp q24, q25, [x0, #96]
+	WORD $0xad436c3a // ldp q26, q27, [x1, #96]
+	WORD $0xad43745c // ldp q28, q29, [x2, #96]
+	WORD $0x3dc00c7e // ldr q30, [x3, #48]
+	WORD $0x4e217bdf // fcvtl2 v31.4s, v30.8h
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3ecf00 // fmla v0.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf21 // fmla v1.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf48 // fmla v8.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf69 // fmla v9.4s, v27.4s, v31.4s
+	WORD $0x4e3ecf90 // fmla v16.4s, v28.4s, v30.4s
+	WORD $0x4e3fcfb1 // fmla v17.4s, v29.4s, v31.4s
+	WORD $0x3dc00c9e // ldr q30, [x4, #48]
+	WORD $0x4e217bdf // fcvtl2 v31.4s, v30.8h
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3ecf02 // fmla v2.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf23 // fmla v3.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf4a // fmla v10.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf6b // fmla v11.4s, v27.4s, v31.4s
+	WORD $0x4e3ecf92 // fmla v18.4s, v28.4s, v30.4s
+	WORD $0x4e3fcfb3 // fmla v19.4s, v29.4s, v31.4s
+	WORD $0x3dc00cbe // ldr q30, [x5, #48]
+	WORD $0x4e217bdf // fcvtl2 v31.4s, v30.8h
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3ecf04 // fmla v4.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf25 // fmla v5.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf4c // fmla v12.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf6d // fmla v13.4s, v27.4s, v31.4s
+	WORD $0x4e3ecf94 // fmla v20.4s, v28.4s, v30.4s
+	WORD $0x4e3fcfb5 // fmla v21.4s, v29.4s, v31.4s
+	WORD $0x3dc00cde // ldr q30, [x6, #48]
+	WORD $0x4e217bdf // fcvtl2 v31.4s, v30.8h
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3ecf06 // fmla v6.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf27 // fmla v7.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf4e // fmla v14.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf6f // fmla v15.4s, v27.4s, v31.4s
+	WORD $0x4e3ecf96 // fmla v22.4s, v28.4s, v30.4s
+	WORD $0x4e3fcfb7 // fmla v23.4s, v29.4s, v31.4s
+	ADD $128, R0
+	ADD $128, R1
+	ADD $128, R2
+	WORD $0xf8ae6860 // prfm pldl1keep, [x3, x14]
+	ADD $64, R3
+	WORD $0xf8ae6880 // prfm pldl1keep, [x4, x14]
+	ADD $64, R4
+	WORD $0xf8ae68a0 // prfm pldl1keep, [x5, x14]
+	ADD $64, R5
+	WORD $0xf8ae68c0 // prfm pldl1keep, [x6, x14]
+	ADD $64, R6
+	SUBS $32, R13
 	BGE while6
 done5:
-	ADD $8, R13
-	SUBS $1, R13
+	ADD $32, R13
+	SUBS $8, R13
 	BLT done7
 while8:
+	WORD $0xad406418 // ldp q24, q25, [x0, #0]
+	WORD $0xad406c3a // ldp q26, q27, [x1, #0]
+	WORD $0xad40745c // ldp q28, q29, [x2, #0]
+	WORD $0x3dc0007e // ldr q30, [x3, #0]
+	WORD $0x4e217bdf // fcvtl2 v31.4s, v30.8h
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3ecf00 // fmla v0.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf21 // fmla v1.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf48 // fmla v8.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf69 // fmla v9.4s, v27.4s, v31.4s
+	WORD $0x4e3ecf90 // fmla v16.4s, v28.4s, v30.4s
+	WORD $0x4e3fcfb1 // fmla v17.4s, v29.4s, v31.4s
+	WORD $0x3dc0009e // ldr q30, [x4, #0]
+	WORD $0x4e217bdf // fcvtl2 v31.4s, v30.8h
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3ecf02 // fmla v2.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf23 // fmla v3.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf4a // fmla v10.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf6b // fmla v11.4s, v27.4s, v31.4s
+	WORD $0x4e3ecf92 // fmla v18.4s, v28.4s, v30.4s
+	WORD $0x4e3fcfb3 // fmla v19.4s, v29.4s, v31.4s
+	WORD $0x3dc000be // ldr q30, [x5, #0]
+	WORD $0x4e217bdf // fcvtl2 v31.4s, v30.8h
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3ecf04 // fmla v4.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf25 // fmla v5.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf4c // fmla v12.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf6d // fmla v13.4s, v27.4s, v31.4s
+	WORD $0x4e3ecf94 // fmla v20.4s, v28.4s, v30.4s
+	WORD $0x4e3fcfb5 // fmla v21.4s, v29.4s, v31.4s
+	WORD $0x3dc000de // ldr q30, [x6, #0]
+	WORD $0x4e217bdf // fcvtl2 v31.4s, v30.8h
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3ecf06 // fmla v6.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf27 // fmla v7.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf4e // fmla v14.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf6f // fmla v15.4s, v27.4s, v31.4s
+	WORD $0x4e3ecf96 // fmla v22.4s, v28.4s, v30.4s
+	WORD $0x4e3fcfb7 // fmla v23.4s, v29.4s, v31.4s
+	ADD $32, R0
+	ADD $32, R1
+	ADD $32, R2
+	ADD $16, R3
+	ADD $16, R4
+	ADD $16, R5
+	ADD $16, R6
+	SUBS $8, R13
+	BGE while8
+done7:
+	ADD $8, R13
+	SUBS $1, R13
+	BLT done9
+while10:
 	WORD $0xbd400018 // ldr s24, [x0, #0]
-	ADD $4, R0
 	WORD $0xbd40003a // ldr s26, [x1, #0]
-	ADD $4, R1
 	WORD $0xbd40005c // ldr s28, [x2, #0]
-	ADD $4, R2
 	WORD $0x7d40007e // ldr h30, [x3, #0]
 	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
-	ADD $2, R3
 	WORD $0x4e3ecf00 // fmla v0.4s, v24.4s, v30.4s
 	WORD $0x4e3ecf48 // fmla v8.4s, v26.4s, v30.4s
 	WORD $0x4e3ecf90 // fmla v16.4s, v28.4s, v30.4s
 	WORD $0x7d40009e // ldr h30, [x4, #0]
 	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
-	ADD $2, R4
 	WORD $0x4e3ecf02 // fmla v2.4s, v24.4s, v30.4s
 	WORD $0x4e3ecf4a // fmla v10.4s, v26.4s, v30.4s
 	WORD $0x4e3ecf92 // fmla v18.4s, v28.4s, v30.4s
 	WORD $0x7d4000be // ldr h30, [x5, #0]
 	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
-	ADD $2, R5
 	WORD $0x4e3ecf04 // fmla v4.4s, v24.4s, v30.4s
 	WORD $0x4e3ecf4c // fmla v12.4s, v26.4s, v30.4s
 	WORD $0x4e3ecf94 // fmla v20.4s, v28.4s, v30.4s
 	WORD $0x7d4000de // ldr h30, [x6, #0]
 	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
-	ADD $2, R6
 	WORD $0x4e3ecf06 // fmla v6.4s, v24.4s, v30.4s
 	WORD $0x4e3ecf4e // fmla v14.4s, v26.4s, v30.4s
 	WORD $0x4e3ecf96 // fmla v22.4s, v28.4s, v30.4s
+	ADD $4, R0
+	ADD $4, R1
+	ADD $4, R2
+	ADD $2, R3
+	ADD $2, R4
+	ADD $2, R5
+	ADD $2, R6
 	SUBS $1, R13
-	BGE while8
-done7:
+	BGE while10
+done9:
 	ADD $1, R13
 	FMOVD x_Alpha+80(FP), F24
 	FCVTDS F24, F24
@@ -2327,192 +3238,192 @@ done7:
 	WORD $0x6e20d400 // faddp v0.4s, v0.4s, v0.4s
 	WORD $0x6e20d400 // faddp v0.4s, v0.4s, v0.4s
 	WORD $0x4f989000 // fmul v0.4s, v0.4s, v24.s[0]
-	CBZ R15, skip10
+	CBZ R15, skip12
 	WORD $0xbd40015a // ldr s26, [x10, #0]
 	WORD $0x4f991340 // fmla v0.4s, v26.4s, v25.s[0]
-skip10:
-	CBZ R9, skip11
+skip12:
+	CBZ R9, skip13
 	WORD $0xbd40013a // ldr s26, [x9, #0]
 	WORD $0x4e3ad400 // fadd v0.4s, v0.4s, v26.4s
-skip11:
+skip13:
 	WORD $0xbd000140 // str s0, [x10, #0]
 	CMP $1, R11
-	BEQ stored9
+	BEQ stored11
 	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
 	WORD $0x6e22d442 // faddp v2.4s, v2.4s, v2.4s
 	WORD $0x6e22d442 // faddp v2.4s, v2.4s, v2.4s
 	WORD $0x4f989042 // fmul v2.4s, v2.4s, v24.s[0]
-	CBZ R15, skip12
+	CBZ R15, skip14
 	WORD $0xbd40055a // ldr s26, [x10, #4]
 	WORD $0x4f991342 // fmla v2.4s, v26.4s, v25.s[0]
-skip12:
-	CBZ R9, skip13
+skip14:
+	CBZ R9, skip15
 	WORD $0xbd40053a // ldr s26, [x9, #4]
 	WORD $0x4e3ad442 // fadd v2.4s, v2.4s, v26.4s
-skip13:
+skip15:
 	WORD $0xbd000542 // str s2, [x10, #4]
 	CMP $2, R11
-	BEQ stored9
+	BEQ stored11
 	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
 	WORD $0x6e24d484 // faddp v4.4s, v4.4s, v4.4s
 	WORD $0x6e24d484 // faddp v4.4s, v4.4s, v4.4s
 	WORD $0x4f989084 // fmul v4.4s, v4.4s, v24.s[0]
-	CBZ R15, skip14
+	CBZ R15, skip16
 	WORD $0xbd40095a // ldr s26, [x10, #8]
 	WORD $0x4f991344 // fmla v4.4s, v26.4s, v25.s[0]
-skip14:
-	CBZ R9, skip15
+skip16:
+	CBZ R9, skip17
 	WORD $0xbd40093a // ldr s26, [x9, #8]
 	WORD $0x4e3ad484 // fadd v4.4s, v4.4s, v26.4s
-skip15:
+skip17:
 	WORD $0xbd000944 // str s4, [x10, #8]
 	CMP $3, R11
-	BEQ stored9
+	BEQ stored11
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
 	WORD $0x6e26d4c6 // faddp v6.4s, v6.4s, v6.4s
 	WORD $0x6e26d4c6 // faddp v6.4s, v6.4s, v6.4s
 	WORD $0x4f9890c6 // fmul v6.4s, v6.4s, v24.s[0]
-	CBZ R15, skip16
+	CBZ R15, skip18
 	WORD $0xbd400d5a // ldr s26, [x10, #12]
 	WORD $0x4f991346 // fmla v6.4s, v26.4s, v25.s[0]
-skip16:
-	CBZ R9, skip17
+skip18:
+	CBZ R9, skip19
 	WORD $0xbd400d3a // ldr s26, [x9, #12]
 	WORD $0x4e3ad4c6 // fadd v6.4s, v6.4s, v26.4s
-skip17:
+skip19:
 	WORD $0xbd000d46 // str s6, [x10, #12]
 	CMP $4, R11
-	BEQ stored9
-stored9:
+	BEQ stored11
+stored11:
 	ADD R16, R10
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
 	WORD $0x6e28d508 // faddp v8.4s, v8.4s, v8.4s
 	WORD $0x6e28d508 // faddp v8.4s, v8.4s, v8.4s
 	WORD $0x4f989108 // fmul v8.4s, v8.4s, v24.s[0]
-	CBZ R15, skip19
+	CBZ R15, skip21
 	WORD $0xbd40015a // ldr s26, [x10, #0]
 	WORD $0x4f991348 // fmla v8.4s, v26.4s, v25.s[0]
-skip19:
-	CBZ R9, skip20
+skip21:
+	CBZ R9, skip22
 	WORD $0xbd40013a // ldr s26, [x9, #0]
 	WORD $0x4e3ad508 // fadd v8.4s, v8.4s, v26.4s
-skip20:
+skip22:
 	WORD $0xbd000148 // str s8, [x10, #0]
 	CMP $1, R11
-	BEQ stored18
+	BEQ stored20
 	WORD $0x4e2bd54a // fadd v10.4s, v10.4s, v11.4s
 	WORD $0x6e2ad54a // faddp v10.4s, v10.4s, v10.4s
 	WORD $0x6e2ad54a // faddp v10.4s, v10.4s, v10.4s
 	WORD $0x4f98914a // fmul v10.4s, v10.4s, v24.s[0]
-	CBZ R15, skip21
+	CBZ R15, skip23
 	WORD $0xbd40055a // ldr s26, [x10, #4]
 	WORD $0x4f99134a // fmla v10.4s, v26.4s, v25.s[0]
-skip21:
-	CBZ R9, skip22
+skip23:
+	CBZ R9, skip24
 	WORD $0xbd40053a // ldr s26, [x9, #4]
 	WORD $0x4e3ad54a // fadd v10.4s, v10.4s, v26.4s
-skip22:
+skip24:
 	WORD $0xbd00054a // str s10, [x10, #4]
 	CMP $2, R11
-	BEQ stored18
+	BEQ stored20
 	WORD $0x4e2dd58c // fadd v12.4s, v12.4s, v13.4s
 	WORD $0x6e2cd58c // faddp v12.4s, v12.4s, v12.4s
 	WORD $0x6e2cd58c // faddp v12.4s, v12.4s, v12.4s
 	WORD $0x4f98918c // fmul v12.4s, v12.4s, v24.s[0]
-	CBZ R15, skip23
+	CBZ R15, skip25
 	WORD $0xbd40095a // ldr s26, [x10, #8]
 	WORD $0x4f99134c // fmla v12.4s, v26.4s, v25.s[0]
-skip23:
-	CBZ R9, skip24
+skip25:
+	CBZ R9, skip26
 	WORD $0xbd40093a // ldr s26, [x9, #8]
 	WORD $0x4e3ad58c // fadd v12.4s, v12.4s, v26.4s
-skip24:
+skip26:
 	WORD $0xbd00094c // str s12, [x10, #8]
 	CMP $3, R11
-	BEQ stored18
+	BEQ stored20
 	WORD $0x4e2fd5ce // fadd v14.4s, v14.4s, v15.4s
 	WORD $0x6e2ed5ce // faddp v14.4s, v14.4s, v14.4s
 	WORD $0x6e2ed5ce // faddp v14.4s, v14.4s, v14.4s
 	WORD $0x4f9891ce // fmul v14.4s, v14.4s, v24.s[0]
-	CBZ R15, skip25
+	CBZ R15, skip27
 	WORD $0xbd400d5a // ldr s26, [x10, #12]
 	WORD $0x4f99134e // fmla v14.4s, v26.4s, v25.s[0]
-skip25:
-	CBZ R9, skip26
+skip27:
+	CBZ R9, skip28
 	WORD $0xbd400d3a // ldr s26, [x9, #12]
 	WORD $0x4e3ad5ce // fadd v14.4s, v14.4s, v26.4s
-skip26:
+skip28:
 	WORD $0xbd000d4e // str s14, [x10, #12]
 	CMP $4, R11
-	BEQ stored18
-stored18:
+	BEQ stored20
+stored20:
 	ADD R16, R10
 	WORD $0x4e31d610 // fadd v16.4s, v16.4s, v17.4s
 	WORD $0x6e30d610 // faddp v16.4s, v16.4s, v16.4s
 	WORD $0x6e30d610 // faddp v16.4s, v16.4s, v16.4s
 	WORD $0x4f989210 // fmul v16.4s, v16.4s, v24.s[0]
-	CBZ R15, skip28
+	CBZ R15, skip30
 	WORD $0xbd40015a // ldr s26, [x10, #0]
 	WORD $0x4f991350 // fmla v16.4s, v26.4s, v25.s[0]
-skip28:
-	CBZ R9, skip29
+skip30:
+	CBZ R9, skip31
 	WORD $0xbd40013a // ldr s26, [x9, #0]
 	WORD $0x4e3ad610 // fadd v16.4s, v16.4s, v26.4s
-skip29:
+skip31:
 	WORD $0xbd000150 // str s16, [x10, #0]
 	CMP $1, R11
-	BEQ stored27
+	BEQ stored29
 	WORD $0x4e33d652 // fadd v18.4s, v18.4s, v19.4s
 	WORD $0x6e32d652 // faddp v18.4s, v18.4s, v18.4s
 	WORD $0x6e32d652 // faddp v18.4s, v18.4s, v18.4s
 	WORD $0x4f989252 // fmul v18.4s, v18.4s, v24.s[0]
-	CBZ R15, skip30
+	CBZ R15, skip32
 	WORD $0xbd40055a // ldr s26, [x10, #4]
 	WORD $0x4f991352 // fmla v18.4s, v26.4s, v25.s[0]
-skip30:
-	CBZ R9, skip31
+skip32:
+	CBZ R9, skip33
 	WORD $0xbd40053a // ldr s26, [x9, #4]
 	WORD $0x4e3ad652 // fadd v18.4s, v18.4s, v26.4s
-skip31:
+skip33:
 	WORD $0xbd000552 // str s18, [x10, #4]
 	CMP $2, R11
-	BEQ stored27
+	BEQ stored29
 	WORD $0x4e35d694 // fadd v20.4s, v20.4s, v21.4s
 	WORD $0x6e34d694 // faddp v20.4s, v20.4s, v20.4s
 	WORD $0x6e34d694 // faddp v20.4s, v20.4s, v20.4s
 	WORD $0x4f989294 // fmul v20.4s, v20.4s, v24.s[0]
-	CBZ R15, skip32
+	CBZ R15, skip34
 	WORD $0xbd40095a // ldr s26, [x10, #8]
 	WORD $0x4f991354 // fmla v20.4s, v26.4s, v25.s[0]
-skip32:
-	CBZ R9, skip33
+skip34:
+	CBZ R9, skip35
 	WORD $0xbd40093a // ldr s26, [x9, #8]
 	WORD $0x4e3ad694 // fadd v20.4s, v20.4s, v26.4s
-skip33:
+skip35:
 	WORD $0xbd000954 // str s20, [x10, #8]
 	CMP $3, R11
-	BEQ stored27
+	BEQ stored29
 	WORD $0x4e37d6d6 // fadd v22.4s, v22.4s, v23.4s
 	WORD $0x6e36d6d6 // faddp v22.4s, v22.4s, v22.4s
 	WORD $0x6e36d6d6 // faddp v22.4s, v22.4s, v22.4s
 	WORD $0x4f9892d6 // fmul v22.4s, v22.4s, v24.s[0]
-	CBZ R15, skip34
+	CBZ R15, skip36
 	WORD $0xbd400d5a // ldr s26, [x10, #12]
 	WORD $0x4f991356 // fmla v22.4s, v26.4s, v25.s[0]
-skip34:
-	CBZ R9, skip35
+skip36:
+	CBZ R9, skip37
 	WORD $0xbd400d3a // ldr s26, [x9, #12]
 	WORD $0x4e3ad6d6 // fadd v22.4s, v22.4s, v26.4s
-skip35:
+skip37:
 	WORD $0xbd000d56 // str s22, [x10, #12]
 	CMP $4, R11
-	BEQ stored27
-stored27:
+	BEQ stored29
+stored29:
 	ADD R16, R10
 	B switched3
 fewer4:
 	CMP $1, R12
-	BLE fewer36
+	BLE fewer38
 	MOVD x_ARow+56(FP), R16
 	MOVD R17, R0
 	ADD R16, R17
@@ -2546,18 +3457,14 @@ fewer4:
 	WORD $0x6f00e40d // movi v13.2d, #0
 	WORD $0x6f00e40e // movi v14.2d, #0
 	WORD $0x6f00e40f // movi v15.2d, #0
-	SUBS $8, R13
-	BLT done37
-while38:
+	SUBS $32, R13
+	BLT done39
+while40:
 	WORD $0xad406418 // ldp q24, q25, [x0, #0]
-	ADD $32, R0
 	WORD $0xad406c3a // ldp q26, q27, [x1, #0]
-	ADD $32, R1
 	WORD $0x3dc0007e // ldr q30, [x3, #0]
 	WORD $0x4e217bdf // fcvtl2 v31.4s, v30.8h
 	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
-	ADD $16, R3
-	WORD $0xf8ae6860 // prfm pldl1keep, [x3, x14]
 	WORD $0x4e3ecf00 // fmla v0.4s, v24.4s, v30.4s
 	WORD $0x4e3fcf21 // fmla v1.4s, v25.4s, v31.4s
 	WORD $0x4e3ecf48 // fmla v8.4s, v26.4s, v30.4s
@@ -2565,8 +3472,6 @@ while38:
 	WORD $0x3dc0009e // ldr q30, [x4, #0]
 	WORD $0x4e217bdf // fcvtl2 v31.4s, v30.8h
 	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
-	ADD $16, R4
-	WORD $0xf8ae6880 // prfm pldl1keep, [x4, x14]
 	WORD $0x4e3ecf02 // fmla v2.4s, v24.4s, v30.4s
 	WORD $0x4e3fcf23 // fmla v3.4s, v25.4s, v31.4s
 	WORD $0x4e3ecf4a // fmla v10.4s, v26.4s, v30.4s
@@ -2574,8 +3479,6 @@ while38:
 	WORD $0x3dc000be // ldr q30, [x5, #0]
 	WORD $0x4e217bdf // fcvtl2 v31.4s, v30.8h
 	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
-	ADD $16, R5
-	WORD $0xf8ae68a0 // prfm pldl1keep, [x5, x14]
 	WORD $0x4e3ecf04 // fmla v4.4s, v24.4s, v30.4s
 	WORD $0x4e3fcf25 // fmla v5.4s, v25.4s, v31.4s
 	WORD $0x4e3ecf4c // fmla v12.4s, v26.4s, v30.4s
@@ -2583,46 +3486,187 @@ while38:
 	WORD $0x3dc000de // ldr q30, [x6, #0]
 	WORD $0x4e217bdf // fcvtl2 v31.4s, v30.8h
 	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
-	ADD $16, R6
-	WORD $0xf8ae68c0 // prfm pldl1keep, [x6, x14]
 	WORD $0x4e3ecf06 // fmla v6.4s, v24.4s, v30.4s
 	WORD $0x4e3fcf27 // fmla v7.4s, v25.4s, v31.4s
 	WORD $0x4e3ecf4e // fmla v14.4s, v26.4s, v30.4s
 	WORD $0x4e3fcf6f // fmla v15.4s, v27.4s, v31.4s
+	WORD $0xad416418 // ldp q24, q25, [x0, #32]
+	WORD $0xad416c3a // ldp q26, q27, [x1, #32]
+	WORD $0x3dc0047e // ldr q30, [x3, #16]
+	WORD $0x4e217bdf // fcvtl2 v31.4s, v30.8h
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3ecf00 // fmla v0.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf21 // fmla v1.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf48 // fmla v8.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf69 // fmla v9.4s, v27.4s, v31.4s
+	WORD $0x3dc0049e // ldr q30, [x4, #16]
+	WORD $0x4e217bdf // fcvtl2 v31.4s, v30.8h
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3ecf02 // fmla v2.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf23 // fmla v3.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf4a // fmla v10.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf6b // fmla v11.4s, v27.4s, v31.4s
+	WORD $0x3dc004be // ldr q30, [x5, #16]
+	WORD $0x4e217bdf // fcvtl2 v31.4s, v30.8h
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3ecf04 // fmla v4.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf25 // fmla v5.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf4c // fmla v12.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf6d // fmla v13.4s, v27.4s, v31.4s
+	WORD $0x3dc004de // ldr q30, [x6, #16]
+	WORD $0x4e217bdf // fcvtl2 v31.4s, v30.8h
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3ecf06 // fmla v6.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf27 // fmla v7.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf4e // fmla v14.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf6f // fmla v15.4s, v27.4s, v31.4s
+	WORD $0xad426418 // ldp q24, q25, [x0, #64]
+	WORD $0xad426c3a // ldp q26, q27, [x1, #64]
+	WORD $0x3dc0087e // ldr q30, [x3, #32]
+	WORD $0x4e217bdf // fcvtl2 v31.4s, v30.8h
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3ecf00 // fmla v0.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf21 // fmla v1.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf48 // fmla v8.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf69 // fmla v9.4s, v27.4s, v31.4s
+	WORD $0x3dc0089e // ldr q30, [x4, #32]
+	WORD $0x4e217bdf // fcvtl2 v31.4s, v30.8h
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3ecf02 // fmla v2.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf23 // fmla v3.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf4a // fmla v10.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf6b // fmla v11.4s, v27.4s, v31.4s
+	WORD $0x3dc008be // ldr q30, [x5, #32]
+	WORD $0x4e217bdf // fcvtl2 v31.4s, v30.8h
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3ecf04 // fmla v4.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf25 // fmla v5.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf4c // fmla v12.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf6d // fmla v13.4s, v27.4s, v31.4s
+	WORD $0x3dc008de // ldr q30, [x6, #32]
+	WORD $0x4e217bdf // fcvtl2 v31.4s, v30.8h
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3ecf06 // fmla v6.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf27 // fmla v7.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf4e // fmla v14.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf6f // fmla v15.4s, v27.4s, v31.4s
+	WORD $0xad436418 // ldp q24, q25, [x0, #96]
+	WORD $0xad436c3a // ldp q26, q27, [x1, #96]
+	WORD $0x3dc00c7e // ldr q30, [x3, #48]
+	WORD $0x4e217bdf // fcvtl2 v31.4s, v30.8h
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3ecf00 // fmla v0.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf21 // fmla v1.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf48 // fmla v8.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf69 // fmla v9.4s, v27.4s, v31.4s
+	WORD $0x3dc00c9e // ldr q30, [x4, #48]
+	WORD $0x4e217bdf // fcvtl2 v31.4s, v30.8h
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3ecf02 // fmla v2.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf23 // fmla v3.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf4a // fmla v10.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf6b // fmla v11.4s, v27.4s, v31.4s
+	WORD $0x3dc00cbe // ldr q30, [x5, #48]
+	WORD $0x4e217bdf // fcvtl2 v31.4s, v30.8h
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3ecf04 // fmla v4.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf25 // fmla v5.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf4c // fmla v12.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf6d // fmla v13.4s, v27.4s, v31.4s
+	WORD $0x3dc00cde // ldr q30, [x6, #48]
+	WORD $0x4e217bdf // fcvtl2 v31.4s, v30.8h
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3ecf06 // fmla v6.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf27 // fmla v7.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf4e // fmla v14.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf6f // fmla v15.4s, v27.4s, v31.4s
+	ADD $128, R0
+	ADD $128, R1
+	WORD $0xf8ae6860 // prfm pldl1keep, [x3, x14]
+	ADD $64, R3
+	WORD $0xf8ae6880 // prfm pldl1keep, [x4, x14]
+	ADD $64, R4
+	WORD $0xf8ae68a0 // prfm pldl1keep, [x5, x14]
+	ADD $64, R5
+	WORD $0xf8ae68c0 // prfm pldl1keep, [x6, x14]
+	ADD $64, R6
+	SUBS $32, R13
+	BGE while40
+done39:
+	ADD $32, R13
 	SUBS $8, R13
-	BGE while38
-done37:
+	BLT done41
+while42:
+	WORD $0xad406418 // ldp q24, q25, [x0, #0]
+	WORD $0xad406c3a // ldp q26, q27, [x1, #0]
+	WORD $0x3dc0007e // ldr q30, [x3, #0]
+	WORD $0x4e217bdf // fcvtl2 v31.4s, v30.8h
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3ecf00 // fmla v0.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf21 // fmla v1.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf48 // fmla v8.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf69 // fmla v9.4s, v27.4s, v31.4s
+	WORD $0x3dc0009e // ldr q30, [x4, #0]
+	WORD $0x4e217bdf // fcvtl2 v31.4s, v30.8h
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3ecf02 // fmla v2.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf23 // fmla v3.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf4a // fmla v10.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf6b // fmla v11.4s, v27.4s, v31.4s
+	WORD $0x3dc000be // ldr q30, [x5, #0]
+	WORD $0x4e217bdf // fcvtl2 v31.4s, v30.8h
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3ecf04 // fmla v4.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf25 // fmla v5.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf4c // fmla v12.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf6d // fmla v13.4s, v27.4s, v31.4s
+	WORD $0x3dc000de // ldr q30, [x6, #0]
+	WORD $0x4e217bdf // fcvtl2 v31.4s, v30.8h
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3ecf06 // fmla v6.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf27 // fmla v7.4s, v25.4s, v31.4s
+	WORD $0x4e3ecf4e // fmla v14.4s, v26.4s, v30.4s
+	WORD $0x4e3fcf6f // fmla v15.4s, v27.4s, v31.4s
+	ADD $32, R0
+	ADD $32, R1
+	ADD $16, R3
+	ADD $16, R4
+	ADD $16, R5
+	ADD $16, R6
+	SUBS $8, R13
+	BGE while42
+done41:
 	ADD $8, R13
 	SUBS $1, R13
-	BLT done39
-while40:
+	BLT done43
+while44:
 	WORD $0xbd400018 // ldr s24, [x0, #0]
-	ADD $4, R0
 	WORD $0xbd40003a // ldr s26, [x1, #0]
-	ADD $4, R1
 	WORD $0x7d40007e // ldr h30, [x3, #0]
 	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
-	ADD $2, R3
 	WORD $0x4e3ecf00 // fmla v0.4s, v24.4s, v30.4s
 	WORD $0x4e3ecf48 // fmla v8.4s, v26.4s, v30.4s
 	WORD $0x7d40009e // ldr h30, [x4, #0]
 	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
-	ADD $2, R4
 	WORD $0x4e3ecf02 // fmla v2.4s, v24.4s, v30.4s
 	WORD $0x4e3ecf4a // fmla v10.4s, v26.4s, v30.4s
 	WORD $0x7d4000be // ldr h30, [x5, #0]
 	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
-	ADD $2, R5
 	WORD $0x4e3ecf04 // fmla v4.4s, v24.4s, v30.4s
 	WORD $0x4e3ecf4c // fmla v12.4s, v26.4s, v30.4s
 	WORD $0x7d4000de // ldr h30, [x6, #0]
 	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
-	ADD $2, R6
 	WORD $0x4e3ecf06 // fmla v6.4s, v24.4s, v30.4s
 	WORD $0x4e3ecf4e // fmla v14.4s, v26.4s, v30.4s
+	ADD $4, R0
+	ADD $4, R1
+	ADD $2, R3
+	ADD $2, R4
+	ADD $2, R5
+	ADD $2, R6
 	SUBS $1, R13
-	BGE while40
-done39:
+	BGE while44
+done43:
 	ADD $1, R13
 	FMOVD x_Alpha+80(FP), F24
 	FCVTDS F24, F24
@@ -2633,128 +3677,128 @@ done39:
 	WORD $0x6e20d400 // faddp v0.4s, v0.4s, v0.4s
 	WORD $0x6e20d400 // faddp v0.4s, v0.4s, v0.4s
 	WORD $0x4f989000 // fmul v0.4s, v0.4s, v24.s[0]
-	CBZ R15, skip42
+	CBZ R15, skip46
 	WORD $0xbd40015a // ldr s26, [x10, #0]
 	WORD $0x4f991340 // fmla v0.4s, v26.4s, v25.s[0]
-skip42:
-	CBZ R9, skip43
+skip46:
+	CBZ R9, skip47
 	WORD $0xbd40013a // ldr s26, [x9, #0]
 	WORD $0x4e3ad400 // fadd v0.4s, v0.4s, v26.4s
-skip43:
+skip47:
 	WORD $0xbd000140 // str s0, [x10, #0]
 	CMP $1, R11
-	BEQ stored41
+	BEQ stored45
 	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
 	WORD $0x6e22d442 // faddp v2.4s, v2.4s, v2.4s
 	WORD $0x6e22d442 // faddp v2.4s, v2.4s, v2.4s
 	WORD $0x4f989042 // fmul v2.4s, v2.4s, v24.s[0]
-	CBZ R15, skip44
+	CBZ R15, skip48
 	WORD $0xbd40055a // ldr s26, [x10, #4]
 	WORD $0x4f991342 // fmla v2.4s, v26.4s, v25.s[0]
-skip44:
-	CBZ R9, skip45
+skip48:
+	CBZ R9, skip49
 	WORD $0xbd40053a // ldr s26, [x9, #4]
 	WORD $0x4e3ad442 // fadd v2.4s, v2.4s, v26.4s
-skip45:
+skip49:
 	WORD $0xbd000542 // str s2, [x10, #4]
 	CMP $2, R11
-	BEQ stored41
+	BEQ stored45
 	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
 	WORD $0x6e24d484 // faddp v4.4s, v4.4s, v4.4s
 	WORD $0x6e24d484 // faddp v4.4s, v4.4s, v4.4s
 	WORD $0x4f989084 // fmul v4.4s, v4.4s, v24.s[0]
-	CBZ R15, skip46
+	CBZ R15, skip50
 	WORD $0xbd40095a // ldr s26, [x10, #8]
 	WORD $0x4f991344 // fmla v4.4s, v26.4s, v25.s[0]
-skip46:
-	CBZ R9, skip47
+skip50:
+	CBZ R9, skip51
 	WORD $0xbd40093a // ldr s26, [x9, #8]
 	WORD $0x4e3ad484 // fadd v4.4s, v4.4s, v26.4s
-skip47:
+skip51:
 	WORD $0xbd000944 // str s4, [x10, #8]
 	CMP $3, R11
-	BEQ stored41
+	BEQ stored45
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
 	WORD $0x6e26d4c6 // faddp v6.4s, v6.4s, v6.4s
 	WORD $0x6e26d4c6 // faddp v6.4s, v6.4s, v6.4s
 	WORD $0x4f9890c6 // fmul v6.4s, v6.4s, v24.s[0]
-	CBZ R15, skip48
+	CBZ R15, skip52
 	WORD $0xbd400d5a // ldr s26, [x10, #12]
 	WORD $0x4f991346 // fmla v6.4s, v26.4s, v25.s[0]
-skip48:
-	CBZ R9, skip49
+skip52:
+	CBZ R9, skip53
 	WORD $0xbd400d3a // ldr s26, [x9, #12]
 	WORD $0x4e3ad4c6 // fadd v6.4s, v6.4s, v26.4s
-skip49:
+skip53:
 	WORD $0xbd000d46 // str s6, [x10, #12]
 	CMP $4, R11
-	BEQ stored41
-stored41:
+	BEQ stored45
+stored45:
 	ADD R16, R10
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
 	WORD $0x6e28d508 // faddp v8.4s, v8.4s, v8.4s
 	WORD $0x6e28d508 // faddp v8.4s, v8.4s, v8.4s
 	WORD $0x4f989108 // fmul v8.4s, v8.4s, v24.s[0]
-	CBZ R15, skip51
+	CBZ R15, skip55
 	WORD $0xbd40015a // ldr s26, [x10, #0]
 	WORD $0x4f991348 // fmla v8.4s, v26.4s, v25.s[0]
-skip51:
-	CBZ R9, skip52
+skip55:
+	CBZ R9, skip56
 	WORD $0xbd40013a // ldr s26, [x9, #0]
 	WORD $0x4e3ad508 // fadd v8.4s, v8.4s, v26.4s
-skip52:
+skip56:
 	WORD $0xbd000148 // str s8, [x10, #0]
 	CMP $1, R11
-	BEQ stored50
+	BEQ stored54
 	WORD $0x4e2bd54a // fadd v10.4s, v10.4s, v11.4s
 	WORD $0x6e2ad54a // faddp v10.4s, v10.4s, v10.4s
 	WORD $0x6e2ad54a // faddp v10.4s, v10.4s, v10.4s
 	WORD $0x4f98914a // fmul v10.4s, v10.4s, v24.s[0]
-	CBZ R15, skip53
+	CBZ R15, skip57
 	WORD $0xbd40055a // ldr s26, [x10, #4]
 	WORD $0x4f99134a // fmla v10.4s, v26.4s, v25.s[0]
-skip53:
-	CBZ R9, skip54
+skip57:
+	CBZ R9, skip58
 	WORD $0xbd40053a // ldr s26, [x9, #4]
 	WORD $0x4e3ad54a // fadd v10.4s, v10.4s, v26.4s
-skip54:
+skip58:
 	WORD $0xbd00054a // str s10, [x10, #4]
 	CMP $2, R11
-	BEQ stored50
+	BEQ stored54
 	WORD $0x4e2dd58c // fadd v12.4s, v12.4s, v13.4s
 	WORD $0x6e2cd58c // faddp v12.4s, v12.4s, v12.4s
 	WORD $0x6e2cd58c // faddp v12.4s, v12.4s, v12.4s
 	WORD $0x4f98918c // fmul v12.4s, v12.4s, v24.s[0]
-	CBZ R15, skip55
+	CBZ R15, skip59
 	WORD $0xbd40095a // ldr s26, [x10, #8]
 	WORD $0x4f99134c // fmla v12.4s, v26.4s, v25.s[0]
-skip55:
-	CBZ R9, skip56
+skip59:
+	CBZ R9, skip60
 	WORD $0xbd40093a // ldr s26, [x9, #8]
 	WORD $0x4e3ad58c // fadd v12.4s, v12.4s, v26.4s
-skip56:
+skip60:
 	WORD $0xbd00094c // str s12, [x10, #8]
 	CMP $3, R11
-	BEQ stored50
+	BEQ stored54
 	WORD $0x4e2fd5ce // fadd v14.4s, v14.4s, v15.4s
 	WORD $0x6e2ed5ce // faddp v14.4s, v14.4s, v14.4s
 	WORD $0x6e2ed5ce // faddp v14.4s, v14.4s, v14.4s
 	WORD $0x4f9891ce // fmul v14.4s, v14.4s, v24.s[0]
-	CBZ R15, skip57
+	CBZ R15, skip61
 	WORD $0xbd400d5a // ldr s26, [x10, #12]
 	WORD $0x4f99134e // fmla v14.4s, v26.4s, v25.s[0]
-skip57:
-	CBZ R9, skip58
+skip61:
+	CBZ R9, skip62
 	WORD $0xbd400d3a // ldr s26, [x9, #12]
 	WORD $0x4e3ad5ce // fadd v14.4s, v14.4s, v26.4s
-skip58:
+skip62:
 	WORD $0xbd000d4e // str s14, [x10, #12]
 	CMP $4, R11
-	BEQ stored50
-stored50:
+	BEQ stored54
+stored54:
 	ADD R16, R10
 	B switched3
-fewer36:
+fewer38:
 	MOVD x_ARow+56(FP), R16
 	MOVD R17, R0
 	ADD R16, R17
@@ -2778,67 +3822,163 @@ fewer36:
 	WORD $0x6f00e405 // movi v5.2d, #0
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x6f00e407 // movi v7.2d, #0
-	SUBS $8, R13
-	BLT done59
-while60:
+	SUBS $32, R13
+	BLT done63
+while64:
 	WORD $0xad406418 // ldp q24, q25, [x0, #0]
-	ADD $32, R0
 	WORD $0x3dc0007e // ldr q30, [x3, #0]
 	WORD $0x4e217bdf // fcvtl2 v31.4s, v30.8h
 	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
-	ADD $16, R3
-	WORD $0xf8ae6860 // prfm pldl1keep, [x3, x14]
 	WORD $0x4e3ecf00 // fmla v0.4s, v24.4s, v30.4s
 	WORD $0x4e3fcf21 // fmla v1.4s, v25.4s, v31.4s
 	WORD $0x3dc0009e // ldr q30, [x4, #0]
 	WORD $0x4e217bdf // fcvtl2 v31.4s, v30.8h
 	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
-	ADD $16, R4
-	WORD $0xf8ae6880 // prfm pldl1keep, [x4, x14]
 	WORD $0x4e3ecf02 // fmla v2.4s, v24.4s, v30.4s
 	WORD $0x4e3fcf23 // fmla v3.4s, v25.4s, v31.4s
 	WORD $0x3dc000be // ldr q30, [x5, #0]
 	WORD $0x4e217bdf // fcvtl2 v31.4s, v30.8h
 	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
-	ADD $16, R5
-	WORD $0xf8ae68a0 // prfm pldl1keep, [x5, x14]
 	WORD $0x4e3ecf04 // fmla v4.4s, v24.4s, v30.4s
 	WORD $0x4e3fcf25 // fmla v5.4s, v25.4s, v31.4s
 	WORD $0x3dc000de // ldr q30, [x6, #0]
 	WORD $0x4e217bdf // fcvtl2 v31.4s, v30.8h
 	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
-	ADD $16, R6
-	WORD $0xf8ae68c0 // prfm pldl1keep, [x6, x14]
 	WORD $0x4e3ecf06 // fmla v6.4s, v24.4s, v30.4s
 	WORD $0x4e3fcf27 // fmla v7.4s, v25.4s, v31.4s
+	WORD $0xad416418 // ldp q24, q25, [x0, #32]
+	WORD $0x3dc0047e // ldr q30, [x3, #16]
+	WORD $0x4e217bdf // fcvtl2 v31.4s, v30.8h
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3ecf00 // fmla v0.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf21 // fmla v1.4s, v25.4s, v31.4s
+	WORD $0x3dc0049e // ldr q30, [x4, #16]
+	WORD $0x4e217bdf // fcvtl2 v31.4s, v30.8h
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3ecf02 // fmla v2.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf23 // fmla v3.4s, v25.4s, v31.4s
+	WORD $0x3dc004be // ldr q30, [x5, #16]
+	WORD $0x4e217bdf // fcvtl2 v31.4s, v30.8h
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3ecf04 // fmla v4.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf25 // fmla v5.4s, v25.4s, v31.4s
+	WORD $0x3dc004de // ldr q30, [x6, #16]
+	WORD $0x4e217bdf // fcvtl2 v31.4s, v30.8h
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3ecf06 // fmla v6.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf27 // fmla v7.4s, v25.4s, v31.4s
+	WORD $0xad426418 // ldp q24, q25, [x0, #64]
+	WORD $0x3dc0087e // ldr q30, [x3, #32]
+	WORD $0x4e217bdf // fcvtl2 v31.4s, v30.8h
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3ecf00 // fmla v0.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf21 // fmla v1.4s, v25.4s, v31.4s
+	WORD $0x3dc0089e // ldr q30, [x4, #32]
+	WORD $0x4e217bdf // fcvtl2 v31.4s, v30.8h
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3ecf02 // fmla v2.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf23 // fmla v3.4s, v25.4s, v31.4s
+	WORD $0x3dc008be // ldr q30, [x5, #32]
+	WORD $0x4e217bdf // fcvtl2 v31.4s, v30.8h
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3ecf04 // fmla v4.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf25 // fmla v5.4s, v25.4s, v31.4s
+	WORD $0x3dc008de // ldr q30, [x6, #32]
+	WORD $0x4e217bdf // fcvtl2 v31.4s, v30.8h
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3ecf06 // fmla v6.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf27 // fmla v7.4s, v25.4s, v31.4s
+	WORD $0xad436418 // ldp q24, q25, [x0, #96]
+	WORD $0x3dc00c7e // ldr q30, [x3, #48]
+	WORD $0x4e217bdf // fcvtl2 v31.4s, v30.8h
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3ecf00 // fmla v0.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf21 // fmla v1.4s, v25.4s, v31.4s
+	WORD $0x3dc00c9e // ldr q30, [x4, #48]
+	WORD $0x4e217bdf // fcvtl2 v31.4s, v30.8h
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3ecf02 // fmla v2.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf23 // fmla v3.4s, v25.4s, v31.4s
+	WORD $0x3dc00cbe // ldr q30, [x5, #48]
+	WORD $0x4e217bdf // fcvtl2 v31.4s, v30.8h
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3ecf04 // fmla v4.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf25 // fmla v5.4s, v25.4s, v31.4s
+	WORD $0x3dc00cde // ldr q30, [x6, #48]
+	WORD $0x4e217bdf // fcvtl2 v31.4s, v30.8h
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3ecf06 // fmla v6.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf27 // fmla v7.4s, v25.4s, v31.4s
+	ADD $128, R0
+	WORD $0xf8ae6860 // prfm pldl1keep, [x3, x14]
+	ADD $64, R3
+	WORD $0xf8ae6880 // prfm pldl1keep, [x4, x14]
+	ADD $64, R4
+	WORD $0xf8ae68a0 // prfm pldl1keep, [x5, x14]
+	ADD $64, R5
+	WORD $0xf8ae68c0 // prfm pldl1keep, [x6, x14]
+	ADD $64, R6
+	SUBS $32, R13
+	BGE while64
+done63:
+	ADD $32, R13
 	SUBS $8, R13
-	BGE while60
-done59:
+	BLT done65
+while66:
+	WORD $0xad406418 // ldp q24, q25, [x0, #0]
+	WORD $0x3dc0007e // ldr q30, [x3, #0]
+	WORD $0x4e217bdf // fcvtl2 v31.4s, v30.8h
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3ecf00 // fmla v0.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf21 // fmla v1.4s, v25.4s, v31.4s
+	WORD $0x3dc0009e // ldr q30, [x4, #0]
+	WORD $0x4e217bdf // fcvtl2 v31.4s, v30.8h
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3ecf02 // fmla v2.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf23 // fmla v3.4s, v25.4s, v31.4s
+	WORD $0x3dc000be // ldr q30, [x5, #0]
+	WORD $0x4e217bdf // fcvtl2 v31.4s, v30.8h
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3ecf04 // fmla v4.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf25 // fmla v5.4s, v25.4s, v31.4s
+	WORD $0x3dc000de // ldr q30, [x6, #0]
+	WORD $0x4e217bdf // fcvtl2 v31.4s, v30.8h
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3ecf06 // fmla v6.4s, v24.4s, v30.4s
+	WORD $0x4e3fcf27 // fmla v7.4s, v25.4s, v31.4s
+	ADD $32, R0
+	ADD $16, R3
+	ADD $16, R4
+	ADD $16, R5
+	ADD $16, R6
+	SUBS $8, R13
+	BGE while66
+done65:
 	ADD $8, R13
 	SUBS $1, R13
-	BLT done61
-while62:
+	BLT done67
+while68:
 	WORD $0xbd400018 // ldr s24, [x0, #0]
-	ADD $4, R0
 	WORD $0x7d40007e // ldr h30, [x3, #0]
 	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
-	ADD $2, R3
 	WORD $0x4e3ecf00 // fmla v0.4s, v24.4s, v30.4s
 	WORD $0x7d40009e // ldr h30, [x4, #0]
 	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
-	ADD $2, R4
 	WORD $0x4e3ecf02 // fmla v2.4s, v24.4s, v30.4s
 	WORD $0x7d4000be // ldr h30, [x5, #0]
 	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
-	ADD $2, R5
 	WORD $0x4e3ecf04 // fmla v4.4s, v24.4s, v30.4s
 	WORD $0x7d4000de // ldr h30, [x6, #0]
 	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
-	ADD $2, R6
 	WORD $0x4e3ecf06 // fmla v6.4s, v24.4s, v30.4s
+	ADD $4, R0
+	ADD $2, R3
+	ADD $2, R4
+	ADD $2, R5
+	ADD $2, R6
 	SUBS $1, R13
-	BGE while62
-done61:
+	BGE while68
+done67:
 	ADD $1, R13
 	FMOVD x_Alpha+80(FP), F24
 	FCVTDS F24, F24
@@ -2849,72 +3989,72 @@ done61:
 	WORD $0x6e20d400 // faddp v0.4s, v0.4s, v0.4s
 	WORD $0x6e20d400 // faddp v0.4s, v0.4s, v0.4s
 	WORD $0x4f989000 // fmul v0.4s, v0.4s, v24.s[0]
-	CBZ R15, skip64
+	CBZ R15, skip70
 	WORD $0xbd40015a // ldr s26, [x10, #0]
 	WORD $0x4f991340 // fmla v0.4s, v26.4s, v25.s[0]
-skip64:
-	CBZ R9, skip65
+skip70:
+	CBZ R9, skip71
 	WORD $0xbd40013a // ldr s26, [x9, #0]
 	WORD $0x4e3ad400 // fadd v0.4s, v0.4s, v26.4s
-skip65:
+skip71:
 	WORD $0xbd000140 // str s0, [x10, #0]
 	CMP $1, R11
-	BEQ stored63
+	BEQ stored69
 	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
 	WORD $0x6e22d442 // faddp v2.4s, v2.4s, v2.4s
 	WORD $0x6e22d442 // faddp v2.4s, v2.4s, v2.4s
 	WORD $0x4f989042 // fmul v2.4s, v2.4s, v24.s[0]
-	CBZ R15, skip66
+	CBZ R15, skip72
 	WORD $0xbd40055a // ldr s26, [x10, #4]
 	WORD $0x4f991342 // fmla v2.4s, v26.4s, v25.s[0]
-skip66:
-	CBZ R9, skip67
+skip72:
+	CBZ R9, skip73
 	WORD $0xbd40053a // ldr s26, [x9, #4]
 	WORD $0x4e3ad442 // fadd v2.4s, v2.4s, v26.4s
-skip67:
+skip73:
 	WORD $0xbd000542 // str s2, [x10, #4]
 	CMP $2, R11
-	BEQ stored63
+	BEQ stored69
 	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
 	WORD $0x6e24d484 // faddp v4.4s, v4.4s, v4.4s
 	WORD $0x6e24d484 // faddp v4.4s, v4.4s, v4.4s
 	WORD $0x4f989084 // fmul v4.4s, v4.4s, v24.s[0]
-	CBZ R15, skip68
+	CBZ R15, skip74
 	WORD $0xbd40095a // ldr s26, [x10, #8]
 	WORD $0x4f991344 // fmla v4.4s, v26.4s, v25.s[0]
-skip68:
-	CBZ R9, skip69
+skip74:
+	CBZ R9, skip75
 	WORD $0xbd40093a // ldr s26, [x9, #8]
 	WORD $0x4e3ad484 // fadd v4.4s, v4.4s, v26.4s
-skip69:
+skip75:
 	WORD $0xbd000944 // str s4, [x10, #8]
 	CMP $3, R11
-	BEQ stored63
+	BEQ stored69
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
 	WORD $0x6e26d4c6 // faddp v6.4s, v6.4s, v6.4s
 	WORD $0x6e26d4c6 // faddp v6.4s, v6.4s, v6.4s
 	WORD $0x4f9890c6 // fmul v6.4s, v6.4s, v24.s[0]
-	CBZ R15, skip70
+	CBZ R15, skip76
 	WORD $0xbd400d5a // ldr s26, [x10, #12]
 	WORD $0x4f991346 // fmla v6.4s, v26.4s, v25.s[0]
-skip70:
-	CBZ R9, skip71
+skip76:
+	CBZ R9, skip77
 	WORD $0xbd400d3a // ldr s26, [x9, #12]
 	WORD $0x4e3ad4c6 // fadd v6.4s, v6.4s, v26.4s
-skip71:
+skip77:
 	WORD $0xbd000d46 // str s6, [x10, #12]
 	CMP $4, R11
-	BEQ stored63
-stored63:
+	BEQ stored69
+stored69:
 	ADD R16, R10
 switched3:
 	SUBS $3, R12
 	BGT repeat2
 	ADD R14, R7
 	ADD $16, R8
-	CBZ R9, skip72
+	CBZ R9, skip78
 	ADD $16, R9
-skip72:
+skip78:
 	SUBS $4, R11
 	BGT repeat1
 	RET

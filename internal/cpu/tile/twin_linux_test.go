@@ -154,7 +154,7 @@ func TestPackingMatchesItsTwinAloneAndInsideAProduct(t *testing.T) {
 func TestDotsMatchesItsTwin(t *testing.T) {
 	eachTwin(t, floats, func(t *testing.T, r, twin *Routines, element dtype.DType) {
 		a, b, c, bias := newFenced(t, r.DType), newFenced(t, element), newFenced(t, r.DType), newFenced(t, r.DType)
-		for k := MinDot; k <= 3*MinDot; k++ {
+		for k := MinDot; k < 5*MinDot; k += 1 + k/(3*MinDot)*14 { // the last has two cache lines of any type, and a tail
 			for i := range 7 * 9 {
 				m, n := 1+i/9, 1+i%9
 				x := Dots{M: m, N: n, K: k, ARow: k * r.Size, BColumn: k * element.Size(), CRow: (n + k%2) * r.Size}

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/slate/slate/internal/cuda/driver"
 	"github.com/slate/slate/internal/files"
 	"github.com/slate/slate/internal/testenv"
 )
@@ -79,6 +80,18 @@ func TestRefusalCarriesTheLog(t *testing.T) {
 		var refusal *CompileError
 		if _, err := Compile(p); !errors.As(err, &refusal) || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want a CompileError that mentions %q", p.Name, err, want)
+		}
+	}
+}
+
+func TestTheCompilerServesJustTheCardsThatItCompilesFor(t *testing.T) {
+	freshCache(t)
+	for _, card := range []driver.Card{{Major: 6}, {Major: 7}, {Major: 7, Minor: 5}, {Major: 12}, {Major: 99}} {
+		p := store("kernel")
+		p.Arch = card.Arch()
+		_, _, err := Build(p)
+		if refusal := testenv.Must(Load()).Serves(&card); (refusal == nil) != (err == nil) {
+			t.Errorf("%s: Serves gave %v, and Build %v", p.Arch, refusal, err)
 		}
 	}
 }

@@ -5,6 +5,7 @@ import . "github.com/slate/slate/internal/cpu/arm" //nolint:revive // so
 const (
 	dotsFields          = "A B C Bias M N K ARow BColumn CRow Alpha Beta"
 	dotRows, dotColumns = 3, 4
+	cacheLine           = 64
 )
 
 // The general registers of a dotter.
@@ -59,7 +60,7 @@ func dots(r routine, source element) {
 	})
 }
 
-// accumulate sums two vectors at a time, and then single elements. Past the last column of B, the group repeats it.
+// accumulate sums a cache line of B at a time, then two vectors, and then single elements. Past the last column of B, the group repeats it.
 func (d dotter) accumulate(rows int) {
 	d.get("ARow", dotScratch)
 	for row := range rows {
@@ -76,34 +77,51 @@ func (d dotter) accumulate(rows int) {
 	for _, sum := range Vectors(0, 2*rows*dotColumns) {
 		d.Zero(sum)
 	}
-	for _, elements := range []int{2 * d.lanes(), 1} {
-		d.While(dotStepsLeft, elements, func() { d.step(rows, elements) })
-	}
+	pair := 2 * d.lanes()
+	d.sweep(rows, pair, cacheLine/d.source.size/pair)
+	d.sweep(rows, pair, 1)
+	d.sweep(rows, 1, 1)
+}
+
+// sweep loops over several steps at a time, each of that many elements.
+func (d dotter) sweep(rows, elements, steps int) {
+	length := steps * elements
+	d.While(dotStepsLeft, length, func() {
+		for i := range steps {
+			d.step(rows, i*elements, elements)
+		}
+		for row := range X(rows) {
+			d.Do("ADD", Imm(length*d.size), dotA+row)
+		}
+		for b := dotB; b < dotB+dotColumns; b++ {
+			if length*d.source.size == cacheLine {
+				d.Prefetch(b, dotAhead)
+			}
+			d.Do("ADD", Imm(length*d.source.size), b)
+		}
+	})
 }
 
 // load fills one register from an element, or two from more.
-func (d dotter) load(e element, vs []V, at X, elements int) {
-	if e.size*elements == 32 {
-		d.AccessAll(Load, vs, at.At(0))
+func (d dotter) load(e element, vs []V, at X, first, elements int) {
+	if from := at.At(first * e.size); e.size*elements == 32 {
+		d.AccessAll(Load, vs, from)
 	} else {
-		d.Access(Load, e.size*elements, vs[0], at.At(0))
+		d.Access(Load, e.size*elements, vs[0], from)
 	}
 	for i := len(vs) - 1; i >= 0 && e != d.element; i-- {
 		d.Op(e.widening(i == 1), vs[i], vs[0])
 	}
-	d.Do("ADD", Imm(e.size*elements), at)
 }
 
-func (d dotter) step(rows, elements int) {
+func (d dotter) step(rows, first, elements int) {
 	vectors := min(elements, 2)
 	for row := range rows {
-		d.load(d.element, dotOperands(row)[:vectors], dotA+X(row), elements)
+		d.load(d.element, dotOperands(row)[:vectors], dotA+X(row), first, elements)
 	}
 	for column := range dotColumns {
 		b := dotOperands(dotRows)[:vectors]
-		if d.load(d.source, b, dotB+X(column), elements); elements > 1 {
-			d.Prefetch(dotB+X(column), dotAhead)
-		}
+		d.load(d.source, b, dotB+X(column), first, elements)
 		for row := range rows {
 			for i := range b {
 				d.Op(FMLA(d.size), dotSums(row, column)[i], dotOperands(row)[i], b[i])
