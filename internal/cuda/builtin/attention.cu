@@ -78,8 +78,12 @@ struct AttentionArgs {
   Listed list[MAX_LISTED];
 };
 
-// A kernel indexes its list at run time, and without this would first copy it.
+// A kernel indexes its list at run time, and without this would first copy it, as it must on Pascal.
+#if __CUDA_ARCH__ >= 700
 #define ARGUMENTS const __grid_constant__ AttentionArgs a
+#else
+#define ARGUMENTS const AttentionArgs a
+#endif
 
 __device__ inline Wide minus_infinity() { return __uint_as_float(0xff800000); }
 
