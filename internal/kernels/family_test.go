@@ -18,8 +18,8 @@ func TestFamiliesCompileForAGPU(t *testing.T) {
 	}{
 		{[]Family{Uniform.Family, Normal.Family}, []dtype.DType{bf16}},
 		{[]Family{Integers.Family}, []dtype.DType{dtype.Bool}},
-		{[]Family{Dropout.Family, Softmax, LogSoftmax, CumSum, CumSumFromEnd}, []dtype.DType{bf16, bf16}},
-		{[]Family{SoftmaxGrad, LogSoftmaxGrad}, []dtype.DType{f32, f32, f32}},
+		{[]Family{Dropout.Family, Softmax.Along, Softmax.Across, LogSoftmax.Along, LogSoftmax.Across, CumSum, CumSumFromEnd}, []dtype.DType{bf16, bf16}},
+		{[]Family{SoftmaxGrad.Along, SoftmaxGrad.Across, LogSoftmaxGrad.Along, LogSoftmaxGrad.Across}, []dtype.DType{f32, f32, f32}},
 		{[]Family{LogSumExp}, []dtype.DType{bf16, f32, f32, bf16}},
 		{[]Family{Flip, Band}, []dtype.DType{dtype.Bool, dtype.Bool}},
 		{[]Family{Max, Min, CumSum}, []dtype.DType{dtype.Uint8, dtype.Uint8}},

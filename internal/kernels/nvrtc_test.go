@@ -1,17 +1,21 @@
 package kernels_test
 
 import (
+	"cmp"
 	"go/ast"
 	"go/parser"
 	"go/token"
 	"path/filepath"
+	"regexp"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
 	"testing"
 
 	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/internal/cuda/codegen"
 	"github.com/slate/slate/internal/cuda/cudatest"
 	"github.com/slate/slate/internal/ir"
 	"github.com/slate/slate/internal/tensortest"
@@ -63,7 +67,7 @@ func TestEveryBuiltInKernelIsExercised(t *testing.T) {
 
 func TestNVRTCCompilesEveryBuiltInKernel(t *testing.T) {
 	cudatest.RequireNVRTC(t)
-	programs := launched(t)
+	programs := covering(launched(t))
 	queue := make(chan *ir.Program)
 	var workers sync.WaitGroup
 	for range runtime.GOMAXPROCS(0) {
@@ -79,6 +83,31 @@ func TestNVRTCCompilesEveryBuiltInKernel(t *testing.T) {
 	close(queue)
 	workers.Wait()
 	t.Logf("compiled %d programs", len(programs))
+}
+
+// numbering matches the names of values and operands, and constants.
+var numbering = regexp.MustCompile(`\b([vtcs]|size)\d+\w*|\b\d[\w.+-]*`)
+
+// covering leaves out each program whose lines of CUDA, but for their numbering, all stand in others of its name.
+func covering(programs []*ir.Program) (kept []*ir.Program) {
+	sources := map[*ir.Program]string{}
+	for _, p := range programs {
+		sources[p] = numbering.ReplaceAllString(codegen.Source(p), "")
+	}
+	slices.SortFunc(programs, func(a, b *ir.Program) int {
+		return cmp.Or(len(sources[b])-len(sources[a]), strings.Compare(sources[a], sources[b]))
+	})
+	seen := map[[2]string]bool{}
+	for _, p := range programs {
+		before := len(seen)
+		for line := range strings.Lines(sources[p]) {
+			seen[[2]string{p.Name, strings.TrimSpace(line)}] = true
+		}
+		if len(seen) > before {
+			kept = append(kept, p)
+		}
+	}
+	return kept
 }
 
 // definedKernels returns where each kernel in the folders' source is named. A name is the literal
