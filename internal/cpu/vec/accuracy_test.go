@@ -184,6 +184,9 @@ func TestFloatsOutOfRangeBecomeTheNearestInteger(t *testing.T) {
 // Random numbers are the same to the bit on every device and at every level.
 func TestRandomNumbersAreThoseOfTheIR(t *testing.T) {
 	seeds, counters := []int64{0, -1, 7, math.MaxInt64}, []int64{0, 1 << 40, -1, math.MinInt64}
+	for i := range int64(61) {
+		seeds, counters = append(seeds, 7), append(counters, i)
+	}
 	for _, level := range isa.Available() {
 		singles, doubles := mapped[float32](Find(level, "random", F32), seeds, counters), mapped[float64](Find(level, "random", F64), seeds, counters)
 		for i, seed := range seeds {

@@ -3403,6 +3403,456 @@ l6:
 constants:
 	JMP row
 
+// func randomF32AVX2(b *byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·randomF32AVX2(SB), NOSPLIT, $256-8
+	MOVQ    b+0(FP), BX
+	LEAQ    63(SP), DX
+	ANDQ    $-64, DX
+	IMUL3Q  $0x04, 56(BX), DI
+	IMUL3Q  $0x04, 80(BX), R9
+	IMUL3Q  $0x04, 128(BX), R11
+	MOVQ    8(BX), AX
+	ANDQ    $0x03, AX
+	LEAQ    window<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*8), Y0
+	XORQ    AX, AX
+	JMP     constants
+
+row:
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Y1
+	LEAQ         64(DX), SI
+	VMOVUPS      Y1, (SI)
+
+l1:
+	MOVQ         AX, R8
+	IMULQ        72(BX), R8
+	ADDQ         64(BX), R8
+	TESTQ        R9, R9
+	JNZ          l2
+	VBROADCASTSD (R8), Y1
+	LEAQ         128(DX), R8
+	VMOVUPS      Y1, (R8)
+
+l2:
+	MOVQ 8(BX), CX
+	SUBQ $0x04, CX
+	JLT  l4
+
+l3:
+	PREFETCHT0   (R10)
+	ADDQ         R11, R10
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VMOVUPS      (R8), Y2
+	ADDQ         R9, R8
+	VPSRLQ       $0x1e, Y1, Y3
+	VXORPS       Y3, Y1, Y1
+	VBROADCASTSD bits_bf58476d1ce4e5b9<>+0(SB), Y3
+	VPSRLQ       $0x20, Y1, Y4
+	VPMULUDQ     Y3, Y4, Y4
+	VPSRLQ       $0x20, Y3, Y5
+	VPMULUDQ     Y5, Y1, Y5
+	VPADDQ       Y5, Y4, Y4
+	VPMULUDQ     Y3, Y1, Y1
+	VPSLLQ       $0x20, Y4, Y3
+	VPADDQ       Y3, Y1, Y1
+	VPSRLQ       $0x1b, Y1, Y3
+	VXORPS       Y3, Y1, Y1
+	VBROADCASTSD bits_94d049bb133111eb<>+0(SB), Y3
+	VPSRLQ       $0x20, Y1, Y4
+	VPMULUDQ     Y3, Y4, Y4
+	VPSRLQ       $0x20, Y3, Y5
+	VPMULUDQ     Y5, Y1, Y5
+	VPADDQ       Y5, Y4, Y4
+	VPMULUDQ     Y3, Y1, Y1
+	VPSLLQ       $0x20, Y4, Y3
+	VPADDQ       Y3, Y1, Y1
+	VPSRLQ       $0x1f, Y1, Y3
+	VXORPS       Y3, Y1, Y1
+	VBROADCASTSD bits_1<>+0(SB), Y3
+	VPADDQ       Y3, Y2, Y2
+	VBROADCASTSD bits_9e3779b97f4a7c15<>+0(SB), Y3
+	VPSRLQ       $0x20, Y2, Y4
+	VPMULUDQ     Y3, Y4, Y4
+	VPSRLQ       $0x20, Y3, Y5
+	VPMULUDQ     Y5, Y2, Y5
+	VPADDQ       Y5, Y4, Y4
+	VPMULUDQ     Y3, Y2, Y2
+	VPSLLQ       $0x20, Y4, Y3
+	VPADDQ       Y3, Y2, Y2
+	VPADDQ       Y2, Y1, Y1
+	VPSRLQ       $0x1e, Y1, Y2
+	VXORPS       Y2, Y1, Y1
+	VBROADCASTSD bits_bf58476d1ce4e5b9<>+0(SB), Y2
+	VPSRLQ       $0x20, Y1, Y3
+	VPMULUDQ     Y2, Y3, Y3
+	VPSRLQ       $0x20, Y2, Y4
+	VPMULUDQ     Y4, Y1, Y4
+	VPADDQ       Y4, Y3, Y3
+	VPMULUDQ     Y2, Y1, Y1
+	VPSLLQ       $0x20, Y3, Y2
+	VPADDQ       Y2, Y1, Y1
+	VPSRLQ       $0x1b, Y1, Y2
+	VXORPS       Y2, Y1, Y1
+	VBROADCASTSD bits_94d049bb133111eb<>+0(SB), Y2
+	VPSRLQ       $0x20, Y1, Y3
+	VPMULUDQ     Y2, Y3, Y3
+	VPSRLQ       $0x20, Y2, Y4
+	VPMULUDQ     Y4, Y1, Y4
+	VPADDQ       Y4, Y3, Y3
+	VPMULUDQ     Y2, Y1, Y1
+	VPSLLQ       $0x20, Y3, Y2
+	VPADDQ       Y2, Y1, Y1
+	VPSRLQ       $0x1f, Y1, Y2
+	VXORPS       Y2, Y1, Y1
+	VPSRLQ       $0x28, Y1, Y1
+	VBROADCASTSD bits_41b0000000000000<>+0(SB), Y2
+	VORPS        Y2, Y1, Y1
+	VSUBPD       Y2, Y1, Y1
+	VCVTPD2PSY   Y1, X1
+	VMOVUPS      X1, (R12)
+	ADDQ         $0x00000010, R12
+	SUBQ         $0x04, CX
+	JGE          l3
+
+l4:
+	ADDQ         $0x04, CX
+	JZ           l5
+	VMASKMOVPS   (SI), Y0, Y1
+	VMASKMOVPS   (R8), Y0, Y2
+	VPSRLQ       $0x1e, Y1, Y3
+	VXORPS       Y3, Y1, Y1
+	VBROADCASTSD bits_bf58476d1ce4e5b9<>+0(SB), Y3
+	VPSRLQ       $0x20, Y1, Y4
+	VPMULUDQ     Y3, Y4, Y4
+	VPSRLQ       $0x20, Y3, Y5
+	VPMULUDQ     Y5, Y1, Y5
+	VPADDQ       Y5, Y4, Y4
+	VPMULUDQ     Y3, Y1, Y1
+	VPSLLQ       $0x20, Y4, Y3
+	VPADDQ       Y3, Y1, Y1
+	VPSRLQ       $0x1b, Y1, Y3
+	VXORPS       Y3, Y1, Y1
+	VBROADCASTSD bits_94d049bb133111eb<>+0(SB), Y3
+	VPSRLQ       $0x20, Y1, Y4
+	VPMULUDQ     Y3, Y4, Y4
+	VPSRLQ       $0x20, Y3, Y5
+	VPMULUDQ     Y5, Y1, Y5
+	VPADDQ       Y5, Y4, Y4
+	VPMULUDQ     Y3, Y1, Y1
+	VPSLLQ       $0x20, Y4, Y3
+	VPADDQ       Y3, Y1, Y1
+	VPSRLQ       $0x1f, Y1, Y3
+	VXORPS       Y3, Y1, Y1
+	VBROADCASTSD bits_1<>+0(SB), Y3
+	VPADDQ       Y3, Y2, Y2
+	VBROADCASTSD bits_9e3779b97f4a7c15<>+0(SB), Y3
+	VPSRLQ       $0x20, Y2, Y4
+	VPMULUDQ     Y3, Y4, Y4
+	VPSRLQ       $0x20, Y3, Y5
+	VPMULUDQ     Y5, Y2, Y5
+	VPADDQ       Y5, Y4, Y4
+	VPMULUDQ     Y3, Y2, Y2
+	VPSLLQ       $0x20, Y4, Y3
+	VPADDQ       Y3, Y2, Y2
+	VPADDQ       Y2, Y1, Y1
+	VPSRLQ       $0x1e, Y1, Y2
+	VXORPS       Y2, Y1, Y1
+	VBROADCASTSD bits_bf58476d1ce4e5b9<>+0(SB), Y2
+	VPSRLQ       $0x20, Y1, Y3
+	VPMULUDQ     Y2, Y3, Y3
+	VPSRLQ       $0x20, Y2, Y4
+	VPMULUDQ     Y4, Y1, Y4
+	VPADDQ       Y4, Y3, Y3
+	VPMULUDQ     Y2, Y1, Y1
+	VPSLLQ       $0x20, Y3, Y2
+	VPADDQ       Y2, Y1, Y1
+	VPSRLQ       $0x1b, Y1, Y2
+	VXORPS       Y2, Y1, Y1
+	VBROADCASTSD bits_94d049bb133111eb<>+0(SB), Y2
+	VPSRLQ       $0x20, Y1, Y3
+	VPMULUDQ     Y2, Y3, Y3
+	VPSRLQ       $0x20, Y2, Y4
+	VPMULUDQ     Y4, Y1, Y4
+	VPADDQ       Y4, Y3, Y3
+	VPMULUDQ     Y2, Y1, Y1
+	VPSLLQ       $0x20, Y3, Y2
+	VPADDQ       Y2, Y1, Y1
+	VPSRLQ       $0x1f, Y1, Y2
+	VXORPS       Y2, Y1, Y1
+	VPSRLQ       $0x28, Y1, Y1
+	VBROADCASTSD bits_41b0000000000000<>+0(SB), Y2
+	VORPS        Y2, Y1, Y1
+	VSUBPD       Y2, Y1, Y1
+	VCVTPD2PSY   Y1, X1
+	VMOVUPS      X1, (DX)
+
+l6:
+	MOVL -4(DX)(CX*4), SI
+	MOVL SI, -4(R12)(CX*4)
+	DECQ CX
+	JNZ  l6
+
+l5:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+DATA bits_bf58476d1ce4e5b9<>+0(SB)/8, $0xbf58476d1ce4e5b9
+GLOBL bits_bf58476d1ce4e5b9<>(SB), RODATA|NOPTR, $8
+
+DATA bits_94d049bb133111eb<>+0(SB)/8, $0x94d049bb133111eb
+GLOBL bits_94d049bb133111eb<>(SB), RODATA|NOPTR, $8
+
+DATA bits_9e3779b97f4a7c15<>+0(SB)/8, $0x9e3779b97f4a7c15
+GLOBL bits_9e3779b97f4a7c15<>(SB), RODATA|NOPTR, $8
+
+DATA bits_41b0000000000000<>+0(SB)/8, $0x41b0000000000000
+GLOBL bits_41b0000000000000<>(SB), RODATA|NOPTR, $8
+
+// func randomF64AVX2(b *byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·randomF64AVX2(SB), NOSPLIT, $256-8
+	MOVQ    b+0(FP), BX
+	LEAQ    63(SP), DX
+	ANDQ    $-64, DX
+	IMUL3Q  $0x04, 56(BX), DI
+	IMUL3Q  $0x04, 80(BX), R9
+	IMUL3Q  $0x04, 128(BX), R11
+	MOVQ    8(BX), AX
+	ANDQ    $0x03, AX
+	LEAQ    window<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*8), Y0
+	XORQ    AX, AX
+	JMP     constants
+
+row:
+	MOVQ         AX, R12
+	IMULQ        24(BX), R12
+	ADDQ         16(BX), R12
+	MOVQ         AX, R10
+	IMULQ        120(BX), R10
+	ADDQ         112(BX), R10
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSD (SI), Y1
+	LEAQ         64(DX), SI
+	VMOVUPS      Y1, (SI)
+
+l1:
+	MOVQ         AX, R8
+	IMULQ        72(BX), R8
+	ADDQ         64(BX), R8
+	TESTQ        R9, R9
+	JNZ          l2
+	VBROADCASTSD (R8), Y1
+	LEAQ         128(DX), R8
+	VMOVUPS      Y1, (R8)
+
+l2:
+	MOVQ 8(BX), CX
+	SUBQ $0x04, CX
+	JLT  l4
+
+l3:
+	PREFETCHT0   (R10)
+	ADDQ         R11, R10
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VMOVUPS      (R8), Y2
+	ADDQ         R9, R8
+	VPSRLQ       $0x1e, Y1, Y3
+	VXORPS       Y3, Y1, Y1
+	VBROADCASTSD bits_bf58476d1ce4e5b9<>+0(SB), Y3
+	VPSRLQ       $0x20, Y1, Y4
+	VPMULUDQ     Y3, Y4, Y4
+	VPSRLQ       $0x20, Y3, Y5
+	VPMULUDQ     Y5, Y1, Y5
+	VPADDQ       Y5, Y4, Y4
+	VPMULUDQ     Y3, Y1, Y1
+	VPSLLQ       $0x20, Y4, Y3
+	VPADDQ       Y3, Y1, Y1
+	VPSRLQ       $0x1b, Y1, Y3
+	VXORPS       Y3, Y1, Y1
+	VBROADCASTSD bits_94d049bb133111eb<>+0(SB), Y3
+	VPSRLQ       $0x20, Y1, Y4
+	VPMULUDQ     Y3, Y4, Y4
+	VPSRLQ       $0x20, Y3, Y5
+	VPMULUDQ     Y5, Y1, Y5
+	VPADDQ       Y5, Y4, Y4
+	VPMULUDQ     Y3, Y1, Y1
+	VPSLLQ       $0x20, Y4, Y3
+	VPADDQ       Y3, Y1, Y1
+	VPSRLQ       $0x1f, Y1, Y3
+	VXORPS       Y3, Y1, Y1
+	VBROADCASTSD bits_1<>+0(SB), Y3
+	VPADDQ       Y3, Y2, Y2
+	VBROADCASTSD bits_9e3779b97f4a7c15<>+0(SB), Y3
+	VPSRLQ       $0x20, Y2, Y4
+	VPMULUDQ     Y3, Y4, Y4
+	VPSRLQ       $0x20, Y3, Y5
+	VPMULUDQ     Y5, Y2, Y5
+	VPADDQ       Y5, Y4, Y4
+	VPMULUDQ     Y3, Y2, Y2
+	VPSLLQ       $0x20, Y4, Y3
+	VPADDQ       Y3, Y2, Y2
+	VPADDQ       Y2, Y1, Y1
+	VPSRLQ       $0x1e, Y1, Y2
+	VXORPS       Y2, Y1, Y1
+	VBROADCASTSD bits_bf58476d1ce4e5b9<>+0(SB), Y2
+	VPSRLQ       $0x20, Y1, Y3
+	VPMULUDQ     Y2, Y3, Y3
+	VPSRLQ       $0x20, Y2, Y4
+	VPMULUDQ     Y4, Y1, Y4
+	VPADDQ       Y4, Y3, Y3
+	VPMULUDQ     Y2, Y1, Y1
+	VPSLLQ       $0x20, Y3, Y2
+	VPADDQ       Y2, Y1, Y1
+	VPSRLQ       $0x1b, Y1, Y2
+	VXORPS       Y2, Y1, Y1
+	VBROADCASTSD bits_94d049bb133111eb<>+0(SB), Y2
+	VPSRLQ       $0x20, Y1, Y3
+	VPMULUDQ     Y2, Y3, Y3
+	VPSRLQ       $0x20, Y2, Y4
+	VPMULUDQ     Y4, Y1, Y4
+	VPADDQ       Y4, Y3, Y3
+	VPMULUDQ     Y2, Y1, Y1
+	VPSLLQ       $0x20, Y3, Y2
+	VPADDQ       Y2, Y1, Y1
+	VPSRLQ       $0x1f, Y1, Y2
+	VXORPS       Y2, Y1, Y1
+	VPSRLQ       $0x0b, Y1, Y1
+	VPSRLQ       $0x01, Y1, Y2
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Y3
+	VORPS        Y3, Y2, Y2
+	VSUBPD       Y3, Y2, Y2
+	VBROADCASTSD bits_1<>+0(SB), Y3
+	VANDPS       Y3, Y1, Y1
+	VBROADCASTSD bits_3fe0000000000000<>+0(SB), Y3
+	VORPS        Y3, Y1, Y1
+	VSUBPD       Y3, Y1, Y1
+	VADDPD       Y1, Y2, Y1
+	VMOVUPS      Y1, (R12)
+	ADDQ         $0x00000020, R12
+	SUBQ         $0x04, CX
+	JGE          l3
+
+l4:
+	ADDQ         $0x04, CX
+	JZ           l5
+	VMASKMOVPS   (SI), Y0, Y1
+	VMASKMOVPS   (R8), Y0, Y2
+	VPSRLQ       $0x1e, Y1, Y3
+	VXORPS       Y3, Y1, Y1
+	VBROADCASTSD bits_bf58476d1ce4e5b9<>+0(SB), Y3
+	VPSRLQ       $0x20, Y1, Y4
+	VPMULUDQ     Y3, Y4, Y4
+	VPSRLQ       $0x20, Y3, Y5
+	VPMULUDQ     Y5, Y1, Y5
+	VPADDQ       Y5, Y4, Y4
+	VPMULUDQ     Y3, Y1, Y1
+	VPSLLQ       $0x20, Y4, Y3
+	VPADDQ       Y3, Y1, Y1
+	VPSRLQ       $0x1b, Y1, Y3
+	VXORPS       Y3, Y1, Y1
+	VBROADCASTSD bits_94d049bb133111eb<>+0(SB), Y3
+	VPSRLQ       $0x20, Y1, Y4
+	VPMULUDQ     Y3, Y4, Y4
+	VPSRLQ       $0x20, Y3, Y5
+	VPMULUDQ     Y5, Y1, Y5
+	VPADDQ       Y5, Y4, Y4
+	VPMULUDQ     Y3, Y1, Y1
+	VPSLLQ       $0x20, Y4, Y3
+	VPADDQ       Y3, Y1, Y1
+	VPSRLQ       $0x1f, Y1, Y3
+	VXORPS       Y3, Y1, Y1
+	VBROADCASTSD bits_1<>+0(SB), Y3
+	VPADDQ       Y3, Y2, Y2
+	VBROADCASTSD bits_9e3779b97f4a7c15<>+0(SB), Y3
+	VPSRLQ       $0x20, Y2, Y4
+	VPMULUDQ     Y3, Y4, Y4
+	VPSRLQ       $0x20, Y3, Y5
+	VPMULUDQ     Y5, Y2, Y5
+	VPADDQ       Y5, Y4, Y4
+	VPMULUDQ     Y3, Y2, Y2
+	VPSLLQ       $0x20, Y4, Y3
+	VPADDQ       Y3, Y2, Y2
+	VPADDQ       Y2, Y1, Y1
+	VPSRLQ       $0x1e, Y1, Y2
+	VXORPS       Y2, Y1, Y1
+	VBROADCASTSD bits_bf58476d1ce4e5b9<>+0(SB), Y2
+	VPSRLQ       $0x20, Y1, Y3
+	VPMULUDQ     Y2, Y3, Y3
+	VPSRLQ       $0x20, Y2, Y4
+	VPMULUDQ     Y4, Y1, Y4
+	VPADDQ       Y4, Y3, Y3
+	VPMULUDQ     Y2, Y1, Y1
+	VPSLLQ       $0x20, Y3, Y2
+	VPADDQ       Y2, Y1, Y1
+	VPSRLQ       $0x1b, Y1, Y2
+	VXORPS       Y2, Y1, Y1
+	VBROADCASTSD bits_94d049bb133111eb<>+0(SB), Y2
+	VPSRLQ       $0x20, Y1, Y3
+	VPMULUDQ     Y2, Y3, Y3
+	VPSRLQ       $0x20, Y2, Y4
+	VPMULUDQ     Y4, Y1, Y4
+	VPADDQ       Y4, Y3, Y3
+	VPMULUDQ     Y2, Y1, Y1
+	VPSLLQ       $0x20, Y3, Y2
+	VPADDQ       Y2, Y1, Y1
+	VPSRLQ       $0x1f, Y1, Y2
+	VXORPS       Y2, Y1, Y1
+	VPSRLQ       $0x0b, Y1, Y1
+	VPSRLQ       $0x01, Y1, Y2
+	VBROADCASTSD bits_3ff0000000000000<>+0(SB), Y3
+	VORPS        Y3, Y2, Y2
+	VSUBPD       Y3, Y2, Y2
+	VBROADCASTSD bits_1<>+0(SB), Y3
+	VANDPS       Y3, Y1, Y1
+	VBROADCASTSD bits_3fe0000000000000<>+0(SB), Y3
+	VORPS        Y3, Y1, Y1
+	VSUBPD       Y3, Y1, Y1
+	VADDPD       Y1, Y2, Y1
+	VMASKMOVPS   Y1, Y0, (R12)
+
+l5:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+DATA bits_3ff0000000000000<>+0(SB)/8, $0x3ff0000000000000
+GLOBL bits_3ff0000000000000<>(SB), RODATA|NOPTR, $8
+
+DATA bits_3fe0000000000000<>+0(SB)/8, $0x3fe0000000000000
+GLOBL bits_3fe0000000000000<>(SB), RODATA|NOPTR, $8
+
 // func negI64AVX512(b *byte)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·negI64AVX512(SB), NOSPLIT, $192-8
@@ -7339,15 +7789,6 @@ constants:
 	VBROADCASTSD bits_9e3779b97f4a7c15<>+0(SB), Z4
 	VBROADCASTSD bits_3e70000000000000<>+0(SB), Z5
 	JMP          row
-
-DATA bits_bf58476d1ce4e5b9<>+0(SB)/8, $0xbf58476d1ce4e5b9
-GLOBL bits_bf58476d1ce4e5b9<>(SB), RODATA|NOPTR, $8
-
-DATA bits_94d049bb133111eb<>+0(SB)/8, $0x94d049bb133111eb
-GLOBL bits_94d049bb133111eb<>(SB), RODATA|NOPTR, $8
-
-DATA bits_9e3779b97f4a7c15<>+0(SB)/8, $0x9e3779b97f4a7c15
-GLOBL bits_9e3779b97f4a7c15<>(SB), RODATA|NOPTR, $8
 
 DATA bits_3e70000000000000<>+0(SB)/8, $0x3e70000000000000
 GLOBL bits_3e70000000000000<>(SB), RODATA|NOPTR, $8

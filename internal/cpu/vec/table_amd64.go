@@ -89,6 +89,8 @@ var avx2 = map[key]Func{
 	{"to_int64", I32}:    toint64I32AVX2,
 	{"to_int64", U8}:     toint64U8AVX2,
 	{"to_int32", I64}:    toint32I64AVX2,
+	{"random", F32}:      randomF32AVX2,
+	{"random", F64}:      randomF64AVX2,
 	{"sum", F32}:         sumF32AVX2,
 	{"dot", F32}:         dotF32AVX2,
 	{"max", F32}:         maxF32AVX2,
@@ -504,6 +506,12 @@ func toint64U8AVX2(b *Block)
 
 //go:noescape
 func toint32I64AVX2(b *Block)
+
+//go:noescape
+func randomF32AVX2(b *Block)
+
+//go:noescape
+func randomF64AVX2(b *Block)
 
 //go:noescape
 func sumF32AVX2(b *Block)

@@ -36,10 +36,8 @@ func (g *generator) integers() {
 	}
 	g.selections(g.compareIntegers, 1)
 	g.integerConversions()
-	if g.wide { // AVX2 cannot convert an int64 to a float
-		g.random(f32, 24, g.toSingle)
-		g.random(f64, 53, func(x vector) vector { return x })
-	}
+	g.random(f32, 24, g.toSingle)
+	g.random(f64, 53, func(x vector) vector { return x })
 }
 
 // times returns the low 64 bits of the product, which AVX2 must put together from halves.
@@ -77,7 +75,24 @@ func (g *generator) random(result element, bits int, narrow func(vector) vector)
 	}
 	g.pointwise("random", result, []element{i64, i64}, func(x []vector) vector {
 		all := mix(g.plus(mix(x[0]), g.times(g.plus(x[1], g.bits(1)), g.bits(0x9e3779b97f4a7c15))))
-		whole := g.apply(build.VCVTQQ2PD, g.shiftRight(all, 64-bits))
-		return narrow(g.mul(whole, g.number(math.Ldexp(1, -bits))))
+		return narrow(g.fraction(g.shiftRight(all, 64-bits), bits))
 	})
+}
+
+// fraction returns x/2ⁿ for integers of n bits, up to 53. AVX2 cannot convert an int64, so there they go into a float's mantissa.
+func (g *generator) fraction(x vector, n int) vector {
+	const mantissa = 52
+	switch {
+	case g.wide:
+		return g.mul(g.apply(build.VCVTQQ2PD, x), g.number(math.Ldexp(1, -n)))
+	case n > mantissa:
+		return g.add(g.fraction(g.shiftRight(x, 1), n-1), g.inMantissa(g.and(x, g.bits(1)), mantissa-n))
+	}
+	return g.inMantissa(x, mantissa-n)
+}
+
+// inMantissa returns x·2^(exponent-52), for integers below 2⁵².
+func (g *generator) inMantissa(x vector, exponent int) vector {
+	power := g.number(math.Ldexp(1, exponent))
+	return g.sub(g.or(x, power), power)
 }
