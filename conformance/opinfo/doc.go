@@ -6,5 +6,6 @@
 // tables here says how its call is written with Slate, and must use every argument of every sample. A sample for which Slate has
 // no equal is left out only with a reason that docs/pytorch.md gives. That page's list of what is missing is checked too.
 //
-// To run one entry, add -run TestSamples/NAME. Where PyTorch has very many samples a seeded few are taken, unless -all is given.
+// To run one entry, add -run TestSamples/NAME. Where PyTorch has very many samples a seeded few are taken, and fewer still
+// on a GPU, unless -all is given.
 package opinfo

@@ -11,6 +11,7 @@ import (
 
 	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/tensortest"
+	"github.com/slate/slate/internal/testenv"
 	"github.com/slate/slate/tensor"
 )
 
@@ -40,33 +41,46 @@ type outcome struct {
 }
 
 func TestSamples(t *testing.T) {
-	names, samples := draw(t)
+	testenv.Python(t)
+	var db database
 	var outcomes sync.Map
+	var selected []string // by -run
 	t.Cleanup(func() {
 		all := map[string]outcome{}
 		for name, o := range outcomes.Range {
 			all[name.(string)] = o.(outcome)
 		}
 		if len(all) == len(entries) {
-			checkManual(t, names, all)
+			checkManual(t, db.names, all)
 		}
 	})
 	for _, name := range slices.Sorted(maps.Keys(entries)) {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
+			selected = append(selected, name)
+			t.Parallel() // which waits for the samples
+			if !slices.Contains(db.names, name) {
+				testenv.Missing(t, "this version of PyTorch has no such entry")
+			}
 			tensortest.Devices(t, func(t *testing.T, d tensor.Device) {
-				if o := replayAll(t, d, entries[name], samples[name]); d.IsCPU() {
+				if o := replayAll(t, d, entries[name], db.samples[name]); d.IsCPU() {
 					outcomes.Store(name, o)
 				}
 			})
 		})
+	}
+	if selected != nil {
+		db = draw(t, selected)
 	}
 }
 
 func replayAll(t *testing.T, d tensor.Device, e entry, samples []*sample) outcome {
 	const mostReported = 3
 	o, failures := outcome{differences: map[difference]bool{}}, 0
+	matched := map[string]int{}
 	for _, s := range samples {
+		if !d.IsCPU() && !*all && matched[s.DType] >= mostOnAGPU[s.DType] {
+			continue
+		}
 		if s.Failure != "" {
 			t.Errorf("PyTorch fails on its sample %d in %s: %s", s.Number, s.DType, s.Failure)
 			continue
@@ -77,6 +91,7 @@ func replayAll(t *testing.T, d tensor.Device, e entry, samples []*sample) outcom
 			o.leftOut++
 		case err == nil:
 			o.matched++
+			matched[s.DType]++
 		case failures < mostReported:
 			t.Errorf("sample %d in %s, %v %v: %v", s.Number, s.DType, s.Args, s.Kwargs, err)
 			failures++

@@ -24,6 +24,9 @@ var all = flag.Bool("all", false, "replay every sample in every dtype")
 // most is how many samples of an entry are drawn in each dtype.
 var most = map[string]int{"float64": 64, "float32": 6, "bfloat16": 3, "float16": 8, "int64": 4, "int32": 1, "uint8": 2, "bool": 2}
 
+// mostOnAGPU is how many of those are replayed there, where nearly every one has kernels to compile.
+var mostOnAGPU = map[string]int{"float64": 4, "float32": 2, "bfloat16": 1, "float16": 1, "int64": 1, "uint8": 1, "bool": 1}
+
 // sample is one call, with what PyTorch made of it.
 type sample struct {
 	Entry, DType string
@@ -46,8 +49,13 @@ type value struct {
 	Tracked bool
 }
 
-// draw returns the names of all entries in the database, and the samples of those that are mapped.
-func draw(t *testing.T) (names []string, samples map[string][]*sample) {
+// database has the names of all of PyTorch's entries, and the samples of some.
+type database struct {
+	names   []string
+	samples map[string][]*sample
+}
+
+func draw(t *testing.T, wanted []string) database {
 	limits := maps.Clone(most)
 	for d := range limits {
 		if *all {
@@ -55,20 +63,20 @@ func draw(t *testing.T) (names []string, samples map[string][]*sample) {
 		}
 	}
 	orders := map[string]int{}
-	for name, e := range entries {
-		orders[name] = choose(e.once, 1, 2)
+	for _, name := range wanted {
+		orders[name] = choose(entries[name].once, 1, 2)
 	}
 	request, err := json.Marshal(map[string]map[string]int{"orders": orders, "most": limits})
 	testenv.Check(t, err)
 	lines := json.NewDecoder(bytes.NewReader(testenv.RunPython(t, script, string(request))))
-	testenv.Check(t, lines.Decode(&names))
-	samples = map[string][]*sample{}
+	db := database{samples: map[string][]*sample{}}
+	testenv.Check(t, lines.Decode(&db.names))
 	for lines.More() {
 		s := new(sample)
 		testenv.Check(t, lines.Decode(s))
-		samples[s.Entry] = append(samples[s.Entry], s)
+		db.samples[s.Entry] = append(db.samples[s.Entry], s)
 	}
-	return names, samples
+	return db
 }
 
 // dtypeNamed returns 0 for a dtype that Slate lacks.

@@ -128,7 +128,7 @@ def main() -> None:
     request = json.loads(sys.argv[1])
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
-    gc.freeze()
+    gc.disable()
     print(json.dumps([op.full_name for op in op_db]))
     for op in op_db:
         for name, most in request["most"].items():
