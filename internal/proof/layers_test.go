@@ -181,66 +181,6 @@ var layerMakers = []op{
 	attention("AttentionMask", func(q *T) tensor.AttentionOption {
 		return tensor.AttentionMask(tensor.Eye(q.Scope(), dtype.Float64, q.Size(2)).EqScalar(0))
 	}, func(i, key, _ int) bool { return i != key }),
-
-	ofMatrix("Roll", func(a *T) *T { return a.Roll(1, 1) }, func(a matrix, i, j int) *number { return copyOf(a[i][(j+len(a[i])-1)%len(a[i])]) }),
-	ofMatrix("Pad and Unfold", func(a *T) *T { return a.Pad(0, 1, 0).Unfold(1, 2, 1).Sum(2) },
-		func(a matrix, i, j int) *number { return add(a.at(i, j-1), a[i][j]) }),
-	ofMatrix("Repeat", func(a *T) *T {
-		columns := a.Size(1)
-		return a.Repeat(1, 2).RepeatInterleave(1, 2).Narrow(1, 1, columns).Clone()
-	}, func(a matrix, i, j int) *number { return copyOf(a[i][(j+1)/2%len(a[i])]) }),
-	ofMatrices("Einsum", func(a, b *T) *T { return tensor.Einsum("ik,lk,lj->ij", a, b, a) }, func(a, b matrix, i, j int) *number {
-		return dot(each(b, func(row []*number) *number { return dot(a[i], row) }), a.column(j))
-	}),
-	ofMatrix("Index", func(a *T) *T { return a.Index(countDown(a, 0)) }, func(a matrix, i, j int) *number { return copyOf(a[len(a)-1-i][j]) }),
-	// The derivatives of the next three read their results, which the copies hide from Grad.
-	ofMatrix("CumProd", func(a *T) *T { return a.CumProd(1).Clone() }, func(a matrix, i, j int) *number {
-		product := one()
-		for _, n := range a[i][:j+1] {
-			product = mul(product, n)
-		}
-		return product
-	}),
-	ofMatrix("Normalize", func(a *T) *T { return a.Normalize(1, 2, 1e-12).Clone() }, func(a matrix, i, j int) *number {
-		if dot(a[i], a[i]).value < 0.1 {
-			return unfit()
-		}
-		return mul(a[i][j], pow(dot(a[i], a[i]), -0.5))
-	}),
-	{name: "LogAddExp", run: func(a, b *T) *T { return a.LogAddExp(b).Clone() }, model: func(a, b *number) *number { return copyOf(log(add(exp(a), exp(b)))) }},
-	{name: "GLU", run: func(a, b *T) *T { return tensor.Stack(-1, a, b.Expand(a.Shape()...)).GLU(-1).Squeeze(-1) }, model: func(a, b *number) *number { return mul(a, sigmoid(b)) }},
-}
-
-func log(a *number) *number {
-	return &number{math.Log(a.value), []term{{a, func() *number { return pow(a, -1) }}}}
-}
-
-// countDown returns the indices of a dimension, from the last to the first.
-func countDown(a *T, dim int) *T {
-	return tensor.Arange(a.Scope(), dtype.Int64, float64(a.Size(dim)-1), -1, -1)
-}
-
-func relu(a *number) *number {
-	switch {
-	case math.Abs(a.value) < 1e-6:
-		return unfit()
-	case a.value < 0:
-		return scale(a, 0)
-	}
-	return copyOf(a)
-}
-
-// The source of each of the first three has its rows or columns in the opposite order to the destination's.
-var layerWriters = []op{
-	ofMatrices("IndexAddInPlace", func(a, b *T) *T { return a.IndexAddInPlace(1, countDown(a, 1), b) },
-		func(a, b matrix, i, j int) *number { return add(a[i][j], b[i][len(b[i])-1-j]) }),
-	ofMatrices("ScatterInPlace", func(a, b *T) *T { return a.ScatterInPlace(1, countDown(a, 1).Expand(a.Shape()...), b) },
-		func(_, b matrix, i, j int) *number { return copyOf(b[i][len(b[i])-1-j]) }),
-	ofMatrices("IndexPutInPlace", func(a, b *T) *T { return a.IndexPutInPlace(b, countDown(a, 0)) },
-		func(_, b matrix, i, j int) *number { return copyOf(b[len(b)-1-i][j]) }),
-	{name: "LerpScalarInPlace", run: func(a, b *T) *T { return a.LerpScalarInPlace(b, 0.25) }, model: func(a, b *number) *number { return add(scale(a, 0.75), scale(b, 0.25)) }},
-	unary("ReLUInPlace", (*T).ReLUInPlace, relu),
-	unary("MishInPlace", (*T).MishInPlace, func(a *number) *number { return mul(a, tanh(log(add(one(), exp(a))))) }),
 }
 
 // layers are those of a program that have Params of their own, with the model of the running statistics.
@@ -316,14 +256,14 @@ func (p *program) compareStatistics() {
 // maker and writer mostly pick one of the simple ops, which reach more of the engine for their cost.
 func (p *program) maker() op {
 	if p.chance(5) {
-		return pick(p, p.layerMakers)
+		return pick(p, pick(p, [][]op{p.layerMakers, everydayMakers}))
 	}
 	return pick(p, p.makers)
 }
 
 func (p *program) writer() op {
 	if p.chance(5) {
-		return pick(p, layerWriters)
+		return pick(p, everydayWriters)
 	}
 	return pick(p, writers)
 }
