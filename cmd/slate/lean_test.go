@@ -155,3 +155,12 @@ func TestABudgetChangesNoLossOfALeanRun(t *testing.T) {
 		}
 	}
 }
+
+func TestFrozenWeightsAreCountedInTheirStoredType(t *testing.T) {
+	wide := `{"model_type": "llama", "num_hidden_layers": 1, "hidden_size": 256, "num_attention_heads": 4, "intermediate_size": 1024, "vocab_size": 320}`
+	text, base := prose(t), filepath.Join(t.TempDir(), "base") // of 1.2M weights
+	slate(t, words("train --device cpu --steps 1 --batch 1 --seq 8 --save-weights-only --data", text, "--model", randomModel(t, wide), "--out", base)...)
+	run := words("train --device cpu --dry-run --lora 1 --batch 1 --seq 8 --data", text, "--model", base)
+	mentions(t, slate(t, append(run, "--memory=3MiB")...), "frozen in bfloat16")
+	refused(t, "the model needs at least 2.", append(run, "--memory=2MiB")...)
+}

@@ -136,7 +136,7 @@ func (b Builder) gatedMLP(gateUp ...part) nn.Layer {
 	if c.Activation != "silu" && c.Activation != "swish" {
 		mlp.Activation = activations[c.Activation]
 	}
-	return inPieces{mlp, MostRows(c)}
+	return inPieces{mlp, mostRows(c)}
 }
 
 var activations = map[string]nn.Func{

@@ -6,8 +6,15 @@ import (
 	"github.com/slate/slate/tensor"
 )
 
-// MostRows returns how many positions a model's MLP takes at once. More run in pieces of half that many.
-func MostRows(c *config.Model) int {
+// PieceRows returns how many of so many positions a model's MLP takes at once.
+func PieceRows(c *config.Model, rows int) int {
+	if !c.Gated {
+		return rows
+	}
+	return inPieces{most: mostRows(c)}.piece(rows)
+}
+
+func mostRows(c *config.Model) int {
 	const mostInner = 1 << 28 // elements
 	return mostInner / c.MLP
 }
@@ -19,13 +26,20 @@ type inPieces struct {
 	most int // rows
 }
 
+func (l inPieces) piece(rows int) int {
+	if rows <= l.most {
+		return rows
+	}
+	return max(l.most/2/pieceTile*pieceTile, 1)
+}
+
 func (l inPieces) Forward(x *tensor.Tensor) *tensor.Tensor {
 	rows := x.Numel() / x.Size(-1)
 	if rows <= l.most {
 		return l.Layer.Forward(x)
 	}
 	return x.Scope().Nest(func() *tensor.Tensor {
-		flat, piece := x.Reshape(rows, -1), max(l.most/2/pieceTile*pieceTile, 1)
+		flat, piece := x.Reshape(rows, -1), l.piece(rows)
 		var results []*tensor.Tensor
 		for first := 0; first < rows; first += piece {
 			results = append(results, l.Layer.Forward(flat.Slice(0, first, min(first+piece, rows))))

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"strconv"
 
 	"github.com/slate/slate/dtype"
 )
@@ -54,4 +55,16 @@ func (m *Model) GenerationJSON(original []byte) ([]byte, error) {
 	delete(keys, "_from_model_config") // which would let config.json overrule it
 	data, err := json.MarshalIndent(keys, "", "  ")
 	return append(data, '\n'), err
+}
+
+// WeightType returns the half type that the config gives for its weights, or else float32.
+func (m *Model) WeightType() dtype.DType {
+	for _, key := range []string{"dtype", "torch_dtype"} {
+		for _, d := range []dtype.DType{dtype.BFloat16, dtype.Float16} {
+			if string(m.keys[key]) == strconv.Quote(d.String()) {
+				return d
+			}
+		}
+	}
+	return dtype.Float32
 }

@@ -227,6 +227,7 @@ func (o *Origin) buildBase(s *tensor.Scope, positions int, d dtype.DType, g *ten
 }
 
 // StoredType returns the dtype of the weights' file, or float32 if it has several, or there is none.
+// Until that file has arrived, it goes by the config.
 func (o *Origin) StoredType() dtype.DType {
 	var types []dtype.DType
 	if o.weights != nil {
@@ -234,6 +235,8 @@ func (o *Origin) StoredType() dtype.DType {
 			d, _, _ := o.weights.Info(name) // each was checked
 			types = append(types, d)
 		}
+	} else {
+		types = append(types, o.Config.WeightType())
 	}
 	if types = slices.Compact(types); len(types) == 1 && types[0].Size() == 2 {
 		return types[0]

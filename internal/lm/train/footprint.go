@@ -15,7 +15,7 @@ type footprint struct {
 	quantized       bool
 	eightBit        bool
 	clips, ranks    bool // either needs all the gradients at once
-	scoring         bool
+	scoring, text   bool
 	onCPU           bool
 	extent
 }
@@ -89,13 +89,36 @@ func (f footprint) outputGradient() float64 {
 func (f footprint) least() float64 {
 	c := f.config
 	attention := f.activations(2 * (c.Heads + c.KVHeads) * c.HeadDim) // its operands and its result
-	switch {
-	case f.scoring:
+	if f.scoring {
 		return f.held() + attention
-	case f.updatesInBackward():
-		return f.held() + max(2*attention, f.outputGradient())
 	}
-	return f.held() + max(2*attention, gradientBytes*f.trained())
+	activation := 2 * f.inner() // its operands and its gradient
+	if c.Gated {
+		activation += f.inner()
+	}
+	loss := f.outputGradient()
+	if piece, _ := f.logitsPiece(); f.text { // so every position is scored
+		loss += min(f.activations(c.Vocab), piece) + f.activations(c.Width)
+	}
+	if f.updatesInBackward() {
+		return f.held() + max(2*attention, activation, loss)
+	}
+	return f.held() + max(2*attention, activation, loss, gradientBytes*f.trained())
+}
+
+// inner returns the bytes of one tensor inside the MLP, or inside a piece of it.
+func (f footprint) inner() float64 {
+	return float64(arch.PieceRows(f.config, f.tokens)) * float64(f.config.MLP) * float64(f.compute.Size())
+}
+
+// logitsPiece returns the least and the most bytes of logits that the loss of a large pass takes at a time.
+func (f footprint) logitsPiece() (least, most float64) {
+	rows, bytes := 2048.0, 384.0*(1<<20)
+	if f.onCPU {
+		rows, bytes = 256, 96<<20
+	}
+	usual := rows * float64(f.config.Vocab) * float64(f.compute.Size())
+	return usual / 2, max(usual, bytes)
 }
 
 // likely estimates the peak of a step in which so many blocks keep what they save, and the others are checkpoints.
@@ -114,13 +137,10 @@ func (f footprint) likely(keeping int) float64 {
 	block := model.SavedBytes(c, f.compute, f.rows, f.meanLength()) / float64(c.Layers)
 	saved := float64(keeping)*block + f.inputs(keeping)
 
-	// The loss takes the logits a piece at a time, and the backward of a block has a few of its activations twice.
-	piece := max(384<<20, 2048*float64(c.Vocab)*size)
-	if f.onCPU {
-		piece = max(96<<20, 256*float64(c.Vocab)*size)
-	}
+	_, piece := f.logitsPiece()
+	// The backward of a block has a few of its activations twice.
 	inLoss := min(f.activations(c.Vocab), piece) + f.activations(2*c.Width) + expandedOutput
-	inner := float64(min(f.tokens, arch.MostRows(c))) * float64(c.MLP) * size // of the MLP, or of a piece of it
+	inner := f.inner()
 	inBlock := f.activations(2*c.Width) + inner + expandedMLP
 	if keeping == 0 {
 		inBlock += block - 2*(f.activations(c.MLP)-inner)

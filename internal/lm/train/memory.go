@@ -26,7 +26,7 @@ func (t *trainer) footprint() footprint {
 	return footprint{
 		config: t.origin.Config, adapter: t.origin.Adapter, frozen: t.frozenType(), compute: t.Compute,
 		quantized: t.origin.Quantize, eightBit: t.Optimizer == AdamW8bit, clips: t.Clip > 0, ranks: t.Group.Size() > 1,
-		scoring: t.scoring, onCPU: t.Device.IsCPU(), extent: t.extent,
+		scoring: t.scoring, text: t.corpus.LongestExample() == 0, onCPU: t.Device.IsCPU(), extent: t.extent,
 	}
 }
 

@@ -86,7 +86,10 @@ func (t *trainer) prepare(ctx context.Context) (err error) {
 		t.origin = o
 		return cmp.Or(err, t.plan(ctx))
 	})
-	return err
+	if err != nil {
+		return err
+	}
+	return t.planMemory() // again, since the weights may not have the type that the config gives
 }
 
 // plan fits the data and the flags to the origin, whose weights may not have arrived.

@@ -55,7 +55,7 @@ func TestOutOfMemorySaysWhatToLower(t *testing.T) {
 	}{
 		{5 << 10, []string{"the model needs at least", "raise --memory to about", "add --accumulate 16 --lora 16 --quantize nf4 (about", "smaller model"}, true},
 		{14 << 10, []string{"a pass over 16 × 128 tokens needs at least", "lower --batch or --seq"}, true},
-		{16 << 10, []string{"it was asked for", "add --accumulate 16 (about"}, false},
+		{19 << 10, []string{"it was asked for", "add --accumulate 16 (about"}, false},
 	} {
 		_, peak, err := within(t, c.kibibytes<<10, oneStep(func(*Options) {}))
 		text := fmt.Sprint(err)
