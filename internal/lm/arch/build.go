@@ -136,7 +136,13 @@ func (b Builder) gatedMLP(gateUp ...part) nn.Layer {
 	if c.Activation != "silu" && c.Activation != "swish" {
 		mlp.Activation = activations[c.Activation]
 	}
-	return inPieces{mlp, mostRows(c)}
+	return nn.InPieces{Layer: mlp, Rows: MLPRows(c)}
+}
+
+// MLPRows returns how many positions a gated MLP takes at once. That goes by its size alone, so no choice about memory changes a sum's order.
+func MLPRows(c *config.Model) int {
+	const mostInner = 1 << 27 // elements
+	return max(mostInner/c.MLP, 1)
 }
 
 var activations = map[string]nn.Func{

@@ -2,6 +2,7 @@ package train
 
 import (
 	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/internal/layout"
 	"github.com/slate/slate/internal/lm/arch"
 	"github.com/slate/slate/internal/lm/config"
 	"github.com/slate/slate/internal/lm/model"
@@ -108,7 +109,11 @@ func (f footprint) least() float64 {
 
 // inner returns the bytes of one tensor inside the MLP, or inside a piece of it.
 func (f footprint) inner() float64 {
-	return float64(arch.PieceRows(f.config, f.tokens)) * float64(f.config.MLP) * float64(f.compute.Size())
+	pieces := 1
+	if f.config.Gated {
+		pieces = max(layout.CeilDiv(f.tokens, arch.MLPRows(f.config)), 1)
+	}
+	return f.activations(f.config.MLP) / float64(pieces)
 }
 
 // logitsPiece returns the least and the most bytes of logits that the loss of a large pass takes at a time.
