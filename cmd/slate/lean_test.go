@@ -141,19 +141,30 @@ var leanRuns = []string{"--lora 4 --lora-dropout 0.1", "--lora 4 --quantize nf4 
 func TestABudgetChangesNoLossOfALeanRun(t *testing.T) {
 	testenv.Long(t)
 	text := prose(t)
-	for _, flags := range leanRuns {
-		run := words("--device cpu --steps 3 --batch 4 --seq 64 --clip 0 "+flags, "--data", text)
-		free := trained(t, run...)
-		budget := free[2]["peak_bytes"] * 0.8
-		run = append(run, fmt.Sprintf("--memory=%.0f", budget))
-		within := trained(t, run...)
-		if follows(t, flags, column(within, "loss"), column(free, "loss"), 0); slices.Max(column(within, "peak_bytes")) > budget+1 {
-			t.Errorf("%s: the peak is %v, over the budget of %v", flags, column(within, "peak_bytes"), budget)
+	onDevices(t, func(t *testing.T, device string) {
+		size, shares, tolerance := "--batch 4 --seq 64", []float64{0.8}, 0.0
+		if device != "--device=cpu" { // enough to outweigh the libraries' workspaces; the smaller share takes parts
+			size, shares, tolerance = "--batch 64 --seq 512 --precision float32", []float64{0.6, 0.2}, 1e-3
 		}
-		if plan := slate(t, append(words("train --dry-run"), run...)...); !strings.Contains(plan, "layers again in the backward") {
-			t.Errorf("%s: it does not say what it chose:\n%s", flags, plan)
+		for _, flags := range leanRuns {
+			run := words("--steps 3 --clip 0 "+size+" "+flags, device, "--data", text)
+			free := trained(t, run...)
+			for _, share := range shares {
+				if share < 0.5 && strings.Contains(flags, "dropout") {
+					continue
+				}
+				budget := free[2]["peak_bytes"] * share
+				run := append(run, fmt.Sprintf("--memory=%.0f", budget))
+				within := trained(t, run...)
+				if follows(t, flags, column(within, "loss"), column(free, "loss"), tolerance); slices.Max(column(within, "peak_bytes")) > budget+1 {
+					t.Errorf("%s: the peak is %v, over the budget of %v", flags, column(within, "peak_bytes"), budget)
+				}
+				if plan := slate(t, append(words("train --dry-run"), run...)...); !strings.Contains(plan, "layers again in the backward") {
+					t.Errorf("%s: it does not say what it chose:\n%s", flags, plan)
+				}
+			}
 		}
-	}
+	})
 }
 
 func TestFrozenWeightsAreCountedInTheirStoredType(t *testing.T) {

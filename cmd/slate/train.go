@@ -42,7 +42,7 @@ type trainCommand struct {
 	Optimizer    *string `group:"Lean training" placeholder:"NAME" enum:"adamw,adamw8bit" help:"${enum}. The second holds a weight, in bfloat16, and its state in 4.5 bytes in place of 12 (default: adamw)."`
 
 	deviceFlags   `group:"Speed and memory"`
-	Accumulate    *int `group:"Speed and memory" placeholder:"N" help:"Run each step's sequences in this many parts, in less memory (default: 1, or with --model on the CPU, parts of 2048 tokens)."`
+	Accumulate    *int `group:"Speed and memory" placeholder:"N" help:"Run each step's sequences in this many parts, in less memory (default: on a GPU as few as fit; with --model on the CPU, parts of 2048 tokens)."`
 	Checkpointing bool `group:"Speed and memory" help:"Compute each layer again in the backward, in less memory."`
 	Reuse         bool `group:"Speed and memory" default:"true" negatable:"" help:"Store gradients over dead activations. --reuse=false shows what that saves."`
 

@@ -19,6 +19,7 @@ const maxBatch = 1 << 20
 type fit struct {
 	room, hostRoom float64 // the bytes that it may use; 0 if they are not known
 	budget         int64   // of its scope
+	parts          int     // of each step, if it would not fit whole
 	keeping        int     // how many of the last blocks keep what they save; the others are checkpoints
 }
 
@@ -31,8 +32,13 @@ func (t *trainer) footprint() footprint {
 }
 
 // planMemory fits the run to --memory, or else to what is free. It refuses one that cannot fit, before anything is allocated.
-func (t *trainer) planMemory() error {
+func (t *trainer) planMemory() (err error) {
 	t.fit = fit{room: float64(model.Free(t.Device)), hostRoom: float64(model.Free(tensor.CPU())), budget: t.Memory}
+	if !t.scoring {
+		if t.extent, err = t.survey(t.firstStep(), t.Steps); err != nil {
+			return err
+		}
+	}
 	f := t.footprint()
 	switch capacity := float64(model.Capacity(t.Device)); {
 	case t.Memory > 0 && (capacity == 0 || float64(t.Memory) <= capacity):
@@ -41,6 +47,13 @@ func (t *trainer) planMemory() error {
 		// The system kills a process rather than refuse it. Ranks may share the machine.
 		t.fit.room = min(t.fit.room, max(t.fit.room/float64(t.Group.Size()), f.comfortable()))
 		t.fit.budget = int64(t.fit.room)
+	}
+	// Parts change the order of sums, which only the CPU keeps, and the masks of dropout.
+	if !f.onCPU && !t.scoring && t.Accumulate == 0 && !t.hasDropout() && t.LoRADropout == 0 {
+		if err := t.split(); err != nil {
+			return err
+		}
+		f = t.footprint()
 	}
 	least := f.least()
 	if f.onCPU && t.Memory == 0 && !f.scoring {
@@ -57,6 +70,22 @@ func (t *trainer) planMemory() error {
 	}
 	if waiting := t.waiting(f); t.fit.hostRoom > 0 && waiting > t.fit.hostRoom {
 		return t.shortOf(fmt.Sprintf("about %s would have to wait on the host, which has %s free", spellBytes(waiting), spellBytes(t.fit.hostRoom)))
+	}
+	return nil
+}
+
+// split runs each step in as few parts as let it fit. If no number would, it changes nothing.
+func (t *trainer) split() (err error) {
+	whole := t.extent
+	for t.fit.room > 0 && t.footprint().comfortable() > t.fit.room {
+		if t.extent.rows <= 1 {
+			t.fit.parts, t.extent = 0, whole
+			break
+		}
+		t.fit.parts = t.extent.parts + max(t.extent.parts/4, 1)
+		if t.extent, err = t.survey(t.firstStep(), t.Steps); err != nil {
+			return err
+		}
 	}
 	return nil
 }

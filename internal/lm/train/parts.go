@@ -15,10 +15,10 @@ const partTokens = 2048
 // parts yields the first row and the end of each part of this rank's share of a step. A rank may have none.
 //
 // Unless told how many to make, it splits a pretrained model's step on the CPU. There a few long examples could ask for
-// more than a laptop has, and the system kills a process rather than refuse it.
+// more than a laptop has, and the system kills a process rather than refuse it. On a GPU the fit may ask for parts.
 func (t *trainer) parts(step data.Step) iter.Seq2[int, int] {
 	start, end := t.share()
-	count := max(t.Accumulate, 1)
+	count := max(t.Accumulate, t.fit.parts, 1)
 	if t.Accumulate == 0 && t.Model != "" && t.Device.IsCPU() {
 		if !step.Documents() {
 			return partsByTokens(step, start, end)

@@ -197,11 +197,7 @@ func (t *trainer) planBatches() (err error) {
 		}
 		return nil
 	}
-	if err := t.planSteps(); err != nil {
-		return err
-	}
-	t.extent, err = t.survey(t.firstStep(), t.Steps)
-	return err
+	return t.planSteps()
 }
 
 // maxSteps keeps the number of a run's rows within an integer.

@@ -158,3 +158,21 @@ func TestARehearsalCoversTheSizesAndLeavesNoGradient(t *testing.T) {
 		})
 	}))
 }
+
+// Only a GPU's steps are split so, but the choice is the same anywhere.
+func TestAStepIsSplitIntoAsFewPartsAsFit(t *testing.T) {
+	t.Setenv(files.CacheVariable, t.TempDir())
+	tensortest.Must(t, dist.Run(func(g *dist.Group) error {
+		r := newTrainer(oneStep(func(o *Options) { o.Group, o.Device, o.Accumulate, o.LoRA = g, tensor.CPU(), 0, 4 }), console.New(&strings.Builder{}))
+		defer func() { tensortest.Must(t, r.close()) }()
+		tensortest.Must(t, r.prepare(t.Context()))
+		for mebibytes, want := range map[float64]int{64: 1, 16: 2, 7: 8, 3: 1} {
+			tensortest.Must(t, r.planMemory())
+			r.fit.room = mebibytes * (1 << 20)
+			if tensortest.Must(t, r.split()); r.extent.parts != want {
+				t.Errorf("within %v MiB a step runs as %+v, in about %v bytes", mebibytes, r.extent, r.footprint().comfortable())
+			}
+		}
+		return nil
+	}))
+}
