@@ -43,7 +43,7 @@ var endings = map[plan.Reason]Stretch{
 		Cure: "If more work follows, move the call to the end of the step."},
 	plan.Frame: {Reason: "frame", Why: "A Do, a Checkpoint or the recording began or ended.",
 		Cure: "Inside a step, use Nest in place of Do, and MemoryBudget in place of Checkpoint."},
-	plan.Backward: {Reason: "backward", Why: "The backward ended."},
+	plan.Backward: {Reason: "backward", Why: "The backward began or ended."},
 	plan.Param:    {Reason: "param", Why: "A Param or its gradient was written, which cannot wait."},
 	plan.Immediate: {Reason: "immediate", Why: "An op that cannot wait needed a result: it checks indices, or hands memory to Go code or to another device.",
 		Cure: "If it stands between pointwise ops, move it before or after them."},

@@ -89,7 +89,7 @@ func (c call) end() {
 	if c.outermost {
 		if c.busy = false; c.opFrame == c.depth {
 			c.opFrame = 0
-			c.dropAbandonedHistories()
+			c.dropAbandoned()
 		}
 		if c.profiler != nil {
 			c.profiler.End()

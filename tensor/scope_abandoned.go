@@ -28,15 +28,25 @@ func (s *Scope) findAbandoned(collect func(), leastBytes int) {
 		}
 	}
 	collect()
+	first, inTiny := len(s.abandoned), 0
 	for i, standIn := range standIns {
 		if t := originals[i].Value(); t != nil {
 			s.replace(standIn, t)
 			continue
 		}
-		standIn.lost, s.abandoned = true, append(s.abandoned, standIn)
-		standIn.abandoned = standIn.st.Abandon()
+		if standIn.lost, s.abandoned = true, append(s.abandoned, standIn); standIn.st.Bytes() <= tinyBytes {
+			inTiny += standIn.st.Bytes()
+		}
+	}
+	for _, t := range s.abandoned[first:] {
+		if t.abandoned = t.st.Bytes() > tinyBytes || inTiny >= manyTinyBytes; t.abandoned {
+			t.st.Abandon()
+		}
 	}
 }
+
+// A few tiny tensors keep their memory, since a count that does not depend on the collector is worth more.
+const tinyBytes, manyTinyBytes = 4 << 10, 1 << 20
 
 // holdLess reports whether the handles of some frames are sure to keep less than so many bytes.
 func holdLess(frames [][]*Tensor, bytes int) bool {
@@ -63,7 +73,8 @@ func (s *Scope) replace(t, with *Tensor) *Tensor {
 }
 
 // dropAbandonedHistories frees the graphs of lost handles. That ends claims, so it waits until no op is running.
-func (s *Scope) dropAbandonedHistories() {
+// A stand-in whose storage nothing can see then leaves its frame, or each collection in a long loop would take longer than the last.
+func (s *Scope) dropAbandoned() {
 	if s.abandoned == nil {
 		return
 	}
@@ -71,6 +82,11 @@ func (s *Scope) dropAbandonedHistories() {
 		if !isLeaf(t.edge().Node) {
 			s.releaseHistory(t.h)
 			t.h = nil
+		}
+	}
+	for _, t := range s.abandoned {
+		if t.abandoned && t.st != nil && t.h == nil && t.st.Abandoned() && s.profiler == nil {
+			t.close(expired, t.site)
 		}
 	}
 	s.abandoned = nil

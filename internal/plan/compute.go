@@ -108,6 +108,11 @@ func (p *Planner) lock(v *Value) {
 
 // prepare returns the values to put in memory before n or, if there are none, the plan for it. Without a form it has none.
 func (p *Planner) prepare(n *node) (first []*Value, g *graph, plan *fusion.Plan) {
+	for i := range n.operands {
+		if o := &n.operands[i]; n.inPlace && o.out != nil && o.in != nil && o.in.Buffer == nil && !o.in.blank {
+			return []*Value{o.in}, nil, nil
+		}
+	}
 	if n.form == nil || !n.form.Absorbs() || !n.cheap && p.ready(n) {
 		for in := range n.inputs {
 			if in.Buffer == nil && !in.blank {
@@ -160,7 +165,9 @@ func (p *Planner) graphOf(n *node) *graph {
 	// What the graph's own nodes need of a value does not make it live.
 	g.countArmed(-1)
 	for i, v := range g.values {
-		g.Values[i].Flags = p.flags(v, g.Values[i].Op == 0)
+		if op := g.Values[i].Op; op <= 0 || !n.Guarded {
+			g.Values[i].Flags = p.flags(v, op == 0)
+		}
 	}
 	g.countArmed(1)
 	return g

@@ -37,7 +37,7 @@ func (p *Planner) vacate(n *node) (bool, error) {
 			p.propagate(reader)
 			return true, p.materialize(reader)
 		}
-		if n.inPlace && !n.collected && p.large(old) && old.node == nil && (old.armed[atAll] > old.armed[firmly] || !p.Defer && p.Remember && old.armed[atAll] > 0) && p.host.Collect() {
+		if n.inPlace && !n.collected && p.large(old) && old.node == nil && p.doubted(old) && p.host.Collect() {
 			n.collected = true
 			p.keepReaders(old)
 			return true, p.Flush(Param)
@@ -45,6 +45,18 @@ func (p *Planner) vacate(n *node) (bool, error) {
 	}
 	return false, nil
 }
+
+// doubted reports whether a collection might find that the results which need v are dead. It cannot see the handles of a running update.
+func (p *Planner) doubted(v *Value) bool {
+	for o := v.users; o != nil; o = o.next {
+		if n := o.node; !p.inUpdate(n) && n.wanted[atAll] > 0 && (n.wanted[firmly] == 0 || !p.Defer && p.Remember) {
+			return true
+		}
+	}
+	return false
+}
+
+func (p *Planner) inUpdate(n *node) bool { return p.Updating() && n.seq > p.guard }
 
 // firstReader returns a firmly needed result that keeps v armed for a node older than n, unless those together are larger than v.
 func (v *Value) firstReader(n *node) (first *Value) {
@@ -70,7 +82,7 @@ func (p *Planner) keepReaders(v *Value) {
 	p.epoch++
 	for values := []*Value{v}; len(values) > 0; values = values[1:] {
 		for o := values[0].users; o != nil; o = o.next {
-			if o.node.seen == p.epoch || o.node.wanted[atAll] == 0 {
+			if o.node.seen == p.epoch || o.node.wanted[atAll] == 0 || p.inUpdate(o.node) {
 				continue
 			}
 			o.node.seen = p.epoch

@@ -49,7 +49,7 @@ const (
 	Read      Reason = iota + 1 // the program read a value
 	Sync                        // it called Sync, or asked for Stats
 	Frame                       // a Do or a Checkpoint began or ended
-	Backward                    // a backward ended
+	Backward                    // a backward began or ended
 	Param                       // a Param or its gradient was written
 	Immediate                   // work that cannot wait needed a result: it checks indices, or leaves the device
 	Full                        // the queue reached its limit
@@ -95,10 +95,12 @@ type Planner struct {
 
 	clock int64 // counts variables, nodes and launches
 	floor int64 // when the innermost Do began
+	guard int64 // when the innermost update of Params began, or 0
 	epoch int64 // of the latest walk over nodes
 
 	queue     []*node  // in program order
 	dear      int      // how many of those are not cheap
+	lastDear  *node    // the latest of those that is no part of a backward
 	passed    []*Value // results that left the queue without being computed, and have handles
 	reserved  []*Value // blank values to allocate at the end of the stretch
 	orphaned  int      // bytes that lost their last handle during the stretch, and wait for its work
@@ -142,7 +144,7 @@ func New(host Host, o Options) *Planner {
 
 // Close lets go of what the planner keeps for reuse.
 func (p *Planner) Close() {
-	p.dispensable = nil
+	p.dispensable, p.lastDear = nil, nil
 	p.queue, p.passed, p.reserved, p.results, p.graph, p.launch, p.spare = nil, nil, nil, nil, graph{}, Launch{}, nil
 }
 
@@ -159,6 +161,21 @@ func (p *Planner) Enter() (outer int64) {
 
 // Leave ends the step that Enter began.
 func (p *Planner) Leave(outer int64) { p.floor = outer }
+
+// Guard begins an update of Params, which lasts until end is called.
+func (p *Planner) Guard() (end func()) {
+	outer := p.guard
+	p.guard = p.tick()
+	return func() { p.guard = outer }
+}
+
+// Updating reports whether an update is running.
+func (p *Planner) Updating() bool { return p.guard > 0 }
+
+// Guards reports whether x outlasts a running update. Its own temporaries are planned like any others.
+func (p *Planner) Guards(x *Variable) bool {
+	return p.Updating() && (x.born < p.guard || x.value.shared)
+}
 
 // Failure is the error of deferred work.
 type Failure struct {

@@ -16,7 +16,9 @@ const (
 func (p *Planner) enqueue(n *node, operands []Operand) error {
 	p.link(n, operands, false)
 	p.queue = append(p.queue, n)
-	p.markQueued(n)
+	if p.markQueued(n); !n.cheap && !n.by.Backward {
+		p.lastDear = n
+	}
 	p.tidy()
 	p.prefetch()
 	switch {
@@ -41,6 +43,9 @@ func (p *Planner) dequeue(n *node) {
 	if n.queued {
 		n.queued = false
 		p.countWaiting(n, -1)
+	}
+	if n == p.lastDear {
+		p.lastDear = nil
 	}
 }
 

@@ -27,6 +27,7 @@ type Work struct {
 	// Once marks a routine that must run now and cannot run again, such as Go code with a borrowed slice.
 	Once bool
 	// Guarded marks work that runs now, and does nothing after a fault that has not been reported.
+	// So it writes over the old values of its destinations, and stores no other result.
 	Guarded bool
 }
 
@@ -96,7 +97,7 @@ func (p *Planner) submit(w *Work, by Actor, operands []Operand) (written bool, e
 	if err != nil {
 		return false, err
 	}
-	n.inPlace, n.lastTime = s.shared || w.Once, n.lastTime || !remembered
+	n.inPlace, n.lastTime = urgent, n.lastTime || !remembered
 	if planned && !urgent && (n.Program == nil || !n.Program.Checked) {
 		return true, p.enqueue(n, operands)
 	}
@@ -231,7 +232,7 @@ func (n *node) overwrites(i int) bool {
 func (p *Planner) link(n *node, operands []Operand, now bool) {
 	for i := range n.operands {
 		o := &n.operands[i]
-		if n.overwrites(i) && (!now || o.in.Buffer == nil) {
+		if n.overwrites(i) && !n.Guarded && (!now || o.in.Buffer == nil) {
 			o.in = nil
 			continue
 		}

@@ -1,6 +1,10 @@
 package plan
 
-import "github.com/slate/slate/dtype"
+import (
+	"slices"
+
+	"github.com/slate/slate/dtype"
+)
 
 // Variable is a storage as the planner sees it: a name for its latest value.
 type Variable struct {
@@ -129,6 +133,12 @@ func (p *Planner) Open(x *Variable) error {
 	v := x.value
 	if !v.planned {
 		return nil
+	}
+	// Else a value that the forward has yet to compute would stay in memory from then on.
+	if last := p.lastDear; last != nil && v.node != nil && v.node.queued && v.node.seq < last.seq {
+		if err := p.drain(Backward, 1+slices.Index(p.queue, last)); err != nil {
+			return err
+		}
 	}
 	v.opened, v.transient, v.guessed = true, false, false
 	if p.changed(v); v.Buffer != nil || p.Defer && p.large(v) {

@@ -25,11 +25,9 @@ type Cell struct {
 	reduced atomic.Bool // see Bucket.Reduced
 }
 
-// Guard makes kernels do nothing after a fault that has not been reported yet, until end is called.
-func (s *Session) Guard() (end func()) {
-	s.guarded++
-	return func() { s.guarded-- }
-}
+// Guard makes the kernels that write to cells, or to storages that exist already, do nothing after a fault
+// that has not been reported yet, until end is called.
+func (s *Session) Guard() (end func()) { return s.planner.Guard() }
 
 // Read returns a handle to the contents of c, or nil if it is empty.
 func (s *Session) Read(c *Cell) *Storage {

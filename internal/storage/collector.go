@@ -13,8 +13,12 @@ type collector struct {
 const (
 	// Collections may take one part in collectShare of the time, and run up a debt of collectDebt.
 	collectShare  = 25
-	fruitfulShare = 5 // for those that find memory, which spares the time of touching more
+	fruitfulShare = 5 // for those that find memory
 	collectDebt   = 20 * time.Millisecond
+	// collectOverhead is more than a collection of an empty heap takes.
+	collectOverhead = 3 * time.Millisecond
+	// What a collection finds spares the time of touching as much fresh memory, and that time is not charged.
+	freshBytesPerNanosecond = 3
 	// The peak must grow by an eighth, and by leastPeakGrowth, to be worth a look.
 	leastPeakGrowth = 4 << 20
 )
@@ -24,15 +28,18 @@ func (s *Session) collect(leastBytes int) {
 	if s.findAbandoned == nil {
 		return
 	}
-	start, before, share := time.Now(), s.ledger.InUse(), time.Duration(collectShare)
+	live := func() int64 { return s.ledger.InUse() - int64(s.planner.Orphaned()) }
+	start, before, share := time.Now(), live(), time.Duration(collectShare)
 	s.findAbandoned(collect, leastBytes)
-	if before-s.ledger.InUse() >= leastPeakGrowth/2 || s.planner.Orphaned() >= leastPeakGrowth/2 {
+	found := before - live()
+	if found >= leastPeakGrowth/2 {
 		share = fruitfulShare
 	}
-	if s.took = time.Since(start); s.paidAt.Before(start) {
+	// One that takes much longer than its heap explains has waited for a busy machine, which says nothing of the next.
+	if s.took = min(time.Since(start), 2*time.Duration(scannedBytes())+collectOverhead); s.paidAt.Before(start) {
 		s.paidAt = start
 	}
-	s.paidAt = s.paidAt.Add(share * s.took)
+	s.paidAt = s.paidAt.Add(share * max(s.took-time.Duration(found/freshBytesPerNanosecond), 0))
 }
 
 // affordable reports whether a collection would be within the ration, counting the time

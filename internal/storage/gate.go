@@ -50,7 +50,9 @@ func (s *Session) gate(w *plan.Work, operands []Operand) error {
 	if err != nil {
 		return err
 	}
-	w.Guarded = s.guarded > 0
+	for _, o := range operands {
+		w.Guarded = w.Guarded || o.Writes && s.planner.Guards(&o.Storage.variable)
+	}
 	written, err := s.submit(w, operands)
 	if written {
 		s.written(operands, met, err == nil)

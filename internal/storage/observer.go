@@ -128,7 +128,7 @@ func (s *Session) Keeps(v *plan.Value) bool { return s.planner.Keeps(v) }
 func (s *Session) Budgeted() bool { return s.allowed > 0 }
 
 // Updating reports whether a Param is being updated.
-func (s *Session) Updating() bool { return s.guarded > 0 }
+func (s *Session) Updating() bool { return s.planner.Updating() }
 
 // Watch follows a session over a stretch of its work.
 type Watch struct {

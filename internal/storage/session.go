@@ -33,7 +33,6 @@ type Session struct {
 	windows   map[*block]*Storage // this session's storage over each block that it shares with a cell
 	lingering bool                // some of those may have no handle and no claim
 	awaited   *Cell               // the one whose lock it is waiting for
-	guarded   int                 // how many updates of Params are running
 	unsure    []checkedLaunch     // launches that may have faulted since the last sync
 
 	waitLast func() // of the latest request

@@ -111,16 +111,13 @@ func (st *Storage) Release() {
 }
 
 // Abandon notes that the program has lost a handle, which its frame has yet to release. The values may then go.
-// It reports false, and does nothing, for a storage so small that a count of memory which does not depend on the collector is worth more.
-func (st *Storage) Abandon() bool {
-	const small = 4 << 10
-	if st.Bytes() <= small {
-		return false
-	}
+func (st *Storage) Abandon() {
 	st.unreachable++
 	st.held()
-	return true
 }
+
+// Abandoned reports whether nothing can see the storage any more, nor count its handles.
+func (st *Storage) Abandoned() bool { return st.handles == st.unreachable && st.claims == 0 }
 
 // ReleaseAbandoned is Release for a handle that Abandon was called for.
 func (st *Storage) ReleaseAbandoned() {
