@@ -50,6 +50,10 @@ func (adamW8bit) moments(d dtype.DType) int {
 	return remaindersAt
 }
 
+func (adamW8bit) momentBytes(p *tensor.Param, i int) int {
+	return [...]int{ratiosAt: p.Numel(), rootsAt: p.Numel(), scalesAt: 8 * p.Numel() / blockSize, remaindersAt: p.Numel() / 2}[i]
+}
+
 func (adamW8bit) newMoment(s *tensor.Scope, p *tensor.Param, i int) *tensor.Param {
 	switch n := p.Numel(); i {
 	case scalesAt:

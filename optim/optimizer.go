@@ -26,6 +26,8 @@ type rule interface {
 	// moments is how many running values it keeps for a Param of type d, and newMoment makes one of them.
 	moments(d dtype.DType) int
 	newMoment(s *tensor.Scope, p *tensor.Param, i int) *tensor.Param
+	// momentBytes is about how large that is.
+	momentBytes(p *tensor.Param, i int) int
 	// apply launches the update. All the tensors are vectors, and values holds the Param and then its moments.
 	apply(values []*tensor.Tensor, grad *tensor.Tensor, u update)
 }
@@ -35,6 +37,10 @@ type wideMoments struct{}
 
 func (wideMoments) newMoment(s *tensor.Scope, p *tensor.Param, _ int) *tensor.Param {
 	return p.NewState(s)
+}
+
+func (wideMoments) momentBytes(p *tensor.Param, _ int) int {
+	return p.Numel() * max(p.DType().Size(), dtype.Float32.Size())
 }
 
 // update is the settings of one step of one Param.
@@ -71,6 +77,7 @@ func newOptimizer(op string, r rule, params []*tensor.Param, lr float64, set *se
 	o := &Optimizer{rule: r, lr: lr, params: distinct(op, params), slots: map[*tensor.Param]*slot{}}
 	for i, p := range o.params {
 		o.slots[p] = &slot{decay: set.decay, position: i}
+		o.expectState(p)
 	}
 	for p, decay := range set.decayOf {
 		o.slotOf(op, p).decay = decay
@@ -203,8 +210,18 @@ func (o *Optimizer) State(s *tensor.Scope, p *tensor.Param) *State {
 	slot := o.slotOf("State", p)
 	for len(slot.Moments) < o.rule.moments(p.DType()) {
 		slot.Moments = append(slot.Moments, o.rule.newMoment(s, p, len(slot.Moments)))
+		o.expectState(p)
 	}
 	return &slot.State
+}
+
+// expectState tells p how much of its state has yet to be made.
+func (o *Optimizer) expectState(p *tensor.Param) {
+	var bytes int64
+	for i := len(o.slots[p].Moments); i < o.rule.moments(p.DType()); i++ {
+		bytes += int64(o.rule.momentBytes(p, i))
+	}
+	core.ExpectState(p, bytes)
 }
 
 // Release frees the optimizer's state, so that a later step starts afresh. The Params are left as they are.

@@ -1,6 +1,8 @@
 package tensor
 
 import (
+	"weak"
+
 	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/graph"
 	"github.com/slate/slate/internal/ir/interp"
@@ -33,10 +35,11 @@ type Scope struct {
 	stepFrame int       // the frame of the innermost Do, or 0
 	abandoned []*Tensor // handles that the program has lost, and that still hold their history
 
-	pass     *pass            // the backward that is running
-	lastPass *pass            // whose memory the next one reuses
-	params   map[*Param]*node // the leaf of each Param that a graph uses
-	awaited  []*[]*Param      // of each optimizer that takes its step in the next backward with hooks
+	pass     *pass                        // the backward that is running
+	lastPass *pass                        // whose memory the next one reuses
+	params   map[*Param]*node             // the leaf of each Param that a graph uses
+	trained  map[weak.Pointer[Param]]bool // all that any has used, under a budget
+	awaited  []*[]*Param                  // of each optimizer that takes its step in the next backward with hooks
 
 	// unseen is set from the start of a Backward until it first runs the user's code. The user cannot
 	// hold a handle that is made and ended in that time, so only such a handle's memory is used again.

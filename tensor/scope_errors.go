@@ -219,7 +219,7 @@ func (s *Scope) translate(err error) failure {
 		who := s.errorf(nil, "")
 		full := &MemoryError{Op: who.Op, At: who.At, Shapes: who.Shapes, Requested: e.Requested, InUse: e.InUse, Capacity: e.Capacity, operands: who.operands}
 		if over, ok := errors.AsType[*storage.BudgetError](err); ok {
-			full.Needed = over.Least
+			full.Needed = s.needed(over.Least)
 		}
 		return full
 	}

@@ -26,6 +26,8 @@ type Param struct {
 
 	castFrom int // the version of the value that cast was made from; guarded by cast's lock
 
+	stateToCome atomic.Int64 // the bytes that an optimizer will make for it at its first update
+
 	frozen     atomic.Bool
 	released   atomic.Bool
 	spoiled    atomic.Bool // an update failed half way
@@ -239,6 +241,7 @@ func (s *Scope) leafOfParam(p *Param) *node {
 		}
 		n = d.n
 		n.Op.param, s.params[p] = p, n
+		s.noteTrained(p)
 	}
 	return n
 }

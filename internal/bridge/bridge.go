@@ -32,6 +32,8 @@ type Core[Tensor, Scope, Param, BackwardOption any] interface {
 	AwaitGrads(s *Scope, params *[]*Param)
 	// NewState is Param.NewState for any dtype and shape.
 	NewState(s *Scope, d dtype.DType, shape ...int) *Param
+	// ExpectState notes the bytes of state that p has yet to be given, for an error that says what budget a step needs.
+	ExpectState(p *Param, bytes int64)
 	// ComputeDType returns the scope's compute dtype, or 0 if it has none.
 	ComputeDType(s *Scope) dtype.DType
 	// MatMulNF4 returns x·weightᵀ outside autograd, for a matrix x and a weight of that many rows in 4-bit codes and their scales.

@@ -56,7 +56,7 @@ func (p *Planner) Evict(bytes int64) (freed int64, err error) {
 // evictionCost returns what it would take to bring v back, and whether that is from the host.
 func (p *Planner) evictionCost(v *Value) (cost float64, offload bool) {
 	cost = math.Inf(1)
-	if v.node != nil {
+	if v.node != nil && !p.thrashes(v) {
 		// It needs the absent values before it, and makes those after it dearer.
 		p.epoch++
 		budget := neighbourhood
@@ -136,6 +136,7 @@ func (p *Planner) evict(v *Value, offload bool) (err error) {
 		p.OffloadedBytes += int64(v.bytes())
 		p.parking.spilled = max(p.parking.spilled, v.parked)
 	}
+	p.noteEviction(v)
 	p.release(v)
 	v.offloaded, v.opened = data, false
 	p.changed(v)

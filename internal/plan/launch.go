@@ -320,6 +320,9 @@ func (p *Planner) withdraw(results []result) {
 // finish does the accounts of a launch of nodes, the first of which is its root.
 func (p *Planner) finish(nodes []*node, results []result) {
 	now, root := p.tick(), nodes[0]
+	if !root.done {
+		p.progress++
+	}
 	for _, r := range results {
 		if donor := r.donor; donor != nil {
 			donor.Buffer, donor.reclaimed, r.shared = nil, donor.guessed, donor.shared

@@ -93,10 +93,11 @@ type Planner struct {
 	Observer Observer
 	host     Host
 
-	clock int64 // counts variables, nodes and launches
-	floor int64 // when the innermost Do began
-	guard int64 // when the innermost update of Params began, or 0
-	epoch int64 // of the latest walk over nodes
+	clock    int64 // counts variables, nodes and launches
+	floor    int64 // when the innermost Do began
+	guard    int64 // when the innermost update of Params began, or 0
+	progress int64 // counts the program's requests, and the launches that are no repeat
+	epoch    int64 // of the latest walk over nodes
 
 	queue     []*node  // in program order
 	dear      int      // how many of those are not cheap
@@ -111,6 +112,7 @@ type Planner struct {
 	habits    map[Actor]habit
 	region    *Region
 	parking   parking
+	demand    demand
 	maxOps    int // in one kernel
 
 	dispensable []*Value // that have yet to leave memory, oldest first
@@ -155,7 +157,9 @@ func (p *Planner) tick() int64 {
 
 // Enter starts a step of the program, such as a Do. What was made before it is taken to outlive it.
 func (p *Planner) Enter() (outer int64) {
-	outer, p.floor = p.floor, p.tick()
+	if outer, p.floor = p.floor, p.tick(); outer == 0 {
+		p.demand.results, p.demand.count = 0, 0
+	}
 	return outer
 }
 

@@ -213,6 +213,7 @@ func (p *Planner) Force(x *Variable, why Reason) error {
 	if v.Buffer != nil && (why != Read || len(p.queue)+len(p.passed) == 0) {
 		return nil
 	}
+	p.progress++
 	p.noteRead(v)
 	p.hold(v, firmly, 1)
 	var err error

@@ -68,6 +68,7 @@ func (p *Planner) survey(operands []Operand) (s survey) {
 
 // Submit runs work that has passed the gate, now or later. It reports whether the destinations count as written.
 func (p *Planner) Submit(w *Work, by Actor, operands []Operand) (written bool, err error) {
+	p.progress++
 	if written, err = p.submit(w, by, operands); !written && p.flushedFor(err) {
 		return p.submit(w, by, operands)
 	}
@@ -191,6 +192,9 @@ func (p *Planner) newNode(w *Work, by Actor, operands []Operand, fusable bool) (
 			n.results++
 		}
 		n.cheap = n.cheap && o.Layout.Len()*partOfAJoin >= old.Length
+	}
+	if !n.cheap {
+		p.demand.note(n)
 	}
 	return n, nil
 }

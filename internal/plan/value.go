@@ -47,6 +47,8 @@ type Value struct {
 	stored int // how often it has been computed into memory
 	chain  int // of transient values, each computed from the last, that ends with it
 
+	evictions evictions
+
 	born, used    int64
 	seen          int64 // the epoch in which it was last given a number
 	number        int

@@ -111,3 +111,15 @@ func (s *Session) makeRoom(bytes int64) error {
 	}
 	return nil
 }
+
+// Needed estimates the budget for a step that has failed at a point where it wanted least bytes,
+// and that has yet to make so many bytes of gradients and state.
+func (s *Session) Needed(least, toCome int64, trains bool) int64 {
+	fixed, working := s.ledger.InUse()-s.planner.Evictable(), s.planner.WorkingSet(trains || s.claimed > 0)
+	// What the program does next is not known. With a margin, a few corrections reach any size.
+	margin := least / 8
+	if working == 0 { // it is still making its weights or its data
+		margin = max(margin, fixed)
+	}
+	return max(least+margin, fixed+working) + toCome
+}

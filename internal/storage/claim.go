@@ -43,6 +43,7 @@ func (st *Storage) Claim(l *layout.Layout) *Claim {
 func (c *Claim) attach(st *Storage, l *layout.Layout) {
 	c.storage, c.layout = st, l
 	if st.claims++; st.claims == 1 {
+		st.session.claimed++
 		st.held()
 	}
 	st.index.add(c)
@@ -60,6 +61,7 @@ func (c *Claim) Release() {
 		c.storage = nil
 		st.index.remove(c)
 		if st.claims--; st.claims == 0 {
+			st.session.claimed--
 			st.held()
 		}
 	}

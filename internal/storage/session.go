@@ -35,6 +35,7 @@ type Session struct {
 	awaited   *Cell               // the one whose lock it is waiting for
 	unsure    []checkedLaunch     // launches that may have faulted since the last sync
 
+	claimed  int    // how many storages have claims
 	waitLast func() // of the latest request
 
 	observer Observer // nil unless the session is being watched
