@@ -196,8 +196,10 @@ func TestABudgetThatIsTooSmallSaysWhatIsNeeded(t *testing.T) {
 		if !ok || full.Op != "MatMul" || !strings.Contains(full.Error(), "scope_defer_test.go") || full.Needed < 2*unitBytes {
 			t.Fatalf("got %v", full)
 		}
-		const workspace = 33 << 20
-		tt.Must(t, product(full.Needed+workspace))
+		if !d.IsCPU() {
+			full.Needed += 32 << 20 // the workspace of a product that has yet to be planned
+		}
+		tt.Must(t, product(full.Needed))
 	})
 }
 
@@ -309,4 +311,74 @@ func TestOperandsThatDoNotFitTogetherAreNotFused(t *testing.T) {
 	if !slices.Equal(sum(tensor.MemoryBudget(5*unitBytes)), sum()) {
 		t.Error("the budget changed the sum")
 	}
+}
+
+func TestReadingTheLossEarlySavesNothing(t *testing.T) {
+	tt.Scopes(t, func(t *testing.T, s *tensor.Scope) {
+		x, w := unit(s, 1), tt.Param(t, smallWeight(s, 2))
+		peak := func(early bool) float64 {
+			return costOf(t, s, func() error {
+				h := x
+				for range 6 {
+					h = h.Add(h.LayerNorm(nil, nil, 1e-5).MatMul(s.Use(w)).SiLU().MatMul(s.Use(w)))
+				}
+				loss := h.Square().Mean()
+				if early {
+					tensor.Item[float64](loss)
+				}
+				return loss.Backward()
+			}).peak
+		}
+		atMost(t, "the peak", peak(false), peak(true)+1.5)
+	})
+}
+
+func TestAnOptimizerInPlainOpsMakesNoTemporary(t *testing.T) {
+	tt.Scopes(t, func(t *testing.T, s *tensor.Scope) {
+		g, params := unit(s, 1), []*tensor.Param{tt.Param(t, unit(s, 2)), tt.Param(t, unit(s, 3)), tt.Param(t, unit(s, 4).Abs())}
+		got := costOf(t, s, func() error {
+			s.UpdateAll(params, func(w []*tensor.Tensor) {
+				w[1].MulScalarInPlace(0.9).AddInPlace(g.MulScalar(0.1))
+				w[2].MulScalarInPlace(0.99).AddInPlace(g.Square().MulScalar(0.01))
+				w[0].SubInPlace(w[1].Div(w[2].Sqrt().AddScalar(1e-8)).MulScalar(1e-3))
+			})
+			return nil
+		})
+		tt.Equal(t, "the peak", got.peak, 0)
+	})
+}
+
+func TestAnUpdateAfterAnUnreportedFaultChangesNothing(t *testing.T) {
+	tt.Run(t, tensor.LateCPU(), func(s *tensor.Scope) {
+		full := func(value float64) *tensor.Tensor { return tensor.Full(s, dtype.Float32, value, unitRows, unitColumns) }
+		p := tt.Param(t, full(1))
+		stored, pending, step := full(2), full(3), full(4).Sqrt()
+		tensor.Item[float64](stored.Sum())
+		tt.Vector(s, 1, 2).IndexSelect(0, tensor.FromSlice(s, []int64{1}).AddScalar(5))
+		late, unused := full(5).AddScalar(1), full(6)
+		s.Update(p, func(w *tensor.Tensor) {
+			stored.CopyFrom(step.MulScalar(7))
+			pending.MulInPlace(step)
+			w.SubInPlace(late.Mul(step))
+			unused.CopyFrom(w)
+		})
+		if err := s.Sync(); !errors.Is(err, tensor.ErrIndex) {
+			t.Fatalf("got %v", err)
+		}
+		for i, x := range []*tensor.Tensor{p.Value(s), stored, pending, step.Square(), late.SubScalar(1), unused} {
+			tt.Near(t, "a mean", x.Mean(), float64(i+1))
+		}
+	})
+}
+
+func TestALoopOfTinyTensorsNeedsNoFrame(t *testing.T) {
+	tt.Run(t, tensor.CPU(), func(s *tensor.Scope) {
+		const steps = 4000
+		x := tensor.Zeros(s, dtype.Float32, 1024)
+		for range steps {
+			x = tensor.FromSlice(s, make([]float32, 1024)).AddInPlace(x).AddScalarInPlace(1)
+		}
+		tt.Near(t, "the mean", x.Mean(), steps)
+		atMost(t, "the number of handles", float64(tensor.OpenHandles(s)), steps/2)
+	}, tensor.MemoryBudget(6*unitBytes))
 }

@@ -137,7 +137,8 @@ type MemoryError struct {
 	Shapes           [][]int // of the op's operands
 	Requested, InUse int64   // bytes
 	Capacity         int64   // the device's memory or the limit; 0 if unknown
-	// Needed is set under a budget: the least with which the op can run, after all else has been evicted that can be.
+	// Needed is set under a budget: the budget to try next. It is estimated from the step's work so far,
+	// and counts the gradients and optimizer state that the step has yet to make.
 	Needed int64
 
 	operands string
@@ -145,14 +146,14 @@ type MemoryError struct {
 
 func (e *MemoryError) Error() string {
 	if e.Needed > 0 {
-		return fmt.Sprintf("%s (%s)%s: out of memory: it needs at least %s (%d bytes), over the budget of %s: raise that, or use smaller tensors",
+		return fmt.Sprintf("%s (%s)%s: out of memory: the step needs about %s (%d bytes), over the budget of %s: raise that, or use smaller tensors",
 			e.Op, e.At, e.operands, units.Bytes(e.Needed), e.Needed, units.Bytes(e.Capacity))
 	}
 	capacity := ""
 	if e.Capacity > 0 {
 		capacity = " of " + units.Bytes(e.Capacity)
 	}
-	return fmt.Sprintf("%s (%s)%s: out of memory: %s requested with %s%s in use: use smaller tensors, or release some with Do, Nest or Checkpoint",
+	return fmt.Sprintf("%s (%s)%s: out of memory: %s requested with %s%s in use: use smaller tensors, or give each turn of a loop its own Do",
 		e.Op, e.At, e.operands, units.Bytes(e.Requested), units.Bytes(e.InUse), capacity)
 }
 

@@ -2,6 +2,7 @@ package tensor
 
 import (
 	"errors"
+	"slices"
 	"sync/atomic"
 
 	"github.com/slate/slate/internal/device"
@@ -122,3 +123,6 @@ func (q *lateQueue) Sync() (fault error) {
 	fault, q.fault = q.fault, nil
 	return fault
 }
+
+// OpenHandles counts the handles in the frames of s.
+func OpenHandles(s *Scope) int { return len(slices.Concat(s.frames...)) }

@@ -29,7 +29,9 @@ func (p *Planner) compute(n *node) error {
 		if ops <= 1 || !n.missing() {
 			return leastErr
 		}
-		p.maxOps = min(p.maxOps, ops/2)
+		if ops/2 < p.maxOps {
+			p.maxOps, p.progress = ops/2, p.progress+1
+		}
 	}
 }
 

@@ -96,7 +96,7 @@ type Planner struct {
 	clock    int64 // counts variables, nodes and launches
 	floor    int64 // when the innermost Do began
 	guard    int64 // when the innermost update of Params began, or 0
-	progress int64 // counts the program's requests, and the launches that are no repeat
+	progress int64 // counts the program's requests, the launches that are no repeat, and the tries with fewer ops
 	epoch    int64 // of the latest walk over nodes
 
 	queue     []*node  // in program order

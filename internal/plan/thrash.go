@@ -4,7 +4,7 @@ package plan
 // exponentially with the depth of the model. So a value is evicted only a few times unless the program gets further.
 // A budget that cannot be kept in that way is too small.
 
-const maxEvictions = 2
+const maxEvictions = 3
 
 // evictions counts those of a value since the program last got further.
 type evictions struct {

@@ -144,7 +144,7 @@ func (c *script) step() error {
 	}
 	for _, p := range c.params {
 		if g := p.Grad(c.s); g != nil {
-			c.s.Update(p, func(w *T) { w.SubInPlace(g.Clamp(-1, 1).MulScalar(0.1)) })
+			c.s.Update(p, func(w *T) { c.update(w, g.Clamp(-1, 1)) })
 			c.read("a gradient", g)
 		}
 		if p.ZeroGrad(); p.IsBuffer() {
@@ -156,6 +156,22 @@ func (c *script) step() error {
 		c.read("an old result", oneOf(c, c.pool...))
 	}
 	return nil
+}
+
+// update is an optimizer in plain ops, whose temporaries are computed from values that it then overwrites.
+func (c *script) update(w, g *T) {
+	decay := w.MulScalar(0.01)
+	oneOf(c,
+		func() { w.SubInPlace(g.MulScalar(0.1)) },
+		func() { w.CopyFrom(w.Sub(g.MulScalarInPlace(0.1)).Sub(decay)) },
+		func() {
+			w.SubInPlace(g.Div(g.Square().MeanKeepDim(-1).AddScalar(1).Sqrt()).MulScalar(0.1)).SubInPlace(decay)
+		},
+		func() { c.leaf.AddScalarInPlace(0.01); w.Narrow(0, 0, 1).SubInPlace(decay.Narrow(0, 1, 1)) },
+	)()
+	if c.IntN(4) == 0 {
+		c.read("a temporary of an update", decay)
+	}
 }
 
 func (c *script) moves(count int) {
@@ -240,7 +256,9 @@ func (c *script) layer(x, y *T) *T {
 		}),
 		channelsLast(func(x *T) *T { return x.GroupNorm(2, nil, nil, 0.1).SiLU() }),
 		channelsLast(func(x *T) *T { return x.AvgPool1d(3, tensor.Stride(1), tensor.Padding(1)) }),
-		func() *T { return x.Conv1d(c.normal(c.shape[1], c.shape[1], 3).To(x.DType()), nil, tensor.SamePadding()).Tanh() },
+		func() *T {
+			return x.Conv1d(c.normal(c.shape[1], c.shape[1], 3).To(x.DType()), nil, tensor.SamePadding()).Tanh()
+		},
 		func() *T { return x.Roll(2, 1).Pad(0.5, 1, -1).LerpScalar(y, 0.25).Hardswish() },
 		func() *T { y, _, _ := x.BatchNorm(nil, nil, 0.1); return y.ReLUInPlace() },
 		func() *T { return x.MaxPool1d(2).Interpolate(oneOf(c, tensor.Nearest, tensor.Bilinear), width) },
