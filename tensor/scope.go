@@ -184,7 +184,7 @@ func (s *Scope) flush(why plan.Reason) {
 
 // Nest runs body in a frame, and moves its result to the frame outside. All else that body
 // made is released. A model needs none, but it frees at once what [Defer] would not:
-// small tensors, data that came from Go, and results that nothing reads.
+// small tensors, data that came from Go, and results that are never an operand.
 func (s *Scope) Nest(body func() *Tensor) *Tensor {
 	refuseNil("Nest", "the body", body == nil)
 	depth := s.pushFor("Nest")

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/slate/slate/dtype"
 	tt "github.com/slate/slate/internal/tensortest"
@@ -381,4 +382,17 @@ func TestALoopOfTinyTensorsNeedsNoFrame(t *testing.T) {
 		tt.Near(t, "the mean", x.Mean(), steps)
 		atMost(t, "the number of handles", float64(tensor.OpenHandles(s)), steps/2)
 	}, tensor.MemoryBudget(6*unitBytes))
+}
+
+func TestLostValuesDoNotPileUpOnTheHost(t *testing.T) {
+	tt.Run(t, tensor.LateCPU(), func(s *tensor.Scope) {
+		// Collections are rationed by time, so the loop goes on until one has had its turn.
+		values := make([]float32, unitRows*unitColumns)
+		for turn := 1; turn < 16 || tensor.OpenHandles(s) > turn/2; turn++ {
+			if tensor.FromSlice(s, values); turn == 1000 {
+				t.Fatal("no upload was found lost")
+			}
+			time.Sleep(time.Duration(turn) * 100 * time.Microsecond)
+		}
+	}, tensor.MemoryBudget(3*unitBytes))
 }

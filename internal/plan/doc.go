@@ -10,6 +10,7 @@
 //   - compute.go, launch.go: one launch, with the cheap work that package fusion inlines, over the buffers that it frees.
 //   - overwrite.go: a write to a buffer whose old value is still needed.
 //   - evict.go: values give up their memory, on a guess that they are dead or under a budget.
+//   - thrash.go, demand.go: when a budget is too small, and what would do.
 //   - dispensable.go: large results of quick routines give up their memory until the backward.
 //   - region.go: values that the program asks to have recomputed.
 //

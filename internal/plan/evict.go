@@ -138,7 +138,9 @@ func (p *Planner) evict(v *Value, offload bool) (err error) {
 	}
 	p.noteEviction(v)
 	p.release(v)
-	v.offloaded, v.opened = data, false
+	if v.offloaded, v.opened = data, false; offload {
+		p.away += int64(v.bytes())
+	}
 	p.changed(v)
 	return nil
 }
@@ -157,7 +159,7 @@ func (p *Planner) reload(v *Value) (err error) {
 		v.Buffer = nil
 		return err
 	}
-	v.offloaded, v.used = nil, p.tick()
+	v.offloaded, v.used, p.away = nil, p.tick(), p.away-int64(v.bytes())
 	return nil
 }
 

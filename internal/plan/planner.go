@@ -105,6 +105,7 @@ type Planner struct {
 	passed    []*Value // results that left the queue without being computed, and have handles
 	reserved  []*Value // blank values to allocate at the end of the stretch
 	orphaned  int      // bytes that lost their last handle during the stretch, and wait for its work
+	away      int64    // bytes that wait on the host
 	trifles   int      // small pieces of work that have been deferred since the last large one
 	dirty     []*Value // whose needs have changed since tidy last ran
 	guesses   list     // resident values that only a guessed handle needs, oldest first
@@ -193,3 +194,6 @@ func (f *Failure) Unwrap() error { return f.Err }
 
 // Orphaned returns the bytes that have lost their last handle during this stretch, and will be freed by its work.
 func (p *Planner) Orphaned() int { return p.orphaned }
+
+// Away returns the bytes of the values that have left the device for the host.
+func (p *Planner) Away() int64 { return p.away }

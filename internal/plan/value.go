@@ -248,6 +248,7 @@ func (p *Planner) release(v *Value) {
 	}
 	if v.offloaded != nil {
 		v.offloaded.Free()
+		p.away -= int64(v.bytes())
 	}
 	v.Buffer, v.offloaded = nil, nil
 	if v.unlist(); v.parked > 0 && !v.needed(atAll) {

@@ -66,7 +66,7 @@ func (a *allocator) Alloc(bytes int) (device.Ptr, error) {
 		if bytes >= s.planner.Large {
 			s.planner.Reclaim(excess)
 		}
-		s.collectAsPeakGrows(after())
+		s.collectAsPeakGrows(int64(bytes))
 	}
 	if s.allowed > 0 && after() > s.allowed {
 		if err := s.makeRoom(after() - s.allowed); err != nil {

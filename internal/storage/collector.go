@@ -7,7 +7,7 @@ type collector struct {
 	findAbandoned func(collect func(), leastBytes int)
 	paidAt        time.Time     // when the collections so far will have been within their share
 	took          time.Duration // by the last
-	lowWater      int64         // the least in use since the last look
+	lowWater      int64         // the least held since the last look
 }
 
 const (
@@ -28,7 +28,7 @@ func (s *Session) collect(leastBytes int) {
 	if s.findAbandoned == nil {
 		return
 	}
-	live := func() int64 { return s.ledger.InUse() - int64(s.planner.Orphaned()) }
+	live := func() int64 { return s.held() - int64(s.planner.Orphaned()) }
 	start, before, share := time.Now(), live(), time.Duration(collectShare)
 	s.findAbandoned(collect, leastBytes)
 	found := before - live()
@@ -49,14 +49,17 @@ func (s *Session) affordable() bool {
 	return time.Until(s.paidAt)/collectShare+cost <= collectDebt
 }
 
-// collectAsPeakGrows is told what is about to be in use.
-func (s *Session) collectAsPeakGrows(inUse int64) {
-	s.lowWater = min(s.lowWater, s.ledger.InUse())
-	if inUse <= s.ledger.Peak() || inUse <= s.lowWater+max(leastPeakGrowth, s.lowWater/8) {
+// held counts the values on the host too, or lost ones would move there without end.
+func (s *Session) held() int64 { return s.ledger.InUse() + s.planner.Away() }
+
+// collectAsPeakGrows is told the size of an allocation that is about to be made.
+func (s *Session) collectAsPeakGrows(bytes int64) {
+	s.lowWater = min(s.lowWater, s.held())
+	if s.ledger.InUse()+bytes <= s.ledger.Peak() || s.held()+bytes <= s.lowWater+max(leastPeakGrowth, s.lowWater/8) {
 		return
 	}
 	(*host)(s).Collect()
-	s.lowWater = s.ledger.InUse()
+	s.lowWater = s.held()
 }
 
 func (h *host) Collect() bool {

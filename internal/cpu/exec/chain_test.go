@@ -95,7 +95,7 @@ func floatsOf(view device.View) (widened []float32) {
 }
 
 func TestChainsGiveTheBitsOfTheirSteps(t *testing.T) {
-	if runtime.GOOS == "windows" || runtime.GOARCH != "amd64" || isa.Current() == isa.Portable {
+	if runtime.GOOS != "linux" || runtime.GOARCH != "amd64" || isa.Current() == isa.Portable {
 		t.Skip("there is no generated code on this system")
 	}
 	edges := []float32{0, float32(math.Copysign(0, -1)), 1, -3, 1e-40, 100, -200, 3e38, float32(math.Inf(-1)), float32(math.NaN())}
