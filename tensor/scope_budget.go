@@ -22,7 +22,7 @@ func (s *Scope) needed(least int64) int64 {
 		if p == nil || p.released.Load() || !p.RequiresGrad() {
 			continue
 		}
-		if toCome += p.stateToCome.Load(); !s.hasGrad(p) {
+		if toCome += p.stateToCome.Load(); !p.grad.Filled() {
 			toCome += int64(p.l.Len() * wide(p.dtype).Size())
 		}
 	}

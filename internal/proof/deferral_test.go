@@ -2,6 +2,7 @@ package proof
 
 import (
 	"cmp"
+	"errors"
 	"flag"
 	"fmt"
 	"math"
@@ -52,6 +53,34 @@ func TestDeferredScriptsReadWhatEagerOnesDo(t *testing.T) {
 	})
 }
 
+// Each script starts with a budget that is likely to be too small, and goes on with the one that the error names.
+func TestScriptsKeepToABudgetOrNameAnother(t *testing.T) {
+	const mostTries = 12
+	d, failures := tensor.CPU(), 0
+	for n := range uint64(cmp.Or(*scriptCount, 8)) {
+		seed := *firstScript + n
+		want, eager := runScript(t, d, seed, false, tensor.Defer(false))
+		for budget, try := eager.PeakBytes/int64(2+seed%4), 1; ; try++ {
+			c, err := tryScript(t, d, seed, false, tensor.MemoryBudget(budget))
+			if peak := c.s.Stats().PeakBytes; peak > budget {
+				t.Fatalf("script %d took %d bytes under a budget of %d", seed, peak, budget)
+			}
+			if err == nil {
+				compareReads(t, d, seed, c.reads, want)
+				break
+			}
+			full, ok := errors.AsType[*tensor.MemoryError](err)
+			if !ok || full.Needed <= budget || try == mostTries {
+				t.Fatalf("script %d, try %d: %v", seed, try, err)
+			}
+			budget, failures = full.Needed, failures+1
+		}
+	}
+	if failures == 0 {
+		t.Error("no budget was too small")
+	}
+}
+
 // compareReads asks for the same bits on the CPU. A GPU may sum in another order.
 func compareReads(t *testing.T, d tensor.Device, seed uint64, got, want []read) {
 	t.Helper()
@@ -88,6 +117,15 @@ type script struct {
 
 func runScript(t *testing.T, d tensor.Device, seed uint64, misbehave bool, opts ...tensor.Option) ([]read, tensor.Stats) {
 	t.Helper()
+	c, err := tryScript(t, d, seed, misbehave, opts...)
+	if err != nil {
+		t.Fatalf("script %d: %v", seed, err)
+	}
+	return c.reads, c.s.Stats()
+}
+
+func tryScript(t *testing.T, d tensor.Device, seed uint64, misbehave bool, opts ...tensor.Option) (*script, error) {
+	t.Helper()
 	c := &script{Rand: rand.New(rand.NewPCG(seed, 1)), g: tensor.NewGenerator(seed)}
 	err := tensor.Run(d, func(s *tensor.Scope) error {
 		if c.s = s; misbehave {
@@ -110,10 +148,11 @@ func runScript(t *testing.T, d tensor.Device, seed uint64, misbehave bool, opts 
 		}
 		return nil
 	}, opts...)
-	if err != nil || c.s.Stats().InUseBytes != 0 {
+	// One that fails while it makes its Params has not released them.
+	if c.leaf != nil && c.s.Stats().InUseBytes != 0 {
 		t.Fatalf("script %d ended with error %v and %+v", seed, err, c.s.Stats())
 	}
-	return c.reads, c.s.Stats()
+	return c, err
 }
 
 func oneOf[E any](c *script, options ...E) E { return options[c.IntN(len(options))] }

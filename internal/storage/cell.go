@@ -18,12 +18,16 @@ type Cell struct {
 
 	lock
 	block   *block
+	filled  atomic.Bool // block is set
 	dtype   dtype.DType
 	length  int
 	version int
 	member  *membership // set if it shares a bucket
 	reduced atomic.Bool // see Bucket.Reduced
 }
+
+// Filled reports whether c has contents just now. It needs no lock.
+func (c *Cell) Filled() bool { return c.filled.Load() }
 
 // Guard makes the kernels that write to cells, or to storages that exist already, do nothing after a fault
 // that has not been reported yet, until end is called.
@@ -106,6 +110,7 @@ func (s *Session) put(c *Cell, st *Storage) {
 	c.block, c.dtype, c.length, c.version = st.block(), st.dtype, st.length, st.version
 	c.block.refs.Add(1)
 	c.block.inCell = true
+	c.filled.Store(true)
 	s.share(st, c)
 	s.noteShared(st)
 }
@@ -114,6 +119,7 @@ func (c *Cell) empty() {
 	if c.block != nil {
 		c.block.release()
 		c.block = nil
+		c.filled.Store(false)
 	}
 }
 
