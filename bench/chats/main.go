@@ -61,33 +61,37 @@ func (b *bench) run() (err error) {
 	if err := b.prepare(); err != nil {
 		return err
 	}
-	var ourCold, theirCold, ours, theirs *lm.Run
-	if b.device != "cpu" { // which compiles nothing
-		if ourCold, err = b.epoch(b.ours); err != nil {
-			return err
-		}
-		if theirCold, err = b.epoch(b.theirs); err != nil {
-			return err
-		}
-	}
-	var result peer.Result
-	for range b.rounds {
-		if ours, err = b.epoch(b.ours); err != nil {
-			return err
-		}
-		if theirs, err = b.epoch(b.theirs); err != nil {
-			return err
-		}
-		result.Ours, result.Theirs = append(result.Ours, total(ours)), append(result.Theirs, total(theirs))
-	}
 	target := 1 / map[string]float64{"cuda": 0.6, "cpu": 0.8}[b.device]
-	table, work := peer.NewTable(os.Stdout, releaseCommit), fmt.Sprintf("An epoch of `%s` on %d chats", b.preset, b.chats)
-	table.Add(work, result, target)
-	if ourCold != nil {
-		table.Add("The same with an empty cache", peer.Result{Ours: []time.Duration{total(ourCold)}, Theirs: []time.Duration{total(theirCold)}}, target)
-		describeStalls("Slate", ourCold)
-		describeStalls(releaseCommit, theirCold)
+	var cold, warm peer.Result
+	if b.device != "cpu" { // which compiles nothing
+		if err := b.round("with an empty cache", &cold); err != nil {
+			return err
+		}
 	}
+	for range b.rounds {
+		if err := b.round("with a full cache", &warm); err != nil {
+			return err
+		}
+	}
+	table := peer.NewTable(os.Stdout, releaseCommit)
+	table.Add(fmt.Sprintf("An epoch of `%s` on %d chats", b.preset, b.chats), warm, target)
+	if cold.Ours != nil {
+		table.Add("The same with an empty cache", cold, target)
+	}
+	return nil
+}
+
+// round gives each side an epoch, describes them, and adds their times to a result.
+func (b *bench) round(cache string, result *peer.Result) error {
+	ours, err := b.epoch(b.ours, "Slate "+cache)
+	if err != nil {
+		return err
+	}
+	theirs, err := b.epoch(b.theirs, releaseCommit+" "+cache)
+	if err != nil {
+		return err
+	}
+	result.Ours, result.Theirs = append(result.Ours, total(ours)), append(result.Theirs, total(theirs))
 	compare(ours, theirs)
 	return nil
 }
@@ -129,8 +133,12 @@ func makeChats(count int) []byte {
 	return rows.Bytes()
 }
 
-func (b *bench) epoch(slate lm.Slate) (*lm.Run, error) {
-	return slate.Train("--device", b.device, "--model", b.path("model"), "--data", b.path("chats.jsonl"), "--steps", strconv.Itoa(max(b.chats/batch, 1)))
+func (b *bench) epoch(slate lm.Slate, side string) (*lm.Run, error) {
+	run, err := slate.Train("--device", b.device, "--model", b.path("model"), "--data", b.path("chats.jsonl"), "--steps", strconv.Itoa(max(b.chats/batch, 1)))
+	if err == nil {
+		describe(side, run)
+	}
+	return run, err
 }
 
 // total is the time of all the steps, the first among them.
@@ -141,17 +149,18 @@ func total(run *lm.Run) (sum time.Duration) {
 	return sum
 }
 
-// describeStalls counts the steps after the first that take over three times the median.
-func describeStalls(side string, run *lm.Run) {
-	times, stalls, slowest := run.Times(0), 0, time.Duration(0)
+// describe counts as stalls the steps after the first that take over three times the median.
+func describe(side string, run *lm.Run) {
+	times, stalls, slowest := run.Times(0), []int{}, time.Duration(0)
 	median := peer.Median(run.Times(0))
-	for _, took := range times[1:] {
+	for i, took := range times[1:] {
 		if slowest = max(slowest, took); took > 3*median {
-			stalls++
+			stalls = append(stalls, i+2)
 		}
 	}
-	fmt.Printf("\n%s with an empty cache: the first step takes %v, the median %v and the slowest other %v; %d others stall.\n",
-		side, times[0].Round(time.Millisecond), median.Round(time.Millisecond), slowest.Round(time.Millisecond), stalls)
+	ms := func(d time.Duration) time.Duration { return d.Round(time.Millisecond) }
+	fmt.Printf("%s: %v. The first step takes %v, the median %v and the slowest other %v; %d others stall: %v.\n",
+		side, ms(total(run)), ms(times[0]), ms(median), ms(slowest), len(stalls), stalls)
 }
 
 func compare(ours, theirs *lm.Run) {
@@ -161,6 +170,6 @@ func compare(ours, theirs *lm.Run) {
 		unpadded, padded = unpadded+step.MS*step.TokensPerSecond, padded+other.MS*other.TokensPerSecond
 		gap = max(gap, math.Abs(step.Loss-other.Loss))
 	}
-	fmt.Printf("\nOf the release's tokens, %.0f%% are padding. The losses fall from %.3f to %.3f, and differ by at most %.2g. The peaks are %d and %d MiB.\n",
+	fmt.Printf("Of the release's tokens, %.0f%% are padding. The losses fall from %.3f to %.3f, and differ by at most %.2g. The peaks are %d and %d MiB.\n\n",
 		100*(1-unpadded/padded), ours.Steps[0].Loss, ours.Last().Loss, gap, ours.Last().PeakBytes>>20, theirs.Last().PeakBytes>>20)
 }

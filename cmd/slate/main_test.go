@@ -67,6 +67,19 @@ func refused(t *testing.T, want string, args ...string) string {
 	return out.String()
 }
 
+// onLine calls a function when some text is written.
+type onLine struct {
+	text string
+	call func()
+}
+
+func (o onLine) Write(p []byte) (int, error) {
+	if bytes.Contains(p, []byte(o.text)) {
+		o.call()
+	}
+	return len(p), nil
+}
+
 func mentions(t *testing.T, output string, parts ...string) {
 	t.Helper()
 	for _, part := range parts {

@@ -206,19 +206,6 @@ func TestTheLastSaveMayBeTheWeightsAlone(t *testing.T) {
 	mentions(t, slate(t, j.args("")...), "resuming after step 1")
 }
 
-// onLine calls a function when some text is written.
-type onLine struct {
-	text string
-	call func()
-}
-
-func (o onLine) Write(p []byte) (int, error) {
-	if bytes.Contains(p, []byte(o.text)) {
-		o.call()
-	}
-	return len(p), nil
-}
-
 func TestResumeRefusesAnotherRun(t *testing.T) {
 	j := newJob(t, "--steps 2")
 	mentions(t, slate(t, j.args("")...), "no save to resume")

@@ -1,9 +1,11 @@
 package main
 
 import (
+	"context"
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/slate/slate/dtype"
@@ -75,7 +77,14 @@ func sameLogits(t *testing.T, r request) {
 func fineTune(t *testing.T, name string, chat bool) request {
 	start, out := hubtest.Model(t, name), filepath.Join(t.TempDir(), "tuned")
 	text := file(t, "opticks.txt", string(testenv.Must(os.ReadFile(opticks(t)))[:20_000]))
-	log := trained(t, words("--steps 6 --warmup 2 --batch 2 --seq 24 --dropout=false --precision float32 --model", start, "--data", text, "--out", out)...)
+	path, errs := filepath.Join(t.TempDir(), "log"), &strings.Builder{}
+	args := words("train --steps 6 --warmup 2 --batch 2 --seq 24 --dropout=false --precision float32 --model", start, "--data", text, "--out", out, "--log", path)
+	ctx, skipSample := context.WithCancel(t.Context()) // after the last step, which spares seconds of writing that nothing reads
+	defer skipSample()
+	if run(ctx, args, streams{onLine{"step 6/6", skipSample}, errs}) != 0 {
+		t.Fatal(errs)
+	}
+	log := readLog(t, path)
 
 	origin := testenv.Must(model.Folder(start))
 	defer origin.Close()
