@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -115,7 +114,7 @@ func TestFamiliesFollowTransformers(t *testing.T) {
 	testenv.Long(t)
 	root := t.TempDir()
 	var complaints strings.Builder
-	python := exec.CommandContext(t.Context(), testenv.Python(t), "testdata/reference.py", root)
+	python := testenv.PythonCommand(t, string(testenv.Must(os.ReadFile("testdata/reference.py"))), root)
 	python.Stderr = &complaints
 	in, out := testenv.Must(python.StdinPipe()), testenv.Must(python.StdoutPipe())
 	testenv.Check(t, python.Start())

@@ -15,7 +15,7 @@ import (
 const module = "github.com/slate/slate"
 
 // quickBuild spares the optimiser, in the packages that no build cache holds.
-var quickBuild = []string{"-ldflags=-s -w", "-gcflags=" + module + "/...=-N -l -dwarf=false", "-gcflags=github.com/parquet-go/parquet-go=-N -l -dwarf=false"}
+var quickBuild = []string{"-ldflags=-s -w", "-gcflags=" + module + "/...=-N -l -dwarf=false"}
 
 // shell runs programs in a folder, with more variables.
 type shell struct {
@@ -58,19 +58,21 @@ func TestUseFromOutside(t *testing.T) {
 
 	// With a new module cache, installing would compile every dependency again. So it only fetches, and plans the build.
 	downloads := filepath.Join(shell{t, root, nil}.run("go", "env", "GOMODCACHE"), "cache", "download")
-	common := []string{"CGO_ENABLED=0", "GOWORK=off", "GOSUMDB=off", "GOBIN=" + home}
-	shell{t, t.TempDir(), append(common,
+	common, noCgo := []string{"GOWORK=off", "GOSUMDB=off", "GOBIN=" + home}, []string{"CGO_ENABLED=0"}
+	shell{t, t.TempDir(), append(slices.Concat(common, noCgo),
 		"GOFLAGS=-modcacherw", "GOMODCACHE="+filepath.Join(home, "modules"),
 		"GOPROXY="+fileURL(downloads), "GONOPROXY="+module, "GIT_ALLOW_PROTOCOL=file", "GIT_CONFIG_COUNT=1",
 		"GIT_CONFIG_KEY_0=url."+fileURL(repository)+".insteadOf", "GIT_CONFIG_VALUE_0=https://"+module,
 	)}.run("go", "install", "-n", module+"/cmd/slate@v0.0.1")
 
-	// What it fetched is then built, beside the dependencies that the build cache knows.
-	user := shell{t, t.TempDir(), append(common, "GOPROXY=off", "GOFLAGS=-mod=mod")}
+	// A program is built on what it fetched. The command is built on the same files in the checkout, which the build cache knows.
+	user := shell{t, t.TempDir(), append(common, "GOPROXY=off", "GOFLAGS=-mod=mod "+os.Getenv("GOFLAGS"))}
 	tensortest.Must(t, os.CopyFS(user.dir, os.DirFS("testdata/example")))
 	user.run("go", "mod", "init", "example")
 	user.run("go", "mod", "edit", "-require", module+"@v0.0.1", "-replace", module+"="+filepath.Join(home, "modules", module+"@v0.0.1"))
-	user.run("go", slices.Concat(words("install"), quickBuild, words(". "+module+"/cmd/slate"))...)
+	shell{t, user.dir, slices.Concat(user.env, noCgo)}.run("go", append(words("install"), quickBuild...)...)
+	user.run("go", "mod", "edit", "-replace", module+"="+root)
+	user.run("go", "install", "-ldflags=-s -w", module+"/cmd/slate")
 	installed := filepath.Join(home, "slate")
 	mentions(t, user.run(installed, "version"), "v0.0.1")
 	mentions(t, user.run(installed, words("train --steps 2 --batch 2 --seq 16")...), "step 2/2", "sample:")

@@ -2,7 +2,9 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -119,6 +121,19 @@ func trained(t *testing.T, args ...string) []logLine {
 	return readLog(t, path)
 }
 
+// trainedUpTo stops a training after a step, as Ctrl-C does. After the last, that spares the sample.
+func trainedUpTo(t *testing.T, step int, args ...string) []logLine {
+	t.Helper()
+	path, errs := filepath.Join(t.TempDir(), "log"), &strings.Builder{}
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	status := run(ctx, append(words("train --log", path), args...), streams{onLine{fmt.Sprintf("step %d/", step), stop}, errs})
+	if status != 0 && status != exitInterrupted {
+		t.Fatal(errs)
+	}
+	return readLog(t, path)
+}
+
 func column(lines []logLine, field string) (values []float64) {
 	for _, line := range lines {
 		values = append(values, line[field])
@@ -224,7 +239,7 @@ func TestFineTuningSaysWhenItRepeatsTheData(t *testing.T) {
 	train := func(steps string) string {
 		return slate(t, words("train --device cpu --batch 2 --steps "+steps+" --model", smallModel(t), "--data", rows)...)
 	}
-	mentions(t, train("22"), "(11 epochs)", "3 epochs are --steps 6")
+	mentions(t, train("22"), "(11 epochs)", "--epochs 3")
 	if out := train("20"); strings.Contains(out, "by heart") {
 		t.Errorf("ten epochs got a note:\n%s", out)
 	}

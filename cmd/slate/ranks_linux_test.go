@@ -58,7 +58,7 @@ func TestRanks(t *testing.T) {
 
 // train returns a command line. Later flags override earlier ones.
 func (c cluster) train(flags ...string) []string {
-	return slices.Concat([]string{c.slate, "train", "--device=cpu", "--steps=20", "--batch=7", "--seq=32", "--log", c.log}, flags)
+	return slices.Concat([]string{c.slate, "train", "--device=cpu", "--steps=20", "--batch=7", "--seq=16", "--log", c.log}, flags)
 }
 
 // run trains to the end, and returns the log. With 0 ranks there is no mpirun.

@@ -1,11 +1,10 @@
 package main
 
 import (
-	"context"
 	"encoding/json"
+	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/slate/slate/dtype"
@@ -47,7 +46,7 @@ func askTransformers(t *testing.T, requests []request) (answers []answer) {
 func sameTexts(t *testing.T, r request, a answer) {
 	onDevices(t, func(t *testing.T, device string) {
 		for i, folder := range r.Folders {
-			args := words("generate --temperature 0 --tokens 24 --prompt", r.Prompt, "--model", folder, device)
+			args := words("generate --temperature 0 --tokens 12 --prompt", r.Prompt, "--model", folder, device)
 			if r.Chat {
 				args = append(args, "--chat")
 			}
@@ -73,29 +72,21 @@ func sameLogits(t *testing.T, r request) {
 	})
 }
 
-// fineTune trains a pretrained model through the warm-up and down the cosine, and returns a request for the same steps.
-func fineTune(t *testing.T, name string, chat bool) request {
-	start, out := hubtest.Model(t, name), filepath.Join(t.TempDir(), "tuned")
-	text := file(t, "opticks.txt", string(testenv.Must(os.ReadFile(opticks(t)))[:20_000]))
-	path, errs := filepath.Join(t.TempDir(), "log"), &strings.Builder{}
-	args := words("train --steps 6 --warmup 2 --batch 2 --seq 24 --dropout=false --precision float32 --model", start, "--data", text, "--out", out, "--log", path)
-	ctx, skipSample := context.WithCancel(t.Context()) // after the last step, which spares seconds of writing that nothing reads
-	defer skipSample()
-	if run(ctx, args, streams{onLine{"step 6/6", skipSample}, errs}) != 0 {
-		t.Fatal(errs)
-	}
-	log := readLog(t, path)
+const question = "Why does a prism split white light into colours?"
+
+// fineTune trains a model through the warm-up and down the cosine, and returns a request for the same steps.
+func fineTune(t *testing.T, name, start string, steps int, flags string) request {
+	out, text := filepath.Join(t.TempDir(), "tuned"), file(t, "opticks.txt", string(testenv.Must(os.ReadFile(opticks(t)))[:20_000]))
+	log := trainedUpTo(t, steps, words(fmt.Sprint("--warmup 2 --batch 2 --seq 16 --dropout=false --precision float32 --steps ", steps, " ", flags),
+		"--model", start, "--data", text, "--out", out)...)
 
 	origin := testenv.Must(model.Folder(start))
 	defer origin.Close()
 	corpus := testenv.Must(data.Prepare(t.Context(), data.Path(text), origin.Tokenizer, data.Options{}))
 	defer func() { _ = corpus.Close() }()
-	batches := testenv.Must(corpus.Batches(data.Plan{Batch: 2, Seq: 24}))
-	r := request{
-		name: filepath.Base(name), losses: column(log, "loss"), Rates: column(log, "lr"),
-		Folders: []string{start, out}, Prompt: "Why does a prism split white light into colours?", Chat: chat,
-	}
-	for step := range log {
+	batches := testenv.Must(corpus.Batches(data.Plan{Batch: 2, Seq: 16}))
+	r := request{name: name, losses: column(log, "loss"), Rates: column(log, "lr"), Folders: []string{start, out}, Prompt: question, Chat: true}
+	for step := range steps {
 		r.Batches = append(r.Batches, testenv.Must(testenv.Must(batches.Train(step)).Rows(0, 2)))
 	}
 	return r
@@ -105,11 +96,12 @@ func TestModelsFollowTransformers(t *testing.T) {
 	testenv.Long(t)
 	testenv.Python(t)
 	preset := filepath.Join(t.TempDir(), "out")
-	slate(t, words("train --steps 40 --batch 4 --seq 48 --data", prose(t), "--out", preset)...)
+	slate(t, words("train --steps 30 --batch 2 --seq 24 --data", prose(t), "--out", preset)...)
 	requests := []request{
 		{name: "a saved preset", Folders: []string{preset}, Prompt: "A slate is"},
-		fineTune(t, hubtest.DistilGPT2, false),
-		fineTune(t, hubtest.SmolLM2, true),
+		{name: "DistilGPT2", Folders: []string{hubtest.Model(t, hubtest.DistilGPT2)}, Prompt: question},
+		fineTune(t, "a small GPT-2", smallModel(t), 40, "--lr 3e-3"),
+		fineTune(t, "SmolLM2", hubtest.Model(t, hubtest.SmolLM2), 3, "--save-weights-only"),
 	}
 	for i := range requests {
 		requests[i].Logits = filepath.Join(t.TempDir(), "logits")

@@ -28,6 +28,14 @@ func MeasuredBytes(n int64) string {
 	return threeDigits(value) + " " + unit
 }
 
+// Plural spells a count of things, as "1 row" or "2 rows".
+func Plural[N int | int64](n N, one, many string) string {
+	if n == 1 {
+		return "1 " + one
+	}
+	return fmt.Sprintf("%d %s", n, many)
+}
+
 var sizePattern = regexp.MustCompile(`(?i)^(\d+\.?\d*|\.\d+) ?(?:([kmgt])(i?b?)|b?)$`)
 
 // ParseBytes reads a size such as "8GiB", "8G", "1.5 GB" or "4096". Only the likes of GB count in thousands.

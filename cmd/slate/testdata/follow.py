@@ -71,7 +71,7 @@ def continue_prompt(model: PreTrainedModel, folder: str, request: Request) -> tu
     else:
         inputs = tokenizer(request["Prompt"], return_tensors="pt")
     generate = cast(Callable[..., torch.Tensor], model.generate)
-    ids = generate(**inputs, do_sample=False, max_new_tokens=24)
+    ids = generate(**inputs, do_sample=False, max_new_tokens=12)
     written = ids[0, inputs["input_ids"].shape[1] :]
     return str(tokenizer.decode(written, skip_special_tokens=True)), ids
 

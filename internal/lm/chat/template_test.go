@@ -42,7 +42,9 @@ var chats = []Chat{
 }
 
 const referenceProgram = `
-import json, sys, transformers
+import json, sys
+sys.modules["torch"] = None  # it is slow to import
+import transformers
 results = []
 for folder in sys.argv[2:]:
     tok = transformers.PreTrainedTokenizerFast.from_pretrained(folder)

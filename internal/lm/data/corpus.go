@@ -7,6 +7,8 @@ import (
 	"io"
 	"os"
 	"sync"
+
+	"github.com/slate/slate/internal/units"
 )
 
 // Corpus is tokenized data in a mapped file. It is safe for use by many goroutines.
@@ -61,14 +63,14 @@ func (c *Corpus) describe(name string, list *listing) {
 		for _, n := range all {
 			notice := where(n.place) + ": " + prefix + n.Text
 			if n.Repeats > 0 {
-				notice += fmt.Sprintf(" (and at %s)", plural(n.Repeats, "later place", "later places"))
+				notice += fmt.Sprintf(" (and at %s)", units.Plural(n.Repeats, "later place", "later places"))
 			}
 			c.notices = append(c.notices, notice)
 		}
 	}
 	tell("", c.summary.Notes)
 	if c.summary.Skipped > 0 {
-		c.notices = append(c.notices, fmt.Sprintf("skipped %s of %s", plural(c.summary.Skipped, "bad row", "bad rows"), name))
+		c.notices = append(c.notices, fmt.Sprintf("skipped %s of %s", units.Plural(c.summary.Skipped, "bad row", "bad rows"), name))
 	}
 	tell("skipped: ", c.summary.Faults)
 	for _, f := range list.files {

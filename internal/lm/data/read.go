@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/slate/slate/internal/lm/tokenizer"
+	"github.com/slate/slate/internal/units"
 )
 
 // fileReader turns one file into rows.
@@ -44,7 +45,7 @@ func (r *fileReader) read(name string, raw io.Reader) error {
 
 func (r *fileReader) noteBlank() {
 	if r.blank > 0 {
-		r.note(r.firstBlank, fmt.Sprintf("left out %s no text to learn, the first being here", plural(r.blank, "row that has", "rows that have")))
+		r.note(r.firstBlank, fmt.Sprintf("left out %s no text to learn, the first being here", units.Plural(r.blank, "row that has", "rows that have")))
 	}
 }
 

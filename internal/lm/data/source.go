@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/slate/slate/internal/lm/hub"
+	"github.com/slate/slate/internal/units"
 )
 
 // Source is where training data comes from.
@@ -217,7 +218,7 @@ func listFolder(name string, fsys fs.FS, want choice) (*listing, error) {
 		return nil, err
 	}
 	if len(skipped) > 0 {
-		l.notices = []string{fmt.Sprintf("left out %s not text, the first being %s", plural(len(skipped), "file that is", "files that are"), skipped[0].name)}
+		l.notices = []string{fmt.Sprintf("left out %s not text, the first being %s", units.Plural(len(skipped), "file that is", "files that are"), skipped[0].name)}
 	}
 	if err := l.sortDataset(name, skipped, want); err != nil {
 		return nil, err
@@ -249,11 +250,4 @@ func (f file) isBinary() bool {
 	}
 	head, _ := text.Peek(sniffBytes)
 	return bytes.IndexByte(head, 0) >= 0
-}
-
-func plural[N int | int64](n N, one, many string) string {
-	if n == 1 {
-		return "1 " + one
-	}
-	return fmt.Sprintf("%d %s", n, many)
 }

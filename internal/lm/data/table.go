@@ -8,6 +8,8 @@ import (
 	"io"
 	"slices"
 	"strings"
+
+	"github.com/slate/slate/internal/units"
 )
 
 const (
@@ -210,7 +212,7 @@ func (r *fileReader) skipTitles(titles []title, h header) error {
 		}
 	}
 	if len(titles) > 0 {
-		r.note(titles[0].line, fmt.Sprintf("left out %s above the header", plural(len(titles), "line", "lines")))
+		r.note(titles[0].line, fmt.Sprintf("left out %s above the header", units.Plural(len(titles), "line", "lines")))
 	}
 	return nil
 }
@@ -246,7 +248,7 @@ func (r *fileReader) tableRow(h header, line int64, fields []string) error {
 		return nil
 	case len(fields) != len(h.names):
 		return r.badRow(atLine(line, "the row has %s, and the header %d: fill the row, and quote any text that holds the delimiter or a line break",
-			plural(len(fields), "field", "fields"), len(h.names)))
+			units.Plural(len(fields), "field", "fields"), len(h.names)))
 	}
 	cells := make([]cell, len(fields))
 	for i, field := range fields {

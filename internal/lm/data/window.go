@@ -3,6 +3,8 @@ package data
 import (
 	"fmt"
 	"math"
+
+	"github.com/slate/slate/internal/units"
 )
 
 // window is the tokens of one row, from start up to end. Those before firstTarget are only context.
@@ -43,7 +45,7 @@ func (b *Batches) splitStream() error {
 	held := heldCount(b.plan.HeldOut, tokens, 2)
 	kept := max(0, tokens-held)
 	if kept <= seq {
-		has := plural(kept, "token", "tokens")
+		has := units.Plural(kept, "token", "tokens")
 		if held > 0 {
 			has += " beside the held-out part"
 		}
@@ -170,6 +172,6 @@ func (b *Batches) splitLong(c *Corpus, parts ...*examplePart) error {
 	}
 	b.notices = append(b.notices, fmt.Sprintf(
 		"%s longer than the sequence of %d and split, so some answers see only part of their context: the longest, at %s, needs --seq %d",
-		plural(split, "example is", "examples are"), b.plan.Seq, c.longestAt, c.longestOwn()))
+		units.Plural(split, "example is", "examples are"), b.plan.Seq, c.longestAt, c.longestOwn()))
 	return nil
 }

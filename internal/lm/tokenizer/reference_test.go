@@ -143,7 +143,9 @@ func TestTransformersLoadsTheByteTokenizer(t *testing.T) {
 	}
 	texts := variedTexts(200)
 	output := testenv.RunPython(t, `
-import json, sys, transformers
+import json, sys
+sys.modules["torch"] = None  # it is slow to import
+import transformers
 tok = transformers.AutoTokenizer.from_pretrained(sys.argv[1])
 ids = tok(json.load(open(sys.argv[2], encoding="utf-8")))["input_ids"]
 json.dump({"ids": ids, "texts": [tok.decode(one + [300]) for one in ids]}, sys.stdout)

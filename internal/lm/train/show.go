@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 	"time"
@@ -25,7 +24,7 @@ func (t *trainer) introduceData() {
 	t.introduceWeights()
 	examples := ""
 	if t.corpus.Examples() > 0 {
-		examples = fmt.Sprintf(" in %d examples", t.corpus.Examples())
+		examples = " in " + units.Plural(t.corpus.Examples(), "example", "examples")
 	}
 	c.Printf("data:  %s, %s tokens%s", t.corpus.Name(), console.Count(float64(t.corpus.Tokens())), examples)
 	for _, notice := range t.batches.Notices() {
@@ -40,9 +39,9 @@ func (t *trainer) introduce() {
 	epochs := float64(t.Steps) * float64(t.Batch) / float64(t.batches.EpochRows())
 	size := fmt.Sprintf("%d × %d tokens", t.Batch, t.Seq)
 	if t.corpus.Examples() > 0 {
-		size = fmt.Sprintf("%d sequences of up to %d tokens", t.Batch, t.Seq)
+		size = fmt.Sprintf("%s of up to %d tokens", units.Plural(t.Batch, "sequence", "sequences"), t.Seq)
 	}
-	c.Printf("plan:  %d steps of %s (%.3g epochs), learning rate %g", t.Steps, size, epochs, t.LR)
+	c.Printf("plan:  %s of %s (%s), learning rate %g", units.Plural(t.Steps, "step", "steps"), size, spellEpochs(epochs), t.LR)
 	if t.extent.parts > 1 {
 		c.Printf("parts: a step runs in up to %d, to save memory", t.extent.parts)
 	}
@@ -50,8 +49,7 @@ func (t *trainer) introduce() {
 		c.Printf("note:  the batches are those of the saved run, but without its padding they draw other masks of dropout")
 	}
 	if t.Model != "" && epochs > manyEpochs {
-		c.Printf("note:  in so many epochs the model learns the data by heart; %d epochs are --steps %.0f",
-			usualEpochs, math.Ceil(float64(t.Steps)*usualEpochs/epochs))
+		c.Printf("note:  in so many epochs the model learns the data by heart; --epochs %d is more usual", usualEpochs)
 	}
 	t.introduceMemory()
 	t.introduceRanks()
@@ -63,6 +61,13 @@ func (t *trainer) introduce() {
 	default:
 		c.Printf("out:   %s", t.Out)
 	}
+}
+
+func spellEpochs(epochs float64) string {
+	if text := fmt.Sprintf("%.3g", epochs); text != "1" && epochs < 100 {
+		return text + " epochs"
+	}
+	return units.Plural(int64(epochs+0.5), "epoch", "epochs")
 }
 
 func (t *trainer) show(m *meter, r logLine) {
