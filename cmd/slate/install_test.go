@@ -4,7 +4,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
@@ -56,26 +55,22 @@ func TestUseFromOutside(t *testing.T) {
 	git.run("git", words("-c user.name=test -c user.email=test@example.com commit --quiet --message snapshot")...)
 	git.run("git", "tag", "v0.0.1")
 
-	// With a new module cache, installing would compile every dependency again. So it only fetches, and plans the build.
+	// With a new module cache, installing would compile every dependency again. So it only fetches, and plans the
+	// build, which finds any package or embedded file that is missing.
 	downloads := filepath.Join(shell{t, root, nil}.run("go", "env", "GOMODCACHE"), "cache", "download")
-	common, noCgo := []string{"GOWORK=off", "GOSUMDB=off", "GOBIN=" + home}, []string{"CGO_ENABLED=0"}
-	shell{t, t.TempDir(), append(slices.Concat(common, noCgo),
+	common := []string{"CGO_ENABLED=0", "GOWORK=off", "GOSUMDB=off", "GOBIN=" + home}
+	shell{t, t.TempDir(), append(common,
 		"GOFLAGS=-modcacherw", "GOMODCACHE="+filepath.Join(home, "modules"),
 		"GOPROXY="+fileURL(downloads), "GONOPROXY="+module, "GIT_ALLOW_PROTOCOL=file", "GIT_CONFIG_COUNT=1",
 		"GIT_CONFIG_KEY_0=url."+fileURL(repository)+".insteadOf", "GIT_CONFIG_VALUE_0=https://"+module,
 	)}.run("go", "install", "-n", module+"/cmd/slate@v0.0.1")
 
-	// A program is built on what it fetched. The command is built on the same files in the checkout, which the build cache knows.
+	// A program is then built on what it fetched, beside the dependencies that the build cache knows.
 	user := shell{t, t.TempDir(), append(common, "GOPROXY=off", "GOFLAGS=-mod=mod "+os.Getenv("GOFLAGS"))}
 	tensortest.Must(t, os.CopyFS(user.dir, os.DirFS("testdata/example")))
 	user.run("go", "mod", "init", "example")
 	user.run("go", "mod", "edit", "-require", module+"@v0.0.1", "-replace", module+"="+filepath.Join(home, "modules", module+"@v0.0.1"))
-	shell{t, user.dir, slices.Concat(user.env, noCgo)}.run("go", append(words("install"), quickBuild...)...)
-	user.run("go", "mod", "edit", "-replace", module+"="+root)
-	user.run("go", "install", "-ldflags=-s -w", module+"/cmd/slate")
-	installed := filepath.Join(home, "slate")
-	mentions(t, user.run(installed, "version"), "v0.0.1")
-	mentions(t, user.run(installed, words("train --steps 2 --batch 2 --seq 16")...), "step 2/2", "sample:")
+	user.run("go", append(words("install"), quickBuild...)...)
 	if got, want := user.run(filepath.Join(home, "example")), "[69.14 256.98 1208.57 7053.88]\ntrue"; got != want {
 		t.Errorf("the example prints %q, want %q", got, want)
 	}

@@ -2,9 +2,7 @@ package main
 
 import (
 	"bytes"
-	"context"
 	"encoding/json"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -118,19 +116,6 @@ func trained(t *testing.T, args ...string) []logLine {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "log")
 	slate(t, append(words("train --log", path), args...)...)
-	return readLog(t, path)
-}
-
-// trainedUpTo stops a training after a step, as Ctrl-C does. After the last, that spares the sample.
-func trainedUpTo(t *testing.T, step int, args ...string) []logLine {
-	t.Helper()
-	path, errs := filepath.Join(t.TempDir(), "log"), &strings.Builder{}
-	ctx, stop := context.WithCancel(t.Context())
-	defer stop()
-	status := run(ctx, append(words("train --log", path), args...), streams{onLine{fmt.Sprintf("step %d/", step), stop}, errs})
-	if status != 0 && status != exitInterrupted {
-		t.Fatal(errs)
-	}
 	return readLog(t, path)
 }
 

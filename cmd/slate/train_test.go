@@ -33,16 +33,12 @@ func follows(t *testing.T, what string, got, want []float64, tolerance float64) 
 func TestDefaultRunLearns(t *testing.T) {
 	testenv.Long(t)
 	onDevices(t, func(t *testing.T, device string) {
-		steps, want := defaultSteps, 1.75
-		if device == "--device=cpu" { // where the whole run takes a minute
-			steps, want = 90, 2.2
-		}
-		log, mean := trainedUpTo(t, steps, device, "--data", opticks(t)), 0.0
-		for _, line := range log[len(log)-20:] {
+		log, mean := trained(t, device, "--data", opticks(t)), 0.0
+		for _, line := range log[280:] {
 			mean += line["loss"] / 20
 		}
-		if t.Logf("the mean loss of the last 20 steps is %.3f", mean); len(log) != steps || mean > want {
-			t.Errorf("want at most %v, after %d steps and not %d", want, steps, len(log))
+		if t.Logf("the mean loss of the last 20 steps is %.3f", mean); len(log) != 300 || mean > 1.75 {
+			t.Errorf("want at most 1.75, after 300 steps and not %d", len(log))
 		}
 		for _, line := range log {
 			flat := line["peak_bytes"] == log[0]["peak_bytes"] && line["in_use_bytes"] == log[0]["in_use_bytes"]

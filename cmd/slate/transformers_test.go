@@ -1,10 +1,12 @@
 package main
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/slate/slate/dtype"
@@ -72,13 +74,24 @@ func sameLogits(t *testing.T, r request) {
 	})
 }
 
-const question = "Why does a prism split white light into colours?"
+const (
+	question = "Why does a prism split white light into colours?"
+	// It has just the tokenizer's tokens: transformers might write any other, and Slate would not.
+	smallGPT2 = `{"model_type": "gpt2", "n_embd": 32, "n_layer": 2, "n_head": 2, "vocab_size": 265, "bos_token_id": null, "eos_token_id": null}`
+)
 
 // fineTune trains a model through the warm-up and down the cosine, and returns a request for the same steps.
 func fineTune(t *testing.T, name, start string, steps int, flags string) request {
 	out, text := filepath.Join(t.TempDir(), "tuned"), file(t, "opticks.txt", string(testenv.Must(os.ReadFile(opticks(t)))[:20_000]))
-	log := trainedUpTo(t, steps, words(fmt.Sprint("--warmup 2 --batch 2 --seq 16 --dropout=false --precision float32 --steps ", steps, " ", flags),
-		"--model", start, "--data", text, "--out", out)...)
+	path, errs := filepath.Join(t.TempDir(), "log"), &strings.Builder{}
+	args := words(fmt.Sprintf("train --warmup 2 --batch 2 --seq 16 --dropout=false --precision float32 --steps %d %s", steps, flags),
+		"--model", start, "--data", text, "--out", out, "--log", path)
+	ctx, skipSample := context.WithCancel(t.Context()) // after the last step, which spares seconds of writing that nothing reads
+	defer skipSample()
+	if run(ctx, args, streams{onLine{fmt.Sprintf("step %d/", steps), skipSample}, errs}) != 0 {
+		t.Fatal(errs)
+	}
+	log := readLog(t, path)
 
 	origin := testenv.Must(model.Folder(start))
 	defer origin.Close()
@@ -100,7 +113,7 @@ func TestModelsFollowTransformers(t *testing.T) {
 	requests := []request{
 		{name: "a saved preset", Folders: []string{preset}, Prompt: "A slate is"},
 		{name: "DistilGPT2", Folders: []string{hubtest.Model(t, hubtest.DistilGPT2)}, Prompt: question},
-		fineTune(t, "a small GPT-2", smallModel(t), 40, "--lr 3e-3"),
+		fineTune(t, "a small GPT-2", randomModel(t, smallGPT2), 40, "--lr 3e-3"),
 		fineTune(t, "SmolLM2", hubtest.Model(t, hubtest.SmolLM2), 3, "--save-weights-only"),
 	}
 	for i := range requests {
