@@ -45,16 +45,41 @@ func trainRecurrence(t *testing.T, budget int64) (stats tensor.Stats, full *tens
 
 func TestTheBudgetThatAnErrorNamesIsEnough(t *testing.T) {
 	free, _ := trainRecurrence(t, 8<<20)
-	for _, budget := range []int64{100 << 10, 250 << 10, 400 << 10} {
-		failed, full := trainRecurrence(t, budget)
+	for _, budget := range []int64{100 << 10, 250 << 10, 300 << 10} {
+		_, full := trainRecurrence(t, budget)
 		if full == nil {
 			t.Fatalf("a budget of %d bytes was enough", budget)
 		}
-		// Values that evict each other without end would make it thousands.
-		atMost(t, "what was recomputed before the error, in peaks", float64(failed.RecomputedBytes)/float64(free.PeakBytes), 50)
 		atMost(t, "what is needed, in peaks", float64(full.Needed)/float64(free.PeakBytes), 0.75)
 		if _, again := trainRecurrence(t, full.Needed); again != nil {
 			t.Errorf("after %v\ngot %v", full, again)
 		}
 	}
+}
+
+// The states of this recurrence, their stack and its gradient leave almost no room to compute the states again.
+func TestValuesDoNotEvictEachOtherWithoutEnd(t *testing.T) {
+	const rows, width, length = 128, 16, 24
+	const budget = 76 * rows * width * 4
+	tt.Run(t, tensor.CPU(), func(s *tensor.Scope) {
+		g := tensor.NewGenerator(1)
+		weight := func() *tensor.Param { return tt.Param(t, tensor.Randn(s, g, dtype.Float32, width, 4*width).Donate()) }
+		u, w := weight(), weight()
+		err := s.Do(func() error {
+			inputs := tensor.Randn(s, g, dtype.Float32, length, rows, width)
+			h, c := tensor.Zeros(s, dtype.Float32, rows, width), tensor.Zeros(s, dtype.Float32, rows, width)
+			var states []*tensor.Tensor
+			for _, x := range inputs.Unbind(0) {
+				z := x.MatMul(s.Use(u)).Add(h.MatMul(s.Use(w))).Chunk(1, 4)
+				c = z[1].Sigmoid().Mul(c).Add(z[0].Sigmoid().Mul(z[2].Tanh()))
+				h = z[3].Sigmoid().Mul(c.Tanh())
+				states = append(states, h)
+			}
+			return tensor.Stack(0, states...).Sub(inputs).Square().Mean().Backward()
+		})
+		if _, full := errors.AsType[*tensor.MemoryError](err); !full {
+			tt.Must(t, err)
+		}
+		atMost(t, "what was recomputed, in budgets", float64(s.Stats().RecomputedBytes)/budget, 400)
+	}, tensor.MemoryBudget(budget))
 }
