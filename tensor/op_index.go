@@ -23,12 +23,12 @@ func (t *Tensor) Index(indices ...*Tensor) *Tensor {
 // IndexPut returns a copy of t with values written to the elements that [Tensor.Index] picks. They have the dtype of t, and broadcast
 // to the shape of that result. Of several picks of one element the last wins, on every device, and only that gets a gradient.
 func (t *Tensor) IndexPut(values *Tensor, indices ...*Tensor) *Tensor {
-	return t.indexPut("IndexPut", toNew, (*Tensor).scatter, values, indices)
+	return t.indexPut("IndexPut", toNew, scatterFor(indices), values, indices)
 }
 
 // IndexPutInPlace is IndexPut written to t, which it returns: t[i, j] = values.
 func (t *Tensor) IndexPutInPlace(values *Tensor, indices ...*Tensor) *Tensor {
-	return t.indexPut("IndexPutInPlace", overInput, (*Tensor).scatter, values, indices)
+	return t.indexPut("IndexPutInPlace", overInput, scatterFor(indices), values, indices)
 }
 
 // IndexPutAdd is IndexPut that adds the values, however many pick one element. On a GPU the order of those sums is not fixed.
@@ -42,6 +42,14 @@ func (t *Tensor) IndexPutAddInPlace(values *Tensor, indices ...*Tensor) *Tensor 
 }
 
 type scatterOp func(t *Tensor, op string, p placement, dim int, index, src *Tensor) *Tensor
+
+// scatterFor spares masks the search for repeated picks, which they cannot have.
+func scatterFor(indices []*Tensor) scatterOp {
+	if slices.ContainsFunc(indices, func(index *Tensor) bool { return index != nil && index.dtype != dtype.Bool }) {
+		return (*Tensor).scatter
+	}
+	return (*Tensor).scatterDistinct
+}
 
 func (t *Tensor) indexPut(op string, p placement, scatter scatterOp, values *Tensor, indices []*Tensor) *Tensor {
 	c := p.begin(op, t, values)

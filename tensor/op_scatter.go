@@ -30,6 +30,17 @@ func (t *Tensor) scatter(op string, p placement, dim int, index, src *Tensor) *T
 	return c.yield(c.scatterLast(p, t, dim, index, c.lastPicks(index, dim, size), src))
 }
 
+// scatterDistinct is scatter for sound operands, of whose picks no two are the same.
+func (t *Tensor) scatterDistinct(op string, p placement, dim int, index, src *Tensor) *Tensor {
+	c := p.begin(op, t, index, src)
+	defer c.end()
+	return c.yield(c.scatterLast(p, t, dim, index, c.everyPick(index), src))
+}
+
+func (s *Scope) everyPick(index *Tensor) *Tensor {
+	return Ones(s, dtype.Bool).Expand(index.l.Shape()...)
+}
+
 // scatterSource checks the operands of a scatter, and returns the part of src that it reads.
 func (s *Scope) scatterSource(p placement, t *Tensor, dim int, index, src *Tensor) *Tensor {
 	s.mustBeIndices(index)
@@ -56,7 +67,7 @@ func (s *Scope) lastPicks(index *Tensor, dim, size int) *Tensor {
 	lines.Sizes[dim] = index.l.Sizes[dim]
 	distinct := index.at(lines)
 	if index.l.Len() == 0 || atLeastVector(index).Sizes[dim] == 1 || s.knownDistinct(distinct, dim, size) {
-		return Ones(s, dtype.Bool).Expand(index.l.Shape()...)
+		return s.everyPick(index)
 	}
 	last := s.emptyLike(distinct, dtype.Bool)
 	s.launchAlong(kernels.LastPicks, []int{dim}, last, distinct, distinct.ArgSort(dim, Ascending))

@@ -58,6 +58,9 @@ func TestSamples(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			selected = append(selected, name)
 			t.Parallel() // which waits for the samples
+			if db.names == nil {
+				t.SkipNow() // drawing them has failed the test
+			}
 			if !slices.Contains(db.names, name) {
 				testenv.Missing(t, "this version of PyTorch has no such entry")
 			}
