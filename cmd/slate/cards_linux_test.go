@@ -11,6 +11,7 @@ import (
 	"github.com/slate/slate/internal/cuda"
 	"github.com/slate/slate/internal/cuda/cudatest"
 	"github.com/slate/slate/internal/lm/console"
+	"github.com/slate/slate/internal/testenv"
 	"github.com/slate/slate/tensor"
 )
 
@@ -52,6 +53,7 @@ func reportMachine() {
 }
 
 func TestCardsAndTheirLibraries(t *testing.T) {
+	testenv.Unhurried(t)
 	if os.Getenv(stubbedVariable) != "" {
 		reportMachine()
 		return

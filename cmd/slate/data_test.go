@@ -82,6 +82,7 @@ func TestAStepOfExamplesIsTheSumOfEachAlone(t *testing.T) {
 }
 
 func TestEpochsSetTheStepsAndTheWarmUp(t *testing.T) {
+	testenv.Unhurried(t)
 	common := words("--device cpu --batch 2 --model", smallModel(t), "--data", file(t, "a.jsonl", chats(0, 20)))
 	for epochs, steps := range map[string]string{"0.01": "1", "1.1": "11", "2.05": "21"} {
 		got, want := trained(t, append(common, "--epochs", epochs)...), trained(t, append(common, "--steps", steps)...)
@@ -117,6 +118,7 @@ func TestEvalGivesTheHeldOutLossOfTraining(t *testing.T) {
 }
 
 func TestADryRunShowsTheDataAndTouchesNothing(t *testing.T) {
+	testenv.Unhurried(t)
 	dir, first := t.TempDir(), file(t, "a.csv", "prompt,completion\nTide?,Low.\nbroken\n")
 	hub, second := serve(t, smallModel(t)), file(t, "b,c.jsonl", chats(1, 2))
 	output := slate(t, words("train --device cpu --dry-run --chat --skip-bad-rows --model owner/name --data", first, "--data", second,

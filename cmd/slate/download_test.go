@@ -81,6 +81,7 @@ func (h *fakeHub) weightDownloads() int {
 }
 
 func TestWeightsAreDownloadedLast(t *testing.T) {
+	testenv.Unhurried(t)
 	train, generate := "train --device cpu --model owner/name --steps 1 --batch 1 ", "generate --device cpu --model owner/name "
 	missing := filepath.Join(t.TempDir(), "missing")
 	for _, c := range []struct {

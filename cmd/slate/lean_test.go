@@ -52,6 +52,7 @@ func changed(t *testing.T, adapter, keys string) string {
 }
 
 func TestAnAdapterIsUsedWhereverItLies(t *testing.T) {
+	testenv.Unhurried(t)
 	base, text := smallLlama(t), prose(t)
 	adapter, beside, merged := tuned(t, base, text, ""), filepath.Join(t.TempDir(), "beside"), filepath.Join(t.TempDir(), "merged")
 	want := lossOf(t, adapter, text)
@@ -95,6 +96,7 @@ func TestAQuantizedBaseIsTheSameInEveryCommand(t *testing.T) {
 }
 
 func TestAnAdapterThatWillNotDoIsRefusedByName(t *testing.T) {
+	testenv.Unhurried(t)
 	base, text := smallLlama(t), prose(t)
 	adapter := tuned(t, base, text, "")
 	on := func(other string) string { return fmt.Sprintf(`"base_model_name_or_path": %q`, other) }
@@ -168,6 +170,7 @@ func TestABudgetChangesNoLossOfALeanRun(t *testing.T) {
 }
 
 func TestFrozenWeightsAreCountedInTheirStoredType(t *testing.T) {
+	testenv.Unhurried(t)
 	wide := `{"model_type": "llama", "num_hidden_layers": 1, "hidden_size": 256, "num_attention_heads": 4, "intermediate_size": 1024, "vocab_size": 320}`
 	text, base := prose(t), filepath.Join(t.TempDir(), "base") // of 1.2M weights
 	slate(t, words("train --device cpu --steps 1 --batch 1 --seq 8 --save-weights-only --data", text, "--model", randomModel(t, wide), "--out", base)...)

@@ -38,6 +38,7 @@ func savedPreset(t *testing.T) string {
 }
 
 func TestSizesThatCannotFit(t *testing.T) {
+	testenv.Unhurried(t)
 	chat := file(t, "chat.jsonl", `{"messages": [{"role": "user", "content": "q"}, {"role": "assistant", "content": "a"}]}`)
 	pair, text, small := file(t, "pair.csv", "prompt,completion\nq,a\n"), prose(t), smallModel(t)
 	// Its weights are small, and its cache takes 4 MiB for each position.
@@ -61,6 +62,7 @@ func TestSizesThatCannotFit(t *testing.T) {
 }
 
 func TestFilesOfAModelAreBounded(t *testing.T) {
+	testenv.Unhurried(t)
 	dir := savedPreset(t)
 	generate, resume := words("generate --device cpu --model", dir), words("train --device cpu --resume --out", dir)
 	commands := map[string][]string{"config.json": generate, "model.safetensors": generate, "trainer.json": resume, "optimizer.safetensors": resume}

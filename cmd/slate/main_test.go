@@ -155,6 +155,7 @@ func opticks(t *testing.T) string {
 }
 
 func TestHelpVersionAndDoctor(t *testing.T) {
+	testenv.Unhurried(t)
 	mentions(t, slate(t), "train", "generate")
 	mentions(t, slate(t, "train", "--help"), "--preset", "smollm2-135m")
 	mentions(t, slate(t, "version"), "slate ", "go1.")
@@ -162,6 +163,7 @@ func TestHelpVersionAndDoctor(t *testing.T) {
 }
 
 func TestBadInput(t *testing.T) {
+	testenv.Unhurried(t)
 	small, text, missing := smallModel(t), prose(t), filepath.Join(t.TempDir(), "missing")
 	type refusal struct {
 		want string

@@ -156,6 +156,7 @@ func TestARunHoldsItsFolder(t *testing.T) {
 
 // A limit on the size of files stands in for a full disk. It lets the small files of a save through.
 func TestFullDiskLeavesTheLastSaveWhole(t *testing.T) {
+	testenv.Unhurried(t)
 	j := newJob(t, "")
 	slate(t, j.args("--steps 2")...)
 	cmd := child(t, j.args("--steps 4")...)
@@ -172,6 +173,7 @@ func TestFullDiskLeavesTheLastSaveWhole(t *testing.T) {
 
 // The warm-up covers both runs, so that the number of steps does not change the schedule.
 func TestPresetResumesForMoreSteps(t *testing.T) {
+	testenv.Unhurried(t)
 	j := newJob(t, "")
 	j.recipe = words("--device cpu --batch 2 --seq 8 --clip 0 --warmup 4 --steps 4")
 	slate(t, j.args("--steps 2")...)
@@ -180,6 +182,7 @@ func TestPresetResumesForMoreSteps(t *testing.T) {
 }
 
 func TestTheLastSaveMayBeTheWeightsAlone(t *testing.T) {
+	testenv.Unhurried(t)
 	j := newJob(t, "--steps 2")
 	size := func() int64 { return testenv.Must(os.Stat(filepath.Join(j.out, "model.safetensors"))).Size() }
 	loss := func() []float64 {

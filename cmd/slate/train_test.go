@@ -143,6 +143,7 @@ func TestFineTuneOnChatsThenAnswer(t *testing.T) {
 }
 
 func TestGenerateFromAPreset(t *testing.T) {
+	testenv.Unhurried(t)
 	out := filepath.Join(t.TempDir(), "new", "model")
 	slate(t, words("train --steps 1 --batch 1 --seq 8 --out", out, "--log", filepath.Join(out, "log"))...)
 	with := func(flags string) string { return slate(t, words("generate --tokens 8 "+flags, "--model", out)...) }

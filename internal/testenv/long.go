@@ -29,3 +29,11 @@ func Long(t testing.TB) {
 		t.Skip("a long test: it runs with CI=true, and without -short or -race")
 	}
 }
+
+// Unhurried skips a test under -short and the race detector. It is for one that costs tenths of a second, and gives them nothing new to watch.
+func Unhurried(t testing.TB) {
+	t.Helper()
+	if hurried() {
+		t.Skip("it runs without -short or -race")
+	}
+}

@@ -99,6 +99,7 @@ var savings = map[string]func(string) string{
 }
 
 func TestFilesAsPeopleSaveThem(t *testing.T) {
+	testenv.Unhurried(t)
 	tok := tokenizertest.Small(t, tokenizertest.ChatML)
 	for _, c := range readable {
 		for how, save := range savings {
@@ -153,6 +154,7 @@ var unreadables = []struct{ name, column, content, want string }{
 }
 
 func TestBadFilesAreRefusedWithTheirLine(t *testing.T) {
+	testenv.Unhurried(t)
 	tok := tokenizertest.Small(t, "")
 	for _, c := range unreadables {
 		_, err := prepare(t, Memory(c.name, []byte(c.content)), tok, Options{Column: c.column})
@@ -168,6 +170,7 @@ func TestBadFilesAreRefusedWithTheirLine(t *testing.T) {
 }
 
 func TestRowsOfTooManyPartsAreRefusedInLittleMemory(t *testing.T) {
+	testenv.Unhurried(t)
 	const size = 2 << 20
 	many := func(part string) string { return strings.Repeat(part, size/len(part)) }
 	const answer = `{"role": "bot", "content": "a"`
@@ -230,7 +233,10 @@ func TestAFolderIsReadInOrder(t *testing.T) {
 func TestChunksDoNotChangeTheTokens(t *testing.T) {
 	tok := tokenizertest.Small(t, "")
 	for _, unit := range []string{"the   e\u0301nd<|start|>'ll\n\n\n a", "漢字、かな。"} {
-		text := strings.Repeat(unit, 2*chunkBytes/len(unit)) + strings.Repeat("he", chunkBytes) + " the"
+		text := strings.Repeat(unit, 2*chunkBytes/len(unit))
+		if !testing.Short() {
+			text += strings.Repeat("he", chunkBytes) + " the" // a word longer than a chunk
+		}
 		var done, total int64
 		corpus := testenv.Must(prepare(t, Memory("a.txt", []byte(text)), tok, Options{Progress: func(d, t int64) { done, total = d, t }}))
 		if !slices.Equal(testenv.Must(corpus.read(0, corpus.Tokens())), testenv.Must(tok.Encode(text+"\n<|end|>"))) {

@@ -113,6 +113,7 @@ var refused = map[string]string{
 }
 
 func TestFaultsAndExcessesAreRefused(t *testing.T) {
+	testenv.Unhurried(t)
 	for source, want := range refused {
 		if _, err := render(source); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.80s: got %v, want %q", source, err, want)

@@ -28,6 +28,7 @@ func parseTiny(others map[string]string) (*Tokenizer, error) {
 }
 
 func TestAWordOfAMillionLetters(t *testing.T) {
+	testenv.Unhurried(t)
 	got := testenv.Must(testenv.Must(parseTiny(nil)).Encode(strings.Repeat("a", 1_000_003)))
 	if want := append(slices.Repeat([]int64{3}, 250_000), 2, 0); !slices.Equal(got, want) {
 		t.Errorf("%d tokens that end in %v", len(got), got[len(got)-3:])

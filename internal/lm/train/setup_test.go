@@ -47,6 +47,7 @@ func oneStep(change func(*Options)) Options {
 }
 
 func TestOutOfMemorySaysWhatToLower(t *testing.T) {
+	testenv.Unhurried(t)
 	// The preset's weights, gradients and moments take 12.5 MiB, and a step over 53.
 	for _, c := range []struct {
 		kibibytes int64
