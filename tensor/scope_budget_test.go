@@ -83,3 +83,20 @@ func TestValuesDoNotEvictEachOtherWithoutEnd(t *testing.T) {
 		atMost(t, "what was recomputed, in budgets", float64(s.Stats().RecomputedBytes)/budget, 400)
 	}, tensor.MemoryBudget(budget))
 }
+
+// A block's forward makes 15 units. If the old blocks lost their inputs, each would be computed more than once again.
+func TestABudgetKeepsTheInputsOfOldBlocksToo(t *testing.T) {
+	const blocks = 12
+	tt.Run(t, tensor.CPU(), func(s *tensor.Scope) {
+		x, w := unit(s, 1), smallWeight(s, 2).RequireGrad()
+		up := smallWeight(s, 3).Repeat(1, 4).MulScalarInPlace(0.1).RequireGrad()
+		got := costOf(t, s, func() error {
+			for range blocks {
+				x = x.Add(x.MatMul(w).Mul(x.MatMul(w.T())).MatMul(w))
+				x = x.Add(x.MatMul(up).ReLU().MatMul(up.T()))
+			}
+			return x.MatMul(w.Repeat(1, 8)).Tanh().Mean().Backward()
+		})
+		atMost(t, "what a block recomputes", got.recomputed/blocks, 20)
+	}, tensor.MemoryBudget(2*blocks*unitBytes))
+}

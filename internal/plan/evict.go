@@ -26,6 +26,8 @@ const (
 
 // Evict frees at least so many bytes, if it can, by recomputing or offloading values that are needed. As
 // in Dynamic Tensor Rematerialization, it takes those that cost least to bring back for their size and their time unused.
+// That time counts only by its logarithm, since the backward reads each saved value once, however old it is. At its full
+// weight the first layers would lose even their inputs, and be computed again in long chains, while the last kept everything.
 func (p *Planner) Evict(bytes int64) (freed int64, err error) {
 	for freed = p.Reclaim(bytes); freed < bytes; {
 		var best *Value
@@ -35,7 +37,7 @@ func (p *Planner) Evict(bytes int64) (freed int64, err error) {
 				continue
 			}
 			cost, moves := p.evictionCost(v)
-			if score := cost / float64(v.bytes()) / float64(p.clock-v.used+1); score < least {
+			if score := cost / float64(v.bytes()) / math.Log2(float64(p.clock-v.used+2)); score < least {
 				best, least, offload = v, score, moves
 			}
 			if weighed++; weighed == candidates {
