@@ -315,7 +315,7 @@ func TestACheckThatCouldNotFailIsRefused(t *testing.T) {
 		"needs a Forward":  slatetest.CheckFunction(cpu, tensor.Function{}, pairOf(dtype.Float64)),
 		"tolerance":        slatetest.CheckFunction(cpu, f, pairOf(dtype.Float64), slatetest.Tolerance(math.NaN())),
 		"no device":        slatetest.CheckFunction(tensor.Device{}, f, pairOf(dtype.Float64)),
-		"a tensor is nil":  slatetest.CheckFunction(cpu, f, func(*tensor.Scope) tensors { return tensors{nil} }),
+		"nothing to check": slatetest.CheckFunction(cpu, f, func(*tensor.Scope) tensors { return tensors{nil} }),
 		"is 0 at":          slatetest.CheckGradient(cpu, func(in ...*tensor.Tensor) *tensor.Tensor { return in[0].Detach() }, pairOf(dtype.Float64)),
 	} {
 		if err == nil || !strings.Contains(err.Error(), want) {

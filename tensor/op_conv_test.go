@@ -2,6 +2,7 @@ package tensor_test
 
 import (
 	"math/rand/v2"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -188,6 +189,7 @@ func TestConvolutionsRefuseWhatDoesNotFit(t *testing.T) {
 // The bottlenecks' wide results are computed again, once each, whether or not their handles end before the backward.
 func TestWideningConvolutionsAreComputedAgainInPlaceOfBeingKept(t *testing.T) {
 	const blocks, wideBytes = 12, 4 * 64 * 32 * 32
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1)) // each core has a workspace, which the peak counts
 	for _, nested := range []bool{true, false} {
 		var gradients [2][]float32
 		var stats [2]tensor.Stats

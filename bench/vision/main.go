@@ -116,14 +116,17 @@ func (b *bench) measure(s *tensor.Scope) error {
 	timer := peer.Loop(step, s.Sync)
 	first, err := timer(1)
 	if err == nil {
-		_, err = timer(warmSteps - 1)
+		_, err = timer(warmSteps - 2)
 	}
 	if err != nil {
 		return err
 	}
-	s.ResetPeak()
 	took, err := timer(1)
 	if err != nil {
+		return err
+	}
+	s.ResetPeak()
+	if _, err := timer(1); err != nil {
 		return err
 	}
 	ours.Bytes = s.Stats().PeakBytes
