@@ -23,7 +23,7 @@ const (
 	maxStages          = 64
 	maxAddedTokenBytes = 1 << 10
 
-	supportedModels = "use a model with a BPE tokenizer, such as GPT-2, SmolLM2, Llama or Qwen2"
+	supportedModels = "use a model whose tokenizer is BPE or WordPiece, such as Llama, Qwen, Gemma or BERT"
 )
 
 func unsupported(setting, value string) error {
