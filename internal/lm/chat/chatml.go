@@ -7,8 +7,8 @@ import (
 	"github.com/slate/slate/internal/lm/tokenizer"
 )
 
-// ChatML returns the source of a plain template for a base model. A turn ends with the EOS where <|im_end|> is no token, so that the model can stop.
-func ChatML(tok *tokenizer.Tokenizer) string {
+// ForBaseModel returns the source of a plain ChatML template. A turn ends with the EOS where <|im_end|> is no token, so that the model can stop.
+func ForBaseModel(tok *tokenizer.Tokenizer) string {
 	start, end := "", "<|im_end|>"
 	if prefix, _ := tok.Affixes(); len(prefix) > 0 {
 		start = "{{ bos_token }}"

@@ -47,7 +47,7 @@ func (t *trainer) findTemplates(ctx context.Context) (map[string]string, error) 
 		source, err := readTemplate(name)
 		return map[string]string{config.DefaultTemplate: source}, err
 	case name == chatMLName:
-		return map[string]string{config.DefaultTemplate: chat.ChatML(t.origin.Tokenizer)}, nil
+		return map[string]string{config.DefaultTemplate: chat.ForBaseModel(t.origin.Tokenizer)}, nil
 	}
 	if model, _, _ := strings.Cut(name, "@"); !hub.IsName(model) || !strings.Contains(model, "/") || filepath.Ext(model) == ".jinja" {
 		return nil, fmt.Errorf("there is no such file: give a file of Jinja, a model that has a template, or %s", chatMLName)
