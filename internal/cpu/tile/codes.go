@@ -9,7 +9,7 @@ import (
 // Levels are what the sixteen 4-bit codes stand for.
 type Levels struct {
 	values [16]float32
-	bytes  [4][16]byte // of each value, from the lowest: NEON looks up bytes
+	bytes  [4][16]byte // of each value, from the lowest: AVX2 and NEON look up bytes
 }
 
 // Set fills l.

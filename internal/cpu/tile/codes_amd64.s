@@ -5,73 +5,62 @@
 // func codeDotsAVX2(x struct{A uintptr; Codes uintptr; Scales uintptr; C uintptr; Levels uintptr; N int; Blocks int})
 // Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·codeDotsAVX2(SB), NOSPLIT, $0-56
-	MOVQ    x_Codes+8(FP), AX
-	MOVQ    x_Scales+16(FP), CX
-	MOVQ    x_C+24(FP), DX
-	MOVQ    x_Levels+32(FP), BX
-	VMOVUPS (BX), Y4
-	VMOVUPS 32(BX), Y6
+	MOVQ           x_Codes+8(FP), AX
+	MOVQ           x_Scales+16(FP), CX
+	MOVQ           x_C+24(FP), DX
+	MOVQ           x_Levels+32(FP), BX
+	VBROADCASTI128 64(BX), Y2
+	VBROADCASTI128 80(BX), Y3
+	VBROADCASTI128 96(BX), Y4
+	VBROADCASTI128 112(BX), Y5
+	VMOVUPS        evensThenOdds<>+0(SB), Y6
 
 repeat1:
 	MOVQ   x_A+0(FP), BX
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
 	MOVQ   x_Blocks+48(FP), SI
 
 repeat2:
 	VBROADCASTSS (CX), Y7
-	VMULPS       Y4, Y7, Y5
-	VMULPS       Y6, Y7, Y7
-	VPMOVZXBD    (AX), Y8
-	VPERMPS      Y5, Y8, Y9
-	VPERMPS      Y7, Y8, Y10
-	VPSLLD       $0x1c, Y8, Y11
-	VBLENDVPS    Y11, Y10, Y9, Y9
-	VFMADD231PS  (BX), Y9, Y0
+	VPERMD       (AX), Y6, Y8
+	VPAND        nibbles<>+0(SB), Y8, Y9
+	VPSHUFB      Y9, Y2, Y10
+	VPSHUFB      Y9, Y3, Y11
+	VPSHUFB      Y9, Y4, Y12
+	VPSHUFB      Y9, Y5, Y9
+	VPUNPCKLBW   Y11, Y10, Y13
+	VPUNPCKLBW   Y9, Y12, Y14
+	VPUNPCKLWD   Y14, Y13, Y15
+	VMULPS       (BX), Y15, Y15
+	VPUNPCKHWD   Y14, Y13, Y13
+	VFMADD231PS  32(BX), Y13, Y15
+	VPUNPCKHBW   Y11, Y10, Y10
+	VPUNPCKHBW   Y9, Y12, Y9
+	VPUNPCKLWD   Y9, Y10, Y11
+	VFMADD231PS  64(BX), Y11, Y15
+	VPUNPCKHWD   Y9, Y10, Y9
+	VFMADD231PS  96(BX), Y9, Y15
+	VFMADD231PS  Y7, Y15, Y0
 	VPSRLD       $0x04, Y8, Y8
-	VPERMPS      Y5, Y8, Y9
-	VPERMPS      Y7, Y8, Y10
-	VPSLLD       $0x1c, Y8, Y8
-	VBLENDVPS    Y8, Y10, Y9, Y9
-	VFMADD231PS  128(BX), Y9, Y2
-	VPMOVZXBD    8(AX), Y8
-	VPERMPS      Y5, Y8, Y9
-	VPERMPS      Y7, Y8, Y10
-	VPSLLD       $0x1c, Y8, Y11
-	VBLENDVPS    Y11, Y10, Y9, Y9
-	VFMADD231PS  32(BX), Y9, Y1
-	VPSRLD       $0x04, Y8, Y8
-	VPERMPS      Y5, Y8, Y9
-	VPERMPS      Y7, Y8, Y10
-	VPSLLD       $0x1c, Y8, Y8
-	VBLENDVPS    Y8, Y10, Y9, Y9
-	VFMADD231PS  160(BX), Y9, Y3
-	VPMOVZXBD    16(AX), Y8
-	VPERMPS      Y5, Y8, Y9
-	VPERMPS      Y7, Y8, Y10
-	VPSLLD       $0x1c, Y8, Y11
-	VBLENDVPS    Y11, Y10, Y9, Y9
-	VFMADD231PS  64(BX), Y9, Y0
-	VPSRLD       $0x04, Y8, Y8
-	VPERMPS      Y5, Y8, Y9
-	VPERMPS      Y7, Y8, Y10
-	VPSLLD       $0x1c, Y8, Y8
-	VBLENDVPS    Y8, Y10, Y9, Y9
-	VFMADD231PS  192(BX), Y9, Y2
-	VPMOVZXBD    24(AX), Y8
-	VPERMPS      Y5, Y8, Y9
-	VPERMPS      Y7, Y8, Y10
-	VPSLLD       $0x1c, Y8, Y11
-	VBLENDVPS    Y11, Y10, Y9, Y9
-	VFMADD231PS  96(BX), Y9, Y1
-	VPSRLD       $0x04, Y8, Y8
-	VPERMPS      Y5, Y8, Y5
-	VPERMPS      Y7, Y8, Y7
-	VPSLLD       $0x1c, Y8, Y8
-	VBLENDVPS    Y8, Y7, Y5, Y5
-	VFMADD231PS  224(BX), Y5, Y3
+	VPAND        nibbles<>+0(SB), Y8, Y8
+	VPSHUFB      Y8, Y2, Y9
+	VPSHUFB      Y8, Y3, Y10
+	VPSHUFB      Y8, Y4, Y11
+	VPSHUFB      Y8, Y5, Y8
+	VPUNPCKLBW   Y10, Y9, Y12
+	VPUNPCKLBW   Y8, Y11, Y13
+	VPUNPCKLWD   Y13, Y12, Y14
+	VMULPS       128(BX), Y14, Y14
+	VPUNPCKHWD   Y13, Y12, Y12
+	VFMADD231PS  160(BX), Y12, Y14
+	VPUNPCKHBW   Y10, Y9, Y9
+	VPUNPCKHBW   Y8, Y11, Y8
+	VPUNPCKLWD   Y8, Y9, Y10
+	VFMADD231PS  192(BX), Y10, Y14
+	VPUNPCKHWD   Y8, Y9, Y8
+	VFMADD231PS  224(BX), Y8, Y14
+	VFMADD231PS  Y7, Y14, Y1
 	PREFETCHT0   2048(AX)
 	ADDQ         $0x20, AX
 	ADDQ         $0x04, CX
@@ -79,8 +68,6 @@ repeat2:
 	DECQ         SI
 	JNZ          repeat2
 	VADDPS       Y1, Y0, Y0
-	VADDPS       Y3, Y2, Y2
-	VADDPS       Y2, Y0, Y0
 	VEXTRACTF128 $0x01, Y0, X1
 	VADDPS       X1, X0, X0
 	VMOVHLPS     X0, X0, X1
@@ -93,6 +80,18 @@ repeat2:
 	JNZ          repeat1
 	VZEROUPPER
 	RET
+
+DATA evensThenOdds<>+0(SB)/8, $0x0000000200000000
+DATA evensThenOdds<>+8(SB)/8, $0x0000000600000004
+DATA evensThenOdds<>+16(SB)/8, $0x0000000300000001
+DATA evensThenOdds<>+24(SB)/8, $0x0000000700000005
+GLOBL evensThenOdds<>(SB), RODATA|NOPTR, $32
+
+DATA nibbles<>+0(SB)/8, $0x0f0f0f0f0f0f0f0f
+DATA nibbles<>+8(SB)/8, $0x0f0f0f0f0f0f0f0f
+DATA nibbles<>+16(SB)/8, $0x0f0f0f0f0f0f0f0f
+DATA nibbles<>+24(SB)/8, $0x0f0f0f0f0f0f0f0f
+GLOBL nibbles<>(SB), RODATA|NOPTR, $32
 
 // func codeDotsAVX512(x struct{A uintptr; Codes uintptr; Scales uintptr; C uintptr; Levels uintptr; N int; Blocks int})
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
