@@ -16,12 +16,13 @@ func checkpointedGrad(t *testing.T, d tensor.Device, budget int64, between func(
 	tt.Run(t, d, func(s *tensor.Scope) {
 		g := tensor.NewGenerator(1)
 		weight := tensor.Randn(s, g, dtype.Float32, unitColumns, unitColumns).MulScalar(0.125)
+		mask := tensor.FromSlice(s, slices.Repeat([]float32{0.5}, unitRows*unitColumns), unitRows, unitColumns) // which all the layers read
 		for step := range 2 {
 			tt.Must(t, s.Do(func() error {
 				w, x := weight.Clone().RequireGrad(), tensor.Ones(s, dtype.Float32, unitColumns)
 				for i := range layers {
 					in := tensor.FromSlice(s, slices.Repeat([]float32{float32(i) / layers}, unitRows*unitColumns), unitRows, unitColumns)
-					x = s.Checkpoint(func() *tensor.Tensor { return in.Add(x).MatMul(w).Tanh().MatMul(w).Mean(0) })
+					x = s.Checkpoint(func() *tensor.Tensor { return in.Add(x).MatMul(w).Mul(mask).Tanh().MatMul(w).Mean(0) })
 					in.Release()
 				}
 				err := x.Square().Sum().Backward()
@@ -38,7 +39,7 @@ func checkpointedGrad(t *testing.T, d tensor.Device, budget int64, between func(
 }
 
 func TestWhatCheckpointsKeepTravelsBesideTheWork(t *testing.T) {
-	const budget = 10 * unitBytes
+	const budget = 11 * unitBytes
 	check := func(t *testing.T, d tensor.Device, between func()) {
 		want, _ := checkpointedGrad(t, d, 0, func() {})
 		got, stats := checkpointedGrad(t, d, budget, between)

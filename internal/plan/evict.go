@@ -20,29 +20,14 @@ const (
 	busCost = 200
 	// tripCost is that of starting those two copies.
 	tripCost = 64 << 20
-	// backedUpDiscount is for a value that has only the way back to go, mostly beside other work.
-	backedUpDiscount = 8
 )
 
-// Evict frees at least so many bytes, if it can, by recomputing or offloading values that are needed. As
-// in Dynamic Tensor Rematerialization, it takes those that cost least to bring back for their size and their time unused.
-// That time counts only by its logarithm, since the backward reads each saved value once, however old it is. At its full
-// weight the first layers would lose even their inputs, and be computed again in long chains, while the last kept everything.
+// Evict frees at least so many bytes, if it can, by recomputing or offloading values that are needed.
 func (p *Planner) Evict(bytes int64) (freed int64, err error) {
 	for freed = p.Reclaim(bytes); freed < bytes; {
-		var best *Value
-		least, offload, weighed := math.Inf(1), false, 0
-		for v := range p.residents.all {
-			if v.locks > 0 || v.node == nil && !p.Offload {
-				continue
-			}
-			cost, moves := p.evictionCost(v)
-			if score := cost / float64(v.bytes()) / math.Log2(float64(p.clock-v.used+2)); score < least {
-				best, least, offload = v, score, moves
-			}
-			if weighed++; weighed == candidates {
-				break
-			}
+		best, offload := p.parking.oldest(), true
+		if best == nil {
+			best, offload = p.cheapest()
 		}
 		if best == nil {
 			break
@@ -53,6 +38,26 @@ func (p *Planner) Evict(bytes int64) (freed int64, err error) {
 		freed += int64(best.bytes())
 	}
 	return freed, nil
+}
+
+// cheapest returns, as in Dynamic Tensor Rematerialization, the value that costs least to bring back for its size and its time unused.
+// That time counts only by its logarithm, since the backward reads each saved value once, however old it is. At its full
+// weight the first layers would lose even their inputs, and be computed again in long chains, while the last kept everything.
+func (p *Planner) cheapest() (best *Value, offload bool) {
+	least, weighed := math.Inf(1), 0
+	for v := range p.residents.all {
+		if v.locks > 0 || v.node == nil && !p.Offload {
+			continue
+		}
+		cost, moves := p.evictionCost(v)
+		if score := cost / float64(v.bytes()) / math.Log2(float64(p.clock-v.used+2)); score < least {
+			best, least, offload = v, score, moves
+		}
+		if weighed++; weighed == candidates {
+			break
+		}
+	}
+	return best, offload
 }
 
 // evictionCost returns what it would take to bring v back, and whether that is from the host.
@@ -68,7 +73,7 @@ func (p *Planner) evictionCost(v *Value) (cost float64, offload bool) {
 	}
 	moving := tripCost + float64(v.bytes())*busCost
 	if p.Offload && p.host.BackedUp(v) {
-		moving /= backedUpDiscount
+		moving /= 2
 	}
 	if p.Offload && moving < cost {
 		return moving, true

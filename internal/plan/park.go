@@ -2,39 +2,66 @@ package plan
 
 import "slices"
 
-// What a region keeps for its recipes is parked: it lies idle until the backward, which takes the latest first. So its
-// copies to and from the host can run beside other work. Those that the last pass had to offload are backed up at
-// once, and each that the backward has done with makes room for the next to come back.
+// What just one region keeps for its recipes is parked: it lies idle until the backward, which takes the latest first.
+// So its copies to and from the host can run beside other work, and it is the first to be evicted. Those that the last
+// pass had to offload are backed up at once, and each that the backward has done with makes room for the next to come back.
 
-// parking holds the parked values of the present pass.
+// parking holds the parked values of a pass, which lasts until a region follows the end of one of them.
 type parking struct {
-	values  []*Value // oldest first
-	vacated int      // how many have ended since the last prefetch
+	values  []*Value // oldest first; nil where one has left
+	start   int64    // of the first region
+	turned  bool     // a value has ended
+	vacated int      // how many have since the last prefetch
 	// spilled is how many of the first values cover all that have been offloaded, and spilledBefore the same for the last pass.
 	spilled, spilledBefore int
 }
 
-func (p *Planner) park(v *Value) {
-	if !p.Offload || v.parked > 0 || v.Buffer == nil || !p.Manages(v) || !v.needed(firmly) {
+// park notes that the region with the given start has read v.
+func (p *Planner) park(v *Value, region int64) {
+	if !p.Offload || v.region == region || !p.Manages(v) || !v.needed(firmly) {
 		return
 	}
 	k := &p.parking
+	if k.turned || k.start == 0 {
+		for _, old := range k.values {
+			k.remove(old)
+		}
+		*k = parking{start: region, spilledBefore: k.spilled}
+	}
+	again := v.region >= k.start
+	if v.region = region; again || v.Buffer == nil {
+		k.remove(v)
+		return
+	}
 	k.values = append(k.values, v)
 	if v.parked = len(k.values); v.parked <= k.spilledBefore {
 		_ = p.host.BackUp(v) // if that fails, so does an eviction, which says why
 	}
 }
 
-// unpark notes that nothing needs v any more.
-func (k *parking) unpark(v *Value) {
-	k.values[v.parked-1], v.parked = nil, 0
-	k.vacated++
+func (k *parking) remove(v *Value) {
+	if v != nil && v.parked > 0 {
+		k.values[v.parked-1], v.parked = nil, 0
+	}
+}
+
+// end notes that nothing needs v any more.
+func (k *parking) end(v *Value) {
+	k.remove(v)
+	k.turned, k.vacated = true, k.vacated+1
 	for len(k.values) > 0 && k.values[len(k.values)-1] == nil {
 		k.values = k.values[:len(k.values)-1]
 	}
-	if len(k.values) == 0 {
-		k.vacated, k.spilled, k.spilledBefore = 0, 0, k.spilled
+}
+
+// oldest returns the parked value in memory that will be read last, or nil. The latest is spared, since it is read next.
+func (k *parking) oldest() *Value {
+	for _, v := range k.values[:max(len(k.values)-1, 0)] {
+		if v != nil && v.Buffer != nil && v.locks == 0 && !v.shared && v.waiting == [2]int32{} && v.needed(firmly) {
+			return v
+		}
 	}
+	return nil
 }
 
 // prefetch starts to bring back the latest parked values, as many as have ended. It is called between launches.
@@ -48,7 +75,6 @@ func (p *Planner) prefetch() {
 			if k.vacated--; p.reload(v) != nil { // it is tried again when v is read
 				break
 			}
-			v.used = v.born // the oldest is still the last to be read
 		}
 	}
 	k.vacated = 0

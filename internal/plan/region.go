@@ -87,7 +87,7 @@ func (r *Region) End(keepResults bool) {
 	}
 	for _, v := range r.held {
 		if p.hold(v, atAll, -1); keepResults {
-			p.park(v)
+			p.park(v, r.start)
 		}
 	}
 	p.tidy()

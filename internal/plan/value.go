@@ -50,6 +50,7 @@ type Value struct {
 	evictions evictions
 
 	born, used    int64
+	region        int64 // the start of the latest one that read it
 	seen          int64 // the epoch in which it was last given a number
 	number        int
 	list          *list
@@ -252,7 +253,7 @@ func (p *Planner) release(v *Value) {
 	}
 	v.Buffer, v.offloaded = nil, nil
 	if v.unlist(); v.parked > 0 && !v.needed(atAll) {
-		p.parking.unpark(v)
+		p.parking.end(v)
 	}
 }
 
