@@ -53,7 +53,7 @@ func (q *NF4) operands(s *tensor.Scope) []*tensor.Tensor {
 func (q *NF4) expand(operands []*tensor.Tensor, d dtype.DType) *tensor.Tensor {
 	codes, scales := operands[0], operands[1]
 	blocks := tensor.Empty(codes.Scope(), d, codes.Size(0), 2, codes.Size(1))
-	tensor.Launch(kernels.DequantizeNF4, blocks, codes, scales)
+	tensor.Launch(kernels.DequantizeNF4, blocks.Select(1, 0), blocks.Select(1, 1), codes, scales)
 	return blocks.View(-1).Narrow(0, 0, q.rows*q.columns).View(q.rows, q.columns)
 }
 

@@ -35,24 +35,34 @@ var QuantizeNF4 = kernel.New("quantize_nf4", func(k *kernel.Builder) {
 	})
 })
 
-// DequantizeNF4 stores each element's level times its block's scale. It chooses among constants, since a table would make each access a gather.
+// DequantizeNF4 stores each element's level times its block's scale.
 var DequantizeNF4 = kernel.New("dequantize_nf4", func(k *kernel.Builder) {
-	out, codes, scales := k.Tensor("out", "blocks", "halves", "bytes"), k.Tensor("codes", "blocks", "bytes"), k.Tensor("scales", "blocks")
-	b, half := k.Grid("blocks"), k.Grid("halves")
-	scale, lowest := scales.Load(b).Float(), half.Iota().MulScalar(15).AddScalar(1)
+	low, high := k.Tensor("low", "blocks", "bytes"), k.Tensor("high", "blocks", "bytes")
+	codes, scales := k.Tensor("codes", "blocks", "bytes"), k.Tensor("scales", "blocks")
+	b := k.Grid("blocks")
+	scale := scales.Load(b).Float()
 	k.Tiles("bytes", func(i kernel.Range) {
 		code := codes.Load(b, i)
-		var levels []kernel.Value
-		for _, level := range NF4Levels {
-			levels = append(levels, k.Number(level).Float())
-		}
-		for bit := 1; len(levels) > 1; bit *= 2 {
-			set := code.And(lowest.MulScalar(float64(bit))).NeScalar(0)
-			for n := range len(levels) / 2 {
-				levels[n] = k.Where(set, levels[2*n+1], levels[2*n])
-			}
-			levels = levels[:len(levels)/2]
-		}
-		out.Store(levels[0].Mul(scale).CastLike(out), b, half, i)
+		low.Store(levelOf(k, code, 1).Mul(scale).CastLike(low), b, i)
+		high.Store(levelOf(k, code, 16).Mul(scale).CastLike(high), b, i)
 	})
 })
+
+// levelOf returns the level that four bits of code name, from the lowest on. It chooses among constants, since a table would make each access a gather.
+func levelOf(k *kernel.Builder, code kernel.Value, lowest int64) kernel.Value {
+	set := func(bit int64) kernel.Value { return code.And(k.Int(lowest * bit)).NeScalar(0) }
+	// A GPU multiplies and adds twice as fast as it selects, and the gap between two neighbours is exact in float32.
+	odd := k.Where(set(1), k.Number(1).Float(), k.Number(0).Float())
+	var levels []kernel.Value
+	for n := 0; n < len(NF4Levels); n += 2 {
+		levels = append(levels, odd.MulScalar(NF4Levels[n+1]-NF4Levels[n]).AddScalar(NF4Levels[n]))
+	}
+	for bit := int64(2); len(levels) > 1; bit *= 2 {
+		upper := set(bit)
+		for n := range len(levels) / 2 {
+			levels[n] = k.Where(upper, levels[2*n+1], levels[2*n])
+		}
+		levels = levels[:len(levels)/2]
+	}
+	return levels[0]
+}

@@ -170,7 +170,12 @@ func (f footprint) comfortable() float64 {
 	if f.onCPU {
 		return max(f.likely(0), f.least())
 	}
-	return max(f.likely(0)-f.inputs(2), f.least())
+	return max(f.offloading(0), f.least())
+}
+
+// offloading is likely if the inputs of the checkpoints wait on the host, but for the two that are in use or on their way.
+func (f footprint) offloading(keeping int) float64 {
+	return f.likely(keeping) - max(f.inputs(keeping+2), 0)
 }
 
 // meanLength is that of the sequences in the largest part.

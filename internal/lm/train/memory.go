@@ -65,7 +65,12 @@ func (t *trainer) planMemory() (err error) {
 	if !t.Checkpointing {
 		t.fit.keeping = f.config.Layers
 	}
-	for t.fit.room > 0 && t.fit.keeping > 0 && f.likely(t.fit.keeping) > t.fit.room {
+	// If some inputs of the blocks must wait on the host, all may, which costs no more time.
+	peak := f.likely
+	if !f.onCPU && f.likely(0) > t.fit.room && 2*f.inputs(0) < t.fit.hostRoom {
+		peak = f.offloading
+	}
+	for t.fit.room > 0 && t.fit.keeping > 0 && peak(t.fit.keeping) > t.fit.room {
 		t.fit.keeping--
 	}
 	if waiting := t.waiting(f); t.fit.hostRoom > 0 && waiting > t.fit.hostRoom {
