@@ -42,18 +42,35 @@ func (k *Builder) Grid(dim string) Range { return Range{k.value(k.open().Grid(di
 // Tiles makes one pass over dim, a tile of neighbouring indices at a time. A value that depends on
 // the range has one lane for each index of the tile. The device chooses the size of a tile.
 //
-// Tiles cannot be nested in Tiles. Within a pass, a lane must not touch an element that another
+// Within a pass, a lane must not touch an element that another
 // lane stores; a later pass sees all the stores of an earlier one.
-func (k *Builder) Tiles(dim string, body func(c Range)) { k.loop(ir.OpTiles, dim, body) }
+func (k *Builder) Tiles(dim string, body func(c Range)) {
+	k.open().Loop(ir.OpTiles, dim, k.body(dim, body))
+}
 
 // Loop visits the indices of dim one at a time, in order. It may stand inside or around Tiles.
-func (k *Builder) Loop(dim string, body func(i Range)) { k.loop(ir.OpLoop, dim, body) }
+func (k *Builder) Loop(dim string, body func(i Range)) {
+	k.open().Loop(ir.OpLoop, dim, k.body(dim, body))
+}
 
-func (k *Builder) loop(op ir.Op, dim string, body func(Range)) {
+// TilesBetween is Tiles over the indices of dim from one integer up to another, which is left out.
+//
+// The bounds may have lanes along one range, as a causal attention's do along its queries. A lane outside its own
+// bounds then counts in no reduction or Dot and writes nothing, and a tile that is outside for all is skipped.
+func (k *Builder) TilesBetween(dim string, from, to Value, body func(c Range)) {
+	k.open().Between(ir.OpTiles, dim, k.own(from), k.own(to), k.body(dim, body))
+}
+
+// LoopBetween is Loop over the indices of dim from one integer up to another, which is left out. Neither may have lanes.
+func (k *Builder) LoopBetween(dim string, from, to Value, body func(i Range)) {
+	k.open().Between(ir.OpLoop, dim, k.own(from), k.own(to), k.body(dim, body))
+}
+
+func (k *Builder) body(dim string, body func(Range)) func(ir.Value) {
 	if body == nil {
 		ir.Fail("the body of the loop over %q is nil", dim)
 	}
-	k.open().Loop(op, dim, func(index ir.Value) { body(Range{k.value(index)}) })
+	return func(index ir.Value) { body(Range{k.value(index)}) }
 }
 
 // Sum makes a pass over dim and returns the sum of term.
@@ -79,7 +96,8 @@ func (k *Builder) fold(op ir.Op, dim string, term func(c Range) Value) (result V
 }
 
 // Var declares a running value, with the type of initial, to carry from one turn of a loop to the
-// next. Declared outside Tiles it holds one number; inside, one for each lane.
+// next. It has the lanes of initial, which [Value.Broadcast] can give it.
+// If that has none, it holds one number outside Tiles, and one for each lane inside.
 func (k *Builder) Var(initial Value) Var { return Var{k.value(k.open().Var(k.own(initial)))} }
 
 // Where returns a where condition is true, and b elsewhere.

@@ -44,11 +44,12 @@ func (k *Kernel) IR(dtypes ...dtype.DType) (string, error) {
 }
 
 // CUDA returns the source that is generated from [Kernel.IR] for contiguous tensors whose
-// dimensions all have size 1,024. Other sizes and strides get variants of it. It needs no GPU.
+// dimensions have size 1,024, or 64 if they are [Builder.Whole]. Other sizes, strides and cards get variants of it.
+// It needs no GPU.
 func (k *Kernel) CUDA(dtypes ...dtype.DType) (string, error) {
 	p, err := k.handle().Specialize(dtypes)
 	if err != nil {
 		return "", err
 	}
-	return codegen.Source(p), nil
+	return codegen.Source(p)
 }

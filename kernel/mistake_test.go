@@ -76,7 +76,6 @@ func TestMistakesInADefinitionNameTheKernelAndTheLine(t *testing.T) {
 		{line(0), `outside its loop over "cols"`, func(p parts) { p.x.Load(p.r, p.escapedRange()) }},
 		{line(0), "known only after its loop", func(p parts) { p.pass(func(c kernel.Range) { c.Iota().Sum().Neg() }) }},
 		{line(0), "directly inside Tiles", func(p parts) { p.v.Sum() }},
-		{line(0), "inside another Tiles", func(p parts) { p.pass(func(kernel.Range) { p.k.Tiles("rows", func(kernel.Range) {}) }) }},
 		{line(0), "every lane would store", func(p parts) { p.pass(func(c kernel.Range) { p.x.Store(c.Iota(), p.r, p.v) }) }},
 		{line(0), "holds one number", func(p parts) { v := p.k.Var(p.v); p.pass(func(c kernel.Range) { v.Set(c.Iota()) }) }},
 		{line(0), "not a dtype", func(p parts) { p.v.Cast(dtype.DType(99)) }},

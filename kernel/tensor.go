@@ -16,6 +16,13 @@ func (v Value) index() Value { return v }
 // Iota returns the index as an integer, to compute with.
 func (r Range) Iota() Value { return r.v.apply(ir.OpCopy) }
 
+// Shift returns the range moved by an integer that has no lanes. It may index an axis of any dimension, and is as fast
+// as r. Where it is out of range there is no error: a load gives zero, as if from padding, and a write is skipped.
+func (r Range) Shift(by Value) Range {
+	k := r.v.k
+	return Range{k.value(k.open().Shift(r.v.v, k.own(by)))}
+}
+
 // Tensor is a tensor argument of a kernel.
 type Tensor struct {
 	k    *Builder
@@ -41,7 +48,12 @@ func (t Tensor) Store(v Value, index ...Index) { t.access(ir.OpStore, index, t.k
 
 // AtomicAdd adds v to elements that other lanes and programs may add to as well. The tensor must
 // have 32 or 64 bits. On the CPU the order of the sum is fixed; on a GPU it is not.
+//
+// It adds once for each index of the Tiles around it and of GridTiles, except along a range that v was reduced along.
 func (t Tensor) AtomicAdd(v Value, index ...Index) { t.access(ir.OpAtomicAdd, index, t.k.own(v)) }
+
+// AtomicMax raises to v elements that other lanes and programs may raise as well. NaN wins. The tensor must have 32 or 64 bits.
+func (t Tensor) AtomicMax(v Value, index ...Index) { t.access(ir.OpAtomicMax, index, t.k.own(v)) }
 
 func (t Tensor) access(op ir.Op, index []Index, value ...ir.Value) Value {
 	b := t.k.open()

@@ -1,6 +1,7 @@
 package cuda
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -45,6 +46,9 @@ func (q *Queue) Launch(l *device.Launch) error {
 		return nil
 	}
 	k, err := q.dev.kernelFor(l)
+	if _, named := errors.AsType[*ir.Error](err); named {
+		return err
+	}
 	if err == nil && l.Program.Checked {
 		err = q.armFaults()
 	}
@@ -63,13 +67,17 @@ func (d *Device) run(k *kernel, l *device.Launch, fault device.Ptr) error {
 	buffer := paramBuffers.Get().(*[codegen.MaxParams]uint64)
 	defer paramBuffers.Put(buffer)
 	words, blocks := k.Bind(buffer[:0], l, fault, k.resident)
-	return d.ctx.Launch(k.function, driver.Shape{Grid: [3]int{blocks}, Block: [3]int{k.Threads}}, unsafe.Pointer(&slices.Clone(words)[0]))
+	return d.ctx.Launch(k.function, driver.Shape{Grid: [3]int{blocks}, Block: [3]int{k.Threads}, Shared: k.Shared}, unsafe.Pointer(&slices.Clone(words)[0]))
 }
 
 func kernelsOf(p *ir.Program) *kernels {
 	return ir.Cached(&p.Compiled, func() *kernels {
 		return &kernels{chosen: map[choice]*kernel{}, loaded: map[build]*kernel{}}
 	})
+}
+
+func (d *Device) card() codegen.Card {
+	return codegen.Card{Capability: d.ctx.Capability(), SharedMemory: d.ctx.SharedMemory}
 }
 
 func (d *Device) kernelFor(l *device.Launch) (*kernel, error) {
@@ -81,7 +89,10 @@ func (d *Device) kernelFor(l *device.Launch) (*kernel, error) {
 	if k := ks.chosen[key]; k != nil {
 		return k, nil
 	}
-	variants := class.Variants(l.Program)
+	variants, err := class.VariantsOn(l.Program, d.card())
+	if err != nil {
+		return nil, err
+	}
 	if key.tuned {
 		best, err := d.tune(ks, l, variants)
 		if err != nil {
@@ -117,7 +128,7 @@ func (d *Device) load(ks *kernels, p *ir.Program, variants []codegen.Variant) ([
 }
 
 func (d *Device) compileKernel(code *codegen.Kernel) (*kernel, error) {
-	cubin, err := nvrtc.Compile(nvrtc.Program{Name: code.Entry + ".cu", Source: code.Source, Arch: d.ctx.Arch()})
+	cubin, err := nvrtc.Compile(nvrtc.Program{Name: code.Entry + ".cu", Source: code.Source, Arch: d.ctx.Arch() + code.ArchSuffix})
 	if err != nil {
 		return nil, err
 	}
@@ -126,9 +137,12 @@ func (d *Device) compileKernel(code *codegen.Kernel) (*kernel, error) {
 		return nil, err
 	}
 	function, err := d.ctx.Function(module, code.Entry)
+	if err == nil && code.Shared > 0 {
+		err = d.ctx.AllowShared(function, code.Shared)
+	}
 	if err != nil {
 		return nil, err
 	}
-	blocks, err := d.ctx.Occupancy(function, code.Threads, 0)
+	blocks, err := d.ctx.Occupancy(function, code.Threads, code.Shared)
 	return &kernel{code, function, blocks * d.ctx.Multiprocessors}, err
 }

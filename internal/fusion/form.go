@@ -78,7 +78,7 @@ func (f *Form) empty() bool { return slices.Contains(f.Sizes, 0) }
 
 func traitsOf(p *ir.Program) *traits {
 	return ir.Cached(&p.Compiled, func() *traits {
-		t := &traits{id: lastID.Add(1), open: len(p.Dims) <= maxDims, lane: -1}
+		t := &traits{id: lastID.Add(1), open: len(p.Dims) <= maxDims && !p.Tiled, lane: -1}
 		for i, tensor := range p.Tensors {
 			t.stores, t.overwrites = append(t.stores, ir.None), append(t.overwrites, p.Overwrites(i))
 			t.open = t.open && !tensor.Added && len(slices.Compact(slices.Sorted(slices.Values(tensor.Dims)))) == len(tensor.Dims)

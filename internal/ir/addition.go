@@ -25,7 +25,7 @@ func (p *Program) FirstNonAddition(tensor int) *Instr {
 		in := &p.Instrs[v]
 		var adds bool
 		switch {
-		case slices.ContainsFunc(in.Index, shows):
+		case slices.ContainsFunc(in.Index, shows), in.Op == OpAtomicMax && in.Ref == tensor:
 		case in.Op == OpStore && in.Ref == tensor:
 			load := loadIn(in.Args[0])
 			adds = load != nil && load.Mask == in.Mask && slices.Equal(load.Index, in.Index)

@@ -51,7 +51,7 @@ func (p *Program) depth(v Value) (loops int) {
 // over that axis's own dimension, and so needs no check.
 func (p *Program) InRange(index Value) bool {
 	op := p.At(index).Op
-	return op == OpGrid || op.IsLoop()
+	return op == OpGrid || op == OpLoop || op.HasLanes()
 }
 
 // MayAlias reports whether the kernel gives the result of reading first when tensor src, which it
@@ -81,7 +81,11 @@ func (p *Program) MayAlias(src, dst int) bool {
 
 // OwnsElement reports whether each run of an access touches an element that no other run of it does:
 // its indices are all in range, and name every dimension of the grid and every loop around it.
+// Of a Tiled program that is never known.
 func (p *Program) OwnsElement(in *Instr) bool {
+	if p.Tiled {
+		return false
+	}
 	for _, v := range in.Index {
 		if !p.InRange(v) {
 			return false
@@ -101,15 +105,15 @@ func (p *Program) OwnsElement(in *Instr) bool {
 }
 
 func (p *Program) analyse() {
-	p.facts = facts{Independent: p.independent()}
+	p.facts = facts{Independent: !p.Tiled && p.independent()}
 	for v := range p.Instrs {
 		in := &p.Instrs[v]
 		for axis, index := range in.Index {
-			if p.InRange(index) {
+			if r, _ := p.Unshifted(index); r != None {
 				continue
 			}
 			p.Checked = true
-			if source := p.At(index); in.Mask == None && p.loadsWhole(source) {
+			if source := p.At(index); in.Mask == None && !p.Tiled && p.loadsWhole(source) {
 				p.Bounds = append(p.Bounds, Bound{Tensor: source.Ref, Dim: p.Tensors[in.Ref].Dims[axis]})
 			}
 		}

@@ -68,9 +68,9 @@ func Log(x float64) float64 {
 // Identity returns what a fold or a reduction of a tile gives over no lanes.
 func Identity(op Op) Number {
 	switch op {
-	case OpMax, OpTileMax:
+	case OpMax, OpTileMax, OpMaxAlong:
 		return Number{Float: math.Inf(-1), Int: math.MinInt64}
-	case OpMin, OpTileMin:
+	case OpMin, OpTileMin, OpMinAlong:
 		return Number{Float: math.Inf(1), Int: math.MaxInt64}
 	}
 	return Number{}

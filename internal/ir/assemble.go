@@ -16,7 +16,12 @@ func (a *Assembler) Add(in Instr) Value {
 	for v := range in.Operands {
 		in.Lanes = in.Lanes || a.At(v).Lanes && !in.Op.CrossesLanes()
 	}
-	in.Parent, in.Body = a.loop, nil
+	in.Parent, in.Body, in.Shape, in.Along = a.loop, nil, nil, a.TilesAround(a.loop)
+	if in.Op == OpTiles {
+		in.Shape = a.shapeOf(&in)
+	} else if in.Lanes {
+		in.Shape = Shape{in.Along}
+	}
 	switch in.Op {
 	case OpGrid:
 		a.Grid = append(a.Grid, in.Ref)

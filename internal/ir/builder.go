@@ -36,6 +36,8 @@ type Builder struct {
 	p    *Program
 	loop Value // the innermost open loop
 	done bool
+	// within holds an OpWithin for each open loop whose bounds vary from lane to lane.
+	within []Value
 }
 
 // Build runs define and returns the program that it describes, or its first mistake.
@@ -55,6 +57,9 @@ func Build(name string, define func(*Builder)) (p *Program, err error) {
 	define(b)
 	if !slices.ContainsFunc(b.p.Tensors, func(t Tensor) bool { return t.Written() }) {
 		b.Fail("it stores to no tensor, so it would do nothing")
+	}
+	if at := slices.IndexFunc(b.p.Instrs, func(in Instr) bool { return in.Op == OpCumSum }); at >= 0 && b.p.Tiled {
+		return nil, &Error{name, b.p.Instrs[at].Site, "CumSum works only in a kernel of plain passes, with no tile of the grid or of two dimensions, bounds, Shift or AtomicMax: carry a Var through a Loop"}
 	}
 	b.p.analyse()
 	return b.p, nil
@@ -137,67 +142,99 @@ func (b *Builder) Size(dim string) Value {
 }
 
 // Grid adds a dimension to the grid and returns the program's index along it.
-func (b *Builder) Grid(dim string) Value {
+func (b *Builder) Grid(dim string) Value { return b.grid(OpGrid, dim) }
+
+func (b *Builder) grid(op Op, dim string) Value {
 	d := b.dim(dim)
 	if b.loop != None || slices.Contains(b.p.Grid, d) {
-		b.Fail("Grid(%q) must be called once, outside every loop", dim)
+		b.Fail("Grid(%[1]q) or GridTiles(%[1]q) must be called once, outside every loop", dim)
 	}
-	v := b.emit(Instr{Op: OpGrid, Ref: d, Mask: None})
+	v := b.emit(Instr{Op: op, Ref: d, Mask: None})
 	b.p.Grid = append(b.p.Grid, d)
 	return v
 }
 
 // Loop emits an OpTiles or an OpLoop over dim, whose body is what body emits.
-func (b *Builder) Loop(op Op, dim string, body func(index Value)) {
-	if op == OpTiles && b.p.TilesAround(b.loop) != None {
-		b.Fail("Tiles(%q) is inside another Tiles: make the outer one a Grid or a Loop", dim)
-	}
+func (b *Builder) Loop(op Op, dim string, body func(index Value)) { b.repeat(op, dim, nil, body) }
+
+func (b *Builder) repeat(op Op, dim string, bounds []Value, body func(index Value)) {
 	outer := b.loop
-	b.loop = b.emit(Instr{Op: op, Ref: b.dim(dim), Lanes: op == OpTiles, Mask: None})
+	b.loop = b.emit(Instr{Op: op, Ref: b.dim(dim), Args: bounds, Mask: None})
+	if op == OpTiles && b.p.TilesAround(outer) != None {
+		b.p.Tiled = true
+	}
 	b.limit("nested loops", b.p.depth(b.loop)+1, MaxDepth)
 	body(b.loop)
 	b.loop = outer
 }
 
-// Access emits a load (with no value), a store or an atomic add.
+// Access emits a load (with no value), a store or an atomic write.
 func (b *Builder) Access(op Op, tensor int, index []Value, mask Value, value ...Value) Value {
 	t := &b.p.Tensors[tensor]
 	if len(index) != len(t.Dims) {
 		b.Fail("tensor %q has %d axes, but is given %d indices", t.Name, len(t.Dims), len(index))
 	}
-	spread := false
 	for axis, v := range index {
-		in := b.p.At(v)
-		if (in.Op == OpGrid || in.Op.IsLoop()) && in.Ref != t.Dims[axis] {
+		if in := b.p.At(v); b.p.InRange(v) && in.Ref != t.Dims[axis] {
 			b.Fail("axis %d of tensor %q is %q, but its index runs over %q", axis, t.Name, b.p.Dims[t.Dims[axis]], b.p.Dims[in.Ref])
 		}
-		spread = spread || in.Lanes
 	}
-	inTiles := b.p.TilesAround(b.loop) != None
-	v := b.emit(Instr{Op: op, Ref: tensor, Index: index, Mask: mask, Args: value, Lanes: op.IsWrite() && inTiles})
+	in := Instr{Op: op, Ref: tensor, Index: index, Mask: mask}
+	spread := b.p.shapeOf(&in)
+	in.Args = value
+	in.Shape = b.p.shapeOf(&in)
+	if op.IsWrite() {
+		// How many writes there are must not depend on the size of a tile.
+		for _, r := range b.openRanges(op != OpStore) {
+			if !in.Shape.Has(r) && (op == OpStore || !b.reducedAlong(value[0], r, map[Value]bool{})) {
+				in.Shape = b.p.union(in.Shape, Shape{r})
+			}
+		}
+	}
+	if op.IsWrite() || slices.ContainsFunc(index, func(v Value) bool { return !b.p.InRange(v) }) {
+		for _, within := range b.within {
+			if in.Shape.Covers(b.p.At(within).Shape) {
+				in.Mask = b.both(in.Mask, within)
+			}
+		}
+	}
+	for v := range in.Operands {
+		b.mustSee(v)
+	}
 	switch op {
 	case OpLoad:
 		t.Loaded = true
-	case OpAtomicAdd:
-		t.Added = true
-	default:
-		if inTiles && !spread && (mask == None || !b.p.At(mask).Lanes) {
+	case OpStore:
+		if !spread.Covers(in.Shape) {
 			b.Fail("every lane would store to the same element of %q: reduce first, and store after the loop", t.Name)
 		}
 		t.Stored = true
+	default:
+		t.Added, b.p.Tiled = true, b.p.Tiled || op == OpAtomicMax
 	}
-	return v
+	return b.emit(in)
 }
 
 // Var declares a variable.
 func (b *Builder) Var(initial Value) Value {
-	return b.emit(Instr{Op: OpVar, Args: []Value{initial}, Lanes: b.p.TilesAround(b.loop) != None, Mask: None})
+	in := Instr{Op: OpVar, Args: []Value{initial}, Mask: None}
+	if loop := b.p.TilesAround(b.loop); loop != None && len(b.p.At(initial).Shape) == 0 {
+		in.Shape = Shape{loop}
+	}
+	return b.emit(in)
 }
 
 // Set assigns to a variable.
 func (b *Builder) Set(variable, v Value) {
-	b.Apply(OpSet, variable, v)
-	if b.p.At(v).Lanes && !b.p.At(variable).Lanes {
+	b.mustSee(variable)
+	b.mustSee(v)
+	switch holds, given := b.p.At(variable).Shape, b.p.At(v).Shape; {
+	case holds.Covers(given):
+		b.Apply(OpSet, variable, v)
+	case b.p.Tiled:
+		b.Fail("the variable has the shape %s, but is set to a value of shape %s: reduce the value, or Broadcast the initial one",
+			b.p.shapeName(holds), b.p.shapeName(given))
+	default:
 		b.Fail("a variable from outside Tiles holds one number, but is set to one for each lane: reduce it with TileSum or TileMax")
 	}
 }
@@ -210,22 +247,30 @@ func (b *Builder) Cast(v Value, in Instr) Value {
 
 // Apply emits an instruction that needs nothing but its operands.
 func (b *Builder) Apply(op Op, args ...Value) Value {
-	if op.CrossesLanes() && (b.loop == None || b.p.At(b.loop).Op != OpTiles) {
+	if !op.CrossesLanes() {
+		return b.emit(Instr{Op: op, Args: args, Mask: None})
+	}
+	loop := b.p.TilesAround(b.loop)
+	switch ofTile := op.Reduces() && !op.IsFold(); {
+	case ofTile && loop != None && (loop != b.loop || len(b.p.At(args[0]).Shape) > 1):
+		return b.Reduce(op.Along(), args[0], loop)
+	case loop == None || loop != b.loop:
 		b.Fail("%s combines lanes, so it belongs directly inside Tiles", op)
+	case op == OpCumSum:
+		return b.emit(Instr{Op: op, Args: args, Shape: Shape{loop}, Mask: None})
 	}
-	v := b.emit(Instr{Op: op, Args: args, Mask: None})
-	if op.CrossesLanes() {
-		b.p.At(v).Lanes = op == OpCumSum
-	}
-	return v
+	return b.reduce(op, args[0], loop)
 }
 
 func (b *Builder) emit(in Instr) Value {
 	b.mustBeOpen()
 	for v := range in.Operands {
 		b.mustSee(v)
-		in.Lanes = in.Lanes || b.p.At(v).Lanes
 	}
+	if in.Shape = b.p.shapeOf(&in); !in.Op.HasLanes() {
+		b.mustFit(in.Shape)
+	}
+	in.Lanes = len(in.Shape) > 0
 	if in.Parent = b.loop; !b.BuiltIn {
 		in.Site = site.Here()
 	}
@@ -235,6 +280,7 @@ func (b *Builder) emit(in Instr) Value {
 
 // mustSee checks that v has a meaning at the point being built.
 func (b *Builder) mustSee(v Value) {
+	b.mustBeOpen()
 	in := b.p.At(v)
 	home := in.Parent
 	switch {

@@ -18,7 +18,7 @@ func (p *Program) idle(body []Value, sizes []int) bool {
 			if sizes[in.Ref] > 0 && !p.idle(in.Body, sizes) {
 				return false
 			}
-		case in.Op == OpStore, in.Op == OpAtomicAdd:
+		case in.Op.IsWrite():
 			return false
 		case slices.ContainsFunc(in.Index, func(index Value) bool { return !p.InRange(index) }):
 			return false

@@ -3,15 +3,15 @@
 //
 // # Execution
 //
-// One program runs for each index of the grid, in any order or all at once. A program runs its
-// body from top to bottom. A value is uniform, one for the program, or per lane: inside a Tiles
-// loop, one for each index of the loop's dimension. The back end cuts that dimension into tiles of
-// a size that it chooses, and runs the tiles in rising order. Tiles loops do not nest in each
-// other. A Loop visits one index at a time, and nests anywhere.
+// One program runs for each index of the grid, or for each tile of a dimension that GridTiles cuts, in any
+// order or all at once. A program runs its body from top to bottom. A value has a [Shape]: it is uniform,
+// one for the program, or has a lane for each index of one or two ranges. Operands are broadcast by range.
+// The back end cuts the dimension of a Tiles loop into tiles of a size that it chooses, and runs the tiles
+// in rising order. A Loop visits one index at a time. Loops nest anywhere.
 //
 // A program sees its own earlier stores, with one exception: within one run of a Tiles loop, a lane
-// may not touch an element that another lane stores. Nor may a program touch an element that another
-// program stores. Atomic adds to one element never conflict with each other.
+// may not touch an element that another lane stores. Nor may a program, or a lane of a tile of the grid, touch
+// an element that another stores. Atomic writes of one kind to one element never conflict with each other.
 //
 // # Types
 //
@@ -78,12 +78,14 @@ type Number struct {
 type Instr struct {
 	Op     Op
 	Type   Type
-	Lanes  bool        // the result differs from lane to lane; for a write, each lane makes one
+	Shape  Shape       // of the result; for a write, each of these lanes makes one
+	Lanes  bool        // the shape is not empty
 	DType  dtype.DType // what a Cast converts to
 	Ref    int         // an index into the program's Tensors, Dims or Scalars
 	Args   []Value
 	Index  []Value // of a memory access: one Int for each axis of the tensor
-	Mask   Value   // of a memory access: a Bool without which it is skipped, or None
+	Mask   Value   // of a memory access or a reduction: a Bool without which a lane is skipped, or None
+	Along  Value   // of a reduction or a Dot: the range that it removes
 	Body   []Value // of a loop: its instructions, in order
 	Parent Value   // the innermost loop around this instruction, or None
 	Number Number
@@ -105,7 +107,7 @@ type Tensor struct {
 	DType  dtype.DType // set by Specialize
 	Loaded bool
 	Stored bool
-	Added  bool // by AtomicAdd
+	Added  bool // by AtomicAdd or AtomicMax
 	Site   site.Site
 }
 
@@ -130,6 +132,10 @@ type Program struct {
 	Grid    []int // indices into Dims, outermost first; an empty grid has one program
 	Instrs  []Instr
 	Body    []Value // the instructions outside any loop, in order
+	// Tiled means that the program uses an op from OpGridTiles on, OpAtomicMax, a loop with bounds or Tiles in Tiles.
+	// Back ends run it a tile at a time, and once it is specialised only accesses have masks and no op CrossesLanes.
+	// In any other program, a value has lanes along the one Tiles loop around it or not at all.
+	Tiled bool
 
 	facts
 	variants variants

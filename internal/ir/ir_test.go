@@ -57,7 +57,6 @@ func TestMistakesInDefinitions(t *testing.T) {
 		"declared twice":               func(k parts) { k.Tensor("x") },
 		`a dimension "depth"`:          func(k parts) { k.Size("depth") },
 		"must be called once":          func(k parts) { k.Grid("rows") },
-		"inside another Tiles":         func(k parts) { k.cols(func(kernel.Range) { k.copy() }) },
 		"is given 1 indices":           func(k parts) { k.x.Load(k.r) },
 		`its index runs over "rows"`:   func(k parts) { k.x.Load(k.r, k.r) },
 		"store to the same element":    func(k parts) { k.cols(func(c kernel.Range) { k.ids.Store(c.Iota(), k.r) }) },

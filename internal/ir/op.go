@@ -10,6 +10,8 @@ const (
 	OpSize             // the size of dimension Ref
 	OpGrid             // this program's index along dimension Ref
 
+	// A loop with Args visits only the indices of its dimension from Args[0] up to Args[1], which are uniform.
+	// If it has two more, each OpWithin in it is true of all the indices from Args[2] up to Args[3].
 	OpTiles // runs Body over dimension Ref in tiles; inside, its value is each lane's index
 	OpLoop  // runs Body for each index of dimension Ref in turn; inside, its value is that index
 
@@ -18,8 +20,9 @@ const (
 	OpLoad
 	OpStore     // rounds or wraps Args[0] to the tensor's type; any non-zero byte loads as true
 	OpAtomicAdd // adds Args[0]; the tensor is float32, float64, int32 or int64
+	OpAtomicMax // the same for OpMaximum, once Args[0] has wrapped to the tensor's type
 
-	OpVar // declares a variable that starts at Args[0]; per lane if declared inside Tiles, else uniform
+	OpVar // declares a variable that starts at Args[0]; it has that shape, or if that is empty the lanes of any Tiles around it
 	OpGet // the value that the variable Args[0] has now
 	OpSet // gives the variable Args[0] the value Args[1]
 
@@ -86,36 +89,59 @@ const (
 	OpAnd // Bool, or Int bit by bit
 	OpOr
 	OpXor
+
+	OpGridTiles // each lane's index in this program's tile of dimension Ref
+	OpWhole     // each lane's index in dimension Ref, all of which is one tile
+	OpShift     // the range Args[0] plus the uniform Args[1]; as an index it is not checked, but skipped if out of range
+	OpBroadcast // Args[0], with more lanes
+	OpWithin    // whether the index of the Parent Tiles loop is from Args[0] up to Args[1]
+
+	// A reduction of Args[0] over the current tile of the range Along, otherwise as the folds are.
+	OpSumAlong
+	OpMaxAlong
+	OpMinAlong
+	// OpDot is the sum of Args[0]·Args[1] over the current tile of Along, in any order, plus Args[2] if there is one.
+	// The factors are floats with one other range each. A factor whose shape covers the mask's is 0 where that is false.
+	OpDot
 )
 
 var opNames = [...]string{
-	"const", "scalar", "size", "grid", "tiles", "loop", "load", "store", "atomic_add", "var", "get", "set",
+	"const", "scalar", "size", "grid", "tiles", "loop", "load", "store", "atomic_add", "atomic_max", "var", "get", "set",
 	"sum", "max", "min", "argmax", "argmin", "tile_sum", "tile_max", "tile_min", "cumsum",
 	"cast", "copy", "random", "where",
 	"neg", "abs", "exp", "expm1", "log", "log1p", "sqrt", "rsqrt", "sin", "cos", "tanh", "sigmoid", "erf", "floor", "not",
 	"add", "sub", "mul", "div", "mod", "maximum", "minimum", "pow", "atan2", "eq", "ne", "lt", "le",
 	"shift_left", "shift_right", "and", "or", "xor",
+	"grid_tiles", "whole", "shift", "broadcast", "within", "sum_along", "max_along", "min_along", "dot",
 }
 
 func (o Op) String() string { return opNames[o] }
 
 // IsAccess reports whether o touches a tensor.
-func (o Op) IsAccess() bool { return o >= OpLoad && o <= OpAtomicAdd }
+func (o Op) IsAccess() bool { return o >= OpLoad && o <= OpAtomicMax }
 
 // IsWrite reports whether o writes to a tensor.
-func (o Op) IsWrite() bool { return o == OpStore || o == OpAtomicAdd }
+func (o Op) IsWrite() bool { return o >= OpStore && o <= OpAtomicMax }
 
 // IsLoop reports whether o has a Body.
 func (o Op) IsLoop() bool { return o == OpTiles || o == OpLoop }
 
+// HasLanes reports whether o is a range with lanes.
+func (o Op) HasLanes() bool { return o == OpTiles || o == OpGridTiles || o == OpWhole }
+
+// Reduces reports whether o removes the range Along from a shape.
+func (o Op) Reduces() bool { return o >= OpSum && o <= OpTileMin || o >= OpSumAlong }
+
 // IsFold reports whether o reduces a whole dimension.
 func (o Op) IsFold() bool { return o >= OpSum && o <= OpArgMin }
 
-// CrossesLanes reports whether o combines the values of several lanes.
+// CrossesLanes reports whether o combines the lanes of the Tiles loop that is its Parent.
 func (o Op) CrossesLanes() bool { return o >= OpSum && o <= OpCumSum }
 
 // IsComparison reports whether o compares two values.
 func (o Op) IsComparison() bool { return o >= OpEq && o <= OpLe }
 
 // NeedsFloat reports whether o is defined on floats alone.
-func (o Op) NeedsFloat() bool { return o >= OpExp && o <= OpFloor || o == OpPow || o == OpAtan2 }
+func (o Op) NeedsFloat() bool {
+	return o >= OpExp && o <= OpFloor || o == OpPow || o == OpAtan2 || o == OpDot
+}

@@ -44,7 +44,11 @@ func (p *Program) print(text *strings.Builder, body []Value, indent string) {
 		text.WriteString(indent)
 		switch {
 		case in.Op.IsLoop():
-			fmt.Fprintf(text, "%s %s over %s {\n", in.Op, p.valueName(v), p.dimName(in.Ref))
+			fmt.Fprintf(text, "%s %s over %s", in.Op, p.valueName(v), p.dimName(in.Ref))
+			if len(in.Args) > 0 {
+				fmt.Fprintf(text, " from %s to %s", p.valueName(in.Args[0]), p.valueName(in.Args[1]))
+			}
+			text.WriteString(" {\n")
 			p.print(text, in.Body, indent+"  ")
 			text.WriteString(indent + "}\n")
 			continue
@@ -54,7 +58,11 @@ func (p *Program) print(text *strings.Builder, body []Value, indent string) {
 		default:
 			fmt.Fprintf(text, "%s %s = ", p.valueName(v), in.Type)
 		}
-		fmt.Fprintf(text, "%s %s\n", in.Op, p.operandText(in))
+		fmt.Fprintf(text, "%s %s", in.Op, p.operandText(in))
+		if p.Tiled && len(in.Shape) > 0 {
+			fmt.Fprintf(text, " : [%s]", list(in.Shape, p.valueName))
+		}
+		text.WriteString("\n")
 	}
 }
 
@@ -67,7 +75,7 @@ func (p *Program) operandText(in *Instr) string {
 		return strconv.FormatFloat(in.Number.Float, 'g', -1, 64)
 	case in.Op == OpScalar:
 		return strconv.Quote(p.Scalars[in.Ref].Name)
-	case in.Op == OpSize || in.Op == OpGrid:
+	case in.Op == OpSize || in.Op == OpGrid || in.Op.HasLanes():
 		return p.dimName(in.Ref)
 	case in.Op == OpCast && in.DType.Valid():
 		return fmt.Sprintf("%s to %s", args, in.DType)
@@ -75,10 +83,14 @@ func (p *Program) operandText(in *Instr) string {
 		return args + " to float"
 	case in.Op == OpCast:
 		return fmt.Sprintf("%s like %q", args, p.Tensors[in.Ref].Name)
-	case !in.Op.IsAccess():
-		return args
 	}
-	text := fmt.Sprintf("%q[%s]", p.Tensors[in.Ref].Name, list(in.Index, p.valueName))
+	text := args
+	if in.Op >= OpSumAlong {
+		text += " along " + p.valueName(in.Along)
+	}
+	if in.Op.IsAccess() {
+		text = fmt.Sprintf("%q[%s]", p.Tensors[in.Ref].Name, list(in.Index, p.valueName))
+	}
 	if in.Op.IsWrite() {
 		text += ", " + args
 	}
@@ -89,6 +101,10 @@ func (p *Program) operandText(in *Instr) string {
 }
 
 func (p *Program) dimName(dim int) string { return strconv.Quote(p.Dims[dim]) }
+
+func (p *Program) shapeName(s Shape) string {
+	return "[" + list(s, func(r Value) string { return p.dimName(p.At(r).Ref) }) + "]"
+}
 
 func (p *Program) valueName(v Value) string {
 	if p.At(v).Lanes {

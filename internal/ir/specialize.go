@@ -88,7 +88,7 @@ type typer struct {
 func (p *Program) specialize(types []dtype.DType, scalars []Number) (*Program, error) {
 	t := typer{
 		from: p, float: F32,
-		to:    &Program{Name: p.Name, Dims: p.Dims, Tensors: slices.Clone(p.Tensors), Scalars: p.Scalars, Grid: p.Grid},
+		to:    &Program{Name: p.Name, Dims: p.Dims, Tensors: slices.Clone(p.Tensors), Scalars: p.Scalars, Grid: p.Grid, Tiled: p.Tiled},
 		moved: make([]Value, len(p.Instrs)), literals: make([]float64, len(p.Instrs)),
 	}
 	for i, d := range types {
@@ -112,6 +112,9 @@ func (p *Program) specialize(types []dtype.DType, scalars []Number) (*Program, e
 			t.moved[v] = t.to.add(t.saturating(out))
 		}
 	}
+	if p.Tiled {
+		t.to = t.to.lower()
+	}
 	t.to.analyse()
 	t.to.markContractions()
 	t.to.markApproximations()
@@ -123,11 +126,17 @@ func (p *Program) live() []bool {
 	live := make([]bool, len(p.Instrs))
 	for v := len(p.Instrs) - 1; v >= 0; v-- {
 		in := &p.Instrs[v]
-		if live[v] = live[v] || in.Op.IsWrite() || in.Op == OpSet; !live[v] {
+		if live[v] = live[v] || in.Op.IsWrite() || in.Op == OpSet || in.Op == OpGridTiles; !live[v] {
 			continue
 		}
 		for operand := range in.Operands {
 			live[operand] = true
+		}
+		for _, r := range in.Shape {
+			live[r] = true
+		}
+		if in.Op.Reduces() {
+			live[in.Along] = true
 		}
 		if in.Parent != None {
 			live[in.Parent] = true
@@ -175,6 +184,12 @@ func (t *typer) as(v Value, want Type, role string) (Value, error) {
 func (t *typer) copy() (Instr, error) {
 	in := t.at
 	out := Instr{Op: in.Op, Lanes: in.Lanes, Ref: in.Ref, Number: in.Number, Mask: None, Parent: t.parent(), Site: in.Site}
+	for _, r := range in.Shape {
+		out.Shape = append(out.Shape, t.moved[r])
+	}
+	if in.Op.Reduces() {
+		out.Along = t.moved[in.Along]
+	}
 	operand, err := t.infer(&out)
 	if err != nil {
 		return out, err
@@ -190,6 +205,8 @@ func (t *typer) copy() (Instr, error) {
 		switch {
 		case in.Op == OpWhere && i == 0:
 			out.Args = append(out.Args, convert(v, Bool, "the condition"))
+		case in.Op.IsLoop() || in.Op == OpWithin:
+			out.Args = append(out.Args, convert(v, Int, "a bound of a loop"))
 		case in.Op.IsWrite():
 			tensor := &t.to.Tensors[in.Ref]
 			out.Args = append(out.Args, convert(v, operand, fmt.Sprintf("a value for %q, which is %s,", tensor.Name, tensor.DType)))
@@ -202,6 +219,9 @@ func (t *typer) copy() (Instr, error) {
 	}
 	if in.Mask != None {
 		out.Mask = convert(in.Mask, Bool, "a mask")
+	}
+	if in.Op.HasLanes() {
+		out.Shape = t.to.shapeOf(&out)
 	}
 	return out, err
 }
@@ -217,7 +237,7 @@ func (t *typer) saturating(in Instr) Instr {
 	}
 	limited := func(op Op, v Value, limit int64) Value {
 		bound := t.to.add(Instr{Op: OpConst, Type: Int, Number: Number{Int: limit}, Mask: None, Parent: in.Parent, Site: in.Site})
-		return t.to.add(Instr{Op: op, Type: Int, Lanes: in.Lanes, Args: []Value{v, bound}, Mask: None, Parent: in.Parent, Site: in.Site})
+		return t.to.add(Instr{Op: op, Type: Int, Shape: in.Shape, Lanes: in.Lanes, Args: []Value{v, bound}, Mask: None, Parent: in.Parent, Site: in.Site})
 	}
 	whole := in
 	whole.DType = dtype.Int64
@@ -231,8 +251,10 @@ func (t *typer) infer(out *Instr) (operand Type, err error) {
 	switch op := in.Op; {
 	case op == OpScalar && !t.from.Scalars[in.Ref].Int:
 		out.Type = t.float
-	case op <= OpLoop:
-		out.Type = Int
+	case op <= OpLoop, op.HasLanes(), op == OpShift:
+		operand, out.Type = Int, Int
+	case op == OpWithin:
+		out.Type = Bool
 	case op.IsAccess():
 		tensor := &t.to.Tensors[in.Ref]
 		if operand = TypeOf(tensor.DType); op == OpLoad {
@@ -240,6 +262,9 @@ func (t *typer) infer(out *Instr) (operand Type, err error) {
 		}
 		if op == OpAtomicAdd && tensor.DType.Size() < 4 {
 			err = fmt.Errorf("AtomicAdd needs a tensor of 32 or 64 bits, but %q is %s: sum in a wider one and cast once", tensor.Name, tensor.DType)
+		}
+		if op == OpAtomicMax && tensor.DType.Size() < 4 {
+			err = fmt.Errorf("AtomicMax needs a tensor of 32 or 64 bits, but %q is %s: use a wider one and cast once", tensor.Name, tensor.DType)
 		}
 	case op == OpCast:
 		switch out.DType = in.DType; {
@@ -281,7 +306,7 @@ func resultType(op Op, operand Type) Type {
 
 func accepts(op Op, operand Type) bool {
 	switch op {
-	case OpVar, OpGet, OpSet, OpCopy, OpEq, OpNe:
+	case OpVar, OpGet, OpSet, OpCopy, OpBroadcast, OpEq, OpNe:
 		return true
 	case OpNot:
 		return operand == Bool

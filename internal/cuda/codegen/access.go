@@ -38,15 +38,20 @@ func (e *emitter) stride(tensor, axis int) string {
 	return e.param(param{paramStride, tensor, axis}, "idx", fmt.Sprintf("stride%d_%d", tensor, axis))
 }
 
-// address returns a pointer to the element of an access, for a lane at the given position.
-// With no position it is the start of the row.
-func (e *emitter) address(in *ir.Instr, lane string) string {
-	t := &e.p.Tensors[in.Ref]
-	name, pointer := label(fmt.Sprint("t", in.Ref), t.Name), elementTypes[t.DType]+"*"
+// base returns the address of a tensor's first element.
+func (e *emitter) base(tensor int) string {
+	t := &e.p.Tensors[tensor]
+	name, pointer := label(fmt.Sprint("t", tensor), t.Name), elementTypes[t.DType]+"*"
 	if !t.Written() {
 		pointer = "const " + pointer
 	}
-	base := e.param(param{kind: paramAddress, ref: in.Ref}, pointer, name)
+	return e.param(param{kind: paramAddress, ref: tensor}, pointer, name)
+}
+
+// address returns a pointer to the element of an access, for a lane at the given position.
+// With no position it is the start of the row.
+func (e *emitter) address(in *ir.Instr, lane string) string {
+	base := e.base(in.Ref)
 	var terms []string
 	for axis, v := range in.Index {
 		index := lane

@@ -34,6 +34,8 @@ const (
 	flat
 	// bySlab gives a block one tile of many independent programs, so that it can sum their columns.
 	bySlab
+	// byTile gives a block one program that is Tiled.
+	byTile
 )
 
 // strides has a bit for each axis of a tensor that lanes run along.
@@ -49,8 +51,9 @@ type extent struct {
 // Class is all that the choice of code depends on in a launch. It is comparable.
 type Class struct {
 	mapping mapping
-	wide    bool // indices need 64 bits
-	few     bool // the grid alone cannot fill the card
+	wide    bool   // indices need 64 bits
+	few     bool   // the grid alone cannot fill the card
+	aligned uint32 // in the mapping byTile, a bit for each tensor whose rows are all whole aligned vectors
 	tensors [ir.MaxTensors]strides
 	dims    [ir.MaxDims]extent
 }
@@ -78,8 +81,21 @@ func product(a, b int) int {
 
 // Classify returns the class of a launch.
 func Classify(l *device.Launch) Class {
-	s := infoOf(l.Program)
 	var c Class
+	if l.Program.Tiled {
+		c.classifyTiled(l)
+	} else {
+		c.classifyRows(l)
+	}
+	c.wide = c.wide || Programs(l) > narrowLimit || slices.ContainsFunc(l.Sizes, func(n int) bool { return n > narrowLimit })
+	for i := range l.Args {
+		c.wide = c.wide || l.Args[i].Span() > narrowLimit
+	}
+	return c
+}
+
+func (c *Class) classifyRows(l *device.Launch) {
+	s := infoOf(l.Program)
 	for _, row := range s.rows {
 		switch stride := l.Args[row.tensor].Strides[row.axis]; {
 		case stride == 1 || l.Sizes[row.dim] <= 1:
@@ -95,14 +111,7 @@ func Classify(l *device.Launch) Class {
 	}
 	programs := Programs(l)
 	c.few = c.mapping == byGroup && programs < fewPrograms || c.mapping == interleaved && programs < fewColumns
-	c.wide = programs > narrowLimit || slices.ContainsFunc(l.Sizes, func(n int) bool { return n > narrowLimit })
-	if c.mapping == flat {
-		c.wide = c.wide || product(programs, l.Sizes[s.tiled[0]]) > narrowLimit
-	}
-	for i := range l.Args {
-		c.wide = c.wide || l.Args[i].Span() > narrowLimit
-	}
-	return c
+	c.wide = c.mapping == flat && product(programs, l.Sizes[s.tiled[0]]) > narrowLimit
 }
 
 // SplitDim returns the dimension whose tiles may go to threads that never meet, if a launch has one.

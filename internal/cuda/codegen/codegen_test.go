@@ -11,8 +11,8 @@ import (
 	"github.com/slate/slate/internal/device"
 	"github.com/slate/slate/internal/ir"
 	"github.com/slate/slate/internal/ir/irtest"
-	"github.com/slate/slate/internal/testenv"
 	"github.com/slate/slate/internal/layout"
+	"github.com/slate/slate/internal/testenv"
 	"github.com/slate/slate/kernel"
 )
 
@@ -35,7 +35,7 @@ func specialize(t *testing.T, name string, define func(*kernel.Builder)) *ir.Pro
 
 // function returns a program's source without the definitions that precede its kernel.
 func function(p *ir.Program) string {
-	_, text, _ := strings.Cut(codegen.Source(p), "__global__")
+	_, text, _ := strings.Cut(testenv.Must(codegen.Source(p)), "__global__")
 	return text
 }
 
@@ -72,7 +72,7 @@ func TestNamesStayText(t *testing.T) {
 			r := k.Grid(name)
 			k.Tiles(name+"?", func(c kernel.Range) { y.Store(x.Load(r, c).Add(k.Scalar(name)), r, c) })
 		})
-		source := codegen.Source(p)
+		source := testenv.Must(codegen.Source(p))
 		if strings.Count(source, "hostile") != strings.Count(source, "_hostile") || len(source) > 20_000 {
 			t.Errorf("the name %.40q is not just part of short identifiers:\n%s", name, source)
 		}

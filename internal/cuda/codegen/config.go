@@ -45,6 +45,7 @@ type Variant struct {
 	threads, group int
 	tensors        [ir.MaxTensors]strides
 	dims           [ir.MaxDims]tiling
+	tiled          tiledVariant
 }
 
 // Variant returns the code that runs the class's launches of p with a config.
@@ -60,7 +61,8 @@ func (c *Class) Variant(p *ir.Program, config Config) Variant {
 	return v
 }
 
-// Variants returns those that are worth a trial. The first is the one to use without any.
+// Variants returns those that are worth a trial, for a program that is not Tiled.
+// The first is the one to use without any.
 func (c *Class) Variants(p *ir.Program) []Variant {
 	s := infoOf(p)
 	if len(s.tiled) == 0 {

@@ -52,6 +52,8 @@ var spellings = map[ir.Op]spelling{
 	ir.OpOr:      {plain: "%s | %s"},
 	ir.OpXor:     {plain: "%s ^ %s"},
 
+	ir.OpBroadcast:  {plain: "%s"},
+	ir.OpShift:      {plain: "add(%s, %s)"},
 	ir.OpShiftLeft:  {plain: "shift_left(%s, %s)"},
 	ir.OpShiftRight: {plain: "shift_right(%s, %s)"},
 }

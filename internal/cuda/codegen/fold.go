@@ -11,6 +11,7 @@ import (
 var combiners = map[ir.Op]string{
 	ir.OpSum: "Sum", ir.OpMax: "Max", ir.OpMin: "Min", ir.OpArgMax: "ArgMax", ir.OpArgMin: "ArgMin",
 	ir.OpTileSum: "Sum", ir.OpTileMax: "Max", ir.OpTileMin: "Min",
+	ir.OpSumAlong: "SumAlong", ir.OpMaxAlong: "MaxAlong", ir.OpMinAlong: "MinAlong",
 }
 
 func isArg(op ir.Op) bool { return op == ir.OpArgMax || op == ir.OpArgMin }

@@ -14,11 +14,16 @@ import (
 //go:embed prelude
 var prelude embed.FS
 
-// Source returns the CUDA source of a specialised program for a typical launch:
-// one on packed and aligned tensors, whose dimensions all have size 1,024.
-func Source(p *ir.Program) string {
-	const size = 1024
+// Source returns the CUDA source of a specialised program for a typical launch on Hopper: one on packed
+// and aligned tensors, whose dimensions have size 1,024, or 64 if they are one tile.
+func Source(p *ir.Program) (string, error) {
+	const size, wholeSize = 1024, 64
 	l := device.Launch{Program: p, Sizes: slices.Repeat([]int{size}, len(p.Dims))}
+	for _, in := range p.Instrs {
+		if in.Op == ir.OpWhole {
+			l.Sizes[in.Ref] = wholeSize
+		}
+	}
 	for _, t := range p.Tensors {
 		// Only the last stride matters, and real ones would make a tensor of high rank need 64 bits.
 		shape := layout.RowMajor(slices.Repeat([]int{size}, len(t.Dims))...)
@@ -28,11 +33,18 @@ func Source(p *ir.Program) string {
 		l.Args = append(l.Args, device.View{DType: t.DType, Layout: shape})
 	}
 	class := Classify(&l)
-	return Generate(p, class.Variants(p)[0]).Source
+	variants, err := class.VariantsOn(p, Hopper)
+	if err != nil {
+		return "", err
+	}
+	return Generate(p, variants[0]).Source, nil
 }
 
 // Generate writes one variant of a specialised program. The source is C++17, and includes nothing.
 func Generate(p *ir.Program, v Variant) *Kernel {
+	if p.Tiled {
+		return newTiledPlan(p, v).generate()
+	}
 	plan := &plan{p: p, Variant: v, kept: make([]bool, len(p.Instrs))}
 	plan.barriers = make([]bool, len(p.Instrs))
 	if v.group > 1 && !p.Independent {
@@ -73,12 +85,13 @@ func (pl *plan) splitDim() int {
 type emitter struct {
 	*plan
 	text
-	names     []string // the expression for each value; in one that has lanes, e is the lane
-	run       run
-	backwards bool // the last Tiles loop started from its end
-	params    []param
-	fields    []string
-	needs     map[string]bool
+	names       []string // the expression for each value; in one that has lanes, e is the lane
+	run         run
+	backwards   bool // the last Tiles loop started from its end
+	params      []param
+	fields      []string
+	needs       map[string]bool
+	definitions string // that precede the prelude
 }
 
 func newEmitter(pl *plan) *emitter {
@@ -124,7 +137,10 @@ func (e *emitter) file() string {
 	if e.needs["group"] {
 		t.line("constexpr int STAGE_WORDS = %d;", e.stageWords())
 	}
-	for _, part := range []string{"types", "math", "tile", "atomic", "fault", "group"} {
+	if e.definitions != "" {
+		t.line("%s", e.definitions)
+	}
+	for _, part := range []string{"types", "math", "tile", "atomic", "fault", "group", "arrangement", "staging", "mma", "wgmma"} {
 		if e.needs[part] {
 			source, err := prelude.ReadFile("prelude/" + part + ".cuh")
 			if err != nil {
@@ -164,8 +180,7 @@ func (e *emitter) stageWords() int {
 
 func (e *emitter) function() {
 	e.open(`extern "C" __global__ void __launch_bounds__(THREADS) %s(const Params p)`, e.entry())
-	guard := e.param(param{kind: paramGuardFault}, "const Fault*", "guard")
-	e.line("if (%[1]s && %[1]s->mark != 0 && %[1]s->mark != %s) return; // an earlier launch faulted", guard, e.mark())
+	e.guard()
 	for _, dim := range infoOf(e.p).tiled {
 		cut := e.dims[dim]
 		e.needs["tile"] = true
@@ -187,6 +202,11 @@ func (e *emitter) function() {
 	e.close()
 	e.flushPrivate()
 	e.close()
+}
+
+func (e *emitter) guard() {
+	guard := e.param(param{kind: paramGuardFault}, "const Fault*", "guard")
+	e.line("if (%[1]s && %[1]s->mark != 0 && %[1]s->mark != %s) return; // an earlier launch faulted", guard, e.mark())
 }
 
 // strided reports whether a block may have to take more than one share of the work.

@@ -17,6 +17,8 @@ type programInfo struct {
 	// columnSums says that some atomic add goes to the same row whatever the program.
 	columnSums bool
 	laneWork   int // instructions that are repeated for each lane
+
+	ranges, dots []ir.Value
 }
 
 // rowSweep is an access that indexes one axis of a tensor by a Tiles loop.
@@ -29,8 +31,11 @@ type rowSweep struct {
 
 func infoOf(p *ir.Program) *programInfo {
 	return ir.Cached(&p.Compiled, func() *programInfo {
-		s := &programInfo{}
+		s := &programInfo{ranges: p.Ranges()}
 		for v := range p.Instrs {
+			if p.Instrs[v].Op == ir.OpDot {
+				s.dots = append(s.dots, ir.Value(v))
+			}
 			s.add(p, &p.Instrs[v])
 		}
 		return s

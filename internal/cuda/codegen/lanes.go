@@ -83,6 +83,7 @@ func (e *emitter) define(v ir.Value, value string) {
 // use returns the expression for v, in the run that is being gathered if v has lanes.
 func (e *emitter) use(v ir.Value) string {
 	switch in := e.p.At(v); {
+	case e.p.Tiled:
 	case e.p.InRange(v):
 		return "i64(" + e.index(v) + ")"
 	case in.Op == ir.OpConst:

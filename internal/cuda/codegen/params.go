@@ -20,7 +20,11 @@ type Kernel struct {
 	Entry   string // the name of its function
 	Source  string
 	Threads int // in a block
+	Shared  int // the bytes of dynamic shared memory that a block needs
+	// ArchSuffix follows the name of the card's instruction set, if the source needs instructions that later cards lack.
+	ArchSuffix string
 
+	gridTiles  []int // in the mapping byTile, the indices that a block takes of each dimension of the grid
 	variant    Variant
 	splitDim   int  // the dimension that a flat or bySlab mapping splits
 	persistent bool // blocks gather sums, so there should be no more than can run at once
@@ -114,6 +118,12 @@ func (k *Kernel) geometry(l *device.Launch, resident int) (items, width, blocks 
 		limit = max(resident, 1)
 	}
 	switch v.mapping {
+	case byTile:
+		items = 1
+		for i, dim := range l.Program.Grid {
+			items = product(items, layout.CeilDiv(l.Sizes[dim], k.gridTiles[i]))
+		}
+		return items, width, min(items, limit)
 	case flat:
 		width = layout.CeilDiv(l.Sizes[k.splitDim], cut.lanes())
 		if cut.unroll > 1 && width > 2*warp {

@@ -104,6 +104,14 @@ func all(conditions ...string) string {
 	return strings.Join(kept, " && ")
 }
 
+// choose returns an expression for x on a condition, if there is one, and otherwise y.
+func choose(condition, x, y string) string {
+	if condition == "" {
+		return x
+	}
+	return condition + " ? " + x + " : " + y
+}
+
 // when returns a statement that runs only on a condition, if there is one.
 func when(condition, statement string) string {
 	if condition == "" {

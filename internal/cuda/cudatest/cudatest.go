@@ -15,7 +15,11 @@ import (
 func Compile(t testing.TB, p *ir.Program) {
 	t.Helper()
 	RequireNVRTC(t)
-	if _, err := nvrtc.Compile(nvrtc.Program{Name: "kernel.cu", Source: codegen.Source(p), Arch: "sm_90"}); err != nil {
+	source, err := codegen.Source(p)
+	if err == nil {
+		_, err = nvrtc.Compile(nvrtc.Program{Name: "kernel.cu", Source: source, Arch: "sm_90a"})
+	}
+	if err != nil {
 		t.Errorf("kernel %q: %v", p.Name, err)
 	}
 }

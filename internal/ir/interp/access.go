@@ -1,62 +1,94 @@
 package interp
 
 import (
-	"fmt"
-
 	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/device"
 	"github.com/slate/slate/internal/half"
 	"github.com/slate/slate/internal/ir"
 )
 
-// access runs one lane of a load, a store or an atomic add.
-func (m *machine) access(v ir.Value, in *ir.Instr, lane int) ir.Number {
-	if in.Mask != ir.None && m.get(in.Mask, lane).Int == 0 {
+// access runs the current lane of a load, a store or an atomic write.
+func (m *machine) access(v ir.Value, in *ir.Instr) ir.Number {
+	view := &m.Args[in.Ref]
+	outside := func(axis int) bool { return uint64(m.at(in.Index[axis]).Int) >= uint64(view.Sizes[axis]) }
+	skipped := in.Mask != ir.None && m.at(in.Mask).Int == 0
+	for axis, w := range in.Index {
+		skipped = skipped || m.Program.At(w).Op == ir.OpShift && outside(axis)
+	}
+	if skipped {
 		return ir.Number{}
 	}
-	view := &m.Args[in.Ref]
-	position, inRange := view.Offset, true
+	position := view.Offset
 	for axis, w := range in.Index {
-		index := m.get(w, lane).Int
-		if index < 0 || index >= int64(view.Sizes[axis]) {
-			m.fault(device.Fault{Launch: m.ID, Access: v, Axis: axis, Program: m.program, Index: index}, in, lane)
-			inRange = false
+		index := m.at(w).Int
+		if outside(axis) {
+			m.fault(device.Fault{Launch: m.ID, Access: v, Axis: axis, Index: index}, in)
+			skipped = true
 		}
 		position += int(index) * view.Strides[axis]
 	}
-	if !inRange {
+	if skipped {
 		return ir.Number{}
 	}
 	address := view.Base + device.Ptr(position*view.DType.Size())
 	if m.Program.Tensors[in.Ref].Written() {
-		m.touch(address, in, lane)
+		m.touch(address, in)
 	}
 	if in.Op == ir.OpLoad {
 		return Decode(address, view.DType)
 	}
-	x := m.get(in.Args[0], lane)
-	if in.Op == ir.OpAtomicAdd {
-		old := Decode(address, view.DType)
+	x := *m.at(in.Args[0])
+	switch old := Decode(address, view.DType); in.Op {
+	case ir.OpAtomicAdd:
 		x = ir.Number{Float: old.Float + x.Float, Int: old.Int + x.Int}
+	case ir.OpAtomicMax:
+		x = cast(x, ir.TypeOf(view.DType), view.DType)
+		x = ir.Number{Float: max(old.Float, x.Float), Int: max(old.Int, x.Int)}
 	}
 	Encode(address, view.DType, x)
 	return ir.Number{}
 }
 
-// actors returns the positions, in the enclosing Tiles loop, for which one step of in acts.
-// A uniform access inside Tiles is made on behalf of every lane.
-func (m *machine) actors(in *ir.Instr, lane int) (first, end int64) {
-	if in.Lanes || m.pass == 0 {
-		return m.start + int64(lane), m.start + int64(lane) + 1
+// lanesFor returns the indices of a range for which the current lane of in acts.
+// An access with no lanes along the range is made on behalf of all of them.
+func (m *machine) lanesFor(in *ir.Instr, r ir.Value) (first, end int64) {
+	if in.Shape.Has(r) {
+		return m.index(r), m.index(r) + 1
 	}
-	return m.start, m.start + int64(m.lanes)
+	return m.tiles[r].start, m.tiles[r].start + int64(m.tiles[r].lanes)
 }
 
-func (m *machine) fault(f device.Fault, in *ir.Instr, lane int) {
-	first, end := m.actors(in, lane)
-	for f.Lane = first; f.Lane < end; f.Lane++ {
-		m.faults = append(m.faults, f)
+// actors calls visit with each position in the grid, and in a Tiles loop or None, for which the current lane of in acts.
+func (m *machine) actors(in *ir.Instr, loop ir.Value, visit func(program, lane int64)) {
+	var from func(i int, program int64)
+	from = func(i int, program int64) {
+		if i == len(m.gridTiles) {
+			lane, end := int64(0), int64(1)
+			if loop != ir.None {
+				lane, end = m.lanesFor(in, loop)
+			}
+			for ; lane < end; lane++ {
+				visit(program, lane)
+			}
+			return
+		}
+		dim := m.Program.Grid[i]
+		at, end := m.position[dim], m.position[dim]+1
+		if r := m.gridTiles[i]; r != ir.None {
+			at, end = m.lanesFor(in, r)
+		}
+		for ; at < end; at++ {
+			from(i+1, program*int64(m.Sizes[dim])+at)
+		}
 	}
+	from(0, 0)
+}
+
+func (m *machine) fault(f device.Fault, in *ir.Instr) {
+	m.actors(in, m.Program.TilesAround(in.Parent), func(program, lane int64) {
+		f.Program, f.Lane = program, lane
+		m.faults = append(m.faults, f)
+	})
 }
 
 // Decode reads the element of type d at an address of the host, as a load does.
@@ -100,74 +132,4 @@ func Encode(address device.Ptr, d dtype.DType, x ir.Number) {
 	default:
 		*(*uint8)(p) = uint8(x.Int)
 	}
-}
-
-// touch is one access to an element.
-type touch struct {
-	in                  *ir.Instr
-	program, pass, lane int64
-}
-
-// history keeps, for each kind of access to one element, the touches that can reveal a race. Programs
-// and passes run one after another, so those are the very first, and two lanes of the latest pass.
-type history [3]struct{ first, inPass, otherLane touch }
-
-var verbs = [...]string{"loads", "stores to", "adds to"}
-
-func (m *machine) touch(address device.Ptr, in *ir.Instr, lane int) {
-	h := m.touched[address]
-	if h == nil {
-		h = new(history)
-		m.touched[address] = h
-	}
-	now := touch{in: in, program: m.program, pass: m.pass}
-	first, end := m.actors(in, lane)
-	for now.lane = first; now.lane < end && m.race == nil; now.lane++ {
-		if earlier, found := h.conflict(now); found {
-			m.race = m.describe(earlier, now, lane)
-		}
-		h.note(now)
-	}
-}
-
-func (h *history) conflict(now touch) (touch, bool) {
-	for _, kind := range h {
-		if kind.first.in == nil || kind.first.in.Op == now.in.Op && now.in.Op != ir.OpStore {
-			continue
-		}
-		for _, earlier := range []touch{kind.first, kind.inPass, kind.otherLane} {
-			if earlier.in != nil && (earlier.program != now.program || earlier.pass == now.pass && earlier.lane != now.lane) {
-				return earlier, true
-			}
-		}
-	}
-	return touch{}, false
-}
-
-func (h *history) note(now touch) {
-	kind := &h[now.in.Op-ir.OpLoad]
-	switch {
-	case kind.first.in == nil:
-		kind.first, kind.inPass = now, now
-	case kind.inPass.pass != now.pass:
-		kind.inPass = now
-	case kind.inPass.lane != now.lane:
-		kind.otherLane = now
-	}
-}
-
-func (m *machine) describe(earlier, now touch, lane int) error {
-	element := make([]int64, len(now.in.Index))
-	for axis, v := range now.in.Index {
-		element[axis] = m.get(v, lane).Int
-	}
-	who, other := fmt.Sprintf("program %d", now.program), fmt.Sprintf("program %d", earlier.program)
-	cure := "give each program its own elements, or use only AtomicAdd"
-	if earlier.program == now.program {
-		who, other = fmt.Sprintf("lane %d of %s", now.lane, who), fmt.Sprintf("lane %d", earlier.lane)
-		cure = "give each lane its own elements, use only AtomicAdd, or make two passes"
-	}
-	return &ir.Error{Kernel: m.Program.Name, Site: now.in.Site, Reason: fmt.Sprintf(
-		"a race: %s %s element %v of %q, which %s %s at %s: %s", who, verbs[now.in.Op-ir.OpLoad], element,
-		m.Program.Tensors[now.in.Ref].Name, other, verbs[earlier.in.Op-ir.OpLoad], earlier.in.Site, cure)}
 }

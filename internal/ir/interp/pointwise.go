@@ -112,6 +112,7 @@ var onInts = [...]func(a, b int64) int64{
 	ir.OpOr:      func(a, b int64) int64 { return a | b },
 	ir.OpXor:     func(a, b int64) int64 { return a ^ b },
 
+	ir.OpShift:      func(a, b int64) int64 { return a + b },
 	ir.OpShiftLeft:  ir.ShiftLeft,
 	ir.OpShiftRight: ir.ShiftRight,
 }

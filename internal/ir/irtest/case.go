@@ -38,6 +38,21 @@ func Run(t *testing.T, d device.Device, n int) {
 	for seed := range n {
 		cases = append(cases, Random(uint64(seed)))
 	}
+	checkAll(t, d, cases)
+}
+
+// RunTiled checks the cases of RandomTiled for the first n seeds on d.
+func RunTiled(t *testing.T, d device.Device, n int) {
+	t.Helper()
+	var cases []*Case
+	for seed := range n {
+		cases = append(cases, RandomTiled(uint64(seed)))
+	}
+	checkAll(t, d, cases)
+}
+
+func checkAll(t *testing.T, d device.Device, cases []*Case) {
+	t.Helper()
 	failures := 0
 	for _, c := range cases {
 		if err := c.Check(d); err != nil {

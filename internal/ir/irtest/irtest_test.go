@@ -45,6 +45,7 @@ func (h *host) Download(dst []byte, src device.Ptr) error {
 
 func TestCasesAreFreeOfRaces(t *testing.T) {
 	Run(t, newHost(func(_ *device.Launch, err error) error { return err }), 60)
+	RunTiled(t, newHost(func(_ *device.Launch, err error) error { return err }), 20)
 }
 
 func TestRandomCoversEveryOp(t *testing.T) {
@@ -53,8 +54,11 @@ func TestRandomCoversEveryOp(t *testing.T) {
 		for _, in := range Random(seed).Launch.Program.Instrs {
 			seen[in.Op] = true
 		}
+		for _, in := range RandomTiled(seed).Launch.Program.Instrs {
+			seen[in.Op] = true
+		}
 	}
-	for op := range ir.OpXor + 1 {
+	for op := range ir.OpDot + 1 {
 		if !seen[op] {
 			t.Errorf("no kernel uses %s", op)
 		}

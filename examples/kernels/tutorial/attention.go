@@ -1,0 +1,111 @@
+package tutorial
+
+import (
+	"math"
+
+	"github.com/slate/slate/kernel"
+	"github.com/slate/slate/tensor"
+)
+
+// Score turns the scaled product x of a query and a key, at the given positions, into a score. Slope is its derivative by x.
+type Score func(k *kernel.Builder, x, query, key kernel.Value) (score, slope kernel.Value)
+
+// SoftCap returns the Score that approaches a limit smoothly.
+func SoftCap(limit float64) Score {
+	return func(k *kernel.Builder, x, _, _ kernel.Value) (score, slope kernel.Value) {
+		t := x.MulScalar(1 / limit).Tanh()
+		return t.MulScalar(limit), k.Number(1).Sub(t.Square())
+	}
+}
+
+// head is what the three kernels share. A program has one head, and a tile of its positions.
+type head struct {
+	*kernel.Builder
+	q, k, v, out, logSums kernel.Tensor
+	b, h, tile, d         kernel.Range
+	scale                 kernel.Value
+}
+
+func newHead(k *kernel.Builder) head {
+	t := func(name string) kernel.Tensor { return k.Tensor(name, "batch", "heads", "time", "width") }
+	return head{
+		k, t("q"), t("k"), t("v"), t("out"), k.Tensor("logSums", "batch", "heads", "time"),
+		k.Grid("batch"), k.Grid("heads"), k.GridTiles("time"), k.Whole("width"), k.Size("width").Float().Rsqrt(),
+	}
+}
+
+func (a head) rows(t kernel.Tensor, r kernel.Range) kernel.Value { return t.Load(a.b, a.h, r, a.d) }
+
+func (score Score) forward(k *kernel.Builder) {
+	a := newHead(k)
+	i, query := a.tile, a.rows(a.q, a.tile)
+	peak, sum := k.Var(k.Number(-math.MaxFloat32).Broadcast(i)), k.Var(k.Number(0).Broadcast(i))
+	out := k.Var(k.Number(0).Broadcast(i, a.d))
+	k.TilesBetween("time", k.Int(0), i.Iota().AddScalar(1), func(j kernel.Range) {
+		s, _ := score(k, k.Dot(query, a.rows(a.k, j), a.d).Mul(a.scale), i.Iota(), j.Iota())
+		higher := peak.Get().Maximum(s.MaxAlong(j))
+		p, shrink := s.Sub(higher).Exp(), peak.Get().Sub(higher).Exp()
+		sum.Set(sum.Get().Mul(shrink).Add(p.SumAlong(j)))
+		out.Set(out.Get().Mul(shrink).Add(k.Dot(p.CastLike(a.v), a.rows(a.v, j), j)))
+		peak.Set(higher)
+	})
+	a.out.Store(out.Get().Mul(sum.Get().Reciprocal()), a.b, a.h, i, a.d)
+	a.logSums.Store(peak.Get().Add(sum.Get().Log()), a.b, a.h, i)
+}
+
+// queryGrad stores the gradient of the queries over the output, and leaves keyGrad the mean of each query's gradients.
+func (score Score) queryGrad(k *kernel.Builder) {
+	a := newHead(k)
+	g, means := k.Tensor("g", "batch", "heads", "time", "width"), k.Tensor("means", "batch", "heads", "time")
+	i, query, grad := a.tile, a.rows(a.q, a.tile), a.rows(g, a.tile)
+	logSum, mean := a.logSums.Load(a.b, a.h, i), k.Dot(grad, a.rows(a.out, i), a.d)
+	dq := k.Var(k.Number(0).Broadcast(i, a.d))
+	k.TilesBetween("time", k.Int(0), i.Iota().AddScalar(1), func(j kernel.Range) {
+		key := a.rows(a.k, j)
+		s, slope := score(k, k.Dot(query, key, a.d).Mul(a.scale), i.Iota(), j.Iota())
+		ds := s.Sub(logSum).Exp().Mul(k.Dot(grad, a.rows(a.v, j), a.d).Sub(mean)).Mul(slope)
+		dq.Set(dq.Get().Add(k.Dot(ds.CastLike(a.k), key, j)))
+	})
+	a.out.Store(dq.Get().Mul(a.scale), a.b, a.h, i, a.d)
+	means.Store(mean, a.b, a.h, i)
+}
+
+// keyGrad stores the gradients of the keys and the values over them.
+func (score Score) keyGrad(k *kernel.Builder) {
+	a := newHead(k)
+	g, means := k.Tensor("g", "batch", "heads", "time", "width"), k.Tensor("means", "batch", "heads", "time")
+	j, key, value := a.tile, a.rows(a.k, a.tile), a.rows(a.v, a.tile)
+	dk, dv := k.Var(k.Number(0).Broadcast(j, a.d)), k.Var(k.Number(0).Broadcast(j, a.d))
+	k.TilesBetween("time", j.Iota(), k.Size("time"), func(i kernel.Range) {
+		query, grad, logSum, mean := a.rows(a.q, i), a.rows(g, i), a.logSums.Load(a.b, a.h, i), means.Load(a.b, a.h, i)
+		s, slope := score(k, k.Dot(key, query, a.d).Mul(a.scale), i.Iota(), j.Iota())
+		p := s.Sub(logSum).Exp()
+		dv.Set(dv.Get().Add(k.Dot(p.CastLike(g), grad, i)))
+		ds := p.Mul(k.Dot(value, grad, a.d).Sub(mean)).Mul(slope)
+		dk.Set(dk.Get().Add(k.Dot(ds.CastLike(a.q), query, i)))
+	})
+	a.k.Store(dk.Get().Mul(a.scale), a.b, a.h, j, a.d)
+	a.v.Store(dv.Get(), a.b, a.h, j, a.d)
+}
+
+// Attention returns a causal attention of queries, keys and values, each of shape [batch, heads, time, width].
+func Attention(score Score) tensor.Function {
+	forward, queryGrad, keyGrad := kernel.New("attention", score.forward), kernel.New("query_grad", score.queryGrad), kernel.New("key_grad", score.keyGrad)
+	return tensor.Function{
+		Name: "attention",
+		Forward: func(c *tensor.Context, in []*tensor.Tensor) []*tensor.Tensor {
+			q, k, v := in[0], in[1], in[2]
+			out, logSums := tensor.EmptyLike(q), tensor.Empty(c.Scope(), wide(q), q.Size(0), q.Size(1), q.Size(2))
+			tensor.Launch(forward, q, k, v, out, logSums)
+			c.Save(q, k, v, out, logSums)
+			return []*tensor.Tensor{out}
+		},
+		Backward: func(c *tensor.Context, grad []*tensor.Tensor) []*tensor.Tensor {
+			q, k, v, out, logSums := c.Saved(0), c.Take(c.Saved(1)), c.Take(c.Saved(2)), c.Take(c.Saved(3)), c.Saved(4)
+			means := tensor.EmptyLike(logSums)
+			tensor.Launch(queryGrad, q, k, v, out, logSums, grad[0], means)
+			tensor.Launch(keyGrad, q, k, v, out, logSums, grad[0], means)
+			return []*tensor.Tensor{out, k, v}
+		},
+	}
+}

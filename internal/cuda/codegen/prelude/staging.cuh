@@ -1,0 +1,51 @@
+// A factor of a half type waits in shared memory as panels of 64 columns. Each row of a panel has eight chunks of
+// 16 bytes, in an order that depends on the row, so that a piece of 8 × 8 is spread over all the banks.
+template <int ROWS> DEV int staged_offset(int r, int c) { return (c / 64 * ROWS + r) * 128 + ((c / 8 ^ r) & 7) * 16 + c % 8 * 2; }
+
+DEV u32 shared_address(int offset) { return u32(__cvta_generic_to_shared(shared_bytes)) + offset; }
+
+// Staged is such a factor at an offset in shared memory. It is summed along its rows, or with DOWN down its columns.
+template <int ROWS, bool DOWN> struct Staged { int offset; };
+
+// Held is a left factor in registers: for each strip and each 16 columns, four pieces that go down and then across.
+template <int STRIP_COUNT, int STEPS> struct Held { u32 pieces[STRIP_COUNT][STEPS][4]; };
+
+template <class E, int R, int C> DEV Held<R / 2, C / 4> hold(const float (&x)[R][C]) {
+  Held<R / 2, C / 4> held;
+  EACH(m, R / 2) EACH(k, C / 4) EACH(i, 4) {
+    const float* two = &x[2 * m + i % 2][4 * k + i / 2 * 2];
+    held.pieces[m][k][i] = pair(E(), two[0], two[1]);
+  }
+  return held;
+}
+
+template <class E, int ROWS, int R, int C> DEV void stage(int offset, const float (&x)[R][C]) {
+  EACH(a, R) EACH(b, C / 2) {
+    if (row(a) < ROWS) *(u32*)(shared_bytes + offset + staged_offset<ROWS>(row(a), column(2 * b))) = pair(E(), x[a][2 * b], x[a][2 * b + 1]);
+  }
+}
+
+// start_copy begins to copy a tile whose rows are whole chunks. It fills with zeros all but so many columns of the rows from first up to end.
+template <int ROWS, int COLUMNS, class E> DEV void start_copy(int offset, const E* from, idx stride, int first, int end, int columns) {
+  constexpr int ROWS_AT_ONCE = THREADS / 8;
+  const int r = thread_number() / 8, c = thread_number() % 8 * 8;
+  const u32 to = shared_address(offset + staged_offset<ROWS>(r, c));
+  from += u64(r) * stride + c;
+  EACH(i, (ROWS + ROWS_AT_ONCE - 1) / ROWS_AT_ONCE) {
+    const int down = i * ROWS_AT_ONCE;
+    if (ROWS % ROWS_AT_ONCE != 0 && r + down >= ROWS) break;
+    EACH(panel, COLUMNS / 64) {
+      const bool present = r + down >= first && r + down < end && c + panel * 64 < columns;
+      asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to + (panel * ROWS + down) * 128),
+                   "l"(from + u64(down) * stride + panel * 64), "r"(present ? 16 : 0) : "memory");
+    }
+  }
+}
+
+// lanes_before returns how many of so many lanes, the first of which has the index start, have one below limit.
+DEV int lanes_before(i64 limit, i64 start, int lanes) { return start >= limit ? 0 : u64(limit) - u64(start) < u64(lanes) ? int(limit - start) : lanes; }
+
+DEV void end_copy_group() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+// finish_copies waits for all of this thread's groups of copies but the latest few.
+template <int BUT> DEV void finish_copies() { asm volatile("cp.async.wait_group %0;" ::"n"(BUT) : "memory"); }
