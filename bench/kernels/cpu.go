@@ -23,6 +23,7 @@ func cpuSuite() suite {
 	product := call{tensor.Fuse(productOf), func(d data) tensors {
 		return tensors{d.matrix(), d.matrix(), d.matrix(), d.matrix(), d.matrix(), d.matrix()}
 	}}
+	attention, builtIn := attention(2, 8)
 	return suite{tensor.CPU(), "PyTorch", cpuScript, peer.Plan{Rounds: 9, Pause: 30 * time.Millisecond}, []work{
 		{"add", 4096, 4096, single, launchAdd, "add", beside},
 		{"softmax", 4096, 4096, single, softmax.forward, "softmax", beside},
@@ -32,6 +33,14 @@ func cpuSuite() suite {
 		{"cross-entropy", 512, 49152, single, crossEntropy.forward, "cross_entropy", beside},
 		{"cross-entropy and backward", 512, 49152, single, crossEntropy.both, "cross_entropy_both", beside},
 		{"product of six and backward", 4096, 4096, single, product.both, "product_both", 2},
+		{"tiles: depthwise, 8 images", 128, 56, single, depthwise.forward, "depthwise", 0.5},
+		{"tiles: depthwise, 8 images", 512, 14, single, depthwise.forward, "depthwise", 0.5},
+	}, []rivalry{
+		{work{"tiles: dense", 2048, 2048, single, dense.forward, "", 0.75}, builtInDense.forward},
+		{work{"tiles: attention", 1024, 64, single, attention.forward, "", 0.75}, builtIn.forward},
+		{work{"tiles: attention and backward", 1024, 64, single, attention.both, "", 0.75}, builtIn.both},
+		{work{"tiles: attention", 1024, 128, single, attention.forward, "", 0.75}, builtIn.forward},
+		{work{"tiles: attention and backward", 1024, 128, single, attention.both, "", 0.75}, builtIn.both},
 	}}
 }
 

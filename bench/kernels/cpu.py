@@ -59,3 +59,8 @@ softmax_both = with_backward(softmax)
 rms_norm_both = with_backward(rms_norm)
 cross_entropy_both = with_backward(cross_entropy)
 product_both = with_backward(product)
+
+
+def depthwise(rows: int, cols: int, dtype: str) -> Work:
+    x, w = normal(dtype, 8, rows, cols, cols), normal(dtype, rows, 1, 3, 3)
+    return lambda: F.conv2d(x, w, padding=1, groups=rows)

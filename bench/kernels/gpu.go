@@ -16,9 +16,11 @@ var gpuScript string
 
 // gpuSuite times bare launches on buffers made beforehand. Each matrix is several times
 // the size of the card's cache, and each launch long enough to hide Python's cost.
+// The attention is a whole call, whose Take has to copy.
 func gpuSuite() (suite, error) {
 	const half, beside = dtype.BFloat16, 0.95
 	device, err := tensor.CUDA(0)
+	attention, _ := attention(4, 16)
 	return suite{device, "Triton", gpuScript, peer.Plan{Turn: 25 * time.Millisecond}, []work{
 		{"add", 16384, 4096, dtype.Float32, launchAdd, "add", beside},
 		{"add, beside a copy of as many bytes", 16384, 4096, dtype.Float32, launchAdd, "copy", 0.85},
@@ -30,7 +32,12 @@ func gpuSuite() (suite, error) {
 		{"RMSNorm backward", 32768, 4096, half, launchRMSNormGrad, "rms_norm_grad", beside},
 		{"cross-entropy", 8192, 128256, half, launchCrossEntropy, "cross_entropy", beside},
 		{"cross-entropy backward", 8192, 128256, half, launchCrossEntropyGrad, "cross_entropy_grad", beside},
-	}}, err
+		{"tiles: dense", 4096, 4096, half, launchDense, "dense", 0.8},
+		{"tiles: attention", 4096, 64, half, attention.forward, "attention", 0.8},
+		{"tiles: attention and backward", 4096, 64, half, attention.both, "attention_both", 0.8},
+		{"tiles: attention", 4096, 128, half, attention.forward, "attention", 0.8},
+		{"tiles: attention and backward", 4096, 128, half, attention.both, "attention_both", 0.8},
+	}, nil}, err
 }
 
 func launching(k *kernel.Kernel, args ...*tensor.Tensor) func() error {
@@ -44,6 +51,10 @@ func (d data) perRow() *tensor.Tensor { return tensor.Ones(d.s, dtype.Float32, d
 
 func launchAdd(d data) func() error {
 	return launching(tutorial.AddKernel, d.vector(), d.vector(), d.vector())
+}
+
+func launchDense(d data) func() error {
+	return launching(tutorial.DenseKernel, append(tensors{d.matrix()}, denseInputs(d)...)...)
 }
 
 func launchSoftmax(d data) func() error {

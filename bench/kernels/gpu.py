@@ -282,3 +282,188 @@ def cross_entropy_grad(rows: int, cols: int, dtype: str) -> Work:
     launch(4096, 8)
     check(head(logits), want)
     return fastest(launch, [(2048, 4), (4096, 8), (8192, 8)])
+
+
+@triton.jit
+def dense_kernel(
+    y: tl.tensor,
+    x: tl.tensor,
+    w: tl.tensor,
+    bias: tl.tensor,
+    m: int,
+    n: int,
+    k: int,
+    BM: tl.constexpr,
+    BN: tl.constexpr,
+    BK: tl.constexpr,
+) -> None:
+    # Eight tiles of rows take their turns together. Sizes are multiples of the blocks.
+    band, turn = tl.program_id(0) // (8 * (n // BN)), tl.program_id(0) % (8 * (n // BN))
+    height = min(m // BM - band * 8, 8)
+    i = (band * 8 + turn % height) * BM + tl.arange(0, BM)
+    j = turn // height * BN + tl.arange(0, BN)
+    left = x + i[:, None] * k + tl.arange(0, BK)[None, :]
+    right = w + tl.arange(0, BK)[:, None] * n + j[None, :]
+    total = tl.zeros((BM, BN), tl.float32)
+    for _ in range(k // BK):
+        total = tl.dot(tl.load(left), tl.load(right), total)
+        left, right = left + BK, right + BK * n
+    tl.store(y + i[:, None] * n + j[None, :], tl.maximum(total + tl.load(bias + j)[None, :], 0))
+
+
+def dense(rows: int, cols: int, dtype: str) -> Work:
+    y, x, w = normal(dtype, rows, cols), normal(dtype, rows, cols), normal(dtype, cols, cols)
+    bias = normal(dtype, cols)
+
+    def launch(bm: int, bn: int, warps: int, stages: int) -> None:
+        kernel = dense_kernel[(rows // bm * (cols // bn),)]
+        kernel(y, x, w, bias, rows, cols, cols, bm, bn, 64, num_warps=warps, num_stages=stages)
+
+    shapes = [(128, 256, 8, 3), (128, 256, 8, 4), (256, 128, 8, 4), (128, 128, 4, 3)]
+    work = fastest(launch, shapes)
+    check(head(y), (head(x) @ w.float() + bias).relu())
+    return work
+
+
+# The attention's sequences, and the heads of each. Its kernels work in base 2, and mask only on the diagonal.
+BATCH, HEADS = (4, 16) if DEVICE == "cuda" else (1, 1)
+LOG2E = tl.constexpr(1.4426950408889634)
+
+
+@triton.jit
+def rows_of(t: tl.tensor, i: tl.tensor, time: int, D: tl.constexpr) -> tl.tensor:
+    return t + (tl.program_id(1) * time + i[:, None]) * D + tl.arange(0, D)[None, :]
+
+
+@triton.jit
+def attention_kernel(
+    q: tl.tensor,
+    k: tl.tensor,
+    v: tl.tensor,
+    out: tl.tensor,
+    log_sums: tl.tensor,
+    time: int,
+    D: tl.constexpr,
+    TILE: tl.constexpr,
+    STEP: tl.constexpr,
+) -> None:
+    first = (tl.num_programs(0) - 1 - tl.program_id(0)) * TILE
+    i = first + tl.arange(0, TILE)
+    query, scale = tl.load(rows_of(q, i, time, D)), D**-0.5 * LOG2E
+    peak, total = tl.full((TILE,), -1e30, tl.float32), tl.zeros((TILE,), tl.float32)
+    acc = tl.zeros((TILE, D), tl.float32)
+    for diagonal in tl.static_range(2):
+        for start in range(diagonal * first, first + diagonal * TILE, STEP):
+            j = start + tl.arange(0, STEP)
+            s = tl.dot(query, tl.load(rows_of(k, j, time, D)).T)
+            if diagonal:
+                s = tl.where(j[None, :] <= i[:, None], s, -1e30)
+            higher = tl.maximum(peak, tl.max(s, 1) * scale)
+            p, shrink = tl.exp2(s * scale - higher[:, None]), tl.exp2(peak - higher)
+            total, peak = total * shrink + tl.sum(p, 1), higher
+            acc = tl.dot(p.to(query.dtype), tl.load(rows_of(v, j, time, D)), acc * shrink[:, None])
+    tl.store(rows_of(out, i, time, D), acc / total[:, None])
+    tl.store(log_sums + tl.program_id(1) * time + i, peak + tl.log2(total))
+
+
+@triton.jit
+def query_grad_kernel(
+    q: tl.tensor,
+    k: tl.tensor,
+    v: tl.tensor,
+    out: tl.tensor,
+    log_sums: tl.tensor,
+    g: tl.tensor,
+    means: tl.tensor,
+    dq: tl.tensor,
+    time: int,
+    D: tl.constexpr,
+    TILE: tl.constexpr,
+    STEP: tl.constexpr,
+) -> None:
+    first = (tl.num_programs(0) - 1 - tl.program_id(0)) * TILE
+    i = first + tl.arange(0, TILE)
+    query, grad = tl.load(rows_of(q, i, time, D)), tl.load(rows_of(g, i, time, D))
+    mean = tl.sum(grad.to(tl.float32) * tl.load(rows_of(out, i, time, D)), 1)
+    log_sum, acc = tl.load(log_sums + tl.program_id(1) * time + i), tl.zeros((TILE, D), tl.float32)
+    for diagonal in tl.static_range(2):
+        for start in range(diagonal * first, first + diagonal * TILE, STEP):
+            j = start + tl.arange(0, STEP)
+            key = tl.load(rows_of(k, j, time, D))
+            p = tl.exp2(tl.dot(query, key.T) * (D**-0.5 * LOG2E) - log_sum[:, None])
+            if diagonal:
+                p = tl.where(j[None, :] <= i[:, None], p, 0)
+            ds = p * (tl.dot(grad, tl.load(rows_of(v, j, time, D)).T) - mean[:, None])
+            acc = tl.dot(ds.to(key.dtype), key, acc)
+    tl.store(rows_of(dq, i, time, D), acc * D**-0.5)
+    tl.store(means + tl.program_id(1) * time + i, mean)
+
+
+@triton.jit
+def key_grad_kernel(
+    q: tl.tensor,
+    k: tl.tensor,
+    v: tl.tensor,
+    log_sums: tl.tensor,
+    g: tl.tensor,
+    means: tl.tensor,
+    dk: tl.tensor,
+    dv: tl.tensor,
+    time: int,
+    D: tl.constexpr,
+    TILE: tl.constexpr,
+    STEP: tl.constexpr,
+) -> None:
+    first = tl.program_id(0) * TILE
+    j = first + tl.arange(0, TILE)
+    key, value = tl.load(rows_of(k, j, time, D)), tl.load(rows_of(v, j, time, D))
+    key_acc, value_acc = tl.zeros((TILE, D), tl.float32), tl.zeros((TILE, D), tl.float32)
+    for below in tl.static_range(2):
+        for start in range(first + below * TILE, time if below else first + TILE, STEP):
+            i = start + tl.arange(0, STEP)
+            query, grad = tl.load(rows_of(q, i, time, D)), tl.load(rows_of(g, i, time, D))
+            log_sum = tl.load(log_sums + tl.program_id(1) * time + i)
+            mean = tl.load(means + tl.program_id(1) * time + i)
+            p = tl.exp2(tl.dot(key, query.T) * (D**-0.5 * LOG2E) - log_sum[None, :])
+            if not below:
+                p = tl.where(j[:, None] <= i[None, :], p, 0)
+            value_acc = tl.dot(p.to(key.dtype), grad, value_acc)
+            ds = p * (tl.dot(value, grad.T) - mean[None, :])
+            key_acc = tl.dot(ds.to(key.dtype), query, key_acc)
+    tl.store(rows_of(dk, j, time, D), key_acc * D**-0.5)
+    tl.store(rows_of(dv, j, time, D), value_acc)
+
+
+def attention_passes(rows: int, width: int, dtype: str, backward: bool) -> list[Work]:
+    q, k, v, out, g, dq, dk, dv = (normal(dtype, BATCH, HEADS, rows, width) for _ in range(8))
+    log_sums, means = (normal("float32", BATCH, HEADS, rows) for _ in range(2))
+
+    def tuned(kernel: triton.JITFunction, args: list[torch.Tensor], *shapes: tuple[int, ...]) -> Work:
+        def launch(tile: int, step: int, warps: int, stages: int) -> None:
+            run = kernel[(rows // tile, BATCH * HEADS)]
+            run(*args, rows, width, tile, step, num_warps=warps, num_stages=stages)
+
+        return fastest(launch, shapes)
+
+    leaves = [x[:1, :1].float().requires_grad_() for x in (q, k, v)]
+    want = F.scaled_dot_product_attention(leaves[0], leaves[1], leaves[2], is_causal=True)
+    shapes = [(128, 64, 8, 3), (64, 64, 4, 3), (128, 128, 8, 2)]
+    passes = [tuned(attention_kernel, [q, k, v, out, log_sums], *shapes, (128, 64, 4, 3))]
+    check(out[:1, :1], want.detach())
+    if backward:
+        passes.append(tuned(query_grad_kernel, [q, k, v, out, log_sums, g, means, dq], *shapes))
+        shapes = [(128, 64, 8, 3), (64, 64, 4, 2), (64, 32, 4, 3)]
+        passes.append(tuned(key_grad_kernel, [q, k, v, log_sums, g, means, dk, dv], *shapes))
+        wanted = torch.autograd.grad(want, leaves, g[:1, :1].float())
+        for got, grad in zip((dq, dk, dv), wanted, strict=True):
+            check(got[:1, :1], grad)
+    return passes
+
+
+def attention(rows: int, cols: int, dtype: str) -> Work:
+    return attention_passes(rows, cols, dtype, False)[0]
+
+
+def attention_both(rows: int, cols: int, dtype: str) -> Work:
+    passes = attention_passes(rows, cols, dtype, True)
+    return lambda: [launch() for launch in passes]

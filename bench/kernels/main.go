@@ -1,5 +1,5 @@
 // Kernels times the tutorial's kernels: on a GPU beside the same kernels in Triton, and on the CPU
-// beside PyTorch's built-in ops.
+// beside the built-in ops of PyTorch or of Slate.
 //
 //	bench/run kernels [-device cpu|cuda] [-only TEXT] [-shrink N]
 package main
@@ -24,6 +24,14 @@ type suite struct {
 	script string
 	plan   peer.Plan
 	works  []work
+	// rivalries make a second table.
+	rivalries []rivalry
+}
+
+// rivalry is a work whose peer is Slate's own built-in ops.
+type rivalry struct {
+	work
+	builtIn func(d data) (step func() error)
 }
 
 // work is one row of the table. Both sides prepare it for rows × cols elements.
@@ -95,23 +103,39 @@ func (su suite) run(only string, shrink int) (err error) {
 		return err
 	}
 	fmt.Printf("%s\n\n", about)
-	table := peer.NewTable(os.Stdout, su.peer)
-	for _, w := range su.works {
+	var table peer.Table
+	add := func(w work, theirs func(work, *tensor.Scope) peer.Timer) {
 		if strings.Contains(w.name, only) {
 			w.rows = max(w.rows/shrink, 1)
-			err = errors.Join(err, su.time(w, python, table))
+			err = errors.Join(err, su.time(w, theirs, table))
 		}
+	}
+	table = peer.NewTable(os.Stdout, su.peer)
+	for _, w := range su.works {
+		add(w, func(w work, _ *tensor.Scope) peer.Timer {
+			return python.Case(w.peerCase, w.rows, w.cols, w.dtype.String())
+		})
+	}
+	if len(su.rivalries) > 0 {
+		fmt.Println()
+		table = peer.NewTable(os.Stdout, "Built-in ops")
+	}
+	for _, r := range su.rivalries {
+		add(r.work, func(w work, s *tensor.Scope) peer.Timer { return w.timer(s, r.builtIn) })
 	}
 	return err
 }
 
-func (su suite) time(w work, python *peer.Python, table peer.Table) error {
+func (w work) timer(s *tensor.Scope, prepare func(data) func() error) peer.Timer {
+	step := prepare(data{s, tensor.NewGenerator(1), w.rows, w.cols, w.dtype})
+	// The end of a frame runs its launches, and does not wait for them. Without it, each would make the one before it dead.
+	return peer.Loop(func() error { return s.Do(step) }, s.Sync)
+}
+
+func (su suite) time(w work, theirs func(work, *tensor.Scope) peer.Timer, table peer.Table) error {
 	defer su.device.Trim()
 	return tensor.Run(su.device, func(s *tensor.Scope) error {
-		step := w.prepare(data{s, tensor.NewGenerator(1), w.rows, w.cols, w.dtype})
-		// The end of a frame runs its launches, and does not wait for them. Without it, each would make the one before it dead.
-		framed := func() error { return s.Do(step) }
-		result, err := peer.Compare(peer.Loop(framed, s.Sync), python.Case(w.peerCase, w.rows, w.cols, w.dtype.String()), su.plan)
+		result, err := peer.Compare(w.timer(s, w.prepare), theirs(w, s), su.plan)
 		if err != nil {
 			return fmt.Errorf("%s: %w", w.name, err)
 		}

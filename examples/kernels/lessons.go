@@ -1,6 +1,8 @@
 package main
 
 import (
+	"math"
+
 	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/examples/kernels/tutorial"
 	"github.com/slate/slate/kernel"
@@ -15,7 +17,7 @@ type lesson struct {
 	inputs   func(d data) []*tensor.Tensor
 }
 
-const eps = 1e-5
+const eps, softCap = 1e-5, 3
 
 var lessons = []lesson{
 	{
@@ -52,6 +54,27 @@ var lessons = []lesson{
 			return logits.Exp().Sum(1).Log().Sub(chosen).MaskedFill(ignored, 0)
 		},
 		inputs: func(d data) []*tensor.Tensor { return []*tensor.Tensor{d.normal(d.rows, d.cols), d.targets()} },
+	},
+	{
+		function: tutorial.Dense,
+		kernels:  []*kernel.Kernel{tutorial.DenseKernel},
+		plain:    func(in ...*tensor.Tensor) *tensor.Tensor { return in[0].MatMul(in[1]).Add(in[2]).ReLU() },
+		inputs: func(d data) []*tensor.Tensor {
+			return []*tensor.Tensor{d.normal(d.rows, d.cols), d.normal(d.cols, d.rows+2), d.normal(d.rows + 2)}
+		},
+	},
+	{
+		function: tutorial.Attention(tutorial.SoftCap(softCap)),
+		plain: func(in ...*tensor.Tensor) *tensor.Tensor {
+			q, k, v := in[0], in[1], in[2]
+			scores := q.MatMul(k.Transpose(2, 3)).DivScalar(math.Sqrt(float64(q.Size(3))) * softCap).Tanh().MulScalar(softCap)
+			weights := scores.Exp().Tril(0)
+			return weights.Div(weights.SumKeepDim(3)).MatMul(v)
+		},
+		inputs: func(d data) []*tensor.Tensor {
+			head := func() *tensor.Tensor { return d.normal(1, 2, min(d.cols, 333), d.rows) }
+			return []*tensor.Tensor{head(), head(), head()}
+		},
 	},
 }
 

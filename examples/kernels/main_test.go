@@ -17,7 +17,7 @@ func TestTheTutorialRuns(t *testing.T) {
 	tensortest.Devices(t, func(t *testing.T, d tensor.Device) {
 		var out strings.Builder
 		tensortest.Must(t, run(&out, d, true))
-		for want, count := range map[string]int{"finds no fault": 4, `stores to ["logits"]`: 1, "over 256000 bytes": 2, `kernel "`: 7} {
+		for want, count := range map[string]int{"finds no fault": len(lessons), `stores to ["logits"]`: 1, "over 256000 bytes": 2, `kernel "`: 8} {
 			if strings.Count(out.String(), want) != count {
 				t.Errorf("want %d of %q in\n%s", count, want, &out)
 			}
@@ -32,6 +32,33 @@ func TestLessonsHoldInEveryFloatTypeAndOnLongRows(t *testing.T) {
 				if _, _, err := l.compare(data{s, tensor.NewGenerator(3), d, 3, 20_001}, tolerance); err != nil {
 					t.Errorf("%s: %v", d, err)
 				}
+			}
+		}
+	})
+}
+
+func TestProductsHoldOnAlignedTilesOfHalves(t *testing.T) {
+	tensortest.Scopes(t, func(t *testing.T, s *tensor.Scope) {
+		for _, rows := range []int{64, 128, 262} {
+			for _, l := range lessons[4:] {
+				if _, _, err := l.compare(data{s, tensor.NewGenerator(3), dtype.BFloat16, rows, 328}, 2e-2); err != nil {
+					t.Errorf("%d rows: %v", rows, err)
+				}
+			}
+		}
+	})
+}
+
+func TestDepthwiseIsAConvolution(t *testing.T) {
+	tensortest.Scopes(t, func(t *testing.T, s *tensor.Scope) {
+		random := tensor.NewGenerator(1)
+		for _, size := range [][2]int{{1, 1}, {7, 32}, {150, 301}} {
+			x, w := tensor.Randn(s, random, dtype.Float32, 2, 3, size[0], size[1]), tensor.Randn(s, random, dtype.Float32, 3, 3, 3)
+			y := tensor.EmptyLike(x)
+			tensor.Launch(tutorial.DepthwiseKernel, y, x, w)
+			want := x.To(dtype.Float64).Conv2d(w.Unsqueeze(1).To(dtype.Float64), nil, tensor.Padding(1), tensor.Groups(3))
+			if d := distance(y, want); !(d < 1e-6) {
+				t.Errorf("%v: it differs by %g", size, d)
 			}
 		}
 	})

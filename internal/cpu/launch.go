@@ -2,7 +2,13 @@ package cpu
 
 import (
 	"github.com/slate/slate/internal/cpu/exec"
+	"github.com/slate/slate/internal/cpu/tiled"
 	"github.com/slate/slate/internal/device"
 )
 
-func (q *queue) Launch(l *device.Launch) error { return exec.Run(l, q.scratch) }
+func (q *queue) Launch(l *device.Launch) error {
+	if l.Program.Tiled {
+		return tiled.Run(l)
+	}
+	return exec.Run(l, q.scratch)
+}

@@ -282,7 +282,8 @@ func (e *tiledEmitter) pointwise(v ir.Value, a arrangement) string {
 		return "true"
 	case in.Op == ir.OpWithin:
 		e.t.ragged[in.Parent] = true
-		return fmt.Sprintf("%s <= %s && %[2]s < %s", e.names[in.Args[0]], e.element(in.Parent, a), e.names[in.Args[1]])
+		return fmt.Sprintf("%s >= lanes_before(%s, %s, %d) && %[1]s < lanes_before(%[5]s, %[3]s, %[4]d)",
+			a.place(in.Parent), e.names[in.Args[0]], start(in.Parent), e.t.lanes[in.Parent], e.names[in.Args[1]])
 	case in.Op == ir.OpExp && in.Approximate && in.Type == ir.F32 && e.t.strips:
 		return fmt.Sprintf("approx_exp2(%s * 1.44269504f)", e.names[in.Args[0]]) // beside a product, a subnormal counts for nothing
 	}

@@ -15,6 +15,10 @@ DEV int column(int b) { return STRIPS ? lane() % 4 * 2 + (b / 2 * 8 + b % 2) : l
 
 // lanes_from returns how many lanes a tile of at most so many has.
 DEV int lanes_from(idx start, idx end, int most) { return start >= end ? 0 : end - start < idx(most) ? int(end - start) : most; }
+
+// lanes_before returns how many of so many lanes, the first of which has the index start, have one below limit.
+DEV int lanes_before(i64 limit, i64 start, int lanes) { return start >= limit ? 0 : u64(limit) - u64(start) < u64(lanes) ? int(limit - start) : lanes; }
+
 DEV idx bound(i64 index, idx size) { return index < 0 ? 0 : u64(index) < size ? idx(index) : size; }
 
 struct SumAlong { template <class T> static DEV T of(T a, T b) { return add(a, b); } };

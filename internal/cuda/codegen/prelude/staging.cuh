@@ -42,9 +42,6 @@ template <int ROWS, int COLUMNS, class E> DEV void start_copy(int offset, const 
   }
 }
 
-// lanes_before returns how many of so many lanes, the first of which has the index start, have one below limit.
-DEV int lanes_before(i64 limit, i64 start, int lanes) { return start >= limit ? 0 : u64(limit) - u64(start) < u64(lanes) ? int(limit - start) : lanes; }
-
 DEV void end_copy_group() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 
 // finish_copies waits for all of this thread's groups of copies but the latest few.
