@@ -32,6 +32,17 @@
 // pass stores to. Where many must add to one element, use [Tensor.AtomicAdd]. A scope with the option
 // tensor.Interpret finds such races.
 //
+// # Tiles of two dimensions
+//
+// [Builder.GridTiles] gives each program a tile of a dimension, and [Builder.Whole] all of a short one. A value has
+// lanes along the ranges that it depends on, two at most, and operands are matched by range: that is all there
+// is to broadcasts and transposes. [Value.SumAlong] and its kin remove one range, and [Builder.Dot] multiplies tiles:
+//
+//	i, j := k.GridTiles("m"), k.GridTiles("n")
+//	sum := k.Var(k.Number(0).Broadcast(i, j))
+//	k.Tiles("k", func(l kernel.Range) { sum.Set(sum.Get().Add(k.Dot(a.Load(i, l), b.Load(l, j), l))) })
+//	c.Store(sum.Get(), i, j)
+//
 // # Types
 //
 // A kernel takes its types from the tensors of each launch. Half types are computed in float32 and

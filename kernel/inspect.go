@@ -22,7 +22,8 @@ func (k *Kernel) Writes() []string {
 }
 
 // String lists the kernel's IR as it was defined, or gives its mistake. A value named u has one
-// number for the program, and one named v has a number for each lane. The listing is for people
+// number for the program, and one named v has a number for each lane, along the ranges that follow it if any do.
+// The listing is for people
 // to read, and its form may change.
 func (k *Kernel) String() string {
 	p, err := k.handle().Program()

@@ -41,6 +41,8 @@ func begin(k *kernel.Builder) parts {
 
 func (p parts) pass(body func(c kernel.Range)) { p.k.Tiles("cols", body) }
 
+func (p parts) whole() kernel.Range { return p.k.Whole("cols") }
+
 // escaped returns a load from a pass that has ended.
 func (p parts) escaped() (v kernel.Value) {
 	p.pass(func(c kernel.Range) { v = p.x.Load(p.r, c) })
@@ -84,6 +86,21 @@ func TestMistakesInADefinitionNameTheKernelAndTheLine(t *testing.T) {
 		{line(0), "more than 16384 instructions", func(p parts) { repeat(1<<14, func(string) { p.v.Neg() }) }},
 		{line(0), "more than 8 axes", func(p parts) { p.k.Tensor("y", make([]string, 9)...) }},
 
+		{line(0), "must be called once", func(p parts) { p.k.GridTiles("rows") }},
+		{line(0), "outside every loop", func(p parts) { p.pass(func(kernel.Range) { p.k.Whole("rows") }) }},
+		{line(0), `the shape ["cols", "cols", "cols"]`, func(p parts) { p.v.Broadcast(p.whole(), p.whole(), p.whole()) }},
+		{line(0), "no lanes", func(p parts) { p.v.SumAlong(p.r) }},
+		{line(0), "no lanes", func(p parts) { p.v.Broadcast(p.r.Shift(p.v)) }},
+		{line(0), `factor 2 has the shape []`, func(p parts) { c := p.whole(); p.k.Dot(c.Iota(), p.v, c) }},
+		{line(0), "Broadcast the initial one", func(p parts) { p.k.Var(p.v).Set(p.whole().Iota()) }},
+		{line(0), "every lane would store", func(p parts) { p.x.Store(p.whole().Iota(), p.r, p.v) }},
+		{line(0), "shifted by one number", func(p parts) { p.r.Shift(p.whole().Iota()) }},
+		{line(0), "one number each", func(p parts) { p.k.LoopBetween("cols", p.v, p.whole().Iota(), func(kernel.Range) {}) }},
+		{line(0), "vary along one range", func(p parts) { p.k.TilesBetween("cols", p.whole().Iota(), p.whole().Iota(), func(kernel.Range) {}) }},
+		{line(0), `outside its loop over "cols"`, func(p parts) { p.v.MaxAlong(p.escapedRange()) }},
+		{line(0), "CumSum works only", func(p parts) { p.pass(func(c kernel.Range) { p.x.AtomicMax(c.Iota().CumSum(), p.r, c) }) }},
+
+		{line(0), "is nil", func(p parts) { p.k.TilesBetween("cols", p.v, p.v, nil) }},
 		{line(0), "is nil", func(p parts) { p.k.Tiles("cols", nil) }},
 		{line(0), "is nil", func(p parts) { p.k.Loop("cols", nil) }},
 		{line(0), "is nil", func(p parts) { p.k.Mean("cols", nil) }},
@@ -104,6 +121,9 @@ func TestMistakesInADefinitionNameTheKernelAndTheLine(t *testing.T) {
 		{line(0), unset, func(parts) { none.v.AddScalar(1) }},
 		{line(0), unset, func(parts) { none.v.Float() }},
 		{line(0), unset, func(parts) { none.r.Iota() }},
+		{line(0), unset, func(p parts) { none.r.Shift(p.v) }},
+		{line(0), unset, func(p parts) { p.v.SumAlong(none.r) }},
+		{line(0), unset, func(parts) { none.v.Broadcast() }},
 		{line(0), unset, func(parts) { none.k.Tensor("y") }},
 		{line(0), unset, func(parts) { new(kernel.Builder).Number(1) }},
 
@@ -112,7 +132,10 @@ func TestMistakesInADefinitionNameTheKernelAndTheLine(t *testing.T) {
 		{line(0), foreign, func(p parts) { other.x.Load(p.r, p.v) }},
 		{line(0), foreign, func(p parts) { p.x.Load(other.r, p.v) }},
 		{line(0), foreign, func(p parts) { p.v.CastLike(other.x) }},
+		{line(0), foreign, func(p parts) { p.k.Dot(p.v, p.v, other.r) }},
+		{line(0), foreign, func(p parts) { other.r.Shift(p.v) }},
 		{line(0), ended, func(parts) { other.v.Exp() }},
+		{line(0), ended, func(parts) { other.k.Whole("cols") }},
 		{line(0), ended, func(parts) { other.x.Store(other.v, other.r, other.v) }},
 		{line(0), ended, func(parts) { other.k.Tensor("y") }},
 	}

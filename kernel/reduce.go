@@ -3,7 +3,7 @@ package kernel
 import "github.com/slate/slate/internal/ir"
 
 // Sum returns the sum of v over the whole dimension of the enclosing Tiles. Like Max, Min, ArgMax
-// and ArgMin, it is one number, and may be used only after that loop has ended.
+// and ArgMin, it has no lanes along that range, and may be used only after that loop has ended.
 func (v Value) Sum() Value { return v.apply(ir.OpSum) }
 
 // Max returns the largest v over the whole dimension, or NaN if there is one.
@@ -29,4 +29,5 @@ func (v Value) TileMax() Value { return v.apply(ir.OpTileMax) }
 func (v Value) TileMin() Value { return v.apply(ir.OpTileMin) }
 
 // CumSum returns, for each lane, the sum of v from the start of the dimension up to and including that lane.
+// It is a mistake in a kernel that has tiles of the grid or of two dimensions, bounds, a shifted range or AtomicMax.
 func (v Value) CumSum() Value { return v.apply(ir.OpCumSum) }

@@ -5,7 +5,7 @@ import (
 	"github.com/slate/slate/internal/ir"
 )
 
-// Value is a number in a kernel: one for the whole program, or one for each lane of a tile.
+// Value is a number in a kernel: one for the whole program, or one for each lane of a tile, along one range or two.
 //
 // It is a bool, a 64-bit integer, a float32 or a float64, as follows from the dtypes of a launch.
 // The operands of one operation must agree: nothing is converted without [Value.Cast].

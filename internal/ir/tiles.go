@@ -2,26 +2,30 @@ package ir
 
 import "slices"
 
-// The methods here build the forms that make a program Tiled.
+// tile makes the program Tiled, as every form in this file does.
+func (b *Builder) tile() {
+	b.mustBeOpen()
+	b.p.Tiled = true
+}
 
 // GridTiles adds a dimension to the grid, of which each program takes a tile, and returns that range.
 func (b *Builder) GridTiles(dim string) Value {
-	b.p.Tiled = true
+	b.tile()
 	return b.grid(OpGridTiles, dim)
 }
 
 // Whole returns a range that has a lane for every index of dim.
 func (b *Builder) Whole(dim string) Value {
+	b.tile()
 	if b.loop != None {
 		b.Fail("Whole(%q) must be called outside every loop", dim)
 	}
-	b.p.Tiled = true
 	return b.emit(Instr{Op: OpWhole, Ref: b.dim(dim), Mask: None})
 }
 
 // Between is Loop over the indices from one bound up to another. The bounds of Tiles may vary along one range.
 func (b *Builder) Between(op Op, dim string, from, to Value, body func(index Value)) {
-	b.p.Tiled = true
+	b.tile()
 	b.mustSee(from)
 	b.mustSee(to)
 	varies := b.p.union(b.p.At(from).Shape, b.p.At(to).Shape)
@@ -50,7 +54,7 @@ func (b *Builder) Between(op Op, dim string, from, to Value, body func(index Val
 
 // Shift returns the range r moved by a uniform integer.
 func (b *Builder) Shift(r, by Value) Value {
-	b.p.Tiled = true
+	b.tile()
 	b.mustSee(r)
 	if shape := b.p.At(by).Shape; len(shape) > 0 {
 		b.Fail("a range is shifted by one number, but this has lanes along %s: index by Iota plus it", b.p.shapeName(shape))
@@ -63,7 +67,7 @@ func (b *Builder) Shift(r, by Value) Value {
 
 // Broadcast returns v with lanes along more ranges.
 func (b *Builder) Broadcast(v Value, ranges ...Value) Value {
-	b.p.Tiled = true
+	b.tile()
 	var shape Shape
 	for _, r := range ranges {
 		shape = b.p.union(shape, Shape{b.lanesOf(r)})
@@ -83,7 +87,7 @@ func (b *Builder) lanesOf(r Value) Value {
 
 // Reduce emits an OpSumAlong, an OpMaxAlong or an OpMinAlong.
 func (b *Builder) Reduce(op Op, v, along Value) Value {
-	b.p.Tiled = true
+	b.tile()
 	return b.reduce(op, v, b.lanesOf(along))
 }
 
@@ -109,7 +113,8 @@ func (b *Builder) both(mask, other Value) Value {
 
 // Dot emits the sum of x·y along a range. Unless that is a product of two matrices, it is a plain reduction.
 func (b *Builder) Dot(x, y, along Value) Value {
-	b.p.Tiled, along = true, b.lanesOf(along)
+	b.tile()
+	along = b.lanesOf(along)
 	xs, ys := b.p.At(x).Shape, b.p.At(y).Shape
 	for i, shape := range []Shape{xs, ys} {
 		if !shape.Has(along) {

@@ -103,8 +103,17 @@ func (m *machine) repeat(s *step) {
 	if len(s.args) > 0 {
 		from, to = max(m.integer(s.args[0]), 0), min(m.integer(s.args[1]), to)
 	}
-	for most := max(m.most[s.source], 1); from < to; from += most {
-		m.spans[s.source] = span{from, min(most, to-from)}
+	for most := max(m.most[s.source], 1); from < to; from += m.spans[s.source].lanes {
+		tile := span{from, min(most, to-from)}
+		if len(s.args) > 2 {
+			// A tile ends where a lane's bound begins or ceases to matter, so that few lanes need a mask.
+			for _, inner := range [...]int{padded(tile.lanesBefore(m.integer(s.args[2]))), tile.lanesBefore(m.integer(s.args[3])) &^ (vectorLanes - 1)} {
+				if inner > 0 && inner < tile.lanes-vectorLanes {
+					tile.lanes = inner
+				}
+			}
+		}
+		m.spans[s.source] = tile
 		m.run(s.body)
 	}
 }
@@ -212,25 +221,25 @@ func put(o vec.Operand, t vec.Type, n ir.Number) {
 // lanesBefore returns how many of a tile's lanes have an index below limit.
 func (t span) lanesBefore(limit int) int { return min(max(limit, t.start), t.start+t.lanes) - t.start }
 
+var truths = [...]int32{0, -1}
+
 // within sets the mask of a loop's bounds. In a tile that is inside them all, one element stands for every lane.
 func (m *machine) within(s *step) {
 	loop, tile := s.loop, m.spans[s.loop.source]
+	no, yes := vec.Operand{Ptr: device.Ptr(unsafe.Pointer(&truths[0]))}, vec.Operand{Ptr: device.Ptr(unsafe.Pointer(&truths[1]))}
 	if tile.lanesBefore(m.integer(loop.args[2])) == 0 && tile.lanesBefore(m.integer(loop.args[3])) == tile.lanes {
-		m.registers[s.id] = vec.Operand{Ptr: m.room(s, s.size)}
-		put(m.registers[s.id], s.typ, ir.Number{Int: 1})
+		m.registers[s.id] = yes
 		return
 	}
 	mask, first, end := m.result(s), m.view(s.args[0], s.shape), m.view(s.args[1], s.shape)
+	m.transfer(s, mask, no, m.extent(s))
 	other := s.shape[0]
 	if other == loop.source {
 		other, mask, first, end = s.shape[1], mask.Transposed(), first.Transposed(), end.Transposed()
 	}
 	for r := range m.spans[other].lanes {
 		low, high := tile.lanesBefore(int(*vec.At[int64](first.From(r), 0))), tile.lanesBefore(int(*vec.At[int64](end.From(r), 0)))
-		row := mask.From(r)
-		for i := range tile.lanes {
-			*vec.At[int32](row, i) = int32((low - 1 - i) & (i - high) >> 63)
-		}
+		m.transfer(s, from(mask, r, low), yes, extent{1, high - low})
 	}
 }
 

@@ -129,6 +129,12 @@ func (t *tiledPlan) propagate(v ir.Value) {
 	}
 }
 
+// stagesLeft reports whether the tensor cores read a left factor from shared memory: it goes straight there, or is transposed.
+func (t *tiledPlan) stagesLeft(dot *ir.Instr) bool {
+	left, _ := t.p.Factors(dot)
+	return t.copyable(left) || t.p.At(left).Op != ir.OpLoad && t.p.At(left).Shape[0] == dot.Along
+}
+
 func (t *tiledPlan) needFactors(dot *ir.Instr) {
 	left, right := t.p.Factors(dot)
 	if len(dot.Args) > 2 {
@@ -137,7 +143,7 @@ func (t *tiledPlan) needFactors(dot *ir.Instr) {
 	switch {
 	case !t.onTensorCores(dot):
 		t.plain[left], t.plain[right] = true, true
-	case t.copyable(left):
+	case t.stagesLeft(dot):
 		t.staged[left], t.staged[right] = true, true
 	default:
 		t.staged[right] = true

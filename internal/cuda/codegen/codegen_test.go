@@ -1,6 +1,7 @@
 package codegen_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -58,6 +59,40 @@ func TestNVRTCCompilesRandomKernels(t *testing.T) {
 				t.Errorf("%v\n%s", err, c)
 			}
 		})
+	}
+}
+
+func TestNVRTCCompilesTiledKernelsForEachGeneration(t *testing.T) {
+	cudatest.RequireNVRTC(t)
+	for seed, capability := range map[uint64]int{2: 90, 9: 80, 10: 80, 11: 75, 0: 75} {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			t.Parallel()
+			c := irtest.RandomTiled(seed)
+			class := codegen.Classify(&c.Launch)
+			variants := testenv.Must(class.VariantsOn(c.Launch.Program, codegen.Card{Capability: capability, SharedMemory: 64 << 10}))
+			k := codegen.Generate(c.Launch.Program, variants[len(variants)-1])
+			if _, err := nvrtc.Compile(nvrtc.Program{Name: "k.cu", Source: k.Source, Arch: fmt.Sprint("sm_", capability, k.ArchSuffix)}); err != nil {
+				t.Errorf("%v\n%s", err, c)
+			}
+		})
+	}
+}
+
+func TestATileThatCannotFitTheCardSaysSo(t *testing.T) {
+	p := specialize(t, "scores", func(k *kernel.Builder) {
+		y, x := k.Tensor("y", "n", "n"), k.Tensor("x", "n", "width")
+		i, d := k.GridTiles("n"), k.Whole("width")
+		k.Tiles("n", func(j kernel.Range) { y.Store(k.Dot(x.Load(i, d), x.Load(j, d), d), i, j) })
+	})
+	for width, want := range map[int]string{256: "", 512: "KiB of shared memory, and the card has 64", 1 << 20: "has room for 256"} {
+		class := codegen.Classify(&device.Launch{Program: p, Sizes: []int{100, width}, Args: []device.View{
+			{DType: dtype.Float32, Layout: layout.RowMajor(100, 100)}, {DType: dtype.Float32, Layout: layout.RowMajor(100, width)},
+		}})
+		_, err := class.VariantsOn(p, codegen.Card{Capability: 75, SharedMemory: 64 << 10})
+		text := fmt.Sprint(err)
+		if (err == nil) != (want == "") || err != nil && (!strings.Contains(text, want) || !strings.Contains(text, `"scores" (codegen_test.go:`)) {
+			t.Errorf("width %d: got %v, want %q", width, err, want)
+		}
 	}
 }
 

@@ -7,4 +7,7 @@
 //
 // In every mapping a thread holds a few vectors of neighbouring lanes, loads and stores each in one
 // instruction where strides allow, and computes the uniform values for itself.
+//
+// A Tiled program is the exception. [Class.VariantsOn] lists the sizes of tiles that fit a card, and a block runs one program:
+// its values are in registers, and the factors of its products pass through shared memory to the tensor cores.
 package codegen

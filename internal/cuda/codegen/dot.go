@@ -51,7 +51,7 @@ func (e *tiledEmitter) multiplyOnTensorCores(v ir.Value, sums string) {
 	in := e.p.At(v)
 	left, right := e.p.Factors(in)
 	element, depth := elementTypes[e.p.Precision(left)], e.t.lanes[in.Along]
-	if e.t.copyable(left) {
+	if e.t.stagesLeft(in) {
 		e.line("auto left = %s;", e.stagedFactor(left, in.Along))
 	} else {
 		a := arrangement{in.Shape[0], in.Along}
