@@ -102,7 +102,7 @@ func (e *emitter) pass(like *ir.Program, terms []*term, then func()) {
 		if seen[x] {
 			return
 		}
-		if seen[x] = true; !x.Lanes && (!x.Op.IsFold() || !slices.Contains(terms, x)) {
+		if seen[x] = true; !x.lanes && (!x.Op.IsFold() || !slices.Contains(terms, x)) {
 			e.emit(x)
 			return
 		}
@@ -115,7 +115,7 @@ func (e *emitter) pass(like *ir.Program, terms []*term, then func()) {
 			hoist(x)
 		}
 	}
-	loop := e.asm.Add(ir.Instr{Op: ir.OpTiles, Type: ir.Int, Lanes: true, Ref: e.lane(), Mask: ir.None, TiledLike: like})
+	loop := e.asm.Add(ir.Instr{Op: ir.OpTiles, Type: ir.Int, Ref: e.lane(), Mask: ir.None, TiledLike: like})
 	e.indices[e.lane()] = loop
 	e.asm.Within(loop, func() {
 		for _, x := range terms {
@@ -124,7 +124,7 @@ func (e *emitter) pass(like *ir.Program, terms []*term, then func()) {
 		then()
 	})
 	for x := range e.values {
-		if x.Lanes {
+		if x.lanes {
 			delete(e.values, x)
 		}
 	}
@@ -175,7 +175,7 @@ func (e *emitter) emit(x *term) ir.Value {
 		return v
 	}
 	in := x.Instr
-	in.Lanes, in.TiledLike = false, nil
+	in.TiledLike = nil
 	for _, arg := range x.args {
 		in.Args = append(in.Args, e.emit(arg))
 	}
@@ -229,7 +229,7 @@ func structure(p *ir.Program) []byte {
 		for operand := range in.Operands {
 			add(int64(operand))
 		}
-		flag(in.Lanes)
+		flag(in.Lanes())
 		flag(in.Contracted)
 		flag(in.Approximate)
 		if flag(in.TiledLike != nil); in.TiledLike != nil {

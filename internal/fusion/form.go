@@ -111,7 +111,7 @@ func (t *traits) note(p *ir.Program, v ir.Value) {
 
 func weight(in *ir.Instr) int {
 	switch {
-	case !in.Lanes || in.Op <= ir.OpCopy:
+	case !in.Lanes() || in.Op <= ir.OpCopy:
 		return 0
 	case in.Op == ir.OpRandom || in.Op == ir.OpPow || in.Op == ir.OpAtan2 || in.Op == ir.OpMod:
 		return 16
@@ -121,4 +121,6 @@ func weight(in *ir.Instr) int {
 	return 1
 }
 
-func (f *Form) storesLanes(store ir.Value) bool { return store != ir.None && f.Program.At(store).Lanes }
+func (f *Form) storesLanes(store ir.Value) bool {
+	return store != ir.None && f.Program.At(store).Lanes()
+}

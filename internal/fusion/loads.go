@@ -159,5 +159,5 @@ func (e *emitter) replace(load *ir.Instr, dims []int, x *term) ir.Value {
 		v = e.asm.Add(ir.Instr{Op: ir.OpWhere, Type: load.Type, Args: []ir.Value{load.Mask, v, zero}, Mask: ir.None})
 	}
 	// The root's own instructions expect lanes wherever the load had them.
-	return e.asm.Add(ir.Instr{Op: ir.OpCopy, Type: load.Type, Lanes: load.Lanes, Args: []ir.Value{v}, Mask: ir.None})
+	return e.asm.Add(ir.Instr{Op: ir.OpCopy, Type: load.Type, Shape: load.Shape, Args: []ir.Value{v}, Mask: ir.None})
 }

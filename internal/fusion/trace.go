@@ -21,7 +21,8 @@ const (
 type term struct {
 	ir.Instr
 	args  []*term
-	level int // how many passes must come before it
+	lanes bool // it differs from lane to lane
+	level int  // how many passes must come before it
 
 	value   int    // of a load
 	address affine // of a load
@@ -111,7 +112,7 @@ func (t *tracer) newTerm(in ir.Instr, args ...*term) *term {
 		Op: in.Op, Type: in.Type, DType: in.DType, Number: in.Number, Mask: ir.None, Contracted: in.Contracted, Approximate: in.Approximate,
 	}, args: args}
 	for _, arg := range args {
-		x.Lanes, x.level = x.Lanes || arg.Lanes, max(x.level, arg.level)
+		x.lanes, x.level = x.lanes || arg.lanes, max(x.level, arg.level)
 	}
 	return x
 }
@@ -129,7 +130,7 @@ func (t *tracer) element(v int, a affine) *term {
 		x = t.newTerm(ir.Instr{Op: ir.OpConst, Type: ir.TypeOf(value.DType)})
 	case t.isLeaf(v):
 		x = t.newTerm(ir.Instr{Op: ir.OpLoad, Type: ir.TypeOf(value.DType)})
-		x.value, x.address, x.Lanes = v, a, a.strides[t.lane()] != 0
+		x.value, x.address, x.lanes = v, a, a.strides[t.lane()] != 0
 	default:
 		t.limitRepeats(v, a)
 		x = t.compute(v, a)
@@ -260,7 +261,7 @@ func (t *tracer) instruction(number int, at *point, which ir.Value, v int) *term
 	op := &t.Ops[number]
 	p := op.Form.Program
 	in := p.At(which)
-	if lane := op.Form.lane; !in.Lanes && lane >= 0 && at[lane] != (affine{}) {
+	if lane := op.Form.lane; !in.Lanes() && lane >= 0 && at[lane] != (affine{}) {
 		at = new(*at)
 		at[lane] = affine{}
 	}
@@ -308,7 +309,7 @@ func (t *tracer) index(a affine) (sum *term) {
 			continue
 		}
 		x := integer(ir.OpGrid)
-		if x.Ref, x.Lanes = d, d == t.lane(); stride != 1 {
+		if x.Ref, x.lanes = d, d == t.lane(); stride != 1 {
 			x = integer(ir.OpMul, x, t.number(stride))
 		}
 		if sum != nil {
@@ -366,7 +367,7 @@ func (t *tracer) fold(number int, at *point, in *ir.Instr, v int) *term {
 		all = x
 	}
 	x := t.newTerm(*in, all)
-	if x.Lanes, x.level = false, all.level+1; t.Exact {
+	if x.lanes, x.level = false, all.level+1; t.Exact {
 		x.TiledLike = form.Program
 	}
 	return x

@@ -150,7 +150,7 @@ func (p *Program) independent() bool {
 		in, inside := &p.Instrs[v], p.TilesAround(Value(v)) != None
 		switch {
 		case in.Op.CrossesLanes(),
-			in.Op == OpSet && inside && !p.At(in.Args[0]).Lanes,
+			in.Op == OpSet && inside && !p.At(in.Args[0]).Lanes(),
 			in.Op.IsAccess() && !inside && p.Tensors[in.Ref].Written():
 			return false
 		}

@@ -11,17 +11,13 @@ type Assembler struct {
 // Assemble starts a program. The caller fills in its dimensions, tensors and scalars.
 func Assemble(name string) *Assembler { return &Assembler{Program: &Program{Name: name}, loop: None} }
 
-// Add appends a typed instruction to the open loop. It has lanes if it says so, or if an operand has.
+// Add appends a typed instruction to the open loop. It has that loop's lanes if an operand has, or if it comes with any shape.
 func (a *Assembler) Add(in Instr) Value {
-	for v := range in.Operands {
-		in.Lanes = in.Lanes || a.At(v).Lanes && !in.Op.CrossesLanes()
-	}
-	in.Parent, in.Body, in.Shape, in.Along = a.loop, nil, nil, a.TilesAround(a.loop)
-	if in.Op == OpTiles {
-		in.Shape = a.shapeOf(&in)
-	} else if in.Lanes {
+	in.Parent, in.Body, in.Along = a.loop, nil, a.TilesAround(a.loop)
+	if in.Lanes() {
 		in.Shape = Shape{in.Along}
 	}
+	in.Shape = a.shapeOf(&in)
 	switch in.Op {
 	case OpGrid:
 		a.Grid = append(a.Grid, in.Ref)

@@ -270,7 +270,6 @@ func (b *Builder) emit(in Instr) Value {
 	if in.Shape = b.p.shapeOf(&in); !in.Op.HasLanes() {
 		b.mustFit(in.Shape)
 	}
-	in.Lanes = len(in.Shape) > 0
 	if in.Parent = b.loop; !b.BuiltIn {
 		in.Site = site.Here()
 	}

@@ -79,7 +79,6 @@ type Instr struct {
 	Op     Op
 	Type   Type
 	Shape  Shape       // of the result; for a write, each of these lanes makes one
-	Lanes  bool        // the shape is not empty
 	DType  dtype.DType // what a Cast converts to
 	Ref    int         // an index into the program's Tensors, Dims or Scalars
 	Args   []Value

@@ -46,7 +46,6 @@ func (p *Program) Uses() []int {
 
 func (l *lowerer) emit(in Instr) Value {
 	in.Parent, in.Site, in.Shape = l.loop, l.at.Site, l.to.shapeOf(&in)
-	in.Lanes = len(in.Shape) > 0
 	return l.to.add(in)
 }
 

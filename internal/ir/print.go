@@ -107,7 +107,7 @@ func (p *Program) shapeName(s Shape) string {
 }
 
 func (p *Program) valueName(v Value) string {
-	if p.At(v).Lanes {
+	if p.At(v).Lanes() {
 		return fmt.Sprintf("v%d", v)
 	}
 	return fmt.Sprintf("u%d", v)

@@ -44,7 +44,7 @@ func (p *Program) markContractions() {
 		}
 		for _, arg := range sum.Args {
 			arg = p.unchanged(arg)
-			if in := p.At(arg); in.Op == OpMul && in.Lanes && in.Parent == sum.Parent && uses[arg] == 1 {
+			if in := p.At(arg); in.Op == OpMul && in.Lanes() && in.Parent == sum.Parent && uses[arg] == 1 {
 				in.Contracted = true
 				break
 			}
@@ -72,6 +72,6 @@ func (p *Program) markApproximations() {
 		}
 	}
 	for v, mark := range marks {
-		p.Instrs[v].Approximate = mark && p.Instrs[v].Lanes
+		p.Instrs[v].Approximate = mark && p.Instrs[v].Lanes()
 	}
 }

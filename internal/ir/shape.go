@@ -14,6 +14,9 @@ const MaxRank = 2
 // and within each kind the earlier first. Back ends take the first range of two for a tile's rows.
 type Shape []Value
 
+// Lanes reports whether the result differs from lane to lane, or for a write, whether each lane makes one.
+func (in *Instr) Lanes() bool { return len(in.Shape) > 0 }
+
 // Has reports whether the shape has lanes along a range.
 func (s Shape) Has(r Value) bool { return slices.Contains(s, r) }
 

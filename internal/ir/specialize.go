@@ -183,7 +183,7 @@ func (t *typer) as(v Value, want Type, role string) (Value, error) {
 
 func (t *typer) copy() (Instr, error) {
 	in := t.at
-	out := Instr{Op: in.Op, Lanes: in.Lanes, Ref: in.Ref, Number: in.Number, Mask: None, Parent: t.parent(), Site: in.Site}
+	out := Instr{Op: in.Op, Ref: in.Ref, Number: in.Number, Mask: None, Parent: t.parent(), Site: in.Site}
 	for _, r := range in.Shape {
 		out.Shape = append(out.Shape, t.moved[r])
 	}
@@ -237,7 +237,7 @@ func (t *typer) saturating(in Instr) Instr {
 	}
 	limited := func(op Op, v Value, limit int64) Value {
 		bound := t.to.add(Instr{Op: OpConst, Type: Int, Number: Number{Int: limit}, Mask: None, Parent: in.Parent, Site: in.Site})
-		return t.to.add(Instr{Op: op, Type: Int, Shape: in.Shape, Lanes: in.Lanes, Args: []Value{v, bound}, Mask: None, Parent: in.Parent, Site: in.Site})
+		return t.to.add(Instr{Op: op, Type: Int, Shape: in.Shape, Args: []Value{v, bound}, Mask: None, Parent: in.Parent, Site: in.Site})
 	}
 	whole := in
 	whole.DType = dtype.Int64

@@ -144,7 +144,7 @@ func computed(t ir.Type) vec.Type {
 }
 
 func (l *lowerer) instruction(v ir.Value, in *ir.Instr) *step {
-	s := &step{lanes: in.Lanes, typ: computed(in.Type), ref: in.Ref, in: in}
+	s := &step{lanes: in.Lanes(), typ: computed(in.Type), ref: in.Ref, in: in}
 	for _, arg := range in.Args {
 		s.args = append(s.args, l.values[arg])
 	}
@@ -186,7 +186,7 @@ func (l *lowerer) repeat(v ir.Value, in *ir.Instr) *step {
 		loop.kind, loop.cursor = kindLoop, l.cursors
 		l.cursors++
 	}
-	l.values[v] = emitIn(loop, &step{kind: kindPosition, typ: vec.I64, cursor: loop.cursor, lanes: in.Lanes, ramp: in.Lanes})
+	l.values[v] = emitIn(loop, &step{kind: kindPosition, typ: vec.I64, cursor: loop.cursor, lanes: in.Lanes(), ramp: in.Lanes()})
 	l.block(loop, in.Body)
 	return l.values[v]
 }

@@ -19,12 +19,12 @@ const (
 )
 
 func (e *emitter) reach(in *ir.Instr) reach {
-	if !in.Lanes {
+	if !in.Lanes() {
 		return uniform
 	}
 	axis, known := rowAxis(e.p, in), e.tensors[in.Ref]
 	switch {
-	case axis < 0 || in.Mask != ir.None && e.p.At(in.Mask).Lanes:
+	case axis < 0 || in.Mask != ir.None && e.p.At(in.Mask).Lanes():
 		return scattered
 	case known.zero>>axis&1 != 0 && in.Op == ir.OpLoad:
 		return repeated

@@ -46,9 +46,9 @@ func (o *barrierPlacer) walk(body []ir.Value) {
 // withinPass orders the accesses of one Tiles loop. Its lanes may not conflict with each other,
 // but a uniform load is also made by threads that have no lane.
 func (o *barrierPlacer) withinPass(accesses []ir.Value) {
-	uniform := slices.DeleteFunc(slices.Clone(accesses), func(v ir.Value) bool { return o.p.At(v).Lanes })
+	uniform := slices.DeleteFunc(slices.Clone(accesses), func(v ir.Value) bool { return o.p.At(v).Lanes() })
 	for _, v := range accesses {
-		if o.p.At(v).Lanes {
+		if o.p.At(v).Lanes() {
 			o.before[v] = o.meets(v, uniform)
 		} else {
 			o.before[v] = o.meets(v, accesses)
@@ -65,7 +65,7 @@ func (o *barrierPlacer) conflict(a, b *ir.Instr) bool {
 	if a.Op == b.Op && a.Op != ir.OpStore || a.Ref != b.Ref && !o.mayAlias(a.Ref, b.Ref) {
 		return false
 	}
-	if a.Op.IsWrite() && b.Op.IsWrite() && !a.Lanes && !b.Lanes {
+	if a.Op.IsWrite() && b.Op.IsWrite() && !a.Lanes() && !b.Lanes() {
 		return false
 	}
 	for axis := range a.Index {

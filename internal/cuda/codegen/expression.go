@@ -108,7 +108,7 @@ func (e *emitter) spell(v ir.Value) string {
 		return s.double
 	case in.Type == ir.F32 && s.approximate != "" && in.Approximate:
 		return s.approximate
-	case in.Type == ir.F32 && in.Op == ir.OpDiv && in.Lanes && !last.Lanes:
+	case in.Type == ir.F32 && in.Op == ir.OpDiv && in.Lanes() && !last.Lanes():
 		return "divide_uniform(%s, %s)"
 	}
 	return s.plain

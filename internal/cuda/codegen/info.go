@@ -43,7 +43,7 @@ func infoOf(p *ir.Program) *programInfo {
 }
 
 func (s *programInfo) add(p *ir.Program, in *ir.Instr) {
-	if in.Lanes {
+	if in.Lanes() {
 		s.laneWork++
 	}
 	s.scans = s.scans || in.Op == ir.OpCumSum
@@ -58,7 +58,7 @@ func (s *programInfo) add(p *ir.Program, in *ir.Instr) {
 	}
 	axis := rowAxis(p, in)
 	if axis < 0 {
-		if in.Op == ir.OpLoad && in.Lanes {
+		if in.Op == ir.OpLoad && in.Lanes() {
 			s.gathers++
 		}
 		return
@@ -75,7 +75,7 @@ func (s *programInfo) add(p *ir.Program, in *ir.Instr) {
 func rowAxis(p *ir.Program, in *ir.Instr) int {
 	found := -1
 	for axis, v := range in.Index {
-		if index := p.At(v); index.Lanes {
+		if index := p.At(v); index.Lanes() {
 			if index.Op != ir.OpTiles || found >= 0 {
 				return -1
 			}

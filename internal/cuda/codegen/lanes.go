@@ -69,7 +69,7 @@ func (e *emitter) define(v ir.Value, value string) {
 	}
 	e.names[v] = name
 	switch {
-	case !in.Lanes:
+	case !in.Lanes():
 		e.line("%s %s = %s;", declared, name, value)
 	case e.kept[v]:
 		e.laneArray(valueTypes[in.Type], name, value)
@@ -137,7 +137,7 @@ func (e *emitter) statement(v ir.Value) {
 		e.load(v)
 	case in.Op.IsWrite():
 		e.write(v)
-	case in.Op == ir.OpSet && e.p.At(in.Args[0]).Lanes:
+	case in.Op == ir.OpSet && e.p.At(in.Args[0]).Lanes():
 		e.eachLane("%s = %s;", e.use(in.Args[0]), e.use(in.Args[1]))
 	case in.Op == ir.OpSet:
 		// The run reads copies that Get made, so this may go ahead of it.
@@ -187,6 +187,6 @@ func (e *emitter) follows(loop ir.Value) bool {
 func (e *emitter) anyOrder(loop ir.Value) bool {
 	return !slices.ContainsFunc(e.p.At(loop).Body, func(v ir.Value) bool {
 		in := e.p.At(v)
-		return in.Op == ir.OpCumSum || in.Op == ir.OpSet && !e.p.At(in.Args[0]).Lanes || in.Op == ir.OpLoop && !e.anyOrder(v)
+		return in.Op == ir.OpCumSum || in.Op == ir.OpSet && !e.p.At(in.Args[0]).Lanes() || in.Op == ir.OpLoop && !e.anyOrder(v)
 	})
 }

@@ -24,7 +24,7 @@ func (pl *plan) choosePrivate() {
 		}
 		switch axis := rowAxis(pl.p, in); {
 		case !slices.ContainsFunc(in.Index, pl.p.InRange):
-			if !in.Lanes && long {
+			if !in.Lanes() && long {
 				continue
 			}
 		case axis >= 0 && len(pl.p.Grid) > 0 && pl.dims[pl.p.At(in.Index[axis]).Ref].single && rows < maxPrivateRows:
@@ -57,7 +57,7 @@ func (e *emitter) addPrivately(v ir.Value) {
 		sum += "[e]"
 	}
 	add := fmt.Sprintf("%s = add(%[1]s, %s);", sum, e.use(in.Args[0]))
-	if in.Lanes {
+	if in.Lanes() {
 		e.eachLane("%s", when(e.allowedLane(v), add))
 	} else {
 		e.line("%s", when(e.allowedLeader(v), add))
