@@ -20,7 +20,7 @@ var gpuScript string
 func gpuSuite() (suite, error) {
 	const half, beside = dtype.BFloat16, 0.95
 	device, err := tensor.CUDA(0)
-	attention, _ := attention(4, 16)
+	attention, builtIn := attention(4, 16)
 	return suite{device, "Triton", gpuScript, peer.Plan{Turn: 25 * time.Millisecond}, []work{
 		{"add", 16384, 4096, dtype.Float32, launchAdd, "add", beside},
 		{"add, beside a copy of as many bytes", 16384, 4096, dtype.Float32, launchAdd, "copy", 0.85},
@@ -37,7 +37,11 @@ func gpuSuite() (suite, error) {
 		{"tiles: attention and backward", 4096, 64, half, attention.both, "attention_both", 0.8},
 		{"tiles: attention", 4096, 128, half, attention.forward, "attention", 0.8},
 		{"tiles: attention and backward", 4096, 128, half, attention.both, "attention_both", 0.8},
-	}, nil}, err
+	}, []rivalry{
+		{work{"tiles: attention", 4096, 64, half, attention.forward, "", 0}, builtIn.forward},
+		{work{"tiles: attention and backward", 4096, 64, half, attention.both, "", 0}, builtIn.both},
+		{work{"tiles: attention and backward", 4096, 128, half, attention.both, "", 0}, builtIn.both},
+	}}, err
 }
 
 func launching(k *kernel.Kernel, args ...*tensor.Tensor) func() error {

@@ -33,6 +33,10 @@ func (p piece) empty() bool { return p.top >= p.bottom || p.left >= p.right }
 
 // access makes a load or a write a piece at a time. Over each piece, the mask and the computed indices do not change.
 func (m *machine) access(s *step) {
+	if s.kind == kindLoad && len(s.shape) == 0 {
+		m.load(s, piece{0, 1, 0, 1}, extent{1, 1})
+		return
+	}
 	size := m.extent(s)
 	var downRows, alongRows bool
 	m.deciders(s, func(o vec.Operand, _ int) { downRows, alongRows = downRows || o.Row != 0, alongRows || o.Lane != 0 })

@@ -64,6 +64,11 @@ func (t *tiler) drawSizes(dims []string) {
 	}
 	g.sizes[pick(g, "d", "e")] = pick(g, 7, 16, 40, 64, 72)
 	g.sizes[pick(g, "m", "m", "n", "c0", "c0")] = pick(g, 33, 72, 136, 150, 264, 300)
+	if g.tidy && !g.chance(4) { // rows are whole vectors
+		for _, dim := range dims[1:7] {
+			g.sizes[dim] = layout.RoundUp(g.sizes[dim], 8)
+		}
+	}
 	if g.chance(12) {
 		g.sizes[pick(g, dims...)] = 0
 	}
