@@ -8,7 +8,7 @@ import (
 
 func (q *queue) Launch(l *device.Launch) error {
 	if l.Program.Tiled {
-		return tiled.Run(l)
+		return tiled.Run(l, q.scratch)
 	}
 	return exec.Run(l, q.scratch)
 }

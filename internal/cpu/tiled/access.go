@@ -33,8 +33,7 @@ func (p piece) empty() bool { return p.top >= p.bottom || p.left >= p.right }
 
 // access makes a load or a write a piece at a time. Over each piece, the mask and the computed indices do not change.
 func (m *machine) access(s *step) {
-	if s.kind == kindLoad && len(s.shape) == 0 {
-		m.load(s, piece{0, 1, 0, 1}, extent{1, 1})
+	if s.borrows && len(s.shape) == 0 && s.access.mask == nil && m.borrowOne(s) {
 		return
 	}
 	size := m.extent(s)
@@ -60,6 +59,27 @@ func (m *machine) access(s *step) {
 			}
 		}
 	}
+}
+
+// borrowOne points the register of a uniform load at its element, unless an index is out of range.
+func (m *machine) borrowOne(s *step) bool {
+	view := &m.launch.Args[s.in.Ref]
+	position := view.Offset
+	for i, a := range s.access.axes {
+		index := 0
+		if a.value != nil {
+			index = m.integer(a.value)
+		}
+		if a.along != ir.None {
+			index += m.spans[a.along].start
+		}
+		if index < 0 || index >= view.Sizes[i] {
+			return false
+		}
+		position += index * view.Strides[i]
+	}
+	m.registers[s.id] = vec.Operand{Ptr: view.Base + device.Ptr(position*s.size)}
+	return true
 }
 
 // deciders calls visit with the mask and each computed index of an access, and the size of its elements.
@@ -100,10 +120,10 @@ func (m *machine) locate(s *step, p piece) (inside piece, o vec.Operand) {
 		if a.along != ir.None {
 			index = min(max(index, math.MinInt64/2), math.MaxInt64/2) + a.shift + m.spans[a.along].start
 		}
-		switch {
-		case s.shape.Has(a.along) && a.along == s.shape[len(s.shape)-1]:
+		switch rank := len(s.shape); {
+		case rank > 0 && a.along == s.shape[rank-1]:
 			o.Lane, inside.left, inside.right = o.Lane+stride, max(inside.left, -index), min(inside.right, size-index)
-		case s.shape.Has(a.along):
+		case rank > 0 && a.along == s.shape[0]:
 			o.Row, inside.top, inside.bottom = o.Row+stride, max(inside.top, -index), min(inside.bottom, size-index)
 		case index >= 0 && index < size:
 		case a.along != ir.None:

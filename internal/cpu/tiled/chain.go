@@ -6,7 +6,6 @@ import (
 	"sync"
 
 	"github.com/slate/slate/internal/cpu/jit"
-	"github.com/slate/slate/internal/cpu/vec"
 )
 
 // chain is a run of pointwise steps of one shape, which one routine of package jit can do with the same bits.
@@ -122,7 +121,7 @@ func (m *machine) runChain(s *step) {
 		}
 	}
 	var r *jit.Routine
-	if m.large && f.Rows*f.N > 0 && !slices.ContainsFunc(ch.inputs, func(x *step) bool { return x.typ == vec.BF16 && !slices.Equal(x.shape, s.shape) }) {
+	if m.large && f.Rows*f.N > 0 {
 		r = m.routine(ch, v)
 	}
 	if r == nil {

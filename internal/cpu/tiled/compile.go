@@ -104,7 +104,11 @@ func lastUse(s *step) (last int) {
 }
 
 func (c *plan) bind(s *step) {
-	s.copy, s.stridedCopy = vec.Find(c.level, vec.Copy, s.typ), vec.Find(isa.Portable, vec.Copy, s.typ)
+	bits := s.typ // the copies of floats are in assembly, and move any bits of their size
+	if float, ok := map[int]vec.Type{4: vec.F32, 8: vec.F64}[s.size]; ok {
+		bits = float
+	}
+	s.copy, s.stridedCopy = vec.Find(c.level, vec.Copy, bits), vec.Find(isa.Portable, vec.Copy, s.typ)
 	switch s.kind {
 	case kindPointwise:
 		typ := s.args[len(s.args)-1].typ

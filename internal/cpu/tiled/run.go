@@ -29,17 +29,20 @@ func planOf(p *ir.Program, level isa.Level) *plan {
 	})[level]()
 }
 
-// job is a launch that is divided into units: the programs that agree along every dimension that is apart.
+// job is a launch that is divided into units, and those among tasks. With private sums a unit is
+// one program, and otherwise the programs that agree along every dimension that is apart.
 type job struct {
 	*plan
-	launch *device.Launch
-	most   []int // the lanes in a tile of each range
-	large  bool
+	launch       *device.Launch
+	most         []int // the lanes in a tile of each range
+	large        bool
+	units, tasks int
+	private      privateSums
 }
 
-// Run runs a launch whose arguments are in the host's memory. It returns a *device.Fault
-// if an index was out of range, or an *ir.Error if a tile would be too large.
-func Run(l *device.Launch) error {
+// Run runs a launch whose arguments are in the host's memory. It returns a *device.Fault if an index was
+// out of range, an *ir.Error if a tile would be too large, or the error from scratch if there is no room for partial sums.
+func Run(l *device.Launch, scratch device.Allocator) (err error) {
 	if l.Program.Idle(l.Sizes) {
 		return nil
 	}
@@ -47,14 +50,42 @@ func Run(l *device.Launch) error {
 	if err := j.chooseTiles(); err != nil {
 		return err
 	}
-	units, cost := 1, j.work(j.body)*j.programs()
+	j.divide()
+	if bytes := j.tasks * j.private.bytes; bytes > 0 {
+		if j.private.memory, err = scratch.Alloc(bytes); err != nil {
+			return err
+		}
+		defer scratch.Free(j.private.memory, bytes)
+	}
+	err = j.run()
+	j.private.merge(l, j.tasks)
+	return err
+}
+
+func (j *job) divide() {
+	programs := j.programs()
+	cost := j.work(j.body) * programs
+	j.units, j.large = 1, cost >= grain
 	for _, g := range j.grid {
 		if g.apart {
-			units *= layout.CeilDiv(l.Sizes[g.dim], j.stride(g))
+			j.units *= layout.CeilDiv(j.launch.Sizes[g.dim], j.stride(g))
 		}
 	}
-	tasks := max(min(units, int(min(cost/grain, maxTasks))), 1)
-	j.large = cost >= grain
+	wanted := int(min(cost/grain, programs, maxTasks))
+	if j.tasks = max(min(j.units, wanted), 1); j.tasks >= wanted {
+		return
+	}
+	// Clearing and merging the private sums must be a small part of the work.
+	if private := privateSumsOf(j.launch); private.bytes > 0 {
+		if tasks := min(wanted, maxPrivateTasks, int(min(cost/4, maxPrivateBytes))/private.bytes); tasks > 2*j.tasks {
+			j.units, j.tasks, j.private = int(programs), tasks, private
+		}
+	}
+}
+
+// run returns the fault of the earliest task.
+func (j *job) run() error {
+	units, tasks := j.units, j.tasks
 	machines, faults := make([]*machine, parallel.Workers(tasks)), make([]*device.Fault, tasks)
 	first := func(task int) int { return task*(units/tasks) + min(task, units%tasks) }
 	parallel.For(len(machines), tasks, func(worker, task int) {
@@ -62,6 +93,7 @@ func Run(l *device.Launch) error {
 			machines[worker] = j.start(j)
 		}
 		m := machines[worker]
+		m.launch = j.private.open(j.launch, task)
 		for unit := first(task); unit < first(task+1); unit++ {
 			j.runUnit(m, len(j.grid)-1, unit)
 		}
@@ -95,7 +127,7 @@ func (j *job) runUnit(m *machine, i, unit int) {
 	g := j.grid[i]
 	size, stride := j.launch.Sizes[g.dim], j.stride(g)
 	from, to := 0, size
-	if count := layout.CeilDiv(size, stride); g.apart {
+	if count := layout.CeilDiv(size, stride); g.apart || j.private.bytes > 0 {
 		from, unit = unit%count*stride, unit/count
 		to = from + 1
 	}

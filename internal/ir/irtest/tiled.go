@@ -19,6 +19,7 @@ type tiler struct {
 	shapes      map[ir.Value][]axis // the frame in which each value was made
 	varies      *axis               // the range along which the bounds of the innermost loop vary
 	half        dtype.DType
+	product     bool // it starts with a plain product of aligned halves, as real kernels do
 }
 
 // RandomTiled returns the Tiled kernel and the arguments that seed selects.
@@ -29,6 +30,9 @@ func RandomTiled(seed uint64) *Case {
 		g.float = ir.F64
 	}
 	g.faulty = g.chance(10)
+	if t.product = seed%6 == 5; t.product {
+		g.tidy, g.float = true, ir.F32
+	}
 	dims := []string{"g0", "m", "n", "d", "e", "c0", "c1", "l0"}
 	t.drawSizes(dims)
 	g.define(fmt.Sprintf("tiled %d", seed), func(b *ir.Builder) {
@@ -42,11 +46,20 @@ func RandomTiled(seed uint64) *Case {
 		if g.chance(2) {
 			g.scope = []axis{{"g0", b.Grid("g0")}}
 		}
-		for _, dim := range []string{"m", "n"}[:pick(g, 0, 1, 1, 1, 2, 2)] {
+		tiles := pick(g, 0, 1, 1, 1, 2, 2)
+		if t.product {
+			tiles = 2
+		}
+		for _, dim := range []string{"m", "n"}[:tiles] {
 			t.open = append(t.open, axis{dim, b.GridTiles(dim)})
 		}
 		for _, dim := range []string{"d", "e"}[:max(2-len(t.open), pick(g, 0, 1, 2))] {
 			t.whole = append(t.whole, axis{dim, b.Whole(dim)})
+		}
+		if t.product {
+			x := t.keep(t.pass(t.open), t.open)
+			t.write(t.open, func([]axis) value { return x })
+			t.product = false
 		}
 		for range 1 + g.IntN(3) {
 			t.act()
@@ -64,7 +77,10 @@ func (t *tiler) drawSizes(dims []string) {
 	}
 	g.sizes[pick(g, "d", "e")] = pick(g, 7, 16, 40, 64, 72)
 	g.sizes[pick(g, "m", "m", "n", "c0", "c0")] = pick(g, 33, 72, 136, 150, 264, 300)
-	if g.tidy && !g.chance(4) { // rows are whole vectors
+	if t.product {
+		g.sizes["c0"] = pick(g, 72, 200, 330)
+	}
+	if t.product || g.tidy && !g.chance(4) { // rows are whole vectors
 		for _, dim := range dims[1:7] {
 			g.sizes[dim] = layout.RoundUp(g.sizes[dim], 8)
 		}
@@ -157,9 +173,9 @@ func (t *tiler) tile(d dtype.DType, frame []axis) value {
 	return x
 }
 
-// factor returns an operand of a Dot: of the half type, if that is not the float type.
+// factor returns an operand of a Dot that a dtype holds exactly.
 func (t *tiler) factor(d dtype.DType, frame []axis) value {
-	if !t.full() && !t.chance(3) {
+	if t.product || !t.full() && !t.chance(3) {
 		return t.in(frame, func() value { return t.tile(d, frame) })
 	}
 	x := t.valueOf(t.float, frame)
@@ -222,6 +238,13 @@ func (t *tiler) act() {
 	case len(along) > 0 && t.chance(2):
 		op, typ := t.reduction(frame)
 		x = t.finite(t.reduced(op, typ, frame, along[0]), op)
+		if len(frame) == 2 && t.chance(2) { // a second product runs beside the first, or takes it as its addend
+			y := t.reduced(op, typ, frame, along[0])
+			if t.chance(2) {
+				y = t.multiply(t.clamp(x), y)
+			}
+			x = x.either(y).summed(2).rounded(float64(t.sizes[along[0].dim])).at(t.b.Apply(pick(t.generator, ir.OpAdd, ir.OpAdd, ir.OpSub), x.v, y.v))
+		}
 	case t.varies != nil || t.passes > 3:
 		x = t.anyValue(frame)
 	case t.chance(6):
@@ -278,7 +301,7 @@ func (t *tiler) pass(frame []axis) (result value) {
 	body := func(index ir.Value) {
 		along := axis{dim, index}
 		t.open = append(slices.Clip(open), along)
-		for range t.IntN(3) {
+		for i := t.IntN(3); i > 0 && !t.product; i-- {
 			t.act()
 		}
 		if folds {
