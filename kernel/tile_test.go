@@ -165,7 +165,7 @@ func TestATileThatIsTooLargeIsAnError(t *testing.T) {
 		i, j := k.Whole("n"), k.Whole("n")
 		total.Store(x.Load(i).Mul(x.Load(j)).SumAlong(i).SumAlong(j))
 	})
-	tensortest.Scopes(t, func(t *testing.T, s *tensor.Scope) {
+	withInterpreter(t, func(t *testing.T, s *tensor.Scope) {
 		mentions(t, tensortest.Refused(t, s, tensor.ErrKernel, func() {
 			total := tensor.Empty(s, dtype.Float32)
 			tensor.Launch(k, total, tensor.Ones(s, dtype.Float32, 5000))

@@ -7,6 +7,5 @@
 // A load points its register at the tensor where it can, and loads that differ only by small shifts share one copy.
 //
 // The sizes of tiles depend on the program and the launch's sizes alone, and programs that may add to
-// one element run in order or add to private sums.
-// So every sum has the same order on any number of threads.
+// one element run in order or add to private sums. So every sum has the same order on any number of threads.
 package tiled

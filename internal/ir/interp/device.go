@@ -32,6 +32,9 @@ func (q *queue) Launch(l *device.Launch) error {
 	if !q.device.On || l.Program.Idle(l.Sizes) {
 		return q.Queue.Launch(l)
 	}
+	if err := fits(l); err != nil {
+		return err
+	}
 	before := make([][]byte, len(l.Args))
 	for i := range l.Args {
 		if arg := &l.Args[i]; l.Program.Tensors[i].Written() {

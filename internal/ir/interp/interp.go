@@ -33,13 +33,7 @@ func Faults(l *device.Launch) ([]device.Fault, error) {
 		tiles: make([]tile, len(p.Instrs)), position: make([]int64, len(p.Dims)), touched: map[device.Ptr]*history{},
 	}
 	for v := range p.Instrs {
-		lanes := 1
-		for _, r := range p.Instrs[v].Shape {
-			if lanes *= max(m.room(r), 1); lanes > maxLanes {
-				return nil, &ir.Error{Kernel: p.Name, Site: p.Instrs[v].Site, Reason: "its tile is too large to interpret: pass over a long dimension with Tiles, not Whole"}
-			}
-		}
-		m.values[v] = make([]ir.Number, lanes)
+		m.values[v] = make([]ir.Number, int(m.lanes(&p.Instrs[v])))
 	}
 	for _, dim := range p.Grid {
 		m.gridTiles = append(m.gridTiles, p.GridTile(dim))
@@ -93,6 +87,26 @@ func (m *machine) room(r ir.Value) int {
 		return m.Sizes[in.Ref]
 	}
 	return tileSize
+}
+
+// lanes returns the most that a value has.
+func (m *machine) lanes(in *ir.Instr) float64 {
+	lanes := 1.0
+	for _, r := range in.Shape {
+		lanes *= float64(max(m.room(r), 1))
+	}
+	return lanes
+}
+
+// fits returns an error if some tile of a launch is too large.
+func fits(l *device.Launch) error {
+	m := machine{Launch: l}
+	for _, in := range l.Program.Instrs {
+		if m.lanes(&in) > maxLanes {
+			return &ir.Error{Kernel: l.Program.Name, Site: in.Site, Reason: "a tile is too large to interpret: pass over a long dimension with Tiles or GridTiles, not Whole"}
+		}
+	}
+	return nil
 }
 
 // at returns the current lane of v.

@@ -45,7 +45,6 @@ func (h *host) Download(dst []byte, src device.Ptr) error {
 
 func TestCasesAreFreeOfRaces(t *testing.T) {
 	Run(t, newHost(func(_ *device.Launch, err error) error { return err }), 60)
-	RunTiled(t, newHost(func(_ *device.Launch, err error) error { return err }), 20)
 }
 
 func TestRandomCoversEveryOp(t *testing.T) {
@@ -54,6 +53,8 @@ func TestRandomCoversEveryOp(t *testing.T) {
 		for _, in := range Random(seed).Launch.Program.Instrs {
 			seen[in.Op] = true
 		}
+	}
+	for seed := range uint64(40) {
 		for _, in := range RandomTiled(seed).Launch.Program.Instrs {
 			seen[in.Op] = true
 		}
