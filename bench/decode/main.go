@@ -2,7 +2,8 @@
 //
 //	bench/run decode [-model name] [-threads 2,16] [-tokens N] [-rounds N]
 //
-// llama-bench and llama-quantize must be on the PATH, and built for this processor. The model is a Llama in bfloat16.
+// llama-bench and llama-quantize must be on the PATH, and built for this processor: those of conda-forge use no AVX,
+// which would flatter Slate. The model is a Llama in bfloat16.
 package main
 
 import (

@@ -29,7 +29,7 @@ const (
 // Every sum runs through k in order, so no choice here changes a result.
 type pairJob struct {
 	batch
-	*tile.Pairs
+	pairs                        *tile.Pairs
 	depth, taskRows, taskColumns int
 	workspace                    device.Ptr
 }
@@ -45,7 +45,7 @@ func (b *batch) runPairs(routines *tile.Pairs, scratch device.Allocator) error {
 	if !b.c.RowMajor() {
 		b.transpose()
 	}
-	j := pairJob{batch: *b, Pairs: routines}
+	j := pairJob{batch: *b, pairs: routines}
 	workers := parallel.Workers(b.count * (b.k*(b.m*b.n+pairFetch*(b.m+b.n)) + pairFetch*b.m*b.n) / (4 * grain))
 	j.divide(layout.CeilDiv(workers, b.count))
 	tasks := b.count * layout.CeilDiv(j.m, j.taskRows) * layout.CeilDiv(j.n, j.taskColumns)
@@ -135,7 +135,7 @@ func (j *pairJob) task(worker, task int) {
 	for step := 0; step < j.k; step += j.depth {
 		depth := min(j.depth, j.k-step)
 		if step > 0 || *w.held != block {
-			j.PackPanels(w.panels, w.spare, p.b.From(step, 0), depth, p.n)
+			j.pairs.PackPanels(w.panels, w.spare, p.b.From(step, 0), depth, p.n)
 			*w.held = block
 		}
 		x.Steps, x.Resume, x.Sums = layout.CeilDiv(depth, side), step, w.sums
@@ -146,8 +146,8 @@ func (j *pairJob) task(worker, task int) {
 			} else if i+side >= p.m {
 				x.Ahead = stripRuns(p.a.From(0, step+depth), depth)
 			}
-			j.PackStrip(w.strip, w.spare, p.a.From(i, step), x.M, depth)
-			j.Pairs.Multiply(&x, p.c.DType)
+			j.pairs.PackStrip(w.strip, w.spare, p.a.From(i, step), x.M, depth)
+			j.pairs.Multiply(&x, p.c.DType)
 			x.Sums += device.Ptr(j.taskColumns / side * x.SumsNext)
 		}
 	}
