@@ -27,8 +27,10 @@ func Save(s *tensor.Scope, path string, model any) error {
 
 type loadOptions struct {
 	allowMissing, allowExtra bool
-	renames                  []func(string) string
+	*renaming                // behind a pointer, since the released type is comparable
 }
+
+type renaming struct{ renames []func(string) string }
 
 // LoadOption changes what [Load] accepts.
 type LoadOption func(*loadOptions)
@@ -52,7 +54,7 @@ func Rename(rename func(inFile string) (inModel string)) LoadOption {
 // Names, shapes and types are all checked first, so a file that does not fit changes nothing.
 // If reading itself then fails, the model must be loaded again.
 func Load(s *tensor.Scope, path string, model any, opts ...LoadOption) error {
-	var set loadOptions
+	set := loadOptions{renaming: &renaming{}}
 	for _, apply := range opts {
 		if apply == nil {
 			return tensor.NewError(tensor.ErrArgument, "Load", "an option is nil")

@@ -20,7 +20,7 @@ func Attention(q, k, v *Tensor, opts ...AttentionOption) *Tensor {
 	c := begin("Attention", q, k, v)
 	defer c.end()
 	c.checkAttention(q, k, v)
-	o := attentionOptions{scale: 1 / math.Sqrt(float64(q.Size(3)))}
+	o := attentionOptions{scale: 1 / math.Sqrt(float64(q.Size(3))), attentionLists: &attentionLists{}}
 	applyOptions(c.opName(), &o, opts)
 	batch, heads, queries := q.Size(0), q.Size(1), q.Size(2)
 	scores := [4]int{batch, heads, queries, k.Size(2)}

@@ -9,13 +9,17 @@ import (
 )
 
 type attentionOptions struct {
-	causal             bool
-	scale, dropout     float64
-	softCap            *float64
-	window             *int
+	causal          bool
+	scale, dropout  float64
+	softCap         *float64
+	window          *int
+	generator       *Generator
+	*attentionLists // behind a pointer, since the released type is comparable
+}
+
+type attentionLists struct {
 	keyLengths, packed []int
 	masks, biases      []*Tensor
-	generator          *Generator
 }
 
 // AttentionOption changes what [Attention] computes. A query sees the keys that no option hides.

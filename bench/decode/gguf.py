@@ -48,7 +48,9 @@ def main(folder: Path, out: Path) -> None:
         sys.exit("the model must be a Llama in bfloat16")
 
     settings = [text(f"llama.{key}") + struct.pack("<II", UINT32, config[name]) for key, name in COUNTS.items()]
-    settings.append(text("llama.attention.layer_norm_rms_epsilon") + struct.pack("<If", FLOAT32, config["rms_norm_eps"]))
+    settings.append(
+        text("llama.attention.layer_norm_rms_epsilon") + struct.pack("<If", FLOAT32, config["rms_norm_eps"])
+    )
     for key, value in ("general.architecture", "llama"), ("tokenizer.ggml.model", "none"):
         settings.append(text(key) + struct.pack("<I", STRING) + text(value))
     header = b"GGUF" + struct.pack("<IQQ", 3, len(tensors), len(settings)) + b"".join(settings)

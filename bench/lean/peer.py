@@ -94,7 +94,7 @@ def prepare(
     if library == "unsloth":
         import bitsandbytes
 
-        optimizer: Any = bitsandbytes.optim.AdamW8bit(trained, lr=1e-4)
+        optimizer: Any = bitsandbytes.optim.AdamW8bit(trained, lr=1e-4)  # type: ignore[attr-defined,no-untyped-call]
     else:
         optimizer = torch.optim.AdamW(trained, lr=1e-4, fused=True)
     ids = torch.randint(model.config.vocab_size, (batch, seq), device="cuda")

@@ -36,10 +36,14 @@ def evaluate(case: dict[str, Any]) -> dict[str, Any]:
     x = [torch.tensor(t["Values"], dtype=torch.float64).view(t["Shape"]).requires_grad_() for t in case["Inputs"]]
     y = eval(case["Expression"], {"F": F, "torch": torch, "recurrent": recurrent, "x": x})
     results = y if isinstance(y, list) else [y]
-    first = list(torch.autograd.grad(weighted_sum([t * t for t in results]), x, create_graph=True, materialize_grads=True))
+    first = list(
+        torch.autograd.grad(weighted_sum([t * t for t in results]), x, create_graph=True, materialize_grads=True)
+    )
     second = list(torch.autograd.grad(weighted_sum(first), x, materialize_grads=True))
     parts = {"Results": results, "First": first, "Second": second}
-    return {name: [{"Shape": list(t.shape), "Values": t.flatten().tolist()} for t in part] for name, part in parts.items()}
+    return {
+        name: [{"Shape": list(t.shape), "Values": t.flatten().tolist()} for t in part] for name, part in parts.items()
+    }
 
 
 json.dump([evaluate(case) for case in json.loads(Path(sys.argv[1]).read_text())], sys.stdout)

@@ -18,7 +18,9 @@ def forward(x: torch.Tensor, training: bool) -> torch.Tensor:
     def normed(x: torch.Tensor, conv: str, norm: str, stride: int) -> torch.Tensor:
         kernel = weights[f"{conv}.weight"]
         x = F.conv2d(x, kernel, stride=stride, padding=kernel.size(-1) // 2)
-        mean, variance, weight, bias = (weights[f"{norm}.{part}"] for part in ("running_mean", "running_var", "weight", "bias"))
+        mean, variance, weight, bias = (
+            weights[f"{norm}.{part}"] for part in ("running_mean", "running_var", "weight", "bias")
+        )
         return F.batch_norm(x, mean, variance, weight, bias, training)
 
     x = F.max_pool2d(normed(x, "conv1", "bn1", 2).relu_(), 3, 2, 1)

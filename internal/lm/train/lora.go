@@ -16,8 +16,9 @@ import (
 
 // The values of --optimizer and of --quantize.
 const (
-	AdamW, AdamW8bit = "adamw", "adamw8bit"
-	NF4              = "nf4"
+	AdamW     = "adamw"
+	AdamW8bit = "adamw8bit"
+	NF4       = "nf4"
 )
 
 const (

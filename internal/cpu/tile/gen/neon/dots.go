@@ -1,6 +1,6 @@
 package main
 
-import . "github.com/slate/slate/internal/cpu/arm" //nolint:revive // so that the code reads as assembly
+import . "github.com/slate/slate/internal/cpu/arm" //nolint:revive,staticcheck // so that the code reads as assembly
 
 const (
 	dotsFields          = "A B C Bias M N K ARow BColumn CRow Alpha Beta"

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	. "github.com/slate/slate/internal/cpu/arm" //nolint:revive // so that the code reads as assembly
+	. "github.com/slate/slate/internal/cpu/arm" //nolint:revive,staticcheck // so that the code reads as assembly
 )
 
 // element is a type of number in memory.

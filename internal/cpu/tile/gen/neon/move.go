@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"math/bits"
 
-	. "github.com/slate/slate/internal/cpu/arm" //nolint:revive // so that the code reads as assembly
+	. "github.com/slate/slate/internal/cpu/arm" //nolint:revive,staticcheck // so that the code reads as assembly
 )
 
 const moveFields = "Dst Src Rows Columns DstRow SrcRow Count DstNext SrcNext"

@@ -1,6 +1,6 @@
 package main
 
-import . "github.com/slate/slate/internal/cpu/arm" //nolint:revive // so that the code reads as assembly
+import . "github.com/slate/slate/internal/cpu/arm" //nolint:revive,staticcheck // so that the code reads as assembly
 
 const (
 	blockFields = "A B C Bias M N K ARow AStep ASliver BStep BPanel CRow Alpha Beta " +

@@ -3,7 +3,7 @@ package main
 import (
 	"math"
 
-	. "github.com/slate/slate/internal/cpu/arm" //nolint:revive // so that the code reads as assembly
+	. "github.com/slate/slate/internal/cpu/arm" //nolint:revive,staticcheck // so that the code reads as assembly
 )
 
 const (

@@ -1,6 +1,6 @@
 package main
 
-import . "github.com/slate/slate/internal/cpu/arm" //nolint:revive // so that the code reads as assembly
+import . "github.com/slate/slate/internal/cpu/arm" //nolint:revive,staticcheck // so that the code reads as assembly
 
 const stencilFields = "A B C M N Outer Inner ARow AOuter AInner BOuter BInner CRow Add"
 
