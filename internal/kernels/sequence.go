@@ -19,7 +19,7 @@ var CumSum = newFamily("cumsum", func(k *batchBuilder) {
 var CumSumFromEnd = newFamily("cumsum_from_end", func(k *batchBuilder) {
 	out, x := k.item("out", "n"), k.item("x", "n")
 	k.Tiles("n", func(i kernel.Range) {
-		j := k.mirror("n", i)
+		j := k.mirror(i)
 		out.Store(x.Load(j).CumSum(), j)
 	})
 })
@@ -27,18 +27,18 @@ var CumSumFromEnd = newFamily("cumsum_from_end", func(k *batchBuilder) {
 // Flip reverses each line of x.
 var Flip = newFamily("flip", func(k *batchBuilder) {
 	out, x := k.item("out", "n"), k.item("x", "n")
-	k.Tiles("n", func(i kernel.Range) { out.Store(x.Load(k.mirror("n", i)), i) })
+	k.Tiles("n", func(i kernel.Range) { out.Store(x.Load(k.mirror(i)), i) })
 })
 
 // FlipAcross is Flip for lines that lie side by side.
 var FlipAcross = newFamily("flip_across", func(k *batchBuilder) {
 	out, x := k.item("out", "n", "lines"), k.item("x", "n", "lines")
 	i := k.Grid("n")
-	k.Tiles("lines", func(l kernel.Range) { out.Store(x.Load(k.mirror("n", i), l), i, l) })
+	k.Tiles("lines", func(l kernel.Range) { out.Store(x.Load(k.mirror(i), l), i, l) })
 })
 
-func (k *batchBuilder) mirror(dim string, i kernel.Range) kernel.Value {
-	return k.Size(dim).SubScalar(1).Sub(i.Iota())
+func (k *batchBuilder) mirror(i kernel.Range) kernel.Value {
+	return k.Size("n").SubScalar(1).Sub(i.Iota())
 }
 
 // Band keeps the elements of each matrix whose column less their row is from "low" to "high", and zeroes the rest. Out may be x.
@@ -53,7 +53,10 @@ var Band = newFamily("band", func(k *batchBuilder) {
 
 // Recurrence is out[i] = carry[i]·out[i-1] + x[i] along each line, where first comes before out[0].
 // RecurrenceFromEnd runs the other way.
-var Recurrence, RecurrenceFromEnd = newRecurrence("recurrence", false), newRecurrence("recurrence_from_end", true)
+var (
+	Recurrence        = newRecurrence("recurrence", false)
+	RecurrenceFromEnd = newRecurrence("recurrence_from_end", true)
+)
 
 func newRecurrence(name string, fromEnd bool) Family {
 	return newFamily(name, func(k *batchBuilder) {
@@ -62,7 +65,7 @@ func newRecurrence(name string, fromEnd bool) Family {
 		k.Loop("n", func(step kernel.Range) {
 			var i kernel.Index = step
 			if fromEnd {
-				i = k.mirror("n", step)
+				i = k.mirror(step)
 			}
 			state.Set(carry.Load(i).Mul(state.Get()).Add(x.Load(i)))
 			out.Store(state.Get(), i)
