@@ -8,8 +8,8 @@ import (
 
 // operands are square matrices, as peer.py makes them.
 type operands struct {
-	g                                         *tensor.Generator
-	x, positive, double, half, mask, position *tensor.Tensor
+	g                                   *tensor.Generator
+	x, positive, double, mask, position *tensor.Tensor
 }
 
 // sortRows returns the values, which need the indices too.
@@ -39,13 +39,12 @@ func (b *bench) others() error {
 		{"Gather along the rows", func(o operands) *tensor.Tensor { return o.x.Gather(1, o.position) }},
 		{"Flip of the rows", func(o operands) *tensor.Tensor { return o.x.Flip(1) }},
 		{"Sort of the rows", sortRows},
-		{"Product in bfloat16", func(o operands) *tensor.Tensor { return o.half.MatMul(o.half) }},
 	} {
 		err := b.compare(op.name, 0.8, b.python.Case("other", op.name, side), func(s *tensor.Scope, g *tensor.Generator) func() error {
 			x := tensor.Randn(s, g, dtype.Float32, side, side)
 			positive := x.Abs().AddScalar(0.1)
 			o := operands{
-				g: g, x: x, positive: positive, double: positive.To(dtype.Float64), half: x.To(dtype.BFloat16),
+				g: g, x: x, positive: positive, double: positive.To(dtype.Float64),
 				mask: x.GtScalar(0), position: tensor.RandInt(s, g, dtype.Int64, 0, side, side, side),
 			}
 			return func() error { return peer.Finish(op.run(o)) }

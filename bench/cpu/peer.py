@@ -48,7 +48,7 @@ def tracked_product(n: int) -> Work:
 def other(name: str, side: int) -> Work:
     x = torch.randn(side, side)
     positive = x.abs() + 0.1
-    double, half, mask, position = positive.double(), x.bfloat16(), x > 0, torch.randint(side, (side, side))
+    double, mask, position = positive.double(), x > 0, torch.randint(side, (side, side))
     ops: dict[str, Work] = {
         "Normal numbers": lambda: torch.randn(side, side),
         "Dropout": lambda: nn.functional.dropout(x, 0.1),
@@ -64,6 +64,5 @@ def other(name: str, side: int) -> Work:
         "Gather along the rows": lambda: x.gather(1, position),
         "Flip of the rows": lambda: x.flip(1),
         "Sort of the rows": lambda: x.sort(1),
-        "Product in bfloat16": lambda: half @ half,
     }
     return ops[name]

@@ -47,6 +47,7 @@ type plan struct {
 	body     []*step
 	steps    []*step // all of them, in order
 	lone     *step   // the store, if the program is one primitive
+	move     *step   // the load, if that and the store that it feeds are all that has lanes
 
 	cursors, totals int
 	block           int  // the most elements in a block, unless it is one row
@@ -76,6 +77,7 @@ func compile(p *ir.Program, level isa.Level) *plan {
 	c.planFetches()
 	c.findChains()
 	c.findLone()
+	c.findMove()
 	return c
 }
 

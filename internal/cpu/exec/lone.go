@@ -1,6 +1,8 @@
 package exec
 
 import (
+	"slices"
+
 	"github.com/slate/slate/internal/cpu/vec"
 	"github.com/slate/slate/internal/device"
 )
@@ -49,4 +51,11 @@ func (m *machine) runLone() bool {
 	}
 	primitive(b)
 	return true
+}
+
+func (c *plan) findMove() {
+	wide := slices.DeleteFunc(slices.Clone(c.steps), func(s *step) bool { return !s.lanes || s.kind >= kindLoop })
+	if len(wide) == 2 && wide[0].feeds == wide[1] {
+		c.move = wide[0]
+	}
 }

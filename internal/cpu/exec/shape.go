@@ -12,6 +12,8 @@ const (
 	narrowTile = 64
 	// spanTiles is how many tiles of a Tiles loop that is split go to one unit.
 	spanTiles = 8
+	// blocksOfAMove is how many times higher a block is if it goes from tensor to tensor, and so need not fit a register.
+	blocksOfAMove = 8
 )
 
 // shape says how a launch is cut into units: a block of rows each, with a span of their lanes.
@@ -59,6 +61,9 @@ func (m *machine) measure() (longest int) {
 		}
 	}
 	m.rowCursor, m.height = gridCursor+along, max(1, min(maxRows, m.block/m.width))
+	if s := m.move; s != nil && !m.across && m.locate(s.feeds).Lane == s.size {
+		m.height = min(maxRows, m.height*blocksOfAMove)
+	}
 	for i, dim := range grid {
 		if i == along {
 			m.blocks *= divideUp(sizes[dim], m.height)

@@ -1710,7 +1710,7 @@ constants:
 	JMP row
 
 // func reverseF32AVX2(b *byte)
-// Requires: AVX, AVX2
+// Requires: AVX, MMX+
 TEXT ·reverseF32AVX2(SB), NOSPLIT, $192-8
 	MOVQ    b+0(FP), BX
 	LEAQ    63(SP), DX
@@ -1746,33 +1746,61 @@ l1:
 	MOVQ  CX, R9
 	IMULQ 56(BX), R9
 	ADDQ  R9, SI
-	SUBQ  $0x08, CX
+	MOVQ  48(BX), R9
+	SUBQ  $0x20, CX
 	JLT   l3
 
 l2:
-	SUBQ      DI, SI
-	VMOVUPS   (SI), Y0
-	VPERMPD   $0x4e, Y0, Y0
-	VPERMILPS $0x4e, Y0, Y0
-	VPERMILPS $0xb1, Y0, Y0
-	VMOVUPS   Y0, (R8)
-	ADDQ      $0x20, R8
-	SUBQ      $0x08, CX
-	JGE       l2
+	SUBQ       DI, SI
+	PREFETCHT0 (SI)(R9*1)
+	VPERMILPS  $0x1b, (SI), Y0
+	VPERM2F128 $0x01, Y0, Y0, Y0
+	VMOVUPS    Y0, (R8)
+	SUBQ       DI, SI
+	VPERMILPS  $0x1b, (SI), Y0
+	VPERM2F128 $0x01, Y0, Y0, Y0
+	VMOVUPS    Y0, 32(R8)
+	SUBQ       DI, SI
+	PREFETCHT0 (SI)(R9*1)
+	VPERMILPS  $0x1b, (SI), Y0
+	VPERM2F128 $0x01, Y0, Y0, Y0
+	VMOVUPS    Y0, 64(R8)
+	SUBQ       DI, SI
+	VPERMILPS  $0x1b, (SI), Y0
+	VPERM2F128 $0x01, Y0, Y0, Y0
+	VMOVUPS    Y0, 96(R8)
+	ADDQ       $0x00000080, R8
+	SUBQ       $0x20, CX
+	JGE        l2
 
 l3:
-	ADDQ $0x08, CX
-	JZ   l4
+	ADDQ $0x20, CX
+	SUBQ $0x08, CX
+	JLT  l5
+
+l4:
+	SUBQ       DI, SI
+	PREFETCHT0 (SI)(R9*1)
+	VPERMILPS  $0x1b, (SI), Y0
+	VPERM2F128 $0x01, Y0, Y0, Y0
+	VMOVUPS    Y0, (R8)
+	ADDQ       $0x00000020, R8
+	SUBQ       $0x08, CX
+	JGE        l4
 
 l5:
+	ADDQ $0x08, CX
+	JZ   l6
+
+l7:
 	SUBQ   56(BX), SI
 	VMOVSS (SI), X0
 	VMOVSS X0, (R8)
 	ADDQ   $0x04, R8
 	DECQ   CX
-	JNZ    l5
+	JNZ    l7
 
-l4:
+l6:
 	INCQ AX
 	CMPQ AX, (BX)
 	JLT  row
@@ -3480,7 +3508,7 @@ constants:
 	JMP row
 
 // func reverseF64AVX2(b *byte)
-// Requires: AVX, AVX2
+// Requires: AVX, MMX+
 TEXT ·reverseF64AVX2(SB), NOSPLIT, $192-8
 	MOVQ    b+0(FP), BX
 	LEAQ    63(SP), DX
@@ -3516,32 +3544,61 @@ l1:
 	MOVQ  CX, R9
 	IMULQ 56(BX), R9
 	ADDQ  R9, SI
-	SUBQ  $0x04, CX
+	MOVQ  48(BX), R9
+	SUBQ  $0x10, CX
 	JLT   l3
 
 l2:
-	SUBQ      DI, SI
-	VMOVUPS   (SI), Y0
-	VPERMPD   $0x4e, Y0, Y0
-	VPERMILPS $0x4e, Y0, Y0
-	VMOVUPS   Y0, (R8)
-	ADDQ      $0x20, R8
-	SUBQ      $0x04, CX
-	JGE       l2
+	SUBQ       DI, SI
+	PREFETCHT0 (SI)(R9*1)
+	VPERMILPS  $0x4e, (SI), Y0
+	VPERM2F128 $0x01, Y0, Y0, Y0
+	VMOVUPS    Y0, (R8)
+	SUBQ       DI, SI
+	VPERMILPS  $0x4e, (SI), Y0
+	VPERM2F128 $0x01, Y0, Y0, Y0
+	VMOVUPS    Y0, 32(R8)
+	SUBQ       DI, SI
+	PREFETCHT0 (SI)(R9*1)
+	VPERMILPS  $0x4e, (SI), Y0
+	VPERM2F128 $0x01, Y0, Y0, Y0
+	VMOVUPS    Y0, 64(R8)
+	SUBQ       DI, SI
+	VPERMILPS  $0x4e, (SI), Y0
+	VPERM2F128 $0x01, Y0, Y0, Y0
+	VMOVUPS    Y0, 96(R8)
+	ADDQ       $0x00000080, R8
+	SUBQ       $0x10, CX
+	JGE        l2
 
 l3:
-	ADDQ $0x04, CX
-	JZ   l4
+	ADDQ $0x10, CX
+	SUBQ $0x04, CX
+	JLT  l5
+
+l4:
+	SUBQ       DI, SI
+	PREFETCHT0 (SI)(R9*1)
+	VPERMILPS  $0x4e, (SI), Y0
+	VPERM2F128 $0x01, Y0, Y0, Y0
+	VMOVUPS    Y0, (R8)
+	ADDQ       $0x00000020, R8
+	SUBQ       $0x04, CX
+	JGE        l4
 
 l5:
+	ADDQ $0x04, CX
+	JZ   l6
+
+l7:
 	SUBQ   56(BX), SI
 	VMOVSD (SI), X0
 	VMOVSD X0, (R8)
 	ADDQ   $0x08, R8
 	DECQ   CX
-	JNZ    l5
+	JNZ    l7
 
-l4:
+l6:
 	INCQ AX
 	CMPQ AX, (BX)
 	JLT  row
@@ -5259,7 +5316,7 @@ constants:
 	JMP row
 
 // func reverseF32AVX512(b *byte)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·reverseF32AVX512(SB), NOSPLIT, $192-8
 	MOVQ   b+0(FP), BX
 	LEAQ   63(SP), DX
@@ -5296,34 +5353,63 @@ l1:
 	MOVQ  CX, R9
 	IMULQ 56(BX), R9
 	ADDQ  R9, SI
-	SUBQ  $0x10, CX
+	MOVQ  48(BX), R9
+	SUBQ  $0x40, CX
 	JLT   l3
 
 l2:
 	SUBQ       DI, SI
-	VMOVUPS    (SI), Z0
-	VSHUFF32X4 $0x4e, Z0, Z0, Z0
-	VSHUFF32X4 $0xb1, Z0, Z0, Z0
-	VPERMILPS  $0x4e, Z0, Z0
-	VPERMILPS  $0xb1, Z0, Z0
+	PREFETCHT0 (SI)(R9*1)
+	VPERMILPS  $0x1b, (SI), Z0
+	VSHUFF32X4 $0x1b, Z0, Z0, Z0
 	VMOVUPS    Z0, (R8)
-	ADDQ       $0x40, R8
-	SUBQ       $0x10, CX
+	SUBQ       DI, SI
+	PREFETCHT0 (SI)(R9*1)
+	VPERMILPS  $0x1b, (SI), Z0
+	VSHUFF32X4 $0x1b, Z0, Z0, Z0
+	VMOVUPS    Z0, 64(R8)
+	SUBQ       DI, SI
+	PREFETCHT0 (SI)(R9*1)
+	VPERMILPS  $0x1b, (SI), Z0
+	VSHUFF32X4 $0x1b, Z0, Z0, Z0
+	VMOVUPS    Z0, 128(R8)
+	SUBQ       DI, SI
+	PREFETCHT0 (SI)(R9*1)
+	VPERMILPS  $0x1b, (SI), Z0
+	VSHUFF32X4 $0x1b, Z0, Z0, Z0
+	VMOVUPS    Z0, 192(R8)
+	ADDQ       $0x00000100, R8
+	SUBQ       $0x40, CX
 	JGE        l2
 
 l3:
-	ADDQ $0x10, CX
-	JZ   l4
+	ADDQ $0x40, CX
+	SUBQ $0x10, CX
+	JLT  l5
+
+l4:
+	SUBQ       DI, SI
+	PREFETCHT0 (SI)(R9*1)
+	VPERMILPS  $0x1b, (SI), Z0
+	VSHUFF32X4 $0x1b, Z0, Z0, Z0
+	VMOVUPS    Z0, (R8)
+	ADDQ       $0x00000040, R8
+	SUBQ       $0x10, CX
+	JGE        l4
 
 l5:
+	ADDQ $0x10, CX
+	JZ   l6
+
+l7:
 	SUBQ   56(BX), SI
 	VMOVSS (SI), X0
 	VMOVSS X0, (R8)
 	ADDQ   $0x04, R8
 	DECQ   CX
-	JNZ    l5
+	JNZ    l7
 
-l4:
+l6:
 	INCQ AX
 	CMPQ AX, (BX)
 	JLT  row
@@ -7041,7 +7127,7 @@ constants:
 	JMP row
 
 // func reverseF64AVX512(b *byte)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·reverseF64AVX512(SB), NOSPLIT, $192-8
 	MOVQ   b+0(FP), BX
 	LEAQ   63(SP), DX
@@ -7078,33 +7164,63 @@ l1:
 	MOVQ  CX, R9
 	IMULQ 56(BX), R9
 	ADDQ  R9, SI
-	SUBQ  $0x08, CX
+	MOVQ  48(BX), R9
+	SUBQ  $0x20, CX
 	JLT   l3
 
 l2:
 	SUBQ       DI, SI
-	VMOVUPS    (SI), Z0
-	VSHUFF32X4 $0x4e, Z0, Z0, Z0
-	VSHUFF32X4 $0xb1, Z0, Z0, Z0
-	VPERMILPS  $0x4e, Z0, Z0
+	PREFETCHT0 (SI)(R9*1)
+	VPERMILPS  $0x4e, (SI), Z0
+	VSHUFF32X4 $0x1b, Z0, Z0, Z0
 	VMOVUPS    Z0, (R8)
-	ADDQ       $0x40, R8
-	SUBQ       $0x08, CX
+	SUBQ       DI, SI
+	PREFETCHT0 (SI)(R9*1)
+	VPERMILPS  $0x4e, (SI), Z0
+	VSHUFF32X4 $0x1b, Z0, Z0, Z0
+	VMOVUPS    Z0, 64(R8)
+	SUBQ       DI, SI
+	PREFETCHT0 (SI)(R9*1)
+	VPERMILPS  $0x4e, (SI), Z0
+	VSHUFF32X4 $0x1b, Z0, Z0, Z0
+	VMOVUPS    Z0, 128(R8)
+	SUBQ       DI, SI
+	PREFETCHT0 (SI)(R9*1)
+	VPERMILPS  $0x4e, (SI), Z0
+	VSHUFF32X4 $0x1b, Z0, Z0, Z0
+	VMOVUPS    Z0, 192(R8)
+	ADDQ       $0x00000100, R8
+	SUBQ       $0x20, CX
 	JGE        l2
 
 l3:
-	ADDQ $0x08, CX
-	JZ   l4
+	ADDQ $0x20, CX
+	SUBQ $0x08, CX
+	JLT  l5
+
+l4:
+	SUBQ       DI, SI
+	PREFETCHT0 (SI)(R9*1)
+	VPERMILPS  $0x4e, (SI), Z0
+	VSHUFF32X4 $0x1b, Z0, Z0, Z0
+	VMOVUPS    Z0, (R8)
+	ADDQ       $0x00000040, R8
+	SUBQ       $0x08, CX
+	JGE        l4
 
 l5:
+	ADDQ $0x08, CX
+	JZ   l6
+
+l7:
 	SUBQ   56(BX), SI
 	VMOVSD (SI), X0
 	VMOVSD X0, (R8)
 	ADDQ   $0x08, R8
 	DECQ   CX
-	JNZ    l5
+	JNZ    l7
 
-l4:
+l6:
 	INCQ AX
 	CMPQ AX, (BX)
 	JLT  row

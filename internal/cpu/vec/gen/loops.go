@@ -284,15 +284,20 @@ func (g *generator) reversal() {
 		build.MOVQ(f.left, length)
 		build.IMULQ(lane, length)
 		build.ADDQ(length, x.pointer)
-		f.while(1, func() {
-			build.SUBQ(x.step, x.pointer)
-			v := g.apply(build.VMOVUPS, from)
-			for bytes := g.bytes() / 2; bytes >= g.lane.size; bytes /= 2 {
-				v = g.exchange(v, bytes)
-			}
-			build.VMOVUPS(v, to)
-			build.ADDQ(operand.U8(g.bytes()), out.pointer)
-		})
+		row := build.GP64()
+		build.MOVQ(x.field.Offset(operandRow), row)
+		for _, vectors := range []int{4, 1} {
+			f.while(vectors, func() {
+				for i := range vectors {
+					build.SUBQ(x.step, x.pointer)
+					if i*g.bytes()%64 == 0 { // the processor does not foresee the jump to the end of the next row
+						build.PREFETCHT0(from.Idx(row, 1))
+					}
+					build.VMOVUPS(g.reversed(from), to.Offset(i*g.bytes()))
+				}
+				build.ADDQ(operand.U32(vectors*g.bytes()), out.pointer)
+			})
+		}
 		f.ifTail(func() {
 			again, v, move := f.label(), build.XMM(), typed(g, build.VMOVSS, build.VMOVSD)
 			build.Label(again)
@@ -304,6 +309,17 @@ func (g *generator) reversal() {
 			build.JNZ(operand.LabelRef(again))
 		})
 	})
+}
+
+// reversed loads a vector with its lanes in the opposite order: first within each 16 bytes, and then among those.
+func (g *generator) reversed(from operand.Mem) vector {
+	const fours, pairs = operand.U8(0b00_01_10_11), operand.U8(0b01_00_11_10)
+	x := g.apply(build.VPERMILPS, from, typed(g, fours, pairs))
+	if g.wide {
+		return g.apply(build.VSHUFF32X4, x, x, fours)
+	}
+	build.VPERM2F128(operand.U8(1), x, x, x)
+	return x
 }
 
 // exchange swaps neighbouring groups of that many bytes.
