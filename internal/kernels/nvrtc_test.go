@@ -67,7 +67,7 @@ func TestEveryBuiltInKernelIsExercised(t *testing.T) {
 
 func TestNVRTCCompilesEveryBuiltInKernel(t *testing.T) {
 	cudatest.RequireNVRTC(t)
-	programs := covering(launched(t))
+	programs := covering(t, launched(t))
 	queue := make(chan *ir.Program)
 	var workers sync.WaitGroup
 	for range runtime.GOMAXPROCS(0) {
@@ -89,10 +89,12 @@ func TestNVRTCCompilesEveryBuiltInKernel(t *testing.T) {
 var numbering = regexp.MustCompile(`\b([vtcs]|size)\d+\w*|\b\d[\w.+-]*`)
 
 // covering leaves out each program whose lines of CUDA, but for their numbering, all stand in others of its name.
-func covering(programs []*ir.Program) (kept []*ir.Program) {
+func covering(t *testing.T, programs []*ir.Program) (kept []*ir.Program) {
 	sources := map[*ir.Program]string{}
 	for _, p := range programs {
-		sources[p] = numbering.ReplaceAllString(codegen.Source(p), "")
+		source, err := codegen.Source(p)
+		tensortest.Must(t, err)
+		sources[p] = numbering.ReplaceAllString(source, "")
 	}
 	slices.SortFunc(programs, func(a, b *ir.Program) int {
 		return cmp.Or(len(sources[b])-len(sources[a]), strings.Compare(sources[a], sources[b]))
