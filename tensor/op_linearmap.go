@@ -82,7 +82,7 @@ func (t *Tensor) Flip(dims ...int) *Tensor {
 	}
 	for _, dim := range c.dims(dims, max(t.l.Rank, 1)) {
 		flip := c.along(kernels.Flip, dim)
-		if sideBySide(t.l, dim) {
+		if c.Device().IsCPU() && sideBySide(t.l, dim) {
 			flip = c.along(kernels.FlipAcross, dim, t.l.Rank-1)
 		}
 		t = c.mapLinearly(toNew, t, symmetric(flip))
