@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
+	"sync"
 
 	"github.com/slate/slate/internal/cuda/cudnn"
 	"github.com/slate/slate/internal/cuda/driver"
@@ -34,7 +36,7 @@ func (q *Queue) fusedAttention(a *device.Attention, g *device.AttentionGrads) (d
 	if a.SoftCap != 0 || a.Bias.Base != 0 || a.Mask.Base != 0 || a.Window != 0 || a.KeyLengths != nil || a.SequenceEnds != nil || a.Dropout.P != 0 {
 		return false, nil
 	}
-	if a.Q.DType.Size() > 2 || !worthAPlan(a) {
+	if a.Q.DType.Size() > 2 || !q.dev.planned.admit(a) {
 		return false, nil
 	}
 	dnn, err := q.dev.dnn()
@@ -50,17 +52,37 @@ func (q *Queue) fusedAttention(a *device.Attention, g *device.AttentionGrads) (d
 	return !errors.Is(err, cudnn.ErrUnsupported), err
 }
 
-// worthAPlan guesses whether cuDNN will repay the time that it takes to plan for a's lengths.
-// Round lengths are those of training, and come again. Others are mostly prompts, or text that
-// grows with each call. The answer depends on the shape alone, so that results repeat.
-func worthAPlan(a *device.Attention) bool {
+// maxOddLengths is how many lengths that are not round get plans: enough for a run's training and its evaluation.
+const maxOddLengths = 4
+
+// plannedLengths chooses the attentions for which cuDNN may plan. It is safe for concurrent use.
+type plannedLengths struct {
+	mu  sync.Mutex
+	odd [][2]int // queries and keys
+}
+
+// admit guesses whether cuDNN will repay the time that it takes to plan for a's lengths. Round lengths are those of
+// training: they are few, and come again. Others may be too, but once there have been several they are prompts, or
+// text that grows with each call. A shape always gets the same answer, so that a pass that is run again gives the same values.
+func (p *plannedLengths) admit(a *device.Attention) bool {
 	const round, manyScores, veryManyScores = 64, 1 << 22, 1 << 26
 	queries, keys := a.Q.Sizes[2], a.K.Sizes[2]
 	scores := a.LogSumExp.Len() * keys
-	if queries%round == 0 && keys%round == 0 {
+	switch {
+	case a.Causal && queries != keys: // which cuDNN does not take
+		return false
+	case queries%round == 0 && keys%round == 0:
 		return scores >= manyScores
+	case queries < round || scores < veryManyScores:
+		return false
 	}
-	return queries >= round && scores >= veryManyScores
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	lengths := [2]int{queries, keys}
+	if len(p.odd) < maxOddLengths && !slices.Contains(p.odd, lengths) {
+		p.odd = append(p.odd, lengths)
+	}
+	return slices.Contains(p.odd, lengths)
 }
 
 var errCUDNNOff = errors.New("cuDNN is turned off: unset " + CUDNNVariable)

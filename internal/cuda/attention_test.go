@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/slate/slate/dtype"
@@ -32,6 +33,13 @@ func TestAttentionOverLongCachesAndWideHeads(t *testing.T) {
 	}
 }
 
+func attentionOf(batch, heads, queries, keys int) *device.Attention {
+	var a device.Attention
+	a.Q.Layout, a.K.Layout = layout.RowMajor(batch, heads, queries, 64), layout.RowMajor(batch, 1, keys, 64)
+	a.LogSumExp.Layout = layout.RowMajor(batch, heads, queries)
+	return &a
+}
+
 func TestOnlyLengthsThatRecurOrAreLargeGetAPlan(t *testing.T) {
 	for _, c := range []struct {
 		batch, heads, queries, keys int
@@ -40,11 +48,24 @@ func TestOnlyLengthsThatRecurOrAreLargeGetAPlan(t *testing.T) {
 		{16, 9, 1024, 1024, true}, {16, 9, 1023, 1023, true}, {1, 9, 1024, 1024, true},
 		{1, 9, 1023, 1023, false}, {2, 4, 128, 128, false}, {64, 32, 1, 1 << 16, false},
 	} {
-		var a device.Attention
-		a.Q.Layout, a.K.Layout = layout.RowMajor(c.batch, c.heads, c.queries, 64), layout.RowMajor(c.batch, 1, c.keys, 64)
-		a.LogSumExp.Layout = layout.RowMajor(c.batch, c.heads, c.queries)
-		if worthAPlan(&a) != c.want {
+		if new(plannedLengths).admit(attentionOf(c.batch, c.heads, c.queries, c.keys)) != c.want {
 			t.Errorf("%+v: got the opposite", c)
+		}
+	}
+}
+
+func TestNewLengthsSoonStopGettingPlans(t *testing.T) {
+	var planned plannedLengths
+	for round := range 2 { // the answers must not change
+		var got []int
+		for length := 1001; length < 1100; length++ {
+			extension := attentionOf(16, 9, length, 2*length)
+			if extension.Causal = true; planned.admit(extension) || planned.admit(attentionOf(16, 9, length, length)) {
+				got = append(got, length)
+			}
+		}
+		if want := []int{1001, 1002, 1003, 1004, 1024, 1088}; !slices.Equal(got, want) {
+			t.Errorf("round %d planned for %v, want %v", round, got, want)
 		}
 	}
 }

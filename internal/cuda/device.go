@@ -30,6 +30,7 @@ type Device struct {
 	builtin *builtin.Kernels
 	blas    func() (*cublas.Handle, error)
 	dnn     func() (*cudnn.Handle, error)
+	planned plannedLengths
 	warned  sync.Once // of slow attention
 
 	warnedOfConvolution sync.Once
