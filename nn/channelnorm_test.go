@@ -163,3 +163,20 @@ func TestNormsRefuseMisuse(t *testing.T) {
 		tensortest.Near(t, "the running mean after those", norm.RunningMean.Value(s), 0, 0, 0)
 	})
 }
+
+// It is computed inside the kernel that sums it for the norm, so the backward holds the norm's input and one gradient.
+func TestAReLUsGradientIsStoredOverThatOfThePoolAfterIt(t *testing.T) {
+	const batch, channels, side = 4, 32, 64
+	tensortest.Run(t, tensor.CPU(), func(s *tensor.Scope) {
+		x := tensor.Randn(s, tensor.NewGenerator(1), dtype.Float32, batch, side, side, channels).Permute(0, 3, 1, 2).Detach().RequireGrad()
+		tensortest.Must(t, s.Do(func() error {
+			return s.Nest(func() *tensor.Tensor {
+				y, _, _ := x.BatchNorm(nil, nil, 1e-5)
+				return y.ReLUInPlace().MaxPool2d(2).Sum()
+			}).Backward()
+		}))
+		if held := float64(s.Stats().PeakBytes) / float64(4*x.Numel()); held > 2.8 {
+			t.Errorf("the peak was %.1f activations", held)
+		}
+	})
+}

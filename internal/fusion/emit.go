@@ -20,6 +20,15 @@ type emitter struct {
 	mask    ir.Value          // of every load
 	values  map[*term]ir.Value
 	name    string // of the tensors that are declared next
+	// kept is the tensor that the terms at hand are also stored to, or nil. A load from the same address
+	// gets its very dimensions, those of size 1 too, so that the store may go over what was loaded.
+	kept *keptTensor
+}
+
+type keptTensor struct {
+	address affine
+	layout  *layout.Layout
+	dims    []int
 }
 
 func (t *tracer) newEmitter(name string) *emitter {
@@ -141,6 +150,9 @@ func (e *emitter) store(stores []store) {
 // access returns a load or a store, with no type or operand yet.
 func (e *emitter) access(op ir.Op, v int, a affine) ir.Instr {
 	l, dims := e.view(a)
+	if e.kept != nil && e.kept.address == a {
+		l, dims = *e.kept.layout, e.kept.dims
+	}
 	in := ir.Instr{Op: op, Ref: e.tensor(v, &l, dims), Mask: e.mask}
 	for _, d := range dims {
 		in.Index = append(in.Index, e.indices[d])

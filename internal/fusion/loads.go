@@ -121,8 +121,10 @@ func (t *tracer) emitAround(replacements []*term, kept []int) *Plan {
 			case in.Op.IsAccess():
 				tensor, o := &p.Tensors[in.Ref], root.Operands[in.Ref]
 				if e.name = tensor.Name; replacements[in.Ref] != nil {
-					moved[v] = e.replace(&in, tensor.Dims, replacements[in.Ref])
-					if slices.Contains(kept, o.In) {
+					if e.kept = nil; slices.Contains(kept, o.In) {
+						e.kept = &keptTensor{t.elements[o.In][0].address, &root.Form.Layouts[in.Ref], tensor.Dims}
+					}
+					if moved[v] = e.replace(&in, tensor.Dims, replacements[in.Ref]); e.kept != nil {
 						ref := e.tensor(o.In, &root.Form.Layouts[in.Ref], tensor.Dims)
 						stores = append(stores, ir.Instr{Op: ir.OpStore, Ref: ref, Index: in.Index, Args: []ir.Value{moved[v]}, Mask: ir.None})
 					}
