@@ -27,9 +27,10 @@ func prepare(t testing.TB, k *kernel.Kernel, sizes ...int) *device.Launch {
 			shape = append(shape, sizes[dim])
 		}
 		view := device.View{DType: dtype.Float32, Layout: layout.RowMajor(shape...)}
-		if tensor.Name == "ids" {
+		switch tensor.Name {
+		case "ids":
 			view.DType = dtype.Int64
-		} else if tensor.Name == "halves" {
+		case "halves":
 			view.DType = dtype.BFloat16
 		}
 		bytes := view.Len() * view.DType.Size()
