@@ -7,6 +7,7 @@ import (
 	"log"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"time"
 
@@ -150,6 +151,10 @@ func (b bench) compare(m *match, share float64) error {
 		flags = append(flags, "--memory", fmt.Sprint(int64(share*float64(m.theirs.device))))
 	}
 	run, err := b.slate.Train(w.Args(warmSteps+timedSteps, flags...)...)
+	if err != nil && share < 1 && strings.Contains(err.Error(), "out of memory") {
+		fmt.Printf("\n%s, %v\n  does not fit (%s)\n", w, flags, lm.Verdict(false))
+		return nil
+	}
 	if err != nil {
 		return err
 	}
