@@ -5,8 +5,10 @@ import "golang.org/x/sys/cpu"
 func cpuid(leaf, subleaf uint32) (eax, ebx, ecx, edx uint32)
 
 func detect() []Set {
-	const f16c = 1 << 29 // in ECX of leaf 1; x/sys/cpu does not report it
+	const f16c = 1 << 29     // in ECX of leaf 1; x/sys/cpu does not report it
+	const intel = 0x756e6547 // "Genu", in EBX of leaf 0
 	x, all := &cpu.X86, []Set{{Level: Portable}, {Level: AVX2}, {Level: AVX512}, {AVX512, BF16}, {AVX512, AMX}}
+	_, vendor, _, _ := cpuid(0, 0)
 	_, _, ecx, _ := cpuid(1, 0)
 	switch {
 	case !x.HasAVX2 || !x.HasFMA || ecx&f16c == 0:
@@ -15,10 +17,12 @@ func detect() []Set {
 		return all[:2]
 	case !x.HasAVX512BF16 || !x.HasBMI2:
 		return all[:3]
-	case !x.HasAMXTile || !x.HasAMXBF16 || !allowAMX():
-		return all[:4]
+	case x.HasAMXTile && x.HasAMXBF16 && allowAMX():
+		return all
+	case vendor == intel: // whose vectors multiply float32 faster than bfloat16
+		return all[:3]
 	}
-	return all
+	return all[:4]
 }
 
 // measureCaches reads the list of caches, which Intel and AMD give in one format under different leaves.
