@@ -26,6 +26,7 @@ func mebibytes(s *tensor.Scope, n int) *tensor.Param {
 	return tensor.NewParam(tensor.Empty(s, dtype.Float32, n<<18).Donate())
 }
 
+// Deferral is off, since its own collections are rationed by the clock, and cannot be counted.
 func TestDroppedParamsDoNotPileUp(t *testing.T) {
 	tensortest.Devices(t, func(t *testing.T, d tensor.Device) {
 		tensortest.Must(t, tensor.Run(d, func(s *tensor.Scope) error {
@@ -43,7 +44,7 @@ func TestDroppedParamsDoNotPileUp(t *testing.T) {
 			}
 			runtime.KeepAlive(heap)
 			return nil
-		}))
+		}, tensor.Defer(false)))
 	})
 }
 
