@@ -31,7 +31,8 @@ func (e *tiledEmitter) dot(v ir.Value, own arrangement) {
 	}
 	e.close()
 	e.shared.read = true
-	if variable == ir.None {
+	if variable == ir.None && (e.t.staged[v] || e.t.plain[v] || slices.ContainsFunc(e.t.needed[v], func(a arrangement) bool { return a != own })) {
+		e.finishProducts(len(e.started))
 		e.rearrange(v, own)
 	}
 }
@@ -73,8 +74,42 @@ func (e *tiledEmitter) multiplyOnTensorCores(v ir.Value, sums string) {
 	}
 	e.line("start_product<%s, %d>(%s, left, %s, group, %t);", instruction.name(), depth, sums, e.stagedFactor(right, in.Along), len(in.Args) > 2)
 	e.fetchAhead()
-	e.line("finish_products<0>();")
-	e.line("pin(%s);", sums)
+	if !slices.Contains(e.pipeline.running, v) {
+		e.started = append(e.started, started{v, sums})
+	}
+}
+
+// started is a product that nothing has waited for yet, and the array of its sums.
+type started struct {
+	dot  ir.Value
+	sums string
+}
+
+// finishProducts waits for the earliest few of the products that have been started.
+func (e *tiledEmitter) finishProducts(count int) {
+	if count > 0 {
+		e.line("finish_products<%d>();", len(e.started)-count)
+	}
+	for _, s := range e.started[:count] {
+		e.line("pin(%s);", s.sums)
+	}
+	e.started = e.started[count:]
+}
+
+// await waits for the products whose sums an instruction touches. The others run on beside it.
+func (e *tiledEmitter) await(in *ir.Instr) {
+	for i, s := range slices.Backward(e.started) {
+		sums := s.dot
+		if variable := e.p.Accumulator(s.dot, e.t.uses); variable != ir.None {
+			if sums = variable; in == e.p.At(s.dot+1) {
+				continue
+			}
+		}
+		if in.Op.IsLoop() || slices.Contains(slices.Collect(in.Operands), sums) {
+			e.finishProducts(i + 1)
+			return
+		}
+	}
 }
 
 // wgmma is the instruction that adds to so many columns of 64 rows, for 16 lanes of the sum.

@@ -10,8 +10,10 @@ import (
 // pipeline copies the factors of a Tiles loop to shared memory some tiles before they are used.
 // Each tile has a stage, which holds all its factors, and the stages take turns.
 type pipeline struct {
-	loop    ir.Value
-	loads   []ir.Value
+	loop  ir.Value
+	loads []ir.Value
+	// running lists the products that are left to run into the next tile, which keeps their stage one turn longer.
+	running []ir.Value
 	ahead   int  // the tiles that are on their way
 	fetched bool // in the body being written, the next of those has been started
 }
@@ -36,6 +38,31 @@ func (t *tiledPlan) early(v, loop ir.Value) bool {
 	return true
 }
 
+// leftRunning returns the products of a loop that does nothing but add products of its stages to variables, one to each.
+func (e *tiledEmitter) leftRunning(loop ir.Value) (dots []ir.Value) {
+	touches := 0
+	for _, v := range e.p.At(loop).Body {
+		switch in := e.p.At(v); {
+		case in.Op == ir.OpDot:
+			variable := e.p.Accumulator(v, e.t.uses)
+			ready := func(factor ir.Value) bool { return e.pipeline.has(factor) }
+			if variable == ir.None || variable > loop || !e.t.onTensorCores(in) || !ready(in.Args[0]) || !ready(in.Args[1]) ||
+				slices.ContainsFunc(dots, func(dot ir.Value) bool { return e.p.Accumulator(dot, e.t.uses) == variable }) {
+				return nil
+			}
+			dots = append(dots, v)
+		case in.Op == ir.OpGet || in.Op == ir.OpSet:
+			touches++
+		case in.Op.IsLoop():
+			return nil
+		}
+	}
+	if touches != 2*len(dots) {
+		return nil
+	}
+	return dots
+}
+
 // startPipeline writes what comes before a loop: the function that starts a tile's copies, and its first calls.
 func (e *tiledEmitter) startPipeline(loop ir.Value) {
 	e.pipeline = pipeline{loop: loop, ahead: e.tiled.Stages - 1}
@@ -48,6 +75,11 @@ func (e *tiledEmitter) startPipeline(loop ir.Value) {
 	if len(p.loads) == 0 {
 		e.publish()
 		return
+	}
+	if e.tiled.engine == groupEngine && p.ahead > 1 {
+		if p.running = e.leftRunning(loop); p.running != nil {
+			p.ahead--
+		}
 	}
 	ragged, offset := e.t.ragged[loop], e.reserve(stageBytes*e.tiled.Stages)
 	e.open("const auto fetch%[1]d = [&](idx start%[1]d, int stage%[1]d)", loop)
@@ -84,6 +116,9 @@ func (e *tiledEmitter) fetchAhead() {
 
 func (e *tiledEmitter) advanceStage() {
 	p := &e.pipeline
+	if len(p.running) > 0 {
+		e.line("finish_products<%d>();", len(p.running))
+	}
 	if len(p.loads) > 0 {
 		e.line("stage%[1]d = stage%[1]d == %d ? 0 : stage%[1]d + 1;", p.loop, e.tiled.Stages-1)
 	}
@@ -91,6 +126,12 @@ func (e *tiledEmitter) advanceStage() {
 
 func (e *tiledEmitter) finishPipeline() {
 	p := &e.pipeline
+	if len(p.running) > 0 {
+		e.line("finish_products<0>();")
+	}
+	for _, dot := range p.running {
+		e.line("pin(%s);", e.t.natural(e.p.At(dot).Shape).array(e.p.Accumulator(dot, e.t.uses)))
+	}
 	if len(p.loads) > 0 {
 		e.line("finish_copies<0>();")
 	}

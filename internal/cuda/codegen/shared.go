@@ -26,6 +26,7 @@ func (s *sharedMemory) take(bytes int) (offset int) {
 }
 
 func (e *tiledEmitter) barrier() {
+	e.finishProducts(len(e.started))
 	e.line("__syncthreads();")
 	e.shared.read = false
 }
@@ -59,6 +60,7 @@ func (e *tiledEmitter) publish() {
 	case e.tiled.engine == plainEngine:
 		e.barrier()
 	default:
+		e.finishProducts(len(e.started))
 		e.line("publish();")
 	}
 	e.shared.read, e.shared.stored, e.shared.copied = false, false, false

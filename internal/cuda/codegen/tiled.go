@@ -23,6 +23,7 @@ type tiledEmitter struct {
 
 	pipeline     pipeline // of the loop whose body is being written
 	instructions []wgmma
+	started      []started
 }
 
 // generate writes the source. The first draft finds the loops that are worth a second body for their inner tiles.
@@ -223,9 +224,11 @@ func (e *tiledEmitter) filled(name string, v ir.Value, a arrangement, condition,
 
 func (e *tiledEmitter) block(body []ir.Value) {
 	for _, v := range body {
+		e.await(e.p.At(v))
 		e.statement(v)
 		e.share(v)
 	}
+	e.finishProducts(len(e.started))
 }
 
 func (e *tiledEmitter) statement(v ir.Value) {
