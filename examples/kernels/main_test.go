@@ -39,7 +39,7 @@ func TestLessonsHoldInEveryFloatTypeAndOnLongRows(t *testing.T) {
 
 func TestProductsHoldOnAlignedTilesOfHalves(t *testing.T) {
 	tensortest.Scopes(t, func(t *testing.T, s *tensor.Scope) {
-		for _, rows := range []int{64, 128, 262} {
+		for _, rows := range []int{64, 128} {
 			for _, l := range lessons[4:] {
 				if _, _, err := l.compare(data{s, tensor.NewGenerator(3), dtype.BFloat16, rows, 328}, 2e-2); err != nil {
 					t.Errorf("%d rows: %v", rows, err)

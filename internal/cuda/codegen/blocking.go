@@ -17,6 +17,7 @@ const (
 	stripRows   = 16
 	panelWidth  = 64
 	groupWarps  = 4 // that run one wgmma
+	copyWarps   = 2 // that copy eight rows at once, after which the order of chunks repeats
 	// maxHeld is the most lanes of one value that a thread holds.
 	maxHeld = 256
 	// sumRegisters is how many registers of a thread its sums may take, before the rest spill.
@@ -54,9 +55,9 @@ type Blocking struct {
 // Each list starts with the best guess for a large launch, and ends with what fits nearly anything.
 var (
 	groupProducts = []Blocking{{8, 128, 256, 64, 4, 1}, {8, 128, 128, 64, 3, 2}, {4, 64, 128, 64, 4, 1}, {4, 64, 64, 64, 2, 1}}
-	groupPasses   = []Blocking{{8, 128, 64, 128, 2, 1}, {8, 128, 64, 64, 2, 2}, {4, 64, 64, 64, 2, 1}, {8, 128, 64, 64, 2, 1}, {4, 64, 64, 32, 2, 1}, {4, 64, 64, 16, 2, 1}}
-	warpProducts  = []Blocking{{4, 128, 128, 64, 3, 1}, {4, 128, 64, 64, 3, 1}, {4, 64, 64, 64, 2, 1}, {1, 16, 64, 16, 2, 1}}
-	warpPasses    = []Blocking{{4, 128, 64, 64, 2, 1}, {4, 64, 64, 64, 2, 1}, {4, 64, 64, 32, 2, 1}, {2, 32, 64, 16, 2, 1}, {1, 16, 64, 16, 2, 1}}
+	groupPasses   = []Blocking{{4, 64, 64, 64, 2, 1}, {8, 128, 64, 64, 2, 2}, {8, 128, 64, 128, 2, 1}, {8, 128, 64, 64, 2, 1}, {4, 64, 64, 32, 2, 1}, {4, 64, 64, 16, 2, 1}}
+	warpProducts  = []Blocking{{4, 128, 128, 64, 3, 1}, {4, 128, 64, 64, 3, 1}, {4, 64, 64, 64, 2, 1}, {2, 32, 64, 16, 2, 1}}
+	warpPasses    = []Blocking{{4, 128, 64, 64, 2, 1}, {4, 64, 64, 64, 2, 1}, {4, 64, 64, 32, 2, 1}, {2, 32, 64, 16, 2, 1}}
 	plainProducts = []Blocking{{4, 64, 64, 32, 1, 1}, {2, 32, 32, 16, 1, 1}, {1, 16, 16, 16, 1, 1}}
 	noProducts    = []Blocking{{4, 16, 128, 128, 1, 1}, {4, 4, 32, 32, 1, 1}}
 	oneDimension  = []Blocking{{1, 128, 128, 128, 1, 1}}
@@ -104,12 +105,9 @@ func (c *Class) classifyTiled(l *device.Launch) {
 // Blocked returns the variant of a tiled program that has a blocking, whether or not it fits the card.
 func (c *Class) Blocked(p *ir.Program, card Card, b Blocking) Variant {
 	t := tiledVariant{b, engineFor(p, card), c.aligned, c.dims}
-	rows, fewest := 0, 1
+	rows, fewest := 0, [...]int{plainEngine: 1, warpEngine: copyWarps, groupEngine: groupWarps}[t.engine]
 	for _, dot := range infoOf(p).dots {
 		rows = max(rows, int(c.dims[p.At(p.At(dot).Shape[0]).Ref].vectors)*sizeUnit)
-	}
-	if t.engine == groupEngine {
-		fewest = groupWarps
 	}
 	for rows > 0 && t.Warps > fewest && t.Warps*stripRows > rows {
 		t.Warps /= 2

@@ -78,6 +78,24 @@ func TestNVRTCCompilesTiledKernelsForEachGeneration(t *testing.T) {
 	}
 }
 
+func TestBlocksThatCopyFactorsCoverEightRowsAtOnce(t *testing.T) {
+	copying := 0
+	for _, seed := range []uint64{5, 11, 56} {
+		l := &irtest.RandomTiled(seed).Launch
+		class := codegen.Classify(l)
+		for _, v := range testenv.Must(class.VariantsOn(l.Program, codegen.Card{Capability: 80, SharedMemory: 227 << 10})) {
+			if k := codegen.Generate(l.Program, v); strings.Contains(k.Source, "start_copy<") {
+				if copying++; k.Threads%64 != 0 {
+					t.Errorf("seed %d has a block of %d threads", seed, k.Threads)
+				}
+			}
+		}
+	}
+	if copying == 0 {
+		t.Error("no variant copies a factor")
+	}
+}
+
 func TestATileThatCannotFitTheCardSaysSo(t *testing.T) {
 	p := specialize(t, "scores", func(k *kernel.Builder) {
 		y, x := k.Tensor("y", "n", "n"), k.Tensor("x", "n", "width")

@@ -28,6 +28,7 @@ template <class E, int ROWS, int R, int C> DEV void stage(int offset, const floa
 // start_copy begins to copy a tile whose rows are whole chunks. It fills with zeros all but so many columns of the rows from first up to end.
 template <int ROWS, int COLUMNS, class E> DEV void start_copy(int offset, const E* from, idx stride, int first, int end, int columns) {
   constexpr int ROWS_AT_ONCE = THREADS / 8;
+  static_assert(ROWS_AT_ONCE % 8 == 0, "all the rows of a thread must have one order of chunks");
   const int r = thread_number() / 8, c = thread_number() % 8 * 8;
   const u32 to = shared_address(offset + staged_offset<ROWS>(r, c));
   from += u64(r) * stride + c;
