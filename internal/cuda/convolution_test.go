@@ -27,8 +27,10 @@ func modelFilters(d dtype.DType) (filters []devicetest.Filter) {
 }
 
 func TestConvolutionKeepsTheContractWithoutCUDNN(t *testing.T) {
+	shared := firstGPU(t)
+	_, _ = shared.dnn() // before it is turned off, or later tests would lack it too
 	t.Setenv(CUDNNVariable, "0")
-	d := restarted(firstGPU(t))
+	d := restarted(shared)
 	devicetest.Convolution(t, d, 120)
 	for _, f := range modelFilters(dtype.BFloat16) {
 		t.Run(f.String(), func(t *testing.T) { f.Check(t, d) })
