@@ -142,7 +142,7 @@ func (m *plainModel) step() ([]float32, error) {
 }
 
 func trainPlainModel(t *testing.T, d tensor.Device, opts ...tensor.Option) (results []float32, last cost, stats tensor.Stats) {
-	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(2)) // the peak counts each thread's scratch memory
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1)) // the peak counts each thread's scratch memory
 	tt.Run(t, d, func(s *tensor.Scope) {
 		m := newPlainModel(t, s)
 		for range 2 {
