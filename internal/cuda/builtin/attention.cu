@@ -152,8 +152,8 @@ struct Scores {
     return {max(key - a.farthest, 0), key < keys ? min(min(key + count, keys) - a.nearest, queries) : 0};
   }
   __device__ bool all_in_reach(Span of_queries, Span of_keys) const {
-    return of_queries.end <= queries && of_keys.end <= keys && of_keys.first - (of_queries.end - 1) >= a.nearest &&
-           of_keys.end - 1 - of_queries.first <= a.farthest;
+    return (of_queries.end <= queries) & (of_keys.end <= keys) & (of_keys.first - (of_queries.end - 1) >= a.nearest) &
+           (of_keys.end - 1 - of_queries.first <= a.farthest);
   }
   __device__ bool in_reach(int query, int key) const { return all_in_reach({query, query + 1}, {key, key + 1}); }
 

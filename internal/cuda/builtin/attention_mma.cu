@@ -22,13 +22,19 @@ constexpr int OWNED = BACKWARD ? 2 : 1;
 __device__ inline Element* owned(int operand) { return shared_elements + operand * TILE * PITCH; }
 __device__ inline Element* passing(int stage, int operand) { return owned(OWNED) + (stage * 2 + operand) * STEP * PITCH; }
 
+// start_rows begins to copy rows to shared memory. A thread keeps to its columns, so that its addresses only step down.
 template <int ROWS> __device__ inline void start_rows(Element* to, const Rows& from, int first) {
-  constexpr int ACROSS = WIDTH / CHUNK, CHUNKS = ROWS * ACROSS;
-  const Element* source = from.first + first * from.stride;
-  const int rows = (int)from.count - first, width = from.width;
-  EACH(i, (CHUNKS + THREADS - 1) / THREADS) {
-    const int chunk = i * THREADS + threadIdx.x % THREADS, row = chunk / ACROSS, column = chunk % ACROSS * CHUNK;
-    if (chunk < CHUNKS) start_copy(to + row * PITCH + column, source + row * from.stride + column, row < rows && column < width);
+  constexpr int ACROSS = WIDTH % 64 == 0 ? 8 : 4, DOWN = THREADS / ACROSS;
+  static_assert(ROWS % DOWN == 0);
+  const int row = threadIdx.x / ACROSS, column = threadIdx.x % ACROSS * CHUNK;
+  const int rows = (int)from.count - first - row, columns = (int)from.width - column;
+  const Element* source = from.first + (first + row) * from.stride + column;
+  to += row * PITCH + column;
+  EACH(i, ROWS / DOWN) {
+    EACH(j, WIDTH / CHUNK / ACROSS) {
+      start_copy(to + i * DOWN * PITCH + j * ACROSS * CHUNK, source + j * ACROSS * CHUNK, (i * DOWN < rows) & (j * ACROSS * CHUNK < columns));
+    }
+    source += DOWN * from.stride;
   }
 }
 
@@ -67,19 +73,22 @@ template <typename Work> __device__ inline void each_step_of_keys(const Scores& 
 
 // each_score calls visit(j, e, query, key, reached) for the warp's scores of a step. Most steps need no test of reach.
 template <bool ROWS_ARE_KEYS, typename Visit> __device__ inline void each_score(const Scores& scores, int first_row, int first_column, Visit visit) {
-  const auto all = [&](bool inside) {
+  const auto all = [&](const Span* reach) {
     EACH(j, STEP / 8) EACH(e, 4) {
       const int row = first_row + strip_row(e), column = first_column + strip_column(j, e);
-      const int query = ROWS_ARE_KEYS ? column : row, key = ROWS_ARE_KEYS ? row : column;
-      visit(j, e, query, key, inside || scores.in_reach(query, key));
+      const bool reached = !reach || (j * 8 + e % 2 >= reach[e / 2].first) & (j * 8 + e % 2 < reach[e / 2].end);
+      visit(j, e, ROWS_ARE_KEYS ? column : row, ROWS_ARE_KEYS ? row : column, reached);
     }
   };
   const Span rows = {first_row + warp_row(), first_row + warp_row() + 16}, columns = {first_column, first_column + STEP};
-  if (ROWS_ARE_KEYS ? scores.all_in_reach(columns, rows) : scores.all_in_reach(rows, columns)) {
-    all(true);
-  } else {
-    all(false);
+  if (ROWS_ARE_KEYS ? scores.all_in_reach(columns, rows) : scores.all_in_reach(rows, columns)) return all(nullptr);
+  Span reach[2];  // of the thread's two rows, from its first column
+  EACH(r, 2) {
+    const int row = first_row + strip_row(2 * r), origin = first_column + strip_column(0, 0);
+    reach[r] = ROWS_ARE_KEYS ? scores.queries_in_reach(row, 1) : scores.keys_in_reach(row, 1);
+    reach[r].first -= origin, reach[r].end -= origin;
   }
+  all(reach);
 }
 
 // dots sets strip to the dot products of the warp's rows of x with those of y.
