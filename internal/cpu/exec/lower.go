@@ -135,16 +135,8 @@ func emitIn(loop, s *step) *step {
 	return s
 }
 
-// computed returns the type in which values of type t are held.
-func computed(t ir.Type) vec.Type {
-	if t == ir.Bool {
-		return vec.Mask
-	}
-	return vec.Type(t.DType())
-}
-
 func (l *lowerer) instruction(v ir.Value, in *ir.Instr) *step {
-	s := &step{lanes: in.Lanes(), typ: computed(in.Type), ref: in.Ref, in: in}
+	s := &step{lanes: in.Lanes(), typ: vec.Computed(in.Type), ref: in.Ref, in: in}
 	for _, arg := range in.Args {
 		s.args = append(s.args, l.values[arg])
 	}
@@ -225,7 +217,7 @@ func (l *lowerer) convert(x *step, to vec.Type) *step {
 }
 
 func (l *lowerer) pointwise(in *ir.Instr, args []*step) *step {
-	typ, last := computed(in.Type), args[len(args)-1]
+	typ, last := vec.Computed(in.Type), args[len(args)-1]
 	switch op := in.Op; {
 	case op == ir.OpCopy:
 		return args[0]
@@ -320,7 +312,7 @@ func (l *lowerer) touch(v ir.Value, s *step) *step {
 		s.args[0] = l.convert(s.args[0], s.typ)
 		return l.emit(s)
 	}
-	value := l.convert(l.emit(s), computed(in.Type))
+	value := l.convert(l.emit(s), vec.Computed(in.Type))
 	if selects {
 		return l.apply("where", value.typ, l.values[in.Mask], value, l.constant(value.typ, ir.Number{}))
 	}

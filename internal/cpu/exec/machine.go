@@ -231,21 +231,7 @@ func (m *machine) assign(s, variable *step, source int) {
 	m.apply(s.run, 1, s.size)
 }
 
-func (m *machine) setNumber(s *step, n ir.Number) { put(m.result(s, 1), s.typ, n) }
-
-// put writes n to the first element of o.
-func put(o vec.Operand, t vec.Type, n ir.Number) {
-	switch t {
-	case vec.F32:
-		*vec.At[float32](o, 0) = float32(n.Float)
-	case vec.F64:
-		*vec.At[float64](o, 0) = n.Float
-	case vec.I64:
-		*vec.At[int64](o, 0) = n.Int
-	default:
-		*vec.At[int32](o, 0) = -int32(n.Int)
-	}
-}
+func (m *machine) setNumber(s *step, n ir.Number) { vec.Put(m.result(s, 1), s.typ, n) }
 
 // count spells out the indices of the grid or of a loop.
 func (m *machine) count(s *step) {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/slate/slate/internal/cpu/vec"
 	"github.com/slate/slate/internal/ir"
 )
 
@@ -80,7 +81,7 @@ func (l *lowerer) window(load *step, h *halo) *step {
 				load.access.axes[i] = axis{along: a.along, shift: *h.low.along(load.shape, a.along)}
 			}
 		}
-		h.step = l.convert(l.emit(load), computed(load.in.Type))
+		h.step = l.convert(l.emit(load), vec.Computed(load.in.Type))
 	}
 	by, _, _ := shifts(l.p, load.in)
 	corner := extent{by.rows - h.low.rows, by.columns - h.low.columns}

@@ -100,16 +100,8 @@ func emitIn(loop, s *step) *step {
 	return s
 }
 
-// computed returns the type in which values of type t are held.
-func computed(t ir.Type) vec.Type {
-	if t == ir.Bool {
-		return vec.Mask
-	}
-	return vec.Type(t.DType())
-}
-
 func (l *lowerer) instruction(v ir.Value, in *ir.Instr) *step {
-	s := &step{shape: in.Shape, typ: computed(in.Type), name: in.Op.String(), source: v, in: in}
+	s := &step{shape: in.Shape, typ: vec.Computed(in.Type), name: in.Op.String(), source: v, in: in}
 	for _, arg := range in.Args {
 		s.args = append(s.args, l.values[arg])
 	}
@@ -218,7 +210,7 @@ func (l *lowerer) touch(s *step) *step {
 	if h := l.halos[s.source]; h != nil {
 		return l.window(s, h)
 	}
-	value := l.convert(l.emit(s), computed(in.Type))
+	value := l.convert(l.emit(s), vec.Computed(in.Type))
 	if !selects {
 		return value
 	}

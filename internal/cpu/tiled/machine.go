@@ -201,21 +201,7 @@ func (m *machine) number(s *step) {
 	case ir.OpSize:
 		n.Int = int64(m.launch.Sizes[s.in.Ref])
 	}
-	put(m.result(s), s.typ, n)
-}
-
-// put writes n to the first element of o.
-func put(o vec.Operand, t vec.Type, n ir.Number) {
-	switch t {
-	case vec.F32:
-		*vec.At[float32](o, 0) = float32(n.Float)
-	case vec.F64:
-		*vec.At[float64](o, 0) = n.Float
-	case vec.I64:
-		*vec.At[int64](o, 0) = n.Int
-	default:
-		*vec.At[int32](o, 0) = -int32(n.Int)
-	}
+	vec.Put(m.result(s), s.typ, n)
 }
 
 // lanesBefore returns how many of a tile's lanes have an index below limit.
@@ -249,7 +235,7 @@ func (m *machine) reduce(s *step) {
 	switch b.Src[0] = x; {
 	case m.spans[s.in.Along].lanes == 0:
 		for i := range m.extent(s).columns {
-			put(from(dst, 0, i), s.typ, ir.Identity(s.in.Op))
+			vec.Put(from(dst, 0, i), s.typ, ir.Identity(s.in.Op))
 		}
 	case downRows(s):
 		m.apply(s.copy, extent{1, size.columns}, dst, s.size)
