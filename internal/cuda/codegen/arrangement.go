@@ -216,7 +216,7 @@ func (t *tiledPlan) chooseLanes() {
 		}
 		t.lanes[r] = lanes
 	}
-	roundUp := func(r ir.Value, unit int) { t.lanes[r] = layout.CeilDiv(t.lanes[r], unit) * unit }
+	roundUp := func(r ir.Value, unit int) { t.lanes[r] = layout.RoundUp(t.lanes[r], unit) }
 	for v, in := range t.p.Instrs {
 		if t.staged[v] {
 			roundUp(t.inShared(ir.Value(v)).columns, panelWidth)

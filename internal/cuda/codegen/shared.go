@@ -21,7 +21,7 @@ type sharedMemory struct {
 func (s *sharedMemory) take(bytes int) (offset int) {
 	offset = s.top
 	s.peak = max(s.peak, offset+bytes)
-	s.top += layout.CeilDiv(bytes, sharedAlignment) * sharedAlignment
+	s.top += layout.RoundUp(bytes, sharedAlignment)
 	return offset
 }
 
