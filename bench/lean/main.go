@@ -15,6 +15,7 @@ import (
 	"slices"
 
 	"github.com/slate/slate/bench/internal/lm"
+	"github.com/slate/slate/bench/internal/peer"
 	"github.com/slate/slate/internal/units"
 )
 
@@ -61,7 +62,7 @@ func (b bench) quality() error {
 	if b.text == "" {
 		return nil
 	}
-	return inTempDir(func(dir string) error {
+	return peer.InTempDir(func(dir string) error {
 		trained := filepath.Join(dir, "adamw")
 		fmt.Println("\nThe held-out loss of `smollm2-135m` after 300 steps of 16 × 256 tokens")
 		for _, stage := range []struct {

@@ -58,7 +58,7 @@ func (b bench) peers() error {
 		{preset: large, library: "unsloth", rank: 16, quantized: true, budgeted: true, speedTarget: 1.15, leanerTarget: 1.5},
 		{preset: small, library: "peft", rank: 16, speedTarget: 1.4},
 	}
-	errs := []error{inTempDir(func(dir string) error { return measurePeers(dir, matches) })}
+	errs := []error{peer.InTempDir(func(dir string) error { return measurePeers(dir, matches) })}
 	for _, share := range []float64{1, leanerShare} {
 		for _, m := range matches {
 			if m.theirs.time > 0 && (m.budgeted || share == 1) {

@@ -12,7 +12,6 @@ import (
 	"flag"
 	"fmt"
 	"log"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -111,19 +110,11 @@ func (b *bench) run(wanted []string) (err error) {
 
 // withPython runs the script in a process of its own, in which nothing is compiled yet.
 func withPython(use func(*peer.Python) error) error {
-	return withFolder(func(cache string) error {
+	return peer.InTempDir(func(cache string) error {
 		python, err := peer.Start(script, "TORCHINDUCTOR_CACHE_DIR="+cache, "TRITON_CACHE_DIR="+cache)
 		if err != nil {
 			return err
 		}
 		return errors.Join(use(python), python.Close())
 	})
-}
-
-func withFolder(use func(path string) error) error {
-	path, err := os.MkdirTemp("", "slate-plain")
-	if err != nil {
-		return err
-	}
-	return errors.Join(use(path), os.RemoveAll(path))
 }

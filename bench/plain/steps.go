@@ -15,7 +15,7 @@ func (b *bench) first() error {
 	if err != nil {
 		return err
 	}
-	return withFolder(func(cache string) error {
+	return peer.InTempDir(func(cache string) error {
 		for _, c := range []struct {
 			cache string
 			most  time.Duration

@@ -1,12 +1,12 @@
-package main
+package peer
 
 import (
 	"errors"
 	"os"
 )
 
-// inTempDir runs body with a new folder, and then removes that.
-func inTempDir(body func(dir string) error) error {
+// InTempDir runs body with a new folder, and then removes that.
+func InTempDir(body func(dir string) error) error {
 	dir, err := os.MkdirTemp("", "slate-bench")
 	if err != nil {
 		return err
