@@ -22,29 +22,29 @@ func AdamW(params []*tensor.Param, lr float64, opts ...Option) *Optimizer {
 }
 
 func adamWSettings(op string, opts []Option) *settings {
-	return (&settings{op: op, decay: 0.01, adamW: &adamW{beta1: 0.9, beta2: 0.999, eps: 1e-8, bound: map[dtype.DType]*kernel.Kernel{}}}).apply(opts)
+	return (&settings{op: op, decay: 0.01, adamW: &adamW{beta1: 0.9, beta2: 0.999, eps: 1e-8, bound: map[destination]*kernel.Kernel{}}}).apply(opts)
 }
 
 type adamW struct {
 	wideMoments
 	beta1, beta2, eps float64
-	bound             map[dtype.DType]*kernel.Kernel // the kernel for each type of Param, with those three bound
+	bound             map[destination]*kernel.Kernel // the kernel for each kind of Param, with those three bound
 }
 
 func (*adamW) moments(dtype.DType) int { return 2 }
 
 func (r *adamW) apply(values []*tensor.Tensor, grad *tensor.Tensor, u update) {
 	n := float64(u.step)
-	k := r.kernelFor(u.dtype).With("shrink", 1-u.lr*u.decay).
+	k := r.kernelFor(u.destination()).With("shrink", 1-u.lr*u.decay).
 		With("rate", u.lr/(1-math.Pow(r.beta1, n))).
 		With("unbias", 1/math.Sqrt(1-math.Pow(r.beta2, n)))
-	tensor.Launch(u.bind(k), append(values, grad)...)
+	u.launch(k, append(values, grad)...)
 }
 
-func (r *adamW) kernelFor(d dtype.DType) *kernel.Kernel {
+func (r *adamW) kernelFor(d destination) *kernel.Kernel {
 	if r.bound[d] == nil {
 		// The host subtracts from 1, since in float32 that would lose most of the digits.
-		r.bound[d] = adamWKernel(adamWForm{d, r.eps < squaresOf(d).low}).With("eps", r.eps).
+		r.bound[d] = adamWKernel(adamWForm{d, r.eps < squaresOf(d.dtype).low}).With("eps", r.eps).
 			With("beta1", r.beta1).With("rest1", 1-r.beta1).
 			With("beta2", r.beta2).With("rest2", 1-r.beta2).With("fade", -math.Sqrt(r.beta2))
 	}
@@ -52,7 +52,7 @@ func (r *adamW) kernelFor(d dtype.DType) *kernel.Kernel {
 }
 
 type adamWForm struct {
-	dtype   dtype.DType
+	destination
 	tinyEps bool // too small to hide a square that underflows
 }
 
@@ -90,7 +90,7 @@ var adamWKernel = collect.Memo(func(f adamWForm) *kernel.Kernel {
 			}
 			mean.Store(m, i)
 			square.Store(k.Where(scaled, root.Mul(unscale), v), i)
-			storeParam(k, param, f.dtype, shrink.Mul(p).Sub(change), i)
+			storeParam(k, param, f.destination, shrink.Mul(p).Sub(change), i)
 		})
 	})
 })

@@ -24,13 +24,13 @@ func TestKernelsCompileForAGPU(t *testing.T) {
 	}
 	for _, d := range []dtype.DType{dtype.Float64, dtype.Float32, dtype.BFloat16, dtype.Float16} {
 		wide := dtype.Promote(d, dtype.Float32)
-		compile(adamWKernel(adamWForm{d, false}), d, wide)
-		compile(adamWKernel(adamWForm{d, true}), d, wide)
+		compile(adamWKernel(adamWForm{destination{d, true}, false}), d, wide)
+		compile(adamWKernel(adamWForm{destination{d, false}, true}), d, wide)
 		whole := []dtype.DType{wide, wide, d, dtype.Uint8, dtype.Uint8, wide, d, dtype.Uint8, dtype.Uint8, wide, dtype.Uint8}
 		p, err := (*ir.Handle)(adamW8bitKernel(adamW8bitForm{d, 2})).Specialize(whole[:len(whole)-remaindersAt-1+adamW8bit{}.moments(d)])
 		testenv.Check(t, err)
 		cudatest.Compile(t, p)
-		compile(sgdKernel(sgdForm{d, true, true, true}), d, wide)
+		compile(sgdKernel(sgdForm{destination{d, false}, true, true, true}), d, wide)
 		for _, k := range []*kernel.Kernel{sumSquares(squaresOf(wide)), clipFactors, clip} {
 			compile(k, wide, wide)
 		}

@@ -50,6 +50,7 @@ type update struct {
 	position  int // of the Param, among the optimizer's
 	dtype     dtype.DType
 	param     *tensor.Param
+	cast      *tensor.Tensor // its copy in the compute dtype, which a rule may write too; or nil
 }
 
 // State is what an optimizer remembers about one Param.
@@ -185,12 +186,8 @@ func (o *Optimizer) update(s *tensor.Scope, p *tensor.Param, grad *tensor.Tensor
 		return
 	}
 	slot := o.slots[p]
-	s.UpdateAll(append([]*tensor.Param{p}, slot.Moments...), func(values []*tensor.Tensor) {
-		flat := make([]*tensor.Tensor, len(values))
-		for i, value := range values {
-			flat[i] = vector(value)
-		}
-		o.rule.apply(flat, vector(grad), update{o.lr, slot.decay, slot.Steps + 1, slot.position, p.DType(), p})
+	core.StepParam(s, append([]*tensor.Param{p}, slot.Moments...), grad, func(values []*tensor.Tensor, grad, cast *tensor.Tensor) {
+		o.rule.apply(values, grad, update{o.lr, slot.decay, slot.Steps + 1, slot.position, p.DType(), p, cast})
 	})
 	slot.Steps++
 }

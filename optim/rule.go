@@ -57,11 +57,11 @@ func (r usersRule) apply(values []*tensor.Tensor, grad *tensor.Tensor, u update)
 		given.Moments = append(given.Moments, moment.View(shape...))
 	}
 	if r.Apply(given); wide.DType() != u.dtype {
-		tensor.Launch(u.bind(roundParam(u.dtype)), values[0], wide)
+		u.launch(roundParam(u.destination()), values[0], wide)
 	}
 }
 
-var roundParam = collect.Memo(func(d dtype.DType) *kernel.Kernel {
+var roundParam = collect.Memo(func(d destination) *kernel.Kernel {
 	return kernel.New("round_param", func(k *kernel.Builder) {
 		param, x := k.Tensor("param", "n"), k.Tensor("x", "n")
 		k.Tiles("n", func(i kernel.Range) { storeParam(k, param, d, x.Load(i), i) })

@@ -33,19 +33,19 @@ func (r *sgd) moments(dtype.DType) int {
 }
 
 func (r *sgd) apply(values []*tensor.Tensor, grad *tensor.Tensor, u update) {
-	k := sgdKernel(sgdForm{u.dtype, r.momentum != 0, r.nesterov, u.decay != 0}).With("lr", u.lr)
+	k := sgdKernel(sgdForm{u.destination(), r.momentum != 0, r.nesterov, u.decay != 0}).With("lr", u.lr)
 	if r.momentum != 0 {
 		k = k.With("momentum", r.momentum)
 	}
 	if u.decay != 0 {
 		k = k.With("decay", u.decay)
 	}
-	tensor.Launch(u.bind(k), append(values, grad)...)
+	u.launch(k, append(values, grad)...)
 }
 
 // sgdForm says which terms a kernel has. A term is left out rather than multiplied by 0, which would make NaN of an infinite weight.
 type sgdForm struct {
-	dtype                     dtype.DType
+	destination
 	momentum, nesterov, decay bool
 }
 
@@ -80,7 +80,7 @@ var sgdKernel = collect.Memo(func(f sgdForm) *kernel.Kernel {
 					direction = g.Add(momentum.Mul(direction))
 				}
 			}
-			storeParam(k, param, f.dtype, p.Sub(k.Scalar("lr").Mul(direction)), i)
+			storeParam(k, param, f.destination, p.Sub(k.Scalar("lr").Mul(direction)), i)
 		})
 	})
 })

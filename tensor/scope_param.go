@@ -24,7 +24,7 @@ type Param struct {
 	owner  *storage.Owner
 	*cells
 
-	castFrom int // the version of the value that cast was made from; guarded by cast's lock
+	castFrom atomic.Int64 // the version of the value that cast was made from; written under cast's lock
 
 	stateToCome atomic.Int64 // the bytes that an optimizer will make for it at its first update
 
@@ -216,20 +216,6 @@ func (s *Scope) use(op string, p *Param, cast bool) *Tensor {
 	return c.lift(t, c.depth)
 }
 
-func (s *Scope) castOf(p *Param, value *Tensor) *Tensor {
-	defer s.lock(&p.cast)()
-	if st := s.mem.Read(&p.cast); st != nil {
-		if cached := s.handle(st, p.l, nil, paramValue); cached.dtype == s.compute && p.castFrom == value.st.Version() {
-			return cached
-		}
-	}
-	defer s.mem.Pause()() // the copy is no part of a checkpointed block
-	twin := s.emptyLike(value, s.compute).assign(value)
-	s.put(p, &p.cast, twin)
-	p.castFrom = value.st.Version()
-	return twin.raw(p.l, paramValue)
-}
-
 // leafOfParam returns the one node at which all of the scope's uses of p meet.
 func (s *Scope) leafOfParam(p *Param) *node {
 	n := s.params[p]
@@ -293,10 +279,10 @@ func (s *Scope) update(op string, params []*Param, restoring bool, write func(w 
 		st, err := c.mem.Write(&p.value)
 		c.must(err)
 		values[i] = c.handle(st, p.l, nil, writable)
-		c.handle(c.mem.Read(&p.value), p.l, nil, paramValue) // the lock reads the version from an open window
+		value := c.handle(c.mem.Read(&p.value), p.l, nil, paramValue) // the lock reads the version from an open window
 		defer func(before int) {
 			if st.Version() != before {
-				c.written(p, finished)
+				c.written(p, value, finished)
 			}
 		}(st.Version())
 	}
@@ -306,8 +292,10 @@ func (s *Scope) update(op string, params []*Param, restoring bool, write func(w 
 }
 
 // written notes that an update has changed p.
-func (s *Scope) written(p *Param, finished bool) {
-	p.cast.Clear()
+func (s *Scope) written(p *Param, value *Tensor, finished bool) {
+	if !finished || !p.isCastFrom(value) {
+		p.cast.Clear()
+	}
 	if !finished {
 		p.spoiled.Store(true)
 	}

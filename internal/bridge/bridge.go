@@ -22,7 +22,10 @@ type Core[Tensor, Scope, Param, BackwardOption any] interface {
 	NewBucket(params []*Param) Bucket[Scope]
 	// HasHooks reports whether the options include OnGrad.
 	HasHooks(opts []BackwardOption) bool
-	// UpdateTogether runs update, which overwrites each of params through Scope.UpdateAll. Want of memory for the
+	// StepParam is Scope.UpdateAll for a Param and its state, which write gets as vectors, as it does grad. Cast, unless
+	// it is nil, is the Param's copy in the compute dtype: write stores the new value there too, or leaves it alone.
+	StepParam(s *Scope, params []*Param, grad *Tensor, write func(values []*Tensor, grad, cast *Tensor))
+	// UpdateTogether runs update, which overwrites each of params through StepParam. Want of memory for the
 	// copies that the writes cause changes nothing. Any failure after the first write marks all of params.
 	UpdateTogether(s *Scope, op string, params []*Param, update func())
 	// UpdateGradsTogether is UpdateTogether for their gradients, and Scope.UpdateGrad.

@@ -22,6 +22,19 @@ func (p *Planner) PrepareWrite(x *Variable, by Actor) error {
 	return err
 }
 
+// RunReaders runs the queue as far as the last dear work that reads x.
+func (p *Planner) RunReaders(x *Variable) error {
+	last := -1
+	if v := x.value; v != nil && v.waiting[1] > 0 {
+		for o := v.users; o != nil; o = o.next {
+			if o.node.queued && !o.node.cheap {
+				last = max(last, slices.Index(p.queue, o.node))
+			}
+		}
+	}
+	return p.drain(Param, last+1)
+}
+
 // vacate computes one result that waits to read a value which n is about to change, and reports whether there was one.
 func (p *Planner) vacate(n *node) (bool, error) {
 	for i := range n.operands {

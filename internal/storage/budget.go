@@ -68,6 +68,9 @@ func (a *allocator) Alloc(bytes int) (device.Ptr, error) {
 		}
 		s.collectAsPeakGrows(int64(bytes))
 	}
+	if len(s.ahead) > 0 && after() > s.ledger.Peak() {
+		s.clearAhead()
+	}
 	if s.allowed > 0 && after() > s.allowed {
 		if err := s.makeRoom(after() - s.allowed); err != nil {
 			return 0, err
@@ -101,6 +104,7 @@ func mayFit(err error) bool {
 // makeRoom frees so many bytes if it can. Only if evicting is not enough does it pay for a collection, whatever that costs.
 func (s *Session) makeRoom(bytes int64) error {
 	target := s.ledger.InUse() - bytes
+	s.clearAhead()
 	for try := range 2 {
 		if _, err := s.planner.Evict(s.ledger.InUse() - target); err != nil || s.ledger.InUse() <= target {
 			return err

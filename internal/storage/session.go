@@ -32,6 +32,7 @@ type Session struct {
 
 	windows   map[*block]*Storage // this session's storage over each block that it shares with a cell
 	lingering bool                // some of those may have no handle and no claim
+	ahead     map[*Cell]struct{}  // see SetAhead
 	awaited   *Cell               // the one whose lock it is waiting for
 	unsure    []checkedLaunch     // launches that may have faulted since the last sync
 
@@ -96,6 +97,7 @@ func (s *Session) Close() error {
 	s.CloseWindows()
 	// A cell's block keeps the session alive.
 	s.planner.Close()
+	s.ahead = nil
 	s.spareStorages, s.spareBlocks, s.spareClaims = spare.List[Storage]{}, spare.List[block]{}, spare.List[Claim]{}
 	if len(s.unsure) == 0 {
 		return nil

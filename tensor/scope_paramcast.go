@@ -1,0 +1,68 @@
+package tensor
+
+import "github.com/slate/slate/internal/layout"
+
+// castOf returns p's copy in the compute dtype, which it makes from value unless that has been done.
+func (s *Scope) castOf(p *Param, value *Tensor) *Tensor {
+	defer s.lock(&p.cast)()
+	s.mem.SetAhead(&p.cast, false)
+	if st := s.mem.Read(&p.cast); st != nil {
+		if cached := s.handle(st, p.l, nil, paramValue); cached.dtype == s.compute && p.isCastFrom(value) {
+			return cached
+		}
+	}
+	defer s.mem.Pause()() // the copy is no part of a checkpointed block
+	twin := s.emptyLike(value, s.compute).assign(value)
+	s.put(p, &p.cast, twin)
+	p.castFrom.Store(int64(value.st.Version()))
+	return twin.raw(p.l, paramValue)
+}
+
+func (p *Param) isCastFrom(value *Tensor) bool { return p.castFrom.Load() == int64(value.st.Version()) }
+
+func (bridged) StepParam(s *Scope, params []*Param, grad *Tensor, write func(values []*Tensor, grad, cast *Tensor)) {
+	s.update("UpdateAll", params, false, func(values []*Tensor) {
+		for i, t := range values {
+			values[i] = t.vector()
+		}
+		p, value := params[0], values[0]
+		defer s.lock(&p.cast)()
+		cast := s.writableCast(p, value)
+		if cast == nil {
+			write(values, grad.vector(), nil)
+			return
+		}
+		before := stampOf(cast)
+		if write(values, grad.vector(), cast); !before.current() {
+			p.castFrom.Store(int64(value.st.Version()))
+			s.mem.SetAhead(&p.cast, true)
+		}
+	})
+}
+
+// vector returns a view with one dimension of t, which is contiguous and has no history.
+func (t *Tensor) vector() *Tensor {
+	if t.l.Rank == 1 {
+		return t
+	}
+	return t.raw(new(layout.RowMajor(t.l.Len())), t.access)
+}
+
+// writableCast returns p's copy in the compute dtype, if that can be overwritten at no cost. It must be
+// a copy of value already, since a launch that follows a fault leaves both as they were.
+func (s *Scope) writableCast(p *Param, value *Tensor) *Tensor {
+	if !p.isCastFrom(value) {
+		return nil
+	}
+	if s.pass != nil { // the gradient of a layer's input may still be queued. Outside a backward, nothing may fail here
+		s.must(s.mem.RunReaders(&p.cast))
+	}
+	st := s.mem.WriteUnread(&p.cast)
+	if st == nil {
+		return nil
+	}
+	if cast := s.handle(st, value.l, nil, writable); cast.dtype == s.compute {
+		return cast
+	}
+	return nil
+}
