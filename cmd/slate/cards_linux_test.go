@@ -30,15 +30,20 @@ func stubLibraries(t *testing.T) string {
 		cudatest.Stub(t, fmt.Sprintf("%s/libcublasLt.so.%d", dir, version[0]), "cublas",
 			fmt.Sprintf("long cublasLtGetVersion() { return %d; }", 10000*version[0]+100*version[1]))
 	}
-	for name, version := range map[string]int{"old": 0x09_01_00, "volta": 0x09_0a_02, "good": 0x09_0f_00, "lone": 0} {
+	for name, version := range map[string]int{"old": 0x09_01_00, "volta": 0x09_0a_02, "good": 0x09_0f_00, "cu13": 0x09_14_00, "lone": 0} {
 		// Like the real one, it asks its graph library, which it opens by name.
 		cudatest.Stub(t, filepath.Join(root, name, "libcudnn.so.9"), "cudnn", `#include <dlfcn.h>
 			long cudnnGetVersion() {
 				char* v = dlsym(dlopen("libcudnn_graph.so.9", RTLD_LAZY), "cudnn_graph_version");
 				return 10000 * v[2] + 100 * v[1] + v[0];
-			}`)
+			}
+			long cudnnGetCudartVersion() { return dlsym(dlopen("libcudnn_graph.so.9", RTLD_LAZY), "asked") ? 13000 : 12090; }`)
+		graph := fmt.Sprintf("const int cudnn_graph_version = %d;", version)
+		if name == "cu13" {
+			graph += `const char asked[] = "cuCtxSynchronize_v2";`
+		}
 		if version != 0 {
-			cudatest.Stub(t, filepath.Join(root, name, "libcudnn_graph.so.9"), "none", fmt.Sprintf("const int cudnn_graph_version = %d;", version))
+			cudatest.Stub(t, filepath.Join(root, name, "libcudnn_graph.so.9"), "none", graph)
 		}
 	}
 	return root
@@ -80,6 +85,9 @@ func TestCardsAndTheirLibraries(t *testing.T) {
 		"hidden cuDNN":     {"13000", "090", "", "old good", "13.0", []string{"cuDNN: 9.15.0"}},
 		"V100, new cuDNN":  {"13000", "070", "", "good", "12.4", []string{"9.15.0, which has no kernels for", "nvidia-cudnn-cu12==9.10.*"}},
 		"V100, two cuDNNs": {"13000", "070", "", "good volta", "12.4", []string{"cuDNN: 9.10.2"}},
+		"cuDNN for 13":     {"13000", "090", "", "cu13 good", "13.0", []string{"cuDNN: 9.20.0"}},
+		"13 on 12":         {"12080", "090", "", "cu13", "12.9", []string{"is built for CUDA 13, which the driver cannot run", "nvidia-cudnn-cu12"}},
+		"13 before 12":     {"12080", "090", "", "cu13 good", "12.9", []string{"cuDNN: 9.15.0"}},
 		"lone cuDNN":       {"13000", "090", "", "lone", "13.0", []string{"has no libcudnn_graph.so.9 beside it"}},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -67,15 +67,11 @@ var load = sync.OnceValues(func() (Info, error) {
 	}); err != nil {
 		return Info{}, err
 	}
-	v := int(getVersion.Call())
-	info := Info{Path: lib.Path, Version: spellVersion(v), number: v}
-	if err := checkVersion(lib.Path, v); err != nil {
+	built := build{int(getVersion.Call()), int(getCudartVersion.Call()) / 1000}
+	if err := built.check(lib.Path); err != nil { // for what its files did not show
 		return Info{}, &dynlib.MissingError{Spec: spec, Cause: err}
 	}
-	if major := int(getCudartVersion.Call()) / 1000; major > driver.Major() {
-		return Info{}, &dynlib.MissingError{Spec: spec, Cause: fmt.Errorf("%s is built for CUDA %d, which the driver cannot run", lib.Path, major)}
-	}
-	return info, nil
+	return Info{Path: lib.Path, Version: spellVersion(built.version), number: built.version}, nil
 })
 
 // call must run on a pinned thread, where the library keeps the reason for its last failure.

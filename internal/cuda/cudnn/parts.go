@@ -1,6 +1,7 @@
 package cudnn
 
 import (
+	"bytes"
 	"debug/elf"
 	"fmt"
 	"os"
@@ -25,25 +26,41 @@ func checkParts(lib *dynlib.Library) error {
 	if _, err := os.Stat(graph); err != nil {
 		return fmt.Errorf("%s has no %s beside it", lib.Path, graphPart)
 	}
-	version, err := storedVersion(graph)
+	built, err := readBuild(graph)
 	if err != nil {
 		return fmt.Errorf("%s is damaged: %w", graph, err)
 	}
-	if version != 0 {
-		if err := checkVersion(lib.Path, version); err != nil {
-			return err
-		}
+	if err := built.check(lib.Path); err != nil {
+		return err
 	}
 	return lib.LoadCompanion(graph)
 }
 
-// storedVersion reads the graph library's version from its file, as cudnnGetVersion would give it, or returns 0 if it does not export one.
-func storedVersion(path string) (int, error) {
+// build tells copies apart: by the version, as cudnnGetVersion gives it, and by the major version of their CUDA. What is unknown is 0.
+type build struct{ version, cuda int }
+
+// readBuild returns what the graph library's file shows of its build.
+func readBuild(path string) (b build, err error) {
 	file, err := elf.Open(path)
 	if err != nil {
-		return 0, err
+		return b, err
 	}
 	defer func() { _ = file.Close() }()
+	if constants := file.Section(".rodata"); constants != nil {
+		text, err := constants.Data()
+		if err != nil {
+			return b, err
+		}
+		// The CUDA runtime is linked in, with the name of each function that it asks the driver for. This one came with CUDA 13.
+		if bytes.Contains(text, []byte("cuCtxSynchronize_v2\x00")) {
+			b.cuda = 13
+		}
+	}
+	b.version, err = storedVersion(file)
+	return b, err
+}
+
+func storedVersion(file *elf.File) (int, error) {
 	symbols, err := file.DynamicSymbols()
 	i := slices.IndexFunc(symbols, func(s elf.Symbol) bool { return s.Name == "cudnn_graph_version" })
 	if i < 0 || int(symbols[i].Section) >= len(file.Sections) {
@@ -56,12 +73,14 @@ func storedVersion(path string) (int, error) {
 	return v>>16*10000 + v>>8&0xff*100 + v&0xff, err
 }
 
-func checkVersion(path string, version int) error {
-	if version < oldestVersion {
-		return fmt.Errorf("%s is version %s, and %s is the oldest that will do", path, spellVersion(version), spellVersion(oldestVersion))
-	}
-	if card := driver.PreTuring(); card != nil && version >= firstWithoutVolta {
-		return fmt.Errorf("%s is version %s, which has no kernels for %s", path, spellVersion(version), card.Title())
+func (b build) check(path string) error {
+	switch card := driver.PreTuring(); {
+	case b.version != 0 && b.version < oldestVersion:
+		return fmt.Errorf("%s is version %s, and %s is the oldest that will do", path, spellVersion(b.version), spellVersion(oldestVersion))
+	case card != nil && b.version >= firstWithoutVolta:
+		return fmt.Errorf("%s is version %s, which has no kernels for %s", path, spellVersion(b.version), card.Title())
+	case b.cuda > driver.Major():
+		return fmt.Errorf("%s is built for CUDA %d, which the driver cannot run", path, b.cuda)
 	}
 	return nil
 }
