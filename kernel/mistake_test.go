@@ -43,6 +43,8 @@ func (p parts) pass(body func(c kernel.Range)) { p.k.Tiles("cols", body) }
 
 func (p parts) whole() kernel.Range { return p.k.Whole("cols") }
 
+func (p parts) tile() kernel.Range { return p.k.GridTiles("cols") }
+
 // escaped returns a load from a pass that has ended.
 func (p parts) escaped() (v kernel.Value) {
 	p.pass(func(c kernel.Range) { v = p.x.Load(p.r, c) })
@@ -94,6 +96,11 @@ func TestMistakesInADefinitionNameTheKernelAndTheLine(t *testing.T) {
 		{line(0), `factor 2 has the shape []`, func(p parts) { c := p.whole(); p.k.Dot(c.Iota(), p.v, c) }},
 		{line(0), "Broadcast the initial one", func(p parts) { p.k.Var(p.v).Set(p.whole().Iota()) }},
 		{line(0), "every lane would store", func(p parts) { p.x.Store(p.whole().Iota(), p.r, p.v) }},
+		{line(0), `every program along "cols"`, func(p parts) { c := p.tile(); p.x.Store(c.Iota().SumAlong(c), p.r, p.v) }},
+		{line(0), `reduced along one tile of "cols"`, func(p parts) { c := p.tile(); p.x.Store(c.Iota().Sub(c.Iota().MaxAlong(c)), p.r, c) }},
+		{line(0), "once for each lane", func(p parts) { p.k.Sum("cols", func(c kernel.Range) kernel.Value { return c.Iota().SumAlong(c) }) }},
+		{line(0), "use SumAlong", func(p parts) { p.whole().Iota().Sum() }},
+		{line(0), "by one range", func(p parts) { c := p.whole(); p.k.Dot(c.Iota(), p.whole().Iota(), c) }},
 		{line(0), "shifted by one number", func(p parts) { p.r.Shift(p.whole().Iota()) }},
 		{line(0), "one number each", func(p parts) { p.k.LoopBetween("cols", p.v, p.whole().Iota(), func(kernel.Range) {}) }},
 		{line(0), "vary along one range", func(p parts) { p.k.TilesBetween("cols", p.whole().Iota(), p.whole().Iota(), func(kernel.Range) {}) }},

@@ -3,7 +3,8 @@ package kernel
 import "github.com/slate/slate/internal/ir"
 
 // GridTiles runs one program for each tile of dim, in parallel, and returns this program's tile. The device chooses
-// the size of a tile. As between programs, no lane of it may touch an element that another stores to.
+// the size of a tile. As between programs, no lane of it may touch an element that another stores to, so every
+// Store must have lanes along it, and a value that is reduced along it may be written only atomically.
 func (k *Builder) GridTiles(dim string) Range { return Range{k.value(k.open().GridTiles(dim))} }
 
 // Whole returns a range with a lane for every index of dim, which is then one tile. It is for a short dimension,

@@ -83,6 +83,19 @@ func TestLanesOutsideTheirOwnBoundsCountForNothing(t *testing.T) {
 	})
 }
 
+func TestAnAtomicAddInsideBoundsCountsEveryLaneThatIsWithinThem(t *testing.T) {
+	k := kernel.New("triangle", func(k *kernel.Builder) {
+		sums := k.Tensor("sums", "n")
+		i := k.GridTiles("n")
+		k.TilesBetween("n", k.Int(0), i.Iota(), func(j kernel.Range) { sums.AtomicAdd(j.Iota(), j) })
+	})
+	withInterpreter(t, func(t *testing.T, s *tensor.Scope) {
+		sums := tensor.Zeros(s, dtype.Int64, 7)
+		tensor.Launch(k, sums)
+		tensortest.Values(t, "each index, times the lanes beyond it", sums, []float64{0, 5, 8, 9, 8, 5, 0}, 0)
+	})
+}
+
 func TestFoldsOverRaggedRows(t *testing.T) {
 	k := kernel.New("ragged", func(k *kernel.Builder) {
 		out, x, spans := k.Tensor("out", "rows", "results"), k.Tensor("x", "n"), k.Tensor("spans", "rows", "ends")
@@ -180,9 +193,8 @@ func TestTheInterpreterFindsRacesBetweenLanesOfATile(t *testing.T) {
 			i := k.GridTiles("n")
 			x.Store(x.Load(i.Shift(k.Int(1))), i)
 		},
-		"a reduction of a tile of the grid": func(k *kernel.Builder, x kernel.Tensor) {
-			i := k.GridTiles("n")
-			x.Store(i.Iota().SumAlong(i).Float(), k.Int(0))
+		"one element for a tile of the grid": func(k *kernel.Builder, x kernel.Tensor) {
+			x.Store(x.Load(k.Int(0)), k.GridTiles("n"))
 		},
 		"two lanes of one store": func(k *kernel.Builder, x kernel.Tensor) { x.Store(k.Number(1), k.Whole("n").Iota().DivScalar(2)) },
 	} {

@@ -185,7 +185,7 @@ func (b *Builder) Access(op Op, tensor int, index []Value, mask Value, value ...
 	in.Shape = b.p.shapeOf(&in)
 	if op.IsWrite() {
 		// How many writes there are must not depend on the size of a tile.
-		for _, r := range b.openRanges(op != OpStore) {
+		for _, r := range b.openRanges() {
 			if !in.Shape.Has(r) && (op == OpStore || !b.reducedAlong(value[0], r, map[Value]bool{})) {
 				in.Shape = b.p.union(in.Shape, Shape{r})
 			}
@@ -205,9 +205,7 @@ func (b *Builder) Access(op Op, tensor int, index []Value, mask Value, value ...
 	case OpLoad:
 		t.Loaded = true
 	case OpStore:
-		if !spread.Covers(in.Shape) {
-			b.Fail("every lane would store to the same element of %q: reduce first, and store after the loop", t.Name)
-		}
+		b.mustStoreAlike(&in, spread)
 		t.Stored = true
 	default:
 		t.Added, b.p.Tiled = true, b.p.Tiled || op == OpAtomicMax
@@ -255,7 +253,9 @@ func (b *Builder) Apply(op Op, args ...Value) Value {
 	case ofTile && loop != None && (loop != b.loop || len(b.p.At(args[0]).Shape) > 1):
 		return b.Reduce(op.Along(), args[0], loop)
 	case loop == None || loop != b.loop:
-		b.Fail("%s combines lanes, so it belongs directly inside Tiles", op)
+		b.Fail("%s combines lanes, so it belongs directly inside Tiles: along any other range, use SumAlong, MaxAlong or MinAlong", op)
+	case op == OpSum && !b.p.At(args[0]).Shape.Has(loop) && b.reducedAlong(args[0], loop, map[Value]bool{}):
+		b.Fail("the value is already reduced along this tile of %q, and Sum would count it once for each lane: add it to a Var", b.p.Dims[b.p.At(loop).Ref])
 	case op == OpCumSum:
 		return b.emit(Instr{Op: op, Args: args, Shape: Shape{loop}, Mask: None})
 	}

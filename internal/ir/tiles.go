@@ -117,6 +117,10 @@ func (b *Builder) Dot(x, y, along Value) Value {
 	along = b.lanesOf(along)
 	xs, ys := b.p.At(x).Shape, b.p.At(y).Shape
 	for i, shape := range []Shape{xs, ys} {
+		if twin := slices.IndexFunc(shape, func(r Value) bool { return b.p.At(r).Ref == b.p.At(along).Ref }); twin >= 0 && !shape.Has(along) {
+			b.Fail("Dot sums along the range from %s, but factor %d has another over %s, from %s: index both factors by one range",
+				b.p.At(along).Site, i+1, b.p.shapeName(Shape{along}), b.p.At(shape[twin]).Site)
+		}
 		if !shape.Has(along) {
 			b.Fail("Dot sums along %s, but factor %d has the shape %s", b.p.shapeName(Shape{along}), i+1, b.p.shapeName(shape))
 		}
@@ -137,22 +141,38 @@ func (b *Builder) Dot(x, y, along Value) Value {
 	return b.emit(Instr{Op: OpDot, Args: []Value{x, y}, Along: along, Mask: mask})
 }
 
-// openRanges returns the Tiles loops around the point being built, and the tiles of the grid if asked.
-func (b *Builder) openRanges(grid bool) (open Shape) {
+// openRanges returns the Tiles loops around the point being built, and the tiles of the grid.
+func (b *Builder) openRanges() (open Shape) {
 	for loop := b.p.TilesAround(b.loop); loop != None; loop = b.p.TilesAround(b.p.At(loop).Parent) {
 		open = append(open, loop)
 	}
 	for _, dim := range b.p.Grid {
-		if grid && b.p.Tiled && b.p.GridTile(dim) != None {
+		if b.p.Tiled && b.p.GridTile(dim) != None {
 			open = append(open, b.p.GridTile(dim))
 		}
 	}
 	return open
 }
 
-// reducedAlong reports whether v is computed from a reduction of the current tile of r.
+// mustStoreAlike refuses a store whose effect would depend on the size of a tile. Its indices and its mask have lanes along spread.
+func (b *Builder) mustStoreAlike(store *Instr, spread Shape) {
+	name := b.p.Tensors[store.Ref].Name
+	for _, r := range store.Shape {
+		switch in := b.p.At(r); {
+		case !spread.Has(r) && in.Op == OpGridTiles:
+			b.Fail("every program along %q would store to the same element of %q: use AtomicAdd, or pass over that dimension with Tiles", b.p.Dims[in.Ref], name)
+		case !spread.Has(r):
+			b.Fail("every lane would store to the same element of %q: reduce first, and store after the loop", name)
+		case in.Op == OpGridTiles && b.reducedAlong(store.Args[0], r, map[Value]bool{}):
+			b.Fail("the value for %q is reduced along one tile of %q, whose size the device chooses: to reduce all of it, use Whole or Tiles in place of GridTiles",
+				name, b.p.Dims[in.Ref])
+		}
+	}
+}
+
+// reducedAlong reports whether v is computed from a reduction of the current tile of r. A loop's index is not computed from its bounds.
 func (b *Builder) reducedAlong(v, r Value, seen map[Value]bool) bool {
-	if v < r || seen[v] {
+	if v < r || seen[v] || b.p.At(v).Op.IsLoop() {
 		return false
 	}
 	seen[v] = true
