@@ -3,9 +3,7 @@ package cuda
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
-	"unsafe"
 
 	"github.com/slate/slate/internal/cuda/codegen"
 	"github.com/slate/slate/internal/cuda/driver"
@@ -61,13 +59,10 @@ func (q *Queue) Launch(l *device.Launch) error {
 	return nil
 }
 
-var paramBuffers = sync.Pool{New: func() any { return new([codegen.MaxParams]uint64) }}
-
 func (d *Device) run(k *kernel, l *device.Launch, fault device.Ptr) error {
-	buffer := paramBuffers.Get().(*[codegen.MaxParams]uint64)
-	defer paramBuffers.Put(buffer)
-	words, blocks := k.Bind(buffer[:0], l, fault, k.resident)
-	return d.ctx.Launch(k.function, driver.Shape{Grid: [3]int{blocks}, Block: [3]int{k.Threads}, Shared: k.Shared}, unsafe.Pointer(&slices.Clone(words)[0]))
+	const usual = 64
+	words, blocks := k.Bind(make([]uint64, 0, usual), l, fault, k.resident)
+	return d.ctx.Launch(k.function, driver.Shape{Grid: [3]int{blocks}, Block: [3]int{k.Threads}, Shared: k.Shared, Awaits: true}, words)
 }
 
 func kernelsOf(p *ir.Program) *kernels {

@@ -100,9 +100,9 @@ func (m module) block() driver.Shape {
 	rowBytes, threads := (m.width+chunkElements)*m.element.Size(), [3]int{m.tile / 16 * 32}
 	switch m.family {
 	case mmaForwardFamily:
-		return driver.Shape{Block: threads, Shared: (m.tile + 4*m.step) * rowBytes}
+		return driver.Shape{Block: threads, Shared: (m.tile + 4*m.step) * rowBytes, Awaits: true}
 	case mmaBackwardFamily:
-		return driver.Shape{Block: threads, Shared: (2*m.tile+4*m.step)*rowBytes + 2*m.step*statisticsBytes}
+		return driver.Shape{Block: threads, Shared: (2*m.tile+4*m.step)*rowBytes + 2*m.step*statisticsBytes, Awaits: true}
 	case decodeFamily:
 		return driver.Shape{Block: [3]int{decodeThreads}}
 	}
@@ -147,7 +147,7 @@ func (k *Kernels) launchAttention(m module, a *device.Attention, args *attention
 				rows = &a.K
 			}
 			shape.Grid = [3]int{args.list(sequences, rows, m.tile) * rows.Sizes[1], kernel.parts}
-			if err := k.launch(m, kernel.name, shape, copyOf(*args)); err != nil {
+			if err := k.launch(m, kernel.name, shape, wordsOf(args)); err != nil {
 				return err
 			}
 		}

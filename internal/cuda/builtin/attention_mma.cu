@@ -172,6 +172,7 @@ struct RunningSoftmax {
 #if !BACKWARD
 
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) forward(ARGUMENTS) {
+  await_earlier_kernels();
   const Place at(a, TILE, false);
   const Scores scores(a, at, at.head);
   start_rows<TILE>(owned(0), at.by_query(a.q, at.head), at.first);
@@ -240,6 +241,7 @@ __device__ inline void measure(const Scores& scores, const Place& at, Statistics
 
 // backward_queries also fills statistics, for backward_keys.
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) backward_queries(ARGUMENTS) {
+  await_earlier_kernels();
   const Place at(a, TILE, false);
   const Scores scores(a, at, at.head);
   start_rows<TILE>(owned(0), at.by_query(a.q, at.head), at.first);
@@ -279,6 +281,7 @@ __device__ inline void start_statistics(int stage, const Scores& scores, int que
 
 // backward_keys works on transposed tiles: its rows are keys.
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) backward_keys(ARGUMENTS) {
+  await_earlier_kernels();
   const Place at(a, TILE, true);
   const int first_column = COLUMNS < WIDTH ? blockIdx.y * COLUMNS : 0;
   start_rows<TILE>(owned(0), at.by_key(a.k, at.head), at.first);

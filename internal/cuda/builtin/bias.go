@@ -18,5 +18,5 @@ func (k *Kernels) ScaleAndBias(m *device.MatMul) error {
 	if m.Bias.Base != 0 {
 		args.bias = m.Bias.First()
 	}
-	return k.launch(module{family: biasFamily, element: m.C.DType}, "scale_and_bias", k.covering(m.C.Len(), threads, threads), copyOf(args))
+	return k.launch(module{family: biasFamily, element: m.C.DType}, "scale_and_bias", k.covering(m.C.Len(), threads, threads), wordsOf(&args))
 }

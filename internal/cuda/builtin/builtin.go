@@ -75,6 +75,7 @@ func (m module) program(arch string) (nvrtc.Program, error) {
 	case decodeFamily, forwardFamily, backwardFamily, mmaForwardFamily, mmaBackwardFamily:
 		m.defineAttention(define)
 	}
+	fmt.Fprintf(&source, "__device__ inline void await_earlier_kernels() {\n%s\n}\n", driver.Await)
 	files := familyFiles[m.family]
 	for _, file := range files {
 		text, err := sources.ReadFile(file)
@@ -113,10 +114,13 @@ func (k *Kernels) load(m module) (driver.Module, error) {
 	return k.ctx.LoadModule(cubin)
 }
 
-// parameter is the struct that a kernel takes, where nothing will change it.
-type parameter struct{ at unsafe.Pointer }
+// parameter is the words of the struct that a kernel takes.
+type parameter []uint64
 
-func copyOf[T any](args T) parameter { return parameter{unsafe.Pointer(&args)} }
+// wordsOf returns the memory of a struct that has a field of 8 bytes.
+func wordsOf[T any](args *T) parameter {
+	return unsafe.Slice((*uint64)(unsafe.Pointer(args)), unsafe.Sizeof(*args)/8)
+}
 
 // launch queues a kernel, whose shared memory is the same at each launch.
 func (k *Kernels) launch(m module, name string, shape driver.Shape, args parameter) error {
@@ -134,7 +138,7 @@ func (k *Kernels) launch(m module, name string, shape driver.Shape, args paramet
 	if err != nil {
 		return err
 	}
-	return k.ctx.Launch(f, shape, args.at)
+	return k.ctx.Launch(f, shape, args)
 }
 
 // covering returns the shape of a kernel that strides over jobs, with perBlock of them to a block.

@@ -46,9 +46,9 @@ func (k *Kernels) Convolution(c *device.Convolution, scratch device.Allocator) e
 	}
 	return arena.Borrow(scratch, bytes, func(partial device.Ptr) error {
 		a.partial = partial
-		if err := k.launch(m, name, k.covering(a.parts*blocks, 1, threads), copyOf(a)); err != nil || a.parts == 1 {
+		if err := k.launch(m, name, k.covering(a.parts*blocks, 1, threads), wordsOf(&a)); err != nil || a.parts == 1 {
 			return err
 		}
-		return k.launch(m, "add_parts", k.covering(elements, threads, threads), copyOf(a))
+		return k.launch(m, "add_parts", k.covering(elements, threads, threads), wordsOf(&a))
 	})
 }

@@ -31,7 +31,7 @@ func (k *Kernels) FoldImages(folded, plain *device.View, block, step, padding [2
 	a.step, a.padding = step, padding
 	pieces := min(a.foldedChannels*folded.DType.Size()/16, threads)
 	shape := driver.Shape{Grid: k.covering(a.count*a.foldedSize[0], 1, threads).Grid, Block: [3]int{pieces, threads / pieces}}
-	return k.launch(module{family: foldFamily, element: plain.DType}, "fold_images", shape, copyOf(a))
+	return k.launch(module{family: foldFamily, element: plain.DType}, "fold_images", shape, wordsOf(&a))
 }
 
 // FoldWeight queues a copy from a row-major weight to one that has its channels last, and a block
@@ -42,5 +42,5 @@ func (k *Kernels) FoldWeight(folded, plain *device.View, block [2]int, unfold bo
 	if unfold {
 		a.unfold = 1
 	}
-	return k.launch(module{family: foldFamily, element: plain.DType}, "fold_weight", k.covering(folded.Len(), 2*threads, threads), copyOf(a))
+	return k.launch(module{family: foldFamily, element: plain.DType}, "fold_weight", k.covering(folded.Len(), 2*threads, threads), wordsOf(&a))
 }

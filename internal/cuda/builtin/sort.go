@@ -44,13 +44,13 @@ func (k *Kernels) Sort(s *device.Sort, scratch device.Allocator) error {
 			args.indices = s.Indices.First()
 		}
 		runs := args.rows * layout.CeilDiv(args.n, args.run)
-		err := k.launch(m, "sort_runs", k.covering(runs, 1, max(args.run/2, 32)), copyOf(args))
+		err := k.launch(m, "sort_runs", k.covering(runs, 1, max(args.run/2, 32)), wordsOf(&args))
 		for ; err == nil && args.run < args.n; args.run *= 2 {
 			args.from, args.to = args.to, args.from
 			if 2*args.run >= args.n {
 				args.indices = s.Indices.First()
 			}
-			err = k.launch(m, "merge_runs", k.covering(s.In.Len(), mergeThreads, mergeThreads), copyOf(args))
+			err = k.launch(m, "merge_runs", k.covering(s.In.Len(), mergeThreads, mergeThreads), wordsOf(&args))
 		}
 		return err
 	})

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/slate/slate/internal/cuda/driver"
 	"github.com/slate/slate/internal/device"
 	"github.com/slate/slate/internal/ir"
 	"github.com/slate/slate/internal/layout"
@@ -204,7 +205,9 @@ func (e *emitter) function() {
 	e.close()
 }
 
+// guard begins a kernel, which touches no memory until the earlier ones have ended.
 func (e *emitter) guard() {
+	e.line("%s", driver.Await)
 	guard := e.param(param{kind: paramGuardFault}, "const Fault*", "guard")
 	e.line("if (%[1]s && %[1]s->mark != 0 && %[1]s->mark != %s) return; // an earlier launch faulted", guard, e.mark())
 }

@@ -9,9 +9,6 @@ import (
 	"github.com/slate/slate/internal/layout"
 )
 
-// MaxParams is the most 8-byte words in a kernel's parameter, which CUDA limits to 4 KiB.
-const MaxParams = ir.MaxTensors*(1+layout.MaxRank) + 2*ir.MaxDims + ir.MaxScalars + 8
-
 // maxBlocks is the most blocks along the first axis of a CUDA grid.
 const maxBlocks = 1<<31 - 1
 

@@ -4,6 +4,7 @@ package cublas
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 	"unsafe"
@@ -143,11 +144,12 @@ func (h *Handle) MatMul(m *device.MatMul, scratch device.Allocator) error {
 		return ErrUnsupported
 	}
 	return arena.Borrow(scratch, p.choice.workspace, func(workspace device.Ptr) error {
-		run := func() error { return h.run(p, &p.choice, args, workspace) }
+		words := p.words(&p.choice, args, workspace)
 		if p.proven {
-			return h.ctx.Submit(run)
+			return h.ctx.Submit(p.run, words[:]...)
 		}
-		err := h.ctx.Do(run)
+		first := slices.Clone(words[:])
+		err := h.ctx.Do(func() error { return p.run(first) })
 		p.proven = err == nil
 		return err
 	})

@@ -7,6 +7,7 @@ import (
 	"unsafe"
 
 	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/internal/cuda/driver"
 	"github.com/slate/slate/internal/device"
 )
 
@@ -46,13 +47,14 @@ const maxWorkspace = 32 << 20
 // plan is a problem's descriptors and algorithm.
 type plan struct {
 	problem
+	handle    *Handle
 	operation uintptr
 	layouts   [3]uintptr // of a, b and c
 	supported bool
 	proven    bool // it has run, so the library will not refuse it
 	choice    candidate
-	bias      device.Ptr // the one that operation holds
-	factors   [2]uint64  // the bits of alpha and beta, where the library can read them
+	bias      device.Ptr  // the one that operation holds
+	run       driver.Call // multiply, made once
 }
 
 // candidate is a cublasLtMatmulHeuristicResult_t.
@@ -69,7 +71,8 @@ func (h *Handle) newPlan(problem problem, args arguments) (*plan, error) {
 		return nil, err
 	}
 	defer h.ctx.Leave()
-	p := &plan{problem: problem}
+	p := &plan{problem: problem, handle: h}
+	p.run = p.multiply
 	err := p.describe(args.bias)
 	if err == nil {
 		err = h.choose(p, args)
@@ -170,19 +173,35 @@ func (h *Handle) candidates(p *plan, limit int) ([]candidate, error) {
 	return found, nil
 }
 
-func (h *Handle) run(p *plan, c *candidate, args arguments, workspace device.Ptr) error {
-	if err := p.setBias(args.bias); err != nil {
+// The words of one product are the arguments of cublasLtMatmul, and then these.
+const (
+	alphaWord = 16 + iota
+	betaWord
+	biasWord
+	productWords
+)
+
+// words describes a product for multiply. The candidate must last until then.
+func (p *plan) words(c *candidate, args arguments, workspace device.Ptr) [productWords]uintptr {
+	bits := func(factor float64) uintptr {
+		if p.c.dtype == dtype.Float64 {
+			return uintptr(math.Float64bits(factor))
+		}
+		return uintptr(math.Float32bits(float32(factor)))
+	}
+	return [...]uintptr{
+		p.handle.handle, p.operation,
+		0, uintptr(args.a), p.layouts[0], uintptr(args.b), p.layouts[1],
+		0, uintptr(args.c), p.layouts[2], uintptr(args.c), p.layouts[2],
+		uintptr(unsafe.Pointer(&c.algorithm)), uintptr(workspace), uintptr(c.workspace), p.handle.ctx.Stream(),
+		bits(args.alpha), bits(args.beta), uintptr(args.bias),
+	}
+}
+
+func (p *plan) multiply(words []uintptr) error {
+	if err := p.setBias(device.Ptr(words[biasWord])); err != nil {
 		return err
 	}
-	for i, factor := range [...]float64{args.alpha, args.beta} {
-		if p.c.dtype == dtype.Float64 {
-			p.factors[i] = math.Float64bits(factor)
-		} else {
-			p.factors[i] = uint64(math.Float32bits(float32(factor)))
-		}
-	}
-	return call(&matmul, h.handle, p.operation,
-		uintptr(unsafe.Pointer(&p.factors[0])), uintptr(args.a), p.layouts[0], uintptr(args.b), p.layouts[1],
-		uintptr(unsafe.Pointer(&p.factors[1])), uintptr(args.c), p.layouts[2], uintptr(args.c), p.layouts[2],
-		uintptr(unsafe.Pointer(&c.algorithm)), uintptr(workspace), uintptr(c.workspace), h.ctx.Stream())
+	words[2], words[7] = uintptr(unsafe.Pointer(&words[alphaWord])), uintptr(unsafe.Pointer(&words[betaWord]))
+	return call(&matmul, words[:alphaWord]...)
 }

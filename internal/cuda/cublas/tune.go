@@ -118,8 +118,9 @@ const untimed = time.Duration(math.MaxInt64)
 func (h *Handle) race(p *plan, candidates []candidate, args arguments, workspace device.Ptr, deadline time.Time) []time.Duration {
 	sample := func(i, runs int) *driver.Stopwatch {
 		return h.ctx.Time(func() error {
+			words := new(p.words(&candidates[i], args, workspace))
 			for range runs {
-				if err := h.run(p, &candidates[i], args, workspace); err != nil {
+				if err := p.run(words[:]); err != nil {
 					return err
 				}
 			}

@@ -129,8 +129,10 @@ func (c *Context) Do(call func() error) error {
 
 // Submit has call queue work on the stream: in the context, and in order with all other methods, but
 // perhaps later and on another thread. It must not use a method of c, other than Stream, and must own
-// the memory that it reads. If it fails after Submit has returned, the Context fails from then on.
-func (c *Context) Submit(call func() error) error { return c.launcher.submit(call) }
+// the memory that it reads, but for the words. If it fails after Submit has returned, the Context fails from then on.
+func (c *Context) Submit(call Call, words ...uintptr) error {
+	return c.launcher.submit(call, words, nil)
+}
 
 func (c *Context) pin() error {
 	runtime.LockOSThread()
@@ -153,9 +155,9 @@ func (c *Context) call(f *dynlib.Func, args ...uintptr) error {
 	return call(f, args...)
 }
 
-// submit is call for a function that queues work, and takes no address in Go's memory.
-func (c *Context) submit(f *dynlib.Func, args ...uintptr) error {
-	return c.Submit(func() error { return call(f, args...) })
+// calling returns the Call of a function that queues work, and takes no address in Go's memory.
+func calling(f *dynlib.Func) Call {
+	return func(args []uintptr) error { return call(f, args...) }
 }
 
 // Sync waits for the work that has been queued.

@@ -18,7 +18,7 @@ var (
 	cuInit, cuDriverGetVersion, cuGetErrorName, cuGetErrorString                   dynlib.Func
 	cuDeviceGetCount, cuDeviceGet, cuDeviceGetName, cuDeviceGetAttribute           dynlib.Func
 	cuDeviceTotalMem, cuDevicePrimaryCtxRetain, cuCtxSetCurrent                    dynlib.Func
-	cuStreamCreate, cuStreamSynchronize, cuLaunchKernel                            dynlib.Func
+	cuStreamCreate, cuStreamSynchronize, cuLaunchKernelEx                          dynlib.Func
 	cuStreamCreateWithPriority, cuStreamWaitEvent                                  dynlib.Func
 	cuModuleLoadData, cuModuleGetFunction, cuFuncSetAttribute, cuOccupancy         dynlib.Func
 	cuEventCreate, cuEventDestroy, cuEventRecord, cuEventQuery                     dynlib.Func
@@ -43,7 +43,7 @@ var symbols = map[string]*dynlib.Func{
 	"cuCtxSetCurrent":          &cuCtxSetCurrent,
 	"cuStreamCreate":           &cuStreamCreate,
 	"cuStreamSynchronize":      &cuStreamSynchronize,
-	"cuLaunchKernel":           &cuLaunchKernel,
+	"cuLaunchKernelEx":         &cuLaunchKernelEx,
 
 	"cuStreamCreateWithPriority": &cuStreamCreateWithPriority,
 	"cuStreamWaitEvent":          &cuStreamWaitEvent,

@@ -43,26 +43,29 @@ func (c *Context) FreePinned(memory []byte) error {
 	return errors.Join(c.Sync(), c.call(&cuMemFreeHost, uintptr(unsafe.Pointer(unsafe.SliceData(memory)))))
 }
 
+var (
+	fillBytes, fillWords        = calling(&cuMemsetD8), calling(&cuMemsetD32)
+	copyWithin, copyIn, copyOut = calling(&cuMemcpyDtoD), calling(&cuMemcpyHtoD), calling(&cuMemcpyDtoH)
+)
+
 // Fill queues the setting of bytes at dst to value.
 func (c *Context) Fill(dst device.Ptr, value byte, bytes int) error {
-	return c.submit(&cuMemsetD8, uintptr(dst), uintptr(value), uintptr(bytes), c.stream)
+	return c.Submit(fillBytes, uintptr(dst), uintptr(value), uintptr(bytes), c.stream)
 }
 
 // FillWords queues the setting of count 32-bit words at dst to value.
 func (c *Context) FillWords(dst device.Ptr, value uint32, count int) error {
-	return c.submit(&cuMemsetD32, uintptr(dst), uintptr(value), uintptr(count), c.stream)
+	return c.Submit(fillWords, uintptr(dst), uintptr(value), uintptr(count), c.stream)
 }
 
 // Copy queues a copy within the GPU.
 func (c *Context) Copy(dst, src device.Ptr, bytes int) error {
-	return c.submit(&cuMemcpyDtoD, uintptr(dst), uintptr(src), uintptr(bytes), c.stream)
+	return c.Submit(copyWithin, uintptr(dst), uintptr(src), uintptr(bytes), c.stream)
 }
 
 // CopyIn queues a copy from pinned memory, which must not change until the copy is done.
 func (c *Context) CopyIn(dst device.Ptr, pinned []byte) error {
-	return c.Submit(func() error {
-		return call(&cuMemcpyHtoD, uintptr(dst), uintptr(unsafe.Pointer(unsafe.SliceData(pinned))), uintptr(len(pinned)), c.stream)
-	})
+	return c.Submit(copyIn, uintptr(dst), uintptr(unsafe.Pointer(unsafe.SliceData(pinned))), uintptr(len(pinned)), c.stream)
 }
 
 // CopyOut queues a copy to the host, which is done by the end of the next Sync.
@@ -73,7 +76,7 @@ func (c *Context) CopyOut(dst []byte, src device.Ptr) error {
 
 // CopyOutPinned is CopyOut to pinned memory. It waits for nothing.
 func (c *Context) CopyOutPinned(pinned []byte, src device.Ptr) error {
-	return c.submit(&cuMemcpyDtoH, uintptr(unsafe.Pointer(unsafe.SliceData(pinned))), uintptr(src), uintptr(len(pinned)), c.stream)
+	return c.Submit(copyOut, uintptr(unsafe.Pointer(unsafe.SliceData(pinned))), uintptr(src), uintptr(len(pinned)), c.stream)
 }
 
 // location is a CUmemLocation.

@@ -43,15 +43,48 @@ func (c *Context) Occupancy(f Function, threads, shared int) (int, error) {
 type Shape struct {
 	Grid, Block [3]int
 	Shared      int // bytes of dynamic shared memory
+	// Awaits says that each thread of the kernel begins with Await. It may then start before the kernel ahead of it has ended.
+	Awaits bool
 }
 
-// Launch queues a kernel whose one parameter, which may be a struct, is at params. That must not change afterwards.
-func (c *Context) Launch(f Function, s Shape, params unsafe.Pointer) error {
-	return c.Submit(func() error {
-		size, list := func(n int) uintptr { return uintptr(max(n, 1)) }, params
-		return call(&cuLaunchKernel, uintptr(f),
-			size(s.Grid[0]), size(s.Grid[1]), size(s.Grid[2]),
-			size(s.Block[0]), size(s.Block[1]), size(s.Block[2]),
-			uintptr(s.Shared), c.stream, uintptr(unsafe.Pointer(&list)), 0)
-	})
+// Await is CUDA source that waits for the earlier kernels of the stream to end, and then lets the next one start and wait in turn.
+// So from Hopper on, the time that it takes to start a kernel is hidden behind the one before.
+const Await = `#if __CUDA_ARCH__ >= 900
+asm volatile("griddepcontrol.wait;\ngriddepcontrol.launch_dependents;" ::: "memory");
+#endif`
+
+// launch is the arguments of cuLaunchKernelEx, and what they point to. The kernel's parameter follows it.
+type launch struct {
+	args      [4]uintptr
+	parameter uintptr
+
+	grid, block [3]uint32 // a CUlaunchConfig from here on
+	shared      uint32
+	stream      uintptr
+	attributes  uintptr
+	count       uint32
+}
+
+const launchWords = unsafe.Sizeof(launch{}) / unsafe.Sizeof(uintptr(0))
+
+// startEarly is a CUlaunchAttribute that sets CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION.
+var startEarly = [9]uint64{6, 1}
+
+// Launch queues a kernel, with a copy of its one parameter. That may be a struct, and is not empty.
+func (c *Context) Launch(f Function, s Shape, parameter []uint64) error {
+	l := launch{args: [4]uintptr{1: uintptr(f)}, shared: uint32(s.Shared), stream: c.stream}
+	for i := range s.Grid {
+		l.grid[i], l.block[i] = uint32(max(s.Grid[i], 1)), uint32(max(s.Block[i], 1))
+	}
+	if s.Awaits && c.Major >= 9 {
+		l.attributes, l.count = uintptr(unsafe.Pointer(&startEarly)), 1
+	}
+	return c.launcher.submit(launchKernel, (*[launchWords]uintptr)(unsafe.Pointer(&l))[:], unsafe.Slice((*uintptr)(unsafe.Pointer(&parameter[0])), len(parameter)))
+}
+
+func launchKernel(words []uintptr) error {
+	l := (*launch)(unsafe.Pointer(&words[0]))
+	l.args[0], l.args[2] = uintptr(unsafe.Pointer(&l.grid)), uintptr(unsafe.Pointer(&l.parameter))
+	l.parameter = uintptr(unsafe.Pointer(&words[launchWords]))
+	return call(&cuLaunchKernelEx, l.args[:]...)
 }
