@@ -107,8 +107,8 @@ func (c call) yield(t *Tensor) *Tensor {
 
 // callback runs the user's code in the middle of an op. What it calls are ops in their own right.
 func (s *Scope) callback(body func()) {
-	actor, busy, operands := s.mem.Actor, s.busy, s.operands
-	s.busy, s.operands, s.unseen = false, nil, false
+	actor, busy, operands := s.mem.Actor, s.busy, slices.Grow(s.operands, 2*few)
+	s.busy, s.operands, s.unseen = false, operands[len(operands):], false
 	defer func() { s.mem.Actor, s.busy, s.operands = actor, busy, operands }()
 	body()
 }

@@ -21,9 +21,11 @@ func (s *Scope) rowMajor(shape ...int) *layout.Layout {
 	if err := layout.Check(shape); err != nil {
 		s.fail(ErrShape, "shape %v: %v", append([]int(nil), shape...), err)
 	}
-	l := layout.RowMajor(shape...)
-	return &l
+	return s.intern(layout.RowMajor(shape...))
 }
+
+// intern returns l in memory that tensors may share.
+func (s *Scope) intern(l layout.Layout) *layout.Layout { return s.layouts.Intern(&l) }
 
 // packed returns the packed layout of l's shape, which is l itself if that will do.
 func (s *Scope) packed(l *layout.Layout) *layout.Layout {
@@ -91,7 +93,7 @@ func (t *Tensor) raw(l *layout.Layout, a access) *Tensor {
 }
 
 // at is alias for a layout that has just been computed.
-func (t *Tensor) at(l layout.Layout) *Tensor { return t.alias(&l) }
+func (t *Tensor) at(l layout.Layout) *Tensor { return t.alias(t.scope.layouts.Intern(&l)) }
 
 func (t *Tensor) describe() string { return fmt.Sprintf("%s%v", t.dtype, t.l.Shape()) }
 

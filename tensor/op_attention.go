@@ -2,6 +2,7 @@ package tensor
 
 import (
 	"math"
+	"sync"
 
 	"github.com/slate/slate/internal/device"
 	"github.com/slate/slate/internal/layout"
@@ -64,7 +65,7 @@ func (s *Scope) checkAttention(q, k, v *Tensor) {
 
 // byPosition returns the layout of (batch, heads, positions, size) in which heads vary faster than positions.
 func (s *Scope) byPosition(batch, heads, positions, size int) *layout.Layout {
-	return new(s.rowMajor(batch, positions, heads, size).Transpose(1, 2))
+	return s.intern(s.rowMajor(batch, positions, heads, size).Transpose(1, 2))
 }
 
 // asHeads returns t, or a copy with strides that a device's attention accepts.
@@ -116,27 +117,39 @@ func readsGiven(t *Tensor) storage.Operand {
 	return reads(t)
 }
 
+type attentionPass struct {
+	problem device.Attention
+	grads   device.AttentionGrads
+}
+
+// attentionPasses holds those for reuse, since what is passed to a device escapes to the heap.
+var attentionPasses = sync.Pool{New: func() any { return new(attentionPass) }}
+
 // run gives a pass the device's views of the operands, with those that lie over the scores broadcast to them.
 func (a attention) run(s *Scope, flops float64, pass func(device.Queue, *device.Attention, *device.AttentionGrads) error, all attentionOperands) {
-	var places []int
-	operands := all[:0]
+	operands, given := all[:0], 0 // a bit for each place
 	for place, operand := range all {
 		if operand.Storage != nil {
-			places, operands = append(places, place), append(operands, operand)
+			operands, given = append(operands, operand), given|1<<place
 		}
 	}
 	s.runRoutine(flops, func(queue device.Queue, views []device.View) error {
-		p, g := *a.settings, device.AttentionGrads{}
+		room := attentionPasses.Get().(*attentionPass)
+		defer attentionPasses.Put(room)
+		*room = attentionPass{problem: *a.settings}
+		p, g := &room.problem, &room.grads
 		fields := [...]*device.View{&p.Q, &p.K, &p.V, &p.Out, &p.LogSumExp, &p.Mask, &p.Bias, &g.Out, &g.Q, &g.K, &g.V, &g.Bias}
-		for i, place := range places {
-			*fields[place] = views[i]
+		for place, field := range fields {
+			if given>>place&1 != 0 {
+				*field, views = views[0], views[1:]
+			}
 		}
 		for _, v := range []*device.View{&p.Mask, &p.Bias, &g.Bias} {
 			if v.Base != 0 {
 				v.Layout, _ = v.Expand([]int{p.Q.Sizes[0], p.Q.Sizes[1], p.Q.Sizes[2], p.K.Sizes[2]})
 			}
 		}
-		return pass(queue, &p, &g)
+		return pass(queue, p, g)
 	}, operands...)
 }
 

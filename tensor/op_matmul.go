@@ -2,6 +2,7 @@ package tensor
 
 import (
 	"slices"
+	"sync"
 
 	"github.com/slate/slate/internal/device"
 	"github.com/slate/slate/internal/kernels"
@@ -218,17 +219,30 @@ func (s *Scope) multiply(out, a, b, bias *Tensor, fresh bool) {
 	if bias != nil {
 		operands = append(operands, reads(s.packedAs(bias, out.dtype)))
 	}
-	s.runRoutine(2*float64(out.l.Len())*float64(a.Size(-1)), func(q device.Queue, v []device.View) error {
+	routine := addedProduct
+	if fresh {
+		routine = freshProduct
+	}
+	s.runRoutine(2*float64(out.l.Len())*float64(a.Size(-1)), routine, operands...)
+}
+
+var freshProduct, addedProduct = productRoutine(0), productRoutine(1)
+
+// matMuls holds descriptions for reuse, since what is passed to a device escapes to the heap.
+var matMuls = sync.Pool{New: func() any { return new(device.MatMul) }}
+
+// productRoutine takes the result, the two factors and perhaps a bias.
+func productRoutine(beta float64) storage.Routine {
+	return func(q device.Queue, v []device.View) error {
 		for i := 0; i < 3 && v[i].Rank == 2; i++ {
 			v[i].Layout = v[i].Unsqueeze(0)
 		}
-		m := device.MatMul{C: v[0], A: v[1], B: v[2], Alpha: 1}
+		m := matMuls.Get().(*device.MatMul)
+		defer matMuls.Put(m)
+		*m = device.MatMul{C: v[0], A: v[1], B: v[2], Alpha: 1, Beta: beta}
 		if len(v) > 3 {
 			m.Bias = v[3]
 		}
-		if !fresh {
-			m.Beta = 1
-		}
-		return q.MatMul(&m)
-	}, operands...)
+		return q.MatMul(m)
+	}
 }

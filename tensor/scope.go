@@ -6,6 +6,7 @@ import (
 	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/graph"
 	"github.com/slate/slate/internal/ir/interp"
+	"github.com/slate/slate/internal/layout"
 	"github.com/slate/slate/internal/plan"
 	"github.com/slate/slate/internal/spare"
 	"github.com/slate/slate/internal/storage"
@@ -47,6 +48,7 @@ type Scope struct {
 	ended          []*Tensor
 	spareHandles   spare.List[Tensor]
 	spareHistories spare.List[history]
+	layouts        layout.Table
 
 	reusedBytes, takeCopiedBytes int64
 

@@ -210,7 +210,8 @@ func (s *Scope) use(op string, p *Param, cast bool) *Tensor {
 		t = c.castOf(p, t)
 	}
 	if !c.noGrad && p.RequiresGrad() {
-		t.h = &history{refs: 1}
+		t.h = c.spareHistories.New()
+		t.h.refs = 1
 		c.setHistory(t.h, edge{Node: c.leafOfParam(p)})
 	}
 	return c.lift(t, c.depth)

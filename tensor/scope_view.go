@@ -10,7 +10,9 @@ import (
 // region of the base that was.
 
 // yieldView hands the caller a view of t. If t was donated, so is the view.
-func (c call) yieldView(t *Tensor, l layout.Layout) *Tensor { return c.passOn(t, t.at(l)) }
+func (c call) yieldView(t *Tensor, l layout.Layout) *Tensor {
+	return c.passOn(t, t.alias(c.layouts.Intern(&l)))
+}
 
 func (c call) passOn(t, view *Tensor) *Tensor {
 	if t.state == offered && c.outermost {

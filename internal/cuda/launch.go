@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	"github.com/slate/slate/internal/cuda/codegen"
 	"github.com/slate/slate/internal/cuda/driver"
@@ -21,8 +22,9 @@ type kernel struct {
 
 // kernels holds what has been built from one specialised program.
 type kernels struct {
+	chosen atomic.Pointer[[]chosen] // a program meets few classes, so a search is quicker than a hash
+
 	mu     sync.Mutex
-	chosen map[choice]*kernel
 	loaded map[build]*kernel
 }
 
@@ -31,6 +33,21 @@ type choice struct {
 	dev   *Device
 	class codegen.Class
 	tuned bool
+}
+
+type chosen struct {
+	choice
+	kernel *kernel
+}
+
+func (ks *kernels) find(key *choice) *kernel {
+	list := *ks.chosen.Load()
+	for i := range list {
+		if list[i].choice == *key {
+			return list[i].kernel
+		}
+	}
+	return nil
 }
 
 type build struct {
@@ -67,7 +84,9 @@ func (d *Device) run(k *kernel, l *device.Launch, fault device.Ptr) error {
 
 func kernelsOf(p *ir.Program) *kernels {
 	return ir.Cached(&p.Compiled, func() *kernels {
-		return &kernels{chosen: map[choice]*kernel{}, loaded: map[build]*kernel{}}
+		ks := &kernels{loaded: map[build]*kernel{}}
+		ks.chosen.Store(new([]chosen))
+		return ks
 	})
 }
 
@@ -76,15 +95,21 @@ func (d *Device) card() codegen.Card {
 }
 
 func (d *Device) kernelFor(l *device.Launch) (*kernel, error) {
-	class := codegen.Classify(l)
-	key := choice{d, class, worthTuning(l, &class)}
-	ks := kernelsOf(l.Program)
-	ks.mu.Lock()
-	defer ks.mu.Unlock()
-	if k := ks.chosen[key]; k != nil {
+	key, ks := choice{dev: d, class: codegen.Classify(l)}, kernelsOf(l.Program)
+	key.tuned = worthTuning(l, &key.class)
+	if k := ks.find(&key); k != nil {
 		return k, nil
 	}
-	variants, err := class.VariantsOn(l.Program, d.card())
+	return d.choose(ks, key, l)
+}
+
+func (d *Device) choose(ks *kernels, key choice, l *device.Launch) (*kernel, error) {
+	ks.mu.Lock()
+	defer ks.mu.Unlock()
+	if k := ks.find(&key); k != nil {
+		return k, nil
+	}
+	variants, err := key.class.VariantsOn(l.Program, d.card())
 	if err != nil {
 		return nil, err
 	}
@@ -99,7 +124,7 @@ func (d *Device) kernelFor(l *device.Launch) (*kernel, error) {
 	if err != nil {
 		return nil, err
 	}
-	ks.chosen[key] = built[0]
+	ks.chosen.Store(new(append(*ks.chosen.Load(), chosen{key, built[0]})))
 	return built[0], nil
 }
 

@@ -320,7 +320,7 @@ func TestTuningWritesOnceAndMendsItsCache(t *testing.T) {
 	r.fill(&l.Args[1], constant(0))
 	before := r.dev.Usage()
 	launchAfresh := func() (entry string) {
-		clear(kernelsOf(l.Program).chosen)
+		kernelsOf(l.Program).chosen.Store(new([]chosen))
 		r.must(r.Launch(l))
 		entries, _ := filepath.Glob(filepath.Join(dir, string(tunings), "*"))
 		if len(entries) != 1 {

@@ -22,30 +22,44 @@ const depth = 48
 func Here() Site {
 	var pcs [depth]uintptr
 	// Nearly every call ends within the first few frames.
-	for _, limit := range [...]int{8, depth} {
-		for _, pc := range pcs[:callers(&pcs[0], limit)] {
+	seen := 0
+	for _, limit := range [...]int{6, 14, depth} {
+		found := callers(&pcs[0], limit)
+		for _, pc := range pcs[seen:found] {
 			if isUsers(pc) {
 				return Site(pc)
 			}
 		}
+		seen = found
 	}
 	return 0
 }
 
-// verdicts caches isUsers by address. Each entry is pc<<1, plus 1 for the user's code.
-var verdicts [1 << 12]atomic.Uintptr
+// verdicts caches isUsers by address. Each entry is pc<<1, plus 1 for the user's code, and is at its address's
+// place or one of the next few: finding a verdict takes far longer than an op, so two must not evict each other.
+var verdicts [1<<verdictBits + verdictWays]atomic.Uintptr
+
+const verdictBits, verdictWays = 12, 4
 
 func isUsers(pc uintptr) bool {
-	entry := &verdicts[(pc^pc>>12)%uintptr(len(verdicts))]
-	verdict := entry.Load()
-	if verdict>>1 != pc {
-		verdict = pc << 1
-		if _, ok := Site(pc).frame(); ok {
-			verdict++
+	const golden = 0x9e3779b97f4a7c15
+	places := verdicts[uint64(pc)*golden>>(64-verdictBits):][:verdictWays]
+	for i := range places {
+		if verdict := places[i].Load(); verdict>>1 == pc {
+			return verdict&1 == 1
 		}
-		entry.Store(verdict)
 	}
-	return verdict&1 == 1
+	verdict := pc << 1
+	_, users := Site(pc).frame()
+	if users {
+		verdict++
+	}
+	for i := range places {
+		if verdict = places[i].Swap(verdict); verdict == 0 {
+			break
+		}
+	}
+	return users
 }
 
 // frame returns the innermost of the user's functions at s, where several may be inlined.

@@ -51,8 +51,7 @@ func (s *Session) Read(c *Cell) *Storage {
 
 // over returns a storage with one handle, which takes over a reference to a block that is, or will be, a cell's.
 func (s *Session) over(b *block, d dtype.DType, length int) *Storage {
-	st := &Storage{session: s, dtype: d, length: length, handles: 1}
-	st.variable.Owner = st
+	st := s.newStorage(d, length)
 	s.planner.Adopt(&st.variable, d, length, b)
 	return st
 }

@@ -14,6 +14,7 @@ type lock struct {
 	mu     sync.Mutex
 	owner  atomic.Pointer[Session]
 	doomed atomic.Bool // Clear has been called, and whoever has the lock next must see to it
+	unlock func()      // Cell.leave, which is made only once
 }
 
 // waits guards the awaited field of every session. Only a session that must wait takes it.
@@ -36,14 +37,20 @@ func (s *Session) Lock(c *Cell) (unlock func(), err error) {
 	}
 	c.owner.Store(s)
 	c.reap()
-	return func() {
-		if window := s.windows[c.block]; window != nil {
-			c.version = window.version
-		}
-		c.owner.Store(nil)
-		c.mu.Unlock()
-		c.sweep()
-	}, nil
+	if c.unlock == nil {
+		c.unlock = c.leave
+	}
+	return c.unlock, nil
+}
+
+// leave lets go of the lock, for its owner.
+func (c *Cell) leave() {
+	if window := c.owner.Load().windows[c.block]; window != nil {
+		c.version = window.version
+	}
+	c.owner.Store(nil)
+	c.mu.Unlock()
+	c.sweep()
 }
 
 // await notes what s waits for, unless the owner of that waits in turn, directly or not, for s.
@@ -79,7 +86,7 @@ func (c *Cell) sweep() {
 }
 
 func (c *Cell) reap() {
-	if c.doomed.Swap(false) {
+	if c.doomed.Load() && c.doomed.Swap(false) {
 		c.empty()
 	}
 }

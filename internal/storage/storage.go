@@ -29,9 +29,7 @@ type Storage struct {
 
 // New returns an uninitialised storage of length elements, with one handle.
 func (s *Session) New(d dtype.DType, length int) (*Storage, error) {
-	st := s.spareStorages.New()
-	st.session, st.dtype, st.length, st.handles, st.changed = s, d, length, 1, s.tick()
-	st.variable.Owner = st
+	st := s.newStorage(d, length)
 	if err := s.mustFit(st.Bytes()); err != nil {
 		return nil, err
 	}
@@ -42,6 +40,13 @@ func (s *Session) New(d dtype.DType, length int) (*Storage, error) {
 		s.observer.Made(st)
 	}
 	return st, nil
+}
+
+func (s *Session) newStorage(d dtype.DType, length int) *Storage {
+	st := s.spareStorages.New()
+	st.session, st.dtype, st.length, st.handles, st.changed = s, d, length, 1, s.tick()
+	st.variable.Owner = st
+	return st
 }
 
 // Reserve has the memory of a new storage allocated even if it is never written.
@@ -133,7 +138,7 @@ func (st *Storage) held() {
 	if st.handles > 0 || st.claims > 0 {
 		return
 	}
-	if st.cell != nil {
+	if st.cell != nil && st.variable.Value() != nil {
 		s.lingering = s.lingering || st.block() != nil
 		return
 	}

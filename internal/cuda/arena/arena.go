@@ -181,9 +181,9 @@ func (a *Arena) trim() error {
 
 func (a *Arena) trimRegion(r *region) error {
 	var failure error
-	kept, isFree := r.chunks[:0], r.gaps.coverage()
+	kept := r.chunks[:0]
 	for _, chunk := range r.chunks {
-		if !isFree(chunk) {
+		if !r.gaps.cover(chunk) {
 			kept = append(kept, chunk)
 		} else if err := a.backend.Unmap(r.base+device.Ptr(chunk.start), chunk.size); err != nil {
 			kept, failure = append(kept, chunk), err

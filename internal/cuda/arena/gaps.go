@@ -1,79 +1,88 @@
 package arena
 
-import (
-	"cmp"
-	"slices"
-	"sort"
-)
+import "slices"
 
 // span is a stretch of a region, in bytes from its base.
 type span struct{ start, size int }
 
 func (s span) end() int { return s.start + s.size }
 
-// gaps holds the free spans of a region. No two of them touch.
+// gaps holds the free spans of a region, in two orders. No two of them touch.
 type gaps struct {
-	bySize   []span // in the order of compareSizes
-	starting map[int]span
-	ending   map[int]span
+	bySize  []span // the lowest of equal gaps first, which keeps blocks near the base
+	byStart []span
 }
 
-// compareSizes puts the lowest of equal gaps first, which keeps blocks near the base.
-func compareSizes(a, b span) int {
-	return cmp.Or(cmp.Compare(a.size, b.size), cmp.Compare(a.start, b.start))
+func newGaps(size int) gaps { return gaps{[]span{{0, size}}, []span{{0, size}}} }
+
+// sizeRank returns how many gaps come before s by size.
+func (g *gaps) sizeRank(s span) int {
+	low, high := 0, len(g.bySize)
+	for low < high {
+		middle := (low + high) >> 1
+		if gap := g.bySize[middle]; gap.size < s.size || gap.size == s.size && gap.start < s.start {
+			low = middle + 1
+		} else {
+			high = middle
+		}
+	}
+	return low
 }
 
-func newGaps(size int) gaps {
-	g := gaps{starting: map[int]span{}, ending: map[int]span{}}
-	g.insert(span{0, size})
-	return g
+// below returns how many gaps start before an offset.
+func (g *gaps) below(offset int) int {
+	low, high := 0, len(g.byStart)
+	for low < high {
+		if middle := (low + high) >> 1; g.byStart[middle].start < offset {
+			low = middle + 1
+		} else {
+			high = middle
+		}
+	}
+	return low
 }
 
 // take cuts size bytes from the start of the smallest gap that has them.
 func (g *gaps) take(size int) (span, bool) {
-	i, _ := slices.BinarySearchFunc(g.bySize, span{0, size}, compareSizes)
-	if i == len(g.bySize) {
+	rank := g.sizeRank(span{0, size})
+	if rank == len(g.bySize) {
 		return span{}, false
 	}
-	gap := g.bySize[i]
-	g.remove(gap)
-	if gap.size > size {
-		g.insert(span{gap.start + size, gap.size - size})
+	gap := g.bySize[rank]
+	if i := g.below(gap.start); gap.size > size {
+		g.replace(i, i+1, span{gap.start + size, gap.size - size})
+	} else {
+		g.bySize, g.byStart = slices.Delete(g.bySize, rank, rank+1), slices.Delete(g.byStart, i, i+1)
 	}
 	return span{gap.start, size}, true
 }
 
 // give frees s and merges it with its neighbours.
 func (g *gaps) give(s span) {
-	if before, ok := g.ending[s.start]; ok {
-		g.remove(before)
-		s = span{before.start, before.size + s.size}
+	first := g.below(s.start)
+	end := first
+	if end < len(g.byStart) && g.byStart[end].start == s.end() {
+		s.size += g.byStart[end].size
+		end++
 	}
-	if after, ok := g.starting[s.end()]; ok {
-		g.remove(after)
-		s.size += after.size
+	if first > 0 && g.byStart[first-1].end() == s.start {
+		first--
+		s = span{g.byStart[first].start, g.byStart[first].size + s.size}
 	}
-	g.insert(s)
+	g.replace(first, end, s)
 }
 
-func (g *gaps) insert(s span) {
-	i, _ := slices.BinarySearchFunc(g.bySize, s, compareSizes)
-	g.bySize = slices.Insert(g.bySize, i, s)
-	g.starting[s.start], g.ending[s.end()] = s, s
-}
-
-func (g *gaps) remove(s span) {
-	i, _ := slices.BinarySearchFunc(g.bySize, s, compareSizes)
-	g.bySize = slices.Delete(g.bySize, i, i+1)
-	delete(g.starting, s.start)
-	delete(g.ending, s.end())
-}
-
-// coverage returns a test of whether a span is wholly free, which holds until g changes.
-func (g *gaps) coverage() func(span) bool {
-	sorted := slices.SortedFunc(slices.Values(g.bySize), func(a, b span) int { return cmp.Compare(a.start, b.start) })
-	return func(s span) bool {
-		i := sort.Search(len(sorted), func(i int) bool { return sorted[i].end() >= s.end() })
-		return i < len(sorted) && sorted[i].start <= s.start
+// replace puts s in the place of byStart[first:end].
+func (g *gaps) replace(first, end int, s span) {
+	for _, old := range g.byStart[first:end] {
+		rank := g.sizeRank(old)
+		g.bySize = slices.Delete(g.bySize, rank, rank+1)
 	}
+	g.bySize, g.byStart = slices.Insert(g.bySize, g.sizeRank(s), s), slices.Replace(g.byStart, first, end, s)
+}
+
+// cover reports whether s is wholly free.
+func (g *gaps) cover(s span) bool {
+	i := g.below(s.start + 1)
+	return i > 0 && g.byStart[i-1].end() >= s.end()
 }
