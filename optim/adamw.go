@@ -29,16 +29,28 @@ type adamW struct {
 	wideMoments
 	beta1, beta2, eps float64
 	bound             map[destination]*kernel.Kernel // the kernel for each kind of Param, with those three bound
+
+	latest       adamWStep
+	latestKernel *kernel.Kernel // with the numbers of that step bound too
+}
+
+// adamWStep is what the Params of one step usually have in common.
+type adamWStep struct {
+	destination
+	lr   float64
+	step int
 }
 
 func (*adamW) moments(dtype.DType) int { return 2 }
 
 func (r *adamW) apply(values []*tensor.Tensor, grad *tensor.Tensor, u update) {
-	n := float64(u.step)
-	k := r.kernelFor(u.destination()).With("shrink", 1-u.lr*u.decay).
-		With("rate", u.lr/(1-math.Pow(r.beta1, n))).
-		With("unbias", 1/math.Sqrt(1-math.Pow(r.beta2, n)))
-	u.launch(k, append(values, grad)...)
+	if step := (adamWStep{u.destination(), u.lr, u.step}); r.latest != step {
+		n := float64(u.step)
+		r.latest, r.latestKernel = step, r.kernelFor(step.destination).
+			With("rate", u.lr/(1-math.Pow(r.beta1, n))).
+			With("unbias", 1/math.Sqrt(1-math.Pow(r.beta2, n)))
+	}
+	u.launch(r.latestKernel.With("shrink", 1-u.lr*u.decay), append(values, grad)...)
 }
 
 func (r *adamW) kernelFor(d destination) *kernel.Kernel {

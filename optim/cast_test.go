@@ -63,7 +63,9 @@ func (m mixed) madeByUse(t *testing.T) int64 {
 
 func TestAStepWritesTheCopyInTheComputeDType(t *testing.T) {
 	halve := optim.Rule{Apply: func(u optim.Update) { u.Value.MulScalarInPlace(0.5) }}
-	own := func(p []*tensor.Param, lr float64, _ ...optim.Option) *optim.Optimizer { return optim.New(halve, p, lr) }
+	own := func(p []*tensor.Param, lr float64, _ ...optim.Option) *optim.Optimizer {
+		return optim.New(halve, p, lr)
+	}
 	for _, c := range []struct {
 		name   string
 		make   func([]*tensor.Param, float64, ...optim.Option) *optim.Optimizer

@@ -1,6 +1,8 @@
 package tensor
 
 import (
+	"slices"
+
 	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/layout"
 	"github.com/slate/slate/internal/site"
@@ -93,6 +95,7 @@ func (d draft) save(tensors ...*Tensor) {
 	if d.n == nil {
 		return
 	}
+	d.n.Op.saved = slices.Grow(d.n.Op.saved, len(tensors))
 	for _, t := range tensors {
 		var s saved
 		if t != nil {

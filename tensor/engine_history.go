@@ -49,9 +49,9 @@ type operation struct {
 	recomputed []stamp    // results that are recomputed, not kept; the node holds no handle to them
 
 	inline struct {
-		inputs  [2]input
+		inputs  [3]input
 		outputs [1]output
-		saved   [2]saved
+		saved   [3]saved
 	}
 }
 

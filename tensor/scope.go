@@ -42,7 +42,7 @@ type Scope struct {
 	trained  map[weak.Pointer[Param]]bool // all that any has used, under a budget
 	awaited  []*[]*Param                  // of each optimizer that takes its step in the next backward with hooks
 
-	// unseen is set from the start of a Backward until it first runs the user's code. The user cannot
+	// unseen is set from the start of a Backward until it first runs a Function, except in its hooks. The user cannot
 	// hold a handle that is made and ended in that time, so only such a handle's memory is used again.
 	unseen         bool
 	ended          []*Tensor

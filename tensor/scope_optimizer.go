@@ -7,8 +7,10 @@ import (
 	"github.com/slate/slate/internal/storage"
 )
 
+// inLockOrder sorts params, and returns them.
 func inLockOrder(params []*Param) []*Param {
-	return slices.SortedFunc(slices.Values(params), func(a, b *Param) int { return cmp.Compare(a.id, b.id) })
+	slices.SortFunc(params, func(a, b *Param) int { return cmp.Compare(a.id, b.id) })
+	return params
 }
 
 func (bridged) UpdateTogether(s *Scope, op string, params []*Param, update func()) {
@@ -25,7 +27,7 @@ func (s *Scope) together(op string, params []*Param, cellOf func(*Param) *storag
 	c := s.beginOn(op, params...)
 	defer c.end()
 	before := make([]stamp, 0, len(params))
-	for _, p := range inLockOrder(params) {
+	for _, p := range inLockOrder(slices.Clone(params)) {
 		defer c.lock(cellOf(p))()
 		st, err := c.mem.Write(cellOf(p))
 		if c.must(err); st != nil {

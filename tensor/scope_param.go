@@ -268,33 +268,45 @@ func (s *Scope) Restore(p *Param, write func(w *Tensor)) {
 func (s *Scope) update(op string, params []*Param, restoring bool, write func(w []*Tensor)) {
 	c := s.beginOn(op, params...)
 	defer c.end()
-	for _, p := range inLockOrder(params) {
-		defer c.lock(&p.value)()
-		if !restoring || p.released.Load() {
+	params = append(make([]*Param, 0, few), params...) // write may change the caller's
+	type window struct {
+		st     *storage.Storage
+		before int // its version
+	}
+	unlocks, windows, finished := make([]func(), 0, few), make([]window, 0, few), false
+	defer func() {
+		for i, w := range windows {
+			if version := w.st.Version(); version != w.before {
+				c.written(params[i], version, finished)
+			}
+		}
+		for _, unlock := range slices.Backward(unlocks) {
+			unlock()
+		}
+		for _, w := range windows { // only now, since a lock reads the version from an open window
+			w.st.Release()
+		}
+	}()
+	for _, p := range inLockOrder(append(make([]*Param, 0, few), params...)) {
+		if unlocks = append(unlocks, c.lock(&p.value)); !restoring || p.released.Load() {
 			c.mustBeSound(p, true)
 		}
 	}
-	finished := false
 	values := make([]*Tensor, len(params))
 	for i, p := range params {
 		st, err := c.mem.Write(&p.value)
 		c.must(err)
-		values[i] = c.handle(st, p.l, nil, writable)
-		value := c.handle(c.mem.Read(&p.value), p.l, nil, paramValue) // the lock reads the version from an open window
-		defer func(before int) {
-			if st.Version() != before {
-				c.written(p, value, finished)
-			}
-		}(st.Version())
+		st.Retain()
+		values[i], windows = c.handle(st, p.l, nil, writable), append(windows, window{st, st.Version()})
 	}
 	defer c.mem.Guard()()
 	c.NoGrad(func() { c.callback(func() { write(values) }) })
 	finished = true
 }
 
-// written notes that an update has changed p.
-func (s *Scope) written(p *Param, value *Tensor, finished bool) {
-	if !finished || !p.isCastFrom(value) {
+// written notes that an update has brought p to a new version.
+func (s *Scope) written(p *Param, version int, finished bool) {
+	if !finished || p.castFrom.Load() != int64(version) {
 		p.cast.Clear()
 	}
 	if !finished {

@@ -1,7 +1,5 @@
 package tensor
 
-import "github.com/slate/slate/internal/layout"
-
 // castOf returns p's copy in the compute dtype, which it makes from value unless that has been done.
 func (s *Scope) castOf(p *Param, value *Tensor) *Tensor {
 	defer s.lock(&p.cast)()
@@ -45,7 +43,7 @@ func (t *Tensor) vector() *Tensor {
 	if t.l.Rank == 1 {
 		return t
 	}
-	return t.raw(new(layout.RowMajor(t.l.Len())), t.access)
+	return t.raw(t.scope.rowMajor(t.l.Len()), t.access)
 }
 
 // writableCast returns p's copy in the compute dtype, if that can be overwritten at no cost. It must be

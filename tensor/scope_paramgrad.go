@@ -88,6 +88,7 @@ func (p *pass) finishParam(param *Param, o *output) {
 }
 
 func (p *pass) callHooks(param *Param) {
+	defer func(unseen bool) { p.unseen = unseen }(p.unseen) // a hook is given no handle
 	for _, hook := range p.hooks {
 		depth := p.push()
 		p.callback(func() { hook(param) })

@@ -17,7 +17,7 @@ type Node[Op any] struct {
 	plan     uint64 // the last plan that reached the node
 	turn     uint64 // its place in that plan: larger runs earlier
 	needed   bool
-	inline   [2]Edge[Op]
+	inline   [3]Edge[Op]
 }
 
 // Edge names one output of a node. The zero Edge leads nowhere: no gradient is wanted there.

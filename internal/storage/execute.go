@@ -31,7 +31,7 @@ func (h *host) Free(v *plan.Value) {
 		delete(h.windows, b)
 	}
 	// Only a cell, a bucket or a launch that may have faulted can know the block by now.
-	private := !b.inCell && b.whole == nil && len(h.unsure) == 0
+	private := !b.inCell && b.whole == nil && !b.doubted
 	if b.release(); private {
 		h.spareBlocks.Put(b)
 	}
@@ -44,7 +44,7 @@ func (s *Session) submit(w *plan.Work, operands []Operand) (written bool, err er
 		unplanned = operands[i].Storage.variable.Unplanned()
 	}
 	if !unplanned {
-		submitted := make([]plan.Operand, 0, few)
+		submitted := make([]plan.Operand, 0, 2*few)
 		for _, o := range operands {
 			submitted = append(submitted, plan.Operand{Variable: &o.Storage.variable, Layout: o.Layout, Reads: o.Reads, Writes: o.Writes})
 		}

@@ -62,9 +62,17 @@ func (st *Storage) Suspect() error {
 	}
 	err := s.planner.Force(&st.variable, plan.Immediate)
 	if last := len(s.unsure) - 1; err == nil && last >= 0 {
-		s.unsure[last].suspects = append(s.unsure[last].suspects, st.block())
+		s.unsure[last].suspects = append(s.unsure[last].suspects, st.block().doubt())
 	}
 	return err
+}
+
+// doubt returns b, for a checkedLaunch to keep. Other goroutines may see a cell's block, which is never reused anyway.
+func (b *block) doubt() *block {
+	if !b.inCell {
+		b.doubted = true
+	}
+	return b
 }
 
 // checkedLaunch is what it takes to explain a fault, and to find what it spoiled.
@@ -85,7 +93,7 @@ func (s *Session) startChecked(l *device.Launch, args []plan.Arg) (ran bool, err
 	note := checkedLaunch{id: l.ID, actor: s.Actor, program: l.Program, sizes: slices.Clone(l.Sizes), guarded: l.Guarded}
 	for _, arg := range args {
 		if arg.Writes {
-			note.wrote = append(note.wrote, blockOf(arg.Value))
+			note.wrote = append(note.wrote, blockOf(arg.Value).doubt())
 		}
 	}
 	err = s.queue.Launch(l)

@@ -55,13 +55,14 @@ func (l *Ledger) free(p device.Ptr, bytes int) {
 
 // block is one allocation. A value holds one reference to it, and so does a cell.
 type block struct {
-	ptr    device.Ptr // 0 if it has no bytes
-	bytes  int
-	ledger *Ledger
-	refs   atomic.Int32
-	inCell bool // it has been a cell's
-	listed bool // in its ledger, as a cell's
-	maker  Actor
+	ptr     device.Ptr // 0 if it has no bytes
+	bytes   int
+	ledger  *Ledger
+	refs    atomic.Int32
+	inCell  bool // it has been a cell's
+	listed  bool // in its ledger, as a cell's
+	doubted bool // a launch that may have faulted has noted it, and it was no cell's then
+	maker   Actor
 	// invalid is the fault of a launch that wrote here, until everything has been overwritten.
 	invalid atomic.Pointer[IndexError]
 	request atomic.Pointer[request]

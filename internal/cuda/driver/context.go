@@ -136,7 +136,7 @@ func (c *Context) Submit(call Call, words ...uintptr) error {
 
 func (c *Context) pin() error {
 	runtime.LockOSThread()
-	err := call(&cuCtxSetCurrent, c.context)
+	err := call(&cuCtxSetCurrent, unsafe.Slice(&c.context, 1)...) // a new list would be allocated
 	if err != nil {
 		runtime.UnlockOSThread()
 	}
