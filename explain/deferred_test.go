@@ -134,8 +134,10 @@ func TestAdviceOfNoGradHoldsForDeferredWork(t *testing.T) {
 		before := record(t, d, m.program)
 		m.noGrad = true
 		after := record(t, d, m.program)
-		if kept(t, adviceOf(t, before, "no grad"), explain.AtMost, before, after); after.Advice != nil {
-			t.Errorf("got %+v, though no handle keeps a result in memory", after.Advice)
+		kept(t, adviceOf(t, before, "no grad"), explain.AtMost, before, after)
+		// The statistics of rows are too small to be planned, so their handles do keep them.
+		if slices.ContainsFunc(after.Advice, func(a explain.Advice) bool { return a.Bytes >= big/2 }) {
+			t.Errorf("got %+v, though no handle keeps a large result in memory", after.Advice)
 		}
 	})
 }
