@@ -173,11 +173,7 @@ func (p *pass) run(root *Tensor, isTarget func(*node) bool) {
 		p.accumulate(&top.Node.Op.outputs[top.Output], p.firstGradient(root), root.l)
 		p.started = true
 	}
-	for _, n := range p.plan {
-		if p.visit(n); !p.inner() {
-			s.reuseEnded()
-		}
-	}
+	p.visitAll()
 	p.finishUnreached()
 	if !p.inner() {
 		s.must(s.mem.Flush(plan.Backward))
@@ -244,6 +240,41 @@ func (p *pass) abort() {
 			n.Op.leaf.failed = n.Op.leaf.grad != nil
 		}
 	}
+}
+
+// visitAll runs the plan. A Param whose gradient waits for a result to be computed again is finished only when the
+// pass comes to the next layer's. By then the planner has seen the kernel that can compute that result on its way.
+func (p *pass) visitAll() {
+	var awaited *plan.Value
+	var postponed []*node
+	finishPostponed := func() {
+		for _, n := range postponed {
+			p.visit(n)
+		}
+		postponed = postponed[:0]
+	}
+	for i, n := range p.plan {
+		if n.Op.param != nil {
+			var awaits *plan.Value
+			if g := n.Op.outputs[0].grad; g != nil && p.accumulates(n) {
+				awaits = g.st.Awaits()
+			}
+			if len(postponed) > 0 && awaits != awaited && p.plan[i-1].Op.param == nil {
+				finishPostponed()
+			}
+			if len(postponed) == 0 {
+				awaited = awaits
+			}
+			if awaited != nil {
+				postponed = append(postponed, n)
+				continue
+			}
+		}
+		if p.visit(n); !p.inner() {
+			p.reuseEnded()
+		}
+	}
+	finishPostponed()
 }
 
 func (p *pass) visit(n *node) {

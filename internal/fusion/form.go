@@ -26,8 +26,9 @@ type traits struct {
 	id uint64
 	// pure means that every stored element is an expression over loads and folds, so it can be computed anywhere.
 	pure bool
-	// open means that the loads can be replaced by expressions, without changing the order of a sum.
+	// open means that the loads can be replaced by expressions, without changing the order of a sum along the lanes.
 	open       bool
+	adds       bool       // to memory, in an order that another program would not keep
 	sums       bool       // it adds up lanes
 	lane       int        // the one dimension that is cut into tiles, or -1
 	stores     []ir.Value // of a pure program: the one store to each tensor, or None
@@ -66,7 +67,9 @@ func FormOf(p *ir.Program, layouts []layout.Layout) *Form {
 func (f *Form) Inlinable() bool { return f.pure && (!f.sums || f.rowsInOrder) && !f.empty() }
 
 // Absorbs reports whether launches whose results it reads can become part of it.
-func (f *Form) Absorbs() bool { return f.open && (!f.sums || f.rowsInOrder) && !f.empty() }
+func (f *Form) Absorbs() bool { return !f.adds && f.replaceable() }
+
+func (f *Form) replaceable() bool { return f.open && (!f.sums || f.rowsInOrder) && !f.empty() }
 
 // Overwrites reports whether the launch leaves nothing of what a tensor held, and reads none of it.
 func (f *Form) Overwrites(tensor int) bool { return f.overwrites[tensor] && !f.empty() }
@@ -81,9 +84,10 @@ func traitsOf(p *ir.Program) *traits {
 		t := &traits{id: lastID.Add(1), open: len(p.Dims) <= maxDims && !p.Tiled, lane: -1}
 		for i, tensor := range p.Tensors {
 			t.stores, t.overwrites = append(t.stores, ir.None), append(t.overwrites, p.Overwrites(i))
-			t.open = t.open && !tensor.Added && len(slices.Compact(slices.Sorted(slices.Values(tensor.Dims)))) == len(tensor.Dims)
+			t.adds = t.adds || tensor.Added
+			t.open = t.open && len(slices.Compact(slices.Sorted(slices.Values(tensor.Dims)))) == len(tensor.Dims)
 		}
-		t.pure = !p.Checked
+		t.pure = !p.Checked && !t.adds
 		for v := range p.Instrs {
 			t.note(p, ir.Value(v))
 		}

@@ -52,6 +52,7 @@ const (
 	Live                          // needed after the root has run, in memory or not
 	Wanted                        // needed in memory
 	Dispensable                   // a leaf that is about to leave memory, and is computed again if it is read
+	Companion                     // Wanted, though the root need not read it: at most one value is
 )
 
 // Plan is how to run the root of a Graph. It is shared, and must not be changed.
@@ -85,7 +86,7 @@ type Scalar struct {
 
 var plans cache[*Plan]
 
-// Plan returns how to run the root.
+// Plan returns how to run the root. That is nil only if there is a Companion, and it is best computed apart.
 func (g *Graph) Plan() *Plan {
 	key := append(g.key[:0], byte(len(g.Ops)))
 	if g.Exact {
@@ -105,6 +106,9 @@ func (g *Graph) Plan() *Plan {
 }
 
 func (g *Graph) plan() *Plan {
+	if g.companion() != None {
+		return newTracer(g, len(g.Ops)).plan()
+	}
 	for ops := len(g.Ops); ops > 1; ops /= 2 {
 		if plan := newTracer(g, ops).plan(); plan != nil {
 			return plan

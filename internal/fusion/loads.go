@@ -23,6 +23,7 @@ func (t *tracer) planLoads() *Plan {
 		own[d].strides[d] = 1
 	}
 	replacements := make([]*term, len(p.Tensors))
+	var beside *term // the companion
 	if !t.settle(func() {
 		for i, o := range root.Operands {
 			if replacements[i] = nil; o.Out != None || o.In == None || !p.Tensors[i].Loaded {
@@ -36,6 +37,14 @@ func (t *tracer) planLoads() *Plan {
 				t.refuse(o.In)
 			}
 		}
+		if v := t.companion(); v != None {
+			store := t.lastWholeStore()
+			if store == ir.None {
+				panic(restart{giveUp: true})
+			}
+			ref := p.At(store).Ref
+			beside = t.accompany(v, own.address(&root.Form.Layouts[ref], p.Tensors[ref].Dims))
+		}
 	}) {
 		return nil
 	}
@@ -44,6 +53,7 @@ func (t *tracer) planLoads() *Plan {
 	var kept []int
 	if first == nil && inner != nil {
 		kept, _ = t.cut(leaves, inner, func(v int) bool { return t.Values[v].is(Live) })
+		kept = slices.DeleteFunc(kept, func(v int) bool { return t.Values[v].is(Companion) })
 		if slices.ContainsFunc(kept, func(v int) bool { return !t.loadedOnce(v) }) {
 			first = kept
 		}
@@ -54,7 +64,7 @@ func (t *tracer) planLoads() *Plan {
 	case inner == nil:
 		return t.planAlone()
 	}
-	return t.emitAround(replacements, kept)
+	return t.emitAround(replacements, kept, beside)
 }
 
 // loadedOnce reports whether the root itself loads each element of v exactly once, and so can store it there.
@@ -92,13 +102,14 @@ func (x *term) loadsAlong(dim int, seen map[*term]bool) bool {
 }
 
 // emitAround copies the root, with the given terms in place of the loads of some tensors.
-// Those that are of the kept values it also stores, after the other loads of their loop.
-func (t *tracer) emitAround(replacements []*term, kept []int) *Plan {
+// Those that are of the kept values it also stores, after the other loads of their loop, and so it does the companion, unless that is nil.
+func (t *tracer) emitAround(replacements []*term, kept []int, companion *term) *Plan {
 	root := &t.Ops[0]
 	p := root.Form.Program
 	e := t.newEmitter(p.Name)
 	e.asm.Dims = p.Dims
 	moved := make([]ir.Value, len(p.Instrs))
+	beside := t.lastWholeStore()
 	follow := func(values []ir.Value) (to []ir.Value) {
 		for _, v := range values {
 			to = append(to, moved[v])
@@ -130,6 +141,12 @@ func (t *tracer) emitAround(replacements []*term, kept []int) *Plan {
 					}
 					continue
 				}
+				if companion != nil && v == beside {
+					e.kept, e.name = nil, "t"
+					element := e.emitAt(&in, tensor.Dims, companion)
+					ref := e.tensor(t.companion(), &root.Form.Layouts[in.Ref], tensor.Dims)
+					stores, e.name = append(stores, ir.Instr{Op: ir.OpStore, Ref: ref, Index: in.Index, Args: []ir.Value{element}, Mask: ir.None}), tensor.Name
+				}
 				value := o.Out
 				if value == None {
 					value = o.In
@@ -148,14 +165,19 @@ func (t *tracer) emitAround(replacements []*term, kept []int) *Plan {
 	return e.finish()
 }
 
-// replace emits x at the indices of a load.
-func (e *emitter) replace(load *ir.Instr, dims []int, x *term) ir.Value {
+// emitAt emits x at the indices of an access, and under its mask.
+func (e *emitter) emitAt(access *ir.Instr, dims []int, x *term) ir.Value {
 	for axis, dim := range dims {
-		e.indices[dim] = load.Index[axis]
+		e.indices[dim] = access.Index[axis]
 	}
 	clear(e.values)
-	e.mask = load.Mask
-	v := e.emit(x)
+	e.mask = access.Mask
+	return e.emit(x)
+}
+
+// replace emits x in place of a load.
+func (e *emitter) replace(load *ir.Instr, dims []int, x *term) ir.Value {
+	v := e.emitAt(load, dims, x)
 	if load.Mask != ir.None {
 		zero := e.asm.Add(ir.Instr{Op: ir.OpConst, Type: load.Type, Mask: ir.None})
 		v = e.asm.Add(ir.Instr{Op: ir.OpWhere, Type: load.Type, Args: []ir.Value{load.Mask, v, zero}, Mask: ir.None})

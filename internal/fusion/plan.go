@@ -18,6 +18,8 @@ func (t *tracer) plan() *Plan {
 	switch {
 	case !root.Form.Inlinable():
 		return t.planLoads()
+	case t.joins() && t.companion() != None:
+		return nil
 	case t.joins():
 		if plan := newTracer(t.Graph, t.ops).planWhole(); plan != nil {
 			return plan
@@ -92,6 +94,9 @@ func (t *tracer) planRegion() *Plan {
 					stores = append(stores, store{o.Out, element{a, t.stored(0, i, &at, o.Out)}})
 				}
 			}
+		}
+		if v := t.companion(); v != None {
+			t.accompany(v, t.rowMajor())
 		}
 	}) || slices.ContainsFunc(stores, func(s store) bool { return !t.owned(s.address) }) {
 		return nil

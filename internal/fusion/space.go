@@ -51,6 +51,27 @@ type space struct {
 
 func (s *space) lane() int { return len(s.sizes) - 1 }
 
+// points counts the iterations.
+func (s *space) points() int {
+	count := 1
+	for _, size := range s.sizes {
+		count *= size
+	}
+	return count
+}
+
+// rowMajor returns the address that numbers the iterations in order.
+func (s *space) rowMajor() (a affine) {
+	stride := 1
+	for d, size := range slices.Backward(s.sizes) {
+		if size > 1 {
+			a.strides[d] = stride
+		}
+		stride *= size
+	}
+	return a
+}
+
 func (s *space) eachIndex(change func(a *affine)) {
 	for i := range s.roots {
 		for dim := range s.roots[i] {

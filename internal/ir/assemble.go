@@ -25,6 +25,8 @@ func (a *Assembler) Add(in Instr) Value {
 		a.Tensors[in.Ref].Loaded = true
 	case OpStore:
 		a.Tensors[in.Ref].Stored = true
+	case OpAtomicAdd:
+		a.Tensors[in.Ref].Added = true
 	}
 	return a.add(in)
 }

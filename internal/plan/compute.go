@@ -50,7 +50,11 @@ func (p *Planner) attempt(n *node) (ops int, err error) {
 		err = blame(err, n.by)
 	}()
 	for {
-		vacated, err := p.vacate(n)
+		var companion *Value
+		if p.accompanied(n) {
+			companion = p.pairing.companion
+		}
+		vacated, err := p.vacate(n, companion)
 		if err != nil || !n.missing() {
 			return ops, err
 		}
@@ -115,7 +119,7 @@ func (p *Planner) prepare(n *node) (first []*Value, g *graph, plan *fusion.Plan)
 			return []*Value{o.in}, nil, nil
 		}
 	}
-	if n.form == nil || !n.form.Absorbs() || !n.cheap && p.ready(n) {
+	if n != p.pairing.root && (n.form == nil || !n.form.Absorbs() || !n.cheap && p.ready(n)) {
 		for in := range n.inputs {
 			if in.Buffer == nil && !in.blank {
 				first = append(first, in)
@@ -136,7 +140,10 @@ func (p *Planner) graphOf(n *node) *graph {
 	g := &p.graph
 	g.nodes, g.values, g.operands, g.Ops, g.Values = append(g.nodes[:0], n), g.values[:0], g.operands[:0], g.Ops[:0], g.Values[:0]
 	p.epoch++
-	n.seen = p.epoch
+	if n.seen = p.epoch; n == p.pairing.root {
+		maker := p.pairing.companion.node
+		maker.seen, g.nodes = p.epoch, append(g.nodes, maker)
+	}
 	number := func(v *Value) int {
 		if v == nil {
 			return fusion.None
@@ -171,7 +178,9 @@ func (p *Planner) graphOf(n *node) *graph {
 			g.Values[i].Flags = p.flags(v, op == 0)
 		}
 	}
-	g.countArmed(1)
+	if g.countArmed(1); n == p.pairing.root {
+		g.Values[p.pairing.companion.number].Flags |= fusion.Companion | fusion.Wanted
+	}
 	return g
 }
 

@@ -8,6 +8,7 @@
 //   - submit.go: work runs at once, or joins the queue.
 //   - schedule.go: a stretch of the queue runs. Dear work runs in order, and cheap work when its result is needed.
 //   - compute.go, launch.go: one launch, with the cheap work that package fusion inlines, over the buffers that it frees.
+//   - companion.go: a backward's kernel also computes again what a weight's gradient is waiting for.
 //   - overwrite.go: a write to a buffer whose old value is still needed.
 //   - evict.go: values give up their memory, on a guess that they are dead or under a budget.
 //   - thrash.go, demand.go: when a budget is too small, and what would do.

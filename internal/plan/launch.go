@@ -147,7 +147,7 @@ func (l *Launch) fuse(results []result, n *node, g *graph, plan *fusion.Plan) []
 	for i := range plan.Args {
 		tensor, number := &plan.Program.Tensors[i], plan.Args[i].Value
 		v := g.values[number]
-		if tensor.Stored {
+		if tensor.Written() {
 			maker := g.nodes[g.Values[number].Op]
 			var base *Value
 			if maker == n && !plan.Whole {
@@ -155,7 +155,7 @@ func (l *Launch) fuse(results []result, n *node, g *graph, plan *fusion.Plan) []
 			}
 			v = resultFor(&results, maker, v, base)
 		}
-		l.Args = append(l.Args, Arg{v, &plan.Args[i].Layout, tensor.Loaded, tensor.Stored})
+		l.Args = append(l.Args, Arg{v, &plan.Args[i].Layout, tensor.Loaded || tensor.Added, tensor.Written()})
 	}
 	return results
 }

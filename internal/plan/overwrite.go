@@ -36,14 +36,15 @@ func (p *Planner) RunReaders(x *Variable) error {
 }
 
 // vacate computes one result that waits to read a value which n is about to change, and reports whether there was one.
-func (p *Planner) vacate(n *node) (bool, error) {
+// It leaves the companion, if there is one, to n.
+func (p *Planner) vacate(n *node, companion *Value) (bool, error) {
 	for i := range n.operands {
 		o := &n.operands[i]
 		old := o.in
 		if n.done || o.out == nil || old == nil || old.Buffer == nil || old.blank || !n.inPlace && n.cheap && o.layout.Len() == old.Length {
 			continue
 		}
-		if reader := old.firstReader(n); reader != nil {
+		if reader := old.firstReader(n); reader != nil && reader != companion {
 			p.lock(old)
 			// It will not be computed again, since its operand is about to go.
 			reader.opened, reader.transient = true, false

@@ -113,6 +113,7 @@ type Planner struct {
 	habits    map[Actor]habit
 	region    *Region
 	parking   parking
+	pairing   pairing
 	demand    demand
 	maxOps    int // in one kernel
 

@@ -134,6 +134,9 @@ func (p *Planner) runInOrder(nodes []*node) (err error) {
 			continue
 		}
 		if err == nil && !n.cheap && n.missing() {
+			err = p.accompany(n, nodes[i+1:], p.queue)
+		}
+		if err == nil && !n.cheap && n.missing() {
 			err = p.compute(n)
 		}
 		for _, passed := range nodes[start : i+1] {

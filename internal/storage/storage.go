@@ -147,5 +147,8 @@ func (st *Storage) held() {
 	}
 }
 
+// Awaits returns the result that must be computed again before the deferred work that writes st can run, or nil.
+func (st *Storage) Awaits() *plan.Value { return plan.AwaitedBy(&st.variable) }
+
 // Keep takes back a wish to have the values recomputed, unless they have given up their memory already.
 func (st *Storage) Keep() { st.session.planner.Keep(&st.variable) }
