@@ -35,8 +35,8 @@ func Only(leaves ...*Tensor) BackwardOption {
 	return func(o *backwardOptions) { o.only, o.restricted = append(o.only, leaves...), true }
 }
 
-// OnGrad calls hook for each Param that Backward reaches, as soon as its gradient is complete and
-// while the rest of the backward is still to run. Several hooks are called in the order given.
+// OnGrad calls hook for each Param that Backward reaches, as soon as its gradient is complete, or a
+// layer later where that spares a kernel, and while the rest of the backward is still to run. Several hooks are called in the order given.
 //
 // A hook may update the Param and drop its gradient, so that all the gradients never exist at once.
 // If the backward then fails, the Params are neither the old nor the new: all of them are marked,
