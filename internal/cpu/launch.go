@@ -2,13 +2,7 @@ package cpu
 
 import (
 	"github.com/slate/slate/internal/cpu/exec"
-	"github.com/slate/slate/internal/cpu/tiled"
 	"github.com/slate/slate/internal/device"
 )
 
-func (q *queue) Launch(l *device.Launch) error {
-	if l.Program.Tiled {
-		return tiled.Run(l, q.scratch)
-	}
-	return exec.Run(l, q.scratch)
-}
+func (q *queue) Launch(l *device.Launch) error { return exec.Run(l, q.scratch) }

@@ -187,7 +187,7 @@ func (b *Builder) Access(op Op, tensor int, index []Value, mask Value, value ...
 		// How many writes there are must not depend on the size of a tile.
 		for _, r := range b.openRanges() {
 			if !in.Shape.Has(r) && (op == OpStore || !b.reducedAlong(value[0], r, map[Value]bool{})) {
-				in.Shape = b.p.union(in.Shape, Shape{r})
+				in.Shape = b.p.Union(in.Shape, Shape{r})
 			}
 		}
 	}

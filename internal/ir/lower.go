@@ -157,7 +157,7 @@ func (l *lowerer) reduce(op Op, x Value) Value {
 	if like.Mask != None {
 		x = l.masked(like.Mask, x, op.Along())
 	}
-	if shape := l.to.union(like.Shape, Shape{like.Along}); !l.to.At(x).Shape.Covers(shape) {
+	if shape := l.to.Union(like.Shape, Shape{like.Along}); !l.to.At(x).Shape.Covers(shape) {
 		x = l.emit(Instr{Op: OpBroadcast, Type: l.to.At(x).Type, Args: []Value{x}, Shape: shape, Mask: None})
 	}
 	return l.emit(Instr{Op: op.Along(), Type: l.to.At(x).Type, Args: []Value{x}, Along: like.Along, Mask: None})

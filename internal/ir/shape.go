@@ -30,8 +30,8 @@ func (s Shape) Without(r Value) Shape {
 	return slices.DeleteFunc(slices.Clone(s), func(other Value) bool { return other == r })
 }
 
-// union returns the shape to which two are broadcast.
-func (p *Program) union(s, t Shape) Shape {
+// Union returns the shape to which two are broadcast.
+func (p *Program) Union(s, t Shape) Shape {
 	if s.Covers(t) {
 		return s
 	}
@@ -50,7 +50,7 @@ func (p *Program) shapeOf(in *Instr) Shape {
 	}
 	shape := in.Shape
 	for v := range in.Operands {
-		shape = p.union(shape, p.At(v).Shape)
+		shape = p.Union(shape, p.At(v).Shape)
 	}
 	if in.Op.Reduces() {
 		return shape.Without(in.Along)

@@ -28,7 +28,7 @@ func (b *Builder) Between(op Op, dim string, from, to Value, body func(index Val
 	b.tile()
 	b.mustSee(from)
 	b.mustSee(to)
-	varies := b.p.union(b.p.At(from).Shape, b.p.At(to).Shape)
+	varies := b.p.Union(b.p.At(from).Shape, b.p.At(to).Shape)
 	switch {
 	case len(varies) == 0:
 		b.repeat(op, dim, []Value{from, to}, body)
@@ -70,7 +70,7 @@ func (b *Builder) Broadcast(v Value, ranges ...Value) Value {
 	b.tile()
 	var shape Shape
 	for _, r := range ranges {
-		shape = b.p.union(shape, Shape{b.lanesOf(r)})
+		shape = b.p.Union(shape, Shape{b.lanesOf(r)})
 	}
 	return b.emit(Instr{Op: OpBroadcast, Args: []Value{v}, Shape: shape, Mask: None})
 }
@@ -93,10 +93,10 @@ func (b *Builder) Reduce(op Op, v, along Value) Value {
 
 func (b *Builder) reduce(op Op, v, along Value) Value {
 	b.mustSee(v)
-	shape, mask := b.p.union(b.p.At(v).Shape, Shape{along}), None
+	shape, mask := b.p.Union(b.p.At(v).Shape, Shape{along}), None
 	for _, within := range b.within {
 		if in := b.p.At(within); in.Parent == along || in.Shape.Has(along) && shape.Has(in.Parent) {
-			shape, mask = b.p.union(shape, in.Shape), b.both(mask, within)
+			shape, mask = b.p.Union(shape, in.Shape), b.both(mask, within)
 		}
 	}
 	b.mustFit(shape)
@@ -125,7 +125,7 @@ func (b *Builder) Dot(x, y, along Value) Value {
 			b.Fail("Dot sums along %s, but factor %d has the shape %s", b.p.shapeName(Shape{along}), i+1, b.p.shapeName(shape))
 		}
 	}
-	if len(b.p.union(xs, ys)) <= MaxRank {
+	if len(b.p.Union(xs, ys)) <= MaxRank {
 		return b.reduce(OpSumAlong, b.Apply(OpMul, x, y), along)
 	}
 	mask := None

@@ -17,13 +17,13 @@ func (m *machine) locate(s *step) vec.Operand {
 	view := &m.views[s.ref]
 	first, row, lane := view.Offset, 0, 0
 	for i, a := range s.access.axes {
-		if a.cursor < 0 {
+		if a.cursor == noCursor {
 			continue
 		}
 		stride := a.sign() * view.Strides[i]
 		first += m.position[a.cursor] * stride
 		switch a.cursor {
-		case laneCursor:
+		case m.laneCursor:
 			lane += stride
 		case m.rowCursor:
 			row += stride
@@ -35,21 +35,38 @@ func (m *machine) locate(s *step) vec.Operand {
 	return vec.Operand{Ptr: view.Base + device.Ptr(first*s.size), Row: row * s.size, Lane: lane * s.size}
 }
 
-// displace adds to o the computed indices of row r. It fails unless every lane of the row is to be touched.
-func (m *machine) displace(s *step, o vec.Operand, r int) (vec.Operand, bool) {
-	if mask := s.access.mask; mask != nil && *vec.At[int32](m.registers[mask.register].From(r), 0) == 0 {
+// tensorLayerStride returns the bytes from the elements that an access touches in one layer to those in the next.
+func (m *machine) tensorLayerStride(s *step) (bytes int) {
+	if m.layers == 1 {
+		return 0
+	}
+	for i, a := range s.access.axes {
+		if a.cursor == m.batchCursor {
+			bytes += m.views[s.ref].Strides[i] * s.size
+		}
+	}
+	return bytes
+}
+
+// displace adds to o the computed indices of some rows from r on, which share them. It fails unless all their lanes are to be touched.
+func (m *machine) displace(s *step, o vec.Operand, r, rows int) (vec.Operand, bool) {
+	if mask := s.access.mask; mask != nil && *vec.At[int32](m.view(mask).From(r), 0) == 0 {
 		return o, false
 	}
 	view := &m.views[s.ref]
 	for i, a := range s.access.axes {
 		index, first, count := 0, 0, 1
 		if a.value != nil {
-			index = int(*vec.At[int64](m.registers[a.value.register].From(r), 0))
-		} else if a.cursor != laneCursor {
-			continue
+			index = int(*vec.At[int64](m.view(a.value).From(r), 0))
 		}
-		if a.cursor == laneCursor {
-			first, count = m.position[laneCursor], m.lanes
+		switch a.cursor {
+		case noCursor:
+		case m.laneCursor:
+			first, count = m.position[a.cursor], m.lanes
+		case m.rowCursor:
+			first, count = m.position[a.cursor]+r, rows
+		default:
+			first = m.position[a.cursor]
 		}
 		if a.falls {
 			first = 1 - count - first
@@ -64,7 +81,7 @@ func (m *machine) displace(s *step, o vec.Operand, r int) (vec.Operand, bool) {
 
 // scattered reports whether the mask or an index differs from lane to lane. One that was broadcast does not.
 func (m *machine) scattered(a *access) bool {
-	varies := func(value *step) bool { return value != nil && m.registers[value.register].Lane != 0 }
+	varies := func(value *step) bool { return value != nil && m.view(value).Lane != 0 }
 	return a.scatter && (varies(a.mask) || slices.ContainsFunc(a.axes, func(x axis) bool { return varies(x.value) }))
 }
 
@@ -74,30 +91,35 @@ func (m *machine) whole(s *step) (vec.Operand, bool) {
 	switch {
 	case !a.checked:
 		return m.locate(s), true
-	case m.scattered(a), a.mask != nil && m.registers[a.mask.register].Row != 0:
+	case m.scattered(a), m.variesByRow(a.mask):
 		return vec.Operand{}, false
 	}
 	for _, axis := range a.axes {
-		if axis.value != nil && m.registers[axis.value.register].Row != 0 {
+		if m.variesByRow(axis.value) {
 			return vec.Operand{}, false
 		}
 	}
-	return m.displace(s, m.locate(s), 0)
+	return m.displace(s, m.locate(s), 0, m.rows)
+}
+
+// variesByRow reports whether a value, which may be nil, differs between rows or layers.
+func (m *machine) variesByRow(x *step) bool {
+	return x != nil && (m.view(x).Row != 0 || m.layers > 1 && m.layerStride(x) != 0)
 }
 
 // shortRow is the length below which a call for each row costs more than going element by element.
 const shortRow = 8
 
-// byRows calls do for each row that is one strided piece, and goes through the others element by element.
-func (m *machine) byRows(s *step, values vec.Operand, do func(r int, elements vec.Operand)) {
-	if m.scattered(s.access) || m.extent(s) < shortRow {
+// byRows makes an access in one layer: each row that is one strided piece at once, and the others element by element.
+func (m *machine) byRows(s *step, values vec.Operand) {
+	if m.scattered(s.access) || m.lanesOf(s) < shortRow || s.kind == kindRaise {
 		m.byElements(s, values, 0, m.rows)
 		return
 	}
 	located := m.locate(s)
 	for r := range m.rows {
-		if elements, ok := m.displace(s, located, r); ok {
-			do(r, elements)
+		if elements, ok := m.displace(s, located, r, 1); ok {
+			m.movePiece(s, elements, values.From(r), 1)
 		} else {
 			m.byElements(s, values, r, r+1)
 		}
@@ -105,44 +127,77 @@ func (m *machine) byRows(s *step, values vec.Operand, do func(r int, elements ve
 }
 
 func (m *machine) load(s *step) {
-	elements, ok := m.whole(s)
-	switch {
-	case !ok:
-		dst := m.landing(s)
-		m.byRows(s, dst, func(r int, elements vec.Operand) { m.transfer(s, dst.From(r), elements, 1) })
-	case s.borrows && (elements.Lane == s.size && !m.across || elements.Lane == 0):
-		// Not in a transposing block: its rows may all compete for one set of the cache, so they are read just once.
-		m.registers[s.register] = elements
-	case elements.Row == 0:
-		m.transfer(s, m.result(s, 1), elements, 1)
-	default:
-		m.transfer(s, m.landing(s), elements, m.rows)
+	if s.access.pads && m.clipped(s) {
+		return
 	}
+	elements, whole := m.whole(s)
+	rows := m.rows
+	switch {
+	case whole && s.borrows && m.usable(s, elements):
+		m.point(s, elements, m.tensorLayerStride(s))
+		return
+	case whole && elements.Row == 0:
+		rows = 1
+		m.result(s, rows)
+	case s.feeds == nil || !m.aim(s, s.feeds):
+		m.result(s, rows)
+	}
+	m.move(s, elements, whole, rows)
 }
 
-// landing points the register of a load at where all its rows are to go.
-func (m *machine) landing(s *step) vec.Operand {
-	if s.feeds != nil {
-		if dst := m.locate(s.feeds); dst.Lane == s.size {
-			m.registers[s.register] = dst
-			return dst
-		}
+// usable reports whether the users of a load can read its elements where they lie.
+func (m *machine) usable(s *step, elements vec.Operand) bool {
+	if m.tile {
+		return elements.Lane == s.size || elements.Row == s.size && s.packs == s.uses
 	}
-	return m.result(s, m.rows)
+	// Not in a transposing block: its rows may all compete for one set of the cache, so they are read just once.
+	return elements.Lane == s.size && !m.across || elements.Lane == 0
 }
 
 func (m *machine) write(s *step) {
-	values := m.registers[s.sources[0]]
-	elements, ok := m.whole(s)
+	if s.access.pads && m.clipped(s) {
+		return
+	}
+	elements, whole := m.whole(s)
+	m.move(s, elements, whole, m.rows)
+}
+
+// move makes an access, between the tensor and the register of the load or of the value that is written.
+// If the block's elements are one whole piece, it moves that many rows of them.
+func (m *machine) move(s *step, elements vec.Operand, whole bool, rows int) {
+	x := s
+	if s.kind != kindLoad {
+		x = s.args[0]
+	}
+	switch values := m.view(x); {
+	case !whole || s.kind == kindRaise:
+		for range m.eachLayer {
+			m.byRows(s, m.view(x))
+		}
+	case !m.tile:
+		m.movePiece(s, elements, values, rows)
+	case elements == values && s.kind == kindStore && x.into == s:
+	case s.kind != kindAdd && s.size >= 4 && elements.Lane == s.size && values.Lane == s.size:
+		bits, dst, src, run := typeOfSize[s.size], values, elements, tile.Run{Count: m.layers, DstNext: m.layerStride(x), SrcNext: m.tensorLayerStride(s)}
+		if s.kind == kindStore {
+			dst, src, run.DstNext, run.SrcNext = src, dst, run.SrcNext, run.DstNext
+		}
+		tile.For(dtype.DType(bits)).CopyRun(matrixOf(dst, bits), matrixOf(src, bits), rows, m.lanes, run)
+	default:
+		for layer, stride := 0, m.tensorLayerStride(s); layer < m.layers; layer++ {
+			m.movePiece(s, offset(elements, layer*stride), offset(values, layer*m.layerStride(x)), rows)
+		}
+	}
+}
+
+func (m *machine) movePiece(s *step, elements, values vec.Operand, rows int) {
 	switch {
-	case !ok && s.kind == kindAdd:
-		m.byRows(s, values, func(r int, elements vec.Operand) { m.accumulate(s, elements, values.From(r), 1) })
-	case !ok:
-		m.byRows(s, values, func(r int, elements vec.Operand) { m.transfer(s, elements, values.From(r), 1) })
+	case s.kind == kindLoad:
+		m.transfer(s, values, elements, rows)
 	case s.kind == kindAdd:
-		m.accumulate(s, elements, values, m.rows)
+		m.accumulate(s, elements, values, rows)
 	case elements != values:
-		m.transfer(s, elements, values, m.rows)
+		m.transfer(s, elements, values, rows)
 	}
 }
 
@@ -150,7 +205,7 @@ func (m *machine) write(s *step) {
 // as the assembly needs them. It runs along the rows instead where that suits memory better.
 func (m *machine) arrange(s *step, dst, src vec.Operand, rows int) (dense bool) {
 	b := &m.call
-	b.Rows, b.N, b.Dst, b.Src[0] = rows, m.extent(s), dst, src
+	b.Rows, b.N, b.Dst, b.Src[0] = rows, m.lanesOf(s), dst, src
 	if b.N == 1 || rows > 1 && max(dst.Lane, src.Lane) > max(dst.Row, src.Row) {
 		b.Rows, b.N, b.Dst, b.Src[0] = b.N, rows, dst.Transposed(), src.Transposed()
 	}
@@ -158,13 +213,13 @@ func (m *machine) arrange(s *step, dst, src vec.Operand, rows int) (dense bool) 
 }
 
 func (m *machine) transfer(s *step, dst, src vec.Operand, rows int) {
-	switch b, n := &m.call, m.extent(s); {
+	switch b, n := &m.call, m.lanesOf(s); {
 	case dst.Lane == s.size && src.Lane == -s.size:
 		b.Rows, b.N, b.Dst, b.Src[0] = rows, n, dst, src.Reversed(n)
 		s.reverse(b)
 	case dst.Lane < 0: // the order of the lanes does not matter
 		m.transfer(s, dst.Reversed(n), src.Reversed(n), rows)
-	case src.Lane < 0:
+	case src.Lane < 0 || src.Row < 0 || dst.Row < 0:
 		b.Rows, b.N, b.Dst, b.Src[0] = rows, n, dst, src
 		s.stridedCopy(b)
 	case m.arrange(s, dst, src, rows):
@@ -185,22 +240,15 @@ func transpose(b *vec.Block, size int) bool {
 	if size < 4 || dst.Lane != size || src.Row != size || min(rows, columns)*size < vectorBytes {
 		return false
 	}
-	// The routines for floats move any bits of their size.
-	bits := dtype.Float32
-	if size == 8 {
-		bits = dtype.Float64
-	}
-	matrix := func(o vec.Operand) tile.Matrix {
-		return tile.Matrix{First: o.Ptr, Row: o.Row, Column: o.Lane, DType: bits}
-	}
-	tile.For(bits).Copy(matrix(dst), matrix(src), rows, columns)
+	bits := typeOfSize[size]
+	tile.For(dtype.DType(bits)).Copy(matrixOf(dst, bits), matrixOf(src, bits), rows, columns)
 	return true
 }
 
 func (m *machine) accumulate(s *step, dst, src vec.Operand, rows int) {
 	b := &m.call
 	dense := m.arrange(s, dst, src, rows)
-	if b.Dst.Lane == 0 && b.N > 1 && b.Rows <= maxRows && b.Src[0].Lane <= s.size {
+	if b.Dst.Lane == 0 && b.N > 1 && b.Rows <= maxBatch && b.Src[0].Lane <= s.size {
 		// Every lane adds to one element, so sum them first.
 		total := b.Dst
 		b.Dst = m.spare(s.size)

@@ -9,23 +9,15 @@ import (
 	"github.com/slate/slate/internal/ir"
 )
 
-// A block has as many elements as lets its registers fit in registerBytes, within these limits.
-// They are constants, not facts of the machine, because the order of a sum depends on them.
-const (
-	registerBytes      = 16 << 10
-	minBlock, maxBlock = 256, 2048
-	maxRows            = 128
-)
-
 // binding is what compile adds to a step.
 type binding struct {
 	size     int // of an element of typ
 	register int
 	sources  []int // the registers of args
-	slot     int   // the offset of its room in a machine's memory
-	state    int   // of a fold or a CumSum: its place in machine.totals
+	room     int
+	state    int // of a fold or a CumSum: its place in machine.totals
 	run      vec.Func
-	// The plain Go forms take any strides. Only accesses have these, and a position has add.
+	// The plain Go forms take any strides. Only accesses have all of these.
 	copy, stridedCopy, reverse, add, stridedAdd, sum vec.Func
 
 	into    *step  // the store whose destination takes this step's result directly
@@ -33,9 +25,11 @@ type binding struct {
 	updates *step  // the variable that takes it directly
 	fetches *step  // the access whose next block this step asks the cache for
 	chain   *chain // that begins here
+	early   bool   // a chain runs it, or begins it, ahead of its place
 	borrows bool   // the load or Get may point its register at the tensor or variable
 
 	uses      int
+	packs     int // how many of those pack it, and so take its elements in either order
 	time, end int // when the step runs, and when its value is last used or its body ends
 }
 
@@ -47,35 +41,66 @@ type plan struct {
 	body     []*step
 	steps    []*step // all of them, in order
 	lone     *step   // the store, if the program is one primitive
-	move     *step   // the load, if that and the store that it feeds are all that has lanes
+	moved    *step   // the load, if that and the store that it feeds are all that has lanes
 
-	cursors, totals int
-	block           int  // the most elements in a block, unless it is one row
-	widest          int  // the most lanes in a tile
-	pinned          bool // some loop is tiled as another program's is
-	memory          int  // bytes of registers
+	tiled  bool
+	rooms  []room
+	totals int
+	block  int  // the most elements in a block of a program that is not Tiled, unless it is one row
+	widest int  // the most lanes in one of its tiles
+	pinned bool // some loop is tiled as another program's is
+	tilingFacts
 	sharing
 	machines sync.Pool
 }
 
-func compile(p *ir.Program, level isa.Level) *plan {
-	l := lower(p)
+// plans holds a program's plans for each level: first that in the order of the IR, and then one for each laneRange.
+type plans struct {
+	ranges  []ir.Value
+	byLevel [][isa.Levels]func() *plan
+}
+
+func planOf(p *ir.Program, level isa.Level, laneRange ir.Value) *plan {
+	all := ir.Cached(&p.Compiled, func() *plans {
+		all := &plans{ranges: []ir.Value{ir.None}}
+		if p.Tiled {
+			all.ranges = append(all.ranges, p.Ranges()...)
+		}
+		all.byLevel = make([][isa.Levels]func() *plan, len(all.ranges))
+		for i, r := range all.ranges {
+			for level := range all.byLevel[i] {
+				all.byLevel[i][level] = sync.OnceValue(func() *plan { return compile(p, isa.Level(level), r) })
+			}
+		}
+		return all
+	})
+	return all.byLevel[slices.Index(all.ranges, laneRange)][level]()
+}
+
+func compile(p *ir.Program, level isa.Level, laneRange ir.Value) *plan {
+	l := lower(p, laneRange)
 	prune(l.root)
 	fuse(l.root)
 	prune(l.root)
-	c := &plan{program: p, level: level, cursors: l.cursors}
+	c := &plan{program: p, level: level, tiled: p.Tiled}
+	c.ranges = l.ranges
 	c.number(l.root)
 	c.prologue, c.body = l.root.body[:len(l.root.body)-1], l.grid.body
 	c.findLifetimes()
 	c.avoidCopies()
 	c.updateInPlace()
-	c.assignSlots()
+	c.findChains()
+	c.assignRooms()
+	c.chooseWidths()
 	for _, s := range c.steps {
 		c.bind(s)
 	}
 	c.findSharing()
+	if c.tiled {
+		c.findTilingFacts(laneRange != ir.None)
+		return c
+	}
 	c.planFetches()
-	c.findChains()
 	c.findLone()
 	c.findMove()
 	return c
@@ -113,7 +138,7 @@ func walk(loop *step, visit func(*step)) {
 // fuse folds a step into the one that alone uses it, where one primitive does both.
 func fuse(root *step) {
 	walk(root, func(s *step) {
-		alone := func(x *step) bool { return x.uses == 1 && x.loop == s.loop && x.lanes }
+		alone := func(x *step) bool { return x.uses == 1 && x.loop == s.loop && x.lanes() }
 		product := func(i int) bool { return s.args[i].contracted }
 		switch {
 		case s.name == "exp" && s.args[0].name == "sub" && alone(s.args[0]):
@@ -151,113 +176,12 @@ func (c *plan) findLifetimes() {
 			operand.end = max(operand.end, end)
 		}
 	}
-}
-
-// avoidCopies lets registers point into tensors, where no write can change them while they are in use.
-// A write by a value's last user is harmless: a lane can overwrite only the element that it has just read.
-func (c *plan) avoidCopies() {
-	shared := c.sharedMemory()
-	// between reports whether memory that s touches is accessed, or else written, between two times.
-	between := func(s *step, after, before int, writes bool) bool {
-		for _, other := range c.steps[after+1 : max(after+1, min(before, len(c.steps)))] {
-			if other.into != nil {
-				other = other.into
-			}
-			if other != s && other.access != nil && (!writes || other.kind != kindLoad) && shared[s.ref][other.ref] {
-				return true
-			}
-		}
-		return false
-	}
 	for _, s := range slices.Backward(c.steps) {
-		if s.kind != kindStore || !s.lanes || s.access.checked {
-			continue
+		if s.kind == kindWindow || s.kind == kindPack { // which may point at their operand
+			s.args[0].end = max(s.args[0].end, s.end)
 		}
-		x := s.args[0]
-		if x.kind == kindPointwise && x.lanes && x.loop == s.loop && x.into == nil &&
-			!between(s, x.time, s.time, false) && !between(s, s.time, x.end, true) {
-			x.into = s
-		}
-		if x.kind == kindLoad && x.access.checked && x.lanes && x.loop == s.loop && x.time == s.time-1 && x.uses == 1 && !shared[x.ref][s.ref] {
-			x.feeds = s
-		}
-	}
-	for _, s := range c.steps {
-		s.borrows = s.kind == kindLoad && s.lanes && !between(s, s.time, s.end, true)
-	}
-}
-
-// updateInPlace does the same for variables, so that v.Set(v.Get().Add(x)) is one pass over v.
-func (c *plan) updateInPlace() {
-	for _, s := range c.steps {
-		switch s.kind {
-		case kindGet:
-			variable, meanwhile := s.args[0], c.steps[s.time:min(s.end, len(c.steps))]
-			if !slices.ContainsFunc(meanwhile, func(t *step) bool { return t.kind == kindSet && t.args[0] == variable }) {
-				s.borrows, variable.end = true, max(variable.end, s.end)
-			}
-		case kindSet:
-			if x := s.args[1]; x.kind == kindPointwise && x.lanes && x.uses == 1 && x.time == s.time-1 && x.loop == s.loop {
-				x.updates = s.args[0]
-			}
-		}
-	}
-}
-
-// sharedMemory tells which pairs of tensors a launch may give as one view.
-func (c *plan) sharedMemory() (shared [ir.MaxTensors][ir.MaxTensors]bool) {
-	for a, src := range c.program.Tensors {
-		for b, dst := range c.program.Tensors {
-			if a == b || !src.Written() && dst.Written() && c.program.MayAlias(a, b) {
-				shared[a][b], shared[b][a] = true, true
-			}
-		}
-	}
-	return shared
-}
-
-// assignSlots gives each value room. Values with lanes take turns in theirs, to stay in the cache.
-// One that is nearly always in a tensor takes room from a separate set, which is rarely touched.
-func (c *plan) assignSlots() {
-	type class struct {
-		size int
-		cold bool
-	}
-	type room struct {
-		class
-		freeAfter int
-		users     []*step
-	}
-	var rooms []*room
-	hotBytes := 0
-	for _, s := range c.steps {
-		if !s.lanes || s.kind >= kindSet {
-			continue
-		}
-		want := class{s.size, s.into != nil || s.updates != nil || s.borrows && (s.access == nil || !s.access.scatter) || s.kind == kindLanes}
-		at := slices.IndexFunc(rooms, func(r *room) bool { return r.class == want && r.freeAfter < s.time })
-		if at < 0 {
-			at, rooms = len(rooms), append(rooms, &room{class: want})
-			if !want.cold {
-				hotBytes += want.size
-			}
-		}
-		rooms[at].freeAfter, rooms[at].users = s.end, append(rooms[at].users, s)
-	}
-	for c.block = maxBlock; c.block > minBlock && c.block*hotBytes > registerBytes; {
-		c.block /= 2
-	}
-	c.chooseWidths()
-	for _, r := range rooms {
-		for _, s := range r.users {
-			s.slot = c.memory
-		}
-		c.memory += r.size*c.widest + cacheLine // the gap keeps rooms from competing for the same lines
-	}
-	for _, s := range c.steps {
-		if !s.lanes && s.kind < kindSet {
-			s.slot = c.memory
-			c.memory += maxRows*8 + cacheLine
+		if s.kind == kindPack {
+			s.args[0].packs++
 		}
 	}
 }
@@ -267,7 +191,7 @@ func (c *plan) chooseWidths() {
 	c.widest = c.block
 	for _, s := range c.steps {
 		if s.width = c.block; s.kind == kindTiles && s.in.TiledLike != nil {
-			s.width, c.pinned = planOf(s.in.TiledLike, c.level).block, true
+			s.width, c.pinned = planOf(s.in.TiledLike, c.level, ir.None).block, true
 			c.widest = max(c.widest, s.width)
 		}
 	}
@@ -284,9 +208,9 @@ func (c *plan) bind(s *step) {
 		s.state = c.totals
 		c.totals++
 	}
-	switch {
+	switch s.copy = vec.Find(c.level, vec.Copy, s.typ); {
 	case s.access != nil:
-		s.copy, s.stridedCopy = vec.Find(c.level, vec.Copy, s.typ), vec.Find(isa.Portable, vec.Copy, s.typ)
+		s.stridedCopy = vec.Find(isa.Portable, vec.Copy, s.typ)
 		s.add, s.stridedAdd = vec.Find(c.level, "add", s.typ), vec.Find(isa.Portable, "add", s.typ)
 		s.sum, s.reverse = vec.Find(c.level, "sum", s.typ), vec.Find(c.level, vec.Reverse, typeOfSize[s.size])
 	case s.kind == kindPosition:
@@ -294,6 +218,14 @@ func (c *plan) bind(s *step) {
 	case s.name == "random":
 		s.run = vec.Find(c.level, s.name, s.typ)
 	case s.name != "":
-		s.run = vec.Find(c.level, s.name, s.args[len(s.args)-1].typ)
+		s.run = vec.Find(c.level, s.primitive(), s.args[len(s.args)-1].typ)
 	}
+}
+
+// primitive returns the name of the primitive that a step calls.
+func (s *step) primitive() string {
+	if s.downRows() {
+		return s.in.Op.Combiner().String()
+	}
+	return s.name
 }

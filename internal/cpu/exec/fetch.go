@@ -25,7 +25,7 @@ func (c *plan) planFetches() {
 		for _, s := range loop.body {
 			switch {
 			case s.access == nil:
-				if s.run != nil && (s.lanes || s.kind == kindFold || s.kind == kindReduce) {
+				if s.run != nil && (s.lanes() || s.kind == kindFold || s.kind == kindReduce) {
 					workers = append(workers, s)
 				}
 			case c.streams(s) && !slices.ContainsFunc(streams, func(t *step) bool { return t.ref == s.ref }):
@@ -43,7 +43,7 @@ func (c *plan) planFetches() {
 func (c *plan) streams(s *step) bool {
 	has := func(cursor int) bool { return slices.Contains(s.access.axes, axis{cursor: cursor}) }
 	grid := len(c.program.Grid)
-	return !s.access.checked && has(laneCursor) && (grid == 0 || has(gridCursor+grid-1))
+	return !s.access.checked && has(passCursor) && (grid == 0 || has(gridCursor+grid-1))
 }
 
 // fetch tells the primitive of s what to ask the cache for.
@@ -57,9 +57,9 @@ func (m *machine) fetch(s *step) {
 		return
 	}
 	// The next block is the next tile of these rows or, after the last, the first tile of the rows below.
-	view, lane := &m.views[s.fetches.ref], m.position[laneCursor]
+	view, lane := &m.views[s.fetches.ref], m.position[passCursor]
 	ahead := m.lanes
-	if axes := s.fetches.access.axes; m.rowCursor != noRows && lane+m.lanes == view.Sizes[slices.Index(axes, axis{cursor: laneCursor})] {
+	if axes := s.fetches.access.axes; m.rowCursor != noCursor && lane+m.lanes == view.Sizes[slices.Index(axes, axis{cursor: passCursor})] {
 		if row := slices.Index(axes, axis{cursor: m.rowCursor}); row >= 0 {
 			ahead = m.rows*view.Strides[row] - lane
 		}

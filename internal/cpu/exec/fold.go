@@ -9,8 +9,8 @@ import (
 
 // totals is the running result of a fold or a CumSum for each row. Floats are carried as float64.
 type totals struct {
-	floats [maxRows]float64
-	ints   [maxRows]int64
+	floats [maxBatch]float64
+	ints   [maxBatch]int64
 }
 
 type number interface{ float32 | float64 | int64 }
@@ -28,6 +28,29 @@ func (m *machine) reduce(s *step, dst vec.Operand) {
 		b.Src[i] = m.registers[source]
 	}
 	s.run(b)
+}
+
+func (m *machine) reduceTile(s *step) {
+	if !m.tiled {
+		m.reduce(s, m.result(s, m.rows))
+		return
+	}
+	dst := m.result(s, m.rows)
+	if s.downRows() || m.extents[s.cursor] == 0 {
+		m.copyValue(s, s.args[1])
+	}
+	switch b := &m.call; {
+	case !m.enter(&s.over):
+	case !m.tile:
+		m.reduce(s, dst)
+	case s.downRows():
+		m.applyToTiles(s.run, s, s, s.args[0])
+	default:
+		for range m.eachLayer {
+			b.Rows, b.N, b.Dst, b.Src[0] = m.rows, m.lanes, m.broadcast(s), m.broadcast(s.args[0])
+			s.run(b)
+		}
+	}
 }
 
 func (m *machine) fold(s *step) {
@@ -49,7 +72,7 @@ func (m *machine) fold(s *step) {
 func foldTile[T, Wide number](m *machine, s *step, totals []Wide) {
 	tile, result := m.spare(s.args[0].size), m.result(s, m.rows)
 	m.reduce(s, tile)
-	op, start := s.in.Op, m.position[laneCursor]
+	op, start := s.in.Op, m.position[passCursor]
 	for r, old := range totals {
 		x := Wide(*vec.At[T](tile.From(r), 0))
 		switch {
@@ -97,7 +120,7 @@ func (m *machine) cumSum(s *step) {
 }
 
 func scanTile[T, Wide number](m *machine, s *step, totals []Wide) {
-	if m.position[laneCursor] == 0 {
+	if m.position[passCursor] == 0 {
 		clear(totals)
 	}
 	source, result := m.registers[s.sources[0]], m.result(s, m.rows)

@@ -17,7 +17,7 @@ func (c *plan) findLone() {
 	body := c.body[0].body
 	store := body[len(body)-1]
 	for _, s := range body {
-		ofVector := s.access != nil && !s.access.checked && len(s.access.axes) == 1 && s.access.axes[0].cursor == laneCursor
+		ofVector := s.access != nil && !s.access.checked && len(s.access.axes) == 1 && s.access.axes[0].cursor == passCursor
 		if s == store && (s.kind != kindStore || !ofVector) || s != store && s.into != store && (s.kind != kindLoad || !ofVector) {
 			return
 		}
@@ -29,7 +29,7 @@ func (c *plan) findLone() {
 func (m *machine) runLone() bool {
 	dense := true
 	elements := func(s *step) vec.Operand {
-		if s.access == nil || !s.lanes {
+		if s.access == nil || !s.lanes() {
 			return m.registers[s.register]
 		}
 		view := &m.views[s.ref]
@@ -54,8 +54,8 @@ func (m *machine) runLone() bool {
 }
 
 func (c *plan) findMove() {
-	wide := slices.DeleteFunc(slices.Clone(c.steps), func(s *step) bool { return !s.lanes || s.kind >= kindLoop })
+	wide := slices.DeleteFunc(slices.Clone(c.steps), func(s *step) bool { return !s.lanes() || s.kind >= kindLoop })
 	if len(wide) == 2 && wide[0].feeds == wide[1] {
-		c.move = wide[0]
+		c.moved = wide[0]
 	}
 }

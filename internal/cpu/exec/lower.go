@@ -7,125 +7,89 @@ import (
 	"github.com/slate/slate/internal/ir"
 )
 
-// kind is what a step does.
-type kind uint8
-
-const (
-	kindPointwise kind = iota // the primitive name
-	kindConst
-	kindScalar
-	kindSize
-	kindPosition // the index of the grid or of a loop
-	kindLanes    // each lane's place in the tile, as a float32
-	kindPlace    // the place in the tile of the index args[0], as a float32, clamped to just outside
-	kindLoad
-	kindReduce // the primitive name over the tile
-	kindFold   // the same over the whole dimension
-	kindCumSum
-	kindVar
-	kindGet
-	// The steps from here on are kept even if nothing uses them.
-	kindSet
-	kindStore
-	kindAdd
-	kindLoop
-	kindTiles
-)
-
-// step is one instruction of the register program.
-type step struct {
-	kind  kind
-	lanes bool
-	typ   vec.Type // of the result, or of the tensor's elements
-	name  string   // of the primitive
-	args  []*step
-	ref   int // a tensor, a scalar, a dimension or a place in machine.position
-	in    *ir.Instr
-	loop  *step // around this step
-
-	contracted bool // a product that the sum which uses it does not round
-	width      int  // of a Tiles loop: the most lanes in a tile
-
-	body   []*step // of a loop
-	cursor int     // of a loop: its place in machine.position
-	access *access
-
-	// A ramp is the Tiles loop's index plus the uniform offset, if any, or the offset less that index if it falls.
-	// It addresses neighbouring elements.
-	ramp, falls bool
-	offset      *step
-
-	binding
-}
-
-// access holds what a load, a store or an atomic add needs besides its value.
-type access struct {
-	source  ir.Value
-	axes    []axis
-	mask    *step
-	checked bool // there is a mask, or an index that may be out of range
-	scatter bool // the mask or an index may differ from lane to lane
-}
-
-// axis is an index: the sum of a position, unless cursor is negative, and a value, unless that is nil.
-type axis struct {
-	cursor int
-	value  *step
-	falls  bool // the position is subtracted
-}
-
-// sign is what the position is multiplied by.
-func (a axis) sign() int {
-	if a.falls {
-		return -1
-	}
-	return 1
-}
-
-// Places in machine.position: that of the tile, then those of the grid's dimensions, then those of Loops.
-const laneCursor, gridCursor = 0, 1
-
-// operands yields the steps whose values s reads.
-func (s *step) operands(yield func(*step) bool) {
-	list := s.args
-	if s.access != nil {
-		list = append(slices.Clip(list), s.access.mask)
-		for _, a := range s.access.axes {
-			list = append(list, a.value)
-		}
-	}
-	for _, operand := range list {
-		if operand != nil && !yield(operand) {
-			return
-		}
-	}
-}
-
 // lowerer turns a program into steps. The root is a loop that runs once for each worker,
-// and the last step in it is grid, which runs once for each block of rows.
+// and the last step in it is grid, which runs once for each block.
 type lowerer struct {
 	p          *ir.Program
 	root, grid *step
 	loop       *step
 	values     []*step
-	cursors    int
+
+	cursors   []int      // of each range
+	ranges    []ir.Value // at each cursor, or None
+	laneRange ir.Value   // gives the lanes of every tile that has it, unless it is None
+
+	halos map[ir.Value]*halo
+	packs map[packing]*step
+	// In a branch that needs no mask, every OpWithin is the constant yes.
+	yes    *step
+	inside map[ir.Value]bool // for each open loop whose bounds vary, whether its branch is such a one
 }
 
-func lower(p *ir.Program) *lowerer {
-	l := &lowerer{p: p, root: &step{kind: kindLoop}, values: make([]*step, len(p.Instrs)), cursors: gridCursor + len(p.Grid)}
-	l.grid = &step{kind: kindLoop, loop: l.root}
-	l.block(l.grid, p.Body)
+func lower(p *ir.Program, laneRange ir.Value) *lowerer {
+	l := &lowerer{
+		p: p, root: &step{kind: kindLoop}, values: make([]*step, len(p.Instrs)), laneRange: laneRange,
+		halos: findHalos(p), packs: map[packing]*step{}, inside: map[ir.Value]bool{},
+	}
+	l.assignCursors()
+	l.yes = l.constant(vec.Mask, ir.Number{Int: 1})
+	l.loop = l.root
+	l.grid = l.nest(&step{kind: kindLoop}, func() { l.block(p.Body) })
 	return l
 }
 
-// block fills the body of a loop. The loop joins its own parent afterwards, behind what was hoisted out of it.
-func (l *lowerer) block(loop *step, body []ir.Value) {
-	l.loop = loop
+func (l *lowerer) assignCursors() {
+	p := l.p
+	l.cursors, l.ranges = make([]int, len(p.Instrs)), slices.Repeat([]ir.Value{ir.None}, gridCursor+len(p.Grid))
+	for v := range ir.Value(len(p.Instrs)) {
+		switch in := p.At(v); {
+		case in.Op == ir.OpGrid || in.Op == ir.OpGridTiles:
+			l.cursors[v] = gridCursor + slices.Index(p.Grid, in.Ref)
+			l.ranges[l.cursors[v]] = v
+		case in.Op == ir.OpTiles && !p.Tiled:
+			l.cursors[v] = passCursor
+		case p.InRange(v):
+			l.cursors[v], l.ranges = len(l.ranges), append(l.ranges, v)
+		}
+	}
+}
+
+// shapeOf returns the shape of a value that has lanes along some ranges, which are in the order of the IR.
+func (l *lowerer) shapeOf(ranges ir.Shape) shape {
+	switch {
+	case len(ranges) == 0:
+		return shape{}
+	case len(ranges) == 1:
+		return shape{lane: l.cursors[ranges[0]]}
+	case ranges[0] == l.laneRange:
+		return shape{row: l.cursors[ranges[1]], lane: l.cursors[ranges[0]]}
+	}
+	return shape{row: l.cursors[ranges[0]], lane: l.cursors[ranges[1]]}
+}
+
+// union returns the shape to which two are broadcast.
+func (l *lowerer) union(s, t shape) shape {
+	switch {
+	case s.row != noCursor || t.lane == noCursor || s == t:
+		return s
+	case t.row != noCursor || s.lane == noCursor:
+		return t
+	}
+	return l.shapeOf(l.p.Union(ir.Shape{l.ranges[s.lane]}, ir.Shape{l.ranges[t.lane]}))
+}
+
+// nest has fill emit the body of a loop. The loop joins its own parent afterwards, behind what was hoisted out of it.
+func (l *lowerer) nest(loop *step, fill func()) *step {
+	loop.loop, l.loop = l.loop, loop
+	fill()
+	l.loop = loop.loop
+	return l.emit(loop)
+}
+
+func (l *lowerer) block(body []ir.Value) {
 	for _, v := range body {
 		l.values[v] = l.instruction(v, l.p.At(v))
 	}
-	l.loop = loop.loop
-	l.loop.body = append(l.loop.body, loop)
 }
 
 func (l *lowerer) emit(s *step) *step { return emitIn(l.loop, s) }
@@ -136,7 +100,7 @@ func emitIn(loop, s *step) *step {
 }
 
 func (l *lowerer) instruction(v ir.Value, in *ir.Instr) *step {
-	s := &step{lanes: in.Lanes(), typ: vec.Computed(in.Type), ref: in.Ref, in: in}
+	s := &step{shape: l.shapeOf(in.Shape), typ: vec.Computed(in.Type), ref: in.Ref, in: in}
 	for _, arg := range in.Args {
 		s.args = append(s.args, l.values[arg])
 	}
@@ -144,49 +108,80 @@ func (l *lowerer) instruction(v ir.Value, in *ir.Instr) *step {
 	case op <= ir.OpSize:
 		s.kind = [...]kind{ir.OpConst: kindConst, ir.OpScalar: kindScalar, ir.OpSize: kindSize}[op]
 		return emitIn(l.root, s)
-	case op == ir.OpGrid:
-		s.kind, s.cursor = kindPosition, gridCursor+slices.Index(l.p.Grid, in.Ref)
 	case op.IsLoop():
-		return l.repeat(v, in)
+		return l.repeat(v, s)
+	case l.p.InRange(v):
+		return l.position(v)
 	case op.IsAccess():
 		return l.touch(v, s)
+	case op == ir.OpWithin:
+		return l.within(in.Parent, s.args[0], s.args[1])
 	case op == ir.OpVar, op == ir.OpGet:
 		s.kind, s.name = kindVar+kind(op-ir.OpVar), vec.Copy
 	case op == ir.OpSet:
 		s.kind, s.name, s.typ = kindSet, vec.Copy, s.args[0].typ
 	case op == ir.OpCumSum:
 		s.kind = kindCumSum
-	case op.CrossesLanes():
-		s.kind, s.name = kindReduce, reductions[op]
-		if op.IsFold() {
-			s.kind = kindFold
-		}
+	case op == ir.OpDot:
+		l.product(s)
+	case op.Reduces():
+		l.reduction(s)
 	default:
 		return l.pointwise(in, s.args)
 	}
 	return l.emit(s)
 }
 
-var reductions = [...]string{
-	ir.OpSum: "sum", ir.OpMax: "max", ir.OpMin: "min", ir.OpArgMax: "max", ir.OpArgMin: "min",
-	ir.OpTileSum: "sum", ir.OpTileMax: "max", ir.OpTileMin: "min",
+func (l *lowerer) reduction(s *step) {
+	op := s.in.Op
+	s.kind, s.cursor = kindReduce, l.cursors[s.in.Along]
+	s.name = map[ir.Op]string{ir.OpSumAlong: "sum", ir.OpMaxAlong: "max", ir.OpMinAlong: "min"}[op.Along()]
+	switch {
+	case op.IsFold():
+		s.kind = kindFold
+	case l.p.Tiled:
+		s.over, s.args = l.shapeOf(l.p.At(s.in.Args[0]).Shape), append(s.args, l.constant(s.typ, ir.Identity(op)))
+	}
 }
 
-func (l *lowerer) repeat(v ir.Value, in *ir.Instr) *step {
-	loop := &step{kind: kindTiles, ref: in.Ref, in: in, loop: l.loop, cursor: laneCursor}
-	if in.Op == ir.OpLoop {
-		loop.kind, loop.cursor = kindLoop, l.cursors
-		l.cursors++
+func (l *lowerer) position(r ir.Value) *step {
+	in := l.p.At(r)
+	return l.emit(&step{kind: kindPosition, shape: l.shapeOf(in.Shape), typ: vec.I64, cursor: l.cursors[r], in: in, ramp: in.Lanes()})
+}
+
+func (l *lowerer) repeat(v ir.Value, loop *step) *step {
+	in := loop.in
+	if loop.kind, loop.shape, loop.cursor = kindTiles, (shape{}), l.cursors[v]; in.Op == ir.OpLoop {
+		loop.kind = kindLoop
 	}
-	l.values[v] = emitIn(loop, &step{kind: kindPosition, typ: vec.I64, cursor: loop.cursor, lanes: in.Lanes(), ramp: in.Lanes()})
-	l.block(loop, in.Body)
-	return l.values[v]
+	body := func() {
+		l.values[v] = l.position(v)
+		l.block(in.Body)
+	}
+	if len(in.Args) <= 2 {
+		return l.nest(loop, body)
+	}
+	// Inside a masked branch a loop has one branch alone, or each level of nesting would double the steps.
+	branches := []bool{true, false}
+	for _, inside := range l.inside {
+		if !inside {
+			branches = []bool{false}
+		}
+	}
+	defer delete(l.inside, v)
+	return l.nest(loop, func() {
+		for _, l.inside[v] = range branches {
+			l.nest(&step{kind: kindBranch}, body)
+		}
+	})
 }
 
 // apply emits a pointwise step in the outermost loop where its operands are known.
 func (l *lowerer) apply(name string, typ vec.Type, args ...*step) *step {
 	s := &step{name: name, typ: typ, args: args}
-	s.lanes = slices.ContainsFunc(args, func(arg *step) bool { return arg.lanes })
+	for _, arg := range args {
+		s.shape = l.union(s.shape, arg.shape)
+	}
 	loop := l.loop
 	for loop != l.root && !slices.ContainsFunc(args, func(arg *step) bool { return arg.home() == loop }) {
 		loop = loop.loop
@@ -217,10 +212,15 @@ func (l *lowerer) convert(x *step, to vec.Type) *step {
 }
 
 func (l *lowerer) pointwise(in *ir.Instr, args []*step) *step {
-	typ, last := vec.Computed(in.Type), args[len(args)-1]
-	switch op := in.Op; {
-	case op == ir.OpCopy:
+	op, typ, last := in.Op, vec.Computed(in.Type), args[len(args)-1]
+	if op == ir.OpShift {
+		op = ir.OpAdd
+	}
+	switch {
+	case op == ir.OpCopy, op == ir.OpBroadcast, op == ir.OpAnd && last == l.yes: // each step broadcasts its operands
 		return args[0]
+	case (op == ir.OpAnd || op == ir.OpWhere) && args[0] == l.yes:
+		return args[1]
 	case op == ir.OpCast && typ == vec.Mask:
 		return l.convert(args[0], typ)
 	case op == ir.OpCast:
@@ -230,15 +230,15 @@ func (l *lowerer) pointwise(in *ir.Instr, args []*step) *step {
 			return power
 		}
 	case op.IsComparison():
-		l.compareInTile(args)
-	case op == ir.OpAdd && last.ramp && !args[0].lanes:
+		return l.compare(op, args[0], last)
+	case op == ir.OpAdd && last.ramp && !args[0].lanes():
 		return l.shift(op, last, args[0])
-	case (op == ir.OpAdd || op == ir.OpSub) && args[0].ramp && !last.lanes:
+	case (op == ir.OpAdd || op == ir.OpSub) && args[0].ramp && !last.lanes():
 		return l.shift(op, args[0], last)
-	case op == ir.OpSub && last.ramp && !args[0].lanes:
+	case op == ir.OpSub && last.ramp && !args[0].lanes():
 		return l.mirror(args[0], last)
 	}
-	s := l.apply(in.Op.String(), typ, args...)
+	s := l.apply(op.String(), typ, args...)
 	s.contracted = in.Contracted
 	return s
 }
@@ -253,68 +253,4 @@ func (l *lowerer) smallPower(x *step, exponent float64) *step {
 		return l.apply("mul", x.typ, l.smallPower(x, exponent-1), x)
 	}
 	return nil
-}
-
-// compareInTile rewrites the comparison of the lanes' index with a uniform value
-// as one of small floats, which needs no vector of 64-bit indices.
-func (l *lowerer) compareInTile(args []*step) {
-	for i, index := range args {
-		if other := args[1-i]; index.ramp && index.offset == nil && !other.lanes {
-			args[i] = l.emit(&step{kind: kindLanes, typ: vec.F32, lanes: true})
-			args[1-i] = l.emit(&step{kind: kindPlace, typ: vec.F32, args: []*step{other}})
-			return
-		}
-	}
-}
-
-// shift adds a uniform value to a ramp, or subtracts one.
-func (l *lowerer) shift(op ir.Op, ramp, by *step) *step {
-	s := l.apply(op.String(), vec.I64, ramp, by)
-	s.ramp, s.falls, s.offset = true, ramp.falls, l.apply(op.String(), vec.I64, l.offsetOf(ramp), by)
-	return s
-}
-
-// mirror subtracts a ramp from a uniform value.
-func (l *lowerer) mirror(from, ramp *step) *step {
-	s := l.apply("sub", vec.I64, from, ramp)
-	s.ramp, s.falls, s.offset = true, !ramp.falls, l.apply("sub", vec.I64, from, l.offsetOf(ramp))
-	return s
-}
-
-func (l *lowerer) offsetOf(ramp *step) *step {
-	if ramp.offset == nil {
-		return l.constant(vec.I64, ir.Number{})
-	}
-	return ramp.offset
-}
-
-// touch emits an access. Those move elements as they are, so conversions are steps of their own.
-func (l *lowerer) touch(v ir.Value, s *step) *step {
-	in, a := s.in, &access{source: v}
-	s.kind, s.access, s.typ = [...]kind{kindLoad, kindStore, kindAdd}[in.Op-ir.OpLoad], a, vec.Type(l.p.Tensors[in.Ref].DType)
-	for _, w := range in.Index {
-		switch index := l.values[w]; {
-		case l.p.InRange(w):
-			a.axes = append(a.axes, axis{cursor: index.cursor})
-		case index.ramp:
-			a.axes, a.checked = append(a.axes, axis{laneCursor, index.offset, index.falls}), true
-		default:
-			a.axes, a.checked, a.scatter = append(a.axes, axis{cursor: -1, value: index}), true, a.scatter || index.lanes
-		}
-	}
-	// Where a load cannot stray, it is quicker to read everything and then to select.
-	selects := in.Mask != ir.None && s.kind == kindLoad && !a.checked
-	if in.Mask != ir.None && !selects {
-		a.mask = l.values[in.Mask]
-		a.checked, a.scatter = true, a.scatter || a.mask.lanes
-	}
-	if s.kind != kindLoad {
-		s.args[0] = l.convert(s.args[0], s.typ)
-		return l.emit(s)
-	}
-	value := l.convert(l.emit(s), vec.Computed(in.Type))
-	if selects {
-		return l.apply("where", value.typ, l.values[in.Mask], value, l.constant(value.typ, ir.Number{}))
-	}
-	return value
 }

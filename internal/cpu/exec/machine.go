@@ -1,36 +1,35 @@
 package exec
 
 import (
+	"slices"
 	"unsafe"
 
-	"github.com/slate/slate/internal/cpu/jit"
 	"github.com/slate/slate/internal/cpu/vec"
 	"github.com/slate/slate/internal/device"
 	"github.com/slate/slate/internal/ir"
 )
-
-const cacheLine = 64
 
 // machine is the state of one worker. It is kept between launches.
 type machine struct {
 	*plan
 	launch *device.Launch
 	views  []device.View // the launch's, with private sums in place of those that are shared
-	shape
+	blocking
+	plane
 
-	memory    []byte
-	base      device.Ptr // of the aligned part of memory
-	registers []vec.Operand
-	totals    []totals
-	offsets   []int // of each element of a block that is addressed lane by lane
+	memory       []byte
+	base         device.Ptr // of the aligned part of memory
+	places       []int      // of the rooms in it
+	registers    []vec.Operand
+	layerStrides []int // of the registers that hold tiles of two dimensions
+	totals       []totals
+	offsets      []int // of each element of a row that is addressed lane by lane
 
-	position []int // of the block's first element, along the tile's dimension, the grid and each Loop
-	rows     int   // in the block
-	lanes    int   // in the block, inside Tiles
-	from, to int   // the part of the Tiles loop to run, if it is split
-	call     vec.Block
-	frame    *jit.Frame // for chains
-	large    bool       // the launch is too large to be in the nearest caches, and worth compiling for
+	position, extents []int // of the block at each cursor: its first index, and how many it has
+	from, to          int   // the part of the Tiles loop to run, if it is split
+	call              vec.Block
+	frame             *frame // for chains
+	large             bool   // the launch is too large to be in the nearest caches, and worth compiling for
 
 	fault   device.Fault
 	faulted bool
@@ -52,15 +51,22 @@ func operandOf[T any](first *T) vec.Operand {
 	return vec.Operand{Ptr: device.Ptr(unsafe.Pointer(first)), Lane: int(unsafe.Sizeof(*first))}
 }
 
-// start returns a machine that is ready to run blocks of l.
-func (c *plan) start(l *device.Launch) *machine {
+// start returns a machine that is ready to run blocks of l. Unless the program is Tiled, the blocking may be left for later.
+func (c *plan) start(l *device.Launch, b *blocking) *machine {
 	m, _ := c.machines.Get().(*machine)
 	if m == nil {
 		m = &machine{
-			plan: c, memory: make([]byte, c.memory+cacheLine), registers: make([]vec.Operand, len(c.steps)),
-			totals: make([]totals, c.totals+1), position: make([]int, c.cursors),
+			plan: c, places: make([]int, len(c.rooms)), registers: make([]vec.Operand, len(c.steps)), layerStrides: make([]int, len(c.steps)),
+			totals: make([]totals, c.totals+1), position: make([]int, len(c.ranges)), extents: slices.Repeat([]int{1}, len(c.ranges)),
+			plane: plane{laneCursor: passCursor, layers: 1},
 		}
-		m.base = (operandOf(&m.memory[0]).Ptr + cacheLine - 1) &^ (cacheLine - 1)
+	}
+	if b != nil {
+		m.blocking = *b
+		copy(m.extents, b.most)
+	}
+	if m.memory == nil || c.tiled {
+		m.furnish()
 	}
 	m.launch, m.views, m.faulted, m.rows = l, l.Args, false, 1
 	m.large, m.call.Ahead = false, vec.Operand{Ptr: m.base}
@@ -84,7 +90,12 @@ func (m *machine) run(body []*step) {
 }
 
 func (m *machine) step(s *step) {
-	if m.large {
+	switch {
+	case m.tiled:
+		if !m.enter(&s.shape) {
+			return
+		}
+	case m.large:
 		m.fetch(s)
 	}
 	switch s.kind {
@@ -92,7 +103,7 @@ func (m *machine) step(s *step) {
 		m.pointwise(s)
 	case kindGet:
 		if s.borrows {
-			m.registers[s.register] = m.registers[s.sources[0]]
+			m.alias(s, s.args[0])
 		} else {
 			m.pointwise(s)
 		}
@@ -103,87 +114,61 @@ func (m *machine) step(s *step) {
 	case kindSize:
 		m.setNumber(s, ir.Number{Int: int64(m.launch.Sizes[s.ref])})
 	case kindPosition:
-		m.count(s)
+		m.spellOut(s)
 	case kindLanes:
 		m.registers[s.register] = operandOf(&laneNumbers[0])
 	case kindPlace:
-		m.place(s)
+		m.placeInTile(s)
 	case kindLoad:
 		m.load(s)
-	case kindStore, kindAdd:
+	case kindWindow:
+		m.point(s, from(m.registers[s.sources[0]], s.corner), m.layerStrides[s.sources[0]])
+	case kindPack:
+		m.pack(s)
+	case kindDot:
+		m.dot(s)
+	case kindStore, kindAdd, kindRaise:
 		m.write(s)
 	case kindReduce:
-		m.reduce(s, m.result(s, m.rows))
+		m.reduceTile(s)
 	case kindFold:
 		m.fold(s)
 	case kindCumSum:
 		m.cumSum(s)
 	case kindVar:
-		m.assign(s, s, s.sources[0])
+		m.assign(s, s.args[0])
 	case kindSet:
-		m.assign(s, s.args[0], s.sources[1])
+		m.assign(s.args[0], s.args[1])
 	case kindLoop:
-		for i := range m.launch.Sizes[s.ref] {
-			m.position[s.cursor] = i
-			m.run(s.body)
-		}
+		m.repeat(s)
 	case kindTiles:
 		m.tiles(s)
 	}
 }
 
-func (m *machine) tiles(s *step) {
-	from, to := 0, m.launch.Sizes[s.ref]
-	if m.spans > 1 {
-		from, to = m.from, min(m.to, to)
-	}
-	if to == 0 {
-		m.foldNothing(s)
-	}
-	for at, width := from, min(m.width, s.width); at < to; at += width {
-		m.position[laneCursor], m.lanes = at, min(width, to-at)
-		m.run(s.body)
-	}
-	m.position[laneCursor] = 0
-}
-
-// result points the register of s at its own room, for that many rows. One row stands for all.
-func (m *machine) result(s *step, rows int) vec.Operand {
-	o := vec.Operand{Ptr: m.base + device.Ptr(s.slot), Row: s.size}
-	if s.lanes {
-		o.Row, o.Lane = s.size*m.lanes, s.size
-	}
-	if rows == 1 {
-		o.Row = 0
-	}
-	m.registers[s.register] = o
-	return o
-}
-
-// extent returns the number of lanes that s has.
-func (m *machine) extent(s *step) int {
-	if s.lanes {
+// lanesOf returns the number of lanes that s has.
+func (m *machine) lanesOf(s *step) int {
+	if s.lanes() {
 		return m.lanes
 	}
 	return 1
 }
 
 func (m *machine) pointwise(s *step) {
+	if m.tile {
+		m.destination(s, s.room)
+		m.applyToTiles(s.run, s, s.args...)
+		return
+	}
 	b := &m.call
 	varies := 0
 	for i, source := range s.sources {
 		b.Src[i] = m.registers[source]
 		varies |= b.Src[i].Row
 	}
-	b.Rows, b.N = m.rows, m.extent(s)
-	switch b.Dst.Lane = 0; {
-	case s.into != nil:
-		b.Dst = m.locate(s.into)
-	case s.updates != nil:
-		b.Dst = m.registers[s.updates.register]
-	}
-	if b.Dst.Lane == s.size {
-		m.registers[s.register] = b.Dst
+	b.Rows, b.N = m.rows, m.lanesOf(s)
+	if m.direct(s) {
+		b.Dst = m.registers[s.register]
 		m.apply(s.run, len(s.sources), s.size)
 		return
 	}
@@ -191,7 +176,7 @@ func (m *machine) pointwise(s *step) {
 		b.Rows = 1
 	}
 	b.Dst = m.result(s, b.Rows)
-	if s.lanes {
+	if s.lanes() {
 		m.apply(s.run, len(s.sources), s.size)
 		return
 	}
@@ -218,38 +203,55 @@ func (m *machine) apply(f vec.Func, sources, size int) {
 	f(b)
 }
 
-// assign copies a register into a variable.
-func (m *machine) assign(s, variable *step, source int) {
+// assign fills the room of s with the value of x.
+func (m *machine) assign(s, x *step) {
+	m.result(s, m.rows)
+	m.copyValue(s, x)
+}
+
+// copyValue copies the value of x to where the register of s points, unless it is there.
+func (m *machine) copyValue(s, x *step) {
 	b := &m.call
-	b.Rows, b.N, b.Dst, b.Src[0] = m.rows, m.extent(variable), m.result(variable, m.rows), m.registers[source]
-	if b.Dst == b.Src[0] {
+	b.Rows, b.N, b.Dst, b.Src[0] = m.rows, m.lanesOf(s), m.view(s), m.view(x)
+	switch {
+	case b.Dst == b.Src[0]:
 		return
-	}
-	if !variable.lanes {
+	case m.tile:
+		m.applyToTiles(s.copy, s, x)
+		return
+	case !s.lanes():
 		b.Rows, b.N, b.Dst.Lane, b.Src[0].Lane = 1, m.rows, s.size, b.Src[0].Row
 	}
-	m.apply(s.run, 1, s.size)
+	m.apply(s.copy, 1, s.size)
 }
 
 func (m *machine) setNumber(s *step, n ir.Number) { vec.Put(m.result(s, 1), s.typ, n) }
 
-// count spells out the indices of the grid or of a loop.
-func (m *machine) count(s *step) {
-	n, rows := m.extent(s), 1
+// spellOut writes the indices of a range.
+func (m *machine) spellOut(s *step) {
+	n, rows := m.lanesOf(s), 1
 	if s.cursor == m.rowCursor {
 		n, rows = m.rows, m.rows
 	}
-	b, first := &m.call, m.spare(s.size)
-	*vec.At[int64](first, 0) = int64(m.position[s.cursor])
-	b.Rows, b.N, b.Dst, b.Src[0], b.Src[1] = 1, n, m.result(s, rows), operandOf(&laneIndices[0]), first
-	b.Dst.Lane = s.size
-	s.add(b)
+	b, first, dst := &m.call, m.spare(s.size), m.result(s, rows)
+	for done := 0; done < n; done += maxBlock {
+		*vec.At[int64](first, 0) = int64(m.position[s.cursor] + done)
+		b.Rows, b.N, b.Src[0], b.Src[1] = 1, min(n-done, maxBlock), operandOf(&laneIndices[0]), first
+		b.Dst = vec.Operand{Ptr: offset(dst, done*s.size).Ptr, Lane: s.size}
+		s.add(b)
+	}
 }
 
-func (m *machine) place(s *step) {
-	index, dst, start := m.registers[s.sources[0]], m.result(s, m.rows), int64(m.position[laneCursor])
-	for r := range m.rows {
-		clamped := min(max(*vec.At[int64](index.From(r), 0), start-1), start+maxBlock)
-		*vec.At[float32](dst.From(r), 0) = float32(clamped - start)
+func (m *machine) placeInTile(s *step) {
+	index, start, rows := m.registers[s.sources[0]], int64(m.position[s.cursor]), m.rows
+	if index.Row == 0 {
+		rows = 1
+	}
+	dst := m.result(s, rows)
+	for r := range rows {
+		for i := range m.lanesOf(s) {
+			clamped := min(max(*vec.At[int64](index.From(r), i), start-1), start+maxBlock)
+			*vec.At[float32](dst.From(r), i) = float32(clamped - start)
+		}
 	}
 }

@@ -11,7 +11,7 @@ import (
 // byIndices makes row r of an access in one pass, and reports whether it could: just one index must differ
 // from lane to lane, no lane may be masked, and all must be in range.
 func (m *machine) byIndices(s *step, values vec.Operand, r int) bool {
-	if mask := s.access.mask; mask != nil && (m.registers[mask.register].Lane != 0 || *vec.At[int32](m.registers[mask.register].From(r), 0) == 0) {
+	if mask := s.access.mask; mask != nil && (m.view(mask).Lane != 0 || *vec.At[int32](m.view(mask).From(r), 0) == 0) {
 		return false
 	}
 	view, p := &m.views[s.ref], picks{elements: m.locate(s).From(r), values: values}
@@ -19,15 +19,15 @@ func (m *machine) byIndices(s *step, values vec.Operand, r int) bool {
 		if a.value == nil {
 			continue
 		}
-		indices := m.registers[a.value.register].From(r)
-		if p.indices != nil || a.cursor >= 0 || indices.Lane != a.value.size {
+		indices := m.view(a.value).From(r)
+		if p.indices != nil || a.cursor != noCursor || indices.Lane != a.value.size {
 			return false
 		}
-		p.indices, p.stride = unsafe.Slice(vec.At[int64](indices, 0), m.extent(s)), view.Strides[i]*s.size
+		p.indices, p.stride = unsafe.Slice(vec.At[int64](indices, 0), m.lanesOf(s)), view.Strides[i]*s.size
 		p.size = view.Sizes[i]
 	}
 	switch {
-	case p.indices == nil:
+	case p.indices == nil || s.kind == kindRaise:
 		return false
 	case s.kind == kindLoad:
 		return pickLoaders[s.size](&p)

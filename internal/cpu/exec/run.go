@@ -2,12 +2,10 @@ package exec
 
 import (
 	"slices"
-	"sync"
 
 	"github.com/slate/slate/internal/cpu/isa"
 	"github.com/slate/slate/internal/cpu/parallel"
 	"github.com/slate/slate/internal/device"
-	"github.com/slate/slate/internal/ir"
 )
 
 const (
@@ -23,38 +21,34 @@ const (
 // grain is the least work that is worth a task. Tests lower it.
 var grain = 64e3
 
-// plans holds a program's plan for each level.
-type plans [isa.Levels]func() *plan
-
-func planOf(p *ir.Program, level isa.Level) *plan {
-	return ir.Cached(&p.Compiled, func() *plans {
-		var all plans
-		for level := range all {
-			all[level] = sync.OnceValue(func() *plan { return compile(p, isa.Level(level)) })
-		}
-		return &all
-	})[level]()
-}
-
-// Run runs a launch whose arguments are in the host's memory. It returns a *device.Fault if an
-// index was out of range, or the error from scratch if there is no room for partial sums.
-func Run(l *device.Launch, scratch device.Allocator) error {
+// Run runs a launch whose arguments are in the host's memory. It returns a *device.Fault if an index was
+// out of range, an *ir.Error if a tile would be too large, or the error from scratch if there is no room for partial sums.
+func Run(l *device.Launch, scratch device.Allocator) (err error) {
 	if l.Program.Idle(l.Sizes) {
 		return nil
 	}
-	p := l.Program
-	c := planOf(p, isa.Current())
-	m := c.start(l)
-	if c.lone != nil && m.runLone() {
+	c := planOf(l.Program, isa.Current(), laneRange(l))
+	var tiles *blocking
+	if c.tiled {
+		if tiles, err = c.cut(l); err != nil {
+			return err
+		}
+	}
+	m := c.start(l, tiles)
+	var cost float64
+	var longest int
+	switch {
+	case c.lone != nil && m.runLone():
 		m.stop()
 		return nil
+	case c.tiled:
+		cost = m.tiledWork(c.body) * float64(m.blocks)
+	default:
+		longest, cost = m.measure(), work(l, c.body)
+		for _, dim := range l.Program.Grid {
+			cost *= float64(l.Sizes[dim])
+		}
 	}
-	longest := m.measure()
-	cost := work(l, c.body)
-	for _, dim := range p.Grid {
-		cost *= float64(l.Sizes[dim])
-	}
-	var err error
 	if cost < 2*grain {
 		for block := range m.blocks {
 			m.runBlock(block, 0)
@@ -77,15 +71,16 @@ func (m *machine) takeFault() error {
 
 // job is a launch that is divided into tasks, each of which runs a range of its units.
 type job struct {
-	shape
+	blocking
 	tasks     int
+	group     int  // consecutive units that one task must run, because they add to the same elements
 	byColumns bool // a task is one span of every block, so that programs add to each element in turn
 	private   privateSums
 }
 
 // divide chooses tasks that cannot add to the same memory.
 func (m *machine) divide(cost float64, longest int) *job {
-	j := &job{shape: m.shape, tasks: int(min(cost/grain, maxTasks))}
+	j := &job{blocking: m.blocking, group: 1, tasks: int(min(cost/grain, maxTasks))}
 	splits := m.program.Independent && len(m.tileDims) == 1
 	if j.span = spanTiles * m.width; splits && j.blocks < j.tasks {
 		// Lanes that each run a long loop are worth sharing out even if they fill few tiles.
@@ -110,16 +105,16 @@ func (m *machine) divide(cost float64, longest int) *job {
 
 	// Clearing and merging the private sums must be a small part of the work.
 	private := m.privateSums(m.launch, shared)
-	j.tasks = min(j.tasks, maxPrivateTasks, int(min(cost/4, maxPrivateBytes))/private.bytes)
-	switch {
-	case j.tasks > 1 && !entangled:
-		j.private = private
+	groups := int(j.count(m.launch, m.apartFirst[:m.apart]))
+	switch tasks := min(j.tasks, maxPrivateTasks, int(min(cost/4, maxPrivateBytes))/private.bytes); {
+	case tasks > 1 && !entangled && (!m.tiled || tasks > 2*groups):
+		j.tasks, j.private = tasks, private
 	case splits && len(m.acrossTiles) == 0:
 		j.span = columnSpan * divideUp(longest, columnSpan*maxTasks)
 		j.spans = divideUp(longest, j.span)
 		j.tasks, j.byColumns, j.width = j.spans, true, min(j.width, j.span)
 	default:
-		j.tasks = 1
+		j.tasks, j.order, j.group = min(j.tasks, groups), m.apartFirst, j.blocks/groups*j.spans
 	}
 	return j
 }
@@ -144,9 +139,9 @@ func (j *job) run(first *machine, scratch device.Allocator) (err error) {
 		w := &workers[id]
 		if w.machine == nil {
 			if w.machine = first; id > 0 {
-				w.machine = c.start(l)
+				w.machine = c.start(l, &j.blocking)
 			}
-			if w.shape, w.large = j.shape, true; isPrivate {
+			if w.blocking, w.large = j.blocking, true; isPrivate {
 				w.views = slices.Clone(l.Args)
 			}
 		}
@@ -180,8 +175,8 @@ func (j *job) runTask(m *machine, task int) {
 		}
 		return
 	}
-	units := j.blocks * j.spans
-	start := func(task int) int { return task*(units/j.tasks) + min(task, units%j.tasks) }
+	groups := j.blocks * j.spans / j.group
+	start := func(task int) int { return (task*(groups/j.tasks) + min(task, groups%j.tasks)) * j.group }
 	for unit, end := start(task), start(task+1); unit < end; unit++ {
 		m.runBlock(unit/j.spans, unit%j.spans)
 	}

@@ -12,12 +12,12 @@ const skipped = -1
 
 // byElements makes an access for the rows from first to end, one element at a time.
 func (m *machine) byElements(s *step, values vec.Operand, first, end int) {
-	if m.offsets == nil {
-		m.offsets = make([]int, m.block)
+	if len(m.offsets) < m.lanesOf(s) {
+		m.offsets = make([]int, max(m.lanesOf(s), m.block))
 	}
 	view := &m.views[s.ref]
 	tensor := vec.Operand{Ptr: view.First(), Lane: s.size}
-	offsets := m.offsets[:m.extent(s)]
+	offsets := m.offsets[:m.lanesOf(s)]
 	step, alike := m.rowStep(s)
 	alike = alike && end-first > 1
 	for r := first; r < end; r++ {
@@ -32,6 +32,8 @@ func (m *machine) byElements(s *step, values vec.Operand, first, end int) {
 		switch row := values.From(r); s.kind {
 		case kindAdd:
 			adders[s.typ](tensor, row, offsets)
+		case kindRaise:
+			raisers[s.typ](tensor, row, offsets)
 		case kindStore:
 			scatterers[s.size](tensor, row, offsets)
 		default:
@@ -42,8 +44,8 @@ func (m *machine) byElements(s *step, values vec.Operand, first, end int) {
 
 // rowStep reports whether every row of the block touches the same pattern of elements, and how many bytes apart those lie.
 func (m *machine) rowStep(s *step) (bytes int, alike bool) {
-	varies := func(value *step) bool { return value != nil && m.registers[value.register].Row != 0 }
-	if varies(s.access.mask) || slices.ContainsFunc(s.access.axes, func(a axis) bool { return varies(a.value) }) {
+	varies := func(value *step) bool { return value != nil && m.view(value).Row != 0 }
+	if varies(s.access.mask) || slices.ContainsFunc(s.access.axes, func(a axis) bool { return varies(a.value) || a.value != nil && a.cursor == m.rowCursor }) {
 		return 0, false
 	}
 	return m.locate(s).Row, true
@@ -63,7 +65,7 @@ func (m *machine) address(s *step, offsets []int, r int) {
 		offsets[i] = first + i*step
 	}
 	if mask := s.access.mask; mask != nil {
-		row := m.registers[mask.register].From(r)
+		row := m.view(mask).From(r)
 		for i := range offsets {
 			offsets[i] |= int(^*vec.At[int32](row, i)) // skipped where the mask is 0
 		}
@@ -73,7 +75,7 @@ func (m *machine) address(s *step, offsets []int, r int) {
 			continue
 		}
 		start, slope := m.line(a, r)
-		values := m.registers[a.value.register].From(r)
+		values := m.view(a.value).From(r)
 		if lane := displaceEach(offsets, values, start, slope, view.Sizes[axis], view.Strides[axis]); lane >= 0 {
 			m.noteFault(s, axis, r, lane, start+lane*slope+int(*vec.At[int64](values, lane)))
 		}
@@ -83,12 +85,12 @@ func (m *machine) address(s *step, offsets []int, r int) {
 // line returns the part of an index that is not computed: its value in the first lane of row r, and its rise from lane to lane.
 func (m *machine) line(a axis, r int) (start, slope int) {
 	switch {
-	case a.cursor < 0:
+	case a.cursor == noCursor:
 		return 0, 0
-	case a.cursor == laneCursor:
-		return a.sign() * m.position[laneCursor], a.sign()
+	case a.cursor == m.laneCursor:
+		return a.sign() * m.position[a.cursor], a.sign()
 	case a.cursor == m.rowCursor:
-		return m.position[a.cursor] + r, 0
+		return a.sign() * (m.position[a.cursor] + r), 0
 	}
 	return m.position[a.cursor], 0
 }
@@ -111,19 +113,21 @@ func displaceEach(offsets []int, values vec.Operand, start, slope, size, stride 
 	return fault
 }
 
-func (m *machine) noteFault(s *step, axis, r, lane, index int) {
+func (m *machine) noteFault(s *step, strayAxis, r, lane, index int) {
 	if m.faulted {
 		return
 	}
-	program := 0
+	position := func(cursor int) int64 {
+		start, slope := m.line(axis{cursor: cursor}, r)
+		return int64(start + lane*slope)
+	}
+	var program int64
 	for i, dim := range m.program.Grid {
-		if program = program*m.launch.Sizes[dim] + m.position[gridCursor+i]; gridCursor+i == m.rowCursor {
-			program += r
-		}
+		program = program*int64(m.launch.Sizes[dim]) + position(gridCursor+i)
 	}
 	m.faulted, m.fault = true, device.Fault{
-		Launch: m.launch.ID, Access: s.access.source, Axis: axis,
-		Program: int64(program), Lane: int64(m.position[laneCursor] + lane), Index: int64(index),
+		Launch: m.launch.ID, Access: s.access.source, Axis: strayAxis,
+		Program: program, Lane: position(s.access.pass), Index: int64(index),
 	}
 }
 

@@ -15,8 +15,11 @@ type sharing struct {
 	accesses []*step // those with lanes
 	// The tensors to which two programs, or two tiles of one program, may add at the same element.
 	acrossPrograms, acrossTiles []int
-	// Some tensor that programs share is also loaded or stored, so it cannot be summed in private.
+	// Some tensor that programs share is not only added to, so it cannot be summed in private.
 	entangled bool
+	// The places of the grid's dimensions: in order, and with those first along which no two programs add to one element.
+	gridOrder, apartFirst []int
+	apart                 int // how many those are
 }
 
 func (c *plan) findSharing() {
@@ -26,24 +29,36 @@ func (c *plan) findSharing() {
 			c.tileDims = append(c.tileDims, s.ref)
 		}
 		if s.access != nil {
-			if touching[s.ref] = append(touching[s.ref], s); s.lanes {
+			if touching[s.ref] = append(touching[s.ref], s); s.lanes() {
 				c.accesses = append(c.accesses, s)
 			}
 		}
 	}
+	var together []int
 	for ref, t := range c.program.Tensors {
-		if !t.Added {
+		adds := func(s *step) bool { return s.kind == kindAdd }
+		if !slices.ContainsFunc(touching[ref], adds) {
 			continue
 		}
+		before := len(together)
 		for i := range c.program.Grid {
 			if !separates(touching[ref], gridCursor+i) {
-				c.acrossPrograms = append(c.acrossPrograms, ref)
-				c.entangled = c.entangled || t.Loaded || t.Stored
-				break
+				together = append(together, i)
 			}
 		}
-		if !separates(touching[ref], laneCursor) {
+		if len(together) > before {
+			c.acrossPrograms = append(c.acrossPrograms, ref)
+			c.entangled = c.entangled || t.Loaded || slices.ContainsFunc(touching[ref], func(s *step) bool { return !adds(s) })
+		}
+		if !separates(touching[ref], passCursor) {
 			c.acrossTiles = append(c.acrossTiles, ref)
+		}
+	}
+	for i := range c.program.Grid {
+		if c.gridOrder = append(c.gridOrder, i); slices.Contains(together, i) {
+			c.apartFirst = append(c.apartFirst, i)
+		} else {
+			c.apartFirst, c.apart = slices.Insert(c.apartFirst, c.apart, i), c.apart+1
 		}
 	}
 }

@@ -16,6 +16,8 @@ var (
 	loadMask, storeMask     = opcode{none, t0F, 0x90}, opcode{none, t0F, 0x91} // KMOVW
 	broadcast               = opcode{p66, t0F38, 0x18}                         // VBROADCASTSS
 	blendByVector           = opcode{p66, t0F3A, 0x4a}                         // VBLENDVPS
+
+	loadByVector, storeByVector = opcode{p66, t0F38, 0x2c}, opcode{p66, t0F38, 0x2e} // VMASKMOVPS
 )
 
 var opcodes = [...]opcode{
@@ -109,6 +111,25 @@ func (a *assembler) move(o opcode, reg int, at address) {
 		a.vex(o, 0, reg, 0, 0)
 	} else {
 		a.begin(o, reg, 0, 0, 0)
+	}
+	a.memory(reg, at)
+}
+
+// The registers that select the lanes of a partial vector, in AVX-512 and in AVX2.
+const tailMask, tailVector = 7, 15
+
+// movePartial is move for those lanes alone. A load clears the others.
+func (a *assembler) movePartial(o opcode, stores bool, reg int, at address) {
+	const clearing = 0x80
+	switch {
+	case a.wide && stores:
+		a.begin(o, reg, 0, 0, tailMask)
+	case a.wide:
+		a.begin(o, reg, 0, 0, tailMask|clearing)
+	case stores:
+		a.begin(storeByVector, reg, tailVector, 0, 0)
+	default:
+		a.begin(loadByVector, reg, tailVector, 0, 0)
 	}
 	a.memory(reg, at)
 }

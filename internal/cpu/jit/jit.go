@@ -2,8 +2,7 @@
 // their intermediate values in registers. It inlines the formulas from which the primitives
 // themselves are generated, so a Routine gives their results to the bit.
 //
-// All lanes have 32 bits, with a bfloat16 in the high half of its own, and a row is a whole number of vectors.
-// A caller runs anything else on the primitives.
+// All lanes have 32 bits, with a bfloat16 in the high half of its own. A caller runs anything else on the primitives.
 package jit
 
 import (

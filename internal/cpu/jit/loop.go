@@ -1,6 +1,7 @@
 package jit
 
 import (
+	"encoding/binary"
 	"slices"
 
 	"github.com/slate/slate/internal/cpu/isa"
@@ -13,42 +14,48 @@ const ahead = 2048
 // loop is the machine code of a Routine, after its constants.
 type loop struct {
 	assembler
-	allocator
+	allocator // of the body being emitted
 	entry     int
 	constants []uint32
 	inRAX     int // the operand whose row is there, or -1
+	masked    int // the vector of the body that the row may not fill, or -1
+	costs
 }
 
-func generate(code []instr, level isa.Level, unroll int) *loop {
-	l := &loop{assembler: assembler{wide: level == isa.AVX512}, inRAX: -1}
-	l.plan(code, unroll)
+// generate returns a loop that does each row unroll vectors at a time, and then its ending.
+func generate(code []instr, level isa.Level, unroll int, end Ending) *loop {
+	l := &loop{assembler: assembler{wide: level == isa.AVX512}}
 	var operands []uint32
-	for _, n := range l.nodes {
+	for _, in := range code {
 		switch {
-		case n.op == opBits:
-			l.constants = append(l.constants, n.immediate)
-			l.put32(int(n.immediate))
-		case n.op <= opStoreWords && !slices.Contains(operands, n.immediate):
-			operands = append(operands, n.immediate)
+		case in.op == opBits:
+			l.constants = append(l.constants, in.immediate)
+			l.put32(int(in.immediate))
+		case in.op <= opStoreWords && !slices.Contains(operands, in.immediate):
+			operands = append(operands, in.immediate)
 		}
 	}
 	const (
 		add, compare, load, loadAddress, decrement = 0x01, 0x3b, 0x8b, 0x8d, 0xff
-		jumpIfLess, jumpIfNotZero                  = 0x8c, 0x85
+		jumpIfLess, jumpIfNotLess, jumpIfNotZero   = 0x8c, 0x8d, 0x85
 	)
 	l.entry = len(l.bytes)
 	l.integer(loadAddress, rsi, address{base: rdi, offset: frameSpills + slotBytes - 1})
 	l.put(0x48, 0x83, 0xe6, 256-slotBytes) // AND RSI, -slotBytes
 	row := len(l.bytes)
 	l.put(0x31, 0xc9) // XOR ECX, ECX
+	l.integer(compare, rcx, address{base: rdi, offset: frameUnrolled})
+	l.put(0x0f, jumpIfNotLess, 0, 0, 0, 0)
 	body := len(l.bytes)
-	for i := range l.nodes {
-		l.emit(Value(i), Lanes(level))
-	}
+	l.body(code, unroll, false, Lanes(level))
 	l.put(0x48, 0x83, 0xc1, byte(unroll*Lanes(level))) // ADD RCX
-	l.integer(compare, rcx, address{base: rdi, offset: frameN})
+	l.integer(compare, rcx, address{base: rdi, offset: frameUnrolled})
 	l.put(0x0f, jumpIfLess)
 	l.relative(body)
+	binary.LittleEndian.PutUint32(l.bytes[body-4:], uint32(len(l.bytes)-body))
+	if vectors := end.vectorsAfter(unroll); vectors > 0 {
+		l.body(code, vectors, end.partial, Lanes(level))
+	}
 	for _, operand := range operands {
 		l.integer(load, rax, address{base: rdi, offset: field(operand) + operandRow})
 		l.integer(add, rax, address{base: rdi, offset: field(operand)})
@@ -58,6 +65,27 @@ func generate(code []instr, level isa.Level, unroll int) *loop {
 	l.relative(row)
 	l.put(0xc5, 0xf8, 0x77, 0xc3) // VZEROUPPER, RET
 	return l
+}
+
+// costs are the most slots that a body of a loop uses, and the most spills that one makes.
+type costs struct{ mostSlots, mostSpills int }
+
+// body emits the work on some vectors side by side, of which the last may be partial.
+func (l *loop) body(code []instr, vectors int, partial bool, lanes int) {
+	l.allocator, l.inRAX, l.masked = allocator{}, -1, -1
+	l.plan(code, vectors)
+	switch {
+	case partial && l.wide:
+		l.masked, l.masks[tailMask] = vectors-1, reserved
+		l.move(loadMask, tailMask, address{base: rdi, offset: frameTail})
+	case partial:
+		l.masked, l.vectors[tailVector] = vectors-1, reserved
+		l.move(loadVector, tailVector, address{base: rdi, offset: frameTail})
+	}
+	for i := range l.nodes {
+		l.emit(Value(i), lanes)
+	}
+	l.costs = costs{max(l.mostSlots, l.slots), max(l.mostSpills, l.spills)}
 }
 
 // field returns the offset of an operand in the frame.
@@ -79,7 +107,12 @@ func (l *loop) access(reg int, n *node, lanes int) {
 		at.size = 2
 	}
 	at.offset = at.size * lanes * n.vector
-	if l.move(opcodes[n.op], reg, at); at.offset%64 == 0 {
+	if n.vector == l.masked {
+		l.movePartial(opcodes[n.op], n.stores(), reg, at)
+	} else {
+		l.move(opcodes[n.op], reg, at)
+	}
+	if at.offset%64 == 0 {
 		at.offset += ahead
 		l.put(0x0f, 0x18) // PREFETCHT0
 		l.memory(1, at)

@@ -22,6 +22,10 @@ type Case struct {
 	// Launch has no Base in its views: Execute supplies that.
 	Launch device.Launch
 	args   []argument
+
+	// What the interpreter gives, once Check has run it.
+	want   [][]byte
+	faults []device.Fault
 }
 
 // argument is the buffer behind a view, and how far a result in it may be from the interpreter's.
@@ -118,17 +122,27 @@ func (c *Case) Execute(d device.Device) (buffers [][]byte, fault *device.Fault, 
 // address returns where a buffer on the heap is. Its caller keeps the buffer alive.
 func address(buffer []byte) device.Ptr { return device.Ptr(reflect.ValueOf(buffer).Pointer()) }
 
-// Check runs the case on d and on the interpreter, and describes the first difference.
-func (c *Case) Check(d device.Device) error {
+func (c *Case) interpret() (err error) {
 	want, bases := make([][]byte, len(c.args)), make([]device.Ptr, len(c.args))
 	for i, arg := range c.args {
 		want[i] = bytes.Clone(arg.data)
 		bases[i] = address(want[i])
 	}
-	faults, err := interp.Faults(c.launchAt(bases))
-	if err != nil {
+	if c.faults, err = interp.Faults(c.launchAt(bases)); err != nil {
 		return fmt.Errorf("the interpreter refuses the case: %w", err)
 	}
+	c.want = want
+	return nil
+}
+
+// Check runs the case on d, and the first time on the interpreter too, and describes the first difference.
+func (c *Case) Check(d device.Device) error {
+	if c.want == nil {
+		if err := c.interpret(); err != nil {
+			return err
+		}
+	}
+	want, faults := c.want, c.faults
 	got, fault, err := c.Execute(d)
 	switch {
 	case err != nil:

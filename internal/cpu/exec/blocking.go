@@ -16,35 +16,57 @@ const (
 	blocksOfAMove = 8
 )
 
-// shape says how a launch is cut into units: a block of rows each, with a span of their lanes.
-type shape struct {
-	width     int  // the most lanes in a block
-	height    int  // the most rows
-	rowCursor int  // the dimension of the grid along which rows lie, or noRows
-	blocks    int  // of rows, in the whole grid
-	spans     int  // into which the Tiles loop is split
-	span      int  // lanes in each
-	across    bool // some tensor is transposed
+// blocking says how a launch is cut into units: a block each, with a span of its lanes.
+type blocking struct {
+	width       int   // the most lanes in a block of a program that is not Tiled
+	most        []int // the same at each cursor of one that is
+	height      int   // the most programs in a batch
+	batchCursor int   // along which those lie
+	order       []int // the places in the grid of the dimensions by which blocks are counted, slowest first
+	blocks      int   // in the whole grid
+	spans       int   // into which the Tiles loop is split
+	span        int   // lanes in each
+	across      bool  // some tensor is transposed
 }
 
-// noRows is the rowCursor of a program without a grid. No axis has it.
-const noRows = -2
+// stride returns how many indices a block takes along a dimension of the grid.
+func (b *blocking) stride(cursor int) int {
+	switch {
+	case cursor == b.batchCursor:
+		return b.height
+	case b.most != nil:
+		return b.most[cursor]
+	}
+	return 1
+}
+
+// count returns the number of blocks along some dimensions of the grid, given by their places in it.
+func (b *blocking) count(l *device.Launch, places []int) float64 {
+	blocks := 1.0
+	for _, i := range places {
+		blocks *= float64(divideUp(l.Sizes[l.Program.Grid[i]], b.stride(gridCursor+i)))
+	}
+	return blocks
+}
 
 func divideUp(a, b int) int {
-	if a <= b { // which spares small launches a division
+	switch { // these spare most launches a division
+	case a <= b:
 		return min(a, 1)
+	case b == 1:
+		return a
 	}
 	return (a + b - 1) / b
 }
 
-// measure chooses the shape of the launch's blocks, and returns the length of its longest Tiles loop.
+// measure chooses the blocks of a launch whose program is not Tiled, and returns the length of its longest Tiles loop.
 func (m *machine) measure() (longest int) {
 	sizes, grid := m.launch.Sizes, m.program.Grid
 	longest = 1
 	for _, dim := range m.tileDims {
 		longest = max(longest, sizes[dim])
 	}
-	m.shape = shape{width: min(longest, m.widest), height: 1, rowCursor: noRows, blocks: 1, spans: 1}
+	m.blocking = blocking{width: min(longest, m.widest), height: 1, order: m.gridOrder, blocks: 1, spans: 1}
 	if len(grid) == 0 {
 		return longest
 	}
@@ -60,17 +82,11 @@ func (m *machine) measure() (longest int) {
 			along, m.width, m.across = across, narrowTile, true
 		}
 	}
-	m.rowCursor, m.height = gridCursor+along, max(1, min(maxRows, m.block/m.width))
-	if s := m.move; s != nil && !m.across && m.locate(s.feeds).Lane == s.size {
-		m.height = min(maxRows, m.height*blocksOfAMove)
+	m.batchCursor, m.height = gridCursor+along, max(1, min(maxBatch, m.block/m.width))
+	if s := m.moved; s != nil && !m.across && m.locate(s.feeds).Lane == s.size {
+		m.height = min(maxBatch, m.height*blocksOfAMove)
 	}
-	for i, dim := range grid {
-		if i == along {
-			m.blocks *= divideUp(sizes[dim], m.height)
-		} else {
-			m.blocks *= sizes[dim]
-		}
-	}
+	m.blocks = int(m.count(m.launch, m.order))
 	return longest
 }
 
@@ -81,7 +97,7 @@ func (m *machine) transposed() int {
 		view, far, along := &m.launch.Args[s.ref], false, -1
 		for i, a := range s.access.axes {
 			switch {
-			case a.cursor == laneCursor:
+			case a.cursor == passCursor:
 				far = view.Strides[i]*s.size >= cacheLine
 			case a.cursor >= gridCursor && a.cursor < gridCursor+len(m.program.Grid) && view.Strides[i] == 1 && view.Sizes[i] > 1:
 				along = a.cursor - gridCursor
@@ -94,24 +110,18 @@ func (m *machine) transposed() int {
 	return -1
 }
 
-// runBlock runs a block of rows, counted in row-major order, on one span of the lanes.
+// runBlock runs a block on one span of the lanes.
 func (m *machine) runBlock(block, span int) {
-	m.rows, m.from, m.to = 1, span*m.span, (span+1)*m.span
-	for i, dim := range slices.Backward(m.program.Grid) {
-		size, cursor := m.launch.Sizes[dim], gridCursor+i
-		count, at := size, block
-		if cursor == m.rowCursor {
-			count = divideUp(size, m.height)
-		}
-		if i > 0 {
+	for n, i := range slices.Backward(m.order) {
+		size, cursor := m.launch.Sizes[m.program.Grid[i]], gridCursor+i
+		stride, at := m.stride(cursor), block
+		if n > 0 {
+			count := divideUp(size, stride)
 			block, at = block/count, block%count
 		}
-		if cursor == m.rowCursor {
-			at *= m.height
-			m.rows = min(m.height, size-at)
-		}
-		m.position[cursor] = at
+		m.position[cursor], m.extents[cursor] = at*stride, min(stride, size-at*stride)
 	}
+	m.rowCursor, m.rows, m.from, m.to = m.batchCursor, m.extents[m.batchCursor], span*m.span, (span+1)*m.span
 	m.run(m.body)
 }
 

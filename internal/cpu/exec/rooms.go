@@ -1,0 +1,177 @@
+package exec
+
+import (
+	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/internal/cpu/tile"
+	"github.com/slate/slate/internal/cpu/vec"
+	"github.com/slate/slate/internal/device"
+	"github.com/slate/slate/internal/layout"
+)
+
+// In a program that is not Tiled, a block has as many elements as lets its registers fit in registerBytes, within
+// these limits. They are constants, not facts of the machine, because the order of a sum depends on them.
+const (
+	registerBytes      = 16 << 10
+	minBlock, maxBlock = 256, 2048
+)
+
+const (
+	maxBatch  = 128
+	cacheLine = 64
+	// Rows that lie a multiple of clashingRow bytes apart compete for a few sets of the cache.
+	clashingRow = 1024
+)
+
+// room is a part of a machine's memory, for values of one shape and size of element.
+type room struct {
+	shape
+	size int
+}
+
+func (c *plan) addRoom(r room) int {
+	c.rooms = append(c.rooms, r)
+	return len(c.rooms) - 1
+}
+
+func roomOf(s *step) room {
+	r := room{s.shape, s.size}
+	if s.kind == kindPack {
+		r.margin.lanes = tile.For(dtype.DType(s.typ)).Panel
+	}
+	return r
+}
+
+// assignRooms gives each value room. Values with lanes take turns in theirs, to stay in the cache.
+// One that is nearly always in a tensor takes room from a separate set, which is rarely touched.
+func (c *plan) assignRooms() {
+	type lease struct {
+		cold      bool
+		freeAfter int
+	}
+	var leases []lease
+	shares := func(s *step) bool { return s.lanes() && !s.early }
+	hotBytes := 0
+	for _, s := range c.steps {
+		if !shares(s) || s.kind >= kindSet {
+			continue
+		}
+		want := roomOf(s)
+		cold := s.into != nil || s.updates != nil || s.borrows && (s.access == nil || !s.access.scatter) || s.kind == kindLanes || s.kind == kindWindow
+		for s.room = 0; s.room < len(leases); s.room++ {
+			if l := leases[s.room]; c.rooms[s.room] == want && l.cold == cold && l.freeAfter < s.time {
+				break
+			}
+		}
+		if s.room == len(leases) {
+			leases, c.rooms = append(leases, lease{}), append(c.rooms, want)
+			if !cold {
+				hotBytes += s.size
+			}
+		}
+		leases[s.room] = lease{cold, s.end}
+	}
+	for c.block = maxBlock; c.block > minBlock && c.block*hotBytes > registerBytes; {
+		c.block /= 2
+	}
+	for _, s := range c.steps {
+		if !shares(s) && s.kind < kindSet {
+			s.room = c.addRoom(roomOf(s))
+		}
+		if ch := s.chain; ch != nil {
+			for _, output := range ch.outputs {
+				ch.rooms = append(ch.rooms, c.addRoom(roomOf(output)))
+			}
+		}
+	}
+}
+
+// furnish lays out the rooms. In a Tiled program their sizes follow those of the launch.
+func (m *machine) furnish() {
+	bytes := 0
+	for i, r := range m.rooms {
+		m.places[i] = bytes
+		bytes += layout.RoundUp(m.bytesOf(r), cacheLine) + cacheLine // the gap keeps rooms from competing for the same lines
+	}
+	if len(m.memory) < bytes+cacheLine {
+		m.memory = make([]byte, bytes+cacheLine)
+		m.base = (operandOf(&m.memory[0]).Ptr + cacheLine - 1) &^ (cacheLine - 1)
+	}
+}
+
+func (m *machine) bytesOf(r room) int {
+	switch {
+	case r.lane == noCursor:
+		return maxBatch * 8
+	case !m.tiled:
+		return m.widest * r.size
+	}
+	return m.height * (m.most[r.row] + r.margin.rows) * ((m.most[r.lane]+r.margin.lanes)*r.size + cacheLine)
+}
+
+func (m *machine) place(room int) device.Ptr { return m.base + device.Ptr(m.places[room]) }
+
+// result points the register of s at its room, for that many rows. One row stands for all.
+func (m *machine) result(s *step, rows int) vec.Operand { return m.resultIn(s.room, s, rows) }
+
+func (m *machine) resultIn(room int, s *step, rows int) vec.Operand {
+	o := vec.Operand{Ptr: m.place(room), Row: s.size}
+	if s.lanes() {
+		o.Row, o.Lane = s.size*m.lanes, s.size
+	}
+	if m.tile {
+		if o.Row%clashingRow == 0 {
+			o.Row += cacheLine
+		}
+		m.layerStrides[s.register] = rows * o.Row
+	}
+	if rows == 1 {
+		o.Row = 0
+	}
+	m.registers[s.register] = o
+	return o
+}
+
+func (m *machine) point(s *step, o vec.Operand, layerStride int) {
+	m.registers[s.register], m.layerStrides[s.register] = o, layerStride
+}
+
+// alias points the register of s at the elements of x.
+func (m *machine) alias(s, x *step) { m.point(s, m.registers[x.register], m.layerStrides[x.register]) }
+
+// direct points the register of s at the tensor or the variable that takes its result, and reports whether it could.
+func (m *machine) direct(s *step) bool {
+	switch {
+	case s.updates != nil:
+		m.alias(s, s.updates)
+		return true
+	case s.into != nil:
+		return m.aim(s, s.into)
+	}
+	return false
+}
+
+// aim points the register of s at the destination of a store, if its lanes are neighbours.
+func (m *machine) aim(s, store *step) bool {
+	o := m.locate(store)
+	if o.Lane != s.size {
+		return false
+	}
+	m.point(s, o, m.tensorLayerStride(store))
+	return true
+}
+
+// destination points the register of s at where its result is to go: as direct does, or else in a room.
+func (m *machine) destination(s *step, room int) {
+	if !m.direct(s) {
+		m.resultIn(room, s, m.rows)
+	}
+}
+
+// zero clears a value that fills its room.
+func (m *machine) zero(s *step) {
+	bytes := m.rows * m.lanes * s.size
+	if m.tile {
+		bytes = m.layers * m.layerStride(s)
+	}
+	clear(tile.Slice[byte](m.registers[s.register].Ptr, bytes))
+}
