@@ -55,10 +55,10 @@ func (m *machine) displace(s *step, o vec.Operand, r, rows int) (vec.Operand, bo
 	}
 	view := &m.views[s.ref]
 	for i, a := range s.access.axes {
-		index, first, count := 0, 0, 1
-		if a.value != nil {
-			index = int(*vec.At[int64](m.view(a.value).From(r), 0))
+		if a.value == nil {
+			continue
 		}
+		index, first, count := int(*vec.At[int64](m.view(a.value).From(r), 0)), 0, 1
 		switch a.cursor {
 		case noCursor:
 		case m.laneCursor:

@@ -62,7 +62,7 @@ func (l *lowerer) touch(v ir.Value, s *step) *step {
 		case r != ir.None:
 			a.axes = append(a.axes, axis{cursor: l.cursors[r]})
 		case l.values[w].ramp:
-			a.axes, a.checked = append(a.axes, axis{cursor: l.values[w].cursor, value: l.values[w].offset, falls: l.values[w].falls}), true
+			a.axes, a.checked = append(a.axes, axis{cursor: l.values[w].cursor, value: l.offsetOf(l.values[w]), falls: l.values[w].falls}), true
 		default:
 			a.axes, a.checked, a.scatter = append(a.axes, axis{value: l.values[w]}), true, a.scatter || l.values[w].lanes()
 		}

@@ -66,7 +66,7 @@ func (c *plan) findSharing() {
 // separates reports whether all the accesses index one axis by the position at cursor, and by that alone.
 func separates(accesses []*step, cursor int) bool {
 	for i := range accesses[0].access.axes {
-		if !slices.ContainsFunc(accesses, func(s *step) bool { return s.access.axes[i] != axis{cursor: cursor} }) {
+		if !slices.ContainsFunc(accesses, func(s *step) bool { return !s.access.axes[i].isPosition(cursor) }) {
 			return true
 		}
 	}

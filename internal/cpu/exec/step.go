@@ -99,12 +99,17 @@ type access struct {
 	pads    bool // some axis does
 }
 
-// axis is an index: the sum of the position at cursor and a value, unless that is nil.
+// axis is an index: the sum of the position at cursor and a value. With no value, it is known to be in range.
 type axis struct {
 	cursor int
 	value  *step
 	falls  bool // the position is subtracted
 	pads   bool // a lane that is out of range is skipped, with no fault
+}
+
+// isPosition reports whether the index is the position at a cursor, as it is.
+func (a axis) isPosition(cursor int) bool {
+	return a.cursor == cursor && !a.falls && (a.value == nil || a.value.kind == kindConst && a.value.in.Number.Int == 0)
 }
 
 // sign is what the position is multiplied by.

@@ -1,7 +1,9 @@
 package exec_test
 
 import (
+	"errors"
 	"flag"
+	"math"
 	"reflect"
 	"runtime"
 	"testing"
@@ -9,7 +11,9 @@ import (
 	"github.com/slate/slate/internal/cpu/exec"
 	"github.com/slate/slate/internal/cpu/isa"
 	"github.com/slate/slate/internal/device"
+	"github.com/slate/slate/internal/ir/interp"
 	"github.com/slate/slate/internal/ir/irtest"
+	"github.com/slate/slate/kernel"
 )
 
 var tiledKernels = flag.Int("tiled", 120, "how many random Tiled kernels to try")
@@ -49,5 +53,68 @@ func TestTiledKernelsAgreeWithInterpreter(t *testing.T) {
 		if !passed {
 			return
 		}
+	}
+}
+
+// rareForms are kernels of forms that the random ones lack, on y and x of [batch, m, n].
+var rareForms = map[string]func(k *kernel.Builder, y, x kernel.Tensor){
+	"bounds that vary inside others": func(k *kernel.Builder, y, x kernel.Tensor) {
+		b, i := k.Grid("batch"), k.GridTiles("m")
+		sum := k.Var(k.Number(0).Broadcast(i))
+		k.TilesBetween("n", k.Int(0), i.Iota().AddScalar(20), func(j kernel.Range) {
+			inner := k.Var(k.Number(0).Broadcast(j))
+			k.TilesBetween("m", j.Iota().SubScalar(30), k.Size("m"), func(l kernel.Range) { inner.Set(inner.Get().Maximum(x.Load(b, l, j).MaxAlong(l))) })
+			sum.Set(sum.Get().Add(inner.Get().Mul(x.Load(b, i, j)).SumAlong(j)))
+		})
+		y.Store(sum.Get(), b, i, k.Int(0))
+	},
+	"a halo inside bounds": func(k *kernel.Builder, y, x kernel.Tensor) {
+		b, i := k.Grid("batch"), k.GridTiles("m")
+		k.TilesBetween("n", i.Iota().SubScalar(20), i.Iota().AddScalar(30), func(j kernel.Range) {
+			y.Store(x.Load(b, i.Shift(k.Int(-1)), j).Sub(x.Load(b, i, j.Shift(k.Int(2)))).Exp(), b, i, j)
+		})
+	},
+	"whole rows that move in place": func(k *kernel.Builder, y, _ kernel.Tensor) {
+		b, i, j := k.Grid("batch"), k.Whole("m"), k.Whole("n")
+		old := y.Load(b, i.Shift(k.Int(-1)), j)
+		y.Store(old.MulScalar(2).AddScalar(1), b, i, j)
+		y.Store(y.Load(b, k.Int(1), j).Add(old).Exp(), b, i, j)
+	},
+	"a product of a broadcast": func(k *kernel.Builder, y, x kernel.Tensor) {
+		b, i, j, l := k.Grid("batch"), k.GridTiles("m"), k.GridTiles("n"), k.Whole("n")
+		y.Store(k.Dot(x.Load(b, k.Int(0), l).Broadcast(i), x.Load(b, k.Int(1), j).Broadcast(l), l), b, i, j)
+	},
+	"indices that differ between programs": func(k *kernel.Builder, y, x kernel.Tensor) {
+		b, i, j := k.Grid("batch"), k.GridTiles("m"), k.GridTiles("n")
+		row := i.Iota().Add(b.Iota())
+		y.Store(x.Masked(row.Lt(k.Size("m"))).Load(b.Iota().DivScalar(2), row, j.Shift(k.Int(1))), b, i, j)
+	},
+	"adds that only the inner dimension keeps apart": func(k *kernel.Builder, y, x kernel.Tensor) {
+		i, b, j := k.GridTiles("m"), k.Grid("batch"), k.Whole("n")
+		y.AtomicAdd(x.Load(b, i, j), b, i.Iota().ModScalar(3), j)
+	},
+}
+
+func TestRareFormsAgreeWithInterpreter(t *testing.T) {
+	for name, define := range rareForms {
+		k := kernel.New(name, func(k *kernel.Builder) {
+			define(k, k.Tensor("y", "batch", "m", "n"), k.Tensor("x", "batch", "m", "n"))
+		})
+		t.Run(name, func(t *testing.T) {
+			exec.Shrink(t)
+			sizes := []int{3, 19, 67}
+			if testing.Short() {
+				sizes = []int{3, 7, 9}
+			}
+			got, want := prepare(t, k, sizes...), prepare(t, k, sizes...)
+			if err := errors.Join(exec.Run(got, host(t)), interp.Run(want)); err != nil {
+				t.Fatal(err)
+			}
+			for i := range got.Args[0].Len() {
+				if x, y := element(&got.Args[0], i), element(&want.Args[0], i); !(math.Abs(x-y) <= 1e-5*(math.Abs(y)+1)) {
+					t.Fatalf("y[%d] = %v, want %v", i, x, y)
+				}
+			}
+		})
 	}
 }

@@ -71,7 +71,7 @@ func RandomTiled(seed uint64) *Case {
 
 func (t *tiler) drawSizes(dims []string) {
 	g := t.generator
-	g.sizes = map[string]int{"g0": 1 + g.IntN(2), "l0": 1 + g.IntN(3), "table": 1 + g.IntN(9)}
+	g.sizes = map[string]int{"g0": pick(g, 1, 2, 2, 3), "l0": 1 + g.IntN(3), "table": 1 + g.IntN(9)}
 	for _, dim := range dims[1:7] {
 		g.sizes[dim] = pick(g, 1, 3, 8, 8, 16, 17, 24)
 	}
@@ -161,7 +161,7 @@ func (t *tiler) tile(d dtype.DType, frame []axis) value {
 		shifted := slices.Clone(index)
 		for i, dim := range dims {
 			if dim != "table" && t.chance(2) {
-				shifted[i] = t.b.Shift(index[i], t.b.Int(pick[int64](t.generator, -1, 1, 2, -3, 1, -1, 70, -1<<40)))
+				shifted[i] = t.b.Shift(index[i], t.shift())
 			}
 		}
 		return table.elements.at(t.b.Access(ir.OpLoad, table.ref, shifted, mask))
@@ -171,6 +171,17 @@ func (t *tiler) tile(d dtype.DType, frame []axis) value {
 		x = t.multiply(x, load())
 	}
 	return x
+}
+
+// shift draws what to shift a range by: a constant, or sometimes that plus the index of the grid or of a Loop.
+func (t *tiler) shift() ir.Value {
+	by := t.b.Int(pick[int64](t.generator, -1, 1, 2, -3, 1, -1, 70, -1<<40))
+	for _, a := range t.scope {
+		if (a.dim == "g0" || a.dim == "l0") && t.chance(6) {
+			by = t.b.Apply(ir.OpAdd, by, t.b.Apply(ir.OpCopy, a.index))
+		}
+	}
+	return by
 }
 
 // factor returns an operand of a Dot that a dtype holds exactly.
@@ -309,7 +320,11 @@ func (t *tiler) pass(frame []axis) (result value) {
 			return
 		}
 		x := t.reduced(op, typ, frame, along)
-		t.b.Set(variable, t.b.Apply(op, t.b.Apply(ir.OpGet, variable), x.v))
+		sofar := t.b.Apply(ir.OpGet, variable)
+		if !t.product && t.chance(3) { // as an attention rescales its sums
+			sofar = t.b.Apply(ir.OpMul, sofar, t.b.Literal(1))
+		}
+		t.b.Set(variable, t.b.Apply(op, sofar, x.v))
 		if result = initial.either(x); op == ir.OpAdd {
 			result = result.summed(2).rounded(float64(t.sizes[dim]) / 4)
 		}
@@ -360,6 +375,8 @@ func (t *tiler) write(frame []axis, draw func([]axis) value) {
 			x = t.multiply(table.elements.at(t.b.Access(ir.OpLoad, table.ref, index, ir.None)), t.small(x))
 		} else if len(index) > 0 && t.chance(6) {
 			index[len(index)-1] = t.b.Shift(index[len(index)-1], t.b.Int(pick[int64](t.generator, -2, 1)))
+		} else if t.chance(6) {
+			t.mirror(table.dims, index)
 		}
 		t.b.Access(ir.OpStore, table.ref, index, t.maybeMask(ir.None), x.v)
 		t.args[table.ref].absolute = x.stored(d).err
