@@ -42,7 +42,7 @@ func (b *Builder) Between(op Op, dim string, from, to Value, body func(index Val
 		if len(b.p.At(bound).Shape) == 0 {
 			return bound
 		}
-		return b.Reduce(op, bound, varies[0])
+		return b.emit(Instr{Op: op, Args: []Value{bound}, Along: varies[0], Mask: None}) // of all lanes, whatever the bounds of an outer pass
 	}
 	bounds := []Value{extreme(OpMinAlong, from), extreme(OpMaxAlong, to), extreme(OpMaxAlong, from), extreme(OpMinAlong, to)}
 	b.repeat(op, dim, bounds, func(index Value) {

@@ -123,16 +123,3 @@ func TestTheEarliestFaultIsReportedInAnyOrderOfTasks(t *testing.T) {
 		t.Errorf("got the fault %+v, want that of row 600", fault)
 	}
 }
-
-func TestTheIndexOfAPassIsCheckedAlongAShorterDimension(t *testing.T) {
-	l := prepare(t, kernel.New("overrun", func(k *kernel.Builder) {
-		long, short := k.Tensor("long", "n"), k.Tensor("short", "m")
-		k.Tiles("n", func(i kernel.Range) { long.Store(short.Load(i.Iota()), i) })
-	}), 20, 9)
-	if fault, ok := errors.AsType[*device.Fault](exec.Run(l, host(t))); !ok || fault.Index != 9 {
-		t.Errorf("got the fault %+v, want that of index 9", fault)
-	}
-	if beyond := element(&l.Args[0], 9); beyond != 0 {
-		t.Errorf("a load that is out of range gave %v, want 0", beyond)
-	}
-}

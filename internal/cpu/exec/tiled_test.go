@@ -68,6 +68,18 @@ var rareForms = map[string]func(k *kernel.Builder, y, x kernel.Tensor){
 		})
 		y.Store(sum.Get(), b, i, k.Int(0))
 	},
+	"an attention in a window": func(k *kernel.Builder, y, x kernel.Tensor) {
+		b, i, d := k.Grid("batch"), k.GridTiles("n"), k.Whole("m")
+		query, peak, out := x.Load(b, d, i), k.Var(k.Number(0).Broadcast(i)), k.Var(k.Number(0).Broadcast(i, d))
+		k.TilesBetween("n", i.Iota().SubScalar(50), i.Iota().AddScalar(1), func(j kernel.Range) {
+			s := k.Dot(query, x.Load(b, d, j), d).MulScalar(0.125)
+			higher := peak.Get().Maximum(s.MaxAlong(j))
+			p, shrink := s.Sub(higher).Exp(), peak.Get().Sub(higher).Exp()
+			out.Set(out.Get().Mul(shrink).Add(k.Dot(p, x.Load(b, d, j), j)))
+			peak.Set(higher)
+		})
+		y.Store(out.Get(), b, d, i)
+	},
 	"a halo inside bounds": func(k *kernel.Builder, y, x kernel.Tensor) {
 		b, i := k.Grid("batch"), k.GridTiles("m")
 		k.TilesBetween("n", i.Iota().SubScalar(20), i.Iota().AddScalar(30), func(j kernel.Range) {

@@ -22,7 +22,7 @@ var (
 )
 
 // Edges returns cases that put zeros, infinities, NaN, subnormals and
-// the extreme integers through every pointwise op, cast and fold.
+// the extreme integers through every pointwise op, cast and fold, and an index past its end.
 func Edges() []*Case {
 	var cases []*Case
 	for _, d := range []dtype.DType{dtype.Float32, dtype.Float64, dtype.Int64} {
@@ -31,7 +31,24 @@ func Edges() []*Case {
 	for _, d := range allDTypes {
 		cases = append(cases, edgeCasts(d))
 	}
-	return cases
+	return append(cases, overrun())
+}
+
+// overrun uses the index of a pass, as it is, along a shorter dimension.
+func overrun() *Case {
+	c := new(Case)
+	c.define("overrun", func(b *ir.Builder) {
+		long, short := b.Tensor("long", "n"), b.Tensor("short", "m")
+		for _, size := range []int{40, 19} {
+			c.add(packed(dtype.Float32, size), func(i int) ir.Number { return ir.Number{Float: float64(size + i)} })
+		}
+		b.Loop(ir.OpTiles, "n", func(i ir.Value) {
+			index := []ir.Value{b.Apply(ir.OpCopy, i)}
+			b.Access(ir.OpStore, long, []ir.Value{i}, ir.None, b.Access(ir.OpLoad, short, index, ir.None))
+			b.Access(ir.OpStore, short, index, ir.None, b.Literal(1))
+		})
+	})
+	return c
 }
 
 func edges(d dtype.DType) []ir.Number {
