@@ -34,6 +34,7 @@ type tiledPlan struct {
 	// These are indexed by value.
 	needed   [][]arrangement
 	staged   []bool // it is a factor that the tensor cores read from shared memory
+	streamed []bool // it is a load that reaches the threads through shared memory, so that it can be made ahead of its turn
 	plain    []bool // it is a factor of a product in ordinary arithmetic
 	lanes    []int  // of a range: the most in a tile
 	downRows []bool // of a range: values along it alone lie down the rows
@@ -44,7 +45,7 @@ func newTiledPlan(p *ir.Program, v Variant) *tiledPlan {
 	n := len(p.Instrs)
 	t := &tiledPlan{
 		plan: &plan{p: p, Variant: v}, strips: len(infoOf(p).dots) > 0, uses: p.Uses(), needed: make([][]arrangement, n),
-		staged: make([]bool, n), plain: make([]bool, n), lanes: make([]int, n), downRows: make([]bool, n), ragged: make([]bool, n),
+		staged: make([]bool, n), streamed: make([]bool, n), plain: make([]bool, n), lanes: make([]int, n), downRows: make([]bool, n), ragged: make([]bool, n),
 	}
 	t.orient()
 	for v := range slices.Backward(p.Instrs) {
@@ -109,6 +110,9 @@ func (t *tiledPlan) propagate(v ir.Value) {
 	}
 	if t.plain[v] {
 		t.need(v, own)
+	}
+	if t.streamed[v] = t.streams(v); t.streamed[v] {
+		t.staged[v] = true
 	}
 	arrangements := t.needed[v]
 	switch {

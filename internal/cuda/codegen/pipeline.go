@@ -20,11 +20,32 @@ type pipeline struct {
 
 func (p *pipeline) has(load ir.Value) bool { return slices.Contains(p.loads, load) }
 
-// early reports whether a staged load in a loop's body can be made before its tile's turn.
+// streams reports whether v is a load of a half type that the threads need as it would lie in a stage of its loop.
+func (t *tiledPlan) streams(v ir.Value) bool {
+	in := t.p.At(v)
+	return in.Op == ir.OpLoad && t.tiled.engine != plainEngine && t.p.Precision(v).Size() == 2 && in.Parent != ir.None &&
+		t.early(v, in.Parent) && slices.Equal(t.needed[v], []arrangement{t.inShared(v)})
+}
+
+// updates reports whether the only other access to the tensor of a load is a later store of the same tile, in a loop within no other.
+// Each turn then has elements of its own.
+func (t *tiledPlan) updates(load ir.Value) bool {
+	in, stores := t.p.At(load), 0
+	for v, other := range t.p.Instrs {
+		if ir.Value(v) != load && other.Op.IsAccess() && other.Ref == in.Ref {
+			if stores++; ir.Value(v) < load || other.Op != ir.OpStore || other.Parent != in.Parent || !slices.Equal(other.Index, in.Index) {
+				return false
+			}
+		}
+	}
+	return stores == 1 && t.p.At(in.Parent).Parent == ir.None
+}
+
+// early reports whether a load in a loop's body can be made before its tile's turn.
 func (t *tiledPlan) early(v, loop ir.Value) bool {
 	in := t.p.At(v)
-	if !t.staged[v] || !t.copyable(v) || !in.Shape.Has(loop) ||
-		slices.ContainsFunc(t.p.Instrs[loop:t.p.End(loop)], func(other ir.Instr) bool { return other.Op.IsWrite() && other.Ref == in.Ref }) {
+	if !t.copyable(v) || !in.Shape.Has(loop) ||
+		!t.updates(v) && slices.ContainsFunc(t.p.Instrs[loop:t.p.End(loop)], func(other ir.Instr) bool { return other.Op.IsWrite() && other.Ref == in.Ref }) {
 		return false
 	}
 	for operand := range in.Operands {
@@ -68,7 +89,7 @@ func (e *tiledEmitter) startPipeline(loop ir.Value) {
 	e.pipeline = pipeline{loop: loop, ahead: e.tiled.Stages - 1}
 	p, stageBytes := &e.pipeline, 0
 	for _, v := range e.p.At(loop).Body {
-		if e.t.early(v, loop) {
+		if e.t.staged[v] && e.t.early(v, loop) {
 			p.loads, stageBytes = append(p.loads, v), stageBytes+e.t.stagedBytes(v)
 		}
 	}

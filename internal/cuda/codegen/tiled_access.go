@@ -80,12 +80,18 @@ func (e *tiledEmitter) checker(a arrangement) string {
 
 func (e *tiledEmitter) load(v ir.Value, a arrangement) string {
 	in := e.p.At(v)
+	if e.t.streamed[v] {
+		return fmt.Sprintf("unstage<%s, %d>(%s, a, b)", elementTypes[e.p.Precision(v)], e.t.lanes[a.rows], e.offsets[v])
+	}
 	return "widen(" + choose(all(e.hasBoth(a), e.permitted(v, a)), "*("+e.pointer(in, a)+")", elementTypes[e.p.Tensors[in.Ref].DType]+"()") + ")"
 }
 
 // ordered reports whether another thread may touch the elements of a write, in an order that matters.
 func (e *tiledEmitter) ordered(v ir.Value) bool {
 	in := e.p.At(v)
+	if slices.ContainsFunc(e.pipeline.loads, func(load ir.Value) bool { return e.p.At(load).Ref == in.Ref && e.t.updates(load) }) {
+		return false // the tile has been read before its turn
+	}
 	for w, other := range e.p.Instrs {
 		if other.Op.IsAccess() && other.Ref == in.Ref && (other.Op != in.Op || in.Op == ir.OpStore && (ir.Value(w) != v || in.Parent != ir.None)) {
 			return true

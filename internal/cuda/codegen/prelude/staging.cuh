@@ -25,6 +25,12 @@ template <class E, int ROWS, int R, int C> DEV void stage(int offset, const floa
   }
 }
 
+// unstage returns a thread's element [a][b] of a tile at an offset. It reads a pair, which the compiler shares with the neighbour.
+template <class E, int ROWS> DEV float unstage(int offset, int a, int b) {
+  const u32 two = row(a) < ROWS ? *(const u32*)(shared_bytes + offset + staged_offset<ROWS>(row(a), column(b / 2 * 2))) : 0;
+  return widen(E(u16(two >> b % 2 * 16)));
+}
+
 // start_copy begins to copy a tile whose rows are whole chunks. It fills with zeros all but so many columns of the rows from first up to end.
 template <int ROWS, int COLUMNS, class E> DEV void start_copy(int offset, const E* from, idx stride, int first, int end, int columns) {
   constexpr int ROWS_AT_ONCE = THREADS / 8;
