@@ -95,41 +95,30 @@ func (l *Linear) adapters() []Adapter {
 	return l.LoRA.Adapters
 }
 
+// drops reports whether the adapters' dropout acts in s.
+func (l *LoRA) drops(s *tensor.Scope) bool {
+	return l.Dropout != nil && l.Dropout.P > 0 && s.Training()
+}
+
 // lowRank returns two factors, [..., ranks] and [out, ranks], whose product is what all the adapters add. So there
 // is one pass over x and one over the outputs, however many adapters there are. They are nil if there are none.
 func (l *Linear) lowRank(x *tensor.Tensor) (hidden, up *tensor.Tensor) {
-	s, d, adapters := x.Scope(), x.DType(), l.adapters()
+	s, adapters := x.Scope(), l.adapters()
 	if len(adapters) == 0 {
 		return nil, nil
 	}
-	drop := l.LoRA.Dropout
-	dropping := drop != nil && drop.P > 0 && s.Training()
-	parts := make([]*tensor.Tensor, len(adapters))
+	down, up := l.factors(s, x.DType())
+	if !l.LoRA.drops(s) {
+		return x.Linear(down, nil), up.T()
+	}
+	parts, row := make([]*tensor.Tensor, len(adapters)), 0
 	for i, a := range adapters {
-		if parts[i] = s.UseUncast(a.A); dropping {
-			parts[i] = drop.Forward(x).Linear(parts[i].To(d), nil)
-		}
+		parts[i], row = l.LoRA.Dropout.Forward(x).Linear(down.Narrow(0, row, a.rank()), nil), row+a.rank()
 	}
-	if dropping {
-		hidden = catAny(-1, parts)
-	} else {
-		hidden = x.Linear(catAny(0, parts).To(d), nil)
-	}
-
-	scaled := func(a Adapter) *tensor.Tensor { return s.UseUncast(a.B).MulScalar(a.Scale) }
-	_, out := l.Features()
-	if adapters[0].B.Shape()[0] == out {
-		return hidden, scaled(adapters[0]).To(d)
-	}
-	up = tensor.Zeros(s, d, out, hidden.Size(-1))
-	column := 0
-	for _, a := range adapters {
-		b := scaled(a)
-		up.Narrow(0, a.First, b.Size(0)).Narrow(1, column, b.Size(1)).CopyFrom(b)
-		column += b.Size(1)
-	}
-	return hidden, up
+	return catAny(-1, parts), up.T()
 }
+
+func (a Adapter) rank() int { return a.A.Shape()[0] }
 
 // catAny is Cat that copies nothing if there is one part.
 func catAny(dim int, parts []*tensor.Tensor) *tensor.Tensor {

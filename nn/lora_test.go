@@ -9,6 +9,7 @@ import (
 
 	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/tensortest"
+	"github.com/slate/slate/internal/testenv"
 	"github.com/slate/slate/nn"
 	"github.com/slate/slate/tensor"
 )
@@ -60,7 +61,7 @@ func inPlainOps(l *nn.Linear, x *tensor.Tensor) *tensor.Tensor {
 }
 
 // lossAndGrads returns the loss, and its gradient for x and each Param that is not frozen.
-func lossAndGrads(t *testing.T, l *nn.Linear, x *tensor.Tensor, loss func(x *tensor.Tensor) *tensor.Tensor) []*tensor.Tensor {
+func lossAndGrads(t *testing.T, l nn.Layer, x *tensor.Tensor, loss func(x *tensor.Tensor) *tensor.Tensor) []*tensor.Tensor {
 	x = x.Clone().RequireGrad()
 	total := loss(x)
 	tensortest.Must(t, total.Backward())
@@ -81,6 +82,7 @@ func TestAStoredWeightAndItsAdaptersMatchPlainOps(t *testing.T) {
 		sizes                 []int
 	}{
 		{stored: dtype.Float64, sizes: []int{20}},
+		{stored: dtype.Float64, sizes: slices.Repeat([]int{2}, 10)},
 		{stored: dtype.Float64, bias: true, quantized: true},
 		{stored: dtype.Float64, bias: true, thaw: true, sizes: []int{12, 4, 4}},
 		{stored: dtype.BFloat16, compute: dtype.Float32, bias: true},
@@ -248,4 +250,58 @@ func TestMisuseOfLoRAAndNF4IsRefused(t *testing.T) {
 			t.Error("a refusal froze the layer")
 		}
 	})
+}
+
+// adaptedMLP returns one whose layers have adapters that have been trained a little.
+func adaptedMLP(t *testing.T, s *tensor.Scope, width, inner, rank int, sizes ...int) *nn.SwiGLU {
+	g := tensor.NewGenerator(1)
+	m := nn.NewSwiGLU(s, g, width, inner, nn.DType(dtype.BFloat16), nn.Bias(len(sizes) == 1))
+	m.GateUp.AddLoRA(s, g, rank, 5, sizes...)
+	m.Down.AddLoRA(s, g, rank, 3)
+	for _, a := range slices.Concat(m.GateUp.LoRA.Adapters, m.Down.LoRA.Adapters) {
+		s.Update(a.B, func(b *tensor.Tensor) { b.CopyFrom(tensor.Randn(s, g, dtype.Float32, b.Shape()...).MulScalar(0.5)) })
+	}
+	releaseLater(t, m)
+	return m
+}
+
+func TestAnMLPThatFusesItsAdaptersMatchesPlainOps(t *testing.T) {
+	for _, c := range []struct {
+		rows, inner, rank int
+		sizes             []int
+	}{{32, 64, 3, []int{128}}, {608, 384, 16, []int{384, 384}}, {96, 128, 32, []int{128, 128}}} {
+		t.Run(fmt.Sprint(c.rows, " rows"), func(t *testing.T) {
+			if c.rows > 32 {
+				testenv.Unhurried(t)
+			}
+			tensortest.Scopes(t, func(t *testing.T, s *tensor.Scope) {
+				m, random := adaptedMLP(t, s, 16, c.inner, c.rank, c.sizes...), rand.New(rand.NewPCG(1, 2))
+				x, weights := tensortest.Normal(s, random, dtype.BFloat16, 2, c.rows/2, 16), tensortest.Normal(s, random, dtype.Float64, 2, c.rows/2, 16)
+				results := func(forward nn.Func) []*tensor.Tensor {
+					loss := func(x *tensor.Tensor) *tensor.Tensor { return forward(x).To(dtype.Float64).Mul(weights).Sum() }
+					penalty := func(x *tensor.Tensor) *tensor.Tensor {
+						return testenv.Must(tensor.Grad(loss(x), []*tensor.Tensor{x}, tensor.CreateGraph()))[0].To(dtype.Float64).Square().Sum()
+					}
+					return slices.Concat([]*tensor.Tensor{forward(x).Detach()}, lossAndGrads(t, m, x, loss)[1:], lossAndGrads(t, m, x, penalty))
+				}
+				want := results(func(x *tensor.Tensor) *tensor.Tensor {
+					halves := inPlainOps(m.GateUp, x).Chunk(-1, 2)
+					return inPlainOps(m.Down, halves[0].SiLU().Mul(halves[1]))
+				})
+				for name, forward := range map[string]nn.Func{
+					"Forward": m.ForwardFused,
+					"Checkpoint": func(x *tensor.Tensor) *tensor.Tensor {
+						return s.Checkpoint(func() *tensor.Tensor { return m.ForwardFused(x) })
+					},
+				} {
+					for i, got := range results(forward) {
+						got, want := got.To(dtype.Float64), want[i].To(dtype.Float64)
+						if gap := math.Sqrt(tensor.Item[float64](got.Sub(want).Square().Sum().Div(want.Square().Sum()))); !(gap < 0.02) {
+							t.Errorf("%s: result %d is off by %.3g of its norm", name, i, gap)
+						}
+					}
+				}
+			})
+		})
+	}
 }

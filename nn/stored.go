@@ -84,21 +84,26 @@ func (l *Linear) wholeWeight(s *tensor.Scope, d dtype.DType) *tensor.Tensor {
 	return s.UseUncast(l.Weight).To(d)
 }
 
-// forwardStored is Forward for a layer that is not plain. The product with the weight comes last and adds to what the
-// adapters and the bias give, since it is long enough to hide the reading of that.
+// forwardStored is Forward for a layer that is not plain.
 func (l *Linear) forwardStored(x *tensor.Tensor) *tensor.Tensor {
-	s := x.Scope()
 	in, out := l.Features()
-	rows, bias := l.input(x).Reshape(x.Numel()/max(in, 1), in), useOrNil(s, l.Bias)
-	operands := l.operands(s)
+	rows := l.input(x).Reshape(x.Numel()/max(in, 1), in)
+	hidden, up := l.lowRank(rows)
+	return l.multiplyStored(rows, hidden, up).View(append(x.Shape()[:x.Dim()-1], out)...)
+}
+
+// multiplyStored returns rows·weightᵀ + hidden·upᵀ + bias, where hidden may be nil. The product with the weight
+// comes last and adds to the rest, since it is long enough to hide the reading of that.
+func (l *Linear) multiplyStored(rows, hidden, up *tensor.Tensor) *tensor.Tensor {
+	s := rows.Scope()
+	operands, bias := l.operands(s), useOrNil(s, l.Bias)
 	inputs := append([]*tensor.Tensor{rows}, operands...)
-	if hidden, up := l.lowRank(rows); hidden != nil {
+	if hidden != nil {
 		inputs = append(inputs, hidden.Linear(up, bias).Donate())
 	} else if bias != nil {
-		inputs = append(inputs, bias.To(rows.DType()).Expand(rows.Size(0), out))
+		inputs = append(inputs, bias.To(rows.DType()).Expand(rows.Size(0), bias.Size(0)))
 	}
-	y := storedProduct(*l, len(operands), len(inputs)).Apply(inputs...)
-	return y.View(append(x.Shape()[:x.Dim()-1], out)...)
+	return storedProduct(*l, len(operands), len(inputs)).Apply(inputs...)
 }
 
 // storedProduct returns the Function of so many inputs: x, the operands of l's weight, and perhaps a sum to add x·weightᵀ to.

@@ -24,6 +24,9 @@ func NewSwiGLU(s *tensor.Scope, g *tensor.Generator, width, hidden int, opts ...
 // Forward maps [..., width] to the same shape.
 func (m *SwiGLU) Forward(x *tensor.Tensor) *tensor.Tensor {
 	return x.Scope().Nest(func() *tensor.Tensor {
+		if !x.Scope().Device().IsCPU() && m.fusesAdapters(x) {
+			return m.forwardAdapted(x)
+		}
 		both := project("SwiGLU", "GateUp", either(m.GateUpLayer, m.GateUp), x)
 		if both.Size(-1)%2 != 0 {
 			panic(tensor.NewError(tensor.ErrShape, "SwiGLU", "GateUp must give as many features for up as for the gate, not %d in all", both.Size(-1)))

@@ -6,7 +6,9 @@ import (
 	"testing"
 
 	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/internal/kernels"
 	"github.com/slate/slate/internal/tensortest"
+	"github.com/slate/slate/kernel"
 	"github.com/slate/slate/nn"
 	"github.com/slate/slate/optim"
 	"github.com/slate/slate/tensor"
@@ -126,6 +128,27 @@ func (e exercise) layers() {
 	for _, x := range []*tensor.Tensor{e.x(2, 16, 4), e.x(2, 4, 16).T()} {
 		e.backward(norm.Forward(x).GroupNorm(2, nil, nil, 0).MaxPool1d(2).AvgPool1d(2))
 	}
+}
+
+// adapters launches the kernels of an adapted MLP itself, since only a GPU would.
+func (e exercise) adapters() {
+	l := nn.NewLinear(e.s, e.random, 4, 4, nn.DType(e.dtype))
+	l.AddLoRA(e.s, e.random, 2, 2, 2, 2)
+	for _, p := range nn.Params(l) {
+		defer p.Release()
+	}
+	if e.backward(l.Forward(e.x(2, 4))); e.dtype != dtype.BFloat16 {
+		return
+	}
+	launch := func(k *kernel.Kernel, ranks ...int) {
+		var args []*tensor.Tensor
+		for _, rank := range ranks {
+			args = append(args, tensor.Zeros(e.s, e.dtype, slices.Repeat([]int{2}, rank)...))
+		}
+		tensor.Launch(k, args...)
+	}
+	launch(kernels.AdaptedSwiGLU, 3, 3, 3, 3, 2, 3, 3, 3)
+	launch(kernels.AdaptedSwiGLUGrad, 4, 4, 4, 4, 4, 4, 3, 3, 3, 3, 3)
 }
 
 func (e exercise) losses() {

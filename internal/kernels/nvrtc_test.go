@@ -38,6 +38,7 @@ func launched(t *testing.T) (programs []*ir.Program) {
 				e.functions()
 				e.norms()
 				e.layers()
+				e.adapters()
 				e.losses()
 				e.optimizers()
 			}
