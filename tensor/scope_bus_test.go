@@ -2,8 +2,8 @@ package tensor
 
 import "github.com/slate/slate/internal/device"
 
-// Bus counts the copies to and from the host that other work ran beside, and those that it had to wait for.
-type Bus struct{ Hidden, Awaited int }
+// Bus counts the copies to and from the host that other work ran beside, and those that it had to wait for. It counts passes of attention too.
+type Bus struct{ Hidden, Awaited, Attentions int }
 
 // SlowBus returns a CPU that passes for a GPU whose copies to and from the host happen as late as they may.
 func SlowBus() (Device, *Bus) {
@@ -32,6 +32,11 @@ type busQueue struct {
 func (q *busQueue) MatMul(m *device.MatMul) error {
 	q.products++
 	return q.Queue.MatMul(m)
+}
+
+func (q *busQueue) Attention(a *device.Attention) error {
+	q.bus.Attentions++
+	return q.Queue.Attention(a)
 }
 
 type lateCopy struct {

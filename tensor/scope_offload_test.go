@@ -6,6 +6,7 @@ import (
 
 	"github.com/slate/slate/dtype"
 	tt "github.com/slate/slate/internal/tensortest"
+	"github.com/slate/slate/internal/testenv"
 	"github.com/slate/slate/tensor"
 )
 
@@ -57,6 +58,40 @@ func TestWhatCheckpointsKeepTravelsBesideTheWork(t *testing.T) {
 			check(t, d, func() {})
 		}
 	})
+}
+
+// Each block is two checkpoints, which meet at its attention. The loss takes so much that all they keep must leave for a while.
+func TestTheResultOfAttentionCanWaitOnTheHost(t *testing.T) {
+	testenv.Unhurried(t)
+	const layers = 8
+	d, bus := tensor.SlowBus()
+	grad := func(budget int64) (grad []float32) {
+		tt.Run(t, d, func(s *tensor.Scope) {
+			g := tensor.NewGenerator(1)
+			weight, first := tensor.Randn(s, g, dtype.Float32, unitColumns, unitColumns).MulScalar(0.05), tensor.Randn(s, g, dtype.Float32, 1, 1, 16, unitColumns)
+			for range 2 {
+				*bus = tensor.Bus{}
+				tt.Must(t, s.Do(func() error {
+					w, x := weight.Clone().RequireGrad(), first.Expand(unitRows/16, 1, 16, unitColumns).Clone()
+					for range layers {
+						in := x
+						x = s.Nest(func() *tensor.Tensor {
+							mixed := s.Checkpoint(func() *tensor.Tensor { q := in.MatMul(w); return tensor.Attention(q, q, q) })
+							return s.Checkpoint(func() *tensor.Tensor { return in.Add(mixed.MatMul(w).Tanh().MatMul(w)) })
+						})
+						in.Release()
+					}
+					err := tensor.LinearCrossEntropy(x, weight.Repeat(9, 1), nil, tensor.Zeros(s, dtype.Int64, unitRows/16, 1, 16)).Backward()
+					grad = tensor.ToSlice[float32](w.Grad())
+					return err
+				}))
+			}
+		}, tensor.MemoryBudget(budget))
+		return grad
+	}
+	if want, got := grad(0), grad(13*unitBytes); !slices.Equal(got, want) || bus.Attentions != layers || bus.Hidden < 2*layers || bus.Awaited*4 > bus.Hidden {
+		t.Errorf("the gradient starts %v, want %v, after %+v", got[:4], want[:4], *bus)
+	}
 }
 
 func TestAWriteOutdatesTheCopyOnTheHost(t *testing.T) {

@@ -6,12 +6,16 @@ import "slices"
 // So its copies to and from the host can run beside other work, and it is the first to be evicted. Those that the last
 // pass had to offload are backed up at once, and each that the backward has done with makes room for the next to come back.
 
+// window is how many parked values the backward should have at hand: two for the block that it is in, and two for the next.
+const window = 4
+
 // parking holds the parked values of a pass, which lasts until a region follows the end of one of them.
 type parking struct {
 	values  []*Value // oldest first; nil where one has left
 	start   int64    // of the first region
 	turned  bool     // a value has ended
 	vacated int      // how many have since the last prefetch
+	credit  int      // how many more the backward may fetch ahead, into memory that is free
 	// spilled is how many of the first values cover all that have been offloaded, and spilledBefore the same for the last pass.
 	spilled, spilledBefore int
 }
@@ -26,10 +30,13 @@ func (p *Planner) park(v *Value, region int64) {
 		for _, old := range k.values {
 			k.remove(old)
 		}
-		*k = parking{start: region, spilledBefore: k.spilled}
+		*k = parking{start: region, credit: window, spilledBefore: k.spilled}
 	}
 	again := v.region >= k.start
-	if v.region = region; again || v.Buffer == nil {
+	if v.region = region; again && v.parked >= len(k.values)-1 {
+		return // a region that continues the last one reads it at the same time in the backward
+	}
+	if again || v.Buffer == nil {
 		k.remove(v)
 		return
 	}
@@ -64,17 +71,27 @@ func (k *parking) oldest() *Value {
 	return nil
 }
 
-// prefetch starts to bring back the latest parked values, as many as have ended. It is called between launches.
-func (p *Planner) prefetch() {
+// prefetch starts to bring back the latest parked values: as many as have ended, and in a backward
+// enough to fill the window, if that takes no more memory than the step has had. It is called between launches.
+func (p *Planner) prefetch(backward bool) {
 	k := &p.parking
-	for _, v := range slices.Backward(k.values[:min(k.spilled, len(k.values))]) {
-		if k.vacated == 0 {
+	for i, v := range slices.Backward(k.values[:min(k.spilled, len(k.values))]) {
+		fills := backward && k.credit > 0 && i >= len(k.values)-window
+		if k.vacated == 0 && !fills {
 			break
 		}
-		if v != nil && v.offloaded != nil && v.needed(firmly) {
-			if k.vacated--; p.reload(v) != nil { // it is tried again when v is read
-				break
-			}
+		if v == nil || v.offloaded == nil || !v.needed(firmly) {
+			continue
+		}
+		if k.vacated > 0 {
+			k.vacated--
+		} else if p.host.Crowded(v.bytes()) {
+			break
+		} else {
+			k.credit--
+		}
+		if p.reload(v) != nil { // it is tried again when v is read
+			break
 		}
 	}
 	k.vacated = 0

@@ -44,24 +44,30 @@ func (r *Region) made(v *Value) {
 	}
 }
 
-// summaryShare is how many times smaller than an operand a summary is.
-const summaryShare = 32
+// A summary is at most this share of an operand, at most so many recipes before it.
+const summaryShare, summaryDepth = 32, 4
 
-// summarises reports whether v is all that a routine makes of a far larger result, as the first product of an adapter
-// is. Keeping it costs little, where computing it again would need that result in memory.
+// summarises reports whether v is all that is needed of some work on a far larger result, as the first product of an adapter
+// is, or all that would make that work run again. Keeping it costs little, where computing it again would need that result in memory.
 func (v *Value) summarises() bool {
-	largest := 0
-	if n := v.node; n.Routine != nil {
-		for i := range n.operands {
-			switch o := &n.operands[i]; {
-			case o.out != nil && o.out != v:
-				return false
-			case o.in != nil && o.in.node != nil:
-				largest = max(largest, o.layout.Len()*o.in.DType.Size())
-			}
+	for other := range v.node.outputs {
+		if other != v && other.claimed() {
+			return other.reachable() && other.bytes() > v.bytes()
 		}
 	}
-	return largest > 0 && v.bytes()*summaryShare <= largest
+	return v.claimed() && v.follows(v.bytes()*summaryShare, summaryDepth)
+}
+
+// follows reports whether v is computed from a result of so many bytes, by way of values that no backward reads.
+func (v *Value) follows(bytes, depth int) bool {
+	for i := range v.node.operands {
+		switch o := &v.node.operands[i]; {
+		case o.in == nil || o.in.node == nil:
+		case o.layout.Len()*o.in.DType.Size() >= bytes, depth > 1 && !o.in.claimed() && o.in.follows(bytes, depth-1):
+			return true
+		}
+	}
+	return false
 }
 
 // End ends the region, and its results that have no handle give up their memory, but for summaries. If keepResults

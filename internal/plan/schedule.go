@@ -20,7 +20,7 @@ func (p *Planner) enqueue(n *node, operands []Operand) error {
 		p.lastDear = n
 	}
 	p.tidy()
-	p.prefetch()
+	p.prefetch(n.by.Backward)
 	switch {
 	case p.Chaos != nil:
 		return p.misbehave()
