@@ -32,8 +32,10 @@ func (b Builder) attention(rope *config.RoPE, qkv, out *nn.Linear) *attention {
 	return a
 }
 
-func (a *attention) forward(x *tensor.Tensor, pass Pass) *tensor.Tensor {
+// mix returns the values that each position attends to, which Out has yet to project.
+func (a *attention) mix(x *tensor.Tensor, pass Pass) *tensor.Tensor {
 	layer, p := a.Attention, pass.Attention(a.layer)
+	layer.OutLayer = nn.Func(func(mixed *tensor.Tensor) *tensor.Tensor { return mixed })
 	if a.rotation != nil {
 		layer.RoPE = a.rotation.covering(x.Scope(), pass.length)
 	}

@@ -59,8 +59,10 @@ func TestPackedSequencesLearnAsTheyDoApart(t *testing.T) {
 			losses = append(losses, m.Loss(row, apart[i], 14, Pass{}))
 		}
 		want := results(tensor.Stack(0, losses...).Sum())
-		got := results(m.PackedLoss(s, ids, targets, 14, Pass{Lengths: lengths, Checkpoint: true}))
-		tensortest.Same(t, "the gradients and the loss", tensor.Cat(0, got...), tensor.Cat(0, want...), 1e-4)
+		for _, keep := range []bool{false, true} {
+			got := results(m.PackedLoss(s, ids, targets, 14, Pass{Lengths: lengths, Checkpoint: true, KeepAttention: keep}))
+			tensortest.Same(t, "the gradients and the loss", tensor.Cat(0, got...), tensor.Cat(0, want...), 1e-4)
+		}
 	})
 }
 

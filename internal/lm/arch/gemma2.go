@@ -63,8 +63,12 @@ type gemmaBlock struct {
 	mlp, beforeMLP, afterMLP        nn.Layer
 }
 
-func (b *gemmaBlock) forward(x *tensor.Tensor, pass Pass) *tensor.Tensor {
-	h := x.Add(b.afterAttention.Forward(b.attention.forward(b.beforeAttention.Forward(x), pass)))
+func (b *gemmaBlock) attend(x *tensor.Tensor, pass Pass) *tensor.Tensor {
+	return b.attention.mix(b.beforeAttention.Forward(x), pass)
+}
+
+func (b *gemmaBlock) finish(x, mixed *tensor.Tensor, _ Pass) *tensor.Tensor {
+	h := x.Add(b.afterAttention.Forward(b.attention.Out.Forward(mixed)))
 	return h.Add(b.afterMLP.Forward(b.mlp.Forward(b.beforeMLP.Forward(h))))
 }
 

@@ -33,7 +33,7 @@ type graniteBlock struct {
 	residual float64
 }
 
-func (b *graniteBlock) forward(x *tensor.Tensor, pass Pass) *tensor.Tensor {
-	h := x.Add(b.attention.forward(b.attentionNorm.Forward(x), pass).MulScalar(b.residual))
+func (b *graniteBlock) finish(x, mixed *tensor.Tensor, _ Pass) *tensor.Tensor {
+	h := x.Add(b.attention.Out.Forward(mixed).MulScalar(b.residual))
 	return h.Add(b.mlp.Forward(b.mlpNorm.Forward(h)).MulScalar(b.residual))
 }

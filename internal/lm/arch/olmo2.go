@@ -37,8 +37,12 @@ type olmoBlock struct {
 	attentionNorm, mlp, mlpNorm nn.Layer
 }
 
-func (b *olmoBlock) forward(x *tensor.Tensor, pass Pass) *tensor.Tensor {
-	h := x.Add(b.attentionNorm.Forward(b.attention.forward(x, pass)))
+func (b *olmoBlock) attend(x *tensor.Tensor, pass Pass) *tensor.Tensor {
+	return b.attention.mix(x, pass)
+}
+
+func (b *olmoBlock) finish(x, mixed *tensor.Tensor, _ Pass) *tensor.Tensor {
+	h := x.Add(b.attentionNorm.Forward(b.attention.Out.Forward(mixed)))
 	return h.Add(b.mlpNorm.Forward(b.mlp.Forward(h)))
 }
 

@@ -16,6 +16,8 @@ type Pass struct {
 	Checkpoint bool
 	// Keeping is how many of the last blocks keep it all the same.
 	Keeping int
+	// KeepAttention has the others keep the result of their attention, beside their input.
+	KeepAttention bool
 	// Cache holds the positions before these, and takes these too.
 	Cache *Cache
 	// Lengths are those of sequences that lie end to end in the one row of ids. Each attends only to itself, and counts its positions from 0.

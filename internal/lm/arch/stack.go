@@ -18,9 +18,10 @@ type stack struct {
 	output    nn.Layer
 }
 
-// block is one layer of the transformer.
+// block is one layer of the transformer: up to what its attention mixes, and from there on.
 type block interface {
-	forward(x *tensor.Tensor, pass Pass) *tensor.Tensor
+	attend(x *tensor.Tensor, pass Pass) (mixed *tensor.Tensor)
+	finish(x, mixed *tensor.Tensor, pass Pass) *tensor.Tensor
 }
 
 // stack puts the blocks between the tokens' embedding and the output layer, which it makes.
@@ -32,11 +33,18 @@ func (m *stack) Hidden(ids *tensor.Tensor, pass Pass) *tensor.Tensor {
 	s := ids.Scope()
 	x := s.Nest(func() *tensor.Tensor { return m.embed(ids, pass) })
 	for i, b := range m.blocks {
-		in, run := x, s.Nest
-		if pass.Checkpoint && i < len(m.blocks)-pass.Keeping {
-			run = s.Checkpoint
+		in, whole, half := x, s.Nest, s.Nest
+		switch {
+		case !pass.Checkpoint || i >= len(m.blocks)-pass.Keeping:
+		case pass.KeepAttention:
+			half = s.Checkpoint
+		default:
+			whole = s.Checkpoint
 		}
-		x = run(func() *tensor.Tensor { return b.forward(in, pass) })
+		x = whole(func() *tensor.Tensor {
+			mixed := half(func() *tensor.Tensor { return b.attend(in, pass) })
+			return half(func() *tensor.Tensor { return b.finish(in, mixed, pass) })
+		})
 		in.Release()
 	}
 	return m.norm.Forward(x)
@@ -72,9 +80,13 @@ type preNormBlock struct {
 	mlp           nn.Layer
 }
 
-func (b *preNormBlock) forward(x *tensor.Tensor, pass Pass) *tensor.Tensor {
+func (b *preNormBlock) attend(x *tensor.Tensor, pass Pass) *tensor.Tensor {
+	return b.attention.mix(b.attentionNorm.Forward(x), pass)
+}
+
+func (b *preNormBlock) finish(x, mixed *tensor.Tensor, pass Pass) *tensor.Tensor {
 	rate := b.attention.config.ResidualDropout
-	h := x.Add(pass.drop(b.attention.forward(b.attentionNorm.Forward(x), pass), rate))
+	h := x.Add(pass.drop(b.attention.Out.Forward(mixed), rate))
 	return h.Add(pass.drop(b.mlp.Forward(b.mlpNorm.Forward(h)), rate))
 }
 
