@@ -55,9 +55,9 @@ func addTokenizer(t *testing.T, dir string) {
 // sameGradients checks each against the 2-norm of the expected one, which suits gradients of any scale.
 func (v variant) sameGradients(t *testing.T, s *tensor.Scope, m *Model, tolerance float64) {
 	targets := v.expected(s, "targets")
-	tensortest.Must(t, m.decoder.Loss(v.expected(s, "ids"), targets, tensor.Item[int](targets.GeScalar(0).Sum()), arch.Pass{}).Backward())
+	tensortest.Must(t, m.decoder().Loss(v.expected(s, "ids"), targets, tensor.Item[int](targets.GeScalar(0).Sum()), arch.Pass{}).Backward())
 	norm := func(x *tensor.Tensor) float64 { return math.Sqrt(tensor.Item[float64](x.Square().Sum())) }
-	for _, w := range m.decoder.Weights {
+	for _, w := range m.decoder().Weights {
 		want := v.expected(s, w.Name)
 		if off := norm(w.Of(w.Param.Grad(s)).Sub(want)); math.IsNaN(off) || off > tolerance*(norm(want)+1e-2) {
 			t.Errorf("the gradient of %s is off by %.3g, with a norm of %.3g", w.Name, off, norm(want))

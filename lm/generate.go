@@ -58,7 +58,7 @@ func StopAt(ids ...int64) GenerateOption {
 // The work is done as the loop asks for each token, on its goroutine, and ends with the loop. An error comes last, with
 // a zero Token. It is that of ctx if that ends, and a *tensor.MemoryError if the device is full.
 func (m *Model) Generate(ctx context.Context, text string, opts ...GenerateOption) iter.Seq2[Token, error] {
-	prompt, err := generate.Prompt(m.origin.Tokenizer, text)
+	prompt, err := generate.Prompt(m.origin().Tokenizer, text)
 	if err != nil {
 		return failure(err)
 	}
@@ -67,14 +67,15 @@ func (m *Model) Generate(ctx context.Context, text string, opts ...GenerateOptio
 
 // Reply is [Model.Generate] for the assistant's next answer in a chat. A model with no chat template gives chat.ErrNoTemplate.
 func (m *Model) Reply(ctx context.Context, c chat.Chat, opts ...GenerateOption) iter.Seq2[Token, error] {
-	if m.template == nil {
-		return failure(chat.ErrNoTemplate)
-	}
-	prompt, err := m.template.Prompt(c)
+	template, err := m.inner().Template()
 	if err != nil {
 		return failure(err)
 	}
-	return m.Continue(ctx, prompt, append(slices.Clip(opts), StopAt(m.template.Stops()...), func(g *generation) { g.Answer = true })...)
+	prompt, err := (*chat.Template)(template).Prompt(c)
+	if err != nil {
+		return failure(err)
+	}
+	return m.Continue(ctx, prompt, append(slices.Clip(opts), StopAt(template.Stops()...), func(g *generation) { g.Answer = true })...)
 }
 
 // Continue is [Model.Generate] for a prompt of token ids.
@@ -83,8 +84,8 @@ func (m *Model) Continue(ctx context.Context, prompt []int64, opts ...GenerateOp
 		o, err := m.options(len(prompt), opts)
 		wanted, inLoop := true, false
 		if err == nil {
-			err = tensor.Run(m.device, func(s *tensor.Scope) error {
-				return generate.Tokens(ctx, s, m.decoder, m.origin.Tokenizer, prompt, o, func(t generate.Token) bool {
+			err = tensor.Run(m.inner().Device(), func(s *tensor.Scope) error {
+				return generate.Tokens(ctx, s, m.decoder(), m.origin().Tokenizer, prompt, o, func(t generate.Token) bool {
 					inLoop = true
 					wanted, inLoop = yield(Token(t), nil), false
 					return wanted
@@ -107,11 +108,11 @@ func failure(err error) iter.Seq2[Token, error] {
 // options checks those of a generation, and fits its length to the model's positions.
 func (m *Model) options(prompt int, opts []GenerateOption) (o generate.Options, err error) {
 	const usualTokens = 512
-	g := generation{Options: generate.Options{Tokens: usualTokens, Stop: generate.StopTokens(m.origin), Sampling: generate.Sampling{TopP: 1, Seed: rand.Uint64()}}}
+	g := generation{Options: generate.Options{Tokens: usualTokens, Stop: generate.StopTokens(m.origin()), Sampling: generate.Sampling{TopP: 1, Seed: rand.Uint64()}}}
 	for _, apply := range opts {
 		apply(&g)
 	}
-	switch most := m.info.MaxPositions; {
+	switch most := maxPositions(m.origin()); {
 	case g.Tokens < 1:
 		return o, fmt.Errorf("MaxTokens is %d: give a number that is at least 1", g.Tokens)
 	case g.Temperature < 0 || math.IsNaN(g.Temperature) || math.IsInf(g.Temperature, 0):
@@ -126,6 +127,6 @@ func (m *Model) options(prompt int, opts []GenerateOption) (o generate.Options, 
 	if !g.hasTemperature && (g.TopK > 0 || g.TopP < 1) {
 		g.Temperature = 1
 	}
-	g.Tokens = min(g.Tokens, m.info.MaxPositions-prompt+1)
+	g.Tokens = min(g.Tokens, maxPositions(m.origin())-prompt+1)
 	return g.Options, nil
 }

@@ -8,7 +8,6 @@ import (
 	"github.com/slate/slate/hub"
 	client "github.com/slate/slate/internal/lm/hub"
 	"github.com/slate/slate/internal/lm/model"
-	"github.com/slate/slate/lm/chat"
 	"github.com/slate/slate/lm/tokenizer"
 	"github.com/slate/slate/tensor"
 )
@@ -74,33 +73,34 @@ func Load(ctx context.Context, name string, opts ...LoadOption) (*Model, error) 
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	m := &Model{origin: origin, device: l.device, info: l.describe(origin)}
-	m.template, _ = chat.New(m.info.Tokenizer) // Reply says so if there is none
+	var loaded *model.Loaded
 	err = tensor.Run(l.device, func(s *tensor.Scope) (err error) {
 		const usualPositions = 1024
-		m.decoder, err = origin.Build(s, min(usualPositions, origin.Config.Context), l.dtype, 0)
+		loaded, err = origin.Load(s, min(usualPositions, origin.Config.Context), l.dtype, 0)
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-	return m, nil
+	return (*Model)(loaded), nil
 }
 
-func (l *loading) describe(o *model.Origin) Info {
+func describe(o *model.Origin, d dtype.DType) Info {
 	c := o.Config
 	return Info{
-		Type: c.Type, Tokenizer: (*tokenizer.Tokenizer)(o.Tokenizer), Context: c.Context, MaxPositions: min(o.MaxPositions(), model.MaxSequence),
-		WeightBytes:   int64(model.WeightBytes(c, l.dtype, l.nf4)),
-		PositionBytes: int64(model.PositionBytes(c, l.dtype, 1)),
+		Type: c.Type, Tokenizer: (*tokenizer.Tokenizer)(o.Tokenizer), Context: c.Context, MaxPositions: maxPositions(o),
+		WeightBytes:   int64(model.WeightBytes(c, d, o.Quantize)),
+		PositionBytes: int64(model.PositionBytes(c, d, 1)),
 	}
 }
+
+func maxPositions(o *model.Origin) int { return min(o.MaxPositions(), model.MaxSequence) }
 
 func (l *loading) accept(o *model.Origin) error {
 	if o.Quantize = l.nf4; l.nf4 && model.Projections(o.Config) == nil {
 		return fmt.Errorf("NF4 does not know the layers of %s, a registered family: call QuantizeNF4 on nn.Linears of the model", o.Config.Type)
 	}
-	info := l.describe(o)
+	info := describe(o, l.dtype)
 	for _, check := range l.inspect {
 		if err := check(info); err != nil {
 			return err

@@ -6,26 +6,25 @@ import (
 	"github.com/slate/slate/internal/lm/arch"
 	"github.com/slate/slate/internal/lm/model"
 	"github.com/slate/slate/internal/lm/savedir"
-	"github.com/slate/slate/lm/chat"
 	"github.com/slate/slate/tensor"
 )
 
 // Model is a causal language model with its tokenizer. It comes from [Load], and is safe for use by many goroutines.
-type Model struct {
-	decoder  *arch.Decoder
-	origin   *model.Origin  `slate:"-"`
-	template *chat.Template `slate:"-"` // or nil
-	device   tensor.Device  `slate:"-"`
-	info     Info           `slate:"-"`
-}
+type Model model.Loaded
+
+func (m *Model) inner() *model.Loaded { return (*model.Loaded)(m) }
+
+func (m *Model) decoder() *arch.Decoder { return m.inner().Decoder() }
+
+func (m *Model) origin() *model.Origin { return m.inner().Origin() }
 
 // Info describes the model, and has its tokenizer.
-func (m *Model) Info() Info { return m.info }
+func (m *Model) Info() Info { return describe(m.origin(), m.inner().DType()) }
 
 // Logits maps ids, [batch, positions], to the score of each token as the next, [batch, positions, vocabulary].
 // It tracks a gradient unless it is called inside Scope.NoGrad.
 func (m *Model) Logits(ids *tensor.Tensor) *tensor.Tensor {
-	return ids.Scope().Nest(func() *tensor.Tensor { return m.decoder.Logits(m.decoder.Hidden(ids, arch.Pass{})) })
+	return ids.Scope().Nest(func() *tensor.Tensor { return m.decoder().Logits(m.decoder().Hidden(ids, arch.Pass{})) })
 }
 
 // Ignore is the label of a token that is only read, and not learned.
@@ -65,7 +64,7 @@ func (m *Model) Loss(s *tensor.Scope, examples ...Example) *tensor.Tensor {
 			count++
 		}
 	}
-	return m.decoder.PackedLoss(s, ids, targets, max(count, 1), pass)
+	return m.decoder().PackedLoss(s, ids, targets, max(count, 1), pass)
 }
 
 // Save writes the model into a folder that [Load] and transformers read. The folder must be new, empty or an earlier save,
@@ -80,9 +79,9 @@ func (m *Model) Save(dir string) error {
 		return err
 	}
 	return w.Save(func(staging string) error {
-		return cmp.Or(m.origin.SaveCompanions(staging), tensor.Run(m.device, func(s *tensor.Scope) error { return model.Save(s, m.decoder, staging) }))
+		return cmp.Or(m.origin().SaveCompanions(staging), tensor.Run(m.inner().Device(), func(s *tensor.Scope) error { return model.Save(s, m.decoder(), staging) }))
 	})
 }
 
 // Release frees the weights, without waiting for the collector. A generation that is under way ends with an error.
-func (m *Model) Release() { m.decoder.Release() }
+func (m *Model) Release() { m.decoder().Release() }

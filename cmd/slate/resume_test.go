@@ -105,20 +105,24 @@ func TestKilledAtRandomMoments(t *testing.T) {
 func TestLeanRunsResumeAfterKills(t *testing.T) {
 	testenv.Long(t)
 	base, random := smallLlama(t), rand.New(rand.NewPCG(1, 2))
-	for _, flags := range append(leanRuns, "--preset tiny --lora 2 --quantize nf4") {
-		j := newJob(t, "")
-		if j.recipe = words("--device cpu --batch 2 --seq 8 --steps 24 "+flags, "--data", prose(t)); !strings.Contains(flags, "--preset") {
-			j.recipe = append(j.recipe, "--model", base)
+	onDevices(t, func(t *testing.T, device string) {
+		for _, flags := range append(leanRuns, "--optimizer adamw", "--preset tiny --lora 2 --quantize nf4") {
+			t.Run(flags, func(t *testing.T) {
+				j := newJob(t, "")
+				if j.recipe = words("--batch 2 --seq 16 --steps 24 "+flags, device, "--data", prose(t)); !strings.Contains(flags, "--preset") {
+					j.recipe = append(j.recipe, "--model", base)
+				}
+				for kill := range 3 {
+					state, stderr := j.signalAfter("--save-every 2", j.loggedSteps()+3, time.Duration(random.IntN(5000))*time.Microsecond, os.Kill)
+					if state.ExitCode() > 0 {
+						t.Fatalf("after %d kills it does not resume: %s", kill, stderr)
+					}
+				}
+				mentions(t, slate(t, j.args("")...), "resuming after step")
+				j.equalsUnbrokenRun()
+			})
 		}
-		for kill := range 3 {
-			state, stderr := j.signalAfter("--save-every 2", j.loggedSteps()+3, time.Duration(random.IntN(5000))*time.Microsecond, os.Kill)
-			if state.ExitCode() > 0 {
-				t.Fatalf("%s: after %d kills it does not resume: %s", flags, kill, stderr)
-			}
-		}
-		mentions(t, slate(t, j.args("")...), "resuming after step")
-		j.equalsUnbrokenRun()
-	}
+	})
 }
 
 func TestInterruptSavesAndStops(t *testing.T) {

@@ -7,9 +7,10 @@ import (
 	"math"
 	"time"
 
-	"github.com/slate/slate/internal/lm/arch"
+	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/lm/console"
 	"github.com/slate/slate/internal/lm/data"
+	"github.com/slate/slate/lm"
 	"github.com/slate/slate/tensor"
 )
 
@@ -36,7 +37,7 @@ func Evaluate(ctx context.Context, o Options, c *console.Console) (score Score, 
 	t.introduceData()
 	err = tensor.Run(t.Device, func(s *tensor.Scope) (err error) {
 		defer t.enter(s)()
-		if t.model, err = t.origin.Build(s, t.length, t.footprint().weightType(), 0); err != nil {
+		if err := t.load(t.length); err != nil {
 			return err
 		}
 		defer t.model.Release()
@@ -80,7 +81,13 @@ func (t *trainer) score(ctx context.Context, deal func(add func(data.Batch, erro
 		total := tensor.Scalar(t.s, 0.0)
 		if err := deal(func(batch data.Batch, err error) error {
 			if score.Targets += batch.Count; batch.Count > 0 {
-				t.s.NoGrad(func() { total.AddInPlace(t.loss(batch, 1, arch.Pass{}).Donate()) })
+				t.s.Nest(func() *tensor.Tensor {
+					t.s.NoGrad(func() {
+						mean := t.model.Loss(t.s, examples(t.filled(batch))...)
+						total.AddInPlace(mean.To(dtype.Float64).MulScalar(float64(batch.Count)))
+					})
+					return nil
+				})
 			}
 			return err
 		}); err != nil {
@@ -92,6 +99,16 @@ func (t *trainer) score(ctx context.Context, deal func(add func(data.Batch, erro
 		return nil
 	})
 	return score, err
+}
+
+// examples returns the sequences of a batch. The last token of each is only ever a label.
+func examples(batch data.Batch) (all []lm.Example) {
+	inputs, targets := batch.Inputs, batch.Targets
+	for _, n := range batch.Lengths {
+		all = append(all, lm.Example{IDs: append(inputs[:n:n], 0), Labels: append([]int64{lm.Ignore}, targets[:n]...)})
+		inputs, targets = inputs[n:], targets[n:]
+	}
+	return all
 }
 
 // evaluate takes the held-out loss of the run as it stands. It returns nil if nothing is held out, or if the run is told to stop.

@@ -18,6 +18,7 @@ type footprint struct {
 	clips, ranks    bool // either needs all the gradients at once
 	scoring, text   bool
 	onCPU           bool
+	attention       bool // a checkpoint keeps the result of its attention
 	extent
 }
 
@@ -71,7 +72,10 @@ func (f footprint) held() float64 {
 }
 
 // updatesInBackward reports whether nothing needs all the gradients at once, so that each is applied and freed as soon as it is complete.
-func (f footprint) updatesInBackward() bool { return !f.clips && !f.ranks && f.parts == 1 }
+// Adapters have small gradients and many, which are quicker to apply together.
+func (f footprint) updatesInBackward() bool {
+	return !f.clips && !f.ranks && f.parts == 1 && f.adapter == nil
+}
 
 // activations returns the bytes of so many for each token of the largest pass.
 func (f footprint) activations(count int) float64 {
@@ -162,7 +166,30 @@ func (f footprint) likely(keeping int) float64 {
 
 // inputs returns the bytes that the checkpoints keep, if so many blocks are not among them. On a GPU those may wait on the host.
 func (f footprint) inputs(keeping int) float64 {
-	return float64(f.config.Layers-keeping) * f.activations(f.config.Width)
+	c, kept := f.config, f.config.Width
+	if f.attention {
+		kept += c.Heads * c.HeadDim
+	}
+	return float64(c.Layers-keeping) * f.activations(kept)
+}
+
+// flopsPerCopiedByte is what a large card's products compute while a byte goes to the host.
+const flopsPerCopiedByte = 14_000
+
+// blockFlops returns the arithmetic of a block's forward pass: that of its products, and that of its attention.
+func (f footprint) blockFlops() (products, attention float64) {
+	c := f.config
+	weights := c.Width * (2*(c.Heads+c.KVHeads)*c.HeadDim + 2*c.MLP)
+	if c.Gated {
+		weights += c.Width * c.MLP
+	}
+	return 2 * float64(f.tokens) * float64(weights), 2 * float64(f.tokens) * float64(f.meanLength()) * float64(c.Heads*c.HeadDim)
+}
+
+// hidesCopies reports whether a block computes for as long as what its checkpoint keeps takes to reach the host.
+func (f footprint) hidesCopies() bool {
+	products, attention := f.blockFlops()
+	return !f.onCPU && products+attention >= flopsPerCopiedByte*f.inputs(f.config.Layers-1)
 }
 
 // comfortable returns about the least memory in which no block is computed more than twice.
@@ -171,6 +198,16 @@ func (f footprint) comfortable() float64 {
 		return max(f.likely(0), f.least())
 	}
 	return max(f.offloading(0), f.least())
+}
+
+// ample returns the memory in which the run is sure to fit, however the estimate errs. A GPU's libraries borrow some.
+func (f footprint) ample() float64 {
+	const doubt, workspace = 0.5, 64 << 20
+	bytes := f.comfortable() + doubt*(f.comfortable()-f.held())
+	if f.onCPU {
+		return bytes
+	}
+	return bytes + workspace
 }
 
 // offloading is likely if the inputs of the checkpoints wait on the host, but for the two that are in use or on their way.

@@ -21,21 +21,22 @@ type fit struct {
 	budget         int64   // of its scope
 	parts          int     // of each step, if it would not fit whole
 	keeping        int     // how many of the last blocks keep what they save; the others are checkpoints
+	attention      bool    // those keep the result of their attention too
 }
 
 func (t *trainer) footprint() footprint {
 	return footprint{
 		config: t.origin.Config, adapter: t.origin.Adapter, frozen: t.frozenType(), compute: t.Compute,
 		quantized: t.origin.Quantize, eightBit: t.Optimizer == AdamW8bit, clips: t.Clip > 0, ranks: t.Group.Size() > 1,
-		scoring: t.scoring, text: t.corpus.LongestExample() == 0, onCPU: t.Device.IsCPU(), extent: t.extent,
+		scoring: t.scoring, text: t.corpus.LongestExample() == 0, onCPU: t.Device.IsCPU(), extent: t.extent, attention: t.fit.attention,
 	}
 }
 
 // planMemory fits the run to --memory, or else to what is free. It refuses one that cannot fit, before anything is allocated.
-func (t *trainer) planMemory() (err error) {
+func (t *trainer) planMemory() error {
 	t.fit = fit{room: float64(model.Free(t.Device)), hostRoom: float64(model.Free(tensor.CPU())), budget: t.Memory}
 	if !t.scoring {
-		if t.extent, err = t.survey(t.firstStep(), t.Steps); err != nil {
+		if err := t.findExtent(); err != nil {
 			return err
 		}
 	}
@@ -62,25 +63,42 @@ func (t *trainer) planMemory() (err error) {
 	if t.fit.room > 0 && least > t.fit.room {
 		return t.shortOf(fmt.Sprintf("%s needs at least %s", t.demand(f), spellBytes(least)))
 	}
-	if !t.Checkpointing {
-		t.fit.keeping = f.config.Layers
-	}
-	// If some inputs of the blocks must wait on the host, all may, which costs no more time.
-	peak := f.likely
-	if !f.onCPU && f.likely(0) > t.fit.room && 2*f.inputs(0) < t.fit.hostRoom {
-		peak = f.offloading
-	}
-	for t.fit.room > 0 && t.fit.keeping > 0 && peak(t.fit.keeping) > t.fit.room {
-		t.fit.keeping--
-	}
+	f = t.chooseCheckpoints(f)
 	if waiting := t.waiting(f); t.fit.hostRoom > 0 && waiting > t.fit.hostRoom {
 		return t.shortOf(fmt.Sprintf("about %s would have to wait on the host, which has %s free", spellBytes(waiting), spellBytes(t.fit.hostRoom)))
 	}
 	return nil
 }
 
+// chooseCheckpoints has as few blocks computed again as fit, and as little of each. It returns the footprint with that.
+func (t *trainer) chooseCheckpoints(f footprint) footprint {
+	if t.Checkpointing {
+		return f
+	}
+	if t.fit.keeping = f.config.Layers; t.fit.room == 0 || f.likely(t.fit.keeping) <= t.fit.room {
+		return f
+	}
+	// Attention is the dearest to compute again for its size. Its result is worth a modest share of the host, if the copies take no time.
+	const notable, hostShare = 20, 4
+	with := f
+	with.attention = true
+	products, attention := f.blockFlops()
+	if notable*attention > products && with.hidesCopies() && hostShare*with.inputs(0) < t.fit.hostRoom && with.offloading(0) <= t.fit.room {
+		f, t.fit.attention = with, true
+	}
+	// If some inputs of the blocks must wait on the host, all may, which costs no more time.
+	peak := f.likely
+	if !f.onCPU && 2*f.inputs(0) < t.fit.hostRoom && (f.hidesCopies() || f.likely(0) > t.fit.room) {
+		peak = f.offloading
+	}
+	for t.fit.keeping > 0 && peak(t.fit.keeping) > t.fit.room {
+		t.fit.keeping--
+	}
+	return f
+}
+
 // split runs each step in as few parts as let it fit. If no number would, it changes nothing.
-func (t *trainer) split() (err error) {
+func (t *trainer) split() error {
 	whole := t.extent
 	for t.fit.room > 0 && t.footprint().comfortable() > t.fit.room {
 		if t.extent.rows <= 1 {
@@ -88,11 +106,26 @@ func (t *trainer) split() (err error) {
 			break
 		}
 		t.fit.parts = t.extent.parts + max(t.extent.parts/4, 1)
-		if t.extent, err = t.survey(t.firstStep(), t.Steps); err != nil {
+		if err := t.findExtent(); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// proveFit rehearses a run that is near its limit, where the estimate cannot tell whether it fits.
+func (t *trainer) proveFit() error {
+	f := t.footprint()
+	if t.fit.room == 0 || t.fit.room >= f.ample() || t.done == t.Steps {
+		return nil
+	}
+	t.console.Printf("memory: the run is near its limit, so its largest pass is tried first")
+	err := t.rehearseLargest()
+	if full, ok := errors.AsType[*tensor.MemoryError](err); ok {
+		need := max(f.comfortable(), float64(full.InUse+full.Requested))
+		return t.shortOf(fmt.Sprintf("%s needs about %s", t.demand(f), spellBytes(need)))
+	}
+	return err
 }
 
 // waiting estimates how much of a step waits on the host.

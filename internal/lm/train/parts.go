@@ -58,7 +58,7 @@ func partsByTokens(step data.Step, start, end int) iter.Seq2[int, int] {
 func (t *trainer) loss(batch data.Batch, count int, pass arch.Pass) *tensor.Tensor {
 	batch = t.filled(batch)
 	pass.Lengths = batch.Lengths
-	return t.model.PackedLoss(t.s, batch.Inputs, batch.Targets, max(count, 1), pass)
+	return t.decoder.PackedLoss(t.s, batch.Inputs, batch.Targets, max(count, 1), pass)
 }
 
 // filled adds tokens that count for nothing, where they spare the device a new shape.
@@ -86,6 +86,16 @@ type extent struct {
 
 // surveyRows is how many of a run's first sequences are looked at to foresee its extent.
 const surveyRows = 1 << 18
+
+// findExtent sets the extent of the steps that remain, in the parts that the fit asks for.
+func (t *trainer) findExtent() (err error) {
+	var known bool
+	if t.extent, known = t.extents[t.fit.parts]; !known {
+		t.extent, err = t.survey(t.firstStep(), t.Steps)
+		t.extents[t.fit.parts] = t.extent
+	}
+	return err
+}
 
 // survey finds the extent of the steps from first up to end.
 func (t *trainer) survey(first, end int) (e extent, err error) {

@@ -1,62 +1,103 @@
 package train
 
 import (
+	"encoding/json"
+	"fmt"
 	"math/bits"
+	"os"
+	"slices"
 
+	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/internal/files"
 	"github.com/slate/slate/internal/lm/arch"
 	"github.com/slate/slate/internal/lm/data"
+	"github.com/slate/slate/internal/lm/model"
 	"github.com/slate/slate/tensor"
 )
 
-// rehearsedRows is how many of a run's first sequences are searched for passes of a new size.
+// rehearsedRows is how many of a run's first sequences are searched for passes to rehearse.
 const rehearsedRows = 1 << 16
+
+// rehearsals maps a kind of run to the sizes whose kernels it has put in the cache.
+const rehearsals files.Cache = "rehearsed-1"
 
 // sizesVary reports whether a GPU would meet new shapes all through the run.
 func (t *trainer) sizesVary() bool { return !t.Device.IsCPU() && t.corpus.Examples() > 0 }
 
-// rehearse runs one pass of each size that lies ahead, and drops its gradient. So the kernels
-// for those sizes are compiled before the first step ends, and a pass that cannot fit fails at once.
-func (t *trainer) rehearse() error {
-	batches, err := t.passesOfEachSize()
-	if err != nil {
-		return err
-	}
-	for _, batch := range batches {
-		if err := t.s.Do(func() error {
-			defer t.opt.ZeroGrad()
-			loss := t.loss(batch, batch.Count, t.pass(0))
-			if t.footprint().updatesInBackward() {
-				return loss.Backward(tensor.OnGrad((*tensor.Param).ZeroGrad))
+// rehearse runs some passes as parts of one step, and drops their gradient.
+func (t *trainer) rehearse(batches ...data.Batch) error {
+	return t.s.Do(func() error {
+		defer t.opt.ZeroGrad()
+		var hooks []tensor.BackwardOption
+		if t.footprint().updatesInBackward() {
+			hooks = append(hooks, tensor.OnGrad((*tensor.Param).ZeroGrad))
+		}
+		for _, batch := range batches {
+			if err := t.loss(batch, batch.Count, t.pass(0)).Backward(hooks...); err != nil {
+				return err
 			}
-			return loss.Backward()
-		}); err != nil {
+		}
+		return nil
+	})
+}
+
+// passesAhead shows visit the passes that remain, as far as rehearsedRows, each with the number of its step.
+func (t *trainer) passesAhead(visit func(number int, batch data.Batch)) error {
+	for number := t.done; number < t.Steps && (number-t.done)*t.Batch < rehearsedRows; number++ {
+		step, err := t.batches.Train(number)
+		if err != nil {
 			return err
+		}
+		for first, end := range t.parts(step) {
+			batch, err := step.Rows(first, end)
+			if err != nil {
+				return err
+			}
+			visit(number, batch)
+		}
+		if step.Documents() {
+			break // the others are alike
 		}
 	}
 	return nil
 }
 
-// passesOfEachSize returns the passes whose tokens or targets are of a class that no earlier one has, apart from the very next step's.
-func (t *trainer) passesOfEachSize() (batches []data.Batch, err error) {
-	tokens, targets := map[int]bool{}, map[int]bool{}
-	for number := t.done; number < t.Steps && (number-t.done)*t.Batch < rehearsedRows; number++ {
-		step, err := t.batches.Train(number)
-		if err != nil {
-			return nil, err
+// rehearseLargest runs the pass with the most tokens, and that with the most targets. So a run that cannot fit learns it before its first step.
+func (t *trainer) rehearseLargest() error {
+	var longest, fullest data.Batch
+	err := t.passesAhead(func(_ int, batch data.Batch) {
+		if len(batch.Inputs) > len(longest.Inputs) {
+			longest = batch
 		}
-		for first, end := range t.parts(step) {
-			batch, err := step.Rows(first, end)
-			if err != nil {
-				return nil, err
-			}
-			inputs, learned := sizeClass(len(batch.Inputs)), sizeClass(batch.Count)
-			if number > t.done && (!tokens[inputs] || !targets[learned]) {
-				batches = append(batches, batch)
-			}
-			tokens[inputs], targets[learned] = true, true
+		if batch.Count > fullest.Count {
+			fullest = batch
+		}
+	})
+	if err != nil || longest.Inputs == nil {
+		return err
+	}
+	if fullest.Count > longest.Count {
+		if err := t.rehearsePart(fullest); err != nil {
+			return err
 		}
 	}
-	return batches, nil
+	return t.rehearsePart(longest)
+}
+
+// rehearsePart runs a pass as it would run at the end of its step, where any other part has left its gradient.
+func (t *trainer) rehearsePart(batch data.Batch) error {
+	return t.rehearse(slices.Repeat([]data.Batch{batch}, min(t.extent.parts, 2))...)
+}
+
+// sizes holds the classes of some passes: those of their tokens, and those of their targets.
+type sizes struct{ Tokens, Targets map[int]bool }
+
+// add reports whether a pass is of a new class in either.
+func (s sizes) add(batch data.Batch) (isNew bool) {
+	tokens, targets := sizeClass(len(batch.Inputs)), sizeClass(batch.Count)
+	isNew = !s.Tokens[tokens] || !s.Targets[targets]
+	s.Tokens[tokens], s.Targets[targets] = true, true
+	return isNew
 }
 
 // sizeClass rounds a size up to 2ⁿ or 3·2ⁿ, as a GPU's kernels are compiled for.
@@ -64,4 +105,46 @@ func sizeClass(n int) int {
 	n = arch.RoundSize(n)
 	step := 1 << (bits.Len(uint(n-1)) - 2)
 	return (n + step - 1) / step * step
+}
+
+// rehearseSizes runs one pass of each size that lies ahead, unless the very next step has that size, or an earlier run
+// of this kind had. So all the kernels are compiled before the first step ends. It returns the passes that it ran.
+func (t *trainer) rehearseSizes() (batches []data.Batch, err error) {
+	kind, err := t.kind()
+	if err != nil {
+		return nil, err
+	}
+	known := sizes{map[int]bool{}, map[int]bool{}}
+	if entry, ok := rehearsals.Get(kind); ok {
+		_ = json.Unmarshal(entry, &known) // the cache has checked it
+	}
+	if err := t.passesAhead(func(number int, batch data.Batch) {
+		if known.add(batch) && number > t.done {
+			batches = append(batches, batch)
+		}
+	}); err != nil {
+		return nil, err
+	}
+	for _, batch := range batches {
+		if err := t.rehearse(batch); err != nil {
+			return nil, err
+		}
+	}
+	entry, err := json.Marshal(known)
+	if len(batches) > 0 {
+		rehearsals.Put(kind, entry)
+	}
+	return batches, err
+}
+
+// kind spells what decides the kernels of a pass, apart from its size: this very program, the card, the model and how it runs.
+func (t *trainer) kind() (string, error) {
+	program, _ := os.Executable()
+	if info, err := os.Stat(program); err == nil {
+		program = fmt.Sprint(program, info.Size(), info.ModTime().UnixNano())
+	}
+	config, err := t.origin.Config.JSON(dtype.Float32)
+	f := t.footprint()
+	return fmt.Sprintln(program, model.Capacity(t.Device), string(config), f.weightType(), f.compute, f.quantized, f.trained(), f.updatesInBackward(),
+		t.fit.keeping, t.fit.attention, t.Reuse, t.Dropout, t.LoRADropout), err
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/slate/slate/internal/lm/console"
 	"github.com/slate/slate/internal/lm/data"
 	"github.com/slate/slate/internal/lm/model"
+	"github.com/slate/slate/lm"
 	"github.com/slate/slate/nn"
 	"github.com/slate/slate/optim"
 	"github.com/slate/slate/tensor"
@@ -181,6 +182,7 @@ func (t *trainer) planBatches() (err error) {
 	if t.length = t.Seq; t.corpus.LongestExample() > 0 {
 		t.length = min(t.Seq, t.corpus.LongestExample())
 	}
+	t.extents = map[int]extent{}
 	deal := t.corpus.Batches
 	if t.scoring && t.HeldOut == 0 {
 		deal = t.corpus.Evaluation
@@ -238,9 +240,18 @@ func (t *trainer) enter(s *tensor.Scope) (leave func()) {
 	return func() {}
 }
 
+// load makes the model in the run's scope, whose budget then counts its weights.
+func (t *trainer) load(positions int) error {
+	loaded, err := t.origin.Load(t.s, positions, t.footprint().weightType(), t.Seed)
+	if err == nil {
+		t.model, t.decoder = (*lm.Model)(loaded), loaded.Decoder()
+	}
+	return err
+}
+
 func (t *trainer) runIn(ctx context.Context, s *tensor.Scope) (err error) {
 	defer t.enter(s)()
-	if t.model, err = t.origin.Build(s, t.length+sampleTokens, t.footprint().weightType(), t.Seed); err != nil {
+	if err := t.load(t.length + sampleTokens); err != nil {
 		return err
 	}
 	defer t.model.Release()
@@ -253,6 +264,9 @@ func (t *trainer) runIn(ctx context.Context, s *tensor.Scope) (err error) {
 		return err
 	}
 	if t.parallel, err = dist.NewDataParallel(s, t.Group, t.params, dist.Sum); err != nil {
+		return err
+	}
+	if err := t.proveFit(); err != nil {
 		return err
 	}
 	if t.Out != "" && t.leads() {

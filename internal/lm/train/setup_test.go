@@ -56,9 +56,12 @@ func TestOutOfMemorySaysWhatToLower(t *testing.T) {
 	}{
 		{5 << 10, []string{"the model needs at least", "raise --memory to about", "add --accumulate 16 --lora 16 --quantize nf4 (about", "smaller model"}, true},
 		{14 << 10, []string{"a pass over 16 × 128 tokens needs at least", "lower --batch or --seq"}, true},
-		{19 << 10, []string{"it was asked for", "add --accumulate 16 (about"}, false},
+		{19 << 10, []string{"a pass over 16 × 128 tokens needs about", "add --accumulate 16 (about"}, false},
 	} {
-		_, peak, err := within(t, c.kibibytes<<10, oneStep(func(*Options) {}))
+		r, peak, err := within(t, c.kibibytes<<10, oneStep(func(*Options) {}))
+		if r.log != nil {
+			t.Errorf("%+v: the run began", c)
+		}
 		text := fmt.Sprint(err)
 		if !strings.HasPrefix(text, "out of memory on cpu") || c.foreseen != (peak == 0) || slices.ContainsFunc(c.want, func(part string) bool { return !strings.Contains(text, part) }) {
 			t.Errorf("%+v: after a peak of %d bytes it says %q", c, peak, text)
@@ -138,20 +141,25 @@ func TestARehearsalCoversTheSizesAndLeavesNoGradient(t *testing.T) {
 		r := newTrainer(o, console.New(&strings.Builder{}))
 		defer func() { tensortest.Must(t, r.close()) }()
 		tensortest.Must(t, r.prepare(t.Context()))
-		classes := []int{sizeClass(len(testenv.Must(r.firstRow(0)).Inputs))}
-		for _, batch := range testenv.Must(r.passesOfEachSize()) {
-			classes = append(classes, sizeClass(len(batch.Inputs)))
-		}
-		if slices.Sort(classes); !slices.Equal(classes, []int{32, 64, 96}) {
-			t.Errorf("the first step and the rehearsal have the sizes %v", classes)
-		}
 		return tensor.Run(r.Device, func(s *tensor.Scope) error {
-			r.s, r.model = s, testenv.Must(r.origin.Build(s, r.length, dtype.Float32, 0))
+			r.s = s
+			tensortest.Must(t, r.load(r.length))
 			defer r.model.Release()
 			r.makeOptimizer()
 			defer r.opt.Release()
 			before := testenv.Must(r.checksum())
-			tensortest.Must(t, r.rehearse())
+			classes := []int{sizeClass(len(testenv.Must(r.firstRow(0)).Inputs))}
+			for _, batch := range testenv.Must(r.rehearseSizes()) {
+				classes = append(classes, sizeClass(len(batch.Inputs)))
+			}
+			if slices.Sort(classes); !slices.Equal(classes, []int{32, 64, 96}) {
+				t.Errorf("the first step and the rehearsal have the sizes %v", classes)
+			}
+			again := testenv.Must(r.rehearseSizes())
+			r.fit.keeping = 0
+			if other := testenv.Must(r.rehearseSizes()); len(again) != 0 || len(other) != 2 {
+				t.Errorf("with a full cache it rehearses %d passes, and with checkpoints %d", len(again), len(other))
+			}
 			if slices.ContainsFunc(r.params, func(p *tensor.Param) bool { return p.Grad(s) != nil }) || testenv.Must(r.checksum()) != before {
 				t.Error("the rehearsal left a gradient, or changed the weights")
 			}
@@ -176,4 +184,30 @@ func TestAStepIsSplitIntoAsFewPartsAsFit(t *testing.T) {
 		}
 		return nil
 	}))
+}
+
+func TestAGPUKeepsAttentionWhereItsCopiesTakeNoTime(t *testing.T) {
+	for _, c := range []struct {
+		preset           string
+		rows, length     int
+		room, hostRoom   float64 // in GiB
+		keeping          int
+		attention, waits bool
+	}{
+		{"llama-3.2-1b", 4, 2048, 80, 100, 16, false, false},
+		{"llama-3.2-1b", 4, 2048, 4, 100, 2, true, true},
+		{"llama-3.2-1b", 4, 2048, 4, 3, 2, false, true},
+		{"llama-3.2-1b", 4, 2048, 4, 0.5, 1, false, false},
+		{"llama-3.2-1b", 64, 128, 4, 100, 2, false, true},
+		{"smollm2-135m", 16, 1024, 2, 100, 4, false, false},
+	} {
+		config := testenv.Must(arch.Preset(c.preset))
+		r := &trainer{fit: fit{room: c.room * (1 << 30), hostRoom: c.hostRoom * (1 << 30)}}
+		f := r.chooseCheckpoints(footprint{
+			config: config, adapter: newAdapter(config, usualRank), frozen: dtype.BFloat16, compute: dtype.BFloat16, extent: extent{c.rows, c.rows * c.length, 1},
+		})
+		if r.fit.keeping != c.keeping || r.fit.attention != c.attention || r.waiting(f) > 0 != c.waits {
+			t.Errorf("%+v: it chose %+v, and %v bytes wait", c, r.fit, r.waiting(f))
+		}
+	}
 }

@@ -5,14 +5,13 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/slate/slate/internal/lm/console"
 	"github.com/slate/slate/internal/lm/data"
-	"github.com/slate/slate/internal/lm/generate"
 	"github.com/slate/slate/internal/lm/model"
 	"github.com/slate/slate/internal/units"
+	"github.com/slate/slate/lm"
 )
 
 // A fine-tuning usually passes over its data a few times.
@@ -131,12 +130,11 @@ func (t *trainer) sample(ctx context.Context) (string, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, sampleTime)
 	defer cancel()
-	var text strings.Builder
-	_, err = generate.Text(ctx, &text, t.s, t.model, t.origin.Tokenizer, prompt, generate.Options{
-		Tokens: tokens, Stop: generate.StopTokens(t.origin), Sampling: generate.Sampling{Temperature: 0.8, TopK: 40, TopP: 1, Seed: t.Seed},
-	})
-	if err != nil && ctx.Err() == nil {
-		return "", fmt.Errorf("after step %d, %w", t.done, err)
+	text := t.origin.Tokenizer.Decode(prompt)
+	for token, err := range t.model.Continue(ctx, prompt, lm.MaxTokens(tokens), lm.Temperature(0.8), lm.TopK(40), lm.Seed(t.Seed)) {
+		if text += token.Text; err != nil && ctx.Err() == nil {
+			return "", fmt.Errorf("after step %d, %w", t.done, err)
+		}
 	}
-	return t.origin.Tokenizer.Decode(prompt) + text.String(), nil
+	return text, nil
 }

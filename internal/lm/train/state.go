@@ -65,7 +65,7 @@ func ReadState(dir string) (*State, error) {
 // moments returns the optimizer's running values, by the names of their Params.
 func (t *trainer) moments() map[string][]*tensor.Param {
 	moments := map[string][]*tensor.Param{}
-	for _, p := range nn.NamedParams(t.model) {
+	for _, p := range nn.NamedParams(t.decoder) {
 		if p.Param.RequiresGrad() {
 			moments[p.Name] = t.opt.State(t.s, p.Param).Moments
 		}
@@ -133,12 +133,12 @@ func (t *trainer) writeFiles(dir string) error {
 // writeWeights writes an adapter alone, unless its base is a preset, which exists nowhere else.
 func (t *trainer) writeWeights(dir string) error {
 	switch {
-	case t.model.Adapter != nil && t.Model != "":
-		return t.origin.SaveAdapter(t.s, t.model, dir)
+	case t.decoder.Adapter != nil && t.Model != "":
+		return t.origin.SaveAdapter(t.s, t.decoder, dir)
 	case t.endsWithWeightsOnly():
-		return model.SaveAs(t.s, t.model, dir, dtype.BFloat16)
+		return model.SaveAs(t.s, t.decoder, dir, dtype.BFloat16)
 	}
-	return model.Save(t.s, t.model, dir)
+	return model.Save(t.s, t.decoder, dir)
 }
 
 // checkHealth looks at what the last update did, which no step's loss has shown yet: the weights

@@ -16,6 +16,7 @@ import (
 	"github.com/slate/slate/internal/lm/console"
 	"github.com/slate/slate/internal/lm/data"
 	"github.com/slate/slate/internal/lm/model"
+	"github.com/slate/slate/lm"
 	"github.com/slate/slate/optim"
 	"github.com/slate/slate/tensor"
 )
@@ -30,13 +31,15 @@ type trainer struct {
 	origin  *model.Origin
 	corpus  *data.Corpus
 	batches *data.Batches
-	length  int // of the longest sequence: Seq, or less if no example needs so much
-	extent  extent
+	length  int            // of the longest sequence: Seq, or less if no example needs so much
+	extents map[int]extent // by fit.parts
+	extent  extent         // with the parts that were chosen
 	fit     fit
 	scoring bool // it only evaluates
 
 	s        *tensor.Scope
-	model    *arch.Decoder
+	model    *lm.Model
+	decoder  *arch.Decoder // of that, for passes with checkpoints and dropout
 	params   []*tensor.Param
 	opt      *optim.Optimizer
 	schedule optim.Cosine
@@ -60,7 +63,7 @@ func (t *trainer) loop(ctx context.Context) (err error) {
 	}
 	meter := newMeter(t.s)
 	if t.sizesVary() {
-		if err := t.rehearse(); err != nil {
+		if _, err := t.rehearseSizes(); err != nil {
 			return err
 		}
 	}
@@ -154,7 +157,7 @@ func (t *trainer) firstRow(number int) (data.Batch, error) {
 
 // pass says how to train on this step's rows from first on.
 func (t *trainer) pass(first int) arch.Pass {
-	pass := arch.Pass{Checkpoint: true, Keeping: t.fit.keeping}
+	pass := arch.Pass{Checkpoint: true, Keeping: t.fit.keeping, KeepAttention: t.fit.attention}
 	if t.Dropout {
 		pass.Dropout = tensor.NewGenerator(rand.NewPCG(t.Seed, uint64(t.done*t.Batch+first)).Uint64())
 	}
