@@ -169,6 +169,12 @@ struct RunningSoftmax {
   __device__ float log2_sum(int r) const { return log2f(sum[r]) - log_shrink; }
 };
 
+__device__ inline void await_earlier_kernels() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;\ngriddepcontrol.launch_dependents;" ::: "memory");
+#endif
+}
+
 #if !BACKWARD
 
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) forward(ARGUMENTS) {

@@ -75,7 +75,6 @@ func (m module) program(arch string) (nvrtc.Program, error) {
 	case decodeFamily, forwardFamily, backwardFamily, mmaForwardFamily, mmaBackwardFamily:
 		m.defineAttention(define)
 	}
-	fmt.Fprintf(&source, "__device__ inline void await_earlier_kernels() {\n%s\n}\n", driver.Await)
 	files := familyFiles[m.family]
 	for _, file := range files {
 		text, err := sources.ReadFile(file)

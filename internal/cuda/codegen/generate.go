@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/slate/slate/internal/cuda/driver"
 	"github.com/slate/slate/internal/device"
 	"github.com/slate/slate/internal/ir"
 	"github.com/slate/slate/internal/layout"
@@ -205,9 +204,14 @@ func (e *emitter) function() {
 	e.close()
 }
 
+// await waits for the earlier kernels of the stream to end, and then lets the next one start and wait in turn.
+const await = `#if __CUDA_ARCH__ >= 900
+asm volatile("griddepcontrol.wait;\ngriddepcontrol.launch_dependents;" ::: "memory");
+#endif`
+
 // guard begins a kernel, which touches no memory until the earlier ones have ended.
 func (e *emitter) guard() {
-	e.line("%s", driver.Await)
+	e.line("%s", await)
 	guard := e.param(param{kind: paramGuardFault}, "const Fault*", "guard")
 	e.line("if (%[1]s && %[1]s->mark != 0 && %[1]s->mark != %s) return; // an earlier launch faulted", guard, e.mark())
 }

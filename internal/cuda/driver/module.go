@@ -43,15 +43,10 @@ func (c *Context) Occupancy(f Function, threads, shared int) (int, error) {
 type Shape struct {
 	Grid, Block [3]int
 	Shared      int // bytes of dynamic shared memory
-	// Awaits says that each thread of the kernel begins with Await. It may then start before the kernel ahead of it has ended.
+	// Awaits says that each thread of the kernel runs griddepcontrol.wait before it touches memory. From Hopper on
+	// it may then start before the kernel ahead of it has ended, which hides the time that starting takes.
 	Awaits bool
 }
-
-// Await is CUDA source that waits for the earlier kernels of the stream to end, and then lets the next one start and wait in turn.
-// So from Hopper on, the time that it takes to start a kernel is hidden behind the one before.
-const Await = `#if __CUDA_ARCH__ >= 900
-asm volatile("griddepcontrol.wait;\ngriddepcontrol.launch_dependents;" ::: "memory");
-#endif`
 
 // launch is the arguments of cuLaunchKernelEx, and what they point to. The kernel's parameter follows it.
 type launch struct {
