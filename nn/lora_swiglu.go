@@ -21,21 +21,20 @@ const (
 	fusedRanks = 64
 )
 
-// fusesAdapters reports whether forwardAdapted can take x.
+// fusesAdapters reports whether forwardAdapted can take x. A card that computes in bfloat16 has the tensor cores for it.
 func (m *SwiGLU) fusesAdapters(x *tensor.Tensor) bool {
 	s := x.Scope()
 	if m.GateUpLayer != nil || m.DownLayer != nil || m.Activation != nil {
 		return false
 	}
 	for _, l := range []*Linear{m.GateUp, m.Down} {
-		if l == nil || len(l.adapters()) == 0 || l.LoRA.drops(s) || l.typeIn(s).Size() != 2 || collect.Sum(l.LoRA.Adapters, Adapter.rank) > fusedRanks {
+		if l == nil || len(l.adapters()) == 0 || l.LoRA.drops(s) || l.typeIn(s) != dtype.BFloat16 || collect.Sum(l.LoRA.Adapters, Adapter.rank) > fusedRanks {
 			return false
 		}
 	}
 	width, both := m.GateUp.Features()
 	inner, _ := m.Down.Features()
-	return both == 2*inner && inner%blockColumns == 0 && m.GateUp.typeIn(s) == m.Down.typeIn(s) &&
-		x.Numel() > 0 && width > 0 && x.Numel()%(width*rowParts*vectorRows) == 0
+	return both == 2*inner && inner%blockColumns == 0 && x.Numel() > 0 && width > 0 && x.Numel()%(width*rowParts*vectorRows) == 0
 }
 
 func (m *SwiGLU) forwardAdapted(x *tensor.Tensor) *tensor.Tensor {

@@ -85,6 +85,7 @@ func TestAStoredWeightAndItsAdaptersMatchPlainOps(t *testing.T) {
 		{stored: dtype.Float64, sizes: slices.Repeat([]int{2}, 10)},
 		{stored: dtype.Float64, bias: true, quantized: true},
 		{stored: dtype.Float64, bias: true, thaw: true, sizes: []int{12, 4, 4}},
+		{stored: dtype.Float64, compute: dtype.Float32, sizes: []int{12, 8}},
 		{stored: dtype.BFloat16, compute: dtype.Float32, bias: true},
 		{stored: dtype.BFloat16, compute: dtype.Float32, quantized: true, sizes: []int{10, 10}},
 		{stored: dtype.BFloat16, compute: dtype.BFloat16, bias: true, sizes: []int{12, 4, 4}},

@@ -62,10 +62,10 @@ func (form Join) declare(k *kernel.Builder) joint {
 var JoinAdapters = collect.Memo(func(form Join) *kernel.Kernel {
 	return kernel.New("join_adapters", func(k *kernel.Builder) {
 		j := form.declare(k)
-		down := k.Number(0).Broadcast(j.rank, j.column)
+		down := k.Number(0).CastLike(j.down).Broadcast(j.rank, j.column)
 		up := down
 		for _, a := range j.adapters {
-			down, up = down.Add(a.a.Load(a.rank, j.column)), up.Add(a.b.Load(a.output, a.rank).Mul(a.scale))
+			down, up = down.Add(a.a.Load(a.rank, j.column).CastLike(j.down)), up.Add(a.b.Load(a.output, a.rank).Float().Mul(a.scale).CastLike(j.up))
 		}
 		j.down.Store(down, j.rank, j.column)
 		j.up.Store(up, j.rank, j.column)
@@ -78,8 +78,8 @@ var SplitAdapters = collect.Memo(func(form Join) *kernel.Kernel {
 		j := form.declare(k)
 		down, up := j.down.Load(j.rank, j.column), j.up.Load(j.rank, j.column)
 		for _, a := range j.adapters {
-			a.a.Store(down, a.rank, j.column)
-			a.b.Store(up.Mul(a.scale), a.output, a.rank)
+			a.a.Store(down.CastLike(a.a), a.rank, j.column)
+			a.b.Store(up.Float().Mul(a.scale).CastLike(a.b), a.output, a.rank)
 		}
 	})
 })

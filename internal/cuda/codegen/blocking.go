@@ -67,6 +67,7 @@ var (
 type tiledVariant struct {
 	Blocking
 	engine  engine
+	sparing bool
 	aligned uint32
 	extents [ir.MaxDims]extent
 }
@@ -104,7 +105,7 @@ func (c *Class) classifyTiled(l *device.Launch) {
 
 // Blocked returns the variant of a tiled program that has a blocking, whether or not it fits the card.
 func (c *Class) Blocked(p *ir.Program, card Card, b Blocking) Variant {
-	t := tiledVariant{b, engineFor(p, card), c.aligned, c.dims}
+	t := tiledVariant{b, engineFor(p, card), c.sparing, c.aligned, c.dims}
 	rows, fewest := 0, [...]int{plainEngine: 1, warpEngine: copyWarps, groupEngine: groupWarps}[t.engine]
 	for _, dot := range infoOf(p).dots {
 		rows = max(rows, int(c.dims[p.At(p.At(dot).Shape[0]).Ref].vectors)*sizeUnit)
@@ -176,6 +177,11 @@ func (c *Class) VariantsOn(p *ir.Program, card Card) ([]Variant, error) {
 	}
 	if fitting == nil && card.Capability >= 80 && engineFor(p, card) == groupEngine {
 		return c.VariantsOn(p, Card{80, card.SharedMemory}) // its tiles can be smaller
+	}
+	if fitting == nil && !c.sparing {
+		sparing := *c
+		sparing.sparing = true
+		return sparing.VariantsOn(p, card)
 	}
 	if fitting == nil {
 		return nil, c.tooLarge(p, reason)

@@ -56,6 +56,7 @@ type Class struct {
 	aligned uint32 // in the mapping byTile, a bit for each tensor whose rows are all whole aligned vectors
 	tensors [ir.MaxTensors]strides
 	dims    [ir.MaxDims]extent
+	sparing bool // shared memory is short, so only factors that are just read are loaded ahead
 }
 
 // Flat reports whether threads share nothing, neither a program nor a sum.

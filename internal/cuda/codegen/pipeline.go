@@ -23,7 +23,7 @@ func (p *pipeline) has(load ir.Value) bool { return slices.Contains(p.loads, loa
 // streams reports whether v is a load of a half type that the threads need as it would lie in a stage of its loop.
 func (t *tiledPlan) streams(v ir.Value) bool {
 	in := t.p.At(v)
-	return in.Op == ir.OpLoad && t.tiled.engine != plainEngine && t.p.Precision(v).Size() == 2 && in.Parent != ir.None &&
+	return in.Op == ir.OpLoad && t.tiled.engine != plainEngine && !t.tiled.sparing && t.p.Precision(v).Size() == 2 && in.Parent != ir.None &&
 		t.early(v, in.Parent) && slices.Equal(t.needed[v], []arrangement{t.inShared(v)})
 }
 
@@ -38,7 +38,7 @@ func (t *tiledPlan) updates(load ir.Value) bool {
 			}
 		}
 	}
-	return stores == 1 && t.p.At(in.Parent).Parent == ir.None
+	return stores == 1 && !t.tiled.sparing && t.p.At(in.Parent).Parent == ir.None
 }
 
 // early reports whether a load in a loop's body can be made before its tile's turn.
