@@ -124,7 +124,7 @@ func (c *plan) addToTile(ch *chain, s *step) bool {
 
 func (ch *chain) join(s *step, args []*step) {
 	for _, arg := range args {
-		if !slices.Contains(ch.joined, arg) && !slices.Contains(ch.inputs, arg) {
+		if !slices.Contains(ch.joined, arg) && !slices.ContainsFunc(ch.inputs, arg.sharesRows) {
 			ch.inputs = append(ch.inputs, arg)
 		}
 	}

@@ -91,3 +91,8 @@ func (l *lowerer) window(load *step, h *halo) *step {
 	window.typ, window.args, window.corner = h.step.typ, []*step{h.step}, beyondLow(by)
 	return l.emit(window)
 }
+
+// sharesRows reports whether two steps are one, or are windows on the same rows of a halo. A routine takes those as one operand.
+func (s *step) sharesRows(t *step) bool {
+	return s == t || s.kind == kindWindow && t.kind == kindWindow && s.args[0] == t.args[0] && s.corner.rows == t.corner.rows
+}

@@ -5,12 +5,13 @@ import (
 
 	"github.com/slate/slate/internal/cpu/jit"
 	"github.com/slate/slate/internal/cpu/vec"
+	"github.com/slate/slate/internal/device"
 )
 
 // variant is what a routine assumes of a block.
 type variant struct {
 	repeated uint64 // the operands whose lanes are all the same
-	ending   jit.Ending
+	jit.Form
 }
 
 type routine struct {
@@ -21,6 +22,7 @@ type routine struct {
 // frame is the work of a routine on a block.
 type frame struct {
 	jit.Frame
+	firsts       [jit.MaxOperands]device.Ptr // of the operands, in the first layer
 	layerStrides [jit.MaxOperands]int
 }
 
@@ -39,7 +41,7 @@ func (c *plan) routine(ch *chain, v variant) *jit.Routine {
 	defer ch.compiling.Unlock()
 	r, found := ch.lookUp(v)
 	if !found {
-		r = c.build(ch, v.repeated).Compile(c.level, v.ending)
+		r = c.build(ch, v.repeated).Compile(c.level, v.Form)
 		var all []routine
 		if old := ch.routines.Load(); old != nil {
 			all = slices.Clip(*old)
@@ -68,10 +70,10 @@ func (c *plan) build(ch *chain, repeated uint64) *jit.Builder {
 	// An input is read at its first use, as its step would read it.
 	value := func(s *step) jit.Value {
 		if _, ok := values[s]; !ok {
-			if at := slices.Index(operands, s); repeated>>at&1 != 0 {
+			if at := slices.IndexFunc(operands, s.sharesRows); repeated>>at&1 != 0 {
 				values[s] = b.Repeat(at)
 			} else {
-				values[s] = b.Load(at, s.typ)
+				values[s] = b.Load(at, s.corner.lanes-operands[at].corner.lanes, s.typ)
 			}
 		}
 		return values[s]
@@ -80,7 +82,7 @@ func (c *plan) build(ch *chain, repeated uint64) *jit.Builder {
 		output, sources := len(operands)+slices.Index(ch.outputs, s), s.args
 		var args []jit.Value
 		if s.downRows() {
-			args, sources = []jit.Value{b.Load(output, s.typ)}, sources[:1]
+			args, sources = []jit.Value{b.Load(output, 0, s.typ)}, sources[:1]
 		}
 		for _, source := range sources {
 			args = append(args, value(source))
@@ -126,6 +128,9 @@ func (m *machine) runChain(ch *chain) bool {
 		if o.Lane == 0 {
 			v.repeated |= 1 << i
 		}
+		if f.firsts[i] = o.Ptr; o.Row == 0 {
+			v.OneRow |= 1 << i
+		}
 		rowsFollow, layersFollow = rowsFollow && o.Row == lanes*o.Lane, layersFollow && f.layerStrides[i] == rows*o.Row
 	}
 	if layersFollow {
@@ -134,21 +139,21 @@ func (m *machine) runChain(ch *chain) bool {
 	if rowsFollow {
 		rows, lanes = 1, rows*lanes
 	}
-	v.ending = jit.EndingOf(m.level, lanes)
+	if rows == 1 {
+		v.OneRow = 1<<len(operands) - 1
+	}
+	v.Ending = jit.EndingOf(m.level, lanes)
 	r := m.routine(ch, v)
 	if r == nil {
 		return false
 	}
 	r.Fit(&f.Frame, lanes)
-	for {
+	for layer := range layers {
+		for i := 0; layer > 0 && i < len(operands); i++ {
+			operands[i].Ptr = f.firsts[i] + device.Ptr(layer*f.layerStrides[i])
+		}
 		f.Rows = rows
 		r.Run(&f.Frame)
-		if layers--; layers == 0 {
-			break
-		}
-		for i := range operands {
-			operands[i] = offset(operands[i], f.layerStrides[i]-rows*operands[i].Row)
-		}
 	}
 	for _, s := range ch.after {
 		m.step(s)

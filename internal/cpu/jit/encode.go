@@ -35,11 +35,14 @@ var opcodes = [...]opcode{
 
 // The integer registers that a loop uses.
 const (
-	rax = 0 // the row of the operand at hand
+	rax = 0 // the row of the operand at hand, unless that has one of rowRegisters
 	rcx = 1 // the lane
 	rsi = 6 // the slots for spills
 	rdi = 7 // the frame
 )
+
+// rowRegisters are RDX, RBX and those from R8 on that need no special encoding, and do not hold the goroutine.
+var rowRegisters = [...]int{2, 3, 8, 9, 10, 11, 13, 15}
 
 // address is base + offset, plus size·rcx. The size is 0, 2 or 4.
 type address struct{ base, offset, size int }
@@ -67,16 +70,16 @@ func (a *assembler) memory(reg int, at address) {
 		a.relative(at.offset)
 		return
 	case at.size > 0:
-		a.put(0x80|field|0b100, byte(at.size/2)<<6|rcx<<3|byte(at.base))
+		a.put(0x80|field|0b100, byte(at.size/2)<<6|rcx<<3|byte(at.base&7))
 	default:
-		a.put(0x80 | field | byte(at.base))
+		a.put(0x80 | field | byte(at.base&7))
 	}
 	a.put32(at.offset)
 }
 
 // integer emits a 64-bit instruction on a register and memory.
 func (a *assembler) integer(code byte, reg int, at address) {
-	a.put(0x48, code)
+	a.put(0x48|byte(reg>>3)<<2, code)
 	a.memory(reg, at)
 }
 
@@ -110,7 +113,7 @@ func (a *assembler) move(o opcode, reg int, at address) {
 	if o == loadMask || o == storeMask {
 		a.vex(o, 0, reg, 0, 0)
 	} else {
-		a.begin(o, reg, 0, 0, 0)
+		a.begin(o, reg, 0, max(at.base, 0), 0)
 	}
 	a.memory(reg, at)
 }
@@ -123,13 +126,13 @@ func (a *assembler) movePartial(o opcode, stores bool, reg int, at address) {
 	const clearing = 0x80
 	switch {
 	case a.wide && stores:
-		a.begin(o, reg, 0, 0, tailMask)
+		a.begin(o, reg, 0, at.base, tailMask)
 	case a.wide:
-		a.begin(o, reg, 0, 0, tailMask|clearing)
+		a.begin(o, reg, 0, at.base, tailMask|clearing)
 	case stores:
-		a.begin(storeByVector, reg, tailVector, 0, 0)
+		a.begin(storeByVector, reg, tailVector, at.base, 0)
 	default:
-		a.begin(loadByVector, reg, tailVector, 0, 0)
+		a.begin(loadByVector, reg, tailVector, at.base, 0)
 	}
 	a.memory(reg, at)
 }

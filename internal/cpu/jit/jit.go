@@ -19,7 +19,7 @@ type op uint8
 const (
 	opBits      op = iota // the immediate, in every lane
 	opRepeat              // the first lane of the row of operand number immediate, in every lane
-	opLoad                // the lanes of that operand; in a formula, that source
+	opLoad                // the lanes of that operand, moved on by as many as args[0] says; in a formula, that source
 	opLoadWords           // the same from elements of 16 bits, into the low half of each lane
 
 	opStore // to operand number immediate
@@ -102,7 +102,7 @@ var halves = map[key]Formula{
 		b := new(Builder)
 		bits := func(pattern uint32) Value { return b.append(instr{op: opBits, immediate: pattern}) }
 		do := func(o op, x, y Value) Value { return b.append(instr{o, 0, [3]Value{x, y}}) }
-		x := b.Load(0, vec.F32)
+		x := b.Load(0, 0, vec.F32)
 		odd := do(opAnd, b.append(instr{opShiftRight, 16, [3]Value{x}}), bits(1))
 		rounded, isNaN := do(opPlus, do(opPlus, x, bits(0x7fff)), odd), b.append(instr{opCompare, unordered, [3]Value{x, x}})
 		do(opAnd, b.append(instr{opChoose, 0, [3]Value{rounded, do(opOr, x, bits(0x40<<16)), isNaN}}), bits(0xffff<<16))
@@ -144,12 +144,12 @@ func (b *Builder) compute(in instr) Value {
 	return b.known[in]
 }
 
-// Load returns the lanes that an operand has at this point.
-func (b *Builder) Load(operand int, t vec.Type) Value {
+// Load returns the lanes that an operand has at this point, with each row moved on by some lanes.
+func (b *Builder) Load(operand, shift int, t vec.Type) Value {
 	if t == vec.BF16 {
-		return b.compute(instr{opShiftLeft, 16, [3]Value{b.append(instr{op: opLoadWords, immediate: uint32(operand)})}})
+		return b.compute(instr{opShiftLeft, 16, [3]Value{b.append(instr{opLoadWords, uint32(operand), [3]Value{Value(shift)}})}})
 	}
-	return b.append(instr{op: opLoad, immediate: uint32(operand)})
+	return b.append(instr{opLoad, uint32(operand), [3]Value{Value(shift)}})
 }
 
 // Repeat returns the first lane of an operand's row, which has 32 bits and which the loop must not store to, in every lane.

@@ -17,31 +17,38 @@ type loop struct {
 	allocator // of the body being emitted
 	entry     int
 	constants []uint32
-	inRAX     int // the operand whose row is there, or -1
-	masked    int // the vector of the body that the row may not fill, or -1
+	operands  []uint32 // the first of which have their rows in rowRegisters
+	inRAX     int      // the operand whose row is there, or -1
+	masked    int      // the vector of the body that the row may not fill, or -1
 	costs
 }
 
 // generate returns a loop that does each row unroll vectors at a time, and then its ending.
-func generate(code []instr, level isa.Level, unroll int, end Ending) *loop {
+func generate(code []instr, level isa.Level, unroll int, form Form) *loop {
 	l := &loop{assembler: assembler{wide: level == isa.AVX512}}
-	var operands []uint32
+	var repeated []uint32
 	for _, in := range code {
 		switch {
 		case in.op == opBits:
 			l.constants = append(l.constants, in.immediate)
 			l.put32(int(in.immediate))
-		case in.op <= opStoreWords && !slices.Contains(operands, in.immediate):
-			operands = append(operands, in.immediate)
+		case in.op == opRepeat:
+			repeated = append(repeated, in.immediate)
+		case in.op <= opStoreWords && !slices.Contains(l.operands, in.immediate):
+			l.operands = append(l.operands, in.immediate)
 		}
 	}
+	l.operands = append(l.operands, repeated...)
 	const (
-		add, compare, load, loadAddress, decrement = 0x01, 0x3b, 0x8b, 0x8d, 0xff
-		jumpIfLess, jumpIfNotLess, jumpIfNotZero   = 0x8c, 0x8d, 0x85
+		addTo, addFrom, compare, load, loadAddress, decrement = 0x01, 0x03, 0x3b, 0x8b, 0x8d, 0xff
+		jumpIfLess, jumpIfNotLess, jumpIfNotZero              = 0x8c, 0x8d, 0x85
 	)
 	l.entry = len(l.bytes)
 	l.integer(loadAddress, rsi, address{base: rdi, offset: frameSpills + slotBytes - 1})
 	l.put(0x48, 0x83, 0xe6, 256-slotBytes) // AND RSI, -slotBytes
+	for i, operand := range l.operands[:min(len(l.operands), len(rowRegisters))] {
+		l.integer(load, rowRegisters[i], address{base: rdi, offset: field(operand)})
+	}
 	row := len(l.bytes)
 	l.put(0x31, 0xc9) // XOR ECX, ECX
 	l.integer(compare, rcx, address{base: rdi, offset: frameUnrolled})
@@ -53,12 +60,18 @@ func generate(code []instr, level isa.Level, unroll int, end Ending) *loop {
 	l.put(0x0f, jumpIfLess)
 	l.relative(body)
 	binary.LittleEndian.PutUint32(l.bytes[body-4:], uint32(len(l.bytes)-body))
-	if vectors := end.vectorsAfter(unroll); vectors > 0 {
-		l.body(code, vectors, end.partial, Lanes(level))
+	if vectors := form.Ending.vectorsAfter(unroll); vectors > 0 {
+		l.body(code, vectors, form.Ending.partial, Lanes(level))
 	}
-	for _, operand := range operands {
-		l.integer(load, rax, address{base: rdi, offset: field(operand) + operandRow})
-		l.integer(add, rax, address{base: rdi, offset: field(operand)})
+	for i, operand := range l.operands {
+		switch step := (address{base: rdi, offset: field(operand) + operandRow}); {
+		case form.OneRow>>operand&1 != 0:
+		case i < len(rowRegisters):
+			l.integer(addFrom, rowRegisters[i], step)
+		default:
+			l.integer(load, rax, step)
+			l.integer(addTo, rax, address{base: rdi, offset: field(operand)})
+		}
 	}
 	l.integer(decrement, 1, address{base: rdi, offset: frameRows})
 	l.put(0x0f, jumpIfNotZero)
@@ -93,6 +106,9 @@ func field(operand uint32) int { return frameOperands + int(operand)*operandSize
 
 // row returns the address of an operand's present row.
 func (l *loop) row(operand uint32) address {
+	if i := slices.Index(l.operands, operand); i < len(rowRegisters) {
+		return address{base: rowRegisters[i]}
+	}
 	if l.inRAX != int(operand) {
 		l.inRAX = int(operand)
 		l.integer(0x8b, rax, address{base: rdi, offset: field(operand)}) // MOV
@@ -106,7 +122,9 @@ func (l *loop) access(reg int, n *node, lanes int) {
 	if at.size = 4; n.op == opLoadWords || n.op == opStoreWords {
 		at.size = 2
 	}
-	at.offset = at.size * lanes * n.vector
+	if at.offset = at.size * lanes * n.vector; !n.stores() {
+		at.offset += at.size * int(n.args[0])
+	}
 	if n.vector == l.masked {
 		l.movePartial(opcodes[n.op], n.stores(), reg, at)
 	} else {
@@ -114,7 +132,7 @@ func (l *loop) access(reg int, n *node, lanes int) {
 	}
 	if at.offset%64 == 0 {
 		at.offset += ahead
-		l.put(0x0f, 0x18) // PREFETCHT0
+		l.put(0x40|byte(at.base>>3), 0x0f, 0x18) // PREFETCHT0
 		l.memory(1, at)
 	}
 }

@@ -35,6 +35,12 @@ const (
 	operandRow, operandSize    = int(unsafe.Offsetof(vec.Operand{}.Row)), int(unsafe.Sizeof(vec.Operand{}))
 )
 
+// Form is what a routine assumes of its frames.
+type Form struct {
+	Ending Ending
+	OneRow uint64 // a bit for each operand that need not move on from row to row
+}
+
 // Ending is how a row ends, which is all that a routine assumes of its length.
 type Ending struct {
 	vectors uint8 // beyond a multiple of maxUnroll
@@ -62,11 +68,11 @@ type Routine struct {
 	lanes, last int // in a vector, and in the vectors of a row's ending
 }
 
-// Compile returns the loop for rows of one ending. It returns nil if too many
+// Compile returns the loop for frames of one form. It returns nil if too many
 // values are live at once, or if the system does not let a program run code that it has written.
-func (b *Builder) Compile(level isa.Level, end Ending) *Routine {
+func (b *Builder) Compile(level isa.Level, form Form) *Routine {
 	for unroll := maxUnroll; unroll > 0; unroll /= 2 {
-		l := generate(b.code, level, unroll, end)
+		l := generate(b.code, level, unroll, form)
 		// A few spills cost less than waiting for each instruction's result.
 		if l.mostSlots > maxSpills || unroll > 1 && 6*l.mostSpills > unroll*len(b.code) {
 			continue
@@ -75,7 +81,7 @@ func (b *Builder) Compile(level isa.Level, end Ending) *Routine {
 		if memory == nil {
 			return nil
 		}
-		r := &Routine{&memory[l.entry], Lanes(level), Lanes(level) * end.vectorsAfter(unroll)}
+		r := &Routine{&memory[l.entry], Lanes(level), Lanes(level) * form.Ending.vectorsAfter(unroll)}
 		runtime.AddCleanup(r, uninstall, memory)
 		return r
 	}
@@ -94,7 +100,7 @@ func (r *Routine) Fit(f *Frame, n int) {
 	}
 }
 
-// Run does the work of f, and uses up its Rows and the addresses of its Operands.
+// Run does the work of f, and spoils its Rows and the addresses of its Operands.
 func (r *Routine) Run(f *Frame) {
 	call(r.entry, f)
 	runtime.KeepAlive(r)
