@@ -71,8 +71,8 @@ func (score Score) queryGrad(k *kernel.Builder) {
 	means.Store(mean, a.b, a.h, i)
 }
 
-// keyGrad stores the gradients of the keys and the values over them.
-func (score Score) keyGrad(k *kernel.Builder) {
+// keyGrad stores the gradients of the keys and the values over them. It may also add that of the queries to the output.
+func (score Score) keyGrad(k *kernel.Builder, addsQueries bool) {
 	a := newHead(k)
 	g, means := k.Tensor("g", "batch", "heads", "time", "width"), k.Tensor("means", "batch", "heads", "time")
 	j, key, value := a.tile, a.rows(a.k, a.tile), a.rows(a.v, a.tile)
@@ -85,6 +85,9 @@ func (score Score) keyGrad(k *kernel.Builder) {
 		dv.Set(dv.Get().Add(k.Dot(p.CastLike(g), grad, i)))
 		ds := p.Mul(dp.Sub(mean)).Mul(slope)
 		dk.Set(dk.Get().Add(k.Dot(ds.CastLike(a.q), query, i)))
+		if addsQueries {
+			a.out.AtomicAdd(k.Dot(ds, key.Mul(a.scale), j), a.b, a.h, i, a.d)
+		}
 	})
 	a.k.Store(dk.Get().Mul(a.scale), a.b, a.h, j, a.d)
 	a.v.Store(dv.Get(), a.b, a.h, j, a.d)
@@ -92,7 +95,9 @@ func (score Score) keyGrad(k *kernel.Builder) {
 
 // Attention returns a causal attention of queries, keys and values, each of shape [batch, heads, time, width].
 func Attention(score Score) tensor.Function {
-	forward, queryGrad, keyGrad := kernel.New("attention", score.forward), kernel.New("query_grad", score.queryGrad), kernel.New("key_grad", score.keyGrad)
+	forward, queryGrad := kernel.New("attention", score.forward), kernel.New("query_grad", score.queryGrad)
+	keyGrad := kernel.New("key_grad", func(k *kernel.Builder) { score.keyGrad(k, false) })
+	allGrads := kernel.New("all_grads", func(k *kernel.Builder) { score.keyGrad(k, true) })
 	return tensor.Function{
 		Name: "attention",
 		Forward: func(c *tensor.Context, in []*tensor.Tensor) []*tensor.Tensor {
@@ -104,6 +109,11 @@ func Attention(score Score) tensor.Function {
 		},
 		Backward: func(c *tensor.Context, grad []*tensor.Tensor) []*tensor.Tensor {
 			q, k, v, out, logSums := c.Saved(0), c.Take(c.Saved(1)), c.Take(c.Saved(2)), c.Take(c.Saved(3)), c.Saved(4)
+			if c.Scope().Device().IsCPU() && out.DType() == wide(out) {
+				means := out.Mul(grad[0]).Sum(3)
+				tensor.Launch(allGrads, q, k, v, out.FillInPlace(0), logSums, grad[0], means)
+				return []*tensor.Tensor{out, k, v}
+			}
 			means := tensor.EmptyLike(logSums)
 			tensor.Launch(queryGrad, q, k, v, out, logSums, grad[0], means)
 			tensor.Launch(keyGrad, q, k, v, out, logSums, grad[0], means)

@@ -176,7 +176,7 @@ func (m *machine) move(s *step, elements vec.Operand, whole bool, rows int) {
 		}
 	case !m.tile:
 		m.movePiece(s, elements, values, rows)
-	case elements == values && s.kind == kindStore && x.into == s:
+	case elements == values && x.into == s:
 	case s.kind != kindAdd && s.size >= 4 && elements.Lane == s.size && values.Lane == s.size:
 		bits, dst, src, run := typeOfSize[s.size], values, elements, tile.Run{Count: m.layers, DstNext: m.layerStride(x), SrcNext: m.tensorLayerStride(s)}
 		if s.kind == kindStore {

@@ -20,7 +20,7 @@ type binding struct {
 	// The plain Go forms take any strides. Only accesses have all of these.
 	copy, stridedCopy, reverse, add, stridedAdd, sum vec.Func
 
-	into    *step  // the store whose destination takes this step's result directly
+	into    *step  // the write whose destination takes this step's result directly
 	feeds   *step  // the same for a load by computed indices, which that store follows at once
 	updates *step  // the variable that takes it directly
 	fetches *step  // the access whose next block this step asks the cache for

@@ -24,11 +24,19 @@ func (c *plan) avoidCopies() {
 		return false
 	}
 	for _, s := range slices.Backward(c.steps) {
-		if s.kind != kindStore || !s.lanes() || s.access.checked {
+		if s.kind != kindStore && s.kind != kindAdd || !s.lanes() || s.access.checked {
 			continue
 		}
 		x := s.args[0]
 		if x.shape != s.shape || x.loop != s.loop {
+			continue
+		}
+		if s.kind == kindAdd {
+			// A product adds to the tensor itself, if each of its lanes has an element of its own.
+			indexes := func(cursor int) bool { return slices.Contains(s.access.axes, axis{cursor: cursor}) }
+			if x.kind == kindDot && len(x.args) == 2 && x.uses == 1 && x.time == s.time-1 && indexes(s.shape.row) && indexes(s.shape.lane) {
+				x.into = s
+			}
 			continue
 		}
 		if x.kind == kindPointwise && x.into == nil && (x.uses == 1 || !c.tiled) &&

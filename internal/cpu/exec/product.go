@@ -79,9 +79,14 @@ func (m *machine) panels(pack *step) vec.Operand {
 }
 
 func (m *machine) dot(s *step) {
-	m.destination(s, s.room)
+	direct := m.direct(s)
+	if !direct {
+		m.result(s, m.rows)
+	}
 	x := tile.Block{M: m.rows, N: m.lanes, K: m.extents[s.cursor], Alpha: 1}
 	switch {
+	case direct && s.into != nil:
+		x.Beta = 1
 	case len(s.args) > 2:
 		m.copyValue(s, s.args[2])
 		x.Beta = 1

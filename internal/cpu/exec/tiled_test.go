@@ -96,6 +96,11 @@ var rareForms = map[string]func(k *kernel.Builder, y, x kernel.Tensor){
 		b, i, j, l := k.Grid("batch"), k.GridTiles("m"), k.GridTiles("n"), k.Whole("n")
 		y.Store(k.Dot(x.Load(b, k.Int(0), l).Broadcast(i), x.Load(b, k.Int(1), j).Broadcast(l), l), b, i, j)
 	},
+	"products that the grid splits": func(k *kernel.Builder, y, x kernel.Tensor) {
+		b, i, j, l := k.Grid("batch"), k.Whole("m"), k.GridTiles("n"), k.GridTiles("m")
+		y.AtomicAdd(k.Dot(x.Load(b, i, l.Iota()), x.Load(b, l, j), l), b, i, j)
+		y.AtomicAdd(k.Dot(x.Load(b, i, l.Iota()), x.Load(b, l, j), l), k.Int(0), k.Int(0), j)
+	},
 	"indices that differ between programs": func(k *kernel.Builder, y, x kernel.Tensor) {
 		b, i, j := k.Grid("batch"), k.GridTiles("m"), k.GridTiles("n")
 		row := i.Iota().Add(b.Iota())
