@@ -37,11 +37,8 @@ func (m *machine) locate(s *step) vec.Operand {
 
 // tensorLayerStride returns the bytes from the elements that an access touches in one layer to those in the next.
 func (m *machine) tensorLayerStride(s *step) (bytes int) {
-	if m.layers == 1 {
-		return 0
-	}
-	for i, a := range s.access.axes {
-		if a.cursor == m.batchCursor {
+	for i := 0; m.layers > 1 && i < len(s.access.axes); i++ {
+		if s.access.axes[i].cursor == m.batchCursor {
 			bytes += m.views[s.ref].Strides[i] * s.size
 		}
 	}
@@ -82,7 +79,7 @@ func (m *machine) displace(s *step, o vec.Operand, r, rows int) (vec.Operand, bo
 // scattered reports whether the mask or an index differs from lane to lane. One that was broadcast does not.
 func (m *machine) scattered(a *access) bool {
 	varies := func(value *step) bool { return value != nil && m.view(value).Lane != 0 }
-	return a.scatter && (varies(a.mask) || slices.ContainsFunc(a.axes, func(x axis) bool { return varies(x.value) }))
+	return varies(a.mask) || slices.ContainsFunc(a.axes, func(x axis) bool { return varies(x.value) })
 }
 
 // whole returns the block's elements, if they are one strided piece.
@@ -91,20 +88,20 @@ func (m *machine) whole(s *step) (vec.Operand, bool) {
 	switch {
 	case !a.checked:
 		return m.locate(s), true
-	case m.scattered(a), m.variesByRow(a.mask):
+	case a.scatter && m.scattered(a), a.mask != nil && m.variesByRow(a.mask):
 		return vec.Operand{}, false
 	}
 	for _, axis := range a.axes {
-		if m.variesByRow(axis.value) {
+		if axis.value != nil && m.variesByRow(axis.value) {
 			return vec.Operand{}, false
 		}
 	}
 	return m.displace(s, m.locate(s), 0, m.rows)
 }
 
-// variesByRow reports whether a value, which may be nil, differs between rows or layers.
+// variesByRow reports whether a value differs between rows or layers.
 func (m *machine) variesByRow(x *step) bool {
-	return x != nil && (m.view(x).Row != 0 || m.layers > 1 && m.layerStride(x) != 0)
+	return m.view(x).Row != 0 || m.layers > 1 && m.layerStride(x) != 0
 }
 
 // shortRow is the length below which a call for each row costs more than going element by element.
@@ -112,7 +109,7 @@ const shortRow = 8
 
 // byRows makes an access in one layer: each row that is one strided piece at once, and the others element by element.
 func (m *machine) byRows(s *step, values vec.Operand) {
-	if m.scattered(s.access) || m.lanesOf(s) < shortRow || s.kind == kindRaise {
+	if s.access.scatter && m.scattered(s.access) || m.lanesOf(s) < shortRow || s.kind == kindRaise {
 		m.byElements(s, values, 0, m.rows)
 		return
 	}
@@ -147,8 +144,11 @@ func (m *machine) load(s *step) {
 
 // usable reports whether the users of a load can read its elements where they lie.
 func (m *machine) usable(s *step, elements vec.Operand) bool {
-	if m.tile {
+	switch {
+	case m.tile:
 		return elements.Lane == s.size || elements.Row == s.size && s.packs == s.uses
+	case !s.lanes(): // primitives take its rows as their lanes
+		return elements.Row == s.size || elements.Row == 0
 	}
 	// Not in a transposing block: its rows may all compete for one set of the cache, so they are read just once.
 	return elements.Lane == s.size && !m.across || elements.Lane == 0
@@ -158,8 +158,9 @@ func (m *machine) write(s *step) {
 	if s.access.pads && m.clipped(s) {
 		return
 	}
-	elements, whole := m.whole(s)
-	m.move(s, elements, whole, m.rows)
+	if elements, whole := m.whole(s); s.args[0].into != s || elements != m.registers[s.sources[0]].Operand {
+		m.move(s, elements, whole, m.rows)
+	}
 }
 
 // move makes an access, between the tensor and the register of the load or of the value that is written.
@@ -176,7 +177,6 @@ func (m *machine) move(s *step, elements vec.Operand, whole bool, rows int) {
 		}
 	case !m.tile:
 		m.movePiece(s, elements, values, rows)
-	case elements == values && x.into == s:
 	case s.kind != kindAdd && s.size >= 4 && elements.Lane == s.size && values.Lane == s.size:
 		bits, dst, src, run := typeOfSize[s.size], values, elements, tile.Run{Count: m.layers, DstNext: m.layerStride(x), SrcNext: m.tensorLayerStride(s)}
 		if s.kind == kindStore {

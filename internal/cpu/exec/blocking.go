@@ -22,7 +22,7 @@ type blocking struct {
 	most        []int // the same at each cursor of one that is
 	height      int   // the most programs in a batch
 	batchCursor int   // along which those lie
-	order       []int // the places in the grid of the dimensions by which blocks are counted, slowest first
+	grouped     bool  // blocks are counted with the dimensions that keep adds apart first
 	blocks      int   // in the whole grid
 	spans       int   // into which the Tiles loop is split
 	span        int   // lanes in each
@@ -66,7 +66,7 @@ func (m *machine) measure() (longest int) {
 	for _, dim := range m.tileDims {
 		longest = max(longest, sizes[dim])
 	}
-	m.blocking = blocking{width: min(longest, m.widest), height: 1, order: m.gridOrder, blocks: 1, spans: 1}
+	m.width, m.height, m.batchCursor, m.blocks, m.spans, m.grouped, m.across = min(longest, m.widest), 1, noCursor, 1, 1, false, false
 	if len(grid) == 0 {
 		return longest
 	}
@@ -86,7 +86,7 @@ func (m *machine) measure() (longest int) {
 	if s := m.moved; s != nil && !m.across && m.locate(s.feeds).Lane == s.size {
 		m.height = min(maxBatch, m.height*blocksOfAMove)
 	}
-	m.blocks = int(m.count(m.launch, m.order))
+	m.blocks = int(m.count(m.launch, m.gridOrder))
 	return longest
 }
 
@@ -112,7 +112,11 @@ func (m *machine) transposed() int {
 
 // runBlock runs a block on one span of the lanes.
 func (m *machine) runBlock(block, span int) {
-	for n, i := range slices.Backward(m.order) {
+	order := m.gridOrder
+	if m.grouped {
+		order = m.apartFirst
+	}
+	for n, i := range slices.Backward(order) {
 		size, cursor := m.launch.Sizes[m.program.Grid[i]], gridCursor+i
 		stride, at := m.stride(cursor), block
 		if n > 0 {
@@ -122,16 +126,14 @@ func (m *machine) runBlock(block, span int) {
 		m.position[cursor], m.extents[cursor] = at*stride, min(stride, size-at*stride)
 	}
 	m.rowCursor, m.rows, m.from, m.to = m.batchCursor, m.extents[m.batchCursor], span*m.span, (span+1)*m.span
-	m.run(m.body)
+	m.run(m.grid.body)
 }
 
 // work estimates the cost of running the steps of a loop once, in operations on one element.
-func work(l *device.Launch, body []*step) float64 {
-	total := float64(len(body))
-	for _, s := range body {
-		if s.kind >= kindLoop {
-			total += float64(l.Sizes[s.ref]) * work(l, s.body)
-		}
+func work(l *device.Launch, loop *step) float64 {
+	total := float64(len(loop.body))
+	for _, s := range loop.loops {
+		total += float64(l.Sizes[s.ref]) * work(l, s)
 	}
 	return total
 }

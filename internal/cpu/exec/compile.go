@@ -15,7 +15,8 @@ type binding struct {
 	register int
 	sources  []int // the registers of args
 	room     int
-	state    int // of a fold or a CumSum: its place in machine.totals
+	loops    []*step // those in its body
+	state    int     // of a fold or a CumSum: its place in machine.totals
 	run      vec.Func
 	// The plain Go forms take any strides. Only accesses have all of these.
 	copy, stridedCopy, reverse, add, stridedAdd, sum vec.Func
@@ -35,13 +36,14 @@ type binding struct {
 
 // plan is a compiled program.
 type plan struct {
-	program  *ir.Program
-	level    isa.Level
-	prologue []*step // the same for the whole launch
-	body     []*step
-	steps    []*step // all of them, in order
-	lone     *step   // the store, if the program is one primitive
-	moved    *step   // the load, if that and the store that it feeds are all that has lanes
+	program   *ir.Program
+	level     isa.Level
+	constants []*step
+	prologue  []*step // the other steps that are the same for the whole launch
+	grid      *step   // the loop whose body runs for each block
+	steps     []*step // all of them, in order
+	lone      *step   // the store, if the program is one primitive
+	moved     *step   // the load, if that and the store that it feeds are all that has lanes
 
 	tiled  bool
 	rooms  []room
@@ -85,7 +87,16 @@ func compile(p *ir.Program, level isa.Level, laneRange ir.Value) *plan {
 	c := &plan{program: p, level: level, tiled: p.Tiled}
 	c.ranges = l.ranges
 	c.number(l.root)
-	c.prologue, c.body = l.root.body[:len(l.root.body)-1], l.grid.body
+	for _, s := range l.root.body {
+		switch s.kind {
+		case kindConst:
+			c.constants = append(c.constants, s)
+		case kindLoop:
+			c.grid = s
+		default:
+			c.prologue = append(c.prologue, s)
+		}
+	}
 	c.findLifetimes()
 	c.avoidCopies()
 	c.updateInPlace()
@@ -161,7 +172,9 @@ func (c *plan) number(loop *step) {
 		s.time, s.register, s.size = len(c.steps), len(c.steps), s.typ.Size()
 		c.steps = append(c.steps, s)
 		c.number(s)
-		s.end = len(c.steps) - 1
+		if s.end = len(c.steps) - 1; s.kind >= kindLoop {
+			loop.loops = append(loop.loops, s)
+		}
 	}
 }
 

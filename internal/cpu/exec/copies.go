@@ -8,7 +8,7 @@ import (
 
 // avoidCopies lets registers point into tensors, where no write can change them while they are in use.
 // A write by a value's last user is harmless: a lane can overwrite only the element that it has just read.
-// That is not so in a Tiled program, where the lanes of a whole dimension may touch each other's elements.
+// That is not so of a uniform value, nor in a Tiled program, where the lanes of a whole dimension may touch each other's elements.
 func (c *plan) avoidCopies() {
 	shared := c.sharedMemory()
 	// between reports whether memory that s touches is accessed, or else written, between two times.
@@ -48,7 +48,13 @@ func (c *plan) avoidCopies() {
 		}
 	}
 	for _, s := range c.steps {
-		s.borrows = s.kind == kindLoad && s.lanes() && !between(s, s.time, s.end, true) && !(c.tiled && c.program.Tensors[s.ref].Written())
+		switch {
+		case s.kind != kindLoad:
+		case s.lanes() && !c.tiled:
+			s.borrows = !between(s, s.time, s.end, true)
+		default:
+			s.borrows = !between(s, -1, len(c.steps), true)
+		}
 	}
 }
 

@@ -25,7 +25,7 @@ func (m *machine) reduce(s *step, dst vec.Operand) {
 	b := &m.call
 	b.Rows, b.N, b.Dst = m.rows, m.lanes, dst
 	for i, source := range s.sources {
-		b.Src[i] = m.registers[source]
+		b.Src[i] = m.registers[source].operand()
 	}
 	s.run(b)
 }

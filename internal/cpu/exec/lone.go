@@ -11,10 +11,10 @@ import (
 
 // findLone notes the store of a program that has no grid, and stores one primitive of its loads, or a copy.
 func (c *plan) findLone() {
-	if len(c.program.Grid) > 0 || len(c.body) != 1 || c.body[0].kind != kindTiles || len(c.body[0].body) == 0 {
+	if len(c.program.Grid) > 0 || len(c.grid.body) != 1 || c.grid.body[0].kind != kindTiles || len(c.grid.body[0].body) == 0 {
 		return
 	}
-	body := c.body[0].body
+	body := c.grid.body[0].body
 	store := body[len(body)-1]
 	for _, s := range body {
 		ofVector := s.access != nil && !s.access.checked && len(s.access.axes) == 1 && s.access.axes[0].cursor == passCursor
@@ -30,7 +30,7 @@ func (m *machine) runLone() bool {
 	dense := true
 	elements := func(s *step) vec.Operand {
 		if s.access == nil || !s.lanes() {
-			return m.registers[s.register]
+			return m.registers[s.register].Operand
 		}
 		view := &m.views[s.ref]
 		stride := view.Strides[0]

@@ -1,18 +1,18 @@
 package exec
 
-import "github.com/slate/slate/internal/cpu/vec"
-
 // vectorLanes is the lanes in the widest vector.
 const vectorLanes = 16
 
 // integer returns a value that is the same in the whole block.
-func (m *machine) integer(x *step) int { return int(*vec.At[int64](m.registers[x.register], 0)) }
+func (m *machine) integer(x *step) int {
+	return int(*(*int64)(m.registers[x.register].Ptr.Host()))
+}
 
 func (m *machine) bounds(loop *step) (from, to int) {
-	if to = m.launch.Sizes[loop.ref]; len(loop.args) > 0 {
-		return max(m.integer(loop.args[0]), 0), min(m.integer(loop.args[1]), to)
+	if to = m.launch.Sizes[loop.ref]; loop.args != nil {
+		from, to = max(m.integer(loop.args[0]), 0), min(m.integer(loop.args[1]), to)
 	}
-	return 0, to
+	return from, to
 }
 
 func (m *machine) repeat(s *step) {
@@ -39,7 +39,7 @@ func (m *machine) tiles(s *step) {
 		if len(s.args) > 2 {
 			lanes, body = m.branch(s, at, lanes)
 		}
-		m.position[s.cursor], m.extents[s.cursor], m.lanes = at, lanes, lanes
+		m.position[s.cursor], m.extents[s.cursor], m.lanes, m.pitch = at, lanes, lanes, lanes
 		m.run(body)
 	}
 }

@@ -9,6 +9,15 @@ import (
 	"github.com/slate/slate/internal/ir"
 )
 
+// register locates the elements of a value.
+type register struct {
+	vec.Operand
+	layerStride int // of a tile of two dimensions
+}
+
+// operand returns the register a word at a time. A wider load would wait for the stores that have just set it.
+func (r *register) operand() vec.Operand { return vec.Operand{Ptr: r.Ptr, Row: r.Row, Lane: r.Lane} }
+
 // machine is the state of one worker. It is kept between launches.
 type machine struct {
 	*plan
@@ -17,13 +26,12 @@ type machine struct {
 	blocking
 	plane
 
-	memory       []byte
-	base         device.Ptr // of the aligned part of memory
-	places       []int      // of the rooms in it
-	registers    []vec.Operand
-	layerStrides []int // of the registers that hold tiles of two dimensions
-	totals       []totals
-	offsets      []int // of each element of a row that is addressed lane by lane
+	memory    []byte
+	base      device.Ptr   // of the aligned part of memory
+	places    []device.Ptr // of the rooms in it
+	registers []register
+	totals    []totals
+	offsets   []int // of each element of a row that is addressed lane by lane
 
 	position, extents []int // of the block at each cursor: its first index, and how many it has
 	from, to          int   // the part of the Tiles loop to run, if it is split
@@ -56,7 +64,7 @@ func (c *plan) start(l *device.Launch, b *blocking) *machine {
 	m, _ := c.machines.Get().(*machine)
 	if m == nil {
 		m = &machine{
-			plan: c, places: make([]int, len(c.rooms)), registers: make([]vec.Operand, len(c.steps)), layerStrides: make([]int, len(c.steps)),
+			plan: c, places: make([]device.Ptr, len(c.rooms)), registers: make([]register, len(c.steps)),
 			totals: make([]totals, c.totals+1), position: make([]int, len(c.ranges)), extents: slices.Repeat([]int{1}, len(c.ranges)),
 			plane: plane{laneCursor: passCursor, layers: 1},
 		}
@@ -65,11 +73,12 @@ func (c *plan) start(l *device.Launch, b *blocking) *machine {
 		m.blocking = *b
 		copy(m.extents, b.most)
 	}
+	m.launch, m.views, m.faulted, m.rows, m.large = l, l.Args, false, 1, false
 	if m.memory == nil || c.tiled {
 		m.furnish()
+		m.run(c.constants)
 	}
-	m.launch, m.views, m.faulted, m.rows = l, l.Args, false, 1
-	m.large, m.call.Ahead = false, vec.Operand{Ptr: m.base}
+	m.call.Ahead = vec.Operand{Ptr: m.base}
 	m.run(c.prologue)
 	return m
 }
@@ -116,13 +125,14 @@ func (m *machine) step(s *step) {
 	case kindPosition:
 		m.spellOut(s)
 	case kindLanes:
-		m.registers[s.register] = operandOf(&laneNumbers[0])
+		m.registers[s.register].Operand = operandOf(&laneNumbers[0])
 	case kindPlace:
 		m.placeInTile(s)
 	case kindLoad:
 		m.load(s)
 	case kindWindow:
-		m.point(s, from(m.registers[s.sources[0]], s.corner), m.layerStrides[s.sources[0]])
+		halo := m.registers[s.sources[0]]
+		m.point(s, from(halo.Operand, s.corner), halo.layerStride)
 	case kindPack:
 		m.pack(s)
 	case kindDot:
@@ -138,7 +148,9 @@ func (m *machine) step(s *step) {
 	case kindVar:
 		m.assign(s, s.args[0])
 	case kindSet:
-		m.assign(s.args[0], s.args[1])
+		if s.args[1].updates == nil {
+			m.assign(s.args[0], s.args[1])
+		}
 	case kindLoop:
 		m.repeat(s)
 	case kindTiles:
@@ -163,12 +175,12 @@ func (m *machine) pointwise(s *step) {
 	b := &m.call
 	varies := 0
 	for i, source := range s.sources {
-		b.Src[i] = m.registers[source]
+		b.Src[i] = m.registers[source].operand()
 		varies |= b.Src[i].Row
 	}
 	b.Rows, b.N = m.rows, m.lanesOf(s)
-	if m.direct(s) {
-		b.Dst = m.registers[s.register]
+	if (s.into != nil || s.updates != nil) && m.direct(s) {
+		b.Dst = m.registers[s.register].operand()
 		m.apply(s.run, len(s.sources), s.size)
 		return
 	}
@@ -243,7 +255,7 @@ func (m *machine) spellOut(s *step) {
 }
 
 func (m *machine) placeInTile(s *step) {
-	index, start, rows := m.registers[s.sources[0]], int64(m.position[s.cursor]), m.rows
+	index, start, rows := m.view(s.args[0]), int64(m.position[s.cursor]), m.rows
 	if index.Row == 0 {
 		rows = 1
 	}

@@ -8,6 +8,7 @@ import (
 // plane is the block as the present step sees it. In a program that is not Tiled, it is the same for all the steps of a tile.
 type plane struct {
 	extent
+	pitch                 int // the elements from one row of a room to the next
 	rowCursor, laneCursor int
 	tile                  bool // the rows are those of a tile of two dimensions, and the programs of the batch are layers
 	layers                int
@@ -17,6 +18,9 @@ type plane struct {
 	corner extent
 }
 
+// Rows that lie a multiple of clashingRow elements apart compete for a few sets of the cache.
+const clashingRow = 256
+
 // enter makes the plane that of a shape, and reports whether it has any lanes.
 func (m *machine) enter(s *shape) bool {
 	m.plane = plane{rowCursor: m.batchCursor, laneCursor: s.lane, layers: 1}
@@ -24,6 +28,9 @@ func (m *machine) enter(s *shape) bool {
 		m.rowCursor, m.tile, m.layers = s.row, true, m.extents[m.batchCursor]
 	}
 	m.rows, m.lanes = m.extents[m.rowCursor]+s.margin.rows, m.extents[s.lane]+s.margin.lanes
+	if m.pitch = m.lanes; m.tile && m.lanes%clashingRow == 0 {
+		m.pitch += vectorLanes
+	}
 	return m.rows > 0 && m.lanes > 0
 }
 
@@ -32,11 +39,11 @@ func (m *machine) view(x *step) vec.Operand {
 	if m.tiled {
 		return m.broadcast(x)
 	}
-	return m.registers[x.register]
+	return m.registers[x.register].Operand
 }
 
 func (m *machine) broadcast(x *step) vec.Operand {
-	o := m.registers[x.register]
+	o := m.registers[x.register].operand()
 	if m.tile {
 		if x.shape.row == noCursor {
 			o.Row = 0
@@ -54,7 +61,7 @@ func (m *machine) layerStride(x *step) int {
 	if x.shape.row == noCursor {
 		return m.registers[x.register].Row
 	}
-	return m.layerStrides[x.register]
+	return m.registers[x.register].layerStride
 }
 
 func offset(o vec.Operand, bytes int) vec.Operand {

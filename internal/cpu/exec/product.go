@@ -58,7 +58,7 @@ func (m *machine) pack(s *step) {
 		return
 	}
 	panel, whole := m.rows*width, m.lanes/r.Panel
-	m.point(s, vec.Operand{Ptr: m.place(s.room), Row: width, Lane: panel}, divideUp(m.lanes, r.Panel)*panel)
+	m.point(s, vec.Operand{Ptr: m.places[s.room], Row: width, Lane: panel}, divideUp(m.lanes, r.Panel)*panel)
 	for range m.eachLayer {
 		src, dst := matrixOf(m.broadcast(x), x.typ), r.Packed(m.panels(s).Ptr, r.Panel)
 		rows := m.rows
@@ -75,7 +75,7 @@ func (m *machine) pack(s *step) {
 
 // panels returns the present layer of a packed factor.
 func (m *machine) panels(pack *step) vec.Operand {
-	return offset(m.registers[pack.register], m.layer*m.layerStride(pack))
+	return offset(m.registers[pack.register].Operand, m.layer*m.layerStride(pack))
 }
 
 func (m *machine) dot(s *step) {

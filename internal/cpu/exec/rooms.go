@@ -18,8 +18,6 @@ const (
 const (
 	maxBatch  = 128
 	cacheLine = 64
-	// Rows that lie a multiple of clashingRow bytes apart compete for a few sets of the cache.
-	clashingRow = 1024
 )
 
 // room is a part of a machine's memory, for values of one shape and size of element.
@@ -89,12 +87,15 @@ func (c *plan) assignRooms() {
 func (m *machine) furnish() {
 	bytes := 0
 	for i, r := range m.rooms {
-		m.places[i] = bytes
+		m.places[i] = device.Ptr(bytes)
 		bytes += layout.RoundUp(m.bytesOf(r), cacheLine) + cacheLine // the gap keeps rooms from competing for the same lines
 	}
 	if len(m.memory) < bytes+cacheLine {
 		m.memory = make([]byte, bytes+cacheLine)
 		m.base = (operandOf(&m.memory[0]).Ptr + cacheLine - 1) &^ (cacheLine - 1)
+	}
+	for i := range m.places {
+		m.places[i] += m.base
 	}
 }
 
@@ -105,38 +106,39 @@ func (m *machine) bytesOf(r room) int {
 	case !m.tiled:
 		return m.widest * r.size
 	}
-	return m.height * (m.most[r.row] + r.margin.rows) * ((m.most[r.lane]+r.margin.lanes)*r.size + cacheLine)
+	return m.height * (m.most[r.row] + r.margin.rows) * (m.most[r.lane] + r.margin.lanes + vectorLanes) * r.size
 }
 
-func (m *machine) place(room int) device.Ptr { return m.base + device.Ptr(m.places[room]) }
-
 // result points the register of s at its room, for that many rows. One row stands for all.
-func (m *machine) result(s *step, rows int) vec.Operand { return m.resultIn(s.room, s, rows) }
-
-func (m *machine) resultIn(room int, s *step, rows int) vec.Operand {
-	o := vec.Operand{Ptr: m.place(room), Row: s.size}
-	if s.lanes() {
-		o.Row, o.Lane = s.size*m.lanes, s.size
+func (m *machine) result(s *step, rows int) vec.Operand {
+	o := vec.Operand{Ptr: m.places[s.room], Row: s.size}
+	if s.shape.lane != noCursor {
+		o.Row, o.Lane = s.size*m.pitch, s.size
 	}
-	if m.tile {
-		if o.Row%clashingRow == 0 {
-			o.Row += cacheLine
-		}
-		m.layerStrides[s.register] = rows * o.Row
-	}
-	if rows == 1 {
+	r := &m.registers[s.register]
+	if r.layerStride = rows * o.Row; rows == 1 {
 		o.Row = 0
 	}
-	m.registers[s.register] = o
+	r.Operand = o
 	return o
 }
 
+// resultIn is result in another room, for all the rows.
+func (m *machine) resultIn(room int, s *step) {
+	m.result(s, m.rows)
+	m.registers[s.register].Ptr = m.places[room]
+}
+
 func (m *machine) point(s *step, o vec.Operand, layerStride int) {
-	m.registers[s.register], m.layerStrides[s.register] = o, layerStride
+	r := &m.registers[s.register]
+	r.Ptr, r.Row, r.Lane, r.layerStride = o.Ptr, o.Row, o.Lane, layerStride
 }
 
 // alias points the register of s at the elements of x.
-func (m *machine) alias(s, x *step) { m.point(s, m.registers[x.register], m.layerStrides[x.register]) }
+func (m *machine) alias(s, x *step) {
+	r := &m.registers[x.register]
+	m.point(s, r.operand(), r.layerStride)
+}
 
 // direct points the register of s at the tensor or the variable that takes its result, and reports whether it could.
 func (m *machine) direct(s *step) bool {
@@ -163,15 +165,12 @@ func (m *machine) aim(s, store *step) bool {
 // destination points the register of s at where its result is to go: as direct does, or else in a room.
 func (m *machine) destination(s *step, room int) {
 	if !m.direct(s) {
-		m.resultIn(room, s, m.rows)
+		m.resultIn(room, s)
 	}
 }
 
 // zero clears a value that fills its room.
 func (m *machine) zero(s *step) {
-	bytes := m.rows * m.lanes * s.size
-	if m.tile {
-		bytes = m.layers * m.layerStride(s)
-	}
-	clear(tile.Slice[byte](m.registers[s.register].Ptr, bytes))
+	r := m.registers[s.register]
+	clear(tile.Slice[byte](r.Ptr, m.layers*r.layerStride))
 }

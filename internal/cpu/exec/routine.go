@@ -193,12 +193,12 @@ func (m *machine) operandsOf(ch *chain) ([]vec.Operand, bool) {
 	for i, s := range ch.outputs {
 		switch {
 		case s.borrows:
-			m.registers[s.register] = operands[slices.Index(ch.accesses, s)]
+			m.registers[s.register].Operand = operands[slices.Index(ch.accesses, s)]
 		case s.downRows():
 		case m.tiled:
 			m.destination(s, ch.rooms[i])
 		default:
-			m.resultIn(ch.rooms[i], s, m.rows)
+			m.resultIn(ch.rooms[i], s)
 		}
 		f.layerStrides[len(operands)], operands = m.layerStride(s), append(operands, m.view(s))
 	}

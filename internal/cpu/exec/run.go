@@ -6,6 +6,7 @@ import (
 	"github.com/slate/slate/internal/cpu/isa"
 	"github.com/slate/slate/internal/cpu/parallel"
 	"github.com/slate/slate/internal/device"
+	"github.com/slate/slate/internal/ir"
 )
 
 const (
@@ -27,12 +28,15 @@ func Run(l *device.Launch, scratch device.Allocator) (err error) {
 	if l.Program.Idle(l.Sizes) {
 		return nil
 	}
-	c := planOf(l.Program, isa.Current(), laneRange(l))
+	var c *plan
 	var tiles *blocking
-	if c.tiled {
+	if l.Program.Tiled {
+		c = planOf(l.Program, isa.Current(), laneRange(l))
 		if tiles, err = c.cut(l); err != nil {
 			return err
 		}
+	} else {
+		c = planOf(l.Program, isa.Current(), ir.None)
 	}
 	m := c.start(l, tiles)
 	var cost float64
@@ -42,9 +46,9 @@ func Run(l *device.Launch, scratch device.Allocator) (err error) {
 		m.stop()
 		return nil
 	case c.tiled:
-		cost = m.tiledWork(c.body) * float64(m.blocks)
+		cost = m.tiledWork(c.grid.body) * float64(m.blocks)
 	default:
-		longest, cost = m.measure(), work(l, c.body)
+		longest, cost = m.measure(), work(l, c.grid)
 		for _, dim := range l.Program.Grid {
 			cost *= float64(l.Sizes[dim])
 		}
@@ -114,7 +118,7 @@ func (m *machine) divide(cost float64, longest int) *job {
 		j.spans = divideUp(longest, j.span)
 		j.tasks, j.byColumns, j.width = j.spans, true, min(j.width, j.span)
 	default:
-		j.tasks, j.order, j.group = min(j.tasks, groups), m.apartFirst, j.blocks/groups*j.spans
+		j.tasks, j.grouped, j.group = min(j.tasks, groups), true, j.blocks/groups*j.spans
 	}
 	return j
 }

@@ -40,9 +40,6 @@ const (
 // laneRange returns the range that is to give the lanes of every tile that has it, or None to keep the order of the IR.
 func laneRange(l *device.Launch) ir.Value {
 	p := l.Program
-	if !p.Tiled {
-		return ir.None
-	}
 	if slices.ContainsFunc(p.Instrs, func(in ir.Instr) bool { return in.Op == ir.OpDot }) {
 		return laneRangeOfProducts(l)
 	}
@@ -158,11 +155,11 @@ func steeringDims(p *ir.Program) (steering uint64) {
 
 // cut chooses the blocks of a launch of a Tiled program. It returns an *ir.Error if a tile would be too large.
 func (c *plan) cut(l *device.Launch) (*blocking, error) {
-	b := &blocking{height: 1, spans: 1, most: make([]int, len(c.ranges)), order: c.gridOrder}
+	b := &blocking{height: 1, spans: 1, most: make([]int, len(c.ranges))}
 	programs := 0.0
 	for t := *c.tiling; ; t.rows, t.columns = max(t.rows/2, t.least), max(t.columns/2, t.least) {
 		c.chooseTiles(l, t, b.most)
-		if programs = b.count(l, b.order); programs >= fewPrograms || max(t.rows, t.columns) <= t.least {
+		if programs = b.count(l, c.gridOrder); programs >= fewPrograms || max(t.rows, t.columns) <= t.least {
 			break
 		}
 	}
@@ -178,7 +175,7 @@ func (c *plan) cut(l *device.Launch) (*blocking, error) {
 			b.batchCursor, b.height = cursor, height
 		}
 	}
-	b.blocks = int(b.count(l, b.order))
+	b.blocks = int(b.count(l, c.gridOrder))
 	return b, nil
 }
 
