@@ -23,9 +23,9 @@ const clashingRow = 256
 
 // enter makes the plane that of a shape, and reports whether it has any lanes.
 func (m *machine) enter(s *shape) bool {
-	m.plane = plane{rowCursor: m.batchCursor, laneCursor: s.lane, layers: 1}
-	if s.row != noCursor {
-		m.rowCursor, m.tile, m.layers = s.row, true, m.extents[m.batchCursor]
+	m.rowCursor, m.laneCursor, m.tile, m.layers = m.batchCursor, s.lane, s.row != noCursor, 1
+	if m.tile {
+		m.rowCursor, m.layers = s.row, m.extents[m.batchCursor]
 	}
 	m.rows, m.lanes = m.extents[m.rowCursor]+s.margin.rows, m.extents[s.lane]+s.margin.lanes
 	if m.pitch = m.lanes; m.tile && m.lanes%clashingRow == 0 {
