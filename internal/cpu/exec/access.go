@@ -146,9 +146,9 @@ func (m *machine) load(s *step) {
 func (m *machine) usable(s *step, elements vec.Operand) bool {
 	switch {
 	case m.tile:
-		return elements.Lane == s.size || elements.Row == s.size && s.packs == s.uses
+		return elements.Lane == s.size || elements.Row == s.size && s.anyStride == s.uses
 	case !s.lanes(): // primitives take its rows as their lanes
-		return elements.Row == s.size || elements.Row == 0
+		return elements.Row == s.size || elements.Row == 0 || s.anyStride == s.uses
 	}
 	// Not in a transposing block: its rows may all compete for one set of the cache, so they are read just once.
 	return elements.Lane == s.size && !m.across || elements.Lane == 0

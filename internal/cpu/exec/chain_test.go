@@ -104,7 +104,7 @@ func TestChainsGiveTheBitsOfTheirSteps(t *testing.T) {
 		compiled := 0
 		for seed := uint64(0); seed < uint64(*kernels) && level != isa.Portable; seed++ {
 			r := rand.New(rand.NewPCG(seed, 0))
-			k, sizes := kernel.New("long", longKernel(r)), draw(r, [][]int{{4, 8}, {3, 48}, {7, 64}, {2, 160}, {2, 2048 + 21}})
+			k, sizes := kernel.New("long", longKernel(r)), draw(r, [][]int{{4, 8}, {5, 3}, {3, 14}, {2, 19}, {3, 29}, {3, 48}, {7, 64}, {2, 160}, {2, 2048 + 21}})
 			steps, chains, repeated := prepare(t, k, sizes...), prepare(t, k, sizes...), r.IntN(4) == 0
 			for _, l := range []*device.Launch{steps, chains} {
 				for i, view := range l.Args[:4] {

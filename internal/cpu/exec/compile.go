@@ -30,7 +30,7 @@ type binding struct {
 	borrows bool   // the load or Get may point its register at the tensor or variable
 
 	uses      int
-	packs     int // how many of those pack it, and so take its elements in either order
+	anyStride int // how many of those take its elements at any stride: a pack, or a tile that it is uniform in
 	time, end int // when the step runs, and when its value is last used or its body ends
 }
 
@@ -186,15 +186,14 @@ func (c *plan) findLifetimes() {
 			for loop := s.loop; loop.loop != nil && loop.time > operand.time; loop = loop.loop {
 				end = loop.end + 1
 			}
-			operand.end = max(operand.end, end)
+			if operand.end = max(operand.end, end); s.kind == kindPack || s.shape.row != noCursor && !operand.lanes() {
+				operand.anyStride++
+			}
 		}
 	}
 	for _, s := range slices.Backward(c.steps) {
 		if s.kind == kindWindow || s.kind == kindPack { // which may point at their operand
 			s.args[0].end = max(s.args[0].end, s.end)
-		}
-		if s.kind == kindPack {
-			s.args[0].packs++
 		}
 	}
 }

@@ -23,7 +23,8 @@ const (
 // room is a part of a machine's memory, for values of one shape and size of element.
 type room struct {
 	shape
-	size int
+	size  int
+	panel int // of a packed factor, whose lanes are rounded up to that
 }
 
 func (c *plan) addRoom(r room) int {
@@ -32,9 +33,9 @@ func (c *plan) addRoom(r room) int {
 }
 
 func roomOf(s *step) room {
-	r := room{s.shape, s.size}
+	r := room{s.shape, s.size, 1}
 	if s.kind == kindPack {
-		r.margin.lanes = tile.For(dtype.DType(s.typ)).Panel
+		r.panel = tile.For(dtype.DType(s.typ)).Panel
 	}
 	return r
 }
@@ -106,7 +107,11 @@ func (m *machine) bytesOf(r room) int {
 	case !m.tiled:
 		return m.widest * r.size
 	}
-	return m.height * (m.most[r.row] + r.margin.rows) * (m.most[r.lane] + r.margin.lanes + vectorLanes) * r.size
+	pitch := layout.RoundUp(m.most[r.lane]+r.margin.lanes, r.panel)
+	if pitch >= clashingRow {
+		pitch += vectorLanes
+	}
+	return m.height * (m.most[r.row] + r.margin.rows) * pitch * r.size
 }
 
 // result points the register of s at its room, for that many rows. One row stands for all.

@@ -28,7 +28,7 @@ type frame struct {
 
 const (
 	// maxVariants bounds the routines of a chain.
-	maxVariants = 32
+	maxVariants = 64
 	laneBytes   = 4
 )
 

@@ -19,7 +19,7 @@ var (
 	// A product in a pass is followed by pointwise steps, and wastes work along a diagonal.
 	passTiles = tiling{rows: 96, columns: 256, step: 256, lanes: 128 << 10, least: 256}
 	// If the grid gives its lanes, it packs nothing in the pass, and so its tiles can be small enough for the nearest cache.
-	turnedTiles = tiling{rows: 96, columns: 64, step: 96, lanes: 128 << 10, least: 96}
+	turnedTiles = tiling{rows: 64, columns: 64, step: 96, lanes: 128 << 10, least: 64}
 	plainTiles  = tiling{rows: maxBlock, columns: maxBlock, step: maxBlock, lanes: 4 << 10, least: 256}
 
 	// fewPrograms is the size of a grid below which its tiles and batches are made smaller, to share them out.
@@ -32,7 +32,7 @@ const (
 	// maxLanes bounds a tile that whole dimensions make large.
 	maxLanes = 1 << 24
 	// batchLanes is the most lanes in a value of a batch of several programs.
-	batchLanes = 4 << 10
+	batchLanes = 8 << 10
 	// raggedLanes is the widest tile of two dimensions along a loop with bounds, which may be close together.
 	raggedLanes = 256
 )

@@ -56,6 +56,30 @@ func (l *loop) plan(code []instr, unroll int) {
 	}
 }
 
+// settle reserves the first registers for the nodes of some uniform instructions. A use that never comes keeps each alive.
+func (a *allocator) settle(resident []instr) {
+	for register := range resident {
+		a.vectors[register] = reserved
+	}
+	for i := range a.nodes {
+		if n := &a.nodes[i]; n.uniform() {
+			if n.register = slices.Index(resident, n.instr); n.register >= 0 {
+				n.uses = append(n.uses, Value(len(a.nodes)))
+			}
+		}
+	}
+}
+
+// live counts the registers that hold values which are not uniform.
+func (a *allocator) live() (count int) {
+	for _, v := range a.vectors {
+		if v >= 0 && !a.nodes[v].uniform() {
+			count++
+		}
+	}
+	return count
+}
+
 // file returns the registers that can hold a node, and how one is loaded and stored.
 func (l *loop) file(v Value) (registers []Value, load, store opcode) {
 	if o := l.nodes[v].op; l.wide && (o == opCompare || o == opSigns) {
@@ -106,16 +130,22 @@ func (l *loop) fetch(v Value) int {
 	if n.register >= 0 {
 		return n.register
 	}
-	switch register := l.assign(v); n.op {
-	case opBits:
-		l.move(broadcast, register, address{base: inCode, offset: 4 * slices.Index(l.constants, n.immediate)})
-	case opRepeat:
-		l.move(broadcast, register, l.row(n.immediate))
-	default:
+	if register := l.assign(v); n.uniform() {
+		l.spread(&n.instr, register)
+	} else {
 		_, load, _ := l.file(v)
 		l.move(load, register, address{base: rsi, offset: n.slot * slotBytes})
 	}
 	return n.register
+}
+
+// spread loads a uniform value into every lane of a register.
+func (l *loop) spread(in *instr, register int) {
+	if in.op == opBits {
+		l.move(broadcast, register, address{base: inCode, offset: 4 * slices.Index(l.constants, in.immediate)})
+	} else {
+		l.move(broadcast, register, l.row(in.immediate))
+	}
 }
 
 // retire counts a node's uses of its operands, and frees the registers and slots of those that it uses last.

@@ -17,15 +17,18 @@ type loop struct {
 	allocator // of the body being emitted
 	entry     int
 	constants []uint32
+	resident  []instr  // uniform values that have the first registers to themselves
 	operands  []uint32 // the first of which have their rows in rowRegisters
 	inRAX     int      // the operand whose row is there, or -1
-	masked    int      // the vector of the body that the row may not fill, or -1
+	// The last vector of the body may be moved back by some lanes, or masked.
+	last, overlap int
+	masked        bool
 	costs
 }
 
 // generate returns a loop that does each row unroll vectors at a time, and then its ending.
-func generate(code []instr, level isa.Level, unroll int, form Form) *loop {
-	l := &loop{assembler: assembler{wide: level == isa.AVX512}}
+func generate(code []instr, level isa.Level, unroll int, form Form, resident []instr) *loop {
+	l := &loop{assembler: assembler{wide: level == isa.AVX512}, resident: resident, inRAX: -1}
 	var repeated []uint32
 	for _, in := range code {
 		switch {
@@ -49,19 +52,24 @@ func generate(code []instr, level isa.Level, unroll int, form Form) *loop {
 	for i, operand := range l.operands[:min(len(l.operands), len(rowRegisters))] {
 		l.integer(load, rowRegisters[i], address{base: rdi, offset: field(operand)})
 	}
+	for register := range resident {
+		l.spread(&resident[register], register)
+	}
 	row := len(l.bytes)
 	l.put(0x31, 0xc9) // XOR ECX, ECX
-	l.integer(compare, rcx, address{base: rdi, offset: frameUnrolled})
-	l.put(0x0f, jumpIfNotLess, 0, 0, 0, 0)
-	body := len(l.bytes)
-	l.body(code, unroll, false, Lanes(level))
-	l.put(0x48, 0x83, 0xc1, byte(unroll*Lanes(level))) // ADD RCX
-	l.integer(compare, rcx, address{base: rdi, offset: frameUnrolled})
-	l.put(0x0f, jumpIfLess)
-	l.relative(body)
-	binary.LittleEndian.PutUint32(l.bytes[body-4:], uint32(len(l.bytes)-body))
+	if !form.Ending.short || unroll < maxUnroll {
+		l.integer(compare, rcx, address{base: rdi, offset: frameUnrolled})
+		l.put(0x0f, jumpIfNotLess, 0, 0, 0, 0)
+		body := len(l.bytes)
+		l.body(code, unroll, Ending{}, Lanes(level))
+		l.put(0x48, 0x83, 0xc1, byte(unroll*Lanes(level))) // ADD RCX
+		l.integer(compare, rcx, address{base: rdi, offset: frameUnrolled})
+		l.put(0x0f, jumpIfLess)
+		l.relative(body)
+		binary.LittleEndian.PutUint32(l.bytes[body-4:], uint32(len(l.bytes)-body))
+	}
 	if vectors := form.Ending.vectorsAfter(unroll); vectors > 0 {
-		l.body(code, vectors, form.Ending.partial, Lanes(level))
+		l.body(code, vectors, form.Ending, Lanes(level))
 	}
 	for i, operand := range l.operands {
 		switch step := (address{base: rdi, offset: field(operand) + operandRow}); {
@@ -80,25 +88,37 @@ func generate(code []instr, level isa.Level, unroll int, form Form) *loop {
 	return l
 }
 
-// costs are the most slots that a body of a loop uses, and the most spills that one makes.
-type costs struct{ mostSlots, mostSpills int }
+// costs are the most slots, spills and registers for values that are not uniform which any body of a loop needs.
+type costs struct{ mostSlots, mostSpills, mostLive int }
 
-// body emits the work on some vectors side by side, of which the last may be partial.
-func (l *loop) body(code []instr, vectors int, partial bool, lanes int) {
-	l.allocator, l.inRAX, l.masked = allocator{}, -1, -1
+// residents returns the values that never change, or as many of them as the loop has registers to spare for.
+func (l *loop) residents(code []instr, form Form) []instr {
+	// The others are loaded when needed. One instruction may need four registers, and the tail's mask takes one.
+	needed := max(l.mostLive+3, 5)
+	fixed := slices.DeleteFunc(slices.Clone(code), func(in instr) bool { return in.op != opBits && (in.op != opRepeat || form.OneRow>>in.immediate&1 == 0) })
+	return fixed[:max(0, min(len(fixed), len(l.vectors)-needed))]
+}
+
+// body emits the work on some vectors side by side, of which the last may end a row.
+func (l *loop) body(code []instr, vectors int, end Ending, lanes int) {
+	l.allocator, l.inRAX, l.last, l.overlap, l.masked = allocator{}, -1, vectors-1, 0, false
 	l.plan(code, vectors)
+	l.settle(l.resident)
 	switch {
-	case partial && l.wide:
-		l.masked, l.masks[tailMask] = vectors-1, reserved
+	case end.overlap > 0 && vectors > 1:
+		l.overlap = int(end.overlap)
+	case end.partial && l.wide:
+		l.masked, l.masks[tailMask] = true, reserved
 		l.move(loadMask, tailMask, address{base: rdi, offset: frameTail})
-	case partial:
-		l.masked, l.vectors[tailVector] = vectors-1, reserved
+	case end.partial:
+		l.masked, l.vectors[tailVector] = true, reserved
 		l.move(loadVector, tailVector, address{base: rdi, offset: frameTail})
 	}
 	for i := range l.nodes {
 		l.emit(Value(i), lanes)
+		l.mostLive = max(l.mostLive, l.live())
 	}
-	l.costs = costs{max(l.mostSlots, l.slots), max(l.mostSpills, l.spills)}
+	l.mostSlots, l.mostSpills = max(l.mostSlots, l.slots), max(l.mostSpills, l.spills)
 }
 
 // field returns the offset of an operand in the frame.
@@ -125,7 +145,10 @@ func (l *loop) access(reg int, n *node, lanes int) {
 	if at.offset = at.size * lanes * n.vector; !n.stores() {
 		at.offset += at.size * int(n.args[0])
 	}
-	if n.vector == l.masked {
+	if n.vector == l.last {
+		at.offset -= at.size * l.overlap
+	}
+	if n.vector == l.last && l.masked {
 		l.movePartial(opcodes[n.op], n.stores(), reg, at)
 	} else {
 		l.move(opcodes[n.op], reg, at)

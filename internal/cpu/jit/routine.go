@@ -45,18 +45,26 @@ type Form struct {
 type Ending struct {
 	vectors uint8 // beyond a multiple of maxUnroll
 	partial bool  // the row does not fill the last
+	short   bool  // it has no more than maxUnroll
+	// AVX2's masked stores are slow, so there the last vector of a short row is moved back by the lanes that it lacks.
+	// That does no harm beside the vector that it overlaps: both are loaded before either is stored.
+	overlap uint8
 }
 
 // EndingOf returns the ending of a row of n lanes.
 func EndingOf(level isa.Level, n int) Ending {
 	shift := bits.TrailingZeros(uint(Lanes(level)))
 	vectors := (n-1)>>shift + 1
-	return Ending{uint8(vectors % maxUnroll), vectors<<shift != n}
+	e := Ending{vectors: uint8(vectors % maxUnroll), partial: vectors<<shift != n, short: vectors <= maxUnroll}
+	if level == isa.AVX2 && e.short && vectors > 1 {
+		e.overlap = uint8(vectors<<shift - n)
+	}
+	return e
 }
 
 // vectorsAfter returns how many vectors are left to do after those that go unroll at a time, a power of two.
 func (e Ending) vectorsAfter(unroll int) int {
-	if e.partial {
+	if e.partial || e.short {
 		return (int(e.vectors)-1)&(unroll-1) + 1
 	}
 	return int(e.vectors) & (unroll - 1)
@@ -72,10 +80,13 @@ type Routine struct {
 // values are live at once, or if the system does not let a program run code that it has written.
 func (b *Builder) Compile(level isa.Level, form Form) *Routine {
 	for unroll := maxUnroll; unroll > 0; unroll /= 2 {
-		l := generate(b.code, level, unroll, form)
+		l := generate(b.code, level, unroll, form, nil)
 		// A few spills cost less than waiting for each instruction's result.
 		if l.mostSlots > maxSpills || unroll > 1 && 6*l.mostSpills > unroll*len(b.code) {
 			continue
+		}
+		if resident := l.residents(b.code, form); len(resident) > 0 {
+			l = generate(b.code, level, unroll, form, resident)
 		}
 		memory := install(l.bytes)
 		if memory == nil {
