@@ -69,7 +69,7 @@ func (c *plan) updateInPlace() {
 			}
 		case kindSet:
 			variable, x := s.args[0], s.args[1]
-			if x.time != s.time-1 || !x.onlyMakes(s) {
+			if x.time != s.time-1 || !s.ownsOperand(x) {
 				continue
 			}
 			if x.kind == kindPointwise {
@@ -82,15 +82,15 @@ func (c *plan) updateInPlace() {
 	}
 }
 
-// onlyMakes reports whether the one use of x is a step of the same shape, with lanes, in the same loop.
-func (x *step) onlyMakes(s *step) bool {
+// ownsOperand reports whether s alone uses x, which has its shape, with lanes, and is in its loop.
+func (s *step) ownsOperand(x *step) bool {
 	return x.uses == 1 && x.lanes() && x.shape == s.shape && x.loop == s.loop
 }
 
 // accumulateInPlace has a Dot, and the step that computes its addend, write to the variable that is set to it.
 func (c *plan) accumulateInPlace(dot, variable *step) {
 	var addend *step
-	if len(dot.args) > 2 && dot.args[2].onlyMakes(dot) {
+	if len(dot.args) > 2 && dot.ownsOperand(dot.args[2]) {
 		addend = dot.args[2]
 	}
 	// unusedAfter reports whether the variable is neither set, nor read but as the addend, from then up to the Dot.

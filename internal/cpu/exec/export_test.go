@@ -17,11 +17,13 @@ func SetGrain(t *testing.T, work float64) {
 // Shrink makes even small launches of Tiled programs have many tiles, batches, tasks and generated routines, until the test ends.
 func Shrink(t *testing.T) {
 	SetGrain(t, 20)
-	product, pass, turned, plain, few, short := productTiles, passTiles, turnedTiles, plainTiles, fewPrograms, shortRange
+	product, pass, turned, plain := productTiles, passTiles, turnedTiles, plainTiles
+	few, short, shortDot := fewPrograms, shortRange, shortProduct
 	productTiles, passTiles, turnedTiles, plainTiles = tiling{12, 32, 16, 512, 12}, tiling{6, 16, 32, 512, 16}, tiling{6, 20, 48, 512, 20}, tiling{7, 48, 16, 256, 48}
-	fewPrograms, shortRange = 1, 1
+	fewPrograms, shortRange, shortProduct = 1, 1, 1
 	t.Cleanup(func() {
-		productTiles, passTiles, turnedTiles, plainTiles, fewPrograms, shortRange = product, pass, turned, plain, few, short
+		productTiles, passTiles, turnedTiles, plainTiles = product, pass, turned, plain
+		fewPrograms, shortRange, shortProduct = few, short, shortDot
 	})
 }
 

@@ -37,7 +37,8 @@ func (l *lowerer) pack(p packing) *step {
 	x := p.factor
 	switch {
 	case x.shape.row == noCursor: // it was broadcast
-		return l.emit(&step{kind: kindPack, shape: p.shape, typ: x.typ, args: []*step{l.emit(&step{name: vec.Copy, shape: p.shape, typ: x.typ, args: []*step{x}})}})
+		x = l.emit(&step{name: vec.Copy, shape: p.shape, typ: x.typ, args: []*step{x}})
+		return l.emit(&step{kind: kindPack, shape: p.shape, typ: x.typ, args: []*step{x}})
 	case x.name == vec.To(vec.F32) && x.args[0].typ.Size() == 2:
 		x = x.args[0]
 	}

@@ -84,12 +84,12 @@ func (m *machine) address(s *step, offsets []int, r int) {
 
 // line returns the part of an index that is not computed: its value in the first lane of row r, and its rise from lane to lane.
 func (m *machine) line(a axis, r int) (start, slope int) {
-	switch {
-	case a.cursor == noCursor:
+	switch a.cursor {
+	case noCursor:
 		return 0, 0
-	case a.cursor == m.laneCursor:
+	case m.laneCursor:
 		return a.sign() * m.position[a.cursor], a.sign()
-	case a.cursor == m.rowCursor:
+	case m.rowCursor:
 		return a.sign() * (m.position[a.cursor] + r), 0
 	}
 	return m.position[a.cursor], 0

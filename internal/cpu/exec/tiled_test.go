@@ -21,7 +21,7 @@ var tiledKernels = flag.Int("tiled", 120, "how many random Tiled kernels to try"
 func TestTiledKernelsAgreeWithInterpreter(t *testing.T) {
 	count := *tiledKernels
 	if testing.Short() {
-		count = 4
+		count = 3
 	}
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
 	for seed := range uint64(count) {

@@ -18,14 +18,12 @@ var (
 	productTiles = tiling{rows: 384, columns: 256, step: 256, lanes: 128 << 10, least: 96}
 	// A product in a pass is followed by pointwise steps, and wastes work along a diagonal.
 	passTiles = tiling{rows: 96, columns: 256, step: 256, lanes: 128 << 10, least: 256}
-	// If the grid gives its lanes, it packs nothing in the pass, and so its tiles can be small enough for the nearest cache.
+	// One whose lanes the grid gives packs nothing in the pass, so its tiles can be small enough for the nearest cache.
 	turnedTiles = tiling{rows: 64, columns: 64, step: 96, lanes: 128 << 10, least: 64}
 	plainTiles  = tiling{rows: maxBlock, columns: maxBlock, step: maxBlock, lanes: 4 << 10, least: 256}
 
 	// fewPrograms is the size of a grid below which its tiles and batches are made smaller, to share them out.
 	fewPrograms = 12.0
-	// shortRange is the fewest indices for which a range is worth making the lanes of tiles.
-	shortRange = 8
 )
 
 const (
@@ -36,64 +34,6 @@ const (
 	// raggedLanes is the widest tile of two dimensions along a loop with bounds, which may be close together.
 	raggedLanes = 256
 )
-
-// laneRange returns the range that is to give the lanes of every tile that has it, or None to keep the order of the IR.
-func laneRange(l *device.Launch) ir.Value {
-	p := l.Program
-	if slices.ContainsFunc(p.Instrs, func(in ir.Instr) bool { return in.Op == ir.OpDot }) {
-		return laneRangeOfProducts(l)
-	}
-	// The lanes should be neighbours in memory.
-	best, votes := ir.None, map[ir.Value]int{}
-	for v := range p.Instrs {
-		in := &p.Instrs[v]
-		if r := contiguous(l, in); r == ir.None {
-			continue
-		} else if r == in.Shape[0] {
-			votes[r]++
-		} else {
-			votes[in.Shape[0]]--
-		}
-	}
-	for r, count := range votes {
-		if count > max(votes[best], 0) || count > 0 && count == votes[best] && r < best {
-			best = r
-		}
-	}
-	return best
-}
-
-// contiguous returns the range along which the elements of an access of two dimensions are neighbours, or None.
-func contiguous(l *device.Launch, in *ir.Instr) ir.Value {
-	for axis, index := range in.Index {
-		r, _ := l.Program.Unshifted(index)
-		if len(in.Shape) == ir.MaxRank && in.Shape.Has(r) && l.Args[in.Ref].Strides[axis] == 1 && l.Sizes[l.Program.At(r).Ref] >= shortRange {
-			return r
-		}
-	}
-	return ir.None
-}
-
-// laneRangeOfProducts finds a tile of the grid whose factor stays the same through a pass, as the queries of an attention do.
-// If it gives the lanes, that factor is packed once, the others are read where they lie, and no reduction crosses a vector.
-func laneRangeOfProducts(l *device.Launch) ir.Value {
-	p := l.Program
-	for v := range p.Instrs {
-		dot := &p.Instrs[v]
-		if dot.Op != ir.OpDot {
-			continue
-		}
-		r := dot.Shape[0]
-		left, _ := p.Factors(dot)
-		if p.At(r).Op != ir.OpGridTiles || p.At(dot.Shape[1]).Op != ir.OpTiles || left > dot.Shape[1] || l.Sizes[p.At(r).Ref] < 4*shortRange {
-			continue
-		}
-		if !slices.ContainsFunc(p.Instrs, func(in ir.Instr) bool { return contiguous(l, &in) == dot.Shape[1] && in.Shape[0] == r }) {
-			return r
-		}
-	}
-	return ir.None
-}
 
 // tilingFacts are what a Tiled program's tiles are chosen by.
 type tilingFacts struct {
