@@ -71,11 +71,16 @@ func (j job) signalAfter(flags string, lines int, delay time.Duration, signal os
 	return cmd.ProcessState, errs.String()
 }
 
-// equalsUnbrokenRun checks the job's losses, weights and moments, bit for bit.
+// equalsUnbrokenRun checks the job's losses, weights and moments, bit for bit. A GPU's sums have no fixed order, so there it checks the losses alone.
 func (j job) equalsUnbrokenRun() {
 	j.Helper()
 	out := filepath.Join(j.TempDir(), "out")
-	follows(j.T, "resumed", column(readLog(j.T, j.log), "loss"), column(trained(j.T, append(j.recipe, "--out", out)...), "loss"), 0)
+	got, want := column(readLog(j.T, j.log), "loss"), column(trained(j.T, append(j.recipe, "--out", out)...), "loss")
+	if slices.Contains(j.recipe, "--device=cuda") {
+		follows(j.T, "resumed", got, want, 2e-3)
+		return
+	}
+	follows(j.T, "resumed", got, want, 0)
 	for _, name := range testenv.Must(fs.Glob(os.DirFS(out), "*.safetensors")) {
 		if !bytes.Equal(testenv.Must(os.ReadFile(filepath.Join(j.out, name))), testenv.Must(os.ReadFile(filepath.Join(out, name)))) {
 			j.Errorf("%s differs from that of an unbroken run", name)
@@ -109,7 +114,7 @@ func TestLeanRunsResumeAfterKills(t *testing.T) {
 		for _, flags := range append(leanRuns, "--optimizer adamw", "--preset tiny --lora 2 --quantize nf4") {
 			t.Run(flags, func(t *testing.T) {
 				j := newJob(t, "")
-				if j.recipe = words("--batch 2 --seq 16 --steps 24 "+flags, device, "--data", prose(t)); !strings.Contains(flags, "--preset") {
+				if j.recipe = words("--batch 2 --seq 16 --steps 24 --lr 3e-3 "+flags, device, "--data", prose(t)); !strings.Contains(flags, "--preset") {
 					j.recipe = append(j.recipe, "--model", base)
 				}
 				for kill := range 3 {
