@@ -1,4 +1,4 @@
-// Package collect groups, sums and ranks the items of a slice, and keeps the results of a function.
+// Package collect groups, sums and ranks the items of a slice, and keeps the results of a function: all, or the latest.
 package collect
 
 import (

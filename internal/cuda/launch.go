@@ -9,6 +9,7 @@ import (
 	"github.com/slate/slate/internal/cuda/codegen"
 	"github.com/slate/slate/internal/cuda/driver"
 	"github.com/slate/slate/internal/cuda/nvrtc"
+	"github.com/slate/slate/internal/cuda/replay"
 	"github.com/slate/slate/internal/device"
 	"github.com/slate/slate/internal/ir"
 )
@@ -77,9 +78,16 @@ func (q *Queue) Launch(l *device.Launch) error {
 }
 
 func (d *Device) run(k *kernel, l *device.Launch, fault device.Ptr) error {
-	const usual = 64
-	words, blocks := k.Bind(make([]uint64, 0, usual), l, fault, k.resident)
-	return d.ctx.Launch(k.function, driver.Shape{Grid: [3]int{blocks}, Block: [3]int{k.Threads}, Shared: k.Shared, Awaits: true}, words)
+	const usualWords, usualArgs = 64, 12
+	words, blocks := k.Bind(make([]uint64, 0, usualWords), l, fault, k.resident)
+	uses := make([]replay.Use, 0, usualArgs)
+	for i := range l.Args {
+		uses = append(uses, replay.UseOf(&l.Args[i], l.Program.Tensors[i].Written()))
+	}
+	if fault != 0 && (l.Guarded || l.Program.Checked) {
+		uses = append(uses, replay.Use{Start: fault, End: fault + device.Ptr(faultBytes), Writes: l.Program.Checked})
+	}
+	return d.ctx.Launch(k.function, driver.Shape{Grid: [3]int{blocks}, Block: [3]int{k.Threads}, Shared: k.Shared, Awaits: true}, words, uses...)
 }
 
 func kernelsOf(p *ir.Program) *kernels {

@@ -96,7 +96,9 @@ func (k *Kernel) Bind(words []uint64, l *device.Launch, fault device.Ptr, reside
 		case paramFault:
 			word = uint64(fault)
 		case paramMark:
-			word = uint64(l.ID + 1)
+			if l.Program.Checked { // any other launch is then the same as the last of its kind
+				word = uint64(l.ID + 1)
+			}
 		case paramGuardFault:
 			if l.Guarded {
 				word = uint64(fault)

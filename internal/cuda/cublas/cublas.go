@@ -9,8 +9,10 @@ import (
 	"time"
 	"unsafe"
 
+	"github.com/slate/slate/internal/collect"
 	"github.com/slate/slate/internal/cuda/arena"
 	"github.com/slate/slate/internal/cuda/driver"
+	"github.com/slate/slate/internal/cuda/replay"
 	"github.com/slate/slate/internal/device"
 	"github.com/slate/slate/internal/dynlib"
 )
@@ -100,7 +102,7 @@ type Handle struct {
 	identity string // all that a timing depends on, beside the problem
 
 	mu     sync.Mutex
-	plans  *driver.LRU[problem, *plan]
+	plans  *collect.LRU[problem, *plan]
 	tuning time.Duration // spent so far
 }
 
@@ -118,7 +120,7 @@ func New(ctx *driver.Context) (*Handle, error) {
 		ctx:      ctx,
 		identity: fmt.Sprintln(info.Version, ctx.Name, ctx.Multiprocessors),
 	}
-	h.plans = driver.NewLRU[problem](maxPlans, func(p *plan) {
+	h.plans = collect.NewLRU[problem](maxPlans, func(p *plan) {
 		_ = ctx.Do(func() error { p.free(); return nil }) // after its calls; a broken context keeps it
 	})
 	return h, call(&create, uintptr(unsafe.Pointer(&h.handle)))
@@ -146,10 +148,13 @@ func (h *Handle) MatMul(m *device.MatMul, scratch device.Allocator) error {
 	return arena.Borrow(scratch, p.choice.workspace, func(workspace device.Ptr) error {
 		words := p.words(&p.choice, args, workspace)
 		if p.proven {
-			return h.ctx.Submit(p.run, words[:]...)
+			return h.ctx.SubmitWork(p.work, []replay.Use{
+				replay.UseOf(&m.A, false), replay.UseOf(&m.B, false), replay.UseOf(&m.Bias, false), replay.UseOf(&m.C, true),
+				{Start: workspace, End: workspace + device.Ptr(p.choice.workspace), Writes: true},
+			}, words[:])
 		}
 		first := slices.Clone(words[:])
-		err := h.ctx.Do(func() error { return p.run(first) })
+		err := h.ctx.Do(func() error { return p.multiply(h.ctx.Stream(), first) })
 		p.proven = err == nil
 		return err
 	})

@@ -4,10 +4,11 @@ import (
 	"errors"
 	"math"
 	"slices"
+	"sync/atomic"
 	"unsafe"
 
 	"github.com/slate/slate/dtype"
-	"github.com/slate/slate/internal/cuda/driver"
+	"github.com/slate/slate/internal/cuda/replay"
 	"github.com/slate/slate/internal/device"
 )
 
@@ -44,17 +45,20 @@ var dataTypes = map[dtype.DType]uintptr{dtype.Float32: 0, dtype.Float64: 1, dtyp
 // maxWorkspace is what NVIDIA advises for Hopper. A call borrows only what its algorithm needs.
 const maxWorkspace = 32 << 20
 
+// lastPlan numbers the plans, since a new one may have the addresses of one that was freed.
+var lastPlan atomic.Uintptr
+
 // plan is a problem's descriptors and algorithm.
 type plan struct {
 	problem
-	handle    *Handle
+	handle    uintptr
 	operation uintptr
 	layouts   [3]uintptr // of a, b and c
 	supported bool
 	proven    bool // it has run, so the library will not refuse it
 	choice    candidate
 	bias      device.Ptr  // the one that operation holds
-	run       driver.Call // multiply, made once
+	work      replay.Work // of multiply
 }
 
 // candidate is a cublasLtMatmulHeuristicResult_t.
@@ -71,8 +75,8 @@ func (h *Handle) newPlan(problem problem, args arguments) (*plan, error) {
 		return nil, err
 	}
 	defer h.ctx.Leave()
-	p := &plan{problem: problem, handle: h}
-	p.run = p.multiply
+	p := &plan{problem: problem, handle: h.handle}
+	p.work = replay.Work{Queue: p.multiply, ID: lastPlan.Add(1)}
 	err := p.describe(args.bias)
 	if err == nil {
 		err = h.choose(p, args)
@@ -190,18 +194,18 @@ func (p *plan) words(c *candidate, args arguments, workspace device.Ptr) [produc
 		return uintptr(math.Float32bits(float32(factor)))
 	}
 	return [...]uintptr{
-		p.handle.handle, p.operation,
+		p.handle, p.operation,
 		0, uintptr(args.a), p.layouts[0], uintptr(args.b), p.layouts[1],
 		0, uintptr(args.c), p.layouts[2], uintptr(args.c), p.layouts[2],
-		uintptr(unsafe.Pointer(&c.algorithm)), uintptr(workspace), uintptr(c.workspace), p.handle.ctx.Stream(),
+		uintptr(unsafe.Pointer(&c.algorithm)), uintptr(workspace), uintptr(c.workspace), 0,
 		bits(args.alpha), bits(args.beta), uintptr(args.bias),
 	}
 }
 
-func (p *plan) multiply(words []uintptr) error {
+func (p *plan) multiply(stream uintptr, words []uintptr) error {
 	if err := p.setBias(device.Ptr(words[biasWord])); err != nil {
 		return err
 	}
-	words[2], words[7] = uintptr(unsafe.Pointer(&words[alphaWord])), uintptr(unsafe.Pointer(&words[betaWord]))
+	words[2], words[7], words[15] = uintptr(unsafe.Pointer(&words[alphaWord])), uintptr(unsafe.Pointer(&words[betaWord])), stream
 	return call(&matmul, words[:alphaWord]...)
 }

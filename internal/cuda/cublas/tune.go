@@ -120,7 +120,7 @@ func (h *Handle) race(p *plan, candidates []candidate, args arguments, workspace
 		return h.ctx.Time(func() error {
 			words := new(p.words(&candidates[i], args, workspace))
 			for range runs {
-				if err := p.run(words[:]); err != nil {
+				if err := p.multiply(h.ctx.Stream(), words[:]); err != nil {
 					return err
 				}
 			}

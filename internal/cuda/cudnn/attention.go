@@ -48,7 +48,7 @@ func (h *Handle) Attention(a *device.Attention, g *device.AttentionGrads, scratc
 		if err := h.fillLengths(&problem, &addresses); err != nil {
 			return err
 		}
-		return h.ctx.Submit(func([]uintptr) error {
+		return h.ctx.Submit(func(uintptr, []uintptr) error {
 			p.scalars = scalars
 			return h.run(p, &addresses, address(workspace)+address(size))
 		})

@@ -90,7 +90,7 @@ func (h *Handle) Convolution(c *device.Convolution, scratch device.Allocator) er
 		return p.refusal
 	}
 	return arena.Borrow(scratch, p.workspace, func(workspace device.Ptr) error {
-		return h.ctx.Submit(func([]uintptr) error { return h.convolve(p, addresses, workspace) })
+		return h.ctx.Submit(func(uintptr, []uintptr) error { return h.convolve(p, addresses, workspace) })
 	})
 }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 	"unsafe"
 
+	"github.com/slate/slate/internal/collect"
 	"github.com/slate/slate/internal/cuda/driver"
 	"github.com/slate/slate/internal/cuda/nvrtc"
 	"github.com/slate/slate/internal/dynlib"
@@ -97,9 +98,9 @@ type Handle struct {
 
 	mu     sync.Mutex
 	handle uintptr
-	plans  *driver.LRU[problem, *plan]
+	plans  *collect.LRU[problem, *plan]
 
-	convolutions *driver.LRU[convolution, *plan]
+	convolutions *collect.LRU[convolution, *plan]
 	tuning       time.Duration // spent so far on timing their engines
 }
 
@@ -114,8 +115,8 @@ func New(ctx *driver.Context) (*Handle, error) {
 	}
 	defer ctx.Leave()
 	h := &Handle{ctx: ctx, info: info}
-	h.plans = driver.NewLRU[problem](maxPlans, h.free)
-	h.convolutions = driver.NewLRU[convolution](maxConvolutions, h.free)
+	h.plans = collect.NewLRU[problem](maxPlans, h.free)
+	h.convolutions = collect.NewLRU[convolution](maxConvolutions, h.free)
 	if err := call(&create, uintptr(unsafe.Pointer(&h.handle))); err != nil {
 		return nil, err
 	}

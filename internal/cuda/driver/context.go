@@ -3,8 +3,10 @@ package driver
 import (
 	"fmt"
 	"runtime"
+	"sync/atomic"
 	"unsafe"
 
+	"github.com/slate/slate/internal/cuda/replay"
 	"github.com/slate/slate/internal/dynlib"
 )
 
@@ -77,11 +79,13 @@ type Context struct {
 	Card
 	context, stream uintptr
 	launcher        launcher
+	replays         atomic.Int64
 }
+
+const nonBlocking = 1 // CU_STREAM_NON_BLOCKING
 
 // Open starts a GPU. Each call makes a new stream.
 func Open(ordinal int) (*Context, error) {
-	const nonBlocking = 1 // CU_STREAM_NON_BLOCKING
 	card, err := Describe(ordinal)
 	if err != nil {
 		return nil, err
@@ -101,7 +105,7 @@ func Open(ordinal int) (*Context, error) {
 
 func newContext(card Card, context uintptr) *Context {
 	c := &Context{Card: card, context: context}
-	c.launcher.enter, c.launcher.leave = c.pin, c.Leave
+	c.launcher.enter, c.launcher.leave, c.launcher.stream = c.pin, c.Leave, &threadStream{context: c}
 	return c
 }
 
@@ -127,11 +131,16 @@ func (c *Context) Do(call func() error) error {
 	return call()
 }
 
-// Submit has call queue work on the stream: in the context, and in order with all other methods, but
-// perhaps later and on another thread. It must not use a method of c, other than Stream, and must own
-// the memory that it reads, but for the words. If it fails after Submit has returned, the Context fails from then on.
-func (c *Context) Submit(call Call, words ...uintptr) error {
-	return c.launcher.submit(call, words, nil)
+// Submit calls queue with the stream and a copy of the words: in the context, and in order with all other methods,
+// but perhaps later and on another thread. It must not use a method of c, and must own any other memory
+// that it reads. If it fails after Submit has returned, the Context fails from then on.
+func (c *Context) Submit(queue replay.Queue, words ...uintptr) error {
+	return c.SubmitWork(replay.Work{Queue: queue}, nil, words)
+}
+
+// SubmitWork is Submit for work that a graph may stand in for, if it comes again and again.
+func (c *Context) SubmitWork(work replay.Work, uses []replay.Use, words []uintptr) error {
+	return c.launcher.submit(c.stream, work, uses, words, nil)
 }
 
 func (c *Context) pin() error {
@@ -155,9 +164,9 @@ func (c *Context) call(f *dynlib.Func, args ...uintptr) error {
 	return call(f, args...)
 }
 
-// calling returns the Call of a function that queues work, and takes no address in Go's memory.
-func calling(f *dynlib.Func) Call {
-	return func(args []uintptr) error { return call(f, args...) }
+// calling returns the Queue of a function whose arguments are the words, none of which is an address in Go's memory.
+func calling(f *dynlib.Func) replay.Queue {
+	return func(_ uintptr, args []uintptr) error { return call(f, args...) }
 }
 
 // Sync waits for the work that has been queued.

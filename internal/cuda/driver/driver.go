@@ -26,6 +26,9 @@ var (
 	cuMemAlloc, cuMemFree, cuMemHostAlloc, cuMemFreeHost, cuMemGetInfo, cuMemsetD8 dynlib.Func
 	cuMemsetD32, cuMemcpyHtoD, cuMemcpyDtoH, cuMemcpyDtoD                          dynlib.Func
 	cuMemGetAllocationGranularity, cuMemAddressReserve, cuMemCreate, cuMemRelease  dynlib.Func
+	cuStreamBeginCapture, cuStreamEndCapture, cuStreamGetCaptureInfo               dynlib.Func
+	cuStreamUpdateCaptureDependencies, cuGraphExecKernelNodeSetParams              dynlib.Func
+	cuGraphInstantiate, cuGraphLaunch, cuGraphExecDestroy, cuGraphDestroy          dynlib.Func
 	cuMemMap, cuMemUnmap, cuMemSetAccess                                           dynlib.Func
 )
 
@@ -53,6 +56,16 @@ var symbols = map[string]*dynlib.Func{
 	"cuFuncSetAttribute":  &cuFuncSetAttribute,
 
 	"cuOccupancyMaxActiveBlocksPerMultiprocessor": &cuOccupancy,
+
+	"cuStreamBeginCapture_v2":           &cuStreamBeginCapture,
+	"cuStreamEndCapture":                &cuStreamEndCapture,
+	"cuStreamGetCaptureInfo_v2":         &cuStreamGetCaptureInfo,
+	"cuStreamUpdateCaptureDependencies": &cuStreamUpdateCaptureDependencies,
+	"cuGraphInstantiateWithFlags":       &cuGraphInstantiate,
+	"cuGraphExecKernelNodeSetParams_v2": &cuGraphExecKernelNodeSetParams,
+	"cuGraphLaunch":                     &cuGraphLaunch,
+	"cuGraphExecDestroy":                &cuGraphExecDestroy,
+	"cuGraphDestroy":                    &cuGraphDestroy,
 
 	"cuEventCreate":      &cuEventCreate,
 	"cuEventDestroy_v2":  &cuEventDestroy,

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/cpu"
+
+	"github.com/slate/slate/internal/cuda/replay"
 )
 
 const (
@@ -18,22 +20,21 @@ const (
 	// patience is how long a thread looks for the other's progress before it sleeps. Waking it costs more than a launch.
 	patience = time.Millisecond
 	nap      = patience / 20
+	// lull is how long calls are held back for a graph while no more arrive.
+	lull = patience / 4
 )
-
-// Call queues work on a stream. The words are a copy of those that it was submitted with. It may change them,
-// and pass their addresses to C, but must not keep them.
-type Call func(words []uintptr) error
 
 // launcher makes the calls that queue work on a stream, in order, on a thread of its own. A call into
 // NVIDIA's libraries takes about as long as the Go code that leads to it, and so the two overlap.
 //
 // The calls wait in a ring whose places keep their memory, so that submitting one allocates nothing.
 type launcher struct {
-	enter func() error // makes the context current, and pins the thread until leave
-	leave func()
+	enter  func() error // makes the context current, and pins the thread until leave
+	leave  func()
+	stream replay.Stream
 
 	mu      sync.Mutex
-	ring    *[backlog]pendingCall // nil until the thread is started
+	ring    *[backlog]replay.Call // nil until the thread is started
 	wake    chan struct{}
 	words   []uintptr // of a call that is made directly
 	pending bool      // the thread has been given calls since the last drain
@@ -51,13 +52,8 @@ type launcher struct {
 	made atomic.Int64
 }
 
-type pendingCall struct {
-	call  Call
-	words []uintptr
-}
-
-// submit has call made on the words of head and then of tail.
-func (l *launcher) submit(call Call, head, tail []uintptr) error {
+// submit has work queued on stream, with the words of head and then of tail.
+func (l *launcher) submit(stream uintptr, work replay.Work, uses []replay.Use, head, tail []uintptr) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if err := l.failure.Load(); err != nil {
@@ -73,19 +69,25 @@ func (l *launcher) submit(call Call, head, tail []uintptr) error {
 		}
 		defer l.leave()
 		l.words = append(append(l.words[:0], head...), tail...)
-		return call(l.words)
+		return work.Queue(stream, l.words)
 	}
 	if l.ring == nil {
-		l.ring, l.wake = new([backlog]pendingCall), make(chan struct{}, 1)
+		l.ring, l.wake = new([backlog]replay.Call), make(chan struct{}, 1)
 		go l.serve()
 	}
+	l.pending = true
+	l.push(work, uses, head, tail)
+	return nil
+}
+
+// push adds a call to the ring. One with no work asks for all before it to be made.
+func (l *launcher) push(work replay.Work, uses []replay.Use, head, tail []uintptr) {
 	next := l.submitted.Load()
 	l.await(next - backlog + 1)
 	place := &l.ring[next%backlog]
-	place.call, place.words, l.pending = call, append(append(place.words[:0], head...), tail...), true
+	place.Work, place.Uses, place.Words = work, append(place.Uses[:0], uses...), append(append(place.Words[:0], head...), tail...)
 	l.submitted.Store(next + 1)
 	l.rouse()
-	return nil
 }
 
 func (l *launcher) rouse() {
@@ -110,7 +112,10 @@ func (l *launcher) await(count int64) {
 func (l *launcher) drain() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.await(l.submitted.Load())
+	if l.pending {
+		l.push(replay.Work{}, nil, nil, nil)
+		l.await(l.submitted.Load())
+	}
 	l.pending, l.direct = false, directCalls
 	if err := l.failure.Load(); err != nil {
 		return *err
@@ -121,26 +126,42 @@ func (l *launcher) drain() error {
 // serve lasts as long as the process.
 func (l *launcher) serve() {
 	l.fail(l.enter())
-	for next := int64(0); ; {
-		for end := l.awaitWork(next); next < end; next++ {
-			place := &l.ring[next%backlog]
-			l.fail(place.call(place.words))
-			l.made.Store(next + 1)
+	replayer := replay.New(l.stream)
+	for next, end := int64(0), int64(0); ; {
+		if next == end && replayer.Held() > 0 && !l.arrives(next, lull) {
+			replayer.Release()
+			l.made.Store(next)
 		}
+		if next == end {
+			end = l.awaitWork(next)
+		}
+		if c := &l.ring[next%backlog]; c.Queue != nil {
+			replayer.Add(c)
+		} else {
+			replayer.Flush()
+		}
+		next++
+		l.made.Store(next - int64(replayer.Held()))
 	}
 }
 
-// awaitWork returns how many calls have been submitted, once that is more than made.
-func (l *launcher) awaitWork(made int64) int64 {
-	for start := time.Now(); l.submitted.Load() == made; {
-		if time.Since(start) < patience {
-			continue
+// arrives reports whether more than count calls have been submitted within a time.
+func (l *launcher) arrives(count int64, within time.Duration) bool {
+	for start := time.Now(); l.submitted.Load() == count; {
+		if time.Since(start) > within {
+			return false
 		}
+	}
+	return true
+}
+
+// awaitWork returns how many calls have been submitted, once that is more than count.
+func (l *launcher) awaitWork(count int64) int64 {
+	for !l.arrives(count, patience) {
 		// Whoever finds the flag set and clears it sends one signal, unless that is this thread.
-		if l.asleep.Store(true); l.submitted.Load() == made || !l.asleep.Swap(false) {
+		if l.asleep.Store(true); l.submitted.Load() == count || !l.asleep.Swap(false) {
 			<-l.wake
 		}
-		start = time.Now()
 	}
 	return l.submitted.Load()
 }

@@ -3,6 +3,7 @@ package driver
 import (
 	"unsafe"
 
+	"github.com/slate/slate/internal/cuda/replay"
 	"github.com/slate/slate/internal/dynlib"
 )
 
@@ -53,12 +54,18 @@ type launch struct {
 	args      [4]uintptr
 	parameter uintptr
 
-	grid, block [3]uint32 // a CUlaunchConfig from here on
-	shared      uint32
-	stream      uintptr
-	attributes  uintptr
-	count       uint32
+	geometry   // a CUlaunchConfig from here on
+	stream     uintptr
+	attributes uintptr
+	count      uintptr
 }
+
+type geometry struct {
+	grid, block [3]uint32
+	shared, _   uint32
+}
+
+func launchIn(words []uintptr) *launch { return (*launch)(unsafe.Pointer(&words[0])) }
 
 const launchWords = unsafe.Sizeof(launch{}) / unsafe.Sizeof(uintptr(0))
 
@@ -66,20 +73,23 @@ const launchWords = unsafe.Sizeof(launch{}) / unsafe.Sizeof(uintptr(0))
 var startEarly = [9]uint64{6, 1}
 
 // Launch queues a kernel, with a copy of its one parameter. That may be a struct, and is not empty.
-func (c *Context) Launch(f Function, s Shape, parameter []uint64) error {
-	l := launch{args: [4]uintptr{1: uintptr(f)}, shared: uint32(s.Shared), stream: c.stream}
+// Without uses, the kernel never runs beside another.
+func (c *Context) Launch(f Function, s Shape, parameter []uint64, uses ...replay.Use) error {
+	l := launch{args: [4]uintptr{1: uintptr(f)}, geometry: geometry{shared: uint32(s.Shared)}}
 	for i := range s.Grid {
 		l.grid[i], l.block[i] = uint32(max(s.Grid[i], 1)), uint32(max(s.Block[i], 1))
 	}
 	if s.Awaits && c.Major >= 9 {
 		l.attributes, l.count = uintptr(unsafe.Pointer(&startEarly)), 1
 	}
-	return c.launcher.submit(launchKernel, (*[launchWords]uintptr)(unsafe.Pointer(&l))[:], unsafe.Slice((*uintptr)(unsafe.Pointer(&parameter[0])), len(parameter)))
+	work := replay.Work{Queue: launchKernel, ID: uintptr(f), Kernel: true}
+	return c.launcher.submit(c.stream, work, uses,
+		(*[launchWords]uintptr)(unsafe.Pointer(&l))[:], unsafe.Slice((*uintptr)(unsafe.Pointer(&parameter[0])), len(parameter)))
 }
 
-func launchKernel(words []uintptr) error {
-	l := (*launch)(unsafe.Pointer(&words[0]))
+func launchKernel(stream uintptr, words []uintptr) error {
+	l := launchIn(words)
 	l.args[0], l.args[2] = uintptr(unsafe.Pointer(&l.grid)), uintptr(unsafe.Pointer(&l.parameter))
-	l.parameter = uintptr(unsafe.Pointer(&words[launchWords]))
+	l.stream, l.parameter = stream, uintptr(unsafe.Pointer(&words[launchWords]))
 	return call(&cuLaunchKernelEx, l.args[:]...)
 }

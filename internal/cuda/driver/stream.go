@@ -4,8 +4,7 @@ import "unsafe"
 
 // Fork returns a Context for the same GPU with a stream of its own, whose work is started ahead of other streams'.
 func (c *Context) Fork() (*Context, error) {
-	const nonBlocking = 1 // CU_STREAM_NON_BLOCKING
-	highest := -100       // the driver clamps it to the card's range
+	highest := -100 // the driver clamps it to the card's range
 	fork := newContext(c.Card, c.context)
 	err := c.call(&cuStreamCreateWithPriority, uintptr(unsafe.Pointer(&fork.stream)), nonBlocking, uintptr(highest))
 	return fork, err

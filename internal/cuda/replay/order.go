@@ -1,0 +1,52 @@
+package replay
+
+import "math/bits"
+
+// Set has a bit for each call of a run.
+type Set uint64
+
+// All yields the numbers of the calls, the latest first.
+func (s Set) All(yield func(int) bool) {
+	for s != 0 {
+		last := bits.Len64(uint64(s)) - 1
+		if s &^= 1 << last; !yield(last) {
+			return
+		}
+	}
+}
+
+// conflict reports whether it matters which of two calls runs first.
+func conflict(a, b *Call) bool {
+	for _, x := range a.Uses {
+		for _, y := range b.Uses {
+			if (x.Writes || y.Writes) && x.Start < y.End && y.Start < x.End {
+				return true
+			}
+		}
+	}
+	return len(a.Uses) == 0 || len(b.Uses) == 0
+}
+
+// order returns, for each call, those that it must follow directly, and all that it then follows.
+func order(calls []*Call) (parents, ancestors []Set) {
+	parents, ancestors = make([]Set, len(calls)), make([]Set, len(calls))
+	for i, c := range calls {
+		for j := i - 1; j >= 0; j-- {
+			if ancestors[i]>>j&1 == 0 && conflict(calls[j], c) {
+				parents[i] |= 1 << j
+				ancestors[i] |= 1<<j | ancestors[j]
+			}
+		}
+	}
+	return parents, ancestors
+}
+
+// inOrder reports whether call i follows, or is followed by, each call that it conflicts with.
+func inOrder(calls []*Call, ancestors []Set, i int) bool {
+	for j, other := range calls {
+		if j != i && ancestors[max(i, j)]>>min(i, j)&1 == 0 && conflict(other, calls[i]) {
+			return false
+		}
+	}
+	return true
+}
