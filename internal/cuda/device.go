@@ -34,7 +34,13 @@ type Device struct {
 	warned  sync.Once // of slow attention
 
 	warnedOfConvolution sync.Once
+
+	// Tensors are not on the Go heap, which is so small that the collector would run every few steps, and stall the thread
+	// that feeds the card. This slice is never touched, but it counts as live: as much garbage may gather between two collections.
+	ballast []byte
 }
+
+const ballastBytes = 32 << 20
 
 var opened struct {
 	sync.Mutex
@@ -94,9 +100,9 @@ func start(ordinal int) (*Device, error) {
 func newDevice(name string, ctx *driver.Context, memory *arena.Arena, bus *bus) *Device {
 	return &Device{
 		Arena: memory, name: name, ctx: ctx, staging: staging{link: ctx}, bus: bus,
-		builtin: builtin.New(ctx),
-		blas:    inBackground(func() (*cublas.Handle, error) { return cublas.New(ctx) }),
-		dnn:     inBackground(func() (*cudnn.Handle, error) { return startCUDNN(ctx) }),
+		builtin: builtin.New(ctx), ballast: make([]byte, ballastBytes),
+		blas: inBackground(func() (*cublas.Handle, error) { return cublas.New(ctx) }),
+		dnn:  inBackground(func() (*cudnn.Handle, error) { return startCUDNN(ctx) }),
 	}
 }
 

@@ -5,6 +5,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/slate/slate/internal/hint"
 )
 
 const (
@@ -130,7 +132,7 @@ func spin(poll func() bool) bool {
 			if poll() {
 				return true
 			}
-			pause()
+			hint.Pause()
 		}
 	}
 	return false

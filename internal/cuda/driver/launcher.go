@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/cpu"
 
 	"github.com/slate/slate/internal/cuda/replay"
+	"github.com/slate/slate/internal/hint"
 )
 
 const (
@@ -17,11 +18,15 @@ const (
 	// A program that reads each result would otherwise pay for waking it each time.
 	directCalls = 8
 	backlog     = 1024
+	usualWords  = 48 // the most that a call has, as a rule
 	// patience is how long a thread looks for the other's progress before it sleeps. Waking it costs more than a launch.
 	patience = time.Millisecond
 	nap      = patience / 20
 	// lull is how long calls are held back for a graph while no more arrive.
 	lull = patience / 4
+	// Each look at the count of calls takes it from the cache of the core that submits them. So while
+	// calls are held back anyway, the thread looks less often.
+	glance, heldGlance = time.Microsecond, 16 * time.Microsecond
 )
 
 // launcher makes the calls that queue work on a stream, in order, on a thread of its own. A call into
@@ -33,6 +38,7 @@ type launcher struct {
 	leave  func()
 	stream replay.Stream
 
+	_       cpu.CacheLinePad
 	mu      sync.Mutex
 	ring    *[backlog]replay.Call // nil until the thread is started
 	wake    chan struct{}
@@ -88,6 +94,11 @@ func (l *launcher) push(work replay.Work, uses []replay.Use, head, tail []uintpt
 	place.Work, place.Uses, place.Words = work, append(place.Uses[:0], uses...), append(append(place.Words[:0], head...), tail...)
 	l.submitted.Store(next + 1)
 	l.rouse()
+	// The thread was the last to read the coming places.
+	coming := &l.ring[(next+1)%backlog]
+	hint.WillWrite(coming.Words[:min(cap(coming.Words), usualWords)])
+	hint.WillWrite(coming.Uses[:cap(coming.Uses)])
+	hint.WillWrite(l.ring[(next+2)%backlog:][:1])
 }
 
 func (l *launcher) rouse() {
@@ -102,7 +113,7 @@ func (l *launcher) await(count int64) {
 		return
 	}
 	for start := time.Now(); l.known < count; l.known = l.made.Load() {
-		if time.Since(start) > patience {
+		if idle(glance); time.Since(start) > patience {
 			time.Sleep(nap)
 		}
 	}
@@ -126,16 +137,16 @@ func (l *launcher) drain() error {
 // serve lasts as long as the process.
 func (l *launcher) serve() {
 	l.fail(l.enter())
-	replayer := replay.New(l.stream)
+	ring, replayer := l.ring, replay.New(l.stream)
 	for next, end := int64(0), int64(0); ; {
-		if next == end && replayer.Held() > 0 && !l.arrives(next, lull) {
+		if next == end && replayer.Held() > 0 && !l.arrives(next, lull, heldGlance) {
 			replayer.Release()
 			l.made.Store(next)
 		}
 		if next == end {
 			end = l.awaitWork(next)
 		}
-		if c := &l.ring[next%backlog]; c.Queue != nil {
+		if c := &ring[next%backlog]; c.Queue != nil {
 			replayer.Add(c)
 		} else {
 			replayer.Flush()
@@ -146,8 +157,8 @@ func (l *launcher) serve() {
 }
 
 // arrives reports whether more than count calls have been submitted within a time.
-func (l *launcher) arrives(count int64, within time.Duration) bool {
-	for start := time.Now(); l.submitted.Load() == count; {
+func (l *launcher) arrives(count int64, within, every time.Duration) bool {
+	for start := time.Now(); l.submitted.Load() == count; idle(every) {
 		if time.Since(start) > within {
 			return false
 		}
@@ -155,9 +166,19 @@ func (l *launcher) arrives(count int64, within time.Duration) bool {
 	return true
 }
 
+// idle spins for a time, and leaves most of the core to its other hardware thread, which may be the program's.
+func idle(d time.Duration) {
+	const pauses = 16
+	for start := time.Now(); time.Since(start) < d; {
+		for range pauses {
+			hint.Pause()
+		}
+	}
+}
+
 // awaitWork returns how many calls have been submitted, once that is more than count.
 func (l *launcher) awaitWork(count int64) int64 {
-	for !l.arrives(count, patience) {
+	for !l.arrives(count, patience, glance) {
 		// Whoever finds the flag set and clears it sends one signal, unless that is this thread.
 		if l.asleep.Store(true); l.submitted.Load() == count || !l.asleep.Swap(false) {
 			<-l.wake
