@@ -1,6 +1,8 @@
 package kernel
 
 import (
+	"math"
+
 	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/ir"
 )
@@ -58,6 +60,9 @@ func (v Value) Reciprocal() Value { return v.number(1).Div(v) }
 
 // Exp returns eᵛ.
 func (v Value) Exp() Value { return v.apply(ir.OpExp) }
+
+// Exp2 returns 2ᵛ. Beside a Dot of half types, a GPU takes one instruction for it, and two for Exp.
+func (v Value) Exp2() Value { return v.MulScalar(math.Ln2).Exp() }
 
 // Expm1 returns eᵛ - 1, accurately near 0.
 func (v Value) Expm1() Value { return v.apply(ir.OpExpm1) }

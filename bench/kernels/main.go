@@ -1,7 +1,8 @@
 // Kernels times the tutorial's kernels: on a GPU beside the same kernels in Triton, and on the CPU
-// beside the built-in ops of PyTorch or of Slate.
+// beside the built-in ops of PyTorch or of Slate. On a GPU it also times a step of training whose
+// attention is Slate's own, written in the kernel language, beside one whose attention is cuDNN's.
 //
-//	bench/run kernels [-device cpu|cuda] [-only TEXT] [-shrink N]
+//	bench/run kernels [-device cpu|cuda] [-only TEXT] [-shrink N] [-slate COMMAND]
 package main
 
 import (
@@ -12,6 +13,7 @@ import (
 	"os"
 	"strings"
 
+	"github.com/slate/slate/bench/internal/lm"
 	"github.com/slate/slate/bench/internal/peer"
 	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/tensor"
@@ -70,11 +72,15 @@ func main() {
 	device := flag.String("device", "cpu", "cpu or cuda")
 	only := flag.String("only", "", "time only the work whose name has this text")
 	shrink := flag.Int("shrink", 1, "divide the number of rows by this, to try the program out")
+	slate := flag.String("slate", "slate", "the slate command")
 	flag.Parse()
 	log.SetFlags(0)
 	suite, err := choose(*device)
 	if err == nil {
 		err = suite.run(*only, max(*shrink, 1))
+	}
+	if err == nil && *device == "cuda" && strings.Contains(stepName, *only) {
+		err = timeStep(lm.Slate{Path: *slate}, max(*shrink, 1))
 	}
 	if err != nil {
 		log.Fatal(err)

@@ -9,10 +9,12 @@ import (
 
 	"github.com/slate/slate/internal/cuda/cudnn"
 	"github.com/slate/slate/internal/cuda/driver"
+	"github.com/slate/slate/internal/cuda/flash"
 	"github.com/slate/slate/internal/device"
 )
 
 // CUDNNVariable names the environment variable that turns cuDNN off when it is "0".
+// When it is "1", cuDNN also gets the attentions at which it is the slower.
 const CUDNNVariable = "SLATE_CUDNN"
 
 // Attention runs the forward pass.
@@ -20,7 +22,7 @@ func (q *Queue) Attention(a *device.Attention) error {
 	if done, err := q.fusedAttention(a, nil); done {
 		return err
 	}
-	return q.dev.builtin.Attention(a)
+	return q.flash().Forward(a)
 }
 
 // AttentionBackward runs the backward pass. Either kind of kernel can follow the other's forward pass.
@@ -28,15 +30,19 @@ func (q *Queue) AttentionBackward(a *device.Attention, g *device.AttentionGrads)
 	if done, err := q.fusedAttention(a, g); done {
 		return err
 	}
-	return q.dev.builtin.AttentionBackward(a, g, q.scratch)
+	return q.flash().Backward(a, g)
 }
 
-// fusedAttention gives a pass to cuDNN, and reports false if it is left for the built-in kernels.
+func (q *Queue) flash() flash.Queue {
+	return flash.Queue{Launch: q.launchUntuned, Upload: q.Upload, Scratch: q.scratch, TensorCores: q.dev.card().HasTensorCores()}
+}
+
+// fusedAttention gives a pass to cuDNN, and reports false if it is left for package flash.
 func (q *Queue) fusedAttention(a *device.Attention, g *device.AttentionGrads) (done bool, err error) {
 	if a.SoftCap != 0 || a.Bias.Base != 0 || a.Mask.Base != 0 || a.Window != 0 || a.KeyLengths != nil || a.SequenceEnds != nil || a.Dropout.P != 0 {
 		return false, nil
 	}
-	if a.Q.DType.Size() > 2 || !q.dev.planned.admit(a) {
+	if a.Q.DType.Size() > 2 || outrunsCUDNN(q.dev.ctx.Card, a, g != nil) && os.Getenv(CUDNNVariable) != "1" || !q.dev.planned.admit(a) {
 		return false, nil
 	}
 	dnn, err := q.dev.dnn()
@@ -50,6 +56,20 @@ func (q *Queue) fusedAttention(a *device.Attention, g *device.AttentionGrads) (d
 		return false, nil
 	}
 	return !errors.Is(err, cudnn.ErrUnsupported), err
+}
+
+// outrunsCUDNN reports whether a pass of a half type is among those that package flash was measured to run faster.
+// Its forward wins on short sequences, whose tiles are mostly near the diagonal. Its backward needs tiles of keys to fill the card.
+func outrunsCUDNN(card driver.Card, a *device.Attention, backward bool) bool {
+	const keyTile, tilesPerMultiprocessor = 64, 4
+	keys, width := a.K.Sizes[2], a.K.Sizes[3]
+	switch {
+	case card.Capability() != 90 || !a.Causal || a.V.Sizes[3] != width:
+		return false
+	case !backward:
+		return width == 64 && keys <= 1024
+	}
+	return (width == 64 || width == 128) && keys <= 4096 && a.K.Len()/width/keyTile >= tilesPerMultiprocessor*card.Multiprocessors
 }
 
 // maxOddLengths is how many lengths that are not round get plans: enough for a run's training and its evaluation.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/cuda/cudnn"
+	"github.com/slate/slate/internal/cuda/driver"
 	"github.com/slate/slate/internal/device"
 	"github.com/slate/slate/internal/device/devicetest"
 	"github.com/slate/slate/internal/files"
@@ -50,6 +51,24 @@ func TestOnlyLengthsThatRecurOrAreLargeGetAPlan(t *testing.T) {
 	} {
 		if new(plannedLengths).admit(attentionOf(c.batch, c.heads, c.queries, c.keys)) != c.want {
 			t.Errorf("%+v: got the opposite", c)
+		}
+	}
+}
+
+func TestCUDNNKeepsWhatItRunsFaster(t *testing.T) {
+	hopper, ampere := driver.Card{Major: 9, Multiprocessors: 132}, driver.Card{Major: 8, Multiprocessors: 108}
+	for _, c := range []struct {
+		card        driver.Card
+		batch, keys int
+		want        [2]bool // forward and backward
+	}{
+		{hopper, 48, 1024, [2]bool{true, true}}, {hopper, 32, 2048, [2]bool{false, true}}, {hopper, 6, 1024, [2]bool{true, false}},
+		{hopper, 8, 8192, [2]bool{}}, {ampere, 48, 1024, [2]bool{}},
+	} {
+		a := attentionOf(c.batch, 3, c.keys, c.keys)
+		a.V, a.Causal = a.K, true
+		if got := [2]bool{outrunsCUDNN(c.card, a, false), outrunsCUDNN(c.card, a, true)}; got != c.want {
+			t.Errorf("%+v: got %v", c, got)
 		}
 	}
 }
@@ -177,7 +196,7 @@ func (m *modelAttention) results(t *testing.T, d *Device, passes func() error) (
 	return results
 }
 
-func TestCUDNNAgreesWithTheBuiltinKernelsAtAModelsSize(t *testing.T) {
+func TestCUDNNAgreesWithOurKernelsAtAModelsSize(t *testing.T) {
 	for _, s := range [][5]int{{16, 9, 3, 1024, 64}, {4, 32, 8, 2048, 64}, {3, 9, 3, 1000, 64}} {
 		t.Run(fmt.Sprint(s), func(t *testing.T) {
 			d := newFusedOnly(t)
@@ -187,8 +206,9 @@ func TestCUDNNAgreesWithTheBuiltinKernelsAtAModelsSize(t *testing.T) {
 				return d.handle.Attention(&m.Attention, &m.grads, d)
 			})
 			want := m.results(t, d.Device, func() error {
-				succeed(t, d.builtin.Attention(&m.Attention))
-				return d.builtin.AttentionBackward(&m.Attention, &m.grads, d)
+				q := &Queue{dev: d.Device, scratch: d}
+				succeed(t, q.flash().Forward(&m.Attention))
+				return q.flash().Backward(&m.Attention, &m.grads)
 			})
 			compareResults(t, got, want)
 		})

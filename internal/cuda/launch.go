@@ -77,6 +77,30 @@ func (q *Queue) Launch(l *device.Launch) error {
 	return nil
 }
 
+// launchUntuned queues kernels that cannot fault, each in its first variant, so that their results repeat from run to run.
+// Those that are new are compiled side by side.
+func (q *Queue) launchUntuned(launches []*device.Launch) error {
+	built, failures := make([]*kernel, len(launches)), make([]error, len(launches))
+	var compiling sync.WaitGroup
+	for i, l := range launches {
+		key, ks := choice{dev: q.dev, class: codegen.Classify(l)}, kernelsOf(l.Program)
+		if built[i] = ks.find(&key); built[i] == nil {
+			compiling.Go(func() { built[i], failures[i] = q.dev.choose(ks, key, l) })
+		}
+	}
+	compiling.Wait()
+	for i, l := range launches {
+		err := failures[i]
+		if err == nil {
+			err = q.dev.run(built[i], l, 0)
+		}
+		if err != nil {
+			return fmt.Errorf("kernel %q: %w", l.Program.Name, err)
+		}
+	}
+	return nil
+}
+
 func (d *Device) run(k *kernel, l *device.Launch, fault device.Ptr) error {
 	const usualWords, usualArgs = 64, 12
 	words, blocks := k.Bind(make([]uint64, 0, usualWords), l, fault, k.resident)

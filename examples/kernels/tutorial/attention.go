@@ -36,6 +36,9 @@ func newHead(k *kernel.Builder) head {
 
 func (a head) rows(t kernel.Tensor, r kernel.Range) kernel.Value { return t.Load(a.b, a.h, r, a.d) }
 
+// weight returns eˢ/2ᵇ. A GPU's exponential is in base 2, so peaks and logarithms are kept in that base.
+func weight(s, b kernel.Value) kernel.Value { return s.MulScalar(math.Log2E).Sub(b).Exp2() }
+
 func (score Score) forward(k *kernel.Builder) {
 	a := newHead(k)
 	i, query := a.tile, a.rows(a.q, a.tile)
@@ -43,14 +46,14 @@ func (score Score) forward(k *kernel.Builder) {
 	out := k.Var(k.Number(0).Broadcast(i, a.d))
 	k.TilesBetween("time", k.Int(0), i.Iota().AddScalar(1), func(j kernel.Range) {
 		s, _ := score(k, k.Dot(query, a.rows(a.k, j), a.d).Mul(a.scale), i.Iota(), j.Iota())
-		higher := peak.Get().Maximum(s.MaxAlong(j))
-		p, shrink := s.Sub(higher).Exp(), peak.Get().Sub(higher).Exp()
+		higher := peak.Get().Maximum(s.MaxAlong(j).MulScalar(math.Log2E))
+		p, shrink := weight(s, higher), peak.Get().Sub(higher).Exp2()
 		sum.Set(sum.Get().Mul(shrink).Add(p.SumAlong(j)))
 		out.Set(out.Get().Mul(shrink).Add(k.Dot(p.CastLike(a.v), a.rows(a.v, j), j)))
 		peak.Set(higher)
 	})
 	a.out.Store(out.Get().Mul(sum.Get().Reciprocal()), a.b, a.h, i, a.d)
-	a.logSums.Store(peak.Get().Add(sum.Get().Log()), a.b, a.h, i)
+	a.logSums.Store(peak.Get().Add(sum.Get().Log().MulScalar(math.Log2E)), a.b, a.h, i)
 }
 
 // queryGrad stores the gradient of the queries over the output, and leaves keyGrad the mean of each query's gradients.
@@ -64,7 +67,7 @@ func (score Score) queryGrad(k *kernel.Builder) {
 		key := a.rows(a.k, j)
 		x, dp := k.Dot(query, key, a.d), k.Dot(grad, a.rows(a.v, j), a.d)
 		s, slope := score(k, x.Mul(a.scale), i.Iota(), j.Iota())
-		ds := s.Sub(logSum).Exp().Mul(dp.Sub(mean)).Mul(slope)
+		ds := weight(s, logSum).Mul(dp.Sub(mean)).Mul(slope)
 		dq.Set(dq.Get().Add(k.Dot(ds.CastLike(a.k), key, j)))
 	})
 	a.out.Store(dq.Get().Mul(a.scale), a.b, a.h, i, a.d)
@@ -81,7 +84,7 @@ func (score Score) keyGrad(k *kernel.Builder, addsQueries bool) {
 		query, grad, logSum, mean := a.rows(a.q, i), a.rows(g, i), a.logSums.Load(a.b, a.h, i), means.Load(a.b, a.h, i)
 		x, dp := k.Dot(key, query, a.d), k.Dot(value, grad, a.d)
 		s, slope := score(k, x.Mul(a.scale), i.Iota(), j.Iota())
-		p := s.Sub(logSum).Exp()
+		p := weight(s, logSum)
 		dv.Set(dv.Get().Add(k.Dot(p.CastLike(g), grad, i)))
 		ds := p.Mul(dp.Sub(mean)).Mul(slope)
 		dk.Set(dk.Get().Add(k.Dot(ds.CastLike(a.q), query, i)))

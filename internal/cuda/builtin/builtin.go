@@ -1,5 +1,5 @@
-// Package builtin holds the GPU kernels that are written by hand: sorting, attention and
-// convolution of any type and size, and a product's bias. Each is compiled when it is first needed.
+// Package builtin holds the GPU kernels that are written by hand: sorting, convolution
+// of any type and size, and a product's bias. Each is compiled when it is first needed.
 package builtin
 
 import (
@@ -24,11 +24,6 @@ type family uint8
 const (
 	biasFamily family = iota
 	sortFamily
-	decodeFamily
-	forwardFamily
-	backwardFamily
-	mmaForwardFamily
-	mmaBackwardFamily
 	foldFamily
 	inputGradientFamily // and the other passes of a convolution, in their order
 	weightGradientFamily
@@ -36,15 +31,8 @@ const (
 )
 
 var familyFiles = [...][]string{
-	biasFamily:     {"element.cu", "bias.cu"},
-	sortFamily:     {"element.cu", "sort.cu"},
-	decodeFamily:   {"element.cu", "attention.cu", "attention_decode.cu"},
-	forwardFamily:  {"element.cu", "attention.cu", "attention_tiled.cu"},
-	backwardFamily: {"element.cu", "attention.cu", "attention_tiled.cu"},
-
-	mmaForwardFamily:  {"element.cu", "attention.cu", "mma.cu", "attention_mma.cu"},
-	mmaBackwardFamily: {"element.cu", "attention.cu", "mma.cu", "attention_mma.cu"},
-
+	biasFamily:           {"element.cu", "bias.cu"},
+	sortFamily:           {"element.cu", "sort.cu"},
 	foldFamily:           {"element.cu", "fold.cu"},
 	inputGradientFamily:  {"element.cu", "convolution.cu"},
 	weightGradientFamily: {"element.cu", "convolution.cu"},
@@ -55,7 +43,6 @@ var familyFiles = [...][]string{
 type module struct {
 	family  family
 	element dtype.DType
-	attentionVariant
 }
 
 func (m module) program(arch string) (nvrtc.Program, error) {
@@ -72,8 +59,6 @@ func (m module) program(arch string) (nvrtc.Program, error) {
 	case inputGradientFamily, weightGradientFamily, convolutionFamily:
 		define("TILE", convolutionTile)
 		define("PASS", int(m.family-inputGradientFamily))
-	case decodeFamily, forwardFamily, backwardFamily, mmaForwardFamily, mmaBackwardFamily:
-		m.defineAttention(define)
 	}
 	files := familyFiles[m.family]
 	for _, file := range files {
@@ -121,18 +106,13 @@ func wordsOf[T any](args *T) parameter {
 	return unsafe.Slice((*uint64)(unsafe.Pointer(args)), unsafe.Sizeof(*args)/8)
 }
 
-// launch queues a kernel, whose shared memory is the same at each launch.
 func (k *Kernels) launch(m module, name string, shape driver.Shape, args parameter) error {
 	f, err := k.functions.get(function{m, name}, func() (driver.Function, error) {
 		loaded, err := k.modules.get(m, func() (driver.Module, error) { return k.load(m) })
 		if err != nil {
 			return 0, err
 		}
-		f, err := k.ctx.Function(loaded, name)
-		if err == nil && shape.Shared > 0 {
-			err = k.ctx.AllowShared(f, shape.Shared)
-		}
-		return f, err
+		return k.ctx.Function(loaded, name)
 	})
 	if err != nil {
 		return err

@@ -51,13 +51,20 @@ func (e *emitter) base(tensor int) string {
 // address returns a pointer to the element of an access, for a lane at the given position.
 // With no position it is the start of the row.
 func (e *emitter) address(in *ir.Instr, lane string) string {
+	return e.addressAt(in, func(_ int, v ir.Value) string {
+		if e.p.At(v).Op == ir.OpTiles {
+			return lane
+		}
+		return e.index(v)
+	})
+}
+
+// addressAt returns a pointer into the tensor of an access, given how to spell each index. One that is empty is left out.
+func (e *emitter) addressAt(in *ir.Instr, spell func(axis int, v ir.Value) string) string {
 	base := e.base(in.Ref)
 	var terms []string
 	for axis, v := range in.Index {
-		index := lane
-		if e.p.At(v).Op != ir.OpTiles {
-			index = e.index(v)
-		}
+		index := spell(axis, v)
 		switch known := e.tensors[in.Ref]; {
 		case index == "" || known.zero>>axis&1 != 0:
 		case known.unit>>axis&1 != 0:

@@ -38,14 +38,13 @@ type tiledPlan struct {
 	plain    []bool // it is a factor of a product in ordinary arithmetic
 	lanes    []int  // of a range: the most in a tile
 	downRows []bool // of a range: values along it alone lie down the rows
-	ragged   []bool // of a loop: its body has code that only some tiles need
 }
 
 func newTiledPlan(p *ir.Program, v Variant) *tiledPlan {
 	n := len(p.Instrs)
 	t := &tiledPlan{
 		plan: &plan{p: p, Variant: v}, strips: len(infoOf(p).dots) > 0, uses: p.Uses(), needed: make([][]arrangement, n),
-		staged: make([]bool, n), streamed: make([]bool, n), plain: make([]bool, n), lanes: make([]int, n), downRows: make([]bool, n), ragged: make([]bool, n),
+		staged: make([]bool, n), streamed: make([]bool, n), plain: make([]bool, n), lanes: make([]int, n), downRows: make([]bool, n),
 	}
 	t.orient()
 	for v := range slices.Backward(p.Instrs) {
@@ -231,13 +230,25 @@ func (t *tiledPlan) chooseLanes() {
 	}
 }
 
+// across returns how many threads lie along a row. In ordinary arithmetic, a thread whose share of
+// a product is squarer than the tensor cores would have it reads less of the factors.
+func (t *tiledPlan) across() int {
+	switch {
+	case !t.strips:
+		return warp
+	case t.tiled.engine == plainEngine:
+		return 8
+	}
+	return 4
+}
+
 // unit returns the lanes along a range that the threads cover at once, down the rows or across, and how many of those each has.
 func (t *tiledPlan) unit(down bool) (lanes, each int) {
 	switch {
 	case t.strips && down:
-		return t.tiled.Warps * stripRows, 2
+		return t.tiled.Warps * stripRows, stripRows * t.across() / warp
 	case t.strips:
-		return 8, 2
+		return 2 * t.across(), 2
 	case down:
 		return t.tiled.Warps, 1
 	}
@@ -270,12 +281,13 @@ func (t *tiledPlan) mostHeld() (most int) {
 	return most
 }
 
-// sumWords returns about how many registers of a thread hold variables and products.
+// sumWords returns about how many registers of a thread hold variables and products, and what a loop finds while those run.
 func (t *tiledPlan) sumWords() (words int) {
-	for _, in := range t.p.Instrs {
-		if len(in.Shape) == ir.MaxRank && (in.Op == ir.OpVar || in.Op == ir.OpDot && len(in.Args) == 2) {
+	for v, in := range t.p.Instrs {
+		meanwhile := in.Parent != ir.None && (in.Op == ir.OpRandom || in.Op == ir.OpLoad && !t.plain[v] && !(t.staged[v] && t.copyable(ir.Value(v))))
+		if len(in.Shape) == ir.MaxRank && (meanwhile || in.Op == ir.OpVar || in.Op == ir.OpDot && len(in.Args) == 2) {
 			rows, columns := t.held(t.natural(in.Shape))
-			words += rows * columns * in.Type.DType().Size() / 4
+			words += rows * columns * max(in.Type.DType().Size()/4, 1)
 		}
 	}
 	return words

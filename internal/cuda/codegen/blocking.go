@@ -21,8 +21,9 @@ const (
 	// maxHeld is the most lanes of one value that a thread holds.
 	maxHeld = 256
 	// sumRegisters is how many registers of a thread its sums may take, before the rest spill.
-	sumRegisters = 200
-	maxTrials    = 4
+	// That holds for up to roomyThreads on a multiprocessor, and more must share theirs.
+	sumRegisters, roomyThreads = 200, 256
+	maxTrials                  = 4
 )
 
 // Card is what the code of a tiled program depends on in a GPU.
@@ -33,6 +34,9 @@ type Card struct {
 
 // Hopper is the card for which source is written if there is none.
 var Hopper = Card{Capability: 90, SharedMemory: 227 << 10}
+
+// HasTensorCores reports whether the card multiplies half types on those.
+func (c Card) HasTensorCores() bool { return c.Capability >= 80 }
 
 // engine is what multiplies the factors of a half type.
 type engine uint8
@@ -49,13 +53,16 @@ type Blocking struct {
 	// The lanes of the first tile of the grid, of any other, and of a Tiles loop.
 	Rows, Columns, Step int
 	Stages              int // the tiles of a loop's factors that shared memory holds
-	Blocks              int // that should fit the registers of a multiprocessor
+	Blocks              int // that should fit a multiprocessor
 }
 
 // Each list starts with the best guess for a large launch, and ends with what fits nearly anything.
 var (
 	groupProducts = []Blocking{{8, 128, 256, 64, 4, 1}, {8, 128, 128, 64, 3, 2}, {4, 64, 128, 64, 4, 1}, {4, 64, 64, 64, 2, 1}}
-	groupPasses   = []Blocking{{4, 64, 64, 64, 2, 1}, {8, 128, 64, 64, 2, 2}, {8, 128, 64, 128, 2, 1}, {8, 128, 64, 64, 2, 1}, {4, 64, 64, 32, 2, 1}, {4, 64, 64, 16, 2, 1}}
+	groupPasses   = []Blocking{
+		{4, 64, 64, 64, 2, 4}, {4, 64, 64, 64, 2, 3}, {8, 128, 64, 64, 2, 2}, {4, 64, 64, 32, 2, 3},
+		{4, 64, 64, 64, 2, 1}, {4, 64, 64, 32, 2, 1}, {4, 64, 64, 16, 2, 1},
+	}
 	warpProducts  = []Blocking{{4, 128, 128, 64, 3, 1}, {4, 128, 64, 64, 3, 1}, {4, 64, 64, 64, 2, 1}, {2, 32, 64, 16, 2, 1}}
 	warpPasses    = []Blocking{{4, 128, 64, 64, 2, 1}, {4, 64, 64, 64, 2, 1}, {4, 64, 64, 32, 2, 1}, {2, 32, 64, 16, 2, 1}}
 	plainProducts = []Blocking{{4, 64, 64, 32, 1, 1}, {2, 32, 32, 16, 1, 1}, {1, 16, 16, 16, 1, 1}}
@@ -80,6 +87,7 @@ func (c *Class) classifyTiled(l *device.Launch) {
 		arg := &l.Args[i]
 		addresses := int(arg.First())
 		for axis, n := range slices.Backward(arg.Shape()) {
+			c.wide = c.wide || arg.Strides[axis] > narrowLimit // in bytes it must fit an index, though its axis has size 1
 			if arg.Strides[axis] == 1 && n > 1 && c.tensors[i].unit == 0 {
 				c.tensors[i].unit = 1 << axis
 				addresses |= n * arg.DType.Size()
@@ -97,9 +105,12 @@ func (c *Class) classifyTiled(l *device.Launch) {
 		units := layout.CeilDiv(l.Sizes[in.Ref], sizeUnit)
 		if whole[in.Ref] = whole[in.Ref] || in.Op == ir.OpWhole; whole[in.Ref] {
 			c.dims[in.Ref] = extent{ragged: l.Sizes[in.Ref] != max(units, 1)*sizeUnit, vectors: int16(min(max(units, 1), longRow))}
-		} else {
-			c.dims[in.Ref] = extent{ragged: true, vectors: int16(min(max(ceilPower(units), 2), largestTile/sizeUnit))}
+			continue
 		}
+		if units > 2 && len(infoOf(l.Program).dots) > 0 && !slices.Contains(l.Program.Grid, in.Ref) {
+			units = largestTile // a loop over products is only short or long, so that a length that grows compiles little
+		}
+		c.dims[in.Ref] = extent{ragged: true, vectors: int16(min(max(ceilPower(units), 2), largestTile/sizeUnit))}
 	}
 }
 
@@ -118,7 +129,7 @@ func (c *Class) Blocked(p *ir.Program, card Card, b Blocking) Variant {
 
 func engineFor(p *ir.Program, card Card) engine {
 	switch halves := slices.ContainsFunc(infoOf(p).dots, func(dot ir.Value) bool { return ofHalves(p, p.At(dot)) }); {
-	case !halves || card.Capability < 80:
+	case !halves || !card.HasTensorCores():
 		return plainEngine
 	case card.Capability == 90:
 		return groupEngine
@@ -160,13 +171,16 @@ func (c *Class) VariantsOn(p *ir.Program, card Card) ([]Variant, error) {
 	var fitting, spilling []Variant
 	var reason string
 	for _, b := range blockingsFor(p, card) {
+		if len(fitting) == maxTrials {
+			break
+		}
 		v := c.Blocked(p, card, b)
 		t := newTiledPlan(p, v)
 		if held := t.mostHeld(); held > maxHeld {
 			reason = fmt.Sprintf("each thread would hold %d lanes of one value, and has room for %d", held, maxHeld)
-		} else if shared := t.generate().Shared; shared > card.SharedMemory {
+		} else if shared := t.emit().shared.peak; shared > card.SharedMemory {
 			reason = fmt.Sprintf("it would take %d KiB of shared memory, and the card has %d", layout.CeilDiv(shared, 1<<10), card.SharedMemory>>10)
-		} else if t.sumWords()*b.Blocks > sumRegisters {
+		} else if t.sumWords()*max(b.Blocks*v.threads, roomyThreads) > sumRegisters*roomyThreads || b.Blocks*shared > card.SharedMemory {
 			spilling = []Variant{v}
 		} else if !slices.Contains(fitting, v) {
 			fitting = append(fitting, v)
@@ -175,7 +189,7 @@ func (c *Class) VariantsOn(p *ir.Program, card Card) ([]Variant, error) {
 	if fitting == nil {
 		fitting = spilling
 	}
-	if fitting == nil && card.Capability >= 80 && engineFor(p, card) == groupEngine {
+	if fitting == nil && engineFor(p, card) == groupEngine {
 		return c.VariantsOn(p, Card{80, card.SharedMemory}) // its tiles can be smaller
 	}
 	if fitting == nil && !c.sparing {
@@ -186,7 +200,7 @@ func (c *Class) VariantsOn(p *ir.Program, card Card) ([]Variant, error) {
 	if fitting == nil {
 		return nil, c.tooLarge(p, reason)
 	}
-	return fitting[:min(len(fitting), maxTrials)], nil
+	return fitting, nil
 }
 
 func (c *Class) tooLarge(p *ir.Program, reason string) error {

@@ -133,6 +133,20 @@ func TestNamesStayText(t *testing.T) {
 	}
 }
 
+func TestTheIndexOfALoopHidesNoType(t *testing.T) {
+	p := specialize(t, "late", func(k *kernel.Builder) {
+		x, sum := k.Tensor("x", "n"), k.Size("n")
+		for range 63 {
+			sum = sum.Neg()
+		}
+		k.Loop("n", func(i kernel.Range) { x.Store(sum.Add(i.Iota()).Float(), i) })
+	})
+	if p.At(64).Op != ir.OpLoop {
+		t.Fatalf("the loop must be value 64, as in the name of the type i64:\n%s", p)
+	}
+	cudatest.Compile(t, p)
+}
+
 func TestBarriersStandWhereThreadsShareAnElement(t *testing.T) {
 	type (
 		tensor = kernel.Tensor

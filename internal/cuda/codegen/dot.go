@@ -56,7 +56,7 @@ func (e *tiledEmitter) multiplyOnTensorCores(v ir.Value, sums string) {
 		e.line("auto left = %s;", e.stagedFactor(left, in.Along))
 	} else {
 		a := arrangement{in.Shape[0], in.Along}
-		e.filled("factor", e.t.unrounded(left), a, e.has(a, in.Along), "0")
+		e.filled("factor", e.t.unrounded(left), a, e.unlessFilled(e.t.unrounded(left), a, in.Along, ir.Number{}), "0")
 		e.line("auto left = hold<%s>(factor);", element)
 	}
 	if e.tiled.engine == warpEngine {

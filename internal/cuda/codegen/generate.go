@@ -140,7 +140,7 @@ func (e *emitter) file() string {
 	if e.definitions != "" {
 		t.line("%s", e.definitions)
 	}
-	for _, part := range []string{"types", "math", "tile", "atomic", "fault", "group", "arrangement", "staging", "mma", "wgmma"} {
+	for _, part := range []string{"types", "math", "tile", "atomic", "fault", "group", "arrangement", "draw", "staging", "mma", "wgmma"} {
 		if e.needs[part] {
 			source, err := prelude.ReadFile("prelude/" + part + ".cuh")
 			if err != nil {
@@ -192,7 +192,7 @@ func (e *emitter) function() {
 	} else {
 		e.openGroups()
 	}
-	e.gridIndices()
+	e.gridIndices(func(int) int { return 1 })
 	if e.p.Checked {
 		e.needs["fault"] = true
 		e.line("const Checker check{%s, %s, program};", e.param(param{kind: paramFault}, "Fault*", "fault"), e.mark())
@@ -295,16 +295,25 @@ func (e *emitter) live() string {
 	return "live"
 }
 
-func (e *emitter) gridIndices() {
+// gridCount returns how many programs lie along a dimension of the grid if each takes so many of its indices, and the divisor by that.
+func (e *emitter) gridCount(dim, lanes int) (count, divisor string) {
+	if count = e.size(dim); lanes > 1 {
+		count = fmt.Sprintf("((%s - 1) / %d + 1)", count, lanes)
+	}
+	return count, e.param(param{paramDivisor, dim, lanes}, "Divisor", e.dimName("per", dim))
+}
+
+// gridIndices finds the place of a program along each dimension of the grid, which is cut into tiles of so many lanes.
+func (e *emitter) gridIndices(lanes func(dim int) int) {
 	rest := "program"
 	for i, dim := range slices.Backward(e.p.Grid) {
 		if i == 0 {
-			e.line("const idx %s = %s;", e.dimName("g", dim), rest)
+			e.line("idx %s = %s;", e.dimName("g", dim), rest)
 			break
 		}
 		outer := fmt.Sprint("outer", i)
-		per := e.param(param{kind: paramDivisor, ref: dim}, "Divisor", e.dimName("per", dim))
-		e.line("const idx %s = quotient(%s, %s, %s), %s = %[2]s - %[1]s * %[3]s;", outer, rest, e.size(dim), per, e.dimName("g", dim))
+		count, per := e.gridCount(dim, lanes(dim))
+		e.line("idx %s = quotient(%s, %s, %s), %s = %[2]s - %[1]s * %[3]s;", outer, rest, count, per, e.dimName("g", dim))
 		rest = outer
 	}
 }

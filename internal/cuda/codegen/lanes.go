@@ -102,7 +102,7 @@ func (e *emitter) index(v ir.Value) string {
 	case ir.OpTiles:
 		return e.tile(in.Ref) + ".at(e)"
 	case ir.OpLoop:
-		return fmt.Sprint("i", v)
+		return fmt.Sprint("step", v)
 	}
 	return "idx(" + e.use(v) + ")"
 }

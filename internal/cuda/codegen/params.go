@@ -40,7 +40,7 @@ const (
 	paramAddress paramKind = iota // of tensor ref
 	paramStride                   // of tensor ref along axis
 	paramSize                     // of dimension ref
-	paramDivisor                  // by that size
+	paramDivisor                  // by the number of its tiles, each of axis indices
 	paramInt                      // scalar ref
 	paramFloat32
 	paramFloat64
@@ -80,7 +80,7 @@ func (k *Kernel) Bind(words []uint64, l *device.Launch, fault device.Ptr, reside
 		case paramSize:
 			word = uint64(l.Sizes[p.ref])
 		case paramDivisor:
-			word = divisor(l.Sizes[p.ref])
+			word = divisor(layout.CeilDiv(l.Sizes[p.ref], p.axis))
 		case paramInt:
 			word = uint64(l.Scalars[p.ref].Int)
 		case paramFloat32:

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/ir"
 )
 
@@ -12,6 +13,7 @@ import (
 type pipeline struct {
 	loop  ir.Value
 	loads []ir.Value
+	lines []ir.Value // that travel with them
 	// running lists the products that are left to run into the next tile, which keeps their stage one turn longer.
 	running []ir.Value
 	ahead   int  // the tiles that are on their way
@@ -44,7 +46,7 @@ func (t *tiledPlan) updates(load ir.Value) bool {
 // early reports whether a load in a loop's body can be made before its tile's turn.
 func (t *tiledPlan) early(v, loop ir.Value) bool {
 	in := t.p.At(v)
-	if !t.copyable(v) || !in.Shape.Has(loop) ||
+	if !t.copyable(v) && !t.isLine(v) || !in.Shape.Has(loop) ||
 		!t.updates(v) && slices.ContainsFunc(t.p.Instrs[loop:t.p.End(loop)], func(other ir.Instr) bool { return other.Op.IsWrite() && other.Ref == in.Ref }) {
 		return false
 	}
@@ -57,6 +59,16 @@ func (t *tiledPlan) early(v, loop ir.Value) bool {
 		}
 	}
 	return true
+}
+
+// isLine reports whether v is a load of floats along one range, which is needed only across the threads of products.
+// Read from shared memory where it is used, it takes no registers meanwhile.
+func (t *tiledPlan) isLine(v ir.Value) bool {
+	in := t.p.At(v)
+	return in.Op == ir.OpLoad && t.tiled.engine != plainEngine && t.p.Tensors[in.Ref].DType == dtype.Float32 && in.Mask == ir.None &&
+		len(in.Shape) == 1 && slices.Equal(t.needed[v], []arrangement{{ir.None, in.Shape[0]}}) &&
+		!slices.ContainsFunc(in.Index, func(index ir.Value) bool { return !t.p.InRange(index) }) &&
+		!slices.Contains(in.Index[slices.Index(in.Index, in.Shape[0])+1:], in.Shape[0])
 }
 
 // leftRunning returns the products of a loop that does nothing but add products of its stages to variables, one to each.
@@ -89,7 +101,11 @@ func (e *tiledEmitter) startPipeline(loop ir.Value) {
 	e.pipeline = pipeline{loop: loop, ahead: e.tiled.Stages - 1}
 	p, stageBytes := &e.pipeline, 0
 	for _, v := range e.p.At(loop).Body {
-		if e.t.staged[v] && e.t.early(v, loop) {
+		switch {
+		case !e.t.early(v, loop):
+		case e.t.isLine(v):
+			p.lines = append(p.lines, v)
+		case e.t.staged[v]:
 			p.loads, stageBytes = append(p.loads, v), stageBytes+e.t.stagedBytes(v)
 		}
 	}
@@ -102,20 +118,29 @@ func (e *tiledEmitter) startPipeline(loop ir.Value) {
 			p.ahead--
 		}
 	}
-	ragged, offset := e.t.ragged[loop], e.reserve(stageBytes*e.tiled.Stages)
+	lineBytes := dtype.Float32.Size() * e.t.lanes[loop]
+	offset, lineOffset := e.reserve(stageBytes*e.tiled.Stages), e.reserve(len(p.lines)*lineBytes*e.tiled.Stages)
+	for _, v := range p.loads {
+		e.line("const Source source%d = %s;", v, e.source(v, loop))
+	}
 	e.open("const auto fetch%[1]d = [&](idx start%[1]d, int stage%[1]d)", loop)
 	e.line("const int count%[1]d = lanes_from(start%[1]d, to%[1]d, %d);", loop, e.t.lanes[loop])
 	for _, v := range p.loads {
 		e.offsets[v] = fmt.Sprintf("%d + stage%d * %d", offset, loop, stageBytes)
-		e.startCopy(v, e.offsets[v])
+		e.startCopy(v, loop, fmt.Sprint("source", v))
 		offset += e.t.stagedBytes(v)
+	}
+	for i, v := range p.lines {
+		in := e.p.At(v)
+		axis := slices.Index(in.Index, loop)
+		e.lineOffsets[v] = fmt.Sprintf("%d + stage%d * %d", lineOffset+i*lineBytes, loop, len(p.lines)*lineBytes)
+		e.line("start_line<%d>(%s, %s, %s, %s, count%d);", e.t.lanes[loop], e.lineOffsets[v], e.pointer(in, everywhere, axis), start(loop), e.stride(in.Ref, axis), loop)
 	}
 	e.line("end_copy_group();")
 	e.depth--
 	e.line("};")
 	e.line("EACH(turn, %d) fetch%d(from%[2]d + turn * %d, turn);", p.ahead, loop, e.t.lanes[loop])
 	e.line("int stage%d = 0;", loop)
-	e.t.ragged[loop] = ragged
 }
 
 // awaitStage begins a turn. Its barrier also tells that every thread has done with the turn before.

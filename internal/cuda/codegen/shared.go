@@ -130,7 +130,7 @@ func (e *tiledEmitter) share(v ir.Value) {
 	}
 	e.offsets[v] = fmt.Sprint(e.reserve(e.t.stagedBytes(v)))
 	if e.t.copyable(v) {
-		e.startCopy(v, e.offsets[v])
+		e.startCopy(v, ir.None, e.source(v, ir.None))
 		e.line("end_copy_group();")
 		e.shared.copied = true
 		return
@@ -142,20 +142,41 @@ func (e *tiledEmitter) share(v ir.Value) {
 	e.shared.stored = true
 }
 
-// startCopy begins to copy the current tile of a load to an offset in shared memory.
-func (e *tiledEmitter) startCopy(v ir.Value, offset string) {
+// source returns where a load's tile lies in memory, were a loop's range, unless that is None, to start from 0.
+func (e *tiledEmitter) source(v, loop ir.Value) string {
 	in, a := e.p.At(v), e.t.inShared(v)
 	rows, columns, _ := e.t.copyAxes(in)
-	top, first, end := "i64("+start(a.rows)+")", "0", e.count(a.rows)
+	top, left := "0", "0"
+	if a.rows != loop {
+		top = start(a.rows)
+	}
+	if a.columns != loop {
+		left = start(a.columns)
+	}
 	if _, by := e.p.Unshifted(in.Index[rows]); by != ir.None {
-		top = fmt.Sprintf("add(%s, %s)", top, e.element(by, everywhere))
+		top = fmt.Sprintf("add(i64(%s), %s)", top, e.element(by, everywhere))
+	}
+	return fmt.Sprintf("source_of(%s + %s + mul(%s, %s), %[4]s)", e.pointer(in, everywhere, rows, columns), left, top, e.stride(in.Ref, rows))
+}
+
+// startCopy begins to copy the current tile of a load, from its source for a loop, to its offset in shared memory.
+func (e *tiledEmitter) startCopy(v, loop ir.Value, source string) {
+	in, a := e.p.At(v), e.t.inShared(v)
+	rows, _, _ := e.t.copyAxes(in)
+	down, across, first, end := "0", "0", "0", e.count(a.rows)
+	switch loop {
+	case a.rows:
+		down = start(loop)
+	case a.columns:
+		across = start(loop)
+	}
+	if _, by := e.p.Unshifted(in.Index[rows]); by != ir.None {
+		top := fmt.Sprintf("add(i64(%s), %s)", start(a.rows), e.element(by, everywhere))
 		first = fmt.Sprintf("lanes_before(0, %s, %s)", top, end)
 		end = fmt.Sprintf("lanes_before(%s, %s, %s)", e.size(e.p.Tensors[in.Ref].Dims[rows]), top, end)
 	}
 	if permitted := e.permitted(v, everywhere, rows); permitted != "" {
 		end = choose(fmt.Sprintf("%s > %s && %s > 0 && %s", end, first, e.count(a.columns), permitted), end, "0")
 	}
-	stride := e.stride(in.Ref, rows)
-	e.line("start_copy<%d, %d>(%s, %s + %s + mul(%s, %s), %[7]s, %s, %s, %s);", e.t.lanes[a.rows], e.t.lanes[a.columns], offset,
-		e.pointer(in, everywhere, rows, columns), start(a.columns), top, stride, first, end, e.count(a.columns))
+	e.line("start_copy<%d, %d>(%s, %s, %s, %s, %s, %s, %s);", e.t.lanes[a.rows], e.t.lanes[a.columns], e.offsets[v], source, down, across, first, end, e.count(a.columns))
 }

@@ -18,6 +18,7 @@ type tiledEmitter struct {
 	shared sharedMemory
 	// These are indexed by value.
 	offsets      []string // of a staged factor in shared memory
+	lineOffsets  []string // of a line that the pipeline has copied there
 	plainOffsets []int
 	inner        []bool // of a loop: the code being written is for a whole tile, with every lane within its bounds
 
@@ -26,15 +27,17 @@ type tiledEmitter struct {
 	started      []started
 }
 
-// generate writes the source. The first draft finds the loops that are worth a second body for their inner tiles.
+// emit writes the kernel's function.
+func (t *tiledPlan) emit() *tiledEmitter {
+	n := len(t.p.Instrs)
+	e := &tiledEmitter{emitter: newEmitter(t.plan), t: t, offsets: make([]string, n), lineOffsets: make([]string, n), plainOffsets: make([]int, n), inner: make([]bool, n)}
+	e.function()
+	return e
+}
+
 func (t *tiledPlan) generate() *Kernel {
-	var e *tiledEmitter
-	for range 2 {
-		n := len(t.p.Instrs)
-		e = &tiledEmitter{emitter: newEmitter(t.plan), t: t, offsets: make([]string, n), plainOffsets: make([]int, n), inner: make([]bool, n)}
-		e.function()
-	}
-	e.definitions = fmt.Sprintf("constexpr bool STRIPS = %t;", t.strips)
+	e := t.emit()
+	e.definitions = fmt.Sprintf("constexpr int ACROSS = %d;", t.across())
 	for _, instruction := range e.instructions {
 		e.definitions += "\n" + instruction.definition()
 	}
@@ -62,7 +65,7 @@ func (e *tiledEmitter) function() {
 	e.open(`extern "C" __global__ void __launch_bounds__(THREADS, %d) %s(const Params p)`, e.tiled.Blocks, e.entry())
 	e.guard()
 	if e.tiled.engine == groupEngine {
-		e.line("const int group = __shfl_sync(~0u, warp() / %d, 0);", groupWarps)
+		e.line("const int group = WARPS > %[1]d ? uniform(warp() / %[1]d) : 0;", groupWarps)
 	}
 	if e.wide {
 		e.open("for (idx block = blockIdx.x; block < %s; block += gridDim.x)", e.items())
@@ -83,21 +86,26 @@ func (e *tiledEmitter) placeInGrid() {
 	if len(grid) == 0 {
 		return
 	}
-	// Where a loop's end is computed, as for causal work, later programs tend to be longer and so go first.
-	if slices.ContainsFunc(e.p.Instrs, func(in ir.Instr) bool { return in.Op.IsLoop() && len(in.Args) > 2 && e.p.At(in.Args[1]).Op.Reduces() }) {
-		e.line("idx rest = %s - 1 - block;", e.items())
+	// Where a loop's bounds vary along the last tile of the grid, as in causal work, long programs should go first.
+	uneven := func(bound int) bool {
+		return slices.ContainsFunc(e.p.Instrs, func(in ir.Instr) bool {
+			return in.Op.IsLoop() && len(in.Args) > 2 && e.p.At(in.Args[bound]).Op.Reduces()
+		})
+	}
+	last := len(grid) - 1
+	if lanes := e.gridLanes(grid[last]); lanes > 1 && (uneven(0) || uneven(1)) {
+		tiles, per := e.gridCount(grid[last], lanes)
+		e.line("const idx program = longest_first<%t>(block, %s, %s, %s);", uneven(1), e.items(), tiles, per)
 	} else {
-		e.line("idx rest = block;")
+		e.line("const idx program = block;")
 	}
-	for _, dim := range slices.Backward(grid) {
-		e.line("const idx %s = (%s - 1) / %d + 1;", e.dimName("n", dim), e.size(dim), e.gridLanes(dim))
-		e.line("idx %s = rest %% %s;", e.dimName("g", dim), e.dimName("n", dim))
-		e.line("rest /= %s;", e.dimName("n", dim))
-	}
-	if n := len(grid); e.t.strips && n > 1 && e.gridLanes(grid[n-2]) > 1 && e.gridLanes(grid[n-1]) > 1 {
-		down, across := e.dimName("g", grid[n-2]), e.dimName("g", grid[n-1])
-		e.line("const idx top = %s / %d * %[2]d, height = lanes_from(top, %s, %[2]d);", down, band, e.dimName("n", grid[n-2]))
-		e.line("const idx turn = (%s - top) * %s + %s;", down, e.dimName("n", grid[n-1]), across)
+	e.gridIndices(e.gridLanes)
+	if e.t.strips && last > 0 && e.gridLanes(grid[last-1]) > 1 && e.gridLanes(grid[last]) > 1 {
+		down, across := e.dimName("g", grid[last-1]), e.dimName("g", grid[last])
+		rows, _ := e.gridCount(grid[last-1], e.gridLanes(grid[last-1]))
+		columns, _ := e.gridCount(grid[last], e.gridLanes(grid[last]))
+		e.line("const idx top = %s / %d * %[2]d, height = lanes_from(top, %s, %[2]d);", down, band, rows)
+		e.line("const idx turn = (%s - top) * %s + %s;", down, columns, across)
 		e.line("%s = top + turn %% height, %s = turn / height;", down, across)
 	}
 }
@@ -109,7 +117,6 @@ func (e *tiledEmitter) count(r ir.Value) string {
 	if e.full(r) {
 		return fmt.Sprint(e.t.lanes[r])
 	}
-	e.t.ragged[r] = true
 	return fmt.Sprint("count", r)
 }
 
@@ -181,6 +188,8 @@ func (e *tiledEmitter) element(v ir.Value, a arrangement) string {
 		return fmt.Sprintf("i64(%s + %s)", start(v), a.place(v))
 	case e.p.InRange(v):
 		return "i64(" + e.index(v) + ")"
+	case e.lineOffsets[v] != "":
+		return fmt.Sprintf("((float*)(shared_bytes + %s))[column(b)]", e.lineOffsets[v])
 	}
 	rows, columns := "[a]", "[b]"
 	if a.rows == ir.None {
@@ -235,7 +244,7 @@ func (e *tiledEmitter) statement(v ir.Value) {
 	in := e.p.At(v)
 	own := e.t.natural(in.Shape)
 	switch op := in.Op; {
-	case op <= ir.OpGrid:
+	case op <= ir.OpGrid, e.lineOffsets[v] != "":
 	case op == ir.OpGridTiles:
 		e.line("const idx %s = %s * %d;", start(v), e.dimName("g", in.Ref), e.t.lanes[v])
 		e.line("const int count%d = lanes_from(%s, %s, %d);", v, start(v), e.size(in.Ref), e.t.lanes[v])
@@ -265,32 +274,19 @@ func (e *tiledEmitter) statement(v ir.Value) {
 		e.reduce(v)
 	default:
 		for _, a := range e.t.needed[v] {
-			e.define(v, a, e.pointwise(v, a))
+			e.pointwise(v, a)
 		}
 	}
 }
 
-func (e *tiledEmitter) pointwise(v ir.Value, a arrangement) string {
-	in := e.p.At(v)
-	for _, arg := range in.Args {
-		e.names[arg] = e.element(arg, a)
-		if product := e.p.Product(arg); product != nil {
-			e.names[product.Args[0]], e.names[product.Args[1]] = e.element(product.Args[0], a), e.element(product.Args[1], a)
+// unlessFilled is has, for a value that needs a filler where there is no lane. The bounds of a loop may have put it there already.
+func (e *tiledEmitter) unlessFilled(v ir.Value, a arrangement, r ir.Value, filler ir.Number) string {
+	if in := e.p.At(v); in.Op == ir.OpWhere {
+		if condition, other := e.p.At(in.Args[0]), e.p.At(in.Args[2]); condition.Op == ir.OpWithin && condition.Parent == r && other.Op == ir.OpConst && other.Number == filler {
+			return ""
 		}
 	}
-	switch {
-	case in.Op == ir.OpLoad:
-		return e.load(v, a)
-	case in.Op == ir.OpWithin && e.inner[in.Parent]:
-		return "true"
-	case in.Op == ir.OpWithin:
-		e.t.ragged[in.Parent] = true
-		return fmt.Sprintf("%s >= lanes_before(%s, %s, %d) && %[1]s < lanes_before(%[5]s, %[3]s, %[4]d)",
-			a.place(in.Parent), e.names[in.Args[0]], start(in.Parent), e.t.lanes[in.Parent], e.names[in.Args[1]])
-	case in.Op == ir.OpExp && in.Approximate && in.Type == ir.F32 && e.t.strips:
-		return fmt.Sprintf("approx_exp2(%s * 1.44269504f)", e.names[in.Args[0]]) // beside a product, a subnormal counts for nothing
-	}
-	return e.expression(v)
+	return e.has(a, r)
 }
 
 func (e *tiledEmitter) reduce(v ir.Value) {
@@ -299,7 +295,7 @@ func (e *tiledEmitter) reduce(v ir.Value) {
 	home, combiner := from.of(in.Shape), combiners[in.Op]
 	e.declare(home.array(v), in.Type, home)
 	e.open("")
-	e.filled("terms", in.Args[0], from, e.has(from, in.Along), literal(in.Type, ir.Identity(in.Op)))
+	e.filled("terms", in.Args[0], from, e.unlessFilled(in.Args[0], from, in.Along, ir.Identity(in.Op)), literal(in.Type, ir.Identity(in.Op)))
 	if in.Along == from.columns {
 		e.line("reduce_each_row<%s>(%s, terms);", combiner, home.array(v))
 	} else {
@@ -311,59 +307,4 @@ func (e *tiledEmitter) reduce(v ir.Value) {
 	}
 	e.close()
 	e.rearrange(v, home)
-}
-
-func (e *tiledEmitter) loop(v ir.Value) {
-	in := e.p.At(v)
-	from, to := "0", e.size(in.Ref)
-	if len(in.Args) > 0 {
-		from, to = fmt.Sprintf("bound(%s, %s)", e.element(in.Args[0], everywhere), to), fmt.Sprintf("bound(%s, %s)", e.element(in.Args[1], everywhere), to)
-	}
-	e.line("const idx from%d = %s, to%[1]d = %[3]s;", v, from, to)
-	outer, top := e.pipeline, e.shared.top
-	e.startPipeline(v)
-	if in.Op == ir.OpLoop {
-		e.open("for (idx i%[1]d = from%[1]d; i%[1]d < to%[1]d; i%[1]d++)", v)
-	} else {
-		e.line("#pragma unroll 1")
-		e.open("for (idx start%[1]d = from%[1]d; start%[1]d < to%[1]d; start%[1]d += %d)", v, e.t.lanes[v])
-		e.line("const int count%[1]d = lanes_from(start%[1]d, to%[1]d, %d);", v, e.t.lanes[v])
-	}
-	before := e.shared
-	e.awaitStage()
-	nests := slices.ContainsFunc(e.p.Instrs[v+1:e.p.End(v)], func(in ir.Instr) bool { return in.Op == ir.OpTiles })
-	if e.t.ragged[v] && e.t.strips && !nests {
-		condition := fmt.Sprintf("count%d == %d", v, e.t.lanes[v])
-		if len(in.Args) > 2 {
-			condition += fmt.Sprintf(" && %s <= i64(%s) && i64(%[2]s + %d) <= %s",
-				e.element(in.Args[2], everywhere), start(v), e.t.lanes[v], e.element(in.Args[3], everywhere))
-		}
-		e.open("if (%s)", condition)
-		e.body(v, true)
-		e.close()
-		e.open("else")
-		e.body(v, false)
-		e.close()
-	} else {
-		e.body(v, false)
-	}
-	e.advanceStage()
-	e.close()
-	e.finishPipeline()
-	before.top, before.peak, before.read = top, e.shared.peak, true
-	e.pipeline, e.shared = outer, before
-}
-
-// body writes one version of a loop's body, and leaves the emitter ready to write the other.
-func (e *tiledEmitter) body(loop ir.Value, inner bool) {
-	before := e.shared
-	e.inner[loop], e.pipeline.fetched = inner, false
-	if e.tiled.engine != groupEngine {
-		e.fetchAhead()
-	}
-	e.block(e.p.At(loop).Body)
-	e.fetchAhead()
-	e.publish()
-	before.peak = e.shared.peak
-	e.inner[loop], e.shared = false, before
 }

@@ -1,34 +1,27 @@
 package codegen
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/slate/slate/internal/ir"
 )
 
 // pointer returns the address of element [a][b] of an access, leaving out some axes.
 func (e *tiledEmitter) pointer(in *ir.Instr, a arrangement, except ...int) string {
-	var terms []string
-	last := ""
-	for axis, v := range in.Index {
-		unit := e.tensors[in.Ref].unit == 1<<axis
-		switch index := "idx(" + e.element(v, a) + ")"; {
+	column := ""
+	address := e.addressAt(in, func(axis int, v ir.Value) string {
+		switch {
 		case slices.Contains(except, axis):
-		case unit && v == a.columns:
-			// Added on its own, the column becomes a constant in the instruction.
-			terms, last = append(terms, start(v)), " + column(b)"
-		case unit:
-			terms = append(terms, index)
-		default:
-			terms = append(terms, index+" * "+e.stride(in.Ref, axis))
+			return ""
+		case v == a.columns && e.tensors[in.Ref].unit == 1<<axis:
+			column = " + column(b)" // added on its own, it becomes a constant in the instruction
+			return start(v)
 		}
-	}
-	if len(terms) == 0 {
-		return e.base(in.Ref)
-	}
-	return e.base(in.Ref) + " + (" + strings.Join(terms, " + ") + ")" + last
+		return "idx(" + e.element(v, a) + ")"
+	})
+	return address + column
 }
 
 // permitted returns the condition on which a lane makes an access, leaving out some axes:
@@ -80,10 +73,50 @@ func (e *tiledEmitter) checker(a arrangement) string {
 
 func (e *tiledEmitter) load(v ir.Value, a arrangement) string {
 	in := e.p.At(v)
-	if e.t.streamed[v] {
-		return fmt.Sprintf("unstage<%s, %d>(%s, a, b)", elementTypes[e.p.Precision(v)], e.t.lanes[a.rows], e.offsets[v])
-	}
 	return "widen(" + choose(all(e.hasBoth(a), e.permitted(v, a)), "*("+e.pointer(in, a)+")", elementTypes[e.p.Tensors[in.Ref].DType]+"()") + ")"
+}
+
+// byVectors reports whether an access moves floats in rows of whole vectors, which lie across the threads of products.
+func (e *tiledEmitter) byVectors(in *ir.Instr, a arrangement) bool {
+	axis := e.t.alignedAxis(in)
+	return e.t.strips && axis >= 0 && in.Index[axis] == a.columns && ir.TypeOf(e.p.Tensors[in.Ref].DType) == ir.F32 &&
+		!slices.ContainsFunc(in.Index, func(index ir.Value) bool { r, _ := e.p.Unshifted(index); return r == ir.None })
+}
+
+// eachRow makes such an access by a function of the prelude, in the threads where a condition holds.
+func (e *tiledEmitter) eachRow(function, array string, v ir.Value, a arrangement, condition string) {
+	in, rows := e.p.At(v), arrangement{a.rows, ir.None}
+	held, _ := e.t.held(a)
+	columns := choose(all(condition, e.has(a, a.rows), e.permitted(v, rows)), e.count(a.columns), "0")
+	e.line("EACH(a, %d) %s(%s + %s, %s[a], %s);", held, function, e.pointer(in, rows, e.t.alignedAxis(in)), start(a.columns), array, columns)
+}
+
+// columnAxis returns the axis of a load of a tile in strips that its columns run along, if nothing else about it differs along a row. Otherwise it returns -1.
+func (e *tiledEmitter) columnAxis(in *ir.Instr, a arrangement) int {
+	axis := slices.Index(in.Index, a.columns)
+	if axis < 0 || !e.t.strips || in.Mask != ir.None {
+		return -1
+	}
+	for other, index := range in.Index {
+		if r, _ := e.p.Unshifted(index); r == ir.None || other != axis && r == a.columns {
+			return -1
+		}
+	}
+	return axis
+}
+
+// loadStrided makes such a load, and finds each row's address once.
+func (e *tiledEmitter) loadStrided(v ir.Value, a arrangement) {
+	in, rows := e.p.At(v), arrangement{a.rows, ir.None}
+	axis := e.columnAxis(in, a)
+	held, _ := e.t.held(a)
+	stride := "1"
+	if e.tensors[in.Ref].unit != 1<<axis {
+		stride = e.stride(in.Ref, axis)
+	}
+	e.declare(a.array(v), in.Type, a)
+	e.line("EACH(a, %d) load_strided<%t>(%s, %s, %s, %s[a], %s, %s);", held, stride == "1", e.pointer(in, rows, axis), start(a.columns), stride, a.array(v),
+		cmp.Or(all(e.has(a, a.rows), e.permitted(v, rows)), "true"), e.count(a.columns))
 }
 
 // ordered reports whether another thread may touch the elements of a write, in an order that matters.
@@ -107,15 +140,10 @@ func (e *tiledEmitter) write(v ir.Value, a arrangement) {
 		e.barrier()
 		defer e.barrier()
 	}
-	axis := e.t.alignedAxis(in)
-	if in.Op == ir.OpStore && e.t.strips && axis >= 0 && in.Index[axis] == a.columns && e.p.At(in.Args[0]).Type == ir.F32 &&
-		!slices.ContainsFunc(in.Index, func(index ir.Value) bool { r, _ := e.p.Unshifted(index); return r == ir.None }) {
-		rows := arrangement{a.rows, ir.None}
-		columns := choose(all(a.leads(), e.has(a, a.rows), e.permitted(v, rows)), e.count(a.columns), "0")
+	if in.Op == ir.OpStore && e.byVectors(in, a) {
 		e.open("")
 		e.filled("values", in.Args[0], a, "", "")
-		held, _ := e.t.held(a)
-		e.line("EACH(a, %d) store_row(%s + %s, values[a], %s);", held, e.pointer(in, rows, axis), start(a.columns), columns)
+		e.eachRow("store_row", "values", v, a, a.leads())
 		e.close()
 		return
 	}

@@ -1,6 +1,7 @@
 package devicetest
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -21,6 +22,7 @@ type Heads struct {
 	Gap                 int  // unused elements between rows
 	// Shift is added to the scores of even queries and taken from those of odd ones, which softmax must not notice.
 	Shift float64
+	Scale float64 // or 0 for 2/√D
 
 	Window             int
 	KeyLengths, Packed []int
@@ -84,6 +86,9 @@ var withOptions = []Heads{
 	{B: 2, H: 3, G: 1, L: 70, S: 200, D: 8, E: 8, Bias: "LS"},
 	{B: 2, H: 2, G: 2, L: 20, S: 33, D: 16, E: 16, Bias: "BS", Mask: "LS", Dropout: 0.1, Shift: 800},
 	{B: 1, H: 2, G: 1, L: 150, S: 150, D: 8, E: 8, Packed: []int{100, 50}, Window: 40, SoftCap: 2, Dropout: 0.2, Mask: "HLS", Bias: "HLS"},
+	{B: 1, H: 2, G: 1, L: 12, S: 40, D: 8, E: 8, Scale: -0.5, Bias: "S"},
+	{B: 1, H: 2, G: 1, L: 12, S: 40, D: 8, E: 8, Scale: 1e-60},
+	{B: 1, H: 2, G: 1, L: 10, S: 13, D: 264, E: 280, Bias: "LS", Dropout: 0.2, Shift: 800},
 }
 
 func (h Heads) String() string {
@@ -125,7 +130,7 @@ type (
 	headsResults [len(resultNames)][]float64
 )
 
-func (h Heads) scale() float64 { return 2 / math.Sqrt(float64(h.D)) }
+func (h Heads) scale() float64 { return cmp.Or(h.Scale, 2/math.Sqrt(float64(h.D))) }
 
 func (h Heads) layout(heads, positions, width int) layout.Layout {
 	if h.Interleaved {

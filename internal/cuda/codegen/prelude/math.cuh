@@ -37,11 +37,13 @@ OUTLINE(sin) OUTLINE(cos) OUTLINE(pow) OUTLINE(atan2) OUTLINE(fmod) OUTLINE(divi
 OUTLINE(exp) OUTLINE(expm1) OUTLINE(log) OUTLINE(log1p) OUTLINE(tanh) OUTLINE(sigmoid) OUTLINE(erf)
 
 // Output number counter of the SplitMix64 stream that seed selects.
+constexpr u64 GOLDEN = 0x9e3779b97f4a7c15ull, MIX_FIRST = 0xbf58476d1ce4e5b9ull, MIX_SECOND = 0x94d049bb133111ebull;
 DEV u64 mix(u64 z) {
-  z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9ull;
-  z = (z ^ z >> 27) * 0x94d049bb133111ebull;
+  z = (z ^ z >> 30) * MIX_FIRST;
+  z = (z ^ z >> 27) * MIX_SECOND;
   return z ^ z >> 31;
 }
-DEV u64 random_bits(u64 seed, u64 counter) { return mix(mix(seed) + (counter + 1) * 0x9e3779b97f4a7c15ull); }
+DEV u64 random_state(u64 seed, u64 counter) { return mix(seed) + (counter + 1) * GOLDEN; }
+DEV u64 random_bits(u64 seed, u64 counter) { return mix(random_state(seed, counter)); }
 DEV float random_float(i64 seed, i64 counter) { return u32(random_bits(seed, counter) >> 40) * 0x1p-24f; }
 DEV double random_double(i64 seed, i64 counter) { return (random_bits(seed, counter) >> 11) * 0x1p-53; }

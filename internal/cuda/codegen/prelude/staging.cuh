@@ -31,21 +31,43 @@ template <class E, int ROWS> DEV float unstage(int offset, int a, int b) {
   return widen(E(u16(two >> b % 2 * 16)));
 }
 
-// start_copy begins to copy a tile whose rows are whole chunks. It fills with zeros all but so many columns of the rows from first up to end.
-template <int ROWS, int COLUMNS, class E> DEV void start_copy(int offset, const E* from, idx stride, int first, int end, int columns) {
+// Source is where a thread's first chunk of a tile lies, and the bytes from one row to the next.
+struct Source { u64 chunk; idx pitch; };
+
+// The compiler must not see into the address, or it would compute all of it again for each tile.
+template <class E> DEV Source source_of(const E* tile, idx stride) {
+  u64 chunk = u64(tile + u64(thread_number() / 8) * stride + thread_number() % 8 * 8);
+  asm("" : "+l"(chunk));
+  return {chunk, idx(stride * sizeof(E))};
+}
+
+// start_copy begins to copy the tile that lies so many rows down and columns across from a source, and whose rows
+// are whole chunks. It fills with zeros all but so many columns of the rows from first up to end.
+template <int ROWS, int COLUMNS> DEV void start_copy(int offset, Source source, idx down, idx across, int first, int end, int columns) {
   constexpr int ROWS_AT_ONCE = THREADS / 8;
   static_assert(ROWS_AT_ONCE % 8 == 0, "all the rows of a thread must have one order of chunks");
   const int r = thread_number() / 8, c = thread_number() % 8 * 8;
-  const u32 to = shared_address(offset + staged_offset<ROWS>(r, c));
-  from += u64(r) * stride + c;
+  const u32 to = shared_address(staged_offset<ROWS>(r, c)) + offset;
+  const u64 top = stepped(source.chunk + u64(across) * 2, down, source.pitch);
   EACH(i, (ROWS + ROWS_AT_ONCE - 1) / ROWS_AT_ONCE) {
-    const int down = i * ROWS_AT_ONCE;
-    if (ROWS % ROWS_AT_ONCE != 0 && r + down >= ROWS) break;
+    const int below = i * ROWS_AT_ONCE;
+    if (ROWS % ROWS_AT_ONCE != 0 && r + below >= ROWS) break;
+    const u64 from = i == 0 ? top : stepped(top, idx(below), source.pitch);
     EACH(panel, COLUMNS / 64) {
-      const bool present = r + down >= first && r + down < end && c + panel * 64 < columns;
-      asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to + (panel * ROWS + down) * 128),
-                   "l"(from + u64(down) * stride + panel * 64), "r"(present ? 16 : 0) : "memory");
+      const bool present = below >= first - r && below < end - r && c + panel * 64 < columns;
+      asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to + (panel * ROWS + below) * 128), "l"(from + panel * 128),
+                   "r"(present ? 16 : 0) : "memory");
     }
+  }
+}
+
+// start_line is start_copy for so many floats of a line, from its element start on.
+template <int LANES> DEV void start_line(int offset, const float* from, idx start, idx stride, int count) {
+  EACH(i, (LANES + THREADS - 1) / THREADS) {
+    const int c = thread_number() + i * THREADS;
+    if (c >= LANES) break;
+    asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(shared_address(offset + c * 4)), "l"(from + (start + c) * stride),
+                 "r"(c < count ? 4 : 0) : "memory");
   }
 }
 

@@ -10,7 +10,7 @@ DEV void publish() {
 // fields are the address, the bytes between panels, those between groups of eight rows, and the order of chunks.
 template <int ROWS, bool DOWN> DEV u64 describe(Staged<ROWS, DOWN> x, int free, int k) {
   const int within = DOWN ? (free / 64 * ROWS + k * 16) * 128 : (k / 4 * ROWS + free) * 128 + k % 4 * 32;
-  const u32 low = (shared_address(x.offset) >> 4 & 0x3fff) + (within >> 4) + ((DOWN ? ROWS * 128 >> 4 : 1) << 16);
+  const u32 low = (shared_address(0) >> 4 & 0x3fff) + (u32(x.offset) >> 4) + (within >> 4) + ((DOWN ? ROWS * 128 >> 4 : 1) << 16);
   return u64(1024 >> 4 | 1u << 30) << 32 | low;
 }
 

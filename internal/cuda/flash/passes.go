@@ -1,0 +1,141 @@
+package flash
+
+import (
+	"math"
+
+	"github.com/slate/slate/internal/device"
+	"github.com/slate/slate/kernel"
+)
+
+// pass is one of the kernels. No sum in them is atomic but that of a bias's gradient, so all other results repeat exactly.
+type pass uint8
+
+const (
+	forwardPass pass = iota
+	statisticsPass
+	queryPass
+	keyValuePass
+	// These two stand for keyValuePass where a thread cannot hold the sums of both.
+	keyPass
+	valuePass
+)
+
+var passes = [...]struct {
+	name   string
+	define func(*program)
+}{
+	forwardPass:    {"attention", (*program).forward},
+	statisticsPass: {"attention_statistics", (*program).measure},
+	queryPass:      {"attention_query_grad", (*program).queryGrad},
+	keyValuePass:   {"attention_key_value_grad", (*program).keyValueGrad},
+	keyPass:        {"attention_key_grad", (*program).keyValueGrad},
+	valuePass:      {"attention_value_grad", (*program).keyValueGrad},
+}
+
+// ofKeys reports whether a program has a tile of the keys, and not of the queries.
+func (p pass) ofKeys() bool { return p >= keyValuePass }
+
+func (p *program) forward() {
+	q, softmax, out := p.rows(queries), p.newSoftmax(), p.sumFor(output)
+	p.overKeys(func() {
+		k, v := p.rows(keys), p.rows(values)
+		p.unlessHidden(func(score scorer) {
+			dots, drop := p.dots(q, k), p.dropout()
+			scores, _ := score(dots)
+			weights, fall := softmax.weigh(scores)
+			out.Set(out.Get().Mul(fall).Add(p.weighted(drop(weights), v)))
+		})
+	})
+	p.storeResult(output, p.boosted(out.Get().Mul(softmax.total().Reciprocal())))
+	p.perQuery(logSumExp).store(softmax.peak.Get().Mul(p.scalars.scale).Add(softmax.sum.Get().Div(p.scalars.shrink).Log()))
+}
+
+// statistics is what the backward needs of each query. The weight of a score is power(exponent(score - shift) - logSum).
+type statistics struct {
+	shift, logSum kernel.Value
+	mean          kernel.Value // the weighted mean of the gradients of the weights, which lack the factor that makes up for dropout
+}
+
+func (p *program) statistics() statistics {
+	return statistics{p.perQuery(shifts).load(), p.perQuery(logSums).load(), p.perQuery(means).load()}
+}
+
+// measure stores the statistics. If a log-sum-exp of its tile is too coarse,
+// it finds them all from the very scores and gradients that the other passes compute.
+func (p *program) measure() {
+	saved := p.perQuery(logSumExp).load()
+	saved = p.Where(saved.EqScalar(math.Inf(-1)), p.Number(0), saved) // the scores are all -∞ too, and their weights must be 0
+	shift, logSum := p.Var(p.Number(0).Broadcast(p.query)), p.Var(saved)
+	mean := p.Var(p.dots(p.rows(outputGrad), p.rows(output)).Mul(p.scalars.kept))
+	p.when(saved.Abs().MaxAlong(p.query).LeScalar(device.CoarseLogSumExp).Not(), func() {
+		q, grad, softmax := p.rows(queries), p.rows(outputGrad), p.newSoftmax()
+		sum := p.Var(p.Number(0).Broadcast(p.query))
+		p.overKeys(func() {
+			k, v := p.rows(keys), p.rows(values)
+			p.unlessHidden(func(score scorer) {
+				scores, _ := score(p.dots(q, k))
+				weights, fall := softmax.weigh(scores)
+				sum.Set(sum.Get().Mul(fall).Add(p.Dot(weights, p.dropout()(p.dots(grad, v)), p.key)))
+			})
+		})
+		shift.Set(softmax.peak.Get())
+		logSum.Set(softmax.total().Div(p.scalars.shrink).Log())
+		mean.Set(sum.Get().Mul(softmax.total().Reciprocal()))
+	})
+	p.perQuery(shifts).store(shift.Get())
+	p.perQuery(logSums).store(logSum.Get().MulScalar(p.unit()))
+	p.perQuery(means).store(mean.Get())
+}
+
+func (p *program) weights(scores kernel.Value, of statistics) kernel.Value {
+	return p.power(p.exponent(scores.Sub(of.shift)).Sub(of.logSum))
+}
+
+func (p *program) queryGrad() {
+	q, grad, of, sum := p.rows(queries), p.rows(outputGrad), p.statistics(), p.sumFor(queryGrad)
+	p.overKeys(func() {
+		k, v := p.rows(keys), p.rows(values)
+		p.unlessHidden(func(score scorer) {
+			dots, weightGrads, drop := p.dots(q, k), p.dots(grad, v), p.dropout()
+			scores, slope := score(dots)
+			scoreGrads := p.weights(scores, of).Mul(drop(weightGrads).Sub(of.mean))
+			if p.addsToBias {
+				to := p.perScore(biasGrad)
+				to.written.AtomicAdd(p.boosted(scoreGrads), to.at...)
+			}
+			sum.Set(sum.Get().Add(p.weighted(scoreGrads.Mul(slope), k)))
+		})
+	})
+	p.storeResult(queryGrad, sum.Get().Mul(p.scalars.slope))
+}
+
+func (p *program) keyValueGrad() {
+	ofKeys, ofValues := p.pass != valuePass, p.pass != keyPass
+	k, v, keySum, valueSum := p.rows(keys), p.rows(values), p.sumFor(keyGrad), p.sumFor(valueGrad)
+	p.overQueries(func() {
+		q, grad, of := p.rows(queries), p.rows(outputGrad), p.statistics()
+		p.unlessHidden(func(score scorer) {
+			var weightGrads kernel.Value
+			dots := p.dots(k, q)
+			if ofKeys {
+				weightGrads = p.dots(v, grad)
+			}
+			stays := p.dropout()(p.Number(1))
+			scores, slope := score(dots)
+			weights := p.weights(scores, of)
+			if ofValues {
+				valueSum.Set(valueSum.Get().Add(p.weighted(weights.Mul(stays), grad)))
+			}
+			if ofKeys {
+				scoreGrads := weights.Mul(weightGrads.Mul(stays).Sub(of.mean))
+				keySum.Set(keySum.Get().Add(p.weighted(scoreGrads.Mul(slope), q)))
+			}
+		})
+	})
+	if ofKeys {
+		p.storeResult(keyGrad, keySum.Get().Mul(p.scalars.slope))
+	}
+	if ofValues {
+		p.storeResult(valueGrad, p.boosted(valueSum.Get()))
+	}
+}
