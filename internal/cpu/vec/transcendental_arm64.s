@@ -99,293 +99,307 @@ DATA constants<>+752(SB)/8, $0xb188a882b188a882
 DATA constants<>+760(SB)/8, $0xb188a882b188a882
 DATA constants<>+768(SB)/8, $0x3f2000003f200000
 DATA constants<>+776(SB)/8, $0x3f2000003f200000
-DATA constants<>+784(SB)/8, $0x41a0000041a00000
-DATA constants<>+792(SB)/8, $0x41a0000041a00000
-DATA constants<>+800(SB)/8, $0x4000000040000000
-DATA constants<>+808(SB)/8, $0x4000000040000000
-DATA constants<>+816(SB)/8, $0x3f22f9833f22f983
-DATA constants<>+824(SB)/8, $0x3f22f9833f22f983
-DATA constants<>+832(SB)/8, $0x3fc90fdb3fc90fdb
-DATA constants<>+840(SB)/8, $0x3fc90fdb3fc90fdb
-DATA constants<>+848(SB)/8, $0xb33bbd2eb33bbd2e
-DATA constants<>+856(SB)/8, $0xb33bbd2eb33bbd2e
-DATA constants<>+864(SB)/8, $0xa6f72ceda6f72ced
-DATA constants<>+872(SB)/8, $0xa6f72ceda6f72ced
-DATA constants<>+880(SB)/8, $0x3636cb4f3636cb4f
-DATA constants<>+888(SB)/8, $0x3636cb4f3636cb4f
-DATA constants<>+896(SB)/8, $0xb9500996b9500996
-DATA constants<>+904(SB)/8, $0xb9500996b9500996
-DATA constants<>+912(SB)/8, $0x3c0888873c088887
-DATA constants<>+920(SB)/8, $0x3c0888873c088887
-DATA constants<>+928(SB)/8, $0xbe2aaaabbe2aaaab
-DATA constants<>+936(SB)/8, $0xbe2aaaabbe2aaaab
-DATA constants<>+944(SB)/8, $0x37cd1c8b37cd1c8b
-DATA constants<>+952(SB)/8, $0x37cd1c8b37cd1c8b
-DATA constants<>+960(SB)/8, $0xbab606afbab606af
-DATA constants<>+968(SB)/8, $0xbab606afbab606af
-DATA constants<>+976(SB)/8, $0x3d2aaaa63d2aaaa6
-DATA constants<>+984(SB)/8, $0x3d2aaaa63d2aaaa6
-DATA constants<>+992(SB)/8, $0x4b0000014b000001
-DATA constants<>+1000(SB)/8, $0x4b0000014b000001
-DATA constants<>+1008(SB)/8, $0x3ed413cd3ed413cd
-DATA constants<>+1016(SB)/8, $0x3ed413cd3ed413cd
-DATA constants<>+1024(SB)/8, $0x3d70f0f13d70f0f1
-DATA constants<>+1032(SB)/8, $0x3d70f0f13d70f0f1
-DATA constants<>+1040(SB)/8, $0xbd888889bd888889
-DATA constants<>+1048(SB)/8, $0xbd888889bd888889
-DATA constants<>+1056(SB)/8, $0x3d9d89d93d9d89d9
-DATA constants<>+1064(SB)/8, $0x3d9d89d93d9d89d9
-DATA constants<>+1072(SB)/8, $0xbdba2e8cbdba2e8c
-DATA constants<>+1080(SB)/8, $0xbdba2e8cbdba2e8c
-DATA constants<>+1088(SB)/8, $0x3de38e393de38e39
-DATA constants<>+1096(SB)/8, $0x3de38e393de38e39
-DATA constants<>+1104(SB)/8, $0xbe124925be124925
-DATA constants<>+1112(SB)/8, $0xbe124925be124925
-DATA constants<>+1120(SB)/8, $0x3e4ccccd3e4ccccd
-DATA constants<>+1128(SB)/8, $0x3e4ccccd3e4ccccd
-DATA constants<>+1136(SB)/8, $0xbeaaaaabbeaaaaab
-DATA constants<>+1144(SB)/8, $0xbeaaaaabbeaaaaab
-DATA constants<>+1152(SB)/8, $0x3f490fdb3f490fdb
-DATA constants<>+1160(SB)/8, $0x3f490fdb3f490fdb
-DATA constants<>+1168(SB)/8, $0x40490fdb40490fdb
-DATA constants<>+1176(SB)/8, $0x40490fdb40490fdb
-DATA constants<>+1184(SB)/8, $0x38a52b4838a52b48
-DATA constants<>+1192(SB)/8, $0x38a52b4838a52b48
-DATA constants<>+1200(SB)/8, $0xba522844ba522844
-DATA constants<>+1208(SB)/8, $0xba522844ba522844
-DATA constants<>+1216(SB)/8, $0x3baa09383baa0938
-DATA constants<>+1224(SB)/8, $0x3baa09383baa0938
-DATA constants<>+1232(SB)/8, $0xbcdbfd5dbcdbfd5d
-DATA constants<>+1240(SB)/8, $0xbcdbfd5dbcdbfd5d
-DATA constants<>+1248(SB)/8, $0x3de716883de71688
-DATA constants<>+1256(SB)/8, $0x3de716883de71688
-DATA constants<>+1264(SB)/8, $0xbec0939fbec0939f
-DATA constants<>+1272(SB)/8, $0xbec0939fbec0939f
-DATA constants<>+1280(SB)/8, $0x3e0375d43e0375d4
-DATA constants<>+1288(SB)/8, $0x3e0375d43e0375d4
-DATA constants<>+1296(SB)/8, $0x4080000040800000
-DATA constants<>+1304(SB)/8, $0x4080000040800000
-DATA constants<>+1312(SB)/8, $0xb5e11dc8b5e11dc8
-DATA constants<>+1320(SB)/8, $0xb5e11dc8b5e11dc8
-DATA constants<>+1328(SB)/8, $0x3800e2d63800e2d6
-DATA constants<>+1336(SB)/8, $0x3800e2d63800e2d6
-DATA constants<>+1344(SB)/8, $0xb96313d0b96313d0
-DATA constants<>+1352(SB)/8, $0xb96313d0b96313d0
-DATA constants<>+1360(SB)/8, $0x3a1eedef3a1eedef
-DATA constants<>+1368(SB)/8, $0x3a1eedef3a1eedef
-DATA constants<>+1376(SB)/8, $0x39b26cd039b26cd0
-DATA constants<>+1384(SB)/8, $0x39b26cd039b26cd0
-DATA constants<>+1392(SB)/8, $0xbb9466abbb9466ab
-DATA constants<>+1400(SB)/8, $0xbb9466abbb9466ab
-DATA constants<>+1408(SB)/8, $0xbb8bcf44bb8bcf44
-DATA constants<>+1416(SB)/8, $0xbb8bcf44bb8bcf44
-DATA constants<>+1424(SB)/8, $0x3d50c8f23d50c8f2
-DATA constants<>+1432(SB)/8, $0x3d50c8f23d50c8f2
-DATA constants<>+1440(SB)/8, $0x3b8cec763b8cec76
-DATA constants<>+1448(SB)/8, $0x3b8cec763b8cec76
-DATA constants<>+1456(SB)/8, $0xbed4ba59bed4ba59
-DATA constants<>+1464(SB)/8, $0xbed4ba59bed4ba59
-DATA constants<>+1472(SB)/8, $0x3f2138933f213893
-DATA constants<>+1480(SB)/8, $0x3f2138933f213893
-DATA constants<>+1488(SB)/8, $0xc087500000000000
-DATA constants<>+1496(SB)/8, $0xc087500000000000
-DATA constants<>+1504(SB)/8, $0x4086300000000000
-DATA constants<>+1512(SB)/8, $0x4086300000000000
-DATA constants<>+1520(SB)/8, $0x3ff71547652b82fe
-DATA constants<>+1528(SB)/8, $0x3ff71547652b82fe
-DATA constants<>+1536(SB)/8, $0x3fe62e42fee00000
-DATA constants<>+1544(SB)/8, $0x3fe62e42fee00000
-DATA constants<>+1552(SB)/8, $0x3dea39ef35793c76
-DATA constants<>+1560(SB)/8, $0x3dea39ef35793c76
-DATA constants<>+1568(SB)/8, $0x3de6124613a86d0a
-DATA constants<>+1576(SB)/8, $0x3de6124613a86d0a
-DATA constants<>+1584(SB)/8, $0x3e21eed8eff8d898
-DATA constants<>+1592(SB)/8, $0x3e21eed8eff8d898
-DATA constants<>+1600(SB)/8, $0x3e5ae64567f544e4
-DATA constants<>+1608(SB)/8, $0x3e5ae64567f544e4
-DATA constants<>+1616(SB)/8, $0x3e927e4fb7789f5d
-DATA constants<>+1624(SB)/8, $0x3e927e4fb7789f5d
-DATA constants<>+1632(SB)/8, $0x3ec71de3a556c734
-DATA constants<>+1640(SB)/8, $0x3ec71de3a556c734
-DATA constants<>+1648(SB)/8, $0x3efa01a01a01a01a
-DATA constants<>+1656(SB)/8, $0x3efa01a01a01a01a
-DATA constants<>+1664(SB)/8, $0x3f2a01a01a01a01a
-DATA constants<>+1672(SB)/8, $0x3f2a01a01a01a01a
-DATA constants<>+1680(SB)/8, $0x3f56c16c16c16c17
-DATA constants<>+1688(SB)/8, $0x3f56c16c16c16c17
-DATA constants<>+1696(SB)/8, $0x3f81111111111111
-DATA constants<>+1704(SB)/8, $0x3f81111111111111
-DATA constants<>+1712(SB)/8, $0x3fa5555555555555
-DATA constants<>+1720(SB)/8, $0x3fa5555555555555
-DATA constants<>+1728(SB)/8, $0x3fc5555555555555
-DATA constants<>+1736(SB)/8, $0x3fc5555555555555
-DATA constants<>+1744(SB)/8, $0x3fe0000000000000
-DATA constants<>+1752(SB)/8, $0x3fe0000000000000
-DATA constants<>+1760(SB)/8, $0x3ff0000000000000
-DATA constants<>+1768(SB)/8, $0x3ff0000000000000
-DATA constants<>+1776(SB)/8, $0x1ff0000000000000
-DATA constants<>+1784(SB)/8, $0x1ff0000000000000
-DATA constants<>+1792(SB)/8, $0x5ff0000000000000
-DATA constants<>+1800(SB)/8, $0x5ff0000000000000
-DATA constants<>+1808(SB)/8, $0x43300000000005ff
-DATA constants<>+1816(SB)/8, $0x43300000000005ff
-DATA constants<>+1824(SB)/8, $0x43300000000001ff
-DATA constants<>+1832(SB)/8, $0x43300000000001ff
-DATA constants<>+1840(SB)/8, $0x8000000000000000
-DATA constants<>+1848(SB)/8, $0x8000000000000000
-DATA constants<>+1856(SB)/8, $0xc044000000000000
-DATA constants<>+1864(SB)/8, $0xc044000000000000
-DATA constants<>+1872(SB)/8, $0x0010000000000000
-DATA constants<>+1880(SB)/8, $0x0010000000000000
-DATA constants<>+1888(SB)/8, $0x4330000000000000
-DATA constants<>+1896(SB)/8, $0x4330000000000000
-DATA constants<>+1904(SB)/8, $0x00095f619980c433
-DATA constants<>+1912(SB)/8, $0x00095f619980c433
-DATA constants<>+1920(SB)/8, $0x000fffffffffffff
-DATA constants<>+1928(SB)/8, $0x000fffffffffffff
-DATA constants<>+1936(SB)/8, $0x3fe6a09e667f3bcd
-DATA constants<>+1944(SB)/8, $0x3fe6a09e667f3bcd
-DATA constants<>+1952(SB)/8, $0x43300000000003ff
-DATA constants<>+1960(SB)/8, $0x43300000000003ff
-DATA constants<>+1968(SB)/8, $0x404a000000000000
-DATA constants<>+1976(SB)/8, $0x404a000000000000
-DATA constants<>+1984(SB)/8, $0x4000000000000000
-DATA constants<>+1992(SB)/8, $0x4000000000000000
-DATA constants<>+2000(SB)/8, $0x3fc2bd94bbdd2e76
-DATA constants<>+2008(SB)/8, $0x3fc2bd94bbdd2e76
-DATA constants<>+2016(SB)/8, $0x3fc39f4182e6be03
-DATA constants<>+2024(SB)/8, $0x3fc39f4182e6be03
-DATA constants<>+2032(SB)/8, $0x3fc7463018a7626a
-DATA constants<>+2040(SB)/8, $0x3fc7463018a7626a
-DATA constants<>+2048(SB)/8, $0x3fcc71c61e64c29c
-DATA constants<>+2056(SB)/8, $0x3fcc71c61e64c29c
-DATA constants<>+2064(SB)/8, $0x3fd2492492ea583b
-DATA constants<>+2072(SB)/8, $0x3fd2492492ea583b
-DATA constants<>+2080(SB)/8, $0x3fd9999999994d7a
-DATA constants<>+2088(SB)/8, $0x3fd9999999994d7a
-DATA constants<>+2096(SB)/8, $0x3fe5555555555558
-DATA constants<>+2104(SB)/8, $0x3fe5555555555558
-DATA constants<>+2112(SB)/8, $0x7ff0000000000000
-DATA constants<>+2120(SB)/8, $0x7ff0000000000000
-DATA constants<>+2128(SB)/8, $0x7ff8000000000001
-DATA constants<>+2136(SB)/8, $0x7ff8000000000001
-DATA constants<>+2144(SB)/8, $0xfff0000000000000
-DATA constants<>+2152(SB)/8, $0xfff0000000000000
-DATA constants<>+2160(SB)/8, $0x4046000000000000
-DATA constants<>+2168(SB)/8, $0x4046000000000000
-DATA constants<>+2176(SB)/8, $0x3fe45f306dc9c883
-DATA constants<>+2184(SB)/8, $0x3fe45f306dc9c883
-DATA constants<>+2192(SB)/8, $0x3ff921fb54442d18
-DATA constants<>+2200(SB)/8, $0x3ff921fb54442d18
-DATA constants<>+2208(SB)/8, $0x3c91a62633145c07
-DATA constants<>+2216(SB)/8, $0x3c91a62633145c07
-DATA constants<>+2224(SB)/8, $0xb91f1976b7ed8fbc
-DATA constants<>+2232(SB)/8, $0xb91f1976b7ed8fbc
-DATA constants<>+2240(SB)/8, $0x3ce952c77030ad4b
-DATA constants<>+2248(SB)/8, $0x3ce952c77030ad4b
-DATA constants<>+2256(SB)/8, $0xbd6ae7f3e733b820
-DATA constants<>+2264(SB)/8, $0xbd6ae7f3e733b820
-DATA constants<>+2272(SB)/8, $0xbe5ae64567f544e4
-DATA constants<>+2280(SB)/8, $0xbe5ae64567f544e4
-DATA constants<>+2288(SB)/8, $0xbf2a01a01a01a01a
-DATA constants<>+2296(SB)/8, $0xbf2a01a01a01a01a
-DATA constants<>+2304(SB)/8, $0xbfc5555555555555
-DATA constants<>+2312(SB)/8, $0xbfc5555555555555
-DATA constants<>+2320(SB)/8, $0x3d2ae7f3e733b81e
-DATA constants<>+2328(SB)/8, $0x3d2ae7f3e733b81e
-DATA constants<>+2336(SB)/8, $0xbda93974a8c07c9c
-DATA constants<>+2344(SB)/8, $0xbda93974a8c07c9c
-DATA constants<>+2352(SB)/8, $0x3e21eed8eff8d897
-DATA constants<>+2360(SB)/8, $0x3e21eed8eff8d897
-DATA constants<>+2368(SB)/8, $0xbe927e4fb7789f5c
-DATA constants<>+2376(SB)/8, $0xbe927e4fb7789f5c
-DATA constants<>+2384(SB)/8, $0x3efa01a01a01a019
-DATA constants<>+2392(SB)/8, $0x3efa01a01a01a019
-DATA constants<>+2400(SB)/8, $0xbf56c16c16c16c16
-DATA constants<>+2408(SB)/8, $0xbf56c16c16c16c16
-DATA constants<>+2416(SB)/8, $0xbfe0000000000000
-DATA constants<>+2424(SB)/8, $0xbfe0000000000000
-DATA constants<>+2432(SB)/8, $0x4330000000000001
-DATA constants<>+2440(SB)/8, $0x4330000000000001
-DATA constants<>+2448(SB)/8, $0x3fda827999fcef32
-DATA constants<>+2456(SB)/8, $0x3fda827999fcef32
-DATA constants<>+2464(SB)/8, $0x3f98f9c18f9c18fa
-DATA constants<>+2472(SB)/8, $0x3f98f9c18f9c18fa
-DATA constants<>+2480(SB)/8, $0xbf9a41a41a41a41a
-DATA constants<>+2488(SB)/8, $0xbf9a41a41a41a41a
-DATA constants<>+2496(SB)/8, $0x3f9bacf914c1bad0
-DATA constants<>+2504(SB)/8, $0x3f9bacf914c1bad0
-DATA constants<>+2512(SB)/8, $0xbf9d41d41d41d41d
-DATA constants<>+2520(SB)/8, $0xbf9d41d41d41d41d
-DATA constants<>+2528(SB)/8, $0x3f9f07c1f07c1f08
-DATA constants<>+2536(SB)/8, $0x3f9f07c1f07c1f08
-DATA constants<>+2544(SB)/8, $0xbfa0842108421084
-DATA constants<>+2552(SB)/8, $0xbfa0842108421084
-DATA constants<>+2560(SB)/8, $0x3fa1a7b9611a7b96
-DATA constants<>+2568(SB)/8, $0x3fa1a7b9611a7b96
-DATA constants<>+2576(SB)/8, $0xbfa2f684bda12f68
-DATA constants<>+2584(SB)/8, $0xbfa2f684bda12f68
-DATA constants<>+2592(SB)/8, $0x3fa47ae147ae147b
-DATA constants<>+2600(SB)/8, $0x3fa47ae147ae147b
-DATA constants<>+2608(SB)/8, $0xbfa642c8590b2164
-DATA constants<>+2616(SB)/8, $0xbfa642c8590b2164
-DATA constants<>+2624(SB)/8, $0x3fa8618618618618
-DATA constants<>+2632(SB)/8, $0x3fa8618618618618
-DATA constants<>+2640(SB)/8, $0xbfaaf286bca1af28
-DATA constants<>+2648(SB)/8, $0xbfaaf286bca1af28
-DATA constants<>+2656(SB)/8, $0x3fae1e1e1e1e1e1e
-DATA constants<>+2664(SB)/8, $0x3fae1e1e1e1e1e1e
-DATA constants<>+2672(SB)/8, $0xbfb1111111111111
-DATA constants<>+2680(SB)/8, $0xbfb1111111111111
-DATA constants<>+2688(SB)/8, $0x3fb3b13b13b13b14
-DATA constants<>+2696(SB)/8, $0x3fb3b13b13b13b14
-DATA constants<>+2704(SB)/8, $0xbfb745d1745d1746
-DATA constants<>+2712(SB)/8, $0xbfb745d1745d1746
-DATA constants<>+2720(SB)/8, $0x3fbc71c71c71c71c
-DATA constants<>+2728(SB)/8, $0x3fbc71c71c71c71c
-DATA constants<>+2736(SB)/8, $0xbfc2492492492492
-DATA constants<>+2744(SB)/8, $0xbfc2492492492492
-DATA constants<>+2752(SB)/8, $0x3fc999999999999a
-DATA constants<>+2760(SB)/8, $0x3fc999999999999a
-DATA constants<>+2768(SB)/8, $0xbfd5555555555555
-DATA constants<>+2776(SB)/8, $0xbfd5555555555555
-DATA constants<>+2784(SB)/8, $0x3fe921fb54442d18
-DATA constants<>+2792(SB)/8, $0x3fe921fb54442d18
-DATA constants<>+2800(SB)/8, $0x400921fb54442d18
-DATA constants<>+2808(SB)/8, $0x400921fb54442d18
-DATA constants<>+2816(SB)/8, $0x3fd2218bdb7739d2
-DATA constants<>+2824(SB)/8, $0x3fd2218bdb7739d2
-DATA constants<>+2832(SB)/8, $0x3fd478e6e9009286
-DATA constants<>+2840(SB)/8, $0x3fd478e6e9009286
-DATA constants<>+2848(SB)/8, $0x3fda61a575b65a7d
-DATA constants<>+2856(SB)/8, $0x3fda61a575b65a7d
-DATA constants<>+2864(SB)/8, $0x3fe2776c26378d08
-DATA constants<>+2872(SB)/8, $0x3fe2776c26378d08
-DATA constants<>+2880(SB)/8, $0x3feec709dc562df6
-DATA constants<>+2888(SB)/8, $0x3feec709dc562df6
-DATA constants<>+2896(SB)/8, $0x40071547652b823e
-DATA constants<>+2904(SB)/8, $0x40071547652b823e
-DATA constants<>+2912(SB)/8, $0xc069000000000000
-DATA constants<>+2920(SB)/8, $0xc069000000000000
-DATA constants<>+2928(SB)/8, $0x4069000000000000
-DATA constants<>+2936(SB)/8, $0x4069000000000000
-DATA constants<>+2944(SB)/8, $0x3eb63d1353835acf
-DATA constants<>+2952(SB)/8, $0x3eb63d1353835acf
-DATA constants<>+2960(SB)/8, $0x3ef00dc4a212b981
-DATA constants<>+2968(SB)/8, $0x3ef00dc4a212b981
-DATA constants<>+2976(SB)/8, $0x3f24308ac86489f3
-DATA constants<>+2984(SB)/8, $0x3f24308ac86489f3
-DATA constants<>+2992(SB)/8, $0x3f55d8745a780994
-DATA constants<>+3000(SB)/8, $0x3f55d8745a780994
-DATA constants<>+3008(SB)/8, $0x3f83b2ab7181aca7
-DATA constants<>+3016(SB)/8, $0x3f83b2ab7181aca7
-DATA constants<>+3024(SB)/8, $0x3fac6b08dd6fcb86
-DATA constants<>+3032(SB)/8, $0x3fac6b08dd6fcb86
-DATA constants<>+3040(SB)/8, $0x3fcebfbdff823d10
-DATA constants<>+3048(SB)/8, $0x3fcebfbdff823d10
-DATA constants<>+3056(SB)/8, $0x3fe62e42fef84cf5
-DATA constants<>+3064(SB)/8, $0x3fe62e42fef84cf5
-GLOBL constants<>(SB), RODATA|NOPTR, $3072
+DATA constants<>+784(SB)/8, $0x4120000041200000
+DATA constants<>+792(SB)/8, $0x4120000041200000
+DATA constants<>+800(SB)/8, $0x4038aa3b4038aa3b
+DATA constants<>+808(SB)/8, $0x4038aa3b4038aa3b
+DATA constants<>+816(SB)/8, $0x4b40007f4b40007f
+DATA constants<>+824(SB)/8, $0x4b40007f4b40007f
+DATA constants<>+832(SB)/8, $0x3eb172183eb17218
+DATA constants<>+840(SB)/8, $0x3eb172183eb17218
+DATA constants<>+848(SB)/8, $0x3db6887e3db6887e
+DATA constants<>+856(SB)/8, $0x3db6887e3db6887e
+DATA constants<>+864(SB)/8, $0x3e8905b13e8905b1
+DATA constants<>+872(SB)/8, $0x3e8905b13e8905b1
+DATA constants<>+880(SB)/8, $0x3f2aaa8d3f2aaa8d
+DATA constants<>+888(SB)/8, $0x3f2aaa8d3f2aaa8d
+DATA constants<>+896(SB)/8, $0x3faaaa6f3faaaa6f
+DATA constants<>+904(SB)/8, $0x3faaaa6f3faaaa6f
+DATA constants<>+912(SB)/8, $0x4000000040000000
+DATA constants<>+920(SB)/8, $0x4000000040000000
+DATA constants<>+928(SB)/8, $0x3f22f9833f22f983
+DATA constants<>+936(SB)/8, $0x3f22f9833f22f983
+DATA constants<>+944(SB)/8, $0x3fc90fdb3fc90fdb
+DATA constants<>+952(SB)/8, $0x3fc90fdb3fc90fdb
+DATA constants<>+960(SB)/8, $0xb33bbd2eb33bbd2e
+DATA constants<>+968(SB)/8, $0xb33bbd2eb33bbd2e
+DATA constants<>+976(SB)/8, $0xa6f72ceda6f72ced
+DATA constants<>+984(SB)/8, $0xa6f72ceda6f72ced
+DATA constants<>+992(SB)/8, $0x3636cb4f3636cb4f
+DATA constants<>+1000(SB)/8, $0x3636cb4f3636cb4f
+DATA constants<>+1008(SB)/8, $0xb9500996b9500996
+DATA constants<>+1016(SB)/8, $0xb9500996b9500996
+DATA constants<>+1024(SB)/8, $0x3c0888873c088887
+DATA constants<>+1032(SB)/8, $0x3c0888873c088887
+DATA constants<>+1040(SB)/8, $0xbe2aaaabbe2aaaab
+DATA constants<>+1048(SB)/8, $0xbe2aaaabbe2aaaab
+DATA constants<>+1056(SB)/8, $0x37cd1c8b37cd1c8b
+DATA constants<>+1064(SB)/8, $0x37cd1c8b37cd1c8b
+DATA constants<>+1072(SB)/8, $0xbab606afbab606af
+DATA constants<>+1080(SB)/8, $0xbab606afbab606af
+DATA constants<>+1088(SB)/8, $0x3d2aaaa63d2aaaa6
+DATA constants<>+1096(SB)/8, $0x3d2aaaa63d2aaaa6
+DATA constants<>+1104(SB)/8, $0x4b0000014b000001
+DATA constants<>+1112(SB)/8, $0x4b0000014b000001
+DATA constants<>+1120(SB)/8, $0x3ed413cd3ed413cd
+DATA constants<>+1128(SB)/8, $0x3ed413cd3ed413cd
+DATA constants<>+1136(SB)/8, $0x3d70f0f13d70f0f1
+DATA constants<>+1144(SB)/8, $0x3d70f0f13d70f0f1
+DATA constants<>+1152(SB)/8, $0xbd888889bd888889
+DATA constants<>+1160(SB)/8, $0xbd888889bd888889
+DATA constants<>+1168(SB)/8, $0x3d9d89d93d9d89d9
+DATA constants<>+1176(SB)/8, $0x3d9d89d93d9d89d9
+DATA constants<>+1184(SB)/8, $0xbdba2e8cbdba2e8c
+DATA constants<>+1192(SB)/8, $0xbdba2e8cbdba2e8c
+DATA constants<>+1200(SB)/8, $0x3de38e393de38e39
+DATA constants<>+1208(SB)/8, $0x3de38e393de38e39
+DATA constants<>+1216(SB)/8, $0xbe124925be124925
+DATA constants<>+1224(SB)/8, $0xbe124925be124925
+DATA constants<>+1232(SB)/8, $0x3e4ccccd3e4ccccd
+DATA constants<>+1240(SB)/8, $0x3e4ccccd3e4ccccd
+DATA constants<>+1248(SB)/8, $0xbeaaaaabbeaaaaab
+DATA constants<>+1256(SB)/8, $0xbeaaaaabbeaaaaab
+DATA constants<>+1264(SB)/8, $0x3f490fdb3f490fdb
+DATA constants<>+1272(SB)/8, $0x3f490fdb3f490fdb
+DATA constants<>+1280(SB)/8, $0x40490fdb40490fdb
+DATA constants<>+1288(SB)/8, $0x40490fdb40490fdb
+DATA constants<>+1296(SB)/8, $0x38a52b4838a52b48
+DATA constants<>+1304(SB)/8, $0x38a52b4838a52b48
+DATA constants<>+1312(SB)/8, $0xba522844ba522844
+DATA constants<>+1320(SB)/8, $0xba522844ba522844
+DATA constants<>+1328(SB)/8, $0x3baa09383baa0938
+DATA constants<>+1336(SB)/8, $0x3baa09383baa0938
+DATA constants<>+1344(SB)/8, $0xbcdbfd5dbcdbfd5d
+DATA constants<>+1352(SB)/8, $0xbcdbfd5dbcdbfd5d
+DATA constants<>+1360(SB)/8, $0x3de716883de71688
+DATA constants<>+1368(SB)/8, $0x3de716883de71688
+DATA constants<>+1376(SB)/8, $0xbec0939fbec0939f
+DATA constants<>+1384(SB)/8, $0xbec0939fbec0939f
+DATA constants<>+1392(SB)/8, $0x3e0375d43e0375d4
+DATA constants<>+1400(SB)/8, $0x3e0375d43e0375d4
+DATA constants<>+1408(SB)/8, $0x4080000040800000
+DATA constants<>+1416(SB)/8, $0x4080000040800000
+DATA constants<>+1424(SB)/8, $0xb5e11dc8b5e11dc8
+DATA constants<>+1432(SB)/8, $0xb5e11dc8b5e11dc8
+DATA constants<>+1440(SB)/8, $0x3800e2d63800e2d6
+DATA constants<>+1448(SB)/8, $0x3800e2d63800e2d6
+DATA constants<>+1456(SB)/8, $0xb96313d0b96313d0
+DATA constants<>+1464(SB)/8, $0xb96313d0b96313d0
+DATA constants<>+1472(SB)/8, $0x3a1eedef3a1eedef
+DATA constants<>+1480(SB)/8, $0x3a1eedef3a1eedef
+DATA constants<>+1488(SB)/8, $0x39b26cd039b26cd0
+DATA constants<>+1496(SB)/8, $0x39b26cd039b26cd0
+DATA constants<>+1504(SB)/8, $0xbb9466abbb9466ab
+DATA constants<>+1512(SB)/8, $0xbb9466abbb9466ab
+DATA constants<>+1520(SB)/8, $0xbb8bcf44bb8bcf44
+DATA constants<>+1528(SB)/8, $0xbb8bcf44bb8bcf44
+DATA constants<>+1536(SB)/8, $0x3d50c8f23d50c8f2
+DATA constants<>+1544(SB)/8, $0x3d50c8f23d50c8f2
+DATA constants<>+1552(SB)/8, $0x3b8cec763b8cec76
+DATA constants<>+1560(SB)/8, $0x3b8cec763b8cec76
+DATA constants<>+1568(SB)/8, $0xbed4ba59bed4ba59
+DATA constants<>+1576(SB)/8, $0xbed4ba59bed4ba59
+DATA constants<>+1584(SB)/8, $0x3f2138933f213893
+DATA constants<>+1592(SB)/8, $0x3f2138933f213893
+DATA constants<>+1600(SB)/8, $0xc087500000000000
+DATA constants<>+1608(SB)/8, $0xc087500000000000
+DATA constants<>+1616(SB)/8, $0x4086300000000000
+DATA constants<>+1624(SB)/8, $0x4086300000000000
+DATA constants<>+1632(SB)/8, $0x3ff71547652b82fe
+DATA constants<>+1640(SB)/8, $0x3ff71547652b82fe
+DATA constants<>+1648(SB)/8, $0x3fe62e42fee00000
+DATA constants<>+1656(SB)/8, $0x3fe62e42fee00000
+DATA constants<>+1664(SB)/8, $0x3dea39ef35793c76
+DATA constants<>+1672(SB)/8, $0x3dea39ef35793c76
+DATA constants<>+1680(SB)/8, $0x3de6124613a86d0a
+DATA constants<>+1688(SB)/8, $0x3de6124613a86d0a
+DATA constants<>+1696(SB)/8, $0x3e21eed8eff8d898
+DATA constants<>+1704(SB)/8, $0x3e21eed8eff8d898
+DATA constants<>+1712(SB)/8, $0x3e5ae64567f544e4
+DATA constants<>+1720(SB)/8, $0x3e5ae64567f544e4
+DATA constants<>+1728(SB)/8, $0x3e927e4fb7789f5d
+DATA constants<>+1736(SB)/8, $0x3e927e4fb7789f5d
+DATA constants<>+1744(SB)/8, $0x3ec71de3a556c734
+DATA constants<>+1752(SB)/8, $0x3ec71de3a556c734
+DATA constants<>+1760(SB)/8, $0x3efa01a01a01a01a
+DATA constants<>+1768(SB)/8, $0x3efa01a01a01a01a
+DATA constants<>+1776(SB)/8, $0x3f2a01a01a01a01a
+DATA constants<>+1784(SB)/8, $0x3f2a01a01a01a01a
+DATA constants<>+1792(SB)/8, $0x3f56c16c16c16c17
+DATA constants<>+1800(SB)/8, $0x3f56c16c16c16c17
+DATA constants<>+1808(SB)/8, $0x3f81111111111111
+DATA constants<>+1816(SB)/8, $0x3f81111111111111
+DATA constants<>+1824(SB)/8, $0x3fa5555555555555
+DATA constants<>+1832(SB)/8, $0x3fa5555555555555
+DATA constants<>+1840(SB)/8, $0x3fc5555555555555
+DATA constants<>+1848(SB)/8, $0x3fc5555555555555
+DATA constants<>+1856(SB)/8, $0x3fe0000000000000
+DATA constants<>+1864(SB)/8, $0x3fe0000000000000
+DATA constants<>+1872(SB)/8, $0x3ff0000000000000
+DATA constants<>+1880(SB)/8, $0x3ff0000000000000
+DATA constants<>+1888(SB)/8, $0x1ff0000000000000
+DATA constants<>+1896(SB)/8, $0x1ff0000000000000
+DATA constants<>+1904(SB)/8, $0x5ff0000000000000
+DATA constants<>+1912(SB)/8, $0x5ff0000000000000
+DATA constants<>+1920(SB)/8, $0x43300000000005ff
+DATA constants<>+1928(SB)/8, $0x43300000000005ff
+DATA constants<>+1936(SB)/8, $0x43300000000001ff
+DATA constants<>+1944(SB)/8, $0x43300000000001ff
+DATA constants<>+1952(SB)/8, $0x8000000000000000
+DATA constants<>+1960(SB)/8, $0x8000000000000000
+DATA constants<>+1968(SB)/8, $0xc044000000000000
+DATA constants<>+1976(SB)/8, $0xc044000000000000
+DATA constants<>+1984(SB)/8, $0x0010000000000000
+DATA constants<>+1992(SB)/8, $0x0010000000000000
+DATA constants<>+2000(SB)/8, $0x4330000000000000
+DATA constants<>+2008(SB)/8, $0x4330000000000000
+DATA constants<>+2016(SB)/8, $0x00095f619980c433
+DATA constants<>+2024(SB)/8, $0x00095f619980c433
+DATA constants<>+2032(SB)/8, $0x000fffffffffffff
+DATA constants<>+2040(SB)/8, $0x000fffffffffffff
+DATA constants<>+2048(SB)/8, $0x3fe6a09e667f3bcd
+DATA constants<>+2056(SB)/8, $0x3fe6a09e667f3bcd
+DATA constants<>+2064(SB)/8, $0x43300000000003ff
+DATA constants<>+2072(SB)/8, $0x43300000000003ff
+DATA constants<>+2080(SB)/8, $0x404a000000000000
+DATA constants<>+2088(SB)/8, $0x404a000000000000
+DATA constants<>+2096(SB)/8, $0x4000000000000000
+DATA constants<>+2104(SB)/8, $0x4000000000000000
+DATA constants<>+2112(SB)/8, $0x3fc2bd94bbdd2e76
+DATA constants<>+2120(SB)/8, $0x3fc2bd94bbdd2e76
+DATA constants<>+2128(SB)/8, $0x3fc39f4182e6be03
+DATA constants<>+2136(SB)/8, $0x3fc39f4182e6be03
+DATA constants<>+2144(SB)/8, $0x3fc7463018a7626a
+DATA constants<>+2152(SB)/8, $0x3fc7463018a7626a
+DATA constants<>+2160(SB)/8, $0x3fcc71c61e64c29c
+DATA constants<>+2168(SB)/8, $0x3fcc71c61e64c29c
+DATA constants<>+2176(SB)/8, $0x3fd2492492ea583b
+DATA constants<>+2184(SB)/8, $0x3fd2492492ea583b
+DATA constants<>+2192(SB)/8, $0x3fd9999999994d7a
+DATA constants<>+2200(SB)/8, $0x3fd9999999994d7a
+DATA constants<>+2208(SB)/8, $0x3fe5555555555558
+DATA constants<>+2216(SB)/8, $0x3fe5555555555558
+DATA constants<>+2224(SB)/8, $0x7ff0000000000000
+DATA constants<>+2232(SB)/8, $0x7ff0000000000000
+DATA constants<>+2240(SB)/8, $0x7ff8000000000001
+DATA constants<>+2248(SB)/8, $0x7ff8000000000001
+DATA constants<>+2256(SB)/8, $0xfff0000000000000
+DATA constants<>+2264(SB)/8, $0xfff0000000000000
+DATA constants<>+2272(SB)/8, $0x4046000000000000
+DATA constants<>+2280(SB)/8, $0x4046000000000000
+DATA constants<>+2288(SB)/8, $0x3fe45f306dc9c883
+DATA constants<>+2296(SB)/8, $0x3fe45f306dc9c883
+DATA constants<>+2304(SB)/8, $0x3ff921fb54442d18
+DATA constants<>+2312(SB)/8, $0x3ff921fb54442d18
+DATA constants<>+2320(SB)/8, $0x3c91a62633145c07
+DATA constants<>+2328(SB)/8, $0x3c91a62633145c07
+DATA constants<>+2336(SB)/8, $0xb91f1976b7ed8fbc
+DATA constants<>+2344(SB)/8, $0xb91f1976b7ed8fbc
+DATA constants<>+2352(SB)/8, $0x3ce952c77030ad4b
+DATA constants<>+2360(SB)/8, $0x3ce952c77030ad4b
+DATA constants<>+2368(SB)/8, $0xbd6ae7f3e733b820
+DATA constants<>+2376(SB)/8, $0xbd6ae7f3e733b820
+DATA constants<>+2384(SB)/8, $0xbe5ae64567f544e4
+DATA constants<>+2392(SB)/8, $0xbe5ae64567f544e4
+DATA constants<>+2400(SB)/8, $0xbf2a01a01a01a01a
+DATA constants<>+2408(SB)/8, $0xbf2a01a01a01a01a
+DATA constants<>+2416(SB)/8, $0xbfc5555555555555
+DATA constants<>+2424(SB)/8, $0xbfc5555555555555
+DATA constants<>+2432(SB)/8, $0x3d2ae7f3e733b81e
+DATA constants<>+2440(SB)/8, $0x3d2ae7f3e733b81e
+DATA constants<>+2448(SB)/8, $0xbda93974a8c07c9c
+DATA constants<>+2456(SB)/8, $0xbda93974a8c07c9c
+DATA constants<>+2464(SB)/8, $0x3e21eed8eff8d897
+DATA constants<>+2472(SB)/8, $0x3e21eed8eff8d897
+DATA constants<>+2480(SB)/8, $0xbe927e4fb7789f5c
+DATA constants<>+2488(SB)/8, $0xbe927e4fb7789f5c
+DATA constants<>+2496(SB)/8, $0x3efa01a01a01a019
+DATA constants<>+2504(SB)/8, $0x3efa01a01a01a019
+DATA constants<>+2512(SB)/8, $0xbf56c16c16c16c16
+DATA constants<>+2520(SB)/8, $0xbf56c16c16c16c16
+DATA constants<>+2528(SB)/8, $0xbfe0000000000000
+DATA constants<>+2536(SB)/8, $0xbfe0000000000000
+DATA constants<>+2544(SB)/8, $0x4330000000000001
+DATA constants<>+2552(SB)/8, $0x4330000000000001
+DATA constants<>+2560(SB)/8, $0x3fda827999fcef32
+DATA constants<>+2568(SB)/8, $0x3fda827999fcef32
+DATA constants<>+2576(SB)/8, $0x3f98f9c18f9c18fa
+DATA constants<>+2584(SB)/8, $0x3f98f9c18f9c18fa
+DATA constants<>+2592(SB)/8, $0xbf9a41a41a41a41a
+DATA constants<>+2600(SB)/8, $0xbf9a41a41a41a41a
+DATA constants<>+2608(SB)/8, $0x3f9bacf914c1bad0
+DATA constants<>+2616(SB)/8, $0x3f9bacf914c1bad0
+DATA constants<>+2624(SB)/8, $0xbf9d41d41d41d41d
+DATA constants<>+2632(SB)/8, $0xbf9d41d41d41d41d
+DATA constants<>+2640(SB)/8, $0x3f9f07c1f07c1f08
+DATA constants<>+2648(SB)/8, $0x3f9f07c1f07c1f08
+DATA constants<>+2656(SB)/8, $0xbfa0842108421084
+DATA constants<>+2664(SB)/8, $0xbfa0842108421084
+DATA constants<>+2672(SB)/8, $0x3fa1a7b9611a7b96
+DATA constants<>+2680(SB)/8, $0x3fa1a7b9611a7b96
+DATA constants<>+2688(SB)/8, $0xbfa2f684bda12f68
+DATA constants<>+2696(SB)/8, $0xbfa2f684bda12f68
+DATA constants<>+2704(SB)/8, $0x3fa47ae147ae147b
+DATA constants<>+2712(SB)/8, $0x3fa47ae147ae147b
+DATA constants<>+2720(SB)/8, $0xbfa642c8590b2164
+DATA constants<>+2728(SB)/8, $0xbfa642c8590b2164
+DATA constants<>+2736(SB)/8, $0x3fa8618618618618
+DATA constants<>+2744(SB)/8, $0x3fa8618618618618
+DATA constants<>+2752(SB)/8, $0xbfaaf286bca1af28
+DATA constants<>+2760(SB)/8, $0xbfaaf286bca1af28
+DATA constants<>+2768(SB)/8, $0x3fae1e1e1e1e1e1e
+DATA constants<>+2776(SB)/8, $0x3fae1e1e1e1e1e1e
+DATA constants<>+2784(SB)/8, $0xbfb1111111111111
+DATA constants<>+2792(SB)/8, $0xbfb1111111111111
+DATA constants<>+2800(SB)/8, $0x3fb3b13b13b13b14
+DATA constants<>+2808(SB)/8, $0x3fb3b13b13b13b14
+DATA constants<>+2816(SB)/8, $0xbfb745d1745d1746
+DATA constants<>+2824(SB)/8, $0xbfb745d1745d1746
+DATA constants<>+2832(SB)/8, $0x3fbc71c71c71c71c
+DATA constants<>+2840(SB)/8, $0x3fbc71c71c71c71c
+DATA constants<>+2848(SB)/8, $0xbfc2492492492492
+DATA constants<>+2856(SB)/8, $0xbfc2492492492492
+DATA constants<>+2864(SB)/8, $0x3fc999999999999a
+DATA constants<>+2872(SB)/8, $0x3fc999999999999a
+DATA constants<>+2880(SB)/8, $0xbfd5555555555555
+DATA constants<>+2888(SB)/8, $0xbfd5555555555555
+DATA constants<>+2896(SB)/8, $0x3fe921fb54442d18
+DATA constants<>+2904(SB)/8, $0x3fe921fb54442d18
+DATA constants<>+2912(SB)/8, $0x400921fb54442d18
+DATA constants<>+2920(SB)/8, $0x400921fb54442d18
+DATA constants<>+2928(SB)/8, $0x3fd2218bdb7739d2
+DATA constants<>+2936(SB)/8, $0x3fd2218bdb7739d2
+DATA constants<>+2944(SB)/8, $0x3fd478e6e9009286
+DATA constants<>+2952(SB)/8, $0x3fd478e6e9009286
+DATA constants<>+2960(SB)/8, $0x3fda61a575b65a7d
+DATA constants<>+2968(SB)/8, $0x3fda61a575b65a7d
+DATA constants<>+2976(SB)/8, $0x3fe2776c26378d08
+DATA constants<>+2984(SB)/8, $0x3fe2776c26378d08
+DATA constants<>+2992(SB)/8, $0x3feec709dc562df6
+DATA constants<>+3000(SB)/8, $0x3feec709dc562df6
+DATA constants<>+3008(SB)/8, $0x40071547652b823e
+DATA constants<>+3016(SB)/8, $0x40071547652b823e
+DATA constants<>+3024(SB)/8, $0xc069000000000000
+DATA constants<>+3032(SB)/8, $0xc069000000000000
+DATA constants<>+3040(SB)/8, $0x4069000000000000
+DATA constants<>+3048(SB)/8, $0x4069000000000000
+DATA constants<>+3056(SB)/8, $0x3eb63d1353835acf
+DATA constants<>+3064(SB)/8, $0x3eb63d1353835acf
+DATA constants<>+3072(SB)/8, $0x3ef00dc4a212b981
+DATA constants<>+3080(SB)/8, $0x3ef00dc4a212b981
+DATA constants<>+3088(SB)/8, $0x3f24308ac86489f3
+DATA constants<>+3096(SB)/8, $0x3f24308ac86489f3
+DATA constants<>+3104(SB)/8, $0x3f55d8745a780994
+DATA constants<>+3112(SB)/8, $0x3f55d8745a780994
+DATA constants<>+3120(SB)/8, $0x3f83b2ab7181aca7
+DATA constants<>+3128(SB)/8, $0x3f83b2ab7181aca7
+DATA constants<>+3136(SB)/8, $0x3fac6b08dd6fcb86
+DATA constants<>+3144(SB)/8, $0x3fac6b08dd6fcb86
+DATA constants<>+3152(SB)/8, $0x3fcebfbdff823d10
+DATA constants<>+3160(SB)/8, $0x3fcebfbdff823d10
+DATA constants<>+3168(SB)/8, $0x3fe62e42fef84cf5
+DATA constants<>+3176(SB)/8, $0x3fe62e42fef84cf5
+GLOBL constants<>(SB), RODATA|NOPTR, $3184
 
 TEXT ·expF32NEON(SB), NOSPLIT, $64-8
 	MOVD $constants<>(SB), R26
@@ -2290,98 +2304,65 @@ while4:
 	WORD $0x3dc0c354 // ldr q20, [x26, #768]
 	WORD $0x6ea3e695 // fcmgt v21.4s, v20.4s, v3.4s
 	WORD $0x6ea4e696 // fcmgt v22.4s, v20.4s, v4.4s
-	WORD $0x4e23d463 // fadd v3.4s, v3.4s, v3.4s
-	WORD $0x4e24d484 // fadd v4.4s, v4.4s, v4.4s
 	WORD $0x3dc0c757 // ldr q23, [x26, #784]
 	WORD $0x4ea3f6f8 // fmin v24.4s, v23.4s, v3.4s
 	WORD $0x4ea4f6f9 // fmin v25.4s, v23.4s, v4.4s
-	WORD $0x3dc0035a // ldr q26, [x26, #0]
-	WORD $0x6eb8e75b // fcmgt v27.4s, v26.4s, v24.4s
-	WORD $0x6eb9e75c // fcmgt v28.4s, v26.4s, v25.4s
-	WORD $0x6f00e41d // movi v29.2d, #0
-	WORD $0x6ebb1fb8 // bit v24.16b, v29.16b, v27.16b
-	WORD $0x6ebc1fb9 // bit v25.16b, v29.16b, v28.16b
-	WORD $0x3dc0075e // ldr q30, [x26, #16]
-	WORD $0x4eb8f7df // fmin v31.4s, v30.4s, v24.4s
-	WORD $0x4eb9f7c2 // fmin v2.4s, v30.4s, v25.4s
-	WORD $0x3dc00b47 // ldr q7, [x26, #32]
-	WORD $0x6e27dfe8 // fmul v8.4s, v31.4s, v7.4s
-	WORD $0x6e27dc49 // fmul v9.4s, v2.4s, v7.4s
-	WORD $0x4e218908 // frintn v8.4s, v8.4s
-	WORD $0x4e218929 // frintn v9.4s, v9.4s
-	WORD $0x3dc00f4a // ldr q10, [x26, #48]
-	WORD $0x4eaacd1f // fmls v31.4s, v8.4s, v10.4s
-	WORD $0x4eaacd22 // fmls v2.4s, v9.4s, v10.4s
-	WORD $0x3dc0134b // ldr q11, [x26, #64]
-	WORD $0x4eabcd1f // fmls v31.4s, v8.4s, v11.4s
-	WORD $0x4eabcd22 // fmls v2.4s, v9.4s, v11.4s
-	WORD $0x3dc0174c // ldr q12, [x26, #80]
-	WORD $0x3dc01b4d // ldr q13, [x26, #96]
-	WORD $0x4e2ccfed // fmla v13.4s, v31.4s, v12.4s
-	WORD $0x3dc01b45 // ldr q5, [x26, #96]
-	WORD $0x4e2ccc45 // fmla v5.4s, v2.4s, v12.4s
-	WORD $0x3dc01f46 // ldr q6, [x26, #112]
-	WORD $0x4e2dcfe6 // fmla v6.4s, v31.4s, v13.4s
-	WORD $0x3dc01f4e // ldr q14, [x26, #112]
-	WORD $0x4e25cc4e // fmla v14.4s, v2.4s, v5.4s
-	WORD $0x3dc0234f // ldr q15, [x26, #128]
-	WORD $0x4e26cfef // fmla v15.4s, v31.4s, v6.4s
-	WORD $0x3dc02350 // ldr q16, [x26, #128]
-	WORD $0x4e2ecc50 // fmla v16.4s, v2.4s, v14.4s
-	WORD $0x3dc02751 // ldr q17, [x26, #144]
-	WORD $0x4e2fcff1 // fmla v17.4s, v31.4s, v15.4s
-	WORD $0x3dc02754 // ldr q20, [x26, #144]
-	WORD $0x4e30cc54 // fmla v20.4s, v2.4s, v16.4s
-	WORD $0x3dc02b57 // ldr q23, [x26, #160]
-	WORD $0x4e31cff7 // fmla v23.4s, v31.4s, v17.4s
-	WORD $0x3dc02b43 // ldr q3, [x26, #160]
-	WORD $0x4e34cc43 // fmla v3.4s, v2.4s, v20.4s
-	WORD $0x3dc02b44 // ldr q4, [x26, #160]
-	WORD $0x4e37cfe4 // fmla v4.4s, v31.4s, v23.4s
-	WORD $0x3dc02b5a // ldr q26, [x26, #160]
-	WORD $0x4e23cc5a // fmla v26.4s, v2.4s, v3.4s
-	WORD $0x4ea0a91d // cmlt v29.4s, v8.4s, #0
-	WORD $0x4ea0a938 // cmlt v24.4s, v9.4s, #0
-	WORD $0x3dc02f59 // ldr q25, [x26, #176]
-	WORD $0x3dc0335e // ldr q30, [x26, #192]
-	WORD $0x6ebd1f3e // bit v30.16b, v25.16b, v29.16b
-	WORD $0x3dc03347 // ldr q7, [x26, #192]
-	WORD $0x6eb81f27 // bit v7.16b, v25.16b, v24.16b
-	WORD $0x4ea0a90a // cmlt v10.4s, v8.4s, #0
-	WORD $0x4ea0a92b // cmlt v11.4s, v9.4s, #0
-	WORD $0x3dc0374c // ldr q12, [x26, #208]
-	WORD $0x3dc03b4d // ldr q13, [x26, #224]
-	WORD $0x6eaa1d8d // bit v13.16b, v12.16b, v10.16b
-	WORD $0x3dc03b45 // ldr q5, [x26, #224]
-	WORD $0x6eab1d85 // bit v5.16b, v12.16b, v11.16b
-	WORD $0x4e2dd508 // fadd v8.4s, v8.4s, v13.4s
-	WORD $0x4e25d529 // fadd v9.4s, v9.4s, v5.4s
-	WORD $0x6e3edc84 // fmul v4.4s, v4.4s, v30.4s
-	WORD $0x6e27df5a // fmul v26.4s, v26.4s, v7.4s
-	WORD $0x4f375508 // shl v8.4s, v8.4s, #23
-	WORD $0x4f375529 // shl v9.4s, v9.4s, #23
-	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
-	WORD $0x6e29df5a // fmul v26.4s, v26.4s, v9.4s
-	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x6ebb1cc4 // bit v4.16b, v6.16b, v27.16b
-	WORD $0x6ebc1cda // bit v26.16b, v6.16b, v28.16b
-	WORD $0x3dc02b4e // ldr q14, [x26, #160]
-	WORD $0x4e2ed484 // fadd v4.4s, v4.4s, v14.4s
-	WORD $0x4e2ed75a // fadd v26.4s, v26.4s, v14.4s
-	WORD $0x3dc0cb4f // ldr q15, [x26, #800]
-	WORD $0x6e24fdf0 // fdiv v16.4s, v15.4s, v4.4s
-	WORD $0x6e3afdf1 // fdiv v17.4s, v15.4s, v26.4s
+	WORD $0x3dc0cb5a // ldr q26, [x26, #800]
+	WORD $0x3dc0cf5b // ldr q27, [x26, #816]
+	WORD $0x4e3acf1b // fmla v27.4s, v24.4s, v26.4s
+	WORD $0x3dc0cf5c // ldr q28, [x26, #816]
+	WORD $0x4e3acf3c // fmla v28.4s, v25.4s, v26.4s
+	WORD $0x3dc0cf5d // ldr q29, [x26, #816]
+	WORD $0x4ebdd77e // fsub v30.4s, v27.4s, v29.4s
+	WORD $0x4ebdd79f // fsub v31.4s, v28.4s, v29.4s
+	WORD $0x3dc0d342 // ldr q2, [x26, #832]
+	WORD $0x4ea2cfd8 // fmls v24.4s, v30.4s, v2.4s
+	WORD $0x4ea2cff9 // fmls v25.4s, v31.4s, v2.4s
+	WORD $0x3dc0d747 // ldr q7, [x26, #848]
+	WORD $0x3dc0db48 // ldr q8, [x26, #864]
+	WORD $0x4e27cf08 // fmla v8.4s, v24.4s, v7.4s
+	WORD $0x3dc0db49 // ldr q9, [x26, #864]
+	WORD $0x4e27cf29 // fmla v9.4s, v25.4s, v7.4s
+	WORD $0x3dc0df4a // ldr q10, [x26, #880]
+	WORD $0x4e28cf0a // fmla v10.4s, v24.4s, v8.4s
+	WORD $0x3dc0df4b // ldr q11, [x26, #880]
+	WORD $0x4e29cf2b // fmla v11.4s, v25.4s, v9.4s
+	WORD $0x3dc0e34c // ldr q12, [x26, #896]
+	WORD $0x4e2acf0c // fmla v12.4s, v24.4s, v10.4s
+	WORD $0x3dc0e34d // ldr q13, [x26, #896]
+	WORD $0x4e2bcf2d // fmla v13.4s, v25.4s, v11.4s
+	WORD $0x3dc0e745 // ldr q5, [x26, #912]
+	WORD $0x4e2ccf05 // fmla v5.4s, v24.4s, v12.4s
+	WORD $0x3dc0e746 // ldr q6, [x26, #912]
+	WORD $0x4e2dcf26 // fmla v6.4s, v25.4s, v13.4s
+	WORD $0x3dc0e74e // ldr q14, [x26, #912]
+	WORD $0x4e25cf0e // fmla v14.4s, v24.4s, v5.4s
+	WORD $0x3dc0e74f // ldr q15, [x26, #912]
+	WORD $0x4e26cf2f // fmla v15.4s, v25.4s, v6.4s
+	WORD $0x3dc02b50 // ldr q16, [x26, #160]
+	WORD $0x4e2ecf10 // fmla v16.4s, v24.4s, v14.4s
+	WORD $0x3dc02b51 // ldr q17, [x26, #160]
+	WORD $0x4e2fcf31 // fmla v17.4s, v25.4s, v15.4s
+	WORD $0x4f37577b // shl v27.4s, v27.4s, #23
+	WORD $0x4f37579c // shl v28.4s, v28.4s, #23
 	WORD $0x3dc02b54 // ldr q20, [x26, #160]
-	WORD $0x4eb0d69f // fsub v31.4s, v20.4s, v16.4s
-	WORD $0x4eb1d682 // fsub v2.4s, v20.4s, v17.4s
-	WORD $0x6eb51e5f // bit v31.16b, v18.16b, v21.16b
-	WORD $0x6eb61e62 // bit v2.16b, v19.16b, v22.16b
-	WORD $0x3dc03f57 // ldr q23, [x26, #240]
-	WORD $0x4e371c00 // and v0.16b, v0.16b, v23.16b
-	WORD $0x4e371c21 // and v1.16b, v1.16b, v23.16b
-	WORD $0x6e201fff // eor v31.16b, v31.16b, v0.16b
-	WORD $0x6e211c42 // eor v2.16b, v2.16b, v1.16b
-	WORD $0xad00087f // stp q31, q2, [x3, #0]
+	WORD $0x4e3bce14 // fmla v20.4s, v16.4s, v27.4s
+	WORD $0x3dc02b43 // ldr q3, [x26, #160]
+	WORD $0x4e3cce23 // fmla v3.4s, v17.4s, v28.4s
+	WORD $0x3dc0e744 // ldr q4, [x26, #912]
+	WORD $0x6e34fc97 // fdiv v23.4s, v4.4s, v20.4s
+	WORD $0x6e23fc9a // fdiv v26.4s, v4.4s, v3.4s
+	WORD $0x3dc02b5d // ldr q29, [x26, #160]
+	WORD $0x4eb7d7be // fsub v30.4s, v29.4s, v23.4s
+	WORD $0x4ebad7bf // fsub v31.4s, v29.4s, v26.4s
+	WORD $0x6eb51e5e // bit v30.16b, v18.16b, v21.16b
+	WORD $0x6eb61e7f // bit v31.16b, v19.16b, v22.16b
+	WORD $0x3dc03f42 // ldr q2, [x26, #240]
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x4e221c21 // and v1.16b, v1.16b, v2.16b
+	WORD $0x6e201fde // eor v30.16b, v30.16b, v0.16b
+	WORD $0x6e211fff // eor v31.16b, v31.16b, v1.16b
+	WORD $0xad007c7e // stp q30, q31, [x3, #0]
 	ADD $32, R3
 	ADD R11, R5
 	SUBS $8, R2
@@ -2412,60 +2393,40 @@ while6:
 	WORD $0x4e29cc4a // fmla v10.4s, v2.4s, v9.4s
 	WORD $0x3dc0c34b // ldr q11, [x26, #768]
 	WORD $0x6ea2e56c // fcmgt v12.4s, v11.4s, v2.4s
-	WORD $0x4e22d442 // fadd v2.4s, v2.4s, v2.4s
 	WORD $0x3dc0c74d // ldr q13, [x26, #784]
 	WORD $0x4ea2f5ae // fmin v14.4s, v13.4s, v2.4s
-	WORD $0x3dc0034f // ldr q15, [x26, #0]
-	WORD $0x6eaee5f0 // fcmgt v16.4s, v15.4s, v14.4s
-	WORD $0x6f00e411 // movi v17.2d, #0
-	WORD $0x6eb01e2e // bit v14.16b, v17.16b, v16.16b
-	WORD $0x3dc00752 // ldr q18, [x26, #16]
-	WORD $0x4eaef653 // fmin v19.4s, v18.4s, v14.4s
-	WORD $0x3dc00b54 // ldr q20, [x26, #32]
-	WORD $0x6e34de75 // fmul v21.4s, v19.4s, v20.4s
-	WORD $0x4e218ab5 // frintn v21.4s, v21.4s
-	WORD $0x3dc00f56 // ldr q22, [x26, #48]
-	WORD $0x4eb6ceb3 // fmls v19.4s, v21.4s, v22.4s
-	WORD $0x3dc01357 // ldr q23, [x26, #64]
-	WORD $0x4eb7ceb3 // fmls v19.4s, v21.4s, v23.4s
-	WORD $0x3dc01758 // ldr q24, [x26, #80]
-	WORD $0x3dc01b59 // ldr q25, [x26, #96]
-	WORD $0x4e38ce79 // fmla v25.4s, v19.4s, v24.4s
-	WORD $0x3dc01f5a // ldr q26, [x26, #112]
-	WORD $0x4e39ce7a // fmla v26.4s, v19.4s, v25.4s
-	WORD $0x3dc0235b // ldr q27, [x26, #128]
-	WORD $0x4e3ace7b // fmla v27.4s, v19.4s, v26.4s
-	WORD $0x3dc0275c // ldr q28, [x26, #144]
-	WORD $0x4e3bce7c // fmla v28.4s, v19.4s, v27.4s
-	WORD $0x3dc02b5d // ldr q29, [x26, #160]
-	WORD $0x4e3cce7d // fmla v29.4s, v19.4s, v28.4s
+	WORD $0x3dc0cb4f // ldr q15, [x26, #800]
+	WORD $0x3dc0cf50 // ldr q16, [x26, #816]
+	WORD $0x4e2fcdd0 // fmla v16.4s, v14.4s, v15.4s
+	WORD $0x3dc0cf51 // ldr q17, [x26, #816]
+	WORD $0x4eb1d612 // fsub v18.4s, v16.4s, v17.4s
+	WORD $0x3dc0d353 // ldr q19, [x26, #832]
+	WORD $0x4eb3ce4e // fmls v14.4s, v18.4s, v19.4s
+	WORD $0x3dc0d754 // ldr q20, [x26, #848]
+	WORD $0x3dc0db55 // ldr q21, [x26, #864]
+	WORD $0x4e34cdd5 // fmla v21.4s, v14.4s, v20.4s
+	WORD $0x3dc0df56 // ldr q22, [x26, #880]
+	WORD $0x4e35cdd6 // fmla v22.4s, v14.4s, v21.4s
+	WORD $0x3dc0e357 // ldr q23, [x26, #896]
+	WORD $0x4e36cdd7 // fmla v23.4s, v14.4s, v22.4s
+	WORD $0x3dc0e758 // ldr q24, [x26, #912]
+	WORD $0x4e37cdd8 // fmla v24.4s, v14.4s, v23.4s
+	WORD $0x3dc0e759 // ldr q25, [x26, #912]
+	WORD $0x4e38cdd9 // fmla v25.4s, v14.4s, v24.4s
+	WORD $0x3dc02b5a // ldr q26, [x26, #160]
+	WORD $0x4e39cdda // fmla v26.4s, v14.4s, v25.4s
+	WORD $0x4f375610 // shl v16.4s, v16.4s, #23
+	WORD $0x3dc02b5b // ldr q27, [x26, #160]
+	WORD $0x4e30cf5b // fmla v27.4s, v26.4s, v16.4s
+	WORD $0x3dc0e75c // ldr q28, [x26, #912]
+	WORD $0x6e3bff9d // fdiv v29.4s, v28.4s, v27.4s
 	WORD $0x3dc02b5e // ldr q30, [x26, #160]
-	WORD $0x4e3dce7e // fmla v30.4s, v19.4s, v29.4s
-	WORD $0x4ea0aabf // cmlt v31.4s, v21.4s, #0
-	WORD $0x3dc02f41 // ldr q1, [x26, #176]
-	WORD $0x3dc03344 // ldr q4, [x26, #192]
-	WORD $0x6ebf1c24 // bit v4.16b, v1.16b, v31.16b
-	WORD $0x4ea0aaa5 // cmlt v5.4s, v21.4s, #0
-	WORD $0x3dc03746 // ldr q6, [x26, #208]
-	WORD $0x3dc03b47 // ldr q7, [x26, #224]
-	WORD $0x6ea51cc7 // bit v7.16b, v6.16b, v5.16b
-	WORD $0x4e27d6b5 // fadd v21.4s, v21.4s, v7.4s
-	WORD $0x6e24dfde // fmul v30.4s, v30.4s, v4.4s
-	WORD $0x4f3756b5 // shl v21.4s, v21.4s, #23
-	WORD $0x6e35dfde // fmul v30.4s, v30.4s, v21.4s
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x6eb01c7e // bit v30.16b, v3.16b, v16.16b
-	WORD $0x3dc02b48 // ldr q8, [x26, #160]
-	WORD $0x4e28d7de // fadd v30.4s, v30.4s, v8.4s
-	WORD $0x3dc0cb49 // ldr q9, [x26, #800]
-	WORD $0x6e3efd2b // fdiv v11.4s, v9.4s, v30.4s
-	WORD $0x3dc02b4d // ldr q13, [x26, #160]
-	WORD $0x4eabd5a2 // fsub v2.4s, v13.4s, v11.4s
-	WORD $0x6eac1d42 // bit v2.16b, v10.16b, v12.16b
-	WORD $0x3dc03f4f // ldr q15, [x26, #240]
-	WORD $0x4e2f1c00 // and v0.16b, v0.16b, v15.16b
-	WORD $0x6e201c42 // eor v2.16b, v2.16b, v0.16b
-	WORD $0x3d800062 // str q2, [x3, #0]
+	WORD $0x4ebdd7df // fsub v31.4s, v30.4s, v29.4s
+	WORD $0x6eac1d5f // bit v31.16b, v10.16b, v12.16b
+	WORD $0x3dc03f41 // ldr q1, [x26, #240]
+	WORD $0x4e211c00 // and v0.16b, v0.16b, v1.16b
+	WORD $0x6e201fff // eor v31.16b, v31.16b, v0.16b
+	WORD $0x3d80007f // str q31, [x3, #0]
 	ADD $16, R3
 	ADD R11, R5
 	SUBS $4, R2
@@ -2496,60 +2457,40 @@ while8:
 	WORD $0x4e29cc4a // fmla v10.4s, v2.4s, v9.4s
 	WORD $0x3dc0c34b // ldr q11, [x26, #768]
 	WORD $0x6ea2e56c // fcmgt v12.4s, v11.4s, v2.4s
-	WORD $0x4e22d442 // fadd v2.4s, v2.4s, v2.4s
 	WORD $0x3dc0c74d // ldr q13, [x26, #784]
 	WORD $0x4ea2f5ae // fmin v14.4s, v13.4s, v2.4s
-	WORD $0x3dc0034f // ldr q15, [x26, #0]
-	WORD $0x6eaee5f0 // fcmgt v16.4s, v15.4s, v14.4s
-	WORD $0x6f00e411 // movi v17.2d, #0
-	WORD $0x6eb01e2e // bit v14.16b, v17.16b, v16.16b
-	WORD $0x3dc00752 // ldr q18, [x26, #16]
-	WORD $0x4eaef653 // fmin v19.4s, v18.4s, v14.4s
-	WORD $0x3dc00b54 // ldr q20, [x26, #32]
-	WORD $0x6e34de75 // fmul v21.4s, v19.4s, v20.4s
-	WORD $0x4e218ab5 // frintn v21.4s, v21.4s
-	WORD $0x3dc00f56 // ldr q22, [x26, #48]
-	WORD $0x4eb6ceb3 // fmls v19.4s, v21.4s, v22.4s
-	WORD $0x3dc01357 // ldr q23, [x26, #64]
-	WORD $0x4eb7ceb3 // fmls v19.4s, v21.4s, v23.4s
-	WORD $0x3dc01758 // ldr q24, [x26, #80]
-	WORD $0x3dc01b59 // ldr q25, [x26, #96]
-	WORD $0x4e38ce79 // fmla v25.4s, v19.4s, v24.4s
-	WORD $0x3dc01f5a // ldr q26, [x26, #112]
-	WORD $0x4e39ce7a // fmla v26.4s, v19.4s, v25.4s
-	WORD $0x3dc0235b // ldr q27, [x26, #128]
-	WORD $0x4e3ace7b // fmla v27.4s, v19.4s, v26.4s
-	WORD $0x3dc0275c // ldr q28, [x26, #144]
-	WORD $0x4e3bce7c // fmla v28.4s, v19.4s, v27.4s
-	WORD $0x3dc02b5d // ldr q29, [x26, #160]
-	WORD $0x4e3cce7d // fmla v29.4s, v19.4s, v28.4s
+	WORD $0x3dc0cb4f // ldr q15, [x26, #800]
+	WORD $0x3dc0cf50 // ldr q16, [x26, #816]
+	WORD $0x4e2fcdd0 // fmla v16.4s, v14.4s, v15.4s
+	WORD $0x3dc0cf51 // ldr q17, [x26, #816]
+	WORD $0x4eb1d612 // fsub v18.4s, v16.4s, v17.4s
+	WORD $0x3dc0d353 // ldr q19, [x26, #832]
+	WORD $0x4eb3ce4e // fmls v14.4s, v18.4s, v19.4s
+	WORD $0x3dc0d754 // ldr q20, [x26, #848]
+	WORD $0x3dc0db55 // ldr q21, [x26, #864]
+	WORD $0x4e34cdd5 // fmla v21.4s, v14.4s, v20.4s
+	WORD $0x3dc0df56 // ldr q22, [x26, #880]
+	WORD $0x4e35cdd6 // fmla v22.4s, v14.4s, v21.4s
+	WORD $0x3dc0e357 // ldr q23, [x26, #896]
+	WORD $0x4e36cdd7 // fmla v23.4s, v14.4s, v22.4s
+	WORD $0x3dc0e758 // ldr q24, [x26, #912]
+	WORD $0x4e37cdd8 // fmla v24.4s, v14.4s, v23.4s
+	WORD $0x3dc0e759 // ldr q25, [x26, #912]
+	WORD $0x4e38cdd9 // fmla v25.4s, v14.4s, v24.4s
+	WORD $0x3dc02b5a // ldr q26, [x26, #160]
+	WORD $0x4e39cdda // fmla v26.4s, v14.4s, v25.4s
+	WORD $0x4f375610 // shl v16.4s, v16.4s, #23
+	WORD $0x3dc02b5b // ldr q27, [x26, #160]
+	WORD $0x4e30cf5b // fmla v27.4s, v26.4s, v16.4s
+	WORD $0x3dc0e75c // ldr q28, [x26, #912]
+	WORD $0x6e3bff9d // fdiv v29.4s, v28.4s, v27.4s
 	WORD $0x3dc02b5e // ldr q30, [x26, #160]
-	WORD $0x4e3dce7e // fmla v30.4s, v19.4s, v29.4s
-	WORD $0x4ea0aabf // cmlt v31.4s, v21.4s, #0
-	WORD $0x3dc02f41 // ldr q1, [x26, #176]
-	WORD $0x3dc03344 // ldr q4, [x26, #192]
-	WORD $0x6ebf1c24 // bit v4.16b, v1.16b, v31.16b
-	WORD $0x4ea0aaa5 // cmlt v5.4s, v21.4s, #0
-	WORD $0x3dc03746 // ldr q6, [x26, #208]
-	WORD $0x3dc03b47 // ldr q7, [x26, #224]
-	WORD $0x6ea51cc7 // bit v7.16b, v6.16b, v5.16b
-	WORD $0x4e27d6b5 // fadd v21.4s, v21.4s, v7.4s
-	WORD $0x6e24dfde // fmul v30.4s, v30.4s, v4.4s
-	WORD $0x4f3756b5 // shl v21.4s, v21.4s, #23
-	WORD $0x6e35dfde // fmul v30.4s, v30.4s, v21.4s
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x6eb01c7e // bit v30.16b, v3.16b, v16.16b
-	WORD $0x3dc02b48 // ldr q8, [x26, #160]
-	WORD $0x4e28d7de // fadd v30.4s, v30.4s, v8.4s
-	WORD $0x3dc0cb49 // ldr q9, [x26, #800]
-	WORD $0x6e3efd2b // fdiv v11.4s, v9.4s, v30.4s
-	WORD $0x3dc02b4d // ldr q13, [x26, #160]
-	WORD $0x4eabd5a2 // fsub v2.4s, v13.4s, v11.4s
-	WORD $0x6eac1d42 // bit v2.16b, v10.16b, v12.16b
-	WORD $0x3dc03f4f // ldr q15, [x26, #240]
-	WORD $0x4e2f1c00 // and v0.16b, v0.16b, v15.16b
-	WORD $0x6e201c42 // eor v2.16b, v2.16b, v0.16b
-	WORD $0xbd000062 // str s2, [x3, #0]
+	WORD $0x4ebdd7df // fsub v31.4s, v30.4s, v29.4s
+	WORD $0x6eac1d5f // bit v31.16b, v10.16b, v12.16b
+	WORD $0x3dc03f41 // ldr q1, [x26, #240]
+	WORD $0x4e211c00 // and v0.16b, v0.16b, v1.16b
+	WORD $0x6e201fff // eor v31.16b, v31.16b, v0.16b
+	WORD $0xbd00007f // str s31, [x3, #0]
 	ADD $4, R3
 	ADD R11, R5
 	SUBS $1, R2
@@ -2590,47 +2531,47 @@ while4:
 	WORD $0x3dc03f42 // ldr q2, [x26, #240]
 	WORD $0x4e621c03 // bic v3.16b, v0.16b, v2.16b
 	WORD $0x4e621c24 // bic v4.16b, v1.16b, v2.16b
-	WORD $0x3dc0cf45 // ldr q5, [x26, #816]
+	WORD $0x3dc0eb45 // ldr q5, [x26, #928]
 	WORD $0x6e25dc66 // fmul v6.4s, v3.4s, v5.4s
 	WORD $0x6e25dc87 // fmul v7.4s, v4.4s, v5.4s
 	WORD $0x4e2188c6 // frintn v6.4s, v6.4s
 	WORD $0x4e2188e7 // frintn v7.4s, v7.4s
-	WORD $0x3dc0d348 // ldr q8, [x26, #832]
+	WORD $0x3dc0ef48 // ldr q8, [x26, #944]
 	WORD $0x4ea8ccc3 // fmls v3.4s, v6.4s, v8.4s
 	WORD $0x4ea8cce4 // fmls v4.4s, v7.4s, v8.4s
-	WORD $0x3dc0d749 // ldr q9, [x26, #848]
+	WORD $0x3dc0f349 // ldr q9, [x26, #960]
 	WORD $0x4ea9ccc3 // fmls v3.4s, v6.4s, v9.4s
 	WORD $0x4ea9cce4 // fmls v4.4s, v7.4s, v9.4s
-	WORD $0x3dc0db4a // ldr q10, [x26, #864]
+	WORD $0x3dc0f74a // ldr q10, [x26, #976]
 	WORD $0x4eaaccc3 // fmls v3.4s, v6.4s, v10.4s
 	WORD $0x4eaacce4 // fmls v4.4s, v7.4s, v10.4s
 	WORD $0x6e23dc6b // fmul v11.4s, v3.4s, v3.4s
 	WORD $0x6e24dc8c // fmul v12.4s, v4.4s, v4.4s
 	WORD $0x6e2bdc6d // fmul v13.4s, v3.4s, v11.4s
 	WORD $0x6e2cdc8e // fmul v14.4s, v4.4s, v12.4s
-	WORD $0x3dc0df4f // ldr q15, [x26, #880]
-	WORD $0x3dc0e350 // ldr q16, [x26, #896]
+	WORD $0x3dc0fb4f // ldr q15, [x26, #992]
+	WORD $0x3dc0ff50 // ldr q16, [x26, #1008]
 	WORD $0x4e2fcd70 // fmla v16.4s, v11.4s, v15.4s
-	WORD $0x3dc0e351 // ldr q17, [x26, #896]
+	WORD $0x3dc0ff51 // ldr q17, [x26, #1008]
 	WORD $0x4e2fcd91 // fmla v17.4s, v12.4s, v15.4s
-	WORD $0x3dc0e752 // ldr q18, [x26, #912]
+	WORD $0x3dc10352 // ldr q18, [x26, #1024]
 	WORD $0x4e30cd72 // fmla v18.4s, v11.4s, v16.4s
-	WORD $0x3dc0e753 // ldr q19, [x26, #912]
+	WORD $0x3dc10353 // ldr q19, [x26, #1024]
 	WORD $0x4e31cd93 // fmla v19.4s, v12.4s, v17.4s
-	WORD $0x3dc0eb54 // ldr q20, [x26, #928]
+	WORD $0x3dc10754 // ldr q20, [x26, #1040]
 	WORD $0x4e32cd74 // fmla v20.4s, v11.4s, v18.4s
-	WORD $0x3dc0eb55 // ldr q21, [x26, #928]
+	WORD $0x3dc10755 // ldr q21, [x26, #1040]
 	WORD $0x4e33cd95 // fmla v21.4s, v12.4s, v19.4s
 	WORD $0x4e34cda3 // fmla v3.4s, v13.4s, v20.4s
 	WORD $0x4e35cdc4 // fmla v4.4s, v14.4s, v21.4s
-	WORD $0x3dc0ef56 // ldr q22, [x26, #944]
-	WORD $0x3dc0f357 // ldr q23, [x26, #960]
+	WORD $0x3dc10b56 // ldr q22, [x26, #1056]
+	WORD $0x3dc10f57 // ldr q23, [x26, #1072]
 	WORD $0x4e36cd77 // fmla v23.4s, v11.4s, v22.4s
-	WORD $0x3dc0f358 // ldr q24, [x26, #960]
+	WORD $0x3dc10f58 // ldr q24, [x26, #1072]
 	WORD $0x4e36cd98 // fmla v24.4s, v12.4s, v22.4s
-	WORD $0x3dc0f759 // ldr q25, [x26, #976]
+	WORD $0x3dc11359 // ldr q25, [x26, #1088]
 	WORD $0x4e37cd79 // fmla v25.4s, v11.4s, v23.4s
-	WORD $0x3dc0f75a // ldr q26, [x26, #976]
+	WORD $0x3dc1135a // ldr q26, [x26, #1088]
 	WORD $0x4e38cd9a // fmla v26.4s, v12.4s, v24.4s
 	WORD $0x3dc09b5b // ldr q27, [x26, #608]
 	WORD $0x4e39cd7b // fmla v27.4s, v11.4s, v25.4s
@@ -2676,29 +2617,29 @@ while6:
 	WORD $0x3dc000a0 // ldr q0, [x5, #0]
 	WORD $0x3dc03f41 // ldr q1, [x26, #240]
 	WORD $0x4e611c02 // bic v2.16b, v0.16b, v1.16b
-	WORD $0x3dc0cf43 // ldr q3, [x26, #816]
+	WORD $0x3dc0eb43 // ldr q3, [x26, #928]
 	WORD $0x6e23dc44 // fmul v4.4s, v2.4s, v3.4s
 	WORD $0x4e218884 // frintn v4.4s, v4.4s
-	WORD $0x3dc0d345 // ldr q5, [x26, #832]
+	WORD $0x3dc0ef45 // ldr q5, [x26, #944]
 	WORD $0x4ea5cc82 // fmls v2.4s, v4.4s, v5.4s
-	WORD $0x3dc0d746 // ldr q6, [x26, #848]
+	WORD $0x3dc0f346 // ldr q6, [x26, #960]
 	WORD $0x4ea6cc82 // fmls v2.4s, v4.4s, v6.4s
-	WORD $0x3dc0db47 // ldr q7, [x26, #864]
+	WORD $0x3dc0f747 // ldr q7, [x26, #976]
 	WORD $0x4ea7cc82 // fmls v2.4s, v4.4s, v7.4s
 	WORD $0x6e22dc48 // fmul v8.4s, v2.4s, v2.4s
 	WORD $0x6e28dc49 // fmul v9.4s, v2.4s, v8.4s
-	WORD $0x3dc0df4a // ldr q10, [x26, #880]
-	WORD $0x3dc0e34b // ldr q11, [x26, #896]
+	WORD $0x3dc0fb4a // ldr q10, [x26, #992]
+	WORD $0x3dc0ff4b // ldr q11, [x26, #1008]
 	WORD $0x4e2acd0b // fmla v11.4s, v8.4s, v10.4s
-	WORD $0x3dc0e74c // ldr q12, [x26, #912]
+	WORD $0x3dc1034c // ldr q12, [x26, #1024]
 	WORD $0x4e2bcd0c // fmla v12.4s, v8.4s, v11.4s
-	WORD $0x3dc0eb4d // ldr q13, [x26, #928]
+	WORD $0x3dc1074d // ldr q13, [x26, #1040]
 	WORD $0x4e2ccd0d // fmla v13.4s, v8.4s, v12.4s
 	WORD $0x4e2dcd22 // fmla v2.4s, v9.4s, v13.4s
-	WORD $0x3dc0ef4e // ldr q14, [x26, #944]
-	WORD $0x3dc0f34f // ldr q15, [x26, #960]
+	WORD $0x3dc10b4e // ldr q14, [x26, #1056]
+	WORD $0x3dc10f4f // ldr q15, [x26, #1072]
 	WORD $0x4e2ecd0f // fmla v15.4s, v8.4s, v14.4s
-	WORD $0x3dc0f750 // ldr q16, [x26, #976]
+	WORD $0x3dc11350 // ldr q16, [x26, #1088]
 	WORD $0x4e2fcd10 // fmla v16.4s, v8.4s, v15.4s
 	WORD $0x3dc09b51 // ldr q17, [x26, #608]
 	WORD $0x4e30cd11 // fmla v17.4s, v8.4s, v16.4s
@@ -2731,29 +2672,29 @@ while8:
 	WORD $0xbd4000a0 // ldr s0, [x5, #0]
 	WORD $0x3dc03f41 // ldr q1, [x26, #240]
 	WORD $0x4e611c02 // bic v2.16b, v0.16b, v1.16b
-	WORD $0x3dc0cf43 // ldr q3, [x26, #816]
+	WORD $0x3dc0eb43 // ldr q3, [x26, #928]
 	WORD $0x6e23dc44 // fmul v4.4s, v2.4s, v3.4s
 	WORD $0x4e218884 // frintn v4.4s, v4.4s
-	WORD $0x3dc0d345 // ldr q5, [x26, #832]
+	WORD $0x3dc0ef45 // ldr q5, [x26, #944]
 	WORD $0x4ea5cc82 // fmls v2.4s, v4.4s, v5.4s
-	WORD $0x3dc0d746 // ldr q6, [x26, #848]
+	WORD $0x3dc0f346 // ldr q6, [x26, #960]
 	WORD $0x4ea6cc82 // fmls v2.4s, v4.4s, v6.4s
-	WORD $0x3dc0db47 // ldr q7, [x26, #864]
+	WORD $0x3dc0f747 // ldr q7, [x26, #976]
 	WORD $0x4ea7cc82 // fmls v2.4s, v4.4s, v7.4s
 	WORD $0x6e22dc48 // fmul v8.4s, v2.4s, v2.4s
 	WORD $0x6e28dc49 // fmul v9.4s, v2.4s, v8.4s
-	WORD $0x3dc0df4a // ldr q10, [x26, #880]
-	WORD $0x3dc0e34b // ldr q11, [x26, #896]
+	WORD $0x3dc0fb4a // ldr q10, [x26, #992]
+	WORD $0x3dc0ff4b // ldr q11, [x26, #1008]
 	WORD $0x4e2acd0b // fmla v11.4s, v8.4s, v10.4s
-	WORD $0x3dc0e74c // ldr q12, [x26, #912]
+	WORD $0x3dc1034c // ldr q12, [x26, #1024]
 	WORD $0x4e2bcd0c // fmla v12.4s, v8.4s, v11.4s
-	WORD $0x3dc0eb4d // ldr q13, [x26, #928]
+	WORD $0x3dc1074d // ldr q13, [x26, #1040]
 	WORD $0x4e2ccd0d // fmla v13.4s, v8.4s, v12.4s
 	WORD $0x4e2dcd22 // fmla v2.4s, v9.4s, v13.4s
-	WORD $0x3dc0ef4e // ldr q14, [x26, #944]
-	WORD $0x3dc0f34f // ldr q15, [x26, #960]
+	WORD $0x3dc10b4e // ldr q14, [x26, #1056]
+	WORD $0x3dc10f4f // ldr q15, [x26, #1072]
 	WORD $0x4e2ecd0f // fmla v15.4s, v8.4s, v14.4s
-	WORD $0x3dc0f750 // ldr q16, [x26, #976]
+	WORD $0x3dc11350 // ldr q16, [x26, #1088]
 	WORD $0x4e2fcd10 // fmla v16.4s, v8.4s, v15.4s
 	WORD $0x3dc09b51 // ldr q17, [x26, #608]
 	WORD $0x4e30cd11 // fmla v17.4s, v8.4s, v16.4s
@@ -2812,47 +2753,47 @@ while4:
 	WORD $0x3dc03f42 // ldr q2, [x26, #240]
 	WORD $0x4e621c00 // bic v0.16b, v0.16b, v2.16b
 	WORD $0x4e621c21 // bic v1.16b, v1.16b, v2.16b
-	WORD $0x3dc0cf43 // ldr q3, [x26, #816]
+	WORD $0x3dc0eb43 // ldr q3, [x26, #928]
 	WORD $0x6e23dc04 // fmul v4.4s, v0.4s, v3.4s
 	WORD $0x6e23dc25 // fmul v5.4s, v1.4s, v3.4s
 	WORD $0x4e218884 // frintn v4.4s, v4.4s
 	WORD $0x4e2188a5 // frintn v5.4s, v5.4s
-	WORD $0x3dc0d346 // ldr q6, [x26, #832]
+	WORD $0x3dc0ef46 // ldr q6, [x26, #944]
 	WORD $0x4ea6cc80 // fmls v0.4s, v4.4s, v6.4s
 	WORD $0x4ea6cca1 // fmls v1.4s, v5.4s, v6.4s
-	WORD $0x3dc0d747 // ldr q7, [x26, #848]
+	WORD $0x3dc0f347 // ldr q7, [x26, #960]
 	WORD $0x4ea7cc80 // fmls v0.4s, v4.4s, v7.4s
 	WORD $0x4ea7cca1 // fmls v1.4s, v5.4s, v7.4s
-	WORD $0x3dc0db48 // ldr q8, [x26, #864]
+	WORD $0x3dc0f748 // ldr q8, [x26, #976]
 	WORD $0x4ea8cc80 // fmls v0.4s, v4.4s, v8.4s
 	WORD $0x4ea8cca1 // fmls v1.4s, v5.4s, v8.4s
 	WORD $0x6e20dc09 // fmul v9.4s, v0.4s, v0.4s
 	WORD $0x6e21dc2a // fmul v10.4s, v1.4s, v1.4s
 	WORD $0x6e29dc0b // fmul v11.4s, v0.4s, v9.4s
 	WORD $0x6e2adc2c // fmul v12.4s, v1.4s, v10.4s
-	WORD $0x3dc0df4d // ldr q13, [x26, #880]
-	WORD $0x3dc0e34e // ldr q14, [x26, #896]
+	WORD $0x3dc0fb4d // ldr q13, [x26, #992]
+	WORD $0x3dc0ff4e // ldr q14, [x26, #1008]
 	WORD $0x4e2dcd2e // fmla v14.4s, v9.4s, v13.4s
-	WORD $0x3dc0e34f // ldr q15, [x26, #896]
+	WORD $0x3dc0ff4f // ldr q15, [x26, #1008]
 	WORD $0x4e2dcd4f // fmla v15.4s, v10.4s, v13.4s
-	WORD $0x3dc0e750 // ldr q16, [x26, #912]
+	WORD $0x3dc10350 // ldr q16, [x26, #1024]
 	WORD $0x4e2ecd30 // fmla v16.4s, v9.4s, v14.4s
-	WORD $0x3dc0e751 // ldr q17, [x26, #912]
+	WORD $0x3dc10351 // ldr q17, [x26, #1024]
 	WORD $0x4e2fcd51 // fmla v17.4s, v10.4s, v15.4s
-	WORD $0x3dc0eb52 // ldr q18, [x26, #928]
+	WORD $0x3dc10752 // ldr q18, [x26, #1040]
 	WORD $0x4e30cd32 // fmla v18.4s, v9.4s, v16.4s
-	WORD $0x3dc0eb53 // ldr q19, [x26, #928]
+	WORD $0x3dc10753 // ldr q19, [x26, #1040]
 	WORD $0x4e31cd53 // fmla v19.4s, v10.4s, v17.4s
 	WORD $0x4e32cd60 // fmla v0.4s, v11.4s, v18.4s
 	WORD $0x4e33cd81 // fmla v1.4s, v12.4s, v19.4s
-	WORD $0x3dc0ef54 // ldr q20, [x26, #944]
-	WORD $0x3dc0f355 // ldr q21, [x26, #960]
+	WORD $0x3dc10b54 // ldr q20, [x26, #1056]
+	WORD $0x3dc10f55 // ldr q21, [x26, #1072]
 	WORD $0x4e34cd35 // fmla v21.4s, v9.4s, v20.4s
-	WORD $0x3dc0f356 // ldr q22, [x26, #960]
+	WORD $0x3dc10f56 // ldr q22, [x26, #1072]
 	WORD $0x4e34cd56 // fmla v22.4s, v10.4s, v20.4s
-	WORD $0x3dc0f757 // ldr q23, [x26, #976]
+	WORD $0x3dc11357 // ldr q23, [x26, #1088]
 	WORD $0x4e35cd37 // fmla v23.4s, v9.4s, v21.4s
-	WORD $0x3dc0f758 // ldr q24, [x26, #976]
+	WORD $0x3dc11358 // ldr q24, [x26, #1088]
 	WORD $0x4e36cd58 // fmla v24.4s, v10.4s, v22.4s
 	WORD $0x3dc09b59 // ldr q25, [x26, #608]
 	WORD $0x4e37cd39 // fmla v25.4s, v9.4s, v23.4s
@@ -2862,7 +2803,7 @@ while4:
 	WORD $0x4e39cd3b // fmla v27.4s, v9.4s, v25.4s
 	WORD $0x3dc02b5c // ldr q28, [x26, #160]
 	WORD $0x4e3acd5c // fmla v28.4s, v10.4s, v26.4s
-	WORD $0x3dc0fb5d // ldr q29, [x26, #992]
+	WORD $0x3dc1175d // ldr q29, [x26, #1104]
 	WORD $0x4e3dd484 // fadd v4.4s, v4.4s, v29.4s
 	WORD $0x4e3dd4a5 // fadd v5.4s, v5.4s, v29.4s
 	WORD $0x4f3f549e // shl v30.4s, v4.4s, #31
@@ -2893,35 +2834,35 @@ while6:
 	WORD $0x3dc000a0 // ldr q0, [x5, #0]
 	WORD $0x3dc03f41 // ldr q1, [x26, #240]
 	WORD $0x4e611c00 // bic v0.16b, v0.16b, v1.16b
-	WORD $0x3dc0cf42 // ldr q2, [x26, #816]
+	WORD $0x3dc0eb42 // ldr q2, [x26, #928]
 	WORD $0x6e22dc03 // fmul v3.4s, v0.4s, v2.4s
 	WORD $0x4e218863 // frintn v3.4s, v3.4s
-	WORD $0x3dc0d344 // ldr q4, [x26, #832]
+	WORD $0x3dc0ef44 // ldr q4, [x26, #944]
 	WORD $0x4ea4cc60 // fmls v0.4s, v3.4s, v4.4s
-	WORD $0x3dc0d745 // ldr q5, [x26, #848]
+	WORD $0x3dc0f345 // ldr q5, [x26, #960]
 	WORD $0x4ea5cc60 // fmls v0.4s, v3.4s, v5.4s
-	WORD $0x3dc0db46 // ldr q6, [x26, #864]
+	WORD $0x3dc0f746 // ldr q6, [x26, #976]
 	WORD $0x4ea6cc60 // fmls v0.4s, v3.4s, v6.4s
 	WORD $0x6e20dc07 // fmul v7.4s, v0.4s, v0.4s
 	WORD $0x6e27dc08 // fmul v8.4s, v0.4s, v7.4s
-	WORD $0x3dc0df49 // ldr q9, [x26, #880]
-	WORD $0x3dc0e34a // ldr q10, [x26, #896]
+	WORD $0x3dc0fb49 // ldr q9, [x26, #992]
+	WORD $0x3dc0ff4a // ldr q10, [x26, #1008]
 	WORD $0x4e29ccea // fmla v10.4s, v7.4s, v9.4s
-	WORD $0x3dc0e74b // ldr q11, [x26, #912]
+	WORD $0x3dc1034b // ldr q11, [x26, #1024]
 	WORD $0x4e2acceb // fmla v11.4s, v7.4s, v10.4s
-	WORD $0x3dc0eb4c // ldr q12, [x26, #928]
+	WORD $0x3dc1074c // ldr q12, [x26, #1040]
 	WORD $0x4e2bccec // fmla v12.4s, v7.4s, v11.4s
 	WORD $0x4e2ccd00 // fmla v0.4s, v8.4s, v12.4s
-	WORD $0x3dc0ef4d // ldr q13, [x26, #944]
-	WORD $0x3dc0f34e // ldr q14, [x26, #960]
+	WORD $0x3dc10b4d // ldr q13, [x26, #1056]
+	WORD $0x3dc10f4e // ldr q14, [x26, #1072]
 	WORD $0x4e2dccee // fmla v14.4s, v7.4s, v13.4s
-	WORD $0x3dc0f74f // ldr q15, [x26, #976]
+	WORD $0x3dc1134f // ldr q15, [x26, #1088]
 	WORD $0x4e2eccef // fmla v15.4s, v7.4s, v14.4s
 	WORD $0x3dc09b50 // ldr q16, [x26, #608]
 	WORD $0x4e2fccf0 // fmla v16.4s, v7.4s, v15.4s
 	WORD $0x3dc02b51 // ldr q17, [x26, #160]
 	WORD $0x4e30ccf1 // fmla v17.4s, v7.4s, v16.4s
-	WORD $0x3dc0fb52 // ldr q18, [x26, #992]
+	WORD $0x3dc11752 // ldr q18, [x26, #1104]
 	WORD $0x4e32d463 // fadd v3.4s, v3.4s, v18.4s
 	WORD $0x4f3f5473 // shl v19.4s, v3.4s, #31
 	WORD $0x4ea0aa73 // cmlt v19.4s, v19.4s, #0
@@ -2945,35 +2886,35 @@ while8:
 	WORD $0xbd4000a0 // ldr s0, [x5, #0]
 	WORD $0x3dc03f41 // ldr q1, [x26, #240]
 	WORD $0x4e611c00 // bic v0.16b, v0.16b, v1.16b
-	WORD $0x3dc0cf42 // ldr q2, [x26, #816]
+	WORD $0x3dc0eb42 // ldr q2, [x26, #928]
 	WORD $0x6e22dc03 // fmul v3.4s, v0.4s, v2.4s
 	WORD $0x4e218863 // frintn v3.4s, v3.4s
-	WORD $0x3dc0d344 // ldr q4, [x26, #832]
+	WORD $0x3dc0ef44 // ldr q4, [x26, #944]
 	WORD $0x4ea4cc60 // fmls v0.4s, v3.4s, v4.4s
-	WORD $0x3dc0d745 // ldr q5, [x26, #848]
+	WORD $0x3dc0f345 // ldr q5, [x26, #960]
 	WORD $0x4ea5cc60 // fmls v0.4s, v3.4s, v5.4s
-	WORD $0x3dc0db46 // ldr q6, [x26, #864]
+	WORD $0x3dc0f746 // ldr q6, [x26, #976]
 	WORD $0x4ea6cc60 // fmls v0.4s, v3.4s, v6.4s
 	WORD $0x6e20dc07 // fmul v7.4s, v0.4s, v0.4s
 	WORD $0x6e27dc08 // fmul v8.4s, v0.4s, v7.4s
-	WORD $0x3dc0df49 // ldr q9, [x26, #880]
-	WORD $0x3dc0e34a // ldr q10, [x26, #896]
+	WORD $0x3dc0fb49 // ldr q9, [x26, #992]
+	WORD $0x3dc0ff4a // ldr q10, [x26, #1008]
 	WORD $0x4e29ccea // fmla v10.4s, v7.4s, v9.4s
-	WORD $0x3dc0e74b // ldr q11, [x26, #912]
+	WORD $0x3dc1034b // ldr q11, [x26, #1024]
 	WORD $0x4e2acceb // fmla v11.4s, v7.4s, v10.4s
-	WORD $0x3dc0eb4c // ldr q12, [x26, #928]
+	WORD $0x3dc1074c // ldr q12, [x26, #1040]
 	WORD $0x4e2bccec // fmla v12.4s, v7.4s, v11.4s
 	WORD $0x4e2ccd00 // fmla v0.4s, v8.4s, v12.4s
-	WORD $0x3dc0ef4d // ldr q13, [x26, #944]
-	WORD $0x3dc0f34e // ldr q14, [x26, #960]
+	WORD $0x3dc10b4d // ldr q13, [x26, #1056]
+	WORD $0x3dc10f4e // ldr q14, [x26, #1072]
 	WORD $0x4e2dccee // fmla v14.4s, v7.4s, v13.4s
-	WORD $0x3dc0f74f // ldr q15, [x26, #976]
+	WORD $0x3dc1134f // ldr q15, [x26, #1088]
 	WORD $0x4e2eccef // fmla v15.4s, v7.4s, v14.4s
 	WORD $0x3dc09b50 // ldr q16, [x26, #608]
 	WORD $0x4e2fccf0 // fmla v16.4s, v7.4s, v15.4s
 	WORD $0x3dc02b51 // ldr q17, [x26, #160]
 	WORD $0x4e30ccf1 // fmla v17.4s, v7.4s, v16.4s
-	WORD $0x3dc0fb52 // ldr q18, [x26, #992]
+	WORD $0x3dc11752 // ldr q18, [x26, #1104]
 	WORD $0x4e32d463 // fadd v3.4s, v3.4s, v18.4s
 	WORD $0x4f3f5473 // shl v19.4s, v3.4s, #31
 	WORD $0x4ea0aa73 // cmlt v19.4s, v19.4s, #0
@@ -3056,7 +2997,7 @@ while5:
 	WORD $0x6e35fe73 // fdiv v19.4s, v19.4s, v21.4s
 	WORD $0x6eb01dd2 // bit v18.16b, v14.16b, v16.16b
 	WORD $0x6eb11df3 // bit v19.16b, v15.16b, v17.16b
-	WORD $0x3dc0ff56 // ldr q22, [x26, #1008]
+	WORD $0x3dc11b56 // ldr q22, [x26, #1120]
 	WORD $0x6eb6e657 // fcmgt v23.4s, v18.4s, v22.4s
 	WORD $0x6eb6e678 // fcmgt v24.4s, v19.4s, v22.4s
 	WORD $0x3dc02b59 // ldr q25, [x26, #160]
@@ -3073,38 +3014,38 @@ while5:
 	WORD $0x6e33de64 // fmul v4.4s, v19.4s, v19.4s
 	WORD $0x6e3fde47 // fmul v7.4s, v18.4s, v31.4s
 	WORD $0x6e24de6a // fmul v10.4s, v19.4s, v4.4s
-	WORD $0x3dc1034d // ldr q13, [x26, #1024]
-	WORD $0x3dc1074b // ldr q11, [x26, #1040]
+	WORD $0x3dc11f4d // ldr q13, [x26, #1136]
+	WORD $0x3dc1234b // ldr q11, [x26, #1152]
 	WORD $0x4e2dcfeb // fmla v11.4s, v31.4s, v13.4s
-	WORD $0x3dc1074c // ldr q12, [x26, #1040]
+	WORD $0x3dc1234c // ldr q12, [x26, #1152]
 	WORD $0x4e2dcc8c // fmla v12.4s, v4.4s, v13.4s
-	WORD $0x3dc10b54 // ldr q20, [x26, #1056]
+	WORD $0x3dc12754 // ldr q20, [x26, #1168]
 	WORD $0x4e2bcff4 // fmla v20.4s, v31.4s, v11.4s
-	WORD $0x3dc10b55 // ldr q21, [x26, #1056]
+	WORD $0x3dc12755 // ldr q21, [x26, #1168]
 	WORD $0x4e2ccc95 // fmla v21.4s, v4.4s, v12.4s
-	WORD $0x3dc10f4e // ldr q14, [x26, #1072]
+	WORD $0x3dc12b4e // ldr q14, [x26, #1184]
 	WORD $0x4e34cfee // fmla v14.4s, v31.4s, v20.4s
-	WORD $0x3dc10f4f // ldr q15, [x26, #1072]
+	WORD $0x3dc12b4f // ldr q15, [x26, #1184]
 	WORD $0x4e35cc8f // fmla v15.4s, v4.4s, v21.4s
-	WORD $0x3dc11350 // ldr q16, [x26, #1088]
+	WORD $0x3dc12f50 // ldr q16, [x26, #1200]
 	WORD $0x4e2ecff0 // fmla v16.4s, v31.4s, v14.4s
-	WORD $0x3dc11351 // ldr q17, [x26, #1088]
+	WORD $0x3dc12f51 // ldr q17, [x26, #1200]
 	WORD $0x4e2fcc91 // fmla v17.4s, v4.4s, v15.4s
-	WORD $0x3dc11756 // ldr q22, [x26, #1104]
+	WORD $0x3dc13356 // ldr q22, [x26, #1216]
 	WORD $0x4e30cff6 // fmla v22.4s, v31.4s, v16.4s
-	WORD $0x3dc11759 // ldr q25, [x26, #1104]
+	WORD $0x3dc13359 // ldr q25, [x26, #1216]
 	WORD $0x4e31cc99 // fmla v25.4s, v4.4s, v17.4s
-	WORD $0x3dc11b5c // ldr q28, [x26, #1120]
+	WORD $0x3dc1375c // ldr q28, [x26, #1232]
 	WORD $0x4e36cffc // fmla v28.4s, v31.4s, v22.4s
-	WORD $0x3dc11b5d // ldr q29, [x26, #1120]
+	WORD $0x3dc1375d // ldr q29, [x26, #1232]
 	WORD $0x4e39cc9d // fmla v29.4s, v4.4s, v25.4s
-	WORD $0x3dc11f5e // ldr q30, [x26, #1136]
+	WORD $0x3dc13b5e // ldr q30, [x26, #1248]
 	WORD $0x4e3ccffe // fmla v30.4s, v31.4s, v28.4s
-	WORD $0x3dc11f5a // ldr q26, [x26, #1136]
+	WORD $0x3dc13b5a // ldr q26, [x26, #1248]
 	WORD $0x4e3dcc9a // fmla v26.4s, v4.4s, v29.4s
 	WORD $0x4e3eccf2 // fmla v18.4s, v7.4s, v30.4s
 	WORD $0x4e3acd53 // fmla v19.4s, v10.4s, v26.4s
-	WORD $0x3dc1235b // ldr q27, [x26, #1152]
+	WORD $0x3dc13f5b // ldr q27, [x26, #1264]
 	WORD $0x6f00e40d // movi v13.2d, #0
 	WORD $0x6eb71f6d // bit v13.16b, v27.16b, v23.16b
 	WORD $0x6f00e40b // movi v11.2d, #0
@@ -3113,12 +3054,12 @@ while5:
 	WORD $0x4e2bd673 // fadd v19.4s, v19.4s, v11.4s
 	WORD $0x6ea8e4a5 // fcmgt v5.4s, v5.4s, v8.4s
 	WORD $0x6ea9e4c6 // fcmgt v6.4s, v6.4s, v9.4s
-	WORD $0x3dc0d34c // ldr q12, [x26, #832]
+	WORD $0x3dc0ef4c // ldr q12, [x26, #944]
 	WORD $0x4eb2d594 // fsub v20.4s, v12.4s, v18.4s
 	WORD $0x4eb3d595 // fsub v21.4s, v12.4s, v19.4s
 	WORD $0x6ea51e92 // bit v18.16b, v20.16b, v5.16b
 	WORD $0x6ea61eb3 // bit v19.16b, v21.16b, v6.16b
-	WORD $0x3dc1274e // ldr q14, [x26, #1168]
+	WORD $0x3dc1434e // ldr q14, [x26, #1280]
 	WORD $0x4eb2d5cf // fsub v15.4s, v14.4s, v18.4s
 	WORD $0x4eb3d5d0 // fsub v16.4s, v14.4s, v19.4s
 	WORD $0x4ea0a842 // cmlt v2.4s, v2.4s, #0
@@ -3160,7 +3101,7 @@ while7:
 	WORD $0x4e23f4ac // fmax v12.4s, v5.4s, v3.4s
 	WORD $0x6e2cfd6b // fdiv v11.4s, v11.4s, v12.4s
 	WORD $0x6eaa1d2b // bit v11.16b, v9.16b, v10.16b
-	WORD $0x3dc0ff4d // ldr q13, [x26, #1008]
+	WORD $0x3dc11b4d // ldr q13, [x26, #1120]
 	WORD $0x6eade56e // fcmgt v14.4s, v11.4s, v13.4s
 	WORD $0x3dc02b4f // ldr q15, [x26, #160]
 	WORD $0x4eafd570 // fsub v16.4s, v11.4s, v15.4s
@@ -3170,31 +3111,31 @@ while7:
 	WORD $0x6eae1e0b // bit v11.16b, v16.16b, v14.16b
 	WORD $0x6e2bdd73 // fmul v19.4s, v11.4s, v11.4s
 	WORD $0x6e33dd74 // fmul v20.4s, v11.4s, v19.4s
-	WORD $0x3dc10355 // ldr q21, [x26, #1024]
-	WORD $0x3dc10756 // ldr q22, [x26, #1040]
+	WORD $0x3dc11f55 // ldr q21, [x26, #1136]
+	WORD $0x3dc12356 // ldr q22, [x26, #1152]
 	WORD $0x4e35ce76 // fmla v22.4s, v19.4s, v21.4s
-	WORD $0x3dc10b57 // ldr q23, [x26, #1056]
+	WORD $0x3dc12757 // ldr q23, [x26, #1168]
 	WORD $0x4e36ce77 // fmla v23.4s, v19.4s, v22.4s
-	WORD $0x3dc10f58 // ldr q24, [x26, #1072]
+	WORD $0x3dc12b58 // ldr q24, [x26, #1184]
 	WORD $0x4e37ce78 // fmla v24.4s, v19.4s, v23.4s
-	WORD $0x3dc11359 // ldr q25, [x26, #1088]
+	WORD $0x3dc12f59 // ldr q25, [x26, #1200]
 	WORD $0x4e38ce79 // fmla v25.4s, v19.4s, v24.4s
-	WORD $0x3dc1175a // ldr q26, [x26, #1104]
+	WORD $0x3dc1335a // ldr q26, [x26, #1216]
 	WORD $0x4e39ce7a // fmla v26.4s, v19.4s, v25.4s
-	WORD $0x3dc11b5b // ldr q27, [x26, #1120]
+	WORD $0x3dc1375b // ldr q27, [x26, #1232]
 	WORD $0x4e3ace7b // fmla v27.4s, v19.4s, v26.4s
-	WORD $0x3dc11f5c // ldr q28, [x26, #1136]
+	WORD $0x3dc13b5c // ldr q28, [x26, #1248]
 	WORD $0x4e3bce7c // fmla v28.4s, v19.4s, v27.4s
 	WORD $0x4e3cce8b // fmla v11.4s, v20.4s, v28.4s
-	WORD $0x3dc1235d // ldr q29, [x26, #1152]
+	WORD $0x3dc13f5d // ldr q29, [x26, #1264]
 	WORD $0x6f00e41e // movi v30.2d, #0
 	WORD $0x6eae1fbe // bit v30.16b, v29.16b, v14.16b
 	WORD $0x4e3ed56b // fadd v11.4s, v11.4s, v30.4s
 	WORD $0x6ea5e463 // fcmgt v3.4s, v3.4s, v5.4s
-	WORD $0x3dc0d35f // ldr q31, [x26, #832]
+	WORD $0x3dc0ef5f // ldr q31, [x26, #944]
 	WORD $0x4eabd7e2 // fsub v2.4s, v31.4s, v11.4s
 	WORD $0x6ea31c4b // bit v11.16b, v2.16b, v3.16b
-	WORD $0x3dc12744 // ldr q4, [x26, #1168]
+	WORD $0x3dc14344 // ldr q4, [x26, #1280]
 	WORD $0x4eabd486 // fsub v6.4s, v4.4s, v11.4s
 	WORD $0x4ea0a821 // cmlt v1.4s, v1.4s, #0
 	WORD $0x6ea11ccb // bit v11.16b, v6.16b, v1.16b
@@ -3231,7 +3172,7 @@ while9:
 	WORD $0x4e23f4ac // fmax v12.4s, v5.4s, v3.4s
 	WORD $0x6e2cfd6b // fdiv v11.4s, v11.4s, v12.4s
 	WORD $0x6eaa1d2b // bit v11.16b, v9.16b, v10.16b
-	WORD $0x3dc0ff4d // ldr q13, [x26, #1008]
+	WORD $0x3dc11b4d // ldr q13, [x26, #1120]
 	WORD $0x6eade56e // fcmgt v14.4s, v11.4s, v13.4s
 	WORD $0x3dc02b4f // ldr q15, [x26, #160]
 	WORD $0x4eafd570 // fsub v16.4s, v11.4s, v15.4s
@@ -3241,31 +3182,31 @@ while9:
 	WORD $0x6eae1e0b // bit v11.16b, v16.16b, v14.16b
 	WORD $0x6e2bdd73 // fmul v19.4s, v11.4s, v11.4s
 	WORD $0x6e33dd74 // fmul v20.4s, v11.4s, v19.4s
-	WORD $0x3dc10355 // ldr q21, [x26, #1024]
-	WORD $0x3dc10756 // ldr q22, [x26, #1040]
+	WORD $0x3dc11f55 // ldr q21, [x26, #1136]
+	WORD $0x3dc12356 // ldr q22, [x26, #1152]
 	WORD $0x4e35ce76 // fmla v22.4s, v19.4s, v21.4s
-	WORD $0x3dc10b57 // ldr q23, [x26, #1056]
+	WORD $0x3dc12757 // ldr q23, [x26, #1168]
 	WORD $0x4e36ce77 // fmla v23.4s, v19.4s, v22.4s
-	WORD $0x3dc10f58 // ldr q24, [x26, #1072]
+	WORD $0x3dc12b58 // ldr q24, [x26, #1184]
 	WORD $0x4e37ce78 // fmla v24.4s, v19.4s, v23.4s
-	WORD $0x3dc11359 // ldr q25, [x26, #1088]
+	WORD $0x3dc12f59 // ldr q25, [x26, #1200]
 	WORD $0x4e38ce79 // fmla v25.4s, v19.4s, v24.4s
-	WORD $0x3dc1175a // ldr q26, [x26, #1104]
+	WORD $0x3dc1335a // ldr q26, [x26, #1216]
 	WORD $0x4e39ce7a // fmla v26.4s, v19.4s, v25.4s
-	WORD $0x3dc11b5b // ldr q27, [x26, #1120]
+	WORD $0x3dc1375b // ldr q27, [x26, #1232]
 	WORD $0x4e3ace7b // fmla v27.4s, v19.4s, v26.4s
-	WORD $0x3dc11f5c // ldr q28, [x26, #1136]
+	WORD $0x3dc13b5c // ldr q28, [x26, #1248]
 	WORD $0x4e3bce7c // fmla v28.4s, v19.4s, v27.4s
 	WORD $0x4e3cce8b // fmla v11.4s, v20.4s, v28.4s
-	WORD $0x3dc1235d // ldr q29, [x26, #1152]
+	WORD $0x3dc13f5d // ldr q29, [x26, #1264]
 	WORD $0x6f00e41e // movi v30.2d, #0
 	WORD $0x6eae1fbe // bit v30.16b, v29.16b, v14.16b
 	WORD $0x4e3ed56b // fadd v11.4s, v11.4s, v30.4s
 	WORD $0x6ea5e463 // fcmgt v3.4s, v3.4s, v5.4s
-	WORD $0x3dc0d35f // ldr q31, [x26, #832]
+	WORD $0x3dc0ef5f // ldr q31, [x26, #944]
 	WORD $0x4eabd7e2 // fsub v2.4s, v31.4s, v11.4s
 	WORD $0x6ea31c4b // bit v11.16b, v2.16b, v3.16b
-	WORD $0x3dc12744 // ldr q4, [x26, #1168]
+	WORD $0x3dc14344 // ldr q4, [x26, #1280]
 	WORD $0x4eabd486 // fsub v6.4s, v4.4s, v11.4s
 	WORD $0x4ea0a821 // cmlt v1.4s, v1.4s, #0
 	WORD $0x6ea11ccb // bit v11.16b, v6.16b, v1.16b
@@ -3316,30 +3257,30 @@ while4:
 	WORD $0x4e621c24 // bic v4.16b, v1.16b, v2.16b
 	WORD $0x6e23dc65 // fmul v5.4s, v3.4s, v3.4s
 	WORD $0x6e24dc86 // fmul v6.4s, v4.4s, v4.4s
-	WORD $0x3dc12b47 // ldr q7, [x26, #1184]
-	WORD $0x3dc12f48 // ldr q8, [x26, #1200]
+	WORD $0x3dc14747 // ldr q7, [x26, #1296]
+	WORD $0x3dc14b48 // ldr q8, [x26, #1312]
 	WORD $0x4e27cca8 // fmla v8.4s, v5.4s, v7.4s
-	WORD $0x3dc12f49 // ldr q9, [x26, #1200]
+	WORD $0x3dc14b49 // ldr q9, [x26, #1312]
 	WORD $0x4e27ccc9 // fmla v9.4s, v6.4s, v7.4s
-	WORD $0x3dc1334a // ldr q10, [x26, #1216]
+	WORD $0x3dc14f4a // ldr q10, [x26, #1328]
 	WORD $0x4e28ccaa // fmla v10.4s, v5.4s, v8.4s
-	WORD $0x3dc1334b // ldr q11, [x26, #1216]
+	WORD $0x3dc14f4b // ldr q11, [x26, #1328]
 	WORD $0x4e29cccb // fmla v11.4s, v6.4s, v9.4s
-	WORD $0x3dc1374c // ldr q12, [x26, #1232]
+	WORD $0x3dc1534c // ldr q12, [x26, #1344]
 	WORD $0x4e2accac // fmla v12.4s, v5.4s, v10.4s
-	WORD $0x3dc1374d // ldr q13, [x26, #1232]
+	WORD $0x3dc1534d // ldr q13, [x26, #1344]
 	WORD $0x4e2bcccd // fmla v13.4s, v6.4s, v11.4s
-	WORD $0x3dc13b4e // ldr q14, [x26, #1248]
+	WORD $0x3dc1574e // ldr q14, [x26, #1360]
 	WORD $0x4e2cccae // fmla v14.4s, v5.4s, v12.4s
-	WORD $0x3dc13b4f // ldr q15, [x26, #1248]
+	WORD $0x3dc1574f // ldr q15, [x26, #1360]
 	WORD $0x4e2dcccf // fmla v15.4s, v6.4s, v13.4s
-	WORD $0x3dc13f50 // ldr q16, [x26, #1264]
+	WORD $0x3dc15b50 // ldr q16, [x26, #1376]
 	WORD $0x4e2eccb0 // fmla v16.4s, v5.4s, v14.4s
-	WORD $0x3dc13f51 // ldr q17, [x26, #1264]
+	WORD $0x3dc15b51 // ldr q17, [x26, #1376]
 	WORD $0x4e2fccd1 // fmla v17.4s, v6.4s, v15.4s
-	WORD $0x3dc14352 // ldr q18, [x26, #1280]
+	WORD $0x3dc15f52 // ldr q18, [x26, #1392]
 	WORD $0x4e30ccb2 // fmla v18.4s, v5.4s, v16.4s
-	WORD $0x3dc14353 // ldr q19, [x26, #1280]
+	WORD $0x3dc15f53 // ldr q19, [x26, #1392]
 	WORD $0x4e31ccd3 // fmla v19.4s, v6.4s, v17.4s
 	WORD $0x4ea31c74 // orr v20.16b, v3.16b, v3.16b
 	WORD $0x4e32cc74 // fmla v20.4s, v3.4s, v18.4s
@@ -3348,52 +3289,52 @@ while4:
 	WORD $0x3dc02b56 // ldr q22, [x26, #160]
 	WORD $0x6ea3e6d7 // fcmgt v23.4s, v22.4s, v3.4s
 	WORD $0x6ea4e6d8 // fcmgt v24.4s, v22.4s, v4.4s
-	WORD $0x3dc14759 // ldr q25, [x26, #1296]
+	WORD $0x3dc16359 // ldr q25, [x26, #1408]
 	WORD $0x4ea3f73a // fmin v26.4s, v25.4s, v3.4s
 	WORD $0x4ea4f73b // fmin v27.4s, v25.4s, v4.4s
 	WORD $0x3dc02b5c // ldr q28, [x26, #160]
 	WORD $0x4ebcd75a // fsub v26.4s, v26.4s, v28.4s
 	WORD $0x4ebcd77b // fsub v27.4s, v27.4s, v28.4s
-	WORD $0x3dc14b5d // ldr q29, [x26, #1312]
-	WORD $0x3dc14f5e // ldr q30, [x26, #1328]
+	WORD $0x3dc1675d // ldr q29, [x26, #1424]
+	WORD $0x3dc16b5e // ldr q30, [x26, #1440]
 	WORD $0x4e3dcf5e // fmla v30.4s, v26.4s, v29.4s
-	WORD $0x3dc14f5f // ldr q31, [x26, #1328]
+	WORD $0x3dc16b5f // ldr q31, [x26, #1440]
 	WORD $0x4e3dcf7f // fmla v31.4s, v27.4s, v29.4s
-	WORD $0x3dc15342 // ldr q2, [x26, #1344]
+	WORD $0x3dc16f42 // ldr q2, [x26, #1456]
 	WORD $0x4e3ecf42 // fmla v2.4s, v26.4s, v30.4s
-	WORD $0x3dc15347 // ldr q7, [x26, #1344]
+	WORD $0x3dc16f47 // ldr q7, [x26, #1456]
 	WORD $0x4e3fcf67 // fmla v7.4s, v27.4s, v31.4s
-	WORD $0x3dc15748 // ldr q8, [x26, #1360]
+	WORD $0x3dc17348 // ldr q8, [x26, #1472]
 	WORD $0x4e22cf48 // fmla v8.4s, v26.4s, v2.4s
-	WORD $0x3dc15749 // ldr q9, [x26, #1360]
+	WORD $0x3dc17349 // ldr q9, [x26, #1472]
 	WORD $0x4e27cf69 // fmla v9.4s, v27.4s, v7.4s
-	WORD $0x3dc15b4a // ldr q10, [x26, #1376]
+	WORD $0x3dc1774a // ldr q10, [x26, #1488]
 	WORD $0x4e28cf4a // fmla v10.4s, v26.4s, v8.4s
-	WORD $0x3dc15b4b // ldr q11, [x26, #1376]
+	WORD $0x3dc1774b // ldr q11, [x26, #1488]
 	WORD $0x4e29cf6b // fmla v11.4s, v27.4s, v9.4s
-	WORD $0x3dc15f4c // ldr q12, [x26, #1392]
+	WORD $0x3dc17b4c // ldr q12, [x26, #1504]
 	WORD $0x4e2acf4c // fmla v12.4s, v26.4s, v10.4s
-	WORD $0x3dc15f4d // ldr q13, [x26, #1392]
+	WORD $0x3dc17b4d // ldr q13, [x26, #1504]
 	WORD $0x4e2bcf6d // fmla v13.4s, v27.4s, v11.4s
-	WORD $0x3dc1634e // ldr q14, [x26, #1408]
+	WORD $0x3dc17f4e // ldr q14, [x26, #1520]
 	WORD $0x4e2ccf4e // fmla v14.4s, v26.4s, v12.4s
-	WORD $0x3dc1634f // ldr q15, [x26, #1408]
+	WORD $0x3dc17f4f // ldr q15, [x26, #1520]
 	WORD $0x4e2dcf6f // fmla v15.4s, v27.4s, v13.4s
-	WORD $0x3dc16745 // ldr q5, [x26, #1424]
+	WORD $0x3dc18345 // ldr q5, [x26, #1536]
 	WORD $0x4e2ecf45 // fmla v5.4s, v26.4s, v14.4s
-	WORD $0x3dc16746 // ldr q6, [x26, #1424]
+	WORD $0x3dc18346 // ldr q6, [x26, #1536]
 	WORD $0x4e2fcf66 // fmla v6.4s, v27.4s, v15.4s
-	WORD $0x3dc16b50 // ldr q16, [x26, #1440]
+	WORD $0x3dc18750 // ldr q16, [x26, #1552]
 	WORD $0x4e25cf50 // fmla v16.4s, v26.4s, v5.4s
-	WORD $0x3dc16b51 // ldr q17, [x26, #1440]
+	WORD $0x3dc18751 // ldr q17, [x26, #1552]
 	WORD $0x4e26cf71 // fmla v17.4s, v27.4s, v6.4s
-	WORD $0x3dc16f52 // ldr q18, [x26, #1456]
+	WORD $0x3dc18b52 // ldr q18, [x26, #1568]
 	WORD $0x4e30cf52 // fmla v18.4s, v26.4s, v16.4s
-	WORD $0x3dc16f53 // ldr q19, [x26, #1456]
+	WORD $0x3dc18b53 // ldr q19, [x26, #1568]
 	WORD $0x4e31cf73 // fmla v19.4s, v27.4s, v17.4s
-	WORD $0x3dc17356 // ldr q22, [x26, #1472]
+	WORD $0x3dc18f56 // ldr q22, [x26, #1584]
 	WORD $0x4e32cf56 // fmla v22.4s, v26.4s, v18.4s
-	WORD $0x3dc17343 // ldr q3, [x26, #1472]
+	WORD $0x3dc18f43 // ldr q3, [x26, #1584]
 	WORD $0x4e33cf63 // fmla v3.4s, v27.4s, v19.4s
 	WORD $0x6e36ded6 // fmul v22.4s, v22.4s, v22.4s
 	WORD $0x6e23dc63 // fmul v3.4s, v3.4s, v3.4s
@@ -3424,47 +3365,47 @@ while6:
 	WORD $0x3dc03f41 // ldr q1, [x26, #240]
 	WORD $0x4e611c02 // bic v2.16b, v0.16b, v1.16b
 	WORD $0x6e22dc43 // fmul v3.4s, v2.4s, v2.4s
-	WORD $0x3dc12b44 // ldr q4, [x26, #1184]
-	WORD $0x3dc12f45 // ldr q5, [x26, #1200]
+	WORD $0x3dc14744 // ldr q4, [x26, #1296]
+	WORD $0x3dc14b45 // ldr q5, [x26, #1312]
 	WORD $0x4e24cc65 // fmla v5.4s, v3.4s, v4.4s
-	WORD $0x3dc13346 // ldr q6, [x26, #1216]
+	WORD $0x3dc14f46 // ldr q6, [x26, #1328]
 	WORD $0x4e25cc66 // fmla v6.4s, v3.4s, v5.4s
-	WORD $0x3dc13747 // ldr q7, [x26, #1232]
+	WORD $0x3dc15347 // ldr q7, [x26, #1344]
 	WORD $0x4e26cc67 // fmla v7.4s, v3.4s, v6.4s
-	WORD $0x3dc13b48 // ldr q8, [x26, #1248]
+	WORD $0x3dc15748 // ldr q8, [x26, #1360]
 	WORD $0x4e27cc68 // fmla v8.4s, v3.4s, v7.4s
-	WORD $0x3dc13f49 // ldr q9, [x26, #1264]
+	WORD $0x3dc15b49 // ldr q9, [x26, #1376]
 	WORD $0x4e28cc69 // fmla v9.4s, v3.4s, v8.4s
-	WORD $0x3dc1434a // ldr q10, [x26, #1280]
+	WORD $0x3dc15f4a // ldr q10, [x26, #1392]
 	WORD $0x4e29cc6a // fmla v10.4s, v3.4s, v9.4s
 	WORD $0x4ea21c4b // orr v11.16b, v2.16b, v2.16b
 	WORD $0x4e2acc4b // fmla v11.4s, v2.4s, v10.4s
 	WORD $0x3dc02b4c // ldr q12, [x26, #160]
 	WORD $0x6ea2e58d // fcmgt v13.4s, v12.4s, v2.4s
-	WORD $0x3dc1474e // ldr q14, [x26, #1296]
+	WORD $0x3dc1634e // ldr q14, [x26, #1408]
 	WORD $0x4ea2f5cf // fmin v15.4s, v14.4s, v2.4s
 	WORD $0x3dc02b50 // ldr q16, [x26, #160]
 	WORD $0x4eb0d5ef // fsub v15.4s, v15.4s, v16.4s
-	WORD $0x3dc14b51 // ldr q17, [x26, #1312]
-	WORD $0x3dc14f52 // ldr q18, [x26, #1328]
+	WORD $0x3dc16751 // ldr q17, [x26, #1424]
+	WORD $0x3dc16b52 // ldr q18, [x26, #1440]
 	WORD $0x4e31cdf2 // fmla v18.4s, v15.4s, v17.4s
-	WORD $0x3dc15353 // ldr q19, [x26, #1344]
+	WORD $0x3dc16f53 // ldr q19, [x26, #1456]
 	WORD $0x4e32cdf3 // fmla v19.4s, v15.4s, v18.4s
-	WORD $0x3dc15754 // ldr q20, [x26, #1360]
+	WORD $0x3dc17354 // ldr q20, [x26, #1472]
 	WORD $0x4e33cdf4 // fmla v20.4s, v15.4s, v19.4s
-	WORD $0x3dc15b55 // ldr q21, [x26, #1376]
+	WORD $0x3dc17755 // ldr q21, [x26, #1488]
 	WORD $0x4e34cdf5 // fmla v21.4s, v15.4s, v20.4s
-	WORD $0x3dc15f56 // ldr q22, [x26, #1392]
+	WORD $0x3dc17b56 // ldr q22, [x26, #1504]
 	WORD $0x4e35cdf6 // fmla v22.4s, v15.4s, v21.4s
-	WORD $0x3dc16357 // ldr q23, [x26, #1408]
+	WORD $0x3dc17f57 // ldr q23, [x26, #1520]
 	WORD $0x4e36cdf7 // fmla v23.4s, v15.4s, v22.4s
-	WORD $0x3dc16758 // ldr q24, [x26, #1424]
+	WORD $0x3dc18358 // ldr q24, [x26, #1536]
 	WORD $0x4e37cdf8 // fmla v24.4s, v15.4s, v23.4s
-	WORD $0x3dc16b59 // ldr q25, [x26, #1440]
+	WORD $0x3dc18759 // ldr q25, [x26, #1552]
 	WORD $0x4e38cdf9 // fmla v25.4s, v15.4s, v24.4s
-	WORD $0x3dc16f5a // ldr q26, [x26, #1456]
+	WORD $0x3dc18b5a // ldr q26, [x26, #1568]
 	WORD $0x4e39cdfa // fmla v26.4s, v15.4s, v25.4s
-	WORD $0x3dc1735b // ldr q27, [x26, #1472]
+	WORD $0x3dc18f5b // ldr q27, [x26, #1584]
 	WORD $0x4e3acdfb // fmla v27.4s, v15.4s, v26.4s
 	WORD $0x6e3bdf7b // fmul v27.4s, v27.4s, v27.4s
 	WORD $0x3dc02b5c // ldr q28, [x26, #160]
@@ -3489,47 +3430,47 @@ while8:
 	WORD $0x3dc03f41 // ldr q1, [x26, #240]
 	WORD $0x4e611c02 // bic v2.16b, v0.16b, v1.16b
 	WORD $0x6e22dc43 // fmul v3.4s, v2.4s, v2.4s
-	WORD $0x3dc12b44 // ldr q4, [x26, #1184]
-	WORD $0x3dc12f45 // ldr q5, [x26, #1200]
+	WORD $0x3dc14744 // ldr q4, [x26, #1296]
+	WORD $0x3dc14b45 // ldr q5, [x26, #1312]
 	WORD $0x4e24cc65 // fmla v5.4s, v3.4s, v4.4s
-	WORD $0x3dc13346 // ldr q6, [x26, #1216]
+	WORD $0x3dc14f46 // ldr q6, [x26, #1328]
 	WORD $0x4e25cc66 // fmla v6.4s, v3.4s, v5.4s
-	WORD $0x3dc13747 // ldr q7, [x26, #1232]
+	WORD $0x3dc15347 // ldr q7, [x26, #1344]
 	WORD $0x4e26cc67 // fmla v7.4s, v3.4s, v6.4s
-	WORD $0x3dc13b48 // ldr q8, [x26, #1248]
+	WORD $0x3dc15748 // ldr q8, [x26, #1360]
 	WORD $0x4e27cc68 // fmla v8.4s, v3.4s, v7.4s
-	WORD $0x3dc13f49 // ldr q9, [x26, #1264]
+	WORD $0x3dc15b49 // ldr q9, [x26, #1376]
 	WORD $0x4e28cc69 // fmla v9.4s, v3.4s, v8.4s
-	WORD $0x3dc1434a // ldr q10, [x26, #1280]
+	WORD $0x3dc15f4a // ldr q10, [x26, #1392]
 	WORD $0x4e29cc6a // fmla v10.4s, v3.4s, v9.4s
 	WORD $0x4ea21c4b // orr v11.16b, v2.16b, v2.16b
 	WORD $0x4e2acc4b // fmla v11.4s, v2.4s, v10.4s
 	WORD $0x3dc02b4c // ldr q12, [x26, #160]
 	WORD $0x6ea2e58d // fcmgt v13.4s, v12.4s, v2.4s
-	WORD $0x3dc1474e // ldr q14, [x26, #1296]
+	WORD $0x3dc1634e // ldr q14, [x26, #1408]
 	WORD $0x4ea2f5cf // fmin v15.4s, v14.4s, v2.4s
 	WORD $0x3dc02b50 // ldr q16, [x26, #160]
 	WORD $0x4eb0d5ef // fsub v15.4s, v15.4s, v16.4s
-	WORD $0x3dc14b51 // ldr q17, [x26, #1312]
-	WORD $0x3dc14f52 // ldr q18, [x26, #1328]
+	WORD $0x3dc16751 // ldr q17, [x26, #1424]
+	WORD $0x3dc16b52 // ldr q18, [x26, #1440]
 	WORD $0x4e31cdf2 // fmla v18.4s, v15.4s, v17.4s
-	WORD $0x3dc15353 // ldr q19, [x26, #1344]
+	WORD $0x3dc16f53 // ldr q19, [x26, #1456]
 	WORD $0x4e32cdf3 // fmla v19.4s, v15.4s, v18.4s
-	WORD $0x3dc15754 // ldr q20, [x26, #1360]
+	WORD $0x3dc17354 // ldr q20, [x26, #1472]
 	WORD $0x4e33cdf4 // fmla v20.4s, v15.4s, v19.4s
-	WORD $0x3dc15b55 // ldr q21, [x26, #1376]
+	WORD $0x3dc17755 // ldr q21, [x26, #1488]
 	WORD $0x4e34cdf5 // fmla v21.4s, v15.4s, v20.4s
-	WORD $0x3dc15f56 // ldr q22, [x26, #1392]
+	WORD $0x3dc17b56 // ldr q22, [x26, #1504]
 	WORD $0x4e35cdf6 // fmla v22.4s, v15.4s, v21.4s
-	WORD $0x3dc16357 // ldr q23, [x26, #1408]
+	WORD $0x3dc17f57 // ldr q23, [x26, #1520]
 	WORD $0x4e36cdf7 // fmla v23.4s, v15.4s, v22.4s
-	WORD $0x3dc16758 // ldr q24, [x26, #1424]
+	WORD $0x3dc18358 // ldr q24, [x26, #1536]
 	WORD $0x4e37cdf8 // fmla v24.4s, v15.4s, v23.4s
-	WORD $0x3dc16b59 // ldr q25, [x26, #1440]
+	WORD $0x3dc18759 // ldr q25, [x26, #1552]
 	WORD $0x4e38cdf9 // fmla v25.4s, v15.4s, v24.4s
-	WORD $0x3dc16f5a // ldr q26, [x26, #1456]
+	WORD $0x3dc18b5a // ldr q26, [x26, #1568]
 	WORD $0x4e39cdfa // fmla v26.4s, v15.4s, v25.4s
-	WORD $0x3dc1735b // ldr q27, [x26, #1472]
+	WORD $0x3dc18f5b // ldr q27, [x26, #1584]
 	WORD $0x4e3acdfb // fmla v27.4s, v15.4s, v26.4s
 	WORD $0x6e3bdf7b // fmul v27.4s, v27.4s, v27.4s
 	WORD $0x3dc02b5c // ldr q28, [x26, #160]
@@ -3577,7 +3518,7 @@ opened2:
 while4:
 	WORD $0xad4004a0 // ldp q0, q1, [x5, #0]
 	WORD $0xad410ca2 // ldp q2, q3, [x5, #32]
-	WORD $0x3dc17744 // ldr q4, [x26, #1488]
+	WORD $0x3dc19344 // ldr q4, [x26, #1600]
 	WORD $0x6ee0e485 // fcmgt v5.2d, v4.2d, v0.2d
 	WORD $0x6ee1e486 // fcmgt v6.2d, v4.2d, v1.2d
 	WORD $0x6ee2e487 // fcmgt v7.2d, v4.2d, v2.2d
@@ -3587,12 +3528,12 @@ while4:
 	WORD $0x6ea61d21 // bit v1.16b, v9.16b, v6.16b
 	WORD $0x6ea71d22 // bit v2.16b, v9.16b, v7.16b
 	WORD $0x6ea81d23 // bit v3.16b, v9.16b, v8.16b
-	WORD $0x3dc17b4a // ldr q10, [x26, #1504]
+	WORD $0x3dc1974a // ldr q10, [x26, #1616]
 	WORD $0x4ee0f54b // fmin v11.2d, v10.2d, v0.2d
 	WORD $0x4ee1f54c // fmin v12.2d, v10.2d, v1.2d
 	WORD $0x4ee2f54d // fmin v13.2d, v10.2d, v2.2d
 	WORD $0x4ee3f54e // fmin v14.2d, v10.2d, v3.2d
-	WORD $0x3dc17f4f // ldr q15, [x26, #1520]
+	WORD $0x3dc19b4f // ldr q15, [x26, #1632]
 	WORD $0x6e6fdd70 // fmul v16.2d, v11.2d, v15.2d
 	WORD $0x6e6fdd91 // fmul v17.2d, v12.2d, v15.2d
 	WORD $0x6e6fddb2 // fmul v18.2d, v13.2d, v15.2d
@@ -3601,146 +3542,146 @@ while4:
 	WORD $0x4e618a31 // frintn v17.2d, v17.2d
 	WORD $0x4e618a52 // frintn v18.2d, v18.2d
 	WORD $0x4e618a73 // frintn v19.2d, v19.2d
-	WORD $0x3dc18354 // ldr q20, [x26, #1536]
+	WORD $0x3dc19f54 // ldr q20, [x26, #1648]
 	WORD $0x4ef4ce0b // fmls v11.2d, v16.2d, v20.2d
 	WORD $0x4ef4ce2c // fmls v12.2d, v17.2d, v20.2d
 	WORD $0x4ef4ce4d // fmls v13.2d, v18.2d, v20.2d
 	WORD $0x4ef4ce6e // fmls v14.2d, v19.2d, v20.2d
-	WORD $0x3dc18755 // ldr q21, [x26, #1552]
+	WORD $0x3dc1a355 // ldr q21, [x26, #1664]
 	WORD $0x4ef5ce0b // fmls v11.2d, v16.2d, v21.2d
 	WORD $0x4ef5ce2c // fmls v12.2d, v17.2d, v21.2d
 	WORD $0x4ef5ce4d // fmls v13.2d, v18.2d, v21.2d
 	WORD $0x4ef5ce6e // fmls v14.2d, v19.2d, v21.2d
-	WORD $0x3dc18b56 // ldr q22, [x26, #1568]
-	WORD $0x3dc18f57 // ldr q23, [x26, #1584]
+	WORD $0x3dc1a756 // ldr q22, [x26, #1680]
+	WORD $0x3dc1ab57 // ldr q23, [x26, #1696]
 	WORD $0x4e76cd77 // fmla v23.2d, v11.2d, v22.2d
-	WORD $0x3dc18f58 // ldr q24, [x26, #1584]
+	WORD $0x3dc1ab58 // ldr q24, [x26, #1696]
 	WORD $0x4e76cd98 // fmla v24.2d, v12.2d, v22.2d
-	WORD $0x3dc18f59 // ldr q25, [x26, #1584]
+	WORD $0x3dc1ab59 // ldr q25, [x26, #1696]
 	WORD $0x4e76cdb9 // fmla v25.2d, v13.2d, v22.2d
-	WORD $0x3dc18f5a // ldr q26, [x26, #1584]
+	WORD $0x3dc1ab5a // ldr q26, [x26, #1696]
 	WORD $0x4e76cdda // fmla v26.2d, v14.2d, v22.2d
-	WORD $0x3dc1935b // ldr q27, [x26, #1600]
+	WORD $0x3dc1af5b // ldr q27, [x26, #1712]
 	WORD $0x4e77cd7b // fmla v27.2d, v11.2d, v23.2d
-	WORD $0x3dc1935c // ldr q28, [x26, #1600]
+	WORD $0x3dc1af5c // ldr q28, [x26, #1712]
 	WORD $0x4e78cd9c // fmla v28.2d, v12.2d, v24.2d
-	WORD $0x3dc1935d // ldr q29, [x26, #1600]
+	WORD $0x3dc1af5d // ldr q29, [x26, #1712]
 	WORD $0x4e79cdbd // fmla v29.2d, v13.2d, v25.2d
-	WORD $0x3dc1935e // ldr q30, [x26, #1600]
+	WORD $0x3dc1af5e // ldr q30, [x26, #1712]
 	WORD $0x4e7acdde // fmla v30.2d, v14.2d, v26.2d
-	WORD $0x3dc1975f // ldr q31, [x26, #1616]
+	WORD $0x3dc1b35f // ldr q31, [x26, #1728]
 	WORD $0x4e7bcd7f // fmla v31.2d, v11.2d, v27.2d
-	WORD $0x3dc19744 // ldr q4, [x26, #1616]
+	WORD $0x3dc1b344 // ldr q4, [x26, #1728]
 	WORD $0x4e7ccd84 // fmla v4.2d, v12.2d, v28.2d
-	WORD $0x3dc19749 // ldr q9, [x26, #1616]
+	WORD $0x3dc1b349 // ldr q9, [x26, #1728]
 	WORD $0x4e7dcda9 // fmla v9.2d, v13.2d, v29.2d
-	WORD $0x3dc19740 // ldr q0, [x26, #1616]
+	WORD $0x3dc1b340 // ldr q0, [x26, #1728]
 	WORD $0x4e7ecdc0 // fmla v0.2d, v14.2d, v30.2d
-	WORD $0x3dc19b41 // ldr q1, [x26, #1632]
+	WORD $0x3dc1b741 // ldr q1, [x26, #1744]
 	WORD $0x4e7fcd61 // fmla v1.2d, v11.2d, v31.2d
-	WORD $0x3dc19b42 // ldr q2, [x26, #1632]
+	WORD $0x3dc1b742 // ldr q2, [x26, #1744]
 	WORD $0x4e64cd82 // fmla v2.2d, v12.2d, v4.2d
-	WORD $0x3dc19b43 // ldr q3, [x26, #1632]
+	WORD $0x3dc1b743 // ldr q3, [x26, #1744]
 	WORD $0x4e69cda3 // fmla v3.2d, v13.2d, v9.2d
-	WORD $0x3dc19b4a // ldr q10, [x26, #1632]
+	WORD $0x3dc1b74a // ldr q10, [x26, #1744]
 	WORD $0x4e60cdca // fmla v10.2d, v14.2d, v0.2d
-	WORD $0x3dc19f4f // ldr q15, [x26, #1648]
+	WORD $0x3dc1bb4f // ldr q15, [x26, #1760]
 	WORD $0x4e61cd6f // fmla v15.2d, v11.2d, v1.2d
-	WORD $0x3dc19f54 // ldr q20, [x26, #1648]
+	WORD $0x3dc1bb54 // ldr q20, [x26, #1760]
 	WORD $0x4e62cd94 // fmla v20.2d, v12.2d, v2.2d
-	WORD $0x3dc19f55 // ldr q21, [x26, #1648]
+	WORD $0x3dc1bb55 // ldr q21, [x26, #1760]
 	WORD $0x4e63cdb5 // fmla v21.2d, v13.2d, v3.2d
-	WORD $0x3dc19f56 // ldr q22, [x26, #1648]
+	WORD $0x3dc1bb56 // ldr q22, [x26, #1760]
 	WORD $0x4e6acdd6 // fmla v22.2d, v14.2d, v10.2d
-	WORD $0x3dc1a357 // ldr q23, [x26, #1664]
+	WORD $0x3dc1bf57 // ldr q23, [x26, #1776]
 	WORD $0x4e6fcd77 // fmla v23.2d, v11.2d, v15.2d
-	WORD $0x3dc1a358 // ldr q24, [x26, #1664]
+	WORD $0x3dc1bf58 // ldr q24, [x26, #1776]
 	WORD $0x4e74cd98 // fmla v24.2d, v12.2d, v20.2d
-	WORD $0x3dc1a359 // ldr q25, [x26, #1664]
+	WORD $0x3dc1bf59 // ldr q25, [x26, #1776]
 	WORD $0x4e75cdb9 // fmla v25.2d, v13.2d, v21.2d
-	WORD $0x3dc1a35a // ldr q26, [x26, #1664]
+	WORD $0x3dc1bf5a // ldr q26, [x26, #1776]
 	WORD $0x4e76cdda // fmla v26.2d, v14.2d, v22.2d
-	WORD $0x3dc1a75b // ldr q27, [x26, #1680]
+	WORD $0x3dc1c35b // ldr q27, [x26, #1792]
 	WORD $0x4e77cd7b // fmla v27.2d, v11.2d, v23.2d
-	WORD $0x3dc1a75c // ldr q28, [x26, #1680]
+	WORD $0x3dc1c35c // ldr q28, [x26, #1792]
 	WORD $0x4e78cd9c // fmla v28.2d, v12.2d, v24.2d
-	WORD $0x3dc1a75d // ldr q29, [x26, #1680]
+	WORD $0x3dc1c35d // ldr q29, [x26, #1792]
 	WORD $0x4e79cdbd // fmla v29.2d, v13.2d, v25.2d
-	WORD $0x3dc1a75e // ldr q30, [x26, #1680]
+	WORD $0x3dc1c35e // ldr q30, [x26, #1792]
 	WORD $0x4e7acdde // fmla v30.2d, v14.2d, v26.2d
-	WORD $0x3dc1ab5f // ldr q31, [x26, #1696]
+	WORD $0x3dc1c75f // ldr q31, [x26, #1808]
 	WORD $0x4e7bcd7f // fmla v31.2d, v11.2d, v27.2d
-	WORD $0x3dc1ab44 // ldr q4, [x26, #1696]
+	WORD $0x3dc1c744 // ldr q4, [x26, #1808]
 	WORD $0x4e7ccd84 // fmla v4.2d, v12.2d, v28.2d
-	WORD $0x3dc1ab49 // ldr q9, [x26, #1696]
+	WORD $0x3dc1c749 // ldr q9, [x26, #1808]
 	WORD $0x4e7dcda9 // fmla v9.2d, v13.2d, v29.2d
-	WORD $0x3dc1ab40 // ldr q0, [x26, #1696]
+	WORD $0x3dc1c740 // ldr q0, [x26, #1808]
 	WORD $0x4e7ecdc0 // fmla v0.2d, v14.2d, v30.2d
-	WORD $0x3dc1af41 // ldr q1, [x26, #1712]
+	WORD $0x3dc1cb41 // ldr q1, [x26, #1824]
 	WORD $0x4e7fcd61 // fmla v1.2d, v11.2d, v31.2d
-	WORD $0x3dc1af42 // ldr q2, [x26, #1712]
+	WORD $0x3dc1cb42 // ldr q2, [x26, #1824]
 	WORD $0x4e64cd82 // fmla v2.2d, v12.2d, v4.2d
-	WORD $0x3dc1af43 // ldr q3, [x26, #1712]
+	WORD $0x3dc1cb43 // ldr q3, [x26, #1824]
 	WORD $0x4e69cda3 // fmla v3.2d, v13.2d, v9.2d
-	WORD $0x3dc1af4a // ldr q10, [x26, #1712]
+	WORD $0x3dc1cb4a // ldr q10, [x26, #1824]
 	WORD $0x4e60cdca // fmla v10.2d, v14.2d, v0.2d
-	WORD $0x3dc1b34f // ldr q15, [x26, #1728]
+	WORD $0x3dc1cf4f // ldr q15, [x26, #1840]
 	WORD $0x4e61cd6f // fmla v15.2d, v11.2d, v1.2d
-	WORD $0x3dc1b354 // ldr q20, [x26, #1728]
+	WORD $0x3dc1cf54 // ldr q20, [x26, #1840]
 	WORD $0x4e62cd94 // fmla v20.2d, v12.2d, v2.2d
-	WORD $0x3dc1b355 // ldr q21, [x26, #1728]
+	WORD $0x3dc1cf55 // ldr q21, [x26, #1840]
 	WORD $0x4e63cdb5 // fmla v21.2d, v13.2d, v3.2d
-	WORD $0x3dc1b356 // ldr q22, [x26, #1728]
+	WORD $0x3dc1cf56 // ldr q22, [x26, #1840]
 	WORD $0x4e6acdd6 // fmla v22.2d, v14.2d, v10.2d
-	WORD $0x3dc1b757 // ldr q23, [x26, #1744]
+	WORD $0x3dc1d357 // ldr q23, [x26, #1856]
 	WORD $0x4e6fcd77 // fmla v23.2d, v11.2d, v15.2d
-	WORD $0x3dc1b758 // ldr q24, [x26, #1744]
+	WORD $0x3dc1d358 // ldr q24, [x26, #1856]
 	WORD $0x4e74cd98 // fmla v24.2d, v12.2d, v20.2d
-	WORD $0x3dc1b759 // ldr q25, [x26, #1744]
+	WORD $0x3dc1d359 // ldr q25, [x26, #1856]
 	WORD $0x4e75cdb9 // fmla v25.2d, v13.2d, v21.2d
-	WORD $0x3dc1b75a // ldr q26, [x26, #1744]
+	WORD $0x3dc1d35a // ldr q26, [x26, #1856]
 	WORD $0x4e76cdda // fmla v26.2d, v14.2d, v22.2d
-	WORD $0x3dc1bb5b // ldr q27, [x26, #1760]
+	WORD $0x3dc1d75b // ldr q27, [x26, #1872]
 	WORD $0x4e77cd7b // fmla v27.2d, v11.2d, v23.2d
-	WORD $0x3dc1bb5c // ldr q28, [x26, #1760]
+	WORD $0x3dc1d75c // ldr q28, [x26, #1872]
 	WORD $0x4e78cd9c // fmla v28.2d, v12.2d, v24.2d
-	WORD $0x3dc1bb5d // ldr q29, [x26, #1760]
+	WORD $0x3dc1d75d // ldr q29, [x26, #1872]
 	WORD $0x4e79cdbd // fmla v29.2d, v13.2d, v25.2d
-	WORD $0x3dc1bb5e // ldr q30, [x26, #1760]
+	WORD $0x3dc1d75e // ldr q30, [x26, #1872]
 	WORD $0x4e7acdde // fmla v30.2d, v14.2d, v26.2d
-	WORD $0x3dc1bb5f // ldr q31, [x26, #1760]
+	WORD $0x3dc1d75f // ldr q31, [x26, #1872]
 	WORD $0x4e7bcd7f // fmla v31.2d, v11.2d, v27.2d
-	WORD $0x3dc1bb44 // ldr q4, [x26, #1760]
+	WORD $0x3dc1d744 // ldr q4, [x26, #1872]
 	WORD $0x4e7ccd84 // fmla v4.2d, v12.2d, v28.2d
-	WORD $0x3dc1bb49 // ldr q9, [x26, #1760]
+	WORD $0x3dc1d749 // ldr q9, [x26, #1872]
 	WORD $0x4e7dcda9 // fmla v9.2d, v13.2d, v29.2d
-	WORD $0x3dc1bb40 // ldr q0, [x26, #1760]
+	WORD $0x3dc1d740 // ldr q0, [x26, #1872]
 	WORD $0x4e7ecdc0 // fmla v0.2d, v14.2d, v30.2d
 	WORD $0x4ee0aa01 // cmlt v1.2d, v16.2d, #0
 	WORD $0x4ee0aa22 // cmlt v2.2d, v17.2d, #0
 	WORD $0x4ee0aa43 // cmlt v3.2d, v18.2d, #0
 	WORD $0x4ee0aa6a // cmlt v10.2d, v19.2d, #0
-	WORD $0x3dc1bf4f // ldr q15, [x26, #1776]
-	WORD $0x3dc1c354 // ldr q20, [x26, #1792]
+	WORD $0x3dc1db4f // ldr q15, [x26, #1888]
+	WORD $0x3dc1df54 // ldr q20, [x26, #1904]
 	WORD $0x6ea11df4 // bit v20.16b, v15.16b, v1.16b
-	WORD $0x3dc1c355 // ldr q21, [x26, #1792]
+	WORD $0x3dc1df55 // ldr q21, [x26, #1904]
 	WORD $0x6ea21df5 // bit v21.16b, v15.16b, v2.16b
-	WORD $0x3dc1c356 // ldr q22, [x26, #1792]
+	WORD $0x3dc1df56 // ldr q22, [x26, #1904]
 	WORD $0x6ea31df6 // bit v22.16b, v15.16b, v3.16b
-	WORD $0x3dc1c357 // ldr q23, [x26, #1792]
+	WORD $0x3dc1df57 // ldr q23, [x26, #1904]
 	WORD $0x6eaa1df7 // bit v23.16b, v15.16b, v10.16b
 	WORD $0x4ee0aa18 // cmlt v24.2d, v16.2d, #0
 	WORD $0x4ee0aa39 // cmlt v25.2d, v17.2d, #0
 	WORD $0x4ee0aa5a // cmlt v26.2d, v18.2d, #0
 	WORD $0x4ee0aa6b // cmlt v11.2d, v19.2d, #0
-	WORD $0x3dc1c74c // ldr q12, [x26, #1808]
-	WORD $0x3dc1cb4d // ldr q13, [x26, #1824]
+	WORD $0x3dc1e34c // ldr q12, [x26, #1920]
+	WORD $0x3dc1e74d // ldr q13, [x26, #1936]
 	WORD $0x6eb81d8d // bit v13.16b, v12.16b, v24.16b
-	WORD $0x3dc1cb4e // ldr q14, [x26, #1824]
+	WORD $0x3dc1e74e // ldr q14, [x26, #1936]
 	WORD $0x6eb91d8e // bit v14.16b, v12.16b, v25.16b
-	WORD $0x3dc1cb5b // ldr q27, [x26, #1824]
+	WORD $0x3dc1e75b // ldr q27, [x26, #1936]
 	WORD $0x6eba1d9b // bit v27.16b, v12.16b, v26.16b
-	WORD $0x3dc1cb5c // ldr q28, [x26, #1824]
+	WORD $0x3dc1e75c // ldr q28, [x26, #1936]
 	WORD $0x6eab1d9c // bit v28.16b, v12.16b, v11.16b
 	WORD $0x4e6dd610 // fadd v16.2d, v16.2d, v13.2d
 	WORD $0x4e6ed631 // fadd v17.2d, v17.2d, v14.2d
@@ -3777,53 +3718,53 @@ done3:
 	BLT done5
 while6:
 	WORD $0x3dc000a0 // ldr q0, [x5, #0]
-	WORD $0x3dc17741 // ldr q1, [x26, #1488]
+	WORD $0x3dc19341 // ldr q1, [x26, #1600]
 	WORD $0x6ee0e422 // fcmgt v2.2d, v1.2d, v0.2d
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x6ea21c60 // bit v0.16b, v3.16b, v2.16b
-	WORD $0x3dc17b44 // ldr q4, [x26, #1504]
+	WORD $0x3dc19744 // ldr q4, [x26, #1616]
 	WORD $0x4ee0f485 // fmin v5.2d, v4.2d, v0.2d
-	WORD $0x3dc17f46 // ldr q6, [x26, #1520]
+	WORD $0x3dc19b46 // ldr q6, [x26, #1632]
 	WORD $0x6e66dca7 // fmul v7.2d, v5.2d, v6.2d
 	WORD $0x4e6188e7 // frintn v7.2d, v7.2d
-	WORD $0x3dc18348 // ldr q8, [x26, #1536]
+	WORD $0x3dc19f48 // ldr q8, [x26, #1648]
 	WORD $0x4ee8cce5 // fmls v5.2d, v7.2d, v8.2d
-	WORD $0x3dc18749 // ldr q9, [x26, #1552]
+	WORD $0x3dc1a349 // ldr q9, [x26, #1664]
 	WORD $0x4ee9cce5 // fmls v5.2d, v7.2d, v9.2d
-	WORD $0x3dc18b4a // ldr q10, [x26, #1568]
-	WORD $0x3dc18f4b // ldr q11, [x26, #1584]
+	WORD $0x3dc1a74a // ldr q10, [x26, #1680]
+	WORD $0x3dc1ab4b // ldr q11, [x26, #1696]
 	WORD $0x4e6accab // fmla v11.2d, v5.2d, v10.2d
-	WORD $0x3dc1934c // ldr q12, [x26, #1600]
+	WORD $0x3dc1af4c // ldr q12, [x26, #1712]
 	WORD $0x4e6bccac // fmla v12.2d, v5.2d, v11.2d
-	WORD $0x3dc1974d // ldr q13, [x26, #1616]
+	WORD $0x3dc1b34d // ldr q13, [x26, #1728]
 	WORD $0x4e6cccad // fmla v13.2d, v5.2d, v12.2d
-	WORD $0x3dc19b4e // ldr q14, [x26, #1632]
+	WORD $0x3dc1b74e // ldr q14, [x26, #1744]
 	WORD $0x4e6dccae // fmla v14.2d, v5.2d, v13.2d
-	WORD $0x3dc19f4f // ldr q15, [x26, #1648]
+	WORD $0x3dc1bb4f // ldr q15, [x26, #1760]
 	WORD $0x4e6eccaf // fmla v15.2d, v5.2d, v14.2d
-	WORD $0x3dc1a350 // ldr q16, [x26, #1664]
+	WORD $0x3dc1bf50 // ldr q16, [x26, #1776]
 	WORD $0x4e6fccb0 // fmla v16.2d, v5.2d, v15.2d
-	WORD $0x3dc1a751 // ldr q17, [x26, #1680]
+	WORD $0x3dc1c351 // ldr q17, [x26, #1792]
 	WORD $0x4e70ccb1 // fmla v17.2d, v5.2d, v16.2d
-	WORD $0x3dc1ab52 // ldr q18, [x26, #1696]
+	WORD $0x3dc1c752 // ldr q18, [x26, #1808]
 	WORD $0x4e71ccb2 // fmla v18.2d, v5.2d, v17.2d
-	WORD $0x3dc1af53 // ldr q19, [x26, #1712]
+	WORD $0x3dc1cb53 // ldr q19, [x26, #1824]
 	WORD $0x4e72ccb3 // fmla v19.2d, v5.2d, v18.2d
-	WORD $0x3dc1b354 // ldr q20, [x26, #1728]
+	WORD $0x3dc1cf54 // ldr q20, [x26, #1840]
 	WORD $0x4e73ccb4 // fmla v20.2d, v5.2d, v19.2d
-	WORD $0x3dc1b755 // ldr q21, [x26, #1744]
+	WORD $0x3dc1d355 // ldr q21, [x26, #1856]
 	WORD $0x4e74ccb5 // fmla v21.2d, v5.2d, v20.2d
-	WORD $0x3dc1bb56 // ldr q22, [x26, #1760]
+	WORD $0x3dc1d756 // ldr q22, [x26, #1872]
 	WORD $0x4e75ccb6 // fmla v22.2d, v5.2d, v21.2d
-	WORD $0x3dc1bb57 // ldr q23, [x26, #1760]
+	WORD $0x3dc1d757 // ldr q23, [x26, #1872]
 	WORD $0x4e76ccb7 // fmla v23.2d, v5.2d, v22.2d
 	WORD $0x4ee0a8f8 // cmlt v24.2d, v7.2d, #0
-	WORD $0x3dc1bf59 // ldr q25, [x26, #1776]
-	WORD $0x3dc1c35a // ldr q26, [x26, #1792]
+	WORD $0x3dc1db59 // ldr q25, [x26, #1888]
+	WORD $0x3dc1df5a // ldr q26, [x26, #1904]
 	WORD $0x6eb81f3a // bit v26.16b, v25.16b, v24.16b
 	WORD $0x4ee0a8fb // cmlt v27.2d, v7.2d, #0
-	WORD $0x3dc1c75c // ldr q28, [x26, #1808]
-	WORD $0x3dc1cb5d // ldr q29, [x26, #1824]
+	WORD $0x3dc1e35c // ldr q28, [x26, #1920]
+	WORD $0x3dc1e75d // ldr q29, [x26, #1936]
 	WORD $0x6ebb1f9d // bit v29.16b, v28.16b, v27.16b
 	WORD $0x4e7dd4e7 // fadd v7.2d, v7.2d, v29.2d
 	WORD $0x6e7adef7 // fmul v23.2d, v23.2d, v26.2d
@@ -3844,53 +3785,53 @@ done5:
 	BLT done7
 while8:
 	WORD $0xfd4000a0 // ldr d0, [x5, #0]
-	WORD $0x3dc17741 // ldr q1, [x26, #1488]
+	WORD $0x3dc19341 // ldr q1, [x26, #1600]
 	WORD $0x6ee0e422 // fcmgt v2.2d, v1.2d, v0.2d
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x6ea21c60 // bit v0.16b, v3.16b, v2.16b
-	WORD $0x3dc17b44 // ldr q4, [x26, #1504]
+	WORD $0x3dc19744 // ldr q4, [x26, #1616]
 	WORD $0x4ee0f485 // fmin v5.2d, v4.2d, v0.2d
-	WORD $0x3dc17f46 // ldr q6, [x26, #1520]
+	WORD $0x3dc19b46 // ldr q6, [x26, #1632]
 	WORD $0x6e66dca7 // fmul v7.2d, v5.2d, v6.2d
 	WORD $0x4e6188e7 // frintn v7.2d, v7.2d
-	WORD $0x3dc18348 // ldr q8, [x26, #1536]
+	WORD $0x3dc19f48 // ldr q8, [x26, #1648]
 	WORD $0x4ee8cce5 // fmls v5.2d, v7.2d, v8.2d
-	WORD $0x3dc18749 // ldr q9, [x26, #1552]
+	WORD $0x3dc1a349 // ldr q9, [x26, #1664]
 	WORD $0x4ee9cce5 // fmls v5.2d, v7.2d, v9.2d
-	WORD $0x3dc18b4a // ldr q10, [x26, #1568]
-	WORD $0x3dc18f4b // ldr q11, [x26, #1584]
+	WORD $0x3dc1a74a // ldr q10, [x26, #1680]
+	WORD $0x3dc1ab4b // ldr q11, [x26, #1696]
 	WORD $0x4e6accab // fmla v11.2d, v5.2d, v10.2d
-	WORD $0x3dc1934c // ldr q12, [x26, #1600]
+	WORD $0x3dc1af4c // ldr q12, [x26, #1712]
 	WORD $0x4e6bccac // fmla v12.2d, v5.2d, v11.2d
-	WORD $0x3dc1974d // ldr q13, [x26, #1616]
+	WORD $0x3dc1b34d // ldr q13, [x26, #1728]
 	WORD $0x4e6cccad // fmla v13.2d, v5.2d, v12.2d
-	WORD $0x3dc19b4e // ldr q14, [x26, #1632]
+	WORD $0x3dc1b74e // ldr q14, [x26, #1744]
 	WORD $0x4e6dccae // fmla v14.2d, v5.2d, v13.2d
-	WORD $0x3dc19f4f // ldr q15, [x26, #1648]
+	WORD $0x3dc1bb4f // ldr q15, [x26, #1760]
 	WORD $0x4e6eccaf // fmla v15.2d, v5.2d, v14.2d
-	WORD $0x3dc1a350 // ldr q16, [x26, #1664]
+	WORD $0x3dc1bf50 // ldr q16, [x26, #1776]
 	WORD $0x4e6fccb0 // fmla v16.2d, v5.2d, v15.2d
-	WORD $0x3dc1a751 // ldr q17, [x26, #1680]
+	WORD $0x3dc1c351 // ldr q17, [x26, #1792]
 	WORD $0x4e70ccb1 // fmla v17.2d, v5.2d, v16.2d
-	WORD $0x3dc1ab52 // ldr q18, [x26, #1696]
+	WORD $0x3dc1c752 // ldr q18, [x26, #1808]
 	WORD $0x4e71ccb2 // fmla v18.2d, v5.2d, v17.2d
-	WORD $0x3dc1af53 // ldr q19, [x26, #1712]
+	WORD $0x3dc1cb53 // ldr q19, [x26, #1824]
 	WORD $0x4e72ccb3 // fmla v19.2d, v5.2d, v18.2d
-	WORD $0x3dc1b354 // ldr q20, [x26, #1728]
+	WORD $0x3dc1cf54 // ldr q20, [x26, #1840]
 	WORD $0x4e73ccb4 // fmla v20.2d, v5.2d, v19.2d
-	WORD $0x3dc1b755 // ldr q21, [x26, #1744]
+	WORD $0x3dc1d355 // ldr q21, [x26, #1856]
 	WORD $0x4e74ccb5 // fmla v21.2d, v5.2d, v20.2d
-	WORD $0x3dc1bb56 // ldr q22, [x26, #1760]
+	WORD $0x3dc1d756 // ldr q22, [x26, #1872]
 	WORD $0x4e75ccb6 // fmla v22.2d, v5.2d, v21.2d
-	WORD $0x3dc1bb57 // ldr q23, [x26, #1760]
+	WORD $0x3dc1d757 // ldr q23, [x26, #1872]
 	WORD $0x4e76ccb7 // fmla v23.2d, v5.2d, v22.2d
 	WORD $0x4ee0a8f8 // cmlt v24.2d, v7.2d, #0
-	WORD $0x3dc1bf59 // ldr q25, [x26, #1776]
-	WORD $0x3dc1c35a // ldr q26, [x26, #1792]
+	WORD $0x3dc1db59 // ldr q25, [x26, #1888]
+	WORD $0x3dc1df5a // ldr q26, [x26, #1904]
 	WORD $0x6eb81f3a // bit v26.16b, v25.16b, v24.16b
 	WORD $0x4ee0a8fb // cmlt v27.2d, v7.2d, #0
-	WORD $0x3dc1c75c // ldr q28, [x26, #1808]
-	WORD $0x3dc1cb5d // ldr q29, [x26, #1824]
+	WORD $0x3dc1e35c // ldr q28, [x26, #1920]
+	WORD $0x3dc1e75d // ldr q29, [x26, #1936]
 	WORD $0x6ebb1f9d // bit v29.16b, v28.16b, v27.16b
 	WORD $0x4e7dd4e7 // fadd v7.2d, v7.2d, v29.2d
 	WORD $0x6e7adef7 // fmul v23.2d, v23.2d, v26.2d
@@ -3937,12 +3878,12 @@ opened2:
 while4:
 	WORD $0xad4004a0 // ldp q0, q1, [x5, #0]
 	WORD $0xad410ca2 // ldp q2, q3, [x5, #32]
-	WORD $0x3dc1cf44 // ldr q4, [x26, #1840]
+	WORD $0x3dc1eb44 // ldr q4, [x26, #1952]
 	WORD $0x4ea41c05 // orr v5.16b, v0.16b, v4.16b
 	WORD $0x4ea41c26 // orr v6.16b, v1.16b, v4.16b
 	WORD $0x4ea41c47 // orr v7.16b, v2.16b, v4.16b
 	WORD $0x4ea41c68 // orr v8.16b, v3.16b, v4.16b
-	WORD $0x3dc17749 // ldr q9, [x26, #1488]
+	WORD $0x3dc19349 // ldr q9, [x26, #1600]
 	WORD $0x6ee5e52a // fcmgt v10.2d, v9.2d, v5.2d
 	WORD $0x6ee6e52b // fcmgt v11.2d, v9.2d, v6.2d
 	WORD $0x6ee7e52c // fcmgt v12.2d, v9.2d, v7.2d
@@ -3952,12 +3893,12 @@ while4:
 	WORD $0x6eab1dc6 // bit v6.16b, v14.16b, v11.16b
 	WORD $0x6eac1dc7 // bit v7.16b, v14.16b, v12.16b
 	WORD $0x6ead1dc8 // bit v8.16b, v14.16b, v13.16b
-	WORD $0x3dc17b4f // ldr q15, [x26, #1504]
+	WORD $0x3dc1974f // ldr q15, [x26, #1616]
 	WORD $0x4ee5f5f0 // fmin v16.2d, v15.2d, v5.2d
 	WORD $0x4ee6f5f1 // fmin v17.2d, v15.2d, v6.2d
 	WORD $0x4ee7f5f2 // fmin v18.2d, v15.2d, v7.2d
 	WORD $0x4ee8f5f3 // fmin v19.2d, v15.2d, v8.2d
-	WORD $0x3dc17f54 // ldr q20, [x26, #1520]
+	WORD $0x3dc19b54 // ldr q20, [x26, #1632]
 	WORD $0x6e74de15 // fmul v21.2d, v16.2d, v20.2d
 	WORD $0x6e74de36 // fmul v22.2d, v17.2d, v20.2d
 	WORD $0x6e74de57 // fmul v23.2d, v18.2d, v20.2d
@@ -3966,112 +3907,48 @@ while4:
 	WORD $0x4e618ad6 // frintn v22.2d, v22.2d
 	WORD $0x4e618af7 // frintn v23.2d, v23.2d
 	WORD $0x4e618b18 // frintn v24.2d, v24.2d
-	WORD $0x3dc18359 // ldr q25, [x26, #1536]
+	WORD $0x3dc19f59 // ldr q25, [x26, #1648]
 	WORD $0x4ef9ceb0 // fmls v16.2d, v21.2d, v25.2d
 	WORD $0x4ef9ced1 // fmls v17.2d, v22.2d, v25.2d
 	WORD $0x4ef9cef2 // fmls v18.2d, v23.2d, v25.2d
 	WORD $0x4ef9cf13 // fmls v19.2d, v24.2d, v25.2d
-	WORD $0x3dc1875a // ldr q26, [x26, #1552]
+	WORD $0x3dc1a35a // ldr q26, [x26, #1664]
 	WORD $0x4efaceb0 // fmls v16.2d, v21.2d, v26.2d
 	WORD $0x4efaced1 // fmls v17.2d, v22.2d, v26.2d
 	WORD $0x4efacef2 // fmls v18.2d, v23.2d, v26.2d
 	WORD $0x4efacf13 // fmls v19.2d, v24.2d, v26.2d
-	WORD $0x3dc18b5b // ldr q27, [x26, #1568]
-	WORD $0x3dc18f5c // ldr q28, [x26, #1584]
+	WORD $0x3dc1a75b // ldr q27, [x26, #1680]
+	WORD $0x3dc1ab5c // ldr q28, [x26, #1696]
 	WORD $0x4e7bce1c // fmla v28.2d, v16.2d, v27.2d
-	WORD $0x3dc18f5d // ldr q29, [x26, #1584]
+	WORD $0x3dc1ab5d // ldr q29, [x26, #1696]
 	WORD $0x4e7bce3d // fmla v29.2d, v17.2d, v27.2d
-	WORD $0x3dc18f5e // ldr q30, [x26, #1584]
+	WORD $0x3dc1ab5e // ldr q30, [x26, #1696]
 	WORD $0x4e7bce5e // fmla v30.2d, v18.2d, v27.2d
-	WORD $0x3dc18f5f // ldr q31, [x26, #1584]
+	WORD $0x3dc1ab5f // ldr q31, [x26, #1696]
 	WORD $0x4e7bce7f // fmla v31.2d, v19.2d, v27.2d
-	WORD $0x3dc19344 // ldr q4, [x26, #1600]
+	WORD $0x3dc1af44 // ldr q4, [x26, #1712]
 	WORD $0x4e7cce04 // fmla v4.2d, v16.2d, v28.2d
-	WORD $0x3dc19349 // ldr q9, [x26, #1600]
+	WORD $0x3dc1af49 // ldr q9, [x26, #1712]
 	WORD $0x4e7dce29 // fmla v9.2d, v17.2d, v29.2d
-	WORD $0x3dc1934e // ldr q14, [x26, #1600]
+	WORD $0x3dc1af4e // ldr q14, [x26, #1712]
 	WORD $0x4e7ece4e // fmla v14.2d, v18.2d, v30.2d
-	WORD $0x3dc19345 // ldr q5, [x26, #1600]
+	WORD $0x3dc1af45 // ldr q5, [x26, #1712]
 	WORD $0x4e7fce65 // fmla v5.2d, v19.2d, v31.2d
-	WORD $0x3dc19746 // ldr q6, [x26, #1616]
+	WORD $0x3dc1b346 // ldr q6, [x26, #1728]
 	WORD $0x4e64ce06 // fmla v6.2d, v16.2d, v4.2d
-	WORD $0x3dc19747 // ldr q7, [x26, #1616]
+	WORD $0x3dc1b347 // ldr q7, [x26, #1728]
 	WORD $0x4e69ce27 // fmla v7.2d, v17.2d, v9.2d
-	WORD $0x3dc19748 // ldr q8, [x26, #1616]
+	WORD $0x3dc1b348 // ldr q8, [x26, #1728]
 	WORD $0x4e6ece48 // fmla v8.2d, v18.2d, v14.2d
-	WORD $0x3dc1974f // ldr q15, [x26, #1616]
+	WORD $0x3dc1b34f // ldr q15, [x26, #1728]
 	WORD $0x4e65ce6f // fmla v15.2d, v19.2d, v5.2d
-	WORD $0x3dc19b54 // ldr q20, [x26, #1632]
+	WORD $0x3dc1b754 // ldr q20, [x26, #1744]
 	WORD $0x4e66ce14 // fmla v20.2d, v16.2d, v6.2d
-	WORD $0x3dc19b59 // ldr q25, [x26, #1632]
+	WORD $0x3dc1b759 // ldr q25, [x26, #1744]
 	WORD $0x4e67ce39 // fmla v25.2d, v17.2d, v7.2d
-	WORD $0x3dc19b5a // ldr q26, [x26, #1632]
+	WORD $0x3dc1b75a // ldr q26, [x26, #1744]
 	WORD $0x4e68ce5a // fmla v26.2d, v18.2d, v8.2d
-	WORD $0x3dc19b5b // ldr q27, [x26, #1632]
-	WORD $0x4e6fce7b // fmla v27.2d, v19.2d, v15.2d
-	WORD $0x3dc19f5c // ldr q28, [x26, #1648]
-	WORD $0x4e74ce1c // fmla v28.2d, v16.2d, v20.2d
-	WORD $0x3dc19f5d // ldr q29, [x26, #1648]
-	WORD $0x4e79ce3d // fmla v29.2d, v17.2d, v25.2d
-	WORD $0x3dc19f5e // ldr q30, [x26, #1648]
-	WORD $0x4e7ace5e // fmla v30.2d, v18.2d, v26.2d
-	WORD $0x3dc19f5f // ldr q31, [x26, #1648]
-	WORD $0x4e7bce7f // fmla v31.2d, v19.2d, v27.2d
-	WORD $0x3dc1a344 // ldr q4, [x26, #1664]
-	WORD $0x4e7cce04 // fmla v4.2d, v16.2d, v28.2d
-	WORD $0x3dc1a349 // ldr q9, [x26, #1664]
-	WORD $0x4e7dce29 // fmla v9.2d, v17.2d, v29.2d
-	WORD $0x3dc1a34e // ldr q14, [x26, #1664]
-	WORD $0x4e7ece4e // fmla v14.2d, v18.2d, v30.2d
-	WORD $0x3dc1a345 // ldr q5, [x26, #1664]
-	WORD $0x4e7fce65 // fmla v5.2d, v19.2d, v31.2d
-	WORD $0x3dc1a746 // ldr q6, [x26, #1680]
-	WORD $0x4e64ce06 // fmla v6.2d, v16.2d, v4.2d
-	WORD $0x3dc1a747 // ldr q7, [x26, #1680]
-	WORD $0x4e69ce27 // fmla v7.2d, v17.2d, v9.2d
-	WORD $0x3dc1a748 // ldr q8, [x26, #1680]
-	WORD $0x4e6ece48 // fmla v8.2d, v18.2d, v14.2d
-	WORD $0x3dc1a74f // ldr q15, [x26, #1680]
-	WORD $0x4e65ce6f // fmla v15.2d, v19.2d, v5.2d
-	WORD $0x3dc1ab54 // ldr q20, [x26, #1696]
-	WORD $0x4e66ce14 // fmla v20.2d, v16.2d, v6.2d
-	WORD $0x3dc1ab59 // ldr q25, [x26, #1696]
-	WORD $0x4e67ce39 // fmla v25.2d, v17.2d, v7.2d
-	WORD $0x3dc1ab5a // ldr q26, [x26, #1696]
-	WORD $0x4e68ce5a // fmla v26.2d, v18.2d, v8.2d
-	WORD $0x3dc1ab5b // ldr q27, [x26, #1696]
-	WORD $0x4e6fce7b // fmla v27.2d, v19.2d, v15.2d
-	WORD $0x3dc1af5c // ldr q28, [x26, #1712]
-	WORD $0x4e74ce1c // fmla v28.2d, v16.2d, v20.2d
-	WORD $0x3dc1af5d // ldr q29, [x26, #1712]
-	WORD $0x4e79ce3d // fmla v29.2d, v17.2d, v25.2d
-	WORD $0x3dc1af5e // ldr q30, [x26, #1712]
-	WORD $0x4e7ace5e // fmla v30.2d, v18.2d, v26.2d
-	WORD $0x3dc1af5f // ldr q31, [x26, #1712]
-	WORD $0x4e7bce7f // fmla v31.2d, v19.2d, v27.2d
-	WORD $0x3dc1b344 // ldr q4, [x26, #1728]
-	WORD $0x4e7cce04 // fmla v4.2d, v16.2d, v28.2d
-	WORD $0x3dc1b349 // ldr q9, [x26, #1728]
-	WORD $0x4e7dce29 // fmla v9.2d, v17.2d, v29.2d
-	WORD $0x3dc1b34e // ldr q14, [x26, #1728]
-	WORD $0x4e7ece4e // fmla v14.2d, v18.2d, v30.2d
-	WORD $0x3dc1b345 // ldr q5, [x26, #1728]
-	WORD $0x4e7fce65 // fmla v5.2d, v19.2d, v31.2d
-	WORD $0x3dc1b746 // ldr q6, [x26, #1744]
-	WORD $0x4e64ce06 // fmla v6.2d, v16.2d, v4.2d
-	WORD $0x3dc1b747 // ldr q7, [x26, #1744]
-	WORD $0x4e69ce27 // fmla v7.2d, v17.2d, v9.2d
-	WORD $0x3dc1b748 // ldr q8, [x26, #1744]
-	WORD $0x4e6ece48 // fmla v8.2d, v18.2d, v14.2d
-	WORD $0x3dc1b74f // ldr q15, [x26, #1744]
-	WORD $0x4e65ce6f // fmla v15.2d, v19.2d, v5.2d
-	WORD $0x3dc1bb54 // ldr q20, [x26, #1760]
-	WORD $0x4e66ce14 // fmla v20.2d, v16.2d, v6.2d
-	WORD $0x3dc1bb59 // ldr q25, [x26, #1760]
-	WORD $0x4e67ce39 // fmla v25.2d, v17.2d, v7.2d
-	WORD $0x3dc1bb5a // ldr q26, [x26, #1760]
-	WORD $0x4e68ce5a // fmla v26.2d, v18.2d, v8.2d
-	WORD $0x3dc1bb5b // ldr q27, [x26, #1760]
+	WORD $0x3dc1b75b // ldr q27, [x26, #1744]
 	WORD $0x4e6fce7b // fmla v27.2d, v19.2d, v15.2d
 	WORD $0x3dc1bb5c // ldr q28, [x26, #1760]
 	WORD $0x4e74ce1c // fmla v28.2d, v16.2d, v20.2d
@@ -4081,31 +3958,95 @@ while4:
 	WORD $0x4e7ace5e // fmla v30.2d, v18.2d, v26.2d
 	WORD $0x3dc1bb5f // ldr q31, [x26, #1760]
 	WORD $0x4e7bce7f // fmla v31.2d, v19.2d, v27.2d
+	WORD $0x3dc1bf44 // ldr q4, [x26, #1776]
+	WORD $0x4e7cce04 // fmla v4.2d, v16.2d, v28.2d
+	WORD $0x3dc1bf49 // ldr q9, [x26, #1776]
+	WORD $0x4e7dce29 // fmla v9.2d, v17.2d, v29.2d
+	WORD $0x3dc1bf4e // ldr q14, [x26, #1776]
+	WORD $0x4e7ece4e // fmla v14.2d, v18.2d, v30.2d
+	WORD $0x3dc1bf45 // ldr q5, [x26, #1776]
+	WORD $0x4e7fce65 // fmla v5.2d, v19.2d, v31.2d
+	WORD $0x3dc1c346 // ldr q6, [x26, #1792]
+	WORD $0x4e64ce06 // fmla v6.2d, v16.2d, v4.2d
+	WORD $0x3dc1c347 // ldr q7, [x26, #1792]
+	WORD $0x4e69ce27 // fmla v7.2d, v17.2d, v9.2d
+	WORD $0x3dc1c348 // ldr q8, [x26, #1792]
+	WORD $0x4e6ece48 // fmla v8.2d, v18.2d, v14.2d
+	WORD $0x3dc1c34f // ldr q15, [x26, #1792]
+	WORD $0x4e65ce6f // fmla v15.2d, v19.2d, v5.2d
+	WORD $0x3dc1c754 // ldr q20, [x26, #1808]
+	WORD $0x4e66ce14 // fmla v20.2d, v16.2d, v6.2d
+	WORD $0x3dc1c759 // ldr q25, [x26, #1808]
+	WORD $0x4e67ce39 // fmla v25.2d, v17.2d, v7.2d
+	WORD $0x3dc1c75a // ldr q26, [x26, #1808]
+	WORD $0x4e68ce5a // fmla v26.2d, v18.2d, v8.2d
+	WORD $0x3dc1c75b // ldr q27, [x26, #1808]
+	WORD $0x4e6fce7b // fmla v27.2d, v19.2d, v15.2d
+	WORD $0x3dc1cb5c // ldr q28, [x26, #1824]
+	WORD $0x4e74ce1c // fmla v28.2d, v16.2d, v20.2d
+	WORD $0x3dc1cb5d // ldr q29, [x26, #1824]
+	WORD $0x4e79ce3d // fmla v29.2d, v17.2d, v25.2d
+	WORD $0x3dc1cb5e // ldr q30, [x26, #1824]
+	WORD $0x4e7ace5e // fmla v30.2d, v18.2d, v26.2d
+	WORD $0x3dc1cb5f // ldr q31, [x26, #1824]
+	WORD $0x4e7bce7f // fmla v31.2d, v19.2d, v27.2d
+	WORD $0x3dc1cf44 // ldr q4, [x26, #1840]
+	WORD $0x4e7cce04 // fmla v4.2d, v16.2d, v28.2d
+	WORD $0x3dc1cf49 // ldr q9, [x26, #1840]
+	WORD $0x4e7dce29 // fmla v9.2d, v17.2d, v29.2d
+	WORD $0x3dc1cf4e // ldr q14, [x26, #1840]
+	WORD $0x4e7ece4e // fmla v14.2d, v18.2d, v30.2d
+	WORD $0x3dc1cf45 // ldr q5, [x26, #1840]
+	WORD $0x4e7fce65 // fmla v5.2d, v19.2d, v31.2d
+	WORD $0x3dc1d346 // ldr q6, [x26, #1856]
+	WORD $0x4e64ce06 // fmla v6.2d, v16.2d, v4.2d
+	WORD $0x3dc1d347 // ldr q7, [x26, #1856]
+	WORD $0x4e69ce27 // fmla v7.2d, v17.2d, v9.2d
+	WORD $0x3dc1d348 // ldr q8, [x26, #1856]
+	WORD $0x4e6ece48 // fmla v8.2d, v18.2d, v14.2d
+	WORD $0x3dc1d34f // ldr q15, [x26, #1856]
+	WORD $0x4e65ce6f // fmla v15.2d, v19.2d, v5.2d
+	WORD $0x3dc1d754 // ldr q20, [x26, #1872]
+	WORD $0x4e66ce14 // fmla v20.2d, v16.2d, v6.2d
+	WORD $0x3dc1d759 // ldr q25, [x26, #1872]
+	WORD $0x4e67ce39 // fmla v25.2d, v17.2d, v7.2d
+	WORD $0x3dc1d75a // ldr q26, [x26, #1872]
+	WORD $0x4e68ce5a // fmla v26.2d, v18.2d, v8.2d
+	WORD $0x3dc1d75b // ldr q27, [x26, #1872]
+	WORD $0x4e6fce7b // fmla v27.2d, v19.2d, v15.2d
+	WORD $0x3dc1d75c // ldr q28, [x26, #1872]
+	WORD $0x4e74ce1c // fmla v28.2d, v16.2d, v20.2d
+	WORD $0x3dc1d75d // ldr q29, [x26, #1872]
+	WORD $0x4e79ce3d // fmla v29.2d, v17.2d, v25.2d
+	WORD $0x3dc1d75e // ldr q30, [x26, #1872]
+	WORD $0x4e7ace5e // fmla v30.2d, v18.2d, v26.2d
+	WORD $0x3dc1d75f // ldr q31, [x26, #1872]
+	WORD $0x4e7bce7f // fmla v31.2d, v19.2d, v27.2d
 	WORD $0x4ee0aaa4 // cmlt v4.2d, v21.2d, #0
 	WORD $0x4ee0aac9 // cmlt v9.2d, v22.2d, #0
 	WORD $0x4ee0aaee // cmlt v14.2d, v23.2d, #0
 	WORD $0x4ee0ab05 // cmlt v5.2d, v24.2d, #0
-	WORD $0x3dc1bf46 // ldr q6, [x26, #1776]
-	WORD $0x3dc1c347 // ldr q7, [x26, #1792]
+	WORD $0x3dc1db46 // ldr q6, [x26, #1888]
+	WORD $0x3dc1df47 // ldr q7, [x26, #1904]
 	WORD $0x6ea41cc7 // bit v7.16b, v6.16b, v4.16b
-	WORD $0x3dc1c348 // ldr q8, [x26, #1792]
+	WORD $0x3dc1df48 // ldr q8, [x26, #1904]
 	WORD $0x6ea91cc8 // bit v8.16b, v6.16b, v9.16b
-	WORD $0x3dc1c34f // ldr q15, [x26, #1792]
+	WORD $0x3dc1df4f // ldr q15, [x26, #1904]
 	WORD $0x6eae1ccf // bit v15.16b, v6.16b, v14.16b
-	WORD $0x3dc1c350 // ldr q16, [x26, #1792]
+	WORD $0x3dc1df50 // ldr q16, [x26, #1904]
 	WORD $0x6ea51cd0 // bit v16.16b, v6.16b, v5.16b
 	WORD $0x4ee0aab1 // cmlt v17.2d, v21.2d, #0
 	WORD $0x4ee0aad2 // cmlt v18.2d, v22.2d, #0
 	WORD $0x4ee0aaf3 // cmlt v19.2d, v23.2d, #0
 	WORD $0x4ee0ab14 // cmlt v20.2d, v24.2d, #0
-	WORD $0x3dc1c759 // ldr q25, [x26, #1808]
-	WORD $0x3dc1cb5a // ldr q26, [x26, #1824]
+	WORD $0x3dc1e359 // ldr q25, [x26, #1920]
+	WORD $0x3dc1e75a // ldr q26, [x26, #1936]
 	WORD $0x6eb11f3a // bit v26.16b, v25.16b, v17.16b
-	WORD $0x3dc1cb5b // ldr q27, [x26, #1824]
+	WORD $0x3dc1e75b // ldr q27, [x26, #1936]
 	WORD $0x6eb21f3b // bit v27.16b, v25.16b, v18.16b
-	WORD $0x3dc1cb46 // ldr q6, [x26, #1824]
+	WORD $0x3dc1e746 // ldr q6, [x26, #1936]
 	WORD $0x6eb31f26 // bit v6.16b, v25.16b, v19.16b
-	WORD $0x3dc1cb44 // ldr q4, [x26, #1824]
+	WORD $0x3dc1e744 // ldr q4, [x26, #1936]
 	WORD $0x6eb41f24 // bit v4.16b, v25.16b, v20.16b
 	WORD $0x4e7ad6b5 // fadd v21.2d, v21.2d, v26.2d
 	WORD $0x4e7bd6d6 // fadd v22.2d, v22.2d, v27.2d
@@ -4133,15 +4074,15 @@ while4:
 	WORD $0x6ee1e5d9 // fcmgt v25.2d, v14.2d, v1.2d
 	WORD $0x6ee2e5d1 // fcmgt v17.2d, v14.2d, v2.2d
 	WORD $0x6ee3e5d2 // fcmgt v18.2d, v14.2d, v3.2d
-	WORD $0x3dc1bb53 // ldr q19, [x26, #1760]
+	WORD $0x3dc1d753 // ldr q19, [x26, #1872]
 	WORD $0x6ea51f93 // bit v19.16b, v28.16b, v5.16b
-	WORD $0x3dc1bb54 // ldr q20, [x26, #1760]
+	WORD $0x3dc1d754 // ldr q20, [x26, #1872]
 	WORD $0x6eb91fb4 // bit v20.16b, v29.16b, v25.16b
-	WORD $0x3dc1bb5a // ldr q26, [x26, #1760]
+	WORD $0x3dc1d75a // ldr q26, [x26, #1872]
 	WORD $0x6eb11fda // bit v26.16b, v30.16b, v17.16b
-	WORD $0x3dc1bb5b // ldr q27, [x26, #1760]
+	WORD $0x3dc1d75b // ldr q27, [x26, #1872]
 	WORD $0x6eb21ffb // bit v27.16b, v31.16b, v18.16b
-	WORD $0x3dc1bb46 // ldr q6, [x26, #1760]
+	WORD $0x3dc1d746 // ldr q6, [x26, #1872]
 	WORD $0x4e7cd4c4 // fadd v4.2d, v6.2d, v28.2d
 	WORD $0x4e7dd4c7 // fadd v7.2d, v6.2d, v29.2d
 	WORD $0x4e7ed4c8 // fadd v8.2d, v6.2d, v30.2d
@@ -4164,55 +4105,55 @@ done3:
 	BLT done5
 while6:
 	WORD $0x3dc000a0 // ldr q0, [x5, #0]
-	WORD $0x3dc1cf41 // ldr q1, [x26, #1840]
+	WORD $0x3dc1eb41 // ldr q1, [x26, #1952]
 	WORD $0x4ea11c02 // orr v2.16b, v0.16b, v1.16b
-	WORD $0x3dc17743 // ldr q3, [x26, #1488]
+	WORD $0x3dc19343 // ldr q3, [x26, #1600]
 	WORD $0x6ee2e464 // fcmgt v4.2d, v3.2d, v2.2d
 	WORD $0x6f00e405 // movi v5.2d, #0
 	WORD $0x6ea41ca2 // bit v2.16b, v5.16b, v4.16b
-	WORD $0x3dc17b46 // ldr q6, [x26, #1504]
+	WORD $0x3dc19746 // ldr q6, [x26, #1616]
 	WORD $0x4ee2f4c7 // fmin v7.2d, v6.2d, v2.2d
-	WORD $0x3dc17f48 // ldr q8, [x26, #1520]
+	WORD $0x3dc19b48 // ldr q8, [x26, #1632]
 	WORD $0x6e68dce9 // fmul v9.2d, v7.2d, v8.2d
 	WORD $0x4e618929 // frintn v9.2d, v9.2d
-	WORD $0x3dc1834a // ldr q10, [x26, #1536]
+	WORD $0x3dc19f4a // ldr q10, [x26, #1648]
 	WORD $0x4eeacd27 // fmls v7.2d, v9.2d, v10.2d
-	WORD $0x3dc1874b // ldr q11, [x26, #1552]
+	WORD $0x3dc1a34b // ldr q11, [x26, #1664]
 	WORD $0x4eebcd27 // fmls v7.2d, v9.2d, v11.2d
-	WORD $0x3dc18b4c // ldr q12, [x26, #1568]
-	WORD $0x3dc18f4d // ldr q13, [x26, #1584]
+	WORD $0x3dc1a74c // ldr q12, [x26, #1680]
+	WORD $0x3dc1ab4d // ldr q13, [x26, #1696]
 	WORD $0x4e6ccced // fmla v13.2d, v7.2d, v12.2d
-	WORD $0x3dc1934e // ldr q14, [x26, #1600]
+	WORD $0x3dc1af4e // ldr q14, [x26, #1712]
 	WORD $0x4e6dccee // fmla v14.2d, v7.2d, v13.2d
-	WORD $0x3dc1974f // ldr q15, [x26, #1616]
+	WORD $0x3dc1b34f // ldr q15, [x26, #1728]
 	WORD $0x4e6eccef // fmla v15.2d, v7.2d, v14.2d
-	WORD $0x3dc19b50 // ldr q16, [x26, #1632]
+	WORD $0x3dc1b750 // ldr q16, [x26, #1744]
 	WORD $0x4e6fccf0 // fmla v16.2d, v7.2d, v15.2d
-	WORD $0x3dc19f51 // ldr q17, [x26, #1648]
+	WORD $0x3dc1bb51 // ldr q17, [x26, #1760]
 	WORD $0x4e70ccf1 // fmla v17.2d, v7.2d, v16.2d
-	WORD $0x3dc1a352 // ldr q18, [x26, #1664]
+	WORD $0x3dc1bf52 // ldr q18, [x26, #1776]
 	WORD $0x4e71ccf2 // fmla v18.2d, v7.2d, v17.2d
-	WORD $0x3dc1a753 // ldr q19, [x26, #1680]
+	WORD $0x3dc1c353 // ldr q19, [x26, #1792]
 	WORD $0x4e72ccf3 // fmla v19.2d, v7.2d, v18.2d
-	WORD $0x3dc1ab54 // ldr q20, [x26, #1696]
+	WORD $0x3dc1c754 // ldr q20, [x26, #1808]
 	WORD $0x4e73ccf4 // fmla v20.2d, v7.2d, v19.2d
-	WORD $0x3dc1af55 // ldr q21, [x26, #1712]
+	WORD $0x3dc1cb55 // ldr q21, [x26, #1824]
 	WORD $0x4e74ccf5 // fmla v21.2d, v7.2d, v20.2d
-	WORD $0x3dc1b356 // ldr q22, [x26, #1728]
+	WORD $0x3dc1cf56 // ldr q22, [x26, #1840]
 	WORD $0x4e75ccf6 // fmla v22.2d, v7.2d, v21.2d
-	WORD $0x3dc1b757 // ldr q23, [x26, #1744]
+	WORD $0x3dc1d357 // ldr q23, [x26, #1856]
 	WORD $0x4e76ccf7 // fmla v23.2d, v7.2d, v22.2d
-	WORD $0x3dc1bb58 // ldr q24, [x26, #1760]
+	WORD $0x3dc1d758 // ldr q24, [x26, #1872]
 	WORD $0x4e77ccf8 // fmla v24.2d, v7.2d, v23.2d
-	WORD $0x3dc1bb59 // ldr q25, [x26, #1760]
+	WORD $0x3dc1d759 // ldr q25, [x26, #1872]
 	WORD $0x4e78ccf9 // fmla v25.2d, v7.2d, v24.2d
 	WORD $0x4ee0a93a // cmlt v26.2d, v9.2d, #0
-	WORD $0x3dc1bf5b // ldr q27, [x26, #1776]
-	WORD $0x3dc1c35c // ldr q28, [x26, #1792]
+	WORD $0x3dc1db5b // ldr q27, [x26, #1888]
+	WORD $0x3dc1df5c // ldr q28, [x26, #1904]
 	WORD $0x6eba1f7c // bit v28.16b, v27.16b, v26.16b
 	WORD $0x4ee0a93d // cmlt v29.2d, v9.2d, #0
-	WORD $0x3dc1c75e // ldr q30, [x26, #1808]
-	WORD $0x3dc1cb5f // ldr q31, [x26, #1824]
+	WORD $0x3dc1e35e // ldr q30, [x26, #1920]
+	WORD $0x3dc1e75f // ldr q31, [x26, #1936]
 	WORD $0x6ebd1fdf // bit v31.16b, v30.16b, v29.16b
 	WORD $0x4e7fd529 // fadd v9.2d, v9.2d, v31.2d
 	WORD $0x6e7cdf39 // fmul v25.2d, v25.2d, v28.2d
@@ -4222,9 +4163,9 @@ while6:
 	WORD $0x6ea41c39 // bit v25.16b, v1.16b, v4.16b
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x6ee0e465 // fcmgt v5.2d, v3.2d, v0.2d
-	WORD $0x3dc1bb42 // ldr q2, [x26, #1760]
+	WORD $0x3dc1d742 // ldr q2, [x26, #1872]
 	WORD $0x6ea51f22 // bit v2.16b, v25.16b, v5.16b
-	WORD $0x3dc1bb46 // ldr q6, [x26, #1760]
+	WORD $0x3dc1d746 // ldr q6, [x26, #1872]
 	WORD $0x4e79d4c8 // fadd v8.2d, v6.2d, v25.2d
 	WORD $0x6e68fc42 // fdiv v2.2d, v2.2d, v8.2d
 	WORD $0x3d800062 // str q2, [x3, #0]
@@ -4240,55 +4181,55 @@ done5:
 	BLT done7
 while8:
 	WORD $0xfd4000a0 // ldr d0, [x5, #0]
-	WORD $0x3dc1cf41 // ldr q1, [x26, #1840]
+	WORD $0x3dc1eb41 // ldr q1, [x26, #1952]
 	WORD $0x4ea11c02 // orr v2.16b, v0.16b, v1.16b
-	WORD $0x3dc17743 // ldr q3, [x26, #1488]
+	WORD $0x3dc19343 // ldr q3, [x26, #1600]
 	WORD $0x6ee2e464 // fcmgt v4.2d, v3.2d, v2.2d
 	WORD $0x6f00e405 // movi v5.2d, #0
 	WORD $0x6ea41ca2 // bit v2.16b, v5.16b, v4.16b
-	WORD $0x3dc17b46 // ldr q6, [x26, #1504]
+	WORD $0x3dc19746 // ldr q6, [x26, #1616]
 	WORD $0x4ee2f4c7 // fmin v7.2d, v6.2d, v2.2d
-	WORD $0x3dc17f48 // ldr q8, [x26, #1520]
+	WORD $0x3dc19b48 // ldr q8, [x26, #1632]
 	WORD $0x6e68dce9 // fmul v9.2d, v7.2d, v8.2d
 	WORD $0x4e618929 // frintn v9.2d, v9.2d
-	WORD $0x3dc1834a // ldr q10, [x26, #1536]
+	WORD $0x3dc19f4a // ldr q10, [x26, #1648]
 	WORD $0x4eeacd27 // fmls v7.2d, v9.2d, v10.2d
-	WORD $0x3dc1874b // ldr q11, [x26, #1552]
+	WORD $0x3dc1a34b // ldr q11, [x26, #1664]
 	WORD $0x4eebcd27 // fmls v7.2d, v9.2d, v11.2d
-	WORD $0x3dc18b4c // ldr q12, [x26, #1568]
-	WORD $0x3dc18f4d // ldr q13, [x26, #1584]
+	WORD $0x3dc1a74c // ldr q12, [x26, #1680]
+	WORD $0x3dc1ab4d // ldr q13, [x26, #1696]
 	WORD $0x4e6ccced // fmla v13.2d, v7.2d, v12.2d
-	WORD $0x3dc1934e // ldr q14, [x26, #1600]
+	WORD $0x3dc1af4e // ldr q14, [x26, #1712]
 	WORD $0x4e6dccee // fmla v14.2d, v7.2d, v13.2d
-	WORD $0x3dc1974f // ldr q15, [x26, #1616]
+	WORD $0x3dc1b34f // ldr q15, [x26, #1728]
 	WORD $0x4e6eccef // fmla v15.2d, v7.2d, v14.2d
-	WORD $0x3dc19b50 // ldr q16, [x26, #1632]
+	WORD $0x3dc1b750 // ldr q16, [x26, #1744]
 	WORD $0x4e6fccf0 // fmla v16.2d, v7.2d, v15.2d
-	WORD $0x3dc19f51 // ldr q17, [x26, #1648]
+	WORD $0x3dc1bb51 // ldr q17, [x26, #1760]
 	WORD $0x4e70ccf1 // fmla v17.2d, v7.2d, v16.2d
-	WORD $0x3dc1a352 // ldr q18, [x26, #1664]
+	WORD $0x3dc1bf52 // ldr q18, [x26, #1776]
 	WORD $0x4e71ccf2 // fmla v18.2d, v7.2d, v17.2d
-	WORD $0x3dc1a753 // ldr q19, [x26, #1680]
+	WORD $0x3dc1c353 // ldr q19, [x26, #1792]
 	WORD $0x4e72ccf3 // fmla v19.2d, v7.2d, v18.2d
-	WORD $0x3dc1ab54 // ldr q20, [x26, #1696]
+	WORD $0x3dc1c754 // ldr q20, [x26, #1808]
 	WORD $0x4e73ccf4 // fmla v20.2d, v7.2d, v19.2d
-	WORD $0x3dc1af55 // ldr q21, [x26, #1712]
+	WORD $0x3dc1cb55 // ldr q21, [x26, #1824]
 	WORD $0x4e74ccf5 // fmla v21.2d, v7.2d, v20.2d
-	WORD $0x3dc1b356 // ldr q22, [x26, #1728]
+	WORD $0x3dc1cf56 // ldr q22, [x26, #1840]
 	WORD $0x4e75ccf6 // fmla v22.2d, v7.2d, v21.2d
-	WORD $0x3dc1b757 // ldr q23, [x26, #1744]
+	WORD $0x3dc1d357 // ldr q23, [x26, #1856]
 	WORD $0x4e76ccf7 // fmla v23.2d, v7.2d, v22.2d
-	WORD $0x3dc1bb58 // ldr q24, [x26, #1760]
+	WORD $0x3dc1d758 // ldr q24, [x26, #1872]
 	WORD $0x4e77ccf8 // fmla v24.2d, v7.2d, v23.2d
-	WORD $0x3dc1bb59 // ldr q25, [x26, #1760]
+	WORD $0x3dc1d759 // ldr q25, [x26, #1872]
 	WORD $0x4e78ccf9 // fmla v25.2d, v7.2d, v24.2d
 	WORD $0x4ee0a93a // cmlt v26.2d, v9.2d, #0
-	WORD $0x3dc1bf5b // ldr q27, [x26, #1776]
-	WORD $0x3dc1c35c // ldr q28, [x26, #1792]
+	WORD $0x3dc1db5b // ldr q27, [x26, #1888]
+	WORD $0x3dc1df5c // ldr q28, [x26, #1904]
 	WORD $0x6eba1f7c // bit v28.16b, v27.16b, v26.16b
 	WORD $0x4ee0a93d // cmlt v29.2d, v9.2d, #0
-	WORD $0x3dc1c75e // ldr q30, [x26, #1808]
-	WORD $0x3dc1cb5f // ldr q31, [x26, #1824]
+	WORD $0x3dc1e35e // ldr q30, [x26, #1920]
+	WORD $0x3dc1e75f // ldr q31, [x26, #1936]
 	WORD $0x6ebd1fdf // bit v31.16b, v30.16b, v29.16b
 	WORD $0x4e7fd529 // fadd v9.2d, v9.2d, v31.2d
 	WORD $0x6e7cdf39 // fmul v25.2d, v25.2d, v28.2d
@@ -4298,9 +4239,9 @@ while8:
 	WORD $0x6ea41c39 // bit v25.16b, v1.16b, v4.16b
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x6ee0e465 // fcmgt v5.2d, v3.2d, v0.2d
-	WORD $0x3dc1bb42 // ldr q2, [x26, #1760]
+	WORD $0x3dc1d742 // ldr q2, [x26, #1872]
 	WORD $0x6ea51f22 // bit v2.16b, v25.16b, v5.16b
-	WORD $0x3dc1bb46 // ldr q6, [x26, #1760]
+	WORD $0x3dc1d746 // ldr q6, [x26, #1872]
 	WORD $0x4e79d4c8 // fadd v8.2d, v6.2d, v25.2d
 	WORD $0x6e68fc42 // fdiv v2.2d, v2.2d, v8.2d
 	WORD $0xfd000062 // str d2, [x3, #0]
@@ -4359,7 +4300,7 @@ while5:
 	WORD $0x4ee5d421 // fsub v1.2d, v1.2d, v5.2d
 	WORD $0x4ee6d442 // fsub v2.2d, v2.2d, v6.2d
 	WORD $0x4ee7d463 // fsub v3.2d, v3.2d, v7.2d
-	WORD $0x3dc17748 // ldr q8, [x26, #1488]
+	WORD $0x3dc19348 // ldr q8, [x26, #1600]
 	WORD $0x6ee0e509 // fcmgt v9.2d, v8.2d, v0.2d
 	WORD $0x6ee1e50a // fcmgt v10.2d, v8.2d, v1.2d
 	WORD $0x6ee2e50b // fcmgt v11.2d, v8.2d, v2.2d
@@ -4369,12 +4310,12 @@ while5:
 	WORD $0x6eaa1da1 // bit v1.16b, v13.16b, v10.16b
 	WORD $0x6eab1da2 // bit v2.16b, v13.16b, v11.16b
 	WORD $0x6eac1da3 // bit v3.16b, v13.16b, v12.16b
-	WORD $0x3dc17b4e // ldr q14, [x26, #1504]
+	WORD $0x3dc1974e // ldr q14, [x26, #1616]
 	WORD $0x4ee0f5cf // fmin v15.2d, v14.2d, v0.2d
 	WORD $0x4ee1f5d0 // fmin v16.2d, v14.2d, v1.2d
 	WORD $0x4ee2f5d1 // fmin v17.2d, v14.2d, v2.2d
 	WORD $0x4ee3f5d2 // fmin v18.2d, v14.2d, v3.2d
-	WORD $0x3dc17f53 // ldr q19, [x26, #1520]
+	WORD $0x3dc19b53 // ldr q19, [x26, #1632]
 	WORD $0x6e73ddf4 // fmul v20.2d, v15.2d, v19.2d
 	WORD $0x6e73de15 // fmul v21.2d, v16.2d, v19.2d
 	WORD $0x6e73de36 // fmul v22.2d, v17.2d, v19.2d
@@ -4383,146 +4324,146 @@ while5:
 	WORD $0x4e618ab5 // frintn v21.2d, v21.2d
 	WORD $0x4e618ad6 // frintn v22.2d, v22.2d
 	WORD $0x4e618af7 // frintn v23.2d, v23.2d
-	WORD $0x3dc18358 // ldr q24, [x26, #1536]
+	WORD $0x3dc19f58 // ldr q24, [x26, #1648]
 	WORD $0x4ef8ce8f // fmls v15.2d, v20.2d, v24.2d
 	WORD $0x4ef8ceb0 // fmls v16.2d, v21.2d, v24.2d
 	WORD $0x4ef8ced1 // fmls v17.2d, v22.2d, v24.2d
 	WORD $0x4ef8cef2 // fmls v18.2d, v23.2d, v24.2d
-	WORD $0x3dc18759 // ldr q25, [x26, #1552]
+	WORD $0x3dc1a359 // ldr q25, [x26, #1664]
 	WORD $0x4ef9ce8f // fmls v15.2d, v20.2d, v25.2d
 	WORD $0x4ef9ceb0 // fmls v16.2d, v21.2d, v25.2d
 	WORD $0x4ef9ced1 // fmls v17.2d, v22.2d, v25.2d
 	WORD $0x4ef9cef2 // fmls v18.2d, v23.2d, v25.2d
-	WORD $0x3dc18b5a // ldr q26, [x26, #1568]
-	WORD $0x3dc18f5b // ldr q27, [x26, #1584]
+	WORD $0x3dc1a75a // ldr q26, [x26, #1680]
+	WORD $0x3dc1ab5b // ldr q27, [x26, #1696]
 	WORD $0x4e7acdfb // fmla v27.2d, v15.2d, v26.2d
-	WORD $0x3dc18f5c // ldr q28, [x26, #1584]
+	WORD $0x3dc1ab5c // ldr q28, [x26, #1696]
 	WORD $0x4e7ace1c // fmla v28.2d, v16.2d, v26.2d
-	WORD $0x3dc18f5d // ldr q29, [x26, #1584]
+	WORD $0x3dc1ab5d // ldr q29, [x26, #1696]
 	WORD $0x4e7ace3d // fmla v29.2d, v17.2d, v26.2d
-	WORD $0x3dc18f5e // ldr q30, [x26, #1584]
+	WORD $0x3dc1ab5e // ldr q30, [x26, #1696]
 	WORD $0x4e7ace5e // fmla v30.2d, v18.2d, v26.2d
-	WORD $0x3dc1935f // ldr q31, [x26, #1600]
+	WORD $0x3dc1af5f // ldr q31, [x26, #1712]
 	WORD $0x4e7bcdff // fmla v31.2d, v15.2d, v27.2d
-	WORD $0x3dc19344 // ldr q4, [x26, #1600]
+	WORD $0x3dc1af44 // ldr q4, [x26, #1712]
 	WORD $0x4e7cce04 // fmla v4.2d, v16.2d, v28.2d
-	WORD $0x3dc19345 // ldr q5, [x26, #1600]
+	WORD $0x3dc1af45 // ldr q5, [x26, #1712]
 	WORD $0x4e7dce25 // fmla v5.2d, v17.2d, v29.2d
-	WORD $0x3dc19346 // ldr q6, [x26, #1600]
+	WORD $0x3dc1af46 // ldr q6, [x26, #1712]
 	WORD $0x4e7ece46 // fmla v6.2d, v18.2d, v30.2d
-	WORD $0x3dc19747 // ldr q7, [x26, #1616]
+	WORD $0x3dc1b347 // ldr q7, [x26, #1728]
 	WORD $0x4e7fcde7 // fmla v7.2d, v15.2d, v31.2d
-	WORD $0x3dc19748 // ldr q8, [x26, #1616]
+	WORD $0x3dc1b348 // ldr q8, [x26, #1728]
 	WORD $0x4e64ce08 // fmla v8.2d, v16.2d, v4.2d
-	WORD $0x3dc1974d // ldr q13, [x26, #1616]
+	WORD $0x3dc1b34d // ldr q13, [x26, #1728]
 	WORD $0x4e65ce2d // fmla v13.2d, v17.2d, v5.2d
-	WORD $0x3dc19740 // ldr q0, [x26, #1616]
+	WORD $0x3dc1b340 // ldr q0, [x26, #1728]
 	WORD $0x4e66ce40 // fmla v0.2d, v18.2d, v6.2d
-	WORD $0x3dc19b41 // ldr q1, [x26, #1632]
+	WORD $0x3dc1b741 // ldr q1, [x26, #1744]
 	WORD $0x4e67cde1 // fmla v1.2d, v15.2d, v7.2d
-	WORD $0x3dc19b42 // ldr q2, [x26, #1632]
+	WORD $0x3dc1b742 // ldr q2, [x26, #1744]
 	WORD $0x4e68ce02 // fmla v2.2d, v16.2d, v8.2d
-	WORD $0x3dc19b43 // ldr q3, [x26, #1632]
+	WORD $0x3dc1b743 // ldr q3, [x26, #1744]
 	WORD $0x4e6dce23 // fmla v3.2d, v17.2d, v13.2d
-	WORD $0x3dc19b4e // ldr q14, [x26, #1632]
+	WORD $0x3dc1b74e // ldr q14, [x26, #1744]
 	WORD $0x4e60ce4e // fmla v14.2d, v18.2d, v0.2d
-	WORD $0x3dc19f53 // ldr q19, [x26, #1648]
+	WORD $0x3dc1bb53 // ldr q19, [x26, #1760]
 	WORD $0x4e61cdf3 // fmla v19.2d, v15.2d, v1.2d
-	WORD $0x3dc19f58 // ldr q24, [x26, #1648]
+	WORD $0x3dc1bb58 // ldr q24, [x26, #1760]
 	WORD $0x4e62ce18 // fmla v24.2d, v16.2d, v2.2d
-	WORD $0x3dc19f59 // ldr q25, [x26, #1648]
+	WORD $0x3dc1bb59 // ldr q25, [x26, #1760]
 	WORD $0x4e63ce39 // fmla v25.2d, v17.2d, v3.2d
-	WORD $0x3dc19f5a // ldr q26, [x26, #1648]
+	WORD $0x3dc1bb5a // ldr q26, [x26, #1760]
 	WORD $0x4e6ece5a // fmla v26.2d, v18.2d, v14.2d
-	WORD $0x3dc1a35b // ldr q27, [x26, #1664]
+	WORD $0x3dc1bf5b // ldr q27, [x26, #1776]
 	WORD $0x4e73cdfb // fmla v27.2d, v15.2d, v19.2d
-	WORD $0x3dc1a35c // ldr q28, [x26, #1664]
+	WORD $0x3dc1bf5c // ldr q28, [x26, #1776]
 	WORD $0x4e78ce1c // fmla v28.2d, v16.2d, v24.2d
-	WORD $0x3dc1a35d // ldr q29, [x26, #1664]
+	WORD $0x3dc1bf5d // ldr q29, [x26, #1776]
 	WORD $0x4e79ce3d // fmla v29.2d, v17.2d, v25.2d
-	WORD $0x3dc1a35e // ldr q30, [x26, #1664]
+	WORD $0x3dc1bf5e // ldr q30, [x26, #1776]
 	WORD $0x4e7ace5e // fmla v30.2d, v18.2d, v26.2d
-	WORD $0x3dc1a75f // ldr q31, [x26, #1680]
+	WORD $0x3dc1c35f // ldr q31, [x26, #1792]
 	WORD $0x4e7bcdff // fmla v31.2d, v15.2d, v27.2d
-	WORD $0x3dc1a744 // ldr q4, [x26, #1680]
+	WORD $0x3dc1c344 // ldr q4, [x26, #1792]
 	WORD $0x4e7cce04 // fmla v4.2d, v16.2d, v28.2d
-	WORD $0x3dc1a745 // ldr q5, [x26, #1680]
+	WORD $0x3dc1c345 // ldr q5, [x26, #1792]
 	WORD $0x4e7dce25 // fmla v5.2d, v17.2d, v29.2d
-	WORD $0x3dc1a746 // ldr q6, [x26, #1680]
+	WORD $0x3dc1c346 // ldr q6, [x26, #1792]
 	WORD $0x4e7ece46 // fmla v6.2d, v18.2d, v30.2d
-	WORD $0x3dc1ab47 // ldr q7, [x26, #1696]
+	WORD $0x3dc1c747 // ldr q7, [x26, #1808]
 	WORD $0x4e7fcde7 // fmla v7.2d, v15.2d, v31.2d
-	WORD $0x3dc1ab48 // ldr q8, [x26, #1696]
+	WORD $0x3dc1c748 // ldr q8, [x26, #1808]
 	WORD $0x4e64ce08 // fmla v8.2d, v16.2d, v4.2d
-	WORD $0x3dc1ab4d // ldr q13, [x26, #1696]
+	WORD $0x3dc1c74d // ldr q13, [x26, #1808]
 	WORD $0x4e65ce2d // fmla v13.2d, v17.2d, v5.2d
-	WORD $0x3dc1ab40 // ldr q0, [x26, #1696]
+	WORD $0x3dc1c740 // ldr q0, [x26, #1808]
 	WORD $0x4e66ce40 // fmla v0.2d, v18.2d, v6.2d
-	WORD $0x3dc1af41 // ldr q1, [x26, #1712]
+	WORD $0x3dc1cb41 // ldr q1, [x26, #1824]
 	WORD $0x4e67cde1 // fmla v1.2d, v15.2d, v7.2d
-	WORD $0x3dc1af42 // ldr q2, [x26, #1712]
+	WORD $0x3dc1cb42 // ldr q2, [x26, #1824]
 	WORD $0x4e68ce02 // fmla v2.2d, v16.2d, v8.2d
-	WORD $0x3dc1af43 // ldr q3, [x26, #1712]
+	WORD $0x3dc1cb43 // ldr q3, [x26, #1824]
 	WORD $0x4e6dce23 // fmla v3.2d, v17.2d, v13.2d
-	WORD $0x3dc1af4e // ldr q14, [x26, #1712]
+	WORD $0x3dc1cb4e // ldr q14, [x26, #1824]
 	WORD $0x4e60ce4e // fmla v14.2d, v18.2d, v0.2d
-	WORD $0x3dc1b353 // ldr q19, [x26, #1728]
+	WORD $0x3dc1cf53 // ldr q19, [x26, #1840]
 	WORD $0x4e61cdf3 // fmla v19.2d, v15.2d, v1.2d
-	WORD $0x3dc1b358 // ldr q24, [x26, #1728]
+	WORD $0x3dc1cf58 // ldr q24, [x26, #1840]
 	WORD $0x4e62ce18 // fmla v24.2d, v16.2d, v2.2d
-	WORD $0x3dc1b359 // ldr q25, [x26, #1728]
+	WORD $0x3dc1cf59 // ldr q25, [x26, #1840]
 	WORD $0x4e63ce39 // fmla v25.2d, v17.2d, v3.2d
-	WORD $0x3dc1b35a // ldr q26, [x26, #1728]
+	WORD $0x3dc1cf5a // ldr q26, [x26, #1840]
 	WORD $0x4e6ece5a // fmla v26.2d, v18.2d, v14.2d
-	WORD $0x3dc1b75b // ldr q27, [x26, #1744]
+	WORD $0x3dc1d35b // ldr q27, [x26, #1856]
 	WORD $0x4e73cdfb // fmla v27.2d, v15.2d, v19.2d
-	WORD $0x3dc1b75c // ldr q28, [x26, #1744]
+	WORD $0x3dc1d35c // ldr q28, [x26, #1856]
 	WORD $0x4e78ce1c // fmla v28.2d, v16.2d, v24.2d
-	WORD $0x3dc1b75d // ldr q29, [x26, #1744]
+	WORD $0x3dc1d35d // ldr q29, [x26, #1856]
 	WORD $0x4e79ce3d // fmla v29.2d, v17.2d, v25.2d
-	WORD $0x3dc1b75e // ldr q30, [x26, #1744]
+	WORD $0x3dc1d35e // ldr q30, [x26, #1856]
 	WORD $0x4e7ace5e // fmla v30.2d, v18.2d, v26.2d
-	WORD $0x3dc1bb5f // ldr q31, [x26, #1760]
+	WORD $0x3dc1d75f // ldr q31, [x26, #1872]
 	WORD $0x4e7bcdff // fmla v31.2d, v15.2d, v27.2d
-	WORD $0x3dc1bb44 // ldr q4, [x26, #1760]
+	WORD $0x3dc1d744 // ldr q4, [x26, #1872]
 	WORD $0x4e7cce04 // fmla v4.2d, v16.2d, v28.2d
-	WORD $0x3dc1bb45 // ldr q5, [x26, #1760]
+	WORD $0x3dc1d745 // ldr q5, [x26, #1872]
 	WORD $0x4e7dce25 // fmla v5.2d, v17.2d, v29.2d
-	WORD $0x3dc1bb46 // ldr q6, [x26, #1760]
+	WORD $0x3dc1d746 // ldr q6, [x26, #1872]
 	WORD $0x4e7ece46 // fmla v6.2d, v18.2d, v30.2d
-	WORD $0x3dc1bb47 // ldr q7, [x26, #1760]
+	WORD $0x3dc1d747 // ldr q7, [x26, #1872]
 	WORD $0x4e7fcde7 // fmla v7.2d, v15.2d, v31.2d
-	WORD $0x3dc1bb48 // ldr q8, [x26, #1760]
+	WORD $0x3dc1d748 // ldr q8, [x26, #1872]
 	WORD $0x4e64ce08 // fmla v8.2d, v16.2d, v4.2d
-	WORD $0x3dc1bb4d // ldr q13, [x26, #1760]
+	WORD $0x3dc1d74d // ldr q13, [x26, #1872]
 	WORD $0x4e65ce2d // fmla v13.2d, v17.2d, v5.2d
-	WORD $0x3dc1bb40 // ldr q0, [x26, #1760]
+	WORD $0x3dc1d740 // ldr q0, [x26, #1872]
 	WORD $0x4e66ce40 // fmla v0.2d, v18.2d, v6.2d
 	WORD $0x4ee0aa81 // cmlt v1.2d, v20.2d, #0
 	WORD $0x4ee0aaa2 // cmlt v2.2d, v21.2d, #0
 	WORD $0x4ee0aac3 // cmlt v3.2d, v22.2d, #0
 	WORD $0x4ee0aaee // cmlt v14.2d, v23.2d, #0
-	WORD $0x3dc1bf53 // ldr q19, [x26, #1776]
-	WORD $0x3dc1c358 // ldr q24, [x26, #1792]
+	WORD $0x3dc1db53 // ldr q19, [x26, #1888]
+	WORD $0x3dc1df58 // ldr q24, [x26, #1904]
 	WORD $0x6ea11e78 // bit v24.16b, v19.16b, v1.16b
-	WORD $0x3dc1c359 // ldr q25, [x26, #1792]
+	WORD $0x3dc1df59 // ldr q25, [x26, #1904]
 	WORD $0x6ea21e79 // bit v25.16b, v19.16b, v2.16b
-	WORD $0x3dc1c35a // ldr q26, [x26, #1792]
+	WORD $0x3dc1df5a // ldr q26, [x26, #1904]
 	WORD $0x6ea31e7a // bit v26.16b, v19.16b, v3.16b
-	WORD $0x3dc1c35b // ldr q27, [x26, #1792]
+	WORD $0x3dc1df5b // ldr q27, [x26, #1904]
 	WORD $0x6eae1e7b // bit v27.16b, v19.16b, v14.16b
 	WORD $0x4ee0aa9c // cmlt v28.2d, v20.2d, #0
 	WORD $0x4ee0aabd // cmlt v29.2d, v21.2d, #0
 	WORD $0x4ee0aade // cmlt v30.2d, v22.2d, #0
 	WORD $0x4ee0aaef // cmlt v15.2d, v23.2d, #0
-	WORD $0x3dc1c750 // ldr q16, [x26, #1808]
-	WORD $0x3dc1cb51 // ldr q17, [x26, #1824]
+	WORD $0x3dc1e350 // ldr q16, [x26, #1920]
+	WORD $0x3dc1e751 // ldr q17, [x26, #1936]
 	WORD $0x6ebc1e11 // bit v17.16b, v16.16b, v28.16b
-	WORD $0x3dc1cb52 // ldr q18, [x26, #1824]
+	WORD $0x3dc1e752 // ldr q18, [x26, #1936]
 	WORD $0x6ebd1e12 // bit v18.16b, v16.16b, v29.16b
-	WORD $0x3dc1cb5f // ldr q31, [x26, #1824]
+	WORD $0x3dc1e75f // ldr q31, [x26, #1936]
 	WORD $0x6ebe1e1f // bit v31.16b, v16.16b, v30.16b
-	WORD $0x3dc1cb44 // ldr q4, [x26, #1824]
+	WORD $0x3dc1e744 // ldr q4, [x26, #1936]
 	WORD $0x6eaf1e04 // bit v4.16b, v16.16b, v15.16b
 	WORD $0x4e71d694 // fadd v20.2d, v20.2d, v17.2d
 	WORD $0x4e72d6b5 // fadd v21.2d, v21.2d, v18.2d
@@ -4563,53 +4504,53 @@ while7:
 	WORD $0x3dc000a0 // ldr q0, [x5, #0]
 	WORD $0x3dc000c1 // ldr q1, [x6, #0]
 	WORD $0x4ee1d400 // fsub v0.2d, v0.2d, v1.2d
-	WORD $0x3dc17742 // ldr q2, [x26, #1488]
+	WORD $0x3dc19342 // ldr q2, [x26, #1600]
 	WORD $0x6ee0e443 // fcmgt v3.2d, v2.2d, v0.2d
 	WORD $0x6f00e404 // movi v4.2d, #0
 	WORD $0x6ea31c80 // bit v0.16b, v4.16b, v3.16b
-	WORD $0x3dc17b45 // ldr q5, [x26, #1504]
+	WORD $0x3dc19745 // ldr q5, [x26, #1616]
 	WORD $0x4ee0f4a6 // fmin v6.2d, v5.2d, v0.2d
-	WORD $0x3dc17f47 // ldr q7, [x26, #1520]
+	WORD $0x3dc19b47 // ldr q7, [x26, #1632]
 	WORD $0x6e67dcc8 // fmul v8.2d, v6.2d, v7.2d
 	WORD $0x4e618908 // frintn v8.2d, v8.2d
-	WORD $0x3dc18349 // ldr q9, [x26, #1536]
+	WORD $0x3dc19f49 // ldr q9, [x26, #1648]
 	WORD $0x4ee9cd06 // fmls v6.2d, v8.2d, v9.2d
-	WORD $0x3dc1874a // ldr q10, [x26, #1552]
+	WORD $0x3dc1a34a // ldr q10, [x26, #1664]
 	WORD $0x4eeacd06 // fmls v6.2d, v8.2d, v10.2d
-	WORD $0x3dc18b4b // ldr q11, [x26, #1568]
-	WORD $0x3dc18f4c // ldr q12, [x26, #1584]
+	WORD $0x3dc1a74b // ldr q11, [x26, #1680]
+	WORD $0x3dc1ab4c // ldr q12, [x26, #1696]
 	WORD $0x4e6bcccc // fmla v12.2d, v6.2d, v11.2d
-	WORD $0x3dc1934d // ldr q13, [x26, #1600]
+	WORD $0x3dc1af4d // ldr q13, [x26, #1712]
 	WORD $0x4e6ccccd // fmla v13.2d, v6.2d, v12.2d
-	WORD $0x3dc1974e // ldr q14, [x26, #1616]
+	WORD $0x3dc1b34e // ldr q14, [x26, #1728]
 	WORD $0x4e6dccce // fmla v14.2d, v6.2d, v13.2d
-	WORD $0x3dc19b4f // ldr q15, [x26, #1632]
+	WORD $0x3dc1b74f // ldr q15, [x26, #1744]
 	WORD $0x4e6ecccf // fmla v15.2d, v6.2d, v14.2d
-	WORD $0x3dc19f50 // ldr q16, [x26, #1648]
+	WORD $0x3dc1bb50 // ldr q16, [x26, #1760]
 	WORD $0x4e6fccd0 // fmla v16.2d, v6.2d, v15.2d
-	WORD $0x3dc1a351 // ldr q17, [x26, #1664]
+	WORD $0x3dc1bf51 // ldr q17, [x26, #1776]
 	WORD $0x4e70ccd1 // fmla v17.2d, v6.2d, v16.2d
-	WORD $0x3dc1a752 // ldr q18, [x26, #1680]
+	WORD $0x3dc1c352 // ldr q18, [x26, #1792]
 	WORD $0x4e71ccd2 // fmla v18.2d, v6.2d, v17.2d
-	WORD $0x3dc1ab53 // ldr q19, [x26, #1696]
+	WORD $0x3dc1c753 // ldr q19, [x26, #1808]
 	WORD $0x4e72ccd3 // fmla v19.2d, v6.2d, v18.2d
-	WORD $0x3dc1af54 // ldr q20, [x26, #1712]
+	WORD $0x3dc1cb54 // ldr q20, [x26, #1824]
 	WORD $0x4e73ccd4 // fmla v20.2d, v6.2d, v19.2d
-	WORD $0x3dc1b355 // ldr q21, [x26, #1728]
+	WORD $0x3dc1cf55 // ldr q21, [x26, #1840]
 	WORD $0x4e74ccd5 // fmla v21.2d, v6.2d, v20.2d
-	WORD $0x3dc1b756 // ldr q22, [x26, #1744]
+	WORD $0x3dc1d356 // ldr q22, [x26, #1856]
 	WORD $0x4e75ccd6 // fmla v22.2d, v6.2d, v21.2d
-	WORD $0x3dc1bb57 // ldr q23, [x26, #1760]
+	WORD $0x3dc1d757 // ldr q23, [x26, #1872]
 	WORD $0x4e76ccd7 // fmla v23.2d, v6.2d, v22.2d
-	WORD $0x3dc1bb58 // ldr q24, [x26, #1760]
+	WORD $0x3dc1d758 // ldr q24, [x26, #1872]
 	WORD $0x4e77ccd8 // fmla v24.2d, v6.2d, v23.2d
 	WORD $0x4ee0a919 // cmlt v25.2d, v8.2d, #0
-	WORD $0x3dc1bf5a // ldr q26, [x26, #1776]
-	WORD $0x3dc1c35b // ldr q27, [x26, #1792]
+	WORD $0x3dc1db5a // ldr q26, [x26, #1888]
+	WORD $0x3dc1df5b // ldr q27, [x26, #1904]
 	WORD $0x6eb91f5b // bit v27.16b, v26.16b, v25.16b
 	WORD $0x4ee0a91c // cmlt v28.2d, v8.2d, #0
-	WORD $0x3dc1c75d // ldr q29, [x26, #1808]
-	WORD $0x3dc1cb5e // ldr q30, [x26, #1824]
+	WORD $0x3dc1e35d // ldr q29, [x26, #1920]
+	WORD $0x3dc1e75e // ldr q30, [x26, #1936]
 	WORD $0x6ebc1fbe // bit v30.16b, v29.16b, v28.16b
 	WORD $0x4e7ed508 // fadd v8.2d, v8.2d, v30.2d
 	WORD $0x6e7bdf18 // fmul v24.2d, v24.2d, v27.2d
@@ -4634,53 +4575,53 @@ while9:
 	WORD $0xfd4000a0 // ldr d0, [x5, #0]
 	WORD $0xfd4000c1 // ldr d1, [x6, #0]
 	WORD $0x4ee1d400 // fsub v0.2d, v0.2d, v1.2d
-	WORD $0x3dc17742 // ldr q2, [x26, #1488]
+	WORD $0x3dc19342 // ldr q2, [x26, #1600]
 	WORD $0x6ee0e443 // fcmgt v3.2d, v2.2d, v0.2d
 	WORD $0x6f00e404 // movi v4.2d, #0
 	WORD $0x6ea31c80 // bit v0.16b, v4.16b, v3.16b
-	WORD $0x3dc17b45 // ldr q5, [x26, #1504]
+	WORD $0x3dc19745 // ldr q5, [x26, #1616]
 	WORD $0x4ee0f4a6 // fmin v6.2d, v5.2d, v0.2d
-	WORD $0x3dc17f47 // ldr q7, [x26, #1520]
+	WORD $0x3dc19b47 // ldr q7, [x26, #1632]
 	WORD $0x6e67dcc8 // fmul v8.2d, v6.2d, v7.2d
 	WORD $0x4e618908 // frintn v8.2d, v8.2d
-	WORD $0x3dc18349 // ldr q9, [x26, #1536]
+	WORD $0x3dc19f49 // ldr q9, [x26, #1648]
 	WORD $0x4ee9cd06 // fmls v6.2d, v8.2d, v9.2d
-	WORD $0x3dc1874a // ldr q10, [x26, #1552]
+	WORD $0x3dc1a34a // ldr q10, [x26, #1664]
 	WORD $0x4eeacd06 // fmls v6.2d, v8.2d, v10.2d
-	WORD $0x3dc18b4b // ldr q11, [x26, #1568]
-	WORD $0x3dc18f4c // ldr q12, [x26, #1584]
+	WORD $0x3dc1a74b // ldr q11, [x26, #1680]
+	WORD $0x3dc1ab4c // ldr q12, [x26, #1696]
 	WORD $0x4e6bcccc // fmla v12.2d, v6.2d, v11.2d
-	WORD $0x3dc1934d // ldr q13, [x26, #1600]
+	WORD $0x3dc1af4d // ldr q13, [x26, #1712]
 	WORD $0x4e6ccccd // fmla v13.2d, v6.2d, v12.2d
-	WORD $0x3dc1974e // ldr q14, [x26, #1616]
+	WORD $0x3dc1b34e // ldr q14, [x26, #1728]
 	WORD $0x4e6dccce // fmla v14.2d, v6.2d, v13.2d
-	WORD $0x3dc19b4f // ldr q15, [x26, #1632]
+	WORD $0x3dc1b74f // ldr q15, [x26, #1744]
 	WORD $0x4e6ecccf // fmla v15.2d, v6.2d, v14.2d
-	WORD $0x3dc19f50 // ldr q16, [x26, #1648]
+	WORD $0x3dc1bb50 // ldr q16, [x26, #1760]
 	WORD $0x4e6fccd0 // fmla v16.2d, v6.2d, v15.2d
-	WORD $0x3dc1a351 // ldr q17, [x26, #1664]
+	WORD $0x3dc1bf51 // ldr q17, [x26, #1776]
 	WORD $0x4e70ccd1 // fmla v17.2d, v6.2d, v16.2d
-	WORD $0x3dc1a752 // ldr q18, [x26, #1680]
+	WORD $0x3dc1c352 // ldr q18, [x26, #1792]
 	WORD $0x4e71ccd2 // fmla v18.2d, v6.2d, v17.2d
-	WORD $0x3dc1ab53 // ldr q19, [x26, #1696]
+	WORD $0x3dc1c753 // ldr q19, [x26, #1808]
 	WORD $0x4e72ccd3 // fmla v19.2d, v6.2d, v18.2d
-	WORD $0x3dc1af54 // ldr q20, [x26, #1712]
+	WORD $0x3dc1cb54 // ldr q20, [x26, #1824]
 	WORD $0x4e73ccd4 // fmla v20.2d, v6.2d, v19.2d
-	WORD $0x3dc1b355 // ldr q21, [x26, #1728]
+	WORD $0x3dc1cf55 // ldr q21, [x26, #1840]
 	WORD $0x4e74ccd5 // fmla v21.2d, v6.2d, v20.2d
-	WORD $0x3dc1b756 // ldr q22, [x26, #1744]
+	WORD $0x3dc1d356 // ldr q22, [x26, #1856]
 	WORD $0x4e75ccd6 // fmla v22.2d, v6.2d, v21.2d
-	WORD $0x3dc1bb57 // ldr q23, [x26, #1760]
+	WORD $0x3dc1d757 // ldr q23, [x26, #1872]
 	WORD $0x4e76ccd7 // fmla v23.2d, v6.2d, v22.2d
-	WORD $0x3dc1bb58 // ldr q24, [x26, #1760]
+	WORD $0x3dc1d758 // ldr q24, [x26, #1872]
 	WORD $0x4e77ccd8 // fmla v24.2d, v6.2d, v23.2d
 	WORD $0x4ee0a919 // cmlt v25.2d, v8.2d, #0
-	WORD $0x3dc1bf5a // ldr q26, [x26, #1776]
-	WORD $0x3dc1c35b // ldr q27, [x26, #1792]
+	WORD $0x3dc1db5a // ldr q26, [x26, #1888]
+	WORD $0x3dc1df5b // ldr q27, [x26, #1904]
 	WORD $0x6eb91f5b // bit v27.16b, v26.16b, v25.16b
 	WORD $0x4ee0a91c // cmlt v28.2d, v8.2d, #0
-	WORD $0x3dc1c75d // ldr q29, [x26, #1808]
-	WORD $0x3dc1cb5e // ldr q30, [x26, #1824]
+	WORD $0x3dc1e35d // ldr q29, [x26, #1920]
+	WORD $0x3dc1e75e // ldr q30, [x26, #1936]
 	WORD $0x6ebc1fbe // bit v30.16b, v29.16b, v28.16b
 	WORD $0x4e7ed508 // fadd v8.2d, v8.2d, v30.2d
 	WORD $0x6e7bdf18 // fmul v24.2d, v24.2d, v27.2d
@@ -4728,17 +4669,17 @@ opened2:
 while4:
 	WORD $0xad4004a0 // ldp q0, q1, [x5, #0]
 	WORD $0xad410ca2 // ldp q2, q3, [x5, #32]
-	WORD $0x3dc1d344 // ldr q4, [x26, #1856]
+	WORD $0x3dc1ef44 // ldr q4, [x26, #1968]
 	WORD $0x4e60f485 // fmax v5.2d, v4.2d, v0.2d
 	WORD $0x4e61f486 // fmax v6.2d, v4.2d, v1.2d
 	WORD $0x4e62f487 // fmax v7.2d, v4.2d, v2.2d
 	WORD $0x4e63f488 // fmax v8.2d, v4.2d, v3.2d
-	WORD $0x3dc17b49 // ldr q9, [x26, #1504]
+	WORD $0x3dc19749 // ldr q9, [x26, #1616]
 	WORD $0x4ee5f52a // fmin v10.2d, v9.2d, v5.2d
 	WORD $0x4ee6f52b // fmin v11.2d, v9.2d, v6.2d
 	WORD $0x4ee7f52c // fmin v12.2d, v9.2d, v7.2d
 	WORD $0x4ee8f52d // fmin v13.2d, v9.2d, v8.2d
-	WORD $0x3dc17f4e // ldr q14, [x26, #1520]
+	WORD $0x3dc19b4e // ldr q14, [x26, #1632]
 	WORD $0x6e6edd4f // fmul v15.2d, v10.2d, v14.2d
 	WORD $0x6e6edd70 // fmul v16.2d, v11.2d, v14.2d
 	WORD $0x6e6edd91 // fmul v17.2d, v12.2d, v14.2d
@@ -4747,12 +4688,12 @@ while4:
 	WORD $0x4e618a10 // frintn v16.2d, v16.2d
 	WORD $0x4e618a31 // frintn v17.2d, v17.2d
 	WORD $0x4e618a52 // frintn v18.2d, v18.2d
-	WORD $0x3dc18353 // ldr q19, [x26, #1536]
+	WORD $0x3dc19f53 // ldr q19, [x26, #1648]
 	WORD $0x4ef3cdea // fmls v10.2d, v15.2d, v19.2d
 	WORD $0x4ef3ce0b // fmls v11.2d, v16.2d, v19.2d
 	WORD $0x4ef3ce2c // fmls v12.2d, v17.2d, v19.2d
 	WORD $0x4ef3ce4d // fmls v13.2d, v18.2d, v19.2d
-	WORD $0x3dc18754 // ldr q20, [x26, #1552]
+	WORD $0x3dc1a354 // ldr q20, [x26, #1664]
 	WORD $0x4ef4cdea // fmls v10.2d, v15.2d, v20.2d
 	WORD $0x4ef4ce0b // fmls v11.2d, v16.2d, v20.2d
 	WORD $0x4ef4ce2c // fmls v12.2d, v17.2d, v20.2d
@@ -4761,94 +4702,94 @@ while4:
 	WORD $0x6e6bdd76 // fmul v22.2d, v11.2d, v11.2d
 	WORD $0x6e6cdd97 // fmul v23.2d, v12.2d, v12.2d
 	WORD $0x6e6dddb8 // fmul v24.2d, v13.2d, v13.2d
-	WORD $0x3dc18b59 // ldr q25, [x26, #1568]
-	WORD $0x3dc18f5a // ldr q26, [x26, #1584]
+	WORD $0x3dc1a759 // ldr q25, [x26, #1680]
+	WORD $0x3dc1ab5a // ldr q26, [x26, #1696]
 	WORD $0x4e79cd5a // fmla v26.2d, v10.2d, v25.2d
-	WORD $0x3dc18f5b // ldr q27, [x26, #1584]
+	WORD $0x3dc1ab5b // ldr q27, [x26, #1696]
 	WORD $0x4e79cd7b // fmla v27.2d, v11.2d, v25.2d
-	WORD $0x3dc18f5c // ldr q28, [x26, #1584]
+	WORD $0x3dc1ab5c // ldr q28, [x26, #1696]
 	WORD $0x4e79cd9c // fmla v28.2d, v12.2d, v25.2d
-	WORD $0x3dc18f5d // ldr q29, [x26, #1584]
+	WORD $0x3dc1ab5d // ldr q29, [x26, #1696]
 	WORD $0x4e79cdbd // fmla v29.2d, v13.2d, v25.2d
-	WORD $0x3dc1935e // ldr q30, [x26, #1600]
+	WORD $0x3dc1af5e // ldr q30, [x26, #1712]
 	WORD $0x4e7acd5e // fmla v30.2d, v10.2d, v26.2d
-	WORD $0x3dc1935f // ldr q31, [x26, #1600]
+	WORD $0x3dc1af5f // ldr q31, [x26, #1712]
 	WORD $0x4e7bcd7f // fmla v31.2d, v11.2d, v27.2d
-	WORD $0x3dc19344 // ldr q4, [x26, #1600]
+	WORD $0x3dc1af44 // ldr q4, [x26, #1712]
 	WORD $0x4e7ccd84 // fmla v4.2d, v12.2d, v28.2d
-	WORD $0x3dc19345 // ldr q5, [x26, #1600]
+	WORD $0x3dc1af45 // ldr q5, [x26, #1712]
 	WORD $0x4e7dcda5 // fmla v5.2d, v13.2d, v29.2d
-	WORD $0x3dc19746 // ldr q6, [x26, #1616]
+	WORD $0x3dc1b346 // ldr q6, [x26, #1728]
 	WORD $0x4e7ecd46 // fmla v6.2d, v10.2d, v30.2d
-	WORD $0x3dc19747 // ldr q7, [x26, #1616]
+	WORD $0x3dc1b347 // ldr q7, [x26, #1728]
 	WORD $0x4e7fcd67 // fmla v7.2d, v11.2d, v31.2d
-	WORD $0x3dc19748 // ldr q8, [x26, #1616]
+	WORD $0x3dc1b348 // ldr q8, [x26, #1728]
 	WORD $0x4e64cd88 // fmla v8.2d, v12.2d, v4.2d
-	WORD $0x3dc19749 // ldr q9, [x26, #1616]
+	WORD $0x3dc1b349 // ldr q9, [x26, #1728]
 	WORD $0x4e65cda9 // fmla v9.2d, v13.2d, v5.2d
-	WORD $0x3dc19b4e // ldr q14, [x26, #1632]
+	WORD $0x3dc1b74e // ldr q14, [x26, #1744]
 	WORD $0x4e66cd4e // fmla v14.2d, v10.2d, v6.2d
-	WORD $0x3dc19b53 // ldr q19, [x26, #1632]
+	WORD $0x3dc1b753 // ldr q19, [x26, #1744]
 	WORD $0x4e67cd73 // fmla v19.2d, v11.2d, v7.2d
-	WORD $0x3dc19b54 // ldr q20, [x26, #1632]
+	WORD $0x3dc1b754 // ldr q20, [x26, #1744]
 	WORD $0x4e68cd94 // fmla v20.2d, v12.2d, v8.2d
-	WORD $0x3dc19b59 // ldr q25, [x26, #1632]
+	WORD $0x3dc1b759 // ldr q25, [x26, #1744]
 	WORD $0x4e69cdb9 // fmla v25.2d, v13.2d, v9.2d
-	WORD $0x3dc19f5a // ldr q26, [x26, #1648]
+	WORD $0x3dc1bb5a // ldr q26, [x26, #1760]
 	WORD $0x4e6ecd5a // fmla v26.2d, v10.2d, v14.2d
-	WORD $0x3dc19f5b // ldr q27, [x26, #1648]
+	WORD $0x3dc1bb5b // ldr q27, [x26, #1760]
 	WORD $0x4e73cd7b // fmla v27.2d, v11.2d, v19.2d
-	WORD $0x3dc19f5c // ldr q28, [x26, #1648]
+	WORD $0x3dc1bb5c // ldr q28, [x26, #1760]
 	WORD $0x4e74cd9c // fmla v28.2d, v12.2d, v20.2d
-	WORD $0x3dc19f5d // ldr q29, [x26, #1648]
+	WORD $0x3dc1bb5d // ldr q29, [x26, #1760]
 	WORD $0x4e79cdbd // fmla v29.2d, v13.2d, v25.2d
-	WORD $0x3dc1a35e // ldr q30, [x26, #1664]
+	WORD $0x3dc1bf5e // ldr q30, [x26, #1776]
 	WORD $0x4e7acd5e // fmla v30.2d, v10.2d, v26.2d
-	WORD $0x3dc1a35f // ldr q31, [x26, #1664]
+	WORD $0x3dc1bf5f // ldr q31, [x26, #1776]
 	WORD $0x4e7bcd7f // fmla v31.2d, v11.2d, v27.2d
-	WORD $0x3dc1a344 // ldr q4, [x26, #1664]
+	WORD $0x3dc1bf44 // ldr q4, [x26, #1776]
 	WORD $0x4e7ccd84 // fmla v4.2d, v12.2d, v28.2d
-	WORD $0x3dc1a345 // ldr q5, [x26, #1664]
+	WORD $0x3dc1bf45 // ldr q5, [x26, #1776]
 	WORD $0x4e7dcda5 // fmla v5.2d, v13.2d, v29.2d
-	WORD $0x3dc1a746 // ldr q6, [x26, #1680]
+	WORD $0x3dc1c346 // ldr q6, [x26, #1792]
 	WORD $0x4e7ecd46 // fmla v6.2d, v10.2d, v30.2d
-	WORD $0x3dc1a747 // ldr q7, [x26, #1680]
+	WORD $0x3dc1c347 // ldr q7, [x26, #1792]
 	WORD $0x4e7fcd67 // fmla v7.2d, v11.2d, v31.2d
-	WORD $0x3dc1a748 // ldr q8, [x26, #1680]
+	WORD $0x3dc1c348 // ldr q8, [x26, #1792]
 	WORD $0x4e64cd88 // fmla v8.2d, v12.2d, v4.2d
-	WORD $0x3dc1a749 // ldr q9, [x26, #1680]
+	WORD $0x3dc1c349 // ldr q9, [x26, #1792]
 	WORD $0x4e65cda9 // fmla v9.2d, v13.2d, v5.2d
-	WORD $0x3dc1ab4e // ldr q14, [x26, #1696]
+	WORD $0x3dc1c74e // ldr q14, [x26, #1808]
 	WORD $0x4e66cd4e // fmla v14.2d, v10.2d, v6.2d
-	WORD $0x3dc1ab53 // ldr q19, [x26, #1696]
+	WORD $0x3dc1c753 // ldr q19, [x26, #1808]
 	WORD $0x4e67cd73 // fmla v19.2d, v11.2d, v7.2d
-	WORD $0x3dc1ab54 // ldr q20, [x26, #1696]
+	WORD $0x3dc1c754 // ldr q20, [x26, #1808]
 	WORD $0x4e68cd94 // fmla v20.2d, v12.2d, v8.2d
-	WORD $0x3dc1ab59 // ldr q25, [x26, #1696]
+	WORD $0x3dc1c759 // ldr q25, [x26, #1808]
 	WORD $0x4e69cdb9 // fmla v25.2d, v13.2d, v9.2d
-	WORD $0x3dc1af5a // ldr q26, [x26, #1712]
+	WORD $0x3dc1cb5a // ldr q26, [x26, #1824]
 	WORD $0x4e6ecd5a // fmla v26.2d, v10.2d, v14.2d
-	WORD $0x3dc1af5b // ldr q27, [x26, #1712]
+	WORD $0x3dc1cb5b // ldr q27, [x26, #1824]
 	WORD $0x4e73cd7b // fmla v27.2d, v11.2d, v19.2d
-	WORD $0x3dc1af5c // ldr q28, [x26, #1712]
+	WORD $0x3dc1cb5c // ldr q28, [x26, #1824]
 	WORD $0x4e74cd9c // fmla v28.2d, v12.2d, v20.2d
-	WORD $0x3dc1af5d // ldr q29, [x26, #1712]
+	WORD $0x3dc1cb5d // ldr q29, [x26, #1824]
 	WORD $0x4e79cdbd // fmla v29.2d, v13.2d, v25.2d
-	WORD $0x3dc1b35e // ldr q30, [x26, #1728]
+	WORD $0x3dc1cf5e // ldr q30, [x26, #1840]
 	WORD $0x4e7acd5e // fmla v30.2d, v10.2d, v26.2d
-	WORD $0x3dc1b35f // ldr q31, [x26, #1728]
+	WORD $0x3dc1cf5f // ldr q31, [x26, #1840]
 	WORD $0x4e7bcd7f // fmla v31.2d, v11.2d, v27.2d
-	WORD $0x3dc1b344 // ldr q4, [x26, #1728]
+	WORD $0x3dc1cf44 // ldr q4, [x26, #1840]
 	WORD $0x4e7ccd84 // fmla v4.2d, v12.2d, v28.2d
-	WORD $0x3dc1b345 // ldr q5, [x26, #1728]
+	WORD $0x3dc1cf45 // ldr q5, [x26, #1840]
 	WORD $0x4e7dcda5 // fmla v5.2d, v13.2d, v29.2d
-	WORD $0x3dc1b746 // ldr q6, [x26, #1744]
+	WORD $0x3dc1d346 // ldr q6, [x26, #1856]
 	WORD $0x4e7ecd46 // fmla v6.2d, v10.2d, v30.2d
-	WORD $0x3dc1b747 // ldr q7, [x26, #1744]
+	WORD $0x3dc1d347 // ldr q7, [x26, #1856]
 	WORD $0x4e7fcd67 // fmla v7.2d, v11.2d, v31.2d
-	WORD $0x3dc1b748 // ldr q8, [x26, #1744]
+	WORD $0x3dc1d348 // ldr q8, [x26, #1856]
 	WORD $0x4e64cd88 // fmla v8.2d, v12.2d, v4.2d
-	WORD $0x3dc1b749 // ldr q9, [x26, #1744]
+	WORD $0x3dc1d349 // ldr q9, [x26, #1856]
 	WORD $0x4e65cda9 // fmla v9.2d, v13.2d, v5.2d
 	WORD $0x4e66ceaa // fmla v10.2d, v21.2d, v6.2d
 	WORD $0x4e67cecb // fmla v11.2d, v22.2d, v7.2d
@@ -4858,33 +4799,33 @@ while4:
 	WORD $0x4ee0aa13 // cmlt v19.2d, v16.2d, #0
 	WORD $0x4ee0aa34 // cmlt v20.2d, v17.2d, #0
 	WORD $0x4ee0aa59 // cmlt v25.2d, v18.2d, #0
-	WORD $0x3dc1bf5a // ldr q26, [x26, #1776]
-	WORD $0x3dc1c35b // ldr q27, [x26, #1792]
+	WORD $0x3dc1db5a // ldr q26, [x26, #1888]
+	WORD $0x3dc1df5b // ldr q27, [x26, #1904]
 	WORD $0x6eae1f5b // bit v27.16b, v26.16b, v14.16b
-	WORD $0x3dc1c35c // ldr q28, [x26, #1792]
+	WORD $0x3dc1df5c // ldr q28, [x26, #1904]
 	WORD $0x6eb31f5c // bit v28.16b, v26.16b, v19.16b
-	WORD $0x3dc1c35d // ldr q29, [x26, #1792]
+	WORD $0x3dc1df5d // ldr q29, [x26, #1904]
 	WORD $0x6eb41f5d // bit v29.16b, v26.16b, v20.16b
-	WORD $0x3dc1c35e // ldr q30, [x26, #1792]
+	WORD $0x3dc1df5e // ldr q30, [x26, #1904]
 	WORD $0x6eb91f5e // bit v30.16b, v26.16b, v25.16b
 	WORD $0x4ee0a9ff // cmlt v31.2d, v15.2d, #0
 	WORD $0x4ee0aa04 // cmlt v4.2d, v16.2d, #0
 	WORD $0x4ee0aa25 // cmlt v5.2d, v17.2d, #0
 	WORD $0x4ee0aa55 // cmlt v21.2d, v18.2d, #0
-	WORD $0x3dc1c756 // ldr q22, [x26, #1808]
-	WORD $0x3dc1cb57 // ldr q23, [x26, #1824]
+	WORD $0x3dc1e356 // ldr q22, [x26, #1920]
+	WORD $0x3dc1e757 // ldr q23, [x26, #1936]
 	WORD $0x6ebf1ed7 // bit v23.16b, v22.16b, v31.16b
-	WORD $0x3dc1cb58 // ldr q24, [x26, #1824]
+	WORD $0x3dc1e758 // ldr q24, [x26, #1936]
 	WORD $0x6ea41ed8 // bit v24.16b, v22.16b, v4.16b
-	WORD $0x3dc1cb46 // ldr q6, [x26, #1824]
+	WORD $0x3dc1e746 // ldr q6, [x26, #1936]
 	WORD $0x6ea51ec6 // bit v6.16b, v22.16b, v5.16b
-	WORD $0x3dc1cb47 // ldr q7, [x26, #1824]
+	WORD $0x3dc1e747 // ldr q7, [x26, #1936]
 	WORD $0x6eb51ec7 // bit v7.16b, v22.16b, v21.16b
 	WORD $0x4e77d5e8 // fadd v8.2d, v15.2d, v23.2d
 	WORD $0x4e78d609 // fadd v9.2d, v16.2d, v24.2d
 	WORD $0x4e66d63a // fadd v26.2d, v17.2d, v6.2d
 	WORD $0x4e67d64e // fadd v14.2d, v18.2d, v7.2d
-	WORD $0x3dc1b753 // ldr q19, [x26, #1744]
+	WORD $0x3dc1d353 // ldr q19, [x26, #1856]
 	WORD $0x6e7bde74 // fmul v20.2d, v19.2d, v27.2d
 	WORD $0x6e7cde79 // fmul v25.2d, v19.2d, v28.2d
 	WORD $0x6e7dde76 // fmul v22.2d, v19.2d, v29.2d
@@ -4897,7 +4838,7 @@ while4:
 	WORD $0x6e69df39 // fmul v25.2d, v25.2d, v9.2d
 	WORD $0x6e7aded6 // fmul v22.2d, v22.2d, v26.2d
 	WORD $0x6e6edfff // fmul v31.2d, v31.2d, v14.2d
-	WORD $0x3dc1b744 // ldr q4, [x26, #1744]
+	WORD $0x3dc1d344 // ldr q4, [x26, #1856]
 	WORD $0x4ee4d685 // fsub v5.2d, v20.2d, v4.2d
 	WORD $0x4ee4d735 // fsub v21.2d, v25.2d, v4.2d
 	WORD $0x4ee4d6d7 // fsub v23.2d, v22.2d, v4.2d
@@ -4942,56 +4883,56 @@ done3:
 	BLT done5
 while6:
 	WORD $0x3dc000a0 // ldr q0, [x5, #0]
-	WORD $0x3dc1d341 // ldr q1, [x26, #1856]
+	WORD $0x3dc1ef41 // ldr q1, [x26, #1968]
 	WORD $0x4e60f422 // fmax v2.2d, v1.2d, v0.2d
-	WORD $0x3dc17b43 // ldr q3, [x26, #1504]
+	WORD $0x3dc19743 // ldr q3, [x26, #1616]
 	WORD $0x4ee2f464 // fmin v4.2d, v3.2d, v2.2d
-	WORD $0x3dc17f45 // ldr q5, [x26, #1520]
+	WORD $0x3dc19b45 // ldr q5, [x26, #1632]
 	WORD $0x6e65dc86 // fmul v6.2d, v4.2d, v5.2d
 	WORD $0x4e6188c6 // frintn v6.2d, v6.2d
-	WORD $0x3dc18347 // ldr q7, [x26, #1536]
+	WORD $0x3dc19f47 // ldr q7, [x26, #1648]
 	WORD $0x4ee7ccc4 // fmls v4.2d, v6.2d, v7.2d
-	WORD $0x3dc18748 // ldr q8, [x26, #1552]
+	WORD $0x3dc1a348 // ldr q8, [x26, #1664]
 	WORD $0x4ee8ccc4 // fmls v4.2d, v6.2d, v8.2d
 	WORD $0x6e64dc89 // fmul v9.2d, v4.2d, v4.2d
-	WORD $0x3dc18b4a // ldr q10, [x26, #1568]
-	WORD $0x3dc18f4b // ldr q11, [x26, #1584]
+	WORD $0x3dc1a74a // ldr q10, [x26, #1680]
+	WORD $0x3dc1ab4b // ldr q11, [x26, #1696]
 	WORD $0x4e6acc8b // fmla v11.2d, v4.2d, v10.2d
-	WORD $0x3dc1934c // ldr q12, [x26, #1600]
+	WORD $0x3dc1af4c // ldr q12, [x26, #1712]
 	WORD $0x4e6bcc8c // fmla v12.2d, v4.2d, v11.2d
-	WORD $0x3dc1974d // ldr q13, [x26, #1616]
+	WORD $0x3dc1b34d // ldr q13, [x26, #1728]
 	WORD $0x4e6ccc8d // fmla v13.2d, v4.2d, v12.2d
-	WORD $0x3dc19b4e // ldr q14, [x26, #1632]
+	WORD $0x3dc1b74e // ldr q14, [x26, #1744]
 	WORD $0x4e6dcc8e // fmla v14.2d, v4.2d, v13.2d
-	WORD $0x3dc19f4f // ldr q15, [x26, #1648]
+	WORD $0x3dc1bb4f // ldr q15, [x26, #1760]
 	WORD $0x4e6ecc8f // fmla v15.2d, v4.2d, v14.2d
-	WORD $0x3dc1a350 // ldr q16, [x26, #1664]
+	WORD $0x3dc1bf50 // ldr q16, [x26, #1776]
 	WORD $0x4e6fcc90 // fmla v16.2d, v4.2d, v15.2d
-	WORD $0x3dc1a751 // ldr q17, [x26, #1680]
+	WORD $0x3dc1c351 // ldr q17, [x26, #1792]
 	WORD $0x4e70cc91 // fmla v17.2d, v4.2d, v16.2d
-	WORD $0x3dc1ab52 // ldr q18, [x26, #1696]
+	WORD $0x3dc1c752 // ldr q18, [x26, #1808]
 	WORD $0x4e71cc92 // fmla v18.2d, v4.2d, v17.2d
-	WORD $0x3dc1af53 // ldr q19, [x26, #1712]
+	WORD $0x3dc1cb53 // ldr q19, [x26, #1824]
 	WORD $0x4e72cc93 // fmla v19.2d, v4.2d, v18.2d
-	WORD $0x3dc1b354 // ldr q20, [x26, #1728]
+	WORD $0x3dc1cf54 // ldr q20, [x26, #1840]
 	WORD $0x4e73cc94 // fmla v20.2d, v4.2d, v19.2d
-	WORD $0x3dc1b755 // ldr q21, [x26, #1744]
+	WORD $0x3dc1d355 // ldr q21, [x26, #1856]
 	WORD $0x4e74cc95 // fmla v21.2d, v4.2d, v20.2d
 	WORD $0x4e75cd24 // fmla v4.2d, v9.2d, v21.2d
 	WORD $0x4ee0a8d6 // cmlt v22.2d, v6.2d, #0
-	WORD $0x3dc1bf57 // ldr q23, [x26, #1776]
-	WORD $0x3dc1c358 // ldr q24, [x26, #1792]
+	WORD $0x3dc1db57 // ldr q23, [x26, #1888]
+	WORD $0x3dc1df58 // ldr q24, [x26, #1904]
 	WORD $0x6eb61ef8 // bit v24.16b, v23.16b, v22.16b
 	WORD $0x4ee0a8d9 // cmlt v25.2d, v6.2d, #0
-	WORD $0x3dc1c75a // ldr q26, [x26, #1808]
-	WORD $0x3dc1cb5b // ldr q27, [x26, #1824]
+	WORD $0x3dc1e35a // ldr q26, [x26, #1920]
+	WORD $0x3dc1e75b // ldr q27, [x26, #1936]
 	WORD $0x6eb91f5b // bit v27.16b, v26.16b, v25.16b
 	WORD $0x4e7bd4dc // fadd v28.2d, v6.2d, v27.2d
-	WORD $0x3dc1b75d // ldr q29, [x26, #1744]
+	WORD $0x3dc1d35d // ldr q29, [x26, #1856]
 	WORD $0x6e78dfbe // fmul v30.2d, v29.2d, v24.2d
 	WORD $0x4f74579c // shl v28.2d, v28.2d, #52
 	WORD $0x6e7cdfde // fmul v30.2d, v30.2d, v28.2d
-	WORD $0x3dc1b75f // ldr q31, [x26, #1744]
+	WORD $0x3dc1d35f // ldr q31, [x26, #1856]
 	WORD $0x4effd7c1 // fsub v1.2d, v30.2d, v31.2d
 	WORD $0x4e64cfc1 // fmla v1.2d, v30.2d, v4.2d
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -5014,56 +4955,56 @@ done5:
 	BLT done7
 while8:
 	WORD $0xfd4000a0 // ldr d0, [x5, #0]
-	WORD $0x3dc1d341 // ldr q1, [x26, #1856]
+	WORD $0x3dc1ef41 // ldr q1, [x26, #1968]
 	WORD $0x4e60f422 // fmax v2.2d, v1.2d, v0.2d
-	WORD $0x3dc17b43 // ldr q3, [x26, #1504]
+	WORD $0x3dc19743 // ldr q3, [x26, #1616]
 	WORD $0x4ee2f464 // fmin v4.2d, v3.2d, v2.2d
-	WORD $0x3dc17f45 // ldr q5, [x26, #1520]
+	WORD $0x3dc19b45 // ldr q5, [x26, #1632]
 	WORD $0x6e65dc86 // fmul v6.2d, v4.2d, v5.2d
 	WORD $0x4e6188c6 // frintn v6.2d, v6.2d
-	WORD $0x3dc18347 // ldr q7, [x26, #1536]
+	WORD $0x3dc19f47 // ldr q7, [x26, #1648]
 	WORD $0x4ee7ccc4 // fmls v4.2d, v6.2d, v7.2d
-	WORD $0x3dc18748 // ldr q8, [x26, #1552]
+	WORD $0x3dc1a348 // ldr q8, [x26, #1664]
 	WORD $0x4ee8ccc4 // fmls v4.2d, v6.2d, v8.2d
 	WORD $0x6e64dc89 // fmul v9.2d, v4.2d, v4.2d
-	WORD $0x3dc18b4a // ldr q10, [x26, #1568]
-	WORD $0x3dc18f4b // ldr q11, [x26, #1584]
+	WORD $0x3dc1a74a // ldr q10, [x26, #1680]
+	WORD $0x3dc1ab4b // ldr q11, [x26, #1696]
 	WORD $0x4e6acc8b // fmla v11.2d, v4.2d, v10.2d
-	WORD $0x3dc1934c // ldr q12, [x26, #1600]
+	WORD $0x3dc1af4c // ldr q12, [x26, #1712]
 	WORD $0x4e6bcc8c // fmla v12.2d, v4.2d, v11.2d
-	WORD $0x3dc1974d // ldr q13, [x26, #1616]
+	WORD $0x3dc1b34d // ldr q13, [x26, #1728]
 	WORD $0x4e6ccc8d // fmla v13.2d, v4.2d, v12.2d
-	WORD $0x3dc19b4e // ldr q14, [x26, #1632]
+	WORD $0x3dc1b74e // ldr q14, [x26, #1744]
 	WORD $0x4e6dcc8e // fmla v14.2d, v4.2d, v13.2d
-	WORD $0x3dc19f4f // ldr q15, [x26, #1648]
+	WORD $0x3dc1bb4f // ldr q15, [x26, #1760]
 	WORD $0x4e6ecc8f // fmla v15.2d, v4.2d, v14.2d
-	WORD $0x3dc1a350 // ldr q16, [x26, #1664]
+	WORD $0x3dc1bf50 // ldr q16, [x26, #1776]
 	WORD $0x4e6fcc90 // fmla v16.2d, v4.2d, v15.2d
-	WORD $0x3dc1a751 // ldr q17, [x26, #1680]
+	WORD $0x3dc1c351 // ldr q17, [x26, #1792]
 	WORD $0x4e70cc91 // fmla v17.2d, v4.2d, v16.2d
-	WORD $0x3dc1ab52 // ldr q18, [x26, #1696]
+	WORD $0x3dc1c752 // ldr q18, [x26, #1808]
 	WORD $0x4e71cc92 // fmla v18.2d, v4.2d, v17.2d
-	WORD $0x3dc1af53 // ldr q19, [x26, #1712]
+	WORD $0x3dc1cb53 // ldr q19, [x26, #1824]
 	WORD $0x4e72cc93 // fmla v19.2d, v4.2d, v18.2d
-	WORD $0x3dc1b354 // ldr q20, [x26, #1728]
+	WORD $0x3dc1cf54 // ldr q20, [x26, #1840]
 	WORD $0x4e73cc94 // fmla v20.2d, v4.2d, v19.2d
-	WORD $0x3dc1b755 // ldr q21, [x26, #1744]
+	WORD $0x3dc1d355 // ldr q21, [x26, #1856]
 	WORD $0x4e74cc95 // fmla v21.2d, v4.2d, v20.2d
 	WORD $0x4e75cd24 // fmla v4.2d, v9.2d, v21.2d
 	WORD $0x4ee0a8d6 // cmlt v22.2d, v6.2d, #0
-	WORD $0x3dc1bf57 // ldr q23, [x26, #1776]
-	WORD $0x3dc1c358 // ldr q24, [x26, #1792]
+	WORD $0x3dc1db57 // ldr q23, [x26, #1888]
+	WORD $0x3dc1df58 // ldr q24, [x26, #1904]
 	WORD $0x6eb61ef8 // bit v24.16b, v23.16b, v22.16b
 	WORD $0x4ee0a8d9 // cmlt v25.2d, v6.2d, #0
-	WORD $0x3dc1c75a // ldr q26, [x26, #1808]
-	WORD $0x3dc1cb5b // ldr q27, [x26, #1824]
+	WORD $0x3dc1e35a // ldr q26, [x26, #1920]
+	WORD $0x3dc1e75b // ldr q27, [x26, #1936]
 	WORD $0x6eb91f5b // bit v27.16b, v26.16b, v25.16b
 	WORD $0x4e7bd4dc // fadd v28.2d, v6.2d, v27.2d
-	WORD $0x3dc1b75d // ldr q29, [x26, #1744]
+	WORD $0x3dc1d35d // ldr q29, [x26, #1856]
 	WORD $0x6e78dfbe // fmul v30.2d, v29.2d, v24.2d
 	WORD $0x4f74579c // shl v28.2d, v28.2d, #52
 	WORD $0x6e7cdfde // fmul v30.2d, v30.2d, v28.2d
-	WORD $0x3dc1b75f // ldr q31, [x26, #1744]
+	WORD $0x3dc1d35f // ldr q31, [x26, #1856]
 	WORD $0x4effd7c1 // fsub v1.2d, v30.2d, v31.2d
 	WORD $0x4e64cfc1 // fmla v1.2d, v30.2d, v4.2d
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -5111,47 +5052,47 @@ opened2:
 	BLT done3
 while4:
 	WORD $0xad4004a0 // ldp q0, q1, [x5, #0]
-	WORD $0x3dc1d742 // ldr q2, [x26, #1872]
+	WORD $0x3dc1f342 // ldr q2, [x26, #1984]
 	WORD $0x6ee0e443 // fcmgt v3.2d, v2.2d, v0.2d
 	WORD $0x6ee1e444 // fcmgt v4.2d, v2.2d, v1.2d
-	WORD $0x3dc1db45 // ldr q5, [x26, #1888]
-	WORD $0x3dc1bb46 // ldr q6, [x26, #1760]
+	WORD $0x3dc1f745 // ldr q5, [x26, #2000]
+	WORD $0x3dc1d746 // ldr q6, [x26, #1872]
 	WORD $0x6ea31ca6 // bit v6.16b, v5.16b, v3.16b
-	WORD $0x3dc1bb47 // ldr q7, [x26, #1760]
+	WORD $0x3dc1d747 // ldr q7, [x26, #1872]
 	WORD $0x6ea41ca7 // bit v7.16b, v5.16b, v4.16b
 	WORD $0x6e66dc08 // fmul v8.2d, v0.2d, v6.2d
 	WORD $0x6e67dc29 // fmul v9.2d, v1.2d, v7.2d
-	WORD $0x3dc1df4a // ldr q10, [x26, #1904]
+	WORD $0x3dc1fb4a // ldr q10, [x26, #2016]
 	WORD $0x4eea8508 // add v8.2d, v8.2d, v10.2d
 	WORD $0x4eea8529 // add v9.2d, v9.2d, v10.2d
-	WORD $0x3dc1e34b // ldr q11, [x26, #1920]
+	WORD $0x3dc1ff4b // ldr q11, [x26, #2032]
 	WORD $0x4e2b1d0c // and v12.16b, v8.16b, v11.16b
 	WORD $0x4e2b1d2d // and v13.16b, v9.16b, v11.16b
-	WORD $0x3dc1e74e // ldr q14, [x26, #1936]
+	WORD $0x3dc2034e // ldr q14, [x26, #2048]
 	WORD $0x4eee858c // add v12.2d, v12.2d, v14.2d
 	WORD $0x4eee85ad // add v13.2d, v13.2d, v14.2d
-	WORD $0x3dc1bb4f // ldr q15, [x26, #1760]
+	WORD $0x3dc1d74f // ldr q15, [x26, #1872]
 	WORD $0x4eefd58c // fsub v12.2d, v12.2d, v15.2d
 	WORD $0x4eefd5ad // fsub v13.2d, v13.2d, v15.2d
 	WORD $0x6f4c0508 // ushr v8.2d, v8.2d, #52
 	WORD $0x6f4c0529 // ushr v9.2d, v9.2d, #52
-	WORD $0x3dc1db50 // ldr q16, [x26, #1888]
+	WORD $0x3dc1f750 // ldr q16, [x26, #2000]
 	WORD $0x4eb01d08 // orr v8.16b, v8.16b, v16.16b
 	WORD $0x4eb01d29 // orr v9.16b, v9.16b, v16.16b
-	WORD $0x3dc1eb51 // ldr q17, [x26, #1952]
+	WORD $0x3dc20751 // ldr q17, [x26, #2064]
 	WORD $0x4ef1d508 // fsub v8.2d, v8.2d, v17.2d
 	WORD $0x4ef1d529 // fsub v9.2d, v9.2d, v17.2d
-	WORD $0x3dc1ef52 // ldr q18, [x26, #1968]
+	WORD $0x3dc20b52 // ldr q18, [x26, #2080]
 	WORD $0x6f00e413 // movi v19.2d, #0
 	WORD $0x6ea31e53 // bit v19.16b, v18.16b, v3.16b
 	WORD $0x6f00e414 // movi v20.2d, #0
 	WORD $0x6ea41e54 // bit v20.16b, v18.16b, v4.16b
 	WORD $0x4ef3d508 // fsub v8.2d, v8.2d, v19.2d
 	WORD $0x4ef4d529 // fsub v9.2d, v9.2d, v20.2d
-	WORD $0x3dc18755 // ldr q21, [x26, #1552]
+	WORD $0x3dc1a355 // ldr q21, [x26, #1664]
 	WORD $0x6e75dd16 // fmul v22.2d, v8.2d, v21.2d
 	WORD $0x6e75dd37 // fmul v23.2d, v9.2d, v21.2d
-	WORD $0x3dc1f358 // ldr q24, [x26, #1984]
+	WORD $0x3dc20f58 // ldr q24, [x26, #2096]
 	WORD $0x4e78d599 // fadd v25.2d, v12.2d, v24.2d
 	WORD $0x4e78d5ba // fadd v26.2d, v13.2d, v24.2d
 	WORD $0x6e79fd9b // fdiv v27.2d, v12.2d, v25.2d
@@ -5160,33 +5101,33 @@ while4:
 	WORD $0x6e7cdf9e // fmul v30.2d, v28.2d, v28.2d
 	WORD $0x6e6cdd9f // fmul v31.2d, v12.2d, v12.2d
 	WORD $0x6e6ddda2 // fmul v2.2d, v13.2d, v13.2d
-	WORD $0x3dc1b745 // ldr q5, [x26, #1744]
+	WORD $0x3dc1d345 // ldr q5, [x26, #1856]
 	WORD $0x6e65dfff // fmul v31.2d, v31.2d, v5.2d
 	WORD $0x6e65dc42 // fmul v2.2d, v2.2d, v5.2d
-	WORD $0x3dc1f746 // ldr q6, [x26, #2000]
-	WORD $0x3dc1fb47 // ldr q7, [x26, #2016]
+	WORD $0x3dc21346 // ldr q6, [x26, #2112]
+	WORD $0x3dc21747 // ldr q7, [x26, #2128]
 	WORD $0x4e66cfa7 // fmla v7.2d, v29.2d, v6.2d
-	WORD $0x3dc1fb4a // ldr q10, [x26, #2016]
+	WORD $0x3dc2174a // ldr q10, [x26, #2128]
 	WORD $0x4e66cfca // fmla v10.2d, v30.2d, v6.2d
-	WORD $0x3dc1ff4b // ldr q11, [x26, #2032]
+	WORD $0x3dc21b4b // ldr q11, [x26, #2144]
 	WORD $0x4e67cfab // fmla v11.2d, v29.2d, v7.2d
-	WORD $0x3dc1ff4e // ldr q14, [x26, #2032]
+	WORD $0x3dc21b4e // ldr q14, [x26, #2144]
 	WORD $0x4e6acfce // fmla v14.2d, v30.2d, v10.2d
-	WORD $0x3dc2034f // ldr q15, [x26, #2048]
+	WORD $0x3dc21f4f // ldr q15, [x26, #2160]
 	WORD $0x4e6bcfaf // fmla v15.2d, v29.2d, v11.2d
-	WORD $0x3dc20350 // ldr q16, [x26, #2048]
+	WORD $0x3dc21f50 // ldr q16, [x26, #2160]
 	WORD $0x4e6ecfd0 // fmla v16.2d, v30.2d, v14.2d
-	WORD $0x3dc20751 // ldr q17, [x26, #2064]
+	WORD $0x3dc22351 // ldr q17, [x26, #2176]
 	WORD $0x4e6fcfb1 // fmla v17.2d, v29.2d, v15.2d
-	WORD $0x3dc20743 // ldr q3, [x26, #2064]
+	WORD $0x3dc22343 // ldr q3, [x26, #2176]
 	WORD $0x4e70cfc3 // fmla v3.2d, v30.2d, v16.2d
-	WORD $0x3dc20b44 // ldr q4, [x26, #2080]
+	WORD $0x3dc22744 // ldr q4, [x26, #2192]
 	WORD $0x4e71cfa4 // fmla v4.2d, v29.2d, v17.2d
-	WORD $0x3dc20b52 // ldr q18, [x26, #2080]
+	WORD $0x3dc22752 // ldr q18, [x26, #2192]
 	WORD $0x4e63cfd2 // fmla v18.2d, v30.2d, v3.2d
-	WORD $0x3dc20f53 // ldr q19, [x26, #2096]
+	WORD $0x3dc22b53 // ldr q19, [x26, #2208]
 	WORD $0x4e64cfb3 // fmla v19.2d, v29.2d, v4.2d
-	WORD $0x3dc20f54 // ldr q20, [x26, #2096]
+	WORD $0x3dc22b54 // ldr q20, [x26, #2208]
 	WORD $0x4e72cfd4 // fmla v20.2d, v30.2d, v18.2d
 	WORD $0x4ebf1ff5 // orr v21.16b, v31.16b, v31.16b
 	WORD $0x4e73cfb5 // fmla v21.2d, v29.2d, v19.2d
@@ -5198,10 +5139,10 @@ while4:
 	WORD $0x4e78cf97 // fmla v23.2d, v28.2d, v24.2d
 	WORD $0x4e76d58c // fadd v12.2d, v12.2d, v22.2d
 	WORD $0x4e77d5ad // fadd v13.2d, v13.2d, v23.2d
-	WORD $0x3dc18359 // ldr q25, [x26, #1536]
+	WORD $0x3dc19f59 // ldr q25, [x26, #1648]
 	WORD $0x4e79cd0c // fmla v12.2d, v8.2d, v25.2d
 	WORD $0x4e79cd2d // fmla v13.2d, v9.2d, v25.2d
-	WORD $0x3dc2135a // ldr q26, [x26, #2112]
+	WORD $0x3dc22f5a // ldr q26, [x26, #2224]
 	WORD $0x6ee0e745 // fcmgt v5.2d, v26.2d, v0.2d
 	WORD $0x6ee1e746 // fcmgt v6.2d, v26.2d, v1.2d
 	WORD $0x4ea01c07 // orr v7.16b, v0.16b, v0.16b
@@ -5211,13 +5152,13 @@ while4:
 	WORD $0x6f00e40b // movi v11.2d, #0
 	WORD $0x6ee0e56e // fcmgt v14.2d, v11.2d, v0.2d
 	WORD $0x6ee1e56f // fcmgt v15.2d, v11.2d, v1.2d
-	WORD $0x3dc21750 // ldr q16, [x26, #2128]
+	WORD $0x3dc23350 // ldr q16, [x26, #2240]
 	WORD $0x6eae1e07 // bit v7.16b, v16.16b, v14.16b
 	WORD $0x6eaf1e0a // bit v10.16b, v16.16b, v15.16b
 	WORD $0x6f00e411 // movi v17.2d, #0
 	WORD $0x4e71e400 // fcmeq v0.2d, v0.2d, v17.2d
 	WORD $0x4e71e421 // fcmeq v1.2d, v1.2d, v17.2d
-	WORD $0x3dc21b43 // ldr q3, [x26, #2144]
+	WORD $0x3dc23743 // ldr q3, [x26, #2256]
 	WORD $0x6ea01c67 // bit v7.16b, v3.16b, v0.16b
 	WORD $0x6ea11c6a // bit v10.16b, v3.16b, v1.16b
 	WORD $0xad002867 // stp q7, q10, [x3, #0]
@@ -5233,69 +5174,69 @@ done3:
 	BLT done5
 while6:
 	WORD $0x3dc000a0 // ldr q0, [x5, #0]
-	WORD $0x3dc1d741 // ldr q1, [x26, #1872]
+	WORD $0x3dc1f341 // ldr q1, [x26, #1984]
 	WORD $0x6ee0e422 // fcmgt v2.2d, v1.2d, v0.2d
-	WORD $0x3dc1db43 // ldr q3, [x26, #1888]
-	WORD $0x3dc1bb44 // ldr q4, [x26, #1760]
+	WORD $0x3dc1f743 // ldr q3, [x26, #2000]
+	WORD $0x3dc1d744 // ldr q4, [x26, #1872]
 	WORD $0x6ea21c64 // bit v4.16b, v3.16b, v2.16b
 	WORD $0x6e64dc05 // fmul v5.2d, v0.2d, v4.2d
-	WORD $0x3dc1df46 // ldr q6, [x26, #1904]
+	WORD $0x3dc1fb46 // ldr q6, [x26, #2016]
 	WORD $0x4ee684a5 // add v5.2d, v5.2d, v6.2d
-	WORD $0x3dc1e347 // ldr q7, [x26, #1920]
+	WORD $0x3dc1ff47 // ldr q7, [x26, #2032]
 	WORD $0x4e271ca8 // and v8.16b, v5.16b, v7.16b
-	WORD $0x3dc1e749 // ldr q9, [x26, #1936]
+	WORD $0x3dc20349 // ldr q9, [x26, #2048]
 	WORD $0x4ee98508 // add v8.2d, v8.2d, v9.2d
-	WORD $0x3dc1bb4a // ldr q10, [x26, #1760]
+	WORD $0x3dc1d74a // ldr q10, [x26, #1872]
 	WORD $0x4eead508 // fsub v8.2d, v8.2d, v10.2d
 	WORD $0x6f4c04a5 // ushr v5.2d, v5.2d, #52
-	WORD $0x3dc1db4b // ldr q11, [x26, #1888]
+	WORD $0x3dc1f74b // ldr q11, [x26, #2000]
 	WORD $0x4eab1ca5 // orr v5.16b, v5.16b, v11.16b
-	WORD $0x3dc1eb4c // ldr q12, [x26, #1952]
+	WORD $0x3dc2074c // ldr q12, [x26, #2064]
 	WORD $0x4eecd4a5 // fsub v5.2d, v5.2d, v12.2d
-	WORD $0x3dc1ef4d // ldr q13, [x26, #1968]
+	WORD $0x3dc20b4d // ldr q13, [x26, #2080]
 	WORD $0x6f00e40e // movi v14.2d, #0
 	WORD $0x6ea21dae // bit v14.16b, v13.16b, v2.16b
 	WORD $0x4eeed4a5 // fsub v5.2d, v5.2d, v14.2d
-	WORD $0x3dc1874f // ldr q15, [x26, #1552]
+	WORD $0x3dc1a34f // ldr q15, [x26, #1664]
 	WORD $0x6e6fdcb0 // fmul v16.2d, v5.2d, v15.2d
-	WORD $0x3dc1f351 // ldr q17, [x26, #1984]
+	WORD $0x3dc20f51 // ldr q17, [x26, #2096]
 	WORD $0x4e71d512 // fadd v18.2d, v8.2d, v17.2d
 	WORD $0x6e72fd13 // fdiv v19.2d, v8.2d, v18.2d
 	WORD $0x6e73de74 // fmul v20.2d, v19.2d, v19.2d
 	WORD $0x6e68dd15 // fmul v21.2d, v8.2d, v8.2d
-	WORD $0x3dc1b756 // ldr q22, [x26, #1744]
+	WORD $0x3dc1d356 // ldr q22, [x26, #1856]
 	WORD $0x6e76deb5 // fmul v21.2d, v21.2d, v22.2d
-	WORD $0x3dc1f757 // ldr q23, [x26, #2000]
-	WORD $0x3dc1fb58 // ldr q24, [x26, #2016]
+	WORD $0x3dc21357 // ldr q23, [x26, #2112]
+	WORD $0x3dc21758 // ldr q24, [x26, #2128]
 	WORD $0x4e77ce98 // fmla v24.2d, v20.2d, v23.2d
-	WORD $0x3dc1ff59 // ldr q25, [x26, #2032]
+	WORD $0x3dc21b59 // ldr q25, [x26, #2144]
 	WORD $0x4e78ce99 // fmla v25.2d, v20.2d, v24.2d
-	WORD $0x3dc2035a // ldr q26, [x26, #2048]
+	WORD $0x3dc21f5a // ldr q26, [x26, #2160]
 	WORD $0x4e79ce9a // fmla v26.2d, v20.2d, v25.2d
-	WORD $0x3dc2075b // ldr q27, [x26, #2064]
+	WORD $0x3dc2235b // ldr q27, [x26, #2176]
 	WORD $0x4e7ace9b // fmla v27.2d, v20.2d, v26.2d
-	WORD $0x3dc20b5c // ldr q28, [x26, #2080]
+	WORD $0x3dc2275c // ldr q28, [x26, #2192]
 	WORD $0x4e7bce9c // fmla v28.2d, v20.2d, v27.2d
-	WORD $0x3dc20f5d // ldr q29, [x26, #2096]
+	WORD $0x3dc22b5d // ldr q29, [x26, #2208]
 	WORD $0x4e7cce9d // fmla v29.2d, v20.2d, v28.2d
 	WORD $0x4eb51ebe // orr v30.16b, v21.16b, v21.16b
 	WORD $0x4e7dce9e // fmla v30.2d, v20.2d, v29.2d
 	WORD $0x4ef5d610 // fsub v16.2d, v16.2d, v21.2d
 	WORD $0x4e7ece70 // fmla v16.2d, v19.2d, v30.2d
 	WORD $0x4e70d508 // fadd v8.2d, v8.2d, v16.2d
-	WORD $0x3dc1835f // ldr q31, [x26, #1536]
+	WORD $0x3dc19f5f // ldr q31, [x26, #1648]
 	WORD $0x4e7fcca8 // fmla v8.2d, v5.2d, v31.2d
-	WORD $0x3dc21341 // ldr q1, [x26, #2112]
+	WORD $0x3dc22f41 // ldr q1, [x26, #2224]
 	WORD $0x6ee0e423 // fcmgt v3.2d, v1.2d, v0.2d
 	WORD $0x4ea01c04 // orr v4.16b, v0.16b, v0.16b
 	WORD $0x6ea31d04 // bit v4.16b, v8.16b, v3.16b
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x6ee0e4c7 // fcmgt v7.2d, v6.2d, v0.2d
-	WORD $0x3dc21749 // ldr q9, [x26, #2128]
+	WORD $0x3dc23349 // ldr q9, [x26, #2240]
 	WORD $0x6ea71d24 // bit v4.16b, v9.16b, v7.16b
 	WORD $0x6f00e40a // movi v10.2d, #0
 	WORD $0x4e6ae400 // fcmeq v0.2d, v0.2d, v10.2d
-	WORD $0x3dc21b4b // ldr q11, [x26, #2144]
+	WORD $0x3dc2374b // ldr q11, [x26, #2256]
 	WORD $0x6ea01d64 // bit v4.16b, v11.16b, v0.16b
 	WORD $0x3d800064 // str q4, [x3, #0]
 	ADD $16, R3
@@ -5310,69 +5251,69 @@ done5:
 	BLT done7
 while8:
 	WORD $0xfd4000a0 // ldr d0, [x5, #0]
-	WORD $0x3dc1d741 // ldr q1, [x26, #1872]
+	WORD $0x3dc1f341 // ldr q1, [x26, #1984]
 	WORD $0x6ee0e422 // fcmgt v2.2d, v1.2d, v0.2d
-	WORD $0x3dc1db43 // ldr q3, [x26, #1888]
-	WORD $0x3dc1bb44 // ldr q4, [x26, #1760]
+	WORD $0x3dc1f743 // ldr q3, [x26, #2000]
+	WORD $0x3dc1d744 // ldr q4, [x26, #1872]
 	WORD $0x6ea21c64 // bit v4.16b, v3.16b, v2.16b
 	WORD $0x6e64dc05 // fmul v5.2d, v0.2d, v4.2d
-	WORD $0x3dc1df46 // ldr q6, [x26, #1904]
+	WORD $0x3dc1fb46 // ldr q6, [x26, #2016]
 	WORD $0x4ee684a5 // add v5.2d, v5.2d, v6.2d
-	WORD $0x3dc1e347 // ldr q7, [x26, #1920]
+	WORD $0x3dc1ff47 // ldr q7, [x26, #2032]
 	WORD $0x4e271ca8 // and v8.16b, v5.16b, v7.16b
-	WORD $0x3dc1e749 // ldr q9, [x26, #1936]
+	WORD $0x3dc20349 // ldr q9, [x26, #2048]
 	WORD $0x4ee98508 // add v8.2d, v8.2d, v9.2d
-	WORD $0x3dc1bb4a // ldr q10, [x26, #1760]
+	WORD $0x3dc1d74a // ldr q10, [x26, #1872]
 	WORD $0x4eead508 // fsub v8.2d, v8.2d, v10.2d
 	WORD $0x6f4c04a5 // ushr v5.2d, v5.2d, #52
-	WORD $0x3dc1db4b // ldr q11, [x26, #1888]
+	WORD $0x3dc1f74b // ldr q11, [x26, #2000]
 	WORD $0x4eab1ca5 // orr v5.16b, v5.16b, v11.16b
-	WORD $0x3dc1eb4c // ldr q12, [x26, #1952]
+	WORD $0x3dc2074c // ldr q12, [x26, #2064]
 	WORD $0x4eecd4a5 // fsub v5.2d, v5.2d, v12.2d
-	WORD $0x3dc1ef4d // ldr q13, [x26, #1968]
+	WORD $0x3dc20b4d // ldr q13, [x26, #2080]
 	WORD $0x6f00e40e // movi v14.2d, #0
 	WORD $0x6ea21dae // bit v14.16b, v13.16b, v2.16b
 	WORD $0x4eeed4a5 // fsub v5.2d, v5.2d, v14.2d
-	WORD $0x3dc1874f // ldr q15, [x26, #1552]
+	WORD $0x3dc1a34f // ldr q15, [x26, #1664]
 	WORD $0x6e6fdcb0 // fmul v16.2d, v5.2d, v15.2d
-	WORD $0x3dc1f351 // ldr q17, [x26, #1984]
+	WORD $0x3dc20f51 // ldr q17, [x26, #2096]
 	WORD $0x4e71d512 // fadd v18.2d, v8.2d, v17.2d
 	WORD $0x6e72fd13 // fdiv v19.2d, v8.2d, v18.2d
 	WORD $0x6e73de74 // fmul v20.2d, v19.2d, v19.2d
 	WORD $0x6e68dd15 // fmul v21.2d, v8.2d, v8.2d
-	WORD $0x3dc1b756 // ldr q22, [x26, #1744]
+	WORD $0x3dc1d356 // ldr q22, [x26, #1856]
 	WORD $0x6e76deb5 // fmul v21.2d, v21.2d, v22.2d
-	WORD $0x3dc1f757 // ldr q23, [x26, #2000]
-	WORD $0x3dc1fb58 // ldr q24, [x26, #2016]
+	WORD $0x3dc21357 // ldr q23, [x26, #2112]
+	WORD $0x3dc21758 // ldr q24, [x26, #2128]
 	WORD $0x4e77ce98 // fmla v24.2d, v20.2d, v23.2d
-	WORD $0x3dc1ff59 // ldr q25, [x26, #2032]
+	WORD $0x3dc21b59 // ldr q25, [x26, #2144]
 	WORD $0x4e78ce99 // fmla v25.2d, v20.2d, v24.2d
-	WORD $0x3dc2035a // ldr q26, [x26, #2048]
+	WORD $0x3dc21f5a // ldr q26, [x26, #2160]
 	WORD $0x4e79ce9a // fmla v26.2d, v20.2d, v25.2d
-	WORD $0x3dc2075b // ldr q27, [x26, #2064]
+	WORD $0x3dc2235b // ldr q27, [x26, #2176]
 	WORD $0x4e7ace9b // fmla v27.2d, v20.2d, v26.2d
-	WORD $0x3dc20b5c // ldr q28, [x26, #2080]
+	WORD $0x3dc2275c // ldr q28, [x26, #2192]
 	WORD $0x4e7bce9c // fmla v28.2d, v20.2d, v27.2d
-	WORD $0x3dc20f5d // ldr q29, [x26, #2096]
+	WORD $0x3dc22b5d // ldr q29, [x26, #2208]
 	WORD $0x4e7cce9d // fmla v29.2d, v20.2d, v28.2d
 	WORD $0x4eb51ebe // orr v30.16b, v21.16b, v21.16b
 	WORD $0x4e7dce9e // fmla v30.2d, v20.2d, v29.2d
 	WORD $0x4ef5d610 // fsub v16.2d, v16.2d, v21.2d
 	WORD $0x4e7ece70 // fmla v16.2d, v19.2d, v30.2d
 	WORD $0x4e70d508 // fadd v8.2d, v8.2d, v16.2d
-	WORD $0x3dc1835f // ldr q31, [x26, #1536]
+	WORD $0x3dc19f5f // ldr q31, [x26, #1648]
 	WORD $0x4e7fcca8 // fmla v8.2d, v5.2d, v31.2d
-	WORD $0x3dc21341 // ldr q1, [x26, #2112]
+	WORD $0x3dc22f41 // ldr q1, [x26, #2224]
 	WORD $0x6ee0e423 // fcmgt v3.2d, v1.2d, v0.2d
 	WORD $0x4ea01c04 // orr v4.16b, v0.16b, v0.16b
 	WORD $0x6ea31d04 // bit v4.16b, v8.16b, v3.16b
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x6ee0e4c7 // fcmgt v7.2d, v6.2d, v0.2d
-	WORD $0x3dc21749 // ldr q9, [x26, #2128]
+	WORD $0x3dc23349 // ldr q9, [x26, #2240]
 	WORD $0x6ea71d24 // bit v4.16b, v9.16b, v7.16b
 	WORD $0x6f00e40a // movi v10.2d, #0
 	WORD $0x4e6ae400 // fcmeq v0.2d, v0.2d, v10.2d
-	WORD $0x3dc21b4b // ldr q11, [x26, #2144]
+	WORD $0x3dc2374b // ldr q11, [x26, #2256]
 	WORD $0x6ea01d64 // bit v4.16b, v11.16b, v0.16b
 	WORD $0xfd000064 // str d4, [x3, #0]
 	ADD $8, R3
@@ -5412,57 +5353,57 @@ opened2:
 	BLT done3
 while4:
 	WORD $0xad4004a0 // ldp q0, q1, [x5, #0]
-	WORD $0x3dc1bb42 // ldr q2, [x26, #1760]
+	WORD $0x3dc1d742 // ldr q2, [x26, #1872]
 	WORD $0x4e62d403 // fadd v3.2d, v0.2d, v2.2d
 	WORD $0x4e62d424 // fadd v4.2d, v1.2d, v2.2d
-	WORD $0x3dc1bb45 // ldr q5, [x26, #1760]
+	WORD $0x3dc1d745 // ldr q5, [x26, #1872]
 	WORD $0x4ee5d466 // fsub v6.2d, v3.2d, v5.2d
 	WORD $0x4ee5d487 // fsub v7.2d, v4.2d, v5.2d
 	WORD $0x4ee6d408 // fsub v8.2d, v0.2d, v6.2d
 	WORD $0x4ee7d429 // fsub v9.2d, v1.2d, v7.2d
 	WORD $0x6e63fd08 // fdiv v8.2d, v8.2d, v3.2d
 	WORD $0x6e64fd29 // fdiv v9.2d, v9.2d, v4.2d
-	WORD $0x3dc1d74a // ldr q10, [x26, #1872]
+	WORD $0x3dc1f34a // ldr q10, [x26, #1984]
 	WORD $0x6ee3e54b // fcmgt v11.2d, v10.2d, v3.2d
 	WORD $0x6ee4e54c // fcmgt v12.2d, v10.2d, v4.2d
-	WORD $0x3dc1db4d // ldr q13, [x26, #1888]
-	WORD $0x3dc1bb4e // ldr q14, [x26, #1760]
+	WORD $0x3dc1f74d // ldr q13, [x26, #2000]
+	WORD $0x3dc1d74e // ldr q14, [x26, #1872]
 	WORD $0x6eab1dae // bit v14.16b, v13.16b, v11.16b
-	WORD $0x3dc1bb4f // ldr q15, [x26, #1760]
+	WORD $0x3dc1d74f // ldr q15, [x26, #1872]
 	WORD $0x6eac1daf // bit v15.16b, v13.16b, v12.16b
 	WORD $0x6e6edc70 // fmul v16.2d, v3.2d, v14.2d
 	WORD $0x6e6fdc91 // fmul v17.2d, v4.2d, v15.2d
-	WORD $0x3dc1df52 // ldr q18, [x26, #1904]
+	WORD $0x3dc1fb52 // ldr q18, [x26, #2016]
 	WORD $0x4ef28610 // add v16.2d, v16.2d, v18.2d
 	WORD $0x4ef28631 // add v17.2d, v17.2d, v18.2d
-	WORD $0x3dc1e353 // ldr q19, [x26, #1920]
+	WORD $0x3dc1ff53 // ldr q19, [x26, #2032]
 	WORD $0x4e331e14 // and v20.16b, v16.16b, v19.16b
 	WORD $0x4e331e35 // and v21.16b, v17.16b, v19.16b
-	WORD $0x3dc1e756 // ldr q22, [x26, #1936]
+	WORD $0x3dc20356 // ldr q22, [x26, #2048]
 	WORD $0x4ef68694 // add v20.2d, v20.2d, v22.2d
 	WORD $0x4ef686b5 // add v21.2d, v21.2d, v22.2d
-	WORD $0x3dc1bb57 // ldr q23, [x26, #1760]
+	WORD $0x3dc1d757 // ldr q23, [x26, #1872]
 	WORD $0x4ef7d694 // fsub v20.2d, v20.2d, v23.2d
 	WORD $0x4ef7d6b5 // fsub v21.2d, v21.2d, v23.2d
 	WORD $0x6f4c0610 // ushr v16.2d, v16.2d, #52
 	WORD $0x6f4c0631 // ushr v17.2d, v17.2d, #52
-	WORD $0x3dc1db58 // ldr q24, [x26, #1888]
+	WORD $0x3dc1f758 // ldr q24, [x26, #2000]
 	WORD $0x4eb81e10 // orr v16.16b, v16.16b, v24.16b
 	WORD $0x4eb81e31 // orr v17.16b, v17.16b, v24.16b
-	WORD $0x3dc1eb59 // ldr q25, [x26, #1952]
+	WORD $0x3dc20759 // ldr q25, [x26, #2064]
 	WORD $0x4ef9d610 // fsub v16.2d, v16.2d, v25.2d
 	WORD $0x4ef9d631 // fsub v17.2d, v17.2d, v25.2d
-	WORD $0x3dc1ef5a // ldr q26, [x26, #1968]
+	WORD $0x3dc20b5a // ldr q26, [x26, #2080]
 	WORD $0x6f00e41b // movi v27.2d, #0
 	WORD $0x6eab1f5b // bit v27.16b, v26.16b, v11.16b
 	WORD $0x6f00e41c // movi v28.2d, #0
 	WORD $0x6eac1f5c // bit v28.16b, v26.16b, v12.16b
 	WORD $0x4efbd610 // fsub v16.2d, v16.2d, v27.2d
 	WORD $0x4efcd631 // fsub v17.2d, v17.2d, v28.2d
-	WORD $0x3dc1875d // ldr q29, [x26, #1552]
+	WORD $0x3dc1a35d // ldr q29, [x26, #1664]
 	WORD $0x6e7dde1e // fmul v30.2d, v16.2d, v29.2d
 	WORD $0x6e7dde3f // fmul v31.2d, v17.2d, v29.2d
-	WORD $0x3dc1f342 // ldr q2, [x26, #1984]
+	WORD $0x3dc20f42 // ldr q2, [x26, #2096]
 	WORD $0x4e62d685 // fadd v5.2d, v20.2d, v2.2d
 	WORD $0x4e62d6a6 // fadd v6.2d, v21.2d, v2.2d
 	WORD $0x6e65fe87 // fdiv v7.2d, v20.2d, v5.2d
@@ -5471,33 +5412,33 @@ while4:
 	WORD $0x6e6add4e // fmul v14.2d, v10.2d, v10.2d
 	WORD $0x6e74de8f // fmul v15.2d, v20.2d, v20.2d
 	WORD $0x6e75deb2 // fmul v18.2d, v21.2d, v21.2d
-	WORD $0x3dc1b753 // ldr q19, [x26, #1744]
+	WORD $0x3dc1d353 // ldr q19, [x26, #1856]
 	WORD $0x6e73ddef // fmul v15.2d, v15.2d, v19.2d
 	WORD $0x6e73de52 // fmul v18.2d, v18.2d, v19.2d
-	WORD $0x3dc1f756 // ldr q22, [x26, #2000]
-	WORD $0x3dc1fb57 // ldr q23, [x26, #2016]
+	WORD $0x3dc21356 // ldr q22, [x26, #2112]
+	WORD $0x3dc21757 // ldr q23, [x26, #2128]
 	WORD $0x4e76cdb7 // fmla v23.2d, v13.2d, v22.2d
-	WORD $0x3dc1fb58 // ldr q24, [x26, #2016]
+	WORD $0x3dc21758 // ldr q24, [x26, #2128]
 	WORD $0x4e76cdd8 // fmla v24.2d, v14.2d, v22.2d
-	WORD $0x3dc1ff59 // ldr q25, [x26, #2032]
+	WORD $0x3dc21b59 // ldr q25, [x26, #2144]
 	WORD $0x4e77cdb9 // fmla v25.2d, v13.2d, v23.2d
-	WORD $0x3dc1ff4b // ldr q11, [x26, #2032]
+	WORD $0x3dc21b4b // ldr q11, [x26, #2144]
 	WORD $0x4e78cdcb // fmla v11.2d, v14.2d, v24.2d
-	WORD $0x3dc2034c // ldr q12, [x26, #2048]
+	WORD $0x3dc21f4c // ldr q12, [x26, #2160]
 	WORD $0x4e79cdac // fmla v12.2d, v13.2d, v25.2d
-	WORD $0x3dc2035a // ldr q26, [x26, #2048]
+	WORD $0x3dc21f5a // ldr q26, [x26, #2160]
 	WORD $0x4e6bcdda // fmla v26.2d, v14.2d, v11.2d
-	WORD $0x3dc2075b // ldr q27, [x26, #2064]
+	WORD $0x3dc2235b // ldr q27, [x26, #2176]
 	WORD $0x4e6ccdbb // fmla v27.2d, v13.2d, v12.2d
-	WORD $0x3dc2075c // ldr q28, [x26, #2064]
+	WORD $0x3dc2235c // ldr q28, [x26, #2176]
 	WORD $0x4e7acddc // fmla v28.2d, v14.2d, v26.2d
-	WORD $0x3dc20b5d // ldr q29, [x26, #2080]
+	WORD $0x3dc2275d // ldr q29, [x26, #2192]
 	WORD $0x4e7bcdbd // fmla v29.2d, v13.2d, v27.2d
-	WORD $0x3dc20b42 // ldr q2, [x26, #2080]
+	WORD $0x3dc22742 // ldr q2, [x26, #2192]
 	WORD $0x4e7ccdc2 // fmla v2.2d, v14.2d, v28.2d
-	WORD $0x3dc20f45 // ldr q5, [x26, #2096]
+	WORD $0x3dc22b45 // ldr q5, [x26, #2208]
 	WORD $0x4e7dcda5 // fmla v5.2d, v13.2d, v29.2d
-	WORD $0x3dc20f46 // ldr q6, [x26, #2096]
+	WORD $0x3dc22b46 // ldr q6, [x26, #2208]
 	WORD $0x4e62cdc6 // fmla v6.2d, v14.2d, v2.2d
 	WORD $0x4eaf1df3 // orr v19.16b, v15.16b, v15.16b
 	WORD $0x4e65cdb3 // fmla v19.2d, v13.2d, v5.2d
@@ -5509,10 +5450,10 @@ while4:
 	WORD $0x4e76cd5f // fmla v31.2d, v10.2d, v22.2d
 	WORD $0x4e7ed694 // fadd v20.2d, v20.2d, v30.2d
 	WORD $0x4e7fd6b5 // fadd v21.2d, v21.2d, v31.2d
-	WORD $0x3dc18357 // ldr q23, [x26, #1536]
+	WORD $0x3dc19f57 // ldr q23, [x26, #1648]
 	WORD $0x4e77ce14 // fmla v20.2d, v16.2d, v23.2d
 	WORD $0x4e77ce35 // fmla v21.2d, v17.2d, v23.2d
-	WORD $0x3dc21358 // ldr q24, [x26, #2112]
+	WORD $0x3dc22f58 // ldr q24, [x26, #2224]
 	WORD $0x6ee3e719 // fcmgt v25.2d, v24.2d, v3.2d
 	WORD $0x6ee4e70b // fcmgt v11.2d, v24.2d, v4.2d
 	WORD $0x4ea31c6c // orr v12.16b, v3.16b, v3.16b
@@ -5522,13 +5463,13 @@ while4:
 	WORD $0x6f00e41b // movi v27.2d, #0
 	WORD $0x6ee3e77c // fcmgt v28.2d, v27.2d, v3.2d
 	WORD $0x6ee4e77d // fcmgt v29.2d, v27.2d, v4.2d
-	WORD $0x3dc21742 // ldr q2, [x26, #2128]
+	WORD $0x3dc23342 // ldr q2, [x26, #2240]
 	WORD $0x6ebc1c4c // bit v12.16b, v2.16b, v28.16b
 	WORD $0x6ebd1c5a // bit v26.16b, v2.16b, v29.16b
 	WORD $0x6f00e40d // movi v13.2d, #0
 	WORD $0x4e6de463 // fcmeq v3.2d, v3.2d, v13.2d
 	WORD $0x4e6de484 // fcmeq v4.2d, v4.2d, v13.2d
-	WORD $0x3dc21b4e // ldr q14, [x26, #2144]
+	WORD $0x3dc2374e // ldr q14, [x26, #2256]
 	WORD $0x6ea31dcc // bit v12.16b, v14.16b, v3.16b
 	WORD $0x6ea41dda // bit v26.16b, v14.16b, v4.16b
 	WORD $0x4e68e505 // fcmeq v5.2d, v8.2d, v8.2d
@@ -5558,75 +5499,75 @@ done3:
 	BLT done5
 while6:
 	WORD $0x3dc000a0 // ldr q0, [x5, #0]
-	WORD $0x3dc1bb41 // ldr q1, [x26, #1760]
+	WORD $0x3dc1d741 // ldr q1, [x26, #1872]
 	WORD $0x4e61d402 // fadd v2.2d, v0.2d, v1.2d
-	WORD $0x3dc1bb43 // ldr q3, [x26, #1760]
+	WORD $0x3dc1d743 // ldr q3, [x26, #1872]
 	WORD $0x4ee3d444 // fsub v4.2d, v2.2d, v3.2d
 	WORD $0x4ee4d405 // fsub v5.2d, v0.2d, v4.2d
 	WORD $0x6e62fca5 // fdiv v5.2d, v5.2d, v2.2d
-	WORD $0x3dc1d746 // ldr q6, [x26, #1872]
+	WORD $0x3dc1f346 // ldr q6, [x26, #1984]
 	WORD $0x6ee2e4c7 // fcmgt v7.2d, v6.2d, v2.2d
-	WORD $0x3dc1db48 // ldr q8, [x26, #1888]
-	WORD $0x3dc1bb49 // ldr q9, [x26, #1760]
+	WORD $0x3dc1f748 // ldr q8, [x26, #2000]
+	WORD $0x3dc1d749 // ldr q9, [x26, #1872]
 	WORD $0x6ea71d09 // bit v9.16b, v8.16b, v7.16b
 	WORD $0x6e69dc4a // fmul v10.2d, v2.2d, v9.2d
-	WORD $0x3dc1df4b // ldr q11, [x26, #1904]
+	WORD $0x3dc1fb4b // ldr q11, [x26, #2016]
 	WORD $0x4eeb854a // add v10.2d, v10.2d, v11.2d
-	WORD $0x3dc1e34c // ldr q12, [x26, #1920]
+	WORD $0x3dc1ff4c // ldr q12, [x26, #2032]
 	WORD $0x4e2c1d4d // and v13.16b, v10.16b, v12.16b
-	WORD $0x3dc1e74e // ldr q14, [x26, #1936]
+	WORD $0x3dc2034e // ldr q14, [x26, #2048]
 	WORD $0x4eee85ad // add v13.2d, v13.2d, v14.2d
-	WORD $0x3dc1bb4f // ldr q15, [x26, #1760]
+	WORD $0x3dc1d74f // ldr q15, [x26, #1872]
 	WORD $0x4eefd5ad // fsub v13.2d, v13.2d, v15.2d
 	WORD $0x6f4c054a // ushr v10.2d, v10.2d, #52
-	WORD $0x3dc1db50 // ldr q16, [x26, #1888]
+	WORD $0x3dc1f750 // ldr q16, [x26, #2000]
 	WORD $0x4eb01d4a // orr v10.16b, v10.16b, v16.16b
-	WORD $0x3dc1eb51 // ldr q17, [x26, #1952]
+	WORD $0x3dc20751 // ldr q17, [x26, #2064]
 	WORD $0x4ef1d54a // fsub v10.2d, v10.2d, v17.2d
-	WORD $0x3dc1ef52 // ldr q18, [x26, #1968]
+	WORD $0x3dc20b52 // ldr q18, [x26, #2080]
 	WORD $0x6f00e413 // movi v19.2d, #0
 	WORD $0x6ea71e53 // bit v19.16b, v18.16b, v7.16b
 	WORD $0x4ef3d54a // fsub v10.2d, v10.2d, v19.2d
-	WORD $0x3dc18754 // ldr q20, [x26, #1552]
+	WORD $0x3dc1a354 // ldr q20, [x26, #1664]
 	WORD $0x6e74dd55 // fmul v21.2d, v10.2d, v20.2d
-	WORD $0x3dc1f356 // ldr q22, [x26, #1984]
+	WORD $0x3dc20f56 // ldr q22, [x26, #2096]
 	WORD $0x4e76d5b7 // fadd v23.2d, v13.2d, v22.2d
 	WORD $0x6e77fdb8 // fdiv v24.2d, v13.2d, v23.2d
 	WORD $0x6e78df19 // fmul v25.2d, v24.2d, v24.2d
 	WORD $0x6e6dddba // fmul v26.2d, v13.2d, v13.2d
-	WORD $0x3dc1b75b // ldr q27, [x26, #1744]
+	WORD $0x3dc1d35b // ldr q27, [x26, #1856]
 	WORD $0x6e7bdf5a // fmul v26.2d, v26.2d, v27.2d
-	WORD $0x3dc1f75c // ldr q28, [x26, #2000]
-	WORD $0x3dc1fb5d // ldr q29, [x26, #2016]
+	WORD $0x3dc2135c // ldr q28, [x26, #2112]
+	WORD $0x3dc2175d // ldr q29, [x26, #2128]
 	WORD $0x4e7ccf3d // fmla v29.2d, v25.2d, v28.2d
-	WORD $0x3dc1ff5e // ldr q30, [x26, #2032]
+	WORD $0x3dc21b5e // ldr q30, [x26, #2144]
 	WORD $0x4e7dcf3e // fmla v30.2d, v25.2d, v29.2d
-	WORD $0x3dc2035f // ldr q31, [x26, #2048]
+	WORD $0x3dc21f5f // ldr q31, [x26, #2160]
 	WORD $0x4e7ecf3f // fmla v31.2d, v25.2d, v30.2d
-	WORD $0x3dc20741 // ldr q1, [x26, #2064]
+	WORD $0x3dc22341 // ldr q1, [x26, #2176]
 	WORD $0x4e7fcf21 // fmla v1.2d, v25.2d, v31.2d
-	WORD $0x3dc20b43 // ldr q3, [x26, #2080]
+	WORD $0x3dc22743 // ldr q3, [x26, #2192]
 	WORD $0x4e61cf23 // fmla v3.2d, v25.2d, v1.2d
-	WORD $0x3dc20f44 // ldr q4, [x26, #2096]
+	WORD $0x3dc22b44 // ldr q4, [x26, #2208]
 	WORD $0x4e63cf24 // fmla v4.2d, v25.2d, v3.2d
 	WORD $0x4eba1f46 // orr v6.16b, v26.16b, v26.16b
 	WORD $0x4e64cf26 // fmla v6.2d, v25.2d, v4.2d
 	WORD $0x4efad6b5 // fsub v21.2d, v21.2d, v26.2d
 	WORD $0x4e66cf15 // fmla v21.2d, v24.2d, v6.2d
 	WORD $0x4e75d5ad // fadd v13.2d, v13.2d, v21.2d
-	WORD $0x3dc18348 // ldr q8, [x26, #1536]
+	WORD $0x3dc19f48 // ldr q8, [x26, #1648]
 	WORD $0x4e68cd4d // fmla v13.2d, v10.2d, v8.2d
-	WORD $0x3dc21349 // ldr q9, [x26, #2112]
+	WORD $0x3dc22f49 // ldr q9, [x26, #2224]
 	WORD $0x6ee2e52b // fcmgt v11.2d, v9.2d, v2.2d
 	WORD $0x4ea21c4c // orr v12.16b, v2.16b, v2.16b
 	WORD $0x6eab1dac // bit v12.16b, v13.16b, v11.16b
 	WORD $0x6f00e40e // movi v14.2d, #0
 	WORD $0x6ee2e5cf // fcmgt v15.2d, v14.2d, v2.2d
-	WORD $0x3dc21750 // ldr q16, [x26, #2128]
+	WORD $0x3dc23350 // ldr q16, [x26, #2240]
 	WORD $0x6eaf1e0c // bit v12.16b, v16.16b, v15.16b
 	WORD $0x6f00e411 // movi v17.2d, #0
 	WORD $0x4e71e442 // fcmeq v2.2d, v2.2d, v17.2d
-	WORD $0x3dc21b47 // ldr q7, [x26, #2144]
+	WORD $0x3dc23747 // ldr q7, [x26, #2256]
 	WORD $0x6ea21cec // bit v12.16b, v7.16b, v2.16b
 	WORD $0x4e65e4b2 // fcmeq v18.2d, v5.2d, v5.2d
 	WORD $0x6e205a52 // mvn v18.16b, v18.16b
@@ -5649,75 +5590,75 @@ done5:
 	BLT done7
 while8:
 	WORD $0xfd4000a0 // ldr d0, [x5, #0]
-	WORD $0x3dc1bb41 // ldr q1, [x26, #1760]
+	WORD $0x3dc1d741 // ldr q1, [x26, #1872]
 	WORD $0x4e61d402 // fadd v2.2d, v0.2d, v1.2d
-	WORD $0x3dc1bb43 // ldr q3, [x26, #1760]
+	WORD $0x3dc1d743 // ldr q3, [x26, #1872]
 	WORD $0x4ee3d444 // fsub v4.2d, v2.2d, v3.2d
 	WORD $0x4ee4d405 // fsub v5.2d, v0.2d, v4.2d
 	WORD $0x6e62fca5 // fdiv v5.2d, v5.2d, v2.2d
-	WORD $0x3dc1d746 // ldr q6, [x26, #1872]
+	WORD $0x3dc1f346 // ldr q6, [x26, #1984]
 	WORD $0x6ee2e4c7 // fcmgt v7.2d, v6.2d, v2.2d
-	WORD $0x3dc1db48 // ldr q8, [x26, #1888]
-	WORD $0x3dc1bb49 // ldr q9, [x26, #1760]
+	WORD $0x3dc1f748 // ldr q8, [x26, #2000]
+	WORD $0x3dc1d749 // ldr q9, [x26, #1872]
 	WORD $0x6ea71d09 // bit v9.16b, v8.16b, v7.16b
 	WORD $0x6e69dc4a // fmul v10.2d, v2.2d, v9.2d
-	WORD $0x3dc1df4b // ldr q11, [x26, #1904]
+	WORD $0x3dc1fb4b // ldr q11, [x26, #2016]
 	WORD $0x4eeb854a // add v10.2d, v10.2d, v11.2d
-	WORD $0x3dc1e34c // ldr q12, [x26, #1920]
+	WORD $0x3dc1ff4c // ldr q12, [x26, #2032]
 	WORD $0x4e2c1d4d // and v13.16b, v10.16b, v12.16b
-	WORD $0x3dc1e74e // ldr q14, [x26, #1936]
+	WORD $0x3dc2034e // ldr q14, [x26, #2048]
 	WORD $0x4eee85ad // add v13.2d, v13.2d, v14.2d
-	WORD $0x3dc1bb4f // ldr q15, [x26, #1760]
+	WORD $0x3dc1d74f // ldr q15, [x26, #1872]
 	WORD $0x4eefd5ad // fsub v13.2d, v13.2d, v15.2d
 	WORD $0x6f4c054a // ushr v10.2d, v10.2d, #52
-	WORD $0x3dc1db50 // ldr q16, [x26, #1888]
+	WORD $0x3dc1f750 // ldr q16, [x26, #2000]
 	WORD $0x4eb01d4a // orr v10.16b, v10.16b, v16.16b
-	WORD $0x3dc1eb51 // ldr q17, [x26, #1952]
+	WORD $0x3dc20751 // ldr q17, [x26, #2064]
 	WORD $0x4ef1d54a // fsub v10.2d, v10.2d, v17.2d
-	WORD $0x3dc1ef52 // ldr q18, [x26, #1968]
+	WORD $0x3dc20b52 // ldr q18, [x26, #2080]
 	WORD $0x6f00e413 // movi v19.2d, #0
 	WORD $0x6ea71e53 // bit v19.16b, v18.16b, v7.16b
 	WORD $0x4ef3d54a // fsub v10.2d, v10.2d, v19.2d
-	WORD $0x3dc18754 // ldr q20, [x26, #1552]
+	WORD $0x3dc1a354 // ldr q20, [x26, #1664]
 	WORD $0x6e74dd55 // fmul v21.2d, v10.2d, v20.2d
-	WORD $0x3dc1f356 // ldr q22, [x26, #1984]
+	WORD $0x3dc20f56 // ldr q22, [x26, #2096]
 	WORD $0x4e76d5b7 // fadd v23.2d, v13.2d, v22.2d
 	WORD $0x6e77fdb8 // fdiv v24.2d, v13.2d, v23.2d
 	WORD $0x6e78df19 // fmul v25.2d, v24.2d, v24.2d
 	WORD $0x6e6dddba // fmul v26.2d, v13.2d, v13.2d
-	WORD $0x3dc1b75b // ldr q27, [x26, #1744]
+	WORD $0x3dc1d35b // ldr q27, [x26, #1856]
 	WORD $0x6e7bdf5a // fmul v26.2d, v26.2d, v27.2d
-	WORD $0x3dc1f75c // ldr q28, [x26, #2000]
-	WORD $0x3dc1fb5d // ldr q29, [x26, #2016]
+	WORD $0x3dc2135c // ldr q28, [x26, #2112]
+	WORD $0x3dc2175d // ldr q29, [x26, #2128]
 	WORD $0x4e7ccf3d // fmla v29.2d, v25.2d, v28.2d
-	WORD $0x3dc1ff5e // ldr q30, [x26, #2032]
+	WORD $0x3dc21b5e // ldr q30, [x26, #2144]
 	WORD $0x4e7dcf3e // fmla v30.2d, v25.2d, v29.2d
-	WORD $0x3dc2035f // ldr q31, [x26, #2048]
+	WORD $0x3dc21f5f // ldr q31, [x26, #2160]
 	WORD $0x4e7ecf3f // fmla v31.2d, v25.2d, v30.2d
-	WORD $0x3dc20741 // ldr q1, [x26, #2064]
+	WORD $0x3dc22341 // ldr q1, [x26, #2176]
 	WORD $0x4e7fcf21 // fmla v1.2d, v25.2d, v31.2d
-	WORD $0x3dc20b43 // ldr q3, [x26, #2080]
+	WORD $0x3dc22743 // ldr q3, [x26, #2192]
 	WORD $0x4e61cf23 // fmla v3.2d, v25.2d, v1.2d
-	WORD $0x3dc20f44 // ldr q4, [x26, #2096]
+	WORD $0x3dc22b44 // ldr q4, [x26, #2208]
 	WORD $0x4e63cf24 // fmla v4.2d, v25.2d, v3.2d
 	WORD $0x4eba1f46 // orr v6.16b, v26.16b, v26.16b
 	WORD $0x4e64cf26 // fmla v6.2d, v25.2d, v4.2d
 	WORD $0x4efad6b5 // fsub v21.2d, v21.2d, v26.2d
 	WORD $0x4e66cf15 // fmla v21.2d, v24.2d, v6.2d
 	WORD $0x4e75d5ad // fadd v13.2d, v13.2d, v21.2d
-	WORD $0x3dc18348 // ldr q8, [x26, #1536]
+	WORD $0x3dc19f48 // ldr q8, [x26, #1648]
 	WORD $0x4e68cd4d // fmla v13.2d, v10.2d, v8.2d
-	WORD $0x3dc21349 // ldr q9, [x26, #2112]
+	WORD $0x3dc22f49 // ldr q9, [x26, #2224]
 	WORD $0x6ee2e52b // fcmgt v11.2d, v9.2d, v2.2d
 	WORD $0x4ea21c4c // orr v12.16b, v2.16b, v2.16b
 	WORD $0x6eab1dac // bit v12.16b, v13.16b, v11.16b
 	WORD $0x6f00e40e // movi v14.2d, #0
 	WORD $0x6ee2e5cf // fcmgt v15.2d, v14.2d, v2.2d
-	WORD $0x3dc21750 // ldr q16, [x26, #2128]
+	WORD $0x3dc23350 // ldr q16, [x26, #2240]
 	WORD $0x6eaf1e0c // bit v12.16b, v16.16b, v15.16b
 	WORD $0x6f00e411 // movi v17.2d, #0
 	WORD $0x4e71e442 // fcmeq v2.2d, v2.2d, v17.2d
-	WORD $0x3dc21b47 // ldr q7, [x26, #2144]
+	WORD $0x3dc23747 // ldr q7, [x26, #2256]
 	WORD $0x6ea21cec // bit v12.16b, v7.16b, v2.16b
 	WORD $0x4e65e4b2 // fcmeq v18.2d, v5.2d, v5.2d
 	WORD $0x6e205a52 // mvn v18.16b, v18.16b
@@ -5765,104 +5706,104 @@ opened2:
 	BLT done3
 while4:
 	WORD $0xad4004a0 // ldp q0, q1, [x5, #0]
-	WORD $0x3dc1cf42 // ldr q2, [x26, #1840]
+	WORD $0x3dc1eb42 // ldr q2, [x26, #1952]
 	WORD $0x4e621c03 // bic v3.16b, v0.16b, v2.16b
 	WORD $0x4e621c24 // bic v4.16b, v1.16b, v2.16b
 	WORD $0x4e63d463 // fadd v3.2d, v3.2d, v3.2d
 	WORD $0x4e64d484 // fadd v4.2d, v4.2d, v4.2d
-	WORD $0x3dc21f45 // ldr q5, [x26, #2160]
+	WORD $0x3dc23b45 // ldr q5, [x26, #2272]
 	WORD $0x4ee3f4a6 // fmin v6.2d, v5.2d, v3.2d
 	WORD $0x4ee4f4a7 // fmin v7.2d, v5.2d, v4.2d
-	WORD $0x3dc1d348 // ldr q8, [x26, #1856]
+	WORD $0x3dc1ef48 // ldr q8, [x26, #1968]
 	WORD $0x4e66f509 // fmax v9.2d, v8.2d, v6.2d
 	WORD $0x4e67f50a // fmax v10.2d, v8.2d, v7.2d
-	WORD $0x3dc17b4b // ldr q11, [x26, #1504]
+	WORD $0x3dc1974b // ldr q11, [x26, #1616]
 	WORD $0x4ee9f56c // fmin v12.2d, v11.2d, v9.2d
 	WORD $0x4eeaf56d // fmin v13.2d, v11.2d, v10.2d
-	WORD $0x3dc17f4e // ldr q14, [x26, #1520]
+	WORD $0x3dc19b4e // ldr q14, [x26, #1632]
 	WORD $0x6e6edd8f // fmul v15.2d, v12.2d, v14.2d
 	WORD $0x6e6eddb0 // fmul v16.2d, v13.2d, v14.2d
 	WORD $0x4e6189ef // frintn v15.2d, v15.2d
 	WORD $0x4e618a10 // frintn v16.2d, v16.2d
-	WORD $0x3dc18351 // ldr q17, [x26, #1536]
+	WORD $0x3dc19f51 // ldr q17, [x26, #1648]
 	WORD $0x4ef1cdec // fmls v12.2d, v15.2d, v17.2d
 	WORD $0x4ef1ce0d // fmls v13.2d, v16.2d, v17.2d
-	WORD $0x3dc18752 // ldr q18, [x26, #1552]
+	WORD $0x3dc1a352 // ldr q18, [x26, #1664]
 	WORD $0x4ef2cdec // fmls v12.2d, v15.2d, v18.2d
 	WORD $0x4ef2ce0d // fmls v13.2d, v16.2d, v18.2d
 	WORD $0x6e6cdd93 // fmul v19.2d, v12.2d, v12.2d
 	WORD $0x6e6dddb4 // fmul v20.2d, v13.2d, v13.2d
-	WORD $0x3dc18b55 // ldr q21, [x26, #1568]
-	WORD $0x3dc18f56 // ldr q22, [x26, #1584]
+	WORD $0x3dc1a755 // ldr q21, [x26, #1680]
+	WORD $0x3dc1ab56 // ldr q22, [x26, #1696]
 	WORD $0x4e75cd96 // fmla v22.2d, v12.2d, v21.2d
-	WORD $0x3dc18f57 // ldr q23, [x26, #1584]
+	WORD $0x3dc1ab57 // ldr q23, [x26, #1696]
 	WORD $0x4e75cdb7 // fmla v23.2d, v13.2d, v21.2d
-	WORD $0x3dc19358 // ldr q24, [x26, #1600]
+	WORD $0x3dc1af58 // ldr q24, [x26, #1712]
 	WORD $0x4e76cd98 // fmla v24.2d, v12.2d, v22.2d
-	WORD $0x3dc19359 // ldr q25, [x26, #1600]
+	WORD $0x3dc1af59 // ldr q25, [x26, #1712]
 	WORD $0x4e77cdb9 // fmla v25.2d, v13.2d, v23.2d
-	WORD $0x3dc1975a // ldr q26, [x26, #1616]
+	WORD $0x3dc1b35a // ldr q26, [x26, #1728]
 	WORD $0x4e78cd9a // fmla v26.2d, v12.2d, v24.2d
-	WORD $0x3dc1975b // ldr q27, [x26, #1616]
+	WORD $0x3dc1b35b // ldr q27, [x26, #1728]
 	WORD $0x4e79cdbb // fmla v27.2d, v13.2d, v25.2d
-	WORD $0x3dc19b5c // ldr q28, [x26, #1632]
+	WORD $0x3dc1b75c // ldr q28, [x26, #1744]
 	WORD $0x4e7acd9c // fmla v28.2d, v12.2d, v26.2d
-	WORD $0x3dc19b5d // ldr q29, [x26, #1632]
+	WORD $0x3dc1b75d // ldr q29, [x26, #1744]
 	WORD $0x4e7bcdbd // fmla v29.2d, v13.2d, v27.2d
-	WORD $0x3dc19f5e // ldr q30, [x26, #1648]
+	WORD $0x3dc1bb5e // ldr q30, [x26, #1760]
 	WORD $0x4e7ccd9e // fmla v30.2d, v12.2d, v28.2d
-	WORD $0x3dc19f5f // ldr q31, [x26, #1648]
+	WORD $0x3dc1bb5f // ldr q31, [x26, #1760]
 	WORD $0x4e7dcdbf // fmla v31.2d, v13.2d, v29.2d
-	WORD $0x3dc1a342 // ldr q2, [x26, #1664]
+	WORD $0x3dc1bf42 // ldr q2, [x26, #1776]
 	WORD $0x4e7ecd82 // fmla v2.2d, v12.2d, v30.2d
-	WORD $0x3dc1a345 // ldr q5, [x26, #1664]
+	WORD $0x3dc1bf45 // ldr q5, [x26, #1776]
 	WORD $0x4e7fcda5 // fmla v5.2d, v13.2d, v31.2d
-	WORD $0x3dc1a743 // ldr q3, [x26, #1680]
+	WORD $0x3dc1c343 // ldr q3, [x26, #1792]
 	WORD $0x4e62cd83 // fmla v3.2d, v12.2d, v2.2d
-	WORD $0x3dc1a744 // ldr q4, [x26, #1680]
+	WORD $0x3dc1c344 // ldr q4, [x26, #1792]
 	WORD $0x4e65cda4 // fmla v4.2d, v13.2d, v5.2d
-	WORD $0x3dc1ab48 // ldr q8, [x26, #1696]
+	WORD $0x3dc1c748 // ldr q8, [x26, #1808]
 	WORD $0x4e63cd88 // fmla v8.2d, v12.2d, v3.2d
-	WORD $0x3dc1ab49 // ldr q9, [x26, #1696]
+	WORD $0x3dc1c749 // ldr q9, [x26, #1808]
 	WORD $0x4e64cda9 // fmla v9.2d, v13.2d, v4.2d
-	WORD $0x3dc1af4a // ldr q10, [x26, #1712]
+	WORD $0x3dc1cb4a // ldr q10, [x26, #1824]
 	WORD $0x4e68cd8a // fmla v10.2d, v12.2d, v8.2d
-	WORD $0x3dc1af4b // ldr q11, [x26, #1712]
+	WORD $0x3dc1cb4b // ldr q11, [x26, #1824]
 	WORD $0x4e69cdab // fmla v11.2d, v13.2d, v9.2d
-	WORD $0x3dc1b34e // ldr q14, [x26, #1728]
+	WORD $0x3dc1cf4e // ldr q14, [x26, #1840]
 	WORD $0x4e6acd8e // fmla v14.2d, v12.2d, v10.2d
-	WORD $0x3dc1b351 // ldr q17, [x26, #1728]
+	WORD $0x3dc1cf51 // ldr q17, [x26, #1840]
 	WORD $0x4e6bcdb1 // fmla v17.2d, v13.2d, v11.2d
-	WORD $0x3dc1b752 // ldr q18, [x26, #1744]
+	WORD $0x3dc1d352 // ldr q18, [x26, #1856]
 	WORD $0x4e6ecd92 // fmla v18.2d, v12.2d, v14.2d
-	WORD $0x3dc1b755 // ldr q21, [x26, #1744]
+	WORD $0x3dc1d355 // ldr q21, [x26, #1856]
 	WORD $0x4e71cdb5 // fmla v21.2d, v13.2d, v17.2d
 	WORD $0x4e72ce6c // fmla v12.2d, v19.2d, v18.2d
 	WORD $0x4e75ce8d // fmla v13.2d, v20.2d, v21.2d
 	WORD $0x4ee0a9f6 // cmlt v22.2d, v15.2d, #0
 	WORD $0x4ee0aa17 // cmlt v23.2d, v16.2d, #0
-	WORD $0x3dc1bf58 // ldr q24, [x26, #1776]
-	WORD $0x3dc1c359 // ldr q25, [x26, #1792]
+	WORD $0x3dc1db58 // ldr q24, [x26, #1888]
+	WORD $0x3dc1df59 // ldr q25, [x26, #1904]
 	WORD $0x6eb61f19 // bit v25.16b, v24.16b, v22.16b
-	WORD $0x3dc1c35a // ldr q26, [x26, #1792]
+	WORD $0x3dc1df5a // ldr q26, [x26, #1904]
 	WORD $0x6eb71f1a // bit v26.16b, v24.16b, v23.16b
 	WORD $0x4ee0a9fb // cmlt v27.2d, v15.2d, #0
 	WORD $0x4ee0aa1c // cmlt v28.2d, v16.2d, #0
-	WORD $0x3dc1c75d // ldr q29, [x26, #1808]
-	WORD $0x3dc1cb5e // ldr q30, [x26, #1824]
+	WORD $0x3dc1e35d // ldr q29, [x26, #1920]
+	WORD $0x3dc1e75e // ldr q30, [x26, #1936]
 	WORD $0x6ebb1fbe // bit v30.16b, v29.16b, v27.16b
-	WORD $0x3dc1cb5f // ldr q31, [x26, #1824]
+	WORD $0x3dc1e75f // ldr q31, [x26, #1936]
 	WORD $0x6ebc1fbf // bit v31.16b, v29.16b, v28.16b
 	WORD $0x4e7ed5e2 // fadd v2.2d, v15.2d, v30.2d
 	WORD $0x4e7fd605 // fadd v5.2d, v16.2d, v31.2d
-	WORD $0x3dc1b743 // ldr q3, [x26, #1744]
+	WORD $0x3dc1d343 // ldr q3, [x26, #1856]
 	WORD $0x6e79dc64 // fmul v4.2d, v3.2d, v25.2d
 	WORD $0x6e7adc68 // fmul v8.2d, v3.2d, v26.2d
 	WORD $0x4f745442 // shl v2.2d, v2.2d, #52
 	WORD $0x4f7454a5 // shl v5.2d, v5.2d, #52
 	WORD $0x6e62dc84 // fmul v4.2d, v4.2d, v2.2d
 	WORD $0x6e65dd08 // fmul v8.2d, v8.2d, v5.2d
-	WORD $0x3dc1b749 // ldr q9, [x26, #1744]
+	WORD $0x3dc1d349 // ldr q9, [x26, #1856]
 	WORD $0x4ee9d48a // fsub v10.2d, v4.2d, v9.2d
 	WORD $0x4ee9d50b // fsub v11.2d, v8.2d, v9.2d
 	WORD $0x4e6ccc8a // fmla v10.2d, v4.2d, v12.2d
@@ -5879,12 +5820,12 @@ while4:
 	WORD $0x4e71e4f4 // fcmeq v20.2d, v7.2d, v17.2d
 	WORD $0x6eb31cca // bit v10.16b, v6.16b, v19.16b
 	WORD $0x6eb41ceb // bit v11.16b, v7.16b, v20.16b
-	WORD $0x3dc1f352 // ldr q18, [x26, #1984]
+	WORD $0x3dc20f52 // ldr q18, [x26, #2096]
 	WORD $0x4e72d555 // fadd v21.2d, v10.2d, v18.2d
 	WORD $0x4e72d578 // fadd v24.2d, v11.2d, v18.2d
 	WORD $0x6e75fd4a // fdiv v10.2d, v10.2d, v21.2d
 	WORD $0x6e78fd6b // fdiv v11.2d, v11.2d, v24.2d
-	WORD $0x3dc1cf56 // ldr q22, [x26, #1840]
+	WORD $0x3dc1eb56 // ldr q22, [x26, #1952]
 	WORD $0x4e361c00 // and v0.16b, v0.16b, v22.16b
 	WORD $0x4e361c21 // and v1.16b, v1.16b, v22.16b
 	WORD $0x6e201d4a // eor v10.16b, v10.16b, v0.16b
@@ -5902,61 +5843,61 @@ done3:
 	BLT done5
 while6:
 	WORD $0x3dc000a0 // ldr q0, [x5, #0]
-	WORD $0x3dc1cf41 // ldr q1, [x26, #1840]
+	WORD $0x3dc1eb41 // ldr q1, [x26, #1952]
 	WORD $0x4e611c02 // bic v2.16b, v0.16b, v1.16b
 	WORD $0x4e62d442 // fadd v2.2d, v2.2d, v2.2d
-	WORD $0x3dc21f43 // ldr q3, [x26, #2160]
+	WORD $0x3dc23b43 // ldr q3, [x26, #2272]
 	WORD $0x4ee2f464 // fmin v4.2d, v3.2d, v2.2d
-	WORD $0x3dc1d345 // ldr q5, [x26, #1856]
+	WORD $0x3dc1ef45 // ldr q5, [x26, #1968]
 	WORD $0x4e64f4a6 // fmax v6.2d, v5.2d, v4.2d
-	WORD $0x3dc17b47 // ldr q7, [x26, #1504]
+	WORD $0x3dc19747 // ldr q7, [x26, #1616]
 	WORD $0x4ee6f4e8 // fmin v8.2d, v7.2d, v6.2d
-	WORD $0x3dc17f49 // ldr q9, [x26, #1520]
+	WORD $0x3dc19b49 // ldr q9, [x26, #1632]
 	WORD $0x6e69dd0a // fmul v10.2d, v8.2d, v9.2d
 	WORD $0x4e61894a // frintn v10.2d, v10.2d
-	WORD $0x3dc1834b // ldr q11, [x26, #1536]
+	WORD $0x3dc19f4b // ldr q11, [x26, #1648]
 	WORD $0x4eebcd48 // fmls v8.2d, v10.2d, v11.2d
-	WORD $0x3dc1874c // ldr q12, [x26, #1552]
+	WORD $0x3dc1a34c // ldr q12, [x26, #1664]
 	WORD $0x4eeccd48 // fmls v8.2d, v10.2d, v12.2d
 	WORD $0x6e68dd0d // fmul v13.2d, v8.2d, v8.2d
-	WORD $0x3dc18b4e // ldr q14, [x26, #1568]
-	WORD $0x3dc18f4f // ldr q15, [x26, #1584]
+	WORD $0x3dc1a74e // ldr q14, [x26, #1680]
+	WORD $0x3dc1ab4f // ldr q15, [x26, #1696]
 	WORD $0x4e6ecd0f // fmla v15.2d, v8.2d, v14.2d
-	WORD $0x3dc19350 // ldr q16, [x26, #1600]
+	WORD $0x3dc1af50 // ldr q16, [x26, #1712]
 	WORD $0x4e6fcd10 // fmla v16.2d, v8.2d, v15.2d
-	WORD $0x3dc19751 // ldr q17, [x26, #1616]
+	WORD $0x3dc1b351 // ldr q17, [x26, #1728]
 	WORD $0x4e70cd11 // fmla v17.2d, v8.2d, v16.2d
-	WORD $0x3dc19b52 // ldr q18, [x26, #1632]
+	WORD $0x3dc1b752 // ldr q18, [x26, #1744]
 	WORD $0x4e71cd12 // fmla v18.2d, v8.2d, v17.2d
-	WORD $0x3dc19f53 // ldr q19, [x26, #1648]
+	WORD $0x3dc1bb53 // ldr q19, [x26, #1760]
 	WORD $0x4e72cd13 // fmla v19.2d, v8.2d, v18.2d
-	WORD $0x3dc1a354 // ldr q20, [x26, #1664]
+	WORD $0x3dc1bf54 // ldr q20, [x26, #1776]
 	WORD $0x4e73cd14 // fmla v20.2d, v8.2d, v19.2d
-	WORD $0x3dc1a755 // ldr q21, [x26, #1680]
+	WORD $0x3dc1c355 // ldr q21, [x26, #1792]
 	WORD $0x4e74cd15 // fmla v21.2d, v8.2d, v20.2d
-	WORD $0x3dc1ab56 // ldr q22, [x26, #1696]
+	WORD $0x3dc1c756 // ldr q22, [x26, #1808]
 	WORD $0x4e75cd16 // fmla v22.2d, v8.2d, v21.2d
-	WORD $0x3dc1af57 // ldr q23, [x26, #1712]
+	WORD $0x3dc1cb57 // ldr q23, [x26, #1824]
 	WORD $0x4e76cd17 // fmla v23.2d, v8.2d, v22.2d
-	WORD $0x3dc1b358 // ldr q24, [x26, #1728]
+	WORD $0x3dc1cf58 // ldr q24, [x26, #1840]
 	WORD $0x4e77cd18 // fmla v24.2d, v8.2d, v23.2d
-	WORD $0x3dc1b759 // ldr q25, [x26, #1744]
+	WORD $0x3dc1d359 // ldr q25, [x26, #1856]
 	WORD $0x4e78cd19 // fmla v25.2d, v8.2d, v24.2d
 	WORD $0x4e79cda8 // fmla v8.2d, v13.2d, v25.2d
 	WORD $0x4ee0a95a // cmlt v26.2d, v10.2d, #0
-	WORD $0x3dc1bf5b // ldr q27, [x26, #1776]
-	WORD $0x3dc1c35c // ldr q28, [x26, #1792]
+	WORD $0x3dc1db5b // ldr q27, [x26, #1888]
+	WORD $0x3dc1df5c // ldr q28, [x26, #1904]
 	WORD $0x6eba1f7c // bit v28.16b, v27.16b, v26.16b
 	WORD $0x4ee0a95d // cmlt v29.2d, v10.2d, #0
-	WORD $0x3dc1c75e // ldr q30, [x26, #1808]
-	WORD $0x3dc1cb5f // ldr q31, [x26, #1824]
+	WORD $0x3dc1e35e // ldr q30, [x26, #1920]
+	WORD $0x3dc1e75f // ldr q31, [x26, #1936]
 	WORD $0x6ebd1fdf // bit v31.16b, v30.16b, v29.16b
 	WORD $0x4e7fd541 // fadd v1.2d, v10.2d, v31.2d
-	WORD $0x3dc1b743 // ldr q3, [x26, #1744]
+	WORD $0x3dc1d343 // ldr q3, [x26, #1856]
 	WORD $0x6e7cdc62 // fmul v2.2d, v3.2d, v28.2d
 	WORD $0x4f745421 // shl v1.2d, v1.2d, #52
 	WORD $0x6e61dc42 // fmul v2.2d, v2.2d, v1.2d
-	WORD $0x3dc1b745 // ldr q5, [x26, #1744]
+	WORD $0x3dc1d345 // ldr q5, [x26, #1856]
 	WORD $0x4ee5d446 // fsub v6.2d, v2.2d, v5.2d
 	WORD $0x4e68cc46 // fmla v6.2d, v2.2d, v8.2d
 	WORD $0x6f00e407 // movi v7.2d, #0
@@ -5966,10 +5907,10 @@ while6:
 	WORD $0x6f00e409 // movi v9.2d, #0
 	WORD $0x4e69e48b // fcmeq v11.2d, v4.2d, v9.2d
 	WORD $0x6eab1c86 // bit v6.16b, v4.16b, v11.16b
-	WORD $0x3dc1f34c // ldr q12, [x26, #1984]
+	WORD $0x3dc20f4c // ldr q12, [x26, #2096]
 	WORD $0x4e6cd4ce // fadd v14.2d, v6.2d, v12.2d
 	WORD $0x6e6efcc6 // fdiv v6.2d, v6.2d, v14.2d
-	WORD $0x3dc1cf4f // ldr q15, [x26, #1840]
+	WORD $0x3dc1eb4f // ldr q15, [x26, #1952]
 	WORD $0x4e2f1c00 // and v0.16b, v0.16b, v15.16b
 	WORD $0x6e201cc6 // eor v6.16b, v6.16b, v0.16b
 	WORD $0x3d800066 // str q6, [x3, #0]
@@ -5985,61 +5926,61 @@ done5:
 	BLT done7
 while8:
 	WORD $0xfd4000a0 // ldr d0, [x5, #0]
-	WORD $0x3dc1cf41 // ldr q1, [x26, #1840]
+	WORD $0x3dc1eb41 // ldr q1, [x26, #1952]
 	WORD $0x4e611c02 // bic v2.16b, v0.16b, v1.16b
 	WORD $0x4e62d442 // fadd v2.2d, v2.2d, v2.2d
-	WORD $0x3dc21f43 // ldr q3, [x26, #2160]
+	WORD $0x3dc23b43 // ldr q3, [x26, #2272]
 	WORD $0x4ee2f464 // fmin v4.2d, v3.2d, v2.2d
-	WORD $0x3dc1d345 // ldr q5, [x26, #1856]
+	WORD $0x3dc1ef45 // ldr q5, [x26, #1968]
 	WORD $0x4e64f4a6 // fmax v6.2d, v5.2d, v4.2d
-	WORD $0x3dc17b47 // ldr q7, [x26, #1504]
+	WORD $0x3dc19747 // ldr q7, [x26, #1616]
 	WORD $0x4ee6f4e8 // fmin v8.2d, v7.2d, v6.2d
-	WORD $0x3dc17f49 // ldr q9, [x26, #1520]
+	WORD $0x3dc19b49 // ldr q9, [x26, #1632]
 	WORD $0x6e69dd0a // fmul v10.2d, v8.2d, v9.2d
 	WORD $0x4e61894a // frintn v10.2d, v10.2d
-	WORD $0x3dc1834b // ldr q11, [x26, #1536]
+	WORD $0x3dc19f4b // ldr q11, [x26, #1648]
 	WORD $0x4eebcd48 // fmls v8.2d, v10.2d, v11.2d
-	WORD $0x3dc1874c // ldr q12, [x26, #1552]
+	WORD $0x3dc1a34c // ldr q12, [x26, #1664]
 	WORD $0x4eeccd48 // fmls v8.2d, v10.2d, v12.2d
 	WORD $0x6e68dd0d // fmul v13.2d, v8.2d, v8.2d
-	WORD $0x3dc18b4e // ldr q14, [x26, #1568]
-	WORD $0x3dc18f4f // ldr q15, [x26, #1584]
+	WORD $0x3dc1a74e // ldr q14, [x26, #1680]
+	WORD $0x3dc1ab4f // ldr q15, [x26, #1696]
 	WORD $0x4e6ecd0f // fmla v15.2d, v8.2d, v14.2d
-	WORD $0x3dc19350 // ldr q16, [x26, #1600]
+	WORD $0x3dc1af50 // ldr q16, [x26, #1712]
 	WORD $0x4e6fcd10 // fmla v16.2d, v8.2d, v15.2d
-	WORD $0x3dc19751 // ldr q17, [x26, #1616]
+	WORD $0x3dc1b351 // ldr q17, [x26, #1728]
 	WORD $0x4e70cd11 // fmla v17.2d, v8.2d, v16.2d
-	WORD $0x3dc19b52 // ldr q18, [x26, #1632]
+	WORD $0x3dc1b752 // ldr q18, [x26, #1744]
 	WORD $0x4e71cd12 // fmla v18.2d, v8.2d, v17.2d
-	WORD $0x3dc19f53 // ldr q19, [x26, #1648]
+	WORD $0x3dc1bb53 // ldr q19, [x26, #1760]
 	WORD $0x4e72cd13 // fmla v19.2d, v8.2d, v18.2d
-	WORD $0x3dc1a354 // ldr q20, [x26, #1664]
+	WORD $0x3dc1bf54 // ldr q20, [x26, #1776]
 	WORD $0x4e73cd14 // fmla v20.2d, v8.2d, v19.2d
-	WORD $0x3dc1a755 // ldr q21, [x26, #1680]
+	WORD $0x3dc1c355 // ldr q21, [x26, #1792]
 	WORD $0x4e74cd15 // fmla v21.2d, v8.2d, v20.2d
-	WORD $0x3dc1ab56 // ldr q22, [x26, #1696]
+	WORD $0x3dc1c756 // ldr q22, [x26, #1808]
 	WORD $0x4e75cd16 // fmla v22.2d, v8.2d, v21.2d
-	WORD $0x3dc1af57 // ldr q23, [x26, #1712]
+	WORD $0x3dc1cb57 // ldr q23, [x26, #1824]
 	WORD $0x4e76cd17 // fmla v23.2d, v8.2d, v22.2d
-	WORD $0x3dc1b358 // ldr q24, [x26, #1728]
+	WORD $0x3dc1cf58 // ldr q24, [x26, #1840]
 	WORD $0x4e77cd18 // fmla v24.2d, v8.2d, v23.2d
-	WORD $0x3dc1b759 // ldr q25, [x26, #1744]
+	WORD $0x3dc1d359 // ldr q25, [x26, #1856]
 	WORD $0x4e78cd19 // fmla v25.2d, v8.2d, v24.2d
 	WORD $0x4e79cda8 // fmla v8.2d, v13.2d, v25.2d
 	WORD $0x4ee0a95a // cmlt v26.2d, v10.2d, #0
-	WORD $0x3dc1bf5b // ldr q27, [x26, #1776]
-	WORD $0x3dc1c35c // ldr q28, [x26, #1792]
+	WORD $0x3dc1db5b // ldr q27, [x26, #1888]
+	WORD $0x3dc1df5c // ldr q28, [x26, #1904]
 	WORD $0x6eba1f7c // bit v28.16b, v27.16b, v26.16b
 	WORD $0x4ee0a95d // cmlt v29.2d, v10.2d, #0
-	WORD $0x3dc1c75e // ldr q30, [x26, #1808]
-	WORD $0x3dc1cb5f // ldr q31, [x26, #1824]
+	WORD $0x3dc1e35e // ldr q30, [x26, #1920]
+	WORD $0x3dc1e75f // ldr q31, [x26, #1936]
 	WORD $0x6ebd1fdf // bit v31.16b, v30.16b, v29.16b
 	WORD $0x4e7fd541 // fadd v1.2d, v10.2d, v31.2d
-	WORD $0x3dc1b743 // ldr q3, [x26, #1744]
+	WORD $0x3dc1d343 // ldr q3, [x26, #1856]
 	WORD $0x6e7cdc62 // fmul v2.2d, v3.2d, v28.2d
 	WORD $0x4f745421 // shl v1.2d, v1.2d, #52
 	WORD $0x6e61dc42 // fmul v2.2d, v2.2d, v1.2d
-	WORD $0x3dc1b745 // ldr q5, [x26, #1744]
+	WORD $0x3dc1d345 // ldr q5, [x26, #1856]
 	WORD $0x4ee5d446 // fsub v6.2d, v2.2d, v5.2d
 	WORD $0x4e68cc46 // fmla v6.2d, v2.2d, v8.2d
 	WORD $0x6f00e407 // movi v7.2d, #0
@@ -6049,10 +5990,10 @@ while8:
 	WORD $0x6f00e409 // movi v9.2d, #0
 	WORD $0x4e69e48b // fcmeq v11.2d, v4.2d, v9.2d
 	WORD $0x6eab1c86 // bit v6.16b, v4.16b, v11.16b
-	WORD $0x3dc1f34c // ldr q12, [x26, #1984]
+	WORD $0x3dc20f4c // ldr q12, [x26, #2096]
 	WORD $0x4e6cd4ce // fadd v14.2d, v6.2d, v12.2d
 	WORD $0x6e6efcc6 // fdiv v6.2d, v6.2d, v14.2d
-	WORD $0x3dc1cf4f // ldr q15, [x26, #1840]
+	WORD $0x3dc1eb4f // ldr q15, [x26, #1952]
 	WORD $0x4e2f1c00 // and v0.16b, v0.16b, v15.16b
 	WORD $0x6e201cc6 // eor v6.16b, v6.16b, v0.16b
 	WORD $0xfd000066 // str d6, [x3, #0]
@@ -6093,92 +6034,92 @@ opened2:
 	BLT done3
 while4:
 	WORD $0xad4004a0 // ldp q0, q1, [x5, #0]
-	WORD $0x3dc1cf42 // ldr q2, [x26, #1840]
+	WORD $0x3dc1eb42 // ldr q2, [x26, #1952]
 	WORD $0x4e621c03 // bic v3.16b, v0.16b, v2.16b
 	WORD $0x4e621c24 // bic v4.16b, v1.16b, v2.16b
-	WORD $0x3dc22345 // ldr q5, [x26, #2176]
+	WORD $0x3dc23f45 // ldr q5, [x26, #2288]
 	WORD $0x6e65dc66 // fmul v6.2d, v3.2d, v5.2d
 	WORD $0x6e65dc87 // fmul v7.2d, v4.2d, v5.2d
 	WORD $0x4e6188c6 // frintn v6.2d, v6.2d
 	WORD $0x4e6188e7 // frintn v7.2d, v7.2d
-	WORD $0x3dc22748 // ldr q8, [x26, #2192]
+	WORD $0x3dc24348 // ldr q8, [x26, #2304]
 	WORD $0x4ee8ccc3 // fmls v3.2d, v6.2d, v8.2d
 	WORD $0x4ee8cce4 // fmls v4.2d, v7.2d, v8.2d
-	WORD $0x3dc22b49 // ldr q9, [x26, #2208]
+	WORD $0x3dc24749 // ldr q9, [x26, #2320]
 	WORD $0x4ee9ccc3 // fmls v3.2d, v6.2d, v9.2d
 	WORD $0x4ee9cce4 // fmls v4.2d, v7.2d, v9.2d
-	WORD $0x3dc22f4a // ldr q10, [x26, #2224]
+	WORD $0x3dc24b4a // ldr q10, [x26, #2336]
 	WORD $0x4eeaccc3 // fmls v3.2d, v6.2d, v10.2d
 	WORD $0x4eeacce4 // fmls v4.2d, v7.2d, v10.2d
 	WORD $0x6e63dc6b // fmul v11.2d, v3.2d, v3.2d
 	WORD $0x6e64dc8c // fmul v12.2d, v4.2d, v4.2d
 	WORD $0x6e6bdc6d // fmul v13.2d, v3.2d, v11.2d
 	WORD $0x6e6cdc8e // fmul v14.2d, v4.2d, v12.2d
-	WORD $0x3dc2334f // ldr q15, [x26, #2240]
-	WORD $0x3dc23750 // ldr q16, [x26, #2256]
+	WORD $0x3dc24f4f // ldr q15, [x26, #2352]
+	WORD $0x3dc25350 // ldr q16, [x26, #2368]
 	WORD $0x4e6fcd70 // fmla v16.2d, v11.2d, v15.2d
-	WORD $0x3dc23751 // ldr q17, [x26, #2256]
+	WORD $0x3dc25351 // ldr q17, [x26, #2368]
 	WORD $0x4e6fcd91 // fmla v17.2d, v12.2d, v15.2d
-	WORD $0x3dc18b52 // ldr q18, [x26, #1568]
+	WORD $0x3dc1a752 // ldr q18, [x26, #1680]
 	WORD $0x4e70cd72 // fmla v18.2d, v11.2d, v16.2d
-	WORD $0x3dc18b53 // ldr q19, [x26, #1568]
+	WORD $0x3dc1a753 // ldr q19, [x26, #1680]
 	WORD $0x4e71cd93 // fmla v19.2d, v12.2d, v17.2d
-	WORD $0x3dc23b54 // ldr q20, [x26, #2272]
+	WORD $0x3dc25754 // ldr q20, [x26, #2384]
 	WORD $0x4e72cd74 // fmla v20.2d, v11.2d, v18.2d
-	WORD $0x3dc23b55 // ldr q21, [x26, #2272]
+	WORD $0x3dc25755 // ldr q21, [x26, #2384]
 	WORD $0x4e73cd95 // fmla v21.2d, v12.2d, v19.2d
-	WORD $0x3dc19b56 // ldr q22, [x26, #1632]
+	WORD $0x3dc1b756 // ldr q22, [x26, #1744]
 	WORD $0x4e74cd76 // fmla v22.2d, v11.2d, v20.2d
-	WORD $0x3dc19b57 // ldr q23, [x26, #1632]
+	WORD $0x3dc1b757 // ldr q23, [x26, #1744]
 	WORD $0x4e75cd97 // fmla v23.2d, v12.2d, v21.2d
-	WORD $0x3dc23f58 // ldr q24, [x26, #2288]
+	WORD $0x3dc25b58 // ldr q24, [x26, #2400]
 	WORD $0x4e76cd78 // fmla v24.2d, v11.2d, v22.2d
-	WORD $0x3dc23f59 // ldr q25, [x26, #2288]
+	WORD $0x3dc25b59 // ldr q25, [x26, #2400]
 	WORD $0x4e77cd99 // fmla v25.2d, v12.2d, v23.2d
-	WORD $0x3dc1ab5a // ldr q26, [x26, #1696]
+	WORD $0x3dc1c75a // ldr q26, [x26, #1808]
 	WORD $0x4e78cd7a // fmla v26.2d, v11.2d, v24.2d
-	WORD $0x3dc1ab5b // ldr q27, [x26, #1696]
+	WORD $0x3dc1c75b // ldr q27, [x26, #1808]
 	WORD $0x4e79cd9b // fmla v27.2d, v12.2d, v25.2d
-	WORD $0x3dc2435c // ldr q28, [x26, #2304]
+	WORD $0x3dc25f5c // ldr q28, [x26, #2416]
 	WORD $0x4e7acd7c // fmla v28.2d, v11.2d, v26.2d
-	WORD $0x3dc2435d // ldr q29, [x26, #2304]
+	WORD $0x3dc25f5d // ldr q29, [x26, #2416]
 	WORD $0x4e7bcd9d // fmla v29.2d, v12.2d, v27.2d
 	WORD $0x4e7ccda3 // fmla v3.2d, v13.2d, v28.2d
 	WORD $0x4e7dcdc4 // fmla v4.2d, v14.2d, v29.2d
-	WORD $0x3dc2475e // ldr q30, [x26, #2320]
-	WORD $0x3dc24b5f // ldr q31, [x26, #2336]
+	WORD $0x3dc2635e // ldr q30, [x26, #2432]
+	WORD $0x3dc2675f // ldr q31, [x26, #2448]
 	WORD $0x4e7ecd7f // fmla v31.2d, v11.2d, v30.2d
-	WORD $0x3dc24b42 // ldr q2, [x26, #2336]
+	WORD $0x3dc26742 // ldr q2, [x26, #2448]
 	WORD $0x4e7ecd82 // fmla v2.2d, v12.2d, v30.2d
-	WORD $0x3dc24f45 // ldr q5, [x26, #2352]
+	WORD $0x3dc26b45 // ldr q5, [x26, #2464]
 	WORD $0x4e7fcd65 // fmla v5.2d, v11.2d, v31.2d
-	WORD $0x3dc24f48 // ldr q8, [x26, #2352]
+	WORD $0x3dc26b48 // ldr q8, [x26, #2464]
 	WORD $0x4e62cd88 // fmla v8.2d, v12.2d, v2.2d
-	WORD $0x3dc25349 // ldr q9, [x26, #2368]
+	WORD $0x3dc26f49 // ldr q9, [x26, #2480]
 	WORD $0x4e65cd69 // fmla v9.2d, v11.2d, v5.2d
-	WORD $0x3dc2534a // ldr q10, [x26, #2368]
+	WORD $0x3dc26f4a // ldr q10, [x26, #2480]
 	WORD $0x4e68cd8a // fmla v10.2d, v12.2d, v8.2d
-	WORD $0x3dc2574f // ldr q15, [x26, #2384]
+	WORD $0x3dc2734f // ldr q15, [x26, #2496]
 	WORD $0x4e69cd6f // fmla v15.2d, v11.2d, v9.2d
-	WORD $0x3dc25750 // ldr q16, [x26, #2384]
+	WORD $0x3dc27350 // ldr q16, [x26, #2496]
 	WORD $0x4e6acd90 // fmla v16.2d, v12.2d, v10.2d
-	WORD $0x3dc25b51 // ldr q17, [x26, #2400]
+	WORD $0x3dc27751 // ldr q17, [x26, #2512]
 	WORD $0x4e6fcd71 // fmla v17.2d, v11.2d, v15.2d
-	WORD $0x3dc25b52 // ldr q18, [x26, #2400]
+	WORD $0x3dc27752 // ldr q18, [x26, #2512]
 	WORD $0x4e70cd92 // fmla v18.2d, v12.2d, v16.2d
-	WORD $0x3dc1af53 // ldr q19, [x26, #1712]
+	WORD $0x3dc1cb53 // ldr q19, [x26, #1824]
 	WORD $0x4e71cd73 // fmla v19.2d, v11.2d, v17.2d
-	WORD $0x3dc1af54 // ldr q20, [x26, #1712]
+	WORD $0x3dc1cb54 // ldr q20, [x26, #1824]
 	WORD $0x4e72cd94 // fmla v20.2d, v12.2d, v18.2d
-	WORD $0x3dc25f55 // ldr q21, [x26, #2416]
+	WORD $0x3dc27b55 // ldr q21, [x26, #2528]
 	WORD $0x4e73cd75 // fmla v21.2d, v11.2d, v19.2d
-	WORD $0x3dc25f56 // ldr q22, [x26, #2416]
+	WORD $0x3dc27b56 // ldr q22, [x26, #2528]
 	WORD $0x4e74cd96 // fmla v22.2d, v12.2d, v20.2d
-	WORD $0x3dc1bb57 // ldr q23, [x26, #1760]
+	WORD $0x3dc1d757 // ldr q23, [x26, #1872]
 	WORD $0x4e75cd77 // fmla v23.2d, v11.2d, v21.2d
-	WORD $0x3dc1bb58 // ldr q24, [x26, #1760]
+	WORD $0x3dc1d758 // ldr q24, [x26, #1872]
 	WORD $0x4e76cd98 // fmla v24.2d, v12.2d, v22.2d
-	WORD $0x3dc1db59 // ldr q25, [x26, #1888]
+	WORD $0x3dc1f759 // ldr q25, [x26, #2000]
 	WORD $0x4e79d4c6 // fadd v6.2d, v6.2d, v25.2d
 	WORD $0x4e79d4e7 // fadd v7.2d, v7.2d, v25.2d
 	WORD $0x4f7f54da // shl v26.2d, v6.2d, #63
@@ -6189,12 +6130,12 @@ while4:
 	WORD $0x6ebb1f04 // bit v4.16b, v24.16b, v27.16b
 	WORD $0x4f7e54c6 // shl v6.2d, v6.2d, #62
 	WORD $0x4f7e54e7 // shl v7.2d, v7.2d, #62
-	WORD $0x3dc1cf4d // ldr q13, [x26, #1840]
+	WORD $0x3dc1eb4d // ldr q13, [x26, #1952]
 	WORD $0x4e2d1cc6 // and v6.16b, v6.16b, v13.16b
 	WORD $0x4e2d1ce7 // and v7.16b, v7.16b, v13.16b
 	WORD $0x6e261c63 // eor v3.16b, v3.16b, v6.16b
 	WORD $0x6e271c84 // eor v4.16b, v4.16b, v7.16b
-	WORD $0x3dc1cf4e // ldr q14, [x26, #1840]
+	WORD $0x3dc1eb4e // ldr q14, [x26, #1952]
 	WORD $0x4e2e1c00 // and v0.16b, v0.16b, v14.16b
 	WORD $0x4e2e1c21 // and v1.16b, v1.16b, v14.16b
 	WORD $0x6e201c63 // eor v3.16b, v3.16b, v0.16b
@@ -6212,62 +6153,62 @@ done3:
 	BLT done5
 while6:
 	WORD $0x3dc000a0 // ldr q0, [x5, #0]
-	WORD $0x3dc1cf41 // ldr q1, [x26, #1840]
+	WORD $0x3dc1eb41 // ldr q1, [x26, #1952]
 	WORD $0x4e611c02 // bic v2.16b, v0.16b, v1.16b
-	WORD $0x3dc22343 // ldr q3, [x26, #2176]
+	WORD $0x3dc23f43 // ldr q3, [x26, #2288]
 	WORD $0x6e63dc44 // fmul v4.2d, v2.2d, v3.2d
 	WORD $0x4e618884 // frintn v4.2d, v4.2d
-	WORD $0x3dc22745 // ldr q5, [x26, #2192]
+	WORD $0x3dc24345 // ldr q5, [x26, #2304]
 	WORD $0x4ee5cc82 // fmls v2.2d, v4.2d, v5.2d
-	WORD $0x3dc22b46 // ldr q6, [x26, #2208]
+	WORD $0x3dc24746 // ldr q6, [x26, #2320]
 	WORD $0x4ee6cc82 // fmls v2.2d, v4.2d, v6.2d
-	WORD $0x3dc22f47 // ldr q7, [x26, #2224]
+	WORD $0x3dc24b47 // ldr q7, [x26, #2336]
 	WORD $0x4ee7cc82 // fmls v2.2d, v4.2d, v7.2d
 	WORD $0x6e62dc48 // fmul v8.2d, v2.2d, v2.2d
 	WORD $0x6e68dc49 // fmul v9.2d, v2.2d, v8.2d
-	WORD $0x3dc2334a // ldr q10, [x26, #2240]
-	WORD $0x3dc2374b // ldr q11, [x26, #2256]
+	WORD $0x3dc24f4a // ldr q10, [x26, #2352]
+	WORD $0x3dc2534b // ldr q11, [x26, #2368]
 	WORD $0x4e6acd0b // fmla v11.2d, v8.2d, v10.2d
-	WORD $0x3dc18b4c // ldr q12, [x26, #1568]
+	WORD $0x3dc1a74c // ldr q12, [x26, #1680]
 	WORD $0x4e6bcd0c // fmla v12.2d, v8.2d, v11.2d
-	WORD $0x3dc23b4d // ldr q13, [x26, #2272]
+	WORD $0x3dc2574d // ldr q13, [x26, #2384]
 	WORD $0x4e6ccd0d // fmla v13.2d, v8.2d, v12.2d
-	WORD $0x3dc19b4e // ldr q14, [x26, #1632]
+	WORD $0x3dc1b74e // ldr q14, [x26, #1744]
 	WORD $0x4e6dcd0e // fmla v14.2d, v8.2d, v13.2d
-	WORD $0x3dc23f4f // ldr q15, [x26, #2288]
+	WORD $0x3dc25b4f // ldr q15, [x26, #2400]
 	WORD $0x4e6ecd0f // fmla v15.2d, v8.2d, v14.2d
-	WORD $0x3dc1ab50 // ldr q16, [x26, #1696]
+	WORD $0x3dc1c750 // ldr q16, [x26, #1808]
 	WORD $0x4e6fcd10 // fmla v16.2d, v8.2d, v15.2d
-	WORD $0x3dc24351 // ldr q17, [x26, #2304]
+	WORD $0x3dc25f51 // ldr q17, [x26, #2416]
 	WORD $0x4e70cd11 // fmla v17.2d, v8.2d, v16.2d
 	WORD $0x4e71cd22 // fmla v2.2d, v9.2d, v17.2d
-	WORD $0x3dc24752 // ldr q18, [x26, #2320]
-	WORD $0x3dc24b53 // ldr q19, [x26, #2336]
+	WORD $0x3dc26352 // ldr q18, [x26, #2432]
+	WORD $0x3dc26753 // ldr q19, [x26, #2448]
 	WORD $0x4e72cd13 // fmla v19.2d, v8.2d, v18.2d
-	WORD $0x3dc24f54 // ldr q20, [x26, #2352]
+	WORD $0x3dc26b54 // ldr q20, [x26, #2464]
 	WORD $0x4e73cd14 // fmla v20.2d, v8.2d, v19.2d
-	WORD $0x3dc25355 // ldr q21, [x26, #2368]
+	WORD $0x3dc26f55 // ldr q21, [x26, #2480]
 	WORD $0x4e74cd15 // fmla v21.2d, v8.2d, v20.2d
-	WORD $0x3dc25756 // ldr q22, [x26, #2384]
+	WORD $0x3dc27356 // ldr q22, [x26, #2496]
 	WORD $0x4e75cd16 // fmla v22.2d, v8.2d, v21.2d
-	WORD $0x3dc25b57 // ldr q23, [x26, #2400]
+	WORD $0x3dc27757 // ldr q23, [x26, #2512]
 	WORD $0x4e76cd17 // fmla v23.2d, v8.2d, v22.2d
-	WORD $0x3dc1af58 // ldr q24, [x26, #1712]
+	WORD $0x3dc1cb58 // ldr q24, [x26, #1824]
 	WORD $0x4e77cd18 // fmla v24.2d, v8.2d, v23.2d
-	WORD $0x3dc25f59 // ldr q25, [x26, #2416]
+	WORD $0x3dc27b59 // ldr q25, [x26, #2528]
 	WORD $0x4e78cd19 // fmla v25.2d, v8.2d, v24.2d
-	WORD $0x3dc1bb5a // ldr q26, [x26, #1760]
+	WORD $0x3dc1d75a // ldr q26, [x26, #1872]
 	WORD $0x4e79cd1a // fmla v26.2d, v8.2d, v25.2d
-	WORD $0x3dc1db5b // ldr q27, [x26, #1888]
+	WORD $0x3dc1f75b // ldr q27, [x26, #2000]
 	WORD $0x4e7bd484 // fadd v4.2d, v4.2d, v27.2d
 	WORD $0x4f7f549c // shl v28.2d, v4.2d, #63
 	WORD $0x4ee0ab9c // cmlt v28.2d, v28.2d, #0
 	WORD $0x6ebc1f42 // bit v2.16b, v26.16b, v28.16b
 	WORD $0x4f7e5484 // shl v4.2d, v4.2d, #62
-	WORD $0x3dc1cf5d // ldr q29, [x26, #1840]
+	WORD $0x3dc1eb5d // ldr q29, [x26, #1952]
 	WORD $0x4e3d1c84 // and v4.16b, v4.16b, v29.16b
 	WORD $0x6e241c42 // eor v2.16b, v2.16b, v4.16b
-	WORD $0x3dc1cf5e // ldr q30, [x26, #1840]
+	WORD $0x3dc1eb5e // ldr q30, [x26, #1952]
 	WORD $0x4e3e1c00 // and v0.16b, v0.16b, v30.16b
 	WORD $0x6e201c42 // eor v2.16b, v2.16b, v0.16b
 	WORD $0x3d800062 // str q2, [x3, #0]
@@ -6283,62 +6224,62 @@ done5:
 	BLT done7
 while8:
 	WORD $0xfd4000a0 // ldr d0, [x5, #0]
-	WORD $0x3dc1cf41 // ldr q1, [x26, #1840]
+	WORD $0x3dc1eb41 // ldr q1, [x26, #1952]
 	WORD $0x4e611c02 // bic v2.16b, v0.16b, v1.16b
-	WORD $0x3dc22343 // ldr q3, [x26, #2176]
+	WORD $0x3dc23f43 // ldr q3, [x26, #2288]
 	WORD $0x6e63dc44 // fmul v4.2d, v2.2d, v3.2d
 	WORD $0x4e618884 // frintn v4.2d, v4.2d
-	WORD $0x3dc22745 // ldr q5, [x26, #2192]
+	WORD $0x3dc24345 // ldr q5, [x26, #2304]
 	WORD $0x4ee5cc82 // fmls v2.2d, v4.2d, v5.2d
-	WORD $0x3dc22b46 // ldr q6, [x26, #2208]
+	WORD $0x3dc24746 // ldr q6, [x26, #2320]
 	WORD $0x4ee6cc82 // fmls v2.2d, v4.2d, v6.2d
-	WORD $0x3dc22f47 // ldr q7, [x26, #2224]
+	WORD $0x3dc24b47 // ldr q7, [x26, #2336]
 	WORD $0x4ee7cc82 // fmls v2.2d, v4.2d, v7.2d
 	WORD $0x6e62dc48 // fmul v8.2d, v2.2d, v2.2d
 	WORD $0x6e68dc49 // fmul v9.2d, v2.2d, v8.2d
-	WORD $0x3dc2334a // ldr q10, [x26, #2240]
-	WORD $0x3dc2374b // ldr q11, [x26, #2256]
+	WORD $0x3dc24f4a // ldr q10, [x26, #2352]
+	WORD $0x3dc2534b // ldr q11, [x26, #2368]
 	WORD $0x4e6acd0b // fmla v11.2d, v8.2d, v10.2d
-	WORD $0x3dc18b4c // ldr q12, [x26, #1568]
+	WORD $0x3dc1a74c // ldr q12, [x26, #1680]
 	WORD $0x4e6bcd0c // fmla v12.2d, v8.2d, v11.2d
-	WORD $0x3dc23b4d // ldr q13, [x26, #2272]
+	WORD $0x3dc2574d // ldr q13, [x26, #2384]
 	WORD $0x4e6ccd0d // fmla v13.2d, v8.2d, v12.2d
-	WORD $0x3dc19b4e // ldr q14, [x26, #1632]
+	WORD $0x3dc1b74e // ldr q14, [x26, #1744]
 	WORD $0x4e6dcd0e // fmla v14.2d, v8.2d, v13.2d
-	WORD $0x3dc23f4f // ldr q15, [x26, #2288]
+	WORD $0x3dc25b4f // ldr q15, [x26, #2400]
 	WORD $0x4e6ecd0f // fmla v15.2d, v8.2d, v14.2d
-	WORD $0x3dc1ab50 // ldr q16, [x26, #1696]
+	WORD $0x3dc1c750 // ldr q16, [x26, #1808]
 	WORD $0x4e6fcd10 // fmla v16.2d, v8.2d, v15.2d
-	WORD $0x3dc24351 // ldr q17, [x26, #2304]
+	WORD $0x3dc25f51 // ldr q17, [x26, #2416]
 	WORD $0x4e70cd11 // fmla v17.2d, v8.2d, v16.2d
 	WORD $0x4e71cd22 // fmla v2.2d, v9.2d, v17.2d
-	WORD $0x3dc24752 // ldr q18, [x26, #2320]
-	WORD $0x3dc24b53 // ldr q19, [x26, #2336]
+	WORD $0x3dc26352 // ldr q18, [x26, #2432]
+	WORD $0x3dc26753 // ldr q19, [x26, #2448]
 	WORD $0x4e72cd13 // fmla v19.2d, v8.2d, v18.2d
-	WORD $0x3dc24f54 // ldr q20, [x26, #2352]
+	WORD $0x3dc26b54 // ldr q20, [x26, #2464]
 	WORD $0x4e73cd14 // fmla v20.2d, v8.2d, v19.2d
-	WORD $0x3dc25355 // ldr q21, [x26, #2368]
+	WORD $0x3dc26f55 // ldr q21, [x26, #2480]
 	WORD $0x4e74cd15 // fmla v21.2d, v8.2d, v20.2d
-	WORD $0x3dc25756 // ldr q22, [x26, #2384]
+	WORD $0x3dc27356 // ldr q22, [x26, #2496]
 	WORD $0x4e75cd16 // fmla v22.2d, v8.2d, v21.2d
-	WORD $0x3dc25b57 // ldr q23, [x26, #2400]
+	WORD $0x3dc27757 // ldr q23, [x26, #2512]
 	WORD $0x4e76cd17 // fmla v23.2d, v8.2d, v22.2d
-	WORD $0x3dc1af58 // ldr q24, [x26, #1712]
+	WORD $0x3dc1cb58 // ldr q24, [x26, #1824]
 	WORD $0x4e77cd18 // fmla v24.2d, v8.2d, v23.2d
-	WORD $0x3dc25f59 // ldr q25, [x26, #2416]
+	WORD $0x3dc27b59 // ldr q25, [x26, #2528]
 	WORD $0x4e78cd19 // fmla v25.2d, v8.2d, v24.2d
-	WORD $0x3dc1bb5a // ldr q26, [x26, #1760]
+	WORD $0x3dc1d75a // ldr q26, [x26, #1872]
 	WORD $0x4e79cd1a // fmla v26.2d, v8.2d, v25.2d
-	WORD $0x3dc1db5b // ldr q27, [x26, #1888]
+	WORD $0x3dc1f75b // ldr q27, [x26, #2000]
 	WORD $0x4e7bd484 // fadd v4.2d, v4.2d, v27.2d
 	WORD $0x4f7f549c // shl v28.2d, v4.2d, #63
 	WORD $0x4ee0ab9c // cmlt v28.2d, v28.2d, #0
 	WORD $0x6ebc1f42 // bit v2.16b, v26.16b, v28.16b
 	WORD $0x4f7e5484 // shl v4.2d, v4.2d, #62
-	WORD $0x3dc1cf5d // ldr q29, [x26, #1840]
+	WORD $0x3dc1eb5d // ldr q29, [x26, #1952]
 	WORD $0x4e3d1c84 // and v4.16b, v4.16b, v29.16b
 	WORD $0x6e241c42 // eor v2.16b, v2.16b, v4.16b
-	WORD $0x3dc1cf5e // ldr q30, [x26, #1840]
+	WORD $0x3dc1eb5e // ldr q30, [x26, #1952]
 	WORD $0x4e3e1c00 // and v0.16b, v0.16b, v30.16b
 	WORD $0x6e201c42 // eor v2.16b, v2.16b, v0.16b
 	WORD $0xfd000062 // str d2, [x3, #0]
@@ -6379,92 +6320,92 @@ opened2:
 	BLT done3
 while4:
 	WORD $0xad4004a0 // ldp q0, q1, [x5, #0]
-	WORD $0x3dc1cf42 // ldr q2, [x26, #1840]
+	WORD $0x3dc1eb42 // ldr q2, [x26, #1952]
 	WORD $0x4e621c00 // bic v0.16b, v0.16b, v2.16b
 	WORD $0x4e621c21 // bic v1.16b, v1.16b, v2.16b
-	WORD $0x3dc22343 // ldr q3, [x26, #2176]
+	WORD $0x3dc23f43 // ldr q3, [x26, #2288]
 	WORD $0x6e63dc04 // fmul v4.2d, v0.2d, v3.2d
 	WORD $0x6e63dc25 // fmul v5.2d, v1.2d, v3.2d
 	WORD $0x4e618884 // frintn v4.2d, v4.2d
 	WORD $0x4e6188a5 // frintn v5.2d, v5.2d
-	WORD $0x3dc22746 // ldr q6, [x26, #2192]
+	WORD $0x3dc24346 // ldr q6, [x26, #2304]
 	WORD $0x4ee6cc80 // fmls v0.2d, v4.2d, v6.2d
 	WORD $0x4ee6cca1 // fmls v1.2d, v5.2d, v6.2d
-	WORD $0x3dc22b47 // ldr q7, [x26, #2208]
+	WORD $0x3dc24747 // ldr q7, [x26, #2320]
 	WORD $0x4ee7cc80 // fmls v0.2d, v4.2d, v7.2d
 	WORD $0x4ee7cca1 // fmls v1.2d, v5.2d, v7.2d
-	WORD $0x3dc22f48 // ldr q8, [x26, #2224]
+	WORD $0x3dc24b48 // ldr q8, [x26, #2336]
 	WORD $0x4ee8cc80 // fmls v0.2d, v4.2d, v8.2d
 	WORD $0x4ee8cca1 // fmls v1.2d, v5.2d, v8.2d
 	WORD $0x6e60dc09 // fmul v9.2d, v0.2d, v0.2d
 	WORD $0x6e61dc2a // fmul v10.2d, v1.2d, v1.2d
 	WORD $0x6e69dc0b // fmul v11.2d, v0.2d, v9.2d
 	WORD $0x6e6adc2c // fmul v12.2d, v1.2d, v10.2d
-	WORD $0x3dc2334d // ldr q13, [x26, #2240]
-	WORD $0x3dc2374e // ldr q14, [x26, #2256]
+	WORD $0x3dc24f4d // ldr q13, [x26, #2352]
+	WORD $0x3dc2534e // ldr q14, [x26, #2368]
 	WORD $0x4e6dcd2e // fmla v14.2d, v9.2d, v13.2d
-	WORD $0x3dc2374f // ldr q15, [x26, #2256]
+	WORD $0x3dc2534f // ldr q15, [x26, #2368]
 	WORD $0x4e6dcd4f // fmla v15.2d, v10.2d, v13.2d
-	WORD $0x3dc18b50 // ldr q16, [x26, #1568]
+	WORD $0x3dc1a750 // ldr q16, [x26, #1680]
 	WORD $0x4e6ecd30 // fmla v16.2d, v9.2d, v14.2d
-	WORD $0x3dc18b51 // ldr q17, [x26, #1568]
+	WORD $0x3dc1a751 // ldr q17, [x26, #1680]
 	WORD $0x4e6fcd51 // fmla v17.2d, v10.2d, v15.2d
-	WORD $0x3dc23b52 // ldr q18, [x26, #2272]
+	WORD $0x3dc25752 // ldr q18, [x26, #2384]
 	WORD $0x4e70cd32 // fmla v18.2d, v9.2d, v16.2d
-	WORD $0x3dc23b53 // ldr q19, [x26, #2272]
+	WORD $0x3dc25753 // ldr q19, [x26, #2384]
 	WORD $0x4e71cd53 // fmla v19.2d, v10.2d, v17.2d
-	WORD $0x3dc19b54 // ldr q20, [x26, #1632]
+	WORD $0x3dc1b754 // ldr q20, [x26, #1744]
 	WORD $0x4e72cd34 // fmla v20.2d, v9.2d, v18.2d
-	WORD $0x3dc19b55 // ldr q21, [x26, #1632]
+	WORD $0x3dc1b755 // ldr q21, [x26, #1744]
 	WORD $0x4e73cd55 // fmla v21.2d, v10.2d, v19.2d
-	WORD $0x3dc23f56 // ldr q22, [x26, #2288]
+	WORD $0x3dc25b56 // ldr q22, [x26, #2400]
 	WORD $0x4e74cd36 // fmla v22.2d, v9.2d, v20.2d
-	WORD $0x3dc23f57 // ldr q23, [x26, #2288]
+	WORD $0x3dc25b57 // ldr q23, [x26, #2400]
 	WORD $0x4e75cd57 // fmla v23.2d, v10.2d, v21.2d
-	WORD $0x3dc1ab58 // ldr q24, [x26, #1696]
+	WORD $0x3dc1c758 // ldr q24, [x26, #1808]
 	WORD $0x4e76cd38 // fmla v24.2d, v9.2d, v22.2d
-	WORD $0x3dc1ab59 // ldr q25, [x26, #1696]
+	WORD $0x3dc1c759 // ldr q25, [x26, #1808]
 	WORD $0x4e77cd59 // fmla v25.2d, v10.2d, v23.2d
-	WORD $0x3dc2435a // ldr q26, [x26, #2304]
+	WORD $0x3dc25f5a // ldr q26, [x26, #2416]
 	WORD $0x4e78cd3a // fmla v26.2d, v9.2d, v24.2d
-	WORD $0x3dc2435b // ldr q27, [x26, #2304]
+	WORD $0x3dc25f5b // ldr q27, [x26, #2416]
 	WORD $0x4e79cd5b // fmla v27.2d, v10.2d, v25.2d
 	WORD $0x4e7acd60 // fmla v0.2d, v11.2d, v26.2d
 	WORD $0x4e7bcd81 // fmla v1.2d, v12.2d, v27.2d
-	WORD $0x3dc2475c // ldr q28, [x26, #2320]
-	WORD $0x3dc24b5d // ldr q29, [x26, #2336]
+	WORD $0x3dc2635c // ldr q28, [x26, #2432]
+	WORD $0x3dc2675d // ldr q29, [x26, #2448]
 	WORD $0x4e7ccd3d // fmla v29.2d, v9.2d, v28.2d
-	WORD $0x3dc24b5e // ldr q30, [x26, #2336]
+	WORD $0x3dc2675e // ldr q30, [x26, #2448]
 	WORD $0x4e7ccd5e // fmla v30.2d, v10.2d, v28.2d
-	WORD $0x3dc24f5f // ldr q31, [x26, #2352]
+	WORD $0x3dc26b5f // ldr q31, [x26, #2464]
 	WORD $0x4e7dcd3f // fmla v31.2d, v9.2d, v29.2d
-	WORD $0x3dc24f42 // ldr q2, [x26, #2352]
+	WORD $0x3dc26b42 // ldr q2, [x26, #2464]
 	WORD $0x4e7ecd42 // fmla v2.2d, v10.2d, v30.2d
-	WORD $0x3dc25343 // ldr q3, [x26, #2368]
+	WORD $0x3dc26f43 // ldr q3, [x26, #2480]
 	WORD $0x4e7fcd23 // fmla v3.2d, v9.2d, v31.2d
-	WORD $0x3dc25346 // ldr q6, [x26, #2368]
+	WORD $0x3dc26f46 // ldr q6, [x26, #2480]
 	WORD $0x4e62cd46 // fmla v6.2d, v10.2d, v2.2d
-	WORD $0x3dc25747 // ldr q7, [x26, #2384]
+	WORD $0x3dc27347 // ldr q7, [x26, #2496]
 	WORD $0x4e63cd27 // fmla v7.2d, v9.2d, v3.2d
-	WORD $0x3dc25748 // ldr q8, [x26, #2384]
+	WORD $0x3dc27348 // ldr q8, [x26, #2496]
 	WORD $0x4e66cd48 // fmla v8.2d, v10.2d, v6.2d
-	WORD $0x3dc25b4d // ldr q13, [x26, #2400]
+	WORD $0x3dc2774d // ldr q13, [x26, #2512]
 	WORD $0x4e67cd2d // fmla v13.2d, v9.2d, v7.2d
-	WORD $0x3dc25b4e // ldr q14, [x26, #2400]
+	WORD $0x3dc2774e // ldr q14, [x26, #2512]
 	WORD $0x4e68cd4e // fmla v14.2d, v10.2d, v8.2d
-	WORD $0x3dc1af4f // ldr q15, [x26, #1712]
+	WORD $0x3dc1cb4f // ldr q15, [x26, #1824]
 	WORD $0x4e6dcd2f // fmla v15.2d, v9.2d, v13.2d
-	WORD $0x3dc1af50 // ldr q16, [x26, #1712]
+	WORD $0x3dc1cb50 // ldr q16, [x26, #1824]
 	WORD $0x4e6ecd50 // fmla v16.2d, v10.2d, v14.2d
-	WORD $0x3dc25f51 // ldr q17, [x26, #2416]
+	WORD $0x3dc27b51 // ldr q17, [x26, #2528]
 	WORD $0x4e6fcd31 // fmla v17.2d, v9.2d, v15.2d
-	WORD $0x3dc25f52 // ldr q18, [x26, #2416]
+	WORD $0x3dc27b52 // ldr q18, [x26, #2528]
 	WORD $0x4e70cd52 // fmla v18.2d, v10.2d, v16.2d
-	WORD $0x3dc1bb53 // ldr q19, [x26, #1760]
+	WORD $0x3dc1d753 // ldr q19, [x26, #1872]
 	WORD $0x4e71cd33 // fmla v19.2d, v9.2d, v17.2d
-	WORD $0x3dc1bb54 // ldr q20, [x26, #1760]
+	WORD $0x3dc1d754 // ldr q20, [x26, #1872]
 	WORD $0x4e72cd54 // fmla v20.2d, v10.2d, v18.2d
-	WORD $0x3dc26355 // ldr q21, [x26, #2432]
+	WORD $0x3dc27f55 // ldr q21, [x26, #2544]
 	WORD $0x4e75d484 // fadd v4.2d, v4.2d, v21.2d
 	WORD $0x4e75d4a5 // fadd v5.2d, v5.2d, v21.2d
 	WORD $0x4f7f5496 // shl v22.2d, v4.2d, #63
@@ -6475,7 +6416,7 @@ while4:
 	WORD $0x6eb71e81 // bit v1.16b, v20.16b, v23.16b
 	WORD $0x4f7e5484 // shl v4.2d, v4.2d, #62
 	WORD $0x4f7e54a5 // shl v5.2d, v5.2d, #62
-	WORD $0x3dc1cf58 // ldr q24, [x26, #1840]
+	WORD $0x3dc1eb58 // ldr q24, [x26, #1952]
 	WORD $0x4e381c84 // and v4.16b, v4.16b, v24.16b
 	WORD $0x4e381ca5 // and v5.16b, v5.16b, v24.16b
 	WORD $0x6e241c00 // eor v0.16b, v0.16b, v4.16b
@@ -6493,59 +6434,59 @@ done3:
 	BLT done5
 while6:
 	WORD $0x3dc000a0 // ldr q0, [x5, #0]
-	WORD $0x3dc1cf41 // ldr q1, [x26, #1840]
+	WORD $0x3dc1eb41 // ldr q1, [x26, #1952]
 	WORD $0x4e611c00 // bic v0.16b, v0.16b, v1.16b
-	WORD $0x3dc22342 // ldr q2, [x26, #2176]
+	WORD $0x3dc23f42 // ldr q2, [x26, #2288]
 	WORD $0x6e62dc03 // fmul v3.2d, v0.2d, v2.2d
 	WORD $0x4e618863 // frintn v3.2d, v3.2d
-	WORD $0x3dc22744 // ldr q4, [x26, #2192]
+	WORD $0x3dc24344 // ldr q4, [x26, #2304]
 	WORD $0x4ee4cc60 // fmls v0.2d, v3.2d, v4.2d
-	WORD $0x3dc22b45 // ldr q5, [x26, #2208]
+	WORD $0x3dc24745 // ldr q5, [x26, #2320]
 	WORD $0x4ee5cc60 // fmls v0.2d, v3.2d, v5.2d
-	WORD $0x3dc22f46 // ldr q6, [x26, #2224]
+	WORD $0x3dc24b46 // ldr q6, [x26, #2336]
 	WORD $0x4ee6cc60 // fmls v0.2d, v3.2d, v6.2d
 	WORD $0x6e60dc07 // fmul v7.2d, v0.2d, v0.2d
 	WORD $0x6e67dc08 // fmul v8.2d, v0.2d, v7.2d
-	WORD $0x3dc23349 // ldr q9, [x26, #2240]
-	WORD $0x3dc2374a // ldr q10, [x26, #2256]
+	WORD $0x3dc24f49 // ldr q9, [x26, #2352]
+	WORD $0x3dc2534a // ldr q10, [x26, #2368]
 	WORD $0x4e69ccea // fmla v10.2d, v7.2d, v9.2d
-	WORD $0x3dc18b4b // ldr q11, [x26, #1568]
+	WORD $0x3dc1a74b // ldr q11, [x26, #1680]
 	WORD $0x4e6acceb // fmla v11.2d, v7.2d, v10.2d
-	WORD $0x3dc23b4c // ldr q12, [x26, #2272]
+	WORD $0x3dc2574c // ldr q12, [x26, #2384]
 	WORD $0x4e6bccec // fmla v12.2d, v7.2d, v11.2d
-	WORD $0x3dc19b4d // ldr q13, [x26, #1632]
+	WORD $0x3dc1b74d // ldr q13, [x26, #1744]
 	WORD $0x4e6ccced // fmla v13.2d, v7.2d, v12.2d
-	WORD $0x3dc23f4e // ldr q14, [x26, #2288]
+	WORD $0x3dc25b4e // ldr q14, [x26, #2400]
 	WORD $0x4e6dccee // fmla v14.2d, v7.2d, v13.2d
-	WORD $0x3dc1ab4f // ldr q15, [x26, #1696]
+	WORD $0x3dc1c74f // ldr q15, [x26, #1808]
 	WORD $0x4e6eccef // fmla v15.2d, v7.2d, v14.2d
-	WORD $0x3dc24350 // ldr q16, [x26, #2304]
+	WORD $0x3dc25f50 // ldr q16, [x26, #2416]
 	WORD $0x4e6fccf0 // fmla v16.2d, v7.2d, v15.2d
 	WORD $0x4e70cd00 // fmla v0.2d, v8.2d, v16.2d
-	WORD $0x3dc24751 // ldr q17, [x26, #2320]
-	WORD $0x3dc24b52 // ldr q18, [x26, #2336]
+	WORD $0x3dc26351 // ldr q17, [x26, #2432]
+	WORD $0x3dc26752 // ldr q18, [x26, #2448]
 	WORD $0x4e71ccf2 // fmla v18.2d, v7.2d, v17.2d
-	WORD $0x3dc24f53 // ldr q19, [x26, #2352]
+	WORD $0x3dc26b53 // ldr q19, [x26, #2464]
 	WORD $0x4e72ccf3 // fmla v19.2d, v7.2d, v18.2d
-	WORD $0x3dc25354 // ldr q20, [x26, #2368]
+	WORD $0x3dc26f54 // ldr q20, [x26, #2480]
 	WORD $0x4e73ccf4 // fmla v20.2d, v7.2d, v19.2d
-	WORD $0x3dc25755 // ldr q21, [x26, #2384]
+	WORD $0x3dc27355 // ldr q21, [x26, #2496]
 	WORD $0x4e74ccf5 // fmla v21.2d, v7.2d, v20.2d
-	WORD $0x3dc25b56 // ldr q22, [x26, #2400]
+	WORD $0x3dc27756 // ldr q22, [x26, #2512]
 	WORD $0x4e75ccf6 // fmla v22.2d, v7.2d, v21.2d
-	WORD $0x3dc1af57 // ldr q23, [x26, #1712]
+	WORD $0x3dc1cb57 // ldr q23, [x26, #1824]
 	WORD $0x4e76ccf7 // fmla v23.2d, v7.2d, v22.2d
-	WORD $0x3dc25f58 // ldr q24, [x26, #2416]
+	WORD $0x3dc27b58 // ldr q24, [x26, #2528]
 	WORD $0x4e77ccf8 // fmla v24.2d, v7.2d, v23.2d
-	WORD $0x3dc1bb59 // ldr q25, [x26, #1760]
+	WORD $0x3dc1d759 // ldr q25, [x26, #1872]
 	WORD $0x4e78ccf9 // fmla v25.2d, v7.2d, v24.2d
-	WORD $0x3dc2635a // ldr q26, [x26, #2432]
+	WORD $0x3dc27f5a // ldr q26, [x26, #2544]
 	WORD $0x4e7ad463 // fadd v3.2d, v3.2d, v26.2d
 	WORD $0x4f7f547b // shl v27.2d, v3.2d, #63
 	WORD $0x4ee0ab7b // cmlt v27.2d, v27.2d, #0
 	WORD $0x6ebb1f20 // bit v0.16b, v25.16b, v27.16b
 	WORD $0x4f7e5463 // shl v3.2d, v3.2d, #62
-	WORD $0x3dc1cf5c // ldr q28, [x26, #1840]
+	WORD $0x3dc1eb5c // ldr q28, [x26, #1952]
 	WORD $0x4e3c1c63 // and v3.16b, v3.16b, v28.16b
 	WORD $0x6e231c00 // eor v0.16b, v0.16b, v3.16b
 	WORD $0x3d800060 // str q0, [x3, #0]
@@ -6561,59 +6502,59 @@ done5:
 	BLT done7
 while8:
 	WORD $0xfd4000a0 // ldr d0, [x5, #0]
-	WORD $0x3dc1cf41 // ldr q1, [x26, #1840]
+	WORD $0x3dc1eb41 // ldr q1, [x26, #1952]
 	WORD $0x4e611c00 // bic v0.16b, v0.16b, v1.16b
-	WORD $0x3dc22342 // ldr q2, [x26, #2176]
+	WORD $0x3dc23f42 // ldr q2, [x26, #2288]
 	WORD $0x6e62dc03 // fmul v3.2d, v0.2d, v2.2d
 	WORD $0x4e618863 // frintn v3.2d, v3.2d
-	WORD $0x3dc22744 // ldr q4, [x26, #2192]
+	WORD $0x3dc24344 // ldr q4, [x26, #2304]
 	WORD $0x4ee4cc60 // fmls v0.2d, v3.2d, v4.2d
-	WORD $0x3dc22b45 // ldr q5, [x26, #2208]
+	WORD $0x3dc24745 // ldr q5, [x26, #2320]
 	WORD $0x4ee5cc60 // fmls v0.2d, v3.2d, v5.2d
-	WORD $0x3dc22f46 // ldr q6, [x26, #2224]
+	WORD $0x3dc24b46 // ldr q6, [x26, #2336]
 	WORD $0x4ee6cc60 // fmls v0.2d, v3.2d, v6.2d
 	WORD $0x6e60dc07 // fmul v7.2d, v0.2d, v0.2d
 	WORD $0x6e67dc08 // fmul v8.2d, v0.2d, v7.2d
-	WORD $0x3dc23349 // ldr q9, [x26, #2240]
-	WORD $0x3dc2374a // ldr q10, [x26, #2256]
+	WORD $0x3dc24f49 // ldr q9, [x26, #2352]
+	WORD $0x3dc2534a // ldr q10, [x26, #2368]
 	WORD $0x4e69ccea // fmla v10.2d, v7.2d, v9.2d
-	WORD $0x3dc18b4b // ldr q11, [x26, #1568]
+	WORD $0x3dc1a74b // ldr q11, [x26, #1680]
 	WORD $0x4e6acceb // fmla v11.2d, v7.2d, v10.2d
-	WORD $0x3dc23b4c // ldr q12, [x26, #2272]
+	WORD $0x3dc2574c // ldr q12, [x26, #2384]
 	WORD $0x4e6bccec // fmla v12.2d, v7.2d, v11.2d
-	WORD $0x3dc19b4d // ldr q13, [x26, #1632]
+	WORD $0x3dc1b74d // ldr q13, [x26, #1744]
 	WORD $0x4e6ccced // fmla v13.2d, v7.2d, v12.2d
-	WORD $0x3dc23f4e // ldr q14, [x26, #2288]
+	WORD $0x3dc25b4e // ldr q14, [x26, #2400]
 	WORD $0x4e6dccee // fmla v14.2d, v7.2d, v13.2d
-	WORD $0x3dc1ab4f // ldr q15, [x26, #1696]
+	WORD $0x3dc1c74f // ldr q15, [x26, #1808]
 	WORD $0x4e6eccef // fmla v15.2d, v7.2d, v14.2d
-	WORD $0x3dc24350 // ldr q16, [x26, #2304]
+	WORD $0x3dc25f50 // ldr q16, [x26, #2416]
 	WORD $0x4e6fccf0 // fmla v16.2d, v7.2d, v15.2d
 	WORD $0x4e70cd00 // fmla v0.2d, v8.2d, v16.2d
-	WORD $0x3dc24751 // ldr q17, [x26, #2320]
-	WORD $0x3dc24b52 // ldr q18, [x26, #2336]
+	WORD $0x3dc26351 // ldr q17, [x26, #2432]
+	WORD $0x3dc26752 // ldr q18, [x26, #2448]
 	WORD $0x4e71ccf2 // fmla v18.2d, v7.2d, v17.2d
-	WORD $0x3dc24f53 // ldr q19, [x26, #2352]
+	WORD $0x3dc26b53 // ldr q19, [x26, #2464]
 	WORD $0x4e72ccf3 // fmla v19.2d, v7.2d, v18.2d
-	WORD $0x3dc25354 // ldr q20, [x26, #2368]
+	WORD $0x3dc26f54 // ldr q20, [x26, #2480]
 	WORD $0x4e73ccf4 // fmla v20.2d, v7.2d, v19.2d
-	WORD $0x3dc25755 // ldr q21, [x26, #2384]
+	WORD $0x3dc27355 // ldr q21, [x26, #2496]
 	WORD $0x4e74ccf5 // fmla v21.2d, v7.2d, v20.2d
-	WORD $0x3dc25b56 // ldr q22, [x26, #2400]
+	WORD $0x3dc27756 // ldr q22, [x26, #2512]
 	WORD $0x4e75ccf6 // fmla v22.2d, v7.2d, v21.2d
-	WORD $0x3dc1af57 // ldr q23, [x26, #1712]
+	WORD $0x3dc1cb57 // ldr q23, [x26, #1824]
 	WORD $0x4e76ccf7 // fmla v23.2d, v7.2d, v22.2d
-	WORD $0x3dc25f58 // ldr q24, [x26, #2416]
+	WORD $0x3dc27b58 // ldr q24, [x26, #2528]
 	WORD $0x4e77ccf8 // fmla v24.2d, v7.2d, v23.2d
-	WORD $0x3dc1bb59 // ldr q25, [x26, #1760]
+	WORD $0x3dc1d759 // ldr q25, [x26, #1872]
 	WORD $0x4e78ccf9 // fmla v25.2d, v7.2d, v24.2d
-	WORD $0x3dc2635a // ldr q26, [x26, #2432]
+	WORD $0x3dc27f5a // ldr q26, [x26, #2544]
 	WORD $0x4e7ad463 // fadd v3.2d, v3.2d, v26.2d
 	WORD $0x4f7f547b // shl v27.2d, v3.2d, #63
 	WORD $0x4ee0ab7b // cmlt v27.2d, v27.2d, #0
 	WORD $0x6ebb1f20 // bit v0.16b, v25.16b, v27.16b
 	WORD $0x4f7e5463 // shl v3.2d, v3.2d, #62
-	WORD $0x3dc1cf5c // ldr q28, [x26, #1840]
+	WORD $0x3dc1eb5c // ldr q28, [x26, #1952]
 	WORD $0x4e3c1c63 // and v3.16b, v3.16b, v28.16b
 	WORD $0x6e231c00 // eor v0.16b, v0.16b, v3.16b
 	WORD $0xfd000060 // str d0, [x3, #0]
@@ -6666,19 +6607,19 @@ opened3:
 while5:
 	WORD $0xad4004a0 // ldp q0, q1, [x5, #0]
 	WORD $0xad400cc2 // ldp q2, q3, [x6, #0]
-	WORD $0x3dc1cf44 // ldr q4, [x26, #1840]
+	WORD $0x3dc1eb44 // ldr q4, [x26, #1952]
 	WORD $0x4e641c05 // bic v5.16b, v0.16b, v4.16b
 	WORD $0x4e641c26 // bic v6.16b, v1.16b, v4.16b
-	WORD $0x3dc1cf47 // ldr q7, [x26, #1840]
+	WORD $0x3dc1eb47 // ldr q7, [x26, #1952]
 	WORD $0x4e671c48 // bic v8.16b, v2.16b, v7.16b
 	WORD $0x4e671c69 // bic v9.16b, v3.16b, v7.16b
 	WORD $0x6f00e40a // movi v10.2d, #0
 	WORD $0x4e6ae4ab // fcmeq v11.2d, v5.2d, v10.2d
 	WORD $0x4e6ae4cc // fcmeq v12.2d, v6.2d, v10.2d
 	WORD $0x6f00e40d // movi v13.2d, #0
-	WORD $0x3dc1bb4e // ldr q14, [x26, #1760]
+	WORD $0x3dc1d74e // ldr q14, [x26, #1872]
 	WORD $0x6eab1dae // bit v14.16b, v13.16b, v11.16b
-	WORD $0x3dc1bb4f // ldr q15, [x26, #1760]
+	WORD $0x3dc1d74f // ldr q15, [x26, #1872]
 	WORD $0x6eac1daf // bit v15.16b, v13.16b, v12.16b
 	WORD $0x4e68e4b0 // fcmeq v16.2d, v5.2d, v8.2d
 	WORD $0x4e69e4d1 // fcmeq v17.2d, v6.2d, v9.2d
@@ -6690,13 +6631,13 @@ while5:
 	WORD $0x6e75fe73 // fdiv v19.2d, v19.2d, v21.2d
 	WORD $0x6eb01dd2 // bit v18.16b, v14.16b, v16.16b
 	WORD $0x6eb11df3 // bit v19.16b, v15.16b, v17.16b
-	WORD $0x3dc26756 // ldr q22, [x26, #2448]
+	WORD $0x3dc28356 // ldr q22, [x26, #2560]
 	WORD $0x6ef6e657 // fcmgt v23.2d, v18.2d, v22.2d
 	WORD $0x6ef6e678 // fcmgt v24.2d, v19.2d, v22.2d
-	WORD $0x3dc1bb59 // ldr q25, [x26, #1760]
+	WORD $0x3dc1d759 // ldr q25, [x26, #1872]
 	WORD $0x4ef9d65a // fsub v26.2d, v18.2d, v25.2d
 	WORD $0x4ef9d67b // fsub v27.2d, v19.2d, v25.2d
-	WORD $0x3dc1bb5c // ldr q28, [x26, #1760]
+	WORD $0x3dc1d75c // ldr q28, [x26, #1872]
 	WORD $0x4e7cd65d // fadd v29.2d, v18.2d, v28.2d
 	WORD $0x4e7cd67e // fadd v30.2d, v19.2d, v28.2d
 	WORD $0x6e7dff5a // fdiv v26.2d, v26.2d, v29.2d
@@ -6707,86 +6648,86 @@ while5:
 	WORD $0x6e73de64 // fmul v4.2d, v19.2d, v19.2d
 	WORD $0x6e7fde47 // fmul v7.2d, v18.2d, v31.2d
 	WORD $0x6e64de6a // fmul v10.2d, v19.2d, v4.2d
-	WORD $0x3dc26b4d // ldr q13, [x26, #2464]
-	WORD $0x3dc26f4b // ldr q11, [x26, #2480]
+	WORD $0x3dc2874d // ldr q13, [x26, #2576]
+	WORD $0x3dc28b4b // ldr q11, [x26, #2592]
 	WORD $0x4e6dcfeb // fmla v11.2d, v31.2d, v13.2d
-	WORD $0x3dc26f4c // ldr q12, [x26, #2480]
+	WORD $0x3dc28b4c // ldr q12, [x26, #2592]
 	WORD $0x4e6dcc8c // fmla v12.2d, v4.2d, v13.2d
-	WORD $0x3dc27354 // ldr q20, [x26, #2496]
+	WORD $0x3dc28f54 // ldr q20, [x26, #2608]
 	WORD $0x4e6bcff4 // fmla v20.2d, v31.2d, v11.2d
-	WORD $0x3dc27355 // ldr q21, [x26, #2496]
+	WORD $0x3dc28f55 // ldr q21, [x26, #2608]
 	WORD $0x4e6ccc95 // fmla v21.2d, v4.2d, v12.2d
-	WORD $0x3dc2774e // ldr q14, [x26, #2512]
+	WORD $0x3dc2934e // ldr q14, [x26, #2624]
 	WORD $0x4e74cfee // fmla v14.2d, v31.2d, v20.2d
-	WORD $0x3dc2774f // ldr q15, [x26, #2512]
+	WORD $0x3dc2934f // ldr q15, [x26, #2624]
 	WORD $0x4e75cc8f // fmla v15.2d, v4.2d, v21.2d
-	WORD $0x3dc27b50 // ldr q16, [x26, #2528]
+	WORD $0x3dc29750 // ldr q16, [x26, #2640]
 	WORD $0x4e6ecff0 // fmla v16.2d, v31.2d, v14.2d
-	WORD $0x3dc27b51 // ldr q17, [x26, #2528]
+	WORD $0x3dc29751 // ldr q17, [x26, #2640]
 	WORD $0x4e6fcc91 // fmla v17.2d, v4.2d, v15.2d
-	WORD $0x3dc27f56 // ldr q22, [x26, #2544]
+	WORD $0x3dc29b56 // ldr q22, [x26, #2656]
 	WORD $0x4e70cff6 // fmla v22.2d, v31.2d, v16.2d
-	WORD $0x3dc27f59 // ldr q25, [x26, #2544]
+	WORD $0x3dc29b59 // ldr q25, [x26, #2656]
 	WORD $0x4e71cc99 // fmla v25.2d, v4.2d, v17.2d
-	WORD $0x3dc2835c // ldr q28, [x26, #2560]
+	WORD $0x3dc29f5c // ldr q28, [x26, #2672]
 	WORD $0x4e76cffc // fmla v28.2d, v31.2d, v22.2d
-	WORD $0x3dc2835d // ldr q29, [x26, #2560]
+	WORD $0x3dc29f5d // ldr q29, [x26, #2672]
 	WORD $0x4e79cc9d // fmla v29.2d, v4.2d, v25.2d
-	WORD $0x3dc2875e // ldr q30, [x26, #2576]
+	WORD $0x3dc2a35e // ldr q30, [x26, #2688]
 	WORD $0x4e7ccffe // fmla v30.2d, v31.2d, v28.2d
-	WORD $0x3dc2875a // ldr q26, [x26, #2576]
+	WORD $0x3dc2a35a // ldr q26, [x26, #2688]
 	WORD $0x4e7dcc9a // fmla v26.2d, v4.2d, v29.2d
-	WORD $0x3dc28b5b // ldr q27, [x26, #2592]
+	WORD $0x3dc2a75b // ldr q27, [x26, #2704]
 	WORD $0x4e7ecffb // fmla v27.2d, v31.2d, v30.2d
-	WORD $0x3dc28b4d // ldr q13, [x26, #2592]
+	WORD $0x3dc2a74d // ldr q13, [x26, #2704]
 	WORD $0x4e7acc8d // fmla v13.2d, v4.2d, v26.2d
-	WORD $0x3dc28f4b // ldr q11, [x26, #2608]
+	WORD $0x3dc2ab4b // ldr q11, [x26, #2720]
 	WORD $0x4e7bcfeb // fmla v11.2d, v31.2d, v27.2d
-	WORD $0x3dc28f4c // ldr q12, [x26, #2608]
+	WORD $0x3dc2ab4c // ldr q12, [x26, #2720]
 	WORD $0x4e6dcc8c // fmla v12.2d, v4.2d, v13.2d
-	WORD $0x3dc29354 // ldr q20, [x26, #2624]
+	WORD $0x3dc2af54 // ldr q20, [x26, #2736]
 	WORD $0x4e6bcff4 // fmla v20.2d, v31.2d, v11.2d
-	WORD $0x3dc29355 // ldr q21, [x26, #2624]
+	WORD $0x3dc2af55 // ldr q21, [x26, #2736]
 	WORD $0x4e6ccc95 // fmla v21.2d, v4.2d, v12.2d
-	WORD $0x3dc2974e // ldr q14, [x26, #2640]
+	WORD $0x3dc2b34e // ldr q14, [x26, #2752]
 	WORD $0x4e74cfee // fmla v14.2d, v31.2d, v20.2d
-	WORD $0x3dc2974f // ldr q15, [x26, #2640]
+	WORD $0x3dc2b34f // ldr q15, [x26, #2752]
 	WORD $0x4e75cc8f // fmla v15.2d, v4.2d, v21.2d
-	WORD $0x3dc29b50 // ldr q16, [x26, #2656]
+	WORD $0x3dc2b750 // ldr q16, [x26, #2768]
 	WORD $0x4e6ecff0 // fmla v16.2d, v31.2d, v14.2d
-	WORD $0x3dc29b51 // ldr q17, [x26, #2656]
+	WORD $0x3dc2b751 // ldr q17, [x26, #2768]
 	WORD $0x4e6fcc91 // fmla v17.2d, v4.2d, v15.2d
-	WORD $0x3dc29f56 // ldr q22, [x26, #2672]
+	WORD $0x3dc2bb56 // ldr q22, [x26, #2784]
 	WORD $0x4e70cff6 // fmla v22.2d, v31.2d, v16.2d
-	WORD $0x3dc29f59 // ldr q25, [x26, #2672]
+	WORD $0x3dc2bb59 // ldr q25, [x26, #2784]
 	WORD $0x4e71cc99 // fmla v25.2d, v4.2d, v17.2d
-	WORD $0x3dc2a35c // ldr q28, [x26, #2688]
+	WORD $0x3dc2bf5c // ldr q28, [x26, #2800]
 	WORD $0x4e76cffc // fmla v28.2d, v31.2d, v22.2d
-	WORD $0x3dc2a35d // ldr q29, [x26, #2688]
+	WORD $0x3dc2bf5d // ldr q29, [x26, #2800]
 	WORD $0x4e79cc9d // fmla v29.2d, v4.2d, v25.2d
-	WORD $0x3dc2a75e // ldr q30, [x26, #2704]
+	WORD $0x3dc2c35e // ldr q30, [x26, #2816]
 	WORD $0x4e7ccffe // fmla v30.2d, v31.2d, v28.2d
-	WORD $0x3dc2a75a // ldr q26, [x26, #2704]
+	WORD $0x3dc2c35a // ldr q26, [x26, #2816]
 	WORD $0x4e7dcc9a // fmla v26.2d, v4.2d, v29.2d
-	WORD $0x3dc2ab5b // ldr q27, [x26, #2720]
+	WORD $0x3dc2c75b // ldr q27, [x26, #2832]
 	WORD $0x4e7ecffb // fmla v27.2d, v31.2d, v30.2d
-	WORD $0x3dc2ab4d // ldr q13, [x26, #2720]
+	WORD $0x3dc2c74d // ldr q13, [x26, #2832]
 	WORD $0x4e7acc8d // fmla v13.2d, v4.2d, v26.2d
-	WORD $0x3dc2af4b // ldr q11, [x26, #2736]
+	WORD $0x3dc2cb4b // ldr q11, [x26, #2848]
 	WORD $0x4e7bcfeb // fmla v11.2d, v31.2d, v27.2d
-	WORD $0x3dc2af4c // ldr q12, [x26, #2736]
+	WORD $0x3dc2cb4c // ldr q12, [x26, #2848]
 	WORD $0x4e6dcc8c // fmla v12.2d, v4.2d, v13.2d
-	WORD $0x3dc2b354 // ldr q20, [x26, #2752]
+	WORD $0x3dc2cf54 // ldr q20, [x26, #2864]
 	WORD $0x4e6bcff4 // fmla v20.2d, v31.2d, v11.2d
-	WORD $0x3dc2b355 // ldr q21, [x26, #2752]
+	WORD $0x3dc2cf55 // ldr q21, [x26, #2864]
 	WORD $0x4e6ccc95 // fmla v21.2d, v4.2d, v12.2d
-	WORD $0x3dc2b74e // ldr q14, [x26, #2768]
+	WORD $0x3dc2d34e // ldr q14, [x26, #2880]
 	WORD $0x4e74cfee // fmla v14.2d, v31.2d, v20.2d
-	WORD $0x3dc2b74f // ldr q15, [x26, #2768]
+	WORD $0x3dc2d34f // ldr q15, [x26, #2880]
 	WORD $0x4e75cc8f // fmla v15.2d, v4.2d, v21.2d
 	WORD $0x4e6eccf2 // fmla v18.2d, v7.2d, v14.2d
 	WORD $0x4e6fcd53 // fmla v19.2d, v10.2d, v15.2d
-	WORD $0x3dc2bb50 // ldr q16, [x26, #2784]
+	WORD $0x3dc2d750 // ldr q16, [x26, #2896]
 	WORD $0x6f00e411 // movi v17.2d, #0
 	WORD $0x6eb71e11 // bit v17.16b, v16.16b, v23.16b
 	WORD $0x6f00e416 // movi v22.2d, #0
@@ -6795,19 +6736,19 @@ while5:
 	WORD $0x4e76d673 // fadd v19.2d, v19.2d, v22.2d
 	WORD $0x6ee8e4a5 // fcmgt v5.2d, v5.2d, v8.2d
 	WORD $0x6ee9e4c6 // fcmgt v6.2d, v6.2d, v9.2d
-	WORD $0x3dc22759 // ldr q25, [x26, #2192]
+	WORD $0x3dc24359 // ldr q25, [x26, #2304]
 	WORD $0x4ef2d73c // fsub v28.2d, v25.2d, v18.2d
 	WORD $0x4ef3d73d // fsub v29.2d, v25.2d, v19.2d
 	WORD $0x6ea51f92 // bit v18.16b, v28.16b, v5.16b
 	WORD $0x6ea61fb3 // bit v19.16b, v29.16b, v6.16b
-	WORD $0x3dc2bf5e // ldr q30, [x26, #2800]
+	WORD $0x3dc2db5e // ldr q30, [x26, #2912]
 	WORD $0x4ef2d7da // fsub v26.2d, v30.2d, v18.2d
 	WORD $0x4ef3d7db // fsub v27.2d, v30.2d, v19.2d
 	WORD $0x4ee0a842 // cmlt v2.2d, v2.2d, #0
 	WORD $0x4ee0a863 // cmlt v3.2d, v3.2d, #0
 	WORD $0x6ea21f52 // bit v18.16b, v26.16b, v2.16b
 	WORD $0x6ea31f73 // bit v19.16b, v27.16b, v3.16b
-	WORD $0x3dc1cf4d // ldr q13, [x26, #1840]
+	WORD $0x3dc1eb4d // ldr q13, [x26, #1952]
 	WORD $0x4e2d1c00 // and v0.16b, v0.16b, v13.16b
 	WORD $0x4e2d1c21 // and v1.16b, v1.16b, v13.16b
 	WORD $0x6e201e52 // eor v18.16b, v18.16b, v0.16b
@@ -6828,83 +6769,83 @@ done4:
 while7:
 	WORD $0x3dc000a0 // ldr q0, [x5, #0]
 	WORD $0x3dc000c1 // ldr q1, [x6, #0]
-	WORD $0x3dc1cf42 // ldr q2, [x26, #1840]
+	WORD $0x3dc1eb42 // ldr q2, [x26, #1952]
 	WORD $0x4e621c03 // bic v3.16b, v0.16b, v2.16b
-	WORD $0x3dc1cf44 // ldr q4, [x26, #1840]
+	WORD $0x3dc1eb44 // ldr q4, [x26, #1952]
 	WORD $0x4e641c25 // bic v5.16b, v1.16b, v4.16b
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x4e66e467 // fcmeq v7.2d, v3.2d, v6.2d
 	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3dc1bb49 // ldr q9, [x26, #1760]
+	WORD $0x3dc1d749 // ldr q9, [x26, #1872]
 	WORD $0x6ea71d09 // bit v9.16b, v8.16b, v7.16b
 	WORD $0x4e65e46a // fcmeq v10.2d, v3.2d, v5.2d
 	WORD $0x4ee5f46b // fmin v11.2d, v3.2d, v5.2d
 	WORD $0x4e63f4ac // fmax v12.2d, v5.2d, v3.2d
 	WORD $0x6e6cfd6b // fdiv v11.2d, v11.2d, v12.2d
 	WORD $0x6eaa1d2b // bit v11.16b, v9.16b, v10.16b
-	WORD $0x3dc2674d // ldr q13, [x26, #2448]
+	WORD $0x3dc2834d // ldr q13, [x26, #2560]
 	WORD $0x6eede56e // fcmgt v14.2d, v11.2d, v13.2d
-	WORD $0x3dc1bb4f // ldr q15, [x26, #1760]
+	WORD $0x3dc1d74f // ldr q15, [x26, #1872]
 	WORD $0x4eefd570 // fsub v16.2d, v11.2d, v15.2d
-	WORD $0x3dc1bb51 // ldr q17, [x26, #1760]
+	WORD $0x3dc1d751 // ldr q17, [x26, #1872]
 	WORD $0x4e71d572 // fadd v18.2d, v11.2d, v17.2d
 	WORD $0x6e72fe10 // fdiv v16.2d, v16.2d, v18.2d
 	WORD $0x6eae1e0b // bit v11.16b, v16.16b, v14.16b
 	WORD $0x6e6bdd73 // fmul v19.2d, v11.2d, v11.2d
 	WORD $0x6e73dd74 // fmul v20.2d, v11.2d, v19.2d
-	WORD $0x3dc26b55 // ldr q21, [x26, #2464]
-	WORD $0x3dc26f56 // ldr q22, [x26, #2480]
+	WORD $0x3dc28755 // ldr q21, [x26, #2576]
+	WORD $0x3dc28b56 // ldr q22, [x26, #2592]
 	WORD $0x4e75ce76 // fmla v22.2d, v19.2d, v21.2d
-	WORD $0x3dc27357 // ldr q23, [x26, #2496]
+	WORD $0x3dc28f57 // ldr q23, [x26, #2608]
 	WORD $0x4e76ce77 // fmla v23.2d, v19.2d, v22.2d
-	WORD $0x3dc27758 // ldr q24, [x26, #2512]
+	WORD $0x3dc29358 // ldr q24, [x26, #2624]
 	WORD $0x4e77ce78 // fmla v24.2d, v19.2d, v23.2d
-	WORD $0x3dc27b59 // ldr q25, [x26, #2528]
+	WORD $0x3dc29759 // ldr q25, [x26, #2640]
 	WORD $0x4e78ce79 // fmla v25.2d, v19.2d, v24.2d
-	WORD $0x3dc27f5a // ldr q26, [x26, #2544]
+	WORD $0x3dc29b5a // ldr q26, [x26, #2656]
 	WORD $0x4e79ce7a // fmla v26.2d, v19.2d, v25.2d
-	WORD $0x3dc2835b // ldr q27, [x26, #2560]
+	WORD $0x3dc29f5b // ldr q27, [x26, #2672]
 	WORD $0x4e7ace7b // fmla v27.2d, v19.2d, v26.2d
-	WORD $0x3dc2875c // ldr q28, [x26, #2576]
+	WORD $0x3dc2a35c // ldr q28, [x26, #2688]
 	WORD $0x4e7bce7c // fmla v28.2d, v19.2d, v27.2d
-	WORD $0x3dc28b5d // ldr q29, [x26, #2592]
+	WORD $0x3dc2a75d // ldr q29, [x26, #2704]
 	WORD $0x4e7cce7d // fmla v29.2d, v19.2d, v28.2d
-	WORD $0x3dc28f5e // ldr q30, [x26, #2608]
+	WORD $0x3dc2ab5e // ldr q30, [x26, #2720]
 	WORD $0x4e7dce7e // fmla v30.2d, v19.2d, v29.2d
-	WORD $0x3dc2935f // ldr q31, [x26, #2624]
+	WORD $0x3dc2af5f // ldr q31, [x26, #2736]
 	WORD $0x4e7ece7f // fmla v31.2d, v19.2d, v30.2d
-	WORD $0x3dc29742 // ldr q2, [x26, #2640]
+	WORD $0x3dc2b342 // ldr q2, [x26, #2752]
 	WORD $0x4e7fce62 // fmla v2.2d, v19.2d, v31.2d
-	WORD $0x3dc29b44 // ldr q4, [x26, #2656]
+	WORD $0x3dc2b744 // ldr q4, [x26, #2768]
 	WORD $0x4e62ce64 // fmla v4.2d, v19.2d, v2.2d
-	WORD $0x3dc29f46 // ldr q6, [x26, #2672]
+	WORD $0x3dc2bb46 // ldr q6, [x26, #2784]
 	WORD $0x4e64ce66 // fmla v6.2d, v19.2d, v4.2d
-	WORD $0x3dc2a348 // ldr q8, [x26, #2688]
+	WORD $0x3dc2bf48 // ldr q8, [x26, #2800]
 	WORD $0x4e66ce68 // fmla v8.2d, v19.2d, v6.2d
-	WORD $0x3dc2a747 // ldr q7, [x26, #2704]
+	WORD $0x3dc2c347 // ldr q7, [x26, #2816]
 	WORD $0x4e68ce67 // fmla v7.2d, v19.2d, v8.2d
-	WORD $0x3dc2ab4c // ldr q12, [x26, #2720]
+	WORD $0x3dc2c74c // ldr q12, [x26, #2832]
 	WORD $0x4e67ce6c // fmla v12.2d, v19.2d, v7.2d
-	WORD $0x3dc2af49 // ldr q9, [x26, #2736]
+	WORD $0x3dc2cb49 // ldr q9, [x26, #2848]
 	WORD $0x4e6cce69 // fmla v9.2d, v19.2d, v12.2d
-	WORD $0x3dc2b34a // ldr q10, [x26, #2752]
+	WORD $0x3dc2cf4a // ldr q10, [x26, #2864]
 	WORD $0x4e69ce6a // fmla v10.2d, v19.2d, v9.2d
-	WORD $0x3dc2b74d // ldr q13, [x26, #2768]
+	WORD $0x3dc2d34d // ldr q13, [x26, #2880]
 	WORD $0x4e6ace6d // fmla v13.2d, v19.2d, v10.2d
 	WORD $0x4e6dce8b // fmla v11.2d, v20.2d, v13.2d
-	WORD $0x3dc2bb4f // ldr q15, [x26, #2784]
+	WORD $0x3dc2d74f // ldr q15, [x26, #2896]
 	WORD $0x6f00e411 // movi v17.2d, #0
 	WORD $0x6eae1df1 // bit v17.16b, v15.16b, v14.16b
 	WORD $0x4e71d56b // fadd v11.2d, v11.2d, v17.2d
 	WORD $0x6ee5e463 // fcmgt v3.2d, v3.2d, v5.2d
-	WORD $0x3dc22752 // ldr q18, [x26, #2192]
+	WORD $0x3dc24352 // ldr q18, [x26, #2304]
 	WORD $0x4eebd650 // fsub v16.2d, v18.2d, v11.2d
 	WORD $0x6ea31e0b // bit v11.16b, v16.16b, v3.16b
-	WORD $0x3dc2bf55 // ldr q21, [x26, #2800]
+	WORD $0x3dc2db55 // ldr q21, [x26, #2912]
 	WORD $0x4eebd6b6 // fsub v22.2d, v21.2d, v11.2d
 	WORD $0x4ee0a821 // cmlt v1.2d, v1.2d, #0
 	WORD $0x6ea11ecb // bit v11.16b, v22.16b, v1.16b
-	WORD $0x3dc1cf57 // ldr q23, [x26, #1840]
+	WORD $0x3dc1eb57 // ldr q23, [x26, #1952]
 	WORD $0x4e371c00 // and v0.16b, v0.16b, v23.16b
 	WORD $0x6e201d6b // eor v11.16b, v11.16b, v0.16b
 	WORD $0x3d80006b // str q11, [x3, #0]
@@ -6923,83 +6864,83 @@ done6:
 while9:
 	WORD $0xfd4000a0 // ldr d0, [x5, #0]
 	WORD $0xfd4000c1 // ldr d1, [x6, #0]
-	WORD $0x3dc1cf42 // ldr q2, [x26, #1840]
+	WORD $0x3dc1eb42 // ldr q2, [x26, #1952]
 	WORD $0x4e621c03 // bic v3.16b, v0.16b, v2.16b
-	WORD $0x3dc1cf44 // ldr q4, [x26, #1840]
+	WORD $0x3dc1eb44 // ldr q4, [x26, #1952]
 	WORD $0x4e641c25 // bic v5.16b, v1.16b, v4.16b
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x4e66e467 // fcmeq v7.2d, v3.2d, v6.2d
 	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3dc1bb49 // ldr q9, [x26, #1760]
+	WORD $0x3dc1d749 // ldr q9, [x26, #1872]
 	WORD $0x6ea71d09 // bit v9.16b, v8.16b, v7.16b
 	WORD $0x4e65e46a // fcmeq v10.2d, v3.2d, v5.2d
 	WORD $0x4ee5f46b // fmin v11.2d, v3.2d, v5.2d
 	WORD $0x4e63f4ac // fmax v12.2d, v5.2d, v3.2d
 	WORD $0x6e6cfd6b // fdiv v11.2d, v11.2d, v12.2d
 	WORD $0x6eaa1d2b // bit v11.16b, v9.16b, v10.16b
-	WORD $0x3dc2674d // ldr q13, [x26, #2448]
+	WORD $0x3dc2834d // ldr q13, [x26, #2560]
 	WORD $0x6eede56e // fcmgt v14.2d, v11.2d, v13.2d
-	WORD $0x3dc1bb4f // ldr q15, [x26, #1760]
+	WORD $0x3dc1d74f // ldr q15, [x26, #1872]
 	WORD $0x4eefd570 // fsub v16.2d, v11.2d, v15.2d
-	WORD $0x3dc1bb51 // ldr q17, [x26, #1760]
+	WORD $0x3dc1d751 // ldr q17, [x26, #1872]
 	WORD $0x4e71d572 // fadd v18.2d, v11.2d, v17.2d
 	WORD $0x6e72fe10 // fdiv v16.2d, v16.2d, v18.2d
 	WORD $0x6eae1e0b // bit v11.16b, v16.16b, v14.16b
 	WORD $0x6e6bdd73 // fmul v19.2d, v11.2d, v11.2d
 	WORD $0x6e73dd74 // fmul v20.2d, v11.2d, v19.2d
-	WORD $0x3dc26b55 // ldr q21, [x26, #2464]
-	WORD $0x3dc26f56 // ldr q22, [x26, #2480]
+	WORD $0x3dc28755 // ldr q21, [x26, #2576]
+	WORD $0x3dc28b56 // ldr q22, [x26, #2592]
 	WORD $0x4e75ce76 // fmla v22.2d, v19.2d, v21.2d
-	WORD $0x3dc27357 // ldr q23, [x26, #2496]
+	WORD $0x3dc28f57 // ldr q23, [x26, #2608]
 	WORD $0x4e76ce77 // fmla v23.2d, v19.2d, v22.2d
-	WORD $0x3dc27758 // ldr q24, [x26, #2512]
+	WORD $0x3dc29358 // ldr q24, [x26, #2624]
 	WORD $0x4e77ce78 // fmla v24.2d, v19.2d, v23.2d
-	WORD $0x3dc27b59 // ldr q25, [x26, #2528]
+	WORD $0x3dc29759 // ldr q25, [x26, #2640]
 	WORD $0x4e78ce79 // fmla v25.2d, v19.2d, v24.2d
-	WORD $0x3dc27f5a // ldr q26, [x26, #2544]
+	WORD $0x3dc29b5a // ldr q26, [x26, #2656]
 	WORD $0x4e79ce7a // fmla v26.2d, v19.2d, v25.2d
-	WORD $0x3dc2835b // ldr q27, [x26, #2560]
+	WORD $0x3dc29f5b // ldr q27, [x26, #2672]
 	WORD $0x4e7ace7b // fmla v27.2d, v19.2d, v26.2d
-	WORD $0x3dc2875c // ldr q28, [x26, #2576]
+	WORD $0x3dc2a35c // ldr q28, [x26, #2688]
 	WORD $0x4e7bce7c // fmla v28.2d, v19.2d, v27.2d
-	WORD $0x3dc28b5d // ldr q29, [x26, #2592]
+	WORD $0x3dc2a75d // ldr q29, [x26, #2704]
 	WORD $0x4e7cce7d // fmla v29.2d, v19.2d, v28.2d
-	WORD $0x3dc28f5e // ldr q30, [x26, #2608]
+	WORD $0x3dc2ab5e // ldr q30, [x26, #2720]
 	WORD $0x4e7dce7e // fmla v30.2d, v19.2d, v29.2d
-	WORD $0x3dc2935f // ldr q31, [x26, #2624]
+	WORD $0x3dc2af5f // ldr q31, [x26, #2736]
 	WORD $0x4e7ece7f // fmla v31.2d, v19.2d, v30.2d
-	WORD $0x3dc29742 // ldr q2, [x26, #2640]
+	WORD $0x3dc2b342 // ldr q2, [x26, #2752]
 	WORD $0x4e7fce62 // fmla v2.2d, v19.2d, v31.2d
-	WORD $0x3dc29b44 // ldr q4, [x26, #2656]
+	WORD $0x3dc2b744 // ldr q4, [x26, #2768]
 	WORD $0x4e62ce64 // fmla v4.2d, v19.2d, v2.2d
-	WORD $0x3dc29f46 // ldr q6, [x26, #2672]
+	WORD $0x3dc2bb46 // ldr q6, [x26, #2784]
 	WORD $0x4e64ce66 // fmla v6.2d, v19.2d, v4.2d
-	WORD $0x3dc2a348 // ldr q8, [x26, #2688]
+	WORD $0x3dc2bf48 // ldr q8, [x26, #2800]
 	WORD $0x4e66ce68 // fmla v8.2d, v19.2d, v6.2d
-	WORD $0x3dc2a747 // ldr q7, [x26, #2704]
+	WORD $0x3dc2c347 // ldr q7, [x26, #2816]
 	WORD $0x4e68ce67 // fmla v7.2d, v19.2d, v8.2d
-	WORD $0x3dc2ab4c // ldr q12, [x26, #2720]
+	WORD $0x3dc2c74c // ldr q12, [x26, #2832]
 	WORD $0x4e67ce6c // fmla v12.2d, v19.2d, v7.2d
-	WORD $0x3dc2af49 // ldr q9, [x26, #2736]
+	WORD $0x3dc2cb49 // ldr q9, [x26, #2848]
 	WORD $0x4e6cce69 // fmla v9.2d, v19.2d, v12.2d
-	WORD $0x3dc2b34a // ldr q10, [x26, #2752]
+	WORD $0x3dc2cf4a // ldr q10, [x26, #2864]
 	WORD $0x4e69ce6a // fmla v10.2d, v19.2d, v9.2d
-	WORD $0x3dc2b74d // ldr q13, [x26, #2768]
+	WORD $0x3dc2d34d // ldr q13, [x26, #2880]
 	WORD $0x4e6ace6d // fmla v13.2d, v19.2d, v10.2d
 	WORD $0x4e6dce8b // fmla v11.2d, v20.2d, v13.2d
-	WORD $0x3dc2bb4f // ldr q15, [x26, #2784]
+	WORD $0x3dc2d74f // ldr q15, [x26, #2896]
 	WORD $0x6f00e411 // movi v17.2d, #0
 	WORD $0x6eae1df1 // bit v17.16b, v15.16b, v14.16b
 	WORD $0x4e71d56b // fadd v11.2d, v11.2d, v17.2d
 	WORD $0x6ee5e463 // fcmgt v3.2d, v3.2d, v5.2d
-	WORD $0x3dc22752 // ldr q18, [x26, #2192]
+	WORD $0x3dc24352 // ldr q18, [x26, #2304]
 	WORD $0x4eebd650 // fsub v16.2d, v18.2d, v11.2d
 	WORD $0x6ea31e0b // bit v11.16b, v16.16b, v3.16b
-	WORD $0x3dc2bf55 // ldr q21, [x26, #2800]
+	WORD $0x3dc2db55 // ldr q21, [x26, #2912]
 	WORD $0x4eebd6b6 // fsub v22.2d, v21.2d, v11.2d
 	WORD $0x4ee0a821 // cmlt v1.2d, v1.2d, #0
 	WORD $0x6ea11ecb // bit v11.16b, v22.16b, v1.16b
-	WORD $0x3dc1cf57 // ldr q23, [x26, #1840]
+	WORD $0x3dc1eb57 // ldr q23, [x26, #1952]
 	WORD $0x4e371c00 // and v0.16b, v0.16b, v23.16b
 	WORD $0x6e201d6b // eor v11.16b, v11.16b, v0.16b
 	WORD $0xfd00006b // str d11, [x3, #0]
@@ -7059,62 +7000,62 @@ while5:
 	WORD $0x0e617821 // fcvtl v1.2d, v1.2s
 	WORD $0x0e617842 // fcvtl v2.2d, v2.2s
 	WORD $0x0e617863 // fcvtl v3.2d, v3.2s
-	WORD $0x3dc1cf44 // ldr q4, [x26, #1840]
+	WORD $0x3dc1eb44 // ldr q4, [x26, #1952]
 	WORD $0x4e641c05 // bic v5.16b, v0.16b, v4.16b
 	WORD $0x4e641c26 // bic v6.16b, v1.16b, v4.16b
-	WORD $0x3dc1bb47 // ldr q7, [x26, #1760]
+	WORD $0x3dc1d747 // ldr q7, [x26, #1872]
 	WORD $0x4e67e4a8 // fcmeq v8.2d, v5.2d, v7.2d
 	WORD $0x4e67e4c9 // fcmeq v9.2d, v6.2d, v7.2d
-	WORD $0x3dc1df4a // ldr q10, [x26, #1904]
+	WORD $0x3dc1fb4a // ldr q10, [x26, #2016]
 	WORD $0x4eea84ab // add v11.2d, v5.2d, v10.2d
 	WORD $0x4eea84cc // add v12.2d, v6.2d, v10.2d
-	WORD $0x3dc1e34d // ldr q13, [x26, #1920]
+	WORD $0x3dc1ff4d // ldr q13, [x26, #2032]
 	WORD $0x4e2d1d6e // and v14.16b, v11.16b, v13.16b
 	WORD $0x4e2d1d8f // and v15.16b, v12.16b, v13.16b
-	WORD $0x3dc1e750 // ldr q16, [x26, #1936]
+	WORD $0x3dc20350 // ldr q16, [x26, #2048]
 	WORD $0x4ef085ce // add v14.2d, v14.2d, v16.2d
 	WORD $0x4ef085ef // add v15.2d, v15.2d, v16.2d
-	WORD $0x3dc1bb51 // ldr q17, [x26, #1760]
+	WORD $0x3dc1d751 // ldr q17, [x26, #1872]
 	WORD $0x4ef1d5ce // fsub v14.2d, v14.2d, v17.2d
 	WORD $0x4ef1d5ef // fsub v15.2d, v15.2d, v17.2d
 	WORD $0x6f4c056b // ushr v11.2d, v11.2d, #52
 	WORD $0x6f4c058c // ushr v12.2d, v12.2d, #52
-	WORD $0x3dc1db52 // ldr q18, [x26, #1888]
+	WORD $0x3dc1f752 // ldr q18, [x26, #2000]
 	WORD $0x4eb21d6b // orr v11.16b, v11.16b, v18.16b
 	WORD $0x4eb21d8c // orr v12.16b, v12.16b, v18.16b
-	WORD $0x3dc1eb53 // ldr q19, [x26, #1952]
+	WORD $0x3dc20753 // ldr q19, [x26, #2064]
 	WORD $0x4ef3d56b // fsub v11.2d, v11.2d, v19.2d
 	WORD $0x4ef3d58c // fsub v12.2d, v12.2d, v19.2d
-	WORD $0x3dc1f354 // ldr q20, [x26, #1984]
+	WORD $0x3dc20f54 // ldr q20, [x26, #2096]
 	WORD $0x4e74d5d5 // fadd v21.2d, v14.2d, v20.2d
 	WORD $0x4e74d5f6 // fadd v22.2d, v15.2d, v20.2d
 	WORD $0x6e75fdce // fdiv v14.2d, v14.2d, v21.2d
 	WORD $0x6e76fdef // fdiv v15.2d, v15.2d, v22.2d
-	WORD $0x3dc21357 // ldr q23, [x26, #2112]
+	WORD $0x3dc22f57 // ldr q23, [x26, #2224]
 	WORD $0x6ee5e6f8 // fcmgt v24.2d, v23.2d, v5.2d
 	WORD $0x6ee6e6f9 // fcmgt v25.2d, v23.2d, v6.2d
 	WORD $0x6e6eddda // fmul v26.2d, v14.2d, v14.2d
 	WORD $0x6e6fddfb // fmul v27.2d, v15.2d, v15.2d
-	WORD $0x3dc2c35c // ldr q28, [x26, #2816]
-	WORD $0x3dc2c75d // ldr q29, [x26, #2832]
+	WORD $0x3dc2df5c // ldr q28, [x26, #2928]
+	WORD $0x3dc2e35d // ldr q29, [x26, #2944]
 	WORD $0x4e7ccf5d // fmla v29.2d, v26.2d, v28.2d
-	WORD $0x3dc2c75e // ldr q30, [x26, #2832]
+	WORD $0x3dc2e35e // ldr q30, [x26, #2944]
 	WORD $0x4e7ccf7e // fmla v30.2d, v27.2d, v28.2d
-	WORD $0x3dc2cb5f // ldr q31, [x26, #2848]
+	WORD $0x3dc2e75f // ldr q31, [x26, #2960]
 	WORD $0x4e7dcf5f // fmla v31.2d, v26.2d, v29.2d
-	WORD $0x3dc2cb44 // ldr q4, [x26, #2848]
+	WORD $0x3dc2e744 // ldr q4, [x26, #2960]
 	WORD $0x4e7ecf64 // fmla v4.2d, v27.2d, v30.2d
-	WORD $0x3dc2cf47 // ldr q7, [x26, #2864]
+	WORD $0x3dc2eb47 // ldr q7, [x26, #2976]
 	WORD $0x4e7fcf47 // fmla v7.2d, v26.2d, v31.2d
-	WORD $0x3dc2cf4a // ldr q10, [x26, #2864]
+	WORD $0x3dc2eb4a // ldr q10, [x26, #2976]
 	WORD $0x4e64cf6a // fmla v10.2d, v27.2d, v4.2d
-	WORD $0x3dc2d34d // ldr q13, [x26, #2880]
+	WORD $0x3dc2ef4d // ldr q13, [x26, #2992]
 	WORD $0x4e67cf4d // fmla v13.2d, v26.2d, v7.2d
-	WORD $0x3dc2d350 // ldr q16, [x26, #2880]
+	WORD $0x3dc2ef50 // ldr q16, [x26, #2992]
 	WORD $0x4e6acf70 // fmla v16.2d, v27.2d, v10.2d
-	WORD $0x3dc2d751 // ldr q17, [x26, #2896]
+	WORD $0x3dc2f351 // ldr q17, [x26, #3008]
 	WORD $0x4e6dcf51 // fmla v17.2d, v26.2d, v13.2d
-	WORD $0x3dc2d752 // ldr q18, [x26, #2896]
+	WORD $0x3dc2f352 // ldr q18, [x26, #3008]
 	WORD $0x4e70cf72 // fmla v18.2d, v27.2d, v16.2d
 	WORD $0x4e71cdcb // fmla v11.2d, v14.2d, v17.2d
 	WORD $0x4e72cdec // fmla v12.2d, v15.2d, v18.2d
@@ -7125,7 +7066,7 @@ while5:
 	WORD $0x6f00e415 // movi v21.2d, #0
 	WORD $0x4e75e4b6 // fcmeq v22.2d, v5.2d, v21.2d
 	WORD $0x4e75e4d7 // fcmeq v23.2d, v6.2d, v21.2d
-	WORD $0x3dc21b5c // ldr q28, [x26, #2144]
+	WORD $0x3dc2375c // ldr q28, [x26, #2256]
 	WORD $0x6eb61f93 // bit v19.16b, v28.16b, v22.16b
 	WORD $0x6eb71f94 // bit v20.16b, v28.16b, v23.16b
 	WORD $0x6e73dc5d // fmul v29.2d, v2.2d, v19.2d
@@ -7139,62 +7080,62 @@ while5:
 	WORD $0x6f00e41a // movi v26.2d, #0
 	WORD $0x6ea71f5d // bit v29.16b, v26.16b, v7.16b
 	WORD $0x6eaa1f5e // bit v30.16b, v26.16b, v10.16b
-	WORD $0x3dc2db5b // ldr q27, [x26, #2912]
+	WORD $0x3dc2f75b // ldr q27, [x26, #3024]
 	WORD $0x4e7df76d // fmax v13.2d, v27.2d, v29.2d
 	WORD $0x4e7ef770 // fmax v16.2d, v27.2d, v30.2d
-	WORD $0x3dc2df4e // ldr q14, [x26, #2928]
+	WORD $0x3dc2fb4e // ldr q14, [x26, #3040]
 	WORD $0x4eedf5cf // fmin v15.2d, v14.2d, v13.2d
 	WORD $0x4ef0f5d1 // fmin v17.2d, v14.2d, v16.2d
 	WORD $0x4e6189f2 // frintn v18.2d, v15.2d
 	WORD $0x4e618a38 // frintn v24.2d, v17.2d
 	WORD $0x4ef2d5ef // fsub v15.2d, v15.2d, v18.2d
 	WORD $0x4ef8d631 // fsub v17.2d, v17.2d, v24.2d
-	WORD $0x3dc2e359 // ldr q25, [x26, #2944]
-	WORD $0x3dc2e74b // ldr q11, [x26, #2960]
+	WORD $0x3dc2ff59 // ldr q25, [x26, #3056]
+	WORD $0x3dc3034b // ldr q11, [x26, #3072]
 	WORD $0x4e79cdeb // fmla v11.2d, v15.2d, v25.2d
-	WORD $0x3dc2e74c // ldr q12, [x26, #2960]
+	WORD $0x3dc3034c // ldr q12, [x26, #3072]
 	WORD $0x4e79ce2c // fmla v12.2d, v17.2d, v25.2d
-	WORD $0x3dc2eb55 // ldr q21, [x26, #2976]
+	WORD $0x3dc30755 // ldr q21, [x26, #3088]
 	WORD $0x4e6bcdf5 // fmla v21.2d, v15.2d, v11.2d
-	WORD $0x3dc2eb56 // ldr q22, [x26, #2976]
+	WORD $0x3dc30756 // ldr q22, [x26, #3088]
 	WORD $0x4e6cce36 // fmla v22.2d, v17.2d, v12.2d
-	WORD $0x3dc2ef57 // ldr q23, [x26, #2992]
+	WORD $0x3dc30b57 // ldr q23, [x26, #3104]
 	WORD $0x4e75cdf7 // fmla v23.2d, v15.2d, v21.2d
-	WORD $0x3dc2ef5c // ldr q28, [x26, #2992]
+	WORD $0x3dc30b5c // ldr q28, [x26, #3104]
 	WORD $0x4e76ce3c // fmla v28.2d, v17.2d, v22.2d
-	WORD $0x3dc2f353 // ldr q19, [x26, #3008]
+	WORD $0x3dc30f53 // ldr q19, [x26, #3120]
 	WORD $0x4e77cdf3 // fmla v19.2d, v15.2d, v23.2d
-	WORD $0x3dc2f354 // ldr q20, [x26, #3008]
+	WORD $0x3dc30f54 // ldr q20, [x26, #3120]
 	WORD $0x4e7cce34 // fmla v20.2d, v17.2d, v28.2d
-	WORD $0x3dc2f75f // ldr q31, [x26, #3024]
+	WORD $0x3dc3135f // ldr q31, [x26, #3136]
 	WORD $0x4e73cdff // fmla v31.2d, v15.2d, v19.2d
-	WORD $0x3dc2f748 // ldr q8, [x26, #3024]
+	WORD $0x3dc31348 // ldr q8, [x26, #3136]
 	WORD $0x4e74ce28 // fmla v8.2d, v17.2d, v20.2d
-	WORD $0x3dc2fb49 // ldr q9, [x26, #3040]
+	WORD $0x3dc31749 // ldr q9, [x26, #3152]
 	WORD $0x4e7fcde9 // fmla v9.2d, v15.2d, v31.2d
-	WORD $0x3dc2fb44 // ldr q4, [x26, #3040]
+	WORD $0x3dc31744 // ldr q4, [x26, #3152]
 	WORD $0x4e68ce24 // fmla v4.2d, v17.2d, v8.2d
-	WORD $0x3dc2ff5a // ldr q26, [x26, #3056]
+	WORD $0x3dc31b5a // ldr q26, [x26, #3168]
 	WORD $0x4e69cdfa // fmla v26.2d, v15.2d, v9.2d
-	WORD $0x3dc2ff47 // ldr q7, [x26, #3056]
+	WORD $0x3dc31b47 // ldr q7, [x26, #3168]
 	WORD $0x4e64ce27 // fmla v7.2d, v17.2d, v4.2d
-	WORD $0x3dc1bb4a // ldr q10, [x26, #1760]
+	WORD $0x3dc1d74a // ldr q10, [x26, #1872]
 	WORD $0x4e7acdea // fmla v10.2d, v15.2d, v26.2d
-	WORD $0x3dc1bb5d // ldr q29, [x26, #1760]
+	WORD $0x3dc1d75d // ldr q29, [x26, #1872]
 	WORD $0x4e67ce3d // fmla v29.2d, v17.2d, v7.2d
 	WORD $0x4ee0aa5e // cmlt v30.2d, v18.2d, #0
 	WORD $0x4ee0ab1b // cmlt v27.2d, v24.2d, #0
-	WORD $0x3dc1bf4e // ldr q14, [x26, #1776]
-	WORD $0x3dc1c34d // ldr q13, [x26, #1792]
+	WORD $0x3dc1db4e // ldr q14, [x26, #1888]
+	WORD $0x3dc1df4d // ldr q13, [x26, #1904]
 	WORD $0x6ebe1dcd // bit v13.16b, v14.16b, v30.16b
-	WORD $0x3dc1c350 // ldr q16, [x26, #1792]
+	WORD $0x3dc1df50 // ldr q16, [x26, #1904]
 	WORD $0x6ebb1dd0 // bit v16.16b, v14.16b, v27.16b
 	WORD $0x4ee0aa59 // cmlt v25.2d, v18.2d, #0
 	WORD $0x4ee0ab0b // cmlt v11.2d, v24.2d, #0
-	WORD $0x3dc1c74c // ldr q12, [x26, #1808]
-	WORD $0x3dc1cb55 // ldr q21, [x26, #1824]
+	WORD $0x3dc1e34c // ldr q12, [x26, #1920]
+	WORD $0x3dc1e755 // ldr q21, [x26, #1936]
 	WORD $0x6eb91d95 // bit v21.16b, v12.16b, v25.16b
-	WORD $0x3dc1cb56 // ldr q22, [x26, #1824]
+	WORD $0x3dc1e756 // ldr q22, [x26, #1936]
 	WORD $0x6eab1d96 // bit v22.16b, v12.16b, v11.16b
 	WORD $0x4e75d652 // fadd v18.2d, v18.2d, v21.2d
 	WORD $0x4e76d718 // fadd v24.2d, v24.2d, v22.2d
@@ -7204,24 +7145,24 @@ while5:
 	WORD $0x4f745718 // shl v24.2d, v24.2d, #52
 	WORD $0x6e72dd4a // fmul v10.2d, v10.2d, v18.2d
 	WORD $0x6e78dfbd // fmul v29.2d, v29.2d, v24.2d
-	WORD $0x3dc1b757 // ldr q23, [x26, #1744]
+	WORD $0x3dc1d357 // ldr q23, [x26, #1856]
 	WORD $0x6e77dc5c // fmul v28.2d, v2.2d, v23.2d
 	WORD $0x6e77dc73 // fmul v19.2d, v3.2d, v23.2d
 	WORD $0x4e619b94 // frintm v20.2d, v28.2d
 	WORD $0x4e619a7f // frintm v31.2d, v19.2d
 	WORD $0x4e74e79c // fcmeq v28.2d, v28.2d, v20.2d
 	WORD $0x4e7fe673 // fcmeq v19.2d, v19.2d, v31.2d
-	WORD $0x3dc1cf48 // ldr q8, [x26, #1840]
+	WORD $0x3dc1eb48 // ldr q8, [x26, #1952]
 	WORD $0x4e281c09 // and v9.16b, v0.16b, v8.16b
 	WORD $0x4e281c24 // and v4.16b, v1.16b, v8.16b
 	WORD $0x6e291d4f // eor v15.16b, v10.16b, v9.16b
 	WORD $0x6e241fb1 // eor v17.16b, v29.16b, v4.16b
 	WORD $0x6ebc1d4f // bit v15.16b, v10.16b, v28.16b
 	WORD $0x6eb31fb1 // bit v17.16b, v29.16b, v19.16b
-	WORD $0x3dc2135a // ldr q26, [x26, #2112]
+	WORD $0x3dc22f5a // ldr q26, [x26, #2224]
 	WORD $0x6ee5e747 // fcmgt v7.2d, v26.2d, v5.2d
 	WORD $0x6ee6e74e // fcmgt v14.2d, v26.2d, v6.2d
-	WORD $0x3dc2175e // ldr q30, [x26, #2128]
+	WORD $0x3dc2335e // ldr q30, [x26, #2240]
 	WORD $0x4eaa1d5b // orr v27.16b, v10.16b, v10.16b
 	WORD $0x6ea71fdb // bit v27.16b, v30.16b, v7.16b
 	WORD $0x4ebd1fac // orr v12.16b, v29.16b, v29.16b
@@ -7258,46 +7199,46 @@ while7:
 	WORD $0xfd4000c1 // ldr d1, [x6, #0]
 	WORD $0x0e617800 // fcvtl v0.2d, v0.2s
 	WORD $0x0e617821 // fcvtl v1.2d, v1.2s
-	WORD $0x3dc1cf42 // ldr q2, [x26, #1840]
+	WORD $0x3dc1eb42 // ldr q2, [x26, #1952]
 	WORD $0x4e621c03 // bic v3.16b, v0.16b, v2.16b
-	WORD $0x3dc1bb44 // ldr q4, [x26, #1760]
+	WORD $0x3dc1d744 // ldr q4, [x26, #1872]
 	WORD $0x4e64e465 // fcmeq v5.2d, v3.2d, v4.2d
-	WORD $0x3dc1df46 // ldr q6, [x26, #1904]
+	WORD $0x3dc1fb46 // ldr q6, [x26, #2016]
 	WORD $0x4ee68467 // add v7.2d, v3.2d, v6.2d
-	WORD $0x3dc1e348 // ldr q8, [x26, #1920]
+	WORD $0x3dc1ff48 // ldr q8, [x26, #2032]
 	WORD $0x4e281ce9 // and v9.16b, v7.16b, v8.16b
-	WORD $0x3dc1e74a // ldr q10, [x26, #1936]
+	WORD $0x3dc2034a // ldr q10, [x26, #2048]
 	WORD $0x4eea8529 // add v9.2d, v9.2d, v10.2d
-	WORD $0x3dc1bb4b // ldr q11, [x26, #1760]
+	WORD $0x3dc1d74b // ldr q11, [x26, #1872]
 	WORD $0x4eebd529 // fsub v9.2d, v9.2d, v11.2d
 	WORD $0x6f4c04e7 // ushr v7.2d, v7.2d, #52
-	WORD $0x3dc1db4c // ldr q12, [x26, #1888]
+	WORD $0x3dc1f74c // ldr q12, [x26, #2000]
 	WORD $0x4eac1ce7 // orr v7.16b, v7.16b, v12.16b
-	WORD $0x3dc1eb4d // ldr q13, [x26, #1952]
+	WORD $0x3dc2074d // ldr q13, [x26, #2064]
 	WORD $0x4eedd4e7 // fsub v7.2d, v7.2d, v13.2d
-	WORD $0x3dc1f34e // ldr q14, [x26, #1984]
+	WORD $0x3dc20f4e // ldr q14, [x26, #2096]
 	WORD $0x4e6ed52f // fadd v15.2d, v9.2d, v14.2d
 	WORD $0x6e6ffd29 // fdiv v9.2d, v9.2d, v15.2d
-	WORD $0x3dc21350 // ldr q16, [x26, #2112]
+	WORD $0x3dc22f50 // ldr q16, [x26, #2224]
 	WORD $0x6ee3e611 // fcmgt v17.2d, v16.2d, v3.2d
 	WORD $0x6e69dd32 // fmul v18.2d, v9.2d, v9.2d
-	WORD $0x3dc2c353 // ldr q19, [x26, #2816]
-	WORD $0x3dc2c754 // ldr q20, [x26, #2832]
+	WORD $0x3dc2df53 // ldr q19, [x26, #2928]
+	WORD $0x3dc2e354 // ldr q20, [x26, #2944]
 	WORD $0x4e73ce54 // fmla v20.2d, v18.2d, v19.2d
-	WORD $0x3dc2cb55 // ldr q21, [x26, #2848]
+	WORD $0x3dc2e755 // ldr q21, [x26, #2960]
 	WORD $0x4e74ce55 // fmla v21.2d, v18.2d, v20.2d
-	WORD $0x3dc2cf56 // ldr q22, [x26, #2864]
+	WORD $0x3dc2eb56 // ldr q22, [x26, #2976]
 	WORD $0x4e75ce56 // fmla v22.2d, v18.2d, v21.2d
-	WORD $0x3dc2d357 // ldr q23, [x26, #2880]
+	WORD $0x3dc2ef57 // ldr q23, [x26, #2992]
 	WORD $0x4e76ce57 // fmla v23.2d, v18.2d, v22.2d
-	WORD $0x3dc2d758 // ldr q24, [x26, #2896]
+	WORD $0x3dc2f358 // ldr q24, [x26, #3008]
 	WORD $0x4e77ce58 // fmla v24.2d, v18.2d, v23.2d
 	WORD $0x4e78cd27 // fmla v7.2d, v9.2d, v24.2d
 	WORD $0x4ea31c79 // orr v25.16b, v3.16b, v3.16b
 	WORD $0x6eb11cf9 // bit v25.16b, v7.16b, v17.16b
 	WORD $0x6f00e41a // movi v26.2d, #0
 	WORD $0x4e7ae47b // fcmeq v27.2d, v3.2d, v26.2d
-	WORD $0x3dc21b5c // ldr q28, [x26, #2144]
+	WORD $0x3dc2375c // ldr q28, [x26, #2256]
 	WORD $0x6ebb1f99 // bit v25.16b, v28.16b, v27.16b
 	WORD $0x6e79dc3d // fmul v29.2d, v1.2d, v25.2d
 	WORD $0x6f00e41e // movi v30.2d, #0
@@ -7306,52 +7247,52 @@ while7:
 	WORD $0x4e7fe422 // fcmeq v2.2d, v1.2d, v31.2d
 	WORD $0x6f00e404 // movi v4.2d, #0
 	WORD $0x6ea21c9d // bit v29.16b, v4.16b, v2.16b
-	WORD $0x3dc2db46 // ldr q6, [x26, #2912]
+	WORD $0x3dc2f746 // ldr q6, [x26, #3024]
 	WORD $0x4e7df4c8 // fmax v8.2d, v6.2d, v29.2d
-	WORD $0x3dc2df4a // ldr q10, [x26, #2928]
+	WORD $0x3dc2fb4a // ldr q10, [x26, #3040]
 	WORD $0x4ee8f54b // fmin v11.2d, v10.2d, v8.2d
 	WORD $0x4e61896c // frintn v12.2d, v11.2d
 	WORD $0x4eecd56b // fsub v11.2d, v11.2d, v12.2d
-	WORD $0x3dc2e34d // ldr q13, [x26, #2944]
-	WORD $0x3dc2e74e // ldr q14, [x26, #2960]
+	WORD $0x3dc2ff4d // ldr q13, [x26, #3056]
+	WORD $0x3dc3034e // ldr q14, [x26, #3072]
 	WORD $0x4e6dcd6e // fmla v14.2d, v11.2d, v13.2d
-	WORD $0x3dc2eb4f // ldr q15, [x26, #2976]
+	WORD $0x3dc3074f // ldr q15, [x26, #3088]
 	WORD $0x4e6ecd6f // fmla v15.2d, v11.2d, v14.2d
-	WORD $0x3dc2ef50 // ldr q16, [x26, #2992]
+	WORD $0x3dc30b50 // ldr q16, [x26, #3104]
 	WORD $0x4e6fcd70 // fmla v16.2d, v11.2d, v15.2d
-	WORD $0x3dc2f353 // ldr q19, [x26, #3008]
+	WORD $0x3dc30f53 // ldr q19, [x26, #3120]
 	WORD $0x4e70cd73 // fmla v19.2d, v11.2d, v16.2d
-	WORD $0x3dc2f754 // ldr q20, [x26, #3024]
+	WORD $0x3dc31354 // ldr q20, [x26, #3136]
 	WORD $0x4e73cd74 // fmla v20.2d, v11.2d, v19.2d
-	WORD $0x3dc2fb55 // ldr q21, [x26, #3040]
+	WORD $0x3dc31755 // ldr q21, [x26, #3152]
 	WORD $0x4e74cd75 // fmla v21.2d, v11.2d, v20.2d
-	WORD $0x3dc2ff56 // ldr q22, [x26, #3056]
+	WORD $0x3dc31b56 // ldr q22, [x26, #3168]
 	WORD $0x4e75cd76 // fmla v22.2d, v11.2d, v21.2d
-	WORD $0x3dc1bb52 // ldr q18, [x26, #1760]
+	WORD $0x3dc1d752 // ldr q18, [x26, #1872]
 	WORD $0x4e76cd72 // fmla v18.2d, v11.2d, v22.2d
 	WORD $0x4ee0a997 // cmlt v23.2d, v12.2d, #0
-	WORD $0x3dc1bf49 // ldr q9, [x26, #1776]
-	WORD $0x3dc1c358 // ldr q24, [x26, #1792]
+	WORD $0x3dc1db49 // ldr q9, [x26, #1888]
+	WORD $0x3dc1df58 // ldr q24, [x26, #1904]
 	WORD $0x6eb71d38 // bit v24.16b, v9.16b, v23.16b
 	WORD $0x4ee0a991 // cmlt v17.2d, v12.2d, #0
-	WORD $0x3dc1c747 // ldr q7, [x26, #1808]
-	WORD $0x3dc1cb5a // ldr q26, [x26, #1824]
+	WORD $0x3dc1e347 // ldr q7, [x26, #1920]
+	WORD $0x3dc1e75a // ldr q26, [x26, #1936]
 	WORD $0x6eb11cfa // bit v26.16b, v7.16b, v17.16b
 	WORD $0x4e7ad58c // fadd v12.2d, v12.2d, v26.2d
 	WORD $0x6e78de52 // fmul v18.2d, v18.2d, v24.2d
 	WORD $0x4f74558c // shl v12.2d, v12.2d, #52
 	WORD $0x6e6cde52 // fmul v18.2d, v18.2d, v12.2d
-	WORD $0x3dc1b75b // ldr q27, [x26, #1744]
+	WORD $0x3dc1d35b // ldr q27, [x26, #1856]
 	WORD $0x6e7bdc3c // fmul v28.2d, v1.2d, v27.2d
 	WORD $0x4e619b99 // frintm v25.2d, v28.2d
 	WORD $0x4e79e79c // fcmeq v28.2d, v28.2d, v25.2d
-	WORD $0x3dc1cf5e // ldr q30, [x26, #1840]
+	WORD $0x3dc1eb5e // ldr q30, [x26, #1952]
 	WORD $0x4e3e1c05 // and v5.16b, v0.16b, v30.16b
 	WORD $0x6e251e5f // eor v31.16b, v18.16b, v5.16b
 	WORD $0x6ebc1e5f // bit v31.16b, v18.16b, v28.16b
-	WORD $0x3dc21344 // ldr q4, [x26, #2112]
+	WORD $0x3dc22f44 // ldr q4, [x26, #2224]
 	WORD $0x6ee3e482 // fcmgt v2.2d, v4.2d, v3.2d
-	WORD $0x3dc2175d // ldr q29, [x26, #2128]
+	WORD $0x3dc2335d // ldr q29, [x26, #2240]
 	WORD $0x4eb21e46 // orr v6.16b, v18.16b, v18.16b
 	WORD $0x6ea21fa6 // bit v6.16b, v29.16b, v2.16b
 	WORD $0x4e61982a // frintm v10.2d, v1.2d
@@ -7379,46 +7320,46 @@ while9:
 	WORD $0xbd4000c1 // ldr s1, [x6, #0]
 	WORD $0x0e617800 // fcvtl v0.2d, v0.2s
 	WORD $0x0e617821 // fcvtl v1.2d, v1.2s
-	WORD $0x3dc1cf42 // ldr q2, [x26, #1840]
+	WORD $0x3dc1eb42 // ldr q2, [x26, #1952]
 	WORD $0x4e621c03 // bic v3.16b, v0.16b, v2.16b
-	WORD $0x3dc1bb44 // ldr q4, [x26, #1760]
+	WORD $0x3dc1d744 // ldr q4, [x26, #1872]
 	WORD $0x4e64e465 // fcmeq v5.2d, v3.2d, v4.2d
-	WORD $0x3dc1df46 // ldr q6, [x26, #1904]
+	WORD $0x3dc1fb46 // ldr q6, [x26, #2016]
 	WORD $0x4ee68467 // add v7.2d, v3.2d, v6.2d
-	WORD $0x3dc1e348 // ldr q8, [x26, #1920]
+	WORD $0x3dc1ff48 // ldr q8, [x26, #2032]
 	WORD $0x4e281ce9 // and v9.16b, v7.16b, v8.16b
-	WORD $0x3dc1e74a // ldr q10, [x26, #1936]
+	WORD $0x3dc2034a // ldr q10, [x26, #2048]
 	WORD $0x4eea8529 // add v9.2d, v9.2d, v10.2d
-	WORD $0x3dc1bb4b // ldr q11, [x26, #1760]
+	WORD $0x3dc1d74b // ldr q11, [x26, #1872]
 	WORD $0x4eebd529 // fsub v9.2d, v9.2d, v11.2d
 	WORD $0x6f4c04e7 // ushr v7.2d, v7.2d, #52
-	WORD $0x3dc1db4c // ldr q12, [x26, #1888]
+	WORD $0x3dc1f74c // ldr q12, [x26, #2000]
 	WORD $0x4eac1ce7 // orr v7.16b, v7.16b, v12.16b
-	WORD $0x3dc1eb4d // ldr q13, [x26, #1952]
+	WORD $0x3dc2074d // ldr q13, [x26, #2064]
 	WORD $0x4eedd4e7 // fsub v7.2d, v7.2d, v13.2d
-	WORD $0x3dc1f34e // ldr q14, [x26, #1984]
+	WORD $0x3dc20f4e // ldr q14, [x26, #2096]
 	WORD $0x4e6ed52f // fadd v15.2d, v9.2d, v14.2d
 	WORD $0x6e6ffd29 // fdiv v9.2d, v9.2d, v15.2d
-	WORD $0x3dc21350 // ldr q16, [x26, #2112]
+	WORD $0x3dc22f50 // ldr q16, [x26, #2224]
 	WORD $0x6ee3e611 // fcmgt v17.2d, v16.2d, v3.2d
 	WORD $0x6e69dd32 // fmul v18.2d, v9.2d, v9.2d
-	WORD $0x3dc2c353 // ldr q19, [x26, #2816]
-	WORD $0x3dc2c754 // ldr q20, [x26, #2832]
+	WORD $0x3dc2df53 // ldr q19, [x26, #2928]
+	WORD $0x3dc2e354 // ldr q20, [x26, #2944]
 	WORD $0x4e73ce54 // fmla v20.2d, v18.2d, v19.2d
-	WORD $0x3dc2cb55 // ldr q21, [x26, #2848]
+	WORD $0x3dc2e755 // ldr q21, [x26, #2960]
 	WORD $0x4e74ce55 // fmla v21.2d, v18.2d, v20.2d
-	WORD $0x3dc2cf56 // ldr q22, [x26, #2864]
+	WORD $0x3dc2eb56 // ldr q22, [x26, #2976]
 	WORD $0x4e75ce56 // fmla v22.2d, v18.2d, v21.2d
-	WORD $0x3dc2d357 // ldr q23, [x26, #2880]
+	WORD $0x3dc2ef57 // ldr q23, [x26, #2992]
 	WORD $0x4e76ce57 // fmla v23.2d, v18.2d, v22.2d
-	WORD $0x3dc2d758 // ldr q24, [x26, #2896]
+	WORD $0x3dc2f358 // ldr q24, [x26, #3008]
 	WORD $0x4e77ce58 // fmla v24.2d, v18.2d, v23.2d
 	WORD $0x4e78cd27 // fmla v7.2d, v9.2d, v24.2d
 	WORD $0x4ea31c79 // orr v25.16b, v3.16b, v3.16b
 	WORD $0x6eb11cf9 // bit v25.16b, v7.16b, v17.16b
 	WORD $0x6f00e41a // movi v26.2d, #0
 	WORD $0x4e7ae47b // fcmeq v27.2d, v3.2d, v26.2d
-	WORD $0x3dc21b5c // ldr q28, [x26, #2144]
+	WORD $0x3dc2375c // ldr q28, [x26, #2256]
 	WORD $0x6ebb1f99 // bit v25.16b, v28.16b, v27.16b
 	WORD $0x6e79dc3d // fmul v29.2d, v1.2d, v25.2d
 	WORD $0x6f00e41e // movi v30.2d, #0
@@ -7427,52 +7368,52 @@ while9:
 	WORD $0x4e7fe422 // fcmeq v2.2d, v1.2d, v31.2d
 	WORD $0x6f00e404 // movi v4.2d, #0
 	WORD $0x6ea21c9d // bit v29.16b, v4.16b, v2.16b
-	WORD $0x3dc2db46 // ldr q6, [x26, #2912]
+	WORD $0x3dc2f746 // ldr q6, [x26, #3024]
 	WORD $0x4e7df4c8 // fmax v8.2d, v6.2d, v29.2d
-	WORD $0x3dc2df4a // ldr q10, [x26, #2928]
+	WORD $0x3dc2fb4a // ldr q10, [x26, #3040]
 	WORD $0x4ee8f54b // fmin v11.2d, v10.2d, v8.2d
 	WORD $0x4e61896c // frintn v12.2d, v11.2d
 	WORD $0x4eecd56b // fsub v11.2d, v11.2d, v12.2d
-	WORD $0x3dc2e34d // ldr q13, [x26, #2944]
-	WORD $0x3dc2e74e // ldr q14, [x26, #2960]
+	WORD $0x3dc2ff4d // ldr q13, [x26, #3056]
+	WORD $0x3dc3034e // ldr q14, [x26, #3072]
 	WORD $0x4e6dcd6e // fmla v14.2d, v11.2d, v13.2d
-	WORD $0x3dc2eb4f // ldr q15, [x26, #2976]
+	WORD $0x3dc3074f // ldr q15, [x26, #3088]
 	WORD $0x4e6ecd6f // fmla v15.2d, v11.2d, v14.2d
-	WORD $0x3dc2ef50 // ldr q16, [x26, #2992]
+	WORD $0x3dc30b50 // ldr q16, [x26, #3104]
 	WORD $0x4e6fcd70 // fmla v16.2d, v11.2d, v15.2d
-	WORD $0x3dc2f353 // ldr q19, [x26, #3008]
+	WORD $0x3dc30f53 // ldr q19, [x26, #3120]
 	WORD $0x4e70cd73 // fmla v19.2d, v11.2d, v16.2d
-	WORD $0x3dc2f754 // ldr q20, [x26, #3024]
+	WORD $0x3dc31354 // ldr q20, [x26, #3136]
 	WORD $0x4e73cd74 // fmla v20.2d, v11.2d, v19.2d
-	WORD $0x3dc2fb55 // ldr q21, [x26, #3040]
+	WORD $0x3dc31755 // ldr q21, [x26, #3152]
 	WORD $0x4e74cd75 // fmla v21.2d, v11.2d, v20.2d
-	WORD $0x3dc2ff56 // ldr q22, [x26, #3056]
+	WORD $0x3dc31b56 // ldr q22, [x26, #3168]
 	WORD $0x4e75cd76 // fmla v22.2d, v11.2d, v21.2d
-	WORD $0x3dc1bb52 // ldr q18, [x26, #1760]
+	WORD $0x3dc1d752 // ldr q18, [x26, #1872]
 	WORD $0x4e76cd72 // fmla v18.2d, v11.2d, v22.2d
 	WORD $0x4ee0a997 // cmlt v23.2d, v12.2d, #0
-	WORD $0x3dc1bf49 // ldr q9, [x26, #1776]
-	WORD $0x3dc1c358 // ldr q24, [x26, #1792]
+	WORD $0x3dc1db49 // ldr q9, [x26, #1888]
+	WORD $0x3dc1df58 // ldr q24, [x26, #1904]
 	WORD $0x6eb71d38 // bit v24.16b, v9.16b, v23.16b
 	WORD $0x4ee0a991 // cmlt v17.2d, v12.2d, #0
-	WORD $0x3dc1c747 // ldr q7, [x26, #1808]
-	WORD $0x3dc1cb5a // ldr q26, [x26, #1824]
+	WORD $0x3dc1e347 // ldr q7, [x26, #1920]
+	WORD $0x3dc1e75a // ldr q26, [x26, #1936]
 	WORD $0x6eb11cfa // bit v26.16b, v7.16b, v17.16b
 	WORD $0x4e7ad58c // fadd v12.2d, v12.2d, v26.2d
 	WORD $0x6e78de52 // fmul v18.2d, v18.2d, v24.2d
 	WORD $0x4f74558c // shl v12.2d, v12.2d, #52
 	WORD $0x6e6cde52 // fmul v18.2d, v18.2d, v12.2d
-	WORD $0x3dc1b75b // ldr q27, [x26, #1744]
+	WORD $0x3dc1d35b // ldr q27, [x26, #1856]
 	WORD $0x6e7bdc3c // fmul v28.2d, v1.2d, v27.2d
 	WORD $0x4e619b99 // frintm v25.2d, v28.2d
 	WORD $0x4e79e79c // fcmeq v28.2d, v28.2d, v25.2d
-	WORD $0x3dc1cf5e // ldr q30, [x26, #1840]
+	WORD $0x3dc1eb5e // ldr q30, [x26, #1952]
 	WORD $0x4e3e1c05 // and v5.16b, v0.16b, v30.16b
 	WORD $0x6e251e5f // eor v31.16b, v18.16b, v5.16b
 	WORD $0x6ebc1e5f // bit v31.16b, v18.16b, v28.16b
-	WORD $0x3dc21344 // ldr q4, [x26, #2112]
+	WORD $0x3dc22f44 // ldr q4, [x26, #2224]
 	WORD $0x6ee3e482 // fcmgt v2.2d, v4.2d, v3.2d
-	WORD $0x3dc2175d // ldr q29, [x26, #2128]
+	WORD $0x3dc2335d // ldr q29, [x26, #2240]
 	WORD $0x4eb21e46 // orr v6.16b, v18.16b, v18.16b
 	WORD $0x6ea21fa6 // bit v6.16b, v29.16b, v2.16b
 	WORD $0x4e61982a // frintm v10.2d, v1.2d

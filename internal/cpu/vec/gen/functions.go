@@ -257,8 +257,16 @@ func (g *generator) tanh(x vector) vector {
 		return g.flipBy(g.div(e, g.add(e, g.number(2))), x)
 	}
 	return g.odd(x, math.Tanh, 0.625, 5, func(a vector) vector {
-		e := g.exp(g.noMoreThan(g.number(20), g.add(a, a)))
-		return g.sub(g.number(1), g.div(g.number(2), g.add(e, g.number(1))))
+		// This is 1 - 2/(e²ᵃ + 1), with 2a = n·log 2 + 2r. Neither the range nor the precision of exp is needed.
+		const rounder = 0x1.8p23 + 127 // leaves n, biased as an exponent, in the low bits of a sum
+		a = g.noMoreThan(g.number(10), a)
+		biased := g.mulAdd(a, g.number(2*math.Log2E), g.number(rounder))
+		r := g.negMulAdd(g.sub(biased, g.number(rounder)), g.number(math.Ln2/2), a)
+		series := append([]float64{1, 1}, g.expTail(4)...)
+		for i := range series {
+			series[i] = math.Ldexp(series[i], i)
+		}
+		return g.sub(g.number(1), g.div(g.number(2), g.mulAdd(g.polynomial(r, series), g.shiftLeft(biased, 23), g.number(1))))
 	})
 }
 
