@@ -14,6 +14,9 @@ const (
 	// depthBytes bounds the run of a row of A that is summed in registers. It does not follow
 	// the cache's size, since the results would then differ between the cores of one processor.
 	depthBytes = 2560
+	// Slivers are packed again for each block of B. If B has more than sliverPanels panels, its blocks are made wider
+	// at the cost of their depth, which is then at most sliverDepth times the width of a panel.
+	sliverPanels, sliverDepth = 8, 10
 	// streamDepth is how many rows of B are read side by side when B is used just once.
 	streamDepth = 16
 	// These are the most rows of A for which B is not worth copying, and not worth transposing.
@@ -84,9 +87,13 @@ func (j *job) choose() {
 	j.packB = half || !j.b.RowMajor() || j.m > fewRows && j.k*j.b.Row > smallBytes
 	if j.m <= fewRows && j.b.RowMajor() && j.b.Row > 16*cacheLine {
 		j.depth = min(j.k, streamDepth)
-	} else {
-		j.depth = evenly(j.k, depthBytes/j.Size, cacheLine/j.Size)
+		return
 	}
+	most := depthBytes / j.Size
+	if j.readA == asSlivers && j.n > sliverPanels*j.Panel {
+		most = min(most, sliverDepth*j.Panel)
+	}
+	j.depth = evenly(j.k, most, cacheLine/j.Size)
 }
 
 // divide cuts the product into stages and tasks.
