@@ -10,6 +10,10 @@ import (
 // The instructions for bfloat16 take two neighbours along k as one lane of 32 bits: a pair. Both operands are packed,
 // in steps of PairSide along k, with zeros after the last. A step of a strip of A is PairSide rows of PairSide/2 pairs, and a
 // step of a panel of B is its transpose. The instructions treat subnormal operands and sums as 0.
+//
+// AMX multiplies float32 too. Packing splits each element, exactly, into three parts of bfloat16, and a step has a plane for each.
+// Six of the nine products of parts are summed: the rest are below float32's rounding. Both operands are scaled by 2²³ meanwhile, so
+// that nothing is subnormal. In return operands from 2¹⁰⁵ on and sums from 2⁸² on overflow, and those are left to the caller.
 const (
 	// PairSide is the rows in a strip of A, the columns in a panel of B, and the length of a step.
 	PairSide = 32
@@ -19,19 +23,25 @@ const (
 	stepBytes = 2 * PairSide * PairSide
 )
 
-// PairBytes returns the size of a packed strip or panel of that depth.
-func PairBytes(depth int) int { return layout.CeilDiv(depth, PairSide) * stepBytes }
-
 // PairBlock multiplies a packed strip of M rows by the packed panels of N columns. No size is 0.
 //
 // Each panel has a square of sums, which go on from what the square holds unless Resume is 0. So an element's sum is the same
 // however k is cut into blocks. Unless C is 0, it then becomes Alpha·Sums + Beta·C + Bias, as in a Block.
 type PairBlock struct {
-	A, B, Sums, C, Bias    device.Ptr
-	M, N, Steps            int
-	SumsNext, CRow, Resume int
-	Alpha, Beta            float64
-	Ahead                  Runs // is fetched meanwhile, as far as there is time
+	A, B, Sums, C, Bias           device.Ptr
+	M, N, Steps                   int
+	BNext, SumsNext, CRow, Resume int
+	Alpha, Beta                   float64
+	Ahead                         Runs // is fetched meanwhile, as far as there is time
+}
+
+// Skip leaves out the first panels of a block whose C is float32.
+func (x *PairBlock) Skip(panels int) {
+	columns := device.Ptr(4 * PairSide * panels)
+	x.B, x.Sums, x.C, x.N = x.B+device.Ptr(panels*x.BNext), x.Sums+device.Ptr(panels*x.SumsNext), x.C+columns, x.N-panels*PairSide
+	if x.Bias != 0 {
+		x.Bias += columns
+	}
 }
 
 // Runs is a number of runs of cache lines, at any address.
@@ -46,21 +56,26 @@ type pairMove struct {
 	Lines, Depth, SrcStride, DstNext int
 }
 
-// Pairs are the inner loops of products of bfloat16, for a processor that has instructions for them.
+// Pairs are the inner loops of products on a processor's instructions for bfloat16.
 type Pairs struct {
-	multiply byType[func(PairBlock)] // by the type of C
+	parts    int                         // of bfloat16, in an element of an operand
+	multiply byType[func(PairBlock) int] // by the type of C
 	// along packs one strip from contiguous rows, and across any number of panels from contiguous rows.
 	along, across func(pairMove)
 	transpose     func(move) // of pairs
 }
 
-var pairs [isa.Multipliers]*Pairs
+var pairs [isa.Multipliers]byType[*Pairs]
 
-// CurrentPairs returns the routines of the current set, or nil if it has none.
-func CurrentPairs() *Pairs { return pairs[isa.CurrentSet().Multiplier] }
+// PairsFor returns the routines of the current set for operands of a float type, or nil if it has none.
+func PairsFor(t dtype.DType) *Pairs { return pairs[isa.CurrentSet().Multiplier][t] }
 
-// Multiply computes x, whose C and Bias have the given type: bfloat16 or float32.
-func (p *Pairs) Multiply(x *PairBlock, c dtype.DType) { p.multiply[c](*x) }
+// Bytes returns the size of a packed strip or panel of that depth.
+func (p *Pairs) Bytes(depth int) int { return layout.CeilDiv(depth, PairSide) * p.parts * stepBytes }
+
+// Multiply computes x, whose C and Bias have the given type: bfloat16 or float32. With operands of float32, it stops short
+// of storing a square whose sums are not all finite, and returns how many columns are left.
+func (p *Pairs) Multiply(x *PairBlock, c dtype.DType) (left int) { return p.multiply[c](*x) }
 
 // PackStrip packs at most PairSide rows of a. Spare has the room of a strip.
 func (p *Pairs) PackStrip(dst, spare device.Ptr, a Matrix, rows, depth int) {
@@ -75,16 +90,16 @@ func (p *Pairs) PackStrip(dst, spare device.Ptr, a Matrix, rows, depth int) {
 // PackPanels packs columns of b into panels that follow each other. Spare has the room of one.
 func (p *Pairs) PackPanels(dst, spare device.Ptr, b Matrix, depth, columns int) {
 	if b.RowMajor() {
-		p.across(pairMove{Dst: dst, Src: b.First, Lines: columns, Depth: depth, SrcStride: b.Row, DstNext: PairBytes(depth)})
+		p.across(pairMove{Dst: dst, Src: b.First, Lines: columns, Depth: depth, SrcStride: b.Row, DstNext: p.Bytes(depth)})
 		return
 	}
 	for j := 0; j < columns; j += PairSide {
 		p.along(pairMove{Dst: spare, Src: b.From(0, j).First, Lines: min(PairSide, columns-j), Depth: depth, SrcStride: b.Column})
 		p.transposeSteps(dst, spare, PairSide, PairSide/2, depth)
-		dst += device.Ptr(PairBytes(depth))
+		dst += device.Ptr(p.Bytes(depth))
 	}
 }
 
 func (p *Pairs) transposeSteps(dst, src device.Ptr, rows, columns, depth int) {
-	p.transpose(move{dst, src, rows, columns, 4 * rows, 4 * columns, layout.CeilDiv(depth, PairSide), stepBytes, stepBytes})
+	p.transpose(move{dst, src, rows, columns, 4 * rows, 4 * columns, p.Bytes(depth) / stepBytes, stepBytes, stepBytes})
 }

@@ -6,16 +6,20 @@ import (
 )
 
 func init() {
-	with := func(toF32, toBF16 func(PairBlock)) *Pairs {
-		return &Pairs{byType[func(PairBlock)]{dtype.Float32: toF32, dtype.BFloat16: toBF16}, packAlong, packAcross, transposeF32AVX512}
+	with := func(toF32, toBF16 func(PairBlock) int) *Pairs {
+		return &Pairs{1, byType[func(PairBlock) int]{dtype.Float32: toF32, dtype.BFloat16: toBF16}, packAlong, packAcross, transposeF32AVX512}
 	}
-	pairs[isa.BF16] = with(multiplyPairsToF32AVX512, multiplyPairsToBF16AVX512)
-	pairs[isa.AMX] = with(multiplyPairsToF32AMX, multiplyPairsToBF16AMX)
+	pairs[isa.BF16][dtype.BFloat16] = with(multiplyPairsToF32AVX512, multiplyPairsToBF16AVX512)
+	pairs[isa.AMX][dtype.BFloat16] = with(multiplyPairsToF32AMX, multiplyPairsToBF16AMX)
+	pairs[isa.AMX][dtype.Float32] = &Pairs{3, byType[func(PairBlock) int]{dtype.Float32: multiplySplitAMX}, splitAlong, splitAcross, transposeF32AVX512}
 }
 
-func multiplyPairsToF32AVX512(x PairBlock)
-func multiplyPairsToBF16AVX512(x PairBlock)
-func multiplyPairsToF32AMX(x PairBlock)
-func multiplyPairsToBF16AMX(x PairBlock)
+func multiplyPairsToF32AVX512(x PairBlock) int
+func multiplyPairsToBF16AVX512(x PairBlock) int
+func multiplyPairsToF32AMX(x PairBlock) int
+func multiplyPairsToBF16AMX(x PairBlock) int
 func packAlong(x pairMove)
 func packAcross(x pairMove)
+func multiplySplitAMX(x PairBlock) int
+func splitAlong(x pairMove)
+func splitAcross(x pairMove)

@@ -2,33 +2,33 @@
 
 #include "textflag.h"
 
-// func multiplyPairsToF32AVX512(x struct{A uintptr; B uintptr; Sums uintptr; C uintptr; Bias uintptr; M int; N int; Steps int; SumsNext int; CRow int; Resume int; Alpha float64; Beta float64; Ahead struct{First uintptr; Runs int; Stride int; Lines int}})
+// func multiplyPairsToF32AVX512(x struct{A uintptr; B uintptr; Sums uintptr; C uintptr; Bias uintptr; M int; N int; Steps int; BNext int; SumsNext int; CRow int; Resume int; Alpha float64; Beta float64; Ahead struct{First uintptr; Runs int; Stride int; Lines int}}) int
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2, CMOV, MMX+
-TEXT ·multiplyPairsToF32AVX512(SB), NOSPLIT, $16-136
-	VMOVSD    x_Alpha+88(FP), X0
+TEXT ·multiplyPairsToF32AVX512(SB), NOSPLIT, $16-152
+	VMOVSD    x_Alpha+96(FP), X0
 	VCVTSD2SS X0, X0, X0
 	VMOVSD    X0, (SP)
-	VMOVSD    x_Beta+96(FP), X0
+	VMOVSD    x_Beta+104(FP), X0
 	VCVTSD2SS X0, X0, X0
 	VMOVSD    X0, 8(SP)
-	MOVQ      x_Ahead_First+104(FP), DX
-	MOVQ      x_Ahead_Stride+120(FP), BX
-	MOVQ      x_Ahead_Runs+112(FP), SI
-	SHLQ      $0x01, x_Beta+96(FP)
+	MOVQ      x_Ahead_First+112(FP), DX
+	MOVQ      x_Ahead_Stride+128(FP), BX
+	MOVQ      x_Ahead_Runs+120(FP), SI
+	SHLQ      $0x01, x_Beta+104(FP)
 
-square1:
+square2:
 	XORQ CX, CX
 	MOVQ x_C+24(FP), AX
 	CMPQ AX, $0x00
-	JEQ  skip2
+	JEQ  skip3
 	MOVQ x_M+40(FP), CX
 
-skip2:
+skip3:
 	MOVQ x_A+0(FP), DI
 	MOVQ x_Sums+16(FP), R8
 	MOVQ x_M+40(FP), R9
 
-rows3:
+rows4:
 	VXORPS  Z0, Z0, Z0
 	VXORPS  Z1, Z1, Z1
 	VXORPS  Z2, Z2, Z2
@@ -45,8 +45,8 @@ rows3:
 	VXORPS  Z13, Z13, Z13
 	VXORPS  Z14, Z14, Z14
 	VXORPS  Z15, Z15, Z15
-	CMPQ    x_Resume+80(FP), $0x00
-	JEQ     skip4
+	CMPQ    x_Resume+88(FP), $0x00
+	JEQ     skip5
 	VMOVUPS (R8), Z0
 	VMOVUPS 64(R8), Z1
 	VMOVUPS 128(R8), Z2
@@ -64,38 +64,38 @@ rows3:
 	VMOVUPS 896(R8), Z14
 	VMOVUPS 960(R8), Z15
 
-skip4:
+skip5:
 	MOVQ DI, R10
 	MOVQ x_B+8(FP), R11
 	MOVQ x_Steps+56(FP), R12
 
-repeat5:
-	CMPQ       x_Ahead_Lines+128(FP), $0x00
-	JEQ        skip6
+repeat6:
+	CMPQ       x_Ahead_Lines+136(FP), $0x00
+	JEQ        skip7
 	PREFETCHT1 (DX)
 	ADDQ       BX, DX
 	PREFETCHT1 (DX)
 	ADDQ       BX, DX
 	SUBQ       $0x02, SI
-	JGT        more7
-	ADDQ       $0x40, x_Ahead_First+104(FP)
-	MOVQ       x_Ahead_First+104(FP), DX
-	MOVQ       x_Ahead_Runs+112(FP), SI
-	DECQ       x_Ahead_Lines+128(FP)
+	JGT        more8
+	ADDQ       $0x40, x_Ahead_First+112(FP)
+	MOVQ       x_Ahead_First+112(FP), DX
+	MOVQ       x_Ahead_Runs+120(FP), SI
+	DECQ       x_Ahead_Lines+136(FP)
 
-more7:
-skip6:
+more8:
+skip7:
 	CMPQ       CX, $0x00
-	JLE        fetched8
+	JLE        fetched9
 	PREFETCHT1 (AX)
 	PREFETCHT1 64(AX)
-	ADDQ       x_CRow+72(FP), AX
+	ADDQ       x_CRow+80(FP), AX
 	SUBQ       $0x01, CX
 
-fetched8:
+fetched9:
 	MOVQ $+4, R13
 
-repeat9:
+repeat10:
 	VMOVUPS      (R11), Z16
 	VMOVUPS      64(R11), Z17
 	VPBROADCASTD (R10), Z18
@@ -203,10 +203,10 @@ repeat9:
 	ADDQ         $0x10, R10
 	ADDQ         $+512, R11
 	DECQ         R13
-	JNZ          repeat9
+	JNZ          repeat10
 	ADDQ         $+1984, R10
 	DECQ         R12
-	JNZ          repeat5
+	JNZ          repeat6
 	VMOVUPS      Z0, (R8)
 	VMOVUPS      Z1, 64(R8)
 	VMOVUPS      Z2, 128(R8)
@@ -226,9 +226,9 @@ repeat9:
 	ADDQ         $+512, DI
 	ADDQ         $+1024, R8
 	SUBQ         $0x08, R9
-	JGT          rows3
+	JGT          rows4
 	CMPQ         x_C+24(FP), $0x00
-	JEQ          skip10
+	JEQ          skip11
 	MOVQ         $+32, AX
 	CMPQ         AX, x_N+48(FP)
 	CMOVQGT      x_N+48(FP), AX
@@ -242,20 +242,20 @@ repeat9:
 	VPBROADCASTD AX, Z2
 	VPBROADCASTD AX, Z3
 	CMPQ         x_Bias+32(FP), $0x00
-	JEQ          skip11
+	JEQ          skip12
 	MOVQ         x_Bias+32(FP), AX
 	VMOVUPS.Z    (AX), K1, Z2
 	VMOVUPS.Z    64(AX), K2, Z3
 	ADDQ         $+128, x_Bias+32(FP)
 
-skip11:
-	CMPQ x_Beta+96(FP), $0x00
-	JEQ  skip13
+skip12:
+	CMPQ x_Beta+104(FP), $0x00
+	JEQ  skip14
 	MOVQ x_C+24(FP), AX
 	MOVQ x_Sums+16(FP), CX
 	MOVQ x_M+40(FP), DI
 
-repeat14:
+repeat15:
 	VMOVUPS     (CX), Z0
 	VFMADD213PS Z2, Z4, Z0
 	VMOVUPS.Z   (AX), K1, Z6
@@ -267,17 +267,17 @@ repeat14:
 	VFMADD231PS Z6, Z5, Z1
 	VMOVUPS     Z1, K2, 64(AX)
 	ADDQ        $+128, CX
-	ADDQ        x_CRow+72(FP), AX
+	ADDQ        x_CRow+80(FP), AX
 	DECQ        DI
-	JNZ         repeat14
-	JMP         finished12
+	JNZ         repeat15
+	JMP         finished13
 
-skip13:
+skip14:
 	MOVQ x_C+24(FP), AX
 	MOVQ x_Sums+16(FP), CX
 	MOVQ x_M+40(FP), DI
 
-repeat15:
+repeat16:
 	VMOVUPS     (CX), Z0
 	VFMADD213PS Z2, Z4, Z0
 	VMOVUPS     Z0, K1, (AX)
@@ -285,48 +285,50 @@ repeat15:
 	VFMADD213PS Z3, Z4, Z1
 	VMOVUPS     Z1, K2, 64(AX)
 	ADDQ        $+128, CX
-	ADDQ        x_CRow+72(FP), AX
+	ADDQ        x_CRow+80(FP), AX
 	DECQ        DI
-	JNZ         repeat15
+	JNZ         repeat16
 
-finished12:
+finished13:
 	ADDQ $+128, x_C+24(FP)
 
-skip10:
-	MOVQ   x_Steps+56(FP), AX
-	IMUL3Q $+2048, AX, AX
-	ADDQ   AX, x_B+8(FP)
-	MOVQ   x_SumsNext+64(FP), AX
-	ADDQ   AX, x_Sums+16(FP)
-	SUBQ   $0x20, x_N+48(FP)
-	JGT    square1
+skip11:
+	MOVQ x_BNext+64(FP), AX
+	ADDQ AX, x_B+8(FP)
+	MOVQ x_SumsNext+72(FP), AX
+	ADDQ AX, x_Sums+16(FP)
+	SUBQ $0x20, x_N+48(FP)
+	JGT  square2
+	MOVQ $+0, x_N+48(FP)
+	MOVQ x_N+48(FP), AX
+	MOVQ AX, ret+144(FP)
 	VZEROUPPER
 	RET
 
-// func multiplyPairsToF32AMX(x struct{A uintptr; B uintptr; Sums uintptr; C uintptr; Bias uintptr; M int; N int; Steps int; SumsNext int; CRow int; Resume int; Alpha float64; Beta float64; Ahead struct{First uintptr; Runs int; Stride int; Lines int}})
+// func multiplyPairsToF32AMX(x struct{A uintptr; B uintptr; Sums uintptr; C uintptr; Bias uintptr; M int; N int; Steps int; BNext int; SumsNext int; CRow int; Resume int; Alpha float64; Beta float64; Ahead struct{First uintptr; Runs int; Stride int; Lines int}}) int
 // Requires: AVX, AVX512BW, AVX512F, BMI2, CMOV, MMX+
-TEXT ·multiplyPairsToF32AMX(SB), NOSPLIT, $16-136
-	VMOVSD    x_Alpha+88(FP), X0
+TEXT ·multiplyPairsToF32AMX(SB), NOSPLIT, $16-152
+	VMOVSD    x_Alpha+96(FP), X0
 	VCVTSD2SS X0, X0, X0
 	VMOVSD    X0, (SP)
-	VMOVSD    x_Beta+96(FP), X0
+	VMOVSD    x_Beta+104(FP), X0
 	VCVTSD2SS X0, X0, X0
 	VMOVSD    X0, 8(SP)
-	MOVQ      x_Ahead_First+104(FP), R9
-	MOVQ      x_Ahead_Stride+120(FP), R10
-	MOVQ      x_Ahead_Runs+112(FP), R11
-	SHLQ      $0x01, x_Beta+96(FP)
+	MOVQ      x_Ahead_First+112(FP), R9
+	MOVQ      x_Ahead_Stride+128(FP), R10
+	MOVQ      x_Ahead_Runs+120(FP), R11
+	SHLQ      $0x01, x_Beta+104(FP)
 	LEAQ      tileShapes<>+0(SB), AX
 	BYTE      $0xc4; BYTE $0xe2; BYTE $0x78; BYTE $0x49; BYTE $0x00 // ldtilecfg [rax]
 
-square16:
+square18:
 	XORQ R8, R8
 	MOVQ x_C+24(FP), BX
 	CMPQ BX, $0x00
-	JEQ  skip17
+	JEQ  skip19
 	MOVQ x_M+40(FP), R8
 
-skip17:
+skip19:
 	MOVQ x_A+0(FP), SI
 	MOVQ x_B+8(FP), DI
 	MOVQ x_Sums+16(FP), DX
@@ -336,17 +338,17 @@ skip17:
 	BYTE $0xc4; BYTE $0xe2; BYTE $0x7b; BYTE $0x49; BYTE $0xc8 // tilezero tmm1
 	BYTE $0xc4; BYTE $0xe2; BYTE $0x7b; BYTE $0x49; BYTE $0xd0 // tilezero tmm2
 	BYTE $0xc4; BYTE $0xe2; BYTE $0x7b; BYTE $0x49; BYTE $0xd8 // tilezero tmm3
-	CMPQ x_Resume+80(FP), $0x00
-	JEQ  skip18
+	CMPQ x_Resume+88(FP), $0x00
+	JEQ  skip20
 	BYTE $0xc4; BYTE $0xe2; BYTE $0x79; BYTE $0x4b; BYTE $0x84; BYTE $0x0a; BYTE $0x00; BYTE $0x00; BYTE $0x00; BYTE $0x00 // tileloaddt1 tmm0, 0(DX)(CX*1)
 	BYTE $0xc4; BYTE $0xe2; BYTE $0x79; BYTE $0x4b; BYTE $0x8c; BYTE $0x0a; BYTE $0x40; BYTE $0x00; BYTE $0x00; BYTE $0x00 // tileloaddt1 tmm1, 64(DX)(CX*1)
 	BYTE $0xc4; BYTE $0xe2; BYTE $0x79; BYTE $0x4b; BYTE $0x94; BYTE $0x0a; BYTE $0x00; BYTE $0x08; BYTE $0x00; BYTE $0x00 // tileloaddt1 tmm2, 2048(DX)(CX*1)
 	BYTE $0xc4; BYTE $0xe2; BYTE $0x79; BYTE $0x4b; BYTE $0x9c; BYTE $0x0a; BYTE $0x40; BYTE $0x08; BYTE $0x00; BYTE $0x00 // tileloaddt1 tmm3, 2112(DX)(CX*1)
 
-skip18:
+skip20:
 	MOVQ x_Steps+56(FP), R12
 
-repeat19:
+repeat21:
 	BYTE       $0xc4; BYTE $0xe2; BYTE $0x7b; BYTE $0x4b; BYTE $0xa4; BYTE $0x06; BYTE $0x00; BYTE $0x00; BYTE $0x00; BYTE $0x00 // tileloadd tmm4, 0(SI)(AX*1)
 	BYTE       $0xc4; BYTE $0xe2; BYTE $0x79; BYTE $0x4b; BYTE $0xb4; BYTE $0x0f; BYTE $0x00; BYTE $0x00; BYTE $0x00; BYTE $0x00 // tileloaddt1 tmm6, 0(DI)(CX*1)
 	BYTE       $0xc4; BYTE $0xe2; BYTE $0x4a; BYTE $0x5c; BYTE $0xc4 // tdpbf16ps tmm0, tmm4, tmm6
@@ -355,8 +357,8 @@ repeat19:
 	BYTE       $0xc4; BYTE $0xe2; BYTE $0x7b; BYTE $0x4b; BYTE $0xac; BYTE $0x06; BYTE $0x00; BYTE $0x04; BYTE $0x00; BYTE $0x00 // tileloadd tmm5, 1024(SI)(AX*1)
 	BYTE       $0xc4; BYTE $0xe2; BYTE $0x4a; BYTE $0x5c; BYTE $0xd5 // tdpbf16ps tmm2, tmm5, tmm6
 	BYTE       $0xc4; BYTE $0xe2; BYTE $0x42; BYTE $0x5c; BYTE $0xdd // tdpbf16ps tmm3, tmm5, tmm7
-	CMPQ       x_Ahead_Lines+128(FP), $0x00
-	JEQ        skip20
+	CMPQ       x_Ahead_Lines+136(FP), $0x00
+	JEQ        skip22
 	PREFETCHT1 (R9)
 	ADDQ       R10, R9
 	PREFETCHT1 (R9)
@@ -366,35 +368,35 @@ repeat19:
 	PREFETCHT1 (R9)
 	ADDQ       R10, R9
 	SUBQ       $0x04, R11
-	JGT        more21
-	ADDQ       $0x40, x_Ahead_First+104(FP)
-	MOVQ       x_Ahead_First+104(FP), R9
-	MOVQ       x_Ahead_Runs+112(FP), R11
-	DECQ       x_Ahead_Lines+128(FP)
+	JGT        more23
+	ADDQ       $0x40, x_Ahead_First+112(FP)
+	MOVQ       x_Ahead_First+112(FP), R9
+	MOVQ       x_Ahead_Runs+120(FP), R11
+	DECQ       x_Ahead_Lines+136(FP)
 
-more21:
-skip20:
+more23:
+skip22:
 	CMPQ       R8, $0x00
-	JLE        fetched22
+	JLE        fetched24
 	PREFETCHT1 (BX)
 	PREFETCHT1 64(BX)
-	ADDQ       x_CRow+72(FP), BX
+	ADDQ       x_CRow+80(FP), BX
 	PREFETCHT1 (BX)
 	PREFETCHT1 64(BX)
-	ADDQ       x_CRow+72(FP), BX
+	ADDQ       x_CRow+80(FP), BX
 	SUBQ       $0x02, R8
 
-fetched22:
+fetched24:
 	ADDQ         $+2048, SI
 	ADDQ         $+2048, DI
 	DECQ         R12
-	JNZ          repeat19
+	JNZ          repeat21
 	BYTE         $0xc4; BYTE $0xe2; BYTE $0x7a; BYTE $0x4b; BYTE $0x84; BYTE $0x0a; BYTE $0x00; BYTE $0x00; BYTE $0x00; BYTE $0x00 // tilestored tmm0, 0(DX)(CX*1)
 	BYTE         $0xc4; BYTE $0xe2; BYTE $0x7a; BYTE $0x4b; BYTE $0x8c; BYTE $0x0a; BYTE $0x40; BYTE $0x00; BYTE $0x00; BYTE $0x00 // tilestored tmm1, 64(DX)(CX*1)
 	BYTE         $0xc4; BYTE $0xe2; BYTE $0x7a; BYTE $0x4b; BYTE $0x94; BYTE $0x0a; BYTE $0x00; BYTE $0x08; BYTE $0x00; BYTE $0x00 // tilestored tmm2, 2048(DX)(CX*1)
 	BYTE         $0xc4; BYTE $0xe2; BYTE $0x7a; BYTE $0x4b; BYTE $0x9c; BYTE $0x0a; BYTE $0x40; BYTE $0x08; BYTE $0x00; BYTE $0x00 // tilestored tmm3, 2112(DX)(CX*1)
 	CMPQ         x_C+24(FP), $0x00
-	JEQ          skip23
+	JEQ          skip25
 	MOVQ         $+32, AX
 	CMPQ         AX, x_N+48(FP)
 	CMOVQGT      x_N+48(FP), AX
@@ -408,20 +410,20 @@ fetched22:
 	VPBROADCASTD AX, Z2
 	VPBROADCASTD AX, Z3
 	CMPQ         x_Bias+32(FP), $0x00
-	JEQ          skip24
+	JEQ          skip26
 	MOVQ         x_Bias+32(FP), AX
 	VMOVUPS.Z    (AX), K1, Z2
 	VMOVUPS.Z    64(AX), K2, Z3
 	ADDQ         $+128, x_Bias+32(FP)
 
-skip24:
-	CMPQ x_Beta+96(FP), $0x00
-	JEQ  skip26
+skip26:
+	CMPQ x_Beta+104(FP), $0x00
+	JEQ  skip28
 	MOVQ x_C+24(FP), AX
 	MOVQ x_Sums+16(FP), CX
 	MOVQ x_M+40(FP), DX
 
-repeat27:
+repeat29:
 	VMOVUPS     (CX), Z0
 	VFMADD213PS Z2, Z4, Z0
 	VMOVUPS.Z   (AX), K1, Z6
@@ -433,17 +435,17 @@ repeat27:
 	VFMADD231PS Z6, Z5, Z1
 	VMOVUPS     Z1, K2, 64(AX)
 	ADDQ        $+128, CX
-	ADDQ        x_CRow+72(FP), AX
+	ADDQ        x_CRow+80(FP), AX
 	DECQ        DX
-	JNZ         repeat27
-	JMP         finished25
+	JNZ         repeat29
+	JMP         finished27
 
-skip26:
+skip28:
 	MOVQ x_C+24(FP), AX
 	MOVQ x_Sums+16(FP), CX
 	MOVQ x_M+40(FP), DX
 
-repeat28:
+repeat30:
 	VMOVUPS     (CX), Z0
 	VFMADD213PS Z2, Z4, Z0
 	VMOVUPS     Z0, K1, (AX)
@@ -451,22 +453,24 @@ repeat28:
 	VFMADD213PS Z3, Z4, Z1
 	VMOVUPS     Z1, K2, 64(AX)
 	ADDQ        $+128, CX
-	ADDQ        x_CRow+72(FP), AX
+	ADDQ        x_CRow+80(FP), AX
 	DECQ        DX
-	JNZ         repeat28
+	JNZ         repeat30
 
-finished25:
+finished27:
 	ADDQ $+128, x_C+24(FP)
 
-skip23:
-	MOVQ   x_Steps+56(FP), AX
-	IMUL3Q $+2048, AX, AX
-	ADDQ   AX, x_B+8(FP)
-	MOVQ   x_SumsNext+64(FP), AX
-	ADDQ   AX, x_Sums+16(FP)
-	SUBQ   $0x20, x_N+48(FP)
-	JGT    square16
-	BYTE   $0xc4; BYTE $0xe2; BYTE $0x78; BYTE $0x49; BYTE $0xc0 // tilerelease
+skip25:
+	MOVQ x_BNext+64(FP), AX
+	ADDQ AX, x_B+8(FP)
+	MOVQ x_SumsNext+72(FP), AX
+	ADDQ AX, x_Sums+16(FP)
+	SUBQ $0x20, x_N+48(FP)
+	JGT  square18
+	MOVQ $+0, x_N+48(FP)
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x78; BYTE $0x49; BYTE $0xc0 // tilerelease
+	MOVQ x_N+48(FP), AX
+	MOVQ AX, ret+144(FP)
 	VZEROUPPER
 	RET
 
@@ -480,33 +484,33 @@ DATA tileShapes<>+48(SB)/8, $0x1010101010101010
 DATA tileShapes<>+56(SB)/8, $0x0000000000000000
 GLOBL tileShapes<>(SB), RODATA|NOPTR, $64
 
-// func multiplyPairsToBF16AVX512(x struct{A uintptr; B uintptr; Sums uintptr; C uintptr; Bias uintptr; M int; N int; Steps int; SumsNext int; CRow int; Resume int; Alpha float64; Beta float64; Ahead struct{First uintptr; Runs int; Stride int; Lines int}})
+// func multiplyPairsToBF16AVX512(x struct{A uintptr; B uintptr; Sums uintptr; C uintptr; Bias uintptr; M int; N int; Steps int; BNext int; SumsNext int; CRow int; Resume int; Alpha float64; Beta float64; Ahead struct{First uintptr; Runs int; Stride int; Lines int}}) int
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2, CMOV, MMX+
-TEXT ·multiplyPairsToBF16AVX512(SB), NOSPLIT, $16-136
-	VMOVSD    x_Alpha+88(FP), X0
+TEXT ·multiplyPairsToBF16AVX512(SB), NOSPLIT, $16-152
+	VMOVSD    x_Alpha+96(FP), X0
 	VCVTSD2SS X0, X0, X0
 	VMOVSD    X0, (SP)
-	VMOVSD    x_Beta+96(FP), X0
+	VMOVSD    x_Beta+104(FP), X0
 	VCVTSD2SS X0, X0, X0
 	VMOVSD    X0, 8(SP)
-	MOVQ      x_Ahead_First+104(FP), DX
-	MOVQ      x_Ahead_Stride+120(FP), BX
-	MOVQ      x_Ahead_Runs+112(FP), SI
-	SHLQ      $0x01, x_Beta+96(FP)
+	MOVQ      x_Ahead_First+112(FP), DX
+	MOVQ      x_Ahead_Stride+128(FP), BX
+	MOVQ      x_Ahead_Runs+120(FP), SI
+	SHLQ      $0x01, x_Beta+104(FP)
 
-square29:
+square32:
 	XORQ CX, CX
 	MOVQ x_C+24(FP), AX
 	CMPQ AX, $0x00
-	JEQ  skip30
+	JEQ  skip33
 	MOVQ x_M+40(FP), CX
 
-skip30:
+skip33:
 	MOVQ x_A+0(FP), DI
 	MOVQ x_Sums+16(FP), R8
 	MOVQ x_M+40(FP), R9
 
-rows31:
+rows34:
 	VXORPS  Z0, Z0, Z0
 	VXORPS  Z1, Z1, Z1
 	VXORPS  Z2, Z2, Z2
@@ -523,8 +527,8 @@ rows31:
 	VXORPS  Z13, Z13, Z13
 	VXORPS  Z14, Z14, Z14
 	VXORPS  Z15, Z15, Z15
-	CMPQ    x_Resume+80(FP), $0x00
-	JEQ     skip32
+	CMPQ    x_Resume+88(FP), $0x00
+	JEQ     skip35
 	VMOVUPS (R8), Z0
 	VMOVUPS 64(R8), Z1
 	VMOVUPS 128(R8), Z2
@@ -542,37 +546,37 @@ rows31:
 	VMOVUPS 896(R8), Z14
 	VMOVUPS 960(R8), Z15
 
-skip32:
+skip35:
 	MOVQ DI, R10
 	MOVQ x_B+8(FP), R11
 	MOVQ x_Steps+56(FP), R12
 
-repeat33:
-	CMPQ       x_Ahead_Lines+128(FP), $0x00
-	JEQ        skip34
+repeat36:
+	CMPQ       x_Ahead_Lines+136(FP), $0x00
+	JEQ        skip37
 	PREFETCHT1 (DX)
 	ADDQ       BX, DX
 	PREFETCHT1 (DX)
 	ADDQ       BX, DX
 	SUBQ       $0x02, SI
-	JGT        more35
-	ADDQ       $0x40, x_Ahead_First+104(FP)
-	MOVQ       x_Ahead_First+104(FP), DX
-	MOVQ       x_Ahead_Runs+112(FP), SI
-	DECQ       x_Ahead_Lines+128(FP)
+	JGT        more38
+	ADDQ       $0x40, x_Ahead_First+112(FP)
+	MOVQ       x_Ahead_First+112(FP), DX
+	MOVQ       x_Ahead_Runs+120(FP), SI
+	DECQ       x_Ahead_Lines+136(FP)
 
-more35:
-skip34:
+more38:
+skip37:
 	CMPQ       CX, $0x00
-	JLE        fetched36
+	JLE        fetched39
 	PREFETCHT1 (AX)
-	ADDQ       x_CRow+72(FP), AX
+	ADDQ       x_CRow+80(FP), AX
 	SUBQ       $0x01, CX
 
-fetched36:
+fetched39:
 	MOVQ $+4, R13
 
-repeat37:
+repeat40:
 	VMOVUPS      (R11), Z16
 	VMOVUPS      64(R11), Z17
 	VPBROADCASTD (R10), Z18
@@ -680,10 +684,10 @@ repeat37:
 	ADDQ         $0x10, R10
 	ADDQ         $+512, R11
 	DECQ         R13
-	JNZ          repeat37
+	JNZ          repeat40
 	ADDQ         $+1984, R10
 	DECQ         R12
-	JNZ          repeat33
+	JNZ          repeat36
 	VMOVUPS      Z0, (R8)
 	VMOVUPS      Z1, 64(R8)
 	VMOVUPS      Z2, 128(R8)
@@ -703,9 +707,9 @@ repeat37:
 	ADDQ         $+512, DI
 	ADDQ         $+1024, R8
 	SUBQ         $0x08, R9
-	JGT          rows31
+	JGT          rows34
 	CMPQ         x_C+24(FP), $0x00
-	JEQ          skip38
+	JEQ          skip41
 	MOVQ         $+32, AX
 	CMPQ         AX, x_N+48(FP)
 	CMOVQGT      x_N+48(FP), AX
@@ -719,7 +723,7 @@ repeat37:
 	VPBROADCASTD AX, Z2
 	VPBROADCASTD AX, Z3
 	CMPQ         x_Bias+32(FP), $0x00
-	JEQ          skip39
+	JEQ          skip42
 	MOVQ         x_Bias+32(FP), AX
 	VPMOVZXWD.Z  (AX), K1, Z2
 	VPSLLD       $0x10, Z2, Z2
@@ -727,14 +731,14 @@ repeat37:
 	VPSLLD       $0x10, Z3, Z3
 	ADDQ         $0x40, x_Bias+32(FP)
 
-skip39:
-	CMPQ x_Beta+96(FP), $0x00
-	JEQ  skip41
+skip42:
+	CMPQ x_Beta+104(FP), $0x00
+	JEQ  skip44
 	MOVQ x_C+24(FP), AX
 	MOVQ x_Sums+16(FP), CX
 	MOVQ x_M+40(FP), DI
 
-repeat42:
+repeat45:
 	VMOVUPS     (CX), Z0
 	VFMADD213PS Z2, Z4, Z0
 	VPMOVZXWD.Z (AX), K1, Z6
@@ -748,17 +752,17 @@ repeat42:
 	BYTE        $0x62; BYTE $0xf2; BYTE $0x77; BYTE $0x48; BYTE $0x72; BYTE $0xc0 // vcvtne2ps2bf16 zmm0, zmm1, zmm0
 	VMOVDQU16   Z0, K1, (AX)
 	ADDQ        $+128, CX
-	ADDQ        x_CRow+72(FP), AX
+	ADDQ        x_CRow+80(FP), AX
 	DECQ        DI
-	JNZ         repeat42
-	JMP         finished40
+	JNZ         repeat45
+	JMP         finished43
 
-skip41:
+skip44:
 	MOVQ x_C+24(FP), AX
 	MOVQ x_Sums+16(FP), CX
 	MOVQ x_M+40(FP), DI
 
-repeat43:
+repeat46:
 	VMOVUPS     (CX), Z0
 	VFMADD213PS Z2, Z4, Z0
 	VMOVUPS     64(CX), Z1
@@ -766,48 +770,50 @@ repeat43:
 	BYTE        $0x62; BYTE $0xf2; BYTE $0x77; BYTE $0x48; BYTE $0x72; BYTE $0xc0 // vcvtne2ps2bf16 zmm0, zmm1, zmm0
 	VMOVDQU16   Z0, K1, (AX)
 	ADDQ        $+128, CX
-	ADDQ        x_CRow+72(FP), AX
+	ADDQ        x_CRow+80(FP), AX
 	DECQ        DI
-	JNZ         repeat43
+	JNZ         repeat46
 
-finished40:
+finished43:
 	ADDQ $0x40, x_C+24(FP)
 
-skip38:
-	MOVQ   x_Steps+56(FP), AX
-	IMUL3Q $+2048, AX, AX
-	ADDQ   AX, x_B+8(FP)
-	MOVQ   x_SumsNext+64(FP), AX
-	ADDQ   AX, x_Sums+16(FP)
-	SUBQ   $0x20, x_N+48(FP)
-	JGT    square29
+skip41:
+	MOVQ x_BNext+64(FP), AX
+	ADDQ AX, x_B+8(FP)
+	MOVQ x_SumsNext+72(FP), AX
+	ADDQ AX, x_Sums+16(FP)
+	SUBQ $0x20, x_N+48(FP)
+	JGT  square32
+	MOVQ $+0, x_N+48(FP)
+	MOVQ x_N+48(FP), AX
+	MOVQ AX, ret+144(FP)
 	VZEROUPPER
 	RET
 
-// func multiplyPairsToBF16AMX(x struct{A uintptr; B uintptr; Sums uintptr; C uintptr; Bias uintptr; M int; N int; Steps int; SumsNext int; CRow int; Resume int; Alpha float64; Beta float64; Ahead struct{First uintptr; Runs int; Stride int; Lines int}})
+// func multiplyPairsToBF16AMX(x struct{A uintptr; B uintptr; Sums uintptr; C uintptr; Bias uintptr; M int; N int; Steps int; BNext int; SumsNext int; CRow int; Resume int; Alpha float64; Beta float64; Ahead struct{First uintptr; Runs int; Stride int; Lines int}}) int
 // Requires: AVX, AVX512BW, AVX512F, BMI2, CMOV, MMX+
-TEXT ·multiplyPairsToBF16AMX(SB), NOSPLIT, $16-136
-	VMOVSD    x_Alpha+88(FP), X0
+TEXT ·multiplyPairsToBF16AMX(SB), NOSPLIT, $16-152
+	VMOVSD    x_Alpha+96(FP), X0
 	VCVTSD2SS X0, X0, X0
 	VMOVSD    X0, (SP)
-	VMOVSD    x_Beta+96(FP), X0
+	VMOVSD    x_Beta+104(FP), X0
 	VCVTSD2SS X0, X0, X0
 	VMOVSD    X0, 8(SP)
-	MOVQ      x_Ahead_First+104(FP), R9
-	MOVQ      x_Ahead_Stride+120(FP), R10
-	MOVQ      x_Ahead_Runs+112(FP), R11
-	SHLQ      $0x01, x_Beta+96(FP)
+	MOVQ      x_Ahead_First+112(FP), R9
+	MOVQ      x_Ahead_Stride+128(FP), R10
+	MOVQ      x_Ahead_Runs+120(FP), R11
+	SHLQ      $0x01, x_Beta+104(FP)
 	LEAQ      tileShapes<>+0(SB), AX
 	BYTE      $0xc4; BYTE $0xe2; BYTE $0x78; BYTE $0x49; BYTE $0x00 // ldtilecfg [rax]
 
-square44:
+square48:
 	XORQ R8, R8
 	MOVQ x_C+24(FP), BX
 	CMPQ BX, $0x00
-	JEQ  skip45
+	JEQ  skip49
 	MOVQ x_M+40(FP), R8
 
-skip45:
+skip49:
 	MOVQ x_A+0(FP), SI
 	MOVQ x_B+8(FP), DI
 	MOVQ x_Sums+16(FP), DX
@@ -817,17 +823,17 @@ skip45:
 	BYTE $0xc4; BYTE $0xe2; BYTE $0x7b; BYTE $0x49; BYTE $0xc8 // tilezero tmm1
 	BYTE $0xc4; BYTE $0xe2; BYTE $0x7b; BYTE $0x49; BYTE $0xd0 // tilezero tmm2
 	BYTE $0xc4; BYTE $0xe2; BYTE $0x7b; BYTE $0x49; BYTE $0xd8 // tilezero tmm3
-	CMPQ x_Resume+80(FP), $0x00
-	JEQ  skip46
+	CMPQ x_Resume+88(FP), $0x00
+	JEQ  skip50
 	BYTE $0xc4; BYTE $0xe2; BYTE $0x79; BYTE $0x4b; BYTE $0x84; BYTE $0x0a; BYTE $0x00; BYTE $0x00; BYTE $0x00; BYTE $0x00 // tileloaddt1 tmm0, 0(DX)(CX*1)
 	BYTE $0xc4; BYTE $0xe2; BYTE $0x79; BYTE $0x4b; BYTE $0x8c; BYTE $0x0a; BYTE $0x40; BYTE $0x00; BYTE $0x00; BYTE $0x00 // tileloaddt1 tmm1, 64(DX)(CX*1)
 	BYTE $0xc4; BYTE $0xe2; BYTE $0x79; BYTE $0x4b; BYTE $0x94; BYTE $0x0a; BYTE $0x00; BYTE $0x08; BYTE $0x00; BYTE $0x00 // tileloaddt1 tmm2, 2048(DX)(CX*1)
 	BYTE $0xc4; BYTE $0xe2; BYTE $0x79; BYTE $0x4b; BYTE $0x9c; BYTE $0x0a; BYTE $0x40; BYTE $0x08; BYTE $0x00; BYTE $0x00 // tileloaddt1 tmm3, 2112(DX)(CX*1)
 
-skip46:
+skip50:
 	MOVQ x_Steps+56(FP), R12
 
-repeat47:
+repeat51:
 	BYTE       $0xc4; BYTE $0xe2; BYTE $0x7b; BYTE $0x4b; BYTE $0xa4; BYTE $0x06; BYTE $0x00; BYTE $0x00; BYTE $0x00; BYTE $0x00 // tileloadd tmm4, 0(SI)(AX*1)
 	BYTE       $0xc4; BYTE $0xe2; BYTE $0x79; BYTE $0x4b; BYTE $0xb4; BYTE $0x0f; BYTE $0x00; BYTE $0x00; BYTE $0x00; BYTE $0x00 // tileloaddt1 tmm6, 0(DI)(CX*1)
 	BYTE       $0xc4; BYTE $0xe2; BYTE $0x4a; BYTE $0x5c; BYTE $0xc4 // tdpbf16ps tmm0, tmm4, tmm6
@@ -836,8 +842,8 @@ repeat47:
 	BYTE       $0xc4; BYTE $0xe2; BYTE $0x7b; BYTE $0x4b; BYTE $0xac; BYTE $0x06; BYTE $0x00; BYTE $0x04; BYTE $0x00; BYTE $0x00 // tileloadd tmm5, 1024(SI)(AX*1)
 	BYTE       $0xc4; BYTE $0xe2; BYTE $0x4a; BYTE $0x5c; BYTE $0xd5 // tdpbf16ps tmm2, tmm5, tmm6
 	BYTE       $0xc4; BYTE $0xe2; BYTE $0x42; BYTE $0x5c; BYTE $0xdd // tdpbf16ps tmm3, tmm5, tmm7
-	CMPQ       x_Ahead_Lines+128(FP), $0x00
-	JEQ        skip48
+	CMPQ       x_Ahead_Lines+136(FP), $0x00
+	JEQ        skip52
 	PREFETCHT1 (R9)
 	ADDQ       R10, R9
 	PREFETCHT1 (R9)
@@ -847,33 +853,33 @@ repeat47:
 	PREFETCHT1 (R9)
 	ADDQ       R10, R9
 	SUBQ       $0x04, R11
-	JGT        more49
-	ADDQ       $0x40, x_Ahead_First+104(FP)
-	MOVQ       x_Ahead_First+104(FP), R9
-	MOVQ       x_Ahead_Runs+112(FP), R11
-	DECQ       x_Ahead_Lines+128(FP)
+	JGT        more53
+	ADDQ       $0x40, x_Ahead_First+112(FP)
+	MOVQ       x_Ahead_First+112(FP), R9
+	MOVQ       x_Ahead_Runs+120(FP), R11
+	DECQ       x_Ahead_Lines+136(FP)
 
-more49:
-skip48:
+more53:
+skip52:
 	CMPQ       R8, $0x00
-	JLE        fetched50
+	JLE        fetched54
 	PREFETCHT1 (BX)
-	ADDQ       x_CRow+72(FP), BX
+	ADDQ       x_CRow+80(FP), BX
 	PREFETCHT1 (BX)
-	ADDQ       x_CRow+72(FP), BX
+	ADDQ       x_CRow+80(FP), BX
 	SUBQ       $0x02, R8
 
-fetched50:
+fetched54:
 	ADDQ         $+2048, SI
 	ADDQ         $+2048, DI
 	DECQ         R12
-	JNZ          repeat47
+	JNZ          repeat51
 	BYTE         $0xc4; BYTE $0xe2; BYTE $0x7a; BYTE $0x4b; BYTE $0x84; BYTE $0x0a; BYTE $0x00; BYTE $0x00; BYTE $0x00; BYTE $0x00 // tilestored tmm0, 0(DX)(CX*1)
 	BYTE         $0xc4; BYTE $0xe2; BYTE $0x7a; BYTE $0x4b; BYTE $0x8c; BYTE $0x0a; BYTE $0x40; BYTE $0x00; BYTE $0x00; BYTE $0x00 // tilestored tmm1, 64(DX)(CX*1)
 	BYTE         $0xc4; BYTE $0xe2; BYTE $0x7a; BYTE $0x4b; BYTE $0x94; BYTE $0x0a; BYTE $0x00; BYTE $0x08; BYTE $0x00; BYTE $0x00 // tilestored tmm2, 2048(DX)(CX*1)
 	BYTE         $0xc4; BYTE $0xe2; BYTE $0x7a; BYTE $0x4b; BYTE $0x9c; BYTE $0x0a; BYTE $0x40; BYTE $0x08; BYTE $0x00; BYTE $0x00 // tilestored tmm3, 2112(DX)(CX*1)
 	CMPQ         x_C+24(FP), $0x00
-	JEQ          skip51
+	JEQ          skip55
 	MOVQ         $+32, AX
 	CMPQ         AX, x_N+48(FP)
 	CMOVQGT      x_N+48(FP), AX
@@ -887,7 +893,7 @@ fetched50:
 	VPBROADCASTD AX, Z2
 	VPBROADCASTD AX, Z3
 	CMPQ         x_Bias+32(FP), $0x00
-	JEQ          skip52
+	JEQ          skip56
 	MOVQ         x_Bias+32(FP), AX
 	VPMOVZXWD.Z  (AX), K1, Z2
 	VPSLLD       $0x10, Z2, Z2
@@ -895,14 +901,14 @@ fetched50:
 	VPSLLD       $0x10, Z3, Z3
 	ADDQ         $0x40, x_Bias+32(FP)
 
-skip52:
-	CMPQ x_Beta+96(FP), $0x00
-	JEQ  skip54
+skip56:
+	CMPQ x_Beta+104(FP), $0x00
+	JEQ  skip58
 	MOVQ x_C+24(FP), AX
 	MOVQ x_Sums+16(FP), CX
 	MOVQ x_M+40(FP), DX
 
-repeat55:
+repeat59:
 	VMOVUPS     (CX), Z0
 	VFMADD213PS Z2, Z4, Z0
 	VPMOVZXWD.Z (AX), K1, Z6
@@ -916,17 +922,17 @@ repeat55:
 	BYTE        $0x62; BYTE $0xf2; BYTE $0x77; BYTE $0x48; BYTE $0x72; BYTE $0xc0 // vcvtne2ps2bf16 zmm0, zmm1, zmm0
 	VMOVDQU16   Z0, K1, (AX)
 	ADDQ        $+128, CX
-	ADDQ        x_CRow+72(FP), AX
+	ADDQ        x_CRow+80(FP), AX
 	DECQ        DX
-	JNZ         repeat55
-	JMP         finished53
+	JNZ         repeat59
+	JMP         finished57
 
-skip54:
+skip58:
 	MOVQ x_C+24(FP), AX
 	MOVQ x_Sums+16(FP), CX
 	MOVQ x_M+40(FP), DX
 
-repeat56:
+repeat60:
 	VMOVUPS     (CX), Z0
 	VFMADD213PS Z2, Z4, Z0
 	VMOVUPS     64(CX), Z1
@@ -934,22 +940,544 @@ repeat56:
 	BYTE        $0x62; BYTE $0xf2; BYTE $0x77; BYTE $0x48; BYTE $0x72; BYTE $0xc0 // vcvtne2ps2bf16 zmm0, zmm1, zmm0
 	VMOVDQU16   Z0, K1, (AX)
 	ADDQ        $+128, CX
-	ADDQ        x_CRow+72(FP), AX
+	ADDQ        x_CRow+80(FP), AX
 	DECQ        DX
-	JNZ         repeat56
+	JNZ         repeat60
 
-finished53:
+finished57:
 	ADDQ $0x40, x_C+24(FP)
 
-skip51:
-	MOVQ   x_Steps+56(FP), AX
-	IMUL3Q $+2048, AX, AX
-	ADDQ   AX, x_B+8(FP)
-	MOVQ   x_SumsNext+64(FP), AX
-	ADDQ   AX, x_Sums+16(FP)
-	SUBQ   $0x20, x_N+48(FP)
-	JGT    square44
-	BYTE   $0xc4; BYTE $0xe2; BYTE $0x78; BYTE $0x49; BYTE $0xc0 // tilerelease
+skip55:
+	MOVQ x_BNext+64(FP), AX
+	ADDQ AX, x_B+8(FP)
+	MOVQ x_SumsNext+72(FP), AX
+	ADDQ AX, x_Sums+16(FP)
+	SUBQ $0x20, x_N+48(FP)
+	JGT  square48
+	MOVQ $+0, x_N+48(FP)
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x78; BYTE $0x49; BYTE $0xc0 // tilerelease
+	MOVQ x_N+48(FP), AX
+	MOVQ AX, ret+144(FP)
+	VZEROUPPER
+	RET
+
+// func multiplySplitAMX(x struct{A uintptr; B uintptr; Sums uintptr; C uintptr; Bias uintptr; M int; N int; Steps int; BNext int; SumsNext int; CRow int; Resume int; Alpha float64; Beta float64; Ahead struct{First uintptr; Runs int; Stride int; Lines int}}) int
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2, CMOV, MMX+
+TEXT ·multiplySplitAMX(SB), NOSPLIT, $16-152
+	VMOVSD    x_Alpha+96(FP), X0
+	VCVTSD2SS X0, X0, X0
+	VMOVSD    X0, (SP)
+	VMOVSD    x_Beta+104(FP), X0
+	VCVTSD2SS X0, X0, X0
+	VMOVSD    X0, 8(SP)
+	MOVQ      x_Ahead_First+112(FP), R9
+	MOVQ      x_Ahead_Stride+128(FP), R10
+	MOVQ      x_Ahead_Runs+120(FP), R11
+	SHLQ      $0x01, x_Beta+104(FP)
+	LEAQ      tileShapes<>+0(SB), AX
+	BYTE      $0xc4; BYTE $0xe2; BYTE $0x78; BYTE $0x49; BYTE $0x00 // ldtilecfg [rax]
+
+square62:
+	XORQ R8, R8
+	MOVQ x_C+24(FP), BX
+	CMPQ BX, $0x00
+	JEQ  skip63
+	MOVQ x_M+40(FP), R8
+
+skip63:
+	MOVQ x_A+0(FP), SI
+	MOVQ x_B+8(FP), DI
+	MOVQ x_Sums+16(FP), DX
+	MOVQ $+64, AX
+	MOVQ $+128, CX
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x7b; BYTE $0x49; BYTE $0xc0 // tilezero tmm0
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x7b; BYTE $0x49; BYTE $0xc8 // tilezero tmm1
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x7b; BYTE $0x49; BYTE $0xd0 // tilezero tmm2
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x7b; BYTE $0x49; BYTE $0xd8 // tilezero tmm3
+	CMPQ x_Resume+88(FP), $0x00
+	JEQ  skip64
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x79; BYTE $0x4b; BYTE $0x84; BYTE $0x0a; BYTE $0x00; BYTE $0x00; BYTE $0x00; BYTE $0x00 // tileloaddt1 tmm0, 0(DX)(CX*1)
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x79; BYTE $0x4b; BYTE $0x8c; BYTE $0x0a; BYTE $0x40; BYTE $0x00; BYTE $0x00; BYTE $0x00 // tileloaddt1 tmm1, 64(DX)(CX*1)
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x79; BYTE $0x4b; BYTE $0x94; BYTE $0x0a; BYTE $0x00; BYTE $0x08; BYTE $0x00; BYTE $0x00 // tileloaddt1 tmm2, 2048(DX)(CX*1)
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x79; BYTE $0x4b; BYTE $0x9c; BYTE $0x0a; BYTE $0x40; BYTE $0x08; BYTE $0x00; BYTE $0x00 // tileloaddt1 tmm3, 2112(DX)(CX*1)
+
+skip64:
+	MOVQ x_Steps+56(FP), R12
+
+repeat65:
+	BYTE       $0xc4; BYTE $0xe2; BYTE $0x7b; BYTE $0x4b; BYTE $0xa4; BYTE $0x06; BYTE $0x00; BYTE $0x00; BYTE $0x00; BYTE $0x00 // tileloadd tmm4, 0(SI)(AX*1)
+	BYTE       $0xc4; BYTE $0xe2; BYTE $0x79; BYTE $0x4b; BYTE $0xb4; BYTE $0x0f; BYTE $0x00; BYTE $0x10; BYTE $0x00; BYTE $0x00 // tileloaddt1 tmm6, 4096(DI)(CX*1)
+	BYTE       $0xc4; BYTE $0xe2; BYTE $0x4a; BYTE $0x5c; BYTE $0xc4 // tdpbf16ps tmm0, tmm4, tmm6
+	BYTE       $0xc4; BYTE $0xe2; BYTE $0x79; BYTE $0x4b; BYTE $0xbc; BYTE $0x0f; BYTE $0x40; BYTE $0x10; BYTE $0x00; BYTE $0x00 // tileloaddt1 tmm7, 4160(DI)(CX*1)
+	BYTE       $0xc4; BYTE $0xe2; BYTE $0x42; BYTE $0x5c; BYTE $0xcc // tdpbf16ps tmm1, tmm4, tmm7
+	BYTE       $0xc4; BYTE $0xe2; BYTE $0x7b; BYTE $0x4b; BYTE $0xac; BYTE $0x06; BYTE $0x00; BYTE $0x04; BYTE $0x00; BYTE $0x00 // tileloadd tmm5, 1024(SI)(AX*1)
+	BYTE       $0xc4; BYTE $0xe2; BYTE $0x4a; BYTE $0x5c; BYTE $0xd5 // tdpbf16ps tmm2, tmm5, tmm6
+	BYTE       $0xc4; BYTE $0xe2; BYTE $0x42; BYTE $0x5c; BYTE $0xdd // tdpbf16ps tmm3, tmm5, tmm7
+	CMPQ       x_Ahead_Lines+136(FP), $0x00
+	JEQ        skip66
+	PREFETCHT1 (R9)
+	ADDQ       R10, R9
+	PREFETCHT1 (R9)
+	ADDQ       R10, R9
+	PREFETCHT1 (R9)
+	ADDQ       R10, R9
+	PREFETCHT1 (R9)
+	ADDQ       R10, R9
+	SUBQ       $0x04, R11
+	JGT        more67
+	ADDQ       $0x40, x_Ahead_First+112(FP)
+	MOVQ       x_Ahead_First+112(FP), R9
+	MOVQ       x_Ahead_Runs+120(FP), R11
+	DECQ       x_Ahead_Lines+136(FP)
+
+more67:
+skip66:
+	CMPQ       R8, $0x00
+	JLE        fetched68
+	PREFETCHT1 (BX)
+	PREFETCHT1 64(BX)
+	ADDQ       x_CRow+80(FP), BX
+	PREFETCHT1 (BX)
+	PREFETCHT1 64(BX)
+	ADDQ       x_CRow+80(FP), BX
+	SUBQ       $0x02, R8
+
+fetched68:
+	BYTE       $0xc4; BYTE $0xe2; BYTE $0x79; BYTE $0x4b; BYTE $0xb4; BYTE $0x0f; BYTE $0x00; BYTE $0x08; BYTE $0x00; BYTE $0x00 // tileloaddt1 tmm6, 2048(DI)(CX*1)
+	BYTE       $0xc4; BYTE $0xe2; BYTE $0x4a; BYTE $0x5c; BYTE $0xc4 // tdpbf16ps tmm0, tmm4, tmm6
+	BYTE       $0xc4; BYTE $0xe2; BYTE $0x4a; BYTE $0x5c; BYTE $0xd5 // tdpbf16ps tmm2, tmm5, tmm6
+	BYTE       $0xc4; BYTE $0xe2; BYTE $0x79; BYTE $0x4b; BYTE $0xbc; BYTE $0x0f; BYTE $0x40; BYTE $0x08; BYTE $0x00; BYTE $0x00 // tileloaddt1 tmm7, 2112(DI)(CX*1)
+	BYTE       $0xc4; BYTE $0xe2; BYTE $0x42; BYTE $0x5c; BYTE $0xcc // tdpbf16ps tmm1, tmm4, tmm7
+	BYTE       $0xc4; BYTE $0xe2; BYTE $0x42; BYTE $0x5c; BYTE $0xdd // tdpbf16ps tmm3, tmm5, tmm7
+	BYTE       $0xc4; BYTE $0xe2; BYTE $0x7b; BYTE $0x4b; BYTE $0xa4; BYTE $0x06; BYTE $0x00; BYTE $0x08; BYTE $0x00; BYTE $0x00 // tileloadd tmm4, 2048(SI)(AX*1)
+	BYTE       $0xc4; BYTE $0xe2; BYTE $0x4a; BYTE $0x5c; BYTE $0xc4 // tdpbf16ps tmm0, tmm4, tmm6
+	BYTE       $0xc4; BYTE $0xe2; BYTE $0x42; BYTE $0x5c; BYTE $0xcc // tdpbf16ps tmm1, tmm4, tmm7
+	BYTE       $0xc4; BYTE $0xe2; BYTE $0x7b; BYTE $0x4b; BYTE $0xac; BYTE $0x06; BYTE $0x00; BYTE $0x0c; BYTE $0x00; BYTE $0x00 // tileloadd tmm5, 3072(SI)(AX*1)
+	BYTE       $0xc4; BYTE $0xe2; BYTE $0x4a; BYTE $0x5c; BYTE $0xd5 // tdpbf16ps tmm2, tmm5, tmm6
+	BYTE       $0xc4; BYTE $0xe2; BYTE $0x42; BYTE $0x5c; BYTE $0xdd // tdpbf16ps tmm3, tmm5, tmm7
+	CMPQ       x_Ahead_Lines+136(FP), $0x00
+	JEQ        skip69
+	PREFETCHT1 (R9)
+	ADDQ       R10, R9
+	PREFETCHT1 (R9)
+	ADDQ       R10, R9
+	PREFETCHT1 (R9)
+	ADDQ       R10, R9
+	PREFETCHT1 (R9)
+	ADDQ       R10, R9
+	SUBQ       $0x04, R11
+	JGT        more70
+	ADDQ       $0x40, x_Ahead_First+112(FP)
+	MOVQ       x_Ahead_First+112(FP), R9
+	MOVQ       x_Ahead_Runs+120(FP), R11
+	DECQ       x_Ahead_Lines+136(FP)
+
+more70:
+skip69:
+	CMPQ       R8, $0x00
+	JLE        fetched71
+	PREFETCHT1 (BX)
+	PREFETCHT1 64(BX)
+	ADDQ       x_CRow+80(FP), BX
+	PREFETCHT1 (BX)
+	PREFETCHT1 64(BX)
+	ADDQ       x_CRow+80(FP), BX
+	SUBQ       $0x02, R8
+
+fetched71:
+	BYTE       $0xc4; BYTE $0xe2; BYTE $0x79; BYTE $0x4b; BYTE $0xb4; BYTE $0x0f; BYTE $0x00; BYTE $0x00; BYTE $0x00; BYTE $0x00 // tileloaddt1 tmm6, 0(DI)(CX*1)
+	BYTE       $0xc4; BYTE $0xe2; BYTE $0x4a; BYTE $0x5c; BYTE $0xc4 // tdpbf16ps tmm0, tmm4, tmm6
+	BYTE       $0xc4; BYTE $0xe2; BYTE $0x4a; BYTE $0x5c; BYTE $0xd5 // tdpbf16ps tmm2, tmm5, tmm6
+	BYTE       $0xc4; BYTE $0xe2; BYTE $0x79; BYTE $0x4b; BYTE $0xbc; BYTE $0x0f; BYTE $0x40; BYTE $0x00; BYTE $0x00; BYTE $0x00 // tileloaddt1 tmm7, 64(DI)(CX*1)
+	BYTE       $0xc4; BYTE $0xe2; BYTE $0x42; BYTE $0x5c; BYTE $0xcc // tdpbf16ps tmm1, tmm4, tmm7
+	BYTE       $0xc4; BYTE $0xe2; BYTE $0x42; BYTE $0x5c; BYTE $0xdd // tdpbf16ps tmm3, tmm5, tmm7
+	BYTE       $0xc4; BYTE $0xe2; BYTE $0x7b; BYTE $0x4b; BYTE $0xa4; BYTE $0x06; BYTE $0x00; BYTE $0x00; BYTE $0x00; BYTE $0x00 // tileloadd tmm4, 0(SI)(AX*1)
+	BYTE       $0xc4; BYTE $0xe2; BYTE $0x4a; BYTE $0x5c; BYTE $0xc4 // tdpbf16ps tmm0, tmm4, tmm6
+	BYTE       $0xc4; BYTE $0xe2; BYTE $0x42; BYTE $0x5c; BYTE $0xcc // tdpbf16ps tmm1, tmm4, tmm7
+	BYTE       $0xc4; BYTE $0xe2; BYTE $0x7b; BYTE $0x4b; BYTE $0xac; BYTE $0x06; BYTE $0x00; BYTE $0x04; BYTE $0x00; BYTE $0x00 // tileloadd tmm5, 1024(SI)(AX*1)
+	BYTE       $0xc4; BYTE $0xe2; BYTE $0x4a; BYTE $0x5c; BYTE $0xd5 // tdpbf16ps tmm2, tmm5, tmm6
+	BYTE       $0xc4; BYTE $0xe2; BYTE $0x42; BYTE $0x5c; BYTE $0xdd // tdpbf16ps tmm3, tmm5, tmm7
+	CMPQ       x_Ahead_Lines+136(FP), $0x00
+	JEQ        skip72
+	PREFETCHT1 (R9)
+	ADDQ       R10, R9
+	PREFETCHT1 (R9)
+	ADDQ       R10, R9
+	PREFETCHT1 (R9)
+	ADDQ       R10, R9
+	PREFETCHT1 (R9)
+	ADDQ       R10, R9
+	SUBQ       $0x04, R11
+	JGT        more73
+	ADDQ       $0x40, x_Ahead_First+112(FP)
+	MOVQ       x_Ahead_First+112(FP), R9
+	MOVQ       x_Ahead_Runs+120(FP), R11
+	DECQ       x_Ahead_Lines+136(FP)
+
+more73:
+skip72:
+	CMPQ       R8, $0x00
+	JLE        fetched74
+	PREFETCHT1 (BX)
+	PREFETCHT1 64(BX)
+	ADDQ       x_CRow+80(FP), BX
+	PREFETCHT1 (BX)
+	PREFETCHT1 64(BX)
+	ADDQ       x_CRow+80(FP), BX
+	SUBQ       $0x02, R8
+
+fetched74:
+	BYTE     $0xc4; BYTE $0xe2; BYTE $0x7b; BYTE $0x4b; BYTE $0xa4; BYTE $0x06; BYTE $0x00; BYTE $0x10; BYTE $0x00; BYTE $0x00 // tileloadd tmm4, 4096(SI)(AX*1)
+	BYTE     $0xc4; BYTE $0xe2; BYTE $0x4a; BYTE $0x5c; BYTE $0xc4 // tdpbf16ps tmm0, tmm4, tmm6
+	BYTE     $0xc4; BYTE $0xe2; BYTE $0x42; BYTE $0x5c; BYTE $0xcc // tdpbf16ps tmm1, tmm4, tmm7
+	BYTE     $0xc4; BYTE $0xe2; BYTE $0x7b; BYTE $0x4b; BYTE $0xac; BYTE $0x06; BYTE $0x00; BYTE $0x14; BYTE $0x00; BYTE $0x00 // tileloadd tmm5, 5120(SI)(AX*1)
+	BYTE     $0xc4; BYTE $0xe2; BYTE $0x4a; BYTE $0x5c; BYTE $0xd5 // tdpbf16ps tmm2, tmm5, tmm6
+	BYTE     $0xc4; BYTE $0xe2; BYTE $0x42; BYTE $0x5c; BYTE $0xdd // tdpbf16ps tmm3, tmm5, tmm7
+	ADDQ     $+6144, SI
+	ADDQ     $+6144, DI
+	DECQ     R12
+	JNZ      repeat65
+	BYTE     $0xc4; BYTE $0xe2; BYTE $0x7a; BYTE $0x4b; BYTE $0x84; BYTE $0x0a; BYTE $0x00; BYTE $0x00; BYTE $0x00; BYTE $0x00 // tilestored tmm0, 0(DX)(CX*1)
+	BYTE     $0xc4; BYTE $0xe2; BYTE $0x7a; BYTE $0x4b; BYTE $0x8c; BYTE $0x0a; BYTE $0x40; BYTE $0x00; BYTE $0x00; BYTE $0x00 // tilestored tmm1, 64(DX)(CX*1)
+	BYTE     $0xc4; BYTE $0xe2; BYTE $0x7a; BYTE $0x4b; BYTE $0x94; BYTE $0x0a; BYTE $0x00; BYTE $0x08; BYTE $0x00; BYTE $0x00 // tilestored tmm2, 2048(DX)(CX*1)
+	BYTE     $0xc4; BYTE $0xe2; BYTE $0x7a; BYTE $0x4b; BYTE $0x9c; BYTE $0x0a; BYTE $0x40; BYTE $0x08; BYTE $0x00; BYTE $0x00 // tilestored tmm3, 2112(DX)(CX*1)
+	CMPQ     x_C+24(FP), $0x00
+	JEQ      skip75
+	MOVQ     $+32, AX
+	CMPQ     AX, x_N+48(FP)
+	CMOVQGT  x_N+48(FP), AX
+	MOVL     $-1, CX
+	BZHIL    AX, CX, CX
+	KMOVD    CX, K1
+	KSHIFTRD $0x10, K1, K2
+	MOVQ     x_Sums+16(FP), AX
+	VXORPS   Z0, Z0, Z0
+	MOVQ     x_M+40(FP), CX
+
+repeat76:
+	VPSLLD.Z     $0x01, (AX), K1, Z1
+	VPMAXUD      Z1, Z0, Z0
+	VPSLLD.Z     $0x01, 64(AX), K2, Z1
+	VPMAXUD      Z1, Z0, Z0
+	ADDQ         $+128, AX
+	DECQ         CX
+	JNZ          repeat76
+	VBROADCASTSS xff000000<>+0(SB), Z1
+	VPCMPUD      $0x05, Z1, Z0, K3
+	KORTESTW     K3, K3
+	JNZ          done61
+	VBROADCASTSS x28800000<>+0(SB), Z0
+	VMOVAPS      Z0, Z7
+	VBROADCASTSS (SP), Z4
+	VBROADCASTSS 8(SP), Z5
+	MOVL         $-2147483648, AX
+	VPBROADCASTD AX, Z2
+	VPBROADCASTD AX, Z3
+	CMPQ         x_Bias+32(FP), $0x00
+	JEQ          skip77
+	MOVQ         x_Bias+32(FP), AX
+	VMOVUPS.Z    (AX), K1, Z2
+	VMOVUPS.Z    64(AX), K2, Z3
+	ADDQ         $+128, x_Bias+32(FP)
+
+skip77:
+	CMPQ x_Beta+104(FP), $0x00
+	JEQ  skip79
+	MOVQ x_C+24(FP), AX
+	MOVQ x_Sums+16(FP), CX
+	MOVQ x_M+40(FP), DX
+
+repeat80:
+	VMOVUPS     (CX), Z0
+	VMULPS      Z7, Z0, Z0
+	VFMADD213PS Z2, Z4, Z0
+	VMOVUPS.Z   (AX), K1, Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     Z0, K1, (AX)
+	VMOVUPS     64(CX), Z1
+	VMULPS      Z7, Z1, Z1
+	VFMADD213PS Z3, Z4, Z1
+	VMOVUPS.Z   64(AX), K2, Z6
+	VFMADD231PS Z6, Z5, Z1
+	VMOVUPS     Z1, K2, 64(AX)
+	ADDQ        $+128, CX
+	ADDQ        x_CRow+80(FP), AX
+	DECQ        DX
+	JNZ         repeat80
+	JMP         finished78
+
+skip79:
+	MOVQ x_C+24(FP), AX
+	MOVQ x_Sums+16(FP), CX
+	MOVQ x_M+40(FP), DX
+
+repeat81:
+	VMOVUPS     (CX), Z0
+	VMULPS      Z7, Z0, Z0
+	VFMADD213PS Z2, Z4, Z0
+	VMOVUPS     Z0, K1, (AX)
+	VMOVUPS     64(CX), Z1
+	VMULPS      Z7, Z1, Z1
+	VFMADD213PS Z3, Z4, Z1
+	VMOVUPS     Z1, K2, 64(AX)
+	ADDQ        $+128, CX
+	ADDQ        x_CRow+80(FP), AX
+	DECQ        DX
+	JNZ         repeat81
+
+finished78:
+	ADDQ $+128, x_C+24(FP)
+
+skip75:
+	MOVQ x_BNext+64(FP), AX
+	ADDQ AX, x_B+8(FP)
+	MOVQ x_SumsNext+72(FP), AX
+	ADDQ AX, x_Sums+16(FP)
+	SUBQ $0x20, x_N+48(FP)
+	JGT  square62
+	MOVQ $+0, x_N+48(FP)
+
+done61:
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x78; BYTE $0x49; BYTE $0xc0 // tilerelease
+	MOVQ x_N+48(FP), AX
+	MOVQ AX, ret+144(FP)
+	VZEROUPPER
+	RET
+
+DATA xff000000<>+0(SB)/8, $0xff000000ff000000
+DATA xff000000<>+8(SB)/8, $0xff000000ff000000
+DATA xff000000<>+16(SB)/8, $0xff000000ff000000
+DATA xff000000<>+24(SB)/8, $0xff000000ff000000
+GLOBL xff000000<>(SB), RODATA|NOPTR, $32
+
+DATA x28800000<>+0(SB)/8, $0x2880000028800000
+DATA x28800000<>+8(SB)/8, $0x2880000028800000
+DATA x28800000<>+16(SB)/8, $0x2880000028800000
+DATA x28800000<>+24(SB)/8, $0x2880000028800000
+GLOBL x28800000<>(SB), RODATA|NOPTR, $32
+
+// func splitAlong(x struct{Dst uintptr; Src uintptr; Lines int; Depth int; SrcStride int; DstNext int})
+// Requires: AVX, AVX512BW, AVX512F, BMI2, CMOV, MMX+
+TEXT ·splitAlong(SB), NOSPLIT, $0-48
+	VBROADCASTSS x4b000000<>+0(SB), Z0
+	VBROADCASTSS x00008000<>+0(SB), Z1
+	VBROADCASTSS xffff0000<>+0(SB), Z2
+	MOVQ         x_SrcStride+32(FP), AX
+	MOVQ         x_Depth+24(FP), CX
+	ANDQ         $0x1f, CX
+	MOVQ         $+32, DX
+	CMPQ         DX, CX
+	CMOVQGT      CX, DX
+	MOVL         $-1, BX
+	BZHIL        DX, BX, BX
+	KMOVD        BX, K1
+	KSHIFTRD     $0x10, K1, K2
+	SHRQ         $0x05, x_Depth+24(FP)
+
+repeat82:
+	MOVQ x_Dst+0(FP), DX
+	MOVQ x_Src+8(FP), BX
+	CMPQ x_Depth+24(FP), $0x00
+	JEQ  skip83
+	MOVQ x_Depth+24(FP), SI
+
+repeat84:
+	VMOVUPS    (BX), Z3
+	PREFETCHT1 (BX)(AX*4)
+	VMOVUPS    64(BX), Z4
+	PREFETCHT1 64(BX)(AX*4)
+	VMULPS     Z0, Z3, Z3
+	VMULPS     Z0, Z4, Z4
+	VPADDD     Z1, Z3, Z5
+	VPANDD     Z2, Z5, Z5
+	VSUBPS     Z5, Z3, Z3
+	VPADDD     Z1, Z4, Z6
+	VPANDD     Z2, Z6, Z6
+	VSUBPS     Z6, Z4, Z4
+	VPSRLD     $0x10, Z5, Z5
+	VPTERNLOGD $0xf8, Z2, Z6, Z5
+	VMOVUPS    Z5, (DX)
+	VPADDD     Z1, Z3, Z5
+	VPANDD     Z2, Z5, Z5
+	VSUBPS     Z5, Z3, Z3
+	VPADDD     Z1, Z4, Z6
+	VPANDD     Z2, Z6, Z6
+	VSUBPS     Z6, Z4, Z4
+	VPSRLD     $0x10, Z5, Z5
+	VPTERNLOGD $0xf8, Z2, Z6, Z5
+	VMOVUPS    Z5, 2048(DX)
+	VPSRLD     $0x10, Z3, Z3
+	VPTERNLOGD $0xf8, Z2, Z4, Z3
+	VMOVUPS    Z3, 4096(DX)
+	ADDQ       $+128, BX
+	ADDQ       $+6144, DX
+	DECQ       SI
+	JNZ        repeat84
+
+skip83:
+	CMPQ       CX, $0x00
+	JEQ        skip85
+	VMOVUPS.Z  (BX), K1, Z3
+	VMOVUPS.Z  64(BX), K2, Z4
+	VMULPS     Z0, Z3, Z3
+	VMULPS     Z0, Z4, Z4
+	VPADDD     Z1, Z3, Z5
+	VPANDD     Z2, Z5, Z5
+	VSUBPS     Z5, Z3, Z3
+	VPADDD     Z1, Z4, Z6
+	VPANDD     Z2, Z6, Z6
+	VSUBPS     Z6, Z4, Z4
+	VPSRLD     $0x10, Z5, Z5
+	VPTERNLOGD $0xf8, Z2, Z6, Z5
+	VMOVUPS    Z5, (DX)
+	VPADDD     Z1, Z3, Z5
+	VPANDD     Z2, Z5, Z5
+	VSUBPS     Z5, Z3, Z3
+	VPADDD     Z1, Z4, Z6
+	VPANDD     Z2, Z6, Z6
+	VSUBPS     Z6, Z4, Z4
+	VPSRLD     $0x10, Z5, Z5
+	VPTERNLOGD $0xf8, Z2, Z6, Z5
+	VMOVUPS    Z5, 2048(DX)
+	VPSRLD     $0x10, Z3, Z3
+	VPTERNLOGD $0xf8, Z2, Z4, Z3
+	VMOVUPS    Z3, 4096(DX)
+
+skip85:
+	ADDQ $0x40, x_Dst+0(FP)
+	ADDQ AX, x_Src+8(FP)
+	DECQ x_Lines+16(FP)
+	JNZ  repeat82
+	VZEROUPPER
+	RET
+
+DATA x4b000000<>+0(SB)/8, $0x4b0000004b000000
+DATA x4b000000<>+8(SB)/8, $0x4b0000004b000000
+DATA x4b000000<>+16(SB)/8, $0x4b0000004b000000
+DATA x4b000000<>+24(SB)/8, $0x4b0000004b000000
+GLOBL x4b000000<>(SB), RODATA|NOPTR, $32
+
+DATA x00008000<>+0(SB)/8, $0x0000800000008000
+DATA x00008000<>+8(SB)/8, $0x0000800000008000
+DATA x00008000<>+16(SB)/8, $0x0000800000008000
+DATA x00008000<>+24(SB)/8, $0x0000800000008000
+GLOBL x00008000<>(SB), RODATA|NOPTR, $32
+
+DATA xffff0000<>+0(SB)/8, $0xffff0000ffff0000
+DATA xffff0000<>+8(SB)/8, $0xffff0000ffff0000
+DATA xffff0000<>+16(SB)/8, $0xffff0000ffff0000
+DATA xffff0000<>+24(SB)/8, $0xffff0000ffff0000
+GLOBL xffff0000<>(SB), RODATA|NOPTR, $32
+
+// func splitAcross(x struct{Dst uintptr; Src uintptr; Lines int; Depth int; SrcStride int; DstNext int})
+// Requires: AVX, AVX512BW, AVX512F, BMI2, CMOV, MMX+
+TEXT ·splitAcross(SB), NOSPLIT, $0-48
+	VBROADCASTSS x4b000000<>+0(SB), Z0
+	VBROADCASTSS x00008000<>+0(SB), Z1
+	VBROADCASTSS xffff0000<>+0(SB), Z2
+	MOVQ         x_SrcStride+32(FP), AX
+	MOVQ         x_DstNext+40(FP), CX
+	IMUL3Q       $0x10, AX, DX
+
+step86:
+	MOVQ $+16, BX
+
+repeat87:
+	MOVQ  $+0, SI
+	SUBQ  x_Depth+24(FP), SI
+	SARQ  $0x3f, SI
+	KMOVD SI, K2
+	MOVQ  $+16, SI
+	SUBQ  x_Depth+24(FP), SI
+	SARQ  $0x3f, SI
+	KMOVD SI, K3
+	MOVQ  x_Dst+0(FP), SI
+	MOVQ  x_Src+8(FP), DI
+	MOVQ  x_Lines+16(FP), R8
+
+panel88:
+	CMPQ    R8, $0x20
+	JGE     whole89
+	MOVQ    $+32, R9
+	CMPQ    R9, R8
+	CMOVQGT R8, R9
+	MOVL    $-1, R10
+	BZHIL   R9, R10, R10
+	KMOVD   R10, K1
+	KANDD   K1, K2, K2
+	KANDD   K1, K3, K3
+
+whole89:
+	LEAQ       (DI)(AX*2), R9
+	VMOVUPS.Z  (DI), K2, Z3
+	PREFETCHT1 (R9)
+	VMOVUPS.Z  (DI)(DX*1), K3, Z4
+	PREFETCHT1 (R9)(DX*1)
+	VMULPS     Z0, Z3, Z3
+	VMULPS     Z0, Z4, Z4
+	VPADDD     Z1, Z3, Z5
+	VPANDD     Z2, Z5, Z5
+	VSUBPS     Z5, Z3, Z3
+	VPADDD     Z1, Z4, Z6
+	VPANDD     Z2, Z6, Z6
+	VSUBPS     Z6, Z4, Z4
+	VPSRLD     $0x10, Z5, Z5
+	VPTERNLOGD $0xf8, Z2, Z6, Z5
+	VMOVUPS    Z5, (SI)
+	VPADDD     Z1, Z3, Z5
+	VPANDD     Z2, Z5, Z5
+	VSUBPS     Z5, Z3, Z3
+	VPADDD     Z1, Z4, Z6
+	VPANDD     Z2, Z6, Z6
+	VSUBPS     Z6, Z4, Z4
+	VPSRLD     $0x10, Z5, Z5
+	VPTERNLOGD $0xf8, Z2, Z6, Z5
+	VMOVUPS    Z5, 2048(SI)
+	VPSRLD     $0x10, Z3, Z3
+	VPTERNLOGD $0xf8, Z2, Z4, Z3
+	VMOVUPS    Z3, 4096(SI)
+	KSHIFTRD   $0x10, K2, K4
+	VMOVUPS.Z  64(DI), K4, Z3
+	PREFETCHT1 64(R9)
+	KSHIFTRD   $0x10, K3, K4
+	VMOVUPS.Z  64(DI)(DX*1), K4, Z4
+	PREFETCHT1 64(R9)(DX*1)
+	VMULPS     Z0, Z3, Z3
+	VMULPS     Z0, Z4, Z4
+	VPADDD     Z1, Z3, Z5
+	VPANDD     Z2, Z5, Z5
+	VSUBPS     Z5, Z3, Z3
+	VPADDD     Z1, Z4, Z6
+	VPANDD     Z2, Z6, Z6
+	VSUBPS     Z6, Z4, Z4
+	VPSRLD     $0x10, Z5, Z5
+	VPTERNLOGD $0xf8, Z2, Z6, Z5
+	VMOVUPS    Z5, 64(SI)
+	VPADDD     Z1, Z3, Z5
+	VPANDD     Z2, Z5, Z5
+	VSUBPS     Z5, Z3, Z3
+	VPADDD     Z1, Z4, Z6
+	VPANDD     Z2, Z6, Z6
+	VSUBPS     Z6, Z4, Z4
+	VPSRLD     $0x10, Z5, Z5
+	VPTERNLOGD $0xf8, Z2, Z6, Z5
+	VMOVUPS    Z5, 2112(SI)
+	VPSRLD     $0x10, Z3, Z3
+	VPTERNLOGD $0xf8, Z2, Z4, Z3
+	VMOVUPS    Z3, 4160(SI)
+	ADDQ       $+128, DI
+	ADDQ       CX, SI
+	SUBQ       $0x20, R8
+	JGT        panel88
+	ADDQ       $+128, x_Dst+0(FP)
+	ADDQ       AX, x_Src+8(FP)
+	DECQ       x_Depth+24(FP)
+	DECQ       BX
+	JNZ        repeat87
+	ADDQ       $+4096, x_Dst+0(FP)
+	ADDQ       DX, x_Src+8(FP)
+	SUBQ       $0x10, x_Depth+24(FP)
+	JGT        step86
 	VZEROUPPER
 	RET
 
@@ -967,33 +1495,33 @@ TEXT ·packAlong(SB), NOSPLIT, $0-48
 	KMOVD   BX, K1
 	SHRQ    $0x05, x_Depth+24(FP)
 
-repeat57:
+repeat90:
 	MOVQ x_Dst+0(FP), DX
 	MOVQ x_Src+8(FP), BX
 	CMPQ x_Depth+24(FP), $0x00
-	JEQ  skip58
+	JEQ  skip91
 	MOVQ x_Depth+24(FP), SI
 
-repeat59:
+repeat92:
 	VMOVUPS    (BX), Z0
 	PREFETCHT1 (BX)(AX*4)
 	VMOVUPS    Z0, (DX)
 	ADDQ       $0x40, BX
 	ADDQ       $+2048, DX
 	DECQ       SI
-	JNZ        repeat59
+	JNZ        repeat92
 
-skip58:
+skip91:
 	CMPQ        CX, $0x00
-	JEQ         skip60
+	JEQ         skip93
 	VMOVDQU16.Z (BX), K1, Z0
 	VMOVUPS     Z0, (DX)
 
-skip60:
+skip93:
 	ADDQ $0x40, x_Dst+0(FP)
 	ADDQ AX, x_Src+8(FP)
 	DECQ x_Lines+16(FP)
-	JNZ  repeat57
+	JNZ  repeat90
 	VZEROUPPER
 	RET
 
@@ -1009,7 +1537,7 @@ TEXT ·packAcross(SB), NOSPLIT, $0-48
 	ANDQ    $-32, DX
 	IMUL3Q  $0x09, AX, BX
 
-pair61:
+pair94:
 	MOVQ  $+0, SI
 	SUBQ  x_Depth+24(FP), SI
 	SARQ  $0x3f, SI
@@ -1022,9 +1550,9 @@ pair61:
 	MOVQ  x_Src+8(FP), DI
 	MOVQ  x_Lines+16(FP), R8
 
-panel62:
+panel95:
 	CMPQ    R8, $0x20
-	JGE     whole63
+	JGE     whole96
 	MOVQ    $+32, R9
 	CMPQ    R9, R8
 	CMOVQGT R8, R9
@@ -1034,7 +1562,7 @@ panel62:
 	KANDD   K1, K2, K2
 	KANDD   K1, K3, K3
 
-whole63:
+whole96:
 	VMOVDQU16.Z (DI), K2, Z2
 	VMOVDQU16.Z (DI)(AX*1), K3, Z3
 	PREFETCHT1  (DI)(AX*8)
@@ -1047,13 +1575,13 @@ whole63:
 	ADDQ        $0x40, DI
 	ADDQ        CX, SI
 	SUBQ        $0x20, R8
-	JGT         panel62
+	JGT         panel95
 	ADDQ        $+128, x_Dst+0(FP)
 	ADDQ        AX, x_Src+8(FP)
 	ADDQ        AX, x_Src+8(FP)
 	SUBQ        $0x02, x_Depth+24(FP)
 	SUBQ        $0x02, DX
-	JGT         pair61
+	JGT         pair94
 	VZEROUPPER
 	RET
 

@@ -20,23 +20,24 @@ func (f *fenced) widened(m Matrix, rows, columns int) Matrix {
 
 func TestPairsMatchTheWidenedProduct(t *testing.T) {
 	for set := range isa.EachSet {
-		for _, out := range []dtype.DType{dtype.Float32, dtype.BFloat16} {
-			if r := CurrentPairs(); r != nil {
-				t.Run(fmt.Sprint(set, "/", out), func(t *testing.T) { testPairs(t, r, out) })
+		for _, d := range [][2]dtype.DType{{dtype.BFloat16, dtype.Float32}, {dtype.BFloat16, dtype.BFloat16}, {dtype.Float32, dtype.Float32}} {
+			if r := PairsFor(d[0]); r != nil {
+				t.Run(fmt.Sprint(set, "/", d), func(t *testing.T) { testPairs(t, r, d[0], d[1]) })
 			}
 		}
 	}
 }
 
-func testPairs(t *testing.T, r *Pairs, out dtype.DType) {
+func testPairs(t *testing.T, r *Pairs, in, out dtype.DType) {
 	of := func(d dtype.DType) *fenced { return newFenced(t, d) }
-	a, b, c, bias := of(dtype.BFloat16), of(dtype.BFloat16), of(out), of(out)
+	a, b, c, bias := of(in), of(in), of(out), of(out)
 	strip, panels, spare, sums, wideA, wideB, wideC, wideBias := of(out), of(out), of(out), of(out), of(out), of(out), of(out), of(out)
 	operand := func(f *fenced, rows, columns int, byColumns bool) Matrix {
+		size := in.Size()
 		if byColumns {
-			return Matrix{f.last(2 * rows * columns), 2, 2 * rows, dtype.BFloat16}
+			return Matrix{f.last(size * rows * columns), size, size * rows, in}
 		}
-		return Matrix{f.last(2 * rows * columns), 2 * columns, 2, dtype.BFloat16}
+		return Matrix{f.last(size * rows * columns), size * columns, size, in}
 	}
 	plain, size := singles[isa.Portable], out.Size()
 	for i := range 400 {
@@ -52,13 +53,16 @@ func testPairs(t *testing.T, r *Pairs, out dtype.DType) {
 				if depth = k - step; i%5 == 0 {
 					depth = min(depth, PairSide)
 				}
-				x.A, x.B = strip.last(PairBytes(depth)), panels.last(layout.CeilDiv(n, PairSide)*PairBytes(depth))
-				r.PackStrip(x.A, spare.last(PairBytes(depth)), left.From(0, step), m, depth)
-				r.PackPanels(x.B, spare.last(PairBytes(depth)), right.From(step, 0), depth, n)
+				x.A, x.B = strip.last(r.Bytes(depth)), panels.last(layout.CeilDiv(n, PairSide)*r.Bytes(depth))
+				x.BNext = r.Bytes(depth)
+				r.PackStrip(x.A, spare.last(r.Bytes(depth)), left.From(0, step), m, depth)
+				r.PackPanels(x.B, spare.last(r.Bytes(depth)), right.From(step, 0), depth, n)
 				if x.Steps, x.Resume = layout.CeilDiv(depth, PairSide), step; step+depth == k {
 					x.C = result.First
 				}
-				r.Multiply(&x, out)
+				if left := r.Multiply(&x, out); left != 0 {
+					t.Fatalf("%d columns of %+v were left", left, x)
+				}
 			}
 		})
 		want := c.after(span, func() {

@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	pairBlockFields = "A, B, Sums, C, Bias uintptr; M, N, Steps, SumsNext, CRow, Resume int; Alpha, Beta float64; " +
+	pairBlockFields = "A, B, Sums, C, Bias uintptr; M, N, Steps, BNext, SumsNext, CRow, Resume int; Alpha, Beta float64; " +
 		"Ahead struct{First uintptr; Runs, Stride, Lines int}"
 	pairMoveFields = "Dst, Src uintptr; Lines, Depth, SrcStride, DstNext int"
 
@@ -21,9 +21,12 @@ const (
 
 func pairs() {
 	for _, out := range []element{f32, bf16} {
-		multiplyPairs("AVX512", out, (*pairMultiplier).byVectors)
-		multiplyPairs("AMX", out, (*pairMultiplier).byTiles)
+		multiplyPairs("multiplyPairsTo"+out.name+"AVX512", pairMultiplier{out: out})
+		multiplyPairs("multiplyPairsTo"+out.name+"AMX", pairMultiplier{out: out, terms: []term{{}}})
 	}
+	multiplyPairs("multiplySplitAMX", pairMultiplier{out: f32, terms: splitTerms})
+	splitAlong()
+	splitAcross()
 	packAlong()
 	packAcross()
 }
@@ -40,9 +43,16 @@ func firstBits(count Op, mask reg.Register) {
 	KMOVD(bits, mask)
 }
 
+// term is a product of one part of A and one of B.
+type term struct{ a, b int }
+
+// splitTerms are the six largest of the nine. In this order each part of B is loaded once, and a product with 1 is never rounded.
+var splitTerms = []term{{0, 2}, {0, 1}, {1, 1}, {1, 0}, {0, 0}, {2, 0}}
+
 // pairMultiplier writes a loop over the squares of a strip of C.
 type pairMultiplier struct {
 	out         element
+	terms       []term // of a step on tiles; with none it is taken on vectors
 	alpha, beta Mem
 	// These say how far the fetching of Ahead has come.
 	ahead, aheadStride, runsLeft reg.Register
@@ -50,31 +60,35 @@ type pairMultiplier struct {
 	c, rowsLeft reg.Register
 }
 
-// multiplyPairs emits a routine in which sum adds a square's products to its Sums.
-func multiplyPairs(unit string, out element, sum func(*pairMultiplier)) {
-	TEXT("multiplyPairsTo"+out.name+unit, NOSPLIT, "func(x struct{"+pairBlockFields+"})")
-	t := target{64, f32}
-	m := &pairMultiplier{out: out, alpha: t.factor("Alpha"), beta: t.factor("Beta"), c: GP64(), rowsLeft: GP64()}
+func (m *pairMultiplier) split() bool { return len(m.terms) > 1 }
+
+// multiplyPairs emits a routine that computes a PairBlock.
+func multiplyPairs(name string, m pairMultiplier) {
+	TEXT(name, NOSPLIT, "func(x struct{"+pairBlockFields+"}) int")
+	t, tiles, sum, done := target{64, f32}, m.terms != nil, m.byVectors, newLabel("done")
+	m.alpha, m.beta, m.c, m.rowsLeft = t.factor("Alpha"), t.factor("Beta"), GP64(), GP64()
 	m.ahead, m.aheadStride, m.runsLeft = loaded(field("Ahead", "First")), loaded(field("Ahead", "Stride")), loaded(field("Ahead", "Runs"))
 	SHLQ(U8(1), field("Beta")) // drops the sign, so that either zero has no bits set
-	if unit == "AMX" {
+	if tiles {
+		sum = m.byTiles
 		configureTiles()
 	}
 	square := here("square")
 	XORQ(m.rowsLeft, m.rowsLeft)
 	MOVQ(field("C"), m.c)
 	unlessZero(m.c, func() { MOVQ(field("M"), m.rowsLeft) })
-	sum(m)
-	unlessZero(field("C"), m.finish)
-	panel := loaded(field("Steps"))
-	IMUL3Q(imm(stepBytes), panel, panel)
-	ADDQ(panel, field("B"))
+	sum()
+	unlessZero(field("C"), func() { m.finish(done) })
+	advance("B", "BNext")
 	advance("Sums", "SumsNext")
 	SUBQ(imm(pairSide), field("N"))
 	JGT(square)
-	if unit == "AMX" {
+	MOVQ(I32(0), field("N"))
+	place(done)
+	if tiles {
 		releaseTiles()
 	}
+	Store(loaded(field("N")), ReturnIndex(0))
 	end()
 }
 
@@ -165,27 +179,42 @@ func (m *pairMultiplier) byTiles() {
 	}
 	unlessZero(field("Resume"), func() { each(streamTile) })
 	repeat(loaded(field("Steps")), func() {
-		loadTile.emit(ofA, a, short, 0)
-		streamTile.emit(ofB, b, long, 0)
-		multiplyTiles(0, ofA, ofB)
-		streamTile.emit(ofB+1, b, long, 64)
-		multiplyTiles(1, ofA, ofB+1)
-		loadTile.emit(ofA+1, a, short, stepBytes/2)
-		multiplyTiles(2, ofA+1, ofB)
-		multiplyTiles(3, ofA+1, ofB+1)
-		m.fetch(4, 2)
-		ADDQ(imm(stepBytes), a)
-		ADDQ(imm(stepBytes), b)
+		held, parts := term{-1, -1}, 1
+		for n, t := range m.terms {
+			order := []int{0, 1, 2, 3}
+			if t.a == held.a { // so that the second tile of B is needed last
+				order = []int{0, 2, 1, 3}
+			}
+			for _, sum := range order {
+				i, j := sum/2, sum%2
+				if t.a != held.a && j == 0 {
+					loadTile.emit(ofA+i, a, short, t.a*stepBytes+i*stepBytes/2)
+				}
+				if t.b != held.b && i == 0 {
+					streamTile.emit(ofB+j, b, long, t.b*stepBytes+j*64)
+				}
+				multiplyTiles(sum, ofA+i, ofB+j)
+			}
+			if held, parts = t, max(parts, t.b+1); n%2 == 0 {
+				m.fetch(4, 2)
+			}
+		}
+		ADDQ(imm(parts*stepBytes), a)
+		ADDQ(imm(parts*stepBytes), b)
 	})
 	each(storeTile)
 }
 
-// finish stores a square of C from its sums, and moves C and the bias on to the next.
-func (m *pairMultiplier) finish() {
-	const sum, bias, alpha, beta, spare = 0, 2, 4, 5, 6
+// finish stores a square of C from its sums, and moves C and the bias on to the next. It leaves by overflowed if a sum of split operands is not finite.
+func (m *pairMultiplier) finish(overflowed LabelRef) {
+	const sum, bias, alpha, beta, spare, unscale = 0, 2, 4, 5, 6, 7
 	masks := []reg.Register{reg.K1, reg.K2}
 	firstBits(field("N"), masks[0])
 	KSHIFTRD(U8(16), masks[0], masks[1])
+	if m.split() {
+		unlessFinite(masks, overflowed)
+		VMOVAPS(target{64, f32}.float(1.0/splitScale/splitScale), zmm(unscale))
+	}
 	load := func(row reg.Register, half, to int) {
 		from := Mem{Base: row, Disp: 16 * half * m.out.size}
 		if m.out == f32 {
@@ -212,6 +241,9 @@ func (m *pairMultiplier) finish() {
 		repeat(loaded(field("M")), func() {
 			for half := range 2 {
 				VMOVUPS(Mem{Base: sums, Disp: 64 * half}, zmm(sum+half))
+				if m.split() {
+					VMULPS(zmm(unscale), zmm(sum+half), zmm(sum+half))
+				}
 				VFMADD213PS(zmm(bias+half), zmm(alpha), zmm(sum+half))
 				if readC {
 					load(c, half, spare)
