@@ -1,6 +1,7 @@
 package exec
 
 import (
+	"math"
 	"slices"
 
 	"github.com/slate/slate/internal/cpu/vec"
@@ -207,8 +208,20 @@ func (l *lowerer) convert(x *step, to vec.Type) *step {
 		return x
 	case short && x.name == vec.To(x.typ) && x.args[0].typ == to:
 		return x.args[0] // it was widened from this very type
+	case to == vec.F32 && x.widens(vec.U8): // one primitive does this and the next case, with no lanes of 64 bits between
+		x = x.args[0]
+	case to == vec.U8 && x.limits("minimum", math.MaxUint8) && x.args[0].limits("maximum", 0) && x.args[0].args[0].widens(vec.F32):
+		x = x.args[0].args[0].args[0]
 	}
 	return l.apply(vec.To(to), to, x)
+}
+
+// widens reports whether s converts a value of that type to int64.
+func (s *step) widens(from vec.Type) bool { return s.name == vec.To(vec.I64) && s.args[0].typ == from }
+
+// limits reports whether s is the named extreme of an integer and that bound.
+func (s *step) limits(name string, bound int64) bool {
+	return s.name == name && s.typ == vec.I64 && s.args[1].kind == kindConst && s.args[1].in.Number.Int == bound
 }
 
 func (l *lowerer) pointwise(in *ir.Instr, args []*step) *step {

@@ -7544,6 +7544,91 @@ done7:
 	BLT row1
 	RET
 
+TEXT ·tofloat32U8NEON(SB), NOSPLIT, $64-8
+	MOVD b+0(FP), R0
+	MOVD $0, R1
+row1:
+	MOVD 16(R0), R3
+	MOVD 24(R0), R4
+	MADD R1, R3, R4, R3
+	MOVD 40(R0), R5
+	MOVD 48(R0), R4
+	MADD R1, R5, R4, R5
+	MOVD 56(R0), R8
+	CBNZ R8, opened2
+	WORD $0x4d40c0a0 // ld1r {v0.16b}, [x5]
+	MOVD $spread-64(SP), R5
+	WORD $0xad0000a0 // stp q0, q0, [x5, #0]
+	WORD $0xad0100a0 // stp q0, q0, [x5, #32]
+opened2:
+	MOVD 8(R0), R2
+	MOVD $16, R4
+	MUL R4, R8, R11
+	SUBS $16, R2
+	BLT done3
+while4:
+	WORD $0xbd4000a0 // ldr s0, [x5, #0]
+	WORD $0xbd4004a1 // ldr s1, [x5, #4]
+	WORD $0xbd4008a2 // ldr s2, [x5, #8]
+	WORD $0xbd400ca3 // ldr s3, [x5, #12]
+	WORD $0x2f08a400 // uxtl v0.8h, v0.8b
+	WORD $0x2f08a421 // uxtl v1.8h, v1.8b
+	WORD $0x2f08a442 // uxtl v2.8h, v2.8b
+	WORD $0x2f08a463 // uxtl v3.8h, v3.8b
+	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
+	WORD $0x2f10a421 // uxtl v1.4s, v1.4h
+	WORD $0x2f10a442 // uxtl v2.4s, v2.4h
+	WORD $0x2f10a463 // uxtl v3.4s, v3.4h
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0xad000460 // stp q0, q1, [x3, #0]
+	WORD $0xad010c62 // stp q2, q3, [x3, #32]
+	ADD $64, R3
+	ADD R11, R5
+	SUBS $16, R2
+	BGE while4
+done3:
+	ADD $16, R2
+	MOVD $4, R4
+	MUL R4, R8, R11
+	SUBS $4, R2
+	BLT done5
+while6:
+	WORD $0xbd4000a0 // ldr s0, [x5, #0]
+	WORD $0x2f08a400 // uxtl v0.8h, v0.8b
+	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x3d800060 // str q0, [x3, #0]
+	ADD $16, R3
+	ADD R11, R5
+	SUBS $4, R2
+	BGE while6
+done5:
+	ADD $4, R2
+	MOVD $1, R4
+	MUL R4, R8, R11
+	SUBS $1, R2
+	BLT done7
+while8:
+	WORD $0x3d4000a0 // ldr b0, [x5, #0]
+	WORD $0x2f08a400 // uxtl v0.8h, v0.8b
+	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0xbd000060 // str s0, [x3, #0]
+	ADD $4, R3
+	ADD R11, R5
+	SUBS $1, R2
+	BGE while8
+done7:
+	ADD $1, R2
+	ADD $1, R1
+	MOVD 0(R0), R4
+	CMP R4, R1
+	BLT row1
+	RET
+
 TEXT ·toint32I64NEON(SB), NOSPLIT, $64-8
 	MOVD b+0(FP), R0
 	MOVD $0, R1

@@ -768,6 +768,282 @@ l6:
 constants:
 	JMP row
 
+// func tofloat32U8AVX2(b *byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·tofloat32U8AVX2(SB), NOSPLIT, $192-8
+	MOVQ    b+0(FP), BX
+	LEAQ    63(SP), DX
+	ANDQ    $-64, DX
+	IMUL3Q  $0x08, 56(BX), DI
+	IMUL3Q  $0x08, 128(BX), R9
+	MOVQ    8(BX), AX
+	ANDQ    $0x07, AX
+	LEAQ    window<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*4), Y0
+	XORQ    AX, AX
+	JMP     constants
+
+row:
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VPBROADCASTB (SI), Y1
+	LEAQ         64(DX), SI
+	VMOVUPS      Y1, (SI)
+
+l1:
+	MOVQ 8(BX), CX
+	SUBQ $0x20, CX
+	JLT  l3
+
+l2:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVQ      (SI), X1
+	ADDQ       DI, SI
+	VPMOVZXBD  X1, Y1
+	VCVTDQ2PS  Y1, Y1
+	VMOVUPS    Y1, (R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVQ      (SI), X1
+	ADDQ       DI, SI
+	VPMOVZXBD  X1, Y1
+	VCVTDQ2PS  Y1, Y1
+	VMOVUPS    Y1, 32(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVQ      (SI), X1
+	ADDQ       DI, SI
+	VPMOVZXBD  X1, Y1
+	VCVTDQ2PS  Y1, Y1
+	VMOVUPS    Y1, 64(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVQ      (SI), X1
+	ADDQ       DI, SI
+	VPMOVZXBD  X1, Y1
+	VCVTDQ2PS  Y1, Y1
+	VMOVUPS    Y1, 96(R10)
+	ADDQ       $0x00000080, R10
+	SUBQ       $0x20, CX
+	JGE        l2
+
+l3:
+	ADDQ $0x20, CX
+	SUBQ $0x08, CX
+	JLT  l5
+
+l4:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVQ      (SI), X1
+	ADDQ       DI, SI
+	VPMOVZXBD  X1, Y1
+	VCVTDQ2PS  Y1, Y1
+	VMOVUPS    Y1, (R10)
+	ADDQ       $0x00000020, R10
+	SUBQ       $0x08, CX
+	JGE        l4
+
+l5:
+	ADDQ $0x08, CX
+	JZ   l6
+
+l7:
+	MOVBLZX    -1(SI)(CX*1), R8
+	MOVB       R8, -1(DX)(CX*1)
+	DECQ       CX
+	JNZ        l7
+	VMOVQ      (DX), X1
+	VPMOVZXBD  X1, Y1
+	VCVTDQ2PS  Y1, Y1
+	VMASKMOVPS Y1, Y0, (R10)
+
+l6:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func touint8F32AVX2(b *byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·touint8F32AVX2(SB), NOSPLIT, $192-8
+	MOVQ    b+0(FP), BX
+	LEAQ    63(SP), DX
+	ANDQ    $-64, DX
+	IMUL3Q  $0x08, 56(BX), DI
+	IMUL3Q  $0x08, 128(BX), R9
+	MOVQ    8(BX), AX
+	ANDQ    $0x07, AX
+	LEAQ    window<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*4), Y0
+	XORQ    AX, AX
+	JMP     constants
+
+row:
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSS (SI), Y1
+	LEAQ         64(DX), SI
+	VMOVUPS      Y1, (SI)
+
+l1:
+	MOVQ 8(BX), CX
+	SUBQ $0x20, CX
+	JLT  l3
+
+l2:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VBROADCASTSS bits_437f0000<>+0(SB), Y2
+	VBROADCASTSS bits_0<>+0(SB), Y3
+	VMAXPS       Y1, Y3, Y1
+	VMINPS       Y1, Y2, Y1
+	VCVTTPS2DQ   Y1, Y1
+	VBROADCASTSS bits_ff<>+0(SB), Y2
+	VANDPS       Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, (R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VBROADCASTSS bits_437f0000<>+0(SB), Y2
+	VBROADCASTSS bits_0<>+0(SB), Y3
+	VMAXPS       Y1, Y3, Y1
+	VMINPS       Y1, Y2, Y1
+	VCVTTPS2DQ   Y1, Y1
+	VBROADCASTSS bits_ff<>+0(SB), Y2
+	VANDPS       Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, 8(R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VBROADCASTSS bits_437f0000<>+0(SB), Y2
+	VBROADCASTSS bits_0<>+0(SB), Y3
+	VMAXPS       Y1, Y3, Y1
+	VMINPS       Y1, Y2, Y1
+	VCVTTPS2DQ   Y1, Y1
+	VBROADCASTSS bits_ff<>+0(SB), Y2
+	VANDPS       Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, 16(R10)
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VBROADCASTSS bits_437f0000<>+0(SB), Y2
+	VBROADCASTSS bits_0<>+0(SB), Y3
+	VMAXPS       Y1, Y3, Y1
+	VMINPS       Y1, Y2, Y1
+	VCVTTPS2DQ   Y1, Y1
+	VBROADCASTSS bits_ff<>+0(SB), Y2
+	VANDPS       Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, 24(R10)
+	ADDQ         $0x00000020, R10
+	SUBQ         $0x20, CX
+	JGE          l2
+
+l3:
+	ADDQ $0x20, CX
+	SUBQ $0x08, CX
+	JLT  l5
+
+l4:
+	PREFETCHT0   (R8)
+	ADDQ         R9, R8
+	VMOVUPS      (SI), Y1
+	ADDQ         DI, SI
+	VBROADCASTSS bits_437f0000<>+0(SB), Y2
+	VBROADCASTSS bits_0<>+0(SB), Y3
+	VMAXPS       Y1, Y3, Y1
+	VMINPS       Y1, Y2, Y1
+	VCVTTPS2DQ   Y1, Y1
+	VBROADCASTSS bits_ff<>+0(SB), Y2
+	VANDPS       Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, (R10)
+	ADDQ         $0x00000008, R10
+	SUBQ         $0x08, CX
+	JGE          l4
+
+l5:
+	ADDQ         $0x08, CX
+	JZ           l6
+	VMASKMOVPS   (SI), Y0, Y1
+	VBROADCASTSS bits_437f0000<>+0(SB), Y2
+	VBROADCASTSS bits_0<>+0(SB), Y3
+	VMAXPS       Y1, Y3, Y1
+	VMINPS       Y1, Y2, Y1
+	VCVTTPS2DQ   Y1, Y1
+	VBROADCASTSS bits_ff<>+0(SB), Y2
+	VANDPS       Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, (DX)
+
+l7:
+	MOVBLZX -1(DX)(CX*1), SI
+	MOVB    SI, -1(R10)(CX*1)
+	DECQ    CX
+	JNZ     l7
+
+l6:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+DATA bits_437f0000<>+0(SB)/8, $0x00000000437f0000
+GLOBL bits_437f0000<>(SB), RODATA|NOPTR, $8
+
+DATA bits_ff<>+0(SB)/8, $0x00000000000000ff
+GLOBL bits_ff<>(SB), RODATA|NOPTR, $8
+
 // func tofloat64F32AVX2(b *byte)
 // Requires: AVX, MMX+
 TEXT ·tofloat64F32AVX2(SB), NOSPLIT, $192-8
@@ -1659,6 +1935,239 @@ l6:
 
 constants:
 	JMP row
+
+// func tofloat32U8AVX512(b *byte)
+// Requires: AVX, AVX512BW, AVX512F, AVX512VL, MMX+
+TEXT ·tofloat32U8AVX512(SB), NOSPLIT, $192-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x10, 56(BX), DI
+	IMUL3Q $0x10, 128(BX), R9
+	MOVQ   8(BX), AX
+	ANDQ   $0x0f, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+	JMP    constants
+
+row:
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VPBROADCASTB (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ 8(BX), CX
+	SUBQ $0x40, CX
+	JLT  l3
+
+l2:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), X0
+	ADDQ       DI, SI
+	VPMOVZXBD  X0, Z0
+	VCVTDQ2PS  Z0, Z0
+	VMOVUPS    Z0, (R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), X0
+	ADDQ       DI, SI
+	VPMOVZXBD  X0, Z0
+	VCVTDQ2PS  Z0, Z0
+	VMOVUPS    Z0, 64(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), X0
+	ADDQ       DI, SI
+	VPMOVZXBD  X0, Z0
+	VCVTDQ2PS  Z0, Z0
+	VMOVUPS    Z0, 128(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), X0
+	ADDQ       DI, SI
+	VPMOVZXBD  X0, Z0
+	VCVTDQ2PS  Z0, Z0
+	VMOVUPS    Z0, 192(R10)
+	ADDQ       $0x00000100, R10
+	SUBQ       $0x40, CX
+	JGE        l2
+
+l3:
+	ADDQ $0x40, CX
+	SUBQ $0x10, CX
+	JLT  l5
+
+l4:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), X0
+	ADDQ       DI, SI
+	VPMOVZXBD  X0, Z0
+	VCVTDQ2PS  Z0, Z0
+	VMOVUPS    Z0, (R10)
+	ADDQ       $0x00000040, R10
+	SUBQ       $0x10, CX
+	JGE        l4
+
+l5:
+	ADDQ       $0x10, CX
+	JZ         l6
+	VMOVDQU8.Z (SI), K1, X0
+	VPMOVZXBD  X0, Z0
+	VCVTDQ2PS  Z0, Z0
+	VMOVUPS    Z0, K1, (R10)
+
+l6:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	JMP row
+
+// func touint8F32AVX512(b *byte)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VL, MMX+
+TEXT ·touint8F32AVX512(SB), NOSPLIT, $192-8
+	MOVQ   b+0(FP), BX
+	LEAQ   63(SP), DX
+	ANDQ   $-64, DX
+	IMUL3Q $0x10, 56(BX), DI
+	IMUL3Q $0x10, 128(BX), R9
+	MOVQ   8(BX), AX
+	ANDQ   $0x0f, AX
+	XORQ   CX, CX
+	BTSQ   AX, CX
+	DECQ   CX
+	KMOVW  CX, K1
+	XORQ   AX, AX
+	JMP    constants
+
+row:
+	MOVQ         AX, R10
+	IMULQ        24(BX), R10
+	ADDQ         16(BX), R10
+	MOVQ         AX, R8
+	IMULQ        120(BX), R8
+	ADDQ         112(BX), R8
+	MOVQ         AX, SI
+	IMULQ        48(BX), SI
+	ADDQ         40(BX), SI
+	TESTQ        DI, DI
+	JNZ          l1
+	VBROADCASTSS (SI), Z0
+	LEAQ         64(DX), SI
+	VMOVUPS      Z0, (SI)
+
+l1:
+	MOVQ 8(BX), CX
+	SUBQ $0x40, CX
+	JLT  l3
+
+l2:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMAXPS     Z0, Z2, Z0
+	VMINPS     Z0, Z1, Z0
+	VCVTTPS2DQ Z0, Z0
+	VANDPS     Z3, Z0, Z0
+	VPMOVDB    Z0, X0
+	VMOVUPS    X0, (R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMAXPS     Z0, Z2, Z0
+	VMINPS     Z0, Z1, Z0
+	VCVTTPS2DQ Z0, Z0
+	VANDPS     Z3, Z0, Z0
+	VPMOVDB    Z0, X0
+	VMOVUPS    X0, 16(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMAXPS     Z0, Z2, Z0
+	VMINPS     Z0, Z1, Z0
+	VCVTTPS2DQ Z0, Z0
+	VANDPS     Z3, Z0, Z0
+	VPMOVDB    Z0, X0
+	VMOVUPS    X0, 32(R10)
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMAXPS     Z0, Z2, Z0
+	VMINPS     Z0, Z1, Z0
+	VCVTTPS2DQ Z0, Z0
+	VANDPS     Z3, Z0, Z0
+	VPMOVDB    Z0, X0
+	VMOVUPS    X0, 48(R10)
+	ADDQ       $0x00000040, R10
+	SUBQ       $0x40, CX
+	JGE        l2
+
+l3:
+	ADDQ $0x40, CX
+	SUBQ $0x10, CX
+	JLT  l5
+
+l4:
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	VMOVUPS    (SI), Z0
+	ADDQ       DI, SI
+	VMAXPS     Z0, Z2, Z0
+	VMINPS     Z0, Z1, Z0
+	VCVTTPS2DQ Z0, Z0
+	VANDPS     Z3, Z0, Z0
+	VPMOVDB    Z0, X0
+	VMOVUPS    X0, (R10)
+	ADDQ       $0x00000010, R10
+	SUBQ       $0x10, CX
+	JGE        l4
+
+l5:
+	ADDQ       $0x10, CX
+	JZ         l6
+	VMOVUPS.Z  (SI), K1, Z0
+	VMAXPS     Z0, Z2, Z0
+	VMINPS     Z0, Z1, Z0
+	VCVTTPS2DQ Z0, Z0
+	VANDPS     Z3, Z0, Z0
+	VPMOVDB    Z0, X0
+	VMOVDQU8   X0, K1, (R10)
+
+l6:
+	INCQ AX
+	CMPQ AX, (BX)
+	JLT  row
+	VZEROUPPER
+	RET
+
+constants:
+	VBROADCASTSS bits_437f0000<>+0(SB), Z1
+	VBROADCASTSS bits_0<>+0(SB), Z2
+	VBROADCASTSS bits_ff<>+0(SB), Z3
+	JMP          row
 
 // func tofloat64F32AVX512(b *byte)
 // Requires: AVX, AVX512F, AVX512VL, MMX+

@@ -33,6 +33,7 @@ func portable() map[key]Func {
 		F32: {moves[float32](), arithmetic[float32](), onFloats[float32](), conversions[float32](), {
 			To(I64): unary(func(x float32) int64 { return ir.Truncate(float64(x)) }), "random": binary(ir.Uniform32),
 			To(BF16): unary(half.ToBFloat16), To(F16): unary(half.ToFloat16),
+			To(U8): unary(func(x float32) uint8 { return uint8(min(max(ir.Truncate(float64(x)), 0), math.MaxUint8)) }),
 		}},
 		I64: {moves[int64](), arithmetic[int64](), bitwise[int64](), conversions[int64](), {
 			To(I32): convert[int64, int32], To(U8): convert[int64, uint8],
@@ -46,7 +47,7 @@ func portable() map[key]Func {
 		BF16: {{Copy: move[uint16], Reverse: reverse[uint16], To(F32): unary(half.FromBFloat16)}},
 		F16:  {{Copy: move[uint16], To(F32): unary(half.FromFloat16)}},
 		I32:  {{Copy: move[int32], To(I64): convert[int32, int64], "add": add[int32], "sum": sum[int32]}},
-		U8:   {{Copy: move[uint8], Reverse: reverse[uint8], To(I64): convert[uint8, int64]}},
+		U8:   {{Copy: move[uint8], Reverse: reverse[uint8], To(I64): convert[uint8, int64], To(F32): convert[uint8, float32]}},
 		Bool: {{Copy: move[uint8], To(Mask): unary(func(x uint8) mask { return truth(x != 0) })}},
 	} {
 		for _, group := range groups {

@@ -61,6 +61,8 @@ var avx2 = map[key]Func{
 	{"to_float16", F32}:  tofloat16F32AVX2,
 	{"to_mask", Bool}:    tomaskBoolAVX2,
 	{"to_bool", Mask}:    toboolMaskAVX2,
+	{"to_float32", U8}:   tofloat32U8AVX2,
+	{"to_uint8", F32}:    touint8F32AVX2,
 	{"to_float64", F32}:  tofloat64F32AVX2,
 	{"to_float32", F64}:  tofloat32F64AVX2,
 	{"neg", I64}:         negI64AVX2,
@@ -182,6 +184,8 @@ var avx512 = map[key]Func{
 	{"to_float16", F32}:  tofloat16F32AVX512,
 	{"to_mask", Bool}:    tomaskBoolAVX512,
 	{"to_bool", Mask}:    toboolMaskAVX512,
+	{"to_float32", U8}:   tofloat32U8AVX512,
+	{"to_uint8", F32}:    touint8F32AVX512,
 	{"to_float64", F32}:  tofloat64F32AVX512,
 	{"to_float32", F64}:  tofloat32F64AVX512,
 	{"neg", I64}:         negI64AVX512,
@@ -422,6 +426,12 @@ func tomaskBoolAVX2(b *Block)
 
 //go:noescape
 func toboolMaskAVX2(b *Block)
+
+//go:noescape
+func tofloat32U8AVX2(b *Block)
+
+//go:noescape
+func touint8F32AVX2(b *Block)
 
 //go:noescape
 func tofloat64F32AVX2(b *Block)
@@ -776,6 +786,12 @@ func tomaskBoolAVX512(b *Block)
 
 //go:noescape
 func toboolMaskAVX512(b *Block)
+
+//go:noescape
+func tofloat32U8AVX512(b *Block)
+
+//go:noescape
+func touint8F32AVX512(b *Block)
 
 //go:noescape
 func tofloat64F32AVX512(b *Block)

@@ -88,6 +88,7 @@ var neon = map[key]Func{
 	{"to_bool", Mask}:    toboolMaskNEON,
 	{"to_int64", I32}:    toint64I32NEON,
 	{"to_int64", U8}:     toint64U8NEON,
+	{"to_float32", U8}:   tofloat32U8NEON,
 	{"to_int32", I64}:    toint32I64NEON,
 	{"to_float64", I64}:  tofloat64I64NEON,
 	{"to_int64", F64}:    toint64F64NEON,
@@ -370,6 +371,9 @@ func toint64I32NEON(b *Block)
 
 //go:noescape
 func toint64U8NEON(b *Block)
+
+//go:noescape
+func tofloat32U8NEON(b *Block)
 
 //go:noescape
 func toint32I64NEON(b *Block)

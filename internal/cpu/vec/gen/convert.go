@@ -25,14 +25,22 @@ func (g *generator) singleConversions() {
 	g.conversion(bools, masks, func(x vector) vector {
 		return g.apply(build.VPSRAD, g.minus(g.bits(0), g.apply(build.VPMOVZXBD, x)), operand.U8(31))
 	})
-	g.conversion(masks, bools, func(x vector) vector {
-		ones := g.shiftRight(x, 31)
-		if g.wide {
-			return g.applyTo(bools, build.VPMOVDB, ones)
-		}
-		words := g.applyTo(bf16, build.VPACKUSDW, ones.AsX(), g.upperHalf(ones))
-		return g.applyTo(bools, build.VPACKUSWB, words, words)
+	g.conversion(masks, bools, func(x vector) vector { return g.toBytes(g.shiftRight(x, 31)) })
+	g.conversion(u8, f32, func(x vector) vector { return g.apply(build.VCVTDQ2PS, g.apply(build.VPMOVZXBD, x)) })
+	// This saturates. A NaN becomes the least integer, whose low byte is 0.
+	g.conversion(f32, u8, func(x vector) vector {
+		limited := g.noMoreThan(g.number(math.MaxUint8), g.atLeast(g.number(0), x))
+		return g.toBytes(g.and(g.apply(build.VCVTTPS2DQ, limited), g.bits(math.MaxUint8)))
 	})
+}
+
+// toBytes packs lanes of 32 bits that are below 256.
+func (g *generator) toBytes(x vector) vector {
+	if g.wide {
+		return g.applyTo(u8, build.VPMOVDB, x)
+	}
+	words := g.applyTo(bf16, build.VPACKUSDW, x.AsX(), g.upperHalf(x))
+	return g.applyTo(u8, build.VPACKUSWB, words, words)
 }
 
 func (g *generator) doubleConversions() {

@@ -140,6 +140,7 @@ func (n *neon) conversions() {
 	n.conversion(masks, bools, chain(arm.USHR(4, 31), arm.XTN(2), arm.XTN(1)))
 	n.conversion(i32, i64, chain(arm.SXTL(4)))
 	n.conversion(u8, i64, chain(arm.UXTL(1), arm.UXTL(2), arm.UXTL(4)))
+	n.conversion(u8, f32, chain(arm.UXTL(1), arm.UXTL(2), arm.SCVTF(4)))
 	n.conversion(i64, i32, chain(arm.XTN(4)))
 	n.conversion(i64, f64, chain(arm.SCVTF(8)))
 	n.conversion(f64, i64, chain(arm.FCVTZS(8))) // which saturates, as ir.Truncate does
