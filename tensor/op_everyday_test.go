@@ -10,6 +10,7 @@ import (
 
 	"github.com/slate/slate/dtype"
 	tt "github.com/slate/slate/internal/tensortest"
+	"github.com/slate/slate/internal/testenv"
 	"github.com/slate/slate/tensor"
 )
 
@@ -64,6 +65,34 @@ func TestSearchesAcrossRunsAndNaN(t *testing.T) {
 		sorted, values := tt.Vector(s, 1, 2, 2, math.Inf(1), math.NaN()), tt.Vector(s, 0, 2, 3, math.Inf(1), math.NaN())
 		wantInts(t, "the left side", sorted.SearchSorted(values, tensor.Left), 0, 1, 3, 3, 4)
 		wantInts(t, "the right side", sorted.SearchSorted(values, tensor.Right), 0, 3, 3, 4, 5)
+	})
+}
+
+func TestRunningProductsOfManyLines(t *testing.T) {
+	tt.Scopes(t, func(t *testing.T, s *tensor.Scope) {
+		x := tensor.Rand(s, tensor.NewGenerator(1), dtype.Float64, 2, 17, 19).AddScalar(0.5).RequireGrad()
+		for dim := range 3 {
+			got, want := x.CumProd(dim), x.Log().CumSum(dim).Exp()
+			tt.Near(t, fmt.Sprint("along ", dim), got, tensor.ToSlice[float64](want)...)
+			slope := func(y ten) ten { return testenv.Must(tensor.Grad(y.Sum(), []ten{x}))[0] }
+			tt.Near(t, fmt.Sprint("the gradient along ", dim), slope(got), tensor.ToSlice[float64](slope(want))...)
+		}
+	})
+}
+
+func TestTheLastOfManyPicksWins(t *testing.T) {
+	tt.Scopes(t, func(t *testing.T, s *tensor.Scope) {
+		const lines, picks = 17, 300
+		for _, size := range []int{7, 400, 3000} {
+			index := tensor.RandInt(s, tensor.NewGenerator(2), dtype.Int64, 0, int64(size), lines, picks)
+			want := make([]int64, lines*size)
+			for i, at := range tensor.ToSlice[int](index) {
+				want[i/picks*size+at] = int64(i + 1)
+			}
+			zeros, src := tensor.Zeros(s, dtype.Int64, lines, size), tensor.Arange(s, dtype.Int64, 1, lines*picks+1, 1).View(lines, picks)
+			wantInts(t, "along the rows", zeros.Scatter(1, index, src), want...)
+			wantInts(t, "down the columns", zeros.T().Scatter(0, index.T().Contiguous(), src.T()).T(), want...)
+		}
 	})
 }
 

@@ -48,9 +48,17 @@ func (t *Tensor) CumProd(dim int) *Tensor {
 	if x.l.Len() == 0 || atLeastVector(x).Sizes[dim] == 1 {
 		return c.yield(roundedLike(x.Clone(), t))
 	}
+	// The CPU is quickest on lines that lie side by side.
+	if c.Device().IsCPU() && dim == x.l.Rank-1 && dim > 0 && sideBySide(x.T().l, dim-1) {
+		return c.yield(roundedLike(c.runningProduct(x.T().Contiguous(), dim-1).T().Contiguous(), t))
+	}
+	return c.yield(roundedLike(c.runningProduct(x, dim), t))
+}
+
+func (s *Scope) runningProduct(x *Tensor, dim int) *Tensor {
 	n, widths := x.Size(dim), make([]int, 2*(x.l.Rank-dim))
 	widths[len(widths)-1] = n - 1
-	return c.yield(roundedLike(c.recurrence(x.Slice(dim, 1, n), x.Narrow(dim, 0, 1).Pad(0, widths...), dim, false), t))
+	return s.recurrence(x.Slice(dim, 1, n), x.Narrow(dim, 0, 1).Pad(0, widths...), dim, false)
 }
 
 // recurrence returns y[i+1] = carry[i]·y[i] + x[i+1] along dim, from y[0] = x[0]; or y[i] = carry[i]·y[i+1] + x[i], from the end.
@@ -68,7 +76,12 @@ func (s *Scope) recurrence(carry, x *Tensor, dim int, fromEnd bool) *Tensor {
 	}, carry, x)
 	y, start := s.emptyLike(x, x.dtype), x.Narrow(dim, first, 1)
 	y.Narrow(dim, first, 1).assign(start)
-	s.launchAlong(k, []int{dim}, y.Narrow(dim, to, steps), carry, x.Narrow(dim, to, steps), start)
+	args := []*Tensor{y.Narrow(dim, to, steps), carry, x.Narrow(dim, to, steps), start.Expand(carry.Shape()...)}
+	if s.Device().IsCPU() && sideBySide(x.l, dim) {
+		s.launchAlong(k.Across, []int{dim, x.l.Rank - 1}, args...)
+	} else {
+		s.launchAlong(k.Along, []int{dim}, args...)
+	}
 	d.save(carry)
 	d.saveIf(d.needs(0), d.output(y))
 	return y

@@ -55,12 +55,11 @@ func (t *Tensor) NonZero() *Tensor {
 	rest := c.positionsOf(t)
 	out := c.empty(dtype.Int64, rest.Size(0), t.l.Rank)
 	for d, size := range slices.Backward(t.l.Shape()) {
-		index := rest
-		if d > 0 {
-			rest = index.FloorDivScalar(float64(size))
-			index = index.Sub(rest.MulScalar(float64(size)))
+		if d == 0 {
+			out.Select(1, 0).assign(rest)
+		} else {
+			c.launch(kernels.Unravel.WithInt("size", int64(size)), out.Select(1, d), rest, rest)
 		}
-		out.Select(1, d).assign(index)
 	}
 	return c.yield(out.fresh())
 }

@@ -8,8 +8,8 @@ import (
 
 // operands are square matrices, as peer.py makes them.
 type operands struct {
-	g                                   *tensor.Generator
-	x, positive, double, mask, position *tensor.Tensor
+	g                                            *tensor.Generator
+	x, positive, nearOne, double, mask, position *tensor.Tensor
 }
 
 // sortRows returns the values, which need the indices too.
@@ -39,12 +39,22 @@ func (b *bench) others() error {
 		{"Gather along the rows", func(o operands) *tensor.Tensor { return o.x.Gather(1, o.position) }},
 		{"Flip of the rows", func(o operands) *tensor.Tensor { return o.x.Flip(1) }},
 		{"Sort of the rows", sortRows},
+		{"Scatter along the rows, with repeats", func(o operands) *tensor.Tensor { return o.x.Scatter(1, o.position, o.positive) }},
+		{"Running product along the rows", func(o operands) *tensor.Tensor { return o.nearOne.CumProd(1) }},
+		{"Running product down the columns", func(o operands) *tensor.Tensor { return o.nearOne.CumProd(0) }},
+		{"Product of each row", func(o operands) *tensor.Tensor { return o.nearOne.Prod(1) }},
+		{"Norm of each row", func(o operands) *tensor.Tensor { return o.x.Norm(2, 1) }},
+		{"Positions in a mask", func(o operands) *tensor.Tensor { return o.mask.NonZero() }},
+		{"Max pool", func(o operands) *tensor.Tensor { return o.x.View(4, 64, 64, -1).MaxPool2d(2) }},
+		{"Max pool, channels last", func(o operands) *tensor.Tensor {
+			return o.x.View(4, 64, 64, -1).Permute(0, 3, 1, 2).MaxPool2d(3, tensor.Stride(2))
+		}},
 	} {
 		err := b.compare(op.name, 0.8, b.python.Case("other", op.name, side), func(s *tensor.Scope, g *tensor.Generator) func() error {
 			x := tensor.Randn(s, g, dtype.Float32, side, side)
 			positive := x.Abs().AddScalar(0.1)
 			o := operands{
-				g: g, x: x, positive: positive, double: positive.To(dtype.Float64),
+				g: g, x: x, positive: positive, nearOne: x.MulScalar(0.01).AddScalar(1), double: positive.To(dtype.Float64),
 				mask: x.GtScalar(0), position: tensor.RandInt(s, g, dtype.Int64, 0, side, side, side),
 			}
 			return func() error { return peer.Finish(op.run(o)) }

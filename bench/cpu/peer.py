@@ -47,7 +47,7 @@ def tracked_product(n: int) -> Work:
 
 def other(name: str, side: int) -> Work:
     x = torch.randn(side, side)
-    positive = x.abs() + 0.1
+    positive, near_one, images = x.abs() + 0.1, x * 0.01 + 1, x.view(4, 64, 64, -1)
     double, mask, position = positive.double(), x > 0, torch.randint(side, (side, side))
     ops: dict[str, Work] = {
         "Normal numbers": lambda: torch.randn(side, side),
@@ -64,5 +64,13 @@ def other(name: str, side: int) -> Work:
         "Gather along the rows": lambda: x.gather(1, position),
         "Flip of the rows": lambda: x.flip(1),
         "Sort of the rows": lambda: x.sort(1),
+        "Scatter along the rows, with repeats": lambda: x.scatter(1, position, positive),
+        "Running product along the rows": lambda: near_one.cumprod(1),
+        "Running product down the columns": lambda: near_one.cumprod(0),
+        "Product of each row": lambda: near_one.prod(1),
+        "Norm of each row": lambda: torch.linalg.vector_norm(x, 2, 1),
+        "Positions in a mask": mask.nonzero,
+        "Max pool": lambda: nn.functional.max_pool2d(images, 2),
+        "Max pool, channels last": lambda: nn.functional.max_pool2d(images.permute(0, 3, 1, 2), 3, 2),
     }
     return ops[name]

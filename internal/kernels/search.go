@@ -33,3 +33,15 @@ var Positions = kernel.New("positions", func(k *kernel.Builder) {
 		out.Masked(found).Store(r.Iota().Mul(k.Size("cols")).Add(c.Iota()), place)
 	})
 })
+
+// Unravel takes index, rest and positions. It divides each position, which is not negative, by the integer "size":
+// the quotient goes to rest, and the remainder to index.
+var Unravel = kernel.New("unravel", func(k *kernel.Builder) {
+	index, rest, positions, size := k.Tensor("index", "found"), k.Tensor("rest", "found"), k.Tensor("positions", "found"), k.IntScalar("size")
+	k.Tiles("found", func(i kernel.Range) {
+		position := positions.Load(i)
+		quotient := position.Div(size)
+		index.Store(position.Sub(quotient.Mul(size)), i)
+		rest.Store(quotient, i)
+	})
+})

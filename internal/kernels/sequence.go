@@ -19,7 +19,7 @@ var CumSum = newFamily("cumsum", func(k *batchBuilder) {
 var CumSumFromEnd = newFamily("cumsum_from_end", func(k *batchBuilder) {
 	out, x := k.item("out", "n"), k.item("x", "n")
 	k.Tiles("n", func(i kernel.Range) {
-		j := k.mirror(i)
+		j := mirror(k.Builder, i)
 		out.Store(x.Load(j).CumSum(), j)
 	})
 })
@@ -27,17 +27,17 @@ var CumSumFromEnd = newFamily("cumsum_from_end", func(k *batchBuilder) {
 // Flip reverses each line of x.
 var Flip = newFamily("flip", func(k *batchBuilder) {
 	out, x := k.item("out", "n"), k.item("x", "n")
-	k.Tiles("n", func(i kernel.Range) { out.Store(x.Load(k.mirror(i)), i) })
+	k.Tiles("n", func(i kernel.Range) { out.Store(x.Load(mirror(k.Builder, i)), i) })
 })
 
 // FlipAcross is Flip for lines that lie side by side.
 var FlipAcross = newFamily("flip_across", func(k *batchBuilder) {
 	out, x := k.item("out", "n", "lines"), k.item("x", "n", "lines")
 	i := k.Grid("n")
-	k.Tiles("lines", func(l kernel.Range) { out.Store(x.Load(k.mirror(i), l), i, l) })
+	k.Tiles("lines", func(l kernel.Range) { out.Store(x.Load(mirror(k.Builder, i), l), i, l) })
 })
 
-func (k *batchBuilder) mirror(i kernel.Range) kernel.Value {
+func mirror(k *kernel.Builder, i kernel.Range) kernel.Value {
 	return k.Size("n").SubScalar(1).Sub(i.Iota())
 }
 
@@ -58,14 +58,14 @@ var (
 	RecurrenceFromEnd = newRecurrence("recurrence_from_end", true)
 )
 
-func newRecurrence(name string, fromEnd bool) Family {
-	return newFamily(name, func(k *batchBuilder) {
-		out, carry, x := k.item("out", "n"), k.item("carry", "n"), k.item("x", "n")
-		state := k.Var(k.item("first").Load())
+func newRecurrence(name string, fromEnd bool) Lines {
+	return newLines(name, []string{"out", "carry", "x", "first"}, func(k *lineBuilder, t []batchItem) {
+		out, carry, x := t[0], t[1], t[2]
+		state := k.Var(t[3].Load(k.Int(0)))
 		k.Loop("n", func(step kernel.Range) {
 			var i kernel.Index = step
 			if fromEnd {
-				i = k.mirror(step)
+				i = mirror(k.Builder, step)
 			}
 			state.Set(carry.Load(i).Mul(state.Get()).Add(x.Load(i)))
 			out.Store(state.Get(), i)
