@@ -141,7 +141,7 @@ func (a *allocator) materialize(v V, x Value) {
 	if bits := a.steps[x].bits; bits == 0 {
 		a.Zero(v)
 	} else {
-		a.Access(Load, 16, v, a.constant(bits))
+		a.LoadVector(v, a.constant(bits))
 	}
 }
 

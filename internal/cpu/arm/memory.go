@@ -2,7 +2,7 @@ package arm
 
 import "fmt"
 
-// Address is a register and an offset, which is a multiple of the bytes that are moved, and not negative.
+// Address is a register and an offset, which is a multiple of the bytes that are moved. Only LoadVector takes a negative one.
 type Address struct {
 	Base   X
 	Offset int
@@ -27,10 +27,22 @@ func (d Direction) prefix() string { return map[Direction]string{Store: "st", Lo
 // width returns the bits that choose among moves of 1 to 16 bytes.
 func width(bytes int) uint32 { return log2(bytes)&3<<30 | log2(bytes)>>2<<23 }
 
+// nearBytes is how far an unscaled offset reaches either way.
+const nearBytes = 256
+
 // Access moves the first bytes of a register. A load clears the rest.
 func (f *File) Access(d Direction, bytes int, v V, at Address) {
 	f.word(0x3d000000|uint32(d)|width(bytes)|uint32(at.Offset/bytes)<<10|uint32(at.Base)<<5|uint32(v),
 		"%sr %s%d, [x%d, #%d]", d.prefix(), letter(bytes), v, at.Base, at.Offset)
+}
+
+// LoadVector loads a whole register, by an unscaled offset where that reaches: such a load needs no integer pipe on a Neoverse N1.
+func (f *File) LoadVector(v V, at Address) {
+	if at.Offset >= nearBytes {
+		f.Access(Load, 16, v, at)
+		return
+	}
+	f.word(0x3cc00000|uint32(at.Offset)&0x1ff<<12|uint32(at.Base)<<5|uint32(v), "ldur q%d, [x%d, #%d]", v, at.Base, at.Offset)
 }
 
 // AccessIndexed is Access at the sum of two registers.

@@ -173,6 +173,7 @@ func translated(g *generator, f function) neonFormula {
 	}
 	return func(p *arm.Formula, x []value) value {
 		var values []value
+		signs := map[value]value{}
 		for _, in := range instrs {
 			var args []value
 			for _, arg := range in.args {
@@ -182,7 +183,13 @@ func translated(g *generator, f function) neonFormula {
 				args = x[in.immediate:]
 			}
 			if in.op == "opChoose" && instrs[in.args[2]].op != "opCompare" { // AVX2 looks only at the sign
-				args[2] = p.Do(arm.CMLTZero, args[2])
+				if _, known := signs[args[2]]; !known {
+					signs[args[2]] = p.Do(arm.CMLTZero, args[2])
+				}
+				args[2] = signs[args[2]]
+			}
+			if in.op == "opChoose" && instrs[in.args[1]].op == "opBits" && instrs[in.args[1]].immediate == 0 {
+				in.op, args = "opAndNot", []value{args[2], args[0]}
 			}
 			values = append(values, translate(p, in, args))
 		}

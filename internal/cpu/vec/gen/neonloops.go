@@ -114,7 +114,7 @@ func (n *neon) pointwiseIn(lane element, name string, dst element, sources []ele
 }
 
 // crowded lists the primitives that have too many values at once for four vectors at a time.
-var crowded = map[string]bool{"atan2": true, "pow": true, "log1p": true, "log": true, "tanh": true, "erf": true, "sin": true, "cos": true}
+var crowded = map[string]bool{"atan2": true, "pow": true, "log1p": true, "log": true, "erf": true, "sin": true, "cos": true}
 
 // reduction folds each row into four vectors of totals, and those into one number by combine. Step takes the sources and then a total.
 func (n *neon) reduction(name string, e element, arity int, identity float64, combine arm.Op, step neonFormula) {

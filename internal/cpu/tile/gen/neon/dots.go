@@ -104,10 +104,14 @@ func (d dotter) sweep(rows, elements, steps int) {
 
 // load fills one register from an element, or two from more.
 func (d dotter) load(e element, vs []V, at X, first, elements int) {
-	if from := at.At(first * e.size); e.size*elements == 32 {
-		d.AccessAll(Load, vs, from)
-	} else {
+	switch from := at.At(first * e.size); {
+	case e.size*elements != 32:
 		d.Access(Load, e.size*elements, vs[0], from)
+	case d.source != d.element:
+		d.AccessAll(Load, vs, from)
+	default: // a pair takes three slots of the dispatch, which bounds a loop with nothing to widen
+		d.LoadVector(vs[0], from)
+		d.LoadVector(vs[1], at.At(from.Offset+16))
 	}
 	for i := len(vs) - 1; i >= 0 && e != d.element; i-- {
 		d.Op(e.widening(i == 1), vs[i], vs[0])
