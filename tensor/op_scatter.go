@@ -66,23 +66,21 @@ func (s *Scope) lastPicks(index *Tensor, dim, size int) *Tensor {
 	lines := index.l.Unexpand()
 	lines.Sizes[dim] = index.l.Sizes[dim]
 	distinct := index.at(lines)
-	if index.l.Len() == 0 || atLeastVector(index).Sizes[dim] == 1 || s.knownDistinct(distinct, dim, size) {
+	picks := atLeastVector(index).Sizes[dim]
+	if index.l.Len() == 0 || picks == 1 {
 		return s.everyPick(index)
 	}
 	last := s.emptyLike(distinct, dtype.Bool)
-	s.launchAlong(kernels.LastPicks, []int{dim}, last, distinct, distinct.ArgSort(dim, Ascending))
-	return last.Expand(index.l.Shape()...)
-}
-
-// knownDistinct counts the picks of each element, where that is quicker than a sort and its answer needs no wait.
-func (s *Scope) knownDistinct(index *Tensor, dim, size int) bool {
-	const sparsest = 8
-	if picks := index.Size(dim); !s.Device().IsCPU() || picks > size || picks < size/sparsest {
-		return false
+	const sparsest = 8 // beyond which a sort of the picks is quicker than a table of all the elements
+	if s.Device().IsCPU() && picks >= size/sparsest {
+		latest := Zeros(s, dtype.Int64, slices.Replace(distinct.Shape(), dim, dim+1, size)...)
+		s.launchAlong(kernels.LatestPick, []int{dim}, latest, distinct)
+		s.launchAlong(kernels.IsLatestPick, []int{dim}, last, latest, distinct)
+		latest.discard()
+	} else {
+		s.launchAlong(kernels.LastPicks, []int{dim}, last, distinct, distinct.ArgSort(dim, Ascending))
 	}
-	defer s.temporaries().end()
-	counts := Zeros(s, dtype.Int32, slices.Replace(index.Shape(), dim, dim+1, size)...)
-	return Item[int](counts.ScatterAddInPlace(dim, index, Ones(s, dtype.Int32)).Max()) == 1
+	return last.Expand(index.l.Shape()...)
 }
 
 func (c call) scatterLast(p placement, t *Tensor, dim int, index, last, src *Tensor) *Tensor {

@@ -90,3 +90,7 @@ func (t batchItem) Store(v kernel.Value, index ...kernel.Index) {
 func (t batchItem) AtomicAdd(v kernel.Value, index ...kernel.Index) {
 	t.whole.AtomicAdd(v, slices.Concat(t.batch, index, t.lane)...)
 }
+
+func (t batchItem) AtomicMax(v kernel.Value, index ...kernel.Index) {
+	t.whole.AtomicMax(v, slices.Concat(t.batch, index, t.lane)...)
+}

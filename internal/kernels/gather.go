@@ -38,6 +38,18 @@ var LastPicks = newFamily("last_picks", func(k *batchBuilder) {
 	})
 })
 
+// LatestPick raises latest[index[p]] to p, for each line.
+var LatestPick = newFamily("latest_pick", func(k *batchBuilder) {
+	latest, index := k.item("latest", "n"), k.item("index", "picks")
+	k.Tiles("picks", func(p kernel.Range) { latest.AtomicMax(p.Iota().CastLike(latest.whole), index.Load(p)) })
+})
+
+// IsLatestPick is LastPicks, given what LatestPick has left.
+var IsLatestPick = newFamily("is_latest_pick", func(k *batchBuilder) {
+	last, latest, index := k.item("last", "picks"), k.item("latest", "n"), k.item("index", "picks")
+	k.Tiles("picks", func(p kernel.Range) { last.Store(latest.Load(index.Load(p)).Eq(p.Iota()), p) })
+})
+
 // Scatter is out[index[p]] = x[p] wherever last[p], for each line.
 var Scatter = newFamily("scatter", func(k *batchBuilder) {
 	out, x, index, last := k.item("out", "n"), k.item("x", "picks"), k.item("index", "picks"), k.item("last", "picks")
