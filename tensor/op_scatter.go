@@ -1,8 +1,6 @@
 package tensor
 
 import (
-	"slices"
-
 	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/kernels"
 )
@@ -71,16 +69,19 @@ func (s *Scope) lastPicks(index *Tensor, dim, size int) *Tensor {
 		return s.everyPick(index)
 	}
 	last := s.emptyLike(distinct, dtype.Bool)
+	all := last.Expand(index.l.Shape()...)
+	defer s.temporaries().end()
 	const sparsest = 8 // beyond which a sort of the picks is quicker than a table of all the elements
 	if s.Device().IsCPU() && picks >= size/sparsest {
-		latest := Zeros(s, dtype.Int64, slices.Replace(distinct.Shape(), dim, dim+1, size)...)
+		// The table has its lines contiguous, since they are read and written at random.
+		end := distinct.l.Rank - 1
+		latest := Zeros(s, dtype.Int64, append(distinct.Transpose(dim, end).Shape()[:end], size)...).Transpose(dim, end)
 		s.launchAlong(kernels.LatestPick, []int{dim}, latest, distinct)
 		s.launchAlong(kernels.IsLatestPick, []int{dim}, last, latest, distinct)
-		latest.discard()
 	} else {
 		s.launchAlong(kernels.LastPicks, []int{dim}, last, distinct, distinct.ArgSort(dim, Ascending))
 	}
-	return last.Expand(index.l.Shape()...)
+	return all
 }
 
 func (c call) scatterLast(p placement, t *Tensor, dim int, index, last, src *Tensor) *Tensor {

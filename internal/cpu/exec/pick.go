@@ -9,12 +9,15 @@ import (
 )
 
 // byIndices makes row r of an access in one pass, and reports whether it could: just one index must differ
-// from lane to lane, no lane may be masked, and all must be in range.
+// from lane to lane, only a store may have lanes that are masked, and the others must be in range.
 func (m *machine) byIndices(s *step, values vec.Operand, r int) bool {
-	if mask := s.access.mask; mask != nil && (m.view(mask).Lane != 0 || *vec.At[int32](m.view(mask).From(r), 0) == 0) {
-		return false
-	}
 	view, p := &m.views[s.ref], picks{elements: m.locate(s).From(r), values: values}
+	if s.access.mask != nil {
+		p.mask = m.view(s.access.mask).From(r)
+		if p.mask.Lane == 0 && *vec.At[int32](p.mask, 0) == 0 || p.mask.Lane != 0 && s.kind != kindStore {
+			return false
+		}
+	}
 	for i, a := range s.access.axes {
 		if a.value == nil {
 			continue
@@ -27,10 +30,14 @@ func (m *machine) byIndices(s *step, values vec.Operand, r int) bool {
 		p.size = view.Sizes[i]
 	}
 	switch {
-	case p.indices == nil || s.kind == kindRaise:
+	case p.indices == nil || s.kind == kindRaise && (!s.access.owned || m.program.Independent): // another worker may raise them too
 		return false
 	case s.kind == kindLoad:
 		return pickLoaders[s.size](&p)
+	case s.kind == kindRaise:
+		return pickRaisers[s.typ](&p)
+	case p.mask.Lane != 0:
+		return maskedStorers[s.size](&p, m.spare(s.size).Ptr)
 	case s.kind == kindStore:
 		return pickStorers[s.size](&p)
 	case !layout.AllBelow(p.indices, p.size): // unlike a load or a store, a sum that stops half way cannot be done again
@@ -42,15 +49,17 @@ func (m *machine) byIndices(s *step, values vec.Operand, r int) bool {
 
 // picks is a row of values, and for each an element: the lane of elements that it has, moved by its index times stride bytes.
 type picks struct {
-	elements, values vec.Operand
-	indices          []int64
-	size, stride     int
+	elements, values, mask vec.Operand
+	indices                []int64
+	size, stride           int
 }
 
 var (
-	pickLoaders = [...]func(*picks) bool{1: loadPicks[uint8], 2: loadPicks[uint16], 4: loadPicks[uint32], 8: loadPicks[uint64]}
-	pickStorers = [...]func(*picks) bool{1: storePicks[uint8], 2: storePicks[uint16], 4: storePicks[uint32], 8: storePicks[uint64]}
-	pickAdders  = [...]func(*picks){vec.F64: addPicks[float64], vec.F32: addPicks[float32], vec.I64: addPicks[int64], vec.I32: addPicks[int32]}
+	pickLoaders   = [...]func(*picks) bool{1: loadPicks[uint8], 2: loadPicks[uint16], 4: loadPicks[uint32], 8: loadPicks[uint64]}
+	pickStorers   = [...]func(*picks) bool{1: storePicks[uint8], 2: storePicks[uint16], 4: storePicks[uint32], 8: storePicks[uint64]}
+	maskedStorers = [...]func(*picks, device.Ptr) bool{1: storeMasked[uint8], 2: storeMasked[uint16], 4: storeMasked[uint32], 8: storeMasked[uint64]}
+	pickRaisers   = [...]func(*picks) bool{vec.F64: raisePicks[float64], vec.F32: raisePicks[float32], vec.I64: raisePicks[int64], vec.I32: raisePicks[int32]}
+	pickAdders    = [...]func(*picks){vec.F64: addPicks[float64], vec.F32: addPicks[float32], vec.I64: addPicks[int64], vec.I32: addPicks[int32]}
 )
 
 // pick is the element for lane i of a row of elements, whose index moves it by so many bytes.
@@ -99,6 +108,31 @@ func storePicks[T any](p *picks) bool {
 			return false
 		}
 		*pick[T](elements, lane, i, int(index)*stride) = *vec.At[T](values, i)
+	}
+	return true
+}
+
+// storeMasked sends the lanes that are masked to waste, since a branch on the mask would often be mispredicted.
+func storeMasked[T any](p *picks, waste device.Ptr) bool {
+	values, mask, offset, lane, size, stride := p.values, p.mask, int(p.elements.Ptr-waste), p.elements.Lane, uint64(p.size), p.stride
+	for i, index := range p.indices {
+		stores := int(*vec.At[int32](mask, i)) // all ones or none
+		if uint64(int(index)&stores) >= size {
+			return false
+		}
+		*pick[T](waste, 0, 0, (offset+i*lane+int(index)*stride)&stores) = *vec.At[T](values, i)
+	}
+	return true
+}
+
+func raisePicks[T number | int32](p *picks) bool {
+	values, elements, lane, size, stride := p.values, p.elements.Ptr, p.elements.Lane, uint64(p.size), p.stride
+	for i, index := range p.indices {
+		if uint64(index) >= size {
+			return false
+		}
+		element := pick[T](elements, lane, i, int(index)*stride)
+		*element = max(*element, *vec.At[T](values, i))
 	}
 	return true
 }

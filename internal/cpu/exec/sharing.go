@@ -36,17 +36,20 @@ func (c *plan) findSharing() {
 	}
 	var together []int
 	for ref, t := range c.program.Tensors {
+		var sharers []int
+		for i := range c.program.Grid {
+			if touching[ref] != nil && !separates(touching[ref], gridCursor+i) {
+				sharers = append(sharers, i)
+			}
+		}
+		for _, s := range touching[ref] {
+			s.access.owned = sharers == nil
+		}
 		adds := func(s *step) bool { return s.kind == kindAdd }
 		if !slices.ContainsFunc(touching[ref], adds) {
 			continue
 		}
-		before := len(together)
-		for i := range c.program.Grid {
-			if !separates(touching[ref], gridCursor+i) {
-				together = append(together, i)
-			}
-		}
-		if len(together) > before {
+		if together = append(together, sharers...); sharers != nil {
 			c.acrossPrograms = append(c.acrossPrograms, ref)
 			c.entangled = c.entangled || t.Loaded || slices.ContainsFunc(touching[ref], func(s *step) bool { return !adds(s) })
 		}

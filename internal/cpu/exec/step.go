@@ -97,6 +97,7 @@ type access struct {
 	checked bool // there is a mask, or an index that may be out of range
 	scatter bool // the mask or an index may differ from lane to lane
 	pads    bool // some axis does
+	owned   bool // no other program touches the elements of its tensor that this one does
 }
 
 // axis is an index: the sum of the position at cursor and a value. With no value, it is known to be in range.
