@@ -15,7 +15,7 @@ const (
 	side = tile.PairSide
 	// These are sizes of a packed strip or panel. One of at most wholeBytes is taken in one block of k, and a longer one in blocks of blockBytes.
 	// Both are less if A is transposed, since each step of k then lies in another page.
-	wholeBytes, blockBytes, transposedWholeBytes, transposedBlockBytes = 96 << 10, 32 << 10, 64 << 10, 16 << 10
+	wholeBytes, blockBytes, transposedWholeBytes, transposedBlockBytes = 128 << 10, 32 << 10, 64 << 10, 16 << 10
 	// stripBytes bounds the part of a strip that is packed at once, which stays in the first cache.
 	stripBytes = 36 << 10
 	// splitDepth bounds a sum of float32 before it is added to C, so that it is rounded no more often than a sum on vectors.
@@ -28,20 +28,23 @@ const (
 
 // pairJob is a batch of products, with the plan for computing it on the processor's instructions for bfloat16.
 //
-// A task packs a block of B, and then strips of A one by one. If k is short, that completes a part of C, and the worker
-// keeps the block for its next task. Otherwise the task's sums wait in the worker's cache for the next block of k.
+// A task multiplies a few strips of A by a block of B, which the worker packs and keeps for its next task. If k is short, that completes
+// a part of C. Otherwise a round of tasks, whose sums fit the workers' caches, runs once for each block of k. Tasks are small either way,
+// since a core that shares its tiles with another thread may be three times as slow as the rest.
 // Every sum runs through k in order, and the squares of C lie alike however it is cut, so no choice here changes a result.
 type pairJob struct {
 	batch
 	pairs                                    *tile.Pairs
 	depth, stripDepth, taskRows, taskColumns int
+	workers, tasks, perRound                 int
+	first, step                              int // of the current round, and of the current block of k
 	workspace                                device.Ptr
 }
 
 // suitsPairs reports whether C is large enough to repay the packing of the operands, and to be shared out.
 func (b *batch) suitsPairs() bool {
-	const longSum, splitSide = 4096, 8 * side
-	if b.a.DType == dtype.Float32 && (min(b.m, b.n) < splitSide || b.k < 2*side) {
+	const longSum, splitSide, splitSquares = 4096, 8 * side, 128
+	if b.a.DType == dtype.Float32 && (min(b.m, b.n) < splitSide || b.m*b.n < splitSquares*side*side || b.k < 2*side) {
 		return false
 	}
 	return min(b.m, b.n, b.k) >= side/2 && b.m > dotRows && (b.k <= longSum || b.m*b.n >= 16*side*side) && (b.c.RowMajor() || b.bias == 0)
@@ -55,11 +58,10 @@ func (b *batch) runPairs(routines *tile.Pairs, scratch device.Allocator) error {
 	if b.a.DType == dtype.Float32 {
 		j.k = evenly(k, splitDepth, side)
 	}
-	workers := parallel.Workers(b.count * (j.k*(b.m*b.n+pairFetch*(b.m+b.n)) + pairFetch*b.m*b.n) / (4 * grain))
-	j.divide(layout.CeilDiv(workers, b.count))
-	tasks := b.count * layout.CeilDiv(j.m, j.taskRows) * layout.CeilDiv(j.n, j.taskColumns)
-	workers = min(workers, tasks)
-	bytes := workers * j.workerBytes()
+	j.workers = parallel.Workers(b.count * (j.k*(b.m*b.n+pairFetch*(b.m+b.n)) + pairFetch*b.m*b.n) / (4 * grain))
+	j.cutDepth()
+	j.divide()
+	bytes := j.workers*j.workerBytes() + j.sumsBytes()
 	var err error
 	if j.workspace, err = scratch.Alloc(bytes); err != nil {
 		return err
@@ -67,19 +69,25 @@ func (b *batch) runPairs(routines *tile.Pairs, scratch device.Allocator) error {
 	defer scratch.Free(j.workspace, bytes)
 	for step := 0; step < k; step += j.k {
 		j.a, j.b, j.k = b.a.From(0, step), b.b.From(step, 0), min(j.k, k-step)
-		j.run(workers, tasks)
+		for j.first = 0; j.first < j.tasks; j.first += j.perRound {
+			for j.step = 0; j.step < j.k; j.step += j.depth {
+				j.runBlock()
+			}
+		}
 		j.beta, j.bias = 1, 0
 	}
 	return nil
 }
 
-func (j *pairJob) run(workers, tasks int) {
-	for worker := range workers {
+// runBlock runs the current round over the current block of k.
+func (j *pairJob) runBlock() {
+	for worker := range j.workers {
 		*j.spaceOf(worker).held = -1
 	}
-	if workers > 1 {
+	tasks := min(j.perRound, j.tasks-j.first)
+	if j.workers > 1 {
 		shared := *j // only this copy moves to the heap
-		parallel.For(workers, tasks, shared.task)
+		parallel.For(j.workers, tasks, shared.task)
 		return
 	}
 	for task := range tasks {
@@ -101,50 +109,50 @@ func (j *pairJob) cutDepth() {
 	j.stripDepth = evenly(j.depth, steps(stripBytes), side)
 }
 
-// divide cuts each product into tasks for that many workers.
-func (j *pairJob) divide(workers int) {
+// divide cuts the batch into tasks and rounds.
+func (j *pairJob) divide() {
 	room := min(max(isa.Cache().L2/2, 256<<10), 2<<20)
-	strips, panels := layout.CeilDiv(j.m, side), layout.CeilDiv(j.n, side)
+	strips, panels, workers := layout.CeilDiv(j.m, side), layout.CeilDiv(j.n, side), layout.CeilDiv(j.workers, j.count)
+	ofB, rounds := room, 1
+	if j.depth < j.k {
+		ofB, rounds = room/2, layout.CeilDiv(strips*panels*tile.SquareBytes, workers*room)
+	}
 	least := math.MaxInt
-	consider := func(cost, down, across int) {
-		if cost < least {
-			least, j.taskRows, j.taskColumns = cost, down*side, across*side
+	for across := min(panels, max(ofB/j.pairs.Bytes(j.depth), 1)); across > 0; across = across * 7 / 8 {
+		// A is fetched once for each block of B, and a block once for each share of a round that has a part of it.
+		blocks, shares := layout.CeilDiv(panels, across), workers*rounds
+		across = layout.CeilDiv(panels, blocks)
+		if cost := strips*blocks + across*(blocks+shares-layout.GCD(blocks, shares)); cost < least && (blocks*strips >= workers || across == 1) {
+			least, j.taskRows, j.taskColumns = cost, side*min(taskStrips, max(blocks*strips/(8*shares), 1)), side*across
 		}
 	}
-	if j.cutDepth(); j.depth == j.k {
-		// A is fetched once for each block of B, and a block once for each worker whose share has a part of it.
-		for across := min(panels, max(room/j.pairs.Bytes(j.k), 1)); across > 0; across = across * 7 / 8 {
-			blocks := layout.CeilDiv(panels, across)
-			across = layout.CeilDiv(panels, blocks)
-			if blocks*strips >= workers || across == 1 {
-				down := min(taskStrips, max(blocks*strips/(8*workers), 1))
-				consider(strips*blocks+across*(blocks+workers-layout.GCD(blocks, workers)), down, across)
-			}
-		}
-		return
-	}
-	for across := min(panels, room/2/j.pairs.Bytes(j.depth)); across > 0; across = across * 15 / 16 {
-		for down := min(strips, room/tile.SquareBytes/across); down > 0; down = down * 15 / 16 {
-			turns := layout.CeilDiv(layout.CeilDiv(strips, down)*layout.CeilDiv(panels, across), workers)
-			consider(turns*(down*across*side+pairFetch*(down+across)), down, across)
-		}
+	j.tasks = j.count * layout.CeilDiv(j.m, j.taskRows) * layout.CeilDiv(j.n, j.taskColumns)
+	j.workers, j.perRound = min(j.workers, j.tasks), j.tasks
+	if j.depth < j.k {
+		j.perRound = layout.CeilDiv(j.tasks, layout.CeilDiv(j.tasks*j.taskSumsBytes(), j.workers*room))
 	}
 }
 
 // pairSpace is a worker's share of the workspace.
 type pairSpace struct {
-	held                       *int // the number of the block of B in panels, if k is whole
+	held                       *int // the number of the block of B in panels
 	strip, spare, panels, sums device.Ptr
 }
 
-func (j *pairJob) workerBytes() int {
-	squares := 1
+func (j *pairJob) stripSumsBytes() int { return j.taskColumns / side * tile.SquareBytes }
+
+func (j *pairJob) taskSumsBytes() int { return j.taskRows / side * j.stripSumsBytes() }
+
+// sumsBytes is the room for the sums that wait between blocks of k. They follow the workers' shares.
+func (j *pairJob) sumsBytes() int {
 	if j.depth < j.k {
-		squares = j.taskRows / side * j.taskColumns / side
-	} else if j.stripDepth < j.k {
-		squares = j.taskColumns / side
+		return j.perRound * j.taskSumsBytes()
 	}
-	return cacheLine + (2+j.taskColumns/side)*j.pairs.Bytes(j.depth) + squares*tile.SquareBytes
+	return 0
+}
+
+func (j *pairJob) workerBytes() int {
+	return cacheLine + (2+j.taskColumns/side)*j.pairs.Bytes(j.depth) + j.stripSumsBytes()
 }
 
 func (j *pairJob) spaceOf(worker int) pairSpace {
@@ -153,48 +161,43 @@ func (j *pairJob) spaceOf(worker int) pairSpace {
 	return pairSpace{(*int)(first.Host()), strip, strip + one, strip + 2*one, strip + one*device.Ptr(2+j.taskColumns/side)}
 }
 
-// task computes a rectangle of C. Neighbours share a block of B.
-func (j *pairJob) task(worker, task int) {
-	down, across := layout.CeilDiv(j.m, j.taskRows), layout.CeilDiv(j.n, j.taskColumns)
+// task takes a rectangle of C through the current block of k. Neighbours share a block of B.
+func (j *pairJob) task(worker, inRound int) {
+	task, down, across := j.first+inRound, layout.CeilDiv(j.m, j.taskRows), layout.CeilDiv(j.n, j.taskColumns)
 	p, w, block := j.item(task/down/across), j.spaceOf(worker), task/down
 	p.crop(task%down*j.taskRows, block%across*j.taskColumns, j.taskRows, j.taskColumns)
-	for step := 0; step < j.k; step += j.depth {
-		if j.depth < j.k || *w.held != block {
-			j.pairs.PackPanels(w.panels, w.spare, p.b.From(step, 0), min(j.depth, j.k-step), p.n)
-			*w.held = block
+	if *w.held != block {
+		j.pairs.PackPanels(w.panels, w.spare, p.b.From(j.step, 0), min(j.depth, j.k-j.step), p.n)
+		*w.held = block
+	}
+	for row := 0; row < p.m; row += side {
+		if j.depth < j.k {
+			w.sums = j.workspace + device.Ptr(j.workers*j.workerBytes()+inRound*j.taskSumsBytes()+row/side*j.stripSumsBytes())
 		}
-		for row := 0; row < p.m; row += side {
-			j.strip(&p, w, row, step)
-		}
+		j.strip(&p, w, row)
 	}
 }
 
-// strip multiplies the strip of p at a row by the worker's block of B, which starts at a step of k.
-func (j *pairJob) strip(p *product, w pairSpace, row, step int) {
-	end := min(step+j.depth, j.k)
+// strip multiplies the strip of p at a row by the worker's block of B.
+func (j *pairJob) strip(p *product, w pairSpace, row int) {
+	end := min(j.step+j.depth, j.k)
 	x := tile.PairBlock{
 		A: w.strip, Sums: w.sums, Bias: p.bias, M: min(side, p.m-row), N: p.n,
-		BNext: j.pairs.Bytes(end - step), CRow: p.c.Row, Alpha: p.alpha, Beta: p.beta,
+		BNext: j.pairs.Bytes(end - j.step), CRow: p.c.Row, Alpha: p.alpha, Beta: p.beta,
 	}
 	if j.stripDepth < j.k {
 		x.SumsNext = tile.SquareBytes
 	}
-	if j.depth < j.k {
-		x.Sums += device.Ptr(row / side * j.taskColumns / side * x.SumsNext)
-	}
-	for at := step; at < end; at += j.stripDepth {
-		depth, next := min(j.stripDepth, end-at), p.a.From(row+side, step)
-		if at+depth < end {
-			next = p.a.From(row, at+depth)
-		} else if row+side >= p.m && end < j.k {
-			next = p.a.From(0, end)
-		}
-		if at+depth == j.k {
+	for step := j.step; step < end; step += j.stripDepth {
+		depth, next := min(j.stripDepth, end-step), p.a.From(row+side, j.step)
+		if step+depth < end {
+			next = p.a.From(row, step+depth)
+		} else if end == j.k {
 			x.C = p.c.From(row, 0).First
 		}
-		x.B, x.Steps, x.Resume = w.panels+device.Ptr(j.pairs.Bytes(at-step)), layout.CeilDiv(depth, side), at
+		x.B, x.Steps, x.Resume = w.panels+device.Ptr(j.pairs.Bytes(step-j.step)), layout.CeilDiv(depth, side), step
 		x.Ahead = stripRuns(next, j.stripDepth)
-		j.pairs.PackStrip(w.strip, w.spare, p.a.From(row, at), x.M, depth)
+		j.pairs.PackStrip(w.strip, w.spare, p.a.From(row, step), x.M, depth)
 		j.multiply(x, p, row, w.spare)
 	}
 }

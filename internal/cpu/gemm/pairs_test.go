@@ -20,7 +20,7 @@ func TestProductsOfPairsAreRightAndTheSameOnAnyNumberOfThreads(t *testing.T) {
 		if set.Multiplier == isa.Widening {
 			continue
 		}
-		for i, s := range [][4]int{{1, 19, 16, 16}, {1, 70, 65, 1601}, {1, 200, 97, 65}, {1, 33, 300, 1000}, {7, 40, 50, 31}, {2, 33, 33, 1200}} {
+		for i, s := range [][4]int{{1, 19, 16, 16}, {1, 70, 65, 2101}, {1, 200, 97, 65}, {1, 33, 300, 1000}, {7, 40, 50, 31}, {2, 33, 33, 1200}} {
 			for orders := range 4 {
 				if testing.Short() && orders != i%4 {
 					continue
@@ -42,7 +42,7 @@ func TestSplitProductsAreRightAndTheSameOnAnyNumberOfThreads(t *testing.T) {
 	}
 	testenv.Unhurried(t)
 	d, random := testenv.Must(cpu.Get()), rand.New(rand.NewPCG(11, 12))
-	for i, s := range [][4]int{{2, 256, 257, 64}, {1, 290, 256, 201}, {1, 257, 300, 545}, {1, 256, 258, 2101}} {
+	for i, s := range [][4]int{{2, 256, 513, 64}, {1, 530, 256, 201}, {1, 360, 370, 705}, {1, 512, 258, 2101}} {
 		for _, orders := range []int{i, 3 - i} {
 			p := devicetest.Product{In: dtype.Float32, Batch: s[0], M: s[1], N: s[2], K: s[3]}
 			p.ColumnMajor = [3]bool{orders&1 != 0, orders&2 != 0, random.IntN(4) == 0}

@@ -43,7 +43,7 @@ func (m *floats) at(i, j int) *float32 { return &m.all[i*m.Strides[1]+j*m.Stride
 func TestProductsKeepTheRangeAndPrecisionOfFloat32(t *testing.T) {
 	testenv.Unhurried(t)
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
-	const m, n = 258, 289
+	const m, n = 258, 513
 	random := rand.New(rand.NewPCG(9, 10))
 	scaled := func(exponent int) func(i, j int) float64 {
 		return func(int, int) float64 { return math.Ldexp(random.NormFloat64(), exponent) }
@@ -73,7 +73,7 @@ func TestProductsKeepTheRangeAndPrecisionOfFloat32(t *testing.T) {
 		{"by the identity", func(i, j int) float64 { return scaled(i*270/m-150)(i, j) }, diagonal, true},
 		{"of the identity", diagonal, scaled(0), true},
 	} {
-		k := []int{65, 65, 290}[number%3]
+		k := []int{65, 65, 200}[number%3]
 		t.Run(fmt.Sprint(c.name, "/", k), func(t *testing.T) {
 			a, b := newFloats(t, m, k, number&1 != 0, c.a), newFloats(t, k, n, number&2 != 0, c.b)
 			var first *floats
