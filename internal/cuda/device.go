@@ -101,7 +101,7 @@ func newDevice(name string, ctx *driver.Context, memory *arena.Arena, bus *bus) 
 	return &Device{
 		Arena: memory, name: name, ctx: ctx, staging: staging{link: ctx}, bus: bus,
 		builtin: builtin.New(ctx), ballast: make([]byte, ballastBytes),
-		blas: inBackground(func() (*cublas.Handle, error) { return cublas.New(ctx) }),
+		blas: inBackground(func() (*cublas.Handle, error) { return cublas.New(ctx, func() int { return tuningRoom(memory) }) }),
 		dnn:  inBackground(func() (*cudnn.Handle, error) { return startCUDNN(ctx) }),
 	}
 }

@@ -61,7 +61,7 @@ func (q *Queue) Launch(l *device.Launch) error {
 	if l.Program.Idle(l.Sizes) {
 		return nil
 	}
-	k, err := q.dev.kernelFor(l)
+	k, err := q.dev.kernelFor(l, q.scratch)
 	if _, named := errors.AsType[*ir.Error](err); named {
 		return err
 	}
@@ -126,16 +126,16 @@ func (d *Device) card() codegen.Card {
 	return codegen.Card{Capability: d.ctx.Capability(), SharedMemory: d.ctx.SharedMemory}
 }
 
-func (d *Device) kernelFor(l *device.Launch) (*kernel, error) {
+func (d *Device) kernelFor(l *device.Launch, scratch device.Allocator) (*kernel, error) {
 	key, ks := choice{dev: d, class: codegen.Classify(l)}, kernelsOf(l.Program)
 	key.tuned = worthTuning(l, &key.class)
 	if k := ks.find(&key); k != nil {
 		return k, nil
 	}
-	return d.choose(ks, key, l)
+	return d.choose(ks, key, l, scratch)
 }
 
-func (d *Device) choose(ks *kernels, key choice, l *device.Launch) (*kernel, error) {
+func (d *Device) choose(ks *kernels, key choice, l *device.Launch, scratch device.Allocator) (*kernel, error) {
 	ks.mu.Lock()
 	defer ks.mu.Unlock()
 	if k := ks.find(&key); k != nil {
@@ -146,7 +146,7 @@ func (d *Device) choose(ks *kernels, key choice, l *device.Launch) (*kernel, err
 		return nil, err
 	}
 	if key.tuned {
-		best, err := d.tune(ks, l, variants)
+		best, err := d.tune(ks, l, variants, scratch)
 		if err != nil {
 			return nil, err
 		}

@@ -294,12 +294,13 @@ func TestTuningAKernelDoesNotRepeatItsWrite(t *testing.T) {
 	const multiprocessors = 132
 	class := codegen.Classify(l)
 	variants := class.Variants(l.Program)
-	if !worthTuning(l, &class) || len(variants) < 2 || trialOf(l, multiprocessors) == nil {
+	if !worthTuning(l, &class) || len(variants) < 2 || trialOf(l, multiprocessors, trialBytes) == nil {
 		t.Fatalf("this launch, with %d variants, would not be tuned", len(variants))
 	}
 
 	r, dir := newRig(t), t.TempDir()
 	t.Setenv(files.CacheVariable, dir)
+	r.ballast()
 	r.fill(&l.Args[0], constant(1))
 	r.must(r.Launch(l))
 	// A tuning is put on disk only after every variant has run.
@@ -344,7 +345,7 @@ func TestTuningWritesOnceAndMendsItsCache(t *testing.T) {
 		t.Errorf("a damaged tuning has %d bytes after a launch, want %d", size, first.Size())
 	}
 	r.expect(&l.Args[1], 0, func(int) float64 { return 3 * rows })
-	if after := r.dev.Usage(); after != before {
+	if after := r.dev.Usage(); after.InUse != before.InUse {
 		t.Errorf("tuning changed the usage from %+v to %+v", before, after)
 	}
 }
@@ -362,7 +363,7 @@ func TestTrialsAreBounded(t *testing.T) {
 		{embedGrad, 128256, 8192, 2048, false}, // any row may write anywhere in the table
 	} {
 		l := c.sample.launch(t, map[string]int{"words": c.words, "rows": c.rows, "cols": c.cols})
-		trial := trialOf(l, 132)
+		trial := trialOf(l, 132, trialBytes)
 		if (trial != nil) != c.tried {
 			t.Errorf("%s has a trial: %t, want %t", l.Program.Name, trial != nil, c.tried)
 		} else if c.tried {

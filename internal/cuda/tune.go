@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/slate/slate/internal/cuda/arena"
 	"github.com/slate/slate/internal/cuda/codegen"
 	"github.com/slate/slate/internal/cuda/driver"
 	"github.com/slate/slate/internal/device"
@@ -22,17 +23,27 @@ const (
 	// The variants of a flat launch are within a few percent, which repays their compilation only if it is huge.
 	tuneFlatFromBytes = 1 << 30
 
-	trialBytes = 64 << 20  // bounds a trial's scratch memory
-	trialLoad  = 512 << 20 // bounds all that it touches
+	trialBytes   = 64 << 20  // bounds a trial's scratch memory
+	trialLoad    = 512 << 20 // bounds all that it touches
+	repeatedLoad = 1 << 30   // the same for a launch that is its own trial
 	// A trial of part of a grid needs this many programs for each multiprocessor, or it measures the last wave.
-	trialPrograms = 16
-	trialRounds   = 3
-	trialRepeats  = 4
+	trialPrograms = 15
+	// The variants of a Tiled kernel differ many times as much as others do, which is worth so many times the room.
+	tiledRooms   = 8
+	trialRounds  = 3
+	trialRepeats = 4
 	// tuningMargin is the share of the default's time that another variant must beat, or noise would choose.
 	tuningMargin = 0.97
 	// scratchAlignment is at least that of any access, so a copy that keeps its offset modulo this keeps its class.
 	scratchAlignment = 256
 )
+
+// tuningRoom returns the bytes that timing the ways to do some work may borrow from its session. That is
+// a small share of what is in use, so that a run which has to tune has nearly the peak of one that does not.
+func tuningRoom(memory *arena.Arena) int {
+	const share = 32
+	return int(memory.Usage().InUse / share)
+}
 
 // spans returns the bytes that the arguments of a launch span: all, and those that it writes.
 func spans(l *device.Launch) (all, written int) {
@@ -57,21 +68,38 @@ func worthTuning(l *device.Launch, class *codegen.Class) bool {
 }
 
 // tune returns the index of the variant to use for launches like l. The caller holds ks.mu.
-func (d *Device) tune(ks *kernels, l *device.Launch, variants []codegen.Variant) (int, error) {
-	trial := trialOf(l, d.ctx.Multiprocessors)
-	if len(variants) == 1 || trial == nil {
+func (d *Device) tune(ks *kernels, l *device.Launch, variants []codegen.Variant, scratch device.Allocator) (int, error) {
+	if len(variants) == 1 {
 		return 0, nil
 	}
 	key := fmt.Sprintln(d.ctx.Name, codegen.Classify(l), variants, codegen.Generate(l.Program, variants[0]).Source)
 	if known, _ := tunings.Get(key); len(known) == 1 && int(known[0]) < len(variants) {
 		return int(known[0]), nil
 	}
+	trial := trialOf(l, d.ctx.Multiprocessors, tuningRoom(d.Arena))
+	if trial == nil {
+		return 0, nil
+	}
 	candidates, err := d.load(ks, l.Program, variants)
 	if err != nil {
 		return 0, err
 	}
-	times, err := d.race(candidates, trial)
-	if driver.Is(err, driver.OutOfMemory) {
+	bytes := scratchAlignment
+	if trial != l {
+		bytes = scratchBytes(trial)
+	}
+	var times []time.Duration
+	err = arena.Borrow(scratch, bytes, func(fault device.Ptr) error {
+		err := d.ctx.Fill(fault, 0, faultBytes)
+		if err == nil && trial != l {
+			err = d.copyWritten(trial, fault+scratchAlignment)
+		}
+		if err == nil {
+			times, err = d.race(candidates, trial, fault)
+		}
+		return err
+	})
+	if _, full := errors.AsType[*device.MemoryError](err); full {
 		return 0, nil
 	}
 	if err != nil {
@@ -83,14 +111,20 @@ func (d *Device) tune(ks *kernels, l *device.Launch, variants []codegen.Variant)
 	return best, nil
 }
 
-// trialOf returns a leading part of l that is small enough to try variants on and large
+// trialOf returns l, if it is repeatable. Otherwise it returns a leading part of l that is small enough to try variants on in so much room, and large
 // enough to tell them apart, or nil if there is none. Every variant for l can run it.
-func trialOf(l *device.Launch, multiprocessors int) *device.Launch {
+func trialOf(l *device.Launch, multiprocessors, room int) *device.Launch {
+	if repeatable(l) {
+		return l
+	}
+	if l.Program.Tiled {
+		room *= tiledRooms
+	}
 	trial := *l
 	trial.Args, trial.Sizes, trial.Guarded = slices.Clone(l.Args), slices.Clone(l.Sizes), false
 	fits := func() bool {
-		all, written := spans(&trial)
-		return all <= trialLoad && written <= trialBytes
+		all, _ := spans(&trial)
+		return all <= trialLoad && scratchBytes(&trial) <= min(room, trialBytes)
 	}
 	for _, dim := range l.Program.Grid {
 		for !fits() && trial.Sizes[dim] > 1 {
@@ -105,7 +139,7 @@ func trialOf(l *device.Launch, multiprocessors int) *device.Launch {
 	} else if codegen.Programs(&trial) < min(codegen.Programs(l), trialPrograms*multiprocessors) {
 		return nil
 	}
-	if !fits() {
+	if all, _ := spans(&trial); !fits() || all < tuneFromBytes/2 {
 		return nil
 	}
 	return &trial
@@ -122,19 +156,32 @@ func resize(l *device.Launch, dim, size int) {
 	}
 }
 
-// race returns the least time that each candidate took over the trial, whose written arguments
-// it first moves to copies. That memory comes from the driver, and is not counted as in use.
-func (d *Device) race(candidates []*kernel, trial *device.Launch) (times []time.Duration, err error) {
+// repeatable reports whether l may be tried as it is: it reads nothing of what it writes, is sure to write it, and is not too long.
+func repeatable(l *device.Launch) bool {
+	for i := range l.Args {
+		dst := &l.Args[i]
+		if !l.Program.Tensors[i].Written() {
+			continue
+		}
+		for j := range l.Args {
+			src, t := &l.Args[j], &l.Program.Tensors[j]
+			if (t.Loaded || t.Added) && src.First() < dst.First()+device.Ptr(spanBytes(dst)) && dst.First() < src.First()+device.Ptr(spanBytes(src)) {
+				return false
+			}
+		}
+	}
+	all, _ := spans(l)
+	return !l.Guarded && all <= repeatedLoad
+}
+
+// scratchBytes returns the memory that a trial on copies needs: for its faults, which are its own, and for what it writes.
+func scratchBytes(trial *device.Launch) int {
 	_, written := spans(trial)
-	scratch, err := d.ctx.Alloc(written + (2*len(trial.Args)+1)*scratchAlignment)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { err = errors.Join(err, d.ctx.Free(scratch)) }()
-	fault := scratch // a trial's faults are its own
-	if err := errors.Join(d.ctx.Fill(fault, 0, faultBytes), d.copyWritten(trial, scratch+scratchAlignment)); err != nil {
-		return nil, err
-	}
+	return written + (2*len(trial.Args)+1)*scratchAlignment
+}
+
+// race returns the least time that each candidate took over the trial.
+func (d *Device) race(candidates []*kernel, trial *device.Launch, fault device.Ptr) (times []time.Duration, err error) {
 	var watches []*driver.Stopwatch
 	for range trialRounds {
 		for _, k := range candidates {

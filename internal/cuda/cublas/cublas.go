@@ -99,6 +99,7 @@ const maxPlans = 4096
 type Handle struct {
 	ctx      *driver.Context
 	handle   uintptr
+	room     func() int
 	identity string // all that a timing depends on, beside the problem
 
 	mu     sync.Mutex
@@ -106,8 +107,8 @@ type Handle struct {
 	tuning time.Duration // spent so far
 }
 
-// New starts the library on a GPU.
-func New(ctx *driver.Context) (*Handle, error) {
+// New starts the library on a GPU. Room returns how large a workspace it may borrow just now to time a product.
+func New(ctx *driver.Context, room func() int) (*Handle, error) {
 	info, err := Load()
 	if err != nil {
 		return nil, err
@@ -118,6 +119,7 @@ func New(ctx *driver.Context) (*Handle, error) {
 	defer ctx.Leave()
 	h := &Handle{
 		ctx:      ctx,
+		room:     room,
 		identity: fmt.Sprintln(info.Version, ctx.Name, ctx.Multiprocessors),
 	}
 	h.plans = collect.NewLRU[problem](maxPlans, func(p *plan) {
@@ -138,7 +140,7 @@ func (h *Handle) MatMul(m *device.MatMul, scratch device.Allocator) error {
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	p, err := h.plans.Get(problem, func() (*plan, error) { return h.newPlan(problem, args) })
+	p, err := h.plans.Get(problem, func() (*plan, error) { return h.newPlan(problem, args, scratch) })
 	if err != nil {
 		return err
 	}

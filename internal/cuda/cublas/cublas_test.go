@@ -38,8 +38,8 @@ func TestAProductByRowsBecomesItsTransposeByColumns(t *testing.T) {
 	if err != nil || got != want || args != (arguments{a: 0x2002, b: 0x1000, c: 0x3040, bias: 0x4008, alpha: 1}) {
 		t.Errorf("got %+v, %+v and %v\nwant %+v", got, args, err, want)
 	}
-	if got.operations() != 2*5*7*3 || got.resultBytes() != 2*5*3 {
-		t.Errorf("got %v operations and %d bytes", got.operations(), got.resultBytes())
+	if got.operations() != 2*5*7*3 {
+		t.Errorf("got %v operations", got.operations())
 	}
 }
 

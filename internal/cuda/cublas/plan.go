@@ -70,7 +70,7 @@ type candidate struct {
 	_         [4]int32
 }
 
-func (h *Handle) newPlan(problem problem, args arguments) (*plan, error) {
+func (h *Handle) newPlan(problem problem, args arguments, scratch device.Allocator) (*plan, error) {
 	if err := h.ctx.Enter(); err != nil {
 		return nil, err
 	}
@@ -79,7 +79,7 @@ func (h *Handle) newPlan(problem problem, args arguments) (*plan, error) {
 	p.work = replay.Work{Queue: p.multiply, ID: lastPlan.Add(1)}
 	err := p.describe(args.bias)
 	if err == nil {
-		err = h.choose(p, args)
+		err = h.choose(p, args, scratch)
 	}
 	if err != nil && !errors.Is(err, ErrUnsupported) {
 		p.free()

@@ -96,8 +96,3 @@ func (p *problem) operations() float64 {
 	}
 	return 2 * float64(p.batch) * float64(p.c.rows) * float64(p.c.columns) * float64(depth)
 }
-
-// resultBytes returns the span of c.
-func (p *problem) resultBytes() int {
-	return ((p.batch-1)*p.c.batchStride + (p.c.columns-1)*p.c.leading + p.c.rows) * p.c.dtype.Size()
-}

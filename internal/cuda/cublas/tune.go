@@ -4,10 +4,12 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math"
+	"slices"
 	"sync/atomic"
 	"time"
 	"unsafe"
 
+	"github.com/slate/slate/internal/cuda/arena"
 	"github.com/slate/slate/internal/cuda/driver"
 	"github.com/slate/slate/internal/device"
 	"github.com/slate/slate/internal/files"
@@ -27,8 +29,8 @@ const (
 	// No more timing starts once a problem, or all of a process's problems, have taken this long.
 	problemBudget = 250 * time.Millisecond
 	processBudget = 5 * time.Second
-	// A product that accumulates is timed on a stand-in for its result, of at most this size.
-	maxStandIn = 2 << 30
+	// A product that accumulates is timed with so small a factor that the real one, which follows, rounds all trace of it away.
+	negligible = 0x1p-100
 
 	choices files.Cache = "cublaslt"
 )
@@ -43,9 +45,10 @@ func PauseTuning() (resume func()) {
 }
 
 // choose sets p's algorithm: for a large product the fastest, and else the library's first.
-func (h *Handle) choose(p *plan, args arguments) error {
+func (h *Handle) choose(p *plan, args arguments, scratch device.Allocator) error {
 	limit, key := 1, ""
-	if p.operations() >= minTunedOperations && pauses.Load() == 0 {
+	repeatable := !p.accumulates || args.bias == 0
+	if p.operations() >= minTunedOperations && repeatable && pauses.Load() == 0 {
 		key = fmt.Sprintf("%s%+v", h.identity, p.problem)
 		if h.recall(p, key) {
 			return nil
@@ -59,10 +62,11 @@ func (h *Handle) choose(p *plan, args arguments) error {
 		return err
 	}
 	p.choice = candidates[0]
-	if len(candidates) == 1 {
+	room := max(h.room(), p.choice.workspace)
+	if candidates = slices.DeleteFunc(candidates, func(c candidate) bool { return c.workspace > room }); len(candidates) == 1 {
 		return nil
 	}
-	if best, ok := h.tune(p, candidates, args); ok {
+	if best, ok := h.tune(p, candidates, args, scratch); ok {
 		p.choice = best
 		encoded, _ := binary.Append(nil, binary.LittleEndian, best.algorithm) // a fixed size cannot fail
 		choices.Put(key, encoded)
@@ -83,32 +87,24 @@ func (h *Handle) recall(p *plan, key string) bool {
 	return err == nil
 }
 
-// tune times the candidates on the caller's operands. A result that is only written is its own
-// scratch, since the real product follows. Other scratch comes straight from the driver and
-// goes straight back, so a run holds the same memory whether or not it had to tune.
-func (h *Handle) tune(p *plan, candidates []candidate, args arguments) (best candidate, ok bool) {
-	standIn := 0
+// tune times the candidates on the caller's operands, and gives up if their workspace is not to be had.
+// A result that is only written is its own scratch, since the real product follows.
+func (h *Handle) tune(p *plan, candidates []candidate, args arguments, scratch device.Allocator) (best candidate, ok bool) {
 	if p.accumulates {
-		standIn = p.resultBytes()
+		args.alpha, args.beta = args.alpha*negligible, 1
 	}
-	if standIn > maxStandIn || h.ctx.Sync() != nil {
-		return candidate{}, false
-	}
-	start := time.Now()
-	defer func() { h.tuning += time.Since(start) }()
-	workspace, err := h.ctx.Alloc(maxWorkspace + standIn)
-	if err != nil {
-		return candidate{}, false
-	}
-	defer func() { ok = h.ctx.Free(workspace) == nil && ok }()
-	if standIn > 0 {
-		if h.ctx.Copy(workspace+maxWorkspace, args.c, standIn) != nil {
-			return candidate{}, false
+	largest := slices.MaxFunc(candidates, func(a, b candidate) int { return a.workspace - b.workspace })
+	var i int
+	err := arena.Borrow(scratch, largest.workspace, func(workspace device.Ptr) error {
+		if err := h.ctx.Sync(); err != nil {
+			return err
 		}
-		args.c = workspace + maxWorkspace
-	}
-	i, ok := fastest(h.race(p, candidates, args, workspace, start.Add(problemBudget)))
-	return candidates[i], ok
+		start := time.Now()
+		i, ok = fastest(h.race(p, candidates, args, workspace, start.Add(problemBudget)))
+		h.tuning += time.Since(start)
+		return nil
+	})
+	return candidates[i], ok && err == nil
 }
 
 // untimed is the time of a candidate that failed or had no turn.

@@ -82,7 +82,7 @@ func (h *Handle) Convolution(c *device.Convolution, scratch device.Allocator) er
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	p, err := h.convolutions.Get(problem, h.entered(func() *plan { return h.chooseEngine(&problem, addresses) }))
+	p, err := h.convolutions.Get(problem, h.entered(func() *plan { return h.chooseEngine(&problem, addresses, scratch) }))
 	if err != nil {
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/internal/cuda/arena"
 	"github.com/slate/slate/internal/device"
 	"github.com/slate/slate/internal/files"
 )
@@ -51,7 +52,7 @@ const (
 
 // chooseEngine plans a large convolution with the fastest of the library's first few engines, and a small one with its first.
 // It times them on the caller's operands: the result is only written, and the real pass follows.
-func (h *Handle) chooseEngine(c *convolution, addresses []address) *plan {
+func (h *Handle) chooseEngine(c *convolution, addresses []address, scratch device.Allocator) *plan {
 	var b builder
 	configs := h.engines(&b, c)
 	key := fmt.Sprintln(h.info.Version, getCudartVersion.Call(), h.ctx.Name, h.ctx.Multiprocessors, *c)
@@ -81,10 +82,15 @@ func (h *Handle) chooseEngine(c *convolution, addresses []address) *plan {
 	}
 	best := 0
 	if len(candidates) > 1 {
-		var timed bool
-		if best, timed = h.fastest(candidates, addresses); timed {
-			savedEngines.Put(key, []byte(strconv.Itoa(places[best])))
-		}
+		largest := slices.MaxFunc(candidates, func(a, b *plan) int { return a.workspace - b.workspace })
+		// Without the memory to time them, the first will do.
+		_ = arena.Borrow(scratch, largest.workspace, func(workspace device.Ptr) error {
+			var timed bool
+			if best, timed = h.fastest(candidates, addresses, workspace); timed {
+				savedEngines.Put(key, []byte(strconv.Itoa(places[best])))
+			}
+			return nil
+		})
 		h.tuning += time.Since(start)
 	}
 	p := candidates[best]
@@ -156,20 +162,10 @@ func notesOf(config descriptor) ([]numericalNote, []behaviorNote, error) {
 	return numerics[:min(n, most)], behaviors[:min(m, most)], err
 }
 
-// fastest times candidates in turns, so that all meet the same clocks. Their workspace comes straight from
-// the driver and goes straight back, so a run holds the same memory whether or not it had to tune.
-func (h *Handle) fastest(candidates []*plan, addresses []address) (best int, timed bool) {
+// fastest times candidates in turns, so that all meet the same clocks.
+func (h *Handle) fastest(candidates []*plan, addresses []address, workspace device.Ptr) (best int, timed bool) {
 	// One displaces another that the library ranks higher only if it is faster by more than noise.
 	const rounds, runs, margin, hopeless = 3, 4, 0.98, 2
-	bytes := 1
-	for _, p := range candidates {
-		bytes = max(bytes, p.workspace)
-	}
-	workspace, err := h.ctx.Alloc(bytes)
-	if err != nil {
-		return 0, false
-	}
-	defer func() { timed = h.ctx.Free(workspace) == nil && timed }()
 	times := make([]time.Duration, len(candidates)) // 0 for one that failed
 	for round := -1; round < rounds; round++ {      // an engine's first run loads its kernels
 		for i, p := range candidates {
