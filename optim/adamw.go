@@ -22,13 +22,13 @@ func AdamW(params []*tensor.Param, lr float64, opts ...Option) *Optimizer {
 }
 
 func adamWSettings(op string, opts []Option) *settings {
-	return (&settings{op: op, decay: 0.01, adamW: &adamW{beta1: 0.9, beta2: 0.999, eps: 1e-8, bound: map[destination]*kernel.Kernel{}}}).apply(opts)
+	return (&settings{op: op, decay: 0.01, adamW: &adamW{beta1: 0.9, beta2: 0.999, eps: 1e-8, bound: map[adamWUse]*kernel.Kernel{}}}).apply(opts)
 }
 
 type adamW struct {
 	wideMoments
 	beta1, beta2, eps float64
-	bound             map[destination]*kernel.Kernel // the kernel for each kind of Param, with those three bound
+	bound             map[adamWUse]*kernel.Kernel // the kernel for each kind of Param, with those three bound
 
 	latest       adamWStep
 	latestKernel *kernel.Kernel // with the numbers of that step bound too
@@ -36,7 +36,7 @@ type adamW struct {
 
 // adamWStep is what the Params of one step usually have in common.
 type adamWStep struct {
-	destination
+	adamWUse
 	lr   float64
 	step int
 }
@@ -44,16 +44,20 @@ type adamWStep struct {
 func (*adamW) moments(dtype.DType) int { return 2 }
 
 func (r *adamW) apply(values []*tensor.Tensor, grad *tensor.Tensor, u update) {
-	if step := (adamWStep{u.destination(), u.lr, u.step}); r.latest != step {
+	if step := (adamWStep{adamWUse{u.destination(), u.factors != nil, u.squares != nil}, u.lr, u.step}); r.latest != step {
 		n := float64(u.step)
-		r.latest, r.latestKernel = step, r.kernelFor(step.destination).
+		r.latest, r.latestKernel = step, r.kernelFor(step.adamWUse).
 			With("rate", u.lr/(1-math.Pow(r.beta1, n))).
 			With("unbias", 1/math.Sqrt(1-math.Pow(r.beta2, n)))
 	}
-	u.launch(r.latestKernel.With("shrink", 1-u.lr*u.decay), append(values, grad)...)
+	args := append(append(values, grad), u.factors...)
+	if u.squares != nil {
+		args = append(args, u.squares)
+	}
+	u.launch(r.latestKernel.With("shrink", 1-u.lr*u.decay), args...)
 }
 
-func (r *adamW) kernelFor(d destination) *kernel.Kernel {
+func (r *adamW) kernelFor(d adamWUse) *kernel.Kernel {
 	if r.bound[d] == nil {
 		// The host subtracts from 1, since in float32 that would lose most of the digits.
 		r.bound[d] = adamWKernel(adamWForm{d, r.eps < squaresOf(d.dtype).low}).With("eps", r.eps).
@@ -63,8 +67,14 @@ func (r *adamW) kernelFor(d destination) *kernel.Kernel {
 	return r.bound[d]
 }
 
-type adamWForm struct {
+// adamWUse is what differs between the launches of one optimizer.
+type adamWUse struct {
 	destination
+	clips, sums bool // after the gradient come an update's factors, and its squares
+}
+
+type adamWForm struct {
+	adamWUse
 	tinyEps bool // too small to hide a square that underflows
 }
 
@@ -76,12 +86,16 @@ var adamWKernel = collect.Memo(func(f adamWForm) *kernel.Kernel {
 		beta1, rest1, beta2, rest2, fade := k.Scalar("beta1"), k.Scalar("rest1"), k.Scalar("beta2"), k.Scalar("rest2"), k.Scalar("fade")
 		eps, shrink, rate, unbias := k.Scalar("eps"), k.Scalar("shrink"), k.Scalar("rate"), k.Scalar("unbias")
 		safe := squaresOf(f.dtype)
+		clipped := func(g kernel.Value) kernel.Value { return g }
+		if f.clips {
+			clipped = clipper(k)
+		}
 		k.Tiles("n", func(i kernel.Range) {
-			p, g, stored := param.Load(i), grad.Load(i), square.Load(i)
-			m := beta1.Mul(mean.Load(i)).Add(rest1.Mul(g))
+			p, gradient, stored := param.Load(i), clipped(grad.Load(i)), square.Load(i)
+			m := beta1.Mul(mean.Load(i)).Add(rest1.Mul(gradient))
 			isRoot, keptRoot := stored.LtScalar(0), fade.Mul(stored)
 
-			size := g.Abs().Maximum(keptRoot)
+			size := gradient.Abs().Maximum(keptRoot)
 			scaled := size.GtScalar(safe.high)
 			scale, unscale := k.Where(scaled, k.Number(1/safe.shift), k.Number(1)), k.Number(-safe.shift)
 			if f.tinyEps {
@@ -90,7 +104,7 @@ var adamWKernel = collect.Memo(func(f adamWForm) *kernel.Kernel {
 				unscale = scale.Reciprocal().Neg()
 			}
 			// The product of share and old is beta2·v, scaled twice, whichever way v was stored.
-			share, old, g := k.Where(isRoot, keptRoot, beta2).Mul(scale), k.Where(isRoot, keptRoot, stored).Mul(scale), g.Mul(scale)
+			share, old, g := k.Where(isRoot, keptRoot, beta2).Mul(scale), k.Where(isRoot, keptRoot, stored).Mul(scale), gradient.Mul(scale)
 			if f.tinyEps {
 				old = old.MinimumScalar(safe.high / 8 * safe.shift) // it overflows only where its share is 0
 			}
@@ -99,6 +113,9 @@ var adamWKernel = collect.Memo(func(f adamWForm) *kernel.Kernel {
 			change := rate.Mul(m.Mul(scale)).Div(root.Mul(unbias).Add(eps.Mul(scale)))
 			if f.tinyEps {
 				change = k.Where(m.EqScalar(0), m, change) // eps may have been rounded to 0
+			}
+			if f.sums {
+				k.Tensor("squares").AtomicAdd(gradient.Square())
 			}
 			mean.Store(m, i)
 			square.Store(k.Where(scaled, root.Mul(unscale), v), i)

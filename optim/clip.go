@@ -2,7 +2,9 @@ package optim
 
 import (
 	"math"
+	"slices"
 
+	"github.com/slate/slate/internal/bridge"
 	"github.com/slate/slate/kernel"
 	"github.com/slate/slate/tensor"
 )
@@ -15,31 +17,73 @@ import (
 // After a failure half way, all the gradients are marked like those of a failed backward.
 func ClipGradNorm(s *tensor.Scope, params []*tensor.Param, maxNorm float64) *tensor.Tensor {
 	const op = "ClipGradNorm"
+	mustBeLimit(op, maxNorm)
+	params = distinct(op, params)
+	return s.Nest(func() *tensor.Tensor {
+		c := newClipping(s, params, maxNorm)
+		c.apply(s, op)
+		return c.norm
+	})
+}
+
+// StepClipped does the work of [ClipGradNorm] on the optimizer's Params, [Optimizer.Step] and [Optimizer.ZeroGrad], and returns the norm.
+// The results are theirs, but AdamW scales each gradient as it reads it, which spares a pass over them all.
+func (o *Optimizer) StepClipped(s *tensor.Scope, maxNorm float64) (norm *tensor.Tensor, err error) {
+	const op = "StepClipped"
+	defer bridge.Catch(&err)
+	mustBeLimit(op, maxNorm)
+	norm = s.Nest(func() *tensor.Tensor {
+		c := newClipping(s, o.params, maxNorm)
+		factors := c.factors
+		if slices.ContainsFunc(c.reached, func(p *tensor.Param) bool { return !o.fuses(p, c.norm) }) {
+			c.apply(s, op)
+			factors = nil
+		}
+		if err = o.step(s, factors); err != nil {
+			return nil
+		}
+		o.ZeroGrad()
+		return c.norm
+	})
+	return norm, err
+}
+
+func mustBeLimit(op string, maxNorm float64) {
 	if maxNorm < 0 || math.IsNaN(maxNorm) {
 		panic(tensor.NewError(tensor.ErrArgument, op, "the largest norm must not be negative, but is %v", maxNorm))
 	}
-	params = distinct(op, params)
+}
+
+// clipping is the norm of some gradients, and what to multiply them by.
+type clipping struct {
+	reached []*tensor.Param // those that have a gradient
+	norm    *tensor.Tensor
+	factors []*tensor.Tensor // see clipFactors
+}
+
+func newClipping(s *tensor.Scope, params []*tensor.Param, maxNorm float64) (c clipping) {
 	mustBeSound(params...)
-	return s.Nest(func() *tensor.Tensor {
-		var reached []*tensor.Param
-		results := s.NestAll(func() []*tensor.Tensor {
-			var grads []*tensor.Tensor
-			for _, p := range params {
-				if g := p.Grad(s); g != nil {
-					reached, grads = append(reached, p), append(grads, vector(g))
-				}
+	results := s.NestAll(func() []*tensor.Tensor {
+		var grads []*tensor.Tensor
+		for _, p := range params {
+			if g := p.Grad(s); g != nil {
+				c.reached, grads = append(c.reached, p), append(grads, vector(g))
 			}
-			total, scale := sumOfSquares(s, grads)
-			norm, first, second := tensor.EmptyLike(total), tensor.EmptyLike(total), tensor.EmptyLike(total)
-			tensor.Launch(clipFactors.With("limit", maxNorm), norm, first, second, total, scale)
-			return []*tensor.Tensor{norm, first, second}
-		})
-		core.UpdateGradsTogether(s, op, reached, func() {
-			for _, p := range reached {
-				s.UpdateGrad(p, func(g *tensor.Tensor) { tensor.Launch(clip, vector(g), results[1], results[2]) })
-			}
-		})
-		return results[0]
+		}
+		total, scale := sumOfSquares(s, grads)
+		norm, first, second := tensor.EmptyLike(total), tensor.EmptyLike(total), tensor.EmptyLike(total)
+		tensor.Launch(clipFactors.With("limit", maxNorm), norm, first, second, total, scale)
+		return []*tensor.Tensor{norm, first, second}
+	})
+	c.norm, c.factors = results[0], results[1:]
+	return c
+}
+
+func (c clipping) apply(s *tensor.Scope, op string) {
+	core.UpdateGradsTogether(s, op, c.reached, func() {
+		for _, p := range c.reached {
+			s.UpdateGrad(p, func(g *tensor.Tensor) { tensor.Launch(clip, vector(g), c.factors[0], c.factors[1]) })
+		}
 	})
 }
 
@@ -57,6 +101,12 @@ var clipFactors = kernel.New("clip_factors", func(k *kernel.Builder) {
 })
 
 var clip = kernel.New("clip", func(k *kernel.Builder) {
-	grad, first, second := k.Tensor("grad", "n"), k.Tensor("first").Load(), k.Tensor("second").Load()
-	k.Tiles("n", func(i kernel.Range) { grad.Store(grad.Load(i).Float().Mul(first).Mul(second).CastLike(grad), i) })
+	grad, clipped := k.Tensor("grad", "n"), clipper(k)
+	k.Tiles("n", func(i kernel.Range) { grad.Store(clipped(grad.Load(i).Float()).CastLike(grad), i) })
 })
+
+// clipper declares the two factors, and returns a function that multiplies by them.
+func clipper(k *kernel.Builder) func(g kernel.Value) kernel.Value {
+	first, second := k.Tensor("first").Load(), k.Tensor("second").Load()
+	return func(g kernel.Value) kernel.Value { return g.Mul(first).Mul(second) }
+}

@@ -24,8 +24,8 @@ func TestKernelsCompileForAGPU(t *testing.T) {
 	}
 	for _, d := range []dtype.DType{dtype.Float64, dtype.Float32, dtype.BFloat16, dtype.Float16} {
 		wide := dtype.Promote(d, dtype.Float32)
-		compile(adamWKernel(adamWForm{destination{d, true}, false}), d, wide)
-		compile(adamWKernel(adamWForm{destination{d, false}, true}), d, wide)
+		compile(adamWKernel(adamWForm{adamWUse{destination{d, true}, true, true}, false}), d, wide)
+		compile(adamWKernel(adamWForm{adamWUse{destination: destination{d, false}}, true}), d, wide)
 		whole := []dtype.DType{wide, wide, d, dtype.Uint8, dtype.Uint8, wide, d, dtype.Uint8, dtype.Uint8, wide, dtype.Uint8}
 		p, err := (*ir.Handle)(adamW8bitKernel(adamW8bitForm{d, 2})).Specialize(whole[:len(whole)-remaindersAt-1+adamW8bit{}.moments(d)])
 		testenv.Check(t, err)

@@ -19,6 +19,8 @@ type Optimizer struct {
 	lr     float64
 	params []*tensor.Param
 	slots  map[*tensor.Param]*slot
+
+	squares *tensor.Tensor // see AddSquaresTo
 }
 
 // rule is an optimizer's formula.
@@ -51,6 +53,16 @@ type update struct {
 	dtype     dtype.DType
 	param     *tensor.Param
 	cast      *tensor.Tensor // its copy in the compute dtype, which a rule may write too; or nil
+
+	// These are set only where [Optimizer.fuses] says so.
+	factors []*tensor.Tensor // that clip the gradient
+	squares *tensor.Tensor   // to which the sum of its squares is added
+}
+
+// fuses reports whether the kernel that updates p can also work with a scalar, as it reads the gradient.
+func (o *Optimizer) fuses(p *tensor.Param, scalar *tensor.Tensor) bool {
+	_, isAdamW := o.rule.(*adamW)
+	return isAdamW && scalar.DType() == dtype.Promote(p.DType(), dtype.Float32)
 }
 
 // State is what an optimizer remembers about one Param.
@@ -121,7 +133,9 @@ func (o *Optimizer) SetLR(lr float64) {
 // Step updates every Param that has a gradient, and leaves the gradients as they are. If a gradient
 // comes from a failed backward, or memory runs out, it changes nothing. After a failure half way, such as
 // one of the device, all the Params that it was to update are marked, and must be loaded again.
-func (o *Optimizer) Step(s *tensor.Scope) error {
+func (o *Optimizer) Step(s *tensor.Scope) error { return o.step(s, nil) }
+
+func (o *Optimizer) step(s *tensor.Scope, factors []*tensor.Tensor) error {
 	return s.Do(func() error {
 		grads := make([]*tensor.Tensor, len(o.params))
 		var written []*tensor.Param
@@ -132,7 +146,7 @@ func (o *Optimizer) Step(s *tensor.Scope) error {
 		}
 		core.UpdateTogether(s, "Step", written, func() {
 			for i, p := range o.params {
-				o.update(s, p, grads[i])
+				o.update(s, p, grads[i], factors)
 			}
 		})
 		return nil
@@ -155,7 +169,7 @@ func (o *Optimizer) Hook(s *tensor.Scope) func(p *tensor.Param) {
 			return
 		}
 		s.Nest(func() *tensor.Tensor {
-			o.update(s, p, o.prepare(s, p))
+			o.update(s, p, o.prepare(s, p), nil)
 			return nil
 		})
 		p.ZeroGrad()
@@ -181,13 +195,18 @@ func mustBeSound(params ...*tensor.Param) {
 	}
 }
 
-func (o *Optimizer) update(s *tensor.Scope, p *tensor.Param, grad *tensor.Tensor) {
+func (o *Optimizer) update(s *tensor.Scope, p *tensor.Param, grad *tensor.Tensor, factors []*tensor.Tensor) {
 	if grad == nil {
 		return
 	}
+	squares := o.squares
+	if squares != nil && !o.fuses(p, squares) {
+		addSquares(squares, grad)
+		squares = nil
+	}
 	slot := o.slots[p]
 	core.StepParam(s, append([]*tensor.Param{p}, slot.Moments...), grad, func(values []*tensor.Tensor, grad, cast *tensor.Tensor) {
-		o.rule.apply(values, grad, update{o.lr, slot.decay, slot.Steps + 1, slot.position, p.DType(), p, cast})
+		o.rule.apply(values, grad, update{o.lr, slot.decay, slot.Steps + 1, slot.position, p.DType(), p, cast, factors, squares})
 	})
 	slot.Steps++
 }

@@ -7,6 +7,32 @@ import (
 	"github.com/slate/slate/tensor"
 )
 
+// AddSquaresTo has each update add the sum of the squares of its gradient to total, a float scalar, until stop is called.
+// That gives the norm of the whole gradient though [Optimizer.Hook] frees each part. If total has the dtype of the gradients, AdamW needs no pass for it.
+func (o *Optimizer) AddSquaresTo(total *tensor.Tensor) (stop func()) {
+	if total == nil || total.Dim() != 0 || !total.DType().IsFloat() || total.DType().Size() < dtype.Float32.Size() || total.RequiresGrad() {
+		panic(tensor.NewError(tensor.ErrArgument, "AddSquaresTo", "the total must be a scalar of float32 or float64 that tracks no gradient"))
+	}
+	o.squares = total
+	return func() { o.squares = nil }
+}
+
+func addSquares(total, grad *tensor.Tensor) {
+	if n := grad.Numel(); n > 0 {
+		// Runs of one length make one kernel, and a model's sizes are mostly multiples of this.
+		const most = 1 << 12
+		runs := grad.View(-1, min(n&-n, most))
+		tensor.Launch(addRuns, total, runs)
+		runs.Release()
+	}
+}
+
+var addRuns = kernel.New("add_squares", func(k *kernel.Builder) {
+	total, x := k.Tensor("total"), k.Tensor("x", "runs", "terms")
+	r := k.Grid("runs")
+	total.AtomicAdd(k.Sum("terms", func(c kernel.Range) kernel.Value { return x.Load(r, c).Float().Square() }).CastLike(total))
+})
+
 // squares says how to keep a sum of squares in range. Magnitudes from low to high are squared as they are.
 // Larger ones are first divided by shift, and smaller ones multiplied, which is exact for a power of two.
 type squares struct{ low, high, shift float64 }

@@ -123,7 +123,9 @@ func (t *trainer) step(ctx context.Context) (line logLine, err error) {
 	t.opt.SetLR(line.LR)
 	err = t.do(func() error {
 		defer t.opt.ZeroGrad()
-		total, norm := tensor.Scalar(t.s, 0.0), t.newNorm()
+		total := tensor.Scalar(t.s, 0.0)
+		norm, stop := t.newNorm()
+		defer stop()
 		_, last := t.share()
 		for first, end := range t.parts(step) {
 			batch, err := step.Rows(first, end)
@@ -131,7 +133,7 @@ func (t *trainer) step(ctx context.Context) (line logLine, err error) {
 				return err
 			}
 			part := t.loss(batch, line.Targets, t.pass(first))
-			if err := t.backward(part, end == last, norm); err != nil {
+			if err := t.backward(part, end == last); err != nil {
 				return err
 			}
 			total.AddInPlace(part.Detach())
