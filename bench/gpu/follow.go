@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 
 	"github.com/slate/slate/bench/internal/lm"
+	"github.com/slate/slate/bench/internal/peer"
 	"github.com/slate/slate/internal/lm/data"
 	"github.com/slate/slate/internal/lm/tokenizer"
 )
@@ -25,31 +26,39 @@ var betas = []float64{0.9, 0.95}
 
 // curves are the losses of each side on real text, from the same weights and batches.
 type curves struct {
-	dir    string // empty if no text was given
+	dir    string
 	rates  []float64
-	losses map[string][]float64
+	names  []string
+	losses [][]float64
 }
 
-// newCurves trains Slate, and leaves its first weights and its batches for the peers.
-func newCurves(slate lm.Slate, text string) (c *curves, err error) {
-	c = &curves{losses: map[string][]float64{}}
-	if text == "" {
-		return c, nil
-	}
-	if c.dir, err = os.MkdirTemp("", "slate-follow"); err != nil {
-		return c, err
-	}
+// withCurves trains Slate, leaves its first weights and its batches for the peers that use has follow them, and prints how far the losses part.
+func (b bench) withCurves(use func(*curves) error) error {
+	return peer.InTempDir(func(dir string) error {
+		c := &curves{dir: dir}
+		err := c.lead(b.slate, b.text)
+		if err != nil {
+			return errors.Join(err, use(c))
+		}
+		defer c.report()
+		return use(c)
+	})
+}
+
+func (c *curves) lead(slate lm.Slate, text string) error {
 	if _, err := slate.Train(small.Args(1, "--data", text, "--lr", "0", "--out", filepath.Join(c.dir, "first"))...); err != nil {
-		return c, err
+		return err
 	}
 	run, err := slate.Train(small.Args(followedSteps, "--data", text, "--lr", followedRate, "--weight-decay", fmt.Sprint(weightDecay))...)
 	if err != nil {
-		return c, err
+		return err
 	}
+	var losses []float64
 	for _, step := range run.Steps {
-		c.rates, c.losses["slate"] = append(c.rates, step.LR), append(c.losses["slate"], step.Loss)
+		c.rates, losses = append(c.rates, step.LR), append(losses, step.Loss)
 	}
-	return c, saveBatches(filepath.Join(c.dir, "tokens"), text)
+	c.names, c.losses = append(c.names, "slate"), append(c.losses, losses)
+	return saveBatches(filepath.Join(c.dir, "tokens"), text)
 }
 
 func saveBatches(path, text string) (err error) {
@@ -75,41 +84,37 @@ func saveBatches(path, text string) (err error) {
 	return errors.Join(err, os.WriteFile(path, encoded, 0o600))
 }
 
-func (c *curves) close() error { return os.RemoveAll(c.dir) }
-
-// follow has the peers train as Slate did, and prints how far the losses part.
-func (c *curves) follow(trainers map[string]trainer) error {
-	if c.dir == "" {
+// follow has a peer train as Slate did, unless that failed.
+func (c *curves) follow(e *entrant) error {
+	if c.rates == nil {
 		return nil
 	}
-	for _, mode := range []string{"eager", "compile"} {
-		var losses []float64
-		err := trainers[mode].Call(&losses, "follow", filepath.Join(c.dir, "first", "model.safetensors"),
-			filepath.Join(c.dir, "tokens"), []int{small.Batch, small.Seq}, c.rates, betas, weightDecay)
-		if err != nil {
-			return err
-		}
-		c.losses[mode] = losses
+	var losses []float64
+	err := e.Call(&losses, "follow", filepath.Join(c.dir, "first", "model.safetensors"),
+		filepath.Join(c.dir, "tokens"), []int{small.Batch, small.Seq}, c.rates, betas, weightDecay)
+	if err == nil {
+		c.names, c.losses = append(c.names, e.mode), append(c.losses, losses)
 	}
-	c.report()
-	return nil
+	return err
 }
 
 func (c *curves) report() {
 	fmt.Printf("\nThe loss over %d steps of %s\n", followedSteps, small)
-	for _, name := range []string{"slate", "eager", "compile"} {
+	for i, name := range c.names {
 		fmt.Printf("  %-8s", name)
 		for _, step := range []int{1, 2, 10, 30, 100, 200, followedSteps} {
-			fmt.Printf("  %d: %.4f", step, c.losses[name][step-1])
+			fmt.Printf("  %d: %.4f", step, c.losses[i][step-1])
 		}
 		fmt.Println()
 	}
-	for _, pair := range [][2]string{{"slate", "eager"}, {"slate", "compile"}, {"compile", "eager"}} {
-		var mean, most float64
-		for step, loss := range c.losses[pair[0]] {
-			gap := math.Abs(loss - c.losses[pair[1]][step])
-			mean, most = mean+gap/followedSteps, max(most, gap)
+	for i := range c.names {
+		for j := i + 1; j < len(c.names); j++ {
+			var signed, mean, most float64
+			for step, loss := range c.losses[i] {
+				gap := loss - c.losses[j][step]
+				signed, mean, most = signed+gap/followedSteps, mean+math.Abs(gap)/followedSteps, max(most, math.Abs(gap))
+			}
+			fmt.Printf("  %s against %s: the gap is %.4f on average, %+.4f with its sign, and %.4f at most\n", c.names[i], c.names[j], mean, signed, most)
 		}
-		fmt.Printf("  %s against %s: the gap is %.4f on average, and %.4f at most\n", pair[0], pair[1], mean, most)
 	}
 }

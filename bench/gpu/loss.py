@@ -1,5 +1,6 @@
 """Cross-entropy in PyTorch, alone and with the output layer."""
 
+import functools
 import time
 from collections.abc import Callable
 from typing import Any
@@ -31,13 +32,17 @@ def liger(with_layer: bool) -> Loss:
     return lambda x, weight, target: fused(weight, x, target)
 
 
+@functools.cache
+def loss_for(mode: str, with_layer: bool) -> Loss:
+    loss: Loss = plain_with_layer if with_layer else plain
+    if mode == "compile":
+        return torch.compile(loss)
+    return liger(with_layer) if mode == "liger" else loss
+
+
 def measure(mode: str, rows: int, classes: int, width: int, repeats: int) -> dict[str, object]:
     """Times the loss with its backward, on fresh operands each time. A width of 0 is no layer."""
-    loss: Loss = plain_with_layer if width else plain
-    if mode == "compile":
-        loss = torch.compile(loss)
-    elif mode == "liger":
-        loss = liger(width > 0)
+    loss = loss_for(mode, width > 0)
     shapes = [(rows, width), (classes, width)] if width else [(rows, classes)]
     values = [torch.randn(shape, device="cuda", dtype=torch.bfloat16) for shape in shapes]
     if width:

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/slate/slate/bench/internal/lm"
@@ -22,41 +23,36 @@ const (
 	warmLosses, repeats  = 3, 13
 )
 
-// losses compares the cross-entropy with its backward, alone and with the output layer.
-// Memory is what each side needs beyond its operands.
-func losses() (err error) {
-	python, err := peer.Start(lossScript)
-	if err != nil {
-		return err
+// loss enters the peers of the cross-entropy with its backward, and with an output layer unless width is 0. It returns
+// the function that compares them with Slate. Memory is what each side needs beyond its operands.
+func (b bench) loss(f *field, width int) func() error {
+	// For so few launches, CUDA graphs would only add copies of the operands.
+	modes := slices.Clone(b.modes)
+	if i := slices.Index(modes, "graphs"); i >= 0 {
+		modes[i] = "compile"
 	}
-	defer func() { err = errors.Join(err, python.Close()) }()
-	for _, width := range []int{0, width} {
-		peers := map[string]cost{}
-		for _, mode := range modes {
-			if peers[mode], err = theirLoss(python, mode, width); err != nil {
-				return err
-			}
-		}
-		ours, err := ourLoss(width)
-		if err != nil {
+	slices.Sort(modes)
+	peers := f.enter(lossScript, slices.Compact(modes), func(e *entrant) error { return e.Call(nil, "measure", e.mode, rows, classes, width, 1) })
+	return func() error {
+		theirs, ours := func(e *entrant) (cost, error) { return theirLoss(e, width) }, func() (cost, error) { return ourLoss(width) }
+		if width > 0 {
+			_, err := compare(fmt.Sprintf("The same with the output layer, width %d", width), peers, theirs, ours, targets{1.05, 1})
 			return err
 		}
-		if width > 0 {
-			report(fmt.Sprintf("The same with the output layer, width %d", width), ours, peers, 0.87, 1)
-			continue
+		c, err := compare(fmt.Sprintf("Cross-entropy with its backward, %d × %d, bfloat16, donated logits", rows, classes), peers, theirs, ours, targets{1.2, 0})
+		if err == nil {
+			fmt.Printf("  %d bytes beyond the logits (nothing of their size: %s)\n", c.bytes, lm.Verdict(c.bytes < 2*rows*classes/100))
 		}
-		report(fmt.Sprintf("Cross-entropy with its backward, %d × %d, bfloat16, donated logits", rows, classes), ours, peers, 1.2, 0)
-		fmt.Printf("  %d bytes beyond the logits (nothing of their size: %s)\n", ours.bytes, lm.Verdict(ours.bytes < 2*rows*classes/100))
+		return err
 	}
-	return nil
 }
 
-func theirLoss(python *peer.Python, mode string, width int) (cost, error) {
+func theirLoss(e *entrant, width int) (cost, error) {
 	var reply struct {
 		Seconds []float64
 		Bytes   int64
 	}
-	if err := python.Call(&reply, "measure", mode, rows, classes, width, repeats); err != nil {
+	if err := e.Call(&reply, "measure", e.mode, rows, classes, width, repeats); err != nil {
 		return cost{}, err
 	}
 	c := cost{bytes: reply.Bytes}

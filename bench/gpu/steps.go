@@ -4,20 +4,31 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"sync"
 	"time"
 
 	"github.com/slate/slate/bench/internal/lm"
-	"github.com/slate/slate/bench/internal/peer"
 	"github.com/slate/slate/internal/units"
 )
 
 var (
+	short = lm.Work{Preset: "smollm2-135m", Batch: 1, Seq: 256, Device: "cuda"}
 	small = lm.Work{Preset: "smollm2-135m", Batch: 16, Seq: 1024, Device: "cuda"}
 	large = lm.Work{Preset: "llama-3.2-1b", Batch: 4, Seq: 2048, Device: "cuda"}
 )
 
-const warmSteps, timedSteps = 5, 20
+type stepRow struct {
+	part string
+	lm.Work
+	targets
+}
+
+var stepRows = []stepRow{{"short", short, targets{1.5, 0}}, {"small", small, targets{1.55, 0.72}}, {"large", large, targets{1.3, 0.85}}}
+
+const (
+	warmSteps, timedSteps = 5, 20
+	// defaultClip is the command's, and mostClipping what it may multiply a step's time by.
+	defaultClip, mostClipping = 1, 1.03
+)
 
 // startUp times the first step, with nothing cached and then with everything.
 func (b bench) startUp() (err error) {
@@ -41,97 +52,84 @@ func (b bench) startUp() (err error) {
 	return nil
 }
 
-// trainer is a peer's process.
-type trainer struct {
-	*peer.Python
-	step peer.Timer
-}
-
-func startTrainer(w lm.Work, mode string) (t trainer, err error) {
-	if t.Python, err = peer.Start(lm.Script); err == nil {
-		t.step, err = w.Step(t.Python, mode)
+// step enters the peers of a training step, and returns the function that compares them with Slate.
+func (b bench) step(f *field, row stepRow) func() error {
+	peers := f.enter(lm.Script, b.modes, row.firstStep)
+	return func() error {
+		if row.Work != small || !b.has("curves") || b.text == "" {
+			return b.compareSteps(row, peers, row.measure)
+		}
+		return b.withCurves(func(c *curves) error {
+			return b.compareSteps(row, peers, func(e *entrant) (cost, error) {
+				took, err := row.measure(e)
+				if err == nil && e.mode != "liger" {
+					err = c.follow(e)
+				}
+				return took, err
+			})
+		})
 	}
-	return t, err
 }
 
-// measure times the trainer's steps, five at a time so that its host can run ahead of the card.
-func (t trainer) measure() (c cost, err error) {
+func (row stepRow) firstStep(e *entrant) (err error) {
+	if e.timer, err = row.Step(e.Python, e.mode); err == nil {
+		_, err = e.timer(1)
+	}
+	return err
+}
+
+// measure times a peer's steps, five at a time so that its host can run ahead of the card.
+// The peak is from the second step on, in which CUDA graphs get their memory.
+func (row stepRow) measure(e *entrant) (c cost, err error) {
 	const together = 5
-	if _, err = t.step(warmSteps); err == nil {
-		err = t.Call(nil, "reset_peak")
+	if e.timer == nil {
+		err = row.firstStep(e)
+	}
+	if err == nil {
+		err = e.Call(nil, "reset_peak")
+	}
+	if err == nil {
+		_, err = e.timer(warmSteps - 1)
 	}
 	for i := 0; i < timedSteps/together && err == nil; i++ {
 		var took time.Duration
-		took, err = t.step(together)
+		took, err = e.timer(together)
 		c.times = append(c.times, took/together)
 	}
-	return c, errors.Join(err, t.Call(&c.bytes, "peak_bytes"))
+	return c, errors.Join(err, e.Call(&c.bytes, "peak_bytes"))
 }
 
-// steps compares training steps. All the peers load at once, and the compiled ones compile
-// at once; nothing is timed until that is over.
-func (b bench) steps() (err error) {
-	trainers := map[lm.Work]map[string]trainer{small: {}, large: {}}
-	var compiling sync.WaitGroup
-	var failures [2]error
-	for i, w := range []lm.Work{small, large} {
-		for _, mode := range modes {
-			t, err := startTrainer(w, mode)
-			if err != nil {
-				return err
-			}
-			if trainers[w][mode] = t; mode == "compile" {
-				compiling.Go(func() {
-					var took time.Duration
-					took, failures[i] = t.step(1)
-					fmt.Printf("\ntorch.compile took %.0f s over its first step of %s\n", took.Seconds(), w)
-				})
-			}
+func (b bench) compareSteps(row stepRow, peers []*entrant, theirs func(*entrant) (cost, error)) error {
+	var last lm.Step
+	train := func(w lm.Work, more ...string) (cost, error) {
+		run, err := b.slate.Train(w.Args(warmSteps+timedSteps, more...)...)
+		if err != nil {
+			return cost{}, err
 		}
+		last = run.Last()
+		return cost{run.Times(warmSteps), last.PeakBytes}, nil
 	}
-	curves, err := newCurves(b.slate, b.text)
-	defer func() { err = errors.Join(err, curves.close()) }()
-	compiling.Wait()
-	var versions string
-	if err := errors.Join(err, failures[0], failures[1], trainers[small]["eager"].Call(&versions, "describe")); err != nil {
-		return err
+	plain, failed := compare("Step of "+row.String(), peers, theirs, func() (cost, error) { return train(row.Work) }, row.targets)
+	if plain.times == nil {
+		return failed
 	}
-	fmt.Printf("\n%s\n", versions)
-
-	// Each peer of the large model ends once it is measured, since the card cannot hold them all.
-	if err := b.compare(large, trainers[large], 1.05, 0.85, trainer.Close); err != nil {
-		return err
-	}
-	if err := b.compare(small, trainers[small], 1.2, 0.72, func(trainer) error { return nil }); err != nil {
-		return err
-	}
-	err = curves.follow(trainers[small])
-	for _, t := range trainers[small] {
-		err = errors.Join(err, t.Close())
-	}
-	return err
-}
-
-// compare measures each peer, calls done with it, and then measures Slate against the targets.
-func (b bench) compare(w lm.Work, trainers map[string]trainer, speed, memory float64, done func(trainer) error) error {
-	peers := map[string]cost{}
-	for _, mode := range modes {
-		c, err := trainers[mode].measure()
-		if err = errors.Join(err, done(trainers[mode])); err != nil {
-			return err
-		}
-		peers[mode] = c
-	}
-	run, err := b.slate.Train(w.Args(warmSteps + timedSteps)...)
-	if err != nil {
-		return err
-	}
-	last := run.Last()
-	report("Step of "+w.String(), cost{run.Times(warmSteps), last.PeakBytes}, peers, speed, memory)
 	reserved := float64(last.ReservedBytes) / float64(last.PeakBytes)
-	fmt.Printf("  reserved %s for a peak of %s: %.3f (at most 1.1: %s)\n", units.MeasuredBytes(last.ReservedBytes), units.MeasuredBytes(last.PeakBytes), reserved, lm.Verdict(reserved <= 1.1))
-	if run, err = b.slate.Train(w.Args(warmSteps+timedSteps, "--reuse=false")...); err == nil {
-		fmt.Printf("  with --reuse=false: %s\n", cost{run.Times(warmSteps), run.Last().PeakBytes})
+	fmt.Printf("  reserved %s for a peak of %d bytes: %.3f (at most 1.1: %s)\n", units.MeasuredBytes(last.ReservedBytes), last.PeakBytes, reserved, lm.Verdict(reserved <= 1.1))
+	if clipped := row.Work; b.has("clipping") {
+		clipped.Clip = defaultClip
+		c, err := train(clipped)
+		if err != nil {
+			return errors.Join(failed, err)
+		}
+		ratio := float64(c.time()) / float64(plain.time())
+		fmt.Printf("  with the default clipping: %s, %.3f of the time (at most %.2f: %s)\n", c, ratio, mostClipping, lm.Verdict(ratio <= mostClipping))
 	}
-	return err
+	if b.has("reuse") {
+		c, err := train(row.Work, "--reuse=false")
+		if err != nil {
+			return errors.Join(failed, err)
+		}
+		fmt.Printf("  with --reuse=false: %s\n", c)
+	}
+	return failed
 }

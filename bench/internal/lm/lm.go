@@ -36,7 +36,7 @@ type Work struct {
 
 func (w Work) String() string { return fmt.Sprintf("`%s`, %d × %d tokens", w.Preset, w.Batch, w.Seq) }
 
-// Step returns the timer of one of the peer's steps, in mode eager, compile or liger, or on the CPU autocast.
+// Step returns the timer of one of the peer's steps, in mode eager, compile, graphs or liger, or on the CPU autocast.
 func (w Work) Step(python *peer.Python, mode string) (peer.Timer, error) {
 	model, err := arch.Preset(w.Preset)
 	if err != nil {

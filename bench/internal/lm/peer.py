@@ -25,7 +25,7 @@ def describe() -> str:
 
 
 class Trainer:
-    """A model with its optimizer. The mode is eager, compile or liger, or on the CPU autocast."""
+    """A model with its optimizer. The mode is eager, compile, graphs or liger, or on the CPU autocast."""
 
     def __init__(self, config: str, device: str, mode: str) -> None:
         if mode == "liger":
@@ -37,7 +37,10 @@ class Trainer:
             self.model: Any = transformers.AutoModelForCausalLM.from_config(
                 settings, attn_implementation="sdpa", dtype=torch.float32
             )
-        self.forward: Any = torch.compile(self.model) if mode == "compile" else self.model
+        self.forward: Any = self.model
+        if mode in ("compile", "graphs"):
+            self.forward = torch.compile(self.model, mode="reduce-overhead" if mode == "graphs" else None)
+        self.graphs = mode == "graphs"
         self.device, self.autocast = device, device == "cuda" or mode == "autocast"
         self.vocabulary: int = settings.vocab_size
         self.reset()
@@ -51,6 +54,8 @@ class Trainer:
         self.optimizer = torch.optim.AdamW(groups, lr=1e-4, betas=betas, fused=True)
 
     def step(self, inputs: torch.Tensor, targets: torch.Tensor, clip: float = 0) -> torch.Tensor:
+        if self.graphs:
+            torch.compiler.cudagraph_mark_step_begin()
         with torch.autocast(self.device, torch.bfloat16, enabled=self.autocast):
             loss: Any = self.forward(input_ids=inputs, labels=targets, shift_labels=targets).loss
         loss.backward()
@@ -100,7 +105,8 @@ def follow(
     for rate, (inputs, targets) in zip(rates, batches, strict=True):
         for group in trainer.optimizer.param_groups:
             group["lr"] = rate
-        losses.append(trainer.step(inputs.clone(), targets.clone()))  # a view would be compiled anew
+        loss = trainer.step(inputs.clone(), targets.clone())  # a view would be compiled anew
+        losses.append(loss.clone())  # a graph's next replay overwrites it
     return [float(loss) for loss in losses]
 
 
