@@ -28,7 +28,10 @@ var CrossEntropyGrad = variants("cross_entropy_grad", func(k *kernel.Builder, fo
 	scale := k.Tensor("scale", "rows")
 	row := newLossRow(k, form)
 	row.peak, row.logSum = peak.Load(row.r), logSum.Load(row.r)
-	row.storeGrad(grad, scale.Load(row.r))
+	gradOf := row.gradient(scale.Load(row.r))
+	k.Tiles("classes", func(c kernel.Range) {
+		grad.Store(gradOf(row.logits.Load(row.r, c), row.weight(c), new(c.Iota().Eq(row.target))), row.r, c)
+	})
 })
 
 // CrossEntropyOver does both while a row is still in the cache. It takes loss, the
@@ -38,7 +41,13 @@ var CrossEntropyOver = variants("cross_entropy_over", func(k *kernel.Builder, fo
 	row := newLossRow(k, form)
 	row.scan()
 	loss.Store(row.loss(), row.r)
-	row.storeGrad(row.logits, scale.Load(row.r))
+	// The target is stored apart, which spares every other class a comparison.
+	gradOf, chosen := row.gradient(scale.Load(row.r)), row.logits.Masked(row.counts)
+	ofTarget := gradOf(chosen.Load(row.r, row.target), row.targetWeight, &row.counts)
+	k.Tiles("classes", func(c kernel.Range) {
+		row.logits.Store(gradOf(row.logits.Load(row.r, c), row.weight(c), nil), row.r, c)
+	})
+	chosen.Store(ofTarget, row.r, row.target)
 })
 
 // TargetWeight takes weight, and writes there what each row counts for in a mean. Of a form, only Weighted matters.
@@ -63,6 +72,7 @@ type lossRow struct {
 	r               kernel.Range
 	logits, weights kernel.Tensor
 	target, counts  kernel.Value
+	targetWeight    kernel.Value
 	// The row's loss is onTarget·(-log p[target]) + onEach·Σ weight[c]·(-log p[c]).
 	onTarget, onEach kernel.Value
 	peak, logSum     kernel.Value
@@ -79,6 +89,7 @@ func newLossRow(k *kernel.Builder, form LossForm) *lossRow {
 		row.weights = k.Tensor("weights", "classes")
 		row.onTarget = row.weights.Masked(row.counts).Load(row.target)
 	}
+	row.targetWeight = row.onTarget
 	if form.Scaled {
 		row.onEach = k.Tensor("factor").Load()
 		row.onTarget = row.onTarget.Mul(row.onEach)
@@ -131,8 +142,9 @@ func (row *lossRow) loss() kernel.Value {
 	return k.Where(row.counts, half.MulScalar(2), k.Number(0))
 }
 
-// storeGrad finishes the arithmetic before its one store, so that a half type is rounded once.
-func (row *lossRow) storeGrad(grad kernel.Tensor, scale kernel.Value) {
+// gradient returns a function for the gradient of a logit, given the weight of its class and whether that is the
+// target, or nil if it is not. It finishes the arithmetic, so that a half type is rounded once.
+func (row *lossRow) gradient(scale kernel.Value) func(logit, weight kernel.Value, isTarget *kernel.Value) kernel.Value {
 	k := row.k
 	total, counts := row.onTarget, row.counts.And(scale.NeScalar(0))
 	if row.Smoothed {
@@ -142,11 +154,14 @@ func (row *lossRow) storeGrad(grad kernel.Tensor, scale kernel.Value) {
 	}
 	onEvery, onTarget := scale.Mul(total).Mul(row.logSum.Neg().Exp()), scale.Mul(row.onTarget)
 	exp := exponentials(k, row.peak)
-	k.Tiles("classes", func(c kernel.Range) {
-		g := exp(row.logits.Load(row.r, c)).Mul(onEvery).Sub(k.Where(c.Iota().Eq(row.target), onTarget, k.Number(0)))
-		if row.Smoothed {
-			g = g.Sub(scale.Mul(row.onEach).Mul(row.weight(c)))
+	return func(logit, weight kernel.Value, isTarget *kernel.Value) kernel.Value {
+		g := exp(logit).Mul(onEvery)
+		if isTarget != nil {
+			g = g.Sub(k.Where(*isTarget, onTarget, k.Number(0)))
 		}
-		grad.Store(k.Where(counts, g, k.Number(0)), row.r, c)
-	})
+		if row.Smoothed {
+			g = g.Sub(scale.Mul(row.onEach).Mul(weight))
+		}
+		return k.Where(counts, g, k.Number(0))
+	}
 }

@@ -208,6 +208,20 @@ func (e *emitter) prefetch(in *ir.Instr) {
 	}
 }
 
+// prefetchNextTile asks for the rows' next tile, in a loop whose threads meet in each. None of them could load it before that.
+func (e *emitter) prefetchNextTile(loop ir.Value) {
+	pass := e.p.At(loop)
+	meets := slices.ContainsFunc(pass.Body, func(v ir.Value) bool { return e.p.At(v).Op.CrossesLanes() && !e.p.At(v).Op.IsFold() })
+	if e.dims[pass.Ref].single || e.mapping != byGroup || e.follows(loop) || !meets {
+		return
+	}
+	for _, v := range pass.Body {
+		if in := e.p.At(v); e.movable(v, loop) && streamed(e.p, in) && e.reach(in) == packed {
+			e.line("prefetch(%s, %s.next());", e.address(in, ""), e.tile(pass.Ref))
+		}
+	}
+}
+
 func (e *emitter) write(v ir.Value) {
 	in := e.p.At(v)
 	if in.Op == ir.OpAtomicAdd {

@@ -172,6 +172,7 @@ func (e *emitter) tiles(v ir.Value) {
 		}
 	}
 	e.loadEarly(v)
+	e.prefetchNextTile(v)
 	e.block(in.Body)
 	e.endTile(in)
 	e.close()

@@ -7,6 +7,7 @@ template <int V_, int U_, bool RAGGED_> struct Tile {
   DEV idx at(int e) const { return first + e / V * step + e % V; }
   DEV bool has(int e) const { return at(RAGGED ? e : e - e % V) < end; }
   DEV bool whole(int u) const { return has(u * V + V - 1); }
+  DEV Tile next() const { return {first + U * step, step, end}; }
 };
 
 // A Vector holds V elements as they lie in memory, so a load is not waited for until one is used.
