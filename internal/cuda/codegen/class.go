@@ -160,7 +160,7 @@ func (c *Class) isUnit(row rowSweep) bool { return c.tensors[row.tensor].unit>>r
 func (c *Class) isZero(row rowSweep) bool { return c.tensors[row.tensor].zero>>row.axis&1 != 0 }
 
 // chooseVector returns the most lanes of dim that every packed row allows in one aligned access.
-// A row that stays in the cache may take several accesses; a streamed one takes one.
+// A row that programs share stays in the cache, and may take several accesses; a streamed one takes one.
 func (c *Class) chooseVector(l *device.Launch, s *programInfo, dim int) int {
 	vector, packed := maxVector, false
 	for _, row := range s.rows {
@@ -174,7 +174,7 @@ func (c *Class) chooseVector(l *device.Launch, s *programInfo, dim int) int {
 				addresses |= arg.Strides[axis] * size
 			}
 		}
-		if row.streamed || addresses%vectorBytes != 0 {
+		if broadcast := arg.Span() < arg.Len(); row.streamed && !broadcast || addresses%vectorBytes != 0 {
 			alignment := 1 << bits.TrailingZeros(uint(addresses|vectorBytes))
 			vector = min(vector, max(alignment/size, 1))
 		}
