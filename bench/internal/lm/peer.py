@@ -79,7 +79,8 @@ def step(config: str, device: str, mode: str, batch: int, seq: int, clip: float)
 
 
 def reset_peak() -> None:
-    torch.cuda.reset_peak_memory_stats()
+    if torch.cuda.is_initialized():
+        torch.cuda.reset_peak_memory_stats()
 
 
 def peak_bytes() -> int:
