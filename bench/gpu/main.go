@@ -118,8 +118,8 @@ func compare(work string, peers []*entrant, theirs func(*entrant) (cost, error),
 	for _, e := range peers {
 		c, err := e.takeTurn(theirs)
 		if err != nil {
-			fmt.Printf("  %-8s failed\n", e.mode)
-			failures = append(failures, fmt.Errorf("%s, %s: %w", work, e.mode, err))
+			fmt.Printf("  %-8s failed: %v\n", e.mode, err)
+			failures = append(failures, fmt.Errorf("%s: %s failed", work, e.mode))
 			continue
 		}
 		fmt.Printf("  %-8s %s\n", e.mode, c)
