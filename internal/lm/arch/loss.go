@@ -25,7 +25,7 @@ func (d *Decoder) PackedLoss(s *tensor.Scope, ids, targets []int64, count int, p
 	}
 	return s.Nest(func() *tensor.Tensor {
 		hidden := d.Hidden(tensor.FromSlice(s, ids, rows, -1), pass).Flatten(0, 1)
-		if places, kept := scored(targets); len(kept) < len(targets)*7/8 {
+		if places, kept := scored(targets); kept != nil {
 			hidden, targets = hidden.IndexSelect(0, tensor.FromSlice(s, places)), kept
 		}
 		return d.crossEntropy(hidden, tensor.FromSlice(s, targets), count)
@@ -39,12 +39,16 @@ func RoundSize(n int) int {
 }
 
 // scored returns the targets that count, with their places. Some ignored ones round their number up.
+// It returns nil unless that spares an eighth of them.
 func scored(targets []int64) (places, kept []int64) {
 	count := 0
 	for _, target := range targets {
 		if target != Ignore {
 			count++
 		}
+	}
+	if RoundSize(count) >= len(targets)*7/8 {
+		return nil, nil
 	}
 	spare := RoundSize(count) - count
 	for place, target := range targets {

@@ -157,7 +157,8 @@ func (s Step) Count() (count int, err error) {
 
 // Rows reads the rows from first up to end, and leaves out the empty ones.
 func (s Step) Rows(first, end int) (Batch, error) {
-	b := Batch{Documents: s.Documents()}
+	b, tokens := Batch{Documents: s.Documents()}, s.Tokens(first, end)
+	b.Inputs, b.Targets = slices.Grow(b.Inputs, tokens), slices.Grow(b.Targets, tokens)
 	for _, w := range s.windows[first:end] {
 		if w.end == w.start {
 			continue

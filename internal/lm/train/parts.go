@@ -74,7 +74,7 @@ func (t *trainer) filled(b data.Batch) data.Batch {
 			b.Lengths = append(b.Lengths, min(left, longest))
 		}
 	}
-	b.Inputs, b.Targets = slices.Concat(b.Inputs, make([]int64, spare)), slices.Concat(b.Targets, slices.Repeat([]int64{data.Ignore}, spare))
+	b.Inputs, b.Targets = append(slices.Clip(b.Inputs), make([]int64, spare)...), append(slices.Clip(b.Targets), slices.Repeat([]int64{data.Ignore}, spare)...)
 	return b
 }
 
