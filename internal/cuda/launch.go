@@ -85,7 +85,7 @@ func (q *Queue) launchUntuned(launches []*device.Launch) error {
 	for i, l := range launches {
 		key, ks := choice{dev: q.dev, class: codegen.Classify(l)}, kernelsOf(l.Program)
 		if built[i] = ks.find(&key); built[i] == nil {
-			compiling.Go(func() { built[i], failures[i] = q.dev.choose(ks, key, l) })
+			compiling.Go(func() { built[i], failures[i] = q.dev.choose(ks, key, l, q.scratch) })
 		}
 	}
 	compiling.Wait()
