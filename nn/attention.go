@@ -72,12 +72,9 @@ func (a *Attention) Extend(x *tensor.Tensor, cache *KVCache) *tensor.Tensor {
 func (a *Attention) Apply(x *tensor.Tensor, pass AttentionPass) *tensor.Tensor {
 	return x.Scope().Nest(func() *tensor.Tensor {
 		q, k, v := a.prepare(x, pass)
-		if pass.Cache != nil {
-			k, v = pass.Cache.store("Attention", k, v)
-			if a.Attend == nil && k.DType() != q.DType() {
-				panic(tensor.NewError(tensor.ErrDType, "Attention",
-					"the cache holds %s, but the layer computes in %s: make the cache in that", k.DType(), q.DType()))
-			}
+		if a.Attend == nil && pass.Cache != nil && k.DType() != q.DType() {
+			panic(tensor.NewError(tensor.ErrDType, "Attention",
+				"the cache holds %s, but the layer computes in %s: make the cache in that", k.DType(), q.DType()))
 		}
 		out := project("Attention", "Out", either(a.OutLayer, a.Out), mergeHeads(a.attend(q, k, v, pass.Options)))
 		if pass.Cache != nil {
@@ -87,12 +84,12 @@ func (a *Attention) Apply(x *tensor.Tensor, pass AttentionPass) *tensor.Tensor {
 	})
 }
 
-// prepare returns the queries, keys and values of x, each [batch, heads, positions, head size].
-// Without norms they are views of one buffer, and so have one gradient.
+// prepare returns the queries of x, and its keys and values after those of any cache, each [batch, heads, positions, head size].
+// Without norms or a cache they are views of one buffer, and so have one gradient.
 func (a *Attention) prepare(x *tensor.Tensor, pass AttentionPass) (q, k, v *tensor.Tensor) {
 	heads := projectToHeads("Attention", "QKV", either(a.QKVLayer, a.QKV), x, a.allHeads())
-	normed := a.QNorm != nil || a.KNorm != nil
-	if a.RoPE != nil && !normed {
+	normed, decoding := a.QNorm != nil || a.KNorm != nil, a.decodes(heads, pass)
+	if a.RoPE != nil && !normed && !decoding {
 		if a.QKVLayer != nil {
 			heads = heads.Clone() // the layer may have kept its result
 		}
@@ -101,11 +98,24 @@ func (a *Attention) prepare(x *tensor.Tensor, pass AttentionPass) (q, k, v *tens
 	}
 	parts := heads.Split(2, a.Heads, a.KVHeads, a.KVHeads)
 	q, k, v = normHeads("QNorm", a.QNorm, parts[0]), normHeads("KNorm", a.KNorm, parts[1]), parts[2]
-	if a.RoPE != nil && normed {
+	if decoding && pass.Cache.takesDirectly(q, k, v) {
+		return pass.Cache.rotateAndStore("Attention", a.RoPE, q, k, v)
+	}
+	if a.RoPE != nil && (normed || decoding) {
 		cos, sin := a.tables(x, pass)
 		q, k = a.RoPE.rotate(q, cos, sin), a.RoPE.rotate(k, cos, sin)
 	}
-	return q.Transpose(1, 2), k.Transpose(1, 2), v.Transpose(1, 2)
+	if q, k, v = q.Transpose(1, 2), k.Transpose(1, 2), v.Transpose(1, 2); pass.Cache != nil {
+		k, v = pass.Cache.store("Attention", k, v)
+	}
+	return q, k, v
+}
+
+// decodes reports whether a pass adds a few positions to a cache in their order, and RoPE turns all of each head.
+func (a *Attention) decodes(heads *tensor.Tensor, pass AttentionPass) bool {
+	const fewPositions = 8
+	return pass.Cache != nil && pass.Positions == nil && heads.Size(1) <= fewPositions && a.Heads >= a.KVHeads &&
+		a.RoPE != nil && a.RoPE.turnsAll(heads)
 }
 
 // tables returns RoPE's cosines and sines, to broadcast over [batch, positions, heads].

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/internal/kernels"
 	"github.com/slate/slate/tensor"
 )
 
@@ -51,22 +52,56 @@ func (c *KVCache) Truncate(positions int) {
 
 // store is Append, but leaves the length as it was.
 func (c *KVCache) store(op string, k, v *tensor.Tensor) (keys, values *tensor.Tensor) {
-	batch, heads, capacity, size := c.buffer.Size(0), c.buffer.Size(1)/2, c.buffer.Size(2), c.buffer.Size(3)
-	if k.Dim() != 4 || k.Size(1) != heads || k.Size(3) != size || !slices.Equal(k.Shape(), v.Shape()) {
-		panic(tensor.NewError(tensor.ErrShape, op,
-			"the cache holds keys and values of [batch, %d, positions, %d], not %v and %v", heads, size, k.Shape(), v.Shape()))
-	}
-	length := c.length + k.Size(2)
-	if k.Size(0) != batch || length > capacity {
-		panic(tensor.NewError(tensor.ErrShape, op,
-			"%d sequences of %d positions do not fit a cache for %d of %d: give NewCache that batch, and room for them all",
-			k.Size(0), length, batch, capacity))
-	}
+	length := c.lengthWith(op, k.Shape(), v.Shape())
 	both := k.Scope().NestAll(func() []*tensor.Tensor {
-		both := c.buffer.Narrow(2, 0, length).Split(1, heads, heads)
+		both := c.upTo(length)
 		both[0].Narrow(2, c.length, k.Size(2)).CopyFrom(k)
 		both[1].Narrow(2, c.length, k.Size(2)).CopyFrom(v)
 		return both
 	})
 	return both[0], both[1]
+}
+
+// upTo returns the keys and the values of the first positions.
+func (c *KVCache) upTo(length int) []*tensor.Tensor {
+	heads := c.buffer.Size(1) / 2
+	return c.buffer.Narrow(2, 0, length).Split(1, heads, heads)
+}
+
+// lengthWith returns the length that the cache would have with keys and values of these shapes, or refuses them.
+func (c *KVCache) lengthWith(op string, k, v []int) int {
+	batch, heads, capacity, size := c.buffer.Size(0), c.buffer.Size(1)/2, c.buffer.Size(2), c.buffer.Size(3)
+	if len(k) != 4 || k[1] != heads || k[3] != size || !slices.Equal(k, v) {
+		panic(tensor.NewError(tensor.ErrShape, op,
+			"the cache holds keys and values of [batch, %d, positions, %d], not %v and %v", heads, size, k, v))
+	}
+	length := c.length + k[2]
+	if k[0] != batch || length > capacity {
+		panic(tensor.NewError(tensor.ErrShape, op,
+			"%d sequences of %d positions do not fit a cache for %d of %d: give NewCache that batch, and room for them all",
+			k[0], length, batch, capacity))
+	}
+	return length
+}
+
+// takesDirectly reports whether a kernel may move heads into the cache: they have its dtype, and no gradient is at stake.
+func (c *KVCache) takesDirectly(heads ...*tensor.Tensor) bool {
+	return !c.buffer.RequiresGrad() && !slices.ContainsFunc(heads, func(t *tensor.Tensor) bool {
+		return t.RequiresGrad() || t.DType() != c.buffer.DType() || t.Numel() == 0
+	})
+}
+
+// rotateAndStore turns q and k to the next positions, and stores k and v, in one launch. They are
+// [batch, positions, heads, head size], and its results [batch, heads, positions, head size].
+func (c *KVCache) rotateAndStore(op string, rope *RoPE, q, k, v *tensor.Tensor) (queries, keys, values *tensor.Tensor) {
+	s, batch, positions, size := q.Scope(), q.Size(0), q.Size(1), q.Size(3)
+	cos, sin := rope.Tables(s, c.length, positions)
+	shape := []int{batch, k.Size(2), positions, size}
+	length := c.lengthWith(op, shape, shape)
+	halves := func(t *tensor.Tensor) *tensor.Tensor { return t.View(batch, positions, t.Size(2), 2, size/2) }
+	queries = tensor.EmptyLike(q)
+	tensor.Launch(kernels.RotateIntoCache,
+		halves(queries), halves(c.buffer.Narrow(2, c.length, positions).Transpose(1, 2)), halves(q), halves(k), halves(v), cos, sin)
+	both := c.upTo(length)
+	return queries.Transpose(1, 2), both[0], both[1]
 }

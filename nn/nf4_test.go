@@ -16,12 +16,12 @@ func TestAFewRowsReadNF4AsItIsStored(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
 	const in, out = 192, 403
 	for i, d := range []dtype.DType{dtype.Float32, dtype.BFloat16, dtype.Float16} {
-		tensortest.Run(t, tensor.CPU(), func(s *tensor.Scope) {
+		tensortest.Scopes(t, func(t *testing.T, s *tensor.Scope) {
 			l := nn.NewLinear(s, tensor.NewGenerator(1), in, out, nn.DType(d), nn.Bias(i > 0))
 			releaseLater(t, l)
 			l.QuantizeNF4(s)
 			releaseLater(t, l.NF4)
-			x := tensortest.Normal(s, rand.New(rand.NewPCG(1, 2)), d, in, 1+3*i).T()
+			x := tensortest.Normal(s, rand.New(rand.NewPCG(1, 2)), d, in, []int{1, 4, 3}[i]).T()
 			runtime.GOMAXPROCS(1)
 			s.ResetPeak()
 			before := s.Stats().InUseBytes

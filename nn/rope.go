@@ -81,6 +81,11 @@ func (r *RoPE) turned(x *tensor.Tensor) *tensor.Tensor {
 	return x
 }
 
+// turnsAll reports whether the tables have the size of x's heads, and the dtype that rotating x computes in.
+func (r *RoPE) turnsAll(x *tensor.Tensor) bool {
+	return x.Size(-1) == 2*r.cos.Shape()[1] && x.DType().IsFloat() && r.cos.DType() == dtype.Promote(x.DType(), dtype.Float32)
+}
+
 func (r *RoPE) rotate(x, cos, sin *tensor.Tensor) *tensor.Tensor {
 	part := r.turned(x).RoPE(cos, sin)
 	if size := part.Size(-1); size < x.Size(-1) {

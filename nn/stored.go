@@ -68,7 +68,7 @@ func (l *Linear) expand(operands []*tensor.Tensor, d dtype.DType) *tensor.Tensor
 	return operands[0].To(d)
 }
 
-// multiplyUnexpanded returns x·weightᵀ if that needs no expanded weight, as for the few rows of generation on the CPU, and else nil.
+// multiplyUnexpanded returns x·weightᵀ if that needs no expanded weight, as for the few rows of generation, and else nil.
 func (l *Linear) multiplyUnexpanded(x *tensor.Tensor, operands []*tensor.Tensor) *tensor.Tensor {
 	if l.NF4 == nil {
 		return nil

@@ -64,7 +64,12 @@ func (s *Scope) launchFlat(f kernels.Family, args ...*Tensor) {
 }
 
 // launch runs a kernel outside autograd, for an op that answers for what it writes.
-func (s *Scope) launch(k *kernel.Kernel, args ...*Tensor) {
+func (s *Scope) launch(k *kernel.Kernel, args ...*Tensor) { s.launchAs(k, false, args) }
+
+// launchWithEpilogue is launch for a kernel that streams a weight to make a small result. Pointwise ops on that may become part of it.
+func (s *Scope) launchWithEpilogue(k *kernel.Kernel, args ...*Tensor) { s.launchAs(k, true, args) }
+
+func (s *Scope) launchAs(k *kernel.Kernel, streams bool, args []*Tensor) {
 	p := programOf(k)
 	scalars, err := (*ir.Handle)(k).Scalars()
 	s.must(err)
@@ -73,7 +78,7 @@ func (s *Scope) launch(k *kernel.Kernel, args ...*Tensor) {
 	for _, t := range args {
 		views = append(views, t.view())
 	}
-	s.must(s.mem.Launch(p, scalars, views))
+	s.must(s.mem.Launch(p, scalars, views, streams))
 }
 
 func (s *Scope) mustBeUntracked(t *Tensor) {

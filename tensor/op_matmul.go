@@ -208,6 +208,10 @@ func (s *Scope) asMatrices(t *Tensor) *Tensor {
 // multiply writes a·b + bias to out if fresh, and otherwise adds it, outside autograd.
 func (s *Scope) multiply(out, a, b, bias *Tensor, fresh bool) {
 	defer s.temporaries().end()
+	if s.isMatVec(a, b) && (fresh || bias == nil) {
+		s.matVec(out, a, b, bias, fresh)
+		return
+	}
 	if !isMatrices(out.l) {
 		packed := s.emptyLike(out, out.dtype).assign(out)
 		s.multiply(packed, a, b, bias, fresh)

@@ -105,6 +105,20 @@ func ToSlice[T Element](t *Tensor) []T {
 	return values
 }
 
+func (bridged) ReadLater(t *Tensor) (read func() []int64) {
+	c := begin("ToSlice", t)
+	defer c.end()
+	download, err := c.mem.DownloadLater(t.view())
+	c.must(err)
+	return func() []int64 {
+		c := begin("ToSlice", t)
+		defer c.end()
+		values := make([]int64, t.l.Len())
+		c.must(download(storage.Bytes(values)))
+		return values
+	}
+}
+
 // ToRows is [ToSlice] for a matrix, with a slice for each row.
 func ToRows[T Element](t *Tensor) [][]T {
 	c := begin("ToRows", t)

@@ -42,6 +42,9 @@ type Core[Tensor, Scope, Param, BackwardOption any] interface {
 	// MatMulNF4 returns x·weightᵀ outside autograd, for a matrix x and a weight of that many rows in 4-bit codes and their scales.
 	// It returns nil unless the device can read those as they are stored, and that is the faster way.
 	MatMulNF4(x, codes, scales *Tensor, rows int) *Tensor
+	// ReadLater starts the work that t, contiguous int64, needs. It returns a function to call once, while t is open,
+	// which gives its elements without waiting for work that has been asked for since.
+	ReadLater(t *Tensor) (read func() []int64)
 	// Room returns the bytes that the scope's device has in all, and those that no other program is known to hold.
 	Room(s *Scope) (capacity, free int64)
 	// Misbehave, for a test, has s defer work of any size, and cut stretches and evict values at random.

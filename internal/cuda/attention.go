@@ -10,6 +10,7 @@ import (
 	"github.com/slate/slate/internal/cuda/cudnn"
 	"github.com/slate/slate/internal/cuda/driver"
 	"github.com/slate/slate/internal/cuda/flash"
+	"github.com/slate/slate/internal/cuda/split"
 	"github.com/slate/slate/internal/device"
 )
 
@@ -19,6 +20,9 @@ const CUDNNVariable = "SLATE_CUDNN"
 
 // Attention runs the forward pass.
 func (q *Queue) Attention(a *device.Attention) error {
+	if split.Suits(a) {
+		return split.Attention(q, q.scratch, a, 2*q.dev.ctx.Multiprocessors)
+	}
 	if done, err := q.fusedAttention(a, nil); done {
 		return err
 	}

@@ -26,6 +26,7 @@ type Device struct {
 	staging staging
 	bus     *bus
 	faults  faultPool
+	levels  levelTables
 
 	builtin *builtin.Kernels
 	blas    func() (*cublas.Handle, error)

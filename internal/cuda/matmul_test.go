@@ -41,3 +41,5 @@ func TestTunedProductsEqualRecalledOnesAndDoubles(t *testing.T) {
 		}
 	}
 }
+
+func TestMatMulCodesKeepsTheContract(t *testing.T) { devicetest.MatMulCodes(t, firstGPU(t)) }

@@ -10,8 +10,3 @@ type CodeMatMul struct {
 	C, A, Codes, Scales View
 	Levels              *[16]float64
 }
-
-// CodeMultiplier is a Queue that can read such a W as it is stored. That of a device on the host is one.
-type CodeMultiplier interface {
-	MatMulCodes(m *CodeMatMul) error
-}

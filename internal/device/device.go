@@ -70,6 +70,7 @@ type Queue interface {
 	// Launch runs a kernel. A device on the host returns a *Fault at once.
 	Launch(l *Launch) error
 	MatMul(m *MatMul) error
+	MatMulCodes(m *CodeMatMul) error
 	Convolution(c *Convolution) error
 	Attention(a *Attention) error
 	AttentionBackward(a *Attention, g *AttentionGrads) error
@@ -89,6 +90,13 @@ type Queue interface {
 	// for how long the device took over it.
 	Time(work func()) func() time.Duration
 	Close()
+}
+
+// Marker is a Queue that can read a result while later work goes on.
+type Marker interface {
+	// Mark returns a function to call once, which waits for the work so far and copies to the host what later work does not write.
+	// It reports whether that is sound: if the queue holds a Fault it is not, and Sync returns that.
+	Mark() (download func(dst []byte, src Ptr) (sound bool, err error), err error)
 }
 
 // MemoryError says that a device could not supply memory.

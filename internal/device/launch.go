@@ -3,6 +3,7 @@ package device
 import (
 	"fmt"
 
+	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/ir"
 )
 
@@ -19,6 +20,24 @@ type Launch struct {
 	ID int64
 	// Guarded makes the launch do nothing while the queue holds an unreported Fault.
 	Guarded bool
+}
+
+// NewLaunch returns the launch of a kernel that a device runs for itself, on arguments that fit its dimensions.
+func NewLaunch(k *ir.Handle, scalars []ir.Number, args []View) (*Launch, error) {
+	const usual = 16
+	generic, err := k.Program()
+	if err != nil {
+		return nil, err
+	}
+	l, types := &Launch{Args: args, Scalars: scalars, Sizes: make([]int, len(generic.Dims))}, make([]dtype.DType, 0, usual)
+	for i := range args {
+		types = append(types, args[i].DType)
+		for axis, dim := range generic.Tensors[i].Dims {
+			l.Sizes[dim] = args[i].Sizes[axis]
+		}
+	}
+	l.Program, err = generic.Specialize(types, scalars)
+	return l, err
 }
 
 // Fault describes a computed index that was out of range. The access was skipped:

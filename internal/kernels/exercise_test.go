@@ -151,6 +151,21 @@ func (e exercise) adapters() {
 	launch(kernels.AdaptedSwiGLUGrad, 4, 4, 4, 4, 4, 4, 3, 3, 3, 3, 3)
 }
 
+// generation covers what no op launches on the CPU.
+func (e exercise) generation() {
+	s := e.s
+	x := func(shape ...int) *tensor.Tensor { return tensor.Ones(s, e.dtype, shape...) }
+	tensor.Launch(kernels.MatVec(true), x(4), x(4, 4), x(4), x(4))
+	table := tensor.Ones(s, dtype.Promote(e.dtype, dtype.Float32), 1, 4)
+	heads := func(count int) *tensor.Tensor { return x(1, 1, count, 2, 4) }
+	tensor.Launch(kernels.RotateIntoCache, heads(1), heads(2), heads(1), heads(1), heads(1), table, table)
+	scores, peaks, sums := x(1, 4), tensor.Ones(s, dtype.Float64, 1), tensor.Ones(s, dtype.Float64, 1)
+	tensor.Launch(kernels.WeighScores(false).With("temperature", 1), scores, peaks, sums, x(3))
+	for _, form := range []kernels.DrawForm{{Greedy: true, Sorted: true}, {Nucleus: true, Sorted: true}} {
+		tensor.Launch(kernels.Draw(form).With("temperature", 1).With("share", 0.5).With("uniform", 0.5), e.ids(), e.ids(), scores, peaks, sums, e.ids(3))
+	}
+}
+
 func (e exercise) losses() {
 	weighted, smoothed := tensor.ClassWeights(e.x(4).Detach()), tensor.LabelSmoothing(0.1)
 	for _, opts := range [][]tensor.LossOption{nil, {weighted}, {smoothed}, {weighted, smoothed}, {tensor.Reduce(tensor.ReduceNone)}} {

@@ -40,6 +40,7 @@ func launched(t *testing.T) (programs []*ir.Program) {
 				e.layers()
 				e.adapters()
 				e.losses()
+				e.generation()
 				e.optimizers()
 			}
 		})

@@ -135,24 +135,32 @@ func (p *Planner) prepare(n *node) (first []*Value, g *graph, plan *fusion.Plan)
 	return first, g, plan
 }
 
-// graphOf describes n and the cheap work that leads to it. The result is good until the next call.
-func (p *Planner) graphOf(n *node) *graph {
+// newGraph returns an empty graph, which is good until the next call, and starts the epoch that numbers its values.
+func (p *Planner) newGraph() *graph {
 	g := &p.graph
-	g.nodes, g.values, g.operands, g.Ops, g.Values = append(g.nodes[:0], n), g.values[:0], g.operands[:0], g.Ops[:0], g.Values[:0]
+	g.nodes, g.values, g.operands, g.Ops, g.Values = g.nodes[:0], g.values[:0], g.operands[:0], g.Ops[:0], g.Values[:0]
 	p.epoch++
-	if n.seen = p.epoch; n == p.pairing.root {
+	return g
+}
+
+// number returns the place of v in the graph, to which it adds v as a leaf if that is new.
+func (g *graph) number(v *Value, epoch int64) int {
+	if v == nil {
+		return fusion.None
+	}
+	if v.seen != epoch {
+		v.seen, v.number = epoch, len(g.values)
+		g.values, g.Values = append(g.values, v), append(g.Values, fusion.Value{DType: v.DType, Length: v.Length, Op: fusion.None})
+	}
+	return v.number
+}
+
+// graphOf describes n and the cheap work that leads to it.
+func (p *Planner) graphOf(n *node) *graph {
+	g := p.newGraph()
+	if g.nodes, n.seen = append(g.nodes, n), p.epoch; n == p.pairing.root {
 		maker := p.pairing.companion.node
 		maker.seen, g.nodes = p.epoch, append(g.nodes, maker)
-	}
-	number := func(v *Value) int {
-		if v == nil {
-			return fusion.None
-		}
-		if v.seen != p.epoch {
-			v.seen, v.number = p.epoch, len(g.values)
-			g.values, g.Values = append(g.values, v), append(g.Values, fusion.Value{DType: v.DType, Length: v.Length, Op: fusion.None})
-		}
-		return v.number
 	}
 	for next := 0; next < len(g.nodes); next++ {
 		m, start := g.nodes[next], len(g.operands)
@@ -161,10 +169,10 @@ func (p *Planner) graphOf(n *node) *graph {
 			out := fusion.None
 			// A result that is in memory is a leaf to its readers. The root makes all of its results.
 			if o.out != nil && (next == 0 || o.out.node == m && !o.out.present()) {
-				out = number(o.out)
+				out = g.number(o.out, p.epoch)
 				g.Values[out].Op = next
 			}
-			g.operands = append(g.operands, fusion.Operand{In: number(o.in), Out: out})
+			g.operands = append(g.operands, fusion.Operand{In: g.number(o.in, p.epoch), Out: out})
 			if in := o.in; in != nil && in.node != nil && !in.present() && in.node.cheap && in.node.seen != p.epoch && len(g.nodes) < p.maxOps {
 				in.node.seen, g.nodes = p.epoch, append(g.nodes, in.node)
 			}

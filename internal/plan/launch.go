@@ -138,12 +138,7 @@ func resultFor(results *[]result, n *node, v, base *Value) *Value {
 
 // fuse makes l the launch of a fused program.
 func (l *Launch) fuse(results []result, n *node, g *graph, plan *fusion.Plan) []result {
-	l.Program, l.Sizes, l.Scalars = plan.Program, plan.Sizes, make([]ir.Number, len(plan.Scalars))
-	for i, s := range plan.Scalars {
-		if l.Scalars[i].Int = s.Number; s.Op != fusion.None {
-			l.Scalars[i] = g.nodes[s.Op].Scalars[s.Ref]
-		}
-	}
+	l.Program, l.Sizes, l.Scalars = plan.Program, plan.Sizes, scalarsOf(plan, func(op int) []ir.Number { return g.nodes[op].Scalars })
 	for i := range plan.Args {
 		tensor, number := &plan.Program.Tensors[i], plan.Args[i].Value
 		v := g.values[number]
@@ -158,6 +153,17 @@ func (l *Launch) fuse(results []result, n *node, g *graph, plan *fusion.Plan) []
 		l.Args = append(l.Args, Arg{v, &plan.Args[i].Layout, tensor.Loaded || tensor.Added, tensor.Written()})
 	}
 	return results
+}
+
+// scalarsOf returns the scalars of a plan's program, given those of each op.
+func scalarsOf(plan *fusion.Plan, ofOp func(op int) []ir.Number) []ir.Number {
+	scalars := make([]ir.Number, len(plan.Scalars))
+	for i, s := range plan.Scalars {
+		if scalars[i].Int = s.Number; s.Op != fusion.None {
+			scalars[i] = ofOp(s.Op)[s.Ref]
+		}
+	}
+	return scalars
 }
 
 // baseOf returns the value that a fused launch of n must find in the buffer of its result v, or nil.

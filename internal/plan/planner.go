@@ -115,6 +115,7 @@ type Planner struct {
 	parking   parking
 	pairing   pairing
 	demand    demand
+	chain     chain
 	maxOps    int // in one kernel
 
 	dispensable []*Value // that have yet to leave memory, oldest first
@@ -148,6 +149,9 @@ func New(host Host, o Options) *Planner {
 
 // Close lets go of what the planner keeps for reuse.
 func (p *Planner) Close() {
+	if p.Waiting() {
+		p.unchain(0) // no handle is left to read its results
+	}
 	p.dispensable, p.lastDear = nil, nil
 	p.queue, p.passed, p.reserved, p.results, p.graph, p.launch, p.spare = nil, nil, nil, nil, graph{}, Launch{}, nil
 }

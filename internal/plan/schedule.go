@@ -64,8 +64,8 @@ func (p *Planner) countWaiting(n *node, delta int32) {
 
 // Flush runs all queued work whose results the program may read.
 func (p *Planner) Flush(why Reason) error {
-	if len(p.queue)+len(p.passed)+len(p.reserved) == 0 {
-		return nil
+	if err := p.settle(); err != nil || len(p.queue)+len(p.passed)+len(p.reserved) == 0 {
+		return err
 	}
 	err := p.drain(why, len(p.queue))
 	passed, reserved := p.passed, p.reserved
@@ -212,6 +212,9 @@ func (p *Planner) savings(v *Value, epoch int64) (bytes int) {
 
 // Force puts the value of x in memory, for the caller to use before it asks for anything else.
 func (p *Planner) Force(x *Variable, why Reason) error {
+	if err := p.settle(); err != nil {
+		return err
+	}
 	v := x.value
 	if v.Buffer != nil && (why != Read || len(p.queue)+len(p.passed) == 0) {
 		return nil

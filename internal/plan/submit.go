@@ -24,6 +24,8 @@ type Work struct {
 	Routine  Routine
 	// Flops counts the arithmetic of a routine.
 	Flops float64
+	// Streams marks a kernel that reads a large weight for a small result, and so is worth giving an epilogue.
+	Streams bool
 	// Once marks a routine that must run now and cannot run again, such as Go code with a borrowed slice.
 	Once bool
 	// Guarded marks work that runs now, and does nothing after a fault that has not been reported.
@@ -51,11 +53,13 @@ type survey struct {
 	read   bool // a recipe reads what it writes to
 }
 
-func (p *Planner) survey(operands []Operand) (s survey) {
+func (p *Planner) survey(w *Work, operands []Operand) (s survey) {
 	for _, o := range operands {
 		v := o.Variable.value
 		large := p.Manages(v)
-		s.large = s.large || large && o.Layout.Len()*v.DType.Size() >= p.Large
+		// A routine gains nothing by waiting to read what outlasts the step, such as a cache of keys.
+		atHand := w.Routine != nil && !o.Writes && v.Buffer != nil && o.Variable.born < p.floor
+		s.large = s.large || large && !atHand && o.Layout.Len()*v.DType.Size() >= p.Large
 		if v.Buffer == nil && !v.blank {
 			s.absent, s.picks = true, s.picks || large
 		}
@@ -69,6 +73,9 @@ func (p *Planner) survey(operands []Operand) (s survey) {
 // Submit runs work that has passed the gate, now or later. It reports whether the destinations count as written.
 func (p *Planner) Submit(w *Work, by Actor, operands []Operand) (written bool, err error) {
 	p.progress++
+	if waits, err := p.postpone(w, by, operands); waits || err != nil {
+		return waits, err
+	}
 	if written, err = p.submit(w, by, operands); !written && p.flushedFor(err) {
 		return p.submit(w, by, operands)
 	}
@@ -78,16 +85,16 @@ func (p *Planner) Submit(w *Work, by Actor, operands []Operand) (written bool, e
 // flushedFor runs the queued work after an error, if that is for want of the memory which such work may be keeping.
 func (p *Planner) flushedFor(err error) bool {
 	_, full := errors.AsType[*device.MemoryError](err)
-	return full && len(p.queue) > 0 && p.Flush(Memory) == nil
+	return full && (len(p.queue) > 0 || p.Waiting()) && p.Flush(Memory) == nil
 }
 
 func (p *Planner) submit(w *Work, by Actor, operands []Operand) (written bool, err error) {
-	s := p.survey(operands)
+	s := p.survey(w, operands)
 	if s.large || s.absent {
 		if err := p.catchUp(w, operands, s); err != nil {
 			return false, err
 		}
-		s = p.survey(operands)
+		s = p.survey(w, operands)
 	}
 	urgent, planned := s.shared || w.Once || w.Guarded, p.Defer && (s.large || s.absent)
 	remembered := !urgent && (s.large || planned || p.region != nil)
@@ -200,24 +207,34 @@ func (p *Planner) newNode(w *Work, by Actor, operands []Operand, fusable bool) (
 }
 
 func (p *Planner) findForm(n *node) (err error) {
-	layouts, types := p.layouts[:0], make([]dtype.DType, 0, few)
-	for i := range n.operands {
-		layouts, types = append(layouts, *n.operands[i].layout), append(types, n.operands[i].in.DType)
+	n.form, err = p.formOf(&n.Work, len(n.operands), func(i int) (*Value, *layout.Layout) { return n.operands[i].in, n.operands[i].layout })
+	if err != nil {
+		return err
 	}
-	if n.Function != nil {
-		fitted := make([]*layout.Layout, 0, few)
-		for i := range layouts {
-			fitted = append(fitted, &layouts[i])
-		}
-		if n.Program, err = n.Function.Fit(fitted, types, n.Scalars); err != nil {
-			return err
-		}
-	}
-	n.Function, n.form, p.layouts = nil, fusion.FormOf(n.Program, layouts), layouts
+	n.Function, n.Program = nil, n.form.Program
 	for i := range n.operands {
 		n.operands[i].layout = &n.form.Layouts[i]
 	}
 	return nil
+}
+
+// formOf returns the form of a kernel or a pointwise function on so many operands.
+func (p *Planner) formOf(w *Work, count int, operand func(i int) (*Value, *layout.Layout)) (_ *fusion.Form, err error) {
+	program, layouts, types := w.Program, p.layouts[:0], make([]dtype.DType, 0, few)
+	for i := range count {
+		v, l := operand(i)
+		layouts, types = append(layouts, *l), append(types, v.DType)
+	}
+	if p.layouts = layouts; w.Function != nil {
+		fitted := make([]*layout.Layout, 0, few)
+		for i := range layouts {
+			fitted = append(fitted, &layouts[i])
+		}
+		if program, err = w.Function.Fit(fitted, types, w.Scalars); err != nil {
+			return nil, err
+		}
+	}
+	return fusion.FormOf(program, layouts), nil
 }
 
 // overwrites reports whether nothing is left or read of what operand i showed.

@@ -104,11 +104,18 @@ func (p *Planner) Hold(x *Variable, reachable, claimed bool) {
 			p.orphaned += v.bytes()
 		}
 		p.changed(v)
-	case !held:
-		p.release(v)
-		if x.value, v.variable = nil, nil; len(p.spare) < maxSpare {
-			p.spare = append(p.spare, v)
-		}
+	case !held && v.locks == 0:
+		p.recycle(v)
+	}
+}
+
+// recycle ends a value that has never been planned, and that nothing needs.
+func (p *Planner) recycle(v *Value) {
+	if p.release(v); v.variable != nil {
+		v.variable.value, v.variable = nil, nil
+	}
+	if len(p.spare) < maxSpare {
+		p.spare = append(p.spare, v)
 	}
 }
 

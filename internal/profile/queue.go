@@ -42,6 +42,10 @@ func (q timedQueue) MatMul(m *device.MatMul) error {
 	return q.timed(name, func() error { return q.Queue.MatMul(m) })
 }
 
+func (q timedQueue) MatMulCodes(m *device.CodeMatMul) error {
+	return q.timed(fmt.Sprintf("matmul %d×%d×%d, 4-bit", m.C.Sizes[0], m.C.Sizes[1], m.A.Sizes[1]), func() error { return q.Queue.MatMulCodes(m) })
+}
+
 func (q timedQueue) Convolution(c *device.Convolution) error {
 	name := fmt.Sprintf("%v %v by %v", c.Pass, c.X.Shape(), c.W.Shape())
 	return q.timed(name, func() error { return q.Queue.Convolution(c) })

@@ -39,7 +39,7 @@ func (h *host) Free(v *plan.Value) {
 
 // submit hands work to the planner, unless it is small work that the planner has no part in.
 func (s *Session) submit(w *plan.Work, operands []Operand) (written bool, err error) {
-	unplanned := s.observer == nil && !s.planner.Capturing() && (w.Program == nil || !w.Program.Checked)
+	unplanned := s.observer == nil && !s.planner.Capturing() && !w.Streams && !s.planner.Waiting() && (w.Program == nil || !w.Program.Checked)
 	for i := 0; unplanned && i < len(operands); i++ {
 		unplanned = operands[i].Storage.variable.Unplanned()
 	}

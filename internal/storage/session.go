@@ -94,9 +94,9 @@ func (s *Session) Misbehave(seed uint64) {
 // Close ends the session, and reports a fault that no sync has reported yet.
 func (s *Session) Close() error {
 	defer s.queue.Close()
-	s.CloseWindows()
 	// A cell's block keeps the session alive.
 	s.planner.Close()
+	s.CloseWindows()
 	s.ahead = nil
 	s.spareStorages, s.spareBlocks, s.spareClaims = spare.List[Storage]{}, spare.List[block]{}, spare.List[Claim]{}
 	if len(s.unsure) == 0 {

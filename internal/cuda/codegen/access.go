@@ -81,14 +81,14 @@ func (e *emitter) addressAt(in *ir.Instr, spell func(axis int, v ir.Value) strin
 
 // allowed returns the condition on which an access is made, given one on which it is wanted. It tests
 // the mask and then the computed indices, reporting a fault at the given lane. It is empty if there are none.
-func (e *emitter) allowed(v ir.Value, wanted, lane string) string {
+func (e *emitter) allowed(v ir.Value, wanted, lane string, exceptAxes ...int) string {
 	in := e.p.At(v)
 	var tests []string
 	if in.Mask != ir.None {
 		tests = append(tests, e.use(in.Mask))
 	}
 	for axis, index := range in.Index {
-		if !e.p.InRange(index) {
+		if !e.p.InRange(index) && !slices.Contains(exceptAxes, axis) {
 			size := e.size(e.p.Tensors[in.Ref].Dims[axis])
 			tests = append(tests, fmt.Sprintf("check(%s, %s, %d, %d, %s)", e.use(index), size, v, axis, lane))
 		}
@@ -129,7 +129,7 @@ func (e *emitter) load(v ir.Value) {
 	if t.Written() {
 		e.endRun()
 	}
-	name, element := variable(v), elementTypes[t.DType]
+	name := variable(v)
 	switch e.reach(in) {
 	case uniform, repeated:
 		value := "widen(*(" + e.address(in, "") + "))"
@@ -143,11 +143,7 @@ func (e *emitter) load(v ir.Value) {
 		e.line("const auto %s = load(%s, %s%s);", name, e.address(in, ""), tile, optional(e.allowedOnce(v)))
 		e.names[v] = name + "[e]"
 	case scattered:
-		// In a run of their own, the loads of all the lanes are in flight together.
-		e.endRun()
-		e.laneArray(element, name, fmt.Sprintf("%s ? *(%s) : %s()", e.allowedLane(v), e.address(in, e.laneIndex()), element))
-		e.endRun()
-		e.names[v] = "widen(" + name + "[e])"
+		e.gather(v)
 	}
 }
 

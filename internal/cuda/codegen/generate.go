@@ -140,7 +140,7 @@ func (e *emitter) file() string {
 	if e.definitions != "" {
 		t.line("%s", e.definitions)
 	}
-	for _, part := range []string{"types", "math", "tile", "atomic", "fault", "group", "arrangement", "draw", "staging", "mma", "wgmma"} {
+	for _, part := range []string{"types", "math", "tile", "atomic", "fault", "gather", "group", "arrangement", "draw", "staging", "mma", "wgmma"} {
 		if e.needs[part] {
 			source, err := prelude.ReadFile("prelude/" + part + ".cuh")
 			if err != nil {

@@ -1,0 +1,32 @@
+package cuda
+
+import (
+	"cmp"
+	"runtime"
+	"unsafe"
+
+	"github.com/slate/slate/internal/cuda/codegen"
+	"github.com/slate/slate/internal/device"
+)
+
+// Mark implements device.Marker. The copy runs on the stream of offloaded values, so the one that computes never stops for it.
+func (q *Queue) Mark() (download func(dst []byte, src device.Ptr) (sound bool, err error), err error) {
+	compute, side, marked := q.dev.bus.compute, q.dev.bus.side, q.fault
+	reached, err := compute.Mark()
+	if err != nil {
+		return nil, err
+	}
+	return func(dst []byte, src device.Ptr) (bool, error) {
+		defer side.DestroyEvent(reached)
+		defer runtime.KeepAlive(dst)
+		if err := side.Wait(reached); err != nil || len(dst) == 0 {
+			return false, err
+		}
+		var slot codegen.FaultSlot
+		if q.fault != 0 && q.fault == marked {
+			err = side.CopyOut(unsafe.Slice((*byte)(unsafe.Pointer(&slot)), faultBytes), q.fault)
+		}
+		err = cmp.Or(err, side.CopyOut(dst, src), side.Sync())
+		return slot.Fault() == nil, err
+	}, nil
+}
