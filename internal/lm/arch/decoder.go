@@ -37,12 +37,17 @@ func (d *Decoder) NewCache(s *tensor.Scope, batch, capacity int) *Cache {
 // Expect says that the sequences of a cache are about to have some length. It empties the cache if they must then be read
 // again from their start, as under LongRoPE when they outgrow the original context.
 func (d *Decoder) Expect(c *Cache, length int) {
-	if rope := d.Config.RoPE; rope.IsLong(length) != rope.IsLong(c.Len()) {
+	if !d.Serves(c, length) {
 		for _, layer := range c.layers {
 			layer.Truncate(0)
 		}
 	}
 	c.expected = length
+}
+
+// Serves reports whether what a cache holds is still good for sequences of some length.
+func (d *Decoder) Serves(c *Cache, length int) bool {
+	return d.Config.RoPE.IsLong(length) == d.Config.RoPE.IsLong(c.Len())
 }
 
 // Hidden maps ids, [batch, positions], to what the output layer reads, [batch, positions, width].

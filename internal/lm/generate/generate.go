@@ -2,10 +2,8 @@
 package generate
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"io"
 	"slices"
 
 	"github.com/slate/slate/internal/lm/arch"
@@ -60,23 +58,21 @@ func Tokens(ctx context.Context, s *tensor.Scope, m *arch.Decoder, tok *tokenize
 	if len(prompt) == 0 {
 		return errors.New("the prompt has no tokens")
 	}
-	text, choose, ids := tok.NewStream(), newSampler(o.Sampling), slices.Clone(prompt)
+	text := tok.NewStream()
 	if o.Answer {
 		text.FromStart()
 	}
 	return s.Do(func() error {
-		cache := m.NewCache(s, 1, len(prompt)+o.Tokens-1)
+		seq := newSequence(s, m, prompt, tok.Size(), o)
+		defer seq.abandon()
 		for n := 1; n <= o.Tokens; n++ {
-			logits, err := nextLogits(ctx, s, m, cache, ids)
+			id, err := seq.next(ctx, n < o.Tokens)
 			if err != nil {
 				return err
 			}
-			var t Token
-			if t.ID, err = choose.next(logits[:min(tok.Size(), len(logits))]); err != nil {
-				return err
-			}
-			if t.Stop = slices.Contains(o.Stop, t.ID); !t.Stop {
-				t.Text = text.Next(t.ID)
+			t := Token{ID: id, Stop: slices.Contains(o.Stop, id)}
+			if !t.Stop {
+				t.Text = text.Next(id)
 			}
 			if t.Stop || n == o.Tokens {
 				t.Text += text.Flush()
@@ -84,52 +80,7 @@ func Tokens(ctx context.Context, s *tensor.Scope, m *arch.Decoder, tok *tokenize
 			if !yield(t) || t.Stop {
 				return nil
 			}
-			ids = append(ids, t.ID)
 		}
 		return nil
 	})
-}
-
-// Text is Tokens that writes the text to w as it is made, and returns the number of its tokens.
-func Text(ctx context.Context, w io.Writer, s *tensor.Scope, m *arch.Decoder, tok *tokenizer.Tokenizer, prompt []int64, o Options) (n int, err error) {
-	var failure error
-	err = Tokens(ctx, s, m, tok, prompt, o, func(t Token) bool {
-		if _, failure = io.WriteString(w, t.Text); !t.Stop {
-			n++
-		}
-		return failure == nil
-	})
-	return n, cmp.Or(err, failure)
-}
-
-// nextLogits adds to the cache those of ids that it lacks, and scores each token of the vocabulary as the next.
-// It reads a long prompt in parts, which bounds both the memory and the wait once ctx has ended.
-func nextLogits(ctx context.Context, s *tensor.Scope, m *arch.Decoder, cache *arch.Cache, ids []int64) (logits []float32, err error) {
-	most := 8192
-	if s.Device().IsCPU() {
-		most = 512
-	}
-	m.Expect(cache, len(ids))
-	for part := range slices.Chunk(ids[cache.Len():], most) {
-		if err := ctx.Err(); err != nil {
-			return nil, err
-		}
-		before := cache.Len()
-		s.Eval(func() { s.NoGrad(func() { logits = read(s, m, cache, part, before+len(part) == len(ids)) }) })
-		if cache.Len() != before+len(part) {
-			return nil, errors.New("the model's first layer did not add the tokens that it read to its cache")
-		}
-	}
-	return logits, nil
-}
-
-// read adds ids to the cache, and returns the logits after them if they are wanted.
-func read(s *tensor.Scope, m *arch.Decoder, cache *arch.Cache, ids []int64, wanted bool) (logits []float32) {
-	s.Nest(func() *tensor.Tensor {
-		if hidden := m.Hidden(tensor.FromSlice(s, ids, 1, len(ids)), arch.Pass{Cache: cache}); wanted {
-			logits = tensor.ToSlice[float32](m.Logits(hidden.Select(1, -1)))
-		}
-		return nil
-	})
-	return logits
 }
