@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/slate/slate/dtype"
-	"github.com/slate/slate/internal/kernels"
 	"github.com/slate/slate/tensor"
 )
 
@@ -94,14 +93,8 @@ func (c *KVCache) takesDirectly(heads ...*tensor.Tensor) bool {
 // rotateAndStore turns q and k to the next positions, and stores k and v, in one launch. They are
 // [batch, positions, heads, head size], and its results [batch, heads, positions, head size].
 func (c *KVCache) rotateAndStore(op string, rope *RoPE, q, k, v *tensor.Tensor) (queries, keys, values *tensor.Tensor) {
-	s, batch, positions, size := q.Scope(), q.Size(0), q.Size(1), q.Size(3)
-	cos, sin := rope.Tables(s, c.length, positions)
-	shape := []int{batch, k.Size(2), positions, size}
-	length := c.lengthWith(op, shape, shape)
-	halves := func(t *tensor.Tensor) *tensor.Tensor { return t.View(batch, positions, t.Size(2), 2, size/2) }
-	queries = tensor.EmptyLike(q)
-	tensor.Launch(kernels.RotateIntoCache,
-		halves(queries), halves(c.buffer.Narrow(2, c.length, positions).Transpose(1, 2)), halves(q), halves(k), halves(v), cos, sin)
-	both := c.upTo(length)
-	return queries.Transpose(1, 2), both[0], both[1]
+	rope.mustHave(c.length, q.Size(1))
+	s, shape := q.Scope(), []int{k.Size(0), k.Size(2), k.Size(1), k.Size(3)}
+	both := c.upTo(c.lengthWith(op, shape, shape))
+	return core.RotateIntoCache(c.buffer, c.length, q, k, v, rope.cos.Value(s), rope.sin.Value(s)), both[0], both[1]
 }

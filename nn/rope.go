@@ -98,13 +98,16 @@ func (r *RoPE) rotate(x, cos, sin *tensor.Tensor) *tensor.Tensor {
 func (r *RoPE) Tables(s *tensor.Scope, first, count int) (cos, sin *tensor.Tensor) {
 	tables := s.NestAll(func() []*tensor.Tensor {
 		cos, sin := r.cos.Value(s), r.sin.Value(s)
-		if positions := cos.Size(0); first < 0 || count > positions-first {
-			panic(tensor.NewError(tensor.ErrIndex, "RoPE",
-				"%d positions from %d do not fit tables of %d: give NewRoPE more", count, first, positions))
-		}
+		r.mustHave(first, count)
 		return []*tensor.Tensor{cos.Narrow(0, first, count), sin.Narrow(0, first, count)}
 	})
 	return tables[0], tables[1]
+}
+
+func (r *RoPE) mustHave(first, count int) {
+	if positions := r.cos.Shape()[0]; first < 0 || count > positions-first {
+		panic(tensor.NewError(tensor.ErrIndex, "RoPE", "%d positions from %d do not fit tables of %d: give NewRoPE more", count, first, positions))
+	}
 }
 
 // TablesAt is Tables for a tensor of integer positions. Each result has its shape, and then D/2.

@@ -64,21 +64,25 @@ func (s *Scope) launchFlat(f kernels.Family, args ...*Tensor) {
 }
 
 // launch runs a kernel outside autograd, for an op that answers for what it writes.
-func (s *Scope) launch(k *kernel.Kernel, args ...*Tensor) { s.launchAs(k, false, args) }
-
-// launchWithEpilogue is launch for a kernel that streams a weight to make a small result. Pointwise ops on that may become part of it.
-func (s *Scope) launchWithEpilogue(k *kernel.Kernel, args ...*Tensor) { s.launchAs(k, true, args) }
-
-func (s *Scope) launchAs(k *kernel.Kernel, streams bool, args []*Tensor) {
-	p := programOf(k)
-	scalars, err := (*ir.Handle)(k).Scalars()
-	s.must(err)
-	s.checkDims(p, args)
+func (s *Scope) launch(k *kernel.Kernel, args ...*Tensor) {
+	s.checkDims(programOf(k), args)
 	views := make([]storage.View, 0, few)
 	for _, t := range args {
 		views = append(views, t.view())
 	}
-	s.must(s.mem.Launch(p, scalars, views, streams))
+	s.launchOn(k, false, views...)
+}
+
+// launchOn is launch on views that are known to fit. If the kernel streams a weight to make a small result, pointwise ops on that may become part of it.
+func (s *Scope) launchOn(k *kernel.Kernel, streams bool, views ...storage.View) {
+	scalars, err := (*ir.Handle)(k).Scalars()
+	s.must(err)
+	s.must(s.mem.Launch(programOf(k), scalars, views, streams))
+}
+
+// viewAt returns other elements of t's storage, as an operand that needs no handle.
+func (t *Tensor) viewAt(l layout.Layout) storage.View {
+	return storage.View{Storage: t.st, Layout: t.scope.layouts.Intern(&l)}
 }
 
 func (s *Scope) mustBeUntracked(t *Tensor) {

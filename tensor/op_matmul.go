@@ -41,8 +41,9 @@ func (t *Tensor) Linear(weight, bias *Tensor) *Tensor {
 	defer c.end()
 	c.accept(bias)
 	x, weight, bias := c.linearOperands(t, weight, bias)
-	out := c.product(x, weight.T(), bias)
-	return c.yield(out.View(append(t.Shape()[:t.l.Rank-1], weight.Size(0))...))
+	out, shape := c.product(x, weight.at(weight.l.Transpose(0, 1)), bias), t.l.Sizes
+	shape[t.l.Rank-1] = weight.Size(0)
+	return c.yield(out.alias(c.rowMajor(shape[:t.l.Rank]...)))
 }
 
 // MatMulInto writes the product of a and b to dst, and returns dst. They are three matrices, or three

@@ -14,9 +14,13 @@ func (s *Scope) isMatVec(a, b *Tensor) bool {
 
 // matVec is multiply for such a product, with a bias only if it is fresh.
 func (s *Scope) matVec(out, a, b, bias *Tensor, fresh bool) {
-	y := out.at(out.l.Select(0, 0))
-	if !fresh {
-		bias = y
+	y, w, x := out.viewAt(out.l.Select(0, 0)), b.viewAt(b.l.Transpose(0, 1)), a.viewAt(a.l.Select(0, 0))
+	switch {
+	case !fresh:
+		s.launchOn(kernels.MatVec(true), true, y, w, x, y)
+	case bias != nil:
+		s.launchOn(kernels.MatVec(true), true, y, w, x, bias.viewAt(*bias.l))
+	default:
+		s.launchOn(kernels.MatVec(false), true, y, w, x)
 	}
-	s.launchWithEpilogue(kernels.MatVec(bias != nil), present(y, b.at(b.l.Transpose(0, 1)), a.at(a.l.Select(0, 0)), bias)...)
 }

@@ -313,6 +313,10 @@ func (bridged) MatMulNF4(x, codes, scales *Tensor, rows int) *Tensor {
 	return matMulNF4(x, codes, scales, rows)
 }
 
+func (bridged) RotateIntoCache(cache *Tensor, first int, q, k, v, cos, sin *Tensor) *Tensor {
+	return rotateIntoCache(cache, first, q, k, v, cos, sin)
+}
+
 func (bridged) Room(s *Scope) (capacity, free int64) {
 	usage := s.device.impl.Usage()
 	if shared, ok := s.device.impl.(interface{ Available() int64 }); ok {
