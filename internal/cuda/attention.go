@@ -9,8 +9,6 @@ import (
 
 	"github.com/slate/slate/internal/cuda/cudnn"
 	"github.com/slate/slate/internal/cuda/driver"
-	"github.com/slate/slate/internal/cuda/flash"
-	"github.com/slate/slate/internal/cuda/split"
 	"github.com/slate/slate/internal/device"
 )
 
@@ -20,13 +18,10 @@ const CUDNNVariable = "SLATE_CUDNN"
 
 // Attention runs the forward pass.
 func (q *Queue) Attention(a *device.Attention) error {
-	if split.Suits(a) {
-		return split.Attention(q, q.scratch, a, 2*q.dev.ctx.Multiprocessors)
-	}
 	if done, err := q.fusedAttention(a, nil); done {
 		return err
 	}
-	return q.flash().Forward(a)
+	return q.dev.flash.Forward(a, q.scratch)
 }
 
 // AttentionBackward runs the backward pass. Either kind of kernel can follow the other's forward pass.
@@ -34,11 +29,23 @@ func (q *Queue) AttentionBackward(a *device.Attention, g *device.AttentionGrads)
 	if done, err := q.fusedAttention(a, g); done {
 		return err
 	}
-	return q.flash().Backward(a, g)
+	return q.dev.flash.Backward(a, g, q.scratch)
 }
 
-func (q *Queue) flash() flash.Queue {
-	return flash.Queue{Launch: q.launchUntuned, Upload: q.Upload, Scratch: q.scratch, TensorCores: q.dev.card().HasTensorCores()}
+// flashDevice is a Device as package flash sees it.
+type flashDevice struct{ *Device }
+
+func (d flashDevice) Launch(launches []*device.Launch) error { return d.launchUntuned(launches) }
+
+func (d flashDevice) Upload(dst device.Ptr, src []byte) error { return d.staging.upload(dst, src) }
+
+func (d flashDevice) Replace(old device.Ptr, bytes int) (device.Ptr, error) {
+	if old != 0 {
+		if err := d.ctx.Free(old); err != nil {
+			return 0, err
+		}
+	}
+	return d.ctx.Alloc(bytes)
 }
 
 // fusedAttention gives a pass to cuDNN, and reports false if it is left for package flash.

@@ -206,9 +206,8 @@ func TestCUDNNAgreesWithOurKernelsAtAModelsSize(t *testing.T) {
 				return d.handle.Attention(&m.Attention, &m.grads, d)
 			})
 			want := m.results(t, d.Device, func() error {
-				q := &Queue{dev: d.Device, scratch: d}
-				succeed(t, q.flash().Forward(&m.Attention))
-				return q.flash().Backward(&m.Attention, &m.grads)
+				succeed(t, d.flash.Forward(&m.Attention, d))
+				return d.flash.Backward(&m.Attention, &m.grads, d)
 			})
 			compareResults(t, got, want)
 		})

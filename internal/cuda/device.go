@@ -14,6 +14,7 @@ import (
 	"github.com/slate/slate/internal/cuda/cublas"
 	"github.com/slate/slate/internal/cuda/cudnn"
 	"github.com/slate/slate/internal/cuda/driver"
+	"github.com/slate/slate/internal/cuda/flash"
 	"github.com/slate/slate/internal/cuda/nvrtc"
 	"github.com/slate/slate/internal/device"
 )
@@ -29,6 +30,7 @@ type Device struct {
 	levels  levelTables
 
 	builtin *builtin.Kernels
+	flash   *flash.Kernels
 	blas    func() (*cublas.Handle, error)
 	dnn     func() (*cudnn.Handle, error)
 	planned plannedLengths
@@ -99,12 +101,14 @@ func start(ordinal int) (*Device, error) {
 }
 
 func newDevice(name string, ctx *driver.Context, memory *arena.Arena, bus *bus) *Device {
-	return &Device{
+	d := &Device{
 		Arena: memory, name: name, ctx: ctx, staging: staging{link: ctx}, bus: bus,
 		builtin: builtin.New(ctx), ballast: make([]byte, ballastBytes),
 		blas: inBackground(func() (*cublas.Handle, error) { return cublas.New(ctx, func() int { return tuningRoom(memory) }) }),
 		dnn:  inBackground(func() (*cudnn.Handle, error) { return startCUDNN(ctx) }),
 	}
+	d.flash = &flash.Kernels{Device: flashDevice{d}, TensorCores: d.card().HasTensorCores(), Multiprocessors: ctx.Multiprocessors}
+	return d
 }
 
 // loadLibraries opens those that the device cannot do without.

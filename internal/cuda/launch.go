@@ -78,27 +78,34 @@ func (q *Queue) Launch(l *device.Launch) error {
 }
 
 // launchUntuned queues kernels that cannot fault, each in its first variant, so that their results repeat from run to run.
-// Those that are new are compiled side by side.
-func (q *Queue) launchUntuned(launches []*device.Launch) error {
-	built, failures := make([]*kernel, len(launches)), make([]error, len(launches))
-	var compiling sync.WaitGroup
+func (d *Device) launchUntuned(launches []*device.Launch) error {
 	for i, l := range launches {
-		key, ks := choice{dev: q.dev, class: codegen.Classify(l)}, kernelsOf(l.Program)
-		if built[i] = ks.find(&key); built[i] == nil {
-			compiling.Go(func() { built[i], failures[i] = q.dev.choose(ks, key, l, q.scratch) })
+		key := choice{dev: d, class: codegen.Classify(l)}
+		k, err := kernelsOf(l.Program).find(&key), error(nil)
+		if k == nil {
+			k, err = d.chooseTogether(launches[i:])
 		}
-	}
-	compiling.Wait()
-	for i, l := range launches {
-		err := failures[i]
 		if err == nil {
-			err = q.dev.run(built[i], l, 0)
+			err = d.run(k, l, 0)
 		}
 		if err != nil {
 			return fmt.Errorf("kernel %q: %w", l.Program.Name, err)
 		}
 	}
 	return nil
+}
+
+// chooseTogether returns the untuned kernel of the first launch, and compiles those of the others meanwhile.
+func (d *Device) chooseTogether(launches []*device.Launch) (*kernel, error) {
+	choose := func(l *device.Launch) (*kernel, error) {
+		return d.choose(kernelsOf(l.Program), choice{dev: d, class: codegen.Classify(l)}, l, nil)
+	}
+	var others sync.WaitGroup
+	defer others.Wait()
+	for _, l := range launches[1:] {
+		others.Go(func() { _, _ = choose(l) }) // a failure comes again in its turn
+	}
+	return choose(launches[0])
 }
 
 func (d *Device) run(k *kernel, l *device.Launch, fault device.Ptr) error {

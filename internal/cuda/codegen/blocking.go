@@ -66,6 +66,7 @@ var (
 	warpProducts  = []Blocking{{4, 128, 128, 64, 3, 1}, {4, 128, 64, 64, 3, 1}, {4, 64, 64, 64, 2, 1}, {2, 32, 64, 16, 2, 1}}
 	warpPasses    = []Blocking{{4, 128, 64, 64, 2, 1}, {4, 64, 64, 64, 2, 1}, {4, 64, 64, 32, 2, 1}, {2, 32, 64, 16, 2, 1}}
 	plainProducts = []Blocking{{4, 64, 64, 32, 1, 1}, {2, 32, 32, 16, 1, 1}, {1, 16, 16, 16, 1, 1}}
+	plainPasses   = []Blocking{{4, 64, 64, 64, 1, 3}, {4, 64, 64, 32, 1, 2}, {8, 128, 64, 32, 1, 1}, {4, 64, 64, 32, 1, 1}, {2, 32, 32, 16, 1, 1}, {1, 16, 16, 16, 1, 1}}
 	noProducts    = []Blocking{{4, 16, 128, 128, 1, 1}, {4, 4, 32, 32, 1, 1}}
 	oneDimension  = []Blocking{{1, 128, 128, 128, 1, 1}}
 )
@@ -107,8 +108,8 @@ func (c *Class) classifyTiled(l *device.Launch) {
 			c.dims[in.Ref] = extent{ragged: l.Sizes[in.Ref] != max(units, 1)*sizeUnit, vectors: int16(min(max(units, 1), longRow))}
 			continue
 		}
-		if units > 2 && len(infoOf(l.Program).dots) > 0 && !slices.Contains(l.Program.Grid, in.Ref) {
-			units = largestTile // a loop over products is only short or long, so that a length that grows compiles little
+		if len(infoOf(l.Program).dots) > 0 && !slices.Contains(l.Program.Grid, in.Ref) {
+			units = largestTile // so that a cache of keys that grows compiles nothing
 		}
 		c.dims[in.Ref] = extent{ragged: true, vectors: int16(min(max(ceilPower(units), 2), largestTile/sizeUnit))}
 	}
@@ -151,6 +152,8 @@ func blockingsFor(p *ir.Program, card Card) []Blocking {
 		return oneDimension
 	case len(s.dots) == 0:
 		return noProducts
+	case engine == plainEngine && passes:
+		return plainPasses
 	case engine == plainEngine:
 		return plainProducts
 	case engine == warpEngine && passes:

@@ -18,10 +18,28 @@ import (
 // nowhere is the address of every operand, since nothing here runs.
 const nowhere device.Ptr = 1 << 20
 
-type noMemory struct{}
+// idleCard is a card that runs nothing, and notes the kernels that it would.
+type idleCard struct {
+	card    codegen.Card
+	kernels []*codegen.Kernel
+}
 
-func (noMemory) Alloc(int) (device.Ptr, error) { return nowhere, nil }
-func (noMemory) Free(device.Ptr, int)          {}
+func (*idleCard) Alloc(int) (device.Ptr, error)               { return nowhere, nil }
+func (*idleCard) Free(device.Ptr, int)                        {}
+func (*idleCard) Replace(device.Ptr, int) (device.Ptr, error) { return nowhere, nil }
+func (*idleCard) Upload(device.Ptr, []byte) error             { return nil }
+
+func (c *idleCard) Launch(launches []*device.Launch) error {
+	for _, l := range launches {
+		class := codegen.Classify(l)
+		variants, err := class.VariantsOn(l.Program, c.card)
+		if err != nil {
+			return err
+		}
+		c.kernels = append(c.kernels, codegen.Generate(l.Program, variants[0]))
+	}
+	return nil
+}
 
 func causal(d dtype.DType, queries, keys, width int) *device.Attention {
 	view := func(d dtype.DType, shape ...int) device.View {
@@ -39,24 +57,14 @@ func withEveryOption(a *device.Attention) *device.Attention {
 }
 
 // kernelsOn returns the kernels that a card would get for both passes, in their order.
-func kernelsOn(t *testing.T, card codegen.Card, a *device.Attention) (kernels []*codegen.Kernel) {
+func kernelsOn(t *testing.T, card codegen.Card, a *device.Attention) []*codegen.Kernel {
 	t.Helper()
-	q := flash.Queue{Upload: func(device.Ptr, []byte) error { return nil }, Scratch: noMemory{}, TensorCores: card.HasTensorCores()}
-	q.Launch = func(launches []*device.Launch) error {
-		for _, l := range launches {
-			class := codegen.Classify(l)
-			variants, err := class.VariantsOn(l.Program, card)
-			if err != nil {
-				return err
-			}
-			kernels = append(kernels, codegen.Generate(l.Program, variants[0]))
-		}
-		return nil
-	}
-	if err := errors.Join(q.Forward(a), q.Backward(a, &device.AttentionGrads{Out: a.Out, Q: a.Q, K: a.K, V: a.V, Bias: a.Bias})); err != nil {
+	c := &idleCard{card: card}
+	k := flash.Kernels{Device: c, TensorCores: card.HasTensorCores(), Multiprocessors: 132}
+	if err := errors.Join(k.Forward(a, c), k.Backward(a, &device.AttentionGrads{Out: a.Out, Q: a.Q, K: a.K, V: a.V, Bias: a.Bias}, c)); err != nil {
 		t.Fatalf("%s heads of %d on %+v: %v", a.Q.DType, a.Q.Sizes[3], card, err)
 	}
-	return kernels
+	return c.kernels
 }
 
 var (
@@ -87,6 +95,19 @@ func TestNewLengthsSoonStopCompiling(t *testing.T) {
 	}
 	if len(sources) != 4 {
 		t.Errorf("four passes took %d kernels", len(sources))
+	}
+}
+
+func TestALongerCacheCompilesNothing(t *testing.T) {
+	testenv.Unhurried(t)
+	sources := map[string]bool{}
+	for keys := 1; keys < 100_000; keys += 1 + keys*3 {
+		for _, k := range kernelsOn(t, codegen.Hopper, causal(dtype.BFloat16, 1, keys, 64))[:2] {
+			sources[k.Source] = true
+		}
+	}
+	if len(sources) != 2 {
+		t.Errorf("two passes took %d kernels", len(sources))
 	}
 }
 

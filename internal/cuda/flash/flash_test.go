@@ -13,43 +13,90 @@ import (
 )
 
 // withFlash is a device with this package's attention in place of its own.
-type withFlash struct{ device.Device }
+type withFlash struct {
+	device.Device
+	kernels *flash.Kernels
+	host    *host
+}
+
+// host is a queue as the package sees it.
+type host struct {
+	device.Queue
+	t       *testing.T
+	memory  device.Allocator
+	uploads int
+}
+
+func newWithFlash(t *testing.T, d device.Device) withFlash {
+	h := &host{Queue: testenv.Must(d.Open(d)), t: t, memory: d}
+	t.Cleanup(h.Close)
+	return withFlash{d, &flash.Kernels{Device: h, TensorCores: true, Multiprocessors: 16}, h}
+}
+
+func (h *host) Launch(launches []*device.Launch) error {
+	for _, l := range launches {
+		if err := h.Queue.Launch(l); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (h *host) Upload(dst device.Ptr, src []byte) error {
+	h.uploads++
+	return h.Queue.Upload(dst, src)
+}
+
+func (h *host) Replace(_ device.Ptr, bytes int) (device.Ptr, error) {
+	p, err := h.memory.Alloc(bytes)
+	h.t.Cleanup(func() { h.memory.Free(p, bytes) })
+	return p, err
+}
 
 type queue struct {
 	device.Queue
-	flash flash.Queue
+	kernels *flash.Kernels
+	scratch device.Allocator
 }
 
 func (d withFlash) Open(scratch device.Allocator) (device.Queue, error) {
 	q, err := d.Device.Open(scratch)
-	launch := func(launches []*device.Launch) error {
-		for _, l := range launches {
-			if err := q.Launch(l); err != nil {
-				return err
-			}
-		}
-		return nil
-	}
-	return queue{q, flash.Queue{Launch: launch, Upload: q.Upload, Scratch: scratch, TensorCores: true}}, err
+	return queue{q, d.kernels, scratch}, err
 }
 
-func (q queue) Attention(a *device.Attention) error { return q.flash.Forward(a) }
+func (q queue) Attention(a *device.Attention) error { return q.kernels.Forward(a, q.scratch) }
 
 func (q queue) AttentionBackward(a *device.Attention, g *device.AttentionGrads) error {
-	return q.flash.Backward(a, g)
+	return q.kernels.Backward(a, g, q.scratch)
 }
 
 func TestAttentionKeepsTheContract(t *testing.T) {
 	testenv.Unhurried(t)
-	devicetest.Attention(t, withFlash{testenv.Must(cpu.Get())})
+	devicetest.Attention(t, newWithFlash(t, testenv.Must(cpu.Get())))
 }
 
 func TestNoPassHasARace(t *testing.T) {
-	d := withFlash{&interp.Device{Device: testenv.Must(cpu.Get()), On: true}}
+	d := newWithFlash(t, &interp.Device{Device: testenv.Must(cpu.Get()), On: true})
 	for _, h := range []devicetest.Heads{
 		{DType: dtype.Float32, B: 1, H: 2, G: 1, L: 11, S: 11, D: 3, E: 2, Packed: []int{7, 4}, Window: 4, Dropout: 0.2, Mask: "LS", Bias: "LS"},
 		{DType: dtype.Float64, B: 2, H: 2, G: 1, L: 2, S: 3, D: 65, E: 2, KeyLengths: []int{3, 1}, Shift: 800},
 	} {
 		t.Run(h.String(), func(t *testing.T) { h.Check(t, d) })
+	}
+}
+
+func TestAListIsUploadedOnlyIfItIsNotAmongTheLastFour(t *testing.T) {
+	d := newWithFlash(t, testenv.Must(cpu.Get()))
+	for i, step := range []struct {
+		first, uploads int
+		packed, causal bool
+	}{{3, 1, true, true}, {3, 1, true, true}, {3, 2, true, false}, {3, 3, false, false}, {4, 4, true, true}, {3, 4, true, true}, {5, 5, true, true}, {3, 6, true, true}} {
+		h := devicetest.Heads{DType: dtype.Float32, B: 1, H: 1, G: 1, L: 9, S: 9, D: 2, E: 2, Causal: step.causal, Packed: []int{step.first, 9 - step.first}}
+		if !step.packed {
+			h.B, h.Packed, h.KeyLengths = 2, nil, []int{step.first, 9} // the same numbers as the ends of those sequences
+		}
+		if h.Check(t, d); d.host.uploads != step.uploads {
+			t.Fatalf("after step %d there were %d uploads, want %d", i, d.host.uploads, step.uploads)
+		}
 	}
 }

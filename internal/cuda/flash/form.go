@@ -1,9 +1,8 @@
 package flash
 
 import (
-	"sync"
-
 	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/internal/collect"
 	"github.com/slate/slate/internal/device"
 	"github.com/slate/slate/internal/ir"
 	"github.com/slate/slate/kernel"
@@ -44,23 +43,12 @@ type definition struct {
 	operands []operand
 }
 
-var (
-	definitionsMu sync.Mutex
-	definitions   = map[form]*definition{}
-)
-
-func (f form) definition() *definition {
-	definitionsMu.Lock()
-	defer definitionsMu.Unlock()
-	d := definitions[f]
-	if d == nil {
-		d = new(definition)
-		d.handle = (*ir.Handle)(kernel.New(passes[f.pass].name, func(k *kernel.Builder) {
-			p := newProgram(k, f)
-			passes[f.pass].define(p)
-			d.operands = p.operands
-		}))
-		definitions[f] = d
-	}
+var definitionOf = collect.Memo(func(f form) *definition {
+	d := new(definition)
+	d.handle = (*ir.Handle)(kernel.New(passes[f.pass].name, func(k *kernel.Builder) {
+		p := newProgram(k, f)
+		passes[f.pass].define(p)
+		d.operands = p.operands
+	}))
 	return d
-}
+})

@@ -12,6 +12,9 @@ type pass uint8
 
 const (
 	forwardPass pass = iota
+	// These two stand for forwardPass where queries are few.
+	partPass
+	mergePass
 	statisticsPass
 	queryPass
 	keyValuePass
@@ -25,6 +28,8 @@ var passes = [...]struct {
 	define func(*program)
 }{
 	forwardPass:    {"attention", (*program).forward},
+	partPass:       {"attention_part", (*program).forward},
+	mergePass:      {"attention_merge", (*program).merge},
 	statisticsPass: {"attention_statistics", (*program).measure},
 	queryPass:      {"attention_query_grad", (*program).queryGrad},
 	keyValuePass:   {"attention_key_value_grad", (*program).keyValueGrad},
@@ -46,8 +51,32 @@ func (p *program) forward() {
 			out.Set(out.Get().Mul(fall).Add(p.weighted(drop(weights), v)))
 		})
 	})
-	p.storeResult(output, p.boosted(out.Get().Mul(softmax.total().Reciprocal())))
-	p.perQuery(logSumExp).store(softmax.peak.Get().Mul(p.scalars.scale).Add(softmax.sum.Get().Div(p.scalars.shrink).Log()))
+	peak, sum := softmax.peak.Get(), softmax.sum.Get()
+	if p.pass == partPass {
+		p.storeResult(partSums, out.Get())
+		p.result(partPeaks).store(peak)
+		p.result(partTotals).store(sum)
+		return
+	}
+	p.storeResult(output, p.mean(out.Get(), sum))
+	p.result(logSumExp).store(p.logSumExp(peak, sum))
+}
+
+// merge joins the parts, with a program for each element of the output.
+func (p *program) merge() {
+	p.declare(output, rowDims(false, "depth")...)
+	p.batch, p.group, p.member, p.query = p.Grid("batch"), p.Grid("groups"), p.Grid("members"), p.Grid("queries")
+	column, peaks := p.Grid("depth"), p.declareRows(partPeaks, false, "parts")
+	peak := p.Max("parts", func(part kernel.Range) kernel.Value { return peaks.load(part) })
+	var sum, weighted kernel.Value
+	p.Tiles("parts", func(part kernel.Range) {
+		fall := peaks.load(part).Sub(peak).Mul(p.scalars.scale).Exp()
+		sum = p.declareRows(partTotals, false, "parts").load(part).Mul(fall).Sum()
+		weighted = p.declareRows(partSums, false, "parts", "depth").load(part, column).Mul(fall).Sum()
+	})
+	p.result(output, "depth").store(p.mean(weighted, sum), column)
+	to := p.result(logSumExp)
+	to.Masked(column.Iota().EqScalar(0)).Store(p.logSumExp(peak, sum), to.at...)
 }
 
 // statistics is what the backward needs of each query. The weight of a score is power(exponent(score - shift) - logSum).
@@ -79,8 +108,8 @@ func (p *program) measure() {
 			})
 		})
 		shift.Set(softmax.peak.Get())
-		logSum.Set(softmax.total().Div(p.scalars.shrink).Log())
-		mean.Set(sum.Get().Mul(softmax.total().Reciprocal()))
+		logSum.Set(p.total(softmax.sum.Get()).Div(p.scalars.shrink).Log())
+		mean.Set(sum.Get().Mul(p.total(softmax.sum.Get()).Reciprocal()))
 	})
 	p.perQuery(shifts).store(shift.Get())
 	p.perQuery(logSums).store(logSum.Get().MulScalar(p.unit()))

@@ -28,6 +28,11 @@ const (
 	logSums
 	means
 
+	// For each query, the state of its softmax over each part of the keys, and the values summed by those weights.
+	partPeaks
+	partTotals
+	partSums
+
 	mask
 	bias
 	biasGrad
@@ -42,11 +47,11 @@ const (
 
 var operandNames = [operandCount]string{
 	"q", "k", "v", "out", "outGrad", "qGrad", "kGrad", "vGrad", "factor", "result", "logSumExp", "shifts", "logSums", "means",
-	"mask", "bias", "biasGrad", "keyLengths", "pieceStarts", "sequenceStarts", "sequenceEnds", "piece",
+	"partPeaks", "partTotals", "partSums", "mask", "bias", "biasGrad", "keyLengths", "pieceStarts", "sequenceStarts", "sequenceEnds", "piece",
 }
 
-// byKey reports whether a matrix has a row for each key, and not for each query.
-func (o operand) byKey() bool { return o == keys || o == values || o == keyGrad || o == valueGrad }
+// byKey reports whether a matrix that is read has a row for each key, and not for each query.
+func (o operand) byKey() bool { return o == keys || o == values }
 
 // across returns the dimension along the rows of a matrix.
 func (o operand) across() string {
@@ -56,8 +61,8 @@ func (o operand) across() string {
 	return "depth"
 }
 
-// program is a pass while it is being defined. One program has a tile of the queries of one head,
-// or a tile of the keys that a group of heads shares.
+// program is a pass while it is being defined. One program has a tile of the queries of one head, or a tile
+// of the keys that a group of heads shares, or in partPass a tile of the members of a group at one position.
 type program struct {
 	*kernel.Builder
 	form
@@ -67,6 +72,7 @@ type program struct {
 
 	batch, group, member kernel.Range // a head of the queries is a member of a group
 	query, key           kernel.Range // the current tiles
+	part                 kernel.Range
 	whole                map[string]kernel.Range
 	// If sequences are packed, these bound the program's, and say which lanes of its tile are in it.
 	start, end, owned kernel.Value
@@ -74,6 +80,9 @@ type program struct {
 
 func newProgram(k *kernel.Builder, f form) *program {
 	p := &program{Builder: k, form: f, scalars: declareScalars(k)}
+	if f.pass == mergePass {
+		return p
+	}
 	for _, o := range []operand{queries, keys, values} {
 		p.declare(o, rowDims(o.byKey(), o.across())...)
 	}
@@ -81,13 +90,18 @@ func newProgram(k *kernel.Builder, f form) *program {
 	if !f.wide {
 		p.whole = map[string]kernel.Range{"width": k.Whole("width"), "depth": k.Whole("depth")}
 	} else if f.pass != statisticsPass {
-		p.declareRows(resultColumns, f.pass.ofKeys(), "columns")
+		p.result(resultColumns, "columns")
 		p.whole = map[string]kernel.Range{"columns": k.Whole("columns")}
 	}
 	return p
 }
 
 func (p *program) placeInGrid() {
+	if p.pass == partPass {
+		p.declare(partPeaks, rowDims(false, "parts")...)
+		p.part, p.batch, p.group, p.query, p.member = p.Grid("parts"), p.Grid("batch"), p.Grid("groups"), p.Grid("queries"), p.GridTiles("members")
+		return
+	}
 	dim, tile, at := "queries", &p.query, kernel.Range{}
 	if p.batch = p.Grid("batch"); p.packed {
 		p.declare(pieceStarts, "pieces")
@@ -107,6 +121,20 @@ func (p *program) placeInGrid() {
 	p.start, p.end = p.declare(sequenceStarts, "pieces").Load(at), p.declare(sequenceEnds, "pieces").Load(at)
 	p.owned = tile.Iota().Lt(p.end)
 }
+
+// lanes returns the current tile of keys, or else the range along which the current queries differ.
+func (p *program) lanes(ofKeys bool) kernel.Range {
+	switch {
+	case ofKeys:
+		return p.key
+	case p.pass == partPass:
+		return p.member
+	}
+	return p.query
+}
+
+// own returns the program's tile.
+func (p *program) own() kernel.Range { return p.lanes(p.pass.ofKeys()) }
 
 // declare returns an operand, which becomes an argument of the kernel at its first use.
 func (p *program) declare(o operand, dims ...string) kernel.Tensor {
@@ -149,6 +177,16 @@ func (p *program) declareRows(o operand, byKey bool, across ...string) place {
 
 func (p *program) perQuery(o operand) place { return p.declareRows(o, false) }
 
+// result returns the program's own rows of an operand.
+func (p *program) result(o operand, across ...string) place {
+	if p.pass != partPass {
+		return p.declareRows(o, p.pass.ofKeys(), across...)
+	}
+	rows := p.declareRows(o, false, append([]string{"parts"}, across...)...)
+	rows.at = append(rows.at, p.part)
+	return rows
+}
+
 func (p *program) perScore(o operand) place {
 	scores := p.declareRows(o, false, "keys")
 	scores.at = append(scores.at, p.key)
@@ -164,10 +202,7 @@ type rows struct {
 }
 
 func (p *program) rows(o operand) rows {
-	r := rows{place: p.declareRows(o, o.byKey(), o.across()), operand: o, along: p.query}
-	if o.byKey() {
-		r.along = p.key
-	}
+	r := rows{place: p.declareRows(o, o.byKey(), o.across()), operand: o, along: p.lanes(o.byKey())}
 	if !p.wide {
 		r.tile = r.load(p.whole[o.across()])
 	}
@@ -194,10 +229,7 @@ func (p *program) columnsOf(result operand) kernel.Range {
 
 // sumFor returns a variable of zeros with the shape of a result.
 func (p *program) sumFor(result operand) kernel.Var {
-	if result.byKey() {
-		return p.Var(p.Number(0).Broadcast(p.key, p.columnsOf(result)))
-	}
-	return p.Var(p.Number(0).Broadcast(p.query, p.columnsOf(result)))
+	return p.Var(p.Number(0).Broadcast(p.own(), p.columnsOf(result)))
 }
 
 // weighted returns the sums of x's rows, each with a weight for each row of the result.
@@ -213,7 +245,7 @@ func (p *program) storeResult(result operand, v kernel.Value) {
 	if p.wide {
 		to = resultColumns
 	}
-	p.declareRows(to, result.byKey(), result.across()).store(v, p.columnsOf(result))
+	p.result(to, result.across()).store(v, p.columnsOf(result))
 }
 
 // when runs body if a condition with no lanes holds.

@@ -13,6 +13,7 @@ import (
 // scalars are the numbers that every pass takes, as values of a kernel or of a launch.
 type scalars[T kernel.Value | ir.Number] struct {
 	first, end T // query i sees the keys from i + first up to i + end
+	partLength T
 
 	// A dot product is multiplied by inner, capped, multiplied by outer and added to the bias, as far as the
 	// form has those steps. Scale times that is its score, whose derivative, with boost, is slope times that of the cap.
@@ -24,9 +25,11 @@ type scalars[T kernel.Value | ir.Number] struct {
 	kept, boost            T // 1 - dropout, and its inverse or 0
 }
 
+// each visits them in the order of their declaration.
 func (s *scalars[T]) each(visit func(name string, integer bool, value *T)) {
 	visit("first", true, &s.first)
 	visit("end", true, &s.end)
+	visit("partLength", true, &s.partLength)
 	visit("inner", false, &s.inner)
 	visit("outer", false, &s.outer)
 	visit("scale", false, &s.scale)
@@ -51,9 +54,7 @@ func declareScalars(k *kernel.Builder) (s scalars[kernel.Value]) {
 	return s
 }
 
-// numbersOf returns the scalars of a launch, in the order of their declaration.
-func numbersOf(a *device.Attention, f form) (numbers []ir.Number) {
-	var s scalars[ir.Number]
+func scalarsOf(a *device.Attention, f form) (s scalars[ir.Number]) {
 	queries, keys := int64(a.Q.Sizes[2]), int64(a.K.Sizes[2])
 	s.end.Int = keys
 	if a.Window > 0 {
@@ -84,6 +85,5 @@ func numbersOf(a *device.Attention, f form) (numbers []ir.Number) {
 		s.kept.Float, s.boost.Float = 1-a.Dropout.P, 1/(1-a.Dropout.P)
 	}
 	s.slope.Float *= s.boost.Float
-	s.each(func(_ string, _ bool, value *ir.Number) { numbers = append(numbers, *value) })
-	return numbers
+	return s
 }

@@ -17,6 +17,10 @@ func (p *program) overKeys(body func()) {
 	if p.padded {
 		to = to.Minimum(p.declare(keyLengths, "batch").Load(p.batch))
 	}
+	if p.pass == partPass {
+		from = from.Add(p.part.Iota().Mul(p.scalars.partLength))
+		to = to.Minimum(from.Add(p.scalars.partLength))
+	}
 	from, to = p.withinSequence(from, to)
 	p.TilesBetween("keys", from, to, func(j kernel.Range) {
 		p.key = j
@@ -84,11 +88,7 @@ func (p *program) unlessHidden(body func(scorer)) {
 		body(score)
 		return
 	}
-	passing, own := p.key, p.query
-	if p.pass.ofKeys() {
-		passing, own = own, passing
-	}
-	p.when(added.MaxAlong(passing).MaxAlong(own).Ne(hidden), func() { body(score) })
+	p.when(added.MaxAlong(p.lanes(!p.pass.ofKeys())).MaxAlong(p.own()).Ne(hidden), func() { body(score) })
 }
 
 // dropout returns a function that zeroes the lanes of the current tile whose weights are dropped.
@@ -143,7 +143,7 @@ func (p *program) newSoftmax() softmax {
 	if p.element == dtype.Float64 {
 		lowest = -math.MaxFloat64
 	}
-	return softmax{p, p.Var(p.Number(lowest).Broadcast(p.query)), p.Var(p.Number(0).Broadcast(p.query))}
+	return softmax{p, p.Var(p.Number(lowest).Broadcast(p.own())), p.Var(p.Number(0).Broadcast(p.own()))}
 }
 
 // weigh returns the weights of a tile of scores, and the factor by which the earlier ones fall.
@@ -161,5 +161,14 @@ func (s softmax) weigh(scores kernel.Value) (weights, fall kernel.Value) {
 	return weights, fall
 }
 
-// total returns the sum of the weights, or for a query that saw no key, something to divide its zeros by.
-func (s softmax) total() kernel.Value { return s.sum.Get().Maximum(s.scalars.shrink) }
+// total returns a sum of weights, or for a query that saw no key, something to divide its zeros by.
+func (p *program) total(sum kernel.Value) kernel.Value { return sum.Maximum(p.scalars.shrink) }
+
+// mean returns the output, given the values summed by weights of that sum.
+func (p *program) mean(weighted, sum kernel.Value) kernel.Value {
+	return p.boosted(weighted.Mul(p.total(sum).Reciprocal()))
+}
+
+func (p *program) logSumExp(peak, sum kernel.Value) kernel.Value {
+	return peak.Mul(p.scalars.scale).Add(sum.Div(p.scalars.shrink).Log())
+}

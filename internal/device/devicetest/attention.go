@@ -88,6 +88,7 @@ var withOptions = []Heads{
 	{B: 1, H: 2, G: 1, L: 150, S: 150, D: 8, E: 8, Packed: []int{100, 50}, Window: 40, SoftCap: 2, Dropout: 0.2, Mask: "HLS", Bias: "HLS"},
 	{B: 1, H: 2, G: 1, L: 12, S: 40, D: 8, E: 8, Scale: -0.5, Bias: "S"},
 	{B: 1, H: 2, G: 1, L: 12, S: 40, D: 8, E: 8, Scale: 1e-60},
+	{B: 1, H: 2, G: 1, L: 2, S: 70, D: 264, E: 280, Window: 66},
 	{B: 1, H: 2, G: 1, L: 10, S: 13, D: 264, E: 280, Bias: "LS", Dropout: 0.2, Shift: 800},
 }
 
