@@ -95,7 +95,7 @@ template <class T, int ALONG, int FREE> struct Plain {
 };
 
 template <class T, int R, int C, class A, class B> DEV void plain_product(T (&sums)[R][C], A x, B y, int depth) {
-#pragma unroll 2
+#pragma unroll 8
   for (int k = 0; k < depth; k++) {
     T left[R];
     EACH(a, R) left[a] = x.at(row(a), k);
