@@ -284,7 +284,8 @@ func (t *tiledPlan) mostHeld() (most int) {
 // sumWords returns about how many registers of a thread hold variables and products, and what a loop finds while those run.
 func (t *tiledPlan) sumWords() (words int) {
 	for v, in := range t.p.Instrs {
-		meanwhile := in.Parent != ir.None && (in.Op == ir.OpRandom || in.Op == ir.OpLoad && !t.plain[v] && !(t.staged[v] && t.copyable(ir.Value(v))))
+		inShared := t.plain[v] || t.staged[v] && t.copyable(ir.Value(v))
+		meanwhile := in.Parent != ir.None && (in.Op == ir.OpRandom || in.Op == ir.OpLoad && !inShared)
 		if len(in.Shape) == ir.MaxRank && (meanwhile || in.Op == ir.OpVar || in.Op == ir.OpDot && len(in.Args) == 2) {
 			rows, columns := t.held(t.natural(in.Shape))
 			words += rows * columns * max(in.Type.DType().Size()/4, 1)
