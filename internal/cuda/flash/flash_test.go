@@ -1,6 +1,9 @@
 package flash_test
 
 import (
+	"bytes"
+	"errors"
+	"slices"
 	"testing"
 
 	"github.com/slate/slate/dtype"
@@ -9,6 +12,7 @@ import (
 	"github.com/slate/slate/internal/device"
 	"github.com/slate/slate/internal/device/devicetest"
 	"github.com/slate/slate/internal/ir/interp"
+	"github.com/slate/slate/internal/layout"
 	"github.com/slate/slate/internal/testenv"
 )
 
@@ -97,6 +101,33 @@ func TestAListIsUploadedOnlyIfItIsNotAmongTheLastFour(t *testing.T) {
 		}
 		if h.Check(t, d); d.host.uploads != step.uploads {
 			t.Fatalf("after step %d there were %d uploads, want %d", i, d.host.uploads, step.uploads)
+		}
+	}
+}
+
+// A weight of 0 would not keep a value that is NaN out of the result.
+func TestTilesThatAMaskHidesAreSkipped(t *testing.T) {
+	d := newWithFlash(t, testenv.Must(cpu.Get()))
+	filled := func(element dtype.DType, pattern byte, shape ...int) device.View {
+		v := device.View{DType: element, Layout: layout.RowMajor(shape...)}
+		data := bytes.Repeat([]byte{pattern}, v.Len()*element.Size())
+		v.Base = testenv.Must(d.host.Replace(0, len(data)))
+		testenv.Check(t, d.host.Upload(v.Base, data))
+		return v
+	}
+	for _, queries := range []int{1, 20} {
+		notANumber := func() device.View { return filled(dtype.Float32, 0xff, 1, 1, queries, 4) }
+		a := device.Attention{
+			Q: notANumber(), K: notANumber(), V: notANumber(), Out: notANumber(), Scale: 1,
+			LogSumExp: filled(dtype.Float32, 0, 1, 1, queries), Mask: filled(dtype.Bool, 0, 1, 1, queries, queries),
+		}
+		g := device.AttentionGrads{Out: notANumber(), Q: notANumber(), K: notANumber(), V: notANumber()}
+		testenv.Check(t, errors.Join(d.kernels.Forward(&a, d), d.kernels.Backward(&a, &g, d)))
+		for i, result := range []device.View{a.Out, g.Q, g.K, g.V} {
+			data := make([]byte, 4*result.Len())
+			if testenv.Check(t, d.host.Download(data, result.Base)); slices.Max(data) != 0 {
+				t.Errorf("result %d of %d queries is not all zeros: %x", i, queries, data)
+			}
 		}
 	}
 }
