@@ -30,7 +30,7 @@ var (
 
 func draw[T any](r *rand.Rand, from []T) T { return from[r.IntN(len(from))] }
 
-// longKernel defines a kernel of many pointwise ops, with loads, stores and folds among them. Its values stay
+// longKernel defines a kernel of many pointwise ops, with loads, stores, folds and loops among them. Its values stay
 // in use for long enough to be spilled.
 func longKernel(r *rand.Rand) func(*kernel.Builder) {
 	return func(k *kernel.Builder) {
@@ -66,6 +66,12 @@ func longKernel(r *rand.Rand) func(*kernel.Builder) {
 					floats = append(floats, halves.Load(row, c), x.CastLike(halves))
 				case 10:
 					halves.Store(x, row, c)
+				case 11:
+					running := k.Var(x.Add(floats[0]))
+					k.Loop("rows", func(other kernel.Range) {
+						running.Set(running.Get().Mul(y).Add(z.Mul(matrices[3].Load(other, c)).Tanh()))
+					})
+					floats = append(floats, running.Get())
 				default:
 					floats = append(floats, draw(r, binaries)(x, y))
 				}

@@ -148,7 +148,7 @@ func (m *machine) step(s *step) {
 	case kindVar:
 		m.assign(s, s.args[0])
 	case kindSet:
-		if s.args[1].updates == nil {
+		if s.args[1].updates == nil || !m.tiled { // where a chain leaves each result in a room of its own
 			m.assign(s.args[0], s.args[1])
 		}
 	case kindLoop:
