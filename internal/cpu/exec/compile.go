@@ -192,7 +192,7 @@ func (c *plan) findLifetimes() {
 		}
 	}
 	for _, s := range slices.Backward(c.steps) {
-		if s.kind == kindWindow || s.kind == kindPack { // which may point at their operand
+		if s.kind == kindWindow || s.kind == kindWiden || s.kind == kindPack { // which may point at their operand
 			s.args[0].end = max(s.args[0].end, s.end)
 		}
 	}

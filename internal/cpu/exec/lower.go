@@ -124,7 +124,7 @@ func (l *lowerer) instruction(v ir.Value, in *ir.Instr) *step {
 	case op == ir.OpCumSum:
 		s.kind = kindCumSum
 	case op == ir.OpDot:
-		l.product(s)
+		l.dot(s)
 	case op.Reduces():
 		l.reduction(s)
 	default:

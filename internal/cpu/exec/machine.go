@@ -26,12 +26,13 @@ type machine struct {
 	blocking
 	plane
 
-	memory    []byte
-	base      device.Ptr   // of the aligned part of memory
-	places    []device.Ptr // of the rooms in it
-	registers []register
-	totals    []totals
-	offsets   []int // of each element of a row that is addressed lane by lane
+	memory      []byte
+	base        device.Ptr   // of the aligned part of memory
+	places      []device.Ptr // of the rooms in it
+	spareMemory []byte       // for products on pairs
+	registers   []register
+	totals      []totals
+	offsets     []int // of each element of a row that is addressed lane by lane
 
 	position, extents []int // of the block at each cursor: its first index, and how many it has
 	from, to          int   // the part of the Tiles loop to run, if it is split
@@ -133,6 +134,8 @@ func (m *machine) step(s *step) {
 	case kindWindow:
 		halo := m.registers[s.sources[0]]
 		m.point(s, from(halo.Operand, s.corner), halo.layerStride)
+	case kindWiden:
+		m.widen(s)
 	case kindPack:
 		m.pack(s)
 	case kindDot:

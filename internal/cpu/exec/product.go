@@ -2,6 +2,7 @@ package exec
 
 import (
 	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/internal/cpu/gemm"
 	"github.com/slate/slate/internal/cpu/tile"
 	"github.com/slate/slate/internal/cpu/vec"
 )
@@ -13,37 +14,69 @@ const (
 	packRows = 16
 )
 
-// packing is a right factor, with the ranges of its rows and lanes.
-type packing struct {
-	factor *step
-	shape
+// product describes the Dot that a step belongs to. Where the processor has instructions for bfloat16, package gemm
+// may multiply its factors as they are, and the steps that would widen and pack them only pass them on.
+type product struct {
+	rows, lanes, along int      // the cursors of its ranges
+	factors            vec.Type // in which both are held
+	mixed              bool     // the right one is held in a half type instead, and widened as it is packed
 }
 
-// product makes s a Dot whose first operand has the rows of the result, and whose second is packed.
-func (l *lowerer) product(s *step) {
+// packing is a right factor of a product.
+type packing struct {
+	factor *step
+	product
+}
+
+// dot makes s a Dot whose first operand has the rows of the result, and whose second is packed.
+func (l *lowerer) dot(s *step) {
 	left, right := s.args[0], s.args[1]
 	if !l.shapeOf(l.p.At(s.in.Args[0]).Shape).has(s.shape.row) {
 		left, right = right, left
 	}
 	s.kind, s.cursor = kindDot, l.cursors[s.in.Along]
-	s.args[0], s.args[1] = left, l.pack(packing{right, shape{row: s.cursor, lane: s.shape.lane}})
+	p := product{s.shape.row, s.shape.lane, s.cursor, s.typ, false}
+	left, right = l.spread(left, shape{row: p.rows, lane: p.along}), l.spread(right, shape{row: p.along, lane: p.lanes})
+	if left.narrowest().typ == vec.BF16 && right.narrowest().typ == vec.BF16 {
+		p.factors = vec.BF16
+		left = emitIn(left.loop, &step{kind: kindWiden, shape: left.shape, typ: s.typ, name: left.name, args: left.args, product: p})
+	}
+	p.mixed = right.narrowest().typ != p.factors
+	key := packing{right, p}
+	if l.packs[key] == nil { // in the loop where the factor is defined
+		l.packs[key] = emitIn(right.loop, &step{kind: kindPack, shape: shape{row: p.along, lane: p.lanes}, typ: s.typ, args: []*step{right.narrowest()}, product: p})
+	}
+	s.product, s.args[0], s.args[1] = p, left, l.packs[key]
 }
 
-// pack returns the step that lays out a right factor, in the loop where that is defined. It widens as it goes.
-func (l *lowerer) pack(p packing) *step {
-	if l.packs[p] != nil {
-		return l.packs[p]
+// spread returns a factor as a tile, which is a copy if it was broadcast.
+func (l *lowerer) spread(x *step, tile shape) *step {
+	if x.shape.row != noCursor {
+		return x
 	}
-	x := p.factor
-	switch {
-	case x.shape.row == noCursor: // it was broadcast
-		x = l.emit(&step{name: vec.Copy, shape: p.shape, typ: x.typ, args: []*step{x}})
-		return l.emit(&step{kind: kindPack, shape: p.shape, typ: x.typ, args: []*step{x}})
-	case x.name == vec.To(vec.F32) && x.args[0].typ.Size() == 2:
-		x = x.args[0]
+	return l.emit(&step{name: vec.Copy, shape: tile, typ: x.typ, args: []*step{x}})
+}
+
+// narrowest returns the value of a half type that s widens, or else s.
+func (s *step) narrowest() *step {
+	if s.name == vec.To(vec.F32) && s.args[0].typ.Size() == 2 {
+		return s.args[0]
 	}
-	l.packs[p] = emitIn(x.loop, &step{kind: kindPack, shape: p.shape, typ: p.factor.typ, args: []*step{x}})
-	return l.packs[p]
+	return s
+}
+
+// onPairs reports whether package gemm is to compute the product of a step. That is the same for a whole launch.
+func (m *machine) onPairs(s *step) bool {
+	p := &s.product
+	return !p.mixed && gemm.TilesSuitPairs(dtype.DType(p.factors), m.most[p.rows], m.most[p.lanes], m.most[p.along])
+}
+
+func (m *machine) widen(s *step) {
+	if m.onPairs(s) {
+		m.alias(s, s.args[0])
+	} else {
+		m.pointwise(s)
+	}
 }
 
 func matrixOf(o vec.Operand, t vec.Type) tile.Matrix {
@@ -54,7 +87,11 @@ func matrixOf(o vec.Operand, t vec.Type) tile.Matrix {
 func (m *machine) pack(s *step) {
 	r, x := tile.For(dtype.DType(s.typ)), s.args[0]
 	width := r.Panel * r.Size
-	if o := m.broadcast(x); x.typ == s.typ && o.Lane == s.size && o.Row <= nearRow {
+	switch o := m.broadcast(x); {
+	case m.onPairs(s):
+		m.point(s, o, m.layerStride(x))
+		return
+	case x.typ == s.typ && o.Lane == s.size && o.Row <= nearRow:
 		m.point(s, vec.Operand{Ptr: o.Ptr, Row: o.Row, Lane: width}, m.layerStride(x))
 		return
 	}
@@ -97,8 +134,13 @@ func (m *machine) dot(s *step) {
 	if x.K == 0 {
 		return
 	}
+	onPairs, factors := m.onPairs(s), s.product.factors
 	for range m.eachLayer {
 		sum, right := m.broadcast(s), m.panels(s.args[1])
+		if onPairs {
+			gemm.MultiplyTiles(matrixOf(sum, s.typ), matrixOf(m.broadcast(s.args[0]), factors), matrixOf(right, factors), x.M, x.N, x.K, x.Beta, m.workspace)
+			continue
+		}
 		x.C, x.CRow, x.B, x.BStep, x.BPanel = sum.Ptr, sum.Row, right.Ptr, right.Row, right.Lane
 		x.SetA(matrixOf(m.broadcast(s.args[0]), s.typ))
 		tile.For(dtype.DType(s.typ)).Multiply(x)

@@ -91,14 +91,21 @@ func (m *machine) furnish() {
 		m.places[i] = device.Ptr(bytes)
 		bytes += layout.RoundUp(m.bytesOf(r), cacheLine) + cacheLine // the gap keeps rooms from competing for the same lines
 	}
-	if len(m.memory) < bytes+cacheLine {
-		m.memory = make([]byte, bytes+cacheLine)
-		m.base = (operandOf(&m.memory[0]).Ptr + cacheLine - 1) &^ (cacheLine - 1)
-	}
+	m.base = reserve(&m.memory, bytes)
 	for i := range m.places {
 		m.places[i] += m.base
 	}
 }
+
+// reserve returns so many bytes of a buffer, which it may replace, from a line of the cache on.
+func reserve(buffer *[]byte, bytes int) device.Ptr {
+	if len(*buffer) < bytes+cacheLine {
+		*buffer = make([]byte, bytes+cacheLine)
+	}
+	return (operandOf(&(*buffer)[0]).Ptr + cacheLine - 1) &^ (cacheLine - 1)
+}
+
+func (m *machine) workspace(bytes int) device.Ptr { return reserve(&m.spareMemory, bytes) }
 
 func (m *machine) bytesOf(r room) int {
 	switch {

@@ -23,7 +23,8 @@ const (
 	kindReduce // the primitive name over the tile
 	kindFold   // the same over the whole dimension
 	kindCumSum
-	kindPack // the right factor of a product, in panels
+	kindWiden // the left factor of a product of bfloat16, as float32
+	kindPack  // the right factor of a product, in panels
 	kindDot
 	kindVar
 	kindGet
@@ -66,10 +67,11 @@ type step struct {
 	in     *ir.Instr
 	loop   *step // around this step
 
-	contracted bool   // a product that the sum which uses it does not round
-	width      int    // of a Tiles loop: the most lanes in a tile
-	over       shape  // that a reduction reduces
-	corner     extent // of a window
+	contracted bool    // a product that the sum which uses it does not round
+	width      int     // of a Tiles loop: the most lanes in a tile
+	over       shape   // that a reduction reduces
+	corner     extent  // of a window
+	product    product // of a Dot, and the steps that prepare its factors
 
 	body   []*step // of a loop
 	access *access

@@ -8,11 +8,13 @@ import (
 	"runtime"
 	"testing"
 
+	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/cpu/exec"
 	"github.com/slate/slate/internal/cpu/isa"
 	"github.com/slate/slate/internal/device"
 	"github.com/slate/slate/internal/ir/interp"
 	"github.com/slate/slate/internal/ir/irtest"
+	"github.com/slate/slate/internal/testenv"
 	"github.com/slate/slate/kernel"
 )
 
@@ -27,9 +29,17 @@ func TestTiledKernelsAgreeWithInterpreter(t *testing.T) {
 	for seed := range uint64(count) {
 		c := irtest.RandomTiled(seed)
 		check := func(t *testing.T) {
-			for level := range isa.Each {
+			checkOn := func(set isa.Set) {
 				if err := c.Check(host(t)); err != nil {
-					t.Fatalf("%s: %v\n%s", level, err, c)
+					t.Fatalf("%s: %v\n%s", set, err, c)
+				}
+			}
+			for range isa.Each {
+				checkOn(isa.CurrentSet())
+			}
+			for set := range isa.EachSet {
+				if set.Multiplier != isa.Widening {
+					checkOn(set)
 				}
 			}
 		}
@@ -133,5 +143,36 @@ func TestRareFormsAgreeWithInterpreter(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+// The tiles are large enough for the processor's instructions for bfloat16, and small integers make every sum exact.
+func TestProductsOfLargeTilesAreExact(t *testing.T) {
+	testenv.Unhurried(t)
+	const m, n, depth = 12*384 + 5, 256, 70
+	for _, d := range []dtype.DType{dtype.Float32, dtype.BFloat16} {
+		l := prepare(t, kernel.New("product", func(k *kernel.Builder) {
+			y, _ := k.Tensor("y", "m", "n"), k.Tensor("anchor", "k")
+			i, j := k.GridTiles("m"), k.GridTiles("n")
+			sum := k.Var(k.Number(1).Broadcast(i, j))
+			k.Tiles("k", func(l kernel.Range) {
+				a, b := i.Iota().Add(l.Iota()).ModScalar(7), j.Iota().Sub(l.Iota()).ModScalar(5)
+				sum.Set(sum.Get().Add(k.Dot(a.Cast(d), b.Cast(d), l)))
+			})
+			y.Store(sum.Get(), i, j)
+		}), m, n, depth)
+		var want [7][n]float64
+		for at := range 7 * n * depth {
+			i, j, l := at/depth/n, at/depth%n, at%depth
+			want[i][j] += float64((i + l) % 7 * ((j - l) % 5))
+		}
+		if err := exec.Run(l, host(t)); err != nil {
+			t.Fatal(err)
+		}
+		for at := range m * n {
+			if got := element(&l.Args[0], at); got != 1+want[at/n%7][at%n] {
+				t.Fatalf("%s: y[%d, %d] = %v, want %v", d, at/n, at%n, got, 1+want[at/n%7][at%n])
+			}
+		}
 	}
 }
