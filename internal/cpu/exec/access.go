@@ -20,7 +20,7 @@ func (m *machine) locate(s *step) vec.Operand {
 		if a.cursor == noCursor {
 			continue
 		}
-		stride := a.sign() * view.Strides[i]
+		stride := a.slope * view.Strides[i]
 		first += m.position[a.cursor] * stride
 		switch a.cursor {
 		case m.laneCursor:
@@ -65,10 +65,8 @@ func (m *machine) displace(s *step, o vec.Operand, r, rows int) (vec.Operand, bo
 		default:
 			first = m.position[a.cursor]
 		}
-		if a.falls {
-			first = 1 - count - first
-		}
-		if index < -first || index > view.Sizes[i]-count-first {
+		low, high := a.slope*first, a.slope*(first+count-1)
+		if index < -min(low, high) || index >= view.Sizes[i]-max(low, high) {
 			return o, false
 		}
 		o.Ptr += device.Ptr(index * view.Strides[i] * s.size)
@@ -183,6 +181,13 @@ func (m *machine) move(s *step, elements vec.Operand, whole bool, rows int) {
 			dst, src, run.DstNext, run.SrcNext = src, dst, run.SrcNext, run.DstNext
 		}
 		tile.For(dtype.DType(bits)).CopyRun(matrixOf(dst, bits), matrixOf(src, bits), rows, m.lanes, run)
+	case m.tensorLayerStride(s) == s.size: // as in an image with its channels last
+		for r := range rows {
+			across := func(o vec.Operand, stride int) vec.Operand {
+				return vec.Operand{Ptr: o.From(r).Ptr, Row: stride, Lane: o.Lane}
+			}
+			m.movePiece(s, across(elements, s.size), across(values, m.layerStride(x)), m.layers)
+		}
 	default:
 		for layer, stride := 0, m.tensorLayerStride(s); layer < m.layers; layer++ {
 			m.movePiece(s, offset(elements, layer*stride), offset(values, layer*m.layerStride(x)), rows)

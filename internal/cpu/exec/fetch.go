@@ -41,7 +41,7 @@ func (c *plan) planFetches() {
 
 // streams reports whether an access moves on to new elements with each tile and each program.
 func (c *plan) streams(s *step) bool {
-	has := func(cursor int) bool { return slices.Contains(s.access.axes, axis{cursor: cursor}) }
+	has := func(cursor int) bool { return slices.Contains(s.access.axes, positionAt(cursor)) }
 	grid := len(c.program.Grid)
 	return !s.access.checked && has(passCursor) && (grid == 0 || has(gridCursor+grid-1))
 }
@@ -59,8 +59,8 @@ func (m *machine) fetch(s *step) {
 	// The next block is the next tile of these rows or, after the last, the first tile of the rows below.
 	view, lane := &m.views[s.fetches.ref], m.position[passCursor]
 	ahead := m.lanes
-	if axes := s.fetches.access.axes; m.rowCursor != noCursor && lane+m.lanes == view.Sizes[slices.Index(axes, axis{cursor: passCursor})] {
-		if row := slices.Index(axes, axis{cursor: m.rowCursor}); row >= 0 {
+	if axes := s.fetches.access.axes; m.rowCursor != noCursor && lane+m.lanes == view.Sizes[slices.Index(axes, positionAt(passCursor))] {
+		if row := slices.Index(axes, positionAt(m.rowCursor)); row >= 0 {
 			ahead = m.rows*view.Strides[row] - lane
 		}
 	}

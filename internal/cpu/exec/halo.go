@@ -82,7 +82,7 @@ func (l *lowerer) window(load *step, h *halo) *step {
 		load.shape.margin, load.access.pads, load.access.checked = beyondLow(h.high), true, true
 		for i, a := range load.access.axes {
 			if at := slices.Index(ranges, l.ranges[a.cursor]); at >= 0 {
-				load.access.axes[i] = axis{cursor: a.cursor, value: l.constant(vec.I64, ir.Number{Int: int64(h.low[at])}), pads: true}
+				load.access.axes[i] = axis{cursor: a.cursor, slope: 1, value: l.constant(vec.I64, ir.Number{Int: int64(h.low[at])}), pads: true}
 			}
 		}
 		h.step = l.convert(l.emit(load), vec.Computed(load.in.Type))

@@ -1,6 +1,8 @@
 package exec
 
 import (
+	"slices"
+
 	"github.com/slate/slate/internal/cpu/vec"
 	"github.com/slate/slate/internal/ir"
 )
@@ -10,7 +12,7 @@ import (
 // compare emits a comparison. That of a tile's index with what is the same along that tile is one of small floats.
 func (l *lowerer) compare(op ir.Op, args ...*step) *step {
 	for i, index := range args {
-		if other := args[1-i]; index.ramp && index.offset == nil && index.in.Op != ir.OpWhole && !other.shape.has(index.cursor) {
+		if other := args[1-i]; index.ramp() && index.offset == nil && index.in.Op != ir.OpWhole && !other.shape.has(index.cursor) {
 			args[i] = l.emit(&step{kind: kindLanes, shape: index.shape, typ: vec.F32})
 			args[1-i] = l.emit(&step{kind: kindPlace, shape: other.shape, typ: vec.F32, args: []*step{other}, cursor: index.cursor})
 			break
@@ -27,17 +29,31 @@ func (l *lowerer) within(loop ir.Value, from, to *step) *step {
 	return l.apply("and", vec.Mask, l.compare(ir.OpLe, from, l.values[loop]), l.compare(ir.OpLt, l.values[loop], to))
 }
 
-// shift adds a uniform value to a ramp, or subtracts one.
-func (l *lowerer) shift(op ir.Op, ramp, by *step) *step {
-	s := l.apply(op.String(), vec.I64, ramp, by)
-	s.ramp, s.cursor, s.falls, s.offset = true, ramp.cursor, ramp.falls, l.apply(op.String(), vec.I64, l.offsetOf(ramp), by)
-	return s
-}
+// maxSlope keeps the indices of a ramp from overflowing.
+const maxSlope = 1 << 12
 
-// mirror subtracts a ramp from a uniform value.
-func (l *lowerer) mirror(from, ramp *step) *step {
-	s := l.apply("sub", vec.I64, from, ramp)
-	s.ramp, s.cursor, s.falls, s.offset = true, ramp.cursor, !ramp.falls, l.apply("sub", vec.I64, from, l.offsetOf(ramp))
+// ramp emits an op on a ramp and a uniform value if the result is a ramp too, and otherwise returns nil.
+func (l *lowerer) ramp(op ir.Op, args ...*step) *step {
+	at := slices.IndexFunc(args, (*step).ramp)
+	if at < 0 || len(args) != 2 || args[1-at].lanes() {
+		return nil
+	}
+	ramp, other, slope := args[at], args[1-at], args[at].slope
+	switch {
+	case op == ir.OpSub && at == 1:
+		slope = -slope
+	// In any other program, the tiles and so the order of sums follow the number of registers, which this would change.
+	case op == ir.OpMul && l.p.Tiled && other.kind == kindConst:
+		slope *= int(min(max(other.in.Number.Int, -2*maxSlope), 2*maxSlope))
+	case op != ir.OpAdd && op != ir.OpSub:
+		return nil
+	}
+	if slope == 0 || max(slope, -slope) > maxSlope {
+		return nil
+	}
+	s, offsets := l.apply(op.String(), vec.I64, args...), slices.Clone(args)
+	offsets[at] = l.offsetOf(ramp)
+	s.cursor, s.slope, s.offset = ramp.cursor, slope, l.apply(op.String(), vec.I64, offsets...)
 	return s
 }
 
@@ -58,11 +74,11 @@ func (l *lowerer) touch(v ir.Value, s *step) *step {
 	for _, w := range in.Index {
 		switch r, by := l.p.Unshifted(w); {
 		case by != ir.None:
-			a.axes, a.pads = append(a.axes, axis{cursor: l.cursors[r], value: l.values[by], pads: true}), true
+			a.axes, a.pads = append(a.axes, axis{cursor: l.cursors[r], slope: 1, value: l.values[by], pads: true}), true
 		case r != ir.None:
-			a.axes = append(a.axes, axis{cursor: l.cursors[r]})
-		case l.values[w].ramp:
-			a.axes, a.checked = append(a.axes, axis{cursor: l.values[w].cursor, value: l.offsetOf(l.values[w]), falls: l.values[w].falls}), true
+			a.axes = append(a.axes, positionAt(l.cursors[r]))
+		case l.values[w].ramp():
+			a.axes, a.checked = append(a.axes, axis{cursor: l.values[w].cursor, value: l.offsetOf(l.values[w]), slope: l.values[w].slope}), true
 		default:
 			a.axes, a.checked, a.scatter = append(a.axes, axis{value: l.values[w]}), true, a.scatter || l.values[w].lanes()
 		}

@@ -147,7 +147,11 @@ func (l *lowerer) reduction(s *step) {
 
 func (l *lowerer) position(r ir.Value) *step {
 	in := l.p.At(r)
-	return l.emit(&step{kind: kindPosition, shape: l.shapeOf(in.Shape), typ: vec.I64, cursor: l.cursors[r], in: in, ramp: in.Lanes()})
+	s := &step{kind: kindPosition, shape: l.shapeOf(in.Shape), typ: vec.I64, cursor: l.cursors[r], in: in}
+	if in.Lanes() {
+		s.slope = 1
+	}
+	return l.emit(s)
 }
 
 func (l *lowerer) repeat(v ir.Value, loop *step) *step {
@@ -244,12 +248,9 @@ func (l *lowerer) pointwise(in *ir.Instr, args []*step) *step {
 		}
 	case op.IsComparison():
 		return l.compare(op, args[0], last)
-	case op == ir.OpAdd && last.ramp && !args[0].lanes():
-		return l.shift(op, last, args[0])
-	case (op == ir.OpAdd || op == ir.OpSub) && args[0].ramp && !last.lanes():
-		return l.shift(op, args[0], last)
-	case op == ir.OpSub && last.ramp && !args[0].lanes():
-		return l.mirror(args[0], last)
+	}
+	if s := l.ramp(op, args...); s != nil {
+		return s
 	}
 	s := l.apply(op.String(), typ, args...)
 	s.contracted = in.Contracted

@@ -88,9 +88,9 @@ func (m *machine) line(a axis, r int) (start, slope int) {
 	case noCursor:
 		return 0, 0
 	case m.laneCursor:
-		return a.sign() * m.position[a.cursor], a.sign()
+		return a.slope * m.position[a.cursor], a.slope
 	case m.rowCursor:
-		return a.sign() * (m.position[a.cursor] + r), 0
+		return a.slope * (m.position[a.cursor] + r), 0
 	}
 	return m.position[a.cursor], 0
 }
@@ -118,7 +118,7 @@ func (m *machine) noteFault(s *step, strayAxis, r, lane, index int) {
 		return
 	}
 	position := func(cursor int) int64 {
-		start, slope := m.line(axis{cursor: cursor}, r)
+		start, slope := m.line(positionAt(cursor), r)
 		return int64(start + lane*slope)
 	}
 	var program int64

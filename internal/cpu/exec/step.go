@@ -76,16 +76,17 @@ type step struct {
 	body   []*step // of a loop
 	access *access
 
-	// A ramp is a range's index plus the uniform offset, if any, or the offset less that index if it falls.
-	// It addresses neighbouring elements.
-	ramp, falls bool
-	offset      *step
+	// A ramp is a range's index times a slope, which is not 0, plus the uniform offset, if any. It addresses evenly spaced elements.
+	slope  int
+	offset *step
 
 	binding
 }
 
 // lanes reports whether the value differs from lane to lane, or for a write, whether each lane makes one.
 func (s *step) lanes() bool { return s.shape.lane != noCursor }
+
+func (s *step) ramp() bool { return s.slope != 0 }
 
 // downRows reports whether the step combines the rows of a tile.
 func (s *step) downRows() bool { return s.kind == kindReduce && s.cursor == s.over.row }
@@ -102,25 +103,18 @@ type access struct {
 	owned   bool // no other program touches the elements of its tensor that this one does
 }
 
-// axis is an index: the sum of the position at cursor and a value. With no value, it is known to be in range.
+// axis is an index: slope times the position at cursor, plus a value. With no value, it is known to be in range.
 type axis struct {
-	cursor int
-	value  *step
-	falls  bool // the position is subtracted
-	pads   bool // a lane that is out of range is skipped, with no fault
+	cursor, slope int
+	value         *step
+	pads          bool // a lane that is out of range is skipped, with no fault
 }
+
+func positionAt(cursor int) axis { return axis{cursor: cursor, slope: 1} }
 
 // isPosition reports whether the index is the position at a cursor, as it is.
 func (a axis) isPosition(cursor int) bool {
-	return a.cursor == cursor && !a.falls && (a.value == nil || a.value.kind == kindConst && a.value.in.Number.Int == 0)
-}
-
-// sign is what the position is multiplied by.
-func (a axis) sign() int {
-	if a.falls {
-		return -1
-	}
-	return 1
+	return a.cursor == cursor && a.slope == 1 && (a.value == nil || a.value.kind == kindConst && a.value.in.Number.Int == 0)
 }
 
 // operands yields the steps whose values s reads.

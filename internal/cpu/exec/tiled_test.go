@@ -111,6 +111,19 @@ var rareForms = map[string]func(k *kernel.Builder, y, x kernel.Tensor){
 		y.AtomicAdd(k.Dot(x.Load(b, i, l.Iota()), x.Load(b, l, j), l), b, i, j)
 		y.AtomicAdd(k.Dot(x.Load(b, i, l.Iota()), x.Load(b, l, j), l), k.Int(0), k.Int(0), j)
 	},
+	"indices that rise and fall by several": func(k *kernel.Builder, y, x kernel.Tensor) {
+		b, i, j := k.Grid("batch"), k.GridTiles("m"), k.GridTiles("n")
+		row, column := i.Iota().AddScalar(1).MulScalar(2), k.Size("n").SubScalar(1).Sub(k.Int(3).Mul(j.Iota()))
+		y.Store(x.Masked(row.Lt(k.Size("m")).And(column.GeScalar(0))).Load(b, row, column), b, i, j)
+	},
+	"every other element": func(k *kernel.Builder, y, x kernel.Tensor) {
+		i, j := k.GridTiles("batch"), k.GridTiles("m")
+		y.Store(x.Load(k.Int(1), k.Int(6).Sub(i.Iota().MulScalar(3)), j.Iota().MulScalar(2).AddScalar(1)), i, j, k.Int(0))
+	},
+	"programs that lie side by side": func(k *kernel.Builder, y, x kernel.Tensor) {
+		i, j, b := k.GridTiles("batch"), k.GridTiles("m"), k.Grid("n")
+		y.AtomicAdd(x.Load(i, j.Shift(k.Int(1)), b).Sub(x.Load(i, j.Shift(k.Int(-1)), b)), i, j, b)
+	},
 	"indices that differ between programs": func(k *kernel.Builder, y, x kernel.Tensor) {
 		b, i, j := k.Grid("batch"), k.GridTiles("m"), k.GridTiles("n")
 		row := i.Iota().Add(b.Iota())
@@ -131,7 +144,7 @@ func TestRareFormsAgreeWithInterpreter(t *testing.T) {
 			exec.Shrink(t)
 			sizes := []int{3, 19, 67}
 			if testing.Short() {
-				sizes = []int{3, 7, 9}
+				sizes = []int{3, 7, 15}
 			}
 			got, want := prepare(t, k, sizes...), prepare(t, k, sizes...)
 			if err := errors.Join(exec.Run(got, host(t)), interp.Run(want)); err != nil {

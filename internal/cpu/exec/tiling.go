@@ -97,7 +97,11 @@ func steeringDims(p *ir.Program) (steering uint64) {
 func (c *plan) cut(l *device.Launch) (*blocking, error) {
 	b := &blocking{height: 1, spans: 1, most: make([]int, len(c.ranges))}
 	programs := 0.0
-	for t := *c.tiling; ; t.rows, t.columns = max(t.rows/2, t.least), max(t.columns/2, t.least) {
+	t := *c.tiling
+	if c.tiling == &plainTiles && c.interleaved(l) {
+		t.lanes = min(t.lanes, batchLanes/vectorLanes)
+	}
+	for ; ; t.rows, t.columns = max(t.rows/2, t.least), max(t.columns/2, t.least) {
 		c.chooseTiles(l, t, b.most)
 		if programs = b.count(l, c.gridOrder); programs >= fewPrograms || max(t.rows, t.columns) <= t.least {
 			break
@@ -117,6 +121,18 @@ func (c *plan) cut(l *device.Launch) (*blocking, error) {
 	}
 	b.blocks = int(b.count(l, c.gridOrder))
 	return b, nil
+}
+
+// interleaved reports whether some tile lies next to that of the next program, element by element. A batch should then fill each line of the cache.
+func (c *plan) interleaved(l *device.Launch) bool {
+	return slices.ContainsFunc(c.accesses, func(s *step) bool {
+		for i, a := range s.access.axes {
+			if view := &l.Args[s.ref]; s.shape.row != noCursor && view.Strides[i] == 1 && view.Sizes[i] >= shortRange && slices.Contains(c.batchable, a.cursor) {
+				return true
+			}
+		}
+		return false
+	})
 }
 
 func (b *blocking) lanesIn(s shape) float64 { return float64(b.most[s.row]) * float64(b.most[s.lane]) }
@@ -148,9 +164,13 @@ func (c *plan) chooseTiles(l *device.Launch, t tiling, most []int) {
 			most[cursor] = min(most[cursor], max(lanes, 1))
 		}
 	}
-	for _, s := range c.accesses {
-		if s.shape.row != noCursor && c.tiling == &plainTiles && contiguous(l, s.in) == c.ranges[s.shape.row] {
+	for _, s := range c.steps {
+		switch {
+		case c.tiling != &plainTiles:
+		case s.access != nil && s.shape.row != noCursor && contiguous(l, s.in) == c.ranges[s.shape.row]:
 			limit(s.shape.lane, narrowTile)
+		case s.downRows() && c.rangeAt(s.cursor).Op == ir.OpGridTiles: // each program writes a row of results atomically
+			limit(s.over.lane, 2*narrowTile)
 		}
 	}
 	for _, s := range c.shapes {
