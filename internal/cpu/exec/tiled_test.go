@@ -162,7 +162,7 @@ func TestRareFormsAgreeWithInterpreter(t *testing.T) {
 // The tiles are large enough for the processor's instructions for bfloat16, and small integers make every sum exact.
 func TestProductsOfLargeTilesAreExact(t *testing.T) {
 	testenv.Unhurried(t)
-	const m, n, depth = 12*384 + 5, 256, 70
+	const m, n, depth = 12*256 + 5, 256, 70
 	for _, d := range []dtype.DType{dtype.Float32, dtype.BFloat16} {
 		l := prepare(t, kernel.New("product", func(k *kernel.Builder) {
 			y, _ := k.Tensor("y", "m", "n"), k.Tensor("anchor", "k")

@@ -4,18 +4,27 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/slate/slate/internal/cpu/vec"
 	"github.com/slate/slate/internal/device"
 	"github.com/slate/slate/internal/ir"
 )
 
-// tiling holds the most lanes along a range of the grid that gives a tile its rows, along any other range of the grid,
-// along a Tiles loop, and in a tile. While the grid has few programs, the first two are halved down to least.
+// tiling holds the most lanes along a range of the grid that gives a product its rows, along any other range of the grid,
+// along a Tiles loop (twice that for products of bfloat16), and in a tile. While the grid has few programs, the longer of the first two is halved, down to least.
 type tiling struct{ rows, columns, step, lanes, least int }
+
+func (t *tiling) halve() {
+	if t.rows > t.columns {
+		t.rows /= 2
+	} else {
+		t.columns /= 2
+	}
+}
 
 // The tiles of a Tiled program. They are constants, not facts of the machine, because the order of a sum depends on them. Tests lower them.
 var (
 	// A product of two tiles of the grid packs each of its right factors for many rows.
-	productTiles = tiling{rows: 384, columns: 256, step: 256, lanes: 128 << 10, least: 96}
+	productTiles = tiling{rows: 512, columns: 256, step: 256, lanes: 256 << 10, least: 128}
 	// A product in a pass is followed by pointwise steps, and wastes work along a diagonal.
 	passTiles = tiling{rows: 96, columns: 256, step: 256, lanes: 128 << 10, least: 256}
 	// One whose lanes the grid gives packs nothing in the pass, so its tiles can be small enough for the nearest cache.
@@ -39,6 +48,7 @@ const (
 type tilingFacts struct {
 	ranges    []ir.Value // at each cursor, or None
 	tiling    *tiling
+	products  []product
 	shapes    []shape // of all the values that have lanes
 	batchable []int   // the cursors of the grid along which programs run the same loops and shifts
 }
@@ -49,8 +59,10 @@ func (c *plan) findTilingFacts(turned bool) {
 		if s.lanes() && !slices.Contains(c.shapes, s.shape) {
 			c.shapes = append(c.shapes, s.shape)
 		}
-		switch {
-		case s.kind != kindDot:
+		if s.kind != kindDot {
+			continue
+		}
+		switch c.products = append(c.products, s.product); {
 		case turned:
 			c.tiling = &turnedTiles
 		case c.rangeAt(s.shape.lane).Op != ir.OpGridTiles:
@@ -98,10 +110,13 @@ func (c *plan) cut(l *device.Launch) (*blocking, error) {
 	b := &blocking{height: 1, spans: 1, most: make([]int, len(c.ranges))}
 	programs := 0.0
 	t := *c.tiling
-	if c.tiling == &plainTiles && c.interleaved(l) {
+	switch {
+	case c.products == nil && c.interleaved(l):
 		t.lanes = min(t.lanes, batchLanes/vectorLanes)
+	case c.products != nil && !slices.ContainsFunc(c.products, func(p product) bool { return p.factors != vec.BF16 }):
+		t.step *= 2
 	}
-	for ; ; t.rows, t.columns = max(t.rows/2, t.least), max(t.columns/2, t.least) {
+	for ; ; t.halve() {
 		c.chooseTiles(l, t, b.most)
 		if programs = b.count(l, c.gridOrder); programs >= fewPrograms || max(t.rows, t.columns) <= t.least {
 			break
@@ -153,7 +168,7 @@ func (c *plan) chooseTiles(l *device.Launch, t tiling, most []int) {
 			most[cursor] = l.Sizes[in.Ref]
 		case in.Op == ir.OpTiles:
 			most[cursor] = min(l.Sizes[in.Ref], t.step)
-		case slices.ContainsFunc(c.shapes, func(s shape) bool { return s.row == cursor }):
+		case slices.ContainsFunc(c.products, func(p product) bool { return p.rows == cursor }):
 			most[cursor] = min(l.Sizes[in.Ref], t.rows)
 		default:
 			most[cursor] = min(l.Sizes[in.Ref], t.columns)
@@ -166,7 +181,7 @@ func (c *plan) chooseTiles(l *device.Launch, t tiling, most []int) {
 	}
 	for _, s := range c.steps {
 		switch {
-		case c.tiling != &plainTiles:
+		case c.products != nil:
 		case s.access != nil && s.shape.row != noCursor && contiguous(l, s.in) == c.ranges[s.shape.row]:
 			limit(s.shape.lane, narrowTile)
 		case s.downRows() && c.rangeAt(s.cursor).Op == ir.OpGridTiles: // each program writes a row of results atomically

@@ -18,6 +18,8 @@ const (
 	wholeBytes, blockBytes, transposedWholeBytes, transposedBlockBytes = 128 << 10, 32 << 10, 64 << 10, 16 << 10
 	// stripBytes bounds the part of a strip that is packed at once, which stays in the first cache.
 	stripBytes = 36 << 10
+	// splitSide is the fewest rows and columns of C that repay the splitting of float32.
+	splitSide = 8 * side
 	// splitDepth bounds a sum of float32 before it is added to C, so that it is rounded no more often than a sum on vectors.
 	splitDepth = 2048
 	// pairFetch is about how many multiply-adds of bfloat16 take as long as fetching and packing an element.
@@ -43,7 +45,7 @@ type pairJob struct {
 
 // suitsPairs reports whether C is large enough to repay the packing of the operands, and to be shared out.
 func (b *batch) suitsPairs() bool {
-	const longSum, splitSide, splitSquares = 4096, 8 * side, 128
+	const longSum, splitSquares = 4096, 128
 	if b.a.DType == dtype.Float32 && (min(b.m, b.n) < splitSide || b.m*b.n < splitSquares*side*side || b.k < 2*side) {
 		return false
 	}

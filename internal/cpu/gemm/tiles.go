@@ -7,13 +7,12 @@ import (
 	"github.com/slate/slate/internal/layout"
 )
 
-// TilesSuitPairs reports whether the processor's instructions for bfloat16 are the best way to multiply tiles of m×k and k×n.
+// TilesSuitPairs reports whether the processor's instructions for bfloat16 are the best way to multiply a series of tiles of m×k and k×n.
 func TilesSuitPairs(t dtype.DType, m, n, k int) bool {
-	if tile.PairsFor(t) == nil {
+	if t == dtype.Float32 && (min(m, n) < splitSide || k < 2*side) {
 		return false
 	}
-	b := batch{product: product{a: tile.Matrix{DType: t}, m: m, n: n, k: k}}
-	return b.suitsPairs()
+	return min(m, n, k) >= side/2 && tile.PairsFor(t) != nil
 }
 
 // MultiplyTiles sets c = a·b + beta·c with those instructions, on the calling core. C is row-major, and float32.
