@@ -67,7 +67,7 @@ func newClipping(s *tensor.Scope, params []*tensor.Param, maxNorm float64) (c cl
 		var grads []*tensor.Tensor
 		for _, p := range params {
 			if g := p.Grad(s); g != nil {
-				c.reached, grads = append(c.reached, p), append(grads, vector(g))
+				c.reached, grads = append(c.reached, p), append(grads, g)
 			}
 		}
 		total, scale := sumOfSquares(s, grads)

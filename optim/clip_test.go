@@ -77,3 +77,28 @@ func TestUpdatesSumTheSquaresOfTheGradientsUntilStopped(t *testing.T) {
 		_ = tensortest.Refused(t, s, tensor.ErrArgument, func() { opt.AddSquaresTo(tensor.Zeros(s, dtype.Float32, 2)) })
 	})
 }
+
+func TestTheNormCountsEachOfManyParamsOfOneSizeOnce(t *testing.T) {
+	tensortest.Scopes(t, func(t *testing.T, s *tensor.Scope) {
+		r := rand.New(rand.NewPCG(3, 4))
+		for _, scale := range []float64{1, 1e30, 1e-30} {
+			var params []*tensor.Param
+			var want float64
+			for i, length := range []int{0, 7, 2048, 2500} {
+				for range []int{6, 13, 8, 10}[i] {
+					p := tensortest.Param(t, tensor.Zeros(s, dtype.Float32, 1, length))
+					s.UpdateGrad(p, func(g *tensor.Tensor) {
+						for _, x := range tensor.ToSlice[float64](g.CopyFrom(tensortest.Normal(s, r, dtype.Float32, 1, length).MulScalar(scale))) {
+							want += x * x
+						}
+					})
+					params = append(params, p)
+				}
+			}
+			got := tensor.Item[float64](optim.ClipGradNorm(s, params, 1))
+			if want = math.Sqrt(want); !(math.Abs(got-want) < 1e-6*want) {
+				t.Errorf("the norm is %v, want %v", got, want)
+			}
+		}
+	})
+}

@@ -31,7 +31,7 @@ func TestKernelsCompileForAGPU(t *testing.T) {
 		testenv.Check(t, err)
 		cudatest.Compile(t, p)
 		compile(sgdKernel(sgdForm{destination{d, false}, true, true, true}), d, wide)
-		for _, k := range []*kernel.Kernel{sumSquares(squaresOf(wide)), clipFactors, clip} {
+		for _, k := range []*kernel.Kernel{sumSquares(squaresForm{squaresOf(wide), 1}), clipFactors, clip} {
 			compile(k, wide, wide)
 		}
 	}

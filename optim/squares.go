@@ -1,6 +1,9 @@
 package optim
 
 import (
+	"fmt"
+	"slices"
+
 	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/collect"
 	"github.com/slate/slate/kernel"
@@ -47,44 +50,112 @@ func squaresOf(d dtype.DType) squares {
 // least returns a number near the bottom of the range, whose reciprocal is in range too.
 func (s squares) least() float64 { return s.low * s.low * s.low }
 
-// run is how many squares one program sums. It is fixed, so the norm does not depend on the number of cores.
-const run = 1 << 13
+const (
+	// run is how many squares one program sums. It is fixed, so the norm does not depend on the number of cores.
+	run = 1 << 13
+	// bundleSize is how many tensors of one size share a launch. A small model's step would otherwise be mostly launches.
+	bundleSize = 8
+)
 
-// sumOfSquares returns the sum of (scale·x)² over some vectors, and the scale that keeps it in range. It makes no copy of any.
-func sumOfSquares(s *tensor.Scope, vectors []*tensor.Tensor) (total, scale *tensor.Tensor) {
-	d, runs := dtype.Float32, 0
-	for _, v := range vectors {
-		d, runs = dtype.Promote(d, v.DType()), runs+(v.Numel()+run-1)/run
+// bundle is one tensor or, if there are more than half of bundleSize, several of one size and dtype.
+type bundle []*tensor.Tensor
+
+func bundlesOf(tensors []*tensor.Tensor) (bundles []bundle) {
+	type kind struct {
+		length int
+		dtype  dtype.DType
+	}
+	for _, alike := range collect.GroupBy(tensors, func(t *tensor.Tensor) kind { return kind{t.Numel(), t.DType()} }) {
+		for len(alike) > 0 {
+			count := min(len(alike), bundleSize)
+			if count <= bundleSize/2 {
+				count = 1
+			}
+			bundles, alike = append(bundles, alike[:count]), alike[count:]
+		}
+	}
+	return bundles
+}
+
+// slots returns how many tensors its kernel takes.
+func (b bundle) slots() int {
+	if len(b) == 1 {
+		return 1
+	}
+	return bundleSize
+}
+
+// pieces visits the runs of each tensor: the whole ones, and then a short one.
+func (b bundle) pieces(visit func(start, count, length int)) {
+	n, length := b[0].Numel(), run/b.slots()
+	if n >= length {
+		visit(0, n/length, length)
+	}
+	if n%length > 0 {
+		visit(n-n%length, 1, n%length)
+	}
+}
+
+// sumOfSquares returns the sum of (scale·x)² over some contiguous tensors, and the scale that keeps it in range. It makes no copy of any.
+func sumOfSquares(s *tensor.Scope, tensors []*tensor.Tensor) (total, scale *tensor.Tensor) {
+	d, runs, bundles := dtype.Float32, 0, bundlesOf(tensors)
+	for _, b := range bundles {
+		d = dtype.Promote(d, b[0].DType())
+		b.pieces(func(_, count, _ int) { runs += count })
 	}
 	if runs == 0 {
 		return tensor.Zeros(s, d), tensor.Ones(s, d)
 	}
 	sums, scales, filled := tensor.Empty(s, d, runs), tensor.Empty(s, d, runs), 0
-	sumRuns := func(v *tensor.Tensor, start, count, length int) {
-		if count*length > 0 {
-			terms := v.Narrow(0, start, count*length).View(count, length)
-			tensor.Launch(sumSquares(squaresOf(d)), sums.Narrow(0, filled, count), scales.Narrow(0, filled, count), terms)
+	for _, b := range bundles {
+		k := sumSquares(squaresForm{squaresOf(d), b.slots()}).WithInt("filled", int64(len(b)))
+		b.pieces(func(start, count, length int) {
+			args := []*tensor.Tensor{sums.Narrow(0, filled, count), scales.Narrow(0, filled, count)}
+			for _, t := range b {
+				if count*length < t.Numel() {
+					t = vector(t).Narrow(0, start, count*length)
+				}
+				args = append(args, t.View(count, length))
+			}
+			tensor.Launch(k, append(args, slices.Repeat(args[len(args)-1:], b.slots()-len(b))...)...)
 			filled += count
-		}
-	}
-	for _, v := range vectors {
-		whole := v.Numel() / run
-		sumRuns(v, 0, whole, run)
-		sumRuns(v, whole*run, 1, v.Numel()%run)
+		})
 	}
 	scale = scales.Min()
 	ratios := scale.Div(scales)
 	return sums.MulInPlace(ratios).MulInPlace(ratios).Sum(), scale
 }
 
+type squaresForm struct {
+	squares
+	slots int
+}
+
+// sumSquares takes the same run of each tensor. Those past the first "filled" are repeats, and add nothing.
 // A run is still in the cache for its second pass.
-var sumSquares = collect.Memo(func(safe squares) *kernel.Kernel {
+var sumSquares = collect.Memo(func(f squaresForm) *kernel.Kernel {
 	return kernel.New("sum_squares", func(k *kernel.Builder) {
-		sums, scales, x := k.Tensor("sums", "runs"), k.Tensor("scales", "runs"), k.Tensor("x", "runs", "terms")
+		sums, scales, filled := k.Tensor("sums", "runs"), k.Tensor("scales", "runs"), k.IntScalar("filled")
+		slots := make([]kernel.Tensor, f.slots)
+		for i := range slots {
+			slots[i] = k.Tensor(fmt.Sprint("x", i), "runs", "terms")
+		}
 		r := k.Grid("runs")
-		size := k.Max("terms", func(t kernel.Range) kernel.Value { return x.Load(r, t).Abs() }).Float()
-		scale := k.Where(size.GtScalar(safe.high), k.Number(1/safe.shift), k.Where(size.LtScalar(safe.low), k.Number(safe.shift), k.Number(1)))
+		size := k.Max("terms", func(t kernel.Range) kernel.Value {
+			most := slots[0].Load(r, t).Abs()
+			for _, x := range slots[1:] {
+				most = most.Maximum(x.Load(r, t).Abs())
+			}
+			return most
+		}).Float()
+		scale := k.Where(size.GtScalar(f.high), k.Number(1/f.shift), k.Where(size.LtScalar(f.low), k.Number(f.shift), k.Number(1)))
 		scales.Store(scale, r)
-		sums.Store(k.Sum("terms", func(t kernel.Range) kernel.Value { return x.Load(r, t).Float().Mul(scale).Square() }), r)
+		sums.Store(k.Sum("terms", func(t kernel.Range) kernel.Value {
+			sum := slots[0].Load(r, t).Float().Mul(scale).Square()
+			for i, x := range slots[1:] {
+				sum = sum.Add(k.Where(filled.GtScalar(float64(1+i)), x.Load(r, t).Float().Mul(scale).Square(), k.Number(0)))
+			}
+			return sum
+		}), r)
 	})
 })

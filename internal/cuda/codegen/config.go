@@ -93,6 +93,11 @@ func (c *Class) Variants(p *ir.Program) []Variant {
 			variants = append(variants, v)
 		}
 	}
+	// Sums of columns take many registers, so a multiprocessor may hold more threads in smaller blocks.
+	if smaller := variants[0]; s.columnSums && c.mapping == byGroup && smaller.threads > smaller.group {
+		smaller.threads /= 2
+		variants = append(variants, smaller)
+	}
 	return variants
 }
 
