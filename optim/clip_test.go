@@ -16,7 +16,7 @@ import (
 func eachOptimizer(t *testing.T, test func(t *testing.T, s *tensor.Scope, fresh func() ([]*tensor.Param, *optim.Optimizer))) {
 	tensortest.Scopes(t, func(t *testing.T, s *tensor.Scope) {
 		for i, types := range [][]dtype.DType{{dtype.Float32, dtype.BFloat16}, {dtype.Float32, dtype.Float64}, {dtype.Float32, dtype.Float32}} {
-			t.Run(fmt.Sprint(types), func(t *testing.T) {
+			t.Run(fmt.Sprint(types[0], "_", types[1]), func(t *testing.T) {
 				test(t, s, func() (params []*tensor.Param, opt *optim.Optimizer) {
 					r := rand.New(rand.NewPCG(1, 2))
 					for _, d := range types {

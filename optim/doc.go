@@ -12,8 +12,8 @@
 //		return opt.Step(s)
 //	})
 //
-// Call [ClipGradNorm] between the backward and the step, and follow a [Cosine] schedule with
-// [Optimizer.SetLR]. With no clipping, [Optimizer.Hook] updates each Param
+// Call [ClipGradNorm] between the backward and the step, or [Optimizer.StepClipped] for both, and follow
+// a [Cosine] schedule with [Optimizer.SetLR]. With no clipping, [Optimizer.Hook] updates each Param
 // during the backward, so that the gradients never exist all at once.
 //
 // An update is one pass over a Param, and nothing here waits for the device.

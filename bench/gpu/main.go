@@ -133,7 +133,7 @@ func compare(work string, peers []*entrant, theirs func(*entrant) (cost, error),
 		return c, errors.Join(append(failures, err)...)
 	}
 	speed := float64(slices.Min(times)) / float64(c.time())
-	fmt.Printf("  speed over the fastest peer: %.2f (at least %.2f: %s)\n", speed, want.speed, lm.Verdict(speed >= want.speed))
+	fmt.Printf("  speed over the fastest peer: %.3f (at least %.2f: %s)\n", speed, want.speed, lm.Verdict(speed >= want.speed))
 	if memory := float64(c.bytes) / float64(slices.Min(sizes)); want.memory > 0 {
 		fmt.Printf("  memory over the leanest peer: %.2f (at most %.2f: %s)\n", memory, want.memory, lm.Verdict(memory <= want.memory))
 	}

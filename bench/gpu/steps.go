@@ -20,9 +20,14 @@ type stepRow struct {
 	part string
 	lm.Work
 	targets
+	mostBytes int64 // at Slate's peak, whatever the peers need
 }
 
-var stepRows = []stepRow{{"short", short, targets{1.5, 0}}, {"small", small, targets{1.55, 0.72}}, {"large", large, targets{1.3, 0.85}}}
+var stepRows = []stepRow{
+	{"short", short, targets{1.5, 0}, 2014 << 20},
+	{"small", small, targets{1.55, 0.72}, 7764 << 20},
+	{"large", large, targets{1.3, 0.85}, 24517 << 20},
+}
 
 const (
 	warmSteps, timedSteps = 5, 20
@@ -114,7 +119,8 @@ func (b bench) compareSteps(row stepRow, peers []*entrant, theirs func(*entrant)
 		return failed
 	}
 	reserved := float64(last.ReservedBytes) / float64(last.PeakBytes)
-	fmt.Printf("  reserved %s for a peak of %d bytes: %.3f (at most 1.1: %s)\n", units.MeasuredBytes(last.ReservedBytes), last.PeakBytes, reserved, lm.Verdict(reserved <= 1.1))
+	fmt.Printf("  peak: %.1f MiB (at most %d: %s)\n", float64(last.PeakBytes)/(1<<20), row.mostBytes>>20, lm.Verdict(last.PeakBytes <= row.mostBytes))
+	fmt.Printf("  reserved: %s, %.3f of that (at most 1.1: %s)\n", units.MeasuredBytes(last.ReservedBytes), reserved, lm.Verdict(reserved <= 1.1))
 	if clipped := row.Work; b.has("clipping") {
 		clipped.Clip = defaultClip
 		c, err := train(clipped)
