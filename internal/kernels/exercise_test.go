@@ -194,6 +194,7 @@ func (e exercise) optimizers() {
 				hidden := tensor.Embedding(s.Use(params[0]), ids).RMSNorm(s.Use(params[1]), 1e-5)
 				e.backward(tensor.LinearCrossEntropy(hidden, s.Use(params[0]), nil, ids))
 				optim.ClipGradNorm(s, params, 1)
+				o.AddSquaresTo(tensor.Zeros(s, dtype.Float32))
 				tensortest.Must(e.t, o.Step(s))
 				o.ZeroGrad()
 				o.Release()
