@@ -21,6 +21,7 @@ func MultiplyTiles(c, a, b tile.Matrix, m, n, k int, beta float64, room func(byt
 	j := pairJob{pairs: tile.PairsFor(a.DType), taskRows: layout.RoundUp(m, side), taskColumns: layout.RoundUp(n, side)}
 	j.product = product{Routines: tile.For(c.DType), a: a, b: b, c: c, m: m, n: n, k: k, alpha: 1, beta: beta}
 	j.cutDepth()
+	j.depth = k // one task does it all, however long the sum
 	j.workspace = room(j.workerBytes())
 	*j.spaceOf(0).held = -1
 	j.task(0, 0)
