@@ -61,7 +61,8 @@ func (v Value) Reciprocal() Value { return v.number(1).Div(v) }
 // Exp returns eᵛ.
 func (v Value) Exp() Value { return v.apply(ir.OpExp) }
 
-// Exp2 returns 2ᵛ. Beside a Dot of half types, a GPU takes one instruction for it, and two for Exp.
+// Exp2 returns 2ᵛ, as the Exp of v·ln 2, so it may not be exact at integers.
+// Beside a Dot of half types, a GPU takes one instruction for it, and two for Exp.
 func (v Value) Exp2() Value { return v.MulScalar(math.Ln2).Exp() }
 
 // Expm1 returns eᵛ - 1, accurately near 0.
