@@ -45,8 +45,8 @@ type Core[Tensor, Scope, Param, BackwardOption any] interface {
 	// RotateIntoCache turns q and k, [batch, positions, heads, size], by the rows of cos and sin from first on, outside autograd. It stores k and v
 	// at those positions of cache, which has the heads of both, and returns q. Those two are [batch, heads, positions, size]. All must fit.
 	RotateIntoCache(cache *Tensor, first int, q, k, v, cos, sin *Tensor) *Tensor
-	// ReadLater starts the work that t, contiguous int64, needs. It returns a function to call once, while t is open,
-	// which gives its elements without waiting for work that has been asked for since.
+	// ReadLater starts the work that t, contiguous int64 or float64, needs. It returns a function to call once, while t is open,
+	// which gives the bits of its elements without waiting for work that has been asked for since.
 	ReadLater(t *Tensor) (read func() []int64)
 	// Room returns the bytes that the scope's device has in all, and those that no other program is known to hold.
 	Room(s *Scope) (capacity, free int64)

@@ -33,9 +33,9 @@ func TestReplayedLoopsReadWhatDirectOnesDo(t *testing.T) {
 	}
 	runtime.GOMAXPROCS(4)
 	check := func(seed int) {
-		for step, got := range runLoop(t, d, uint64(seed)) {
-			if !slices.Equal(got, want[seed][step]) {
-				t.Errorf("loop %d reads other values at step %d", seed, step)
+		for i, got := range runLoop(t, d, uint64(seed)) {
+			if !slices.Equal(got, want[seed][i]) {
+				t.Errorf("loop %d reads other values at read %d", seed, i)
 				return
 			}
 		}
@@ -63,7 +63,7 @@ type loop struct {
 	rate       float64
 }
 
-// runLoop returns a result of each step.
+// runLoop returns the sum of its results so far, at each time that it reads that.
 func runLoop(t *testing.T, d tensor.Device, seed uint64) (reads [][]float32) {
 	const steps = 60
 	events := rand.New(rand.NewPCG(seed, 2))
@@ -74,6 +74,7 @@ func runLoop(t *testing.T, d tensor.Device, seed uint64) (reads [][]float32) {
 			defer p.Release()
 			l.params = append(l.params, p)
 		}
+		sum := tensor.Zeros(s, dtype.Float32, loopWidth, loopWidth)
 		for step := range steps {
 			l.Rand, l.rate = rand.New(rand.NewPCG(seed, 3)), 0.1/float64(step+1)
 			switch p := l.params[step%len(l.params)]; events.IntN(20) {
@@ -90,7 +91,9 @@ func runLoop(t *testing.T, d tensor.Device, seed uint64) (reads [][]float32) {
 			}
 			if err := s.Do(func() error {
 				result, err := l.step()
-				reads = append(reads, tensor.ToSlice[float32](result))
+				if sum.Narrow(0, 0, l.rows).AddInPlace(result); seed%2 == 0 || step%10 == 9 { // the odd loops run ahead of the card
+					reads = append(reads, tensor.ToSlice[float32](sum))
+				}
 				return err
 			}); err != nil {
 				return err

@@ -24,6 +24,7 @@ type run struct {
 	complete  bool
 	repeats   int
 	setbacks  int
+	fork      int // where it last went another way
 	recording *recording
 }
 
@@ -68,14 +69,7 @@ func (p *Replayer) Add(c *Call) {
 		p.stream.Make(c)
 		return
 	}
-	if p.run == nil {
-		p.run, _ = p.runs.Get(p.history, func() (*run, error) { return new(run), nil })
-	}
-	r := p.run
-	if r.complete && r.hashes[p.seen] != hash {
-		p.Release()
-		r.forget(p.seen)
-	}
+	r := p.runFor(hash)
 	if r.due() && len(p.held) == p.seen && len(r.hashes) >= minCalls {
 		p.held = append(p.held, c)
 	} else {
@@ -88,6 +82,24 @@ func (p *Replayer) Add(c *Call) {
 	if r.complete && p.seen == len(r.hashes) || !r.complete && p.longEnough() {
 		p.endRun()
 	}
+}
+
+// runFor returns the run that the next call belongs to.
+func (p *Replayer) runFor(hash uint64) *run {
+	if p.run == nil {
+		p.run, _ = p.runs.Get(p.history, func() (*run, error) { return new(run), nil })
+	}
+	switch r := p.run; {
+	case !r.complete || r.hashes[p.seen] == hash:
+	case r.fork == p.seen && p.seen > 0: // it has gone two ways here before, and each can have a run of its own
+		p.endRun()
+		return p.runFor(hash)
+	default:
+		p.Release()
+		r.forget(p.seen)
+		r.fork = p.seen
+	}
+	return p.run
 }
 
 // longEnough reports whether a new run should end here. The first after a Flush are short, since the card is idle until they start.

@@ -145,17 +145,20 @@ func TestLoopsThatChangeGiveWhatTheirCallsWouldInOrder(t *testing.T) {
 	}
 }
 
-func TestASteadyLoopIsReplayedThoughItsKernelsTakeNewNumbers(t *testing.T) {
+func TestASteadyLoopIsReplayedThoughItsNumbersChangeAndBuffersTakeTurns(t *testing.T) {
 	for _, waits := range []bool{true, false} {
 		r := rand.New(rand.NewPCG(1, 0))
 		c := &card{Rand: r}
 		p, step := New(c), slices.DeleteFunc(drawStep(r, 1000), func(c Call) bool { return c.ID == 0 })
 		captures := 0
-		for turn := range 20 {
+		for turn := range 40 {
 			c.replayed, captures = 0, c.captures
 			for i := range step {
 				if step[i].Kernel && i%5 == 0 {
 					step[i].Words[0] = uintptr(turn)
+				}
+				if i%200 == 100 { // two buffers take turns
+					step[i].Uses = []Use{{device.Ptr(turn % 2), 2, true}}
 				}
 				p.Add(&step[i])
 			}

@@ -1,8 +1,6 @@
 package train
 
 import (
-	"math"
-
 	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/tensor"
 )
@@ -22,14 +20,13 @@ func (t *trainer) newNorm() (n gradientNorm, stop func()) {
 	return n, t.opt.AddSquaresTo(n.squares)
 }
 
-func (n gradientNorm) read() float64 {
+func (n gradientNorm) copyTo(dst *tensor.Tensor) {
 	switch {
 	case n.clipped != nil:
-		return tensor.Item[float64](n.clipped)
+		dst.CopyFrom(n.clipped)
 	case n.squares != nil:
-		return math.Sqrt(tensor.Item[float64](n.squares))
+		dst.CopyFrom(n.squares).SqrtInPlace()
 	}
-	return 0
 }
 
 // backward runs the backward of a part. The last part's also sums the gradients over the ranks, or else may apply them.

@@ -39,7 +39,7 @@ type evaluation struct {
 	MS         float64 `json:"val_ms"`
 }
 
-// meter measures each step from the end of the one before, so that no time is left out.
+// meter gives each moment to the step that is being queued or waited for, so that no time is left out.
 type meter struct {
 	s     *tensor.Scope
 	since time.Time
@@ -51,17 +51,30 @@ type meter struct {
 
 func newMeter(s *tensor.Scope) *meter { return &meter{s: s, since: time.Now(), stats: s.Stats()} }
 
-// measure adds the time and the memory to a step's line.
-func (m *meter) measure(r logLine) logLine {
-	now, stats := time.Now(), m.s.Stats()
-	elapsed := max(now.Sub(m.since), time.Microsecond)
-	r.MS, r.TokensPerSecond = milliseconds(elapsed), float64(r.Tokens)/elapsed.Seconds()
+// lap returns the milliseconds since the last.
+func (m *meter) lap() float64 {
+	start := m.since
+	m.since = time.Now()
+	return milliseconds(m.since.Sub(start))
+}
+
+// queued adds to a step's line its memory, and the time that the host took over it.
+func (m *meter) queued(r logLine) logLine {
+	stats := m.s.Stats()
 	r.PeakBytes, r.InUseBytes, r.ReservedBytes = stats.PeakBytes, stats.InUseBytes, m.s.Device().Memory().PeakReservedBytes
 	r.ReusedBytes, r.CopiedBytes = stats.ReusedBytes-m.stats.ReusedBytes, stats.CopiedBytes-m.stats.CopiedBytes
 	r.TakeCopiedBytes = stats.TakeCopiedBytes - m.stats.TakeCopiedBytes
+	m.stats, r.MS = stats, m.lap()
+	return r
+}
+
+// finished adds the time that was spent waiting for the step.
+func (m *meter) finished(r logLine) logLine {
+	r.MS = max(math.Round(1000*(r.MS+m.lap())), 1) / 1000
+	r.TokensPerSecond = 1000 * float64(r.Tokens) / r.MS
 	// The first step compiles kernels, so the second replaces it.
 	m.pace += (r.MS - m.pace) / float64(min(max(m.steps, 1), 20))
-	m.since, m.stats, m.steps = now, stats, m.steps+1
+	m.steps++
 	return r
 }
 

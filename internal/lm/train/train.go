@@ -5,6 +5,7 @@
 package train
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -67,29 +68,27 @@ func (t *trainer) loop(ctx context.Context) (err error) {
 			return err
 		}
 	}
+	results := newResults(t.s)
+	var running *outcome
 	for t.done < t.Steps && !t.stopping(ctx) {
-		line, err := t.step(ctx)
+		next, err := t.step(ctx, results[t.done%2])
 		if err != nil {
-			return fmt.Errorf("step %d: %w", t.done+1, err)
-		}
-		if !isFinite(line.Loss) {
-			return t.diverged(fmt.Sprintf("the loss is not finite (%v) at step %d", line.Loss, t.done+1))
+			return cmp.Or(t.finish(ctx, meter, running), fmt.Errorf("step %d: %w", t.done+1, err))
 		}
 		t.done++
-		line.Step, line.InitialLoss, initial = t.done, initial, nil
-		if err := t.report(ctx, meter, meter.measure(line)); err != nil {
+		next.line.Step, next.line.InitialLoss, initial = t.done, initial, nil
+		next.line = meter.queued(next.line)
+		if err := t.finish(ctx, meter, running); err != nil {
 			return err
 		}
-		if t.explainer.report != nil && t.explainer.recorded == steadyStep {
-			if err := meter.aside(t.writeReport); err != nil {
+		if running = next; !t.mayRunAhead(meter) {
+			if running, err = nil, t.finish(ctx, meter, next); err != nil {
 				return err
 			}
 		}
-		if t.due(t.SaveEvery) {
-			if err := meter.aside(t.save); err != nil {
-				return err
-			}
-		}
+	}
+	if err := t.finish(ctx, meter, running); err != nil {
+		return err
 	}
 	if t.done < t.Steps {
 		return t.interrupted()
@@ -110,20 +109,22 @@ func (t *trainer) evaluateStart(ctx context.Context) (*float64, error) {
 	return &e.Loss, nil
 }
 
-// step trains on one batch. Reading the loss, at its very end, is all that waits for the device.
-func (t *trainer) step(ctx context.Context) (line logLine, err error) {
+// step trains on one batch, and leaves its loss and its gradient's norm in results. With one rank it does not wait for the device.
+func (t *trainer) step(ctx context.Context, results *tensor.Tensor) (*outcome, error) {
 	step, err := t.batches.Train(t.done)
 	if err != nil {
-		return line, err
+		return nil, err
 	}
+	o := new(outcome)
+	line := &o.line
 	if line.Targets, err = step.Count(); err != nil {
-		return line, err
+		return nil, err
 	}
 	line.Tokens, line.LR = step.Tokens(0, t.Batch), t.schedule.At(t.done)
 	t.opt.SetLR(line.LR)
-	err = t.do(func() error {
+	return o, t.do(func() error {
 		defer t.opt.ZeroGrad()
-		total := tensor.Scalar(t.s, 0.0)
+		total := results.ZeroInPlace().Select(0, 0)
 		norm, stop := t.newNorm()
 		defer stop()
 		_, last := t.share()
@@ -141,11 +142,13 @@ func (t *trainer) step(ctx context.Context) (line logLine, err error) {
 		if err := t.update(&norm); err != nil {
 			return err
 		}
-		line.Loss, _ = t.sumOverRanks(ctx, total, 0)
-		line.GradNorm = norm.read()
+		if t.Group.Size() > 1 {
+			line.Loss, _ = t.sumOverRanks(ctx, total, 0)
+		}
+		norm.copyTo(results.Select(0, 1))
+		o.read = core.ReadLater(results)
 		return nil
 	})
-	return line, err
 }
 
 // firstRow returns the first sequence of a step.
@@ -168,7 +171,7 @@ func (t *trainer) pass(first int) arch.Pass {
 
 // report adds the held-out loss to a step's line when that is due, and logs and shows the line.
 func (t *trainer) report(ctx context.Context, meter *meter, r logLine) error {
-	if t.due(t.EvalEvery) {
+	if t.due(r.Step, t.EvalEvery) {
 		if err := meter.aside(func() (err error) {
 			r.evaluation, err = t.evaluate(ctx)
 			return err
@@ -181,8 +184,8 @@ func (t *trainer) report(ctx context.Context, meter *meter, r logLine) error {
 	return t.log.write(r)
 }
 
-// due reports whether the step just taken is the last, or a multiple of every.
-func (t *trainer) due(every int) bool { return t.done == t.Steps || every > 0 && t.done%every == 0 }
+// due reports whether a step is the last, or a multiple of every.
+func (t *trainer) due(step, every int) bool { return step == t.Steps || every > 0 && step%every == 0 }
 
 func isFinite(x float64) bool { return !math.IsNaN(x) && !math.IsInf(x, 0) }
 
