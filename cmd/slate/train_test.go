@@ -109,6 +109,24 @@ func TestWaysToRunGiveTheSameLosses(t *testing.T) {
 	})
 }
 
+// A GPU is given each step before the last one's loss is read, unless a save is due between them.
+func TestRunningAheadLogsWhatWaitingDoes(t *testing.T) {
+	onDevices(t, func(t *testing.T, device string) {
+		common := words("--steps 12 --batch 2 --seq 8 --precision float32 --model", smallModel(t), "--data", prose(t), device)
+		for _, clip := range []string{"--clip=0", "--clip=1"} {
+			with := func(flags ...string) []logLine { return trained(t, slices.Concat(common, flags)...) }
+			ahead, waiting := with(clip, "--save-every=5"), with(clip, "--save-every=1")
+			for _, field := range []string{"step", "loss", "grad_norm", "lr", "in_use_bytes"} {
+				follows(t, clip+": "+field, column(ahead, field), column(waiting, field), 1e-3)
+			}
+			if len(ahead) != 12 || slices.Min(column(ahead, "grad_norm")) <= 0 || slices.Min(column(ahead, "ms")) <= 0 {
+				t.Errorf("%s logs %v", clip, ahead)
+			}
+		}
+		refused(t, "at step 2", slices.Concat([]string{"train", "--lr=1e30"}, common)...)
+	})
+}
+
 func TestFineTuneOnChatsThenAnswer(t *testing.T) {
 	testenv.Long(t)
 	answers, rows := map[string]string{"sky": "blue", "grass": "it is green"}, ""
