@@ -22,49 +22,55 @@ func AdamW(params []*tensor.Param, lr float64, opts ...Option) *Optimizer {
 }
 
 func adamWSettings(op string, opts []Option) *settings {
-	return (&settings{op: op, decay: 0.01, adamW: &adamW{beta1: 0.9, beta2: 0.999, eps: 1e-8, bound: map[adamWUse]*kernel.Kernel{}}}).apply(opts)
+	return (&settings{op: op, decay: 0.01, adamW: &adamW{beta1: 0.9, beta2: 0.999, eps: 1e-8, latest: map[adamWKind]*adamWStep{}}}).apply(opts)
 }
 
 type adamW struct {
 	wideMoments
 	beta1, beta2, eps float64
-	bound             map[adamWUse]*kernel.Kernel // the kernel for each kind of Param, with those three bound
-
-	latest       adamWStep
-	latestKernel *kernel.Kernel // with the numbers of that step bound too
+	latest            map[adamWKind]*adamWStep
 }
 
-// adamWStep is what the Params of one step usually have in common.
-type adamWStep struct {
+// adamWKind is what many Params have in common.
+type adamWKind struct {
 	adamWUse
-	lr   float64
-	step int
+	decay float64
+}
+
+// adamWStep is a kernel with the numbers of one step, which the Params of a kind usually share.
+type adamWStep struct {
+	lr     float64
+	step   int
+	kernel *kernel.Kernel
 }
 
 func (*adamW) moments(dtype.DType) int { return 2 }
 
 func (r *adamW) apply(values []*tensor.Tensor, grad *tensor.Tensor, u update) {
-	if step := (adamWStep{adamWUse{u.destination(), u.factors != nil, u.squares != nil}, u.lr, u.step}); r.latest != step {
-		n := float64(u.step)
-		r.latest, r.latestKernel = step, r.kernelFor(step.adamWUse).
-			With("rate", u.lr/(1-math.Pow(r.beta1, n))).
-			With("unbias", 1/math.Sqrt(1-math.Pow(r.beta2, n)))
-	}
 	args := append(append(values, grad), u.factors...)
 	if u.squares != nil {
 		args = append(args, u.squares)
 	}
-	u.launch(r.latestKernel.With("shrink", 1-u.lr*u.decay), args...)
+	u.launch(r.kernelFor(u), args...)
 }
 
-func (r *adamW) kernelFor(d adamWUse) *kernel.Kernel {
-	if r.bound[d] == nil {
+// kernelFor returns the kernel of an update, with its numbers bound.
+func (r *adamW) kernelFor(u update) *kernel.Kernel {
+	kind := adamWKind{adamWUse{u.destination(), u.factors != nil, u.squares != nil}, u.decay}
+	latest := r.latest[kind]
+	if latest == nil {
 		// The host subtracts from 1, since in float32 that would lose most of the digits.
-		r.bound[d] = adamWKernel(adamWForm{d, r.eps < squaresOf(d.dtype).low}).With("eps", r.eps).
+		latest = &adamWStep{step: -1, kernel: adamWKernel(adamWForm{kind.adamWUse, r.eps < squaresOf(u.dtype).low}).With("eps", r.eps).
 			With("beta1", r.beta1).With("rest1", 1-r.beta1).
-			With("beta2", r.beta2).With("rest2", 1-r.beta2).With("fade", -math.Sqrt(r.beta2))
+			With("beta2", r.beta2).With("rest2", 1-r.beta2).With("fade", -math.Sqrt(r.beta2))}
+		r.latest[kind] = latest
 	}
-	return r.bound[d]
+	if n := float64(u.step); latest.lr != u.lr || latest.step != u.step {
+		*latest = adamWStep{u.lr, u.step, latest.kernel.With("shrink", 1-u.lr*u.decay).
+			With("rate", u.lr/(1-math.Pow(r.beta1, n))).
+			With("unbias", 1/math.Sqrt(1-math.Pow(r.beta2, n)))}
+	}
+	return latest.kernel
 }
 
 // adamWUse is what differs between the launches of one optimizer.

@@ -59,7 +59,7 @@ func (p *pass) unreached() (params []*Param) {
 	if p.hooks == nil || p.awaited == nil {
 		return nil
 	}
-	seen := map[*Param]bool{}
+	seen := make(map[*Param]bool, len(p.params))
 	for _, n := range p.plan {
 		if p.accumulates(n) {
 			seen[n.Op.param] = true

@@ -53,8 +53,14 @@ func (l *Layout) OverlapsItself() bool {
 	if l.Contiguous() {
 		return false
 	}
-	region, exact := l.region()
-	return !exact || region.Len() != l.Len()
+	order, span := l.Order(), 1
+	for _, d := range slices.Backward(order[:l.Rank]) {
+		if l.Sizes[d] > 1 && l.Strides[d] < span {
+			return true
+		}
+		span += (l.Sizes[d] - 1) * l.Strides[d]
+	}
+	return false
 }
 
 // overlapBudget bounds the search in Overlap, which is a knapsack problem in general.
