@@ -22,6 +22,9 @@ func (t *Tensor) LayerNorm(weight, bias *Tensor, eps float64) *Tensor {
 	return t.norm("LayerNorm", true, weight, bias, eps)
 }
 
+// factorsFromBytes is the size from which a GPU keeps the factor of each row. Smaller work is not fused, so that would cost a launch.
+const factorsFromBytes = 1 << 20
+
 func (t *Tensor) norm(op string, centred bool, weight, bias *Tensor, eps float64) *Tensor {
 	c := begin(op, t)
 	defer c.end()
@@ -46,7 +49,7 @@ func (t *Tensor) norm(op string, centred bool, weight, bias *Tensor, eps float64
 	}
 	x := c.asRows(t, 1<<last)
 	form, rootEps := kernels.NormForm{Centred: centred, TinyEps: eps < kernels.TinyEps}, math.Sqrt(eps)
-	form.Given = !centred && !form.TinyEps && c.recording(x, weight) && x.l.Len() > 0
+	form.Given = !centred && !form.TinyEps && c.recording(x, weight) && x.l.Len() > 0 && (c.Device().IsCPU() || x.bytes() >= factorsFromBytes)
 	d := c.record(func(b *backprop) { normBackward(b, form, rootEps) }, x, weight, bias)
 	var factor *Tensor
 	if form.Given {

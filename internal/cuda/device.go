@@ -27,7 +27,9 @@ type Device struct {
 	staging staging
 	bus     *bus
 	faults  faultPool
-	levels  levelTables
+
+	bindings bindings
+	levels   levelTables
 
 	builtin *builtin.Kernels
 	flash   *flash.Kernels

@@ -3,13 +3,13 @@ package cuda
 import (
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 
 	"github.com/slate/slate/internal/cuda/codegen"
 	"github.com/slate/slate/internal/cuda/driver"
 	"github.com/slate/slate/internal/cuda/nvrtc"
-	"github.com/slate/slate/internal/cuda/replay"
 	"github.com/slate/slate/internal/device"
 	"github.com/slate/slate/internal/ir"
 )
@@ -23,6 +23,7 @@ type kernel struct {
 
 // kernels holds what has been built from one specialised program.
 type kernels struct {
+	seed   uint64                   // of the hashes of its launches
 	chosen atomic.Pointer[[]chosen] // a program meets few classes, so a search is quicker than a hash
 
 	mu     sync.Mutex
@@ -61,7 +62,7 @@ func (q *Queue) Launch(l *device.Launch) error {
 	if l.Program.Idle(l.Sizes) {
 		return nil
 	}
-	k, err := q.dev.kernelFor(l, q.scratch)
+	b, err := q.dev.bindings.get(l, func() (*kernel, error) { return q.dev.kernelFor(l, q.scratch) })
 	if _, named := errors.AsType[*ir.Error](err); named {
 		return err
 	}
@@ -69,7 +70,7 @@ func (q *Queue) Launch(l *device.Launch) error {
 		err = q.armFaults()
 	}
 	if err == nil {
-		err = q.dev.run(k, l, q.fault)
+		err = q.dev.run(b, l, q.fault)
 	}
 	if err != nil {
 		return fmt.Errorf("kernel %q: %w", l.Program.Name, err)
@@ -80,13 +81,14 @@ func (q *Queue) Launch(l *device.Launch) error {
 // launchUntuned queues kernels that cannot fault, each in its first variant, so that their results repeat from run to run.
 func (d *Device) launchUntuned(launches []*device.Launch) error {
 	for i, l := range launches {
-		key := choice{dev: d, class: codegen.Classify(l)}
-		k, err := kernelsOf(l.Program).find(&key), error(nil)
-		if k == nil {
-			k, err = d.chooseTogether(launches[i:])
-		}
+		b, err := d.bindings.get(l, func() (*kernel, error) {
+			if k := kernelsOf(l.Program).find(&choice{dev: d, class: codegen.Classify(l)}); k != nil {
+				return k, nil
+			}
+			return d.chooseTogether(launches[i:])
+		})
 		if err == nil {
-			err = d.run(k, l, 0)
+			err = d.run(b, l, 0)
 		}
 		if err != nil {
 			return fmt.Errorf("kernel %q: %w", l.Program.Name, err)
@@ -108,22 +110,9 @@ func (d *Device) chooseTogether(launches []*device.Launch) (*kernel, error) {
 	return choose(launches[0])
 }
 
-func (d *Device) run(k *kernel, l *device.Launch, fault device.Ptr) error {
-	const usualWords, usualArgs = 64, 12
-	words, blocks := k.Bind(make([]uint64, 0, usualWords), l, fault, k.resident)
-	uses := make([]replay.Use, 0, usualArgs)
-	for i := range l.Args {
-		uses = append(uses, replay.UseOf(&l.Args[i], l.Program.Tensors[i].Written()))
-	}
-	if fault != 0 && (l.Guarded || l.Program.Checked) {
-		uses = append(uses, replay.Use{Start: fault, End: fault + device.Ptr(faultBytes), Writes: l.Program.Checked})
-	}
-	return d.ctx.Launch(k.function, driver.Shape{Grid: [3]int{blocks}, Block: [3]int{k.Threads}, Shared: k.Shared, Awaits: true}, words, uses...)
-}
-
 func kernelsOf(p *ir.Program) *kernels {
 	return ir.Cached(&p.Compiled, func() *kernels {
-		ks := &kernels{loaded: map[build]*kernel{}}
+		ks := &kernels{seed: rand.Uint64(), loaded: map[build]*kernel{}}
 		ks.chosen.Store(new([]chosen))
 		return ks
 	})

@@ -170,7 +170,7 @@ func (q *Queue) launchVariant(l *device.Launch, v codegen.Variant) error {
 	if err = errors.Join(err, q.armFaults()); err != nil {
 		return err
 	}
-	return q.dev.run(k, l, q.fault)
+	return q.dev.run(k.bind(l), l, q.fault)
 }
 
 func TestCodeForLargeLaunchesAgreesWithTheInterpreter(t *testing.T) {
@@ -322,6 +322,7 @@ func TestTuningWritesOnceAndMendsItsCache(t *testing.T) {
 	before := r.dev.Usage()
 	launchAfresh := func() (entry string) {
 		kernelsOf(l.Program).chosen.Store(new([]chosen))
+		clear(r.dev.bindings[:])
 		r.must(r.Launch(l))
 		entries, _ := filepath.Glob(filepath.Join(dir, string(tunings), "*"))
 		if len(entries) != 1 {

@@ -187,7 +187,7 @@ func (d *Device) race(candidates []*kernel, trial *device.Launch, fault device.P
 		for _, k := range candidates {
 			watches = append(watches, d.ctx.Time(func() (err error) {
 				for range trialRepeats {
-					err = errors.Join(err, d.run(k, trial, fault))
+					err = errors.Join(err, d.run(k.bind(trial), trial, fault))
 				}
 				return err
 			}))

@@ -23,10 +23,10 @@ func Here() Site {
 	var pcs [depth]uintptr
 	// Nearly every call ends within the first few frames.
 	seen := 0
-	for _, limit := range [...]int{6, 14, depth} {
+	for _, limit := range [...]int{6, 18, depth} {
 		found := callers(&pcs[0], limit)
 		for _, pc := range pcs[seen:found] {
-			if isUsers(pc) {
+			if verdicts[placeOf(pc)].Load() != pc<<1 && isUsers(pc) { // the first test is the quick one
 				return Site(pc)
 			}
 		}
@@ -41,9 +41,13 @@ var verdicts [1<<verdictBits + verdictWays]atomic.Uintptr
 
 const verdictBits, verdictWays = 12, 4
 
-func isUsers(pc uintptr) bool {
+func placeOf(pc uintptr) uint64 {
 	const golden = 0x9e3779b97f4a7c15
-	places := verdicts[uint64(pc)*golden>>(64-verdictBits):][:verdictWays]
+	return uint64(pc) * golden >> (64 - verdictBits)
+}
+
+func isUsers(pc uintptr) bool {
+	places := verdicts[placeOf(pc):][:verdictWays]
 	for i := range places {
 		if verdict := places[i].Load(); verdict>>1 == pc {
 			return verdict&1 == 1

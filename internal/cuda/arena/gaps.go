@@ -52,7 +52,7 @@ func (g *gaps) take(size int) (span, bool) {
 	if i := g.below(gap.start); gap.size > size {
 		g.replace(i, i+1, span{gap.start + size, gap.size - size})
 	} else {
-		g.bySize, g.byStart = slices.Delete(g.bySize, rank, rank+1), slices.Delete(g.byStart, i, i+1)
+		g.remove(i)
 	}
 	return span{gap.start, size}, true
 }
@@ -72,13 +72,30 @@ func (g *gaps) give(s span) {
 	g.replace(first, end, s)
 }
 
-// replace puts s in the place of byStart[first:end].
+// replace puts s in the place of byStart[first:end], which is at most two gaps.
 func (g *gaps) replace(first, end int, s span) {
-	for _, old := range g.byStart[first:end] {
-		rank := g.sizeRank(old)
-		g.bySize = slices.Delete(g.bySize, rank, rank+1)
+	switch end - first {
+	case 0:
+		g.bySize, g.byStart = slices.Insert(g.bySize, g.sizeRank(s), s), slices.Insert(g.byStart, first, s)
+		return
+	case 2:
+		g.remove(first + 1)
 	}
-	g.bySize, g.byStart = slices.Insert(g.bySize, g.sizeRank(s), s), slices.Replace(g.byStart, first, end, s)
+	rank := g.sizeRank(g.byStart[first])
+	if to := g.sizeRank(s); to > rank {
+		copy(g.bySize[rank:], g.bySize[rank+1:to])
+		rank = to - 1
+	} else {
+		copy(g.bySize[to+1:], g.bySize[to:rank])
+		rank = to
+	}
+	g.bySize[rank], g.byStart[first] = s, s
+}
+
+// remove drops byStart[i].
+func (g *gaps) remove(i int) {
+	rank := g.sizeRank(g.byStart[i])
+	g.bySize, g.byStart = append(g.bySize[:rank], g.bySize[rank+1:]...), append(g.byStart[:i], g.byStart[i+1:]...)
 }
 
 // cover reports whether s is wholly free.

@@ -65,48 +65,68 @@ func (slot *FaultSlot) Fault() *device.Fault {
 	}
 }
 
-// Bind appends the parameter of a launch to words, and returns it with the number of blocks.
-// The grid must not be empty. Resident is how many blocks the card can run at once. Fault is the
-// address of a FaultSlot; it may be 0 if the program is not Checked and no fault can be waiting.
-func (k *Kernel) Bind(words []uint64, l *device.Launch, fault device.Ptr, resident int) (_ []uint64, blocks int) {
+// AppendSignature appends all of a launch that its class and [Kernel.Bind] depend on, beside its program.
+func AppendSignature(signature []int, l *device.Launch) []int {
+	signature = append(signature, l.Sizes...)
+	for i := range l.Args {
+		arg := &l.Args[i]
+		for axis, size := range arg.Shape() {
+			signature = append(signature, size, arg.Strides[axis])
+		}
+		signature = append(signature, int(arg.First()%vectorBytes))
+	}
+	return signature
+}
+
+// Bind returns the parameter of a launch, but for what Complete adds, and the number of blocks.
+// The grid must not be empty. Resident is how many blocks the card can run at once.
+func (k *Kernel) Bind(l *device.Launch, resident int) (words []uint64, blocks int) {
 	items, width, blocks := k.geometry(l, resident)
-	for _, p := range k.params {
-		var word uint64
+	words = make([]uint64, len(k.params))
+	for i, p := range k.params {
 		switch p.kind {
-		case paramAddress:
-			word = uint64(l.Args[p.ref].First())
 		case paramStride:
-			word = uint64(l.Args[p.ref].Strides[p.axis])
+			words[i] = uint64(l.Args[p.ref].Strides[p.axis])
 		case paramSize:
-			word = uint64(l.Sizes[p.ref])
+			words[i] = uint64(l.Sizes[p.ref])
 		case paramDivisor:
-			word = divisor(layout.CeilDiv(l.Sizes[p.ref], p.axis))
-		case paramInt:
-			word = uint64(l.Scalars[p.ref].Int)
-		case paramFloat32:
-			word = uint64(math.Float32bits(float32(l.Scalars[p.ref].Float)))
-		case paramFloat64:
-			word = math.Float64bits(l.Scalars[p.ref].Float)
+			words[i] = divisor(layout.CeilDiv(l.Sizes[p.ref], p.axis))
 		case paramItems:
-			word = uint64(items)
+			words[i] = uint64(items)
 		case paramWidth:
-			word = uint64(width)
+			words[i] = uint64(width)
 		case paramPerWidth:
-			word = divisor(width)
+			words[i] = divisor(width)
+		}
+	}
+	return words, blocks
+}
+
+// Complete adds the addresses and the scalars of a launch to what Bind returned for one with the same signature.
+// Fault is the address of a FaultSlot; it may be 0 if the program is not Checked and no fault can be waiting.
+func (k *Kernel) Complete(words []uint64, l *device.Launch, fault device.Ptr) {
+	for i := range k.params {
+		switch p := &k.params[i]; p.kind {
+		case paramAddress:
+			words[i] = uint64(l.Args[p.ref].First())
+		case paramInt:
+			words[i] = uint64(l.Scalars[p.ref].Int)
+		case paramFloat32:
+			words[i] = uint64(math.Float32bits(float32(l.Scalars[p.ref].Float)))
+		case paramFloat64:
+			words[i] = math.Float64bits(l.Scalars[p.ref].Float)
 		case paramFault:
-			word = uint64(fault)
+			words[i] = uint64(fault)
 		case paramMark:
 			if l.Program.Checked { // any other launch is then the same as the last of its kind
-				word = uint64(l.ID + 1)
+				words[i] = uint64(l.ID + 1)
 			}
 		case paramGuardFault:
 			if l.Guarded {
-				word = uint64(fault)
+				words[i] = uint64(fault)
 			}
 		}
-		words = append(words, word)
 	}
-	return words, blocks
 }
 
 func (k *Kernel) geometry(l *device.Launch, resident int) (items, width, blocks int) {
