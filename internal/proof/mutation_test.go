@@ -34,7 +34,7 @@ var mutations = []mutation{
 
 	{"overlap misses the last element", "internal/layout/region.go", "a.Offset+spanA <= b.Offset", "a.Offset+spanA <= b.Offset || BROKEN && a.Offset+spanA-1 == b.Offset"},
 	{"overlap compares intervals", "internal/layout/region.go", "overlap = solvable(terms, b.Offset", "overlap = BROKEN || solvable(terms, b.Offset"},
-	{"a broadcast does not overlap itself", "internal/layout/region.go", "region.Len() != l.Len()", "!BROKEN && region.Len() != l.Len()"},
+	{"a broadcast does not overlap itself", "internal/layout/region.go", "l.Strides[d] < span {", "l.Strides[d] < span && (l.Strides[d] > 0 || !BROKEN) {"},
 	{"residues do not wrap", "internal/layout/region.go", "if high >= m {", "if high >= m && !BROKEN {"},
 	{"a subtree is bounded by its root", "internal/storage/index.go", "child != nil && a < axes;", "child != nil && !BROKEN && a < axes;"},
 
