@@ -2,7 +2,7 @@
 //
 //	bench/run cpu [-rounds N] [-short-rounds N] [-model folder] [part ...]
 //
-// The parts are products, mlp, op, tiny, step, avx2, generate, attention, others, bfloat16 and autocast; with none
+// The parts are products, mlp, op, tiny, step, avx2, generate, attention, others, composed, bfloat16 and autocast; with none
 // named it runs them all. SLATE_PYTHON names a Python with torch and transformers. Run it on a quiet machine.
 package main
 
@@ -60,7 +60,7 @@ func (b *bench) run(wanted []string) (err error) {
 	}{
 		{"products", b.products}, {"mlp", b.mlp}, {"op", b.trackedProduct}, {"tiny", b.tiny},
 		{"step", b.step}, {"avx2", b.stepOnAVX2}, {"generate", b.generate}, {"attention", b.attentionMemory}, {"others", b.others},
-		{"bfloat16", b.productsInBFloat16}, {"autocast", b.stepInBFloat16},
+		{"composed", b.composed}, {"bfloat16", b.productsInBFloat16}, {"autocast", b.stepInBFloat16},
 	} {
 		if len(wanted) == 0 || slices.Contains(wanted, part.name) {
 			if err := part.run(); err != nil {

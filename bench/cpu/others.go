@@ -12,6 +12,13 @@ type operands struct {
 	x, positive, nearOne, double, mask, position *tensor.Tensor
 }
 
+const side = 1024
+
+type otherOp struct {
+	name string
+	run  func(o operands) *tensor.Tensor
+}
+
 // sortRows returns the values, which need the indices too.
 func sortRows(o operands) *tensor.Tensor {
 	values, _ := o.x.Sort(1, tensor.Ascending)
@@ -20,11 +27,7 @@ func sortRows(o operands) *tensor.Tensor {
 
 // others times one op of each kind that the models above make little use of.
 func (b *bench) others() error {
-	const side = 1024
-	for _, op := range []struct {
-		name string
-		run  func(o operands) *tensor.Tensor
-	}{
+	for _, op := range []otherOp{
 		{"Normal numbers", func(o operands) *tensor.Tensor { return tensor.Randn(o.x.Scope(), o.g, dtype.Float32, side, side) }},
 		{"Dropout", func(o operands) *tensor.Tensor { return o.x.Dropout(0.1, o.g) }},
 		{"GELU", func(o operands) *tensor.Tensor { return o.x.GELU() }},
@@ -39,6 +42,17 @@ func (b *bench) others() error {
 		{"Gather along the rows", func(o operands) *tensor.Tensor { return o.x.Gather(1, o.position) }},
 		{"Flip of the rows", func(o operands) *tensor.Tensor { return o.x.Flip(1) }},
 		{"Sort of the rows", sortRows},
+	} {
+		if err := b.other(op, 0.8); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// composed times ops that are built from several passes, where PyTorch has a loop for each. They have no target.
+func (b *bench) composed() error {
+	for _, op := range []otherOp{
 		{"Scatter along the rows, with repeats", func(o operands) *tensor.Tensor { return o.x.Scatter(1, o.position, o.positive) }},
 		{"Running product along the rows", func(o operands) *tensor.Tensor { return o.nearOne.CumProd(1) }},
 		{"Running product down the columns", func(o operands) *tensor.Tensor { return o.nearOne.CumProd(0) }},
@@ -50,18 +64,21 @@ func (b *bench) others() error {
 			return o.x.View(4, 64, 64, -1).Permute(0, 3, 1, 2).MaxPool2d(3, tensor.Stride(2))
 		}},
 	} {
-		err := b.compare(op.name, 0.8, b.python.Case("other", op.name, side), func(s *tensor.Scope, g *tensor.Generator) func() error {
-			x := tensor.Randn(s, g, dtype.Float32, side, side)
-			positive := x.Abs().AddScalar(0.1)
-			o := operands{
-				g: g, x: x, positive: positive, nearOne: x.MulScalar(0.01).AddScalar(1), double: positive.To(dtype.Float64),
-				mask: x.GtScalar(0), position: tensor.RandInt(s, g, dtype.Int64, 0, side, side, side),
-			}
-			return func() error { return peer.Finish(op.run(o)) }
-		})
-		if err != nil {
+		if err := b.other(op, 0); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (b *bench) other(op otherOp, target float64) error {
+	return b.compare(op.name, target, b.python.Case("other", op.name, side), func(s *tensor.Scope, g *tensor.Generator) func() error {
+		x := tensor.Randn(s, g, dtype.Float32, side, side)
+		positive := x.Abs().AddScalar(0.1)
+		o := operands{
+			g: g, x: x, positive: positive, nearOne: x.MulScalar(0.01).AddScalar(1), double: positive.To(dtype.Float64),
+			mask: x.GtScalar(0), position: tensor.RandInt(s, g, dtype.Int64, 0, side, side, side),
+		}
+		return func() error { return peer.Finish(op.run(o)) }
+	})
 }

@@ -20,8 +20,8 @@ const (
 	stripBytes = 36 << 10
 	// splitSide is the fewest rows and columns of C that repay the splitting of float32.
 	splitSide = 8 * side
-	// splitDepth bounds a sum of float32 before it is added to C, so that it is rounded no more often than a sum on vectors.
-	splitDepth = 2048
+	// splitDepth bounds a sum of float32 before it is added to C. A longer one would round away the products of the smaller parts.
+	splitDepth = 1024
 	// pairFetch is about how many multiply-adds of bfloat16 take as long as fetching and packing an element.
 	pairFetch = 128
 	// taskStrips bounds a task that keeps its block of B, so that the cores finish together.
@@ -141,6 +141,14 @@ type pairSpace struct {
 	strip, spare, panels, sums device.Ptr
 }
 
+// spares is how many panels a worker's spare holds. A task's rows of a transposed A are packed there together, so that memory is read in longer runs.
+func (j *pairJob) spares() int {
+	if j.a.RowMajor() {
+		return 1
+	}
+	return j.taskRows / side
+}
+
 func (j *pairJob) stripSumsBytes() int { return j.taskColumns / side * tile.SquareBytes }
 
 func (j *pairJob) taskSumsBytes() int { return j.taskRows / side * j.stripSumsBytes() }
@@ -154,13 +162,14 @@ func (j *pairJob) sumsBytes() int {
 }
 
 func (j *pairJob) workerBytes() int {
-	return cacheLine + (2+j.taskColumns/side)*j.pairs.Bytes(j.depth) + j.stripSumsBytes()
+	return cacheLine + (1+j.spares()+j.taskColumns/side)*j.pairs.Bytes(j.depth) + j.stripSumsBytes()
 }
 
 func (j *pairJob) spaceOf(worker int) pairSpace {
 	first, one := j.workspace+device.Ptr(worker*j.workerBytes()), device.Ptr(j.pairs.Bytes(j.depth))
 	strip := first + cacheLine
-	return pairSpace{(*int)(first.Host()), strip, strip + one, strip + 2*one, strip + one*device.Ptr(2+j.taskColumns/side)}
+	panels := strip + one*device.Ptr(1+j.spares())
+	return pairSpace{(*int)(first.Host()), strip, strip + one, panels, panels + one*device.Ptr(j.taskColumns/side)}
 }
 
 // task takes a rectangle of C through the current block of k. Neighbours share a block of B.
@@ -168,9 +177,13 @@ func (j *pairJob) task(worker, inRound int) {
 	task, down, across := j.first+inRound, layout.CeilDiv(j.m, j.taskRows), layout.CeilDiv(j.n, j.taskColumns)
 	p, w, block := j.item(task/down/across), j.spaceOf(worker), task/down
 	p.crop(task%down*j.taskRows, block%across*j.taskColumns, j.taskRows, j.taskColumns)
+	depth := min(j.depth, j.k-j.step)
 	if *w.held != block {
-		j.pairs.PackPanels(w.panels, w.spare, p.b.From(j.step, 0), min(j.depth, j.k-j.step), p.n)
+		j.pairs.PackPanels(w.panels, w.spare, p.b.From(j.step, 0), depth, p.n)
 		*w.held = block
+	}
+	if !p.a.RowMajor() {
+		j.pairs.PackPanels(w.spare, 0, p.a.From(0, j.step).T(), depth, p.m)
 	}
 	for row := 0; row < p.m; row += side {
 		if j.depth < j.k {
@@ -191,50 +204,55 @@ func (j *pairJob) strip(p *product, w pairSpace, row int) {
 		x.SumsNext = tile.SquareBytes
 	}
 	for step := j.step; step < end; step += j.stripDepth {
-		depth, next := min(j.stripDepth, end-step), p.a.From(row+side, j.step)
-		if step+depth < end {
-			next = p.a.From(row, step+depth)
-		} else if end == j.k {
+		depth, offset := min(j.stripDepth, end-step), device.Ptr(j.pairs.Bytes(step-j.step))
+		if step+depth == j.k {
 			x.C = p.c.From(row, 0).First
 		}
-		x.B, x.Steps, x.Resume = w.panels+device.Ptr(j.pairs.Bytes(step-j.step)), layout.CeilDiv(depth, side), step
-		x.Ahead = stripRuns(next, j.stripDepth)
-		j.pairs.PackStrip(w.strip, w.spare, p.a.From(row, step), x.M, depth)
-		j.multiply(x, p, row, w.spare)
+		x.B, x.Steps, x.Resume, x.Ahead = w.panels+offset, layout.CeilDiv(depth, side), step, j.ahead(p.a, row, step, depth)
+		if p.a.RowMajor() {
+			j.pairs.PackStrip(w.strip, p.a.From(row, step), x.M, depth)
+		} else {
+			j.pairs.Transpose(w.strip, w.spare+device.Ptr(row/side*x.BNext)+offset, depth)
+		}
+		j.multiply(x, p, row)
 	}
 }
 
+// ahead returns what to fetch during a part of a strip: the next part or, if A is transposed, a share of the next task's rows.
+func (j *pairJob) ahead(a tile.Matrix, row, step, depth int) tile.Runs {
+	if !a.RowMajor() {
+		runs := layout.CeilDiv(depth*side, j.taskRows)
+		return tile.Runs{First: a.From(j.taskRows, step+row/side*runs).First, Runs: runs, Stride: a.Column, Lines: j.taskRows * a.Row / cacheLine}
+	}
+	if step += depth; step == min(j.step+j.depth, j.k) {
+		row, step = row+side, j.step
+	}
+	return tile.Runs{First: a.From(row, step).First, Runs: side, Stride: a.Row, Lines: layout.CeilDiv(j.stripDepth*a.Column, cacheLine)}
+}
+
 // multiply computes x, which is the strip of p that starts at a row. Where split operands overflow, vectors do the square again.
-func (j *pairJob) multiply(x tile.PairBlock, p *product, row int, spare device.Ptr) {
+func (j *pairJob) multiply(x tile.PairBlock, p *product, row int) {
 	for x.N > 0 {
 		left := j.pairs.Multiply(&x, p.c.DType)
 		if left == 0 {
 			return
 		}
-		square := *p
+		square, done := *p, (x.N-left)/side
 		square.crop(row, p.n-left, side, side)
-		square.multiplyPlainly(spare, j.depth)
-		x.Skip((x.N-left)/side + 1)
+		square.multiplyPlainly(x.Sums + device.Ptr(done*x.SumsNext))
+		x.Skip(done + 1)
 	}
 }
 
-// multiplyPlainly computes a product of one panel on vectors. Spare has room for that depth of B.
-func (p *product) multiplyPlainly(spare device.Ptr, depth int) {
+// multiplyPlainly computes a product of one square on vectors. Its steps of B take turns in the room of its sums.
+func (p *product) multiplyPlainly(spare device.Ptr) {
 	x, b := tile.Block{C: p.c.First, Bias: p.bias, M: p.m, N: p.n, CRow: p.c.Row, Alpha: p.alpha, Beta: p.beta}, p.Packed(spare, p.n)
 	x.SetB(b, p.Panel)
-	for step := 0; step < p.k; step += depth {
-		x.K = min(depth, p.k-step)
+	for step := 0; step < p.k; step += side {
+		x.K = min(side, p.k-step)
 		x.SetA(p.a.From(0, step))
 		p.Copy(b, p.b.From(step, 0), x.K, p.n)
 		p.Multiply(x)
 		x.Beta, x.Bias = 1, 0
 	}
-}
-
-// stripRuns returns the memory of the strip at the top of a.
-func stripRuns(a tile.Matrix, depth int) tile.Runs {
-	if a.RowMajor() {
-		return tile.Runs{First: a.First, Runs: side, Stride: a.Row, Lines: layout.CeilDiv(depth*a.Column, cacheLine)}
-	}
-	return tile.Runs{First: a.First, Runs: depth, Stride: a.Column, Lines: side * a.Row / cacheLine}
 }

@@ -42,7 +42,7 @@ func TestSplitProductsAreRightAndTheSameOnAnyNumberOfThreads(t *testing.T) {
 	}
 	testenv.Unhurried(t)
 	d, random := testenv.Must(cpu.Get()), rand.New(rand.NewPCG(11, 12))
-	for i, s := range [][4]int{{2, 256, 513, 64}, {1, 530, 256, 201}, {1, 360, 370, 705}, {1, 512, 258, 2101}} {
+	for i, s := range [][4]int{{2, 256, 513, 64}, {1, 530, 256, 201}, {1, 360, 370, 705}, {1, 512, 258, 1401}} {
 		for _, orders := range []int{i, 3 - i} {
 			p := devicetest.Product{In: dtype.Float32, Batch: s[0], M: s[1], N: s[2], K: s[3]}
 			p.ColumnMajor = [3]bool{orders&1 != 0, orders&2 != 0, random.IntN(4) == 0}

@@ -112,3 +112,28 @@ func checkElements(t *testing.T, a, b, c *floats, exact bool) {
 		}
 	}
 }
+
+// In a sum of squares every term has one sign, so that what each addition drops builds up.
+func TestLongSumsOfSquaresKeepTheirPrecision(t *testing.T) {
+	testenv.Unhurried(t)
+	const n, k = 384, 4096
+	random := rand.New(rand.NewPCG(13, 14))
+	a, c := newFloats(t, n, k, false, func(int, int) float64 { return random.NormFloat64() }), newFloats(t, n, n, false, func(int, int) float64 { return 0 })
+	product := device.MatMul{A: a.View, B: a.View, C: c.View, Alpha: 1}
+	product.B.Layout = a.Transpose(1, 2)
+	if err := gemm.Run(&product, testenv.Must(cpu.Get())); err != nil {
+		t.Fatal(err)
+	}
+	var mean, worst float64
+	for i := range n {
+		want := 0.0
+		for _, x := range a.all[i*k:][:k] {
+			want += float64(x) * float64(x)
+		}
+		relative := float64(*c.at(i, i))/want - 1
+		mean, worst = mean+relative/n, max(worst, math.Abs(relative))
+	}
+	if t.Logf("the relative error is %.1e on average, and at most %.1e", mean, worst); math.Abs(mean) > 0x1p-22 || worst > 0x1p-20 {
+		t.Error("that is too much")
+	}
+}

@@ -7,7 +7,7 @@ import (
 	"github.com/slate/slate/internal/layout"
 )
 
-// The instructions for bfloat16 take two neighbours along k as one lane of 32 bits: a pair. Both operands are packed,
+// The instructions for bfloat16 take two elements along k as one lane of 32 bits: a pair. Both operands are packed,
 // in steps of PairSide along k, with zeros after the last. A step of a strip of A is PairSide rows of PairSide/2 pairs, and a
 // step of a panel of B is its transpose. The instructions treat subnormal operands and sums as 0.
 //
@@ -77,17 +77,17 @@ func (p *Pairs) Bytes(depth int) int { return layout.CeilDiv(depth, PairSide) * 
 // of storing a square whose sums are not all finite, and returns how many columns are left.
 func (p *Pairs) Multiply(x *PairBlock, c dtype.DType) (left int) { return p.multiply[c](*x) }
 
-// PackStrip packs at most PairSide rows of a. Spare has the room of a strip.
-func (p *Pairs) PackStrip(dst, spare device.Ptr, a Matrix, rows, depth int) {
-	if a.RowMajor() {
-		p.along(pairMove{Dst: dst, Src: a.First, Lines: rows, Depth: depth, SrcStride: a.Row})
-		return
-	}
-	p.across(pairMove{Dst: spare, Src: a.First, Lines: rows, Depth: depth, SrcStride: a.Column})
-	p.transposeSteps(dst, spare, PairSide/2, PairSide, depth)
+// PackStrip packs at most PairSide rows of a, which are contiguous.
+func (p *Pairs) PackStrip(dst device.Ptr, a Matrix, rows, depth int) {
+	p.along(pairMove{Dst: dst, Src: a.First, Lines: rows, Depth: depth, SrcStride: a.Row})
 }
 
-// PackPanels packs columns of b into panels that follow each other. Spare has the room of one.
+// Transpose makes a strip of A from a packed panel of its transpose.
+func (p *Pairs) Transpose(strip, panel device.Ptr, depth int) {
+	p.transposeSteps(strip, panel, PairSide/2, PairSide, depth)
+}
+
+// PackPanels packs columns of b into panels that follow each other. Unless the rows of b are contiguous, spare has the room of one.
 func (p *Pairs) PackPanels(dst, spare device.Ptr, b Matrix, depth, columns int) {
 	if b.RowMajor() {
 		p.across(pairMove{Dst: dst, Src: b.First, Lines: columns, Depth: depth, SrcStride: b.Row, DstNext: p.Bytes(depth)})

@@ -55,7 +55,12 @@ func testPairs(t *testing.T, r *Pairs, in, out dtype.DType) {
 				}
 				x.A, x.B = strip.last(r.Bytes(depth)), panels.last(layout.CeilDiv(n, PairSide)*r.Bytes(depth))
 				x.BNext = r.Bytes(depth)
-				r.PackStrip(x.A, spare.last(r.Bytes(depth)), left.From(0, step), m, depth)
+				if panel := spare.last(r.Bytes(depth)); left.RowMajor() {
+					r.PackStrip(x.A, left.From(0, step), m, depth)
+				} else {
+					r.PackPanels(panel, 0, left.From(0, step).T(), depth, m)
+					r.Transpose(x.A, panel, depth)
+				}
 				r.PackPanels(x.B, spare.last(r.Bytes(depth)), right.From(step, 0), depth, n)
 				if x.Steps, x.Resume = layout.CeilDiv(depth, PairSide), step; step+depth == k {
 					x.C = result.First
