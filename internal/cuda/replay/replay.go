@@ -111,6 +111,8 @@ func (p *Replayer) endRun() {
 	switch r := p.run; {
 	case r == nil:
 		return
+	case r.complete && p.seen < len(r.hashes) && r.fork != p.seen: // once may be chance, such as another goroutine's wait
+		r.fork = p.seen
 	case !r.complete || p.seen < len(r.hashes):
 		r.forget(p.seen)
 		r.complete = true

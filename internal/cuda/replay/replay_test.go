@@ -172,6 +172,29 @@ func TestASteadyLoopIsReplayedThoughItsNumbersChangeAndBuffersTakeTurns(t *testi
 	}
 }
 
+func TestWaitsAtRandomLeaveTheRunsWhole(t *testing.T) {
+	r := rand.New(rand.NewPCG(3, 0))
+	c := &card{Rand: r}
+	p, step := New(c), slices.DeleteFunc(drawStep(r, 300), func(c Call) bool { return c.ID == 0 })
+	turns := func(count, waitOneIn int) (replayed int) {
+		for range count {
+			c.replayed = 0
+			for i := range step {
+				if p.Add(&step[i]); r.IntN(waitOneIn) == 1 {
+					p.Flush()
+				}
+			}
+			p.Flush()
+		}
+		return c.replayed
+	}
+	before := turns(10, 1)
+	turns(40, 100)
+	if after := turns(10, 1); before == 0 || after < before*9/10 {
+		t.Errorf("a turn replayed %d calls before the waits, and %d after", before, after)
+	}
+}
+
 func TestGraphsAreFewAndThoseThatFailAreSeldomTriedAgain(t *testing.T) {
 	r := rand.New(rand.NewPCG(2, 0))
 	repeat := func(p *Replayer, turns int) {
