@@ -11,29 +11,41 @@ import (
 	"github.com/slate/slate/kernel"
 )
 
-// maxRows is the most rows of the input that one launch takes.
-const maxRows = 4
+// These are the most rows of the input that one launch takes, and the most rows of the weight that one program does.
+const maxRows, maxFeatures = 4, 4
 
-// product returns the kernel for up to so many rows. A program takes one row of the weight, and looks each level up once for them all.
-var product = collect.Memo(func(rows int64) *kernel.Kernel {
+// share is the part of the result that one program makes.
+type share struct{ rows, features int64 }
+
+// product returns the kernel for a share. Each level is looked up once for all its rows, and each input is loaded once for all its features.
+var product = collect.Memo(func(each share) *kernel.Kernel {
 	return kernel.New("matmul_codes", func(k *kernel.Builder) {
 		const blockBytes = device.CodeBlock / 2
-		y, codes, scales := k.Tensor("y", "rows", "features"), k.Tensor("codes", "features", "bytes"), k.Tensor("scales", "features", "blocks")
+		y := k.Tensor("y", "rows", "groups", "features")
+		codes, scales := k.Tensor("codes", "groups", "features", "bytes"), k.Tensor("scales", "groups", "features", "blocks")
 		low, high := k.Tensor("low", "rows", "blocks", "half"), k.Tensor("high", "rows", "blocks", "half")
-		levels, feature := k.Tensor("levels", "levels"), k.Grid("features")
+		levels, group := k.Tensor("levels", "levels"), k.Grid("groups")
 		ofRow := func(t kernel.Tensor, row int64) kernel.Tensor { return t.Masked(k.Int(row).Lt(k.Size("rows"))) }
-		sums := make([]kernel.Value, rows)
+		sums := make([]kernel.Value, each.rows*each.features)
 		k.Tiles("bytes", func(i kernel.Range) {
 			block, place := i.Iota().ShiftRight(k.Int(int64(bits.TrailingZeros(blockBytes)))), i.Iota().And(k.Int(blockBytes-1))
-			code, scale := codes.Load(feature, i), scales.Load(feature, block)
-			first, second := levels.Load(code.And(k.Int(15))), levels.Load(code.ShiftRight(k.Int(4)).And(k.Int(15)))
-			for row := range rows {
-				pair := first.Mul(ofRow(low, row).Load(k.Int(row), block, place)).Add(second.Mul(ofRow(high, row).Load(k.Int(row), block, place)))
-				sums[row] = pair.Mul(scale).Sum()
+			var bytes, factors, lows, highs []kernel.Value
+			for f := range each.features {
+				bytes, factors = append(bytes, codes.Load(group, k.Int(f), i)), append(factors, scales.Load(group, k.Int(f), block))
+			}
+			for row := range each.rows {
+				lows, highs = append(lows, ofRow(low, row).Load(k.Int(row), block, place)), append(highs, ofRow(high, row).Load(k.Int(row), block, place))
+			}
+			for f := range each.features {
+				first, second := levels.Load(bytes[f].And(k.Int(15))), levels.Load(bytes[f].ShiftRight(k.Int(4)).And(k.Int(15)))
+				for row := range each.rows {
+					sums[row*each.features+f] = first.Mul(lows[row]).Add(second.Mul(highs[row])).Mul(factors[f]).Sum()
+				}
 			}
 		})
-		for row := range rows {
-			ofRow(y, row).Store(sums[row], k.Int(row), feature)
+		for n, sum := range sums {
+			row := int64(n) / each.features
+			ofRow(y, row).Store(sum, k.Int(row), group, k.Int(int64(n)%each.features))
 		}
 	})
 })
@@ -41,6 +53,7 @@ var product = collect.Memo(func(rows int64) *kernel.Kernel {
 // MatMul queues the product. Levels has those of m, in float32.
 func MatMul(q device.Queue, m *device.CodeMatMul, levels device.View) error {
 	features, blocks := m.C.Sizes[1], m.A.Sizes[1]/device.CodeBlock
+	each := min(features&-features, maxFeatures)
 	view := func(v device.View, start int, shape ...int) device.View {
 		offset := v.Offset + start
 		v.Layout = layout.RowMajor(shape...)
@@ -52,8 +65,9 @@ func MatMul(q device.Queue, m *device.CodeMatMul, levels device.View) error {
 		low := view(m.A, first*m.A.Sizes[1], rows, blocks, 2, device.CodeBlock/2)
 		high := low
 		low.Layout, high.Layout = low.Select(2, 0), high.Select(2, 1)
-		l, err := device.NewLaunch((*ir.Handle)(product(1<<bits.Len(uint(rows-1)))), nil, []device.View{
-			view(m.C, first*features, rows, features), view(m.Codes, 0, features, blocks*device.CodeBlock/2), view(m.Scales, 0, features, blocks), low, high, levels,
+		l, err := device.NewLaunch((*ir.Handle)(product(share{1 << bits.Len(uint(rows-1)), int64(each)})), nil, []device.View{
+			view(m.C, first*features, rows, features/each, each), view(m.Codes, 0, features/each, each, blocks*device.CodeBlock/2),
+			view(m.Scales, 0, features/each, each, blocks), low, high, levels,
 		})
 		if err == nil {
 			err = q.Launch(l)

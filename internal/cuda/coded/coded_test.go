@@ -46,5 +46,5 @@ func TestKeepsTheContractOnTheCPU(t *testing.T) {
 
 func TestCompiles(t *testing.T) {
 	half := dtype.BFloat16
-	cudatest.Compile(t, testenv.Must((*ir.Handle)(product(1)).Specialize([]dtype.DType{half, dtype.Uint8, half, half, half, dtype.Float32})))
+	cudatest.Compile(t, testenv.Must((*ir.Handle)(product(share{1, 1})).Specialize([]dtype.DType{half, dtype.Uint8, half, half, half, dtype.Float32})))
 }

@@ -22,7 +22,7 @@ func MatMulCodes(t *testing.T, d device.Device) {
 		{dtype.BFloat16, dtype.BFloat16, 1, 1030, 32},
 		{dtype.BFloat16, dtype.Float32, 3, 7, 1},
 		{dtype.Float16, dtype.Float16, 2, 1, 131},
-		{dtype.Float32, dtype.BFloat16, 13, 33, 3},
+		{dtype.Float32, dtype.BFloat16, 13, 36, 3},
 	} {
 		t.Run(fmt.Sprint(c), func(t *testing.T) {
 			f, width := newFixture(t, d), c.blocks*device.CodeBlock
