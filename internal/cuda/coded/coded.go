@@ -12,7 +12,7 @@ import (
 )
 
 // These are the most rows of the input that one launch takes, and the most rows of the weight that one program does.
-const maxRows, maxFeatures = 4, 4
+const maxRows, maxFeatures = 4, 2
 
 // share is the part of the result that one program makes.
 type share struct{ rows, features int64 }

@@ -140,7 +140,11 @@ func (e *emitter) load(v ir.Value) {
 		e.names[v] = name
 	case packed:
 		tile := e.tile(e.tileDim(v))
-		e.line("const auto %s = load(%s, %s%s);", name, e.address(in, ""), tile, optional(e.allowedOnce(v)))
+		function := "load"
+		if e.dotsRows() && streamed(e.p, in) {
+			function = "load<ONCE>"
+		}
+		e.line("const auto %s = %s(%s, %s%s);", name, function, e.address(in, ""), tile, optional(e.allowedOnce(v)))
 		e.names[v] = name + "[e]"
 	case scattered:
 		e.gather(v)

@@ -92,6 +92,9 @@ func (c *Class) Variants(p *ir.Program) []Variant {
 		if v := c.Variant(p, config); !slices.Contains(variants, v) {
 			variants = append(variants, v)
 		}
+		if c.mapping == byGroup && s.dotsRows(p) {
+			break // a trial would find its rows in the cache
+		}
 	}
 	// Sums of columns take many registers, so a multiprocessor may hold more threads in smaller blocks.
 	if smaller := variants[0]; s.columnSums && c.mapping == byGroup && smaller.threads > smaller.group {

@@ -74,6 +74,8 @@ type plan struct {
 // splits reports whether the tiles of one program go to threads that never meet.
 func (pl *plan) splits() bool { return pl.mapping == flat || pl.mapping == bySlab }
 
+func (pl *plan) dotsRows() bool { return pl.mapping == byGroup && infoOf(pl.p).dotsRows(pl.p) }
+
 func (pl *plan) splitDim() int {
 	if !pl.splits() {
 		return 0
@@ -179,7 +181,11 @@ func (e *emitter) stageWords() int {
 }
 
 func (e *emitter) function() {
-	e.open(`extern "C" __global__ void __launch_bounds__(THREADS) %s(const Params p)`, e.entry())
+	bounds := "THREADS"
+	if e.dotsRows() {
+		bounds += fmt.Sprint(", ", maxThreads/e.threads) // else the compiler saves registers by making the loads wait for each other
+	}
+	e.open(`extern "C" __global__ void __launch_bounds__(%s) %s(const Params p)`, bounds, e.entry())
 	e.guard()
 	for _, dim := range infoOf(e.p).tiled {
 		cut := e.dims[dim]

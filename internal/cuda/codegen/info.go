@@ -110,3 +110,13 @@ func sameForAllPrograms(p *ir.Program, in *ir.Instr) bool {
 		return op != ir.OpConst && op != ir.OpTiles
 	})
 }
+
+// dotsRows reports whether each program does no more than multiply rows of its own by one that they all share, as in a product of one row.
+// Its own are then read once, from memory, and nothing but how many loads are in flight decides its speed.
+func (s *programInfo) dotsRows(p *ir.Program) bool {
+	const mostWork = 12 // for each lane: enough for three products
+	return s.passes == 1 && s.laneWork <= mostWork && !p.Checked &&
+		slices.ContainsFunc(s.rows, func(row rowSweep) bool { return !row.streamed }) &&
+		!slices.ContainsFunc(s.rows, func(row rowSweep) bool { return !row.load }) &&
+		!slices.ContainsFunc(p.Instrs, func(in ir.Instr) bool { return in.Op.CrossesLanes() && in.Op != ir.OpSum })
+}

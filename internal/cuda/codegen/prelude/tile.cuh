@@ -10,15 +10,18 @@ template <int V_, int U_, bool RAGGED_> struct Tile {
   DEV Tile next() const { return {first + U * step, step, end}; }
 };
 
+// What is read ONCE is the first to leave the caches.
+enum Reuse { AGAIN, ONCE };
+
 // A Vector holds V elements as they lie in memory, so a load is not waited for until one is used.
 template <class E, int V> struct Vector {
   static constexpr int SIZE = sizeof(E), BYTES = SIZE * V, WORDS = (BYTES + 3) / 4;
   u32 w[WORDS];
 
-  DEV void read(const E* from) {
+  template <Reuse REUSE = AGAIN> DEV void read(const E* from) {
     if constexpr (BYTES >= 16) {
       EACH(i, BYTES / 16) {
-        const uint4 x = ((const uint4*)from)[i];
+        const uint4 x = REUSE == ONCE ? __ldcs((const uint4*)from + i) : ((const uint4*)from)[i];
         w[4 * i] = x.x, w[4 * i + 1] = x.y, w[4 * i + 2] = x.z, w[4 * i + 3] = x.w;
       }
     } else if constexpr (BYTES == 8) {
@@ -65,12 +68,12 @@ template <class E, class C> struct Loaded {
 };
 
 // load reads a tile's lanes from a row that has stride 1 and is aligned to a vector. Skipped lanes are 0.
-template <class E, class C> DEV Loaded<E, C> load(const E* row, const C& c, bool ok = true) {
+template <Reuse REUSE = AGAIN, class E, class C> DEV Loaded<E, C> load(const E* row, const C& c, bool ok = true) {
   Loaded<E, C> x = {};
   EACH(u, C::U) {
     const E* from = row + c.first + u * c.step;
     if (ok && c.whole(u)) {
-      x.vectors[u].read(from);
+      x.vectors[u].template read<REUSE>(from);
     } else if constexpr (C::RAGGED) {
       EACH(v, C::V - 1) if (ok && c.has(u * C::V + v)) x.vectors[u].put(v, from[v]);
     }
