@@ -6,21 +6,15 @@ import (
 	"github.com/slate/slate/kernel"
 )
 
-// A token is drawn in two launches. The first cuts the scores into rows and weighs each row. The second
+// A token is drawn in two launches, from scores that are cut into rows. The first weighs each row. The second
 // finds the row, and then the place in it, at which the weights add up to a share of them all.
 
-// WeighScores takes scores, peaks, sums and logits, and the scalar temperature. It lays the logits out as the rows of scores,
-// which end in -∞. It stores the largest of each row and, unless greedy, the sum of its weights, of which that one's is 1.
+// WeighScores takes scores, peaks and sums, and the scalar temperature.
+// It stores the largest score of each row and, unless greedy, the sum of the row's weights, of which that one's is 1.
 var WeighScores = variants("weigh_scores", func(k *kernel.Builder, greedy bool) {
 	scores, peaks, sums := k.Tensor("scores", "rows", "cols"), k.Tensor("peaks", "rows"), k.Tensor("sums", "rows")
-	logits, temperature, r := k.Tensor("logits", "tokens"), k.Scalar("temperature"), k.Grid("rows")
-	peak := k.Max("cols", func(c kernel.Range) kernel.Value {
-		token := r.Iota().Mul(k.Size("cols")).Add(c.Iota())
-		exists := token.Lt(k.Size("tokens"))
-		score := k.Where(exists, logits.Masked(exists).Load(token), k.Number(math.Inf(-1)))
-		scores.Store(score, r, c)
-		return score
-	}).Float()
+	temperature, r := k.Scalar("temperature"), k.Grid("rows")
+	peak := k.Max("cols", func(c kernel.Range) kernel.Value { return scores.Load(r, c) }).Float()
 	peaks.Store(peak, r)
 	if !greedy {
 		sums.Store(k.Sum("cols", func(c kernel.Range) kernel.Value { return weight(k, scores.Load(r, c), peak, temperature) }), r)
@@ -38,7 +32,7 @@ type DrawForm struct {
 	Sorted  bool // the last tensor has the token of each score
 }
 
-// Draw takes token and finite, what WeighScores has stored, and the scalars temperature, share and uniform, a number from [0, 1).
+// Draw takes token and finite, the tensors of WeighScores, and the scalars temperature, share and uniform, a number from [0, 1).
 // It stores a token whatever the scores are, and 1 in finite if the largest is.
 var Draw = variants("draw", func(k *kernel.Builder, form DrawForm) {
 	token, finite := k.Tensor("token"), k.Tensor("finite")

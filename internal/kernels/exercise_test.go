@@ -161,7 +161,7 @@ func (e exercise) generation() {
 	heads := func(count int) *tensor.Tensor { return x(1, 1, count, 2, 4) }
 	tensor.Launch(kernels.RotateIntoCache, heads(1), heads(2), heads(1), heads(1), heads(1), table, table)
 	scores, peaks, sums := x(1, 4), tensor.Ones(s, dtype.Float64, 1), tensor.Ones(s, dtype.Float64, 1)
-	tensor.Launch(kernels.WeighScores(false).With("temperature", 1), scores, peaks, sums, x(3))
+	tensor.Launch(kernels.WeighScores(false).With("temperature", 1), scores, peaks, sums)
 	for _, form := range []kernels.DrawForm{{Greedy: true, Sorted: true}, {Nucleus: true, Sorted: true}} {
 		tensor.Launch(kernels.Draw(form).With("temperature", 1).With("share", 0.5).With("uniform", 0.5), e.ids(), e.ids(), scores, peaks, sums, e.ids(3))
 	}

@@ -2,6 +2,7 @@ package generate
 
 import (
 	"encoding/binary"
+	"math"
 	"math/rand/v2"
 
 	"github.com/slate/slate/dtype"
@@ -49,9 +50,12 @@ func (c *sampler) choose(choice, logits *tensor.Tensor) {
 		logits, order = sorted, append(order, ids)
 	}
 	rows := layout.CeilDiv(count, scoresInARow)
-	scores := tensor.Empty(s, logits.DType(), rows, scoresInARow)
+	if missing := rows*scoresInARow - count; missing > 0 {
+		logits = tensor.Cat(0, logits, tensor.Full(s, logits.DType(), math.Inf(-1), missing))
+	}
+	scores := logits.Reshape(rows, scoresInARow)
 	peaks, sums := tensor.Empty(s, dtype.Float64, rows), tensor.Empty(s, dtype.Float64, rows)
-	tensor.Launch(kernels.WeighScores(form.Greedy).With("temperature", c.Temperature), scores, peaks, sums, logits)
+	tensor.Launch(kernels.WeighScores(form.Greedy).With("temperature", c.Temperature), scores, peaks, sums)
 	draw := kernels.Draw(form).With("temperature", c.Temperature).With("share", c.TopP).With("uniform", c.random.Float64())
 	tensor.Launch(draw, append([]*tensor.Tensor{choice.Select(0, 0), choice.Select(0, 1), scores, peaks, sums}, order...)...)
 }
