@@ -119,6 +119,10 @@ func (q *lateQueue) Download(dst []byte, src device.Ptr) error {
 	return q.Sync()
 }
 
+func (q *lateQueue) Mark() (func(dst []byte, src device.Ptr) (sound bool, err error), error) {
+	return func(dst []byte, src device.Ptr) (bool, error) { return q.fault == nil, q.Queue.Download(dst, src) }, nil
+}
+
 func (q *lateQueue) Sync() (fault error) {
 	fault, q.fault = q.fault, nil
 	return fault
