@@ -55,7 +55,7 @@ func StopAt(ids ...int64) GenerateOption {
 
 // Generate streams the tokens that continue a text. An empty one asks for a text from its start.
 //
-// The work is done as the loop asks for each token, on its goroutine, and ends with the loop. A GPU runs one token ahead.
+// The work is done as the loop asks for each token, on its goroutine, and ends with the loop. A GPU runs a few tokens ahead.
 // An error comes last, with a zero Token. It is that of ctx if that ends, and a *tensor.MemoryError if the device is full.
 func (m *Model) Generate(ctx context.Context, text string, opts ...GenerateOption) iter.Seq2[Token, error] {
 	prompt, err := generate.Prompt(m.origin().Tokenizer, text)

@@ -46,7 +46,7 @@ type Core[Tensor, Scope, Param, BackwardOption any] interface {
 	// at those positions of cache, which has the heads of both, and returns q. Those two are [batch, heads, positions, size]. All must fit.
 	RotateIntoCache(cache *Tensor, first int, q, k, v, cos, sin *Tensor) *Tensor
 	// ReadLater starts the work that t, contiguous int64 or float64, needs. It returns a function to call once, while t is open,
-	// which gives the bits of its elements without waiting for work that has been asked for since.
+	// which gives the bits of its elements without waiting for work that has been asked for since, none of which may write them.
 	ReadLater(t *Tensor) (read func() []int64)
 	// Room returns the bytes that the scope's device has in all, and those that no other program is known to hold.
 	Room(s *Scope) (capacity, free int64)

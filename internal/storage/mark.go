@@ -8,7 +8,7 @@ import (
 )
 
 // DownloadLater starts the work that v needs, and returns a function to call once. That is Download, except that it does
-// not wait for work which has been asked for since, if the device allows that and v has not been written.
+// not wait for work which has been asked for since, if the device allows that. No such work may write the elements of v.
 func (s *Session) DownloadLater(v View) (download func(data []byte) error, err error) {
 	st := v.Storage
 	if err := st.readable(plan.Read); err != nil {
@@ -18,10 +18,10 @@ func (s *Session) DownloadLater(v View) (download func(data []byte) error, err e
 	if !ok || st.Bytes() == 0 {
 		return func(data []byte) error { return s.Download(data, v) }, nil
 	}
-	base, version, last := st.block().address(false), st.version, s.launch.ID
+	base, last := st.block().address(false), s.launch.ID
 	atMark, err := marker.Mark()
 	return func(data []byte) error {
-		if st.version != version || st.block() == nil || st.block().ptr != base || st.valid() != nil {
+		if st.block() == nil || st.block().ptr != base || st.valid() != nil {
 			_, _ = atMark(nil, 0) // only to end it
 			return s.Download(data, v)
 		}

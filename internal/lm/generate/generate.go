@@ -66,7 +66,7 @@ func Tokens(ctx context.Context, s *tensor.Scope, m *arch.Decoder, tok *tokenize
 		seq := newSequence(s, m, prompt, tok.Size(), o)
 		defer seq.abandon()
 		for n := 1; n <= o.Tokens; n++ {
-			id, err := seq.next(ctx, n < o.Tokens)
+			id, err := seq.next(ctx)
 			if err != nil {
 				return err
 			}
