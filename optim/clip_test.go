@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/internal/bridge"
 	"github.com/slate/slate/internal/tensortest"
 	"github.com/slate/slate/optim"
 	"github.com/slate/slate/tensor"
@@ -66,7 +67,7 @@ func TestUpdatesSumTheSquaresOfTheGradientsUntilStopped(t *testing.T) {
 
 		got, opt := fresh()
 		total := tensor.Zeros(s, dtype.Float32)
-		stop := opt.AddSquaresTo(total)
+		stop := bridge.AddSquaresTo(opt, total)
 		tensortest.Must(t, opt.Step(s))
 		for i, p := range got {
 			tensortest.Same(t, "a Param", p.Value(s), want[i].Value(s), 0)
@@ -74,7 +75,6 @@ func TestUpdatesSumTheSquaresOfTheGradientsUntilStopped(t *testing.T) {
 		stop()
 		tensortest.Must(t, opt.Step(s))
 		tensortest.Values(t, "the total", total, []float64{norm * norm}, 1e-5)
-		_ = tensortest.Refused(t, s, tensor.ErrArgument, func() { opt.AddSquaresTo(tensor.Zeros(s, dtype.Float32, 2)) })
 	})
 }
 

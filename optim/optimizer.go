@@ -20,7 +20,7 @@ type Optimizer struct {
 	params []*tensor.Param
 	slots  map[*tensor.Param]*slot
 
-	squares *tensor.Tensor // see AddSquaresTo
+	squares *tensor.Tensor // see addSquaresTo
 }
 
 // rule is an optimizer's formula.

@@ -5,17 +5,16 @@ import (
 	"slices"
 
 	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/internal/bridge"
 	"github.com/slate/slate/internal/collect"
 	"github.com/slate/slate/kernel"
 	"github.com/slate/slate/tensor"
 )
 
-// AddSquaresTo has each update add the sum of the squares of its gradient to total, a float scalar, until stop is called.
-// That gives the norm of the whole gradient though [Optimizer.Hook] frees each part. If total has the dtype of the gradients, AdamW needs no pass for it.
-func (o *Optimizer) AddSquaresTo(total *tensor.Tensor) (stop func()) {
-	if total == nil || total.Dim() != 0 || !total.DType().IsFloat() || total.DType().Size() < dtype.Float32.Size() || total.RequiresGrad() {
-		panic(tensor.NewError(tensor.ErrArgument, "AddSquaresTo", "the total must be a scalar of float32 or float64 that tracks no gradient"))
-	}
+func init() { bridge.OfferSquares((*Optimizer).addSquaresTo) }
+
+// addSquaresTo is a [bridge.Squares]. If total has the dtype of the gradients, AdamW needs no pass for it.
+func (o *Optimizer) addSquaresTo(total *tensor.Tensor) (stop func()) {
 	o.squares = total
 	return func() { o.squares = nil }
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/internal/bridge"
 	"github.com/slate/slate/internal/kernels"
 	"github.com/slate/slate/internal/tensortest"
 	"github.com/slate/slate/kernel"
@@ -195,7 +196,7 @@ func (e exercise) optimizers() {
 				hidden := tensor.Embedding(s.Use(params[0]), ids).RMSNorm(s.Use(params[1]), 1e-5)
 				e.backward(tensor.LinearCrossEntropy(hidden, s.Use(params[0]), nil, ids))
 				optim.ClipGradNorm(s, params, 1)
-				o.AddSquaresTo(tensor.Zeros(s, dtype.Float32))
+				bridge.AddSquaresTo(o, tensor.Zeros(s, dtype.Float32))
 				tensortest.Must(e.t, o.Step(s))
 				o.ZeroGrad()
 				o.Release()

@@ -2,6 +2,7 @@ package train
 
 import (
 	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/internal/bridge"
 	"github.com/slate/slate/tensor"
 )
 
@@ -17,7 +18,7 @@ func (t *trainer) newNorm() (n gradientNorm, stop func()) {
 		return n, func() {}
 	}
 	n.squares = tensor.Zeros(t.s, dtype.Float32)
-	return n, t.opt.AddSquaresTo(n.squares)
+	return n, bridge.AddSquaresTo(t.opt, n.squares)
 }
 
 func (n gradientNorm) copyTo(dst *tensor.Tensor) {
