@@ -176,11 +176,21 @@ func (n *node) baseOf(v *Value) *Value {
 	return nil
 }
 
+// unhoused returns the bytes that a launch must allocate for those of its results that have no donor.
+func unhoused(results []result) (bytes int) {
+	for i := range results {
+		if results[i].donor == nil {
+			bytes += results[i].bytes()
+		}
+	}
+	return bytes
+}
+
 // chooseDonors finds for each result an operand whose buffer it can take. Needs are counted as after the launch.
 func (p *Planner) chooseDonors(n *node, l *Launch, results []result) {
 	free := func(v *Value, urgent bool) bool {
 		return v.Buffer != nil && v.locks == 1 && !slices.ContainsFunc(results, func(r result) bool { return r.donor == v }) &&
-			(v.blank || !v.needed(atAll) && (!v.shared || n.inPlace) || v.node != nil && !v.needed(firmly) && (urgent || p.host.Crowded(v.bytes())))
+			(v.blank || !v.needed(atAll) && (!v.shared || n.inPlace) || v.node != nil && !v.needed(firmly) && (urgent || p.host.Crowded(unhoused(results))))
 	}
 	for i := range results {
 		if r := &results[i]; r.base != nil && free(r.base, true) && l.mayShare(n, r.base, r.Value) {
