@@ -36,3 +36,15 @@ func TestKernelsCompileForAGPU(t *testing.T) {
 		}
 	}
 }
+
+// Whether an update writes the copy depends on the memory at hand, so it must change no bit of a float32 Param.
+func TestWritingTheCopyAllowsNoApproximation(t *testing.T) {
+	approximates := func(d dtype.DType) bool {
+		k := (*ir.Handle)(adamWKernel(adamWForm{adamWUse{destination: destination{d, true}}, false}))
+		p := testenv.Must(k.Specialize([]dtype.DType{d, dtype.Float32, dtype.Float32, dtype.Float32, dtype.BFloat16}))
+		return slices.ContainsFunc(p.Instrs, func(in ir.Instr) bool { return in.Approximate })
+	}
+	if wide, half := approximates(dtype.Float32), approximates(dtype.Float16); wide || !half {
+		t.Errorf("the update of a float32 Param approximates: %t; that of a float16 one: %t", wide, half)
+	}
+}

@@ -55,7 +55,10 @@ func (p *Program) markContractions() {
 // markApproximations marks, in a kernel on a half type, the values of lanes from which no
 // comparison, floor, remainder or integer is derived.
 func (p *Program) markApproximations() {
-	half := slices.ContainsFunc(p.Tensors, func(t Tensor) bool { return t.DType.Size() == 2 })
+	half := false
+	for ref, t := range p.Tensors {
+		half = half || t.DType.Size() == 2 && !p.onlyCopiesTo(ref)
+	}
 	marks := slices.Repeat([]bool{half}, len(p.Instrs))
 	for changed := half; changed; {
 		changed = false
@@ -74,4 +77,23 @@ func (p *Program) markApproximations() {
 	for v, mark := range marks {
 		p.Instrs[v].Approximate = mark && p.Instrs[v].Lanes()
 	}
+}
+
+// onlyCopiesTo reports whether the kernel touches a tensor only to store, rounded, what it also stores in a wider one.
+// That must leave the bits of the wider one as they are without the copy.
+func (p *Program) onlyCopiesTo(ref int) bool {
+	source := func(store Instr) Value {
+		v := store.Args[0]
+		for p.At(v).Op == OpCast {
+			v = p.At(v).Args[0]
+		}
+		return v
+	}
+	original := func(store Instr) bool {
+		return store.Op == OpStore && store.Ref == ref && !slices.ContainsFunc(p.Instrs, func(other Instr) bool {
+			return other.Op == OpStore && p.Tensors[other.Ref].DType.Size() > 2 && source(other) == source(store)
+		})
+	}
+	t := &p.Tensors[ref]
+	return t.Stored && !t.Loaded && !t.Added && !slices.ContainsFunc(p.Instrs, original)
 }
