@@ -253,7 +253,7 @@ func transpose(b *vec.Block, size int) bool {
 func (m *machine) accumulate(s *step, dst, src vec.Operand, rows int) {
 	b := &m.call
 	dense := m.arrange(s, dst, src, rows)
-	if b.Dst.Lane == 0 && b.N > 1 && b.Rows <= maxBatch && b.Src[0].Lane <= s.size {
+	if b.Dst.Lane == 0 && b.N > 1 && b.Rows <= maxBatch && (b.Src[0].Lane == s.size || b.Src[0].Lane == 0) {
 		// Every lane adds to one element, so sum them first.
 		total := b.Dst
 		b.Dst = m.spare(s.size)

@@ -124,7 +124,7 @@ func (c *plan) addToTile(ch *chain, s *step) bool {
 
 func (ch *chain) join(s *step, args []*step) {
 	for _, arg := range args {
-		if !slices.Contains(ch.joined, arg) && !slices.ContainsFunc(ch.inputs, arg.sharesRows) {
+		if !slices.Contains(ch.joined, arg) && ch.operandFor(ch.inputs, arg) < 0 {
 			ch.inputs = append(ch.inputs, arg)
 		}
 	}

@@ -92,7 +92,10 @@ func (l *lowerer) window(load *step, h *halo) *step {
 	return l.emit(window)
 }
 
-// sharesRows reports whether two steps are one, or are windows on the same rows of a halo. A routine takes those as one operand.
-func (s *step) sharesRows(t *step) bool {
-	return s == t || s.kind == kindWindow && t.kind == kindWindow && s.args[0] == t.args[0] && s.corner.rows == t.corner.rows
+// operandFor returns the place of s among a routine's operands, or -1. Windows on a halo are one operand if they differ only along the chain's lanes.
+func (ch *chain) operandFor(operands []*step, s *step) int {
+	shifts := s.kind == kindWindow && s.shape.lane == ch.shape.lane
+	return slices.IndexFunc(operands, func(t *step) bool {
+		return s == t || shifts && t.kind == kindWindow && s.args[0] == t.args[0] && s.corner.rows == t.corner.rows
+	})
 }

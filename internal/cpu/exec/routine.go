@@ -70,7 +70,7 @@ func (c *plan) build(ch *chain, repeated uint64) *jit.Builder {
 	// An input is read at its first use, as its step would read it.
 	value := func(s *step) jit.Value {
 		if _, ok := values[s]; !ok {
-			if at := slices.IndexFunc(operands, s.sharesRows); repeated>>at&1 != 0 {
+			if at := ch.operandFor(operands, s); repeated>>at&1 != 0 {
 				values[s] = b.Repeat(at)
 			} else {
 				values[s] = b.Load(at, s.corner.lanes-operands[at].corner.lanes, s.typ)

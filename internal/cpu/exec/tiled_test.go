@@ -96,6 +96,15 @@ var rareForms = map[string]func(k *kernel.Builder, y, x kernel.Tensor){
 			y.Store(x.Load(b, i.Shift(k.Int(-1)), j).Sub(x.Load(b, i, j.Shift(k.Int(2)))).Exp(), b, i, j)
 		})
 	},
+	"a halo that is the same along the lanes": func(k *kernel.Builder, y, x kernel.Tensor) {
+		b, i, j := k.Grid("batch"), k.GridTiles("m"), k.GridTiles("n")
+		w := k.Tensor("w", "m")
+		y.Store(x.Load(b, i, j).Mul(w.Load(i.Shift(k.Int(-1)))).Sub(w.Load(i)).Exp(), b, i, j)
+	},
+	"a sum of rows that fall": func(k *kernel.Builder, y, x kernel.Tensor) {
+		b, i, j := k.Grid("batch"), k.Whole("m"), k.GridTiles("n")
+		y.AtomicAdd(x.Load(b, k.Size("m").SubScalar(1).Sub(i.Iota()), j), b, k.Int(0), j)
+	},
 	"whole rows that move in place": func(k *kernel.Builder, y, _ kernel.Tensor) {
 		b, i, j := k.Grid("batch"), k.Whole("m"), k.Whole("n")
 		old := y.Load(b, i.Shift(k.Int(-1)), j)
