@@ -85,7 +85,10 @@ func ourLoss(width int) (c cost, err error) {
 				defer weight.ZeroGrad()
 				loss = func() *tensor.Tensor { return tensor.LinearCrossEntropy(input, weight, nil, target) }
 			}
-			s.ResetPeak()
+			// A peak that grows has Slate look for lost handles, as it does in no steady step. So it is reset only while warming up.
+			if len(c.times) < warmLosses {
+				s.ResetPeak()
+			}
 			before := s.Stats().InUseBytes
 			took, err := peer.Loop(func() error {
 				value := loss()
