@@ -245,6 +245,7 @@ func (p *pass) abort() {
 // visitAll runs the plan. A Param whose gradient waits for a result to be computed again is finished only when the
 // pass comes to the next layer's. By then the planner has seen the kernel that can compute that result on its way.
 func (p *pass) visitAll() {
+	defer p.mem.SetPass(p.mem.SetPass(true))
 	var awaited *plan.Value
 	var postponed []*node
 	finishPostponed := func() {

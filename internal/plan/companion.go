@@ -10,6 +10,12 @@ import (
 // of the op that made that input reads the very operands that it is computed from. So that kernel runs first, and
 // stores the input as its companion.
 
+// SetPass says whether a backward pass is running, and returns what was said before.
+func (p *Planner) SetPass(running bool) (before bool) {
+	before, p.inPass = p.inPass, running
+	return before
+}
+
 // AwaitedBy returns the result that must be computed again before the queued routine that makes x can run, or nil.
 func AwaitedBy(x *Variable) *Value {
 	if v := x.value; v != nil && v.node != nil && v.node.queued {
@@ -19,11 +25,11 @@ func AwaitedBy(x *Variable) *Value {
 }
 
 func (n *node) awaited() *Value {
-	if n.Routine == nil || !n.by.Backward {
+	if n.Routine == nil || !n.inPass {
 		return nil
 	}
 	for in := range n.inputs {
-		if in.computed && in.missing() && in.node.cheap && !in.node.by.Backward {
+		if in.computed && in.missing() && in.node.cheap && !in.node.inPass {
 			return in
 		}
 	}
@@ -62,7 +68,7 @@ func (p *Planner) accompany(n *node, later ...[]*node) error {
 // kernelResults visits the missing results of backward kernels that the first few dear nodes make or read.
 func kernelResults(stretches [][]*node) func(yield func(*Value) bool) {
 	return func(yield func(*Value) bool) {
-		visit := func(v *Value) bool { return !v.missing() || v.node.form == nil || !v.node.by.Backward || yield(v) }
+		visit := func(v *Value) bool { return !v.missing() || v.node.form == nil || !v.node.inPass || yield(v) }
 		left := lookahead
 		for _, nodes := range stretches {
 			for _, n := range nodes {

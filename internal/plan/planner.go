@@ -113,6 +113,7 @@ type Planner struct {
 	habits    map[Actor]habit
 	region    *Region
 	parking   parking
+	inPass    bool
 	pairing   pairing
 	demand    demand
 	chain     chain

@@ -176,7 +176,7 @@ func (p *Planner) newNode(w *Work, by Actor, operands []Operand, fusable bool) (
 			*in = &Value{DType: (*in).DType, Length: (*in).Length, blank: true} // a kernel need not touch all its arguments
 		}
 	}
-	if p.Observer != nil {
+	if n.inPass = p.inPass; p.Observer != nil {
 		p.Observer.Submitted(Job(n.seq))
 	}
 	if fusable {

@@ -82,6 +82,7 @@ type node struct {
 	cheap     bool // it is computed inside the kernels that read it
 	queued    bool
 	done      bool // it has run before
+	inPass    bool // it is a backward's, whether that of a built-in op or of a Function
 	inPlace   bool // it must write to the very buffers that its destinations have
 	collected bool // it has had the collector look for lost handles
 	lastTime  bool // its results cannot be computed again

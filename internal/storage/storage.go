@@ -147,6 +147,9 @@ func (st *Storage) held() {
 	}
 }
 
+// SetPass says whether a backward pass is running, and returns what was said before.
+func (s *Session) SetPass(running bool) bool { return s.planner.SetPass(running) }
+
 // Awaits returns the result that must be computed again before the deferred work that writes st can run, or nil.
 func (st *Storage) Awaits() *plan.Value { return plan.AwaitedBy(&st.variable) }
 
