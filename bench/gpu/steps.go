@@ -30,7 +30,7 @@ var stepRows = []stepRow{
 }
 
 const (
-	warmSteps, timedSteps = 5, 20
+	warmSteps, timedSteps = 10, 20
 	// defaultClip is the command's, and mostClipping what it may multiply a step's time by.
 	defaultClip, mostClipping = 1, 1.03
 )
