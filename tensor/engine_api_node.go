@@ -81,12 +81,6 @@ func (d draft) addOutput(l *layout.Layout, length int, of dtype.DType) edge {
 // needs reports whether input i tracks a gradient.
 func (d draft) needs(i int) bool { return d.n != nil && d.n.Inputs[i].Node != nil }
 
-// gradType returns the type of the gradient of input i, which tracks one. That of a Param is wide, whatever it is used as.
-func (d draft) gradType(i int) dtype.DType {
-	e := d.n.Inputs[i]
-	return e.Node.Op.outputs[e.Output].dtype
-}
-
 // differentiableOnce marks an op whose backward is not made of recorded ops.
 func (d draft) differentiableOnce() draft {
 	if d.n != nil {

@@ -316,31 +316,3 @@ func TestLinearCrossEntropyNeverHoldsAllTheLogits(t *testing.T) {
 		}
 	})
 }
-
-func TestLinearCrossEntropySumsABFloat16GradientWideUnlessItHasTwoChunks(t *testing.T) {
-	if testing.Short() {
-		t.Skip("the logits must be large to be cut into chunks")
-	}
-	tt.Scopes(t, func(t *testing.T, s *tensor.Scope) {
-		const classes, width = 1 << 18, 8
-		chunk := 2048
-		if s.Device().IsCPU() {
-			chunk = 256
-		}
-		for _, rows := range []int{2 * chunk, 3 * chunk} {
-			tt.Must(t, s.Do(func() error {
-				x, w := tensor.Ones(s, dtype.BFloat16, rows, width), tensor.Zeros(s, dtype.BFloat16, classes, width).RequireGrad()
-				target := tensor.Zeros(s, dtype.Int64, rows)
-				s.ResetPeak()
-				before := s.Stats().InUseBytes
-				loss := tensor.LinearCrossEntropy(x, w, nil, target)
-				sum := (s.Stats().InUseBytes - before) / (classes * width)
-				tt.Equal(t, "the bytes of an element of the sum", sum, map[int]int64{2: 2, 3: 4}[rows/chunk])
-				tt.Must(t, loss.Backward())
-				tt.Values(t, "the target's gradient", w.Grad().Select(0, 0).Sum(), []float64{-width}, 0x1p-8)
-				tt.Values(t, "another's", w.Grad().Select(0, 1).Sum().MulScalar(classes), []float64{width}, 0x1p-8)
-				return nil
-			}))
-		}
-	})
-}

@@ -8,7 +8,7 @@ import (
 
 // LinearCrossEntropy returns [CrossEntropy] of x.Linear(weight, bias), where bias may be nil. It works
 // on some rows at a time, so the logits never exist whole, and sums the weight's gradient in float32
-// or wider. A gradient that will be bfloat16, as no Param's is, may be rounded once on the way. It is differentiable once.
+// or wider. It is differentiable once.
 //
 // To spare a product, a mean or a sum computes its gradients during the forward, while each piece
 // of the logits is at hand. So evaluate it inside NoGrad when no backward will follow.
@@ -28,7 +28,7 @@ func LinearCrossEntropy(x, weight, bias, target *Tensor, opts ...LossOption) *Te
 		return c.yield(ce.reduce(d, layer.run(ce, nil, outputLayer{}), target))
 	}
 	d := c.record(earlyLinearLossBackward, layer.x, layer.weight, layer.bias).differentiableOnce()
-	grads := layer.gradients(d.needs, layer.sumType(d))
+	grads := layer.gradients(d.needs)
 	loss := layer.run(ce, ce.rowGrads(Ones(c.Scope, ce.dtype)), grads)
 	d.save(grads.x, grads.weight, grads.bias)
 	return c.yield(ce.reduce(d, loss, target))
@@ -53,7 +53,7 @@ func earlyLinearLossBackward(b *backprop) {
 func lateLinearLossBackward(b *backprop, o lossOptions) {
 	ce := savedClassification(b, o)
 	layer := outputLayer{b.saved(ownSaved), b.saved(ownSaved + 1), b.saved(ownSaved + 2)}
-	grads := layer.gradients(b.needs, wide(layer.x.dtype))
+	grads := layer.gradients(b.needs)
 	layer.run(ce, ce.rowGrads(b.grad(0)), grads)
 	b.give(0, grads.x)
 	b.give(1, grads.weight)
@@ -63,23 +63,14 @@ func lateLinearLossBackward(b *backprop, o lossOptions) {
 // outputLayer holds the operands of a linear layer, or their gradients, of which any may be nil.
 type outputLayer struct{ x, weight, bias *Tensor }
 
-// sumType returns the type in which to sum the weight's gradient. If that will be rounded
-// anyway, and two chunks would then do, a wide sum would only cost a pass and smaller products.
-func (l outputLayer) sumType(d draft) dtype.DType {
-	if half := l.x.dtype; d.needs(1) && d.gradType(1) == half && 2*l.mostRows(half) >= l.x.Size(0) {
-		return half
-	}
-	return wide(l.x.dtype)
-}
-
 // gradients allocates the gradients that are needed.
-func (l outputLayer) gradients(needs func(input int) bool, sumType dtype.DType) (grads outputLayer) {
+func (l outputLayer) gradients(needs func(input int) bool) (grads outputLayer) {
 	s := l.x.scope
 	if needs(0) {
 		grads.x = s.emptyLike(l.x, l.x.dtype)
 	}
 	if needs(1) {
-		if grads.weight = s.emptyLike(l.weight, sumType); l.x.Size(0) == 0 {
+		if grads.weight = s.emptyLike(l.weight, wide(l.x.dtype)); l.x.Size(0) == 0 {
 			grads.weight.fill(0)
 		}
 	}
@@ -89,28 +80,17 @@ func (l outputLayer) gradients(needs func(input int) bool, sumType dtype.DType) 
 	return grads
 }
 
-// mostRows bounds a chunk. Each reads the weight twice and rewrites its gradient, so it needs enough
-// rows for the arithmetic to outweigh that. It also gets the memory that a narrow sum leaves.
-func (l outputLayer) mostRows(sumType dtype.DType) int {
+// chunkRows returns how many rows to take at a time. Each chunk reads the weight twice and
+// rewrites its gradient, so it needs enough rows for the arithmetic to outweigh that.
+func (l outputLayer) chunkRows() int {
 	least, bytes := 2048, 384<<20
 	if l.x.scope.Device().IsCPU() {
 		least, bytes = 256, 96<<20
 	}
-	most := max(least, bytes/max(l.weight.Size(0)*l.x.dtype.Size(), 1))
-	if sumType != wide(sumType) {
-		most += l.x.Size(1)
-	}
-	return most
-}
-
-// chunkRows returns how many rows to take at a time for these gradients.
-func (l outputLayer) chunkRows(grads outputLayer) int {
 	const tile = 128
-	rows, sumType := max(l.x.Size(0), 1), wide(l.x.dtype)
-	if grads.weight != nil {
-		sumType = grads.weight.dtype
-	}
-	chunks := layout.CeilDiv(rows, l.mostRows(sumType))
+	rows := max(l.x.Size(0), 1)
+	most := max(least, bytes/max(l.weight.Size(0)*l.x.dtype.Size(), 1))
+	chunks := layout.CeilDiv(rows, most)
 	return min(rows, layout.CeilDiv(rows, chunks*tile)*tile)
 }
 
@@ -120,7 +100,7 @@ func (l outputLayer) run(ce *classification, rowGrads *Tensor, grads outputLayer
 	defer s.setNoGrad(s.setNoGrad(true))
 	loss := ce.perRow()
 	defer s.temporaries().end()
-	rows, chunk := l.x.Size(0), l.chunkRows(grads)
+	rows, chunk := l.x.Size(0), l.chunkRows()
 	for start := 0; start < rows; start += chunk {
 		chunkFrame := s.temporaries()
 		part := func(t *Tensor) *Tensor { return t.Slice(0, start, min(start+chunk, rows)) }
