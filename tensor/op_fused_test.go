@@ -261,8 +261,12 @@ func TestCheapResultsAreRecomputedNotKept(t *testing.T) {
 			h := x.RMSNorm(scale, 1e-5).Linear(w, nil).Chunk(1, 2)
 			return tensor.SwiGLU(h[0], h[1]).Linear(down, nil).Sum()
 		})
-		if kept, want := s.Stats().InUseBytes-before, int64(rows*2*width*size+rows*size+size); kept != want {
-			t.Errorf("the graph keeps %d bytes, want %d: the gate and up halves, the norm's factors and the loss", kept, want)
+		want := int64(rows*2*width*size + size)
+		if s.Device().IsCPU() { // a GPU keeps a norm's factors only for a large input
+			want += rows * size
+		}
+		if kept := s.Stats().InUseBytes - before; kept != want {
+			t.Errorf("the graph keeps %d bytes, want %d: the gate and up halves, the loss and, on the CPU, the norm's factors", kept, want)
 		}
 		tt.Must(t, loss.Backward())
 		stats := s.Stats()
