@@ -4,9 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/slate/slate/bench/internal/lm"
+	"github.com/slate/slate/internal/collect"
 	"github.com/slate/slate/internal/units"
 )
 
@@ -30,7 +32,8 @@ var stepRows = []stepRow{
 }
 
 const (
-	warmSteps, timedSteps = 10, 20
+	warmSteps, timedSteps = 10, 40
+	together              = 5 // steps make one time, since a host runs ahead of its card
 	// defaultClip is the command's, and mostClipping what it may multiply a step's time by.
 	defaultClip, mostClipping = 1, 1.03
 )
@@ -83,10 +86,8 @@ func (row stepRow) firstStep(e *entrant) (err error) {
 	return err
 }
 
-// measure times a peer's steps, five at a time so that its host can run ahead of the card.
-// The peak is from the second step on, in which CUDA graphs get their memory.
+// measure times a peer's steps. The peak is from the second step on, in which CUDA graphs get their memory.
 func (row stepRow) measure(e *entrant) (c cost, err error) {
-	const together = 5
 	if e.timer == nil {
 		err = row.firstStep(e)
 	}
@@ -112,7 +113,11 @@ func (b bench) compareSteps(row stepRow, peers []*entrant, theirs func(*entrant)
 			return cost{}, err
 		}
 		last = run.Last()
-		return cost{run.Times(warmSteps), last.PeakBytes}, nil
+		c := cost{bytes: last.PeakBytes}
+		for times := range slices.Chunk(run.Times(warmSteps), together) {
+			c.times = append(c.times, collect.Sum(times, func(d time.Duration) time.Duration { return d })/together)
+		}
+		return c, nil
 	}
 	plain, failed := compare("Step of "+row.String(), peers, theirs, func() (cost, error) { return train(row.Work) }, row.targets)
 	if plain.times == nil {
