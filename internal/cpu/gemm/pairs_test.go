@@ -34,12 +34,23 @@ func TestProductsOfPairsAreRightAndTheSameOnAnyNumberOfThreads(t *testing.T) {
 	}
 }
 
-func TestSplitProductsAreRightAndTheSameOnAnyNumberOfThreads(t *testing.T) {
-	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
-	if tile.PairsFor(dtype.Float32) == nil {
-		t.Log("this processor does not split float32")
-		return
+// whileSplitting runs a test with the set that splits float32, if the processor has it.
+func whileSplitting(t *testing.T, test func(t *testing.T)) {
+	for range isa.EachSet {
+		if tile.PairsFor(dtype.Float32) != nil {
+			test(t)
+			return
+		}
 	}
+	t.Log("this processor does not split float32")
+}
+
+func TestSplitProductsAreRightAndTheSameOnAnyNumberOfThreads(t *testing.T) {
+	whileSplitting(t, checkSplitProducts)
+}
+
+func checkSplitProducts(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
 	testenv.Unhurried(t)
 	d, random := testenv.Must(cpu.Get()), rand.New(rand.NewPCG(11, 12))
 	for i, s := range [][4]int{{2, 256, 513, 64}, {1, 530, 256, 201}, {1, 360, 370, 705}, {1, 512, 258, 1401}} {

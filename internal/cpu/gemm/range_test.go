@@ -39,8 +39,13 @@ func newFloats(t *testing.T, rows, columns int, byColumns bool, value func(i, j 
 
 func (m *floats) at(i, j int) *float32 { return &m.all[i*m.Strides[1]+j*m.Strides[2]] }
 
-// AMX multiplies float32 as parts of bfloat16, and drops what is subnormal. Nothing of that may show in a result.
+// SplitAMX multiplies float32 as parts of bfloat16, and drops what is subnormal. Nothing of that may show in a result.
 func TestProductsKeepTheRangeAndPrecisionOfFloat32(t *testing.T) {
+	checkRange(t)
+	whileSplitting(t, checkRange)
+}
+
+func checkRange(t *testing.T) {
 	testenv.Unhurried(t)
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
 	const m, n = 258, 513
@@ -115,6 +120,11 @@ func checkElements(t *testing.T, a, b, c *floats, exact bool) {
 
 // In a sum of squares every term has one sign, so that what each addition drops builds up.
 func TestLongSumsOfSquaresKeepTheirPrecision(t *testing.T) {
+	checkSumsOfSquares(t)
+	whileSplitting(t, checkSumsOfSquares)
+}
+
+func checkSumsOfSquares(t *testing.T) {
 	testenv.Unhurried(t)
 	const n, k = 384, 4096
 	random := rand.New(rand.NewPCG(13, 14))

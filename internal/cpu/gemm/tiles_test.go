@@ -11,11 +11,9 @@ import (
 )
 
 // A whole dimension makes a kernel's tiles longer than one block of k.
-func TestTilesOfAnyDepthAreMultiplied(t *testing.T) {
-	if tile.PairsFor(dtype.Float32) == nil {
-		t.Log("this processor does not split float32")
-		return
-	}
+func TestTilesOfAnyDepthAreMultiplied(t *testing.T) { whileSplitting(t, checkDeepTiles) }
+
+func checkDeepTiles(t *testing.T) {
 	const m, n = 40, 70
 	random := rand.New(rand.NewPCG(13, 14))
 	small := func(int, int) float64 { return float64(random.IntN(9) - 4) }

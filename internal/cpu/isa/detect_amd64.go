@@ -7,7 +7,7 @@ func cpuid(leaf, subleaf uint32) (eax, ebx, ecx, edx uint32)
 func detect() []Set {
 	const f16c = 1 << 29     // in ECX of leaf 1; x/sys/cpu does not report it
 	const intel = 0x756e6547 // "Genu", in EBX of leaf 0
-	x, all := &cpu.X86, []Set{{Level: Portable}, {Level: AVX2}, {Level: AVX512}, {AVX512, BF16}, {AVX512, AMX}}
+	x, all := &cpu.X86, []Set{{Level: Portable}, {Level: AVX2}, {Level: AVX512}, {AVX512, BF16}, {AVX512, AMX}, {AVX512, SplitAMX}}
 	_, vendor, _, _ := cpuid(0, 0)
 	_, _, ecx, _ := cpuid(1, 0)
 	switch {

@@ -35,6 +35,8 @@ const (
 	Widening Multiplier = iota // the level's own instructions, on float32
 	BF16                       // AVX512-BF16
 	AMX                        // AMX-BF16, beside AVX512-BF16
+	// SplitAMX is AMX for float32 too. It is used only by name, since it loses to vectors where other threads share the cores.
+	SplitAMX
 	// Multipliers is the number of multipliers, for tables indexed by one.
 	Multipliers = iota
 )
@@ -47,10 +49,10 @@ type Set struct {
 
 // String returns the set's name as Variable spells it.
 func (s Set) String() string {
-	return [Multipliers]string{Widening: s.Level.String(), BF16: "avx512bf16", AMX: "amx"}[s.Multiplier]
+	return [Multipliers]string{Widening: s.Level.String(), BF16: "avx512bf16", AMX: "amx", SplitAMX: "amxsplit"}[s.Multiplier]
 }
 
-// Variable is the environment variable that forces a lower set.
+// Variable is the environment variable that names the set to use.
 const Variable = "SLATE_CPU"
 
 var (
@@ -58,7 +60,16 @@ var (
 	current          atomic.Pointer[Set]
 )
 
-func init() { current.Store(&sets[len(sets)-1]) }
+func init() { current.Store(initial(sets, os.Getenv(Variable))) }
+
+// initial returns the best of the chosen sets that may be used under a setting.
+func initial(chosen []Set, setting string) *Set {
+	last := len(chosen) - 1
+	if chosen[last].Multiplier == SplitAMX && setting != chosen[last].String() {
+		last--
+	}
+	return &chosen[last]
+}
 
 // choose cuts the sets that a processor supports, which rise, after the one that setting names.
 func choose(supported []Set, setting string) ([]Set, error) {

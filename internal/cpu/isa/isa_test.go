@@ -20,6 +20,16 @@ func TestSettingOnlyLowersTheLevel(t *testing.T) {
 	}
 }
 
+func TestFloat32IsSplitOnlyByName(t *testing.T) {
+	supported := []Set{{Level: AVX512}, {AVX512, AMX}, {AVX512, SplitAMX}}
+	for setting, want := range map[string]string{"": "amx", "amx": "amx", "amxsplit": "amxsplit", "avx512": "avx512", "sse": "amx"} {
+		chosen, _ := choose(supported, setting)
+		if got := initial(chosen, setting).String(); got != want {
+			t.Errorf("%q gave %s, want %s", setting, got, want)
+		}
+	}
+}
+
 func TestEachVisitsEverySetAndRestores(t *testing.T) {
 	before := CurrentSet()
 	var seen []Set

@@ -11,7 +11,7 @@ import (
 // in steps of PairSide along k, with zeros after the last. A step of a strip of A is PairSide rows of PairSide/2 pairs, and a
 // step of a panel of B is its transpose. The instructions treat subnormal operands and sums as 0.
 //
-// AMX multiplies float32 too. Packing splits each element, exactly, into three parts of bfloat16, and a step has a plane for each.
+// SplitAMX multiplies float32 too. Packing splits each element, exactly, into three parts of bfloat16, and a step has a plane for each.
 // Six of the nine products of parts are summed: the rest are below float32's rounding. Both operands are scaled by 2²³ meanwhile, so
 // that nothing is subnormal. In return operands from 2¹⁰⁵ on and sums from 2⁸² on overflow, and those are left to the caller.
 const (

@@ -11,7 +11,8 @@ func init() {
 	}
 	pairs[isa.BF16][dtype.BFloat16] = with(multiplyPairsToF32AVX512, multiplyPairsToBF16AVX512)
 	pairs[isa.AMX][dtype.BFloat16] = with(multiplyPairsToF32AMX, multiplyPairsToBF16AMX)
-	pairs[isa.AMX][dtype.Float32] = &Pairs{3, byType[func(PairBlock) int]{dtype.Float32: multiplySplitAMX}, splitAlong, splitAcross, transposeF32AVX512}
+	pairs[isa.SplitAMX][dtype.BFloat16] = pairs[isa.AMX][dtype.BFloat16]
+	pairs[isa.SplitAMX][dtype.Float32] = &Pairs{3, byType[func(PairBlock) int]{dtype.Float32: multiplySplitAMX}, splitAlong, splitAcross, transposeF32AVX512}
 }
 
 func multiplyPairsToF32AVX512(x PairBlock) int
