@@ -3,6 +3,8 @@ package vec
 import (
 	"maps"
 	"math"
+
+	"github.com/slate/slate/internal/device"
 )
 
 // waveLimit is the largest angle whose sine and cosine the assembly computes accurately.
@@ -29,10 +31,7 @@ func guardWave[T float](fast Func, exact func(float64) float64) Func {
 		for r := range whole.Rows {
 			dst, x, _ := whole.row(r)
 			for start := 0; start < whole.N; {
-				end := start
-				for end < whole.N && math.Abs(float64(*At[T](x, end))) <= waveLimit {
-					end++
-				}
+				end := start + smallAngles[T](x.fromLane(start), whole.N-start)
 				if end > start {
 					b.Rows, b.N, b.Dst, b.Src[0] = 1, end-start, dst.fromLane(start), x.fromLane(start)
 					fast(b)
@@ -45,6 +44,18 @@ func guardWave[T float](fast Func, exact func(float64) float64) Func {
 		}
 		*b = whole
 	}
+}
+
+// smallAngles counts the lanes of x, up to n, before the first that is beyond waveLimit or is NaN.
+func smallAngles[T float](x Operand, n int) int {
+	for i := range n {
+		angle := *(*T)(x.Ptr.Host())
+		if small := angle*angle <= waveLimit*waveLimit; !small {
+			return i
+		}
+		x.Ptr += device.Ptr(x.Lane)
+	}
+	return n
 }
 
 func (o Operand) fromLane(i int) Operand { return o.Transposed().From(i).Transposed() }
