@@ -9,7 +9,6 @@ import (
 	"iter"
 	"math"
 	"os"
-	"runtime"
 	"strings"
 
 	"github.com/slate/slate/internal/lm/console"
@@ -150,11 +149,6 @@ func (g *generation) plan(info lm.Info) error {
 }
 
 func (g *generation) run(ctx context.Context, m *lm.Model) (err error) {
-	// The weights are not on Go's heap. One that small would be collected every few tokens, each time for longer than a GPU takes over one.
-	const ballast = 16 << 20
-	if !g.device.IsCPU() {
-		defer runtime.KeepAlive(make([]byte, ballast))
-	}
 	switch {
 	case g.converses:
 		err = g.converse(ctx, m)
