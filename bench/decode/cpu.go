@@ -31,17 +31,12 @@ func output(program string, args ...string) ([]byte, error) {
 	return text, err
 }
 
-// besideLlamaCPP prints the table for the CPU.
-func besideLlamaCPP() (err error) {
+// besideLlamaCPP prints the table for the CPU. It converts the model in dir.
+func besideLlamaCPP(dir string) error {
 	folder, err := hub.Model(context.Background(), *name)
 	if err != nil {
 		return err
 	}
-	dir, err := os.MkdirTemp("", "slate-bench")
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
 	whole, small := filepath.Join(dir, "bf16.gguf"), filepath.Join(dir, "q4.gguf")
 	if _, err := output(os.Getenv("SLATE_PYTHON"), "-c", converter, folder, whole); err != nil {
 		return err

@@ -35,7 +35,7 @@ func main() {
 	switch *device {
 	case "cpu":
 		*tokens = cmp.Or(*tokens, 64)
-		err = besideLlamaCPP()
+		err = peer.InTempDir(besideLlamaCPP)
 	case "cuda":
 		*tokens = cmp.Or(*tokens, 1000)
 		err = peer.InTempDir(besideBandwidth)

@@ -79,7 +79,7 @@ func (b bench) run() error {
 			rows = append(rows, b.loss(field, 0), b.loss(field, width))
 		}
 		if b.has("start") {
-			rows = append(rows, b.startUp)
+			rows = append(rows, func() error { return peer.InTempDir(b.startUp) })
 		}
 		field.awaitReady()
 		for b.after != "" && !exists(b.after) {

@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"time"
 
@@ -38,13 +37,8 @@ const (
 	defaultClip, mostClipping = 1, 1.03
 )
 
-// startUp times the first step, with nothing cached and then with everything.
-func (b bench) startUp() (err error) {
-	cache, err := os.MkdirTemp("", "slate-cache")
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, os.RemoveAll(cache)) }()
+// startUp times the first step, with nothing in the folder cache and then with everything.
+func (b bench) startUp(cache string) error {
 	slate := b.slate.With("SLATE_CACHE="+cache, "CUDA_CACHE_DISABLE=1")
 	fmt.Printf("\nThe first step of %s ends\n", small)
 	for _, c := range []struct {
