@@ -3,7 +3,7 @@
 // A worker packs a block of B into its core's L2 cache, and streams rows of A past it, a few to a
 // task. A is read where it lies if its rows are contiguous. Otherwise each task packs the next one's
 // part between its own multiply-adds. A few rows of A are instead multiplied as B streams from memory.
-// Where the processor has instructions for bfloat16, its products have a plan of their own, as have large ones of float32 on AMX.
+// Where the processor has instructions for bfloat16, its products have a plan of their own, as have large ones of float32 under isa.SplitAMX.
 //
 // The order of each element's sum depends on the shapes and strides alone. The number of
 // threads changes only how C is cut, so results are the same to the bit.

@@ -43,10 +43,13 @@ type pairJob struct {
 	workspace                                device.Ptr
 }
 
+// repaysSplitting reports whether the sides of a product of float32 are long enough to split its operands.
+func repaysSplitting(m, n, k int) bool { return min(m, n) >= splitSide && k >= 2*side }
+
 // suitsPairs reports whether C is large enough to repay the packing of the operands, and to be shared out.
 func (b *batch) suitsPairs() bool {
 	const longSum, splitSquares = 4096, 128
-	if b.a.DType == dtype.Float32 && (min(b.m, b.n) < splitSide || b.m*b.n < splitSquares*side*side || b.k < 2*side) {
+	if b.a.DType == dtype.Float32 && (!repaysSplitting(b.m, b.n, b.k) || b.m*b.n < splitSquares*side*side) {
 		return false
 	}
 	return min(b.m, b.n, b.k) >= side/2 && b.m > dotRows && (b.k <= longSum || b.m*b.n >= 16*side*side) && (b.c.RowMajor() || b.bias == 0)

@@ -9,7 +9,7 @@ import (
 
 // TilesSuitPairs reports whether the processor's instructions for bfloat16 are the best way to multiply a series of tiles of m×k and k×n.
 func TilesSuitPairs(t dtype.DType, m, n, k int) bool {
-	if t == dtype.Float32 && (min(m, n) < splitSide || k < 2*side) {
+	if t == dtype.Float32 && !repaysSplitting(m, n, k) {
 		return false
 	}
 	return min(m, n, k) >= side/2 && tile.PairsFor(t) != nil

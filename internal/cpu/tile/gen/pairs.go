@@ -324,22 +324,7 @@ func packAcross() {
 	ahead := GP64()
 	IMUL3Q(imm(9), stride, ahead)
 	top := here("pair")
-	present := []reg.Register{reg.K2, reg.K3}
-	for i, mask := range present {
-		bits := loaded(I32(i))
-		SUBQ(field("Depth"), bits)
-		SARQ(U8(63), bits)
-		KMOVD(bits.As32(), mask)
-	}
-	dst, src, left := loaded(field("Dst")), loaded(field("Src")), loaded(field("Lines"))
-	panel, whole := here("panel"), newLabel("whole")
-	CMPQ(left, imm(pairSide))
-	JGE(whole)
-	firstBits(left, reg.K1)
-	for _, mask := range present {
-		KANDD(reg.K1, mask, mask)
-	}
-	place(whole)
+	present, dst, src, left, panel := startPanels(1)
 	even, odd, other := ZMM(), ZMM(), ZMM()
 	VMOVDQU16_Z(Mem{Base: src}, present[0], even)
 	VMOVDQU16_Z(Mem{Base: src, Index: stride, Scale: 1}, present[1], odd)
@@ -361,4 +346,25 @@ func packAcross() {
 	SUBQ(imm(2), padded)
 	JGT(top)
 	end()
+}
+
+// startPanels begins a loop over the panels of two rows of B, so many steps of k apart. Present masks the columns that each row has in a panel.
+func startPanels(apart int) (present []reg.Register, dst, src, left reg.GPVirtual, panel LabelRef) {
+	present = []reg.Register{reg.K2, reg.K3}
+	for i, mask := range present {
+		bits := loaded(I32(i * apart))
+		SUBQ(field("Depth"), bits)
+		SARQ(U8(63), bits)
+		KMOVD(bits.As32(), mask)
+	}
+	dst, src, left = loaded(field("Dst")), loaded(field("Src")), loaded(field("Lines"))
+	panel, whole := here("panel"), newLabel("whole")
+	CMPQ(left, imm(pairSide))
+	JGE(whole)
+	firstBits(left, reg.K1)
+	for _, mask := range present {
+		KANDD(reg.K1, mask, mask)
+	}
+	place(whole)
+	return present, dst, src, left, panel
 }

@@ -83,22 +83,7 @@ func splitAcross() {
 	IMUL3Q(imm(half), stride, apart)
 	step := here("step")
 	repeat(loaded(I32(half)), func() {
-		present := []reg.Register{reg.K2, reg.K3}
-		for i, mask := range present {
-			bits := loaded(I32(i * half))
-			SUBQ(field("Depth"), bits)
-			SARQ(U8(63), bits)
-			KMOVD(bits.As32(), mask)
-		}
-		dst, src, left := loaded(field("Dst")), loaded(field("Src")), loaded(field("Lines"))
-		panel, whole := here("panel"), newLabel("whole")
-		CMPQ(left, imm(pairSide))
-		JGE(whole)
-		firstBits(left, reg.K1)
-		for _, mask := range present {
-			KANDD(reg.K1, mask, mask)
-		}
-		place(whole)
+		present, dst, src, left, panel := startPanels(half)
 		ahead := GP64()
 		LEAQ(Mem{Base: src, Index: stride, Scale: 2}, ahead)
 		for v := range 2 {
