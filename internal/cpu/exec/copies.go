@@ -33,8 +33,7 @@ func (c *plan) avoidCopies() {
 		}
 		if s.kind == kindAdd {
 			// A product adds to the tensor itself, if each of its lanes has an element of its own.
-			indexes := func(cursor int) bool { return slices.Contains(s.access.axes, positionAt(cursor)) }
-			if x.kind == kindDot && len(x.args) == 2 && x.uses == 1 && x.time == s.time-1 && indexes(s.shape.row) && indexes(s.shape.lane) {
+			if x.kind == kindDot && len(x.args) == 2 && x.uses == 1 && x.time == s.time-1 && s.access.indexes(s.shape.row) && s.access.indexes(s.shape.lane) {
 				x.into = s
 			}
 			continue

@@ -40,20 +40,25 @@ func TestThreadsDoNotChangeResults(t *testing.T) {
 	exec.SetGrain(t, 20)
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
 	for seed := range uint64(*kernels) {
-		c := irtest.Random(seed)
-		run := func(threads int) ([][]byte, *device.Fault) {
-			runtime.GOMAXPROCS(threads)
-			buffers, fault, err := c.Execute(host(t))
-			if err != nil {
-				t.Fatal(err)
-			}
-			return buffers, fault
+		checkThreads(t, irtest.Random(seed), 2, 5)
+	}
+}
+
+// checkThreads fails unless each number of threads gives the bits and the fault that one does. It changes GOMAXPROCS.
+func checkThreads(t *testing.T, c *irtest.Case, counts ...int) {
+	t.Helper()
+	run := func(threads int) ([][]byte, *device.Fault) {
+		runtime.GOMAXPROCS(threads)
+		buffers, fault, err := c.Execute(host(t))
+		if err != nil {
+			t.Fatal(err)
 		}
-		want, wantFault := run(1)
-		for _, threads := range []int{2, 5} {
-			if got, fault := run(threads); !reflect.DeepEqual(got, want) || !reflect.DeepEqual(fault, wantFault) {
-				t.Fatalf("%d threads differ from one\n%s", threads, c)
-			}
+		return buffers, fault
+	}
+	want, wantFault := run(1)
+	for _, threads := range counts {
+		if got, fault := run(threads); !reflect.DeepEqual(got, want) || !reflect.DeepEqual(fault, wantFault) {
+			t.Fatalf("%d threads differ from one\n%s", threads, c)
 		}
 	}
 }

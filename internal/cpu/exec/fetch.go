@@ -41,9 +41,8 @@ func (c *plan) planFetches() {
 
 // streams reports whether an access moves on to new elements with each tile and each program.
 func (c *plan) streams(s *step) bool {
-	has := func(cursor int) bool { return slices.Contains(s.access.axes, positionAt(cursor)) }
 	grid := len(c.program.Grid)
-	return !s.access.checked && has(passCursor) && (grid == 0 || has(gridCursor+grid-1))
+	return !s.access.checked && s.access.indexes(passCursor) && (grid == 0 || s.access.indexes(gridCursor+grid-1))
 }
 
 // fetch tells the primitive of s what to ask the cache for.

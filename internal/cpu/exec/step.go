@@ -103,6 +103,9 @@ type access struct {
 	owned   bool // no other program touches the elements of its tensor that this one does
 }
 
+// indexes reports whether some axis is the bare position at a cursor.
+func (a *access) indexes(cursor int) bool { return slices.Contains(a.axes, positionAt(cursor)) }
+
 // axis is an index: slope times the position at cursor, plus a value. With no value, it is known to be in range.
 type axis struct {
 	cursor, slope int

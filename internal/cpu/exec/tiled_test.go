@@ -4,14 +4,12 @@ import (
 	"errors"
 	"flag"
 	"math"
-	"reflect"
 	"runtime"
 	"testing"
 
 	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/cpu/exec"
 	"github.com/slate/slate/internal/cpu/isa"
-	"github.com/slate/slate/internal/device"
 	"github.com/slate/slate/internal/ir/interp"
 	"github.com/slate/slate/internal/ir/irtest"
 	"github.com/slate/slate/internal/testenv"
@@ -47,18 +45,7 @@ func TestTiledKernelsAgreeWithInterpreter(t *testing.T) {
 		passed := t.Run("small tiles", func(t *testing.T) {
 			exec.Shrink(t)
 			check(t)
-			run := func(threads int) ([][]byte, *device.Fault) {
-				runtime.GOMAXPROCS(threads)
-				buffers, fault, err := c.Execute(host(t))
-				if err != nil {
-					t.Fatal(err)
-				}
-				return buffers, fault
-			}
-			want, wantFault := run(1)
-			if got, fault := run(3); !reflect.DeepEqual(got, want) || !reflect.DeepEqual(fault, wantFault) {
-				t.Fatalf("three threads differ from one\n%s", c)
-			}
+			checkThreads(t, c, 3)
 		})
 		if !passed {
 			return
