@@ -306,7 +306,7 @@ func (s *Scope) update(op string, params []*Param, restoring bool, write func(w 
 
 // written notes that an update has brought p to a new version.
 func (s *Scope) written(p *Param, version int, finished bool) {
-	if !finished || p.castFrom.Load() != int64(version) {
+	if !finished || !p.isCastFrom(version) {
 		p.cast.Clear()
 	}
 	if !finished {

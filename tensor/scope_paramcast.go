@@ -5,7 +5,7 @@ func (s *Scope) castOf(p *Param, value *Tensor) *Tensor {
 	defer s.lock(&p.cast)()
 	s.mem.SetAhead(&p.cast, false)
 	if st := s.mem.Read(&p.cast); st != nil {
-		if cached := s.handle(st, p.l, nil, paramValue); cached.dtype == s.compute && p.isCastFrom(value) {
+		if cached := s.handle(st, p.l, nil, paramValue); cached.dtype == s.compute && p.isCastFrom(value.st.Version()) {
 			return cached
 		}
 	}
@@ -16,7 +16,7 @@ func (s *Scope) castOf(p *Param, value *Tensor) *Tensor {
 	return twin.raw(p.l, paramValue)
 }
 
-func (p *Param) isCastFrom(value *Tensor) bool { return p.castFrom.Load() == int64(value.st.Version()) }
+func (p *Param) isCastFrom(version int) bool { return p.castFrom.Load() == int64(version) }
 
 func (bridged) StepParam(s *Scope, params []*Param, grad *Tensor, write func(values []*Tensor, grad, cast *Tensor)) {
 	s.update("UpdateAll", params, false, func(values []*Tensor) {
@@ -49,7 +49,7 @@ func (t *Tensor) vector() *Tensor {
 // writableCast returns p's copy in the compute dtype, if that can be overwritten at no cost. It must be
 // a copy of value already, since a launch that follows a fault leaves both as they were.
 func (s *Scope) writableCast(p *Param, value *Tensor) *Tensor {
-	if !p.isCastFrom(value) {
+	if !p.isCastFrom(value.st.Version()) {
 		return nil
 	}
 	if s.pass != nil { // the gradient of a layer's input may still be queued. Outside a backward, nothing may fail here
