@@ -71,12 +71,13 @@ func (j job) signalAfter(flags string, lines int, delay time.Duration, signal os
 	return cmd.ProcessState, errs.String()
 }
 
-// equalsUnbrokenRun checks the job's losses, weights and moments, bit for bit. A GPU's sums have no fixed order, so there it checks the losses alone.
+// equalsUnbrokenRun checks the job's losses, weights and moments, bit for bit. A GPU's sums have no fixed order,
+// which shows in the float32 weights of plain AdamW, so of that run it checks the losses alone.
 func (j job) equalsUnbrokenRun() {
 	j.Helper()
 	out := filepath.Join(j.TempDir(), "out")
 	got, want := column(readLog(j.T, j.log), "loss"), column(trained(j.T, append(j.recipe, "--out", out)...), "loss")
-	if slices.Contains(j.recipe, "--device=cuda") {
+	if slices.Contains(j.recipe, "--device=cuda") && slices.Contains(j.recipe, "adamw") {
 		follows(j.T, "resumed", got, want, 2e-3)
 		return
 	}
