@@ -281,15 +281,19 @@ func (t *tiledPlan) mostHeld() (most int) {
 	return most
 }
 
-// sumWords returns about how many registers of a thread hold variables and products, and what a loop finds while those run.
-func (t *tiledPlan) sumWords() (words int) {
-	for v, in := range t.p.Instrs {
-		inShared := t.plain[v] || t.staged[v] && t.copyable(ir.Value(v))
+// sumWords returns about how many registers of a thread hold the variables and products of a body, and what a loop
+// finds while those run. Loops that follow each other take the same registers.
+func (t *tiledPlan) sumWords(body []ir.Value) int {
+	words, inner := 0, 0
+	for _, v := range body {
+		in := t.p.At(v)
+		inShared := t.plain[v] || t.staged[v] && t.copyable(v)
 		meanwhile := in.Parent != ir.None && (in.Op == ir.OpRandom || in.Op == ir.OpLoad && !inShared)
 		if len(in.Shape) == ir.MaxRank && (meanwhile || in.Op == ir.OpVar || in.Op == ir.OpDot && len(in.Args) == 2) {
 			rows, columns := t.held(t.natural(in.Shape))
 			words += rows * columns * max(in.Type.DType().Size()/4, 1)
 		}
+		inner = max(inner, t.sumWords(in.Body))
 	}
-	return words
+	return words + inner
 }

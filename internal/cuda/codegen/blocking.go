@@ -183,7 +183,7 @@ func (c *Class) VariantsOn(p *ir.Program, card Card) ([]Variant, error) {
 			reason = fmt.Sprintf("each thread would hold %d lanes of one value, and has room for %d", held, maxHeld)
 		} else if shared := t.emit().shared.peak; shared > card.SharedMemory {
 			reason = fmt.Sprintf("it would take %d KiB of shared memory, and the card has %d", layout.CeilDiv(shared, 1<<10), card.SharedMemory>>10)
-		} else if t.sumWords()*max(b.Blocks*v.threads, roomyThreads) > sumRegisters*roomyThreads || b.Blocks*shared > card.SharedMemory {
+		} else if t.sumWords(p.Body)*max(b.Blocks*v.threads, roomyThreads) > sumRegisters*roomyThreads || b.Blocks*shared > card.SharedMemory {
 			spilling = []Variant{v}
 		} else if !slices.Contains(fitting, v) {
 			fitting = append(fitting, v)

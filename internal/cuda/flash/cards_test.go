@@ -93,8 +93,8 @@ func TestNewLengthsSoonStopCompiling(t *testing.T) {
 			}
 		}
 	}
-	if len(sources) != 4 {
-		t.Errorf("four passes took %d kernels", len(sources))
+	if len(sources) != 3 {
+		t.Errorf("three passes took %d kernels", len(sources))
 	}
 }
 
@@ -120,11 +120,11 @@ func compile(t *testing.T, card codegen.Card, k *codegen.Kernel) {
 func TestNVRTCCompilesAPassForEachKindOfTensorCore(t *testing.T) {
 	cudatest.RequireNVRTC(t)
 	compile(t, ada, kernelsOn(t, ada, causal(dtype.Float16, 32, 32, 16))[1])
-	compile(t, codegen.Hopper, kernelsOn(t, codegen.Hopper, withEveryOption(causal(dtype.BFloat16, 32, 32, 16)))[3])
+	compile(t, codegen.Hopper, kernelsOn(t, codegen.Hopper, withEveryOption(causal(dtype.BFloat16, 32, 32, 16)))[2])
 }
 
 func TestNVRTCCompilesAPassForPascal(t *testing.T) {
 	cudatest.WithNVRTC12(t, func() {
-		compile(t, pascal, kernelsOn(t, pascal, withEveryOption(causal(dtype.BFloat16, 32, 32, 16)))[2])
+		compile(t, pascal, kernelsOn(t, pascal, withEveryOption(causal(dtype.BFloat16, 32, 32, 16)))[1])
 	})
 }

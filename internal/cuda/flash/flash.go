@@ -72,7 +72,6 @@ func (k *Kernels) Backward(a *device.Attention, g *device.AttentionGrads, scratc
 	c.views[keyGrad], c.views[valueGrad] = g.K, g.V
 	each := layout.RowMajor(a.LogSumExp.Shape()...)
 	return k.borrowing(c, scratch, []temporary{{shifts, each}, {logSums, each}, {means, each}}, func() {
-		c.addWhole(statisticsPass)
 		c.addsToBias = g.Bias.Base != 0
 		c.add(queryPass, keys, queryGrad)
 		if c.wide || a.K.Sizes[3]+a.V.Sizes[3] > maxColumns {

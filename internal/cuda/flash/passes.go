@@ -15,7 +15,6 @@ const (
 	// These two stand for forwardPass where queries are few.
 	partPass
 	mergePass
-	statisticsPass
 	queryPass
 	keyValuePass
 	// These two stand for keyValuePass where a thread cannot hold the sums of both.
@@ -27,14 +26,13 @@ var passes = [...]struct {
 	name   string
 	define func(*program)
 }{
-	forwardPass:    {"attention", (*program).forward},
-	partPass:       {"attention_part", (*program).forward},
-	mergePass:      {"attention_merge", (*program).merge},
-	statisticsPass: {"attention_statistics", (*program).measure},
-	queryPass:      {"attention_query_grad", (*program).queryGrad},
-	keyValuePass:   {"attention_key_value_grad", (*program).keyValueGrad},
-	keyPass:        {"attention_key_grad", (*program).keyValueGrad},
-	valuePass:      {"attention_value_grad", (*program).keyValueGrad},
+	forwardPass:  {"attention", (*program).forward},
+	partPass:     {"attention_part", (*program).forward},
+	mergePass:    {"attention_merge", (*program).merge},
+	queryPass:    {"attention_query_grad", (*program).queryGrad},
+	keyValuePass: {"attention_key_value_grad", (*program).keyValueGrad},
+	keyPass:      {"attention_key_grad", (*program).keyValueGrad},
+	valuePass:    {"attention_value_grad", (*program).keyValueGrad},
 }
 
 // ofKeys reports whether a program has a tile of the keys, and not of the queries.
@@ -89,16 +87,15 @@ func (p *program) statistics() statistics {
 	return statistics{p.perQuery(shifts).load(), p.perQuery(logSums).load(), p.perQuery(means).load()}
 }
 
-// measure stores the statistics. If a log-sum-exp of its tile is too coarse,
-// it finds them all from the very scores and gradients that the other passes compute.
-func (p *program) measure() {
+// measure returns the statistics, and stores them for the passes over the keys. If a log-sum-exp of its tile is too coarse,
+// it finds them all from the very scores and gradients that the passes compute.
+func (p *program) measure(q, grad rows) statistics {
 	saved := p.perQuery(logSumExp).load()
 	saved = p.Where(saved.EqScalar(math.Inf(-1)), p.Number(0), saved) // the scores are all -∞ too, and their weights must be 0
 	shift, logSum := p.Var(p.Number(0).Broadcast(p.query)), p.Var(saved)
-	mean := p.Var(p.dots(p.rows(outputGrad), p.rows(output)).Mul(p.scalars.kept))
+	mean := p.Var(p.dots(grad, p.rows(output)).Mul(p.scalars.kept))
 	p.when(saved.Abs().MaxAlong(p.query).LeScalar(device.CoarseLogSumExp).Not(), func() {
-		q, grad, softmax := p.rows(queries), p.rows(outputGrad), p.newSoftmax()
-		sum := p.Var(p.Number(0).Broadcast(p.query))
+		softmax, sum := p.newSoftmax(), p.Var(p.Number(0).Broadcast(p.query))
 		p.overKeys(func() {
 			k, v := p.rows(keys), p.rows(values)
 			p.unlessHidden(func(score scorer) {
@@ -111,9 +108,11 @@ func (p *program) measure() {
 		logSum.Set(p.total(softmax.sum.Get()).Div(p.scalars.shrink).Log())
 		mean.Set(sum.Get().Mul(p.total(softmax.sum.Get()).Reciprocal()))
 	})
-	p.perQuery(shifts).store(shift.Get())
-	p.perQuery(logSums).store(logSum.Get().MulScalar(p.unit()))
-	p.perQuery(means).store(mean.Get())
+	found := statistics{shift.Get(), logSum.Get().MulScalar(p.unit()), mean.Get()}
+	p.perQuery(shifts).store(found.shift)
+	p.perQuery(logSums).store(found.logSum)
+	p.perQuery(means).store(found.mean)
+	return found
 }
 
 func (p *program) weights(scores kernel.Value, of statistics) kernel.Value {
@@ -121,7 +120,8 @@ func (p *program) weights(scores kernel.Value, of statistics) kernel.Value {
 }
 
 func (p *program) queryGrad() {
-	q, grad, of, sum := p.rows(queries), p.rows(outputGrad), p.statistics(), p.sumFor(queryGrad)
+	q, grad := p.rows(queries), p.rows(outputGrad)
+	of, sum := p.measure(q, grad), p.sumFor(queryGrad)
 	p.overKeys(func() {
 		k, v := p.rows(keys), p.rows(values)
 		p.unlessHidden(func(score scorer) {

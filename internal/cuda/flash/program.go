@@ -89,7 +89,7 @@ func newProgram(k *kernel.Builder, f form) *program {
 	p.placeInGrid()
 	if !f.wide {
 		p.whole = map[string]kernel.Range{"width": k.Whole("width"), "depth": k.Whole("depth")}
-	} else if f.pass != statisticsPass {
+	} else {
 		p.result(resultColumns, "columns")
 		p.whole = map[string]kernel.Range{"columns": k.Whole("columns")}
 	}
