@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/slate/slate/internal/device"
 	"github.com/slate/slate/internal/ir"
@@ -122,6 +123,8 @@ func (q *lateQueue) Download(dst []byte, src device.Ptr) error {
 func (q *lateQueue) Mark() (func(dst []byte, src device.Ptr) (sound bool, err error), error) {
 	return func(dst []byte, src device.Ptr) (bool, error) { return q.fault == nil, q.Queue.Download(dst, src) }, nil
 }
+
+func (*lateQueue) Stamp() (func() (time.Time, error), error) { return nil, errors.ErrUnsupported }
 
 func (q *lateQueue) Sync() (fault error) {
 	fault, q.fault = q.fault, nil

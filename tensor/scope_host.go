@@ -2,6 +2,7 @@ package tensor
 
 import (
 	"slices"
+	"time"
 
 	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/cpu"
@@ -118,6 +119,8 @@ func (bridged) ReadLater(t *Tensor) (read func() []int64) {
 		return values
 	}
 }
+
+func (bridged) Stamp(s *Scope) (ended func() (time.Time, error), err error) { return s.mem.Stamp() }
 
 // ToRows is [ToSlice] for a matrix, with a slice for each row.
 func ToRows[T Element](t *Tensor) [][]T {

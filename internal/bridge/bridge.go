@@ -4,6 +4,8 @@
 package bridge
 
 import (
+	"time"
+
 	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/device"
 	"github.com/slate/slate/internal/profile"
@@ -51,6 +53,8 @@ type Core[Tensor, Scope, Param, BackwardOption any] interface {
 	// ReadLater starts the work that t, contiguous int64 or float64, needs. It returns a function to call once, while t is open,
 	// which gives the bits of its elements without waiting for work that has been asked for since, none of which may write them.
 	ReadLater(t *Tensor) (read func() []int64)
+	// Stamp returns a function to call once, which waits for the work that has been started so far, and says when that ended.
+	Stamp(s *Scope) (ended func() (time.Time, error), err error)
 	// Room returns the bytes that the scope's device has in all, and those that no other program is known to hold.
 	Room(s *Scope) (capacity, free int64)
 	// Misbehave, for a test, has s defer work of any size, and cut stretches and evict values at random.

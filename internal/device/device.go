@@ -103,6 +103,8 @@ type Marker interface {
 	// Mark returns a function to call once, which waits for the work so far and copies to the host what later work does not write.
 	// It reports whether that is sound: if the queue holds a Fault it is not, and Sync returns that.
 	Mark() (download func(dst []byte, src Ptr) (sound bool, err error), err error)
+	// Stamp returns a function to call once, which waits for the work so far and says when that ended, however long ago.
+	Stamp() (ended func() (time.Time, error), err error)
 }
 
 // Fuser is a Queue that can compute a kernel as the epilogue of the product before it.

@@ -2,6 +2,7 @@ package storage
 
 import (
 	"slices"
+	"time"
 
 	"github.com/slate/slate/internal/device"
 	"github.com/slate/slate/internal/plan"
@@ -35,4 +36,13 @@ func (s *Session) DownloadLater(v View) (download func(data []byte) error, err e
 		s.unsure = slices.DeleteFunc(s.unsure, func(l checkedLaunch) bool { return l.id <= last })
 		return nil
 	}, err
+}
+
+// Stamp is that of a [device.Marker], for the work that has been started. Any other device has ended that already.
+func (s *Session) Stamp() (ended func() (time.Time, error), err error) {
+	if marker, ok := s.queue.(device.Marker); ok {
+		return marker.Stamp()
+	}
+	now := time.Now()
+	return func() (time.Time, error) { return now, nil }, nil
 }

@@ -8,10 +8,16 @@ import (
 // Event marks a point in the stream.
 type Event uintptr
 
+// EventKind says whether an Event notes the time at which it is reached.
+type EventKind uintptr
+
+// These are CU_EVENT_DEFAULT and CU_EVENT_DISABLE_TIMING.
+const Timed, Untimed EventKind = 0, 2
+
 // NewEvent makes an event, which notes the time at which it is reached.
 func (c *Context) NewEvent() (Event, error) {
 	var e Event
-	err := c.call(&cuEventCreate, uintptr(unsafe.Pointer(&e)), 0)
+	err := c.call(&cuEventCreate, uintptr(unsafe.Pointer(&e)), uintptr(Timed))
 	return e, err
 }
 
@@ -43,6 +49,20 @@ func (c *Context) elapsed(start, end Event) (time.Duration, error) {
 	var ms float32
 	err := c.call(&cuEventElapsedTime, uintptr(unsafe.Pointer(&ms)), uintptr(start), uintptr(end))
 	return time.Duration(float64(ms) * float64(time.Millisecond)), err
+}
+
+// When returns the time at which e, a Timed event of any stream, was reached. It waits for c's own stream.
+func (c *Context) When(e Event) (time.Time, error) {
+	if err := c.Wait(e); err != nil {
+		return time.Time{}, err
+	}
+	now, err := c.mark()
+	if err != nil {
+		return time.Time{}, err
+	}
+	defer c.DestroyEvent(now)
+	ago, err := c.elapsed(e, now)
+	return time.Now().Add(-ago), err
 }
 
 // Stopwatch times a stretch of the stream.

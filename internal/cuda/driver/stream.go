@@ -12,7 +12,7 @@ func (c *Context) Fork() (*Context, error) {
 
 // Mark returns a new event at the present end of the stream. It notes no time, which makes it cheap to wait for.
 func (c *Context) Mark() (Event, error) {
-	e, recorded, err := c.MarkLater()
+	e, recorded, err := c.MarkLater(Untimed)
 	if err == nil {
 		err = recorded()
 	}
@@ -22,13 +22,12 @@ func (c *Context) Mark() (Event, error) {
 var recordEvent = calling(&cuEventRecord)
 
 // MarkLater is Mark that does not wait for the calls that were submitted. Recorded does, and must be called before the event is used.
-func (c *Context) MarkLater() (e Event, recorded func() error, err error) {
-	const disableTiming = 2 // CU_EVENT_DISABLE_TIMING
+func (c *Context) MarkLater(kind EventKind) (e Event, recorded func() error, err error) {
 	if err := c.pin(); err != nil {
 		return 0, nil, err
 	}
 	defer c.Leave()
-	if err := call(&cuEventCreate, uintptr(unsafe.Pointer(&e)), disableTiming); err != nil {
+	if err := call(&cuEventCreate, uintptr(unsafe.Pointer(&e)), uintptr(kind)); err != nil {
 		return 0, nil, err
 	}
 	if err := c.submitWriting(0, 0, recordEvent, uintptr(e), c.stream); err != nil {

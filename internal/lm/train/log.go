@@ -7,9 +7,6 @@ import (
 	"io"
 	"math"
 	"os"
-	"time"
-
-	"github.com/slate/slate/tensor"
 )
 
 // logLine is one line of the log. docs/train.md describes the fields.
@@ -38,55 +35,6 @@ type evaluation struct {
 	Perplexity float64 `json:"val_perplexity"`
 	MS         float64 `json:"val_ms"`
 }
-
-// meter gives each moment to the step that is being queued or waited for, so that no time is left out.
-type meter struct {
-	s     *tensor.Scope
-	since time.Time
-	stats tensor.Stats
-
-	steps int
-	pace  float64 // milliseconds a step, smoothed
-}
-
-func newMeter(s *tensor.Scope) *meter { return &meter{s: s, since: time.Now(), stats: s.Stats()} }
-
-// lap returns the milliseconds since the last.
-func (m *meter) lap() float64 {
-	start := m.since
-	m.since = time.Now()
-	return milliseconds(m.since.Sub(start))
-}
-
-// queued adds to a step's line its memory, and the time that the host took over it.
-func (m *meter) queued(r logLine) logLine {
-	stats := m.s.Stats()
-	r.PeakBytes, r.InUseBytes, r.ReservedBytes = stats.PeakBytes, stats.InUseBytes, m.s.Device().Memory().PeakReservedBytes
-	r.ReusedBytes, r.CopiedBytes = stats.ReusedBytes-m.stats.ReusedBytes, stats.CopiedBytes-m.stats.CopiedBytes
-	r.TakeCopiedBytes = stats.TakeCopiedBytes - m.stats.TakeCopiedBytes
-	m.stats, r.MS = stats, m.lap()
-	return r
-}
-
-// finished adds the time that was spent waiting for the step.
-func (m *meter) finished(r logLine) logLine {
-	r.MS = max(math.Round(1000*(r.MS+m.lap())), 1) / 1000
-	r.TokensPerSecond = 1000 * float64(r.Tokens) / r.MS
-	// The first step compiles kernels, so the second replaces it.
-	m.pace += (r.MS - m.pace) / float64(min(max(m.steps, 1), 20))
-	m.steps++
-	return r
-}
-
-// aside runs work that is no part of a step.
-func (m *meter) aside(work func() error) error {
-	start := time.Now()
-	err := work()
-	m.since, m.stats = m.since.Add(time.Since(start)), m.s.Stats()
-	return err
-}
-
-func milliseconds(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }
 
 // logFile takes one line for each step. With no file it takes them and does nothing.
 type logFile struct {

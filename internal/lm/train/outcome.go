@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"time"
 
 	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/bridge"
@@ -17,8 +18,9 @@ var core = bridge.Get[tensor.Tensor, tensor.Scope, tensor.Param, tensor.Backward
 
 // outcome is a step that the device may still be working on.
 type outcome struct {
-	line logLine
-	read func() []int64 // the bits of this rank's loss, and of the gradient's norm
+	line  logLine
+	read  func() []int64 // the bits of this rank's loss, and of the gradient's norm
+	ended func() (time.Time, error)
 }
 
 // newResults returns the places for the loss and the norm of the even steps, and of the odd ones.
@@ -38,19 +40,21 @@ func (t *trainer) finish(ctx context.Context, m *meter, o *outcome) error {
 		return nil
 	}
 	line := o.line
-	if err := t.s.Do(func() error {
+	var end time.Time
+	if err := t.s.Do(func() (err error) {
 		bits := o.read()
 		if line.GradNorm = math.Float64frombits(uint64(bits[1])); t.Group.Size() == 1 {
 			line.Loss = math.Float64frombits(uint64(bits[0]))
 		}
-		return nil
+		end, err = o.ended()
+		return err
 	}); err != nil {
 		return fmt.Errorf("step %d: %w", line.Step, err)
 	}
 	if !isFinite(line.Loss) {
 		return t.diverged(fmt.Sprintf("the loss is not finite (%v) at step %d", line.Loss, line.Step))
 	}
-	if err := t.report(ctx, m, m.finished(line)); err != nil {
+	if err := t.report(ctx, m, m.finished(line, end)); err != nil {
 		return err
 	}
 	if t.explainer.report != nil && t.explainer.recorded == steadyStep {

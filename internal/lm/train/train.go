@@ -149,7 +149,8 @@ func (t *trainer) step(ctx context.Context, results *tensor.Tensor) (*outcome, e
 		}
 		norm.copyTo(results.Select(0, 1))
 		o.read = core.ReadLater(results)
-		return nil
+		o.ended, err = core.Stamp(t.s)
+		return err
 	})
 }
 
