@@ -436,3 +436,26 @@ func TestLostValuesDoNotPileUpOnTheHost(t *testing.T) {
 		}
 	}, tensor.MemoryBudget(3*unitBytes))
 }
+
+// Each pair of products cancels exactly, unless a sum takes one of them before it has been rounded.
+func TestAFusedSumKeepsTheRoundingOfAProduct(t *testing.T) {
+	tt.Scopes(t, func(t *testing.T, s *tensor.Scope) {
+		for _, d := range []dtype.DType{dtype.Float32, dtype.Float64} {
+			pairs := func(seed uint64, second float64) *tensor.Tensor {
+				x := unit(s, seed).View(-1).To(d).Tanh()
+				return tensor.Stack(1, x, x.MulScalar(second))
+			}
+			a, b := pairs(1, 1), pairs(2, -1)
+			for name, sum := range map[string]func(*tensor.Tensor) *tensor.Tensor{
+				"Sum":    func(x *tensor.Tensor) *tensor.Tensor { return x.Sum(1) },
+				"CumSum": func(x *tensor.Tensor) *tensor.Tensor { return x.CumSum(1).Select(1, 1) },
+			} {
+				tt.Must(t, s.Sync())
+				sums := s.Nest(func() *tensor.Tensor { return sum(a.Mul(b)) })
+				if i := slices.IndexFunc(tensor.ToSlice[float64](sums), func(x float64) bool { return x != 0 }); i >= 0 {
+					t.Errorf("%s in %v leaves something of pair %d", name, d, i)
+				}
+			}
+		}
+	})
+}

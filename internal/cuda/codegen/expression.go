@@ -35,7 +35,7 @@ var spellings = map[ir.Op]spelling{
 	ir.OpErf:     {plain: "erff(%s)", double: "call_erf(%s)"},
 	ir.OpFloor:   {plain: "floor(%s)"},
 	ir.OpNot:     {plain: "!%s"},
-	ir.OpAdd:     {plain: "__fadd_rn(%s, %s)", double: "__dadd_rn(%s, %s)", integer: "add(%s, %s)"},
+	ir.OpAdd:     {plain: "add(%s, %s)"},
 	ir.OpSub:     {plain: "__fsub_rn(%s, %s)", double: "__dsub_rn(%s, %s)", integer: "sub(%s, %s)"},
 	ir.OpMul:     {plain: "%s * %s", integer: "mul(%s, %s)"},
 	ir.OpDiv:     {plain: "%s / %s", integer: "call_divide(%s, %s)", approximate: "approx_divide(%s, %s)"},

@@ -64,7 +64,11 @@ func (e *emitter) crossLanes(v ir.Value) {
 		x = fmt.Sprintf("Arg<%s>{%s, %s}", cType, x, e.laneIndex())
 	}
 	e.declareAccumulator(part(v), in)
-	e.eachLane("if (%s) %s = %s::of(%[2]s, %[4]s);", e.hasLane(), part(v), combiners[in.Op], x)
+	folded := fmt.Sprintf("%s::of(%s, %s)", combiners[in.Op], part(v), x)
+	if product := e.p.Product(in.Args[0]); product != nil && product.Type.IsFloat() {
+		folded = fmt.Sprintf("fma(%s, %s, %s)", e.use(product.Args[0]), e.use(product.Args[1]), part(v))
+	}
+	e.eachLane("if (%s) %s = %s;", e.hasLane(), part(v), folded)
 	if !in.Op.IsFold() {
 		e.endRun()
 		e.define(v, fmt.Sprintf("reduce<%s>(%s)", combiners[in.Op], part(v)))

@@ -42,8 +42,9 @@ template <class E, class T> DEV E narrow(T x) { return E(x); }
 template <> DEV bf16 narrow<bf16, float>(float x) { return bf16(u16(pair(bf16(), x, 0))); }
 template <> DEV f16 narrow<f16, float>(float x) { return f16(float_to_f16(x)); }
 
-// Integers wrap, and a maximum or minimum keeps a NaN.
-template <class T> DEV T add(T a, T b) { return a + b; }
+// Integers wrap, the compiler cannot contract a sum with a product, and a maximum or minimum keeps a NaN.
+DEV float add(float a, float b) { return __fadd_rn(a, b); }
+DEV double add(double a, double b) { return __dadd_rn(a, b); }
 DEV i64 add(i64 a, i64 b) { return u64(a) + u64(b); }
 DEV i64 sub(i64 a, i64 b) { return u64(a) - u64(b); }
 DEV i64 mul(i64 a, i64 b) { return u64(a) * u64(b); }
