@@ -14,32 +14,22 @@ import (
 	"github.com/slate/slate/internal/ir"
 )
 
-// heldProduct is one that waits for Finish. It is the allocator of the workspace that was borrowed for it.
-type heldProduct struct {
-	device.MatMul
-	workspace device.Ptr
+// noWorkspace is the allocator of a product that was held. An algorithm that splits its sums has other bits than an epilogue's product, and is never held.
+type noWorkspace struct{}
+
+func (noWorkspace) Alloc(bytes int) (device.Ptr, error) {
+	return 0, &device.MemoryError{Requested: int64(bytes)}
 }
 
-// heldWorkspace is room for cuBLASLt to count tiles in. An algorithm that needs more splits its sums, and so has other bits than an epilogue's product.
-const heldWorkspace = 256
-
-func (h *heldProduct) Alloc(bytes int) (device.Ptr, error) {
-	if bytes > heldWorkspace {
-		return 0, &device.MemoryError{Requested: int64(bytes)}
-	}
-	return h.workspace, nil
-}
-
-func (*heldProduct) Free(device.Ptr, int) {}
+func (noWorkspace) Free(device.Ptr, int) {}
 
 // Hold implements device.Fuser.
 func (q *Queue) Hold(m *device.MatMul) (held bool, err error) {
 	if !q.dev.mayFuse(m) {
 		return false, q.MatMul(m)
 	}
-	q.held.MatMul = *m
-	q.held.workspace, err = q.scratch.Alloc(heldWorkspace)
-	return err == nil, err
+	q.held = *m
+	return true, nil
 }
 
 func (d *Device) mayFuse(m *device.MatMul) bool {
@@ -48,19 +38,18 @@ func (d *Device) mayFuse(m *device.MatMul) bool {
 		return false
 	}
 	blas, err := d.blas()
-	return err == nil && blas.HasRunWithin(m, heldWorkspace)
+	return err == nil && blas.RunsWithoutWorkspace(m)
 }
 
 // Finish implements device.Fuser.
 func (q *Queue) Finish(l *device.Launch) (fused bool, err error) {
-	defer q.scratch.Free(q.held.workspace, heldWorkspace)
 	if l != nil {
-		if fused, err = q.dev.fuse(&q.held.MatMul, l); fused {
+		if fused, err = q.dev.fuse(&q.held, l); fused {
 			return true, nil
 		}
 	}
 	blas, _ := q.dev.blas() // as mayFuse had it
-	return false, errors.Join(err, blas.MatMul(&q.held.MatMul, &q.held))
+	return false, errors.Join(err, blas.MatMul(&q.held, noWorkspace{}))
 }
 
 // fuse queues m with l as its epilogue, or reports that it has done neither.

@@ -11,8 +11,8 @@ import (
 type Queue struct {
 	dev     *Device
 	scratch device.Allocator
-	fault   device.Ptr // its FaultSlot, if a launch since the last Sync could fault
-	held    heldProduct
+	fault   device.Ptr    // its FaultSlot, if a launch since the last Sync could fault
+	held    device.MatMul // between Hold and Finish
 }
 
 // Sort orders each row.

@@ -110,7 +110,7 @@ type Marker interface {
 // Fuser is a Queue that can compute a kernel as the epilogue of the product before it.
 type Fuser interface {
 	Queue
-	// Hold is MatMul, except that it may keep m back, with any workspace that it needs. The next call must then be to Finish.
+	// Hold is MatMul, except that it may keep m back. The next call must then be to Finish.
 	Hold(m *MatMul) (held bool, err error)
 	// Finish queues that product, and reports whether l, which may be nil, has been done as its epilogue. It allocates nothing.
 	Finish(l *Launch) (fused bool, err error)

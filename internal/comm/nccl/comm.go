@@ -35,6 +35,7 @@ func Join(compute *driver.Context, id ID, rank, size int) (*Comm, error) {
 	if err := initRank(&c.handle, size, id, rank); err != nil {
 		return nil, fmt.Errorf("%w: give each rank a GPU of its own, and set NCCL_DEBUG=WARN to learn more", err)
 	}
+	compute.Rivals.Add(1)
 	return c, nil
 }
 
@@ -44,6 +45,7 @@ func (c *Comm) Close() error {
 		return err
 	}
 	defer c.side.Leave()
+	c.compute.Rivals.Add(-1)
 	return call(&ncclCommDestroy, c.handle)
 }
 

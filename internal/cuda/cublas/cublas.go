@@ -19,10 +19,11 @@ import (
 
 // The functions of cublasLt.h that are used.
 var (
-	getVersion, getStatusString, create, matmul, getHeuristic, checkAlgorithm dynlib.Func
-	createOperation, destroyOperation, setOperation                           dynlib.Func
-	createLayout, destroyLayout, setLayout                                    dynlib.Func
-	createPreference, destroyPreference, setPreference                        dynlib.Func
+	getVersion, getStatusString, create, matmul, getHeuristic dynlib.Func
+	checkAlgorithm, getAlgorithm                              dynlib.Func
+	createOperation, destroyOperation, setOperation           dynlib.Func
+	createLayout, destroyLayout, setLayout                    dynlib.Func
+	createPreference, destroyPreference, setPreference        dynlib.Func
 )
 
 // Info describes the installed library.
@@ -55,6 +56,7 @@ func bind(lib *dynlib.Library) (Info, error) {
 		"cublasLtMatmul":                       &matmul,
 		"cublasLtMatmulAlgoGetHeuristic":       &getHeuristic,
 		"cublasLtMatmulAlgoCheck":              &checkAlgorithm,
+		"cublasLtMatmulAlgoConfigGetAttribute": &getAlgorithm,
 		"cublasLtMatmulDescCreate":             &createOperation,
 		"cublasLtMatmulDescDestroy":            &destroyOperation,
 		"cublasLtMatmulDescSetAttribute":       &setOperation,
@@ -162,11 +164,11 @@ func (h *Handle) MatMul(m *device.MatMul, scratch device.Allocator) error {
 	})
 }
 
-// HasRunWithin reports whether a product like m has run, with at most so much workspace.
-func (h *Handle) HasRunWithin(m *device.MatMul, workspace int) bool {
+// RunsWithoutWorkspace reports whether a product like m has run, and took none.
+func (h *Handle) RunsWithoutWorkspace(m *device.MatMul) bool {
 	problem, _, err := translate(m)
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	p, known := h.plans.Find(problem)
-	return err == nil && known && p.proven && p.choice.workspace <= workspace
+	return err == nil && known && p.proven && p.choice.workspace == 0
 }

@@ -3,7 +3,6 @@ package cublas
 import (
 	"errors"
 	"math"
-	"slices"
 	"sync/atomic"
 	"unsafe"
 
@@ -22,18 +21,8 @@ const (
 	layoutBatchCount  = 5
 	layoutBatchStride = 6
 
-	preferWorkspace  = 1
-	preferReductions = 3
-	preferAlignmentA = 5
-	preferAlignmentB = 6
-	preferAlignmentC = 7
-	preferAlignmentD = 8
-
 	transpose    int32 = 1
 	epilogueBias int32 = 4
-
-	reduceInComputeType int32 = 2
-	reduceAnyhow        int32 = 7
 
 	compute32 = 68 // CUBLAS_COMPUTE_32F, which never rounds to TF32
 	compute64 = 70
@@ -41,9 +30,6 @@ const (
 
 // dataTypes holds each type's cudaDataType.
 var dataTypes = map[dtype.DType]uintptr{dtype.Float32: 0, dtype.Float64: 1, dtype.Float16: 2, dtype.BFloat16: 14}
-
-// maxWorkspace is what NVIDIA advises for Hopper. A call borrows only what its algorithm needs.
-const maxWorkspace = 32 << 20
 
 // lastPlan numbers the plans, since a new one may have the addresses of one that was freed.
 var lastPlan atomic.Uintptr
@@ -59,15 +45,6 @@ type plan struct {
 	choice    candidate
 	bias      device.Ptr  // the one that operation holds
 	work      replay.Work // of multiply
-}
-
-// candidate is a cublasLtMatmulHeuristicResult_t.
-type candidate struct {
-	algorithm [8]uint64
-	workspace int
-	status    int32
-	_         float32
-	_         [4]int32
 }
 
 func (h *Handle) newPlan(problem problem, args arguments, scratch device.Allocator) (*plan, error) {
@@ -141,50 +118,6 @@ func (p *plan) free() {
 			destroyLayout.Call(layout)
 		}
 	}
-}
-
-// usefulWorkspace returns the most that an algorithm may ask for. A large one holds parts of
-// sums, which gains nothing for a result that has tiles for several turns of the whole card.
-func (h *Handle) usefulWorkspace(p *problem) int {
-	const tile, turns, counters = 128 * 256, 4, 256 << 10
-	if p.batch*p.c.rows*p.c.columns > turns*tile*h.ctx.Multiprocessors {
-		return counters
-	}
-	return maxWorkspace
-}
-
-// candidates returns from 1 to limit algorithms that need at most so much workspace, in the order in which the library ranks them.
-func (h *Handle) candidates(p *plan, limit, workspace int) ([]candidate, error) {
-	var preference uintptr
-	if err := call(&createPreference, uintptr(unsafe.Pointer(&preference))); err != nil {
-		return nil, err
-	}
-	defer destroyPreference.Call(preference)
-	reductions := reduceAnyhow
-	if p.c.dtype.Size() < 4 {
-		reductions = reduceInComputeType // the others keep partial sums in c's type
-	}
-	if err := errors.Join(
-		set(&setPreference, preference, preferWorkspace, int64(workspace)),
-		set(&setPreference, preference, preferReductions, reductions),
-		set(&setPreference, preference, preferAlignmentA, int32(p.a.alignment)),
-		set(&setPreference, preference, preferAlignmentB, int32(p.b.alignment)),
-		set(&setPreference, preference, preferAlignmentC, int32(p.c.alignment)),
-		set(&setPreference, preference, preferAlignmentD, int32(p.c.alignment)),
-	); err != nil {
-		return nil, err
-	}
-	var count int32
-	found := make([]candidate, limit)
-	if err := call(&getHeuristic, h.handle, p.operation, p.layouts[0], p.layouts[1], p.layouts[2], p.layouts[2],
-		preference, uintptr(limit), uintptr(unsafe.Pointer(&found[0])), uintptr(unsafe.Pointer(&count))); err != nil {
-		return nil, err
-	}
-	found = slices.DeleteFunc(found[:count], func(c candidate) bool { return c.status != 0 })
-	if len(found) == 0 {
-		return nil, ErrUnsupported
-	}
-	return found, nil
 }
 
 // The words of one product are the arguments of cublasLtMatmul, and then these.

@@ -19,14 +19,15 @@ const (
 	// A smaller product takes little longer than its launch, whatever the algorithm.
 	minTunedOperations = 1 << 32
 	maxCandidates      = 8
-	// The best algorithms that need no workspace are tried too. The library ranks them low, but they often win a short product.
-	bareCandidates = 3
 
 	// Each candidate is timed in several rounds, over enough runs to hide the launches.
 	rounds     = 3
 	sampleTime = 300 * time.Microsecond
 	// A candidate displaces one that the library ranks higher only if it is faster by more than noise.
 	margin = 0.98
+	// Long products of half types hold Hopper at its limit of power, which a trial is too short to reach. Large tiles
+	// read their factors the fewest times, and there take about this share of the time that a trial makes out.
+	largeTileShare, longOperations = 0.92, 1 << 36
 
 	// No more timing starts once a problem, or all of a process's problems, have taken this long.
 	problemBudget = 250 * time.Millisecond
@@ -51,7 +52,7 @@ func (h *Handle) choose(p *plan, args arguments, scratch device.Allocator) error
 	limit, key := 1, ""
 	repeatable := !p.accumulates || args.bias == 0
 	if p.operations() >= minTunedOperations && repeatable && pauses.Load() == 0 {
-		key = fmt.Sprintf("%s%+v", h.identity, p.problem)
+		key = fmt.Sprintf("%s%+v, rivals: %t", h.identity, p.problem, h.ctx.Rivals.Load() > 0)
 		if h.recall(p, key) {
 			return nil
 		}
@@ -59,38 +60,41 @@ func (h *Handle) choose(p *plan, args arguments, scratch device.Allocator) error
 			limit = maxCandidates
 		}
 	}
-	candidates, err := h.candidates(p, limit, h.usefulWorkspace(&p.problem))
+	candidates, err := h.candidates(p, limit)
 	if err != nil {
 		return err
 	}
-	if p.choice = candidates[0]; limit > 1 {
-		bare, _ := h.candidates(p, bareCandidates, 0) // there may be none
-		candidates = append(candidates, slices.DeleteFunc(bare, func(c candidate) bool {
-			return slices.ContainsFunc(candidates, func(known candidate) bool { return known.algorithm == c.algorithm })
-		})...)
-	}
+	p.choice = candidates[0]
 	room := max(h.room(), p.choice.workspace)
 	if candidates = slices.DeleteFunc(candidates, func(c candidate) bool { return c.workspace > room }); len(candidates) == 1 {
 		return nil
 	}
 	if best, ok := h.tune(p, candidates, args, scratch); ok {
 		p.choice = best
-		encoded, _ := binary.Append(nil, binary.LittleEndian, best.algorithm) // a fixed size cannot fail
+		encoded, _ := binary.Append(nil, binary.LittleEndian, kept{best.algorithm, int64(best.workspace)}) // a fixed size cannot fail
 		choices.Put(key, encoded)
 	}
 	return nil
 }
 
+// kept is a choice as it lies on disk.
+type kept struct {
+	Algorithm [8]uint64
+	Workspace int64
+}
+
 // recall sets p's algorithm to the one on disk, if the library still accepts it.
 func (h *Handle) recall(p *plan, key string) bool {
 	encoded, _ := choices.Get(key)
-	var algorithm [8]uint64
-	if _, err := binary.Decode(encoded, binary.LittleEndian, &algorithm); err != nil {
+	var choice kept
+	if _, err := binary.Decode(encoded, binary.LittleEndian, &choice); err != nil {
 		return false
 	}
 	err := call(&checkAlgorithm, h.handle, p.operation, p.layouts[0], p.layouts[1], p.layouts[2], p.layouts[2],
-		uintptr(unsafe.Pointer(&algorithm)), uintptr(unsafe.Pointer(&p.choice)))
-	p.choice.algorithm = algorithm
+		uintptr(unsafe.Pointer(&choice.Algorithm)), uintptr(unsafe.Pointer(&p.choice)))
+	if p.choice.algorithm = choice.Algorithm; choice.Workspace == 0 {
+		p.choice.workspace = 0 // the library counts what it would like
+	}
 	return err == nil
 }
 
@@ -107,7 +111,7 @@ func (h *Handle) tune(p *plan, candidates []candidate, args arguments, scratch d
 			return err
 		}
 		start := time.Now()
-		i, ok = fastest(h.race(p, candidates, args, workspace, start.Add(problemBudget)))
+		i, ok = fastest(h.sustained(p, candidates, h.race(p, candidates, args, workspace, start.Add(problemBudget))))
 		h.tuning += time.Since(start)
 		return nil
 	})
@@ -153,6 +157,19 @@ func (h *Handle) race(p *plan, candidates []candidate, args arguments, workspace
 			if elapsed, err := watch.Read(); err == nil {
 				times[i] = min(times[i], elapsed)
 			}
+		}
+	}
+	return times
+}
+
+// sustained turns the times of a trial into those to be expected of a long run.
+func (h *Handle) sustained(p *plan, candidates []candidate, times []time.Duration) []time.Duration {
+	if h.ctx.Capability() != 90 || p.a.dtype.Size() != 2 || p.operations() < longOperations {
+		return times
+	}
+	for i := range times {
+		if times[i] != untimed && candidates[i].hasLargeTiles() {
+			times[i] = time.Duration(float64(times[i]) * largeTileShare)
 		}
 	}
 	return times

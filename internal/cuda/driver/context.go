@@ -81,6 +81,8 @@ type Context struct {
 	context, stream uintptr
 	launcher        launcher
 	replays         atomic.Int64
+	// Rivals counts the other streams whose kernels may keep some multiprocessors for long, as collectives do.
+	Rivals atomic.Int32
 }
 
 const nonBlocking = 1 // CU_STREAM_NON_BLOCKING
