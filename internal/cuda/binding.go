@@ -55,7 +55,7 @@ func (k *kernel) bind(l *device.Launch) *binding {
 	b.shape = driver.Shape{Block: [3]int{k.Threads}, Shared: k.Shared, Awaits: true}
 	b.words, b.shape.Grid[0] = k.Bind(l, k.resident)
 	for i := range l.Args {
-		b.spans[i] = device.Ptr(spanBytes(&l.Args[i]))
+		b.spans[i] = device.Ptr(l.Args[i].SpanBytes())
 	}
 	return b
 }

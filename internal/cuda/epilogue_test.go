@@ -34,7 +34,7 @@ type productShape struct {
 
 func (p *pair) buffer(d dtype.DType, shape ...int) device.View {
 	v := device.View{DType: d, Layout: layout.RowMajor(shape...)}
-	v.Base = p.alloc(spanBytes(&v))
+	v.Base = p.alloc(v.SpanBytes())
 	p.buffers = append(p.buffers, v)
 	return v
 }
@@ -205,7 +205,7 @@ func firstDifference(a, b []byte) (i int) {
 }
 
 func (r rig) bytesOf(v *device.View) []byte {
-	data := make([]byte, spanBytes(v))
+	data := make([]byte, v.SpanBytes())
 	r.must(r.Download(data, v.Base))
 	return data
 }
@@ -229,7 +229,7 @@ func (r rig) filledPair(s productShape, epilogue func(*pair) *device.Launch, dra
 		for i := range period {
 			interp.Encode(hostAddress(data[i*v.DType.Size():]), v.DType, ir.Number{Float: draw(random)})
 		}
-		r.must(r.Upload(v.Base, bytes.Repeat(data, layout.CeilDiv(v.Len(), period))[:spanBytes(&v)]))
+		r.must(r.Upload(v.Base, bytes.Repeat(data, layout.CeilDiv(v.Len(), period))[:v.SpanBytes()]))
 	}
 	return p
 }

@@ -81,7 +81,7 @@ func hostAddress(data []byte) device.Ptr { return device.Ptr(unsafe.Pointer(&dat
 // fill gives an argument memory on the GPU that holds element(i) at each i, and returns a copy on the host.
 func (r rig) fill(arg *device.View, element func(i int) ir.Number) []byte {
 	r.Helper()
-	data := make([]byte, spanBytes(arg))
+	data := make([]byte, arg.SpanBytes())
 	for i := range arg.Span() {
 		interp.Encode(hostAddress(data[i*arg.DType.Size():]), arg.DType, element(i))
 	}
@@ -122,7 +122,7 @@ func floats(data []byte, d dtype.DType) []float64 {
 
 func (r rig) read(arg *device.View) []float64 {
 	r.Helper()
-	data := make([]byte, spanBytes(arg))
+	data := make([]byte, arg.SpanBytes())
 	r.must(r.Download(data, arg.Base))
 	return floats(data, arg.DType)
 }

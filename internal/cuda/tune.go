@@ -48,7 +48,7 @@ func tuningRoom(memory *arena.Arena) int {
 // spans returns the bytes that the arguments of a launch span: all, and those that it writes.
 func spans(l *device.Launch) (all, written int) {
 	for i := range l.Args {
-		bytes := spanBytes(&l.Args[i])
+		bytes := l.Args[i].SpanBytes()
 		all += bytes
 		if l.Program.Tensors[i].Written() {
 			written += bytes
@@ -56,8 +56,6 @@ func spans(l *device.Launch) (all, written int) {
 	}
 	return all, written
 }
-
-func spanBytes(v *device.View) int { return v.Span() * v.DType.Size() }
 
 func worthTuning(l *device.Launch, class *codegen.Class) bool {
 	all, _ := spans(l)
@@ -208,7 +206,7 @@ func (d *Device) copyWritten(l *device.Launch, to device.Ptr) error {
 		if !l.Program.Tensors[i].Written() {
 			continue
 		}
-		from, bytes := arg.First(), spanBytes(arg)
+		from, bytes := arg.First(), arg.SpanBytes()
 		arg.Base, arg.Offset = to+from%scratchAlignment, 0
 		if err := d.ctx.Copy(arg.Base, from, bytes); err != nil {
 			return err

@@ -29,10 +29,15 @@ type View struct {
 // First returns the address of the view's first element.
 func (v *View) First() Ptr { return v.Base + Ptr(v.Offset*v.DType.Size()) }
 
+// SpanBytes returns the memory from the first element to the end of the last.
+func (v *View) SpanBytes() int { return v.Span() * v.DType.Size() }
+
+// End returns the address after the last element.
+func (v *View) End() Ptr { return v.First() + Ptr(v.SpanBytes()) }
+
 // Meets reports whether the spans of two views share an address. An absent view meets none.
 func (v *View) Meets(other *View) bool {
-	end := func(v *View) Ptr { return v.First() + Ptr(v.Span()*v.DType.Size()) }
-	return v.Base != 0 && other.Base != 0 && v.First() < end(other) && other.First() < end(v)
+	return v.Base != 0 && other.Base != 0 && v.First() < other.End() && other.First() < v.End()
 }
 
 // Allocator hands out a device's memory.

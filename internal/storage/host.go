@@ -20,7 +20,7 @@ func Values[T any](data []byte) []T {
 }
 
 func hostBytes(v *device.View) []byte {
-	bytes := v.Span() * v.DType.Size()
+	bytes := v.SpanBytes()
 	if bytes == 0 {
 		return nil
 	}

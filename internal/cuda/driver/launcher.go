@@ -63,8 +63,8 @@ type launcher struct {
 func (l *launcher) submit(stream uintptr, work replay.Work, uses []replay.Use, head, tail []uintptr) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if err := l.failure.Load(); err != nil {
-		return *err
+	if err := l.failed(); err != nil {
+		return err
 	}
 	// With one core, the thread would take its time from the program.
 	if !l.pending && (l.direct > 0 || runtime.GOMAXPROCS(0) == 1) {
@@ -130,10 +130,7 @@ func (l *launcher) drain() error {
 		l.await(l.submitted.Load())
 	}
 	l.pending, l.direct = false, directCalls
-	if err := l.failure.Load(); err != nil {
-		return *err
-	}
-	return nil
+	return l.failed()
 }
 
 // reach waits until so many calls have been made.
@@ -141,10 +138,7 @@ func (l *launcher) reach(count int64) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.await(count)
-	if err := l.failure.Load(); err != nil {
-		return *err
-	}
-	return nil
+	return l.failed()
 }
 
 // serve lasts as long as the process.
@@ -206,4 +200,11 @@ func (l *launcher) fail(err error) {
 	if err != nil {
 		l.failure.CompareAndSwap(nil, new(fmt.Errorf("earlier work could not be queued on the GPU: %w", err)))
 	}
+}
+
+func (l *launcher) failed() error {
+	if err := l.failure.Load(); err != nil {
+		return *err
+	}
+	return nil
 }

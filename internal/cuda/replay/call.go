@@ -34,7 +34,7 @@ func UseOf(v *device.View, writes bool) Use {
 	if v.Base == 0 {
 		return Use{}
 	}
-	return Use{Start: v.Base, End: v.First() + device.Ptr(v.Span()*v.DType.Size()), Writes: writes}
+	return Use{Start: v.Base, End: v.End(), Writes: writes}
 }
 
 // copyFrom makes c a copy of other, in the memory that c has.

@@ -38,7 +38,7 @@ func (q *queue) Launch(l *device.Launch) error {
 	before := make([][]byte, len(l.Args))
 	for i := range l.Args {
 		if arg := &l.Args[i]; l.Program.Tensors[i].Written() {
-			before[i] = make([]byte, arg.Span()*arg.DType.Size())
+			before[i] = make([]byte, arg.SpanBytes())
 			if err := q.Download(before[i], arg.First()); err != nil {
 				return err
 			}
