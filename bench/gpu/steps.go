@@ -35,7 +35,7 @@ var stepRows = []stepRow{
 
 const (
 	warmSteps = 10
-	together  = 20 // steps make one time, since a host runs ahead of its card by an uneven part of one
+	together  = 20 // steps make one time, since a card at its limit of power runs some much slower than others
 	// defaultClip is the command's, and mostClipping what it may multiply a step's time by.
 	defaultClip, mostClipping = 1, 1.03
 )
@@ -123,22 +123,10 @@ func (b bench) compareSteps(row stepRow, peers []*entrant, theirs func(*entrant)
 	reserved := float64(last.ReservedBytes) / float64(last.PeakBytes)
 	fmt.Printf("  peak: %.1f MiB (at most %d: %s)\n", float64(last.PeakBytes)/(1<<20), row.mostBytes>>20, lm.Verdict(last.PeakBytes <= row.mostBytes))
 	fmt.Printf("  reserved: %s, %.3f of that (at most 1.1: %s)\n", units.MeasuredBytes(last.ReservedBytes), reserved, lm.Verdict(reserved <= 1.1))
-	if clipped := row.Work; b.has("clipping") {
-		clipped.Clip = defaultClip
-		var with cost
-		var ratios []float64
-		for without := plain; len(ratios) < row.turns; {
-			c, err := train(clipped)
-			if err == nil && row.turns > 1 {
-				without, err = train(row.Work)
-			}
-			if err != nil {
-				return errors.Join(failed, err)
-			}
-			with, ratios = cost{append(with.times, c.times...), c.bytes}, append(ratios, float64(c.time())/float64(without.time()))
+	if b.has("clipping") {
+		if err := row.compareClipping(plain, train); err != nil {
+			return errors.Join(failed, err)
 		}
-		ratio := peer.Median(ratios)
-		fmt.Printf("  with the default clipping: %s, %.3f of the time (at most %.2f: %s); each turn: %.3f\n", with, ratio, mostClipping, lm.Verdict(ratio <= mostClipping), ratios)
 	}
 	if b.has("reuse") {
 		c, err := train(row.Work, "--reuse=false")
@@ -148,4 +136,28 @@ func (b bench) compareSteps(row stepRow, peers []*entrant, theirs func(*entrant)
 		fmt.Printf("  with --reuse=false: %s\n", c)
 	}
 	return failed
+}
+
+// compareClipping times steps with the default clipping, in turns with more like plain. A busy host slows
+// some turns and not others, so it also compares the fastest stretch of each side, which is the card's own time.
+func (row stepRow) compareClipping(plain cost, train func(lm.Work, ...string) (cost, error)) error {
+	clipped := row.Work
+	clipped.Clip = defaultClip
+	var with cost
+	var ratios []float64
+	for without := plain; len(ratios) < row.turns; {
+		c, err := train(clipped)
+		if err == nil && row.turns > 1 {
+			without, err = train(row.Work)
+			plain.times = slices.Concat(plain.times, without.times)
+		}
+		if err != nil {
+			return err
+		}
+		with, ratios = cost{append(with.times, c.times...), c.bytes}, append(ratios, float64(c.time())/float64(without.time()))
+	}
+	ratio, atBest := peer.Median(ratios), float64(slices.Min(with.times))/float64(slices.Min(plain.times))
+	fmt.Printf("  with the default clipping: %s, %.3f of the time, and %.3f at the best of each (at most %.2f: %s); each turn: %.3f\n",
+		with, ratio, atBest, mostClipping, lm.Verdict(max(ratio, atBest) <= mostClipping), ratios)
+	return nil
 }
