@@ -14,7 +14,7 @@ import (
 	"github.com/slate/slate/internal/ir"
 )
 
-// noWorkspace is the allocator of a product that was held. An algorithm that splits its sums has other bits than an epilogue's product, and is never held.
+// noWorkspace is the allocator of a product that was held.
 type noWorkspace struct{}
 
 func (noWorkspace) Alloc(bytes int) (device.Ptr, error) {
@@ -32,6 +32,8 @@ func (q *Queue) Hold(m *device.MatMul) (held bool, err error) {
 	return true, nil
 }
 
+// mayFuse refuses a product that takes a workspace. That either splits its sums, and so has other bits than an
+// epilogue's product, or counts its tiles to share the card with a collective, which an epilogue's product cannot.
 func (d *Device) mayFuse(m *device.MatMul) bool {
 	const leastElements = 1 << 22 // about a tile for each multiprocessor
 	if d.ctx.Capability() != 90 || m.C.Len() < leastElements || !codegen.TakesEpilogue(m) {

@@ -116,3 +116,32 @@ func TestTuningAProductBorrowsFromItsSessionAndLeavesNoTrace(t *testing.T) {
 		t.Errorf("it made %d tunings, with %+v", entries(), m)
 	}
 }
+
+func TestAProductCountsItsTilesOnlyBesideRivalsThoughItsChoiceIsRecalled(t *testing.T) {
+	r, m, entries := metered(t, trialBytes, "cublaslt")
+	if r.dev.ctx.Capability() != 90 {
+		t.Skip("only Hopper's kernels are known to count their tiles")
+	}
+	matrix := func(rows, columns int) device.View {
+		v := device.View{DType: dtype.BFloat16, Layout: layout.RowMajor(1, rows, columns)}
+		r.fill(&v, constant(1))
+		return v
+	}
+	const side, depth = 4096, 256
+	product := device.MatMul{A: matrix(side, depth), B: matrix(depth, side), C: matrix(side, side), Alpha: 1}
+	for rivals := range 2 {
+		for _, choice := range []string{"tuned", "recalled"} {
+			q, err := restarted(r.dev).Open(m)
+			r.must(err)
+			r.must(q.MatMul(&product))
+			m.peak = 0
+			r.must(q.MatMul(&product))
+			if q.Close(); (m.peak > 0) != (rivals > 0) || entries() != 1+rivals {
+				t.Errorf("beside %d rivals, a %s product takes %d bytes, and there are %d tunings", rivals, choice, m.peak, entries())
+			}
+		}
+		r.dev.ctx.Rivals.Add(1)
+		t.Cleanup(func() { r.dev.ctx.Rivals.Add(-1) })
+	}
+	r.expect(&product.C, 0, func(int) float64 { return depth })
+}

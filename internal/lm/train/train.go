@@ -124,7 +124,7 @@ func (t *trainer) step(ctx context.Context, results *tensor.Tensor) (*outcome, e
 	}
 	line.Tokens, line.LR = step.Tokens(0, t.Batch), t.schedule.At(t.done)
 	t.opt.SetLR(line.LR)
-	return o, t.do(func() error {
+	err = t.do(func() error {
 		defer t.opt.ZeroGrad()
 		total := results.ZeroInPlace().Select(0, 0)
 		norm, stop := t.newNorm()
@@ -149,9 +149,12 @@ func (t *trainer) step(ctx context.Context, results *tensor.Tensor) (*outcome, e
 		}
 		norm.copyTo(results.Select(0, 1))
 		o.read = core.ReadLater(results)
-		o.ended, err = core.Stamp(t.s)
-		return err
+		return nil
 	})
+	if err == nil {
+		o.ended, err = core.Stamp(t.s)
+	}
+	return o, err
 }
 
 // firstRow returns the first sequence of a step.
