@@ -125,3 +125,51 @@ func TestASteadyStepUnderABudgetAsksForNoCollection(t *testing.T) {
 		tt.Equal(t, "whether the budget binds", s.Stats().RecomputedBytes > before, true)
 	}, tensor.MemoryBudget(budget))
 }
+
+func TestARecurrenceThatKeepsItsOutputsIsComputedAboutOnceMore(t *testing.T) {
+	const rows, width, length = 256, 128, 24
+	step := func(budget int64) (stats tensor.Stats) {
+		tt.Run(t, tensor.CPU(), func(s *tensor.Scope) {
+			g := tensor.NewGenerator(1)
+			weight := func() *tensor.Param {
+				return tt.Param(t, tensor.Randn(s, g, dtype.Float32, 4*width, width).MulScalarInPlace(0.1).Donate())
+			}
+			w, u := weight(), weight()
+			tt.Must(t, s.Do(func() error {
+				x, h := tensor.Randn(s, g, dtype.Float32, length, rows, width), tensor.Zeros(s, dtype.Float32, rows, width)
+				c, outputs := tensor.ZerosLike(h), []*tensor.Tensor{}
+				for i := range length {
+					z := x.Select(0, i).Linear(s.Use(w), nil).Add(h.Linear(s.Use(u), nil)).Chunk(1, 4)
+					c = z[0].Sigmoid().Mul(c).Add(z[1].Sigmoid().Mul(z[2].Tanh()))
+					h = z[3].Sigmoid().Mul(c.Tanh())
+					outputs = append(outputs, h)
+				}
+				return tensor.Stack(0, outputs...).Sub(x).Square().Mean().Backward()
+			}))
+			stats = s.Stats()
+		}, tensor.MemoryBudget(budget))
+		return stats
+	}
+	peak := step(0).PeakBytes
+	for _, percent := range []int64{70, 60} {
+		atMost(t, "the multiple of the peak that is computed again", float64(step(peak*percent/100).RecomputedBytes)/float64(peak), 3)
+	}
+}
+
+// Among these budgets, some refuse a convolution its workspace after making room has evicted what reads its result.
+func TestAWorkspaceThatDoesNotFitEndsInAnError(t *testing.T) {
+	for budget := int64(1088 << 10); budget < 1216<<10; budget += 8 << 10 {
+		err := tensor.Run(tensor.CPU(), func(s *tensor.Scope) error {
+			g := tensor.NewGenerator(1)
+			weight := func(shape ...int) *tensor.Tensor { return tensor.Randn(s, g, dtype.Float32, shape...).RequireGrad() }
+			x := tensor.Randn(s, g, dtype.Float32, 8, 3, 32, 32)
+			h := x.Conv2d(weight(16, 3, 3, 3), nil, tensor.Padding(1)).GroupNorm(4, nil, nil, 1e-5).SiLU()
+			up := h.MaxPool2d(2).ConvTranspose2d(weight(16, 16, 2, 2), nil, tensor.Stride(2))
+			y := tensor.Cat(1, h, up).Conv2d(weight(16, 32, 3, 3), nil, tensor.Padding(1))
+			return y.SiLU().Add(h).Conv2d(weight(3, 16, 1, 1), nil).Square().Mean().Backward()
+		}, tensor.MemoryBudget(budget))
+		if full, ok := errors.AsType[*tensor.MemoryError](err); !ok || full.Needed <= budget {
+			t.Errorf("a budget of %d gives %v", budget, err)
+		}
+	}
+}

@@ -35,9 +35,12 @@ func (p *Planner) compute(n *node) error {
 	}
 }
 
+// MayFuseLess reports whether a want of memory just now would be met by a try with fewer ops.
+func (p *Planner) MayFuseLess() bool { return p.fusing }
+
 // attempt is one try of compute. It returns how many ops it last tried to fuse.
 func (p *Planner) attempt(n *node) (ops int, err error) {
-	outer := p.lockedFrom
+	outer, fusing := p.lockedFrom, p.fusing
 	p.lockedFrom = len(p.locked)
 	defer func() {
 		for _, v := range p.locked[p.lockedFrom:] {
@@ -45,7 +48,7 @@ func (p *Planner) attempt(n *node) (ops int, err error) {
 			p.dirty = append(p.dirty, v)
 		}
 		clear(p.locked[p.lockedFrom:])
-		p.locked, p.lockedFrom = p.locked[:p.lockedFrom], outer
+		p.locked, p.lockedFrom, p.fusing = p.locked[:p.lockedFrom], outer, fusing
 		p.tidy()
 		err = blame(err, n.by)
 	}()
@@ -64,12 +67,16 @@ func (p *Planner) attempt(n *node) (ops int, err error) {
 		first, g, plan := p.prepare(n)
 		if g != nil {
 			ops = len(g.nodes)
+			p.fusing = fusing || ops > 1
 		}
 		if first == nil && n.Routine != nil && !n.done && p.dismiss(n) {
 			continue
 		}
 		if first == nil {
 			return ops, p.run(n, g, plan)
+		}
+		if !slices.ContainsFunc(first, func(v *Value) bool { return v.Buffer != nil || v.needed(firmly) }) {
+			panic("plan: a missing value does not need its operands") // or this would never end
 		}
 		// As in Sethi and Ullman's order, the longest job comes first, while the others have no memory to lock.
 		slices.SortStableFunc(first, func(a, b *Value) int { return cmp.Compare(p.backlog(b), p.backlog(a)) })

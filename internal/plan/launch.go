@@ -337,6 +337,7 @@ func (p *Planner) withdraw(results []result) {
 		}
 		r.Buffer = r.buffer
 		p.release(r.Value)
+		p.propagate(r.Value) // making room for a workspace may have found it in memory, and disarmed its recipe
 	}
 }
 

@@ -121,7 +121,8 @@ type Planner struct {
 	pairing   pairing
 	demand    demand
 	chain     chain
-	maxOps    int // in one kernel
+	maxOps    int  // in one kernel
+	fusing    bool // some computation that is running has more than one
 
 	dispensable []*Value // that have yet to leave memory, oldest first
 

@@ -116,7 +116,7 @@ func mayFit(err error) bool {
 	return ok && (full.Capacity == 0 || full.Requested <= full.Capacity)
 }
 
-// makeRoom frees so many bytes if it can. Only if evicting is not enough does it pay for a collection, whatever that costs.
+// makeRoom frees so many bytes if it can. Only if evicting is not enough, and no kernel can be split, does it pay for a collection, whatever that costs.
 func (s *Session) makeRoom(bytes int64) error {
 	target := s.ledger.InUse() - bytes
 	if _, err := s.waiting.run(nil); err != nil {
@@ -125,7 +125,7 @@ func (s *Session) makeRoom(bytes int64) error {
 	s.clearAhead()
 	s.full = true
 	for try := range 2 {
-		if _, err := s.planner.Evict(s.ledger.InUse() - target); err != nil || s.ledger.InUse() <= target {
+		if _, err := s.planner.Evict(s.ledger.InUse() - target); err != nil || s.ledger.InUse() <= target || s.planner.MayFuseLess() {
 			return err
 		}
 		if try == 0 {
