@@ -459,3 +459,20 @@ func TestAFusedSumKeepsTheRoundingOfAProduct(t *testing.T) {
 		}
 	})
 }
+
+// The sum is allocated at the peak, beside results whose handles are lost.
+func TestASteadyStepOfInferenceAsksForNoCollection(t *testing.T) {
+	tt.Run(t, tensor.CPU(), func(s *tensor.Scope) {
+		w, x := tensor.Ones(s, dtype.Float32, 4, 4), tensor.Ones(s, dtype.Float32, 1<<19, 4)
+		steps := func(count int) {
+			for range count {
+				tt.Must(t, s.Do(func() error {
+					tt.Equal(t, "the sum", tensor.Item[float64](x.MatMul(w).ReLU().MatMul(w).ReLU().Sum()), 16<<21)
+					return nil
+				}))
+			}
+		}
+		steps(2)
+		atMost(t, "the collections", float64(collections(func() { steps(12) })), 2)
+	})
+}

@@ -66,6 +66,10 @@ func (s *Session) collectAsPeakGrows(bytes int64) {
 	if s.ledger.InUse()+bytes <= s.ledger.Peak() || !grown(s.lowWater, s.held()+bytes) || s.full && !grown(s.mostFixed, s.fixed()) {
 		return
 	}
+	// A collection would find what is guessed to be dead, and so keep the peak where the next step presses on it again.
+	if excess := s.ledger.InUse() + bytes - s.ledger.Peak(); s.planner.Reclaim(excess) >= excess {
+		return
+	}
 	if (*host)(s).Collect() && s.full {
 		s.mostFixed = max(s.mostFixed, s.fixed())
 	}
