@@ -3,6 +3,8 @@ package replay
 import (
 	"math/bits"
 	"slices"
+
+	"github.com/slate/slate/internal/collect"
 )
 
 // Set has a bit for each call of a run.
@@ -33,6 +35,12 @@ func conflict(a, b *Call) bool {
 // maxBranches is how many calls of a graph may run side by side. So many keep the card busy, and dozens stall it for half a millisecond.
 const maxBranches = 8
 
+// large reports whether a call has so much memory that it fills the card. Two such only take the cache from each other.
+func (c *Call) large() bool {
+	const largeBytes = 64 << 20
+	return collect.Sum(c.Uses, func(u Use) int { return int(u.End - u.Start) }) > largeBytes
+}
+
 // order returns, for each call, those that it must follow directly, and all that it then follows.
 func order(calls []*Call) (parents, ancestors []Set) {
 	parents, ancestors = make([]Set, len(calls)), make([]Set, len(calls))
@@ -41,7 +49,7 @@ func order(calls []*Call) (parents, ancestors []Set) {
 		follow := func(j int) { parents[i], ancestors[i] = parents[i]&^ancestors[j]|1<<j, ancestors[i]|1<<j|ancestors[j] }
 		follows := func(j int) bool { return ancestors[i]>>j&1 != 0 }
 		for j := i - 1; j >= 0; j-- {
-			if !follows(j) && conflict(calls[j], c) {
+			if !follows(j) && (conflict(calls[j], c) || c.large() && calls[j].large()) {
 				follow(j)
 			}
 		}

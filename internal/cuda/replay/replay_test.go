@@ -232,3 +232,15 @@ func TestCallsThatShareNothingRunInAFewBranchesOfEqualLength(t *testing.T) {
 		}
 	}
 }
+
+func TestLargeCallsRunOneAtATimeBesideSmallOnes(t *testing.T) {
+	const gib = 1 << 30
+	var calls []*Call
+	for i, bytes := range []device.Ptr{gib, 1, gib, 1, gib} {
+		start := device.Ptr(i) * gib
+		calls = append(calls, &Call{Uses: []Use{{Start: start, End: start + bytes, Writes: true}}})
+	}
+	if parents, _ := order(calls); !slices.Equal(parents, []Set{0, 0, 1 << 0, 0, 1 << 2}) {
+		t.Errorf("the calls follow %b", parents)
+	}
+}
