@@ -12,7 +12,10 @@ type Event uintptr
 type EventKind uintptr
 
 // These are CU_EVENT_DEFAULT and CU_EVENT_DISABLE_TIMING.
-const Timed, Untimed EventKind = 0, 2
+const (
+	Timed   EventKind = 0
+	Untimed EventKind = 2
+)
 
 // NewEvent makes an event, which notes the time at which it is reached.
 func (c *Context) NewEvent() (Event, error) {
