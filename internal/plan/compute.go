@@ -75,13 +75,14 @@ func (p *Planner) attempt(n *node) (ops int, err error) {
 		if first == nil {
 			return ops, p.run(n, g, plan)
 		}
-		if !slices.ContainsFunc(first, func(v *Value) bool { return v.Buffer != nil || v.needed(firmly) }) {
+		useful := func(v *Value) bool { return v.Buffer != nil || v.needed(firmly) }
+		if !slices.ContainsFunc(first, useful) {
 			panic("plan: a missing value does not need its operands") // or this would never end
 		}
 		// As in Sethi and Ullman's order, the longest job comes first, while the others have no memory to lock.
 		slices.SortStableFunc(first, func(a, b *Value) int { return cmp.Compare(p.backlog(b), p.backlog(a)) })
 		for _, v := range first {
-			if v.Buffer == nil && !v.needed(firmly) {
+			if !useful(v) {
 				continue // an earlier one has made it needless
 			}
 			p.lock(v)

@@ -42,7 +42,7 @@ func (p *Planner) dismiss(n *node) (freed bool) {
 
 // expected reports whether v, or a value that would be computed from it, has yet to be used for the first time or by queued work.
 func (v *Value) expected(budget *int) bool {
-	if *budget--; *budget < 0 || v.waiting != [2]int32{} || v.opened || v.reachable() && !v.guessed {
+	if *budget--; *budget < 0 || v.hasQueuedUser() || v.opened || v.reachable() && !v.guessed {
 		return true
 	}
 	for o := v.users; o != nil; o = o.next {

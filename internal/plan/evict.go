@@ -11,9 +11,9 @@ const (
 	candidates = 256
 	// neighbourhood bounds the recipes that are counted in the cost of one.
 	neighbourhood = 64
-	// awaitedWeight multiplies the cost of a value that queued work is about to read. It would have to come
+	// queuedWeight multiplies the cost of a value that queued work is about to read. It would have to come
 	// straight back, from inside that work, and in a recurrence each such return starts another.
-	awaitedWeight = 64
+	queuedWeight = 64
 )
 
 // Costs are in bytes of memory traffic.
@@ -53,8 +53,8 @@ func (p *Planner) cheapest() (best *Value, offload bool) {
 			continue
 		}
 		cost, moves := p.evictionCost(v)
-		if v.waiting != [2]int32{} {
-			cost *= awaitedWeight
+		if v.hasQueuedUser() {
+			cost *= queuedWeight
 		}
 		if score := cost / float64(v.bytes()) / math.Log2(float64(p.clock-v.used+2)); score < least {
 			best, least, offload = v, score, moves

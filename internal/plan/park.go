@@ -64,7 +64,7 @@ func (k *parking) end(v *Value) {
 // oldest returns the parked value in memory that will be read last, or nil. The latest is spared, since it is read next.
 func (k *parking) oldest() *Value {
 	for _, v := range k.values[:max(len(k.values)-1, 0)] {
-		if v != nil && v.Buffer != nil && v.locks == 0 && !v.shared && v.waiting == [2]int32{} && v.needed(firmly) {
+		if v != nil && v.Buffer != nil && v.locks == 0 && !v.shared && !v.hasQueuedUser() && v.needed(firmly) {
 			return v
 		}
 	}

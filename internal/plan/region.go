@@ -86,7 +86,7 @@ func (r *Region) End(keepResults bool) {
 		case v.reachable() && v.present() && (!p.Remember || !p.large(v)):
 			p.dropRecipe(v)
 		case v.summarises():
-		case !v.reachable() && v.locks == 0 && v.waiting == [2]int32{}:
+		case !v.reachable() && v.locks == 0 && !v.hasQueuedUser():
 			p.release(v)
 		}
 		p.propagate(v)

@@ -110,7 +110,7 @@ func (p *Planner) drain(why Reason, count int) error {
 	for _, n := range slices.Backward(nodes) {
 		for out := range n.outputs {
 			// A chain of cheap work must not grow without end.
-			if err == nil && why == Full && out.missing() && out.waiting != [2]int32{} {
+			if err == nil && why == Full && out.missing() && out.hasQueuedUser() {
 				err = p.materialize(out)
 			}
 		}

@@ -287,7 +287,7 @@ func (p *Planner) runNow(n *node, operands []Operand) (ran bool, err error) {
 	olds := make([]*Value, len(operands))
 	for i, o := range operands {
 		if olds[i] = o.Variable.value; o.Writes && olds[i].shared {
-			ready, why = ready && olds[i].waiting == [2]int32{}, Param
+			ready, why = ready && !olds[i].hasQueuedUser(), Param
 		}
 	}
 	p.link(n, operands, true)

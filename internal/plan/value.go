@@ -122,6 +122,8 @@ func (v *Value) named(l level) bool {
 
 func (v *Value) needed(l level) bool { return v.armed[l] > 0 || v.holds[l] > 0 || v.named(l) }
 
+func (v *Value) hasQueuedUser() bool { return v.waiting != [2]int32{} }
+
 // missing reports whether v has to be computed.
 func (v *Value) missing() bool { return v.node != nil && !v.present() && v.needed(firmly) }
 
@@ -226,7 +228,7 @@ func (v *Value) makeTransient() {
 
 // idle reports whether a transient value may leave memory. A handle keeps it there unless it is cheap to bring back.
 func (v *Value) idle() bool {
-	return v.waiting == [2]int32{} && v.holds[firmly] == 0 && (!v.reachable() || v.guessed && v.node.cheap)
+	return !v.hasQueuedUser() && v.holds[firmly] == 0 && (!v.reachable() || v.guessed && v.node.cheap)
 }
 
 // file puts v, which is needed, on the list that it may be evicted from.

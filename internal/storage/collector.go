@@ -63,11 +63,12 @@ func grown(from, to int64) bool { return to > from+max(leastPeakGrowth, from/8) 
 // every step presses on the peak, and only growth of the fixed bytes is a sign of lost handles.
 func (s *Session) collectAsPeakGrows(bytes int64) {
 	s.lowWater = min(s.lowWater, s.held())
-	if s.ledger.InUse()+bytes <= s.ledger.Peak() || !grown(s.lowWater, s.held()+bytes) || s.full && !grown(s.mostFixed, s.fixed()) {
+	excess := s.ledger.InUse() + bytes - s.ledger.Peak()
+	if excess <= 0 || !grown(s.lowWater, s.held()+bytes) || s.full && !grown(s.mostFixed, s.fixed()) {
 		return
 	}
 	// A collection would find what is guessed to be dead, and so keep the peak where the next step presses on it again.
-	if excess := s.ledger.InUse() + bytes - s.ledger.Peak(); s.planner.Reclaim(excess) >= excess {
+	if s.planner.Reclaim(excess) >= excess {
 		return
 	}
 	if (*host)(s).Collect() && s.full {
