@@ -1,11 +1,5 @@
 package plan
 
-import (
-	"errors"
-
-	"github.com/slate/slate/internal/device"
-)
-
 // The gradient of a weight reads the layer's input, which may have to be computed again. A little later, the backward
 // of the op that made that input reads the very operands that it is computed from. So that kernel runs first, and
 // stores the input as its companion.
@@ -57,7 +51,7 @@ func (p *Planner) accompany(n *node, later ...[]*node) error {
 		p.hold(result, firmly, 1)
 		err := p.materialize(result)
 		p.hold(result, firmly, -1)
-		if _, full := errors.AsType[*device.MemoryError](err); full {
+		if wantsMemory(err) {
 			return nil // the program's own order may fit
 		}
 		return err

@@ -2,43 +2,12 @@ package plan
 
 import (
 	"cmp"
-	"errors"
 	"slices"
 
-	"github.com/slate/slate/internal/device"
 	"github.com/slate/slate/internal/fusion"
 )
 
-// compute runs n, which has a missing result, after or together with all that it needs. A kernel must have all
-// its operands in memory at once, so where they do not fit, fewer ops are fused until the outermost computation ends.
-func (p *Planner) compute(n *node) error {
-	if len(p.locked) == 0 {
-		defer func(limit int) { p.maxOps = limit }(p.maxOps)
-	}
-	var least *device.MemoryError
-	var leastErr error
-	for {
-		ops, err := p.attempt(n)
-		full, isFull := errors.AsType[*device.MemoryError](err)
-		if !isFull {
-			return err
-		}
-		if least == nil || full.InUse+full.Requested < least.InUse+least.Requested {
-			least, leastErr = full, err
-		}
-		if ops <= 1 || !n.missing() {
-			return leastErr
-		}
-		if ops/2 < p.maxOps {
-			p.maxOps, p.progress = ops/2, p.progress+1
-		}
-	}
-}
-
-// MayFuseLess reports whether a want of memory just now would be met by a try with fewer ops.
-func (p *Planner) MayFuseLess() bool { return p.fusing }
-
-// attempt is one try of compute. It returns how many ops it last tried to fuse.
+// attempt is one try at running n. It returns how many ops it last tried to fuse.
 func (p *Planner) attempt(n *node) (ops int, err error) {
 	outer, fusing := p.lockedFrom, p.fusing
 	p.lockedFrom = len(p.locked)

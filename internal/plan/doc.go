@@ -10,6 +10,7 @@
 //   - schedule.go: a stretch of the queue runs. Dear work runs in order, and cheap work when its result is needed.
 //   - follow.go: a stretch that ends with a large product goes on to the cheap work that can be its epilogue.
 //   - compute.go, launch.go: one launch, with the cheap work that package fusion inlines, over the buffers that it frees.
+//   - fit.go: a launch that does not fit is tried with fewer ops, and then with none inlined.
 //   - companion.go: a backward's kernel also computes again what a weight's gradient is waiting for.
 //   - overwrite.go: a write to a buffer whose old value is still needed.
 //   - evict.go: values give up their memory, on a guess that they are dead or under a budget.

@@ -99,7 +99,7 @@ type Planner struct {
 	clock    int64 // counts variables, nodes and launches
 	floor    int64 // when the innermost Do began
 	guard    int64 // when the innermost update of Params began, or 0
-	progress int64 // counts the program's requests, the launches that are no repeat, and the tries with fewer ops
+	progress int64 // counts the program's requests, the launches that are no repeat, the tries with fewer ops, and the outermost steps
 	epoch    int64 // of the latest walk over nodes
 
 	queue     []*node  // in program order
@@ -123,6 +123,8 @@ type Planner struct {
 	chain     chain
 	maxOps    int  // in one kernel
 	fusing    bool // some computation that is running has more than one
+	stepwise  bool // no node is inlined
+	retrying  bool // a computation that did not fit is being tried stepwise
 
 	dispensable []*Value // that have yet to leave memory, oldest first
 

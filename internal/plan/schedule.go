@@ -88,6 +88,9 @@ func (p *Planner) Flush(why Reason) error {
 	if clear(passed); p.passed == nil {
 		p.passed = passed[:0]
 	}
+	if p.stepwise && !p.inPass {
+		p.setStepwise(false)
+	}
 	p.tidy()
 	return err
 }
@@ -131,18 +134,22 @@ func (p *Planner) drain(why Reason, count int) error {
 	return err
 }
 
-// runInOrder runs the dear nodes, which are queued, and takes them all off the queue.
+// runInOrder runs those of some queued nodes that are not inlined, and takes them all off the queue.
 func (p *Planner) runInOrder(nodes []*node) (err error) {
 	start := 0
 	for i, n := range nodes {
 		last := i == len(nodes)-1
-		if n.cheap && !last {
+		inlined := p.inlines(n)
+		if inlined && !last {
 			continue
 		}
-		if err == nil && !n.cheap && n.missing() {
+		if p.stepwise && len(p.locked) == 0 {
+			p.progress++
+		}
+		if err == nil && !inlined && n.missing() {
 			err = p.accompany(n, nodes[i+1:], p.queue)
 		}
-		if err == nil && !n.cheap && n.missing() {
+		if err == nil && !inlined && n.missing() {
 			err = p.compute(n)
 		}
 		for _, passed := range nodes[start : i+1] {
@@ -264,7 +271,7 @@ func (p *Planner) materialize(v *Value) (err error) {
 				p.markQueued(n)
 			}
 			last := len(earlier) - 2
-			for earlier[last].cheap {
+			for p.inlines(earlier[last]) {
 				last--
 			}
 			defer func() {
@@ -290,15 +297,26 @@ func (p *Planner) materialize(v *Value) (err error) {
 	return err
 }
 
-// ancestors returns the recipes that must run before that of n, oldest first, and then n. If none is dear, it returns nil.
+// ancestors returns the recipes that must run before that of n, oldest first, and then n. If all are inlined, it returns nil.
+// A retry adds the work that was skipped on the way to n, such as the sum of a gradient, or that would need them all again.
 func (p *Planner) ancestors(n *node) []*node {
 	p.epoch++
 	n.seen = p.epoch
 	found, dear := append(make([]*node, 0, 16), n), false
+	add := func(m *node) {
+		if m.seen != p.epoch {
+			m.seen, found, dear = p.epoch, append(found, m), dear || !p.inlines(m)
+		}
+	}
 	for next := 0; next < len(found); next++ {
 		for in := range found[next].inputs {
-			if m := in.node; m != nil && !in.present() && m.seen != p.epoch {
-				m.seen, found, dear = p.epoch, append(found, m), dear || !m.cheap
+			if in.node != nil && !in.present() {
+				add(in.node)
+			}
+		}
+		if p.retrying && len(p.locked) == 0 {
+			for m := range found[next].skippedReaders(n) {
+				add(m)
 			}
 		}
 	}

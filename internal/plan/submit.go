@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"errors"
 	"slices"
 
 	"github.com/slate/slate/dtype"
@@ -94,8 +93,7 @@ func (p *Planner) Submit(w *Work, by Actor, operands []Operand) (written bool, e
 
 // flushedFor runs the queued work after an error, if that is for want of the memory which such work may be keeping.
 func (p *Planner) flushedFor(err error) bool {
-	_, full := errors.AsType[*device.MemoryError](err)
-	return full && (len(p.queue) > 0 || p.Waiting()) && p.Flush(Memory) == nil
+	return wantsMemory(err) && (len(p.queue) > 0 || p.Waiting()) && p.Flush(Memory) == nil
 }
 
 func (p *Planner) submit(w *Work, by Actor, operands []Operand) (written bool, err error) {
