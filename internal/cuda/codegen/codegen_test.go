@@ -2,6 +2,7 @@ package codegen_test
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -183,6 +184,36 @@ func TestBarriersStandWhereThreadsShareAnElement(t *testing.T) {
 		})
 		if text := function(p); strings.Count(text, "barrier();") != c.barriers {
 			t.Errorf("%s: want %d barriers in%s", name, c.barriers, text)
+		}
+	}
+}
+
+func TestALoopIsSkippedOnlyIfAMaskCoversAllThatItDoes(t *testing.T) {
+	type body func(y, masked kernel.Tensor, r, c kernel.Range)
+	for name, c := range map[string]struct {
+		body    body
+		skipped bool
+	}{
+		"a masked store": {func(y, masked kernel.Tensor, r, c kernel.Range) { masked.Store(y.Load(r, c).Exp(), r, c) }, true},
+		"a second mask": {func(y, masked kernel.Tensor, r, c kernel.Range) {
+			masked.Masked(y.Load(r, c).GtScalar(0)).Store(y.Load(r, c).Exp(), r, c)
+		}, true},
+		"a mask with lanes": {func(y, _ kernel.Tensor, r, c kernel.Range) {
+			y.Masked(y.Load(r, c).GtScalar(0)).Store(y.Load(r, c).Exp(), r, c)
+		}, false},
+		"another store": {func(y, masked kernel.Tensor, r, c kernel.Range) {
+			y.Store(y.Load(r, c).Exp(), r, c)
+			masked.Store(y.Load(r, c).Exp(), r, c)
+		}, false},
+		"threads that meet": {func(y, masked kernel.Tensor, r, c kernel.Range) { masked.Store(y.Load(r, c).CumSum(), r, c) }, false},
+	} {
+		source := function(specialize(t, "skip", func(k *kernel.Builder) {
+			y, flags, r := k.Tensor("y", "rows", "cols"), k.Tensor("flags", "rows"), k.Grid("rows")
+			masked := y.Masked(flags.Load(r).GtScalar(0))
+			k.Tiles("cols", func(lanes kernel.Range) { c.body(y, masked, r, lanes) })
+		}))
+		if skipped := regexp.MustCompile(`if \(v\d+\) \{`).MatchString(source); skipped != c.skipped {
+			t.Errorf("%s: skipped is %t in%s", name, skipped, source)
 		}
 	}
 }

@@ -127,9 +127,11 @@ func (e *emitter) statement(v ir.Value) {
 	case in.Op == ir.OpSize:
 		e.names[v] = "i64(" + e.size(in.Ref) + ")"
 	case in.Op == ir.OpTiles:
+		defer e.skipIfIdle(v)()
 		e.tiles(v)
 	case in.Op == ir.OpLoop:
 		e.endRun()
+		defer e.skipIfIdle(v)()
 		e.open("for (idx %[1]s = 0; %[1]s < %s; %[1]s++)", e.index(v), e.size(in.Ref))
 		e.block(in.Body)
 		e.close()
