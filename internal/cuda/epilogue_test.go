@@ -15,6 +15,7 @@ import (
 	"github.com/slate/slate/internal/ir/interp"
 	"github.com/slate/slate/internal/layout"
 	"github.com/slate/slate/internal/pointwise"
+	lang "github.com/slate/slate/kernel"
 )
 
 // pair is a product and the launch after it, with the memory that they use.
@@ -103,6 +104,36 @@ var epilogues = map[string]func(*pair) *device.Launch{
 	},
 	"most heads turned": turnHeads(64, 3),
 	"all heads turned":  turnHeads(16, 0),
+	"wide groups":       foldGroups(256),
+	"narrow groups":     foldGroups(128),
+}
+
+// centring has folds whose results do not depend on their order.
+var centring = lang.New("centre", func(k *lang.Builder) {
+	counts, x, bounds := k.Tensor("counts", "rows", "groups"), k.Tensor("x", "rows", "groups", "members"), k.Tensor("bounds", "rows")
+	r, g := k.Grid("rows"), k.Grid("groups")
+	peak := k.Max("members", func(c lang.Range) lang.Value { return x.Load(r, g, c) })
+	counts.Store(k.Sum("members", func(c lang.Range) lang.Value {
+		element := x.Load(r, g, c)
+		x.Store(element.Sub(peak), r, g, c)
+		return element.Gt(bounds.Load(r)).Float()
+	}), r, g)
+})
+
+// foldGroups returns the launch of centring on as many whole groups as each row has.
+func foldGroups(members int) func(*pair) *device.Launch {
+	return func(p *pair) *device.Launch {
+		c := p.result()
+		sizes := []int{c.Sizes[0], c.Sizes[1] / members, members}
+		whole := c.Slice(1, 0, sizes[1]*members, 1)
+		grouped, _ := whole.Reshape(sizes)
+		program, err := (*ir.Handle)(centring).Specialize([]dtype.DType{dtype.Float32, c.DType, dtype.Float32})
+		if err != nil {
+			panic(err)
+		}
+		args := []device.View{p.buffer(dtype.Float32, sizes[:2]...), withLayout(c, grouped), p.buffer(dtype.Float32, sizes[0])}
+		return &device.Launch{Program: program, Args: args, Sizes: sizes}
+	}
 }
 
 func newPair(s productShape, epilogue func(*pair) *device.Launch, alloc func(int) device.Ptr) *pair {
@@ -258,7 +289,9 @@ func TestALaunchIsAnEpilogueOnlyIfATileHasAllThatItReads(t *testing.T) {
 			p.C.Layout, p.B.Layout = p.C.Slice(2, 0, 480, 1), p.B.Slice(2, 0, 480, 1)
 			return turnHeads(96, 0)(p)
 		},
-		"a store over a factor": func(p *pair) *device.Launch { return apply(activating, withLayout(p.A, p.A.Select(0, 0)), p.result()) },
+		"groups that share a thread's vectors": foldGroups(64),
+		"groups that straddle tiles":           foldGroups(512),
+		"a store over a factor":                func(p *pair) *device.Launch { return apply(activating, withLayout(p.A, p.A.Select(0, 0)), p.result()) },
 		"another tensor": func(p *pair) *device.Launch {
 			return apply(activating, p.buffer(p.C.DType, 512, 512), p.buffer(p.C.DType, 512, 512))
 		},
@@ -302,7 +335,7 @@ func TestAnEpilogueIsTakenOnlyWhereItsProductCanHideIt(t *testing.T) {
 
 func TestProductsWithEpiloguesCompile(t *testing.T) {
 	cudatest.RequireNVRTC(t)
-	for i, name := range []string{"gate", "gate's gradient"} {
+	for i, name := range []string{"gate", "gate's gradient", "narrow groups"} {
 		p := newPair(productShapes[i], epilogues[name], nowhere())
 		e, _ := p.match()
 		code := codegen.GenerateProduct(p.launch.Program, e)

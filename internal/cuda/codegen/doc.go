@@ -11,5 +11,5 @@
 // A Tiled program is the exception. [Class.VariantsOn] lists the sizes of tiles that fit a card, and a block runs one program:
 // its values are in registers, and the factors of its products pass through shared memory to the tensor cores.
 //
-// [GenerateProduct] writes a flat program as the epilogue of a matrix product, if [MatchEpilogue] allows.
+// [GenerateProduct] writes a program as the epilogue of a matrix product, if [MatchEpilogue] allows.
 package codegen

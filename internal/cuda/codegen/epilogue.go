@@ -17,11 +17,13 @@ const maxEpilogueTensors, maxEpilogueWork = 10, 64
 //
 // The epilogue has as many points in each row of the result. A point takes one element of that, or two parts: a gate and
 // what it scales, one from each half of the row, or the two coordinates that RoPE turns, which alternate in short runs.
+// A program may also fold its lanes, if they are a half or the whole of a tile's width.
 type Epilogue struct {
 	element           dtype.DType
 	rightDown, biased bool // the first: neighbours in the right factor are of one step of the sum
 	parts, run        int  // a run is 0 if each part is one
 	vectors           int  // of a thread at a time
+	folds             bool // a group of threads shares each program
 	// part is, for each tensor that is a view of the result, its part from 1.
 	part    [ir.MaxTensors]uint8
 	tensors [ir.MaxTensors]strides
@@ -41,16 +43,17 @@ func TakesEpilogue(m *device.MatMul) bool {
 
 // MatchEpilogue reports whether one kernel can do a product that [TakesEpilogue], and then l.
 func MatchEpilogue(m *device.MatMul, l *device.Launch) (e Epilogue, ok bool) {
-	lane, ok := SplitDim(l)
-	if !ok || l.Guarded || Programs(l) == 0 || !fitsEpilogue(l.Program) {
+	if l.Guarded || !fitsEpilogue(l.Program) {
 		return e, false
 	}
-	class, rows := Classify(l), m.C.Sizes[1]
-	if cut := class.dims[lane]; class.mapping != flat || class.wide || cut.vector != maxVector || cut.ragged ||
-		Programs(l)*l.Sizes[lane]%(rows*maxVector) != 0 {
+	lane, class, rows := infoOf(l.Program).tiled[0], Classify(l), m.C.Sizes[1]
+	lanes := l.Sizes[lane]
+	folds := class.mapping == byGroup && (lanes == productHalf || lanes == 2*productHalf) && Programs(l)%rows == 0
+	if cut := class.dims[lane]; class.mapping != flat && !folds || class.wide || cut.vector != maxVector || cut.ragged ||
+		Programs(l) == 0 || Programs(l)*lanes%(rows*maxVector) != 0 {
 		return e, false
 	}
-	e = Epilogue{element: m.C.DType, rightDown: m.B.Strides[2] == 1, biased: m.Bias.Base != 0, vectors: 1, tensors: class.tensors}
+	e = Epilogue{element: m.C.DType, rightDown: m.B.Strides[2] == 1, biased: m.Bias.Base != 0, vectors: 1, folds: folds, tensors: class.tensors}
 	for i := range l.Args {
 		arg := &l.Args[i]
 		if l.Program.Tensors[i].Written() && (arg.Meets(&m.A) || arg.Meets(&m.B) || arg.Meets(&m.Bias)) {
@@ -60,19 +63,22 @@ func MatchEpilogue(m *device.MatMul, l *device.Launch) (e Epilogue, ok bool) {
 			return e, false
 		}
 	}
-	if e.parts == 0 {
+	switch {
+	case e.parts == 0 || folds && e.parts > 1:
 		return e, false
-	}
-	if e.run == 0 && l.Sizes[lane]%pointsOf(m, l) == 0 {
+	case folds:
+		e.vectors = lanes / productHalf
+	case e.run == 0 && lanes%pointsOf(m, l) == 0:
 		e.vectors = 2
 	}
 	e.manyFinishers = e.needsManyFinishers(m, l)
 	return e, true
 }
 
-// fitsEpilogue reports whether an independent program is short, and neither calls a function nor can fault.
+// fitsEpilogue reports whether a program is short, has lanes along one dimension, and neither calls a function, can fault nor needs a barrier.
 func fitsEpilogue(p *ir.Program) bool {
-	if p.Checked || len(p.Tensors) > maxEpilogueTensors || infoOf(p).laneWork > maxEpilogueWork {
+	if s := infoOf(p); p.Tiled || p.Checked || len(p.Tensors) > maxEpilogueTensors || len(s.tiled) != 1 || s.scans || s.laneWork > maxEpilogueWork ||
+		!p.Independent && slices.Contains(barriers(p), true) {
 		return false
 	}
 	speller := &emitter{plan: &plan{p: p}}

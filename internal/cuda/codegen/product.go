@@ -22,6 +22,9 @@ const (
 // GenerateProduct writes the kernel of a product whose epilogue is p. It is for compute capability 9.0.
 func GenerateProduct(p *ir.Program, epilogue Epilogue) *Kernel {
 	v := Variant{mapping: flat, threads: epilogue.threads(), group: 1, tensors: epilogue.tensors}
+	if epilogue.folds {
+		v.mapping, v.group = byGroup, productHalf/maxVector
+	}
 	v.dims[infoOf(p).tiled[0]] = tiling{vector: maxVector, unroll: uint8(epilogue.vectors), single: true}
 	plan := &plan{p: p, Variant: v, kept: make([]bool, len(p.Instrs)), barriers: make([]bool, len(p.Instrs)), part: epilogue.part}
 	newEmitter(plan).product(&epilogue) // see Generate
@@ -35,7 +38,7 @@ func GenerateProduct(p *ir.Program, epilogue Epilogue) *Kernel {
 
 func (e *emitter) product(epilogue *Epilogue) {
 	e.needs["tile"], e.needs["product"], e.definitions = true, true, epilogue.definitions(e.p)
-	dim := e.splitDim()
+	dim := infoOf(e.p).tiled[0]
 	e.line("struct Arguments {\n  Product product;\n  Params params;\n};\n")
 	e.open(`extern "C" __global__ void __cluster_dims__(2, 1, 1) __launch_bounds__(THREADS, 1) %s(const __grid_constant__ Arguments arguments)`, e.entry())
 	e.line("const Params& p = arguments.params;")
@@ -78,10 +81,16 @@ func (e *emitter) chooseFetched(epilogue *Epilogue) (loads []ir.Value) {
 
 // openShare starts a function of a thread's share of a tile, and finds the program and the lanes which that is.
 func (e *emitter) openShare(name, parameter string) {
-	dim := e.splitDim()
+	dim := infoOf(e.p).tiled[0]
 	size, per := e.gridCount(dim, 1)
 	e.open("const auto %s = [&](const Share& share%s)", name, optional(parameter))
-	e.line("const idx position = share.row * arguments.product.points + share.point;")
+	position := "share.row * arguments.product.points + share.point"
+	if e.mapping == byGroup {
+		e.line("[[maybe_unused]] const bool live = share.lanes(arguments.product) > 0;")
+		e.line("[[maybe_unused]] const idx member = threadIdx.x %% GROUP;")
+		position = "live ? " + position + " : 0"
+	}
+	e.line("const idx position = %s;", position)
 	e.line("const idx program = quotient(position, %s, %s), first = position - program * %[1]s;", size, per)
 	e.line("[[maybe_unused]] const %s %s{first, Share::SPACE, first + share.lanes(arguments.product)};", e.tileType(dim), e.tile(dim))
 	e.gridIndices(func(int) int { return 1 })

@@ -252,7 +252,7 @@ template <class Fetch, class Epilogue> DEV void finish_tiles(const Product& m, u
       place = tile < m.down * m.across ? place_of(m, tile) : Place{m.rows, 0};
     }
     coming = fetch(share_of(place, number));
-    if (share.lanes(m) > 0) epilogue(share, fetched);
+    if (GROUP > 1 || share.lanes(m) > 0) epilogue(share, fetched); // a whole warp meets in a fold
     if (share.row < m.rows) keep(m, here, share);
     if (last) {
       __syncwarp();
