@@ -20,7 +20,7 @@ var lossScript string
 
 const (
 	rows, classes, width = 8192, 128256, 2048
-	warmLosses, repeats  = 3, 13
+	warmLosses, repeats  = 3, 43 // at its limit of power, a card's clock swings over about ten repeats
 )
 
 // loss enters the peers of the cross-entropy with its backward, and with an output layer unless width is 0. It returns
@@ -33,7 +33,11 @@ func (b bench) loss(f *field, width int) func() error {
 	}
 	slices.Sort(modes)
 	peers := f.enter(lossScript, slices.Compact(modes), func(e *entrant) error { return e.Call(nil, "measure", e.mode, rows, classes, width, 1) })
+	_, warmErr := ourLoss(width) // Slate compiles meanwhile too
 	return func() error {
+		if warmErr != nil {
+			return warmErr
+		}
 		theirs, ours := func(e *entrant) (cost, error) { return theirLoss(e, width) }, func() (cost, error) { return ourLoss(width) }
 		if width > 0 {
 			_, err := compare(fmt.Sprintf("The same with the output layer, width %d", width), peers, theirs, ours, targets{1.05, 1})
