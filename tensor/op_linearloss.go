@@ -4,6 +4,7 @@ import (
 	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/kernels"
 	"github.com/slate/slate/internal/layout"
+	"github.com/slate/slate/kernel"
 )
 
 // LinearCrossEntropy returns [CrossEntropy] of x.Linear(weight, bias), where bias may be nil. It works
@@ -101,6 +102,10 @@ func (l outputLayer) run(ce *classification, rowGrads *Tensor, grads outputLayer
 	defer s.setNoGrad(s.setNoGrad(true))
 	loss := ce.perRow()
 	defer s.temporaries().end()
+	var factors *Tensor // of each row, if the gradient of the logits lacks them
+	if rowGrads != nil && grads.bias == nil && l.groupMembers(ce) > 0 {
+		factors = ce.perRow()
+	}
 	rows, chunk := l.x.Size(0), l.chunkRows()
 	for start := 0; start < rows; start += chunk {
 		chunkFrame := s.temporaries()
@@ -110,16 +115,23 @@ func (l outputLayer) run(ce *classification, rowGrads *Tensor, grads outputLayer
 		x := part(l.x)
 		logits := s.empty(l.x.dtype, x.Size(0), l.weight.Size(0))
 		s.multiply(logits, x, l.weight.T(), l.bias, true)
-		if rowGrads == nil {
+		switch {
+		case rowGrads == nil:
 			piece.launch(kernels.CrossEntropy, part(loss), piece.perRow(), piece.perRow(), logits)
-		} else {
+		case factors == nil:
 			logits = s.take(logits)
 			piece.launch(kernels.CrossEntropyOver, part(loss), part(rowGrads), logits)
+		default:
+			logits = s.take(logits)
+			outputLayer{x, l.weight, l.bias}.unnormalised(&piece, part(loss), part(factors), part(rowGrads), logits)
 		}
 		if grads.x != nil {
 			s.multiply(part(grads.x), logits, l.weight, nil, true)
 		}
 		if grads.weight != nil {
+			if factors != nil {
+				x = x.Clone().MulInPlace(part(factors).Unsqueeze(1))
+			}
 			s.multiply(grads.weight, logits.T(), x, nil, start == 0)
 		}
 		if grads.bias != nil {
@@ -127,5 +139,35 @@ func (l outputLayer) run(ce *classification, rowGrads *Tensor, grads outputLayer
 		}
 		chunkFrame.end()
 	}
+	if grads.x != nil && factors != nil {
+		grads.x.MulInPlace(factors.Unsqueeze(1))
+	}
 	return loss
+}
+
+// groupMembers returns how many classes share a shift if the gradient of the logits is best left unnormalised, and else 0.
+// That spares a pass over each row, unless it stays in a GPU's registers or a CPU's cache.
+func (l outputLayer) groupMembers(ce *classification) int {
+	const shortRow = 16384
+	if classes := l.weight.Size(0); classes > shortRow && !l.x.scope.Device().IsCPU() && l.x.dtype == dtype.BFloat16 && ce.smoothing == 0 {
+		for _, members := range []int{256, 128} {
+			if classes%members == 0 {
+				return members
+			}
+		}
+	}
+	return 0
+}
+
+// unnormalised fills loss and factors, and stores over the layer's logits their gradient but for the factor of each row.
+func (l outputLayer) unnormalised(ce *classification, loss, factors, rowGrads, logits *Tensor) {
+	s, members := l.x.scope, l.groupMembers(ce)
+	rows, groups := logits.Size(0), logits.Size(1)/members
+	defer s.temporaries().end()
+	sums, shifts, grouped := s.empty(ce.dtype, rows, groups), s.empty(ce.dtype, rows, groups), logits.View(rows, groups, members)
+	s.launch(kernels.Exponentiate, sums, shifts, grouped)
+	s.launch(kernels.Reshift, shifts, grouped)
+	ce.launch(func(form kernels.LossForm) *kernel.Kernel {
+		return kernels.LossOfTerms(kernels.LayerLossForm{LossForm: form, Biased: l.bias != nil})
+	}, loss, factors, rowGrads, sums, shifts, l.x, l.weight, l.bias, logits)
 }
