@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/slate/slate/dtype"
@@ -80,6 +81,28 @@ func TestLinearCrossEntropyOfALargeVocabularyInBFloat16(t *testing.T) {
 	}
 }
 
+func TestLinearCrossEntropyInBFloat16SumsItsChunks(t *testing.T) {
+	tt.Scopes(t, func(t *testing.T, s *tensor.Scope) {
+		classes, copies := 1<<17, 100
+		if !s.Device().IsCPU() {
+			copies = 800
+		}
+		gradients := func(copies int) (loss, ofX, ofWeight *tensor.Tensor) {
+			l := newWideLayer(s, classes)
+			x := l.x.Narrow(1, 0, 8).Expand(copies, -1, -1).Reshape(copies*wideRows, 8).RequireGrad()
+			weight, target := l.weight.Narrow(1, 0, 8).RequireGrad(), tensor.FromSlice(s, slices.Repeat(l.target, copies))
+			loss = tensor.LinearCrossEntropy(x, weight, nil, target)
+			tt.Must(t, loss.Backward())
+			return loss, x.Grad().To(dtype.Float64).MulScalar(float64(copies)).View(copies, wideRows, 8), weight.Grad().To(dtype.Float64)
+		}
+		wantLoss, wantX, wantWeight := gradients(1)
+		loss, ofX, ofWeight := gradients(copies)
+		tt.Same(t, "loss", loss, wantLoss, 1e-4)
+		sameRows(t, "gradient of x", ofX, wantX.Expand(copies, -1, -1), 0.02, 2)
+		sameRows(t, "gradient of the weight", ofWeight, wantWeight, 0.02, 0, 1)
+	})
+}
+
 // Only a GPU's op takes these kernels.
 func TestTermsTimesTheirFactorsAreTheGradientOfTheLogits(t *testing.T) {
 	const groups, members = 72, 128
@@ -95,11 +118,11 @@ func TestTermsTimesTheirFactorsAreTheGradientOfTheLogits(t *testing.T) {
 				tt.Must(t, want.Sum().Backward())
 
 				ones := func(shape ...int) *tensor.Tensor { return tensor.Ones(s, dtype.Float32, shape...) }
-				loss, factors, sums, shifts := ones(wideRows), ones(wideRows), ones(wideRows, groups), ones(wideRows, groups)
-				tensor.Launch(kernels.Exponentiate, sums, shifts, terms.View(wideRows, groups, members))
-				tensor.Launch(kernels.Reshift, shifts, terms.View(wideRows, groups, members))
+				loss, factors, sums, levels := ones(wideRows), ones(wideRows), ones(wideRows, groups), ones(wideRows, groups).To(dtype.BFloat16)
+				tensor.Launch(kernels.Exponentiate, sums, levels, terms.View(wideRows, groups, members))
+				tensor.Launch(kernels.Reshift, levels, terms.View(wideRows, groups, members))
 				tensor.Launch(kernels.LossOfTerms(kernels.LayerLossForm{Biased: true}).WithInt("ignore", -100),
-					loss, factors, ones(wideRows), sums, shifts, l.x, l.weight, l.bias, terms, target)
+					loss, factors, ones(wideRows), sums, levels, l.x, l.weight, l.bias, terms, target)
 				tt.Same(t, "loss", loss, want, 4e-3)
 				sameRows(t, "gradient", terms.Mul(factors.Unsqueeze(1)), logits.Grad(), 0.01, 1)
 			})

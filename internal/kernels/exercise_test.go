@@ -175,11 +175,11 @@ func (e exercise) losses() {
 		e.backward(tensor.LinearCrossEntropy(e.x(4, 4), e.x(4, 4), e.x(4), e.ids(4), opts...))
 	}
 	wide := func(shape ...int) *tensor.Tensor { return tensor.Ones(e.s, dtype.Promote(e.dtype, dtype.Float32), shape...) }
-	sums, shifts, terms := wide(4, 1), wide(4, 1), tensor.Ones(e.s, e.dtype, 4, 1, 4)
-	tensor.Launch(kernels.Exponentiate, sums, shifts, terms)
-	tensor.Launch(kernels.Reshift, shifts, terms)
+	sums, levels, terms := wide(4, 1), tensor.Ones(e.s, e.dtype, 4, 1), tensor.Ones(e.s, e.dtype, 4, 1, 4)
+	tensor.Launch(kernels.Exponentiate, sums, levels, terms)
+	tensor.Launch(kernels.Reshift, levels, terms)
 	form := kernels.LayerLossForm{LossForm: kernels.LossForm{Weighted: true, Scaled: true}, Biased: true}
-	tensor.Launch(kernels.LossOfTerms(form).WithInt("ignore", -100), wide(4), wide(4), wide(4), sums, shifts,
+	tensor.Launch(kernels.LossOfTerms(form).WithInt("ignore", -100), wide(4), wide(4), wide(4), sums, levels,
 		e.x(4, 4).Detach(), e.x(4, 4).Detach(), e.x(4).Detach(), terms.Squeeze(1), e.ids(4), wide(4), wide())
 	e.backward(tensor.MSELoss(e.x(4), e.x(4)))
 	quantized := nn.NewNF4(e.x(4, 4))
