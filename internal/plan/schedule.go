@@ -64,6 +64,11 @@ func (p *Planner) countWaiting(n *node, delta int32) {
 
 // Flush runs all queued work whose results the program may read.
 func (p *Planner) Flush(why Reason) error {
+	defer func() {
+		if p.stepwise && !p.inPass {
+			p.setStepwise(false)
+		}
+	}()
 	if err := p.settle(); err != nil || len(p.queue)+len(p.passed)+len(p.reserved) == 0 {
 		return err
 	}
@@ -87,9 +92,6 @@ func (p *Planner) Flush(why Reason) error {
 	}
 	if clear(passed); p.passed == nil {
 		p.passed = passed[:0]
-	}
-	if p.stepwise && !p.inPass {
-		p.setStepwise(false)
 	}
 	p.tidy()
 	return err
