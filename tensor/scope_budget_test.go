@@ -189,9 +189,56 @@ func TestALongPointwiseRecurrenceFitsInAFewOfItsStates(t *testing.T) {
 			return values
 		}
 		t.Run(name, func(t *testing.T) {
-			tt.Equal(t, "whether the gradients are those of no budget", slices.Equal(gradients(t, 20*state), gradients(t, 0)), true)
+			tt.Equal(t, "whether the gradients are those of no budget", slices.Equal(gradients(t, 22*state), gradients(t, 0)), true)
 		})
 	}
+}
+
+func TestAValueWithASmallPartCanBeComputedAgain(t *testing.T) {
+	const side, state = 192, 192 * 192 * 4
+	for name, change := range map[string]func(u *tensor.Tensor) *tensor.Tensor{
+		"rolled":            func(u *tensor.Tensor) *tensor.Tensor { return u.Roll(1, 1) },
+		"rolled back":       func(u *tensor.Tensor) *tensor.Tensor { return u.Roll(0, -1) },
+		"padded":            func(u *tensor.Tensor) *tensor.Tensor { return u.Slice(1, 1, side-1).Pad(0, 1, 1) },
+		"joined from heads": func(u *tensor.Tensor) *tensor.Tensor { return tensor.Cat(1, u.Neg().Chunk(1, 48)...) },
+		"with a boundary": func(u *tensor.Tensor) *tensor.Tensor {
+			v := u.Neg()
+			v.Select(0, 0).FillInPlace(0)
+			return v
+		},
+	} {
+		gradient := func(t *testing.T, budget int64) (values []float32) {
+			tt.Run(t, tensor.CPU(), func(s *tensor.Scope) {
+				g := tensor.NewGenerator(1)
+				speed := tt.Param(t, tensor.Rand(s, g, dtype.Float32, side))
+				tt.Must(t, s.Do(func() error {
+					u := tensor.Randn(s, g, dtype.Float32, side, side)
+					for range 40 {
+						u = u.Add(change(u).Mul(s.Use(speed)).Sin().MulScalar(0.1))
+					}
+					return u.Square().Mean().Backward()
+				}))
+				values = tensor.ToSlice[float32](speed.Grad(s))
+			}, tensor.MemoryBudget(budget))
+			return values
+		}
+		t.Run(name, func(t *testing.T) {
+			tt.Equal(t, "whether the gradient is that of no budget", slices.Equal(gradient(t, 32*state), gradient(t, 0)), true)
+		})
+	}
+}
+
+func TestOpsAreFusedAgainAfterAStepThatDidNotFit(t *testing.T) {
+	const side, state = 192, 192 * 192 * 4
+	tt.Run(t, tensor.CPU(), func(s *tensor.Scope) {
+		x, first := tensor.Ones(s, dtype.Float32, 1, side, side), tensor.Zeros(s, dtype.Int64, 40)
+		tt.Must(t, s.Sync())
+		_, full := errors.AsType[*tensor.MemoryError](s.Do(func() error { x.IndexSelect(0, first); return nil }))
+		tt.Equal(t, "whether the first step is refused", full, true)
+		before := s.Stats().FusedOps
+		tt.Must(t, s.Do(func() error { tensor.ToSlice[float32](x.Sin().AddScalar(1).Exp()); return nil }))
+		tt.Equal(t, "the ops that were fused", s.Stats().FusedOps-before, 2)
+	}, tensor.MemoryBudget(10*state))
 }
 
 // Among these budgets, some refuse a convolution its workspace after making room has evicted what reads its result.

@@ -62,13 +62,26 @@ type survey struct {
 	read   bool // a recipe reads what it writes to
 }
 
+func (p *Planner) touchesLittle(o Operand) bool {
+	return o.Layout.Len()*o.Variable.value.DType.Size() < p.Large
+}
+
+// maxPatches is how many small writes a large value may take and still have a recipe. More are the steps of filling a buffer.
+const maxPatches = 64
+
+// patches reports whether a small write, such as of a margin or a boundary, is planned for the sake of the value that it goes to.
+func (p *Planner) patches(o Operand) bool {
+	v := o.Variable.value
+	return o.Writes && (v.blank || v.node != nil) && v.patches < maxPatches && o.Variable.born >= p.floor
+}
+
 func (p *Planner) survey(w *Work, operands []Operand) (s survey) {
 	for _, o := range operands {
 		v := o.Variable.value
 		large := p.Manages(v)
 		// A routine gains nothing by waiting to read what outlasts the step, such as a cache of keys.
 		atHand := w.Routine != nil && !o.Writes && v.Buffer != nil && o.Variable.born < p.floor
-		s.large = s.large || large && !atHand && o.Layout.Len()*v.DType.Size() >= p.Large
+		s.large = s.large || large && !atHand && (!p.touchesLittle(o) || p.patches(o))
 		if v.Buffer == nil && !v.blank {
 			s.absent, s.picks = true, s.picks || large
 		}
@@ -201,7 +214,9 @@ func (p *Planner) newNode(w *Work, by Actor, operands []Operand, fusable bool) (
 			made.out = n.operands[j].out
 		} else {
 			made.out = &Value{DType: old.DType, Length: old.Length, node: n, planned: true, born: n.seq, kept: o.Variable.born < p.floor}
-			n.results++
+			if n.results++; p.touchesLittle(o) {
+				made.out.patches = old.patches + 1
+			}
 		}
 		n.cheap = n.cheap && o.Layout.Len()*partOfAJoin >= old.Length
 	}

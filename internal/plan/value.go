@@ -43,10 +43,11 @@ type Value struct {
 
 	dispensable bool // it is about to leave memory, or has left it, until the backward
 
-	parked int // its place among the parked values, from 1
-	stored int // how often it has been computed into memory
-	missed int // how often it has been read again while it was not there
-	chain  int // of transient values, each computed from the last, that ends with it
+	patches int // small writes in a row, of which it is the result
+	parked  int // its place among the parked values, from 1
+	stored  int // how often it has been computed into memory
+	missed  int // how often it has been read again while it was not there
+	chain   int // of transient values, each computed from the last, that ends with it
 
 	evictions evictions
 

@@ -87,9 +87,10 @@ func Open(d device.Device, o Options) (*Session, error) {
 	return s, err
 }
 
-// Misbehave is for a test. From now on work of any size is deferred, and stretches are cut and values evicted at random.
+// Misbehave is for a test. From now on work of any size is deferred, or for some seeds all but the smallest,
+// and stretches are cut and values evicted at random.
 func (s *Session) Misbehave(seed uint64) {
-	s.planner.Large, s.planner.Chaos = 0, rand.New(rand.NewPCG(seed, 0))
+	s.planner.Large, s.planner.Chaos = []int{0, 0, 0, 32}[seed%4], rand.New(rand.NewPCG(seed, 0))
 }
 
 // Close ends the session, and reports a fault that no sync has reported yet.
