@@ -7,8 +7,8 @@ import (
 )
 
 // LinearCrossEntropy returns [CrossEntropy] of x.Linear(weight, bias), where bias may be nil. It works
-// on some rows at a time, so the logits never exist whole, and sums the weight's gradient in float32
-// or wider. It is differentiable once.
+// on some rows at a time, and sums the weight's gradient in float32 or wider. Their logits take about 96 MiB on the CPU and
+// 384 MiB on a GPU, whatever the budget, or what 256 and 2,048 rows take if that is more. It is differentiable once.
 //
 // To spare a product, a mean or a sum computes its gradients during the forward, while each piece
 // of the logits is at hand. So evaluate it inside NoGrad when no backward will follow.

@@ -11,6 +11,7 @@ import (
 //
 // A row is cut into groups, and each is exponentiated less a shift near its own peak. Shifts are so far apart that all
 // the groups of a row nearly always have the same. That needs a type with float32's range, and a loss with no smoothing.
+// A factor may be 1e19 times smaller than the gradient of its row's loss, or 1e14 times larger.
 
 // A group's level is a multiple of the period, which the logits' own type holds exactly. Level 0 is for the
 // peaks from lowestPeak up to a period more, which include most models'.

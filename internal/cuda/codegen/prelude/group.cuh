@@ -1,4 +1,4 @@
-// The threads of a block all take one path, since loops depend on sizes alone.
+// The threads of a block all take one path through a loop in which they meet, since that depends on sizes alone.
 // So they can all meet here. Whatever uses the stage ends with a barrier.
 constexpr u32 WARP = 0xffffffff;
 __shared__ u64 stage[STAGE_WORDS];
