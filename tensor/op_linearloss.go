@@ -8,7 +8,7 @@ import (
 
 // LinearCrossEntropy returns [CrossEntropy] of x.Linear(weight, bias), where bias may be nil. It works
 // on some rows at a time, and sums the weight's gradient in float32 or wider. Their logits take about 96 MiB on the CPU and
-// 384 MiB on a GPU, whatever the budget, or what 256 and 2,048 rows take if that is more. It is differentiable once.
+// 320 MiB on a GPU, whatever the budget, or what 256 and 2,048 rows take if that is more. It is differentiable once.
 //
 // To spare a product, a mean or a sum computes its gradients during the forward, while each piece
 // of the logits is at hand. So evaluate it inside NoGrad when no backward will follow.
@@ -62,13 +62,9 @@ func lateLinearLossBackward(b *backprop, o lossOptions) {
 // outputLayer holds the operands of a linear layer, or their gradients, of which any may be nil.
 type outputLayer struct{ x, weight, bias *Tensor }
 
-// chunkRows returns how many rows to take at a time. Each chunk reads the weight twice and
-// rewrites its gradient, so it needs enough rows for the arithmetic to outweigh that.
+// chunkRows returns how many rows to take at a time.
 func (l outputLayer) chunkRows() int {
-	least, bytes := 2048, 384<<20
-	if l.x.scope.Device().IsCPU() {
-		least, bytes = 256, 96<<20
-	}
+	least, bytes := kernels.LogitsChunk(l.x.scope.Device().IsCPU())
 	const tile = 128
 	rows := max(l.x.Size(0), 1)
 	most := max(least, bytes/max(l.weight.Size(0)*l.x.dtype.Size(), 1))

@@ -7,11 +7,11 @@ import (
 )
 
 // groupMembers returns how many classes share a shift if the layer's softmax is best left unnormalised, and else 0.
-// That spares passes over each row of the logits, unless it stays in a GPU's registers or a CPU's cache.
+// That spares passes over memory, unless a row stays in a GPU's registers or a CPU's cache, or all of them in a GPU's cache.
 func (l outputLayer) groupMembers(ce *classification) int {
-	const shortRow = 16384
+	const shortRow, fewLogits = 1 << 14, 1 << 24
 	classes := l.weight.Size(0)
-	if classes <= shortRow || l.x.Size(0) == 0 || l.x.scope.Device().IsCPU() || l.x.dtype != dtype.BFloat16 || ce.smoothing > 0 {
+	if classes <= shortRow || l.x.Size(0)*classes <= fewLogits || l.x.scope.Device().IsCPU() || l.x.dtype != dtype.BFloat16 || ce.smoothing > 0 {
 		return 0
 	}
 	for _, members := range []int{256, 128} {

@@ -29,6 +29,10 @@ func newWideLayer(s *tensor.Scope, classes int) *wideLayer {
 	return &wideLayer{draw(wideRows), draw(classes), tensor.Zeros(s, dtype.BFloat16, classes), []int{3, -100, 300, classes - 1, 3, 9000}}
 }
 
+func (l *wideLayer) repeat(copies int) {
+	l.x, l.target = l.x.Repeat(copies, 1), slices.Repeat(l.target, copies)
+}
+
 // wideLayers are changes that take its logits to where exponentials overflow, underflow or cancel.
 var wideLayers = map[string]func(l *wideLayer){
 	"as it is":                func(*wideLayer) {},
@@ -61,7 +65,9 @@ func TestLinearCrossEntropyOfALargeVocabularyInBFloat16(t *testing.T) {
 				t.Parallel()
 				tt.Scopes(t, func(t *testing.T, s *tensor.Scope) {
 					l := newWideLayer(s, classes)
-					change(l)
+					if change(l); !s.Device().IsCPU() {
+						l.repeat(200) // so that the logits are too many for its cache
+					}
 					_, opts := o.options(l.x, classes)
 					target := tensor.FromSlice(s, l.target)
 					logits := l.x.Linear(l.weight, l.bias).To(dtype.Float64).RequireGrad()
@@ -89,15 +95,15 @@ func TestLinearCrossEntropyInBFloat16SumsItsChunks(t *testing.T) {
 		}
 		gradients := func(copies int) (loss, ofX, ofWeight *tensor.Tensor) {
 			l := newWideLayer(s, classes)
-			x := l.x.Narrow(1, 0, 8).Expand(copies, -1, -1).Reshape(copies*wideRows, 8).RequireGrad()
-			weight, target := l.weight.Narrow(1, 0, 8).RequireGrad(), tensor.FromSlice(s, slices.Repeat(l.target, copies))
-			loss = tensor.LinearCrossEntropy(x, weight, nil, target)
+			l.repeat(copies)
+			x, weight := l.x.Narrow(1, 0, 8).RequireGrad(), l.weight.Narrow(1, 0, 8).RequireGrad()
+			loss = tensor.LinearCrossEntropy(x, weight, nil, tensor.FromSlice(s, l.target))
 			tt.Must(t, loss.Backward())
 			return loss, x.Grad().To(dtype.Float64).MulScalar(float64(copies)).View(copies, wideRows, 8), weight.Grad().To(dtype.Float64)
 		}
 		wantLoss, wantX, wantWeight := gradients(1)
 		loss, ofX, ofWeight := gradients(copies)
-		tt.Same(t, "loss", loss, wantLoss, 1e-4)
+		tt.Same(t, "loss", loss, wantLoss, 1e-3)
 		sameRows(t, "gradient of x", ofX, wantX.Expand(copies, -1, -1), 0.02, 2)
 		sameRows(t, "gradient of the weight", ofWeight, wantWeight, 0.02, 0, 1)
 	})

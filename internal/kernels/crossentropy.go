@@ -11,6 +11,15 @@ import (
 // Their scalars are the integer ignore and, if Smoothed, smoothing.
 type LossForm struct{ Weighted, Smoothed, Scaled bool }
 
+// LogitsChunk returns the rows of an output layer that a loss may take at a time, or the bytes of logits if those are more. Each
+// chunk reads the weight twice and rewrites its gradient, so it needs enough rows for the arithmetic to outweigh that.
+func LogitsChunk(onCPU bool) (rows, bytes int) {
+	if onCPU {
+		return 256, 96 << 20
+	}
+	return 2048, 320 << 20
+}
+
 // CrossEntropy takes loss, peak and logSum, to be written for each row, and the logits.
 // The log of a row's softmax is logits - peak - logSum.
 var CrossEntropy = variants("cross_entropy", func(k *kernel.Builder, form LossForm) {

@@ -2,6 +2,7 @@ package train
 
 import (
 	"github.com/slate/slate/dtype"
+	"github.com/slate/slate/internal/kernels"
 	"github.com/slate/slate/internal/layout"
 	"github.com/slate/slate/internal/lm/arch"
 	"github.com/slate/slate/internal/lm/config"
@@ -122,12 +123,9 @@ func (f footprint) inner() float64 {
 
 // logitsPiece returns the least and the most bytes of logits that the loss of a large pass takes at a time.
 func (f footprint) logitsPiece() (least, most float64) {
-	rows, bytes := 2048.0, 384.0*(1<<20)
-	if f.onCPU {
-		rows, bytes = 256, 96<<20
-	}
-	usual := rows * float64(f.config.Vocab) * float64(f.compute.Size())
-	return usual / 2, max(usual, bytes)
+	rows, bytes := kernels.LogitsChunk(f.onCPU)
+	usual := float64(rows * f.config.Vocab * f.compute.Size())
+	return usual / 2, max(usual, float64(bytes))
 }
 
 // likely estimates the peak of a step in which so many blocks keep what they save, and the others are checkpoints.

@@ -229,7 +229,7 @@ func TestAGPUKeepsAttentionWhereItsCopiesTakeNoTime(t *testing.T) {
 		{"llama-3.2-1b", 4, 2048, 4, 3, 2, false, true},
 		{"llama-3.2-1b", 4, 2048, 4, 0.5, 1, false, false},
 		{"llama-3.2-1b", 64, 128, 4, 100, 2, false, true},
-		{"smollm2-135m", 16, 1024, 2, 100, 4, false, false},
+		{"smollm2-135m", 16, 1024, 2, 100, 5, false, false},
 	} {
 		config := testenv.Must(arch.Preset(c.preset))
 		r := &trainer{fit: fit{room: c.room * (1 << 30), hostRoom: c.hostRoom * (1 << 30)}}
