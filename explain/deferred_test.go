@@ -10,6 +10,7 @@ import (
 	"github.com/slate/slate/explain"
 	"github.com/slate/slate/internal/bridge"
 	"github.com/slate/slate/internal/tensortest"
+	"github.com/slate/slate/internal/testenv"
 	"github.com/slate/slate/tensor"
 )
 
@@ -77,6 +78,7 @@ func withAndWithoutNest(t *testing.T, test func(t *testing.T, d tensor.Device, m
 }
 
 func TestDeferredWorkGoesToTheLineThatAskedForIt(t *testing.T) {
+	testenv.TwoCores(t)
 	withAndWithoutNest(t, func(t *testing.T, d tensor.Device, m *plain) {
 		r := record(t, d, m.program)
 		i := slices.IndexFunc(r.Alive, func(o explain.Origin) bool { return o.Line == m.product })
@@ -109,6 +111,7 @@ func TestDeferredWorkGoesToTheLineThatAskedForIt(t *testing.T) {
 }
 
 func TestTheAdvisedBudgetIsKeptByRecomputing(t *testing.T) {
+	testenv.TwoCores(t)
 	withAndWithoutNest(t, func(t *testing.T, d tensor.Device, m *plain) {
 		m.noResidual = true
 		before := record(t, d, m.program)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/tensortest"
+	"github.com/slate/slate/internal/testenv"
 	"github.com/slate/slate/nn"
 	"github.com/slate/slate/optim"
 	"github.com/slate/slate/tensor"
@@ -99,6 +100,7 @@ func TestBatchNormTracksItsStatistics(t *testing.T) {
 
 // A product of each block's input stands for a convolution: it is dear, and saves its operand.
 func TestResidualBlocksKeepOnlyTheInputsOfTheirNorms(t *testing.T) {
+	testenv.TwoCores(t)
 	if testing.Short() {
 		t.Skip("it needs tensors large enough to be deferred")
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/tensortest"
+	"github.com/slate/slate/internal/testenv"
 	"github.com/slate/slate/tensor"
 )
 
@@ -158,6 +159,7 @@ func TestAttentionKeepsAMaskAndABiasThatAreOverwritten(t *testing.T) {
 }
 
 func TestAttentionWithEveryOptionStoresNoScores(t *testing.T) {
+	testenv.TwoCores(t)
 	tensortest.Scopes(t, func(t *testing.T, s *tensor.Scope) {
 		const positions = 4096
 		x, bias := tensor.Ones(s, dtype.Float32, 1, 1, positions, 4).RequireGrad(), tensor.Zeros(s, dtype.Float32, positions).RequireGrad()

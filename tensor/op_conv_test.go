@@ -2,13 +2,13 @@ package tensor_test
 
 import (
 	"math/rand/v2"
-	"runtime"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/slate/slate/dtype"
 	"github.com/slate/slate/internal/tensortest"
+	"github.com/slate/slate/internal/testenv"
 	"github.com/slate/slate/tensor"
 )
 
@@ -189,7 +189,7 @@ func TestConvolutionsRefuseWhatDoesNotFit(t *testing.T) {
 // The bottlenecks' wide results are computed again, once each, whether or not their handles end before the backward.
 func TestWideningConvolutionsAreComputedAgainInPlaceOfBeingKept(t *testing.T) {
 	const blocks, wideBytes = 12, 4 * 64 * 32 * 32
-	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1)) // each core has a workspace, which the peak counts
+	testenv.TwoCores(t)
 	for _, nested := range []bool{true, false} {
 		var gradients [2][]float32
 		var stats [2]tensor.Stats

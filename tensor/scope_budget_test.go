@@ -7,6 +7,7 @@ import (
 
 	"github.com/slate/slate/dtype"
 	tt "github.com/slate/slate/internal/tensortest"
+	"github.com/slate/slate/internal/testenv"
 	"github.com/slate/slate/optim"
 	"github.com/slate/slate/tensor"
 )
@@ -87,6 +88,7 @@ func TestValuesDoNotEvictEachOtherWithoutEnd(t *testing.T) {
 
 // A block's forward makes 15 units. If the old blocks lost their inputs, each would be computed more than once again.
 func TestABudgetKeepsTheInputsOfOldBlocksToo(t *testing.T) {
+	testenv.TwoCores(t)
 	const blocks = 12
 	tt.Run(t, tensor.CPU(), func(s *tensor.Scope) {
 		x, w := unit(s, 1), smallWeight(s, 2).RequireGrad()
@@ -128,6 +130,7 @@ func TestASteadyStepUnderABudgetAsksForNoCollection(t *testing.T) {
 }
 
 func TestARecurrenceThatKeepsItsOutputsIsComputedAboutOnceMore(t *testing.T) {
+	testenv.TwoCores(t)
 	const rows, width, length = 256, 128, 24
 	step := func(budget int64) (stats tensor.Stats) {
 		tt.Run(t, tensor.CPU(), func(s *tensor.Scope) {

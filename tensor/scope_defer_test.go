@@ -3,7 +3,6 @@ package tensor_test
 import (
 	"errors"
 	"fmt"
-	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/slate/slate/dtype"
 	tt "github.com/slate/slate/internal/tensortest"
+	"github.com/slate/slate/internal/testenv"
 	"github.com/slate/slate/kernel"
 	"github.com/slate/slate/tensor"
 )
@@ -180,7 +180,7 @@ func (m *plainModel) step() ([]float32, error) {
 }
 
 func trainPlainModel(t *testing.T, d tensor.Device, opts ...tensor.Option) (results []float32, last cost, stats tensor.Stats) {
-	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1)) // the peak counts each thread's scratch memory
+	testenv.TwoCores(t)
 	tt.Run(t, d, func(s *tensor.Scope) {
 		m := newPlainModel(t, s)
 		for range 2 {
@@ -321,6 +321,7 @@ func TestWhatCannotBeRecomputedWaitsOnTheHost(t *testing.T) {
 
 // Each state of this stream could be computed again from the products before it, which the backward keeps anyway.
 func TestAResidualStreamIsNotRecomputedFromItsStart(t *testing.T) {
+	testenv.TwoCores(t)
 	tt.Run(t, tensor.CPU(), func(s *tensor.Scope) {
 		x, w := unit(s, 1), smallWeight(s, 2).RequireGrad()
 		got := costOf(t, s, func() error {

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/slate/slate/internal/tensortest"
+	"github.com/slate/slate/internal/testenv"
 	"github.com/slate/slate/nn"
 	"github.com/slate/slate/tensor"
 )
@@ -82,6 +83,7 @@ func liveHeap() int64 {
 }
 
 func TestMemoryIsFlat(t *testing.T) {
+	testenv.TwoCores(t)
 	tensortest.Devices(t, func(t *testing.T, d tensor.Device) {
 		requests := 10_000
 		if testing.Short() {

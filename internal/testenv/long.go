@@ -2,6 +2,7 @@ package testenv
 
 import (
 	"os"
+	"runtime"
 	"runtime/debug"
 	"slices"
 	"testing"
@@ -36,4 +37,10 @@ func Unhurried(t testing.TB) {
 	if hurried() {
 		t.Skip("it runs without -short or -race")
 	}
+}
+
+// TwoCores holds a test, which is not parallel, to two cores. It is for one that measures memory, since each core has its own workspace.
+func TwoCores(t *testing.T) {
+	before := runtime.GOMAXPROCS(2)
+	t.Cleanup(func() { runtime.GOMAXPROCS(before) })
 }
