@@ -174,7 +174,9 @@ func (e exercise) losses() {
 		e.backward(tensor.CrossEntropy(e.x(4, 4), e.ids(4), opts...))
 		e.backward(tensor.LinearCrossEntropy(e.x(4, 4), e.x(4, 4), e.x(4), e.ids(4), opts...))
 	}
-	wide := func(shape ...int) *tensor.Tensor { return tensor.Ones(e.s, dtype.Promote(e.dtype, dtype.Float32), shape...) }
+	wide := func(shape ...int) *tensor.Tensor {
+		return tensor.Ones(e.s, dtype.Promote(e.dtype, dtype.Float32), shape...)
+	}
 	sums, levels, terms := wide(4, 1), tensor.Ones(e.s, e.dtype, 4, 1), tensor.Ones(e.s, e.dtype, 4, 1, 4)
 	tensor.Launch(kernels.Exponentiate, sums, levels, terms)
 	tensor.Launch(kernels.Reshift, levels, terms)

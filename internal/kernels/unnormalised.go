@@ -88,7 +88,9 @@ var LossOfTerms = variants("loss_of_terms", func(k *kernel.Builder, form LayerLo
 	}
 	logit = logit.CastLike(row.logits)
 	highest := k.Max("groups", func(g kernel.Range) kernel.Value { return levels.Load(r, g) })
-	all := k.Sum("groups", func(g kernel.Range) kernel.Value { return sums.Load(r, g).Mul(reshifting(k, levels.Load(r, g), highest)) })
+	all := k.Sum("groups", func(g kernel.Range) kernel.Value {
+		return sums.Load(r, g).Mul(reshifting(k, levels.Load(r, g), highest))
+	})
 	others := all.Sub(chosen.Load(r, row.target)).MaximumScalar(0)
 
 	shift := shiftAt(k, highest)

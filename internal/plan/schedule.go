@@ -304,28 +304,32 @@ func (p *Planner) materialize(v *Value) (err error) {
 func (p *Planner) ancestors(n *node) []*node {
 	p.epoch++
 	n.seen = p.epoch
-	found, dear := append(make([]*node, 0, 16), n), false
-	add := func(m *node) {
-		if m.seen != p.epoch {
-			m.seen, found, dear = p.epoch, append(found, m), dear || !p.inlines(m)
-		}
-	}
+	found := append(make([]*node, 0, 16), n)
 	for next := 0; next < len(found); next++ {
 		for in := range found[next].inputs {
 			if in.node != nil && !in.present() {
-				add(in.node)
+				found = p.appendUnseen(found, in.node)
 			}
 		}
 		if p.retrying && len(p.locked) == 0 {
 			for m := range found[next].skippedReaders(n) {
-				add(m)
+				found = p.appendUnseen(found, m)
 			}
 		}
 	}
-	if !dear {
+	if !slices.ContainsFunc(found[1:], func(m *node) bool { return !p.inlines(m) }) {
 		return nil
 	}
 	return append(slices.SortedFunc(slices.Values(found[1:]), func(a, b *node) int { return cmp.Compare(a.seq, b.seq) }), n)
+}
+
+// appendUnseen appends n, unless the latest walk has been to it.
+func (p *Planner) appendUnseen(nodes []*node, n *node) []*node {
+	if n.seen == p.epoch {
+		return nodes
+	}
+	n.seen = p.epoch
+	return append(nodes, n)
 }
 
 // blame gives an error the actor of the work that met it, unless it has one.
