@@ -91,7 +91,7 @@ func (p *Planner) accompanied(n *node) bool {
 	if n != p.pairing.root {
 		return false
 	}
-	if !p.pairing.companion.missing() || p.maxOps < 2 || !n.form.Accompanies(p.OnHost) || p.graphOf(n).Plan() == nil {
+	if !p.pairing.companion.missing() || p.stepwise || p.maxOps < 2 || !n.form.Accompanies(p.OnHost) || p.graphOf(n).Plan() == nil {
 		p.pairing.root = nil
 	}
 	return p.pairing.root != nil

@@ -163,7 +163,7 @@ func (p *Planner) graphOf(n *node) *graph {
 				g.Values[out].Op = next
 			}
 			g.operands = append(g.operands, fusion.Operand{In: g.number(o.in, p.epoch), Out: out})
-			if in := o.in; in != nil && in.node != nil && !in.present() && in.node.cheap && in.missed <= maxMisses && in.node.seen != p.epoch && len(g.nodes) < p.maxOps {
+			if in := o.in; in != nil && in.node != nil && !in.present() && p.inlines(in.node) && in.missed <= maxMisses && in.node.seen != p.epoch && len(g.nodes) < p.maxOps {
 				in.node.seen, g.nodes = p.epoch, append(g.nodes, in.node)
 			}
 		}

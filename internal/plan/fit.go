@@ -14,30 +14,21 @@ import (
 
 // compute runs n, which has a missing result, after or together with all that it needs.
 func (p *Planner) compute(n *node) error {
-	outermost := len(p.locked) == 0
-	err := p.fuseToFit(n)
-	if !outermost {
-		return err
+	if len(p.locked) > 0 {
+		return p.fuseToFit(n)
 	}
-	if p.setStepwise(p.stepwise); p.retrying || !p.Remember || !wantsMemory(err) {
+	err := p.fuseToFit(n)
+	if p.maxOps = fusion.MaxOps; p.retrying || !p.Remember || !wantsMemory(err) {
 		return err
 	}
 	for out := range n.outputs {
 		if out.missing() {
-			p.setStepwise(true)
-			p.retrying, p.progress = true, p.progress+1
+			p.stepwise, p.retrying, p.progress = true, true, p.progress+1
 			defer func() { p.retrying = false }()
 			return p.materialize(out)
 		}
 	}
 	return err
-}
-
-// setStepwise also resets how many ops may be fused.
-func (p *Planner) setStepwise(on bool) {
-	if p.stepwise, p.maxOps = on, fusion.MaxOps; on {
-		p.maxOps = 1
-	}
 }
 
 // inlines reports whether n waits to be computed inside the kernels that read it.

@@ -64,11 +64,7 @@ func (p *Planner) countWaiting(n *node, delta int32) {
 
 // Flush runs all queued work whose results the program may read.
 func (p *Planner) Flush(why Reason) error {
-	defer func() {
-		if p.stepwise && !p.inPass {
-			p.setStepwise(false)
-		}
-	}()
+	defer func() { p.stepwise = p.stepwise && p.inPass }()
 	if err := p.settle(); err != nil || len(p.queue)+len(p.passed)+len(p.reserved) == 0 {
 		return err
 	}
