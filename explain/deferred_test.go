@@ -78,7 +78,7 @@ func withAndWithoutNest(t *testing.T, test func(t *testing.T, d tensor.Device, m
 }
 
 func TestDeferredWorkGoesToTheLineThatAskedForIt(t *testing.T) {
-	testenv.TwoCores(t)
+	testenv.Cores(t, 2)
 	withAndWithoutNest(t, func(t *testing.T, d tensor.Device, m *plain) {
 		r := record(t, d, m.program)
 		i := slices.IndexFunc(r.Alive, func(o explain.Origin) bool { return o.Line == m.product })
@@ -111,7 +111,7 @@ func TestDeferredWorkGoesToTheLineThatAskedForIt(t *testing.T) {
 }
 
 func TestTheAdvisedBudgetIsKeptByRecomputing(t *testing.T) {
-	testenv.TwoCores(t)
+	testenv.Cores(t, 2)
 	withAndWithoutNest(t, func(t *testing.T, d tensor.Device, m *plain) {
 		m.noResidual = true
 		before := record(t, d, m.program)

@@ -100,7 +100,7 @@ func TestBatchNormTracksItsStatistics(t *testing.T) {
 
 // A product of each block's input stands for a convolution: it is dear, and saves its operand.
 func TestResidualBlocksKeepOnlyTheInputsOfTheirNorms(t *testing.T) {
-	testenv.TwoCores(t)
+	testenv.Cores(t, 2)
 	if testing.Short() {
 		t.Skip("it needs tensors large enough to be deferred")
 	}

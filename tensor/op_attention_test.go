@@ -159,7 +159,7 @@ func TestAttentionKeepsAMaskAndABiasThatAreOverwritten(t *testing.T) {
 }
 
 func TestAttentionWithEveryOptionStoresNoScores(t *testing.T) {
-	testenv.TwoCores(t)
+	testenv.Cores(t, 2)
 	tensortest.Scopes(t, func(t *testing.T, s *tensor.Scope) {
 		const positions = 4096
 		x, bias := tensor.Ones(s, dtype.Float32, 1, 1, positions, 4).RequireGrad(), tensor.Zeros(s, dtype.Float32, positions).RequireGrad()

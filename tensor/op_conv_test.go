@@ -189,7 +189,7 @@ func TestConvolutionsRefuseWhatDoesNotFit(t *testing.T) {
 // The bottlenecks' wide results are computed again, once each, whether or not their handles end before the backward.
 func TestWideningConvolutionsAreComputedAgainInPlaceOfBeingKept(t *testing.T) {
 	const blocks, wideBytes = 12, 4 * 64 * 32 * 32
-	testenv.TwoCores(t)
+	testenv.Cores(t, 1)
 	for _, nested := range []bool{true, false} {
 		var gradients [2][]float32
 		var stats [2]tensor.Stats

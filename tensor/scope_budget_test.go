@@ -61,6 +61,7 @@ func TestTheBudgetThatAnErrorNamesIsEnough(t *testing.T) {
 
 // The states of this recurrence, their stack and its gradient leave almost no room to compute the states again.
 func TestValuesDoNotEvictEachOtherWithoutEnd(t *testing.T) {
+	testenv.Cores(t, 2)
 	const rows, width, length = 128, 16, 24
 	const budget = 76 * rows * width * 4
 	tt.Run(t, tensor.CPU(), func(s *tensor.Scope) {
@@ -82,13 +83,13 @@ func TestValuesDoNotEvictEachOtherWithoutEnd(t *testing.T) {
 		if _, full := errors.AsType[*tensor.MemoryError](err); !full {
 			tt.Must(t, err)
 		}
-		atMost(t, "what was recomputed, in budgets", float64(s.Stats().RecomputedBytes)/budget, 1000)
+		atMost(t, "what was recomputed, in budgets", float64(s.Stats().RecomputedBytes)/budget, 450)
 	}, tensor.MemoryBudget(budget))
 }
 
 // A block's forward makes 15 units. If the old blocks lost their inputs, each would be computed more than once again.
 func TestABudgetKeepsTheInputsOfOldBlocksToo(t *testing.T) {
-	testenv.TwoCores(t)
+	testenv.Cores(t, 2)
 	const blocks = 12
 	tt.Run(t, tensor.CPU(), func(s *tensor.Scope) {
 		x, w := unit(s, 1), smallWeight(s, 2).RequireGrad()
@@ -130,7 +131,7 @@ func TestASteadyStepUnderABudgetAsksForNoCollection(t *testing.T) {
 }
 
 func TestARecurrenceThatKeepsItsOutputsIsComputedAboutOnceMore(t *testing.T) {
-	testenv.TwoCores(t)
+	testenv.Cores(t, 2)
 	const rows, width, length = 256, 128, 24
 	step := func(budget int64) (stats tensor.Stats) {
 		tt.Run(t, tensor.CPU(), func(s *tensor.Scope) {
@@ -160,6 +161,21 @@ func TestARecurrenceThatKeepsItsOutputsIsComputedAboutOnceMore(t *testing.T) {
 	}
 }
 
+// checkBudgetKeepsGradients compares the gradients of two Params of a shape under a budget with those under none.
+func checkBudgetKeepsGradients(t *testing.T, budget int64, loss func(s *tensor.Scope, g *tensor.Generator, a, b *tensor.Param) *tensor.Tensor, shape ...int) {
+	gradients := func(budget int64) (values []float32) {
+		tt.Run(t, tensor.CPU(), func(s *tensor.Scope) {
+			g := tensor.NewGenerator(1)
+			a := tt.Param(t, tensor.Randn(s, g, dtype.Float32, shape...).Donate())
+			b := tt.Param(t, tensor.Randn(s, g, dtype.Float32, shape...).Donate())
+			tt.Must(t, s.Do(func() error { return loss(s, g, a, b).Backward() }))
+			values = append(tensor.ToSlice[float32](a.Grad(s)), tensor.ToSlice[float32](b.Grad(s))...)
+		}, tensor.MemoryBudget(budget))
+		return values
+	}
+	tt.Equal(t, "whether the gradients are those of no budget", slices.Equal(gradients(budget), gradients(0)), true)
+}
+
 // Nothing in these is dear, so all of a backward would be computed depth first, from its last result.
 func TestALongPointwiseRecurrenceFitsInAFewOfItsStates(t *testing.T) {
 	const side, state = 192, 192 * 192 * 4
@@ -181,19 +197,7 @@ func TestALongPointwiseRecurrenceFitsInAFewOfItsStates(t *testing.T) {
 			return x.Square().Mean()
 		},
 	} {
-		gradients := func(t *testing.T, budget int64) (values []float32) {
-			tt.Run(t, tensor.CPU(), func(s *tensor.Scope) {
-				g := tensor.NewGenerator(1)
-				a := tt.Param(t, tensor.Randn(s, g, dtype.Float32, side, side).Donate())
-				b := tt.Param(t, tensor.Randn(s, g, dtype.Float32, side, side).Donate())
-				tt.Must(t, s.Do(func() error { return loss(s, g, a, b).Backward() }))
-				values = append(tensor.ToSlice[float32](a.Grad(s)), tensor.ToSlice[float32](b.Grad(s))...)
-			}, tensor.MemoryBudget(budget))
-			return values
-		}
-		t.Run(name, func(t *testing.T) {
-			tt.Equal(t, "whether the gradients are those of no budget", slices.Equal(gradients(t, 22*state), gradients(t, 0)), true)
-		})
+		t.Run(name, func(t *testing.T) { checkBudgetKeepsGradients(t, 22*state, loss, side, side) })
 	}
 }
 
@@ -210,24 +214,14 @@ func TestAValueWithASmallPartCanBeComputedAgain(t *testing.T) {
 			return v
 		},
 	} {
-		gradient := func(t *testing.T, budget int64) (values []float32) {
-			tt.Run(t, tensor.CPU(), func(s *tensor.Scope) {
-				g := tensor.NewGenerator(1)
-				speed := tt.Param(t, tensor.Rand(s, g, dtype.Float32, side))
-				tt.Must(t, s.Do(func() error {
-					u := tensor.Randn(s, g, dtype.Float32, side, side)
-					for range 40 {
-						u = u.Add(change(u).Mul(s.Use(speed)).Sin().MulScalar(0.1))
-					}
-					return u.Square().Mean().Backward()
-				}))
-				values = tensor.ToSlice[float32](speed.Grad(s))
-			}, tensor.MemoryBudget(budget))
-			return values
+		loss := func(s *tensor.Scope, g *tensor.Generator, speed, gain *tensor.Param) *tensor.Tensor {
+			u := tensor.Randn(s, g, dtype.Float32, side, side).Mul(s.Use(gain))
+			for range 40 {
+				u = u.Add(change(u).Mul(s.Use(speed)).Sin().MulScalar(0.1))
+			}
+			return u.Square().Mean()
 		}
-		t.Run(name, func(t *testing.T) {
-			tt.Equal(t, "whether the gradient is that of no budget", slices.Equal(gradient(t, 32*state), gradient(t, 0)), true)
-		})
+		t.Run(name, func(t *testing.T) { checkBudgetKeepsGradients(t, 32*state, loss, side) })
 	}
 }
 

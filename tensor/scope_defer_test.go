@@ -180,7 +180,7 @@ func (m *plainModel) step() ([]float32, error) {
 }
 
 func trainPlainModel(t *testing.T, d tensor.Device, opts ...tensor.Option) (results []float32, last cost, stats tensor.Stats) {
-	testenv.TwoCores(t)
+	testenv.Cores(t, 1)
 	tt.Run(t, d, func(s *tensor.Scope) {
 		m := newPlainModel(t, s)
 		for range 2 {
@@ -321,7 +321,7 @@ func TestWhatCannotBeRecomputedWaitsOnTheHost(t *testing.T) {
 
 // Each state of this stream could be computed again from the products before it, which the backward keeps anyway.
 func TestAResidualStreamIsNotRecomputedFromItsStart(t *testing.T) {
-	testenv.TwoCores(t)
+	testenv.Cores(t, 2)
 	tt.Run(t, tensor.CPU(), func(s *tensor.Scope) {
 		x, w := unit(s, 1), smallWeight(s, 2).RequireGrad()
 		got := costOf(t, s, func() error {

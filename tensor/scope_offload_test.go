@@ -40,7 +40,7 @@ func checkpointedGrad(t *testing.T, d tensor.Device, budget int64, between func(
 }
 
 func TestWhatCheckpointsKeepTravelsBesideTheWork(t *testing.T) {
-	testenv.TwoCores(t)
+	testenv.Cores(t, 2)
 	const budget = 11 * unitBytes
 	check := func(t *testing.T, d tensor.Device, between func()) {
 		want, _ := checkpointedGrad(t, d, 0, func() {})
@@ -63,7 +63,7 @@ func TestWhatCheckpointsKeepTravelsBesideTheWork(t *testing.T) {
 
 // Each block is two checkpoints, which meet at its attention. The loss takes so much that all they keep must leave for a while.
 func TestTheResultOfAttentionCanWaitOnTheHost(t *testing.T) {
-	testenv.TwoCores(t)
+	testenv.Cores(t, 2)
 	testenv.Unhurried(t)
 	const layers = 8
 	d, bus := tensor.SlowBus()

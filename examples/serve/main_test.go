@@ -83,7 +83,7 @@ func liveHeap() int64 {
 }
 
 func TestMemoryIsFlat(t *testing.T) {
-	testenv.TwoCores(t)
+	testenv.Cores(t, 2)
 	tensortest.Devices(t, func(t *testing.T, d tensor.Device) {
 		requests := 10_000
 		if testing.Short() {

@@ -39,8 +39,8 @@ func Unhurried(t testing.TB) {
 	}
 }
 
-// TwoCores holds a test, which is not parallel, to two cores. It is for one that measures memory, since each core has its own workspace.
-func TwoCores(t *testing.T) {
-	before := runtime.GOMAXPROCS(2)
+// Cores holds a test, which is not parallel, to so many cores. It is for one that measures memory, since each core has its own workspace.
+func Cores(t *testing.T, count int) {
+	before := runtime.GOMAXPROCS(count)
 	t.Cleanup(func() { runtime.GOMAXPROCS(before) })
 }
